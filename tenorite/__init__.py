@@ -1,0 +1,115 @@
+"""Tenorite compiles plain Python functions to NVIDIA GPU kernels.
+
+Names load on first use, so importing the package costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from tenorite.errors import CompileError, DriverError, KernelError, LaunchError, TenoriteError
+    from tenorite.lang import atomic, fast, warp
+    from tenorite.lang.arrays import Array, Array2, Array3, Array4, load, local, shared, store
+    from tenorite.lang.control import Const, unchecked, unroll
+    from tenorite.lang.numbers import bitcast, cdiv, clz, fma, popcount, rsqrt
+    from tenorite.lang.scalars import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+    from tenorite.lang.threads import (
+        barrier,
+        block_dim,
+        block_idx,
+        fence,
+        global_dim,
+        global_idx,
+        grid_dim,
+        thread_idx,
+    )
+    from tenorite.lang.vector import Vector
+    from tenorite.runtime.arrays import DeviceArray, empty, to_device, zeros
+    from tenorite.runtime.compilation import compile, from_source
+    from tenorite.runtime.devices import synchronize
+    from tenorite.runtime.kernel import kernel
+
+_HOMES = {
+    "errors": "CompileError DriverError KernelError LaunchError TenoriteError",
+    "lang": "atomic fast warp",
+    "lang.arrays": "Array Array2 Array3 Array4 load local shared store",
+    "lang.control": "Const unchecked unroll",
+    "lang.numbers": "bitcast cdiv clz fma popcount rsqrt",
+    "lang.scalars": "f32 f64 i8 i16 i32 i64 u8 u16 u32 u64",
+    "lang.threads": "barrier block_dim block_idx fence global_dim global_idx grid_dim thread_idx",
+    "lang.vector": "Vector",
+    "runtime.arrays": "DeviceArray empty to_device zeros",
+    "runtime.compilation": "compile from_source",
+    "runtime.devices": "synchronize",
+    "runtime.kernel": "kernel",
+}
+
+__all__ = [
+    "Array",
+    "Array2",
+    "Array3",
+    "Array4",
+    "CompileError",
+    "Const",
+    "DeviceArray",
+    "DriverError",
+    "KernelError",
+    "LaunchError",
+    "TenoriteError",
+    "Vector",
+    "atomic",
+    "barrier",
+    "bitcast",
+    "block_dim",
+    "block_idx",
+    "cdiv",
+    "clz",
+    "compile",
+    "empty",
+    "f32",
+    "f64",
+    "fast",
+    "fence",
+    "fma",
+    "from_source",
+    "global_dim",
+    "global_idx",
+    "grid_dim",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "kernel",
+    "load",
+    "local",
+    "popcount",
+    "rsqrt",
+    "shared",
+    "store",
+    "synchronize",
+    "thread_idx",
+    "to_device",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+    "unchecked",
+    "unroll",
+    "warp",
+    "zeros",
+]
+
+if not TYPE_CHECKING:  # hidden, or type checkers would accept any name
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names.split():
+                globals()[name] = value = getattr(import_module(f"tenorite.{home}"), name)
+                return value
+        raise AttributeError(f"module 'tenorite' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from tenorite.cli import main
+
+sys.exit(main())

@@ -1,0 +1,122 @@
+"""From FILE[:KERNEL] to a module that is ready for the pipeline."""
+
+import os
+import sys
+import traceback
+import unicodedata
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import FunctionType, ModuleType
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tenorite import pipeline
+from tenorite.cli import files
+from tenorite.cli.signature import parse_arguments
+from tenorite.codegen import backends
+from tenorite.codegen.targets import DEFAULT_ARCH, target_named
+from tenorite.dialects import header, llvm, mir
+from tenorite.dialects.symbols import SymbolNames
+from tenorite.dialects.syntax import Reader
+from tenorite.errors import CompileError, Location, TenoriteError
+from tenorite.passes.edit import erase
+from tenorite.passes.verify import verify
+from tenorite.runtime.compilation import code_of, request_for
+from tenorite.runtime.compiler import to_mir
+from tenorite.runtime.kernel import Kernel
+
+
+def load(options: Namespace) -> tuple[str, pipeline.Unit]:
+    """The input's file, and its module with the target and back end that the options choose."""
+    file, name = _split(options.input)
+    if options.arch is not None:
+        target_named(options.arch)
+    backend = backends.backend(options.llc)
+    if file != files.STANDARD and not file.lower().endswith(".mlir"):
+        module = _from_python(file, name, options.args or "")
+    elif options.args is not None:
+        raise CompileError(f"--args is for Python files; the types in {file} are fixed already")
+    else:
+        module = _from_ir(file, name)
+    target = target_named(options.arch or header.read(module, header.TARGET) or DEFAULT_ARCH)
+    return file, pipeline.Unit(module, target, backend, verify=True)
+
+
+def _split(spec: str) -> tuple[str, str | None]:
+    file, colon, name = spec.rpartition(":")
+    if not colon or os.path.exists(spec) or not name.isidentifier():
+        return spec, None
+    return file, unicodedata.normalize("NFKC", name)  # as Python reads names
+
+
+def parse(text: str, file: str) -> ModuleOp:
+    reader = Reader(text, "<stdin>" if file == files.STANDARD else file)
+    module = reader.read()
+    verify(module, reader.place_of)
+    return module
+
+
+def _missing(file: str, name: str | None, found: Iterable[str], hint: str) -> CompileError:
+    listed = ", ".join(found)
+    return CompileError(
+        f"{file} has no kernel{f' named {name!r}' if name else ''}",
+        f"it has {listed}" if listed else hint,
+    )
+
+
+def _from_ir(file: str, name: str | None) -> ModuleOp:
+    module = parse(files.read_text(file), file)
+    kernels = [op for op in module.ops if isinstance(op, mir.FuncOp | llvm.FuncOp) and op.is_kernel]
+    symbol = name and SymbolNames().fresh(name)
+    chosen = [each for each in kernels if name is None or each.symbol in (name, symbol)]
+    if not chosen:
+        hint = "mark a function with `attributes {kernel}`"
+        raise _missing(file, name, (each.symbol for each in kernels), hint)
+    for each in kernels:
+        if each not in chosen:
+            erase(each)
+    return module
+
+
+def _from_python(file: str, name: str | None, arguments: str) -> ModuleOp:
+    positional, named = parse_arguments(arguments)
+    members = vars(_import(file))
+    kernels = {key: each for key, each in members.items() if isinstance(each, Kernel)}
+    if name is None:
+        # Those that it defines; failing that, those that it imports or has had made for it.
+        own = [each for each in kernels.values() if each._function.__globals__ is members]
+        chosen = list(dict.fromkeys(own or kernels.values()))
+    else:
+        chosen = [members[name]] if isinstance(members.get(name), Kernel | FunctionType) else []
+    if not chosen:
+        raise _missing(file, name, kernels, f"mark one with @tn.kernel, or name it as {file}:NAME")
+    return to_mir([request_for(each, positional, named) for each in chosen])[0]
+
+
+def _import(file: str) -> ModuleType:
+    """Run a file as a module, so that its `__main__` block does not run."""
+    code, stem = code_of(files.read_bytes(file), file), Path(file).stem
+    module = ModuleType(f"{stem}_input" if stem in sys.modules or stem == "__main__" else stem)
+    module.__file__ = file
+    sys.modules[module.__name__] = module
+    backends.LLVMLITE.start()  # before the file's neighbours can hide the modules that it needs
+    sys.path.insert(0, str(Path(file).resolve().parent))
+    sys.argv = [file]
+    try:
+        with redirect_stdout(sys.stderr):  # stdout is for the result
+            exec(code, vars(module))
+    except CompileError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [
+            each for each in traceback.extract_tb(error.__traceback__) if each.filename == file
+        ]
+        launched = isinstance(error, TenoriteError | SystemExit)
+        raise CompileError(
+            f"importing this file raised {type(error).__name__}: {error}",
+            'put code that should not run here under `if __name__ == "__main__":`' * launched,
+            Location(file, frames[-1].lineno or 1, (frames[-1].colno or 0) + 1) if frames else None,
+        ) from None
+    return module

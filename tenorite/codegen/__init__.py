@@ -1,0 +1,1 @@
+"""From the `llvm` and `nvvm` dialects to LLVM IR, and from that to PTX."""

@@ -1,0 +1,166 @@
+"""The two ways from LLVM IR to PTX. Each takes text and gives text or an error."""
+
+import atexit
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from functools import cache
+from typing import Protocol
+
+from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target
+from tenorite.errors import CompileError, DriverError
+
+LEAST_LLC = 21
+
+_SERVE = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from tenorite.codegen.worker import serve; serve()"
+)
+
+
+class Backend(Protocol):
+    def assemble(self, text: str, target: Target, ptx: int) -> str: ...
+
+
+def _complaint(log: str) -> str:
+    """What LLVM said, without its stack dump."""
+    return re.split(r"PLEASE submit a bug report|Stack dump", log)[0].strip()
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.log = tempfile.TemporaryFile()
+        paths = json.dumps([os.path.abspath(each) for each in sys.path])
+        try:
+            # In its own session, so that Ctrl-C at a prompt does not end it.
+            self.child = subprocess.Popen(
+                [sys.executable, "-P", "-c", _SERVE, paths],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self.log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise DriverError(f"cannot start LLVM's process, {sys.executable}: {error}") from None
+
+    def ask(self, request: object) -> bytes:
+        """The reply, or nothing if the process has died."""
+        assert self.child.stdin is not None and self.child.stdout is not None
+        with contextlib.suppress(BrokenPipeError):
+            self.child.stdin.write(json.dumps(request).encode() + b"\n")
+            self.child.stdin.flush()
+        return self.child.stdout.readline()
+
+    def stop(self) -> str:
+        """End the process, and return what it wrote to stderr."""
+        with contextlib.suppress(BrokenPipeError), self.child:
+            self.child.kill()
+        with self.log:
+            self.log.seek(0)
+            return self.log.read().decode(errors="replace")
+
+
+class Llvmlite:
+    """llvmlite's LLVM, in a worker process that is started early, kept, and replaced if it dies."""
+
+    def __init__(self) -> None:
+        self._forget()
+        atexit.register(self.stop)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def _forget(self) -> None:
+        self._process: _Process | None = None
+        self._lock = threading.RLock()
+
+    def start(self) -> _Process:
+        with self._lock:
+            if self._process and self._process.child.poll() is not None:
+                self.stop()
+            self._process = self._process or _Process()
+            return self._process
+
+    def stop(self) -> str:
+        process, self._process = self._process, None
+        return process.stop() if process else ""
+
+    def optimise(self, text: str, target: Target, ptx: int) -> str:
+        return self._ask("optimise", text, target.name, ptx)
+
+    def assemble(self, text: str, target: Target, ptx: int) -> str:
+        return self._ask("assemble", text, target.name, ptx)
+
+    def _ask(self, *request: object) -> str:
+        with self._lock:
+            try:
+                reply = self.start().ask(request)
+            except BaseException:
+                self.stop()  # or its late reply would answer the next request
+                raise
+            if not reply.endswith(b"\n"):
+                raise CompileError(f"LLVM stopped: {_complaint(self.stop()) or 'it was killed'}")
+        kind, text = json.loads(reply)
+        if kind != "text":
+            raise DriverError(text) if kind == "DriverError" else CompileError(text)
+        return str(text)
+
+
+LLVMLITE = Llvmlite()
+
+
+class Llc:
+    """An external `llc`."""
+
+    def __init__(self, name: str) -> None:
+        remedy = f"name an llc from LLVM {LEAST_LLC} or newer, such as llc-22 in Debian's llvm-22"
+        if (path := shutil.which(name)) is None:
+            raise DriverError(f"there is no program '{name}'; {remedy}")
+        self._path = os.path.abspath(path)
+        about = self._run("--version").stdout
+        if (version := re.search(r"LLVM version (\d+)[.\w]*", about)) is None:
+            raise DriverError(f"'{name}' is not llc: it reports no LLVM version; {remedy}")
+        if int(version[1]) < LEAST_LLC:
+            raise DriverError(f"'{name}' is from {version[0]}, which is too old; {remedy}")
+        if "nvptx64" not in about:
+            raise DriverError(f"'{name}' was built without the NVPTX target; {remedy}")
+        self._major = int(version[1])
+
+    def _run(self, *arguments: str, text: str = "") -> subprocess.CompletedProcess[str]:
+        try:
+            command = [self._path, *arguments]
+            return subprocess.run(
+                command, input=text, capture_output=True, encoding="utf-8", errors="replace"
+            )
+        except OSError as error:
+            raise DriverError(f"cannot run {self._path}: {error.strerror}") from None
+
+    def assemble(self, text: str, target: Target, ptx: int) -> str:
+        if self._major < 22:
+            text = _for_llvm_21(text)
+        machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
+        done = self._run("-O3", *machine, *LLVM_FLAGS, "-o", "-", text=text)
+        # An unknown CPU or PTX version is only a warning, and the output is for another.
+        if done.returncode or "not a recognized" in done.stderr:
+            raise CompileError(f"{self._path} failed: {_complaint(done.stderr)}")
+        return done.stdout
+
+
+def _for_llvm_21(text: str) -> str:
+    """Drop the function attributes that LLVM 22's optimiser adds and 21 cannot parse."""
+    newer = r" nocreateundeforpoison|, target_mem\d: \w+"
+    return re.sub(r"^attributes #.*", lambda line: re.sub(newer, "", line[0]), text, flags=re.M)
+
+
+_llc = cache(Llc)
+
+
+def backend(llc: str | None = None) -> Backend:
+    """The named `llc`, else the one in `TENORITE_LLC`, else llvmlite."""
+    name = llc or os.environ.get("TENORITE_LLC")
+    return _llc(name) if name else LLVMLITE

@@ -1,0 +1,25 @@
+"""What a module needs of its target. LLVM aborts on an op that the target lacks."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tenorite.codegen.targets import Target
+from tenorite.dialects import llvm, nvvm
+from tenorite.dialects.locations import error_at
+from tenorite.dialects.structure import functions
+from tenorite.dialects.symbols import is_safe
+
+
+def ptx_version(module: ModuleOp, target: Target) -> int:
+    """The oldest PTX that holds the module, times ten; or an error at what the target lacks."""
+    version = target.least_ptx
+    for each in module.ops:
+        if isinstance(each, llvm.FuncOp | llvm.GlobalOp) and not is_safe(each.sym_name.data):
+            raise error_at(each, f"{each.sym_name} is not a PTX name", "use letters, digits and _")
+    for function in functions(module, llvm.FuncOp):
+        for op in function.operations():
+            if isinstance(op, nvvm.NvvmOp):
+                if op.row.least_sm > target.sm:
+                    needs = f"sm_{op.row.least_sm}"
+                    raise error_at(op, f"{op.name} needs {needs}, but the target is {target.name}")
+                version = max(version, op.row.least_ptx)
+    return version

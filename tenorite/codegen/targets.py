@@ -1,0 +1,58 @@
+"""The GPU architectures that we compile for."""
+
+from dataclasses import dataclass
+
+from tenorite.errors import CompileError, DriverError
+
+TRIPLE = "nvptx64-nvidia-cuda"
+LLVM_FLAGS = (
+    "--nvptx-short-ptr",
+    # Without these, libdevice takes approximate roots and quotients.
+    "--nvvm-reflect-add=__CUDA_PREC_SQRT=1",
+    "--nvvm-reflect-add=__CUDA_PREC_DIV=1",
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    least_ptx: int
+    """The oldest PTX that can name it, times ten. Older PTX loads on older drivers."""
+
+    @property
+    def sm(self) -> int:
+        return int(self.name.removeprefix("sm_").removesuffix("a"))
+
+
+TARGETS = {
+    name: Target(name, least_ptx)
+    for name, least_ptx in {
+        "sm_75": 63,
+        "sm_80": 70,
+        "sm_86": 71,
+        "sm_87": 74,
+        "sm_89": 78,
+        "sm_90": 78,
+        "sm_90a": 80,
+        "sm_100": 86,
+        "sm_100a": 86,
+        "sm_103": 88,
+        "sm_110": 90,
+        "sm_120": 87,
+    }.items()
+}
+DEFAULT_ARCH = "sm_80"
+
+
+def target_named(arch: object) -> Target:
+    if not isinstance(arch, str) or arch not in TARGETS:
+        raise CompileError(f"unknown arch {arch!r}", f"use one of {', '.join(TARGETS)}")
+    return TARGETS[arch]
+
+
+def target_for(sm: int) -> Target:
+    """The newest portable target that a GPU of this compute capability runs."""
+    fitting = [each for each in TARGETS.values() if each.sm <= sm and not each.name.endswith("a")]
+    if not fitting:
+        raise DriverError(f"this GPU is sm_{sm}, but Tenorite needs sm_75 or newer")
+    return fitting[-1]

@@ -1,0 +1,14 @@
+"""The `llvm` dialect: as much of LLVM IR as we emit, with MLIR's op names."""
+
+from xdsl.ir import Dialect
+
+from tenorite.dialects.llvm import arithmetic, control, memory
+from tenorite.dialects.llvm.arithmetic import *
+from tenorite.dialects.llvm.control import *
+from tenorite.dialects.llvm.memory import *
+from tenorite.dialects.llvm.types import *
+from tenorite.dialects.structure import ops_of
+
+LLVM = Dialect(
+    "llvm", ops_of(arithmetic, control, memory), [PointerType, ArrayType, Overflow, FastMath]
+)

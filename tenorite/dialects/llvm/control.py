@@ -1,0 +1,112 @@
+"""LLVM's functions, calls and terminators."""
+
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
+from xdsl.ir import Attribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    opt_result_def,
+    prop_def,
+    var_operand_def,
+)
+
+from tenorite.dialects import structure
+from tenorite.dialects.builder import plain
+from tenorite.dialects.llvm.types import spelling
+from tenorite.dialects.rules import require
+
+KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
+NOALIAS, READONLY, ALIGN, RANGE = "llvm.noalias", "llvm.readonly", "llvm.align", "llvm.range"
+LIKELY = "llvm.likely"
+"""On a conditional branch: it nearly always takes its first edge."""
+
+# Attributes under this prefix are notes for our own tools, and LLVM never sees them.
+OURS = "tenorite."
+LINE_TABLE = "tenorite.lineinfo"
+
+_FUNCTION_ATTRIBUTES = {KERNEL: UnitAttr, REQUIRED_BLOCK: ArrayAttr, MAX_REGISTERS: IntegerAttr}
+_PARAMETER_ATTRIBUTES = {
+    NOALIAS: UnitAttr,
+    READONLY: UnitAttr,
+    ALIGN: IntegerAttr,
+    RANGE: ArrayAttr,
+}
+
+
+def _check_attributes(given: dict[str, Attribute], known: dict[str, type]) -> None:
+    # The exporter must never drop an attribute silently.
+    for name, value in given.items():
+        if not name.startswith(OURS):
+            require(name in known, f"unknown attribute '{name}'")
+            require(isinstance(value, known[name]), f"bad value for '{name}': {value}")
+            if isinstance(value, ArrayAttr):
+                numbers = all(type(plain(item)) is int for item in value.data)
+                count = 2 if name == RANGE else 3
+                require(numbers and len(value) == count, f"'{name}' needs {count} integers")
+
+
+@irdl_op_definition
+class FuncOp(structure.Function):
+    name = "llvm.func"
+
+    @property
+    def is_kernel(self) -> bool:
+        return KERNEL in self.attributes
+
+    def verify_(self) -> None:
+        super().verify_()
+        signature = self.function_type
+        require(len(signature.outputs) <= (not self.is_kernel), "returns too many values")
+        for each in (*signature.inputs, *signature.outputs):
+            spelling(each)
+        for block in self.body.blocks:
+            for value in (*block.args, *(result for op in block.ops for result in op.results)):
+                spelling(value.type)
+        _check_attributes(self.attributes, _FUNCTION_ATTRIBUTES)
+        for attributes in self.parameter_attributes():
+            _check_attributes(attributes, _PARAMETER_ATTRIBUTES)
+
+
+@irdl_op_definition
+class CallOp(structure.Call):
+    name = "llvm.call"
+
+
+@irdl_op_definition
+class CallIntrinsicOp(IRDLOperation):
+    """Calls one of LLVM's own intrinsics. Those of NVPTX are ops in the `nvvm` dialect."""
+
+    name = "llvm.call_intrinsic"
+
+    intrinsic = prop_def(StringAttr)
+    arguments = var_operand_def()
+    result = opt_result_def()
+
+    assembly_format = (
+        "$intrinsic `(` $arguments `)` attr-dict `:` functional-type($arguments, $result)"
+    )
+
+    def verify_(self) -> None:
+        name = self.intrinsic.data
+        require(name.startswith("llvm."), f"{self.intrinsic} is not an intrinsic")
+        require(not name.startswith("llvm.nvvm."), f"use an nvvm op for {self.intrinsic}")
+
+
+@irdl_op_definition
+class ReturnOp(structure.Return):
+    name = "llvm.return"
+
+
+@irdl_op_definition
+class BrOp(structure.Jump):
+    name = "llvm.br"
+
+
+@irdl_op_definition
+class CondBrOp(structure.Fork):
+    name = "llvm.cond_br"
+
+
+@irdl_op_definition
+class UnreachableOp(structure.Unreachable):
+    name = "llvm.unreachable"

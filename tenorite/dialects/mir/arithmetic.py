@@ -1,0 +1,311 @@
+"""Numbers and vectors, with Python's and NumPy's meaning. Integers wrap."""
+
+from typing import ClassVar, NamedTuple
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import (
+    AnyAttr,
+    IRDLOperation,
+    RangeOf,
+    VarConstraint,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import Pure
+
+from tenorite.dialects import values
+from tenorite.dialects.mir.types import (
+    BOOL,
+    INDEX,
+    decode,
+    element_of,
+    encode,
+    require_number,
+    width_of,
+)
+from tenorite.dialects.rules import one_of, op_family, require, same_types
+from tenorite.dialects.values import Position
+from tenorite.lang import types
+
+T = VarConstraint("T", AnyAttr())
+
+
+@irdl_op_definition
+class ConstantOp(values.Constant):
+    name = "mir.constant"
+
+    assembly_format = "$value attr-dict"
+
+    def verify_(self) -> None:
+        super().verify_()
+        require_number(self.result)
+
+
+@op_family
+class BinaryOp(IRDLOperation):
+    KINDS: ClassVar[str] = "iuf"
+    VECTORS: ClassVar[bool] = True
+
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
+
+    traits = traits_def(Pure())
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require_number(self.result, self.KINDS, self.VECTORS)
+
+
+class AddOp(BinaryOp):
+    name = "mir.add"
+
+
+class SubOp(BinaryOp):
+    name = "mir.sub"
+
+
+class MulOp(BinaryOp):
+    name = "mir.mul"
+
+
+class DivOp(BinaryOp):
+    name = "mir.div"
+    KINDS = "f"
+
+
+class FloorDivOp(BinaryOp):
+    """Python's `//`. An integer divisor must not be zero."""
+
+    name = "mir.floordiv"
+    VECTORS = False
+
+
+class ModOp(BinaryOp):
+    """Python's `%`, with the divisor's sign. An integer divisor must not be zero."""
+
+    name = "mir.mod"
+    VECTORS = False
+
+
+class AndOp(BinaryOp):
+    name = "mir.and"
+    KINDS = "biu"
+
+
+class OrOp(BinaryOp):
+    name = "mir.or"
+    KINDS = "biu"
+
+
+class XorOp(BinaryOp):
+    name = "mir.xor"
+    KINDS = "biu"
+
+
+class AdvanceOp(BinaryOp):
+    """Steps a loop's counter, which is short of its end. It saturates, so that the loop ends."""
+
+    name = "mir.advance"
+    KINDS = "i"
+    VECTORS = False
+
+
+@op_family
+class ShiftOp(IRDLOperation):
+    """The count has any integer type. One that is negative or too large shifts every bit out."""
+
+    value = operand_def(T)
+    count = operand_def()
+    result = result_def(T)
+
+    traits = traits_def(Pure())
+    assembly_format = "$value `,` $count attr-dict `:` type($value) `,` type($count)"
+
+    def verify_(self) -> None:
+        for operand in self.operands:
+            require_number(operand, "iu")
+
+
+class ShlOp(ShiftOp):
+    name = "mir.shl"
+
+
+class ShrOp(ShiftOp):
+    name = "mir.shr"
+
+
+@op_family
+class UnaryOp(IRDLOperation):
+    KINDS: ClassVar[str]
+
+    value = operand_def(T)
+    result = result_def(T)
+
+    traits = traits_def(Pure())
+    assembly_format = "$value attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require_number(self.result, self.KINDS)
+
+
+class NegOp(UnaryOp):
+    name = "mir.neg"
+    KINDS = "iuf"
+
+
+class NotOp(UnaryOp):
+    """Flips every bit."""
+
+    name = "mir.not"
+    KINDS = "biu"
+
+
+PREDICATES = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+@irdl_op_definition
+class CmpOp(IRDLOperation):
+    """An exact comparison: of two numbers of one type, or of `si64` with `ui64` or `f64`."""
+
+    name = "mir.cmp"
+
+    predicate = prop_def(StringAttr)
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def(BOOL)
+
+    traits = traits_def(Pure())
+    assembly_format = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
+
+    def verify_(self) -> None:
+        one_of("predicate", self.predicate, PREDICATES)
+        require_number(self.lhs)
+        pair = {decode(each) for each in self.operand_types}
+        mixed = pair in ({types.I64, types.U64}, {types.I64, types.F64})
+        require(len(pair) == 1 or mixed, f"cannot compare {self.lhs.type} with {self.rhs.type}")
+
+
+@irdl_op_definition
+class SelectOp(values.Select):
+    name = "mir.select"
+
+    assembly_format = "$condition `,` $if_true `,` $if_false attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require_number(self.result, vectors=True)
+
+
+@irdl_op_definition
+class ConvertOp(values.Cast):
+    """Integers wrap. A float saturates into an integer, and NaN gives 0. `i1` means nonzero."""
+
+    name = "mir.convert"
+
+    def verify_(self) -> None:
+        require(element_of(self.value) is not element_of(self.result), "the types must differ")
+        require(width_of(self.value) == width_of(self.result), "the widths must match")
+
+
+@irdl_op_definition
+class BitcastOp(values.Cast):
+    name = "mir.bitcast"
+
+    def verify_(self) -> None:
+        require_number(self.value)
+        require_number(self.result)
+        require(element_of(self.value).bits == element_of(self.result).bits, "sizes must match")
+
+
+class MathFunction(NamedTuple):
+    arity: int
+    kinds: str = "f"
+
+
+_UNARY = """sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
+    tanh asinh acosh atanh erf erfc tgamma lgamma floor ceil trunc rint
+    fast_exp fast_exp2 fast_log fast_log2 fast_sin fast_cos"""
+_BINARY = "pow atan2 hypot fmod remainder copysign nextafter fmin fmax"
+
+MATH = {
+    **dict.fromkeys(_UNARY.split(), MathFunction(1)),
+    **dict.fromkeys(_BINARY.split(), MathFunction(2)),
+    "fma": MathFunction(3),
+    "abs": MathFunction(1, "if"),
+    "popcount": MathFunction(1, "iu"),
+    "clz": MathFunction(1, "iu"),
+}
+
+
+@irdl_op_definition
+class MathOp(IRDLOperation):
+    """A function from `MATH`, with C's name and meaning. Operands and result have one type."""
+
+    name = "mir.math"
+
+    function = prop_def(StringAttr)
+    arguments = var_operand_def(RangeOf(T))
+    result = result_def(T)
+
+    traits = traits_def(Pure())
+    assembly_format = "$function `(` $arguments `)` attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require(self.function.data in MATH, f"unknown function {self.function}")
+        arity, kinds = MATH[self.function.data]
+        require(len(self.arguments) == arity, f"{self.function} takes {arity} operands")
+        require_number(self.result, kinds)
+
+
+@irdl_op_definition
+class LdexpOp(IRDLOperation):
+    """`value * 2**exponent`, rounded once."""
+
+    name = "mir.ldexp"
+
+    value = operand_def(T)
+    exponent = operand_def(INDEX)
+    result = result_def(T)
+
+    traits = traits_def(Pure())
+    assembly_format = "$value `,` $exponent attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        require_number(self.value, "f")
+
+
+@irdl_op_definition
+class VectorOp(IRDLOperation):
+    name = "mir.vector"
+
+    elements = var_operand_def()
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = "`(` $elements `:` type($elements) `)` attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        width = width_of(self.result)
+        require(width, f"the result must be a vector, not {self.result.type}")
+        same_types("elements", self.operand_types, [encode(element_of(self.result))] * (width or 0))
+
+
+@irdl_op_definition
+class ExtractOp(IRDLOperation):
+    name = "mir.extract"
+
+    vector = operand_def()
+    position = prop_def(Position)
+    result = result_def()
+
+    traits = traits_def(Pure())
+    assembly_format = "$vector `[` $position `]` attr-dict `:` type($vector) `->` type($result)"
+
+    def verify_(self) -> None:
+        inside = 0 <= self.position.value.data < (width_of(self.vector) or 0)
+        require(inside, f"{self.vector.type} has no element {self.position.value.data}")
+        same_types("result", self.result_types, [encode(element_of(self.vector))])

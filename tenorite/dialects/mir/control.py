@@ -1,0 +1,158 @@
+"""Functions, branches and checks."""
+
+import string
+from dataclasses import fields
+from typing import Any
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    var_operand_def,
+)
+from xdsl.utils.exceptions import VerifyException
+
+from tenorite import abi
+from tenorite.dialects import structure
+from tenorite.dialects.builder import UNIT, attribute, plain
+from tenorite.dialects.mir.types import BOOL, decode, require_number
+from tenorite.dialects.rules import require
+from tenorite.errors import LaunchError
+from tenorite.lang.options import Options, block_shape
+from tenorite.lang.types import ArrayType, Facts, Scalar
+
+
+@irdl_op_definition
+class FuncOp(structure.Function):
+    """A helper or, with the `kernel` attribute, an entry point that also holds its options.
+
+    A kernel's array parameters may carry the facts `aligned`, `small` and `distinct`.
+    """
+
+    name = "mir.func"
+
+    @property
+    def is_kernel(self) -> bool:
+        return "kernel" in self.attributes
+
+    def make_kernel(self, options: Options, facts: tuple[Facts, ...]) -> None:
+        self.attributes["kernel"] = UNIT
+        for field in fields(options):
+            if (value := getattr(options, field.name)) != field.default:
+                self.attributes[field.name] = attribute(value)
+        remaining = iter(facts)
+        self.set_parameter_attributes(
+            [
+                {name: UNIT for name, holds in next(remaining)._asdict().items() if holds}
+                if isinstance(decode(arg.type), ArrayType)
+                else {}
+                for arg in self.entry.args
+            ]
+        )
+
+    @property
+    def options(self) -> Options:
+        stated: dict[str, Any] = {
+            name: plain(value) for name, value in self.attributes.items() if name != "kernel"
+        }
+        for name in stated.keys() - {field.name for field in fields(Options)}:
+            raise VerifyException(f"unknown kernel option '{name}'")
+        try:
+            if "block" in stated:
+                stated["block"] = block_shape(stated["block"])
+            return Options(**stated)
+        except LaunchError as error:
+            raise VerifyException(str(error)) from None
+
+    @property
+    def facts(self) -> list[Facts]:
+        """One for each parameter."""
+        for attributes in (stated := self.parameter_attributes()):
+            for name in attributes:
+                require(name in Facts._fields, f"unknown fact '{name}'")
+        return [Facts(**dict.fromkeys(attributes, True)) for attributes in stated]
+
+    def verify_(self) -> None:
+        super().verify_()
+        require(self.body.first_block, "needs a body")
+        for block in self.body.blocks:
+            for arg in block.args:
+                decode(arg.type)
+        if not self.is_kernel:
+            return
+        require(self.options and not self.function_type.outputs.data, "a kernel returns nothing")
+        for arg, _ in zip(self.entry.args, self.facts, strict=True):
+            leaf = decode(arg.type)
+            passable = isinstance(leaf, ArrayType) and leaf.space == "global"
+            require(passable or isinstance(leaf, Scalar), f"a kernel cannot take {arg.type}")
+
+
+@irdl_op_definition
+class CallOp(structure.Call):
+    """Calls a helper. A tuple travels as its items."""
+
+    name = "mir.call"
+
+
+@irdl_op_definition
+class ReturnOp(structure.Return):
+    name = "mir.return"
+
+
+@irdl_op_definition
+class BrOp(structure.Jump):
+    name = "mir.br"
+
+
+@irdl_op_definition
+class CondBrOp(structure.Fork):
+    name = "mir.cond_br"
+
+
+@irdl_op_definition
+class UnreachableOp(structure.Unreachable):
+    """Follows a check that always fails."""
+
+    name = "mir.unreachable"
+
+
+@irdl_op_definition
+class AssertOp(IRDLOperation):
+    """Unless the condition holds, the thread reports the error and stops.
+
+    The message has a `{}` for each value.
+    """
+
+    name = "mir.assert"
+
+    condition = operand_def(BOOL)
+    values = var_operand_def()
+    error = prop_def(StringAttr)
+    message = prop_def(StringAttr)
+
+    assembly_format = """
+        $condition `,` $error `,` $message (` ` `(` $values^ `:` type($values) `)`)? attr-dict
+    """
+
+    def verify_(self) -> None:
+        require(abi.exception_named(self.error.data), f"{self.error} is not a built-in exception")
+        require(len(self.values) <= abi.MAX_VALUES, f"reports at most {abi.MAX_VALUES} values")
+        try:
+            holes = [part[1:] for part in string.Formatter().parse(self.message.data)]
+        except ValueError as error:
+            raise VerifyException(f"bad message: {error}") from None
+        holes = [hole for hole in holes if hole[0] is not None]
+        require(holes == [("", "", None)] * len(self.values), "needs one {} for each value")
+        for value in self.values:
+            require_number(value)
+
+
+@irdl_op_definition
+class PollOp(IRDLOperation):
+    """Now and then, stops the thread if another has failed a check. It may be waiting for that one."""
+
+    name = "mir.poll"
+
+    assembly_format = "attr-dict"

@@ -1,0 +1,170 @@
+"""Thread indices, barriers, warp operations and atomics."""
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_result_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.traits import Pure
+
+from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, encode, require_number
+from tenorite.dialects.rules import one_of, require, same_types
+from tenorite.dialects.traits import Communicates
+from tenorite.dialects.values import T
+from tenorite.lang.atomic import ORDERS
+from tenorite.lang.threads import SCOPES
+from tenorite.lang.types import U32, ArrayType
+
+MASK = encode(U32)
+
+_TRIPLES = ("thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx", "global_dim")
+COORDINATES = (*(f"{name}.{axis}" for name in _TRIPLES for axis in "xyz"), "lane")
+
+
+@irdl_op_definition
+class CoordinateOp(IRDLOperation):
+    name = "mir.coordinate"
+
+    which = prop_def(StringAttr)
+    result = result_def(INDEX)
+
+    traits = traits_def(Pure())
+    assembly_format = "$which attr-dict"
+
+    def verify_(self) -> None:
+        one_of("coordinate", self.which, COORDINATES)
+
+
+@irdl_op_definition
+class BarrierOp(IRDLOperation):
+    name = "mir.barrier"
+
+    traits = traits_def(Communicates())
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class FenceOp(IRDLOperation):
+    name = "mir.fence"
+
+    scope = prop_def(StringAttr)
+
+    traits = traits_def(Communicates())
+    assembly_format = "$scope attr-dict"
+
+    def verify_(self) -> None:
+        one_of("scope", self.scope, SCOPES)
+
+
+@irdl_op_definition
+class WarpSyncOp(IRDLOperation):
+    name = "mir.warp_sync"
+
+    mask = operand_def(MASK)
+
+    traits = traits_def(Communicates())
+    assembly_format = "$mask attr-dict"
+
+
+@irdl_op_definition
+class ShuffleOp(IRDLOperation):
+    name = "mir.shuffle"
+
+    mode = prop_def(StringAttr)
+    mask = operand_def(MASK)
+    value = operand_def(T)
+    lane = operand_def(INDEX)
+    result = result_def(T)
+
+    traits = traits_def(Communicates())
+    assembly_format = "$mode $mask `,` $value `,` $lane attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        one_of("mode", self.mode, ("idx", "up", "down", "xor"))
+        require_number(self.value)
+
+
+@irdl_op_definition
+class VoteOp(IRDLOperation):
+    """`any` and `all` take and give `i1`; `ballot` takes `i1`, and `match` any number."""
+
+    name = "mir.vote"
+
+    mode = prop_def(StringAttr)
+    mask = operand_def(MASK)
+    value = operand_def()
+    result = result_def()
+
+    traits = traits_def(Communicates())
+    assembly_format = "$mode $mask `,` $value attr-dict `:` type($value) `->` type($result)"
+
+    def verify_(self) -> None:
+        one_of("mode", self.mode, ("any", "all", "ballot", "match"))
+        mode = self.mode.data
+        require_number(self.value, "biuf" if mode == "match" else "b")
+        same_types("result", self.result_types, [BOOL if mode in ("any", "all") else MASK])
+
+
+ATOMICS = {
+    "load": 0,
+    **dict.fromkeys(("store", "add", "sub", "min", "max", "and", "or", "xor", "exchange"), 1),
+    "compare_exchange": 2,
+}
+"""How many values each atomic operation takes."""
+
+_NOT_FOR = {"load": ("release", "acq_rel"), "store": ("acquire", "acq_rel")}
+
+
+def atomic_objection(action: str, array: ArrayType, order: object, scope: object) -> str | None:
+    """Why there is no such atomic operation, if there is none."""
+    orders = [each for each in ORDERS if each not in _NOT_FOR.get(action, ())]
+    if order not in orders:
+        return f"the order of an atomic {action} is one of {', '.join(orders)}; not {order!r}"
+    if scope not in SCOPES:
+        return f"the scope is one of {', '.join(SCOPES)}; not {scope!r}"
+    if array.space == "local":
+        return "a local array belongs to one thread, so it has no atomics; index it directly"
+    if array.element.bits < 32:
+        return f"atomics need 32- or 64-bit elements, not {array.element}"
+    if array.element.is_float and action in ("and", "or", "xor"):
+        return f"an atomic {action} needs integers, not {array.element}"
+    return None
+
+
+@irdl_op_definition
+class AtomicOp(IRDLOperation):
+    """Gives the element's old value, unless it is a store."""
+
+    name = "mir.atomic"
+
+    action = prop_def(StringAttr)
+    order = prop_def(StringAttr)
+    scope = prop_def(StringAttr)
+    array = operand_def(Array)
+    indices = var_operand_def(INDEX)
+    values = var_operand_def()
+    old = opt_result_def()
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(Communicates())
+    assembly_format = """
+        $action $order $scope $array `[` $indices `]` (` ` `(` $values^ `:` type($values) `)`)?
+        attr-dict `:` type($array) (`->` type($old)^)?
+    """
+
+    def verify_(self) -> None:
+        one_of("action", self.action, ATOMICS)
+        action, array = self.action.data, array_of(self.array)
+        objection = atomic_objection(action, array, self.order.data, self.scope.data)
+        require(not objection, objection or "")
+        require(len(self.indices) == array.rank, f"needs {array.rank} indices")
+        element = encode(array.element)
+        same_types("values", self.values.types, [element] * ATOMICS[action])
+        same_types("result", self.result_types, [element] * (action != "store"))

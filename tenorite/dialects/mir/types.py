@@ -1,0 +1,123 @@
+"""mir's types. Numbers are the builtin ones: `i1`, `si8` to `ui64`, `f32`, `f64` and vectors."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, Signedness
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from tenorite.dialects.rules import require
+from tenorite.lang import types
+from tenorite.lang.types import ArrayType, Leaf, Scalar, VectorType
+
+
+def _builtin(scalar: Scalar) -> Attribute:
+    if scalar.is_integer:
+        sign = Signedness.SIGNED if scalar.kind == "i" else Signedness.UNSIGNED
+        return IntegerType(scalar.bits, sign)
+    return {types.BOOL: builtin.i1, types.F32: builtin.f32, types.F64: builtin.f64}[scalar]
+
+
+_SCALARS = {_builtin(scalar): scalar for scalar in types.SIZED.values()}
+
+
+@irdl_attr_definition
+class Array(Data[ArrayType], TypeAttribute):
+    """`!mir.array<16x?xf32, shared, unit>`. Global and strided are the defaults."""
+
+    name = "mir.array"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> ArrayType:
+        with parser.in_angle_brackets():
+            sizes, element = parser.parse_ranked_shape()
+            if element not in _SCALARS:
+                parser.raise_error(f"an array cannot hold {element}")
+            words: dict[str, Any] = {}
+            while parser.parse_optional_punctuation(","):
+                word = parser.parse_keyword_in((*types.SPACES, *types.LAYOUTS))
+                words["space" if word in types.SPACES else "layout"] = word
+        shape = tuple(None if size == DYNAMIC_INDEX else size for size in sizes)
+        return ArrayType(_SCALARS[element], shape, **words)
+
+    def print_parameter(self, printer: Printer) -> None:
+        array = self.data
+        sizes = "".join("?x" if size is None else f"{size}x" for size in array.shape)
+        words = [word for word in (array.space, array.layout) if word not in ("global", "strided")]
+        printer.print_string(f"<{', '.join([f'{sizes}{encode(array.element)}', *words])}>")
+
+
+@irdl_attr_definition
+class SlotType(ParametrizedAttribute, TypeAttribute):
+    """`!mir.slot<T>`: the home of a local variable."""
+
+    name = "mir.slot"
+
+    content: Attribute
+
+
+@cache
+def encode(leaf: Leaf) -> Attribute:
+    """The IR type of a value. `int` and `float` become `si64` and `f64`."""
+    if isinstance(leaf, ArrayType):
+        return Array(leaf)
+    if isinstance(leaf, VectorType):
+        return builtin.VectorType(encode(leaf.element), [leaf.width])
+    return encode(leaf.sized) if leaf.weak else _builtin(leaf)
+
+
+@cache
+def slot_of(leaf: Leaf) -> SlotType:
+    return SlotType(encode(leaf))
+
+
+@cache
+def decode(attr: Attribute) -> Leaf:
+    """The meaning of an IR type."""
+    if isinstance(attr, Array):
+        return attr.data
+    if attr in _SCALARS:
+        return _SCALARS[attr]
+    if isinstance(attr, builtin.VectorType) and attr.element_type in _SCALARS:
+        shape: Sequence[int] = attr.get_shape()
+        if len(shape) == 1 and shape[0] > 0 and not attr.get_num_scalable_dims():
+            return VectorType(_SCALARS[attr.element_type], shape[0])
+    raise VerifyException(f"{attr} is not a mir value type; integers are spelled si32 or ui32")
+
+
+INDEX = encode(types.INT)
+BOOL = encode(types.BOOL)
+
+
+def element_of(value: SSAValue) -> Scalar:
+    """The type of a number, or of each number in a vector."""
+    leaf = decode(value.type)
+    if isinstance(leaf, ArrayType):
+        raise VerifyException(f"expected a number or a vector, not {value.type}")
+    return leaf if isinstance(leaf, Scalar) else leaf.element
+
+
+def width_of(value: SSAValue) -> int | None:
+    leaf = decode(value.type)
+    return leaf.width if isinstance(leaf, VectorType) else None
+
+
+def array_of(value: SSAValue) -> ArrayType:
+    if not isinstance(value.type, Array):
+        raise VerifyException(f"expected an array, not {value.type}")
+    return value.type.data
+
+
+_KIND_NAMES = {"b": "i1", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
+
+
+def require_number(value: SSAValue, kinds: str = "biuf", vectors: bool = False) -> None:
+    allowed = ", ".join(_KIND_NAMES[kind] for kind in kinds)
+    fits = element_of(value).kind in kinds and (vectors or width_of(value) is None)
+    require(fits, f"takes {allowed}{' or vectors of them' if vectors else ''}, not {value.type}")

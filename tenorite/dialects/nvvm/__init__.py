@@ -1,0 +1,12 @@
+"""The `nvvm` dialect: the GPU's own operations. Each is one `Row`."""
+
+from xdsl.ir import Dialect
+
+from tenorite.dialects.nvvm import atomics, threads
+from tenorite.dialects.nvvm.atomics import *
+from tenorite.dialects.nvvm.row import NvvmOp
+from tenorite.dialects.nvvm.threads import *
+from tenorite.dialects.structure import ops_of
+
+NVVM = Dialect("nvvm", ops_of(threads, atomics))
+OPS = [op for op in NVVM.operations if issubclass(op, NvvmOp)]

@@ -1,0 +1,68 @@
+"""Atomics and fences.
+
+They are inline PTX because LLVM's NVPTX back end drops the ordering and scope of `atomicrmw`.
+"""
+
+from tenorite.dialects.nvvm.row import Row, define
+
+_SCOPES = ["cta", "gpu", "sys"]
+_ORDERS = ["relaxed", "acquire", "release", "acq_rel"]
+_WORDS = ["b32", "b64"]
+_UPDATES = [
+    *(f"add.{of}" for of in ("u32", "u64", "f32", "f64")),
+    *(f"{name}.{of}" for name in ("min", "max") for of in ("s32", "u32", "s64", "u64")),
+    *(f"{name}.{of}" for name in ("and", "or", "xor", "exch") for of in _WORDS),
+]
+
+AtomOp = define(
+    Row(
+        "atom",
+        "Updates memory atomically, and gives the old value.",
+        operands=("ptr", "{update}"),
+        result="{update}",
+        modifiers={"order": _ORDERS, "scope": _SCOPES, "update": _UPDATES},
+        ptx="atom.{order}.{scope}{space}.{update} $0, [$1], $2;",
+        effects="memory",
+    )
+)
+CompareAndSwapOp = define(
+    Row(
+        "atom.cas",
+        "Stores the third operand if memory holds the second, and gives the old value.",
+        operands=("ptr", "{type}", "{type}"),
+        result="{type}",
+        modifiers={"order": _ORDERS, "scope": _SCOPES, "type": _WORDS},
+        ptx="atom.{order}.{scope}{space}.cas.{type} $0, [$1], $2, $3;",
+        effects="memory",
+    )
+)
+LoadOp = define(
+    Row(
+        "ld",
+        "Reads memory atomically.",
+        operands=("ptr",),
+        result="{type}",
+        modifiers={"order": ["relaxed", "acquire"], "scope": _SCOPES, "type": _WORDS},
+        ptx="ld.{order}.{scope}{space}.{type} $0, [$1];",
+        effects="memory",
+    )
+)
+StoreOp = define(
+    Row(
+        "st",
+        "Writes memory atomically.",
+        operands=("ptr", "{type}"),
+        modifiers={"order": ["relaxed", "release"], "scope": _SCOPES, "type": _WORDS},
+        ptx="st.{order}.{scope}{space}.{type} [$0], $1;",
+        effects="memory",
+    )
+)
+FenceOp = define(
+    Row(
+        "fence",
+        "Orders the thread's memory accesses, with sequential consistency.",
+        modifiers={"scope": _SCOPES},
+        ptx="fence.sc.{scope};",
+        effects="memory",
+    )
+)

@@ -1,0 +1,83 @@
+"""Special registers, barriers, warp operations and a thread's end."""
+
+from tenorite.dialects.nvvm.row import Row, define
+
+_REGISTERS = [f"{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
+
+ReadRegisterOp = define(
+    Row(
+        "read.ptx.sreg",
+        "Reads a special register.",
+        result="u32",
+        modifiers={"register": [*_REGISTERS, "laneid"]},
+        intrinsic="llvm.nvvm.read.ptx.sreg.{register}",
+        effects="none",
+    )
+)
+BarrierOp = define(
+    Row(
+        "barrier",
+        "Waits at a numbered barrier for the block's threads that have not exited.",
+        operands=("u32",),
+        intrinsic="llvm.nvvm.barrier.cta.sync.aligned.all",
+        convergent=True,
+        effects="memory",
+    )
+)
+WarpSyncOp = define(
+    Row(
+        "bar.warp.sync",
+        "Waits for the lanes of a mask, and orders their memory accesses.",
+        operands=("b32",),
+        intrinsic="llvm.nvvm.bar.warp.sync",
+        convergent=True,
+        effects="memory",
+    )
+)
+ShuffleOp = define(
+    Row(
+        "shfl.sync",
+        "Reads another lane's value. Takes the mask, the value, a lane or offset, and a clamp.",
+        operands=("b32", "b32", "b32", "b32"),
+        result="b32",
+        modifiers={"mode": ["idx", "up", "down", "bfly"]},
+        intrinsic="llvm.nvvm.shfl.sync.{mode}.i32",
+        convergent=True,
+    )
+)
+VoteOp = define(
+    Row(
+        "vote.sync",
+        "Reduces a predicate over the lanes of a mask.",
+        operands=("b32", "pred"),
+        result="pred",
+        modifiers={"mode": ["any", "all"]},
+        intrinsic="llvm.nvvm.vote.{mode}.sync",
+        convergent=True,
+    )
+)
+BallotOp = define(
+    Row(
+        "vote.ballot.sync",
+        "Gives a bit for each lane of a mask whose predicate is true.",
+        operands=("b32", "pred"),
+        result="b32",
+        intrinsic="llvm.nvvm.vote.ballot.sync",
+        convergent=True,
+    )
+)
+MatchOp = define(
+    Row(
+        "match.any.sync",
+        "Gives a bit for each lane of a mask that has this lane's value.",
+        operands=("b32", "{type}"),
+        result="b32",
+        modifiers={"type": ["b32", "b64"]},
+        ptx="match.any.sync.{type} $0, $2, $1;",
+        convergent=True,
+    )
+)
+ExitOp = define(Row("exit", "Ends the thread.", intrinsic="llvm.nvvm.exit", effects="memory"))
+TrapOp = define(
+    Row("trap", "Aborts the launch, and the context with it.", ptx="trap;", effects="memory")
+)

@@ -1,0 +1,99 @@
+"""Modules to text and back."""
+
+import io
+import re
+from bisect import bisect_right
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin, ModuleOp, UnknownLoc
+from xdsl.ir import BlockArgument, Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError, VerifyException
+
+from tenorite.dialects import header, llvm, mir, nvvm
+from tenorite.dialects.locations import file_location
+from tenorite.errors import CompileError, Location
+
+_VERSION = re.compile(rf"^\s*builtin\.module\b.*\b{re.escape(header.VERSION)} = (\d+)", re.M)
+
+
+def context() -> Context:
+    ctx = Context()
+    for dialect in (Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM):
+        ctx.load_dialect(dialect)
+    return ctx
+
+
+class _Printer(Printer):
+    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
+        # Only ops have locations in our IR.
+        located, self.print_debuginfo = self.print_debuginfo, False
+        super().print_block_argument(arg, print_type)
+        self.print_debuginfo = located
+
+    def print_string_literal(self, string: str) -> None:
+        # xDSL escapes all but ASCII, which makes names unreadable.
+        escaped = (
+            char
+            if char.isprintable() and char not in '"\\'
+            else "".join(f"\\{byte:02X}" for byte in char.encode(errors="surrogateescape"))
+            for char in string
+        )
+        self.print_string(f'"{"".join(escaped)}"')
+
+
+def to_text(module: ModuleOp, locations: bool = True) -> str:
+    stream = io.StringIO()
+    _Printer(stream, print_debuginfo=locations).print_op(module)
+    return stream.getvalue() + "\n"
+
+
+class Reader(Parser):
+    """Parses one module, and remembers where in the text each op stood."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self._text, self._file = text, file
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._offsets: dict[Operation, int] = {}
+
+    def read(self) -> ModuleOp:
+        # A newer file may not even parse, so its version is looked at first.
+        if (stated := _VERSION.search(self._text)) and (
+            why := header.check_version(int(stated[1]))
+        ):
+            raise CompileError(why, "upgrade Tenorite", self._place(stated.start(1)))
+        try:
+            super().__init__(context(), self._text, self._file)
+            return self.parse_module()
+        except ParseError as error:
+            raise CompileError(error.msg, location=self._place(error.span.start)) from None
+        except RecursionError:
+            raise CompileError("nested too deeply", location=self._place(self.pos)) from None
+        except (VerifyException, ValueError, TypeError, AssertionError, LookupError) as error:
+            # xDSL lets these escape from attributes and custom syntax that it cannot build.
+            raise CompileError(f"malformed IR: {error}", location=self._place(self.pos)) from None
+
+    def place_of(self, op: Operation) -> Location:
+        return self._place(self._offsets.get(op, 0))
+
+    def _place(self, offset: int) -> Location:
+        line = bisect_right(self._line_starts, offset)
+        start = self._line_starts[line - 1]
+        end = self._line_starts[line] if line < len(self._line_starts) else None
+        return Location(self._file, line, offset - start + 1, text=self._text[start:end])
+
+    def parse_operation(self) -> Operation:
+        offset = self.pos
+        op = super().parse_operation()
+        self._offsets[op] = offset
+        if isinstance(op.location, UnknownLoc):
+            place = self._place(offset)
+            op.location = file_location(place.file, place.line, place.column)
+        return op
+
+    def parse_optional_str_literal(self) -> str | None:
+        # xDSL takes a string with both an escape and a non-ASCII character for bytes.
+        if (raw := self.parse_optional_bytes_literal()) is not None:
+            return raw.decode(errors="surrogateescape")
+        return super().parse_optional_str_literal()

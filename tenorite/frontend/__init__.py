@@ -1,0 +1,1 @@
+"""From Python functions to `mir`. `program.py` is the way in."""

@@ -1,0 +1,202 @@
+"""`math`, and Tenorite's own arithmetic."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from tenorite.dialects import mir
+from tenorite.errors import CompileError
+from tenorite.frontend import folding, prelude
+from tenorite.frontend.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.intrinsics.memory import element_type
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.operators import binary, compare
+from tenorite.frontend.rules import scalar
+from tenorite.frontend.values import Value, constant, is_constant
+from tenorite.lang import fast, numbers
+from tenorite.lang.types import INT, Scalar, Static
+
+handles = Handlers()
+
+_SAME_NAME = """sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
+    asinh acosh atanh erf erfc lgamma pow atan2 hypot fmod remainder copysign nextafter"""
+HOST: dict[str, Callable[..., Any]] = {
+    **{name: getattr(math, name) for name in _SAME_NAME.split()},
+    **{name: getattr(np, name) for name in ("floor", "ceil", "trunc", "rint", "fmin", "fmax")},
+    "log": math.log,
+    "tgamma": math.gamma,
+    "abs": math.fabs,
+}
+"""mir's float functions, and what computes each on the host."""
+
+
+def _floating(e: Emitter, user: str, *args: Value) -> Scalar:
+    return e.rules.floating([number_of(each, f"{user}()") for each in args])
+
+
+def apply(name: str, e: Emitter, /, *args: Value) -> Value:
+    """One of mir's float functions. It keeps its arguments' float type, and folds constants."""
+    if len(args) != (arity := mir.MATH[name].arity):
+        raise CompileError(f"{name}() takes {arity} argument{'s' * (arity > 1)}, not {len(args)}")
+
+    def one(*operands: Value) -> Value:
+        of = _floating(e, name, *operands)
+        converted = [e.convert(each, of) for each in operands]
+        # The host's nextafter steps in f64.
+        if (
+            name in HOST
+            and all(map(is_constant, converted))
+            and (name != "nextafter" or of.bits == 64)
+        ):
+            # A domain error or an overflow is left to give NaN or inf at run time.
+            with contextlib.suppress(ValueError, OverflowError):
+                hosts = (float(constant(each, name)) for each in converted)
+                return Static(folding.convert(HOST[name](*hosts), of))
+        return e.op(mir.MathOp, of, *converted, function=name)
+
+    return e.by_element(one, *args)
+
+
+for _name, _host in HOST.items():
+    if not isinstance(_host, np.ufunc):
+        handles(_host)(partial(apply, _name))
+for _name in ("exp", "exp2", "log", "log2", "sin", "cos"):
+    handles(getattr(fast, _name))(partial(apply, f"fast_{_name}"))
+handles(numbers.rsqrt)(partial(apply, "rsqrt"))
+handles(numbers.fma, getattr(math, "fma", numbers.fma))(partial(apply, "fma"))
+
+
+@handles(math.log)
+def _log(e: Emitter, x: Value, base: Value | None = None, /) -> Value:
+    natural = apply("log", e, x)
+    return natural if base is None else binary(e, "/", natural, apply("log", e, base))
+
+
+@handles(math.hypot)
+def _hypot(e: Emitter, first: Value, /, *rest: Value) -> Value:
+    return reduce(partial(apply, "hypot", e), rest, first) if rest else apply("abs", e, first)
+
+
+def _scaled(factor: float, e: Emitter, x: Value, /) -> Value:
+    return binary(e, "*", x, Static(factor))
+
+
+handles(math.degrees)(partial(_scaled, 180 / math.pi))
+handles(math.radians)(partial(_scaled, math.pi / 180))
+
+
+def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
+    def one(number: Value) -> Value:
+        is_float = scalar(number_of(number, f"{name}()")).is_float
+        return e.convert(apply(name, e, number) if is_float else number, INT)
+
+    return e.by_element(one, x)
+
+
+for _name in ("floor", "ceil", "trunc"):
+    handles(getattr(math, _name))(partial(_to_integer, _name))
+handles(round)(partial(_to_integer, "rint"))
+
+
+@handles(math.isnan, np.isnan)
+def _isnan(e: Emitter, x: Value, /) -> Value:
+    return e.by_element(lambda each: compare(e, "!=", *[_real(e, each, "isnan")] * 2), x)
+
+
+@handles(math.isinf, np.isinf)
+def _isinf(e: Emitter, x: Value, /) -> Value:
+    return compare(e, "==", apply("abs", e, x), Static(math.inf))
+
+
+@handles(math.isfinite, np.isfinite)
+def _isfinite(e: Emitter, x: Value, /) -> Value:
+    return compare(e, "<", apply("abs", e, x), Static(math.inf))
+
+
+def _real(e: Emitter, x: Value, user: str) -> Value:
+    return e.convert(x, _floating(e, user, x))
+
+
+@handles(math.ldexp)
+def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
+    def one(value: Value, power: Value) -> Value:
+        integer_of(power, "ldexp()")
+        of = _floating(e, "ldexp", value)
+        return e.op(mir.LdexpOp, of, e.convert(value, of), e.adapt(power, INT))
+
+    return e.by_element(one, x, exponent)
+
+
+@handles(math.modf)
+def _modf(e: Emitter, x: Value, /) -> Value:
+    return e.call(prelude.modf, _real(e, x, "modf"), apply("trunc", e, x))
+
+
+@handles(math.frexp)
+def _frexp(e: Emitter, x: Value, /) -> Value:
+    return e.call(prelude.frexp, _real(e, x, "frexp"))
+
+
+@handles(math.isclose)
+def _isclose(
+    e: Emitter, a: Value, b: Value, *, rel_tol: Value | None = None, abs_tol: Value | None = None
+) -> Value:
+    rel_tol, abs_tol = rel_tol or Static(1e-9), abs_tol or Static(0.0)
+    _floating(e, "isclose", a, b, rel_tol, abs_tol)
+    return e.call(prelude.isclose, a, b, rel_tol, abs_tol)
+
+
+def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
+    for each in args:
+        integer_of(each, f"{name}()")
+    if all(map(is_constant, args)):
+        return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
+    return reduce(partial(e.call, getattr(prelude, name)), args, Static(empty))
+
+
+handles(math.gcd)(partial(_number_theory, "gcd", 0))
+handles(math.lcm)(partial(_number_theory, "lcm", 1))
+
+
+@handles(math.isqrt)
+def _isqrt(e: Emitter, n: Value, /) -> Value:
+    integer_of(n, "isqrt()")
+    if isinstance(n, Static) and n.value >= 0:
+        return Static(math.isqrt(int(n.value)))
+    e.check(compare(e, ">=", n, Static(0)), ValueError, "isqrt() of the negative number {}", n)
+    return e.call(prelude.isqrt, e.leaf(n))
+
+
+@handles(numbers.cdiv)
+def _cdiv(e: Emitter, a: Value, b: Value) -> Value:
+    for each in (a, b):
+        integer_of(each, "cdiv()")
+    return binary(e, "+", binary(e, "//", a, b), e.truth(binary(e, "%", a, b)))
+
+
+def _count_bits(name: str, e: Emitter, value: Value) -> Value:
+    def one(number: Value) -> Value:
+        of = e.rules.unary("+", integer_of(number, f"{name}()"))
+        return e.convert(e.op(mir.MathOp, of, e.convert(number, of), function=name), INT)
+
+    return e.by_element(one, value)
+
+
+handles(numbers.popcount)(partial(_count_bits, "popcount"))
+handles(numbers.clz)(partial(_count_bits, "clz"))
+
+
+@handles(numbers.bitcast)
+def _bitcast(e: Emitter, value: Value, dtype: Value) -> Value:
+    to = element_type(dtype)
+
+    def one(number: Value) -> Value:
+        if (source := scalar(number_of(number, "bitcast()"))).bits != to.bits:
+            raise CompileError(f"bitcast() needs types of one size, not {source} and {to}")
+        return e.op(mir.BitcastOp, to, number)
+
+    return e.by_element(one, value)

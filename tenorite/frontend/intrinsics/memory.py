@@ -1,0 +1,115 @@
+"""Shared and local arrays, vector accesses and atomics."""
+
+from functools import partial
+
+from tenorite.dialects import mir
+from tenorite.dialects.structure import segments
+from tenorite.errors import CompileError
+from tenorite.frontend import indexing
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.values import (
+    NONE,
+    Runtime,
+    Value,
+    array_type,
+    constant,
+    unsuited,
+    vector_type,
+)
+from tenorite.lang import arrays, atomic
+from tenorite.lang.types import SUPPORTED, ArrayType, Scalar, Space, scalar_named_by, scalar_of
+from tenorite.lang.vector import MAX_WIDTH, Vector
+
+handles = Handlers()
+
+_MAX_BYTES = {"local": 512 * 1024, "shared": 2**30}
+"""CUDA's limit for a thread; for a block, the device's own limit is checked at launch."""
+
+
+def element_type(dtype: Value) -> Scalar:
+    spelling = constant(dtype, "the dtype")
+    if (found := scalar_named_by(spelling)) is None:
+        name = getattr(spelling, "__name__", repr(spelling))
+        raise CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
+    return found
+
+
+def _count(value: object, what: str, least: int) -> int:
+    of = scalar_of(value)
+    if not (of and of.is_integer and (count := int(value)) >= least):  # type: ignore[call-overload]
+        raise CompileError(f"{what} must be an integer of at least {least}, not {value!r}")
+    return int(count)
+
+
+def _allocate(space: Space, e: Emitter, shape: Value, dtype: Value) -> Value:
+    given = constant(shape, f"the shape of a {space} array")
+    sizes = tuple(
+        _count(each, "a size", 0) for each in (given if isinstance(given, tuple) else (given,))
+    )
+    of = ArrayType(element_type(dtype).sized, sizes, "contiguous", space)
+    if of.nbytes > _MAX_BYTES[space]:
+        raise CompileError(
+            f"this {space} array takes {of.nbytes} bytes, but the limit is {_MAX_BYTES[space]}",
+            "pass a scratch array as an argument",
+        )
+    return e.op(mir.AllocOp, of, label="")
+
+
+handles(arrays.shared)(partial(_allocate, "shared"))
+handles(arrays.local)(partial(_allocate, "local"))
+
+
+def _array(value: Value, user: str, least_rank: int = 0) -> tuple[Runtime, ArrayType]:
+    of = array_type(value)
+    if of is None or of.rank < least_rank or not isinstance(value, Runtime):
+        raise unsuited(value, f"{user} needs an array{' with an axis' * least_rank}, not {{}}")
+    return value, of
+
+
+@handles(arrays.load)
+def _load(e: Emitter, array: Value, index: Value, width: Value) -> Value:
+    source, _ = _array(array, "load()", least_rank=1)
+    if (count := _count(constant(width, "the width"), "the width", 1)) > MAX_WIDTH:
+        raise CompileError(f"a vector has 1 to {MAX_WIDTH} elements, not {count}")
+    return indexing.read(e, source, indexing.locate(e, source, index, count), count)
+
+
+@handles(arrays.store)
+def _store(e: Emitter, array: Value, index: Value, vector: Value) -> Value:
+    target, _ = _array(array, "store()", least_rank=1)
+    if (of := vector_type(vector)) is None:
+        error = unsuited(vector, "store() needs a vector, not {}")
+        error.hint = "make one with tn.Vector(a, b, ...), or assign to array[index]"
+        raise error
+    indexing.write(e, target, indexing.locate(e, target, index, of.width), vector)
+    return NONE
+
+
+@handles(Vector)
+def _vector(e: Emitter, /, *elements: Value) -> Value:
+    return e.vector(elements)
+
+
+def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -> Value:
+    target, of = _array(array, f"atomic.{action}()")
+    order, scope = constant(rest[-2], "the order"), constant(rest[-1], "the scope")
+    if objection := mir.atomic_objection(action, of, order, scope):
+        raise CompileError(objection)
+    positions = indexing.locate(e, target, index)
+    values = [e.leaf(e.convert(indexing.one_element(each), of.element)).ssa for each in rest[:-2]]
+    op = e.emit(
+        mir.AtomicOp,
+        (target.ssa, *positions, *values),
+        [mir.encode(of.element)] * (action != "store"),
+        action=action,
+        order=order,
+        scope=scope,
+        operandSegmentSizes=segments(1, len(positions), len(values)),
+    )
+    return Runtime(op.results[0], of.element) if op.results else NONE
+
+
+for _action in mir.ATOMICS:
+    _function = getattr(atomic, f"{_action}_" if _action in ("and", "or") else _action)
+    handles(_function)(partial(_atomic, _action))

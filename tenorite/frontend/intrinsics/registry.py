@@ -1,0 +1,23 @@
+"""Maps a host function to the handler that compiles its calls."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenorite.frontend.values import Value
+
+Handler = Callable[..., Value]
+"""Takes the emitter, then a value for each argument."""
+
+H = TypeVar("H", bound=Handler)
+
+
+class Handlers:
+    def __init__(self) -> None:
+        self.table: dict[object, Handler] = {}
+
+    def __call__(self, *functions: object) -> Callable[[H], H]:
+        def register(handler: H) -> H:
+            self.table.update(dict.fromkeys(functions, handler))
+            return handler
+
+        return register

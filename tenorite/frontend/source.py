@@ -1,0 +1,136 @@
+"""Finds a function's syntax tree, and makes sure that it is the code that Python runs."""
+
+import __future__
+
+import ast
+import linecache
+import tokenize
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType, FunctionType
+from weakref import WeakKeyDictionary
+
+from tenorite.errors import CompileError, Location
+
+_FUTURES = __future__.annotations.compiler_flag
+
+_remembered: WeakKeyDictionary[FunctionType, list[str]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    lines: Sequence[str]
+    node: ast.FunctionDef
+
+    def column(self, line: int, offset: int) -> int:
+        """`ast` counts bytes; people count characters."""
+        text = self.lines[line - 1]
+        return 1 + (offset if text.isascii() else len(text.encode()[:offset].decode()))
+
+    def location(self, node: ast.expr | ast.stmt) -> Location:
+        text, column = self.lines[node.lineno - 1], self.column(node.lineno, node.col_offset)
+        end = len(text)
+        if node.end_lineno == node.lineno and node.end_col_offset is not None:
+            end = self.column(node.lineno, node.end_col_offset)
+        return Location(self.file, node.lineno, column, end - column, text)
+
+
+def remember(function: FunctionType) -> None:
+    """Keep the text of a function's file, which may be edited before the function is compiled."""
+    linecache.checkcache(function.__code__.co_filename)
+    _remembered[function] = linecache.getlines(function.__code__.co_filename, function.__globals__)
+
+
+def source_of(function: FunctionType) -> Source:
+    code = function.__code__
+    place = Location(code.co_filename, code.co_firstlineno)
+    if code.co_name == "<lambda>":
+        raise CompileError("a lambda cannot be compiled", "write it with def", place)
+    why = "is not available"
+    for lines in filter(None, _candidates(function)):
+        why = "has changed since it was imported"
+        match _definition("".join(lines), code):
+            case ast.FunctionDef() as node:
+                return Source(code.co_filename, lines, node)
+            case ast.AsyncFunctionDef():
+                raise CompileError("an async function cannot be compiled", location=place)
+    raise CompileError(
+        f"the source of {code.co_name}() {why}",
+        "define it in a file and import that anew, or pass its text to tn.from_source",
+        Location(code.co_filename, code.co_firstlineno, text=""),
+    )
+
+
+def _candidates(function: FunctionType) -> Iterator[list[str]]:
+    file = function.__code__.co_filename
+    yield _remembered.get(function, [])
+    yield linecache.getlines(file, function.__globals__)
+    # A helper was remembered along with a kernel in its file.
+    yield from [lines for other, lines in _remembered.items() if other.__code__.co_filename == file]
+    try:
+        with tokenize.open(file) as stream:
+            yield stream.readlines()
+    except (OSError, SyntaxError, UnicodeError):
+        return
+
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@lru_cache(maxsize=32)
+def _parse(text: str) -> tuple[ast.Module, dict[tuple[str, int], _Definition]]:
+    """The tree, and its functions by the name and first line that their code has."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        tree = ast.Module([], [])
+    found, pending = {}, list[ast.AST](tree.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, _Definition):
+            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+        pending += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
+    return tree, found
+
+
+def _definition(text: str, code: CodeType) -> _Definition | None:
+    tree, definitions = _parse(text)
+    if (node := definitions.get((code.co_name, code.co_firstlineno))) is None:
+        return None
+    # pytest rewrites `assert`, so such code can never match its source.
+    if any(name.startswith("@py") for name in code.co_names):
+        return node
+    (outermost,) = (
+        each for each in tree.body if each.lineno <= node.lineno <= (each.end_lineno or 0)
+    )
+    imports = [each for each in tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
+    # Bytecode depends on what the module imports; IPython compiles each statement alone.
+    for body in ([*imports, outermost], [outermost], tree.body):
+        if any(_essence(each) == _essence(code) for each in _compiled(body, code)):
+            return node
+    return None
+
+
+def _compiled(body: Sequence[ast.stmt], like: CodeType) -> Iterator[CodeType]:
+    module = ast.Module(list(body), [])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            pending = [compile(module, "", "exec", like.co_flags & _FUTURES, dont_inherit=True)]
+    except SyntaxError:
+        return
+    while pending:
+        code = pending.pop()
+        if (code.co_name, code.co_firstlineno) == (like.co_name, like.co_firstlineno):
+            yield code
+        pending += (each for each in code.co_consts if isinstance(each, CodeType))
+
+
+def _essence(constant: object) -> Hashable:
+    if isinstance(constant, CodeType):
+        names = constant.co_names, constant.co_varnames, constant.co_freevars
+        return constant.co_code, names, *map(_essence, constant.co_consts)
+    return frozenset(map(repr, constant)) if isinstance(constant, frozenset) else repr(constant)

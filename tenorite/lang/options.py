@@ -1,0 +1,72 @@
+"""The options of `@tn.kernel`."""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from tenorite.errors import LaunchError
+
+Dim3: TypeAlias = tuple[int, int, int]
+
+MAX_THREADS = 1024
+MAX_BLOCK: Dim3 = (1024, 1024, 64)
+MAX_GRID: Dim3 = (2**31 - 1, 65535, 65535)
+REGISTERS = range(24, 256)
+
+
+@dataclass(frozen=True)
+class Options:
+    checks: bool = True
+    fastmath: bool = False
+    fma: bool = True
+    lineinfo: bool = False
+    block: Dim3 | None = None
+    max_registers: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("checks", "fastmath", "fma", "lineinfo"):
+            if not isinstance(getattr(self, name), bool):
+                raise LaunchError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        count = self.max_registers
+        if count is not None and not (isinstance(count, int) and count in REGISTERS):
+            raise LaunchError(
+                f"max_registers must be from {REGISTERS[0]} to {REGISTERS[-1]}, not {count!r}"
+            )
+
+
+def dim3(name: str, given: Any, least: int) -> Dim3:
+    """One to three integers, padded with ones."""
+    try:
+        sizes = [*map(operator.index, given if isinstance(given, tuple | list) else (given,))]
+    except TypeError:
+        sizes = []
+    if not 1 <= len(sizes) <= 3:
+        raise LaunchError(f"{name} must be an integer or a tuple of up to three, not {given!r}")
+    if min(sizes) < least:
+        raise LaunchError(f"{name} is {given!r}, but each size must be at least {least}")
+    x, y, z, *_ = *sizes, 1, 1
+    return x, y, z
+
+
+def block_shape(given: object) -> Dim3:
+    block = dim3("block", given, least=1)
+    if (threads := math.prod(block)) > MAX_THREADS:
+        raise LaunchError(
+            f"block {block} has {threads} threads, but the limit is {MAX_THREADS}; "
+            "use a smaller block and a larger grid"
+        )
+    _check_axes("block", block, MAX_BLOCK, "put the long side along x")
+    return block
+
+
+def grid_shape(given: object) -> Dim3:
+    grid = dim3("grid", given, least=0)
+    _check_axes("grid", grid, MAX_GRID, "put the long side along x, or let each thread loop")
+    return grid
+
+
+def _check_axes(name: str, sizes: Dim3, limits: Dim3, remedy: str) -> None:
+    for axis, size, limit in zip("xyz", sizes, limits, strict=True):
+        if size > limit:
+            raise LaunchError(f"{name} has {size} along {axis}, but the limit is {limit}; {remedy}")

@@ -1,0 +1,46 @@
+"""Where a thread is in the launch, and how threads meet."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from tenorite.lang.intrinsic import intrinsic, outside_kernel
+
+Scope: TypeAlias = Literal["block", "device", "system"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Three `int`s that describe the running thread or its launch."""
+
+    name: str
+
+    @property
+    def x(self) -> int:
+        outside_kernel(self.name)
+
+    y = z = x
+
+
+thread_idx = Coordinates("thread_idx")
+"""The thread's place in its block."""
+block_idx = Coordinates("block_idx")
+"""The block's place in the grid."""
+block_dim = Coordinates("block_dim")
+"""Threads in a block."""
+grid_dim = Coordinates("grid_dim")
+"""Blocks in the grid."""
+global_idx = Coordinates("global_idx")
+"""The thread's place in the grid: `block_idx * block_dim + thread_idx`."""
+global_dim = Coordinates("global_dim")
+"""Threads in the grid: `grid_dim * block_dim`."""
+
+
+@intrinsic
+def barrier() -> None:
+    """Wait for the block's other threads. Those that have returned count as arrived."""
+
+
+@intrinsic
+def fence(scope: Scope = "device") -> None:
+    """Order this thread's earlier accesses before its later ones, as threads in `scope` see them."""

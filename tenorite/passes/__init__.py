@@ -1,0 +1,1 @@
+"""Passes over the IR, and the analyses that they share."""

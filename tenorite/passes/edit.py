@@ -1,0 +1,26 @@
+"""Changes to a function's blocks that several passes make."""
+
+from collections.abc import Collection
+
+from xdsl.ir import Block, Operation, Region
+
+from tenorite.passes.analysis.cfg import reverse_post_order
+
+
+def erase(op: Operation) -> None:
+    """Remove an op whose results are unused. It skips xDSL's checks, which cost more than it."""
+    op.detach()
+    op.drop_all_references()
+
+
+def erase_blocks(blocks: Collection[Block]) -> None:
+    for block in blocks:
+        if block.parent:
+            block.parent.detach_block(block)
+        block.drop_all_references()
+
+
+def erase_unreachable(region: Region) -> None:
+    if region.first_block:
+        reachable = set(reverse_post_order(region.first_block))
+        erase_blocks([block for block in region.blocks if block not in reachable])

@@ -1,0 +1,136 @@
+"""Copies every helper into the kernels that call it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tenorite.dialects import mir
+from tenorite.dialects.builder import Builder, named_block
+from tenorite.dialects.locations import error_at
+from tenorite.dialects.structure import functions
+from tenorite.passes.analysis.cfg import reverse_post_order
+from tenorite.passes.edit import erase, erase_unreachable
+
+MAX_OPS = 500_000
+"""Calls that fan out can make a short program exponentially large."""
+
+
+@dataclass(frozen=True)
+class Inline(ModulePass):
+    """Inline all calls into the kernels, and drop the helpers."""
+
+    name = "inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        table = {function.symbol: function for function in functions(op, mir.FuncOp)}
+        _check_sizes(table)
+        for function in table.values():
+            if function.is_kernel and _calls(function):
+                _flatten(function, table)
+        for function in table.values():
+            if not function.is_kernel:
+                erase(function)
+
+
+def _calls(function: mir.FuncOp) -> list[mir.CallOp]:
+    return [op for op in function.operations() if isinstance(op, mir.CallOp)]
+
+
+def _check_sizes(table: dict[str, mir.FuncOp]) -> None:
+    callees = {name: [call.symbol for call in _calls(each)] for name, each in table.items()}
+    try:
+        order = list(TopologicalSorter(callees).static_order())
+    except CycleError as cycle:
+        name = cycle.args[1][0]
+        raise error_at(table[name], f"@{name} is recursive, so it cannot be inlined") from None
+    sizes: dict[str, int] = {}
+    for name in order:
+        own = sum(1 for _ in table[name].operations())
+        sizes[name] = own + sum(sizes[callee] for callee in callees[name])
+        if sizes[name] > MAX_OPS:
+            raise error_at(
+                table[name],
+                f"with its helpers inlined, {name} has more than {MAX_OPS:,} operations",
+                "call the helpers from a loop, not many times over",
+            )
+
+
+def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp]) -> None:
+    # Top down and last call first, so that each op is copied once and moved at most once.
+    pending = _calls(kernel)
+    while pending:
+        call = pending.pop()
+        callee = table[call.symbol]
+        straight = callee.entry.next_block is None and isinstance(
+            callee.entry.last_op, mir.ReturnOp
+        )
+        copier = _Copier(call, callee)
+        results = copier.splice() if straight else copier.graft()
+        for old, new in zip(call.results, results, strict=True):
+            old.replace_all_uses_with(new)
+        erase(call)
+        pending += copier.calls
+    erase_unreachable(kernel.body)
+
+
+class _Copier:
+    """Puts one copy of a callee in the place of one call."""
+
+    def __init__(self, call: mir.CallOp, callee: mir.FuncOp) -> None:
+        assert call.parent is not None
+        self._call, self._home, self._callee = call, call.parent, callee
+        self._values: dict[SSAValue, SSAValue] = dict(
+            zip(callee.entry.args, call.operands, strict=True)
+        )
+        self._blocks: dict[Block, Block] = {}
+        self._locations: dict[int, LocationAttr] = {}
+        self.calls: list[mir.CallOp] = []
+
+    def splice(self) -> Sequence[SSAValue]:
+        """Inline a callee of one block, with no new block."""
+        *body, last = self._callee.entry.ops
+        for op in body:
+            self._home.insert_op_before(self._copy(op), self._call)
+        return [self._values[each] for each in last.operands]
+
+    def graft(self) -> Sequence[SSAValue]:
+        """Split the caller's block, and put the callee's blocks between the halves."""
+        after = named_block("returned", self._call.result_types)
+        while (op := self._call.next_op) is not None:
+            after.add_op(self._home.detach_op(op))
+        order = reverse_post_order(self._callee.entry)
+        self._blocks[order[0]] = self._home
+        for block in order[1:]:
+            self._blocks[block] = copy = named_block(block.name_hint, block.arg_types)
+            for old, new in zip(block.args, copy.args, strict=True):
+                self._values[old], new.name_hint = new, old.name_hint
+        assert self._home.parent is not None
+        self._home.parent.insert_block_after(
+            [*map(self._blocks.__getitem__, order[1:]), after], self._home
+        )
+        for block in order:
+            for op in block.ops:
+                if isinstance(op, mir.ReturnOp):
+                    results = [self._values[each] for each in op.operands]
+                    builder = Builder(self._blocks[block], self._location(op))
+                    builder.emit(mir.BrOp, results, successors=[after])
+                else:
+                    self._blocks[block].add_op(self._copy(op))
+        return after.args
+
+    def _copy(self, op: Operation) -> Operation:
+        copy = op.clone_without_regions(self._values, self._blocks)
+        copy.location = self._location(op)
+        if isinstance(copy, mir.CallOp):
+            self.calls.append(copy)
+        return copy
+
+    def _location(self, op: Operation) -> LocationAttr:
+        if (key := id(op.location)) not in self._locations:
+            self._locations[key] = CallSiteLoc(op.location, self._call.location)
+        return self._locations[key]

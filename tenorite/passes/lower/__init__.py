@@ -1,0 +1,38 @@
+"""From `mir` to `llvm` and `nvvm`. Each file lowers one family of ops."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tenorite.dialects import mir
+from tenorite.dialects.locations import error_at
+from tenorite.dialects.structure import functions
+from tenorite.passes.edit import erase
+from tenorite.passes.lower import arithmetic, arrays, atomics, checks, control, maths, threads
+from tenorite.passes.lower.kernel import lower_kernel
+from tenorite.passes.lower.symbols import Symbols
+
+_RULES = {
+    kind: rule
+    for family in (arithmetic, arrays, atomics, checks, control, maths, threads)
+    for kind, rule in family.lowers.table.items()
+}
+
+
+@dataclass(frozen=True)
+class Lower(ModulePass):
+    """Rebuild each kernel in the llvm and nvvm dialects, with the parameters of the ABI."""
+
+    name = "lower"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        symbols = Symbols(op)
+        for function in functions(op, mir.FuncOp):
+            if not function.is_kernel:
+                raise error_at(function, "only kernels can be lowered", "run inline first")
+            op.body.block.insert_op_before(lower_kernel(function, symbols, _RULES), function)
+            erase(function)
+        if first := op.body.block.first_op:
+            op.body.block.insert_ops_before(symbols.added, first)

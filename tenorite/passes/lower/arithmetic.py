@@ -1,0 +1,198 @@
+"""Python's arithmetic, in instructions that are never poison."""
+
+from xdsl.dialects.builtin import f64
+from xdsl.ir import Operation, SSAValue
+
+from tenorite.dialects import llvm, mir
+from tenorite.dialects.values import constant_value
+from tenorite.lang.types import BOOL, F64, I64, U64, Scalar
+from tenorite.passes.lower.instructions import NSW, Instructions
+from tenorite.passes.lower.maths import libdevice
+from tenorite.passes.lower.state import Lowering, Rules, flat_types, lowered, type_of
+
+lowers = Rules()
+
+_INTEGER: dict[type[Operation], type[Operation]] = {
+    mir.AddOp: llvm.AddOp,
+    mir.SubOp: llvm.SubOp,
+    mir.MulOp: llvm.MulOp,
+    mir.AndOp: llvm.AndOp,
+    mir.OrOp: llvm.OrOp,
+    mir.XorOp: llvm.XorOp,
+}
+_FLOAT: dict[type[Operation], type[Operation]] = {
+    mir.AddOp: llvm.FAddOp,
+    mir.SubOp: llvm.FSubOp,
+    mir.MulOp: llvm.FMulOp,
+    mir.DivOp: llvm.FDivOp,
+}
+
+
+@lowers(mir.ConstantOp)
+def _constant(state: Lowering, op: mir.ConstantOp) -> SSAValue:
+    return state.out.constant(op.number, type_of(op.result))
+
+
+@lowers(mir.UndefOp)
+def _undefined(state: Lowering, op: mir.UndefOp) -> None:
+    state.bind(op.result, [state.out.undefined(each) for each in flat_types(op.result)])
+
+
+@lowers(*_INTEGER, *_FLOAT)
+def _binary(state: Lowering, op: mir.BinaryOp) -> SSAValue:
+    a, b = state[op.lhs], state[op.rhs]
+    if mir.element_of(op.result).is_float:
+        return state.out.binary(_FLOAT[type(op)], a, b, state.float_flags)
+    return state.out.binary(_INTEGER[type(op)], a, b)
+
+
+@lowers(mir.AdvanceOp)
+def _advance(state: Lowering, op: mir.AdvanceOp) -> SSAValue:
+    if constant_value(op.rhs) in (1, -1):
+        return state.out.binary(llvm.AddOp, state[op.lhs], state[op.rhs], NSW)
+    return state.out.intrinsic("sadd.sat", state[op.lhs], state[op.rhs])
+
+
+@lowers(mir.FloorDivOp, mir.ModOp)
+def _divide(state: Lowering, op: mir.BinaryOp) -> SSAValue:
+    out, a, b = state.out, state[op.lhs], state[op.rhs]
+    of, quotient = mir.element_of(op.result), isinstance(op, mir.FloorDivOp)
+    if of.is_float:
+        return _float_divide(state, a, b, quotient)
+    if of.kind == "u":
+        return out.binary(llvm.UDivOp if quotient else llvm.URemOp, a, b)
+    known = int(constant_value(op.rhs) or 0)
+    if known > 0 and known & (known - 1) == 0:
+        if quotient:
+            return out.binary(llvm.AShrOp, a, known.bit_length() - 1)
+        return out.binary(llvm.AndOp, a, known - 1)
+    # The least integer over -1 is undefined in LLVM, and must wrap.
+    negate = out.icmp("eq", b, -1)
+    divisor = out.select(negate, 1, b)
+    rest = out.binary(llvm.SRemOp, a, divisor)
+    signs_differ = out.icmp("slt", out.binary(llvm.XorOp, rest, b), 0)
+    rounded_up = out.both(out.icmp("ne", rest, 0), signs_differ)
+    if not quotient:
+        return out.binary(llvm.AddOp, rest, out.select(rounded_up, b, 0))
+    truncated = out.binary(llvm.SDivOp, a, divisor)
+    floored = out.binary(llvm.SubOp, truncated, out.resize(rounded_up, a.type))
+    return out.select(negate, out.binary(llvm.SubOp, 0, a), floored)
+
+
+def _float_divide(state: Lowering, a: SSAValue, b: SSAValue, quotient: bool) -> SSAValue:
+    """Both come from the exact remainder, as in Python: `floor(a / b)` can be one too high."""
+    out, zero = state.out, state.out.constant(0, a.type)
+    rest = libdevice(state, "fmod", a, b)  # LLVM's `frem` is not exact on NVPTX
+    signs_differ = out.binary(llvm.XorOp, out.fcmp("olt", rest, 0), out.fcmp("olt", b, 0))
+    inexact = out.fcmp("une", rest, 0)
+    adjust = out.both(inexact, signs_differ)
+    if not quotient:
+        moved = out.select(adjust, out.binary(llvm.FAddOp, rest, b), rest)
+        return out.select(inexact, moved, out.intrinsic("copysign", zero, b))
+    ratio = out.binary(llvm.FDivOp, a, b)
+    near = out.binary(llvm.FDivOp, out.binary(llvm.FSubOp, a, rest), b)
+    near = out.select(adjust, out.binary(llvm.FSubOp, near, 1), near)
+    below = out.intrinsic("floor", near)
+    missed = out.fcmp("ogt", out.binary(llvm.FSubOp, near, below), 0.5)
+    whole = out.select(missed, out.binary(llvm.FAddOp, below, 1), below)
+    whole = out.select(out.fcmp("une", near, 0), whole, out.intrinsic("copysign", zero, ratio))
+    return out.select(out.fcmp("oeq", b, 0), ratio, whole)
+
+
+@lowers(mir.ShlOp, mir.ShrOp)
+def _shift(state: Lowering, op: mir.ShiftOp) -> SSAValue:
+    out, value, of = state.out, state[op.value], mir.element_of(op.value)
+    in_range = out.icmp("ult", state[op.count], of.bits)
+    count = out.resize(state[op.count], value.type)
+    if isinstance(op, mir.ShrOp) and of.kind == "i":
+        return out.binary(llvm.AShrOp, value, out.select(in_range, count, of.bits - 1))
+    shifted = out.binary(llvm.ShlOp if isinstance(op, mir.ShlOp) else llvm.LShrOp, value, count)
+    return out.select(in_range, shifted, 0)
+
+
+@lowers(mir.NegOp)
+def _negate(state: Lowering, op: mir.NegOp) -> SSAValue:
+    value = state[op.value]
+    if mir.element_of(op.value).is_float:
+        return state.out.value(llvm.FNegOp, value.type, value)
+    return state.out.binary(llvm.SubOp, 0, value)
+
+
+@lowers(mir.NotOp)
+def _invert(state: Lowering, op: mir.NotOp) -> SSAValue:
+    return state.out.binary(llvm.XorOp, state[op.value], -1)
+
+
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+@lowers(mir.CmpOp)
+def _compare(state: Lowering, op: mir.CmpOp) -> SSAValue:
+    out, a, b, predicate = state.out, state[op.lhs], state[op.rhs], op.predicate.data
+    left, right = mir.element_of(op.lhs), mir.element_of(op.rhs)
+    if left is right:
+        return compare(out, predicate, a, b, left)
+    if right is I64:
+        a, b, right, predicate = b, a, left, _MIRRORED[predicate]
+    if right is U64:
+        negative = out.icmp("slt", a, 0)
+        return out.select(
+            negative, predicate in ("ne", "lt", "le"), compare(out, predicate, a, b, U64)
+        )
+    # Rounding keeps order, so only a tie needs the integer's low bits. 2^63 is above every i64.
+    rounded = out.value(llvm.SIToFPOp, f64, a)
+    tie = compare(out, predicate, a, convert(out, b, F64, I64), I64)
+    tie = out.select(out.fcmp("oeq", b, 2.0**63), predicate in ("ne", "lt", "le"), tie)
+    return out.select(out.fcmp("oeq", rounded, b), tie, compare(out, predicate, rounded, b, F64))
+
+
+def compare(out: Instructions, predicate: str, a: SSAValue, b: SSAValue, of: Scalar) -> SSAValue:
+    if of.is_float:
+        return out.fcmp("une" if predicate == "ne" else f"o{predicate}", a, b)
+    sign = "" if predicate in ("eq", "ne") else "s" if of.kind == "i" else "u"
+    return out.icmp(sign + predicate, a, b)
+
+
+@lowers(mir.SelectOp)
+def _select(state: Lowering, op: mir.SelectOp) -> SSAValue:
+    return state.out.select(state[op.condition], state[op.if_true], state[op.if_false])
+
+
+@lowers(mir.ConvertOp)
+def _convert(state: Lowering, op: mir.ConvertOp) -> SSAValue:
+    return convert(state.out, state[op.value], mir.element_of(op.value), mir.element_of(op.result))
+
+
+def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) -> SSAValue:
+    if source is target:
+        return value
+    if width := llvm.width_of(value.type):
+        lanes = (out.extract(value, lane) for lane in range(width))
+        return out.vector([convert(out, each, source, target) for each in lanes])
+    to = lowered(target)
+    if target is BOOL:
+        return compare(out, "ne", value, out.constant(0, value.type), source)
+    if source.is_float and target.is_float:
+        return out.value(llvm.FPExtOp if target.bits > source.bits else llvm.FPTruncOp, to, value)
+    if target.is_float:
+        return out.value(llvm.SIToFPOp if source.kind == "i" else llvm.UIToFPOp, to, value)
+    if source.is_float:
+        sign = "s" if target.kind == "i" else "u"
+        name = f"llvm.fpto{sign}i.sat.{llvm.overload(to)}.{llvm.overload(value.type)}"
+        return out.value(llvm.CallIntrinsicOp, to, value, intrinsic=name)
+    return out.resize(value, to, signed=source.kind == "i")
+
+
+@lowers(mir.BitcastOp)
+def _bitcast(state: Lowering, op: mir.BitcastOp) -> SSAValue:
+    return state.out.bitcast(state[op.value], type_of(op.result))
+
+
+@lowers(mir.VectorOp)
+def _vector(state: Lowering, op: mir.VectorOp) -> SSAValue:
+    return state.out.vector(state.flatten(op.operands))
+
+
+@lowers(mir.ExtractOp)
+def _extract(state: Lowering, op: mir.ExtractOp) -> SSAValue:
+    return state.out.extract(state[op.vector], op.position.value.data)

@@ -1,0 +1,165 @@
+"""Arrays become a pointer, sizes and strides; accesses become addresses."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import i8, i32, i64
+from xdsl.ir import Attribute, SSAValue
+
+from tenorite.dialects import llvm, mir
+from tenorite.dialects.builder import named_block
+from tenorite.dialects.values import constant_value
+from tenorite.lang.types import BOOL, Scalar
+from tenorite.passes.lower.instructions import NSW
+from tenorite.passes.lower.shared import ALIGNMENT
+from tenorite.passes.lower.state import Lowering, Rules, View, flat_types, lowered, type_of
+
+lowers = Rules()
+
+WIDEST = 16
+"""The bytes that one access can move."""
+
+
+def _stored(element: Scalar) -> Attribute:
+    return i8 if element is BOOL else lowered(element)
+
+
+def address(state: Lowering, array: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
+    out, view, total = state.out, state.views[array], None
+    for index, stride in zip(indices, view.strides, strict=False):
+        step = state[index]
+        if constant_value(stride) != 1:
+            step = out.binary(llvm.MulOp, step, stride, NSW)
+        total = step if total is None else out.binary(llvm.AddOp, total, step, NSW)
+    if total is None:
+        return view.pointer
+    return out.offset(view.pointer, total, _stored(mir.array_of(array).element))
+
+
+@lowers(mir.AllocOp)
+def _allocate(state: Lowering, op: mir.AllocOp) -> None:
+    out, array = state.out, mir.array_of(op.result)
+    if array.space == "shared":
+        pointer = state.shared.address(out, op)
+    else:
+        content = llvm.ArrayType((array.nbytes // array.element.size, _stored(array.element)))
+        pointer = out.alloca(content, ALIGNMENT)
+    pointer.name_hint = op.result.name_hint
+    # The type says all there is to say about sizes and strides.
+    state.bind(op.result, [pointer, *map(out.undefined, flat_types(op.result)[1:])])
+
+
+@lowers(mir.DimOp)
+def _dim(state: Lowering, op: mir.DimOp) -> SSAValue:
+    return state.views[op.array].sizes[op.axis.value.data]
+
+
+@lowers(mir.WrapIndexOp)
+def _wrap(state: Lowering, op: mir.WrapIndexOp) -> SSAValue:
+    out, index = state.out, state[op.index]
+    return out.select(
+        out.icmp("slt", index, 0), out.binary(llvm.AddOp, index, state[op.size]), index
+    )
+
+
+@lowers(mir.InBoundsOp)
+def _in_bounds(state: Lowering, op: mir.InBoundsOp) -> SSAValue:
+    out, size = state.out, state[op.size]
+    if op.width:
+        size = out.intrinsic("usub.sat", size, out.constant(op.width.value.data - 1, i64))
+    return out.icmp("ult", state[op.index], size)
+
+
+@lowers(mir.SubarrayOp)
+def _subarray(state: Lowering, op: mir.SubarrayOp) -> None:
+    view, fixed = state.views[op.array], len(op.indices)
+    pointer = address(state, op.array, op.indices)
+    state.views[op.result] = View(pointer, view.sizes[fixed:], view.strides[fixed:])
+
+
+@lowers(mir.ForgetOp)
+def _forget(state: Lowering, op: mir.ForgetOp) -> None:
+    view = state.views[op.value]
+    if view.pointer.type != (to := type_of(op.result)):
+        view = view._replace(pointer=state.out.value(llvm.AddrSpaceCastOp, to, view.pointer))
+    state.views[op.result] = view
+
+
+@lowers(mir.ReadOp)
+def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
+    out, element = state.out, mir.element_of(op.result)
+    start, stored = address(state, op.array, op.indices), _stored(element)
+    if (width := mir.width_of(op.result)) is None:
+        value = out.load(start, stored)
+    else:
+        (value,) = _wide_or_narrow(
+            state,
+            op.array,
+            start,
+            width,
+            wide=lambda alignment: [out.load(start, llvm.vector(stored, width), alignment)],
+            narrow=lambda each: [out.vector([out.load(place, stored) for place in each])],
+        )
+    if element is not BOOL:
+        return value
+    if width is None:
+        return out.icmp("ne", value, 0)
+    return out.vector([out.icmp("ne", out.extract(value, lane), 0) for lane in range(width)])
+
+
+@lowers(mir.WriteOp)
+def _write(state: Lowering, op: mir.WriteOp) -> None:
+    out, value, width = state.out, state[op.value], mir.width_of(op.value)
+    if mir.element_of(op.value) is BOOL:
+        value = out.resize(value, llvm.vector(i8, width) if width else i8)
+    start = address(state, op.array, op.indices)
+    if width is None:
+        out.store(value, start)
+        return
+
+    def wide(alignment: int) -> list[SSAValue]:
+        out.store(value, start, alignment)
+        return []
+
+    def narrow(places: list[SSAValue]) -> list[SSAValue]:
+        for lane, place in enumerate(places):
+            out.store(out.extract(value, lane), place)
+        return []
+
+    _wide_or_narrow(state, op.array, start, width, wide, narrow)
+
+
+def _wide_or_narrow(
+    state: Lowering,
+    array: SSAValue,
+    start: SSAValue,
+    width: int,
+    wide: Callable[[int], list[SSAValue]],
+    narrow: Callable[[list[SSAValue]], list[SSAValue]],
+) -> Sequence[SSAValue]:
+    """Access neighbours at once if they are dense and aligned, else one by one.
+
+    The test is made at run time, so it is right for any array. LLVM folds it away where the
+    launch's facts and the index's low bits decide it.
+    """
+    out, of, stride = state.out, mir.array_of(array), state.views[array].strides[-1]
+
+    def places() -> list[SSAValue]:
+        steps = (out.binary(llvm.MulOp, stride, lane, NSW) for lane in range(1, width))
+        return [start, *(out.offset(start, step, _stored(of.element)) for step in steps)]
+
+    size = width * of.element.size
+    alignment = min(size & -size, WIDEST)
+    # Taking a local array's address as a number would keep it out of registers.
+    if alignment == of.element.size or of.space == "local":
+        return narrow(places())
+    low_bits = out.binary(llvm.AndOp, out.value(llvm.PtrToIntOp, i32, start), alignment - 1)
+    fits = out.both(out.icmp("eq", stride, 1), out.icmp("eq", low_bits, 0))
+    slow = named_block("narrow")
+    out.proceed_if(fits, slow, "wide")
+    results = wide(alignment)
+    done = named_block("accessed", [each.type for each in results])
+    out.jump(done, *results)
+    out.enter(slow)
+    out.jump(done, *narrow(places()))
+    out.enter(done)
+    return done.args

@@ -1,0 +1,84 @@
+"""Atomics and fences, in PTX's memory model."""
+
+from xdsl.ir import SSAValue
+
+from tenorite.dialects import llvm, mir, nvvm
+from tenorite.dialects.builder import named_block
+from tenorite.passes.lower.arrays import address
+from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.state import Lowering, Rules, lowered
+
+lowers = Rules()
+
+_SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
+_AFTER_FENCE = {"load": "acquire", "store": "relaxed"}
+
+
+@lowers(mir.FenceOp)
+def _fence(state: Lowering, op: mir.FenceOp) -> None:
+    state.out.emit(nvvm.FenceOp, scope=_SCOPES[op.scope.data])
+
+
+@lowers(mir.AtomicOp)
+def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
+    out, action, element = state.out, op.action.data, mir.array_of(op.array).element
+    place, values = address(state, op.array, op.indices), state.flatten(op.values)
+    order, scope = op.order.data, _SCOPES[op.scope.data]
+    if order == "seq_cst":
+        # PTX has no such order: it is a sequentially consistent fence, then the access.
+        out.emit(nvvm.FenceOp, scope=scope)
+        order = _AFTER_FENCE.get(action, "acq_rel")
+    word, of = f"b{element.bits}", lowered(element)
+    how = {"order": order, "scope": scope}
+
+    if action == "load":
+        return out.bitcast(out.gpu(nvvm.LoadOp, place, type=word, **how), of)
+    if action == "store":
+        out.emit(nvvm.StoreOp, (place, out.bits(values[0])), order=order, scope=scope, type=word)
+        return None
+    if action == "compare_exchange":
+        words = map(out.bits, values)
+        return out.bitcast(out.gpu(nvvm.CompareAndSwapOp, place, *words, type=word, **how), of)
+    (value,) = values
+    if action in ("min", "max") and element.is_float:
+        return _float_extreme(out, place, value, "olt" if action == "min" else "ogt", how)
+    if action == "sub":
+        negated = out.value(llvm.FNegOp, of, value) if element.is_float else None
+        action, value = "add", negated or out.binary(llvm.SubOp, 0, value)
+    if action == "add":
+        update = f"add.{'f' if element.is_float else 'u'}{element.bits}"
+    elif action in ("min", "max"):
+        update = f"{action}.{'s' if element.kind == 'i' else 'u'}{element.bits}"
+    else:
+        update, value = f"{'exch' if action == 'exchange' else action}.{word}", out.bits(value)
+    return out.bitcast(out.gpu(nvvm.AtomOp, place, value, update=update, **how), of)
+
+
+def _float_extreme(
+    out: Instructions, place: SSAValue, value: SSAValue, beats: str, how: dict[str, str]
+) -> SSAValue:
+    """PTX has no float min or max, so swap until no other thread has come between."""
+    word = f"b{llvm.bits_of(value.type)}"
+    first = out.gpu(nvvm.LoadOp, place, order="relaxed", scope=how["scope"], type=word)
+    attempt, swap, done = (
+        named_block("attempt", [first.type]),
+        named_block("swap"),
+        named_block("swapped"),
+    )
+    out.jump(attempt, first)
+    out.enter(attempt)
+    (seen,) = attempt.args
+    old = out.bitcast(seen, value.type)
+    wins = out.fcmp(beats, value, old)
+    # A relaxed update that changes nothing is only a read; an ordered one must still write.
+    if how["order"] == "relaxed":
+        out.fork(wins, swap, done)
+    else:
+        out.jump(swap)
+    out.enter(swap)
+    new = out.select(wins, out.bits(value), seen)
+    held = out.gpu(nvvm.CompareAndSwapOp, place, seen, new, type=word, **how)
+    unchanged = out.icmp("eq", held, seen)
+    out.block.add_op(llvm.CondBrOp.on(unchanged, [done, attempt], out.location, if_false=[held]))
+    out.enter(done)
+    return old

@@ -1,0 +1,29 @@
+"""Terminators."""
+
+from tenorite.dialects import llvm, mir
+from tenorite.passes.analysis.flow import edges
+from tenorite.passes.lower.state import Lowering, Rules
+
+lowers = Rules()
+
+
+@lowers(mir.BrOp)
+def _jump(state: Lowering, op: mir.BrOp) -> None:
+    state.out.jump(state.blocks[op.target], *state.flatten(op.operands))
+
+
+@lowers(mir.CondBrOp)
+def _fork(state: Lowering, op: mir.CondBrOp) -> None:
+    targets = [state.blocks[each] for each in op.successors]
+    passed = [state.flatten(arguments) for _, arguments in edges(op)]
+    state.out.block.add_op(llvm.CondBrOp.on(state[op.condition], targets, op.location, *passed))
+
+
+@lowers(mir.ReturnOp)
+def _return(state: Lowering, op: mir.ReturnOp) -> None:
+    state.out.emit(llvm.ReturnOp)
+
+
+@lowers(mir.UnreachableOp)
+def _unreachable(state: Lowering, op: mir.UnreachableOp) -> None:
+    state.out.emit(llvm.UnreachableOp)

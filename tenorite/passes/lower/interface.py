@@ -1,0 +1,30 @@
+"""The notes that lowering leaves on a kernel for its launcher, and how to read them back."""
+
+from typing import Any
+
+from tenorite import abi
+from tenorite.dialects import llvm
+from tenorite.dialects.builder import plain
+from tenorite.dialects.locations import places
+
+ARRAY = "tenorite.array"
+"""On an array's pointer parameter: "read" or "write"."""
+CHECK = "tenorite.check"
+"""On the branch that reports a check: its number, error, message and value kinds."""
+STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shared"
+
+
+def interface_of(kernel: llvm.FuncOp) -> abi.Interface:
+    checks = {}
+    for block in kernel.body.blocks:
+        if block.last_op and CHECK in block.last_op.attributes:
+            note: Any = plain(block.last_op.attributes[CHECK])
+            number, error, message, kinds = note
+            checks[number] = abi.Check(error, message, kinds, tuple(places(block.last_op.location)))
+    uses = (plain(each[ARRAY]) for each in kernel.parameter_attributes() if ARRAY in each)
+    sizes: list[Any] = [
+        plain(kernel.attributes[name]) if name in kernel.attributes else 0
+        for name in (STATIC_SHARED, DYNAMIC_SHARED)
+    ]
+    written = tuple(use == "write" for use in uses)
+    return abi.Interface(kernel.symbol, written, tuple(checks[n] for n in sorted(checks)), *sizes)

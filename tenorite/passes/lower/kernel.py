@@ -1,0 +1,133 @@
+"""Lowers one kernel: its parameters, its attributes, then its blocks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+from xdsl.dialects.builtin import i8
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+
+from tenorite.dialects import llvm, mir
+from tenorite.dialects.builder import UNIT, attribute, named_block
+from tenorite.dialects.locations import error_at
+from tenorite.lang.types import BOOL, ArrayType, Facts
+from tenorite.passes.analysis.cfg import reverse_post_order
+from tenorite.passes.analysis.effects import effects_of
+from tenorite.passes.edit import erase_unreachable
+from tenorite.passes.lower import interface
+from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.report import Reporter
+from tenorite.passes.lower.shared import SharedMemory
+from tenorite.passes.lower.state import Lowering, Rule, flat_types
+from tenorite.passes.lower.symbols import Symbols
+
+Attributes = dict[str, Attribute]
+
+
+def lower_kernel(
+    kernel: mir.FuncOp, symbols: Symbols, rules: Mapping[type[Operation], Rule]
+) -> llvm.FuncOp:
+    erase_unreachable(kernel.body)
+    # A bool parameter is a byte, as in C.
+    types = [i8 if each == mir.BOOL else each for each in _flat(kernel.entry.args)]
+    entry = Block(arg_types=types)
+    out = Instructions(entry, kernel.location)
+    widths = [len(op.values) for op in kernel.operations() if isinstance(op, mir.AssertOp)]
+    attributes = list(_parameter_attributes(kernel))
+    record = None
+    if widths:
+        record = entry.insert_arg(llvm.pointer(llvm.GLOBAL), len(types))
+        record.name_hint = "record"
+        attributes.append({})
+    shared, reporter = SharedMemory(kernel, symbols), Reporter(out, record, max(widths, default=0))
+    state = Lowering(out, kernel.options, symbols, shared, reporter)
+
+    order = reverse_post_order(kernel.entry)
+    state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}
+    for block in order:
+        if block is not kernel.entry:
+            out.enter(state.blocks[block])
+        _bind_arguments(state, block.args, out.block.args)
+        for op in block.ops:
+            if (rule := rules.get(type(op))) is None:
+                raise error_at(op, f"cannot lower {op.name}", "run mem2reg and inline first")
+            out.location = op.location
+            if (result := rule(state, op)) is not None:
+                state.values[op.results[0]] = result
+                if op.results[0].name_hint and not isinstance(result.owner, llvm.ConstantOp):
+                    result.name_hint = result.name_hint or op.results[0].name_hint
+    out.location = kernel.location
+    reporter.finish()
+
+    function = llvm.FuncOp.define(kernel.symbol, out.finish(), [], kernel.location)
+    function.set_parameter_attributes(attributes)
+    function.attributes.update(_kernel_attributes(kernel, shared))
+    return function
+
+
+def _flat(values: Sequence[SSAValue]) -> list[Attribute]:
+    return [each for value in values for each in flat_types(value)]
+
+
+def _bind_arguments(
+    state: Lowering, arguments: Sequence[BlockArgument], flat: Sequence[BlockArgument]
+) -> None:
+    remaining = iter(flat)
+    for argument in arguments:
+        parts: list[SSAValue] = list(islice(remaining, len(flat_types(argument))))
+        if name := argument.name_hint:
+            axes = range(len(parts) // 2)
+            names = [
+                name,
+                *(f"{name}.{what}{axis}" for what in ("size", "stride") for axis in axes),
+            ]
+            for part, part_name in zip(parts, names, strict=True):
+                part.name_hint = part_name
+        if mir.decode(argument.type) is BOOL and parts[0].type == i8:
+            parts = [state.out.icmp("ne", parts[0], 0)]
+        state.bind(argument, parts)
+
+
+def _parameter_attributes(kernel: mir.FuncOp) -> Iterator[Attributes]:
+    effects = effects_of(kernel)
+    pairs = list(zip(kernel.entry.args, kernel.facts, strict=True))
+    overlap_is_written = any(arg in effects.written for arg, facts in pairs if not facts.distinct)
+    for arg, facts in pairs:
+        array = mir.decode(arg.type)
+        if not isinstance(array, ArrayType):
+            yield {}
+            continue
+        written = arg in effects.written
+        pointer: Attributes = {
+            interface.ARRAY: attribute("write" if written else "read"),
+            llvm.ALIGN: attribute(16 if facts.aligned else array.element.size),
+        }
+        # `noalias` also tells LLVM that no other thread writes the array, so that accesses may
+        # cross a barrier. Hence the conditions beyond overlap.
+        if not effects.acquires and not (written and effects.shares_writes):
+            if facts.distinct or not overlap_is_written:
+                pointer[llvm.NOALIAS] = UNIT
+            if not written and llvm.NOALIAS in pointer:
+                pointer[llvm.READONLY] = UNIT
+        yield pointer
+        yield from _extent_attributes(array, facts)
+
+
+def _extent_attributes(array: ArrayType, facts: Facts) -> Iterator[Attributes]:
+    limit = 2**31 if facts.small else 2**62
+    yield from [{llvm.RANGE: attribute((0, limit))}] * array.rank
+    yield from [{llvm.RANGE: attribute((-limit, limit))} if facts.small else {}] * array.rank
+
+
+def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
+    options = kernel.options
+    attributes: Attributes = {llvm.KERNEL: UNIT}
+    if options.block:
+        attributes[llvm.REQUIRED_BLOCK] = attribute(options.block)
+    if options.max_registers:
+        attributes[llvm.MAX_REGISTERS] = attribute(options.max_registers)
+    if options.lineinfo:
+        attributes[llvm.LINE_TABLE] = UNIT
+    if shared.size:
+        name = interface.DYNAMIC_SHARED if shared.is_dynamic else interface.STATIC_SHARED
+        attributes[name] = attribute(shared.size)
+    return attributes

@@ -1,0 +1,94 @@
+"""The code that runs when a check fails. All of a kernel's checks share one copy."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import i8, i32, i64
+from xdsl.ir import SSAValue
+
+from tenorite import abi
+from tenorite.dialects import llvm, nvvm
+from tenorite.dialects.builder import attribute, named_block
+from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.interface import CHECK
+
+POLL_INTERVAL = 4096
+"""The claim word is in host memory, where a read costs microseconds."""
+
+
+class Reporter:
+    def __init__(self, out: Instructions, record: SSAValue | None, width: int) -> None:
+        """`record` is the kernel's last parameter; `width`, the most values that a check has."""
+        self._out, self._record = out, record
+        self._report = named_block("report", [i32, *[i64] * width])
+        self._stop = named_block("stop")
+        self._checks = 0
+
+    def fail(self, error: str, message: str, kinds: str, words: Sequence[SSAValue]) -> None:
+        """End the current block by reporting the next check."""
+        out = self._out
+        padding = [out.undefined(i64)] * (len(self._report.args) - 1 - len(words))
+        jump = out.jump(self._report, out.constant(self._checks, i32), *words, *padding)
+        jump.attributes[CHECK] = attribute((self._checks, error, message, kinds))
+        self._checks += 1
+
+    def poll(self) -> None:
+        """Every so many calls, stop if a failure has been reported."""
+        if self._record is None:
+            return
+        out, look, done = self._out, named_block("poll"), named_block("polled")
+        counter = out.alloca(i32, 4)
+        out.at_entry(out.make(llvm.StoreOp, (out.constant(0, i32), counter), alignment=4))
+        count = out.binary(llvm.AddOp, out.load(counter, i32), 1)
+        out.store(count, counter)
+        early = out.icmp("ne", out.binary(llvm.AndOp, count, POLL_INTERVAL - 1), 0)
+        out.fork(early, done, look, likely=True)
+        out.enter(look)
+        out.proceed_if(self._has_record(), done, "recorded")
+        out.fork(self._is_unclaimed(self._claim_word()), done, self._stop)
+        out.enter(done)
+
+    def finish(self) -> None:
+        if self._record is None:
+            return
+        out, trap = self._out, named_block("trap")
+        out.enter(self._report)
+        out.proceed_if(self._has_record(), trap, "recorded")
+        # Reading first spares the bus an atomic from each of a million failing threads.
+        claim = self._claim_word()
+        out.proceed_if(self._is_unclaimed(claim), self._stop, "claim")
+        mine = out.value(llvm.PtrToIntOp, i64, self._record)
+        free = out.constant(0, i64)
+        held = out.gpu(
+            nvvm.CompareAndSwapOp, claim, free, mine, order="relaxed", scope="gpu", type="b64"
+        )
+        out.proceed_if(out.icmp("eq", held, 0), self._stop, "fill")
+        check, *words = self._report.args
+        self._write(abi.CHECK_OFFSET, [check])
+        self._write(abi.BLOCK_OFFSET, [out.register(f"ctaid.{axis}") for axis in "xyz"])
+        self._write(abi.THREAD_OFFSET, [out.register(f"tid.{axis}") for axis in "xyz"])
+        self._write(abi.VALUES_OFFSET, words)
+        out.jump(self._stop)
+        # Without an effect before `unreachable`, LLVM would delete the checks.
+        for block, end in ((self._stop, nvvm.ExitOp), (trap, nvvm.TrapOp)):
+            out.enter(block)
+            out.emit(end)
+            out.emit(llvm.UnreachableOp)
+
+    def _has_record(self) -> SSAValue:
+        assert self._record is not None
+        return self._out.icmp("ne", self._record, self._out.zero(self._record.type))
+
+    def _claim_word(self) -> SSAValue:
+        assert self._record is not None
+        return self._out.load(self._record, self._record.type, 8)
+
+    def _is_unclaimed(self, claim: SSAValue) -> SSAValue:
+        held = self._out.gpu(nvvm.LoadOp, claim, order="relaxed", scope="gpu", type="b64")
+        return self._out.icmp("eq", held, 0)
+
+    def _write(self, offset: int, fields: Sequence[SSAValue]) -> None:
+        assert self._record is not None
+        out = self._out
+        for field in fields:
+            out.store(field, out.offset(self._record, out.constant(offset, i64), i8))
+            offset += llvm.size_of(field.type)

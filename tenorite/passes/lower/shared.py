@@ -1,0 +1,51 @@
+"""Gives a kernel's shared arrays their memory."""
+
+from xdsl.dialects.builtin import SymbolRefAttr, i8, i64
+from xdsl.ir import SSAValue
+
+from tenorite import abi
+from tenorite.dialects import llvm, mir
+from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.symbols import Symbols
+
+ALIGNMENT = 16
+"""Of every shared and local array, so that it can be read in the widest accesses."""
+
+
+class SharedMemory:
+    """A global for each array; or, past PTX's limit on those, parts of the dynamic memory."""
+
+    def __init__(self, kernel: mir.FuncOp, symbols: Symbols) -> None:
+        self._kernel, self._symbols = kernel.symbol, symbols
+        self._offsets: dict[mir.AllocOp, int] = {}
+        self.size = 0
+        for op in kernel.operations():
+            if isinstance(op, mir.AllocOp) and (array := mir.array_of(op.result)).space == "shared":
+                self._offsets[op] = self.size
+                self.size += -(-max(array.nbytes, 1) // ALIGNMENT) * ALIGNMENT
+        self.is_dynamic = self.size > abi.MAX_STATIC_SHARED
+        self._dynamic: SymbolRefAttr | None = None
+
+    def address(self, out: Instructions, op: mir.AllocOp) -> SSAValue:
+        shared = llvm.pointer(llvm.SHARED)
+        if not self.is_dynamic:
+            size = max(mir.array_of(op.result).nbytes, 1)
+            symbol = self._define(out, op.label.data, "internal", size)
+            return out.value(llvm.AddressOfOp, shared, global_name=symbol)
+        self._dynamic = self._dynamic or self._define(out, "shared", "external", 0)
+        base = out.value(llvm.AddressOfOp, shared, global_name=self._dynamic)
+        return out.offset(base, out.constant(self._offsets[op], i64), i8)
+
+    def _define(self, out: Instructions, label: str, linkage: str, size: int) -> SymbolRefAttr:
+        name = self._symbols.names.fresh(f"{self._kernel}_{label}")
+        self._symbols.added.append(
+            out.make(
+                llvm.GlobalOp,
+                sym_name=name,
+                linkage=linkage,
+                content=llvm.ArrayType((size, i8)),
+                addr_space=llvm.SHARED,
+                alignment=ALIGNMENT,
+            )
+        )
+        return SymbolRefAttr(name)

@@ -1,0 +1,26 @@
+"""The globals and declarations that lowering adds to a module."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, SymbolRefAttr
+from xdsl.ir import Attribute, Operation
+
+from tenorite.dialects import llvm
+from tenorite.dialects.structure import Function
+from tenorite.dialects.symbols import SymbolNames
+
+
+class Symbols:
+    def __init__(self, module: ModuleOp) -> None:
+        taken = (op.sym_name.data for op in module.ops if isinstance(op, Function | llvm.GlobalOp))
+        self.names = SymbolNames(taken)
+        self.added: list[Operation] = []
+        self._declared: dict[str, SymbolRefAttr] = {}
+
+    def function(
+        self, name: str, inputs: Sequence[Attribute], result: Attribute, location: LocationAttr
+    ) -> SymbolRefAttr:
+        if name not in self._declared:
+            self._declared[name] = SymbolRefAttr(name)
+            self.added.append(llvm.FuncOp.declare(name, inputs, [result], location))
+        return self._declared[name]

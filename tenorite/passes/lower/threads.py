@@ -1,0 +1,71 @@
+"""Thread indices, barriers and warp operations."""
+
+from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import SSAValue
+
+from tenorite.dialects import llvm, mir, nvvm
+from tenorite.passes.lower.instructions import NO_WRAP
+from tenorite.passes.lower.state import Lowering, Rules
+
+lowers = Rules()
+
+_REGISTERS = {"thread_idx": "tid", "block_idx": "ctaid", "block_dim": "ntid", "grid_dim": "nctaid"}
+
+
+@lowers(mir.CoordinateOp)
+def _coordinate(state: Lowering, op: mir.CoordinateOp) -> SSAValue:
+    out = state.out
+    name, _, axis = op.which.data.partition(".")
+
+    def read(register: str) -> SSAValue:
+        return out.resize(out.register(f"{register}.{axis}" if axis else register), i64)
+
+    if name == "global_dim":
+        return out.binary(llvm.MulOp, read("nctaid"), read("ntid"), NO_WRAP)
+    if name == "global_idx":
+        first = out.binary(llvm.MulOp, read("ctaid"), read("ntid"), NO_WRAP)
+        return out.binary(llvm.AddOp, first, read("tid"), NO_WRAP)
+    return read("laneid" if name == "lane" else _REGISTERS[name])
+
+
+@lowers(mir.BarrierOp)
+def _barrier(state: Lowering, op: mir.BarrierOp) -> None:
+    state.out.emit(nvvm.BarrierOp, [state.out.constant(0, i32)])
+
+
+@lowers(mir.WarpSyncOp)
+def _warp_sync(state: Lowering, op: mir.WarpSyncOp) -> None:
+    state.out.emit(nvvm.WarpSyncOp, [state[op.mask]])
+
+
+@lowers(mir.ShuffleOp)
+def _shuffle(state: Lowering, op: mir.ShuffleOp) -> SSAValue:
+    out, value, lane, mode = state.out, state[op.value], state[op.lane], op.mode.data
+    if mode != "idx":
+        # The hardware reads five bits, which would turn an offset of 33 into 1.
+        lane = out.select(out.icmp("ult", lane, 32), lane, 0)
+    where = out.resize(lane, i32), out.constant(0 if mode == "up" else 31, i32)
+
+    def exchange(bits: SSAValue) -> SSAValue:
+        operands = state[op.mask], out.resize(bits, i32), *where
+        moved = out.gpu(nvvm.ShuffleOp, *operands, mode="bfly" if mode == "xor" else mode)
+        return out.resize(moved, bits.type)
+
+    bits = out.bits(value)
+    moved = exchange(bits)
+    if bits.type == i64:
+        high = exchange(out.binary(llvm.LShrOp, bits, 32))
+        moved = out.binary(llvm.OrOp, moved, out.binary(llvm.ShlOp, high, 32))
+    return out.bitcast(moved, value.type)
+
+
+@lowers(mir.VoteOp)
+def _vote(state: Lowering, op: mir.VoteOp) -> SSAValue:
+    out, mask, value, mode = state.out, state[op.mask], state[op.value], op.mode.data
+    if mode == "match":
+        size = max(32, llvm.bits_of(value.type))
+        word = out.resize(out.bits(value), llvm.integer(size))
+        return out.gpu(nvvm.MatchOp, mask, word, type=f"b{size}")
+    if mode == "ballot":
+        return out.gpu(nvvm.BallotOp, mask, value)
+    return out.gpu(nvvm.VoteOp, mask, value, mode=mode)

@@ -1,0 +1,148 @@
+"""Compiling without launching: `tn.compile` and `tn.from_source`."""
+
+import builtins
+import hashlib
+import io
+import linecache
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from types import CodeType, ModuleType
+from typing import Any
+
+from tenorite.codegen import backends
+from tenorite.codegen.targets import DEFAULT_ARCH, target_named
+from tenorite.errors import CompileError, LaunchError, Location
+from tenorite.lang.annotations import ArrayPattern, Pattern, TuplePattern, pattern_of
+from tenorite.lang.options import Options
+from tenorite.lang.types import Scalar, TupleType, Type
+from tenorite.runtime.compiler import Request, to_mir
+from tenorite.runtime.kernel import Kernel
+from tenorite.runtime.operands import array_type
+from tenorite.runtime.parameters import Arguments, Declared
+
+
+class CompiledKernel:
+    """The result of `tn.compile`."""
+
+    ptx: str
+
+    def __init__(self, request: Request, arch: str, llc: str | None) -> None:
+        self._target, self._backend = target_named(arch), backends.backend(llc)
+        self._mir, _ = to_mir([request])
+        from tenorite import pipeline
+
+        self.ptx = pipeline.finish(
+            pipeline.Unit(self._mir.clone(), self._target, self._backend)
+        ).dump()
+
+    @cached_property
+    def stages(self) -> dict[str, str]:
+        """The text of each stage, by name and in order."""
+        # Printing takes longer than compiling, so the passes run again for those who ask.
+        from tenorite import pipeline
+
+        unit = pipeline.Unit(self._mir.clone(), self._target, self._backend, verify=True)
+        return {stage.name: unit.dump() for stage in pipeline.run(unit)}
+
+
+def compile(
+    kernel: Kernel | Callable[..., object],
+    args: Sequence[object] | Mapping[str, object] | None = None,
+    *,
+    arch: str = DEFAULT_ARCH,
+    llc: str | None = None,
+) -> CompiledKernel:
+    """Compile a kernel, or a plain function, to PTX. It needs no GPU.
+
+    `args` holds types, which assume nothing about layout, or example values, which specialise as a
+    launch does; in order, or by name. Annotations and defaults serve for those left out.
+    """
+    if not isinstance(args, tuple | list | Mapping | None):
+        raise LaunchError(f"args must be a tuple or a dict, not {type(args).__name__}")
+    positional, named = ((), args) if isinstance(args, Mapping) else (args or (), {})
+    return CompiledKernel(request_for(kernel, positional, named), arch, llc)
+
+
+def request_for(target: Any, positional: Sequence[object], named: Mapping[str, object]) -> Request:
+    kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
+    parameters = kernel._parameters
+    unnamed = [name for name in parameters.names if name not in named]
+    signature = f"{parameters.kernel}({', '.join(parameters.names)})"
+    for name in named.keys() - set(parameters.names):
+        raise LaunchError(f"{signature} has no parameter '{name}'")
+    if len(positional) > len(unnamed):
+        raise LaunchError(f"{signature} cannot take {len(positional) + len(named)} arguments")
+    given = {**dict(zip(unnamed, positional, strict=False)), **named}
+    values = [
+        _undeclared(kernel, name)
+        if name not in given
+        else given[name]
+        if parameters.is_constant(name)
+        else _declared(given[name])
+        for name in parameters.names
+    ]
+    return kernel._function, kernel._fit(Arguments(parameters, values)), kernel._options
+
+
+def _type_from(pattern: Pattern) -> Type | None:
+    """The type that an annotation names, if it names just one."""
+    match pattern:
+        case Scalar():
+            return pattern
+        case ArrayPattern(Scalar() as element, rank):
+            return array_type(element, rank)
+        case TuplePattern(items):
+            types = tuple(filter(None, map(_type_from, items)))
+            return TupleType(types) if len(types) == len(items) else None
+    return None
+
+
+def _declared(argument: object) -> object:
+    if type(argument) is tuple:
+        return tuple(map(_declared, argument))
+    named = _type_from(pattern_of(argument))
+    return Declared(named) if named else argument
+
+
+def _undeclared(kernel: Kernel, name: str) -> object:
+    parameters, code = kernel._parameters, kernel._function.__code__
+    parameter = parameters.signature.parameters[name]
+    if named := _type_from(parameters.patterns.get(name)):
+        return Declared(named)
+    if parameter.default is not parameter.empty:
+        return parameter.default
+    what = "value" if parameters.is_constant(name) else "type"
+    raise CompileError(
+        f"the {what} of {parameters.kernel}'s parameter '{name}' is not known",
+        f"{'give it a default' if what == 'value' else 'annotate it'}, or pass args "
+        '(on the command line, such as --args "f32[:], int, BLOCK=128")',
+        Location(code.co_filename, code.co_firstlineno),
+    )
+
+
+def from_source(text: str) -> ModuleType:
+    """Run Python source as a new module, whose functions can be compiled though they have no file."""
+    if not isinstance(text, str):
+        raise CompileError(f"from_source() takes a string, not {type(text).__name__}")
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+    text = textwrap.dedent(lines)
+    file = f"<source {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}>"
+    # With no time stamp, linecache never evicts it.
+    linecache.cache[file] = len(text), None, io.StringIO(text).readlines(), file
+    module = ModuleType("tenorite_source")
+    module.__file__ = file
+    exec(code_of(text, file), vars(module))
+    return module
+
+
+def code_of(source: str | bytes, file: str) -> CodeType:
+    """Python's own compile, with its errors as ours."""
+    try:
+        return builtins.compile(source, file, "exec", dont_inherit=True)
+    except SyntaxError as error:
+        place = Location(file, error.lineno or 1, max(error.offset or 1, 1), text=error.text or "")
+        raise CompileError(f"{type(error).__name__}: {error.msg}", location=place) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        reason = str(error) or "it is nested too deeply"
+        raise CompileError(f"Python cannot compile {file}: {reason}") from None

@@ -1,0 +1,43 @@
+"""The runtime's one door to the compiler, which is slow to import and so waits until it is needed."""
+
+from collections.abc import Iterable
+from types import FunctionType
+from typing import TYPE_CHECKING, NamedTuple
+
+from tenorite import abi
+from tenorite.codegen import backends
+from tenorite.codegen.targets import Target
+from tenorite.frontend.observations import Observations
+from tenorite.lang.options import Options
+from tenorite.lang.types import Specialisation
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+Request = tuple[FunctionType, Specialisation, Options]
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    interface: abi.Interface
+    observed: Observations
+
+
+def to_mir(requests: Iterable[Request]) -> tuple["ModuleOp", Observations]:
+    backends.LLVMLITE.start()  # it loads LLVM while we load xDSL
+    from tenorite.frontend.program import Program
+
+    program = Program()
+    for request in requests:
+        program.add_kernel(*request)
+    return program.module(), program.observed
+
+
+def compile_kernel(
+    function: FunctionType, given: Specialisation, options: Options, target: Target
+) -> Compiled:
+    module, observed = to_mir([(function, given, options)])
+    from tenorite import pipeline
+
+    unit = pipeline.finish(pipeline.Unit(module, target))
+    return Compiled(unit.dump(), unit.interfaces()[0], observed)
