@@ -13,7 +13,7 @@ MAX_VALUES = 8
 """How many numbers a failed check can report."""
 
 RECORD = struct.Struct(f"=QII3I3I{MAX_VALUES}Q")
-"""The error record: the claim word's address, the check's number, padding, block, thread, values."""
+"""The error record: the claim word's address, check number, padding, block, thread, values."""
 CHECK_OFFSET, BLOCK_OFFSET, THREAD_OFFSET, VALUES_OFFSET = 8, 16, 28, 40
 
 MAX_STATIC_SHARED = 48 * 1024
@@ -71,4 +71,4 @@ class Interface:
     def failure(self, kernel: str, record: bytes) -> KernelError:
         """The error that a filled record describes."""
         _, check, _, *rest = RECORD.unpack(record)
-        return self.checks[check].failure(kernel, rest[:3], rest[3:6], rest[6:])
+        return self.checks[int(check)].failure(kernel, rest[:3], rest[3:6], rest[6:])

@@ -132,4 +132,4 @@ def _combined(kind: type[Exception]) -> type[KernelError]:
 
 def kernel_error(kind: type[Exception], *fields: Any) -> KernelError:
     """A `KernelError` that is also an instance of `kind`."""
-    return _combined(kind)(*fields)
+    return _combined(kind)(*fields)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The stages of compilation, in order. The JIT, the command line and the tests all run this list."""
+"""The stages of compilation, in order. The JIT, the CLI and the tests all run this list."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The `tenorite` command. It exits with 0, with 1 for an error in the input, or 2 for wrong usage."""
+"""The `tenorite` command. It exits with 0; 1 for an error in the input; 2 for wrong usage."""
 
 import argparse
 import io

@@ -32,9 +32,8 @@ def export(module: ModuleOp, triple: str) -> str:
             parts.append(_Function(op, declarations, lines).text())
         else:
             inputs = ", ".join(map(spelling, op.function_type.inputs))
-            parts.append(
-                f"declare {_result(op.function_type.outputs.data)} @{identifier(op.symbol)}({inputs})"
-            )
+            result = _result(op.function_type.outputs.data)
+            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs})")
     parts += filter(None, ("\n".join(declarations.values()), lines.text()))
     return "\n\n".join(parts) + "\n"
 
@@ -42,8 +41,9 @@ def export(module: ModuleOp, triple: str) -> str:
 def _global(op: llvm.GlobalOp) -> str:
     # An initialised shared global aborts the back end.
     value = " undef" if op.linkage.data == "internal" else ""
+    space = op.addr_space.value.data
     return (
-        f"@{identifier(op.sym_name.data)} = {op.linkage.data} addrspace({op.addr_space.value.data}) "
+        f"@{identifier(op.sym_name.data)} = {op.linkage.data} addrspace({space}) "
         f"global {spelling(op.content)}{value}, align {op.alignment.value.data}"
     )
 

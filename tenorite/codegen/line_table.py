@@ -42,9 +42,8 @@ class LineTable:
     def location(self, op: Operation) -> str | None:
         if (place := next(places(op.location), None)) is None:
             return None
-        scope = self._node(
-            f"!DILexicalBlockFile(scope: {self._scope}, file: {self._file(place)}, discriminator: 0)"
-        )
+        parts = f"scope: {self._scope}, file: {self._file(place)}, discriminator: 0"
+        scope = self._node(f"!DILexicalBlockFile({parts})")
         column = min(place.column, 65535)
         return self._node(f"!DILocation(line: {place.line}, column: {column}, scope: {scope})")
 

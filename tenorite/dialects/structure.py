@@ -180,7 +180,7 @@ class Call(IRDLOperation, SymbolUser):
 
     @property
     def symbol(self) -> str:
-        return self.callee.string_value()
+        return self.callee.root_reference.data
 
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, Function) or target.dialect_name() != self.dialect_name():

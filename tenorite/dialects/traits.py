@@ -19,7 +19,7 @@ def _lookup(kind: type[Operation], trait: type[OpTrait]) -> OpTrait | None:
 
 def trait_of(op: Operation, trait: type[Trait]) -> Trait | None:
     """`op.get_trait`, without its linear search."""
-    return _lookup(type(op), trait)  # type: ignore[return-value]
+    return _lookup(type(op), trait)  # type: ignore[return-value, arg-type]
 
 
 class Branch(OpTrait, ABC):

@@ -36,7 +36,7 @@ def _number(value: int | str, of: Attribute) -> Attribute:
 
 
 class Constant(IRDLOperation):
-    value = prop_def(IntegerAttr.constr(T) | FloatAttr.constr(T))  # type: ignore[arg-type]
+    value = prop_def(IntegerAttr.constr(T) | FloatAttr.constr(T))  # type: ignore[type-var]
     result = result_def(T)
 
     traits = traits_def(Pure())

@@ -48,7 +48,7 @@ def call_checked(
 
 
 def yielding(wanted: Type, given: Type) -> Type:
-    """In a helper's signature `float` yields to a sized float, so that f32 does not drift to f64."""
+    """In a helper's signature `float` yields to a sized float, so f32 does not drift to f64."""
     if isinstance(wanted, TupleType) and isinstance(given, TupleType):
         return TupleType(tuple(map(yielding, wanted.items, given.items)))
     of = number_type(given)

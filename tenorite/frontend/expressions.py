@@ -18,7 +18,7 @@ from tenorite.frontend.emitter import Caller, DeadEnd, Emitter, literal
 from tenorite.frontend.flow import Flow, Path, unassigned
 from tenorite.frontend.observations import MISSING, Observations
 from tenorite.frontend.unsupported import unsupported
-from tenorite.frontend.values import Tuple, Value, as_tuple, constant, lift, unsuited
+from tenorite.frontend.values import NONE, Tuple, Value, as_tuple, constant, lift, unsuited
 from tenorite.lang.annotations import Pattern
 from tenorite.lang.threads import Coordinates
 from tenorite.lang.types import INT, Static
@@ -172,11 +172,12 @@ class Expressions:
     def _subscript(self, node: ast.Subscript) -> Value:
         base = self.evaluate(node.value)
         if isinstance(part := node.slice, ast.Slice) and (whole := as_tuple(base)):
-            bounds = [each and self.evaluate(each) for each in (part.lower, part.upper, part.step)]
+            bounds = [
+                self.evaluate(each) if each else NONE
+                for each in (part.lower, part.upper, part.step)
+            ]
             try:
-                span = slice(
-                    *(each and constant(each, "a bound of a tuple's slice") for each in bounds)
-                )
+                span = slice(*(constant(each, "a bound of a tuple's slice") for each in bounds))
                 return Tuple(whole.items[span])
             except (TypeError, ValueError) as error:
                 raise CompileError(str(error)) from None
@@ -185,7 +186,7 @@ class Expressions:
             isinstance(base.value, type) or typing.get_origin(base.value)
         ):
             try:
-                return Static(base.value[constant(index, "a type's argument")])  # type: ignore[index]
+                return Static(base.value[constant(index, "a type's argument")])
             except (TypeError, KeyError) as error:
                 raise CompileError(str(error)) from None
         return indexing.subscript(self._e, base, index)

@@ -152,8 +152,8 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
         return read(e, container, locate(e, container, index, whole=False))
     if (vector := vector_type(container)) and isinstance(index, Static):
         if integer_of(index, "an index") and -vector.width <= index.value < vector.width:
-            position = int(index.value) % vector.width
-            return e.op(mir.ExtractOp, vector.element, container, position=position)
+            lane = int(index.value) % vector.width
+            return e.op(mir.ExtractOp, vector.element, container, position=lane)
     if (parts := items(e, container)) is None:
         raise unsuited(container, "{} cannot be indexed")
     integer_of(index, "an index")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tenorite.frontend import indexing, prelude
 from tenorite.frontend.emitter import Emitter, integer_of
-from tenorite.frontend.operators import binary, compare, extreme
+from tenorite.frontend.operators import all_of, binary, compare, extreme
 from tenorite.frontend.values import Runtime, Tuple, Value, array_type, constant, unsuited
 from tenorite.lang.control import unroll
 from tenorite.lang.types import INT, Static
@@ -46,8 +46,7 @@ class Iteration:
 
     def has_item(self, e: Emitter, positions: Sequence[Value]) -> Value:
         pairs = list(zip(self.counters, positions, strict=True))
-        tests = [each.short_of_end(e, at) for each, at in pairs if each.stop is not None]
-        return reduce(partial(binary, e, "&"), tests)
+        return all_of(e, (each.short_of_end(e, at) for each, at in pairs if each.stop is not None))
 
     def most_trips(self, limit: int) -> int | None:
         """A bound that is known at compile time, if there is one, counted up to `limit`."""

@@ -1,6 +1,7 @@
 """Python's operators, on numbers, vectors, tuples and constants."""
 
 import operator
+from collections.abc import Iterable
 from functools import partial, reduce
 
 import numpy as np
@@ -47,7 +48,8 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         if symbol not in _OPS:
             return e.by_element(partial(binary, e, symbol), a, b)
         left, right = (
-            of.element if (of := vector_type(each)) else number_of(each, symbol) for each in (a, b)
+            vector.element if (vector := vector_type(each)) else number_of(each, symbol)
+            for each in (a, b)
         )
         whole = VectorType(e.rules.binary(symbol, left, right), width)
         return e.op(_OPS[symbol], whole, e.coerce(a, whole), e.coerce(b, whole))
@@ -111,6 +113,7 @@ def _power(e: Emitter, base: Value, exponent: Value, of: Scalar) -> Value:
         e.adapt(exponent, of)
     if known == 0:
         return e.leaf(one)
+    assert known is not None
     result = base
     for bit in f"{int(known):b}"[1:]:
         result = e.op(mir.MulOp, of, result, result)
@@ -221,8 +224,17 @@ def _identical(a: Value, b: Value) -> Static:
 def _contains(e: Emitter, container: Value, item: Value) -> Value:
     if (members := as_tuple(container)) is None:
         raise unsuited(container, "`in` needs a tuple, not {}")
-    tests = (e.truth(compare(e, "==", item, member)) for member in members.items)
-    return reduce(partial(binary, e, "|"), tests, Static(False))
+    return any_of(e, (compare(e, "==", item, member) for member in members.items))
+
+
+def any_of(e: Emitter, values: Iterable[Value]) -> Value:
+    truths: list[Value] = [*map(e.truth, values)] or [Static(False)]
+    return reduce(partial(binary, e, "|"), truths)
+
+
+def all_of(e: Emitter, values: Iterable[Value]) -> Value:
+    truths: list[Value] = [*map(e.truth, values)] or [Static(True)]
+    return reduce(partial(binary, e, "&"), truths)
 
 
 def extreme(e: Emitter, symbol: str, a: Value, b: Value) -> Value:

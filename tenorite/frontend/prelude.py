@@ -40,8 +40,8 @@ def lcm(a: Any, b: Any) -> int:
 
 def isqrt(n: Any) -> int:
     """The rounded root is at most one too high, and never too low."""
-    root = min(u64(math.sqrt(n)), 0xFFFFFFFF)
-    return int(root) - (root * root > u64(n))
+    root = min(int(math.sqrt(n)), 0xFFFFFFFF)
+    return root - bool(u64(root * root) > u64(n))
 
 
 def isclose(a: Any, b: Any, rel_tol: Any, abs_tol: Any) -> bool:

@@ -308,13 +308,11 @@ class Statements:
         self._flow.join(holds, "holds")
 
     def _raise(self, node: ast.Raise) -> None:
-        raised, args = node.exc, list[ast.expr]()
-        if isinstance(raised, ast.Call) and not raised.keywords:
-            raised, args = raised.func, raised.args
-        kind = constant(self._evaluate(raised), "the exception") if raised else None
-        if len(args) > 1 or not (
-            kind and abi.exception_named(getattr(kind, "__name__", "")) is kind
-        ):
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        raised, args = (call.func, call.args) if call else (node.exc, [])
+        given = constant(self._evaluate(raised), "the exception") if raised else None
+        kind = abi.exception_named(getattr(given, "__name__", ""))
+        if kind is not given or kind is None or len(args) > 1 or (call and call.keywords):
             raise CompileError("a kernel raises only built-in exceptions, with at most a message")
         raise self._e.fail(kind, literal(self._message(args[0])) if args else "")
 

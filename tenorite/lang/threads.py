@@ -43,4 +43,4 @@ def barrier() -> None:
 
 @intrinsic
 def fence(scope: Scope = "device") -> None:
-    """Order this thread's earlier accesses before its later ones, as threads in `scope` see them."""
+    """Order the thread's earlier accesses before its later ones, for the threads in `scope`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -165,7 +165,7 @@ class Static:
         return str(scalar_of(self.value) or type(self.value).__name__)
 
 
-def _identity(value: object) -> Hashable:
+def _identity(value: object) -> object:
     """Equal only for constants that compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if isinstance(value, float | np.floating):
         return type(value), float(value).hex()

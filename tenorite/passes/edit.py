@@ -9,7 +9,8 @@ from tenorite.passes.analysis.cfg import reverse_post_order
 
 def erase(op: Operation) -> None:
     """Remove an op whose results are unused. It skips xDSL's checks, which cost more than it."""
-    op.detach()
+    assert op.parent is not None
+    op.parent.detach_op(op)
     op.drop_all_references()
 
 

@@ -122,7 +122,7 @@ def _undeclared(kernel: Kernel, name: str) -> object:
 
 
 def from_source(text: str) -> ModuleType:
-    """Run Python source as a new module, whose functions can be compiled though they have no file."""
+    """Run Python source as a new module, whose functions compile though they have no file."""
     if not isinstance(text, str):
         raise CompileError(f"from_source() takes a string, not {type(text).__name__}")
     lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()

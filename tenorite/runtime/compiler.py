@@ -1,4 +1,4 @@
-"""The runtime's one door to the compiler, which is slow to import and so waits until it is needed."""
+"""The runtime's one door to the compiler, which is slow to import and so loads late."""
 
 from collections.abc import Iterable
 from types import FunctionType

@@ -111,7 +111,7 @@ def _natural(name: str, given: Any) -> int:
 
 
 def _block_over(threads: Dim3) -> Dim3:
-    """A warp's width along x where there is that much, and the rest spread to keep the grid small."""
+    """A warp's width along x where there is that much, and the rest along y and z."""
     block = [1, 1, 1]
     while math.prod(block) < _THREADS:
         blocks = [n / size for n, size in zip(threads, block, strict=True)]

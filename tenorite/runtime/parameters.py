@@ -93,7 +93,7 @@ class Arguments:
         self.given = Specialisation(tuple(map(_settled, shapes)), tuple(facts))
 
     def _add(self, name: str, value: object) -> Any:
-        """A value's type, with each array left as its operand: staging may yet change the strides."""
+        """A value's type, with each array left as an operand: staging may change its strides."""
         if scalar := scalar_of(value):
             self._parts.append((name, exact(value)))
             return scalar

@@ -1,5 +1,7 @@
 """LLVM's functions, calls and terminators."""
 
+from collections.abc import Mapping
+
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import (
@@ -33,7 +35,7 @@ _PARAMETER_ATTRIBUTES = {
 }
 
 
-def _check_attributes(given: dict[str, Attribute], known: dict[str, type]) -> None:
+def _check_attributes(given: dict[str, Attribute], known: Mapping[str, type]) -> None:
     # The exporter must never drop an attribute silently.
     for name, value in given.items():
         if not name.startswith(OURS):

@@ -63,7 +63,7 @@ class AddressOfOp(IRDLOperation, SymbolUser):
 
     @property
     def symbol(self) -> str:
-        return self.global_name.string_value()
+        return self.global_name.root_reference.data
 
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, GlobalOp):

@@ -1,4 +1,4 @@
-"""LLVM's types and instruction flags. Numbers are the builtin signless integers, floats, vectors."""
+"""LLVM's types and instruction flags. Numbers are builtin signless integers, floats, vectors."""
 
 from functools import cache
 from typing import ClassVar

@@ -151,7 +151,7 @@ class AssertOp(IRDLOperation):
 
 @irdl_op_definition
 class PollOp(IRDLOperation):
-    """Now and then, stops the thread if another has failed a check. It may be waiting for that one."""
+    """Now and then, stops the thread if another, that it may be waiting for, has failed."""
 
     name = "mir.poll"
 

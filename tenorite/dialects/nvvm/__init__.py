@@ -4,7 +4,7 @@ from xdsl.ir import Dialect
 
 from tenorite.dialects.nvvm import atomics, threads
 from tenorite.dialects.nvvm.atomics import *
-from tenorite.dialects.nvvm.row import NvvmOp
+from tenorite.dialects.nvvm.row import NvvmOp as NvvmOp
 from tenorite.dialects.nvvm.threads import *
 from tenorite.dialects.structure import ops_of
 

@@ -1,4 +1,4 @@
-"""The functions that the compiler knows. To add one, copy a neighbour in the file for its family."""
+"""The functions that the compiler knows. To add one, copy a neighbour in its family's file."""
 
 from collections.abc import Mapping, Sequence
 from types import FunctionType
@@ -7,12 +7,13 @@ from tenorite.errors import CompileError
 from tenorite.frontend.arguments import bind, call_checked, signature_of
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.intrinsics import builtins, maths, memory, threads, ufuncs
+from tenorite.frontend.intrinsics.registry import Handler
 from tenorite.frontend.iteration import SOURCES
 from tenorite.frontend.values import Value, unsuited
 from tenorite.lang.control import unchecked
 from tenorite.lang.types import SUPPORTED, Static, scalar_named_by
 
-_HANDLERS = {
+_HANDLERS: dict[int, Handler] = {
     id(function): handler
     for family in (builtins, maths, memory, threads, ufuncs)
     for function, handler in family.handles.table.items()

@@ -10,7 +10,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import folding, indexing
 from tenorite.frontend.emitter import Emitter, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.operators import binary, extreme
+from tenorite.frontend.operators import all_of, any_of, binary, extreme
 from tenorite.frontend.values import (
     Tuple,
     Value,
@@ -102,14 +102,12 @@ def _sum(e: Emitter, values: Value, /, start: Value = _ZERO) -> Value:
 
 @handles(any)
 def _any(e: Emitter, values: Value, /) -> Value:
-    truths = map(e.truth, _items(e, values, "any()"))
-    return reduce(partial(binary, e, "|"), truths, Static(False))
+    return any_of(e, _items(e, values, "any()"))
 
 
 @handles(all)
 def _all(e: Emitter, values: Value, /) -> Value:
-    truths = map(e.truth, _items(e, values, "all()"))
-    return reduce(partial(binary, e, "&"), truths, Static(True))
+    return all_of(e, _items(e, values, "all()"))
 
 
 @handles(pow)

@@ -155,7 +155,8 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
         integer_of(each, f"{name}()")
     if all(map(is_constant, args)):
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
-    return reduce(partial(e.call, getattr(prelude, name)), args, Static(empty))
+    start: Value = Static(empty)
+    return reduce(partial(e.call, getattr(prelude, name)), args, start)
 
 
 handles(math.gcd)(partial(_number_theory, "gcd", 0))

@@ -1,0 +1,12 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_example_matches_numpy(path, device, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    assert "NumPy" in capsys.readouterr().out.splitlines()[-1]
