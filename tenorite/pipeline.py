@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tenorite import abi
-from tenorite.codegen import backends
+from tenorite.codegen import backends, workarounds
 from tenorite.codegen.export import export
 from tenorite.codegen.requirements import ptx_version
 from tenorite.codegen.targets import TRIPLE, Target
@@ -62,11 +62,13 @@ def _export(unit: Unit) -> str:
 
 
 def _optimise(unit: Unit) -> str:
-    return backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version)
+    optimised = backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version)
+    return workarounds.mask_guarded_shifts(optimised)
 
 
 def _assemble(unit: Unit) -> str:
-    return unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
+    ptx = unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
+    return workarounds.widen_negations(ptx)
 
 
 STAGES = (

@@ -21,6 +21,8 @@ def failure(kind, launch, *arguments):
     """The error that a launch must raise. The device must work afterwards."""
     with pytest.raises(tn.KernelError) as caught:
         launch(*arguments)
+        if not any(isinstance(each, np.ndarray) for each in arguments):
+            tn.synchronize()
     assert isinstance(caught.value, kind)
     assert_device_works()
     return caught.value

@@ -693,7 +693,8 @@ def test_a_file_edited_after_import(tmp_path):
 def python(folder, *arguments):
     """Run a new interpreter, with a cache of its own in `folder`."""
     root = Path(tn.__file__).parent.parent
-    settings = {"PYTHONPATH": str(root), "TENORITE_CACHE_DIR": str(folder / "cache")}
+    path = os.pathsep.join([str(root), *filter(None, [os.environ.get("PYTHONPATH")])])
+    settings = {"PYTHONPATH": path, "TENORITE_CACHE_DIR": str(folder / "cache")}
     command = [sys.executable, "-B", *arguments]
     return subprocess.run(
         command, cwd=folder, env=os.environ | settings, capture_output=True, text=True

@@ -150,8 +150,6 @@ class Emitter(Builder):
             assert isinstance(if_true, Tuple) and isinstance(if_false, Tuple)
             pairs = zip(if_true.items, if_false.items, strict=True)
             return Tuple(tuple(self.select(condition, *pair) for pair in pairs))
-        if isinstance(of, ArrayType):
-            raise CompileError("an array cannot be picked by a run-time index", "use an if")
         if isinstance(condition, Static):
             chosen = if_true if condition.value else if_false
             # Only what is made of constants alone is a constant.

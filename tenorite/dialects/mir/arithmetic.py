@@ -197,7 +197,7 @@ class SelectOp(values.Select):
     assembly_format = "$condition `,` $if_true `,` $if_false attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        require_number(self.result, vectors=True)
+        decode(self.result.type)
 
 
 @irdl_op_definition

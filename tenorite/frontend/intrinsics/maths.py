@@ -81,12 +81,13 @@ def _hypot(e: Emitter, first: Value, /, *rest: Value) -> Value:
     return reduce(partial(apply, "hypot", e), rest, first) if rest else apply("abs", e, first)
 
 
-def _scaled(factor: float, e: Emitter, x: Value, /) -> Value:
+def scaled(factor: float, e: Emitter, x: Value, /) -> Value:
     return binary(e, "*", x, Static(factor))
 
 
-handles(math.degrees)(partial(_scaled, 180 / math.pi))
-handles(math.radians)(partial(_scaled, math.pi / 180))
+ANGLES = {"degrees": 180 / math.pi, "radians": math.pi / 180}
+for _name, _factor in ANGLES.items():
+    handles(getattr(math, _name))(partial(scaled, _factor))
 
 
 def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:

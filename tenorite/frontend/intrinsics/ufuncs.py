@@ -8,12 +8,12 @@ import numpy as np
 from tenorite.errors import CompileError
 from tenorite.frontend.emitter import Emitter, number_of
 from tenorite.frontend.intrinsics.builtins import absolute
-from tenorite.frontend.intrinsics.maths import HOST, apply
+from tenorite.frontend.intrinsics.maths import ANGLES, HOST, apply, scaled
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.operators import binary, compare, extreme
+from tenorite.frontend.operators import all_of, binary, compare, extreme
 from tenorite.frontend.rules import scalar
 from tenorite.frontend.values import Value
-from tenorite.lang.types import F32, F64
+from tenorite.lang.types import F32, F64, Static
 
 handles = Handlers()
 
@@ -35,13 +35,28 @@ def _is_float(value: Value) -> bool:
     return scalar(number_of(value, "this function")).is_float
 
 
-def _float_ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
-    if _is_float(args[0]):
-        return apply(name, e, *args)
-    if name in ("floor", "ceil", "trunc"):
-        return args[0]
-    of = F32 if scalar(number_of(args[0], name)).bits <= 16 else F64
-    return apply(name, e, *(e.convert(each, of) for each in args))
+def _in_floats(function: Callable[..., Value], e: Emitter, /, *args: Value) -> Value:
+    if not _is_float(args[0]):
+        of = F32 if scalar(number_of(args[0], "this function")).bits <= 16 else F64
+        args = tuple(e.convert(each, of) for each in args)
+    return function(e, *args)
+
+
+def _rounding(name: str, e: Emitter, x: Value) -> Value:
+    return apply(name, e, x) if _is_float(x) else x
+
+
+def _fmod(e: Emitter, a: Value, b: Value) -> Value:
+    """The remainder with the dividend's sign."""
+    if _is_float(a):
+        return apply("fmod", e, a, b)
+    floored = binary(e, "%", a, b)
+    signs_differ = compare(e, "<", binary(e, "^", a, b), Static(0))
+    return e.select(all_of(e, (floored, signs_differ)), binary(e, "-", floored, b), floored)
+
+
+def _operator(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
+    return binary(e, symbol, a, b)
 
 
 def _propagating(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
@@ -57,16 +72,25 @@ def _skipping(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
     return extreme(e, symbol, a, b)
 
 
+_OPERATORS = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "floor_divide": "//",
+    "remainder": "%",
+    "pow": "**",
+}
 _UFUNCS: dict[str, Callable[..., Value]] = {
-    **{
-        name: partial(_float_ufunc, name)
-        for name in HOST
-        # np.fmod and np.remainder are other functions than math's.
-        if hasattr(np, name) and name not in ("abs", "fmod", "remainder")
-    },
-    "fabs": partial(_float_ufunc, "abs"),
+    **{name: partial(_in_floats, partial(apply, name)) for name in HOST if hasattr(np, name)},
+    # From here on, names that mean something else in NumPy replace those above.
+    **{name: partial(_in_floats, partial(scaled, factor)) for name, factor in ANGLES.items()},
+    **{name: partial(_rounding, name) for name in ("floor", "ceil", "trunc")},
+    **{name: partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
+    "fabs": partial(_in_floats, partial(apply, "abs")),
     "abs": absolute,
-    "pow": lambda e, a, b: binary(e, "**", a, b),
+    "square": lambda e, x: binary(e, "*", x, x),
+    "fmod": _fmod,
     "minimum": partial(_propagating, "<"),
     "maximum": partial(_propagating, ">"),
     "fmin": partial(_skipping, "<"),
@@ -74,3 +98,5 @@ _UFUNCS: dict[str, Callable[..., Value]] = {
 }
 for _name in _UFUNCS:
     handles(getattr(np, _name))(partial(_ufunc, _name))
+for _name, _alias in (("degrees", np.rad2deg), ("radians", np.deg2rad)):
+    handles(_alias)(partial(_ufunc, _name))

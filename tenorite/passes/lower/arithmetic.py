@@ -154,8 +154,9 @@ def compare(out: Instructions, predicate: str, a: SSAValue, b: SSAValue, of: Sca
 
 
 @lowers(mir.SelectOp)
-def _select(state: Lowering, op: mir.SelectOp) -> SSAValue:
-    return state.out.select(state[op.condition], state[op.if_true], state[op.if_false])
+def _select(state: Lowering, op: mir.SelectOp) -> None:
+    pairs = zip(state.flatten([op.if_true]), state.flatten([op.if_false]), strict=True)
+    state.bind(op.result, [state.out.select(state[op.condition], *pair) for pair in pairs])
 
 
 @lowers(mir.ConvertOp)

@@ -1,0 +1,37 @@
+"""Steers code round bugs in the tools that come after us.
+
+Both patterns are ones that LLVM's optimiser itself forms, so they can be mended only in its output.
+"""
+
+import re
+
+_NAME = r'%(?:[-\w$.]+|"[^"]*")'
+_ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ ({_NAME}))")
+_SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), ({_NAME})", re.M)
+
+_NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
+
+
+def mask_guarded_shifts(ir: str) -> str:
+    """NVPTX turns `n < 64 ? x << n : 0` into one shift, which reads only 32 bits of `n`.
+
+    Masking the count hides the pattern. It changes nothing else, as a larger count was poison.
+    """
+    guarded = {first or second for first, second in _ZERO_OR.findall(ir)}
+
+    def mask(shift: re.Match[str]) -> str:
+        result, operation, bits, count = shift.groups()
+        if result not in guarded:
+            return shift[0]
+        masked = f"%masked.{shift.start()}"
+        return (
+            f"  {masked} = and i{bits} {count}, {int(bits) - 1}\n  {result} = {operation}, {masked}"
+        )
+
+    return _SHIFT.sub(mask, ir)
+
+
+def widen_negations(ptx: str) -> str:
+    """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
+    wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
+    return _NEGATE_16.sub(wide, ptx)

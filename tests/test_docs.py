@@ -1,0 +1,36 @@
+import re
+import runpy
+from pathlib import Path
+
+import tenorite as tn
+from tenorite.dialects import mir
+
+ROOT = Path(__file__).parent.parent
+
+
+def page(name):
+    return (ROOT / name).read_text("utf-8")
+
+
+def test_the_readme_example_runs(device, tmp_path, capsys):
+    script = tmp_path / "saxpy.py"
+    script.write_text(re.search(r"```python\n(.*?)```", page("README.md"), re.S)[1])
+    assert (runpy.run_path(str(script), run_name="__main__")["y"] == 2).all()
+    assert ".entry saxpy" in capsys.readouterr().out
+
+
+def test_the_table_of_nvvm_ops_is_current():
+    with_table = runpy.run_path(str(ROOT / "docs/rows.py"))["with_table"]
+    assert with_table(page("docs/ir.md")) == page("docs/ir.md")
+
+
+def test_every_mir_op_is_listed():
+    names = [op.name.removeprefix("mir.") for op in mir.MIR.operations]
+    assert [name for name in names if f"`{name}`" not in page("docs/ir.md")] == []
+
+
+def test_every_public_name_is_documented():
+    text = "".join(map(page, (ROOT / "docs").glob("*.md")))
+    # The tables give the number types as ranges.
+    names = [name for name in tn.__all__ if not re.fullmatch(r"[iu](16|32)", name)]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
