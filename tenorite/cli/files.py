@@ -8,6 +8,7 @@ from pathlib import Path
 from tenorite.errors import CompileError
 
 STANDARD = "-"
+UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 
 def read_bytes(file: str) -> bytes:
@@ -20,7 +21,7 @@ def read_bytes(file: str) -> bytes:
 def read_text(file: str) -> str:
     data = read_bytes(file)
     # PowerShell's `>` writes UTF-16.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    wide = data.startswith(UTF16_MARKS)
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,29 +1,27 @@
 """From FILE[:KERNEL] to a module that is ready for the pipeline."""
 
 import os
-import sys
-import traceback
 import unicodedata
 from argparse import Namespace
 from collections.abc import Iterable
-from contextlib import redirect_stdout
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 
 from xdsl.dialects.builtin import ModuleOp
 
 from tenorite import pipeline
 from tenorite.cli import files
+from tenorite.cli.importing import import_file
 from tenorite.cli.signature import parse_arguments
 from tenorite.codegen import backends
 from tenorite.codegen.targets import DEFAULT_ARCH, target_named
 from tenorite.dialects import header, llvm, mir
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.dialects.syntax import Reader
-from tenorite.errors import CompileError, Location, TenoriteError
+from tenorite.errors import CompileError
 from tenorite.passes.edit import erase
 from tenorite.passes.verify import verify
-from tenorite.runtime.compilation import code_of, request_for
+from tenorite.runtime.compilation import request_for
 from tenorite.runtime.compiler import to_mir
 from tenorite.runtime.kernel import Kernel
 
@@ -34,7 +32,13 @@ def load(options: Namespace) -> tuple[str, pipeline.Unit]:
     if options.arch is not None:
         target_named(options.arch)
     backend = backends.backend(options.llc)
-    if file != files.STANDARD and not file.lower().endswith(".mlir"):
+    suffix = Path(file).suffix.lower()
+    if suffix in (stage.suffix for stage in pipeline.STAGES if stage.translate):
+        raise CompileError(
+            f"{file} is from a stage that cannot be read back",
+            "name a Python file, or the .mlir of an earlier stage",
+        )
+    if file != files.STANDARD and suffix != ".mlir":
         module = _from_python(file, name, options.args or "")
     elif options.args is not None:
         raise CompileError(f"--args is for Python files; the types in {file} are fixed already")
@@ -82,7 +86,7 @@ def _from_ir(file: str, name: str | None) -> ModuleOp:
 
 def _from_python(file: str, name: str | None, arguments: str) -> ModuleOp:
     positional, named = parse_arguments(arguments)
-    members = vars(_import(file))
+    members = vars(import_file(file))
     kernels = {key: each for key, each in members.items() if isinstance(each, Kernel)}
     if name is None:
         # Those that it defines; failing that, those that it imports or has had made for it.
@@ -93,30 +97,3 @@ def _from_python(file: str, name: str | None, arguments: str) -> ModuleOp:
     if not chosen:
         raise _missing(file, name, kernels, f"mark one with @tn.kernel, or name it as {file}:NAME")
     return to_mir([request_for(each, positional, named) for each in chosen])[0]
-
-
-def _import(file: str) -> ModuleType:
-    """Run a file as a module, so that its `__main__` block does not run."""
-    code, stem = code_of(files.read_bytes(file), file), Path(file).stem
-    module = ModuleType(f"{stem}_input" if stem in sys.modules or stem == "__main__" else stem)
-    module.__file__ = file
-    sys.modules[module.__name__] = module
-    backends.LLVMLITE.start()  # before the file's neighbours can hide the modules that it needs
-    sys.path.insert(0, str(Path(file).resolve().parent))
-    sys.argv = [file]
-    try:
-        with redirect_stdout(sys.stderr):  # stdout is for the result
-            exec(code, vars(module))
-    except CompileError:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = [
-            each for each in traceback.extract_tb(error.__traceback__) if each.filename == file
-        ]
-        launched = isinstance(error, TenoriteError | SystemExit)
-        raise CompileError(
-            f"importing this file raised {type(error).__name__}: {error}",
-            'put code that should not run here under `if __name__ == "__main__":`' * launched,
-            Location(file, frames[-1].lineno or 1, (frames[-1].colno or 0) + 1) if frames else None,
-        ) from None
-    return module

@@ -20,7 +20,11 @@ def parse_arguments(text: str) -> tuple[list[Declared], dict[str, Declared]]:
         call = None
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
         raise CompileError(f"cannot read --args {text!r}", _HINT)
-    named = {each.arg or "**": Declared(_type(each.value)) for each in call.keywords}
+    named: dict[str, Declared] = {}
+    for each in call.keywords:
+        if (name := each.arg or "**") in named:
+            raise CompileError(f"--args gives '{name}' twice")
+        named[name] = Declared(_type(each.value))
     return [Declared(_type(each)) for each in call.args], named
 
 
@@ -36,6 +40,8 @@ def _type(node: ast.expr) -> Type:
     if isinstance(node, ast.Subscript) and (element := _scalar(node.value)):
         given = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         axes = [ast.unparse(each) for each in given]
+        if "::1" in axes[:-1]:
+            raise CompileError(f"in '{ast.unparse(node)}', only the last axis can be ::1")
         if set(axes) <= {":", "::1"}:
             return array_type(
                 element.sized, len(axes), "unit" if axes[-1:] == ["::1"] else "strided"

@@ -9,13 +9,15 @@ from xdsl.dialects.builtin import Builtin, ModuleOp, UnknownLoc
 from xdsl.ir import BlockArgument, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import ParseError, VerifyException
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
 from tenorite.dialects import header, llvm, mir, nvvm
 from tenorite.dialects.locations import file_location
 from tenorite.errors import CompileError, Location
 
-_VERSION = re.compile(rf"^\s*builtin\.module\b.*\b{re.escape(header.VERSION)} = (\d+)", re.M)
+_VERSION = re.compile(
+    rf"^[ \t]*builtin\.module\b[^}}]*\b{re.escape(header.VERSION)}\s*=\s*(\d{{1,9}})\b", re.M
+)
 
 
 def context() -> Context:
@@ -56,6 +58,7 @@ class Reader(Parser):
         self._text, self._file = text, file
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._offsets: dict[Operation, int] = {}
+        self._latest = 0
 
     def read(self) -> ModuleOp:
         # A newer file may not even parse, so its version is looked at first.
@@ -65,17 +68,32 @@ class Reader(Parser):
             raise CompileError(why, "upgrade Tenorite", self._place(stated.start(1)))
         try:
             super().__init__(context(), self._text, self._file)
+            if self.pos == len(self._text):
+                self.raise_error("there is no IR here")
             return self.parse_module()
         except ParseError as error:
-            raise CompileError(error.msg, location=self._place(error.span.start)) from None
+            raise CompileError(error.msg, location=self._place_of_error(error)) from None
         except RecursionError:
             raise CompileError("nested too deeply", location=self._place(self.pos)) from None
-        except (VerifyException, ValueError, TypeError, AssertionError, LookupError) as error:
-            # xDSL lets these escape from attributes and custom syntax that it cannot build.
+        except Exception as error:
+            # xDSL lets errors of any class escape from what it cannot build.
             raise CompileError(f"malformed IR: {error}", location=self._place(self.pos)) from None
 
     def place_of(self, op: Operation) -> Location:
         return self._place(self._offsets.get(op, 0))
+
+    def _place_of_error(self, error: ParseError) -> Location:
+        # xDSL reports an unknown name where it gives up looking, and not where the name stands.
+        if error.msg.startswith("Operation") and "is not registered" in error.msg:
+            return self._place(self._latest)
+        if isinstance(error, MultipleSpansParseError) and "missing block" in error.msg:
+            return self._place(error.refs[0][0].start)
+        if "used but not defined" in error.msg:
+            named = self.forward_ssa_references.values()
+            values = (each for results in named for each in results.values())
+            uses = (self._offsets.get(use.operation, 0) for each in values for use in each.uses)
+            return self._place(min(uses, default=error.span.start))
+        return self._place(error.span.start)
 
     def _place(self, offset: int) -> Location:
         line = bisect_right(self._line_starts, offset)
@@ -84,7 +102,7 @@ class Reader(Parser):
         return Location(self._file, line, offset - start + 1, text=self._text[start:end])
 
     def parse_operation(self) -> Operation:
-        offset = self.pos
+        offset = self._latest = self.pos
         op = super().parse_operation()
         self._offsets[op] = offset
         if isinstance(op.location, UnknownLoc):
@@ -95,5 +113,5 @@ class Reader(Parser):
     def parse_optional_str_literal(self) -> str | None:
         # xDSL takes a string with both an escape and a non-ASCII character for bytes.
         if (raw := self.parse_optional_bytes_literal()) is not None:
-            return raw.decode(errors="surrogateescape")
+            return raw.decode(errors="replace")  # it cannot print a surrogate
         return super().parse_optional_str_literal()

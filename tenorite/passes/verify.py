@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Block, Operation, OpResult
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from tenorite.dialects import llvm
+from tenorite.dialects import header, llvm
 from tenorite.dialects.locations import error_at
 from tenorite.dialects.rules import require, same_types
 from tenorite.dialects.structure import Function, SymbolUser
@@ -41,6 +41,11 @@ class _Verifier:
     def module(self, module: ModuleOp) -> None:
         with self._checking(module):
             require(len(module.regions) == 1 == len(module.regions[0].blocks), "needs one block")
+            if (version := module.attributes.get(header.VERSION)) is not None:
+                if not isinstance(version, IntegerAttr):
+                    raise VerifyException(f"{header.VERSION} must be an integer, not {version}")
+                objection = header.check_version(version.value.data)
+                require(not objection, objection or "")
         for op in module.ops:
             with self._checking(op):
                 if not isinstance(op, Function | llvm.GlobalOp):
