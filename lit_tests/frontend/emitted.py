@@ -1,0 +1,76 @@
+# RUN: tenorite compile --emit mir --no-locations %s | filecheck %s
+import tenorite as tn
+
+SCALE = 3
+
+
+# CHECK-LABEL: @slots(%n: si64, %x: f32) attributes {kernel}
+# CHECK: %y = mir.alloca : !mir.slot<f32>
+# CHECK: [[HALF:%\w+]] = mir.constant 5.000000e-01 : f32
+# CHECK-NEXT: [[PRODUCT:%\w+]] = mir.mul %{{\w+}}, [[HALF]] : f32
+# CHECK-NEXT: mir.store [[PRODUCT]], %y : f32
+@tn.kernel
+def slots(n: int, x: tn.f32):
+    y = x * 0.5
+
+
+# CHECK-LABEL: @checked
+# CHECK: [[SIZE:%\w+]] = mir.dim
+# CHECK-NEXT: [[INDEX:%\w+]] = mir.wrap_index %{{\w+}}, [[SIZE]]
+# CHECK-NEXT: [[OK:%\w+]] = mir.in_bounds [[INDEX]], [[SIZE]]
+# CHECK-NEXT: mir.assert [[OK]], "IndexError"
+# CHECK: mir.write %{{\w+}}, %{{\w+}}{{.}}[[INDEX]]{{.}} : ui8
+@tn.kernel
+def checked(a: tn.Array[tn.u8], i: int):
+    a[i] = 1
+
+
+# CHECK-LABEL: @unchecked({{.*}}) attributes {kernel, checks = false}
+# CHECK-NOT: mir.assert
+# CHECK: mir.wrap_index
+# CHECK-NOT: mir.assert
+# CHECK: mir.return
+@tn.kernel(checks=False)
+def unchecked(a: tn.Array[tn.u8], i: int):
+    a[i] = 1
+
+
+# CHECK-LABEL: @division
+# CHECK: mir.assert %{{\w+}}, "ZeroDivisionError"
+# CHECK-NEXT: mir.floordiv
+# CHECK-NOT: mir.assert
+# CHECK: mir.mod
+@tn.kernel
+def division(a: int, b: int):
+    c = (a // b) % SCALE
+
+
+# CHECK-LABEL: @decided
+# CHECK-NOT: mir.cond_br
+# CHECK-NOT: mir.fence
+# CHECK: mir.barrier
+# CHECK-NEXT: mir.barrier
+# CHECK-NEXT: mir.return
+@tn.kernel
+def decided():
+    if SCALE > 4:
+        tn.fence("device")
+    else:
+        tn.barrier()
+        tn.barrier()
+
+
+def pair(x):
+    return x, x
+
+
+# A helper is specialised once for each type, and a tuple travels as its items.
+# CHECK-LABEL: mir.func @calls
+# CHECK: mir.call [[SINGLE:@[\w.]+]](%{{\w+}}) : (f32) -> (f32, f32)
+# CHECK: mir.call @{{.*}} : (f64) -> (f64, f64)
+# CHECK: mir.call [[SINGLE]](
+@tn.kernel
+def calls(x: tn.f32, y: tn.f64):
+    pair(x)
+    pair(y)
+    pair(x)
