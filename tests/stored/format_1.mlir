@@ -1,0 +1,74 @@
+// Every mir op of format version 1. Users keep such files: never edit this one to mend a test.
+builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", tenorite.target = "sm_80"} {
+  mir.func @arithmetic(%x: f32, %n: si64, %u: ui8) -> (f32, si64) {
+    %half = mir.constant 5.000000e-01 : f32
+    %three = mir.constant 3 : si64
+    %0 = mir.add %x, %half : f32 loc(callsite("k.py":2:12 at "k.py":9:5))
+    %1 = mir.sub %0, %x : f32
+    %2 = mir.mul %1, %x : f32
+    %3 = mir.div %2, %0 : f32
+    %4 = mir.neg %3 : f32
+    %5 = mir.math "fma"(%4, %x, %half) : f32
+    %6 = mir.ldexp %5, %n : f32
+    %7 = mir.floordiv %n, %three : si64
+    %8 = mir.mod %7, %three : si64
+    %9 = mir.and %8, %n : si64
+    %10 = mir.or %9, %three : si64
+    %11 = mir.xor %10, %n : si64
+    %12 = mir.shl %11, %u : si64, ui8
+    %13 = mir.shr %12, %three : si64, si64
+    %14 = mir.not %13 : si64
+    %15 = mir.advance %14, %three : si64
+    %16 = mir.bitcast %6 : f32 to ui32
+    %17 = mir.convert %16 : ui32 to si64
+    %18 = mir.cmp "lt" %15, %17 : si64, si64
+    %19 = mir.select %18, %15, %17 : si64
+    mir.return %6, %19 : f32, si64
+  }
+  mir.func @every_op(%a: !mir.array<?x?xf32, contiguous> {aligned, small, distinct}, %counts: !mir.array<?xui32>, %u: ui8, %flag: i1) attributes {kernel, fma = false, block = [32 : i64, 1 : i64, 1 : i64], max_registers = 64 : i64} {
+    %slot = mir.alloca : !mir.slot<f32>
+    %nothing = mir.undef : f32
+    mir.store %nothing, %slot : f32
+    %tile = mir.alloc "tile" : !mir.array<32xf32, shared, contiguous>
+    %any = mir.forget %tile : !mir.array<32xf32, shared, contiguous> to !mir.array<?xf32, generic>
+    %zero = mir.constant 0 : si64
+    %i = mir.coordinate "thread_idx.x"
+    %rows = mir.dim %a, 0 : !mir.array<?x?xf32, contiguous>
+    %wrapped = mir.wrap_index %i, %rows
+    %inside = mir.in_bounds %wrapped, %rows
+    mir.assert %inside, "IndexError", "row {} of {} is \22outside\22" (%i, %rows : si64, si64)
+    %row = mir.subarray %a[%wrapped] : !mir.array<?x?xf32, contiguous> -> !mir.array<?xf32, contiguous>
+    %columns = mir.dim %row, 0 : !mir.array<?xf32, contiguous>
+    %wide = mir.in_bounds %zero, %columns width 2
+    mir.cond_br %wide, ^work(%zero : si64), ^narrow
+  ^narrow:
+    %never = mir.constant false
+    mir.assert %never, "ValueError", "too narrow"
+    mir.unreachable
+  ^work(%j: si64):
+    %pair = mir.read %row[%j] : !mir.array<?xf32, contiguous> -> vector<2xf32>
+    %second = mir.extract %pair[1] : vector<2xf32> -> f32
+    %x, %n = mir.call @arithmetic(%second, %i, %u) : (f32, si64, ui8) -> (f32, si64)
+    mir.store %x, %slot : f32
+    mir.write %x, %any[%i] : f32, !mir.array<?xf32, generic>
+    mir.barrier loc("k.py":10:5)
+    mir.fence "device"
+    %mask = mir.constant 4294967295 : ui32
+    mir.warp_sync %mask
+    %moved = mir.shuffle "xor" %mask, %x, %n : f32
+    %votes = mir.vote "ballot" %mask, %flag : i1 -> ui32
+    mir.atomic "store" "release" "system" %counts[%i] (%votes : ui32) : !mir.array<?xui32>
+    mir.br ^wait
+  ^wait:
+    mir.poll
+    %seen = mir.atomic "load" "acquire" "device" %counts[%zero] : !mir.array<?xui32> -> ui32
+    %old = mir.atomic "compare_exchange" "relaxed" "block" %counts[%i] (%seen, %mask : ui32, ui32) : !mir.array<?xui32> -> ui32
+    %same = mir.cmp "eq" %old, %seen : ui32, ui32
+    mir.cond_br %same, ^done, ^wait
+  ^done:
+    %kept = mir.load %slot : f32
+    %both = mir.vector(%kept, %moved : f32, f32) : vector<2xf32>
+    mir.write %both, %row[%zero] : vector<2xf32>, !mir.array<?xf32, contiguous>
+    mir.return
+  }
+}

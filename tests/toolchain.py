@@ -1,0 +1,86 @@
+"""What the tests that need no GPU share: the command line in this process, and outside tools."""
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tenorite.cli import main
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+STORED = ROOT / "tests" / "stored"
+IR_STAGES = ("mir", "mem2reg", "opt", "llvm")
+
+each_example = pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def cli(*arguments):
+    """Run `tenorite` here. Where a user would see a traceback, this raises."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            status = main([str(each) for each in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def compiled(*arguments):
+    status, out, err = cli("compile", *arguments)
+    assert status == 0, err
+    return out
+
+
+def python(*arguments, input="", **environment):
+    """Run a new Python that imports this tree."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        input=input,
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def _needed(path, remedy):
+    """A missing tool skips a test, except in CI, where a skip would go unseen."""
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(remedy)
+    return path
+
+
+def llc():
+    return _needed(shutil.which("llc-22"), "no llc-22: install Debian's llvm-22")
+
+
+@cache
+def _ptxas():
+    try:
+        from cuda.pathfinder import find_nvidia_binary_utility
+    except ImportError:
+        return shutil.which("ptxas")
+    return find_nvidia_binary_utility("ptxas") or shutil.which("ptxas")
+
+
+def assemble(ptx, arch, folder):
+    """Fail unless ptxas takes the PTX without a warning."""
+    ptxas = _needed(_ptxas(), "no ptxas: pip install nvidia-cuda-nvcc")
+    (source := folder / "kernel.ptx").write_text(ptx, encoding="utf-8")
+    command = [ptxas, f"-arch={arch}", "-O0", "-o", folder / "kernel.cubin", source]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
