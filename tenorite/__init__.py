@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from tenorite.errors import CompileError, DriverError, KernelError, LaunchError, TenoriteError
+    from tenorite.errors import (
+        BarrierError,
+        CompileError,
+        DriverError,
+        KernelError,
+        LaunchError,
+        RaceError,
+        TenoriteError,
+        UninitializedError,
+    )
     from tenorite.lang import atomic, fast, warp
     from tenorite.lang.arrays import Array, Array2, Array3, Array4, load, local, shared, store
     from tenorite.lang.control import Const, unchecked, unroll
@@ -28,11 +37,12 @@ if TYPE_CHECKING:
     from tenorite.lang.vector import Vector
     from tenorite.runtime.arrays import DeviceArray, empty, to_device, zeros
     from tenorite.runtime.compilation import compile, from_source
-    from tenorite.runtime.devices import synchronize
+    from tenorite.runtime.devices import synchronize, use_device
     from tenorite.runtime.kernel import kernel
 
 _HOMES = {
-    "errors": "CompileError DriverError KernelError LaunchError TenoriteError",
+    "errors": """BarrierError CompileError DriverError KernelError LaunchError RaceError
+        TenoriteError UninitializedError""",
     "lang": "atomic fast warp",
     "lang.arrays": "Array Array2 Array3 Array4 load local shared store",
     "lang.control": "Const unchecked unroll",
@@ -42,7 +52,7 @@ _HOMES = {
     "lang.vector": "Vector",
     "runtime.arrays": "DeviceArray empty to_device zeros",
     "runtime.compilation": "compile from_source",
-    "runtime.devices": "synchronize",
+    "runtime.devices": "synchronize use_device",
     "runtime.kernel": "kernel",
 }
 
@@ -51,13 +61,16 @@ __all__ = [
     "Array2",
     "Array3",
     "Array4",
+    "BarrierError",
     "CompileError",
     "Const",
     "DeviceArray",
     "DriverError",
     "KernelError",
     "LaunchError",
+    "RaceError",
     "TenoriteError",
+    "UninitializedError",
     "Vector",
     "atomic",
     "barrier",
@@ -97,6 +110,7 @@ __all__ = [
     "u64",
     "unchecked",
     "unroll",
+    "use_device",
     "warp",
     "zeros",
 ]

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenorite.errors import KernelError, Location, kernel_error
+from tenorite.errors import KernelError, Location, Party, kernel_error
 
 VERSION = 1
 
@@ -52,7 +52,7 @@ class Check:
         message = self.message.format(*(value for (value,) in values))
         kind = exception_named(self.error) or RuntimeError
         text = f"{self.error}: {message}" if message else self.error
-        return kernel_error(kind, text, kernel, self.places, tuple(block), tuple(thread))
+        return kernel_error(kind, text, kernel, Party(self.places, tuple(block), tuple(thread)))
 
 
 @dataclass(frozen=True)

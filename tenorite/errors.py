@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 
 class TenoriteError(Exception):
@@ -28,7 +28,9 @@ class Location:
 
     def excerpt(self) -> list[str]:
         """The source line and a caret under it, or nothing if the line cannot be had."""
-        text = linecache.getline(self.file, self.line) if self.text is None else self.text
+        text = self.text
+        if text is None:
+            text = "" if "\0" in self.file else linecache.getline(self.file, self.line)
         text = text.rstrip()
         if not text:
             return []
@@ -86,6 +88,28 @@ class DriverError(TenoriteError):
     """A CUDA call failed, or a part of the toolchain is missing."""
 
 
+class Party(NamedTuple):
+    """A thread, and where it was."""
+
+    places: tuple[Location, ...]
+    """Its line, then the calls that lead there."""
+    block: tuple[int, ...]
+    thread: tuple[int, ...]
+    role: str = ""
+
+    @property
+    def location(self) -> Location:
+        return self.places[0]
+
+    def describe(self, message: str, kernel: str) -> list[str]:
+        return [
+            f"{self.location}: {message}",
+            *self.location.excerpt(),
+            *_chain(self.places[1:]),
+            f"  in kernel {kernel}, block {self.block}, thread {self.thread}",
+        ]
+
+
 class KernelError(TenoriteError):
     """A check failed in a running kernel.
 
@@ -93,34 +117,38 @@ class KernelError(TenoriteError):
     """
 
     def __init__(
-        self,
-        message: str,
-        kernel: str,
-        places: tuple[Location, ...],
-        block: tuple[int, ...],
-        thread: tuple[int, ...],
+        self, message: str, kernel: str, culprit: Party, other: Party | None = None, hint: str = ""
     ) -> None:
         super().__init__(message)
-        self.message = message
-        self.kernel = kernel
-        self.location, *self.calls = places
-        self.block = block
-        self.thread = thread
+        self.message, self.kernel, self.hint = message, kernel, hint
+        self.location, *self.calls = culprit.places
+        self.block, self.thread = culprit.block, culprit.thread
+        self._culprit = culprit
+        self.other = other
+        """The second thread, if there is one, with its own `location`, `block` and `thread`."""
 
     def __str__(self) -> str:
-        return "\n".join(
-            [
-                f"{self.location}: {self.message}",
-                *self.location.excerpt(),
-                *_chain(self.calls),
-                f"  in kernel {self.kernel}, block {self.block}, thread {self.thread}",
-            ]
-        )
+        lines = self._culprit.describe(self.message, self.kernel)
+        if self.other:
+            lines += self.other.describe(self.other.role, self.kernel)
+        return "\n".join([*lines, f"  hint: {self.hint}"] if self.hint else lines)
 
     def __reduce__(self) -> tuple[Callable[..., "KernelError"], tuple[Any, ...]]:
         # The combined classes have no importable name.
-        fields = self.message, self.kernel, (self.location, *self.calls), self.block, self.thread
+        fields = self.message, self.kernel, self._culprit, self.other, self.hint
         return kernel_error, (getattr(self, "_kind", type(self)), *fields)
+
+
+class RaceError(KernelError):
+    """The simulator found two accesses to one element, one a write, that nothing orders."""
+
+
+class BarrierError(KernelError):
+    """The simulator found threads that wait for one another in vain."""
+
+
+class UninitializedError(KernelError):
+    """The simulator found a read of memory that nothing has written."""
 
 
 @cache

@@ -107,6 +107,14 @@ def run(unit: Unit) -> Iterator[Stage]:
         yield stage
 
 
+def lower(module: ModuleOp) -> ModuleOp:
+    """Take a fresh module through the stages that need no target, in place."""
+    for stage in STAGES:
+        for each in stage.passes:
+            each.apply(Context(), module)
+    return module
+
+
 def _verify(module: ModuleOp, stage: Stage) -> None:
     try:
         verify(module)

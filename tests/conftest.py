@@ -1,21 +1,30 @@
 import pytest
 
 import tenorite as tn
+from tenorite.runtime.driver import NoGpu
 
 
-@pytest.fixture(scope="session")
-def gpu():
-    """For tests that need a real GPU."""
-    from tenorite.runtime.driver import NoGpu
-
+def _on(name):
     try:
-        tn.synchronize()
+        choice = tn.use_device(name)
     except NoGpu as error:
         pytest.skip(f"no GPU: {error}".partition(";")[0])
+    with choice:
+        yield name
+        tn.synchronize()  # a failure that a test leaves behind fails that test
+
+
+@pytest.fixture(params=["sim", "gpu"])
+def device(request):
+    """For tests that launch kernels: they run on the simulator, and on a GPU if there is one."""
+    yield from _on(request.param)
 
 
 @pytest.fixture
-def device(gpu):
-    """For tests that launch kernels. A failure that a test leaves behind fails that test."""
-    yield
-    tn.synchronize()
+def gpu():
+    yield from _on("gpu")
+
+
+@pytest.fixture
+def sim():
+    yield from _on("sim")

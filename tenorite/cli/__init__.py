@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import tenorite
 from tenorite.codegen.targets import DEFAULT_ARCH, TARGETS
 from tenorite.errors import TenoriteError
+from tenorite.simulator.checks import Checks
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -64,12 +65,28 @@ def _parser() -> argparse.ArgumentParser:
     )
     for sub in (compile_, opt):
         sub.add_argument("-o", "--output", metavar="OUT", help="by default, stdout")
+
+    summary = "Run a Python script, on the device of your choice. Other arguments go to it."
+    run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
+    run.add_argument("input", metavar="FILE")
+    run.add_argument("--device", help="sim, gpu or gpu:N; by default the GPU, if there is one")
+    run.add_argument(
+        "--skip",
+        metavar="CHECK",
+        action="append",
+        choices=Checks._fields,
+        default=[],
+        help=f"switch off one of the simulator's checks: {', '.join(Checks._fields)}",
+    )
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options = parser.parse_args(argv)
+    options, rest = parser.parse_known_args(argv)
+    if rest and options.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.arguments = rest[1:] if rest[:1] == ["--"] else rest
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     # Only now, so that --help need not wait for the compiler.

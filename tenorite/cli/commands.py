@@ -9,7 +9,7 @@ from pathlib import Path
 from xdsl.context import Context
 
 from tenorite import pipeline
-from tenorite.cli import files, inputs
+from tenorite.cli import files, inputs, running
 from tenorite.dialects.syntax import to_text
 from tenorite.errors import CompileError, TenoriteError
 from tenorite.passes.verify import verify
@@ -22,7 +22,12 @@ class UsageError(Exception):
 
 
 def report(error: TenoriteError) -> None:
-    print(f"{type(error).__name__}: {error}", file=sys.stderr)
+    print(
+        f"{type(error).__name__}: {error}",
+        *getattr(error, "__notes__", ()),
+        sep="\n",
+        file=sys.stderr,
+    )
 
 
 def _choose(what: str, name: str, known: list[str]) -> None:
@@ -86,4 +91,5 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "compile": _compile,
     "pipeline": _pipeline,
     "opt": _opt,
+    "run": running.run,
 }

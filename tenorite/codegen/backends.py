@@ -96,6 +96,10 @@ class Llvmlite:
     def assemble(self, text: str, target: Target, ptx: int) -> str:
         return self._ask("assemble", text, target.name, ptx)
 
+    def for_host(self, texts: list[str]) -> bytes:
+        """Link and compile modules into an object file for this machine."""
+        return bytes.fromhex(self._ask("for_host", *texts))
+
     def _ask(self, *request: object) -> str:
         with self._lock:
             try:
@@ -160,7 +164,9 @@ def _for_llvm_21(text: str) -> str:
 _llc = cache(Llc)
 
 
-def backend(llc: str | None = None) -> Backend:
+def backend(llc: str | os.PathLike[str] | None = None) -> Backend:
     """The named `llc`, else the one in `TENORITE_LLC`, else llvmlite."""
+    if not isinstance(llc, str | os.PathLike | None):
+        raise DriverError(f"llc must be a name or a path, not {llc!r}")
     name = llc or os.environ.get("TENORITE_LLC")
-    return _llc(name) if name else LLVMLITE
+    return _llc(os.fspath(name)) if name else LLVMLITE

@@ -19,10 +19,10 @@ from tenorite.passes.analysis.flow import edges
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 
 
-def export(module: ModuleOp, triple: str) -> str:
+def export(module: ModuleOp, triple: str | None = None) -> str:
     declarations: dict[str, str] = {}
     lines = LineTable()
-    parts = [f"target triple = {quoted(triple)}"]
+    parts = [f"target triple = {quoted(triple)}"] if triple else []
     for op in module.ops:
         if isinstance(op, llvm.GlobalOp):
             parts.append(_global(op))
@@ -132,7 +132,11 @@ class _Function:
             )
         )
         # Any function may reach a barrier, and LLVM must not copy one into the arms of a branch.
-        words = ["convergent", "nounwind"]
+        words = [
+            "convergent",
+            "nounwind",
+            *["presplitcoroutine"] * (llvm.COROUTINE in function.attributes),
+        ]
         for name in (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS):
             if name in function.attributes:
                 words.append(f'"{name}"="{_joined(function.attributes[name])}"')
@@ -199,14 +203,16 @@ class _Function:
             case llvm.CallOp():
                 return self._call(op, f"@{identifier(op.symbol)}")
             case llvm.CallIntrinsicOp():
-                return self._call(op, self._declare(op, op.intrinsic.data))
+                flags = op.flags.data if op.flags else ()
+                return self._call(op, self._declare(op, op.intrinsic.data), *flags)
             case nvvm.NvvmOp():
                 callee = self._declare(op, op.form()) if op.row.intrinsic else _assembly(op)
                 return self._call(op, callee) + " convergent" * op.row.convergent
         raise error_at(op, f"cannot export {op.name}")
 
-    def _call(self, op: Operation, callee: str) -> str:
-        return f"call {_result(op.result_types)} {callee}({self._typed(*op.operands)})"
+    def _call(self, op: Operation, callee: str, *flags: str) -> str:
+        head = " ".join(("call", *flags, _result(op.result_types)))
+        return f"{head} {callee}({self._typed(*op.operands)})"
 
     def _declare(self, op: Operation, name: str) -> str:
         callee, inputs = f"@{identifier(name)}", ", ".join(map(spelling, op.operand_types))

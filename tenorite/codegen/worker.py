@@ -6,6 +6,7 @@ It reads one JSON request a line from stdin, and answers each with one line on s
 import json
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -21,25 +22,56 @@ def _machine(arch: str, ptx: int) -> llvm.TargetMachine:
     return target.create_target_machine(cpu=arch, features=f"+ptx{ptx}", opt=3)
 
 
+@cache
+def _host() -> llvm.TargetMachine:
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
+
+
+def _parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
+    module = llvm.parse_assembly(text)
+    module.name = "tenorite"
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    return module
+
+
+def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, for_gpu: bool) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3 if for_gpu else 2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    tuning.loop_unrolling = for_gpu
+    # Running one pass manager twice aborts, so each module gets its own.
+    with llvm.create_pass_builder(machine, tuning) as builder:
+        with builder.getModulePassManager() as manager:
+            manager.run(module, builder)
+
+
 def optimise(text: str, arch: str, ptx: int) -> str:
     machine = _machine(arch, ptx)
-    with llvm.parse_assembly(text) as module:
-        module.name = "tenorite"
-        module.data_layout = str(machine.target_data)
-        module.verify()
+    with _parse(text, machine) as module:
         libdevice.link(module)
-        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
-        tuning.loop_vectorization = tuning.slp_vectorization = False
-        # Running one pass manager twice aborts, so each module gets its own.
-        with llvm.create_pass_builder(machine, tuning) as builder:
-            with builder.getModulePassManager() as manager:
-                manager.run(module, builder)
+        _run_passes(module, machine, for_gpu=True)
         return str(module)
+
+
+def for_host(first: str, *rest: str) -> str:
+    """An object file for this machine, in hex."""
+    with _parse(first, _host()) as module:
+        for text in rest:
+            module.link_in(_parse(text, _host()))
+        _run_passes(module, _host(), for_gpu=False)
+        return bytes(_host().emit_object(module)).hex()
 
 
 def assemble(text: str, arch: str, ptx: int) -> str:
     with llvm.parse_assembly(text) as module:
         return str(_machine(arch, ptx).emit_assembly(module))
+
+
+_ACTIONS: dict[str, Callable[..., str]] = {
+    each.__name__: each for each in (optimise, assemble, for_host)
+}
 
 
 def serve() -> None:
@@ -53,7 +85,7 @@ def serve() -> None:
     for line in sys.stdin:
         action, *arguments = json.loads(line)
         try:
-            reply = ["text", {"optimise": optimise, "assemble": assemble}[action](*arguments)]
+            reply = ["text", _ACTIONS[action](*arguments)]
         except TenoriteError as error:
             reply = [type(error).__name__, str(error)]
         except RuntimeError as error:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 # ptxas takes these for keywords, and names with two underscores belong to the toolchain.
-_RESERVED = re.compile(r"_|WARP_SZ|function_name|inlined_at|vprintf|__.*|\d.*")
+_RESERVED = re.compile(r"_|A7|WARP_SZ|function_name|inlined_at|vprintf|__.*|\d.*")
 
 
 def is_safe(symbol: str) -> bool:

@@ -1,7 +1,7 @@
 """Emits mir for values: constants, conversions and checks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr
@@ -12,6 +12,7 @@ from tenorite.dialects.builder import Builder, Plain
 from tenorite.dialects.values import number
 from tenorite.errors import CompileError
 from tenorite.frontend import folding
+from tenorite.frontend.extension import Extension
 from tenorite.frontend.rules import Number, Rules
 from tenorite.frontend.values import Runtime, Tuple, Value, type_of, unsuited, vector_type
 from tenorite.lang.annotations import number_type
@@ -62,15 +63,29 @@ def literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
+class Setting(NamedTuple):
+    """What stays the same throughout a module."""
+
+    rules: Rules
+    caller: Caller
+    extension: Extension
+    always_check: bool
+    """Keep the checks that guard memory and arithmetic even in unchecked code."""
+
+
 class Emitter(Builder):
-    def __init__(self, location: LocationAttr, rules: Rules, checks: bool, caller: Caller) -> None:
+    def __init__(self, location: LocationAttr, setting: Setting, checked: bool) -> None:
         super().__init__(Block(), location)
-        self.rules = rules
-        self.checks = checks
-        self._caller = caller
+        self.rules, self.caller, self.extension, self._always_check = setting
+        self.checked = checked
+        """Whether the user wants checks here."""
+
+    @property
+    def checks(self) -> bool:
+        return self.checked or self._always_check
 
     def call(self, function: object, *args: Value) -> Value:
-        return self._caller(self, Static(function), args, {})
+        return self.caller(self, Static(function), args, {})
 
     def op(
         self,

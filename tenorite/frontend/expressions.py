@@ -14,7 +14,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import indexing, iteration, operators
 from tenorite.frontend.arguments import annotated, call_checked
 from tenorite.frontend.definition import Definition
-from tenorite.frontend.emitter import Caller, DeadEnd, Emitter, literal
+from tenorite.frontend.emitter import DeadEnd, Emitter, literal
 from tenorite.frontend.flow import Flow, Path, unassigned
 from tenorite.frontend.observations import MISSING, Observations
 from tenorite.frontend.unsupported import unsupported
@@ -68,10 +68,9 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
 
 class Expressions:
     def __init__(
-        self, definition: Definition, e: Emitter, flow: Flow, observed: Observations, caller: Caller
+        self, definition: Definition, e: Emitter, flow: Flow, observed: Observations
     ) -> None:
-        self._definition, self._e, self._flow = definition, e, flow
-        self._observed, self._caller = observed, caller
+        self._definition, self._e, self._flow, self._observed = definition, e, flow, observed
         self.pins: dict[str, Pattern] = {}
         """The annotations of variables."""
         self.unassigned: list[CompileError] = []
@@ -160,6 +159,8 @@ class Expressions:
 
     def _attribute(self, node: ast.Attribute) -> Value:
         base = self.evaluate(node.value)
+        if field := self._e.extension.field(self._e, base, node.attr):
+            return field
         if not isinstance(base, Static):
             return indexing.attribute(self._e, base, node.attr)
         if isinstance(base.value, Coordinates) and node.attr in ("x", "y", "z"):
@@ -217,7 +218,7 @@ class Expressions:
             self._keywords(node),
         )
         try:
-            return self._caller(self._e, callee, args, kwargs)
+            return self._e.caller(self._e, callee, args, kwargs)
         except CompileError as error:
             # One from inside the callee has its place already, and gains this call.
             raise error.at(self._definition.source.location(node)) from error.__cause__

@@ -10,22 +10,23 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
 from tenorite.dialects import mir
-from tenorite.dialects.builder import set_name
+from tenorite.dialects.builder import UNIT, set_name
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.errors import CompileError, Location
 from tenorite.frontend import intrinsics
 from tenorite.frontend.arguments import annotated, bind, yielding
 from tenorite.frontend.definition import Definition
-from tenorite.frontend.emitter import DeadEnd, Emitter
+from tenorite.frontend.emitter import DeadEnd, Emitter, Setting
 from tenorite.frontend.expressions import Expressions
+from tenorite.frontend.extension import Extension
 from tenorite.frontend.flow import Flow
 from tenorite.frontend.observations import Observations
 from tenorite.frontend.rules import Rules
 from tenorite.frontend.statements import Return, Statements
-from tenorite.frontend.values import NONE, Value, assemble, flatten, type_of
+from tenorite.frontend.values import NONE, Runtime, Value, assemble, flatten, type_of, unsuited
 from tenorite.lang.annotations import Mismatch, conform_all
 from tenorite.lang.options import Options
-from tenorite.lang.types import Scalar, Specialisation, Static, Type, leaves
+from tenorite.lang.types import INT, Scalar, Specialisation, Static, Type, leaves
 
 MAX_CALL_DEPTH = 300
 _FRAMES = 10_000
@@ -37,6 +38,9 @@ class _Compiled(NamedTuple):
     result: Type | None
     """None if it never returns."""
 
+
+_Use = tuple[FunctionType, tuple[Type, ...], bool]
+"""A function, its argument types, and whether it is checked."""
 
 _deep = threading.RLock()
 
@@ -53,14 +57,21 @@ def _deep_recursion() -> Iterator[None]:
 
 
 class Program:
-    def __init__(self, rules: Rules | None = None) -> None:
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        extension: Extension | None = None,
+        always_check: bool = False,
+    ) -> None:
         self.observed = Observations()
-        self._rules = rules or Rules()
+        self._setting = Setting(
+            rules or Rules(), self._call, extension or Extension(), always_check
+        )
         self._symbols = SymbolNames()
         self._definitions: dict[FunctionType, Definition] = {}
-        self._helpers: dict[tuple[FunctionType, tuple[Type, ...], bool], _Compiled] = {}
-        self._kernels: list[mir.FuncOp] = []
-        self._active: list[FunctionType] = []
+        self._helpers: dict[_Use, _Compiled] = {}
+        self._roots: list[mir.FuncOp] = []
+        self._active: list[_Use] = []
 
     def add_kernel(self, function: FunctionType, given: Specialisation, options: Options) -> None:
         code = function.__code__
@@ -73,13 +84,27 @@ class Program:
             error = CompileError("this kernel is nested too deeply", "split its longest expression")
             raise error.at(Location(code.co_filename, code.co_firstlineno)) from None
         compiled.op.make_kernel(options, given.facts)
-        self._kernels.append(compiled.op)
+        self._roots.append(compiled.op)
+
+    def add_routine(self, symbol: str, function: FunctionType, has_result: bool) -> None:
+        """Add an unchecked function of `int`s that stays a function, for an extension to call."""
+        definition = self._definition(function)
+        e = Emitter(definition.location(definition.node), self._setting, checked=False)
+        count = len(definition.signature.parameters)
+        args = [Runtime(e.block.insert_arg(mir.INDEX, at), INT) for at in range(count)]
+        with _deep_recursion():
+            result = self._call_helper(e, function, args, {})
+        results = [e.leaf(e.convert(result, INT)).ssa] if has_result else []
+        e.emit(mir.ReturnOp, results)
+        op = mir.FuncOp.define(symbol, [e.block], [each.type for each in results], e.location)
+        op.attributes[mir.NO_INLINE] = UNIT
+        self._roots.append(op)
 
     def module(self) -> ModuleOp:
         """The kernels, then the helpers that they reach."""
         # A loop that was compiled again may have left helpers that nothing calls.
         helpers = {each.op.symbol: each.op for each in self._helpers.values()}
-        reached = list(self._kernels)
+        reached = list(self._roots)
         for function in reached:
             if helpers:
                 calls = (op for op in function.operations() if isinstance(op, mir.CallOp))
@@ -90,18 +115,26 @@ class Program:
 
     def _definition(self, function: FunctionType) -> Definition:
         if function not in self._definitions:
-            self.observed.attribute(function, "__code__")
+            for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                self.observed.attribute(function, name)
             self._definitions[function] = Definition(function)
         return self._definitions[function]
 
     def _call(
         self, emitter: Emitter, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Value:
-        e = emitter
-        if (handled := intrinsics.call(e, callee, args, kwargs)) is not None:
-            return handled
-        assert isinstance(callee, Static)
-        definition = self._definition(function := callee.value)
+        if not isinstance(callee, Static):
+            raise unsuited(callee, "{} cannot be called")
+        return (
+            emitter.extension.call(emitter, callee.value, args)
+            or intrinsics.call(emitter, callee, args, kwargs)
+            or self._call_helper(emitter, callee.value, args, kwargs)
+        )
+
+    def _call_helper(
+        self, e: Emitter, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value:
+        definition = self._definition(function)
         values = bind(function.__name__, definition.signature, args, kwargs)
         given = {name: type_of(value) for name, value in values.items()}
         try:
@@ -112,8 +145,8 @@ class Program:
         operands = [
             part for each in map(e.coerce, values.values(), types) for part in flatten(each)
         ]
-        if (key := (function, types, e.checks)) not in self._helpers:
-            self._helpers[key] = self._compile(definition, types, e.checks)
+        if (key := (function, types, e.checked)) not in self._helpers:
+            self._helpers[key] = self._compile(definition, types, e.checked)
         op, result = self._helpers[key]
         outputs = op.function_type.outputs.data
         call = e.emit(mir.CallOp, operands, outputs, callee=SymbolRefAttr(op.sym_name))
@@ -123,17 +156,23 @@ class Program:
         return assemble(result, iter(call.results))
 
     def _compile(
-        self, definition: Definition, types: Sequence[Type], checks: bool, kernel: bool = False
+        self, definition: Definition, types: tuple[Type, ...], checked: bool, kernel: bool = False
     ) -> _Compiled:
         function, location = definition.function, definition.location(definition.node)
-        if function in self._active:
+        # Given another function as an argument, it is not calling itself.
+        use = (
+            function,
+            tuple(each for each in types if isinstance(each, Static) and callable(each.value)),
+            checked,
+        )
+        if use in self._active:
             raise CompileError(f"{function.__name__}() is recursive", "rewrite it as a loop")
         if len(self._active) > MAX_CALL_DEPTH:
             raise CompileError(f"calls are nested more than {MAX_CALL_DEPTH} deep")
         symbol = self._symbols.fresh(function.__name__)
-        e = Emitter(location, self._rules, checks, self._call)
+        e = Emitter(location, self._setting, checked)
         flow = Flow(e, definition.names)
-        expressions = Expressions(definition, e, flow, self.observed, self._call)
+        expressions = Expressions(definition, e, flow, self.observed)
         statements = Statements(definition, e, flow, expressions)
 
         for name, of in zip(definition.signature.parameters, types, strict=True):
@@ -146,7 +185,7 @@ class Program:
                 flow.assign(name, assemble(of, iter(parts)))
             except CompileError as error:
                 raise definition.blame(error, definition.node) from None
-        self._active.append(function)
+        self._active.append(use)
         statements.block(definition.node.body)
         self._active.pop()
         if expressions.unassigned:

@@ -111,7 +111,10 @@ class Statements:
                 array = indexing.assignable(self._evaluate(target.value))
                 positions = indexing.locate(e, array, self._evaluate(target.slice))
                 indexing.write(e, array, positions, indexing.one_element(value))
-            else:
+            elif not (
+                isinstance(target, ast.Attribute)
+                and e.extension.set_field(e, self._evaluate(target.value), target.attr, value)
+            ):
                 raise unsupported(target)
         except CompileError as error:
             raise self._definition.blame(error, target) from error.__cause__
@@ -293,12 +296,12 @@ class Statements:
                 and self._evaluate(call.func) == Static(unchecked)
             ):
                 raise CompileError("the only `with` in a kernel is `with tn.unchecked():`")
-        checks, self._e.checks = self._e.checks, False
+        checked, self._e.checked = self._e.checked, False
         self.block(node.body)
-        self._e.checks = checks
+        self._e.checked = checked
 
     def _assert(self, node: ast.Assert) -> None:
-        if not self._e.checks:
+        if not self._e.checked:
             return
         holds, fails = self._expressions.test(node.test, ("holds", "fails"))
         if self._flow.join(fails, "fails"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -126,6 +126,14 @@ class ArrayType:
 
     def __str__(self) -> str:
         return f"{self.element}[{', '.join(':' * self.rank) or '()'}]"
+
+
+def row_major(shape: Sequence[int]) -> list[int]:
+    """The strides of a contiguous array, in elements."""
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
 
 
 @dataclass(frozen=True)

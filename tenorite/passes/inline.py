@@ -1,6 +1,6 @@
 """Copies every helper into the kernels that call it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -12,7 +12,6 @@ from xdsl.passes import ModulePass
 from tenorite.dialects import mir
 from tenorite.dialects.builder import Builder, named_block
 from tenorite.dialects.locations import error_at
-from tenorite.dialects.structure import functions
 from tenorite.passes.analysis.cfg import reverse_post_order
 from tenorite.passes.edit import erase, erase_unreachable
 
@@ -22,27 +21,32 @@ MAX_OPS = 500_000
 
 @dataclass(frozen=True)
 class Inline(ModulePass):
-    """Inline all calls into the kernels, and drop the helpers."""
+    """Inline every call of a helper, and drop the helpers."""
 
     name = "inline"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        table = {function.symbol: function for function in functions(op, mir.FuncOp)}
+        table = {each.symbol: each for each in op.ops if isinstance(each, mir.FuncOp)}
         _check_sizes(table)
         for function in table.values():
-            if function.is_kernel and _calls(function):
+            if not function.is_inlined and _calls(function.operations(), table):
                 _flatten(function, table)
         for function in table.values():
-            if not function.is_kernel:
+            if function.is_inlined:
                 erase(function)
 
 
-def _calls(function: mir.FuncOp) -> list[mir.CallOp]:
-    return [op for op in function.operations() if isinstance(op, mir.CallOp)]
+def _calls(ops: Iterable[Operation], table: dict[str, mir.FuncOp]) -> list[mir.CallOp]:
+    """Those to inline. A kernel that is called is a helper there."""
+    calls = (op for op in ops if isinstance(op, mir.CallOp))
+    return [op for op in calls if table[op.symbol].is_inlined or table[op.symbol].is_kernel]
 
 
 def _check_sizes(table: dict[str, mir.FuncOp]) -> None:
-    callees = {name: [call.symbol for call in _calls(each)] for name, each in table.items()}
+    callees = {
+        name: [call.symbol for call in _calls(each.operations(), table)]
+        for name, each in table.items()
+    }
     try:
         order = list(TopologicalSorter(callees).static_order())
     except CycleError as cycle:
@@ -62,7 +66,7 @@ def _check_sizes(table: dict[str, mir.FuncOp]) -> None:
 
 def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp]) -> None:
     # Top down and last call first, so that each op is copied once and moved at most once.
-    pending = _calls(kernel)
+    pending = _calls(kernel.operations(), table)
     while pending:
         call = pending.pop()
         callee = table[call.symbol]
@@ -74,7 +78,7 @@ def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp]) -> None:
         for old, new in zip(call.results, results, strict=True):
             old.replace_all_uses_with(new)
         erase(call)
-        pending += copier.calls
+        pending += _calls(copier.calls, table)
     erase_unreachable(kernel.body)
 
 

@@ -23,13 +23,13 @@ def element_for(dtype: np.dtype[Any], subject: str) -> Scalar:
 class DeviceArray:
     """A row-major array in a device's memory. Make one with `to_device`, `empty` or `zeros`."""
 
-    def __init__(self, shape: Shape, dtype: DTypeLike) -> None:
+    def __init__(self, shape: Shape, dtype: DTypeLike, *, _blank: bool = True) -> None:
         try:
             sizes = tuple(
                 map(operator.index, shape if isinstance(shape, tuple | list) else (shape,))
             )
             self._element = element_for(np.dtype(dtype), "the array")
-        except TypeError as error:
+        except (TypeError, ValueError, SyntaxError) as error:
             raise LaunchError(
                 f"cannot make an array of shape {shape!r}, dtype {dtype!r}: {error}"
             ) from None
@@ -37,7 +37,7 @@ class DeviceArray:
             raise LaunchError(f"shape {shape!r} must have sizes from 0 up, and under 2^60 elements")
         self._shape = sizes
         self._device = devices.current()
-        self._memory = self._device.allocate(self.nbytes)
+        self._memory = self._device.allocate(self.nbytes, _blank)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,7 +86,7 @@ def empty(shape: Shape, dtype: DTypeLike) -> DeviceArray:
 
 def zeros(shape: Shape, dtype: DTypeLike) -> DeviceArray:
     """A device array of zeros."""
-    array = DeviceArray(shape, dtype)
+    array = DeviceArray(shape, dtype, _blank=False)
     array._device.clear(array._memory.pointer, array.nbytes)
     return array
 
@@ -97,6 +97,6 @@ def to_device(array: ArrayLike) -> DeviceArray:
         host = np.asarray(array, order="C")
     except (TypeError, ValueError, RuntimeError) as error:
         raise LaunchError(f"to_device() needs an array on the host: {error}") from None
-    copy = DeviceArray(host.shape, host.dtype)
+    copy = DeviceArray(host.shape, host.dtype, _blank=False)
     copy._device.upload(copy._memory.pointer, host.ctypes.data, host.nbytes)
     return copy

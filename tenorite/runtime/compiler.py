@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tenorite import abi
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
+from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
@@ -23,13 +24,19 @@ class Compiled(NamedTuple):
     observed: Observations
 
 
-def to_mir(requests: Iterable[Request]) -> tuple["ModuleOp", Observations]:
+def to_mir(
+    requests: Iterable[Request], always_check: bool = False
+) -> tuple["ModuleOp", Observations]:
     backends.LLVMLITE.start()  # it loads LLVM while we load xDSL
     from tenorite.frontend.program import Program
 
-    program = Program()
+    program = Program(always_check=always_check)
     for request in requests:
-        program.add_kernel(*request)
+        try:
+            program.add_kernel(*request)
+        except CompileError as error:
+            # It has its own place and chain of calls; the compiler's frames would bury them.
+            raise error.with_traceback(None) from error.__cause__
     return program.module(), program.observed
 
 

@@ -1,15 +1,18 @@
 """What the runtime asks of something that runs kernels."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tenorite import abi
 from tenorite.errors import LaunchError
 from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Dim3, Options
 from tenorite.lang.types import Specialisation
+
+if TYPE_CHECKING:
+    from tenorite.runtime.operands import Operand
 
 
 class Shape(NamedTuple):
@@ -26,18 +29,27 @@ class Memory:
     pointer: int
 
 
+class Call(NamedTuple):
+    """The arguments of a launch, all on the device."""
+
+    arrays: Sequence["Operand"]
+    pack: Callable[[], bytes]
+    """Lays all the arguments out as the ABI has them."""
+
+
 class Executable(Protocol):
     interface: abi.Interface
     observed: Observations
 
-    def launch(self, shape: Shape, parameters: bytes, stream: int, peers: Collection[int]) -> None:
+    def launch(self, shape: Shape, call: Call, stream: int, peers: Collection[int]) -> None:
         """Queue on `stream`, ordered with the work on the `peers` streams before and after."""
 
 
 class Device(Protocol):
     name: str
 
-    def allocate(self, size: int) -> Memory: ...
+    def allocate(self, size: int, blank: bool = False) -> Memory:
+        """`blank` says that the host will not fill it, so that reading it first is an error."""
 
     def clear(self, pointer: int, size: int) -> None: ...
 

@@ -1,12 +1,60 @@
 """Which device work goes to."""
 
+import os
+import re
+import sys
 import threading
+from contextvars import ContextVar
+from functools import cache
+from typing import NamedTuple
 
+from tenorite.errors import DriverError
 from tenorite.runtime.device import Device
+from tenorite.runtime.driver import NoGpu
 from tenorite.runtime.gpu import Gpu
+from tenorite.runtime.simulated import Simulator
+from tenorite.simulator.checks import Checks
+
+
+class _Choice(NamedTuple):
+    device: Device
+    checks: dict[str, bool]
+
 
 _gpus: dict[int, Gpu] = {}
 _lock = threading.Lock()
+_chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
+_chosen_by_main: _Choice | None = None
+"""What threads that have made no choice of their own follow."""
+
+
+def _choice() -> _Choice | None:
+    if threading.current_thread() is threading.main_thread():
+        return _chosen.get()
+    return _chosen.get() or _chosen_by_main
+
+
+def _validated(checks: dict[str, bool]) -> dict[str, bool]:
+    for name, on in checks.items():
+        if name not in Checks._fields:
+            raise DriverError(
+                f"the simulator has no check '{name}' to switch; it has "
+                f"{', '.join(Checks._fields)}, and always checks bounds"
+            )
+        if not isinstance(on, bool):
+            raise DriverError(f"{name} must be True or False, not {on!r}")
+    return checks
+
+
+def _checks() -> Checks:
+    skipped = os.environ.get("TENORITE_SIM_SKIP", "").replace(",", " ").split()
+    choice = _choice()
+    return Checks(
+        **{**_validated(dict.fromkeys(skipped, False)), **(choice.checks if choice else {})}
+    )
+
+
+SIMULATOR = Simulator(_checks)
 
 
 def gpu(ordinal: int) -> Gpu:
@@ -16,12 +64,72 @@ def gpu(ordinal: int) -> Gpu:
     return _gpus[ordinal]
 
 
+def _named(name: object) -> Device:
+    if name == "sim":
+        return SIMULATOR
+    if not isinstance(name, str) or not (match := re.fullmatch(r"gpu(?::([0-9]+))?", name)):
+        raise DriverError(f"there is no device {name!r}; name 'sim', 'gpu', or one such as 'gpu:1'")
+    return gpu(int(match[1] or 0))
+
+
+@cache
+def _default() -> Device:
+    try:
+        return gpu(0)
+    except NoGpu:
+        print(
+            "tenorite: no GPU was found, so kernels run on the simulator "
+            "(set TENORITE_DEVICE=sim to hide this note)",
+            file=sys.stderr,
+        )
+        return SIMULATOR
+
+
+def requested() -> Device | None:
+    """The device that the user has named, if any."""
+    if choice := _choice():
+        return choice.device
+    name = os.environ.get("TENORITE_DEVICE")
+    return _named(name) if name else None
+
+
 def current() -> Device:
     """The device for work that no array ties to one."""
-    return gpu(0)
+    return requested() or _default()
+
+
+class use_device:
+    """Send new arrays and launches to "sim", "gpu" or "gpu:1".
+
+    In a `with` statement the choice ends with the block. For the simulator, `races=False`,
+    `barriers=False`, `deadlock=False` and `uninitialized=False` each switch a check off.
+    """
+
+    def __init__(self, name: str, /, **checks: bool) -> None:
+        self._before = _chosen.get()
+        self._own = _Choice(_named(name), _validated(checks))
+        self._choose(self._own)
+
+    @staticmethod
+    def _choose(choice: _Choice | None) -> None:
+        global _chosen_by_main
+        _chosen.set(choice)
+        if threading.current_thread() is threading.main_thread():
+            _chosen_by_main = choice
+
+    def __enter__(self) -> None:
+        self._choose(self._own)
+
+    def __exit__(self, *exception: object) -> None:
+        self._choose(self._before)
 
 
 def synchronize() -> None:
     """Wait for all queued work. Raises `KernelError` if a kernel has failed a check."""
-    for device in dict.fromkeys([current(), *_gpus.values()]):
+    current()
+    finish_queued_work()
+
+
+def finish_queued_work() -> None:
+    for device in list(_gpus.values()):
         device.synchronize()

@@ -18,7 +18,7 @@ from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import driver
 from tenorite.runtime.compiler import Compiled, compile_kernel
-from tenorite.runtime.device import Memory, Shape, check_shared
+from tenorite.runtime.device import Call, Memory, Shape, check_shared
 from tenorite.runtime.failures import Failures
 
 _LOG_SIZE = 8192
@@ -80,7 +80,7 @@ class Gpu:
                 file=sys.stderr,
             )
 
-    def allocate(self, size: int) -> Memory:
+    def allocate(self, size: int, blank: bool = False) -> Memory:
         with self.current() as cuda:
             memory = Memory(int(cuda.cuMemAlloc(max(size, 1))))
         weakref.finalize(memory, self._free, memory.pointer).atexit = False
@@ -145,8 +145,8 @@ class GpuKernel:
     def _attribute(self, name: str) -> int:
         return int(self._gpu.cuda.cuFuncGetAttribute(self._named(name), self._function))
 
-    def launch(self, shape: Shape, parameters: bytes, stream: int, peers: Collection[int]) -> None:
-        gpu = self._gpu
+    def launch(self, shape: Shape, call: Call, stream: int, peers: Collection[int]) -> None:
+        gpu, parameters = self._gpu, call.pack()
         gpu.failures.raise_any()
         if (threads := math.prod(shape.block)) > self._max_threads:
             raise LaunchError(

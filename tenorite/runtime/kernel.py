@@ -13,7 +13,7 @@ from tenorite.frontend import source
 from tenorite.lang.options import MAX_BLOCK, MAX_GRID, Dim3, Options, block_shape, dim3, grid_shape
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import devices
-from tenorite.runtime.device import Device, Executable, Shape
+from tenorite.runtime.device import Call, Device, Executable, Shape
 from tenorite.runtime.operands import Operand
 from tenorite.runtime.parameters import Arguments, Layout, Parameters
 
@@ -144,7 +144,12 @@ class Launch:
         streams = {each.stream for each in arguments.arrays}
         stream = max(streams, default=0) if self._stream is None else self._stream
         staged = [(each, each.upload(device)) for each in arguments.transfers]
-        executable.launch(self._shape, arguments.pack(layout), stream, streams - {stream})
+        executable.launch(
+            self._shape,
+            Call(arguments.arrays, lambda: arguments.pack(layout)),
+            stream,
+            streams - {stream},
+        )
         if staged:
             device.synchronize()
             for transfer, memory in staged:
@@ -156,7 +161,15 @@ def _device_of(arrays: list[Operand]) -> Device:
     if len(placed) > 1:
         where = " and ".join(f"parameter '{name}' is on {on.name}" for on, name in placed.items())
         raise LaunchError(f"{where}; a kernel's arrays must be on one device")
-    return next(iter(placed), None) or devices.current()
+    for device, name in placed.items():
+        # Running on the GPU after all would look like a clean bill from the simulator.
+        if device is not devices.SIMULATOR and devices.requested() is devices.SIMULATOR:
+            raise LaunchError(
+                f"parameter '{name}' is on {device.name}, but the simulator is in use; "
+                "pass a copy on the host"
+            )
+        return device
+    return devices.current()
 
 
 def _written(arrays: list[Operand], executable: Executable) -> list[Operand]:

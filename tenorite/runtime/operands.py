@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenorite.errors import LaunchError
-from tenorite.lang.types import SIZED, SUPPORTED, ArrayType, Facts, Layout, Scalar
+from tenorite.lang.types import SIZED, SUPPORTED, ArrayType, Facts, Layout, Scalar, row_major
 from tenorite.runtime import devices
 from tenorite.runtime.arrays import DeviceArray, element_for
-from tenorite.runtime.device import Device
+from tenorite.runtime.device import Device, Memory
 
 
 @dataclass(slots=True, eq=False)
@@ -31,6 +31,8 @@ class Operand:
     writable: bool = True
     host: NDArray[Any] | None = None
     distinct: bool = True
+    memory: Memory | None = None
+    """The allocation that it is in, if that is ours."""
 
     def extent(self) -> tuple[int, int]:
         """The bytes that it spans."""
@@ -71,18 +73,19 @@ def array_type(element: Scalar, rank: int, layout: Layout = "strided") -> ArrayT
     return ArrayType(element, (None,) * rank, layout)
 
 
-def row_major(shape: Sequence[int]) -> list[int]:
-    strides = [1] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = strides[axis] * shape[axis]
-    return strides
-
-
 def operand_for(parameter: str, value: Any) -> Operand | None:
     """None if the value is not an array."""
     if isinstance(value, DeviceArray):
         shape, pointer = value.shape, value._memory.pointer
-        return Operand(parameter, value._element, shape, row_major(shape), pointer, value._device)
+        return Operand(
+            parameter,
+            value._element,
+            shape,
+            row_major(shape),
+            pointer,
+            value._device,
+            memory=value._memory,
+        )
     if isinstance(value, np.ndarray):
         return _from_host(parameter, value)
     # If the value is a tensor, torch has been imported already.

@@ -29,7 +29,7 @@ class Packed:
         packed = np.asarray(_host(self._operand), order="C")
         memory = device.allocate(packed.nbytes)
         device.upload(memory.pointer, packed.ctypes.data, packed.nbytes)
-        self._operand.pointer = memory.pointer
+        self._operand.pointer, self._operand.memory = memory.pointer, memory
         return memory
 
     def download(self, device: Device, memory: Memory, written: Collection[Operand]) -> None:
@@ -62,6 +62,7 @@ class Span:
         device.upload(memory.pointer + self._padding, self._low, self._size)
         for each in self._operands:
             each.pointer += memory.pointer
+            each.memory = memory
         return memory
 
     def download(self, device: Device, memory: Memory, written: Collection[Operand]) -> None:

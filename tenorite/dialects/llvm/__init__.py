@@ -10,5 +10,7 @@ from tenorite.dialects.llvm.types import *
 from tenorite.dialects.structure import ops_of
 
 LLVM = Dialect(
-    "llvm", ops_of(arithmetic, control, memory), [PointerType, ArrayType, Overflow, FastMath]
+    "llvm",
+    ops_of(arithmetic, control, memory),
+    [PointerType, ArrayType, TokenType, Overflow, FastMath],
 )

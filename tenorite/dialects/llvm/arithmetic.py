@@ -190,8 +190,8 @@ class CompareOp(IRDLOperation):
     def verify_(self) -> None:
         one_of("predicate", self.predicate, self.PREDICATES)
         of = self.lhs.type
-        fits = is_float(of) == isinstance(self, FCmpOp) and width_of(of) is None
-        require(fits, f"cannot compare {of}")
+        fits = is_float(of) if isinstance(self, FCmpOp) else is_integer(of) or _is_pointer(of)
+        require(fits and width_of(of) is None, f"cannot compare {of}")
 
 
 class ICmpOp(CompareOp):

@@ -6,7 +6,9 @@ from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import (
     IRDLOperation,
+    ParsePropInAttrDict,
     irdl_op_definition,
+    opt_prop_def,
     opt_result_def,
     prop_def,
     var_operand_def,
@@ -14,11 +16,12 @@ from xdsl.irdl import (
 
 from tenorite.dialects import structure
 from tenorite.dialects.builder import plain
-from tenorite.dialects.llvm.types import spelling
+from tenorite.dialects.llvm.types import FastMath, is_integer, spelling
 from tenorite.dialects.rules import require
 
 KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
 NOALIAS, READONLY, ALIGN, RANGE = "llvm.noalias", "llvm.readonly", "llvm.align", "llvm.range"
+COROUTINE = "llvm.presplitcoroutine"
 LIKELY = "llvm.likely"
 """On a conditional branch: it nearly always takes its first edge."""
 
@@ -26,7 +29,12 @@ LIKELY = "llvm.likely"
 OURS = "tenorite."
 LINE_TABLE = "tenorite.lineinfo"
 
-_FUNCTION_ATTRIBUTES = {KERNEL: UnitAttr, REQUIRED_BLOCK: ArrayAttr, MAX_REGISTERS: IntegerAttr}
+_FUNCTION_ATTRIBUTES = {
+    KERNEL: UnitAttr,
+    COROUTINE: UnitAttr,
+    REQUIRED_BLOCK: ArrayAttr,
+    MAX_REGISTERS: IntegerAttr,
+}
 _PARAMETER_ATTRIBUTES = {
     NOALIAS: UnitAttr,
     READONLY: UnitAttr,
@@ -65,8 +73,9 @@ class FuncOp(structure.Function):
             for value in (*block.args, *(result for op in block.ops for result in op.results)):
                 spelling(value.type)
         _check_attributes(self.attributes, _FUNCTION_ATTRIBUTES)
-        for attributes in self.parameter_attributes():
+        for of, attributes in zip(signature.inputs, self.parameter_attributes(), strict=True):
             _check_attributes(attributes, _PARAMETER_ATTRIBUTES)
+            require(RANGE not in attributes or is_integer(of), f"{of} cannot have a range")
 
 
 @irdl_op_definition
@@ -83,7 +92,9 @@ class CallIntrinsicOp(IRDLOperation):
     intrinsic = prop_def(StringAttr)
     arguments = var_operand_def()
     result = opt_result_def()
+    flags = opt_prop_def(FastMath, prop_name="fastmathFlags")
 
+    irdl_options = (ParsePropInAttrDict(),)
     assembly_format = (
         "$intrinsic `(` $arguments `)` attr-dict `:` functional-type($arguments, $result)"
     )

@@ -4,7 +4,7 @@ from functools import cache
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerType, Signedness, VectorType, f32, f64
-from xdsl.ir import Attribute, Data, TypeAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -48,6 +48,16 @@ class ArrayType(Data[tuple[int, Attribute]], TypeAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data[0]} x {self.data[1]}>")
+
+
+@irdl_attr_definition
+class TokenType(ParametrizedAttribute, TypeAttribute):
+    """What ties LLVM's coroutine intrinsics together."""
+
+    name = "llvm.token"
+
+
+TOKEN = TokenType()
 
 
 class _Flags(Data[tuple[str, ...]]):
@@ -124,6 +134,8 @@ def spelling(of: Attribute) -> str:
     match of:
         case IntegerType() if of.signedness.data == Signedness.SIGNLESS:
             return f"i{of.bitwidth}"
+        case TokenType():
+            return "token"
         case PointerType():
             return "ptr" if of.data == GENERIC else f"ptr addrspace({of.data})"
         case VectorType() if of.get_num_dims() == 1 and not of.get_num_scalable_dims():

@@ -23,6 +23,9 @@ from tenorite.errors import LaunchError
 from tenorite.lang.options import Options, block_shape
 from tenorite.lang.types import ArrayType, Facts, Scalar
 
+NO_INLINE = "no_inline"
+"""On a function of numbers, with at most one result and no checks: calls of it stay calls."""
+
 
 @irdl_op_definition
 class FuncOp(structure.Function):
@@ -36,6 +39,12 @@ class FuncOp(structure.Function):
     @property
     def is_kernel(self) -> bool:
         return "kernel" in self.attributes
+
+    @property
+    def is_inlined(self) -> bool:
+        return (
+            bool(self.body.first_block) and not self.is_kernel and NO_INLINE not in self.attributes
+        )
 
     def make_kernel(self, options: Options, facts: tuple[Facts, ...]) -> None:
         self.attributes["kernel"] = UNIT
@@ -54,11 +63,10 @@ class FuncOp(structure.Function):
 
     @property
     def options(self) -> Options:
-        stated: dict[str, Any] = {
-            name: plain(value) for name, value in self.attributes.items() if name != "kernel"
-        }
-        for name in stated.keys() - {field.name for field in fields(Options)}:
+        names = [name for name in self.attributes if name not in ("kernel", NO_INLINE)]
+        for name in set(names) - {field.name for field in fields(Options)}:
             raise VerifyException(f"unknown kernel option '{name}'")
+        stated: dict[str, Any] = {name: plain(self.attributes[name]) for name in names}
         try:
             if "block" in stated:
                 stated["block"] = block_shape(stated["block"])
@@ -76,11 +84,15 @@ class FuncOp(structure.Function):
 
     def verify_(self) -> None:
         super().verify_()
-        require(self.body.first_block, "needs a body")
+        require(self.body.first_block or not self.is_kernel, "a kernel needs a body")
+        for each in (*self.function_type.inputs, *self.function_type.outputs):
+            scalar = isinstance(decode(each), Scalar)
+            require(scalar or self.is_inlined or self.is_kernel, f"a call cannot pass {each}")
         for block in self.body.blocks:
             for arg in block.args:
                 decode(arg.type)
         if not self.is_kernel:
+            require(self.is_inlined or len(self.function_type.outputs) < 2, "has too many results")
             return
         require(self.options and not self.function_type.outputs.data, "a kernel returns nothing")
         for arg, _ in zip(self.entry.args, self.facts, strict=True):

@@ -23,6 +23,8 @@ from tenorite.lang.threads import SCOPES
 from tenorite.lang.types import U32, ArrayType
 
 MASK = encode(U32)
+DEFAULT_MASK = "tenorite.default_mask"
+"""On a warp operation: the kernel gave no mask, so lanes that have returned are not expected."""
 
 _TRIPLES = ("thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx", "global_dim")
 COORDINATES = (*(f"{name}.{axis}" for name in _TRIPLES for axis in "xyz"), "lane")

@@ -21,11 +21,9 @@ _HANDLERS: dict[int, Handler] = {
 
 
 def call(
-    e: Emitter, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+    e: Emitter, callee: Static, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
     """Compile a call of a known function. None means that the callee is a helper to compile."""
-    if not isinstance(callee, Static):
-        raise unsuited(callee, "{} cannot be called")
     function = callee.value
     name = str(getattr(function, "__name__", callee))
     if handler := _HANDLERS.get(id(function)):

@@ -2,7 +2,10 @@
 
 from functools import partial, reduce
 
+from xdsl.ir import Block, Operation
+
 from tenorite.dialects import mir
+from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError
 from tenorite.frontend import indexing
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
@@ -10,7 +13,7 @@ from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.operators import binary
 from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
 from tenorite.lang import threads, warp
-from tenorite.lang.types import BOOL, INT, U32, Static
+from tenorite.lang.types import BOOL, INT, U32, Leaf, Static
 
 handles = Handlers()
 
@@ -41,15 +44,28 @@ def _mask(e: Emitter, mask: Value) -> Runtime:
     return e.leaf(e.convert(mask, U32))
 
 
+def _note_default(op: Operation | Block, mask: Value) -> None:
+    if mask == NONE and isinstance(op, Operation):
+        op.attributes[mir.DEFAULT_MASK] = UNIT
+
+
+def _among(
+    e: Emitter, kind: type[Operation], of: Leaf, mode: str, mask: Value, *operands: Value
+) -> Value:
+    result = e.op(kind, of, _mask(e, mask), *operands, mode=mode)
+    _note_default(result.ssa.owner, mask)
+    return result
+
+
 @handles(warp.sync)
 def _sync(e: Emitter, mask: Value) -> Value:
-    e.emit(mir.WarpSyncOp, [_mask(e, mask).ssa])
+    _note_default(e.emit(mir.WarpSyncOp, [_mask(e, mask).ssa]), mask)
     return NONE
 
 
 def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> Value:
     integer_of(lane, "a shuffle's lane")
-    lanes, where = _mask(e, mask), e.leaf(e.adapt(lane, INT))
+    where = e.leaf(e.adapt(lane, INT))
 
     def move(part: Value) -> Value:
         if isinstance(part, Tuple):
@@ -59,7 +75,7 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
     def move_number(number: Value) -> Value:
         number_of(number, "a shuffle")
         own = e.leaf(number)
-        return e.op(mir.ShuffleOp, own.type, lanes, own, where, mode=mode)
+        return _among(e, mir.ShuffleOp, own.type, mode, mask, own, where)
 
     return move(value)
 
@@ -72,7 +88,7 @@ handles(warp.shuffle_xor)(partial(_shuffle, "xor"))
 
 def _vote(mode: str, e: Emitter, predicate: Value, mask: Value) -> Value:
     of = U32 if mode == "ballot" else BOOL
-    return e.op(mir.VoteOp, of, _mask(e, mask), e.truth(predicate), mode=mode)
+    return _among(e, mir.VoteOp, of, mode, mask, e.truth(predicate))
 
 
 handles(warp.ballot)(partial(_vote, "ballot"))
@@ -85,4 +101,4 @@ def _match(e: Emitter, value: Value, mask: Value) -> Value:
     if parts := indexing.items(e, value):
         return reduce(partial(binary, e, "&"), [_match(e, part, mask) for part in parts])
     number_of(value, "match()")
-    return e.op(mir.VoteOp, U32, _mask(e, mask), value, mode="match")
+    return _among(e, mir.VoteOp, U32, "match", mask, value)

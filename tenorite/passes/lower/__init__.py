@@ -8,10 +8,9 @@ from xdsl.passes import ModulePass
 
 from tenorite.dialects import mir
 from tenorite.dialects.locations import error_at
-from tenorite.dialects.structure import functions
 from tenorite.passes.edit import erase
 from tenorite.passes.lower import arithmetic, arrays, atomics, checks, control, maths, threads
-from tenorite.passes.lower.kernel import lower_kernel
+from tenorite.passes.lower.function import lower_function
 from tenorite.passes.lower.symbols import Symbols
 
 _RULES = {
@@ -29,10 +28,10 @@ class Lower(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         symbols = Symbols(op)
-        for function in functions(op, mir.FuncOp):
-            if not function.is_kernel:
-                raise error_at(function, "only kernels can be lowered", "run inline first")
-            op.body.block.insert_op_before(lower_kernel(function, symbols, _RULES), function)
+        for function in [each for each in op.ops if isinstance(each, mir.FuncOp)]:
+            if function.is_inlined:
+                raise error_at(function, "a helper cannot be lowered", "run inline first")
+            op.body.block.insert_op_before(lower_function(function, symbols, _RULES), function)
             erase(function)
         if first := op.body.block.first_op:
             op.body.block.insert_ops_before(symbols.added, first)

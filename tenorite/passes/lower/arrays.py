@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import i8, i32, i64
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.dialects.builder import named_block
+from tenorite.dialects.builder import attribute, named_block
 from tenorite.dialects.values import constant_value
 from tenorite.lang.types import BOOL, Scalar
 from tenorite.passes.lower.instructions import NSW
+from tenorite.passes.lower.interface import ALLOCATION
 from tenorite.passes.lower.shared import ALIGNMENT
 from tenorite.passes.lower.state import Lowering, Rules, View, flat_types, lowered, type_of
 
@@ -44,6 +45,9 @@ def _allocate(state: Lowering, op: mir.AllocOp) -> None:
         content = llvm.ArrayType((array.nbytes // array.element.size, _stored(array.element)))
         pointer = out.alloca(content, ALIGNMENT)
     pointer.name_hint = op.result.name_hint
+    assert isinstance(pointer.owner, Operation)
+    shape = tuple(size or 0 for size in array.shape)
+    pointer.owner.attributes[ALLOCATION] = attribute((op.label.data, shape, array.element.size))
     # The type says all there is to say about sizes and strides.
     state.bind(op.result, [pointer, *map(out.undefined, flat_types(op.result)[1:])])
 

@@ -1,8 +1,10 @@
-"""Terminators."""
+"""Calls and terminators."""
+
+from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm, mir
 from tenorite.passes.analysis.flow import edges
-from tenorite.passes.lower.state import Lowering, Rules
+from tenorite.passes.lower.state import Lowering, Rules, type_of
 
 lowers = Rules()
 
@@ -21,7 +23,14 @@ def _fork(state: Lowering, op: mir.CondBrOp) -> None:
 
 @lowers(mir.ReturnOp)
 def _return(state: Lowering, op: mir.ReturnOp) -> None:
-    state.out.emit(llvm.ReturnOp)
+    state.out.emit(llvm.ReturnOp, state.flatten(op.operands))
+
+
+@lowers(mir.CallOp)
+def _call(state: Lowering, op: mir.CallOp) -> SSAValue | None:
+    results = [type_of(each) for each in op.results]
+    call = state.out.emit(llvm.CallOp, state.flatten(op.operands), results, callee=op.callee)
+    return call.results[0] if results else None
 
 
 @lowers(mir.UnreachableOp)

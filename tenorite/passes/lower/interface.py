@@ -9,6 +9,8 @@ from tenorite.dialects.locations import places
 
 ARRAY = "tenorite.array"
 """On an array's pointer parameter: "read" or "write"."""
+ALLOCATION = "tenorite.allocation"
+"""On the op that gives a shared or local array's address: its name, shape and element size."""
 CHECK = "tenorite.check"
 """On the branch that reports a check: its number, error, message and value kinds."""
 STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shared"

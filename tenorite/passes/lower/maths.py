@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import SSAValue
 
-from tenorite.dialects import mir
+from tenorite.dialects import llvm, mir
 from tenorite.passes.lower.state import Lowering, Rules
 
 lowers = Rules()
@@ -28,6 +28,11 @@ def libdevice(state: Lowering, name: str, *operands: SSAValue) -> SSAValue:
 def _math(state: Lowering, op: mir.MathOp) -> SSAValue:
     out, operands = state.out, state.flatten(op.operands)
     name = op.function.data.removeprefix("fast_")
+    if name == "sqrt" and state.fastmath and operands[0].type == f32:
+        flags = state.float_flags
+        return out.value(
+            llvm.CallIntrinsicOp, f32, *operands, intrinsic="llvm.sqrt.f32", fastmathFlags=flags
+        )
     if name in _EXACT:
         return out.intrinsic(_EXACT[name], *operands)
     if name == "abs" and mir.element_of(op.result).is_float:

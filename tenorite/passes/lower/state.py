@@ -104,7 +104,7 @@ class Lowering:
     def call(self, name: str, result: Attribute, *operands: SSAValue) -> SSAValue:
         """Call a function that is linked in later."""
         callee = self.symbols.function(
-            name, [each.type for each in operands], result, self.out.location
+            name, [each.type for each in operands], [result], self.out.location
         )
         return self.out.value(llvm.CallOp, result, *operands, callee=callee)
 

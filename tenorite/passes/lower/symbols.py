@@ -18,9 +18,13 @@ class Symbols:
         self._declared: dict[str, SymbolRefAttr] = {}
 
     def function(
-        self, name: str, inputs: Sequence[Attribute], result: Attribute, location: LocationAttr
+        self,
+        name: str,
+        inputs: Sequence[Attribute],
+        results: Sequence[Attribute],
+        location: LocationAttr,
     ) -> SymbolRefAttr:
         if name not in self._declared:
             self._declared[name] = SymbolRefAttr(name)
-            self.added.append(llvm.FuncOp.declare(name, inputs, [result], location))
+            self.added.append(llvm.FuncOp.declare(name, inputs, results, location))
         return self._declared[name]

@@ -1,7 +1,7 @@
 """Thread indices, barriers and warp operations."""
 
 from xdsl.dialects.builtin import i32, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.passes.lower.instructions import NO_WRAP
@@ -35,7 +35,14 @@ def _barrier(state: Lowering, op: mir.BarrierOp) -> None:
 
 @lowers(mir.WarpSyncOp)
 def _warp_sync(state: Lowering, op: mir.WarpSyncOp) -> None:
-    state.out.emit(nvvm.WarpSyncOp, [state[op.mask]])
+    state.out.emit(nvvm.WarpSyncOp, [state[op.mask]]).attributes.update(op.attributes)
+
+
+def _noted(op: Operation, result: SSAValue) -> SSAValue:
+    """Pass on the note that says a mask is the default."""
+    assert isinstance(result.owner, Operation)
+    result.owner.attributes.update(op.attributes)
+    return result
 
 
 @lowers(mir.ShuffleOp)
@@ -48,7 +55,9 @@ def _shuffle(state: Lowering, op: mir.ShuffleOp) -> SSAValue:
 
     def exchange(bits: SSAValue) -> SSAValue:
         operands = state[op.mask], out.resize(bits, i32), *where
-        moved = out.gpu(nvvm.ShuffleOp, *operands, mode="bfly" if mode == "xor" else mode)
+        moved = _noted(
+            op, out.gpu(nvvm.ShuffleOp, *operands, mode="bfly" if mode == "xor" else mode)
+        )
         return out.resize(moved, bits.type)
 
     bits = out.bits(value)
@@ -65,7 +74,7 @@ def _vote(state: Lowering, op: mir.VoteOp) -> SSAValue:
     if mode == "match":
         size = max(32, llvm.bits_of(value.type))
         word = out.resize(out.bits(value), llvm.integer(size))
-        return out.gpu(nvvm.MatchOp, mask, word, type=f"b{size}")
+        return _noted(op, out.gpu(nvvm.MatchOp, mask, word, type=f"b{size}"))
     if mode == "ballot":
-        return out.gpu(nvvm.BallotOp, mask, value)
-    return out.gpu(nvvm.VoteOp, mask, value, mode=mode)
+        return _noted(op, out.gpu(nvvm.BallotOp, mask, value))
+    return _noted(op, out.gpu(nvvm.VoteOp, mask, value, mode=mode))

@@ -1,4 +1,4 @@
-"""Lowers one kernel: its parameters, its attributes, then its blocks."""
+"""Lowers one function: its parameters, its attributes, then its blocks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -17,51 +17,66 @@ from tenorite.passes.lower import interface
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.report import Reporter
 from tenorite.passes.lower.shared import SharedMemory
-from tenorite.passes.lower.state import Lowering, Rule, flat_types
+from tenorite.passes.lower.state import Lowering, Rule, flat_types, lowered
 from tenorite.passes.lower.symbols import Symbols
 
 Attributes = dict[str, Attribute]
 
 
-def lower_kernel(
-    kernel: mir.FuncOp, symbols: Symbols, rules: Mapping[type[Operation], Rule]
+def lower_function(
+    function: mir.FuncOp, symbols: Symbols, rules: Mapping[type[Operation], Rule]
 ) -> llvm.FuncOp:
-    erase_unreachable(kernel.body)
-    # A bool parameter is a byte, as in C.
-    types = [i8 if each == mir.BOOL else each for each in _flat(kernel.entry.args)]
+    inputs, results = (
+        [lowered(mir.decode(each)) for each in side]
+        for side in (function.function_type.inputs, function.function_type.outputs)
+    )
+    if not function.body.first_block:
+        return llvm.FuncOp.declare(function.symbol, inputs, results, function.location)
+    erase_unreachable(function.body)
+    # A kernel's bool parameter is a byte, as in C.
+    types = [
+        i8 if each == mir.BOOL and function.is_kernel else each
+        for each in _flat(function.entry.args)
+    ]
     entry = Block(arg_types=types)
-    out = Instructions(entry, kernel.location)
-    widths = [len(op.values) for op in kernel.operations() if isinstance(op, mir.AssertOp)]
-    attributes = list(_parameter_attributes(kernel))
+    out = Instructions(entry, function.location)
+    widths = [len(op.values) for op in function.operations() if isinstance(op, mir.AssertOp)]
+    attributes = list(_parameter_attributes(function))
     record = None
+    if widths and not function.is_kernel:
+        raise error_at(function, "a function that is not inlined cannot have checks")
     if widths:
         record = entry.insert_arg(llvm.pointer(llvm.GLOBAL), len(types))
         record.name_hint = "record"
         attributes.append({})
-    shared, reporter = SharedMemory(kernel, symbols), Reporter(out, record, max(widths, default=0))
-    state = Lowering(out, kernel.options, symbols, shared, reporter)
+    shared, reporter = (
+        SharedMemory(function, symbols),
+        Reporter(out, record, max(widths, default=0)),
+    )
+    state = Lowering(out, function.options, symbols, shared, reporter)
 
-    order = reverse_post_order(kernel.entry)
+    order = reverse_post_order(function.entry)
     state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}
     for block in order:
-        if block is not kernel.entry:
+        if block is not function.entry:
             out.enter(state.blocks[block])
         _bind_arguments(state, block.args, out.block.args)
         for op in block.ops:
             if (rule := rules.get(type(op))) is None:
                 raise error_at(op, f"cannot lower {op.name}", "run mem2reg and inline first")
             out.location = op.location
-            if (result := rule(state, op)) is not None:
-                state.values[op.results[0]] = result
-                if op.results[0].name_hint and not isinstance(result.owner, llvm.ConstantOp):
-                    result.name_hint = result.name_hint or op.results[0].name_hint
-    out.location = kernel.location
+            if (value := rule(state, op)) is not None:
+                state.values[op.results[0]] = value
+                if op.results[0].name_hint and not isinstance(value.owner, llvm.ConstantOp):
+                    value.name_hint = value.name_hint or op.results[0].name_hint
+    out.location = function.location
     reporter.finish()
 
-    function = llvm.FuncOp.define(kernel.symbol, out.finish(), [], kernel.location)
-    function.set_parameter_attributes(attributes)
-    function.attributes.update(_kernel_attributes(kernel, shared))
-    return function
+    result = llvm.FuncOp.define(function.symbol, out.finish(), results, function.location)
+    result.set_parameter_attributes(attributes)
+    if function.is_kernel:
+        result.attributes.update(_kernel_attributes(function, shared))
+    return result
 
 
 def _flat(values: Sequence[SSAValue]) -> list[Attribute]:

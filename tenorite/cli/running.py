@@ -1,0 +1,41 @@
+"""`tenorite run`: runs a script as Python would, on a chosen device."""
+
+import os
+import sys
+import traceback
+from argparse import Namespace
+from pathlib import Path
+from types import ModuleType
+
+from tenorite.cli import files
+from tenorite.errors import TenoriteError
+from tenorite.runtime import devices
+from tenorite.runtime.compilation import code_of
+
+
+def run(options: Namespace) -> int:
+    code = code_of(files.read_bytes(options.input), options.input)
+    # In the environment, so that the script's threads and child processes follow.
+    if options.device:
+        os.environ["TENORITE_DEVICE"] = options.device
+    if options.skip:
+        os.environ["TENORITE_SIM_SKIP"] = ",".join(options.skip)
+    devices.requested()  # a bad name is an error now, not at the first launch
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    script.__file__ = options.input
+    sys.argv = [options.input, *options.arguments]
+    sys.path.insert(0, str(Path(options.input).resolve().parent))
+    try:
+        exec(code, vars(script))
+    except TenoriteError as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if own := [each for each in frames if each.filename == options.input]:
+            error.add_note(f"  raised at {options.input}:{own[-1].lineno}")
+        raise
+    except Exception as error:
+        # The script's own failure, shown as Python would, without our frame.
+        assert error.__traceback__ is not None
+        traceback.print_exception(error.with_traceback(error.__traceback__.tb_next))
+        return 1
+    devices.finish_queued_work()
+    return 0

@@ -1,0 +1,10 @@
+"""The simulator's checks that a user may switch off."""
+
+from typing import NamedTuple
+
+
+class Checks(NamedTuple):
+    races: bool = True
+    barriers: bool = True
+    deadlock: bool = True
+    uninitialized: bool = True

@@ -1,0 +1,121 @@
+"""Compiles the engine, and kernels that call it, and loads them into this process."""
+
+import ctypes
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import llvmlite.binding as llvm
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+
+from tenorite import pipeline
+from tenorite.codegen.backends import LLVMLITE
+from tenorite.codegen.export import export
+from tenorite.dialects import mir
+from tenorite.errors import DriverError
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.extension import Extension
+from tenorite.frontend.operators import binary
+from tenorite.frontend.program import Program
+from tenorite.frontend.values import NONE, Runtime, Value
+from tenorite.lang.types import INT, Static
+from tenorite.simulator.engine import atomics, loops, memory, native, scheduler, state
+
+_ENTRY_POINTS = atomics, loops, memory, scheduler
+"""Importing these reaches every routine."""
+
+
+def returns_a_word(function: Callable[..., object]) -> bool:
+    return function.__annotations__["return"] is not None
+
+
+def _arity(function: Callable[..., object]) -> int:
+    return len(inspect.signature(function).parameters)
+
+
+class _Native(Extension):
+    """Gives `engine/native.py` its meaning."""
+
+    def call(self, e: Emitter, function: object, args: Sequence[Value]) -> Value | None:
+        if not callable(function) or function not in (*native.ROUTINES, *native.EXTERNALS):
+            return None
+        words = [e.leaf(e.convert(each, INT)).ssa for each in args]
+        results = [mir.INDEX] * returns_a_word(function)
+        call = e.emit(mir.CallOp, words, results, callee=SymbolRefAttr(native.symbol_of(function)))
+        if not results:
+            return NONE
+        word = Runtime(call.results[0], INT)
+        return e.truth(word) if function.__annotations__["return"] is bool else word
+
+    def _address(self, e: Emitter, holder: Value, name: str) -> Value | None:
+        if isinstance(holder, Static) and holder.value is state.sim:
+            holder = e.call(native.simulation)
+        if not isinstance(holder, Runtime) or name not in native.OFFSETS:
+            return None
+        return binary(e, "+", holder, Static(native.OFFSETS[name]))
+
+    def field(self, e: Emitter, holder: Value, name: str) -> Value | None:
+        address = self._address(e, holder, name)
+        return address and e.call(native.peek, address, Static(native.WORD))
+
+    def set_field(self, e: Emitter, holder: Value, name: str, value: Value) -> bool:
+        if address := self._address(e, holder, name):
+            e.call(native.poke, address, Static(native.WORD), value)
+        return address is not None
+
+
+def engine_module() -> ModuleOp:
+    """The engine, at the mir stage."""
+    program = Program(extension=_Native())
+    for each in native.ROUTINES:
+        program.add_routine(native.symbol_of(each), each, returns_a_word(each))
+    module = program.module()
+    for each in native.EXTERNALS:
+        signature = [mir.INDEX] * _arity(each), [mir.INDEX] * returns_a_word(each)
+        module.body.block.add_op(
+            mir.FuncOp.declare(native.symbol_of(each), *signature, module.location)
+        )
+    return module
+
+
+class Engine:
+    """Only one launch can use it at a time."""
+
+    def __init__(self) -> None:
+        module = pipeline.lower(engine_module())
+        support = resources.files(__package__).joinpath("support.ll").read_text("ascii")
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        # ORC, because MCJIT crashes on a symbol that it cannot find.
+        self._jit = llvm.create_lljit_compiler(use_jit_link=True)
+        self._loaded = 0
+        symbols = ["sim_attach", *map(native.symbol_of, native.ROUTINES)]
+        self._library = self._link("engine", llvm.JITLibraryBuilder(), symbols, module, support)
+        word = ctypes.c_int64
+        self.attach = ctypes.CFUNCTYPE(None, word)(self._library["sim_attach"])
+        self.advance = ctypes.CFUNCTYPE(word, word)(self._library["sim_advance"])
+        self.clean_up = ctypes.CFUNCTYPE(None)(self._library["sim_clean_up"])
+
+    def load(self, module: ModuleOp, symbol: str) -> Any:
+        """A kernel's library: index it by the symbol for an address. It lasts as long as this."""
+        self._loaded += 1
+        builder = llvm.JITLibraryBuilder().add_jit_library("engine")
+        return self._link(f"kernel{self._loaded}", builder, [symbol], module)
+
+    def _link(
+        self, name: str, builder: Any, symbols: Sequence[str], module: ModuleOp, *more: str
+    ) -> Any:
+        builder.add_object_img(LLVMLITE.for_host([export(module), *more])).add_current_process()
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        try:
+            return builder.link(self._jit, name)
+        except RuntimeError as error:
+            raise DriverError(
+                f"the simulator cannot load its code on this machine: {error}"
+            ) from None
+
+
+engine = cache(Engine)

@@ -1,0 +1,223 @@
+"""Turns what the engine has found into an error."""
+
+import ctypes
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from tenorite import abi
+from tenorite.dialects import llvm, nvvm
+from tenorite.dialects.locations import places
+from tenorite.errors import (
+    BarrierError,
+    KernelError,
+    LaunchError,
+    Party,
+    RaceError,
+    TenoriteError,
+    UninitializedError,
+    kernel_error,
+)
+from tenorite.lang.options import Dim3
+from tenorite.simulator.engine import state
+from tenorite.simulator.engine.state import Fault, Simulation, Thread
+from tenorite.simulator.regions import NamedArray, split_pointer
+
+_VERBS: dict[type[Operation], str] = {
+    llvm.LoadOp: "read",
+    llvm.StoreOp: "write",
+    nvvm.LoadOp: "atomic read",
+    nvvm.StoreOp: "atomic write",
+}
+
+
+def _unravel(number: int, shape: Dim3) -> Dim3:
+    return number % shape[0], number // shape[0] % shape[1], number // (shape[0] * shape[1])
+
+
+def _lanes(mask: int) -> str:
+    return f"0x{mask:08X}"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    kernel: str
+    interface: abi.Interface
+    sites: Sequence[Operation]
+    arrays: Sequence[Sequence[NamedArray]]
+    grid: Dim3
+    block: Dim3
+
+    def of(self, sim: Simulation) -> TenoriteError:
+        # A race explains an early read of unwritten memory. Other faults may only follow from one.
+        found = (
+            sim.suspicion
+            if sim.suspicion.fault and sim.failure.fault != state.RACE
+            else sim.failure
+        )
+        party = self._party(found.culprit, found.culprit_site) if self.sites else None
+        match found.fault:
+            case state.FAILED_CHECK:
+                words = (ctypes.c_uint64 * abi.MAX_VALUES).from_address(sim.values)[:]
+                where = self._coordinates(found.culprit)
+                return self.interface.checks[found.detail].failure(self.kernel, *where, words)
+            case state.OUT_OF_MEMORY:
+                return LaunchError(
+                    f"simulating {self.kernel} needs over {found.detail >> 20} MB for its checks; "
+                    "use smaller arrays, or switch the race check off"
+                )
+            case state.BLOCKED:
+                return self._blocked(sim)
+        assert party is not None
+        return self._at(party, found, sim)
+
+    def _at(self, party: Party, found: Fault, sim: Simulation) -> KernelError:
+        match found.fault:
+            case state.RACE:
+                return self._race(party, found)
+            case state.UNWRITTEN:
+                element = self._element(found.detail, party)
+                return self._error(
+                    UninitializedError, f"{element} is read, but nothing has written it", party
+                )
+            case state.SPLIT_BARRIER:
+                other = self._party(found.rival, found.rival_site, "another waits here")
+                message = "threads of one block wait at different barriers"
+                return self._error(
+                    BarrierError,
+                    message,
+                    party,
+                    other,
+                    "all must reach the same tn.barrier(), or return",
+                )
+            case state.NOT_IN_MASK:
+                message = (
+                    f"lane {found.culprit & 31} is not in its own mask, {_lanes(found.detail)}"
+                )
+                return self._error(BarrierError, message, party)
+            case state.ABSENT_SOURCE:
+                message = f"this shuffle reads lane {found.detail}, which takes no part in it"
+                return self._error(
+                    BarrierError,
+                    message,
+                    party,
+                    None,
+                    "that lane has returned, does not exist, or is not in the mask",
+                )
+            case state.SPINNING:
+                return self._spinning(party, found, sim)
+        message = "IndexError: this access is outside every array, or misaligned"
+        return kernel_error(IndexError, message, self.kernel, party)
+
+    def _error(
+        self,
+        kind: type[KernelError],
+        message: str,
+        party: Party,
+        other: Party | None = None,
+        hint: str = "",
+    ) -> KernelError:
+        return kind(message, self.kernel, party, other, hint)
+
+    def _coordinates(self, thread: int) -> tuple[Dim3, Dim3]:
+        block, within = divmod(thread, 1 << state.THREAD_BITS)
+        return _unravel(block, self.grid), _unravel(within, self.block)
+
+    def _party(self, thread: int, site: int, role: str = "") -> Party:
+        return Party(tuple(places(self.sites[site].location)), *self._coordinates(thread), role)
+
+    def _element(self, pointer: int, party: Party) -> str:
+        region, offset = split_pointer(pointer)
+        # Where arguments overlap, the one that the line names is the one meant.
+        words = re.findall(r"\w+", "".join(party.places[0].excerpt()[:1]))
+        for array in sorted(self.arrays[region], key=lambda each: each.name not in words):
+            if (index := array.index_at(offset)) is not None:
+                return f"{array.name or 'array'}[{', '.join(map(str, index)) or '()'}]"
+        return f"an element of {self.arrays[region][0].name}"
+
+    def _race(self, party: Party, found: Fault) -> KernelError:
+        own, rival = (
+            _VERBS.get(type(self.sites[site]), "atomic update")
+            for site in (found.culprit_site, found.rival_site)
+        )
+        apart = found.culprit ^ found.rival
+        if apart >> state.THREAD_BITS:
+            whose = "another block"
+            hint = (
+                "use atomics, order the blocks by release and acquire, or split the kernel in two"
+            )
+        elif apart >= 32:
+            whose, hint = "another warp", "put a tn.barrier() between the two, or use atomics"
+        else:
+            whose = "another lane of its warp"
+            hint = "put a tn.barrier() or tn.warp.sync() between the two, or use atomics"
+        article = "an" if rival.startswith("a") else "a"
+        element = self._element(found.detail, party)
+        message = f"this {own} of {element} races with {article} {rival} by {whose}"
+        other = self._party(found.rival, found.rival_site, f"the other {rival}")
+        return self._error(RaceError, message, party, other, hint)
+
+    def _waiting(self, sim: Simulation) -> Iterator[Thread]:
+        """The threads that wait for others, in order."""
+        blocks, block = [], sim.blocks
+        while block:
+            blocks += [block] * bool(block.unfinished)
+            block = block.older
+        for block in sorted(blocks, key=lambda each: each.number):
+            for thread in map(block.threads.item, range(sim.block_size)):
+                if thread.status in (state.AT_BARRIER, state.IN_WARP_OP):
+                    yield thread
+
+    def _blocked(self, sim: Simulation) -> KernelError:
+        # A barrier alone lets go once all have come, so some warp operation is stuck.
+        thread = next(each for each in self._waiting(sim) if each.status == state.IN_WARP_OP)
+        warp, party = thread.warp, self._party(thread.id, thread.site)
+        wanted = thread.mask if thread.named and sim.finds_barriers else thread.mask & warp.alive
+        for lane in (lane for lane in range(32) if wanted >> lane & 1):
+            waits = f"this warp operation waits for lane {lane}"
+            if not warp.alive >> lane & 1:
+                gone = (
+                    "has returned"
+                    if (thread.id & 0x3E0) + lane < sim.block_size
+                    else "does not exist"
+                )
+                message = f"{waits} of its mask, {_lanes(thread.mask)}, which {gone}"
+                return self._error(
+                    BarrierError,
+                    message,
+                    party,
+                    None,
+                    "leave mask= out, or name only lanes that come",
+                )
+            rival = warp.lanes.item(lane)
+            if rival.status == state.AT_BARRIER or (rival.operation, rival.mask) != (
+                thread.operation,
+                thread.mask,
+            ):
+                other = self._party(rival.id, rival.site, "that lane waits here")
+                hint = "every lane of a mask must make the same operation, with the same mask"
+                return self._error(BarrierError, f"{waits}, which never comes", party, other, hint)
+        return self._error(
+            BarrierError, "the lanes of this warp operation disagree on its mask", party
+        )
+
+    def _spinning(self, party: Party, found: Fault, sim: Simulation) -> KernelError:
+        what = (
+            f"spins on {self._element(found.detail, party)}, which"
+            if found.detail
+            else "never ends, and memory"
+        )
+        message = (
+            f"deadlock: this loop {what} no longer changes; every other thread waits or spins too"
+        )
+        waiter = next(self._waiting(sim), None)
+        other = self._party(waiter.id, waiter.site, "another waits here") if waiter else None
+        hint = ""
+        if sim.started < sim.block_count:
+            hint = (
+                f"only {sim.resident} blocks fit on the device at once, and the other "
+                f"{sim.block_count - sim.started} cannot start until some end; use a smaller grid"
+            )
+        return self._error(BarrierError, message, party, other, hint)

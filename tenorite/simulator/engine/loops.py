@@ -1,0 +1,47 @@
+"""Takes turns between looping threads, and notices those that get nowhere.
+
+A thread spins if it comes round a loop in a state that it has had before, with no memory changed
+since. The state is a hash of the values that steer the loop. Cycles are found as Brent finds them.
+"""
+
+from typing import Any
+
+from tenorite.simulator.engine.native import NULL, nth, routine
+from tenorite.simulator.engine.state import Watch, sim
+
+
+def _watch(loop: int) -> Any:
+    return nth(sim.current.workspace, loop, Watch.SIZE)
+
+
+def _restart(watch: Watch, state: int, period: int) -> None:
+    watch.saved_state, watch.saved_version = state, sim.version
+    watch.trips, watch.period = 0, period
+    sim.current.last_pointer = 0
+    if sim.current.spin == watch:
+        sim.current.spin = NULL
+
+
+@routine
+def go_round(loop: int, state: int, site: int) -> bool:
+    """Whether the thread should pause."""
+    thread, watch = sim.current, _watch(loop)
+    sim.quantum -= 1
+    watch.trips += 1
+    if watch.saved_version != sim.version:
+        _restart(watch, state, 1)
+    elif watch.saved_state == state:
+        watch.trips, watch.period = 0, watch.trips
+        thread.spin, thread.spin_version, thread.spin_site = watch, sim.version, site
+        return True
+    elif watch.trips >= watch.period:
+        _restart(watch, state, 2 * watch.period)
+    return sim.quantum <= 0
+
+
+@routine
+def leave_loop(loop: int) -> None:
+    watch = _watch(loop)
+    watch.saved_version = 0
+    if sim.current.spin == watch:
+        sim.current.spin = NULL

@@ -1,0 +1,19 @@
+"""The threads that can run, in the order that they will."""
+
+from tenorite.simulator.engine.native import NULL
+from tenorite.simulator.engine.state import READY, Thread, sim
+
+
+def wake(thread: Thread) -> None:
+    thread.status, thread.next_ready = READY, NULL
+    if sim.first_ready:
+        sim.last_ready.next_ready = thread
+    else:
+        sim.first_ready = thread
+    sim.last_ready = thread
+
+
+def take() -> Thread:
+    thread = sim.first_ready
+    sim.first_ready = thread.next_ready
+    return thread

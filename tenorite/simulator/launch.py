@@ -1,0 +1,166 @@
+"""Runs one kernel on the engine."""
+
+import math
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from tenorite import abi, pipeline
+from tenorite.dialects import llvm
+from tenorite.dialects.structure import functions
+from tenorite.lang.options import Dim3
+from tenorite.lang.types import row_major
+from tenorite.passes.lower.interface import interface_of
+from tenorite.simulator.checks import Checks
+from tenorite.simulator.compiled_engine import engine
+from tenorite.simulator.coroutine import ENTRY, Rewriter
+from tenorite.simulator.diagnosis import Diagnosis
+from tenorite.simulator.engine import races, state
+from tenorite.simulator.engine.blocks import bytes_for_block
+from tenorite.simulator.engine.native import WORD, Record
+from tenorite.simulator.forms import FORMS
+from tenorite.simulator.regions import GlobalRegion, NamedArray
+
+R = TypeVar("R", bound=Record)
+
+# The limits are an H100's.
+MAX_SHARED = 227 * 1024
+_MULTIPROCESSORS, _THREADS_EACH, _BLOCKS_EACH = 132, 2048, 32
+
+_WORK = 1 << 20
+"""Between two chances for Python to take Ctrl-C."""
+_PATIENCE = 64
+"""How many such stretches a read of unwritten memory waits to be shown a race."""
+
+_lock = threading.RLock()
+
+
+class _Pool:
+    """Zeroed memory that lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self._buffers: list[Any] = []
+
+    def bytes(self, size: int) -> int:
+        self._buffers.append(np.zeros(size // WORD + 2, np.int64))
+        return int(self._buffers[-1].ctypes.data) + 15 & -16
+
+    def records(self, kind: type[R], count: int = 1) -> R:
+        return kind(self.bytes(kind.SIZE * count))
+
+    def holding(self, contents: Any) -> int:
+        self._buffers.append(contents)
+        return int(contents.ctypes.data)
+
+
+def _memory_limit() -> int:
+    """Well short of what would make the system end the process."""
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    except (AttributeError, ValueError):
+        return 1 << 33
+
+
+class SimulatedKernel:
+    def __init__(self, name: str, module: ModuleOp) -> None:
+        (lowered,) = functions(pipeline.lower(module), llvm.FuncOp)
+        self._name, self.interface = name, interface_of(lowered)
+        self._host = Rewriter(lowered, FORMS).rewrite()
+        with _lock:
+            self._library = engine().load(self._host.module, ENTRY)
+
+    @property
+    def first_global_region(self) -> int:
+        return len(self._host.allocations)
+
+    def run(
+        self,
+        grid: Dim3,
+        block: Dim3,
+        parameters: bytes,
+        regions: Sequence[GlobalRegion],
+        checks: Checks,
+    ) -> None:
+        pool = _Pool()
+        sim = pool.records(state.Simulation)
+        sim.entry = self._library[ENTRY]
+        # A null error record follows: failed checks come to the engine instead.
+        sim.parameters = pool.holding(np.frombuffer(parameters + bytes(2 * WORD), np.uint8).copy())
+        sim.grid, sim.block_shape = (
+            pool.holding(np.array(each, np.int64)) for each in (grid, block)
+        )
+        sim.block_count, sim.block_size = math.prod(grid), math.prod(block)
+        sim.max_resident = _MULTIPROCESSORS * self._blocks_per_multiprocessor(sim.block_size)
+        sim.finds_races, sim.finds_barriers, sim.finds_deadlock, sim.finds_unwritten = checks
+        sim.failure, sim.suspicion = pool.records(state.Fault), pool.records(state.Fault)
+        sim.heap, sim.clock_heap = pool.records(state.Arena), pool.records(state.Arena)
+        sim.values, sim.version = pool.bytes(abi.MAX_VALUES * WORD), 1
+        arrays = self._lay_out(sim, pool, regions, checks.races)
+        sim.memory_limit = _memory_limit()
+        sim.spare = pool.bytes(
+            bytes_for_block(sim.block_size, sim.storage_size) + sim.workspace_size + 2**25
+        )
+        with _lock:
+            native = engine()
+            native.attach(sim.address)
+            try:
+                patience = _PATIENCE
+                while native.advance(_WORK) and patience:
+                    patience -= bool(sim.suspicion.fault)
+                if sim.failure.fault or sim.suspicion.fault:
+                    raise Diagnosis(
+                        self._name, self.interface, self._host.sites, arrays, grid, block
+                    ).of(sim)
+            finally:
+                native.clean_up()
+
+    def _blocks_per_multiprocessor(self, threads: int) -> int:
+        shared = self.interface.static_shared + self.interface.dynamic_shared
+        return min(
+            _BLOCKS_EACH, _THREADS_EACH // (-(-threads // 32) * 32), MAX_SHARED // max(shared, 1)
+        )
+
+    def _lay_out(
+        self, sim: state.Simulation, pool: _Pool, regions: Sequence[GlobalRegion], watch: bool
+    ) -> list[Sequence[NamedArray]]:
+        """Fill the table of regions; the result has the arrays in each."""
+        own = self._host.allocations
+        sim.region_count = len(own) + len(regions)
+        sim.regions = table = pool.records(state.Region, sim.region_count)
+        arrays: list[Sequence[NamedArray]] = []
+        used = {state.SHARED: 0, state.LOCAL: (self._host.loops + 1) * state.Watch.SIZE}
+        for number, each in enumerate(own):
+            region, size = table.item(number), math.prod(each.shape) * each.item_size
+            padded = (size + 16) & -16
+            region.space, region.extent, region.granule = each.space, size, _log(each.item_size)
+            region.data, region.written = used[each.space], used[each.space] + padded
+            used[each.space] += 2 * padded
+            arrays.append(
+                [NamedArray(each.name, 0, each.item_size, each.shape, row_major(each.shape))]
+            )
+        sim.workspace_size = used[state.LOCAL]
+        sim.first_shared_cell = sim.storage_size = used[state.SHARED]
+        for number, each in enumerate(own):
+            if watch and each.space == state.SHARED:
+                table.item(number).watched, table.item(number).cells = True, sim.storage_size
+                sim.storage_size += math.prod(each.shape) * state.Cell.SIZE
+        for number, given in enumerate(regions, len(own)):
+            region = table.item(number)
+            region.space, region.extent = state.GLOBAL, given.size
+            region.data, region.written = given.data, given.written
+            region.granule = _log(min(each.item_size for each in given.arrays))
+            if watch and given.changes:
+                region.watched = True
+                region.cells = pool.bytes(
+                    WORD * ((given.size >> region.granule + races.PAGE_BITS) + 1)
+                )
+            arrays.append(given.arrays)
+        return arrays
+
+
+def _log(power_of_two: int) -> int:
+    return power_of_two.bit_length() - 1
