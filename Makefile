@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-EXAMPLE ?= examples/vecadd.py:vecadd
+EXAMPLE ?= examples/relu.py
 
 .PHONY: run test lint clean
 
 run: $(VENV)/.installed
 	$(BIN)/tenorite pipeline --no-locations $(EXAMPLE)
+	$(BIN)/tenorite run $(EXAMPLE)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto --maxprocesses 8

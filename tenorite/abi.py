@@ -2,10 +2,10 @@
 
 import builtins
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tenorite.errors import KernelError, Location, Party, kernel_error
+from tenorite.errors import KernelError, LaunchError, Location, Party, kernel_error
 
 VERSION = 1
 
@@ -18,6 +18,28 @@ CHECK_OFFSET, BLOCK_OFFSET, THREAD_OFFSET, VALUES_OFFSET = 8, 16, 28, 40
 
 MAX_STATIC_SHARED = 48 * 1024
 """A kernel that declares more than this gets all of it as dynamic shared memory."""
+
+
+MAX_PARAMETER_BYTES = 4096
+MAX_LOCAL = 512 * 1024
+"""The bytes of one thread's stack, which holds its local arrays."""
+
+
+def parameter_offsets(sizes: Iterable[int]) -> list[int]:
+    """Where each parameter starts, then where the last ends. Each is aligned to its size."""
+    offsets = [0]
+    for size in sizes:
+        offsets[-1] += -offsets[-1] % size
+        offsets.append(offsets[-1] + size)
+    return offsets
+
+
+def check_stack(kernel: str, size: int) -> None:
+    if size > MAX_LOCAL:
+        raise LaunchError(
+            f"{kernel} needs {size} bytes of stack a thread, but the limit is {MAX_LOCAL}; "
+            "make its local arrays smaller, or pass a scratch array"
+        )
 
 
 def exception_named(name: str) -> type[Exception] | None:

@@ -66,7 +66,7 @@ CASES = [
     ("a[0] = a + 1", "needs a number, not f32[:]", ""),
     ("a[0] = x & 1", "needs integers", ""),
     ("a[0] = h + m[0, 0]", "both u64 and i32", "tn.u64"),
-    ("a[0] = b + 300", "300 does not fit u8", "tn.u8"),
+    ("a[0] = b + 300", "300 does not fit u8", "int(...)"),
     ("a[0] = n // 2**70", "does not fit int", ""),
     ("a[0] = 10**10**10", "bits", ""),
     ("if a: pass", "ambiguous", "len"),

@@ -1,5 +1,8 @@
+import os
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import tenorite as tn
@@ -34,3 +37,17 @@ def test_every_public_name_is_documented():
     # The tables give the number types as ranges.
     names = [name for name in tn.__all__ if not re.fullmatch(r"[iu](16|32)", name)]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
+
+
+def test_the_simulators_page_shows_what_happens(tmp_path):
+    text = page("docs/simulator.md")
+    source = re.search(r"```python\n(.*?)```", text, re.S)[1]
+    before, added = re.search(r"```diff\n (.*\n)\+(.*\n)", text).groups()
+    shown = re.findall(r"```console\n\$ tenorite (.*?)\n(.*?)```", text, re.S)
+    versions = source, source.replace(before, before + added)
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    for version, (command, output) in zip(versions, shown, strict=True):
+        (tmp_path / "reverse.py").write_text(version)
+        arguments = [sys.executable, "-m", "tenorite", *command.split()]
+        done = subprocess.run(arguments, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.stdout + done.stderr == output

@@ -40,7 +40,7 @@ def test_an_unknown_name_is_an_attribute_error():
 
 
 @pytest.mark.parametrize("setup", ["", "sys.modules['cuda.bindings'] = None"])
-def test_with_no_driver_or_device_work_is_a_driver_error(setup):
+def test_with_no_driver_or_device_asking_for_the_gpu_is_a_driver_error(setup):
     script = f"""
 import runpy, sys
 {setup}
@@ -53,6 +53,6 @@ for work in (lambda: kernel[1, 1](x), lambda: tn.to_device(x), tn.synchronize):
     except tn.DriverError as error:
         print(error)
 """
-    status, out, err = python("-c", script, CUDA_VISIBLE_DEVICES="")
+    status, out, err = python("-c", script, CUDA_VISIBLE_DEVICES="", TENORITE_DEVICE="gpu")
     assert (status, err) == (0, "")
     assert out.count("need no GPU") == 3

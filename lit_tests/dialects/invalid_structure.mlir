@@ -129,8 +129,12 @@ llvm.func @f()
 llvm.func @f()
 
 // -----
-// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}needs a body
-mir.func @f()
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}a kernel needs a body
+mir.func @f() attributes {kernel}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}a call cannot pass !mir.array<?xf32>
+mir.func @f(!mir.array<?xf32>)
 
 // -----
 // CHECK: .mlir:[[# @LINE + 1]]:{{.*}}only functions and globals stand in a module

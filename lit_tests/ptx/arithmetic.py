@@ -34,9 +34,11 @@ def exact(a: Floats):
 
 # CHECK-LABEL: .entry approximate(
 # CHECK: div.approx.f32
+# CHECK: sqrt.approx.f32
 @tn.kernel(fastmath=True)
 def approximate(a: Floats):
     a[0] = a[1] / a[2]
+    a[3] = math.sqrt(a[4])
 
 
 # CHECK-LABEL: .entry inlined_library(

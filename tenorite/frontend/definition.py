@@ -1,7 +1,7 @@
 """A Python function, read and analysed once for all of its specialisations."""
 
 import ast
-from inspect import signature
+from inspect import CO_GENERATOR, signature
 from types import FunctionType
 
 from xdsl.dialects.builtin import LocationAttr
@@ -10,6 +10,7 @@ from tenorite.dialects.locations import file_location
 from tenorite.errors import CompileError
 from tenorite.frontend.names import Names
 from tenorite.frontend.source import source_of
+from tenorite.frontend.unsupported import unsupported
 from tenorite.lang.annotations import patterns_of
 
 
@@ -24,6 +25,11 @@ class Definition:
         self.patterns = patterns_of(function)
         self.signature = signature(function, follow_wrapped=False)
         self._locations: dict[tuple[int, int], LocationAttr] = {}
+        if function.__code__.co_flags & CO_GENERATOR:
+            found = (
+                each for each in ast.walk(self.node) if isinstance(each, ast.Yield | ast.YieldFrom)
+            )
+            raise self.blame(unsupported(node := next(found)), node)
         if self.node.args.kwarg:
             error = CompileError("**kwargs cannot be compiled", "name the parameters")
             raise error.at(self.source.location(self.node))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation
 
@@ -14,11 +13,20 @@ from tenorite.errors import CompileError
 from tenorite.frontend import folding
 from tenorite.frontend.extension import Extension
 from tenorite.frontend.rules import Number, Rules
-from tenorite.frontend.values import Runtime, Tuple, Value, type_of, unsuited, vector_type
+from tenorite.frontend.values import (
+    Runtime,
+    Tuple,
+    Value,
+    is_immutable,
+    type_of,
+    unsuited,
+    vector_type,
+)
 from tenorite.lang.annotations import number_type
 from tenorite.lang.types import (
     BOOL,
     INT,
+    U64,
     ArrayType,
     Leaf,
     Scalar,
@@ -115,7 +123,10 @@ class Emitter(Builder):
         """The same value, with no number in it a constant any more."""
         if isinstance(value, Tuple):
             return Tuple(tuple(map(self.runtime, value.items)))
-        return self.leaf(value) if isinstance(value, Static) and number_type(value) else value
+        if not (isinstance(value, Static) and (of := number_type(value))):
+            return value
+        # As an `int`, a hash's seed or the greatest u64 would turn negative.
+        return self.leaf(self.adapt(value, U64) if of is INT and value.value >= 2**63 else value)
 
     def convert(self, value: Value, to: Scalar) -> Value:
         """An explicit conversion, or a store's: integers wrap. A constant stays one."""
@@ -142,7 +153,9 @@ class Emitter(Builder):
 
     def coerce(self, value: Value, to: Type) -> Value:
         """Give a value exactly a type that the rules have chosen for it."""
-        if isinstance(to, Static) or (isinstance(value, Runtime) and value.type == to):
+        if isinstance(to, Static):
+            return to
+        if isinstance(value, Runtime) and value.type == to:
             return value
         if isinstance(to, TupleType):
             assert isinstance(value, Tuple)
@@ -215,7 +228,8 @@ class Emitter(Builder):
         if isinstance(value, Tuple):
             return Static(bool(value.items))
         if isinstance(value, Static):
-            if hasattr(value.value, "__len__") and not isinstance(value.value, _IMMUTABLE):
+            decides = any(hasattr(type(value.value), name) for name in ("__bool__", "__len__"))
+            if decides and not is_immutable(value.value):
                 raise unsuited(value, "a {} cannot be tested in a kernel")
             return Static(bool(value.value))
         if not isinstance(value.type, Scalar):
@@ -224,9 +238,6 @@ class Emitter(Builder):
             )
             raise CompileError(f"the truth of {value.type} is ambiguous", hint)
         return self.convert(value, BOOL)
-
-
-_IMMUTABLE = (str, bytes, tuple, range, type, np.dtype)
 
 
 def common_width(operands: Sequence[Value]) -> int | None:
@@ -238,8 +249,7 @@ def common_width(operands: Sequence[Value]) -> int | None:
 
 def _misfit(value: int, to: Scalar) -> CompileError:
     shown = value if value.bit_length() < 200 else f"of {value.bit_length()} bits"
-    wrapper = "tn.u64" if to is INT else f"tn.{to}"
     return CompileError(
         f"the constant {shown} does not fit {to}",
-        f"convert the other operand to a wider type, or write {wrapper}(...) to wrap the constant",
+        "convert the other operand with int(...), or with tn.u64(...) past 2^63",
     )

@@ -73,8 +73,8 @@ class Expressions:
         self._definition, self._e, self._flow, self._observed = definition, e, flow, observed
         self.pins: dict[str, Pattern] = {}
         """The annotations of variables."""
-        self.unassigned: list[CompileError] = []
-        """Reads that no assignment reaches. In a loop, another round may yet find one."""
+        self.unassigned: dict[ast.Name, CompileError | None] = {}
+        """For each read, its error while no assignment has reached it on any trip of a loop."""
 
     def evaluate(self, node: ast.expr) -> Value:
         e = self._e
@@ -128,9 +128,15 @@ class Expressions:
                 (each for key, each in iteration.SOURCES.items() if key is function), None
             )
             if source is None:
-                return iteration.over(self._e, self.evaluate(node))
-            nested = node.args[source.iterables]
-            args = [*map(self.iterate, nested), *self._spread(node.args[len(nested) :])]
+                return iteration.over(self._e, self._call_of(callee, node))
+            args: list[Value | iteration.Iteration] = []
+            for each in node.args:
+                if len(args) < source.iterables and not isinstance(each, ast.Starred):
+                    args.append(self.iterate(each))
+                    continue
+                for value in self._spread([each]):
+                    nested = len(args) < source.iterables
+                    args.append(iteration.over(self._e, value) if nested else value)
             name = ast.unparse(node.func)
             return call_checked(name, source.build, self._e, args, self._keywords(node))
         except CompileError as error:
@@ -149,8 +155,11 @@ class Expressions:
                 raise CompileError(f"name '{name}' is not defined", _suggestion(name, known))
             return lift(host)
         if (value := self._flow.read(name)) is None:
-            self.unassigned.append(self._definition.blame(CompileError(unassigned(name)), node))
+            self.unassigned.setdefault(
+                node, self._definition.blame(CompileError(unassigned(name)), node)
+            )
             raise self._e.fail(UnboundLocalError, unassigned(literal(name)))
+        self.unassigned[node] = None
         return value
 
     def _named(self, node: ast.NamedExpr) -> Value:
@@ -193,7 +202,7 @@ class Expressions:
         return indexing.subscript(self._e, base, index)
 
     def _tuple(self, node: ast.Tuple) -> Value:
-        return Tuple(tuple(self._spread(node.elts)))
+        return operators.tuple_of(self._spread(node.elts))
 
     def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
         values: list[Value] = []
@@ -212,11 +221,10 @@ class Expressions:
         return {each.arg: self.evaluate(each.value) for each in node.keywords if each.arg}
 
     def _call(self, node: ast.Call) -> Value:
-        callee, args, kwargs = (
-            self.evaluate(node.func),
-            self._spread(node.args),
-            self._keywords(node),
-        )
+        return self._call_of(self.evaluate(node.func), node)
+
+    def _call_of(self, callee: Value, node: ast.Call) -> Value:
+        args, kwargs = self._spread(node.args), self._keywords(node)
         try:
             return self._e.caller(self._e, callee, args, kwargs)
         except CompileError as error:

@@ -35,7 +35,9 @@ def length(e: Emitter, value: Value) -> Value:
         return size(e, value, 0)
     if vector := vector_type(value):
         return Static(vector.width)
-    if isinstance(value, Static) and isinstance(value.value, str | range | tuple):
+    if isinstance(value, Static) and isinstance(span := value.value, range):
+        return Static(max(0, -((span.start - span.stop) // span.step)))  # len() stops at 2^63
+    if isinstance(value, Static) and isinstance(value.value, str | tuple):
         return Static(len(value.value))
     if isinstance(value, Tuple):
         return Static(len(value.items))

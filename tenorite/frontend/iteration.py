@@ -1,5 +1,6 @@
 """What a `for` loop runs over: a few counters in step, and a way from them to the item."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -82,7 +83,7 @@ def over_range(
     return Iteration([Counter(start, stop, step)], lambda at: at[0])
 
 
-def enumerated(e: Emitter, iterable: Iteration, start: Value = ZERO) -> Iteration:
+def enumerated(e: Emitter, iterable: Iteration, /, start: Value = ZERO) -> Iteration:
     integer_of(start, "enumerate()")
     counters = [Counter(e.adapt(start, INT), None), *iterable.counters]
     return Iteration(counters, lambda at: Tuple((at[0], iterable.item(at[1:]))), iterable.unrolled)
@@ -117,7 +118,7 @@ def backwards(e: Emitter, forwards: Iteration, /) -> Iteration:
     )
 
 
-def unrolled(e: Emitter, iterable: Iteration) -> Iteration:
+def unrolled(e: Emitter, iterable: Iteration, /) -> Iteration:
     return replace(iterable, unrolled=True)
 
 
@@ -125,7 +126,7 @@ def _trips(e: Emitter, iteration: Iteration) -> Value:
     lengths: list[Value] = []
     for each in iteration.counters:
         if (known := each.known()) is not None:
-            lengths.append(Static(max(0, -((known.start - known.stop) // known.step))))
+            lengths.append(indexing.length(e, Static(known)))
         elif each.stop is not None:
             lengths.append(e.call(prelude.range_length, each.start, each.stop, each.step))
     return reduce(partial(extreme, e, "<"), lengths)
@@ -135,14 +136,14 @@ class Source(NamedTuple):
     """A function that may stand in a loop's header."""
 
     build: Callable[..., Iteration]
-    iterables: slice
-    """Which of its arguments are iterated in turn."""
+    iterables: float
+    """How many of its leading arguments are iterated in turn."""
 
 
 SOURCES: dict[object, Source] = {
-    range: Source(over_range, slice(0)),
-    enumerate: Source(enumerated, slice(1)),
-    zip: Source(zipped, slice(None)),
-    reversed: Source(backwards, slice(1)),
-    unroll: Source(unrolled, slice(1)),
+    range: Source(over_range, 0),
+    enumerate: Source(enumerated, 1),
+    zip: Source(zipped, math.inf),
+    reversed: Source(backwards, 1),
+    unroll: Source(unrolled, 1),
 }

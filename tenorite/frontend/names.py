@@ -2,7 +2,7 @@
 
 import ast
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 Live = int
@@ -20,7 +20,7 @@ class _Exits(NamedTuple):
 class Names:
     def __init__(self, function: ast.FunctionDef) -> None:
         self._assignments: Counter[str] = Counter()
-        for node in ast.walk(function):
+        for node in _own_nodes(function):
             if isinstance(node, ast.arg):
                 self._assignments[node.arg] += 1
             elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -31,6 +31,7 @@ class Names:
                 self._assignments.subtract(_targets(node.target))
         self._bits = {name: 1 << index for index, name in enumerate(self._assignments)}
         self._reads: dict[ast.AST, Live] = {}
+        self._mentions: dict[ast.AST, Live] = {}
         self.live_after: dict[ast.stmt, Live] = {}
         self.live_at_head: dict[ast.stmt, Live] = {}
         self._block(function.body, 0, _Exits(0, 0), record=True)
@@ -44,6 +45,12 @@ class Names:
 
     def is_live(self, name: str, live: Live) -> bool:
         return bool(self._bits[name] & live)
+
+    def mentioned(self, node: ast.AST) -> Live:
+        if node not in self._mentions:
+            names = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
+            self._mentions[node] = self._set(names)
+        return self._mentions[node]
 
     def _read(self, node: ast.AST) -> Live:
         if node not in self._reads:
@@ -106,6 +113,15 @@ class Names:
             self.live_at_head[node] = head
             self._block(node.body, head, _Exits(after, head), record=True)
         return head | before
+
+
+def _own_nodes(function: ast.FunctionDef) -> Iterator[ast.AST]:
+    """A function's nodes, less those of the scopes inside it."""
+    pending: list[ast.AST] = [*reversed(function.body), function.args]
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
+            pending += ast.iter_child_nodes(node)
 
 
 def _targets(target: ast.expr) -> list[str]:

@@ -1,16 +1,15 @@
 """Python's operators, on numbers, vectors, tuples and constants."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
-import numpy as np
 from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend import folding, prelude
-from tenorite.frontend.emitter import Emitter, common_width, number_of
+from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
 from tenorite.frontend.rules import SHIFTS, scalar
 from tenorite.frontend.values import (
     Tuple,
@@ -18,6 +17,7 @@ from tenorite.frontend.values import (
     as_tuple,
     constant,
     is_constant,
+    is_immutable,
     type_of,
     unsuited,
     vector_type,
@@ -25,7 +25,7 @@ from tenorite.frontend.values import (
 from tenorite.lang.annotations import number_type
 from tenorite.lang.types import BOOL, FLOAT, INT, U64, Scalar, Static, VectorType, exact
 
-MAX_TUPLE = 1 << 16
+MAX_TUPLE = 1 << 12
 
 _OPS: dict[str, type[Operation]] = {
     "+": mir.AddOp,
@@ -134,9 +134,17 @@ def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
         items, times = whole.items, int(constant(count, "the number of repeats"))
     else:
         raise CompileError(f"{symbol} cannot combine {type_of(a)} and {type_of(b)}")
-    if len(items) * times > MAX_TUPLE:
+    return tuple_of(items * max(0, min(times, MAX_TUPLE // max(len(items), 1) + 2)))
+
+
+def tuple_of(items: Sequence[Value]) -> Tuple:
+    pending, count = list(items), 0
+    while pending and (count := count + 1) <= MAX_TUPLE:
+        if isinstance(item := pending.pop(), Tuple):
+            pending += item.items
+    if pending:
         raise CompileError(f"a tuple has at most {MAX_TUPLE} items", "use tn.local")
-    return Tuple(items * times)
+    return Tuple(tuple(items))
 
 
 def unary(e: Emitter, symbol: str, value: Value) -> Value:
@@ -171,7 +179,7 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if (left := as_tuple(a)) and (right := as_tuple(b)):
         return _compare_tuples(e, symbol, left, right)
     for each in (a, b):
-        if isinstance(each, Static) and isinstance(each.value, list | dict | set | np.ndarray):
+        if isinstance(each, Static) and not is_immutable(each.value):
             raise unsuited(each, "a {} cannot be compared in a kernel")
     if is_constant(a) and is_constant(b):
         try:
@@ -222,8 +230,18 @@ def _identical(a: Value, b: Value) -> Static:
 
 
 def _contains(e: Emitter, container: Value, item: Value) -> Value:
+    if isinstance(container, Static) and isinstance(span := container.value, range):
+        integer_of(item, "`in` with a range")
+        low, high = (span.start, span.stop - 1) if span.step > 0 else (span.stop + 1, span.start)
+        rest = binary(
+            e, "%", e.convert(item, U64 if type_of(item) is U64 else INT), Static(abs(span.step))
+        )
+        tests = (">=", item, low), ("<=", item, high), ("==", rest, span.start % abs(span.step))
+        return all_of(
+            e, (compare(e, symbol, value, Static(bound)) for symbol, value, bound in tests)
+        )
     if (members := as_tuple(container)) is None:
-        raise unsuited(container, "`in` needs a tuple, not {}")
+        raise unsuited(container, "`in` needs a tuple or a constant range, not {}")
     return any_of(e, (compare(e, "==", item, member) for member in members.items))
 
 

@@ -188,8 +188,8 @@ class Program:
         self._active.append(use)
         statements.block(definition.node.body)
         self._active.pop()
-        if expressions.unassigned:
-            raise expressions.unassigned[0]
+        if unread := next(filter(None, expressions.unassigned.values()), None):
+            raise unread
 
         returns = statements.returns + [
             Return(path, NONE, definition.node) for path in flow.leave()

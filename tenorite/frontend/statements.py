@@ -1,6 +1,7 @@
 """Walks statements."""
 
 import ast
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -204,10 +205,10 @@ class Statements:
         (entry,) = flow.leave()
         variables = flow.merge([entry.variables], live)
         # Remembering the result keeps nested loops from doubling the work at each level.
-        key = node, frozenset(variables.items())
-        variables = self._settled.get(key, variables)
-        mark, unassigned = flow.mark(), self._expressions.unassigned
-        returns, reads, unrolled = len(self.returns), len(unassigned), self._unrolled
+        own = self._definition.names.mentioned(node)
+        key = node, frozenset(flow.merge([variables], own).items())
+        variables |= self._settled.get(key, {})
+        mark, returns, unrolled = flow.mark(), len(self.returns), self._unrolled
         while True:
             head = Path(named_block(name), variables)
             flow.resume(Path(head.block, dict(variables)))
@@ -220,9 +221,9 @@ class Statements:
             if variables == head.variables:
                 break
             flow.discard_since(mark)
-            del self.returns[returns:], unassigned[reads:]
+            del self.returns[returns:]
             self._unrolled = unrolled
-        self._settled[key] = variables
+        self._settled[key] = flow.merge([variables], own)
         for path in (*back, entry):
             flow.jump(path, head)
         self._leave_loop(node, done, breaks)
@@ -305,8 +306,9 @@ class Statements:
             return
         holds, fails = self._expressions.test(node.test, ("holds", "fails"))
         if self._flow.join(fails, "fails"):
-            message = self._message(node.msg) if node.msg else ast.unparse(node.test)
-            self._e.fail(AssertionError, literal(message))
+            with contextlib.suppress(DeadEnd):  # the message itself may raise
+                message = self._message(node.msg) if node.msg else ast.unparse(node.test)
+                self._e.fail(AssertionError, literal(message))
             self._flow.reachable = False
         self._flow.join(holds, "holds")
 
@@ -320,7 +322,9 @@ class Statements:
         raise self._e.fail(kind, literal(self._message(args[0])) if args else "")
 
     def _message(self, node: ast.expr) -> str:
-        return str(constant(self._evaluate(node), "the message"))
+        if not isinstance(text := constant(self._evaluate(node), "the message"), str):
+            raise CompileError("the message must be a string")
+        return text.encode(errors="backslashreplace").decode()
 
     _RULES: ClassVar[dict[type[ast.stmt], Callable[["Statements", Any], None]]] = {
         ast.Expr: _expression,

@@ -7,8 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
+from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any, TypeAlias
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from tenorite.errors import CompileError
@@ -75,6 +78,19 @@ def constant(value: Value, what: str) -> Any:
     return value.value
 
 
+_IMMUTABLE = (
+    *(int, float, str, bytes, range, NoneType, np.generic, np.dtype, Enum),
+    *(type, FunctionType, BuiltinFunctionType, np.ufunc, ModuleType),
+)
+
+
+def is_immutable(host: object) -> bool:
+    """Whether `==` and `bool` on it give one answer for good, so that a kernel may keep theirs."""
+    if isinstance(host, tuple):
+        return all(map(is_immutable, host))
+    return isinstance(host, _IMMUTABLE)
+
+
 def as_tuple(value: Value) -> Tuple | None:
     """A tuple, also from a named tuple that is a constant."""
     if isinstance(value, Static) and isinstance(value.value, tuple):
@@ -97,4 +113,6 @@ def unsuited(value: Value, complaint: str) -> CompileError:
         hint = "pass host arrays to the kernel as arguments"
     elif isinstance(value, Static) and isinstance(value.value, list | dict | set):
         hint = "a constant must be immutable: use a tuple"
+    elif isinstance(value, Static) and not is_immutable(value.value):
+        hint = "a kernel can read an object's attributes, and test it with `is`"
     return CompileError(complaint.replace("{}", str(type_of(value))), hint)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
+import re
 import types
 import typing
 from dataclasses import dataclass
 from typing import Annotated, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -44,11 +47,20 @@ class TuplePattern:
 
 
 @dataclass(frozen=True)
+class EachPattern:
+    """For `*args`, whose annotation is of each item."""
+
+    of: Pattern
+
+
+@dataclass(frozen=True)
 class ConstPattern:
     of: Pattern
 
 
-Pattern: TypeAlias = Scalar | TypeVar | ArrayPattern | TuplePattern | ConstPattern | None
+Pattern: TypeAlias = (
+    Scalar | TypeVar | ArrayPattern | TuplePattern | EachPattern | ConstPattern | None
+)
 """What an annotation asks for. None takes anything."""
 
 Bindings: TypeAlias = dict[TypeVar, Scalar]
@@ -91,20 +103,42 @@ def _unsupported(spelling: object) -> CompileError:
     return CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
 
 
+_enclosing: WeakKeyDictionary[types.FunctionType, dict[str, object]] = WeakKeyDictionary()
+
+
+def remember_scope(function: types.FunctionType) -> None:
+    """Keep the enclosing variables that annotations in strings name, while their frame exists."""
+    texts = [each for each in function.__annotations__.values() if isinstance(each, str)]
+    frame = inspect.currentframe() if texts else None
+    while frame and not any(each is function.__code__ for each in frame.f_code.co_consts):
+        frame = frame.f_back
+    if frame and frame.f_locals is not frame.f_globals:
+        words = set(re.findall(r"\w+", " ".join(texts)))
+        _enclosing[function] = {
+            name: value for name, value in frame.f_locals.items() if name in words
+        }
+
+
 def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
     """The annotations of a function's parameters, and of its result under "return"."""
-    code = function.__code__
-    enclosing = {}
+    code, annotations = function.__code__, function.__annotations__
+    if annotations is getattr(getattr(function, "__wrapped__", None), "__annotations__", None):
+        return {}  # functools.wraps copied them, and they describe another function
+    enclosing = dict(_enclosing.get(function, {}))
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not assigned yet
-            enclosing[name] = cell.cell_contents
+            enclosing.setdefault(name, cell.cell_contents)
     try:
-        return {
+        patterns = {
             name: pattern_of(_evaluated(annotation, function.__globals__, enclosing))
-            for name, annotation in function.__annotations__.items()
+            for name, annotation in annotations.items()
         }
     except CompileError as error:
         raise error.at(Location(code.co_filename, code.co_firstlineno)) from None
+    if code.co_flags & inspect.CO_VARARGS:
+        rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+        patterns[rest] = EachPattern(patterns.get(rest))
+    return patterns
 
 
 def _evaluated(annotation: object, *scopes: dict[str, object]) -> object:
@@ -115,7 +149,7 @@ def _evaluated(annotation: object, *scopes: dict[str, object]) -> object:
     except Exception as error:
         raise CompileError(
             f"cannot evaluate the annotation {annotation!r}: {error}",
-            "an annotation in a string sees only globals and names that the function's body uses",
+            "a helper's annotation in a string sees only globals and names that its body uses",
         ) from None
 
 
@@ -127,8 +161,14 @@ def conform(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
         case ConstPattern():
             if not _is_constant(given):
                 raise Mismatch(f"must be a compile-time constant, but is a run-time {given}")
-            conform(pattern.of, given, bindings)
+            wanted = conform(pattern.of, given, bindings)
+            if isinstance(wanted, Scalar) and not wanted.weak and isinstance(given, Static):
+                if wanted.is_integer and not wanted.holds(int(given.value)):
+                    raise Mismatch(f"is {given.value}, which does not fit {wanted}")
+                return Static(wanted.dtype.type(given.value))
             return given
+        case EachPattern() if isinstance(given, TupleType):
+            return TupleType(tuple(conform(pattern.of, each, bindings) for each in given.items))
         case TypeVar():
             # A Python number adapts, so that `alpha: T` takes 2.0 beside an array of f32.
             scalar = number_type(given)
@@ -159,6 +199,8 @@ def conform_all(patterns: dict[str, Pattern], given: dict[str, Type]) -> dict[st
     fitted = dict(given)
     # Bare type variables go last, once the arrays have bound them.
     for name in sorted(given, key=lambda name: isinstance(patterns.get(name), TypeVar)):
+        if given[name] == Static(None):  # as in `def f(n: int = None)`
+            continue
         try:
             fitted[name] = conform(patterns.get(name), given[name], bindings)
         except Mismatch as mismatch:

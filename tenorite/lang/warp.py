@@ -1,7 +1,7 @@
 """Operations among the 32 lanes of a warp.
 
 `mask` has a bit for each lane that takes part. It defaults to the lanes that exist and have not
-returned, and all of those must make the same call.
+returned, and all of those must make the same operation.
 """
 
 from typing import TypeVar

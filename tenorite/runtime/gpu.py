@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from types import FunctionType
 from typing import Any
 
+from tenorite import abi
 from tenorite.codegen.targets import target_for
 from tenorite.errors import DriverError, LaunchError, TenoriteError
 from tenorite.lang.options import Options
@@ -134,6 +135,7 @@ class GpuKernel:
             module = _load_module(cuda, compiled.ptx)
             self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
             self._max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
+            abi.check_stack(name, self._attribute("LOCAL_SIZE_BYTES"))
             self._registers = self._attribute("NUM_REGS")
             self._dynamic_limit = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, overload
 
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
+from tenorite.lang import annotations
 from tenorite.lang.options import MAX_BLOCK, MAX_GRID, Dim3, Options, block_shape, dim3, grid_shape
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import devices
@@ -39,6 +40,7 @@ class Kernel:
             )
         functools.update_wrapper(self, function, updated=())
         source.remember(function)
+        annotations.remember_scope(function)
         self._function, self._options = function, options
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], _Variant] = {}
@@ -114,7 +116,7 @@ def _block_over(threads: Dim3) -> Dim3:
     """A warp's width along x where there is that much, and the rest along y and z."""
     block = [1, 1, 1]
     while math.prod(block) < _THREADS:
-        blocks = [n / size for n, size in zip(threads, block, strict=True)]
+        blocks = [-(-n // size) for n, size in zip(threads, block, strict=True)]
         if block[2] == MAX_BLOCK[2]:
             blocks[2] = 0
         # y and z allow far fewer blocks than x.

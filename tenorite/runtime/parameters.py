@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from tenorite import abi
 from tenorite.errors import LaunchError
 from tenorite.lang.annotations import ConstPattern, Mismatch, conform_all, patterns_of
 from tenorite.lang.types import (
@@ -24,9 +25,6 @@ from tenorite.lang.types import (
 )
 from tenorite.runtime import staging
 from tenorite.runtime.operands import Operand, mark_overlaps, operand_for
-
-MAX_BYTES = 4096 - 8
-"""CUDA's limit on a kernel's parameters, less the error record's pointer."""
 
 
 @dataclass(frozen=True)
@@ -175,16 +173,16 @@ class Layout:
     def __init__(self, types: Sequence[Type]) -> None:
         flat = list(leaves(TupleType(tuple(types))))
         self.scalars = [each for each in flat if isinstance(each, Scalar)]
-        codes, size = ["="], 0
-        for code in _codes(flat):
-            width = struct.calcsize(f"={code}")
-            codes.append("x" * (-size % width) + code)
-            size += -size % width + width
-        if size > MAX_BYTES:
-            raise LaunchError(
-                f"the arguments take {size} bytes, but the limit is {MAX_BYTES}; use an array"
-            )
-        self.struct = struct.Struct("".join(codes))
+        codes = list(_codes(flat))
+        sizes = [struct.calcsize(f"={code}") for code in codes]
+        offsets = abi.parameter_offsets(sizes)
+        gaps = (
+            after - start - size
+            for start, size, after in zip(offsets, sizes, offsets[1:], strict=False)
+        )
+        self.struct = struct.Struct(
+            "=" + "".join(f"{code}{gap}x" for code, gap in zip(codes, gaps, strict=True))
+        )
 
 
 def _codes(flat: Sequence[Type]) -> Iterator[str]:

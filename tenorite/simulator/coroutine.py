@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp, i1, i8, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from tenorite import abi
 from tenorite.dialects import llvm, nvvm
 from tenorite.dialects.builder import UNIT, named_block, plain
 from tenorite.dialects.locations import error_at
@@ -147,14 +148,10 @@ class Rewriter:
 
     def _parameters(self) -> list[SSAValue]:
         """Read from a buffer that is laid out as a GPU's is."""
-        out, values, offset = self.out, [], 0
-        for of in self._kernel.entry.arg_types:
-            size = 8 if isinstance(of, llvm.PointerType) else llvm.size_of(of)
-            offset += -offset % size
-            place = out.offset(out.blocks[0].args[0], out.constant(offset, i64), i8)
-            values.append(out.load(place, of, size))
-            offset += size
-        return values
+        out, types = self.out, self._kernel.entry.arg_types
+        buffer, offsets = out.blocks[0].args[0], abi.parameter_offsets(map(llvm.size_of, types))
+        places = (out.offset(buffer, out.constant(each, i64), i8) for each in offsets)
+        return [out.load(place, of) for of, place in zip(types, places, strict=False)]
 
     def _op(self, op: Operation) -> None:
         if interface.ALLOCATION in op.attributes:

@@ -60,7 +60,7 @@ def _load(host: Rewriter, op: llvm.LoadOp) -> SSAValue | None:
         host.keep(op)
         return None
     of, site = llvm.element_type(op.result.type), host.site(op)
-    size = 8 if isinstance(of, llvm.PointerType) else llvm.size_of(of)
+    size = llvm.size_of(of)
     width = llvm.width_of(op.result.type)
     places = _places(host, op.address, size, width or 1)
     parts = [host.unword(host.engine(memory.load, each, size, site), of) for each in places]

@@ -70,6 +70,8 @@ class SimulatedKernel:
         (lowered,) = functions(pipeline.lower(module), llvm.FuncOp)
         self._name, self.interface = name, interface_of(lowered)
         self._host = Rewriter(lowered, FORMS).rewrite()
+        local = (each for each in self._host.allocations if each.space == state.LOCAL)
+        abi.check_stack(name, sum(math.prod(each.shape) * each.item_size for each in local))
         with _lock:
             self._library = engine().load(self._host.module, ENTRY)
 

@@ -122,7 +122,9 @@ def bits_of(of: Attribute) -> int:
 
 @cache
 def size_of(of: Attribute) -> int:
-    """The bytes that a number, or a vector or an array of numbers, takes in memory."""
+    """The bytes that a value takes in the GPU's memory."""
+    if isinstance(of, PointerType):
+        return 4 if of.data == SHARED else 8
     if isinstance(of, ArrayType):
         return of.data[0] * size_of(of.data[1])
     return (bits_of(of) + 7) // 8 * (width_of(of) or 1)

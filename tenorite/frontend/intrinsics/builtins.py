@@ -39,7 +39,7 @@ def _on_host(function: Callable[..., object], e: Emitter, /, *args: Value) -> Va
     hosts = [constant(each, f"an argument of {function.__name__}()") for each in args]
     try:
         return lift(function(*hosts))
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, SyntaxError) as error:
         raise CompileError(f"{function.__name__}() failed: {error}") from None
 
 

@@ -156,6 +156,7 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
         integer_of(each, f"{name}()")
     if all(map(is_constant, args)):
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
+    args = tuple(map(e.runtime, args))  # refuses a constant that would wrap
     start: Value = Static(empty)
     return reduce(partial(e.call, getattr(prelude, name)), args, start)
 

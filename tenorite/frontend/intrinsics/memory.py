@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.dialects.structure import segments
 from tenorite.errors import CompileError
@@ -23,7 +24,7 @@ from tenorite.lang.vector import MAX_WIDTH, Vector
 
 handles = Handlers()
 
-_MAX_BYTES = {"local": 512 * 1024, "shared": 2**30}
+_MAX_BYTES = {"local": abi.MAX_LOCAL, "shared": 2**30}
 """CUDA's limit for a thread; for a block, the device's own limit is checked at launch."""
 
 

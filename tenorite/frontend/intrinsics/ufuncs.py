@@ -10,7 +10,7 @@ from tenorite.frontend.emitter import Emitter, number_of
 from tenorite.frontend.intrinsics.builtins import absolute
 from tenorite.frontend.intrinsics.maths import ANGLES, HOST, apply, scaled
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.operators import all_of, binary, compare, extreme
+from tenorite.frontend.operators import all_of, binary, compare, extreme, unary
 from tenorite.frontend.rules import scalar
 from tenorite.frontend.values import Value
 from tenorite.lang.types import F32, F64, Static
@@ -23,8 +23,10 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
 
     def one(*operands: Value) -> Value:
         types = [number_of(each, f"{name}()") for each in operands]
-        of = e.rules.promote(types[0], types[-1])
-        return _UFUNCS[name](e, *(e.adapt(each, of.sized) for each in operands))
+        of = e.rules.promote(types[0], types[-1]).sized
+        if name in _FLOAT_ONLY and not of.is_float:
+            of = F32 if of.bits <= 16 and name != "divide" else F64
+        return _UFUNCS[name](e, *(e.adapt(each, of) for each in operands))
 
     if len(args) != (count := getattr(np, name).nin):
         raise CompileError(f"{name}() takes {count} argument{'s' * (count > 1)}, not {len(args)}")
@@ -33,13 +35,6 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
 
 def _is_float(value: Value) -> bool:
     return scalar(number_of(value, "this function")).is_float
-
-
-def _in_floats(function: Callable[..., Value], e: Emitter, /, *args: Value) -> Value:
-    if not _is_float(args[0]):
-        of = F32 if scalar(number_of(args[0], "this function")).bits <= 16 else F64
-        args = tuple(e.convert(each, of) for each in args)
-    return function(e, *args)
 
 
 def _rounding(name: str, e: Emitter, x: Value) -> Value:
@@ -72,22 +67,40 @@ def _skipping(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
     return extreme(e, symbol, a, b)
 
 
+def _sign(e: Emitter, x: Value) -> Value:
+    of = scalar(number_of(x, "sign()"))
+    steps = binary(e, "-", compare(e, ">", x, Static(0)), compare(e, "<", x, Static(0)))
+    return e.select(compare(e, "!=", x, x), x, e.convert(steps, of))
+
+
 _OPERATORS = {
     "add": "+",
     "subtract": "-",
     "multiply": "*",
-    "divide": "/",
     "floor_divide": "//",
     "remainder": "%",
+    "bitwise_and": "&",
+    "bitwise_or": "|",
+    "bitwise_xor": "^",
     "pow": "**",
 }
+_FLOAT_ONLY: dict[str, Callable[..., Value]] = {
+    **{
+        name: partial(apply, name)
+        for name in HOST.keys()
+        - {*_OPERATORS, "abs", "floor", "ceil", "trunc", "fmod", "fmin", "fmax"}
+        if hasattr(np, name)
+    },
+    **{name: partial(scaled, factor) for name, factor in ANGLES.items()},
+    "fabs": partial(apply, "abs"),
+    "divide": partial(_operator, "/"),
+}
 _UFUNCS: dict[str, Callable[..., Value]] = {
-    **{name: partial(_in_floats, partial(apply, name)) for name in HOST if hasattr(np, name)},
-    # From here on, names that mean something else in NumPy replace those above.
-    **{name: partial(_in_floats, partial(scaled, factor)) for name, factor in ANGLES.items()},
+    **_FLOAT_ONLY,
     **{name: partial(_rounding, name) for name in ("floor", "ceil", "trunc")},
     **{name: partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
-    "fabs": partial(_in_floats, partial(apply, "abs")),
+    "negative": lambda e, x: unary(e, "-", x),
+    "sign": _sign,
     "abs": absolute,
     "square": lambda e, x: binary(e, "*", x, x),
     "fmod": _fmod,

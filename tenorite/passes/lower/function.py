@@ -6,12 +6,14 @@ from itertools import islice
 from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
+from tenorite import abi
 from tenorite.dialects import llvm, mir
 from tenorite.dialects.builder import UNIT, attribute, named_block
 from tenorite.dialects.locations import error_at
 from tenorite.lang.types import BOOL, ArrayType, Facts
 from tenorite.passes.analysis.cfg import reverse_post_order
 from tenorite.passes.analysis.effects import effects_of
+from tenorite.passes.analysis.lifetimes import check_local_arrays
 from tenorite.passes.edit import erase_unreachable
 from tenorite.passes.lower import interface
 from tenorite.passes.lower.instructions import Instructions
@@ -33,6 +35,7 @@ def lower_function(
     if not function.body.first_block:
         return llvm.FuncOp.declare(function.symbol, inputs, results, function.location)
     erase_unreachable(function.body)
+    check_local_arrays(function)
     # A kernel's bool parameter is a byte, as in C.
     types = [
         i8 if each == mir.BOOL and function.is_kernel else each
@@ -72,6 +75,13 @@ def lower_function(
     out.location = function.location
     reporter.finish()
 
+    if (
+        function.is_kernel
+        and (size := abi.parameter_offsets(map(llvm.size_of, entry.arg_types))[-1])
+        > abi.MAX_PARAMETER_BYTES
+    ):
+        message = f"the parameters take {size} bytes, but the limit is {abi.MAX_PARAMETER_BYTES}"
+        raise error_at(function, message, "pass an array in place of a long tuple")
     result = llvm.FuncOp.define(function.symbol, out.finish(), results, function.location)
     result.set_parameter_attributes(attributes)
     if function.is_kernel:

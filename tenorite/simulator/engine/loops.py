@@ -17,7 +17,7 @@ def _watch(loop: int) -> Any:
 def _restart(watch: Watch, state: int, period: int) -> None:
     watch.saved_state, watch.saved_version = state, sim.version
     watch.trips, watch.period = 0, period
-    sim.current.last_pointer = 0
+    watch.saved_accesses = sim.current.accesses
     if sim.current.spin == watch:
         sim.current.spin = NULL
 
@@ -33,6 +33,7 @@ def go_round(loop: int, state: int, site: int) -> bool:
     elif watch.saved_state == state:
         watch.trips, watch.period = 0, watch.trips
         thread.spin, thread.spin_version, thread.spin_site = watch, sim.version, site
+        thread.spin_pointer = thread.last_pointer * (thread.accesses > watch.saved_accesses)
         return True
     elif watch.trips >= watch.period:
         _restart(watch, state, 2 * watch.period)

@@ -25,6 +25,7 @@ def region_of(pointer: int, size: int, site: int) -> Any:
     if sim.failure.fault:
         return NULL
     sim.current.last_pointer = pointer
+    sim.current.accesses += 1
     # The kernel has checked its indices already. This guards the process against our own faults.
     if 0 < (number := pointer >> OFFSET_BITS) <= sim.region_count:
         region = nth(sim.regions, number - 1, Region.SIZE)

@@ -3,6 +3,7 @@
 import ctypes
 import typing
 from collections.abc import Callable
+from functools import cache
 from typing import Any, ClassVar, Self, TypeVar
 
 from tenorite.lang.intrinsic import intrinsic
@@ -41,6 +42,9 @@ class Record:
         return type(self)(self.address + index * self.SIZE)
 
 
+_hints: Callable[[type], dict[str, Any]] = cache(typing.get_type_hints)
+
+
 class _Field:
     def __init__(self, name: str) -> None:
         self._name = name
@@ -49,7 +53,7 @@ class _Field:
         return ctypes.c_int64.from_address(record.address + OFFSETS[self._name])
 
     def __get__(self, record: Record, owner: type) -> object:
-        kind = typing.get_type_hints(owner)[self._name]
+        kind = _hints(owner)[self._name]
         word = self._word(record).value
         return word if kind is Any else kind(word)
 

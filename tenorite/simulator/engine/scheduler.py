@@ -61,7 +61,7 @@ def _unstick(thread: Thread) -> None:
         admit()
         room -= 1
     if sim.finds_deadlock and sim.idle > _IDLE_BEFORE_DEADLOCK * sim.live:
-        note(sim.failure, SPINNING, thread.id, thread.spin_site, thread.last_pointer)
+        note(sim.failure, SPINNING, thread.id, thread.spin_site, thread.spin_pointer)
 
 
 @routine

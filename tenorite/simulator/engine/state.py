@@ -117,6 +117,7 @@ class Watch(Record):
 
     saved_state: int
     saved_version: int
+    saved_accesses: int
     trips: int
     period: int
 
@@ -171,7 +172,10 @@ class Thread(Record):
     """The loop in which it has been seen to go round in a circle."""
     spin_version: int
     spin_site: int
+    spin_pointer: int
+    """The last place that it looked at in that loop, if any."""
     last_pointer: int
+    accesses: int
 
     known: Clock
     """What is ordered before it, besides what barriers and whole-warp syncs order."""
