@@ -441,3 +441,49 @@ def test_ctrl_c_stops_an_endless_kernel_and_the_process_goes_on():
     finally:
         signal.signal(signal.SIGINT, previous)
     failure(tn.BarrierError, split[1, 64], ints(64))
+
+
+def test_a_wait_with_a_time_limit_sees_later_blocks_start_in_time():
+    @tn.kernel
+    def k(count):
+        if tn.thread_idx.x == 0:
+            tn.atomic.add(count, 0, 1)
+            tries = 0
+            while tn.atomic.load(count, 0) < tn.grid_dim.x:
+                tries += 1
+                assert tries < 100_000
+        tn.barrier()
+
+    count = ints()
+    k[132, 256](count)
+    assert count[0] == 132
+
+
+def test_lanes_that_idled_and_then_work_are_not_deadlocked():
+    @tn.kernel
+    def k(out, n):
+        lane, total = tn.warp.lane(), 0
+        left = 5 if lane == 0 else 0
+        while now := tn.warp.shuffle(left, 0):
+            if lane == 0:
+                left -= 1
+            elif now == 1:
+                for i in range(n):
+                    total += i & 1
+        out[lane] = total
+
+    out = ints(32)
+    k[1, 32](out, 400_000)
+    assert out[1] == 200_000
+
+
+def test_a_local_array_made_again_is_unwritten_again():
+    @tn.kernel
+    def k(out):
+        for trip in range(2):
+            scratch = tn.local(1, tn.i32)
+            if trip == 0:
+                scratch[0] = 1
+            out[trip] = scratch[0]
+
+    assert "scratch[0]" in failure(tn.UninitializedError, k[1, 1], ints(2)).message

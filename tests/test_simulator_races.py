@@ -398,3 +398,65 @@ def test_removing_any_barrier_from_an_example_is_reported(path, line):
     lines = path.read_text().splitlines()
     lines[line - 1] = lines[line - 1].replace("tn.barrier()", "pass")
     race(tn.from_source("\n".join(lines)).main)
+
+
+@pytest.mark.parametrize("fencers", [64, 40, 0])
+@pytest.mark.parametrize("acquirers", [64, 1, 0])
+def test_fences_pair_through_an_atomic_across_barriers(fencers, acquirers):
+    @tn.kernel
+    def last_block(parts, ticket, out, fencers, acquirers):
+        t, drawn = tn.thread_idx.x, tn.shared(1, tn.i32)
+        if t < 40:
+            parts[tn.block_idx.x, t] = 1
+        if t < fencers:
+            tn.fence()
+        tn.barrier()
+        if t == 0:
+            drawn[0] = tn.atomic.add(ticket, 0, 1)
+        if acquirers == 1 and t == 0:
+            tn.fence()
+        tn.barrier()
+        if acquirers > 1:
+            tn.fence()
+        if drawn[0] == tn.grid_dim.x - 1 and t < 40:
+            out[t] = parts[0, t]
+
+    arrays = np.zeros((3, 40), np.int32), ints(), ints(40)
+    found = outcome(last_block[3, 64], *arrays, fencers, acquirers)
+    assert found == ("quiet" if fencers and acquirers else "race")
+
+
+def test_a_mask_does_not_order_returned_lanes_outside_it():
+    @tn.kernel
+    def k(out):
+        s, t = tn.shared(16, tn.i32), tn.thread_idx.x
+        if t < 16:
+            s[t] = t
+            return
+        tn.warp.sync(0xFFFF0000)
+        out[t] = s[t - 16]
+
+    assert outcome(k[1, 32], ints(32)) == "race"
+
+
+def test_a_crowd_that_has_seen_an_atomic_write_does_not_cover_a_stranger():
+    @tn.kernel
+    def k(flag, out):
+        t = tn.thread_idx.x
+        if t == 0:
+            tn.atomic.store(flag, 0, 1)
+        elif t < 40:
+            out[t] = tn.atomic.load(flag, 0)
+        elif t == 63:
+            out[t] = flag[0]
+
+    assert outcome(k[1, 64], ints(), ints(64)) == "race"
+
+
+def test_the_array_at_the_caret_is_named():
+    @tn.kernel
+    def k(a, b):
+        a[tn.thread_idx.x] = b[tn.thread_idx.x] + 1
+
+    x = np.arange(9)
+    assert "read of b[1]" in race(k[1, 8], x[1:], x[:-1]).message

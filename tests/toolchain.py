@@ -50,7 +50,11 @@ def python(*arguments, input="", **environment):
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],
         input=input,
-        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        env={
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]]),
+            **environment,
+        },
         capture_output=True,
         encoding="utf-8",
     )

@@ -21,7 +21,7 @@ from tenorite.passes.lower import interface
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.symbols import Symbols
 from tenorite.simulator.compiled_engine import returns_a_word
-from tenorite.simulator.engine import blocks, faults, loops
+from tenorite.simulator.engine import blocks, faults, loops, memory
 from tenorite.simulator.engine.native import symbol_of
 from tenorite.simulator.engine.state import LOCAL, OFFSET_BITS, SHARED
 from tenorite.simulator.steering import steering_arguments
@@ -175,9 +175,12 @@ class Rewriter:
 
     def _allocate(self, op: Operation) -> SSAValue:
         note: Any = plain(op.attributes[interface.ALLOCATION])
-        space = LOCAL if isinstance(op, llvm.AllocaOp) else SHARED
+        space = LOCAL if op.results[0].type == _POINTER else SHARED
         self._allocations.append(Allocation(space, *note))
-        return self.unword(self.word(len(self._allocations) << OFFSET_BITS), op.results[0].type)
+        pointer = len(self._allocations) << OFFSET_BITS
+        if space == LOCAL:
+            self.engine(memory.renew, pointer)
+        return self.unword(self.word(pointer), op.results[0].type)
 
     def _fail(self, op: Operation) -> None:
         check, *words = (self[each] for each in op.operands)

@@ -1,6 +1,7 @@
 """Turns what the engine has found into an error."""
 
 import ctypes
+import linecache
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -51,12 +52,10 @@ class Diagnosis:
     block: Dim3
 
     def of(self, sim: Simulation) -> TenoriteError:
-        # A race explains an early read of unwritten memory. Other faults may only follow from one.
-        found = (
-            sim.suspicion
-            if sim.suspicion.fault and sim.failure.fault != state.RACE
-            else sim.failure
-        )
+        # A race in the array explains an early read of it. Other faults may only follow from one.
+        regions = {split_pointer(each.detail)[0] for each in (sim.failure, sim.suspicion)}
+        explained = sim.failure.fault == state.RACE and len(regions) == 1
+        found = sim.suspicion if sim.suspicion.fault and not explained else sim.failure
         party = self._party(found.culprit, found.culprit_site) if self.sites else None
         match found.fault:
             case state.FAILED_CHECK:
@@ -130,9 +129,13 @@ class Diagnosis:
 
     def _element(self, pointer: int, party: Party) -> str:
         region, offset = split_pointer(pointer)
-        # Where arguments overlap, the one that the line names is the one meant.
-        words = re.findall(r"\w+", "".join(party.places[0].excerpt()[:1]))
-        for array in sorted(self.arrays[region], key=lambda each: each.name not in words):
+        # Where arguments overlap, the first that is named at the caret, or in a call, is meant.
+        lines = (
+            linecache.getline(each.file, each.line)[each.column - 1 :] for each in party.places
+        )
+        words = re.findall(r"\w+", " ".join(lines))
+        first = {word: at for at, word in reversed(list(enumerate(words)))}
+        for array in sorted(self.arrays[region], key=lambda each: first.get(each.name, len(words))):
             if (index := array.index_at(offset)) is not None:
                 return f"{array.name or 'array'}[{', '.join(map(str, index)) or '()'}]"
         return f"an element of {self.arrays[region][0].name}"

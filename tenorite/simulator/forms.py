@@ -4,7 +4,6 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
-from tenorite.passes.lower import interface
 from tenorite.simulator.coroutine import Form, Rewriter, elements
 from tenorite.simulator.engine import atomics, barriers, blocks, memory, warps
 
@@ -51,8 +50,7 @@ _ORDERS = {
 
 def _is_private(address: SSAValue) -> bool:
     """Memory that lowering made for itself, and that no array is in."""
-    owner = address.owner
-    return isinstance(owner, llvm.AllocaOp) and interface.ALLOCATION not in owner.attributes
+    return isinstance(address.owner, llvm.AllocaOp)
 
 
 def _load(host: Rewriter, op: llvm.LoadOp) -> SSAValue | None:

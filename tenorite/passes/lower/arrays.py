@@ -43,7 +43,8 @@ def _allocate(state: Lowering, op: mir.AllocOp) -> None:
         pointer = state.shared.address(out, op)
     else:
         content = llvm.ArrayType((array.nbytes // array.element.size, _stored(array.element)))
-        pointer = out.alloca(content, ALIGNMENT)
+        # The memory is made at the entry; this op marks where the array's life begins.
+        pointer = out.offset(out.alloca(content, ALIGNMENT), out.constant(0, i64), i8)
     pointer.name_hint = op.result.name_hint
     assert isinstance(pointer.owner, Operation)
     shape = tuple(size or 0 for size in array.shape)

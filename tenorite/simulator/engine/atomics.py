@@ -5,7 +5,7 @@ from typing import Any
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import f32, f64, i32, u32, u64
 from tenorite.simulator.engine.clocks import clock_at, clock_now, join, mark
-from tenorite.simulator.engine.memory import check_written, held, offset_of, ones, put, region_of
+from tenorite.simulator.engine.memory import held, note_read, offset_of, ones, put, region_of
 from tenorite.simulator.engine.native import NULL, routine
 from tenorite.simulator.engine.races import cell_at, on_atomic, signal_of
 from tenorite.simulator.engine.state import GLOBAL, THREAD_BITS, Signal, Thread, sim
@@ -78,6 +78,9 @@ def _publish(signal: Signal, thread: Thread, flags: int, replaces: bool) -> None
         signal.for_block = NULL
     signal.publisher = thread.id
     near = clock_now(thread) if flags & RELEASES else clock_at(thread.block_fence, thread)
+    if flags & DEVICE_WIDE and thread.fenced_by_others:
+        sim.published = True
+        signal.for_device = join(signal.for_device, thread.fenced_by_others)
     if near:
         sim.published = True
         signal.for_block = join(signal.for_block, near)
@@ -95,7 +98,9 @@ def atomic(
     thread, offset = sim.current, offset_of(pointer)
     old = held(region, offset, size)
     writes = action != LOAD and (action != CAS or old == expected)
-    observes = bool(flags & OBSERVES)
+    if observes := bool(flags & OBSERVES):
+        sim.futile += thread.last_polled == pointer and thread.last_seen == old
+        thread.last_polled, thread.last_seen = pointer, old
     if region.watched:
         signal = signal_of(cell_at(region, offset))
         if action != STORE:
@@ -105,7 +110,7 @@ def atomic(
         if writes:
             _publish(signal, thread, flags, action == STORE)
     if observes or action not in (STORE, EXCHANGE):
-        check_written(region, pointer, size, site)
+        note_read(region, pointer, size, site)
     if writes:
         put(region, offset, size, _updated(action, old, value, size, region.space))
     return old
@@ -119,4 +124,5 @@ def fence(flags: int) -> None:
     if flags & DEVICE_WIDE:
         thread.known = join(thread.known, thread.seen_in_device)
         mark(thread.device_fence, thread)
+        sim.fenced, thread.fenced_accesses = True, thread.accesses
     mark(thread.block_fence, thread)

@@ -1,6 +1,7 @@
 """The block's barrier."""
 
-from tenorite.simulator.engine.clocks import join, tick
+from tenorite.simulator.engine import meetings
+from tenorite.simulator.engine.clocks import clock_of, join, tick
 from tenorite.simulator.engine.faults import fail_with
 from tenorite.simulator.engine.native import nth, routine
 from tenorite.simulator.engine.queue import wake
@@ -31,8 +32,25 @@ def count_in(thread: Thread) -> None:
 
 def _release(block: Block) -> None:
     block.arrived, block.block_synced = 0, tick()
+    if hands_over := sim.finds_races and (sim.fenced or sim.published):
+        _gather(block)
     for index in range(sim.block_size):
         thread = nth(block.threads, index, Thread.SIZE)
         if thread.status == AT_BARRIER:
             thread.known = block.pooled
+            if hands_over:
+                meetings.take(thread)
             wake(thread)
+
+
+@routine
+def _gather(block: Block) -> None:
+    everyone = True
+    for index in range(sim.block_size):
+        thread = nth(block.threads, index, Thread.SIZE)
+        everyone &= meetings.is_fenced(thread) or not thread.accesses
+    meetings.begin()
+    if everyone and sim.fenced:  # the usual case, and one entry in place of a thousand
+        sim.met_fenced = clock_of(block.threads.id, block.pooled, 0, 0, block.block_synced)
+    for index in range(sim.block_size):
+        meetings.bring(nth(block.threads, index, Thread.SIZE), not everyone)

@@ -60,18 +60,20 @@ def admit() -> None:
         thread.block_fence = nth(moments, 2 * index, Moment.SIZE)
         thread.device_fence = nth(moments, 2 * index + 1, Moment.SIZE)
         warp.lanes = warp.lanes or thread
-        warp.alive |= 1 << (index & 31)
+        warp.existing = warp.alive = warp.alive | 1 << (index & 31)
         wake(thread)
     sim.started += 1
     sim.resident += 1
     sim.live += sim.block_size
-    sim.idle = sim.age = 0
+    sim.idle = sim.age = sim.futile = 0
+    sim.chores += sim.storage_size
 
 
 def give_workspace(thread: Thread) -> None:
     if reused := sim.free_workspaces:
         sim.free_workspaces = peek(reused, WORD)
         clear(reused, sim.workspace_size)
+    sim.chores += sim.workspace_size
     thread.workspace = reused or allocate(sim.heap, sim.workspace_size)
 
 
@@ -107,7 +109,7 @@ def retire(thread: Thread) -> None:
                 forget_all(cell)
         block.next_free, sim.free_blocks = sim.free_blocks, block
         sim.resident -= 1
-        sim.age = 0
+        sim.age = sim.futile = 0
 
 
 @routine

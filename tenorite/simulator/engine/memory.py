@@ -3,7 +3,7 @@
 from typing import Any
 
 from tenorite.simulator.engine.faults import fail, note
-from tenorite.simulator.engine.native import NULL, nth, peek, poke, routine
+from tenorite.simulator.engine.native import NULL, clear, nth, peek, poke, routine
 from tenorite.simulator.engine.races import cell_at, on_read, on_write
 from tenorite.simulator.engine.state import (
     GLOBAL,
@@ -24,7 +24,6 @@ def region_of(pointer: int, size: int, site: int) -> Any:
     """The region that an access is in; or NULL if it must not happen."""
     if sim.failure.fault:
         return NULL
-    sim.current.last_pointer = pointer
     sim.current.accesses += 1
     # The kernel has checked its indices already. This guards the process against our own faults.
     if 0 < (number := pointer >> OFFSET_BITS) <= sim.region_count:
@@ -49,7 +48,9 @@ def held(region: Region, offset: int, size: int) -> int:
     return peek(_origin(region) + region.data + offset, size)
 
 
-def check_written(region: Region, pointer: int, size: int, site: int) -> None:
+def note_read(region: Region, pointer: int, size: int, site: int) -> None:
+    sim.current.last_read = pointer
+    sim.current.read_count += 1
     if region.written and sim.finds_unwritten:
         if peek(_origin(region) + region.written + offset_of(pointer), size) != ones(size):
             if region.watched:
@@ -67,6 +68,14 @@ def put(region: Region, offset: int, size: int, bits: int) -> None:
 
 
 @routine
+def renew(pointer: int) -> None:
+    """A local array is being made, perhaps not for the first time."""
+    region = nth(sim.regions, (pointer >> OFFSET_BITS) - 1, Region.SIZE)
+    clear(sim.current.workspace + region.written, region.extent)
+    sim.quantum -= region.extent >> 8
+
+
+@routine
 def load(pointer: int, size: int, site: int) -> int:
     if not (region := region_of(pointer, size, site)):
         return 0
@@ -74,7 +83,7 @@ def load(pointer: int, size: int, site: int) -> int:
     if region.watched:
         for part in range(offset, offset + size, 1 << region.granule):
             on_read(cell_at(region, part), pointer, site)
-    check_written(region, pointer, size, site)
+    note_read(region, pointer, size, site)
     return held(region, offset, size)
 
 

@@ -123,8 +123,12 @@ def check_against_atomic_writes(signal: Signal, pointer: int, site: int) -> None
     # An atomic write precedes whatever follows an atomic that saw it. So the thread that draws
     # the last ticket may reset the counter with a plain store.
     observer = signal.observers
+    # A full list may have lost the observer that orders this thread, if any could.
     if observer and _depth(observer) > EXACT:
-        return
+        thread = sim.current
+        met = thread.known or thread.block.block_synced or thread.warp.warp_synced
+        if met or thread.last_polled == pointer:
+            return
     while observer:
         if precedes(observer, sim.current):
             return
@@ -140,14 +144,13 @@ def on_read(cell: Cell, pointer: int, site: int) -> None:
 
 
 def on_write(cell: Cell, pointer: int, site: int, changes: bool) -> None:
-    if changes:  # threads may write one value to one place
-        check_against(cell.writes, pointer, site)
-    check_against(cell.reads, pointer, site)
     if cell.signal:
         check_against_atomic_writes(cell.signal, pointer, site)
         check_against(cell.signal.atomic_reads, pointer, site)
-    if changes:  # whatever races with those accesses now races with this one
-        forget_all(cell)
+    check_against(cell.reads, pointer, site)
+    if changes:  # threads may write one value to one place
+        check_against(cell.writes, pointer, site)
+        forget_all(cell)  # whatever races with those accesses now races with this one
     cell.writes = remember(cell.writes, site)
 
 

@@ -7,6 +7,7 @@ not started, more start, up to as many as a GPU holds at once.
 from tenorite.simulator.engine.arena import empty
 from tenorite.simulator.engine.blocks import admit, give_workspace, retire
 from tenorite.simulator.engine.faults import note
+from tenorite.simulator.engine.loops import is_spinning
 from tenorite.simulator.engine.native import resume, routine, start
 from tenorite.simulator.engine.queue import take, wake
 from tenorite.simulator.engine.state import BLOCKED, DONE, RUNNING, SPINNING, Thread, sim
@@ -28,8 +29,10 @@ def advance(work: int) -> bool:
         if sim.first_ready:
             thread = take()
             _turn(thread)
-            work -= 1 + QUANTUM - sim.quantum
-            if sim.idle > _IDLE_BEFORE_MORE * sim.live or sim.age > _AGE_BEFORE_MORE * sim.live:
+            work -= 1 + QUANTUM - sim.quantum + (sim.chores >> 8)
+            sim.chores &= 255
+            waits = max(sim.idle, sim.futile) > _IDLE_BEFORE_MORE * sim.live
+            if waits or sim.age > _AGE_BEFORE_MORE * sim.live:
                 _unstick(thread)
         elif sim.live:
             note(sim.failure, BLOCKED, 0, 0, 0)
@@ -48,7 +51,7 @@ def _turn(thread: Thread) -> None:
         give_workspace(thread)
         start(sim.entry, sim.parameters)
     sim.age += 1
-    sim.idle = sim.idle + 1 if thread.spin and thread.spin_version == sim.version else 0
+    sim.idle = sim.idle + 1 if is_spinning(thread) else 0
     if thread.status == RUNNING:
         wake(thread)
     elif thread.status == DONE:

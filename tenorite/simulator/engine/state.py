@@ -117,13 +117,15 @@ class Watch(Record):
 
     saved_state: int
     saved_version: int
-    saved_accesses: int
+    saved_reads: int
+    saved_laps: int
     trips: int
     period: int
 
 
 class Warp(Record):
     lanes: Thread
+    existing: int
     alive: int
     waiting: int
     warp_synced: int
@@ -174,8 +176,16 @@ class Thread(Record):
     spin_site: int
     spin_pointer: int
     """The last place that it looked at in that loop, if any."""
-    last_pointer: int
+    spin_until: int
+    """The lap by which it will have come round again, if it still spins."""
+    laps: int
+    """Trips round any loop."""
     accesses: int
+    read_count: int
+    last_read: int
+    last_polled: int
+    last_seen: int
+    """The place and the value of its latest atomic that looked at memory."""
 
     known: Clock
     """What is ordered before it, besides what barriers and whole-warp syncs order."""
@@ -185,6 +195,8 @@ class Thread(Record):
     block_fence: Moment
     device_fence: Moment
     """Its latest fences, for a later relaxed atomic to release."""
+    fenced_accesses: int
+    fenced_by_others: Clock
 
 
 class Arena(Record):
@@ -238,6 +250,10 @@ class Simulation(Record):
     live: int
     idle: int
     """How many turns in a row have ended with the thread spinning."""
+    futile: int
+    """Atomics that saw nothing new, since a block last started or ended."""
+    chores: int
+    """Bytes cleared or scanned, and not yet counted as work."""
     age: int
     """Turns since a block last started or ended."""
     version: int
@@ -245,6 +261,9 @@ class Simulation(Record):
     now: int
     """Grows at each synchronisation."""
     published: bool
+    fenced: bool
+    met_fenced: Clock
+    met_seen: Clock
 
     free_blocks: Block
     free_accesses: Access

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tenorite.lang.numbers import popcount
+from tenorite.simulator.engine import meetings
 from tenorite.simulator.engine.clocks import clock_now, join, tick
 from tenorite.simulator.engine.faults import fail, note
 from tenorite.simulator.engine.native import NULL, nth, routine
@@ -85,7 +86,7 @@ def complete(caller: Thread) -> None:
         rest &= rest - 1
     warp.waiting &= ~members
     if operation == SYNC and sim.finds_races:
-        _order(warp, members)
+        _order(warp, members, members == (warp.existing if caller.named else warp.alive))
     rest = members
     while rest:
         thread = _lowest(warp, rest)
@@ -118,16 +119,20 @@ def _outcome(thread: Thread, members: int, votes: int) -> Any:
     return votes != 0 if operation == ANY else votes == members if operation == ALL else votes
 
 
-def _order(warp: Warp, members: int) -> None:
+def _order(warp: Warp, members: int, whole: bool) -> None:
     """Put each member's earlier accesses before every member's later ones."""
-    whole = members == warp.alive
+    meetings.begin()
     shared, rest = NULL, members
     while rest:
         thread = _lowest(warp, rest)
         shared = join(shared, thread.known if whole else clock_now(thread))
+        if sim.fenced or sim.published:
+            meetings.bring(thread, True)
         rest &= rest - 1
     if whole:
         warp.warp_synced = tick()
     while members:
-        _lowest(warp, members).known = shared
+        thread = _lowest(warp, members)
+        thread.known = shared
+        meetings.take(thread)
         members &= members - 1
