@@ -1,0 +1,1 @@
+"""A differential fuzzer: random kernels against CPython and NumPy. See docs/fuzzing.md."""

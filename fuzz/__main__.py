@@ -1,0 +1,40 @@
+"""`python -m fuzz`"""
+
+import argparse
+import sys
+import time
+
+import tenorite as tn
+from fuzz.campaign import findings
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m fuzz", description="Compare random kernels with CPython and NumPy."
+    )
+    parser.add_argument("--device", choices=["sim", "gpu"], default="sim")
+    parser.add_argument("--seeds", type=int, default=200, help="how many programs (200)")
+    parser.add_argument("--start", type=int, default=0, help="the first seed (0)")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes (1)")
+    options = parser.parse_args()
+    if min(options.seeds, options.jobs) < 1:
+        parser.error("--seeds and --jobs must be at least 1")
+    try:
+        with tn.use_device(options.device):
+            pass
+    except tn.DriverError as error:
+        parser.error(str(error))
+    seeds = range(options.start, options.start + options.seeds)
+    began, failures = time.monotonic(), 0
+    for finding in findings(seeds, options.device, options.jobs):
+        failures += 1
+        print(finding, flush=True)
+    print(
+        f"{len(seeds) - failures} of {len(seeds)} programs agree on {options.device} "
+        f"(seeds {seeds[0]} to {seeds[-1]}, {time.monotonic() - began:.0f} s)"
+    )
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

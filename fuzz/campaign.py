@@ -1,0 +1,42 @@
+"""Takes seeds through generating, comparing and shrinking, in one process or several."""
+
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+import tenorite as tn
+from fuzz.compare import Disagreement, compare
+from fuzz.generate import generate
+from fuzz.shrink import shrink
+
+
+@dataclass(frozen=True)
+class Finding:
+    seed: int
+    source: str
+    disagreement: Disagreement
+
+    def __str__(self) -> str:
+        found = self.disagreement
+        rows = [f"{name}[row] = {values}" for name, values in found.given.items()]
+        title = f"seed {self.seed}: {found.symptom}"
+        return "\n".join([title, "", self.source, *rows, found.detail, ""])
+
+
+def try_seed(seed: int, device: str) -> Finding | None:
+    source = generate(seed)
+    with tn.use_device(device):
+        found = compare(source, seed)
+        return Finding(seed, *shrink(source, seed, found)) if found else None
+
+
+def findings(seeds: range, device: str, jobs: int = 1) -> Iterator[Finding]:
+    attempt = partial(try_seed, device=device)
+    if jobs == 1:
+        yield from filter(None, map(attempt, seeds))
+        return
+    # A CUDA context does not survive a fork.
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        yield from filter(None, pool.map(attempt, seeds))

@@ -1,0 +1,84 @@
+"""Runs a program in the oracle and on the current device, and says how the two differ."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tenorite as tn
+from fuzz import inputs
+from fuzz.oracle import Translation
+
+Arrays = dict[str, NDArray[Any]]
+
+_CHECKS = (ZeroDivisionError, IndexError, ValueError)
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    symptom: str
+    """What a shrunk program must still show."""
+    detail: str
+    given: dict[str, list[Any]] = field(default_factory=dict)
+    """The input rows of the thread that went wrong."""
+
+
+def compare(source: str, seed: int) -> Disagreement | None:
+    """`seed` chooses the inputs. It raises `Unspecified` if the oracle has no answer."""
+    thread = Translation(source).kernel()
+    definition = ast.parse(source).body[-1]
+    assert isinstance(definition, ast.FunctionDef)
+    given = {each.arg: inputs.array(seed, each.arg) for each in definition.args.args}
+    expected = {name: array.copy() for name, array in given.items()}
+    outcomes: dict[type[Exception] | None, list[int]] = {}
+    for row in range(inputs.ROWS):
+        try:
+            with np.errstate(all="ignore"):
+                thread(row, {name: array[row] for name, array in expected.items()})
+        except _CHECKS as error:
+            outcomes.setdefault(type(error), []).append(row)
+        else:
+            outcomes.setdefault(None, []).append(row)
+    kernel = tn.from_source(source).program
+    # A launch reports one failure, so rows that raise are launched apart from the others.
+    for error_kind, rows in outcomes.items():
+        for group in [[row] for row in rows[:2]] if error_kind else [rows]:
+            if found := _launch(kernel, group, given, error_kind or expected):
+                return found
+    return None
+
+
+def _launch(
+    kernel: Any, rows: Sequence[int], given: Arrays, expected: Arrays | type[Exception]
+) -> Disagreement | None:
+    def inputs_of(row: int) -> dict[str, list[Any]]:
+        return {name: each[row].tolist() for name, each in given.items() if name.startswith("in_")}
+
+    # The shapes stay the same, so that the kernel compiles once.
+    order = np.resize(rows, inputs.ROWS)
+    actual = {name: array[order] for name, array in given.items()}
+    try:
+        kernel[1, len(rows)](*actual.values())
+        tn.synchronize()
+    except tn.KernelError as error:
+        if not isinstance(expected, dict) and isinstance(error, expected):
+            return None
+        wanted = "no error" if isinstance(expected, dict) else expected.__name__
+        detail = f"expected {wanted}, but got:\n{error}"
+        return Disagreement("wrong error", detail, inputs_of(rows[error.thread[0]]))
+    except Exception as error:  # a refusal or a crash is a finding too
+        return Disagreement(type(error).__name__, str(error))
+    if not isinstance(expected, dict):
+        return Disagreement("missing error", f"expected {expected.__name__}", inputs_of(rows[0]))
+    for name, array in actual.items():
+        got, want = array[: len(rows)], expected[name][rows]
+        bits = f"u{array.itemsize}"
+        # The sign and payload of a NaN differ between processors.
+        wrong = (got.view(bits) != want.view(bits)) & ((got == got) | (want == want))
+        for k, column in np.argwhere(wrong):
+            detail = f"{name}[row, {column}] is {got[k, column]!s}, not {want[k, column]!s}"
+            return Disagreement("wrong value", detail, inputs_of(rows[k]))
+    return None

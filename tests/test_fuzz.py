@@ -1,0 +1,70 @@
+import pytest
+
+from fuzz.campaign import findings
+from fuzz.compare import compare
+from fuzz.generate import generate, with_kernel
+from fuzz.shrink import shrink
+from tenorite.dialects import llvm, mir
+from tenorite.passes import lower
+from tenorite.passes.lower.instructions import Instructions
+
+QUICK = range(40)
+
+
+def truncate_floor_division(monkeypatch):
+    floor = lower._RULES[mir.FloorDivOp]
+
+    def truncate(state, op):
+        if mir.element_of(op.result).kind != "i":
+            return floor(state, op)
+        out, a, b = state.out, state[op.lhs], state[op.rhs]
+        # The least integer over -1 would trap, so that divisor keeps the right rule.
+        negate = out.icmp("eq", b, -1)
+        quotient = out.binary(llvm.SDivOp, a, out.select(negate, 1, b))
+        return out.select(negate, floor(state, op), quotient)
+
+    monkeypatch.setitem(lower._RULES, mir.FloorDivOp, truncate)
+
+
+def lose_sign_extension(monkeypatch):
+    resize = Instructions.resize
+    monkeypatch.setattr(
+        Instructions, "resize", lambda out, value, to, signed=False: resize(out, value, to)
+    )
+
+
+@pytest.fixture
+def plant(sim, monkeypatch, tmp_path):
+    # The simulator's engine is itself a kernel, so it must be compiled before there is a fault.
+    assert compare(generate(0), 0) is None
+    # A cache must neither hide the fault nor keep it.
+    monkeypatch.setenv("TENORITE_CACHE_DIR", str(tmp_path))
+    return lambda fault: fault(monkeypatch)
+
+
+def test_random_programs_agree(device):
+    assert "\n".join(map(str, findings(QUICK, device))) == ""
+
+
+@pytest.mark.parametrize("fault", [truncate_floor_division, lose_sign_extension])
+def test_the_quick_run_finds_a_planted_fault(plant, fault):
+    plant(fault)
+    found = (compare(generate(seed), seed) for seed in QUICK)
+    assert any(each.symptom == "wrong value" for each in found if each)
+
+
+def test_shrinking_leaves_only_the_fault(plant):
+    helper = "def helper0(p1, p2):\n    return p1 * 3 + abs(p2)\n"
+    body = """
+v1 = in_i32[row, 0]
+v2 = helper0(in_f32[row, 1], v1)
+for k3 in range(3):
+    if v2 > 0.5 or k3 == 1:
+        out_i64[row, 0] = max(v1 // 7, -1000) + k3
+out_f64[row, 1] = v2
+"""
+    source = with_kernel(helper, body)
+    plant(truncate_floor_division)
+    small, found = shrink(source, 0, compare(source, 0))
+    assert found.symptom == "wrong value"
+    assert small == with_kernel("", "v1 = in_i32[row, 0]\nout_i64[row, 0] = v1 // 7")
