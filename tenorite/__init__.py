@@ -19,11 +19,39 @@ if TYPE_CHECKING:
         TenoriteError,
         UninitializedError,
     )
-    from tenorite.lang import atomic, fast, warp
-    from tenorite.lang.arrays import Array, Array2, Array3, Array4, load, local, shared, store
-    from tenorite.lang.control import Const, unchecked, unroll
+    from tenorite.lang import atomic, block, fast, warp
+    from tenorite.lang.arrays import (
+        Array,
+        Array2,
+        Array3,
+        Array4,
+        Disjoint,
+        dynamic_shared,
+        load,
+        local,
+        shared,
+        store,
+    )
+    from tenorite.lang.control import Const, asm, comptime, static_assert, unchecked, unroll
     from tenorite.lang.numbers import bitcast, cdiv, clz, fma, popcount, rsqrt
-    from tenorite.lang.scalars import f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+    from tenorite.lang.scalars import (
+        bf16,
+        c64,
+        c128,
+        f8e4m3fn,
+        f8e5m2,
+        f16,
+        f32,
+        f64,
+        i8,
+        i16,
+        i32,
+        i64,
+        u8,
+        u16,
+        u32,
+        u64,
+    )
     from tenorite.lang.threads import (
         barrier,
         block_dim,
@@ -31,6 +59,7 @@ if TYPE_CHECKING:
         fence,
         global_dim,
         global_idx,
+        grid_barrier,
         grid_dim,
         thread_idx,
     )
@@ -43,12 +72,13 @@ if TYPE_CHECKING:
 _HOMES = {
     "errors": """BarrierError CompileError DriverError KernelError LaunchError RaceError
         TenoriteError UninitializedError""",
-    "lang": "atomic fast warp",
-    "lang.arrays": "Array Array2 Array3 Array4 load local shared store",
-    "lang.control": "Const unchecked unroll",
+    "lang": "atomic block fast warp",
+    "lang.arrays": "Array Array2 Array3 Array4 Disjoint dynamic_shared load local shared store",
+    "lang.control": "Const asm comptime static_assert unchecked unroll",
     "lang.numbers": "bitcast cdiv clz fma popcount rsqrt",
-    "lang.scalars": "f32 f64 i8 i16 i32 i64 u8 u16 u32 u64",
-    "lang.threads": "barrier block_dim block_idx fence global_dim global_idx grid_dim thread_idx",
+    "lang.scalars": "bf16 c64 c128 f8e4m3fn f8e5m2 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64",
+    "lang.threads": """barrier block_dim block_idx fence global_dim global_idx grid_barrier grid_dim
+        thread_idx""",
     "lang.vector": "Vector",
     "runtime.arrays": "DeviceArray empty to_device zeros",
     "runtime.compilation": "compile from_source",
@@ -65,6 +95,7 @@ __all__ = [
     "CompileError",
     "Const",
     "DeviceArray",
+    "Disjoint",
     "DriverError",
     "KernelError",
     "LaunchError",
@@ -72,15 +103,25 @@ __all__ = [
     "TenoriteError",
     "UninitializedError",
     "Vector",
+    "asm",
     "atomic",
     "barrier",
+    "bf16",
     "bitcast",
+    "block",
     "block_dim",
     "block_idx",
+    "c64",
+    "c128",
     "cdiv",
     "clz",
     "compile",
+    "comptime",
+    "dynamic_shared",
     "empty",
+    "f8e4m3fn",
+    "f8e5m2",
+    "f16",
     "f32",
     "f64",
     "fast",
@@ -89,6 +130,7 @@ __all__ = [
     "from_source",
     "global_dim",
     "global_idx",
+    "grid_barrier",
     "grid_dim",
     "i8",
     "i16",
@@ -100,6 +142,7 @@ __all__ = [
     "popcount",
     "rsqrt",
     "shared",
+    "static_assert",
     "store",
     "synchronize",
     "thread_idx",

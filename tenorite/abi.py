@@ -1,11 +1,13 @@
 """The contract between a compiled kernel and whatever launches it. See docs/abi.md."""
 
 import builtins
+import hashlib
 import struct
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from tenorite.errors import KernelError, LaunchError, Location, Party, kernel_error
+from tenorite.messages import Message
 
 VERSION = 1
 
@@ -15,6 +17,9 @@ MAX_VALUES = 8
 RECORD = struct.Struct(f"=QII3I3I{MAX_VALUES}Q")
 """The error record: the claim word's address, check number, padding, block, thread, values."""
 CHECK_OFFSET, BLOCK_OFFSET, THREAD_OFFSET, VALUES_OFFSET = 8, 16, 28, 40
+
+LOG_WORDS = 1 << 21
+"""The log's size. Its first word counts the words that threads have taken after that one."""
 
 MAX_STATIC_SHARED = 48 * 1024
 """A kernel that declares more than this gets all of it as dynamic shared memory."""
@@ -42,8 +47,15 @@ def check_stack(kernel: str, size: int) -> None:
         )
 
 
+def tag_of(message: Message) -> int:
+    """The word that starts a print's entry in the log. It is never zero."""
+    digest = hashlib.sha256(f"{message.kinds}:{message.template}".encode()).digest()
+    return int.from_bytes(digest[:8], "little") >> 1 | 1
+
+
 def exception_named(name: str) -> type[Exception] | None:
-    """The built-in exception class that a check may name."""
+    """The built-in exception class that a check names, itself or as the base of another."""
+    name = name.rpartition("(")[2].removesuffix(")")
     kind = getattr(builtins, name, None)
     plain = isinstance(kind, type) and issubclass(kind, Exception)
     # These cannot be built from a message alone.
@@ -55,26 +67,10 @@ class Check:
     """One place where a kernel can fail."""
 
     error: str
-    message: str
-    """Has a `{}` for each value."""
-    kinds: str
-    """A letter for each value: `i`, `u` or `b` for an integer, `f` for a double."""
+    """A built-in exception, or `module.Class(BuiltinBase)`."""
+    message: Message
     places: tuple[Location, ...]
     """The check's line, then the calls that lead to it."""
-
-    def failure(
-        self, kernel: str, block: Sequence[int], thread: Sequence[int], words: Sequence[int]
-    ) -> KernelError:
-        values = [
-            struct.unpack(
-                "d" if kind == "f" else "q" if kind == "i" else "Q", struct.pack("Q", word)
-            )
-            for kind, word in zip(self.kinds, words, strict=False)
-        ]
-        message = self.message.format(*(value for (value,) in values))
-        kind = exception_named(self.error) or RuntimeError
-        text = f"{self.error}: {message}" if message else self.error
-        return kernel_error(kind, text, kernel, Party(self.places, tuple(block), tuple(thread)))
 
 
 @dataclass(frozen=True)
@@ -86,11 +82,31 @@ class Interface:
     """For each array parameter, whether the kernel may write it."""
     checks: tuple[Check, ...]
     """If there are any, the last parameter points to an error record."""
+    prints: tuple[Message, ...]
+    """If there are any, a parameter points to the log."""
+    cooperative: bool
+    """It has a grid barrier, and a parameter points to the barrier's counter."""
     static_shared: int
     dynamic_shared: int
     """Bytes that the launch must supply for the kernel's own shared arrays."""
+    exceptions: Mapping[str, type[Exception]] = field(default_factory=dict)
+    """The user's own classes that its checks name."""
 
     def failure(self, kernel: str, record: bytes) -> KernelError:
         """The error that a filled record describes."""
         _, check, _, *rest = RECORD.unpack(record)
-        return self.checks[int(check)].failure(kernel, rest[:3], rest[3:6], rest[6:])
+        return self.failed_check(kernel, check, rest[:3], rest[3:6], rest[6:])
+
+    def failed_check(
+        self,
+        kernel: str,
+        number: int,
+        block: Sequence[int],
+        thread: Sequence[int],
+        words: Sequence[int],
+    ) -> KernelError:
+        check = self.checks[number]
+        kind = self.exceptions.get(check.error) or exception_named(check.error) or RuntimeError
+        message = check.message.filled(words)
+        text = f"{kind.__name__}: {message}" if message else kind.__name__
+        return kernel_error(kind, text, kernel, Party(check.places, tuple(block), tuple(thread)))

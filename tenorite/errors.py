@@ -1,11 +1,14 @@
 """Every error that Tenorite raises on purpose."""
 
 import linecache
+import os
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Self
+
+_LIBRARY = os.path.join(os.path.dirname(__file__), "frontend", "library", "")
 
 
 class TenoriteError(Exception):
@@ -25,6 +28,11 @@ class Location:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
+
+    @property
+    def is_in_library(self) -> bool:
+        """Whether it is in the Python that the compiler supplies for built-in operations."""
+        return self.file.startswith(_LIBRARY)
 
     def excerpt(self) -> list[str]:
         """The source line and a caret under it, or nothing if the line cannot be had."""
@@ -64,9 +72,9 @@ class CompileError(TenoriteError):
     def at(self, *places: Location) -> Self:
         """Add places, innermost first: the error's own if it has none yet, then its callers."""
         for place in places:
-            if self.location is None:
+            if self.location is None or self.location.is_in_library:
                 self.location = place
-            else:
+            elif not place.is_in_library and place not in self.calls[-1:]:
                 self.calls.append(place)
         return self
 
@@ -119,7 +127,7 @@ class KernelError(TenoriteError):
     def __init__(
         self, message: str, kernel: str, culprit: Party, other: Party | None = None, hint: str = ""
     ) -> None:
-        super().__init__(message)
+        Exception.__init__(self, message)  # not that of the class that it is combined with
         self.message, self.kernel, self.hint = message, kernel, hint
         self.location, *self.calls = culprit.places
         self.block, self.thread = culprit.block, culprit.thread

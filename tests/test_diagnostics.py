@@ -16,7 +16,7 @@ TABLE = np.arange(4)
 ITEMS = [1, 2]
 def sometimes(n):
     if n:
-        return 1
+        return 1 & 0.5
 def forever(n):
     return forever(n)
 def wants_const(n: tn.Const[int]):
@@ -38,23 +38,25 @@ def error_of(body):
 
 # The error is on the body's last line.
 CASES = [
-    ("v = [1, 2]", "a list", "use a tuple"),
+    ("v = []", "an empty list", "tn.local"),
+    ("v = [1, 2]\nv.append(3)", "is fixed", "tn.local"),
+    ("v = [1, 2]\nv += [3]", "cannot grow", "tn.local"),
     ("v = {1: 2}", "a dict", "use a tuple"),
-    ("v = sum(i for i in range(3))", "generator", "for loop"),
-    ("v = f'{n}'", "f-string", "compile time"),
-    ("v = lambda: 1", "lambda", "def"),
+    ("v = (i for i in range(3))", "generator", "for loop"),
+    ("v = f'{n}'", "compile time", "print"),
+    ("v = lambda: 1\nv(2)", "too many positional", "it takes ()"),
     ("import os", "import", "top of the file"),
     ("global TABLE", "global", "array argument"),
-    ("a[1:][0] = 1", "slice", "offset"),
+    ("a[1:] = a[:-1]", "may overlap", "for loop"),
     ("yield 1", "yield", "for loop"),
     ("with open('f'): pass", "tn.unchecked", ""),
-    ("a[0] = 1j", "complex", "tuple"),
+    ("a[0] = 1j", "complex", ".real"),
     ("a[0] = lenn(a)", "'lenn' is not defined", "'len'"),
     ("a[0] = math.sqrtt(x)", "no attribute 'sqrtt'", "'sqrt'"),
     ("a[0] = tn.thread_idx.w", "no attribute 'w'", ""),
     ("a[0] = tn.thread_idx", "needs a number", ""),
     ("a[0] = a.length", "no attribute 'length'", "shape"),
-    ("a[0] = TABLE[n]", "ndarray", "as arguments"),
+    ("TABLE[n] = 1", "read-only", "as an argument"),
     ("a[0] = ITEMS[0]", "list", "tuple"),
     ("v = np.zeros(3)", "zeros() cannot be called", "tn.local"),
     ("other()", "cannot be called", "no decorator"),
@@ -62,7 +64,7 @@ CASES = [
     ("a[n / 2] = 1", "needs an integer, not float", "//"),
     ("a[n > 0] = 1", "a bool is not an index", "int(...)"),
     ("a[0, 0] = 1", "rank 1 cannot take 2 indices", ""),
-    ("m[0] = 1", "rank 2 cannot take 1 index", ""),
+    ("tn.atomic.add(m, 0, 1)", "rank 2 cannot take 1 index", "each axis"),
     ("a[0] = a + 1", "needs a number, not f32[:]", ""),
     ("a[0] = x & 1", "needs integers", ""),
     ("a[0] = h + m[0, 0]", "both u64 and i32", "tn.u64"),
@@ -80,7 +82,7 @@ CASES = [
     ("v += 1", "'v' is read before it is assigned", ""),
     ("return 1", "cannot return a value", "array argument"),
     ("v = tn.shared(n, tn.f32)", "compile-time constant", "tn.Const"),
-    ("v = tn.shared(4, np.float16)", "float16 is not a supported", "f32"),
+    ("v = tn.shared(4, np.str_)", "str_ is not a supported", "f32"),
     ("v = tn.local(10**6, tn.f32)", "the limit is 524288", "scratch"),
     ("v = tn.load(a, 0, n)", "compile-time constant", ""),
     ("v = tn.load(a, 0, 2) + tn.load(a, 0, 4)", "2 and 4", ""),
@@ -108,14 +110,14 @@ def test_error(body, message, hint):
 
 
 def test_the_caret_covers_the_expression_in_characters():
-    lines = str(error_of("größe = 1; a[0] = größe + [2, 3]")).splitlines()
-    assert lines[0].endswith(f":{FIRST_LINE}:31: a list cannot be compiled in a kernel")
-    assert lines[1:3] == ["    größe = 1; a[0] = größe + [2, 3]", " " * 30 + "^^^^^^"]
+    lines = str(error_of("größe = 1; a[0] = größe + {2, 3}")).splitlines()
+    assert lines[0].endswith(f":{FIRST_LINE}:31: a set cannot be compiled in a kernel")
+    assert lines[1:3] == ["    größe = 1; a[0] = größe + {2, 3}", " " * 30 + "^^^^^^"]
 
 
 @pytest.mark.parametrize(
     ("helper", "line", "message"),
-    [("sometimes", 6, "None on others"), ("forever", 10, "recursive")],
+    [("sometimes", 8, "needs integers"), ("forever", 10, "recursive")],
 )
 def test_an_error_in_a_helper_shows_the_chain_of_calls(helper, line, message):
     error = error_of(f"pass\na[0] = {helper}(n)")

@@ -61,6 +61,7 @@ def uses_of(row):
 
 INSTRUCTIONS = {
     "read.ptx.sreg": "mov.u32",
+    "dynamic_smem_size": "%dynamic_smem_size",
     "barrier": "bar.sync",
     "bar.warp.sync": "bar.warp.sync",
     "shfl.sync": "shfl.sync.",

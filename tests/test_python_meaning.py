@@ -175,8 +175,22 @@ class Setting:
     n: int
 
 
-def test_objects_that_can_change_are_not_compared_at_compile_time():
+def test_a_comparison_of_global_instances_follows_their_fields(device):
     a, b = Setting(1), Setting(1)
+
+    @tn.kernel
+    def k(out):
+        out[0] = a == b
+
+    k[1, 1](out := np.zeros(1))
+    assert out[0] == 1
+    b.__init__(2)
+    k[1, 1](out)
+    assert out[0] == 0
+
+
+def test_objects_that_can_change_are_not_compared_at_compile_time():
+    a, b = {1}, {1}
 
     def k(out):
         out[0] = a == b

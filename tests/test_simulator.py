@@ -341,7 +341,7 @@ def test_an_address_is_named_by_its_index(view):
     base = np.arange(60).reshape(3, 4, 5)
     array = base[view].T
     strides = [each // 8 for each in array.strides]
-    named = NamedArray("a", 8 * int(array.flat[0]), 8, array.shape, strides)
+    named = NamedArray("a", 8 * int(array.flat[0]), 8, 8, array.shape, strides)
     found = {value: named.index_at(8 * value + 3) for value in range(60)}
     assert {value: at for value, at in found.items() if at} == {
         int(value): at for at, value in np.ndenumerate(array)

@@ -3,13 +3,24 @@
 import ast
 
 from tenorite.errors import CompileError
-from tenorite.lang.types import SCALARS, Scalar, Static, TupleType, Type
+from tenorite.lang.scalars import c64, c128
+from tenorite.lang.types import (
+    SCALARS,
+    Element,
+    Static,
+    TupleType,
+    Type,
+    complex_named_by,
+    complex_type,
+    element_named_by,
+)
 from tenorite.runtime.operands import array_type
 from tenorite.runtime.parameters import Declared
 
+_COMPLEX = {"c64": c64, "c128": c128, "complex": complex}
 _HINT = (
     'write types and constants, such as "f32[:], f32[:, ::1], int, BLOCK=128"; '
-    f"the number types are {', '.join(SCALARS)}"
+    f"the number types are {', '.join([*SCALARS, *_COMPLEX])}"
 )
 
 
@@ -28,16 +39,23 @@ def parse_arguments(text: str) -> tuple[list[Declared], dict[str, Declared]]:
     return [Declared(_type(each)) for each in call.args], named
 
 
-def _scalar(node: ast.expr) -> Scalar | None:
-    return SCALARS.get(ast.unparse(node).removeprefix("tn."))
+def _name(node: ast.expr) -> str:
+    return ast.unparse(node).removeprefix("tn.")
+
+
+def _element(node: ast.expr) -> Element | None:
+    cls = _COMPLEX.get(name := _name(node))
+    return element_named_by(cls) if cls else SCALARS.get(name)
 
 
 def _type(node: ast.expr) -> Type:
-    if scalar := _scalar(node):
+    if scalar := SCALARS.get(_name(node)):
         return scalar
+    if part := complex_named_by(_COMPLEX.get(_name(node))):
+        return complex_type(part)
     if isinstance(node, ast.Tuple):
         return TupleType(tuple(map(_type, node.elts)))
-    if isinstance(node, ast.Subscript) and (element := _scalar(node.value)):
+    if isinstance(node, ast.Subscript) and (element := _element(node.value)):
         given = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         axes = [ast.unparse(each) for each in given]
         if "::1" in axes[:-1]:

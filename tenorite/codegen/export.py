@@ -1,5 +1,6 @@
 """Writes a module of `llvm` and `nvvm` ops as LLVM IR text."""
 
+import re
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -41,14 +42,18 @@ def export(module: ModuleOp, triple: str | None = None) -> str:
 def _global(op: llvm.GlobalOp) -> str:
     # An initialised shared global aborts the back end.
     value = " undef" if op.linkage.data == "internal" else ""
-    space = op.addr_space.value.data
+    if op.value is not None:
+        value = ' c"' + re.sub("..", r"\\\g<0>", op.value.data) + '"'
+    space, kind = op.addr_space.value.data, "global" if op.value is None else "constant"
     return (
         f"@{identifier(op.sym_name.data)} = {op.linkage.data} addrspace({space}) "
-        f"global {spelling(op.content)}{value}, align {op.alignment.value.data}"
+        f"{kind} {spelling(op.content)}{value}, align {op.alignment.value.data}"
     )
 
 
 def _result(types: Any) -> str:
+    if len(types) > 1:
+        return f"{{{', '.join(map(spelling, types))}}}"
     return spelling(types[0]) if types else "void"
 
 
@@ -83,14 +88,6 @@ def _joined(numbers: Attribute) -> str:
     return ",".join(map(str, values)) if isinstance(values, tuple) else str(values)
 
 
-def _constraint(of: Attribute) -> str:
-    if isinstance(of, llvm.PointerType):
-        return "r" if of.data == llvm.SHARED else "l"
-    return {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}[
-        spelling(of)
-    ]
-
-
 class _Function:
     def __init__(
         self, function: llvm.FuncOp, declarations: dict[str, str], lines: LineTable
@@ -108,8 +105,9 @@ class _Function:
             for op in block.ops:
                 if inline := _INLINE.get(type(op)):
                     self._names[op.results[0]] = inline(op)
-                elif op.results:
-                    self._name(op.results[0], "v")
+                else:
+                    for result in op.results:
+                        self._name(result, "v")
             assert block.last_op is not None
             self._record_edges(self._names[block], block.last_op)
 
@@ -161,7 +159,18 @@ class _Function:
     def _line(self, op: Operation) -> str:
         target = f"{self._names[op.results[0]]} = " if op.results else ""
         place = self._lines and self._lines.location(op)
-        return f"  {target}{self._instruction(op)}{f', !dbg {place}' if place else ''}"
+        line = f"{self._instruction(op)}{f', !dbg {place}' if place else ''}"
+        if len(op.results) < 2:
+            return f"  {target}{line}"
+        whole, of = (
+            f"%results.{self._names[op.results[0]].rpartition('.')[2]}",
+            _result(op.result_types),
+        )
+        parts = (
+            f"  {self._names[each]} = extractvalue {of} {whole}, {each.index}"
+            for each in op.results
+        )
+        return "\n".join([f"  {whole} = {line}", *parts])
 
     def _typed(self, *values: SSAValue) -> str:
         return ", ".join(f"{spelling(each.type)} {self._names[each]}" for each in values)
@@ -205,8 +214,14 @@ class _Function:
             case llvm.CallIntrinsicOp():
                 flags = op.flags.data if op.flags else ()
                 return self._call(op, self._declare(op, op.intrinsic.data), *flags)
+            case llvm.InlineAsmOp():
+                return self._call(op, _assembly(op, op.template.data)) + " convergent"
             case nvvm.NvvmOp():
-                callee = self._declare(op, op.form()) if op.row.intrinsic else _assembly(op)
+                if op.row.intrinsic:
+                    callee = self._declare(op, op.form())
+                else:
+                    effects = op.row.effects
+                    callee = _assembly(op, op.form(), effects != "none", effects == "memory")
                 return self._call(op, callee) + " convergent" * op.row.convergent
         raise error_at(op, f"cannot export {op.name}")
 
@@ -220,9 +235,8 @@ class _Function:
         return callee
 
 
-def _assembly(op: nvvm.NvvmOp) -> str:
-    constraints = [f"={_constraint(each)}" for each in op.result_types]
-    constraints += map(_constraint, op.operand_types)
-    constraints += ["~{memory}"] * (op.row.effects == "memory")
-    volatile = " sideeffect" * (op.row.effects != "none")
-    return f"asm{volatile} {quoted(op.form())}, {quoted(','.join(constraints))}"
+def _assembly(op: Operation, text: str, volatile: bool = True, memory: bool = True) -> str:
+    constraints = [f"={llvm.constraint_for(each)}" for each in op.result_types]
+    constraints += map(llvm.constraint_for, op.operand_types)
+    constraints += ["~{memory}"] * memory
+    return f"asm{' sideeffect' * volatile} {quoted(text)}, {quoted(','.join(constraints))}"

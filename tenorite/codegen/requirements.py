@@ -8,6 +8,9 @@ from tenorite.dialects.locations import error_at
 from tenorite.dialects.structure import functions
 from tenorite.dialects.symbols import is_safe
 
+USERS_PTX = 80
+"""For a kernel with `tn.asm`, whose needs are unknown. Every CUDA 12 driver loads it."""
+
 
 def ptx_version(module: ModuleOp, target: Target) -> int:
     """The oldest PTX that holds the module, times ten; or an error at what the target lacks."""
@@ -22,4 +25,6 @@ def ptx_version(module: ModuleOp, target: Target) -> int:
                     needs = f"sm_{op.row.least_sm}"
                     raise error_at(op, f"{op.name} needs {needs}, but the target is {target.name}")
                 version = max(version, op.row.least_ptx)
+            elif isinstance(op, llvm.InlineAsmOp):
+                version = max(version, USERS_PTX)
     return version

@@ -25,8 +25,12 @@ def _machine(arch: str, ptx: int) -> llvm.TargetMachine:
 @cache
 def _host() -> llvm.TargetMachine:
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
+    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    # x86's instructions for bf16 flush subnormal numbers to zero.
+    features.update({name: False for name in ("avx512bf16", "avxneconvert") if name in features})
+    return target.create_target_machine(
+        cpu, features.flatten(), opt=2, reloc="pic", codemodel="small"
+    )
 
 
 def _parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     LocationAttr,
     ModuleOp,
     StringAttr,
+    SymbolNameConstraint,
     SymbolRefAttr,
     i1,
     i32,
@@ -156,6 +157,14 @@ F = TypeVar("F", bound=Function)
 def functions(module: ModuleOp, kind: type[F]) -> list[F]:
     """The module's functions of one dialect that have a body."""
     return [op for op in module.ops if isinstance(op, kind) and op.body.first_block]
+
+
+class Global(IRDLOperation):
+    """An op that stands in a module, and gives a name to memory."""
+
+    sym_name = prop_def(SymbolNameConstraint())
+
+    traits = traits_def(SymbolOpInterface())
 
 
 class SymbolUser:

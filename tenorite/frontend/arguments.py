@@ -7,9 +7,12 @@ from typing import TypeVar
 
 from tenorite.errors import CompileError
 from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import Tuple, Value, lift, type_of
-from tenorite.lang.annotations import Mismatch, Pattern, conform, number_type
-from tenorite.lang.types import FLOAT, Scalar, TupleType, Type
+from tenorite.lang.annotations import Pattern
+from tenorite.lang.conform import Mismatch, conform, yielding
+from tenorite.lang.kinds import COMPLEX
+from tenorite.lang.types import Scalar, Static, TupleType, Type, kind_of, number_type
 
 R = TypeVar("R")
 
@@ -17,17 +20,23 @@ signature_of = cache(signature)
 
 
 def bind(
-    name: str, to: Signature, args: Sequence[Value], kwargs: Mapping[str, Value]
+    name: str,
+    to: Signature,
+    args: Sequence[Value],
+    kwargs: Mapping[str, Value],
+    defaults: Mapping[str, Value] | None = None,
 ) -> dict[str, Value]:
     """A value for each parameter, in order. `*args` gets a tuple."""
     try:
         given = to.bind(*args, **kwargs).arguments
     except TypeError as error:
-        raise CompileError(f"bad call of {name}(): {error}") from None
+        bare = [each.replace(annotation=each.empty) for each in to.parameters.values()]
+        names = ", ".join(str(each).partition("=")[0] for each in bare)
+        raise CompileError(f"bad call of {name}(): {error}", f"it takes ({names})") from None
     return {
         each.name: Tuple(given.get(each.name, ()))
         if each.kind is each.VAR_POSITIONAL
-        else given.get(each.name) or lift(each.default)
+        else given.get(each.name) or (defaults or {}).get(each.name) or lift(each.default)
         for each in to.parameters.values()
     }
 
@@ -47,16 +56,11 @@ def call_checked(
     return handler(e, *args, **kwargs)
 
 
-def yielding(wanted: Type, given: Type) -> Type:
-    """In a helper's signature `float` yields to a sized float, so f32 does not drift to f64."""
-    if isinstance(wanted, TupleType) and isinstance(given, TupleType):
-        return TupleType(tuple(map(yielding, wanted.items, given.items)))
-    of = number_type(given)
-    return of if wanted is FLOAT and of and of.is_float else wanted
-
-
 def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: bool = False) -> Value:
     """A value under a variable's or a result's annotation. A constant stays one."""
+    if pattern is None:
+        return value
+    value = e.plain(value) if table_type(value) else value
     try:
         wanted = conform(pattern, type_of(value), {})
     except Mismatch as mismatch:
@@ -67,8 +71,11 @@ def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: boo
 
 
 def _adapt(e: Emitter, value: Value, to: Type) -> Value:
+    if isinstance(to, TupleType) and to.kind is COMPLEX and kind_of(value) is not COMPLEX:
+        value = Tuple((value, Static(0.0)), COMPLEX)
     if isinstance(value, Tuple) and isinstance(to, TupleType):
-        return Tuple(tuple(_adapt(e, *pair) for pair in zip(value.items, to.items, strict=True)))
+        pairs = zip(value.items, to.items, strict=True)
+        return Tuple(tuple(_adapt(e, *pair) for pair in pairs), value.kind)
     return (
         e.adapt(value, to)
         if isinstance(to, Scalar) and to is not number_type(type_of(value))

@@ -1,9 +1,10 @@
 """Emits mir for values: constants, conversions and checks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from xdsl.dialects.builtin import LocationAttr
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation
 
 from tenorite.dialects import mir
@@ -12,17 +13,38 @@ from tenorite.dialects.values import number
 from tenorite.errors import CompileError
 from tenorite.frontend import folding
 from tenorite.frontend.extension import Extension
+from tenorite.frontend.lessons import Lessons
+from tenorite.frontend.library import sequences
+from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.observations import Observations
 from tenorite.frontend.rules import Number, Rules
+from tenorite.frontend.tables import Tables, table_type
 from tenorite.frontend.values import (
+    NONE,
+    UNSET,
     Runtime,
     Tuple,
     Value,
+    as_tuple,
+    assemble,
     is_immutable,
+    items_as,
+    lift,
+    runtime_parts,
     type_of,
     unsuited,
     vector_type,
 )
-from tenorite.lang.annotations import number_type
+from tenorite.lang.kinds import (
+    COMPLEX,
+    OPTIONAL,
+    RANGE,
+    Cell,
+    Choice,
+    Closure,
+    Partial,
+    choice_of,
+)
 from tenorite.lang.types import (
     BOOL,
     INT,
@@ -35,6 +57,9 @@ from tenorite.lang.types import (
     Type,
     VectorType,
     exact,
+    kind_of,
+    leaves,
+    number_type,
 )
 from tenorite.lang.vector import MAX_WIDTH
 
@@ -49,16 +74,38 @@ class Caller(Protocol):
     ) -> Value: ...
 
 
+class Lender:
+    """Gives a function's closures their variables for a call. This one has made none."""
+
+    def lend(self, value: Value) -> Value:
+        return value
+
+    def reclaim(self, value: Value) -> Value:
+        return value
+
+
+def _used_as(value: Value) -> Type:
+    """The type that `Emitter.plain` would give a number."""
+    of = type_of(parts[1] if (parts := items_as(value, OPTIONAL)) else value)
+    return INT if isinstance(of, TupleType) and number_type(of) else of
+
+
 def number_of(value: Value, user: str) -> Number:
     """A value's type as the rules want it, or an error that says who needs a number."""
-    of = type_of(value)
+    of = _used_as(value)
     if not isinstance(of, Scalar | Static) or number_type(of) is None:
-        raise unsuited(value, f"{user} needs a number, not {{}}")
+        real = "real " * (kind_of(of) is COMPLEX)
+        error = unsuited(value, f"{user} needs a {real}number, not {{}}")
+        if real:
+            error.hint = "take its .real or abs(...), or use a function of cmath"
+        elif isinstance(of, ArrayType):
+            error.hint = "a kernel computes one element at a time: index the array"
+        raise error
     return of
 
 
 def integer_of(value: Value, user: str) -> Scalar:
-    of = number_type(type_of(value))
+    of = number_type(_used_as(value))
     if of is None or of.is_float:
         error = unsuited(value, f"{user} needs an integer, not {{}}")
         error.hint = error.hint or ("convert it with int(...), or divide with //" if of else "")
@@ -77,23 +124,67 @@ class Setting(NamedTuple):
     rules: Rules
     caller: Caller
     extension: Extension
-    always_check: bool
-    """Keep the checks that guard memory and arithmetic even in unchecked code."""
+    observed: Observations
+    tables: Tables
+    learned: Lessons
+    simulated: bool
+    """The simulator keeps the checks that guard memory and arithmetic even in unchecked code."""
 
 
 class Emitter(Builder):
     def __init__(self, location: LocationAttr, setting: Setting, checked: bool) -> None:
         super().__init__(Block(), location)
-        self.rules, self.caller, self.extension, self._always_check = setting
+        self.rules, self.caller, self.extension, self.observed = setting[:4]
+        self.tables, self.learned, self.simulated = setting[4:]
+        self.lender = Lender()
         self.checked = checked
         """Whether the user wants checks here."""
 
     @property
     def checks(self) -> bool:
-        return self.checked or self._always_check
+        return self.checked or self.simulated
 
     def call(self, function: object, *args: Value) -> Value:
-        return self.caller(self, Static(function), args, {})
+        callee = function if isinstance(function, Value) else Static(function)
+        return self.caller(self, callee, args, {})
+
+    def special(self, name: str, value: Value, *args: Value) -> Value | None:
+        """Call a special method, if the value's class has one and that takes the arguments."""
+        if method := written_in(user_class(value), name, self.observed):
+            result = self.call(method, value, *args)
+            return None if result == Static(NotImplemented) else result
+        return None
+
+    def lift(self, host: object, name: str = "") -> Value:
+        if name and isinstance(host, np.ndarray):
+            self.tables.names[id(host)] = name
+        return lift(host, self.observed)
+
+    def present(self, value: Value, error: type[Exception] = TypeError) -> Value:
+        """An optional's value, with a check that it is not None."""
+        if not (parts := items_as(value, OPTIONAL)):
+            return value
+        flag, inner = parts
+        name = next(runtime_parts(value)).name
+        subject = f"'{literal(name)}'" if name else "this value"
+        self.check(flag, error, f"{subject} is None, but is used as {literal(str(type_of(inner)))}")
+        return inner
+
+    def plain(self, value: Value) -> Value:
+        """What an operation takes a value for: present, an IntEnum's number, a table's array."""
+        if isinstance(value, Runtime):
+            return value
+        value = self.present(value)
+        if isinstance(value, Tuple):
+            return (
+                value.items[0] if isinstance(value.kind, Choice) and value.kind.is_number else value
+            )
+        if isinstance(value, Static) and (of := table_type(value)):
+            symbol = self.tables.define(self, value.value, of).sym_name
+            table = self.op(mir.GetTableOp, of, table=SymbolRefAttr(symbol))
+            table.name = self.tables.names.get(id(value.value), "")
+            return table
+        return value
 
     def op(
         self,
@@ -108,7 +199,7 @@ class Emitter(Builder):
 
     def leaf(self, value: Value) -> Runtime:
         """A number, vector or array as an IR value."""
-        if isinstance(value, Runtime):
+        if isinstance(value := self.plain(value), Runtime):
             return value
         of = number_type(number_of(value, "this"))
         assert of is not None and isinstance(value, Static)
@@ -122,15 +213,15 @@ class Emitter(Builder):
     def runtime(self, value: Value) -> Value:
         """The same value, with no number in it a constant any more."""
         if isinstance(value, Tuple):
-            return Tuple(tuple(map(self.runtime, value.items)))
-        if not (isinstance(value, Static) and (of := number_type(value))):
+            return value if isinstance(value.kind, Closure | Partial) else value.map(self.runtime)
+        if not (isinstance(value, Static) and (of := number_type(value))) or choice_of(value.value):
             return value
         # As an `int`, a hash's seed or the greatest u64 would turn negative.
         return self.leaf(self.adapt(value, U64) if of is INT and value.value >= 2**63 else value)
 
     def convert(self, value: Value, to: Scalar) -> Value:
         """An explicit conversion, or a store's: integers wrap. A constant stays one."""
-        if isinstance(value, Runtime) and (vector := vector_type(value)):
+        if isinstance(value := self.plain(value), Runtime) and (vector := vector_type(value)):
             return self._convert(value, vector.element, VectorType(to, vector.width))
         source = number_of(value, f"a conversion to {to}")
         if isinstance(source, Static):
@@ -157,11 +248,13 @@ class Emitter(Builder):
             return to
         if isinstance(value, Runtime) and value.type == to:
             return value
+        if value is UNSET:
+            return self._blank(to)
         if isinstance(to, TupleType):
-            assert isinstance(value, Tuple)
-            return Tuple(tuple(map(self.coerce, value.items, to.items)))
+            return self._coerce_items(value, to)
         if isinstance(to, ArrayType):
-            return self.op(mir.ForgetOp, to, value)
+            array = self.leaf(value)
+            return array if array.type == to else self.op(mir.ForgetOp, to, array)
         if isinstance(to, Scalar):
             return self.leaf(self.adapt(value, to))
         converted = self.leaf(self.adapt(value, to.element))
@@ -169,15 +262,39 @@ class Emitter(Builder):
             return converted
         return self.op(mir.VectorOp, to, *[converted] * to.width)
 
+    def _coerce_items(self, value: Value, to: TupleType) -> Tuple:
+        items = value.items if isinstance(value, Tuple) else ()
+        if isinstance(to.kind, Cell):
+            return Tuple(items, to.kind)
+        if kind_of(value) != to.kind:
+            if to.kind is OPTIONAL:
+                items = Static(value != NONE), UNSET if value == NONE else value
+            elif to.kind is COMPLEX:
+                items = value, Static(0.0)
+            else:
+                assert isinstance(to.kind, Choice) and isinstance(value, Static)
+                items = (Static(to.kind.codes[value.value]),)
+        return Tuple(tuple(map(self.coerce, items, to.items)), to.kind)
+
+    def _blank(self, of: Type) -> Value:
+        """A value that nothing should use. Numbers are zero, as LLVM forbids testing `undef`."""
+        parts = (
+            self.op(mir.UndefOp, leaf)
+            if isinstance(leaf, ArrayType)
+            else self.coerce(Static(0), leaf)
+            for leaf in leaves(of)
+        )
+        return assemble(of, (self.leaf(each).ssa for each in parts))
+
     def select(self, condition: Value, if_true: Value, if_false: Value) -> Value:
         """One of two values that are both evaluated already, in the type that holds either."""
         of = self.rules.join([type_of(if_true), type_of(if_false)])
         if isinstance(of, Static):
             return of
-        if isinstance(of, TupleType):
-            assert isinstance(if_true, Tuple) and isinstance(if_false, Tuple)
-            pairs = zip(if_true.items, if_false.items, strict=True)
-            return Tuple(tuple(self.select(condition, *pair) for pair in pairs))
+        if isinstance(of, TupleType) and isinstance(if_true, Tuple) and isinstance(if_false, Tuple):
+            if if_true.kind == if_false.kind:
+                pairs = zip(if_true.items, if_false.items, strict=True)
+                return Tuple(tuple(self.select(condition, *pair) for pair in pairs), of.kind)
         if isinstance(condition, Static):
             chosen = if_true if condition.value else if_false
             # Only what is made of constants alone is a constant.
@@ -185,9 +302,11 @@ class Emitter(Builder):
             if fixed and isinstance(of, Scalar):
                 return self.convert(chosen, of) if of is INT else self.adapt(chosen, of)
             return self.coerce(chosen, of)
-        return self.op(
-            mir.SelectOp, of, condition, self.coerce(if_true, of), self.coerce(if_false, of)
-        )
+        sides = (runtime_parts(self.coerce(each, of)) for each in (if_true, if_false))
+        parts = [
+            self.op(mir.SelectOp, a.type, condition, a, b) for a, b in zip(*sides, strict=True)
+        ]
+        return assemble(of, (each.ssa for each in parts))
 
     def elements(self, vector: Value) -> list[Value]:
         of = vector_type(vector)
@@ -225,8 +344,10 @@ class Emitter(Builder):
         return DeadEnd()
 
     def truth(self, value: Value) -> Value:
+        if own := self.special("__bool__", value) or self.special("__len__", value):
+            return self.truth(own)
         if isinstance(value, Tuple):
-            return Static(bool(value.items))
+            return self._truth_of_items(value)
         if isinstance(value, Static):
             decides = any(hasattr(type(value.value), name) for name in ("__bool__", "__len__"))
             if decides and not is_immutable(value.value):
@@ -238,6 +359,35 @@ class Emitter(Builder):
             )
             raise CompileError(f"the truth of {value.type} is ambiguous", hint)
         return self.convert(value, BOOL)
+
+    def _truth_of_items(self, value: Tuple) -> Value:
+        kind, items = value.kind, value.items
+        if kind is OPTIONAL:
+            if written_in(user_class(items[1]), "__bool__", self.observed) or written_in(
+                user_class(items[1]), "__len__", self.observed
+            ):
+                return self.call(sequences.is_true, value)
+            return self.select(items[0], self.truth(items[1]), Static(False))
+        if kind is COMPLEX:
+            return self.select(self.truth(items[0]), Static(True), self.truth(items[1]))
+        if kind is RANGE:
+            return self.truth(self.call(sequences.range_length, *items))
+        if isinstance(kind, Choice):
+            return self.by_member(value, lambda member: Static(bool(member)))
+        return Static(bool(items) or not as_tuple(value))
+
+    def by_member(self, choice: Tuple, function: Callable[[Any], Value]) -> Value:
+        """What a function of an enum's members gives for one that is chosen at run time."""
+        assert isinstance(choice.kind, Choice)
+        codes = choice.kind.codes
+        values = [function(member) for member in codes]
+        common = self.rules.join([type_of(each) for each in values])
+        result = self.coerce(values[0], common)
+        for code, value in zip([*codes.values()][1:], values[1:], strict=True):
+            if not isinstance(common, Static):
+                chosen = self.op(mir.CmpOp, BOOL, choice.items[0], Static(code), predicate="eq")
+                result = self.select(chosen, self.coerce(value, common), result)
+        return result
 
 
 def common_width(operands: Sequence[Value]) -> int | None:

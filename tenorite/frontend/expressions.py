@@ -1,27 +1,29 @@
 """Walks expressions."""
 
 import ast
-import builtins
 import contextlib
-import difflib
 import typing
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any, ClassVar
 
-from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import indexing, iteration, operators
-from tenorite.frontend.arguments import annotated, call_checked
-from tenorite.frontend.definition import Definition
-from tenorite.frontend.emitter import DeadEnd, Emitter, literal
-from tenorite.frontend.flow import Flow, Path, unassigned
-from tenorite.frontend.observations import MISSING, Observations
+from tenorite.frontend import attributes, indexing, operators, text
+from tenorite.frontend.calls import Calls
+from tenorite.frontend.comparisons import compare
+from tenorite.frontend.comprehensions import Comprehensions
+from tenorite.frontend.definition import defaults_of
+from tenorite.frontend.emitter import DeadEnd
+from tenorite.frontend.flow import Branches, Path
+from tenorite.frontend.frame import Frame
+from tenorite.frontend.text import Text
 from tenorite.frontend.unsupported import unsupported
-from tenorite.frontend.values import NONE, Tuple, Value, as_tuple, constant, lift, unsuited
-from tenorite.lang.annotations import Pattern
-from tenorite.lang.threads import Coordinates
-from tenorite.lang.types import INT, Static
+from tenorite.frontend.values import NONE, Tuple, Value, constant, unsuited
+from tenorite.lang.annotations import EachPattern, Pattern, pattern_of
+from tenorite.lang.kinds import LIST, SLICE
+from tenorite.lang.types import Static
+from tenorite.messages import Message
 
 _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -31,6 +33,7 @@ _SYMBOLS: dict[type[ast.AST], str] = {
     ast.FloorDiv: "//",
     ast.Mod: "%",
     ast.Pow: "**",
+    ast.MatMult: "@",
     ast.LShift: "<<",
     ast.RShift: ">>",
     ast.BitAnd: "&",
@@ -52,31 +55,20 @@ _SYMBOLS: dict[type[ast.AST], str] = {
 }
 
 Outcome = tuple[Path, Value]
-Branches = tuple[list[Path], list[Path]]
 
 
 def symbol_of(operator: ast.AST) -> str:
-    if type(operator) not in _SYMBOLS:
-        raise unsupported(operator)
     return _SYMBOLS[type(operator)]
 
 
-def _suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
-    return f"did you mean '{close[0]}'?" if close else ""
-
-
 class Expressions:
-    def __init__(
-        self, definition: Definition, e: Emitter, flow: Flow, observed: Observations
-    ) -> None:
-        self._definition, self._e, self._flow, self._observed = definition, e, flow, observed
-        self.pins: dict[str, Pattern] = {}
-        """The annotations of variables."""
-        self.unassigned: dict[ast.Name, CompileError | None] = {}
-        """For each read, its error while no assignment has reached it on any trip of a loop."""
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+        self._definition, self._e, self._flow = frame.definition, frame.e, frame.flow
+        self.comprehensions, self._calls = Comprehensions(self), Calls(self)
 
     def evaluate(self, node: ast.expr) -> Value:
+        # `frame.at`, written out: this is the frontend's inner loop.
         e = self._e
         outer, e.location = e.location, self._definition.location(node)
         try:
@@ -88,10 +80,19 @@ class Expressions:
         finally:
             e.location = outer
 
-    def assign(self, name: str, value: Value) -> None:
-        if pattern := self.pins.get(name):
-            value = annotated(self._e, pattern, value, f"'{name}'")
-        self._flow.assign(name, value)
+    def whole(self, node: ast.expr) -> Value:
+        """Where all the items are taken at once, so that an iterator may stand for its tuple."""
+        if self.comprehensions.is_iterator(node):
+            return self.comprehensions.collect(node)
+        return self.evaluate(node)
+
+    def peek(self, node: ast.expr) -> Value | None:
+        """The value of a dotted name of the host's. Finding it emits nothing."""
+        if isinstance(node, ast.Name):
+            return None if self.frame.scope.is_local(node.id) else self.evaluate(node)
+        if isinstance(node, ast.Attribute) and isinstance(base := self.peek(node.value), Static):
+            return self.evaluate(node) if isinstance(base.value, ModuleType) else None
+        return None
 
     def test(self, node: ast.expr, names: tuple[str, str] = ("then", "else")) -> Branches:
         """Branch on a condition. The operands of `and` and `or` need no common type here."""
@@ -117,119 +118,111 @@ class Expressions:
                 break
         return (onward, decided) if is_and else (decided, onward)
 
-    def iterate(self, node: ast.expr) -> iteration.Iteration:
-        """What a loop's header runs over."""
-        try:
-            if not isinstance(node, ast.Call):
-                return iteration.over(self._e, self.evaluate(node))
-            callee = self.evaluate(node.func)
-            function = callee.value if isinstance(callee, Static) else None
-            source = next(
-                (each for key, each in iteration.SOURCES.items() if key is function), None
+    def text(self, node: ast.expr) -> Text:
+        """What `print` or an error shows. Only here may an f-string hold run-time values."""
+        with self.frame.at(node):
+            if isinstance(node, ast.JoinedStr):
+                return text.joined([self.text(each) for each in node.values])
+            if not isinstance(node, ast.FormattedValue):
+                return text.shown(self._e, self.evaluate(node))
+            if (
+                isinstance(node.value, ast.JoinedStr)
+                and node.conversion < 0
+                and not node.format_spec
+            ):
+                return self.text(node.value)
+            value = self.evaluate(node.value)
+            spec = constant(self.evaluate(node.format_spec), "a format") if node.format_spec else ""
+            return text.shown(
+                self._e, value, chr(node.conversion) if node.conversion > 0 else "", spec
             )
-            if source is None:
-                return iteration.over(self._e, self._call_of(callee, node))
-            args: list[Value | iteration.Iteration] = []
-            for each in node.args:
-                if len(args) < source.iterables and not isinstance(each, ast.Starred):
-                    args.append(self.iterate(each))
-                    continue
-                for value in self._spread([each]):
-                    nested = len(args) < source.iterables
-                    args.append(iteration.over(self._e, value) if nested else value)
-            name = ast.unparse(node.func)
-            return call_checked(name, source.build, self._e, args, self._keywords(node))
-        except CompileError as error:
-            raise self._definition.blame(error, node) from error.__cause__
+
+    def pattern(self, annotation: ast.expr) -> Pattern:
+        if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
+            raise CompileError("an annotation in a kernel cannot be a string", "drop the quotes")
+        with self.frame.at(annotation):
+            return pattern_of(constant(self.evaluate(annotation), "an annotation"))
+
+    def closure(self, node: ast.Lambda | ast.FunctionDef) -> Value:
+        args = node.args
+        defaults = {name: self.evaluate(each) for name, each in defaults_of(args).items()}
+        every = *args.posonlyargs, *args.args, *args.kwonlyargs, *filter(None, [args.vararg])
+        patterns = {each.arg: self.pattern(each.annotation) for each in every if each.annotation}
+        if args.vararg:
+            patterns[args.vararg.arg] = EachPattern(patterns.get(args.vararg.arg))
+        if isinstance(node, ast.FunctionDef) and node.returns:
+            patterns["return"] = self.pattern(node.returns)
+        return self.frame.scope.closure(node, defaults, patterns)
 
     def _constant(self, node: ast.Constant) -> Value:
-        if isinstance(node.value, complex):
-            raise CompileError("complex numbers are not supported", "use a tuple of two floats")
-        return Static(node.value)
+        return self._e.lift(node.value)
+
+    def _string(self, node: ast.JoinedStr) -> Value:
+        first, *others = self.text(node)
+        if others or first.values:
+            raise CompileError(
+                "this f-string has run-time values, but strings exist only at compile time",
+                "write it directly in print(...), assert or raise",
+            )
+        return Static(Message(first.template, "").filled(()))
 
     def _name(self, node: ast.Name) -> Value:
-        function, name = self._definition.function, node.id
-        if not self._definition.names.is_local(name):
-            if (host := self._observed.variable(function, name)) is MISSING:
-                known = *self._flow.variables, *function.__globals__, *dir(builtins)
-                raise CompileError(f"name '{name}' is not defined", _suggestion(name, known))
-            return lift(host)
-        if (value := self._flow.read(name)) is None:
-            self.unassigned.setdefault(
-                node, self._definition.blame(CompileError(unassigned(name)), node)
-            )
-            raise self._e.fail(UnboundLocalError, unassigned(literal(name)))
-        self.unassigned[node] = None
-        return value
+        return self.frame.scope.read(node)
 
     def _named(self, node: ast.NamedExpr) -> Value:
-        self.assign(node.target.id, self.evaluate(node.value))
+        self.frame.scope.assign(node.target.id, self.evaluate(node.value))
         return self._name(node.target)
 
     def _attribute(self, node: ast.Attribute) -> Value:
-        base = self.evaluate(node.value)
-        if field := self._e.extension.field(self._e, base, node.attr):
-            return field
-        if not isinstance(base, Static):
-            return indexing.attribute(self._e, base, node.attr)
-        if isinstance(base.value, Coordinates) and node.attr in ("x", "y", "z"):
-            return self._e.op(mir.CoordinateOp, INT, which=f"{base.value.name}.{node.attr}")
-        if (host := self._observed.attribute(base.value, node.attr)) is MISSING:
-            hint = _suggestion(node.attr, dir(base.value))
-            raise CompileError(f"{ast.unparse(node.value)} has no attribute '{node.attr}'", hint)
-        return lift(host)
+        spelling = (
+            node.value.id if isinstance(node.value, ast.Name) else getattr(node.value, "attr", "")
+        )
+        return attributes.get(self._e, self.evaluate(node.value), node.attr, spelling)
 
     def _subscript(self, node: ast.Subscript) -> Value:
-        base = self.evaluate(node.value)
-        if isinstance(part := node.slice, ast.Slice) and (whole := as_tuple(base)):
-            bounds = [
-                self.evaluate(each) if each else NONE
-                for each in (part.lower, part.upper, part.step)
-            ]
-            try:
-                span = slice(*(constant(each, "a bound of a tuple's slice") for each in bounds))
-                return Tuple(whole.items[span])
-            except (TypeError, ValueError) as error:
-                raise CompileError(str(error)) from None
-        index = self.evaluate(node.slice)
+        base, index = self.evaluate(node.value), self.evaluate(node.slice)
         if isinstance(base, Static) and (
             isinstance(base.value, type) or typing.get_origin(base.value)
         ):
             try:
                 return Static(base.value[constant(index, "a type's argument")])
             except (TypeError, KeyError) as error:
-                raise CompileError(str(error)) from None
+                raise CompileError(f"{type(error).__name__}: {error}") from None
         return indexing.subscript(self._e, base, index)
 
-    def _tuple(self, node: ast.Tuple) -> Value:
-        return operators.tuple_of(self._spread(node.elts))
+    def _slice(self, node: ast.Slice) -> Value:
+        bounds = node.lower, node.upper, node.step
+        return Tuple(tuple(self.evaluate(each) if each else NONE for each in bounds), SLICE)
 
-    def _spread(self, nodes: Sequence[ast.expr]) -> list[Value]:
+    def _tuple(self, node: ast.Tuple) -> Value:
+        return operators.tuple_of(self.spread(node.elts))
+
+    def _list(self, node: ast.List) -> Value:
+        if not node.elts:
+            raise unsupported(node)
+        return operators.tuple_of(self.spread(node.elts), LIST)
+
+    def _comprehension(self, node: ast.ListComp) -> Value:
+        return self.comprehensions.collect(node, LIST)
+
+    def spread(self, nodes: Sequence[ast.expr], whole: bool = False) -> list[Value]:
         values: list[Value] = []
         for node in nodes:
             if not isinstance(node, ast.Starred):
-                values.append(self.evaluate(node))
-            elif (parts := indexing.items(self._e, whole := self.evaluate(node.value))) is not None:
+                values.append(self.whole(node) if whole else self.evaluate(node))
+            elif (parts := indexing.items(self._e, starred := self.whole(node.value))) is not None:
                 values += parts
             else:
-                raise unsuited(whole, "* needs a tuple or a vector, not {}")
+                raise unsuited(starred, "* needs a tuple or a vector, not {}")
         return values
 
-    def _keywords(self, node: ast.Call) -> dict[str, Value]:
+    def keywords(self, node: ast.Call) -> dict[str, Value]:
         if any(each.arg is None for each in node.keywords):
             raise CompileError("** cannot be compiled in a call", "name each argument")
         return {each.arg: self.evaluate(each.value) for each in node.keywords if each.arg}
 
     def _call(self, node: ast.Call) -> Value:
-        return self._call_of(self.evaluate(node.func), node)
-
-    def _call_of(self, callee: Value, node: ast.Call) -> Value:
-        args, kwargs = self._spread(node.args), self._keywords(node)
-        try:
-            return self._e.caller(self._e, callee, args, kwargs)
-        except CompileError as error:
-            # One from inside the callee has its place already, and gains this call.
-            raise error.at(self._definition.source.location(node)) from error.__cause__
+        return self._calls.call(node)
 
     def _binary(self, node: ast.BinOp) -> Value:
         symbol = symbol_of(node.op)
@@ -249,7 +242,7 @@ class Expressions:
         def link(operator: ast.cmpop, operand: ast.expr) -> Value:
             nonlocal left
             before, left = left, self.evaluate(operand)
-            return operators.compare(self._e, symbol_of(operator), before, left)
+            return compare(self._e, symbol_of(operator), before, left)
 
         links = zip(node.ops, node.comparators, strict=True)
         return self._short_circuit([partial(link, *each) for each in links], stop_on=False)
@@ -297,6 +290,11 @@ class Expressions:
         ast.Attribute: _attribute,
         ast.Subscript: _subscript,
         ast.Tuple: _tuple,
+        ast.List: _list,
+        ast.ListComp: _comprehension,
+        ast.Slice: _slice,
+        ast.JoinedStr: _string,
+        ast.Lambda: closure,
         ast.Call: _call,
         ast.BinOp: _binary,
         ast.UnaryOp: _unary,

@@ -42,6 +42,10 @@ class Path(NamedTuple):
     variables: Variables
 
 
+Branches = tuple[list[Path], list[Path]]
+"""Where a condition holds, and where it does not."""
+
+
 class Flow:
     def __init__(self, emitter: Emitter, names: Names) -> None:
         self._e, self._names = emitter, names
@@ -80,6 +84,10 @@ class Flow:
     def assign(self, name: str, value: Value) -> None:
         if not self._names.may_be_constant(name):
             value = self._e.runtime(value)
+        self.hold(name, value)
+
+    def hold(self, name: str, value: Value) -> None:
+        """Assign, and leave a constant one."""
         self.store(name, value)
         self.variables[name] = Binding(type_of(value))
 
@@ -109,7 +117,7 @@ class Flow:
         self._e.block, self.variables, self.reachable = path.block, path.variables, True
         self._blocks[path.block] = None
 
-    def fork(self, condition: Value, names: tuple[str, str]) -> tuple[list[Path], list[Path]]:
+    def fork(self, condition: Value, names: tuple[str, str]) -> Branches:
         """The paths on which a bool is true and false. A constant has only one."""
         if isinstance(condition, Static):
             return (self.leave(), []) if condition.value else ([], self.leave())
@@ -139,7 +147,7 @@ class Flow:
         meeting = Path(block, self.merge([path.variables for path, _ in outcomes], ALL))
         for path, value in outcomes:
             self.resume(path)
-            self.jump(path, meeting, list(flatten(self._e.coerce(value, of))))
+            self.jump(path, meeting, flatten(self._e.coerce(value, of)))
         self.resume(meeting)
         return assemble(of, iter(block.args))
 
@@ -183,6 +191,10 @@ class Flow:
 
     def mark(self) -> int:
         return len(self._blocks)
+
+    def keeps(self, path: Path) -> bool:
+        """False for one from a try at a loop that has been discarded."""
+        return path.block in self._blocks
 
     def discard_since(self, mark: int) -> None:
         """Forget the blocks that were begun after `mark`."""

@@ -49,7 +49,8 @@ def convert(number: Any, to: Scalar) -> Any:
 def _to_float(value: float, to: Scalar) -> Any:
     if isinstance(value, int) and -(2**63) <= value < 2**64:
         # NumPy would round a Python integer twice on its way to f32.
-        value = np.array(value).astype(to.dtype).item()
+        with np.errstate(over="ignore"):
+            value = np.array(value).astype(to.dtype).item()
     try:
         with np.errstate(over="ignore"):
             return float(value) if to is FLOAT else to.dtype.type(value)

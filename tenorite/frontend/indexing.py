@@ -1,143 +1,195 @@
-"""Subscripts and attributes of arrays, vectors and tuples."""
+"""Subscripts, lengths and items of every kind of value."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial, reduce
+from collections.abc import Callable, Sequence
+from enum import EnumType
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+import numpy as np
 
-from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import operators
-from tenorite.frontend.emitter import Emitter, integer_of, literal, number_of
+from tenorite.frontend import arrays, operators, records, structs
+from tenorite.frontend.comparisons import compare
+from tenorite.frontend.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.library import sequences
+from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import (
     Runtime,
     Tuple,
     Value,
     array_type,
     as_tuple,
+    constant,
+    is_constant,
+    items_as,
     type_of,
     unsuited,
     vector_type,
 )
-from tenorite.lang.types import BOOL, INT, ArrayType, Static, VectorType
+from tenorite.lang.kinds import LIST, RANGE, SLICE, Field, Struct
+from tenorite.lang.types import BOOL, INT, Scalar, Static, TupleType, kind_of, number_type
+
+MOST_SELECTED = 8
+"""A longer tuple of constants, under a run-time index, becomes a table."""
 
 
-def size(e: Emitter, array: Value, axis: int) -> Runtime:
-    return e.op(mir.DimOp, INT, array, axis=axis)
+class Place(NamedTuple):
+    """What an assignment's target names. Its indices are evaluated and checked once."""
+
+    get: Callable[[], Value]
+    set: Callable[[Value], object]
 
 
 def length(e: Emitter, value: Value) -> Value:
-    if array := array_type(value):
+    if own := e.special("__len__", value := e.present(value)):
+        return own
+    if (fields := records.fields_of(e, value)) is not None:
+        return Static(len(fields))
+    value = next(iter(items_as(value, Field)), value)
+    if array := array_type(value) or table_type(value):
         if not array.rank:
             raise CompileError("an array of rank 0 has no length", "read its element with a[()]")
-        return size(e, value, 0)
+        return Static(array.shape[0]) if isinstance(value, Static) else arrays.size(e, value, 0)
     if vector := vector_type(value):
         return Static(vector.width)
+    if bounds := items_as(value, RANGE):
+        return e.call(sequences.range_length, *bounds)
     if isinstance(value, Static) and isinstance(span := value.value, range):
         return Static(max(0, -((span.start - span.stop) // span.step)))  # len() stops at 2^63
-    if isinstance(value, Static) and isinstance(value.value, str | tuple):
+    if isinstance(value, Static) and isinstance(value.value, str | bytes | EnumType):
         return Static(len(value.value))
-    if isinstance(value, Tuple):
-        return Static(len(value.items))
+    if whole := as_tuple(value):
+        return Static(len(whole.items))
     raise unsuited(value, "{} has no length")
-
-
-def attribute(e: Emitter, value: Runtime | Tuple, name: str) -> Value:
-    if array := array_type(value):
-        if name in ("shape", "size"):
-            sizes = tuple[Value, ...](size(e, value, axis) for axis in range(array.rank))
-            if name == "shape":
-                return Tuple(sizes)
-            return e.leaf(reduce(partial(operators.binary, e, "*"), sizes or (Static(1),)))
-        if name == "ndim":
-            return Static(array.rank)
-    if name == "dtype" and isinstance(value, Runtime):
-        of = value.type
-        return Static((of.element if isinstance(of, ArrayType | VectorType) else of).dtype)
-    error = unsuited(value, f"{{}} has no attribute '{name}'")
-    error.hint = "an array has shape, size, ndim and dtype" if array else ""
-    raise error
 
 
 def items(e: Emitter, value: Value) -> Sequence[Value] | None:
     """The parts of a value whose length is known at compile time."""
-    if whole := as_tuple(value):
+    if whole := as_tuple(value := e.present(value)):
         return whole.items
-    if isinstance(value, Static) and isinstance(value.value, range):
-        if len(value.value[: operators.MAX_TUPLE + 1]) <= operators.MAX_TUPLE:
-            return [Static(each) for each in value.value]
-    return e.elements(value) if vector_type(value) else None
+    if isinstance(value, Static) and isinstance(value.value, range | str | bytes | EnumType):
+        found = list(islice(value.value, operators.MAX_TUPLE + 1))
+        return [*map(Static, found)] if len(found) <= operators.MAX_TUPLE else None
+    if own := e.special("__iter__", value):
+        return items(e, own)
+    return e.elements(value) if vector_type(value) else records.fields_of(e, value)
 
 
-def _position(e: Emitter, index: Value, extent: Value, width: int | None) -> tuple[Value, Value]:
-    """An index with its sign wrapped, and whether that is in range."""
-    of = integer_of(index, "an index")
-    if of is BOOL:
-        raise CompileError("a bool is not an index", "convert it with int(...)")
-    wrapped = e.adapt(index, INT)
-    if of.kind == "i" and not (isinstance(index, Static) and index.value >= 0):
-        wrapped = e.op(mir.WrapIndexOp, INT, wrapped, extent)
-    wrapped = e.leaf(wrapped)
-    if not e.checks:
-        return wrapped, Static(True)
-    return wrapped, e.op(mir.InBoundsOp, BOOL, wrapped, extent, width=width)
+def element(e: Emitter, container: Value, position: Value) -> Value:
+    """An array's item along its first axis, at a position that is in range."""
+    array, field = records.as_field(container) or (e.leaf(container), None)
+    at = [e.leaf(position).ssa]
+    if field is None and arrays.type_of_array(array).rank == 1:
+        return arrays.read(e, array, at)
+    return _part(e, arrays.subarray(e, array, at), field)
 
 
-def locate(
-    e: Emitter, array: Value, index: Value, width: int | None = None, whole: bool = True
-) -> list[SSAValue]:
-    """Wrap and check the indices of an access, which covers `width` elements of the last axis."""
-    if (of := array_type(array)) is None or not isinstance(array, Runtime):
-        raise unsuited(array, "expected an array, not {}")
-    indices = given.items if (given := as_tuple(index)) else (index,)
-    if len(indices) > of.rank or (whole and len(indices) < of.rank):
-        count = f"{len(indices)} {'index' if len(indices) == 1 else 'indices'}"
-        raise CompileError(f"an array of rank {of.rank} cannot take {count} here")
-    sizes = [size(e, array, axis) for axis in range(of.rank)]
-    name = f"'{literal(array.name)}'" if array.name else "the array"
-    positions = []
-    for axis, each in enumerate(indices):
-        span = width if axis == of.rank - 1 else None
-        position, inside = _position(e, each, sizes[axis], span)
-        positions.append(e.leaf(position).ssa)
-        subject = f"{span} elements from index {{}} are" if span else "index {} is"
-        message = f"{subject} out of bounds for axis {axis} of {name}, whose "
-        if of.rank < abi.MAX_VALUES:
-            shape = "({},)" if of.rank == 1 else f"({', '.join(['{}'] * of.rank)})"
-            e.check(inside, IndexError, f"{message}shape is {shape}", each, *sizes)
-        else:
-            e.check(inside, IndexError, f"{message}size there is {{}}", each, sizes[axis])
-    return positions
+def _part(e: Emitter, array: Runtime, field: Field | None) -> Value:
+    of = arrays.type_of_array(array)
+    if field is None or (of.rank and field == Field(of.element.dtype, 0)):
+        return array
+    return records.get(e, array, field)
 
 
-def read(
-    e: Emitter, array: Runtime, positions: Sequence[SSAValue], width: int | None = None
-) -> Runtime:
-    """An element or a vector; or, with too few indices, a view."""
-    of = array.type
-    assert isinstance(of, ArrayType)
-    if len(positions) < of.rank:
-        view = replace(of, shape=of.shape[len(positions) :])
-        ssa = e.value(mir.SubarrayOp, mir.encode(view), array.ssa, *positions)
-        return Runtime(ssa, view, array.name and f"{array.name}[...]")
-    result = VectorType(of.element, width) if width else of.element
-    return Runtime(e.value(mir.ReadOp, mir.encode(result), array.ssa, *positions), result)
+def field_place(e: Emitter, array: Runtime, field: Field) -> Place:
+    return Place(partial(_part, e, array, field), partial(_assign_field, e, array, field))
 
 
-def write(e: Emitter, array: Runtime, positions: Sequence[SSAValue], value: Value) -> None:
-    of = array.type
-    assert isinstance(of, ArrayType)
-    e.emit(mir.WriteOp, (e.leaf(e.convert(value, of.element)).ssa, array.ssa, *positions))
-
-
-def assignable(container: Value) -> Runtime:
+def _array_place(e: Emitter, container: Value, index: Value) -> Place | None:
+    if viewed := records.as_field(container):
+        array, field = viewed
+        is_record = not arrays.type_of_array(array).rank and isinstance(container, Tuple)
+        if is_record and isinstance(index, Static) and type(index.value) is int:
+            index = subscript(e, e.lift(field.dtype.names), index)
+        if isinstance(index, Static) and isinstance(index.value, str):
+            return field_place(e, array, records.member(field, index.value))
+        rank, indices = arrays.type_of_array(array).rank, tuple(arrays.indices_of(index))
+        outer, inner = Tuple(indices[:rank]), Tuple(indices[rank:])
+        if field.dtype.shape and inner.items and arrays.names_an_element(array, outer):
+            return place(e, subscript(e, container, outer), inner)
+        return field_place(e, arrays.view(e, array, index), field)
     if not (isinstance(container, Runtime) and array_type(container)):
-        error = unsuited(container, "the items of {} cannot be assigned")
-        error.hint = error.hint or "for values that change, make an array with tn.local"
-        raise error
-    return container
+        return None
+    if not arrays.names_an_element(container, index):
+        view = arrays.view(e, container, index)
+        return Place(lambda: view, partial(_assign_all, e, view))
+    positions = arrays.locate(e, container, index)
+    return Place(
+        partial(arrays.read, e, container, positions),
+        lambda value: arrays.write(e, container, positions, one_element(value)),
+    )
+
+
+def place(e: Emitter, container: Value, index: Value) -> Place:
+    if found := _array_place(e, container := e.plain(container), index):
+        return found
+    if setter := written_in(user_class(container), "__setitem__", e.observed):
+        return Place(
+            partial(subscript, e, container, index), partial(e.call, setter, container, index)
+        )
+    error = unsuited(container, "the items of {} cannot be assigned")
+    error.hint = error.hint or "for values that change, make an array with tn.local"
+    raise error
+
+
+def _assign_field(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
+    value = e.plain(value)
+    if arrays.type_of_array(array).rank or field.dtype.shape:
+        return _assign_all(e, _part(e, array, field), value)
+    if not (names := field.dtype.names):
+        return records.put(e, array, field, value)
+    if isinstance(value, Tuple) and isinstance(value.kind, Struct):
+        value = Tuple(tuple(structs.field(e, value, name) for name in value.kind.fields))
+    given = [value] * len(names) if number_type(type_of(value)) else items(e, value)
+    if given is None or len(given) != len(names):
+        raise CompileError(
+            f"a record of {len(names)} fields cannot take {type_of(value)}",
+            "give it a record or a tuple, with a value for each field in order",
+        )
+    for name, each in zip(names, given, strict=True):
+        target = records.member(field, name)
+        if target.dtype.shape and array_type(each):  # two records are one, or lie apart
+            e.call(sequences.copy_whole, records.get(e, array, target), each)
+        else:
+            _assign_field(e, array, target, each)
+
+
+def _assign_all(e: Emitter, view: Value, value: Value) -> None:
+    """Give a value to every element of a view."""
+    target = arrays.type_of_array(next(iter(items_as(view, Field)), view))
+    value = e.plain(value)
+    source = array_type(next(iter(items_as(value, Field)), value))
+    if source and source.rank:
+        is_table = isinstance(value, Runtime) and isinstance(value.ssa.owner, mir.GetTableOp)
+        if not is_table and len({source.space, target.space} - {"generic"}) < 2:
+            raise CompileError(
+                "an array cannot be assigned to one that it may overlap",
+                "copy the elements in a for loop, in an order that suits",
+            )
+        e.call(sequences.copy if source.rank >= target.rank else sequences.fill, view, value)
+    elif not target.rank:
+        place(e, view, Tuple(())).set(value)
+    elif _depth(value) >= target.rank + bool(target.element.dtype.names):
+        parts = items(e, value) or ()
+        message = f"{len(parts)} items cannot be assigned to {{}}"
+        if len(parts) == 1:
+            return _assign_all(e, view, parts[0])
+        e.check(
+            compare(e, "==", size := length(e, view), Static(len(parts))), ValueError, message, size
+        )
+        for at, part in enumerate(parts):
+            place(e, view, Static(at)).set(part)
+    else:
+        e.call(sequences.fill, view, value)
+
+
+def _depth(value: Value) -> int:
+    """How many axes a tuple has, as an array."""
+    whole = as_tuple(value)
+    return 1 + max(map(_depth, whole.items), default=0) if whole else bool(vector_type(value))
 
 
 def one_element(value: Value) -> Value:
@@ -150,8 +202,12 @@ def one_element(value: Value) -> Value:
 
 
 def subscript(e: Emitter, container: Value, index: Value) -> Value:
-    if isinstance(container, Runtime) and array_type(container):
-        return read(e, container, locate(e, container, index, whole=False))
+    if own := e.special("__getitem__", container := e.present(container), index):
+        return own
+    if found := _array_place(e, container := e.plain(container), index):
+        return found.get()
+    if items_as(index := e.plain(index), SLICE):
+        return _sliced(e, container, constant(index, f"a slice of a {type_of(container)}"))
     if (vector := vector_type(container)) and isinstance(index, Static):
         if integer_of(index, "an index") and -vector.width <= index.value < vector.width:
             lane = int(index.value) % vector.width
@@ -165,11 +221,40 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
             raise CompileError(f"this index is out of range for {count} items")
         return parts[int(index.value)]
     index = e.convert(index, INT) if integer_of(index, "an index") is BOOL else index
-    position, inside = _position(e, index, Static(count), None)
+    position, inside = arrays.position(e, index, Static(count), None)
     e.check(inside, IndexError, f"index {{}} is out of range for {count} items", index)
+    return e.runtime(_chosen(e, parts, position))
+
+
+def _sliced(e: Emitter, container: Value, span: slice) -> Value:
+    if (parts := items(e, container)) is None:
+        raise unsuited(container, "{} cannot be sliced")
+    try:
+        if isinstance(container, Static) and isinstance(container.value, range | str | bytes):
+            return Static(container.value[span])
+        chosen = tuple(parts[span])
+    except (TypeError, ValueError) as error:
+        raise CompileError(str(error)) from None
+    if vector_type(container):
+        return e.vector(chosen)
+    return Tuple(chosen, LIST if kind_of(container) is LIST else None)
+
+
+def _chosen(e: Emitter, parts: Sequence[Value], position: Value) -> Value:
     # Each in the common type first, so that constants adapt to it and not to one another.
     common = e.rules.join([type_of(part) for part in parts])
+    if len(parts) > MOST_SELECTED and all(map(is_constant, parts)):
+        tuples = [
+            each for each in parts if isinstance(each, Tuple) and each.kind == kind_of(common)
+        ]
+        if isinstance(common, TupleType) and len(tuples) == len(parts):
+            columns = zip(*(each.items for each in tuples), strict=True)
+            return Tuple(tuple(_chosen(e, each, position) for each in columns), common.kind)
+        if isinstance(common, Scalar):
+            hosts = [constant(e.adapt(each, common), "") for each in parts]
+            table = e.leaf(Static(np.array(hosts, common.dtype)))
+            return e.convert(arrays.read(e, table, [e.leaf(position).ssa]), common)
     chosen, *others = (e.coerce(part, common) for part in parts)
-    for at, part in enumerate(others, 1):
-        chosen = e.select(operators.compare(e, "==", position, Static(at)), part, chosen)
-    return e.runtime(chosen)
+    for at, part in enumerate(others if not isinstance(common, Static) else (), 1):
+        chosen = e.select(compare(e, "==", position, Static(at)), part, chosen)
+    return chosen

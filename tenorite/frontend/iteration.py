@@ -1,17 +1,20 @@
 """What a `for` loop runs over: a few counters in step, and a way from them to the item."""
 
-import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
-from tenorite.frontend import indexing, prelude
+from tenorite.frontend import arrays, indexing
+from tenorite.frontend.comparisons import compare, extreme
 from tenorite.frontend.emitter import Emitter, integer_of
-from tenorite.frontend.operators import all_of, binary, compare, extreme
-from tenorite.frontend.values import Runtime, Tuple, Value, array_type, constant, unsuited
+from tenorite.frontend.library import sequences
+from tenorite.frontend.operators import all_of, binary
+from tenorite.frontend.values import Tuple, Value, array_type, constant, items_as, unsuited
 from tenorite.lang.control import unroll
+from tenorite.lang.kinds import RANGE, Field
 from tenorite.lang.types import INT, Static
 
 ZERO, ONE = Static(0), Static(1)
@@ -58,12 +61,12 @@ class Iteration:
 def over(e: Emitter, value: Value) -> Iteration:
     if isinstance(value, Static) and isinstance(span := value.value, range):
         return over_range(e, Static(span.start), Static(span.stop), Static(span.step))
-    if isinstance(value, Runtime) and (array := array_type(value)):
-        count = indexing.length(e, value)
-        count = count if array.shape[0] is None else Static(array.shape[0])
-        return Iteration(
-            [Counter(ZERO, count)], lambda at: indexing.read(e, value, [e.leaf(at[0]).ssa])
-        )
+    if bounds := items_as(value := e.plain(value), RANGE):
+        return over_range(e, *bounds)
+    array = next(iter(items_as(value, Field)), value)
+    if (of := array_type(array)) and (of.rank or array is value):
+        count = arrays.known_size(e, array, 0) if of.rank else indexing.length(e, array)
+        return Iteration([Counter(ZERO, count)], lambda at: indexing.element(e, value, at[0]))
     if (parts := indexing.items(e, value)) is None:
         raise unsuited(value, "a loop cannot run over {}")
     # The items may differ in type, so each gets its own copy of the body.
@@ -109,6 +112,17 @@ def zipped(
     return Iteration(counters, item, any(each.unrolled for each in parts))
 
 
+def mapped(e: Emitter, function: Value, first: Iteration, /, *rest: Iteration) -> Iteration:
+    together = zipped(e, first, *rest)
+
+    def item(at: Sequence[Value]) -> Value:
+        arguments = together.item(at)
+        assert isinstance(arguments, Tuple)
+        return e.call(function, *arguments.items)
+
+    return replace(together, item=item)
+
+
 def backwards(e: Emitter, forwards: Iteration, /) -> Iteration:
     last = binary(e, "-", _trips(e, forwards), ONE)
     return Iteration(
@@ -128,7 +142,7 @@ def _trips(e: Emitter, iteration: Iteration) -> Value:
         if (known := each.known()) is not None:
             lengths.append(indexing.length(e, Static(known)))
         elif each.stop is not None:
-            lengths.append(e.call(prelude.range_length, each.start, each.stop, each.step))
+            lengths.append(e.call(sequences.range_length, each.start, each.stop, each.step))
     return reduce(partial(extreme, e, "<"), lengths)
 
 
@@ -136,14 +150,20 @@ class Source(NamedTuple):
     """A function that may stand in a loop's header."""
 
     build: Callable[..., Iteration]
-    iterables: float
-    """How many of its leading arguments are iterated in turn."""
+    iterables: range
+    """Which of its arguments are iterated in turn."""
 
 
 SOURCES: dict[object, Source] = {
-    range: Source(over_range, 0),
-    enumerate: Source(enumerated, 1),
-    zip: Source(zipped, math.inf),
-    reversed: Source(backwards, 1),
-    unroll: Source(unrolled, 1),
+    range: Source(over_range, range(0)),
+    enumerate: Source(enumerated, range(1)),
+    zip: Source(zipped, range(sys.maxsize)),
+    map: Source(mapped, range(1, sys.maxsize)),
+    reversed: Source(backwards, range(1)),
+    unroll: Source(unrolled, range(1)),
 }
+
+
+def source_for(callee: Value) -> Source | None:
+    function = callee.value if isinstance(callee, Static) else None
+    return next((each for key, each in SOURCES.items() if key is function), None)

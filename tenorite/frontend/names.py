@@ -3,6 +3,8 @@
 import ast
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 Live = int
@@ -18,18 +20,26 @@ class _Exits(NamedTuple):
 
 
 class Names:
-    def __init__(self, function: ast.FunctionDef) -> None:
-        self._assignments: Counter[str] = Counter()
-        for node in _own_nodes(function):
-            if isinstance(node, ast.arg):
-                self._assignments[node.arg] += 1
-            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                self._assignments[node.id] += 1
-            elif isinstance(node, ast.For):
-                self._assignments.update(_targets(node.target))
-            elif isinstance(node, ast.AnnAssign) and node.value is None:
-                self._assignments.subtract(_targets(node.target))
+    def __init__(self, function: ast.FunctionDef, captures: Sequence[str] = ()) -> None:
+        self._assignments = _assignments(function)
+        self.nonlocals = _nonlocals(function)
+        for name in self.nonlocals:
+            del self._assignments[name]
+        self._assignments.update(captures)
+        inner = [
+            node for node in _own_nodes(function) if isinstance(node, ast.FunctionDef | ast.Lambda)
+        ]
+        self.makes_closures = bool(inner)
+        changed = {name for each in inner for name in _changed_outside(each)}
+        self.cells = [
+            name for name in self._assignments if name in changed and name not in captures
+        ]
+        """Its own variables that a nested function declares `nonlocal`."""
         self._bits = {name: 1 << index for index, name in enumerate(self._assignments)}
+        # A closure may read these at any call.
+        self._always = self._set(
+            [*self.nonlocals, *(name for each in inner for name in free_names(each))]
+        )
         self._reads: dict[ast.AST, Live] = {}
         self._mentions: dict[ast.AST, Live] = {}
         self.live_after: dict[ast.stmt, Live] = {}
@@ -44,7 +54,8 @@ class Names:
         return self._assignments[name] == 1
 
     def is_live(self, name: str, live: Live) -> bool:
-        return bool(self._bits[name] & live)
+        """The frontend's own variables are live until it drops them."""
+        return name not in self._bits or bool(self._bits[name] & (live | self._always))
 
     def mentioned(self, node: ast.AST) -> Live:
         if node not in self._mentions:
@@ -82,6 +93,10 @@ class Names:
                 return self._read(node.test) | body | self._block(node.orelse, live, exits, record)
             case ast.While() | ast.For():
                 return self._loop(node, live, exits, record)
+            case ast.Match():
+                reads = [each for case in node.cases for each in (case.pattern, case.guard) if each]
+                bodies = [self._block(case.body, live, exits, record) for case in node.cases]
+                return reduce(or_, [*bodies, *map(self._read, (node.subject, *reads))], live)
             case ast.With():
                 heads = (self._read(item) for item in node.items)
                 live = self._block(node.body, live, exits, record)
@@ -115,13 +130,102 @@ class Names:
         return head | before
 
 
-def _own_nodes(function: ast.FunctionDef) -> Iterator[ast.AST]:
-    """A function's nodes, less those of the scopes inside it."""
-    pending: list[ast.AST] = [*reversed(function.body), function.args]
+_Scope = ast.FunctionDef | ast.Lambda
+_Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
+
+
+def _outside_parts(scope: _Scope) -> list[ast.expr]:
+    """What runs where a function is defined, and not when it is called."""
+    defaults = *scope.args.defaults, *scope.args.kw_defaults
+    return [*getattr(scope, "decorator_list", ()), *filter(None, defaults)]
+
+
+def _parameters(scope: _Scope) -> list[ast.arg]:
+    args = scope.args
+    every = *args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg
+    return [each for each in every if each]
+
+
+def _body(scope: _Scope) -> list[ast.AST]:
+    return [scope.body] if isinstance(scope, ast.Lambda) else [*scope.body]
+
+
+def _own_nodes(scope: _Scope) -> Iterator[ast.AST]:
+    """A function's nodes, less those of the functions inside it, and comprehensions' variables."""
+    pending = _body(scope)[::-1]
     while pending:
         yield (node := pending.pop())
-        if not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
+        if isinstance(node, _Scope):
+            pending += _outside_parts(node)
+        elif isinstance(node, ast.comprehension):
+            pending += node.iter, *node.ifs
+        elif not isinstance(node, ast.ClassDef):
             pending += ast.iter_child_nodes(node)
+
+
+def _assignments(scope: _Scope) -> Counter[str]:
+    counts = Counter(each.arg for each in _parameters(scope))
+    for node in _own_nodes(scope):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name):
+                counts[name] += 1
+            case ast.MatchAs(name=str(name)) | ast.MatchStar(name=str(name)):
+                counts[name] += 1
+            case ast.For():
+                counts.update(_targets(node.target))
+            case ast.AnnAssign(value=None):
+                counts.subtract(_targets(node.target))
+    return counts
+
+
+def first_yield(scope: _Scope) -> ast.expr | None:
+    return next(
+        (each for each in _own_nodes(scope) if isinstance(each, ast.Yield | ast.YieldFrom)), None
+    )
+
+
+def _nonlocals(scope: _Scope) -> list[str]:
+    return [
+        name for node in _own_nodes(scope) if isinstance(node, ast.Nonlocal) for name in node.names
+    ]
+
+
+def _changed_outside(scope: _Scope) -> set[str]:
+    """The enclosing variables that a function, or one inside it, declares `nonlocal`."""
+    inner = (node for node in _own_nodes(scope) if isinstance(node, _Scope))
+    deeper = {name for each in inner for name in _changed_outside(each)}
+    return deeper - _assignments(scope).keys() | set(_nonlocals(scope))
+
+
+def free_names(root: ast.AST) -> list[str]:
+    """What a function's body, or an expression, uses but does not bind."""
+    found: dict[str, None] = {}
+    pending: list[tuple[ast.AST, frozenset[str], bool]] = [
+        (root, frozenset(), isinstance(root, _Scope))
+    ]
+    while pending:
+        node, bound, body_only = pending.pop()
+        children = list(ast.iter_child_nodes(node))
+        if isinstance(node, ast.Name | ast.Nonlocal):
+            names = [node.id] if isinstance(node, ast.Name) else node.names
+            found.update({name: None for name in names if name not in bound})
+        elif isinstance(node, _Scope):
+            annotations = [each.annotation for each in _parameters(node)] + [
+                getattr(node, "returns", None)
+            ]
+            outside = [] if body_only else [*_outside_parts(node), *filter(None, annotations)]
+            pending += ((each, bound, False) for each in outside)
+            children, bound = (
+                _body(node),
+                bound | (_assignments(node).keys() - set(_nonlocals(node))),
+            )
+        elif isinstance(node, _Comprehension):
+            first, *rest = node.generators
+            pending.append((first.iter, bound, False))
+            children = [*(each for each in children if each is not first), *first.ifs]
+            bound = bound | {name for each in (first, *rest) for name in _targets(each.target)}
+        pending += ((each, bound, False) for each in reversed(children))
+    return list(found)
 
 
 def _targets(target: ast.expr) -> list[str]:

@@ -16,6 +16,8 @@ _FIXED = ("tenorite", "math", "numpy", "builtins")
 class Observations:
     def __init__(self) -> None:
         self._seen: dict[Hashable, tuple[Callable[[], object], object]] = {}
+        self.exceptions: dict[str, type[Exception]] = {}
+        """The user's own classes that the kernel raises, by the names that its checks have."""
 
     def still_hold(self) -> bool:
         try:

@@ -1,29 +1,33 @@
-"""Python's operators, on numbers, vectors, tuples and constants."""
+"""Python's arithmetic operators, on numbers, vectors, tuples, structs and constants."""
 
-import operator
+import typing
 from collections.abc import Iterable, Sequence
+from enum import Flag
 from functools import partial, reduce
+from types import NoneType
 
 from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import folding, prelude
-from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
+from tenorite.frontend import complexes, folding
+from tenorite.frontend.emitter import Emitter, common_width, number_of
+from tenorite.frontend.library import complex_math, numbers
+from tenorite.frontend.methods import user_class
 from tenorite.frontend.rules import SHIFTS, scalar
-from tenorite.frontend.values import (
-    Tuple,
-    Value,
-    as_tuple,
-    constant,
-    is_constant,
-    is_immutable,
-    type_of,
-    unsuited,
-    vector_type,
+from tenorite.frontend.values import Tuple, Value, as_tuple, constant, type_of, vector_type
+from tenorite.lang.kinds import LIST, Kind
+from tenorite.lang.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    U64,
+    Scalar,
+    Static,
+    VectorType,
+    exact,
+    number_type,
 )
-from tenorite.lang.annotations import number_type
-from tenorite.lang.types import BOOL, FLOAT, INT, U64, Scalar, Static, VectorType, exact
 
 MAX_TUPLE = 1 << 12
 
@@ -38,12 +42,34 @@ _OPS: dict[str, type[Operation]] = {
 }
 """The operators that cannot fail. They take whole vectors, and commute with wrapping."""
 
-PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+METHODS = {
+    **{symbol: function.__name__.rstrip("_") for symbol, function in folding.OPERATORS.items()},
+    "@": "matmul",
+}
+"""Each operator's special method, without its underscores."""
+_UNARY_METHODS = {"+": "__pos__", "-": "__neg__", "~": "__invert__"}
 
 
 def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    a, b = e.present(a), e.present(b)
+    if user_class(a) or user_class(b):
+        name = METHODS[symbol]
+        if own := e.special(f"__{name}__", a, b) or e.special(f"__r{name}__", b, a):
+            return own
+    a, b = e.plain(a), e.plain(b)
     if as_tuple(a) or as_tuple(b):
         return _tuple_arithmetic(symbol, a, b)
+    if isinstance(a, Static) and isinstance(b, Static) and (host := _on_host(symbol, a, b)):
+        return host
+    if cls := next((user_class(each) for each in (a, b) if not number_type(type_of(each))), None):
+        raise CompileError(
+            f"{symbol} cannot combine {type_of(a)} and {type_of(b)}",
+            f"define __{'r' * (cls is not user_class(a))}{METHODS[symbol]}__ in {cls.__name__}",
+        )
+    if symbol == "@":
+        return _dot(e, a, b)
+    if complexes.is_complex(a) or complexes.is_complex(b):
+        return _complex_arithmetic(e, symbol, a, b)
     if width := common_width((a, b)):
         if symbol not in _OPS:
             return e.by_element(partial(binary, e, symbol), a, b)
@@ -82,10 +108,21 @@ def _fold(e: Emitter, symbol: str, a: Static, b: Static, of: Scalar) -> Static |
     return None if folded is None else Static(folded)
 
 
+def _not_negative(e: Emitter, number: Value) -> Value:
+    if isinstance(number, Static):
+        return Static(bool(number.value >= 0))
+    of = scalar(number_of(number, "this"))
+    return (
+        Static(True)
+        if of.kind != "i"
+        else e.op(mir.CmpOp, BOOL, number, e.convert(Static(0), of), predicate="ge")
+    )
+
+
 def _shift(e: Emitter, symbol: str, value: Value, count: Value, of: Scalar) -> Value:
     counted_in = number_type(type_of(count))
     if of is INT and counted_in is INT and e.checks:
-        e.check(compare(e, ">=", count, Static(0)), ValueError, "negative shift count")
+        e.check(_not_negative(e, count), ValueError, "negative shift count")
     if isinstance(count, Static):
         count = Static(max(-1, min(int(count.value), 64)))
     elif counted_in is BOOL:
@@ -107,8 +144,8 @@ def _power(e: Emitter, base: Value, exponent: Value, of: Scalar) -> Value:
     elif known is None:
         if e.checks:
             message = "an integer cannot be raised to the negative power {}"
-            e.check(compare(e, ">=", exponent, Static(0)), ValueError, message, exponent)
-        return e.call(prelude.integer_power, base, e.convert(exponent, U64), e.leaf(one))
+            e.check(_not_negative(e, exponent), ValueError, message, exponent)
+        return e.call(numbers.integer_power, base, e.convert(exponent, U64), e.leaf(one))
     else:
         e.adapt(exponent, of)
     if known == 0:
@@ -121,10 +158,47 @@ def _power(e: Emitter, base: Value, exponent: Value, of: Scalar) -> Value:
     return result
 
 
+def _on_host(symbol: str, a: Static, b: Static) -> Static | None:
+    """Joins strings, flags and annotations."""
+    hosts = a.value, b.value
+    if symbol == "+":
+        fits = all(isinstance(each, str) for each in hosts)
+    elif all(isinstance(each, Flag) and type(each) is type(a.value) for each in hosts):
+        fits = symbol in "|&^"
+    else:
+        fits = (
+            symbol == "|"
+            and all(isinstance(each, type | NoneType) or typing.get_origin(each) for each in hosts)
+            and hosts != (None, None)
+        )
+    return Static(folding.OPERATORS[symbol](*hosts)) if fits else None
+
+
+def _dot(e: Emitter, a: Value, b: Value) -> Value:
+    if not (vector_type(a) and vector_type(b)):
+        raise CompileError(
+            f"@ takes two vectors, not {type_of(a)} and {type_of(b)}", "write a for loop"
+        )
+    return reduce(partial(binary, e, "+"), e.elements(binary(e, "*", a, b)))
+
+
+def _complex_arithmetic(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    part, (w, x, y, z) = complexes.spread(e, symbol, a, b)
+    if symbol in ("+", "-"):
+        return complexes.make(e, part, (binary(e, symbol, w, y), binary(e, symbol, x, z)))
+    if symbol == "**" and b == Static(2):
+        return complexes.apply(e, complex_math.multiply, symbol, a, a)
+    functions = {"*": complex_math.multiply, "/": complex_math.divide, "**": complex_math.power}
+    if symbol not in functions:
+        raise complexes.refuse(symbol)
+    return complexes.apply(e, functions[symbol], symbol, a, b)
+
+
 def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
     left, right = as_tuple(a), as_tuple(b)
     count = b if left else a
-    if symbol == "+" and left and right:
+    kinds = {each.kind is LIST for each in (left, right) if each}
+    if symbol == "+" and left and right and len(kinds) == 1:
         items, times = left.items + right.items, 1
     elif (
         symbol == "*"
@@ -133,21 +207,29 @@ def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
     ):
         items, times = whole.items, int(constant(count, "the number of repeats"))
     else:
-        raise CompileError(f"{symbol} cannot combine {type_of(a)} and {type_of(b)}")
-    return tuple_of(items * max(0, min(times, MAX_TUPLE // max(len(items), 1) + 2)))
+        raise CompileError(
+            f"{symbol} cannot combine {type_of(a)} and {type_of(b)}",
+            "for arithmetic by element, use tn.Vector",
+        )
+    repeats = max(0, min(times, MAX_TUPLE // max(len(items), 1) + 2))
+    return tuple_of(items * repeats, LIST if True in kinds else None)
 
 
-def tuple_of(items: Sequence[Value]) -> Tuple:
+def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:
     pending, count = list(items), 0
     while pending and (count := count + 1) <= MAX_TUPLE:
         if isinstance(item := pending.pop(), Tuple):
             pending += item.items
     if pending:
         raise CompileError(f"a tuple has at most {MAX_TUPLE} items", "use tn.local")
-    return Tuple(tuple(items))
+    return Tuple(tuple(items), kind)
 
 
 def unary(e: Emitter, symbol: str, value: Value) -> Value:
+    if own := e.special(_UNARY_METHODS[symbol], value := e.present(value)):
+        return own
+    if isinstance(value, Tuple) and complexes.is_complex(value) and symbol != "~":
+        return value.map(partial(unary, e, symbol))
     if vector_type(value):
         return e.by_element(partial(unary, e, symbol), value)
     of = e.rules.unary(symbol, number_of(value, f"unary {symbol}"))
@@ -165,86 +247,6 @@ def negate(e: Emitter, value: Value) -> Value:
     return unary(e, "~", e.truth(value))
 
 
-def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if symbol in ("is not", "not in"):
-        return negate(e, compare(e, symbol.replace("not", "").strip(), a, b))
-    if symbol == "is":
-        return _identical(a, b)
-    if symbol == "in":
-        return _contains(e, b, a)
-    if common_width((a, b)):
-        return e.by_element(partial(compare, e, symbol), a, b)
-    if number_type(type_of(a)) and number_type(type_of(b)):
-        return _compare_numbers(e, symbol, a, b)
-    if (left := as_tuple(a)) and (right := as_tuple(b)):
-        return _compare_tuples(e, symbol, left, right)
-    for each in (a, b):
-        if isinstance(each, Static) and not is_immutable(each.value):
-            raise unsuited(each, "a {} cannot be compared in a kernel")
-    if is_constant(a) and is_constant(b):
-        try:
-            return Static(bool(_on_host(symbol, constant(a, symbol), constant(b, symbol))))
-        except TypeError:
-            pass
-    raise CompileError(f"{symbol} cannot compare {type_of(a)} with {type_of(b)}")
-
-
-def _on_host(symbol: str, a: object, b: object) -> object:
-    return getattr(operator, PREDICATES[symbol])(a, b)
-
-
-def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    left, right = e.rules.comparison(number_of(a, symbol), number_of(b, symbol))
-    if isinstance(a, Static) and isinstance(b, Static):
-        hosts = (
-            exact(each.value if of.is_integer else folding.convert(each.value, of))
-            for each, of in ((a, left), (b, right))
-        )
-        return Static(_on_host(symbol, *hosts))
-    for each, of in ((a, left), (b, right)):
-        if isinstance(each, Static) and of.is_integer and not of.holds(int(each.value)):
-            # Every value of the type is on the same side of it, so zero will do for the other.
-            hosts = (int(each.value) if side is each else 0 for side in (a, b))
-            return e.leaf(Static(_on_host(symbol, *hosts)))
-    return e.op(
-        mir.CmpOp, BOOL, e.convert(a, left), e.convert(b, right), predicate=PREDICATES[symbol]
-    )
-
-
-def _compare_tuples(e: Emitter, symbol: str, a: Tuple, b: Tuple) -> Value:
-    """The first pair that differs decides; failing that, the lengths."""
-    result: Value = Static(_on_host(symbol, len(a.items), len(b.items)))
-    for x, y in reversed(list(zip(a.items, b.items, strict=False))):
-        equal = e.truth(compare(e, "==", x, y))
-        verdict = Static(symbol == "!=") if symbol in ("==", "!=") else compare(e, symbol, x, y)
-        result = e.select(equal, result, verdict)
-    return result
-
-
-def _identical(a: Value, b: Value) -> Static:
-    if isinstance(a, Static) and isinstance(b, Static):
-        return Static(a.value is b.value)
-    if any(isinstance(each, Static) and not number_type(each) for each in (a, b)):
-        return Static(False)
-    raise CompileError("`is` compares only with None and other compile-time objects", "use ==")
-
-
-def _contains(e: Emitter, container: Value, item: Value) -> Value:
-    if isinstance(container, Static) and isinstance(span := container.value, range):
-        integer_of(item, "`in` with a range")
-        low, high = (span.start, span.stop - 1) if span.step > 0 else (span.stop + 1, span.start)
-        rest = binary(
-            e, "%", e.convert(item, U64 if type_of(item) is U64 else INT), Static(abs(span.step))
-        )
-        tests = (">=", item, low), ("<=", item, high), ("==", rest, span.start % abs(span.step))
-        return all_of(
-            e, (compare(e, symbol, value, Static(bound)) for symbol, value, bound in tests)
-        )
-    if (members := as_tuple(container)) is None:
-        raise unsuited(container, "`in` needs a tuple or a constant range, not {}")
-    return any_of(e, (compare(e, "==", item, member) for member in members.items))
-
-
 def any_of(e: Emitter, values: Iterable[Value]) -> Value:
     truths: list[Value] = [*map(e.truth, values)] or [Static(False)]
     return reduce(partial(binary, e, "|"), truths)
@@ -253,8 +255,3 @@ def any_of(e: Emitter, values: Iterable[Value]) -> Value:
 def all_of(e: Emitter, values: Iterable[Value]) -> Value:
     truths: list[Value] = [*map(e.truth, values)] or [Static(True)]
     return reduce(partial(binary, e, "&"), truths)
-
-
-def extreme(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    """Python's `min` (<) or `max` (>): the first operand, unless the second beats it."""
-    return e.by_element(lambda x, y: e.select(compare(e, symbol, y, x), y, x), a, b)

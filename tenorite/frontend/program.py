@@ -1,46 +1,84 @@
 """Builds a mir module: kernels, and a copy of each helper for each way that it is called."""
 
+import copy
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT, set_name
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.errors import CompileError, Location
 from tenorite.frontend import intrinsics
-from tenorite.frontend.arguments import annotated, bind, yielding
+from tenorite.frontend.arguments import annotated, bind
 from tenorite.frontend.definition import Definition
 from tenorite.frontend.emitter import DeadEnd, Emitter, Setting
-from tenorite.frontend.expressions import Expressions
 from tenorite.frontend.extension import Extension
-from tenorite.frontend.flow import Flow
+from tenorite.frontend.frame import Frame
+from tenorite.frontend.lessons import Restart
+from tenorite.frontend.methods import user_class, written_in
 from tenorite.frontend.observations import Observations
 from tenorite.frontend.rules import Rules
 from tenorite.frontend.statements import Return, Statements
-from tenorite.frontend.values import NONE, Runtime, Value, assemble, flatten, type_of, unsuited
-from tenorite.lang.annotations import Mismatch, conform_all
+from tenorite.frontend.tables import Tables, table_type
+from tenorite.frontend.values import (
+    NONE,
+    Runtime,
+    Tuple,
+    Value,
+    assemble,
+    flatten,
+    type_of,
+    unsuited,
+)
+from tenorite.lang.annotations import ArrayPattern, ConstPattern
+from tenorite.lang.conform import Mismatch, conform_all, yielding
+from tenorite.lang.hosts import Code
+from tenorite.lang.kinds import Cell, Closure, Partial, choice_of
 from tenorite.lang.options import Options
-from tenorite.lang.types import INT, Scalar, Specialisation, Static, Type, leaves
+from tenorite.lang.types import (
+    INT,
+    ArrayType,
+    Scalar,
+    Specialisation,
+    Static,
+    TupleType,
+    Type,
+    leaves,
+    number_type,
+)
 
 MAX_CALL_DEPTH = 300
-_FRAMES = 10_000
+MAX_HELPERS = 5_000
+"""Specialisations in one kernel. Recursion at compile time can ask for exponentially many."""
+MAX_RESTARTS = 500
+_FRAMES = 20_000
 """The walk recurses on the source's nesting, which soon passes Python's usual limit."""
 
 
-class _Compiled(NamedTuple):
-    op: mir.FuncOp
+class _Use(NamedTuple):
+    definition: Definition
+    closure: Type
+    """None for a plain function."""
+    types: tuple[Type, ...]
+    checked: bool
+
+
+@dataclass
+class _Helper:
+    symbol: str
     result: Type | None
-    """None if it never returns."""
+    """None if it never returns. While it is being compiled, what its recursive calls assume."""
+    op: mir.FuncOp | None = None
+    is_recursive: bool = False
 
-
-_Use = tuple[FunctionType, tuple[Type, ...], bool]
-"""A function, its argument types, and whether it is checked."""
 
 _deep = threading.RLock()
 
@@ -61,30 +99,52 @@ class Program:
         self,
         rules: Rules | None = None,
         extension: Extension | None = None,
-        always_check: bool = False,
+        simulated: bool = False,
     ) -> None:
         self.observed = Observations()
-        self._setting = Setting(
-            rules or Rules(), self._call, extension or Extension(), always_check
-        )
         self._symbols = SymbolNames()
-        self._definitions: dict[FunctionType, Definition] = {}
-        self._helpers: dict[_Use, _Compiled] = {}
+        self._learned: dict[Hashable, Any] = {}
+        self._setting = Setting(
+            rules or Rules(),
+            self._call,
+            extension or Extension(),
+            self.observed,
+            Tables(self._symbols),
+            self._learned,
+            simulated,
+        )
+        self._definitions: dict[Hashable, Definition] = {}
+        self._helpers: dict[_Use, _Helper] = {}
         self._roots: list[mir.FuncOp] = []
+        self._made: list[mir.FuncOp | mir.TableOp] = []
         self._active: list[_Use] = []
 
     def add_kernel(self, function: FunctionType, given: Specialisation, options: Options) -> None:
-        code = function.__code__
-        try:
-            with _deep_recursion():
-                compiled = self._compile(
-                    self._definition(function), given.types, options.checks, True
+        code, symbols = function.__code__, self._symbols
+        place = Location(code.co_filename, code.co_firstlineno)
+        self._learned.clear()
+        for _ in range(MAX_RESTARTS):
+            self._symbols, self._helpers, self._active = copy.deepcopy(symbols), {}, []
+            self._setting = self._setting._replace(tables=Tables(self._symbols))
+            use = _Use(self._definition(function), NONE, given.types, options.checks)
+            try:
+                with _deep_recursion():
+                    op = self._compile(use, kernel=True)
+            except Restart as restart:
+                self._learned.update(restart.lessons)
+                continue
+            except RecursionError:
+                error = CompileError(
+                    "this kernel is nested too deeply", "split its longest expression"
                 )
-        except RecursionError:
-            error = CompileError("this kernel is nested too deeply", "split its longest expression")
-            raise error.at(Location(code.co_filename, code.co_firstlineno)) from None
-        compiled.op.make_kernel(options, given.facts)
-        self._roots.append(compiled.op)
+                raise error.at(place) from None
+            op.make_kernel(options, given.facts)
+            self._add_root(op)
+            return
+        hint = "annotate its recursive functions, and the fields and nonlocals that it assigns"
+        raise CompileError(
+            f"this kernel's types have not settled after {MAX_RESTARTS} tries", hint
+        ).at(place)
 
     def add_routine(self, symbol: str, function: FunctionType, has_result: bool) -> None:
         """Add an unchecked function of `int`s that stays a function, for an extension to call."""
@@ -93,136 +153,217 @@ class Program:
         count = len(definition.signature.parameters)
         args = [Runtime(e.block.insert_arg(mir.INDEX, at), INT) for at in range(count)]
         with _deep_recursion():
-            result = self._call_helper(e, function, args, {})
+            result = self._call_helper(e, definition, NONE, args, {})
         results = [e.leaf(e.convert(result, INT)).ssa] if has_result else []
         e.emit(mir.ReturnOp, results)
         op = mir.FuncOp.define(symbol, [e.block], [each.type for each in results], e.location)
         op.attributes[mir.NO_INLINE] = UNIT
+        self._add_root(op)
+
+    def _add_root(self, op: mir.FuncOp) -> None:
         self._roots.append(op)
+        self._made += (each.op for each in self._helpers.values() if each.op)
+        self._made += self._setting.tables.ops.values()
 
     def module(self) -> ModuleOp:
-        """The kernels, then the helpers that they reach."""
-        # A loop that was compiled again may have left helpers that nothing calls.
-        helpers = {each.op.symbol: each.op for each in self._helpers.values()}
-        reached = list(self._roots)
-        for function in reached:
-            if helpers:
-                calls = (op for op in function.operations() if isinstance(op, mir.CallOp))
-                reached += filter(None, (helpers.pop(call.symbol, None) for call in calls))
+        """The kernels, then the helpers and tables that they reach."""
+        # A loop that was compiled again may have left some that nothing uses.
+        unused = {each.sym_name.data: each for each in self._made}
+        reached: list[Operation] = [*self._roots]
+        for each in reached:
+            if unused and isinstance(each, mir.FuncOp):
+                users = (
+                    op for op in each.operations() if isinstance(op, mir.CallOp | mir.GetTableOp)
+                )
+                reached += filter(None, (unused.pop(op.symbol, None) for op in users))
         module = ModuleOp(reached)
         module.location = reached[0].location
         return module
 
-    def _definition(self, function: FunctionType) -> Definition:
-        if function not in self._definitions:
-            for name in ("__code__", "__defaults__", "__kwdefaults__"):
-                self.observed.attribute(function, name)
-            self._definitions[function] = Definition(function)
-        return self._definitions[function]
+    def _definition(self, code: Hashable) -> Definition:
+        if isinstance(code, Definition):
+            return code
+        if code not in self._definitions:
+            if isinstance(code, Code):
+                self._definitions[code] = Definition.of(code.function, is_closure=True)
+            else:
+                assert isinstance(code, FunctionType)
+                for name in ("__code__", "__defaults__", "__kwdefaults__"):
+                    self.observed.attribute(code, name)
+                self._definitions[code] = Definition.of(code)
+        return self._definitions[code]
 
     def _call(
         self, emitter: Emitter, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Value:
+        e, callee = emitter, emitter.present(callee)
+        if isinstance(callee, Tuple) and isinstance(kind := callee.kind, Partial):
+            split = len(callee.items) - len(kind.keywords)
+            function, *leading = callee.items[:split]
+            named = dict(zip(kind.keywords, callee.items[split:], strict=True))
+            return self._call(e, function, [*leading, *args], {**named, **kwargs})
+        if isinstance(callee, Tuple) and isinstance(callee.kind, Closure):
+            return self._call_helper(e, self._definition(callee.kind.code), callee, args, kwargs)
+        if method := written_in(user_class(callee), "__call__", self.observed):
+            return self._call(e, Static(method), [callee, *args], kwargs)
         if not isinstance(callee, Static):
             raise unsuited(callee, "{} cannot be called")
         return (
-            emitter.extension.call(emitter, callee.value, args)
-            or intrinsics.call(emitter, callee, args, kwargs)
-            or self._call_helper(emitter, callee.value, args, kwargs)
+            e.extension.call(e, callee.value, args)
+            or intrinsics.call(e, callee, args, kwargs)
+            or self._call_helper(e, self._definition(callee.value), NONE, args, kwargs)
         )
 
     def _call_helper(
-        self, e: Emitter, function: FunctionType, args: Sequence[Value], kwargs: Mapping[str, Value]
+        self,
+        e: Emitter,
+        definition: Definition,
+        closure: Value,
+        args: Sequence[Value],
+        kwargs: Mapping[str, Value],
     ) -> Value:
-        definition = self._definition(function)
-        values = bind(function.__name__, definition.signature, args, kwargs)
+        name, patterns, closure, defaults = (
+            definition.__name__,
+            definition.patterns,
+            e.lender.lend(closure),
+            {},
+        )
+        if isinstance(closure, Tuple) and isinstance(closure.kind, Closure):
+            defaults = dict(zip(closure.kind.defaults, closure.items, strict=False))
+        values = {
+            name: e.plain(value)
+            if isinstance(patterns.get(name), ArrayPattern) and table_type(value)
+            else e.lender.lend(value)
+            for name, value in bind(name, definition.signature, args, kwargs, defaults).items()
+        }
         given = {name: type_of(value) for name, value in values.items()}
         try:
-            fitted = conform_all(definition.patterns, given)
+            fitted = conform_all(patterns, given, may_be_none=given)
         except Mismatch as mismatch:
-            raise CompileError(f"in this call of {function.__name__}(), {mismatch}") from None
+            raise CompileError(
+                f"in this call of {name}(), parameter {mismatch}",
+                "convert the argument, or change the annotation",
+            ) from None
         types = tuple(map(yielding, fitted.values(), given.values()))
+        use = self._settle(_Use(definition, type_of(closure), types, e.checked))
         operands = [
-            part for each in map(e.coerce, values.values(), types) for part in flatten(each)
+            part
+            for each in (closure, *map(e.coerce, values.values(), use.types))
+            for part in flatten(each)
         ]
-        if (key := (function, types, e.checked)) not in self._helpers:
-            self._helpers[key] = self._compile(definition, types, e.checked)
-        op, result = self._helpers[key]
-        outputs = op.function_type.outputs.data
-        call = e.emit(mir.CallOp, operands, outputs, callee=SymbolRefAttr(op.sym_name))
-        if result is None:
+        if use not in self._helpers:
+            self._compile(use)
+        helper = self._helpers[use]
+        if helper.op is None:
+            if "return" not in patterns:
+                raise CompileError(
+                    f"{name}() is recursive, so its result needs an annotation",
+                    f"write it as def {name}(...) -> int, or with whichever type it gives",
+                )
+            helper.is_recursive = True
+        outputs = [mir.encode(leaf) for leaf in leaves(helper.result or NONE)]
+        call = e.emit(mir.CallOp, operands, outputs, callee=SymbolRefAttr(helper.symbol))
+        if helper.result is None:
             e.emit(mir.UnreachableOp)
             raise DeadEnd
-        return assemble(result, iter(call.results))
+        return e.lender.reclaim(assemble(helper.result, iter(call.results)))
 
-    def _compile(
-        self, definition: Definition, types: tuple[Type, ...], checked: bool, kernel: bool = False
-    ) -> _Compiled:
-        function, location = definition.function, definition.location(definition.node)
-        # Given another function as an argument, it is not calling itself.
-        use = (
-            function,
-            tuple(each for each in types if isinstance(each, Static) and callable(each.value)),
-            checked,
-        )
-        if use in self._active:
-            raise CompileError(f"{function.__name__}() is recursive", "rewrite it as a loop")
-        if len(self._active) > MAX_CALL_DEPTH:
-            raise CompileError(f"calls are nested more than {MAX_CALL_DEPTH} deep")
-        symbol = self._symbols.fresh(function.__name__)
-        e = Emitter(location, self._setting, checked)
-        flow = Flow(e, definition.names)
-        expressions = Expressions(definition, e, flow, self.observed)
-        statements = Statements(definition, e, flow, expressions)
+    def _settle(self, use: _Use) -> _Use:
+        """A recursive function is compiled once for all constants and sizes, not once for each."""
+        if "return" not in use.definition.patterns:
+            return use
+        known = ("recursive", use.definition) in self._learned
+        outer = (each for each in self._active if each.definition is use.definition)
+        if not known and any(_general(each) == _general(use) for each in outer):
+            raise Restart({("recursive", use.definition): True})
+        return _general(use) if known else use
 
-        for name, of in zip(definition.signature.parameters, types, strict=True):
-            parts = [e.block.insert_arg(mir.encode(leaf), len(e.block.args)) for leaf in leaves(of)]
-            for part in parts:
-                set_name(part, name)
-            if isinstance(pattern := definition.patterns.get(name), Scalar) and not pattern.weak:
-                expressions.pins[name] = pattern
-            try:
-                flow.assign(name, assemble(of, iter(parts)))
-            except CompileError as error:
-                raise definition.blame(error, definition.node) from None
+    def _compile(self, use: _Use, kernel: bool = False) -> mir.FuncOp:
+        definition = use.definition
+        if len(self._active) > MAX_CALL_DEPTH or len(self._helpers) > MAX_HELPERS:
+            deep = len(self._active) > MAX_CALL_DEPTH
+            raise CompileError(
+                f"calls are nested more than {MAX_CALL_DEPTH} deep"
+                if deep
+                else f"a kernel has at most {MAX_HELPERS:,} specialisations of helpers",
+                "for recursion at run time, annotate the function's result, and drop any tn.Const",
+            )
+        helper = _Helper(self._symbols.fresh(definition.__name__), self._learned.get(use))
+        if not kernel:
+            self._helpers[use] = helper
+        location = definition.location(definition.node)
+        frame = Frame(definition, Emitter(location, self._setting, use.checked), len(self._active))
+        with frame.at(definition.node):
+            _enter(frame, use)
         self._active.append(use)
-        statements.block(definition.node.body)
+        returns = Statements(frame).body()
         self._active.pop()
-        if unread := next(filter(None, expressions.unassigned.values()), None):
+        result = _finish_returns(frame, returns, helper, kernel)
+        if helper.is_recursive and result != helper.result:
+            raise Restart({use: result})
+        if unread := next(filter(None, frame.scope.unassigned.values()), None):
             raise unread
-
-        returns = statements.returns + [
-            Return(path, NONE, definition.node) for path in flow.leave()
-        ]
-        result = _finish_returns(definition, e, flow, returns, kernel)
         outputs = [mir.encode(leaf) for leaf in leaves(result or NONE)]
-        return _Compiled(mir.FuncOp.define(symbol, flow.finish(), outputs, location), result)
+        helper.result = result
+        helper.op = mir.FuncOp.define(helper.symbol, frame.flow.finish(), outputs, location)
+        return helper.op
+
+
+def _general(use: _Use) -> _Use:
+    patterns = map(use.definition.patterns.get, use.definition.signature.parameters)
+    pairs = zip(use.types, patterns, strict=True)
+    return use._replace(
+        types=tuple(of if isinstance(each, ConstPattern) else _any_like(of) for of, each in pairs)
+    )
+
+
+def _any_like(of: Type) -> Type:
+    if isinstance(of, TupleType) and not isinstance(of.kind, Closure | Partial | Cell):
+        return TupleType(tuple(map(_any_like, of.items)), of.kind)
+    if isinstance(array := table_type(of) or of, ArrayType):
+        return replace(array, shape=(None,) * array.rank)
+    if isinstance(of, Static) and (choice := choice_of(of.value)):
+        return TupleType((INT,), choice)
+    return number_type(of) or of if isinstance(of, Static) else of
+
+
+def _enter(frame: Frame, use: _Use) -> None:
+    """Give the function its parameters: a closure's values, then the arguments."""
+    block, patterns = frame.e.block, use.definition.patterns
+
+    def parameter(name: str, of: Type) -> Value:
+        parts = [block.insert_arg(mir.encode(leaf), len(block.args)) for leaf in leaves(of)]
+        for part in parts:
+            set_name(part, name)
+        return assemble(of, iter(parts))
+
+    frame.scope.enter(parameter("closure", use.closure), use)
+    for name, of in zip(use.definition.signature.parameters, use.types, strict=True):
+        if isinstance(pattern := patterns.get(name), Scalar) and not pattern.weak and of != NONE:
+            frame.scope.pins[name] = pattern
+        frame.scope.assign(name, parameter(name, of))
 
 
 def _finish_returns(
-    definition: Definition, e: Emitter, flow: Flow, returns: Sequence[Return], kernel: bool
+    frame: Frame, returns: Sequence[Return], helper: _Helper, kernel: bool
 ) -> Type | None:
     """Find the result's type, and end each returning path with a value of that type."""
+    e, pattern = frame.e, None if kernel else frame.definition.patterns.get("return")
     values: list[Value] = []
-    result = None
-    try:
-        for each in returns:
-            flow.resume(each.path)
-            e.location = definition.location(each.node)
+    assumed = [helper.result] if helper.result is not None else []
+    result = helper.result
+    for each in returns:
+        frame.flow.resume(each.path)
+        with frame.at(each.node):
             if kernel and each.value != NONE:
                 raise CompileError(
                     "a kernel cannot return a value", "write it to an array argument"
                 )
-            pattern = None if kernel else definition.patterns.get("return")
             values.append(annotated(e, pattern, each.value, "the result", yields=True))
-            if (values[0] == NONE) != (values[-1] == NONE):
-                name = definition.function.__name__
-                raise CompileError(f"{name}() returns a value on some paths, and None on others")
-        result = e.rules.join([type_of(value) for value in values]) if values else None
-        for each, value in zip(returns, values, strict=True):
-            flow.resume(each.path)
-            e.location = definition.location(each.node)
-            e.emit(mir.ReturnOp, list(flatten(e.coerce(value, result or NONE))))
-    except CompileError as error:
-        raise definition.blame(error, each.node) from None
+            if each is returns[-1]:
+                result = e.rules.join([*assumed, *map(type_of, values)])
+    for each, value in zip(returns, values, strict=True):
+        frame.flow.resume(each.path)
+        with frame.at(each.node):
+            e.emit(mir.ReturnOp, flatten(e.coerce(value, result or NONE)))
     return result

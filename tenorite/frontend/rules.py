@@ -5,9 +5,13 @@ from functools import reduce
 from typing import TypeAlias
 
 from tenorite.errors import CompileError
-from tenorite.lang.annotations import number_type
+from tenorite.frontend.lessons import Restart
+from tenorite.frontend.tables import table_type
+from tenorite.frontend.values import NONE, UNSET
+from tenorite.lang.kinds import COMPLEX, OPTIONAL, Cell, Choice, Closure, Partial, choice_of
 from tenorite.lang.types import (
     BOOL,
+    F32,
     F64,
     FLOAT,
     I64,
@@ -21,6 +25,9 @@ from tenorite.lang.types import (
     TupleType,
     Type,
     VectorType,
+    complex_type,
+    kind_of,
+    number_type,
 )
 
 Number: TypeAlias = Scalar | Static
@@ -36,6 +43,23 @@ def scalar(number: Number) -> Scalar:
     return found
 
 
+def _computable(number: Number) -> Scalar:
+    if (of := scalar(number)).is_storage:
+        raise CompileError(f"{of} is only for storage", "convert it first, with tn.f32(...)")
+    return of
+
+
+def _choice(of: Type) -> Choice | None:
+    kind = choice_of(of.value) if isinstance(of, Static) else kind_of(of)
+    return kind if isinstance(kind, Choice) else None
+
+
+def _is_function(of: Type) -> bool:
+    return isinstance(kind_of(of), Closure | Partial) or (
+        isinstance(of, Static) and callable(of.value)
+    )
+
+
 def _is_literal_int(number: Number) -> bool:
     return isinstance(number, Static) and scalar(number) is INT
 
@@ -49,6 +73,8 @@ class Rules:
             return left
         if left is BOOL:
             return right
+        if left.is_float and right.is_float and left.bits == right.bits < 32:
+            return F32
         if left.is_float or right.is_float:
             return max(left, right, key=lambda each: (each.is_float, not each.weak, each.bits))
         if left.weak or right.weak:
@@ -66,9 +92,12 @@ class Rules:
 
     def binary(self, operator: str, a: Number, b: Number) -> Scalar:
         """The type that an operator computes in, and gives."""
-        left, right = scalar(a), scalar(b)
+        left, right = _computable(a), _computable(b)
         if operator in (*BITWISE, *SHIFTS) and (left.is_float or right.is_float):
-            raise CompileError(f"{operator} needs integers, not {left} and {right}")
+            raise CompileError(
+                f"{operator} needs integers, not {left} and {right}",
+                "convert with int(...), or take the bits with tn.bitcast",
+            )
         if operator in SHIFTS:
             return INT if left is BOOL else left
         common = self.promote(a, b)
@@ -81,19 +110,24 @@ class Rules:
         return common
 
     def unary(self, operator: str, a: Number) -> Scalar:
-        of = scalar(a)
+        of = _computable(a)
         if operator == "~" and of.is_float:
             raise CompileError(f"~ needs an integer, not {of}")
         return INT if of is BOOL and operator != "~" else of
 
     def floating(self, numbers: Sequence[Number]) -> Scalar:
         """The type that a `math` function computes in."""
-        floats = [each for each in map(scalar, numbers) if each.is_float]
+        floats = [each for each in map(_computable, numbers) if each.is_float]
         return reduce(self.promote, floats, FLOAT)
+
+    def complex_part(self, numbers: Sequence[Number]) -> Scalar:
+        """The type of the parts of a complex result, given those of its operands."""
+        part = self.floating(numbers)
+        return F32 if part.bits < 32 else part
 
     def comparison(self, a: Number, b: Number) -> tuple[Scalar, Scalar]:
         """The types to compare in. They differ where no one type would be exact."""
-        left, right = scalar(a), scalar(b)
+        left, right = _computable(a), _computable(b)
         if right.is_float and left.is_integer:
             return self._integer_with_float(a, right)
         if left.is_float and right.is_integer:
@@ -116,15 +150,49 @@ class Rules:
         """The type of a value that may come from several places."""
         if all(each == types[0] for each in types[1:]):
             return types[0]
-        tuples = [each.items for each in types if isinstance(each, TupleType)]
-        if len(tuples) == len(types) and len(set(map(len, tuples))) == 1:
-            return TupleType(tuple(map(self.join, zip(*tuples, strict=True))))
+        types = [each for each in types if each != UNSET]
+        if NONE in types or any(kind_of(each) is OPTIONAL for each in types):
+            present = [_payload(each) for each in types if each != NONE]
+            return TupleType((BOOL, self.join(present)), OPTIONAL) if present else NONE
+        if all(each == types[0] for each in types[1:]):
+            return types[0]
+        if (choice := _choice(types[0])) and all(_choice(each) == choice for each in types):
+            return TupleType((INT,), choice)
+        if (whole := self._join_tuples(types)) is not None:
+            return whole
+        types = [
+            INT if kind_of(each) and number_type(each) else table_type(each) or each
+            for each in types
+        ]
         # Constants go last, to adapt to all the rest; and an `int` first, to bridge i32 and u64.
         ordered = sorted(types, key=lambda each: (isinstance(each, Static), each is not INT))
         joined = ordered[0]
         for each in ordered[1:]:
             joined = self._join(joined, each)
         return joined
+
+    def _join_tuples(self, types: Sequence[Type]) -> Type | None:
+        tuples = [each for each in types if isinstance(each, TupleType)]
+        if any(each.kind is COMPLEX for each in tuples):
+            parts = [_parts(each) for each in types]
+            numbers = [of for each in parts for of in map(number_type, each) if of]
+            return (
+                complex_type(self.complex_part(numbers)) if len(numbers) == 2 * len(parts) else None
+            )
+        if len(tuples) < len(types):
+            return None
+        if len(cells := [each.kind for each in tuples if isinstance(each.kind, Cell)]) == len(
+            types
+        ):
+            content = self.join([each.content for each in cells])
+            origins = frozenset(origin for each in cells for origin in each.origins)
+            if any(each.content != content for each in cells):
+                raise Restart(dict.fromkeys(origins, content))
+            return TupleType(tuples[0].items, Cell(content, origins))
+        if len({(each.kind, len(each.items)) for each in tuples}) > 1:
+            return None
+        columns = zip(*(each.items for each in tuples), strict=True)
+        return TupleType(tuple(map(self.join, columns)), tuples[0].kind)
 
     def _join(self, a: Type, b: Type) -> Type:
         if isinstance(a, ArrayType) and isinstance(b, ArrayType):
@@ -140,6 +208,27 @@ class Rules:
             if number_type(left) and number_type(right):
                 element = self.promote(left, right)
                 return VectorType(element, *widths) if widths else element
+        if _is_function(a) and _is_function(b):
+            raise CompileError(
+                "the choice between two functions is made only at run time",
+                "call each in its own branch, or choose with a tn.Const",
+            )
         if isinstance(a, Static) and isinstance(b, Static):
-            raise CompileError(f"the choice of {a.value!r} or {b.value!r} is made only at run time")
-        raise CompileError(f"no type holds both {a} and {b}")
+            raise CompileError(
+                f"the choice of {a.value!r} or {b.value!r} is made only at run time",
+                "strings and objects exist only at compile time; use numbers, or an enum's members",
+            )
+        if isinstance(kind_of(a), Cell) != isinstance(kind_of(b), Cell):
+            raise CompileError(
+                "an instance from the host cannot meet one whose fields the kernel assigns",
+                "copy the host's first, with dataclasses.replace(...)",
+            )
+        raise CompileError(f"no type holds both {a} and {b}", "give it one type on every path")
+
+
+def _payload(of: Type) -> Type:
+    return of.items[1] if isinstance(of, TupleType) and of.kind is OPTIONAL else of
+
+
+def _parts(of: Type) -> Sequence[Type]:
+    return of.items if isinstance(of, TupleType) and of.kind is COMPLEX else (of, of)

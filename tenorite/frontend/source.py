@@ -10,9 +10,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from tenorite.errors import CompileError, Location
+
+Node = ast.expr | ast.stmt | ast.pattern
 
 _FUTURES = __future__.annotations.compiler_flag
 
@@ -30,7 +33,7 @@ class Source:
         text = self.lines[line - 1]
         return 1 + (offset if text.isascii() else len(text.encode()[:offset].decode()))
 
-    def location(self, node: ast.expr | ast.stmt) -> Location:
+    def location(self, node: Node) -> Location:
         text, column = self.lines[node.lineno - 1], self.column(node.lineno, node.col_offset)
         end = len(text)
         if node.end_lineno == node.lineno and node.end_col_offset is not None:
@@ -47,14 +50,14 @@ def remember(function: FunctionType) -> None:
 def source_of(function: FunctionType) -> Source:
     code = function.__code__
     place = Location(code.co_filename, code.co_firstlineno)
-    if code.co_name == "<lambda>":
-        raise CompileError("a lambda cannot be compiled", "write it with def", place)
     why = "is not available"
     for lines in filter(None, _candidates(function)):
         why = "has changed since it was imported"
         match _definition("".join(lines), code):
             case ast.FunctionDef() as node:
                 return Source(code.co_filename, lines, node)
+            case ast.Lambda() as node:
+                return Source(code.co_filename, lines, as_definition(node))
             case ast.AsyncFunctionDef():
                 raise CompileError("an async function cannot be compiled", location=place)
     raise CompileError(
@@ -62,6 +65,17 @@ def source_of(function: FunctionType) -> Source:
         "define it in a file and import that anew, or pass its text to tn.from_source",
         Location(code.co_filename, code.co_firstlineno, text=""),
     )
+
+
+def as_definition(node: ast.Lambda) -> ast.FunctionDef:
+    body = ast.copy_location(ast.Return(node.body), node.body)
+    fields: dict[str, Any] = {
+        "name": "lambda",
+        "args": node.args,
+        "body": [body],
+        "decorator_list": [],
+    }
+    return ast.copy_location(ast.FunctionDef(**fields), node)
 
 
 def _candidates(function: FunctionType) -> Iterator[list[str]]:
@@ -92,25 +106,52 @@ def _parse(text: str) -> tuple[ast.Module, dict[tuple[str, int], _Definition]]:
     while pending:
         node = pending.pop()
         if isinstance(node, _Definition):
-            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+            found[node.name, _first_line(node)] = node
         pending += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
     return tree, found
 
 
-def _definition(text: str, code: CodeType) -> _Definition | None:
+def _lambda(tree: ast.Module, code: CodeType) -> ast.Lambda | None:
+    """Of those on its line, the innermost whose body holds the place of every instruction."""
+    line = code.co_firstlineno
+    statements = (each for each in tree.body if _first_line(each) <= line <= (each.end_lineno or 0))
+    nodes = (node for each in statements for node in ast.walk(each))
+    found = [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == line]
+    spans = [
+        ((a, c), (b, d)) for a, b, c, d in code.co_positions() if a and b and c is not None and d
+    ]
+    if len(found) > 1:
+        found = [
+            each for each in found if spans and all(_holds(each.body, *span) for span in spans)
+        ]
+    return found[-1] if found else None
+
+
+def _holds(node: ast.expr, start: tuple[int, int], end: tuple[int, int]) -> bool:
+    return (node.lineno, node.col_offset) <= start and end <= (node.end_lineno, node.end_col_offset)
+
+
+def _first_line(node: ast.stmt) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+
+
+def _definition(text: str, code: CodeType) -> _Definition | ast.Lambda | None:
     tree, definitions = _parse(text)
-    if (node := definitions.get((code.co_name, code.co_firstlineno))) is None:
+    key = code.co_name, code.co_firstlineno
+    if (
+        node := _lambda(tree, code) if code.co_name == "<lambda>" else definitions.get(key)
+    ) is None:
         return None
     # pytest rewrites `assert`, so such code can never match its source.
     if any(name.startswith("@py") for name in code.co_names):
         return node
-    (outermost,) = (
-        each for each in tree.body if each.lineno <= node.lineno <= (each.end_lineno or 0)
-    )
+    outermost = [
+        each for each in tree.body if _first_line(each) <= node.lineno <= (each.end_lineno or 0)
+    ]
     imports = [each for each in tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
     # Bytecode depends on what the module imports; IPython compiles each statement alone.
-    for body in ([*imports, outermost], [outermost], tree.body):
-        if any(_essence(each) == _essence(code) for each in _compiled(body, code)):
+    for body in ([*imports, *outermost], outermost, tree.body):
+        if any(_is_same(each, code) for each in _compiled(body, code)):
             return node
     return None
 
@@ -127,6 +168,12 @@ def _compiled(body: Sequence[ast.stmt], like: CodeType) -> Iterator[CodeType]:
         if (code.co_name, code.co_firstlineno) == (like.co_name, like.co_firstlineno):
             yield code
         pending += (each for each in code.co_consts if isinstance(each, CodeType))
+
+
+def _is_same(a: CodeType, b: CodeType) -> bool:
+    # A lambda is told from its neighbours by its columns, so those must not have changed either.
+    placed = a.co_name != "<lambda>" or [*a.co_positions()] == [*b.co_positions()]
+    return placed and _essence(a) == _essence(b)
 
 
 def _essence(constant: object) -> Hashable:

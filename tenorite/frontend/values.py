@@ -1,13 +1,16 @@
 """What an expression evaluates to while it is compiled.
 
-Tuples exist only here. In the IR they are their items, so every pass sees through them.
+Tuples, of whatever kind, exist only here. In the IR they are their items, so every pass sees
+through them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
+from itertools import repeat
 from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any, TypeAlias
 
@@ -15,7 +18,21 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tenorite.errors import CompileError
-from tenorite.lang.types import ArrayType, Leaf, Static, TupleType, Type, VectorType
+from tenorite.frontend.observations import Observations
+from tenorite.lang import kinds
+from tenorite.lang.hosts import parts_of
+from tenorite.lang.kinds import Closure, Kind, Partial, Struct
+from tenorite.lang.types import (
+    FLOAT,
+    ArrayType,
+    Leaf,
+    Static,
+    TupleType,
+    Type,
+    VectorType,
+    class_of,
+    scalar_of,
+)
 
 
 @dataclass(slots=True)
@@ -29,6 +46,10 @@ class Runtime:
 @dataclass(slots=True)
 class Tuple:
     items: tuple[Value, ...]
+    kind: Kind | None = None
+
+    def map(self, function: Callable[[Value], Value]) -> Tuple:
+        return Tuple(tuple(map(function, self.items)), self.kind)
 
 
 Value: TypeAlias = Runtime | Tuple | Static
@@ -36,46 +57,92 @@ Value: TypeAlias = Runtime | Tuple | Static
 NONE = Static(None)
 
 
-def lift(host: object) -> Value:
-    return Tuple(tuple(map(lift, host))) if type(host) is tuple else Static(host)
+class _Unset:
+    """What a field or a captured variable holds before it is assigned."""
+
+
+UNSET = Static(_Unset())
+
+
+def lift(host: object, observed: Observations | None = None) -> Value:
+    if (parts := parts_of(host)) is None:
+        return Static(host)
+    if observed and isinstance(parts.kind, Struct) and not parts.kind.is_frozen:
+        for name in parts.names:
+            observed.attribute(host, name)
+    return Tuple(tuple(lift(each, observed) for each in parts.items), parts.kind)
 
 
 def type_of(value: Value) -> Type:
     if isinstance(value, Tuple):
-        return TupleType(tuple(map(type_of, value.items)))
+        return TupleType(tuple(map(type_of, value.items)), value.kind)
     return value.type if isinstance(value, Runtime) else value
 
 
-def flatten(value: Value) -> Iterator[SSAValue]:
+def runtime_parts(value: Value) -> Iterator[Runtime]:
     if isinstance(value, Runtime):
-        yield value.ssa
+        yield value
     elif isinstance(value, Tuple):
         for item in value.items:
-            yield from flatten(item)
+            yield from runtime_parts(item)
+
+
+def flatten(value: Value) -> list[SSAValue]:
+    return [each.ssa for each in runtime_parts(value)]
 
 
 def assemble(of: Type, parts: Iterator[SSAValue], name: str = "") -> Value:
     """The inverse of `flatten`."""
-    if isinstance(of, TupleType):
-        numbered = enumerate(of.items)
-        return Tuple(tuple(assemble(item, parts, name and f"{name}[{n}]") for n, item in numbered))
-    return of if isinstance(of, Static) else Runtime(next(parts), of, name)
+    if not isinstance(of, TupleType):
+        return of if isinstance(of, Static) else Runtime(next(parts), of, name)
+    if isinstance(of.kind, Struct):
+        names = [name and f"{name}.{field}" for field in of.kind.fields]
+    else:
+        names = [name if of.kind or not name else f"{name}[{n}]" for n in range(len(of.items))]
+    return Tuple(tuple(map(assemble, of.items, repeat(parts), names)), of.kind)
+
+
+def kinds_in(value: Value) -> Iterator[Kind | None]:
+    if isinstance(value, Tuple):
+        yield value.kind
+        for item in value.items:
+            yield from kinds_in(item)
 
 
 def is_constant(value: Value) -> bool:
-    return next(flatten(value), None) is None
+    return next(runtime_parts(value), None) is None
 
 
 def constant(value: Value, what: str) -> Any:
     """The host object behind a value that has to be known at compile time."""
-    if isinstance(value, Runtime):
+    if isinstance(value, Static):
+        return value.value
+    if isinstance(value, Runtime) or isinstance(value.kind, Closure):
         raise CompileError(
             f"{what} must be a compile-time constant",
             "use a literal, a global, a tn.Const parameter, or a local assigned once from those",
         )
-    if isinstance(value, Tuple):
-        return tuple(constant(item, what) for item in value.items)
-    return value.value
+    items = [constant(item, what) for item in value.items]
+    match value.kind:
+        case Struct(cls) if value.kind.is_tuple:
+            return tuple.__new__(cls, items)
+        case Struct(cls):
+            instance: object = object.__new__(cls)
+            for field in zip(value.kind.fields, items, strict=True):
+                object.__setattr__(instance, *field)
+            return instance
+        case Partial(keywords):
+            split = len(items) - len(keywords)
+            return partial(
+                items[0], *items[1:split], **dict(zip(keywords, items[split:], strict=True))
+            )
+        case kinds.COMPLEX:
+            return class_of(scalar_of(items[0]) or FLOAT, is_complex=True)(complex(*items))
+        case kinds.SLICE:
+            return slice(*items)
+        case kinds.LIST:
+            return items
+    return tuple(items)
 
 
 _IMMUTABLE = (
@@ -92,10 +159,25 @@ def is_immutable(host: object) -> bool:
 
 
 def as_tuple(value: Value) -> Tuple | None:
-    """A tuple, also from a named tuple that is a constant."""
+    """The items of a tuple, a named tuple or a list."""
     if isinstance(value, Static) and isinstance(value.value, tuple):
         return Tuple(tuple(map(lift, value.value)))
-    return value if isinstance(value, Tuple) else None
+    if not isinstance(value, Tuple):
+        return None
+    kind = value.kind
+    return (
+        value
+        if kind in (None, kinds.LIST) or (isinstance(kind, Struct) and kind.is_tuple)
+        else None
+    )
+
+
+def items_as(value: Value, kind: Kind | type[Kind]) -> tuple[Value, ...]:
+    """A value's items if it has that kind, or a kind of that class; else nothing."""
+    if not isinstance(value, Tuple):
+        return ()
+    fits = isinstance(value.kind, kind) if isinstance(kind, type) else value.kind is kind
+    return value.items if fits else ()
 
 
 def array_type(value: Value) -> ArrayType | None:
@@ -109,8 +191,10 @@ def vector_type(value: Value) -> VectorType | None:
 def unsuited(value: Value, complaint: str) -> CompileError:
     """An error whose `{}` is the value's type, with advice for the host objects that people try."""
     hint = ""
-    if isinstance(value, Static) and hasattr(value.value, "shape"):
-        hint = "pass host arrays to the kernel as arguments"
+    if isinstance(value, Static) and isinstance(value.value, str):
+        hint = "strings exist only at compile time; compute with them in tn.comptime(...)"
+    elif isinstance(value, Static) and hasattr(value.value, "shape"):
+        hint = "pass the array to the kernel as an argument"
     elif isinstance(value, Static) and isinstance(value.value, list | dict | set):
         hint = "a constant must be immutable: use a tuple"
     elif isinstance(value, Static) and not is_immutable(value.value):

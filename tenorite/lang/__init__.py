@@ -1,5 +1,5 @@
 """What kernel authors import, and the types that the frontend and the runtime share. No IR."""
 
-from tenorite.lang import atomic, fast, warp
+from tenorite.lang import atomic, block, fast, warp
 
-__all__ = ["atomic", "fast", "warp"]
+__all__ = ["atomic", "block", "fast", "warp"]

@@ -1,40 +1,44 @@
-"""Reads annotations, and fits a value's type to one."""
+"""Reads annotations as patterns."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
 import re
+import sys
 import types
 import typing
 from dataclasses import dataclass
+from enum import Enum, Flag
+from functools import lru_cache
 from typing import Annotated, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tenorite.errors import CompileError, Location
-from tenorite.lang.arrays import AnyArray
+from tenorite.lang.arrays import AnyArray, Disjoint
 from tenorite.lang.control import COMPILE_TIME
+from tenorite.lang.kinds import Choice, Struct, struct_kind
 from tenorite.lang.types import (
     SUPPORTED,
-    ArrayType,
+    Element,
     Scalar,
-    Static,
-    TupleType,
-    Type,
+    complex_named_by,
+    complex_type,
+    element_named_by,
     scalar_named_by,
-    scalar_of,
 )
 
 
 @dataclass(frozen=True)
 class ArrayPattern:
-    element: Scalar | TypeVar | None
+    element: Element | TypeVar | None
     rank: int
+    disjoint: bool = False
 
     def __str__(self) -> str:
-        element = f" of {self.element}" if isinstance(self.element, Scalar) else ""
+        element = f" of {self.element}" if isinstance(self.element, Element) else ""
         return f"a {self.rank}-D array{element}"
 
 
@@ -58,21 +62,52 @@ class ConstPattern:
     of: Pattern
 
 
+@dataclass(frozen=True)
+class ComplexPattern:
+    part: Scalar
+
+    def __str__(self) -> str:
+        return str(complex_type(self.part))
+
+
+@dataclass(frozen=True)
+class OptionalPattern:
+    of: Pattern
+
+    def __str__(self) -> str:
+        return f"{self.of} or None"
+
+
+@dataclass(frozen=True)
+class ClassPattern:
+    """A named tuple, a dataclass or an enum."""
+
+    kind: Struct | Choice
+
+    def __str__(self) -> str:
+        return self.kind.cls.__name__
+
+
 Pattern: TypeAlias = (
-    Scalar | TypeVar | ArrayPattern | TuplePattern | EachPattern | ConstPattern | None
+    Scalar
+    | TypeVar
+    | ArrayPattern
+    | TuplePattern
+    | EachPattern
+    | ConstPattern
+    | ComplexPattern
+    | OptionalPattern
+    | ClassPattern
+    | None
 )
 """What an annotation asks for. None takes anything."""
-
-Bindings: TypeAlias = dict[TypeVar, Scalar]
-
-
-class Mismatch(Exception):
-    """A type does not fit. The text continues a sentence that begins with the value's name."""
 
 
 def pattern_of(annotation: object) -> Pattern:
     if scalar := scalar_named_by(annotation):
         return scalar
+    if part := complex_named_by(annotation):
+        return ComplexPattern(part)
     if isinstance(annotation, TypeVar):
         return annotation
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
@@ -82,18 +117,26 @@ def pattern_of(annotation: object) -> Pattern:
     if origin is tuple and arguments and ... not in arguments:
         return TuplePattern(tuple(map(pattern_of, arguments)))
     if isinstance(origin, type) and issubclass(origin, AnyArray) and origin is not AnyArray:
-        return ArrayPattern(_element(arguments[0]) if arguments else None, origin.ndim)
-    if origin is complex or (isinstance(origin, type) and origin in np.sctypeDict.values()):
+        element = _element(arguments[0]) if arguments else None
+        return ArrayPattern(element, origin.ndim, origin is Disjoint)
+    if (origin is typing.Union or origin is types.UnionType) and types.NoneType in arguments:
+        others = [each for each in arguments if each is not types.NoneType]
+        return OptionalPattern(pattern_of(others[0]) if len(others) == 1 else None)
+    if kind := struct_kind(origin):
+        return ClassPattern(kind)
+    if isinstance(origin, type) and issubclass(origin, Enum) and not issubclass(origin, Flag):
+        return ClassPattern(Choice(origin))
+    if isinstance(origin, type) and origin in np.sctypeDict.values() and origin is not np.void:
         raise _unsupported(origin)
     return None
 
 
-def _element(spelling: object) -> Scalar | TypeVar | None:
+def _element(spelling: object) -> Element | TypeVar | None:
     if isinstance(spelling, TypeVar):
         return spelling
-    if scalar := scalar_named_by(spelling):
-        return scalar.sized
-    if spelling is typing.Any:
+    if element := element_named_by(spelling):
+        return element
+    if spelling is typing.Any or spelling is np.void:
         return None
     raise _unsupported(spelling)
 
@@ -128,6 +171,10 @@ def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not assigned yet
             enclosing.setdefault(name, cell.cell_contents)
+    # The class that a method is in has no name yet, and no name at all if it is in a function.
+    for name in function.__qualname__.split(".")[:-1]:
+        if not isinstance(function.__globals__.get(name), type):
+            enclosing.setdefault(name, typing.Any)
     try:
         patterns = {
             name: pattern_of(_evaluated(annotation, function.__globals__, enclosing))
@@ -141,87 +188,30 @@ def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
     return patterns
 
 
+@lru_cache(maxsize=256)
+def field_patterns(kind: Struct) -> tuple[Pattern, ...]:
+    """The annotations of a struct's fields. One that names what is out of reach takes anything."""
+    patterns: dict[str, Pattern] = {}
+    for cls in reversed(kind.cls.__mro__):
+        scope = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+        for name, annotation in inspect.get_annotations(cls).items():
+            patterns[name] = None
+            with contextlib.suppress(CompileError):
+                patterns[name] = pattern_of(_evaluated(annotation, scope, {}))
+    return tuple(patterns.get(name) for name in kind.fields)
+
+
 def _evaluated(annotation: object, *scopes: dict[str, object]) -> object:
+    if isinstance(annotation, typing.ForwardRef):
+        annotation = annotation.__forward_arg__
     if not isinstance(annotation, str):
         return annotation
     try:
-        return eval(annotation, *scopes)
+        value = eval(annotation, *scopes)
+        # Under `from __future__ import annotations`, a string is quoted twice.
+        return eval(value, *scopes) if isinstance(value, str) else value
     except Exception as error:
         raise CompileError(
             f"cannot evaluate the annotation {annotation!r}: {error}",
             "a helper's annotation in a string sees only globals and names that its body uses",
         ) from None
-
-
-def conform(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
-    """The type that a value takes under an annotation. Numbers convert; arrays must match."""
-    match pattern:
-        case None:
-            return given
-        case ConstPattern():
-            if not _is_constant(given):
-                raise Mismatch(f"must be a compile-time constant, but is a run-time {given}")
-            wanted = conform(pattern.of, given, bindings)
-            if isinstance(wanted, Scalar) and not wanted.weak and isinstance(given, Static):
-                if wanted.is_integer and not wanted.holds(int(given.value)):
-                    raise Mismatch(f"is {given.value}, which does not fit {wanted}")
-                return Static(wanted.dtype.type(given.value))
-            return given
-        case EachPattern() if isinstance(given, TupleType):
-            return TupleType(tuple(conform(pattern.of, each, bindings) for each in given.items))
-        case TypeVar():
-            # A Python number adapts, so that `alpha: T` takes 2.0 beside an array of f32.
-            scalar = number_type(given)
-            if scalar is None or (scalar.weak and pattern not in bindings):
-                return given
-            if not scalar.weak:
-                _bind(pattern, scalar, bindings)
-            return conform(bindings[pattern], given, bindings)
-        case Scalar() if scalar := number_type(given):
-            if _KINDS[scalar.kind] <= _KINDS[pattern.kind]:
-                return pattern
-        case ArrayPattern(element, rank) if isinstance(given, ArrayType) and given.rank == rank:
-            if isinstance(element, TypeVar):
-                _bind(element, given.element, bindings)
-            if not isinstance(element, Scalar) or element is given.element:
-                return given
-        case TuplePattern(items) if isinstance(given, TupleType):
-            if len(items) == len(given.items):
-                pairs = zip(items, given.items, strict=True)
-                return TupleType(tuple(conform(want, have, bindings) for want, have in pairs))
-    found = ArrayPattern(given.element, given.rank) if isinstance(given, ArrayType) else given
-    raise Mismatch(f"must be {pattern}, but is {found}")
-
-
-def conform_all(patterns: dict[str, Pattern], given: dict[str, Type]) -> dict[str, Type]:
-    """Fit a call's arguments. A type variable stands for one type throughout."""
-    bindings: Bindings = {}
-    fitted = dict(given)
-    # Bare type variables go last, once the arrays have bound them.
-    for name in sorted(given, key=lambda name: isinstance(patterns.get(name), TypeVar)):
-        if given[name] == Static(None):  # as in `def f(n: int = None)`
-            continue
-        try:
-            fitted[name] = conform(patterns.get(name), given[name], bindings)
-        except Mismatch as mismatch:
-            raise Mismatch(f"parameter '{name}' {mismatch}") from None
-    return fitted
-
-
-_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2}
-
-
-def number_type(of: Type) -> Scalar | None:
-    """The scalar type of a number, constant or not."""
-    if isinstance(of, Static):
-        return scalar_of(of.value)
-    return of if isinstance(of, Scalar) else None
-
-
-def _is_constant(of: Type) -> bool:
-    return all(map(_is_constant, of.items)) if isinstance(of, TupleType) else isinstance(of, Static)
-
-
-def _bind(variable: TypeVar, scalar: Scalar, bindings: Bindings) -> None:
-    if (bound := bindings.setdefault(variable, scalar)) is not scalar:
-        raise Mismatch(f"has {scalar} for {variable.__name__}, but another argument has {bound}")

@@ -1,6 +1,7 @@
 """Arrays inside a kernel."""
 
 from collections.abc import Iterator
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,8 @@ from tenorite.lang.vector import Vector
 T = TypeVar("T")
 
 Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
+_Axis: TypeAlias = SupportsIndex | slice | EllipsisType
+Subscript: TypeAlias = _Axis | tuple[_Axis, ...] | str
 Shape: TypeAlias = int | tuple[int, ...]
 
 
@@ -26,14 +29,33 @@ class AnyArray(Generic[T]):
 
         def __len__(self) -> int: ...
         def __iter__(self) -> Iterator[Any]: ...
-        def __getitem__(self, index: Index) -> Any: ...
-        def __setitem__(self, index: Index, value: Any) -> None: ...
+        def __getitem__(self, index: Subscript) -> Any: ...
+        def __setitem__(self, index: Subscript, value: Any) -> None: ...
+
+        def reshape(self, *shape: Shape) -> "AnyArray[T]":
+            """A view of a contiguous or 1-D array, with another shape. One size may be -1."""
+
+        @property
+        def real(self) -> "AnyArray[Any]":
+            """A view of the real parts of a complex array."""
+
+        @property
+        def imag(self) -> "AnyArray[Any]":
+            """A view of the imaginary parts of a complex array."""
+
+        @property
+        def T(self) -> "AnyArray[Any]":
+            """A view with the axes reversed."""
 
 
 class Array(AnyArray[T]):
     """An array of rank 1, with any stride."""
 
     ndim = 1
+
+
+class Disjoint(Array[T]):
+    """An array of rank 1 that is free of races: a thread indexes it only by `global_idx.x`."""
 
 
 class Array2(AnyArray[T]):
@@ -62,6 +84,11 @@ def shared(shape: Shape, dtype: type[T] | np.dtype[Any]) -> AnyArray[T]:
 @intrinsic
 def local(shape: Shape, dtype: type[T] | np.dtype[Any]) -> AnyArray[T]:
     """An uninitialised array of the calling thread's own. The shape is a constant."""
+
+
+@intrinsic
+def dynamic_shared(dtype: type[T] | np.dtype[Any]) -> Array[T]:
+    """The shared memory that the launch reserves with `shared=`. All calls view the same bytes."""
 
 
 @intrinsic

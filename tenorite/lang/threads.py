@@ -1,6 +1,5 @@
 """Where a thread is in the launch, and how threads meet."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from tenorite.lang.intrinsic import intrinsic, outside_kernel
@@ -9,11 +8,11 @@ Scope: TypeAlias = Literal["block", "device", "system"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
-@dataclass(frozen=True)
 class Coordinates:
     """Three `int`s that describe the running thread or its launch."""
 
-    name: str
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     @property
     def x(self) -> int:
@@ -44,3 +43,8 @@ def barrier() -> None:
 @intrinsic
 def fence(scope: Scope = "device") -> None:
     """Order the thread's earlier accesses before its later ones, for the threads in `scope`."""
+
+
+@intrinsic
+def grid_barrier() -> None:
+    """Wait for every thread of the grid. All must call it, and the launch must be cooperative."""

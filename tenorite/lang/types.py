@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cache
+from types import MethodType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
+
+from tenorite.lang.kinds import COMPLEX, Choice, Kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +36,15 @@ class Scalar:
         return self.kind == "f"
 
     @property
+    def is_storage(self) -> bool:
+        """The 8-bit floats, which have no arithmetic."""
+        return self.is_float and self.bits == 8
+
+    @property
     def size(self) -> int:
         return self.dtype.itemsize
+
+    alignment = grain = size
 
     @property
     def sized(self) -> Scalar:
@@ -62,13 +75,17 @@ def _sized(kind: Literal["i", "u", "f"], bits: int) -> Scalar:
 BOOL = Scalar("bool", "b", 1, np.dtype(np.bool_))
 I8, I16, I32, I64 = (_sized("i", bits) for bits in (8, 16, 32, 64))
 U8, U16, U32, U64 = (_sized("u", bits) for bits in (8, 16, 32, 64))
-F32, F64 = _sized("f", 32), _sized("f", 64)
+F16, F32, F64 = (_sized("f", bits) for bits in (16, 32, 64))
+BF16 = Scalar("bf16", "f", 16, np.dtype(ml_dtypes.bfloat16))
+F8E4M3FN = Scalar("f8e4m3fn", "f", 8, np.dtype(ml_dtypes.float8_e4m3fn))
+F8E5M2 = Scalar("f8e5m2", "f", 8, np.dtype(ml_dtypes.float8_e5m2))
 INT = Scalar("int", "i", 64, I64.dtype, weak=True)
 FLOAT = Scalar("float", "f", 64, F64.dtype, weak=True)
 
-SIZED = {each.dtype: each for each in (BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F32, F64)}
+_INTEGERS = I8, I16, I32, I64, U8, U16, U32, U64
+SIZED = {each.dtype: each for each in (BOOL, *_INTEGERS, F16, BF16, F32, F64, F8E4M3FN, F8E5M2)}
 SCALARS = {each.name: each for each in (*SIZED.values(), INT, FLOAT)}
-SUPPORTED = ", ".join(each.name for each in SIZED.values())
+SUPPORTED = ", ".join([*(each.name for each in SIZED.values()), "c64", "c128"])
 
 _CLASSES: dict[type, Scalar] = {
     bool: BOOL,
@@ -94,6 +111,91 @@ def scalar_of(value: object) -> Scalar | None:
     return INT if isinstance(value, int) else FLOAT if isinstance(value, float) else None
 
 
+_COMPLEX_PARTS: dict[type, Scalar] = {np.complex64: F32, np.complex128: F64, complex: FLOAT}
+
+
+def complex_named_by(spelling: object) -> Scalar | None:
+    """The type of the parts of the complex type that a class or a dtype stands for."""
+    if isinstance(spelling, np.dtype) and spelling.isnative:
+        spelling = spelling.type
+    return _COMPLEX_PARTS.get(spelling) if isinstance(spelling, type) else None
+
+
+def class_of(part: Scalar, is_complex: bool = False) -> type:
+    """The Python class of a number."""
+    classes = _COMPLEX_PARTS if is_complex else _CLASSES
+    found = next(cls for cls, each in classes.items() if each is part)
+    return found if is_complex or part.weak or part is BOOL else part.dtype.type
+
+
+_BYTES = np.dtype("V")
+
+
+@dataclass(frozen=True)
+class Record:
+    """An array's element that is more than one number: a complex one, or a structured dtype."""
+
+    size: int
+    alignment: int
+    grain: int
+    """The bytes of the smallest access that its fields need."""
+    dtype: np.dtype[Any] = _BYTES
+    """The IR does without it."""
+
+    @property
+    def sized(self) -> Record:
+        return self
+
+    def piece(self, size: int, offset: int) -> int:
+        """The bytes of each access to a field. A packed one takes several."""
+        fit = size | offset | self.alignment
+        return fit & -fit
+
+    def __str__(self) -> str:
+        part = complex_named_by(self.dtype)
+        return (
+            str(complex_type(part))
+            if part
+            else "record"
+            if self.dtype not in SIZED
+            else f"packed {SIZED[self.dtype]}"
+        )
+
+
+Element: TypeAlias = Scalar | Record
+
+
+@cache
+def element_with(dtype: np.dtype[Any]) -> Element | None:
+    """What an array of a dtype holds, if kernels can use it."""
+    if dtype in SIZED:
+        return SIZED[dtype]
+    if dtype.subdtype or not dtype.itemsize or None in (numbers := list(_numbers_in(dtype, 0))):
+        return None
+    whole = Record(dtype.itemsize, min(dtype.itemsize & -dtype.itemsize, 8), 1)
+    grain = min((whole.piece(*each) for each in numbers if each), default=1)
+    return replace(whole, grain=grain, dtype=dtype)
+
+
+def _numbers_in(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, int] | None]:
+    """Each number's size, and the bits of all steps to it; or None for what is no number."""
+    if dtype.subdtype:
+        yield from _numbers_in(dtype.base, offset | dtype.base.itemsize)
+    elif dtype.fields:
+        for field, start, *_ in dtype.fields.values():
+            yield from _numbers_in(field, offset | start)
+    else:
+        number = SIZED.get(dtype) or complex_named_by(dtype)
+        yield (number.size, offset) if number else None
+
+
+def element_named_by(spelling: object) -> Element | None:
+    if scalar := scalar_named_by(spelling):
+        return scalar.sized
+    known = isinstance(spelling, np.dtype) or complex_named_by(spelling)
+    return element_with(np.dtype(spelling)) if known else None  # type: ignore[call-overload]
+
+
 def exact(number: Any) -> Any:
     """A NumPy scalar as the Python number of the same value."""
     return number.item() if isinstance(number, np.generic) else number
@@ -109,7 +211,7 @@ SPACES: tuple[Space, ...] = ("global", "shared", "local", "generic")
 
 @dataclass(frozen=True)
 class ArrayType:
-    element: Scalar
+    element: Element
     shape: tuple[int | None, ...]
     """None stands for a size that is known only at run time."""
     layout: Layout = "strided"
@@ -148,9 +250,22 @@ class VectorType:
 @dataclass(frozen=True)
 class TupleType:
     items: tuple[Type, ...]
+    kind: Kind | None = None
 
     def __str__(self) -> str:
+        if self.kind:
+            return self.kind.describe(self.items)
         return f"tuple[{', '.join(map(str, self.items)) or '()'}]"
+
+
+def complex_type(part: Scalar) -> TupleType:
+    return TupleType((part, part), COMPLEX)
+
+
+def kind_of(of: object) -> Kind | None:
+    """The kind of a tuple or of its type; None for a plain tuple, and for anything else."""
+    kind = getattr(of, "kind", None)
+    return kind if isinstance(kind, Kind) else None
 
 
 class Static:
@@ -170,16 +285,22 @@ class Static:
     def __str__(self) -> str:
         if self.value is None:
             return "None"
+        if isinstance(self.value, Enum):
+            return type(self.value).__name__
         return str(scalar_of(self.value) or type(self.value).__name__)
 
 
 def _identity(value: object) -> object:
     """Equal only for constants that compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0."""
-    if isinstance(value, float | np.floating):
-        return type(value), float(value).hex()
+    if isinstance(value, np.generic) and not isinstance(value, np.void):
+        return type(value), value.tobytes()
+    if isinstance(value, float | complex):
+        return type(value), value.real.hex(), value.imag.hex()
+    if isinstance(value, MethodType):  # each look-up makes a new one
+        return id(value.__self__), id(value.__func__)
     if isinstance(value, tuple):
         return type(value), *map(_identity, value)
-    if isinstance(value, int | str | range | np.integer | np.bool_ | np.dtype):
+    if isinstance(value, int | str | range | np.dtype):
         return type(value), value
     return id(value)
 
@@ -187,6 +308,15 @@ def _identity(value: object) -> object:
 Leaf: TypeAlias = Scalar | VectorType | ArrayType
 """The type of one value in the IR."""
 Type: TypeAlias = Leaf | TupleType | Static
+
+
+def number_type(of: Type) -> Scalar | None:
+    """The scalar type of a real number, constant or not. A member of an `IntEnum` is one."""
+    if isinstance(of, Static):
+        return scalar_of(of.value)
+    if isinstance(of, TupleType):
+        return INT if isinstance(of.kind, Choice) and of.kind.is_number else None
+    return of if isinstance(of, Scalar) else None
 
 
 def leaves(of: Type) -> Iterator[Leaf]:
@@ -207,6 +337,8 @@ class Facts(NamedTuple):
     """Its sizes, its strides and every element's offset fit 31 bits."""
     distinct: bool = False
     """It overlaps no other argument."""
+    disjoint: bool = False
+    """The launch is 1-D, and each thread may touch only the element at its own index."""
 
 
 class Specialisation(NamedTuple):

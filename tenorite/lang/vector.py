@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from tenorite.lang.intrinsic import outside_kernel
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 MAX_WIDTH = 64
 
@@ -23,10 +24,20 @@ class Vector(Generic[T]):
 
         def __len__(self) -> int: ...
         def __iter__(self) -> Iterator[T]: ...
-        def __getitem__(self, index: int) -> T: ...
+        def __getitem__(self, index: int | slice) -> Any: ...
         def __neg__(self) -> Self: ...
         def __add__(self, other: Any) -> Self: ...
+        def __lt__(self, other: Any) -> "Vector[bool]": ...
 
+        __pos__ = __abs__ = __invert__ = __neg__
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
-        __floordiv__ = __mod__ = __pow__ = __and__ = __or__ = __xor__ = __add__
-        __lshift__ = __rshift__ = __add__
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __add__
+        __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __add__
+        __le__ = __gt__ = __ge__ = __lt__
+
+        def __matmul__(self, other: "Vector[Any]") -> T:
+            """The dot product."""
+
+        def astype(self, dtype: type[U]) -> "Vector[U]":
+            """Each element, converted."""

@@ -4,6 +4,7 @@
 returned, and all of those must make the same operation.
 """
 
+from collections.abc import Callable
 from typing import TypeVar
 
 from tenorite.lang.intrinsic import intrinsic
@@ -60,3 +61,13 @@ def match(value: object, mask: int | None = None) -> u32:
 @intrinsic
 def sync(mask: int | None = None) -> None:
     """Wait for the other lanes, and order their memory accesses with this one's."""
+
+
+@intrinsic
+def reduce(value: T, op: Callable[[T, T], T]) -> T:
+    """The warp's values, combined in lane order by an associative `op`. Every lane must call it."""
+
+
+@intrinsic
+def scan(value: T, op: Callable[[T, T], T]) -> T:
+    """The values of this lane and those below it, combined. Every lane must call it."""

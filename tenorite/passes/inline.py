@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp
@@ -12,8 +11,10 @@ from xdsl.passes import ModulePass
 from tenorite.dialects import mir
 from tenorite.dialects.builder import Builder, named_block
 from tenorite.dialects.locations import error_at
+from tenorite.passes.analysis.calls import Group, groups
 from tenorite.passes.analysis.cfg import reverse_post_order
 from tenorite.passes.edit import erase, erase_unreachable
+from tenorite.passes.recursion import as_loop
 
 MAX_OPS = 500_000
 """Calls that fan out can make a short program exponentially large."""
@@ -21,52 +22,58 @@ MAX_OPS = 500_000
 
 @dataclass(frozen=True)
 class Inline(ModulePass):
-    """Inline every call of a helper, and drop the helpers."""
+    """Inline every call of a helper, and drop the helpers. Recursion becomes a loop first."""
 
     name = "inline"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         table = {each.symbol: each for each in op.ops if isinstance(each, mir.FuncOp)}
-        _check_sizes(table)
+        helpers = [each for each in table.values() if each.is_inlined]
+        callees = {
+            name: [call.symbol for call in _calls(each.operations(), table)]
+            for name, each in table.items()
+        }
+        sizes: dict[str, int] = {}
+        for group in groups(callees):
+            called = [callee for name in group for callee in callees[name]]
+            size = sum(1 for name in group for _ in table[name].operations())
+            size += sum(sizes[callee] for callee in called if callee not in group)
+            if size > MAX_OPS:
+                raise error_at(
+                    table[group[0]],
+                    f"with its helpers inlined, {group[0]} has more than {MAX_OPS:,} operations",
+                    "call the helpers from a loop, not many times over",
+                )
+            sizes.update(dict.fromkeys(group, size))
+            if group[0] in called:
+                _remove_recursion(group, table)
         for function in table.values():
             if not function.is_inlined and _calls(function.operations(), table):
                 _flatten(function, table)
-        for function in table.values():
-            if function.is_inlined:
-                erase(function)
+        for function in helpers:
+            erase(function)
 
 
-def _calls(ops: Iterable[Operation], table: dict[str, mir.FuncOp]) -> list[mir.CallOp]:
+def _calls(
+    ops: Iterable[Operation], table: dict[str, mir.FuncOp], kept: Group = ()
+) -> list[mir.CallOp]:
     """Those to inline. A kernel that is called is a helper there."""
-    calls = (op for op in ops if isinstance(op, mir.CallOp))
+    calls = (op for op in ops if isinstance(op, mir.CallOp) and op.symbol not in kept)
     return [op for op in calls if table[op.symbol].is_inlined or table[op.symbol].is_kernel]
 
 
-def _check_sizes(table: dict[str, mir.FuncOp]) -> None:
-    callees = {
-        name: [call.symbol for call in _calls(each.operations(), table)]
-        for name, each in table.items()
-    }
-    try:
-        order = list(TopologicalSorter(callees).static_order())
-    except CycleError as cycle:
-        name = cycle.args[1][0]
-        raise error_at(table[name], f"@{name} is recursive, so it cannot be inlined") from None
-    sizes: dict[str, int] = {}
-    for name in order:
-        own = sum(1 for _ in table[name].operations())
-        sizes[name] = own + sum(sizes[callee] for callee in callees[name])
-        if sizes[name] > MAX_OPS:
-            raise error_at(
-                table[name],
-                f"with its helpers inlined, {name} has more than {MAX_OPS:,} operations",
-                "call the helpers from a loop, not many times over",
-            )
+def _remove_recursion(group: Group, table: dict[str, mir.FuncOp]) -> None:
+    members = [table[name] for name in group]
+    for function in members:
+        if function.is_kernel:
+            raise error_at(function, f"the kernel @{function.symbol} cannot be recursive")
+        _flatten(function, table, group)
+    table.update({each.symbol: as_loop(each, members) for each in members})
 
 
-def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp]) -> None:
+def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp], kept: Group = ()) -> None:
     # Top down and last call first, so that each op is copied once and moved at most once.
-    pending = _calls(kernel.operations(), table)
+    pending = _calls(kernel.operations(), table, kept)
     while pending:
         call = pending.pop()
         callee = table[call.symbol]

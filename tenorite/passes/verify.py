@@ -11,7 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 from tenorite.dialects import header, llvm
 from tenorite.dialects.locations import error_at
 from tenorite.dialects.rules import require, same_types
-from tenorite.dialects.structure import Function, SymbolUser
+from tenorite.dialects.structure import Function, Global, SymbolUser
 from tenorite.dialects.traits import trait_of
 from tenorite.errors import CompileError, Location
 from tenorite.passes.analysis.cfg import Cfg
@@ -48,7 +48,7 @@ class _Verifier:
                 require(not objection, objection or "")
         for op in module.ops:
             with self._checking(op):
-                if not isinstance(op, Function | llvm.GlobalOp):
+                if not isinstance(op, Function | Global):
                     raise VerifyException("only functions and globals stand in a module")
                 op.verify_()
                 name = op.sym_name.data
@@ -74,7 +74,7 @@ class _Verifier:
                 earlier.add(op)
 
     def _op(self, op: Operation, function: Function) -> None:
-        require(not op.regions and not isinstance(op, llvm.GlobalOp), "belongs in the module")
+        require(not op.regions and not isinstance(op, Global), "belongs in the module")
         lowered = isinstance(function, llvm.FuncOp)
         require(
             op.dialect_name() not in ("builtin", *(["mir"] if lowered else ["llvm", "nvvm"])),

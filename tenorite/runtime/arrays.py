@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenorite.errors import LaunchError
 from tenorite.lang.arrays import Shape
-from tenorite.lang.types import SIZED, SUPPORTED, Scalar
+from tenorite.lang.types import SUPPORTED, Element, element_with
 from tenorite.runtime import devices
 
 
-def element_for(dtype: np.dtype[Any], subject: str) -> Scalar:
-    if dtype not in SIZED:
+def element_for(dtype: np.dtype[Any], subject: str) -> Element:
+    if (element := element_with(dtype)) is None:
         fix = "convert it with .astype()" if dtype.isnative else "its byte order is not native"
-        raise LaunchError(f"{subject} has dtype {dtype}, but the choices are {SUPPORTED}; {fix}")
-    return SIZED[dtype]
+        choices = f"{SUPPORTED}, and structured dtypes of these"
+        raise LaunchError(f"{subject} has dtype {dtype}, but the choices are {choices}; {fix}")
+    return element
 
 
 class DeviceArray:

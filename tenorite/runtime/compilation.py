@@ -4,6 +4,7 @@ import builtins
 import hashlib
 import io
 import linecache
+import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -13,12 +14,11 @@ from typing import Any
 from tenorite.codegen import backends
 from tenorite.codegen.targets import DEFAULT_ARCH, target_named
 from tenorite.errors import CompileError, LaunchError, Location
-from tenorite.lang.annotations import ArrayPattern, Pattern, TuplePattern, pattern_of
+from tenorite.lang.annotations import pattern_of
+from tenorite.lang.conform import type_named_by
 from tenorite.lang.options import Options
-from tenorite.lang.types import Scalar, TupleType, Type
 from tenorite.runtime.compiler import Request, to_mir
 from tenorite.runtime.kernel import Kernel
-from tenorite.runtime.operands import array_type
 from tenorite.runtime.parameters import Arguments, Declared
 
 
@@ -85,30 +85,17 @@ def request_for(target: Any, positional: Sequence[object], named: Mapping[str, o
     return kernel._function, kernel._fit(Arguments(parameters, values)), kernel._options
 
 
-def _type_from(pattern: Pattern) -> Type | None:
-    """The type that an annotation names, if it names just one."""
-    match pattern:
-        case Scalar():
-            return pattern
-        case ArrayPattern(Scalar() as element, rank):
-            return array_type(element, rank)
-        case TuplePattern(items):
-            types = tuple(filter(None, map(_type_from, items)))
-            return TupleType(types) if len(types) == len(items) else None
-    return None
-
-
 def _declared(argument: object) -> object:
     if type(argument) is tuple:
         return tuple(map(_declared, argument))
-    named = _type_from(pattern_of(argument))
+    named = type_named_by(pattern_of(argument))
     return Declared(named) if named else argument
 
 
 def _undeclared(kernel: Kernel, name: str) -> object:
     parameters, code = kernel._parameters, kernel._function.__code__
     parameter = parameters.signature.parameters[name]
-    if named := _type_from(parameters.patterns.get(name)):
+    if named := type_named_by(parameters.patterns.get(name)):
         return Declared(named)
     if parameter.default is not parameter.empty:
         return parameter.default
@@ -127,11 +114,13 @@ def from_source(text: str) -> ModuleType:
         raise CompileError(f"from_source() takes a string, not {type(text).__name__}")
     lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
     text = textwrap.dedent(lines)
-    file = f"<source {hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}>"
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+    file = f"<source {digest}>"
     # With no time stamp, linecache never evicts it.
     linecache.cache[file] = len(text), None, io.StringIO(text).readlines(), file
-    module = ModuleType("tenorite_source")
+    module = ModuleType(f"tenorite_source_{digest}")
     module.__file__ = file
+    sys.modules[module.__name__] = module  # dataclasses look their module up there
     exec(code_of(text, file), vars(module))
     return module
 

@@ -1,6 +1,7 @@
 """The runtime's one door to the compiler, which is slow to import and so loads late."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -24,13 +25,11 @@ class Compiled(NamedTuple):
     observed: Observations
 
 
-def to_mir(
-    requests: Iterable[Request], always_check: bool = False
-) -> tuple["ModuleOp", Observations]:
+def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["ModuleOp", Observations]:
     backends.LLVMLITE.start()  # it loads LLVM while we load xDSL
     from tenorite.frontend.program import Program
 
-    program = Program(always_check=always_check)
+    program = Program(simulated=simulated)
     for request in requests:
         try:
             program.add_kernel(*request)
@@ -47,4 +46,5 @@ def compile_kernel(
     from tenorite import pipeline
 
     unit = pipeline.finish(pipeline.Unit(module, target))
-    return Compiled(unit.dump(), unit.interfaces()[0], observed)
+    interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
+    return Compiled(unit.dump(), interface, observed)

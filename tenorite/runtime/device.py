@@ -1,5 +1,7 @@
 """What the runtime asks of something that runs kernels."""
 
+import math
+import struct
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from types import FunctionType
@@ -20,6 +22,7 @@ class Shape(NamedTuple):
     block: Dim3
     shared: int = 0
     """Bytes of dynamic shared memory."""
+    cooperative: bool = False
 
 
 @dataclass(eq=False)
@@ -72,3 +75,18 @@ def check_shared(kernel: str, interface: abi.Interface, shape: Shape, limit: int
             f"{kernel} asks for {total} bytes of shared memory a block, but this device's limit "
             f"is {limit}; use smaller tiles, or keep part of the data in a global array"
         )
+
+
+def check_resident(kernel: str, shape: Shape, limit: int) -> None:
+    if (count := math.prod(shape.grid)) > limit:
+        raise LaunchError(
+            f"a cooperative launch of {kernel} has {count} blocks, but only {limit} of this size "
+            "fit on the device at once; use fewer blocks, and let each thread loop"
+        )
+
+
+def with_pointers(parameters: bytes, pointers: Sequence[int]) -> bytes:
+    """Append those that follow a kernel's own parameters."""
+    if not pointers:
+        return parameters
+    return parameters + struct.pack(f"={-len(parameters) % 8}x{len(pointers)}Q", *pointers)

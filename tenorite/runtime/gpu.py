@@ -19,8 +19,9 @@ from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import driver
 from tenorite.runtime.compiler import Compiled, compile_kernel
-from tenorite.runtime.device import Call, Memory, Shape, check_shared
+from tenorite.runtime.device import Call, Memory, Shape, check_resident, check_shared, with_pointers
 from tenorite.runtime.failures import Failures
+from tenorite.runtime.output import Log
 
 _LOG_SIZE = 8192
 # cuLaunchKernel's `extra`: (1, the parameters), (2, their size), 0. The size itself follows.
@@ -41,6 +42,8 @@ class Gpu:
         self.max_shared = self._attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._context = cuda.cuDevicePrimaryCtxRetain(self._device)
         self.failures = Failures(self._mapped_memory, self._wait)
+        self.log = Log(self._mapped_memory)
+        self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         atexit.register(self._report_at_exit)
 
     def _attribute(self, name: str) -> int:
@@ -66,6 +69,7 @@ class Gpu:
     def _wait(self) -> None:
         with self.current() as cuda:
             cuda.cuCtxSynchronize()
+        self.log.flush()
 
     def synchronize(self) -> None:
         self._wait()
@@ -73,7 +77,7 @@ class Gpu:
 
     def _report_at_exit(self) -> None:
         try:
-            if self.failures.possible and os.getpid() == self.cuda.pid:
+            if (self.failures.possible or self.log.address) and os.getpid() == self.cuda.pid:
                 self.synchronize()
         except TenoriteError as error:
             print(
@@ -104,6 +108,8 @@ class Gpu:
     def download(self, host: int, pointer: int, size: int) -> None:
         with self.current() as cuda:
             cuda.cuMemcpyDtoH(host, pointer, size)
+        if self.log.has_entries:
+            self._wait()
         self.failures.raise_any()
 
     def order(self, first: int, then: int) -> None:
@@ -128,9 +134,12 @@ class GpuKernel:
     def __init__(self, gpu: Gpu, name: str, compiled: Compiled) -> None:
         self._gpu, self._name = gpu, name
         self.interface, self.observed = compiled.interface, compiled.observed
-        self._record = b""
-        if self.interface.checks:
-            self._record = struct.pack("Q", gpu.failures.record_for(name, self.interface))
+        gpu.log.register(self.interface.prints)
+        self._log = [gpu.log.address] if self.interface.prints else []
+        self._record = (
+            [gpu.failures.record_for(name, self.interface)] if self.interface.checks else []
+        )
+        self._counters: dict[int, Memory] = {}
         with gpu.current() as cuda:
             module = _load_module(cuda, compiled.ptx)
             self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
@@ -147,6 +156,23 @@ class GpuKernel:
     def _attribute(self, name: str) -> int:
         return int(self._gpu.cuda.cuFuncGetAttribute(self._named(name), self._function))
 
+    def _counter(self, stream: int) -> int:
+        """For the grid barrier. Launches on different streams may overlap, so each has its own."""
+        if stream not in self._counters:
+            self._counters[stream] = self._gpu.allocate(8)
+        return self._counters[stream].pointer
+
+    def _cooperative(self, shape: Shape, shared: int, stream: int) -> object:
+        bindings = self._gpu.cuda.bindings
+        attribute, config = bindings.CUlaunchAttribute(), bindings.CUlaunchConfig()
+        attribute.id = bindings.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+        attribute.value.cooperative = 1
+        config.gridDimX, config.gridDimY, config.gridDimZ = shape.grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = shape.block
+        config.sharedMemBytes, config.hStream = shared, bindings.CUstream(stream)
+        config.attrs, config.numAttrs = [attribute], 1
+        return config
+
     def launch(self, shape: Shape, call: Call, stream: int, peers: Collection[int]) -> None:
         gpu, parameters = self._gpu, call.pack()
         gpu.failures.raise_any()
@@ -156,8 +182,8 @@ class GpuKernel:
                 f"{self._max_threads} threads, but {threads} were asked for; use a smaller block, "
                 "or cap the registers with @tn.kernel(max_registers=...)"
             )
-        if self._record:
-            parameters += bytes(-len(parameters) % 8) + self._record
+        counter = [self._counter(stream)] if self.interface.cooperative else []
+        parameters = with_pointers(parameters, [*self._log, *counter, *self._record])
         buffer = ctypes.create_string_buffer(bytes(_EXTRA.size) + parameters)
         extra = ctypes.addressof(buffer)
         _EXTRA.pack_into(buffer, 0, 1, extra + _EXTRA.size, 2, extra + 40, 0, len(parameters))
@@ -172,15 +198,21 @@ class GpuKernel:
                 self._dynamic_limit = limit
             for peer in peers:
                 gpu.order(peer, stream)
-            cuda.cuLaunchKernel(
-                self._function,
-                *shape.grid,
-                *shape.block,
-                shared,
-                stream,
-                0,
-                extra if parameters else 0,
-            )
+            packed = 0, extra if parameters else 0
+            if shape.cooperative:
+                each = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    self._function, threads, shared
+                )
+                check_resident(self._name, shape, each * gpu.multiprocessors)
+                for pointer in counter:
+                    cuda.cuMemsetD8Async(pointer, 0, 8, stream)
+                cuda.cuLaunchKernelEx(
+                    self._cooperative(shape, shared, stream), self._function, *packed
+                )
+            else:
+                cuda.cuLaunchKernel(
+                    self._function, *shape.grid, *shape.block, shared, stream, *packed
+                )
             for peer in peers:
                 gpu.order(stream, peer)
 

@@ -1,6 +1,7 @@
 """`@tn.kernel`, and launching one."""
 
 import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -14,9 +15,11 @@ from tenorite.lang import annotations
 from tenorite.lang.options import MAX_BLOCK, MAX_GRID, Dim3, Options, block_shape, dim3, grid_shape
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import devices
+from tenorite.runtime.contracts import Requirement, check_disjoint
 from tenorite.runtime.device import Call, Device, Executable, Shape
+from tenorite.runtime.layout import Layout
 from tenorite.runtime.operands import Operand
-from tenorite.runtime.parameters import Arguments, Layout, Parameters
+from tenorite.runtime.parameters import Arguments, Parameters
 
 Extent = int | tuple[int, ...]
 
@@ -32,7 +35,12 @@ class _Variant(NamedTuple):
 class Kernel:
     """A function that runs on a device. It is compiled for each new set of argument types."""
 
-    def __init__(self, function: FunctionType, options: Options) -> None:
+    def __init__(
+        self,
+        function: FunctionType,
+        options: Options,
+        requires: Callable[..., object] | None = None,
+    ) -> None:
         if not isinstance(function, FunctionType):
             raise CompileError(
                 f"a kernel is made from a Python function, not {type(function).__name__}",
@@ -42,6 +50,10 @@ class Kernel:
         source.remember(function)
         annotations.remember_scope(function)
         self._function, self._options = function, options
+        names = tuple(inspect.signature(function, follow_wrapped=False).parameters)
+        self._requirement = (
+            None if requires is None else Requirement(requires, function.__name__, names)
+        )
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], _Variant] = {}
 
@@ -74,10 +86,22 @@ class Kernel:
         )
 
     def configure(
-        self, grid: Extent, block: Extent, *, shared: int = 0, stream: Any = None
+        self,
+        grid: Extent,
+        block: Extent,
+        *,
+        shared: int = 0,
+        stream: Any = None,
+        cooperative: bool = False,
     ) -> "Launch":
-        """A launch that reserves `shared` more bytes of shared memory, or goes on `stream`."""
-        shape = Shape(grid_shape(grid), block_shape(block), _natural("shared", shared))
+        """A launch with more settings.
+
+        shared: bytes of shared memory for `tn.dynamic_shared`.
+        stream: where to queue it.
+        cooperative: run all blocks at once, as `tn.grid_barrier` needs.
+        """
+        reserved = _natural("shared", shared)
+        shape = Shape(grid_shape(grid), block_shape(block), reserved, bool(cooperative))
         if self._options.block not in (None, shape.block):
             raise LaunchError(
                 f"{self._function.__name__} is declared with block={self._options.block}, "
@@ -138,10 +162,19 @@ class Launch:
     def __call__(self, /, *args: object, **kwargs: object) -> None:
         arguments = self._kernel._parameters.bind(args, kwargs)
         fitted = self._kernel._fit(arguments)
+        if self._kernel._requirement:
+            self._kernel._requirement.check(arguments.values)
+        check_disjoint(arguments.disjoint, self._shape)
         if 0 in self._shape.grid:
             return
         device = _device_of(arguments.arrays)
         executable, layout = self._kernel._variant(device, fitted)
+        if executable.interface.cooperative and not self._shape.cooperative:
+            name = self._kernel._function.__name__
+            raise LaunchError(
+                f"{name} has a tn.grid_barrier(), which needs a cooperative launch: "
+                f"{name}.configure(grid, block, cooperative=True)"
+            )
         written = _written(arguments.arrays, executable)
         streams = {each.stream for each in arguments.arrays}
         stream = max(streams, default=0) if self._stream is None else self._stream
@@ -197,6 +230,7 @@ def kernel(
     fma: bool = ...,
     block: Extent | None = ...,
     max_registers: int | None = ...,
+    requires: Callable[..., object] | None = ...,
     lineinfo: bool = ...,
 ) -> Callable[[Callable[..., object]], Kernel]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
@@ -207,12 +241,14 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     fma: let a multiply and an add fuse. On by default.
     block: the only block shape that it may be launched with.
     max_registers: a cap on the registers of a thread.
+    requires: a predicate over arguments, by name, that each launch must satisfy.
     lineinfo: put Python's line numbers in the PTX.
     """
-    known = [field.name for field in fields(Options)]
+    known = [*(field.name for field in fields(Options)), "requires"]
     for name in options.keys() - set(known):
         raise LaunchError(f"tn.kernel has no option '{name}'; it has {', '.join(known)}")
     if options.get("block") is not None:
         options["block"] = block_shape(options["block"])
-    make = functools.partial(Kernel, options=Options(**options))
+    requires = options.pop("requires", None)
+    make = functools.partial(Kernel, options=Options(**options), requires=requires)
     return make if function is None else make(function)

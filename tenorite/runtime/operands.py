@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenorite.errors import LaunchError
-from tenorite.lang.types import SIZED, SUPPORTED, ArrayType, Facts, Layout, Scalar, row_major
+from tenorite.lang.types import (
+    SIZED,
+    SUPPORTED,
+    ArrayType,
+    Element,
+    Facts,
+    Layout,
+    element_with,
+    row_major,
+)
 from tenorite.runtime import devices
 from tenorite.runtime.arrays import DeviceArray, element_for
 from tenorite.runtime.device import Device, Memory
@@ -19,7 +28,7 @@ from tenorite.runtime.device import Device, Memory
 @dataclass(slots=True, eq=False)
 class Operand:
     parameter: str
-    element: Scalar
+    element: Element
     shape: Sequence[int]
     strides: Sequence[int]
     """In elements."""
@@ -58,10 +67,10 @@ class Operand:
             dense *= size
         return array_type(self.element, len(self.shape), layout)
 
-    def facts(self) -> Facts:
+    def facts(self, disjoint: bool) -> Facts:
         low, high = self.extent()
         largest = max(((high - low) // self.element.size, *self.shape, *map(abs, self.strides)))
-        return Facts(self.pointer % 16 == 0, largest < 2**31, self.distinct)
+        return Facts(self.pointer % 16 == 0, largest < 2**31, self.distinct, disjoint)
 
     def is_broadcast(self) -> bool:
         pairs = zip(self.shape, self.strides, strict=True)
@@ -69,7 +78,7 @@ class Operand:
 
 
 @cache
-def array_type(element: Scalar, rank: int, layout: Layout = "strided") -> ArrayType:
+def array_type(element: Element, rank: int, layout: Layout = "strided") -> ArrayType:
     return ArrayType(element, (None,) * rank, layout)
 
 
@@ -105,19 +114,22 @@ def _from_host(parameter: str, array: NDArray[Any]) -> Operand:
 
 
 @cache
-def _torch_element(dtype: object) -> Scalar | None:
-    name = str(dtype).removeprefix("torch.")
-    return next((each for each in SIZED.values() if each.dtype.name == name), None)
+def _torch_element(dtype: object) -> Element | None:
+    name, known = str(dtype).removeprefix("torch."), (*SIZED, np.dtype("c8"), np.dtype("c16"))
+    return next((element_with(each) for each in known if each.name == name), None)
 
 
 def _from_torch(parameter: str, tensor: Any, torch: Any) -> Operand:
     subject = f"parameter '{parameter}'"
     if (element := _torch_element(tensor.dtype)) is None:
         raise LaunchError(f"{subject} has dtype {tensor.dtype}, but the choices are {SUPPORTED}")
-    if tensor.layout != torch.strided or tensor.is_neg() or not (tensor.is_cuda or tensor.is_cpu):
+    lazy = tensor.is_neg() or tensor.is_conj()
+    if tensor.layout != torch.strided or lazy or not (tensor.is_cuda or tensor.is_cpu):
         raise LaunchError(f"{subject} must be a plain dense tensor, on the CPU or a CUDA device")
     if tensor.is_cpu:
-        return _from_host(parameter, tensor.detach().numpy())
+        # torch's bridge to NumPy knows nothing of ml_dtypes.
+        same_size = {1: torch.uint8, 2: torch.int16}.get(element.size, tensor.dtype)
+        return _from_host(parameter, tensor.detach().view(same_size).numpy().view(element.dtype))
     ordinal = tensor.get_device()
     # `torch.cuda.current_stream()` would cost as much as the launch.
     stream = torch._C._cuda_getCurrentRawStream(ordinal)

@@ -1,16 +1,30 @@
 """Matches a call's arguments to a kernel's parameters, and finds their types."""
 
 import inspect
-import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, Flag
+from itertools import chain, repeat
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
-from tenorite import abi
 from tenorite.errors import LaunchError
-from tenorite.lang.annotations import ConstPattern, Mismatch, conform_all, patterns_of
+from tenorite.lang.annotations import (
+    ArrayPattern,
+    ComplexPattern,
+    ConstPattern,
+    EachPattern,
+    OptionalPattern,
+    Pattern,
+    TuplePattern,
+    field_patterns,
+    patterns_of,
+)
+from tenorite.lang.conform import Mismatch, conform_all, with_fields_conformed
+from tenorite.lang.hosts import Parts, closure_of, parts_of
+from tenorite.lang.kinds import COMPLEX, Kind, Struct, choice_of
 from tenorite.lang.types import (
+    INT,
     SUPPORTED,
     ArrayType,
     Facts,
@@ -19,12 +33,15 @@ from tenorite.lang.types import (
     Static,
     TupleType,
     Type,
+    class_of,
     exact,
-    leaves,
     scalar_of,
 )
 from tenorite.runtime import staging
+from tenorite.runtime.layout import Layout
 from tenorite.runtime.operands import Operand, mark_overlaps, operand_for
+
+MAX_NESTING = 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +57,9 @@ class Parameters:
         self.signature = inspect.signature(function, follow_wrapped=False)
         self.names = tuple(self.signature.parameters)
         self.patterns = patterns_of(function)
+        self._may_be_none = [
+            name for name, each in self.signature.parameters.items() if each.default is None
+        ]
         kinds = {each.kind for each in self.signature.parameters.values()}
         self._positional = kinds <= {inspect.Parameter.POSITIONAL_OR_KEYWORD}
 
@@ -61,9 +81,11 @@ class Parameters:
     def fit(self, given: Specialisation) -> Specialisation:
         """The types that the annotations make of the arguments' own."""
         try:
-            fitted = conform_all(self.patterns, dict(zip(self.names, given.types, strict=True)))
+            types = map(with_fields_conformed, given.types)
+            named = dict(zip(self.names, types, strict=True))
+            fitted = conform_all(self.patterns, named, self._may_be_none)
         except Mismatch as mismatch:
-            raise LaunchError(f"in this call of {self.kernel}, {mismatch}") from None
+            raise LaunchError(f"in this call of {self.kernel}, parameter {mismatch}") from None
         return Specialisation(tuple(fitted.values()), given.facts)
 
 
@@ -71,123 +93,161 @@ _Part = Operand | ArrayType | tuple[str, object]
 """An array; an array that is only declared; or a parameter's name and its number."""
 
 
+class _Nest(NamedTuple):
+    """A tuple's type, with each array left as an operand: staging may change its strides."""
+
+    items: list[Any]
+    kind: Kind | None
+
+
 class Arguments:
     """The values of one call, flattened as the ABI has them."""
 
     def __init__(self, parameters: Parameters, values: Sequence[object]) -> None:
+        self.values = values
         self._parts: list[_Part] = []
+        self._open: list[int] = []
+        self._disjoint: set[int] = set()
         shapes = [
-            _constant(name, value) if parameters.is_constant(name) else self._add(name, value)
+            _constant(name, value)
+            if parameters.is_constant(name)
+            else self._add(name, value, parameters.patterns.get(name))
             for name, value in zip(parameters.names, values, strict=True)
         ]
         self.arrays = [each for each in self._parts if isinstance(each, Operand)]
         self.transfers = staging.plan(self.arrays)
         mark_overlaps(self.arrays)
         facts = (
-            each.facts() if isinstance(each, Operand) else Facts()
-            for each in self._parts
+            each.facts(at in self._disjoint)
+            if isinstance(each, Operand)
+            else Facts(disjoint=at in self._disjoint)
+            for at, each in enumerate(self._parts)
             if not isinstance(each, tuple)
         )
         self.given = Specialisation(tuple(map(_settled, shapes)), tuple(facts))
 
-    def _add(self, name: str, value: object) -> Any:
-        """A value's type, with each array left as an operand: staging may change its strides."""
+    @property
+    def disjoint(self) -> list[Operand]:
+        parts = (self._parts[at] for at in sorted(self._disjoint))
+        return [each for each in parts if isinstance(each, Operand)]
+
+    def _add(self, name: str, value: Any, pattern: Pattern, captured: bool = False) -> Any:
+        """Record a value's parts, and give its type. A closure may capture any constant."""
+        if isinstance(pattern, OptionalPattern):
+            pattern = pattern.of
+        if isinstance(value, Enum) and not isinstance(pattern, Scalar | ComplexPattern):
+            if choice := choice_of(value):
+                self._parts.append((name, choice.codes[value]))
+                return TupleType((INT,), choice)
         if scalar := scalar_of(value):
             self._parts.append((name, exact(value)))
+            if isinstance(pattern, ComplexPattern):
+                self._parts.append((name, 0.0))
             return scalar
         if operand := operand_for(name, value):
-            self._parts.append(operand)
+            self._add_array(operand, pattern)
             return operand
-        if type(value) is tuple:
-            return [self._add(f"{name}[{n}]", item) for n, item in enumerate(value)]
         if isinstance(value, Declared):
-            self._parts += (each for each in leaves(value.type) if isinstance(each, ArrayType))
+            self._declare(value.type, pattern)
             return value.type
+        if value is None or isinstance(value, Flag):
+            return Static(value)
+        if id(value) in self._open:
+            if callable(value):  # it calls itself
+                return Static(value)
+            raise LaunchError(f"parameter '{name}' contains itself")
+        if parts := parts_of(value) or closure_of(value):
+            return self._add_parts(name, value, parts, pattern, captured)
+        if (captured or callable(value)) and not isinstance(value, list | dict | set):
+            return Static(value)
         fix = (
-            "make it an array with np.array"
+            "make it an array with np.array, or a tuple"
             if isinstance(value, list)
             else "or annotate it tn.Const"
         )
         raise LaunchError(
-            f"parameter '{name}' is {type(value).__name__}, but a kernel takes arrays, tuples and "
-            f"numbers ({SUPPORTED}); {fix}"
+            f"parameter '{name}' is {type(value).__name__}, but a kernel takes arrays, numbers "
+            f"({SUPPORTED}), tuples, dataclasses, enums, functions and None; {fix}"
         )
 
-    def pack(self, layout: "Layout") -> bytes:
-        flat: list[object] = []
+    def _add_parts(
+        self, name: str, value: object, parts: Parts, pattern: Pattern, captured: bool
+    ) -> _Nest:
+        if len(self._open) == MAX_NESTING:
+            raise LaunchError(f"an argument is nested more than {MAX_NESTING} deep")
+        names = [f"{name}.{each}" for each in parts.names] or [
+            f"{name}[{at}]" for at in range(len(parts.items))
+        ]
+        patterns = chain(_item_patterns(parts.kind, pattern), repeat(None))
+        # A struct may have a name or a dtype among its fields.
+        captured = captured or parts.kind is not None
+        self._open.append(id(value))
+        items = [
+            self._add(*each, captured) for each in zip(names, parts.items, patterns, strict=False)
+        ]
+        self._open.pop()
+        return _Nest(items, parts.kind)
+
+    def _add_array(self, array: Operand | ArrayType, pattern: Pattern) -> None:
+        if isinstance(pattern, ArrayPattern) and pattern.disjoint:
+            self._disjoint.add(len(self._parts))
+        self._parts.append(array)
+
+    def _declare(self, of: Type, pattern: Pattern) -> None:
+        if isinstance(of, ArrayType):
+            self._add_array(of, pattern)
+        elif isinstance(of, TupleType):
+            patterns = chain(_item_patterns(of.kind, pattern), repeat(None))
+            for item, inner in zip(of.items, patterns, strict=False):
+                self._declare(item, inner)
+
+    def pack(self, layout: Layout) -> bytes:
+        flat: list[Any] = []
         for part in self._parts:
             if isinstance(part, Operand):
                 flat += part.pointer, *part.shape, *part.strides
             elif isinstance(part, tuple):
                 flat.append(part[1])
-        try:
-            return layout.struct.pack(*flat)
-        except (struct.error, OverflowError):
-            numbers = (part for part in self._parts if isinstance(part, tuple))
-            for (name, value), scalar in zip(numbers, layout.scalars, strict=True):
-                try:
-                    struct.pack(f"={_code(scalar)}", value)
-                except (struct.error, OverflowError):
-                    limits = " ({} to {})".format(*scalar.limits) if scalar.is_integer else ""
-                    raise LaunchError(
-                        f"parameter '{name}' is {value}, which does not fit {scalar}{limits}"
-                    ) from None
-            raise
+        return layout.pack(flat, (part for part in self._parts if isinstance(part, tuple)))
+
+
+def _item_patterns(kind: Kind | None, pattern: Pattern) -> Iterable[Pattern]:
+    if isinstance(kind, Struct):
+        return field_patterns(kind)
+    if isinstance(pattern, EachPattern):
+        return repeat(pattern.of)
+    return pattern.items if isinstance(pattern, TuplePattern) else ()
 
 
 def _settled(shape: Any) -> Type:
-    if isinstance(shape, list):
-        return TupleType(tuple(map(_settled, shape)))
+    if isinstance(shape, _Nest):
+        return TupleType(tuple(map(_settled, shape.items)), shape.kind)
     settled: Type = shape.type() if isinstance(shape, Operand) else shape
     return settled
 
 
-def _constant(name: str, value: object) -> Type:
+def _constant(name: str, value: object, depth: int = 0) -> Type:
     if isinstance(value, Declared):
         value = value.type
     if isinstance(value, Scalar):  # for a constant, a type's name stands for the type itself
-        return Static({"int": int, "float": float, "bool": bool}.get(value.name, value.dtype.type))
+        return Static(class_of(value))
     if isinstance(value, Static | ArrayType):
         return value
-    if type(value) is tuple or isinstance(value, TupleType):
-        items = value.items if isinstance(value, TupleType) else value
-        return TupleType(tuple(_constant(name, item) for item in items))
+    if (
+        isinstance(value, TupleType)
+        and value.kind is COMPLEX
+        and isinstance(value.items[0], Scalar)
+    ):
+        return Static(class_of(value.items[0], is_complex=True))
+    if parts := value if isinstance(value, TupleType) else parts_of(value):
+        if depth == MAX_NESTING:
+            raise LaunchError(f"parameter '{name}' is nested more than {MAX_NESTING} deep")
+        return TupleType(
+            tuple(_constant(name, each, depth + 1) for each in parts.items), parts.kind
+        )
     if isinstance(value, list | dict | set) or operand_for(name, value):
         raise LaunchError(
             f"parameter '{name}' is a tn.Const, which takes a number, string, dtype, tuple or "
             f"function, not {type(value).__name__}"
         )
     return Static(value)
-
-
-def _code(scalar: Scalar) -> str:
-    if scalar.is_float:
-        return "f" if scalar.bits == 32 else "d"
-    code = "?" if scalar.kind == "b" else "bhiq"[scalar.size.bit_length() - 1]
-    return code.upper() if scalar.kind == "u" else code
-
-
-class Layout:
-    """Where each value lies among a kernel's parameters: in order, each aligned to its size."""
-
-    def __init__(self, types: Sequence[Type]) -> None:
-        flat = list(leaves(TupleType(tuple(types))))
-        self.scalars = [each for each in flat if isinstance(each, Scalar)]
-        codes = list(_codes(flat))
-        sizes = [struct.calcsize(f"={code}") for code in codes]
-        offsets = abi.parameter_offsets(sizes)
-        gaps = (
-            after - start - size
-            for start, size, after in zip(offsets, sizes, offsets[1:], strict=False)
-        )
-        self.struct = struct.Struct(
-            "=" + "".join(f"{code}{gap}x" for code, gap in zip(codes, gaps, strict=True))
-        )
-
-
-def _codes(flat: Sequence[Type]) -> Iterator[str]:
-    for each in flat:
-        if isinstance(each, ArrayType):
-            yield from "Q" + "qq" * each.rank
-        elif isinstance(each, Scalar):
-            yield _code(each)

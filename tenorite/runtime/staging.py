@@ -48,7 +48,7 @@ class Span:
         self._low, self._size = min(lows), max(highs) - min(lows)
         self._padding = self._low % 16  # keeps every array's alignment
         for each in operands:
-            if not _is_regular(host := _host(each)):
+            if not _is_regular(host := _host(each), each.element.alignment):
                 raise LaunchError(
                     f"parameter '{each.parameter}' is misaligned, and shares memory with an "
                     "argument; pass a copy"
@@ -99,8 +99,10 @@ def _overlap(a: Operand, b: Operand) -> bool:
         return True
 
 
-def _is_regular(array: NDArray[Any]) -> bool:
-    return not any(each % array.itemsize for each in (array.ctypes.data, *array.strides))
+def _is_regular(array: NDArray[Any], alignment: int) -> bool:
+    return not (
+        array.ctypes.data % alignment or any(each % array.itemsize for each in array.strides)
+    )
 
 
 def _may_repeat(array: NDArray[Any]) -> bool:

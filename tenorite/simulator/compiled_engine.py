@@ -85,14 +85,15 @@ class Engine:
 
     def __init__(self) -> None:
         module = pipeline.lower(engine_module())
-        support = resources.files(__package__).joinpath("support.ll").read_text("ascii")
+        files = resources.files(__package__)
+        support = [files.joinpath(name).read_text("ascii") for name in ("support.ll", "halves.ll")]
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         # ORC, because MCJIT crashes on a symbol that it cannot find.
         self._jit = llvm.create_lljit_compiler(use_jit_link=True)
         self._loaded = 0
         symbols = ["sim_attach", *map(native.symbol_of, native.ROUTINES)]
-        self._library = self._link("engine", llvm.JITLibraryBuilder(), symbols, module, support)
+        self._library = self._link("engine", llvm.JITLibraryBuilder(), symbols, module, *support)
         word = ctypes.c_int64
         self.attach = ctypes.CFUNCTYPE(None, word)(self._library["sim_attach"])
         self.advance = ctypes.CFUNCTYPE(word, word)(self._library["sim_advance"])

@@ -23,22 +23,25 @@ from tenorite.passes.lower.symbols import Symbols
 from tenorite.simulator.compiled_engine import returns_a_word
 from tenorite.simulator.engine import blocks, faults, loops, memory
 from tenorite.simulator.engine.native import symbol_of
-from tenorite.simulator.engine.state import LOCAL, OFFSET_BITS, SHARED
+from tenorite.simulator.engine.state import GLOBAL, LOCAL, OFFSET_BITS, SHARED
 from tenorite.simulator.steering import steering_arguments
 
 ENTRY = "kernel"
 
 _POINTER = llvm.pointer(llvm.GENERIC)
+_SPACES = {llvm.GENERIC: LOCAL, llvm.SHARED: SHARED, llvm.GLOBAL: GLOBAL}
 _MIX = 0x9E3779B97F4A7C15 - 2**64
 
 
 class Allocation(NamedTuple):
-    """A shared or local array."""
+    """A shared or local array, or a table."""
 
     space: int
     name: str
     shape: tuple[int, ...]
+    """(-1,) for the dynamic shared memory."""
     item_size: int
+    grain: int
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ class Rewriter:
         self._symbols = Symbols(ModuleOp([]))
         self._values: dict[SSAValue, SSAValue] = {}
         self._sites: list[Operation] = []
-        self._allocations: list[Allocation] = []
+        self._allocations: dict[object, Allocation] = {}
+        self._regions: dict[object, int] = {}
         self._cfg = Cfg(kernel.body)
         self._blocks = {
             each: named_block(each.name_hint, each.arg_types) for each in self._cfg.order
@@ -92,7 +96,7 @@ class Rewriter:
         function = llvm.FuncOp.define(ENTRY, out.finish(), [_POINTER], self._kernel.location)
         function.attributes[llvm.COROUTINE] = UNIT
         module = ModuleOp([*self._symbols.added, function])
-        return HostKernel(module, self._sites, self._allocations, len(self._loops))
+        return HostKernel(module, self._sites, [*self._allocations.values()], len(self._loops))
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
         return self._values[value]
@@ -162,7 +166,7 @@ class Rewriter:
             return self._branch(op)
         elif form := self._forms.get(type(op)):
             result = form(self, op)
-        elif isinstance(op, nvvm.NvvmOp):
+        elif isinstance(op, nvvm.NvvmOp | llvm.InlineAsmOp):
             raise error_at(op, f"the simulator cannot run {op.name}")
         else:
             return self.keep(op)
@@ -175,9 +179,14 @@ class Rewriter:
 
     def _allocate(self, op: Operation) -> SSAValue:
         note: Any = plain(op.attributes[interface.ALLOCATION])
-        space = LOCAL if op.results[0].type == _POINTER else SHARED
-        self._allocations.append(Allocation(space, *note))
-        pointer = len(self._allocations) << OFFSET_BITS
+        of = op.results[0].type
+        assert isinstance(of, llvm.PointerType)
+        made = Allocation(space := _SPACES[of.data], *note)
+        # All that name one table, or the dynamic shared memory, are one region.
+        key = made.name if space == GLOBAL else None if made.shape == (-1,) else op
+        first = self._allocations.setdefault(key, made)
+        self._allocations[key] = first._replace(grain=min(first.grain, made.grain))
+        pointer = self._regions.setdefault(key, len(self._allocations)) << OFFSET_BITS
         if space == LOCAL:
             self.engine(memory.renew, pointer)
         return self.unword(self.word(pointer), op.results[0].type)

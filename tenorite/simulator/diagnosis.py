@@ -61,7 +61,7 @@ class Diagnosis:
             case state.FAILED_CHECK:
                 words = (ctypes.c_uint64 * abi.MAX_VALUES).from_address(sim.values)[:]
                 where = self._coordinates(found.culprit)
-                return self.interface.checks[found.detail].failure(self.kernel, *where, words)
+                return self.interface.failed_check(self.kernel, found.detail, *where, words)
             case state.OUT_OF_MEMORY:
                 return LaunchError(
                     f"simulating {self.kernel} needs over {found.detail >> 20} MB for its checks; "

@@ -4,8 +4,9 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
+from tenorite.passes.lower.interface import ALLOCATION
 from tenorite.simulator.coroutine import Form, Rewriter, elements
-from tenorite.simulator.engine import atomics, barriers, blocks, memory, warps
+from tenorite.simulator.engine import atomics, barriers, blocks, loops, memory, warps
 
 _REGISTERS = {
     "tid": blocks.THREAD_INDEX,
@@ -50,7 +51,10 @@ _ORDERS = {
 
 def _is_private(address: SSAValue) -> bool:
     """Memory that lowering made for itself, and that no array is in."""
-    return isinstance(address.owner, llvm.AllocaOp)
+    op = address.owner
+    if isinstance(op, llvm.GetElementPtrOp) and ALLOCATION not in op.attributes:
+        op = op.base.owner
+    return isinstance(op, llvm.AllocaOp)
 
 
 def _load(host: Rewriter, op: llvm.LoadOp) -> SSAValue | None:
@@ -67,6 +71,8 @@ def _load(host: Rewriter, op: llvm.LoadOp) -> SSAValue | None:
 
 def _store(host: Rewriter, op: llvm.StoreOp) -> None:
     if _is_private(op.address):
+        if not isinstance(op.address.owner, llvm.AllocaOp):
+            host.engine(loops.note_progress)
         return host.keep(op)
     parts, site = elements(host.out, host[op.value]), host.site(op)
     size = llvm.size_of(parts[0].type)
@@ -157,6 +163,9 @@ FORMS: dict[type[Operation], Form] = {
     llvm.ReturnOp: lambda host, op: host.stop(),
     llvm.UnreachableOp: lambda host, op: host.stop(),
     nvvm.ReadRegisterOp: _register,
+    nvvm.DynamicSharedSizeOp: lambda host, op: host.unword(
+        host.engine(blocks.dynamic_shared_size), i32
+    ),
     nvvm.BarrierOp: _barrier,
     nvvm.FenceOp: lambda host, op: host.engine(atomics.fence, _scope(op)),
     **dict.fromkeys((nvvm.ShuffleOp, nvvm.VoteOp, *_WARP_OPS), _warp),

@@ -3,7 +3,8 @@
 import math
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,9 +67,16 @@ def _memory_limit() -> int:
 
 
 class SimulatedKernel:
-    def __init__(self, name: str, module: ModuleOp) -> None:
+    def __init__(
+        self, name: str, module: ModuleOp, exceptions: Mapping[str, type[Exception]]
+    ) -> None:
         (lowered,) = functions(pipeline.lower(module), llvm.FuncOp)
-        self._name, self.interface = name, interface_of(lowered)
+        self._name, self.interface = name, replace(interface_of(lowered), exceptions=exceptions)
+        self._tables = {
+            op.sym_name.data: np.frombuffer(bytes.fromhex(op.value.data), np.uint8)
+            for op in module.ops
+            if isinstance(op, llvm.GlobalOp) and op.value is not None
+        }
         self._host = Rewriter(lowered, FORMS).rewrite()
         local = (each for each in self._host.allocations if each.space == state.LOCAL)
         abi.check_stack(name, sum(math.prod(each.shape) * each.item_size for each in local))
@@ -83,6 +91,7 @@ class SimulatedKernel:
         self,
         grid: Dim3,
         block: Dim3,
+        reserved: int,
         parameters: bytes,
         regions: Sequence[GlobalRegion],
         checks: Checks,
@@ -96,12 +105,13 @@ class SimulatedKernel:
             pool.holding(np.array(each, np.int64)) for each in (grid, block)
         )
         sim.block_count, sim.block_size = math.prod(grid), math.prod(block)
-        sim.max_resident = _MULTIPROCESSORS * self._blocks_per_multiprocessor(sim.block_size)
+        sim.max_resident = self.most_blocks(block, reserved)
+        sim.dynamic_shared = self.interface.dynamic_shared + reserved
         sim.finds_races, sim.finds_barriers, sim.finds_deadlock, sim.finds_unwritten = checks
         sim.failure, sim.suspicion = pool.records(state.Fault), pool.records(state.Fault)
         sim.heap, sim.clock_heap = pool.records(state.Arena), pool.records(state.Arena)
         sim.values, sim.version = pool.bytes(abi.MAX_VALUES * WORD), 1
-        arrays = self._lay_out(sim, pool, regions, checks.races)
+        arrays = self._lay_out(sim, pool, regions, reserved, checks.races)
         sim.memory_limit = _memory_limit()
         sim.spare = pool.bytes(
             bytes_for_block(sim.block_size, sim.storage_size) + sim.workspace_size + 2**25
@@ -120,14 +130,19 @@ class SimulatedKernel:
             finally:
                 native.clean_up()
 
-    def _blocks_per_multiprocessor(self, threads: int) -> int:
-        shared = self.interface.static_shared + self.interface.dynamic_shared
-        return min(
-            _BLOCKS_EACH, _THREADS_EACH // (-(-threads // 32) * 32), MAX_SHARED // max(shared, 1)
-        )
+    def most_blocks(self, block: Dim3, reserved: int) -> int:
+        """How many blocks fit on the device at once."""
+        shared = self.interface.static_shared + self.interface.dynamic_shared + reserved
+        by_threads = _THREADS_EACH // (-(-math.prod(block) // 32) * 32)
+        return _MULTIPROCESSORS * min(_BLOCKS_EACH, by_threads, MAX_SHARED // max(shared, 1))
 
     def _lay_out(
-        self, sim: state.Simulation, pool: _Pool, regions: Sequence[GlobalRegion], watch: bool
+        self,
+        sim: state.Simulation,
+        pool: _Pool,
+        regions: Sequence[GlobalRegion],
+        reserved: int,
+        watch: bool,
     ) -> list[Sequence[NamedArray]]:
         """Fill the table of regions; the result has the arrays in each."""
         own = self._host.allocations
@@ -136,25 +151,31 @@ class SimulatedKernel:
         arrays: list[Sequence[NamedArray]] = []
         used = {state.SHARED: 0, state.LOCAL: (self._host.loops + 1) * state.Watch.SIZE}
         for number, each in enumerate(own):
-            region, size = table.item(number), math.prod(each.shape) * each.item_size
-            padded = (size + 16) & -16
-            region.space, region.extent, region.granule = each.space, size, _log(each.item_size)
-            region.data, region.written = used[each.space], used[each.space] + padded
-            used[each.space] += 2 * padded
+            region, shape = table.item(number), each.shape
+            size = math.prod(shape) * each.item_size
+            if shape == (-1,):
+                size, shape = reserved, (-(-reserved // each.item_size),)
+            region.space, region.extent, region.granule = each.space, size, _log(each.grain)
+            if each.space == state.GLOBAL:
+                region.data = self._tables[each.name].ctypes.data
+            else:
+                padded = (size + 16) & -16
+                region.data, region.written = used[each.space], used[each.space] + padded
+                used[each.space] += 2 * padded
             arrays.append(
-                [NamedArray(each.name, 0, each.item_size, each.shape, row_major(each.shape))]
+                [NamedArray(each.name, 0, each.item_size, each.grain, shape, row_major(shape))]
             )
         sim.workspace_size = used[state.LOCAL]
         sim.first_shared_cell = sim.storage_size = used[state.SHARED]
-        for number, each in enumerate(own):
-            if watch and each.space == state.SHARED:
-                table.item(number).watched, table.item(number).cells = True, sim.storage_size
-                sim.storage_size += math.prod(each.shape) * state.Cell.SIZE
+        for region in map(table.item, range(len(own))):
+            if watch and region.space == state.SHARED:
+                region.watched, region.cells = True, sim.storage_size
+                sim.storage_size += (region.extent >> region.granule) * state.Cell.SIZE
         for number, given in enumerate(regions, len(own)):
             region = table.item(number)
             region.space, region.extent = state.GLOBAL, given.size
             region.data, region.written = given.data, given.written
-            region.granule = _log(min(each.item_size for each in given.arrays))
+            region.granule = _log(min(each.grain for each in given.arrays))
             if watch and given.changes:
                 region.watched = True
                 region.cells = pool.bytes(

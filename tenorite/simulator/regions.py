@@ -14,6 +14,8 @@ class NamedArray(NamedTuple):
     offset: int
     """In bytes."""
     item_size: int
+    grain: int
+    """The bytes of its smallest access."""
     shape: Sequence[int]
     strides: Sequence[int]
     """In elements."""

@@ -1,5 +1,6 @@
 """LLVM's functions, calls and terminators."""
 
+import re
 from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
@@ -12,11 +13,12 @@ from xdsl.irdl import (
     opt_result_def,
     prop_def,
     var_operand_def,
+    var_result_def,
 )
 
 from tenorite.dialects import structure
 from tenorite.dialects.builder import plain
-from tenorite.dialects.llvm.types import FastMath, is_integer, spelling
+from tenorite.dialects.llvm.types import FastMath, constraint_for, is_integer, spelling
 from tenorite.dialects.rules import require
 
 KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
@@ -103,6 +105,28 @@ class CallIntrinsicOp(IRDLOperation):
         name = self.intrinsic.data
         require(name.startswith("llvm."), f"{self.intrinsic} is not an intrinsic")
         require(not name.startswith("llvm.nvvm."), f"use an nvvm op for {self.intrinsic}")
+
+
+@irdl_op_definition
+class InlineAsmOp(IRDLOperation):
+    """Convergent, and with side effects. `$0` and so on are the results, then the operands."""
+
+    name = "llvm.inline_asm"
+
+    template = prop_def(StringAttr)
+    arguments = var_operand_def()
+    outputs = var_result_def()
+
+    assembly_format = (
+        "$template `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+    )
+
+    def verify_(self) -> None:
+        types = *self.result_types, *self.operand_types
+        for each in types:
+            require(constraint_for(each), f"no PTX register holds {each}")
+        for number in re.findall(r"\$(?:\$|([0-9]{0,9}))", self.template.data.replace("$$", "")):
+            require(number and int(number) < len(types), f"there is no operand ${number}")
 
 
 @irdl_op_definition

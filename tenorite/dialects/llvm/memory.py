@@ -1,6 +1,8 @@
 """LLVM's instructions on memory."""
 
-from xdsl.dialects.builtin import StringAttr, SymbolNameConstraint, SymbolRefAttr, UnitAttr
+import re
+
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr, i8
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
@@ -12,13 +14,21 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import Pure, SymbolOpInterface
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.llvm.arithmetic import UndefOp
-from tenorite.dialects.llvm.types import PointerType, is_integer, pointer, size_of, spelling
+from tenorite.dialects.llvm.types import (
+    GLOBAL,
+    ArrayType,
+    PointerType,
+    is_integer,
+    pointer,
+    size_of,
+    spelling,
+)
 from tenorite.dialects.rules import one_of, require, same_types
-from tenorite.dialects.structure import SymbolUser
+from tenorite.dialects.structure import Global, SymbolUser
 from tenorite.dialects.traits import Slot, SlotRead, SlotWrite
 from tenorite.dialects.values import Position, T
 
@@ -29,25 +39,32 @@ def _check_alignment(alignment: Position) -> None:
 
 
 @irdl_op_definition
-class GlobalOp(IRDLOperation):
-    """Uninitialised memory. An external one of size zero is the dynamic shared memory."""
+class GlobalOp(Global):
+    """Uninitialised memory; or constant memory, if it has a value, which is its bytes in hex.
+
+    An external one of size zero is the dynamic shared memory.
+    """
 
     name = "llvm.mlir.global"
 
     linkage = prop_def(StringAttr)
-    sym_name = prop_def(SymbolNameConstraint())
     content = prop_def(TypeAttribute)
     addr_space = prop_def(Position)
+    value = opt_prop_def(StringAttr)
     alignment = prop_def(Position)
 
     irdl_options = (ParsePropInAttrDict(),)
-    traits = traits_def(SymbolOpInterface())
     assembly_format = "$linkage $sym_name `(` `)` attr-dict `:` $content"
 
     def verify_(self) -> None:
         one_of("linkage", self.linkage, ("internal", "external"))
         spelling(self.content)
-        size_of(self.content)
+        size = size_of(self.content)
+        if self.value is not None:
+            own = (self.linkage.data, self.addr_space.value.data) == ("internal", GLOBAL)
+            require(own and self.content == ArrayType((size, i8)), "only global bytes have a value")
+            fits = len(self.value.data) == 2 * size and re.fullmatch("[0-9a-f]*", self.value.data)
+            require(fits, f"needs {size} bytes, in hex")
         _check_alignment(self.alignment)
 
 

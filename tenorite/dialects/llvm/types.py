@@ -3,7 +3,7 @@
 from functools import cache
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntegerType, Signedness, VectorType, f32, f64
+from xdsl.dialects.builtin import IntegerType, Signedness, VectorType, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -12,6 +12,9 @@ from xdsl.utils.exceptions import VerifyException
 
 GENERIC, GLOBAL, SHARED = 0, 1, 3
 """NVPTX's address spaces."""
+
+_FLOATS: dict[Attribute, str] = {f16: "half", bf16: "bfloat", f32: "float", f64: "double"}
+_FLOAT_CLASSES = tuple(map(type, _FLOATS))
 
 
 @irdl_attr_definition
@@ -109,7 +112,7 @@ def is_integer(of: Attribute) -> bool:
 
 
 def is_float(of: Attribute) -> bool:
-    return element_type(of) in (f32, f64)
+    return isinstance(element_type(of), _FLOAT_CLASSES)
 
 
 def bits_of(of: Attribute) -> int:
@@ -144,12 +147,20 @@ def spelling(of: Attribute) -> str:
             return f"<{width_of(of)} x {spelling(of.element_type)}>"
         case ArrayType():
             return f"[{of.data[0]} x {spelling(of.data[1])}]"
-    if of in (f32, f64):
-        return "float" if of == f32 else "double"
+    if of in _FLOATS:
+        return _FLOATS[of]
     raise VerifyException(f"{of} is not an LLVM type")
 
 
 def overload(of: Attribute) -> str:
     """The type as a suffix of an intrinsic's name."""
     width = width_of(of)
-    return f"{f'v{width}' if width else ''}{'f' if is_float(of) else 'i'}{bits_of(of)}"
+    return f"{f'v{width}' if width else ''}{element_type(of)}"
+
+
+def constraint_for(of: Attribute) -> str:
+    """The letter that inline PTX names a type's registers by, if it has any."""
+    if isinstance(of, PointerType):
+        return "r" if of.data == SHARED else "l"
+    letters = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
+    return letters.get(spelling(of), "")

@@ -2,13 +2,19 @@
 
 from xdsl.ir import Dialect
 
-from tenorite.dialects.mir import arithmetic, arrays, control, slots, threads
+from tenorite.dialects.mir import arithmetic, arrays, assembly, control, slots, threads, views
 from tenorite.dialects.mir.arithmetic import *
 from tenorite.dialects.mir.arrays import *
+from tenorite.dialects.mir.assembly import *
 from tenorite.dialects.mir.control import *
 from tenorite.dialects.mir.slots import *
 from tenorite.dialects.mir.threads import *
 from tenorite.dialects.mir.types import *
+from tenorite.dialects.mir.views import *
 from tenorite.dialects.structure import ops_of
 
-MIR = Dialect("mir", ops_of(arithmetic, arrays, control, slots, threads), [Array, SlotType])
+MIR = Dialect(
+    "mir",
+    ops_of(arithmetic, arrays, assembly, control, slots, threads, views),
+    [Array, RecordType, SlotType, StackType],
+)

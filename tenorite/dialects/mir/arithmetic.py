@@ -184,7 +184,7 @@ class CmpOp(IRDLOperation):
 
     def verify_(self) -> None:
         one_of("predicate", self.predicate, PREDICATES)
-        require_number(self.lhs)
+        require_number(self.lhs, "biuf")
         pair = {decode(each) for each in self.operand_types}
         mixed = pair in ({types.I64, types.U64}, {types.I64, types.F64})
         require(len(pair) == 1 or mixed, f"cannot compare {self.lhs.type} with {self.rhs.type}")
@@ -224,17 +224,20 @@ class BitcastOp(values.Cast):
 class MathFunction(NamedTuple):
     arity: int
     kinds: str = "f"
+    vectors: bool = False
+    """It takes whole vectors, so that 16-bit floats go two to an instruction."""
 
 
 _UNARY = """sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
     tanh asinh acosh atanh erf erfc tgamma lgamma floor ceil trunc rint
     fast_exp fast_exp2 fast_log fast_log2 fast_sin fast_cos"""
-_BINARY = "pow atan2 hypot fmod remainder copysign nextafter fmin fmax"
+_BINARY = "pow atan2 hypot fmod remainder copysign nextafter"
 
 MATH = {
     **dict.fromkeys(_UNARY.split(), MathFunction(1)),
     **dict.fromkeys(_BINARY.split(), MathFunction(2)),
-    "fma": MathFunction(3),
+    **dict.fromkeys(("fmin", "fmax"), MathFunction(2, vectors=True)),
+    "fma": MathFunction(3, vectors=True),
     "abs": MathFunction(1, "if"),
     "popcount": MathFunction(1, "iu"),
     "clz": MathFunction(1, "iu"),
@@ -256,9 +259,11 @@ class MathOp(IRDLOperation):
 
     def verify_(self) -> None:
         require(self.function.data in MATH, f"unknown function {self.function}")
-        arity, kinds = MATH[self.function.data]
+        arity, kinds, vectors = MATH[self.function.data]
         require(len(self.arguments) == arity, f"{self.function} takes {arity} operands")
-        require_number(self.result, kinds)
+        require_number(self.result, kinds, vectors)
+        narrow = self.function.data == "nextafter" and element_of(self.result).bits < 32
+        require(not narrow, "nextafter takes f32 or f64")
 
 
 @irdl_op_definition

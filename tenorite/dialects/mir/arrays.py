@@ -1,9 +1,9 @@
 """Arrays. An access takes indices that are already wrapped and in range."""
 
-from dataclasses import replace
+import re
 
-from xdsl.dialects.builtin import StringAttr
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -15,12 +15,13 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
 
-from tenorite.dialects import values
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, element_of, encode, width_of
 from tenorite.dialects.rules import require, same_types
+from tenorite.dialects.structure import Global, SymbolUser
 from tenorite.dialects.values import Position
-from tenorite.lang.types import LAYOUTS, ArrayType
+from tenorite.lang.types import ArrayType
 
 
 @irdl_op_definition
@@ -39,6 +40,62 @@ class AllocOp(IRDLOperation):
         require(array.space in ("shared", "local"), "only shared and local arrays are allocated")
         require(None not in array.shape, "the shape must be known")
         require(array.layout == "contiguous", "the layout must be contiguous")
+
+
+@irdl_op_definition
+class DynamicSharedOp(IRDLOperation):
+    """As many elements as fit the shared memory that the launch reserves."""
+
+    name = "mir.dynamic_shared"
+
+    label = prop_def(StringAttr)
+    result = result_def(Array)
+
+    traits = traits_def(Pure())
+    assembly_format = "$label attr-dict `:` type($result)"
+
+    def verify_(self) -> None:
+        wanted = ArrayType(array_of(self.result).element, (None,), "contiguous", "shared")
+        same_types("result", self.result_types, [encode(wanted)])
+
+
+@irdl_op_definition
+class TableOp(Global):
+    """A read-only array in the module. Its bytes are in hex, little-endian."""
+
+    name = "mir.table"
+
+    content = prop_def(Array)
+    data = prop_def(StringAttr)
+
+    assembly_format = "$sym_name `:` $content `=` $data attr-dict"
+
+    def verify_(self) -> None:
+        array = self.content.data
+        plain = None not in array.shape and (array.layout, array.space) == ("contiguous", "global")
+        require(plain, "a table is global and contiguous, and its shape is known")
+        fits = len(self.data.data) == 2 * array.nbytes and re.fullmatch("[0-9a-f]*", self.data.data)
+        require(fits, f"needs {array.nbytes} bytes, in hex")
+
+
+@irdl_op_definition
+class GetTableOp(IRDLOperation, SymbolUser):
+    name = "mir.get_table"
+
+    table = prop_def(SymbolRefAttr)
+    result = result_def(Array)
+
+    traits = traits_def(Pure())
+    assembly_format = "$table attr-dict `:` type($result)"
+
+    @property
+    def symbol(self) -> str:
+        return self.table.root_reference.data
+
+    def verify_symbol(self, target: Operation) -> None:
+        if not isinstance(target, TableOp):
+            raise VerifyException(f"{self.table} is not a table")
+        same_types("result", self.result_types, [target.content])
 
 
 @irdl_op_definition
@@ -127,39 +184,3 @@ class WriteOp(IRDLOperation):
 
     def verify_(self) -> None:
         _check_access(array_of(self.array), len(self.indices), self.value)
-
-
-@irdl_op_definition
-class SubarrayOp(IRDLOperation):
-    """The view that is left when the leading axes are fixed."""
-
-    name = "mir.subarray"
-
-    array = operand_def(Array)
-    indices = var_operand_def(INDEX)
-    result = result_def(Array)
-
-    traits = traits_def(Pure())
-    assembly_format = "$array `[` $indices `]` attr-dict `:` type($array) `->` type($result)"
-
-    def verify_(self) -> None:
-        array, count = array_of(self.array), len(self.indices)
-        require(count < array.rank, "too many indices")
-        same_types("result", self.result_types, [encode(replace(array, shape=array.shape[count:]))])
-
-
-@irdl_op_definition
-class ForgetOp(values.Cast):
-    """The same array, under a type that says less about its shape, layout or space."""
-
-    name = "mir.forget"
-
-    def verify_(self) -> None:
-        known, left = array_of(self.value), array_of(self.result)
-        require(
-            (known.element, known.rank) == (left.element, left.rank)
-            and all(size in (None, had) for had, size in zip(known.shape, left.shape, strict=True))
-            and LAYOUTS.index(left.layout) <= LAYOUTS.index(known.layout)
-            and left.space in ("generic", known.space),
-            f"{self.result.type} does not follow from {self.value.type}",
-        )

@@ -1,10 +1,11 @@
 """Functions, branches and checks."""
 
-import string
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -17,11 +18,12 @@ from xdsl.utils.exceptions import VerifyException
 from tenorite import abi
 from tenorite.dialects import structure
 from tenorite.dialects.builder import UNIT, attribute, plain
-from tenorite.dialects.mir.types import BOOL, decode, require_number
+from tenorite.dialects.mir.types import BOOL, decode, element_of, require_number
 from tenorite.dialects.rules import require
 from tenorite.errors import LaunchError
 from tenorite.lang.options import Options, block_shape
 from tenorite.lang.types import ArrayType, Facts, Scalar
+from tenorite.messages import Message, count_values, letter_of
 
 NO_INLINE = "no_inline"
 """On a function of numbers, with at most one result and no checks: calls of it stay calls."""
@@ -31,7 +33,7 @@ NO_INLINE = "no_inline"
 class FuncOp(structure.Function):
     """A helper or, with the `kernel` attribute, an entry point that also holds its options.
 
-    A kernel's array parameters may carry the facts `aligned`, `small` and `distinct`.
+    A kernel's array parameters may carry the facts `aligned`, `small`, `distinct` and `disjoint`.
     """
 
     name = "mir.func"
@@ -134,7 +136,8 @@ class UnreachableOp(structure.Unreachable):
 class AssertOp(IRDLOperation):
     """Unless the condition holds, the thread reports the error and stops.
 
-    The message has a `{}` for each value.
+    The error is a built-in exception, or `module.Class(BuiltinBase)`. The message has a `{}` for
+    each value.
     """
 
     name = "mir.assert"
@@ -151,14 +154,37 @@ class AssertOp(IRDLOperation):
     def verify_(self) -> None:
         require(abi.exception_named(self.error.data), f"{self.error} is not a built-in exception")
         require(len(self.values) <= abi.MAX_VALUES, f"reports at most {abi.MAX_VALUES} values")
-        try:
-            holes = [part[1:] for part in string.Formatter().parse(self.message.data)]
-        except ValueError as error:
-            raise VerifyException(f"bad message: {error}") from None
-        holes = [hole for hole in holes if hole[0] is not None]
-        require(holes == [("", "", None)] * len(self.values), "needs one {} for each value")
-        for value in self.values:
-            require_number(value)
+        _check_message(self.message, self.values)
+
+
+@irdl_op_definition
+class PrintOp(IRDLOperation):
+    """If the condition holds, the host prints the message, which has a `{}` for each value."""
+
+    name = "mir.print"
+
+    condition = operand_def(BOOL)
+    values = var_operand_def()
+    message = prop_def(StringAttr)
+
+    assembly_format = "$condition `,` $message (` ` `(` $values^ `:` type($values) `)`)? attr-dict"
+
+    def verify_(self) -> None:
+        _check_message(self.message, self.values)
+
+
+def message_for(template: StringAttr, values: Sequence[SSAValue]) -> Message:
+    return Message(template.data, "".join(letter_of(element_of(each)) for each in values))
+
+
+def _check_message(template: StringAttr, values: Sequence[SSAValue]) -> None:
+    for value in values:
+        require_number(value)
+    try:
+        require(count_values(template.data) == len(values), "needs one {} for each value")
+        message_for(template, values).filled([0] * len(values))
+    except ValueError as error:
+        raise VerifyException(f"bad message: {error}") from None
 
 
 @irdl_op_definition

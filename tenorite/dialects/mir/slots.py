@@ -1,4 +1,4 @@
-"""Local variables, before mem2reg."""
+"""Local variables, before mem2reg; and the stacks that stand in for recursion."""
 
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
@@ -8,13 +8,16 @@ from xdsl.irdl import (
     VarConstraint,
     irdl_op_definition,
     operand_def,
+    prop_def,
     result_def,
     traits_def,
 )
 from xdsl.traits import Pure
 
-from tenorite.dialects.mir.types import SlotType, decode
+from tenorite.dialects.mir.types import INDEX, SlotType, StackType, decode
+from tenorite.dialects.rules import require
 from tenorite.dialects.traits import Slot, SlotRead, SlotWrite
+from tenorite.dialects.values import Position
 
 
 @irdl_op_definition
@@ -78,3 +81,42 @@ class StoreOp(IRDLOperation):
 
     traits = traits_def(SlotWrite(address=1, value=0))
     assembly_format = "$value `,` $slot attr-dict `:` type($value)"
+
+
+@irdl_op_definition
+class StackOp(IRDLOperation):
+    name = "mir.stack"
+
+    depth = prop_def(Position)
+    stack = result_def(StackType)
+
+    assembly_format = "$depth attr-dict `:` type($stack)"
+
+    def verify_(self) -> None:
+        decode(self.stack.type.content)
+        require(self.depth.value.data > 0, "the depth must be positive")
+
+
+_STACK = ParamAttrConstraint(StackType, (_CONTENT,))
+
+
+@irdl_op_definition
+class SaveOp(IRDLOperation):
+    name = "mir.save"
+
+    value = operand_def(_CONTENT)
+    stack = operand_def(_STACK)
+    depth = operand_def(INDEX)
+
+    assembly_format = "$value `,` $stack `[` $depth `]` attr-dict `:` type($value)"
+
+
+@irdl_op_definition
+class RestoreOp(IRDLOperation):
+    name = "mir.restore"
+
+    stack = operand_def(_STACK)
+    depth = operand_def(INDEX)
+    result = result_def(_CONTENT)
+
+    assembly_format = "$stack `[` $depth `]` attr-dict `:` type($result)"

@@ -20,7 +20,7 @@ from tenorite.dialects.traits import Communicates
 from tenorite.dialects.values import T
 from tenorite.lang.atomic import ORDERS
 from tenorite.lang.threads import SCOPES
-from tenorite.lang.types import U32, ArrayType
+from tenorite.lang.types import U32, U64, ArrayType, Scalar
 
 MASK = encode(U32)
 DEFAULT_MASK = "tenorite.default_mask"
@@ -49,6 +49,21 @@ class BarrierOp(IRDLOperation):
     name = "mir.barrier"
 
     traits = traits_def(Communicates())
+    assembly_format = "attr-dict"
+
+
+COUNTER = ArrayType(U64, (), "contiguous")
+
+
+@irdl_op_definition
+class GridCounterOp(IRDLOperation):
+    """A word that the whole grid shares, zero at the start. It needs a cooperative launch."""
+
+    name = "mir.grid_counter"
+
+    result = result_def(encode(COUNTER))
+
+    traits = traits_def(Pure())
     assembly_format = "attr-dict"
 
 
@@ -110,7 +125,7 @@ class VoteOp(IRDLOperation):
     def verify_(self) -> None:
         one_of("mode", self.mode, ("any", "all", "ballot", "match"))
         mode = self.mode.data
-        require_number(self.value, "biuf" if mode == "match" else "b")
+        require_number(self.value, "" if mode == "match" else "b")
         same_types("result", self.result_types, [BOOL if mode in ("any", "all") else MASK])
 
 
@@ -133,6 +148,8 @@ def atomic_objection(action: str, array: ArrayType, order: object, scope: object
         return f"the scope is one of {', '.join(SCOPES)}; not {scope!r}"
     if array.space == "local":
         return "a local array belongs to one thread, so it has no atomics; index it directly"
+    if not isinstance(array.element, Scalar):
+        return f"atomics need an array of numbers, not of {array.element}; use a view of one field"
     if array.element.bits < 32:
         return f"atomics need 32- or 64-bit elements, not {array.element}"
     if array.element.is_float and action in ("and", "or", "xor"):
@@ -167,6 +184,7 @@ class AtomicOp(IRDLOperation):
         objection = atomic_objection(action, array, self.order.data, self.scope.data)
         require(not objection, objection or "")
         require(len(self.indices) == array.rank, f"needs {array.rank} indices")
+        assert isinstance(array.element, Scalar)
         element = encode(array.element)
         same_types("values", self.values.types, [element] * ATOMICS[action])
         same_types("result", self.result_types, [element] * (action != "store"))

@@ -1,6 +1,7 @@
-"""mir's types. Numbers are the builtin ones: `i1`, `si8` to `ui64`, `f32`, `f64` and vectors."""
+"""mir's types. Numbers are the builtin ones: `i1`, `si8` to `ui64`, floats and vectors."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,17 +15,39 @@ from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.rules import require
 from tenorite.lang import types
-from tenorite.lang.types import ArrayType, Leaf, Scalar, VectorType
+from tenorite.lang.types import ArrayType, Leaf, Record, Scalar, VectorType
 
 
 def _builtin(scalar: Scalar) -> Attribute:
     if scalar.is_integer:
         sign = Signedness.SIGNED if scalar.kind == "i" else Signedness.UNSIGNED
         return IntegerType(scalar.bits, sign)
-    return {types.BOOL: builtin.i1, types.F32: builtin.f32, types.F64: builtin.f64}[scalar]
+    special = {types.BOOL: "i1", types.F8E4M3FN: "f8E4M3FN", types.F8E5M2: "f8E5M2"}
+    found: Attribute = getattr(builtin, special.get(scalar, scalar.name))
+    return found
 
 
 _SCALARS = {_builtin(scalar): scalar for scalar in types.SIZED.values()}
+
+
+@irdl_attr_definition
+class RecordType(Data[Record], TypeAttribute):
+    """`!mir.record<12, 4, 2>`: an element's size, its alignment, and its smallest access."""
+
+    name = "mir.record"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Record:
+        numbers = parser.parse_comma_separated_list(parser.Delimiter.ANGLE, parser.parse_integer)
+        if len(numbers) != 3 or not set(numbers[1:]) <= {1, 2, 4, 8} or numbers[0] <= 0:
+            parser.raise_error("a record has a size, then an alignment and a grain of 1, 2, 4 or 8")
+        size, alignment, grain = numbers
+        if size % alignment or alignment % grain:
+            parser.raise_error("each of a record's numbers must divide the one before")
+        return Record(size, alignment, grain)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data.size}, {self.data.alignment}, {self.data.grain}>")
 
 
 @irdl_attr_definition
@@ -37,20 +60,23 @@ class Array(Data[ArrayType], TypeAttribute):
     def parse_parameter(cls, parser: AttrParser) -> ArrayType:
         with parser.in_angle_brackets():
             sizes, element = parser.parse_ranked_shape()
-            if element not in _SCALARS:
+            held = element.data if isinstance(element, RecordType) else _SCALARS.get(element)
+            if held is None:
                 parser.raise_error(f"an array cannot hold {element}")
             words: dict[str, Any] = {}
             while parser.parse_optional_punctuation(","):
                 word = parser.parse_keyword_in((*types.SPACES, *types.LAYOUTS))
                 words["space" if word in types.SPACES else "layout"] = word
         shape = tuple(None if size == DYNAMIC_INDEX else size for size in sizes)
-        return ArrayType(_SCALARS[element], shape, **words)
+        return ArrayType(held, shape, **words)
 
     def print_parameter(self, printer: Printer) -> None:
         array = self.data
         sizes = "".join("?x" if size is None else f"{size}x" for size in array.shape)
         words = [word for word in (array.space, array.layout) if word not in ("global", "strided")]
-        printer.print_string(f"<{', '.join([f'{sizes}{encode(array.element)}', *words])}>")
+        held = array.element
+        element = RecordType(held) if isinstance(held, Record) else encode(held)
+        printer.print_string(f"<{', '.join([f'{sizes}{element}', *words])}>")
 
 
 @irdl_attr_definition
@@ -62,10 +88,21 @@ class SlotType(ParametrizedAttribute, TypeAttribute):
     content: Attribute
 
 
+@irdl_attr_definition
+class StackType(ParametrizedAttribute, TypeAttribute):
+    """`!mir.stack<T>`: a home for a value at each depth of a recursion."""
+
+    name = "mir.stack"
+
+    content: Attribute
+
+
 @cache
 def encode(leaf: Leaf) -> Attribute:
     """The IR type of a value. `int` and `float` become `si64` and `f64`."""
     if isinstance(leaf, ArrayType):
+        if isinstance(held := leaf.element, Record):
+            leaf = replace(leaf, element=Record(held.size, held.alignment, held.grain))
         return Array(leaf)
     if isinstance(leaf, VectorType):
         return builtin.VectorType(encode(leaf.element), [leaf.width])
@@ -117,7 +154,10 @@ def array_of(value: SSAValue) -> ArrayType:
 _KIND_NAMES = {"b": "i1", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 
 
-def require_number(value: SSAValue, kinds: str = "biuf", vectors: bool = False) -> None:
+def require_number(value: SSAValue, kinds: str = "", vectors: bool = False) -> None:
+    """With no `kinds`, any number will do: even an 8-bit float, which has no arithmetic."""
+    require(not (kinds and element_of(value).is_storage), f"{value.type} is only for storage")
+    kinds = kinds or "biuf"
     allowed = ", ".join(_KIND_NAMES[kind] for kind in kinds)
     fits = element_of(value).kind in kinds and (vectors or width_of(value) is None)
     require(fits, f"takes {allowed}{' or vectors of them' if vectors else ''}, not {value.type}")

@@ -14,6 +14,15 @@ ReadRegisterOp = define(
         effects="none",
     )
 )
+DynamicSharedSizeOp = define(
+    Row(
+        "dynamic_smem_size",
+        "Gives the bytes of dynamic shared memory that the launch has.",
+        result="u32",
+        ptx="mov.u32 $0, %dynamic_smem_size;",
+        effects="none",
+    )
+)
 BarrierOp = define(
     Row(
         "barrier",

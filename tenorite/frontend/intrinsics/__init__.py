@@ -1,21 +1,36 @@
 """The functions that the compiler knows. To add one, copy a neighbour in its family's file."""
 
+import typing
 from collections.abc import Mapping, Sequence
+from enum import EnumType, IntFlag
+from functools import partial
 from types import FunctionType
 
 from tenorite.errors import CompileError
+from tenorite.frontend import classes, structs
 from tenorite.frontend.arguments import bind, call_checked, signature_of
 from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.intrinsics import builtins, maths, memory, threads, ufuncs
+from tenorite.frontend.intrinsics import (
+    assembly,
+    builtins,
+    complex_maths,
+    iterables,
+    maths,
+    memory,
+    threads,
+    ufuncs,
+)
 from tenorite.frontend.intrinsics.registry import Handler
-from tenorite.frontend.iteration import SOURCES
+from tenorite.frontend.iteration import source_for
+from tenorite.frontend.methods import written_in
 from tenorite.frontend.values import Value, unsuited
 from tenorite.lang.control import unchecked
-from tenorite.lang.types import SUPPORTED, Static, scalar_named_by
+from tenorite.lang.kinds import struct_kind
+from tenorite.lang.types import INT, SUPPORTED, Static, complex_named_by, scalar_named_by
 
-_HANDLERS: dict[int, Handler] = {
-    id(function): handler
-    for family in (builtins, maths, memory, threads, ufuncs)
+_HANDLERS: dict[int, tuple[Handler, bool]] = {
+    id(function): (handler, family.handles.plain)
+    for family in (assembly, builtins, complex_maths, iterables, maths, memory, threads, ufuncs)
     for function, handler in family.handles.table.items()
 }
 
@@ -26,30 +41,77 @@ def call(
     """Compile a call of a known function. None means that the callee is a helper to compile."""
     function = callee.value
     name = str(getattr(function, "__name__", callee))
-    if handler := _HANDLERS.get(id(function)):
-        if isinstance(function, FunctionType):  # declared in `lang`, with its defaults
+    if id(function) in _HANDLERS:
+        handler, plain = _HANDLERS[id(function)]
+        if plain:
+            args = [e.plain(each) for each in args]
+            kwargs = {keyword: e.plain(each) for keyword, each in kwargs.items()}
+        # Our own declarations have the defaults.
+        if isinstance(function, FunctionType) and function.__module__.startswith("tenorite."):
             return handler(e, *bind(name, signature_of(function), args, kwargs).values())
         return call_checked(name, handler, e, args, kwargs)
-    if to := scalar_named_by(function):
-        if kwargs or len(args) > 1:
-            raise CompileError(f"{to}() takes one value")
-        return builtins.conversion(e, args[0] if args else Static(0), to)
-    if any(function is each for each in SOURCES):
-        raise CompileError(f"{name}() can stand only in the header of a for loop")
+    if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
+        return None
+    if made := _instantiate(e, typing.get_origin(function) or function, args, kwargs):
+        return made
+    if source_for(callee):
+        raise CompileError(
+            f"{name}() cannot be kept or passed on",
+            "use it directly in a for loop, sum(...) or tuple(...)",
+        )
     if function is unchecked:
         raise CompileError("unchecked() can stand only in a with statement")
-    if isinstance(function, FunctionType):
-        return None
-    if not callable(function) and not hasattr(function, "over"):
+    if not hasattr(function, "over") and (
+        method := written_in(type(function), "__call__", e.observed)
+    ):
+        return e.caller(e, Static(method), [callee, *args], kwargs)
+    if not callable(function):
         raise unsuited(callee, "{} cannot be called")
     raise CompileError(f"{name}() cannot be called in a kernel", _advice(function))
 
 
+def _instantiate(
+    e: Emitter, cls: object, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Value | None:
+    if kind := struct_kind(cls):
+        return structs.construct(e, kind, args, kwargs)
+    if part := complex_named_by(cls):
+        return call_checked("complex", partial(complex_maths.construct, part), e, args, kwargs)
+    if not ((to := scalar_named_by(cls)) or isinstance(cls, EnumType)):
+        return None
+    if kwargs or len(args) > 1 or not (to or args):
+        raise CompileError(f"{to or getattr(cls, '__name__', '')}() takes one value")
+    if to:
+        return builtins.conversion(e, args[0] if args else Static(0), to)
+    assert isinstance(cls, EnumType)
+    if issubclass(cls, IntFlag) and not isinstance(args[0], Static):
+        return e.convert(args[0], INT)
+    return classes.member_with(e, cls, e.present(args[0]))  # type: ignore[arg-type]
+
+
 def _advice(function: object) -> str:
+    name = getattr(function, "__name__", "")
     if hasattr(function, "over"):
         return "it is a kernel; a helper is a plain function, with no decorator"
     if isinstance(function, type) and hasattr(function, "itemsize"):
         return f"the number types are {SUPPORTED}"
-    if getattr(function, "__name__", "") in ("zeros", "ones", "empty", "array", "full", "list"):
-        return "a kernel allocates with tn.local or tn.shared"
-    return "a kernel calls functions written in Python, math's functions, and Tenorite's"
+    if name.removesuffix("_like") in (
+        "zeros",
+        "ones",
+        "empty",
+        "array",
+        "full",
+        "arange",
+        "bytearray",
+    ):
+        return "a kernel allocates with tn.local or tn.shared; a table comes from tn.comptime(...)"
+    if function in (dict, set):
+        return "use a tuple, a dataclass or an array"
+    if function in (str, repr, format, chr) or isinstance(getattr(function, "__self__", None), str):
+        return "strings exist only at compile time: print an f-string, or use tn.comptime(...)"
+    if isinstance(function, type) and function.__module__ != "builtins":
+        return "make the class a dataclass or a NamedTuple"
+    return (
+        "a kernel calls functions written in Python, math's, NumPy's ufuncs and Tenorite's; "
+        "with constant arguments, wrap the call in tn.comptime(...)"
+    )

@@ -1,30 +1,30 @@
-"""Python's built-in functions."""
+"""Python's built-in functions, and those of `operator`, `functools` and `dataclasses`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+import dataclasses
+import functools
+import math
+import operator
+import typing
+from collections.abc import Callable
+from functools import partial
 
+import ml_dtypes
 import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import folding, indexing
-from tenorite.frontend.emitter import Emitter, number_of
+from tenorite.frontend import attributes, classes, complexes, folding, indexing, iteration, structs
+from tenorite.frontend.comparisons import PREDICATES, compare
+from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.operators import all_of, any_of, binary, extreme
-from tenorite.frontend.values import (
-    Tuple,
-    Value,
-    constant,
-    is_constant,
-    lift,
-    unsuited,
-    vector_type,
-)
-from tenorite.lang.types import Scalar, Static, exact
+from tenorite.frontend.library import numbers, sequences
+from tenorite.frontend.operators import METHODS, binary, negate, unary
+from tenorite.frontend.values import NONE, Tuple, Value, constant, is_constant, lift, vector_type
+from tenorite.lang import control
+from tenorite.lang.kinds import RANGE, SLICE, Partial
+from tenorite.lang.types import INT, Scalar, Static, exact
 
-handles = Handlers()
-
-_ZERO = Static(0)
+handles = Handlers(plain=False)
 
 
 def conversion(e: Emitter, value: Value, to: Scalar) -> Value:
@@ -32,47 +32,46 @@ def conversion(e: Emitter, value: Value, to: Scalar) -> Value:
         return e.truth(value)
     if isinstance(value, Static) and isinstance(value.value, str):
         return e.convert(_on_host(float if to.is_float else int, e, value), to)
-    return e.convert(value, to)
+    own = e.special("__float__" if to.is_float else "__int__", value := e.present(value))
+    return e.convert(own or value, to)
 
 
-def _on_host(function: Callable[..., object], e: Emitter, /, *args: Value) -> Value:
-    hosts = [constant(each, f"an argument of {function.__name__}()") for each in args]
+def _on_host(
+    function: Callable[..., object], e: Emitter, /, *args: Value, **kwargs: Value
+) -> Value:
+    what = f"an argument of {function.__name__}()"
+    hosts = [constant(each, what) for each in args]
     try:
-        return lift(function(*hosts))
+        return lift(
+            function(*hosts, **{name: constant(each, what) for name, each in kwargs.items()})
+        )
     except (TypeError, ValueError, SyntaxError) as error:
         raise CompileError(f"{function.__name__}() failed: {error}") from None
 
 
-for _function in (np.dtype, np.finfo, np.iinfo):
+for _function in (np.dtype, np.finfo, np.iinfo, ml_dtypes.finfo, np.issubdtype, issubclass, ord):
     handles(_function)(partial(_on_host, _function))
 
 
 @handles(range)
-def _range(e: Emitter, /, *bounds: Value) -> Value:
-    if not all(map(is_constant, bounds)):
-        raise CompileError(
-            "a range with run-time bounds can stand only in the header of a for loop"
-        )
-    return _on_host(range, e, *bounds)
+def _range(e: Emitter, first: Value, /, *rest: Value) -> Value:
+    if len(rest) > 2 or all(map(is_constant, (first, *rest))):
+        return _on_host(range, e, first, *rest)
+    (counter,) = iteration.over_range(e, first, *rest).counters
+    return Tuple(tuple(filter(None, counter)), RANGE)
 
 
-def _items(e: Emitter, value: Value, user: str) -> Sequence[Value]:
-    if (found := indexing.items(e, value)) is None:
-        error = unsuited(value, f"{user} takes a tuple or a vector, not {{}}")
-        error.hint = error.hint or "write a for loop"
-        raise error
-    return found
+@handles(slice)
+def _slice(e: Emitter, first: Value, stop: Value | None = None, step: Value = NONE, /) -> Value:
+    return Tuple((NONE, first, step) if stop is None else (first, stop, step), SLICE)
 
 
 handles(len)(indexing.length)
+handles(dataclasses.replace)(structs.replaced)
+handles(sequences.present)(Emitter.present)
 
 
-@handles(tuple)
-def _tuple(e: Emitter, value: Value, /) -> Value:
-    return Tuple(tuple(_items(e, value, "tuple()")))
-
-
-@handles(abs)
+@handles(abs, operator.abs)
 def absolute(e: Emitter, value: Value, /) -> Value:
     def one(number: Value) -> Value:
         of = e.rules.unary("+", number_of(number, "abs()"))
@@ -81,40 +80,75 @@ def absolute(e: Emitter, value: Value, /) -> Value:
             return Static(folding.convert(abs(exact(number.value)), of))
         return number if of.kind == "u" else e.op(mir.MathOp, of, number, function="abs")
 
-    return e.by_element(one, value)
-
-
-def _extreme(symbol: str, e: Emitter, first: Value, /, *rest: Value) -> Value:
-    name = "min()" if symbol == "<" else "max()"
-    if not (values := (first, *rest) if rest else _items(e, first, name)):
-        raise CompileError(f"{name} needs at least one value")
-    return reduce(partial(extreme, e, symbol), values)
-
-
-handles(min)(partial(_extreme, "<"))
-handles(max)(partial(_extreme, ">"))
-
-
-@handles(sum)
-def _sum(e: Emitter, values: Value, /, start: Value = _ZERO) -> Value:
-    return reduce(partial(binary, e, "+"), _items(e, values, "sum()"), start)
-
-
-@handles(any)
-def _any(e: Emitter, values: Value, /) -> Value:
-    return any_of(e, _items(e, values, "any()"))
-
-
-@handles(all)
-def _all(e: Emitter, values: Value, /) -> Value:
-    return all_of(e, _items(e, values, "all()"))
+    if complexes.is_complex(value := e.present(value)):
+        return e.call(math.hypot, *complexes.parts(value))
+    return e.special("__abs__", value) or e.by_element(one, value)
 
 
 @handles(pow)
-def _pow(e: Emitter, base: Value, exp: Value) -> Value:
-    return binary(e, "**", base, exp)
+def _pow(e: Emitter, base: Value, exp: Value, mod: Value = NONE) -> Value:
+    if mod == NONE:
+        return binary(e, "**", base, exp)
+    for each in (base, exp, mod):
+        integer_of(each, "pow() with a modulus")
+    if all(map(is_constant, (base, exp, mod))):
+        return _on_host(pow, e, *(e.convert(each, INT) for each in (base, exp, mod)))
+    of = e.rules.binary("%", number_of(base, "pow()"), number_of(mod, "pow()"))
+    return e.convert(e.call(numbers.modular_power, base, exp, mod), of)
 
 
 @handles(divmod)
 def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
     return Tuple((binary(e, "//", a, b), binary(e, "%", a, b)))
+
+
+@handles(isinstance)
+def _isinstance(e: Emitter, value: Value, cls: Value, /) -> Value:
+    return classes.is_instance(e, value, constant(cls, "the class"))
+
+
+@handles(type)
+def _type(e: Emitter, value: Value, /) -> Value:
+    return Static(classes.python_class(value))
+
+
+@handles(getattr)
+def _getattr(e: Emitter, value: Value, name: Value, /) -> Value:
+    return attributes.get(e, value, str(constant(name, "the attribute's name")))
+
+
+@handles(functools.partial)
+def _partial(e: Emitter, function: Value, /, *args: Value, **kwargs: Value) -> Value:
+    return Tuple((function, *args, *kwargs.values()), Partial(tuple(kwargs)))
+
+
+@handles(typing.cast)
+def _cast(e: Emitter, of: Value, value: Value, /) -> Value:
+    return value
+
+
+@handles(control.static_assert)
+def _static_assert(e: Emitter, condition: Value, message: Value) -> Value:
+    if not constant(e.truth(condition), "the condition of static_assert()"):
+        reason = constant(message, "the message")
+        raise CompileError(f"static assertion failed{': ' * bool(reason)}{reason}")
+    return NONE
+
+
+def _operator(apply: Callable[..., Value], symbol: str, e: Emitter, a: Value, b: Value, /) -> Value:
+    return apply(e, symbol, a, b)
+
+
+def _prefix(symbol: str, e: Emitter, a: Value, /) -> Value:
+    return unary(e, symbol, a)
+
+
+for _symbol, _name in METHODS.items():
+    handles(getattr(operator, f"__{_name}__"))(partial(_operator, binary, _symbol))
+for _symbol, _name in {**PREDICATES, "is": "is_", "is not": "is_not"}.items():
+    handles(getattr(operator, _name))(partial(_operator, compare, _symbol))
+for _symbol, _name in {"+": "pos", "-": "neg", "~": "invert"}.items():
+    handles(getattr(operator, _name))(partial(_prefix, _symbol))
+handles(operator.not_)(negate)
+handles(operator.truth)(Emitter.truth)
+handles(operator.getitem)(indexing.subscript)

@@ -10,15 +10,17 @@ import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import folding, prelude
-from tenorite.frontend.emitter import Emitter, integer_of, number_of
-from tenorite.frontend.intrinsics.memory import element_type
+from tenorite.frontend import folding
+from tenorite.frontend.comparisons import compare
+from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
+from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.operators import binary, compare
+from tenorite.frontend.library import numbers as library
+from tenorite.frontend.operators import binary
 from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import Value, constant, is_constant
+from tenorite.frontend.values import NONE, Value, constant, is_constant, vector_type
 from tenorite.lang import fast, numbers
-from tenorite.lang.types import INT, Scalar, Static
+from tenorite.lang.types import INT, Scalar, Static, VectorType
 
 handles = Handlers()
 
@@ -43,9 +45,18 @@ def apply(name: str, e: Emitter, /, *args: Value) -> Value:
     if len(args) != (arity := mir.MATH[name].arity):
         raise CompileError(f"{name}() takes {arity} argument{'s' * (arity > 1)}, not {len(args)}")
 
+    if mir.MATH[name].vectors and (width := common_width(args)):
+        elements = (
+            of.element if (of := vector_type(each)) else number_of(each, name) for each in args
+        )
+        whole = VectorType(e.rules.floating(list(elements)), width)
+        return e.op(mir.MathOp, whole, *(e.coerce(each, whole) for each in args), function=name)
+
     def one(*operands: Value) -> Value:
         of = _floating(e, name, *operands)
         converted = [e.convert(each, of) for each in operands]
+        if name == "nextafter" and of.bits == 16:
+            return e.call(library.next_half, *map(e.leaf, converted))
         # The host's nextafter steps in f64.
         if (
             name in HOST
@@ -100,20 +111,38 @@ def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
 
 for _name in ("floor", "ceil", "trunc"):
     handles(getattr(math, _name))(partial(_to_integer, _name))
-handles(round)(partial(_to_integer, "rint"))
 
 
-@handles(math.isnan, np.isnan)
+@handles(round)
+def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
+    if own := e.special("__round__", number, *[ndigits] * (ndigits != NONE)):
+        return own
+    if ndigits == NONE:
+        return _to_integer("rint", e, number)
+    if (
+        is_constant(number)
+        and is_constant(ndigits)
+        and number_of(number, "round()")
+        and integer_of(ndigits, "round()")
+    ):
+        return Static(round(constant(number, ""), max(-400, int(constant(ndigits, "")))))
+    raise CompileError(
+        "round() to digits works in decimal, which a kernel cannot do",
+        "for nearly the same, write np.rint(x * 100) / 100",
+    )
+
+
+@handles(math.isnan)
 def _isnan(e: Emitter, x: Value, /) -> Value:
     return e.by_element(lambda each: compare(e, "!=", *[_real(e, each, "isnan")] * 2), x)
 
 
-@handles(math.isinf, np.isinf)
+@handles(math.isinf)
 def _isinf(e: Emitter, x: Value, /) -> Value:
     return compare(e, "==", apply("abs", e, x), Static(math.inf))
 
 
-@handles(math.isfinite, np.isfinite)
+@handles(math.isfinite)
 def _isfinite(e: Emitter, x: Value, /) -> Value:
     return compare(e, "<", apply("abs", e, x), Static(math.inf))
 
@@ -134,12 +163,12 @@ def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
 
 @handles(math.modf)
 def _modf(e: Emitter, x: Value, /) -> Value:
-    return e.call(prelude.modf, _real(e, x, "modf"), apply("trunc", e, x))
+    return e.call(library.modf, _real(e, x, "modf"), apply("trunc", e, x))
 
 
 @handles(math.frexp)
 def _frexp(e: Emitter, x: Value, /) -> Value:
-    return e.call(prelude.frexp, _real(e, x, "frexp"))
+    return e.call(library.frexp, _real(e, x, "frexp"))
 
 
 @handles(math.isclose)
@@ -148,7 +177,7 @@ def _isclose(
 ) -> Value:
     rel_tol, abs_tol = rel_tol or Static(1e-9), abs_tol or Static(0.0)
     _floating(e, "isclose", a, b, rel_tol, abs_tol)
-    return e.call(prelude.isclose, a, b, rel_tol, abs_tol)
+    return e.call(library.isclose, a, b, rel_tol, abs_tol)
 
 
 def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
@@ -158,11 +187,52 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
     args = tuple(map(e.runtime, args))  # refuses a constant that would wrap
     start: Value = Static(empty)
-    return reduce(partial(e.call, getattr(prelude, name)), args, start)
+    return reduce(partial(e.call, getattr(library, name)), args, start)
 
 
 handles(math.gcd)(partial(_number_theory, "gcd", 0))
 handles(math.lcm)(partial(_number_theory, "lcm", 1))
+
+
+def _counting(name: str, e: Emitter, /, *args: Value) -> Value:
+    for each in args:
+        integer_of(each, f"{name}()")
+    if len(args) not in {"factorial": (1,), "perm": (1, 2), "comb": (2,)}[name]:
+        raise CompileError(f"{name}() cannot take {len(args)} arguments")
+    if all(isinstance(each, Static) and 0 <= each.value <= 1000 for each in args):
+        return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
+    return e.call(library.comb if name == "comb" else library.perm, *args)
+
+
+for _name in ("factorial", "perm", "comb"):
+    handles(getattr(math, _name))(partial(_counting, _name))
+
+
+@handles(int.bit_length)
+def _bit_length(e: Emitter, n: Value, /) -> Value:
+    integer_of(n, "bit_length()")
+    return (
+        Static(int(n.value).bit_length())
+        if isinstance(n, Static)
+        else e.call(library.bit_length, n)
+    )
+
+
+@handles(int.bit_count)
+def _bit_count(e: Emitter, n: Value, /) -> Value:
+    integer_of(n, "bit_count()")
+    return (
+        Static(int(n.value).bit_count())
+        if isinstance(n, Static)
+        else _count_bits("popcount", e, e.call(abs, n))
+    )
+
+
+@handles(float.is_integer)
+def _is_integer(e: Emitter, x: Value, /) -> Value:
+    return compare(
+        e, "==", binary(e, "-", _real(e, x, "is_integer"), apply("trunc", e, x)), Static(0)
+    )
 
 
 @handles(math.isqrt)
@@ -171,7 +241,7 @@ def _isqrt(e: Emitter, n: Value, /) -> Value:
     if isinstance(n, Static) and n.value >= 0:
         return Static(math.isqrt(int(n.value)))
     e.check(compare(e, ">=", n, Static(0)), ValueError, "isqrt() of the negative number {}", n)
-    return e.call(prelude.isqrt, e.leaf(n))
+    return e.call(library.isqrt, e.leaf(n))
 
 
 @handles(numbers.cdiv)
@@ -195,11 +265,14 @@ handles(numbers.clz)(partial(_count_bits, "clz"))
 
 @handles(numbers.bitcast)
 def _bitcast(e: Emitter, value: Value, dtype: Value) -> Value:
-    to = element_type(dtype)
+    to = number_named_by(dtype)
 
     def one(number: Value) -> Value:
         if (source := scalar(number_of(number, "bitcast()"))).bits != to.bits:
-            raise CompileError(f"bitcast() needs types of one size, not {source} and {to}")
+            raise CompileError(
+                f"bitcast() needs types of one size, not {source} and {to}",
+                "convert to a type of the right size first",
+            )
         return e.op(mir.BitcastOp, to, number)
 
     return e.by_element(one, value)

@@ -2,11 +2,13 @@
 
 from functools import partial
 
+import numpy as np
+
 from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.dialects.structure import segments
 from tenorite.errors import CompileError
-from tenorite.frontend import indexing
+from tenorite.frontend import arrays, indexing
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.values import (
@@ -15,11 +17,24 @@ from tenorite.frontend.values import (
     Value,
     array_type,
     constant,
+    items_as,
+    type_of,
     unsuited,
     vector_type,
 )
-from tenorite.lang import arrays, atomic
-from tenorite.lang.types import SUPPORTED, ArrayType, Scalar, Space, scalar_named_by, scalar_of
+from tenorite.lang import arrays as declared
+from tenorite.lang import atomic
+from tenorite.lang.kinds import Field
+from tenorite.lang.types import (
+    SUPPORTED,
+    ArrayType,
+    Element,
+    Scalar,
+    Space,
+    element_named_by,
+    scalar_named_by,
+    scalar_of,
+)
 from tenorite.lang.vector import MAX_WIDTH, Vector
 
 handles = Handlers()
@@ -28,11 +43,17 @@ _MAX_BYTES = {"local": abi.MAX_LOCAL, "shared": 2**30}
 """CUDA's limit for a thread; for a block, the device's own limit is checked at launch."""
 
 
-def element_type(dtype: Value) -> Scalar:
+def element_type(dtype: Value) -> Element:
     spelling = constant(dtype, "the dtype")
-    if (found := scalar_named_by(spelling)) is None:
+    if (found := element_named_by(spelling)) is None:
         name = getattr(spelling, "__name__", repr(spelling))
         raise CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
+    return found
+
+
+def number_named_by(dtype: Value) -> Scalar:
+    if (found := scalar_named_by(constant(dtype, "the type"))) is None:
+        raise CompileError(f"this needs a real number type, not {element_type(dtype)}")
     return found
 
 
@@ -48,7 +69,7 @@ def _allocate(space: Space, e: Emitter, shape: Value, dtype: Value) -> Value:
     sizes = tuple(
         _count(each, "a size", 0) for each in (given if isinstance(given, tuple) else (given,))
     )
-    of = ArrayType(element_type(dtype).sized, sizes, "contiguous", space)
+    of = ArrayType(element_type(dtype), sizes, "contiguous", space)
     if of.nbytes > _MAX_BYTES[space]:
         raise CompileError(
             f"this {space} array takes {of.nbytes} bytes, but the limit is {_MAX_BYTES[space]}",
@@ -57,33 +78,50 @@ def _allocate(space: Space, e: Emitter, shape: Value, dtype: Value) -> Value:
     return e.op(mir.AllocOp, of, label="")
 
 
-handles(arrays.shared)(partial(_allocate, "shared"))
-handles(arrays.local)(partial(_allocate, "local"))
+handles(declared.shared)(partial(_allocate, "shared"))
+handles(declared.local)(partial(_allocate, "local"))
+
+
+@handles(declared.dynamic_shared)
+def _dynamic_shared(e: Emitter, dtype: Value) -> Value:
+    return e.op(
+        mir.DynamicSharedOp,
+        ArrayType(element_type(dtype), (None,), "contiguous", "shared"),
+        label="",
+    )
+
+
+handles(np.reshape)(arrays.reshape)
 
 
 def _array(value: Value, user: str, least_rank: int = 0) -> tuple[Runtime, ArrayType]:
     of = array_type(value)
+    if items_as(value, Field):
+        raise CompileError(
+            f"{user} needs an aligned array of real numbers, not {type_of(value)}",
+            "make the dtype with align=True",
+        )
     if of is None or of.rank < least_rank or not isinstance(value, Runtime):
         raise unsuited(value, f"{user} needs an array{' with an axis' * least_rank}, not {{}}")
     return value, of
 
 
-@handles(arrays.load)
+@handles(declared.load)
 def _load(e: Emitter, array: Value, index: Value, width: Value) -> Value:
     source, _ = _array(array, "load()", least_rank=1)
     if (count := _count(constant(width, "the width"), "the width", 1)) > MAX_WIDTH:
         raise CompileError(f"a vector has 1 to {MAX_WIDTH} elements, not {count}")
-    return indexing.read(e, source, indexing.locate(e, source, index, count), count)
+    return arrays.read(e, source, arrays.locate(e, source, index, count), count)
 
 
-@handles(arrays.store)
+@handles(declared.store)
 def _store(e: Emitter, array: Value, index: Value, vector: Value) -> Value:
     target, _ = _array(array, "store()", least_rank=1)
     if (of := vector_type(vector)) is None:
         error = unsuited(vector, "store() needs a vector, not {}")
         error.hint = "make one with tn.Vector(a, b, ...), or assign to array[index]"
         raise error
-    indexing.write(e, target, indexing.locate(e, target, index, of.width), vector)
+    arrays.write(e, target, arrays.locate(e, target, index, of.width), vector)
     return NONE
 
 
@@ -97,18 +135,18 @@ def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -
     order, scope = constant(rest[-2], "the order"), constant(rest[-1], "the scope")
     if objection := mir.atomic_objection(action, of, order, scope):
         raise CompileError(objection)
-    positions = indexing.locate(e, target, index)
-    values = [e.leaf(e.convert(indexing.one_element(each), of.element)).ssa for each in rest[:-2]]
+    positions, element = arrays.locate(e, target, index), arrays.numbers_of(target)
+    values = [e.leaf(e.convert(indexing.one_element(each), element)).ssa for each in rest[:-2]]
     op = e.emit(
         mir.AtomicOp,
         (target.ssa, *positions, *values),
-        [mir.encode(of.element)] * (action != "store"),
+        [mir.encode(element)] * (action != "store"),
         action=action,
         order=order,
         scope=scope,
         operandSegmentSizes=segments(1, len(positions), len(values)),
     )
-    return Runtime(op.results[0], of.element) if op.results else NONE
+    return Runtime(op.results[0], element) if op.results else NONE
 
 
 for _action in mir.ATOMICS:

@@ -12,7 +12,9 @@ H = TypeVar("H", bound=Handler)
 
 
 class Handlers:
-    def __init__(self) -> None:
+    def __init__(self, plain: bool = True) -> None:
+        self.plain = plain
+        """Whether the arguments go through `Emitter.plain` first."""
         self.table: dict[object, Handler] = {}
 
     def __call__(self, *functions: object) -> Callable[[H], H]:

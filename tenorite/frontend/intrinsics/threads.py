@@ -1,5 +1,6 @@
 """Barriers, fences and warp operations."""
 
+from dataclasses import dataclass
 from functools import partial, reduce
 
 from xdsl.ir import Block, Operation
@@ -7,15 +8,38 @@ from xdsl.ir import Block, Operation
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError
-from tenorite.frontend import indexing
+from tenorite.frontend import arrays, indexing, structs
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import collectives
+from tenorite.frontend.methods import user_class
 from tenorite.frontend.operators import binary
-from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
-from tenorite.lang import threads, warp
-from tenorite.lang.types import BOOL, INT, U32, Leaf, Static
+from tenorite.frontend.values import (
+    NONE,
+    Runtime,
+    Tuple,
+    Value,
+    assemble,
+    constant,
+    runtime_parts,
+    type_of,
+)
+from tenorite.lang import block, threads, warp
+from tenorite.lang.kinds import Kind
+from tenorite.lang.types import (
+    BOOL,
+    INT,
+    U32,
+    ArrayType,
+    Leaf,
+    Scalar,
+    Static,
+    Type,
+    leaves,
+    number_type,
+)
 
-handles = Handlers()
+handles = Handlers(plain=False)
 
 
 @handles(threads.barrier)
@@ -69,7 +93,9 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
 
     def move(part: Value) -> Value:
         if isinstance(part, Tuple):
-            return Tuple(tuple(map(move, part.items)))
+            return part.map(move)
+        if isinstance(part, Static) and (user_class(part) or not number_type(part)):
+            return part
         return e.by_element(move_number, part)
 
     def move_number(number: Value) -> Value:
@@ -77,7 +103,7 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
         own = e.leaf(number)
         return _among(e, mir.ShuffleOp, own.type, mode, mask, own, where)
 
-    return move(value)
+    return structs.copied(e, move(structs.snapshot(e, value)))
 
 
 handles(warp.shuffle)(partial(_shuffle, "idx"))
@@ -98,7 +124,66 @@ handles(warp.all)(partial(_vote, "all"))
 
 @handles(warp.match)
 def _match(e: Emitter, value: Value, mask: Value) -> Value:
-    if parts := indexing.items(e, value):
+    value = structs.snapshot(e, value)
+    if parts := value.items if isinstance(value, Tuple) else indexing.items(e, value):
         return reduce(partial(binary, e, "&"), [_match(e, part, mask) for part in parts])
     number_of(value, "match()")
     return _among(e, mir.VoteOp, U32, "match", mask, value)
+
+
+def _collective(function: object, e: Emitter, value: Value, op: Value) -> Value:
+    return e.call(function, value, op)
+
+
+handles(warp.reduce)(partial(_collective, collectives.warp_reduce))
+handles(warp.scan)(partial(_collective, collectives.warp_scan))
+handles(block.reduce)(partial(_collective, collectives.block_reduce))
+handles(block.scan)(partial(_collective, collectives.block_scan))
+
+
+@handles(threads.grid_barrier)
+def _grid_barrier(e: Emitter) -> Value:
+    return e.call(collectives.grid_barrier, e.op(mir.GridCounterOp, mir.COUNTER))
+
+
+@dataclass(frozen=True)
+class _Storage(Kind):
+    """An array for each leaf of a type."""
+
+    content: Type
+
+
+@handles(collectives.shared_like)
+def _shared_like(e: Emitter, value: Value, count: Value) -> Value:
+    content, homes = type_of(e.runtime(structs.snapshot(e, value))), []
+    for leaf in leaves(content):
+        assert not isinstance(leaf, ArrayType)  # it has been shuffled
+        element, inner = (leaf, ()) if isinstance(leaf, Scalar) else (leaf.element, (leaf.width,))
+        of = ArrayType(
+            element.sized, (constant(count, "the count"), *inner), "contiguous", "shared"
+        )
+        homes.append(e.op(mir.AllocOp, of, label="totals"))
+    return Tuple(tuple(homes), _Storage(content))
+
+
+def _places(memory: Tuple, index: Value) -> list[list[Value]]:
+    return [
+        [each, index, *[Static(0)] * (arrays.type_of_array(each).rank - 1)] for each in memory.items
+    ]
+
+
+@handles(collectives.put)
+def _put(e: Emitter, memory: Tuple, index: Value, value: Value) -> Value:
+    assert isinstance(memory.kind, _Storage)
+    parts = runtime_parts(e.coerce(structs.snapshot(e, value), memory.kind.content))
+    for part, place in zip(parts, _places(memory, index), strict=True):
+        e.emit(mir.WriteOp, [e.leaf(each).ssa for each in (part, *place)])
+    return NONE
+
+
+@handles(collectives.get)
+def _get(e: Emitter, memory: Tuple, index: Value) -> Value:
+    assert isinstance(memory.kind, _Storage)
+    pairs = zip(leaves(memory.kind.content), _places(memory, index), strict=True)
+    parts = [e.op(mir.ReadOp, leaf, *place).ssa for leaf, place in pairs]
+    return structs.copied(e, assemble(memory.kind.content, iter(parts)))

@@ -1,19 +1,35 @@
 """NumPy's functions, on scalars."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from tenorite.errors import CompileError
+from tenorite.frontend import complexes
+from tenorite.frontend.comparisons import compare, extreme
 from tenorite.frontend.emitter import Emitter, number_of
+from tenorite.frontend.intrinsics import complex_maths
 from tenorite.frontend.intrinsics.builtins import absolute
 from tenorite.frontend.intrinsics.maths import ANGLES, HOST, apply, scaled
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.operators import all_of, binary, compare, extreme, unary
+from tenorite.frontend.library import numbers
+from tenorite.frontend.operators import all_of, any_of, binary, negate, unary
 from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import Value
-from tenorite.lang.types import F32, F64, Static
+from tenorite.frontend.values import NONE, Value, constant, vector_type
+from tenorite.lang.types import (
+    BOOL,
+    F16,
+    F32,
+    F64,
+    FLOAT,
+    INT,
+    SUPPORTED,
+    U64,
+    Static,
+    element_named_by,
+)
 
 handles = Handlers()
 
@@ -22,15 +38,32 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
     """NumPy's result is sized, even for Python's numbers."""
 
     def one(*operands: Value) -> Value:
+        if any(map(complexes.is_complex, operands)):
+            return _of_complex(name, e, *operands)
+        if name in _AS_GIVEN:
+            return _AS_GIVEN[name](e, *operands)
         types = [number_of(each, f"{name}()") for each in operands]
         of = e.rules.promote(types[0], types[-1]).sized
         if name in _FLOAT_ONLY and not of.is_float:
-            of = F32 if of.bits <= 16 and name != "divide" else F64
+            of = F64 if name == "divide" or of.bits > 16 else F32 if of.bits == 16 else F16
         return _UFUNCS[name](e, *(e.adapt(each, of) for each in operands))
 
     if len(args) != (count := getattr(np, name).nin):
         raise CompileError(f"{name}() takes {count} argument{'s' * (count > 1)}, not {len(args)}")
+    vectors = [vector_type(each) for each in args]
+    if name in ("fmin", "fmax") and any(each and each.element.is_float for each in vectors):
+        return apply(name, e, *args)  # whole, so that 16-bit floats go in pairs
     return e.by_element(one, *args)
+
+
+def _of_complex(name: str, e: Emitter, *operands: Value) -> Value:
+    part, _ = complexes.spread(e, f"{name}()", *operands)
+    sized = [complexes.make(e, part.sized, complexes.parts(each)) for each in operands]
+    if name in complex_maths.FUNCTIONS:
+        return complex_maths.apply(name, e, *sized)
+    if name in ("isnan", "isinf", "isfinite"):
+        return complex_maths.classify(name, e, *sized)
+    return (_AS_GIVEN.get(name) or _UFUNCS[name])(e, *sized)
 
 
 def _is_float(value: Value) -> bool:
@@ -52,6 +85,24 @@ def _fmod(e: Emitter, a: Value, b: Value) -> Value:
 
 def _operator(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
     return binary(e, symbol, a, b)
+
+
+def _comparison(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
+    return compare(e, symbol, a, b)
+
+
+def _calling(function: object, e: Emitter, *args: Value) -> Value:
+    return e.call(function, *args)
+
+
+def _in_own_type(function: object, e: Emitter, a: Value, b: Value) -> Value:
+    return e.convert(e.call(function, a, b), scalar(number_of(a, "this function")))
+
+
+def _reciprocal(e: Emitter, x: Value) -> Value:
+    if not (complexes.is_complex(x) or _is_float(x)):
+        raise CompileError("reciprocal() of an integer is nearly always 0", "write 1 / x")
+    return binary(e, "/", Static(1), x)
 
 
 def _propagating(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
@@ -82,8 +133,29 @@ _OPERATORS = {
     "bitwise_and": "&",
     "bitwise_or": "|",
     "bitwise_xor": "^",
+    "left_shift": "<<",
+    "right_shift": ">>",
     "pow": "**",
 }
+_COMPARISONS = {
+    "equal": "==",
+    "not_equal": "!=",
+    "less": "<",
+    "less_equal": "<=",
+    "greater": ">",
+    "greater_equal": ">=",
+}
+_AS_GIVEN: dict[str, Callable[..., Value]] = {
+    **{name: partial(_comparison, symbol) for name, symbol in _COMPARISONS.items()},
+    **{name: partial(_calling, getattr(math, name)) for name in ("isnan", "isinf", "isfinite")},
+    "logical_and": lambda e, *both: all_of(e, both),
+    "logical_or": lambda e, *both: any_of(e, both),
+    "logical_xor": lambda e, a, b: binary(e, "^", e.truth(a), e.truth(b)),
+    "logical_not": negate,
+    "signbit": lambda e, x: compare(e, "<", apply("copysign", e, Static(1), x), Static(0)),
+    "ldexp": lambda e, x, n: e.call(math.ldexp, _ufunc("positive", e, x), n),
+}
+"""Those whose arguments need no common type."""
 _FLOAT_ONLY: dict[str, Callable[..., Value]] = {
     **{
         name: partial(apply, name)
@@ -93,12 +165,21 @@ _FLOAT_ONLY: dict[str, Callable[..., Value]] = {
     },
     **{name: partial(scaled, factor) for name, factor in ANGLES.items()},
     "fabs": partial(apply, "abs"),
+    "logaddexp": partial(_calling, numbers.logaddexp),
+    "heaviside": partial(_calling, numbers.heaviside),
+    "modf": partial(_calling, math.modf),
     "divide": partial(_operator, "/"),
 }
 _UFUNCS: dict[str, Callable[..., Value]] = {
     **_FLOAT_ONLY,
     **{name: partial(_rounding, name) for name in ("floor", "ceil", "trunc")},
     **{name: partial(_operator, symbol) for name, symbol in _OPERATORS.items()},
+    **{name: partial(_in_own_type, getattr(math, name)) for name in ("gcd", "lcm")},
+    "divmod": partial(_calling, divmod),
+    "float_power": lambda e, a, b: binary(e, "**", binary(e, "*", a, Static(np.float64(1))), b),
+    "reciprocal": _reciprocal,
+    "positive": lambda e, x: x,
+    "invert": lambda e, x: unary(e, "~", x),
     "negative": lambda e, x: unary(e, "-", x),
     "sign": _sign,
     "abs": absolute,
@@ -109,7 +190,40 @@ _UFUNCS: dict[str, Callable[..., Value]] = {
     "fmin": partial(_skipping, "<"),
     "fmax": partial(_skipping, ">"),
 }
-for _name in _UFUNCS:
+for _name in (*_UFUNCS, *_AS_GIVEN):
     handles(getattr(np, _name))(partial(_ufunc, _name))
 for _name, _alias in (("degrees", np.rad2deg), ("radians", np.deg2rad)):
     handles(_alias)(partial(_ufunc, _name))
+
+
+@handles(np.where)
+def _where(e: Emitter, condition: Value, a: Value, b: Value, /) -> Value:
+    def one(test: Value, x: Value, y: Value) -> Value:
+        return e.select(e.truth(test), x, y)
+
+    return e.by_element(one, condition, a, b)
+
+
+@handles(np.clip)
+def _clip(e: Emitter, x: Value, a_min: Value = NONE, a_max: Value = NONE) -> Value:
+    for name, bound in (("maximum", a_min), ("minimum", a_max)):
+        x = x if bound == NONE else _ufunc(name, e, x, bound)
+    return x
+
+
+@handles(np.astype)
+def _astype(e: Emitter, x: Value, dtype: Value, /) -> Value:
+    spelling = constant(dtype, "the dtype")
+    if (to := element_named_by(spelling)) is None:
+        raise CompileError(
+            f"{spelling!r} is not a supported number type", f"use one of {SUPPORTED}"
+        )
+    return e.call(to.dtype.type, x)
+
+
+@handles(np.generic.item)
+def _item(e: Emitter, x: Value, /) -> Value:
+    if complexes.is_complex(x):
+        return e.call(complex, x)
+    of = scalar(number_of(x, "item()"))
+    return e.convert(x, FLOAT if of.is_float else of if of in (BOOL, U64) else INT)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from xdsl.ir import BlockArgument, OpResult, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tenorite.dialects import mir
 from tenorite.passes.analysis.flow import incoming
@@ -10,8 +10,8 @@ from tenorite.passes.analysis.flow import incoming
 
 @dataclass(frozen=True)
 class Effects:
-    written: set[SSAValue]
-    """Every array that a write may land in, parameters included."""
+    written: dict[SSAValue, Operation]
+    """Every array that a write may land in, parameters included, and one such write."""
     shares_writes: bool
     """One thread may see another's plain writes: it has barriers or atomics."""
     acquires: bool
@@ -19,25 +19,37 @@ class Effects:
 
 
 def effects_of(kernel: mir.FuncOp) -> Effects:
-    pending: list[SSAValue] = []
+    pending: list[tuple[SSAValue, Operation]] = []
     shares_writes = acquires = False
     for op in kernel.operations():
         if isinstance(op, mir.WriteOp):
-            pending.append(op.array)
+            pending.append((op.array, op))
         elif isinstance(op, mir.AtomicOp):
-            pending += [op.array] * (op.action.data != "load")
+            pending += [(op.array, op)] * (op.action.data != "load")
             shares_writes = True
             acquires |= op.order.data != "relaxed"
         elif isinstance(op, mir.BarrierOp | mir.WarpSyncOp | mir.FenceOp):
             shares_writes = True
             acquires |= isinstance(op, mir.FenceOp)
-    written: set[SSAValue] = set()
+        elif isinstance(op, mir.AsmOp):  # it may hold a barrier or a fence
+            pending += ((each, op) for each in op.operands if isinstance(each.type, mir.Array))
+            shares_writes = acquires = True
+    written: dict[SSAValue, Operation] = {}
     while pending:
-        if (array := pending.pop()) in written:
-            continue
-        written.add(array)
-        if isinstance(array, BlockArgument):
-            pending += (value for _, value in incoming(array))
-        elif isinstance(array, OpResult):
-            pending += (each for each in array.op.operands if isinstance(each.type, mir.Array))
+        array, write = pending.pop()
+        if array not in written:
+            written[array] = write
+            pending += ((each, write) for each in _sources(array))
     return Effects(written, shares_writes, acquires)
+
+
+def _sources(array: SSAValue) -> list[SSAValue]:
+    """The arrays that one may be, or be a view of."""
+    if isinstance(array, BlockArgument):
+        return [value for _, value in incoming(array)]
+    op = array.owner
+    assert isinstance(op, Operation)
+    if isinstance(op, mir.RestoreOp):
+        users = (use.operation for use in op.stack.uses)
+        return [each.value for each in users if isinstance(each, mir.SaveOp)]
+    return [each for each in op.operands if isinstance(each.type, mir.Array)]

@@ -15,15 +15,23 @@ def check_local_arrays(function: mir.FuncOp) -> None:
     cfg = Cfg(function.body)
     for op in local:
         # In SSA form, only a value from an earlier trip can be live before the op that it is from.
-        if any(_is_live_at(op, each, cfg) for each in _views_of(op.result)):
-            raise error_at(
-                op,
-                "this local array is made again while the one from an earlier trip is still in use",
-                "make two arrays before the loop and swap them, or return a tuple",
-            )
+        if any(_is_live_at(op, each, cfg) for each in views_of(op.result)):
+            what, remedy = describe(op)
+            message = f"{what} is made again while the one from an earlier trip is still in use"
+            raise error_at(op, message, remedy or "make two arrays before the loop and swap them")
 
 
-def _views_of(array: SSAValue) -> set[SSAValue]:
+def describe(op: mir.AllocOp) -> tuple[str, str]:
+    """What the user knows a local array as; and, if that is no array, how to do without it."""
+    owner, dot, name = op.label.data.partition(".")
+    if not dot:
+        return "this local array", ""
+    if not owner:
+        return f"the nonlocal variable '{name}'", "pass and return its value instead"
+    return f"this {owner}, whose '{name}' changes,", "make new instances, and assign to no field"
+
+
+def views_of(array: SSAValue) -> set[SSAValue]:
     found: set[SSAValue] = set()
     pending = [array]
     while pending:

@@ -9,13 +9,35 @@ from xdsl.passes import ModulePass
 from tenorite.dialects import mir
 from tenorite.dialects.locations import error_at
 from tenorite.passes.edit import erase
-from tenorite.passes.lower import arithmetic, arrays, atomics, checks, control, maths, threads
+from tenorite.passes.lower import (
+    arithmetic,
+    arrays,
+    assembly,
+    atomics,
+    checks,
+    control,
+    maths,
+    stacks,
+    threads,
+    views,
+)
 from tenorite.passes.lower.function import lower_function
 from tenorite.passes.lower.symbols import Symbols
 
 _RULES = {
     kind: rule
-    for family in (arithmetic, arrays, atomics, checks, control, maths, threads)
+    for family in (
+        arithmetic,
+        arrays,
+        assembly,
+        atomics,
+        checks,
+        control,
+        maths,
+        stacks,
+        threads,
+        views,
+    )
     for kind, rule in family.lowers.table.items()
 }
 
@@ -33,5 +55,8 @@ class Lower(ModulePass):
                 raise error_at(function, "a helper cannot be lowered", "run inline first")
             op.body.block.insert_op_before(lower_function(function, symbols, _RULES), function)
             erase(function)
+        for table in symbols.tables.values():
+            symbols.added.append(arrays.lower_table(table))
+            erase(table)
         if first := op.body.block.first_op:
             op.body.block.insert_ops_before(symbols.added, first)

@@ -1,13 +1,16 @@
 """Python's arithmetic, in instructions that are never poison."""
 
+from functools import partial
+
 from xdsl.dialects.builtin import f64
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
 from tenorite.dialects.values import constant_value
-from tenorite.lang.types import BOOL, F64, I64, U64, Scalar
+from tenorite.lang.types import BOOL, F32, F64, I64, U64, Scalar
+from tenorite.passes.lower import small_floats
 from tenorite.passes.lower.instructions import NSW, Instructions
-from tenorite.passes.lower.maths import libdevice
+from tenorite.passes.lower.maths import at_least_f32, libdevice
 from tenorite.passes.lower.state import Lowering, Rules, flat_types, lowered, type_of
 
 lowers = Rules()
@@ -30,7 +33,9 @@ _FLOAT: dict[type[Operation], type[Operation]] = {
 
 @lowers(mir.ConstantOp)
 def _constant(state: Lowering, op: mir.ConstantOp) -> SSAValue:
-    return state.out.constant(op.number, type_of(op.result))
+    of = mir.element_of(op.result)
+    value = of.dtype.type(op.number).tobytes()[0] if of.is_storage else op.number
+    return state.out.constant(value, lowered(of))
 
 
 @lowers(mir.UndefOp)
@@ -58,7 +63,7 @@ def _divide(state: Lowering, op: mir.BinaryOp) -> SSAValue:
     out, a, b = state.out, state[op.lhs], state[op.rhs]
     of, quotient = mir.element_of(op.result), isinstance(op, mir.FloorDivOp)
     if of.is_float:
-        return _float_divide(state, a, b, quotient)
+        return at_least_f32(out, partial(_float_divide, state, quotient), a, b)
     if of.kind == "u":
         return out.binary(llvm.UDivOp if quotient else llvm.URemOp, a, b)
     known = int(constant_value(op.rhs) or 0)
@@ -79,7 +84,7 @@ def _divide(state: Lowering, op: mir.BinaryOp) -> SSAValue:
     return out.select(negate, out.binary(llvm.SubOp, 0, a), floored)
 
 
-def _float_divide(state: Lowering, a: SSAValue, b: SSAValue, quotient: bool) -> SSAValue:
+def _float_divide(state: Lowering, quotient: bool, a: SSAValue, b: SSAValue) -> SSAValue:
     """Both come from the exact remainder, as in Python: `floor(a / b)` can be one too high."""
     out, zero = state.out, state.out.constant(0, a.type)
     rest = libdevice(state, "fmod", a, b)  # LLVM's `frem` is not exact on NVPTX
@@ -170,6 +175,14 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
     if width := llvm.width_of(value.type):
         lanes = (out.extract(value, lane) for lane in range(width))
         return out.vector([convert(out, each, source, target) for each in lanes])
+    if source.is_storage:
+        return convert(out, small_floats.decode(out, value, source), F32, target)
+    if target.is_storage:
+        wide = F64 if source.bits == 64 else F32
+        return small_floats.encode(out, convert(out, value, source, wide), wide, target)
+    halves = [each for each in (source, target) if each.is_float and each.bits == 16]
+    if halves and not {source, target} & {F32, F64}:  # as NumPy and ml_dtypes do
+        return convert(out, convert(out, value, source, F32), F32, target)
     to = lowered(target)
     if target is BOOL:
         return compare(out, "ne", value, out.constant(0, value.type), source)

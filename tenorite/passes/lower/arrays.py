@@ -2,26 +2,22 @@
 
 from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import i8, i32, i64
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import StringAttr, i8, i32, i64
+from xdsl.ir import Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.dialects.builder import attribute, named_block
+from tenorite.dialects.builder import Builder, attribute, named_block
 from tenorite.dialects.values import constant_value
-from tenorite.lang.types import BOOL, Scalar
+from tenorite.lang.types import BOOL
 from tenorite.passes.lower.instructions import NSW
 from tenorite.passes.lower.interface import ALLOCATION
 from tenorite.passes.lower.shared import ALIGNMENT
-from tenorite.passes.lower.state import Lowering, Rules, View, flat_types, lowered, type_of
+from tenorite.passes.lower.state import Lowering, Rules, flat_types, stored, type_of
 
 lowers = Rules()
 
 WIDEST = 16
 """The bytes that one access can move."""
-
-
-def _stored(element: Scalar) -> Attribute:
-    return i8 if element is BOOL else lowered(element)
 
 
 def address(state: Lowering, array: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
@@ -33,7 +29,7 @@ def address(state: Lowering, array: SSAValue, indices: Sequence[SSAValue]) -> SS
         total = step if total is None else out.binary(llvm.AddOp, total, step, NSW)
     if total is None:
         return view.pointer
-    return out.offset(view.pointer, total, _stored(mir.array_of(array).element))
+    return out.offset(view.pointer, total, stored(mir.array_of(array).element))
 
 
 @lowers(mir.AllocOp)
@@ -42,15 +38,51 @@ def _allocate(state: Lowering, op: mir.AllocOp) -> None:
     if array.space == "shared":
         pointer = state.shared.address(out, op)
     else:
-        content = llvm.ArrayType((array.nbytes // array.element.size, _stored(array.element)))
+        content = llvm.ArrayType((array.nbytes // array.element.size, stored(array.element)))
         # The memory is made at the entry; this op marks where the array's life begins.
         pointer = out.offset(out.alloca(content, ALIGNMENT), out.constant(0, i64), i8)
-    pointer.name_hint = op.result.name_hint
+    _bind_new(state, op.result, pointer, op.label.data)
+
+
+@lowers(mir.DynamicSharedOp)
+def _dynamic_shared(state: Lowering, op: mir.DynamicSharedOp) -> None:
+    out = state.out
+    pointer, size = state.shared.reserved(out)
+    count = out.binary(llvm.UDivOp, size, mir.array_of(op.result).element.size)
+    _bind_new(state, op.result, pointer, op.label.data, count)
+
+
+@lowers(mir.GetTableOp)
+def _table(state: Lowering, op: mir.GetTableOp) -> None:
+    pointer = state.out.value(llvm.AddressOfOp, type_of(op.result), global_name=op.table)
+    _bind_new(state, op.result, pointer, op.symbol)
+
+
+def lower_table(table: mir.TableOp) -> llvm.GlobalOp:
+    """In global memory, because the constant bank serves a warp one address at a time."""
+    data = table.data.data or "00"
+    return Builder(Block(), table.location).make(
+        llvm.GlobalOp,
+        sym_name=table.sym_name,
+        linkage="internal",
+        content=llvm.ArrayType((len(data) // 2, i8)),
+        value=StringAttr(data),
+        addr_space=llvm.GLOBAL,
+        alignment=ALIGNMENT,
+    )
+
+
+def _bind_new(
+    state: Lowering, value: SSAValue, pointer: SSAValue, label: str, *sizes: SSAValue
+) -> None:
+    array, pointer.name_hint = mir.array_of(value), value.name_hint
     assert isinstance(pointer.owner, Operation)
-    shape = tuple(size or 0 for size in array.shape)
-    pointer.owner.attributes[ALLOCATION] = attribute((op.label.data, shape, array.element.size))
-    # The type says all there is to say about sizes and strides.
-    state.bind(op.result, [pointer, *map(out.undefined, flat_types(op.result)[1:])])
+    shape = tuple(-1 if size is None else size for size in array.shape)
+    note = label, shape, array.element.size, array.element.grain
+    pointer.owner.attributes[ALLOCATION] = attribute(note)
+    # The type says the rest about sizes and strides.
+    rest = map(state.out.undefined, flat_types(value)[1 + len(sizes) :])
+    state.bind(value, [pointer, *sizes, *rest])
 
 
 @lowers(mir.DimOp)
@@ -74,35 +106,20 @@ def _in_bounds(state: Lowering, op: mir.InBoundsOp) -> SSAValue:
     return out.icmp("ult", state[op.index], size)
 
 
-@lowers(mir.SubarrayOp)
-def _subarray(state: Lowering, op: mir.SubarrayOp) -> None:
-    view, fixed = state.views[op.array], len(op.indices)
-    pointer = address(state, op.array, op.indices)
-    state.views[op.result] = View(pointer, view.sizes[fixed:], view.strides[fixed:])
-
-
-@lowers(mir.ForgetOp)
-def _forget(state: Lowering, op: mir.ForgetOp) -> None:
-    view = state.views[op.value]
-    if view.pointer.type != (to := type_of(op.result)):
-        view = view._replace(pointer=state.out.value(llvm.AddrSpaceCastOp, to, view.pointer))
-    state.views[op.result] = view
-
-
 @lowers(mir.ReadOp)
 def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     out, element = state.out, mir.element_of(op.result)
-    start, stored = address(state, op.array, op.indices), _stored(element)
+    start, held = address(state, op.array, op.indices), stored(element)
     if (width := mir.width_of(op.result)) is None:
-        value = out.load(start, stored)
+        value = out.load(start, held)
     else:
         (value,) = _wide_or_narrow(
             state,
             op.array,
             start,
             width,
-            wide=lambda alignment: [out.load(start, llvm.vector(stored, width), alignment)],
-            narrow=lambda each: [out.vector([out.load(place, stored) for place in each])],
+            wide=lambda alignment: [out.load(start, llvm.vector(held, width), alignment)],
+            narrow=lambda each: [out.vector([out.load(place, held) for place in each])],
         )
     if element is not BOOL:
         return value
@@ -150,7 +167,7 @@ def _wide_or_narrow(
 
     def places() -> list[SSAValue]:
         steps = (out.binary(llvm.MulOp, stride, lane, NSW) for lane in range(1, width))
-        return [start, *(out.offset(start, step, _stored(of.element)) for step in steps)]
+        return [start, *(out.offset(start, step, stored(of.element)) for step in steps)]
 
     size = width * of.element.size
     alignment = min(size & -size, WIDEST)

@@ -4,6 +4,7 @@ from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.dialects.builder import named_block
+from tenorite.lang.types import Scalar
 from tenorite.passes.lower.arrays import address
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.state import Lowering, Rules, lowered
@@ -22,6 +23,7 @@ def _fence(state: Lowering, op: mir.FenceOp) -> None:
 @lowers(mir.AtomicOp)
 def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
     out, action, element = state.out, op.action.data, mir.array_of(op.array).element
+    assert isinstance(element, Scalar)
     place, values = address(state, op.array, op.indices), state.flatten(op.values)
     order, scope = op.order.data, _SCOPES[op.scope.data]
     if order == "seq_cst":

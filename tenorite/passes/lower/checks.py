@@ -1,8 +1,12 @@
-"""Checks become branches to the kernel's one reporting block."""
+"""Checks become branches to the kernel's one reporting block; prints, entries in the log."""
+
+from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i64
+from xdsl.ir import SSAValue
 
-from tenorite.dialects import mir
+from tenorite import abi
+from tenorite.dialects import llvm, mir, nvvm
 from tenorite.dialects.builder import named_block
 from tenorite.lang.types import F64, I64
 from tenorite.passes.lower.arithmetic import convert
@@ -11,18 +15,39 @@ from tenorite.passes.lower.state import Lowering, Rules
 lowers = Rules()
 
 
+def _words(state: Lowering, values: Sequence[SSAValue]) -> list[SSAValue]:
+    out, types = state.out, map(mir.element_of, values)
+    return [
+        out.bitcast(convert(out, state[value], of, F64 if of.is_float else I64), i64)
+        for value, of in zip(values, types, strict=True)
+    ]
+
+
 @lowers(mir.AssertOp)
 def _assert(state: Lowering, op: mir.AssertOp) -> None:
     out, failed, passed = state.out, named_block("failed"), named_block("checked")
     out.fork(state[op.condition], passed, failed, likely=True)
     out.enter(failed)
-    types = [mir.element_of(each) for each in op.values]
-    words = [
-        out.bitcast(convert(out, state[value], of, F64 if of.is_float else I64), i64)
-        for value, of in zip(op.values, types, strict=True)
-    ]
-    state.reporter.fail(op.error.data, op.message.data, "".join(of.kind for of in types), words)
+    kinds = mir.message_for(op.message, op.values).kinds
+    state.reporter.fail(op.error.data, op.message.data, kinds, _words(state, op.values))
     out.enter(passed)
+
+
+@lowers(mir.PrintOp)
+def _print(state: Lowering, op: mir.PrintOp) -> None:
+    out, log, done = state.out, state.services[mir.PrintOp], named_block("printed")
+    wanted = out.both(state[op.condition], out.icmp("ne", log, out.zero(log.type)))
+    out.fork(wanted, block := named_block("print"), done)
+    out.enter(block)
+    tag = out.constant(abi.tag_of(mir.message_for(op.message, op.values)), i64)
+    words = [tag, *_words(state, op.values)]
+    size = out.constant(len(words), i64)
+    taken = out.gpu(nvvm.AtomOp, log, size, order="relaxed", scope="gpu", update="add.u64")
+    out.proceed_if(out.icmp("ult", taken, abi.LOG_WORDS - len(words)), done, "entry")
+    for at, word in enumerate(words, 1):
+        out.store(word, out.offset(log, out.binary(llvm.AddOp, taken, at), i64))
+    out.jump(done)
+    out.enter(done)
 
 
 @lowers(mir.PollOp)

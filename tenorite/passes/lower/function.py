@@ -1,6 +1,7 @@
 """Lowers one function: its parameters, its attributes, then its blocks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple
 from itertools import islice
 
 from xdsl.dialects.builtin import i8
@@ -11,8 +12,9 @@ from tenorite.dialects import llvm, mir
 from tenorite.dialects.builder import UNIT, attribute, named_block
 from tenorite.dialects.locations import error_at
 from tenorite.lang.types import BOOL, ArrayType, Facts
+from tenorite.passes.analysis.accesses import check_accesses
 from tenorite.passes.analysis.cfg import reverse_post_order
-from tenorite.passes.analysis.effects import effects_of
+from tenorite.passes.analysis.effects import Effects, effects_of
 from tenorite.passes.analysis.lifetimes import check_local_arrays
 from tenorite.passes.edit import erase_unreachable
 from tenorite.passes.lower import interface
@@ -23,6 +25,9 @@ from tenorite.passes.lower.state import Lowering, Rule, flat_types, lowered
 from tenorite.passes.lower.symbols import Symbols
 
 Attributes = dict[str, Attribute]
+
+_SERVICES = {mir.PrintOp: "log", mir.GridCounterOp: "counter", mir.AssertOp: "record"}
+"""The pointers that follow a kernel's own parameters, in order, and the op that needs each."""
 
 
 def lower_function(
@@ -36,6 +41,8 @@ def lower_function(
         return llvm.FuncOp.declare(function.symbol, inputs, results, function.location)
     erase_unreachable(function.body)
     check_local_arrays(function)
+    effects = effects_of(function)
+    check_accesses(function, effects)
     # A kernel's bool parameter is a byte, as in C.
     types = [
         i8 if each == mir.BOOL and function.is_kernel else each
@@ -44,19 +51,11 @@ def lower_function(
     entry = Block(arg_types=types)
     out = Instructions(entry, function.location)
     widths = [len(op.values) for op in function.operations() if isinstance(op, mir.AssertOp)]
-    attributes = list(_parameter_attributes(function))
-    record = None
-    if widths and not function.is_kernel:
-        raise error_at(function, "a function that is not inlined cannot have checks")
-    if widths:
-        record = entry.insert_arg(llvm.pointer(llvm.GLOBAL), len(types))
-        record.name_hint = "record"
-        attributes.append({})
-    shared, reporter = (
-        SharedMemory(function, symbols),
-        Reporter(out, record, max(widths, default=0)),
-    )
-    state = Lowering(out, function.options, symbols, shared, reporter)
+    services = _add_services(function, entry)
+    attributes = [*_parameter_attributes(function, effects), *({} for _ in services)]
+    shared = SharedMemory(function, symbols)
+    reporter = Reporter(out, services.get(mir.AssertOp), max(widths, default=0))
+    state = Lowering(out, function.options, symbols, shared, reporter, services)
 
     order = reverse_post_order(function.entry)
     state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}
@@ -89,6 +88,17 @@ def lower_function(
     return result
 
 
+def _add_services(function: mir.FuncOp, entry: Block) -> dict[type[Operation], SSAValue]:
+    present = set(map(type, function.operations()))
+    services: dict[type[Operation], SSAValue] = {}
+    for kind in (each for each in _SERVICES if each in present):
+        if not function.is_kernel:
+            raise error_at(function, f"a function that is not inlined cannot have {kind.name}")
+        services[kind] = entry.insert_arg(llvm.pointer(llvm.GLOBAL), len(entry.args))
+        services[kind].name_hint = _SERVICES[kind]
+    return services
+
+
 def _flat(values: Sequence[SSAValue]) -> list[Attribute]:
     return [each for value in values for each in flat_types(value)]
 
@@ -112,8 +122,7 @@ def _bind_arguments(
         state.bind(argument, parts)
 
 
-def _parameter_attributes(kernel: mir.FuncOp) -> Iterator[Attributes]:
-    effects = effects_of(kernel)
+def _parameter_attributes(kernel: mir.FuncOp, effects: Effects) -> Iterator[Attributes]:
     pairs = list(zip(kernel.entry.args, kernel.facts, strict=True))
     overlap_is_written = any(arg in effects.written for arg, facts in pairs if not facts.distinct)
     for arg, facts in pairs:
@@ -124,7 +133,7 @@ def _parameter_attributes(kernel: mir.FuncOp) -> Iterator[Attributes]:
         written = arg in effects.written
         pointer: Attributes = {
             interface.ARRAY: attribute("write" if written else "read"),
-            llvm.ALIGN: attribute(16 if facts.aligned else array.element.size),
+            llvm.ALIGN: attribute(16 if facts.aligned else array.element.alignment),
         }
         # `noalias` also tells LLVM that no other thread writes the array, so that accesses may
         # cross a barrier. Hence the conditions beyond overlap.
@@ -152,6 +161,11 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
         attributes[llvm.MAX_REGISTERS] = attribute(options.max_registers)
     if options.lineinfo:
         attributes[llvm.LINE_TABLE] = UNIT
+    prints = [op for op in kernel.operations() if isinstance(op, mir.PrintOp)]
+    if messages := dict.fromkeys(mir.message_for(op.message, op.values) for op in prints):
+        attributes[interface.PRINTS] = attribute(tuple(map(astuple, messages)))
+    if any(isinstance(op, mir.GridCounterOp) for op in kernel.operations()):
+        attributes[interface.COOPERATIVE] = UNIT
     if shared.size:
         name = interface.DYNAMIC_SHARED if shared.is_dynamic else interface.STATIC_SHARED
         attributes[name] = attribute(shared.size)

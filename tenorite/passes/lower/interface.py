@@ -6,11 +6,16 @@ from tenorite import abi
 from tenorite.dialects import llvm
 from tenorite.dialects.builder import plain
 from tenorite.dialects.locations import places
+from tenorite.messages import Message
 
 ARRAY = "tenorite.array"
 """On an array's pointer parameter: "read" or "write"."""
 ALLOCATION = "tenorite.allocation"
-"""On the op that gives a shared or local array's address: its name, shape and element size."""
+"""On the op that gives the address of an array that is no argument: its name, its shape, and its
+element's size and grain. The shape of dynamic shared memory is (-1,)."""
+PRINTS = "tenorite.prints"
+"""On a kernel: the message and value kinds of each print."""
+COOPERATIVE = "tenorite.cooperative"
 CHECK = "tenorite.check"
 """On the branch that reports a check: its number, error, message and value kinds."""
 STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shared"
@@ -22,11 +27,21 @@ def interface_of(kernel: llvm.FuncOp) -> abi.Interface:
         if block.last_op and CHECK in block.last_op.attributes:
             note: Any = plain(block.last_op.attributes[CHECK])
             number, error, message, kinds = note
-            checks[number] = abi.Check(error, message, kinds, tuple(places(block.last_op.location)))
+            checks[number] = abi.Check(
+                error, Message(message, kinds), tuple(places(block.last_op.location))
+            )
     uses = (plain(each[ARRAY]) for each in kernel.parameter_attributes() if ARRAY in each)
     sizes: list[Any] = [
         plain(kernel.attributes[name]) if name in kernel.attributes else 0
         for name in (STATIC_SHARED, DYNAMIC_SHARED)
     ]
     written = tuple(use == "write" for use in uses)
-    return abi.Interface(kernel.symbol, written, tuple(checks[n] for n in sorted(checks)), *sizes)
+    prints: Any = plain(kernel.attributes[PRINTS]) if PRINTS in kernel.attributes else ()
+    return abi.Interface(
+        kernel.symbol,
+        written,
+        tuple(checks[number] for number in sorted(checks)),
+        tuple(Message(*each) for each in prints),
+        COOPERATIVE in kernel.attributes,
+        *sizes,
+    )

@@ -1,9 +1,13 @@
 """Math functions: an exact instruction where there is one, else libdevice."""
 
+from collections.abc import Callable
+from functools import partial
+
 from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm, mir
+from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.state import Lowering, Rules
 
 lowers = Rules()
@@ -15,6 +19,7 @@ _EXACT = {
     "fmin": "minnum",
     "fmax": "maxnum",
 }
+_AT_ANY_WIDTH = ("fma", "fmin", "fmax", "abs", "clz", "popcount")
 _APPROXIMATED = ("exp", "log", "log2", "log10", "sin", "cos", "tan")
 """What libdevice has a `fast_` form of, for f32. Its `fast_powf` is left out: it fails below 0."""
 
@@ -24,10 +29,26 @@ def libdevice(state: Lowering, name: str, *operands: SSAValue) -> SSAValue:
     return state.call(f"__nv_{name}{'f' if of == f32 else ''}", of, *operands)
 
 
+def at_least_f32(
+    out: Instructions, function: Callable[..., SSAValue], *operands: SSAValue
+) -> SSAValue:
+    """Compute on 16-bit floats in f32, and round the result."""
+    if llvm.bits_of(of := operands[0].type) > 16:
+        return function(*operands)
+    wide = function(*(out.value(llvm.FPExtOp, f32, each) for each in operands))
+    return out.value(llvm.FPTruncOp, of, wide)
+
+
 @lowers(mir.MathOp)
 def _math(state: Lowering, op: mir.MathOp) -> SSAValue:
-    out, operands = state.out, state.flatten(op.operands)
-    name = op.function.data.removeprefix("fast_")
+    compute, operands = partial(_compute, state, op), state.flatten(op.operands)
+    if op.function.data in _AT_ANY_WIDTH:
+        return compute(*operands)
+    return at_least_f32(state.out, compute, *operands)
+
+
+def _compute(state: Lowering, op: mir.MathOp, *operands: SSAValue) -> SSAValue:
+    out, name = state.out, op.function.data.removeprefix("fast_")
     if name == "sqrt" and state.fastmath and operands[0].type == f32:
         flags = state.float_flags
         return out.value(
@@ -53,4 +74,5 @@ def _ldexp(state: Lowering, op: mir.LdexpOp) -> SSAValue:
     out, exponent = state.out, state[op.exponent]
     for name, limit in (("smin", 4096), ("smax", -4096)):
         exponent = out.intrinsic(name, exponent, out.constant(limit, exponent.type))
-    return libdevice(state, "ldexp", state[op.value], out.resize(exponent, i32))
+    power = out.resize(exponent, i32)
+    return at_least_f32(out, lambda x: libdevice(state, "ldexp", x, power), state[op.value])

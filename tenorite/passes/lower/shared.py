@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import SymbolRefAttr, i8, i64
 from xdsl.ir import SSAValue
 
 from tenorite import abi
-from tenorite.dialects import llvm, mir
+from tenorite.dialects import llvm, mir, nvvm
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.symbols import Symbols
 
@@ -32,9 +32,18 @@ class SharedMemory:
             size = max(mir.array_of(op.result).nbytes, 1)
             symbol = self._define(out, op.label.data, "internal", size)
             return out.value(llvm.AddressOfOp, shared, global_name=symbol)
+        return self._in_dynamic(out, self._offsets[op])
+
+    def reserved(self, out: Instructions) -> tuple[SSAValue, SSAValue]:
+        """The address and the size of what the launch reserves beyond the kernel's own arrays."""
+        own = self.size * self.is_dynamic
+        total = out.resize(out.gpu(nvvm.DynamicSharedSizeOp), i64)
+        return self._in_dynamic(out, own), out.binary(llvm.SubOp, total, own)
+
+    def _in_dynamic(self, out: Instructions, offset: int) -> SSAValue:
         self._dynamic = self._dynamic or self._define(out, "shared", "external", 0)
-        base = out.value(llvm.AddressOfOp, shared, global_name=self._dynamic)
-        return out.offset(base, out.constant(self._offsets[op], i64), i8)
+        base = out.value(llvm.AddressOfOp, llvm.pointer(llvm.SHARED), global_name=self._dynamic)
+        return out.offset(base, out.constant(offset, i64), i8)
 
     def _define(self, out: Instructions, label: str, linkage: str, size: int) -> SymbolRefAttr:
         name = self._symbols.names.fresh(f"{self._kernel}_{label}")

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from xdsl.dialects.builtin import i64
+from xdsl.dialects.builtin import i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
 from tenorite.lang.options import Options
-from tenorite.lang.types import ArrayType, Leaf, VectorType
+from tenorite.lang.types import BOOL, ArrayType, Element, Leaf, Record, VectorType
 from tenorite.passes.lower.instructions import NO_WRAP, Instructions, fast_math
 from tenorite.passes.lower.report import Reporter
 from tenorite.passes.lower.shared import SharedMemory
@@ -25,7 +25,14 @@ def lowered(leaf: Leaf) -> Attribute:
         return llvm.pointer(_SPACES.get(leaf.space, llvm.GENERIC))
     if isinstance(leaf, VectorType):
         return llvm.vector(lowered(leaf.element), leaf.width)
-    return mir.encode(leaf) if leaf.is_float else llvm.integer(leaf.bits)
+    return mir.encode(leaf) if leaf.is_float and not leaf.is_storage else llvm.integer(leaf.bits)
+
+
+def stored(element: Element) -> Attribute:
+    """The LLVM type of an array's element."""
+    if isinstance(element, Record):
+        return llvm.ArrayType((element.size, i8))
+    return i8 if element is BOOL else lowered(element)
 
 
 def type_of(value: SSAValue) -> Attribute:
@@ -56,11 +63,15 @@ class Lowering:
         symbols: Symbols,
         shared: SharedMemory,
         reporter: Reporter,
+        services: dict[type[Operation], SSAValue],
     ) -> None:
         self.out = out
         self.symbols = symbols
         self.shared = shared
         self.reporter = reporter
+        self.services = services
+        """The pointer parameter that an op of each kind needs."""
+        self.stacks: dict[SSAValue, list[SSAValue]] = {}
         self.fastmath = options.fastmath
         # Never nnan or ninf: they make poison of the -inf that a softmax starts from.
         flags = ("nsz", "arcp", "afn", "reassoc") * options.fastmath + ("contract",) * options.fma

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Operation
 
-from tenorite.dialects import llvm
-from tenorite.dialects.structure import Function
+from tenorite.dialects import llvm, mir
+from tenorite.dialects.structure import Function, Global
 from tenorite.dialects.symbols import SymbolNames
 
 
 class Symbols:
     def __init__(self, module: ModuleOp) -> None:
-        taken = (op.sym_name.data for op in module.ops if isinstance(op, Function | llvm.GlobalOp))
+        taken = (op.sym_name.data for op in module.ops if isinstance(op, Function | Global))
         self.names = SymbolNames(taken)
         self.added: list[Operation] = []
+        self.tables = {op.sym_name.data: op for op in module.ops if isinstance(op, mir.TableOp)}
         self._declared: dict[str, SymbolRefAttr] = {}
 
     def function(

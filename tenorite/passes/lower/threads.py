@@ -33,6 +33,11 @@ def _barrier(state: Lowering, op: mir.BarrierOp) -> None:
     state.out.emit(nvvm.BarrierOp, [state.out.constant(0, i32)])
 
 
+@lowers(mir.GridCounterOp)
+def _grid_counter(state: Lowering, op: mir.GridCounterOp) -> None:
+    state.bind(op.result, [state.services[mir.GridCounterOp]])
+
+
 @lowers(mir.WarpSyncOp)
 def _warp_sync(state: Lowering, op: mir.WarpSyncOp) -> None:
     state.out.emit(nvvm.WarpSyncOp, [state[op.mask]]).attributes.update(op.attributes)

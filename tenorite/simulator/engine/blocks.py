@@ -113,6 +113,11 @@ def retire(thread: Thread) -> None:
 
 
 @routine
+def dynamic_shared_size() -> int:
+    return sim.dynamic_shared
+
+
+@routine
 def coordinate(which: int, axis: int) -> int:
     thread = sim.current
     if which == LANE:

@@ -42,6 +42,12 @@ def go_round(loop: int, state: int, site: int) -> bool:
     return sim.quantum <= 0
 
 
+@routine
+def note_progress() -> None:
+    """A recursion has changed its stack, which is no part of a loop's state."""
+    sim.version += 1
+
+
 def is_spinning(thread: Thread) -> bool:
     return bool(
         thread.spin and thread.spin_version == sim.version and thread.laps <= thread.spin_until

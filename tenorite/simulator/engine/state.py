@@ -220,6 +220,7 @@ class Simulation(Record):
     block_count: int
     block_size: int
     max_resident: int
+    dynamic_shared: int
     storage_size: int
     first_shared_cell: int
     workspace_size: int

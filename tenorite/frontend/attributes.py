@@ -1,0 +1,185 @@
+"""Attributes of every kind of value."""
+
+import builtins
+import dataclasses
+import enum
+import functools
+import inspect
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from tenorite.dialects import mir
+from tenorite.errors import CompileError
+from tenorite.frontend import arrays, complexes, indexing, records, structs
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.indexing import Place
+from tenorite.frontend.methods import user_class
+from tenorite.frontend.observations import MISSING
+from tenorite.frontend.tables import table_type
+from tenorite.frontend.values import (
+    Runtime,
+    Tuple,
+    Value,
+    array_type,
+    items_as,
+    type_of,
+    vector_type,
+)
+from tenorite.frontend.wording import suggestion
+from tenorite.lang.kinds import LIST, Choice, Field, Partial, Struct, Super
+from tenorite.lang.threads import Coordinates
+from tenorite.lang.types import INT, Static, class_of, kind_of, number_type
+
+_NUMBER_METHODS: dict[str, object] = {
+    "conjugate": np.conjugate,
+    "astype": np.astype,
+    "item": np.generic.item,
+    "bit_count": int.bit_count,
+    "bit_length": int.bit_length,
+    "is_integer": float.is_integer,
+}
+_ARRAY_ATTRIBUTES = "shape", "size", "ndim", "dtype", "T", "reshape"
+
+
+def _bound(function: object, first: Value) -> Value:
+    return Tuple((Static(function), first), Partial())
+
+
+def get(e: Emitter, base: Value, name: str, spelling: str = "") -> Value:
+    if found := e.extension.field(e, base, name):
+        return found
+    base = e.present(base, AttributeError)
+    if isinstance(base, Static):
+        return _of_constant(e, base, name, spelling)
+    if isinstance(base, Tuple) and isinstance(kind := base.kind, Struct | Choice | Super):
+        return _of_instance(e, base, kind, name)
+    if array_type(base) or items_as(base, Field):
+        return _of_array(e, base, name)
+    if found := _of_number(e, base, name):
+        return found
+    if kind_of(base) is LIST:
+        raise CompileError(
+            f"a list in a kernel is fixed, so it has no '{name}'",
+            "for items that change, make an array with tn.local",
+        )
+    raise _missing(str(type_of(base)), name, ())
+
+
+def _missing(subject: str, name: str, known: Iterable[str], otherwise: str = "") -> CompileError:
+    return CompileError(
+        f"{subject} has no attribute '{name}'", suggestion(name, known) or otherwise
+    )
+
+
+def _of_constant(e: Emitter, base: Static, name: str, spelling: str) -> Value:
+    if isinstance(base.value, Coordinates) and name in ("x", "y", "z"):
+        return e.op(mir.CoordinateOp, INT, which=f"{base.value.name}.{name}")
+    if table_type(base) and name not in ("shape", "size", "ndim", "dtype"):
+        return _of_array(e, e.plain(base), name)
+    if name in _NUMBER_METHODS and number_type(base) and not user_class(base):
+        return _bound(_NUMBER_METHODS[name], base)
+    if (host := e.observed.attribute(base.value, name)) is MISSING:
+        raise _missing(spelling or str(base), name, dir(base.value))
+    return e.lift(host, name)
+
+
+def _of_number(e: Emitter, base: Value, name: str) -> Value | None:
+    is_complex, vector = complexes.is_complex(base), vector_type(base)
+    parts = complexes.parts(base)
+    if not (of := vector.element if vector else number_type(type_of(parts[0]))):
+        return None
+    if name == "real" or (name == "imag" and is_complex):
+        return parts[name == "imag"]
+    if name == "imag":
+        return e.convert(Static(0), of)
+    if name == "dtype":
+        return Static(np.dtype(class_of(of, is_complex)))
+    return _bound(_NUMBER_METHODS[name], base) if name in _NUMBER_METHODS else None
+
+
+def _field_place(e: Emitter, base: Value, name: str) -> Place | None:
+    if (viewed := records.as_field(base)) is None:
+        return None
+    array, field = viewed
+    is_record = isinstance(base, Tuple) and not arrays.type_of_array(array).rank
+    if name in _ARRAY_ATTRIBUTES and not (is_record and name in (field.dtype.names or ())):
+        return None
+    return indexing.field_place(e, array, records.member(field, name))
+
+
+def _of_array(e: Emitter, base: Value, name: str) -> Value:
+    if found := _field_place(e, base, name):
+        return found.get()
+    array, field = records.as_field(base) or (e.leaf(base), None)
+    of = arrays.type_of_array(array)
+    if name in ("shape", "size"):
+        sizes = tuple[Value, ...](arrays.size(e, array, axis) for axis in range(of.rank))
+        return Tuple(sizes) if name == "shape" else e.leaf(arrays.product(e, sizes))
+    if name in ("ndim", "dtype"):
+        return Static(of.rank if name == "ndim" else (field or of.element).dtype)
+    if isinstance(base, Runtime) and name in ("T", "real"):
+        return arrays.permute(e, array, tuple(range(of.rank))[::-1]) if name == "T" else base
+    if isinstance(base, Runtime) and name == "reshape":
+        return _bound(np.reshape, base)
+    hint = f"an array has {', '.join(_ARRAY_ATTRIBUTES)}"
+    if name in ("sum", "min", "max", "any", "all") and hasattr(builtins, name):
+        hint = f"call {name}(...) on it"
+    raise _missing(str(type_of(base)), name, (), hint)
+
+
+def _in_class(e: Emitter, classes: Iterable[type], name: str) -> Any:
+    if (owner := next((each for each in classes if name in vars(each)), None)) is None:
+        return MISSING
+    if not isinstance(found := vars(owner)[name], enum.property):
+        e.observed.attribute(owner, name)
+    return found
+
+
+def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: str) -> Value:
+    instance = base.items[0] if isinstance(kind, Super) else base
+    cls = user_class(instance) or type(getattr(instance, "value", None))
+    if isinstance(kind, Struct) and name in kind.fields:
+        return structs.field(e, base, name)
+    if isinstance(kind, Struct) and kind.is_tuple and name == "_replace":
+        return _bound(dataclasses.replace, base)
+    classes = cls.__mro__[cls.__mro__.index(kind.cls) + isinstance(kind, Super) :]
+    match found := _in_class(e, classes, name):
+        case FunctionType():
+            return _bound(found, instance)
+        case property(fget=getter) | functools.cached_property(func=getter):
+            return e.call(getter, instance)
+        case staticmethod():
+            return Static(found.__func__)
+        case classmethod():
+            return _bound(found.__func__, Static(cls))
+    if isinstance(kind, Choice):
+        return e.by_member(base, lambda member: _of_constant(e, Static(member), name, cls.__name__))
+    if found is MISSING or inspect.isdatadescriptor(found):
+        raise _missing(cls.__name__, name, (*dir(cls), *getattr(kind, "fields", ())))
+    return e.lift(found, name)
+
+
+def place(e: Emitter, base: Value, name: str) -> Place:
+    base = e.present(base, AttributeError)
+
+    def assign(value: Value) -> None:
+        if e.extension.set_field(e, base, name, value):
+            return
+        if isinstance(base, Tuple) and isinstance(kind := base.kind, Struct):
+            if name in kind.fields:
+                return structs.set_field(e, base, name, value)
+            found = _in_class(e, kind.cls.__mro__, name)
+            if not (isinstance(found, property) and found.fset):
+                hint = suggestion(name, kind.fields) or "declare it as a field of the class"
+                raise CompileError(f"{kind.cls.__name__} has no field '{name}' to assign", hint)
+            e.call(found.fset, base, value)
+        else:
+            raise CompileError(
+                f"an attribute of {type_of(base)} cannot be assigned in a kernel",
+                "use a variable, an array's element, or a field of a dataclass",
+            )
+
+    return _field_place(e, base, name) or Place(functools.partial(get, e, base, name), assign)

@@ -1,0 +1,119 @@
+"""Walks calls. A few callees need their arguments' syntax, and not their values."""
+
+import ast
+import builtins
+import math
+from collections.abc import Callable
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tenorite.errors import CompileError
+from tenorite.frontend import text
+from tenorite.frontend.arguments import call_checked
+from tenorite.frontend.names import free_names
+from tenorite.frontend.reductions import REDUCTIONS
+from tenorite.frontend.values import NONE, Tuple, Value, constant
+from tenorite.lang import control
+from tenorite.lang.kinds import Super
+from tenorite.lang.types import Static
+
+if TYPE_CHECKING:
+    from tenorite.frontend.expressions import Expressions
+
+
+class Calls:
+    def __init__(self, expressions: "Expressions") -> None:
+        self._expressions, self._frame, self._e = (
+            expressions,
+            expressions.frame,
+            expressions.frame.e,
+        )
+
+    def call(self, node: ast.Call) -> Value:
+        e, expressions = self._e, self._expressions
+        callee = expressions.evaluate(node.func)
+        function = callee.value if isinstance(callee, Static) else None
+        if form := self._FORMS.get(id(function)):
+            return form(self, node)
+        # Python's own functions use an iterator once. A helper might not.
+        consumes = function is not None and not isinstance(function, FunctionType)
+        if consumes and node.args and expressions.comprehensions.is_iterator(node.args[0]):
+            build = next((each for key, each in REDUCTIONS.items() if key is function), None)
+            if build and (function is sum or len(node.args) == 1):
+                rest = expressions.spread(node.args[1:]), expressions.keywords(node)
+                reduction = call_checked(ast.unparse(node.func), build, e, *rest)
+                return expressions.comprehensions.reduce(node.args[0], reduction)
+        takes_items = consumes and any(function is each for each in _TAKE_ITEMS)
+        args, kwargs = expressions.spread(node.args, takes_items), expressions.keywords(node)
+        try:
+            return e.caller(e, callee, args, kwargs)
+        except CompileError as error:
+            # One from inside the callee has its place already, and gains this call.
+            raise error.at(self._frame.definition.source.location(node)) from error.__cause__
+
+    def _print(self, node: ast.Call) -> Value:
+        e, expressions = self._e, self._expressions
+        parts: list[text.Text] = []
+        for each in node.args:
+            if isinstance(each, ast.Starred):
+                parts += (text.shown(e, value) for value in expressions.spread([each]))
+            else:
+                parts.append(expressions.text(each))
+        options = {"sep": " ", "end": "\n"}
+        for name, value in expressions.keywords(node).items():
+            if name in options and isinstance(given := constant(value, name), str | None):
+                options[name] = options[name] if given is None else given
+            elif name != "flush":
+                raise CompileError(
+                    f"print() cannot take this {name}=", "it takes strings for sep and end"
+                )
+        text.emit_print(
+            e, text.joined([text.joined(parts, options["sep"]), text.fixed(options["end"])])
+        )
+        return NONE
+
+    def _comptime(self, node: ast.Call) -> Value:
+        if len(node.args) != 1 or node.keywords or isinstance(node.args[0], ast.Starred):
+            raise CompileError("comptime() takes one expression")
+        scope, names = self._frame.scope, {"__builtins__": vars(builtins)}
+        wrapped = ast.Expr(node.args[0])  # so that a lambda's defaults count too
+        for name in free_names(wrapped):
+            if scope.is_local(name):
+                value = scope.read(ast.copy_location(ast.Name(name), node))
+                names[name] = constant(value, f"in comptime(), '{name}'")
+            else:
+                names[name] = scope.host(name)  # type: ignore[assignment]
+        code = compile(
+            ast.Expression(node.args[0]),
+            self._frame.definition.source.file,
+            "eval",
+            dont_inherit=True,
+        )
+        try:
+            return self._e.lift(_frozen(eval(code, names)))
+        except Exception as error:
+            raise CompileError(f"comptime() raised {type(error).__name__}: {error}") from error
+
+    def _super(self, node: ast.Call) -> Value:
+        scope, args = self._frame.scope, self._expressions.spread(node.args)
+        if not args and (first := next(iter(self._frame.definition.signature.parameters), None)):
+            args = [
+                scope.read(ast.copy_location(ast.Name(name), node)) for name in ("__class__", first)
+            ]
+        if len(args) != 2 or not isinstance(cls := constant(args[0], "super()'s class"), type):
+            raise CompileError("super() stands in a method, and takes no arguments")
+        return Tuple((args[1],), Super(cls))
+
+    _FORMS: ClassVar[dict[int, Callable[["Calls", ast.Call], Value]]] = {
+        id(print): _print,
+        id(control.comptime): _comptime,
+        id(super): _super,
+    }
+
+
+_TAKE_ITEMS = tuple, list, sorted, iter, math.dist
+
+
+def _frozen(host: Any) -> object:
+    """With tuples for lists, which could change."""
+    return tuple(map(_frozen, host)) if type(host) in (list, tuple) else host

@@ -1,0 +1,70 @@
+"""Values that change behind a reference: assigned fields, and `nonlocal` variables.
+
+A cell is a small local array for each leaf. Once its users are inlined, LLVM keeps it in registers.
+"""
+
+from collections.abc import Hashable
+
+from tenorite.dialects import mir
+from tenorite.errors import CompileError
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.lessons import Restart
+from tenorite.frontend.values import Runtime, Tuple, Value, assemble, flatten, kinds_in, type_of
+from tenorite.lang.kinds import Cell, Closure
+from tenorite.lang.types import ArrayType, Leaf, Static, Type, VectorType, leaves
+
+
+def can_hold(value: Value) -> bool:
+    borrows = any(isinstance(each, Closure) and each.variables for each in kinds_in(value))
+    return not borrows and not any(isinstance(each, ArrayType) for each in leaves(type_of(value)))
+
+
+def cannot_hold(name: str) -> CompileError:
+    return CompileError(
+        f"{name} cannot be reassigned, since it would hold an array or something that changes",
+        "keep the value in a plain variable, or change its elements or fields in place",
+    )
+
+
+def _home(leaf: Leaf) -> ArrayType:
+    assert not isinstance(leaf, ArrayType)
+    if isinstance(leaf, VectorType):
+        return ArrayType(leaf.element.sized, (leaf.width,), "contiguous", "local")
+    return ArrayType(leaf.sized, (), "contiguous", "local")
+
+
+def make(e: Emitter, place: Hashable, label: str, value: Value) -> Tuple:
+    value = e.runtime(value)
+    origin = place, label, type_of(value)
+    content: Type = e.learned.get(origin, type_of(value))
+    homes = tuple(e.op(mir.AllocOp, _home(leaf), label=label) for leaf in leaves(content))
+    write(e, cell := Tuple(homes, Cell(content, frozenset([origin]))), value, label)
+    return cell
+
+
+def _places(e: Emitter, cell: Tuple) -> list[list[Value]]:
+    homes = (each for each in cell.items if isinstance(each, Runtime))
+    return [[each, *[Static(0)] * mir.array_of(each.ssa).rank] for each in homes]
+
+
+def read(e: Emitter, cell: Tuple) -> Value:
+    assert isinstance(cell.kind, Cell)
+    pairs = zip(leaves(cell.kind.content), _places(e, cell), strict=True)
+    parts = [e.op(mir.ReadOp, leaf, *place).ssa for leaf, place in pairs]
+    return assemble(cell.kind.content, iter(parts))
+
+
+def write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
+    assert isinstance(cell.kind, Cell)
+    if not can_hold(value):
+        raise cannot_hold(name)
+    content = cell.kind.content
+    try:
+        # As with a variable, the constants that it takes in are constants no more.
+        wider = e.rules.join([content, type_of(value := e.runtime(value))])
+    except CompileError as error:
+        raise CompileError(f"{name} needs one type, but {error.message}", error.hint) from None
+    if wider != content:
+        raise Restart(dict.fromkeys(cell.kind.origins, wider))
+    for part, place in zip(flatten(e.coerce(value, content)), _places(e, cell), strict=True):
+        e.emit(mir.WriteOp, (part, *(e.leaf(each).ssa for each in place)))

@@ -1,0 +1,200 @@
+"""Python's comparisons, `is` and `in`."""
+
+import operator
+from enum import Enum
+from functools import partial
+
+from tenorite.dialects import mir
+from tenorite.errors import CompileError
+from tenorite.frontend import complexes, folding, structs
+from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
+from tenorite.frontend.library import sequences
+from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.operators import any_of, negate
+from tenorite.frontend.values import (
+    NONE,
+    Runtime,
+    Tuple,
+    Value,
+    array_type,
+    as_tuple,
+    constant,
+    is_constant,
+    is_immutable,
+    items_as,
+    type_of,
+    unsuited,
+    vector_type,
+)
+from tenorite.lang.kinds import LIST, OPTIONAL, RANGE, Choice, Struct
+from tenorite.lang.types import BOOL, Static, exact, kind_of, number_type
+
+PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_MIRRORED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
+
+
+def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    if symbol in ("is not", "not in"):
+        return negate(e, compare(e, symbol.replace("not", "").strip(), a, b))
+    if symbol == "in":
+        return _contains(e, e.present(b), a)
+    if isinstance(a, Runtime) and isinstance(b, Runtime) and symbol != "is":
+        return _compare_plain(e, symbol, a, b)
+    if symbol in ("is", "==", "!=") and (decided := _compare_optionals(e, symbol, a, b)):
+        return decided
+    if symbol == "is":
+        return _identical(e, a, b)
+    a, b = e.present(a), e.present(b)
+    if (user_class(a) or user_class(b)) and (own := _compare_instances(e, symbol, a, b)):
+        return own
+    return _compare_plain(e, symbol, e.plain(a), e.plain(b))
+
+
+def _compare_plain(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    if common_width((a, b)):
+        return e.by_element(partial(compare, e, symbol), a, b)
+    if number_type(type_of(a)) and number_type(type_of(b)):
+        return _compare_numbers(e, symbol, a, b)
+    if complexes.is_complex(a) or complexes.is_complex(b):
+        if symbol not in ("==", "!="):
+            raise complexes.refuse(symbol)
+        return _compare_tuples(e, symbol, *(Tuple(tuple(complexes.parts(each))) for each in (a, b)))
+    if (left := as_tuple(a)) and (right := as_tuple(b)):
+        if (left.kind is LIST) == (right.kind is LIST):
+            return _compare_tuples(e, symbol, left, right)
+    for each in (a, b):
+        if isinstance(each, Static) and not is_immutable(each.value):
+            raise unsuited(each, "a {} cannot be compared in a kernel")
+    if is_constant(a) and is_constant(b):
+        try:
+            return Static(bool(_on_host(symbol, constant(a, symbol), constant(b, symbol))))
+        except TypeError:
+            pass
+    cls = user_class(a) or user_class(b)
+    raise CompileError(
+        f"{symbol} cannot compare {type_of(a)} with {type_of(b)}",
+        f"define __{PREDICATES[symbol]}__ in {cls.__name__}"
+        if cls
+        else "compare numbers, or tuples of them",
+    )
+
+
+def _compare_optionals(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+    """None is equal to itself alone."""
+    for one, other in ((a, b), (b, a)):
+        if parts := items_as(one, OPTIONAL):
+            if other == NONE:
+                return parts[0] if symbol == "!=" else negate(e, parts[0])
+            if written_in(user_class(parts[1]), "__eq__", e.observed):
+                return e.call(sequences.optionals_equal, a, b, Static(symbol == "=="))
+            present, absent = (compare(e, symbol, each, other) for each in (parts[1], NONE))
+            return e.select(parts[0], present, absent)
+    return Static((a == b) != (symbol == "!=")) if NONE in (a, b) else None
+
+
+def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+    if own := e.special(f"__{PREDICATES[symbol]}__", a, b) or e.special(
+        f"__{_MIRRORED[symbol]}__", b, a
+    ):
+        return own
+    if symbol == "!=" and (equal := e.special("__eq__", a, b) or e.special("__eq__", b, a)):
+        return negate(e, equal)
+    equality = symbol in ("==", "!=")
+    if isinstance(a, Tuple) and isinstance(kind := a.kind, Struct) and not kind.is_tuple:
+        asked = kind.cls.__dataclass_params__  # type: ignore[attr-defined]
+        if not (asked.eq if equality else asked.order):
+            return None
+        if isinstance(b, Tuple) and b.kind == kind:
+            return _compare_tuples(
+                e, symbol, *(structs.compared_fields(e, each) for each in (a, b))
+            )
+    if not equality or (is_constant(a) and is_constant(b)) or (as_tuple(a) and as_tuple(b)):
+        return None
+    if number_type(type_of(a)) and number_type(type_of(b)):
+        return None
+    if issubclass(user_class(a) or object, Enum) or issubclass(user_class(b) or object, Enum):
+        if isinstance(b, Static) and not user_class(b) and isinstance(a, Tuple):
+            return e.by_member(a, lambda member: Static(_on_host(symbol, member, b.value)))
+        same = _identical(e, a, b)
+        return same if symbol == "==" else negate(e, same)
+    return Static(symbol == "!=")
+
+
+def _on_host(symbol: str, a: object, b: object) -> object:
+    return getattr(operator, PREDICATES[symbol])(a, b)
+
+
+def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    left, right = e.rules.comparison(number_of(a, symbol), number_of(b, symbol))
+    if isinstance(a, Static) and isinstance(b, Static):
+        hosts = (
+            exact(each.value if of.is_integer else folding.convert(each.value, of))
+            for each, of in ((a, left), (b, right))
+        )
+        return Static(_on_host(symbol, *hosts))
+    for each, of in ((a, left), (b, right)):
+        if isinstance(each, Static) and of.is_integer and not of.holds(int(each.value)):
+            # Every value of the type is on the same side of it, so zero will do for the other.
+            hosts = (int(each.value) if side is each else 0 for side in (a, b))
+            return e.leaf(Static(_on_host(symbol, *hosts)))
+    return e.op(
+        mir.CmpOp, BOOL, e.convert(a, left), e.convert(b, right), predicate=PREDICATES[symbol]
+    )
+
+
+def _compare_tuples(e: Emitter, symbol: str, a: Tuple, b: Tuple) -> Value:
+    """The first pair that differs decides; failing that, the lengths."""
+    result: Value = Static(_on_host(symbol, len(a.items), len(b.items)))
+    for x, y in reversed(list(zip(a.items, b.items, strict=False))):
+        equal = e.truth(compare(e, "==", x, y))
+        verdict = Static(symbol == "!=") if symbol in ("==", "!=") else compare(e, symbol, x, y)
+        result = e.select(equal, result, verdict)
+    return result
+
+
+def _identical(e: Emitter, a: Value, b: Value) -> Value:
+    if isinstance(a, Static) and isinstance(b, Static):
+        return Static(a.value is b.value)
+    for one, other in ((a, b), (b, a)):
+        if isinstance(kind := kind_of(one), Choice):
+            if user_class(other) is not kind.cls:
+                return Static(False)
+            codes = (e.coerce(each, type_of(one)) for each in (one, other))
+            return _compare_numbers(e, "==", *(items_as(each, Choice)[0] for each in codes))
+        if isinstance(other, Static) and isinstance(other.value, bool):
+            return _compare_numbers(e, "==", a, b) if type_of(one) is BOOL else Static(False)
+    if any(
+        isinstance(each, Static) and (user_class(each) or not number_type(each)) for each in (a, b)
+    ):
+        return Static(False)
+    raise CompileError("`is` compares only with None and other compile-time objects", "use ==")
+
+
+def _contains(e: Emitter, container: Value, item: Value) -> Value:
+    if own := e.special("__contains__", container, item):
+        return e.truth(own)
+    bounds = items_as(container, RANGE)
+    if isinstance(container, Static) and isinstance(span := container.value, range):
+        if isinstance(item, Static):
+            return Static(exact(item.value) in span)
+        bounds = tuple(map(Static, (span.start, span.stop, span.step)))
+    if bounds:
+        integer_of(item, "`in` with a range")
+        return e.call(sequences.in_range, item, *bounds)
+    if isinstance(container, Static) and isinstance(item, Static):
+        if isinstance(container.value, str | Enum) and isinstance(
+            item.value, type(container.value)
+        ):
+            return Static(item.value in container.value)  # type: ignore[operator]
+    if (array := array_type(container := e.plain(container))) and array.rank == 1:
+        return e.call(sequences.has, container, item)
+    whole = as_tuple(container)
+    members = e.elements(container) if vector_type(container) else whole.items if whole else None
+    if members is None:
+        raise unsuited(container, "`in` needs a tuple, a range or a 1-D array, not {}")
+    return any_of(e, (compare(e, "==", item, member) for member in members))
+
+
+def extreme(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Python's `min` (<) or `max` (>): the first operand, unless the second beats it."""
+    return e.by_element(lambda x, y: e.select(compare(e, symbol, y, x), y, x), a, b)

@@ -1,0 +1,31 @@
+"""What the walk of one function works with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenorite.errors import CompileError
+from tenorite.frontend.definition import Definition
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.flow import Flow
+from tenorite.frontend.loops import Loops
+from tenorite.frontend.scope import Scope
+from tenorite.frontend.source import Node
+
+
+class Frame:
+    def __init__(self, definition: Definition, e: Emitter, depth: int) -> None:
+        self.definition, self.e = definition, e
+        self.flow = Flow(e, definition.names)
+        self.scope = Scope(definition, e, self.flow, depth)
+        self.loops = Loops(e, self.flow, definition.names)
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Give ops and errors a node's place."""
+        outer, self.e.location = self.e.location, self.definition.location(node)
+        try:
+            yield
+        except CompileError as error:
+            raise self.definition.blame(error, node) from error.__cause__
+        finally:
+            self.e.location = outer

@@ -1,0 +1,99 @@
+"""`complex`, and `cmath`."""
+
+import cmath
+import math
+from functools import partial
+
+import numpy as np
+
+from tenorite.frontend import complexes
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import complex_math
+from tenorite.frontend.operators import all_of, any_of, binary, unary
+from tenorite.frontend.values import Tuple, Value
+from tenorite.lang.kinds import COMPLEX, Partial
+from tenorite.lang.types import Scalar, Static
+
+handles = Handlers()
+
+_ZERO = Static(0.0)
+
+FUNCTIONS: dict[str, object] = {
+    **{
+        name: getattr(complex_math, name)
+        for name in "exp log log10 sqrt sinh cosh tanh asinh acosh atanh cos acos".split()
+    },
+    **{
+        name: Tuple(
+            (Static(complex_math.rotated), Static(getattr(complex_math, f"{name}h"))), Partial()
+        )
+        for name in ("sin", "tan", "asin", "atan")
+    },
+}
+
+
+def construct(part: Scalar, e: Emitter, /, real: Value = _ZERO, imag: Value | None = None) -> Value:
+    first = e.special("__complex__", real := e.plain(real)) or real
+    if imag is None:
+        return complexes.make(e, part, complexes.parts(first))
+    (a, b), (c, d) = (
+        complexes.make(e, part, complexes.parts(each)).items for each in (first, e.plain(imag))
+    )
+    # Adding a real argument's zero would lose the sign of the other's.
+    x = binary(e, "-", a, d) if complexes.is_complex(imag) else a
+    return Tuple((x, binary(e, "+", b, c) if complexes.is_complex(first) else c), COMPLEX)
+
+
+def apply(name: str, e: Emitter, z: Value, /) -> Value:
+    return complexes.apply(e, FUNCTIONS[name], f"{name}()", z)
+
+
+for _name in FUNCTIONS:
+    handles(getattr(cmath, _name))(partial(apply, _name))
+
+
+@handles(cmath.log)
+def _log(e: Emitter, z: Value, base: Value | None = None, /) -> Value:
+    natural = apply("log", e, z)
+    return natural if base is None else binary(e, "/", natural, apply("log", e, base))
+
+
+@handles(cmath.phase, np.angle)
+def _phase(e: Emitter, z: Value, /) -> Value:
+    return e.call(math.atan2, *complexes.spread(e, "phase()", z)[1][::-1])
+
+
+@handles(cmath.polar)
+def _polar(e: Emitter, z: Value, /) -> Value:
+    return Tuple((e.call(math.hypot, *complexes.parts(z)), _phase(e, z)))
+
+
+@handles(cmath.rect)
+def _rect(e: Emitter, size: Value, angle: Value, /) -> Value:
+    return complexes.apply(e, complex_math.rect, "rect()", Tuple((size, angle), COMPLEX))
+
+
+def classify(name: str, e: Emitter, z: Value, /) -> Value:
+    combine = all_of if name == "isfinite" else any_of
+    return combine(e, [e.call(getattr(math, name), each) for each in complexes.parts(z)])
+
+
+for _name in ("isnan", "isinf", "isfinite"):
+    handles(getattr(cmath, _name))(partial(classify, _name))
+
+
+@handles(np.conjugate)
+def _conjugate(e: Emitter, z: Value, /) -> Value:
+    real, imag = complexes.parts(z)
+    return (
+        Tuple((real, unary(e, "-", imag)), COMPLEX) if complexes.is_complex(z) else unary(e, "+", z)
+    )
+
+
+def _part(name: str, e: Emitter, z: Value, /) -> Value:
+    return e.call(getattr, z, Static(name))
+
+
+handles(np.real)(partial(_part, "real"))
+handles(np.imag)(partial(_part, "imag"))

@@ -1,0 +1,135 @@
+"""Built-in functions that take all the items of a value. For iterators, see `comprehensions`."""
+
+import functools
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from tenorite.errors import CompileError
+from tenorite.frontend import indexing
+from tenorite.frontend.comparisons import extreme
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import sequences
+from tenorite.frontend.operators import MAX_TUPLE, all_of, any_of, binary, tuple_of
+from tenorite.frontend.reductions import ONE, REDUCTIONS, ZERO
+from tenorite.frontend.values import NONE, Tuple, Value, array_type, unsuited
+from tenorite.lang.kinds import LIST
+from tenorite.lang.types import Static
+
+handles = Handlers()
+
+MOST_SORTED = 64
+_FORWARDS = Static(False)
+
+
+def _items(e: Emitter, value: Value, user: str) -> Sequence[Value]:
+    if (found := indexing.items(e, value)) is not None:
+        return found
+    if (array := array_type(value)) and array.rank and (count := array.shape[0]) is not None:
+        return [indexing.element(e, value, Static(at)) for at in range(min(count, MAX_TUPLE + 1))]
+    error = unsuited(value, f"{user} needs a number of items that is a constant, which {{}} lacks")
+    error.hint = error.hint or "write a for loop"
+    raise error
+
+
+@handles(tuple, iter)
+def _tuple(e: Emitter, value: Value | None = None, /) -> Value:
+    return tuple_of(_items(e, value, "tuple()") if value else ())
+
+
+@handles(list)
+def _list(e: Emitter, value: Value | None = None, /) -> Value:
+    if value is None:
+        raise CompileError("a list cannot grow in a kernel", "make an array with tn.local")
+    return tuple_of(_items(e, value, "list()"), LIST)
+
+
+def _extreme(
+    function: object,
+    e: Emitter,
+    first: Value,
+    /,
+    *rest: Value,
+    key: Value = NONE,
+    default: Value | None = None,
+) -> Value:
+    values = (first, *rest) if rest else indexing.items(e, first)
+    if values is None:
+        return e.call(
+            sequences.best_of, first, key, Static(function is min), *filter(None, [default])
+        )
+    if not values and default is None:
+        raise CompileError("min() or max() of an empty sequence", "give a default=")
+    if values and key == NONE:
+        return reduce(partial(extreme, e, "<" if function is min else ">"), values)
+    best = REDUCTIONS[function](e, key=key, default=default)
+    return best.finish(reduce(best.step, values, best.start))
+
+
+handles(min)(partial(_extreme, min))
+handles(max)(partial(_extreme, max))
+
+
+@handles(sum)
+def _sum(e: Emitter, values: Value, /, start: Value = ZERO) -> Value:
+    if (found := indexing.items(e, values)) is None:
+        return e.call(sequences.sum_of, values, start)
+    return reduce(partial(binary, e, "+"), found, start)
+
+
+@handles(math.prod)
+def _product(e: Emitter, values: Value, /, *, start: Value = ONE) -> Value:
+    if (found := indexing.items(e, values)) is None:
+        return e.call(sequences.product_of, values, start)
+    return reduce(partial(binary, e, "*"), found, start)
+
+
+@handles(any)
+def _any(e: Emitter, values: Value, /) -> Value:
+    found = indexing.items(e, values)
+    return e.call(sequences.any_of, values) if found is None else any_of(e, found)
+
+
+@handles(all)
+def _all(e: Emitter, values: Value, /) -> Value:
+    found = indexing.items(e, values)
+    return e.call(sequences.all_of, values) if found is None else all_of(e, found)
+
+
+@handles(functools.reduce)
+def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = None, /) -> Value:
+    if (found := indexing.items(e, values)) is None:
+        return e.call(sequences.folded, function, values, initial or NONE, Static(initial is None))
+    if not (found := [*filter(None, [initial]), *found]):
+        raise CompileError("reduce() of no items needs an initial value")
+    return reduce(partial(e.call, function), found)
+
+
+@handles(math.dist)
+def _distance(e: Emitter, p: Value, q: Value, /) -> Value:
+    first, second = (_items(e, each, "dist()") for each in (p, q))
+    if len(first) != len(second) or not first:
+        raise CompileError(
+            f"dist() cannot take points of {len(first)} and {len(second)} coordinates"
+        )
+    return e.call(math.hypot, *map(partial(binary, e, "-"), first, second))
+
+
+@handles(sorted)
+def _sorted(
+    e: Emitter, values: Value, /, *, key: Value = NONE, reverse: Value = _FORWARDS
+) -> Value:
+    """An insertion sort with every comparison written out. It is stable, as Python's is."""
+    if len(found := _items(e, values, "sorted()")) > MOST_SORTED:
+        raise CompileError(
+            f"sorted() takes at most {MOST_SORTED} items", "sort a tn.local array in a loop"
+        )
+    pairs: list[Value] = [
+        Tuple((each if key == NONE else e.call(key, each), each)) for each in found
+    ]
+    for end in range(1, len(pairs)):
+        for at in range(end, 0, -1):
+            ordered = e.call(sequences.in_order, pairs[at - 1], pairs[at], reverse)
+            pairs[at - 1 : at + 1] = _items(e, ordered, "sorted()")
+    return Tuple(tuple(indexing.subscript(e, each, ONE) for each in pairs), LIST)

@@ -1,0 +1,120 @@
+"""Functions of real numbers."""
+
+import math
+from typing import Any
+
+from tenorite.lang.control import unchecked
+from tenorite.lang.numbers import bitcast, clz
+from tenorite.lang.scalars import f64, i64, u16, u64
+
+
+def integer_power(base: Any, exponent: Any, result: Any) -> Any:
+    while exponent:
+        if exponent & 1:
+            result *= base
+        base *= base
+        exponent >>= 1
+    return result
+
+
+def gcd(a: Any, b: Any) -> int:
+    x, y = u64(a) if a >= 0 else -u64(a), u64(b) if b >= 0 else -u64(b)
+    while y:
+        with unchecked():
+            x, y = y, x % y
+    return int(x)
+
+
+def lcm(a: Any, b: Any) -> int:
+    with unchecked():
+        return abs(int(a) // gcd(a, b) * int(b)) if a and b else 0
+
+
+def isqrt(n: Any) -> int:
+    """The rounded root is at most one too high, and never too low."""
+    root = min(int(math.sqrt(n)), 0xFFFFFFFF)
+    return root - bool(u64(root * root) > u64(n))
+
+
+def isclose(a: Any, b: Any, rel_tol: Any, abs_tol: Any) -> bool:
+    if a == b:
+        return True
+    finite = math.isfinite(a) and math.isfinite(b)
+    x, y = float(a), float(b)
+    return bool(finite and abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
+
+
+def modf(x: Any, whole: Any) -> tuple[Any, Any]:
+    return math.copysign(0.0 if math.isinf(x) else x - whole, x), whole
+
+
+def frexp(x: Any) -> tuple[Any, int]:
+    if x == 0 or not math.isfinite(x):
+        return x, 0
+    bits = bitcast(abs(f64(x)), i64)
+    exponent = int(bits >> 52) - 1022 if bits >> 52 else -1010 - clz(bits)
+    return math.ldexp(x, -exponent), exponent
+
+
+def _product_modulo(a: Any, b: Any, modulus: Any) -> Any:
+    if modulus <= 1 << 32:
+        return a * b % modulus
+    result = u64(0)
+    while b:
+        if b & 1:
+            result = result - (modulus - a) if result >= modulus - a else result + a
+        a = a - (modulus - a) if a >= modulus - a else a + a
+        b >>= 1
+    return result
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    if modulus <= 0 or exponent < 0:
+        raise ValueError("pow() needs a positive modulus, and an exponent that is not negative")
+    result, square = u64(1 % modulus), u64(base % modulus)
+    while exponent:
+        if exponent & 1:
+            result = _product_modulo(result, square, u64(modulus))
+        square = _product_modulo(square, square, u64(modulus))
+        exponent >>= 1
+    return result
+
+
+def perm(n: int, k: int | None = None) -> int:
+    count = n if k is None else k
+    if n < 0 or count < 0:
+        raise ValueError("a count cannot be negative")
+    return math.prod(factor for factor in range(n - count + 1, n + 1)) if count <= n else 0
+
+
+def comb(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError("a count cannot be negative")
+    result = int(k <= n)
+    for count in range(1, min(k, n - k) + 1):
+        # Dividing first keeps every step within the result's size.
+        common = gcd(result, count)
+        result = result // common * ((n - count + 1) // (count // common))
+    return result
+
+
+def bit_length(n: Any) -> int:
+    return 64 - clz(u64(n) if n >= 0 else -u64(n))
+
+
+def next_half(x: Any, toward: Any) -> Any:
+    """`nextafter`, for the 16-bit floats."""
+    if x != x or toward != toward or x == toward:
+        return x if x != x else toward
+    if x == 0:
+        return bitcast(bitcast(toward, u16) & 0x8000 | 1, x.dtype)
+    bits = bitcast(x, u16)
+    return bitcast(bits + 1 if (x < toward) == (x > 0) else bits - 1, x.dtype)
+
+
+def logaddexp(a: Any, b: Any) -> Any:
+    return a + math.log(2) if a == b else max(a, b) + math.log1p(math.exp(-abs(a - b)))
+
+
+def heaviside(x: Any, at_zero: Any) -> Any:
+    return at_zero if x == 0 else 1.0 if x > 0 else 0.0 if x < 0 else x

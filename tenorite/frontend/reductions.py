@@ -1,0 +1,55 @@
+"""`sum`, `min` and their like, as steps that a loop or a tuple's items can go through."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.library import sequences
+from tenorite.frontend.operators import binary
+from tenorite.frontend.values import NONE, Value
+from tenorite.lang.types import Static
+
+ZERO, ONE = Static(0), Static(1)
+
+
+class Reduction(NamedTuple):
+    start: Value
+    step: Callable[[Value, Value], Value]
+    finish: Callable[[Value], Value] = lambda total: total
+    stops_on: bool | None = None
+    """It needs no more items once the total has this truth."""
+
+
+def _sum(e: Emitter, /, start: Value = ZERO) -> Reduction:
+    return Reduction(start, partial(binary, e, "+"))
+
+
+def _product(e: Emitter, /, *, start: Value = ONE) -> Reduction:
+    return Reduction(start, partial(binary, e, "*"))
+
+
+def _search(wanted: bool, e: Emitter, /) -> Reduction:
+    return Reduction(Static(not wanted), lambda _, item: e.truth(item), stops_on=wanted)
+
+
+def _best(
+    least: bool, e: Emitter, /, *, key: Value = NONE, default: Value | None = None
+) -> Reduction:
+    return Reduction(
+        NONE,
+        lambda best, item: e.call(sequences.better, best, item, key, Static(least)),
+        lambda best: e.call(sequences.best_item, best, *filter(None, [default])),
+    )
+
+
+REDUCTIONS: dict[object, Callable[..., Reduction]] = {
+    sum: _sum,
+    math.prod: _product,
+    any: partial(_search, True),
+    all: partial(_search, False),
+    min: partial(_best, True),
+    max: partial(_best, False),
+}
+"""Each takes the emitter, and the call's arguments after the iterable."""

@@ -1,0 +1,171 @@
+"""The text of a print, an assert or a raise: a template for the host, and numbers to fill it."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from tenorite import abi
+from tenorite.dialects import mir
+from tenorite.errors import CompileError
+from tenorite.frontend import complexes, records, structs
+from tenorite.frontend.comparisons import compare
+from tenorite.frontend.emitter import Emitter, literal
+from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.operators import all_of, negate
+from tenorite.frontend.values import (
+    NONE,
+    Runtime,
+    Tuple,
+    Value,
+    as_tuple,
+    constant,
+    is_constant,
+    type_of,
+    vector_type,
+)
+from tenorite.lang.kinds import LIST, OPTIONAL, Choice, Struct
+from tenorite.lang.types import Scalar, Static, number_type
+from tenorite.messages import Message, letter_of
+
+MAX_VARIANTS = 256
+
+
+class Variant(NamedTuple):
+    template: str
+    values: tuple[Value, ...] = ()
+    conditions: tuple[Value, ...] = ()
+
+
+Text = Sequence[Variant]
+"""An optional or an enum reads differently by its value, so there is a variant for each case."""
+
+
+def fixed(text: str) -> Text:
+    return [Variant(literal(text.encode(errors="backslashreplace").decode()))]
+
+
+def joined(texts: Iterable[Text], between: str = "") -> Text:
+    variants = [Variant("")]
+    for at, text in enumerate(texts):
+        if len(variants) * len(text) > MAX_VARIANTS:
+            raise CompileError(
+                f"this text has over {MAX_VARIANTS} forms, by its enums and optionals",
+                "print them one at a time",
+            )
+        gap = fixed(between)[0].template * bool(at)
+        variants = [
+            Variant(a.template + gap + b.template, a.values + b.values, a.conditions + b.conditions)
+            for a, b in product(variants, text)
+        ]
+    return variants
+
+
+def _when(condition: Value, text: Text) -> Text:
+    return [each._replace(conditions=(*each.conditions, condition)) for each in text]
+
+
+def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Text:
+    """As `format` shows it, after `str` ("s"), `repr` ("r") or neither ("")."""
+    if isinstance(value, Runtime) and isinstance(value.type, Scalar):
+        return _numbers(f"{'!s' * bool(conversion)}", spec, value)
+    if isinstance(value, Tuple) and value.kind is OPTIONAL:
+        flag, inner = value.items
+        absent = shown(e, NONE, conversion or "s", spec if conversion else "")
+        return [*_when(flag, shown(e, inner, conversion, spec)), *_when(negate(e, flag), absent)]
+    if isinstance(value, Tuple) and isinstance(value.kind, Choice):
+        members = map(Static, value.kind.cls)
+        texts = (
+            _when(compare(e, "is", value, each), shown(e, each, conversion, spec))
+            for each in members
+        )
+        return [variant for text in texts for variant in text]
+    if isinstance(value, Static) or (is_constant(value) and not as_tuple(value)):
+        host = constant(value, "what is shown")
+        is_number = number_type(type_of(value)) and not user_class(value)
+        convert = {
+            "s": str,
+            "r": str if is_number or complexes.is_complex(value) else repr,
+            "a": ascii,
+        }.get(conversion)
+        try:
+            return fixed(format(convert(host) if convert else host, spec))
+        except Exception as error:
+            raise _bad_format(spec, value, error) from None
+    if complexes.is_complex(value):
+        return _numbers("!C" if conversion else "!c", spec, *map(e.leaf, complexes.parts(value)))
+    if spec:
+        raise _bad_format(spec, value, "only numbers take one")
+    return _compound(e, value)
+
+
+def _bad_format(spec: str, value: Value, why: object) -> CompileError:
+    return CompileError(f"the format '{spec}' does not suit {type_of(value)}: {why}")
+
+
+def _numbers(conversion: str, spec: str, *values: Runtime) -> Text:
+    template = f"{{{conversion}{':' * bool(spec)}{spec}}}"
+    kinds = "".join(letter_of(each.type) for each in values if isinstance(each.type, Scalar))
+    try:
+        if "{" in spec or "}" in spec:
+            raise ValueError("a brace cannot be the fill")
+        Message(template, kinds).filled([0, 0])
+    except (ValueError, TypeError) as error:
+        raise _bad_format(spec, values[0], error) from None
+    return [Variant(template, values)]
+
+
+def _compound(e: Emitter, value: Value) -> Text:
+    for name in ("__repr__", "__str__", "__format__"):
+        if written_in(user_class(value), name, e.observed):
+            raise CompileError(
+                f"{type_of(value)}'s own {name} cannot run in a kernel", "show its fields"
+            )
+    if isinstance(value, Tuple) and isinstance(kind := value.kind, Struct):
+        names = (
+            kind.fields
+            if kind.is_tuple
+            else [each.name for each in dataclasses.fields(kind.cls) if each.repr]
+        )
+        parts = [
+            joined([fixed(f"{name}="), shown(e, structs.field(e, value, name), "r")])
+            for name in names
+        ]
+        title = kind.cls.__name__ if kind.is_tuple else kind.cls.__qualname__
+        return joined([fixed(f"{title}("), joined(parts, ", "), fixed(")")])
+    whole = as_tuple(value)
+    items = (
+        whole.items
+        if whole
+        else e.elements(value)
+        if vector_type(value)
+        else records.fields_of(e, value)
+    )
+    if items is None:
+        raise CompileError(f"{type_of(value)} cannot be shown", "show its elements, one by one")
+    opening, closing = (
+        "[]" if whole and whole.kind is LIST else ("(", ",)" if len(items) == 1 else ")")
+    )
+    inside = joined((shown(e, each, "r") for each in items), ", ")
+    return joined([fixed("Vector" * bool(vector_type(value)) + opening), inside, fixed(closing)])
+
+
+def emit_print(e: Emitter, text: Text) -> None:
+    for each in text:
+        operands = [e.leaf(value).ssa for value in (all_of(e, each.conditions), *each.values)]
+        e.emit(mir.PrintOp, operands, message=each.template)
+
+
+def emit_failure(e: Emitter, error: str, text: Text) -> None:
+    """End the block by raising an error."""
+    for each in text:
+        if len(each.values) > abi.MAX_VALUES:
+            raise CompileError(
+                f"an error's message holds at most {abi.MAX_VALUES} run-time numbers",
+                "print the rest before raising",
+            )
+        # The last takes whatever is left.
+        passes = Static(False) if each is text[-1] else negate(e, all_of(e, each.conditions))
+        operands = [e.leaf(value).ssa for value in (passes, *each.values)]
+        e.emit(mir.AssertOp, operands, error=error, message=each.template)
+    e.emit(mir.UnreachableOp)

@@ -1,0 +1,74 @@
+"""A view is arithmetic on an array's pointer, sizes and strides."""
+
+from xdsl.dialects.builtin import i8, i64
+
+from tenorite.dialects import llvm, mir
+from tenorite.lang.types import row_major
+from tenorite.passes.lower.arrays import address
+from tenorite.passes.lower.instructions import NSW
+from tenorite.passes.lower.state import Lowering, Rules, View, stored, type_of
+
+lowers = Rules()
+
+
+@lowers(mir.SubarrayOp)
+def _subarray(state: Lowering, op: mir.SubarrayOp) -> None:
+    view, fixed = state.views[op.array], len(op.indices)
+    pointer = address(state, op.array, op.indices)
+    state.views[op.result] = View(pointer, view.sizes[fixed:], view.strides[fixed:])
+
+
+@lowers(mir.SliceOp)
+def _slice(state: Lowering, op: mir.SliceOp) -> None:
+    out, view, axis = state.out, state.views[op.array], op.axis.value.data
+    sizes, strides = list(view.sizes), list(view.strides)
+    # Neither is marked in range: an empty slice may start outside, and a short one have any step.
+    pointer = out.value(
+        llvm.GetElementPtrOp,
+        view.pointer.type,
+        view.pointer,
+        out.binary(llvm.MulOp, state[op.start], strides[axis]),
+        element=stored(mir.array_of(op.array).element),
+    )
+    sizes[axis] = state[op.count]
+    strides[axis] = out.binary(llvm.MulOp, strides[axis], state[op.step])
+    state.bind(op.result, [pointer, *sizes, *strides])
+
+
+@lowers(mir.PermuteOp)
+def _permute(state: Lowering, op: mir.PermuteOp) -> None:
+    pointer, *extents = state.views[op.array]
+    state.views[op.result] = View(pointer, *([each[axis] for axis in op.order] for each in extents))
+
+
+@lowers(mir.ReshapeOp)
+def _reshape(state: Lowering, op: mir.ReshapeOp) -> None:
+    out, view, sizes = state.out, state.views[op.array], state.flatten(op.sizes)
+    strides = [view.strides[-1] if view.strides else out.constant(1, i64)]
+    for size in reversed(sizes[1:]):
+        strides.insert(0, out.binary(llvm.MulOp, strides[0], size))
+    state.bind(op.result, [view.pointer, *sizes, *strides[: len(sizes)]])
+
+
+@lowers(mir.FieldOp)
+def _field(state: Lowering, op: mir.FieldOp) -> None:
+    out, view = state.out, state.views[op.array]
+    whole, part = mir.array_of(op.array), mir.array_of(op.result)
+    inner = [size or 0 for size in part.shape[whole.rank :]]
+    scale = whole.element.size // part.element.size
+    state.views[op.result] = View(
+        out.offset(view.pointer, out.constant(op.offset.value.data, i64), i8),
+        [*view.sizes, *(out.constant(size, i64) for size in inner)],
+        [
+            *(out.binary(llvm.MulOp, stride, scale, NSW) for stride in view.strides),
+            *(out.constant(stride, i64) for stride in row_major(inner)),
+        ],
+    )
+
+
+@lowers(mir.ForgetOp)
+def _forget(state: Lowering, op: mir.ForgetOp) -> None:
+    view = state.views[op.value]
+    if view.pointer.type != (to := type_of(op.result)):
+        view = view._replace(pointer=state.out.value(llvm.AddrSpaceCastOp, to, view.pointer))
+    state.views[op.result] = view

@@ -1,0 +1,64 @@
+"""What a kernel demands of a launch: `requires=`, `tn.Disjoint`, and a cooperative grid."""
+
+import inspect
+from collections.abc import Callable, Sequence
+
+from tenorite.errors import LaunchError, Location
+from tenorite.runtime.device import Shape
+from tenorite.runtime.operands import Operand
+
+
+class Requirement:
+    """A predicate. It takes the arguments that it names, or else all of them in order."""
+
+    def __init__(self, predicate: Callable[..., object], kernel: str, names: Sequence[str]) -> None:
+        self._predicate, self._kernel, self._names = predicate, kernel, names
+        try:
+            own = inspect.signature(predicate)
+        except (TypeError, ValueError):
+            raise LaunchError(f"requires must be a function, not {predicate!r}") from None
+        needed = [each for each in own.parameters.values() if each.default is each.empty]
+        named = all(
+            each.name in names and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+            for each in needed
+        )
+        self._wanted = [name for name in own.parameters if name in names] if named else None
+        try:
+            named or own.bind(*names)
+        except TypeError:
+            raise LaunchError(
+                f"requires takes {own}, but the parameters of {kernel} are ({', '.join(names)})"
+            ) from None
+
+    def check(self, values: Sequence[object]) -> None:
+        given = dict(zip(self._names, values, strict=True))
+        shown = {name: given[name] for name in (given if self._wanted is None else self._wanted)}
+        try:
+            if self._predicate(*values) if self._wanted is None else self._predicate(**shown):
+                return
+            cause, outcome = None, "is false"
+        except Exception as error:
+            cause, outcome = error, f"raised {type(error).__name__}: {error}"
+        listed = ", ".join(f"{name}={_brief(value)}" for name, value in shown.items())
+        lines = [f"what {self._kernel} requires {outcome} for {listed}"]
+        if code := getattr(self._predicate, "__code__", None):
+            place = Location(code.co_filename, code.co_firstlineno)
+            lines += f"  at {place.file}:{place.line}", *place.excerpt()[:1]
+        raise LaunchError("\n".join(lines)) from cause
+
+
+def _brief(value: object) -> str:
+    shape = getattr(value, "shape", ())
+    return f"an array of shape {tuple(shape)}" if shape else repr(value)
+
+
+def check_disjoint(arrays: Sequence[Operand], shape: Shape) -> None:
+    for each in arrays:
+        subject = f"parameter '{each.parameter}' is tn.Disjoint"
+        if shape.grid[1:] + shape.block[1:] != (1, 1, 1, 1):
+            raise LaunchError(
+                f"{subject}, which needs a 1-D launch, but the grid is {shape.grid} and the block "
+                f"{shape.block}"
+            )
+        if not each.distinct:
+            raise LaunchError(f"{subject}, but it overlaps another argument; pass a copy")

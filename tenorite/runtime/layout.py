@@ -1,0 +1,77 @@
+"""Lays a launch's values out as the ABI has them."""
+
+import math
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenorite import abi
+from tenorite.errors import LaunchError
+from tenorite.lang.types import I64, U64, ArrayType, Scalar, TupleType, Type, leaves
+
+
+class Layout:
+    """Where each value lies among a kernel's parameters: in order, each aligned to its size."""
+
+    def __init__(self, types: Sequence[Type]) -> None:
+        self._numbers: list[Scalar] = []
+        flat: list[Scalar] = []
+        for each in leaves(TupleType(tuple(types))):
+            if isinstance(each, ArrayType):
+                flat += U64, *[I64] * (2 * each.rank)
+            elif isinstance(each, Scalar):
+                flat.append(each)
+                self._numbers.append(each)
+        self._narrow = [(at, each) for at, each in enumerate(flat) if _is_narrow(each)]
+        offsets = abi.parameter_offsets(each.size for each in flat)
+        fields = (
+            f"{_code(each)}{after - start - each.size}x"
+            for each, start, after in zip(flat, offsets, offsets[1:], strict=False)
+        )
+        self._struct = struct.Struct(f"={''.join(fields)}")
+
+    def pack(self, flat: list[Any], named: Iterable[tuple[str, object]]) -> bytes:
+        """`named` has the numbers among the values again, for an error to name."""
+        try:
+            for at, scalar in self._narrow:
+                flat[at] = _narrow_float(flat[at], scalar)
+            return self._struct.pack(*flat)
+        except (struct.error, OverflowError):
+            for (name, value), scalar in zip(named, self._numbers, strict=True):
+                if not _fits(value, scalar):
+                    limits = " ({} to {})".format(*scalar.limits) if scalar.is_integer else ""
+                    raise LaunchError(
+                        f"parameter '{name}' is {value}, which does not fit {scalar}{limits}"
+                    ) from None
+            raise
+
+
+def _is_narrow(scalar: Scalar) -> bool:
+    return scalar.is_float and scalar.bits < 32
+
+
+def _narrow_float(value: Any, scalar: Scalar) -> bytes:
+    with np.errstate(over="ignore"):
+        number = scalar.dtype.type(float(value))
+    if math.isfinite(value) and not math.isfinite(number):
+        raise OverflowError
+    return bytes(number.tobytes())
+
+
+def _fits(value: object, scalar: Scalar) -> bool:
+    try:
+        struct.pack(
+            f"={_code(scalar)}", _narrow_float(value, scalar) if _is_narrow(scalar) else value
+        )
+    except (struct.error, OverflowError):
+        return False
+    return True
+
+
+def _code(scalar: Scalar) -> str:
+    if scalar.is_float:
+        return {32: "f", 64: "d"}.get(scalar.bits, f"{scalar.size}s")
+    code = "?" if scalar.kind == "b" else "bhiq"[scalar.size.bit_length() - 1]
+    return code.upper() if scalar.kind == "u" else code
