@@ -34,7 +34,7 @@ def block_sum(value):
 def reduce_sum(x: tn.Array[tn.f32], total: tn.Array[tn.f32]):
     """Adds the sum of `x` to `total[0]`."""
     start = tn.block_idx.x * TILE
-    value = 0.0
+    value = tn.f32(0)
     if start + TILE <= len(x):
         for step in tn.unroll(range(LOADS)):
             value += sum(tn.load(x, start + (step * THREADS + tn.thread_idx.x) * WIDTH, WIDTH))

@@ -68,7 +68,7 @@ def _optimise(unit: Unit) -> str:
 
 def _assemble(unit: Unit) -> str:
     ptx = unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
-    return workarounds.widen_negations(ptx)
+    return workarounds.mask_narrow_stores(workarounds.widen_negations(ptx))
 
 
 STAGES = (

@@ -43,3 +43,26 @@ def test_the_least_i16_is_its_own_negation(device):
     out = np.zeros(2, np.int64)
     negations[1, 1](-32768, out)
     assert out.tolist() == [-32768, -32768]
+
+
+@tn.kernel
+def low_bits(x: tn.f64, a: tn.Array[tn.u32], b: tn.Array[tn.u16], c: tn.Array[tn.u8]):
+    a[0] = tn.bitcast(x + x, tn.u64)
+    b[0] = tn.bitcast(tn.f32(x) * 3, tn.u32)
+    c[0] = tn.bitcast(tn.f16(x), tn.u16)
+
+
+def test_no_store_takes_part_of_a_register_as_it_is():
+    ptx = tn.compile(low_bits).ptx
+    assert re.search(r"and\.b64 low0, %rd\d+, 4294967295;", ptx)
+    assert not re.search(
+        r"st\.global\.(b32 .*, %rd|b16 .*, %r\d|b8 .*, %r)", ptx.replace("\t", " ")
+    )
+
+
+def test_storing_part_of_a_float_keeps_its_bits(device):
+    a, b, c = (np.zeros(1, each) for each in (tn.u32, tn.u16, tn.u8))
+    low_bits[1, 1](7.3, a, b, c)
+    assert a[0] == np.array([14.6]).view(tn.u32)[0]
+    assert b[0] == np.array([tn.f32(7.3) * 3]).view(tn.u16)[0]
+    assert c[0] == np.array([7.3], tn.f16).view(tn.u8)[0]

@@ -1,6 +1,6 @@
 """Steers code round bugs in the tools that come after us.
 
-Both patterns are ones that LLVM's optimiser itself forms, so they can be mended only in its output.
+LLVM itself forms these patterns, so they can be mended only in its output.
 """
 
 import re
@@ -10,6 +10,10 @@ _ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ 
 _SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), ({_NAME})", re.M)
 
 _NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
+
+_STORE = re.compile(r"^(\s*)(st\.[\w.:]*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
+_REGISTER = re.compile(r"%(rs|r|rd)\d+")
+_REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
 
 
 def mask_guarded_shifts(ir: str) -> str:
@@ -35,3 +39,26 @@ def widen_negations(ptx: str) -> str:
     """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
     wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
     return _NEGATE_16.sub(wide, ptx)
+
+
+def mask_narrow_stores(ptx: str) -> str:
+    """ptxas converts a float's value, where a narrower store should take its low bits.
+
+    An `and` first makes the register an integer.
+    """
+
+    def mend(store: re.Match[str]) -> str:
+        indent, head, bits, values = store.groups()
+        masks: list[str] = []
+
+        def low_bits(register: re.Match[str]) -> str:
+            if (width := _REGISTER_BITS[register[1]]) <= int(bits):
+                return register[0]
+            name, mask = f"low{len(masks)}", 2 ** int(bits) - 1
+            masks.append(f".reg .b{width} {name}; and.b{width} {name}, {register[0]}, {mask};")
+            return name
+
+        values = _REGISTER.sub(low_bits, values)
+        return f"{indent}{{ {' '.join(masks)} {head}{values}; }}" if masks else store[0]
+
+    return _STORE.sub(mend, ptx)

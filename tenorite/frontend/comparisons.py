@@ -1,6 +1,7 @@
 """Python's comparisons, `is` and `in`."""
 
 import operator
+from collections.abc import Sequence
 from enum import Enum
 from functools import partial
 
@@ -10,7 +11,7 @@ from tenorite.frontend import complexes, folding, structs
 from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
 from tenorite.frontend.library import sequences
 from tenorite.frontend.methods import user_class, written_in
-from tenorite.frontend.operators import any_of, negate
+from tenorite.frontend.operators import all_of, any_of, negate
 from tenorite.frontend.values import (
     NONE,
     Runtime,
@@ -27,7 +28,7 @@ from tenorite.frontend.values import (
     vector_type,
 )
 from tenorite.lang.kinds import LIST, OPTIONAL, RANGE, Choice, Struct
-from tenorite.lang.types import BOOL, Static, exact, kind_of, number_type
+from tenorite.lang.types import BOOL, INT, Scalar, Static, Type, exact, kind_of, number_type
 
 PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _MIRRORED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
@@ -195,6 +196,34 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
     return any_of(e, (compare(e, "==", item, member) for member in members))
 
 
-def extreme(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    """Python's `min` (<) or `max` (>): the first operand, unless the second beats it."""
-    return e.by_element(lambda x, y: e.select(compare(e, symbol, y, x), y, x), a, b)
+def extreme(e: Emitter, symbol: str, *operands: Value) -> Value:
+    """Python's `min` (<) or `max` (>): an operand replaces the best so far only if it beats it."""
+    return e.by_element(lambda *each: _extreme(e, symbol, each), *operands)
+
+
+def _extreme(e: Emitter, symbol: str, values: Sequence[Value]) -> Value:
+    best, *others = values
+    types = [type_of(each) for each in values]
+    if len(others) < 2 or len(set(types)) == 1 or not all(map(number_type, types)):
+        for value in others:
+            best = e.select(compare(e, symbol, value, best), value, best)
+        return best
+    common = e.rules.join(types)
+    assert isinstance(common, Scalar)
+    if all(map(is_constant, values)):
+        for value in others:
+            best = value if compare(e, symbol, value, best) == Static(True) else best
+        return e.convert(best, INT) if common is INT else e.adapt(best, common)
+    # Comparing in the common type could round or wrap. So each type keeps its own best, with a
+    # flag that says whether that is the best of all.
+    held: dict[Type, tuple[Value, Value]] = {types[0]: (Static(True), best)}
+    best = e.coerce(best, common)
+    for of, value in zip(types[1:], others, strict=True):
+        beats = (all_of(e, (flag, compare(e, symbol, value, own))) for flag, own in held.values())
+        wins = any_of(e, beats)
+        was, own = held.get(of, (Static(False), value))
+        loses = negate(e, wins)
+        held = {key: (all_of(e, (flag, loses)), each) for key, (flag, each) in held.items()}
+        held[of] = any_of(e, (was, wins)), e.select(wins, value, own)
+        best = e.select(wins, e.coerce(value, common), best)
+    return best

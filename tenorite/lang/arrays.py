@@ -5,6 +5,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tenorite.lang.intrinsic import intrinsic
 from tenorite.lang.vector import Vector
@@ -97,5 +98,8 @@ def load(array: AnyArray[T], index: Index, width: int) -> Vector[T]:
 
 
 @intrinsic
-def store(array: AnyArray[Any], index: Index, vector: Vector[Any]) -> None:
-    """Write a vector along the last axis, in wide accesses where the layout allows."""
+def store(array: AnyArray[Any], index: Index, vector: Vector[Any] | NDArray[Any]) -> None:
+    """Write a vector along the last axis, in wide accesses where the layout allows.
+
+    To a type checker, a NumPy function of a vector is an array.
+    """

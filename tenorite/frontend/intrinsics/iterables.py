@@ -62,7 +62,7 @@ def _extreme(
     if not values and default is None:
         raise CompileError("min() or max() of an empty sequence", "give a default=")
     if values and key == NONE:
-        return reduce(partial(extreme, e, "<" if function is min else ">"), values)
+        return extreme(e, "<" if function is min else ">", *values)
     best = REDUCTIONS[function](e, key=key, default=default)
     return best.finish(reduce(best.step, values, best.start))
 
