@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from toolchain import ROOT, assemble, cli, compiled, each_example, llc
+from toolchain import ROOT, STORED, assemble, cli, compiled, each_example, llc
 
 import tenorite as tn
 from tenorite.codegen import backends
@@ -38,6 +38,12 @@ def test_llc_agrees_with_llvmlite(example, tmp_path):
     ptx = compiled(example, "--llc", llc(), "--arch", "sm_90a")
     assert memory_accesses(ptx) == memory_accesses(compiled(example, "--arch", "sm_90a"))
     assemble(ptx, "sm_90a", tmp_path)
+
+
+def test_llc_compiles_the_features_for_the_oldest_target(tmp_path):
+    ptx = compiled(STORED / "features.py", "--llc", llc(), "--arch", "sm_75")
+    assert ".target sm_75\n" in ptx
+    assemble(ptx, "sm_75", tmp_path)
 
 
 def test_llc_knows_every_target():

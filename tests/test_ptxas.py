@@ -18,6 +18,13 @@ def test_examples(example, arch, tmp_path):
     assemble(ptx, arch, tmp_path)
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+def test_features(arch, tmp_path):
+    ptx = compiled(STORED / "features.py", "--arch", arch)
+    assert f".target {arch}\n" in ptx
+    assemble(ptx, arch, tmp_path)
+
+
 @pytest.mark.parametrize(
     "path",
     [*sorted((ROOT / "lit_tests" / "ptx").glob("*.*")), *sorted(STORED.glob("*.mlir"))],

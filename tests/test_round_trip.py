@@ -1,12 +1,17 @@
 """Every xDSL stage is text that parses back and goes on to the same PTX."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 from toolchain import EXAMPLES, IR_STAGES, ROOT, STORED, cli, compiled, python
 
+import tenorite as tn
 from tenorite.dialects import llvm, mir, nvvm
+from tenorite.runtime.kernel import Kernel
+
+SOURCES = [*EXAMPLES, STORED / "features.py"]
 
 AWKWARD = r"""
 import math
@@ -33,7 +38,7 @@ def é(x_1_2: tn.Array[tn.f64], x_1: tn.Array[tn.f32], bb0: tn.Array[tn.u64], �
 """
 
 
-@pytest.fixture(scope="module", params=[*EXAMPLES, None], ids=lambda path: (path or Path("é")).stem)
+@pytest.fixture(scope="module", params=[*SOURCES, None], ids=lambda path: (path or Path("é")).stem)
 def dumps(request, tmp_path_factory):
     """The file of each stage, by name."""
     folder, source = tmp_path_factory.mktemp("stages"), request.param
@@ -76,8 +81,8 @@ def test_output_does_not_depend_on_the_hash_seed():
     script = (
         "import sys; from tenorite.cli import main; [main(['pipeline', f]) for f in sys.argv[1:]]"
     )
-    first, second = (python("-c", script, *EXAMPLES, PYTHONHASHSEED=seed) for seed in "12")
-    assert first.out.count("===== ptx =====") == len(EXAMPLES)
+    first, second = (python("-c", script, *SOURCES, PYTHONHASHSEED=seed) for seed in "12")
+    assert first.out.count("===== ptx =====") == len(SOURCES)
     assert first == second
 
 
@@ -87,7 +92,32 @@ def test_the_lit_round_trip_has_every_op(dialect):
     assert {op.name for op in dialect.operations} - set(re.findall(r"[\w.]+", written)) == set()
 
 
+def test_the_features_verify_at_every_stage_and_reach_their_ops():
+    members = runpy.run_path(str(STORED / "features.py")).values()
+    results = [tn.compile(each) for each in members if isinstance(each, Kernel)]
+    assert [each.stages["ptx"] for each in results] == [each.ptx for each in results]
+    used = mir_ops(each.stages["opt"] for each in results)
+    older = mir_ops([text(STORED / "format_1.mlir")])
+    assert {op.name for op in mir.MIR.operations} - older - used == set()
+
+
+def mir_ops(texts):
+    return {name for each in texts for name in re.findall(r"(?<!!)mir\.\w+", each)}
+
+
+def test_the_stored_files_have_every_mir_op():
+    stored = mir_ops(map(text, STORED.glob("*.mlir")))
+    assert {op.name for op in mir.MIR.operations} - stored == set()
+
+
 def test_a_stored_file_of_format_1_still_compiles():
     ptx = compiled(STORED / "format_1.mlir")
     for part in (".entry every_op(", ".reqntid 32, 1, 1", "shfl.sync.bfly", "st.release.sys"):
+        assert part in ptx
+
+
+def test_a_stored_file_of_views_and_services_still_compiles():
+    ptx = compiled(STORED / "format_1_views_and_services.mlir")
+    assert re.findall(r"\.entry (\w+)", ptx) == ["views", "services", "recursive"]
+    for part in ("squares[8] = {0, 0, 1, 0, 4, 0, 9", "%dynamic_smem_size", "membar.gl;", ".local"):
         assert part in ptx

@@ -57,8 +57,8 @@ mir.func @no_return() attributes {kernel} {
 }
 
 // -----
-// ERROR: inline.mlir:[[# @LINE + 1]]:1: @again is recursive
-mir.func @again() {
+// ERROR: inline.mlir:[[# @LINE + 1]]:1: the kernel @again cannot be recursive
+mir.func @again() attributes {kernel} {
   mir.call @again() : () -> ()
   mir.return
 }

@@ -56,7 +56,7 @@ mir.func @wide_shuffle(%mask: ui32, %x: f64, %lane: si64) attributes {kernel} {
 // -----
 // CHECK: llvm.mlir.global "internal" [[TILE:@\w+]]() {addr_space = 3 : i64
 // CHECK: llvm.func @memory
-// CHECK-DAG: llvm.mlir.addressof [[TILE]] {tenorite.allocation = ["tile", [8 : i64, 4 : i64], 4 : i64]} : !llvm.ptr<3>
+// CHECK-DAG: llvm.mlir.addressof [[TILE]] {tenorite.allocation = ["tile", [8 : i64, 4 : i64], 4 : i64, 4 : i64]} : !llvm.ptr<3>
 // CHECK-DAG: llvm.alloca !llvm.array<4 x i16>
 mir.func @memory(%i: si64) attributes {kernel} {
   %0 = mir.alloc "tile" : !mir.array<8x4xf32, shared, contiguous>
@@ -90,7 +90,7 @@ mir.func @kept(%n: si64) -> (si64) attributes {no_inline} {
 }
 
 // -----
-// ERROR: lower.mlir:[[# @LINE + 1]]:1: a function that is not inlined cannot have checks
+// ERROR: lower.mlir:[[# @LINE + 1]]:1: a function that is not inlined cannot have mir.assert
 mir.func @checked(%ok: i1) attributes {no_inline} {
   mir.assert %ok, "ValueError", ""
   mir.return

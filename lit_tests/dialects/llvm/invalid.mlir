@@ -193,3 +193,46 @@ llvm.func @f() {
   %0 = llvm.mlir.addressof @g : !llvm.ptr<1>
   llvm.return
 }
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}f8E5M2 is not an LLVM type
+llvm.func @f(%a: f8E5M2) {
+  llvm.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}no PTX register holds f16
+llvm.func @f(%a: f16) {
+  llvm.inline_asm "// $0"(%a) : (f16) -> ()
+  llvm.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}there is no operand $1
+llvm.func @f() {
+  %0 = llvm.inline_asm "mov.b32 $0, $1;"() : () -> i32
+  llvm.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}there is no operand $
+llvm.func @f() {
+  llvm.inline_asm "bra $done;"() : () -> ()
+  llvm.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}only global bytes have a value
+llvm.mlir.global "internal" @g() {addr_space = 3, value = "00", alignment = 16} : !llvm.array<1 x i8>
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}only global bytes have a value
+llvm.mlir.global "external" @g() {addr_space = 1, value = "00", alignment = 16} : !llvm.array<1 x i8>
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}only global bytes have a value
+llvm.mlir.global "internal" @g() {addr_space = 1, value = "0000", alignment = 16} : !llvm.array<1 x i16>
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}needs 2 bytes, in hex
+llvm.mlir.global "internal" @g() {addr_space = 1, value = "00", alignment = 16} : !llvm.array<2 x i8>

@@ -3,6 +3,7 @@
 // RUN: tenorite opt %s | tenorite opt --no-locations | diff -u %t -
 builtin.module attributes {tenorite.stage = "llvm"} {
   llvm.mlir.global "internal" @tile() {addr_space = 3 : i64, alignment = 16 : i64} : !llvm.array<32 x f32>
+  llvm.mlir.global "internal" @table() {addr_space = 1 : i64, value = "00ff10", alignment = 16 : i64} : !llvm.array<3 x i8>
   llvm.func @__nv_sinf(f32) -> f32
   llvm.func @integers(%a: i32, %b: i32) -> (i32) {
     %0 = llvm.add %a, %b overflow<nsw, nuw> : i32
@@ -24,6 +25,14 @@ builtin.module attributes {tenorite.stage = "llvm"} {
     %16 = llvm.zext %15 : i8 to i16
     %17 = llvm.sext %16 : i16 to i32
     llvm.return %17 : i32
+  }
+  llvm.func @halves(%h: f16, %b: vector<2xbf16>, %x: f64) -> (f16) {
+    %0 = llvm.mlir.constant(1.500000e+00 : f16) : f16
+    %1 = llvm.fadd %h, %0 : f16
+    %2 = llvm.fmul %b, %b : vector<2xbf16>
+    %3, %4 = llvm.inline_asm "mov.b64 {$0, $1}, $2; // $$"(%x) : (f64) -> (i32, i32)
+    llvm.inline_asm "membar.gl;"() : () -> ()
+    llvm.return %1 : f16
   }
   llvm.func @every_op(%p: !llvm.ptr<1> {llvm.noalias, llvm.align = 16 : i64}, %n: i32 {llvm.range = [0 : i64, 64 : i64]}) attributes {nvvm.kernel, nvvm.reqntid = [32 : i64, 1 : i64, 1 : i64], nvvm.maxnreg = 64 : i64} {
     %one = llvm.mlir.constant(1 : i32) : i32

@@ -13,9 +13,9 @@ mir.func @f() {
 }
 
 // -----
-// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}f16 is not a mir value type
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}f80 is not a mir value type
 mir.func @f() {
-  %0 = mir.undef : f16
+  %0 = mir.undef : f80
   mir.return
 }
 
@@ -232,7 +232,7 @@ mir.func @f(%a: !mir.array<f32>) {
 // -----
 // CHECK: .mlir:[[# @LINE + 2]]:{{.*}}too many indices
 mir.func @f(%a: !mir.array<?xf32>, %i: si64) {
-  %0 = mir.subarray %a[%i] : !mir.array<?xf32> -> !mir.array<?xf32>
+  %0 = mir.subarray %a[%i, %i] : !mir.array<?xf32> -> !mir.array<f32>
   mir.return
 }
 
@@ -418,5 +418,349 @@ mir.func @f(%a: f32) -> f32 attributes {kernel} {
 // -----
 // CHECK: .mlir:[[# @LINE + 1]]:{{.*}}a kernel cannot take vector<2xf32>
 mir.func @f(%a: vector<2xf32>) attributes {kernel} {
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}f8E5M2 is only for storage
+mir.func @f(%a: f8E5M2) {
+  %0 = mir.add %a, %a : f8E5M2
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}f8E4M3FN is only for storage
+mir.func @f(%a: f8E4M3FN) {
+  %0 = mir.cmp "lt" %a, %a : f8E4M3FN, f8E4M3FN
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}cannot compare f16 with bf16
+mir.func @f(%a: f16, %b: bf16) {
+  %0 = mir.cmp "lt" %a, %b : f16, bf16
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}nextafter takes f32 or f64
+mir.func @f(%a: bf16) {
+  %0 = mir.math "nextafter"(%a, %a) : bf16
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}takes floats, not vector<2xf16>
+mir.func @f(%a: vector<2xf16>) {
+  %0 = mir.math "sqrt"(%a) : vector<2xf16>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}a record has a size, then an alignment and a grain
+mir.func @f(%a: !mir.array<?x!mir.record<12, 3, 1>>) {
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}must divide the one before
+mir.func @f(%a: !mir.array<?x!mir.record<12, 8, 4>>) {
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}!mir.record<8, 4, 4> is not a mir value type
+mir.func @f(%a: !mir.record<8, 4, 4>) {
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}the array does not hold f32
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>, %n: si64) {
+  %0 = mir.read %a[%n] : !mir.array<?x!mir.record<16, 4, 4>> -> f32
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}atomics need an array of numbers
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>, %n: si64) {
+  %0 = mir.atomic "load" "relaxed" "device" %a[%n] : !mir.array<?x!mir.record<16, 4, 4>> -> ui32
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}a table is global and contiguous
+mir.table @t : !mir.array<?xui8, contiguous> = ""
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}a table is global and contiguous
+mir.table @t : !mir.array<1xui8, shared, contiguous> = "00"
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}needs 4 bytes, in hex
+mir.table @t : !mir.array<2xsi16, contiguous> = "0102"
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}needs 1 bytes, in hex
+mir.table @t : !mir.array<1xui8, contiguous> = "zz"
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.table': belongs in the module
+mir.func @f() {
+  mir.table @t : !mir.array<2xui8, contiguous> = "0102"
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}@t is not defined
+mir.func @f() {
+  %0 = mir.get_table @t : !mir.array<2xui8, contiguous>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}@f is not a table
+mir.func @f() {
+  %0 = mir.get_table @f : !mir.array<2xui8, contiguous>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 3]]:{{.*}}result: expected (!mir.array<2xui8, contiguous>)
+mir.table @t : !mir.array<2xui8, contiguous> = "0102"
+mir.func @f() {
+  %0 = mir.get_table @t : !mir.array<4xui8, contiguous>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}result: expected (!mir.array<?xf32, shared, contiguous>)
+mir.func @f() {
+  %0 = mir.dynamic_shared "tile" : !mir.array<8xf32, shared, contiguous>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.slice': !mir.array<?xf32> has no axis 1
+mir.func @f(%a: !mir.array<?xf32>, %n: si64) {
+  %0 = mir.slice %a, 1[%n, %n, %n] : !mir.array<?xf32> -> !mir.array<?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}!mir.array<?xf32, unit> does not follow from !mir.array<?xf32>
+mir.func @f(%a: !mir.array<?xf32, contiguous>, %n: si64) {
+  %0 = mir.slice %a, 0[%n, %n, %n] : !mir.array<?xf32, contiguous> -> !mir.array<?xf32, unit>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}!mir.array<8xf32> does not follow from !mir.array<?xf32>
+mir.func @f(%a: !mir.array<8xf32>, %n: si64) {
+  %0 = mir.slice %a, 0[%n, %n, %n] : !mir.array<8xf32> -> !mir.array<8xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}needs each axis once
+mir.func @f(%a: !mir.array<?x?xf32>) {
+  %0 = mir.permute %a, [0, 0] : !mir.array<?x?xf32> -> !mir.array<?x?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}does not follow from !mir.array<3x2xf32>
+mir.func @f(%a: !mir.array<2x3xf32, contiguous>) {
+  %0 = mir.permute %a, [1, 0] : !mir.array<2x3xf32, contiguous> -> !mir.array<3x2xf32, contiguous>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}needs a contiguous or 1-D array
+mir.func @f(%a: !mir.array<?x?xf32, unit>, %n: si64) {
+  %0 = mir.reshape %a[%n] : !mir.array<?x?xf32, unit> -> !mir.array<?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}does not follow from !mir.array<?x?xf32>
+mir.func @f(%a: !mir.array<?xf32>, %n: si64) {
+  %0 = mir.reshape %a[%n, %n] : !mir.array<?xf32> -> !mir.array<?x?xf32, contiguous>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}does not hold records
+mir.func @f(%a: !mir.array<?xf64>) {
+  %0 = mir.field %a, 0 : !mir.array<?xf64> -> !mir.array<?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}the shape of a field must be known
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 0 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?x?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}the field is outside the record
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 8 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?x3xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}f32 at offset 2 does not suit
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 2 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}f64 at offset 0 does not suit
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 0 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?xf64>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}u8 at offset 0 does not suit
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 0 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?xui8>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}the strides would not be whole
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 0 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?x!mir.record<12, 4, 4>>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.field': !mir.array<?xf32, unit> does not follow
+mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
+  %0 = mir.field %a, 0 : !mir.array<?x!mir.record<16, 4, 4>> -> !mir.array<?xf32, unit>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.print': needs one {} for each value
+mir.func @f(%p: i1, %x: f32) {
+  mir.print %p, "{!c}" (%x : f32)
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}bad message: a field has only a format
+mir.func @f(%p: i1, %x: f32) {
+  mir.print %p, "{0.real}" (%x : f32)
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}bad message: Unknown format code 'x'
+mir.func @f(%p: i1, %x: f32) {
+  mir.print %p, "{:x}" (%x : f32)
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}not vector<2xf32>
+mir.func @f(%p: i1, %x: vector<2xf32>) {
+  mir.print %p, "{}" (%x : vector<2xf32>)
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}"k.Mine(Oops)" is not a built-in exception
+mir.func @f(%p: i1) {
+  mir.assert %p, "k.Mine(Oops)", ""
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}numbers of 16, 32 or 64 bits, not u8
+mir.func @f(%a: ui8) {
+  mir.asm "nanosleep.u32 %0;"(%a) : (ui8) -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}numbers of 16, 32 or 64 bits, not f32[:]
+mir.func @f() {
+  %0 = mir.asm "mov.b64 %0, 0;"() : () -> !mir.array<?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}the PTX names %1, but its results and operands number 1
+mir.func @f() {
+  %0 = mir.asm "mov.b32 %0, %1;"() : () -> ui32
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}unbalanced braces
+mir.func @f() {
+  mir.asm "{ membar.gl;"() : () -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}must end with a semicolon
+mir.func @f() {
+  mir.asm "membar.gl"() : () -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}never writes its result %0
+mir.func @f() {
+  %0 = mir.asm "membar.gl; // %0"() : () -> ui32
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.grid_counter': {{.*}}position 0
+mir.func @f() {
+  %0 = "mir.grid_counter"() : () -> !mir.array<?xui64>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}the depth must be positive
+mir.func @f() {
+  %0 = mir.stack 0 : !mir.stack<f32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.stack': i32 is not a mir value type
+mir.func @f() {
+  %0 = mir.stack 4 : !mir.stack<i32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}!mir.stack<f32> is not a mir value type
+mir.func @f(%a: !mir.stack<f32>) {
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 3]]:{{.*}}'mir.save': {{.*}}position 1
+mir.func @f(%x: f64, %n: si64) {
+  %0 = mir.stack 4 : !mir.stack<f32>
+  "mir.save"(%x, %0, %n) : (f64, !mir.stack<f32>, si64) -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 3]]:{{.*}}'mir.restore': {{.*}}position 0
+mir.func @f(%n: si64) {
+  %0 = mir.stack 4 : !mir.stack<f32>
+  %1 = "mir.restore"(%0, %n) : (!mir.stack<f32>, si64) -> f64
   mir.return
 }

@@ -61,3 +61,10 @@ llvm.func @f(%p: !llvm.ptr, %a: i32) {
   %0 = nvvm.atom relaxed gpu add.f32 %p, %a : (!llvm.ptr, i32) -> f32
   llvm.return
 }
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}expected (i32), but got (i64)
+llvm.func @f() {
+  %0 = nvvm.dynamic_smem_size : i64
+  llvm.return
+}

@@ -14,6 +14,7 @@ builtin.module {
     %6 = nvvm.atom acq_rel gpu add.f64 %global, %x : (!llvm.ptr<1>, f64) -> f64
     %7 = nvvm.atom.cas relaxed cta b32 %shared, %1, %3 : (!llvm.ptr<3>, i32, i32) -> i32
     nvvm.st release gpu b32 %global, %7 : (!llvm.ptr<1>, i32) -> ()
+    %8 = nvvm.dynamic_smem_size : i32
     nvvm.fence sys
     nvvm.trap
     nvvm.exit
