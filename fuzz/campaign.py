@@ -8,7 +8,7 @@ from functools import partial
 
 import tenorite as tn
 from fuzz.compare import Disagreement, compare
-from fuzz.generate import generate
+from fuzz.generator import generate
 from fuzz.shrink import shrink
 
 

@@ -1,20 +1,14 @@
 """Runs a program in the oracle and on the current device, and says how the two differ."""
 
-import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import tenorite as tn
 from fuzz import inputs
-from fuzz.oracle import Translation
-
-Arrays = dict[str, NDArray[Any]]
-
-_CHECKS = (ZeroDivisionError, IndexError, ValueError)
+from fuzz.expectation import Arrays, expect
 
 
 @dataclass(frozen=True)
@@ -28,20 +22,7 @@ class Disagreement:
 
 def compare(source: str, seed: int) -> Disagreement | None:
     """`seed` chooses the inputs. It raises `Unspecified` if the oracle has no answer."""
-    thread = Translation(source).kernel()
-    definition = ast.parse(source).body[-1]
-    assert isinstance(definition, ast.FunctionDef)
-    given = {each.arg: inputs.array(seed, each.arg) for each in definition.args.args}
-    expected = {name: array.copy() for name, array in given.items()}
-    outcomes: dict[type[Exception] | None, list[int]] = {}
-    for row in range(inputs.ROWS):
-        try:
-            with np.errstate(all="ignore"):
-                thread(row, {name: array[row] for name, array in expected.items()})
-        except _CHECKS as error:
-            outcomes.setdefault(type(error), []).append(row)
-        else:
-            outcomes.setdefault(None, []).append(row)
+    given, expected, outcomes = expect(source, seed)
     kernel = tn.from_source(source).program
     # A launch reports one failure, so rows that raise are launched apart from the others.
     for error_kind, rows in outcomes.items():

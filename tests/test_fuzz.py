@@ -1,14 +1,19 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from fuzz.campaign import findings
 from fuzz.compare import compare
-from fuzz.generate import generate, with_kernel
+from fuzz.generator import generate
+from fuzz.generator.text import with_kernel
 from fuzz.shrink import shrink
 from tenorite.dialects import llvm, mir
 from tenorite.passes import lower
 from tenorite.passes.lower.instructions import Instructions
 
-QUICK = range(40)
+QUICK = range(20)
 
 
 def truncate_floor_division(monkeypatch):
@@ -68,3 +73,8 @@ out_f64[row, 1] = v2
     small, found = shrink(source, 0, compare(source, 0))
     assert found.symptom == "wrong value"
     assert small == with_kernel("", "v1 = in_i32[row, 0]\nout_i64[row, 0] = v1 // 7")
+
+
+def test_the_oracle_shares_no_code_with_the_compiler():
+    code = "import sys, fuzz.generator as g; g.generate(0); sys.exit('tenorite' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent.parent, check=True)

@@ -6,17 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from ml_dtypes import bfloat16
+
+from fuzz.oracle import require
 
 SIGNED = (np.int8, np.int16, np.int32, np.int64)
 UNSIGNED = (np.uint8, np.uint16, np.uint32, np.uint64)
-SIZED_FLOATS = (np.float32, np.float64)
-FLOATS = (float, *SIZED_FLOATS)
+HALVES = (np.float16, bfloat16)
+FLOATS = (float, *HALVES, np.float32, np.float64)
 INTEGERS = (int, *SIGNED, *UNSIGNED)
-NAMES: dict[type, str] = {bool: "bool", int: "int", float: "float"} | {
+NAMES: dict[type, str] = {bool: "bool", int: "int", float: "float", bfloat16: "bf16"} | {
     kind: f"{np.dtype(kind).kind}{np.dtype(kind).itemsize * 8}"
-    for kind in (*SIGNED, *UNSIGNED, *SIZED_FLOATS)
+    for kind in (*SIGNED, *UNSIGNED, np.float16, np.float32, np.float64)
 }
 KINDS = {name: kind for kind, name in NAMES.items()}
+UNWRITTEN = object()
 
 
 def spelling(kind: type) -> str:
@@ -30,7 +34,12 @@ def limits(kind: Any) -> tuple[int, int]:
 
 
 def convert(value: Any, kind: Any) -> Any:
-    """Integers wrap, and floats saturate."""
+    """Integers wrap, and floats saturate. A tuple takes a tuple of kinds."""
+    require(value is not UNWRITTEN, "an element that was never written")
+    if value is None or kind is None:
+        return value
+    if isinstance(kind, tuple):
+        return tuple(map(convert, value, kind))
     if kind is bool or kind in FLOATS:
         return kind(value)
     least, most = limits(kind)
@@ -78,5 +87,19 @@ def whole(rounding: Callable[[Any], int], a: Any) -> Any:
     return convert(a, int)
 
 
-def position(index: Any, length: int) -> int:
-    return range(length)[int(index)]
+def position(index: Any) -> int:
+    """NumPy would raise another error for an index from 2^63 up."""
+    return min(int(index), 2**62)
+
+
+def contains(a: Any, among: tuple[Any, ...]) -> bool:
+    """`in` itself would find a NaN by its identity."""
+    return any(a == b for b in among)
+
+
+def popcount(a: Any, bits: int) -> int:
+    return (int(a) % (1 << bits)).bit_count()
+
+
+def clz(a: Any, bits: int) -> int:
+    return bits - (int(a) % (1 << bits)).bit_length()

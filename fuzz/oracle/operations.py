@@ -1,0 +1,111 @@
+"""Operators and built-in functions, on terms."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+import numpy as np
+
+from fuzz.oracle import Unspecified, require
+from fuzz.oracle.arithmetic import FLOATS, INTEGERS, KINDS, NAMES
+from fuzz.oracle.promotion import counted, one_of, promoted, result_of
+from fuzz.oracle.terms import Term, computed, converted, tuple_of
+
+_ZERO = Term("0", int, 0)
+_COMPENSATED = "a long sum of `float`, whose rounding CPython corrects from 3.12 on"
+
+
+def _exact(text: str, *operands: Term) -> Term:
+    """Constant integers do not wrap."""
+    term = computed(text, int, *operands)
+    require(-(2**63) <= term.value < 2**64, "a constant wider than any type")
+    return term
+
+
+def binary(name: str, a: Term, b: Term) -> Term:
+    kind = result_of(name, a, b)
+    operands = f"{NAMES[kind]}, {a.text}, {b.text}"
+    if name == "pow" and kind in FLOATS:
+        require(b.adapts and b.value in (2, 3) and not a.is_constant, "an inexact power")
+    elif name == "pow":
+        require(not b.is_constant or b.value >= 0, "an inexact power")
+    if name in ("floordiv", "mod") and kind in INTEGERS:
+        require(not b.is_constant or b.value != 0, "a constant divisor of zero")
+    if kind is int and a.is_constant and b.is_constant:
+        require(name not in ("pow", "lshift") or b.value <= 64, "a huge constant")
+        return _exact(f"operator.{name}(int({a.text}), int({b.text}))", a, b)
+    if name == "pow":
+        return computed(f"power({operands})", kind, a, b)
+    function = "shift" if name in ("lshift", "rshift") else "binary"
+    return computed(f"{function}({name!r}, {operands})", kind, a, b)
+
+
+def unary(name: str, a: Term) -> Term:
+    if a.adapts:
+        return _exact(f"operator.{name}({a.text})", a)
+    require(name != "invert" or a.kind not in FLOATS, "the bits of a float")
+    kind = a.kind if name == "invert" else counted(a.kind)
+    return computed(f"unary({name!r}, {NAMES[kind]}, {a.text})", kind, a)
+
+
+def builtin(name: str, arguments: Sequence[Term]) -> Term:
+    """A function of numbers."""
+    texts = ", ".join(argument.text for argument in arguments)
+    match name, arguments:
+        case _, [a] if kind := KINDS.get(name.removeprefix("tn.")):
+            require(a.fits(kind), "it does not fit")
+            if a.is_constant and a.kind is not int and kind is int:
+                require(abs(float(a.value)) < 2**63, "a constant that may stay exact")
+            return computed(converted(a.text, kind), kind, a)
+        case "abs", [a]:
+            return unary("abs", a)
+        case "min" | "max", [_, _, *_]:
+            return one_of(f"{name}({texts})", arguments)
+        case "divmod", [a, b]:
+            return tuple_of([binary("floordiv", a, b), binary("mod", a, b)])
+        case "round" | "math.floor" | "math.ceil" | "math.trunc", [a]:
+            require(not a.is_constant or abs(float(a.value)) < 2**63, "it may stay exact")
+            return computed(f"whole({name}, {texts})", int, a)
+        case "math.isnan" | "math.isinf" | "math.isfinite", [a]:
+            return computed(f"{name}({texts})", bool, a)
+        case ("math.sqrt" | "math.fabs", [_]) | ("math.fmod", [_, _]):
+            require((kind := promoted(*arguments)) in FLOATS, "no float to take the type of")
+            texts = ", ".join(converted(argument.text, kind) for argument in arguments)
+            text = converted(f"np{name.removeprefix('math')}({texts})", kind)
+            return computed(text, kind, *arguments)
+        case "math.isqrt", [a] if a.kind in INTEGERS:
+            return computed(f"{name}({texts})", int, a)
+        case "tn.popcount" | "tn.clz", [a] if a.kind in INTEGERS and not a.is_constant:
+            bits = np.dtype(a.kind).itemsize * 8
+            return Term(f"{name.removeprefix('tn.')}({texts}, {bits})", int)
+    raise Unspecified(f"a call of {name}")
+
+
+def reduction(name: str, items: Sequence[Term]) -> Term:
+    """A function of a generator, given each item. `any` and `all` stop at one that decides."""
+    require(len(items) > 1 and all(item.kind in NAMES for item in items), "too few numbers")
+    match name:
+        case "tuple":
+            return tuple_of(items)
+        case "min" | "max":
+            return builtin(name, items)
+        case "any" | "all":
+            word = " or " if name == "any" else " and "
+            return Term(f"bool({word.join(item.text for item in items)})", bool)
+        case "sum":
+            require(len(items) < 3 or all(item.kind is not float for item in items), _COMPENSATED)
+            return reduce(partial(binary, "add"), items, _ZERO)
+    raise Unspecified(f"a generator in {name}")
+
+
+def stream(name: str, items: Term) -> Term:
+    """A function of a generator of any length. `items` has its text, and the type of each item."""
+    match name:
+        case "min" | "max":
+            return Term(f"{name}{items.text}", items.kind)
+        case "any" | "all":
+            return Term(f"{name}{items.text}", bool)
+        case "sum":
+            require(items.kind is not float, _COMPENSATED)
+            kind = result_of("add", _ZERO, items)
+            return Term(converted(f"sum{items.text}", kind), kind)
+    raise Unspecified(f"a generator in {name}")
