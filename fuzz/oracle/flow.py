@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from fuzz.oracle import require
 from fuzz.oracle.promotion import joined
 from fuzz.oracle.terms import Closure, Variables, converted
 
@@ -45,6 +46,7 @@ def join(paths: Sequence[Path]) -> Variables | None:
         terms = [each.variables[name] for each in bringing]
         certain = len(bringing) == len(paths) and all(term.certain for term in terms)
         if terms[0].is_constant or terms[0].kind is Closure:
+            require(len({term.text for term in terms}) == 1, "a constant on only some paths")
             # Its text does not read the variable, so nothing would raise if that were unassigned.
             if certain:
                 variables[name] = terms[0]

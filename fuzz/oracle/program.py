@@ -15,9 +15,10 @@ from fuzz.oracle.terms import SCOPE, Closure, Term, bound, tuple_of
 
 def _assignments(node: ast.AST) -> Counter[str]:
     return Counter(
-        each.id
+        each.arg if isinstance(each, ast.arg) else each.id
         for each in ast.walk(node)
-        if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+        if isinstance(each, ast.arg)
+        or (isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
     )
 
 
@@ -59,7 +60,7 @@ class Translation:
             if parameter.annotation:
                 function.pins[parameter.arg] = annotated(parameter.annotation)
                 term = pinned(term, function.pins[parameter.arg])
-            once = not (function.assignments[parameter.arg] or parameter.annotation)
+            once = function.assignments[parameter.arg] == 1 and not parameter.annotation
             variables[parameter.arg] = bound(parameter.arg, term, once)
             texts.append(term.text)
         name = f"function{len(self._definitions)}"
