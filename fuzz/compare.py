@@ -1,5 +1,6 @@
 """Runs a program in the oracle and on the current device, and says how the two differ."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +24,8 @@ class Disagreement:
 def compare(source: str, seed: int) -> Disagreement | None:
     """`seed` chooses the inputs. It raises `Unspecified` if the oracle has no answer."""
     given, expected, outcomes = expect(source, seed)
-    kernel = tn.from_source(source).program
+    module = tn.from_source(source)
+    kernel = sys.modules.pop(module.__name__, module).program  # or a long run would keep them all
     # A launch reports one failure, so rows that raise are launched apart from the others.
     for error_kind, rows in outcomes.items():
         for group in [[row] for row in rows[:2]] if error_kind else [rows]:

@@ -4,6 +4,7 @@ A message is a Python format string with a field for each value. `{!c}` takes tw
 complex number, and `{!C}` does that and then `!s`.
 """
 
+import re
 import string
 import struct
 from collections.abc import Sequence
@@ -39,6 +40,15 @@ class Message:
     kinds: str
     """A letter for each value."""
 
+    def check(self) -> None:
+        """Raise `ValueError` unless it can show any values."""
+        if count_values(self.template) != len(self.kinds):
+            raise ValueError("needs one {} for each value")
+        specs = [spec for _, _, spec, _ in string.Formatter().parse(self.template) if spec]
+        if any(re.search(r"\d{5}", spec) for spec in specs):
+            raise ValueError("a width or a precision is at most 9999")
+        self.filled([0] * len(self.kinds))
+
     def filled(self, words: Sequence[int]) -> str:
         values = map(_value, self.kinds, words)
         parts = []
@@ -50,6 +60,13 @@ class Message:
                     number = complex(value, next(values))
                     value = number if type(value) is float else np.complex64(number)
                 plain = conversion in ("s", "C")
+                if (
+                    spec
+                    and spec.endswith("c")
+                    and isinstance(value, int)
+                    and not 0 <= value < 0xD800
+                ):
+                    value = value if 0xE000 <= value < 0x110000 else 0xFFFD  # no such character
                 parts.append(format(str(value) if plain else value, spec or ""))
         return "".join(parts)
 

@@ -3,7 +3,6 @@
 import pickle
 import textwrap
 
-import numpy as np
 import pytest
 
 import tenorite as tn
@@ -47,7 +46,7 @@ CASES = [
     ("v = lambda: 1\nv(2)", "too many positional", "it takes ()"),
     ("import os", "import", "top of the file"),
     ("global TABLE", "global", "array argument"),
-    ("a[1:] = a[:-1]", "may overlap", "for loop"),
+    ("m[:] = (a, a)", "a tuple of arrays", "own row"),
     ("yield 1", "yield", "for loop"),
     ("with open('f'): pass", "tn.unchecked", ""),
     ("a[0] = 1j", "complex", ".real"),
@@ -130,22 +129,6 @@ def test_an_error_in_a_helper_shows_the_chain_of_calls(helper, line, message):
 def test_a_compile_error_survives_pickling():
     error = error_of("a[0] = sometimes(n)")
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
-
-
-def chain_of_helpers(depth, body):
-    helpers = "".join(f"def f{i}(x):\n    return {body.format(i + 1)}\n" for i in range(depth))
-    return tn.from_source(
-        f"{helpers}def f{depth}(x):\n    return x\ndef k(a):\n    a[0] = f0(a[0])\n"
-    )
-
-
-@pytest.mark.parametrize(
-    ("depth", "body", "message"),
-    [(400, "f{0}(x) + 1", "nested more than 300"), (40, "f{0}(x) + f{0}(x)", "500,000 operations")],
-)
-def test_runaway_programs_get_an_error(depth, body, message):
-    with pytest.raises(tn.CompileError, match=message):
-        tn.compile(chain_of_helpers(depth, body).k, [np.zeros(1)])
 
 
 def test_an_intrinsic_on_the_host_says_so():

@@ -1,6 +1,7 @@
 """Corners where a plausible translation would silently differ from Python."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -242,3 +243,64 @@ def test_the_least_of_three_is_chosen_before_it_is_converted(device):
     k[1, 1](-7, True, 40000, -9.5, out := np.zeros(2, tn.u64), real := np.zeros(1))
     assert out.tolist() == [2**64 - 7, 80000 - 65536]
     assert real[0] == 40000
+
+
+def test_large_integers_stay_whole(device):
+    def k(u, n, out, real):
+        out[:] = math.gcd(u, tn.u64(3)), np.lcm(u, tn.u64(1)), round(u), math.floor(u)
+        real[:] = math.comb(2000, 10) / 2**70, round(n, -3), np.left_shift(tn.u8(n), n % 8)
+
+    u, n = np.uint64(3 * (2**62 + 1)), 2500
+    tn.kernel(k)[1, 1](u, n, out := np.zeros(4, tn.u64), real := np.zeros(3))
+    assert out.tolist() == [3, u, u, u]
+    assert real.tolist() == [math.comb(2000, 10) / 2**70, 2000, 64]
+
+
+def test_an_integer_is_rounded_to_bf16_once(device):
+    @tn.kernel
+    def k(wide, narrow, out):
+        out[:] = tn.bf16(wide), tn.bf16(-wide), tn.bf16(narrow)
+
+    k[1, 1](2**60 + 2**52 + 1, tn.i32(2**24 + 2**16 + 1), out := np.zeros(3))
+    assert out.tolist() == [2**60 + 2**53, -(2**60) - 2**53, 2**24 + 2**17]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.round(x), np.round(x * 10, 1), round(x * 100, -1), np.fix(x), np.clip(x, min=0, max=1)",
+        "np.sinc(x), np.isclose(x, 2.5), np.nan_to_num(x / x * np.inf), *np.frexp(x)",
+        "np.logaddexp(x, 1), np.heaviside(x, 2), *np.modf(x), np.reciprocal(x)",
+        "np.bitwise_count(n), n.bit_length(), n.bit_count(), pow(n, 2**40 + 1, 2**61 - 1) % 1000",
+        "math.factorial(n % 7), math.comb(40, n % 9), math.perm(9, n % 4)",
+        "math.dist((x, 1), (0, n)), np.signbit(x), np.float_power(x, 2), int(x) % math.nan",
+        "max(tn.u64(n % 5), tn.i8(n), x), (tn.u64(n % 5), tn.i16(n), x)[n % 3]",
+        "np.logical_xor(x, n), np.less(x, n), np.where(n > 0, 0.1, 0.2) * x, x.item().is_integer()",
+    ],
+)
+def test_more_of_numpy_and_math(device, expression):
+    text = (
+        f"import math, numpy as np, tenorite as tn\ndef k(x, n, out):\n    out[:] = {expression}\n"
+    )
+    k, count = (
+        tn.from_source(text).k,
+        len(eval(f"[{expression}]", {**globals(), "x": tn.f32(1), "n": 1})),
+    )
+    launch = tn.kernel(k)[1, 1]
+    for x, n in ((2.5, 13), (-0.375, -100), (0, 0)):
+        with np.errstate(all="ignore"):
+            k(tn.f32(x), n, expected := np.zeros(count))
+        launch(tn.f32(x), n, actual := np.zeros(count))
+        np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-7)
+
+
+def test_a_table_may_be_named_like_a_ptx_parameter(device):
+    k_param_0 = np.arange(7) + 1
+
+    @tn.kernel
+    def k(a, i):
+        a[0] = k_param_0[i]
+
+    k[1, 1](a := np.zeros(1), 4)
+    assert a[0] == 5
+    assert " k_param_0[" not in tn.compile(k, [a, 4]).ptx

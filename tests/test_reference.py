@@ -7,10 +7,10 @@ import pytest
 
 import tenorite as tn
 from tenorite import abi
-from tenorite.frontend import folding, loops, operators, program, tables
+from tenorite.frontend import folding, loops, program, tables, values
 from tenorite.frontend.intrinsics import iterables
+from tenorite.lang import hosts
 from tenorite.passes import inline, recursion
-from tenorite.runtime import parameters
 
 PAGE = (Path(__file__).parent.parent / "docs/language.md").read_text("utf-8")
 IMPORTS, *BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.S)
@@ -29,11 +29,11 @@ def test_the_stated_limits():
         program.MAX_CALL_DEPTH,
         recursion.MAX_DEPTH,
         program.MAX_HELPERS,
-        parameters.MAX_NESTING,
+        hosts.MAX_NESTING,
         loops.MAX_UNROLLED,
         inline.MAX_OPS,
         folding.MAX_BITS,
-        operators.MAX_TUPLE,
+        values.MAX_TUPLE,
         abi.MAX_LOCAL,
         tables.MAX_BYTES,
         iterables.MOST_SORTED,

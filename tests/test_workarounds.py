@@ -66,3 +66,23 @@ def test_storing_part_of_a_float_keeps_its_bits(device):
     assert a[0] == np.array([14.6]).view(tn.u32)[0]
     assert b[0] == np.array([tn.f32(7.3) * 3]).view(tn.u16)[0]
     assert c[0] == np.array([7.3], tn.f16).view(tn.u8)[0]
+
+
+def test_f16_with_bf16_is_computed_in_f32(device):
+    @tn.kernel
+    def k(h, b):
+        h[0] -= b[0]
+
+    k[1, 1](h := np.array([60000], tn.f16), np.array([70000], tn.bf16))
+    assert h[0] == -10144
+
+
+@pytest.mark.parametrize("kind", [tn.f16, tn.f32])
+def test_a_clamp_keeps_the_sign_of_its_zero(device, kind):
+    @tn.kernel
+    def k(x, out):
+        v = max(-0.0, x[0])
+        out[0] = 0.0 if v > 0 else tn.f64(v)
+
+    k[1, 1](np.array([-1], kind), out := np.ones(1))
+    assert out[0] == 0 and np.signbit(out[0])

@@ -34,7 +34,8 @@ def export(module: ModuleOp, triple: str | None = None) -> str:
         else:
             inputs = ", ".join(map(spelling, op.function_type.inputs))
             result = _result(op.function_type.outputs.data)
-            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs})")
+            # LLVM would turn the host's `fmod(x, NaN)` into poison.
+            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs}) nobuiltin")
     parts += filter(None, ("\n".join(declarations.values()), lines.text()))
     return "\n\n".join(parts) + "\n"
 

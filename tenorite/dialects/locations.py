@@ -15,11 +15,11 @@ def file_location(file: str, line: int, column: int) -> FileLineColLoc:
 
 def places(location: Attribute) -> Iterator[Location]:
     """Where an op stands in the user's code, then the calls that it was inlined through."""
-    found = list(_all_places(location))
+    found = list(all_places(location))
     return iter([each for each in found if not each.is_in_library] or found)
 
 
-def _all_places(location: Attribute) -> Iterator[Location]:
+def all_places(location: Attribute) -> Iterator[Location]:
     pending = [location]
     while pending:
         match pending.pop():

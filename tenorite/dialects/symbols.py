@@ -20,8 +20,10 @@ class SymbolNames:
     def fresh(self, name: str) -> str:
         stem = re.sub(r"\W", lambda char: f"_u{ord(char[0]):04x}", name, flags=re.ASCII)
         symbol = stem = f"tn_{stem}" if not stem or _RESERVED.fullmatch(stem) else stem
+        if re.search(r"_param_\d+$", stem):  # as the back end names a kernel's parameters
+            symbol = stem = f"{stem}_"
         while symbol in self._uses:
-            symbol = f"{stem}_{self._uses[stem]}"
+            symbol = f"{stem}_{self._uses[stem]}{'_' * stem.endswith('_param')}"
             self._uses[stem] += 1
         self._uses[symbol] = 1
         return symbol

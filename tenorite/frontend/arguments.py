@@ -11,7 +11,7 @@ from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import Tuple, Value, lift, type_of
 from tenorite.lang.annotations import Pattern
 from tenorite.lang.conform import Mismatch, conform, yielding
-from tenorite.lang.kinds import COMPLEX
+from tenorite.lang.kinds import COMPLEX, Keywords
 from tenorite.lang.types import Scalar, Static, TupleType, Type, kind_of, number_type
 
 R = TypeVar("R")
@@ -33,12 +33,16 @@ def bind(
         bare = [each.replace(annotation=each.empty) for each in to.parameters.values()]
         names = ", ".join(str(each).partition("=")[0] for each in bare)
         raise CompileError(f"bad call of {name}(): {error}", f"it takes ({names})") from None
-    return {
-        each.name: Tuple(given.get(each.name, ()))
-        if each.kind is each.VAR_POSITIONAL
-        else given.get(each.name) or (defaults or {}).get(each.name) or lift(each.default)
-        for each in to.parameters.values()
-    }
+    values: dict[str, Value] = {}
+    for own, each in to.parameters.items():
+        if each.kind is each.VAR_POSITIONAL:
+            values[own] = Tuple(given.get(own, ()))
+        elif each.kind is each.VAR_KEYWORD:
+            rest = given.get(own, {})
+            values[own] = Tuple(tuple(rest.values()), Keywords(tuple(rest)))
+        else:
+            values[own] = given.get(own) or (defaults or {}).get(own) or lift(each.default)
+    return values
 
 
 def call_checked(

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.comparisons import compare
+from tenorite.frontend.comparisons import compare, extreme
 from tenorite.frontend.emitter import Emitter, integer_of, literal
 from tenorite.frontend.library import sequences
 from tenorite.frontend.operators import all_of, binary
@@ -21,12 +21,13 @@ from tenorite.frontend.values import (
     array_type,
     as_tuple,
     items_as,
+    type_of,
     unsuited,
 )
 from tenorite.lang.kinds import LIST, SLICE
-from tenorite.lang.types import BOOL, INT, ArrayType, Scalar, Static, VectorType
+from tenorite.lang.types import BOOL, INT, U64, ArrayType, Scalar, Static, VectorType
 
-_WHOLE = Tuple((NONE, NONE, NONE), SLICE)
+WHOLE = Tuple((NONE, NONE, NONE), SLICE)
 
 
 def type_of_array(array: Value) -> ArrayType:
@@ -146,22 +147,30 @@ def subarray(e: Emitter, array: Runtime, positions: Sequence[SSAValue]) -> Runti
     return _derived(Runtime(ssa, left), array)
 
 
-def view(e: Emitter, array: Runtime, index: Value) -> Runtime:
-    """What integers, slices and `...` leave of an array."""
-    rank, indices = type_of_array(array).rank, list(indices_of(index))
+def spelled_out(index: Value, rank: int) -> list[Value]:
+    """The indices, with whole slices in the place of `...`."""
+    indices = list(indices_of(index))
     if NONE in indices:
         raise CompileError("None cannot add an axis in a kernel", "use .reshape(...)")
+    if indices.count(Static(...)) > 1:
+        raise CompileError("an index can have only one ...", "write : for each other axis")
     if Static(...) in indices:
         at = indices.index(Static(...))
-        indices[at : at + 1] = [_WHOLE] * (rank + 1 - len(indices))
+        indices[at : at + 1] = [WHOLE] * (rank + 1 - len(indices))
     if len(indices) > rank:
         raise _miscount(rank, len(indices))
+    return indices
+
+
+def view(e: Emitter, array: Runtime, index: Value) -> Runtime:
+    """What integers, slices and `...` leave of an array."""
+    indices = spelled_out(index, rank := type_of_array(array).rank)
     sizes = [size(e, array, axis) for axis in range(rank)]
     fixed, result = {}, array
     for axis, each in enumerate(indices):
         if not (bounds := items_as(each, SLICE)):
             fixed[axis] = _checked(e, array, axis, each, sizes)
-        elif each != _WHOLE:
+        elif each != WHOLE:
             result = _slice(e, result, axis, *bounds)
     result = permute(e, result, (*fixed, *(axis for axis in range(rank) if axis not in fixed)))
     return subarray(e, result, list(fixed.values())) if fixed else _derived(replace(result), array)
@@ -173,6 +182,8 @@ def _slice(
     for each in (start, stop, step):
         if each != NONE:
             integer_of(each, "a slice")
+    if type_of(step) is U64:
+        step = extreme(e, "<", step, Static(2**62))
     step = Static(1) if step == NONE else e.adapt(step, INT)
     e.check(e.truth(step), ValueError, "the step of a slice must not be zero")
     # Any bound past these is past every array.

@@ -1,11 +1,9 @@
 """Attributes of every kind of value."""
 
-import builtins
 import dataclasses
-import enum
 import functools
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -16,7 +14,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import arrays, complexes, indexing, records, structs
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.indexing import Place
-from tenorite.frontend.methods import user_class
+from tenorite.frontend.methods import is_generated, user_class
 from tenorite.frontend.observations import MISSING
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import (
@@ -28,13 +26,16 @@ from tenorite.frontend.values import (
     type_of,
     vector_type,
 )
-from tenorite.frontend.wording import suggestion
+from tenorite.frontend.wording import advice_on_arrays, suggestion
 from tenorite.lang.kinds import LIST, Choice, Field, Partial, Struct, Super
 from tenorite.lang.threads import Coordinates
 from tenorite.lang.types import INT, Static, class_of, kind_of, number_type
 
 _NUMBER_METHODS: dict[str, object] = {
     "conjugate": np.conjugate,
+    "conj": np.conjugate,
+    "clip": np.clip,
+    "round": np.round,
     "astype": np.astype,
     "item": np.generic.item,
     "bit_count": int.bit_count,
@@ -42,6 +43,10 @@ _NUMBER_METHODS: dict[str, object] = {
     "is_integer": float.is_integer,
 }
 _ARRAY_ATTRIBUTES = "shape", "size", "ndim", "dtype", "T", "reshape"
+
+
+class Missing(CompileError):
+    """No such attribute. `getattr` and `hasattr` ask."""
 
 
 def _bound(function: object, first: Value) -> Value:
@@ -65,13 +70,16 @@ def get(e: Emitter, base: Value, name: str, spelling: str = "") -> Value:
             f"a list in a kernel is fixed, so it has no '{name}'",
             "for items that change, make an array with tn.local",
         )
-    raise _missing(str(type_of(base)), name, ())
+    raise _missing(
+        str(type_of(base)),
+        name,
+        (),
+        advice_on_arrays(name) if name == "view" or vector_type(base) else "",
+    )
 
 
 def _missing(subject: str, name: str, known: Iterable[str], otherwise: str = "") -> CompileError:
-    return CompileError(
-        f"{subject} has no attribute '{name}'", suggestion(name, known) or otherwise
-    )
+    return Missing(f"{subject} has no attribute '{name}'", suggestion(name, known) or otherwise)
 
 
 def _of_constant(e: Emitter, base: Static, name: str, spelling: str) -> Value:
@@ -94,7 +102,7 @@ def _of_number(e: Emitter, base: Value, name: str) -> Value | None:
     if name == "real" or (name == "imag" and is_complex):
         return parts[name == "imag"]
     if name == "imag":
-        return e.convert(Static(0), of)
+        return e.coerce(Static(0), vector) if vector else e.convert(Static(0), of)
     if name == "dtype":
         return Static(np.dtype(class_of(of, is_complex)))
     return _bound(_NUMBER_METHODS[name], base) if name in _NUMBER_METHODS else None
@@ -115,42 +123,58 @@ def _of_array(e: Emitter, base: Value, name: str) -> Value:
         return found.get()
     array, field = records.as_field(base) or (e.leaf(base), None)
     of = arrays.type_of_array(array)
+    inner = field.dtype.shape if field else ()
     if name in ("shape", "size"):
-        sizes = tuple[Value, ...](arrays.size(e, array, axis) for axis in range(of.rank))
+        sizes: tuple[Value, ...] = (
+            *(arrays.size(e, array, axis) for axis in range(of.rank)),
+            *map(Static, inner),
+        )
         return Tuple(sizes) if name == "shape" else e.leaf(arrays.product(e, sizes))
     if name in ("ndim", "dtype"):
-        return Static(of.rank if name == "ndim" else (field or of.element).dtype)
+        return Static(of.rank + len(inner) if name == "ndim" else (field or of.element).dtype.base)
     if isinstance(base, Runtime) and name in ("T", "real"):
         return arrays.permute(e, array, tuple(range(of.rank))[::-1]) if name == "T" else base
     if isinstance(base, Runtime) and name == "reshape":
         return _bound(np.reshape, base)
-    hint = f"an array has {', '.join(_ARRAY_ATTRIBUTES)}"
-    if name in ("sum", "min", "max", "any", "all") and hasattr(builtins, name):
-        hint = f"call {name}(...) on it"
+    hint = advice_on_arrays(name) or f"an array has {', '.join(_ARRAY_ATTRIBUTES)}"
+    if isinstance(base, Tuple) and name in _ARRAY_ATTRIBUTES:
+        hint = "a packed field has none; make the dtype with align=True"
     raise _missing(str(type_of(base)), name, (), hint)
 
 
-def _in_class(e: Emitter, classes: Iterable[type], name: str) -> Any:
-    if (owner := next((each for each in classes if name in vars(each)), None)) is None:
-        return MISSING
-    if not isinstance(found := vars(owner)[name], enum.property):
-        e.observed.attribute(owner, name)
-    return found
+def _in_class(e: Emitter, classes: Sequence[type], name: str) -> Any:
+    if classes:
+        e.observed.attribute(classes[0], name)
+    return next((vars(each)[name] for each in classes if name in vars(each)), MISSING)
 
 
 def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: str) -> Value:
     instance = base.items[0] if isinstance(kind, Super) else base
-    cls = user_class(instance) or type(getattr(instance, "value", None))
+    host = getattr(instance, "value", None)
+    cls = user_class(instance) or (host if isinstance(host, type) else type(host))
+    if not issubclass(cls, kind.cls):
+        raise CompileError(
+            f"super() needs an instance of {kind.cls.__name__}, not {type_of(instance)}"
+        )
     if isinstance(kind, Struct) and name in kind.fields:
         return structs.field(e, base, name)
+    if name == "__class__":
+        return Static(cls)
     if isinstance(kind, Struct) and kind.is_tuple and name == "_replace":
         return _bound(dataclasses.replace, base)
     classes = cls.__mro__[cls.__mro__.index(kind.cls) + isinstance(kind, Super) :]
     match found := _in_class(e, classes, name):
+        case FunctionType() if name == "__init__" and is_generated(found):
+            owner = next(each for each in classes if name in vars(each))
+            return Tuple((Static(structs.initialise), Static(owner), instance), Partial())
         case FunctionType():
             return _bound(found, instance)
-        case property(fget=getter) | functools.cached_property(func=getter):
+        case property(fget=getter):
             return e.call(getter, instance)
+        case functools.cached_property():
+            raise CompileError(
+                "an instance has nowhere to keep a cached_property", "use @property, or a field"
+            )
         case staticmethod():
             return Static(found.__func__)
         case classmethod():
@@ -182,4 +206,7 @@ def place(e: Emitter, base: Value, name: str) -> Place:
                 "use a variable, an array's element, or a field of a dataclass",
             )
 
-    return _field_place(e, base, name) or Place(functools.partial(get, e, base, name), assign)
+    is_field = isinstance(kind := kind_of(base), Struct) and name in kind.fields
+    return _field_place(e, base, name) or Place(
+        functools.partial(get, e, base, name), assign, is_field
+    )

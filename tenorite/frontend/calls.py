@@ -2,17 +2,19 @@
 
 import ast
 import builtins
+import functools
 import math
-from collections.abc import Callable
-from types import FunctionType
+import os
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from tenorite.errors import CompileError
-from tenorite.frontend import text
+from tenorite.errors import CompileError, Location
+from tenorite.frontend import attributes, text
 from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.names import free_names
 from tenorite.frontend.reductions import REDUCTIONS
-from tenorite.frontend.values import NONE, Tuple, Value, constant
+from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
 from tenorite.lang import control
 from tenorite.lang.kinds import Super
 from tenorite.lang.types import Static
@@ -39,17 +41,27 @@ class Calls:
         consumes = function is not None and not isinstance(function, FunctionType)
         if consumes and node.args and expressions.comprehensions.is_iterator(node.args[0]):
             build = next((each for key, each in REDUCTIONS.items() if key is function), None)
-            if build and (function is sum or len(node.args) == 1):
+            if build and (function in (sum, next) or len(node.args) == 1):
                 rest = expressions.spread(node.args[1:]), expressions.keywords(node)
                 reduction = call_checked(ast.unparse(node.func), build, e, *rest)
                 return expressions.comprehensions.reduce(node.args[0], reduction)
         takes_items = consumes and any(function is each for each in _TAKE_ITEMS)
         args, kwargs = expressions.spread(node.args, takes_items), expressions.keywords(node)
+        return self.at(node, callee, args, kwargs)
+
+    def at(
+        self, node: ast.expr, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value:
         try:
-            return e.caller(e, callee, args, kwargs)
-        except CompileError as error:
+            return self._e.caller(self._e, callee, args, kwargs)
+        except CompileError as inner:
+            error, place = inner, self._frame.definition.source.location(node)
+            if inner.location and _is_pythons(inner.location) and not _is_pythons(place):
+                name = ast.unparse(getattr(node, "func", node))
+                message = f"{name} is, or is wrapped by, library code that a kernel cannot hold"
+                error = CompileError(message, f"write it out in plain Python ({inner.message})")
             # One from inside the callee has its place already, and gains this call.
-            raise error.at(self._frame.definition.source.location(node)) from error.__cause__
+            raise error.at(place) from error.__cause__
 
     def _print(self, node: ast.Call) -> Value:
         e, expressions = self._e, self._expressions
@@ -80,7 +92,7 @@ class Calls:
         for name in free_names(wrapped):
             if scope.is_local(name):
                 value = scope.read(ast.copy_location(ast.Name(name), node))
-                names[name] = constant(value, f"in comptime(), '{name}'")
+                names[name] = self._on_host(name, value, wrapped)
             else:
                 names[name] = scope.host(name)  # type: ignore[assignment]
         code = compile(
@@ -93,6 +105,19 @@ class Calls:
             return self._e.lift(_frozen(eval(code, names)))
         except Exception as error:
             raise CompileError(f"comptime() raised {type(error).__name__}: {error}") from error
+
+    def _on_host(self, name: str, value: Value, expression: ast.AST) -> Any:
+        """A run-time value will do if only its `dtype` and `ndim` are read."""
+        nodes = list(ast.walk(expression))
+        uses = [each for each in nodes if isinstance(each, ast.Name) and each.id == name]
+        read = [
+            each.attr for each in nodes if isinstance(each, ast.Attribute) and each.value in uses
+        ]
+        if isinstance(value, Runtime) and len(read) == len(uses) and set(read) <= {"dtype", "ndim"}:
+            return SimpleNamespace(
+                **{each: constant(attributes.get(self._e, value, each), each) for each in read}
+            )
+        return constant(value, f"in comptime(), '{name}'")
 
     def _super(self, node: ast.Call) -> Value:
         scope, args = self._frame.scope, self._expressions.spread(node.args)
@@ -111,7 +136,15 @@ class Calls:
     }
 
 
-_TAKE_ITEMS = tuple, list, sorted, iter, math.dist
+_TAKE_ITEMS = tuple, list, sorted, iter, math.dist, functools.reduce
+
+
+def _is_pythons(place: Location) -> bool:
+    return (
+        os.path.dirname(os.__file__)
+        in (folder := os.path.dirname(place.file), os.path.dirname(folder))
+        and "-packages" not in folder
+    )
 
 
 def _frozen(host: Any) -> object:

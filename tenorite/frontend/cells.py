@@ -9,13 +9,25 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.lessons import Restart
-from tenorite.frontend.values import Runtime, Tuple, Value, assemble, flatten, kinds_in, type_of
-from tenorite.lang.kinds import Cell, Closure
+from tenorite.frontend.values import (
+    UNSET,
+    Runtime,
+    Tuple,
+    Value,
+    assemble,
+    flatten,
+    kinds_in,
+    type_of,
+)
+from tenorite.lang.kinds import Captured, Cell
 from tenorite.lang.types import ArrayType, Leaf, Static, Type, VectorType, leaves
 
 
 def can_hold(value: Value) -> bool:
-    borrows = any(isinstance(each, Closure) and each.variables for each in kinds_in(value))
+    borrows = any(
+        isinstance(each, Captured) and each.owner is not None and each.owner >= 0
+        for each in kinds_in(value)
+    )
     return not borrows and not any(isinstance(each, ArrayType) for each in leaves(type_of(value)))
 
 
@@ -34,11 +46,12 @@ def _home(leaf: Leaf) -> ArrayType:
 
 
 def make(e: Emitter, place: Hashable, label: str, value: Value) -> Tuple:
-    value = e.runtime(value)
+    starts_empty = value is UNSET
+    value = e.runtime(Tuple((Static(False), UNSET)) if starts_empty else value)
     origin = place, label, type_of(value)
     content: Type = e.learned.get(origin, type_of(value))
     homes = tuple(e.op(mir.AllocOp, _home(leaf), label=label) for leaf in leaves(content))
-    write(e, cell := Tuple(homes, Cell(content, frozenset([origin]))), value, label)
+    _write(e, cell := Tuple(homes, Cell(content, frozenset([origin]), starts_empty)), value, label)
     return cell
 
 
@@ -47,14 +60,30 @@ def _places(e: Emitter, cell: Tuple) -> list[list[Value]]:
     return [[each, *[Static(0)] * mir.array_of(each.ssa).rank] for each in homes]
 
 
-def read(e: Emitter, cell: Tuple) -> Value:
+def read(
+    e: Emitter,
+    cell: Tuple,
+    error: type[Exception] = AttributeError,
+    message: str = "a field is read before it is assigned",
+) -> Value:
     assert isinstance(cell.kind, Cell)
     pairs = zip(leaves(cell.kind.content), _places(e, cell), strict=True)
     parts = [e.op(mir.ReadOp, leaf, *place).ssa for leaf, place in pairs]
-    return assemble(cell.kind.content, iter(parts))
+    content = assemble(cell.kind.content, iter(parts))
+    if not (cell.kind.starts_empty and isinstance(content, Tuple)):
+        return content
+    assigned, value = content.items
+    if value is not UNSET:
+        e.check(assigned, error, message)
+    return value
 
 
 def write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
+    assert isinstance(cell.kind, Cell)
+    _write(e, cell, Tuple((Static(True), value)) if cell.kind.starts_empty else value, name)
+
+
+def _write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
     assert isinstance(cell.kind, Cell)
     if not can_hold(value):
         raise cannot_hold(name)

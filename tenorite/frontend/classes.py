@@ -65,10 +65,11 @@ def member_with(e: Emitter, cls: type[Enum], value: Value) -> Value:
     if isinstance(value, Tuple) and value.kind == Choice(cls):
         return value
     kind = kinds.choice_of(next(iter(cls), None))
-    if kind is None or not all(number_type(Static(each.value)) for each in cls):
+    hooked = getattr(cls._missing_, "__func__", None) is not vars(Enum)["_missing_"].__func__
+    if kind is None or hooked or not all(number_type(Static(each.value)) for each in cls):
         raise CompileError(
             f"a member of {cls.__name__} cannot be looked up at run time",
-            "use an Enum whose values are numbers, or compute with the integers",
+            "use an Enum of numbers, with no _missing_; or compute with the integers",
         )
     number_of(value, f"{cls.__name__}()")
     matches = {each: compare(e, "==", value, Static(each.value)) for each in cls}

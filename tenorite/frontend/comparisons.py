@@ -1,5 +1,6 @@
 """Python's comparisons, `is` and `in`."""
 
+import dataclasses
 import operator
 from collections.abc import Sequence
 from enum import Enum
@@ -8,9 +9,9 @@ from functools import partial
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend import complexes, folding, structs
-from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
+from tenorite.frontend.emitter import Emitter, common_width, integer_of, literal, number_of
 from tenorite.frontend.library import sequences
-from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.methods import overrides, user_class, written_in
 from tenorite.frontend.operators import all_of, any_of, negate
 from tenorite.frontend.values import (
     NONE,
@@ -27,11 +28,15 @@ from tenorite.frontend.values import (
     unsuited,
     vector_type,
 )
-from tenorite.lang.kinds import LIST, OPTIONAL, RANGE, Choice, Struct
+from tenorite.lang.kinds import COMPLEX, LIST, OPTIONAL, RANGE, Choice, Struct
 from tenorite.lang.types import BOOL, INT, Scalar, Static, Type, exact, kind_of, number_type
 
 PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _MIRRORED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
+
+
+class _Incomparable(CompileError):
+    pass
 
 
 def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
@@ -71,13 +76,7 @@ def _compare_plain(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             return Static(bool(_on_host(symbol, constant(a, symbol), constant(b, symbol))))
         except TypeError:
             pass
-    cls = user_class(a) or user_class(b)
-    raise CompileError(
-        f"{symbol} cannot compare {type_of(a)} with {type_of(b)}",
-        f"define __{PREDICATES[symbol]}__ in {cls.__name__}"
-        if cls
-        else "compare numbers, or tuples of them",
-    )
+    raise _incomparable(symbol, a, b)
 
 
 def _compare_optionals(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -90,35 +89,46 @@ def _compare_optionals(e: Emitter, symbol: str, a: Value, b: Value) -> Value | N
                 return e.call(sequences.optionals_equal, a, b, Static(symbol == "=="))
             present, absent = (compare(e, symbol, each, other) for each in (parts[1], NONE))
             return e.select(parts[0], present, absent)
-    return Static((a == b) != (symbol == "!=")) if NONE in (a, b) else None
+    asks = symbol != "is" and written_in(user_class(a) or user_class(b), "__eq__", e.observed)
+    return Static((a == b) != (symbol == "!=")) if NONE in (a, b) and not asks else None
 
 
 def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-    if own := e.special(f"__{PREDICATES[symbol]}__", a, b) or e.special(
-        f"__{_MIRRORED[symbol]}__", b, a
-    ):
-        return own
-    if symbol == "!=" and (equal := e.special("__eq__", a, b) or e.special("__eq__", b, a)):
-        return negate(e, equal)
-    equality = symbol in ("==", "!=")
-    if isinstance(a, Tuple) and isinstance(kind := a.kind, Struct) and not kind.is_tuple:
-        asked = kind.cls.__dataclass_params__  # type: ignore[attr-defined]
-        if not (asked.eq if equality else asked.order):
+    calls = (PREDICATES[symbol], a, b), (_MIRRORED[symbol], b, a)
+    for name, own, other in calls[:: -1 if overrides(b, a) else 1]:
+        if result := e.special(f"__{name}__", own, other):
+            return result
+        if as_tuple(own) and as_tuple(other):  # a named tuple inherits them all
             return None
-        if isinstance(b, Tuple) and b.kind == kind:
-            return _compare_tuples(
-                e, symbol, *(structs.compared_fields(e, each) for each in (a, b))
-            )
-    if not equality or (is_constant(a) and is_constant(b)) or (as_tuple(a) and as_tuple(b)):
-        return None
+        if name == "ne" and (equal := e.special("__eq__", own, other)):
+            return negate(e, equal)
+    equality = symbol in ("==", "!=")
+    if isinstance(a, Tuple) and isinstance(a.kind, Struct) and not a.kind.is_tuple:
+        name = "__eq__" if equality else f"__{PREDICATES[symbol]}__"
+        owner = next(each for each in a.kind.cls.__mro__ if name in vars(each))
+        if isinstance(b, Tuple) and user_class(b) is a.kind.cls:
+            if not dataclasses.is_dataclass(owner):
+                raise _incomparable(symbol, a, b)
+            fields = (structs.compared_fields(e, each, owner) for each in (a, b))
+            return _compare_tuples(e, symbol, *fields)
     if number_type(type_of(a)) and number_type(type_of(b)):
         return None
-    if issubclass(user_class(a) or object, Enum) or issubclass(user_class(b) or object, Enum):
-        if isinstance(b, Static) and not user_class(b) and isinstance(a, Tuple):
-            return e.by_member(a, lambda member: Static(_on_host(symbol, member, b.value)))
+    if equality and user_class(a) is user_class(b) and issubclass(user_class(a) or object, Enum):
         same = _identical(e, a, b)
         return same if symbol == "==" else negate(e, same)
-    return Static(symbol == "!=")
+    # A member may also be a string or a float.
+    if isinstance(a, Tuple) and isinstance(a.kind, Choice):
+        return e.by_member(a, lambda member: compare(e, symbol, Static(member), b))
+    if isinstance(b, Tuple) and isinstance(b.kind, Choice):
+        return e.by_member(b, lambda member: compare(e, symbol, a, Static(member)))
+    return Static(symbol == "!=") if equality and not (is_constant(a) and is_constant(b)) else None
+
+
+def _incomparable(symbol: str, a: Value, b: Value) -> CompileError:
+    hint = "compare numbers, or tuples of them"
+    if cls := user_class(a) or user_class(b):
+        hint = f"define __{PREDICATES[symbol]}__ in {cls.__name__}"
+    return _Incomparable(f"{symbol} cannot compare {type_of(a)} with {type_of(b)}", hint)
 
 
 def _on_host(symbol: str, a: object, b: object) -> object:
@@ -146,11 +156,32 @@ def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
 def _compare_tuples(e: Emitter, symbol: str, a: Tuple, b: Tuple) -> Value:
     """The first pair that differs decides; failing that, the lengths."""
     result: Value = Static(_on_host(symbol, len(a.items), len(b.items)))
+    if not all(map(_is_simple, (*a.items, *b.items))):
+        return e.call(
+            sequences.compare_in_turn, Static(symbol), Tuple(a.items), Tuple(b.items), result
+        )
     for x, y in reversed(list(zip(a.items, b.items, strict=False))):
         equal = e.truth(compare(e, "==", x, y))
         verdict = Static(symbol == "!=") if symbol in ("==", "!=") else compare(e, symbol, x, y)
         result = e.select(equal, result, verdict)
     return result
+
+
+def _is_simple(value: Value) -> bool:
+    """Whether comparing it can neither fail nor run the user's code."""
+    if isinstance(value, Tuple):
+        return value.kind in (None, LIST, COMPLEX) and all(map(_is_simple, value.items))
+    return not user_class(value) and value != NONE
+
+
+def compare_items(e: Emitter, symbol: Static, a: Value, b: Value) -> Value:
+    """For the items of tuples. Those with no order matter only if all before them are equal."""
+    try:
+        return compare(e, symbol.value, a, b)
+    except _Incomparable as error:
+        if error.location:
+            raise
+        raise e.fail(TypeError, literal(error.message)) from None
 
 
 def _identical(e: Emitter, a: Value, b: Value) -> Value:
@@ -168,7 +199,12 @@ def _identical(e: Emitter, a: Value, b: Value) -> Value:
         isinstance(each, Static) and (user_class(each) or not number_type(each)) for each in (a, b)
     ):
         return Static(False)
-    raise CompileError("`is` compares only with None and other compile-time objects", "use ==")
+    hint = (
+        "use =="
+        if number_type(type_of(a))
+        else "compare their values, or the indices that they came from"
+    )
+    raise CompileError("`is` compares only with None and other compile-time objects", hint)
 
 
 def _contains(e: Emitter, container: Value, item: Value) -> Value:
@@ -193,6 +229,8 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
     members = e.elements(container) if vector_type(container) else whole.items if whole else None
     if members is None:
         raise unsuited(container, "`in` needs a tuple, a range or a 1-D array, not {}")
+    if any(written_in(user_class(each), "__eq__", e.observed) for each in (item, *members)):
+        return e.call(sequences.has, Tuple(tuple(members)), item)
     return any_of(e, (compare(e, "==", item, member) for member in members))
 
 

@@ -19,6 +19,8 @@ def parts(value: Value) -> Sequence[Value]:
 
 
 def make(e: Emitter, part: Scalar, pair: Sequence[Value]) -> Tuple:
+    for each in pair:
+        number_of(each, "a complex number")
     return Tuple(tuple(e.convert(each, part) for each in pair), COMPLEX)
 
 

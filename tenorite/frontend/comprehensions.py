@@ -11,22 +11,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tenorite.errors import CompileError
-from tenorite.frontend import iteration, operators
+from tenorite.frontend import iteration
 from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.emitter import DeadEnd
 from tenorite.frontend.flow import Path
 from tenorite.frontend.iteration import Iteration
 from tenorite.frontend.reductions import Reduction
+from tenorite.frontend.scope import lasting
 from tenorite.frontend.unpacking import unpack
-from tenorite.frontend.values import Tuple, Value, kinds_in
-from tenorite.lang.kinds import Closure, Kind
+from tenorite.frontend.values import Tuple, Value, tuple_of
+from tenorite.lang.kinds import Kind
 from tenorite.lang.types import Static
 
 if TYPE_CHECKING:
     from tenorite.frontend.expressions import Expressions
-
-MOST_UNROLLED = 32
-"""A reduction over more items than this is a loop, even if their number is known."""
 
 Comprehension = ast.ListComp | ast.GeneratorExp
 
@@ -94,7 +92,7 @@ class Comprehensions:
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            self._frame.scope.overlay[target.id] = value
+            self._frame.scope.overlay[target.id] = lasting(value)
         elif isinstance(target, ast.Tuple | ast.List):
             for each, part in unpack(self._e, target.elts, value):
                 self._bind(each, part)
@@ -102,13 +100,7 @@ class Comprehensions:
             raise CompileError("a comprehension's target must be names", "write a for loop")
 
     def _element(self, node: Comprehension) -> Value:
-        value = self._expressions.evaluate(node.elt)
-        if any(isinstance(each, Closure) and each.fleeting for each in kinds_in(value)):
-            raise CompileError(
-                "this function outlives the comprehension whose variable it captures",
-                "give it the variable as a default, as in `lambda x, i=i: ...`",
-            )
-        return value
+        return lasting(self._expressions.evaluate(node.elt))
 
     def collect(self, node: ast.expr, kind: Kind | None = None) -> Tuple:
         """The items of a comprehension or an iterator, whose number has to be a constant."""
@@ -118,7 +110,7 @@ class Comprehensions:
                 self._collect(node, node.generators, found)
             else:
                 found += self._each(node)
-            return operators.tuple_of(found, kind)
+            return tuple_of(found, kind)
 
     def _each(self, node: ast.expr) -> Iterator[Value]:
         e, source = self._e, self.iterate(node)
@@ -168,7 +160,7 @@ class Comprehensions:
         def step(item: Value) -> None:
             flow.hold(name, value := reduction.step(total(), item))
             if reduction.stops_on is not None:
-                stop, onward = flow.fork(value, ("then", "else"))[
+                stop, onward = flow.fork(self._e.truth(value), ("then", "else"))[
                     :: 1 if reduction.stops_on else -1
                 ]
                 if flow.join(stop, ""):
@@ -180,7 +172,7 @@ class Comprehensions:
             if isinstance(node, ast.GeneratorExp):
                 self._clauses(node.generators, lambda: step(self._element(node)))
             else:
-                self._loop(node, step)
+                self._loop(node, lambda item: step(self._e.runtime(item)))
         if not flow.join([*flow.leave(), *filter(flow.keeps, stopped)], "reduced"):
             raise DeadEnd
         result = total()
@@ -197,9 +189,6 @@ class Comprehensions:
                 flow.reachable = False
             return flow.reachable
 
-        trips = source.most_trips(MOST_UNROLLED + 1)
-        if trips is not None and trips <= MOST_UNROLLED:
-            source = replace(source, unrolled=True)
         flow.join(self._frame.loops.over(node, source, trip), "endloop")
 
     def _clauses(self, clauses: Sequence[ast.comprehension], innermost: Callable[[], None]) -> None:
@@ -208,7 +197,8 @@ class Comprehensions:
         flow, clause = self._flow, clauses[0]
 
         def body(item: Value) -> None:
-            self._bind(clause.target, item)
+            # As in a for loop, it is no constant, whether or not the loop is unrolled.
+            self._bind(clause.target, self._e.runtime(item))
             skipped: list[Path] = []
             for condition in clause.ifs:
                 if flow.reachable:

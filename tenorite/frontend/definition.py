@@ -1,6 +1,7 @@
 """A Python function, read and analysed once for all of its specialisations."""
 
 import ast
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from inspect import Parameter, Signature, signature
@@ -37,9 +38,6 @@ class Definition:
         self._nested: dict[Hashable, Definition] = {}
         if node := first_yield(self.node):
             raise self.blame(unsupported(node), node)
-        if self.node.args.kwarg:
-            error = CompileError("**kwargs cannot be compiled", "name the parameters")
-            raise error.at(self.source.location(self.node))
 
     @classmethod
     def of(cls, function: FunctionType, is_closure: bool = False) -> Self:
@@ -62,6 +60,14 @@ class Definition:
             )
             self._nested[key] = Definition(self.function, source, patterns, captures)
         return self._nested[key]
+
+    def mangled(self, name: str) -> str:
+        """An attribute's real name: in a class, `__x` is `_Class__x`."""
+        if not name.startswith("__") or name.endswith("__"):
+            return name
+        # A function's name is followed by `<locals>`, and a class's is not.
+        classes = re.findall(r"(\w+)\.(?!<locals>)", self.function.__code__.co_qualname)
+        return f"_{classes[-1].lstrip('_')}{name}" if classes else name
 
     @property
     def returns_its_first(self) -> bool:
@@ -105,6 +111,7 @@ def _signature(args: ast.arguments) -> Signature:
         Parameter.POSITIONAL_OR_KEYWORD: args.args,
         Parameter.VAR_POSITIONAL: [args.vararg] if args.vararg else [],
         Parameter.KEYWORD_ONLY: args.kwonlyargs,
+        Parameter.VAR_KEYWORD: [args.kwarg] if args.kwarg else [],
     }
     defaults = defaults_of(args)
     return Signature(

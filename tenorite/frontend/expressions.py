@@ -17,13 +17,13 @@ from tenorite.frontend.definition import defaults_of
 from tenorite.frontend.emitter import DeadEnd
 from tenorite.frontend.flow import Branches, Path
 from tenorite.frontend.frame import Frame
+from tenorite.frontend.scope import lasting
 from tenorite.frontend.text import Text
 from tenorite.frontend.unsupported import unsupported
-from tenorite.frontend.values import NONE, Tuple, Value, constant, unsuited
+from tenorite.frontend.values import NONE, Tuple, Value, constant, tuple_of, unsuited
 from tenorite.lang.annotations import EachPattern, Pattern, pattern_of
-from tenorite.lang.kinds import LIST, SLICE
+from tenorite.lang.kinds import LIST, SLICE, Choice, Keywords
 from tenorite.lang.types import Static
-from tenorite.messages import Message
 
 _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -61,11 +61,23 @@ def symbol_of(operator: ast.AST) -> str:
     return _SYMBOLS[type(operator)]
 
 
+def _is_text(node: ast.expr, plain: bool = False) -> bool:
+    """Whether it is made of string literals, `+` and `if`. Both arms of an `if` are `plain`."""
+    match node:
+        case ast.BinOp(left, ast.Add(), right):
+            return _is_text(left, plain) and _is_text(right, plain)
+        case ast.IfExp(_, body, orelse) if not plain:
+            return _is_text(body, True) and _is_text(orelse, True)
+        case ast.Constant(str()):
+            return True
+    return isinstance(node, ast.JoinedStr) and not plain
+
+
 class Expressions:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self._definition, self._e, self._flow = frame.definition, frame.e, frame.flow
-        self.comprehensions, self._calls = Comprehensions(self), Calls(self)
+        self.comprehensions, self.calls = Comprehensions(self), Calls(self)
 
     def evaluate(self, node: ast.expr) -> Value:
         # `frame.at`, written out: this is the frontend's inner loop.
@@ -123,19 +135,32 @@ class Expressions:
         with self.frame.at(node):
             if isinstance(node, ast.JoinedStr):
                 return text.joined([self.text(each) for each in node.values])
+            if isinstance(node, ast.BinOp) and _is_text(node):
+                return text.joined([self.text(node.left), self.text(node.right)])
+            if isinstance(node, ast.IfExp) and _is_text(node):
+                condition = self._e.truth(self.evaluate(node.test))
+                return text.either(self._e, condition, self.text(node.body), self.text(node.orelse))
             if not isinstance(node, ast.FormattedValue):
-                return text.shown(self._e, self.evaluate(node))
-            if (
-                isinstance(node.value, ast.JoinedStr)
-                and node.conversion < 0
-                and not node.format_spec
-            ):
+                return self._shown(node, "s", "")
+            if _is_text(node.value) and node.conversion < 0 and not node.format_spec:
                 return self.text(node.value)
-            value = self.evaluate(node.value)
-            spec = constant(self.evaluate(node.format_spec), "a format") if node.format_spec else ""
-            return text.shown(
-                self._e, value, chr(node.conversion) if node.conversion > 0 else "", spec
+            spec = ""
+            if node.format_spec:
+                spec = text.known(
+                    self.text(node.format_spec), "a format's width and precision are constants"
+                )
+            return self._shown(
+                node.value, chr(node.conversion) if node.conversion > 0 else "", spec
             )
+
+    def _shown(self, node: ast.expr, conversion: str, spec: str) -> Text:
+        e = self._e
+        if not (isinstance(node, ast.Attribute) and node.attr == "name"):
+            return text.shown(e, self.evaluate(node), conversion, spec)
+        # The name of a member that is chosen at run time can be shown, though it is no value.
+        if isinstance(base := self.evaluate(node.value), Tuple) and isinstance(base.kind, Choice):
+            return text.by_member(e, base, lambda each: Static(each.name), conversion, spec)
+        return text.shown(e, attributes.get(e, base, node.attr), conversion, spec)
 
     def pattern(self, annotation: ast.expr) -> Pattern:
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
@@ -158,31 +183,32 @@ class Expressions:
         return self._e.lift(node.value)
 
     def _string(self, node: ast.JoinedStr) -> Value:
-        first, *others = self.text(node)
-        if others or first.values:
-            raise CompileError(
-                "this f-string has run-time values, but strings exist only at compile time",
-                "write it directly in print(...), assert or raise",
-            )
-        return Static(Message(first.template, "").filled(()))
+        return Static(
+            text.known(self.text(node), "write it directly in print(...), assert or raise")
+        )
 
     def _name(self, node: ast.Name) -> Value:
         return self.frame.scope.read(node)
 
     def _named(self, node: ast.NamedExpr) -> Value:
-        self.frame.scope.assign(node.target.id, self.evaluate(node.value))
+        scope, value = self.frame.scope, self.evaluate(node.value)
+        scope.assign(node.target.id, lasting(value) if scope.overlay else value)
         return self._name(node.target)
 
     def _attribute(self, node: ast.Attribute) -> Value:
         spelling = (
             node.value.id if isinstance(node.value, ast.Name) else getattr(node.value, "attr", "")
         )
-        return attributes.get(self._e, self.evaluate(node.value), node.attr, spelling)
+        return attributes.get(
+            self._e, self.evaluate(node.value), self._definition.mangled(node.attr), spelling
+        )
 
     def _subscript(self, node: ast.Subscript) -> Value:
         base, index = self.evaluate(node.value), self.evaluate(node.slice)
         if isinstance(base, Static) and (
-            isinstance(base.value, type) or typing.get_origin(base.value)
+            isinstance(base.value, type)
+            or typing.get_origin(base.value)
+            or type(base.value).__module__ == "typing"
         ):
             try:
                 return Static(base.value[constant(index, "a type's argument")])
@@ -195,12 +221,12 @@ class Expressions:
         return Tuple(tuple(self.evaluate(each) if each else NONE for each in bounds), SLICE)
 
     def _tuple(self, node: ast.Tuple) -> Value:
-        return operators.tuple_of(self.spread(node.elts))
+        return tuple_of(self.spread(node.elts))
 
     def _list(self, node: ast.List) -> Value:
         if not node.elts:
             raise unsupported(node)
-        return operators.tuple_of(self.spread(node.elts), LIST)
+        return tuple_of(self.spread(node.elts), LIST)
 
     def _comprehension(self, node: ast.ListComp) -> Value:
         return self.comprehensions.collect(node, LIST)
@@ -217,12 +243,23 @@ class Expressions:
         return values
 
     def keywords(self, node: ast.Call) -> dict[str, Value]:
-        if any(each.arg is None for each in node.keywords):
-            raise CompileError("** cannot be compiled in a call", "name each argument")
-        return {each.arg: self.evaluate(each.value) for each in node.keywords if each.arg}
+        pairs: list[tuple[str, Value]] = []
+        for each in node.keywords:
+            value = self.evaluate(each.value)
+            if each.arg:
+                pairs.append((each.arg, value))
+            elif isinstance(value, Tuple) and isinstance(value.kind, Keywords):
+                pairs += zip(value.kind.names, value.items, strict=True)
+            else:
+                raise CompileError(
+                    "** passes on only a function's own **kwargs", "name each argument"
+                )
+        if len(named := dict(pairs)) < len(pairs):
+            raise CompileError("this call gives a keyword argument twice")
+        return named
 
     def _call(self, node: ast.Call) -> Value:
-        return self._calls.call(node)
+        return self.calls.call(node)
 
     def _binary(self, node: ast.BinOp) -> Value:
         symbol = symbol_of(node.op)

@@ -96,6 +96,10 @@ class Flow:
         binding = self.variables.get(name)
         if binding is None:
             return None
+        if isinstance(binding, Conflict) and not self._names.is_local(name):
+            raise CompileError(
+                binding.reason, "for a sum or a product, give a start of the items' type"
+            )
         if isinstance(binding, Conflict):
             raise CompileError(
                 f"'{name}' has no single type here: {binding.reason}",

@@ -17,7 +17,7 @@ class Frame:
         self.definition, self.e = definition, e
         self.flow = Flow(e, definition.names)
         self.scope = Scope(definition, e, self.flow, depth)
-        self.loops = Loops(e, self.flow, definition.names)
+        self.loops = Loops(e, self.flow, definition.names, self.scope)
 
     @contextmanager
     def at(self, node: Node) -> Iterator[None]:

@@ -10,13 +10,14 @@ import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays, operators, records, structs
+from tenorite.frontend import arrays, records, structs
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
-from tenorite.frontend.library import sequences
+from tenorite.frontend.library import copies, sequences
 from tenorite.frontend.methods import user_class, written_in
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import (
+    MAX_TUPLE,
     Runtime,
     Tuple,
     Value,
@@ -41,6 +42,8 @@ class Place(NamedTuple):
 
     get: Callable[[], Value]
     set: Callable[[Value], object]
+    is_plain: bool = False
+    """A variable or a field, where storing what it already holds does nothing."""
 
 
 def length(e: Emitter, value: Value) -> Value:
@@ -68,13 +71,13 @@ def length(e: Emitter, value: Value) -> Value:
 
 def items(e: Emitter, value: Value) -> Sequence[Value] | None:
     """The parts of a value whose length is known at compile time."""
-    if whole := as_tuple(value := e.present(value)):
+    if own := e.special("__iter__", value := e.present(value)):
+        return items(e, own)
+    if whole := as_tuple(value):
         return whole.items
     if isinstance(value, Static) and isinstance(value.value, range | str | bytes | EnumType):
-        found = list(islice(value.value, operators.MAX_TUPLE + 1))
-        return [*map(Static, found)] if len(found) <= operators.MAX_TUPLE else None
-    if own := e.special("__iter__", value):
-        return items(e, own)
+        found = list(islice(value.value, MAX_TUPLE + 1))
+        return [*map(Static, found)] if len(found) <= MAX_TUPLE else None
     return e.elements(value) if vector_type(value) else records.fields_of(e, value)
 
 
@@ -106,10 +109,16 @@ def _array_place(e: Emitter, container: Value, index: Value) -> Place | None:
             index = subscript(e, e.lift(field.dtype.names), index)
         if isinstance(index, Static) and isinstance(index.value, str):
             return field_place(e, array, records.member(field, index.value))
-        rank, indices = arrays.type_of_array(array).rank, tuple(arrays.indices_of(index))
-        outer, inner = Tuple(indices[:rank]), Tuple(indices[rank:])
-        if field.dtype.shape and inner.items and arrays.names_an_element(array, outer):
-            return place(e, subscript(e, container, outer), inner)
+        if field.dtype.shape and (rank := arrays.type_of_array(array).rank):
+            indices = arrays.spelled_out(index, rank + len(field.dtype.shape))
+            index, inner = Tuple(tuple(indices[:rank])), Tuple(tuple(indices[rank:]))
+            if arrays.names_an_element(array, index):
+                return place(e, field_place(e, arrays.view(e, array, index), field).get(), inner)
+            if any(each != arrays.WHOLE for each in inner.items):
+                raise CompileError(
+                    "the axes of a packed field can be indexed only within one record",
+                    "make the dtype with align=True",
+                )
         return field_place(e, arrays.view(e, array, index), field)
     if not (isinstance(container, Runtime) and array_type(container)):
         return None
@@ -151,45 +160,49 @@ def _assign_field(e: Emitter, array: Runtime, field: Field, value: Value) -> Non
         )
     for name, each in zip(names, given, strict=True):
         target = records.member(field, name)
-        if target.dtype.shape and array_type(each):  # two records are one, or lie apart
-            e.call(sequences.copy_whole, records.get(e, array, target), each)
+        if target.dtype.shape and items_as(value, Field):  # two records are one, or lie apart
+            e.call(copies.copy_apart, records.get(e, array, target), each)
         else:
             _assign_field(e, array, target, each)
 
 
 def _assign_all(e: Emitter, view: Value, value: Value) -> None:
     """Give a value to every element of a view."""
-    target = arrays.type_of_array(next(iter(items_as(view, Field)), view))
+    array, field = records.as_field(view) or (view, None)
+    rank = arrays.type_of_array(array).rank + len(field.dtype.shape if field else ())
     value = e.plain(value)
     source = array_type(next(iter(items_as(value, Field)), value))
-    if source and source.rank:
-        is_table = isinstance(value, Runtime) and isinstance(value.ssa.owner, mir.GetTableOp)
-        if not is_table and len({source.space, target.space} - {"generic"}) < 2:
-            raise CompileError(
-                "an array cannot be assigned to one that it may overlap",
-                "copy the elements in a for loop, in an order that suits",
-            )
-        e.call(sequences.copy if source.rank >= target.rank else sequences.fill, view, value)
-    elif not target.rank:
-        place(e, view, Tuple(())).set(value)
-    elif _depth(value) >= target.rank + bool(target.element.dtype.names):
+    if source and source.rank and rank:
+        e.call(copies.copy, view, value)
+    elif not rank:
+        place(e, view, Tuple(())).set(one_element(value) if source and source.rank else value)
+    elif _depth(e, value, tuples_are_items=bool(field and field.dtype.names)) >= rank:
         parts = items(e, value) or ()
-        message = f"{len(parts)} items cannot be assigned to {{}}"
         if len(parts) == 1:
             return _assign_all(e, view, parts[0])
-        e.check(
-            compare(e, "==", size := length(e, view), Static(len(parts))), ValueError, message, size
-        )
+        size, message = length(e, view), f"{len(parts)} items cannot be assigned to {{}}"
+        e.check(compare(e, "==", size, Static(len(parts))), ValueError, message, size)
         for at, part in enumerate(parts):
             place(e, view, Static(at)).set(part)
     else:
-        e.call(sequences.fill, view, value)
+        e.call(copies.fill, view, value)
 
 
-def _depth(value: Value) -> int:
-    """How many axes a tuple has, as an array."""
-    whole = as_tuple(value)
-    return 1 + max(map(_depth, whole.items), default=0) if whole else bool(vector_type(value))
+def _depth(e: Emitter, value: Value, tuples_are_items: bool) -> int:
+    """How many axes a value has, as an array. For a structured one, a tuple is a record."""
+    if table := table_type(value):
+        return table.rank
+    if array_type(value):
+        raise CompileError(
+            "a tuple of arrays cannot be assigned to a view", "assign each array to its own row"
+        )
+    if (parts := items(e, value)) is None or (tuples_are_items and kind_of(value) is not LIST):
+        return 0
+    if isinstance(value, Static) and not isinstance(value.value, range):
+        return 0
+    if len(depths := {_depth(e, each, tuples_are_items) for each in parts}) > 1:
+        raise CompileError("these items differ in depth, so they form no array", "nest them alike")
+    return 1 + max(depths, default=0)
 
 
 def one_element(value: Value) -> Value:
@@ -212,7 +225,7 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
         if integer_of(index, "an index") and -vector.width <= index.value < vector.width:
             lane = int(index.value) % vector.width
             return e.op(mir.ExtractOp, vector.element, container, position=lane)
-    if (parts := items(e, container)) is None:
+    if (parts := _by_position(e, container)) is None:
         raise unsuited(container, "{} cannot be indexed")
     integer_of(index, "an index")
     count = len(parts)
@@ -226,8 +239,14 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
     return e.runtime(_chosen(e, parts, position))
 
 
+def _by_position(e: Emitter, container: Value) -> Sequence[Value] | None:
+    """An own `__iter__` has no say in what an index means."""
+    whole = as_tuple(container)
+    return whole.items if whole else None if user_class(container) else items(e, container)
+
+
 def _sliced(e: Emitter, container: Value, span: slice) -> Value:
-    if (parts := items(e, container)) is None:
+    if (parts := _by_position(e, container)) is None:
         raise unsuited(container, "{} cannot be sliced")
     try:
         if isinstance(container, Static) and isinstance(container.value, range | str | bytes):

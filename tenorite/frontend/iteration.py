@@ -68,7 +68,11 @@ def over(e: Emitter, value: Value) -> Iteration:
         count = arrays.known_size(e, array, 0) if of.rank else indexing.length(e, array)
         return Iteration([Counter(ZERO, count)], lambda at: indexing.element(e, value, at[0]))
     if (parts := indexing.items(e, value)) is None:
-        raise unsuited(value, "a loop cannot run over {}")
+        error = unsuited(value, "a loop cannot run over {}")
+        error.hint = (
+            error.hint or "it runs over a range, an array, a tuple, or what an __iter__ returns"
+        )
+        raise error
     # The items may differ in type, so each gets its own copy of the body.
     whole, count = Tuple(tuple(parts)), Static(len(parts))
     return Iteration([Counter(ZERO, count)], lambda at: indexing.subscript(e, whole, at[0]), True)

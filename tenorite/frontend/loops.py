@@ -1,7 +1,7 @@
 """Builds loops, for statements and for generator expressions."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 from tenorite.dialects import mir
@@ -11,6 +11,7 @@ from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.flow import Branches, Flow, Path, Variables
 from tenorite.frontend.iteration import Iteration
 from tenorite.frontend.names import ALL, Names
+from tenorite.frontend.scope import Scope
 from tenorite.frontend.values import Tuple, Value, type_of
 from tenorite.lang.types import INT, Static
 
@@ -26,9 +27,9 @@ Trip = Callable[[Callable[[], Value]], bool]
 class Loops:
     """Each method returns the paths on which the loop has run out."""
 
-    def __init__(self, e: Emitter, flow: Flow, names: Names) -> None:
-        self._e, self._flow, self._names = e, flow, names
-        self._settled: dict[tuple[ast.AST, frozenset[object]], Variables] = {}
+    def __init__(self, e: Emitter, flow: Flow, names: Names, scope: Scope) -> None:
+        self._e, self._flow, self._names, self._scope = e, flow, names, scope
+        self._settled: dict[Hashable, Variables] = {}
         self._unrolled = 0
 
     def repeat(
@@ -39,13 +40,20 @@ class Loops:
         trip: Callable[[], object],
     ) -> list[Path]:
         """Compile the loop for the types at its head; again, if the body widens any of them."""
-        flow, is_statement = self._flow, isinstance(node, ast.stmt)
-        live = self._names.live_at_head[node] if isinstance(node, ast.stmt) else ALL
+        flow, live, own = self._flow, ALL, ALL
+        if isinstance(node, ast.stmt):
+            live, own = self._names.live_at_head[node], self._names.mentioned(node)
         (entry,) = flow.leave()
         variables = flow.merge([entry.variables], live)
         # Remembering the result keeps nested loops from doubling the work at each level.
-        own = self._names.mentioned(node)
-        key = node, frozenset(flow.merge([variables], own).items())
+        around = [name for name in variables if not self._names.is_local(name)][:-1]
+        overlay = tuple(map(type_of, self._scope.overlay.values()))
+
+        def relevant() -> Variables:
+            """Less the totals of the reductions that this loop's own is inside."""
+            return {k: v for k, v in flow.merge([variables], own).items() if k not in around}
+
+        key = node, overlay, frozenset(relevant().items())
         variables |= self._settled.get(key, {})
         mark, unrolled = flow.mark(), self._unrolled
         while True:
@@ -60,8 +68,7 @@ class Loops:
                 break
             flow.discard_since(mark)
             self._unrolled = unrolled
-        if is_statement:  # a comprehension's types also depend on variables that the key lacks
-            self._settled[key] = flow.merge([variables], own)
+        self._settled[key] = relevant()
         for path in (*back, entry):
             flow.jump(path, head)
         return done

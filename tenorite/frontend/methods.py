@@ -23,12 +23,23 @@ def user_class(value: Value) -> type | None:
     return type(value.value) if isinstance(value, Static) and is_member else None
 
 
+def is_generated(method: FunctionType) -> bool:
+    return inspect.unwrap(method).__code__.co_filename in _GENERATORS
+
+
+def overrides(right: Value, left: Value) -> bool:
+    """Python asks the right operand first if its class derives from the left's."""
+    derived, base = user_class(right), user_class(left)
+    return bool(derived and base and derived is not base and issubclass(derived, base))
+
+
 def written_in(cls: type | None, name: str, observed: Observations) -> FunctionType | None:
+    if cls:
+        observed.attribute(cls, name)
     # By the class's own dictionaries: `getattr` would find the metaclass's `__len__`.
     owner = next((each for each in getattr(cls, "__mro__", ()) if name in vars(each)), None)
     if owner is None or not isinstance(method := vars(owner)[name], FunctionType):
         return None
-    if inspect.unwrap(method).__code__.co_filename in _GENERATORS:
+    if is_generated(method):
         return None
-    observed.attribute(owner, name)
     return method

@@ -120,7 +120,8 @@ class Names:
         if isinstance(node, ast.While):
             head, assigned, before = head | self._read(node.test), 0, 0
         else:
-            head |= self._read(node.target)
+            lazy = any(isinstance(each, ast.GeneratorExp) for each in ast.walk(node.iter))
+            head |= self._read(node.target) | (self._read(node.iter) if lazy else 0)
             assigned, before = self._set(_targets(node.target)), self._read(node.iter)
         # One pass finds what the body reads before writing; a second gives its statements that.
         head |= self._block(node.body, head, _Exits(after, head), record=False) & ~assigned

@@ -1,7 +1,7 @@
 """Python's arithmetic operators, on numbers, vectors, tuples, structs and constants."""
 
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import Flag
 from functools import partial, reduce
 from types import NoneType
@@ -13,10 +13,19 @@ from tenorite.errors import CompileError
 from tenorite.frontend import complexes, folding
 from tenorite.frontend.emitter import Emitter, common_width, number_of
 from tenorite.frontend.library import complex_math, numbers
-from tenorite.frontend.methods import user_class
+from tenorite.frontend.methods import overrides, user_class
 from tenorite.frontend.rules import SHIFTS, scalar
-from tenorite.frontend.values import Tuple, Value, as_tuple, constant, type_of, vector_type
-from tenorite.lang.kinds import LIST, Kind
+from tenorite.frontend.values import (
+    MAX_TUPLE,
+    Tuple,
+    Value,
+    as_tuple,
+    constant,
+    tuple_of,
+    type_of,
+    vector_type,
+)
+from tenorite.lang.kinds import LIST
 from tenorite.lang.types import (
     BOOL,
     FLOAT,
@@ -28,8 +37,6 @@ from tenorite.lang.types import (
     exact,
     number_type,
 )
-
-MAX_TUPLE = 1 << 12
 
 _OPS: dict[str, type[Operation]] = {
     "+": mir.AddOp,
@@ -54,8 +61,11 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     a, b = e.present(a), e.present(b)
     if user_class(a) or user_class(b):
         name = METHODS[symbol]
-        if own := e.special(f"__{name}__", a, b) or e.special(f"__r{name}__", b, a):
-            return own
+        calls = [(f"__{name}__", a, b), (reflected := f"__r{name}__", b, a)]
+        left, right = (getattr(user_class(each), reflected, None) for each in (a, b))
+        for each in calls[:: -1 if overrides(b, a) and left is not right else 1]:
+            if own := e.special(*each):
+                return own
     a, b = e.plain(a), e.plain(b)
     if as_tuple(a) or as_tuple(b):
         return _tuple_arithmetic(symbol, a, b)
@@ -163,6 +173,10 @@ def _on_host(symbol: str, a: Static, b: Static) -> Static | None:
     hosts = a.value, b.value
     if symbol == "+":
         fits = all(isinstance(each, str) for each in hosts)
+    elif symbol == "*":
+        fits = {type(each) for each in hosts} == {str, int} and all(
+            (each if isinstance(each, int) else len(each)) <= MAX_TUPLE for each in hosts
+        )
     elif all(isinstance(each, Flag) and type(each) is type(a.value) for each in hosts):
         fits = symbol in "|&^"
     else:
@@ -215,19 +229,11 @@ def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
     return tuple_of(items * repeats, LIST if True in kinds else None)
 
 
-def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:
-    pending, count = list(items), 0
-    while pending and (count := count + 1) <= MAX_TUPLE:
-        if isinstance(item := pending.pop(), Tuple):
-            pending += item.items
-    if pending:
-        raise CompileError(f"a tuple has at most {MAX_TUPLE} items", "use tn.local")
-    return Tuple(tuple(items), kind)
-
-
 def unary(e: Emitter, symbol: str, value: Value) -> Value:
     if own := e.special(_UNARY_METHODS[symbol], value := e.present(value)):
         return own
+    if isinstance(value, Static) and isinstance(value.value, Flag) and symbol == "~":
+        return Static(~value.value)
     if isinstance(value, Tuple) and complexes.is_complex(value) and symbol != "~":
         return value.map(partial(unary, e, symbol))
     if vector_type(value):

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from tenorite.errors import CompileError
-from tenorite.frontend import attributes, classes
+from tenorite.frontend import attributes, classes, indexing
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.expressions import Expressions
 from tenorite.frontend.flow import Branches, Path
 from tenorite.frontend.methods import user_class
 from tenorite.frontend.unpacking import gather
 from tenorite.frontend.values import (
+    NONE,
     Value,
     array_type,
     as_tuple,
@@ -25,6 +26,7 @@ from tenorite.lang.types import Static, number_type
 
 _Test = Callable[[], Branches]
 _NAMES = "matched", "unmatched"
+_PENDING = ".matched"
 _MATCH_THEMSELVES = bool, int, float, str, tuple, list
 
 
@@ -35,7 +37,20 @@ class Patterns:
 
     def case(self, case: ast.match_case, subject: Value) -> Branches:
         guards = [partial(self._expressions.test, case.guard)] if case.guard else []
-        return self._all([partial(self._match, case.pattern, subject), *guards])
+        return self._all([partial(self._whole, case.pattern, subject), *guards])
+
+    def _whole(self, pattern: ast.pattern, subject: Value) -> Branches:
+        """As in CPython, nothing is assigned unless all of the pattern matches."""
+        flow, (passed, failed) = self._flow, self._match(pattern, subject)
+        if flow.join(passed, "matched"):
+            for name in [each for each in flow.variables if each.endswith(_PENDING)]:
+                with self._frame.at(pattern):
+                    self._frame.scope.assign(name.removesuffix(_PENDING), flow.read(name) or NONE)
+        branches = flow.leave(), failed
+        for path in (*branches[0], *failed):
+            for name in [each for each in path.variables if each.endswith(_PENDING)]:
+                del path.variables[name]
+        return branches
 
     def _all(self, tests: Iterable[_Test]) -> Branches:
         failed: list[Path] = []
@@ -88,7 +103,7 @@ class Patterns:
 
     def _capture(self, name: str | None, subject: Value) -> Branches:
         if name:
-            self._frame.scope.assign(name, subject)
+            self._flow.hold(name + _PENDING, subject)
         return self._flow.leave(), []
 
     def _equal(self, subject: Value, value: Value) -> Branches:
@@ -106,8 +121,9 @@ class Patterns:
         star = next(
             (at for at, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None
         )
-        whole = as_tuple(subject)
-        if (parts := gather(whole.items, len(patterns), star) if whole else None) is None:
+        is_range = isinstance(subject, Static) and isinstance(subject.value, range)
+        items = indexing.items(self._e, subject) if is_range or as_tuple(subject) else None
+        if items is None or (parts := gather(items, len(patterns), star)) is None:
             return self._when(Static(False))
         return self._all(partial(self._match, *pair) for pair in zip(patterns, parts, strict=True))
 

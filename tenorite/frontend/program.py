@@ -131,6 +131,10 @@ class Program:
                 with _deep_recursion():
                     op = self._compile(use, kernel=True)
             except Restart as restart:
+                if any(each is True for each in restart.lessons.values()):
+                    # A result's type may have been learned before its fields were cells.
+                    for key in [key for key in self._learned if isinstance(key, _Use)]:
+                        del self._learned[key]
                 self._learned.update(restart.lessons)
                 continue
             except RecursionError:
@@ -230,6 +234,9 @@ class Program:
         )
         if isinstance(closure, Tuple) and isinstance(closure.kind, Closure):
             defaults = dict(zip(closure.kind.defaults, closure.items, strict=False))
+        for own, each in definition.signature.parameters.items():
+            if own not in defaults and each.default is not each.empty:
+                defaults[own] = e.lift(each.default)
         values = {
             name: e.plain(value)
             if isinstance(patterns.get(name), ArrayPattern) and table_type(value)
@@ -269,14 +276,20 @@ class Program:
         return e.lender.reclaim(assemble(helper.result, iter(call.results)))
 
     def _settle(self, use: _Use) -> _Use:
-        """A recursive function is compiled once for all constants and sizes, not once for each."""
-        if "return" not in use.definition.patterns:
+        """Recursion that changes a constant or a size is compiled once, not once for each."""
+        definition = use.definition
+        if "return" not in definition.patterns:
             return use
-        known = ("recursive", use.definition) in self._learned
-        outer = (each for each in self._active if each.definition is use.definition)
-        if not known and any(_general(each) == _general(use) for each in outer):
-            raise Restart({("recursive", use.definition): True})
-        return _general(use) if known else use
+        general = _general(use)
+        chosen = enumerate(zip(use.types, general.types, strict=True))
+        use = use._replace(
+            types=tuple(pair[(definition, at) in self._learned] for at, pair in chosen)
+        )
+        for outer in self._active:
+            if outer.definition is definition and outer != use and _general(outer) == general:
+                pairs = enumerate(zip(outer.types, use.types, strict=True))
+                raise Restart({(definition, at): True for at, (old, new) in pairs if old != new})
+        return use
 
     def _compile(self, use: _Use, kernel: bool = False) -> mir.FuncOp:
         definition = use.definition

@@ -40,6 +40,8 @@ def member(field: Field, name: str) -> Field:
     if (part := complex_named_by(field.dtype)) and name in ("real", "imag"):
         return Field(part.dtype, field.offset + part.size * (name == "imag"))
     if not field.dtype.fields or name not in field.dtype.fields:
+        if field.dtype.shape:
+            raise CompileError("this field is an array in each record", "index the record first")
         names = field.dtype.names or ()
         hint = suggestion(name, names) or (f"it has {', '.join(names)}" if names else "")
         raise CompileError(f"the dtype has no field '{name}'", hint)

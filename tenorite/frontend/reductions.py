@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.library import sequences
 from tenorite.frontend.operators import binary
-from tenorite.frontend.values import NONE, Value
+from tenorite.frontend.values import NONE, Tuple, Value
 from tenorite.lang.types import Static
 
 ZERO, ONE = Static(0), Static(1)
@@ -44,8 +44,18 @@ def _best(
     )
 
 
+def _next(e: Emitter, /, default: Value | None = None) -> Reduction:
+    return Reduction(
+        NONE,
+        lambda _, item: Tuple((item,)),
+        lambda found: e.call(sequences.first_item, found, *filter(None, [default])),
+        stops_on=True,
+    )
+
+
 REDUCTIONS: dict[object, Callable[..., Reduction]] = {
     sum: _sum,
+    next: _next,
     math.prod: _product,
     any: partial(_search, True),
     all: partial(_search, False),

@@ -1,6 +1,7 @@
 """The typing rules: which type an operator, a comparison or a join of paths gives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import TypeAlias
 
@@ -52,6 +53,10 @@ def _computable(number: Number) -> Scalar:
 def _choice(of: Type) -> Choice | None:
     kind = choice_of(of.value) if isinstance(of, Static) else kind_of(of)
     return kind if isinstance(kind, Choice) else None
+
+
+def _is_float(of: Type) -> bool:
+    return (number := number_type(of)) is not None and number.is_float
 
 
 def _is_function(of: Type) -> bool:
@@ -164,8 +169,11 @@ class Rules:
             INT if kind_of(each) and number_type(each) else table_type(each) or each
             for each in types
         ]
-        # Constants go last, to adapt to all the rest; and an `int` first, to bridge i32 and u64.
-        ordered = sorted(types, key=lambda each: (isinstance(each, Static), each is not INT))
+        # Floats go first, and then an `int`, to bridge i32 and u64. Integer constants go last, to
+        # adapt to all the rest.
+        ordered = sorted(
+            types, key=lambda each: (not _is_float(each), isinstance(each, Static), each is not INT)
+        )
         joined = ordered[0]
         for each in ordered[1:]:
             joined = self._join(joined, each)
@@ -188,7 +196,7 @@ class Rules:
             origins = frozenset(origin for each in cells for origin in each.origins)
             if any(each.content != content for each in cells):
                 raise Restart(dict.fromkeys(origins, content))
-            return TupleType(tuples[0].items, Cell(content, origins))
+            return TupleType(tuples[0].items, replace(cells[0], origins=origins))
         if len({(each.kind, len(each.items)) for each in tuples}) > 1:
             return None
         columns = zip(*(each.items for each in tuples), strict=True)

@@ -62,7 +62,7 @@ def source_of(function: FunctionType) -> Source:
                 raise CompileError("an async function cannot be compiled", location=place)
     raise CompileError(
         f"the source of {code.co_name}() {why}",
-        "define it in a file and import that anew, or pass its text to tn.from_source",
+        "define it in a file or a plain cell and run that anew, or pass its text to tn.from_source",
         Location(code.co_filename, code.co_firstlineno, text=""),
     )
 

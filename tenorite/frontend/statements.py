@@ -79,8 +79,8 @@ class Statements:
     def _define(self, node: ast.FunctionDef) -> None:
         decorators = [self._evaluate(each) for each in node.decorator_list]
         function = self._expressions.closure(node)
-        for decorator in reversed(decorators):
-            function = self._e.call(decorator, function)
+        for decorator, place in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
+            function = self._expressions.calls.at(place, decorator, [function], {})
         self._frame.scope.assign(node.name, function)
 
     def _assign(self, node: ast.Assign) -> None:
@@ -102,8 +102,10 @@ class Statements:
                 self._e, self._evaluate(target.value), self._evaluate(target.slice)
             )
         if isinstance(target, ast.Attribute):
-            return attributes.place(self._e, self._evaluate(target.value), target.attr)
-        return Place(partial(self._evaluate, target), partial(self._bind, target))
+            return attributes.place(
+                self._e, self._evaluate(target.value), self._frame.definition.mangled(target.attr)
+            )
+        return Place(partial(self._evaluate, target), partial(self._bind, target), True)
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         with self._frame.at(target):
@@ -126,7 +128,9 @@ class Statements:
         name = f"__i{operators.METHODS[symbol]}__"
         if (new := e.special(name, old, operand)) is None:
             place.set(operators.binary(e, symbol, old, operand))
-        elif not _keeps_instance(written_in(user_class(old), name, e.observed)):
+        elif not (
+            place.is_plain and _keeps_instance(written_in(user_class(old), name, e.observed))
+        ):
             place.set(new)
 
     def _if(self, node: ast.If) -> None:
@@ -201,7 +205,7 @@ class Statements:
     def _return(self, node: ast.Return) -> None:
         value = self._evaluate(node.value) if node.value else NONE
         if self._names.makes_closures:
-            value = self._frame.scope.lend(value, keep=False)
+            value = self._frame.scope.lend(value, for_good=True)
         self._returns += (Return(path, value, node) for path in self._flow.leave())
 
     def _with(self, node: ast.With) -> None:

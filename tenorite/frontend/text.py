@@ -1,9 +1,9 @@
 """The text of a print, an assert or a raise: a template for the host, and numbers to fill it."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tenorite import abi
 from tenorite.dialects import mir
@@ -65,6 +65,21 @@ def _when(condition: Value, text: Text) -> Text:
     return [each._replace(conditions=(*each.conditions, condition)) for each in text]
 
 
+def either(e: Emitter, condition: Value, if_true: Text, if_false: Text) -> Text:
+    if isinstance(condition, Static):
+        return if_true if condition.value else if_false
+    return [*_when(condition, if_true), *_when(negate(e, condition), if_false)]
+
+
+def known(text: Text, hint: str) -> str:
+    """A text that has to be a constant."""
+    if len(text) > 1 or text[0].values:
+        raise CompileError(
+            "this f-string has run-time values, but strings exist only at compile time", hint
+        )
+    return Message(text[0].template, "").filled(())
+
+
 def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Text:
     """As `format` shows it, after `str` ("s"), `repr` ("r") or neither ("")."""
     if isinstance(value, Runtime) and isinstance(value.type, Scalar):
@@ -72,14 +87,9 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
     if isinstance(value, Tuple) and value.kind is OPTIONAL:
         flag, inner = value.items
         absent = shown(e, NONE, conversion or "s", spec if conversion else "")
-        return [*_when(flag, shown(e, inner, conversion, spec)), *_when(negate(e, flag), absent)]
+        return either(e, flag, shown(e, inner, conversion, spec), absent)
     if isinstance(value, Tuple) and isinstance(value.kind, Choice):
-        members = map(Static, value.kind.cls)
-        texts = (
-            _when(compare(e, "is", value, each), shown(e, each, conversion, spec))
-            for each in members
-        )
-        return [variant for text in texts for variant in text]
+        return by_member(e, value, Static, conversion, spec)
     if isinstance(value, Static) or (is_constant(value) and not as_tuple(value)):
         host = constant(value, "what is shown")
         is_number = number_type(type_of(value)) and not user_class(value)
@@ -99,6 +109,17 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
     return _compound(e, value)
 
 
+def by_member(
+    e: Emitter, choice: Tuple, part: Callable[[Any], Value], conversion: str, spec: str
+) -> Text:
+    assert isinstance(choice.kind, Choice)
+    texts = (
+        _when(compare(e, "is", choice, Static(each)), shown(e, part(each), conversion, spec))
+        for each in choice.kind.cls
+    )
+    return [variant for text in texts for variant in text]
+
+
 def _bad_format(spec: str, value: Value, why: object) -> CompileError:
     return CompileError(f"the format '{spec}' does not suit {type_of(value)}: {why}")
 
@@ -109,8 +130,8 @@ def _numbers(conversion: str, spec: str, *values: Runtime) -> Text:
     try:
         if "{" in spec or "}" in spec:
             raise ValueError("a brace cannot be the fill")
-        Message(template, kinds).filled([0, 0])
-    except (ValueError, TypeError) as error:
+        Message(template, kinds).check()
+    except ValueError as error:
         raise _bad_format(spec, values[0], error) from None
     return [Variant(template, values)]
 

@@ -6,7 +6,7 @@ through them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -20,7 +20,7 @@ from xdsl.ir import SSAValue
 from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.lang import kinds
-from tenorite.lang.hosts import parts_of
+from tenorite.lang.hosts import MAX_NESTING, parts_of
 from tenorite.lang.kinds import Closure, Kind, Partial, Struct
 from tenorite.lang.types import (
     FLOAT,
@@ -56,6 +56,8 @@ Value: TypeAlias = Runtime | Tuple | Static
 
 NONE = Static(None)
 
+MAX_TUPLE = 1 << 12
+
 
 class _Unset:
     """What a field or a captured variable holds before it is assigned."""
@@ -71,6 +73,24 @@ def lift(host: object, observed: Observations | None = None) -> Value:
         for name in parts.names:
             observed.attribute(host, name)
     return Tuple(tuple(lift(each, observed) for each in parts.items), parts.kind)
+
+
+def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:
+    """A tuple, unless it is too large. One that holds another twice can double at each line."""
+    level, count = list(items), 0
+    for _ in range(MAX_NESTING):
+        if (count := count + len(level)) > MAX_TUPLE:
+            raise CompileError(
+                f"a tuple, a struct or a closure has at most {MAX_TUPLE} items", "use tn.local"
+            )
+        if not (
+            level := [item for each in level if isinstance(each, Tuple) for item in each.items]
+        ):
+            return Tuple(tuple(items), kind)
+    raise CompileError(
+        f"tuples, structs and closures nest at most {MAX_NESTING} deep",
+        "a value cannot grow with each trip or call; keep its items in an array",
+    )
 
 
 def type_of(value: Value) -> Type:
@@ -192,7 +212,7 @@ def unsuited(value: Value, complaint: str) -> CompileError:
     """An error whose `{}` is the value's type, with advice for the host objects that people try."""
     hint = ""
     if isinstance(value, Static) and isinstance(value.value, str):
-        hint = "strings exist only at compile time; compute with them in tn.comptime(...)"
+        hint = "strings exist only at compile time; print an f-string, or use tn.comptime(...)"
     elif isinstance(value, Static) and hasattr(value.value, "shape"):
         hint = "pass the array to the kernel as an argument"
     elif isinstance(value, Static) and isinstance(value.value, list | dict | set):

@@ -114,6 +114,8 @@ def pattern_of(annotation: object) -> Pattern:
     if origin is Annotated:
         inner = pattern_of(arguments[0])
         return ConstPattern(inner) if COMPILE_TIME in arguments[1:] else inner
+    if origin is typing.Final and arguments:
+        return pattern_of(arguments[0])
     if origin is tuple and arguments and ... not in arguments:
         return TuplePattern(tuple(map(pattern_of, arguments)))
     if isinstance(origin, type) and issubclass(origin, AnyArray) and origin is not AnyArray:
@@ -185,6 +187,9 @@ def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
     if code.co_flags & inspect.CO_VARARGS:
         rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
         patterns[rest] = EachPattern(patterns.get(rest))
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
+        patterns.pop(code.co_varnames[count], None)
     return patterns
 
 

@@ -10,6 +10,9 @@ import numpy as np
 from tenorite.lang.kinds import COMPLEX, Closure, Kind, Partial, struct_of
 from tenorite.lang.types import Static
 
+MAX_NESTING = 64
+"""Of tuples of any kind. A type that grows with each trip of a loop soon meets it."""
+
 
 class Parts(NamedTuple):
     kind: Kind | None

@@ -64,6 +64,8 @@ class Struct(Kind):
     """An instance of a named tuple or a dataclass: an item for each field."""
 
     cls: type
+    unfinished: bool = False
+    """Its `__init__` or `__post_init__` is running."""
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
@@ -122,31 +124,40 @@ class Choice(Kind):
 
 def choice_of(host: object) -> Choice | None:
     # A flag's members combine into ones that its class does not list.
-    return Choice(type(host)) if isinstance(host, Enum) and not isinstance(host, Flag) else None
+    if not isinstance(host, Enum) or isinstance(host, Flag):
+        return None
+    wide = isinstance(host, int) and any(abs(each.value) >= 2**63 for each in type(host))
+    return None if wide else Choice(type(host))
 
 
 @dataclass(frozen=True)
 class Closure(Kind):
-    """A function with values of its own: an item for each default, then for each capture.
-
-    While it is in the function that made it, it reads that function's variables afresh at each use.
-    So it holds them only when it is lent to a call, or is returned.
-    """
+    """A function with values of its own: an item for each default, then for each capture."""
 
     code: Hashable
     """A function that has the code and the globals; or the definition of a nested one."""
     defaults: tuple[str, ...]
     captures: tuple[str, ...]
-    frame: int | None = None
-    """The depth of calls at which it was made, until that function returns."""
-    variables: tuple[str, ...] = ()
-    """That function's variables that it reads. If it is lent, they end `captures`."""
-    lent: bool = False
     fleeting: bool = False
     """It holds a comprehension's variable, so it is right only until that changes."""
 
     def describe(self, items: Sequence[Type]) -> str:
         return f"function {getattr(self.code, '__name__', '')}"
+
+
+@dataclass(frozen=True)
+class Captured(Kind):
+    """A variable that a closure refers to. See `frontend/captures.py`."""
+
+    name: str
+    owner: int | None
+    """The depth of calls of the function that has it, until that returns. Below zero, it counts
+    outwards to the `Captured` around this one that has its value."""
+    held: tuple[str, ...] = ()
+    """The variables whose values are the items: this one, and all that it leads to."""
+
+    def describe(self, items: Sequence[Type]) -> str:
+        return f"the variable '{self.name}'"
 
 
 @dataclass(frozen=True)
@@ -157,6 +168,16 @@ class Partial(Kind):
 
     def describe(self, items: Sequence[Type]) -> str:
         return "function"
+
+
+@dataclass(frozen=True)
+class Keywords(Kind):
+    """What `**kwargs` holds. It can only be passed on."""
+
+    names: tuple[str, ...]
+
+    def describe(self, items: Sequence[Type]) -> str:
+        return "**kwargs"
 
 
 @dataclass(frozen=True)
@@ -176,6 +197,8 @@ class Cell(Kind):
     content: Type
     origins: frozenset[Hashable]
     """The places that may have made it, which must make it wider if it is to hold more."""
+    starts_empty: bool = False
+    """Then its content is a pair: whether it has been assigned, and the value."""
 
     def describe(self, items: Sequence[Type]) -> str:
         return str(self.content)

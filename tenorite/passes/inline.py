@@ -41,8 +41,8 @@ class Inline(ModulePass):
             if size > MAX_OPS:
                 raise error_at(
                     table[group[0]],
-                    f"with its helpers inlined, {group[0]} has more than {MAX_OPS:,} operations",
-                    "call the helpers from a loop, not many times over",
+                    f"with its helpers inlined, this has more than {MAX_OPS:,} operations",
+                    "call the helpers from a loop; or, if it is recursive, annotate its result",
                 )
             sizes.update(dict.fromkeys(group, size))
             if group[0] in called:

@@ -4,6 +4,7 @@ import builtins
 import hashlib
 import io
 import linecache
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -120,7 +121,9 @@ def from_source(text: str) -> ModuleType:
     linecache.cache[file] = len(text), None, io.StringIO(text).readlines(), file
     module = ModuleType(f"tenorite_source_{digest}")
     module.__file__ = file
-    sys.modules[module.__name__] = module  # dataclasses look their module up there
+    # A class's annotations are read in its module, which is found by name.
+    if re.search(r"^\s*class\s", text, re.M):
+        sys.modules[module.__name__] = module
     exec(code_of(text, file), vars(module))
     return module
 

@@ -42,8 +42,10 @@ class Layout:
             for (name, value), scalar in zip(named, self._numbers, strict=True):
                 if not _fits(value, scalar):
                     limits = " ({} to {})".format(*scalar.limits) if scalar.is_integer else ""
+                    huge = isinstance(value, int) and value.bit_length() > 200
                     raise LaunchError(
-                        f"parameter '{name}' is {value}, which does not fit {scalar}{limits}"
+                        f"parameter '{name}' is {'huge' if huge else value}, "
+                        f"which does not fit {scalar}{limits}"
                     ) from None
             raise
 

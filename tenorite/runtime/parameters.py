@@ -21,8 +21,8 @@ from tenorite.lang.annotations import (
     patterns_of,
 )
 from tenorite.lang.conform import Mismatch, conform_all, with_fields_conformed
-from tenorite.lang.hosts import Parts, closure_of, parts_of
-from tenorite.lang.kinds import COMPLEX, Kind, Struct, choice_of
+from tenorite.lang.hosts import MAX_NESTING, Parts, closure_of, parts_of
+from tenorite.lang.kinds import COMPLEX, Kind, Struct, choice_of, struct_kind
 from tenorite.lang.types import (
     INT,
     SUPPORTED,
@@ -41,7 +41,8 @@ from tenorite.runtime import staging
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.operands import Operand, mark_overlaps, operand_for
 
-MAX_NESTING = 64
+_MOST_ITEMS = 1 << 14
+"""Far more than the parameters can hold. Closures that share parts can be exponentially many."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class Arguments:
         self.values = values
         self._parts: list[_Part] = []
         self._open: list[int] = []
+        self._items = 0
         self._disjoint: set[int] = set()
         shapes = [
             _constant(name, value)
@@ -160,6 +162,12 @@ class Arguments:
             return self._add_parts(name, value, parts, pattern, captured)
         if (captured or callable(value)) and not isinstance(value, list | dict | set):
             return Static(value)
+        if kind := struct_kind(type(value)):
+            odd = sorted(set(kind.fields) ^ set(getattr(value, "__dict__", ())))
+            raise LaunchError(
+                f"parameter '{name}' is a {kind.cls.__name__} whose attributes are not its fields: "
+                f"{', '.join(odd)}; declare and set each as a field"
+            )
         fix = (
             "make it an array with np.array, or a tuple"
             if isinstance(value, list)
@@ -173,6 +181,9 @@ class Arguments:
     def _add_parts(
         self, name: str, value: object, parts: Parts, pattern: Pattern, captured: bool
     ) -> _Nest:
+        self._items += len(parts.items)
+        if self._items > _MOST_ITEMS:
+            raise LaunchError(f"the arguments have more than {_MOST_ITEMS} items; pass an array")
         if len(self._open) == MAX_NESTING:
             raise LaunchError(f"an argument is nested more than {MAX_NESTING} deep")
         names = [f"{name}.{each}" for each in parts.names] or [

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from tenorite import abi
 from tenorite.dialects import llvm, nvvm
-from tenorite.dialects.locations import places
+from tenorite.dialects.locations import all_places, places
 from tenorite.errors import (
     BarrierError,
     KernelError,
@@ -21,6 +21,7 @@ from tenorite.errors import (
     UninitializedError,
     kernel_error,
 )
+from tenorite.frontend.library import collectives
 from tenorite.lang.options import Dim3
 from tenorite.simulator.engine import state
 from tenorite.simulator.engine.state import Fault, Simulation, Thread
@@ -70,7 +71,14 @@ class Diagnosis:
             case state.BLOCKED:
                 return self._blocked(sim)
         assert party is not None
+        if found.fault != state.RACE and self._is_in_collective(found.culprit_site):
+            hint = "let surplus threads call it too, with a neutral value, and return afterwards"
+            return self._error(BarrierError, "some threads never make this call", party, None, hint)
         return self._at(party, found, sim)
+
+    def _is_in_collective(self, site: int) -> bool:
+        """A fault there must not name shuffles, arrays and loops that the user never wrote."""
+        return next(all_places(self.sites[site].location)).file == collectives.__file__
 
     def _at(self, party: Party, found: Fault, sim: Simulation) -> KernelError:
         match found.fault:

@@ -646,7 +646,7 @@ mir.func @f(%a: !mir.array<?x!mir.record<16, 4, 4>>) {
 }
 
 // -----
-// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.print': needs one {} for each value
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}'mir.print': bad message: needs one {} for each value
 mir.func @f(%p: i1, %x: f32) {
   mir.print %p, "{!c}" (%x : f32)
   mir.return

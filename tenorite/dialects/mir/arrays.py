@@ -68,7 +68,7 @@ class TableOp(Global):
     content = prop_def(Array)
     data = prop_def(StringAttr)
 
-    assembly_format = "$sym_name `:` $content `=` $data attr-dict"
+    assembly_format = "$sym_name `:` qualified($content) `=` $data attr-dict"
 
     def verify_(self) -> None:
         array = self.content.data
@@ -168,6 +168,23 @@ class ReadOp(IRDLOperation):
 
     def verify_(self) -> None:
         _check_access(array_of(self.array), len(self.indices), self.result)
+
+
+@irdl_op_definition
+class AddressOp(IRDLOperation):
+    """An element's place in bytes. It means something only beside others in the same space."""
+
+    name = "mir.address"
+
+    array = operand_def(Array)
+    indices = var_operand_def(INDEX)
+    result = result_def(INDEX)
+
+    traits = traits_def(Pure())
+    assembly_format = "$array `[` $indices `]` attr-dict `:` type($array)"
+
+    def verify_(self) -> None:
+        require(len(self.indices) == array_of(self.array).rank, "needs an index for each axis")
 
 
 @irdl_op_definition

@@ -23,7 +23,7 @@ from tenorite.dialects.rules import require
 from tenorite.errors import LaunchError
 from tenorite.lang.options import Options, block_shape
 from tenorite.lang.types import ArrayType, Facts, Scalar
-from tenorite.messages import Message, count_values, letter_of
+from tenorite.messages import Message, letter_of
 
 NO_INLINE = "no_inline"
 """On a function of numbers, with at most one result and no checks: calls of it stay calls."""
@@ -181,8 +181,7 @@ def _check_message(template: StringAttr, values: Sequence[SSAValue]) -> None:
     for value in values:
         require_number(value)
     try:
-        require(count_values(template.data) == len(values), "needs one {} for each value")
-        message_for(template, values).filled([0] * len(values))
+        message_for(template, values).check()
     except ValueError as error:
         raise VerifyException(f"bad message: {error}") from None
 

@@ -24,6 +24,7 @@ from tenorite.frontend.intrinsics.registry import Handler
 from tenorite.frontend.iteration import source_for
 from tenorite.frontend.methods import written_in
 from tenorite.frontend.values import Value, unsuited
+from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang.control import unchecked
 from tenorite.lang.kinds import struct_kind
 from tenorite.lang.types import INT, SUPPORTED, Static, complex_named_by, scalar_named_by
@@ -47,11 +48,12 @@ def call(
             args = [e.plain(each) for each in args]
             kwargs = {keyword: e.plain(each) for keyword, each in kwargs.items()}
         # Our own declarations have the defaults.
-        if isinstance(function, FunctionType) and function.__module__.startswith("tenorite."):
+        if hasattr(function, "__wrapped__") and function.__module__.startswith("tenorite."):
             return handler(e, *bind(name, signature_of(function), args, kwargs).values())
         return call_checked(name, handler, e, args, kwargs)
     if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
-        return None
+        if not _is_numpys(function):
+            return None
     if made := _instantiate(e, typing.get_origin(function) or function, args, kwargs):
         return made
     if source_for(callee):
@@ -67,6 +69,8 @@ def call(
         return e.caller(e, Static(method), [callee, *args], kwargs)
     if not callable(function):
         raise unsuited(callee, "{} cannot be called")
+    if _is_numpys(function):
+        name = f"np.{name}"
     raise CompileError(f"{name}() cannot be called in a kernel", _advice(function))
 
 
@@ -89,6 +93,10 @@ def _instantiate(
     return classes.member_with(e, cls, e.present(args[0]))  # type: ignore[arg-type]
 
 
+def _is_numpys(function: object) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("numpy")
+
+
 def _advice(function: object) -> str:
     name = getattr(function, "__name__", "")
     if hasattr(function, "over"):
@@ -105,11 +113,17 @@ def _advice(function: object) -> str:
         "bytearray",
     ):
         return "a kernel allocates with tn.local or tn.shared; a table comes from tn.comptime(...)"
+    if _is_numpys(function) and (advice := advice_on_arrays(name)):
+        return advice
     if function in (dict, set):
         return "use a tuple, a dataclass or an array"
     if function in (str, repr, format, chr) or isinstance(getattr(function, "__self__", None), str):
         return "strings exist only at compile time: print an f-string, or use tn.comptime(...)"
-    if isinstance(function, type) and function.__module__ != "builtins":
+    if (module := getattr(function, "__module__", "")) in ("itertools", "operator"):
+        return "write nested loops" if module == "itertools" else "write a lambda"
+    if hasattr(function, "cache_info"):
+        return "it is under functools.cache; call its .__wrapped__, or drop the decorator"
+    if isinstance(function, type) and module != "builtins":
         return "make the class a dataclass or a NamedTuple"
     return (
         "a kernel calls functions written in Python, math's, NumPy's ufuncs and Tenorite's; "

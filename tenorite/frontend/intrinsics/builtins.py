@@ -1,5 +1,6 @@
 """Python's built-in functions, and those of `operator`, `functools` and `dataclasses`."""
 
+import copy
 import dataclasses
 import functools
 import math
@@ -14,15 +15,29 @@ import numpy as np
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend import attributes, classes, complexes, folding, indexing, iteration, structs
-from tenorite.frontend.comparisons import PREDICATES, compare
+from tenorite.frontend.comparisons import PREDICATES, compare, compare_items
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers, sequences
 from tenorite.frontend.operators import METHODS, binary, negate, unary
-from tenorite.frontend.values import NONE, Tuple, Value, constant, is_constant, lift, vector_type
+from tenorite.frontend.values import (
+    NONE,
+    UNSET,
+    Tuple,
+    Value,
+    array_type,
+    constant,
+    is_constant,
+    items_as,
+    lift,
+    tuple_of,
+    type_of,
+    vector_type,
+)
+from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang import control
-from tenorite.lang.kinds import RANGE, SLICE, Partial
-from tenorite.lang.types import INT, Scalar, Static, exact
+from tenorite.lang.kinds import OPTIONAL, RANGE, SLICE, Partial, Struct
+from tenorite.lang.types import INT, Scalar, Static, exact, kind_of
 
 handles = Handlers(plain=False)
 
@@ -67,7 +82,9 @@ def _slice(e: Emitter, first: Value, stop: Value | None = None, step: Value = NO
 
 
 handles(len)(indexing.length)
+handles(structs.initialise)(structs.initialise)
 handles(dataclasses.replace)(structs.replaced)
+handles(sequences.compare_items)(compare_items)
 handles(sequences.present)(Emitter.present)
 
 
@@ -113,13 +130,57 @@ def _type(e: Emitter, value: Value, /) -> Value:
 
 
 @handles(getattr)
-def _getattr(e: Emitter, value: Value, name: Value, /) -> Value:
-    return attributes.get(e, value, str(constant(name, "the attribute's name")))
+def _getattr(e: Emitter, value: Value, name: Value, default: Value | None = None, /) -> Value:
+    try:
+        return attributes.get(e, value, str(constant(name, "the attribute's name")))
+    except attributes.Missing as error:
+        if default is None or error.location:  # one with a place is from within a property
+            raise
+        return default
+
+
+@handles(hasattr)
+def _hasattr(e: Emitter, value: Value, name: Value, /) -> Value:
+    if items_as(value, OPTIONAL):
+        raise CompileError(
+            "what an optional has is known only at run time", "test it with `is None`"
+        )
+    return Static(_getattr(e, value, name, UNSET) is not UNSET)
+
+
+@handles(object.__setattr__)
+def _setattr(e: Emitter, instance: Value, name: Value, value: Value, /) -> Value:
+    field = constant(name, "the attribute's name")
+    kind = kind_of(instance)
+    if not (
+        isinstance(instance, Tuple)
+        and isinstance(kind, Struct)
+        and not kind.is_tuple
+        and field in kind.fields
+    ):
+        raise CompileError(
+            f"{type_of(instance)} has no field '{field}' to assign",
+            "declare it as a field of a dataclass",
+        )
+    structs.force_field(e, instance, field, value)
+    return NONE
+
+
+@handles(copy.copy)
+def _copy(e: Emitter, value: Value, /) -> Value:
+    if array_type(value):
+        raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
+    return structs.shallow_copy(e, e.present(value))
+
+
+@handles(functools.wraps)
+def _wraps(e: Emitter, wrapped: Value, /) -> Value:
+    return Static(sequences.unchanged)
 
 
 @handles(functools.partial)
 def _partial(e: Emitter, function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return Tuple((function, *args, *kwargs.values()), Partial(tuple(kwargs)))
+    return tuple_of((function, *args, *kwargs.values()), Partial(tuple(kwargs)))
 
 
 @handles(typing.cast)

@@ -11,9 +11,9 @@ from tenorite.frontend.comparisons import extreme
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import sequences
-from tenorite.frontend.operators import MAX_TUPLE, all_of, any_of, binary, tuple_of
+from tenorite.frontend.operators import all_of, any_of, binary
 from tenorite.frontend.reductions import ONE, REDUCTIONS, ZERO
-from tenorite.frontend.values import NONE, Tuple, Value, array_type, unsuited
+from tenorite.frontend.values import MAX_TUPLE, NONE, Tuple, Value, array_type, tuple_of, unsuited
 from tenorite.lang.kinds import LIST
 from tenorite.lang.types import Static
 

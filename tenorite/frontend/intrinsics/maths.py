@@ -17,10 +17,11 @@ from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers as library
 from tenorite.frontend.operators import binary
+from tenorite.frontend.reductions import ZERO
 from tenorite.frontend.rules import scalar
 from tenorite.frontend.values import NONE, Value, constant, is_constant, vector_type
 from tenorite.lang import fast, numbers
-from tenorite.lang.types import INT, Scalar, Static, VectorType
+from tenorite.lang.types import FLOAT, INT, SCALARS, U64, Scalar, Static, VectorType
 
 handles = Handlers()
 
@@ -63,6 +64,11 @@ def apply(name: str, e: Emitter, /, *args: Value) -> Value:
             and all(map(is_constant, converted))
             and (name != "nextafter" or of.bits == 64)
         ):
+            if name in ("fmin", "fmax") and not any(constant(each, name) for each in converted):
+                signs = (min if name == "fmin" else max)(
+                    math.copysign(1, constant(each, name)) for each in converted
+                )
+                return e.convert(Static(0.0 * signs), of)  # the GPU puts -0.0 below 0.0
             # A domain error or an overflow is left to give NaN or inf at run time.
             with contextlib.suppress(ValueError, OverflowError):
                 hosts = (float(constant(each, name)) for each in converted)
@@ -103,8 +109,12 @@ for _name, _factor in ANGLES.items():
 
 def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
     def one(number: Value) -> Value:
-        is_float = scalar(number_of(number, f"{name}()")).is_float
-        return e.convert(apply(name, e, number) if is_float else number, INT)
+        of = scalar(number_of(number, "round()" if name == "rint" else f"{name}()"))
+        return (
+            number
+            if of is U64
+            else e.convert(apply(name, e, number) if of.is_float else number, INT)
+        )
 
     return e.by_element(one, x)
 
@@ -126,10 +136,34 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
         and integer_of(ndigits, "round()")
     ):
         return Static(round(constant(number, ""), max(-400, int(constant(ndigits, "")))))
-    raise CompileError(
-        "round() to digits works in decimal, which a kernel cannot do",
-        "for nearly the same, write np.rint(x * 100) / 100",
-    )
+    if scalar(number_of(number, "round()")) is FLOAT:
+        raise CompileError(
+            "round() of a float to digits works in decimal, which a kernel cannot do",
+            "np.round(x, digits) gives nearly the same",
+        )
+    return _round_to(e, number, ndigits)
+
+
+@handles(np.round, np.around)
+def _round_as_numpy(e: Emitter, a: Value, decimals: Value = ZERO) -> Value:
+    def one(number: Value) -> Value:
+        return _round_to(e, e.convert(number, scalar(number_of(number, "round()")).sized), decimals)
+
+    return e.by_element(one, a)
+
+
+def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
+    integer_of(digits, "round()")
+    count, of = int(constant(digits, "the number of digits")), scalar(number_of(number, "round()"))
+    if not of.is_float:
+        return (
+            number
+            if count >= 0
+            else e.convert(e.call(library.round_to, number, Static(10 ** min(-count, 18))), of)
+        )
+    scale = Static(10.0 ** min(abs(count), 308))
+    there, back = "*/" if count >= 0 else "/*"
+    return binary(e, back, apply("rint", e, binary(e, there, number, scale)), scale)
 
 
 @handles(math.isnan)
@@ -187,7 +221,8 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
     args = tuple(map(e.runtime, args))  # refuses a constant that would wrap
     start: Value = Static(empty)
-    return reduce(partial(e.call, getattr(library, name)), args, start)
+    result = reduce(partial(e.call, getattr(library, name)), args, start)
+    return result if any(integer_of(each, name) is U64 for each in args) else e.convert(result, INT)
 
 
 handles(math.gcd)(partial(_number_theory, "gcd", 0))
@@ -199,8 +234,16 @@ def _counting(name: str, e: Emitter, /, *args: Value) -> Value:
         integer_of(each, f"{name}()")
     if len(args) not in {"factorial": (1,), "perm": (1, 2), "comb": (2,)}[name]:
         raise CompileError(f"{name}() cannot take {len(args)} arguments")
-    if all(isinstance(each, Static) and 0 <= each.value <= 1000 for each in args):
-        return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
+    if all(isinstance(each, Static) and each.value >= 0 for each in args):
+        hosts = [int(constant(each, name)) for each in args]
+        n, k = hosts[0], hosts[-1]
+        factors = min(k, n - k) if name == "comb" else k * (k <= n)
+        if (
+            factors > folding.MAX_BITS
+            or (result := getattr(math, name)(*hosts)).bit_length() > folding.MAX_BITS
+        ):
+            raise CompileError(f"this integer constant has more than {folding.MAX_BITS} bits")
+        return Static(result)
     return e.call(library.comb if name == "comb" else library.perm, *args)
 
 
@@ -275,4 +318,14 @@ def _bitcast(e: Emitter, value: Value, dtype: Value) -> Value:
             )
         return e.op(mir.BitcastOp, to, number)
 
+    if (vector := vector_type(value)) and vector.element.bits * vector.width == to.bits > 8:
+        part, whole = (SCALARS.get(f"u{bits}") for bits in (vector.element.bits, to.bits))
+        if part and whole and vector.width > 1:
+            lanes = (
+                e.convert(e.op(mir.BitcastOp, part, each), whole) for each in e.elements(value)
+            )
+            placed = (
+                binary(e, "<<", each, Static(at * part.bits)) for at, each in enumerate(lanes)
+            )
+            return one(reduce(partial(binary, e, "|"), placed))
     return e.by_element(one, value)

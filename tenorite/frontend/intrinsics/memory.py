@@ -1,5 +1,6 @@
 """Shared and local arrays, vector accesses and atomics."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +12,12 @@ from tenorite.errors import CompileError
 from tenorite.frontend import arrays, indexing
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import copies
+from tenorite.frontend.operators import binary
 from tenorite.frontend.values import (
     NONE,
     Runtime,
+    Tuple,
     Value,
     array_type,
     constant,
@@ -26,11 +30,13 @@ from tenorite.lang import arrays as declared
 from tenorite.lang import atomic
 from tenorite.lang.kinds import Field
 from tenorite.lang.types import (
+    INT,
     SUPPORTED,
     ArrayType,
     Element,
     Scalar,
     Space,
+    Static,
     element_named_by,
     scalar_named_by,
     scalar_of,
@@ -67,10 +73,11 @@ def _count(value: object, what: str, least: int) -> int:
 def _allocate(space: Space, e: Emitter, shape: Value, dtype: Value) -> Value:
     given = constant(shape, f"the shape of a {space} array")
     sizes = tuple(
-        _count(each, "a size", 0) for each in (given if isinstance(given, tuple) else (given,))
+        _count(each, "a size", 0)
+        for each in (given if isinstance(given, tuple | list) else (given,))
     )
     of = ArrayType(element_type(dtype), sizes, "contiguous", space)
-    if of.nbytes > _MAX_BYTES[space]:
+    if max((of.nbytes, *sizes)) > _MAX_BYTES[space]:
         raise CompileError(
             f"this {space} array takes {of.nbytes} bytes, but the limit is {_MAX_BYTES[space]}",
             "pass a scratch array as an argument",
@@ -152,3 +159,23 @@ def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -
 for _action in mir.ATOMICS:
     _function = getattr(atomic, f"{_action}_" if _action in ("and", "or") else _action)
     handles(_function)(partial(_atomic, _action))
+
+
+@handles(copies.placement)
+def _placement(e: Emitter, view: Value, other: Value) -> Value:
+    array, beside = (next(iter(items_as(each, Field)), each) for each in (view, other))
+    of, spaces = (
+        arrays.type_of_array(array),
+        {arrays.type_of_array(each).space for each in (array, beside)},
+    )
+    if len(spaces - {"generic"}) > 1:
+        return NONE
+    if "generic" in spaces:
+        array = e.coerce(array, replace(of, space="generic"))
+    origin: list[Value] = [Static(0)] * of.rank
+    first, spans = e.op(mir.AddressOp, INT, array, *origin), []
+    for axis in range(of.rank):
+        last = binary(e, "-", arrays.size(e, array, axis), Static(1))
+        corner = e.op(mir.AddressOp, INT, array, *origin[:axis], last, *origin[axis + 1 :])
+        spans.append(binary(e, "-", corner, first))
+    return Tuple((first, Tuple(tuple(spans)), Static(of.element.size)))

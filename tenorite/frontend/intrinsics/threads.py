@@ -19,6 +19,7 @@ from tenorite.frontend.values import (
     Runtime,
     Tuple,
     Value,
+    array_type,
     assemble,
     constant,
     runtime_parts,
@@ -99,7 +100,10 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
         return e.by_element(move_number, part)
 
     def move_number(number: Value) -> Value:
-        number_of(number, "a shuffle")
+        if array_type(number):
+            raise CompileError(
+                "an array or a record cannot go to another thread", "pass its numbers, or its index"
+            )
         own = e.leaf(number)
         return _among(e, mir.ShuffleOp, own.type, mode, mask, own, where)
 
@@ -132,7 +136,12 @@ def _match(e: Emitter, value: Value, mask: Value) -> Value:
 
 
 def _collective(function: object, e: Emitter, value: Value, op: Value) -> Value:
-    return e.call(function, value, op)
+    if op == Static(sum) or (isinstance(op, Static) and not callable(op.value)):
+        raise CompileError(
+            "op must be a function of two values", "pass operator.add, max or a lambda"
+        )
+    # A copy, or a thread that combines nothing would get its own instance back.
+    return e.call(function, structs.copied(e, structs.snapshot(e, value)), op)
 
 
 handles(warp.reduce)(partial(_collective, collectives.warp_reduce))

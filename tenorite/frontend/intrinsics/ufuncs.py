@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import ml_dtypes
 import numpy as np
 
 from tenorite.errors import CompileError
@@ -17,7 +18,7 @@ from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers
 from tenorite.frontend.operators import all_of, any_of, binary, negate, unary
 from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import NONE, Value, constant, vector_type
+from tenorite.frontend.values import NONE, Value, constant, type_of, vector_type
 from tenorite.lang.types import (
     BOOL,
     F16,
@@ -26,12 +27,17 @@ from tenorite.lang.types import (
     FLOAT,
     INT,
     SUPPORTED,
+    U8,
     U64,
     Static,
     element_named_by,
+    number_type,
 )
 
 handles = Handlers()
+
+_FOR_COMPLEX = """add subtract multiply divide pow negative positive square reciprocal abs equal
+    not_equal logical_and logical_or logical_xor logical_not""".split()
 
 
 def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
@@ -63,6 +69,8 @@ def _of_complex(name: str, e: Emitter, *operands: Value) -> Value:
         return complex_maths.apply(name, e, *sized)
     if name in ("isnan", "isinf", "isfinite"):
         return complex_maths.classify(name, e, *sized)
+    if name not in _FOR_COMPLEX:
+        raise complexes.refuse(f"np.{name}()")
     return (_AS_GIVEN.get(name) or _UFUNCS[name])(e, *sized)
 
 
@@ -85,6 +93,13 @@ def _fmod(e: Emitter, a: Value, b: Value) -> Value:
 
 def _operator(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
     return binary(e, symbol, a, b)
+
+
+def _shift(symbol: str, e: Emitter, x: Value, count: Value) -> Value:
+    of, other = (scalar(number_of(each, symbol)) for each in (x, count))
+    if not other.weak:
+        of = e.rules.promote(number_of(x, symbol), other)
+    return binary(e, symbol, e.adapt(x, of.sized), count)
 
 
 def _comparison(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
@@ -133,8 +148,6 @@ _OPERATORS = {
     "bitwise_and": "&",
     "bitwise_or": "|",
     "bitwise_xor": "^",
-    "left_shift": "<<",
-    "right_shift": ">>",
     "pow": "**",
 }
 _COMPARISONS = {
@@ -148,12 +161,15 @@ _COMPARISONS = {
 _AS_GIVEN: dict[str, Callable[..., Value]] = {
     **{name: partial(_comparison, symbol) for name, symbol in _COMPARISONS.items()},
     **{name: partial(_calling, getattr(math, name)) for name in ("isnan", "isinf", "isfinite")},
+    "left_shift": lambda e, x, n: _shift("<<", e, x, n),
+    "right_shift": lambda e, x, n: _shift(">>", e, x, n),
+    "bitwise_count": lambda e, x: e.convert(e.call(int.bit_count, x), U8),
     "logical_and": lambda e, *both: all_of(e, both),
     "logical_or": lambda e, *both: any_of(e, both),
     "logical_xor": lambda e, a, b: binary(e, "^", e.truth(a), e.truth(b)),
     "logical_not": negate,
     "signbit": lambda e, x: compare(e, "<", apply("copysign", e, Static(1), x), Static(0)),
-    "ldexp": lambda e, x, n: e.call(math.ldexp, _ufunc("positive", e, x), n),
+    "ldexp": lambda e, x, n: e.call(math.ldexp, _ufunc("copysign", e, x, x), n),
 }
 """Those whose arguments need no common type."""
 _FLOAT_ONLY: dict[str, Callable[..., Value]] = {
@@ -167,6 +183,7 @@ _FLOAT_ONLY: dict[str, Callable[..., Value]] = {
     "fabs": partial(apply, "abs"),
     "logaddexp": partial(_calling, numbers.logaddexp),
     "heaviside": partial(_calling, numbers.heaviside),
+    "frexp": partial(_calling, math.frexp),
     "modf": partial(_calling, math.modf),
     "divide": partial(_operator, "/"),
 }
@@ -199,16 +216,51 @@ for _name, _alias in (("degrees", np.rad2deg), ("radians", np.deg2rad)):
 @handles(np.where)
 def _where(e: Emitter, condition: Value, a: Value, b: Value, /) -> Value:
     def one(test: Value, x: Value, y: Value) -> Value:
-        return e.select(e.truth(test), x, y)
+        chosen = e.select(e.truth(test), x, y)
+        return e.convert(chosen, of.sized) if (of := number_type(type_of(chosen))) else chosen
 
     return e.by_element(one, condition, a, b)
 
 
 @handles(np.clip)
-def _clip(e: Emitter, x: Value, a_min: Value = NONE, a_max: Value = NONE) -> Value:
-    for name, bound in (("maximum", a_min), ("minimum", a_max)):
+def _clip(
+    e: Emitter,
+    x: Value,
+    a_min: Value = NONE,
+    a_max: Value = NONE,
+    *,
+    min: Value = NONE,
+    max: Value = NONE,
+) -> Value:
+    for name, bound in zip(("maximum", "minimum") * 2, (a_min, a_max, min, max), strict=True):
         x = x if bound == NONE else _ufunc(name, e, x, bound)
     return x
+
+
+handles(np.fix)(partial(_ufunc, "trunc"))
+
+
+@handles(np.sinc)
+def _sinc(e: Emitter, x: Value, /) -> Value:
+    return e.by_element(lambda each: e.call(numbers.sinc, _ufunc("divide", e, each, Static(1))), x)
+
+
+@handles(np.isclose)
+def _isclose(e: Emitter, a: Value, b: Value, /, *args: Value, **kwargs: Value) -> Value:
+    return e.by_element(
+        lambda *both: e.caller(e, Static(numbers.numpy_isclose), [*both, *args], kwargs), a, b
+    )
+
+
+@handles(np.nan_to_num)
+def _nan_to_num(e: Emitter, x: Value, /) -> Value:
+    def one(number: Value) -> Value:
+        if not (of := scalar(number_of(number, "nan_to_num()")).sized).is_float:
+            return number
+        greatest = ml_dtypes.finfo(of.dtype).max  # type: ignore[no-untyped-call]
+        return e.call(numbers.nan_to_num, number, Static(greatest))
+
+    return e.by_element(one, x)
 
 
 @handles(np.astype)

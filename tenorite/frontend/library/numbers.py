@@ -17,17 +17,27 @@ def integer_power(base: Any, exponent: Any, result: Any) -> Any:
     return result
 
 
-def gcd(a: Any, b: Any) -> int:
-    x, y = u64(a) if a >= 0 else -u64(a), u64(b) if b >= 0 else -u64(b)
+def _size(n: Any) -> Any:
+    return u64(n) if n >= 0 else -u64(n)
+
+
+def gcd(a: Any, b: Any) -> Any:
+    x, y = _size(a), _size(b)
     while y:
         with unchecked():
             x, y = y, x % y
-    return int(x)
+    return x
 
 
-def lcm(a: Any, b: Any) -> int:
+def lcm(a: Any, b: Any) -> Any:
     with unchecked():
-        return abs(int(a) // gcd(a, b) * int(b)) if a and b else 0
+        return _size(a) // gcd(a, b) * _size(b) if a and b else u64(0)
+
+
+def round_to(n: Any, unit: int) -> Any:
+    """The nearest multiple, and the even one of two."""
+    count, rest = divmod(n if type(n) is u64 else int(n), unit)
+    return (count + (2 * rest > unit or (2 * rest == unit and count & 1 == 1))) * unit
 
 
 def isqrt(n: Any) -> int:
@@ -93,13 +103,13 @@ def comb(n: int, k: int) -> int:
     result = int(k <= n)
     for count in range(1, min(k, n - k) + 1):
         # Dividing first keeps every step within the result's size.
-        common = gcd(result, count)
+        common = int(gcd(result, count))
         result = result // common * ((n - count + 1) // (count // common))
     return result
 
 
 def bit_length(n: Any) -> int:
-    return 64 - clz(u64(n) if n >= 0 else -u64(n))
+    return 64 - clz(_size(n))
 
 
 def next_half(x: Any, toward: Any) -> Any:
@@ -118,3 +128,16 @@ def logaddexp(a: Any, b: Any) -> Any:
 
 def heaviside(x: Any, at_zero: Any) -> Any:
     return at_zero if x == 0 else 1.0 if x > 0 else 0.0 if x < 0 else x
+
+
+def sinc(x: Any) -> Any:
+    angle = math.pi * x
+    return math.sin(angle) / angle if x else 1.0
+
+
+def nan_to_num(x: Any, greatest: Any) -> Any:
+    return 0.0 if x != x else max(-greatest, min(x, greatest))
+
+
+def numpy_isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> bool:
+    return bool(a == b or (math.isfinite(b) and abs(a - b * 1.0) <= atol + rtol * abs(b)))

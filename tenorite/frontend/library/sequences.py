@@ -45,29 +45,6 @@ def slice_span(start: Any, stop: Any, step: Any, size: Any) -> tuple[Any, Any]:
     return first, max(end - first, 0) if step == 1 else range_length(first, end, step)
 
 
-def fill(array: Any, value: Any) -> None:
-    for index in range(len(array)):
-        array[index] = value
-
-
-def copy(array: Any, source: Any) -> None:
-    if len(source) != len(array) and len(source) != 1:
-        raise ValueError(f"{len(source)} items cannot be assigned to {len(array)}")
-    for index in range(len(array)):
-        array[index] = source[index if len(source) != 1 else 0]
-
-
-def copy_whole(array: Any, source: Any) -> Any:
-    """For two that are the same, or do not overlap."""
-    if len(source) != len(array):
-        raise ValueError(f"{len(source)} items cannot be assigned to {len(array)}")
-    for index in range(len(array)):
-        if array.ndim > 1:
-            copy_whole(array[index], source[index])
-        else:
-            array[index] = source[index]
-
-
 def is_true(optional: Any) -> bool:
     return optional is not None and bool(present(optional))
 
@@ -76,6 +53,18 @@ def optionals_equal(a: Any, b: Any, wanted: Any) -> Any:
     if a is None or b is None:
         return (a is None and b is None) == wanted
     return present(a) == present(b) if wanted else present(a) != present(b)
+
+
+@intrinsic
+def compare_items(symbol: str, a: Any, b: Any) -> Any: ...
+
+
+def compare_in_turn(symbol: str, a: Any, b: Any, if_equal: Any) -> Any:
+    if not (a and b):
+        return if_equal
+    if a[0] == b[0]:
+        return compare_in_turn(symbol, a[1:], b[1:], if_equal)
+    return symbol == "!=" if symbol in ("==", "!=") else compare_items(symbol, a[0], b[0])
 
 
 def has(values: Any, item: Any) -> bool:
@@ -94,6 +83,18 @@ def best_item(best: Any, *default: Any) -> Any:
     if default:
         return default[0]
     raise ValueError("min() or max() of an empty sequence")
+
+
+def first_item(found: Any, *default: Any) -> Any:
+    if found is not None:
+        return found[0]
+    if default:
+        return default[0]
+    raise StopIteration
+
+
+def unchanged(value: Any) -> Any:
+    return value
 
 
 def in_order(a: Any, b: Any, reverse: Any) -> tuple[Any, Any]:

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from xdsl.dialects.builtin import f64
+from xdsl.dialects.builtin import f32, f64, i32
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
 from tenorite.dialects.values import constant_value
-from tenorite.lang.types import BOOL, F32, F64, I64, U64, Scalar
+from tenorite.lang.types import BF16, BOOL, F32, F64, I64, U64, Scalar
 from tenorite.passes.lower import small_floats
 from tenorite.passes.lower.instructions import NSW, Instructions
 from tenorite.passes.lower.maths import at_least_f32, libdevice
@@ -153,6 +153,8 @@ def _compare(state: Lowering, op: mir.CmpOp) -> SSAValue:
 
 def compare(out: Instructions, predicate: str, a: SSAValue, b: SSAValue, of: Scalar) -> SSAValue:
     if of.is_float:
+        # Beside a comparison with -0.0, LLVM takes a clamp's two zeros for one.
+        a, b = (out.constant(0.0, a.type) if constant_value(each) == 0 else each for each in (a, b))
         return out.fcmp("une" if predicate == "ne" else f"o{predicate}", a, b)
     sign = "" if predicate in ("eq", "ne") else "s" if of.kind == "i" else "u"
     return out.icmp(sign + predicate, a, b)
@@ -180,8 +182,16 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
     if target.is_storage:
         wide = F64 if source.bits == 64 else F32
         return small_floats.encode(out, convert(out, value, source, wide), wide, target)
+    if target is BF16 and source.is_integer and source.bits > 16:
+        wide = F32 if source.bits == 32 else F64
+        exact = convert(out, _rounded_to_odd(out, value, source, wide), source, wide)
+        return convert(out, exact, wide, BF16)
+    if source is BF16:
+        # Given an `fpext`, LLVM takes bf16 to fit f16, and narrows arithmetic on the two to that.
+        high = out.binary(llvm.ShlOp, out.resize(out.bits(value), i32), 16)
+        return convert(out, out.bitcast(high, f32), F32, target)
     halves = [each for each in (source, target) if each.is_float and each.bits == 16]
-    if halves and not {source, target} & {F32, F64}:  # as NumPy and ml_dtypes do
+    if halves and not {source, target} & {F32, F64}:
         return convert(out, convert(out, value, source, F32), F32, target)
     to = lowered(target)
     if target is BOOL:
@@ -195,6 +205,16 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
         name = f"llvm.fpto{sign}i.sat.{llvm.overload(to)}.{llvm.overload(value.type)}"
         return out.value(llvm.CallIntrinsicOp, to, value, intrinsic=name)
     return out.resize(value, to, signed=source.kind == "i")
+
+
+def _rounded_to_odd(out: Instructions, value: SSAValue, of: Scalar, exact_in: Scalar) -> SSAValue:
+    """A large integer's low bits, as one that says if any was set. Then it is rounded only once."""
+    precision = 24 if exact_in is F32 else 53
+    low = (1 << of.bits - precision) - 1
+    lost = out.binary(llvm.AddOp, out.binary(llvm.AndOp, value, low), low)
+    sticky = out.binary(llvm.AndOp, out.binary(llvm.OrOp, value, lost), ~low)
+    size = out.binary(llvm.AddOp, value, 1 << precision - 1) if of.kind == "i" else value
+    return out.select(out.icmp("ult", size, 1 << precision), value, sticky)
 
 
 @lowers(mir.BitcastOp)

@@ -106,6 +106,11 @@ def _in_bounds(state: Lowering, op: mir.InBoundsOp) -> SSAValue:
     return out.icmp("ult", state[op.index], size)
 
 
+@lowers(mir.AddressOp)
+def _address(state: Lowering, op: mir.AddressOp) -> SSAValue:
+    return state.out.value(llvm.PtrToIntOp, i64, address(state, op.array, op.indices))
+
+
 @lowers(mir.ReadOp)
 def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     out, element = state.out, mir.element_of(op.result)

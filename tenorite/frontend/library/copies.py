@@ -1,0 +1,51 @@
+"""Assignment to a whole view."""
+
+from typing import Any
+
+from tenorite.lang.intrinsic import intrinsic
+
+
+@intrinsic
+def placement(array: Any, other: Any) -> tuple[int, tuple[int, ...], int] | None:
+    """Of an array that has elements: the first's address, the bytes from it to the last along each
+    axis, and an element's size. None if the other array is in another kind of memory."""
+
+
+def fill(array: Any, value: Any) -> None:
+    for index in range(len(array)):
+        array[index] = value
+
+
+def copy_apart(array: Any, source: Any) -> None:
+    """With broadcasting, for two arrays that are the same or do not overlap."""
+    if source.ndim >= array.ndim and len(source) != 1:
+        if source.ndim > array.ndim or len(source) != len(array):
+            raise ValueError(f"{len(source)} items cannot be assigned to {len(array)}")
+    if source.ndim > array.ndim:
+        return copy_apart(array, source[0])
+    for index in range(len(array)):
+        part = source if source.ndim < array.ndim else source[index if len(source) != 1 else 0]
+        if array.ndim > 1:
+            copy_apart(array[index], part)
+        else:
+            array[index] = part
+
+
+def _bounds(first: int, spans: Any, size: int) -> tuple[int, int]:
+    low, high = sum([min(each, 0) for each in spans]), sum([max(each, 0) for each in spans])
+    return first + low, first + high + size
+
+
+def copy(array: Any, source: Any) -> None:
+    """NumPy copies an overlapping source first. With no memory for that, only a shift can work."""
+    if array.size and source.size and (target := placement(array, source)) is not None:
+        origin: Any = placement(source, array)
+        (low, high), (start, end) = _bounds(*target), _bounds(*origin)
+        if low < end and start < high:
+            alike = array.shape == source.shape and target[1] == origin[1]
+            if not alike or (array.ndim > 1 and target[0] != origin[0]):
+                raise ValueError("these views may overlap; copy their elements in a for loop")
+            if (target[0] > origin[0]) == (target[1][0] > 0):
+                copy_apart(array[::-1], source[::-1])
+                return
+    copy_apart(array, source)
