@@ -226,3 +226,15 @@ def test_a_failed_check_does_not_hang_a_grid_barrier(device):
     error = kernel_error(IndexError, launch, np.arange(256), 3, 1000)
     assert (error.location.line, error.block) == (marked_line(rotate), (1, 0, 0))
     assert_rotates(4, 64, 3)
+
+
+@pytest.mark.parametrize(("threads", "block"), [(5, 8), (32, 64)])
+def test_a_thread_that_returns_before_a_reduction(sim, threads, block):
+    @tn.kernel
+    def k(a):
+        if tn.thread_idx.x >= threads:
+            return
+        a[0] = tn.block.reduce(1, max)
+
+    with pytest.raises(tn.BarrierError, match="neutral value"):
+        k[1, block](np.zeros(1))

@@ -2,7 +2,9 @@
 
 import pickle
 import textwrap
+from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 import tenorite as tn
@@ -23,6 +25,25 @@ def wants_const(n: tn.Const[int]):
 @tn.kernel
 def other():
     pass
+import copy, dataclasses, enum, functools, itertools
+NAMES, HUGE = np.array(["a"]), np.zeros(2**24 + 1, tn.u8)
+PACKED = np.zeros(2, [("id", "u1"), ("at", "f4", 2), ("parts", [("w", "f4")], 2)])
+Color = enum.Enum("Color", "RED GREEN BLUE")
+Word = enum.Enum("Word", {"YES": "y"})
+@dataclasses.dataclass
+class Box:
+    v: object
+    unset: int = dataclasses.field(init=False)
+    def __str__(self): return "a box"
+@dataclasses.dataclass
+class Plain:
+    v: float
+SHARED = Plain(1.0)
+class Moody:
+    mood = property(lambda self: 1 / 0)
+MOODY = Moody()
+def passes(**named):
+    return sometimes(n=1, **named)
 def k(a: tn.Array[tn.f32], m: tn.Array2[tn.i32], n: int, x: tn.f32, h: tn.u64, b: tn.u8):
 """
 FIRST_LINE = PRELUDE.count("\n") + 1
@@ -96,6 +117,109 @@ CASES = [
     ("wants_const(n)", "'n' must be a compile-time constant", ""),
     ("sometimes()", "missing a required argument", ""),
     ("raise KeyboardInterrupt", "built-in exceptions", ""),
+    ("raise ValueError(1, 2)", "at most a message", "f-string"),
+    ("raise ValueError(f'{(n,) * 9}')", "at most 8", "print"),
+    ("del n", "del", "leave it out"),
+    # Numbers
+    ("v = ~x", "needs an integer, not f32", ""),
+    ("v = x + 10**400", "too large for a float", ""),
+    ("v = int(1, 2)", "takes one value", ""),
+    ("v = math.sqrt(x, x)", "takes 1 argument, not 2", ""),
+    ("v = np.add(x)", "takes 2 arguments, not 1", ""),
+    ("v = math.comb(n)", "cannot take 1 arguments", ""),
+    ("v = math.factorial(10**6)", "more than 16384 bits", ""),
+    ("v = round(n / 3, 2)", "works in decimal", "np.round"),
+    ("v = np.reciprocal(n)", "nearly always 0", "1 / x"),
+    ("v = np.rint(x * 1j)", "not defined for complex", ".real"),
+    ("v = x.astype(str)", "not a supported", "f32"),
+    ("v = x.view(tn.u32)", "no attribute 'view'", "tn.bitcast"),
+    ("v = tn.bitcast(x, tn.u8)", "not f32 and u8", "convert"),
+    ("v = tn.bitcast(h, tn.c64)", "real number type, not c64", ""),
+    ("v = x @ x", "two vectors, not f32 and f32", "for loop"),
+    ("v = np.iinfo(tn.f32)", "iinfo() failed", ""),
+    ("v = n is h", "`is` compares only", "=="),
+    ("v = n == 'a'", "int with str", "compare numbers"),
+    ("v = 1 in n", "`in` needs", ""),
+    # Arrays
+    ("v = a[None]", "cannot add an axis", "reshape"),
+    ("v = m[..., ...]", "only one ...", ""),
+    ("v = m.reshape(-1)", "contiguous or a 1-D", "copy"),
+    ("v = a.sum()", "no attribute 'sum'", "sum(...)"),
+    ("v = np.argmax(a)", "np.argmax() cannot", "key=lambda"),
+    ("v = copy.copy(a)", "cannot be copied", "tn.local"),
+    ("v = len(tn.local((), tn.f32))", "rank 0 has no length", "a[()]"),
+    ("m[:] = ((1, 2), 3)", "differ in depth", "alike"),
+    ("v = np.reshape(n, 2)", "expected an array, not int", ""),
+    ("v = tn.load(n, 0, 2)", "needs an array with an axis", ""),
+    ("v = tn.load(a, 0, 65)", "1 to 64", ""),
+    ("v = tn.load(PACKED, 0, 2)", "real numbers, not of record", "one field"),
+    ("v = PACKED['at'][:, 0]", "within one record", "align=True"),
+    ("v = PACKED['parts']['w']", "an array in each record", "index the record"),
+    ("v = NAMES[n]", "a table cannot be", "f32"),
+    ("v = HUGE[n]", "the limit is 16777216", "as an argument"),
+    # Tuples and iterators
+    ("v = (1, 2) - (1, 2)", "cannot combine tuple", "tn.Vector"),
+    ("v = n[1:]", "int cannot be sliced", ""),
+    ("v = (1, 2)[::0]", "zero", ""),
+    ("p, q = n", "int cannot be unpacked", ""),
+    ("v = (*a,)", "* needs a tuple", ""),
+    ("v = tuple(a)", "that is a constant", "for loop"),
+    ("v = list()", "cannot grow", "tn.local"),
+    ("v = min(())", "empty", "default="),
+    ("v = functools.reduce(max, ())", "initial value", ""),
+    ("v = math.dist((1,), (1, 2))", "1 and 2 coordinates", ""),
+    ("v = sorted(range(65))", "at most 64", "tn.local"),
+    ("v = zip(a, a)", "cannot be kept", "for loop"),
+    ("v = itertools.product((1,), (2,))", "product() cannot", "nested loops"),
+    ("for v in (e for e in a if e): pass", "cannot stand here", "nested for loops"),
+    ("v = [1 for a[0] in range(2)]", "must be names", "for loop"),
+    ("v = max((e if n else (e,) for e in a), default=0)", "both f32 and tuple[f32]", "one type"),
+    ("v = next((e for e in a), (1,))", "no type holds both", "one type"),
+    ("if ITEMS: pass", "cannot be tested", "tuple"),
+    # Functions
+    ("v = 'text'()", "str cannot be called", ""),
+    ("v = sometimes(**n)", "own **kwargs", "name each"),
+    ("def f(y: 'int'): pass", "cannot be a string", "quotes"),
+    ("def f(y: np.str_): pass", "not a supported", "f32"),
+    ("v: tn.Array[str] = a", "not a supported", "f32"),
+    ("v = tn.Array[1, 2]", "TypeError", ""),
+    ("v = tn.unchecked()", "only in a with", ""),
+    ("v = tn.comptime(1, 2)", "one expression", ""),
+    ("v = dataclasses.astuple(Plain(x))", "library code", "plain Python"),
+    ("v = super(1, 2)", "stands in a method", ""),
+    ("v = super(Box, Plain(x)).v", "an instance of Box, not Plain", ""),
+    # Structs, enums and patterns
+    ("v = Plain(x) + 1", "Plain and int", "define __add__ in Plain"),
+    ("v = 1 + Plain(x)", "int and Plain", "define __radd__ in Plain"),
+    ("v = Box(1).unset", "read before it is assigned", "default"),
+    ("Plain(x).w = 1", "no field 'w'", "declare"),
+    ("object.__setattr__(Plain(x), 'w', 1)", "no field 'w'", "declare"),
+    ("n.real = 1", "cannot be assigned", "dataclass"),
+    ("v = Box(1); v.v = (1, 2)", "both int and tuple[int, int]", "one type"),
+    ("p = Plain(x); p.v = 1; v = p if n else SHARED", "from the host", "dataclasses.replace"),
+    ("v = dataclasses.replace(n)", "needs a dataclass", ""),
+    ("v = MOODY.mood", "raised ZeroDivisionError", ""),
+    ("v = Word(n)", "cannot be looked up", "Enum of numbers"),
+    ("v = isinstance(n, 3)", "needs a class", ""),
+    ("v = type(x if n else None)", "only at run time", "isinstance"),
+    ("v = hasattr(x if n else None, 'real')", "only at run time", "is None"),
+    ("match a:\n    case [_]: pass", "never matches", "tuple"),
+    ("match SHARED:\n    case Plain(_, _): pass", "takes 1 positional", ""),
+    # Text, threads and PTX
+    ("print(a)", "cannot be shown", "elements"),
+    ("print(Box(n))", "own __str__", "fields"),
+    ("print(f'{(n, n):5}')", "only numbers", ""),
+    ("print(f'{1.5:d}')", "does not suit float", ""),
+    ("print(f'{n:99999}')", "at most 9999", ""),
+    ("print(f'{n:{n}}')", "run-time values", "width"),
+    ("print(*(Color(n),) * 6)", "over 256 forms", "one at a time"),
+    ("tn.fence('world')", "'world'", ""),
+    ("v = tn.warp.shuffle(a, 0)", "cannot go to another thread", "index"),
+    ("v = tn.block.reduce(x, sum)", "function of two values", "operator.add"),
+    ("tn.asm(1, None)", "must be a string", ""),
+    ("v = tn.asm('mov.b32 $0, 1;', tn.u32)", "%0, not $0", ""),
+    ("v = tn.asm('mov.b32 %0, 1', tn.u32)", "semicolon", ""),
+    ("v = tn.asm('nop;', tn.u32)", "never writes", ""),
 ]
 
 
@@ -129,6 +253,82 @@ def test_an_error_in_a_helper_shows_the_chain_of_calls(helper, line, message):
 def test_a_compile_error_survives_pickling():
     error = error_of("a[0] = sometimes(n)")
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+def test_a_keyword_cannot_be_passed_on_twice():
+    assert "twice" in error_of("passes(n=2)").message
+
+
+def test_a_sum_of_structs_needs_a_start():
+    module = tn.from_source(
+        "import dataclasses\n@dataclasses.dataclass\nclass V:\n    v: float\n"
+        "    def __radd__(self, other): return self\n"
+        "def k(a):\n    a[0] = sum(V(e) for e in a).v\n"
+    )
+    with pytest.raises(tn.CompileError, match="give a start"):
+        tn.compile(module.k, [np.zeros(2)])
+
+
+def test_a_fallback_gives_what_its_ptx_would(sim):
+    def k():
+        tn.asm("mov.b32 %0, 1; mov.b32 %1, 2;", (tn.u32, tn.u32), fallback=lambda: 1)
+
+    with pytest.raises(tn.CompileError, match="must give 2 values, but gives int"):
+        tn.kernel(k)[1, 1]()
+
+
+def test_variables_of_the_host():
+    def assigns():
+        nonlocal count
+        count = 1
+
+    def reads_early(a):
+        a[0] = count
+
+    with pytest.raises(tn.CompileError, match="'count' has no value yet"):
+        tn.compile(reads_early, [np.zeros(1)])
+    count = 0
+    with pytest.raises(tn.CompileError, match="variable of the host"):
+        tn.compile(assigns)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("async def k(): pass", "async"),
+        ("def k(a: 'Nowhere'): pass", "cannot evaluate the annotation"),
+    ],
+)
+def test_definitions(text, message):
+    with pytest.raises(tn.CompileError, match=message) as caught:
+        tn.compile(tn.from_source(text).k)
+    assert caught.value.location.line == 1
+
+
+@dataclass
+class Node:
+    next: object = None
+
+
+def test_arguments_that_are_no_values():
+    def k(node):
+        pass
+
+    def constant(node: tn.Const[object]):
+        pass
+
+    loop, extra = Node(), Node()
+    loop.next, extra.note = loop, 1
+    for function, argument, message in [
+        (k, loop, "contains itself"),
+        (k, extra, "not its fields: note"),
+        (constant, loop, "64 deep"),
+        (constant, [1], "not list"),
+    ]:
+        with pytest.raises(tn.LaunchError, match=message):
+            tn.compile(function, [argument])
+    with pytest.raises(tn.LaunchError, match="requires must be a function"):
+        tn.kernel(requires=3)(k)
 
 
 def test_an_intrinsic_on_the_host_says_so():

@@ -339,3 +339,16 @@ def test_closures_that_share_parts_cannot_be_exponentially_many():
         f = both(f, f)
     with pytest.raises(tn.LaunchError, match="items"):
         tn.compile(lambda f: None, [f])
+
+
+@dataclass
+class Loose:
+    v: object
+
+
+@agrees_for(0, 3)
+def test_instances_that_meet_widen_their_fields_together(n):
+    whole, real = Loose(n), Loose(0.5)
+    chosen = whole if n else real
+    chosen.v += 1
+    return whole.v, real.v

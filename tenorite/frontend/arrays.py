@@ -110,7 +110,7 @@ def locate(e: Emitter, array: Runtime, index: Value, width: int | None = None) -
 
 def names_an_element(array: Value, index: Value) -> bool:
     indices = indices_of(index)
-    spans = any(items_as(each, SLICE) or each == Static(...) for each in indices)
+    spans = any(items_as(each, SLICE) or each in (NONE, Static(...)) for each in indices)
     return not spans and len(indices) >= type_of_array(array).rank
 
 

@@ -6,6 +6,8 @@ from enum import EnumType, IntFlag
 from functools import partial
 from types import FunctionType
 
+import numpy as np
+
 from tenorite.errors import CompileError
 from tenorite.frontend import classes, structs
 from tenorite.frontend.arguments import bind, call_checked, signature_of
@@ -94,7 +96,7 @@ def _instantiate(
 
 
 def _is_numpys(function: object) -> bool:
-    return str(getattr(function, "__module__", "")).startswith("numpy")
+    return getattr(np, str(getattr(function, "__name__", "")), None) is function
 
 
 def _advice(function: object) -> str:

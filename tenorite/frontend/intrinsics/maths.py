@@ -21,7 +21,7 @@ from tenorite.frontend.reductions import ZERO
 from tenorite.frontend.rules import scalar
 from tenorite.frontend.values import NONE, Value, constant, is_constant, vector_type
 from tenorite.lang import fast, numbers
-from tenorite.lang.types import FLOAT, INT, SCALARS, U64, Scalar, Static, VectorType
+from tenorite.lang.types import FLOAT, INT, SCALARS, Scalar, Static, VectorType
 
 handles = Handlers()
 
@@ -109,12 +109,8 @@ for _name, _factor in ANGLES.items():
 
 def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
     def one(number: Value) -> Value:
-        of = scalar(number_of(number, "round()" if name == "rint" else f"{name}()"))
-        return (
-            number
-            if of is U64
-            else e.convert(apply(name, e, number) if of.is_float else number, INT)
-        )
+        is_float = scalar(number_of(number, "round()" if name == "rint" else f"{name}()")).is_float
+        return e.convert(apply(name, e, number) if is_float else number, INT)
 
     return e.by_element(one, x)
 
@@ -221,8 +217,7 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
     args = tuple(map(e.runtime, args))  # refuses a constant that would wrap
     start: Value = Static(empty)
-    result = reduce(partial(e.call, getattr(library, name)), args, start)
-    return result if any(integer_of(each, name) is U64 for each in args) else e.convert(result, INT)
+    return e.convert(reduce(partial(e.call, getattr(library, name)), args, start), INT)
 
 
 handles(math.gcd)(partial(_number_theory, "gcd", 0))
