@@ -315,6 +315,18 @@ def test_indices_past_two_gigabytes(gpu):
     assert np.count_nonzero(a.numpy()) == 2**31 + 8
 
 
+def test_the_last_indices_past_two_gigabytes(device):
+    @tn.kernel
+    def fill_end(a, out):
+        i = 2**31 - 8 + tn.thread_idx.x
+        a[i] = tn.thread_idx.x
+        tn.barrier()
+        out[tn.thread_idx.x] = a[-1 - tn.thread_idx.x]
+
+    fill_end[1, 16](tn.empty(2**31 + 8, tn.u8), out := np.zeros(16, tn.u8))
+    assert out.tolist() == list(range(15, -1, -1))
+
+
 def test_small_indices_with_offsets_past_four_gigabytes(gpu):
     @tn.kernel
     def mark(a, rows):

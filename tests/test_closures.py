@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import operator
+import sys
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -404,3 +405,16 @@ def test_a_lambda_cannot_outlive_the_comprehension_that_it_captures(a):
 def test_a_function_cannot_be_chosen_at_run_time(a, n):
     f = (lambda x: x + 1) if n else (lambda x: x - 1)  # here
     a[0] = f(a[0])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the syntax is new in Python 3.12")
+def test_type_parameters(device):
+    module = tn.from_source(
+        "import tenorite as tn\n"
+        "def twice[T](x: T) -> T:\n    return x + x\n"
+        "@tn.kernel\ndef k[T](a: tn.Array[T], b: tn.Array[T]):\n    b[0] = twice(a[0])\n"
+    )
+    module.k[1, 1](np.array([200], tn.u8), b := np.zeros(1, tn.u8))
+    assert b[0] == 144
+    with pytest.raises(tn.LaunchError, match="for T"):
+        module.k[1, 1](np.zeros(1), b)
