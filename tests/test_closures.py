@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import pytest
 from expectations import agrees_for, refused
 from harness import assert_runs_as_python, assert_same
 
