@@ -31,6 +31,7 @@ def assert_as_numpy(statement, make):
         "a[:] = b; b[0, :] = a[n, ::-1]",
         "a[0] = a[1]; a[:, n] = a[:, 3]; a[:] = a",
         "a[0, n:] = a[0, :-n]; a[1, :-1] = a[1, 1:]; a[2, ::-1][1:] = a[2, ::-1][:-1]",
+        "a[:, :2] = a[:, n:]; a[1:] = a[:-1]; b[:-1, :-1] = b[1:, 1:]; b[1:, :3] = b[:3, 1:]",
         "a[:] = b[1]; a[n] = b[:1]; a[:2] = b[:2, :1]",
         "a[:2] = TABLE; a[2] = TABLE[1, ::-1]; b[:2] = (TABLE[0].size, n, 0, 1)",
         "a[0] = range(4); a[1:1] = b[:0]; a[2, :: tn.u64(2**64 - 1 - n)] = -1",
@@ -58,7 +59,7 @@ def test_views_of_records(device, statement):
     ("statement", "message"),
     [
         ("a[0] = a[0, ::-1]", "overlap"),
-        ("a[1:] = a[:-1]", "overlap"),
+        ("a.T[1:, 1:] = a.T[:-1, :-1]", "overlap"),
         ("a[0] = b[0, :n]", "2 items"),
     ],
 )

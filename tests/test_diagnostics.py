@@ -155,6 +155,7 @@ CASES = [
     ("v = tn.load(PACKED, 0, 2)", "real numbers, not of record", "one field"),
     ("v = PACKED['at'][:, 0]", "within one record", "align=True"),
     ("v = PACKED['parts']['w']", "an array in each record", "index the record"),
+    ("v = PACKED[0].copy()", "no copy()", "tuple(record)"),
     ("v = NAMES[n]", "a table cannot be", "f32"),
     ("v = HUGE[n]", "the limit is 16777216", "as an argument"),
     # Tuples and iterators
@@ -177,7 +178,7 @@ CASES = [
     ("v = next((e for e in a), (1,))", "no type holds both", "one type"),
     ("if ITEMS: pass", "cannot be tested", "tuple"),
     # Functions
-    ("v = 'text'()", "str cannot be called", ""),
+    ("v = 'text'; v()", "str cannot be called", ""),
     ("v = sometimes(**n)", "own **kwargs", "name each"),
     ("def f(y: 'int'): pass", "cannot be a string", "quotes"),
     ("def f(y: np.str_): pass", "not a supported", "f32"),

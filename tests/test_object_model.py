@@ -352,3 +352,82 @@ def test_instances_that_meet_widen_their_fields_together(n):
     chosen = whole if n else real
     chosen.v += 1
     return whole.v, real.v
+
+
+@dataclass
+class Color:
+    red: float
+
+    def __add__(self, other):
+        return Color(self.red + other.red)
+
+    def __iadd__(self, other):
+        self.red += other.red
+        return self
+
+
+@dataclass
+class Lamp:
+    color: Color
+
+    def __post_init__(self):
+        self.color = self.color + self.color
+
+
+SKY, LAMP = Color(0.5), Lamp(Color(1))
+
+
+def trace(depth, color) -> Color:
+    return color + trace(depth - 1, Color(color.red / 2)) if depth else SKY
+
+
+@agrees_for(0, 4)
+def test_changing_one_instance_costs_the_others_nothing(n):
+    total, best = Color(0), SKY
+    for i in range(n):
+        hit = Color(i * 7 % 5)
+        if hit.red > best.red:
+            best = hit
+        total += trace(i, hit) + Lamp(best).color
+    lamp = copy.deepcopy(LAMP)
+    lamp.color.red += n
+    return total.red, best.red, lamp.color.red, LAMP.color.red
+
+
+@agrees_for(0, 1)
+def test_an_instance_that_may_be_assigned_through_another_name(n):
+    first, second = Color(1), Color(2)
+    first.red += 10
+    chosen = first if n else second
+    chosen.red += 100
+    return first.red, second.red
+
+
+@agrees_for(3, 32, 45)
+def test_membership_in_bytes_and_sets(n):
+    return n in b" +-", n in {1, 3}, n not in {n + 1}, n in SMALL
+
+
+SMALL = frozenset(range(5))
+
+
+@agrees_for(3, -7)
+def test_a_mask_of_64_bits_makes_an_int_unsigned(n):
+    state = n
+    for _ in range(3):
+        state = (state * 6364136223846793005 + 1442695040888963407) & 0xFFFFFFFFFFFFFFFF
+    return state >> 33, (n & 2**64 - 1) > 0
+
+
+def test_a_capture_is_checked_only_where_it_is_read(device):
+    @tn.kernel
+    def k(a):
+        if a[0]:
+            found = a[0] * 2
+        get = lambda wanted: found if wanted else -1.0  # noqa: E731
+        a[2] = get(a[1])
+
+    for given, expected in [([0, 0, 0], -1), ([4, 1, 0], 8)]:
+        k[1, 1](a := np.array(given, float))
+        assert a[2] == expected
+    kernel_error(UnboundLocalError, k[1, 1], np.array([0.0, 1, 0]))

@@ -72,6 +72,9 @@ def result_of(name: str, a: Term, b: Term) -> type:
         return counted(a.kind)
     if name in ("and_", "or_", "xor"):
         require(not has_float, "the bits of a float")
+        masks = [term.adapts and 2**63 <= term.value < 2**64 for term in (a, b)]
+        if name == "and_" and any(masks) and a.is_constant != b.is_constant:
+            return np.uint64 if {a.kind, b.kind} <= {int, bool} else promoted(a, b)
         return promoted(a, b)
     if name == "truediv" and not has_float:
         # It accepts any constant. Operands that meet as `int` give Python's `float`.

@@ -225,6 +225,8 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
             return Static(item.value in container.value)  # type: ignore[operator]
     if (array := array_type(container := e.plain(container))) and array.rank == 1:
         return e.call(sequences.has, container, item)
+    if isinstance(container, Static) and isinstance(host := container.value, bytes | frozenset):
+        container = e.lift(tuple(sorted(host, key=repr)))
     whole = as_tuple(container)
     members = e.elements(container) if vector_type(container) else whole.items if whole else None
     if members is None:

@@ -43,6 +43,7 @@ from tenorite.lang.kinds import (
     Choice,
     Closure,
     Partial,
+    Struct,
     choice_of,
 )
 from tenorite.lang.types import (
@@ -266,7 +267,7 @@ class Emitter(Builder):
         items = value.items if isinstance(value, Tuple) else ()
         if isinstance(to.kind, Cell):
             return Tuple(items, to.kind)
-        if kind_of(value) != to.kind:
+        if kind_of(value) != to.kind and not isinstance(to.kind, Struct):
             if to.kind is OPTIONAL:
                 items = Static(value != NONE), UNSET if value == NONE else value
             elif to.kind is COMPLEX:

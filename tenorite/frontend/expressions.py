@@ -278,6 +278,9 @@ class Expressions:
 
         def link(operator: ast.cmpop, operand: ast.expr) -> Value:
             nonlocal left
+            # A set that is only searched is as good as a tuple.
+            if isinstance(operand, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
+                operand = ast.copy_location(ast.Tuple(operand.elts), operand)
             before, left = left, self.evaluate(operand)
             return compare(self._e, symbol_of(operator), before, left)
 

@@ -15,7 +15,8 @@ from tenorite.dialects.builder import named_block, set_name
 from tenorite.errors import CompileError
 from tenorite.frontend.emitter import Emitter, literal
 from tenorite.frontend.names import ALL, Live, Names
-from tenorite.frontend.values import Runtime, Value, assemble, flatten, type_of
+from tenorite.frontend.values import Runtime, Tuple, Value, assemble, flatten, type_of
+from tenorite.lang.kinds import UNSURE
 from tenorite.lang.types import BOOL, Leaf, Static, Type, leaves
 
 
@@ -111,6 +112,12 @@ class Flow:
             )
             self.variables[name] = Binding(binding.type)
         return self.load(name, binding.type)
+
+    def capture(self, name: str) -> Value | None:
+        """Like `read`, but the check is left to whichever line of the closure reads it."""
+        if isinstance(binding := self.variables.get(name), Binding) and not binding.certain:
+            return Tuple((self.load(f"{name}.set", BOOL), self.load(name, binding.type)), UNSURE)
+        return self.read(name)
 
     def leave(self) -> list[Path]:
         """Set the current path aside, if there is one."""

@@ -43,6 +43,8 @@ def member(field: Field, name: str) -> Field:
         if field.dtype.shape:
             raise CompileError("this field is an array in each record", "index the record first")
         names = field.dtype.names or ()
+        if name == "copy":
+            raise CompileError("a record has no copy()", "tuple(record) holds its fields' values")
         hint = suggestion(name, names) or (f"it has {', '.join(names)}" if names else "")
         raise CompileError(f"the dtype has no field '{name}'", hint)
     dtype, offset, *_ = field.dtype.fields[name]

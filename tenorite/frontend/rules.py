@@ -9,7 +9,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.lessons import Restart
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import NONE, UNSET
-from tenorite.lang.kinds import COMPLEX, OPTIONAL, Cell, Choice, Closure, Partial, choice_of
+from tenorite.lang.kinds import COMPLEX, OPTIONAL, Cell, Choice, Closure, Partial, Struct, choice_of
 from tenorite.lang.types import (
     BOOL,
     F32,
@@ -28,6 +28,7 @@ from tenorite.lang.types import (
     VectorType,
     complex_type,
     kind_of,
+    leaves,
     number_type,
 )
 
@@ -106,6 +107,10 @@ class Rules:
         if operator in SHIFTS:
             return INT if left is BOOL else left
         common = self.promote(a, b)
+        if operator == "&" and common is INT and isinstance(a, Static) != isinstance(b, Static):
+            mask = a if isinstance(a, Static) else b
+            if isinstance(mask, Static) and 2**63 <= mask.value < 2**64:
+                return U64  # Python's answer is not negative, and may not fit an `int`
         if common is BOOL and operator not in BITWISE:
             common = INT
         if operator == "/" and not common.is_float:
@@ -197,10 +202,16 @@ class Rules:
             if any(each.content != content for each in cells):
                 raise Restart(dict.fromkeys(origins, content))
             return TupleType(tuples[0].items, replace(cells[0], origins=origins))
-        if len({(each.kind, len(each.items)) for each in tuples}) > 1:
+        kinds = [each.kind for each in tuples]
+        if len(structs := [each for each in kinds if isinstance(each, Struct)]) == len(kinds):
+            made = frozenset(origin for each in structs for origin in each.origins)
+            kinds = [replace(each, origins=made) for each in structs]
+        if len(set(kinds)) > 1 or len({len(each.items) for each in tuples}) > 1:
             return None
+        if structs:
+            _share_cells(structs, tuples)
         columns = zip(*(each.items for each in tuples), strict=True)
-        return TupleType(tuple(map(self.join, columns)), tuples[0].kind)
+        return TupleType(tuple(map(self.join, columns)), kinds[0])
 
     def _join(self, a: Type, b: Type) -> Type:
         if isinstance(a, ArrayType) and isinstance(b, ArrayType):
@@ -226,12 +237,27 @@ class Rules:
                 f"the choice of {a.value!r} or {b.value!r} is made only at run time",
                 "strings and objects exist only at compile time; use numbers, or an enum's members",
             )
-        if isinstance(kind_of(a), Cell) != isinstance(kind_of(b), Cell):
+        raise CompileError(f"no type holds both {a} and {b}", "give it one type on every path")
+
+
+def _share_cells(kinds: Sequence[Struct], instances: Sequence[TupleType]) -> None:
+    """Where instances meet, a field that is a cell in one has to be a cell in all."""
+    for at, name in enumerate(kinds[0].fields):
+        fields = [each.items[at] for each in instances]
+        plain = [
+            pair
+            for pair in zip(kinds, fields, strict=True)
+            if not isinstance(kind_of(pair[1]), Cell)
+        ]
+        if not 0 < len(plain) < len(fields):
+            continue
+        if not all(kind.origins for kind, _ in plain):
             raise CompileError(
-                "an instance from the host cannot meet one whose fields the kernel assigns",
+                f"a {kinds[0].cls.__name__} from the host meets one whose '{name}' is assigned",
                 "copy the host's first, with dataclasses.replace(...)",
             )
-        raise CompileError(f"no type holds both {a} and {b}", "give it one type on every path")
+        if not any(isinstance(leaf, ArrayType) for _, of in plain for leaf in leaves(of)):
+            raise Restart({(origin, name): True for kind, _ in plain for origin in kind.origins})
 
 
 def _payload(of: Type) -> Type:

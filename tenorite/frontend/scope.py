@@ -12,10 +12,10 @@ from tenorite.frontend.emitter import Emitter, Lender, literal
 from tenorite.frontend.flow import Flow, unassigned
 from tenorite.frontend.names import free_names
 from tenorite.frontend.observations import MISSING
-from tenorite.frontend.values import UNSET, Tuple, Value, kinds_in, tuple_of
+from tenorite.frontend.values import UNSET, Tuple, Value, items_as, kinds_in, tuple_of
 from tenorite.frontend.wording import suggestion
 from tenorite.lang.annotations import Pattern
-from tenorite.lang.kinds import Captured, Cell, Closure
+from tenorite.lang.kinds import UNSURE, Captured, Cell, Closure
 
 
 class Scope(Lender):
@@ -77,6 +77,9 @@ class Scope(Lender):
             return e.lift(self.host(name), name)
         if (value := self._flow.read(name)) is not None:
             value = captures.value_of(value)
+            if parts := items_as(value, UNSURE):
+                e.check(parts[0], UnboundLocalError, unassigned(literal(name)))
+                value = parts[1]
         if isinstance(value, Tuple) and isinstance(value.kind, Cell):
             value = cells.read(e, value, UnboundLocalError, unassigned(literal(name)))
         if value is UNSET:  # a closure's, which a later call may find assigned
@@ -104,7 +107,7 @@ class Scope(Lender):
 
     def lend(self, value: Value, for_good: bool = False) -> Value:
         return captures.lend(
-            value, self._depth, lambda name: self._flow.read(name) or UNSET, for_good
+            value, self._depth, lambda name: self._flow.capture(name) or UNSET, for_good
         )
 
     def reclaim(self, value: Value) -> Value:

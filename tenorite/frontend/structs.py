@@ -1,7 +1,8 @@
 """Named tuples and dataclasses.
 
-An instance is its fields. A field that the kernel assigns anywhere is a cell, so that every copy of
-the instance sees the change.
+An instance is its fields. A field that is assigned has to be a cell, so that every copy of the
+instance sees the change. The first assignment teaches the frontend to follow where the class's
+instances are made; met again, it teaches those places to make the cell.
 """
 
 import dataclasses
@@ -16,9 +17,10 @@ from tenorite.frontend.arguments import annotated, bind
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.lessons import Restart
 from tenorite.frontend.methods import user_class, written_in
-from tenorite.frontend.values import NONE, UNSET, Tuple, Value, tuple_of, unsuited
+from tenorite.frontend.values import NONE, UNSET, Tuple, Value, array_type, tuple_of, unsuited
+from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang.annotations import field_patterns
-from tenorite.lang.kinds import Cell, Struct
+from tenorite.lang.kinds import Cell, Closure, Partial, Struct
 from tenorite.lang.types import Static
 
 _PLAIN_FIELDS = "member_descriptor", "_tuplegetter"
@@ -29,15 +31,17 @@ def _fitted(e: Emitter, kind: Struct, name: str, value: Value) -> Value:
     return annotated(e, pattern, value, f"'{kind.cls.__name__}.{name}'", yields=True)
 
 
-def _instance(e: Emitter, kind: Struct, values: Mapping[str, Value]) -> Tuple:
-    items = []
+def _instance(
+    e: Emitter, cls: type, values: Mapping[str, Value], unfinished: bool = False
+) -> Tuple:
+    kind, origin, items = Struct(cls), (cls, e.location), []
     for name in kind.fields:
         value = _fitted(e, kind, name, values.get(name, UNSET))
-        changes = (kind, name) in e.learned or (Struct(kind.cls), name) in e.learned
+        changes = (origin, name) in e.learned or (unfinished and (cls, name) in e.learned)
         if changes and cells.can_hold(value):
-            value = cells.make(e, e.location, f"{kind.cls.__name__}.{name}", value)
+            value = cells.make(e, e.location, f"{cls.__name__}.{name}", value)
         items.append(value)
-    return tuple_of(items, kind)
+    return tuple_of(items, Struct(cls, unfinished, frozenset([origin] if cls in e.learned else ())))
 
 
 def _check_plain(e: Emitter, kind: Struct) -> None:
@@ -68,19 +72,22 @@ def construct(
         values = bind(cls.__name__, inspect.signature(cls.__new__), [NONE, *args], kwargs)
     else:
         values = _defaults(e, kind, {}) if own else _initial(e, cls, args, kwargs)
-    instance = _instance(e, Struct(cls, unfinished=not kind.is_tuple), values)
+    instance = _instance(e, cls, values, unfinished=not kind.is_tuple)
     if own:
         e.caller(e, Static(own), [instance, *args], kwargs)
     elif not kind.is_tuple:
         _post_init(e, cls, instance, values)
     # A field that is assigned only while the instance is being made needs no cell afterwards.
     items = (
-        cells.read(e, item)
-        if isinstance(item, Tuple) and isinstance(item.kind, Cell) and (kind, name) not in e.learned
-        else item
+        item if ((cls, e.location), name) in e.learned else _held(e, item)
         for name, item in zip(kind.fields, instance.items, strict=True)
     )
-    return tuple_of(tuple(items), kind)
+    assert isinstance(instance.kind, Struct)
+    return tuple_of(tuple(items), dataclasses.replace(instance.kind, unfinished=False))
+
+
+def _held(e: Emitter, item: Value) -> Value:
+    return cells.read(e, item) if isinstance(item, Tuple) and isinstance(item.kind, Cell) else item
 
 
 def initialise(e: Emitter, cls: Static, instance: Tuple, /, *args: Value, **kwargs: Value) -> Value:
@@ -132,17 +139,26 @@ def replaced(e: Emitter, instance: Value, /, **changes: Value) -> Value:
 
 def field(e: Emitter, instance: Tuple, name: str) -> Value:
     assert isinstance(instance.kind, Struct)
-    item = instance.items[instance.kind.fields.index(name)]
-    value = cells.read(e, item) if isinstance(item, Tuple) and isinstance(item.kind, Cell) else item
+    value = _held(e, instance.items[instance.kind.fields.index(name)])
     if value == UNSET:
         raise CompileError(f"the field '{name}' is read before it is assigned", "give it a default")
     return value
 
 
-def shallow_copy(e: Emitter, value: Value) -> Value:
-    if not (isinstance(value, Tuple) and isinstance(kind := value.kind, Struct)):
+def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
+    if array_type(value):
+        raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
+    if not isinstance(value, Tuple):
         return value
-    return _instance(e, Struct(kind.cls), {name: field(e, value, name) for name in kind.fields})
+    if not isinstance(kind := value.kind, Struct):
+        whole = deep and not isinstance(kind, Closure | Partial)
+        return value.map(lambda item: copy_of(e, item, deep)) if whole else value
+    fields = {name: field(e, value, name) for name in kind.fields}
+    return _instance(
+        e,
+        kind.cls,
+        {name: copy_of(e, each, deep) if deep else each for name, each in fields.items()},
+    )
 
 
 def snapshot(e: Emitter, value: Value) -> Value:
@@ -158,7 +174,7 @@ def copied(e: Emitter, value: Value) -> Value:
         return value
     value = value.map(partial(copied, e))
     if isinstance(kind := value.kind, Struct) and not kind.is_tuple:
-        return _instance(e, kind, dict(zip(kind.fields, value.items, strict=True)))
+        return _instance(e, kind.cls, dict(zip(kind.fields, value.items, strict=True)))
     return value
 
 
@@ -184,14 +200,18 @@ def force_field(e: Emitter, instance: Tuple, name: str, value: Value) -> None:
     kind = instance.kind
     assert isinstance(kind, Struct)
     subject = f"'{kind.cls.__name__}.{name}'"
-    if (kind, name) not in e.learned:
-        raise Restart({(kind, name): True})
     item = instance.items[kind.fields.index(name)]
     if isinstance(item, Tuple) and isinstance(item.kind, Cell):
-        return cells.write(e, item, _fitted(e, kind, name, value), subject)
+        return cells.write(e, item, _fitted(e, Struct(kind.cls), name, value), subject)
     if not cells.can_hold(item):
         raise cells.cannot_hold(subject)
+    if kind.unfinished:
+        raise Restart({(kind.cls, name): True})
+    if kind.cls not in e.learned:
+        raise Restart({kind.cls: True})
+    if kind.origins:
+        raise Restart({(origin, name): True for origin in kind.origins})
     raise CompileError(
         f"{subject} cannot be assigned in an argument or a global, which all threads share",
-        "change a copy, from dataclasses.replace(...); or write to an array",
+        "change a copy, from copy.deepcopy(...) or dataclasses.replace(...); or write to an array",
     )

@@ -19,7 +19,7 @@ _ADVICE: dict[type[ast.AST], tuple[str, str]] = {
         "a generator expression that is kept or passed on",
         "use it directly in sum(...), tuple(...) or a for loop; or write a list comprehension",
     ),
-    ast.Yield: ("a generator's yield", _LOOP),
+    ast.Yield: ("a generator's yield", f"{_LOOP}, or return a tuple; in __iter__, iter((a, b))"),
     ast.YieldFrom: ("a generator's yield", _LOOP),
     ast.ClassDef: ("a class definition", "define a dataclass outside the kernel"),
     ast.Try: ("try", "test for the condition with an if"),

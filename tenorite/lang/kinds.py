@@ -37,6 +37,8 @@ LIST = _Named("list")
 """A list that is never changed."""
 SLICE = _Named("slice")
 """Start, stop and step; each may be None."""
+UNSURE = _Named("variable")
+"""A captured variable that only some paths assign: whether one has, and its value."""
 RANGE = _Named("range")
 """Start, stop and step, of which some are known only at run time."""
 
@@ -66,6 +68,8 @@ class Struct(Kind):
     cls: type
     unfinished: bool = False
     """Its `__init__` or `__post_init__` is running."""
+    origins: frozenset[Hashable] = frozenset()
+    """The places that may have made it; followed only if the kernel assigns fields of its class."""
 
     @cached_property
     def fields(self) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ def assembly_objection(template: str, results: Sequence[Leaf], operands: Sequenc
             return f"inline PTX works on bools and numbers of 16, 32 or 64 bits, not {each}"
     if strange := re.search(r"[^\t\n\r -~]", template):
         return f"PTX is printable ASCII, but this has {strange[0]!r}"
-    if other := re.search(r"(?<![\w$])\$([0-9]+)", template):
+    if other := re.search(r"(?<![\w$])\$([0-9]+)", _COMMENT.sub("", template)):
         return f"an operand is written %{other[1]}, not {other[0]}"
     count = len(results) + len(operands)
     for number in filter(None, PLACEHOLDER.findall(template)):

@@ -96,7 +96,7 @@ def _instantiate(
 
 
 def _is_numpys(function: object) -> bool:
-    return getattr(np, str(getattr(function, "__name__", "")), None) is function
+    return vars(np).get(getattr(function, "__name__", "")) is function
 
 
 def _advice(function: object) -> str:

@@ -25,7 +25,6 @@ from tenorite.frontend.values import (
     UNSET,
     Tuple,
     Value,
-    array_type,
     constant,
     is_constant,
     items_as,
@@ -34,7 +33,6 @@ from tenorite.frontend.values import (
     type_of,
     vector_type,
 )
-from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang import control
 from tenorite.lang.kinds import OPTIONAL, RANGE, SLICE, Partial, Struct
 from tenorite.lang.types import INT, Scalar, Static, exact, kind_of
@@ -168,9 +166,12 @@ def _setattr(e: Emitter, instance: Value, name: Value, value: Value, /) -> Value
 
 @handles(copy.copy)
 def _copy(e: Emitter, value: Value, /) -> Value:
-    if array_type(value):
-        raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
-    return structs.shallow_copy(e, e.present(value))
+    return structs.copy_of(e, e.present(value), deep=False)
+
+
+@handles(copy.deepcopy)
+def _deep_copy(e: Emitter, value: Value, /) -> Value:
+    return structs.copy_of(e, value, deep=True)
 
 
 @handles(functools.wraps)

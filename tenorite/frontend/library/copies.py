@@ -36,6 +36,14 @@ def _bounds(first: int, spans: Any, size: int) -> tuple[int, int]:
     return first + low, first + high + size
 
 
+def _ascends(shape: Any, spans: Any) -> Any:
+    """Whether each element lies after the one that is visited before it."""
+    inner = [sum(spans[axis + 1 :]) for axis in range(len(spans))]
+    return all(
+        n == 1 or own > (n - 1) * rest for n, own, rest in zip(shape, spans, inner, strict=False)
+    )
+
+
 def copy(array: Any, source: Any) -> None:
     """NumPy copies an overlapping source first. With no memory for that, only a shift can work."""
     if array.size and source.size and (target := placement(array, source)) is not None:
@@ -43,9 +51,11 @@ def copy(array: Any, source: Any) -> None:
         (low, high), (start, end) = _bounds(*target), _bounds(*origin)
         if low < end and start < high:
             alike = array.shape == source.shape and target[1] == origin[1]
-            if not alike or (array.ndim > 1 and target[0] != origin[0]):
+            ascends = _ascends(array.shape, target[1])
+            if not (alike and (ascends or array.ndim == 1 or target[0] == origin[0])):
                 raise ValueError("these views may overlap; copy their elements in a for loop")
-            if (target[0] > origin[0]) == (target[1][0] > 0):
-                copy_apart(array[::-1], source[::-1])
+            if array.ndim == source.ndim and (target[0] > origin[0]) == ascends:
+                backwards = (slice(None, None, -1),) * len(target[1])
+                copy_apart(array[backwards], source[backwards])
                 return
     copy_apart(array, source)
