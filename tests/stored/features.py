@@ -63,6 +63,7 @@ def recursion(a: tn.Array[tn.f32], n: int):
 @tn.kernel(checks=False)
 def views(m: tn.Array2[tn.f32], own: tn.Disjoint[tn.f32], i: int):
     own[tn.global_idx.x] = m.T[i, ::-2][1] + SQUARES.reshape(2, 6)[i, i] + tn.f32(WEIGHTS[i])
+    m[0, 1:] = m[i, :-1]
 
 
 @tn.kernel(checks=False)
