@@ -1,7 +1,15 @@
+import gc
+
 import pytest
 
 import tenorite as tn
 from tenorite.runtime.driver import NoGpu
+
+
+def pytest_collection_finish():
+    # IR is full of cycles. By default the collector would walk every test and kernel over and over.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 def _on(name):
