@@ -431,3 +431,18 @@ def test_a_capture_is_checked_only_where_it_is_read(device):
         k[1, 1](a := np.array(given, float))
         assert a[2] == expected
     kernel_error(UnboundLocalError, k[1, 1], np.array([0.0, 1, 0]))
+
+
+@dataclass
+class Tuned:
+    gain: int = 1
+    bias: int = field(default=2, init=False)
+
+
+class Retuned(Tuned):
+    gain, bias = 8, 7
+
+
+@agrees_for(0)
+def test_a_subclass_overrides_only_what_init_does_not_assign(n):
+    return Retuned().gain, Retuned().bias, Tuned(n).bias

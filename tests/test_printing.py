@@ -1,6 +1,7 @@
 """`print`, and the messages of `assert` and `raise`."""
 
 import math
+from dataclasses import dataclass
 from enum import Enum, IntEnum
 
 import numpy as np
@@ -209,3 +210,20 @@ def test_a_format_that_does_not_suit_its_value(a):
 @refused("file")
 def test_printing_to_a_file(n):
     print(n, file=NAME)  # here
+
+
+@dataclass
+class Clicks:
+    count: int
+
+    def more(self):
+        self.count += 1
+        return self.count
+
+
+def test_an_instance_is_shown_after_every_argument_is_evaluated(assert_prints_as_python):
+    def show(n):
+        clicks = Clicks(n)
+        print(clicks, f"{clicks}", clicks.more(), clicks)
+
+    assert_prints_as_python(show, 3)

@@ -14,6 +14,7 @@ from tenorite.frontend import attributes, text
 from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.names import free_names
 from tenorite.frontend.reductions import REDUCTIONS
+from tenorite.frontend.text import is_text
 from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
 from tenorite.lang import control
 from tenorite.lang.kinds import Super
@@ -65,16 +66,21 @@ class Calls:
 
     def _print(self, node: ast.Call) -> Value:
         e, expressions = self._e, self._expressions
-        parts: list[text.Text] = []
+        # An instance is shown as it is once all the arguments have been evaluated.
+        given: list[tuple[ast.expr, Value | text.Text]] = []
         for each in node.args:
-            if isinstance(each, ast.Starred):
-                parts += (text.shown(e, value) for value in expressions.spread([each]))
+            if is_text(each) or (isinstance(each, ast.Attribute) and each.attr == "name"):
+                given.append((each, expressions.text(each)))
             else:
-                parts.append(expressions.text(each))
+                given += ((each, value) for value in expressions.spread([each]))
+        parts: list[text.Text] = []
+        for each, part in given:
+            with self._frame.at(each):
+                parts.append(text.shown(e, part) if isinstance(part, Value) else part)
         options = {"sep": " ", "end": "\n"}
         for name, value in expressions.keywords(node).items():
-            if name in options and isinstance(given := constant(value, name), str | None):
-                options[name] = options[name] if given is None else given
+            if name in options and isinstance(own := constant(value, name), str | None):
+                options[name] = options[name] if own is None else own
             elif name != "flush":
                 raise CompileError(
                     f"print() cannot take this {name}=", "it takes strings for sep and end"

@@ -18,7 +18,7 @@ from tenorite.frontend.emitter import DeadEnd
 from tenorite.frontend.flow import Branches, Path
 from tenorite.frontend.frame import Frame
 from tenorite.frontend.scope import lasting
-from tenorite.frontend.text import Text
+from tenorite.frontend.text import Text, is_text
 from tenorite.frontend.unsupported import unsupported
 from tenorite.frontend.values import NONE, Tuple, Value, constant, tuple_of, unsuited
 from tenorite.lang.annotations import EachPattern, Pattern, pattern_of
@@ -59,18 +59,6 @@ Outcome = tuple[Path, Value]
 
 def symbol_of(operator: ast.AST) -> str:
     return _SYMBOLS[type(operator)]
-
-
-def _is_text(node: ast.expr, plain: bool = False) -> bool:
-    """Whether it is made of string literals, `+` and `if`. Both arms of an `if` are `plain`."""
-    match node:
-        case ast.BinOp(left, ast.Add(), right):
-            return _is_text(left, plain) and _is_text(right, plain)
-        case ast.IfExp(_, body, orelse) if not plain:
-            return _is_text(body, True) and _is_text(orelse, True)
-        case ast.Constant(str()):
-            return True
-    return isinstance(node, ast.JoinedStr) and not plain
 
 
 class Expressions:
@@ -135,14 +123,14 @@ class Expressions:
         with self.frame.at(node):
             if isinstance(node, ast.JoinedStr):
                 return text.joined([self.text(each) for each in node.values])
-            if isinstance(node, ast.BinOp) and _is_text(node):
+            if isinstance(node, ast.BinOp) and is_text(node):
                 return text.joined([self.text(node.left), self.text(node.right)])
-            if isinstance(node, ast.IfExp) and _is_text(node):
+            if isinstance(node, ast.IfExp) and is_text(node):
                 condition = self._e.truth(self.evaluate(node.test))
                 return text.either(self._e, condition, self.text(node.body), self.text(node.orelse))
             if not isinstance(node, ast.FormattedValue):
                 return self._shown(node, "s", "")
-            if _is_text(node.value) and node.conversion < 0 and not node.format_spec:
+            if is_text(node.value) and node.conversion < 0 and not node.format_spec:
                 return self.text(node.value)
             spec = ""
             if node.format_spec:

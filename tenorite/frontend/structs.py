@@ -71,7 +71,7 @@ def construct(
     if kind.is_tuple:
         values = bind(cls.__name__, inspect.signature(cls.__new__), [NONE, *args], kwargs)
     else:
-        values = _defaults(e, kind, {}) if own else _initial(e, cls, args, kwargs)
+        values = _defaults(e, kind, None) if own else _initial(e, cls, args, kwargs)
     instance = _instance(e, cls, values, unfinished=not kind.is_tuple)
     if own:
         e.caller(e, Static(own), [instance, *args], kwargs)
@@ -118,13 +118,19 @@ def _post_init(e: Emitter, cls: Any, instance: Tuple, values: Mapping[str, Value
         e.call(after, instance, *(values[name] for name in names if name in values))
 
 
-def _defaults(e: Emitter, kind: Struct, given: Mapping[str, Value]) -> dict[str, Value]:
+def _defaults(e: Emitter, kind: Struct, given: Mapping[str, Value] | None) -> dict[str, Value]:
+    """`given` is None if no generated `__init__` runs."""
     found = {}
     for each in dataclasses.fields(kind.cls):
-        if each.name not in given and each.default_factory is not dataclasses.MISSING:
+        if given and each.name in given:
+            continue
+        if each.default_factory is not dataclasses.MISSING:
             found[each.name] = e.call(each.default_factory)
-        elif each.name not in given and each.default is not dataclasses.MISSING:
-            found[each.name] = e.lift(each.default)
+        elif each.default is not dataclasses.MISSING:
+            # What no `__init__` assigns is read from the class, where a subclass may override it.
+            inherited = e.observed.attribute(kind.cls, each.name)
+            assigned = (each.init and given is not None) or inspect.isdatadescriptor(inherited)
+            found[each.name] = e.lift(each.default if assigned else inherited)
     return found
 
 

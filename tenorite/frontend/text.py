@@ -1,5 +1,6 @@
 """The text of a print, an assert or a raise: a template for the host, and numbers to fill it."""
 
+import ast
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
@@ -39,6 +40,18 @@ class Variant(NamedTuple):
 
 Text = Sequence[Variant]
 """An optional or an enum reads differently by its value, so there is a variant for each case."""
+
+
+def is_text(node: ast.expr, plain: bool = False) -> bool:
+    """Whether it is made of string literals, `+` and `if`. Both arms of an `if` are `plain`."""
+    match node:
+        case ast.BinOp(left, ast.Add(), right):
+            return is_text(left, plain) and is_text(right, plain)
+        case ast.IfExp(_, body, orelse) if not plain:
+            return is_text(body, True) and is_text(orelse, True)
+        case ast.Constant(str()):
+            return True
+    return isinstance(node, ast.JoinedStr) and not plain
 
 
 def fixed(text: str) -> Text:
