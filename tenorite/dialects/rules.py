@@ -1,5 +1,6 @@
 """The vocabulary of op definitions and their verifiers."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -25,6 +26,11 @@ def same_types(what: str, given: Iterable[Attribute], expected: Iterable[Attribu
     if given != expected:
         have, want = (", ".join(map(str, types)) for types in (given, expected))
         raise VerifyException(f"{what}: expected ({want}), but got ({have})")
+
+
+def hex_bytes(given: StringAttr, count: int) -> None:
+    fits = len(given.data) == 2 * count and re.fullmatch("[0-9a-f]*", given.data)
+    require(fits, f"needs {count} bytes, in hex")
 
 
 def op_family(base: type[Op]) -> type[Op]:

@@ -5,22 +5,19 @@ A cell is a small local array for each leaf. Once its users are inlined, LLVM ke
 
 from collections.abc import Hashable
 
-from tenorite.dialects import mir
 from tenorite.errors import CompileError
+from tenorite.frontend import homes
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.lessons import Restart
 from tenorite.frontend.values import (
     UNSET,
-    Runtime,
     Tuple,
     Value,
-    assemble,
-    flatten,
     kinds_in,
     type_of,
 )
 from tenorite.lang.kinds import Captured, Cell
-from tenorite.lang.types import ArrayType, Leaf, Static, Type, VectorType, leaves
+from tenorite.lang.types import ArrayType, Static, Type, leaves
 
 
 def can_hold(value: Value) -> bool:
@@ -38,26 +35,14 @@ def cannot_hold(name: str) -> CompileError:
     )
 
 
-def _home(leaf: Leaf) -> ArrayType:
-    assert not isinstance(leaf, ArrayType)
-    if isinstance(leaf, VectorType):
-        return ArrayType(leaf.element.sized, (leaf.width,), "contiguous", "local")
-    return ArrayType(leaf.sized, (), "contiguous", "local")
-
-
 def make(e: Emitter, place: Hashable, label: str, value: Value) -> Tuple:
     starts_empty = value is UNSET
     value = e.runtime(Tuple((Static(False), UNSET)) if starts_empty else value)
     origin = place, label, type_of(value)
     content: Type = e.learned.get(origin, type_of(value))
-    homes = tuple(e.op(mir.AllocOp, _home(leaf), label=label) for leaf in leaves(content))
-    _write(e, cell := Tuple(homes, Cell(content, frozenset([origin]), starts_empty)), value, label)
+    items = homes.allocate(e, content, "local", label)
+    _write(e, cell := Tuple(items, Cell(content, frozenset([origin]), starts_empty)), value, label)
     return cell
-
-
-def _places(e: Emitter, cell: Tuple) -> list[list[Value]]:
-    homes = (each for each in cell.items if isinstance(each, Runtime))
-    return [[each, *[Static(0)] * mir.array_of(each.ssa).rank] for each in homes]
 
 
 def read(
@@ -67,9 +52,7 @@ def read(
     message: str = "a field is read before it is assigned",
 ) -> Value:
     assert isinstance(cell.kind, Cell)
-    pairs = zip(leaves(cell.kind.content), _places(e, cell), strict=True)
-    parts = [e.op(mir.ReadOp, leaf, *place).ssa for leaf, place in pairs]
-    content = assemble(cell.kind.content, iter(parts))
+    content = homes.load(e, cell.items, cell.kind.content)
     if not (cell.kind.starts_empty and isinstance(content, Tuple)):
         return content
     assigned, value = content.items
@@ -95,5 +78,4 @@ def _write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
         raise CompileError(f"{name} needs one type, but {error.message}", error.hint) from None
     if wider != content:
         raise Restart(dict.fromkeys(cell.kind.origins, wider))
-    for part, place in zip(flatten(e.coerce(value, content)), _places(e, cell), strict=True):
-        e.emit(mir.WriteOp, (part, *(e.leaf(each).ssa for each in place)))
+    homes.store(e, cell.items, content, value)

@@ -29,6 +29,7 @@ from tenorite.frontend.values import (
     type_of,
     unsuited,
     vector_type,
+    viewed,
 )
 from tenorite.lang.kinds import LIST, RANGE, SLICE, Field, Struct
 from tenorite.lang.types import BOOL, INT, Scalar, Static, TupleType, kind_of, number_type
@@ -51,7 +52,7 @@ def length(e: Emitter, value: Value) -> Value:
         return own
     if (fields := records.fields_of(e, value)) is not None:
         return Static(len(fields))
-    value = next(iter(items_as(value, Field)), value)
+    value = viewed(value)
     if array := array_type(value) or table_type(value):
         if not array.rank:
             raise CompileError("an array of rank 0 has no length", "read its element with a[()]")
@@ -102,8 +103,8 @@ def field_place(e: Emitter, array: Runtime, field: Field) -> Place:
 
 
 def _array_place(e: Emitter, container: Value, index: Value) -> Place | None:
-    if viewed := records.as_field(container):
-        array, field = viewed
+    if found := records.as_field(container):
+        array, field = found
         is_record = not arrays.type_of_array(array).rank and isinstance(container, Tuple)
         if is_record and isinstance(index, Static) and type(index.value) is int:
             index = subscript(e, e.lift(field.dtype.names), index)
@@ -171,7 +172,7 @@ def _assign_all(e: Emitter, view: Value, value: Value) -> None:
     array, field = records.as_field(view) or (view, None)
     rank = arrays.type_of_array(array).rank + len(field.dtype.shape if field else ())
     value = e.plain(value)
-    source = array_type(next(iter(items_as(value, Field)), value))
+    source = array_type(viewed(value))
     if source and source.rank and rank:
         e.call(copies.copy, view, value)
     elif not rank:

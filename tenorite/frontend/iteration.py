@@ -12,9 +12,9 @@ from tenorite.frontend.comparisons import compare, extreme
 from tenorite.frontend.emitter import Emitter, integer_of
 from tenorite.frontend.library import sequences
 from tenorite.frontend.operators import all_of, binary
-from tenorite.frontend.values import Tuple, Value, array_type, constant, items_as, unsuited
+from tenorite.frontend.values import Tuple, Value, array_type, constant, items_as, unsuited, viewed
 from tenorite.lang.control import unroll
-from tenorite.lang.kinds import RANGE, Field
+from tenorite.lang.kinds import RANGE
 from tenorite.lang.types import INT, Static
 
 ZERO, ONE = Static(0), Static(1)
@@ -63,7 +63,7 @@ def over(e: Emitter, value: Value) -> Iteration:
         return over_range(e, Static(span.start), Static(span.stop), Static(span.step))
     if bounds := items_as(value := e.plain(value), RANGE):
         return over_range(e, *bounds)
-    array = next(iter(items_as(value, Field)), value)
+    array = viewed(value)
     if (of := array_type(array)) and (of.rank or array is value):
         count = arrays.known_size(e, array, 0) if of.rank else indexing.length(e, array)
         return Iteration([Counter(ZERO, count)], lambda at: indexing.element(e, value, at[0]))

@@ -1,15 +1,11 @@
 """The elements of complex and structured arrays, which have NumPy's layout."""
 
-from typing import Any
-
-import numpy as np
-
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend import arrays, complexes
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.operators import binary
-from tenorite.frontend.values import Runtime, Tuple, Value, items_as
+from tenorite.frontend.values import Runtime, Tuple, Value
 from tenorite.frontend.wording import suggestion
 from tenorite.lang.kinds import Field
 from tenorite.lang.types import (
@@ -22,8 +18,6 @@ from tenorite.lang.types import (
     Static,
     complex_named_by,
 )
-
-DType = np.dtype[Any]
 
 
 def as_field(value: Value) -> tuple[Runtime, Field] | None:
@@ -116,8 +110,8 @@ def put(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
 
 def fields_of(e: Emitter, record: Value) -> list[Value] | None:
     """The values in one record."""
-    if not (parts := items_as(record, Field)) or arrays.type_of_array(parts[0]).rank:
+    found = as_field(record) if isinstance(record, Tuple) else None
+    if found is None or arrays.type_of_array(found[0]).rank:
         return None
-    array, field = as_field(record) or (None, None)
-    assert array and field
+    array, field = found
     return [get(e, array, member(field, name)) for name in field.dtype.names or ()]

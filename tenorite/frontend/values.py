@@ -21,7 +21,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.lang import kinds
 from tenorite.lang.hosts import MAX_NESTING, parts_of
-from tenorite.lang.kinds import Closure, Kind, Partial, Struct
+from tenorite.lang.kinds import Closure, Field, Kind, Partial, Struct
 from tenorite.lang.types import (
     FLOAT,
     ArrayType,
@@ -198,6 +198,11 @@ def items_as(value: Value, kind: Kind | type[Kind]) -> tuple[Value, ...]:
         return ()
     fits = isinstance(value.kind, kind) if isinstance(kind, type) else value.kind is kind
     return value.items if fits else ()
+
+
+def viewed(value: Value) -> Value:
+    """The array that a view of a field or a record lies in; any other value itself."""
+    return next(iter(items_as(value, Field)), value)
 
 
 def array_type(value: Value) -> ArrayType | None:

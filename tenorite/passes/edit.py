@@ -14,6 +14,13 @@ def erase(op: Operation) -> None:
     op.drop_all_references()
 
 
+def move_rest(op: Operation, target: Block) -> None:
+    """Move what follows an op in its block to the end of another."""
+    assert op.parent is not None
+    while (later := op.next_op) is not None:
+        target.add_op(op.parent.detach_op(later))
+
+
 def erase_blocks(blocks: Collection[Block]) -> None:
     for block in blocks:
         if block.parent:

@@ -21,7 +21,7 @@ from tenorite.dialects.values import number
 from tenorite.passes.analysis.cfg import Cfg
 from tenorite.passes.analysis.lifetimes import describe, views_of
 from tenorite.passes.analysis.liveness import live_in
-from tenorite.passes.edit import erase
+from tenorite.passes.edit import erase, move_rest
 from tenorite.passes.mem2reg import promote
 
 MAX_DEPTH = 128
@@ -253,8 +253,7 @@ class _Loop:
 def _split_after(call: mir.CallOp) -> Block:
     home, after = call.parent, named_block("returned")
     assert home is not None and home.parent is not None
-    while (op := call.next_op) is not None:
-        after.add_op(home.detach_op(op))
+    move_rest(call, after)
     Builder(home, call.location).emit(mir.BrOp, successors=[after])
     home.parent.insert_block_after(after, home)
     return after

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from types import FunctionType
 
 from tenorite.errors import LaunchError, Location
 from tenorite.runtime.device import Shape
@@ -11,7 +12,9 @@ from tenorite.runtime.operands import Operand
 class Requirement:
     """A predicate. It takes the arguments that it names, or else all of them in order."""
 
-    def __init__(self, predicate: Callable[..., object], kernel: str, names: Sequence[str]) -> None:
+    def __init__(self, predicate: Callable[..., object], function: FunctionType) -> None:
+        kernel = function.__name__
+        names = tuple(inspect.signature(function, follow_wrapped=False).parameters)
         self._predicate, self._kernel, self._names = predicate, kernel, names
         try:
             own = inspect.signature(predicate)

@@ -1,7 +1,6 @@
 """`@tn.kernel`, and launching one."""
 
 import functools
-import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -50,10 +49,7 @@ class Kernel:
         source.remember(function)
         annotations.remember_scope(function)
         self._function, self._options = function, options
-        names = tuple(inspect.signature(function, follow_wrapped=False).parameters)
-        self._requirement = (
-            None if requires is None else Requirement(requires, function.__name__, names)
-        )
+        self._requirement = None if requires is None else Requirement(requires, function)
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], _Variant] = {}
 

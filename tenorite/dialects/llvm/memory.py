@@ -1,7 +1,5 @@
 """LLVM's instructions on memory."""
 
-import re
-
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr, i8
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.irdl import (
@@ -27,7 +25,7 @@ from tenorite.dialects.llvm.types import (
     size_of,
     spelling,
 )
-from tenorite.dialects.rules import one_of, require, same_types
+from tenorite.dialects.rules import hex_bytes, one_of, require, same_types
 from tenorite.dialects.structure import Global, SymbolUser
 from tenorite.dialects.traits import Slot, SlotRead, SlotWrite
 from tenorite.dialects.values import Position, T
@@ -63,8 +61,7 @@ class GlobalOp(Global):
         if self.value is not None:
             own = (self.linkage.data, self.addr_space.value.data) == ("internal", GLOBAL)
             require(own and self.content == ArrayType((size, i8)), "only global bytes have a value")
-            fits = len(self.value.data) == 2 * size and re.fullmatch("[0-9a-f]*", self.value.data)
-            require(fits, f"needs {size} bytes, in hex")
+            hex_bytes(self.value, size)
         _check_alignment(self.alignment)
 
 

@@ -1,7 +1,5 @@
 """Arrays. An access takes indices that are already wrapped and in range."""
 
-import re
-
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
@@ -18,7 +16,7 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, element_of, encode, width_of
-from tenorite.dialects.rules import require, same_types
+from tenorite.dialects.rules import hex_bytes, require, same_types
 from tenorite.dialects.structure import Global, SymbolUser
 from tenorite.dialects.values import Position
 from tenorite.lang.types import ArrayType
@@ -74,8 +72,7 @@ class TableOp(Global):
         array = self.content.data
         plain = None not in array.shape and (array.layout, array.space) == ("contiguous", "global")
         require(plain, "a table is global and contiguous, and its shape is known")
-        fits = len(self.data.data) == 2 * array.nbytes and re.fullmatch("[0-9a-f]*", self.data.data)
-        require(fits, f"needs {array.nbytes} bytes, in hex")
+        hex_bytes(self.data, array.nbytes)
 
 
 @irdl_op_definition

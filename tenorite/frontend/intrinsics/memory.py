@@ -25,6 +25,7 @@ from tenorite.frontend.values import (
     type_of,
     unsuited,
     vector_type,
+    viewed,
 )
 from tenorite.lang import arrays as declared
 from tenorite.lang import atomic
@@ -163,7 +164,7 @@ for _action in mir.ATOMICS:
 
 @handles(copies.placement)
 def _placement(e: Emitter, view: Value, other: Value) -> Value:
-    array, beside = (next(iter(items_as(each, Field)), each) for each in (view, other))
+    array, beside = (viewed(each) for each in (view, other))
     of, spaces = (
         arrays.type_of_array(array),
         {arrays.type_of_array(each).space for each in (array, beside)},

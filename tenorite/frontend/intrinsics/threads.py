@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays, indexing, structs
+from tenorite.frontend import homes, indexing, structs
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import collectives
@@ -20,9 +20,7 @@ from tenorite.frontend.values import (
     Tuple,
     Value,
     array_type,
-    assemble,
     constant,
-    runtime_parts,
     type_of,
 )
 from tenorite.lang import block, threads, warp
@@ -31,12 +29,9 @@ from tenorite.lang.types import (
     BOOL,
     INT,
     U32,
-    ArrayType,
     Leaf,
-    Scalar,
     Static,
     Type,
-    leaves,
     number_type,
 )
 
@@ -164,35 +159,19 @@ class _Storage(Kind):
 
 @handles(collectives.shared_like)
 def _shared_like(e: Emitter, value: Value, count: Value) -> Value:
-    content, homes = type_of(e.runtime(structs.snapshot(e, value))), []
-    for leaf in leaves(content):
-        assert not isinstance(leaf, ArrayType)  # it has been shuffled
-        element, inner = (leaf, ()) if isinstance(leaf, Scalar) else (leaf.element, (leaf.width,))
-        of = ArrayType(
-            element.sized, (constant(count, "the count"), *inner), "contiguous", "shared"
-        )
-        homes.append(e.op(mir.AllocOp, of, label="totals"))
-    return Tuple(tuple(homes), _Storage(content))
-
-
-def _places(memory: Tuple, index: Value) -> list[list[Value]]:
-    return [
-        [each, index, *[Static(0)] * (arrays.type_of_array(each).rank - 1)] for each in memory.items
-    ]
+    content = type_of(e.runtime(structs.snapshot(e, value)))
+    items = homes.allocate(e, content, "shared", "totals", constant(count, "the count"))
+    return Tuple(items, _Storage(content))
 
 
 @handles(collectives.put)
 def _put(e: Emitter, memory: Tuple, index: Value, value: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
-    parts = runtime_parts(e.coerce(structs.snapshot(e, value), memory.kind.content))
-    for part, place in zip(parts, _places(memory, index), strict=True):
-        e.emit(mir.WriteOp, [e.leaf(each).ssa for each in (part, *place)])
+    homes.store(e, memory.items, memory.kind.content, structs.snapshot(e, value), index)
     return NONE
 
 
 @handles(collectives.get)
 def _get(e: Emitter, memory: Tuple, index: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
-    pairs = zip(leaves(memory.kind.content), _places(memory, index), strict=True)
-    parts = [e.op(mir.ReadOp, leaf, *place).ssa for leaf, place in pairs]
-    return structs.copied(e, assemble(memory.kind.content, iter(parts)))
+    return structs.copied(e, homes.load(e, memory.items, memory.kind.content, index))
