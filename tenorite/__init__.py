@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         DriverError,
         KernelError,
         LaunchError,
+        OutOfMemoryError,
         RaceError,
         TenoriteError,
         UninitializedError,
@@ -64,14 +65,24 @@ if TYPE_CHECKING:
         thread_idx,
     )
     from tenorite.lang.vector import Vector
-    from tenorite.runtime.arrays import DeviceArray, empty, to_device, zeros
+    from tenorite.runtime.arrays import (
+        DeviceArray,
+        empty,
+        memory_usage,
+        pinned,
+        release_memory,
+        to_device,
+        zeros,
+    )
     from tenorite.runtime.compilation import compile, from_source
-    from tenorite.runtime.devices import synchronize, use_device
+    from tenorite.runtime.devices import use_device
+    from tenorite.runtime.graphs import Graph
     from tenorite.runtime.kernel import kernel
+    from tenorite.runtime.streams import Event, Stream, synchronize
 
 _HOMES = {
-    "errors": """BarrierError CompileError DriverError KernelError LaunchError RaceError
-        TenoriteError UninitializedError""",
+    "errors": """BarrierError CompileError DriverError KernelError LaunchError
+        OutOfMemoryError RaceError TenoriteError UninitializedError""",
     "lang": "atomic block fast warp",
     "lang.arrays": "Array Array2 Array3 Array4 Disjoint dynamic_shared load local shared store",
     "lang.control": "Const asm comptime static_assert unchecked unroll",
@@ -80,10 +91,12 @@ _HOMES = {
     "lang.threads": """barrier block_dim block_idx fence global_dim global_idx grid_barrier grid_dim
         thread_idx""",
     "lang.vector": "Vector",
-    "runtime.arrays": "DeviceArray empty to_device zeros",
+    "runtime.arrays": "DeviceArray empty memory_usage pinned release_memory to_device zeros",
     "runtime.compilation": "compile from_source",
-    "runtime.devices": "synchronize use_device",
+    "runtime.devices": "use_device",
+    "runtime.graphs": "Graph",
     "runtime.kernel": "kernel",
+    "runtime.streams": "Event Stream synchronize",
 }
 
 __all__ = [
@@ -97,9 +110,13 @@ __all__ = [
     "DeviceArray",
     "Disjoint",
     "DriverError",
+    "Event",
+    "Graph",
     "KernelError",
     "LaunchError",
+    "OutOfMemoryError",
     "RaceError",
+    "Stream",
     "TenoriteError",
     "UninitializedError",
     "Vector",
@@ -139,7 +156,10 @@ __all__ = [
     "kernel",
     "load",
     "local",
+    "memory_usage",
+    "pinned",
     "popcount",
+    "release_memory",
     "rsqrt",
     "shared",
     "static_assert",

@@ -96,6 +96,24 @@ class DriverError(TenoriteError):
     """A CUDA call failed, or a part of the toolchain is missing."""
 
 
+class OutOfMemoryError(DriverError, MemoryError):
+    """A device has too little memory left. It stays usable."""
+
+
+@cache
+def also(ours: type[TenoriteError], builtin: type[Exception]) -> type[TenoriteError]:
+    """One of our errors that code written for NumPy, or for a protocol, can catch too."""
+
+    def reduce(error: Exception) -> tuple[object, ...]:
+        return _remade, (ours, builtin, *error.args)
+
+    return type(ours.__name__, (ours, builtin), {"__module__": __name__, "__reduce__": reduce})
+
+
+def _remade(ours: Any, builtin: Any, *args: object) -> Exception:
+    return also(ours, builtin)(*args)
+
+
 class Party(NamedTuple):
     """A thread, and where it was."""
 

@@ -3,7 +3,7 @@ import gc
 import pytest
 
 import tenorite as tn
-from tenorite.runtime.driver import NoGpu
+from tenorite.runtime.gpu.driver import NoGpu
 
 
 def pytest_collection_finish():
@@ -36,3 +36,11 @@ def gpu():
 @pytest.fixture
 def sim():
     yield from _on("sim")
+
+
+@pytest.fixture
+def torch(gpu):
+    module = pytest.importorskip("torch")
+    if not module.cuda.is_available():
+        pytest.skip("this torch has no CUDA")
+    return module

@@ -1,6 +1,5 @@
-"""Arguments, launch shapes, device arrays, torch, and where a kernel's source comes from."""
+"""Arguments, launch shapes, and where a kernel's source comes from."""
 
-import contextlib
 import os
 import runpy
 import subprocess
@@ -12,59 +11,19 @@ from typing import TypeVar
 import numpy as np
 import pytest
 from harness import (
-    ELEMENTS,
     NUMBERS,
     assert_same,
     edges,
     fingerprint,
     kernel_from,
-    sample,
     spelling,
     type_with,
 )
+from launching import copy, copy2, entangle, entangle_kernel, floats, refused, saxpy, store
 
 import tenorite as tn
 
 T = TypeVar("T")
-
-
-@tn.kernel
-def saxpy(alpha: float, x: tn.Array[tn.f32], y: tn.Array[tn.f32]):
-    i = tn.global_idx.x
-    if i < len(y):
-        y[i] += alpha * x[i]
-
-
-@tn.kernel
-def copy(source, target):
-    i = tn.global_idx.x
-    if i < len(target):
-        target[i] = source[i]
-
-
-@tn.kernel
-def copy2(source, target):
-    i, j = tn.global_idx.y, tn.global_idx.x
-    if i < target.shape[0] and j < target.shape[1]:
-        target[i, j] = source[i, j]
-
-
-@tn.kernel
-def store(value, out):
-    out[0] = value
-
-
-def floats(n, value=1):
-    return np.full(n, value, tn.f32)
-
-
-@contextlib.contextmanager
-def refused(*words):
-    """The block must raise a `LaunchError` that holds each of `words`."""
-    with pytest.raises(tn.LaunchError) as caught:
-        yield
-    for word in words:
-        assert str(word) in str(caught.value).replace(",", "")
 
 
 # Scalars and tuples
@@ -278,14 +237,6 @@ def test_each_launch_reads_the_array_afresh(device):
     assert_same(y, [120, 21, 21, 21])
 
 
-def entangle(a, b):
-    for k in range(min(len(a), len(b))):
-        a[k] += b[k] + 1
-        b[k] += a[k] * 2
-
-
-entangle_kernel = tn.kernel(entangle)
-
 OVERLAPS = {
     "apart": lambda h: (h[:6], h[6:]),
     "the same": lambda h: (h, h),
@@ -476,151 +427,6 @@ def test_launches_from_several_host_threads(device):
 
     with ThreadPoolExecutor(4) as pool:
         assert_same([*pool.map(work, range(8))], [floats(100, 10 * k) for k in range(8)])
-
-
-# Device arrays
-
-
-@pytest.mark.parametrize("kind", ELEMENTS)
-def test_device_arrays_round_trip(device, kind):
-    a = sample(kind, (3, 4))
-    for host in (a, a.T, a[::-1, ::2], a[:0], a[0, 0, ...]):
-        on_device = tn.to_device(host)
-        assert (on_device.shape, on_device.dtype) == (host.shape, host.dtype)
-        back = on_device.numpy()
-        assert back.dtype == host.dtype
-        assert_same(back, host)
-
-
-def test_empty_and_zeros(device):
-    tn.to_device(floats(6, 9))
-    zeros, empty = tn.zeros((2, 3), tn.f32), tn.empty((2, 3), tn.i16)
-    assert isinstance(zeros, tn.DeviceArray)
-    assert_same(zeros.numpy(), np.zeros((2, 3)))
-    assert (empty.shape, empty.dtype, tn.empty(5, tn.u8).shape) == ((2, 3), tn.i16, (5,))
-    copy2.over(3, 2)(np.arange(6).reshape(2, 3), empty)
-    assert_same(empty.numpy(), [[0, 1, 2], [3, 4, 5]])
-
-
-def test_device_arrays_are_used_in_place_and_in_order(device):
-    host = floats(1000)
-    x, y = tn.to_device(host), tn.zeros(1000, tn.f32)
-    host[:] = 50
-    for _ in range(20):
-        saxpy.over(1000)(0.5, x, y)
-    saxpy.over(1000)(1.0, y, y)
-    copy.over(1000)(y, host)
-    assert_same(host, floats(1000, 20))
-    assert_same(x.numpy(), floats(1000))
-
-
-def test_a_device_array_of_the_wrong_dtype(device):
-    with refused("parameter 'x'"):
-        saxpy[1, 4](2.0, tn.zeros(4, tn.f64), tn.zeros(4, tn.f32))
-
-
-@tn.kernel
-def slow_copy(source, target, rounds):
-    i = tn.thread_idx.x
-    h = tn.u32(i)
-    for _ in range(rounds):
-        h = (h ^ (h >> 7)) * 1664525 + 1
-    # The index is always `i`, but only the finished loop shows it.
-    target[i] = source[i + (h == 0 and rounds < 1000)]
-
-
-SLOW = 5_000_000
-
-
-def test_a_dropped_argument_lives_until_the_kernel_ends(gpu):
-    out = tn.zeros(256, tn.f32)
-    slow_copy[1, 256](tn.to_device(floats(256, 7)), out, SLOW)
-    others = [tn.to_device(floats(256, 9)) for _ in range(4)]
-    assert_same(out.numpy(), floats(256, 7))
-    assert_same(others[0].numpy(), floats(256, 9))
-
-
-# torch
-
-
-@pytest.fixture
-def torch(gpu):
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("this torch has no CUDA")
-    return module
-
-
-@pytest.mark.parametrize("where", ["cuda", "cpu"])
-def test_tensors_with_their_strides(torch, where):
-    h = torch.zeros(3, 4, device=where)
-    source = torch.arange(6.0, device=where).reshape(2, 3)
-    copy2.over(2, 3)(source.T, h[:, 1::2])
-    assert h.tolist() == [[0, 0, 0, 3], [0, 1, 0, 4], [0, 2, 0, 5]]
-    copy2.over(4, 3)(source[1, :1].expand(3, 4), h)
-    assert h.tolist() == [[3] * 4] * 3
-
-
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "int16", "int32", "int64", "float64"])
-def test_tensor_dtypes(torch, dtype):
-    source, target = sample(np.dtype(dtype).type if dtype != "bool" else bool, 50), np.zeros(50)
-    copy.over(50)(torch.from_numpy(source).cuda(), target)
-    assert_same(target, source.astype(tn.f64))
-
-
-def test_tensors_at_any_alignment(torch):
-    @tn.kernel
-    def double(a):
-        i = tn.thread_idx.x * 4
-        tn.store(a, i, tn.load(a, i, 4) * 2)
-
-    a = torch.ones(9, device="cuda")
-    double[1, 2](a[0:8])
-    double[1, 2](a[1:9])
-    assert a.tolist() == [2, *[4] * 7, 2]
-
-
-def test_overlapping_tensors(torch):
-    entangle_kernel[1, 1](torch.arange(11, device="cuda"), torch.arange(11, device="cuda"))
-    h, expected = torch.arange(12, device="cuda"), np.arange(12)
-    entangle(expected[1:], expected[:-1])
-    entangle_kernel[1, 1](h[1:], h[:-1])
-    assert h.tolist() == expected.tolist()
-
-
-def test_a_tensor_of_the_wrong_dtype(torch):
-    with refused("parameter 'x'"):
-        saxpy[1, 4](2.0, torch.ones(4, device="cuda").double(), torch.ones(4, device="cuda"))
-
-
-def test_kernels_run_on_the_current_torch_stream(torch):
-    a = torch.zeros(1024, device="cuda")
-    # Loading code waits for the device, so do all of it before the race.
-    saxpy.over(1024)(1.0, a, a)
-    a.fill_(0).sum()
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(100_000_000)
-        a.fill_(1)
-        saxpy.over(1024)(1.0, a, a)
-        assert a.sum().item() == 2048
-
-
-def test_a_dropped_tensor_lives_until_the_kernel_ends(torch):
-    with torch.cuda.stream(torch.cuda.Stream()):
-        out = torch.zeros(256, device="cuda")
-        slow_copy[1, 256](torch.full((256,), 7.0, device="cuda"), out, SLOW)
-        other = torch.full((256,), 9.0, device="cuda")
-        assert out.tolist() == [7] * 256
-        assert other.tolist() == [9] * 256
-
-
-def test_a_failed_check_leaves_torch_working(torch):
-    a = torch.ones(4, device="cuda")
-    with pytest.raises(IndexError):
-        saxpy.over(4)(1.0, a[:3], torch.ones(4, device="cuda"))
-        tn.synchronize()
-    assert a.sum().item() == 4
 
 
 # Compiling, and where the source comes from

@@ -14,7 +14,7 @@ from tenorite.lang.types import (
     complex_type,
     element_named_by,
 )
-from tenorite.runtime.operands import array_type
+from tenorite.runtime.geometry import array_type
 from tenorite.runtime.parameters import Declared
 
 _COMPLEX = {"c64": c64, "c128": c128, "complex": complex}

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from tenorite.errors import CompileError, Location
@@ -41,10 +41,20 @@ class Source:
         return Location(self.file, node.lineno, column, end - column, text)
 
 
-def remember(function: FunctionType) -> None:
+def remember(function: FunctionType, lines: list[str] | None = None) -> None:
     """Keep the text of a function's file, which may be edited before the function is compiled."""
-    linecache.checkcache(function.__code__.co_filename)
-    _remembered[function] = linecache.getlines(function.__code__.co_filename, function.__globals__)
+    if lines is None:
+        linecache.checkcache(function.__code__.co_filename)
+        lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
+    _remembered[function] = lines
+
+
+def lines_of(function: FunctionType) -> list[str]:
+    """The text of its file, or nothing if that cannot be had."""
+    try:
+        return cast(list[str], source_of(function).lines)
+    except CompileError:
+        return []
 
 
 def source_of(function: FunctionType) -> Source:

@@ -151,14 +151,28 @@ def _unsupported(spelling: object) -> CompileError:
 _enclosing: WeakKeyDictionary[types.FunctionType, dict[str, object]] = WeakKeyDictionary()
 
 
+def _words(function: types.FunctionType) -> set[str]:
+    texts = [each for each in function.__annotations__.values() if isinstance(each, str)]
+    return set(re.findall(r"\w+", " ".join(texts)))
+
+
+def names_in_strings(function: types.FunctionType) -> dict[str, object]:
+    """The variables that its annotations in strings name."""
+    scope = function.__globals__ | _enclosing.get(function, {})
+    return {name: scope[name] for name in sorted(_words(function)) if name in scope}
+
+
+def remember_names(function: types.FunctionType, names: dict[str, object]) -> None:
+    _enclosing[function] = names
+
+
 def remember_scope(function: types.FunctionType) -> None:
     """Keep the enclosing variables that annotations in strings name, while their frame exists."""
-    texts = [each for each in function.__annotations__.values() if isinstance(each, str)]
-    frame = inspect.currentframe() if texts else None
+    words = _words(function)
+    frame = inspect.currentframe() if words else None
     while frame and not any(each is function.__code__ for each in frame.f_code.co_consts):
         frame = frame.f_back
     if frame and frame.f_locals is not frame.f_globals:
-        words = set(re.findall(r"\w+", " ".join(texts)))
         _enclosing[function] = {
             name: value for name, value in frame.f_locals.items() if name in words
         }

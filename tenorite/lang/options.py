@@ -12,6 +12,7 @@ Dim3: TypeAlias = tuple[int, int, int]
 MAX_THREADS = 1024
 MAX_BLOCK: Dim3 = (1024, 1024, 64)
 MAX_GRID: Dim3 = (2**31 - 1, 65535, 65535)
+MAX_CLUSTER = 8
 REGISTERS = range(24, 256)
 
 
@@ -37,6 +38,8 @@ class Options:
 
 def dim3(name: str, given: Any, least: int) -> Dim3:
     """One to three integers, padded with ones."""
+    if type(given) is int and given >= least:
+        return given, 1, 1
     try:
         sizes = [*map(operator.index, given if isinstance(given, tuple | list) else (given,))]
     except TypeError:
@@ -66,7 +69,18 @@ def grid_shape(given: object) -> Dim3:
     return grid
 
 
+def cluster_shape(given: object, grid: Dim3) -> Dim3:
+    cluster = dim3("cluster", given, least=1)
+    if (blocks := math.prod(cluster)) > MAX_CLUSTER:
+        raise LaunchError(f"cluster {cluster} has {blocks} blocks, but the limit is {MAX_CLUSTER}")
+    if any(size % part for size, part in zip(grid, cluster, strict=True)):
+        raise LaunchError(f"cluster {cluster} must divide the grid, which is {grid}")
+    return cluster
+
+
 def _check_axes(name: str, sizes: Dim3, limits: Dim3, remedy: str) -> None:
+    if sizes[0] <= limits[0] and sizes[1] <= limits[1] and sizes[2] <= limits[2]:
+        return
     for axis, size, limit in zip("xyz", sizes, limits, strict=True):
         if size > limit:
             raise LaunchError(f"{name} has {size} along {axis}, but the limit is {limit}; {remedy}")

@@ -277,10 +277,10 @@ class Static:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and _identity(self.value) == _identity(other.value)
+        return isinstance(other, Static) and identity(self.value) == identity(other.value)
 
     def __hash__(self) -> int:
-        return hash(_identity(self.value))
+        return hash(identity(self.value))
 
     def __str__(self) -> str:
         if self.value is None:
@@ -290,7 +290,7 @@ class Static:
         return str(scalar_of(self.value) or type(self.value).__name__)
 
 
-def _identity(value: object) -> object:
+def identity(value: object) -> object:
     """Equal only for constants that compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0."""
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         return type(value), value.tobytes()
@@ -299,7 +299,7 @@ def _identity(value: object) -> object:
     if isinstance(value, MethodType):  # each look-up makes a new one
         return id(value.__self__), id(value.__func__)
     if isinstance(value, tuple):
-        return type(value), *map(_identity, value)
+        return type(value), *map(identity, value)
     if isinstance(value, int | str | range | np.dtype):
         return type(value), value
     return id(value)

@@ -21,6 +21,7 @@ from tenorite.lang.options import Options
 from tenorite.runtime.compiler import Request, to_mir
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.parameters import Arguments, Declared
+from tenorite.runtime.pickling import SOURCE_MODULE
 
 
 class CompiledKernel:
@@ -119,7 +120,7 @@ def from_source(text: str) -> ModuleType:
     file = f"<source {digest}>"
     # With no time stamp, linecache never evicts it.
     linecache.cache[file] = len(text), None, io.StringIO(text).readlines(), file
-    module = ModuleType(f"tenorite_source_{digest}")
+    module = ModuleType(f"{SOURCE_MODULE}{digest}")
     module.__file__ = file
     # A class's annotations are read in its module, which is found by name.
     if re.search(r"^\s*class\s", text, re.M):

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 
 from tenorite.errors import LaunchError, Location
-from tenorite.runtime.device import Shape
-from tenorite.runtime.operands import Operand
+from tenorite.runtime.device import Operand, Shape
 
 
 class Requirement:

@@ -3,18 +3,22 @@
 import math
 import struct
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
 
 from tenorite import abi
 from tenorite.errors import LaunchError
 from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Dim3, Options
-from tenorite.lang.types import Specialisation
+from tenorite.lang.types import Facts, Specialisation
+from tenorite.runtime.geometry import Geometry
+from tenorite.runtime.resources import Resources
 
-if TYPE_CHECKING:
-    from tenorite.runtime.operands import Operand
+Run = Callable[[int], None]
+"""Puts something on the stream that has this handle. It can be called any number of times."""
 
 
 class Shape(NamedTuple):
@@ -23,49 +27,163 @@ class Shape(NamedTuple):
     shared: int = 0
     """Bytes of dynamic shared memory."""
     cooperative: bool = False
+    cluster: Dim3 | None = None
 
 
-@dataclass(eq=False)
 class Memory:
-    """A device allocation, aligned to 256 bytes. It is freed with this object."""
+    """An allocation of ours, aligned to 256 bytes. It is freed with this object."""
 
+    def __init__(self, pointer: int, size: int) -> None:
+        self.pointer, self.size = pointer, size
+
+
+class Queue:
+    """A stream, as a device sees it."""
+
+    def __init__(self, device: "Device", handle: int = 0) -> None:
+        self.device, self.handle = device, handle
+
+
+@dataclass(slots=True, eq=False)
+class Operand:
+    """An array of any kind, as one launch or copy sees it."""
+
+    parameter: str
+    geometry: Geometry
     pointer: int
+    """For a host array that is staged, an offset into its memory until that is allocated."""
+    device: "Device | None" = None
+    writable: bool = True
+    host: NDArray[Any] | None = None
+    memory: Memory | None = None
+    """The allocation that it is in, if that is ours."""
+    owner: object = None
+    """What keeps another library's array alive."""
+    stream: int | None = None
+    """Where that library queues its work."""
+    ask_stream: Callable[[], int | None] | None = None
+    """Finds that anew."""
+    held: bool = False
+    """Its owner may reuse the memory at once, so we must keep it until our work is done."""
+    distinct: bool = True
+
+    def extent(self) -> tuple[int, int]:
+        """The bytes that it spans."""
+        low, high = self.geometry.low, self.geometry.high
+        return (self.pointer + low, self.pointer + high) if high else (0, 0)
+
+    def facts(self, disjoint: bool) -> Facts:
+        return Facts(self.pointer % 16 == 0, self.geometry.is_small, self.distinct, disjoint)
 
 
-class Call(NamedTuple):
-    """The arguments of a launch, all on the device."""
+Access = tuple[Operand, bool]
+"""An array, and whether it is written."""
 
-    arrays: Sequence["Operand"]
-    pack: Callable[[], bytes]
-    """Lays all the arguments out as the ABI has them."""
+
+@dataclass(slots=True, eq=False)
+class Work:
+    """A launch, a copy or a graph."""
+
+    run: Run
+    accesses: Sequence[Access]
+    kept: object = None
+    """What else must last as long as it may run."""
+    streams: Collection[int] | None = None
+    """Those of the arrays' owners, if the operands' own are out of date."""
+    notes: dict[object, Any] = field(default_factory=dict)
+    """What the device has worked out, for the next time."""
+
+
+class Marker(Protocol):
+    """A point in a queue."""
+
+    def is_done(self) -> bool: ...
+
+    def wait(self) -> None: ...
+
+    def precede(self, queue: Queue) -> None:
+        """Make later work on a queue wait for it."""
+
+    def milliseconds_to(self, later: Any) -> float: ...
 
 
 class Executable(Protocol):
     interface: abi.Interface
     observed: Observations
 
-    def launch(self, shape: Shape, call: Call, stream: int, peers: Collection[int]) -> None:
-        """Queue on `stream`, ordered with the work on the `peers` streams before and after."""
+    def work(
+        self, shape: Shape, arrays: Sequence[Operand], pack: Callable[[Sequence[int]], bytes]
+    ) -> Work:
+        """A launch. `pack` lays the arguments out, given the arrays' pointers."""
+
+    def resources(self, shape: Shape) -> Resources: ...
+
+
+class MemoryUsage(NamedTuple):
+    """Bytes of one device's memory."""
+
+    used: int
+    """By device arrays."""
+    reserved: int
+    """By Tenorite's pool, whether in use or not."""
 
 
 class Device(Protocol):
     name: str
-
-    def allocate(self, size: int, blank: bool = False) -> Memory:
-        """`blank` says that the host will not fill it, so that reading it first is an error."""
-
-    def clear(self, pointer: int, size: int) -> None: ...
-
-    def upload(self, pointer: int, host: int, size: int) -> None: ...
-
-    def download(self, host: int, pointer: int, size: int) -> None: ...
-
-    def synchronize(self) -> None:
-        """Wait for all work, and raise the error of a kernel that has failed."""
+    ordinal: int
+    default: Queue
 
     def build(
         self, function: FunctionType, given: Specialisation, options: Options
     ) -> Executable: ...
+
+    def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
+        """`blank` says that the host will not fill it, so that reading it first is an error."""
+
+    def pin(self, size: int) -> Memory:
+        """Host memory that can be copied without waiting."""
+
+    def usage(self) -> MemoryUsage: ...
+
+    def release(self) -> None:
+        """Give back what the pool holds and no array uses."""
+
+    def clearing(self, target: Operand) -> Run: ...
+
+    def copying(self, target: Operand, source: Operand) -> Run | None:
+        """None if it takes a kernel. The two have one shape and do not overlap."""
+
+    def graph(self, runs: Sequence[Run]) -> Run: ...
+
+    def submit(self, work: Work, queue: Queue) -> None:
+        """Queue work, after what it depends on. Raises the error of a kernel that has failed."""
+
+    def share(self, array: Operand, queue: Queue | None) -> None:
+        """Let another library use our array, on this queue if it names one."""
+
+    def new_queue(self) -> Queue: ...
+
+    def queue_at(self, handle: int) -> Queue:
+        """Another library's stream."""
+
+    def close(self, queue: Queue) -> None: ...
+
+    def is_capturing(self, queue: Queue) -> bool:
+        """Whether another library is making a graph of its work."""
+
+    def captured_queue(self) -> Queue | None:
+        """The stream whose work torch is now making a graph of, if there is one."""
+
+    def mark(self, queue: Queue) -> Marker: ...
+
+    def finish(self, queue: Queue) -> None:
+        """Wait for a queue, then `report`."""
+
+    def synchronize(self) -> None:
+        """Wait for all work, then `report`."""
+
+    def report(self) -> None:
+        """Show what kernels have printed, and raise the error of one that has failed."""
 
 
 def check_shared(kernel: str, interface: abi.Interface, shape: Shape, limit: int) -> None:

@@ -4,14 +4,16 @@ import os
 import re
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tenorite.errors import DriverError
 from tenorite.runtime.device import Device
-from tenorite.runtime.driver import NoGpu
-from tenorite.runtime.gpu import Gpu
+from tenorite.runtime.gpu.device import Gpu
+from tenorite.runtime.gpu.driver import NoGpu
 from tenorite.runtime.simulated import Simulator
 from tenorite.simulator.checks import Checks
 
@@ -23,15 +25,15 @@ class _Choice(NamedTuple):
 
 _gpus: dict[int, Gpu] = {}
 _lock = threading.Lock()
-_chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
-_chosen_by_main: _Choice | None = None
+chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
+chosen_by_main: _Choice | None = None
 """What threads that have made no choice of their own follow."""
 
 
 def _choice() -> _Choice | None:
     if threading.current_thread() is threading.main_thread():
-        return _chosen.get()
-    return _chosen.get() or _chosen_by_main
+        return chosen.get()
+    return chosen.get() or chosen_by_main
 
 
 def _validated(checks: dict[str, bool]) -> dict[str, bool]:
@@ -106,16 +108,16 @@ class use_device:
     """
 
     def __init__(self, name: str, /, **checks: bool) -> None:
-        self._before = _chosen.get()
+        self._before = chosen.get()
         self._own = _Choice(_named(name), _validated(checks))
         self._choose(self._own)
 
     @staticmethod
     def _choose(choice: _Choice | None) -> None:
-        global _chosen_by_main
-        _chosen.set(choice)
+        global chosen_by_main
+        chosen.set(choice)
         if threading.current_thread() is threading.main_thread():
-            _chosen_by_main = choice
+            chosen_by_main = choice
 
     def __enter__(self) -> None:
         self._choose(self._own)
@@ -124,12 +126,32 @@ class use_device:
         self._choose(self._before)
 
 
-def synchronize() -> None:
-    """Wait for all queued work. Raises `KernelError` if a kernel has failed a check."""
-    current()
-    finish_queued_work()
+def enter(device: Device) -> object:
+    """Choose a device for this thread or task alone. The result is for `leave`."""
+    before, choice = chosen.get(), _choice()
+    if choice is None or choice.device is not device:
+        chosen.set(_Choice(device, {}))
+    return before
+
+
+def leave(before: Any) -> None:
+    chosen.set(before)
+
+
+@contextmanager
+def on(device: Device) -> Iterator[None]:
+    before = enter(device)
+    try:
+        yield
+    finally:
+        leave(before)
+
+
+def gpus() -> list[Gpu]:
+    """Those that have been used, in this process and not only in its parent."""
+    return [each for each in list(_gpus.values()) if not each.context.is_forked]
 
 
 def finish_queued_work() -> None:
-    for device in list(_gpus.values()):
+    for device in gpus():
         device.synchronize()

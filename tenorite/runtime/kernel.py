@@ -3,27 +3,39 @@
 import functools
 import math
 import operator
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn, overload
 
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
 from tenorite.lang import annotations
-from tenorite.lang.options import MAX_BLOCK, MAX_GRID, Dim3, Options, block_shape, dim3, grid_shape
+from tenorite.lang.options import (
+    MAX_BLOCK,
+    MAX_GRID,
+    Dim3,
+    Options,
+    block_shape,
+    cluster_shape,
+    dim3,
+    grid_shape,
+)
 from tenorite.lang.types import Specialisation
-from tenorite.runtime import devices
-from tenorite.runtime.contracts import Requirement, check_disjoint
-from tenorite.runtime.device import Call, Device, Executable, Shape
+from tenorite.runtime import pickling, streams
+from tenorite.runtime.contracts import Requirement
+from tenorite.runtime.device import Device, Executable, Shape
+from tenorite.runtime.launch import Launch
 from tenorite.runtime.layout import Layout
-from tenorite.runtime.operands import Operand
 from tenorite.runtime.parameters import Arguments, Parameters
+from tenorite.runtime.shortcuts import Shortcuts
 
 Extent = int | tuple[int, ...]
 
 _THREADS = 256
 """In a block that `over` picks: enough to fill a multiprocessor, and few enough for any kernel."""
+_MOST_LAUNCHES = 256
 
 
 class _Variant(NamedTuple):
@@ -33,6 +45,9 @@ class _Variant(NamedTuple):
 
 class Kernel:
     """A function that runs on a device. It is compiled for each new set of argument types."""
+
+    __name__: str
+    __qualname__: str
 
     def __init__(
         self,
@@ -48,10 +63,18 @@ class Kernel:
         functools.update_wrapper(self, function, updated=())
         source.remember(function)
         annotations.remember_scope(function)
-        self._function, self._options = function, options
+        self._function, self._options, self._requires = function, options, requires
         self._requirement = None if requires is None else Requirement(requires, function)
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], _Variant] = {}
+        self._compiling = threading.RLock()
+        self._shortcuts = Shortcuts()
+        self._launches: dict[object, Launch] = {}
+        """By the grid and the block, or by the three sizes of `over`."""
+        self._carrier = pickling.carrier(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return pickling.reduced(self)
 
     @functools.cached_property
     def _parameters(self) -> Parameters:
@@ -67,19 +90,36 @@ class Kernel:
             f"a launch needs a shape: {name}[grid, block](...) or {name}.over(n)(...)"
         )
 
-    def __getitem__(self, shape: tuple[Extent, Extent]) -> "Launch":
+    def __getitem__(self, shape: tuple[Extent, Extent]) -> Launch:
         """`kernel[grid, block]`: a launch of `grid` blocks, each of `block` threads."""
+        try:
+            if (launch := self._launches.get(shape)) and len(shape) == 2:
+                return launch
+        except TypeError:  # it has a list
+            pass
         if not isinstance(shape, tuple) or len(shape) != 2:
             raise LaunchError(f"write {self._function.__name__}[grid, block], not [{shape!r}]")
-        return self.configure(*shape)
+        return self._kept(shape, self.configure(*shape))
 
-    def over(self, x: int, y: int = 1, z: int = 1) -> "Launch":
+    def over(self, x: int, y: int = 1, z: int = 1) -> Launch:
         """A launch with at least this many threads along each axis. Surplus threads run too."""
-        threads = dim3("the number of threads", (x, y, z), least=0)
-        block = self._options.block or _block_over(threads)
-        return self.configure(
-            tuple(-(-n // size) for n, size in zip(threads, block, strict=True)), block
-        )
+        try:
+            if launch := self._launches.get((x, y, z)):
+                return launch
+        except TypeError:
+            pass
+        x, y, z = threads = dim3("the number of threads", (x, y, z), least=0)
+        block = self._options.block or (_block_over(threads) if y * z > 1 else (_THREADS, 1, 1))
+        grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
+        return self._kept(threads, Launch(self, Shape(grid, block)))
+
+    def _kept(self, key: tuple[Any, ...], launch: Launch) -> Launch:
+        if len(self._launches) >= _MOST_LAUNCHES:
+            self._launches.clear()
+        # Only what cannot change: a tensor that holds a size can.
+        if all(type(each) is int or _is_sizes(each) for each in key):
+            self._launches[key] = launch
+        return launch
 
     def configure(
         self,
@@ -88,32 +128,34 @@ class Kernel:
         *,
         shared: int = 0,
         stream: Any = None,
+        cluster: Extent | None = None,
         cooperative: bool = False,
-    ) -> "Launch":
+    ) -> Launch:
         """A launch with more settings.
 
         shared: bytes of shared memory for `tn.dynamic_shared`.
         stream: where to queue it.
+        cluster: blocks that run together, on sm_90 or newer. It must divide the grid.
         cooperative: run all blocks at once, as `tn.grid_barrier` needs.
         """
-        reserved = _natural("shared", shared)
-        shape = Shape(grid_shape(grid), block_shape(block), reserved, bool(cooperative))
-        if self._options.block not in (None, shape.block):
+        blocks, threads = grid_shape(grid), block_shape(block)
+        clusters = None if cluster is None else cluster_shape(cluster, blocks)
+        if self._options.block not in (None, threads):
             raise LaunchError(
                 f"{self._function.__name__} is declared with block={self._options.block}, "
-                f"but was launched with {shape.block}"
+                f"but was launched with {threads}"
             )
-        handle = (
-            None if stream is None else _natural("stream", getattr(stream, "cuda_stream", stream))
-        )
-        return Launch(self, shape, handle)
+        shape = Shape(blocks, threads, _bytes(shared), bool(cooperative), clusters)
+        return Launch(self, shape, streams.checked(stream))
 
     def _variant(self, device: Device, given: Specialisation) -> _Variant:
         variant = self._variants.get((device, given))
         if variant is None or not variant.executable.observed.still_hold():
-            layout = Layout(given.types)
-            variant = _Variant(device.build(self._function, given, self._options), layout)
-            self._variants[device, given] = variant
+            with self._compiling:
+                if self._variants.get((device, given)) is variant:  # or another thread has done it
+                    executable = device.build(self._function, given, self._options)
+                    self._variants[device, given] = _Variant(executable, Layout(given.types))
+                variant = self._variants[device, given]
         return variant
 
     def _fit(self, arguments: Arguments) -> Specialisation:
@@ -122,14 +164,17 @@ class Kernel:
         return fitted
 
 
-def _natural(name: str, given: Any) -> int:
+def _is_sizes(given: object) -> bool:
+    return type(given) is tuple and all(type(each) is int for each in given)
+
+
+def _bytes(given: Any) -> int:
     try:
         if (value := operator.index(given)) >= 0:
             return value
     except TypeError:
         pass
-    what = "a torch stream or a CUDA stream's handle" if name == "stream" else "a number of bytes"
-    raise LaunchError(f"{name} must be {what}, not {given!r}")
+    raise LaunchError(f"shared must be a number of bytes, not {given!r}")
 
 
 def _block_over(threads: Dim3) -> Dim3:
@@ -145,75 +190,6 @@ def _block_over(threads: Dim3) -> Dim3:
         narrow = block[0] < 32 and blocks[0] > 1
         block[crowded[0] if crowded else 0 if narrow or not roomy else roomy[0]] *= 2
     return block[0], block[1], block[2]
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A kernel with its launch shape. Call it with the arguments, as often as you like."""
-
-    _kernel: Kernel
-    _shape: Shape
-    _stream: int | None
-
-    def __call__(self, /, *args: object, **kwargs: object) -> None:
-        arguments = self._kernel._parameters.bind(args, kwargs)
-        fitted = self._kernel._fit(arguments)
-        if self._kernel._requirement:
-            self._kernel._requirement.check(arguments.values)
-        check_disjoint(arguments.disjoint, self._shape)
-        if 0 in self._shape.grid:
-            return
-        device = _device_of(arguments.arrays)
-        executable, layout = self._kernel._variant(device, fitted)
-        if executable.interface.cooperative and not self._shape.cooperative:
-            name = self._kernel._function.__name__
-            raise LaunchError(
-                f"{name} has a tn.grid_barrier(), which needs a cooperative launch: "
-                f"{name}.configure(grid, block, cooperative=True)"
-            )
-        written = _written(arguments.arrays, executable)
-        streams = {each.stream for each in arguments.arrays}
-        stream = max(streams, default=0) if self._stream is None else self._stream
-        staged = [(each, each.upload(device)) for each in arguments.transfers]
-        executable.launch(
-            self._shape,
-            Call(arguments.arrays, lambda: arguments.pack(layout)),
-            stream,
-            streams - {stream},
-        )
-        if staged:
-            device.synchronize()
-            for transfer, memory in staged:
-                transfer.download(device, memory, written)
-
-
-def _device_of(arrays: list[Operand]) -> Device:
-    placed = {each.device: each.parameter for each in arrays if each.device}
-    if len(placed) > 1:
-        where = " and ".join(f"parameter '{name}' is on {on.name}" for on, name in placed.items())
-        raise LaunchError(f"{where}; a kernel's arrays must be on one device")
-    for device, name in placed.items():
-        # Running on the GPU after all would look like a clean bill from the simulator.
-        if device is not devices.SIMULATOR and devices.requested() is devices.SIMULATOR:
-            raise LaunchError(
-                f"parameter '{name}' is on {device.name}, but the simulator is in use; "
-                "pass a copy on the host"
-            )
-        return device
-    return devices.current()
-
-
-def _written(arrays: list[Operand], executable: Executable) -> list[Operand]:
-    written = [
-        each for each, writes in zip(arrays, executable.interface.written, strict=True) if writes
-    ]
-    for each in written:
-        if each.is_broadcast() or not each.writable:
-            why = "a broadcast view" if each.is_broadcast() else "read-only"
-            raise LaunchError(
-                f"parameter '{each.parameter}' is {why}, but the kernel writes it; pass a copy"
-            )
-    return written
 
 
 @overload

@@ -7,37 +7,45 @@ from typing import Any
 
 import numpy as np
 
-from tenorite import abi
 from tenorite.errors import LaunchError
-from tenorite.lang.types import I64, U64, ArrayType, Scalar, TupleType, Type, leaves
+from tenorite.lang.types import U64, ArrayType, Scalar, TupleType, Type, leaves
 
 
 class Layout:
-    """Where each value lies among a kernel's parameters: in order, each aligned to its size."""
+    """Where each value lies among a kernel's parameters: in order, each aligned to its size.
+
+    An array is two values: its pointer, and the bytes of its sizes and strides.
+    """
 
     def __init__(self, types: Sequence[Type]) -> None:
         self._numbers: list[Scalar] = []
-        flat: list[Scalar] = []
+        self._narrow: list[tuple[int, Scalar]] = []
+        fields, self.size = list[str](), 0
         for each in leaves(TupleType(tuple(types))):
+            first = each if isinstance(each, Scalar) else U64
+            padding = -self.size % first.size
+            if _is_narrow(first):
+                self._narrow.append((len(fields), first))
+            fields.append(f"{padding}x{_code(first)}")
+            self.size += padding + first.size
             if isinstance(each, ArrayType):
-                flat += U64, *[I64] * (2 * each.rank)
-            elif isinstance(each, Scalar):
-                flat.append(each)
-                self._numbers.append(each)
-        self._narrow = [(at, each) for at, each in enumerate(flat) if _is_narrow(each)]
-        offsets = abi.parameter_offsets(each.size for each in flat)
-        fields = (
-            f"{_code(each)}{after - start - each.size}x"
-            for each, start, after in zip(flat, offsets, offsets[1:], strict=False)
-        )
-        self._struct = struct.Struct(f"={''.join(fields)}")
+                fields.append(f"{16 * each.rank}s")
+                self.size += 16 * each.rank
+            else:
+                self._numbers.append(first)
+        self.format, self.count, self.has_narrow = "".join(fields), len(fields), bool(self._narrow)
+        self._struct = struct.Struct(f"={self.format}")
+
+    def narrowed(self, flat: list[Any]) -> list[Any]:
+        """With the bytes of each float that `struct` cannot pack."""
+        for at, scalar in self._narrow:
+            flat[at] = _narrow_float(flat[at], scalar)
+        return flat
 
     def pack(self, flat: list[Any], named: Iterable[tuple[str, object]]) -> bytes:
         """`named` has the numbers among the values again, for an error to name."""
         try:
-            for at, scalar in self._narrow:
-                flat[at] = _narrow_float(flat[at], scalar)
-            return self._struct.pack(*flat)
+            return self._struct.pack(*self.narrowed(flat))
         except (struct.error, OverflowError):
             for (name, value), scalar in zip(named, self._numbers, strict=True):
                 if not _fits(value, scalar):

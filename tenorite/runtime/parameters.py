@@ -38,8 +38,9 @@ from tenorite.lang.types import (
     scalar_of,
 )
 from tenorite.runtime import staging
+from tenorite.runtime.device import Operand
 from tenorite.runtime.layout import Layout
-from tenorite.runtime.operands import Operand, mark_overlaps, operand_for
+from tenorite.runtime.operands import mark_overlaps, operand_for
 
 _MOST_ITEMS = 1 << 14
 """Far more than the parameters can hold. Closures that share parts can be exponentially many."""
@@ -94,7 +95,7 @@ _Part = Operand | ArrayType | tuple[str, object]
 """An array; an array that is only declared; or a parameter's name and its number."""
 
 
-class _Nest(NamedTuple):
+class Nest(NamedTuple):
     """A tuple's type, with each array left as an operand: staging may change its strides."""
 
     items: list[Any]
@@ -110,8 +111,8 @@ class Arguments:
         self._open: list[int] = []
         self._items = 0
         self._disjoint: set[int] = set()
-        shapes = [
-            _constant(name, value)
+        self.nodes = [
+            constant(name, value)
             if parameters.is_constant(name)
             else self._add(name, value, parameters.patterns.get(name))
             for name, value in zip(parameters.names, values, strict=True)
@@ -126,11 +127,11 @@ class Arguments:
             for at, each in enumerate(self._parts)
             if not isinstance(each, tuple)
         )
-        self.given = Specialisation(tuple(map(_settled, shapes)), tuple(facts))
+        self.given = Specialisation(tuple(map(_settled, self.nodes)), tuple(facts))
 
     @property
     def disjoint(self) -> list[Operand]:
-        parts = (self._parts[at] for at in sorted(self._disjoint))
+        parts = [self._parts[at] for at in sorted(self._disjoint)]
         return [each for each in parts if isinstance(each, Operand)]
 
     def _add(self, name: str, value: Any, pattern: Pattern, captured: bool = False) -> Any:
@@ -180,7 +181,7 @@ class Arguments:
 
     def _add_parts(
         self, name: str, value: object, parts: Parts, pattern: Pattern, captured: bool
-    ) -> _Nest:
+    ) -> Nest:
         self._items += len(parts.items)
         if self._items > _MOST_ITEMS:
             raise LaunchError(f"the arguments have more than {_MOST_ITEMS} items; pass an array")
@@ -197,7 +198,7 @@ class Arguments:
             self._add(*each, captured) for each in zip(names, parts.items, patterns, strict=False)
         ]
         self._open.pop()
-        return _Nest(items, parts.kind)
+        return Nest(items, parts.kind)
 
     def _add_array(self, array: Operand | ArrayType, pattern: Pattern) -> None:
         if isinstance(pattern, ArrayPattern) and pattern.disjoint:
@@ -212,11 +213,12 @@ class Arguments:
             for item, inner in zip(of.items, patterns, strict=False):
                 self._declare(item, inner)
 
-    def pack(self, layout: Layout) -> bytes:
+    def pack(self, layout: Layout, pointers: Iterable[int]) -> bytes:
         flat: list[Any] = []
+        pointers = iter(pointers)
         for part in self._parts:
             if isinstance(part, Operand):
-                flat += part.pointer, *part.shape, *part.strides
+                flat += next(pointers), part.geometry.packed
             elif isinstance(part, tuple):
                 flat.append(part[1])
         return layout.pack(flat, (part for part in self._parts if isinstance(part, tuple)))
@@ -231,13 +233,13 @@ def _item_patterns(kind: Kind | None, pattern: Pattern) -> Iterable[Pattern]:
 
 
 def _settled(shape: Any) -> Type:
-    if isinstance(shape, _Nest):
+    if isinstance(shape, Nest):
         return TupleType(tuple(map(_settled, shape.items)), shape.kind)
-    settled: Type = shape.type() if isinstance(shape, Operand) else shape
+    settled: Type = shape.geometry.type if isinstance(shape, Operand) else shape
     return settled
 
 
-def _constant(name: str, value: object, depth: int = 0) -> Type:
+def constant(name: str, value: object, depth: int = 0) -> Type:
     if isinstance(value, Declared):
         value = value.type
     if isinstance(value, Scalar):  # for a constant, a type's name stands for the type itself
@@ -253,9 +255,7 @@ def _constant(name: str, value: object, depth: int = 0) -> Type:
     if parts := value if isinstance(value, TupleType) else parts_of(value):
         if depth == MAX_NESTING:
             raise LaunchError(f"parameter '{name}' is nested more than {MAX_NESTING} deep")
-        return TupleType(
-            tuple(_constant(name, each, depth + 1) for each in parts.items), parts.kind
-        )
+        return TupleType(tuple(constant(name, each, depth + 1) for each in parts.items), parts.kind)
     if isinstance(value, list | dict | set) or operand_for(name, value):
         raise LaunchError(
             f"parameter '{name}' is a tn.Const, which takes a number, string, dtype, tuple or "

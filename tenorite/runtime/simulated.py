@@ -2,76 +2,180 @@
 
 import ctypes
 import threading
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tenorite import abi
-from tenorite.errors import DriverError
+from tenorite.codegen.targets import target_named
+from tenorite.errors import OutOfMemoryError
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
-from tenorite.runtime.compiler import to_mir
-from tenorite.runtime.device import Call, Memory, Shape, check_resident, check_shared, with_pointers
+from tenorite.runtime import resources
+from tenorite.runtime.compiler import compile_kernel, to_mir
+from tenorite.runtime.device import (
+    Memory,
+    MemoryUsage,
+    Operand,
+    Queue,
+    Run,
+    Shape,
+    Work,
+    check_resident,
+    check_shared,
+    with_pointers,
+)
 from tenorite.runtime.output import Log
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
 
 
-@dataclass(eq=False)
 class _HostMemory(Memory):
-    size: int
-    contents: NDArray[Any]
-    written: NDArray[Any] | None
+    def __init__(self, size: int, blank: bool = False) -> None:
+        try:
+            self._contents = np.zeros(size + 256, np.uint8)
+            self.written = np.zeros(size, np.uint8) if blank else None
+        except MemoryError:
+            raise OutOfMemoryError(
+                f"the simulator is out of memory: {size} bytes were asked for"
+            ) from None
+        super().__init__(self._contents.ctypes.data + 255 & -256, size)
+
+
+class _Moment:
+    def __init__(self) -> None:
+        self._time = time.perf_counter()
+
+    def is_done(self) -> bool:
+        return True
+
+    def wait(self) -> None:
+        """It has passed."""
+
+    def precede(self, queue: Queue) -> None:
+        """It has passed."""
+
+    def milliseconds_to(self, later: "_Moment") -> float:
+        return 1000 * (later._time - self._time)
 
 
 class Simulator:
-    name = "sim"
+    """It does work when it is queued, so streams and waiting come to nothing."""
+
+    name, ordinal = "sim", 0
 
     def __init__(self, checks: Callable[[], Checks]) -> None:
-        self.checks = checks
+        self.checks, self.default = checks, Queue(self)
         self.log = Log(self._lasting)
         self.running = threading.RLock()
         self._kept: list[Memory] = []
+        self._allocations: WeakSet[Memory] = WeakSet()
 
     def _lasting(self, size: int) -> int:
-        self._kept.append(self.allocate(size))
+        self._kept.append(self.pin(size))
         return self._kept[-1].pointer
 
-    def allocate(self, size: int, blank: bool = False) -> Memory:
-        try:
-            contents = np.zeros(size + 256, np.uint8)
-            written = np.zeros(size, np.uint8) if blank else None
-        except MemoryError:
-            raise DriverError(
-                f"the simulator is out of memory: {size} bytes were asked for"
-            ) from None
-        return _HostMemory(contents.ctypes.data + 255 & -256, size, contents, written)
+    def build(self, function: FunctionType, given: Specialisation, options: Options) -> "_Kernel":
+        return _Kernel(self, function, given, options)
 
-    def clear(self, pointer: int, size: int) -> None:
-        ctypes.memset(pointer, 0, size)
+    def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
+        memory = _HostMemory(size, blank)
+        with self.running:
+            self._allocations.add(memory)
+        return memory
 
-    def upload(self, pointer: int, host: int, size: int) -> None:
-        ctypes.memmove(pointer, host, size)
+    def pin(self, size: int) -> Memory:
+        return _HostMemory(size)
 
-    def download(self, host: int, pointer: int, size: int) -> None:
-        ctypes.memmove(host, pointer, size)
+    def usage(self) -> MemoryUsage:
+        with self.running:
+            used = sum(each.size for each in self._allocations)
+        return MemoryUsage(used, used)
+
+    def release(self) -> None:
+        """It has no pool."""
+
+    def clearing(self, target: Operand) -> Run:
+        def run(stream: int) -> None:
+            ctypes.memset(target.pointer, 0, target.geometry.nbytes)
+
+        return run
+
+    def copying(self, target: Operand, source: Operand) -> Run:
+        def run(stream: int) -> None:
+            _bytes(target)[...] = _bytes(source)
+            if marks := _marks(target):
+                had = _marks(source)
+                _bytes(marks)[...] = _bytes(had) if had else b"\xff" * target.geometry.element.size
+
+        return run
+
+    def graph(self, runs: Sequence[Run]) -> Run:
+        def run(stream: int) -> None:
+            for each in runs:
+                each(stream)
+
+        return run
+
+    def submit(self, work: Work, queue: Queue) -> None:
+        work.run(0)
+
+    def share(self, array: Operand, queue: Queue | None) -> None:
+        if marks := _marks(array):  # we shall not see what the other library writes
+            _bytes(marks)[...] = b"\xff" * array.geometry.element.size
+
+    def new_queue(self) -> Queue:
+        return self.default
+
+    def queue_at(self, handle: int) -> Queue:
+        return self.default
+
+    def close(self, queue: Queue) -> None:
+        """All streams are one."""
+
+    def is_capturing(self, queue: Queue) -> bool:
+        return False
+
+    def captured_queue(self) -> None:
+        return None
+
+    def mark(self, queue: Queue) -> _Moment:
+        return _Moment()
+
+    def finish(self, queue: Queue) -> None:
+        """Nothing is ever queued."""
 
     def synchronize(self) -> None:
         """Nothing is ever queued."""
 
-    def build(self, function: FunctionType, given: Specialisation, options: Options) -> "_Kernel":
-        return _Kernel(self, function, given, options)
+    def report(self) -> None:
+        """A launch raises its own error."""
+
+
+def _bytes(array: Operand) -> Any:
+    return array.geometry.array_at(array.pointer, dtype=f"V{array.geometry.element.size}")
+
+
+def _marks(array: Operand) -> Operand | None:
+    """The bytes that say which of its own have been written, if that is being watched."""
+    memory = array.memory
+    if not isinstance(memory, _HostMemory) or memory.written is None:
+        return None
+    return replace(array, pointer=array.pointer - memory.pointer + memory.written.ctypes.data)
 
 
 class _Kernel:
     def __init__(
         self, device: Simulator, function: FunctionType, given: Specialisation, options: Options
     ) -> None:
-        module, self.observed = to_mir([(function, given, options)], simulated=True)
+        self._request = function, given, options
+        module, self.observed = to_mir([self._request], simulated=True)
         from tenorite.simulator.launch import SimulatedKernel
 
         self._device, self._name = device, function.__name__
@@ -79,45 +183,63 @@ class _Kernel:
         self.interface = self._kernel.interface
         device.log.register(self.interface.prints)
 
-    def launch(self, shape: Shape, call: Call, stream: int, peers: Collection[int]) -> None:
+    def work(
+        self, shape: Shape, arrays: Sequence[Operand], pack: Callable[[Sequence[int]], bytes]
+    ) -> Work:
         from tenorite.simulator.launch import MAX_SHARED
 
         check_shared(self._name, self.interface, shape, MAX_SHARED)
         if shape.cooperative:
             check_resident(self._name, shape, self._kernel.most_blocks(shape.block, shape.shared))
-        first, regions = self._kernel.first_global_region, self._regions(call)
-        counter, own = np.zeros(1, np.uint64), len(regions)
+        regions, pointers = self._regions(arrays)
+        run = partial(self._run, shape, regions, pack(pointers))
+        return Work(run, [*zip(arrays, self.interface.written, strict=True)])
+
+    def _run(self, shape: Shape, given: list[GlobalRegion], parameters: bytes, stream: int) -> None:
+        first, regions, counter = self._kernel.first_global_region, [*given], np.zeros(1, np.uint64)
         if self.interface.prints:
             regions.append(_words("the log", self._device.log.address, abi.LOG_WORDS, False))
         if self.interface.cooperative:
             regions.append(_words("the grid barrier's counter", counter.ctypes.data, 1, True))
-        services = [pointer_to(first + number, 0) for number in range(own, len(regions))]
-        parameters, checks = with_pointers(call.pack(), services), self._device.checks()
+        services = [pointer_to(first + number, 0) for number in range(len(given), len(regions))]
+        parameters, checks = with_pointers(parameters, services), self._device.checks()
         with self._device.running:
             try:
                 self._kernel.run(shape.grid, shape.block, shape.shared, parameters, regions, checks)
             finally:
                 self._device.log.flush()
 
-    def _regions(self, call: Call) -> list[GlobalRegion]:
-        """Describe the arguments' memory, and point each array into its region."""
+    def _regions(self, arrays: Sequence[Operand]) -> tuple[list[GlobalRegion], list[int]]:
+        """The arguments' memory, and each array's pointer into its region."""
         regions: dict[Memory, GlobalRegion] = {}
-        for array, written in zip(call.arrays, self.interface.written, strict=True):
-            memory, element = array.memory, array.element
+        pointers = []
+        for array, written in zip(arrays, self.interface.written, strict=True):
+            # Another library's empty array may be nowhere.
+            memory, laid = array.memory or _NOTHING, array.geometry
             assert isinstance(memory, _HostMemory)
             flags = 0 if memory.written is None else memory.written.ctypes.data
             region = regions.setdefault(memory, GlobalRegion(memory.pointer, memory.size, flags))
-            offset = array.pointer - memory.pointer
+            offset = array.pointer - memory.pointer if array.memory else 0
             region.changes |= written
+            size, grain = laid.element.size, laid.element.grain
             region.arrays.append(
-                NamedArray(
-                    array.parameter, offset, element.size, element.grain, array.shape, array.strides
-                )
+                NamedArray(array.parameter, offset, size, grain, laid.shape, laid.strides)
             )
-            array.pointer = pointer_to(
-                self._kernel.first_global_region + list(regions).index(memory), offset
-            )
-        return list(regions.values())
+            number = self._kernel.first_global_region + list(regions).index(memory)
+            pointers.append(pointer_to(number, offset))
+        return list(regions.values()), pointers
+
+    def resources(self, shape: Shape) -> resources.Resources:
+        target = target_named("sm_90a")
+        ptx, interface, _ = compile_kernel(*self._request, target)
+        registers, local, spills = resources.ptxas_report(ptx, target.name)
+        shared = interface.static_shared + interface.dynamic_shared + shape.shared
+        blocks = resources.blocks_on_h100(shape.block, shared, registers)
+        occupancy = blocks * resources.warps_in(shape.block) / 64
+        return resources.Resources(registers, shared, local, spills, blocks, occupancy)
+
+
+_NOTHING = _HostMemory(0)
 
 
 def _words(name: str, address: int, count: int, watched: bool) -> GlobalRegion:

@@ -5,6 +5,7 @@ that they share it on the device too.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tenorite.errors import LaunchError
-from tenorite.runtime.device import Device, Memory
-from tenorite.runtime.operands import Operand
+from tenorite.runtime.device import Operand, Queue, Work
+from tenorite.runtime.foreign import host as hosts
+from tenorite.runtime.geometry import geometry
 
 
 def _host(operand: Operand) -> NDArray[Any]:
@@ -21,24 +23,38 @@ def _host(operand: Operand) -> NDArray[Any]:
     return operand.host
 
 
+def _send(address: int, size: int, padding: int, queue: Queue) -> Operand:
+    """The host's bytes must stay until the queue has been waited for."""
+    source, memory = hosts.at(address, size), queue.device.allocate(padding + size, queue)
+    target = replace(source, pointer=memory.pointer + padding, device=queue.device, memory=memory)
+    _copy(target, source, queue)
+    return target
+
+
+def _fetch(array: NDArray[Any], source: Operand, queue: Queue) -> None:
+    _copy(hosts.at(array.ctypes.data, array.nbytes), source, queue)
+    queue.device.finish(queue)
+
+
+def _copy(target: Operand, source: Operand, queue: Queue) -> None:
+    if target.geometry.size and (run := queue.device.copying(target, source)):
+        queue.device.submit(Work(run, [(target, True), (source, False)]), queue)
+
+
 class Packed:
     def __init__(self, operand: Operand) -> None:
         self._operand = operand
 
-    def upload(self, device: Device) -> Memory:
-        packed = np.asarray(_host(self._operand), order="C")
-        memory = device.allocate(packed.nbytes)
-        device.upload(memory.pointer, packed.ctypes.data, packed.nbytes)
-        self._operand.pointer, self._operand.memory = memory.pointer, memory
-        return memory
+    def upload(self, queue: Queue) -> None:
+        self._packed = np.asarray(_host(self._operand), order="C")
+        self._sent = _send(self._packed.ctypes.data, self._packed.nbytes, 0, queue)
+        self._operand.pointer, self._operand.memory = self._sent.pointer, self._sent.memory
 
-    def download(self, device: Device, memory: Memory, written: Collection[Operand]) -> None:
+    def download(self, queue: Queue, written: Collection[Operand]) -> None:
         if self._operand in written:
-            host = _host(self._operand)
-            packed = host if host.flags.c_contiguous else np.empty(host.shape, host.dtype)
-            device.download(packed.ctypes.data, memory.pointer, packed.nbytes)
-            if packed is not host:
-                host[...] = packed
+            _fetch(self._packed, self._sent, queue)
+            if self._packed is not (host := _host(self._operand)):
+                host[...] = self._packed
 
 
 class Span:
@@ -48,31 +64,45 @@ class Span:
         self._low, self._size = min(lows), max(highs) - min(lows)
         self._padding = self._low % 16  # keeps every array's alignment
         for each in operands:
-            if not _is_regular(host := _host(each), each.element.alignment):
-                raise LaunchError(
-                    f"parameter '{each.parameter}' is misaligned, and shares memory with an "
-                    "argument; pass a copy"
-                )
-            each.strides = [stride // host.itemsize for stride in host.strides]
-            each.pointer = host.ctypes.data - self._low + self._padding
+            _take_strides(each)
+            each.pointer = _host(each).ctypes.data - self._low + self._padding
             each.distinct = len(operands) == 1
 
-    def upload(self, device: Device) -> Memory:
-        memory = device.allocate(self._padding + self._size)
-        device.upload(memory.pointer + self._padding, self._low, self._size)
+    def upload(self, queue: Queue) -> None:
+        self._sent = _send(self._low, self._size, self._padding, queue)
         for each in self._operands:
-            each.pointer += memory.pointer
-            each.memory = memory
-        return memory
+            each.pointer += self._sent.pointer - self._padding
+            each.memory = self._sent.memory
 
-    def download(self, device: Device, memory: Memory, written: Collection[Operand]) -> None:
+    def download(self, queue: Queue, written: Collection[Operand]) -> None:
         if targets := [_host(each) for each in self._operands if each in written]:
-            span = np.empty(self._size, np.uint8)
-            device.download(span.ctypes.data, memory.pointer + self._padding, self._size)
+            _fetch(span := np.empty(self._size, np.uint8), self._sent, queue)
             # Through the views, so that the bytes between their elements are left alone.
             for host in targets:
                 offset = host.ctypes.data - self._low
                 host[...] = np.ndarray(host.shape, host.dtype, span.data, offset, host.strides)
+
+
+def _take_strides(operand: Operand) -> None:
+    host, element = _host(operand), operand.geometry.element
+    if not _is_regular(host, element.alignment):
+        raise LaunchError(
+            f"parameter '{operand.parameter}' is misaligned, and shares memory with an "
+            "argument; pass a copy"
+        )
+    strides = tuple(stride // host.itemsize for stride in host.strides)
+    operand.geometry = geometry(element, host.shape, strides)
+
+
+def _join_simulated(operand: Operand, others: Sequence[Operand]) -> None:
+    """The simulator's arrays are in host memory, so another library's view of one is, too."""
+    address = _host(operand).ctypes.data
+    for other in others:
+        if (memory := other.memory) and 0 <= address - memory.pointer < memory.size:
+            _take_strides(operand)
+            operand.pointer, operand.device, operand.memory = address, other.device, memory
+            operand.host = None
+            return
 
 
 Transfer = Packed | Span
@@ -81,7 +111,10 @@ Transfer = Packed | Span
 def plan(operands: Sequence[Operand]) -> list[Transfer]:
     """Decide how each host array travels, and give it the strides and offset that it will have."""
     groups: list[list[Operand]] = []
+    resident = [each for each in operands if each.memory]
     for operand in operands:
+        if resident and operand.host is not None:
+            _join_simulated(operand, resident)
         if operand.host is not None:
             met = [group for group in groups if any(_overlap(operand, each) for each in group)]
             groups = [group for group in groups if group not in met]

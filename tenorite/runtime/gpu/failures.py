@@ -14,11 +14,11 @@ class Failures:
 
     def __init__(self, allocate: Callable[[int], int], wait: Callable[[], None]) -> None:
         self._allocate, self._wait = allocate, wait
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._free: list[int] = []
         self._owners: dict[int, tuple[str, abi.Interface]] = {}
-        self._claim = ctypes.c_uint64.from_address(self._take())
-        self._claim.value = 0
+        self.claim = ctypes.c_uint64.from_address(self._take())
+        self.claim.value = 0
 
     @property
     def possible(self) -> bool:
@@ -34,17 +34,24 @@ class Failures:
         with self._lock:
             record = self._take()
             self._owners[record] = kernel, interface
-        ctypes.c_uint64.from_address(record).value = ctypes.addressof(self._claim)
+        ctypes.c_uint64.from_address(record).value = ctypes.addressof(self.claim)
         return record
 
+    def release(self, record: int) -> None:
+        """Its kernel has finished for good."""
+        with self._lock:
+            if record != self.claim.value:
+                del self._owners[record]
+                self._free.append(record)
+
     def raise_any(self) -> None:
-        if not self._claim.value:
+        if not self.claim.value:
             return
         with self._lock:
             # The record may be half written, and more threads may be about to fail.
             self._wait()
-            if record := self._claim.value:
+            if record := self.claim.value:
                 kernel, interface = self._owners[record]
                 error = interface.failure(kernel, ctypes.string_at(record, abi.RECORD.size))
-                self._claim.value = 0
+                self.claim.value = 0
                 raise error

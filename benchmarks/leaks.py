@@ -1,0 +1,67 @@
+"""Measures memory over a million launches and 100,000 allocations. Needs Linux, a GPU and torch.
+
+python benchmarks/leaks.py
+"""
+
+import gc
+import os
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path[:0] = str(ROOT), str(ROOT / "examples")
+
+import torch
+from vecadd import vecadd
+
+import tenorite as tn
+
+
+def memory():
+    """The process's resident bytes, Python's blocks, and the GPU's bytes in use."""
+    gc.collect()
+    tn.release_memory()
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    free, total = torch.cuda.mem_get_info()
+    return pages * os.sysconf("SC_PAGE_SIZE"), sys.getallocatedblocks(), total - free
+
+
+def main():
+    ours = [tn.zeros(1024, tn.f32) for _ in range(3)]
+    tensors = [torch.zeros(1024, device="cuda") for _ in range(3)]
+    streams = [tn.Stream() for _ in range(3)]
+
+    def allocate(k):
+        vecadd[4, 256](*ours[:2], tn.empty(1024, tn.f32))
+
+    def allocate_across_streams(k):
+        a = tn.zeros(1 + k % 1024, tn.f32, stream=streams[k % 3])
+        with streams[k % 2]:
+            vecadd.over(len(a))(a, ours[0], a)
+
+    def export(k):
+        torch.from_dlpack(tn.empty(1024, tn.f32))
+
+    loops = {
+        "launches, device arrays": (10**6, lambda k: vecadd[4, 256](*ours)),
+        "launches, torch tensors": (10**6, lambda k: vecadd[4, 256](*tensors)),
+        "allocations, each launched on": (10**5, allocate),
+        "allocations, across streams": (10**5, allocate_across_streams),
+        "allocations, exported": (10**5, export),
+    }
+    print(f"{torch.cuda.get_device_name()}, growth after a warm-up of a tenth as many")
+    print(f"{'':<40}{'host KB':>8}{'blocks':>8}{'GPU KB':>8}{'µs each':>9}")
+    for name, (count, step) in loops.items():
+        for k in range(count // 10):
+            step(k)
+        before, start = memory(), time.perf_counter()
+        for k in range(count):
+            step(k)
+        each = (time.perf_counter() - start) / count * 1e6
+        host, blocks, gpu = (now - then for now, then in zip(memory(), before, strict=True))
+        print(f"{count:>9,} {name:<30}{host // 1024:8}{blocks:8}{gpu // 1024:8}{each:9.1f}")
+
+
+if __name__ == "__main__":
+    main()

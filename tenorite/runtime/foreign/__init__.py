@@ -1,0 +1,1 @@
+"""Other libraries' arrays, and the protocols by which they see ours."""

@@ -1,0 +1,158 @@
+"""DLPack, with and without versions."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tenorite.errors import LaunchError, also
+from tenorite.lang.types import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, row_major
+from tenorite.runtime.device import Operand
+from tenorite.runtime.foreign import checks, host
+from tenorite.runtime.geometry import element_for, geometry
+
+VERSION = 1, 1
+"""The first that has the 8-bit floats."""
+
+CPU, CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
+_READ_ONLY, _COPIED = 1, 2
+
+_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_SPECIAL = {BF16.dtype: 4, F8E4M3FN.dtype: 10, F8E5M2.dtype: 12}
+_CODES = {
+    dtype: (_SPECIAL.get(dtype) or _KINDS[dtype.kind], 8 * dtype.itemsize, 1)
+    for dtype in (*SIZED, np.dtype("c8"), np.dtype("c16"))
+}
+"""The code, the bits and the lanes."""
+_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+def _capsule_function(name: str, result: Any) -> Any:
+    # Our own prototypes: those of `ctypes.pythonapi` are shared with every other library.
+    return ctypes.PYFUNCTYPE(result, ctypes.py_object, ctypes.c_char_p)((name, ctypes.pythonapi))
+
+
+_is_valid = _capsule_function("PyCapsule_IsValid", ctypes.c_int)
+_contents = _capsule_function("PyCapsule_GetPointer", ctypes.c_void_p)
+
+
+class _Opened(NamedTuple):
+    tensor: _Tensor
+    header: _Versioned | None
+
+
+def _open(capsule: object) -> _Opened | None:
+    if _is_valid(capsule, b"dltensor_versioned"):
+        header = _Versioned.from_address(_contents(capsule, b"dltensor_versioned"))
+        return _Opened(header.tensor, header)
+    if _is_valid(capsule, b"dltensor"):
+        return _Opened(_Tensor.from_address(_contents(capsule, b"dltensor")), None)
+    return None
+
+
+def is_offered(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
+
+
+def _request(parameter: str, value: Any) -> object:
+    """A capsule. It stays unconsumed, so it owns the tensor for as long as we keep it."""
+    try:
+        kind, _ = value.__dlpack_device__()
+        if kind not in (CPU, CUDA, _PINNED, _MANAGED):
+            raise BufferError(f"its device is of kind {kind}, which is not the CPU or a CUDA GPU")
+        # The producer makes that stream wait for its own work.
+        where = {"stream": checks.LEGACY_STREAM} if kind in (CUDA, _MANAGED) else {}
+        try:
+            return value.__dlpack__(max_version=VERSION, **where)
+        except TypeError:
+            return value.__dlpack__(**where)
+    except Exception as error:
+        raise LaunchError(f"parameter '{parameter}' cannot be shared by DLPack: {error}") from error
+
+
+def operand(parameter: str, value: Any) -> Operand:
+    subject, capsule = f"parameter '{parameter}'", _request(parameter, value)
+    if (opened := _open(capsule)) is None:
+        raise LaunchError(f"{subject} gave {capsule!r}, which is no unused DLPack capsule")
+    tensor, header = opened
+    if header and header.major != VERSION[0]:
+        raise LaunchError(f"{subject} has version {header.major} of DLPack, not {VERSION[0]}")
+    if (dtype := _DTYPES.get(code := (tensor.code, tensor.bits, tensor.lanes))) is None:
+        raise LaunchError(
+            f"{subject} has the DLPack type {code} (code, bits, lanes), but the choices are "
+            f"{SUPPORTED}"
+        )
+    shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape)
+    laid = geometry(element_for(dtype, subject), shape, tuple(strides))
+    pointer = (tensor.data or 0) + tensor.byte_offset
+    # What is written to a copy would never reach the array.
+    writable = not (header and header.flags & (_READ_ONLY | _COPIED))
+    if tensor.device_type in (CPU, _PINNED):
+        checks.check_pointer(parameter, pointer and laid.element.alignment, laid)
+        return host.operand(parameter, laid.array_at(pointer, capsule, writable=writable))
+    checks.check_pointer(parameter, pointer, laid)
+    if tensor.device_type == _MANAGED and laid.size:  # whose number is always 0
+        device = checks.gpu_holding(parameter, pointer)
+    else:
+        device = checks.gpu_for(parameter, tensor.device_id)
+
+    def ask_stream() -> int:
+        _request(parameter, value)
+        return 0
+
+    return Operand(
+        parameter, laid, pointer, device, writable, None, None, capsule, 0, ask_stream, held=True
+    )
+
+
+def check_type(array: Operand) -> None:
+    if (dtype := array.geometry.element.dtype) not in _CODES:
+        raise also(LaunchError, BufferError)(f"DLPack has no type for {dtype}")
+
+
+def export(array: Operand, where: tuple[int, int], versioned: bool, copied: bool) -> object:
+    """NumPy makes the capsule, of an array that it never reads, and so supplies a deleter in C.
+
+    One in Python could be called with an exception pending, or after the interpreter has gone.
+    """
+    laid, dtype = array.geometry, array.geometry.element.dtype
+    stand_in = np.dtype(f"u{dtype.itemsize}") if dtype in _SPECIAL else dtype
+    capsule = laid.array_at(array.pointer, array.memory or array.owner, stand_in).__dlpack__(
+        max_version=VERSION if versioned else None
+    )
+    tensor, header = _open(capsule)  # type: ignore[misc]
+    tensor.device_type, tensor.device_id = where
+    tensor.code = _CODES[dtype][0]
+    if not laid.size:
+        tensor.data = None
+    if header:
+        header.minor = max(header.minor, VERSION[1])
+        header.flags |= _COPIED * copied
+    return capsule

@@ -1,0 +1,38 @@
+"""NumPy's arrays, and the pinned ones among them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenorite.errors import LaunchError
+from tenorite.runtime.device import Memory, Operand
+from tenorite.runtime.geometry import dense, element_for
+
+
+def operand(parameter: str, array: NDArray[Any]) -> Operand:
+    """As it would be if packed. It has no pointer until it is staged."""
+    element = element_for(array.dtype, f"parameter '{parameter}'")
+    if type(array).__name__ == "MaskedArray":
+        raise LaunchError(f"parameter '{parameter}' is a masked array; pass its .filled() or .data")
+    geometry, writable = dense(element, array.shape), array.flags.writeable
+    return Operand(parameter, geometry, 0, writable=writable, host=np.asarray(array))
+
+
+def at(address: int, size: int, owner: object = None) -> Operand:
+    """Bytes, as one end of a copy."""
+    bytes_ = dense(element_for(np.dtype("u1"), ""), (size,))
+    return Operand("host", bytes_, address, owner=owner)
+
+
+class Pinned:
+    """Owns the memory of a `tn.pinned` array."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+
+
+def is_pinned(array: object) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(getattr(array, "owner", None), Pinned)

@@ -1,0 +1,117 @@
+"""torch, CuPy and JAX. The first two are read directly: the protocols cost more than a launch."""
+
+import sys
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tenorite.errors import LaunchError
+from tenorite.lang.types import SIZED, SUPPORTED, Element, element_with
+from tenorite.runtime.device import Operand
+from tenorite.runtime.foreign import checks, dlpack, host
+from tenorite.runtime.geometry import Geometry, element_for, from_byte_strides
+
+
+@cache
+def _torch_element(dtype: object) -> Element | None:
+    name, known = str(dtype).removeprefix("torch."), (*SIZED, np.dtype("c8"), np.dtype("c16"))
+    return next((element_with(each) for each in known if each.name == name), None)
+
+
+@lru_cache(maxsize=4096)
+def torch_geometry(dtype: object, shape: tuple[int, ...], strides: tuple[int, ...]) -> Geometry:
+    element = _torch_element(dtype)
+    assert element is not None
+    return Geometry(element, tuple(shape), strides)
+
+
+def torch_streams() -> Callable[[int], int]:
+    # `torch.cuda.current_stream()` would cost as much as the launch.
+    return sys.modules["torch"]._C._cuda_getCurrentRawStream  # type: ignore[no-any-return]
+
+
+def _from_torch(parameter: str, tensor: Any) -> Operand:
+    subject, torch = f"parameter '{parameter}'", sys.modules["torch"]
+    if (element := _torch_element(tensor.dtype)) is None:
+        raise LaunchError(f"{subject} has dtype {tensor.dtype}, but the choices are {SUPPORTED}")
+    if tensor.is_neg() or tensor.is_conj():
+        raise LaunchError(f"{subject} is a lazy view; pass its .resolve_conj().resolve_neg()")
+    # One that has no storage of its own, as while torch traces, is of such a subclass.
+    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    is_dense = tensor.layout == torch.strided and not tensor.is_nested
+    if not (is_plain and is_dense and (tensor.is_cuda or tensor.is_cpu)):
+        raise LaunchError(f"{subject} must be a plain dense tensor, on the CPU or a CUDA device")
+    try:
+        pointer = tensor.data_ptr()
+    except RuntimeError as error:
+        raise LaunchError(f"{subject} has no memory behind it: {error}") from None
+    geometry = torch_geometry(tensor.dtype, tensor.shape, tensor.stride())
+    if tensor.is_cpu:
+        checks.check_pointer(parameter, pointer and element.alignment, geometry)
+        return host.operand(parameter, geometry.array_at(pointer, tensor))
+    checks.check_pointer(parameter, pointer, geometry)
+    return _owned(parameter, tensor, geometry, pointer, tensor.get_device(), torch_streams())
+
+
+def alias(owner: Any) -> object:
+    """What keeps an array's present memory. A tensor itself may be given other memory."""
+    is_tensor = isinstance(owner, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return owner.detach() if is_tensor else owner
+
+
+@lru_cache(maxsize=4096)
+def cupy_geometry(dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Geometry:
+    return from_byte_strides("it", element_for(dtype, "it"), shape, strides)
+
+
+def cupy_stream(ordinal: int) -> int:
+    return checks.stream_handle(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
+
+
+def _from_cupy(parameter: str, array: Any) -> Operand:
+    subject = f"parameter '{parameter}'"
+    element = element_for(array.dtype, subject)
+    geometry = from_byte_strides(subject, element, array.shape, array.strides)
+    checks.check_pointer(parameter, array.data.ptr, geometry)
+    return _owned(parameter, array, geometry, array.data.ptr, array.data.device_id, cupy_stream)
+
+
+def _owned(
+    parameter: str,
+    array: object,
+    geometry: Geometry,
+    pointer: int,
+    ordinal: int,
+    streams: Callable[[int], int],
+) -> Operand:
+    """These libraries reuse memory in the order of their stream, so we need not hold it."""
+    device, ask = checks.gpu_for(parameter, ordinal), _asker(streams, ordinal)
+    return Operand(parameter, geometry, pointer, device, owner=array, stream=ask(), ask_stream=ask)
+
+
+@cache
+def _asker(streams: Callable[[int], int], ordinal: int) -> Callable[[], int]:
+    """Always the same one, so that a graph asks once for all of a library's arrays."""
+    return partial(streams, ordinal)
+
+
+def _from_jax(parameter: str, array: Any) -> Operand:
+    operand = dlpack.operand(parameter, array)
+    # JAX's arrays never change, though its capsules do not say so.
+    operand.writable = False
+    return operand
+
+
+class Library(NamedTuple):
+    module: str
+    array: str
+    read: Callable[[str, Any], Operand]
+
+
+KNOWN = (
+    Library("torch", "Tensor", _from_torch),
+    Library("cupy", "ndarray", _from_cupy),
+    Library("jax", "Array", _from_jax),
+)

@@ -1,0 +1,1 @@
+"""A GPU as a device, over the CUDA driver."""

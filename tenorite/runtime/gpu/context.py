@@ -1,0 +1,105 @@
+"""A GPU's primary context, and its events."""
+
+import atexit
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tenorite.errors import DriverError
+from tenorite.runtime.device import Queue
+from tenorite.runtime.gpu import driver
+
+_UNTIMED, _SLEEPING = 2, 1
+"""Flags of an event: the cheapest kind; and one whose waiting thread takes no processor."""
+
+
+class Context:
+    def __init__(self, ordinal: int) -> None:
+        self.cuda = cuda = driver.load()
+        self.ordinal, self.device = ordinal, cuda.cuDeviceGet(ordinal)
+        self.handle = cuda.cuDevicePrimaryCtxRetain(self.device)
+        self._relaxed = cuda.bindings.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self.is_open = True
+        """False once finalisers must leave the driver alone."""
+        self.is_forked = False
+        atexit.register(setattr, self, "is_open", False)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forked)
+
+    def _forked(self) -> None:
+        self.is_open, self.is_forked = False, True
+
+    def attribute(self, name: str) -> int:
+        which = getattr(self.cuda.bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self.cuda.cuDeviceGetAttribute(which, self.device))
+
+    def check(self) -> None:
+        if self.is_forked:
+            raise DriverError(driver.AFTER_FORK)
+
+    @contextmanager
+    def current(self) -> Iterator[Any]:
+        """Make it the thread's for a while. Other libraries' choice of GPU is kept."""
+        self.check()
+        cuda = self.cuda
+        before = int(cuda.cuCtxGetCurrent())
+        # To the CUDA runtime, a thread with no context is on the first GPU already.
+        if not before and not self.ordinal:
+            cuda.cuCtxSetCurrent(self.handle)
+        elif before != int(self.handle):
+            cuda.cuCtxPushCurrent(self.handle)
+        # While anyone captures a graph, the default mode makes loading or allocating spoil it.
+        mode = cuda.cuThreadExchangeStreamCaptureMode(self._relaxed)
+        try:
+            yield cuda
+        finally:
+            cuda.bindings.cuThreadExchangeStreamCaptureMode(mode)
+            if before != int(self.handle) and (before or self.ordinal):
+                cuda.bindings.cuCtxPopCurrent()
+
+
+class Event:
+    """One record of a CUDA event. The context must be current when it is made."""
+
+    _handle = None
+
+    def __init__(self, context: Context, stream: int | None, timed: bool = False) -> None:
+        """With no stream, it follows all the work in the context."""
+        self._context, self._cuda = context, context.cuda
+        self._handle = self._cuda.cuEventCreate(_SLEEPING if timed else _UNTIMED)
+        if stream is not None:
+            self._cuda.cuEventRecord(self._handle, stream)
+        elif self._cuda.version >= 12050:
+            self._cuda.cuCtxRecordEvent(context.handle, self._handle)
+        else:
+            self._cuda.cuCtxSynchronize()
+
+    def __del__(self) -> None:
+        if self._handle is not None and self._context.is_open:
+            self._cuda.bindings.cuEventDestroy(self._handle)
+
+    def is_done(self) -> bool:
+        with self._context.current() as cuda:
+            (status,) = cuda.bindings.cuEventQuery(self._handle)
+        if status and status.name != "CUDA_ERROR_NOT_READY":
+            raise cuda.error("cuEventQuery", status)
+        return not status
+
+    def wait(self) -> None:
+        with self._context.current() as cuda:
+            cuda.cuEventSynchronize(self._handle)
+
+    def hold_up(self, stream: int) -> None:
+        """The stream's context must be current."""
+        self._cuda.cuStreamWaitEvent(stream, self._handle, 0)
+
+    def precede(self, queue: Queue) -> None:
+        if (context := getattr(queue, "context", None)) is None:  # the simulator's work is ours
+            return self.wait()
+        with context.current():
+            self.hold_up(queue.handle)
+
+    def milliseconds_to(self, later: "Event") -> float:
+        with self._context.current() as cuda:
+            return float(cuda.cuEventElapsedTime(self._handle, later._handle))

@@ -1,0 +1,256 @@
+"""A GPU, as the runtime sees any device."""
+
+import atexit
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType
+from typing import Any, cast
+
+from tenorite.codegen.targets import target_for
+from tenorite.errors import TenoriteError
+from tenorite.lang.options import Options
+from tenorite.lang.types import Specialisation
+from tenorite.runtime.compiler import compile_kernel
+from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
+from tenorite.runtime.gpu import capture, driver
+from tenorite.runtime.gpu.context import Context, Event
+from tenorite.runtime.gpu.failures import Failures
+from tenorite.runtime.gpu.kernel import GpuKernel
+from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span
+from tenorite.runtime.gpu.pool import Allocation, Pool
+from tenorite.runtime.output import Log
+
+_LEGACY = 1
+"""The other handle of the default stream."""
+_NON_BLOCKING = 1
+_MOST_BORROWED = 64
+
+
+class Gpu:
+    def __init__(self, ordinal: int) -> None:
+        if not 0 <= ordinal < (count := driver.load().cuDeviceGetCount()):
+            raise driver.NoGpu(f"there is no GPU {ordinal}; this machine has {count}")
+        self.name, self.ordinal, self.is_alone = f"gpu:{ordinal}", ordinal, count == 1
+        self.context = context = Context(ordinal)
+        major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self.capability = 10 * major + minor
+        self.target = target_for(self.capability)
+        self.default: Queue = GpuQueue(self, context, 0, borrowed=False)
+        self.order = Order()
+        self._pool = Pool(context, self.order, self.new_queue)
+        self._loans = capture.Loans(context)
+        self._borrowed: dict[int, GpuQueue] = {}
+        self._held: deque[tuple[Event, object]] = deque()
+        self._closing: deque[GpuQueue] = deque()
+        self.retired: deque[Callable[[], None]] = deque()
+        """What to do for dropped kernels, once they cannot be running."""
+        self.kept: list[object] = []
+        """For the life of the process."""
+        self.failures = Failures(self._lasting, self._wait)
+        self.log = Log(self._lasting)
+        atexit.register(self._report_at_exit)
+
+    def _lasting(self, size: int) -> int:
+        self.kept.append(memory := self._pool.pin(size))
+        return memory.pointer
+
+    def build(self, function: FunctionType, given: Specialisation, options: Options) -> GpuKernel:
+        self.context.check()
+        compiled = compile_kernel(function, given, options, self.target)
+        return GpuKernel(self, function.__name__, compiled)
+
+    # Memory
+
+    def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
+        with self.context.current():
+            # A graph must not own it, so it comes from outside the capture.
+            captured = self.is_capturing(queue) or self.captured_queue()
+            self._tidy()
+            if captured:
+                return self._pool.allocate(size, cast(GpuQueue, self.default), self._pool.trim)
+            self._pool.free_shared()
+            return self._pool.allocate(size, cast(GpuQueue, queue), self.release)
+
+    def pin(self, size: int) -> Memory:
+        with self.context.current():
+            if not self.captured_queue():
+                self._pool.free_shared()
+        return self._pool.pin(size)
+
+    def usage(self) -> MemoryUsage:
+        with self.context.current():
+            self._tidy()
+            return self._pool.usage()
+
+    def release(self) -> None:
+        self._wait()  # which frees, and the pool must see those frees done
+        with self.context.current() as cuda:
+            cuda.cuCtxSynchronize()
+            self._pool.trim()
+
+    def clearing(self, target: Operand) -> Run:
+        cuda = self.context.cuda
+        return partial(cuda.cuMemsetD8Async, target.pointer, 0, target.geometry.nbytes)
+
+    def copying(self, target: Operand, source: Operand) -> Run | None:
+        if not (target.geometry.is_dense and source.geometry.is_dense):
+            return None
+        cuda = self.context.cuda
+        return partial(cuda.cuMemcpyAsync, target.pointer, source.pointer, target.geometry.nbytes)
+
+    def share(self, array: Operand, queue: Queue | None) -> None:
+        cast(Allocation, array.memory).is_shared = True
+        if queue:
+            self.submit(Work(lambda stream: None, [(array, True)]), queue)
+
+    # Work
+
+    def graph(self, runs: Sequence[Run]) -> Run:
+        return capture.Executable(self.context, runs)
+
+    def submit(self, work: Work, queue: Queue) -> None:
+        assert isinstance(queue, GpuQueue)
+        with self.context.current():
+            if self.is_capturing(queue):
+                return self._lend(work, queue)
+            self.failures.raise_any()
+            self._tidy()
+            spans, held = work.notes.get(self) or work.notes.setdefault(self, _needs(work))
+            owners = work.streams
+            if owners is None:
+                owners = {each.stream for each, _ in work.accesses if each.stream is not None}
+            peers = [each for each in owners if each != queue.handle]
+            for peer in peers:
+                Event(self.context, peer).hold_up(queue.handle)
+            epoch = work.notes.get(Order)
+            if epoch is not queue.epoch:
+                epoch = self.order.claim(queue, spans)
+            try:
+                work.run(queue.handle)
+            finally:
+                work.notes[Order] = self.order.settle(queue, spans, epoch)
+            if peers or held:
+                done = Event(self.context, queue.handle)
+                # An owner may then read the result, and reuse the memory, on its own stream.
+                for peer in peers:
+                    done.hold_up(peer)
+                if held:
+                    self._held.append((done, held))
+
+    def _lend(self, work: Work, queue: GpuQueue) -> None:
+        """Work that another library is capturing runs when, and where, that library says."""
+        for array, _ in work.accesses:
+            if array.memory:
+                self.share(array, None)
+        # Not torch's own tensors: it reuses their memory within a capture.
+        kept = [each for each, _ in work.accesses if each.memory or each.stream != queue.handle]
+        self._loans.lend(queue.handle, (kept, work.kept))
+        work.run(queue.handle)
+
+    def _tidy(self) -> None:
+        """Let go of what finished work was keeping, and do what finalisers had to put off."""
+        if self._held or self._closing:
+            finished = []
+            with self.order.lock:
+                while self._held and self._held[0][0].is_done():
+                    finished.append(self._held.popleft())
+                while self._closing:
+                    queue = self._closing.popleft()
+                    queue.epoch.ended()
+                    queue.borrowed = True
+                    self.context.cuda.cuStreamDestroy(queue.handle)
+        self._loans.collect()
+        self._pool.free_dropped()
+
+    # Queues
+
+    def new_queue(self) -> GpuQueue:
+        with self.context.current() as cuda:
+            handle = int(cuda.cuStreamCreate(_NON_BLOCKING))
+        return GpuQueue(self, self.context, handle, borrowed=False)
+
+    def queue_at(self, handle: int) -> Queue:
+        if handle <= _LEGACY:
+            return self.default
+        with self.context.current() as cuda:
+            if self._is_capturing_at(handle):  # which forbids asking for its number
+                return GpuQueue(self, self.context, handle, borrowed=True)
+            # A handle may be used again for another stream; a number is not.
+            number = int(cuda.cuStreamGetId(handle))
+        if (queue := self._borrowed.get(number)) is None:
+            if len(self._borrowed) >= _MOST_BORROWED:
+                self._borrowed.clear()
+            queue = self._borrowed[number] = GpuQueue(self, self.context, handle, borrowed=True)
+        return queue
+
+    def close(self, queue: Queue) -> None:
+        self._closing.append(cast(GpuQueue, queue))
+
+    def is_capturing(self, queue: Queue) -> bool:
+        return cast(GpuQueue, queue).borrowed and self._is_capturing_at(queue.handle)
+
+    def _is_capturing_at(self, handle: int) -> bool:
+        return bool(self.context.cuda.cuStreamIsCapturing(handle))
+
+    def captured_queue(self) -> Queue | None:
+        torch: Any = sys.modules.get("torch.cuda")
+        if getattr(torch, "_initialized", False) and not self.context.is_forked:
+            handle = torch.torch._C._cuda_getCurrentRawStream(self.ordinal)
+            if handle and self._is_capturing_at(handle):
+                return GpuQueue(self, self.context, handle, borrowed=True)
+        return None
+
+    def mark(self, queue: Queue) -> Event:
+        with self.context.current():
+            return Event(self.context, queue.handle, timed=True)
+
+    # Waiting
+
+    def finish(self, queue: Queue) -> None:
+        with self.context.current() as cuda:
+            cuda.cuStreamSynchronize(queue.handle)
+        self.report()
+
+    def synchronize(self) -> None:
+        self._wait()
+        self.report()
+
+    def _wait(self) -> None:
+        with self.context.current() as cuda:
+            with self.order.lock:
+                retired = [self.retired.popleft() for _ in range(len(self.retired))]
+            cuda.cuCtxSynchronize()
+            for unload in retired:
+                unload()
+            self._tidy()
+            self._pool.free_shared()
+        self.log.flush()
+
+    def report(self) -> None:
+        with self.context.current():
+            self._tidy()
+        if self.log.has_entries:
+            self._wait()
+        self.failures.raise_any()
+
+    def _report_at_exit(self) -> None:
+        try:
+            if not self.context.is_forked and (self.failures.possible or self.log.address):
+                self.synchronize()
+        except TenoriteError as error:
+            print(
+                f"tenorite: a kernel failed, and nothing collected the error:\n{error}",
+                file=sys.stderr,
+            )
+
+
+def _needs(work: Work) -> tuple[list[Span], list[object]]:
+    """The parts of our own memory that work uses, and what must be kept until it is done."""
+    spans: list[Span] = [
+        (each.memory, *each.extent(), writes)
+        for each, writes in work.accesses
+        if isinstance(each.memory, Allocation)
+    ]
+    return spans, [each.owner for each, _ in work.accesses if each.held]

@@ -1,0 +1,243 @@
+"""A kernel that a GPU has loaded, and the call that launches it."""
+
+import ctypes
+import math
+import struct
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tenorite import abi
+from tenorite.errors import DriverError, LaunchError
+from tenorite.lang.types import U64
+from tenorite.runtime.compiler import Compiled
+from tenorite.runtime.device import (
+    Operand,
+    Shape,
+    Work,
+    check_resident,
+    check_shared,
+    with_pointers,
+)
+from tenorite.runtime.geometry import dense
+from tenorite.runtime.gpu import driver
+from tenorite.runtime.resources import Resources, read_report, warps_in
+
+if TYPE_CHECKING:
+    from tenorite.runtime.gpu.device import Gpu
+
+_LOG_SIZE = 1 << 16
+
+GRID = struct.Struct("=3I")
+# The rest of a CUlaunchConfig up to its stream: the block, and the bytes of shared memory.
+_BLOCK = struct.Struct("=4I4x")
+# A CUlaunchAttribute: which, and a union.
+_ATTRIBUTE = struct.Struct("=I4x3I52x")
+_COOPERATIVE, _CLUSTER = 2, 4
+# The launch's `extra`: (1, the parameters), (2, their size), 0. The size itself follows.
+_EXTRA = struct.Struct("=6Q")
+
+
+class GpuKernel:
+    """One specialisation, loaded."""
+
+    _unload: Callable[[], None] | None = None
+
+    def __init__(self, gpu: "Gpu", name: str, compiled: Compiled) -> None:
+        self.gpu, self._name, self._ptx = gpu, name, compiled.ptx
+        self.interface, self.observed = compiled.interface, compiled.observed
+        gpu.log.register(self.interface.prints)
+        self._log = [gpu.log.address] if self.interface.prints else []
+        self._record = (
+            [gpu.failures.record_for(name, self.interface)] if self.interface.checks else []
+        )
+        self._launchers: dict[tuple[object, ...], Launcher] = {}
+        with gpu.context.current() as cuda:
+            module, _ = _load_module(cuda, compiled.ptx)
+            self._unload = partial(_unload, gpu, module, self._record)
+            self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
+            self._max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
+            self._local = self._attribute("LOCAL_SIZE_BYTES")
+            abi.check_stack(name, self._local)
+            self._registers = self._attribute("NUM_REGS")
+            self._dynamic_limit = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+
+    def __del__(self) -> None:
+        if self._unload:
+            self.gpu.retired.append(self._unload)
+
+    def keep_loaded(self) -> None:
+        """For a kernel that may be captured into a graph without our knowing."""
+        self._unload = None
+
+    def _named(self, attribute: str) -> object:
+        attributes = self.gpu.context.cuda.bindings.CUfunction_attribute
+        return getattr(attributes, f"CU_FUNC_ATTRIBUTE_{attribute}")
+
+    def _attribute(self, name: str) -> int:
+        return int(self.gpu.context.cuda.cuFuncGetAttribute(self._named(name), self._function))
+
+    def trailer(self, size: int, counter: Sequence[int] = ()) -> bytes:
+        """What follows so many bytes of the kernel's own parameters."""
+        return with_pointers(bytes(size), [*self._log, *counter, *self._record])[size:]
+
+    def launcher(self, shape: Shape, size: int) -> "Launcher":
+        """For any grid, and parameters of this size. It raises if the shape is too much."""
+        if (found := self._launchers.get(shape[1:])) is None:
+            self._check(shape)
+            if len(self._launchers) > 256:
+                self._launchers.clear()
+            shared = shape.shared + self.interface.dynamic_shared
+            found = Launcher(self.gpu, int(self._function), shape._replace(shared=shared), size)
+            self._launchers[shape[1:]] = found
+        return found
+
+    def _check(self, shape: Shape) -> None:
+        if (threads := math.prod(shape.block)) > self._max_threads:
+            raise LaunchError(
+                f"{self._name} uses {self._registers} registers a thread, which limits a block to "
+                f"{self._max_threads} threads, but {threads} were asked for; use a smaller block, "
+                "or cap the registers with @tn.kernel(max_registers=...)"
+            )
+        if shape.cluster and self.gpu.capability < 90:
+            raise LaunchError(f"clusters need sm_90, but {self.gpu.name} is {self.gpu.target.name}")
+        if shape.shared + self.interface.dynamic_shared > self._dynamic_limit:
+            most = self.gpu.context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+            check_shared(self._name, self.interface, shape, most)
+            limit = most - self._attribute("SHARED_SIZE_BYTES")
+            with self.gpu.context.current() as cuda:
+                which = self._named("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+                cuda.cuFuncSetAttribute(self._function, which, limit)
+            self._dynamic_limit = limit
+
+    def _blocks(self, shape: Shape) -> int:
+        """How many fit on a multiprocessor."""
+        threads, shared = math.prod(shape.block), shape.shared + self.interface.dynamic_shared
+        with self.gpu.context.current() as cuda:
+            fit = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
+            return int(fit(self._function, threads, shared))
+
+    def work(
+        self, shape: Shape, arrays: Sequence[Operand], pack: Callable[[Sequence[int]], bytes]
+    ) -> Work:
+        gpu, parameters = self.gpu, pack([each.pointer for each in arrays])
+        accesses = [*zip(arrays, self.interface.written, strict=True)]
+        counter = []
+        if self.interface.cooperative:
+            # Launches may overlap, so each has its own.
+            memory = gpu.allocate(8, gpu.default)
+            counter = [Operand("counter", dense(U64, ()), memory.pointer, gpu, memory=memory)]
+            accesses.append((counter[0], True))
+        parameters += self.trailer(len(parameters), [each.pointer for each in counter])
+        launcher, grid = self.launcher(shape, len(parameters)), GRID.pack(*shape.grid)
+        if shape.cooperative:
+            count = gpu.context.attribute("MULTIPROCESSOR_COUNT")
+            check_resident(self._name, shape, self._blocks(shape) * count)
+
+        def run(stream: int) -> None:
+            for each in counter:
+                gpu.clearing(each)(stream)
+            launcher.launch(grid, stream, parameters)
+
+        return Work(run, accesses, self)
+
+    def resources(self, shape: Shape) -> Resources:
+        context = self.gpu.context
+        with context.current() as cuda:
+            # The driver reports only when it compiles, so the text must be new to its cache.
+            module, log = _load_module(cuda, f"{self._ptx}\n// {uuid.uuid4()}\n", verbose=True)
+            self.gpu.retired.append(partial(_unload, self.gpu, module, []))
+            shared = self._attribute("SHARED_SIZE_BYTES")
+        try:
+            self._check(shape)
+            blocks = self._blocks(shape)
+        except LaunchError:
+            blocks = 0
+        shared += self.interface.dynamic_shared + shape.shared
+        warps = context.attribute("MAX_THREADS_PER_MULTIPROCESSOR") // 32
+        spills = read_report(log).spills
+        occupancy = blocks * warps_in(shape.block) / warps
+        return Resources(self._registers, shared, self._local, spills, blocks, occupancy)
+
+
+class Launcher:
+    """Calls `cuLaunchKernelEx` directly: converting its arguments would cost half as much again."""
+
+    def __init__(self, gpu: "Gpu", function: int, shape: Shape, size: int) -> None:
+        self._context, self._function, self._size = gpu.context, function, size
+        attributes = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] * shape.cooperative
+        if shape.cluster:
+            attributes.append(_ATTRIBUTE.pack(_CLUSTER, *shape.cluster))
+        self._attributes = ctypes.create_string_buffer(b"".join(attributes))
+        self.block = _BLOCK.pack(*shape.block, shape.shared)
+        self.tail = struct.pack("=QI4x", ctypes.addressof(self._attributes), len(attributes))
+        self._fill = struct.Struct(f"={self.head()}{size}s").pack_into
+        self.spare: list[tuple[bytearray, tuple[Any, ...]]] = []
+        """Buffers, with the call's arguments. Each thread that is launching has taken one."""
+        self.call = gpu.context.cuda.direct("cuLaunchKernelEx")
+        # With one GPU the context is nearly always right, and the driver refuses a wrong one.
+        self.attempt = self.call if gpu.is_alone else _refuse
+
+    @staticmethod
+    def head() -> str:
+        """The format of a buffer up to the parameters: grid, `block`, stream and `tail`."""
+        return f"{GRID.size}s{_BLOCK.size}sQ16s"
+
+    def new_buffer(self) -> tuple[bytearray, tuple[Any, ...]]:
+        start = struct.calcsize(f"={self.head()}")
+        end = start + self._size + -self._size % 8
+        buffer = bytearray(end + _EXTRA.size)
+        at = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+        _EXTRA.pack_into(buffer, end, 1, at + start, 2, at + end + 40, 0, self._size)
+        # ctypes passes these as they are; it would convert anything else at each call.
+        words = at, self._function, 0, at + end if self._size else 0
+        return buffer, tuple(map(ctypes.c_void_p.from_param, words))
+
+    def launch(self, grid: bytes, stream: int, parameters: bytes) -> None:
+        """The context must be current."""
+        try:
+            buffer, arguments = taken = self.spare.pop()
+        except IndexError:
+            buffer, arguments = taken = self.new_buffer()
+        self._fill(buffer, 0, grid, self.block, stream, self.tail, parameters)
+        if status := self.call(*arguments):
+            raise self._context.cuda.error("cuLaunchKernelEx", status)
+        self.spare.append(taken)
+
+    def insist(self, arguments: tuple[Any, ...]) -> None:
+        """After an `attempt` that failed."""
+        with self._context.current() as cuda:
+            if status := self.call(*arguments):
+                raise cuda.error("cuLaunchKernelEx", status)
+
+
+def _refuse(*arguments: object) -> int:
+    return 1
+
+
+def _unload(gpu: "Gpu", module: object, records: Sequence[int]) -> None:
+    gpu.context.cuda.cuModuleUnload(module)
+    for record in records:
+        gpu.failures.release(record)
+
+
+def _load_module(cuda: Any, ptx: str, verbose: bool = False) -> tuple[object, str]:
+    log, option = bytearray(_LOG_SIZE), cuda.bindings.CUjit_option
+    kind = "INFO" if verbose else "ERROR"
+    options = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
+    options.append(option.CU_JIT_LOG_VERBOSE)
+    try:
+        module = cuda.cuModuleLoadDataEx(
+            ptx.encode() + b"\0", 3, options, [log, _LOG_SIZE, verbose]
+        )
+    except driver.CudaError as error:
+        details = _text(log)
+        if error.code == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
+            details += "\nupgrade NVIDIA's driver"
+        raise DriverError(f"{error}\n{details}".strip()) from None
+    return module, _text(log)
+
+
+def _text(log: bytearray) -> str:
+    return log.partition(b"\0")[0].decode(errors="replace")

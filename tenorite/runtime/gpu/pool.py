@@ -1,0 +1,152 @@
+"""A GPU's memory, from a pool of the driver's, in stream order."""
+
+import gc
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from tenorite.errors import DriverError, OutOfMemoryError
+from tenorite.runtime.device import Memory, MemoryUsage
+from tenorite.runtime.gpu.context import Context, Event
+from tenorite.runtime.gpu.ordering import GpuQueue, Order, Tracked, Use
+
+_PORTABLE, _MAPPED = 1, 2
+
+
+class Allocation(Tracked):
+    def __init__(self, pool: "Pool", pointer: int, size: int) -> None:
+        super().__init__(pointer, size)
+        self._pool = pool
+        self.is_shared = False
+        """Another library has seen it, and may use it on any stream."""
+
+    def __del__(self) -> None:
+        self._pool.free(self.pointer, self.uses, self.is_shared)
+
+
+class _Pinned(Memory):
+    def __init__(self, freed: deque[int], pointer: int, size: int) -> None:
+        super().__init__(pointer, size)
+        self._freed = freed
+
+    def __del__(self) -> None:
+        self._freed.append(self.pointer)
+
+
+class Pool:
+    def __init__(self, context: Context, order: Order, new_queue: Callable[[], GpuQueue]) -> None:
+        self._context, self._order, self._new_queue = context, order, new_queue
+        self._own: GpuQueue | None = None
+        self._dropped: deque[tuple[int, list[Use]]] = deque()
+        self._shared: deque[int] = deque()
+        self._pinned: deque[int] = deque()
+        self._sizes: dict[int, int] = {}
+        self._handle = self._create() if context.attribute("MEMORY_POOLS_SUPPORTED") else None
+
+    def _create(self) -> object:
+        with self._context.current() as cuda:
+            bindings = cuda.bindings
+            properties = bindings.CUmemPoolProps()
+            properties.allocType = bindings.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+            properties.location.type = bindings.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+            properties.location.id = self._context.ordinal
+            pool = cuda.cuMemPoolCreate(properties)
+            # Or the pool would empty at each synchronisation.
+            keep = bindings.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+            cuda.cuMemPoolSetAttribute(pool, keep, bindings.cuuint64_t(2**64 - 1))
+            return pool
+
+    def allocate(self, size: int, queue: GpuQueue, make_room: Callable[[], None]) -> Allocation:
+        """The context must be current."""
+        try:
+            pointer = self._take(size, queue)
+        except OutOfMemoryError:
+            gc.collect()
+            make_room()
+            try:
+                pointer = self._take(size, queue)
+            except OutOfMemoryError:
+                free, total = self._context.cuda.cuMemGetInfo()
+                raise OutOfMemoryError(
+                    f"{queue.device.name} is out of memory: {size} bytes were asked for, {free} of "
+                    f"{total} are free, and device arrays hold {self.usage().used}"
+                ) from None
+        memory = Allocation(self, pointer, size)
+        self._sizes[pointer] = size
+        spans = [(memory, pointer, pointer + max(size, 1), True)]
+        self._order.settle(queue, spans, self._order.claim(queue, spans))
+        return memory
+
+    def _take(self, size: int, queue: GpuQueue) -> int:
+        cuda = self._context.cuda
+        if self._handle is None:
+            return int(cuda.cuMemAlloc(max(size, 1)))
+        return int(cuda.cuMemAllocFromPoolAsync(max(size, 1), self._handle, queue.handle))
+
+    def pin(self, size: int) -> Memory:
+        with self._context.current() as cuda:
+            try:
+                # With unified addressing, the device sees it at the host's address.
+                pointer = int(cuda.cuMemHostAlloc(max(size, 1), _PORTABLE | _MAPPED))
+            except OutOfMemoryError:
+                raise OutOfMemoryError(f"the host cannot pin {size} more bytes") from None
+        return _Pinned(self._pinned, pointer, size)
+
+    def free(self, pointer: int, uses: list[Use], is_shared: bool) -> None:
+        """A finaliser calls this, so it can come in the middle of anything."""
+        self._sizes.pop(pointer, None)
+        if is_shared:
+            self._shared.append(pointer)
+        elif self._context.is_open:
+            self._dropped.append((pointer, uses))
+            # A dead context has nothing left to free.
+            with suppress(DriverError), self._context.current():
+                self.free_dropped()
+
+    def free_dropped(self) -> None:
+        if not self._dropped or not self._order.lock.acquire(blocking=False):
+            return
+        try:
+            while self._dropped:
+                pointer, uses = self._dropped.popleft()
+                queue = uses[0].epoch.queue if uses else None
+                if not queue or queue.borrowed or any(u.epoch.queue is not queue for u in uses):
+                    queue = self._own_queue()
+                    queue.follow(each.epoch for each in uses)
+                self._give(pointer, queue)
+        finally:
+            self._order.lock.release()
+
+    def free_shared(self) -> None:
+        """What must wait for the whole GPU. That would spoil the capture of a graph."""
+        if not (self._shared or self._pinned):
+            return
+        with self._order.lock:
+            if count := len(self._shared):
+                Event(self._context, None).hold_up(self._own_queue().handle)
+            for _ in range(count):
+                self._give(self._shared.popleft(), self._own_queue())
+            while self._pinned:
+                self._context.cuda.cuMemFreeHost(self._pinned.popleft())
+
+    def _own_queue(self) -> GpuQueue:
+        """Where memory waits for several streams, and holds none of them up."""
+        self._own = self._own or self._new_queue()
+        return self._own
+
+    def _give(self, pointer: int, queue: GpuQueue) -> None:
+        if self._handle is None:
+            self._context.cuda.cuMemFree(pointer)  # it waits for the work in flight
+        else:
+            self._context.cuda.cuMemFreeAsync(pointer, queue.handle)
+
+    def trim(self) -> None:
+        if self._handle is not None:
+            self._context.cuda.cuMemPoolTrimTo(self._handle, 0)
+
+    def usage(self) -> MemoryUsage:
+        used, cuda = sum(self._sizes.copy().values()), self._context.cuda
+        if self._handle is None:
+            return MemoryUsage(used, used)
+        which = cuda.bindings.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        return MemoryUsage(used, int(cuda.cuMemPoolGetAttribute(self._handle, which)))

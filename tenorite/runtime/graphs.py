@@ -1,0 +1,70 @@
+"""`tn.Graph`: work that is recorded once, and queued many times at the cost of one launch."""
+
+from typing import Any, Self
+
+from tenorite.errors import LaunchError
+from tenorite.runtime import streams
+from tenorite.runtime.device import Access, Device, Work
+from tenorite.runtime.foreign import libraries
+
+
+class Graph:
+    """In a `with` statement it records launches and copies instead of running them.
+
+    It keeps their arrays alive. Numbers are fixed when recorded; arrays are read when replayed.
+    """
+
+    def __init__(self) -> None:
+        self._is_begun = self._is_made = False
+        self._device: Device | None = None
+
+    def __reduce__(self) -> Any:
+        raise LaunchError("a graph belongs to its process, and cannot be pickled or copied")
+
+    def __enter__(self) -> Self:
+        if self._is_begun:
+            raise LaunchError("a graph records once; make a new tn.Graph")
+        self._is_begun = True
+        streams.begin(streams.Recording())
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        recording = streams.leave().recording
+        assert recording is not None
+        recording.is_open = False
+        if failure:
+            return
+        if device := recording.device:
+            accesses = [each for work in recording.work for each in work.accesses]
+            run = device.graph([each.run for each in recording.work])
+            self._work = Work(run, _distinct(accesses))
+            self._parts = recording.work
+            self._askers = {each.ask_stream for each, _ in accesses if each.ask_stream}
+            self._aliases = [libraries.alias(each.owner) for each, _ in accesses]
+        self._device, self._is_made = device, True
+
+    def replay(self, stream: Any = None) -> None:
+        """Queue the recorded work. Within another graph's `with`, it becomes part of that."""
+        if not self._is_made:
+            raise LaunchError(
+                "this graph has not been recorded: use it in a `with` statement first"
+            )
+        stream = streams.checked(stream)
+        if (device := self._device) is None:
+            return
+        if isinstance(stream, streams.Stream) and stream._queue.device is not device:
+            where = stream._queue.device.name
+            raise LaunchError(f"the graph is on {device.name}, but the stream is on {where}")
+        work = self._work
+        owners = {handle for ask in self._askers if (handle := ask()) is not None}
+        queue = streams.queue_for(device, stream, owners)
+        if streams.recording() or queue.device.is_capturing(queue):
+            for each in self._parts:
+                streams.submit(Work(each.run, each.accesses, self), queue)
+        else:
+            device.submit(Work(work.run, work.accesses, self, owners, work.notes), queue)
+
+
+def _distinct(accesses: list[Access]) -> list[Access]:
+    found = {(each.pointer, each.geometry, writes): (each, writes) for each, writes in accesses}
+    return [*found.values()]

@@ -1,0 +1,131 @@
+"""Sends a kernel to another process.
+
+One that has a name in a module goes as a function would: by that name with `pickle`, and whole with
+`cloudpickle` if the module is `__main__`. Any other goes whole. Whole means with its source text.
+"""
+
+import io
+import pickle
+import re
+import sys
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tenorite.errors import LaunchError, also
+from tenorite.frontend import source
+from tenorite.lang import annotations
+
+if TYPE_CHECKING:
+    from tenorite.runtime.kernel import Kernel
+
+SOURCE_MODULE = "tenorite_source_"
+"""How the names of `tn.from_source`'s modules start."""
+
+
+class _Context(NamedTuple):
+    """What compiling a function needs, and pickling it leaves behind."""
+
+    function: FunctionType
+    lines: list[str]
+    names: dict[str, object]
+    """Those that its annotations in strings use."""
+
+
+class _Parcel:
+    """Unpickles as the kernel, with its classes and functions as the pickler in use treats them."""
+
+    def __init__(self, kernel: "Kernel") -> None:
+        self.kernel = kernel
+
+    def __reduce__(self) -> tuple[object, ...]:
+        contents = _contents(self.kernel)
+        return _unpack, (_dumps(contents), contents)
+
+
+def carrier(kernel: "Kernel") -> Callable[[], object]:
+    """A function that pickles by the kernel's name, and holds all of it if pickled by value."""
+    parcel = _Parcel(kernel)
+
+    def carry() -> object:
+        return parcel
+
+    carry.__module__, carry.__qualname__ = kernel.__module__, f"{kernel.__qualname__}._carrier"
+    return carry
+
+
+def reduced(kernel: "Kernel") -> tuple[object, ...]:
+    module = kernel.__module__ or ""
+    path = kernel.__qualname__.split(".")
+    named: object = reduce(lambda at, name: getattr(at, name, None), path, sys.modules.get(module))
+    if named is kernel and not module.startswith(SOURCE_MODULE):
+        return _open, (kernel._carrier,)
+    return _unpack, (_dumps(_contents(kernel)),)
+
+
+def _open(carry: Callable[[], Any]) -> "Kernel":
+    carried = carry()
+    return carried.kernel if isinstance(carried, _Parcel) else carried
+
+
+def _contents(kernel: "Kernel") -> tuple[object, ...]:
+    own = kernel._function, kernel._options, kernel._requires
+    contexts: dict[FunctionType, _Context] = {}
+
+    def note(function: FunctionType) -> None:
+        if function not in contexts:
+            names = annotations.names_in_strings(function)
+            contexts[function] = _Context(function, source.lines_of(function), names)
+
+    # An annotation may name a class whose methods are new to us.
+    known = -1
+    while known != len(contexts):
+        known = len(contexts)
+        _dumps((own, [each.names for each in contexts.values()]), note)
+    return *own, [*contexts.values()]
+
+
+def _dumps(value: object, note: Callable[[FunctionType], None] = lambda function: None) -> bytes:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: object) -> object:
+            how = super().reducer_override(obj)
+            if how is not NotImplemented and isinstance(obj, FunctionType):
+                note(obj)
+            return how
+
+    for name, module in list(sys.modules.items()):
+        if re.fullmatch(f"{SOURCE_MODULE}[0-9a-f]+", name):
+            cloudpickle.register_pickle_by_value(module)
+    try:
+        Pickler(stream := io.BytesIO()).dump(value)
+    except (pickle.PicklingError, TypeError) as error:
+        raise also(LaunchError, pickle.PicklingError)(
+            f"the kernel uses something that cannot be pickled: {error}"
+        ) from error
+    return stream.getvalue()
+
+
+class _Slot:
+    kernel: "Kernel | None" = None
+
+
+@lru_cache(maxsize=64)
+def _slot(whole: bytes) -> _Slot:
+    """A worker is sent the same kernel with each task, and should compile it once."""
+    return _Slot()
+
+
+def _unpack(whole: bytes, contents: Any = None) -> "Kernel":
+    from tenorite.runtime.kernel import Kernel
+
+    if (slot := _slot(whole)).kernel is None:
+        function, options, requires, contexts = contents or pickle.loads(whole)
+        slot.kernel = Kernel(function, options, requires)
+        for each in contexts:
+            source.remember(each.function, each.lines)
+            annotations.remember_names(each.function, each.names)
+    assert slot.kernel
+    return slot.kernel

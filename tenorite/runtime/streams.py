@@ -1,0 +1,241 @@
+"""Streams and events, and which stream a piece of work goes to."""
+
+import operator
+import weakref
+from collections.abc import Generator, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from tenorite.errors import LaunchError
+from tenorite.runtime import devices
+from tenorite.runtime.device import Device, Marker, Operand, Queue, Work
+
+
+@dataclass
+class Recording:
+    """The work of a graph that is being made."""
+
+    work: list[Work] = field(default_factory=list)
+    device: Device | None = None
+    is_open: bool = True
+
+
+class _Scope(NamedTuple):
+    stream: "Stream | None"
+    recording: Recording | None
+    outer: "_Scope | None"
+    choice: object = None
+    """Of a device, to go back to."""
+
+
+_scope: ContextVar[_Scope | None] = ContextVar("tenorite_scope", default=None)
+
+
+class Stream:
+    """A queue of work on the current device, which may run beside that of other streams.
+
+    In a `with` statement, launches, copies and allocations go to it. It can be awaited.
+    """
+
+    def __init__(self) -> None:
+        device = devices.current()
+        self._queue = device.new_queue()
+        weakref.finalize(self, device.close, self._queue).atexit = False
+
+    @property
+    def handle(self) -> int:
+        """The driver's `CUstream`; 0 on the simulator."""
+        return self._queue.handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.handle:#x} on {self._queue.device.name}>"
+
+    def __reduce__(self) -> Any:
+        raise LaunchError("a stream belongs to its process, and cannot be pickled or copied")
+
+    def __enter__(self) -> Self:
+        outer = _scope.get()
+        choice = devices.enter(self._queue.device)
+        _scope.set(_Scope(self, outer and outer.recording, outer, choice))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        devices.leave(leave().choice)
+
+    def record(self) -> "Event":
+        """An event that follows the work queued so far."""
+        return Event().record(self)
+
+    def wait(self, other: "Event | Stream") -> None:
+        """Make later work on this stream wait for an event, or for another stream's work so far."""
+        if not isinstance(other, Event | Stream):
+            raise LaunchError(f"a stream waits for a tn.Event or a tn.Stream, not {other!r}")
+        event = other.record() if isinstance(other, Stream) else other
+        if event._marker:
+            event._marker.precede(self._queue)
+
+    def query(self) -> bool:
+        """Whether all its work is done."""
+        return self.record().query()
+
+    def synchronize(self) -> None:
+        """Wait for its work. Raises `KernelError` if a kernel has failed a check."""
+        refuse_in_graph(self._queue.device, "waiting for a stream")
+        self._queue.device.finish(self._queue)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self.record().__await__()
+
+
+class Event:
+    """A point in a stream's work. Until it is recorded, it counts as done. It can be awaited."""
+
+    def __init__(self) -> None:
+        self._marker: Marker | None = None
+        self._device: Device | None = None
+
+    def __reduce__(self) -> Any:
+        raise LaunchError("an event belongs to its process, and cannot be pickled or copied")
+
+    def record(self, stream: Any = None) -> Self:
+        """Put it after the work now queued on a stream, by default the current one."""
+        stream = checked(stream)
+        device = device_of((), stream)
+        refuse_in_graph(device, "recording an event")
+        self._marker, self._device = device.mark(queue_for(device, stream)), device
+        return self
+
+    def query(self) -> bool:
+        """Whether the work before it is done."""
+        return self._marker is None or self._marker.is_done()
+
+    def synchronize(self) -> None:
+        """Wait for the work before it. Raises `KernelError` if a kernel has failed a check."""
+        if self._marker and self._device:
+            self._marker.wait()
+            self._device.report()
+
+    def elapsed_time(self, later: "Event") -> float:
+        """The milliseconds from this event to another. It waits for both."""
+        if not (isinstance(later, Event) and self._marker and self._device is later._device):
+            raise LaunchError("elapsed_time() needs two events that were recorded on one device")
+        self.synchronize()
+        later.synchronize()
+        return self._marker.milliseconds_to(later._marker)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        import asyncio
+
+        marker, device = self._marker, self._device
+        if marker and device:
+            if not marker.is_done():
+                yield from asyncio.get_running_loop().run_in_executor(None, marker.wait)
+            device.report()
+
+
+Named = Stream | int | None
+"""Ours, the handle of another library's, or the current one."""
+
+
+def checked(stream: Any) -> Named:
+    if stream is None or isinstance(stream, Stream):
+        return stream
+    try:
+        if hasattr(stream, "__cuda_stream__"):
+            protocol = stream.__cuda_stream__
+            handle = (protocol() if callable(protocol) else protocol)[1]
+        else:
+            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+        if not isinstance(handle, bool) and 0 <= (handle := operator.index(handle)) < 2**64:
+            return handle  # type: ignore[no-any-return]
+    except TypeError:
+        pass
+    raise LaunchError(
+        f"stream must be a tn.Stream, a torch or CuPy stream, or a stream's handle, not {stream!r}"
+    )
+
+
+def device_of(arrays: Iterable[Operand], stream: Named = None) -> Device:
+    placed = {each.device: f"parameter '{each.parameter}'" for each in arrays if each.device}
+    if isinstance(stream, Stream):
+        placed.setdefault(stream._queue.device, "the stream")
+    if len(placed) > 1:
+        where = " and ".join(f"{name} is on {on.name}" for on, name in placed.items())
+        raise LaunchError(f"{where}; they must be on one device")
+    return next(iter(placed), None) or devices.current()
+
+
+def queue_for(device: Device, stream: Named, owners: Iterable[int | None] = ()) -> Queue:
+    """The named stream; else the one of a `with` block, or of the arrays' owner, or the default."""
+    if isinstance(stream, int):
+        return device.queue_at(stream)
+    # Anywhere else it would run once, now, and be missing from the graph.
+    if captured := device.captured_queue():
+        return captured
+    if stream is None and (scope := _scope.get()):
+        stream = scope.stream
+    if stream and stream._queue.device is device:
+        return stream._queue
+    return device.queue_at(next(filter(None, owners), 0))
+
+
+def plain_queue(device: Device, stream: Named) -> Queue | None:
+    """What `queue_for` gives for our own arrays outside a capture, unless anything is unusual."""
+    choice = devices.chosen.get() or devices.chosen_by_main
+    if choice and choice.device is devices.SIMULATOR:
+        return None
+    if scope := _scope.get():
+        if scope.recording:
+            return None
+        if stream is None:
+            stream = scope.stream
+    if stream is None:
+        return device.default
+    return stream._queue if type(stream) is Stream and stream._queue.device is device else None
+
+
+def recording() -> Recording | None:
+    scope = _scope.get()
+    return scope.recording if scope and scope.recording and scope.recording.is_open else None
+
+
+def begin(new: Recording | None) -> None:
+    """Send work to a recording, or with None to the device, until `leave`."""
+    outer = _scope.get()
+    _scope.set(_Scope(outer and outer.stream, new, outer))
+
+
+def leave() -> _Scope:
+    if (scope := _scope.get()) is None:
+        raise LaunchError("a stream or a graph must be left in the thread or task that entered it")
+    _scope.set(scope.outer)
+    return scope
+
+
+def submit(work: Work, queue: Queue) -> None:
+    if (graph := recording()) is None:
+        return queue.device.submit(work, queue)
+    if graph.device not in (None, queue.device):
+        assert graph.device
+        raise LaunchError(
+            f"this graph has work on {graph.device.name}, and cannot add {queue.device.name}'s"
+        )
+    graph.device = queue.device
+    graph.work.append(work)
+
+
+def refuse_in_graph(device: Device, what: str, remedy: str = "do that outside it") -> None:
+    if recording() or device.captured_queue():
+        raise LaunchError(f"{what} cannot be part of a graph; {remedy}")
+
+
+def synchronize() -> None:
+    """Wait for all queued work. Raises `KernelError` if a kernel has failed a check."""
+    every: list[Device] = [devices.current(), *devices.gpus()]
+    for device in dict.fromkeys(every):
+        refuse_in_graph(device, "tn.synchronize()")
+        device.synchronize()
