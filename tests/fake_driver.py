@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import re
 import struct
 import threading
 from collections import Counter
@@ -39,6 +40,10 @@ class Launched(NamedTuple):
     parameters: bytes
 
 
+def _entry(ptx):
+    return ptx.partition(".entry")[2].partition(")")[0]
+
+
 class FakeBindings:
     def __init__(self, gpus=2):
         self.gpus, self.operations, self.calls = gpus, [], Counter()
@@ -46,7 +51,12 @@ class FakeBindings:
         self.room = 2**30
         self._tails, self._finished = {}, frozenset()
         self._numbers, self._thread = itertools.count(16), threading.local()
-        self._entry = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)(self._launch)
+        one, four = (ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * n) for n in (1, 4))
+        self._entries = {
+            b"cuLaunchKernelEx": four(self._launch),
+            b"cuCtxGetCurrent": one(self._get_current),
+            b"cuThreadExchangeStreamCaptureMode": one(lambda mode: 0),
+        }
 
     def __getattr__(self, name):
         if not name.startswith("cu") or name == "cuuint64_t":
@@ -98,15 +108,18 @@ class FakeBindings:
         gpu, ptx = self.live["module"][function]
         if gpu != self._contexts[-1] - 1:
             return Result.CUDA_ERROR_INVALID_HANDLE
-        _, start, _, size, _ = struct.unpack("5Q", ctypes.string_at(extra, 40))
-        parameters = ctypes.string_at(start, ctypes.c_size_t.from_address(size).value)
+        sizes_of = [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", _entry(ptx))]
+        addresses = (ctypes.c_void_p * len(sizes_of)).from_address(pointers)
+        parameters = b""
+        for address, size in zip(addresses, sizes_of, strict=True):
+            parameters += bytes(-len(parameters) % size) + ctypes.string_at(address, size)
         self._queue(
             "launch", handle, Launched(ptx, (*sizes[:3],), (*sizes[3:],), shared, parameters)
         )
         return 0
 
     def _cuGetProcAddress(self, name, version, flags):
-        return ctypes.cast(self._entry, ctypes.c_void_p).value, 0
+        return ctypes.cast(self._entries[name], ctypes.c_void_p).value, 0
 
     def _cuGetErrorString(self, status):
         return status.name.encode()
@@ -140,8 +153,9 @@ class FakeBindings:
     def _cuCtxPopCurrent(self):
         return self._contexts.pop()
 
-    def _cuThreadExchangeStreamCaptureMode(self, mode):
-        return mode
+    def _get_current(self, address):
+        ctypes.c_uint64.from_address(address).value = self._contexts[-1]
+        return 0
 
     def _all(self):
         gpu = self._contexts[-1] - 1

@@ -51,3 +51,9 @@ def test_the_simulators_page_shows_what_happens(tmp_path):
         arguments = [sys.executable, "-m", "tenorite", *command.split()]
         done = subprocess.run(arguments, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.stdout + done.stderr == output
+
+
+def test_the_page_on_streams_runs(device, tmp_path):
+    script = tmp_path / "streams.py"
+    script.write_text("".join(re.findall(r"```python\n(.*?)```", page("docs/streams.md"), re.S)))
+    assert runpy.run_path(str(script))["a"][0].item() == 64

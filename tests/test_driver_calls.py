@@ -150,8 +150,8 @@ def test_a_repeated_call_sends_what_the_full_path_would(cuda, bindings_made):
     for function, cases in calls().items():
         kernel, expected = tn.kernel(function), []
         for case in cases:
-            kernel._shortcuts.__init__()
-            expected.append(sent(kernel, *case))
+            kernel[3, (8, 2)]._launch(*case, learn=False)
+            expected.append(launches(cuda)[-1].details)
         assert [sent(kernel, *case) for case in cases] == expected
         bindings_made.clear()
         assert [sent(kernel, *case) for case in cases[::-1]] == expected[::-1]

@@ -22,7 +22,7 @@ from launching import (
 )
 
 import tenorite as tn
-from tenorite.runtime.foreign import dlpack, libraries
+from tenorite.runtime.foreign import dlpack, libraries, tensors
 
 SMALL_FLOATS = [tn.f16, tn.bf16, tn.f8e4m3fn, tn.f8e5m2]
 
@@ -456,3 +456,18 @@ def test_an_empty_interface_suits_any_device(device):
 
     measure[1, 1](nothing, out)
     assert out[0] == 0
+
+
+def test_this_torch_has_the_guards_that_make_launches_quick():
+    pytest.importorskip("torch")
+    assert tensors.guards_work()
+
+
+def test_tensors_are_still_told_apart_without_them(torch, monkeypatch):
+    monkeypatch.setattr(tensors, "guards_work", lambda: False)
+    tensors.known.clear()
+    square, out = torch.arange(4.0).cuda().view(2, 2), torch.zeros(2, 2, device="cuda")
+    for source in (square, square.T) * 3:
+        copy2.over(2, 2)(source, out)
+        assert out.tolist() == source.tolist()
+    assert not tensors.known

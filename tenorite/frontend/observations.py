@@ -2,8 +2,8 @@
 
 import builtins
 from collections.abc import Callable, Hashable
-from functools import partial
-from types import FunctionType, ModuleType
+from types import CellType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 from tenorite.errors import CompileError
 from tenorite.lang.types import Static
@@ -11,26 +11,54 @@ from tenorite.lang.types import Static
 MISSING = object()
 _FIXED = ("tenorite", "math", "numpy", "builtins")
 """Packages whose attributes are taken never to change."""
+_SLOTS = ("__code__", "__defaults__", "__kwdefaults__", "cell_contents")
+
+
+class Seen(NamedTuple):
+    holder: Any
+    name: str
+    is_item: bool
+    """Of a module's globals, and no attribute."""
+    value: object
+
+    def read(self) -> object:
+        if self.is_item:
+            return self.holder.get(self.name, MISSING)
+        return getattr(self.holder, self.name, MISSING)
 
 
 class Observations:
     def __init__(self) -> None:
-        self._seen: dict[Hashable, tuple[Callable[[], object], object]] = {}
+        self._seen: dict[Hashable, Seen] = {}
         self.exceptions: dict[str, type[Exception]] = {}
         """The user's own classes that the kernel raises, by the names that its checks have."""
 
     def still_hold(self) -> bool:
         try:
-            for read, value in self._seen.values():
-                if (now := read()) is not value and Static(now) != Static(value):
+            for each in self._seen.values():
+                if (now := each.read()) is not each.value and Static(now) != Static(each.value):
                     return False
         except Exception:  # the next compile reports it, with its line
             return False
         return True
 
-    def _observe(self, holder: object, name: str, read: Callable[[], object]) -> object:
-        value = read()
-        self._seen[id(holder), name] = read, value
+    def as_test(self, constant: Callable[[object], str]) -> str:
+        """An expression that is true if nothing has been rebound, and otherwise false or raises."""
+        tests = []
+        for holder, name, is_item, value in self._seen.values():
+            at, named, known = constant(holder), constant(name), constant(value)
+            if is_item:
+                missing = value is MISSING
+                tests.append(f"{named} not in {at}" if missing else f"{at}[{named}] is {known}")
+            elif isinstance(holder, FunctionType | CellType) and name in _SLOTS:
+                tests.append(f"{at}.{name} is {known}")
+            else:
+                tests.append(f"getattr({at}, {named}, {constant(MISSING)}) is {known}")
+        return " and ".join(tests) or "True"
+
+    def _observe(self, holder: object, name: str, is_item: bool = False) -> object:
+        value = Seen(holder, name, is_item, None).read()
+        self._seen[id(holder), name] = Seen(holder, name, is_item, value)
         return value
 
     def variable(self, function: FunctionType, name: str) -> object:
@@ -39,18 +67,16 @@ class Observations:
             assert function.__closure__ is not None
             cell = function.__closure__[enclosing.index(name)]
             try:
-                return self._observe(cell, "", partial(getattr, cell, "cell_contents"))
+                return self._observe(cell, "cell_contents")
             except ValueError:
                 raise CompileError(f"the enclosing variable '{name}' has no value yet") from None
-        scope = function.__globals__
-        value = self._observe(scope, name, partial(scope.get, name, MISSING))
+        value = self._observe(function.__globals__, name, is_item=True)
         return getattr(builtins, name, MISSING) if value is MISSING else value
 
     def attribute(self, holder: object, name: str) -> object:
-        read = partial(getattr, holder, name, MISSING)
         fixed = isinstance(holder, ModuleType) and holder.__name__.partition(".")[0] in _FIXED
         try:
-            return read() if fixed else self._observe(holder, name, read)
+            return getattr(holder, name, MISSING) if fixed else self._observe(holder, name)
         except Exception as error:
             raise CompileError(
                 f"reading '{name}' raised {type(error).__name__}: {error}"

@@ -38,8 +38,6 @@ class Options:
 
 def dim3(name: str, given: Any, least: int) -> Dim3:
     """One to three integers, padded with ones."""
-    if type(given) is int and given >= least:
-        return given, 1, 1
     try:
         sizes = [*map(operator.index, given if isinstance(given, tuple | list) else (given,))]
     except TypeError:
@@ -53,6 +51,8 @@ def dim3(name: str, given: Any, least: int) -> Dim3:
 
 
 def block_shape(given: object) -> Dim3:
+    if type(given) is int and 0 < given <= MAX_THREADS:
+        return given, 1, 1
     block = dim3("block", given, least=1)
     if (threads := math.prod(block)) > MAX_THREADS:
         raise LaunchError(
@@ -64,6 +64,8 @@ def block_shape(given: object) -> Dim3:
 
 
 def grid_shape(given: object) -> Dim3:
+    if type(given) is int and 0 <= given <= MAX_GRID[0]:
+        return given, 1, 1
     grid = dim3("grid", given, least=0)
     _check_axes("grid", grid, MAX_GRID, "put the long side along x, or let each thread loop")
     return grid

@@ -15,10 +15,13 @@ from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Dim3, Options
 from tenorite.lang.types import Facts, Specialisation
 from tenorite.runtime.geometry import Geometry
+from tenorite.runtime.layout import Layout
 from tenorite.runtime.resources import Resources
 
 Run = Callable[[int], None]
 """Puts something on the stream that has this handle. It can be called any number of times."""
+Pack = Callable[[Layout, Sequence[int]], bytes]
+"""Lays a call's arguments out, given its arrays' pointers."""
 
 
 class Shape(NamedTuple):
@@ -110,11 +113,10 @@ class Marker(Protocol):
 class Executable(Protocol):
     interface: abi.Interface
     observed: Observations
+    layout: Layout
 
-    def work(
-        self, shape: Shape, arrays: Sequence[Operand], pack: Callable[[Sequence[int]], bytes]
-    ) -> Work:
-        """A launch. `pack` lays the arguments out, given the arrays' pointers."""
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack) -> Work:
+        """A launch."""
 
     def resources(self, shape: Shape) -> Resources: ...
 
@@ -175,6 +177,8 @@ class Device(Protocol):
         """The stream whose work torch is now making a graph of, if there is one."""
 
     def mark(self, queue: Queue) -> Marker: ...
+
+    def is_idle(self, queue: Queue) -> bool: ...
 
     def finish(self, queue: Queue) -> None:
         """Wait for a queue, then `report`."""

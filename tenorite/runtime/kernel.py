@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import fields
 from types import FunctionType
-from typing import Any, NamedTuple, NoReturn, overload
+from typing import Any, NoReturn, overload
 
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
@@ -27,7 +27,6 @@ from tenorite.runtime import pickling, streams
 from tenorite.runtime.contracts import Requirement
 from tenorite.runtime.device import Device, Executable, Shape
 from tenorite.runtime.launch import Launch
-from tenorite.runtime.layout import Layout
 from tenorite.runtime.parameters import Arguments, Parameters
 from tenorite.runtime.shortcuts import Shortcuts
 
@@ -36,11 +35,6 @@ Extent = int | tuple[int, ...]
 _THREADS = 256
 """In a block that `over` picks: enough to fill a multiprocessor, and few enough for any kernel."""
 _MOST_LAUNCHES = 256
-
-
-class _Variant(NamedTuple):
-    executable: Executable
-    layout: Layout
 
 
 class Kernel:
@@ -66,11 +60,11 @@ class Kernel:
         self._function, self._options, self._requires = function, options, requires
         self._requirement = None if requires is None else Requirement(requires, function)
         self._fitted: dict[Specialisation, Specialisation] = {}
-        self._variants: dict[tuple[Device, Specialisation], _Variant] = {}
+        self._variants: dict[tuple[Device, Specialisation], Executable] = {}
         self._compiling = threading.RLock()
         self._shortcuts = Shortcuts()
         self._launches: dict[object, Launch] = {}
-        """By the grid and the block, or by the three sizes of `over`."""
+        self._covers: dict[object, Launch] = {}
         self._carrier = pickling.carrier(self)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -93,33 +87,29 @@ class Kernel:
     def __getitem__(self, shape: tuple[Extent, Extent]) -> Launch:
         """`kernel[grid, block]`: a launch of `grid` blocks, each of `block` threads."""
         try:
-            if (launch := self._launches.get(shape)) and len(shape) == 2:
-                return launch
-        except TypeError:  # it has a list
+            return self._launches[shape]
+        except (KeyError, TypeError):
             pass
         if not isinstance(shape, tuple) or len(shape) != 2:
             raise LaunchError(f"write {self._function.__name__}[grid, block], not [{shape!r}]")
-        return self._kept(shape, self.configure(*shape))
+        launch = self.configure(*shape)
+        # Only under what cannot change: a tensor that holds a size can.
+        is_fixed = _is_sizes(shape[0]) and _is_sizes(shape[1])
+        return _kept(self._launches, shape, launch) if is_fixed else launch
 
     def over(self, x: int, y: int = 1, z: int = 1) -> Launch:
         """A launch with at least this many threads along each axis. Surplus threads run too."""
         try:
-            if launch := self._launches.get((x, y, z)):
-                return launch
-        except TypeError:
+            return self._covers[x, y, z]
+        except (KeyError, TypeError):
             pass
+        if type(x) is int and x > 0 and y == z == 1 and not self._options.block:
+            shape = Shape(grid_shape(-(-x // _THREADS)), (_THREADS, 1, 1))
+            return _kept(self._covers, (x, 1, 1), Launch(self, shape))
         x, y, z = threads = dim3("the number of threads", (x, y, z), least=0)
-        block = self._options.block or (_block_over(threads) if y * z > 1 else (_THREADS, 1, 1))
+        block = self._options.block or _block_over(threads)
         grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
-        return self._kept(threads, Launch(self, Shape(grid, block)))
-
-    def _kept(self, key: tuple[Any, ...], launch: Launch) -> Launch:
-        if len(self._launches) >= _MOST_LAUNCHES:
-            self._launches.clear()
-        # Only what cannot change: a tensor that holds a size can.
-        if all(type(each) is int or _is_sizes(each) for each in key):
-            self._launches[key] = launch
-        return launch
+        return _kept(self._covers, threads, Launch(self, Shape(grid, block)))
 
     def configure(
         self,
@@ -148,13 +138,13 @@ class Kernel:
         shape = Shape(blocks, threads, _bytes(shared), bool(cooperative), clusters)
         return Launch(self, shape, streams.checked(stream))
 
-    def _variant(self, device: Device, given: Specialisation) -> _Variant:
+    def _variant(self, device: Device, given: Specialisation) -> Executable:
         variant = self._variants.get((device, given))
-        if variant is None or not variant.executable.observed.still_hold():
+        if variant is None or not variant.observed.still_hold():
             with self._compiling:
                 if self._variants.get((device, given)) is variant:  # or another thread has done it
-                    executable = device.build(self._function, given, self._options)
-                    self._variants[device, given] = _Variant(executable, Layout(given.types))
+                    built = device.build(self._function, given, self._options)
+                    self._variants[device, given] = built
                 variant = self._variants[device, given]
         return variant
 
@@ -164,8 +154,15 @@ class Kernel:
         return fitted
 
 
+def _kept(launches: dict[object, Launch], key: tuple[Any, ...], launch: Launch) -> Launch:
+    if len(launches) >= _MOST_LAUNCHES:
+        launches.clear()
+    launches[key] = launch
+    return launch
+
+
 def _is_sizes(given: object) -> bool:
-    return type(given) is tuple and all(type(each) is int for each in given)
+    return type(given) is int or (type(given) is tuple and {*map(type, given)} == {int})
 
 
 def _bytes(given: Any) -> int:

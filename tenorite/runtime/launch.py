@@ -1,7 +1,7 @@
 """A kernel with its launch shape, and the full path from a call to a device."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from types import MethodType
 from typing import TYPE_CHECKING
 
 from tenorite.errors import LaunchError
@@ -11,27 +11,24 @@ from tenorite.runtime.device import Device, Executable, Operand, Queue, Shape, W
 from tenorite.runtime.gpu.kernel import GRID, GpuKernel
 from tenorite.runtime.parameters import Arguments
 from tenorite.runtime.resources import Resources
+from tenorite.runtime.shortcuts import Shortcut, search
 
 if TYPE_CHECKING:
     from tenorite.runtime.kernel import Kernel
 
 
-@lru_cache(maxsize=4096)
-def _setting(*parts: object) -> object:
-    return object()
-
-
 class Launch:
     """Call it with the kernel's arguments, as often as you like."""
 
-    __slots__ = ("_grid", "_kernel", "_key", "_shape", "_shortcuts", "_stream")
+    __slots__ = ("_grid", "_kernel", "_key", "_shape", "_shortcut", "_stream")
 
     def __init__(self, kernel: "Kernel", shape: Shape, stream: streams.Named = None) -> None:
         self._kernel, self._shape, self._stream = kernel, shape, stream
-        self._shortcuts, grid = kernel._shortcuts, shape.grid
-        self._grid = GRID.pack(*grid)
-        self._key = _setting(shape[1:], 0 in grid, grid[1] == grid[2] == 1)
+        x, y, z = shape.grid
+        self._grid = GRID.pack(x, y, z)
+        self._key = shape[1:], x * y * z == 0, y == z == 1
         """Equal for shapes that pass the same checks."""
+        self._shortcut = MethodType(kernel._shortcuts.latest.get(self._key, search), self)
 
     def __repr__(self) -> str:
         return f"<launch of {self._kernel.__name__}[{self._shape.grid}, {self._shape.block}]>"
@@ -41,15 +38,21 @@ class Launch:
             raise LaunchError("a stream belongs to its process, and cannot be pickled or copied")
         return Launch, (self._kernel, self._shape, self._stream)
 
-    def __call__(self, /, *args: object, **kwargs: object) -> None:
-        if not (outcome := self._shortcuts.latest(self, args, kwargs)):
-            self._launch(args, kwargs, is_known=outcome is not None)
+    if TYPE_CHECKING:
 
-    def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], is_known: bool) -> None:
-        if not is_known:
-            if outcome := self._shortcuts.try_others(self, args, kwargs):
-                return
-            is_known = outcome is not None
+        def __call__(self, /, *args: object, **kwargs: object) -> None: ...
+
+    def _search(self, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
+        if shortcut := self._kernel._shortcuts.find(self, args, kwargs):
+            self._take(shortcut)
+            return shortcut(self, *args, **kwargs)
+        return self._launch(args, kwargs, learn=True)
+
+    def _take(self, shortcut: Shortcut) -> None:
+        self._kernel._shortcuts.latest[self._key] = shortcut
+        self._shortcut = MethodType(shortcut, self)
+
+    def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
         kernel, shape = self._kernel, self._shape
         arguments = kernel._parameters.bind(args, kwargs)
         fitted = kernel._fit(arguments)
@@ -59,31 +62,32 @@ class Launch:
         if 0 in shape.grid:
             return
         device = self._device(arguments.arrays)
-        executable, layout = kernel._variant(device, fitted)
+        executable = kernel._variant(device, fitted)
         self._check(arguments.arrays, executable)
         queue = streams.queue_for(device, self._stream, [each.stream for each in arguments.arrays])
         _stage(arguments, queue)
-        work = executable.work(shape, arguments.arrays, partial(arguments.pack, layout))
+        work = executable.work(shape, arguments.arrays, arguments.pack)
         streams.submit(work, queue)
         if arguments.transfers:
             device.finish(queue)  # after a failure, the host's arrays stay as they were
             written = [each for each, writes in work.accesses if writes]
             for transfer in arguments.transfers:
                 transfer.download(queue, written)
-        elif not is_known and isinstance(executable, GpuKernel):
-            self._shortcuts.learn(self, args, kwargs, arguments, executable, layout)
+        elif learn and isinstance(executable, GpuKernel):
+            if shortcut := kernel._shortcuts.learn(self, args, kwargs, arguments, executable):
+                self._take(shortcut)
 
     def _work(self, device: Device, *args: object) -> Work:
         """For the runtime's own kernels, whose arguments are right."""
         arguments = self._kernel._parameters.bind(args, {})
-        executable, layout = self._kernel._variant(device, self._kernel._fit(arguments))
-        return executable.work(self._shape, arguments.arrays, partial(arguments.pack, layout))
+        executable = self._kernel._variant(device, self._kernel._fit(arguments))
+        return executable.work(self._shape, arguments.arrays, arguments.pack)
 
     def resources(self, /, *args: object, **kwargs: object) -> Resources:
         """What this launch would take with these arguments. It compiles, but runs nothing."""
         arguments = self._kernel._parameters.bind(args, kwargs)
         fitted, device = self._kernel._fit(arguments), self._device(arguments.arrays)
-        return self._kernel._variant(device, fitted).executable.resources(self._shape)
+        return self._kernel._variant(device, fitted).resources(self._shape)
 
     def _device(self, arrays: Sequence[Operand]) -> Device:
         device = streams.device_of(arrays, self._stream)
@@ -109,6 +113,10 @@ class Launch:
                 raise LaunchError(
                     f"parameter '{each.parameter}' is {why}, but the kernel writes it; pass a copy"
                 )
+
+
+# Calling a launch calls what is in that slot, with no frame of Python's in between.
+Launch.__call__ = vars(Launch)["_shortcut"]  # type: ignore[method-assign]
 
 
 def _stage(arguments: Arguments, queue: Queue) -> None:

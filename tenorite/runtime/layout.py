@@ -2,7 +2,8 @@
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,15 @@ from tenorite.lang.types import U64, ArrayType, Scalar, TupleType, Type, leaves
 class Layout:
     """Where each value lies among a kernel's parameters: in order, each aligned to its size.
 
-    An array is two values: its pointer, and the bytes of its sizes and strides.
+    An array is two values: its pointer, and the bytes of its sizes and strides. Those at the
+    `joined` positions among the arrays are one, the bytes of all three.
     """
 
-    def __init__(self, types: Sequence[Type]) -> None:
+    def __init__(self, types: Sequence[Type], joined: Container[int] = ()) -> None:
+        self.types, arrays = types, count()
         self._numbers: list[Scalar] = []
+        self.offsets: list[int] = []
+        """Of each of the kernel's parameters."""
         self._narrow: list[tuple[int, Scalar]] = []
         fields, self.size = list[str](), 0
         for each in leaves(TupleType(tuple(types))):
@@ -27,9 +32,13 @@ class Layout:
             if _is_narrow(first):
                 self._narrow.append((len(fields), first))
             fields.append(f"{padding}x{_code(first)}")
+            self.offsets.append(self.size + padding)
             self.size += padding + first.size
             if isinstance(each, ArrayType):
                 fields.append(f"{16 * each.rank}s")
+                if next(arrays) in joined:
+                    fields[-2:] = [f"{padding}x{8 + 16 * each.rank}s"]
+                self.offsets += range(self.size, self.size + 16 * each.rank, 8)
                 self.size += 16 * each.rank
             else:
                 self._numbers.append(first)

@@ -1,5 +1,6 @@
 """One description for every kind of array that a kernel can be given."""
 
+import struct
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,22 +13,24 @@ from tenorite.runtime.device import Device, Memory, Operand
 from tenorite.runtime.foreign import cuda_interface, dlpack, host, libraries
 from tenorite.runtime.geometry import Geometry, token
 
+_POINTER = struct.Struct("=Q").pack
+
 
 class Resident:
     """What a launch needs of a device array, all worked out when the array is made."""
 
     __slots__ = (
         *("_device", "_memory", "_pointer", "_geometry"),
-        *("_kind", "_packed", "_low", "_high", "_seen", "__weakref__"),
+        *("_kind", "_packed", "_low", "_high", "_read_in", "_written_in", "__weakref__"),
     )  # fmt: skip
 
     def _place(self, device: Device, memory: Memory, pointer: int, geometry: Geometry) -> None:
         self._device, self._memory, self._pointer = device, memory, pointer
-        self._geometry, self._packed = geometry, geometry.packed
+        self._geometry, self._packed = geometry, _POINTER(pointer) + geometry.packed
         self._kind = token(geometry.kind, id(device), pointer % 16)
         self._low, self._high = pointer + geometry.low, pointer + geometry.high
-        self._seen: list[object] = [None, None]
-        """The last epoch in which it was claimed for reading, and for writing."""
+        # The last epochs of a GPU's stream in which it was claimed.
+        self._read_in = self._written_in = None
 
     def _operand(self, name: str = "array") -> Operand:
         return Operand(name, self._geometry, self._pointer, self._device, memory=self._memory)

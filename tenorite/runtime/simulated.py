@@ -23,6 +23,7 @@ from tenorite.runtime.device import (
     Memory,
     MemoryUsage,
     Operand,
+    Pack,
     Queue,
     Run,
     Shape,
@@ -31,6 +32,7 @@ from tenorite.runtime.device import (
     check_shared,
     with_pointers,
 )
+from tenorite.runtime.layout import Layout
 from tenorite.runtime.output import Log
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
@@ -148,6 +150,9 @@ class Simulator:
     def mark(self, queue: Queue) -> _Moment:
         return _Moment()
 
+    def is_idle(self, queue: Queue) -> bool:
+        return True
+
     def finish(self, queue: Queue) -> None:
         """Nothing is ever queued."""
 
@@ -174,7 +179,7 @@ class _Kernel:
     def __init__(
         self, device: Simulator, function: FunctionType, given: Specialisation, options: Options
     ) -> None:
-        self._request = function, given, options
+        self._request, self.layout = (function, given, options), Layout(given.types)
         module, self.observed = to_mir([self._request], simulated=True)
         from tenorite.simulator.launch import SimulatedKernel
 
@@ -183,16 +188,14 @@ class _Kernel:
         self.interface = self._kernel.interface
         device.log.register(self.interface.prints)
 
-    def work(
-        self, shape: Shape, arrays: Sequence[Operand], pack: Callable[[Sequence[int]], bytes]
-    ) -> Work:
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack) -> Work:
         from tenorite.simulator.launch import MAX_SHARED
 
         check_shared(self._name, self.interface, shape, MAX_SHARED)
         if shape.cooperative:
             check_resident(self._name, shape, self._kernel.most_blocks(shape.block, shape.shared))
         regions, pointers = self._regions(arrays)
-        run = partial(self._run, shape, regions, pack(pointers))
+        run = partial(self._run, shape, regions, pack(self.layout, pointers))
         return Work(run, [*zip(arrays, self.interface.written, strict=True)])
 
     def _run(self, shape: Shape, given: list[GlobalRegion], parameters: bytes, stream: int) -> None:

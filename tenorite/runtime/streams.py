@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from tenorite.errors import LaunchError
 from tenorite.runtime import devices
 from tenorite.runtime.device import Device, Marker, Operand, Queue, Work
+from tenorite.runtime.gpu.device import Gpu
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Stream:
 
     def query(self) -> bool:
         """Whether all its work is done."""
-        return self.record().query()
+        return self._queue.device.is_idle(self._queue)
 
     def synchronize(self) -> None:
         """Wait for its work. Raises `KernelError` if a kernel has failed a check."""
@@ -183,11 +184,15 @@ def queue_for(device: Device, stream: Named, owners: Iterable[int | None] = ()) 
     return device.queue_at(next(filter(None, owners), 0))
 
 
-def plain_queue(device: Device, stream: Named) -> Queue | None:
+current_scope = _scope.get
+
+
+def plain_queue(device: Gpu, stream: Named) -> Queue | None:
     """What `queue_for` gives for our own arrays outside a capture, unless anything is unusual."""
-    choice = devices.chosen.get() or devices.chosen_by_main
-    if choice and choice.device is devices.SIMULATOR:
-        return None
+    if devices.reasons_for_care:
+        choice = devices.chosen.get() or devices.chosen_by_main
+        if device.context.is_forked or (choice and choice.device is devices.SIMULATOR):
+            return None
     if scope := _scope.get():
         if scope.recording:
             return None

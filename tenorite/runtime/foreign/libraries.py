@@ -55,10 +55,13 @@ def _from_torch(parameter: str, tensor: Any) -> Operand:
     return _owned(parameter, tensor, geometry, pointer, tensor.get_device(), torch_streams())
 
 
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def alias(owner: Any) -> object:
     """What keeps an array's present memory. A tensor itself may be given other memory."""
-    is_tensor = isinstance(owner, getattr(sys.modules.get("torch"), "Tensor", ()))
-    return owner.detach() if is_tensor else owner
+    return owner.detach() if is_tensor(owner) else owner
 
 
 @lru_cache(maxsize=4096)

@@ -1,9 +1,9 @@
 """A GPU's primary context, and its events."""
 
 import atexit
+import ctypes
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
 from typing import Any
 
 from tenorite.errors import DriverError
@@ -12,6 +12,7 @@ from tenorite.runtime.gpu import driver
 
 _UNTIMED, _SLEEPING = 2, 1
 """Flags of an event: the cheapest kind; and one whose waiting thread takes no processor."""
+_RELAXED = 2
 
 
 class Context:
@@ -19,7 +20,9 @@ class Context:
         self.cuda = cuda = driver.load()
         self.ordinal, self.device = ordinal, cuda.cuDeviceGet(ordinal)
         self.handle = cuda.cuDevicePrimaryCtxRetain(self.device)
-        self._relaxed = cuda.bindings.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self.address = int(self.handle)
+        self.get_current = cuda.direct("cuCtxGetCurrent")
+        self.exchange_mode = cuda.direct("cuThreadExchangeStreamCaptureMode")
         self.is_open = True
         """False once finalisers must leave the driver alone."""
         self.is_forked = False
@@ -38,25 +41,57 @@ class Context:
         if self.is_forked:
             raise DriverError(driver.AFTER_FORK)
 
-    @contextmanager
-    def current(self) -> Iterator[Any]:
-        """Make it the thread's for a while. Other libraries' choice of GPU is kept."""
-        self.check()
-        cuda = self.cuda
-        before = int(cuda.cuCtxGetCurrent())
-        # To the CUDA runtime, a thread with no context is on the first GPU already.
-        if not before and not self.ordinal:
-            cuda.cuCtxSetCurrent(self.handle)
-        elif before != int(self.handle):
-            cuda.cuCtxPushCurrent(self.handle)
-        # While anyone captures a graph, the default mode makes loading or allocating spoil it.
-        mode = cuda.cuThreadExchangeStreamCaptureMode(self._relaxed)
-        try:
-            yield cuda
-        finally:
-            cuda.bindings.cuThreadExchangeStreamCaptureMode(mode)
-            if before != int(self.handle) and (before or self.ordinal):
-                cuda.bindings.cuCtxPopCurrent()
+    def current(self) -> "_Entry":
+        """Make it the thread's, for a `with` block. Other libraries' choice of GPU is kept."""
+        return _Entry(self)
+
+    def is_ready(self, query: str, handle: object) -> bool:
+        with self.current() as cuda:
+            (status,) = getattr(cuda.bindings, query)(handle)
+        if status and status.name != "CUDA_ERROR_NOT_READY":
+            raise cuda.error(query, status)
+        return not status
+
+
+class _Thread(threading.local):
+    context: Context | None = None
+    """The one that it has entered."""
+
+
+_thread = _Thread()
+
+
+class _Entry:
+    __slots__ = ("_context", "_is_pushed", "_mode", "_outer")
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> Any:
+        context, self._outer = self._context, _thread.context
+        context.check()
+        if self._outer is not context:
+            before = ctypes.c_uint64()
+            context.get_current(ctypes.byref(before))
+            self._is_pushed = before.value != context.address
+            # To the CUDA runtime, a thread with no context is on the first GPU already.
+            if not (before.value or context.ordinal):
+                context.cuda.cuCtxSetCurrent(context.handle)
+                self._is_pushed = False
+            elif self._is_pushed:
+                context.cuda.cuCtxPushCurrent(context.handle)
+            # While anyone captures a graph, the default mode makes loading or allocating spoil it.
+            self._mode = ctypes.byref(ctypes.c_int(_RELAXED))
+            context.exchange_mode(self._mode)
+            _thread.context = context
+        return context.cuda
+
+    def __exit__(self, *exception: object) -> None:
+        if self._outer is not (context := self._context):
+            _thread.context = self._outer
+            context.exchange_mode(self._mode)
+            if self._is_pushed:
+                context.cuda.bindings.cuCtxPopCurrent()
 
 
 class Event:
@@ -80,11 +115,7 @@ class Event:
             self._cuda.bindings.cuEventDestroy(self._handle)
 
     def is_done(self) -> bool:
-        with self._context.current() as cuda:
-            (status,) = cuda.bindings.cuEventQuery(self._handle)
-        if status and status.name != "CUDA_ERROR_NOT_READY":
-            raise cuda.error("cuEventQuery", status)
-        return not status
+        return self._context.is_ready("cuEventQuery", self._handle)
 
     def wait(self) -> None:
         with self._context.current() as cuda:

@@ -20,6 +20,7 @@ from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span
 from tenorite.runtime.gpu.pool import Allocation, Pool
+from tenorite.runtime.layout import Layout
 from tenorite.runtime.output import Log
 
 _LEGACY = 1
@@ -39,6 +40,8 @@ class Gpu:
         self.target = target_for(self.capability)
         self.default: Queue = GpuQueue(self, context, 0, borrowed=False)
         self.order = Order()
+        self.torch_stream: Callable[[], int] = self._find_torch_stream
+        """The handle of torch's current stream, which is 0 until torch has used CUDA."""
         self._pool = Pool(context, self.order, self.new_queue)
         self._loans = capture.Loans(context)
         self._borrowed: dict[int, GpuQueue] = {}
@@ -59,7 +62,7 @@ class Gpu:
     def build(self, function: FunctionType, given: Specialisation, options: Options) -> GpuKernel:
         self.context.check()
         compiled = compile_kernel(function, given, options, self.target)
-        return GpuKernel(self, function.__name__, compiled)
+        return GpuKernel(self, function.__name__, compiled, Layout(given.types))
 
     # Memory
 
@@ -195,18 +198,26 @@ class Gpu:
         return bool(self.context.cuda.cuStreamIsCapturing(handle))
 
     def captured_queue(self) -> Queue | None:
-        torch: Any = sys.modules.get("torch.cuda")
-        if getattr(torch, "_initialized", False) and not self.context.is_forked:
-            handle = torch.torch._C._cuda_getCurrentRawStream(self.ordinal)
-            if handle and self._is_capturing_at(handle):
+        if not self.context.is_forked and (handle := self.torch_stream()):
+            if self._is_capturing_at(handle):
                 return GpuQueue(self, self.context, handle, borrowed=True)
         return None
+
+    def _find_torch_stream(self) -> int:
+        cuda: Any = sys.modules.get("torch.cuda")
+        if not getattr(cuda, "_initialized", False):
+            return 0
+        self.torch_stream = partial(cuda.torch._C._cuda_getCurrentRawStream, self.ordinal)
+        return int(self.torch_stream())
 
     def mark(self, queue: Queue) -> Event:
         with self.context.current():
             return Event(self.context, queue.handle, timed=True)
 
     # Waiting
+
+    def is_idle(self, queue: Queue) -> bool:
+        return self.context.is_ready("cuStreamQuery", queue.handle)
 
     def finish(self, queue: Queue) -> None:
         with self.context.current() as cuda:

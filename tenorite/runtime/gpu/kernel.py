@@ -14,6 +14,7 @@ from tenorite.lang.types import U64
 from tenorite.runtime.compiler import Compiled
 from tenorite.runtime.device import (
     Operand,
+    Pack,
     Shape,
     Work,
     check_resident,
@@ -22,6 +23,7 @@ from tenorite.runtime.device import (
 )
 from tenorite.runtime.geometry import dense
 from tenorite.runtime.gpu import driver
+from tenorite.runtime.layout import Layout
 from tenorite.runtime.resources import Resources, read_report, warps_in
 
 if TYPE_CHECKING:
@@ -35,8 +37,6 @@ _BLOCK = struct.Struct("=4I4x")
 # A CUlaunchAttribute: which, and a union.
 _ATTRIBUTE = struct.Struct("=I4x3I52x")
 _COOPERATIVE, _CLUSTER = 2, 4
-# The launch's `extra`: (1, the parameters), (2, their size), 0. The size itself follows.
-_EXTRA = struct.Struct("=6Q")
 
 
 class GpuKernel:
@@ -44,8 +44,8 @@ class GpuKernel:
 
     _unload: Callable[[], None] | None = None
 
-    def __init__(self, gpu: "Gpu", name: str, compiled: Compiled) -> None:
-        self.gpu, self._name, self._ptx = gpu, name, compiled.ptx
+    def __init__(self, gpu: "Gpu", name: str, compiled: Compiled, layout: Layout) -> None:
+        self.gpu, self._name, self._ptx, self.layout = gpu, name, compiled.ptx, layout
         self.interface, self.observed = compiled.interface, compiled.observed
         gpu.log.register(self.interface.prints)
         self._log = [gpu.log.address] if self.interface.prints else []
@@ -78,20 +78,25 @@ class GpuKernel:
     def _attribute(self, name: str) -> int:
         return int(self.gpu.context.cuda.cuFuncGetAttribute(self._named(name), self._function))
 
-    def trailer(self, size: int, counter: Sequence[int] = ()) -> bytes:
-        """What follows so many bytes of the kernel's own parameters."""
-        return with_pointers(bytes(size), [*self._log, *counter, *self._record])[size:]
-
-    def launcher(self, shape: Shape, size: int) -> "Launcher":
-        """For any grid, and parameters of this size. It raises if the shape is too much."""
+    def launcher(self, shape: Shape) -> "Launcher":
+        """For any grid. It raises if the rest of the shape is too much."""
         if (found := self._launchers.get(shape[1:])) is None:
             self._check(shape)
             if len(self._launchers) > 256:
                 self._launchers.clear()
             shared = shape.shared + self.interface.dynamic_shared
-            found = Launcher(self.gpu, int(self._function), shape._replace(shared=shared), size)
+            blank = self._completed(
+                bytes(size := self.layout.size), [0] * self.interface.cooperative
+            )
+            offsets = *self.layout.offsets, *range(size + -size % 8, len(blank), 8)
+            found = Launcher(
+                self.gpu, int(self._function), shape._replace(shared=shared), blank, offsets
+            )
             self._launchers[shape[1:]] = found
         return found
+
+    def _completed(self, parameters: bytes, counter: Sequence[int]) -> bytes:
+        return with_pointers(parameters, [*self._log, *counter, *self._record])
 
     def _check(self, shape: Shape) -> None:
         if (threads := math.prod(shape.block)) > self._max_threads:
@@ -118,10 +123,8 @@ class GpuKernel:
             fit = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
             return int(fit(self._function, threads, shared))
 
-    def work(
-        self, shape: Shape, arrays: Sequence[Operand], pack: Callable[[Sequence[int]], bytes]
-    ) -> Work:
-        gpu, parameters = self.gpu, pack([each.pointer for each in arrays])
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack) -> Work:
+        gpu, parameters = self.gpu, pack(self.layout, [each.pointer for each in arrays])
         accesses = [*zip(arrays, self.interface.written, strict=True)]
         counter = []
         if self.interface.cooperative:
@@ -129,8 +132,8 @@ class GpuKernel:
             memory = gpu.allocate(8, gpu.default)
             counter = [Operand("counter", dense(U64, ()), memory.pointer, gpu, memory=memory)]
             accesses.append((counter[0], True))
-        parameters += self.trailer(len(parameters), [each.pointer for each in counter])
-        launcher, grid = self.launcher(shape, len(parameters)), GRID.pack(*shape.grid)
+        launcher, grid = self.launcher(shape), GRID.pack(*shape.grid)
+        parameters = self._completed(parameters, [each.pointer for each in counter])
         if shape.cooperative:
             count = gpu.context.attribute("MULTIPROCESSOR_COUNT")
             check_resident(self._name, shape, self._blocks(shape) * count)
@@ -164,19 +167,23 @@ class GpuKernel:
 class Launcher:
     """Calls `cuLaunchKernelEx` directly: converting its arguments would cost half as much again."""
 
-    def __init__(self, gpu: "Gpu", function: int, shape: Shape, size: int) -> None:
-        self._context, self._function, self._size = gpu.context, function, size
+    def __init__(
+        self, gpu: "Gpu", function: int, shape: Shape, blank: bytes, offsets: Sequence[int]
+    ) -> None:
+        """`blank` is the parameters, with those that are the same for every launch filled in."""
+        self._context, self._function, self._blank = gpu.context, function, blank
+        self._offsets = offsets
         attributes = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] * shape.cooperative
         if shape.cluster:
             attributes.append(_ATTRIBUTE.pack(_CLUSTER, *shape.cluster))
         self._attributes = ctypes.create_string_buffer(b"".join(attributes))
         self.block = _BLOCK.pack(*shape.block, shape.shared)
         self.tail = struct.pack("=QI4x", ctypes.addressof(self._attributes), len(attributes))
-        self._fill = struct.Struct(f"={self.head()}{size}s").pack_into
+        self._fill = struct.Struct(f"={self.head()}{len(blank)}s").pack_into
         self.spare: list[tuple[bytearray, tuple[Any, ...]]] = []
         """Buffers, with the call's arguments. Each thread that is launching has taken one."""
         self.call = gpu.context.cuda.direct("cuLaunchKernelEx")
-        # With one GPU the context is nearly always right, and the driver refuses a wrong one.
+        # With one GPU the context is nearly always right, and the driver says when it matters.
         self.attempt = self.call if gpu.is_alone else _refuse
 
     @staticmethod
@@ -185,13 +192,16 @@ class Launcher:
         return f"{GRID.size}s{_BLOCK.size}sQ16s"
 
     def new_buffer(self) -> tuple[bytearray, tuple[Any, ...]]:
-        start = struct.calcsize(f"={self.head()}")
-        end = start + self._size + -self._size % 8
-        buffer = bytearray(end + _EXTRA.size)
+        start, size = struct.calcsize(f"={self.head()}"), len(self._blank)
+        end = start + size + -size % 8
+        buffer = bytearray(end + 8 * len(self._offsets))
+        buffer[start : start + size] = self._blank
         at = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
-        _EXTRA.pack_into(buffer, end, 1, at + start, 2, at + end + 40, 0, self._size)
+        # A pointer to each: the driver cannot capture a cooperative launch that has them in one.
+        pointers = [at + start + each for each in self._offsets]
+        struct.pack_into(f"={len(pointers)}Q", buffer, end, *pointers)
         # ctypes passes these as they are; it would convert anything else at each call.
-        words = at, self._function, 0, at + end if self._size else 0
+        words = at, self._function, at + end if size else 0, 0
         return buffer, tuple(map(ctypes.c_void_p.from_param, words))
 
     def launch(self, grid: bytes, stream: int, parameters: bytes) -> None:

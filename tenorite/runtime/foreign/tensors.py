@@ -1,0 +1,58 @@
+"""Recognises a CUDA tensor like one seen before, in a quarter of the time that reading it takes."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from tenorite.runtime.foreign.libraries import torch_geometry
+from tenorite.runtime.geometry import token
+
+_MOST_SIZES, _MOST_OF_A_SIZE = 4096, 8
+
+Test = Callable[[Any], bool]
+Description = tuple[Test, object, bytes, int, int]
+"""A test of whether it fits a tensor; a kind; a geometry's `packed` and `high`; a GPU."""
+
+known: dict[int, tuple[Description, ...]] = {}
+"""By the tensors' `nbytes`."""
+
+
+def describe(tensor: Any) -> Description:
+    """It raises for a tensor that the full path must see."""
+    if not tensor.is_cuda or tensor.is_neg() or tensor.is_conj():
+        raise ValueError
+    laid, ordinal = torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), tensor.get_device()
+    kind = token(laid.kind, ordinal)
+    test = _guard(tensor) if guards_work() else _never
+    found = test, kind, laid.packed, laid.high, ordinal
+    if test is not _never:
+        if len(known) >= _MOST_SIZES:
+            known.clear()
+        known[tensor.nbytes] = found, *known.get(tensor.nbytes, ())[: _MOST_OF_A_SIZE - 1]
+    return found
+
+
+def _never(tensor: object) -> bool:
+    return False
+
+
+def _guard(tensor: Any) -> Test:
+    """torch.compile's own test, in C, of class, dtype, device, sizes, strides and lazy views."""
+    guards = sys.modules["torch"]._C._dynamo.guards.TensorGuards
+    sizes, strides = [*tensor.shape], [*tensor.stride()]
+    test: Test = guards(tensor, dynamic_dims_sizes=[sizes], dynamic_dims_strides=[strides]).check
+    return test
+
+
+@cache
+def guards_work() -> bool:
+    """They are private to torch, so each version has to show that they do."""
+    torch = sys.modules["torch"]
+    try:
+        like = torch.empty((2, 2), dtype=torch.complex64, device="cpu")
+        test, others = _guard(like), [like.T, like[:1], like[0], like.conj(), like._neg_view()]
+        others += like.view(torch.int64), like.to("meta")
+        return test(torch.empty_like(like)) and not any(map(test, others))
+    except Exception:
+        return False

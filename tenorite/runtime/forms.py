@@ -1,0 +1,181 @@
+"""Writes Python that reads one form of call: so many arguments, of these classes, nested so.
+
+The code makes a key that holds all that the full path in `launch.py` bases its choices on, and the
+values that go to the kernel. No text of the user's is in it: their names are constants.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations
+from types import FunctionType, NoneType
+from typing import Any
+
+from tenorite.lang.hosts import closure_of, parts_of
+from tenorite.lang.kinds import Choice, Closure, Partial, Struct
+from tenorite.lang.types import Scalar, Static, TupleType, identity
+from tenorite.runtime.device import Operand
+from tenorite.runtime.foreign import libraries, tensors
+from tenorite.runtime.operands import Resident, overlapping
+from tenorite.runtime.parameters import Arguments, Nest, Parameters, constant
+
+_MOST_PAIRED = 8
+"""More arrays than this are sorted to find their overlaps."""
+
+
+class OtherForm(Exception):
+    """The call is not of this form, or of any that can be read."""
+
+
+def listed(items: Sequence[str]) -> str:
+    return "".join(f"{each}, " for each in items)
+
+
+class Form:
+    def __init__(
+        self, parameters: Parameters, arguments: Arguments, count: int, keywords: Sequence[str]
+    ) -> None:
+        self.constants: dict[str, object] = {"OtherForm": OtherForm}
+        self.reads: list[str] = []
+        """Statements, over `args` and `kwargs`. For another form of call, they raise."""
+        self.key: list[str] = []
+        self.flat: list[str] = []
+        self.ours: dict[int, str] = {}
+        """The device arrays, by their places among all the arrays."""
+        self.streams: dict[str, str] = {}
+        """The current one of each library that owns an array."""
+        self.values: list[str] = []
+        """Of the kernel's parameters."""
+        self._extents: list[tuple[str, str]] = []
+        given = self._unpacked("args", count)
+        self._guard(f"len(kwargs) != {len(keywords)}" if keywords else "kwargs")
+        named = {name: self._let(f"kwargs[{self.constant(name)}]") for name in keywords}
+        bound = parameters.signature.bind(*given, **named).arguments
+        for name, node, value in zip(
+            parameters.names, arguments.nodes, arguments.values, strict=True
+        ):
+            found = bound.get(name) or self.constant(value)
+            found = self._let(f"({listed(found)})") if isinstance(found, tuple) else found
+            self.values.append(found)
+            if parameters.is_constant(name) and not isinstance(node, Static):
+                self.key.append(f"{self.constant(constant)}('', {found})")
+            else:
+                self._add(found, node, value)
+        if not self._extents:  # nothing says which device it is for
+            raise OtherForm
+        self._add_overlaps()
+
+    def constant(self, value: object) -> str:
+        self.constants[name := f"c{len(self.constants)}"] = value
+        return name
+
+    def _names(self, count: int) -> list[str]:
+        return [f"v{len(self.reads)}_{n}" for n in range(count)]
+
+    def _let(self, expression: str) -> str:
+        (name,) = self._names(1)
+        self.reads.append(f"{name} = {expression}")
+        return name
+
+    def _unpacked(self, expression: str, count: int) -> list[str]:
+        names = self._names(count)
+        self.reads.append(f"({listed(names)}) = {expression}")
+        return names
+
+    def _guard(self, wrong: str) -> None:
+        self.reads.append(f"if {wrong}: raise OtherForm")
+
+    def _add(self, name: str, node: object, value: Any) -> None:
+        self._guard(f"type({name}) is not {self.constant(type(value))}")
+        match node:
+            case Scalar():
+                self.flat.append(name)
+            case Static():
+                is_plain = type(value) in (int, bool, str, type, NoneType)
+                self.key.append(name if is_plain else f"{self.constant(identity)}({name})")
+            case TupleType(kind=Choice() as choice):
+                self.flat.append(f"{self.constant(_codes(choice))}[{name}]")
+            case Operand():
+                self._add_array(name, value)
+            case Nest():
+                parts = parts_of(value) or closure_of(value)
+                assert parts
+                items = self._items(name, node, value, parts.names)
+                for each in zip(items, node.items, parts.items, strict=True):
+                    self._add(*each)
+            case _:
+                raise OtherForm
+
+    def _items(self, name: str, node: Nest, value: Any, fields: Sequence[str]) -> list[str]:
+        if node.kind is None:
+            return self._unpacked(name, len(node.items))
+        if isinstance(node.kind, Closure):
+            return self._captures(name, value)
+        if isinstance(node.kind, Partial):
+            parts = self._let(f"{self.constant(parts_of)}({name})")
+            self.key.append(f"{parts}.kind")
+            return self._unpacked(f"{parts}.items", len(node.items))
+        if isinstance(node.kind, Struct) and hasattr(value, "__dict__"):
+            self._guard(f"not {name}.__dict__.keys() <= {self.constant(_set(tuple(fields)))}")
+        return [self._let(f"getattr({name}, {self.constant(each)})") for each in fields]
+
+    def _captures(self, name: str, function: FunctionType) -> list[str]:
+        if function.__kwdefaults__:
+            raise OtherForm
+        self._guard(f"{name}.__kwdefaults__")
+        annotations = f"tuple({name}.__annotations__.values())"
+        self.key += f"id({name}.__code__)", f"id({name}.__globals__)", annotations
+        defaults = self._unpacked(f"{name}.__defaults__ or ()", len(function.__defaults__ or ()))
+        cells = self._unpacked(f"{name}.__closure__ or ()", len(function.__closure__ or ()))
+        return [*defaults, *(self._let(f"{each}.cell_contents") for each in cells)]
+
+    def _add_array(self, name: str, value: Any) -> None:
+        if isinstance(value, Resident):
+            self.ours[len(self._extents)] = name
+            self.key.append(f"{name}._kind")
+            self.flat.append(f"{name}._packed")
+            self._extents.append((f"{name}._low", f"{name}._high"))
+            return
+        if libraries.is_tensor(value):
+            library, ask = "torch", libraries.torch_streams()
+            known, describe = self.constant(tensors.known), self.constant(tensors.describe)
+            kind, packed, high, ordinal = names = self._names(4)
+            self.reads += (
+                f"for fits, {listed(names)} in {known}.get({name}.nbytes, ()):",
+                f"    if fits({name}): break",
+                f"else: fits, {listed(names)} = {describe}({name})",
+            )
+            low = pointer = self._let(f"{name}.data_ptr()")  # torch has no negative strides
+        elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+            library, ask = "cupy", libraries.cupy_stream
+            find, memory = self.constant(libraries.cupy_geometry), self._let(f"{name}.data")
+            laid = self._let(f"{find}({name}.dtype, {name}.shape, {name}.strides)")
+            kind, packed, high = f"{laid}.kind", f"{laid}.packed", f"{laid}.high"
+            pointer, ordinal = self._let(f"{memory}.ptr"), self._let(f"{memory}.device_id")
+            low = self._let(f"{pointer} + {laid}.low")
+            self.key.append(ordinal)
+        else:
+            raise OtherForm
+        if library not in self.streams:
+            self.streams[library] = self._let(f"{self.constant(ask)}({ordinal})")
+            self.key.append(f"not {self.streams[library]}")
+        self.key += kind, f"{pointer} % 16 if {pointer} else 16"
+        self.flat += pointer, packed
+        self._extents.append((low, self._let(f"{pointer} + {high}")))
+
+    def _add_overlaps(self) -> None:
+        if len(self._extents) > _MOST_PAIRED:
+            extents = listed([f"({low}, {high})" for low, high in self._extents])
+            self.key.append(f"{self.constant(overlapping)}({extents})")
+        else:
+            pairs = combinations(self._extents, 2)
+            self.key += (f"{a[0]} < {b[1]} and {b[0]} < {a[1]}" for a, b in pairs)
+
+
+# A form is known by its constants' identities, so equal ones must be the same.
+_set: Any = lru_cache(maxsize=256)(frozenset)
+
+
+@lru_cache(maxsize=256)
+def _codes(choice: Choice) -> dict[Any, int]:
+    return choice.codes
