@@ -471,3 +471,18 @@ def test_tensors_are_still_told_apart_without_them(torch, monkeypatch):
         copy2.over(2, 2)(source, out)
         assert out.tolist() == source.tolist()
     assert not tensors.known
+
+
+def test_torch_compile_goes_round_a_launch(torch_here):
+    torch, where = torch_here
+    graphs = []
+
+    def step(a):
+        b = a * 2
+        saxpy.over(len(a))(1.0, a, b)
+        return b + tn.to_device(b)[0].item()
+
+    compiled = torch.compile(step, backend=lambda graph, inputs: graphs.append(graph) or graph)
+    for n in (4, 4, 4):
+        assert compiled(torch.ones(n, device=where)).tolist() == [6] * n
+    assert len(graphs) == 2

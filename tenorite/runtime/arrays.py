@@ -12,6 +12,7 @@ from tenorite.lang.arrays import Shape
 from tenorite.runtime import copies, devices, streams
 from tenorite.runtime.device import MemoryUsage, Operand, Work
 from tenorite.runtime.foreign import cuda_interface, dlpack, host
+from tenorite.runtime.foreign.libraries import untraced
 from tenorite.runtime.geometry import Geometry, dense, new_array
 from tenorite.runtime.operands import Resident, operand_for
 
@@ -76,6 +77,7 @@ class DeviceArray(Resident):
 
     # Views
 
+    @untraced
     def __getitem__(self, index: Any) -> Self:
         return self._view(*self._geometry.indexed(index))
 
@@ -97,6 +99,7 @@ class DeviceArray(Resident):
 
     # Copies
 
+    @untraced
     def copy(self, *, stream: Any = None) -> Self:
         """A row-major copy on the same device."""
         stream, source = streams.checked(stream), self._operand()
@@ -105,10 +108,12 @@ class DeviceArray(Resident):
         copies.copy(target, source, stream)
         return self._of(target)
 
+    @untraced
     def copy_from(self, source: Any, *, stream: Any = None) -> None:
         """Take the contents of an array of the same shape and dtype, wherever it is."""
         copies.copy(self._operand("self"), self._peer("source", source), streams.checked(stream))
 
+    @untraced
     def copy_to(self, target: Any, *, stream: Any = None) -> None:
         """Give its contents to an array of the same shape and dtype, wherever that is."""
         copies.copy(self._peer("target", target), self._operand("self"), streams.checked(stream))
@@ -124,6 +129,7 @@ class DeviceArray(Resident):
             )
         return other
 
+    @untraced
     def __setitem__(self, index: Any, value: Any) -> None:
         """It broadcasts. A value on the host is converted as NumPy would convert it."""
         target = self[index]._operand("self")
@@ -140,6 +146,7 @@ class DeviceArray(Resident):
         source = replace(source, geometry=source.geometry.broadcast(target.geometry.shape))
         copies.copy(target, source, None)
 
+    @untraced
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, once the work queued on the array is done."""
         array = np.empty(self.shape, self.dtype)
@@ -241,11 +248,13 @@ def _new(geometry: Geometry, stream: streams.Named, blank: bool) -> Operand:
     return copies.allocate("array", geometry, queue, blank)
 
 
+@untraced
 def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """An uninitialised device array."""
     return DeviceArray._of(_new(new_array(shape, dtype), streams.checked(stream), blank=True))
 
 
+@untraced
 def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """A device array of zeros."""
     stream = streams.checked(stream)
@@ -257,6 +266,7 @@ def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     return DeviceArray._of(array)
 
 
+@untraced
 def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
     """A row-major copy of any array, on the current device. It is made now, even in a graph."""
     stream = streams.checked(stream)

@@ -8,6 +8,7 @@ from tenorite.errors import LaunchError
 from tenorite.runtime import devices, streams
 from tenorite.runtime.contracts import check_disjoint
 from tenorite.runtime.device import Device, Executable, Operand, Queue, Shape, Work
+from tenorite.runtime.foreign.libraries import untraced
 from tenorite.runtime.gpu.kernel import GRID, GpuKernel
 from tenorite.runtime.parameters import Arguments
 from tenorite.runtime.resources import Resources
@@ -42,6 +43,7 @@ class Launch:
 
         def __call__(self, /, *args: object, **kwargs: object) -> None: ...
 
+    @untraced
     def _search(self, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         if shortcut := self._kernel._shortcuts.find(self, args, kwargs):
             self._take(shortcut)
@@ -52,6 +54,7 @@ class Launch:
         self._kernel._shortcuts.latest[self._key] = shortcut
         self._shortcut = MethodType(shortcut, self)
 
+    @untraced
     def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
         kernel, shape = self._kernel, self._shape
         arguments = kernel._parameters.bind(args, kwargs)
@@ -83,6 +86,7 @@ class Launch:
         executable = self._kernel._variant(device, self._kernel._fit(arguments))
         return executable.work(self._shape, arguments.arrays, arguments.pack)
 
+    @untraced
     def resources(self, /, *args: object, **kwargs: object) -> Resources:
         """What this launch would take with these arguments. It compiles, but runs nothing."""
         arguments = self._kernel._parameters.bind(args, kwargs)

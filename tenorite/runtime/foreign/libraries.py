@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import cache, lru_cache, partial, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from tenorite.lang.types import SIZED, SUPPORTED, Element, element_with
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks, dlpack, host
 from tenorite.runtime.geometry import Geometry, element_for, from_byte_strides
+
+F = TypeVar("F", bound=Callable[..., object])
 
 
 @cache
@@ -53,6 +55,18 @@ def _from_torch(parameter: str, tensor: Any) -> Operand:
         return host.operand(parameter, geometry.array_at(pointer, tensor))
     checks.check_pointer(parameter, pointer, geometry)
     return _owned(parameter, tensor, geometry, pointer, tensor.get_device(), torch_streams())
+
+
+def untraced(function: F) -> F:
+    """torch.compile must break its graph here, and not trace the runtime and the compiler."""
+
+    @wraps(function)
+    def outside(*args: object, **kwargs: object) -> object:
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return cast(F, outside)
 
 
 def is_tensor(value: object) -> bool:
