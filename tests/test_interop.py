@@ -465,14 +465,15 @@ def test_this_torch_has_the_guards_that_make_launches_quick():
 
 def test_tensors_are_still_told_apart_without_them(torch, monkeypatch):
     monkeypatch.setattr(tensors, "guards_work", lambda: False)
-    tensors.known.clear()
+    tensors._known.clear()
     square, out = torch.arange(4.0).cuda().view(2, 2), torch.zeros(2, 2, device="cuda")
     for source in (square, square.T) * 3:
         copy2.over(2, 2)(source, out)
         assert out.tolist() == source.tolist()
-    assert not tensors.known
+    assert not tensors._known
 
 
+@pytest.mark.filterwarnings("error:Dynamo detected a call")
 def test_torch_compile_goes_round_a_launch(torch_here):
     torch, where = torch_here
     graphs = []

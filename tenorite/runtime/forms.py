@@ -36,6 +36,8 @@ class Form:
         self, parameters: Parameters, arguments: Arguments, count: int, keywords: Sequence[str]
     ) -> None:
         self.constants: dict[str, object] = {"OtherForm": OtherForm}
+        self.memos: dict[str, object] = {}
+        """Variables in which the code keeps what it saw last."""
         self.reads: list[str] = []
         """Statements, over `args` and `kwargs`. For another form of call, they raise."""
         self.key: list[str] = []
@@ -86,7 +88,8 @@ class Form:
         self.reads.append(f"if {wrong}: raise OtherForm")
 
     def _add(self, name: str, node: object, value: Any) -> None:
-        self._guard(f"type({name}) is not {self.constant(type(value))}")
+        if not (isinstance(value, Resident) or libraries.is_tensor(value)):  # their kinds tell
+            self._guard(f"type({name}) is not {self.constant(type(value))}")
         match node:
             case Scalar():
                 self.flat.append(name)
@@ -138,12 +141,12 @@ class Form:
             return
         if libraries.is_tensor(value):
             library, ask = "torch", libraries.torch_streams()
-            known, describe = self.constant(tensors.known), self.constant(tensors.describe)
+            describe, latest = self.constant(tensors.describe), f"latest{len(self._extents)}"
             kind, packed, high, ordinal = names = self._names(4)
+            self.memos[latest] = [tensors.NOTHING]
             self.reads += (
-                f"for fits, {listed(names)} in {known}.get({name}.nbytes, ()):",
-                f"    if fits({name}): break",
-                f"else: fits, {listed(names)} = {describe}({name})",
+                f"fits, {listed(names)} = {latest}[0]",
+                f"if not fits({name}): fits, {listed(names)} = {latest}[0] = {describe}({name})",
             )
             low = pointer = self._let(f"{name}.data_ptr()")  # torch has no negative strides
         elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
@@ -168,8 +171,11 @@ class Form:
             extents = listed([f"({low}, {high})" for low, high in self._extents])
             self.key.append(f"{self.constant(overlapping)}({extents})")
         else:
-            pairs = combinations(self._extents, 2)
-            self.key += (f"{a[0]} < {b[1]} and {b[0]} < {a[1]}" for a, b in pairs)
+            for (m, a), (n, b) in combinations(enumerate(self._extents), 2):
+                meet = f"{a[0]} < {b[1]} and {b[0]} < {a[1]}"
+                if m in self.ours and n in self.ours:  # which is quicker to rule out
+                    meet = f"{self.ours[m]}._memory is {self.ours[n]}._memory and {meet}"
+                self.key.append(meet)
 
 
 # A form is known by its constants' identities, so equal ones must be the same.

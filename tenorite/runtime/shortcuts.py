@@ -126,7 +126,7 @@ class Shortcuts:
         if (known := self._forms.get(name)) is None:
             if len(self._forms) >= _MOST_FORMS:
                 self._forms.clear()
-            known = self._forms[name] = _Known(_made(source, form.constants), {})
+            known = self._forms[name] = _Known(_made(source, form.constants | form.memos), {})
         return known
 
 
@@ -165,7 +165,7 @@ def _shortcut(
     }
     for name in ("spare", "new_buffer", "block", "tail", "attempt", "insist"):
         scope[name] = getattr(launcher, name)
-    made: Shortcut = _made(source, form.constants | scope)
+    made: Shortcut = _made(source, form.constants | form.memos | scope)
     return made
 
 

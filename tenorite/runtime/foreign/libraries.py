@@ -60,11 +60,15 @@ def _from_torch(parameter: str, tensor: Any) -> Operand:
 def untraced(function: F) -> F:
     """torch.compile must break its graph here, and not trace the runtime and the compiler."""
 
+    hidden: list[Callable[..., object]] = []
+
     @wraps(function)
     def outside(*args: object, **kwargs: object) -> object:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
-            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
-        return function(*args, **kwargs)
+        if not hidden:
+            if not hasattr(sys.modules.get("torch._dynamo"), "disable"):
+                return function(*args, **kwargs)
+            hidden.append(sys.modules["torch"].compiler.disable(function))
+        return hidden[0](*args, **kwargs)
 
     return cast(F, outside)
 

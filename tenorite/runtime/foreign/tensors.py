@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tenorite.runtime.foreign.libraries import torch_geometry
+from tenorite.runtime.foreign.libraries import torch_geometry, untraced
 from tenorite.runtime.geometry import token
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 8
@@ -14,27 +14,38 @@ Test = Callable[[Any], bool]
 Description = tuple[Test, object, bytes, int, int]
 """A test of whether it fits a tensor; a kind; a geometry's `packed` and `high`; a GPU."""
 
-known: dict[int, tuple[Description, ...]] = {}
+_known: dict[int, tuple[Description, ...]] = {}
 """By the tensors' `nbytes`."""
 
 
 def describe(tensor: Any) -> Description:
-    """It raises for a tensor that the full path must see."""
+    """It raises for anything that the full path must see."""
+    for each in _known.get(tensor.nbytes, ()):
+        if each[0](tensor):
+            return each
+    return _read(tensor)
+
+
+@untraced
+def _read(tensor: Any) -> Description:
     if not tensor.is_cuda or tensor.is_neg() or tensor.is_conj():
         raise ValueError
     laid, ordinal = torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), tensor.get_device()
-    kind = token(laid.kind, ordinal)
+    kind = token(laid.kind, ordinal, tensor.__class__)
     test = _guard(tensor) if guards_work() else _never
     found = test, kind, laid.packed, laid.high, ordinal
     if test is not _never:
-        if len(known) >= _MOST_SIZES:
-            known.clear()
-        known[tensor.nbytes] = found, *known.get(tensor.nbytes, ())[: _MOST_OF_A_SIZE - 1]
+        if len(_known) >= _MOST_SIZES:
+            _known.clear()
+        _known[tensor.nbytes] = found, *_known.get(tensor.nbytes, ())[: _MOST_OF_A_SIZE - 1]
     return found
 
 
 def _never(tensor: object) -> bool:
     return False
+
+
+NOTHING: Description = _never, None, b"", 0, 0
 
 
 def _guard(tensor: Any) -> Test:
