@@ -50,7 +50,7 @@ class FakeBindings:
         self.live = {kind: {} for kind in ("memory", "pinned", "event", "stream", "module")}
         self.room = 2**30
         self._tails, self._finished = {}, frozenset()
-        self._numbers, self._thread = itertools.count(16), threading.local()
+        self._numbers, self._thread = itertools.count(4096), threading.local()
         one, four = (ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * n) for n in (1, 4))
         self._entries = {
             b"cuLaunchKernelEx": four(self._launch),
@@ -85,8 +85,8 @@ class FakeBindings:
     def _stream(self, handle):
         gpu = self._contexts[-1] - 1
         assert gpu >= 0, "no context is current"
-        assert handle == 0 or self.live["stream"][handle] == gpu
-        return gpu, handle
+        assert handle <= 1 or self.live["stream"][handle] == gpu
+        return gpu, handle * (handle > 1)
 
     def _queue(self, kind, handle, details):
         stream = self._stream(handle)

@@ -167,7 +167,7 @@ def test_the_kernel_that_copies_with_strides(device, kind):
     expected = np.zeros((2, 4, 7), kind)
     expected[:, :, 5::-2] = host.transpose(2, 0, 1)[:, :, 3:]
     ends = target[:, :, 5::-2]._operand(), source.transpose(2, 0, 1)[:, :, 3:]._operand()
-    target._device.submit(copies.by_kernel(*ends), target._device.default)
+    target._device.submit(copies.by_kernel(*ends, target._device.default), target._device.default)
     assert target.numpy().tobytes() == expected.tobytes()
 
 

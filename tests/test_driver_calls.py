@@ -314,6 +314,30 @@ def test_nothing_is_left_behind(cuda):
     assert counts[1]["memory"] == counts[1]["module"] == 0
 
 
+def test_dropped_streams_go_without_a_wait(cuda):
+    kernel, a = anew(copy), tn.zeros(8, tn.f32)
+    for _ in range(50):
+        with tn.Stream():
+            kernel[1, 8](a, a)
+    assert len(cuda.live["stream"]) <= 2
+
+
+def test_a_finaliser_may_use_a_stream_that_dies_with_it(cuda):
+    class Holder:
+        def __del__(self):
+            tn.Stream()  # which destroys those that have been dropped
+            self.stream.synchronize()
+            finished.append(len(cuda.operations) - 1 in cuda._finished)
+
+    finished, holder = [], Holder()
+    holder.stream, holder.cycle = tn.Stream(), holder
+    holder.array = tn.zeros(4, tn.u8, stream=holder.stream)
+    with holder.array._device.order.lock:  # as when the collector runs in the middle of a launch
+        del holder
+        gc.collect()
+    assert finished == [True]
+
+
 def test_memory_that_is_only_garbage_is_found_when_needed(cuda):
     cycle = [tn.empty(cuda.room // 2 + 1, tn.u8)]
     cycle.append(cycle)

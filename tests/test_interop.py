@@ -297,8 +297,8 @@ def only_interface(array, **changes):
 @pytest.mark.parametrize("wrap", [only_dlpack, old_dlpack])
 def test_any_dlpack_producer(device, wrap):
     a, host = tn.to_device(np.arange(12).reshape(3, 4)), np.zeros((4, 6), tn.i64)
-    copy2.over(3, 4)(wrap(a[::-1].T), wrap(host[:, ::2]))
-    assert_same(host[:, ::2], np.arange(12).reshape(3, 4)[::-1].T)
+    copy2.over(3, 4)(wrap(a.T), wrap(host[::-1, ::2]))
+    assert_same(host[::-1, ::2], np.arange(12).reshape(3, 4).T)
     store[1, 1](9, wrap(a[1, 1:]))
     copy.over(1)(wrap(a[0, :0]), wrap(a[0, :0]))
     assert_same(a[1].numpy(), [4, 9, 6, 7])
@@ -343,13 +343,15 @@ def test_faulty_dlpack_producers(sim):
 
 
 def test_exporting_by_dlpack(device):
-    a = tn.to_device(np.arange(6)).reshape(2, 3)[:, ::-1]
+    a = tn.to_device(np.arange(6)).reshape(2, 3)[:, ::2]
     assert a.__dlpack_device__() == ((1, 0) if device == "sim" else (2, 0))
-    assert_same(np.from_dlpack(a, device="cpu"), [[2, 1, 0], [5, 4, 3]])
+    assert_same(np.from_dlpack(a, device="cpu"), [[0, 2], [3, 5]])
     assert '"dltensor"' in repr(a.__dlpack__())
     assert '"dltensor"' in repr(a.__dlpack__(max_version=(0, 8)))
     for copied in (False, True):
-        capsule = a.__dlpack__(max_version=(1, 0), copy=copied, stream=-1)
+        capsule = a.__dlpack__(
+            max_version=(1, 0), copy=copied, stream=-1 if device == "gpu" else None
+        )
         tensor, header = dlpack._open(capsule)
         assert (header.major, header.flags, tensor.data == a._pointer) == (
             1,
@@ -360,6 +362,8 @@ def test_exporting_by_dlpack(device):
         a.__dlpack__(dl_device=(2, 5))
     with pytest.raises(BufferError):
         tn.zeros(2, [("x", "f4")]).__dlpack__()
+    with pytest.raises(BufferError, match="negative"):
+        a[::-1].__dlpack__()
     with pytest.raises(ValueError, match="stream"):
         a.__dlpack__(stream=0)
 
@@ -429,6 +433,7 @@ def test_an_interfaces_stream_is_followed_and_its_owner_held(gpu):
         ({"strides": (6,)}, "multiples"),
         ({"strides": (4, 4)}, "faulty"),
         ({"shape": None}, "faulty"),
+        ({"shape": (2**64,)}, "faulty"),
         ({"data": (0, False)}, "no memory"),
         ({"data": (258, False)}, "misaligned"),
         ({"data": (ctypes.addressof(ctypes.c_double()), False)}, "no GPU's memory"),
@@ -487,3 +492,28 @@ def test_torch_compile_goes_round_a_launch(torch_here):
     for n in (4, 4, 4):
         assert compiled(torch.ones(n, device=where)).tolist() == [6] * n
     assert len(graphs) == 2
+
+
+def test_cupy_captures_launches_on_its_stream_and_on_ours(cupy):
+    ours = tn.Stream()
+    for stream, named in (
+        (cupy.cuda.Stream(non_blocking=True), None),
+        (cupy.cuda.Stream.from_external(ours), ours),
+    ):
+        a, ones = cupy.zeros(8, tn.f32), tn.to_device(floats(8))
+        cupy.cuda.Device().synchronize()
+        launch = saxpy.configure(1, 8, stream=named)
+        with stream:
+            for _ in range(2):
+                launch(0.0, ones, a)
+            cupy.asarray(tn.empty(2**25, tn.u8))
+            stream.begin_capture()
+            launch(1.0, ones, a)
+            del ones
+            nines = tn.empty(8, tn.f32)
+            graph = stream.end_capture()
+            nines[...] = 9
+            tn.synchronize()
+            graph.launch()
+            graph.launch()
+            assert a.tolist() == [2] * 8

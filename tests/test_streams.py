@@ -4,6 +4,7 @@ import asyncio
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -127,6 +128,8 @@ def test_other_host_arrays_are_done_with_on_return(slow):
         slow_copy[1, 256](a, b, slow)
         a.copy_from(host)
         c = tn.to_device(pinned)
+        slow_copy[1, 256](a, b, slow)
+        c[128:] = pinned[128:]
         host[:] = pinned[:] = 0
         slow_copy[1, 256](a, b, slow)
         b.copy_to(host)
@@ -192,7 +195,7 @@ def test_threads_share_a_kernel_and_an_array(device):
 
 
 def test_what_is_no_stream(device):
-    for stream in ("0", -1, 1.5, True):
+    for stream in ("0", -1, 5, 1.5, True, SimpleNamespace(ptr=2**20)):
         with refused("stream must be"):
             store.configure(1, 1, stream=stream)
     with refused("tn.Event"):
@@ -363,3 +366,27 @@ def test_torch_captures_a_graph_of_ours_and_its_failure(torch):
     theirs.replay()
     with pytest.raises(IndexError, match="index 9"):
         tn.synchronize()
+
+
+def test_graphs_are_made_while_other_threads_wait(gpu):
+    a, b = tn.zeros(8, tn.f32), tn.to_device(floats(8))
+
+    def work(k):
+        for _ in range(30):
+            with tn.Graph() as graph:
+                saxpy.over(8)(1.0, b, a)
+            graph.replay() if k else tn.synchronize()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+    assert_same(a.numpy(), floats(8, 60))
+
+
+def test_a_requirement_that_waits_passes_on_an_earlier_failure(gpu):
+    guarded = tn.kernel(requires=lambda out: out[0].item() >= 0)(store.__wrapped__)
+    out, short = tn.zeros(256, tn.f32), tn.zeros(255, tn.f32)
+    for _ in range(2):
+        guarded[1, 1](1, out)
+    with pytest.raises(IndexError):
+        slow_copy[1, 256](short, out, SLOW)
+        guarded[1, 1](1, out)

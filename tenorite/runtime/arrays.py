@@ -136,6 +136,8 @@ class DeviceArray(Resident):
         source = None if isinstance(value, np.ndarray) else operand_for("value", value)
         if source is None or source.host is not None:
             given = _as_host(value if source is None else source.host, self.dtype)
+            while given.ndim > len(target.geometry.shape) and len(given) == 1:
+                given = given[0, ...]
             source = host.operand("value", given)
             if given.shape != target.geometry.shape or not given.shape:
                 source.geometry.broadcast(target.geometry.shape)  # it raises before any copy
@@ -144,7 +146,7 @@ class DeviceArray(Resident):
         if (dtype := source.geometry.element.dtype) != self.dtype:
             raise LaunchError(f"value has dtype {dtype}, but this array has {self.dtype}")
         source = replace(source, geometry=source.geometry.broadcast(target.geometry.shape))
-        copies.copy(target, source, None)
+        copies.copy(target, source, None, wait=True)
 
     @untraced
     def numpy(self) -> NDArray[Any]:
@@ -173,9 +175,13 @@ class DeviceArray(Resident):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __eq__(self, other: object) -> bool:
         # Python's own answer, by identity, would make `a[0] == 1` quietly false.
-        if isinstance(other, int | float | complex | np.generic | Resident) and other is not self:
+        is_data = isinstance(other, int | float | complex | list | tuple) or hasattr(other, "shape")
+        if is_data and other is not self:
             raise also(LaunchError, TypeError)("compare a device array's .numpy() or .item()")
         return NotImplemented
 
@@ -204,9 +210,8 @@ class DeviceArray(Resident):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        dlpack.check_type(self._operand())
-        own, versioned = self.__dlpack_device__(), max_version is not None and max_version[0] >= 1
-        where = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+        own = self.__dlpack_device__()
+        versioned, where = dlpack.check_request(self._operand(), max_version, dl_device or own)
         if where != own:
             if where != (dlpack.CPU, 0) or copy is False:
                 raise also(LaunchError, BufferError)(
@@ -219,7 +224,16 @@ class DeviceArray(Resident):
             raise also(LaunchError, ValueError)(
                 f"stream must be None, -1 or a handle, where 1 is the default, not {stream!r}"
             )
+        if stream is not None and own[0] == dlpack.CPU:
+            raise also(LaunchError, ValueError)("an array in host memory takes no stream")
+        if copy:
+            streams.refuse_in_graph(self._device, "a copy for another library")
         shared = (self.copy() if copy else self)._operand()
+        if shared.geometry.low:
+            # DLPack allows them, but torch aborts the process.
+            raise also(LaunchError, BufferError)(
+                "this view has negative strides; export its .copy()"
+            )
         self._device.share(shared, None if stream == -1 else self._device.queue_at(stream or 0))
         return dlpack.export(shared, where, versioned, copied=bool(copy))
 
@@ -238,7 +252,9 @@ def _row_major(array: Operand) -> Geometry:
 
 def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     try:
-        return np.asarray(value, dtype)
+        # As a Python number it is refused if it does not fit, and not wrapped.
+        is_real = isinstance(value, np.floating) and np.dtype(dtype or float).kind in "iu"
+        return np.asarray(value.item() if is_real else value, dtype)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise LaunchError(f"cannot make an array of this {type(value).__name__}: {error}") from None
 
@@ -271,12 +287,12 @@ def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
     """A row-major copy of any array, on the current device. It is made now, even in a graph."""
     stream = streams.checked(stream)
     source = operand_for("array", array) or host.operand("array", _as_host(array))
-    streams.begin(None)
+    streams.begin(source, None)
     try:
         target = _new(_row_major(source), stream, blank=False)
         copies.copy(target, source, stream, wait=True)
     finally:
-        streams.leave()
+        streams.leave(source)
     return DeviceArray._of(target)
 
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
 
-from tenorite.errors import LaunchError, Location
+from tenorite.errors import KernelError, LaunchError, Location
 from tenorite.runtime.device import Operand, Shape
 
 
@@ -39,6 +39,8 @@ class Requirement:
             if self._predicate(*values) if self._wanted is None else self._predicate(**shown):
                 return
             cause, outcome = None, "is false"
+        except KernelError:  # an earlier kernel's, which the predicate has waited for
+            raise
         except Exception as error:
             cause, outcome = error, f"raised {type(error).__name__}: {error}"
         listed = ", ".join(f"{name}={_brief(value)}" for name, value in shown.items())

@@ -10,7 +10,7 @@ from tenorite.errors import LaunchError
 from tenorite.lang import threads
 from tenorite.lang.types import SIZED
 from tenorite.runtime import streams
-from tenorite.runtime.device import Device, Operand, Queue, Work
+from tenorite.runtime.device import Operand, Queue, Work
 from tenorite.runtime.foreign import host
 from tenorite.runtime.geometry import Geometry, dense
 from tenorite.runtime.kernel import Kernel, kernel
@@ -80,11 +80,11 @@ def _download(array: Any, source: Operand, queue: Queue, wait: bool) -> None:
 
 def _move(target: Operand, source: Operand, queue: Queue) -> None:
     run = queue.device.copying(target, source)
-    work = Work(run, [(target, True), (source, False)]) if run else by_kernel(target, source)
+    work = Work(run, [(target, True), (source, False)]) if run else by_kernel(target, source, queue)
     streams.submit(work, queue)
 
 
-def by_kernel(target: Operand, source: Operand) -> Work:
+def by_kernel(target: Operand, source: Operand, queue: Queue) -> Work:
     """Whatever their type and rank, the arrays go as words, along as few axes as they allow."""
     element = target.geometry.element
     word = SIZED[np.dtype(f"u{element.alignment}")]
@@ -106,8 +106,7 @@ def by_kernel(target: Operand, source: Operand) -> Work:
     starts = tuple(-each.geometry.low // word.size for each in (target, source))
     count = target.geometry.size * words
     launch = _strided_copy().over(count)
-    device: Device = target.device or source.device  # type: ignore[assignment]
-    return launch._work(device, flat(target), flat(source), starts, tuple(axes), count)
+    return launch._work(queue, flat(target), flat(source), starts, tuple(axes), count)
 
 
 @cache

@@ -45,6 +45,11 @@ class Queue:
 
     def __init__(self, device: "Device", handle: int = 0) -> None:
         self.device, self.handle = device, handle
+        self.is_exposed = self.is_closed = False
+        """Whether another library may have its handle; and whether it must not be used again."""
+
+    def is_capturing(self) -> bool:
+        return False
 
 
 @dataclass(slots=True, eq=False)
@@ -115,7 +120,7 @@ class Executable(Protocol):
     observed: Observations
     layout: Layout
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack) -> Work:
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         """A launch."""
 
     def resources(self, shape: Shape) -> Resources: ...
@@ -163,15 +168,13 @@ class Device(Protocol):
     def share(self, array: Operand, queue: Queue | None) -> None:
         """Let another library use our array, on this queue if it names one."""
 
-    def new_queue(self) -> Queue: ...
+    def new_queue(self, after: Queue | None = None) -> Queue:
+        """`after` is a closed one, whose work it follows."""
 
     def queue_at(self, handle: int) -> Queue:
         """Another library's stream."""
 
     def close(self, queue: Queue) -> None: ...
-
-    def is_capturing(self, queue: Queue) -> bool:
-        """Whether another library is making a graph of its work."""
 
     def captured_queue(self) -> Queue | None:
         """The stream whose work torch is now making a graph of, if there is one."""

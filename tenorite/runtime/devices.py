@@ -25,8 +25,8 @@ class _Choice(NamedTuple):
 
 _gpus: dict[int, Gpu] = {}
 _lock = threading.Lock()
-chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
-chosen_by_main: _Choice | None = None
+_chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
+_chosen_by_main: _Choice | None = None
 """What threads that have made no choice of their own follow."""
 reasons_for_care: set[str] = set()
 """While there is none, a GPU's arrays can always be launched on."""
@@ -37,8 +37,8 @@ if hasattr(os, "register_at_fork"):
 
 def _choice() -> _Choice | None:
     if threading.current_thread() is threading.main_thread():
-        return chosen.get()
-    return chosen.get() or chosen_by_main
+        return _chosen.get()
+    return _chosen.get() or _chosen_by_main
 
 
 def _validated(checks: dict[str, bool]) -> dict[str, bool]:
@@ -114,16 +114,16 @@ class use_device:
     """
 
     def __init__(self, name: str, /, **checks: bool) -> None:
-        self._before = chosen.get()
+        self._before = _chosen.get()
         self._own = _Choice(_named(name), _validated(checks))
         self._choose(self._own)
 
     @staticmethod
     def _choose(choice: _Choice | None) -> None:
-        global chosen_by_main
-        chosen.set(choice)
+        global _chosen_by_main
+        _chosen.set(choice)
         if threading.current_thread() is threading.main_thread():
-            chosen_by_main = choice
+            _chosen_by_main = choice
 
     def __enter__(self) -> None:
         self._choose(self._own)
@@ -134,16 +134,16 @@ class use_device:
 
 def enter(device: Device) -> object:
     """Choose a device for this thread or task alone. The result is for `leave`."""
-    before, choice = chosen.get(), _choice()
+    before, choice = _chosen.get(), _choice()
     if device is SIMULATOR:
         reasons_for_care.add("simulator")
     if choice is None or choice.device is not device:
-        chosen.set(_Choice(device, {}))
+        _chosen.set(_Choice(device, {}))
     return before
 
 
 def leave(before: Any) -> None:
-    chosen.set(before)
+    _chosen.set(before)
 
 
 @contextmanager

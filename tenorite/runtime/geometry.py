@@ -117,7 +117,10 @@ class Geometry:
         # NumPy does the arithmetic, on elements of no size, so that nothing is ever read.
         view = _numpy(change, _array(_NOWHERE, self.shape, self.strides, 0), *arguments)
         offset = view.__array_interface__["data"][0] - _NOWHERE if view.size else 0
-        return geometry(self.element, view.shape, view.strides), offset * self.element.size
+        # A step of any size may lead to one element.
+        pairs = zip(view.shape, view.strides, strict=True)
+        strides = tuple(0 if size < 2 and abs(step) >> 31 else step for size, step in pairs)
+        return geometry(self.element, view.shape, strides), offset * self.element.size
 
 
 _NOWHERE = 1 << 62
@@ -152,6 +155,8 @@ def new_array(shape: Any, dtype: Any) -> Geometry:
         ) from None
     if min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) * element.size >= 2**62:
         raise LaunchError(f"shape {shape!r} must have sizes from 0 up, and under 2^62 bytes")
+    if len(sizes) > 64:
+        raise LaunchError(f"an array has at most 64 axes, not {len(sizes)}")
     return dense(element, sizes)
 
 

@@ -25,11 +25,11 @@ class Graph:
         if self._is_begun:
             raise LaunchError("a graph records once; make a new tn.Graph")
         self._is_begun = True
-        streams.begin(streams.Recording())
+        streams.begin(self, streams.Recording())
         return self
 
     def __exit__(self, failure: object, *details: object) -> None:
-        recording = streams.leave().recording
+        recording = streams.leave(self).recording
         assert recording is not None
         recording.is_open = False
         if failure:
@@ -58,7 +58,7 @@ class Graph:
         work = self._work
         owners = {handle for ask in self._askers if (handle := ask()) is not None}
         queue = streams.queue_for(device, stream, owners)
-        if streams.recording() or queue.device.is_capturing(queue):
+        if streams.recording() or queue.is_capturing():
             for each in self._parts:
                 streams.submit(Work(each.run, each.accesses, self), queue)
         else:

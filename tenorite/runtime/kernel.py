@@ -103,7 +103,12 @@ class Kernel:
             return self._covers[x, y, z]
         except (KeyError, TypeError):
             pass
-        if type(x) is int and x > 0 and y == z == 1 and not self._options.block:
+        if (
+            type(x) is type(y) is type(z) is int
+            and x > 0
+            and y == z == 1
+            and not self._options.block
+        ):
             shape = Shape(grid_shape(-(-x // _THREADS)), (_THREADS, 1, 1))
             return _kept(self._covers, (x, 1, 1), Launch(self, shape))
         x, y, z = threads = dim3("the number of threads", (x, y, z), least=0)

@@ -69,7 +69,7 @@ class Launch:
         self._check(arguments.arrays, executable)
         queue = streams.queue_for(device, self._stream, [each.stream for each in arguments.arrays])
         _stage(arguments, queue)
-        work = executable.work(shape, arguments.arrays, arguments.pack)
+        work = executable.work(shape, arguments.arrays, arguments.pack, queue)
         streams.submit(work, queue)
         if arguments.transfers:
             device.finish(queue)  # after a failure, the host's arrays stay as they were
@@ -80,11 +80,11 @@ class Launch:
             if shortcut := kernel._shortcuts.learn(self, args, kwargs, arguments, executable):
                 self._take(shortcut)
 
-    def _work(self, device: Device, *args: object) -> Work:
+    def _work(self, queue: Queue, *args: object) -> Work:
         """For the runtime's own kernels, whose arguments are right."""
         arguments = self._kernel._parameters.bind(args, {})
-        executable = self._kernel._variant(device, self._kernel._fit(arguments))
-        return executable.work(self._shape, arguments.arrays, arguments.pack)
+        executable = self._kernel._variant(queue.device, self._kernel._fit(arguments))
+        return executable.work(self._shape, arguments.arrays, arguments.pack, queue)
 
     @untraced
     def resources(self, /, *args: object, **kwargs: object) -> Resources:

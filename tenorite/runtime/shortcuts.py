@@ -47,7 +47,6 @@ def made(launch, /, *args, **kwargs):
                     queue = plain_queue(gpu, launch._stream)
                 stream = {stream}
                 if not (claim.value or {unusual}):
-                    {requirement}
                     buffer, arguments = taken = spare.pop() if spare else new_buffer()
                     fill(buffer, 0, launch._grid, block, stream, tail, {flat})
                     way = 0
@@ -55,6 +54,7 @@ def made(launch, /, *args, **kwargs):
         pass
     if way:
         return launch._search(args, kwargs) if way == 1 else launch._launch(args, kwargs, way == 2)
+    {requirement}
     {before}
     if attempt(*arguments):
         insist(arguments)

@@ -132,7 +132,7 @@ class Simulator:
         if marks := _marks(array):  # we shall not see what the other library writes
             _bytes(marks)[...] = b"\xff" * array.geometry.element.size
 
-    def new_queue(self) -> Queue:
+    def new_queue(self, after: Queue | None = None) -> Queue:
         return self.default
 
     def queue_at(self, handle: int) -> Queue:
@@ -140,9 +140,6 @@ class Simulator:
 
     def close(self, queue: Queue) -> None:
         """All streams are one."""
-
-    def is_capturing(self, queue: Queue) -> bool:
-        return False
 
     def captured_queue(self) -> None:
         return None
@@ -188,7 +185,7 @@ class _Kernel:
         self.interface = self._kernel.interface
         device.log.register(self.interface.prints)
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack) -> Work:
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         from tenorite.simulator.launch import MAX_SHARED
 
         check_shared(self._name, self.interface, shape, MAX_SHARED)

@@ -4,6 +4,7 @@ import operator
 import weakref
 from collections.abc import Generator, Iterable
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -26,6 +27,7 @@ class _Scope(NamedTuple):
     stream: "Stream | None"
     recording: Recording | None
     outer: "_Scope | None"
+    owner: object
     choice: object = None
     """Of a device, to go back to."""
 
@@ -40,20 +42,29 @@ class Stream:
     """
 
     def __init__(self) -> None:
-        device = devices.current()
-        self._queue = device.new_queue()
-        weakref.finalize(self, device.close, self._queue).atexit = False
+        self._open(devices.current())
+
+    def _open(self, device: Device, after: Queue | None = None) -> Queue:
+        self._own = device.new_queue(after)
+        weakref.finalize(self, device.close, self._own).atexit = False
+        return self._own
+
+    @property
+    def _queue(self) -> Queue:
+        # In a cycle of garbage, others' finalisers can use it after its own has run.
+        return self._open(self._own.device, self._own) if self._own.is_closed else self._own
 
     @property
     def handle(self) -> int:
         """The driver's `CUstream`; 0 on the simulator."""
+        self._queue.is_exposed = True
         return self._queue.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
 
     def __repr__(self) -> str:
-        return f"<Stream {self.handle:#x} on {self._queue.device.name}>"
+        return f"<Stream {self._own.handle:#x} on {self._own.device.name}>"
 
     def __reduce__(self) -> Any:
         raise LaunchError("a stream belongs to its process, and cannot be pickled or copied")
@@ -61,11 +72,11 @@ class Stream:
     def __enter__(self) -> Self:
         outer = _scope.get()
         choice = devices.enter(self._queue.device)
-        _scope.set(_Scope(self, outer and outer.recording, outer, choice))
+        _scope.set(_Scope(self, outer and outer.recording, outer, self, choice))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        devices.leave(leave().choice)
+        devices.leave(leave(self).choice)
 
     def record(self) -> "Event":
         """An event that follows the work queued so far."""
@@ -75,6 +86,7 @@ class Stream:
         """Make later work on this stream wait for an event, or for another stream's work so far."""
         if not isinstance(other, Event | Stream):
             raise LaunchError(f"a stream waits for a tn.Event or a tn.Stream, not {other!r}")
+        refuse_in_graph(self._queue.device, "a stream's wait", "its work is in order already")
         event = other.record() if isinstance(other, Stream) else other
         if event._marker:
             event._marker.precede(self._queue)
@@ -102,6 +114,11 @@ class Event:
     def __reduce__(self) -> Any:
         raise LaunchError("an event belongs to its process, and cannot be pickled or copied")
 
+    def __copy__(self) -> "Event":
+        same = Event()
+        same._marker, same._device = self._marker, self._device
+        return same
+
     def record(self, stream: Any = None) -> Self:
         """Put it after the work now queued on a stream, by default the current one."""
         stream = checked(stream)
@@ -117,6 +134,7 @@ class Event:
     def synchronize(self) -> None:
         """Wait for the work before it. Raises `KernelError` if a kernel has failed a check."""
         if self._marker and self._device:
+            refuse_in_graph(self._device, "waiting for an event")
             self._marker.wait()
             self._device.report()
 
@@ -131,11 +149,10 @@ class Event:
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio
 
-        marker, device = self._marker, self._device
-        if marker and device:
-            if not marker.is_done():
-                yield from asyncio.get_running_loop().run_in_executor(None, marker.wait)
-            device.report()
+        if self._device:
+            refuse_in_graph(self._device, "waiting for an event")
+        # Even if it is done: reporting what a kernel printed waits for the whole device.
+        yield from asyncio.get_running_loop().run_in_executor(None, copy(self).synchronize)
 
 
 Named = Stream | int | None
@@ -148,12 +165,16 @@ def checked(stream: Any) -> Named:
     try:
         if hasattr(stream, "__cuda_stream__"):
             protocol = stream.__cuda_stream__
-            handle = (protocol() if callable(protocol) else protocol)[1]
+            version, handle = protocol() if callable(protocol) else protocol
+            handle = handle if version == 0 else None
+        elif any("Stream" in each.__name__ for each in type(stream).__mro__):
+            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", None))
         else:
-            handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-        if not isinstance(handle, bool) and 0 <= (handle := operator.index(handle)) < 2**64:
-            return handle  # type: ignore[no-any-return]
-    except TypeError:
+            handle = None if isinstance(stream, bool) else stream
+        # The driver would follow any other as a pointer.
+        if 0 <= (number := operator.index(handle)) <= 2 or 4096 <= number < 2**64:  # type: ignore[arg-type]
+            return number
+    except (TypeError, ValueError):
         pass
     raise LaunchError(
         f"stream must be a tn.Stream, a torch or CuPy stream, or a stream's handle, not {stream!r}"
@@ -190,8 +211,7 @@ current_scope = _scope.get
 def plain_queue(device: Gpu, stream: Named) -> Queue | None:
     """What `queue_for` gives for our own arrays outside a capture, unless anything is unusual."""
     if devices.reasons_for_care:
-        choice = devices.chosen.get() or devices.chosen_by_main
-        if device.context.is_forked or (choice and choice.device is devices.SIMULATOR):
+        if device.context.is_forked or devices.requested() is devices.SIMULATOR:
             return None
     if scope := _scope.get():
         if scope.recording:
@@ -200,7 +220,9 @@ def plain_queue(device: Gpu, stream: Named) -> Queue | None:
             stream = scope.stream
     if stream is None:
         return device.default
-    return stream._queue if type(stream) is Stream and stream._queue.device is device else None
+    if type(stream) is not Stream or (queue := stream._own).device is not device:
+        return None
+    return None if queue.is_closed or (queue.is_exposed and queue.is_capturing()) else queue
 
 
 def recording() -> Recording | None:
@@ -208,15 +230,15 @@ def recording() -> Recording | None:
     return scope.recording if scope and scope.recording and scope.recording.is_open else None
 
 
-def begin(new: Recording | None) -> None:
+def begin(owner: object, new: Recording | None) -> None:
     """Send work to a recording, or with None to the device, until `leave`."""
     outer = _scope.get()
-    _scope.set(_Scope(outer and outer.stream, new, outer))
+    _scope.set(_Scope(outer and outer.stream, new, outer, owner))
 
 
-def leave() -> _Scope:
-    if (scope := _scope.get()) is None:
-        raise LaunchError("a stream or a graph must be left in the thread or task that entered it")
+def leave(owner: object) -> _Scope:
+    if (scope := _scope.get()) is None or scope.owner is not owner:
+        raise LaunchError("a stream or a graph must be left where it was entered, innermost first")
     _scope.set(scope.outer)
     return scope
 

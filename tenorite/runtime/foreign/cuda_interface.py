@@ -1,5 +1,6 @@
 """The CUDA array interface, to version 3."""
 
+import math
 import operator
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +42,8 @@ def operand(parameter: str, value: object, interface: Any) -> Operand:
         (pointer, is_read_only), strides = interface["data"], interface.get("strides")
         pointer = operator.index(pointer or 0)  # before version 2, an empty array may have None
         strides = None if strides is None else tuple(map(operator.index, strides))
-        if min((*shape, pointer)) < 0 or (strides is not None and len(strides) != len(shape)):
+        is_huge = max((math.prod(shape), pointer, *shape, *map(abs, strides or ()))) >= 2**62
+        if is_huge or min((*shape, pointer)) < 0 or len(strides or shape) != len(shape):
             raise ValueError(f"it has shape {shape}, strides {strides} and pointer {pointer}")
         dtype = _dtype(interface, value)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -59,7 +61,7 @@ def operand(parameter: str, value: object, interface: Any) -> Operand:
         return Operand(parameter, dense(element, shape), 0, writable=not is_read_only)
     geometry = (
         dense(element, shape)
-        if strides is None
+        if not strides
         else from_byte_strides(subject, element, shape, strides)
     )
     checks.check_pointer(parameter, pointer, geometry)

@@ -108,7 +108,9 @@ def operand(parameter: str, value: Any) -> Operand:
             f"{subject} has the DLPack type {code} (code, bits, lanes), but the choices are "
             f"{SUPPORTED}"
         )
-    shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim else ()
+    shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim > 0 else ()
+    if min((tensor.ndim, *shape)) < 0 or tensor.device_type not in (CPU, CUDA, _PINNED, _MANAGED):
+        raise LaunchError(f"{subject} has a faulty capsule: {shape} on device {tensor.device_type}")
     strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape)
     laid = geometry(element_for(dtype, subject), shape, tuple(strides))
     pointer = (tensor.data or 0) + tensor.byte_offset
@@ -132,9 +134,17 @@ def operand(parameter: str, value: Any) -> Operand:
     )
 
 
-def check_type(array: Operand) -> None:
+def check_request(array: Operand, version: Any, device: Any) -> tuple[bool, tuple[int, int]]:
+    """Whether the consumer takes a capsule with a version, and where it wants the array."""
     if (dtype := array.geometry.element.dtype) not in _CODES:
         raise also(LaunchError, BufferError)(f"DLPack has no type for {dtype}")
+    try:
+        (major, _), (kind, number) = (0, 0) if version is None else version, device
+        return major >= 1, (int(kind), int(number))
+    except (TypeError, ValueError):
+        raise also(LaunchError, TypeError)(
+            "max_version and dl_device are pairs of integers"
+        ) from None
 
 
 def export(array: Operand, where: tuple[int, int], versioned: bool, copied: bool) -> object:

@@ -1,5 +1,6 @@
 """NumPy's arrays, and the pinned ones among them."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tenorite.runtime.geometry import dense, element_for
 def operand(parameter: str, array: NDArray[Any]) -> Operand:
     """As it would be if packed. It has no pointer until it is staged."""
     element = element_for(array.dtype, f"parameter '{parameter}'")
-    if type(array).__name__ == "MaskedArray":
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise LaunchError(f"parameter '{parameter}' is a masked array; pass its .filled() or .data")
     geometry, writable = dense(element, array.shape), array.flags.writeable
     return Operand(parameter, geometry, 0, writable=writable, host=np.asarray(array))

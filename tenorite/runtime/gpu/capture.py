@@ -19,7 +19,7 @@ class Executable:
 
     def __init__(self, context: Context, runs: Sequence[Run]) -> None:
         self._context = context
-        with context.current() as cuda:
+        with context.current() as cuda, context.whole:
             stream = cuda.cuStreamCreate(_NON_BLOCKING)
             try:
                 graph = _captured(cuda, int(stream), runs)

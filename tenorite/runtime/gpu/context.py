@@ -15,6 +15,11 @@ _UNTIMED, _SLEEPING = 2, 1
 _RELAXED = 2
 
 
+def explicit(stream: int) -> int:
+    """cuda-bindings can be set to read 0 as the thread's own stream; 1 is always the default."""
+    return stream or 1
+
+
 class Context:
     def __init__(self, ordinal: int) -> None:
         self.cuda = cuda = driver.load()
@@ -26,6 +31,8 @@ class Context:
         self.is_open = True
         """False once finalisers must leave the driver alone."""
         self.is_forked = False
+        self.whole = threading.RLock()
+        """Held to capture a graph, or to wait for all streams, which would spoil a capture."""
         atexit.register(setattr, self, "is_open", False)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
@@ -44,6 +51,10 @@ class Context:
     def current(self) -> "_Entry":
         """Make it the thread's, for a `with` block. Other libraries' choice of GPU is kept."""
         return _Entry(self)
+
+    def synchronize(self) -> None:
+        with self.current() as cuda, self.whole:
+            cuda.cuCtxSynchronize()
 
     def is_ready(self, query: str, handle: object) -> bool:
         with self.current() as cuda:
@@ -104,11 +115,12 @@ class Event:
         self._context, self._cuda = context, context.cuda
         self._handle = self._cuda.cuEventCreate(_SLEEPING if timed else _UNTIMED)
         if stream is not None:
-            self._cuda.cuEventRecord(self._handle, stream)
+            self._cuda.cuEventRecord(self._handle, explicit(stream))
         elif self._cuda.version >= 12050:
-            self._cuda.cuCtxRecordEvent(context.handle, self._handle)
+            with context.whole:
+                self._cuda.cuCtxRecordEvent(context.handle, self._handle)
         else:
-            self._cuda.cuCtxSynchronize()
+            context.synchronize()
 
     def __del__(self) -> None:
         if self._handle is not None and self._context.is_open:
@@ -123,7 +135,7 @@ class Event:
 
     def hold_up(self, stream: int) -> None:
         """The stream's context must be current."""
-        self._cuda.cuStreamWaitEvent(stream, self._handle, 0)
+        self._cuda.cuStreamWaitEvent(explicit(stream), self._handle, 0)
 
     def precede(self, queue: Queue) -> None:
         if (context := getattr(queue, "context", None)) is None:  # the simulator's work is ours

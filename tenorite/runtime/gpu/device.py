@@ -15,7 +15,7 @@ from tenorite.lang.types import Specialisation
 from tenorite.runtime.compiler import compile_kernel
 from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
 from tenorite.runtime.gpu import capture, driver
-from tenorite.runtime.gpu.context import Context, Event
+from tenorite.runtime.gpu.context import Context, Event, explicit
 from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span
@@ -68,18 +68,18 @@ class Gpu:
 
     def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
         with self.context.current():
-            # A graph must not own it, so it comes from outside the capture.
-            captured = self.is_capturing(queue) or self.captured_queue()
             self._tidy()
-            if captured:
+            if queue.is_capturing() or self.captured_queue():
+                # A graph must not own it, so it comes from outside the capture.
                 return self._pool.allocate(size, cast(GpuQueue, self.default), self._pool.trim)
-            self._pool.free_shared()
+            if self._pool.has_much_shared and not self._cupy_is_capturing():
+                self._pool.free_shared()
             return self._pool.allocate(size, cast(GpuQueue, queue), self.release)
 
     def pin(self, size: int) -> Memory:
         with self.context.current():
-            if not self.captured_queue():
-                self._pool.free_shared()
+            if not (self.captured_queue() or self._cupy_is_capturing()):
+                self._pool.free_pinned()
         return self._pool.pin(size)
 
     def usage(self) -> MemoryUsage:
@@ -89,8 +89,8 @@ class Gpu:
 
     def release(self) -> None:
         self._wait()  # which frees, and the pool must see those frees done
-        with self.context.current() as cuda:
-            cuda.cuCtxSynchronize()
+        with self.context.current():
+            self.context.synchronize()
             self._pool.trim()
 
     def clearing(self, target: Operand) -> Run:
@@ -116,7 +116,7 @@ class Gpu:
     def submit(self, work: Work, queue: Queue) -> None:
         assert isinstance(queue, GpuQueue)
         with self.context.current():
-            if self.is_capturing(queue):
+            if queue.is_capturing():
                 return self._lend(work, queue)
             self.failures.raise_any()
             self._tidy()
@@ -131,7 +131,7 @@ class Gpu:
             if epoch is not queue.epoch:
                 epoch = self.order.claim(queue, spans)
             try:
-                work.run(queue.handle)
+                work.run(explicit(queue.handle))
             finally:
                 work.notes[Order] = self.order.settle(queue, spans, epoch)
             if peers or held:
@@ -157,8 +157,11 @@ class Gpu:
         if self._held or self._closing:
             finished = []
             with self.order.lock:
-                while self._held and self._held[0][0].is_done():
-                    finished.append(self._held.popleft())
+                while self._held:
+                    finished.append(first := self._held.popleft())
+                    if not first[0].is_done():
+                        self._held.appendleft(first)
+                        break
                 while self._closing:
                     queue = self._closing.popleft()
                     queue.epoch.ended()
@@ -169,10 +172,14 @@ class Gpu:
 
     # Queues
 
-    def new_queue(self) -> GpuQueue:
+    def new_queue(self, after: Queue | None = None) -> GpuQueue:
         with self.context.current() as cuda:
-            handle = int(cuda.cuStreamCreate(_NON_BLOCKING))
-        return GpuQueue(self, self.context, handle, borrowed=False)
+            self._tidy()
+            queue = GpuQueue(self, self.context, int(cuda.cuStreamCreate(_NON_BLOCKING)), False)
+            if isinstance(after, GpuQueue) and after.last:
+                with self.order.lock:
+                    queue.follow([after.last])
+        return queue
 
     def queue_at(self, handle: int) -> Queue:
         if handle <= _LEGACY:
@@ -189,10 +196,14 @@ class Gpu:
         return queue
 
     def close(self, queue: Queue) -> None:
-        self._closing.append(cast(GpuQueue, queue))
+        assert isinstance(queue, GpuQueue)
+        queue.is_closed, queue.last = True, queue.epoch
+        self._closing.append(queue)
 
-    def is_capturing(self, queue: Queue) -> bool:
-        return cast(GpuQueue, queue).borrowed and self._is_capturing_at(queue.handle)
+    def _cupy_is_capturing(self) -> bool:
+        cuda: Any = sys.modules.get("cupy.cuda")
+        handle = cuda.get_current_stream(self.ordinal).ptr if hasattr(cuda, "Stream") else 0
+        return handle > _LEGACY and self._is_capturing_at(handle)
 
     def _is_capturing_at(self, handle: int) -> bool:
         return bool(self.context.cuda.cuStreamIsCapturing(handle))
@@ -217,11 +228,11 @@ class Gpu:
     # Waiting
 
     def is_idle(self, queue: Queue) -> bool:
-        return self.context.is_ready("cuStreamQuery", queue.handle)
+        return self.context.is_ready("cuStreamQuery", explicit(queue.handle))
 
     def finish(self, queue: Queue) -> None:
         with self.context.current() as cuda:
-            cuda.cuStreamSynchronize(queue.handle)
+            cuda.cuStreamSynchronize(explicit(queue.handle))
         self.report()
 
     def synchronize(self) -> None:
@@ -229,14 +240,15 @@ class Gpu:
         self.report()
 
     def _wait(self) -> None:
-        with self.context.current() as cuda:
+        with self.context.current():
             with self.order.lock:
                 retired = [self.retired.popleft() for _ in range(len(self.retired))]
-            cuda.cuCtxSynchronize()
+            self.context.synchronize()
             for unload in retired:
                 unload()
             self._tidy()
             self._pool.free_shared()
+            self._pool.free_pinned()
         self.log.flush()
 
     def report(self) -> None:

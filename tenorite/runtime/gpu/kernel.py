@@ -15,6 +15,7 @@ from tenorite.runtime.compiler import Compiled
 from tenorite.runtime.device import (
     Operand,
     Pack,
+    Queue,
     Shape,
     Work,
     check_resident,
@@ -123,13 +124,13 @@ class GpuKernel:
             fit = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
             return int(fit(self._function, threads, shared))
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack) -> Work:
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         gpu, parameters = self.gpu, pack(self.layout, [each.pointer for each in arrays])
         accesses = [*zip(arrays, self.interface.written, strict=True)]
         counter = []
         if self.interface.cooperative:
             # Launches may overlap, so each has its own.
-            memory = gpu.allocate(8, gpu.default)
+            memory = gpu.allocate(8, queue)
             counter = [Operand("counter", dense(U64, ()), memory.pointer, gpu, memory=memory)]
             accesses.append((counter[0], True))
         launcher, grid = self.launcher(shape), GRID.pack(*shape.grid)

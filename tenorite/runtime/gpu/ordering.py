@@ -39,7 +39,16 @@ class GpuQueue(Queue):
         self.borrowed = borrowed
         """Its owner may destroy it, so its epochs end before we return."""
         self.is_used = False
+        self.last: Epoch | None = None
+        """Set when its `Stream` is dropped."""
         self.follows: WeakSet[Epoch] = WeakSet()
+
+    def is_capturing(self) -> bool:
+        """Whether another library is making a graph of its work."""
+        is_theirs = self.borrowed or self.is_exposed
+        return (
+            is_theirs and not self.last and bool(self.context.cuda.cuStreamIsCapturing(self.handle))
+        )
 
     def follow(self, epochs: Iterable[Epoch]) -> None:
         new = [each for each in epochs if each.queue is not self and each not in self.follows]
@@ -72,7 +81,7 @@ class Order:
     """The context must be current for all of this."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # a finaliser can come back in
 
     def claim(self, queue: GpuQueue, spans: Sequence[Span]) -> Epoch:
         """Make a queue wait for the uses that conflict with these, and list these as its own.

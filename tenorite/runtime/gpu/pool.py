@@ -7,10 +7,12 @@ from contextlib import suppress
 
 from tenorite.errors import DriverError, OutOfMemoryError
 from tenorite.runtime.device import Memory, MemoryUsage
-from tenorite.runtime.gpu.context import Context, Event
+from tenorite.runtime.gpu.context import Context, Event, explicit
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Tracked, Use
 
 _PORTABLE, _MAPPED = 1, 2
+_MOST_SHARED = 1 << 24
+"""Bytes that may wait to be freed, as other libraries have used them."""
 
 
 class Allocation(Tracked):
@@ -39,6 +41,7 @@ class Pool:
         self._own: GpuQueue | None = None
         self._dropped: deque[tuple[int, list[Use]]] = deque()
         self._shared: deque[int] = deque()
+        self._shared_bytes = 0
         self._pinned: deque[int] = deque()
         self._sizes: dict[int, int] = {}
         self._handle = self._create() if context.attribute("MEMORY_POOLS_SUPPORTED") else None
@@ -78,10 +81,10 @@ class Pool:
         return memory
 
     def _take(self, size: int, queue: GpuQueue) -> int:
-        cuda = self._context.cuda
+        cuda, stream = self._context.cuda, explicit(queue.handle)
         if self._handle is None:
             return int(cuda.cuMemAlloc(max(size, 1)))
-        return int(cuda.cuMemAllocFromPoolAsync(max(size, 1), self._handle, queue.handle))
+        return int(cuda.cuMemAllocFromPoolAsync(max(size, 1), self._handle, stream))
 
     def pin(self, size: int) -> Memory:
         with self._context.current() as cuda:
@@ -94,8 +97,10 @@ class Pool:
 
     def free(self, pointer: int, uses: list[Use], is_shared: bool) -> None:
         """A finaliser calls this, so it can come in the middle of anything."""
-        self._sizes.pop(pointer, None)
-        if is_shared:
+        size = self._sizes.pop(pointer, 0)
+        # A stream that another library has may be in a capture, which a free must not join.
+        if is_shared or any(each.epoch.queue.is_exposed for each in uses):
+            self._shared_bytes += max(size, 1 << 16)
             self._shared.append(pointer)
         elif self._context.is_open:
             self._dropped.append((pointer, uses))
@@ -117,16 +122,23 @@ class Pool:
         finally:
             self._order.lock.release()
 
+    @property
+    def has_much_shared(self) -> bool:
+        return self._shared_bytes > _MOST_SHARED
+
     def free_shared(self) -> None:
         """What must wait for the whole GPU. That would spoil the capture of a graph."""
-        if not (self._shared or self._pinned):
-            return
         with self._order.lock:
-            if count := len(self._shared):
+            self._shared_bytes = 0
+            if pointers := [self._shared.popleft() for _ in range(len(self._shared))]:
                 Event(self._context, None).hold_up(self._own_queue().handle)
-            for _ in range(count):
-                self._give(self._shared.popleft(), self._own_queue())
-            while self._pinned:
+            for pointer in pointers:
+                self._give(pointer, self._own_queue())
+
+    def free_pinned(self) -> None:
+        """The driver may wait for the GPU."""
+        with suppress(IndexError):
+            while True:
                 self._context.cuda.cuMemFreeHost(self._pinned.popleft())
 
     def _own_queue(self) -> GpuQueue:
@@ -138,7 +150,7 @@ class Pool:
         if self._handle is None:
             self._context.cuda.cuMemFree(pointer)  # it waits for the work in flight
         else:
-            self._context.cuda.cuMemFreeAsync(pointer, queue.handle)
+            self._context.cuda.cuMemFreeAsync(pointer, explicit(queue.handle))
 
     def trim(self) -> None:
         if self._handle is not None:
