@@ -17,11 +17,14 @@ from tenorite.dialects.locations import error_at
 from tenorite.dialects.structure import functions
 from tenorite.dialects.syntax import to_text
 from tenorite.errors import CompileError
+from tenorite.passes.checks import HoistChecks, MergeChecks, RemoveChecks
 from tenorite.passes.inline import Inline
 from tenorite.passes.lower import Lower
 from tenorite.passes.lower.interface import interface_of
 from tenorite.passes.mem2reg import Mem2Reg
+from tenorite.passes.narrow import Narrow
 from tenorite.passes.poll import InsertPolls
+from tenorite.passes.simplify import Simplify
 from tenorite.passes.verify import verify
 
 
@@ -71,10 +74,14 @@ def _assemble(unit: Unit) -> str:
     return workarounds.mask_narrow_stores(workarounds.widen_negations(ptx))
 
 
+_OPTIMISATIONS = (
+    *(Inline(), Simplify(), RemoveChecks(), HoistChecks(), MergeChecks()),
+    *(InsertPolls(), Narrow()),
+)  # fmt: skip
 STAGES = (
     Stage("mir", ".mlir"),
     Stage("mem2reg", ".mlir", [Mem2Reg()]),
-    Stage("opt", ".mlir", [Inline(), InsertPolls()]),
+    Stage("opt", ".mlir", _OPTIMISATIONS),
     Stage("llvm", ".mlir", [Lower()]),
     Stage("llvm-ir", ".ll", translate=_export),
     Stage("llvm-opt", ".ll", translate=_optimise),

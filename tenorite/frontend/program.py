@@ -142,7 +142,7 @@ class Program:
                     "this kernel is nested too deeply", "split its longest expression"
                 )
                 raise error.at(place) from None
-            op.make_kernel(options, given.facts)
+            op.make_kernel(options, given)
             self._add_root(op)
             return
         hint = "annotate its recursive functions, and the fields and nonlocals that it assigns"

@@ -347,3 +347,5 @@ class Specialisation(NamedTuple):
     types: tuple[Type, ...]
     facts: tuple[Facts, ...]
     """One for each array among the types' leaves."""
+    small_grid: bool = False
+    """The launch has fewer than 2^31 threads along each axis."""

@@ -2,8 +2,11 @@
 
 from collections.abc import Collection
 
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import Pure
 
+from tenorite.dialects.structure import Function
+from tenorite.dialects.traits import trait_of
 from tenorite.passes.analysis.cfg import reverse_post_order
 
 
@@ -14,11 +17,34 @@ def erase(op: Operation) -> None:
     op.drop_all_references()
 
 
-def move_rest(op: Operation, target: Block) -> None:
-    """Move what follows an op in its block to the end of another."""
-    assert op.parent is not None
-    while (later := op.next_op) is not None:
-        target.add_op(op.parent.detach_op(later))
+def erase_dead(function: Function) -> None:
+    """Remove the pure ops whose results nothing uses."""
+    for block in reversed(reverse_post_order(function.entry)):
+        for op in reversed(list(block.ops)):
+            if len(op.results) == 1 and op.results[0].first_use is None and trait_of(op, Pure):
+                erase(op)
+
+
+def move_from(op: Operation | None, target: Block) -> None:
+    """Move an op, and what follows it in its block, to the end of another."""
+    while op is not None:
+        assert op.parent is not None
+        following = op.next_op
+        target.add_op(op.parent.detach_op(op))
+        op = following
+
+
+def insert_first(block: Block, op: Operation) -> None:
+    assert block.first_op is not None
+    block.insert_op_before(op, block.first_op)
+
+
+def insert_after(value: SSAValue, op: Operation) -> None:
+    if isinstance(owner := value.owner, Block):
+        insert_first(owner, op)
+    else:
+        assert owner.parent is not None
+        owner.parent.insert_op_after(op, owner)
 
 
 def erase_blocks(blocks: Collection[Block]) -> None:

@@ -13,7 +13,7 @@ from tenorite.dialects.builder import Builder, named_block
 from tenorite.dialects.locations import error_at
 from tenorite.passes.analysis.calls import Group, groups
 from tenorite.passes.analysis.cfg import reverse_post_order
-from tenorite.passes.edit import erase, erase_unreachable, move_rest
+from tenorite.passes.edit import erase, erase_unreachable, move_from
 from tenorite.passes.recursion import as_loop
 
 MAX_OPS = 500_000
@@ -112,7 +112,7 @@ class _Copier:
     def graft(self) -> Sequence[SSAValue]:
         """Split the caller's block, and put the callee's blocks between the halves."""
         after = named_block("returned", self._call.result_types)
-        move_rest(self._call, after)
+        move_from(self._call.next_op, after)
         order = reverse_post_order(self._callee.entry)
         self._blocks[order[0]] = self._home
         for block in order[1:]:

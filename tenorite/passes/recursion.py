@@ -21,7 +21,7 @@ from tenorite.dialects.values import number
 from tenorite.passes.analysis.cfg import Cfg
 from tenorite.passes.analysis.lifetimes import describe, views_of
 from tenorite.passes.analysis.liveness import live_in
-from tenorite.passes.edit import erase, move_rest
+from tenorite.passes.edit import erase, move_from
 from tenorite.passes.mem2reg import promote
 
 MAX_DEPTH = 128
@@ -253,7 +253,7 @@ class _Loop:
 def _split_after(call: mir.CallOp) -> Block:
     home, after = call.parent, named_block("returned")
     assert home is not None and home.parent is not None
-    move_rest(call, after)
+    move_from(call.next_op, after)
     Builder(home, call.location).emit(mir.BrOp, successors=[after])
     home.parent.insert_block_after(after, home)
     return after

@@ -32,6 +32,11 @@ class Shape(NamedTuple):
     cooperative: bool = False
     cluster: Dim3 | None = None
 
+    @property
+    def is_small(self) -> bool:
+        """Along y and z there can never be 2^31 threads."""
+        return self.grid[0] * self.block[0] < 2**31
+
 
 class Memory:
     """An allocation of ours, aligned to 256 bytes. It is freed with this object."""

@@ -153,9 +153,10 @@ class Kernel:
                 variant = self._variants[device, given]
         return variant
 
-    def _fit(self, arguments: Arguments) -> Specialisation:
-        if (fitted := self._fitted.get(arguments.given)) is None:
-            fitted = self._fitted[arguments.given] = self._parameters.fit(arguments.given)
+    def _fit(self, arguments: Arguments, small_grid: bool = False) -> Specialisation:
+        given = arguments.given._replace(small_grid=small_grid)
+        if (fitted := self._fitted.get(given)) is None:
+            fitted = self._fitted[given] = self._parameters.fit(given)
         return fitted
 
 

@@ -27,8 +27,8 @@ class Launch:
         self._kernel, self._shape, self._stream = kernel, shape, stream
         x, y, z = shape.grid
         self._grid = GRID.pack(x, y, z)
-        self._key = shape[1:], x * y * z == 0, y == z == 1
-        """Equal for shapes that pass the same checks."""
+        self._key = shape[1:], x * y * z == 0, y == z == 1, shape.is_small
+        """Equal for shapes that pass the same checks, and take the same kernel."""
         self._shortcut = MethodType(kernel._shortcuts.latest.get(self._key, search), self)
 
     def __repr__(self) -> str:
@@ -58,7 +58,7 @@ class Launch:
     def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
         kernel, shape = self._kernel, self._shape
         arguments = kernel._parameters.bind(args, kwargs)
-        fitted = kernel._fit(arguments)
+        fitted = kernel._fit(arguments, self._shape.is_small)
         if kernel._requirement:
             kernel._requirement.check(arguments.values)
         check_disjoint(arguments.disjoint, shape)
@@ -83,14 +83,19 @@ class Launch:
     def _work(self, queue: Queue, *args: object) -> Work:
         """For the runtime's own kernels, whose arguments are right."""
         arguments = self._kernel._parameters.bind(args, {})
-        executable = self._kernel._variant(queue.device, self._kernel._fit(arguments))
+        executable = self._kernel._variant(
+            queue.device, self._kernel._fit(arguments, self._shape.is_small)
+        )
         return executable.work(self._shape, arguments.arrays, arguments.pack, queue)
 
     @untraced
     def resources(self, /, *args: object, **kwargs: object) -> Resources:
         """What this launch would take with these arguments. It compiles, but runs nothing."""
         arguments = self._kernel._parameters.bind(args, kwargs)
-        fitted, device = self._kernel._fit(arguments), self._device(arguments.arrays)
+        fitted, device = (
+            self._kernel._fit(arguments, self._shape.is_small),
+            self._device(arguments.arrays),
+        )
         return self._kernel._variant(device, fitted).resources(self._shape)
 
     def _device(self, arrays: Sequence[Operand]) -> Device:

@@ -88,7 +88,7 @@ class Parameters:
             fitted = conform_all(self.patterns, named, self._may_be_none)
         except Mismatch as mismatch:
             raise LaunchError(f"in this call of {self.kernel}, parameter {mismatch}") from None
-        return Specialisation(tuple(fitted.values()), given.facts)
+        return Specialisation(tuple(fitted.values()), given.facts, given.small_grid)
 
 
 _Part = Operand | ArrayType | tuple[str, object]

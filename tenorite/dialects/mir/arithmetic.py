@@ -111,7 +111,7 @@ class AdvanceOp(BinaryOp):
     """Steps a loop's counter, which is short of its end. It saturates, so that the loop ends."""
 
     name = "mir.advance"
-    KINDS = "i"
+    KINDS = "iu"
     VECTORS = False
 
 
@@ -166,6 +166,7 @@ class NotOp(UnaryOp):
 
 
 PREDICATES = ("eq", "ne", "lt", "le", "gt", "ge")
+_NEGATED = dict(zip(PREDICATES, ("ne", "eq", "ge", "gt", "le", "lt"), strict=True))
 
 
 @irdl_op_definition
@@ -181,6 +182,10 @@ class CmpOp(IRDLOperation):
 
     traits = traits_def(Pure())
     assembly_format = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
+
+    def outcome(self, holds: bool) -> str:
+        """The predicate that is true of integers for which this gives `holds`."""
+        return self.predicate.data if holds else _NEGATED[self.predicate.data]
 
     def verify_(self) -> None:
         one_of("predicate", self.predicate, PREDICATES)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
@@ -22,11 +22,21 @@ from tenorite.dialects.mir.types import BOOL, decode, element_of, require_number
 from tenorite.dialects.rules import require
 from tenorite.errors import LaunchError
 from tenorite.lang.options import Options, block_shape
-from tenorite.lang.types import ArrayType, Facts, Scalar
+from tenorite.lang.types import ArrayType, Facts, Scalar, Specialisation
 from tenorite.messages import Message, letter_of
 
 NO_INLINE = "no_inline"
 """On a function of numbers, with at most one result and no checks: calls of it stay calls."""
+SMALL_GRID = "small_grid"
+"""On a kernel: the launch has fewer than 2^31 threads along each axis."""
+LIKELY = "likely"
+"""On a `cond_br`: the condition nearly always holds."""
+FALLBACK = "fallback"
+"""On a check or a wrap: it is in code that runs only when a guard has failed."""
+NARROW = "narrow"
+"""On an access or an `in_bounds`: its indices, and the offset that they make, fit 32 bits."""
+NO_WRAP = "no_wrap"
+"""On an `add`, `sub`, `mul` or `advance`: the exact result fits its type."""
 
 
 @irdl_op_definition
@@ -48,12 +58,25 @@ class FuncOp(structure.Function):
             bool(self.body.first_block) and not self.is_kernel and NO_INLINE not in self.attributes
         )
 
-    def make_kernel(self, options: Options, facts: tuple[Facts, ...]) -> None:
+    @property
+    def has_small_grid(self) -> bool:
+        return SMALL_GRID in self.attributes
+
+    def forget_fact(self, name: str) -> None:
+        stated = self.parameter_attributes()
+        if any(name in each for each in stated):
+            self.set_parameter_attributes(
+                [{key: value for key, value in each.items() if key != name} for each in stated]
+            )
+
+    def make_kernel(self, options: Options, given: Specialisation) -> None:
         self.attributes["kernel"] = UNIT
+        if given.small_grid:
+            self.attributes[SMALL_GRID] = UNIT
         for field in fields(options):
             if (value := getattr(options, field.name)) != field.default:
                 self.attributes[field.name] = attribute(value)
-        remaining = iter(facts)
+        remaining = iter(given.facts)
         self.set_parameter_attributes(
             [
                 {name: UNIT for name, holds in next(remaining)._asdict().items() if holds}
@@ -65,7 +88,7 @@ class FuncOp(structure.Function):
 
     @property
     def options(self) -> Options:
-        names = [name for name in self.attributes if name not in ("kernel", NO_INLINE)]
+        names = [name for name in self.attributes if name not in ("kernel", NO_INLINE, SMALL_GRID)]
         for name in set(names) - {field.name for field in fields(Options)}:
             raise VerifyException(f"unknown kernel option '{name}'")
         stated: dict[str, Any] = {name: plain(self.attributes[name]) for name in names}
@@ -101,6 +124,10 @@ class FuncOp(structure.Function):
             leaf = decode(arg.type)
             passable = isinstance(leaf, ArrayType) and leaf.space == "global"
             require(passable or isinstance(leaf, Scalar), f"a kernel cannot take {arg.type}")
+
+
+def kernels(module: ModuleOp) -> list[FuncOp]:
+    return [each for each in structure.functions(module, FuncOp) if each.is_kernel]
 
 
 @irdl_op_definition

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from xdsl.dialects.builtin import f32, f64, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IntegerType, f32, f64, i32
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
 from tenorite.dialects.values import constant_value
 from tenorite.lang.types import BF16, BOOL, F32, F64, I64, U64, Scalar
 from tenorite.passes.lower import small_floats
-from tenorite.passes.lower.instructions import NSW, Instructions
+from tenorite.passes.lower.instructions import NSW, NUW, Instructions
 from tenorite.passes.lower.maths import at_least_f32, libdevice
 from tenorite.passes.lower.state import Lowering, Rules, flat_types, lowered, type_of
 
@@ -40,7 +40,12 @@ def _constant(state: Lowering, op: mir.ConstantOp) -> SSAValue:
 
 @lowers(mir.UndefOp)
 def _undefined(state: Lowering, op: mir.UndefOp) -> None:
-    state.bind(op.result, [state.out.undefined(each) for each in flat_types(op.result)])
+    # A guard may test an integer before the check that it was assigned, and must not see `undef`.
+    out, types = state.out, flat_types(op.result)
+    parts = [
+        out.constant(0, of) if isinstance(of, IntegerType) else out.undefined(of) for of in types
+    ]
+    state.bind(op.result, parts)
 
 
 @lowers(*_INTEGER, *_FLOAT)
@@ -48,14 +53,21 @@ def _binary(state: Lowering, op: mir.BinaryOp) -> SSAValue:
     a, b = state[op.lhs], state[op.rhs]
     if mir.element_of(op.result).is_float:
         return state.out.binary(_FLOAT[type(op)], a, b, state.float_flags)
-    return state.out.binary(_INTEGER[type(op)], a, b)
+    return state.out.binary(_INTEGER[type(op)], a, b, _wrapping(op))
+
+
+def _wrapping(op: mir.BinaryOp) -> Attribute | None:
+    if mir.NO_WRAP not in op.attributes:
+        return None
+    return NSW if mir.element_of(op.result).kind == "i" else NUW
 
 
 @lowers(mir.AdvanceOp)
 def _advance(state: Lowering, op: mir.AdvanceOp) -> SSAValue:
-    if constant_value(op.rhs) in (1, -1):
-        return state.out.binary(llvm.AddOp, state[op.lhs], state[op.rhs], NSW)
-    return state.out.intrinsic("sadd.sat", state[op.lhs], state[op.rhs])
+    a, b, sign = state[op.lhs], state[op.rhs], "s" if mir.element_of(op.result).kind == "i" else "u"
+    if mir.NO_WRAP in op.attributes or constant_value(op.rhs) in (1, -1):
+        return state.out.binary(llvm.AddOp, a, b, NSW if sign == "s" else NUW)
+    return state.out.intrinsic(f"{sign}add.sat", a, b)
 
 
 @lowers(mir.FloorDivOp, mir.ModOp)

@@ -20,12 +20,15 @@ WIDEST = 16
 """The bytes that one access can move."""
 
 
-def address(state: Lowering, array: SSAValue, indices: Sequence[SSAValue]) -> SSAValue:
+def address(
+    state: Lowering, array: SSAValue, indices: Sequence[SSAValue], op: Operation | None = None
+) -> SSAValue:
     out, view, total = state.out, state.views[array], None
+    width = i32 if op and mir.NARROW in op.attributes else i64
     for index, stride in zip(indices, view.strides, strict=False):
-        step = state[index]
+        step = out.resize(state[index], width)
         if constant_value(stride) != 1:
-            step = out.binary(llvm.MulOp, step, stride, NSW)
+            step = out.binary(llvm.MulOp, step, out.resize(stride, width), NSW)
         total = step if total is None else out.binary(llvm.AddOp, total, step, NSW)
     if total is None:
         return view.pointer
@@ -100,10 +103,11 @@ def _wrap(state: Lowering, op: mir.WrapIndexOp) -> SSAValue:
 
 @lowers(mir.InBoundsOp)
 def _in_bounds(state: Lowering, op: mir.InBoundsOp) -> SSAValue:
-    out, size = state.out, state[op.size]
+    out, width = state.out, i32 if mir.NARROW in op.attributes else i64
+    index, size = out.resize(state[op.index], width), out.resize(state[op.size], width)
     if op.width:
-        size = out.intrinsic("usub.sat", size, out.constant(op.width.value.data - 1, i64))
-    return out.icmp("ult", state[op.index], size)
+        size = out.intrinsic("usub.sat", size, out.constant(op.width.value.data - 1, width))
+    return out.icmp("ult", index, size)
 
 
 @lowers(mir.AddressOp)
@@ -114,7 +118,7 @@ def _address(state: Lowering, op: mir.AddressOp) -> SSAValue:
 @lowers(mir.ReadOp)
 def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     out, element = state.out, mir.element_of(op.result)
-    start, held = address(state, op.array, op.indices), stored(element)
+    start, held = address(state, op.array, op.indices, op), stored(element)
     if (width := mir.width_of(op.result)) is None:
         value = out.load(start, held)
     else:
@@ -138,7 +142,7 @@ def _write(state: Lowering, op: mir.WriteOp) -> None:
     out, value, width = state.out, state[op.value], mir.width_of(op.value)
     if mir.element_of(op.value) is BOOL:
         value = out.resize(value, llvm.vector(i8, width) if width else i8)
-    start = address(state, op.array, op.indices)
+    start = address(state, op.array, op.indices, op)
     if width is None:
         out.store(value, start)
         return

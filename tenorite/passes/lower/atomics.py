@@ -24,7 +24,7 @@ def _fence(state: Lowering, op: mir.FenceOp) -> None:
 def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
     out, action, element = state.out, op.action.data, mir.array_of(op.array).element
     assert isinstance(element, Scalar)
-    place, values = address(state, op.array, op.indices), state.flatten(op.values)
+    place, values = address(state, op.array, op.indices, op), state.flatten(op.values)
     order, scope = op.order.data, _SCOPES[op.scope.data]
     if order == "seq_cst":
         # PTX has no such order: it is a sequentially consistent fence, then the access.

@@ -18,7 +18,10 @@ def _jump(state: Lowering, op: mir.BrOp) -> None:
 def _fork(state: Lowering, op: mir.CondBrOp) -> None:
     targets = [state.blocks[each] for each in op.successors]
     passed = [state.flatten(arguments) for _, arguments in edges(op)]
-    state.out.block.add_op(llvm.CondBrOp.on(state[op.condition], targets, op.location, *passed))
+    fork = llvm.CondBrOp.on(state[op.condition], targets, op.location, *passed)
+    if mir.LIKELY in op.attributes:
+        fork.attributes[llvm.LIKELY] = op.attributes[mir.LIKELY]
+    state.out.block.add_op(fork)
 
 
 @lowers(mir.ReturnOp)

@@ -55,7 +55,7 @@ def lower_function(
     attributes = [*_parameter_attributes(function, effects), *({} for _ in services)]
     shared = SharedMemory(function, symbols)
     reporter = Reporter(out, services.get(mir.AssertOp), max(widths, default=0))
-    state = Lowering(out, function.options, symbols, shared, reporter, services)
+    state = Lowering(out, function, symbols, shared, reporter, services)
 
     order = reverse_post_order(function.entry)
     state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}

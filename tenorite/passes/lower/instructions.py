@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from xdsl.dialects.builtin import LocationAttr, i1, i32
+from xdsl.dialects.builtin import IntegerType, LocationAttr, i1, i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, nvvm
@@ -14,6 +14,7 @@ Operand = SSAValue | float
 """A number stands for a constant of the other operand's type."""
 
 NSW = llvm.Overflow(("nsw",))
+NUW = llvm.Overflow(("nuw",))
 NO_WRAP = llvm.Overflow(("nsw", "nuw"))
 fast_math = cache(llvm.FastMath)
 
@@ -92,6 +93,10 @@ class Instructions(Builder):
         have, want = llvm.bits_of(value.type), llvm.bits_of(to)
         if have == want:
             return value
+        if isinstance(op := value.owner, llvm.SExtOp | llvm.ZExtOp) and op.operands[0].type == to:
+            return op.operands[0]
+        if want < have and isinstance(op, llvm.ConstantOp) and isinstance(to, IntegerType):
+            return self.constant(op.number, to)
         return self.value(
             llvm.TruncOp if want < have else llvm.SExtOp if signed else llvm.ZExtOp, to, value
         )

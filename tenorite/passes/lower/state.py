@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.lang.options import Options
 from tenorite.lang.types import BOOL, ArrayType, Element, Leaf, Record, VectorType
 from tenorite.passes.lower.instructions import NO_WRAP, Instructions, fast_math
 from tenorite.passes.lower.report import Reporter
@@ -59,13 +58,13 @@ class Lowering:
     def __init__(
         self,
         out: Instructions,
-        options: Options,
+        function: mir.FuncOp,
         symbols: Symbols,
         shared: SharedMemory,
         reporter: Reporter,
         services: dict[type[Operation], SSAValue],
     ) -> None:
-        self.out = out
+        self.out, self.has_small_grid, options = out, function.has_small_grid, function.options
         self.symbols = symbols
         self.shared = shared
         self.reporter = reporter

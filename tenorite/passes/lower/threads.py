@@ -17,15 +17,20 @@ def _coordinate(state: Lowering, op: mir.CoordinateOp) -> SSAValue:
     out = state.out
     name, _, axis = op.which.data.partition(".")
 
+    is_wide = name.startswith("global") and axis == "x" and not state.has_small_grid
+
     def read(register: str) -> SSAValue:
-        return out.resize(out.register(f"{register}.{axis}" if axis else register), i64)
+        value = out.register(f"{register}.{axis}" if axis else register)
+        return out.resize(value, i64) if is_wide else value
 
     if name == "global_dim":
-        return out.binary(llvm.MulOp, read("nctaid"), read("ntid"), NO_WRAP)
-    if name == "global_idx":
+        value = out.binary(llvm.MulOp, read("nctaid"), read("ntid"), NO_WRAP)
+    elif name == "global_idx":
         first = out.binary(llvm.MulOp, read("ctaid"), read("ntid"), NO_WRAP)
-        return out.binary(llvm.AddOp, first, read("tid"), NO_WRAP)
-    return read("laneid" if name == "lane" else _REGISTERS[name])
+        value = out.binary(llvm.AddOp, first, read("tid"), NO_WRAP)
+    else:
+        value = read("laneid" if name == "lane" else _REGISTERS[name])
+    return out.resize(value, i64)
 
 
 @lowers(mir.BarrierOp)

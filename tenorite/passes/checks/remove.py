@@ -1,0 +1,29 @@
+"""Removes the checks that cannot fail, and the wraps of indices that cannot be negative."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tenorite.dialects import mir
+from tenorite.passes.analysis.ranges import Ranges
+from tenorite.passes.edit import erase, erase_dead
+
+
+@dataclass(frozen=True)
+class RemoveChecks(ModulePass):
+    """Drop each check and each wrap that the range analysis shows to do nothing."""
+
+    name = "remove-checks"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in mir.kernels(op):
+            ranges = Ranges(kernel)
+            for each in ranges.walk():
+                if isinstance(each, mir.AssertOp) and ranges.truth(each.condition):
+                    erase(each)
+                elif isinstance(each, mir.WrapIndexOp) and ranges.is_natural(each.index):
+                    each.result.replace_all_uses_with(each.index)
+                    erase(each)
+            erase_dead(kernel)
