@@ -60,7 +60,8 @@ CUDA = f"""
 #define KERNEL extern "C" __global__ void
 #define IN const float* __restrict__
 #define OUT float* __restrict__
-#define PLACE int i = blockIdx.y * blockDim.y + threadIdx.y, j = blockIdx.x * blockDim.x + threadIdx.x
+#define INDEX(axis) blockIdx.axis * blockDim.axis + threadIdx.axis
+#define PLACE int i = INDEX(y), j = INDEX(x)
 KERNEL add(IN a, IN b, OUT out, int rows, int cols, int depth) {{
     PLACE;
     if (i < rows && j < cols) out[i * cols + j] = a[i * cols + j] + b[i * cols + j];

@@ -1,6 +1,7 @@
 """`python -m fuzz`"""
 
 import argparse
+import os
 import sys
 import time
 
@@ -13,6 +14,7 @@ def main() -> int:
         prog="python -m fuzz", description="Compare random kernels with CPython and NumPy."
     )
     parser.add_argument("--device", choices=["sim", "gpu"], default="sim")
+    parser.add_argument("--kind", choices=["language", "indexing"], default="language")
     parser.add_argument("--seeds", type=int, default=200, help="how many programs (200)")
     parser.add_argument("--start", type=int, default=0, help="the first seed (0)")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes (1)")
@@ -24,9 +26,10 @@ def main() -> int:
             pass
     except tn.DriverError as error:
         parser.error(str(error))
+    os.environ.setdefault("TENORITE_CACHE_MB", "0")  # no program is wanted again
     seeds = range(options.start, options.start + options.seeds)
     began, failures = time.monotonic(), 0
-    for finding in findings(seeds, options.device, options.jobs):
+    for finding in findings(seeds, options.device, options.jobs, options.kind):
         failures += 1
         print(finding, flush=True)
     print(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import tenorite as tn
+from fuzz import indexing
 from fuzz.compare import Disagreement, compare
 from fuzz.generator import generate
 from fuzz.shrink import shrink
@@ -25,15 +26,17 @@ class Finding:
         return "\n".join([title, "", self.source, *rows, found.detail, ""])
 
 
-def try_seed(seed: int, device: str) -> Finding | None:
-    source = generate(seed)
+def try_seed(seed: int, device: str, kind: str) -> Finding | None:
     with tn.use_device(device):
-        found = compare(source, seed)
+        if kind == "indexing":
+            found = indexing.compare(source := indexing.generate(seed), seed)
+            return Finding(seed, source, found) if found else None
+        found = compare(source := generate(seed), seed)
         return Finding(seed, *shrink(source, seed, found)) if found else None
 
 
-def findings(seeds: range, device: str, jobs: int = 1) -> Iterator[Finding]:
-    attempt = partial(try_seed, device=device)
+def findings(seeds: range, device: str, jobs: int = 1, kind: str = "language") -> Iterator[Finding]:
+    attempt = partial(try_seed, device=device, kind=kind)
     if jobs == 1:
         yield from filter(None, map(attempt, seeds))
         return

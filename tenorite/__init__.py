@@ -36,11 +36,8 @@ if TYPE_CHECKING:
     from tenorite.lang.control import Const, asm, comptime, static_assert, unchecked, unroll
     from tenorite.lang.numbers import bitcast, cdiv, clz, fma, popcount, rsqrt
     from tenorite.lang.scalars import (
-        bf16,
         c64,
         c128,
-        f8e4m3fn,
-        f8e5m2,
         f16,
         f32,
         f64,
@@ -53,6 +50,7 @@ if TYPE_CHECKING:
         u32,
         u64,
     )
+    from tenorite.lang.small_floats import bf16, f8e4m3fn, f8e5m2
     from tenorite.lang.threads import (
         barrier,
         block_dim,
@@ -79,6 +77,7 @@ if TYPE_CHECKING:
     from tenorite.runtime.graphs import Graph
     from tenorite.runtime.kernel import kernel
     from tenorite.runtime.streams import Event, Stream, synchronize
+    from tenorite.runtime.tuning import autotune
 
 _HOMES = {
     "errors": """BarrierError CompileError DriverError KernelError LaunchError
@@ -87,7 +86,8 @@ _HOMES = {
     "lang.arrays": "Array Array2 Array3 Array4 Disjoint dynamic_shared load local shared store",
     "lang.control": "Const asm comptime static_assert unchecked unroll",
     "lang.numbers": "bitcast cdiv clz fma popcount rsqrt",
-    "lang.scalars": "bf16 c64 c128 f8e4m3fn f8e5m2 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64",
+    "lang.scalars": "c64 c128 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64",
+    "lang.small_floats": "bf16 f8e4m3fn f8e5m2",
     "lang.threads": """barrier block_dim block_idx fence global_dim global_idx grid_barrier grid_dim
         thread_idx""",
     "lang.vector": "Vector",
@@ -96,6 +96,7 @@ _HOMES = {
     "runtime.devices": "use_device",
     "runtime.graphs": "Graph",
     "runtime.kernel": "kernel",
+    "runtime.tuning": "autotune",
     "runtime.streams": "Event Stream synchronize",
 }
 
@@ -122,6 +123,7 @@ __all__ = [
     "Vector",
     "asm",
     "atomic",
+    "autotune",
     "barrier",
     "bf16",
     "bitcast",

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.lang.types import BF16, F16, F32, Scalar
+from tenorite.lang.types import BF16, F16, F32, FLOAT, Scalar, class_of
 
-_FLOATS: dict[str, Any] = {"f": float, "s": F32.dtype.type, "h": F16.dtype.type}
-_FLOATS["g"] = BF16.dtype.type
+_FLOATS = {"f": FLOAT, "s": F32, "h": F16, "g": BF16}
 
 
 def letter_of(scalar: Scalar) -> str:
@@ -74,4 +73,6 @@ class Message:
 def _value(kind: str, word: int) -> Any:
     code = "d" if kind in _FLOATS else "q" if kind == "i" else "Q"
     (value,) = struct.unpack(code, struct.pack("Q", word))
-    return _FLOATS[kind](value) if kind in _FLOATS else bool(value) if kind == "b" else value
+    if kind in _FLOATS:
+        return class_of(_FLOATS[kind])(value)
+    return bool(value) if kind == "b" else value

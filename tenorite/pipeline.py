@@ -44,6 +44,13 @@ class Unit:
     def dump(self, locations: bool = True) -> str:
         return to_text(self.module, locations) if self.text is None else self.text
 
+    @property
+    def uses_libdevice(self) -> bool:
+        """Once it is lowered: that is where functions with no body come from."""
+        return any(
+            isinstance(op, llvm.FuncOp) and not op.body.first_block for op in self.module.ops
+        )
+
     def interfaces(self) -> list[abi.Interface]:
         return [
             interface_of(each) for each in functions(self.module, llvm.FuncOp) if each.is_kernel

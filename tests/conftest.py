@@ -1,9 +1,19 @@
 import gc
+import os
+import tempfile
 
 import pytest
 
 import tenorite as tn
 from tenorite.runtime.gpu.driver import NoGpu
+
+
+def pytest_configure(config):
+    # One empty cache for the run, shared with its workers and their children.
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory()
+        config.add_cleanup(folder.cleanup)
+        os.environ["TENORITE_CACHE_DIR"] = folder.name
 
 
 def pytest_collection_finish():

@@ -125,10 +125,13 @@ class FakeBindings:
         return status.name.encode()
 
     def _cuDriverGetVersion(self):
-        return 13000
+        return 12999  # no real driver, as the version is in the key of what is cached
 
     def _cuDeviceGetCount(self):
         return self.gpus
+
+    def _cuDeviceGetName(self, size, device):
+        return b"Stand-in\0"
 
     def _cuDeviceGet(self, ordinal):
         return ordinal
@@ -167,7 +170,19 @@ class FakeBindings:
     def _cuCtxRecordEvent(self, context, event):
         self.live["event"][event] = self._all()
 
-    def _cuModuleLoadDataEx(self, ptx, *options):
+    def _cuLinkCreate(self, *options):
+        return []
+
+    def _cuLinkAddData(self, link, kind, ptx, *rest):
+        link.append(ctypes.create_string_buffer(ptx))
+
+    def _cuLinkComplete(self, link):
+        return ctypes.addressof(link[0]), len(link[0].value)
+
+    def _cuLinkDestroy(self, link):
+        link.clear()
+
+    def _cuModuleLoadData(self, ptx):
         return self._new("module", (self._contexts[-1] - 1, ptx.decode()))
 
     def _cuModuleGetFunction(self, module, name):

@@ -102,14 +102,15 @@ def test_an_abort_in_llvm_is_an_error_and_the_next_compile_works(external, tmp_p
 
 def test_a_worker_killed_between_compiles_is_replaced():
     before = compiled(VECADD)
-    worker = backends.LLVMLITE.start().child
+    worker = backends.LLVMLITE._idle[-1].child
     worker.kill()
     worker.wait()
     assert compiled(VECADD) == before
 
 
 def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
-    process = backends.LLVMLITE.start()
+    backends.LLVMLITE.start()
+    process = backends.LLVMLITE._idle[-1]
     ask = process.ask
 
     def die_and_ask(request):

@@ -51,6 +51,14 @@ def _parser() -> argparse.ArgumentParser:
         default="ptx",
         help="mir, mem2reg, opt, llvm, llvm-ir, llvm-opt, or ptx (the default)",
     )
+    compile_.add_argument(
+        "--remarks",
+        action="store_true",
+        help="on stderr, by line: checks that remain in loops, f64 arithmetic and local memory",
+    )
+    pipeline.add_argument(
+        "--time", action="store_true", help="print each stage's time, in place of its text"
+    )
     pipeline.add_argument(
         "--dump-dir", metavar="DIR", help="write a file for each stage, and list them"
     )
@@ -65,6 +73,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     for sub in (compile_, opt):
         sub.add_argument("-o", "--output", metavar="OUT", help="by default, stdout")
+
+    summary = "Show the disk cache, or clear it."
+    cache = commands.add_parser("cache", help=summary, description=summary, allow_abbrev=False)
+    cache.add_argument(
+        "action", nargs="?", choices=["show", "clear"], default="show", help="by default, show"
+    )
+    cache.add_argument("--tuning", action="store_true", help="clear the results of tuning too")
 
     summary = "Run a Python script, on the device of your choice. Other arguments go to it."
     run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 from xdsl.context import Context
 
 from tenorite import pipeline
-from tenorite.cli import files, inputs, running
+from tenorite.cli import caching, files, inputs, remarks, running, timing
 from tenorite.dialects.syntax import to_text
 from tenorite.errors import CompileError, TenoriteError
 from tenorite.passes.verify import verify
@@ -43,13 +43,22 @@ def _compile(options: Namespace) -> int:
         raise CompileError(
             f"{file} is at the {remaining[0]} stage, which comes after {options.emit}"
         )
+    if options.remarks:
+        if "opt" not in remaining:
+            raise CompileError(f"{file} is at the {remaining[0]} stage, too late for remarks")
+        print(*remarks.remarks(unit) or ["no remarks"], sep="\n", file=sys.stderr)
     next(stage for stage in pipeline.run(unit) if stage.name == options.emit)
     files.write(options.output, unit.dump(options.locations), unless=file)
     return 0
 
 
 def _pipeline(options: Namespace) -> int:
-    file, unit = inputs.load(options)
+    file, make_unit = inputs.prepare(options)
+    if options.time:
+        print(timing.table(make_unit))
+        if options.dump_dir is None:
+            return 0
+    unit = make_unit()
     for stage in pipeline.run(unit):
         text = unit.dump(options.locations)
         if options.dump_dir is None:
@@ -92,4 +101,5 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
     "pipeline": _pipeline,
     "opt": _opt,
     "run": running.run,
+    "cache": caching.run,
 }

@@ -3,7 +3,8 @@
 import os
 import unicodedata
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 
@@ -24,10 +25,17 @@ from tenorite.passes.verify import verify
 from tenorite.runtime.compilation import request_for
 from tenorite.runtime.compiler import to_mir
 from tenorite.runtime.kernel import Kernel
+from tenorite.runtime.tuning import untuned
 
 
 def load(options: Namespace) -> tuple[str, pipeline.Unit]:
     """The input's file, and its module with the target and back end that the options choose."""
+    file, make_unit = prepare(options)
+    return file, make_unit()
+
+
+def prepare(options: Namespace) -> tuple[str, Callable[[], pipeline.Unit]]:
+    """The input is read, or imported, once. Each unit is then made anew."""
     file, name = _split(options.input)
     if options.arch is not None:
         target_named(options.arch)
@@ -39,13 +47,18 @@ def load(options: Namespace) -> tuple[str, pipeline.Unit]:
             "name a Python file, or the .mlir of an earlier stage",
         )
     if file != files.STANDARD and suffix != ".mlir":
-        module = _from_python(file, name, options.args or "")
+        make = _from_python(file, name, options.args or "")
     elif options.args is not None:
         raise CompileError(f"--args is for Python files; the types in {file} are fixed already")
     else:
-        module = _from_ir(file, name)
-    target = target_named(options.arch or header.read(module, header.TARGET) or DEFAULT_ARCH)
-    return file, pipeline.Unit(module, target, backend, verify=True)
+        make = partial(_from_ir, files.read_text(file), file, name)
+
+    def make_unit() -> pipeline.Unit:
+        module = make()
+        target = target_named(options.arch or header.read(module, header.TARGET) or DEFAULT_ARCH)
+        return pipeline.Unit(module, target, backend, verify=True)
+
+    return file, make_unit
 
 
 def _split(spec: str) -> tuple[str, str | None]:
@@ -70,8 +83,8 @@ def _missing(file: str, name: str | None, found: Iterable[str], hint: str) -> Co
     )
 
 
-def _from_ir(file: str, name: str | None) -> ModuleOp:
-    module = parse(files.read_text(file), file)
+def _from_ir(text: str, file: str, name: str | None) -> ModuleOp:
+    module = parse(text, file)
     kernels = [op for op in module.ops if isinstance(op, mir.FuncOp | llvm.FuncOp) and op.is_kernel]
     symbol = name and SymbolNames().fresh(name)
     chosen = [each for each in kernels if name is None or each.symbol in (name, symbol)]
@@ -84,16 +97,18 @@ def _from_ir(file: str, name: str | None) -> ModuleOp:
     return module
 
 
-def _from_python(file: str, name: str | None, arguments: str) -> ModuleOp:
+def _from_python(file: str, name: str | None, arguments: str) -> Callable[[], ModuleOp]:
     positional, named = parse_arguments(arguments)
-    members = vars(import_file(file))
+    scope = vars(import_file(file))
+    members = {key: untuned(each) for key, each in scope.items()}
     kernels = {key: each for key, each in members.items() if isinstance(each, Kernel)}
     if name is None:
         # Those that it defines; failing that, those that it imports or has had made for it.
-        own = [each for each in kernels.values() if each._function.__globals__ is members]
+        own = [each for each in kernels.values() if each._function.__globals__ is scope]
         chosen = list(dict.fromkeys(own or kernels.values()))
     else:
         chosen = [members[name]] if isinstance(members.get(name), Kernel | FunctionType) else []
     if not chosen:
         raise _missing(file, name, kernels, f"mark one with @tn.kernel, or name it as {file}:NAME")
-    return to_mir([request_for(each, positional, named) for each in chosen])[0]
+    requests = [request_for(each, positional, named) for each in chosen]
+    return lambda: to_mir(requests)[0]

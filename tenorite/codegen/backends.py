@@ -10,13 +10,16 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from functools import cache
 from typing import Protocol
 
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target
+from tenorite.cache import toolchain
+from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target, is_huge
 from tenorite.errors import CompileError, DriverError
 
 LEAST_LLC = 21
+_MOST_WORKERS = 8
 
 _SERVE = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -25,6 +28,10 @@ _SERVE = (
 
 
 class Backend(Protocol):
+    @property
+    def identity(self) -> object:
+        """For the key of a cached kernel."""
+
     def assemble(self, text: str, target: Target, ptx: int) -> str: ...
 
 
@@ -59,6 +66,8 @@ class _Process:
 
     def stop(self) -> str:
         """End the process, and return what it wrote to stderr."""
+        if self.log.closed:
+            return ""
         with contextlib.suppress(BrokenPipeError), self.child:
             self.child.kill()
         with self.log:
@@ -67,7 +76,12 @@ class _Process:
 
 
 class Llvmlite:
-    """llvmlite's LLVM, in a worker process that is started early, kept, and replaced if it dies."""
+    """llvmlite's LLVM, in worker processes that are started early, kept, and replaced if they die.
+
+    There is one for each thread that is compiling, up to a limit.
+    """
+
+    identity = None
 
     def __init__(self) -> None:
         self._forget()
@@ -76,19 +90,39 @@ class Llvmlite:
             os.register_at_fork(after_in_child=self._forget)
 
     def _forget(self) -> None:
-        self._process: _Process | None = None
-        self._lock = threading.RLock()
+        self._idle: list[_Process] = []
+        self._lock = threading.Lock()
+        self._turns = threading.BoundedSemaphore(min(os.cpu_count() or 1, _MOST_WORKERS))
+        self._busy = 0
 
-    def start(self) -> _Process:
+    def start(self) -> None:
         with self._lock:
-            if self._process and self._process.child.poll() is not None:
-                self.stop()
-            self._process = self._process or _Process()
-            return self._process
+            if not (self._idle or self._busy):
+                self._idle.append(_Process())
 
-    def stop(self) -> str:
-        process, self._process = self._process, None
-        return process.stop() if process else ""
+    def stop(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().stop()
+
+    @contextlib.contextmanager
+    def _borrowed(self) -> Iterator[_Process]:
+        with self._turns:
+            with self._lock:
+                while self._idle and self._idle[-1].child.poll() is not None:
+                    self._idle.pop().stop()
+                process = self._idle.pop() if self._idle else _Process()
+                self._busy += 1
+            try:
+                yield process
+            except BaseException:
+                process.stop()  # or its late reply would answer the next request
+                raise
+            else:
+                self._idle.append(process)
+            finally:
+                with self._lock:
+                    self._busy -= 1
 
     def optimise(self, text: str, target: Target, ptx: int) -> str:
         return self._ask("optimise", text, target.name, ptx)
@@ -101,14 +135,9 @@ class Llvmlite:
         return bytes.fromhex(self._ask("for_host", *texts))
 
     def _ask(self, *request: object) -> str:
-        with self._lock:
-            try:
-                reply = self.start().ask(request)
-            except BaseException:
-                self.stop()  # or its late reply would answer the next request
-                raise
-            if not reply.endswith(b"\n"):
-                raise CompileError(f"LLVM stopped: {_complaint(self.stop()) or 'it was killed'}")
+        with self._borrowed() as process:
+            if not (reply := process.ask(request)).endswith(b"\n"):
+                raise CompileError(f"LLVM stopped: {_complaint(process.stop()) or 'it was killed'}")
         kind, text = json.loads(reply)
         if kind != "text":
             raise DriverError(text) if kind == "DriverError" else CompileError(text)
@@ -134,6 +163,7 @@ class Llc:
         if "nvptx64" not in about:
             raise DriverError(f"'{name}' was built without the NVPTX target; {remedy}")
         self._major = int(version[1])
+        self.identity = about, toolchain.stamp(os.path.realpath(path))
 
     def _run(self, *arguments: str, text: str = "") -> subprocess.CompletedProcess[str]:
         try:
@@ -148,7 +178,8 @@ class Llc:
         if self._major < 22:
             text = _for_llvm_21(text)
         machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
-        done = self._run("-O3", *machine, *LLVM_FLAGS, "-o", "-", text=text)
+        effort = ("-O2", "--disable-lsr") if is_huge(text) else ("-O3",)
+        done = self._run(*effort, *machine, *LLVM_FLAGS, "-o", "-", text=text)
         # An unknown CPU or PTX version is only a warning, and the output is for another.
         if done.returncode or "not a recognized" in done.stderr:
             raise CompileError(f"{self._path} failed: {_complaint(done.stderr)}")

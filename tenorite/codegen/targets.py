@@ -11,6 +11,12 @@ LLVM_FLAGS = (
     "--nvvm-reflect-add=__CUDA_PREC_SQRT=1",
     "--nvvm-reflect-add=__CUDA_PREC_DIV=1",
 )
+_MOST_BRANCHES = 750
+
+
+def is_huge(ir: str) -> bool:
+    """Then LLVM must do without the passes whose time grows with the square of the size."""
+    return any(each.count("\n  br i1 ") > _MOST_BRANCHES for each in ir.split("\ndefine "))
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from tenorite.codegen import libdevice
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE
+from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, is_huge
 from tenorite.errors import TenoriteError
 
 
 @cache
-def _machine(arch: str, ptx: int) -> llvm.TargetMachine:
+def _machine(arch: str, ptx: int, level: int = 3) -> llvm.TargetMachine:
     target = llvm.Target.from_triple(TRIPLE)
-    return target.create_target_machine(cpu=arch, features=f"+ptx{ptx}", opt=3)
+    return target.create_target_machine(cpu=arch, features=f"+ptx{ptx}", opt=level)
 
 
 @cache
@@ -41,8 +41,10 @@ def _parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
     return module
 
 
-def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, for_gpu: bool) -> None:
-    tuning = llvm.create_pipeline_tuning_options(speed_level=3 if for_gpu else 2)
+def _run_passes(
+    module: llvm.ModuleRef, machine: llvm.TargetMachine, level: int, for_gpu: bool
+) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=level)
     tuning.loop_vectorization = tuning.slp_vectorization = False
     tuning.loop_unrolling = for_gpu
     # Running one pass manager twice aborts, so each module gets its own.
@@ -55,7 +57,7 @@ def optimise(text: str, arch: str, ptx: int) -> str:
     machine = _machine(arch, ptx)
     with _parse(text, machine) as module:
         libdevice.link(module)
-        _run_passes(module, machine, for_gpu=True)
+        _run_passes(module, machine, 1 if is_huge(text) else 3, for_gpu=True)
         return str(module)
 
 
@@ -64,13 +66,14 @@ def for_host(first: str, *rest: str) -> str:
     with _parse(first, _host()) as module:
         for text in rest:
             module.link_in(_parse(text, _host()))
-        _run_passes(module, _host(), for_gpu=False)
+        _run_passes(module, _host(), 2, for_gpu=False)
         return bytes(_host().emit_object(module)).hex()
 
 
 def assemble(text: str, arch: str, ptx: int) -> str:
+    llvm.set_option("", f"--disable-lsr={int(huge := is_huge(text))}")
     with llvm.parse_assembly(text) as module:
-        return str(_machine(arch, ptx).emit_assembly(module))
+        return str(_machine(arch, ptx, 2 if huge else 3).emit_assembly(module))
 
 
 _ACTIONS: dict[str, Callable[..., str]] = {

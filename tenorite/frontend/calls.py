@@ -13,6 +13,7 @@ from tenorite.errors import CompileError, Location
 from tenorite.frontend import attributes, text
 from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.names import free_names
+from tenorite.frontend.purity import is_repeatable
 from tenorite.frontend.reductions import REDUCTIONS
 from tenorite.frontend.text import is_text
 from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
@@ -101,6 +102,7 @@ class Calls:
                 names[name] = self._on_host(name, value, wrapped)
             else:
                 names[name] = scope.host(name)  # type: ignore[assignment]
+        self._e.observed.is_complete &= is_repeatable(node.args[0], names)
         code = compile(
             ast.Expression(node.args[0]),
             self._frame.definition.source.file,

@@ -5,13 +5,38 @@ from collections.abc import Callable, Hashable
 from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tenorite.errors import CompileError
 from tenorite.lang.types import Static
 
 MISSING = object()
-_FIXED = ("tenorite", "math", "numpy", "builtins")
+_FIXED = ("tenorite", "math", "numpy", "ml_dtypes", "builtins")
 """Packages whose attributes are taken never to change."""
+_NUMPYS = np.dtype, np.number, np.finfo, np.iinfo
 _SLOTS = ("__code__", "__defaults__", "__kwdefaults__", "cell_contents")
+
+
+def _package(thing: Any) -> str:
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    return str(name).partition(".")[0]
+
+
+def is_ours(thing: ModuleType | FunctionType | type) -> bool:
+    """A function that wraps one of ours takes its `__module__`, but not its globals."""
+    if isinstance(thing, FunctionType):
+        return _is_fixed(thing.__globals__, is_item=True)
+    return _package(thing) == "tenorite"
+
+
+def _is_fixed(holder: Any, is_item: bool) -> bool:
+    if is_item:
+        return str(holder.get("__name__")).partition(".")[0] == "tenorite"
+    if isinstance(holder, FunctionType):
+        return is_ours(holder) and not holder.__closure__
+    if isinstance(holder, ModuleType | type):
+        return _package(holder) in _FIXED
+    return type(holder) in (int, float, str, range) or isinstance(holder, _NUMPYS)
 
 
 class Seen(NamedTuple):
@@ -29,13 +54,15 @@ class Seen(NamedTuple):
 
 class Observations:
     def __init__(self) -> None:
-        self._seen: dict[Hashable, Seen] = {}
+        self.seen: dict[Hashable, Seen] = {}
+        self.is_complete = True
+        """False if the compile ran host code that may have read more than this."""
         self.exceptions: dict[str, type[Exception]] = {}
         """The user's own classes that the kernel raises, by the names that its checks have."""
 
     def still_hold(self) -> bool:
         try:
-            for each in self._seen.values():
+            for each in self.seen.values():
                 if (now := each.read()) is not each.value and Static(now) != Static(each.value):
                     return False
         except Exception:  # the next compile reports it, with its line
@@ -45,7 +72,7 @@ class Observations:
     def as_test(self, constant: Callable[[object], str]) -> str:
         """An expression that is true if nothing has been rebound, and otherwise false or raises."""
         tests = []
-        for holder, name, is_item, value in self._seen.values():
+        for holder, name, is_item, value in self.seen.values():
             at, named, known = constant(holder), constant(name), constant(value)
             if is_item:
                 missing = value is MISSING
@@ -56,9 +83,10 @@ class Observations:
                 tests.append(f"getattr({at}, {named}, {constant(MISSING)}) is {known}")
         return " and ".join(tests) or "True"
 
-    def _observe(self, holder: object, name: str, is_item: bool = False) -> object:
+    def observe(self, holder: object, name: str, is_item: bool = False) -> object:
         value = Seen(holder, name, is_item, None).read()
-        self._seen[id(holder), name] = Seen(holder, name, is_item, value)
+        if not _is_fixed(holder, is_item):
+            self.seen[id(holder), name] = Seen(holder, name, is_item, value)
         return value
 
     def variable(self, function: FunctionType, name: str) -> object:
@@ -67,16 +95,15 @@ class Observations:
             assert function.__closure__ is not None
             cell = function.__closure__[enclosing.index(name)]
             try:
-                return self._observe(cell, "cell_contents")
+                return self.observe(cell, "cell_contents")
             except ValueError:
                 raise CompileError(f"the enclosing variable '{name}' has no value yet") from None
-        value = self._observe(function.__globals__, name, is_item=True)
+        value = self.observe(function.__globals__, name, is_item=True)
         return getattr(builtins, name, MISSING) if value is MISSING else value
 
     def attribute(self, holder: object, name: str) -> object:
-        fixed = isinstance(holder, ModuleType) and holder.__name__.partition(".")[0] in _FIXED
         try:
-            return getattr(holder, name, MISSING) if fixed else self._observe(holder, name)
+            return self.observe(holder, name)
         except Exception as error:
             raise CompileError(
                 f"reading '{name}' raised {type(error).__name__}: {error}"

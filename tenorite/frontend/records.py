@@ -10,13 +10,13 @@ from tenorite.frontend.wording import suggestion
 from tenorite.lang.kinds import Field
 from tenorite.lang.types import (
     SCALARS,
-    SIZED,
     ArrayType,
     Element,
     Record,
     Scalar,
     Static,
     complex_named_by,
+    sized_with,
 )
 
 
@@ -69,7 +69,7 @@ def _view(
 def get(e: Emitter, array: Runtime, field: Field) -> Value:
     """A part of each record: a number or a record if the array has rank 0, or else a view."""
     dtype, offset, rank = field.dtype, field.offset, arrays.type_of_array(array).rank
-    number = SIZED.get(dtype.base)
+    number = sized_with(dtype.base)
     if number and _piece(array, number, offset) == number.size:
         view = _view(e, array, number, offset, dtype.shape)
         return view if rank or dtype.shape else arrays.read(e, view, [])
@@ -98,7 +98,8 @@ def put(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
         for name, each in zip(("real", "imag"), complexes.parts(value), strict=True):
             put(e, array, member(field, name), e.convert(each, part))
         return
-    number = SIZED[field.dtype]
+    number = sized_with(field.dtype)
+    assert number is not None
     piece = SCALARS[f"u{8 * _piece(array, number, field.offset)}"]
     if piece.size == number.size:
         return arrays.write(e, _view(e, array, number, field.offset), [], value)

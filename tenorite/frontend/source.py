@@ -20,6 +20,7 @@ Node = ast.expr | ast.stmt | ast.pattern
 _FUTURES = __future__.annotations.compiler_flag
 
 _remembered: WeakKeyDictionary[FunctionType, list[str]] = WeakKeyDictionary()
+_found: WeakKeyDictionary[FunctionType, tuple[CodeType, "Source"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,23 @@ def lines_of(function: FunctionType) -> list[str]:
         return []
 
 
+def text_of(function: FunctionType) -> str:
+    """The lines of its definition, or nothing if those cannot be had."""
+    try:
+        found = source_of(function)
+    except CompileError:
+        return ""
+    return "".join(found.lines[_first_line(found.node) - 1 : found.node.end_lineno])
+
+
 def source_of(function: FunctionType) -> Source:
+    code, known = _found.get(function, (None, None))
+    if known is None or code is not function.__code__:
+        _found[function] = function.__code__, (known := _search(function))
+    return known
+
+
+def _search(function: FunctionType) -> Source:
     code = function.__code__
     place = Location(code.co_filename, code.co_firstlineno)
     why = "is not available"

@@ -2,7 +2,6 @@
 
 from typing import TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 i8: TypeAlias = np.int8
@@ -14,10 +13,7 @@ u16: TypeAlias = np.uint16
 u32: TypeAlias = np.uint32
 u64: TypeAlias = np.uint64
 f16: TypeAlias = np.float16
-bf16: TypeAlias = ml_dtypes.bfloat16
 f32: TypeAlias = np.float32
 f64: TypeAlias = np.float64
-f8e4m3fn: TypeAlias = ml_dtypes.float8_e4m3fn
-f8e5m2: TypeAlias = ml_dtypes.float8_e5m2
 c64: TypeAlias = np.complex64
 c128: TypeAlias = np.complex128

@@ -6,14 +6,21 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
+from importlib import import_module
 from types import MethodType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from tenorite.lang.kinds import COMPLEX, Choice, Kind
+
+_EXTENDED = "bfloat16", "float8_e4m3fn", "float8_e5m2"
+
+
+def ml_dtypes() -> Any:
+    """It can take a second to import, so that waits until one of its types is used."""
+    return import_module("ml_dtypes")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +30,15 @@ class Scalar:
     name: str
     kind: Literal["b", "i", "u", "f"]
     bits: int
-    dtype: np.dtype[Any]
+    dtype_name: str
     weak: bool = False
     """Python's own `int` and `float`, which promote differently from `i64` and `f64`."""
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if self.dtype_name in _EXTENDED:
+            ml_dtypes()  # which tells NumPy the name
+        return np.dtype(self.dtype_name)
 
     @property
     def is_integer(self) -> bool:
@@ -42,14 +55,14 @@ class Scalar:
 
     @property
     def size(self) -> int:
-        return self.dtype.itemsize
+        return -(-self.bits // 8)
 
     alignment = grain = size
 
     @property
     def sized(self) -> Scalar:
         """The type that an array holds this one as."""
-        return SIZED[self.dtype]
+        return BY_DTYPE_NAME[self.dtype_name]
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -69,23 +82,24 @@ class Scalar:
 
 
 def _sized(kind: Literal["i", "u", "f"], bits: int) -> Scalar:
-    return Scalar(f"{kind}{bits}", kind, bits, np.dtype(f"{kind}{bits // 8}"))
+    return Scalar(f"{kind}{bits}", kind, bits, np.dtype(f"{kind}{bits // 8}").name)
 
 
-BOOL = Scalar("bool", "b", 1, np.dtype(np.bool_))
+BOOL = Scalar("bool", "b", 1, "bool")
 I8, I16, I32, I64 = (_sized("i", bits) for bits in (8, 16, 32, 64))
 U8, U16, U32, U64 = (_sized("u", bits) for bits in (8, 16, 32, 64))
 F16, F32, F64 = (_sized("f", bits) for bits in (16, 32, 64))
-BF16 = Scalar("bf16", "f", 16, np.dtype(ml_dtypes.bfloat16))
-F8E4M3FN = Scalar("f8e4m3fn", "f", 8, np.dtype(ml_dtypes.float8_e4m3fn))
-F8E5M2 = Scalar("f8e5m2", "f", 8, np.dtype(ml_dtypes.float8_e5m2))
-INT = Scalar("int", "i", 64, I64.dtype, weak=True)
-FLOAT = Scalar("float", "f", 64, F64.dtype, weak=True)
+BF16 = Scalar("bf16", "f", 16, "bfloat16")
+F8E4M3FN = Scalar("f8e4m3fn", "f", 8, "float8_e4m3fn")
+F8E5M2 = Scalar("f8e5m2", "f", 8, "float8_e5m2")
+INT = Scalar("int", "i", 64, "int64", weak=True)
+FLOAT = Scalar("float", "f", 64, "float64", weak=True)
 
 _INTEGERS = I8, I16, I32, I64, U8, U16, U32, U64
-SIZED = {each.dtype: each for each in (BOOL, *_INTEGERS, F16, BF16, F32, F64, F8E4M3FN, F8E5M2)}
-SCALARS = {each.name: each for each in (*SIZED.values(), INT, FLOAT)}
-SUPPORTED = ", ".join([*(each.name for each in SIZED.values()), "c64", "c128"])
+SIZED = BOOL, *_INTEGERS, F16, BF16, F32, F64, F8E4M3FN, F8E5M2
+BY_DTYPE_NAME = {each.dtype_name: each for each in SIZED}
+SCALARS = {each.name: each for each in (*SIZED, INT, FLOAT)}
+SUPPORTED = ", ".join([*(each.name for each in SIZED), "c64", "c128"])
 
 _CLASSES: dict[type, Scalar] = {
     bool: BOOL,
@@ -93,20 +107,30 @@ _CLASSES: dict[type, Scalar] = {
     float: FLOAT,
     np.longlong: I64,
     np.ulonglong: U64,
-    **{dtype.type: each for dtype, each in SIZED.items()},
+    **{each.dtype.type: each for each in SIZED if each.dtype_name not in _EXTENDED},
 }
+
+
+def _of_class(cls: type) -> Scalar | None:
+    if (known := _CLASSES.get(cls)) is None and cls.__name__ in _EXTENDED:
+        return BY_DTYPE_NAME[cls.__name__] if cls.__module__ == "ml_dtypes" else None
+    return known
+
+
+def sized_with(dtype: np.dtype[Any]) -> Scalar | None:
+    return _of_class(dtype.type) if dtype.isnative else None
 
 
 def scalar_named_by(spelling: object) -> Scalar | None:
     """The type that a class or a dtype stands for, if it is a supported one."""
     if isinstance(spelling, np.dtype):
-        return SIZED.get(spelling)
-    return _CLASSES.get(spelling) if isinstance(spelling, type) else None
+        return sized_with(spelling)
+    return _of_class(spelling) if isinstance(spelling, type) else None
 
 
 def scalar_of(value: object) -> Scalar | None:
     """The type of a host number; None for anything else."""
-    if known := _CLASSES.get(type(value)):
+    if known := _of_class(type(value)):
         return known
     return INT if isinstance(value, int) else FLOAT if isinstance(value, float) else None
 
@@ -123,9 +147,10 @@ def complex_named_by(spelling: object) -> Scalar | None:
 
 def class_of(part: Scalar, is_complex: bool = False) -> type:
     """The Python class of a number."""
+    if not (is_complex or part.weak or part is BOOL):
+        return part.dtype.type
     classes = _COMPLEX_PARTS if is_complex else _CLASSES
-    found = next(cls for cls, each in classes.items() if each is part)
-    return found if is_complex or part.weak or part is BOOL else part.dtype.type
+    return next(cls for cls, each in classes.items() if each is part)
 
 
 _BYTES = np.dtype("V")
@@ -157,8 +182,8 @@ class Record:
             str(complex_type(part))
             if part
             else "record"
-            if self.dtype not in SIZED
-            else f"packed {SIZED[self.dtype]}"
+            if not sized_with(self.dtype)
+            else f"packed {sized_with(self.dtype)}"
         )
 
 
@@ -168,8 +193,8 @@ Element: TypeAlias = Scalar | Record
 @cache
 def element_with(dtype: np.dtype[Any]) -> Element | None:
     """What an array of a dtype holds, if kernels can use it."""
-    if dtype in SIZED:
-        return SIZED[dtype]
+    if number := sized_with(dtype):
+        return number
     if dtype.subdtype or not dtype.itemsize or None in (numbers := list(_numbers_in(dtype, 0))):
         return None
     whole = Record(dtype.itemsize, min(dtype.itemsize & -dtype.itemsize, 8), 1)
@@ -185,7 +210,7 @@ def _numbers_in(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, int] |
         for field, start, *_ in dtype.fields.values():
             yield from _numbers_in(field, offset | start)
     else:
-        number = SIZED.get(dtype) or complex_named_by(dtype)
+        number = sized_with(dtype) or complex_named_by(dtype)
         yield (number.size, offset) if number else None
 
 

@@ -18,10 +18,11 @@ from tenorite.errors import CompileError, LaunchError, Location
 from tenorite.lang.annotations import pattern_of
 from tenorite.lang.conform import type_named_by
 from tenorite.lang.options import Options
-from tenorite.runtime.compiler import Request, to_mir
+from tenorite.runtime.compiler import Request, compile_kernel, to_mir
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.parameters import Arguments, Declared
 from tenorite.runtime.pickling import SOURCE_MODULE
+from tenorite.runtime.tuning import untuned
 
 
 class CompiledKernel:
@@ -30,21 +31,22 @@ class CompiledKernel:
     ptx: str
 
     def __init__(self, request: Request, arch: str, llc: str | None) -> None:
+        self._request = request
         self._target, self._backend = target_named(arch), backends.backend(llc)
-        self._mir, _ = to_mir([request])
-        from tenorite import pipeline
-
-        self.ptx = pipeline.finish(
-            pipeline.Unit(self._mir.clone(), self._target, self._backend)
-        ).dump()
+        self.ptx, _, self._observed, *_ = compile_kernel(request, self._target, self._backend)
 
     @cached_property
     def stages(self) -> dict[str, str]:
         """The text of each stage, by name and in order."""
-        # Printing takes longer than compiling, so the passes run again for those who ask.
+        # Printing takes longer than compiling, so it is compiled again for those who ask.
         from tenorite import pipeline
 
-        unit = pipeline.Unit(self._mir.clone(), self._target, self._backend, verify=True)
+        if not self._observed.still_hold():
+            raise CompileError(
+                "a constant that the kernel uses has changed since it was compiled",
+                "call tn.compile again",
+            )
+        unit = pipeline.Unit(to_mir([self._request])[0], self._target, self._backend, verify=True)
         return {stage.name: unit.dump() for stage in pipeline.run(unit)}
 
 
@@ -67,6 +69,7 @@ def compile(
 
 
 def request_for(target: Any, positional: Sequence[object], named: Mapping[str, object]) -> Request:
+    target = untuned(target)
     kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
     parameters = kernel._parameters
     unnamed = [name for name in parameters.names if name not in named]

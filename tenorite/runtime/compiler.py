@@ -1,17 +1,20 @@
 """The runtime's one door to the compiler, which is slow to import and so loads late."""
 
-from collections.abc import Iterable
+import gc
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
-from tenorite import abi
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
 from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
+from tenorite.runtime.entries import Compiled, Entries
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -19,10 +22,22 @@ if TYPE_CHECKING:
 Request = tuple[FunctionType, Specialisation, Options]
 
 
-class Compiled(NamedTuple):
-    ptx: str
-    interface: abi.Interface
-    observed: Observations
+_pauses: list[bool] = []
+_pausing = threading.Lock()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """IR is many small objects that all stay alive. Collections would walk them again and again."""
+    with _pausing:
+        _pauses.append(gc.isenabled())
+        gc.disable()
+    try:
+        yield
+    finally:
+        with _pausing:
+            if _pauses.pop() and not _pauses:
+                gc.enable()
 
 
 def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["ModuleOp", Observations]:
@@ -39,12 +54,30 @@ def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["Modul
     return program.module(), program.observed
 
 
-def compile_kernel(
-    function: FunctionType, given: Specialisation, options: Options, target: Target
-) -> Compiled:
-    module, observed = to_mir([(function, given, options)])
-    from tenorite import pipeline
+class Assembler(NamedTuple):
+    """Makes machine code of PTX."""
 
-    unit = pipeline.finish(pipeline.Unit(module, target))
-    interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
-    return Compiled(unit.dump(), interface, observed)
+    name: str
+    run: Callable[[str], bytes]
+
+
+def compile_kernel(
+    request: Request,
+    target: Target,
+    backend: backends.Backend | None = None,
+    assembler: Assembler | None = None,
+) -> Compiled:
+    """From the disk cache, if it is there."""
+    backend = backend or backends.backend()
+    entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
+    if found := entries.find():
+        return found
+    with collector_paused():
+        module, observed = to_mir([request])
+        from tenorite import pipeline
+
+        unit = pipeline.finish(pipeline.Unit(module, target, backend))
+    interface, ptx = replace(unit.interfaces()[0], exceptions=observed.exceptions), unit.dump()
+    binary = assembler.run(ptx) if assembler else b""
+    entries.add(compiled := Compiled(ptx, interface, observed, unit.uses_libdevice, binary))
+    return compiled

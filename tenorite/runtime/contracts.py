@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
+from typing import Any
 
 from tenorite.errors import KernelError, LaunchError, Location
 from tenorite.runtime.device import Operand, Shape
@@ -11,14 +12,20 @@ from tenorite.runtime.device import Operand, Shape
 class Requirement:
     """A predicate. It takes the arguments that it names, or else all of them in order."""
 
-    def __init__(self, predicate: Callable[..., object], function: FunctionType) -> None:
+    def __init__(
+        self,
+        predicate: Callable[..., object],
+        function: FunctionType,
+        names: Sequence[str] = (),
+        role: str = "requires",
+    ) -> None:
         kernel = function.__name__
-        names = tuple(inspect.signature(function, follow_wrapped=False).parameters)
+        names = names or tuple(inspect.signature(function, follow_wrapped=False).parameters)
         self._predicate, self._kernel, self._names = predicate, kernel, names
         try:
             own = inspect.signature(predicate)
         except (TypeError, ValueError):
-            raise LaunchError(f"requires must be a function, not {predicate!r}") from None
+            raise LaunchError(f"{role} must be a function, not {predicate!r}") from None
         needed = [each for each in own.parameters.values() if each.default is each.empty]
         named = all(
             each.name in names and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
@@ -29,21 +36,28 @@ class Requirement:
             named or own.bind(*names)
         except TypeError:
             raise LaunchError(
-                f"requires takes {own}, but the parameters of {kernel} are ({', '.join(names)})"
+                f"{role} takes {own}, but the parameters of {kernel} are ({', '.join(names)})"
             ) from None
 
-    def check(self, values: Sequence[object]) -> None:
+    def _shown(self, values: Sequence[object]) -> dict[str, object]:
         given = dict(zip(self._names, values, strict=True))
-        shown = {name: given[name] for name in (given if self._wanted is None else self._wanted)}
+        return given if self._wanted is None else {name: given[name] for name in self._wanted}
+
+    def apply(self, values: Sequence[object]) -> Any:
+        if self._wanted is None:
+            return self._predicate(*values)
+        return self._predicate(**self._shown(values))
+
+    def check(self, values: Sequence[object]) -> None:
         try:
-            if self._predicate(*values) if self._wanted is None else self._predicate(**shown):
+            if self.apply(values):
                 return
             cause, outcome = None, "is false"
         except KernelError:  # an earlier kernel's, which the predicate has waited for
             raise
         except Exception as error:
             cause, outcome = error, f"raised {type(error).__name__}: {error}"
-        listed = ", ".join(f"{name}={_brief(value)}" for name, value in shown.items())
+        listed = ", ".join(f"{name}={_brief(value)}" for name, value in self._shown(values).items())
         lines = [f"what {self._kernel} requires {outcome} for {listed}"]
         if code := getattr(self._predicate, "__code__", None):
             place = Location(code.co_filename, code.co_firstlineno)

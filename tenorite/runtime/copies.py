@@ -8,7 +8,7 @@ import numpy as np
 
 from tenorite.errors import LaunchError
 from tenorite.lang import threads
-from tenorite.lang.types import SIZED
+from tenorite.lang.types import SCALARS
 from tenorite.runtime import streams
 from tenorite.runtime.device import Operand, Queue, Work
 from tenorite.runtime.foreign import host
@@ -40,14 +40,14 @@ def copy(target: Operand, source: Operand, stream: streams.Named, wait: bool = F
     elif target.host is not None:
         _download(target.host, source, queue, wait)
     elif overlapping(target.extent(), source.extent()):
-        _move(target, _packed(source, queue), queue)
+        move(target, packed(source, queue), queue)
     else:
-        _move(target, source, queue)
+        move(target, source, queue)
 
 
-def _packed(source: Operand, queue: Queue) -> Operand:
+def packed(source: Operand, queue: Queue) -> Operand:
     copied = allocate("copy", dense(source.geometry.element, source.geometry.shape), queue, True)
-    _move(copied, source, queue)
+    move(copied, source, queue)
     return copied
 
 
@@ -63,22 +63,22 @@ def _on_host(array: Any, like: Operand, queue: Queue, wait: bool) -> Operand:
 
 def _upload(target: Operand, array: Any, queue: Queue, wait: bool) -> None:
     source = _on_host(np.asarray(array, order="C"), target, queue, wait)
-    _move(target, source if target.geometry.is_dense else _packed(source, queue), queue)
+    move(target, source if target.geometry.is_dense else packed(source, queue), queue)
     if not source.held:
         queue.device.finish(queue)
 
 
 def _download(array: Any, source: Operand, queue: Queue, wait: bool) -> None:
-    packed = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
-    target = _on_host(packed, source, queue, wait)
-    _move(target, source if source.geometry.is_dense else _packed(source, queue), queue)
+    whole = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
+    target = _on_host(whole, source, queue, wait)
+    move(target, source if source.geometry.is_dense else packed(source, queue), queue)
     if not target.held:
         queue.device.finish(queue)
-    if packed is not array:
-        array[...] = packed
+    if whole is not array:
+        array[...] = whole
 
 
-def _move(target: Operand, source: Operand, queue: Queue) -> None:
+def move(target: Operand, source: Operand, queue: Queue) -> None:
     run = queue.device.copying(target, source)
     work = Work(run, [(target, True), (source, False)]) if run else by_kernel(target, source, queue)
     streams.submit(work, queue)
@@ -87,7 +87,7 @@ def _move(target: Operand, source: Operand, queue: Queue) -> None:
 def by_kernel(target: Operand, source: Operand, queue: Queue) -> Work:
     """Whatever their type and rank, the arrays go as words, along as few axes as they allow."""
     element = target.geometry.element
-    word = SIZED[np.dtype(f"u{element.alignment}")]
+    word = SCALARS[f"u{8 * element.alignment}"]
     words = element.size // word.size
     laid = zip(target.geometry.shape, target.geometry.strides, source.geometry.strides, strict=True)
     axes = [(words, 1, 1)]

@@ -128,6 +128,9 @@ class Executable(Protocol):
     def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         """A launch."""
 
+    def check(self, shape: Shape) -> None:
+        """Raise if it cannot be launched so."""
+
     def resources(self, shape: Shape) -> Resources: ...
 
 
@@ -142,6 +145,7 @@ class MemoryUsage(NamedTuple):
 
 class Device(Protocol):
     name: str
+    model: str
     ordinal: int
     default: Queue
 

@@ -61,7 +61,7 @@ class Kernel:
         self._requirement = None if requires is None else Requirement(requires, function)
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], Executable] = {}
-        self._compiling = threading.RLock()
+        self._compiling: dict[object, threading.RLock] = {}
         self._shortcuts = Shortcuts()
         self._launches: dict[object, Launch] = {}
         self._covers: dict[object, Launch] = {}
@@ -146,7 +146,7 @@ class Kernel:
     def _variant(self, device: Device, given: Specialisation) -> Executable:
         variant = self._variants.get((device, given))
         if variant is None or not variant.observed.still_hold():
-            with self._compiling:
+            with self._compiling.setdefault((device, given), threading.RLock()):
                 if self._variants.get((device, given)) is variant:  # or another thread has done it
                     built = device.build(self._function, given, self._options)
                     self._variants[device, given] = built

@@ -5,6 +5,7 @@ from types import MethodType
 from typing import TYPE_CHECKING
 
 from tenorite.errors import LaunchError
+from tenorite.lang.types import Specialisation
 from tenorite.runtime import devices, streams
 from tenorite.runtime.contracts import check_disjoint
 from tenorite.runtime.device import Device, Executable, Operand, Queue, Shape, Work
@@ -54,30 +55,40 @@ class Launch:
         self._kernel._shortcuts.latest[self._key] = shortcut
         self._shortcut = MethodType(shortcut, self)
 
-    @untraced
-    def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
+    def _prepare(
+        self, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> tuple[Arguments, Specialisation, Executable, Queue] | None:
+        """Check a call, and compile for it. None if the grid is empty."""
         kernel, shape = self._kernel, self._shape
         arguments = kernel._parameters.bind(args, kwargs)
-        fitted = kernel._fit(arguments, self._shape.is_small)
+        fitted = kernel._fit(arguments, shape.is_small)
         if kernel._requirement:
             kernel._requirement.check(arguments.values)
         check_disjoint(arguments.disjoint, shape)
         if 0 in shape.grid:
-            return
+            return None
         device = self._device(arguments.arrays)
         executable = kernel._variant(device, fitted)
         self._check(arguments.arrays, executable)
         queue = streams.queue_for(device, self._stream, [each.stream for each in arguments.arrays])
-        _stage(arguments, queue)
-        work = executable.work(shape, arguments.arrays, arguments.pack, queue)
+        return arguments, fitted, executable, queue
+
+    @untraced
+    def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
+        if (prepared := self._prepare(args, kwargs)) is None:
+            return
+        arguments, _, executable, queue = prepared
+        stage(arguments, queue)
+        work = executable.work(self._shape, arguments.arrays, arguments.pack, queue)
         streams.submit(work, queue)
         if arguments.transfers:
-            device.finish(queue)  # after a failure, the host's arrays stay as they were
+            queue.device.finish(queue)  # after a failure, the host's arrays stay as they were
             written = [each for each, writes in work.accesses if writes]
             for transfer in arguments.transfers:
                 transfer.download(queue, written)
         elif learn and isinstance(executable, GpuKernel):
-            if shortcut := kernel._shortcuts.learn(self, args, kwargs, arguments, executable):
+            shortcuts = self._kernel._shortcuts
+            if shortcut := shortcuts.learn(self, args, kwargs, arguments, executable):
                 self._take(shortcut)
 
     def _work(self, queue: Queue, *args: object) -> Work:
@@ -128,7 +139,7 @@ class Launch:
 Launch.__call__ = vars(Launch)["_shortcut"]  # type: ignore[method-assign]
 
 
-def _stage(arguments: Arguments, queue: Queue) -> None:
+def stage(arguments: Arguments, queue: Queue) -> None:
     if arguments.transfers:
         name = next(each.parameter for each in arguments.arrays if each.host is not None)
         what = f"parameter '{name}' is on the host, so this launch"

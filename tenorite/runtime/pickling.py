@@ -41,7 +41,7 @@ class _Parcel:
 
     def __reduce__(self) -> tuple[object, ...]:
         contents = _contents(self.kernel)
-        return _unpack, (_dumps(contents), contents)
+        return _unpack, (dumps(contents), contents)
 
 
 def carrier(kernel: "Kernel") -> Callable[[], object]:
@@ -55,13 +55,17 @@ def carrier(kernel: "Kernel") -> Callable[[], object]:
     return carry
 
 
-def reduced(kernel: "Kernel") -> tuple[object, ...]:
-    module = kernel.__module__ or ""
-    path = kernel.__qualname__.split(".")
+def is_named(kernel: Any) -> bool:
+    """Whether another process can find it in its module."""
+    module, path = kernel.__module__ or "", kernel.__qualname__.split(".")
     named: object = reduce(lambda at, name: getattr(at, name, None), path, sys.modules.get(module))
-    if named is kernel and not module.startswith(SOURCE_MODULE):
+    return named is kernel and not module.startswith(SOURCE_MODULE)
+
+
+def reduced(kernel: "Kernel") -> tuple[object, ...]:
+    if is_named(kernel):
         return _open, (kernel._carrier,)
-    return _unpack, (_dumps(_contents(kernel)),)
+    return _unpack, (dumps(_contents(kernel)),)
 
 
 def _open(carry: Callable[[], Any]) -> "Kernel":
@@ -82,11 +86,11 @@ def _contents(kernel: "Kernel") -> tuple[object, ...]:
     known = -1
     while known != len(contexts):
         known = len(contexts)
-        _dumps((own, [each.names for each in contexts.values()]), note)
+        dumps((own, [each.names for each in contexts.values()]), note)
     return *own, [*contexts.values()]
 
 
-def _dumps(value: object, note: Callable[[FunctionType], None] = lambda function: None) -> bytes:
+def dumps(value: object, note: Callable[[FunctionType], None] = lambda function: None) -> bytes:
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]

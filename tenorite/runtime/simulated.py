@@ -18,7 +18,7 @@ from tenorite.errors import OutOfMemoryError
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import resources
-from tenorite.runtime.compiler import compile_kernel, to_mir
+from tenorite.runtime.compiler import collector_paused, compile_kernel, to_mir
 from tenorite.runtime.device import (
     Memory,
     MemoryUsage,
@@ -70,7 +70,7 @@ class _Moment:
 class Simulator:
     """It does work when it is queued, so streams and waiting come to nothing."""
 
-    name, ordinal = "sim", 0
+    name, model, ordinal = "sim", "simulator", 0
 
     def __init__(self, checks: Callable[[], Checks]) -> None:
         self.checks, self.default = checks, Queue(self)
@@ -177,20 +177,24 @@ class _Kernel:
         self, device: Simulator, function: FunctionType, given: Specialisation, options: Options
     ) -> None:
         self._request, self.layout = (function, given, options), Layout(given.types)
-        module, self.observed = to_mir([self._request], simulated=True)
-        from tenorite.simulator.launch import SimulatedKernel
-
         self._device, self._name = device, function.__name__
-        self._kernel = SimulatedKernel(self._name, module, self.observed.exceptions)
+        with collector_paused():
+            module, self.observed = to_mir([self._request], simulated=True)
+            from tenorite.simulator.launch import SimulatedKernel
+
+            self._kernel = SimulatedKernel(self._name, module, self.observed.exceptions)
         self.interface = self._kernel.interface
         device.log.register(self.interface.prints)
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
+    def check(self, shape: Shape) -> None:
         from tenorite.simulator.launch import MAX_SHARED
 
         check_shared(self._name, self.interface, shape, MAX_SHARED)
         if shape.cooperative:
             check_resident(self._name, shape, self._kernel.most_blocks(shape.block, shape.shared))
+
+    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
+        self.check(shape)
         regions, pointers = self._regions(arrays)
         run = partial(self._run, shape, regions, pack(self.layout, pointers))
         return Work(run, [*zip(arrays, self.interface.written, strict=True)])
@@ -231,7 +235,7 @@ class _Kernel:
 
     def resources(self, shape: Shape) -> resources.Resources:
         target = target_named("sm_90a")
-        ptx, interface, _ = compile_kernel(*self._request, target)
+        ptx, interface, *_ = compile_kernel(self._request, target)
         registers, local, spills = resources.ptxas_report(ptx, target.name)
         shared = interface.static_shared + interface.dynamic_shared + shape.shared
         blocks = resources.blocks_on_h100(shape.block, shared, registers)

@@ -11,6 +11,7 @@ import llvmlite.binding as llvm
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
 from tenorite import pipeline
+from tenorite.cache import store, toolchain
 from tenorite.codegen.backends import LLVMLITE
 from tenorite.codegen.export import export
 from tenorite.dialects import mir
@@ -80,20 +81,38 @@ def engine_module() -> ModuleOp:
     return module
 
 
+def _engine_text() -> list[str]:
+    files = resources.files(__package__)
+    support = [files.joinpath(name).read_text("ascii") for name in ("support.ll", "halves.ll")]
+    return [export(pipeline.lower(engine_module())), *support]
+
+
+@cache
+def _machine() -> str:
+    host = llvm.get_process_triple(), llvm.get_host_cpu_name()
+    return store.digest(toolchain.compiler(), *host, llvm.get_host_cpu_features().flatten())
+
+
+def _kept(key: str, texts: Callable[[], list[str]]) -> bytes:
+    """An object file, from the disk cache if it is there."""
+    if (code := store.read(name := f"{store.digest(_machine(), key)}.object")) is None:
+        store.write(name, code := LLVMLITE.for_host(texts()))
+    return code
+
+
 class Engine:
     """Only one launch can use it at a time."""
 
     def __init__(self) -> None:
-        module = pipeline.lower(engine_module())
-        files = resources.files(__package__)
-        support = [files.joinpath(name).read_text("ascii") for name in ("support.ll", "halves.ll")]
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         # ORC, because MCJIT crashes on a symbol that it cannot find.
         self._jit = llvm.create_lljit_compiler(use_jit_link=True)
         self._loaded = 0
         symbols = ["sim_attach", *map(native.symbol_of, native.ROUTINES)]
-        self._library = self._link("engine", llvm.JITLibraryBuilder(), symbols, module, *support)
+        self._library = self._link(
+            "engine", llvm.JITLibraryBuilder(), symbols, _kept("", _engine_text)
+        )
         word = ctypes.c_int64
         self.attach = ctypes.CFUNCTYPE(None, word)(self._library["sim_attach"])
         self.advance = ctypes.CFUNCTYPE(word, word)(self._library["sim_advance"])
@@ -103,12 +122,11 @@ class Engine:
         """A kernel's library: index it by the symbol for an address. It lasts as long as this."""
         self._loaded += 1
         builder = llvm.JITLibraryBuilder().add_jit_library("engine")
-        return self._link(f"kernel{self._loaded}", builder, [symbol], module)
+        text = export(module)
+        return self._link(f"kernel{self._loaded}", builder, [symbol], _kept(text, lambda: [text]))
 
-    def _link(
-        self, name: str, builder: Any, symbols: Sequence[str], module: ModuleOp, *more: str
-    ) -> Any:
-        builder.add_object_img(LLVMLITE.for_host([export(module), *more])).add_current_process()
+    def _link(self, name: str, builder: Any, symbols: Sequence[str], code: bytes) -> Any:
+        builder.add_object_img(code).add_current_process()
         for symbol in symbols:
             builder.export_symbol(symbol)
         try:

@@ -27,7 +27,7 @@ def _builtin(scalar: Scalar) -> Attribute:
     return found
 
 
-_SCALARS = {_builtin(scalar): scalar for scalar in types.SIZED.values()}
+_SCALARS = {_builtin(scalar): scalar for scalar in types.SIZED}
 
 
 @irdl_attr_definition

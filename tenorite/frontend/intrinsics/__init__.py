@@ -1,5 +1,6 @@
 """The functions that the compiler knows. To add one, copy a neighbour in its family's file."""
 
+import sys
 import typing
 from collections.abc import Mapping, Sequence
 from enum import EnumType, IntFlag
@@ -53,6 +54,8 @@ def call(
         if hasattr(function, "__wrapped__") and function.__module__.startswith("tenorite."):
             return handler(e, *bind(name, signature_of(function), args, kwargs).values())
         return call_checked(name, handler, e, args, kwargs)
+    if function is getattr(sys.modules.get("ml_dtypes"), "finfo", call):
+        return builtins.on_host(function, e, *args, **kwargs)
     if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
         if not _is_numpys(function):
             return None

@@ -9,7 +9,6 @@ import typing
 from collections.abc import Callable
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
 from tenorite.dialects import mir
@@ -44,14 +43,12 @@ def conversion(e: Emitter, value: Value, to: Scalar) -> Value:
     if to.kind == "b" and not vector_type(value):
         return e.truth(value)
     if isinstance(value, Static) and isinstance(value.value, str):
-        return e.convert(_on_host(float if to.is_float else int, e, value), to)
+        return e.convert(on_host(float if to.is_float else int, e, value), to)
     own = e.special("__float__" if to.is_float else "__int__", value := e.present(value))
     return e.convert(own or value, to)
 
 
-def _on_host(
-    function: Callable[..., object], e: Emitter, /, *args: Value, **kwargs: Value
-) -> Value:
+def on_host(function: Callable[..., object], e: Emitter, /, *args: Value, **kwargs: Value) -> Value:
     what = f"an argument of {function.__name__}()"
     hosts = [constant(each, what) for each in args]
     try:
@@ -62,14 +59,14 @@ def _on_host(
         raise CompileError(f"{function.__name__}() failed: {error}") from None
 
 
-for _function in (np.dtype, np.finfo, np.iinfo, ml_dtypes.finfo, np.issubdtype, issubclass, ord):
-    handles(_function)(partial(_on_host, _function))
+for _function in (np.dtype, np.finfo, np.iinfo, np.issubdtype, issubclass, ord):
+    handles(_function)(partial(on_host, _function))
 
 
 @handles(range)
 def _range(e: Emitter, first: Value, /, *rest: Value) -> Value:
     if len(rest) > 2 or all(map(is_constant, (first, *rest))):
-        return _on_host(range, e, first, *rest)
+        return on_host(range, e, first, *rest)
     (counter,) = iteration.over_range(e, first, *rest).counters
     return Tuple(tuple(filter(None, counter)), RANGE)
 
@@ -107,7 +104,7 @@ def _pow(e: Emitter, base: Value, exp: Value, mod: Value = NONE) -> Value:
     for each in (base, exp, mod):
         integer_of(each, "pow() with a modulus")
     if all(map(is_constant, (base, exp, mod))):
-        return _on_host(pow, e, *(e.convert(each, INT) for each in (base, exp, mod)))
+        return on_host(pow, e, *(e.convert(each, INT) for each in (base, exp, mod)))
     of = e.rules.binary("%", number_of(base, "pow()"), number_of(mod, "pow()"))
     return e.convert(e.call(numbers.modular_power, base, exp, mod), of)
 

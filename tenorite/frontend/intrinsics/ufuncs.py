@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
 from tenorite.errors import CompileError
@@ -31,6 +30,7 @@ from tenorite.lang.types import (
     U64,
     Static,
     element_named_by,
+    ml_dtypes,
     number_type,
 )
 
@@ -257,7 +257,7 @@ def _nan_to_num(e: Emitter, x: Value, /) -> Value:
     def one(number: Value) -> Value:
         if not (of := scalar(number_of(number, "nan_to_num()")).sized).is_float:
             return number
-        greatest = ml_dtypes.finfo(of.dtype).max  # type: ignore[no-untyped-call]
+        greatest = ml_dtypes().finfo(of.dtype).max
         return e.call(numbers.nan_to_num, number, Static(greatest))
 
     return e.by_element(one, x)

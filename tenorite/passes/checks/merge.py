@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +14,7 @@ from tenorite.dialects.builder import Builder, named_block
 from tenorite.passes.analysis.intervals import I64
 from tenorite.passes.analysis.ranges import Ranges
 from tenorite.passes.checks import versions
+from tenorite.passes.checks.branches import merge_across_branches
 from tenorite.passes.checks.versions import Bound
 from tenorite.passes.edit import erase, erase_dead, move_from
 from tenorite.passes.mem2reg import promote
@@ -30,11 +32,13 @@ class MergeChecks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
+            if merge_across_branches(kernel):
+                promote(kernel.body)
             # The last first, so that splitting a block moves each op only once.
             if groups := _plan(kernel)[::-1]:
                 if any([_version(kernel, each) for each in groups]):  # noqa: C419
                     promote(kernel.body)
-                erase_dead(kernel)
+            erase_dead(kernel)
 
 
 @dataclass
@@ -77,18 +81,22 @@ class _Group:
     def tests(self, out: Builder) -> Iterator[SSAValue]:
         yield from self.truths
         ends = (bound for _, bound in (*self.least.values(), *self.most.values()))
-        for index, size, width in dict.fromkeys(each[:3] for each in ends):
-            yield out.value(
-                mir.InBoundsOp, mir.BOOL, index, size, width=width if width > 1 else None
-            )
+        yield from (each.test(out) for each in {each[:3]: each for each in ends}.values())
+
+
+def _is_open(op: Operation) -> TypeGuard[mir.AssertOp]:
+    return isinstance(op, mir.AssertOp) and not versions.is_fallback(op)
 
 
 def _plan(kernel: mir.FuncOp) -> list[_Group]:
+    checks = (sum(map(_is_open, block.ops)) for block in kernel.body.blocks)
+    if max(checks) < 2:
+        return []
     ranges, groups, group = Ranges(kernel, trusts_checks=False), list[_Group](), None
     for op in ranges.walk():
         if group and (group.is_full or op.successors or not versions.can_copy(op)):
             group = None
-        if isinstance(op, mir.AssertOp) and not versions.is_fallback(op):
+        if _is_open(op):
             if group is None or (op.condition in group.late and len(group.checks) < 2):
                 groups.append(group := _Group())
             if op.condition not in group.late:
@@ -147,8 +155,7 @@ def _version(kernel: mir.FuncOp, group: _Group) -> bool:
     for check in group.checks:
         erase(check)
     for wrap in group.wraps:
-        users = [use.operation for use in wrap.result.uses if use.operation.parent is fast]
-        versions.unwrap(wrap, users)
+        versions.unwrap(wrap, fast)
     return joined
 
 

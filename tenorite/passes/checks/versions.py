@@ -1,6 +1,6 @@
 """Gives a part of a kernel two versions: one that a guard makes safe, and the original."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -11,7 +11,7 @@ from tenorite.dialects.builder import UNIT, Builder, named_block
 from tenorite.dialects.traits import trait_of
 from tenorite.dialects.values import constant_value
 from tenorite.passes.analysis.ranges import Ranges, width_of
-from tenorite.passes.edit import erase, insert_after, insert_first
+from tenorite.passes.edit import insert_after, insert_first
 
 _ONE_COPY = (
     *(mir.BarrierOp, mir.WarpSyncOp, mir.ShuffleOp, mir.VoteOp, mir.AsmOp),
@@ -45,6 +45,10 @@ class Bound(NamedTuple):
     width: int
     wrap: mir.WrapIndexOp | None
     """What has nothing to do if this holds."""
+
+    def test(self, out: Builder, fetch: Callable[[SSAValue], SSAValue] = lambda v: v) -> SSAValue:
+        index, size, width = fetch(self.index), fetch(self.size), self.width
+        return out.value(mir.InBoundsOp, mir.BOOL, index, size, width=width if width > 1 else None)
 
 
 def bound_of(check: mir.AssertOp, ranges: Ranges) -> Bound | None:
@@ -119,11 +123,7 @@ class Copies:
         return joined
 
 
-def unwrap(wrap: mir.WrapIndexOp, users: Iterable[Operation]) -> None:
-    """Let these ops use the index itself."""
-    for op in users:
-        for at, operand in enumerate(op.operands):
-            if operand is wrap.result:
-                op.operands[at] = wrap.index
-    if not wrap.result.uses and wrap.parent:
-        erase(wrap)
+def unwrap(wrap: mir.WrapIndexOp, block: Block) -> None:
+    """Let a block use the index itself."""
+    for use in [each for each in wrap.result.uses if each.operation.parent is block]:
+        use.operation.operands[use.index] = wrap.index

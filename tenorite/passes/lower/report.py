@@ -1,9 +1,9 @@
-"""The code that runs when a check fails. All of a kernel's checks share one copy."""
+"""The code that runs when a check fails. Neighbouring checks share one copy."""
 
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import i8, i32, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from tenorite import abi
 from tenorite.dialects import llvm, nvvm
@@ -13,21 +13,25 @@ from tenorite.passes.lower.interface import CHECK
 
 POLL_INTERVAL = 4096
 """The claim word is in host memory, where a read costs microseconds."""
+_SHARING = 32
+"""Checks to a copy. LLVM takes quadratic time over the edges into one block."""
 
 
 class Reporter:
     def __init__(self, out: Instructions, record: SSAValue | None, width: int) -> None:
         """`record` is the kernel's last parameter; `width`, the most values that a check has."""
         self._out, self._record = out, record
-        self._report = named_block("report", [i32, *[i64] * width])
+        self._width, self._reports = width, list[Block]()
         self._stop = named_block("stop")
         self._checks = 0
 
     def fail(self, error: str, message: str, kinds: str, words: Sequence[SSAValue]) -> None:
         """End the current block by reporting the next check."""
         out = self._out
-        padding = [out.undefined(i64)] * (len(self._report.args) - 1 - len(words))
-        jump = out.jump(self._report, out.constant(self._checks, i32), *words, *padding)
+        if self._checks % _SHARING == 0:
+            self._reports.append(named_block("report", [i32, *[i64] * self._width]))
+        padding = [out.undefined(i64)] * (self._width - len(words))
+        jump = out.jump(self._reports[-1], out.constant(self._checks, i32), *words, *padding)
         jump.attributes[CHECK] = attribute((self._checks, error, message, kinds))
         self._checks += 1
 
@@ -48,28 +52,31 @@ class Reporter:
         out.enter(done)
 
     def finish(self) -> None:
-        if self._record is None:
-            return
+        for report in self._reports:
+            self._finish(report, self._stop if report is self._reports[0] else named_block("stop"))
+
+    def _finish(self, report: Block, stop: Block) -> None:
+        assert self._record is not None
         out, trap = self._out, named_block("trap")
-        out.enter(self._report)
+        out.enter(report)
         out.proceed_if(self._has_record(), trap, "recorded")
         # Reading first spares the bus an atomic from each of a million failing threads.
         claim = self._claim_word()
-        out.proceed_if(self._is_unclaimed(claim), self._stop, "claim")
+        out.proceed_if(self._is_unclaimed(claim), stop, "claim")
         mine = out.value(llvm.PtrToIntOp, i64, self._record)
         free = out.constant(0, i64)
         held = out.gpu(
             nvvm.CompareAndSwapOp, claim, free, mine, order="relaxed", scope="gpu", type="b64"
         )
-        out.proceed_if(out.icmp("eq", held, 0), self._stop, "fill")
-        check, *words = self._report.args
+        out.proceed_if(out.icmp("eq", held, 0), stop, "fill")
+        check, *words = report.args
         self._write(abi.CHECK_OFFSET, [check])
         self._write(abi.BLOCK_OFFSET, [out.register(f"ctaid.{axis}") for axis in "xyz"])
         self._write(abi.THREAD_OFFSET, [out.register(f"tid.{axis}") for axis in "xyz"])
         self._write(abi.VALUES_OFFSET, words)
-        out.jump(self._stop)
+        out.jump(stop)
         # Without an effect before `unreachable`, LLVM would delete the checks.
-        for block, end in ((self._stop, nvvm.ExitOp), (trap, nvvm.TrapOp)):
+        for block, end in ((stop, nvvm.ExitOp), (trap, nvvm.TrapOp)):
             out.enter(block)
             out.emit(end)
             out.emit(llvm.UnreachableOp)

@@ -5,12 +5,11 @@ The hardware's own need sm_89, and saturate where ml_dtypes gives NaN or infinit
 
 from typing import NamedTuple
 
-import ml_dtypes
 from xdsl.dialects.builtin import f16, f32, i8, i16
 from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm
-from tenorite.lang.types import F8E5M2, Scalar
+from tenorite.lang.types import F8E5M2, Scalar, ml_dtypes
 from tenorite.passes.lower.instructions import Instructions
 
 
@@ -20,7 +19,7 @@ class _Format(NamedTuple):
 
 
 def _format(of: Scalar) -> _Format:
-    info = ml_dtypes.finfo(of.dtype)  # type: ignore[no-untyped-call]
+    info = ml_dtypes().finfo(of.dtype)
     return _Format(int(info.nmant), 1 - int(info.minexp))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenorite.errors import LaunchError, also
-from tenorite.lang.types import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, row_major
+from tenorite.lang.types import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, Element, row_major
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks, host
 from tenorite.runtime.geometry import element_for, geometry
@@ -17,14 +17,14 @@ VERSION = 1, 1
 CPU, CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
 
-_KINDS = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_SPECIAL = {BF16.dtype: 4, F8E4M3FN.dtype: 10, F8E5M2.dtype: 12}
-_CODES = {
-    dtype: (_SPECIAL.get(dtype) or _KINDS[dtype.kind], 8 * dtype.itemsize, 1)
-    for dtype in (*SIZED, np.dtype("c8"), np.dtype("c16"))
+_KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
+_SPECIAL: dict[Element, int] = {BF16: 4, F8E4M3FN: 10, F8E5M2: 12}
+_CODES: dict[Element, tuple[int, int, int]] = {
+    **{each: (_SPECIAL.get(each) or _KINDS[each.kind], 8 * each.size, 1) for each in SIZED},
+    **{element_for(np.dtype(f"c{size}"), ""): (5, 8 * size, 1) for size in (8, 16)},
 }
 """The code, the bits and the lanes."""
-_DTYPES = {code: dtype for dtype, code in _CODES.items()}
+_ELEMENTS = {code: element for element, code in _CODES.items()}
 
 
 class _Tensor(ctypes.Structure):
@@ -103,7 +103,7 @@ def operand(parameter: str, value: Any) -> Operand:
     tensor, header = opened
     if header and header.major != VERSION[0]:
         raise LaunchError(f"{subject} has version {header.major} of DLPack, not {VERSION[0]}")
-    if (dtype := _DTYPES.get(code := (tensor.code, tensor.bits, tensor.lanes))) is None:
+    if (element := _ELEMENTS.get(code := (tensor.code, tensor.bits, tensor.lanes))) is None:
         raise LaunchError(
             f"{subject} has the DLPack type {code} (code, bits, lanes), but the choices are "
             f"{SUPPORTED}"
@@ -112,7 +112,7 @@ def operand(parameter: str, value: Any) -> Operand:
     if min((tensor.ndim, *shape)) < 0 or tensor.device_type not in (CPU, CUDA, _PINNED, _MANAGED):
         raise LaunchError(f"{subject} has a faulty capsule: {shape} on device {tensor.device_type}")
     strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape)
-    laid = geometry(element_for(dtype, subject), shape, tuple(strides))
+    laid = geometry(element, shape, tuple(strides))
     pointer = (tensor.data or 0) + tensor.byte_offset
     # What is written to a copy would never reach the array.
     writable = not (header and header.flags & (_READ_ONLY | _COPIED))
@@ -136,8 +136,8 @@ def operand(parameter: str, value: Any) -> Operand:
 
 def check_request(array: Operand, version: Any, device: Any) -> tuple[bool, tuple[int, int]]:
     """Whether the consumer takes a capsule with a version, and where it wants the array."""
-    if (dtype := array.geometry.element.dtype) not in _CODES:
-        raise also(LaunchError, BufferError)(f"DLPack has no type for {dtype}")
+    if (element := array.geometry.element) not in _CODES:
+        raise also(LaunchError, BufferError)(f"DLPack has no type for {element.dtype}")
     try:
         (major, _), (kind, number) = (0, 0) if version is None else version, device
         return major >= 1, (int(kind), int(number))
@@ -152,14 +152,14 @@ def export(array: Operand, where: tuple[int, int], versioned: bool, copied: bool
 
     One in Python could be called with an exception pending, or after the interpreter has gone.
     """
-    laid, dtype = array.geometry, array.geometry.element.dtype
-    stand_in = np.dtype(f"u{dtype.itemsize}") if dtype in _SPECIAL else dtype
+    laid, element = array.geometry, array.geometry.element
+    stand_in = np.dtype(f"u{element.size}") if element in _SPECIAL else element.dtype
     capsule = laid.array_at(array.pointer, array.memory or array.owner, stand_in).__dlpack__(
         max_version=VERSION if versioned else None
     )
     tensor, header = _open(capsule)  # type: ignore[misc]
     tensor.device_type, tensor.device_id = where
-    tensor.code = _CODES[dtype][0]
+    tensor.code = _CODES[element][0]
     if not laid.size:
         tensor.data = None
     if header:

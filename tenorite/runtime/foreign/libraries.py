@@ -8,18 +8,20 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from tenorite.errors import LaunchError
-from tenorite.lang.types import SIZED, SUPPORTED, Element, element_with
+from tenorite.lang.types import BY_DTYPE_NAME, SUPPORTED, Element, element_with
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks, dlpack, host
 from tenorite.runtime.geometry import Geometry, element_for, from_byte_strides
+
+_COMPLEX = "complex64", "complex128"
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
 @cache
 def _torch_element(dtype: object) -> Element | None:
-    name, known = str(dtype).removeprefix("torch."), (*SIZED, np.dtype("c8"), np.dtype("c16"))
-    return next((element_with(each) for each in known if each.name == name), None)
+    name = str(dtype).removeprefix("torch.")
+    return element_with(np.dtype(name)) if name in _COMPLEX else BY_DTYPE_NAME.get(name)
 
 
 @lru_cache(maxsize=4096)

@@ -12,9 +12,9 @@ from tenorite.codegen.targets import target_for
 from tenorite.errors import TenoriteError
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
-from tenorite.runtime.compiler import compile_kernel
+from tenorite.runtime.compiler import Assembler, compile_kernel
 from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
-from tenorite.runtime.gpu import capture, driver
+from tenorite.runtime.gpu import assembly, capture, driver
 from tenorite.runtime.gpu.context import Context, Event, explicit
 from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
@@ -36,6 +36,7 @@ class Gpu:
         self.name, self.ordinal, self.is_alone = f"gpu:{ordinal}", ordinal, count == 1
         self.context = context = Context(ordinal)
         major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self.model = context.cuda.cuDeviceGetName(256, context.device).partition(b"\0")[0].decode()
         self.capability = 10 * major + minor
         self.target = target_for(self.capability)
         self.default: Queue = GpuQueue(self, context, 0, borrowed=False)
@@ -61,8 +62,13 @@ class Gpu:
 
     def build(self, function: FunctionType, given: Specialisation, options: Options) -> GpuKernel:
         self.context.check()
-        compiled = compile_kernel(function, given, options, self.target)
+        assembler = Assembler(f"{self.capability} {self.context.cuda.version}", self._assemble)
+        compiled = compile_kernel((function, given, options), self.target, assembler=assembler)
         return GpuKernel(self, function.__name__, compiled, Layout(given.types))
+
+    def _assemble(self, ptx: str) -> bytes:
+        with self.context.current() as cuda:
+            return assembly.assemble(cuda, ptx)[0]
 
     # Memory
 

@@ -2,16 +2,15 @@
 
 import ctypes
 import math
+import os
 import struct
-import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tenorite import abi
-from tenorite.errors import DriverError, LaunchError
+from tenorite.errors import LaunchError
 from tenorite.lang.types import U64
-from tenorite.runtime.compiler import Compiled
 from tenorite.runtime.device import (
     Operand,
     Pack,
@@ -22,15 +21,14 @@ from tenorite.runtime.device import (
     check_shared,
     with_pointers,
 )
+from tenorite.runtime.entries import Compiled
 from tenorite.runtime.geometry import dense
-from tenorite.runtime.gpu import driver
+from tenorite.runtime.gpu import assembly
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.resources import Resources, read_report, warps_in
 
 if TYPE_CHECKING:
     from tenorite.runtime.gpu.device import Gpu
-
-_LOG_SIZE = 1 << 16
 
 GRID = struct.Struct("=3I")
 # The rest of a CUlaunchConfig up to its stream: the block, and the bytes of shared memory.
@@ -55,7 +53,7 @@ class GpuKernel:
         )
         self._launchers: dict[tuple[object, ...], Launcher] = {}
         with gpu.context.current() as cuda:
-            module, _ = _load_module(cuda, compiled.ptx)
+            module = cuda.cuModuleLoadData(compiled.binary)
             self._unload = partial(_unload, gpu, module, self._record)
             self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
             self._max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
@@ -124,7 +122,14 @@ class GpuKernel:
             fit = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
             return int(fit(self._function, threads, shared))
 
+    def check(self, shape: Shape) -> None:
+        self.launcher(shape)
+        if shape.cooperative:
+            count = self.gpu.context.attribute("MULTIPROCESSOR_COUNT")
+            check_resident(self._name, shape, self._blocks(shape) * count)
+
     def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
+        self.check(shape)
         gpu, parameters = self.gpu, pack(self.layout, [each.pointer for each in arrays])
         accesses = [*zip(arrays, self.interface.written, strict=True)]
         counter = []
@@ -135,9 +140,6 @@ class GpuKernel:
             accesses.append((counter[0], True))
         launcher, grid = self.launcher(shape), GRID.pack(*shape.grid)
         parameters = self._completed(parameters, [each.pointer for each in counter])
-        if shape.cooperative:
-            count = gpu.context.attribute("MULTIPROCESSOR_COUNT")
-            check_resident(self._name, shape, self._blocks(shape) * count)
 
         def run(stream: int) -> None:
             for each in counter:
@@ -150,8 +152,7 @@ class GpuKernel:
         context = self.gpu.context
         with context.current() as cuda:
             # The driver reports only when it compiles, so the text must be new to its cache.
-            module, log = _load_module(cuda, f"{self._ptx}\n// {uuid.uuid4()}\n", verbose=True)
-            self.gpu.retired.append(partial(_unload, self.gpu, module, []))
+            _, log = assembly.assemble(cuda, f"{self._ptx}\n// {os.urandom(16).hex()}\n", True)
             shared = self._attribute("SHARED_SIZE_BYTES")
         try:
             self._check(shape)
@@ -231,24 +232,3 @@ def _unload(gpu: "Gpu", module: object, records: Sequence[int]) -> None:
     gpu.context.cuda.cuModuleUnload(module)
     for record in records:
         gpu.failures.release(record)
-
-
-def _load_module(cuda: Any, ptx: str, verbose: bool = False) -> tuple[object, str]:
-    log, option = bytearray(_LOG_SIZE), cuda.bindings.CUjit_option
-    kind = "INFO" if verbose else "ERROR"
-    options = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
-    options.append(option.CU_JIT_LOG_VERBOSE)
-    try:
-        module = cuda.cuModuleLoadDataEx(
-            ptx.encode() + b"\0", 3, options, [log, _LOG_SIZE, verbose]
-        )
-    except driver.CudaError as error:
-        details = _text(log)
-        if error.code == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
-            details += "\nupgrade NVIDIA's driver"
-        raise DriverError(f"{error}\n{details}".strip()) from None
-    return module, _text(log)
-
-
-def _text(log: bytearray) -> str:
-    return log.partition(b"\0")[0].decode(errors="replace")

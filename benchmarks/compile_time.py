@@ -1,0 +1,164 @@
+"""Times compiling. `growth` needs no GPU; the rest need one, with torch, Triton and numba-cuda.
+
+python benchmarks/compile_time.py [growth] [warm] [fresh]
+"""
+
+import itertools
+import os
+import runpy
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
+
+FOLDER = tempfile.TemporaryDirectory()
+CACHES = {name: f"{FOLDER.name}/{name}" for name in ("TENORITE_CACHE_DIR", "TRITON_CACHE_DIR")}
+os.environ |= {**CACHES, "CUDA_CACHE_DISABLE": "1"}
+
+OURS = """
+import tenorite as tn
+
+@tn.kernel
+def work(a, b, out):
+    i = tn.global_idx.x
+    if i < len(out):
+        out[i] = a[i] * {0} + b[i]
+
+def launch(a, b, out):
+    work[4, 256](a, b, out)
+"""
+
+TRITON = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def work(a, b, out, n):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    inside = i < n
+    tl.store(out + i, tl.load(a + i, inside) * {0} + tl.load(b + i, inside), inside)
+
+def launch(a, b, out):
+    work[(4,)](a, b, out, len(out))
+"""
+
+NUMBA = """
+import numpy
+numpy.row_stack = numpy.vstack  # which numba-cuda still uses
+from numba import cuda
+
+@cuda.jit
+def work(a, b, out):
+    i = cuda.grid(1)
+    if i < len(out):
+        out[i] = a[i] * {0} + b[i]
+
+def launch(a, b, out):
+    work[4, 256](a, b, out)
+"""
+
+PROCESS = """
+import time
+start = time.perf_counter()
+{}
+import numpy as np
+a, out = np.ones(1024, np.float32), np.zeros(1024, np.float32)
+launch(a, a, out)
+assert (out == 4).all()
+print(time.perf_counter() - start)
+"""
+
+
+def saved(text):
+    (path := Path(tempfile.mkdtemp(dir=FOLDER.name), "program.py")).write_text(text)
+    return str(path)
+
+
+def warm():
+    """A kernel that no cache has seen, in a process that has compiled others."""
+    import torch
+
+    a, times = torch.ones(1024, device="cuda"), {OURS: [], TRITON: []}
+    for factor in range(2, 25):
+        for text, spent in times.items():
+            path, out = saved(text.format(f"{factor}.5")), torch.zeros_like(a)
+            start = time.perf_counter()
+            runpy.run_path(path)["launch"](a, a, out)
+            result = out[-1].item()
+            spent.append(time.perf_counter() - start)
+            assert result == factor + 1.5
+    ours, triton = (1e3 * statistics.median(each[3:]) for each in times.values())
+    print(
+        f"a new kernel, source to result: {ours:.1f} ms; Triton {triton:.1f}; {ours / triton:.2f}"
+    )
+
+
+def fresh():
+    """From a process's first import to its first result."""
+
+    def seconds(path, cache):
+        paths = os.pathsep.join(sys.path)
+        settings = os.environ | {"PYTHONPATH": paths, "TENORITE_CACHE_DIR": cache}
+        # Every package has its bytecode, as it does once pip has installed it.
+        settings |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{FOLDER.name}/pyc"}
+        command = [sys.executable, "-W", "ignore", path]
+        return float(subprocess.check_output(command, env=settings))
+
+    ours, numba = (saved(PROCESS.format(each.format(3))) for each in (OURS, NUMBA))
+    rounds = []
+    for _ in range(6):  # the first fills Python's own cache of bytecode
+        cache = tempfile.mkdtemp(dir=FOLDER.name)
+        rounds.append([seconds(each, cache) for each in (ours, ours, numba)])
+    empty, full, peer = (1e3 * statistics.median(each[1:]) for each in zip(*rounds, strict=True))
+    print(f"a fresh process: numba-cuda {peer:.0f} ms")
+    print(f"  ours, empty cache: {empty:.0f} ms; {empty / peer:.2f}")
+    print(f"  ours, full cache: {full:.0f} ms; {full / peer:.2f}")
+
+
+def statements(count):
+    body = (
+        f"    x = x * a[i + {k}] + b[i, {k % 7}] if x < {k} else x - a[i]" for k in range(count)
+    )
+    return ["def work(a, b):", "    i, x = tn.global_idx.x, a[0]", *body, "    a[i] = x"]
+
+
+def helpers(count):
+    lines = []
+    for k in range(count):
+        lines += f"def step{k}(a, x):", "    for j in range(len(a)):", f"        if a[j] > {k}:"
+        lines += f"            x = x * 0.5 + a[j - {k}]", "    return x"
+    calls = (f"    x = step{k}(a, x)" for k in range(count))
+    return [*lines, "def work(a, b):", "    x = a[0]", *calls, "    b[0, 0] = x"]
+
+
+def growth():
+    """From source to PTX."""
+    import numpy as np
+
+    import tenorite as tn
+
+    def seconds(lines, salt):
+        start = time.perf_counter()
+        work = tn.from_source("\n".join([f"import tenorite as tn  # {salt}", *lines])).work
+        tn.compile(work, (np.zeros(8, tn.f32), np.zeros((8, 8), tn.f32)), arch="sm_90")
+        return time.perf_counter() - start
+
+    seconds(statements(1), 0)
+    for program, counts in ((statements, (10, 100, 1000)), (helpers, (4, 40, 400))):
+        times = [min(seconds(program(n), salt) for salt in range(3)) for n in counts]
+        listed = ", ".join(
+            f"{n}: {1e3 * each:.0f} ms" for n, each in zip(counts, times, strict=True)
+        )
+        ratios = " and ".join(f"{b / a:.1f}" for a, b in itertools.pairwise(times))
+        print(f"{program.__name__}, {listed}; ten times as many take {ratios} times as long")
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (growth, warm, fresh)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,26 @@
+"""`tenorite cache`: shows the disk cache, and clears it."""
+
+from argparse import Namespace
+
+from tenorite.cache import store
+from tenorite.errors import DriverError
+from tenorite.runtime import winners
+
+
+def run(options: Namespace) -> int:
+    try:
+        if options.action == "clear":
+            store.clear()
+        if options.action == "clear" and options.tuning:
+            store.clear(winners.folder())
+    except OSError as error:
+        raise DriverError(f"cannot remove {error.filename}: {error.strerror}") from None
+    compiled = list(store.files())
+    kinds = [path.suffix for path, _ in compiled]
+    size = sum(store.size_on_disk(status) for _, status in compiled)
+    print(f"folder:          {store.root()}")
+    print(f"kernels:         {kinds.count('.kernel')}")
+    print(f"simulator code:  {kinds.count('.object')}")
+    print(f"size:            {size / 2**20:.1f} MB of {store.limit() >> 20}")
+    print(f"tuning results:  {len(list(store.files(winners.folder())))}")
+    return 0

@@ -1,0 +1,105 @@
+"""Compiled kernels on disk, found without the compiler.
+
+A request's own digest names a list of recipes. A recipe says what an earlier compile observed on
+the host; observing the same now gives the digest that names the kernel. All of it is JSON.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from tenorite import abi
+from tenorite.cache import store, toolchain
+from tenorite.errors import Location
+from tenorite.frontend.observations import Observations
+from tenorite.messages import Message
+from tenorite.runtime.fingerprints import Fingerprint, Indescribable
+
+_MOST_RECIPES = 8
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    interface: abi.Interface
+    observed: Observations
+    uses_libdevice: bool = False
+    binary: bytes = b""
+    """Machine code, if a driver has made it."""
+
+
+class Entries:
+    """Those of one request."""
+
+    def __init__(self, *request: object) -> None:
+        self._start: Fingerprint | None = None
+        with suppress(Indescribable):
+            if store.limit():
+                (start := Fingerprint()).add(toolchain.compiler(), *request)
+                self._start = start
+
+    def _recipes(self, start: Fingerprint) -> list[Any]:
+        with suppress(ValueError):
+            if isinstance(found := json.loads(store.read(f"{start.digest}.recipes") or "[]"), list):
+                return found
+        return []
+
+    def find(self) -> Compiled | None:
+        for recipe in self._recipes(self._start) if self._start else ():
+            # It may ask for what is no longer there; and a property can raise anything.
+            with suppress(Exception):
+                fingerprint, observed = self._follow(recipe)
+                if data := store.read(f"{fingerprint.digest}.kernel"):
+                    return _unpacked(data, fingerprint.objects, observed)
+        return None
+
+    def _follow(self, recipe: Sequence[Any]) -> tuple[Fingerprint, Observations]:
+        assert self._start is not None
+        fingerprint, observed = self._start.copy(), Observations()
+        uses_libdevice, *steps = recipe
+        fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
+        for number, name, is_item in steps:
+            value = observed.observe(fingerprint.objects[number], name, is_item)
+            fingerprint.add(number, name, is_item, value)
+        return fingerprint, observed
+
+    def add(self, compiled: Compiled) -> None:
+        if self._start is None or not compiled.observed.is_complete:
+            return
+        fingerprint = self._start.copy()
+        recipe: list[object] = [compiled.uses_libdevice]
+        with suppress(Indescribable):
+            fingerprint.add(toolchain.libdevice() if compiled.uses_libdevice else None)
+            for holder, name, is_item, value in compiled.observed.seen.values():
+                if (number := fingerprint.number_of(holder)) is None:
+                    raise Indescribable
+                fingerprint.add(number, name, is_item, value)
+                recipe.append([number, name, is_item])
+            store.write(f"{fingerprint.digest}.kernel", _packed(compiled, fingerprint))
+            if recipe not in (known := self._recipes(self._start)):
+                text = json.dumps([recipe, *known][:_MOST_RECIPES])
+                store.write(f"{self._start.digest}.recipes", text.encode())
+
+
+def _packed(compiled: Compiled, fingerprint: Fingerprint) -> bytes:
+    interface = compiled.interface
+    classes = {name: fingerprint.number_of(each) for name, each in interface.exceptions.items()}
+    if None in classes.values():
+        raise Indescribable
+    fields = {**vars(interface), "exceptions": classes}
+    # The dataclasses inside go as lists of their fields.
+    text = json.dumps([compiled.ptx, fields], default=lambda each: [*vars(each).values()])
+    return text.encode() + b"\n" + compiled.binary
+
+
+def _unpacked(data: bytes, objects: Sequence[Any], observed: Observations) -> Compiled:
+    text, _, binary = data.partition(b"\n")
+    ptx, fields = json.loads(text)
+    fields["written"] = tuple(fields["written"])
+    fields["prints"] = tuple(Message(*each) for each in fields["prints"])
+    fields["exceptions"] = {name: objects[at] for name, at in fields["exceptions"].items()}
+    fields["checks"] = tuple(
+        abi.Check(error, Message(*message), tuple(Location(*each) for each in places))
+        for error, message, places in fields["checks"]
+    )
+    return Compiled(ptx, abi.Interface(**fields), observed, binary=binary)

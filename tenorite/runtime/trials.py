@@ -1,0 +1,113 @@
+"""Times a tuned kernel's candidates against each other, and leaves its arguments as they were."""
+
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tenorite.errors import CompileError, KernelError, LaunchError
+from tenorite.lang.types import U8, Specialisation
+from tenorite.runtime import copies, streams
+from tenorite.runtime.device import Executable, Queue, Work
+from tenorite.runtime.geometry import dense
+from tenorite.runtime.launch import Launch, stage
+from tenorite.runtime.parameters import Arguments
+
+if TYPE_CHECKING:
+    from tenorite.runtime.tuning import Candidate
+
+_SCRUB = dense(U8, (1 << 27,))
+"""Clearing this empties the GPU's cache, and keeps it busy while the host queues the launch."""
+_MILLISECONDS, _FEWEST, _MOST = 10, 3, 20
+"""How long to time each candidate for, and in how many runs."""
+
+
+class Trial(NamedTuple):
+    candidate: "Candidate"
+    launch: Launch
+    arguments: Arguments
+    given: Specialisation
+    executable: Executable
+    queue: Queue
+
+
+class Contest:
+    def __init__(
+        self,
+        candidates: Sequence["Candidate"],
+        shaper: Callable[["Candidate"], Launch],
+        named: Mapping[str, Any],
+    ) -> None:
+        self._candidates, self._shaper, self._named = candidates, shaper, named
+        self._refusals: dict[Candidate, Exception] = {}
+
+    def prepare(self, candidate: "Candidate") -> Trial | None:
+        """None if it cannot launch, or has nothing to do."""
+        try:
+            launch = self._shaper(candidate)
+            if prepared := launch._prepare((), {**self._named, **candidate.constants}):
+                arguments, given, executable, queue = prepared
+                executable.check(launch._shape)
+                return Trial(candidate, launch, arguments, given, executable, queue)
+        except (LaunchError, CompileError) as error:
+            self._refusals[candidate] = error
+        return None
+
+    def first(self) -> Trial | None:
+        """The first that can launch. None if all launches are empty."""
+        found = next(filter(None, map(self.prepare, self._candidates)), None)
+        if found is None and len(self._refusals) == len(self._candidates):
+            errors = [*self._refusals.values()]
+            if len({str(each) for each in errors}) == 1:  # it is the call that is wrong
+                raise errors[0]
+            reasons = (f"  {each.config}: {error}" for each, error in self._refusals.items())
+            raise LaunchError("\n".join(["no config can launch:", *reasons]))
+        return found
+
+    def run(self) -> tuple[Trial, list[float | None]]:
+        """The fastest, and each candidate's milliseconds."""
+        with ThreadPoolExecutor() as pool:
+            pending = [pool.submit(copy_context().run, self.prepare, c) for c in self._candidates]
+        # Again in this thread, now that they are compiled: torch keeps its stream by thread.
+        trials = [
+            self.prepare(c) if f.result() else None
+            for c, f in zip(self._candidates, pending, strict=True)
+        ]
+        times = [_milliseconds(each) if each else None for each in trials]
+        fastest = min((time, at) for at, time in enumerate(times) if time is not None)[1]
+        return trials[fastest], times  # type: ignore[return-value]
+
+
+def _milliseconds(trial: Trial) -> float:
+    queue, arrays, device = trial.queue, trial.arguments.arrays, trial.queue.device
+    stage(trial.arguments, queue)  # the host's arrays are never copied back
+    work = trial.executable.work(trial.launch._shape, arrays, trial.arguments.pack, queue)
+    written = [each for each in arrays if (each, True) in work.accesses and each.geometry.size]
+    saved = [(each, copies.packed(each, queue)) for each in written]
+    scrub = copies.allocate("scrub", _SCRUB, queue)
+
+    def restore() -> None:
+        for array, contents in saved:
+            copies.move(array, contents, queue)
+
+    def timed(count: int) -> float:
+        marks = []
+        for _ in range(count):
+            streams.submit(Work(device.clearing(scrub), [(scrub, True)]), queue)
+            start = device.mark(queue)
+            streams.submit(work, queue)
+            marks.append((start, device.mark(queue)))
+            restore()
+        device.finish(queue)
+        return statistics.median(start.milliseconds_to(stop) for start, stop in marks)
+
+    try:
+        once = timed(1)
+        return timed(max(_FEWEST, min(int(_MILLISECONDS / max(once, 1e-3)), _MOST)))
+    except BaseException:
+        with suppress(KernelError):  # from another run that was in flight
+            device.finish(queue)
+        restore()
+        raise
