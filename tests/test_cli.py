@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from toolchain import ROOT, STORED, cli, compiled, python
+from toolchain import IR_STAGES, ROOT, STORED, cli, compiled, python
 
 import tenorite as tn
 from tenorite import pipeline
@@ -272,3 +272,9 @@ def test_damaged_ir_compiles_or_is_refused(stage, folder):
         assert status == 0 or (err.startswith("CompileError") and "bug in" not in err), err
         statuses.append(status)
     assert set(statuses) == {0, 1}
+
+
+def test_pipeline_times_each_stage():
+    status, out, _ = cli("pipeline", ROOT / "examples" / "relu.py", "--time")
+    names = [line.split()[0] for line in out.splitlines()]
+    assert (status, names) == (0, [*IR_STAGES, "llvm-ir", "llvm-opt", "ptx", "total"])

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import tenorite as tn
 from tenorite.dialects import mir
 
@@ -53,7 +55,8 @@ def test_the_simulators_page_shows_what_happens(tmp_path):
         assert done.stdout + done.stderr == output
 
 
-def test_the_page_on_streams_runs(device, tmp_path):
-    script = tmp_path / "streams.py"
-    script.write_text("".join(re.findall(r"```python\n(.*?)```", page("docs/streams.md"), re.S)))
-    assert runpy.run_path(str(script))["a"][0].item() == 64
+@pytest.mark.parametrize(("name", "value"), [("streams", 64), ("tuning", 2)])
+def test_a_pages_code_runs(device, tmp_path, name, value):
+    script = tmp_path / "page.py"
+    script.write_text("".join(re.findall(r"```python\n(.*?)```", page(f"docs/{name}.md"), re.S)))
+    assert runpy.run_path(str(script))["a"][0].item() == value

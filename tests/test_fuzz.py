@@ -4,13 +4,16 @@ from pathlib import Path
 
 import pytest
 
+from fuzz import indexing
 from fuzz.campaign import findings
 from fuzz.compare import compare
 from fuzz.generator import generate
 from fuzz.generator.text import with_kernel
 from fuzz.shrink import shrink
 from tenorite.dialects import llvm, mir
-from tenorite.passes import lower
+from tenorite.passes import lower, narrow
+from tenorite.passes.analysis.ranges import Ranges
+from tenorite.passes.checks import bounds, merge
 from tenorite.passes.lower.instructions import Instructions
 
 QUICK = range(20)
@@ -56,6 +59,37 @@ def test_the_quick_run_finds_a_planted_fault(plant, fault):
     plant(fault)
     found = (compare(generate(seed), seed) for seed in QUICK)
     assert any(each.symptom == "wrong value" for each in found if each)
+
+
+def test_random_indexing_agrees(device):
+    assert "\n".join(map(str, findings(QUICK, device, kind="indexing"))) == ""
+
+
+def prove_one_too_many(monkeypatch):
+    is_below = Ranges.is_below
+    monkeypatch.setattr(Ranges, "is_below", lambda self, a, b, by=1: is_below(self, a, b, by - 1))
+
+
+def hoist_one_too_few(monkeypatch):
+    below = bounds.Bounds.require_below
+    monkeypatch.setattr(bounds.Bounds, "require_below", lambda *given: below(*given[:3], 0))
+
+
+def merge_only_the_last(monkeypatch):
+    tests = merge._Group.tests
+    monkeypatch.setattr(merge._Group, "tests", lambda *given: [*tests(*given)][-1:])
+
+
+def narrow_everything(monkeypatch):
+    monkeypatch.setattr(narrow, "_holding", lambda *spans: narrow._SI32)
+
+
+@pytest.mark.parametrize(
+    "fault", [prove_one_too_many, hoist_one_too_few, merge_only_the_last, narrow_everything]
+)
+def test_random_indexing_finds_a_planted_fault(plant, fault):
+    plant(fault)
+    assert any(indexing.compare(indexing.generate(seed), seed) for seed in range(60))
 
 
 def test_shrinking_leaves_only_the_fault(plant):

@@ -42,6 +42,7 @@ def test_a_local_kernel_goes_whole_and_is_unpacked_once(sim):
     for kernel, expected in ((first, 5), (other, 6)):
         kernel[1, 1](out := np.zeros(1))
         assert out[0] == expected
+    assert first._function.__code__.co_filename == __file__
     with refused("requires"):
         first[1, 1](np.zeros(2))
 

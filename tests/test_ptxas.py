@@ -77,6 +77,7 @@ INSTRUCTIONS = {
     "match.any.sync": "match.any.sync",
     "exit": "exit;",
     "trap": "trap;",
+    "claim_record": "@p trap;",
     "atom": "atom.",
     "atom.cas": ".cas.",
     "ld": "\tld.relaxed.|\tld.acquire.",

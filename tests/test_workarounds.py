@@ -53,7 +53,7 @@ def low_bits(x: tn.f64, a: tn.Array[tn.u32], b: tn.Array[tn.u16], c: tn.Array[tn
 
 
 def test_no_store_takes_part_of_a_register_as_it_is():
-    ptx = tn.compile(low_bits).ptx
+    ptx = tn.compile(tn.kernel(checks=False)(low_bits.__wrapped__)).ptx
     assert re.search(r"and\.b64 low0, %rd\d+, 4294967295;", ptx)
     assert not re.search(
         r"st\.global\.(b32 .*, %rd|b16 .*, %r\d|b8 .*, %r)", ptx.replace("\t", " ")

@@ -44,10 +44,15 @@ class Source:
 
 def remember(function: FunctionType, lines: list[str] | None = None) -> None:
     """Keep the text of a function's file, which may be edited before the function is compiled."""
-    if lines is None:
-        linecache.checkcache(function.__code__.co_filename)
-        lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
-    _remembered[function] = lines
+    if lines is not None:
+        _remembered[function] = lines
+    elif not _remembered.get(function):
+        _remembered[function] = _current_lines(function)
+
+
+def _current_lines(function: FunctionType) -> list[str]:
+    linecache.checkcache(function.__code__.co_filename)
+    return linecache.getlines(function.__code__.co_filename, function.__globals__)
 
 
 def lines_of(function: FunctionType) -> list[str]:
@@ -108,9 +113,14 @@ def as_definition(node: ast.Lambda) -> ast.FunctionDef:
 def _candidates(function: FunctionType) -> Iterator[list[str]]:
     file = function.__code__.co_filename
     yield _remembered.get(function, [])
-    yield linecache.getlines(file, function.__globals__)
-    # A helper was remembered along with a kernel in its file.
-    yield from [lines for other, lines in _remembered.items() if other.__code__.co_filename == file]
+    # A helper was remembered along with a kernel of its module.
+    others = [each for each in _remembered.items() if each[0].__code__.co_filename == file]
+    yield from [lines for other, lines in others if other.__globals__ is function.__globals__]
+    # Its module may have been reloaded, with a change that the code does not show.
+    before = linecache.getlines(file, function.__globals__)
+    yield _current_lines(function)
+    yield before
+    yield from [lines for _, lines in others]
     try:
         with tokenize.open(file) as stream:
             yield stream.readlines()

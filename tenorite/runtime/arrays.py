@@ -12,9 +12,9 @@ from tenorite.lang.arrays import Shape
 from tenorite.runtime import copies, devices, streams
 from tenorite.runtime.device import MemoryUsage, Operand, Work
 from tenorite.runtime.foreign import cuda_interface, dlpack, host
-from tenorite.runtime.foreign.libraries import untraced
 from tenorite.runtime.geometry import Geometry, dense, new_array
 from tenorite.runtime.operands import Resident, operand_for
+from tenorite.runtime.untraced import untraced
 
 
 class DeviceArray(Resident):

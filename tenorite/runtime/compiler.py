@@ -5,9 +5,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
+from tenorite.cache import store, toolchain
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
 from tenorite.errors import CompileError
@@ -40,8 +42,26 @@ def collector_paused() -> Iterator[None]:
                 gc.enable()
 
 
-def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["ModuleOp", Observations]:
+def load() -> None:
     backends.LLVMLITE.start()  # it loads LLVM while we load xDSL
+    with collector_paused():
+        import_module("tenorite.frontend.program")
+        import_module("tenorite.pipeline")
+
+
+def _mark(function: FunctionType) -> str:
+    code = function.__code__
+    place = code.co_filename, code.co_firstlineno, code.co_code, code.co_names
+    return f"{store.digest(toolchain.compiler(), *place)}.seen"
+
+
+def was_cached(function: FunctionType) -> bool:
+    """A guess, for when the target and the arguments are not yet known."""
+    return store.read(_mark(function)) is not None
+
+
+def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["ModuleOp", Observations]:
+    backends.LLVMLITE.start()
     from tenorite.frontend.program import Program
 
     program = Program(simulated=simulated)
@@ -80,4 +100,6 @@ def compile_kernel(
     interface, ptx = replace(unit.interfaces()[0], exceptions=observed.exceptions), unit.dump()
     binary = assembler.run(ptx) if assembler else b""
     entries.add(compiled := Compiled(ptx, interface, observed, unit.uses_libdevice, binary))
+    if assembler:
+        store.write(_mark(request[0]), b"")
     return compiled

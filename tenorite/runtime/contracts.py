@@ -6,7 +6,8 @@ from types import FunctionType
 from typing import Any
 
 from tenorite.errors import KernelError, LaunchError, Location
-from tenorite.runtime.device import Operand, Shape
+from tenorite.runtime.device import Operand
+from tenorite.runtime.shape import Shape
 
 
 class Requirement:

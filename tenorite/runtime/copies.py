@@ -9,7 +9,7 @@ import numpy as np
 from tenorite.errors import LaunchError
 from tenorite.lang import threads
 from tenorite.lang.types import SCALARS
-from tenorite.runtime import streams
+from tenorite.runtime import dispatch, streams
 from tenorite.runtime.device import Operand, Queue, Work
 from tenorite.runtime.foreign import host
 from tenorite.runtime.geometry import Geometry, dense
@@ -105,8 +105,10 @@ def by_kernel(target: Operand, source: Operand, queue: Queue) -> Work:
 
     starts = tuple(-each.geometry.low // word.size for each in (target, source))
     count = target.geometry.size * words
-    launch = _strided_copy().over(count)
-    return launch._work(queue, flat(target), flat(source), starts, tuple(axes), count)
+    arguments = flat(target), flat(source), starts, tuple(axes), count
+    prepared = dispatch.prepare(_strided_copy().over(count), arguments, {}, queue)
+    assert prepared is not None
+    return prepared.work()
 
 
 @cache

@@ -12,30 +12,17 @@ from numpy.typing import NDArray
 from tenorite import abi
 from tenorite.errors import LaunchError
 from tenorite.frontend.observations import Observations
-from tenorite.lang.options import Dim3, Options
+from tenorite.lang.options import Options
 from tenorite.lang.types import Facts, Specialisation
 from tenorite.runtime.geometry import Geometry
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.resources import Resources
+from tenorite.runtime.shape import Shape
 
 Run = Callable[[int], None]
 """Puts something on the stream that has this handle. It can be called any number of times."""
 Pack = Callable[[Layout, Sequence[int]], bytes]
 """Lays a call's arguments out, given its arrays' pointers."""
-
-
-class Shape(NamedTuple):
-    grid: Dim3
-    block: Dim3
-    shared: int = 0
-    """Bytes of dynamic shared memory."""
-    cooperative: bool = False
-    cluster: Dim3 | None = None
-
-    @property
-    def is_small(self) -> bool:
-        """Along y and z there can never be 2^31 threads."""
-        return self.grid[0] * self.block[0] < 2**31
 
 
 class Memory:

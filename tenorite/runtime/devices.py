@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tenorite.errors import DriverError
+from tenorite.runtime import startup
 from tenorite.runtime.device import Device
 from tenorite.runtime.gpu.device import Gpu
 from tenorite.runtime.gpu.driver import NoGpu
@@ -66,6 +67,7 @@ SIMULATOR = Simulator(_checks)
 
 def gpu(ordinal: int) -> Gpu:
     if ordinal not in _gpus:
+        startup.start_gpu(ordinal)
         with _lock:
             _gpus[ordinal] = _gpus.get(ordinal) or Gpu(ordinal)
     return _gpus[ordinal]

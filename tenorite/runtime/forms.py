@@ -1,7 +1,7 @@
 """Writes Python that reads one form of call: so many arguments, of these classes, nested so.
 
-The code makes a key that holds all that the full path in `launch.py` bases its choices on, and the
-values that go to the kernel. No text of the user's is in it: their names are constants.
+The code makes a key that holds all that the full path in `dispatch.py` bases its choices on, and
+the values that go to the kernel. No text of the user's is in it: their names are constants.
 """
 
 import sys

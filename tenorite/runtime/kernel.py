@@ -1,5 +1,7 @@
 """`@tn.kernel`, and launching one."""
 
+from __future__ import annotations
+
 import functools
 import math
 import operator
@@ -7,11 +9,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import fields
 from types import FunctionType
-from typing import Any, NoReturn, overload
+from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
-from tenorite.lang import annotations
 from tenorite.lang.options import (
     MAX_BLOCK,
     MAX_GRID,
@@ -22,13 +23,17 @@ from tenorite.lang.options import (
     dim3,
     grid_shape,
 )
-from tenorite.lang.types import Specialisation
-from tenorite.runtime import pickling, streams
-from tenorite.runtime.contracts import Requirement
-from tenorite.runtime.device import Device, Executable, Shape
-from tenorite.runtime.launch import Launch
-from tenorite.runtime.parameters import Arguments, Parameters
-from tenorite.runtime.shortcuts import Shortcuts
+from tenorite.runtime import startup
+from tenorite.runtime.launch import Launch, Shortcut
+from tenorite.runtime.shape import Shape
+
+# The rest waits until it is needed, when it can load while the driver starts.
+if TYPE_CHECKING:
+    from tenorite.lang.types import Specialisation
+    from tenorite.runtime.contracts import Requirement
+    from tenorite.runtime.device import Device, Executable
+    from tenorite.runtime.parameters import Arguments, Parameters
+    from tenorite.runtime.shortcuts import Shortcuts
 
 Extent = int | tuple[int, ...]
 
@@ -56,23 +61,47 @@ class Kernel:
             )
         functools.update_wrapper(self, function, updated=())
         source.remember(function)
-        annotations.remember_scope(function)
+        startup.defined.add(function)
+        if any(isinstance(each, str) for each in function.__annotations__.values()):
+            from tenorite.lang.annotations import remember_scope
+
+            remember_scope(function)
         self._function, self._options, self._requires = function, options, requires
-        self._requirement = None if requires is None else Requirement(requires, function)
+        self._requirement: Requirement | None = None
+        if requires is not None:
+            from tenorite.runtime import contracts
+
+            self._requirement = contracts.Requirement(requires, function)
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], Executable] = {}
         self._compiling: dict[object, threading.RLock] = {}
-        self._shortcuts = Shortcuts()
+        self._latest: dict[object, Shortcut] = {}
+        """By the launches' keys."""
         self._launches: dict[object, Launch] = {}
         self._covers: dict[object, Launch] = {}
-        self._carrier = pickling.carrier(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return pickling.reduced(self)
+        from tenorite.runtime.pickling import reduced
+
+        return reduced(self)
+
+    @functools.cached_property
+    def _carrier(self) -> Callable[[], object]:
+        from tenorite.runtime.pickling import carrier
+
+        return carrier(self)
+
+    @functools.cached_property
+    def _shortcuts(self) -> Shortcuts:
+        from tenorite.runtime.shortcuts import Shortcuts
+
+        return Shortcuts()
 
     @functools.cached_property
     def _parameters(self) -> Parameters:
         # Not before it is needed: an annotation in a string may name something defined later.
+        from tenorite.runtime.parameters import Parameters
+
         return Parameters(self._function)
 
     def __repr__(self) -> str:
@@ -141,7 +170,11 @@ class Kernel:
                 f"but was launched with {threads}"
             )
         shape = Shape(blocks, threads, _bytes(shared), bool(cooperative), clusters)
-        return Launch(self, shape, streams.checked(stream))
+        if stream is not None:
+            from tenorite.runtime.streams import checked
+
+            stream = checked(stream)
+        return Launch(self, shape, stream)
 
     def _variant(self, device: Device, given: Specialisation) -> Executable:
         variant = self._variants.get((device, given))

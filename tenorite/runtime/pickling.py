@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Callable
 from functools import lru_cache, reduce
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tenorite.errors import LaunchError, also
@@ -28,6 +28,7 @@ class _Context(NamedTuple):
     """What compiling a function needs, and pickling it leaves behind."""
 
     function: FunctionType
+    file: str
     lines: list[str]
     names: dict[str, object]
     """Those that its annotations in strings use."""
@@ -79,8 +80,8 @@ def _contents(kernel: "Kernel") -> tuple[object, ...]:
 
     def note(function: FunctionType) -> None:
         if function not in contexts:
-            names = annotations.names_in_strings(function)
-            contexts[function] = _Context(function, source.lines_of(function), names)
+            file, names = function.__code__.co_filename, annotations.names_in_strings(function)
+            contexts[function] = _Context(function, file, source.lines_of(function), names)
 
     # An annotation may name a class whose methods are new to us.
     known = -1
@@ -122,6 +123,12 @@ def _slot(whole: bytes) -> _Slot:
     return _Slot()
 
 
+def _in_file(code: CodeType, file: str) -> CodeType:
+    """Newer cloudpickle drops the name, which errors need."""
+    inner = (_in_file(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(inner))
+
+
 def _unpack(whole: bytes, contents: Any = None) -> "Kernel":
     from tenorite.runtime.kernel import Kernel
 
@@ -129,6 +136,7 @@ def _unpack(whole: bytes, contents: Any = None) -> "Kernel":
         function, options, requires, contexts = contents or pickle.loads(whole)
         slot.kernel = Kernel(function, options, requires)
         for each in contexts:
+            each.function.__code__ = _in_file(each.function.__code__, each.file)
             source.remember(each.function, each.lines)
             annotations.remember_names(each.function, each.names)
     assert slot.kernel

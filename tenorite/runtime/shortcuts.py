@@ -8,21 +8,16 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from types import CodeType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tenorite.lang.types import identity
 from tenorite.runtime import devices, streams
 from tenorite.runtime.forms import Form, OtherForm, listed
 from tenorite.runtime.gpu.kernel import GpuKernel
+from tenorite.runtime.launch import Launch, Shortcut
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.operands import Resident
 from tenorite.runtime.parameters import Arguments
-
-if TYPE_CHECKING:
-    from tenorite.runtime.launch import Launch
-
-Shortcut = Callable[..., None]
-"""It takes the `Launch`, then the call's arguments."""
 
 _MOST_FORMS, _MOST_OF_A_FORM = 64, 1024
 
@@ -63,11 +58,6 @@ def made(launch, /, *args, **kwargs):
 """
 
 
-def search(launch: "Launch", /, *args: object, **kwargs: object) -> None:
-    """The shortcut of a launch that has none yet."""
-    launch._search(args, kwargs)
-
-
 class _Known(NamedTuple):
     key_of: Callable[[Sequence[object], Mapping[str, object]], tuple[object, ...]]
     shortcuts: dict[object, Shortcut]
@@ -77,12 +67,10 @@ class Shortcuts:
     """One kernel's."""
 
     def __init__(self) -> None:
-        self.latest: dict[object, Shortcut] = {}
-        """By the launches' keys."""
         self._forms: dict[object, _Known] = {}
 
     def find(
-        self, launch: "Launch", args: Sequence[object], kwargs: Mapping[str, object]
+        self, launch: Launch, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> Shortcut | None:
         for known in tuple(self._forms.values()):
             try:
@@ -93,7 +81,7 @@ class Shortcuts:
 
     def learn(
         self,
-        launch: "Launch",
+        launch: Launch,
         args: Sequence[object],
         kwargs: Mapping[str, object],
         arguments: Arguments,
@@ -113,9 +101,8 @@ class Shortcuts:
             return None
         if any(each.stream for each in arguments.arrays):
             kernel.keep_loaded()
-        if len(known.shortcuts) >= _MOST_OF_A_FORM or len(self.latest) >= _MOST_OF_A_FORM:
+        if len(known.shortcuts) >= _MOST_OF_A_FORM:
             known.shortcuts.clear()
-            self.latest.clear()
         form.constant(arguments.given)  # which keeps alive what the key has the `id` of
         made = known.shortcuts[launch._key, key] = _shortcut(form, key, launch, kernel, layout)
         return made
@@ -131,7 +118,7 @@ class Shortcuts:
 
 
 def _shortcut(
-    form: Form, key: Sequence[object], launch: "Launch", kernel: GpuKernel, layout: Layout
+    form: Form, key: Sequence[object], launch: Launch, kernel: GpuKernel, layout: Layout
 ) -> Shortcut:
     gpu, launcher = kernel.gpu, kernel.launcher(launch._shape)
     fill = struct.Struct(f"={launcher.head()}{layout.format}").pack_into

@@ -26,7 +26,6 @@ from tenorite.runtime.device import (
     Pack,
     Queue,
     Run,
-    Shape,
     Work,
     check_resident,
     check_shared,
@@ -34,6 +33,7 @@ from tenorite.runtime.device import (
 )
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.output import Log
+from tenorite.runtime.shape import Shape
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
 

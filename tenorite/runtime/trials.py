@@ -8,12 +8,12 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tenorite.errors import CompileError, KernelError, LaunchError
-from tenorite.lang.types import U8, Specialisation
+from tenorite.lang.types import U8
 from tenorite.runtime import copies, streams
-from tenorite.runtime.device import Executable, Queue, Work
+from tenorite.runtime.device import Work
+from tenorite.runtime.dispatch import Prepared, prepare
 from tenorite.runtime.geometry import dense
-from tenorite.runtime.launch import Launch, stage
-from tenorite.runtime.parameters import Arguments
+from tenorite.runtime.launch import Launch
 
 if TYPE_CHECKING:
     from tenorite.runtime.tuning import Candidate
@@ -26,11 +26,7 @@ _MILLISECONDS, _FEWEST, _MOST = 10, 3, 20
 
 class Trial(NamedTuple):
     candidate: "Candidate"
-    launch: Launch
-    arguments: Arguments
-    given: Specialisation
-    executable: Executable
-    queue: Queue
+    call: Prepared
 
 
 class Contest:
@@ -46,11 +42,9 @@ class Contest:
     def prepare(self, candidate: "Candidate") -> Trial | None:
         """None if it cannot launch, or has nothing to do."""
         try:
-            launch = self._shaper(candidate)
-            if prepared := launch._prepare((), {**self._named, **candidate.constants}):
-                arguments, given, executable, queue = prepared
-                executable.check(launch._shape)
-                return Trial(candidate, launch, arguments, given, executable, queue)
+            if call := prepare(self._shaper(candidate), (), {**self._named, **candidate.constants}):
+                call.executable.check(call.shape)
+                return Trial(candidate, call)
         except (LaunchError, CompileError) as error:
             self._refusals[candidate] = error
         return None
@@ -75,15 +69,14 @@ class Contest:
             self.prepare(c) if f.result() else None
             for c, f in zip(self._candidates, pending, strict=True)
         ]
-        times = [_milliseconds(each) if each else None for each in trials]
+        times = [_milliseconds(each.call) if each else None for each in trials]
         fastest = min((time, at) for at, time in enumerate(times) if time is not None)[1]
         return trials[fastest], times  # type: ignore[return-value]
 
 
-def _milliseconds(trial: Trial) -> float:
-    queue, arrays, device = trial.queue, trial.arguments.arrays, trial.queue.device
-    stage(trial.arguments, queue)  # the host's arrays are never copied back
-    work = trial.executable.work(trial.launch._shape, arrays, trial.arguments.pack, queue)
+def _milliseconds(call: Prepared) -> float:
+    queue, arrays, device = call.queue, call.arguments.arrays, call.queue.device
+    work = call.work()  # the host's arrays are never copied back
     written = [each for each in arrays if (each, True) in work.accesses and each.geometry.size]
     saved = [(each, copies.packed(each, queue)) for each in written]
     scrub = copies.allocate("scrub", _SCRUB, queue)

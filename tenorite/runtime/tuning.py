@@ -11,9 +11,9 @@ from tenorite.errors import LaunchError
 from tenorite.lang.options import Options, block_shape
 from tenorite.runtime import devices, pickling, streams, trials, winners
 from tenorite.runtime.contracts import Requirement
-from tenorite.runtime.foreign.libraries import untraced
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.launch import Launch
+from tenorite.runtime.untraced import untraced
 
 Config = Mapping[str, Any]
 Key = Sequence[str] | Callable[..., Hashable] | None
@@ -172,17 +172,17 @@ class TunedKernel:
         contest = trials.Contest(self._candidates, shaper, named)
         if (first := contest.first()) is None:
             return None
-        device = first.queue.device
+        device = first.call.queue.device
         if device is devices.SIMULATOR:  # whose times would say nothing of a GPU's
             return first.candidate
         record = winners.Record(self._kernel, self._configs, key, first)
         if (stored := record.read()) is not None:
             trial = contest.prepare(self._candidates[stored.config])
-            if trial and stored.source == winners.source_digest(trial.executable):
+            if trial and stored.source == winners.source_digest(trial.call.executable):
                 return trial.candidate
         streams.refuse_in_graph(device, "tuning", "launch it once beforehand")
         best, times = contest.run()
-        record.write(self._candidates.index(best.candidate), best.executable, times)
+        record.write(self._candidates.index(best.candidate), best.call.executable, times)
         return best.candidate
 
 

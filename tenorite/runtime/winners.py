@@ -75,11 +75,11 @@ class Record:
     def __init__(
         self, kernel: "Kernel", configs: Sequence[Any], key: object, trial: "Trial"
     ) -> None:
-        pairs = zip(kernel._parameters.names, trial.given.types, strict=True)
+        pairs = zip(kernel._parameters.names, trial.call.given.types, strict=True)
         types = {name: of for name, of in pairs if name not in trial.candidate.constants}
         self._about = {
             "kernel": kernel.__name__,
-            "gpu": trial.queue.device.model,
+            "gpu": trial.call.queue.device.model,
             "key": _words(key),
             "types": _words(types),
             "configs": _words(configs),

@@ -170,5 +170,5 @@ FORMS: dict[type[Operation], Form] = {
     nvvm.FenceOp: lambda host, op: host.engine(atomics.fence, _scope(op)),
     **dict.fromkeys((nvvm.ShuffleOp, nvvm.VoteOp, *_WARP_OPS), _warp),
     **dict.fromkeys((nvvm.AtomOp, *_ATOMICS), _atomic),
-    **dict.fromkeys((nvvm.ExitOp, nvvm.TrapOp), _nothing),
+    **dict.fromkeys((nvvm.ClaimOp, nvvm.ExitOp, nvvm.TrapOp), _nothing),
 }

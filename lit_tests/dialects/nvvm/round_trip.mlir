@@ -16,6 +16,7 @@ builtin.module {
     nvvm.st release gpu b32 %global, %7 : (!llvm.ptr<1>, i32) -> ()
     %8 = nvvm.dynamic_smem_size : i32
     nvvm.fence sys
+    nvvm.claim_record %global, %8 : (!llvm.ptr<1>, i32) -> ()
     nvvm.trap
     nvvm.exit
     llvm.unreachable

@@ -20,6 +20,7 @@ _TYPES: dict[str, Attribute] = {
     "pred": i1,
     "f32": f32,
     "f64": f64,
+    "global": llvm.pointer(llvm.GLOBAL),
     **{f"{kind}{bits}": of for kind in "bus" for bits, of in ((32, i32), (64, i64))},
 }
 SPACE_SUFFIXES = {llvm.GENERIC: "", llvm.GLOBAL: ".global", llvm.SHARED: ".shared"}

@@ -1,5 +1,6 @@
 """Special registers, barriers, warp operations and a thread's end."""
 
+from tenorite import abi
 from tenorite.dialects.nvvm.row import Row, define
 
 _REGISTERS = [f"{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
@@ -87,6 +88,32 @@ MatchOp = define(
     )
 )
 ExitOp = define(Row("exit", "Ends the thread.", intrinsic="llvm.nvvm.exit", effects="memory"))
+_PLACES = (("ctaid", abi.BLOCK_OFFSET), ("tid", abi.THREAD_OFFSET))
+_CLAIM = (
+    "{{ .reg .pred p; .reg .b64 claim, held; .reg .b32 word;",
+    "setp.eq.u64 p, $0, 0; @p trap;",
+    "ld.global.b64 claim, [$0];",
+    # Reading first spares the bus an atomic from each of a million failing threads.
+    "ld.relaxed.gpu.global.b64 held, [claim]; setp.ne.u64 p, held, 0; @p exit;",
+    "atom.relaxed.gpu.global.cas.b64 held, [claim], 0, $0; setp.ne.u64 p, held, 0; @p exit;",
+    f"st.global.b32 [$0+{abi.CHECK_OFFSET}], $1;",
+    *(
+        f"mov.u32 word, %{name}.{axis}; st.global.b32 [$0+{start + 4 * at}], word;"
+        for name, start in _PLACES
+        for at, axis in enumerate("xyz")
+    ),
+    "}}",
+)
+# As one op, since it is in nearly every kernel and LLVM can do nothing for it.
+ClaimOp = define(
+    Row(
+        "claim_record",
+        "Takes the error record for a check's number, and notes the thread; or ends the thread.",
+        ("global", "b32"),
+        ptx=" ".join(_CLAIM),
+        effects="memory",
+    )
+)
 TrapOp = define(
     Row("trap", "Aborts the launch, and the context with it.", ptx="trap;", effects="memory")
 )

@@ -152,6 +152,9 @@ class Ranges:
                 if self._holds(op.outcome(True), op.lhs, op.rhs):
                     return True
                 return False if self._holds(op.outcome(False), op.lhs, op.rhs) else None
+            case mir.ConvertOp() if self.limits(op.value):
+                low, high = self.of(op.value)
+                return low > 0 or high < 0 or self.proves(self.form(op.value).shifted(-1)) or None
             case mir.NotOp():
                 return None if (inner := self.truth(op.value, depth + 1)) is None else not inner
             case mir.AndOp() | mir.OrOp():
@@ -270,6 +273,10 @@ class Ranges:
                 self._know(self.form(op.index))
             elif isinstance(op, mir.CmpOp) and self.limits(op.lhs) and self.limits(op.rhs):
                 self._compare(op.outcome(holds), op.lhs, op.rhs)
+            elif isinstance(op, mir.ConvertOp) and holds and self.limits(op.value):
+                if self.of(op.value).low == 0:  # and it is not zero
+                    self._limit(op.value, low=1)
+                    self._know(self.form(op.value).shifted(-1))
 
     def _compare(self, predicate: str, a: SSAValue, b: SSAValue) -> None:
         if predicate == "ne":

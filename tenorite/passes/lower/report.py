@@ -57,29 +57,17 @@ class Reporter:
 
     def _finish(self, report: Block, stop: Block) -> None:
         assert self._record is not None
-        out, trap = self._out, named_block("trap")
+        out, (check, *words) = self._out, report.args
         out.enter(report)
-        out.proceed_if(self._has_record(), trap, "recorded")
-        # Reading first spares the bus an atomic from each of a million failing threads.
-        claim = self._claim_word()
-        out.proceed_if(self._is_unclaimed(claim), stop, "claim")
-        mine = out.value(llvm.PtrToIntOp, i64, self._record)
-        free = out.constant(0, i64)
-        held = out.gpu(
-            nvvm.CompareAndSwapOp, claim, free, mine, order="relaxed", scope="gpu", type="b64"
-        )
-        out.proceed_if(out.icmp("eq", held, 0), stop, "fill")
-        check, *words = report.args
-        self._write(abi.CHECK_OFFSET, [check])
-        self._write(abi.BLOCK_OFFSET, [out.register(f"ctaid.{axis}") for axis in "xyz"])
-        self._write(abi.THREAD_OFFSET, [out.register(f"tid.{axis}") for axis in "xyz"])
-        self._write(abi.VALUES_OFFSET, words)
+        out.emit(nvvm.ClaimOp, (self._record, check))
+        for at, word in enumerate(words):
+            place = out.constant(abi.VALUES_OFFSET + 8 * at, i64)
+            out.store(word, out.offset(self._record, place, i8))
         out.jump(stop)
         # Without an effect before `unreachable`, LLVM would delete the checks.
-        for block, end in ((stop, nvvm.ExitOp), (trap, nvvm.TrapOp)):
-            out.enter(block)
-            out.emit(end)
-            out.emit(llvm.UnreachableOp)
+        out.enter(stop)
+        out.emit(nvvm.ExitOp)
+        out.emit(llvm.UnreachableOp)
 
     def _has_record(self) -> SSAValue:
         assert self._record is not None
@@ -92,10 +80,3 @@ class Reporter:
     def _is_unclaimed(self, claim: SSAValue) -> SSAValue:
         held = self._out.gpu(nvvm.LoadOp, claim, order="relaxed", scope="gpu", type="b64")
         return self._out.icmp("eq", held, 0)
-
-    def _write(self, offset: int, fields: Sequence[SSAValue]) -> None:
-        assert self._record is not None
-        out = self._out
-        for field in fields:
-            out.store(field, out.offset(self._record, out.constant(offset, i64), i8))
-            offset += llvm.size_of(field.type)

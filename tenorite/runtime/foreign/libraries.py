@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache, partial, wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from functools import cache, lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from tenorite.runtime.foreign import checks, dlpack, host
 from tenorite.runtime.geometry import Geometry, element_for, from_byte_strides
 
 _COMPLEX = "complex64", "complex128"
-
-F = TypeVar("F", bound=Callable[..., object])
 
 
 @cache
@@ -57,22 +55,6 @@ def _from_torch(parameter: str, tensor: Any) -> Operand:
         return host.operand(parameter, geometry.array_at(pointer, tensor))
     checks.check_pointer(parameter, pointer, geometry)
     return _owned(parameter, tensor, geometry, pointer, tensor.get_device(), torch_streams())
-
-
-def untraced(function: F) -> F:
-    """torch.compile must break its graph here, and not trace the runtime and the compiler."""
-
-    hidden: list[Callable[..., object]] = []
-
-    @wraps(function)
-    def outside(*args: object, **kwargs: object) -> object:
-        if not hidden:
-            if not hasattr(sys.modules.get("torch._dynamo"), "disable"):
-                return function(*args, **kwargs)
-            hidden.append(sys.modules["torch"].compiler.disable(function))
-        return hidden[0](*args, **kwargs)
-
-    return cast(F, outside)
 
 
 def is_tensor(value: object) -> bool:

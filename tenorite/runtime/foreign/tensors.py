@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tenorite.runtime.foreign.libraries import torch_geometry, untraced
+from tenorite.runtime.foreign.libraries import torch_geometry
 from tenorite.runtime.geometry import token
+from tenorite.runtime.untraced import untraced
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 8
 

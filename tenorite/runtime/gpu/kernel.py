@@ -15,7 +15,6 @@ from tenorite.runtime.device import (
     Operand,
     Pack,
     Queue,
-    Shape,
     Work,
     check_resident,
     check_shared,
@@ -26,11 +25,11 @@ from tenorite.runtime.geometry import dense
 from tenorite.runtime.gpu import assembly
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.resources import Resources, read_report, warps_in
+from tenorite.runtime.shape import GRID, Shape
 
 if TYPE_CHECKING:
     from tenorite.runtime.gpu.device import Gpu
 
-GRID = struct.Struct("=3I")
 # The rest of a CUlaunchConfig up to its stream: the block, and the bytes of shared memory.
 _BLOCK = struct.Struct("=4I4x")
 # A CUlaunchAttribute: which, and a union.

@@ -1,0 +1,106 @@
+"""The full path from a call to a device."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tenorite.errors import LaunchError
+from tenorite.lang.types import Specialisation
+from tenorite.runtime import devices, streams
+from tenorite.runtime.contracts import check_disjoint
+from tenorite.runtime.device import Device, Executable, Operand, Queue, Work
+from tenorite.runtime.gpu.kernel import GpuKernel
+from tenorite.runtime.launch import Launch, Shortcut
+from tenorite.runtime.parameters import Arguments
+from tenorite.runtime.resources import Resources
+from tenorite.runtime.shape import Shape
+
+Args = Sequence[object]
+Keywords = Mapping[str, object]
+
+
+class Prepared(NamedTuple):
+    shape: Shape
+    arguments: Arguments
+    given: Specialisation
+    executable: Executable
+    queue: Queue
+
+    def work(self) -> Work:
+        """It takes the host's arrays to the device."""
+        arguments, queue = self.arguments, self.queue
+        if arguments.transfers:
+            name = next(each.parameter for each in arguments.arrays if each.host is not None)
+            what = f"parameter '{name}' is on the host, so this launch"
+            streams.refuse_in_graph(queue.device, what, "pass tn.to_device() of it")
+        for transfer in arguments.transfers:
+            transfer.upload(queue)
+        return self.executable.work(self.shape, arguments.arrays, arguments.pack, queue)
+
+
+def prepare(
+    call: Launch, args: Args, kwargs: Keywords, queue: Queue | None = None
+) -> Prepared | None:
+    """Check a call, and compile for it. None if the grid is empty."""
+    kernel, shape = call._kernel, call._shape
+    arguments = kernel._parameters.bind(args, kwargs)
+    given = kernel._fit(arguments, shape.is_small)
+    if kernel._requirement:
+        kernel._requirement.check(arguments.values)
+    check_disjoint(arguments.disjoint, shape)
+    if 0 in shape.grid:
+        return None
+    device = queue.device if queue else _device(call, arguments.arrays)
+    executable = kernel._variant(device, given)
+    _check(call, arguments.arrays, executable)
+    owners = [each.stream for each in arguments.arrays]
+    queue = queue or streams.queue_for(device, call._stream, owners)
+    return Prepared(shape, arguments, given, executable, queue)
+
+
+def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Shortcut | None:
+    if (prepared := prepare(call, args, kwargs)) is None:
+        return None
+    _, arguments, _, executable, queue = prepared
+    streams.submit(work := prepared.work(), queue)
+    if arguments.transfers:
+        queue.device.finish(queue)  # after a failure, the host's arrays stay as they were
+        written = [each for each, writes in work.accesses if writes]
+        for transfer in arguments.transfers:
+            transfer.download(queue, written)
+    elif learn and isinstance(executable, GpuKernel):
+        return call._kernel._shortcuts.learn(call, args, kwargs, arguments, executable)
+    return None
+
+
+def resources(call: Launch, args: Args, kwargs: Keywords) -> Resources:
+    kernel, shape = call._kernel, call._shape
+    arguments = kernel._parameters.bind(args, kwargs)
+    given, device = kernel._fit(arguments, shape.is_small), _device(call, arguments.arrays)
+    return kernel._variant(device, given).resources(shape)
+
+
+def _device(call: Launch, arrays: Sequence[Operand]) -> Device:
+    device = streams.device_of(arrays, call._stream)
+    # Running on the GPU after all would look like a clean bill from the simulator.
+    if device is not devices.SIMULATOR and devices.requested() is devices.SIMULATOR:
+        names = [f"parameter '{each.parameter}'" for each in arrays if each.device]
+        raise LaunchError(
+            f"{[*names, 'the stream'][0]} is on {device.name}, but the simulator is in use; "
+            "pass a copy on the host"
+        )
+    return device
+
+
+def _check(call: Launch, arrays: Sequence[Operand], executable: Executable) -> None:
+    if executable.interface.cooperative and not call._shape.cooperative:
+        name = call._kernel.__name__
+        raise LaunchError(
+            f"{name} has a tn.grid_barrier(), which needs a cooperative launch: "
+            f"{name}.configure(grid, block, cooperative=True)"
+        )
+    for each, writes in zip(arrays, executable.interface.written, strict=True):
+        if writes and (each.geometry.is_broadcast or not each.writable):
+            why = "a broadcast view" if each.geometry.is_broadcast else "read-only"
+            raise LaunchError(
+                f"parameter '{each.parameter}' is {why}, but the kernel writes it; pass a copy"
+            )
