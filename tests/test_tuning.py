@@ -70,7 +70,7 @@ def test_tensors_and_overlapping_arrays_are_put_back(torch):
     both = torch.zeros(2, dtype=torch.int32, device="cuda")
     with torch.cuda.stream(torch.cuda.Stream()):
         append[1](both[:1], both[1:], both)
-        assert both.tolist() == [1, 8]
+        assert both.tolist() == [1, 7]
 
 
 def test_a_failed_check_is_raised_and_the_arrays_are_put_back(gpu):

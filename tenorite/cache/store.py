@@ -76,7 +76,8 @@ def replace(path: Path, data: bytes) -> bool:
     """Write a file so that a reader sees all of it or none. The result says whether it could."""
     partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.parent.is_dir():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         partial.write_bytes(data)
         partial.replace(path)
     except (OSError, ValueError):

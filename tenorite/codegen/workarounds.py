@@ -21,7 +21,8 @@ def mask_guarded_shifts(ir: str) -> str:
 
     Masking the count hides the pattern. It changes nothing else, as a larger count was poison.
     """
-    guarded = {first or second for first, second in _ZERO_OR.findall(ir)}
+    if not (guarded := {first or second for first, second in _ZERO_OR.findall(ir)}):
+        return ir
 
     def mask(shift: re.Match[str]) -> str:
         result, operation, bits, count = shift.groups()

@@ -92,6 +92,7 @@ def compile_kernel(
     entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
     if found := entries.find():
         return found
+    backends.LLVMLITE.start(target)
     with collector_paused():
         module, observed = to_mir([request])
         from tenorite import pipeline
@@ -100,6 +101,6 @@ def compile_kernel(
     interface, ptx = replace(unit.interfaces()[0], exceptions=observed.exceptions), unit.dump()
     binary = assembler.run(ptx) if assembler else b""
     entries.add(compiled := Compiled(ptx, interface, observed, unit.uses_libdevice, binary))
-    if assembler:
+    if assembler and not was_cached(request[0]):
         store.write(_mark(request[0]), b"")
     return compiled

@@ -7,6 +7,7 @@ from tenorite.dialects.llvm.arithmetic import *
 from tenorite.dialects.llvm.control import *
 from tenorite.dialects.llvm.memory import *
 from tenorite.dialects.llvm.types import *
+from tenorite.dialects.speed import hasten
 from tenorite.dialects.structure import ops_of
 
 LLVM = Dialect(
@@ -14,3 +15,4 @@ LLVM = Dialect(
     ops_of(arithmetic, control, memory),
     [PointerType, ArrayType, TokenType, Overflow, FastMath],
 )
+hasten(LLVM)

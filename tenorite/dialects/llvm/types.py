@@ -10,6 +10,8 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from tenorite.dialects.speed import by_identity
+
 GENERIC, GLOBAL, SHARED = 0, 1, 3
 """NVPTX's address spaces."""
 
@@ -133,7 +135,7 @@ def size_of(of: Attribute) -> int:
     return (bits_of(of) + 7) // 8 * (width_of(of) or 1)
 
 
-@cache
+@by_identity
 def spelling(of: Attribute) -> str:
     """The type in LLVM IR."""
     match of:

@@ -11,6 +11,7 @@ from tenorite.dialects.mir.slots import *
 from tenorite.dialects.mir.threads import *
 from tenorite.dialects.mir.types import *
 from tenorite.dialects.mir.views import *
+from tenorite.dialects.speed import hasten
 from tenorite.dialects.structure import ops_of
 
 MIR = Dialect(
@@ -18,3 +19,4 @@ MIR = Dialect(
     ops_of(arithmetic, arrays, assembly, control, slots, threads, views),
     [Array, RecordType, SlotType, StackType],
 )
+hasten(MIR)

@@ -14,6 +14,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.rules import require
+from tenorite.dialects.speed import by_identity
 from tenorite.lang import types
 from tenorite.lang.types import ArrayType, Leaf, Record, Scalar, VectorType
 
@@ -114,7 +115,7 @@ def slot_of(leaf: Leaf) -> SlotType:
     return SlotType(encode(leaf))
 
 
-@cache
+@by_identity
 def decode(attr: Attribute) -> Leaf:
     """The meaning of an IR type."""
     if isinstance(attr, Array):

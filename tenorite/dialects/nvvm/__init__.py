@@ -6,7 +6,9 @@ from tenorite.dialects.nvvm import atomics, threads
 from tenorite.dialects.nvvm.atomics import *
 from tenorite.dialects.nvvm.row import NvvmOp as NvvmOp
 from tenorite.dialects.nvvm.threads import *
+from tenorite.dialects.speed import hasten
 from tenorite.dialects.structure import ops_of
 
 NVVM = Dialect("nvvm", ops_of(threads, atomics))
 OPS = [op for op in NVVM.operations if issubclass(op, NvvmOp)]
+hasten(NVVM)

@@ -148,6 +148,9 @@ def _version(kernel: mir.FuncOp, group: _Group) -> bool:
     Builder(fast, first.location).emit(mir.BrOp, successors=[after])
     if not group.wraps:  # then the guard fails only if a check does
         Builder(original, first.location).emit(mir.UnreachableOp)
+        for op in reversed(list(original.ops)):
+            if op.results and not op.results[0].uses and not isinstance(op, mir.AtomicOp):
+                erase(op)
         joined = False
     else:
         Builder(original, first.location).emit(mir.BrOp, successors=[after])

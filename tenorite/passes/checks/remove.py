@@ -10,6 +10,8 @@ from tenorite.dialects import mir
 from tenorite.passes.analysis.ranges import Ranges
 from tenorite.passes.edit import erase, erase_dead
 
+_CHECKS = mir.AssertOp, mir.WrapIndexOp
+
 
 @dataclass(frozen=True)
 class RemoveChecks(ModulePass):
@@ -19,6 +21,8 @@ class RemoveChecks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
+            if not any(isinstance(each, _CHECKS) for each in kernel.operations()):
+                continue
             ranges = Ranges(kernel)
             for each in ranges.walk():
                 if isinstance(each, mir.AssertOp) and ranges.truth(each.condition):

@@ -34,16 +34,19 @@ def torch_streams() -> Callable[[int], int]:
     return sys.modules["torch"]._C._cuda_getCurrentRawStream  # type: ignore[no-any-return]
 
 
+def is_plain(tensor: Any) -> bool:
+    """One that has no storage of its own, as while torch traces, is of such a subclass."""
+    return type(tensor).__torch_dispatch__ is sys.modules["torch"].Tensor.__torch_dispatch__
+
+
 def _from_torch(parameter: str, tensor: Any) -> Operand:
     subject, torch = f"parameter '{parameter}'", sys.modules["torch"]
     if (element := _torch_element(tensor.dtype)) is None:
         raise LaunchError(f"{subject} has dtype {tensor.dtype}, but the choices are {SUPPORTED}")
     if tensor.is_neg() or tensor.is_conj():
         raise LaunchError(f"{subject} is a lazy view; pass its .resolve_conj().resolve_neg()")
-    # One that has no storage of its own, as while torch traces, is of such a subclass.
-    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
     is_dense = tensor.layout == torch.strided and not tensor.is_nested
-    if not (is_plain and is_dense and (tensor.is_cuda or tensor.is_cpu)):
+    if not (is_plain(tensor) and is_dense and (tensor.is_cuda or tensor.is_cpu)):
         raise LaunchError(f"{subject} must be a plain dense tensor, on the CPU or a CUDA device")
     try:
         pointer = tensor.data_ptr()

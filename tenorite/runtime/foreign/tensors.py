@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tenorite.runtime.foreign.libraries import torch_geometry
+from tenorite.runtime.foreign.libraries import is_plain, torch_geometry
 from tenorite.runtime.geometry import token
 from tenorite.runtime.untraced import untraced
 
@@ -29,7 +29,7 @@ def describe(tensor: Any) -> Description:
 
 @untraced
 def _read(tensor: Any) -> Description:
-    if not tensor.is_cuda or tensor.is_neg() or tensor.is_conj():
+    if not (is_plain(tensor) and tensor.is_cuda) or tensor.is_neg() or tensor.is_conj():
         raise ValueError
     laid, ordinal = torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), tensor.get_device()
     kind = token(laid.kind, ordinal, tensor.__class__)
