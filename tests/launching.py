@@ -4,6 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
+from harness import kernel_from
 
 import tenorite as tn
 
@@ -67,3 +68,13 @@ def slow_copy(source, target, rounds):
 
 
 SLOW = 5_000_000
+
+
+def hungry(count, **options):
+    """A kernel that keeps `count` values of a row alive at once."""
+    names = [f"v{k}" for k in range(count)]
+    lines = [f"{name} = a[tn.thread_idx.x, {k}]" for k, name in enumerate(names)]
+    lines.append("for _ in range(rounds):")
+    lines += [f"    {name} += {names[k - 1]}" for k, name in enumerate(names)]
+    lines.append(f"a[tn.thread_idx.x, 0] = {' + '.join(names)}")
+    return kernel_from(["a", "rounds"], "\n".join(lines), **options)

@@ -191,6 +191,31 @@ def test_a_comptime_that_could_read_anything_is_not_cached(folder):
     assert not folder.exists()
 
 
+UNSEEN = {
+    "INFO = np.iinfo('int{}')": "a[0] = INFO.max",
+    "NS = types.SimpleNamespace(n={})": "a[0] = tn.comptime(NS.n * 2)",
+    "n = {}; F = np.frompyfunc(lambda x: x + n, 1, 1)": "a[0] = tn.comptime(F(1))",
+    "M = enum.Enum('M', dict(A=[{}])).A": "a[0] = tn.comptime(M.value[0])",
+    "LIST = [{}]": "print(LIST)",
+    "n = {}; E = enum.Enum('E', 'A'); E.__str__ = lambda _: str(n)": "print(E.A)",
+    "n = {}; E = enum.Enum('E', 'A B'); E._missing_ = lambda _: E(n // 8)": "a[0] = E(9).value",
+    "A = abc.ABCMeta('A', (), {{}}); {} > 8 and A.register(int)": "a[0] = isinstance(len(a), A)",
+    "exec('class C: n = {}', (scope := {{}})); C = scope['C']": "a[0] = C.n",
+    "builtins.ADDED = {}": "a[0] = ADDED",
+}
+
+
+@pytest.mark.parametrize("setup", UNSEEN)
+def test_host_state_that_is_easy_to_miss_never_gives_a_stale_kernel(tmp_path, monkeypatch, setup):
+    def ptx(number):
+        monkeypatch.setattr("builtins.ADDED", None, raising=False)
+        head = "import abc, builtins, enum, types, numpy as np, tenorite as tn"
+        text = f"{head}\n{setup.format(number)}\ndef k(a):\n    {UNSEEN[setup]}\n"
+        return compiled(tmp_path, "", text)[0].ptx
+
+    assert ptx(8) != ptx(16)
+
+
 def small(a: tn.Array[tn.i32]):
     a[0] = 123456
 

@@ -19,7 +19,7 @@ from harness import (
     spelling,
     type_with,
 )
-from launching import copy, copy2, entangle, entangle_kernel, floats, refused, saxpy, store
+from launching import copy, copy2, entangle, entangle_kernel, floats, hungry, refused, saxpy, store
 
 import tenorite as tn
 
@@ -386,20 +386,11 @@ def test_too_much_shared_memory(device):
 
 
 def test_too_many_registers(gpu):
-    def hungry(**options):
-        names = [f"v{k}" for k in range(64)]
-        lines = [f"{name} = a[{k}]" for k, name in enumerate(names)]
-        lines.append("for _ in range(rounds):")
-        lines += [f"    {name} += {names[k - 1]}" for k, name in enumerate(names)]
-        lines.append(f"out[tn.thread_idx.x] = {' + '.join(names)}")
-        body = "\n".join(lines).replace("a[", "a[tn.thread_idx.x, ")
-        return kernel_from(["a", "rounds", "out"], body, **options)
-
-    a, out = np.ones((1024, 64)), np.zeros(1024)
+    a = np.ones((1024, 64))
     with refused(1024, "register"):
-        hungry()[1, 1024](a, 1, out)
-    hungry(max_registers=64)[1, 1024](a, 1, out)
-    assert_same(out, [sum(range(2, 66))] * 1024)
+        hungry(64)[1, 1024](a, 1)
+    hungry(64, max_registers=64)[1, 1024](a, 1)
+    assert_same(a[:, 0], [sum(range(2, 66))] * 1024)
 
 
 def test_the_block_option_is_a_contract(device):

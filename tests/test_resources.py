@@ -2,20 +2,11 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, kernel_from
-from launching import floats, refused, saxpy
+from harness import assert_same
+from launching import floats, hungry, refused, saxpy
 
 import tenorite as tn
 from tenorite.runtime import resources
-
-
-def hungry(**options):
-    names = [f"v{k}" for k in range(40)]
-    lines = [f"{name} = a[tn.thread_idx.x, {k}]" for k, name in enumerate(names)]
-    lines.append("for _ in range(rounds):")
-    lines += [f"    {name} += {names[k - 1]}" for k, name in enumerate(names)]
-    lines.append(f"a[tn.thread_idx.x, 0] = {' + '.join(names)}")
-    return kernel_from(["a", "rounds"], "\n".join(lines), **options)
 
 
 def test_a_small_kernel_fills_the_multiprocessor_and_does_not_run(device):
@@ -28,11 +19,11 @@ def test_a_small_kernel_fills_the_multiprocessor_and_does_not_run(device):
 
 def test_registers_limit_occupancy_and_a_cap_makes_spills(device):
     a = np.ones((1024, 40))
-    free, capped = (hungry(max_registers=cap)[1, 128].resources(a, 1) for cap in (None, 32))
+    free, capped = (hungry(40, max_registers=cap)[1, 128].resources(a, 1) for cap in (None, 32))
     assert free.registers > 80 and free.spills == 0 and free.occupancy < 0.4
     assert capped.registers <= 32 and capped.local > 0 and capped.spills > 0
     assert capped.occupancy == 1
-    assert hungry()[1, 1024].resources(a, 1).blocks == 0
+    assert hungry(40)[1, 1024].resources(a, 1).blocks == 0
 
 
 def test_shared_memory_above_48_kb_is_counted_and_works(device):
@@ -56,7 +47,7 @@ def test_shared_memory_above_48_kb_is_counted_and_works(device):
 def test_the_simulators_occupancy_is_a_hoppers(gpu):
     if tn.zeros(1, tn.u8)._device.capability != 90:
         pytest.skip("this GPU is no Hopper")
-    a, kernels = np.ones((1024, 40)), [hungry(max_registers=cap) for cap in (None, 40, 72)]
+    a, kernels = np.ones((1024, 40)), [hungry(40, max_registers=cap) for cap in (None, 40, 72)]
     for kernel in kernels:
         for block, shared in ((32, 0), (96, 7000), (200, 50_000), (640, 0)):
             found = kernel.configure(1, block, shared=shared).resources(a, 1)

@@ -125,6 +125,18 @@ def test_sizes_may_depend_on_the_config(device):
     assert ".entry fill" in tn.compile(fill, (a, 2, int)).ptx
 
 
+def test_other_constants_and_what_tuples_hold_have_their_own_winners(device):
+    @tn.autotune([{"EACH": 1}, {"EACH": 4}])
+    @tn.kernel
+    def mark(arrays, LEAST: tn.Const[int], EACH: tn.Const[int]):
+        tn.static_assert(EACH >= LEAST, "too few")
+        arrays[0][0] = EACH
+
+    for least, n, kind in ((1, 1, tn.i32), (3, 1, tn.i32), (3, 2, tn.i32), (3, 2, tn.i64)):
+        mark[1, 1]((a := tn.zeros(n, kind),), least)
+    assert (a[0].item(), len(mark._winners)) == (4, 4)
+
+
 def test_what_is_wrong_is_named(device):
     a = tn.zeros(4, tn.f32)
     with refused("no config can launch", "needs a round", 4096, 2**20):
@@ -137,6 +149,12 @@ def test_what_is_wrong_is_named(device):
         tn.autotune(CONFIGS, key=["b"])(bump).over(4)(a)
     with refused("bad call"):
         tn.autotune(CONFIGS)(bump).over(4)(a, ROUNDS=1)
+    with refused("bad call"):
+        tn.autotune(CONFIGS, key=lambda a: len(a))(bump).over(4)()
+    with refused("a size", "KeyError"):
+        tn.autotune(CONFIGS[3:5])(bump).over(lambda config: config["TILE"])(a)
+    with refused("its block is (32 1 1)"):
+        tn.autotune(CONFIGS[3:5])(bump).configure(1, 8)(a)
     with refused("give a block"):
         tn.autotune([{"ROUNDS": 1}])(bump)[1](a)
     for configs in ([], {"ROUNDS": 1}, bump):

@@ -21,6 +21,7 @@ def run(options: Namespace) -> int:
     print(f"folder:          {store.root()}")
     print(f"kernels:         {kinds.count('.kernel')}")
     print(f"simulator code:  {kinds.count('.object')}")
-    print(f"size:            {size / 2**20:.1f} MB of {store.limit() >> 20}")
+    room = f" of {store.limit() >> 20}" if store.limit() else "; the cache is switched off"
+    print(f"size:            {size / 2**20:.1f} MB{room}")
     print(f"tuning results:  {len(list(store.files(winners.folder())))}")
     return 0

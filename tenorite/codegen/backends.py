@@ -56,16 +56,12 @@ class _Process:
         except OSError as error:
             raise DriverError(f"cannot start LLVM's process, {sys.executable}: {error}") from None
 
-    def tell(self, request: object) -> None:
-        assert self.child.stdin is not None
+    def ask(self, request: object) -> bytes:
+        """The reply, or nothing if the process has died."""
+        assert self.child.stdin is not None and self.child.stdout is not None
         with contextlib.suppress(BrokenPipeError):
             self.child.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.stdin.flush()
-
-    def ask(self, request: object) -> bytes:
-        """The reply, or nothing if the process has died."""
-        assert self.child.stdout is not None
-        self.tell(request)
         return self.child.stdout.readline()
 
     def stop(self) -> str:
@@ -99,13 +95,10 @@ class Llvmlite:
         self._turns = threading.BoundedSemaphore(min(os.cpu_count() or 1, _MOST_WORKERS))
         self._busy = 0
 
-    def start(self, target: Target | None = None) -> None:
-        """Get a worker ready while the frontend runs; for a target, if there is a core to spare."""
+    def start(self) -> None:
         with self._lock:
             if not (self._idle or self._busy):
                 self._idle.append(_Process())
-            if target and self._idle and (os.cpu_count() or 1) > 2:
-                self._idle[-1].tell(("rehearse", target.name, target.least_ptx))
 
     def stop(self) -> None:
         with self._lock:

@@ -1,6 +1,6 @@
 """The process that runs LLVM, so that an abort there does not end the user's.
 
-It reads one JSON request a line from stdin, and answers each but a rehearsal with a line on stdout.
+It reads one JSON request a line from stdin, and answers each with one line on stdout.
 """
 
 import json
@@ -76,36 +76,8 @@ def assemble(text: str, arch: str, ptx: int) -> str:
         return str(_machine(arch, ptx, 2 if huge else 3).emit_assembly(module))
 
 
-_REHEARSAL = """
-define ptx_kernel void @k(ptr addrspace(1) noalias %a, ptr addrspace(1) %b, i64 %n) {
-  %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
-  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-  %first = mul nsw i32 %block, 96
-  %i = add nsw i32 %first, %thread
-  %size = trunc i64 %n to i32
-  %inside = icmp slt i32 %i, %size
-  br i1 %inside, label %work, label %done
-work:
-  %from = getelementptr inbounds float, ptr addrspace(1) %a, i32 %i
-  %x = load float, ptr addrspace(1) %from
-  %square = fmul contract float %x, %x
-  %y = fadd contract float %square, %x
-  store float %y, ptr addrspace(1) %b
-  call void asm sideeffect "trap;", "~{memory}"()
-  br label %done
-done:
-  ret void
-}
-"""
-
-
-def rehearse(arch: str, ptx: int) -> str:
-    """LLVM takes half as long again when its code has left the processor's caches."""
-    return assemble(optimise(_REHEARSAL, arch, ptx), arch, ptx)
-
-
 _ACTIONS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (optimise, assemble, for_host, rehearse)
+    each.__name__: each for each in (optimise, assemble, for_host)
 }
 
 
@@ -125,6 +97,5 @@ def serve() -> None:
             reply = [type(error).__name__, str(error)]
         except RuntimeError as error:
             reply = ["CompileError", f"LLVM rejected the module: {error}"]
-        if action != "rehearse":
-            replies.write(f"{json.dumps(reply)}\n")
-            replies.flush()
+        replies.write(f"{json.dumps(reply)}\n")
+        replies.flush()

@@ -6,14 +6,14 @@ import functools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from tenorite.errors import CompileError, Location
 from tenorite.frontend import attributes, text
 from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.names import free_names
-from tenorite.frontend.purity import is_repeatable
+from tenorite.frontend.purity import Summary, is_repeatable
 from tenorite.frontend.reductions import REDUCTIONS
 from tenorite.frontend.text import is_text
 from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
@@ -122,7 +122,7 @@ class Calls:
             each.attr for each in nodes if isinstance(each, ast.Attribute) and each.value in uses
         ]
         if isinstance(value, Runtime) and len(read) == len(uses) and set(read) <= {"dtype", "ndim"}:
-            return SimpleNamespace(
+            return Summary(
                 **{each: constant(attributes.get(self._e, value, each), each) for each in read}
             )
         return constant(value, f"in comptime(), '{name}'")

@@ -9,6 +9,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, literal, number_of
 from tenorite.frontend.operators import any_of
+from tenorite.frontend.purity import is_inert
 from tenorite.frontend.values import NONE, Tuple, Value, items_as, type_of
 from tenorite.lang import kinds
 from tenorite.lang.arrays import AnyArray
@@ -47,6 +48,7 @@ def is_instance(e: Emitter, value: Value, classes: object) -> Value:
     if isinstance(of := type_of(value), ArrayType) and isinstance(classes, type):
         if issubclass(classes, AnyArray):
             return Static(of.rank == classes.ndim)
+    e.observed.is_complete &= is_inert(classes)
     try:
         return Static(issubclass(python_class(value), classes))  # type: ignore[arg-type]
     except TypeError:
@@ -58,6 +60,7 @@ def is_instance(e: Emitter, value: Value, classes: object) -> Value:
 def member_with(e: Emitter, cls: type[Enum], value: Value) -> Value:
     """`Color(code)`"""
     if isinstance(value, Static):
+        e.observed.is_complete &= is_inert((cls, value.value))
         try:
             return Static(cls(value.value))
         except ValueError as error:

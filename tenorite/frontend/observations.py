@@ -1,8 +1,9 @@
 """What a compile read from the host, so that a launch can tell when it is out of date."""
 
 import builtins
+import sys
 from collections.abc import Callable, Hashable
-from types import CellType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ MISSING = object()
 _FIXED = ("tenorite", "math", "numpy", "ml_dtypes", "builtins")
 """Packages whose attributes are taken never to change."""
 _NUMPYS = np.dtype, np.number, np.finfo, np.iinfo
+_HEAP_TYPE = 1 << 9
 _SLOTS = ("__code__", "__defaults__", "__kwdefaults__", "cell_contents")
 
 
@@ -34,9 +36,19 @@ def _is_fixed(holder: Any, is_item: bool) -> bool:
         return str(holder.get("__name__")).partition(".")[0] == "tenorite"
     if isinstance(holder, FunctionType):
         return is_ours(holder) and not holder.__closure__
-    if isinstance(holder, ModuleType | type):
+    if isinstance(holder, type):  # one that `exec` makes says that it is a builtin
+        home = sys.modules.get(holder.__module__)
+        return _package(holder) in _FIXED and getattr(home, holder.__name__, None) is holder
+    if isinstance(holder, ModuleType):
         return _package(holder) in _FIXED
     return type(holder) in (int, float, str, range) or isinstance(holder, _NUMPYS)
+
+
+def _is_pythons(name: str, value: object) -> bool:
+    if isinstance(value, BuiltinFunctionType | type):
+        is_native = not isinstance(value, type) or not value.__flags__ & _HEAP_TYPE
+        return is_native and value.__name__ == name
+    return name in ("Ellipsis", "NotImplemented", "__debug__")
 
 
 class Seen(NamedTuple):
@@ -99,7 +111,11 @@ class Observations:
             except ValueError:
                 raise CompileError(f"the enclosing variable '{name}' has no value yet") from None
         value = self.observe(function.__globals__, name, is_item=True)
-        return getattr(builtins, name, MISSING) if value is MISSING else value
+        if value is MISSING:
+            value = getattr(builtins, name, MISSING)
+            # Python's own are taken never to change; one that has been put there may.
+            self.is_complete &= value is MISSING or _is_pythons(name, value)
+        return value
 
     def attribute(self, holder: object, name: str) -> object:
         try:

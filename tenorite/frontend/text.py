@@ -14,6 +14,7 @@ from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, literal
 from tenorite.frontend.methods import user_class, written_in
 from tenorite.frontend.operators import all_of, negate
+from tenorite.frontend.purity import is_inert
 from tenorite.frontend.values import (
     NONE,
     Runtime,
@@ -105,6 +106,7 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
         return by_member(e, value, Static, conversion, spec)
     if isinstance(value, Static) or (is_constant(value) and not as_tuple(value)):
         host = constant(value, "what is shown")
+        e.observed.is_complete &= is_inert(host)
         is_number = number_type(type_of(value)) and not user_class(value)
         convert = {
             "s": str,

@@ -92,7 +92,6 @@ def compile_kernel(
     entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
     if found := entries.find():
         return found
-    backends.LLVMLITE.start(target)
     with collector_paused():
         module, observed = to_mir([request])
         from tenorite import pipeline

@@ -7,6 +7,7 @@ compile observed, by its number, and observe it again.
 import dataclasses
 import functools
 import hashlib
+import sys
 import typing
 from enum import Enum, EnumType
 from types import (
@@ -139,6 +140,8 @@ class Fingerprint:
                 self._all("cached", [value.func])
             case dict():  # keyword defaults
                 self._all("dict", value.items())
+            case np.finfo() | np.iinfo():  # whose attributes are not observed
+                self._say(type(value).__name__, repr(value.dtype))
             case frozenset():
                 self._say(sorted(map(repr, value)))
             case _:
@@ -179,7 +182,7 @@ class Fingerprint:
     def _add_class(self, cls: type) -> None:
         self._say("class", cls.__module__, cls.__qualname__)
         self._all("bases", cls.__bases__)
-        kind, is_users = struct_kind(cls), cls.__module__ not in ("enum", "builtins", "typing")
+        kind, is_users = struct_kind(cls), not _is_pythons(cls)
         if kind:
             self._all("patterns", zip(kind.fields, field_patterns(kind), strict=True))
             self._say(getattr(cls, "__dataclass_params__", None))
@@ -191,9 +194,14 @@ class Fingerprint:
         if is_users and (kind or isinstance(cls, EnumType)):
             # Methods are looked up in the classes' own dictionaries.
             for owner in cls.__mro__:
-                if owner.__module__ not in ("enum", "builtins", "typing", "abc"):
+                if not _is_pythons(owner):
                     entries = (each for each in vars(owner).items() if each[0] not in _MADE_ON_USE)
                     self._all("entries", entries)
+
+
+def _is_pythons(cls: type) -> bool:
+    is_named = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
+    return is_named and cls.__module__ in ("enum", "builtins", "typing", "abc")
 
 
 def _fields(value: Any) -> list[object]:

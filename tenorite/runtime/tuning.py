@@ -3,16 +3,21 @@
 import functools
 import pickle
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from inspect import Parameter
 from typing import Any, NoReturn
 
-from tenorite.errors import LaunchError
+import numpy as np
+
+from tenorite.errors import LaunchError, TenoriteError
+from tenorite.lang.hosts import MAX_NESTING, parts_of
 from tenorite.lang.options import Options, block_shape
 from tenorite.runtime import devices, pickling, streams, trials, winners
 from tenorite.runtime.contracts import Requirement
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.launch import Launch
+from tenorite.runtime.parameters import constant
 from tenorite.runtime.untraced import untraced
 
 Config = Mapping[str, Any]
@@ -51,7 +56,7 @@ class Candidate:
         return self._variants[options]
 
     def value(self, given: Any) -> Any:
-        return given(self.config) if callable(given) else given
+        return _applied("a size", given, self.config) if callable(given) else given
 
     def over(self, *sizes: Any) -> Launch:
         launch = self.kernel.over(*map(self.value, sizes))
@@ -60,8 +65,11 @@ class Candidate:
         return launch
 
     def configure(self, grid: Any, block: Any, settings: Config) -> Launch:
-        if (block := self.value(block) or self.kernel._options.block) is None:
+        own_block, block = self.kernel._options.block, self.value(block)
+        if block is None and (block := own_block) is None:
             raise LaunchError("give a block, in the launch or in each config")
+        if "block" in self.settings and block_shape(block) != own_block:
+            raise LaunchError(f"its block is {own_block}, but the launch's is {block}")
         own = {k: v for k, v in self.settings.items() if k in ("shared", "cluster")}
         if not (own or settings):
             return self.kernel[self.value(grid), block]
@@ -111,6 +119,11 @@ class TunedKernel:
                 raise LaunchError(f"the key has {name!r}, but a call gives {', '.join(names)}")
         return names
 
+    @functools.cached_property
+    def _needed(self) -> set[str]:
+        parameters = self._kernel._parameters.signature.parameters
+        return {name for name in self._names if parameters[name].default is Parameter.empty}
+
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         self._kernel(*args, **kwargs)
 
@@ -134,10 +147,13 @@ class TunedKernel:
     @untraced
     def _launch(self, shaper: Shaper, /, *args: object, **kwargs: object) -> None:
         named = dict(zip(self._names, args, strict=False), **kwargs)
-        if len(named) != len(args) + len(kwargs) or not named.keys() <= {*self._names}:
+        is_whole = self._needed <= named.keys() <= {*self._names}
+        if len(named) != len(args) + len(kwargs) or not is_whole:
             raise LaunchError(f"bad call of {self.__name__}({', '.join(self._names)})")
         key = self._key_of(named)
-        if (winner := self._winners.get(known := (key, *map(_kind, named.values())))) is None:
+        is_constant = self._kernel._parameters.is_constant
+        known = key, *(constant(k, v) if is_constant(k) else _kind(v) for k, v in named.items())
+        if (winner := self._winners.get(known)) is None:
             with self._lock:
                 if (winner := self._winners.get(known) or self._tune(shaper, named, key)) is None:
                     return  # every launch is empty
@@ -149,14 +165,14 @@ class TunedKernel:
 
     def _key_of(self, named: dict[str, Any]) -> Hashable:
         if self._key is None:
-            return tuple(_shape(each) for each in named.values() if hasattr(each, "shape"))
+            return tuple(map(_shape, filter(_is_array, _leaves(named.values()))))
         parameters = self._kernel._parameters.signature.parameters
         values = [named.get(name, parameters[name].default) for name in self._names]
         if callable(self._key):
-            key = self._keyer.apply(values)
+            key = _applied("the key", self._keyer.apply, values)
         else:
             chosen = (values[self._names.index(name)] for name in self._key)
-            key = tuple(_shape(each) if getattr(each, "ndim", 0) else each for each in chosen)
+            key = tuple(_shape(each) if _is_array(each) else each for each in chosen)
         try:
             hash(key)
         except TypeError:
@@ -195,6 +211,29 @@ def untuned(kernel: Any) -> Any:
     return kernel._kernel if isinstance(kernel, TunedKernel) else kernel
 
 
+def _applied(role: str, function: Callable[[Any], Any], argument: object) -> Any:
+    try:
+        return function(argument)
+    except TenoriteError:
+        raise
+    except Exception as error:
+        raise LaunchError(
+            f"the function for {role} raised {type(error).__name__}: {error}"
+        ) from error
+
+
+def _leaves(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
+    for value in values:
+        if depth < MAX_NESTING and not _is_array(value) and (parts := parts_of(value)):
+            yield from _leaves(parts.items, depth + 1)
+        else:
+            yield value
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "shape") and not isinstance(value, np.generic | type)
+
+
 def _shape(array: Any) -> tuple[int, ...]:
     return tuple(array.shape)
 
@@ -203,6 +242,8 @@ def _kind(value: Any) -> object:
     """What chooses the kernel, as far as is quick to tell."""
     if isinstance(value, int | float):
         return type(value)
+    if not _is_array(value) and parts_of(value):
+        return tuple(_kind(each) for each in _leaves([value]) if not parts_of(each))
     if (dtype := getattr(value, "dtype", None)) is None:
         return getattr(value, "__code__", type(value))
     return dtype, getattr(value, "ndim", 0), str(getattr(value, "device", ""))

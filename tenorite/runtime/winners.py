@@ -59,9 +59,9 @@ def _digest(*parts: object) -> str:
 
 def source_digest(executable: Executable) -> str:
     """Of the functions and the numbers that a kernel has reached by name."""
-    values = (each.value for each in executable.observed.seen.values())
-    kept = (each for each in values if isinstance(each, FunctionType | int | float | str))
-    return _digest(*sorted({json.dumps(_words(each)) for each in kept}))
+    kinds = FunctionType, int, float, str, np.number
+    kept = (each for each in executable.observed.seen.values() if isinstance(each.value, kinds))
+    return _digest(*sorted({json.dumps([each.name, _words(each.value)]) for each in kept}))
 
 
 class Winner(NamedTuple):

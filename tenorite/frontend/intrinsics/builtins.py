@@ -19,6 +19,7 @@ from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers, sequences
 from tenorite.frontend.operators import METHODS, binary, negate, unary
+from tenorite.frontend.purity import is_inert
 from tenorite.frontend.values import (
     NONE,
     UNSET,
@@ -51,6 +52,7 @@ def conversion(e: Emitter, value: Value, to: Scalar) -> Value:
 def on_host(function: Callable[..., object], e: Emitter, /, *args: Value, **kwargs: Value) -> Value:
     what = f"an argument of {function.__name__}()"
     hosts = [constant(each, what) for each in args]
+    e.observed.is_complete &= is_inert(tuple(hosts))
     try:
         return lift(
             function(*hosts, **{name: constant(each, what) for name, each in kwargs.items()})
