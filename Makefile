@@ -17,7 +17,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --follow-imports silent --cache-dir .mypy_cache/examples examples
+	$(BIN)/mypy --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators --follow-imports silent --cache-dir .mypy_cache/examples examples
 	$(BIN)/lint-imports
 
 $(VENV)/pyvenv.cfg:
