@@ -1,6 +1,8 @@
 """Measures memory over a million launches and 100,000 allocations. Needs Linux, a GPU and torch.
 
-python benchmarks/leaks.py
+python benchmarks/leaks.py [WORD]   # only the loops with that word in their name
+
+Each loop runs twice. A leak grows both times; the driver's pools grow to their peak and stay.
 """
 
 import gc
@@ -53,14 +55,17 @@ def main():
     print(f"{torch.cuda.get_device_name()}, growth after a warm-up of a tenth as many")
     print(f"{'':<40}{'host KB':>8}{'blocks':>8}{'GPU KB':>8}{'µs each':>9}")
     for name, (count, step) in loops.items():
+        if not all(word in name for word in sys.argv[1:]):
+            continue
         for k in range(count // 10):
             step(k)
-        before, start = memory(), time.perf_counter()
-        for k in range(count):
-            step(k)
-        each = (time.perf_counter() - start) / count * 1e6
-        host, blocks, gpu = (now - then for now, then in zip(memory(), before, strict=True))
-        print(f"{count:>9,} {name:<30}{host // 1024:8}{blocks:8}{gpu // 1024:8}{each:9.1f}")
+        for _ in range(2):
+            before, start = memory(), time.perf_counter()
+            for k in range(count):
+                step(k)
+            each = (time.perf_counter() - start) / count * 1e6
+            host, blocks, gpu = (now - then for now, then in zip(memory(), before, strict=True))
+            print(f"{count:>9,} {name:<30}{host // 1024:8}{blocks:8}{gpu // 1024:8}{each:9.1f}")
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
+from harness import kernel_from
 from toolchain import ROOT, STORED, assemble, cli, compiled, each_example, llc
 
 import tenorite as tn
-from tenorite.codegen import backends
+from tenorite.codegen import backends, targets
 from tenorite.codegen.targets import TARGETS
 
 VECADD = ROOT / "examples" / "vecadd.py"
@@ -123,3 +125,26 @@ def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
     with pytest.raises(tn.CompileError, match="LLVM stopped"):
         tn.compile(kernel)
     assert ".entry k(" in tn.compile(kernel).ptx
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_the_lighter_pipelines_of_long_kernels_give_the_same_answers(
+    device, level, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(targets, "_EFFORTS", [(-1, level)])
+    monkeypatch.setenv("TENORITE_CACHE_MB", "0")
+    body = """
+        i, own, row = tn.thread_idx.x, tn.local(2, tn.f64), tn.shared(32, tn.f64)
+        own[i % 2] = math.sin(a[i]) + math.sqrt(a[i])
+        row[i] = own[i % 2]
+        tn.barrier()
+        out[i] = row[31 - i] + tn.warp.reduce(i // 3, max)
+    """
+    kernel, a, out = kernel_from(["a", "out"], body), np.linspace(0, 1e6, 32), np.zeros(32)
+    kernel[1, 32](a, out)
+    np.testing.assert_allclose(out, (np.sin(a) + np.sqrt(a))[::-1] + 10, rtol=1e-14)
+    with pytest.raises(IndexError, match="31"):
+        kernel[1, 32](a[:31], out)
+    ptx = tn.compile(kernel, (a, out), arch="sm_90").ptx
+    assert "reflect" not in ptx
+    assemble(ptx, "sm_90", tmp_path)

@@ -15,7 +15,7 @@ from functools import cache
 from typing import Protocol
 
 from tenorite.cache import toolchain
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target, is_huge
+from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target, effort_for
 from tenorite.errors import CompileError, DriverError
 
 LEAST_LLC = 21
@@ -125,10 +125,10 @@ class Llvmlite:
                     self._busy -= 1
 
     def optimise(self, text: str, target: Target, ptx: int) -> str:
-        return self._ask("optimise", text, target.name, ptx)
+        return self._ask("optimise", text, target.name, ptx, effort_for(text))
 
     def assemble(self, text: str, target: Target, ptx: int) -> str:
-        return self._ask("assemble", text, target.name, ptx)
+        return self._ask("assemble", text, target.name, ptx, effort_for(text))
 
     def for_host(self, texts: list[str]) -> bytes:
         """Link and compile modules into an object file for this machine."""
@@ -178,7 +178,7 @@ class Llc:
         if self._major < 22:
             text = _for_llvm_21(text)
         machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
-        effort = ("-O2", "--disable-lsr") if is_huge(text) else ("-O3",)
+        effort = ("-O2", "--disable-lsr") if effort_for(text) < 3 else ("-O3",)
         done = self._run(*effort, *machine, *LLVM_FLAGS, "-o", "-", text=text)
         # An unknown CPU or PTX version is only a warning, and the output is for another.
         if done.returncode or "not a recognized" in done.stderr:

@@ -12,7 +12,7 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from tenorite.codegen import libdevice
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, is_huge
+from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE
 from tenorite.errors import TenoriteError
 
 
@@ -50,14 +50,20 @@ def _run_passes(
     # Running one pass manager twice aborts, so each module gets its own.
     with llvm.create_pass_builder(machine, tuning) as builder:
         with builder.getModulePassManager() as manager:
+            if level == 0:  # these take linear time; InstCombine does not
+                manager.add_sroa_pass()
+                manager.add_sccp_pass()
+                manager.add_simplify_cfg_pass()
+                manager.add_aggressive_dce_pass()
+                manager.add_global_dead_code_eliminate_pass()
             manager.run(module, builder)
 
 
-def optimise(text: str, arch: str, ptx: int) -> str:
+def optimise(text: str, arch: str, ptx: int, level: int) -> str:
     machine = _machine(arch, ptx)
     with _parse(text, machine) as module:
         libdevice.link(module)
-        _run_passes(module, machine, 1 if is_huge(text) else 3, for_gpu=True)
+        _run_passes(module, machine, level, for_gpu=True)
         return str(module)
 
 
@@ -70,10 +76,10 @@ def for_host(first: str, *rest: str) -> str:
         return bytes(_host().emit_object(module)).hex()
 
 
-def assemble(text: str, arch: str, ptx: int) -> str:
-    llvm.set_option("", f"--disable-lsr={int(huge := is_huge(text))}")
+def assemble(text: str, arch: str, ptx: int, level: int) -> str:
+    llvm.set_option("", f"--disable-lsr={int(level < 3)}")
     with llvm.parse_assembly(text) as module:
-        return str(_machine(arch, ptx, 2 if huge else 3).emit_assembly(module))
+        return str(_machine(arch, ptx, max(level, 2)).emit_assembly(module))
 
 
 _ACTIONS: dict[str, Callable[..., str]] = {
