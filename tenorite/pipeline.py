@@ -40,6 +40,8 @@ class Unit:
     text: str | None = None
     """The latest stage's output, once that is no longer a module."""
     ptx_version: int = 0
+    meanwhile: backends.Chore = None
+    """It runs once the module is lowered, while LLVM optimises."""
 
     def dump(self, locations: bool = True) -> str:
         return to_text(self.module, locations) if self.text is None else self.text
@@ -72,7 +74,9 @@ def _export(unit: Unit) -> str:
 
 
 def _optimise(unit: Unit) -> str:
-    optimised = backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version)
+    optimised = backends.LLVMLITE.optimise(
+        unit.dump(), unit.target, unit.ptx_version, unit.meanwhile
+    )
     return workarounds.mask_guarded_shifts(optimised)
 
 

@@ -115,10 +115,10 @@ def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
     process = backends.LLVMLITE._idle[-1]
     ask = process.ask
 
-    def die_and_ask(request):
+    def die_and_ask(*arguments):
         process.child.kill()
         process.child.wait()
-        return ask(request)
+        return ask(*arguments)
 
     monkeypatch.setattr(process, "ask", die_and_ask)
     kernel = tn.from_source("def k(): pass").k
@@ -127,11 +127,8 @@ def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
     assert ".entry k(" in tn.compile(kernel).ptx
 
 
-@pytest.mark.parametrize("level", [0, 1])
-def test_the_lighter_pipelines_of_long_kernels_give_the_same_answers(
-    device, level, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(targets, "_EFFORTS", [(-1, level)])
+def test_the_lighter_pipeline_of_long_kernels_gives_the_same_answers(device, monkeypatch, tmp_path):
+    monkeypatch.setattr(targets, "_MOST_BRANCHES", -1)
     monkeypatch.setenv("TENORITE_CACHE_MB", "0")
     body = """
         i, own, row = tn.thread_idx.x, tn.local(2, tn.f64), tn.shared(32, tn.f64)

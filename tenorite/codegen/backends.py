@@ -10,12 +10,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Protocol
 
 from tenorite.cache import toolchain
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target, effort_for
+from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target, is_huge
 from tenorite.errors import CompileError, DriverError
 
 LEAST_LLC = 21
@@ -25,6 +25,9 @@ _SERVE = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from tenorite.codegen.worker import serve; serve()"
 )
+
+Chore = Callable[[], None] | None
+"""Work for this process while LLVM's is busy."""
 
 
 class Backend(Protocol):
@@ -56,12 +59,14 @@ class _Process:
         except OSError as error:
             raise DriverError(f"cannot start LLVM's process, {sys.executable}: {error}") from None
 
-    def ask(self, request: object) -> bytes:
+    def ask(self, request: object, meanwhile: Chore) -> bytes:
         """The reply, or nothing if the process has died."""
         assert self.child.stdin is not None and self.child.stdout is not None
         with contextlib.suppress(BrokenPipeError):
             self.child.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.stdin.flush()
+        if meanwhile:
+            meanwhile()
         return self.child.stdout.readline()
 
     def stop(self) -> str:
@@ -124,19 +129,19 @@ class Llvmlite:
                 with self._lock:
                     self._busy -= 1
 
-    def optimise(self, text: str, target: Target, ptx: int) -> str:
-        return self._ask("optimise", text, target.name, ptx, effort_for(text))
+    def optimise(self, text: str, target: Target, ptx: int, meanwhile: Chore = None) -> str:
+        return self._ask("optimise", text, target.name, ptx, is_huge(text), meanwhile=meanwhile)
 
     def assemble(self, text: str, target: Target, ptx: int) -> str:
-        return self._ask("assemble", text, target.name, ptx, effort_for(text))
+        return self._ask("assemble", text, target.name, ptx, is_huge(text))
 
     def for_host(self, texts: list[str]) -> bytes:
         """Link and compile modules into an object file for this machine."""
         return bytes.fromhex(self._ask("for_host", *texts))
 
-    def _ask(self, *request: object) -> str:
+    def _ask(self, *request: object, meanwhile: Chore = None) -> str:
         with self._borrowed() as process:
-            if not (reply := process.ask(request)).endswith(b"\n"):
+            if not (reply := process.ask(request, meanwhile)).endswith(b"\n"):
                 raise CompileError(f"LLVM stopped: {_complaint(process.stop()) or 'it was killed'}")
         kind, text = json.loads(reply)
         if kind != "text":
@@ -178,7 +183,7 @@ class Llc:
         if self._major < 22:
             text = _for_llvm_21(text)
         machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
-        effort = ("-O2", "--disable-lsr") if effort_for(text) < 3 else ("-O3",)
+        effort = ("-O2", "--disable-lsr") if is_huge(text) else ("-O3",)
         done = self._run(*effort, *machine, *LLVM_FLAGS, "-o", "-", text=text)
         # An unknown CPU or PTX version is only a warning, and the output is for another.
         if done.returncode or "not a recognized" in done.stderr:

@@ -3,14 +3,13 @@
 import re
 
 _BARE = re.compile(r"[A-Za-z_$.][\w$.]*", re.ASCII)
+_UNSAFE = re.compile(rb'[^ -~]|["\\]')
 
 
 def quoted(text: str) -> str:
-    escaped = (
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
-        for byte in text.encode(errors="surrogateescape")
-    )
-    return f'"{"".join(escaped)}"'
+    raw = text.encode(errors="surrogateescape")
+    escaped = _UNSAFE.sub(lambda found: b"\\%02X" % ord(found[0]), raw)
+    return f'"{escaped.decode()}"'
 
 
 def identifier(name: str) -> str:

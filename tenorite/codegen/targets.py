@@ -11,13 +11,12 @@ LLVM_FLAGS = (
     "--nvvm-reflect-add=__CUDA_PREC_SQRT=1",
     "--nvvm-reflect-add=__CUDA_PREC_DIV=1",
 )
-_EFFORTS = ((3000, 0), (750, 1))
+_MOST_BRANCHES = 750
 
 
-def effort_for(ir: str) -> int:
-    """LLVM's level. Long functions do without the passes whose time grows with the square."""
-    branches = max(each.count("\n  br i1 ") for each in ir.split("\ndefine "))
-    return next((level for most, level in _EFFORTS if branches > most), 3)
+def is_huge(ir: str) -> bool:
+    """Then LLVM must do without the passes whose time grows with the square of the size."""
+    return any(each.count("\n  br i1 ") > _MOST_BRANCHES for each in ir.split("\ndefine "))
 
 
 @dataclass(frozen=True)

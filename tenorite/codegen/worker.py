@@ -7,7 +7,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
 
@@ -50,20 +50,21 @@ def _run_passes(
     # Running one pass manager twice aborts, so each module gets its own.
     with llvm.create_pass_builder(machine, tuning) as builder:
         with builder.getModulePassManager() as manager:
-            if level == 0:  # these take linear time; InstCombine does not
-                manager.add_sroa_pass()
+            if level == 0:  # these take linear time, and ptxas makes up for most of the rest
                 manager.add_sccp_pass()
+                manager.add_sroa_pass()
                 manager.add_simplify_cfg_pass()
                 manager.add_aggressive_dce_pass()
                 manager.add_global_dead_code_eliminate_pass()
             manager.run(module, builder)
 
 
-def optimise(text: str, arch: str, ptx: int, level: int) -> str:
+def optimise(text: str, arch: str, ptx: int, is_huge: bool) -> str:
     machine = _machine(arch, ptx)
     with _parse(text, machine) as module:
-        libdevice.link(module)
-        _run_passes(module, machine, level, for_gpu=True)
+        if libdevice.PREFIX in text:
+            libdevice.link(module)
+        _run_passes(module, machine, 0 if is_huge else 3, for_gpu=True)
         return str(module)
 
 
@@ -76,10 +77,15 @@ def for_host(first: str, *rest: str) -> str:
         return bytes(_host().emit_object(module)).hex()
 
 
-def assemble(text: str, arch: str, ptx: int, level: int) -> str:
-    llvm.set_option("", f"--disable-lsr={int(level < 3)}")
+@lru_cache(maxsize=1)  # so only a change reaches LLVM's slow parser of options
+def _skip_strength_reduction(skip: bool) -> None:
+    llvm.set_option("", f"--disable-lsr={int(skip)}")
+
+
+def assemble(text: str, arch: str, ptx: int, is_huge: bool) -> str:
+    _skip_strength_reduction(is_huge)
     with llvm.parse_assembly(text) as module:
-        return str(_machine(arch, ptx, max(level, 2)).emit_assembly(module))
+        return str(_machine(arch, ptx, 2 if is_huge else 3).emit_assembly(module))
 
 
 _ACTIONS: dict[str, Callable[..., str]] = {

@@ -2,8 +2,8 @@
 
 import ast
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -151,17 +151,19 @@ def _body(scope: _Scope) -> list[ast.AST]:
     return [scope.body] if isinstance(scope, ast.Lambda) else [*scope.body]
 
 
-def _own_nodes(scope: _Scope) -> Iterator[ast.AST]:
+@lru_cache(maxsize=16)  # several questions about one function follow one another
+def _own_nodes(scope: _Scope) -> Sequence[ast.AST]:
     """A function's nodes, less those of the functions inside it, and comprehensions' variables."""
-    pending = _body(scope)[::-1]
+    found, pending = [], _body(scope)[::-1]
     while pending:
-        yield (node := pending.pop())
+        found.append(node := pending.pop())
         if isinstance(node, _Scope):
             pending += _outside_parts(node)
         elif isinstance(node, ast.comprehension):
             pending += node.iter, *node.ifs
         elif not isinstance(node, ast.ClassDef):
             pending += ast.iter_child_nodes(node)
+    return found
 
 
 def _assignments(scope: _Scope) -> Counter[str]:

@@ -20,8 +20,12 @@ def erase(op: Operation) -> None:
 def erase_dead(function: Function) -> None:
     """Remove the pure ops whose results nothing uses."""
     for block in reversed(reverse_post_order(function.entry)):
-        for op in reversed(list(block.ops)):
-            if len(op.results) == 1 and op.results[0].first_use is None and trait_of(op, Pure):
+        for op in reversed(block.ops):
+            if (
+                len(results := op.results) == 1
+                and results[0].first_use is None
+                and trait_of(op, Pure)
+            ):
                 erase(op)
 
 

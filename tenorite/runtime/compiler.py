@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from types import FunctionType
@@ -92,14 +92,24 @@ def compile_kernel(
     entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
     if found := entries.find():
         return found
-    with collector_paused():
+    with ExitStack() as pause:
+        pause.enter_context(collector_paused())
         module, observed = to_mir([request])
         from tenorite import pipeline
 
-        unit = pipeline.finish(pipeline.Unit(module, target, backend))
-    interface, ptx = replace(unit.interfaces()[0], exceptions=observed.exceptions), unit.dump()
-    binary = assembler.run(ptx) if assembler else b""
-    entries.add(compiled := Compiled(ptx, interface, observed, unit.uses_libdevice, binary))
-    if assembler and not was_cached(request[0]):
-        store.write(_mark(request[0]), b"")
+        unit, prepared = pipeline.Unit(module, target, backend), []
+
+        def prepare() -> None:
+            pause.close()
+            interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
+            known = Compiled("", interface, observed, unit.uses_libdevice)
+            prepared.append((known, entries.prepare(known)))
+            if assembler and not was_cached(request[0]):
+                store.write(_mark(request[0]), b"")
+
+        unit.meanwhile = prepare
+        ptx = pipeline.finish(unit).dump()
+        unit.meanwhile = None
+    ((known, add),) = prepared
+    add(compiled := known._replace(ptx=ptx, binary=assembler.run(ptx) if assembler else b""))
     return compiled

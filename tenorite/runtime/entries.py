@@ -5,7 +5,7 @@ the host; observing the same now gives the digest that names the kernel. All of 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -63,30 +63,40 @@ class Entries:
             fingerprint.add(number, name, is_item, value)
         return fingerprint, observed
 
-    def add(self, compiled: Compiled) -> None:
+    def prepare(self, compiled: Compiled) -> Callable[[Compiled], None]:
+        """Do what needs no code yet. The result adds the entry, given the kernel with its code."""
         if self._start is None or not compiled.observed.is_complete:
-            return
+            return _skip
         fingerprint = self._start.copy()
         recipe: list[object] = [compiled.uses_libdevice]
-        with suppress(Indescribable):
+        try:
             fingerprint.add(toolchain.libdevice() if compiled.uses_libdevice else None)
             for holder, name, is_item, value in compiled.observed.seen.values():
                 if (number := fingerprint.number_of(holder)) is None:
                     raise Indescribable
                 fingerprint.add(number, name, is_item, value)
                 recipe.append([number, name, is_item])
-            store.write(f"{fingerprint.digest}.kernel", _packed(compiled, fingerprint))
-            if recipe not in (known := self._recipes(self._start)):
-                text = json.dumps([recipe, *known][:_MOST_RECIPES])
-                store.write(f"{self._start.digest}.recipes", text.encode())
+            fields = _fields(compiled.interface, fingerprint)
+        except Indescribable:
+            return _skip
+        if recipe not in (known := self._recipes(self._start)):
+            text = json.dumps([recipe, *known][:_MOST_RECIPES])
+            store.write(f"{self._start.digest}.recipes", text.encode())
+        return lambda done: store.write(f"{fingerprint.digest}.kernel", _packed(done, fields))
 
 
-def _packed(compiled: Compiled, fingerprint: Fingerprint) -> bytes:
-    interface = compiled.interface
+def _skip(compiled: Compiled) -> None:
+    """For a kernel that cannot be cached."""
+
+
+def _fields(interface: abi.Interface, fingerprint: Fingerprint) -> dict[str, object]:
     classes = {name: fingerprint.number_of(each) for name, each in interface.exceptions.items()}
     if None in classes.values():
         raise Indescribable
-    fields = {**vars(interface), "exceptions": classes}
+    return {**vars(interface), "exceptions": classes}
+
+
+def _packed(compiled: Compiled, fields: dict[str, object]) -> bytes:
     # The dataclasses inside go as lists of their fields.
     text = json.dumps([compiled.ptx, fields], default=lambda each: [*vars(each).values()])
     return text.encode() + b"\n" + compiled.binary
