@@ -84,7 +84,7 @@ def warm():
     import torch
 
     a, times = torch.ones(1024, device="cuda"), {OURS: [], TRITON: []}
-    for factor in range(2, 25):
+    for factor in range(2, 65):
         for text, spent in times.items():
             path, out = saved(text.format(f"{factor}.5")), torch.zeros_like(a)
             start = time.perf_counter()

@@ -2,7 +2,7 @@
 
 python benchmarks/leaks.py [WORD]   # only the loops with that word in their name
 
-Each loop runs twice. A leak grows both times; the driver's pools grow to their peak and stay.
+A loop that grows runs again, up to five times: a leak goes on growing, but a heap settles.
 """
 
 import gc
@@ -59,13 +59,15 @@ def main():
             continue
         for k in range(count // 10):
             step(k)
-        for _ in range(2):
+        for _ in range(5):
             before, start = memory(), time.perf_counter()
             for k in range(count):
                 step(k)
             each = (time.perf_counter() - start) / count * 1e6
             host, blocks, gpu = (now - then for now, then in zip(memory(), before, strict=True))
             print(f"{count:>9,} {name:<30}{host // 1024:8}{blocks:8}{gpu // 1024:8}{each:9.1f}")
+            if max(host, gpu) < count:  # under a byte each
+                break
 
 
 if __name__ == "__main__":

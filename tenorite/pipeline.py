@@ -74,9 +74,8 @@ def _export(unit: Unit) -> str:
 
 
 def _optimise(unit: Unit) -> str:
-    optimised = backends.LLVMLITE.optimise(
-        unit.dump(), unit.target, unit.ptx_version, unit.meanwhile
-    )
+    chore, unit.meanwhile = unit.meanwhile, None
+    optimised = backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version, chore)
     return workarounds.mask_guarded_shifts(optimised)
 
 

@@ -97,19 +97,18 @@ def compile_kernel(
         module, observed = to_mir([request])
         from tenorite import pipeline
 
-        unit, prepared = pipeline.Unit(module, target, backend), []
+        unit, entry = pipeline.Unit(module, target, backend), []
 
-        def prepare() -> None:
+        def begin_entry() -> None:
             pause.close()
             interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
             known = Compiled("", interface, observed, unit.uses_libdevice)
-            prepared.append((known, entries.prepare(known)))
+            entry.append((known, entries.prepare(known)))
             if assembler and not was_cached(request[0]):
                 store.write(_mark(request[0]), b"")
 
-        unit.meanwhile = prepare
+        unit.meanwhile = begin_entry
         ptx = pipeline.finish(unit).dump()
-        unit.meanwhile = None
-    ((known, add),) = prepared
+    ((known, add),) = entry
     add(compiled := known._replace(ptx=ptx, binary=assembler.run(ptx) if assembler else b""))
     return compiled
