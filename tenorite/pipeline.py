@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -40,7 +41,7 @@ class Unit:
     text: str | None = None
     """The latest stage's output, once that is no longer a module."""
     ptx_version: int = 0
-    meanwhile: backends.Chore = None
+    meanwhile: Callable[["Unit"], None] | None = None
     """It runs once the module is lowered, while LLVM optimises."""
 
     def dump(self, locations: bool = True) -> str:
@@ -74,7 +75,7 @@ def _export(unit: Unit) -> str:
 
 
 def _optimise(unit: Unit) -> str:
-    chore, unit.meanwhile = unit.meanwhile, None
+    chore = unit.meanwhile and partial(unit.meanwhile, unit)
     optimised = backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version, chore)
     return workarounds.mask_guarded_shifts(optimised)
 

@@ -15,7 +15,7 @@ from functools import cache
 from typing import Protocol
 
 from tenorite.cache import toolchain
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE, Target, is_huge
+from tenorite.codegen.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, Target, is_huge
 from tenorite.errors import CompileError, DriverError
 
 LEAST_LLC = 21
@@ -183,7 +183,8 @@ class Llc:
         if self._major < 22:
             text = _for_llvm_21(text)
         machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
-        effort = ("-O2", "--disable-lsr") if is_huge(text) else ("-O3",)
+        light = "-O2", *(f"--disable-{name}" for name in QUADRATIC_PASSES)
+        effort = light if is_huge(text) else ("-O3",)
         done = self._run(*effort, *machine, *LLVM_FLAGS, "-o", "-", text=text)
         # An unknown CPU or PTX version is only a warning, and the output is for another.
         if done.returncode or "not a recognized" in done.stderr:

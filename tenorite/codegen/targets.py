@@ -11,6 +11,8 @@ LLVM_FLAGS = (
     "--nvvm-reflect-add=__CUDA_PREC_SQRT=1",
     "--nvvm-reflect-add=__CUDA_PREC_DIV=1",
 )
+QUADRATIC_PASSES = "lsr", "cgp"
+"""Optional passes of the back end, by the names that follow `--disable-`."""
 _MOST_BRANCHES = 750
 
 

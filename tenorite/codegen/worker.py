@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 import llvmlite.binding as llvm
 
 from tenorite.codegen import libdevice
-from tenorite.codegen.targets import LLVM_FLAGS, TRIPLE
+from tenorite.codegen.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE
 from tenorite.errors import TenoriteError
 
 
@@ -70,6 +70,7 @@ def optimise(text: str, arch: str, ptx: int, is_huge: bool) -> str:
 
 def for_host(first: str, *rest: str) -> str:
     """An object file for this machine, in hex."""
+    _skip_quadratic_passes(False)
     with _parse(first, _host()) as module:
         for text in rest:
             module.link_in(_parse(text, _host()))
@@ -78,12 +79,13 @@ def for_host(first: str, *rest: str) -> str:
 
 
 @lru_cache(maxsize=1)  # so only a change reaches LLVM's slow parser of options
-def _skip_strength_reduction(skip: bool) -> None:
-    llvm.set_option("", f"--disable-lsr={int(skip)}")
+def _skip_quadratic_passes(skip: bool) -> None:
+    for name in QUADRATIC_PASSES:
+        llvm.set_option("", f"--disable-{name}={int(skip)}")
 
 
 def assemble(text: str, arch: str, ptx: int, is_huge: bool) -> str:
-    _skip_strength_reduction(is_huge)
+    _skip_quadratic_passes(is_huge)
     with llvm.parse_assembly(text) as module:
         return str(_machine(arch, ptx, 2 if is_huge else 3).emit_assembly(module))
 

@@ -21,6 +21,8 @@ from tenorite.runtime.entries import Compiled, Entries
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+    from tenorite.pipeline import Unit
+
 Request = tuple[FunctionType, Specialisation, Options]
 
 
@@ -92,22 +94,25 @@ def compile_kernel(
     entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
     if found := entries.find():
         return found
+    entry: list[tuple[Compiled, Callable[[Compiled], None]]] = []
+
+    def begin_entry(unit: "Unit") -> None:
+        interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
+        known = Compiled("", interface, observed, unit.uses_libdevice)
+        entry.append((known, entries.prepare(known)))
+        if assembler and not was_cached(request[0]):
+            store.write(_mark(request[0]), b"")
+        # Once the IR is garbage one collection frees it, while LLVM works.
+        del unit.module
+        pause.close()
+
     with ExitStack() as pause:
         pause.enter_context(collector_paused())
         module, observed = to_mir([request])
         from tenorite import pipeline
 
-        unit, entry = pipeline.Unit(module, target, backend), []
-
-        def begin_entry() -> None:
-            pause.close()
-            interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
-            known = Compiled("", interface, observed, unit.uses_libdevice)
-            entry.append((known, entries.prepare(known)))
-            if assembler and not was_cached(request[0]):
-                store.write(_mark(request[0]), b"")
-
-        unit.meanwhile = begin_entry
+        unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry)
+        del module
         ptx = pipeline.finish(unit).dump()
     ((known, add),) = entry
     add(compiled := known._replace(ptx=ptx, binary=assembler.run(ptx) if assembler else b""))
