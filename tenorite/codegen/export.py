@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -73,36 +72,6 @@ _INLINE: dict[type[Operation], Callable[[Any], str]] = {
     llvm.AddressOfOp: lambda op: f"@{identifier(op.symbol)}",
 }
 """Ops that are operands in LLVM IR, not instructions."""
-
-
-_FAMILIES = (
-    llvm.IntegerOp,
-    llvm.FloatOp,
-    llvm.CompareOp,
-    llvm.CastOp,
-    llvm.SelectOp,
-    llvm.FNegOp,
-    llvm.ExtractElementOp,
-    llvm.InsertElementOp,
-    llvm.GetElementPtrOp,
-    llvm.LoadOp,
-    llvm.StoreOp,
-    llvm.AllocaOp,
-    llvm.BrOp,
-    llvm.CondBrOp,
-    llvm.ReturnOp,
-    llvm.UnreachableOp,
-    llvm.CallOp,
-    llvm.CallIntrinsicOp,
-    llvm.InlineAsmOp,
-    nvvm.NvvmOp,
-)
-
-
-@cache
-def _family(kind: type[Operation]) -> object:
-    """`isinstance` is slow on xDSL's classes."""
-    return next((each for each in _FAMILIES if issubclass(kind, each)), None)
 
 
 def _parameter(of: Attribute, attributes: dict[str, Attribute]) -> str:
@@ -207,54 +176,54 @@ class _Function:
     def _typed(self, *values: SSAValue) -> str:
         return ", ".join(f"{spelling(each.type)} {self._names[each]}" for each in values)
 
-    def _instruction(self, op: Any) -> str:
-        names, typed, opcode = self._names, self._typed, str(op.name).removeprefix("llvm.")
-        match _family(op.__class__):
-            case llvm.IntegerOp | llvm.FloatOp:
+    def _instruction(self, op: Operation) -> str:
+        names, typed, opcode = self._names, self._typed, op.name.removeprefix("llvm.")
+        match op:
+            case llvm.IntegerOp() | llvm.FloatOp():
                 flags = op.flags.data if op.flags else ()
                 return f"{' '.join((opcode, *flags))} {typed(op.lhs)}, {names[op.rhs]}"
-            case llvm.CompareOp:
+            case llvm.CompareOp():
                 return f"{opcode} {op.predicate.data} {typed(op.lhs)}, {names[op.rhs]}"
-            case llvm.CastOp:
+            case llvm.CastOp():
                 return f"{opcode} {typed(op.value)} to {spelling(op.result.type)}"
-            case llvm.SelectOp | llvm.FNegOp | llvm.ExtractElementOp | llvm.InsertElementOp:
+            case llvm.SelectOp() | llvm.FNegOp() | llvm.ExtractElementOp() | llvm.InsertElementOp():
                 return f"{opcode} {typed(*op.operands)}"
-            case llvm.GetElementPtrOp:
+            case llvm.GetElementPtrOp():
                 inbounds = " inbounds" if op.inbounds else ""
                 return f"{opcode}{inbounds} {spelling(op.element)}, {typed(*op.operands)}"
-            case llvm.LoadOp:
+            case llvm.LoadOp():
                 of = spelling(op.result.type)
                 return f"load {of}, {typed(op.address)}, align {op.alignment.value.data}"
-            case llvm.StoreOp:
+            case llvm.StoreOp():
                 return f"store {typed(*op.operands)}, align {op.alignment.value.data}"
-            case llvm.AllocaOp:
+            case llvm.AllocaOp():
                 return f"alloca {spelling(op.content)}, align {op.alignment.value.data}"
-            case llvm.BrOp:
+            case llvm.BrOp():
                 return f"br label {names[op.target]}"
-            case llvm.CondBrOp:
+            case llvm.CondBrOp():
                 other = self._detours.get(op) or names[op.if_false]
                 weights = f", !prof {_LIKELY}" if llvm.LIKELY in op.attributes else ""
                 return (
                     f"br {typed(op.condition)}, label {names[op.if_true]}, label {other}{weights}"
                 )
-            case llvm.ReturnOp:
+            case llvm.ReturnOp():
                 return f"ret {typed(*op.operands) or 'void'}"
-            case llvm.UnreachableOp:
+            case llvm.UnreachableOp():
                 return opcode
-            case llvm.CallOp:
+            case llvm.CallOp():
                 return self._call(op, f"@{identifier(op.symbol)}")
-            case llvm.CallIntrinsicOp:
+            case llvm.CallIntrinsicOp():
                 flags = op.flags.data if op.flags else ()
                 return self._call(op, self._declare(op, op.intrinsic.data), *flags)
-            case llvm.InlineAsmOp:
+            case llvm.InlineAsmOp():
                 return self._call(op, _assembly(op, op.template.data)) + " convergent"
-            case nvvm.NvvmOp:
+            case nvvm.NvvmOp():
                 if op.row.intrinsic:
                     callee = self._declare(op, op.form())
                 else:
                     effects = op.row.effects
                     callee = _assembly(op, op.form(), effects != "none", effects == "memory")
-                return self._call(op, callee) + " convergent" * bool(op.row.convergent)
+                return self._call(op, callee) + " convergent" * op.row.convergent
         raise error_at(op, f"cannot export {op.name}")
 
     def _call(self, op: Operation, callee: str, *flags: str) -> str:

@@ -9,6 +9,7 @@ from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
+from tenorite import abi
 from tenorite.cache import store, toolchain
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
@@ -94,12 +95,12 @@ def compile_kernel(
     entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
     if found := entries.find():
         return found
-    entry: list[tuple[Compiled, Callable[[Compiled], None]]] = []
+    interface: abi.Interface | None = None
 
     def begin_entry(unit: "Unit") -> None:
+        nonlocal interface
         interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
-        known = Compiled("", interface, observed, unit.uses_libdevice)
-        entry.append((known, entries.prepare(known)))
+        entries.begin(interface, observed, unit.uses_libdevice)
         if assembler and not was_cached(request[0]):
             store.write(_mark(request[0]), b"")
         # Once the IR is garbage one collection frees it, while LLVM works.
@@ -114,6 +115,7 @@ def compile_kernel(
         unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry)
         del module
         ptx = pipeline.finish(unit).dump()
-    ((known, add),) = entry
-    add(compiled := known._replace(ptx=ptx, binary=assembler.run(ptx) if assembler else b""))
+    assert interface is not None
+    compiled = Compiled(ptx, interface, observed, assembler.run(ptx) if assembler else b"")
+    entries.finish(compiled)
     return compiled

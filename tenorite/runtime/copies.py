@@ -24,8 +24,7 @@ def allocate(name: str, geometry: Geometry, queue: Queue, blank: bool = False) -
 
 def copy(target: Operand, source: Operand, stream: streams.Named, wait: bool = False) -> None:
     """The two have one shape and dtype. Only a copy with pinned memory leaves the host waiting."""
-    if target.geometry.is_broadcast or not target.writable:
-        why = "a broadcast view" if target.geometry.is_broadcast else "read-only"
+    if why := target.why_unwritable:
         raise LaunchError(f"the target of the copy is {why}")
     if not target.geometry.size:
         return

@@ -72,6 +72,12 @@ class Operand:
         low, high = self.geometry.low, self.geometry.high
         return (self.pointer + low, self.pointer + high) if high else (0, 0)
 
+    @property
+    def why_unwritable(self) -> str | None:
+        if self.geometry.is_broadcast:
+            return "a broadcast view"
+        return None if self.writable else "read-only"
+
     def facts(self, disjoint: bool) -> Facts:
         return Facts(self.pointer % 16 == 0, self.geometry.is_small, self.distinct, disjoint)
 

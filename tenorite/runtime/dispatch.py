@@ -99,8 +99,7 @@ def _check(call: Launch, arrays: Sequence[Operand], executable: Executable) -> N
             f"{name}.configure(grid, block, cooperative=True)"
         )
     for each, writes in zip(arrays, executable.interface.written, strict=True):
-        if writes and (each.geometry.is_broadcast or not each.writable):
-            why = "a broadcast view" if each.geometry.is_broadcast else "read-only"
+        if writes and (why := each.why_unwritable):
             raise LaunchError(
                 f"parameter '{each.parameter}' is {why}, but the kernel writes it; pass a copy"
             )

@@ -5,7 +5,7 @@ the host; observing the same now gives the digest that names the kernel. All of 
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -23,7 +23,6 @@ class Compiled(NamedTuple):
     ptx: str
     interface: abi.Interface
     observed: Observations
-    uses_libdevice: bool = False
     binary: bytes = b""
     """Machine code, if a driver has made it."""
 
@@ -33,6 +32,8 @@ class Entries:
 
     def __init__(self, *request: object) -> None:
         self._start: Fingerprint | None = None
+        self._begun: tuple[str, dict[str, object]] | None = None
+        """The new entry's name, and its interface's fields."""
         with suppress(Indescribable):
             if store.limit():
                 (start := Fingerprint()).add(toolchain.compiler(), *request)
@@ -63,30 +64,28 @@ class Entries:
             fingerprint.add(number, name, is_item, value)
         return fingerprint, observed
 
-    def prepare(self, compiled: Compiled) -> Callable[[Compiled], None]:
-        """Do what needs no code yet. The result adds the entry, given the kernel with its code."""
-        if self._start is None or not compiled.observed.is_complete:
-            return _skip
+    def begin(self, interface: abi.Interface, observed: Observations, uses_libdevice: bool) -> None:
+        """Do the part of adding an entry that needs no code yet."""
+        if self._start is None or not observed.is_complete:
+            return
         fingerprint = self._start.copy()
-        recipe: list[object] = [compiled.uses_libdevice]
-        try:
-            fingerprint.add(toolchain.libdevice() if compiled.uses_libdevice else None)
-            for holder, name, is_item, value in compiled.observed.seen.values():
+        recipe: list[object] = [uses_libdevice]
+        with suppress(Indescribable):
+            fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
+            for holder, name, is_item, value in observed.seen.values():
                 if (number := fingerprint.number_of(holder)) is None:
                     raise Indescribable
                 fingerprint.add(number, name, is_item, value)
                 recipe.append([number, name, is_item])
-            fields = _fields(compiled.interface, fingerprint)
-        except Indescribable:
-            return _skip
-        if recipe not in (known := self._recipes(self._start)):
-            text = json.dumps([recipe, *known][:_MOST_RECIPES])
-            store.write(f"{self._start.digest}.recipes", text.encode())
-        return lambda done: store.write(f"{fingerprint.digest}.kernel", _packed(done, fields))
+            self._begun = f"{fingerprint.digest}.kernel", _fields(interface, fingerprint)
+            if recipe not in (known := self._recipes(self._start)):
+                text = json.dumps([recipe, *known][:_MOST_RECIPES])
+                store.write(f"{self._start.digest}.recipes", text.encode())
 
-
-def _skip(compiled: Compiled) -> None:
-    """For a kernel that cannot be cached."""
+    def finish(self, compiled: Compiled) -> None:
+        if self._begun:
+            name, fields = self._begun
+            store.write(name, _packed(compiled, fields))
 
 
 def _fields(interface: abi.Interface, fingerprint: Fingerprint) -> dict[str, object]:
@@ -112,4 +111,4 @@ def _unpacked(data: bytes, objects: Sequence[Any], observed: Observations) -> Co
         abi.Check(error, Message(*message), tuple(Location(*each) for each in places))
         for error, message, places in fields["checks"]
     )
-    return Compiled(ptx, abi.Interface(**fields), observed, binary=binary)
+    return Compiled(ptx, abi.Interface(**fields), observed, binary)

@@ -10,9 +10,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from tenorite.dialects import mir
+from tenorite.dialects.speed import by_identity
+from tenorite.lang.types import Scalar
 from tenorite.passes.analysis import intervals, linear
 from tenorite.passes.analysis.cfg import Cfg
 from tenorite.passes.analysis.extents import Extents
@@ -31,6 +33,13 @@ def width_of(op: mir.InBoundsOp) -> int:
     return op.width.value.data if op.width else 1
 
 
+@by_identity
+def _limits(of: Attribute) -> Interval | None:
+    if isinstance(of, IntegerType) and isinstance(number := mir.decode(of), Scalar):
+        return Interval(*number.limits) if number.is_integer else None
+    return None
+
+
 class Ranges:
     def __init__(self, kernel: mir.FuncOp, trusts_checks: bool = True) -> None:
         """`trusts_checks` says that what a check has passed is known after it."""
@@ -40,7 +49,6 @@ class Ranges:
         """The order in which the walk has met the integers."""
         self._launch = kernel.options.block, kernel.has_small_grid
         self._trusts_checks = trusts_checks
-        self._types: dict[int, tuple[object, Interval | None]] = {}
         self._forms: dict[SSAValue, Linear] = {}
         self._defined: dict[SSAValue, Interval] = {}
         self._passed: dict[SSAValue, Interval] = {}
@@ -69,11 +77,7 @@ class Ranges:
 
     def limits(self, value: SSAValue) -> Interval | None:
         """Those of its type, if that is an integer."""
-        if (key := id(value.type)) not in self._types:  # hashing a type is slow
-            is_integer = isinstance(value.type, IntegerType) and value.type != mir.BOOL
-            found = Interval(*mir.element_of(value).limits) if is_integer else None
-            self._types[key] = value.type, found
-        return self._types[key][1]
+        return _limits(value.type)
 
     def of(self, value: SSAValue, depth: int = 0) -> Interval:
         if (known := self._intervals.get(value)) is None:

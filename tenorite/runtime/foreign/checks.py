@@ -5,9 +5,7 @@ from tenorite.runtime import devices
 from tenorite.runtime.device import Device
 from tenorite.runtime.geometry import Geometry
 from tenorite.runtime.gpu import driver
-
-LEGACY_STREAM = 1
-"""The default stream, in both protocols. To the driver it is 0 as well."""
+from tenorite.runtime.gpu.context import LEGACY_STREAM
 
 
 def check_pointer(parameter: str, pointer: int, geometry: Geometry) -> None:

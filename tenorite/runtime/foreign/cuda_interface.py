@@ -11,6 +11,7 @@ from tenorite.errors import LaunchError
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks
 from tenorite.runtime.geometry import dense, element_for, from_byte_strides
+from tenorite.runtime.gpu.context import LEGACY_STREAM
 
 VERSION = 3
 
@@ -107,6 +108,6 @@ def describe(array: Operand) -> dict[str, object]:
         "typestr": dtype.str,
         "data": (array.pointer if geometry.size else 0, False),
         "strides": None if geometry.is_dense else geometry.byte_strides,
-        "stream": checks.LEGACY_STREAM,
+        "stream": LEGACY_STREAM,
     }
     return {**interface, "descr": dtype.descr} if dtype.names else interface

@@ -10,6 +10,7 @@ from tenorite.lang.types import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, Elemen
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks, host
 from tenorite.runtime.geometry import element_for, geometry
+from tenorite.runtime.gpu.context import LEGACY_STREAM
 
 VERSION = 1, 1
 """The first that has the 8-bit floats."""
@@ -87,7 +88,7 @@ def _request(parameter: str, value: Any) -> object:
         if kind not in (CPU, CUDA, _PINNED, _MANAGED):
             raise BufferError(f"its device is of kind {kind}, which is not the CPU or a CUDA GPU")
         # The producer makes that stream wait for its own work.
-        where = {"stream": checks.LEGACY_STREAM} if kind in (CUDA, _MANAGED) else {}
+        where = {"stream": LEGACY_STREAM} if kind in (CUDA, _MANAGED) else {}
         try:
             return value.__dlpack__(max_version=VERSION, **where)
         except TypeError:

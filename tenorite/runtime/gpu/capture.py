@@ -7,9 +7,7 @@ from functools import cache
 from typing import Any
 
 from tenorite.runtime.device import Run
-from tenorite.runtime.gpu.context import Context
-
-_NON_BLOCKING = 1
+from tenorite.runtime.gpu.context import NON_BLOCKING, Context
 
 
 class Executable:
@@ -20,7 +18,7 @@ class Executable:
     def __init__(self, context: Context, runs: Sequence[Run]) -> None:
         self._context = context
         with context.current() as cuda, context.whole:
-            stream = cuda.cuStreamCreate(_NON_BLOCKING)
+            stream = cuda.cuStreamCreate(NON_BLOCKING)
             try:
                 graph = _captured(cuda, int(stream), runs)
             finally:

@@ -13,11 +13,15 @@ from tenorite.runtime.gpu import driver
 _UNTIMED, _SLEEPING = 2, 1
 """Flags of an event: the cheapest kind; and one whose waiting thread takes no processor."""
 _RELAXED = 2
+NON_BLOCKING = 1
+"""The flag of a stream that does not wait for the default one."""
+LEGACY_STREAM = 1
+"""The default stream's other handle, and the one that DLPack and the CUDA array interface use."""
 
 
 def explicit(stream: int) -> int:
     """cuda-bindings can be set to read 0 as the thread's own stream; 1 is always the default."""
-    return stream or 1
+    return stream or LEGACY_STREAM
 
 
 class Context:

@@ -15,7 +15,7 @@ from tenorite.lang.types import Specialisation
 from tenorite.runtime.compiler import Assembler, compile_kernel
 from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
 from tenorite.runtime.gpu import assembly, capture, driver
-from tenorite.runtime.gpu.context import Context, Event, explicit
+from tenorite.runtime.gpu.context import LEGACY_STREAM, NON_BLOCKING, Context, Event, explicit
 from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span
@@ -23,9 +23,6 @@ from tenorite.runtime.gpu.pool import Allocation, Pool
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.output import Log
 
-_LEGACY = 1
-"""The other handle of the default stream."""
-_NON_BLOCKING = 1
 _MOST_BORROWED = 64
 
 
@@ -181,14 +178,14 @@ class Gpu:
     def new_queue(self, after: Queue | None = None) -> GpuQueue:
         with self.context.current() as cuda:
             self._tidy()
-            queue = GpuQueue(self, self.context, int(cuda.cuStreamCreate(_NON_BLOCKING)), False)
+            queue = GpuQueue(self, self.context, int(cuda.cuStreamCreate(NON_BLOCKING)), False)
             if isinstance(after, GpuQueue) and after.last:
                 with self.order.lock:
                     queue.follow([after.last])
         return queue
 
     def queue_at(self, handle: int) -> Queue:
-        if handle <= _LEGACY:
+        if handle <= LEGACY_STREAM:
             return self.default
         with self.context.current() as cuda:
             if self._is_capturing_at(handle):  # which forbids asking for its number
@@ -209,7 +206,7 @@ class Gpu:
     def _cupy_is_capturing(self) -> bool:
         cuda: Any = sys.modules.get("cupy.cuda")
         handle = cuda.get_current_stream(self.ordinal).ptr if hasattr(cuda, "Stream") else 0
-        return handle > _LEGACY and self._is_capturing_at(handle)
+        return handle > LEGACY_STREAM and self._is_capturing_at(handle)
 
     def _is_capturing_at(self, handle: int) -> bool:
         return bool(self.context.cuda.cuStreamIsCapturing(handle))
