@@ -12,7 +12,7 @@ def with_table(page):
     lines = ["| Op | Modifiers | Least target | Meaning |", "|---|---|---|---|"]
     for op in nvvm.OPS:
         row = op.row
-        target = f"sm_{row.least_sm}, PTX {row.least_ptx / 10}"
+        target = f"{row.least_arch}, PTX {row.least_ptx / 10}"
         lines.append(f"| `{row.name}` | {', '.join(row.modifiers)} | {target} | {row.summary} |")
     table = "\n".join(lines)
     return re.sub(r"(?s)(?<=<!-- nvvm rows -->\n).*(?=<!-- end)", lambda _: f"{table}\n", page)

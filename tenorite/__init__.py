@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tenorite import ops
     from tenorite.errors import (
         BarrierError,
         CompileError,
@@ -51,6 +52,8 @@ if TYPE_CHECKING:
         u64,
     )
     from tenorite.lang.small_floats import bf16, f8e4m3fn, f8e5m2
+    from tenorite.lang.tensor import async_copy, cluster, mbarrier, mma, tma, wgmma
+    from tenorite.lang.tensor.tiles import Tile, swizzled
     from tenorite.lang.threads import (
         barrier,
         block_dim,
@@ -88,6 +91,7 @@ _HOMES = {
     "lang.numbers": "bitcast cdiv clz fma popcount rsqrt",
     "lang.scalars": "c64 c128 f16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64",
     "lang.small_floats": "bf16 f8e4m3fn f8e5m2",
+    "lang.tensor.tiles": "Tile swizzled",
     "lang.threads": """barrier block_dim block_idx fence global_dim global_idx grid_barrier grid_dim
         thread_idx""",
     "lang.vector": "Vector",
@@ -99,6 +103,7 @@ _HOMES = {
     "runtime.tuning": "autotune",
     "runtime.streams": "Event Stream synchronize",
 }
+_MODULES = {"tenorite": "ops", "tenorite.lang.tensor": "async_copy cluster mbarrier mma tma wgmma"}
 
 __all__ = [
     "Array",
@@ -119,9 +124,11 @@ __all__ = [
     "RaceError",
     "Stream",
     "TenoriteError",
+    "Tile",
     "UninitializedError",
     "Vector",
     "asm",
+    "async_copy",
     "atomic",
     "autotune",
     "barrier",
@@ -133,6 +140,7 @@ __all__ = [
     "c64",
     "c128",
     "cdiv",
+    "cluster",
     "clz",
     "compile",
     "comptime",
@@ -158,7 +166,10 @@ __all__ = [
     "kernel",
     "load",
     "local",
+    "mbarrier",
     "memory_usage",
+    "mma",
+    "ops",
     "pinned",
     "popcount",
     "release_memory",
@@ -166,8 +177,10 @@ __all__ = [
     "shared",
     "static_assert",
     "store",
+    "swizzled",
     "synchronize",
     "thread_idx",
+    "tma",
     "to_device",
     "u8",
     "u16",
@@ -177,6 +190,7 @@ __all__ = [
     "unroll",
     "use_device",
     "warp",
+    "wgmma",
     "zeros",
 ]
 
@@ -187,6 +201,10 @@ if not TYPE_CHECKING:  # hidden, or type checkers would accept any name
             if name in names.split():
                 globals()[name] = value = getattr(import_module(f"tenorite.{home}"), name)
                 return value
+        for package, names in _MODULES.items():
+            if name in names.split():
+                globals()[name] = module = import_module(f"{package}.{name}")
+                return module
         raise AttributeError(f"module 'tenorite' has no attribute {name!r}")
 
 

@@ -28,13 +28,14 @@ MAX_STATIC_SHARED = 48 * 1024
 MAX_PARAMETER_BYTES = 4096
 MAX_LOCAL = 512 * 1024
 """The bytes of one thread's stack, which holds its local arrays."""
+TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 
 
 def parameter_offsets(sizes: Iterable[int]) -> list[int]:
     """Where each parameter starts, then where the last ends. Each is aligned to its size."""
     offsets = [0]
     for size in sizes:
-        offsets[-1] += -offsets[-1] % size
+        offsets[-1] += -offsets[-1] % min(size, TENSOR_MAP_ALIGNMENT)
         offsets.append(offsets[-1] + size)
     return offsets
 
@@ -74,6 +75,20 @@ class Check:
 
 
 @dataclass(frozen=True)
+class TensorMap:
+    """A parameter that describes an array to the copy engine."""
+
+    array: int
+    """Its place among the arrays."""
+    rows: int
+    columns: int
+    """Of the box. A row's bytes are also the width of the swizzle."""
+    transposed: bool
+    """The array's last two axes change places."""
+    stores: bool
+
+
+@dataclass(frozen=True)
 class Interface:
     """What a launcher needs to know about a compiled kernel, besides its argument types."""
 
@@ -89,6 +104,8 @@ class Interface:
     static_shared: int
     dynamic_shared: int
     """Bytes that the launch must supply for the kernel's own shared arrays."""
+    tensor_maps: tuple[TensorMap, ...]
+    uses_wgmma: bool
     exceptions: Mapping[str, type[Exception]] = field(default_factory=dict)
     """The user's own classes that its checks name."""
 

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Self
 
-_LIBRARY = os.path.join(os.path.dirname(__file__), "frontend", "library", "")
+_LIBRARY = tuple(
+    os.path.join(os.path.dirname(__file__), *folder, "")
+    for folder in (("frontend", "library"), ("lang", "tensor"))
+)
 
 
 class TenoriteError(Exception):

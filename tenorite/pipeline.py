@@ -25,6 +25,7 @@ from tenorite.passes.lower.interface import interface_of
 from tenorite.passes.mem2reg import Mem2Reg
 from tenorite.passes.narrow import Narrow
 from tenorite.passes.poll import InsertPolls
+from tenorite.passes.products import KeepFactors
 from tenorite.passes.simplify import Simplify
 from tenorite.passes.verify import verify
 
@@ -71,7 +72,7 @@ class Stage:
 
 def _export(unit: Unit) -> str:
     unit.ptx_version = ptx_version(unit.module, unit.target)
-    return export(unit.module, TRIPLE)
+    return export(unit.module, TRIPLE, unit.target.sm)
 
 
 def _optimise(unit: Unit) -> str:
@@ -87,7 +88,7 @@ def _assemble(unit: Unit) -> str:
 
 _OPTIMISATIONS = (
     *(Inline(), Simplify(), RemoveChecks(), HoistChecks(), MergeChecks()),
-    *(InsertPolls(), Narrow()),
+    *(InsertPolls(), KeepFactors(), Narrow()),
 )  # fmt: skip
 STAGES = (
     Stage("mir", ".mlir"),

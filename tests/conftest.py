@@ -5,6 +5,7 @@ import tempfile
 import pytest
 
 import tenorite as tn
+from tenorite.runtime import devices
 from tenorite.runtime.gpu.driver import NoGpu
 
 
@@ -36,6 +37,13 @@ def _on(name):
 def device(request):
     """For tests that launch kernels: they run on the simulator, and on a GPU if there is one."""
     yield from _on(request.param)
+
+
+@pytest.fixture
+def hopper(device):
+    """Like `device`, for kernels that need sm_90."""
+    if devices.current().capability != 90:
+        pytest.skip("this GPU is not sm_90")
 
 
 @pytest.fixture

@@ -60,3 +60,19 @@ def test_a_pages_code_runs(device, tmp_path, name, value):
     script = tmp_path / "page.py"
     script.write_text("".join(re.findall(r"```python\n(.*?)```", page(f"docs/{name}.md"), re.S)))
     assert runpy.run_path(str(script))["a"][0].item() == value
+
+
+@pytest.mark.parametrize("name", ["tensor_cores", "ops"])
+def test_a_page_for_hopper_runs(hopper, tmp_path, name):
+    blocks = re.findall(r"```python\n(.*?)```", page(f"docs/{name}.md"), re.S)
+    assert all("assert" in each for each in blocks)
+    (script := tmp_path / "page.py").write_text("".join(blocks))
+    runpy.run_path(str(script))
+
+
+def test_the_tutorial_quotes_the_real_kernels():
+    files = *ROOT.glob("examples/gemm/*.py"), *ROOT.glob("tenorite/ops/gemm/*.py")
+    sources = [" ".join(page(each).split()) for each in files]
+    blocks = re.findall(r"```python\n(.*?)```", page("docs/gemm.md"), re.S)
+    assert len(blocks) >= 7
+    assert [b for b in blocks if not any(" ".join(b.split()) in each for each in sources)] == []

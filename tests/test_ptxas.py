@@ -2,12 +2,16 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
 from toolchain import ROOT, STORED, assemble, compiled, each_example
 
+import tenorite as tn
 from tenorite.codegen.targets import TARGETS
 from tenorite.dialects import nvvm
-from tenorite.dialects.nvvm.row import SPACE_SUFFIXES
+from tenorite.dialects.nvvm.row import SPACE_SUFFIXES, type_named
+from tenorite.ops import flash, gemm
+from tenorite.ops.flash.softmax import Scale
 
 
 @each_example
@@ -34,31 +38,43 @@ def test_what_filecheck_reads_also_assembles(path, tmp_path):
     assemble(compiled(path, "--arch", "sm_80"), "sm_80", tmp_path)
 
 
-def uses_of(row):
-    """A kernel that holds the op with every choice of modifiers and address space."""
-    lines = []
+def choices_of(row):
+    """Every choice of address space and modifiers; or, if that is many, each word at least once."""
     spaces = SPACE_SUFFIXES if "ptr" in row.operands else [None]
-    for case, (space, *words) in enumerate(product(spaces, *row.modifiers.values())):
+    axes = [[*spaces], *row.modifiers.values()]
+    every = [*product(*axes)]
+    if row.spell and len(every) > 50:
+        return [
+            [each[(n + n // 6 * at) % len(each)] for at, each in enumerate(axes)] for n in range(32)
+        ]
+    return every
+
+
+def uses_of(row):
+    """A kernel that holds the op once for each choice."""
+    lines = []
+    for case, (space, *words) in enumerate(choices_of(row)):
         modifiers = dict(zip(row.modifiers, words, strict=True))
+        form = row.form(modifiers)
         types = [
-            f"!llvm.ptr<{space}>" if name == "ptr" else str(row.type_named(name, modifiers))
-            for name in row.operands
+            f"!llvm.ptr<{space}>" if each == "ptr" else type_named(each) for each in form.operands
         ]
         names = [f"%in{case}.{index}" for index in range(len(types))]
         for name, of in zip(names, types, strict=True):
             lines.append(f"{name} = llvm.load %p {{alignment = 8}} : !llvm.ptr<1> -> {of}")
-        result = row.type_named(row.result, modifiers) if row.result else "()"
-        signature = f"({', '.join(types)}) -> {result}"
+        results = [*map(type_named, form.results)]
+        signature = " -> ".join(f"({', '.join(map(str, each))})" for each in (types, results))
         properties = ", ".join(f'{name} = "{word}"' for name, word in modifiers.items())
         op = f'"nvvm.{row.name}"({", ".join(names)}) <{{{properties}}}> : {signature}'
-        if row.result:
+        if results:
             # Each result has a home of its own, or LLVM would drop all but the last.
             lines += [
-                f"%out{case} = {op}",
+                f"%out{case}:{len(results)} = {op}",
                 f"%n{case} = llvm.mlir.constant({case} : i64) : i64",
                 f"%at{case} = llvm.getelementptr %p[%n{case}]"
                 " : (!llvm.ptr<1>, i64) -> !llvm.ptr<1>, i64",
-                f"llvm.store %out{case}, %at{case} {{alignment = 8}} : {result}, !llvm.ptr<1>",
+                f"llvm.store %out{case}#0, %at{case} {{alignment = 8}}"
+                f" : {results[0]}, !llvm.ptr<1>",
             ]
         else:
             lines.append(op)
@@ -83,15 +99,49 @@ INSTRUCTIONS = {
     "ld": "\tld.relaxed.|\tld.acquire.",
     "st": "\tst.relaxed.|\tst.release.",
     "fence": "fence.sc.",
+    "bar": "\tbar.",
+    "read.cluster": "%cluster_",
+    "cp.async.if": "cp.async.cg",
+    "cvt.tf32": "cvt.rna.tf32",
+    "mbarrier.try_wait": "mbarrier.test_wait",
+    "mbarrier.try_wait.cluster": "acquire.cluster",
+    "mbarrier.arrive.cluster": "shared::cluster.b64",
+    "cp.async.bulk.tensor.load": "complete_tx",
+    "cp.async.bulk.tensor.store": "bulk_group",
+    "mma.sync.fp8": "m16n8k32",
+    "wgmma.mma_async.fp8": "k32.f32.e",
+    "wgmma.descriptor": "bfe.u32",
+    "wgmma.pin": "// pinned",
+    "wgmma.keep": "// kept",
 }
-"""What each row must become. A new row fails until it is here."""
+"""What each row must become, if that does not begin with its name."""
 
 
 @pytest.mark.parametrize("row", [op.row for op in nvvm.OPS], ids=lambda row: row.name)
 def test_every_form_of_every_row_on_its_oldest_target(row, tmp_path):
     text, cases = uses_of(row)
     (source := tmp_path / "uses.mlir").write_text(text)
-    arch = next(name for name, target in TARGETS.items() if target.sm >= row.least_sm)
-    ptx = compiled(source, "--arch", arch)
-    assert sum(map(ptx.count, INSTRUCTIONS[row.name].split("|"))) >= cases
-    assemble(ptx, arch, tmp_path)
+    ptx = compiled(source, "--arch", row.least_arch)
+    assert sum(map(ptx.count, INSTRUCTIONS.get(row.name, row.name).split("|"))) >= cases
+    # On their own, or on a portable target, these draw remarks on how slow they would be.
+    assemble(ptx, row.least_arch, tmp_path, allowed="(C75" if row.only_there else "multicast")
+
+
+MATRICES = [np.zeros((8, 8), tn.bf16)] * 3
+HEADS = [np.zeros((1, 1, 8, 128), tn.bf16)] * 4
+SCALE = Scale(None, tn.f32(1))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "args", "arch"),
+    [
+        (gemm.register_tiled.gemm, (*MATRICES, None, False, False), "sm_75"),
+        (gemm.pipelined.gemm, (*MATRICES, None, False, False, True, 64, 3), "sm_80"),
+        (gemm.warp_specialised.gemm, (*MATRICES, None, False, False, 256, 2, True), "sm_90a"),
+        (flash.pipelined.attend, (*HEADS, SCALE, True, 128, True), "sm_80"),
+        (flash.warp_specialised.attend, (*HEADS, SCALE, False, 128, True), "sm_90a"),
+    ],
+)
+def test_the_operators_assemble_with_no_remark(kernel, args, arch, tmp_path):
+    """ptxas remarks on each wgmma that it has to make wait."""
+    assemble(tn.compile(kernel, args, arch=arch).ptx, arch, tmp_path, level=3)

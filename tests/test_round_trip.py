@@ -97,7 +97,7 @@ def test_the_features_verify_at_every_stage_and_reach_their_ops():
     results = [tn.compile(each) for each in members if isinstance(each, Kernel)]
     assert [each.stages["ptx"] for each in results] == [each.ptx for each in results]
     used = mir_ops(each.stages["opt"] for each in results)
-    older = mir_ops([text(STORED / "format_1.mlir")])
+    older = mir_ops(map(text, STORED.rglob("format_1.mlir")))
     assert {op.name for op in mir.MIR.operations} - older - used == set()
 
 
@@ -106,7 +106,7 @@ def mir_ops(texts):
 
 
 def test_the_stored_files_have_every_mir_op():
-    stored = mir_ops(map(text, STORED.glob("*.mlir")))
+    stored = mir_ops(map(text, STORED.rglob("*.mlir")))
     assert {op.name for op in mir.MIR.operations} - stored == set()
 
 
@@ -121,3 +121,25 @@ def test_a_stored_file_of_views_and_services_still_compiles():
     assert re.findall(r"\.entry (\w+)", ptx) == ["views", "services", "recursive"]
     for part in ("squares[8] = {0, 0, 1, 0, 4, 0, 9", "%dynamic_smem_size", "membar.gl;", ".local"):
         assert part in ptx
+
+
+def test_a_stored_file_of_every_instruction_still_compiles():
+    path = STORED / "hopper" / "format_1.mlir"
+    assert set(re.findall(r'instruction "(.*?)"', text(path))) == set(mir.INSTRUCTIONS)
+    ptx = compiled(path)
+    for part in (
+        ".target sm_90a",
+        ".minnctapersm 1",
+        ".align 64 .b8",
+        ".align 1024",
+        "wgmma.mma_async",
+    ):
+        assert part in ptx
+
+
+@pytest.mark.parametrize("stage", IR_STAGES)
+def test_kernels_for_tensor_cores_continue_from_each_stage(stage, tmp_path):
+    source = f"{ROOT}/examples/gemm/steps.py:by_warpgroup"
+    options = "--args", "f16[:, :], f16[:, :], f32[:, :]", "--arch", "sm_90a"
+    (dump := tmp_path / "stage.mlir").write_text(compiled(source, *options, "--emit", stage))
+    assert compiled(dump) == compiled(source, *options)

@@ -81,10 +81,11 @@ def _ptxas():
     return find_nvidia_binary_utility("ptxas") or shutil.which("ptxas")
 
 
-def assemble(ptx, arch, folder):
-    """Fail unless ptxas takes the PTX without a warning."""
+def assemble(ptx, arch, folder, allowed=None, level=0):
+    """Fail unless ptxas takes the PTX without a warning, but for those that hold `allowed`."""
     ptxas = _needed(_ptxas(), "no ptxas: pip install nvidia-cuda-nvcc")
     (source := folder / "kernel.ptx").write_text(ptx, encoding="utf-8")
-    command = [ptxas, f"-arch={arch}", "-O0", "-o", folder / "kernel.cubin", source]
+    command = [ptxas, f"-arch={arch}", f"-O{level}", "-o", folder / "kernel.cubin", source]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    said = [line for line in done.stderr.splitlines() if not (allowed and allowed in line)]
+    assert (done.returncode, said) == (0, [])

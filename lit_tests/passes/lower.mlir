@@ -35,7 +35,7 @@ mir.func @signs(%s: si32, %u: ui32, %x: f32) attributes {kernel} {
 // CHECK-LABEL: llvm.func @check(%ok: i8, %n: i64, %record: !llvm.ptr<1>)
 // CHECK: llvm.cond_br %{{.*}}, ^checked, ^failed {llvm.likely}
 // CHECK: llvm.br ^report({{.*}}%n : i32, i64) {tenorite.check = [0 : i64, "ValueError", "bad {}", "i"]}
-// CHECK: nvvm.claim_record %record,
+// CHECK: nvvm.claim_record exit %record,
 // CHECK: llvm.store
 // CHECK: nvvm.exit
 // CHECK-NEXT: llvm.unreachable

@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from tenorite import abi
 from tenorite.codegen.line_table import LineTable
 from tenorite.codegen.quoting import identifier, quoted
 from tenorite.dialects import llvm, nvvm
@@ -20,7 +21,7 @@ from tenorite.passes.analysis.flow import edges
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 
 
-def export(module: ModuleOp, triple: str | None = None) -> str:
+def export(module: ModuleOp, triple: str | None = None, sm: int = 90) -> str:
     declarations: dict[str, str] = {}
     lines = LineTable()
     parts = [f"target triple = {quoted(triple)}"] if triple else []
@@ -30,7 +31,7 @@ def export(module: ModuleOp, triple: str | None = None) -> str:
         elif not isinstance(op, llvm.FuncOp):
             raise error_at(op, f"cannot export {op.name}", "run lower first")
         elif op.body.first_block:
-            parts.append(_Function(op, declarations, lines).text())
+            parts.append(_Function(op, declarations, lines, sm).text())
         else:
             inputs = ", ".join(map(spelling, op.function_type.inputs))
             result = _result(op.function_type.outputs.data)
@@ -79,6 +80,9 @@ def _parameter(of: Attribute, attributes: dict[str, Attribute]) -> str:
     words += (name[5:] for name in (llvm.NOALIAS, llvm.READONLY) if name in attributes)
     if llvm.ALIGN in attributes:
         words.append(f"align {plain(attributes[llvm.ALIGN])}")
+    if llvm.GRID_CONSTANT in attributes:
+        size, alignment = abi.TENSOR_MAP_BYTES, abi.TENSOR_MAP_ALIGNMENT
+        words.append(f'byval([{size} x i8]) align {alignment} "{llvm.GRID_CONSTANT}"')
     if llvm.RANGE in attributes:
         words.append(f"range({spelling(of)} {_joined(attributes[llvm.RANGE])})")
     return " ".join(words)
@@ -91,9 +95,9 @@ def _joined(numbers: Attribute) -> str:
 
 class _Function:
     def __init__(
-        self, function: llvm.FuncOp, declarations: dict[str, str], lines: LineTable
+        self, function: llvm.FuncOp, declarations: dict[str, str], lines: LineTable, sm: int
     ) -> None:
-        self._function, self._declarations = function, declarations
+        self._function, self._declarations, self._sm = function, declarations, sm
         self._lines = lines if llvm.LINE_TABLE in function.attributes else None
         self._order = reverse_post_order(function.entry)
         self._names: dict[SSAValue | Block, str] = {}
@@ -136,7 +140,7 @@ class _Function:
             "nounwind",
             *["presplitcoroutine"] * (llvm.COROUTINE in function.attributes),
         ]
-        for name in (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS):
+        for name in (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS, llvm.LEAST_BLOCKS):
             if name in function.attributes:
                 words.append(f'"{name}"="{_joined(function.attributes[name])}"')
         if self._lines:
@@ -218,11 +222,13 @@ class _Function:
             case llvm.InlineAsmOp():
                 return self._call(op, _assembly(op, op.template.data)) + " convergent"
             case nvvm.NvvmOp():
+                form, effects = op.form(self._sm), op.row.effects
                 if op.row.intrinsic:
-                    callee = self._declare(op, op.form())
+                    callee = self._declare(op, form.text)
                 else:
-                    effects = op.row.effects
-                    callee = _assembly(op, op.form(), effects != "none", effects == "memory")
+                    callee = _assembly(
+                        op, form.text, effects != "none", effects == "memory", form.tied
+                    )
                 return self._call(op, callee) + " convergent" * op.row.convergent
         raise error_at(op, f"cannot export {op.name}")
 
@@ -236,8 +242,11 @@ class _Function:
         return callee
 
 
-def _assembly(op: Operation, text: str, volatile: bool = True, memory: bool = True) -> str:
+def _assembly(
+    op: Operation, text: str, volatile: bool = True, memory: bool = True, tied: int = 0
+) -> str:
     constraints = [f"={llvm.constraint_for(each)}" for each in op.result_types]
-    constraints += map(llvm.constraint_for, op.operand_types)
+    constraints += map(str, range(tied))
+    constraints += map(llvm.constraint_for, op.operand_types[tied:])
     constraints += ["~{memory}"] * memory
     return f"asm{' sideeffect' * volatile} {quoted(text)}, {quoted(','.join(constraints))}"

@@ -19,12 +19,23 @@ def ptx_version(module: ModuleOp, target: Target) -> int:
         if isinstance(each, llvm.FuncOp | llvm.GlobalOp) and not is_safe(each.sym_name.data):
             raise error_at(each, f"{each.sym_name} is not a PTX name", "use letters, digits and _")
     for function in functions(module, llvm.FuncOp):
+        _check_target(function, target)
         for op in function.operations():
             if isinstance(op, nvvm.NvvmOp):
-                if op.row.least_sm > target.sm:
-                    needs = f"sm_{op.row.least_sm}"
-                    raise error_at(op, f"{op.name} needs {needs}, but the target is {target.name}")
                 version = max(version, op.row.least_ptx)
             elif isinstance(op, llvm.InlineAsmOp):
                 version = max(version, USERS_PTX)
     return version
+
+
+def _check_target(function: llvm.FuncOp, target: Target) -> None:
+    """The error is at the op that needs most, so that the arch which it names will do."""
+    lacking = [
+        op
+        for op in function.operations()
+        if isinstance(op, nvvm.NvvmOp)
+        and (op.row.least_arch != target.name if op.row.only_there else op.row.least_sm > target.sm)
+    ]
+    if lacking:
+        op = max(lacking, key=lambda each: (each.row.least_sm, each.row.only_there))
+        raise error_at(op, f"{op.name} needs {op.row.least_arch}, but the target is {target.name}")

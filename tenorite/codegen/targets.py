@@ -59,7 +59,9 @@ def target_named(arch: object) -> Target:
 
 
 def target_for(sm: int) -> Target:
-    """The newest portable target that a GPU of this compute capability runs."""
+    """The newest target that a GPU of this compute capability runs."""
+    if sm == 90:  # wgmma needs this one
+        return TARGETS["sm_90a"]
     fitting = [each for each in TARGETS.values() if each.sm <= sm and not each.name.endswith("a")]
     if not fitting:
         raise DriverError(f"this GPU is sm_{sm}, but Tenorite needs sm_75 or newer")

@@ -40,11 +40,10 @@ class Definition:
             raise self.blame(unsupported(node), node)
 
     @classmethod
-    def of(cls, function: FunctionType, is_closure: bool = False) -> Self:
+    def of(cls, function: FunctionType, captures: tuple[str, ...] | None = None) -> Self:
         """A closure's defaults and captures come with each call; a function's are constants."""
-        captures = function.__code__.co_freevars if is_closure else ()
-        definition = cls(function, source_of(function), patterns_of(function), captures)
-        if not is_closure:
+        definition = cls(function, source_of(function), patterns_of(function), captures or ())
+        if captures is None:
             definition.signature = signature(function, follow_wrapped=False)
         return definition
 

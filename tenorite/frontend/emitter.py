@@ -35,6 +35,7 @@ from tenorite.frontend.values import (
     unsuited,
     vector_type,
 )
+from tenorite.lang.annotations import ConstPattern, field_patterns
 from tenorite.lang.kinds import (
     COMPLEX,
     OPTIONAL,
@@ -212,7 +213,13 @@ class Emitter(Builder):
         return Runtime(self.value(mir.ConstantOp, mir.encode(of), value=attr), of)
 
     def runtime(self, value: Value) -> Value:
-        """The same value, with no number in it a constant any more."""
+        """The same value, with no number in it a constant any more, but in `Const` fields."""
+        if isinstance(value, Tuple) and isinstance(value.kind, Struct):
+            fields = zip(value.items, field_patterns(value.kind), strict=True)
+            items = (
+                each if isinstance(of, ConstPattern) else self.runtime(each) for each, of in fields
+            )
+            return Tuple(tuple(items), value.kind)
         if isinstance(value, Tuple):
             return value if isinstance(value.kind, Closure | Partial) else value.map(self.runtime)
         if not (isinstance(value, Static) and (of := number_type(value))) or choice_of(value.value):

@@ -189,7 +189,7 @@ class Program:
             return code
         if code not in self._definitions:
             if isinstance(code, Code):
-                self._definitions[code] = Definition.of(code.function, is_closure=True)
+                self._definitions[code] = Definition.of(code.function, code.captures)
             else:
                 assert isinstance(code, FunctionType)
                 for name in ("__code__", "__defaults__", "__kwdefaults__"):

@@ -36,15 +36,25 @@ def parts_of(host: Any) -> Parts | None:
     return None
 
 
+class WithGlobals:
+    """A function, some of whose globals are to travel as a closure's captures do."""
+
+    __slots__ = ("function", "names")
+
+    def __init__(self, function: FunctionType, names: tuple[str, ...]) -> None:
+        self.function, self.names = function, names
+
+
 class Code:
     """What the functions that one `def` or `lambda` has made have in common."""
 
-    def __init__(self, function: FunctionType) -> None:
-        self.__name__ = function.__name__
+    def __init__(self, function: FunctionType, captures: tuple[str, ...]) -> None:
+        self.__name__, self.captures = function.__name__, captures
         annotations = function.__annotations__
         self._key = (
             id(function.__code__),
             id(function.__globals__),
+            captures,
             *(
                 each if isinstance(each, Hashable) else Static(each)
                 for each in annotations.values()
@@ -68,7 +78,10 @@ class Code:
 
 def closure_of(host: object) -> Parts | None:
     """A lambda or a nested function, as its code and the values that are its own."""
-    if not isinstance(host, FunctionType) or "<" not in host.__code__.co_qualname:
+    borrowed: tuple[str, ...] = ()
+    if isinstance(host, WithGlobals):
+        borrowed, host = host.names, host.function
+    elif not isinstance(host, FunctionType) or "<" not in host.__code__.co_qualname:
         return None
     # A wrapper that marks one of our own functions is known by its identity.
     if (host.__module__ or "").startswith("tenorite.lang."):
@@ -80,5 +93,7 @@ def closure_of(host: object) -> Parts | None:
         captured = [cell.cell_contents for cell in host.__closure__ or ()]
     except ValueError:  # one has no value yet, which matters only if the kernel reads it
         return None
-    kind = Closure(Code(host), tuple(defaults), code.co_freevars)
-    return Parts(kind, [*defaults.values(), *captured], (*defaults, *code.co_freevars))
+    captured += (host.__globals__[name] for name in borrowed)
+    captures = *code.co_freevars, *borrowed
+    kind = Closure(Code(host, captures), tuple(defaults), captures)
+    return Parts(kind, [*defaults.values(), *captured], (*defaults, *captures))

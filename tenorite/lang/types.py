@@ -113,7 +113,9 @@ _CLASSES: dict[type, Scalar] = {
 
 def _of_class(cls: type) -> Scalar | None:
     if (known := _CLASSES.get(cls)) is None and cls.__name__ in _EXTENDED:
-        return BY_DTYPE_NAME[cls.__name__] if cls.__module__ == "ml_dtypes" else None
+        # The class of its dtype has the same name.
+        is_number = cls.__module__ == "ml_dtypes" and issubclass(cls, np.generic)
+        return BY_DTYPE_NAME[cls.__name__] if is_number else None
     return known
 
 

@@ -16,6 +16,7 @@ from tenorite.dialects import mir
 from tenorite.dialects.structure import functions
 from tenorite.dialects.traits import Communicates, trait_of
 from tenorite.passes.analysis.cfg import Cfg, successors
+from tenorite.passes.analysis.effects import must_trap
 from tenorite.passes.analysis.flow import incoming
 
 
@@ -29,6 +30,8 @@ class InsertPolls(ModulePass):
         for function in functions(op, mir.FuncOp):
             ops = list(function.operations())
             if any(isinstance(each, mir.AssertOp) for each in ops) and any(map(_listens, ops)):
+                if must_trap(function):
+                    continue
                 for header, body in Cfg(function.body).loops():
                     first = header.first_op
                     if first and not isinstance(first, mir.PollOp) and _may_wait(header, body):

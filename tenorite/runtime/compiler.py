@@ -78,10 +78,10 @@ def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["Modul
 
 
 class Assembler(NamedTuple):
-    """Makes machine code of PTX."""
+    """Makes what a driver loads."""
 
     name: str
-    run: Callable[[str], bytes]
+    run: Callable[[str, abi.Interface], bytes]
 
 
 def compile_kernel(
@@ -116,6 +116,8 @@ def compile_kernel(
         del module
         ptx = pipeline.finish(unit).dump()
     assert interface is not None
-    compiled = Compiled(ptx, interface, observed, assembler.run(ptx) if assembler else b"")
+    compiled = Compiled(
+        ptx, interface, observed, assembler.run(ptx, interface) if assembler else b""
+    )
     entries.finish(compiled)
     return compiled

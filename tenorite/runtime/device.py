@@ -140,6 +140,11 @@ class Device(Protocol):
     name: str
     model: str
     ordinal: int
+    capability: int
+    """Times ten."""
+    multiprocessors: int
+    most_shared: int
+    """Bytes for one block."""
     default: Queue
 
     def build(

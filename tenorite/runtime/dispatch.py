@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tenorite.errors import LaunchError
 from tenorite.lang.types import Specialisation
-from tenorite.runtime import devices, streams
+from tenorite.runtime import devices, streams, tensor_maps
 from tenorite.runtime.contracts import check_disjoint
 from tenorite.runtime.device import Device, Executable, Operand, Queue, Work
 from tenorite.runtime.gpu.kernel import GpuKernel
@@ -98,6 +98,7 @@ def _check(call: Launch, arrays: Sequence[Operand], executable: Executable) -> N
             f"{name} has a tn.grid_barrier(), which needs a cooperative launch: "
             f"{name}.configure(grid, block, cooperative=True)"
         )
+    tensor_maps.check(executable.interface.tensor_maps, arrays)
     for each, writes in zip(arrays, executable.interface.written, strict=True):
         if writes and (why := each.why_unwritable):
             raise LaunchError(

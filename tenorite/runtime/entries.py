@@ -24,7 +24,7 @@ class Compiled(NamedTuple):
     interface: abi.Interface
     observed: Observations
     binary: bytes = b""
-    """Machine code, if a driver has made it."""
+    """What a driver loads, if it is for one."""
 
 
 class Entries:
@@ -106,6 +106,7 @@ def _unpacked(data: bytes, objects: Sequence[Any], observed: Observations) -> Co
     ptx, fields = json.loads(text)
     fields["written"] = tuple(fields["written"])
     fields["prints"] = tuple(Message(*each) for each in fields["prints"])
+    fields["tensor_maps"] = tuple(abi.TensorMap(*each) for each in fields["tensor_maps"])
     fields["exceptions"] = {name: objects[at] for name, at in fields["exceptions"].items()}
     fields["checks"] = tuple(
         abi.Check(error, Message(*message), tuple(Location(*each) for each in places))

@@ -11,7 +11,7 @@ from itertools import combinations
 from types import FunctionType, NoneType
 from typing import Any
 
-from tenorite.lang.hosts import closure_of, parts_of
+from tenorite.lang.hosts import WithGlobals, closure_of, parts_of
 from tenorite.lang.kinds import Choice, Closure, Partial, Struct
 from tenorite.lang.types import Scalar, Static, TupleType, identity
 from tenorite.runtime.device import Operand
@@ -112,6 +112,11 @@ class Form:
     def _items(self, name: str, node: Nest, value: Any, fields: Sequence[str]) -> list[str]:
         if node.kind is None:
             return self._unpacked(name, len(node.items))
+        if isinstance(value, WithGlobals):
+            function = self._let(f"{name}.function")
+            self.key.append(f"{name}.names")
+            borrowed = (f"{function}.__globals__[{self.constant(each)}]" for each in value.names)
+            return [*self._captures(function, value.function), *map(self._let, borrowed)]
         if isinstance(node.kind, Closure):
             return self._captures(name, value)
         if isinstance(node.kind, Partial):

@@ -24,6 +24,8 @@ class Layout:
         self._numbers: list[Scalar] = []
         self.offsets: list[int] = []
         """Of each of the kernel's parameters."""
+        self.arrays: list[tuple[int, ArrayType]] = []
+        """With the offset of each one's pointer."""
         self._narrow: list[tuple[int, Scalar]] = []
         fields, self.size = list[str](), 0
         for each in leaves(TupleType(tuple(types))):
@@ -35,6 +37,7 @@ class Layout:
             self.offsets.append(self.size + padding)
             self.size += padding + first.size
             if isinstance(each, ArrayType):
+                self.arrays.append((self.offsets[-1], each))
                 fields.append(f"{16 * each.rank}s")
                 if next(arrays) in joined:
                     fields[-2:] = [f"{padding}x{8 + 16 * each.rank}s"]

@@ -112,9 +112,7 @@ class Arguments:
         self._items = 0
         self._disjoint: set[int] = set()
         self.nodes = [
-            constant(name, value)
-            if parameters.is_constant(name)
-            else self._add(name, value, parameters.patterns.get(name))
+            self._add(name, value, parameters.patterns.get(name))
             for name, value in zip(parameters.names, values, strict=True)
         ]
         self.arrays = [each for each in self._parts if isinstance(each, Operand)]
@@ -136,6 +134,8 @@ class Arguments:
 
     def _add(self, name: str, value: Any, pattern: Pattern, captured: bool = False) -> Any:
         """Record a value's parts, and give its type. A closure may capture any constant."""
+        if isinstance(pattern, ConstPattern):
+            return constant(name, value)
         if isinstance(pattern, OptionalPattern):
             pattern = pattern.of
         if isinstance(value, Enum) and not isinstance(pattern, Scalar | ComplexPattern):

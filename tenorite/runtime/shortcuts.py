@@ -44,6 +44,7 @@ def made(launch, /, *args, **kwargs):
                 if not (claim.value or {unusual}):
                     buffer, arguments = taken = spare.pop() if spare else new_buffer()
                     fill(buffer, 0, launch._grid, block, stream, tail, {flat})
+                    {maps}
                     way = 0
     except Exception:
         pass
@@ -135,6 +136,7 @@ def _shortcut(
         stream=f"{owners[0]} if queue is default else queue.handle" if follows else "queue.handle",
         unusual=" or ".join(unusual),
         requirement=f"check(({listed(form.values)}))" if requirement else "",
+        maps="fill_maps(buffer)" if kernel.interface.tensor_maps else "",
         flat=listed(form.flat),
         **_claims(form, kernel.interface.written),
     )
@@ -150,7 +152,7 @@ def _shortcut(
         "claim": gpu.failures.claim,
         "fill": partial(_fill_narrow, fill, layout) if layout.has_narrow else fill,
     }
-    for name in ("spare", "new_buffer", "block", "tail", "attempt", "insist"):
+    for name in ("spare", "new_buffer", "block", "tail", "fill_maps", "attempt", "insist"):
         scope[name] = getattr(launcher, name)
     made: Shortcut = _made(source, form.constants | form.memos | scope)
     return made

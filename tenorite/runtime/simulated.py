@@ -34,6 +34,8 @@ from tenorite.runtime.device import (
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.output import Log
 from tenorite.runtime.shape import Shape
+from tenorite.runtime.tensor_maps import axes_of
+from tenorite.simulator import h100
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
 
@@ -71,6 +73,7 @@ class Simulator:
     """It does work when it is queued, so streams and waiting come to nothing."""
 
     name, model, ordinal = "sim", "simulator", 0
+    capability, multiprocessors, most_shared = 90, h100.MULTIPROCESSORS, h100.MAX_SHARED
 
     def __init__(self, checks: Callable[[], Checks]) -> None:
         self.checks, self.default = checks, Queue(self)
@@ -187,17 +190,32 @@ class _Kernel:
         device.log.register(self.interface.prints)
 
     def check(self, shape: Shape) -> None:
-        from tenorite.simulator.launch import MAX_SHARED
-
-        check_shared(self._name, self.interface, shape, MAX_SHARED)
+        check_shared(self._name, self.interface, shape, self._device.most_shared)
         if shape.cooperative:
             check_resident(self._name, shape, self._kernel.most_blocks(shape.block, shape.shared))
 
     def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         self.check(shape)
         regions, pointers = self._regions(arrays)
-        run = partial(self._run, shape, regions, pack(self.layout, pointers))
-        return Work(run, [*zip(arrays, self.interface.written, strict=True)])
+        parameters, maps = pack(self.layout, pointers), None
+        if self.interface.tensor_maps:
+            maps, addresses = self._tensor_maps(arrays, pointers)
+            parameters = with_pointers(parameters, addresses)
+        run = partial(self._run, shape, regions, parameters)
+        return Work(run, [*zip(arrays, self.interface.written, strict=True)], maps)
+
+    def _tensor_maps(
+        self, arrays: Sequence[Operand], pointers: Sequence[int]
+    ) -> tuple[object, list[int]]:
+        """What holds them, and their addresses."""
+        from tenorite.simulator.launch import TensorMaps
+
+        maps, addresses = TensorMaps(), []
+        for each in self.interface.tensor_maps:
+            laid = arrays[each.array].geometry
+            axes = axes_of(laid.shape, laid.strides, laid.element.size, each.transposed)
+            addresses.append(maps.add(each, pointers[each.array], *axes))
+        return maps, addresses
 
     def _run(self, shape: Shape, given: list[GlobalRegion], parameters: bytes, stream: int) -> None:
         first, regions, counter = self._kernel.first_global_region, [*given], np.zeros(1, np.uint64)
@@ -209,7 +227,8 @@ class _Kernel:
         parameters, checks = with_pointers(parameters, services), self._device.checks()
         with self._device.running:
             try:
-                self._kernel.run(shape.grid, shape.block, shape.shared, parameters, regions, checks)
+                sizes = shape.grid, shape.block, shape.cluster or (1, 1, 1)
+                self._kernel.run(*sizes, shape.shared, parameters, regions, checks)
             finally:
                 self._device.log.flush()
 

@@ -54,8 +54,8 @@ class HostKernel:
     loops: int
 
 
-Form = Callable[["Rewriter", Any], SSAValue | None]
-"""Emits what an op becomes on the host, and returns its result."""
+Form = Callable[["Rewriter", Any], SSAValue | list[SSAValue] | None]
+"""Emits what an op becomes on the host, and returns its results."""
 
 
 class Rewriter:
@@ -100,6 +100,12 @@ class Rewriter:
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
         return self._values[value]
+
+    @property
+    def limits(self) -> dict[str, Attribute]:
+        """The kernel's block and its cap on registers, where it states them."""
+        names, stated = (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS), self._kernel.attributes
+        return {name: stated[name] for name in names if name in stated}
 
     def site(self, op: Operation) -> int:
         self._sites.append(op)
@@ -159,7 +165,7 @@ class Rewriter:
 
     def _op(self, op: Operation) -> None:
         if interface.ALLOCATION in op.attributes:
-            result: SSAValue | None = self._allocate(op)
+            result: SSAValue | list[SSAValue] | None = self._allocate(op)
         elif interface.CHECK in op.attributes:
             return self._fail(op)
         elif op.successors:
@@ -171,7 +177,8 @@ class Rewriter:
         else:
             return self.keep(op)
         if result is not None:
-            self._values[op.results[0]] = result
+            values = result if isinstance(result, list) else [result]
+            self._values.update(zip(op.results, values, strict=True))
 
     def keep(self, op: Operation) -> None:
         copy = op.clone_without_regions(self._values, clone_name_hints=False)

@@ -23,7 +23,7 @@ from tenorite.errors import (
 )
 from tenorite.frontend.library import collectives
 from tenorite.lang.options import Dim3
-from tenorite.simulator.engine import state
+from tenorite.simulator.engine import state, warps
 from tenorite.simulator.engine.state import Fault, Simulation, Thread
 from tenorite.simulator.regions import NamedArray, split_pointer
 
@@ -32,6 +32,23 @@ _VERBS: dict[type[Operation], str] = {
     llvm.StoreOp: "write",
     nvvm.LoadOp: "atomic read",
     nvvm.StoreOp: "atomic write",
+    nvvm.AtomOp: "atomic update",
+    nvvm.CompareAndSwapOp: "atomic update",
+    nvvm.LoadMatrixOp: "read",
+    nvvm.StoreMatrixOp: "write",
+    nvvm.CopyOp: "asynchronous copy",
+    nvvm.CopyOrClearOp: "asynchronous copy",
+    nvvm.TensorLoadOp: "asynchronous copy",
+    nvvm.TensorStoreOp: "asynchronous store",
+    nvvm.WgmmaOp: "asynchronous product",
+    nvvm.SmallFloatWgmmaOp: "asynchronous product",
+}
+_WAITS = {
+    state.COPY: "call tn.async_copy.commit() and .wait() first; then a barrier, for other threads",
+    state.PRODUCT: "call tn.wgmma.wait() first; then a barrier, for other warps",
+    state.STORE_SOURCE: "call tn.tma.wait() first; then a barrier, for other threads",
+    state.STORE_TARGET: "call tn.tma.wait(written=True) first; then a barrier, for other threads",
+    state.FIRST_LOAD: "wait first for that phase of the copy's mbarrier",
 }
 
 
@@ -54,8 +71,8 @@ class Diagnosis:
 
     def of(self, sim: Simulation) -> TenoriteError:
         # A race in the array explains an early read of it. Other faults may only follow from one.
-        regions = {split_pointer(each.detail)[0] for each in (sim.failure, sim.suspicion)}
-        explained = sim.failure.fault == state.RACE and len(regions) == 1
+        raced, read = (split_pointer(each.detail)[0] for each in (sim.failure, sim.suspicion))
+        explained = sim.failure.fault == state.RACE and self.arrays[raced] is self.arrays[read]
         found = sim.suspicion if sim.suspicion.fault and not explained else sim.failure
         party = self._party(found.culprit, found.culprit_site) if self.sites else None
         match found.fault:
@@ -78,6 +95,8 @@ class Diagnosis:
 
     def _is_in_collective(self, site: int) -> bool:
         """A fault there must not name shuffles, arrays and loops that the user never wrote."""
+        if isinstance(self.sites[site], nvvm.NamedBarrierOp):
+            return False
         return next(all_places(self.sites[site].location)).file == collectives.__file__
 
     def _at(self, party: Party, found: Fault, sim: Simulation) -> KernelError:
@@ -115,6 +134,27 @@ class Diagnosis:
                 )
             case state.SPINNING:
                 return self._spinning(party, found, sim)
+            case state.UNFENCED:
+                message = (
+                    f"TMA and wgmma may not see this write of {self._element(found.detail, party)}"
+                )
+                writer = self._party(found.rival, found.rival_site)
+                hint = "call tn.tma.fence() after the write, and before the barrier"
+                reader = self._party(found.culprit, found.culprit_site, "it is read here")
+                return self._error(RaceError, message, writer, reader, hint)
+            case state.ABANDONED:
+                message = "the block whose shared memory this uses may end first"
+                hint = "end the kernel with tn.cluster.sync(), and wait for every copy by TMA"
+                return self._error(RaceError, message, party, None, hint)
+            case state.MISCOUNT:
+                expected = state.Gate(found.detail).expected
+                message = (
+                    f"this barrier's phase takes {expected} arrivals, and this one does not fit"
+                )
+                return self._error(BarrierError, message, party)
+            case state.NO_REGISTERS:
+                message = "this waits for more registers than the block's other warpgroups give up"
+                return self._error(BarrierError, message, party)
         message = "IndexError: this access is outside every array, or misaligned"
         return kernel_error(IndexError, message, self.kernel, party)
 
@@ -129,7 +169,7 @@ class Diagnosis:
         return kind(message, self.kernel, party, other, hint)
 
     def _coordinates(self, thread: int) -> tuple[Dim3, Dim3]:
-        block, within = divmod(thread, 1 << state.THREAD_BITS)
+        block, within = divmod(thread % (1 << state.CHANNEL_SHIFT), 1 << state.THREAD_BITS)
         return _unravel(block, self.grid), _unravel(within, self.block)
 
     def _party(self, thread: int, site: int, role: str = "") -> Party:
@@ -150,10 +190,14 @@ class Diagnosis:
 
     def _race(self, party: Party, found: Fault) -> KernelError:
         own, rival = (
-            _VERBS.get(type(self.sites[site]), "atomic update")
+            _VERBS.get(type(self.sites[site]), "use")
             for site in (found.culprit_site, found.rival_site)
         )
-        apart = found.culprit ^ found.rival
+        element, apart = self._element(found.detail, party), found.culprit ^ found.rival
+        if channel := min(found.rival >> state.CHANNEL_SHIFT, state.FIRST_LOAD):
+            message = f"this {own} of {element} comes before an {rival} has been waited for"
+            other = self._party(found.rival, found.rival_site, f"the {rival}")
+            return self._error(RaceError, message, party, other, _WAITS[channel])
         if apart >> state.THREAD_BITS:
             whose = "another block"
             hint = (
@@ -165,7 +209,6 @@ class Diagnosis:
             whose = "another lane of its warp"
             hint = "put a tn.barrier() or tn.warp.sync() between the two, or use atomics"
         article = "an" if rival.startswith("a") else "a"
-        element = self._element(found.detail, party)
         message = f"this {own} of {element} races with {article} {rival} by {whose}"
         other = self._party(found.rival, found.rival_site, f"the other {rival}")
         return self._error(RaceError, message, party, other, hint)
@@ -178,12 +221,29 @@ class Diagnosis:
             block = block.older
         for block in sorted(blocks, key=lambda each: each.number):
             for thread in map(block.threads.item, range(sim.block_size)):
-                if thread.status in (state.AT_BARRIER, state.IN_WARP_OP):
+                if thread.status in (state.AT_BARRIER, state.IN_WARP_OP, state.AT_GATE):
                     yield thread
 
+    def _innocence(self, thread: Thread) -> int:
+        """Least for the waits that can fail to end even when every thread comes to them."""
+        if thread.status != state.AT_GATE:
+            return 2 if thread.status == state.IN_WARP_OP else 4
+        if thread.gate.bytes_due:
+            return 0
+        return 3 if isinstance(self.sites[thread.site], nvvm.ClusterBarrierOp) else 1
+
+    def _at_gate(self, thread: Thread) -> KernelError:
+        gate, party = thread.gate, self._party(thread.id, thread.site)
+        lack = f"{gate.missing} of its {gate.expected} arrivals never come"
+        if not gate.missing:
+            amount = "more" if gate.bytes_due > 0 else "fewer"
+            lack = f"it expects {abs(gate.bytes_due)} {amount} bytes than the loads bring"
+        return self._error(BarrierError, f"deadlock at this barrier: {lack}", party)
+
     def _blocked(self, sim: Simulation) -> KernelError:
-        # A barrier alone lets go once all have come, so some warp operation is stuck.
-        thread = next(each for each in self._waiting(sim) if each.status == state.IN_WARP_OP)
+        thread = min(self._waiting(sim), key=self._innocence)
+        if thread.status == state.AT_GATE:
+            return self._at_gate(thread)
         warp, party = thread.warp, self._party(thread.id, thread.site)
         wanted = thread.mask if thread.named and sim.finds_barriers else thread.mask & warp.alive
         for lane in (lane for lane in range(32) if wanted >> lane & 1):
@@ -194,6 +254,9 @@ class Diagnosis:
                     if (thread.id & 0x3E0) + lane < sim.block_size
                     else "does not exist"
                 )
+                if thread.operation >= warps.MEET:
+                    hint = "the tensor cores need all 32 lanes of a warp"
+                    return self._error(BarrierError, f"{waits}, which {gone}", party, None, hint)
                 message = f"{waits} of its mask, {_lanes(thread.mask)}, which {gone}"
                 return self._error(
                     BarrierError,
@@ -203,7 +266,7 @@ class Diagnosis:
                     "leave mask= out, or name only lanes that come",
                 )
             rival = warp.lanes.item(lane)
-            if rival.status == state.AT_BARRIER or (rival.operation, rival.mask) != (
+            if rival.status != state.IN_WARP_OP or (rival.operation, rival.mask) != (
                 thread.operation,
                 thread.mask,
             ):

@@ -5,6 +5,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.passes.lower.interface import ALLOCATION
+from tenorite.simulator import tensor_forms
 from tenorite.simulator.coroutine import Form, Rewriter, elements
 from tenorite.simulator.engine import atomics, barriers, blocks, loops, memory, warps
 
@@ -95,6 +96,11 @@ def _libm(host: Rewriter, op: llvm.CallOp) -> SSAValue:
     return result
 
 
+def _exp2(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
+    power = host.call("exp2f", op.results[0].type, host[op.operands[0]])
+    return host.out.select(host.out.fcmp("olt", power, 2.0**-126), 0, power)
+
+
 def _intrinsic(host: Rewriter, op: llvm.CallIntrinsicOp) -> SSAValue | None:
     # As on the GPU, these put -0.0 below 0.0.
     name = op.intrinsic.data.replace("minnum", "minimumnum").replace("maxnum", "maximumnum")
@@ -167,8 +173,10 @@ FORMS: dict[type[Operation], Form] = {
         host.engine(blocks.dynamic_shared_size), i32
     ),
     nvvm.BarrierOp: _barrier,
+    nvvm.Exp2Op: _exp2,
     nvvm.FenceOp: lambda host, op: host.engine(atomics.fence, _scope(op)),
     **dict.fromkeys((nvvm.ShuffleOp, nvvm.VoteOp, *_WARP_OPS), _warp),
     **dict.fromkeys((nvvm.AtomOp, *_ATOMICS), _atomic),
     **dict.fromkeys((nvvm.ClaimOp, nvvm.ExitOp, nvvm.TrapOp), _nothing),
+    **tensor_forms.FORMS,
 }

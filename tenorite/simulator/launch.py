@@ -1,10 +1,12 @@
 """Runs one kernel on the engine."""
 
+import ctypes
 import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +18,7 @@ from tenorite.dialects.structure import functions
 from tenorite.lang.options import Dim3
 from tenorite.lang.types import row_major
 from tenorite.passes.lower.interface import interface_of
+from tenorite.simulator import h100, tensor_forms
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.compiled_engine import engine
 from tenorite.simulator.coroutine import ENTRY, Rewriter
@@ -27,10 +30,6 @@ from tenorite.simulator.forms import FORMS
 from tenorite.simulator.regions import GlobalRegion, NamedArray
 
 R = TypeVar("R", bound=Record)
-
-# The limits are an H100's.
-MAX_SHARED = 227 * 1024
-_MULTIPROCESSORS, _THREADS_EACH, _BLOCKS_EACH = 132, 2048, 32
 
 _WORK = 1 << 20
 """Between two chances for Python to take Ctrl-C."""
@@ -57,6 +56,22 @@ class _Pool:
         self._buffers.append(contents)
         return int(contents.ctypes.data)
 
+    def words(self, values: Sequence[int]) -> int:
+        return self.holding(np.array(values, np.int64))
+
+
+class TensorMaps(_Pool):
+    """What stands for them here. A kernel's parameter is the address of one."""
+
+    def add(
+        self, box: abi.TensorMap, pointer: int, sizes: Sequence[int], strides: Sequence[int]
+    ) -> int:
+        made = self.records(state.TensorMap)
+        made.first_element, made.item_size, made.axis_count = pointer, strides[0], len(sizes)
+        made.sizes, made.strides = self.words(sizes), self.words(strides)
+        made.box_rows, made.box_columns = box.rows, box.columns
+        return made.address
+
 
 def _memory_limit() -> int:
     """Well short of what would make the system end the process."""
@@ -77,6 +92,7 @@ class SimulatedKernel:
             for op in module.ops
             if isinstance(op, llvm.GlobalOp) and op.value is not None
         }
+        self._has_units = any(type(op) in tensor_forms.FORMS for op in lowered.operations())
         self._host = Rewriter(lowered, FORMS).rewrite()
         local = (each for each in self._host.allocations if each.space == state.LOCAL)
         abi.check_stack(name, sum(math.prod(each.shape) * each.item_size for each in local))
@@ -91,6 +107,7 @@ class SimulatedKernel:
         self,
         grid: Dim3,
         block: Dim3,
+        cluster: Dim3,
         reserved: int,
         parameters: bytes,
         regions: Sequence[GlobalRegion],
@@ -101,9 +118,8 @@ class SimulatedKernel:
         sim.entry = self._library[ENTRY]
         # A null error record follows: failed checks come to the engine instead.
         sim.parameters = pool.holding(np.frombuffer(parameters + bytes(2 * WORD), np.uint8).copy())
-        sim.grid, sim.block_shape = (
-            pool.holding(np.array(each, np.int64)) for each in (grid, block)
-        )
+        sim.grid, sim.block_shape, sim.cluster_shape = map(pool.words, (grid, block, cluster))
+        sim.cluster_size, sim.has_units = math.prod(cluster), self._has_units
         sim.block_count, sim.block_size = math.prod(grid), math.prod(block)
         sim.max_resident = self.most_blocks(block, reserved)
         sim.dynamic_shared = self.interface.dynamic_shared + reserved
@@ -114,7 +130,9 @@ class SimulatedKernel:
         arrays = self._lay_out(sim, pool, regions, reserved, checks.races)
         sim.memory_limit = _memory_limit()
         sim.spare = pool.bytes(
-            bytes_for_block(sim.block_size, sim.storage_size) + sim.workspace_size + 2**25
+            sim.cluster_size * bytes_for_block(sim.block_size, sim.storage_size)
+            + sim.workspace_size
+            + 2**25
         )
         with _lock:
             native = engine()
@@ -133,8 +151,10 @@ class SimulatedKernel:
     def most_blocks(self, block: Dim3, reserved: int) -> int:
         """How many blocks fit on the device at once."""
         shared = self.interface.static_shared + self.interface.dynamic_shared + reserved
-        by_threads = _THREADS_EACH // (-(-math.prod(block) // 32) * 32)
-        return _MULTIPROCESSORS * min(_BLOCKS_EACH, by_threads, MAX_SHARED // max(shared, 1))
+        by_threads = h100.THREADS_EACH // (-(-math.prod(block) // 32) * 32)
+        return h100.MULTIPROCESSORS * min(
+            h100.BLOCKS_EACH, by_threads, h100.MAX_SHARED // max(shared, 1)
+        )
 
     def _lay_out(
         self,
@@ -146,7 +166,9 @@ class SimulatedKernel:
     ) -> list[Sequence[NamedArray]]:
         """Fill the table of regions; the result has the arrays in each."""
         own = self._host.allocations
-        sim.region_count = len(own) + len(regions)
+        sim.first_peer_region, sim.regions_per_peer = len(own) + len(regions), len(own)
+        peers = sim.cluster_size * self._has_units
+        sim.region_count = sim.first_peer_region + peers * len(own)
         sim.regions = table = pool.records(state.Region, sim.region_count)
         arrays: list[Sequence[NamedArray]] = []
         used = {state.SHARED: 0, state.LOCAL: (self._host.loops + 1) * state.Watch.SIZE}
@@ -182,6 +204,11 @@ class SimulatedKernel:
                     WORD * ((given.size >> region.granule + races.PAGE_BITS) + 1)
                 )
             arrays.append(given.arrays)
+        for rank, number in product(range(peers), range(len(own))):
+            region = table.item(len(arrays))
+            ctypes.memmove(region.address, table.item(number).address, region.SIZE)
+            region.peer_rank = rank + 1
+            arrays.append(arrays[number])
         return arrays
 
 

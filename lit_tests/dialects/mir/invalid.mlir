@@ -764,3 +764,38 @@ mir.func @f(%n: si64) {
   %1 = "mir.restore"(%0, %n) : (!mir.stack<f32>, si64) -> f64
   mir.return
 }
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}unknown instruction "trap"
+mir.func @f() {
+  mir.instruction "trap" []() : () -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}unknown pending "9"
+mir.func @f() {
+  mir.instruction "cp.async.wait_group" ["9"]() : () -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}takes shared, not !mir.array<ui64>
+mir.func @f(%a: !mir.array<ui64>) {
+  mir.instruction "mbarrier.arrive" [](%a) : (!mir.array<ui64>) -> ()
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}rows of 32, 64 or 128 bytes
+mir.func @f(%a: !mir.array<?x?xf32>) {
+  %0 = mir.tensor_map %a, 8, 64 : !mir.array<?x?xf32>
+  mir.return
+}
+
+// -----
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}only a shared array is aligned further
+mir.func @f() {
+  %0 = mir.alloc "a" align 1024 : !mir.array<4xf32, local, contiguous>
+  mir.return
+}

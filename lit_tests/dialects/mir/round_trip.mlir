@@ -110,4 +110,14 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     mir.assert %flag, "shapes.TooLarge(ValueError)", "{} of {}" (%seen, %size : ui64, si64)
     mir.return
   }
+  mir.func @hardware(%x: !mir.array<?x?xf16>, %p: i1, %h: ui16, %w: ui32, %i: si32, %d: ui64, %f: f32) attributes {kernel, block = [128 : i64, 1 : i64, 1 : i64]} {
+    %tile = mir.alloc "tile" align 1024 : !mir.array<512xf16, shared, contiguous>
+    %map = mir.tensor_map %x, 8, 64 : !mir.array<?x?xf16>
+    %turned = mir.tensor_map %x, 16, 32 transposed : !mir.array<?x?xf16>
+    %pair = mir.bitcast %w : ui32 to vector<2xf16>
+    mir.instruction "barrier.cluster" []() : () -> ()
+    %r3 = mir.instruction "mapa" [](%tile, %w) : (!mir.array<512xf16, shared, contiguous>, ui32) -> !mir.array<512xf16, generic, contiguous>
+    %r20 = mir.instruction "ldmatrix" ["x1", "rows"](%tile) : (!mir.array<512xf16, shared, contiguous>) -> ui32
+    mir.return
+  }
 }

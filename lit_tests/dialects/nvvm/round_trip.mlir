@@ -2,7 +2,7 @@
 // RUN: grep -v '^//' %s > %t
 // RUN: tenorite opt %s | tenorite opt --no-locations | diff -u %t -
 builtin.module {
-  llvm.func @every_op(%global: !llvm.ptr<1>, %shared: !llvm.ptr<3>, %generic: !llvm.ptr, %x: f64, %p: i1) {
+  llvm.func @every_op(%global: !llvm.ptr<1>, %shared: !llvm.ptr<3>, %generic: !llvm.ptr, %x: f64, %p: i1, %h: i16, %f: f32) {
     %0 = nvvm.read.ptx.sreg tid.x : i32
     nvvm.barrier %0 : (i32) -> ()
     nvvm.bar.warp.sync %0 : (i32) -> ()
@@ -16,7 +16,42 @@ builtin.module {
     nvvm.st release gpu b32 %global, %7 : (!llvm.ptr<1>, i32) -> ()
     %8 = nvvm.dynamic_smem_size : i32
     nvvm.fence sys
-    nvvm.claim_record %global, %8 : (!llvm.ptr<1>, i32) -> ()
+    nvvm.bar sync %0, %0 : (i32, i32) -> ()
+    %9 = nvvm.read.cluster ctarank : i32
+    nvvm.barrier.cluster
+    %10 = nvvm.mapa %shared, %0 : (!llvm.ptr<3>, i32) -> !llvm.ptr
+    nvvm.cp.async 4 %shared, %global, %0 : (!llvm.ptr<3>, !llvm.ptr<1>, i32) -> ()
+    nvvm.cp.async.if %shared, %global, %p : (!llvm.ptr<3>, !llvm.ptr<1>, i1) -> ()
+    nvvm.cp.async.commit_group
+    nvvm.cp.async.wait_group 0
+    nvvm.mbarrier.init %shared, %0 : (!llvm.ptr<3>, i32) -> ()
+    nvvm.mbarrier.arrive %shared : (!llvm.ptr<3>) -> ()
+    %11 = nvvm.mbarrier.try_wait %shared, %0 : (!llvm.ptr<3>, i32) -> i1
+    %12 = nvvm.mbarrier.try_wait.cluster %shared, %0 : (!llvm.ptr<3>, i32) -> i1
+    nvvm.mbarrier.arrive.expect_tx %shared, %0 : (!llvm.ptr<3>, i32) -> ()
+    nvvm.mbarrier.arrive.cluster cta %shared, %0 : (!llvm.ptr<3>, i32) -> ()
+    nvvm.fence.proxy.async
+    nvvm.cp.async.bulk.tensor.load 2 own %shared, %shared, %generic, %0, %0 : (!llvm.ptr<3>, !llvm.ptr<3>, !llvm.ptr, i32, i32) -> ()
+    nvvm.cp.async.bulk.tensor.store 2 %shared, %generic, %0, %0 : (!llvm.ptr<3>, !llvm.ptr, i32, i32) -> ()
+    nvvm.cp.async.bulk.commit_group
+    nvvm.cp.async.bulk.wait_group 0
+    nvvm.cp.async.bulk.wait_group.read 0
+    %13 = nvvm.ldmatrix x1 rows %shared : (!llvm.ptr<3>) -> i32
+    nvvm.stmatrix x1 rows %shared, %0 : (!llvm.ptr<3>, i32) -> ()
+    %14 = nvvm.cvt.tf32 %f : (f32) -> i32
+    %15, %16, %17, %18 = nvvm.mma.sync f16 %0, %0, %0, %0, %0, %0, %f, %f, %f, %f : (i32, i32, i32, i32, i32, i32, f32, f32, f32, f32) -> (f32, f32, f32, f32)
+    %19, %20, %21, %22 = nvvm.mma.sync.fp8 e4m3 %0, %0, %0, %0, %0, %0, %f, %f, %f, %f : (i32, i32, i32, i32, i32, i32, f32, f32, f32, f32) -> (f32, f32, f32, f32)
+    %23 = nvvm.wgmma.descriptor %shared, %4 : (!llvm.ptr<3>, i64) -> i64
+    %24, %25, %26, %27 = nvvm.wgmma.mma_async f16 8 add k_major k_major %f, %f, %f, %f, %4, %4 : (f32, f32, f32, f32, i64, i64) -> (f32, f32, f32, f32)
+    %28, %29, %30, %31 = nvvm.wgmma.mma_async.fp8 e4m3 8 add k_major %f, %f, %f, %f, %4, %4 : (f32, f32, f32, f32, i64, i64) -> (f32, f32, f32, f32)
+    nvvm.wgmma.fence
+    nvvm.wgmma.commit_group
+    nvvm.wgmma.wait_group 0
+    %32 = nvvm.wgmma.pin f32 1 %f : (f32) -> f32
+    nvvm.wgmma.keep %0, %0, %0, %0 : (i32, i32, i32, i32) -> ()
+    nvvm.setmaxnreg dec 24
+    %33 = nvvm.ex2.approx %f : (f32) -> f32
+    nvvm.claim_record exit %global, %8 : (!llvm.ptr<1>, i32) -> ()
     nvvm.trap
     nvvm.exit
     llvm.unreachable

@@ -225,12 +225,15 @@ def _is_number(of: Attribute) -> bool:
 class CastOp(values.Cast):
     RULE: ClassVar[tuple[TypeTest, TypeTest, Callable[[int, int], bool] | None]]
     """What it takes, what it gives, and how their widths in bits compare."""
+    BY_ELEMENT: ClassVar[bool] = True
 
     def verify_(self) -> None:
         takes, gives, compare = self.RULE
-        source, target = self.value.type, self.result.type
-        fits = takes(source) and gives(target) and width_of(source) == width_of(target)
-        fits = fits and (compare is None or compare(bits_of(source), bits_of(target)))
+        sides = source, target = self.value.type, self.result.type
+        fits = takes(source) and gives(target)
+        fits = fits and (width_of(source) == width_of(target) or not self.BY_ELEMENT)
+        if fits and compare:
+            fits = compare(*(bits_of(each) * (width_of(each) or 1) for each in sides))
         require(fits, f"cannot turn {source} into {target}")
 
 
@@ -272,6 +275,7 @@ class UIToFPOp(CastOp):
 class BitcastOp(CastOp):
     name = "llvm.bitcast"
     RULE = _is_number, _is_number, operator.eq
+    BY_ELEMENT = False
 
 
 class PtrToIntOp(CastOp):

@@ -23,6 +23,9 @@ from tenorite.dialects.rules import require
 
 KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
 NOALIAS, READONLY, ALIGN, RANGE = "llvm.noalias", "llvm.readonly", "llvm.align", "llvm.range"
+LEAST_BLOCKS = "nvvm.minctasm"
+GRID_CONSTANT = "nvvm.grid_constant"
+"""On a pointer parameter: it is to a tensor map, which is passed by value and never copied."""
 COROUTINE = "llvm.presplitcoroutine"
 LIKELY = "llvm.likely"
 """On a conditional branch: it nearly always takes its first edge."""
@@ -36,10 +39,12 @@ _FUNCTION_ATTRIBUTES = {
     COROUTINE: UnitAttr,
     REQUIRED_BLOCK: ArrayAttr,
     MAX_REGISTERS: IntegerAttr,
+    LEAST_BLOCKS: IntegerAttr,
 }
 _PARAMETER_ATTRIBUTES = {
     NOALIAS: UnitAttr,
     READONLY: UnitAttr,
+    GRID_CONSTANT: UnitAttr,
     ALIGN: IntegerAttr,
     RANGE: ArrayAttr,
 }

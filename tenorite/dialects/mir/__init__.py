@@ -2,11 +2,21 @@
 
 from xdsl.ir import Dialect
 
-from tenorite.dialects.mir import arithmetic, arrays, assembly, control, slots, threads, views
+from tenorite.dialects.mir import (
+    arithmetic,
+    arrays,
+    assembly,
+    control,
+    hardware,
+    slots,
+    threads,
+    views,
+)
 from tenorite.dialects.mir.arithmetic import *
 from tenorite.dialects.mir.arrays import *
 from tenorite.dialects.mir.assembly import *
 from tenorite.dialects.mir.control import *
+from tenorite.dialects.mir.hardware import *
 from tenorite.dialects.mir.slots import *
 from tenorite.dialects.mir.threads import *
 from tenorite.dialects.mir.types import *
@@ -16,7 +26,7 @@ from tenorite.dialects.structure import ops_of
 
 MIR = Dialect(
     "mir",
-    ops_of(arithmetic, arrays, assembly, control, slots, threads, views),
+    ops_of(arithmetic, arrays, assembly, control, hardware, slots, threads, views),
     [Array, RecordType, SlotType, StackType],
 )
 hasten(MIR)

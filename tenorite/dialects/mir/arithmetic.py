@@ -221,9 +221,11 @@ class BitcastOp(values.Cast):
     name = "mir.bitcast"
 
     def verify_(self) -> None:
-        require_number(self.value)
-        require_number(self.result)
-        require(element_of(self.value).bits == element_of(self.result).bits, "sizes must match")
+        sides = self.value, self.result
+        for each in sides:
+            require_number(each, vectors=True)
+        old, new = (element_of(each).bits * (width_of(each) or 1) for each in sides)
+        require(old == new, "sizes must match")
 
 
 class MathFunction(NamedTuple):

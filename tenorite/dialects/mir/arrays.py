@@ -29,15 +29,19 @@ class AllocOp(IRDLOperation):
     name = "mir.alloc"
 
     label = prop_def(StringAttr)
+    alignment = opt_prop_def(Position)
     result = result_def(Array)
 
-    assembly_format = "$label attr-dict `:` type($result)"
+    assembly_format = "$label (`align` $alignment^)? attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         array = array_of(self.result)
         require(array.space in ("shared", "local"), "only shared and local arrays are allocated")
         require(None not in array.shape, "the shape must be known")
         require(array.layout == "contiguous", "the layout must be contiguous")
+        if self.alignment is not None:
+            fits = array.space == "shared" and self.alignment.value.data in (256, 512, 1024)
+            require(fits, "only a shared array is aligned further, to 256, 512 or 1024 bytes")
 
 
 @irdl_op_definition

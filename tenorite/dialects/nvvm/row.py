@@ -1,10 +1,10 @@
 """The row that defines an nvvm op, and the op class that is made from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
-from xdsl.dialects.builtin import StringAttr, f32, f64, i1, i32, i64
+from xdsl.dialects.builtin import StringAttr, f32, f64, i1, i16, i32, i64
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
@@ -20,10 +20,28 @@ _TYPES: dict[str, Attribute] = {
     "pred": i1,
     "f32": f32,
     "f64": f64,
+    "b16": i16,
+    "generic": llvm.pointer(llvm.GENERIC),
     "global": llvm.pointer(llvm.GLOBAL),
+    "shared": llvm.pointer(llvm.SHARED),
     **{f"{kind}{bits}": of for kind in "bus" for bits, of in ((32, i32), (64, i64))},
 }
 SPACE_SUFFIXES = {llvm.GENERIC: "", llvm.GLOBAL: ".global", llvm.SHARED: ".shared"}
+
+
+def numbers(values: Iterable[int]) -> list[str]:
+    """A modifier's choices."""
+    return [*map(str, values)]
+
+
+class Form(NamedTuple):
+    """A row under one choice of modifiers."""
+
+    text: str
+    operands: tuple[str, ...] = ()
+    results: tuple[str, ...] = ()
+    tied: int = 0
+    """So many leading operands must be in the same registers as the results."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +58,42 @@ class Row:
     result: str | None = None
     modifiers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     intrinsic: str | None = None
-    """The LLVM intrinsic. A row has this or `ptx`."""
+    """The LLVM intrinsic. A row has this, `ptx` or `spell`."""
     ptx: str | None = None
     """Inline PTX, where `$0` is the result if there is one, and the operands follow."""
+    before_sm_90: str | None = None
+    """What stands for `ptx` on older targets."""
+    spell: Callable[..., Form] | None = None
+    """Takes the modifiers, if the number of operands or results depends on them."""
     convergent: bool = False
     effects: Literal["none", "thread", "memory"] = "thread"
     """Pure; must run where it stands; or also reads, writes or orders memory."""
+    writes: int | None = None
+    """The operand through which it writes global memory, if `mir` needs to know."""
+    needs_all: bool = False
+    """With it, a thread that exits early can hang its block, or leave a copy with no target."""
     least_sm: int = 75
+    only_there: bool = False
+    """It needs exactly that generation, and the target whose name ends in `a`."""
     least_ptx: int = 63
 
-    def type_named(self, name: str, modifiers: Mapping[str, str]) -> Attribute:
-        return _TYPES[name.format(**modifiers).rpartition(".")[2]]
+    @property
+    def least_arch(self) -> str:
+        return f"sm_{self.least_sm}{'a' * self.only_there}"
+
+    def form(self, modifiers: Mapping[str, str], space: str = "", sm: int = 90) -> Form:
+        if self.spell:
+            return self.spell(**modifiers)
+        text = (sm < 90 and self.before_sm_90) or self.intrinsic or self.ptx or ""
+        operands, results = (
+            tuple(name.format(**modifiers).rpartition(".")[2] for name in names if name)
+            for names in (self.operands, [self.result])
+        )
+        return Form(text.format(space=space, **modifiers), operands, results)
+
+
+def type_named(name: str) -> Attribute:
+    return _TYPES[name]
 
 
 class NvvmOp(Operation):
@@ -69,25 +112,23 @@ class NvvmOp(Operation):
             found[name] = value.data
         return found
 
-    def form(self) -> str:
-        """The intrinsic's name, or the PTX, with everything filled in."""
+    def form(self, sm: int = 90) -> Form:
         pointers = (each for each in self.operand_types if isinstance(each, llvm.PointerType))
         space = next((SPACE_SUFFIXES[each.data] for each in pointers), "")
-        return (self.row.intrinsic or self.row.ptx or "").format(space=space, **self.modifiers)
+        return self.row.form(self.modifiers, space, sm)
 
     def verify_(self) -> None:
-        row, modifiers = self.row, self.modifiers
+        form = self.row.form(modifiers := self.modifiers)
         require(len(self.properties) == len(modifiers), "has a property that its row lacks")
         require(not self.regions and not self.successors, "has no regions or successors")
-        require(len(self.operands) == len(row.operands), f"takes {len(row.operands)} operands")
-        for name, given in zip(row.operands, self.operand_types, strict=True):
+        require(len(self.operands) == len(form.operands), f"takes {len(form.operands)} operands")
+        for name, given in zip(form.operands, self.operand_types, strict=True):
             if name == "ptr":
                 fits = isinstance(given, llvm.PointerType) and given.data in SPACE_SUFFIXES
                 require(fits, f"takes a generic, global or shared pointer, not {given}")
             else:
-                same_types("operand", [given], [row.type_named(name, modifiers)])
-        results = [row.type_named(row.result, modifiers)] if row.result else []
-        same_types("result", self.result_types, results)
+                same_types("operand", [given], [type_named(name)])
+        same_types("result", self.result_types, map(type_named, form.results))
 
     def print(self, printer: Printer) -> None:
         printer.print_string("".join(f" {word}" for word in self.modifiers.values()))
@@ -103,31 +144,35 @@ class NvvmOp(Operation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        row = cls.row
-        properties = {
-            name: attribute(parser.parse_keyword_in(allowed))
-            for name, allowed in row.modifiers.items()
-        }
-        names = []
-        if row.operands:
+        words = {name: _parse_word(parser, each) for name, each in cls.row.modifiers.items()}
+        form, names = cls.row.form(words), []
+        if form.operands:
             bare = parser.Delimiter.NONE
             names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
         attributes = parser.parse_optional_attr_dict()
         inputs: Sequence[Attribute] = ()
         results: Sequence[Attribute] = ()
-        if row.operands or row.result:
+        if form.operands or form.results:
             parser.parse_punctuation(":")
-        if row.operands:
+        if form.operands:
             signature = parser.parse_function_type()
             inputs, results = signature.inputs.data, signature.outputs.data
-        elif row.result:
+        elif form.results:
             results = [parser.parse_type()]
         return cls.create(
             operands=parser.resolve_operands(names, inputs, parser.pos),
             result_types=results,
-            properties=properties,
+            properties={name: attribute(word) for name, word in words.items()},
             attributes=attributes,
         )
+
+
+def _parse_word(parser: Parser, allowed: Sequence[str]) -> str:
+    if not allowed[0].isdigit():
+        return parser.parse_keyword_in(allowed)
+    if (word := str(parser.parse_integer(allow_boolean=False))) not in allowed:
+        parser.raise_error(f"expected one of {', '.join(allowed)}")
+    return word
 
 
 def define(row: Row) -> type[NvvmOp]:

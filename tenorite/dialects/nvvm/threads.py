@@ -1,7 +1,7 @@
-"""Special registers, barriers, warp operations and a thread's end."""
+"""Special registers, barriers, warp operations, a thread's end and the special function unit."""
 
 from tenorite import abi
-from tenorite.dialects.nvvm.row import Row, define
+from tenorite.dialects.nvvm.row import Form, Row, define
 
 _REGISTERS = [f"{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
 
@@ -32,6 +32,18 @@ BarrierOp = define(
         intrinsic="llvm.nvvm.barrier.cta.sync.aligned.all",
         convergent=True,
         effects="memory",
+    )
+)
+NamedBarrierOp = define(
+    Row(
+        "bar",
+        "Arrives at a numbered barrier for so many threads; `sync` also waits there.",
+        operands=("u32", "u32"),
+        modifiers={"action": ["sync", "arrive"]},
+        ptx="bar.{action} $0, $1;",
+        convergent=True,
+        effects="memory",
+        needs_all=True,
     )
 )
 WarpSyncOp = define(
@@ -89,13 +101,18 @@ MatchOp = define(
 )
 ExitOp = define(Row("exit", "Ends the thread.", intrinsic="llvm.nvvm.exit", effects="memory"))
 _PLACES = (("ctaid", abi.BLOCK_OFFSET), ("tid", abi.THREAD_OFFSET))
+_GIVE_WAY = {
+    "exit": "setp.ne.u64 p, held, 0; @p exit;",
+    # The thread that has taken this record will trap, once it has filled it.
+    "trap": "setp.eq.u64 p, held, $0; @p exit; setp.ne.u64 p, held, 0; @p trap;",
+}
 _CLAIM = (
     "{{ .reg .pred p; .reg .b64 claim, held; .reg .b32 word;",
     "setp.eq.u64 p, $0, 0; @p trap;",
     "ld.global.b64 claim, [$0];",
     # Reading first spares the bus an atomic from each of a million failing threads.
-    "ld.relaxed.gpu.global.b64 held, [claim]; setp.ne.u64 p, held, 0; @p exit;",
-    "atom.relaxed.gpu.global.cas.b64 held, [claim], 0, $0; setp.ne.u64 p, held, 0; @p exit;",
+    "ld.relaxed.gpu.global.b64 held, [claim]; {give_way}",
+    "atom.relaxed.gpu.global.cas.b64 held, [claim], 0, $0; {give_way}",
     f"st.global.b32 [$0+{abi.CHECK_OFFSET}], $1;",
     *(
         f"mov.u32 word, %{name}.{axis}; st.global.b32 [$0+{start + 4 * at}], word;"
@@ -104,16 +121,32 @@ _CLAIM = (
     ),
     "}}",
 )
+
+
+def _claim(ending: str) -> Form:
+    return Form(" ".join(_CLAIM).format(give_way=_GIVE_WAY[ending]), ("global", "b32"))
+
+
 # As one op, since it is in nearly every kernel and LLVM can do nothing for it.
 ClaimOp = define(
     Row(
         "claim_record",
         "Takes the error record for a check's number, and notes the thread; or ends the thread.",
-        ("global", "b32"),
-        ptx=" ".join(_CLAIM),
+        modifiers={"ending": [*_GIVE_WAY]},
+        spell=_claim,
         effects="memory",
     )
 )
 TrapOp = define(
     Row("trap", "Aborts the launch, and the context with it.", ptx="trap;", effects="memory")
+)
+Exp2Op = define(
+    Row(
+        "ex2.approx",
+        "Approximates a power of two, and flushes subnormal numbers to zero.",
+        ("f32",),
+        "f32",
+        ptx="ex2.approx.ftz.f32 $0, $1;",
+        effects="none",
+    )
 )

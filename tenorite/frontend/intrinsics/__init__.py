@@ -17,6 +17,7 @@ from tenorite.frontend.intrinsics import (
     assembly,
     builtins,
     complex_maths,
+    hardware,
     iterables,
     maths,
     memory,
@@ -34,7 +35,17 @@ from tenorite.lang.types import INT, SUPPORTED, Static, complex_named_by, scalar
 
 _HANDLERS: dict[int, tuple[Handler, bool]] = {
     id(function): (handler, family.handles.plain)
-    for family in (assembly, builtins, complex_maths, iterables, maths, memory, threads, ufuncs)
+    for family in (
+        assembly,
+        builtins,
+        complex_maths,
+        hardware,
+        iterables,
+        maths,
+        memory,
+        threads,
+        ufuncs,
+    )
     for function, handler in family.handles.table.items()
 }
 

@@ -21,7 +21,7 @@ from tenorite.frontend.reductions import ZERO
 from tenorite.frontend.rules import scalar
 from tenorite.frontend.values import NONE, Value, constant, is_constant, vector_type
 from tenorite.lang import fast, numbers
-from tenorite.lang.types import FLOAT, INT, SCALARS, Scalar, Static, VectorType
+from tenorite.lang.types import FLOAT, INT, Scalar, Static, VectorType
 
 handles = Handlers()
 
@@ -314,13 +314,6 @@ def _bitcast(e: Emitter, value: Value, dtype: Value) -> Value:
         return e.op(mir.BitcastOp, to, number)
 
     if (vector := vector_type(value)) and vector.element.bits * vector.width == to.bits > 8:
-        part, whole = (SCALARS.get(f"u{bits}") for bits in (vector.element.bits, to.bits))
-        if part and whole and vector.width > 1:
-            lanes = (
-                e.convert(e.op(mir.BitcastOp, part, each), whole) for each in e.elements(value)
-            )
-            placed = (
-                binary(e, "<<", each, Static(at * part.bits)) for at, each in enumerate(lanes)
-            )
-            return one(reduce(partial(binary, e, "|"), placed))
+        if vector.element.bits >= 8 and vector.width > 1:
+            return e.op(mir.BitcastOp, to, value)
     return e.by_element(one, value)

@@ -5,6 +5,7 @@ from typing import Any
 from tenorite.lang import atomic, warp
 from tenorite.lang.control import unchecked, unroll
 from tenorite.lang.intrinsic import intrinsic
+from tenorite.lang.tensor.primitives import check, instruction
 from tenorite.lang.threads import barrier, block_dim, grid_dim, thread_idx
 
 _STEPS = 1, 2, 4, 8, 16
@@ -102,3 +103,10 @@ def grid_barrier(counter: Any) -> None:
         while atomic.load(counter, (), "acquire") < goal:
             pass
     barrier()
+
+
+def named_barrier(action: str, number: int, threads: int) -> None:
+    check(1 <= number <= 15, ValueError, "a barrier's number is from 1 to 15, not {}", number)
+    whole = (threads % 32 == 0) & (0 < threads < _threads() + 32)
+    check(whole, ValueError, "a barrier cannot wait for {} threads of {}", threads, _threads())
+    instruction("bar", number, threads, action=action)

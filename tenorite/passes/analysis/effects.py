@@ -34,6 +34,10 @@ def effects_of(kernel: mir.FuncOp) -> Effects:
         elif isinstance(op, mir.AsmOp):  # it may hold a barrier or a fence
             pending += ((each, op) for each in op.operands if isinstance(each.type, mir.Array))
             shares_writes = acquires = True
+        elif isinstance(op, mir.InstructionOp):
+            if (target := op.kind.row.writes) is not None:
+                pending.append((op.operands[target], op))
+            shares_writes = True
     written: dict[SSAValue, Operation] = {}
     while pending:
         array, write = pending.pop()
@@ -41,6 +45,12 @@ def effects_of(kernel: mir.FuncOp) -> Effects:
             written[array] = write
             pending += ((each, write) for each in _sources(array))
     return Effects(written, shares_writes, acquires)
+
+
+def must_trap(kernel: mir.FuncOp) -> bool:
+    """Whether a thread that fails a check must end the launch, as its block cannot go on."""
+    instructions = (op for op in kernel.operations() if isinstance(op, mir.InstructionOp))
+    return any(op.kind.row.needs_all for op in instructions)
 
 
 def _sources(array: SSAValue) -> list[SSAValue]:

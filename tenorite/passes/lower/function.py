@@ -8,16 +8,17 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from tenorite import abi
-from tenorite.dialects import llvm, mir
+from tenorite.dialects import llvm, mir, nvvm
 from tenorite.dialects.builder import UNIT, attribute, named_block
 from tenorite.dialects.locations import error_at
 from tenorite.lang.types import BOOL, ArrayType, Facts
 from tenorite.passes.analysis.accesses import check_accesses
 from tenorite.passes.analysis.cfg import reverse_post_order
-from tenorite.passes.analysis.effects import Effects, effects_of
+from tenorite.passes.analysis.effects import Effects, effects_of, must_trap
 from tenorite.passes.analysis.lifetimes import check_local_arrays
 from tenorite.passes.edit import erase_unreachable
 from tenorite.passes.lower import interface
+from tenorite.passes.lower.hardware import tensor_map_of
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.report import Reporter
 from tenorite.passes.lower.shared import SharedMemory
@@ -51,11 +52,27 @@ def lower_function(
     entry = Block(arg_types=types)
     out = Instructions(entry, function.location)
     widths = [len(op.values) for op in function.operations() if isinstance(op, mir.AssertOp)]
+    maps = {
+        op: tensor_map_of(op, function, op.result in effects.written)
+        for op in function.operations()
+        if isinstance(op, mir.TensorMapOp)
+    }
+    described = {each: _add_tensor_map(entry) for each in dict.fromkeys(maps.values())}
     services = _add_services(function, entry)
-    attributes = [*_parameter_attributes(function, effects), *({} for _ in services)]
+    attributes = [
+        *_parameter_attributes(function, effects),
+        *(
+            {llvm.GRID_CONSTANT: UNIT, interface.TENSOR_MAP: attribute(astuple(each))}
+            for each in described
+        ),
+        *({} for _ in services),
+    ]
     shared = SharedMemory(function, symbols)
-    reporter = Reporter(out, services.get(mir.AssertOp), max(widths, default=0))
+    reporter = Reporter(
+        out, services.get(mir.AssertOp), max(widths, default=0), must_trap(function)
+    )
     state = Lowering(out, function, symbols, shared, reporter, services)
+    state.tensor_maps = {op: described[each] for op, each in maps.items()}
 
     order = reverse_post_order(function.entry)
     state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}
@@ -74,11 +91,11 @@ def lower_function(
     out.location = function.location
     reporter.finish()
 
-    if (
-        function.is_kernel
-        and (size := abi.parameter_offsets(map(llvm.size_of, entry.arg_types))[-1])
-        > abi.MAX_PARAMETER_BYTES
-    ):
+    sizes = (
+        abi.TENSOR_MAP_BYTES if llvm.GRID_CONSTANT in noted else llvm.size_of(of)
+        for of, noted in zip(entry.arg_types, attributes, strict=True)
+    )
+    if function.is_kernel and (size := abi.parameter_offsets(sizes)[-1]) > abi.MAX_PARAMETER_BYTES:
         message = f"the parameters take {size} bytes, but the limit is {abi.MAX_PARAMETER_BYTES}"
         raise error_at(function, message, "pass an array in place of a long tuple")
     result = llvm.FuncOp.define(function.symbol, out.finish(), results, function.location)
@@ -86,6 +103,12 @@ def lower_function(
     if function.is_kernel:
         result.attributes.update(_kernel_attributes(function, shared))
     return result
+
+
+def _add_tensor_map(entry: Block) -> SSAValue:
+    parameter = entry.insert_arg(llvm.pointer(llvm.GENERIC), len(entry.args))
+    parameter.name_hint = "tensor_map"
+    return parameter
 
 
 def _add_services(function: mir.FuncOp, entry: Block) -> dict[type[Operation], SSAValue]:
@@ -159,6 +182,15 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
         attributes[llvm.REQUIRED_BLOCK] = attribute(options.block)
     if options.max_registers:
         attributes[llvm.MAX_REGISTERS] = attribute(options.max_registers)
+    for op in (each for each in kernel.operations() if isinstance(each, mir.InstructionOp)):
+        if op.kind.row.only_there:
+            attributes[interface.WGMMA] = UNIT
+        if op.kind is nvvm.SetRegistersOp:
+            if not options.block:
+                message = "a kernel that moves registers must have a fixed block"
+                raise error_at(op, message, "declare it with @tn.kernel(block=...)")
+            # Without a known count of registers at the start, ptxas ignores the instruction.
+            attributes[llvm.LEAST_BLOCKS] = attribute(1)
     if options.lineinfo:
         attributes[llvm.LINE_TABLE] = UNIT
     prints = [op for op in kernel.operations() if isinstance(op, mir.PrintOp)]

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, nvvm
 from tenorite.dialects.builder import UNIT, Builder, named_block
+from tenorite.dialects.nvvm.row import type_named
 from tenorite.dialects.values import number
 
 Operand = SSAValue | float
@@ -116,10 +117,8 @@ class Instructions(Builder):
 
     def gpu(self, kind: type[nvvm.NvvmOp], *operands: SSAValue, **modifiers: str) -> SSAValue:
         """Emit an nvvm op that has a result."""
-        assert kind.row.result is not None
-        return self.value(
-            kind, kind.row.type_named(kind.row.result, modifiers), *operands, **modifiers
-        )
+        (result,) = kind.row.form(modifiers).results
+        return self.value(kind, type_named(result), *operands, **modifiers)
 
     def register(self, name: str) -> SSAValue:
         return self.gpu(nvvm.ReadRegisterOp, register=name)

@@ -10,12 +10,16 @@ from tenorite.messages import Message
 
 ARRAY = "tenorite.array"
 """On an array's pointer parameter: "read" or "write"."""
+TENSOR_MAP = "tenorite.tensor_map"
+"""On a tensor map parameter: the fields of an `abi.TensorMap`."""
 ALLOCATION = "tenorite.allocation"
 """On the op that gives the address of an array that is no argument: its name, its shape, and its
 element's size and grain. The shape of dynamic shared memory is (-1,)."""
 PRINTS = "tenorite.prints"
 """On a kernel: the message and value kinds of each print."""
 COOPERATIVE = "tenorite.cooperative"
+WGMMA = "tenorite.wgmma"
+"""On a kernel that has the instructions of sm_90a."""
 CHECK = "tenorite.check"
 """On the branch that reports a check: its number, error, message and value kinds."""
 STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shared"
@@ -37,11 +41,17 @@ def interface_of(kernel: llvm.FuncOp) -> abi.Interface:
     ]
     written = tuple(use == "write" for use in uses)
     prints: Any = plain(kernel.attributes[PRINTS]) if PRINTS in kernel.attributes else ()
+    maps: list[Any] = [
+        plain(each[TENSOR_MAP]) for each in kernel.parameter_attributes() if TENSOR_MAP in each
+    ]
     return abi.Interface(
         kernel.symbol,
         written,
         tuple(checks[number] for number in sorted(checks)),
         tuple(Message(*each) for each in prints),
         COOPERATIVE in kernel.attributes,
-        *sizes,
+        sizes[0],
+        sizes[1],
+        tuple(abi.TensorMap(*each) for each in maps),
+        WGMMA in kernel.attributes,
     )

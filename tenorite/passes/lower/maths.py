@@ -6,7 +6,7 @@ from functools import partial
 from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import SSAValue
 
-from tenorite.dialects import llvm, mir
+from tenorite.dialects import llvm, mir, nvvm
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.state import Lowering, Rules
 
@@ -63,6 +63,8 @@ def _compute(state: Lowering, op: mir.MathOp, *operands: SSAValue) -> SSAValue:
         return out.intrinsic("ctlz" if name == "clz" else name, *operands, out.constant(0, i1))
     if name == "popcount":
         return out.intrinsic("ctpop", *operands)
+    if op.function.data == "fast_exp2" and operands[0].type == f32:
+        return out.gpu(nvvm.Exp2Op, *operands)
     fast = state.fastmath or name != op.function.data
     approximate = fast and name in _APPROXIMATED and operands[0].type == f32
     return libdevice(state, f"fast_{name}" if approximate else name, *operands)

@@ -18,9 +18,9 @@ _SHARING = 32
 
 
 class Reporter:
-    def __init__(self, out: Instructions, record: SSAValue | None, width: int) -> None:
+    def __init__(self, out: Instructions, record: SSAValue | None, width: int, traps: bool) -> None:
         """`record` is the kernel's last parameter; `width`, the most values that a check has."""
-        self._out, self._record = out, record
+        self._out, self._record, self._traps = out, record, traps
         self._width, self._reports = width, list[Block]()
         self._stop = named_block("stop")
         self._checks = 0
@@ -59,10 +59,13 @@ class Reporter:
         assert self._record is not None
         out, (check, *words) = self._out, report.args
         out.enter(report)
-        out.emit(nvvm.ClaimOp, (self._record, check))
+        out.emit(nvvm.ClaimOp, (self._record, check), ending="trap" if self._traps else "exit")
         for at, word in enumerate(words):
             place = out.constant(abi.VALUES_OFFSET + 8 * at, i64)
             out.store(word, out.offset(self._record, place, i8))
+        if self._traps:
+            out.emit(nvvm.FenceOp, scope="sys")
+            out.emit(nvvm.TrapOp)
         out.jump(stop)
         # Without an effect before `unreachable`, LLVM would delete the checks.
         out.enter(stop)

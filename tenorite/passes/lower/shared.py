@@ -12,6 +12,10 @@ ALIGNMENT = 16
 """Of every shared and local array, so that it can be read in the widest accesses."""
 
 
+def _alignment(op: mir.AllocOp) -> int:
+    return ALIGNMENT if op.alignment is None else op.alignment.value.data
+
+
 class SharedMemory:
     """A global for each array; or, past PTX's limit on those, parts of the dynamic memory."""
 
@@ -21,6 +25,7 @@ class SharedMemory:
         self.size = 0
         for op in kernel.operations():
             if isinstance(op, mir.AllocOp) and (array := mir.array_of(op.result)).space == "shared":
+                self.size += -self.size % _alignment(op)
                 self._offsets[op] = self.size
                 self.size += -(-max(array.nbytes, 1) // ALIGNMENT) * ALIGNMENT
         self.is_dynamic = self.size > abi.MAX_STATIC_SHARED
@@ -30,7 +35,7 @@ class SharedMemory:
         shared = llvm.pointer(llvm.SHARED)
         if not self.is_dynamic:
             size = max(mir.array_of(op.result).nbytes, 1)
-            symbol = self._define(out, op.label.data, "internal", size)
+            symbol = self._define(out, op.label.data, "internal", size, _alignment(op))
             return out.value(llvm.AddressOfOp, shared, global_name=symbol)
         return self._in_dynamic(out, self._offsets[op])
 
@@ -41,11 +46,17 @@ class SharedMemory:
         return self._in_dynamic(out, own), out.binary(llvm.SubOp, total, own)
 
     def _in_dynamic(self, out: Instructions, offset: int) -> SSAValue:
-        self._dynamic = self._dynamic or self._define(out, "shared", "external", 0)
+        if self._dynamic is None:
+            widest = max(
+                map(_alignment, self._offsets if self.is_dynamic else ()), default=ALIGNMENT
+            )
+            self._dynamic = self._define(out, "shared", "external", 0, widest)
         base = out.value(llvm.AddressOfOp, llvm.pointer(llvm.SHARED), global_name=self._dynamic)
         return out.offset(base, out.constant(offset, i64), i8)
 
-    def _define(self, out: Instructions, label: str, linkage: str, size: int) -> SymbolRefAttr:
+    def _define(
+        self, out: Instructions, label: str, linkage: str, size: int, alignment: int
+    ) -> SymbolRefAttr:
         name = self._symbols.names.fresh(f"{self._kernel}_{label}")
         self._symbols.added.append(
             out.make(
@@ -54,7 +65,7 @@ class SharedMemory:
                 linkage=linkage,
                 content=llvm.ArrayType((size, i8)),
                 addr_space=llvm.SHARED,
-                alignment=ALIGNMENT,
+                alignment=alignment,
             )
         )
         return SymbolRefAttr(name)

@@ -70,6 +70,7 @@ class Lowering:
         self.reporter = reporter
         self.services = services
         """The pointer parameter that an op of each kind needs."""
+        self.tensor_maps: dict[Operation, SSAValue] = {}
         self.stacks: dict[SSAValue, list[SSAValue]] = {}
         self.fastmath = options.fastmath
         # Never nnan or ninf: they make poison of the -inf that a softmax starts from.

@@ -1,6 +1,13 @@
-"""Has the driver turn PTX into machine code."""
+"""Has the driver turn PTX into machine code. A context must be current.
+
+Only its linker hands the code back, for the disk cache. But that treats a kernel as one part of a
+program, so it ignores `setmaxnreg` and may make `wgmma` wait. Such kernels are loaded as PTX, and
+the driver's own cache keeps their code.
+"""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tenorite.errors import DriverError
@@ -9,25 +16,58 @@ from tenorite.runtime.gpu.driver import CudaError
 _LOG_SIZE = 1 << 16
 
 
-def assemble(cuda: Any, ptx: str, verbose: bool = False) -> tuple[bytes, str]:
-    """The cubin and the assembler's log. A context must be current."""
-    log, option = bytearray(_LOG_SIZE), cuda.bindings.CUjit_option
-    kind = "INFO" if verbose else "ERROR"
-    options = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
-    link = cuda.cuLinkCreate(3, [*options, option.CU_JIT_LOG_VERBOSE], [log, _LOG_SIZE, verbose])
-    try:
-        text, as_ptx = ptx.encode() + b"\0", cuda.bindings.CUjitInputType.CU_JIT_INPUT_PTX
-        cuda.cuLinkAddData(link, as_ptx, text, len(text), b"kernel", 0, [], [])
-        address, size = cuda.cuLinkComplete(link)
-        return ctypes.string_at(int(address), size), _text(log)
-    except CudaError as error:
-        details = _text(log)
-        if error.code == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
-            details += "\nupgrade NVIDIA's driver"
-        raise DriverError(f"{error}\n{details}".strip()) from None
-    finally:
-        cuda.bindings.cuLinkDestroy(link)
+class _Log:
+    def __init__(self, verbose: bool = False) -> None:
+        self._buffer, self._verbose = bytearray(_LOG_SIZE), verbose
+
+    def __str__(self) -> str:
+        return self._buffer.partition(b"\0")[0].decode(errors="replace")
+
+    @contextmanager
+    def options(self, cuda: Any) -> Iterator[tuple[int, list[object], list[object]]]:
+        option, kind = cuda.bindings.CUjit_option, "INFO" if self._verbose else "ERROR"
+        names = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
+        try:
+            yield 3, [*names, option.CU_JIT_LOG_VERBOSE], [self._buffer, _LOG_SIZE, self._verbose]
+        except CudaError as error:
+            details = str(self)
+            if error.code == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
+                details += "\nupgrade NVIDIA's driver"
+            elif not details:
+                raise
+            raise DriverError(f"{error}\n{details}".strip()) from None
 
 
-def _text(log: bytearray) -> str:
-    return log.partition(b"\0")[0].decode(errors="replace")
+def as_image(ptx: str) -> bytes:
+    return ptx.encode() + b"\0"
+
+
+def link(cuda: Any, ptx: str, log: _Log | None = None) -> bytes:
+    """A cubin."""
+    with (log or _Log()).options(cuda) as options:
+        linker = cuda.cuLinkCreate(*options)
+        try:
+            text, as_ptx = as_image(ptx), cuda.bindings.CUjitInputType.CU_JIT_INPUT_PTX
+            cuda.cuLinkAddData(linker, as_ptx, text, len(text), b"kernel", 0, [], [])
+            address, size = cuda.cuLinkComplete(linker)
+            return ctypes.string_at(int(address), size)
+        finally:
+            cuda.bindings.cuLinkDestroy(linker)
+
+
+def load(cuda: Any, image: bytes, is_ptx: bool, log: _Log | None = None) -> Any:
+    """A module."""
+    if not is_ptx:
+        return cuda.cuModuleLoadData(image)
+    with (log or _Log()).options(cuda) as options:
+        return cuda.cuModuleLoadDataEx(image, *options)
+
+
+def report(cuda: Any, ptx: str, is_loaded_as_ptx: bool) -> str:
+    """What the assembler says of a kernel."""
+    log = _Log(verbose=True)
+    if is_loaded_as_ptx:
+        cuda.cuModuleUnload(load(cuda, as_image(ptx), True, log))
+    else:
+        link(cuda, ptx, log)
+    return str(log)

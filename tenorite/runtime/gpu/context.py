@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from tenorite.errors import DriverError
@@ -35,6 +36,8 @@ class Context:
         self.is_open = True
         """False once finalisers must leave the driver alone."""
         self.is_forked = False
+        self.explain: Callable[[driver.CudaError], None] = lambda error: None
+        """It may raise an error that says more."""
         self.whole = threading.RLock()
         """Held to capture a graph, or to wait for all streams, which would spoil a capture."""
         atexit.register(setattr, self, "is_open", False)
@@ -63,8 +66,8 @@ class Context:
     def is_ready(self, query: str, handle: object) -> bool:
         with self.current() as cuda:
             (status,) = getattr(cuda.bindings, query)(handle)
-        if status and status.name != "CUDA_ERROR_NOT_READY":
-            raise cuda.error(query, status)
+            if status and status.name != "CUDA_ERROR_NOT_READY":
+                raise cuda.error(query, status)
         return not status
 
 
@@ -101,12 +104,14 @@ class _Entry:
             _thread.context = context
         return context.cuda
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._outer is not (context := self._context):
             _thread.context = self._outer
             context.exchange_mode(self._mode)
             if self._is_pushed:
                 context.cuda.bindings.cuCtxPopCurrent()
+        if kind and isinstance(error, driver.CudaError):
+            context.explain(error)
 
 
 class Event:

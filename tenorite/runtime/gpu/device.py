@@ -8,6 +8,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any, cast
 
+from tenorite import abi
 from tenorite.codegen.targets import target_for
 from tenorite.errors import TenoriteError
 from tenorite.lang.options import Options
@@ -35,6 +36,8 @@ class Gpu:
         major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
         self.model = context.cuda.cuDeviceGetName(256, context.device).partition(b"\0")[0].decode()
         self.capability = 10 * major + minor
+        self.multiprocessors = context.attribute("MULTIPROCESSOR_COUNT")
+        self.most_shared = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.target = target_for(self.capability)
         self.default: Queue = GpuQueue(self, context, 0, borrowed=False)
         self.order = Order()
@@ -50,6 +53,7 @@ class Gpu:
         self.kept: list[object] = []
         """For the life of the process."""
         self.failures = Failures(self._lasting, self._wait)
+        context.explain = self.failures.explain
         self.log = Log(self._lasting)
         atexit.register(self._report_at_exit)
 
@@ -63,9 +67,11 @@ class Gpu:
         compiled = compile_kernel((function, given, options), self.target, assembler=assembler)
         return GpuKernel(self, function.__name__, compiled, Layout(given.types))
 
-    def _assemble(self, ptx: str) -> bytes:
+    def _assemble(self, ptx: str, interface: abi.Interface) -> bytes:
+        if interface.uses_wgmma:
+            return assembly.as_image(ptx)
         with self.context.current() as cuda:
-            return assembly.assemble(cuda, ptx)[0]
+            return assembly.link(cuda, ptx)
 
     # Memory
 

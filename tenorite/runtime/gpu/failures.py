@@ -5,8 +5,15 @@ import threading
 from collections.abc import Callable
 
 from tenorite import abi
+from tenorite.errors import KernelError
+from tenorite.runtime.gpu.driver import CudaError
 
 _PAGE = 1 << 16
+_ABORTS = "CUDA_ERROR_LAUNCH_FAILED", "CUDA_ERROR_ILLEGAL_INSTRUCTION"
+_TRAPPED = (
+    "the kernel's threads depend on one another, so it had to be aborted, and this process can no "
+    "longer use the GPU; the simulator finds the same fault safely"
+)
 
 
 class Failures:
@@ -50,8 +57,19 @@ class Failures:
         with self._lock:
             # The record may be half written, and more threads may be about to fail.
             self._wait()
-            if record := self.claim.value:
-                kernel, interface = self._owners[record]
-                error = interface.failure(kernel, ctypes.string_at(record, abi.RECORD.size))
-                self.claim.value = 0
+            if error := self._collect():
                 raise error
+
+    def explain(self, error: CudaError) -> None:
+        """If a driver's error is from a kernel that trapped on a failed check, raise that."""
+        if error.code in _ABORTS and (failure := self._collect()):
+            failure.hint = _TRAPPED
+            raise failure from None
+
+    def _collect(self) -> KernelError | None:
+        with self._lock:
+            if not (record := self.claim.value):
+                return None
+            kernel, interface = self._owners[record]
+            self.claim.value = 0
+            return interface.failure(kernel, ctypes.string_at(record, abi.RECORD.size))

@@ -23,6 +23,7 @@ from tenorite.runtime.device import (
 from tenorite.runtime.entries import Compiled
 from tenorite.runtime.geometry import dense
 from tenorite.runtime.gpu import assembly
+from tenorite.runtime.gpu.tensor_maps import TensorMaps
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.resources import Resources, read_report, warps_in
 from tenorite.runtime.shape import GRID, Shape
@@ -50,9 +51,10 @@ class GpuKernel:
         self._record = (
             [gpu.failures.record_for(name, self.interface)] if self.interface.checks else []
         )
+        self._maps = TensorMaps(gpu.context, self.interface.tensor_maps, layout)
         self._launchers: dict[tuple[object, ...], Launcher] = {}
         with gpu.context.current() as cuda:
-            module = cuda.cuModuleLoadData(compiled.binary)
+            module = assembly.load(cuda, compiled.binary, self.interface.uses_wgmma)
             self._unload = partial(_unload, gpu, module, self._record)
             self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
             self._max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
@@ -83,17 +85,23 @@ class GpuKernel:
             if len(self._launchers) > 256:
                 self._launchers.clear()
             shared = shape.shared + self.interface.dynamic_shared
-            blank = self._completed(
-                bytes(size := self.layout.size), [0] * self.interface.cooperative
-            )
-            offsets = *self.layout.offsets, *range(size + -size % 8, len(blank), 8)
+            blank = self._completed(bytes(self.layout.size), [0] * self.interface.cooperative)
+            maps = self._maps.offsets
+            offsets = *self.layout.offsets, *maps, *range(maps.stop, len(blank), 8)
             found = Launcher(
-                self.gpu, int(self._function), shape._replace(shared=shared), blank, offsets
+                self.gpu,
+                int(self._function),
+                shape._replace(shared=shared),
+                blank,
+                offsets,
+                self._maps,
             )
             self._launchers[shape[1:]] = found
         return found
 
     def _completed(self, parameters: bytes, counter: Sequence[int]) -> bytes:
+        if maps := self._maps.offsets:
+            parameters = parameters.ljust(maps.stop, b"\0")
         return with_pointers(parameters, [*self._log, *counter, *self._record])
 
     def _check(self, shape: Shape) -> None:
@@ -106,9 +114,8 @@ class GpuKernel:
         if shape.cluster and self.gpu.capability < 90:
             raise LaunchError(f"clusters need sm_90, but {self.gpu.name} is {self.gpu.target.name}")
         if shape.shared + self.interface.dynamic_shared > self._dynamic_limit:
-            most = self.gpu.context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
-            check_shared(self._name, self.interface, shape, most)
-            limit = most - self._attribute("SHARED_SIZE_BYTES")
+            check_shared(self._name, self.interface, shape, self.gpu.most_shared)
+            limit = self.gpu.most_shared - self._attribute("SHARED_SIZE_BYTES")
             with self.gpu.context.current() as cuda:
                 which = self._named("MAX_DYNAMIC_SHARED_SIZE_BYTES")
                 cuda.cuFuncSetAttribute(self._function, which, limit)
@@ -124,8 +131,7 @@ class GpuKernel:
     def check(self, shape: Shape) -> None:
         self.launcher(shape)
         if shape.cooperative:
-            count = self.gpu.context.attribute("MULTIPROCESSOR_COUNT")
-            check_resident(self._name, shape, self._blocks(shape) * count)
+            check_resident(self._name, shape, self._blocks(shape) * self.gpu.multiprocessors)
 
     def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         self.check(shape)
@@ -151,7 +157,8 @@ class GpuKernel:
         context = self.gpu.context
         with context.current() as cuda:
             # The driver reports only when it compiles, so the text must be new to its cache.
-            _, log = assembly.assemble(cuda, f"{self._ptx}\n// {os.urandom(16).hex()}\n", True)
+            text = f"{self._ptx}\n// {os.urandom(16).hex()}\n"
+            log = assembly.report(cuda, text, self.interface.uses_wgmma)
             shared = self._attribute("SHARED_SIZE_BYTES")
         try:
             self._check(shape)
@@ -169,11 +176,18 @@ class Launcher:
     """Calls `cuLaunchKernelEx` directly: converting its arguments would cost half as much again."""
 
     def __init__(
-        self, gpu: "Gpu", function: int, shape: Shape, blank: bytes, offsets: Sequence[int]
+        self,
+        gpu: "Gpu",
+        function: int,
+        shape: Shape,
+        blank: bytes,
+        offsets: Sequence[int],
+        maps: TensorMaps,
     ) -> None:
         """`blank` is the parameters, with those that are the same for every launch filled in."""
         self._context, self._function, self._blank = gpu.context, function, blank
         self._offsets = offsets
+        self.fill_maps = partial(maps.fill, base=struct.calcsize(f"={self.head()}"))
         attributes = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] * shape.cooperative
         if shape.cluster:
             attributes.append(_ATTRIBUTE.pack(_CLUSTER, *shape.cluster))
@@ -212,6 +226,7 @@ class Launcher:
         except IndexError:
             buffer, arguments = taken = self.new_buffer()
         self._fill(buffer, 0, grid, self.block, stream, self.tail, parameters)
+        self.fill_maps(buffer)
         if status := self.call(*arguments):
             raise self._context.cuda.error("cuLaunchKernelEx", status)
         self.spare.append(taken)

@@ -36,6 +36,11 @@ def _leaf(key: int, time: int) -> Any:
     return new_node(key, 0, time, NULL) if time else NULL
 
 
+def until(agent: int, time: int) -> Any:
+    """The clock that covers just one agent's accesses from before a time."""
+    return _leaf(_thread_key(agent), time)
+
+
 def _with_children(branch: Clock, low: Clock, high: Clock) -> Clock:
     if low == branch.low and high == branch.high:
         return branch

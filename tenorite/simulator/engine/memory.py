@@ -4,8 +4,9 @@ from typing import Any
 
 from tenorite.simulator.engine.faults import fail, note
 from tenorite.simulator.engine.native import NULL, clear, nth, peek, poke, routine
-from tenorite.simulator.engine.races import cell_at, on_read, on_write
+from tenorite.simulator.engine.races import cell_at, on_read, on_write, owner_of
 from tenorite.simulator.engine.state import (
+    ABANDONED,
     GLOBAL,
     OFFSET_BITS,
     SHARED,
@@ -28,7 +29,9 @@ def region_of(pointer: int, size: int, site: int) -> Any:
     # The kernel has checked its indices already. This guards the process against our own faults.
     if 0 < (number := pointer >> OFFSET_BITS) <= sim.region_count:
         region = nth(sim.regions, number - 1, Region.SIZE)
-        if offset_of(pointer) + size <= region.extent and not pointer & size - 1:
+        if region.peer_rank and not owner_of(region).unfinished:
+            fail(ABANDONED, site, pointer)
+        elif offset_of(pointer) + size <= region.extent and not pointer & size - 1:
             return region
     fail(WILD_ACCESS, site, pointer)
     return NULL
@@ -37,7 +40,7 @@ def region_of(pointer: int, size: int, site: int) -> Any:
 def _origin(region: Region) -> int:
     if region.space == GLOBAL:
         return 0
-    return sim.current.block.storage if region.space == SHARED else sim.current.workspace
+    return owner_of(region).storage if region.space == SHARED else sim.current.workspace
 
 
 def ones(size: int) -> int:
@@ -65,6 +68,12 @@ def put(region: Region, offset: int, size: int, bits: int) -> None:
         sim.version += 1
     if region.written:
         poke(_origin(region) + region.written + offset, size, -1)
+
+
+@routine
+def peer_pointer(pointer: int, rank: int) -> int:
+    """The same place in another block of the cluster."""
+    return pointer + (sim.first_peer_region + rank * sim.regions_per_peer << OFFSET_BITS)
 
 
 @routine

@@ -11,6 +11,7 @@ from tenorite.simulator.engine.state import (
     SHARED,
     THREAD_BITS,
     Access,
+    Block,
     Cell,
     Region,
     Signal,
@@ -30,10 +31,20 @@ _FULL = EXACT + 3
 _DEPTH_BITS = 8
 
 
+def owner_of(region: Region) -> Block:
+    """The block that a region of shared memory is in."""
+    if not region.peer_rank:
+        return sim.current.block
+    block = sim.current.block.leader
+    while block.rank < region.peer_rank - 1:
+        block = block.next_peer
+    return block
+
+
 def cell_at(region: Region, offset: int) -> Any:
     index = offset >> region.granule
     if region.space == SHARED:
-        return nth(sim.current.block.storage + region.cells, index, Cell.SIZE)
+        return nth(owner_of(region).storage + region.cells, index, Cell.SIZE)
     entry = nth(region.cells, index >> PAGE_BITS, WORD)
     if not peek(entry, WORD):
         poke(entry, WORD, allocate(sim.heap, Cell.SIZE << PAGE_BITS))
@@ -53,7 +64,7 @@ def _depth(access: Access) -> int:
     return access.where & (1 << _DEPTH_BITS) - 1
 
 
-def _site(access: Access) -> int:
+def site_of(access: Access) -> int:
     return access.where >> _DEPTH_BITS
 
 
@@ -66,7 +77,7 @@ def _push(head: Access) -> Access:
     new = sim.free_accesses or allocate(sim.heap, Access.SIZE)
     sim.free_accesses, new.earlier = new.earlier, head
     if head:
-        _fill(new, head.by, head.when, _site(head), _depth(head) + 1)
+        _fill(new, head.by, head.when, site_of(head), _depth(head) + 1)
     else:
         new.where = 1
     return new
@@ -75,18 +86,18 @@ def _push(head: Access) -> Access:
 @routine
 def remember(head: Access, site: int) -> Access:
     """Add the running thread's access to a list. It replaces one that it follows."""
-    thread = sim.current
-    if not head or not precedes(head, thread):
+    thread, by = sim.current, sim.current.id ^ sim.disguise
+    if not head or not (head.by == by or precedes(head, thread)):
         if not head or _depth(head) < EXACT:
             head = _push(head)
         else:
             while _depth(head) <= _FULL:
                 head = _push(head)
-            apart, kept = head.by ^ thread.id, head.earlier
+            apart, kept = head.by ^ by, head.earlier
             for _ in range((apart >= 32) + (apart >= 1 << THREAD_BITS)):
                 kept = kept.earlier
-            _fill(kept, head.by, head.when, _site(head), _depth(kept))
-    _fill(head, thread.id, sim.now, site, _depth(head))
+            _fill(kept, head.by, head.when, site_of(head), _depth(kept))
+    _fill(head, by, sim.now, site, _depth(head))
     return head
 
 
@@ -113,7 +124,7 @@ def check_against(access: Access, pointer: int, site: int) -> None:
     """Fail unless everything in a list happens before the running thread's access."""
     while access:
         if not precedes(access, sim.current):
-            fail_with(RACE, site, pointer, access.by, _site(access))
+            fail_with(RACE, site, pointer, access.by, site_of(access))
             return
         access = access.earlier
 

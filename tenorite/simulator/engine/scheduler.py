@@ -1,7 +1,7 @@
 """Runs the threads in turn.
 
-One block runs at a time, which keeps memory small. When the running blocks wait for ones that have
-not started, more start, up to as many as a GPU holds at once.
+One block or cluster runs at a time, which keeps memory small. When the running blocks wait for ones
+that have not started, more start, up to as many as a GPU holds at once.
 """
 
 from tenorite.simulator.engine.arena import empty
@@ -62,7 +62,7 @@ def _unstick(thread: Thread) -> None:
     room = min(sim.resident, sim.block_count - sim.started, sim.max_resident - sim.resident)
     while room > 0 and not sim.failure.fault:
         admit()
-        room -= 1
+        room -= sim.cluster_size
     if sim.finds_deadlock and sim.idle > _IDLE_BEFORE_DEADLOCK * sim.live:
         note(sim.failure, SPINNING, thread.id, thread.spin_site, thread.spin_pointer)
 

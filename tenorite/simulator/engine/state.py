@@ -13,7 +13,14 @@ GLOBAL, SHARED, LOCAL = range(3)
 # A thread's id is its block's number, then its own within the block.
 THREAD_BITS = 10
 
-READY, RUNNING, AT_BARRIER, IN_WARP_OP, DONE = range(5)
+# Above that, an agent's id has a channel. Each mbarrier has one for its loads. See `agents.py`.
+CHANNEL_SHIFT = 42
+COPY, PRODUCT, STORE_SOURCE, STORE_TARGET, FIRST_LOAD = range(1, 6)
+LOAD_CHANNELS = 1 << 17
+GROUPS = 8
+"""The most that a wait can leave pending, and one."""
+
+READY, RUNNING, AT_BARRIER, IN_WARP_OP, AT_GATE, DONE = range(6)
 
 (
     FAILED_CHECK,
@@ -26,7 +33,11 @@ READY, RUNNING, AT_BARRIER, IN_WARP_OP, DONE = range(5)
     BLOCKED,
     SPINNING,
     OUT_OF_MEMORY,
-) = range(1, 11)
+    MISCOUNT,
+    UNFENCED,
+    ABANDONED,
+    NO_REGISTERS,
+) = range(1, 15)
 
 
 class Fault(Record):
@@ -110,6 +121,41 @@ class Region(Record):
     """Whether it can race: it is shared by threads, and the kernel writes it."""
     cells: int
     """Global: a table of pages of cells. Shared: where they start in the block's storage."""
+    peer_rank: int
+    """1 more than the rank of the block that has it, if it is reached through the cluster."""
+
+
+class TensorMap(Record):
+    first_element: int
+    item_size: int
+    axis_count: int
+    sizes: int
+    strides: int
+    """Each is the address of a word for each axis, from the dense one on. Strides are in bytes."""
+    box_rows: int
+    box_columns: int
+
+
+class Gate(Record):
+    """A barrier that counts. See `gates.py`."""
+
+    expected: int
+    missing: int
+    bytes_due: int
+    phase: int
+    gathered: Clock
+    completed: Clock
+    """What came before the end of the last phase."""
+    sleepers: Thread
+    channel: int
+
+
+class Unit(Record):
+    """A thread's state for tensor cores and asynchronous work. More follows it: see `agents.py`."""
+
+    parity: int
+    proxy_fenced: int
+    registers: int
 
 
 class Watch(Record):
@@ -148,6 +194,19 @@ class Block(Record):
     """Every block record is on this list; those that are not in use are also on the next."""
     next_free: Block
 
+    rank: int
+    leader: Block
+    next_peer: Block
+    """The blocks of a cluster are a list, in the order of their ranks."""
+    blocks_left: int
+    """In the leader: those of the cluster that have not ended."""
+    units: int
+    gates: Gate
+    """Of the 16 named barriers. These two exist if the kernel needs them."""
+    register_debt: int
+    borrower: int
+    borrower_site: int
+
 
 class Thread(Record):
     id: int
@@ -160,6 +219,8 @@ class Thread(Record):
     """Holds a `Watch` for each loop, then the local arrays."""
     site: int
     """Where it waits."""
+    gate: Gate
+    next_sleeper: Thread
 
     # The warp operation that it waits in.
     operation: int
@@ -219,6 +280,11 @@ class Simulation(Record):
     """Each is the address of three words."""
     block_count: int
     block_size: int
+    cluster_shape: int
+    cluster_size: int
+    has_units: bool
+    first_peer_region: int
+    regions_per_peer: int
     max_resident: int
     dynamic_shared: int
     storage_size: int
@@ -243,6 +309,9 @@ class Simulation(Record):
     blocks: Block
 
     current: Thread
+    disguise: int
+    """The bits in which the id on an access differs from the running thread's."""
+    gate_count: int
     first_ready: Thread
     last_ready: Thread
     quantum: int

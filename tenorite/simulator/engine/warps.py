@@ -17,7 +17,8 @@ from tenorite.simulator.engine.state import (
     sim,
 )
 
-INDEX, UP, DOWN, BUTTERFLY, ANY, ALL, BALLOT, MATCH, SYNC = range(9)
+INDEX, UP, DOWN, BUTTERFLY, ANY, ALL, BALLOT, MATCH, SYNC, MEET = range(10)
+"""The operations from `MEET` up only bring the lanes together; there is one for each site."""
 
 
 def _lowest(warp: Warp, lanes: int) -> Any:

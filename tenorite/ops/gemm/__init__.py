@@ -1,0 +1,102 @@
+"""`tn.ops.matmul`: checks its arguments, and picks one of three kernels."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tenorite.errors import LaunchError
+from tenorite.lang.types import BF16, F16, F32
+from tenorite.ops import hosting
+from tenorite.ops.gemm import pipelined, register_tiled, warp_specialised
+from tenorite.ops.gemm.tiling import count_tiles
+from tenorite.ops.hosting import Given
+from tenorite.ops.plans import Limits, Placement, Plan
+from tenorite.runtime.untraced import untraced
+
+_FLOATS = F32, F16, BF16
+
+Epilogue = Callable[[Any, int, int], Any] | None
+
+
+@untraced
+def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any:
+    """`a @ b`, as NumPy defines it, for `f32`, `f16` or `bf16`. Sums are kept in `f32`.
+
+    out: where to write the result. It may be of any of the three dtypes.
+    epilogue: a function `(value, row, column)` that gives each element from its `f32` sum.
+    """
+    x, y = hosting.read("matmul", "a", a, _FLOATS), hosting.read("matmul", "b", b, _FLOATS)
+    hosting.same_dtype("matmul", x, y)
+    if not (epilogue is None or callable(epilogue)):
+        raise LaunchError(f"matmul: epilogue must be a function, not {type(epilogue).__name__}")
+    target = hosting.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), _FLOATS)
+    z = target
+    if len(y.shape) == 1:
+        y, z = _with_axis(y, np.s_[:, None]), _with_axis(z, np.s_[..., None])
+    if len(x.shape) == 1:
+        x, z = _with_axis(x, np.s_[None]), _with_axis(z, np.s_[..., None, :])
+    hosting.run(_choose, (x, y), z, hosting.capturing(epilogue))
+    return target.value
+
+
+@lru_cache(maxsize=1024)
+def _shape_of(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    shapes = f"matmul: a has shape {a} and b has {b}"
+    if not (a and b):
+        raise LaunchError(f"{shapes}, but each needs an axis")
+    if a[-1] != (inner := b[-2] if b[1:] else b[0]):
+        raise LaunchError(f"{shapes}; their inner sizes, {a[-1]} and {inner}, must be equal")
+    try:
+        batch = a[:-2] if a[:-2] == b[:-2] else np.broadcast_shapes(a[:-2], b[:-2])
+    except ValueError:
+        raise LaunchError(f"{shapes}; their leading axes do not broadcast") from None
+    return *batch, *a[-2:-1], *b[1:][-1:]
+
+
+def _with_axis(array: Given, index: Any) -> Given:
+    return hosting.read("matmul", array.operand.parameter, array.value[index], _FLOATS)
+
+
+@lru_cache(maxsize=1024)
+def _choose(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
+    if a.geometry.element is F32 or limits.capability < 80:
+        return by_registers(limits, a, b, c)
+    if limits.capability == 90 and all(each.suits_tma(each.is_transposed) for each in (a, b)):
+        return by_wgmma(limits, a, b, c)
+    return by_mma(limits, a, b, c)
+
+
+def by_registers(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
+    blocks = count_tiles(c.shape, register_tiled.TILE, register_tiled.TILE)
+    launch = register_tiled.gemm[blocks, register_tiled.THREADS]
+    return Plan(launch, (a.is_transposed, b.is_transposed))
+
+
+def by_mma(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
+    rows, columns = pipelined.ROWS, pipelined.COLUMNS
+    launch = pipelined.gemm[count_tiles(c.shape, rows, columns), pipelined.THREADS]
+    depth, stages = next(
+        (depth, stages)
+        for depth, stages in ((64, 3), (32, 4))
+        if 2 * (rows + columns) * depth * stages <= limits.most_shared
+    )
+    aligned = a.is_aligned and b.is_aligned
+    return Plan(launch, (a.is_transposed, b.is_transposed, aligned, depth, stages))
+
+
+def by_wgmma(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
+    def tiles(columns: int, cluster: int) -> int:
+        return int(count_tiles(c.shape, cluster * warp_specialised.ROWS, columns))
+
+    def cost(choice: tuple[int, int]) -> float:
+        columns, cluster = choice
+        rounds = -(-tiles(columns, cluster) // max(limits.multiprocessors // cluster, 1))
+        # For each element, a narrow tile reads more, as does a block that shares nothing.
+        return rounds * (columns + 32) * (1.05 if cluster == 1 else 1)
+
+    columns, cluster = min((256, 2), (128, 2), (256, 1), (128, 1), (64, 1), key=cost)
+    blocks = cluster * min(tiles(columns, cluster), max(limits.multiprocessors // cluster, 1))
+    launch = warp_specialised.gemm.configure(blocks, warp_specialised.THREADS, cluster=cluster)
+    return Plan(launch, (a.is_transposed, b.is_transposed, columns, cluster, c.takes_tma_stores))
