@@ -23,7 +23,6 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 from triton.testing import do_bench
 
 import tenorite as tn
-from tenorite.lang.types import BF16
 from tenorite.ops import gemm, hosting
 
 TOLERANCE = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
@@ -63,8 +62,7 @@ def compare(name, flops, ours, out, exact, peers, **effort):
 
 
 def by_kernel(choose, *arrays):
-    *inputs, out = (hosting.read("matmul", "array", each, [BF16]) for each in arrays)
-    return partial(hosting.run, choose, inputs, out, None)
+    return partial(hosting.launch, choose, [hosting.given("array", each) for each in arrays], None)
 
 
 def product(name, a, b, bar=None, choose=None, **effort):

@@ -343,7 +343,28 @@ def filled():
 @tn.kernel(block=384)
 def registers(x, out, skip):
     if tn.wgmma.group() > 0: tn.wgmma.grow_registers(232)
-    elif skip != 1: tn.wgmma.shrink_registers(40)
+    elif skip == 2: tn.wgmma.shrink_registers(240)
+    elif skip != 1 and (skip != 3 or tn.thread_idx.x < 96): tn.wgmma.shrink_registers(40)
+
+@tn.kernel(block=160)
+def proxies(x, out, skip):
+    tile, i = tn.swizzled((64, 16), tn.f16), tn.thread_idx.x
+    ring = tn.mbarrier.pipeline(1, warps=5)
+    tn.async_copy.load(tile, x, (0, 0), 160)
+    tn.async_copy.commit()
+    if skip == 1: tn.tma.fence()
+    tn.async_copy.wait()
+    if skip != 1: tn.tma.fence()
+    tn.barrier()
+    if i < 128 or skip == 2: tn.wgmma.multiply(tile, tile.part((16, 16), 0, 0)).result()
+    tn.barrier()
+    for step in range(2):
+        if i == 0: tn.tma.load(tile, x, (0, 0), ring.fill(step, tile.nbytes)[1])
+        ring.wait(step)
+        if skip == 3 and i >= 32: ring.release(step)
+        out[i % 64, i // 64] = tile[i % 64, 0]
+        if skip == 4: ring.release(step, fence=False)
+        elif skip != 3 or i < 32: ring.release(step)
 """
 _faulty = tn.from_source(FAULTY)
 UNWAITED = "comes before an asynchronous {} has been waited for"
@@ -357,7 +378,8 @@ def run_faulty(name, skip):
 
 
 @pytest.mark.parametrize(
-    ("name", "skip"), [("copies", 0), ("copies", 2), ("engine", 0), ("blocks", 0), ("registers", 0)]
+    ("name", "skip"),
+    [("copies", 0), ("copies", 2), ("engine", 0), ("blocks", 0), ("registers", 0), ("proxies", 0)],
 )
 def test_the_simulator_accepts_what_is_right(sim, name, skip):
     assert run_faulty(name, skip) is None
@@ -375,7 +397,7 @@ def test_the_simulator_accepts_what_is_right(sim, name, skip):
         ("engine", 3, tn.BarrierError, "1 of its 1 arrivals never come", "[1].wait", None),
         ("engine", 4, tn.RaceError, UNWAITED.format("copy"), "multiply", "tma.load"),
         ("engine", 5, tn.RaceError, UNWAITED.format("product"), "] = 0", "multiply"),
-        ("engine", 6, tn.RaceError, "may not see this write", "] = 0", "tma.store"),
+        ("engine", 6, tn.RaceError, "store may overtake this write", "] = 0", "tma.store"),
         ("engine", 7, tn.RaceError, UNWAITED.format("store"), "] = 1", "tma.store"),
         ("engine", 8, tn.RaceError, "may end first", "tma.store", None),
         ("engine", 9, tn.RaceError, "written=True", "out[0, 0]", "tma.store"),
@@ -386,6 +408,12 @@ def test_the_simulator_accepts_what_is_right(sim, name, skip):
         ("blocks", 5, tn.BarrierError, "does not fit", "block.sync", None),
         ("blocks", 6, tn.BarrierError, "need all 32 lanes", "mma.multiply", None),
         ("registers", 1, tn.BarrierError, "more registers", "grow_registers", None),
+        ("registers", 2, tn.BarrierError, "has 168 registers here", "(240)", None),
+        ("registers", 3, tn.BarrierError, "thread 96 has no part", "(40)", None),
+        ("proxies", 1, tn.RaceError, "after its wait", "copy.load", "multiply"),
+        ("proxies", 2, tn.BarrierError, "thread 160 has no part", "multiply", None),
+        ("proxies", 3, tn.RaceError, "only after its last use", "tma.load", "= tile["),
+        ("proxies", 4, tn.RaceError, "copy may overtake this read", "= tile[", "tma.load"),
     ],
 )
 def test_the_simulator_finds_what_is_left_out(sim, name, skip, kind, message, line, other):

@@ -4,6 +4,8 @@ The shapes are ragged, so these are also the tests to run under compute-sanitize
 """
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -173,17 +175,70 @@ def add_bias(value, row, column):
     return value + BIAS[column]
 
 
-def test_an_epilogue_may_name_a_global_array(device, monkeypatch):
+def wrapping(function):
+    return lambda value, row, column: function(value, row, column)
+
+
+class Layer(NamedTuple):
+    gain: float
+
+    def finish(self, value, row, column):
+        return self.gain * add_bias(value, row, column)
+
+
+@pytest.mark.parametrize(
+    "epilogue",
+    [
+        add_bias,
+        lambda *args: add_bias(*args),
+        partial(add_bias),
+        wrapping(add_bias),
+        Layer(1).finish,
+    ],
+)
+def test_an_epilogue_may_name_a_global_array(device, monkeypatch, epilogue):
     a, b, out = normal((9, 4), tn.f32), normal((4, 6), tn.f32), tn.empty((9, 6), tn.f32)
     for make in np.array, tn.to_device, tn.to_device:
         monkeypatch.setitem(globals(), "BIAS", make(bias := normal(6, tn.f32)))
         for _ in range(2):
-            tn.ops.matmul(a, b, out=out, epilogue=add_bias)
+            tn.ops.matmul(a, b, out=out, epilogue=epilogue)
             assert_close(out, exact(a, b) + bias, tn.f32)
             BIAS[:] = bias = normal(6, tn.f32)
     monkeypatch.setitem(globals(), "BIAS", tn.zeros(5, tn.f32))
     with pytest.raises(IndexError, match="index 5 is out of bounds"):
-        tn.ops.matmul(a, b, epilogue=add_bias)
+        tn.ops.matmul(a, b, epilogue=epilogue)
+
+
+@pytest.mark.parametrize(
+    ("epilogue", "message"),
+    [
+        (lambda value: value, r"cannot call epilogue\(value, row, column\)"),
+        (lambda value, row, column: None, "must give a number, not None"),
+        (lambda value, row, column: (value, row), "must give a number, not a tuple"),
+    ],
+)
+def test_a_wrong_epilogue_is_named(sim, epilogue, message):
+    with pytest.raises(tn.LaunchError, match=message):
+        tn.ops.matmul(*[np.ones((2, 2), tn.f32)] * 2, epilogue=epilogue)
+
+
+def test_vectors_that_only_offer_dlpack(device):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    a, b = normal((2, 3), tn.f32), normal(3, tn.f32)
+    for place in np.array, tn.to_device:
+        assert_close(tn.ops.matmul(Foreign(place(a)), Foreign(place(b))), exact(a, b), tn.f32)
+
+
+def test_an_operator_cannot_be_called_in_a_kernel(sim):
+    @tn.kernel
+    def nested(x):
+        tn.ops.matmul(x, x)
+
+    with pytest.raises(tn.CompileError, match=r"matmul\(\) runs on the host"):
+        nested[1, 1](np.ones((2, 2), tn.f32))
 
 
 def zeros(*shape, dtype=tn.f16):
@@ -250,6 +305,12 @@ def test_attention_on_awkward_input(hopper, chosen):
     for scale in 0, -0.3:
         out = tn.ops.attention(*by_length, scale=scale, out=np.zeros(q.shape, tn.f32))
         assert_close(out, attended(q, k, v, scale=scale), tn.f16, slack=2)
+    for scale in 1e8, 1e30:  # the shift's rounding would be more than f16 can hold
+        assert_close(
+            tn.ops.attention(*by_length, scale=scale, out=out),
+            attended(q, k, v, scale=scale),
+            tn.f16,
+        )
     assert set(chosen) == {"warp_specialised"}
     q[..., 0], k[:, :, :100, 0] = 1, -np.inf
     x, y, z = placed(q, skew=1), placed(k), placed(v)
@@ -268,6 +329,7 @@ def test_attention_on_awkward_input(hopper, chosen):
         ([(2, 2, 4, 64), (1, 2, 4, 64), (1, 2, 4, 64)], {}, "with the batch"),
         ([(1, 3, 4, 64), (1, 2, 4, 64), (1, 2, 4, 64)], {}, "a multiple of those of k"),
         ([(1, 2, 4, 64)] * 3, {"scale": math.nan}, "scale must be a finite number"),
+        ([(1, 2, 4, 64)] * 3, {"scale": 10**400}, "scale must be a finite number"),
         ([(1, 2, 4, 64)] * 3, {"causal": "yes"}, "causal must be True or False"),
         ([(1, 2, 4, 64)] * 3, {"out": zeros(1, 2, 4)}, "out has shape"),
     ],

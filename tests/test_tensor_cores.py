@@ -258,7 +258,7 @@ def refusal(body, arch="sm_90a", **options):
     with pytest.raises(tn.CompileError) as caught:
         tn.compile(kernel, arch=arch)
     assert caught.value.location.line == 4
-    return caught.value.message
+    return f"{caught.value.message}; {caught.value.hint}"
 
 
 SQUARE, TALL = "T((16, 16), tn.f16)", "T((64, 16), tn.f16)"
@@ -303,6 +303,8 @@ def test_an_op_that_the_target_lacks(body, arch, needs):
         ("tn.mma.multiply(tn.mma.zeros((16, 16)), T((16, 16), tn.f32))", "cannot be a factor"),
         ("tn.mma.zeros((16, 8)) + tn.mma.zeros((16, 16))", "not spread over the threads alike"),
         ("tn.mma.zeros((16, 8)).astype(tn.i8)", "cannot become i8"),
+        ("tn.mma.zeros((16, 8), tn.i32) * 0.5", "call .astype(tn.f32) first"),
+        ("tn.mma.zeros((16, 8)) ** 2", "use .map()"),
         ("tn.mma.zeros((8, 8))", "multiple of 16 rows"),
         (f"tn.wgmma.multiply({SQUARE}, {SQUARE})", "multiple of 64"),
         (f"tn.wgmma.multiply(tn.mma.left({TALL}), {SQUARE})", "spread over 1 warps"),

@@ -11,7 +11,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import complexes, folding, structs
 from tenorite.frontend.emitter import Emitter, common_width, integer_of, literal, number_of
 from tenorite.frontend.library import sequences
-from tenorite.frontend.methods import overrides, user_class, written_in
+from tenorite.frontend.methods import how_to_define, overrides, user_class, written_in
 from tenorite.frontend.operators import all_of, any_of, negate
 from tenorite.frontend.values import (
     NONE,
@@ -127,7 +127,7 @@ def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | N
 def _incomparable(symbol: str, a: Value, b: Value) -> CompileError:
     hint = "compare numbers, or tuples of them"
     if cls := user_class(a) or user_class(b):
-        hint = f"define __{PREDICATES[symbol]}__ in {cls.__name__}"
+        hint = how_to_define(cls, PREDICATES[symbol])
     return _Incomparable(f"{symbol} cannot compare {type_of(a)} with {type_of(b)}", hint)
 
 

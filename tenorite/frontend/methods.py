@@ -43,3 +43,8 @@ def written_in(cls: type | None, name: str, observed: Observations) -> FunctionT
     if is_generated(method):
         return None
     return method
+
+
+def how_to_define(cls: type, method: str) -> str:
+    """The hint for an operator that a class lacks. Our own classes say what to use instead."""
+    return getattr(cls, "_operator_hint", f"define __{method}__ in {cls.__name__}")

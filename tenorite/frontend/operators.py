@@ -13,7 +13,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import complexes, folding
 from tenorite.frontend.emitter import Emitter, common_width, number_of
 from tenorite.frontend.library import complex_math, numbers
-from tenorite.frontend.methods import overrides, user_class
+from tenorite.frontend.methods import how_to_define, overrides, user_class
 from tenorite.frontend.rules import SHIFTS, scalar
 from tenorite.frontend.values import (
     MAX_TUPLE,
@@ -74,7 +74,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if cls := next((user_class(each) for each in (a, b) if not number_type(type_of(each))), None):
         raise CompileError(
             f"{symbol} cannot combine {type_of(a)} and {type_of(b)}",
-            f"define __{'r' * (cls is not user_class(a))}{METHODS[symbol]}__ in {cls.__name__}",
+            how_to_define(cls, "r" * (cls is not user_class(a)) + METHODS[symbol]),
         )
     if symbol == "@":
         return _dot(e, a, b)

@@ -120,31 +120,40 @@ class Program:
         self._active: list[_Use] = []
 
     def add_kernel(self, function: FunctionType, given: Specialisation, options: Options) -> None:
+        op, _ = self._settled(function, given.types, options.checks, kernel=True)
+        op.make_kernel(options, given)
+        self._add_root(op)
+
+    def result_of(self, function: FunctionType, types: tuple[Type, ...]) -> Type | None:
+        """The type that it gives as a helper. None if it never returns."""
+        _, use = self._settled(function, types, checked=True, kernel=False)
+        return self._helpers[use].result
+
+    def _settled(
+        self, function: FunctionType, types: tuple[Type, ...], checked: bool, kernel: bool
+    ) -> tuple[mir.FuncOp, _Use]:
+        """Compile it again until a try has nothing more to teach."""
         code, symbols = function.__code__, self._symbols
         place = Location(code.co_filename, code.co_firstlineno)
         self._learned.clear()
         for _ in range(MAX_RESTARTS):
             self._symbols, self._helpers, self._active = copy.deepcopy(symbols), {}, []
             self._setting = self._setting._replace(tables=Tables(self._symbols))
-            use = _Use(self._definition(function), NONE, given.types, options.checks)
+            use = _Use(self._definition(function), NONE, types, checked)
             try:
                 with _deep_recursion():
-                    op = self._compile(use, kernel=True)
+                    return self._compile(use, kernel), use
             except Restart as restart:
                 if any(each is True for each in restart.lessons.values()):
                     # A result's type may have been learned before its fields were cells.
                     for key in [key for key in self._learned if isinstance(key, _Use)]:
                         del self._learned[key]
                 self._learned.update(restart.lessons)
-                continue
             except RecursionError:
                 error = CompileError(
                     "this kernel is nested too deeply", "split its longest expression"
                 )
                 raise error.at(place) from None
-            op.make_kernel(options, given)
-            self._add_root(op)
-            return
         hint = "annotate its recursive functions, and the fields and nonlocals that it assigns"
         raise CompileError(
             f"this kernel's types have not settled after {MAX_RESTARTS} tries", hint
@@ -192,6 +201,8 @@ class Program:
                 self._definitions[code] = Definition.of(code.function, code.captures)
             else:
                 assert isinstance(code, FunctionType)
+                if hasattr(code, "_on_host_only"):
+                    raise CompileError(f"{code.__name__}() runs on the host, not in a kernel")
                 for name in ("__code__", "__defaults__", "__kwdefaults__"):
                     self.observed.attribute(code, name)
                 self._definitions[code] = Definition.of(code)

@@ -39,10 +39,16 @@ def parts_of(host: Any) -> Parts | None:
 class WithGlobals:
     """A function, some of whose globals are to travel as a closure's captures do."""
 
-    __slots__ = ("function", "names")
+    __slots__ = ("function", "items", "names")
 
-    def __init__(self, function: FunctionType, names: tuple[str, ...]) -> None:
-        self.function, self.names = function, names
+    def __init__(
+        self, function: FunctionType, names: tuple[str, ...], items: Sequence[object]
+    ) -> None:
+        """The items stand for its `own_values`, and then for the globals of those names."""
+        self.function, self.names, self.items = function, names, items
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self.function(*args, **kwargs)
 
 
 class Code:
@@ -76,24 +82,28 @@ class Code:
         return hash(self._key)
 
 
+def own_values(function: FunctionType) -> list[object] | None:
+    """Its defaults, then its captures. None if one of those has no value yet."""
+    try:
+        captured = [cell.cell_contents for cell in function.__closure__ or ()]
+    except ValueError:  # which matters only if the kernel reads it
+        return None
+    return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values(), *captured]
+
+
 def closure_of(host: object) -> Parts | None:
     """A lambda or a nested function, as its code and the values that are its own."""
-    borrowed: tuple[str, ...] = ()
+    items: Sequence[object] | None
     if isinstance(host, WithGlobals):
-        borrowed, host = host.names, host.function
-    elif not isinstance(host, FunctionType) or "<" not in host.__code__.co_qualname:
+        borrowed, items, host = host.names, host.items, host.function
+    elif isinstance(host, FunctionType) and "<" in host.__code__.co_qualname:
+        borrowed, items = (), own_values(host)
+    else:
         return None
     # A wrapper that marks one of our own functions is known by its identity.
-    if (host.__module__ or "").startswith("tenorite.lang."):
+    if items is None or (host.__module__ or "").startswith("tenorite.lang."):
         return None
-    code, values = host.__code__, host.__defaults__ or ()
-    names = code.co_varnames[code.co_argcount - len(values) : code.co_argcount]
-    defaults = {**dict(zip(names, values, strict=True)), **(host.__kwdefaults__ or {})}
-    try:
-        captured = [cell.cell_contents for cell in host.__closure__ or ()]
-    except ValueError:  # one has no value yet, which matters only if the kernel reads it
-        return None
-    captured += (host.__globals__[name] for name in borrowed)
-    captures = *code.co_freevars, *borrowed
-    kind = Closure(Code(host, captures), tuple(defaults), captures)
-    return Parts(kind, [*defaults.values(), *captured], (*defaults, *captures))
+    code = host.__code__
+    names = code.co_varnames[code.co_argcount - len(host.__defaults__ or ()) : code.co_argcount]
+    defaults, captures = (*names, *(host.__kwdefaults__ or ())), (*code.co_freevars, *borrowed)
+    return Parts(Closure(Code(host, captures), defaults, captures), items, (*defaults, *captures))

@@ -17,9 +17,11 @@ def outside_kernel(name: str) -> NoReturn:
 
 def intrinsic(declaration: F) -> F:
     """Keep a declaration's signature and docs; calling it on the host is an error."""
+    # Users reach these only through other functions.
+    is_private = declaration.__module__ == "tenorite.lang.tensor.primitives"
 
     @functools.wraps(declaration)
     def on_host(*args: object, **kwargs: object) -> NoReturn:
-        outside_kernel(f"{declaration.__name__}()")
+        outside_kernel("this call" if is_private else f"{declaration.__name__}()")
 
     return cast(F, on_host)

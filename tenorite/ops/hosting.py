@@ -1,24 +1,25 @@
 """What every operator does on the host: read its arrays, and make or check its result."""
 
-import dis
 import sys
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
-from itertools import chain
-from types import CodeType, FunctionType
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tenorite.errors import LaunchError
-from tenorite.lang.hosts import WithGlobals
-from tenorite.lang.types import Scalar
+from tenorite.lang.types import BF16, F16, F32, SIZED, Element, element_with, exact, scalar_of
 from tenorite.ops.plans import Limits, Placement, Plan
 from tenorite.runtime import devices, streams
-from tenorite.runtime.arrays import empty, to_device
+from tenorite.runtime.arrays import DeviceArray, empty, to_device
 from tenorite.runtime.device import Device, Operand
 from tenorite.runtime.foreign.libraries import is_tensor
+from tenorite.runtime.geometry import Geometry
 from tenorite.runtime.operands import operand_for
+
+FLOATS = F32, F16, BF16
+NUMBERS: Any = *SIZED, *(element_with(np.dtype(each)) for each in (np.complex64, np.complex128))
 
 
 class Given(NamedTuple):
@@ -28,21 +29,88 @@ class Given(NamedTuple):
     operand: Operand
 
     @property
+    def geometry(self) -> Geometry:
+        return self.operand.geometry
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.operand.geometry.shape
 
     @property
-    def element(self) -> Any:
+    def element(self) -> Element:
         return self.operand.geometry.element
 
+    @property
+    def limits(self) -> Limits:
+        assert self.operand.device is not None
+        return Limits.of(self.operand.device)
 
-def read(op: str, name: str, value: object, allowed: Collection[Scalar]) -> Given:
+    def indexed(self, index: Any) -> "Given":
+        """By an index that keeps the first element."""
+        return given(self.operand.parameter, self.view(self.geometry.indexed(index)[0]))
+
+    def view(self, geometry: Geometry) -> Any:
+        """Of an array on a device. It is of the same library, so that its launch is a fast one."""
+        value, own = self.value, self.operand.geometry
+        if (geometry.shape, geometry.strides) == (own.shape, own.strides):
+            return value
+        if isinstance(value, DeviceArray):
+            return value._view(geometry)
+        if is_tensor(value):
+            return value.as_strided(geometry.shape, geometry.strides)
+        if cupy := _cupy_for(value):
+            return cupy.ndarray(geometry.shape, value.dtype, value.data, geometry.byte_strides)
+        return replace(self.operand, geometry=geometry)
+
+    def new(self, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> Any:
+        """An uninitialised array of the same kind, in the same place."""
+        value, device = self.value, self.operand.device
+        dtype = self.element.dtype if dtype is None else dtype
+        if is_tensor(value):
+            return value.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
+        if device is None:
+            return np.empty(shape, dtype)
+        if cupy := _cupy_for(value):
+            with value.device:
+                return cupy.empty(shape, dtype)
+        with devices.on(device):
+            return empty(shape, dtype)
+
+    def another(self, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> "Given":
+        return given("result", self.new(shape, dtype))
+
+
+def _cupy_for(value: object) -> Any:
+    cupy: Any = sys.modules.get("cupy")
+    return cupy if cupy and isinstance(value, cupy.ndarray) else None
+
+
+def given(name: str, array: object) -> Given:
+    operand = operand_for(name, array)
+    assert operand is not None
+    return Given(array, operand)
+
+
+def read(op: str, name: str, value: object, allowed: Collection[Element] = NUMBERS) -> Given:
     if (operand := operand_for(name, value)) is None:
         raise LaunchError(f"{op}: {name} must be an array, not {type(value).__name__}")
     if (element := operand.geometry.element) not in allowed:
         choices = ", ".join(map(str, allowed))
         raise LaunchError(f"{op}: {name} is of {element}, but the choices are {choices}")
     return Given(value, operand)
+
+
+def flag(op: str, name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise LaunchError(f"{op}: {name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def finite(op: str, name: str, value: Any) -> float:
+    """One that `f32` holds."""
+    if not (scalar_of(value) and -1e38 < exact(value) < 1e38):
+        raise LaunchError(f"{op}: {name} must be a finite number, not {value!r}")
+    return float(value)
 
 
 def same_dtype(op: str, first: Given, *others: Given) -> None:
@@ -54,37 +122,19 @@ def same_dtype(op: str, first: Given, *others: Given) -> None:
             )
 
 
-def capturing(function: object) -> object:
-    """A script's arrays are globals, and its lambdas should see them as a closure would."""
-    if not isinstance(function, FunctionType):
-        return function
-    scope = function.__globals__
-    names = tuple(name for name in _globals_of(function.__code__) if _is_array(scope.get(name)))
-    return WithGlobals(function, names) if names else function
-
-
-@lru_cache(maxsize=256)
-def _globals_of(code: CodeType) -> tuple[str, ...]:
-    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return tuple(dict.fromkeys(chain(names, *map(_globals_of, inner))))
-
-
-def _is_array(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
-
-
 def result(
     op: str,
     out: object,
     shape: tuple[int, ...],
     inputs: Sequence[Given],
-    allowed: Collection[Scalar],
+    allowed: Collection[Element] = NUMBERS,
+    dtype: np.dtype[Any] | None = None,
 ) -> Given:
     """`out` once it is checked; or a new array of the kind that came in."""
     if out is None:
-        model = next((each for each in inputs if each.operand.device), inputs[0])
-        out = _new(model, shape)
+        return next((each for each in inputs if each.operand.device), inputs[0]).another(
+            shape, dtype
+        )
     target = read(op, "out", out, allowed)
     if target.shape != shape:
         raise LaunchError(f"{op}: out has shape {target.shape}, but the result has {shape}")
@@ -93,52 +143,53 @@ def result(
     return target
 
 
-def _new(model: Given, shape: tuple[int, ...]) -> Any:
-    value, device = model.value, model.operand.device
-    if is_tensor(value):
-        return value.new_empty(shape)
-    if device is None:
-        return np.empty(shape, model.element.dtype)
-    cupy: Any = sys.modules.get("cupy")
-    if cupy and isinstance(value, cupy.ndarray):
-        with value.device:
-            return cupy.empty(shape, value.dtype)
-    with devices.on(device):
-        return empty(shape, model.element.dtype)
+@contextmanager
+def staged(
+    inputs: Sequence[Given], targets: Sequence[Given], in_place: bool = False
+) -> Iterator[tuple[list[Given], list[Given]]]:
+    """The same arrays, or stand-ins: all on the device, and the targets apart from the inputs.
+
+    With `in_place`, a target may be an input itself.
+    """
+    device = streams.device_of([each.operand for each in (*inputs, *targets)])
+    inputs = [each if each.operand.device else _moved(each, device) for each in inputs]
+    written = [
+        each
+        if each.operand.device and not any(_clash(each, other, in_place) for other in inputs)
+        else _spare(each, device)
+        for each in targets
+    ]
+    yield inputs, written
+    for target, spare in zip(targets, written, strict=True):
+        if spare is not target:
+            spare.value.copy_to(target.value)
 
 
-def run(
-    choose: Callable[..., Plan], inputs: Sequence[Given], target: Given, *arguments: object
-) -> None:
-    """Launch what `choose(limits, *placements)` gives, on the arrays and then the arguments."""
-    device = streams.device_of([each.operand for each in (*inputs, target)])
-    if not target.operand.geometry.size:
-        return
-    inputs = [_moved(each, device) if each.operand.host is not None else each for each in inputs]
-    written = target
-    if target.operand.device and _overlaps(target, inputs):
-        with devices.on(device):
-            spare = empty(target.shape, target.element.dtype)
-        written = Given(spare, spare._operand("out"))
-    arrays = *inputs, written
-    launch, constants = choose(Limits.of(device), *[Placement.of(each.operand) for each in arrays])
-    launch(*[each.value for each in arrays], *arguments, *constants)
-    if written is not target:
-        written.value.copy_to(target.value)
+def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: object) -> None:
+    """Run `choose(limits, *placements)` on staged arrays, of which the last is the result."""
+    if arrays[-1].geometry.size:
+        placements = [Placement.of(each.operand) for each in arrays]
+        kernel, constants = choose(arrays[-1].limits, *placements)
+        kernel(*[each.value for each in arrays], *arguments, *constants)
 
 
-def _overlaps(target: Given, inputs: Sequence[Given]) -> bool:
-    low, high = target.operand.extent()
-    return any(
-        start < high and low < end for start, end in (each.operand.extent() for each in inputs)
-    )
+def _clash(target: Given, source: Given, in_place: bool) -> bool:
+    (low, high), (start, end) = target.operand.extent(), source.operand.extent()
+    if start >= high or low >= end:
+        return False
+    a, b = target.geometry, source.geometry
+    is_same = (low, a.shape, a.byte_strides, high) == (start, b.shape, b.byte_strides, end)
+    return not (in_place and is_same)
 
 
 def _moved(array: Given, device: Device) -> Given:
-    """The choice of kernel depends on its layout, which a launch's own copy might change."""
     name = array.operand.parameter
     what = f"{name} is on the host, so this call"
     streams.refuse_in_graph(device, what, "pass tn.to_device() of it")
     with devices.on(device):
-        copy = to_device(array.value)
-    return Given(copy, copy._operand(name))
+        return given(name, to_device(array.value))
+
+
+def _spare(target: Given, device: Device) -> Given:
+    with devices.on(device):
+        return given("out", empty(target.shape, target.element.dtype))

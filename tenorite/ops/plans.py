@@ -29,8 +29,7 @@ class Placement(NamedTuple):
 
     @classmethod
     def of(cls, array: Operand) -> "Placement":
-        # A launch decides where a host array goes, so nothing is assumed of that.
-        return cls(array.geometry, array.pointer % _ALIGNMENT if array.host is None else 1)
+        return cls(array.geometry, array.pointer % _ALIGNMENT)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -113,10 +113,9 @@ class Form:
         if node.kind is None:
             return self._unpacked(name, len(node.items))
         if isinstance(value, WithGlobals):
-            function = self._let(f"{name}.function")
+            self._add_code(self._let(f"{name}.function"), value.function)
             self.key.append(f"{name}.names")
-            borrowed = (f"{function}.__globals__[{self.constant(each)}]" for each in value.names)
-            return [*self._captures(function, value.function), *map(self._let, borrowed)]
+            return self._unpacked(f"{name}.items", len(node.items))
         if isinstance(node.kind, Closure):
             return self._captures(name, value)
         if isinstance(node.kind, Partial):
@@ -127,12 +126,15 @@ class Form:
             self._guard(f"not {name}.__dict__.keys() <= {self.constant(_set(tuple(fields)))}")
         return [self._let(f"getattr({name}, {self.constant(each)})") for each in fields]
 
-    def _captures(self, name: str, function: FunctionType) -> list[str]:
+    def _add_code(self, name: str, function: FunctionType) -> None:
         if function.__kwdefaults__:
             raise OtherForm
         self._guard(f"{name}.__kwdefaults__")
         annotations = f"tuple({name}.__annotations__.values())"
         self.key += f"id({name}.__code__)", f"id({name}.__globals__)", annotations
+
+    def _captures(self, name: str, function: FunctionType) -> list[str]:
+        self._add_code(name, function)
         defaults = self._unpacked(f"{name}.__defaults__ or ()", len(function.__defaults__ or ()))
         cells = self._unpacked(f"{name}.__closure__ or ()", len(function.__closure__ or ()))
         return [*defaults, *(self._let(f"{each}.cell_contents") for each in cells)]

@@ -69,8 +69,11 @@ def check(maps: Sequence[abi.TensorMap], arrays: Sequence[Operand]) -> None:
     for each in maps:
         array = arrays[each.array]
         if why := objection(array.pointer, array.geometry, each.transposed, each.stores):
+            remedy = "pad its rows"
+            if array.host is not None:
+                remedy += " on the device, since a host array's copy has no gaps"
             raise LaunchError(
-                f"parameter '{array.parameter}' {why}, so TMA cannot copy it; pad its rows, or "
+                f"parameter '{array.parameter}' {why}, so TMA cannot copy it; {remedy}, or "
                 "use tn.async_copy, which takes any array"
             )
 

@@ -21,4 +21,5 @@ def untraced(function: F) -> F:
             hidden.append(sys.modules["torch"].compiler.disable(function))
         return hidden[0](*args, **kwargs)
 
+    outside._on_host_only = True  # type: ignore[attr-defined]
     return cast(F, outside)

@@ -102,7 +102,7 @@ class Diagnosis:
     def _at(self, party: Party, found: Fault, sim: Simulation) -> KernelError:
         match found.fault:
             case state.RACE:
-                return self._race(party, found)
+                return self._race(party, found, sim)
             case state.UNWRITTEN:
                 element = self._element(found.detail, party)
                 return self._error(
@@ -135,16 +135,12 @@ class Diagnosis:
             case state.SPINNING:
                 return self._spinning(party, found, sim)
             case state.UNFENCED:
-                message = (
-                    f"TMA and wgmma may not see this write of {self._element(found.detail, party)}"
-                )
-                writer = self._party(found.rival, found.rival_site)
-                hint = "call tn.tma.fence() after the write, and before the barrier"
-                reader = self._party(found.culprit, found.culprit_site, "it is read here")
-                return self._error(RaceError, message, writer, reader, hint)
+                return self._unfenced(party, found)
             case state.ABANDONED:
                 message = "the block whose shared memory this uses may end first"
-                hint = "end the kernel with tn.cluster.sync(), and wait for every copy by TMA"
+                hint = "wait for every copy by TMA"
+                if sim.cluster_size > 1:
+                    hint += ", and end the kernel with tn.cluster.sync()"
                 return self._error(RaceError, message, party, None, hint)
             case state.MISCOUNT:
                 expected = state.Gate(found.detail).expected
@@ -155,6 +151,15 @@ class Diagnosis:
             case state.NO_REGISTERS:
                 message = "this waits for more registers than the block's other warpgroups give up"
                 return self._error(BarrierError, message, party)
+            case state.WRONG_WAY:
+                message = f"a thread has {found.detail} registers here, so this goes the wrong way"
+                return self._error(BarrierError, message, party)
+            case state.PART_OF_GROUP:
+                message = (
+                    f"this takes a whole warpgroup, but thread {found.detail} has no part in it"
+                )
+                hint = "all 128 threads, from a multiple of 128 on, must make the call"
+                return self._error(BarrierError, message, party, None, hint)
         message = "IndexError: this access is outside every array, or misaligned"
         return kernel_error(IndexError, message, self.kernel, party)
 
@@ -188,11 +193,22 @@ class Diagnosis:
                 return f"{array.name or 'array'}[{', '.join(map(str, index)) or '()'}]"
         return f"an element of {self.arrays[region][0].name}"
 
-    def _race(self, party: Party, found: Fault) -> KernelError:
-        own, rival = (
-            _VERBS.get(type(self.sites[site]), "use")
-            for site in (found.culprit_site, found.rival_site)
+    def _verbs(self, found: Fault) -> list[str]:
+        sites = found.culprit_site, found.rival_site
+        return [_VERBS.get(type(self.sites[site]), "use") for site in sites]
+
+    def _unfenced(self, party: Party, found: Fault) -> KernelError:
+        own, rival = self._verbs(found)
+        message = f"an {own} may overtake this {rival} of {self._element(found.detail, party)}"
+        after = "its wait" if rival == "asynchronous copy" else "it"
+        hint = f"call tn.tma.fence() after {after}, and before the barrier"
+        later = self._party(found.culprit, found.culprit_site, f"the {own}")
+        return self._error(
+            RaceError, message, self._party(found.rival, found.rival_site), later, hint
         )
+
+    def _race(self, party: Party, found: Fault, sim: Simulation) -> KernelError:
+        own, rival = self._verbs(found)
         element, apart = self._element(found.detail, party), found.culprit ^ found.rival
         if channel := min(found.rival >> state.CHANNEL_SHIFT, state.FIRST_LOAD):
             message = f"this {own} of {element} comes before an {rival} has been waited for"
@@ -203,11 +219,15 @@ class Diagnosis:
             hint = (
                 "use atomics, order the blocks by release and acquire, or split the kernel in two"
             )
+            if sim.cluster_size > 1:
+                hint = f"in a cluster, put a tn.cluster.sync() between the two; otherwise {hint}"
         elif apart >= 32:
             whose, hint = "another warp", "put a tn.barrier() between the two, or use atomics"
         else:
             whose = "another lane of its warp"
             hint = "put a tn.barrier() or tn.warp.sync() between the two, or use atomics"
+        if isinstance(self.sites[found.culprit_site], nvvm.TensorLoadOp):
+            hint = "release a stage only after its last use; with no pipeline, use a barrier"
         article = "an" if rival.startswith("a") else "a"
         message = f"this {own} of {element} races with {article} {rival} by {whose}"
         other = self._party(found.rival, found.rival_site, f"the other {rival}")
@@ -238,7 +258,10 @@ class Diagnosis:
         if not gate.missing:
             amount = "more" if gate.bytes_due > 0 else "fewer"
             lack = f"it expects {abs(gate.bytes_due)} {amount} bytes than the loads bring"
-        return self._error(BarrierError, f"deadlock at this barrier: {lack}", party)
+        hint = "surplus arrivals count for the next phase, so see that there are none" * bool(
+            gate.phase
+        )
+        return self._error(BarrierError, f"deadlock at this barrier: {lack}", party, None, hint)
 
     def _blocked(self, sim: Simulation) -> KernelError:
         thread = min(self._waiting(sim), key=self._innocence)

@@ -107,7 +107,8 @@ def _move_registers(host: Rewriter, op: nvvm.NvvmOp) -> None:
     stated: Any = {name: plain(each) for name, each in host.limits.items()}
     share = min(_REGISTER_FILE // (-(-math.prod(stated[llvm.REQUIRED_BLOCK]) // 128) * 128), 256)
     first = stated.get(llvm.MAX_REGISTERS, share) & -8
-    host.engine(matrices.move_registers, first, int(op.modifiers["count"]), host.site(op))
+    count, grows = int(op.modifiers["count"]), op.modifiers["change"] == "inc"
+    host.engine(matrices.move_registers, first, count, grows, host.site(op))
 
 
 def _copy(host: Rewriter, op: nvvm.NvvmOp) -> None:

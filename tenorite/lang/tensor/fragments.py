@@ -17,7 +17,7 @@ from tenorite.lang.arrays import load, local, store
 from tenorite.lang.control import Const, unchecked
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import u32, u64
-from tenorite.lang.tensor.primitives import require, sizes, thread_number, unpacked
+from tenorite.lang.tensor.primitives import is_integer, require, sizes, thread_number, unpacked
 from tenorite.lang.vector import MAX_WIDTH, Vector
 
 
@@ -51,6 +51,8 @@ class Fragment:
     """The registers of each. One of 8- or 16-bit numbers is a `u32`."""
     _spread: Const[Any]
 
+    _operator_hint = "use .map() for a function of each element, and multiply() for a product"
+
     @property
     def dtype(self) -> Any:
         return self._spread.dtype
@@ -68,6 +70,11 @@ class Fragment:
         """
         tables = [_beside(self, each) for each in (self, *others)]
         rows = [[function(*each) for each in zip(*band)] for band in zip(*tables)]
+        require(
+            self.dtype.kind not in "iu" or is_integer(rows[0][0]),
+            "a fragment of {} cannot hold {}; call .astype(tn.f32) first",
+            *(self.dtype, rows[0][0]),
+        )
         return holding(rows, self._spread)
 
     def map_indexed(
@@ -209,8 +216,8 @@ def _beside(fragment: Any, other: Any) -> Any:
     if isinstance(other, Fragment):
         require(
             other.shape == fragment.shape and other._spread[1:] == fragment._spread[1:],
-            "fragments of {} {} and {} {} are not spread over the threads alike",
-            *(fragment.shape, fragment.dtype, other.shape, other.dtype),
+            "a {}'s {} of {} and a {}'s {} of {} are not spread over the threads alike",
+            *(*_described(fragment), *_described(other)),
         )
         return _numbers(other)
     if isinstance(other, Vector):
@@ -218,6 +225,12 @@ def _beside(fragment: Any, other: Any) -> Any:
         require(len(other) == count, message, count)
         return [(each,) * columns for each in other]
     return ((other,) * columns,) * count
+
+
+def _described(fragment: Any) -> Any:
+    spread = fragment._spread
+    owner = "warp" if spread.warps == 1 else "warpgroup"
+    return owner, "sum" if spread.run == 2 else "factor", fragment.shape
 
 
 def _across(value: Any, op: Any) -> Any:

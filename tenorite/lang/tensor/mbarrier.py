@@ -101,8 +101,13 @@ class Pipeline:
         self._full[stage].wait(lap)
         return stage
 
-    def release(self, step: Any) -> None:
-        """Say that this warp is done with the step's stage. All of its lanes call it."""
+    def release(self, step: Any, *, fence: Const[bool] = True) -> None:
+        """Say that this warp is done with the step's stage. All of its lanes call it.
+
+        A stage that only wgmma has read needs no fence.
+        """
+        if fence:
+            instruction("fence.proxy.async")
         word, lane = word_of(self._empty[self._place(step)[0]]), thread_number() % 32
         warp.sync()
         if lane < self._blocks:

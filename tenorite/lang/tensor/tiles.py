@@ -122,6 +122,7 @@ class Tile:
     def split(self, columns: Const[int]) -> Any:
         """Its parts of so many columns, from left to right."""
         rows, width = matrix(self).shape
+        require(columns > 0, "a part needs some columns, not {}", columns)
         return tuple(self.part((rows, columns), 0, n) for n in range(-(-width // columns)))
 
     def _turned(self, first: Any, second: Any) -> Any:

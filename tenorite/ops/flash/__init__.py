@@ -2,7 +2,6 @@
 
 import math
 from functools import lru_cache, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -32,11 +31,11 @@ def attention(
     inputs = [hosting.read("attention", name, each, _HALVES) for name, each in named]
     hosting.same_dtype("attention", *inputs)
     _check_shapes(*(each.shape for each in inputs))
-    if not isinstance(causal, bool | np.bool_):
-        raise LaunchError(f"attention: causal must be True or False, not {causal!r}")
+    causal = hosting.flag("attention", "causal", causal)
     factor = _scale(inputs[0].shape[-1] ** -0.5 if scale is None else scale)
     target = hosting.result("attention", out, inputs[0].shape, inputs, (*_HALVES, F32))
-    hosting.run(partial(_choose, bool(causal)), inputs, target, factor)
+    with hosting.staged(inputs, [target]) as (sources, targets):
+        hosting.launch(partial(_choose, causal), sources + targets, factor)
     return target.value
 
 
@@ -54,9 +53,7 @@ def _check_shapes(q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...]) ->
 
 
 def _scale(given: Any) -> Scale:
-    if not (isinstance(given, Real) and abs(float(given)) < 1e38):
-        raise LaunchError(f"attention: scale must be a finite number, not {given!r}")
-    for_exp2 = np.float32(float(given) * math.log2(math.e))
+    for_exp2 = np.float32(hosting.finite("attention", "scale", given) * math.log2(math.e))
     return Scale(None, for_exp2) if for_exp2 > 0 else Scale(for_exp2, np.float32(1))
 
 

@@ -10,6 +10,8 @@ import tenorite as tn
 
 ROWS = 128
 """Queries in a tile."""
+_EXACT_ENOUGH = 1024
+"""One fma scales and shifts a score. Past this, the shift's own rounding would show in a weight."""
 
 
 class Scale(NamedTuple):
@@ -56,7 +58,7 @@ def masked(scores: Any, row: int, key: int, keys: int, causal: tn.Const[bool]) -
 
 
 class Softmax(NamedTuple):
-    """For each query, of the keys so far: the greatest exponent, and the weights' sum under it."""
+    """For each query, of the keys so far: the greatest score, and the weights' sum under it."""
 
     peak: Any
     total: Any
@@ -68,10 +70,12 @@ class Softmax(NamedTuple):
 
     def add(self, scores: Any, scale: Scale) -> Any:
         """The new state, the keys' weights, and the factor that earlier weights must shrink by."""
-        peak = np.fmax(self.peak, scores.reduce(np.fmax) * scale.late)
+        peak = np.fmax(self.peak, scores.reduce(np.fmax))
         base = np.where(peak == -math.inf, 0, peak)
-        factor = tn.fast.exp2(self.peak - base)
-        weights = scores.map(lambda each, top: tn.fast.exp2(tn.fma(each, scale.late, -top)), base)
+        factor, shift = tn.fast.exp2((self.peak - base) * scale.late), base * scale.late
+        if max(abs(shift)) > _EXACT_ENOUGH:
+            scores, shift = scores - base, tn.Vector(*[tn.f32(0)] * len(shift))
+        weights = scores.map(lambda each, top: tn.fast.exp2(tn.fma(each, scale.late, -top)), shift)
         return Softmax(peak, self.total * factor + weights.fold(operator.add)), weights, factor
 
     def normalise(self, weighted: Any) -> Any:

@@ -56,7 +56,7 @@ def attend(
             total = tn.wgmma.zeros((64, dim)).result()
             q_ring.wait(turn)
             scores = scaled(tn.wgmma.multiply(own, keys[k_ring.wait(step)].T).result(), scale)
-            k_ring.release(step)
+            k_ring.release(step, fence=False)
             scores = masked(scores, row, (steps - 1) * KEYS, tile.keys, causal)
             softmax, weights, _ = Softmax.start(total).add(scores, scale)
             shares = weights.astype(q.dtype)
@@ -67,15 +67,15 @@ def attend(
                 adding = tn.wgmma.multiply(shares, values[v_ring.wait(step)], total)
                 tn.block.arrive(2 - half, 256)
                 scores = scaled(scoring.result(pending=1), scale)
-                k_ring.release(step + 1)
+                k_ring.release(step + 1, fence=False)
                 softmax, weights, factor = softmax.add(scores, scale)
                 total = adding.result()
-                v_ring.release(step)
+                v_ring.release(step, fence=False)
                 total, shares = total * factor, weights.astype(q.dtype)
                 step += 1
-            q_ring.release(turn)
+            q_ring.release(turn, fence=False)
             total = tn.wgmma.multiply(shares, values[v_ring.wait(step)], total).result()
-            v_ring.release(step)
+            v_ring.release(step, fence=False)
             step += 1
             result = softmax.normalise(total)
             if buffers is None:

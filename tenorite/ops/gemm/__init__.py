@@ -6,16 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.errors import LaunchError
-from tenorite.lang.types import BF16, F16, F32
-from tenorite.ops import hosting
+from tenorite.errors import CompileError, LaunchError
+from tenorite.lang.types import F32
+from tenorite.ops import functions, hosting
 from tenorite.ops.gemm import pipelined, register_tiled, warp_specialised
 from tenorite.ops.gemm.tiling import count_tiles
-from tenorite.ops.hosting import Given
+from tenorite.ops.hosting import FLOATS
 from tenorite.ops.plans import Limits, Placement, Plan
 from tenorite.runtime.untraced import untraced
-
-_FLOATS = F32, F16, BF16
 
 Epilogue = Callable[[Any, int, int], Any] | None
 
@@ -27,18 +25,29 @@ def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any
     out: where to write the result. It may be of any of the three dtypes.
     epilogue: a function `(value, row, column)` that gives each element from its `f32` sum.
     """
-    x, y = hosting.read("matmul", "a", a, _FLOATS), hosting.read("matmul", "b", b, _FLOATS)
+    x, y = hosting.read("matmul", "a", a, FLOATS), hosting.read("matmul", "b", b, FLOATS)
     hosting.same_dtype("matmul", x, y)
-    if not (epilogue is None or callable(epilogue)):
-        raise LaunchError(f"matmul: epilogue must be a function, not {type(epilogue).__name__}")
-    target = hosting.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), _FLOATS)
-    z = target
-    if len(y.shape) == 1:
-        y, z = _with_axis(y, np.s_[:, None]), _with_axis(z, np.s_[..., None])
-    if len(x.shape) == 1:
-        x, z = _with_axis(x, np.s_[None]), _with_axis(z, np.s_[..., None, :])
-    hosting.run(_choose, (x, y), z, hosting.capturing(epilogue))
+    function = None if epilogue is None else functions.checked("matmul", "epilogue", epilogue)
+    target = hosting.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), FLOATS)
+    with hosting.staged((x, y), [target]) as ((x, y), (z,)):
+        if len(y.shape) == 1:
+            y, z = y.indexed(np.s_[:, None]), z.indexed(np.s_[..., None])
+        if len(x.shape) == 1:
+            x, z = x.indexed(np.s_[None]), z.indexed(np.s_[..., None, :])
+        try:
+            hosting.launch(_choose, (x, y, z), function)
+        except CompileError:
+            if function is not None:
+                _check_epilogue(function)
+            raise
     return target.value
+
+
+def _check_epilogue(function: object) -> None:
+    """Tried by itself, its fault is not shown as the kernel's."""
+    name = "epilogue(value, row, column)"
+    if isinstance(functions.dtype_of_result("matmul", name, function, F32.dtype, int, int), tuple):
+        raise LaunchError(f"matmul: {name} must give a number, not a tuple") from None
 
 
 @lru_cache(maxsize=1024)
@@ -53,10 +62,6 @@ def _shape_of(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
     except ValueError:
         raise LaunchError(f"{shapes}; their leading axes do not broadcast") from None
     return *batch, *a[-2:-1], *b[1:][-1:]
-
-
-def _with_axis(array: Given, index: Any) -> Given:
-    return hosting.read("matmul", array.operand.parameter, array.value[index], _FLOATS)
 
 
 @lru_cache(maxsize=1024)

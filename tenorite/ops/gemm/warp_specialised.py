@@ -59,10 +59,10 @@ def gemm(
             total = tn.wgmma.multiply(xs[stage].part((64, DEPTH), half, 0), ys[stage], total)
             tn.wgmma.wait(1)
             if k:
-                ring.release(step - 1)
+                ring.release(step - 1, fence=False)
             step += 1
         result = total.result()
-        ring.release(step - 1)
+        ring.release(step - 1, fence=False)
         return step, result
 
     if group == 0:

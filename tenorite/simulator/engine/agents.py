@@ -83,4 +83,10 @@ def wait_group(channel: int, pending: int) -> None:
 
 @routine
 def fence_proxy() -> None:
-    own_unit().proxy_fenced = tick()
+    unit = own_unit()
+    unit.proxy_fenced, unit.known_at_fence = tick(), sim.current.known
+
+
+def join_in_group(site: int) -> None:
+    unit = own_unit()
+    unit.group_ops, unit.group_site = unit.group_ops + 1, site

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenorite.simulator.engine.agents import UNIT_BYTES
+from tenorite.simulator.engine.agents import UNIT_BYTES, unit_of
 from tenorite.simulator.engine.arena import allocate, empty
 from tenorite.simulator.engine.barriers import count_in
 from tenorite.simulator.engine.clocks import covers
@@ -16,6 +16,7 @@ from tenorite.simulator.engine.state import (
     CHANNEL_SHIFT,
     DONE,
     NO_REGISTERS,
+    PART_OF_GROUP,
     STORE_SOURCE,
     THREAD_BITS,
     Access,
@@ -164,6 +165,8 @@ def _end_block(block: Block) -> None:
                     _check_over(cell.signal.atomic_reads, block)
                     _check_over(cell.signal.atomic_writes, block)
             forget_all(cell)
+    if sim.has_units:
+        _check_groups(block)
     if block.register_debt > 0:
         note(sim.failure, NO_REGISTERS, block.borrower, block.borrower_site, 0)
     sim.resident -= 1
@@ -173,6 +176,16 @@ def _end_block(block: Block) -> None:
     if not block.blocks_left:
         while block:
             block.next_free, sim.free_blocks, block = sim.free_blocks, block, block.next_peer
+
+
+@routine
+def _check_groups(block: Block) -> None:
+    """Each thread has made as many of a warpgroup's operations as the other 127."""
+    for index in range(sim.block_size):
+        unit, other = unit_of(block, index), index & -128 | index + 1 & 127
+        if unit.group_ops > (unit_of(block, other).group_ops if other < sim.block_size else 0):
+            thread = block.number << THREAD_BITS | index
+            note(sim.failure, PART_OF_GROUP, thread, unit.group_site, other)
 
 
 @routine

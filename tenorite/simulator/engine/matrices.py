@@ -9,10 +9,11 @@ from typing import Any
 from tenorite.lang.arrays import local
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import f16, f32, f64, i8, u16, u32
-from tenorite.simulator.engine.agents import act_as, mailbox, own_unit, scratch
+from tenorite.simulator.engine.agents import act_as, join_in_group, mailbox, own_unit, scratch
+from tenorite.simulator.engine.faults import fail
 from tenorite.simulator.engine.memory import held, load, offset_of, store
 from tenorite.simulator.engine.native import WORD, nth, peek, poke, routine
-from tenorite.simulator.engine.state import OFFSET_BITS, PRODUCT, Region, sim
+from tenorite.simulator.engine.state import OFFSET_BITS, PRODUCT, WRONG_WAY, Region, sim
 from tenorite.simulator.engine.transfers import load_by_proxy, swizzle
 from tenorite.simulator.engine.warps import MEET, offer
 
@@ -133,6 +134,7 @@ def multiply_async(
     """The thread's sums are in the scratch area."""
     thread, depth, rows, sums = sim.current.id, 32 // _size(of), local((2, 32), f64), scratch()
     row, quarter = thread >> 2 & 7, thread & 3
+    join_in_group(site)
     act_as(PRODUCT)
     for at in range(2 * depth):
         half, k = at & 1, at >> 1
@@ -156,10 +158,14 @@ def multiply_async(
 
 
 @routine
-def move_registers(first: int, count: int, site: int) -> None:
+def move_registers(first: int, count: int, grows: int, site: int) -> None:
     """Nothing waits here. A block that ends in debt would have waited for ever on a GPU."""
     unit, block = own_unit(), sim.current.block
-    block.register_debt += count - (unit.registers or first)
-    if count > (unit.registers or first):
+    join_in_group(site)
+    change = count - (unit.registers or first)
+    if change < 0 if grows else change > 0:
+        fail(WRONG_WAY, site, unit.registers or first)
+    block.register_debt += change
+    if change > 0:
         block.borrower, block.borrower_site = sim.current.id, site
     unit.registers = count

@@ -37,7 +37,9 @@ READY, RUNNING, AT_BARRIER, IN_WARP_OP, AT_GATE, DONE = range(6)
     UNFENCED,
     ABANDONED,
     NO_REGISTERS,
-) = range(1, 15)
+    WRONG_WAY,
+    PART_OF_GROUP,
+) = range(1, 17)
 
 
 class Fault(Record):
@@ -155,7 +157,11 @@ class Unit(Record):
 
     parity: int
     proxy_fenced: int
+    known_at_fence: Clock
     registers: int
+    group_ops: int
+    """How many it has made of those that take a whole warpgroup."""
+    group_site: int
 
 
 class Watch(Record):

@@ -3,13 +3,13 @@
 from typing import Any
 
 from tenorite.lang.scalars import i32
-from tenorite.simulator.engine.agents import act_as, agent_for, scratch, unit_of
-from tenorite.simulator.engine.clocks import tick, until
+from tenorite.simulator.engine.agents import act_as, agent_for, own_unit, scratch, unit_of
+from tenorite.simulator.engine.clocks import covers, precedes, tick, until
 from tenorite.simulator.engine.faults import fail_with
 from tenorite.simulator.engine.gates import gate_at, report
 from tenorite.simulator.engine.memory import load, offset_of, peer_pointer, region_of, store
 from tenorite.simulator.engine.native import WORD, peek, routine
-from tenorite.simulator.engine.races import cell_at, site_of
+from tenorite.simulator.engine.races import cell_at, owner_of, site_of
 from tenorite.simulator.engine.state import (
     CHANNEL_SHIFT,
     COPY,
@@ -17,7 +17,10 @@ from tenorite.simulator.engine.state import (
     STORE_TARGET,
     THREAD_BITS,
     UNFENCED,
+    Access,
+    Block,
     TensorMap,
+    Unit,
     sim,
 )
 
@@ -37,21 +40,37 @@ def swizzle(pointer: int, width: int) -> int:
     return pointer ^ pointer >> 3 & width - 16
 
 
+def _is_fenced(access: Access, unit: Unit) -> bool:
+    if access.by >> CHANNEL_SHIFT:  # the copy must have been waited for
+        return bool(unit.known_at_fence and covers(unit.known_at_fence, access))
+    return unit.proxy_fenced > access.when
+
+
 @routine
-def load_by_proxy(pointer: int, size: int, site: int) -> int:
-    """A read by TMA or wgmma, which sees an ordinary write only after a fence."""
-    bits = load(pointer, size, site)
+def _check_fenced(access: Access, block: Block, pointer: int, site: int) -> None:
+    """TMA and wgmma follow other kinds of access only through a fence, by either thread."""
+    while access:
+        channel, by = divmod(access.by, 1 << CHANNEL_SHIFT)
+        if channel <= COPY and by >> THREAD_BITS == block.number:
+            if not (_is_fenced(access, unit_of(block, by)) or _is_fenced(access, own_unit())):
+                if precedes(access, sim.current):  # or else it is a plain race
+                    fail_with(UNFENCED, site, pointer, by, site_of(access))
+        access = access.earlier
+
+
+@routine
+def _check_proxy(pointer: int, size: int, overwrites: int, site: int) -> None:
     if (region := region_of(pointer, size, site)) and region.watched:
-        write, thread = cell_at(region, offset_of(pointer)).writes, sim.current
-        by = write and write.by & ~(COPY << CHANNEL_SHIFT)
-        if write and by ^ thread.id < 1 << THREAD_BITS:
-            fences = (
-                unit_of(thread.block, by).proxy_fenced,
-                unit_of(thread.block, thread.id).proxy_fenced,
-            )
-            if max(fences) <= write.when:
-                fail_with(UNFENCED, site, pointer, by, site_of(write))
-    return bits
+        cell, block = cell_at(region, offset_of(pointer)), owner_of(region)
+        _check_fenced(cell.writes, block, pointer, site)
+        if overwrites:
+            _check_fenced(cell.reads, block, pointer, site)
+
+
+def load_by_proxy(pointer: int, size: int, site: int) -> int:
+    """A read by TMA or wgmma."""
+    _check_proxy(pointer, size, False, site)
+    return load(pointer, size, site)
 
 
 def _element(tensor: TensorMap, row: int, column: int) -> Any:
@@ -77,7 +96,8 @@ def load_box(tile: int, barrier: int, tensor: TensorMap, site: int) -> None:
     act_as(gate.channel)
     for at in range(count):
         source = _element(tensor, at // tensor.box_columns, at % tensor.box_columns)
-        store(_in_tile(tile, tensor, at), size, site, source and load(source, size, site))
+        _check_proxy(target := _in_tile(tile, tensor, at), size, True, site)
+        store(target, size, site, source and load(source, size, site))
     act_as(0)
     report(gate, 0, -count * size, until(agent_for(gate.channel), tick()), site)
 

@@ -1,0 +1,104 @@
+"""The functions that users hand to operators."""
+
+import dis
+import operator
+from functools import lru_cache, partial
+from itertools import chain
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from tenorite.errors import CompileError, LaunchError
+from tenorite.lang.hosts import WithGlobals, own_values
+from tenorite.lang.kinds import COMPLEX
+from tenorite.lang.types import (
+    Scalar,
+    TupleType,
+    Type,
+    class_of,
+    complex_named_by,
+    complex_type,
+    number_type,
+    scalar_named_by,
+)
+from tenorite.runtime import inference
+
+
+def checked(op: str, name: str, function: object) -> object:
+    """A script's arrays are globals, and its lambdas should see them as a closure would."""
+    if not callable(function):
+        raise LaunchError(f"{op}: {name} must be a function, not {type(function).__name__}")
+    return _lending(function, {})
+
+
+def _lending(value: Any, seen: dict[FunctionType, Any]) -> Any:
+    """The value itself, unless it is a function that reaches a global array."""
+    if type(value) is FunctionType:
+        if value not in seen:
+            seen[value] = value  # for its recursive calls
+            seen[value] = _with_globals(value, seen)
+        return seen[value]
+    if type(value) is partial and (inner := _lending(value.func, seen)) is not value.func:
+        return partial(inner, *value.args, **value.keywords)
+    if (
+        type(value) is MethodType
+        and (inner := _lending(value.__func__, seen)) is not value.__func__
+    ):
+        return MethodType(inner, value.__self__)
+    return value
+
+
+def _with_globals(function: FunctionType, seen: dict[FunctionType, Any]) -> Any:
+    if (function.__module__ or "").startswith("tenorite.") or (own := own_values(function)) is None:
+        return function
+    items, names = [_lending(each, seen) for each in own], []
+    for name in _globals_of(function.__code__):
+        value = function.__globals__.get(name)
+        if (lent := _lending(value, seen)) is not value or _is_array(value):
+            names.append(name)
+            items.append(lent)
+    if names or any(map(operator.is_not, own, items)):
+        return WithGlobals(function, tuple(names), items)
+    return function
+
+
+@lru_cache(maxsize=256)
+def _globals_of(code: CodeType) -> tuple[str, ...]:
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return tuple(dict.fromkeys(chain(names, *map(_globals_of, inner))))
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
+
+
+def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> Any:
+    """A dtype, or a tuple of them. Each argument is one of those too, or a number's class."""
+    try:
+        found = inference.result_type(function, tuple(map(_type_for, arguments)))
+    except CompileError as error:
+        if error.location and error.location.file != inference.__file__:
+            raise
+        raise LaunchError(f"{op}: cannot call {name}: {error.message}") from None
+    is_tuple = isinstance(found, TupleType) and found.kind is None and found.items
+    dtypes = [*map(_dtype_for, found.items if is_tuple else [found])]  # type: ignore[union-attr]
+    if any(each is None for each in dtypes):
+        raise LaunchError(f"{op}: {name} must give a number, not {found}")
+    return tuple(dtypes) if is_tuple else dtypes[0]
+
+
+def _type_for(dtype: Any) -> Any:
+    if isinstance(dtype, tuple):
+        return TupleType(tuple(map(_type_for, dtype)))
+    part = complex_named_by(dtype)
+    return complex_type(part) if part else scalar_named_by(dtype)
+
+
+def _dtype_for(of: Type | None) -> np.dtype[Any] | None:
+    if isinstance(of, TupleType) and of.kind is COMPLEX:
+        part = number_type(of.items[0])
+        return np.dtype(class_of(part, is_complex=True)) if isinstance(part, Scalar) else None
+    number = number_type(of) if of else None
+    return number.dtype if number else None

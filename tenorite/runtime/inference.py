@@ -1,0 +1,37 @@
+"""Finds the type that a function gives in a kernel, without compiling one."""
+
+from typing import Any
+
+from tenorite.errors import CompileError
+from tenorite.frontend.observations import Observations
+from tenorite.lang.types import Type
+from tenorite.runtime import compiler
+from tenorite.runtime.parameters import Declared, Parameters
+
+_MOST_KEPT = 1024
+
+
+def _call(function: Any, arguments: Any) -> Any:
+    return function(*arguments)
+
+
+_PARAMETERS = Parameters(_call)  # type: ignore[arg-type]
+_known: dict[object, tuple[Type | None, Observations]] = {}
+
+
+def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
+    """None if it never returns."""
+    given = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).given
+    if (found := _known.get(given.types)) is None or not found[1].still_hold():
+        compiler.load()
+        from tenorite.frontend.program import Program
+
+        program = Program()
+        try:
+            result = program.result_of(_call, _PARAMETERS.fit(given).types)  # type: ignore[arg-type]
+        except CompileError as error:
+            raise error.with_traceback(None) from error.__cause__
+        if len(_known) >= _MOST_KEPT:
+            _known.clear()
+        found = _known[given.types] = result, program.observed
+    return found[0]
