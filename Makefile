@@ -10,7 +10,7 @@ run: $(VENV)/.installed
 	$(BIN)/tenorite run $(EXAMPLE)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 	$(BIN)/lit -sv lit_tests
 
 lint: $(VENV)/.installed-dev
