@@ -83,7 +83,8 @@ def _optimise(unit: Unit) -> str:
 
 def _assemble(unit: Unit) -> str:
     ptx = unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
-    return workarounds.mask_narrow_stores(workarounds.widen_negations(ptx))
+    ptx = workarounds.mask_narrow_stores(workarounds.widen_negations(ptx))
+    return workarounds.join_bit_tests(ptx)
 
 
 _OPTIMISATIONS = (

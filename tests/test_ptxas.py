@@ -10,7 +10,7 @@ import tenorite as tn
 from tenorite.codegen.targets import TARGETS
 from tenorite.dialects import nvvm
 from tenorite.dialects.nvvm.row import SPACE_SUFFIXES, type_named
-from tenorite.ops import flash, gemm
+from tenorite.ops import flash, gemm, reducing, rows, scanning, sorting
 from tenorite.ops.flash.softmax import Scale
 
 
@@ -130,6 +130,8 @@ def test_every_form_of_every_row_on_its_oldest_target(row, tmp_path):
 MATRICES = [np.zeros((8, 8), tn.bf16)] * 3
 HEADS = [np.zeros((1, 1, 8, 128), tn.bf16)] * 4
 SCALE = Scale(None, tn.f32(1))
+LINE, WORDS = np.zeros(8, tn.f16), np.zeros((2, 2, 256), tn.u32)
+KEYS, FOLD = (np.zeros(8),), reducing.Fold(max, None, tn.f16(0), False)
 
 
 @pytest.mark.parametrize(
@@ -140,6 +142,10 @@ SCALE = Scale(None, tn.f32(1))
         (gemm.warp_specialised.gemm, (*MATRICES, None, False, False, 256, 2, True), "sm_90a"),
         (flash.pipelined.attend, (*HEADS, SCALE, True, 128, True), "sm_80"),
         (flash.warp_specialised.attend, (*HEADS, SCALE, False, 128, True), "sm_90a"),
+        (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),
+        (scanning.scan_tiles, (max, tn.f16(0), LINE, LINE, np.zeros(8, tn.u64), True, 4), "sm_75"),
+        (sorting.distribute, (KEYS, KEYS, WORDS[0, 0], WORDS, 0, False, 2), "sm_75"),
+        (rows.held.softmax, (*MATRICES[:2], rows.held.Share(64, 2, 8)), "sm_75"),
     ],
 )
 def test_the_operators_assemble_with_no_remark(kernel, args, arch, tmp_path):

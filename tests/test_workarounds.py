@@ -86,3 +86,21 @@ def test_a_clamp_keeps_the_sign_of_its_zero(device, kind):
 
     k[1, 1](np.array([-1], kind), out := np.ones(1))
     assert out[0] == 0 and np.signbit(out[0])
+
+
+@tn.kernel(block=32)
+def votes(x: tn.Array[tn.u32], out: tn.Array[tn.u32]):
+    word, own = x[tn.thread_idx.x], tn.u32(0)
+    for bit in tn.unroll((1, 7, 30)):
+        is_set = word & 1 << bit != 0
+        own += tn.warp.ballot(is_set) ^ (0 if is_set else ~tn.u32(0))
+    out[tn.thread_idx.x] = own
+
+
+def test_a_bit_is_tested_by_a_mask_alone(device):
+    masks = re.findall(r"and\.b32 bit, %r\d+, (\d+);", tn.compile(votes).ptx)
+    assert masks == [str(1 << bit) for bit in (1, 7, 30)]
+    x = np.random.default_rng(0).integers(0, 2**32, 32, np.uint32)
+    votes[1, 32](x, out := np.zeros_like(x))
+    agree = sum(((x[:, None] ^ x) >> bit & 1 == 0) @ (1 << np.arange(32)) for bit in (1, 7, 30))
+    assert np.array_equal(out, agree.astype(tn.u32))

@@ -1,4 +1,4 @@
-"""Steers code round bugs in the tools that come after us.
+"""Steers code round bugs and slow spots in the tools that come after us.
 
 LLVM itself forms these patterns, so they can be mended only in its output.
 """
@@ -10,6 +10,12 @@ _ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ 
 _SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), ({_NAME})", re.M)
 
 _NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
+
+_BIT_TEST = re.compile(
+    r"^(\s*shr\.u32\s+(%r\d+), (%r\d+), (\d+);\s*and\.b32\s+(%r\d+), \2, 1;\s*)"
+    r"(setp\.(?:eq|ne)\.b32\s+%p\d+), \5, 0;",
+    re.M,
+)
 
 _STORE = re.compile(r"^(\s*)(st\.[\w.:]*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
@@ -40,6 +46,19 @@ def widen_negations(ptx: str) -> str:
     """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
     wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
     return _NEGATE_16.sub(wide, ptx)
+
+
+def join_bit_tests(ptx: str) -> str:
+    """NVPTX tests a bit by a shift and a mask. With only a mask, ptxas tests several at once."""
+
+    def mend(test: re.Match[str]) -> str:
+        before, shifted, source, bit, masked, comparison = test.groups()
+        if source in (shifted, masked) or int(bit) > 31:
+            return test[0]
+        mask = f".reg .b32 bit; and.b32 bit, {source}, {1 << int(bit)};"
+        return f"{before}{{ {mask} {comparison}, bit, 0; }}"
+
+    return _BIT_TEST.sub(mend, ptx)
 
 
 def mask_narrow_stores(ptx: str) -> str:

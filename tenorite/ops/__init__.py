@@ -2,5 +2,22 @@
 
 from tenorite.ops.flash import attention
 from tenorite.ops.gemm import matmul
+from tenorite.ops.mapping import map
+from tenorite.ops.reducing import reduce, sum
+from tenorite.ops.rows import layer_norm, rms_norm, softmax
+from tenorite.ops.scanning import cumsum, scan
+from tenorite.ops.sorting import sort
 
-__all__ = ["attention", "matmul"]
+__all__ = [
+    "attention",
+    "cumsum",
+    "layer_norm",
+    "map",
+    "matmul",
+    "reduce",
+    "rms_norm",
+    "scan",
+    "softmax",
+    "sort",
+    "sum",
+]

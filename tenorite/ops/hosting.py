@@ -140,6 +140,8 @@ def result(
         raise LaunchError(f"{op}: out has shape {target.shape}, but the result has {shape}")
     if why := target.operand.why_unwritable:
         raise LaunchError(f"{op}: out is {why}")
+    if dtype is not None and dtype.kind == "c" and target.element.dtype.kind != "c":
+        raise LaunchError(f"{op}: the result is complex, but out is of {target.element}")
     return target
 
 

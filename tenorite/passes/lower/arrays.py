@@ -9,6 +9,7 @@ from tenorite.dialects import llvm, mir
 from tenorite.dialects.builder import Builder, attribute, named_block
 from tenorite.dialects.values import constant_value
 from tenorite.lang.types import BOOL
+from tenorite.passes.analysis.multiples import low_zeros
 from tenorite.passes.lower.instructions import NSW
 from tenorite.passes.lower.interface import ALLOCATION
 from tenorite.passes.lower.shared import ALIGNMENT
@@ -24,7 +25,9 @@ def address(
     state: Lowering, array: SSAValue, indices: Sequence[SSAValue], op: Operation | None = None
 ) -> SSAValue:
     out, view, total = state.out, state.views[array], None
-    width = i32 if op and mir.NARROW in op.attributes else i64
+    # With no product to save, 32 bits would only hide from LLVM that two indices are neighbours.
+    is_direct = len(view.strides) == 1 and constant_value(view.strides[0]) == 1
+    width = i32 if op and mir.NARROW in op.attributes and not is_direct else i64
     for index, stride in zip(indices, view.strides, strict=False):
         step = out.resize(state[index], width)
         if constant_value(stride) != 1:
@@ -124,7 +127,7 @@ def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     else:
         (value,) = _wide_or_narrow(
             state,
-            op.array,
+            op,
             start,
             width,
             wide=lambda alignment: [out.load(start, llvm.vector(held, width), alignment)],
@@ -156,12 +159,12 @@ def _write(state: Lowering, op: mir.WriteOp) -> None:
             out.store(out.extract(value, lane), place)
         return []
 
-    _wide_or_narrow(state, op.array, start, width, wide, narrow)
+    _wide_or_narrow(state, op, start, width, wide, narrow)
 
 
 def _wide_or_narrow(
     state: Lowering,
-    array: SSAValue,
+    op: mir.ReadOp | mir.WriteOp,
     start: SSAValue,
     width: int,
     wide: Callable[[int], list[SSAValue]],
@@ -172,7 +175,7 @@ def _wide_or_narrow(
     The test is made at run time, so it is right for any array. LLVM folds it away where the
     launch's facts and the index's low bits decide it.
     """
-    out, of, stride = state.out, mir.array_of(array), state.views[array].strides[-1]
+    out, of, stride = state.out, mir.array_of(op.array), state.views[op.array].strides[-1]
 
     def places() -> list[SSAValue]:
         steps = (out.binary(llvm.MulOp, stride, lane, NSW) for lane in range(1, width))
@@ -183,7 +186,10 @@ def _wide_or_narrow(
     # Taking a local array's address as a number would keep it out of registers.
     if alignment == of.element.size or of.space == "local":
         return narrow(places())
-    low_bits = out.binary(llvm.AndOp, out.value(llvm.PtrToIntOp, i32, start), alignment - 1)
+    # If the line's start decides it, the accesses along a line share one test.
+    keeps_step = of.element.size << low_zeros(op.indices[-1]) >= alignment
+    tested = address(state, op.array, op.indices[:-1], op) if keeps_step else start
+    low_bits = out.binary(llvm.AndOp, out.value(llvm.PtrToIntOp, i32, tested), alignment - 1)
     fits = out.both(out.icmp("eq", stride, 1), out.icmp("eq", low_bits, 0))
     slow = named_block("narrow")
     out.proceed_if(fits, slow, "wide")

@@ -1,0 +1,76 @@
+"""The type in which a reduction or a scan combines its values."""
+
+from typing import Any
+
+import numpy as np
+
+from tenorite.errors import LaunchError
+from tenorite.lang.types import complex_named_by, element_with, scalar_of
+from tenorite.ops import functions
+
+_MOST_WIDENINGS = 4
+
+
+def settled(op: str, function: object, element: Any, initial: Any) -> Any:
+    """`initial`, in the type that holds it, the elements, and whatever `function` makes of those.
+
+    `element` is a dtype, or a tuple of them. A Python number adapts to it, as in NumPy.
+    """
+    dtype = _promoted(op, element, initial, "initial")
+    for _ in range(_MOST_WIDENINGS):
+        gives = functions.dtype_of_result(op, "op", function, dtype, dtype)
+        if (wider := _promoted(op, dtype, gives, "the result of op")) == dtype:
+            break
+        dtype = wider
+    return _converted(op, initial, dtype)
+
+
+def _promoted(op: str, dtype: Any, other: Any, what: str) -> Any:
+    if isinstance(dtype, tuple) or isinstance(other, tuple):
+        if not (type(dtype) is type(other) and len(dtype) == len(other)):
+            raise LaunchError(f"{op}: each value is {_shown(dtype)}, but {what} is {_shown(other)}")
+        return tuple(_promoted(op, *pair, what) for pair in zip(dtype, other, strict=True))
+    if not (isinstance(other, np.dtype) or scalar_of(other) or complex_named_by(type(other))):
+        raise LaunchError(f"{op}: {what} must be a number, not {type(other).__name__}")
+    # NumPy does not let a Python number adapt to the floats that it does not know itself.
+    if dtype.kind == "V" and type(other) in (bool, int, float):
+        return dtype
+    try:
+        found = np.result_type(dtype, other)
+    except TypeError:
+        found = np.result_type(
+            np.float32, *(x for x in (dtype, other) if np.result_type(x).kind != "V")
+        )
+    assert element_with(found)
+    return found
+
+
+def _shown(value: Any) -> str:
+    return f"a tuple of {len(value)}" if isinstance(value, tuple) else "one number"
+
+
+def _converted(op: str, initial: Any, dtype: Any) -> Any:
+    if isinstance(dtype, tuple):
+        return tuple(_converted(op, *pair) for pair in zip(initial, dtype, strict=True))
+    try:
+        with np.errstate(over="raise"):
+            return dtype.type(initial)
+    except (OverflowError, FloatingPointError):
+        raise LaunchError(
+            f"{op}: initial is {initial}, which does not fit {element_with(dtype)}; "
+            "give it as a wider NumPy number"
+        ) from None
+
+
+def for_sums(dtype: np.dtype[Any]) -> tuple[Any, np.dtype[Any]]:
+    """The zero to add to, and the result's dtype, which is NumPy's."""
+    if dtype.kind in "biu":
+        dtype = np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+    return (np.float32 if dtype.itemsize < 4 else dtype.type)(0), dtype
+
+
+def like(model: Any, value: Any) -> Any:
+    """In a kernel: a number or a tuple, in the types of another."""
+    if isinstance(model, tuple):
+        return tuple(like(*pair) for pair in zip(model, value))
+    return model.dtype.type(value)

@@ -1,0 +1,110 @@
+"""`tn.ops.map`."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.errors import CompileError, LaunchError
+from tenorite.lang.types import complex_named_by, scalar_of
+from tenorite.ops import functions, hosting
+from tenorite.ops.axes import WIDEST, merged, neighbours, put, unravel
+from tenorite.runtime.geometry import Geometry
+from tenorite.runtime.launch import Launch
+from tenorite.runtime.untraced import untraced
+
+_THREADS = 256
+
+
+@tn.kernel(block=_THREADS)
+def _apply(f: Any, out: Any, operands: Any, width: tn.Const[int]) -> None:
+    *outer, length = out.shape
+    with tn.unchecked():
+        *row, run = unravel(tn.global_idx.x, (*outer, tn.cdiv(length, width)))
+        if row and row[0] >= len(out):
+            return
+        target, first = out[*row, :], run * width
+        lines = [each[*row, :] if hasattr(each, "shape") else each for each in operands]
+    if first + width <= length:
+        put(target, first, [f(*each) for each in _side_by_side(lines, first, width)])
+    elif width > 1:
+        for at in range(first, length):
+            put(target, at, [f(*each) for each in _side_by_side(lines, at, 1)])
+
+
+def _side_by_side(lines: Any, first: int, count: tn.Const[int]) -> Any:
+    runs = [neighbours(x, first, count) if hasattr(x, "shape") else (x,) * count for x in lines]
+    return tuple(zip(*runs))
+
+
+@untraced
+def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
+    """Apply `f` to the arrays' elements, in one kernel. They broadcast, and may be numbers too.
+
+    out: where to write the result. Without it, the dtype is that of what `f` gives.
+    """
+    function = functions.checked("map", "f", f)
+    inputs = [
+        hosting.read("map", f"arrays[{n}]", each)
+        for n, each in enumerate(arrays)
+        if not _is_number(each)
+    ]
+    shapes, dtype = [each.shape for each in inputs], None
+    if out is not None:
+        shapes.append(hosting.read("map", "out", out).shape)
+    elif not inputs:
+        raise LaunchError("map: at least one of the arrays must be an array, and not a number")
+    else:
+        dtype = _dtype(function, arrays, inputs)
+    target = hosting.result("map", out, _broadcast(*shapes), inputs, dtype=dtype)
+    with hosting.staged(inputs, [target], in_place=True) as (sources, (written,)):
+        if target.geometry.size:
+            launch, width, own, *views = _plan(written.geometry, *[x.geometry for x in sources])
+            viewed = iter(each.view(view) for each, view in zip(sources, views, strict=True))
+            operands = tuple(each if _is_number(each) else next(viewed) for each in arrays)
+            try:
+                launch(function, written.view(own), operands, width)
+            except CompileError:
+                # With `out`, a call that works is spared this check, whose message is the better.
+                hosting.result(
+                    "map", out, target.shape, inputs, dtype=_dtype(function, arrays, inputs)
+                )
+                raise
+    return target.value
+
+
+def _dtype(function: object, arrays: Sequence[Any], inputs: Sequence[hosting.Given]) -> Any:
+    elements = iter(each.element.dtype for each in inputs)
+    kinds = [type(each) if _is_number(each) else next(elements) for each in arrays]
+    if isinstance(dtype := functions.dtype_of_result("map", "f", function, *kinds), tuple):
+        raise LaunchError(f"map: f must give one number, not {len(dtype)}")
+    return dtype
+
+
+def _is_number(value: object) -> bool:
+    return bool(scalar_of(value) or complex_named_by(type(value)))
+
+
+@lru_cache(maxsize=1024)
+def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = ", ".join(str(each) for each in shapes)
+        raise LaunchError(f"map: the shapes {listed} do not broadcast") from None
+
+
+@lru_cache(maxsize=1024)
+def _plan(out: Geometry, *inputs: Geometry) -> tuple[Launch, int, Geometry, *tuple[Geometry, ...]]:
+    """Threads follow the result's order in memory."""
+    order = sorted(range(len(out.shape)), key=lambda axis: -abs(out.strides[axis]))
+    own, *views = merged([out, *(each.broadcast(out.shape) for each in inputs)], order)
+    *outer, length = own.shape
+    width = WIDEST // max(each.element.size for each in (out, *inputs))
+    # In a short or gapped line, a thread's own neighbours would only spread the warp's accesses.
+    if own.strides[-1] != 1 or (length % width and length < 32 * width and outer):
+        width = 1
+    return _apply.over(math.prod(outer) * -(-length // width)), width, own, *views

@@ -1,0 +1,107 @@
+"""Rows that fit in registers, and so are read only once."""
+
+import math
+import operator
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.ops.axes import unravel
+
+
+class Share(NamedTuple):
+    """A row has `lanes` threads, a power of two. Each takes `runs` runs of `width` neighbours."""
+
+    lanes: tn.Const[int]
+    runs: tn.Const[int]
+    width: tn.Const[int]
+
+
+class Row(NamedTuple):
+    x: Any
+    out: Any
+    is_surplus: bool
+    share: Share
+
+    @staticmethod
+    def own(x: Any, out: Any, share: Share) -> "Row":
+        """Surplus threads repeat the last row, since they must still join the shuffles."""
+        number, last = tn.global_idx.x // share.lanes, max(math.prod(x.shape[:-1]) - 1, 0)
+        index = unravel(min(number, last), x.shape[:-1])
+        return Row(x[*index, :], out[*index, :], number > last, share)
+
+    def firsts(self) -> Any:
+        lanes, runs, width = self.share
+        return [(n * lanes + tn.thread_idx.x % lanes) * width for n in range(runs)]
+
+    def read(self, padding: Any) -> Any:
+        """A vector for each run."""
+        blank = tn.Vector(*[tn.f32(padding)] * self.share.width)
+        return [self.at(self.x, n) if self.has(n) else blank for n in self.firsts()]
+
+    def has(self, first: int) -> bool:
+        return first < len(self.x) and not self.is_surplus
+
+    def at(self, line: Any, first: int) -> Any:
+        return tn.load(line, first, self.share.width).astype(tn.f32)
+
+    def combine(self, runs: Any, op: Any) -> Any:
+        """The whole row's numbers, for each of its threads."""
+        lanes = self.share.lanes
+        value = _across(reduce(op, tuple(reduce(op, runs))), op, min(lanes, 32))
+        if lanes <= 32:
+            return value
+        warps = tn.shared(lanes // 32, tn.f32)
+        if tn.thread_idx.x % 32 == 0:
+            warps[tn.thread_idx.x // 32] = value
+        tn.barrier()
+        return _across(warps[tn.thread_idx.x % (lanes // 32)], op, lanes // 32)
+
+    def mean(self, runs: Any) -> Any:
+        return self.combine(runs, operator.add) / len(self.x)
+
+    def write(self, runs: Any, factor: Any, weight: Any = None, bias: Any = None) -> None:
+        for first, run in zip(self.firsts(), runs):
+            if self.has(first):
+                scaled = run * factor if weight is None else run * factor * self.at(weight, first)
+                tn.store(self.out, first, scaled if bias is None else scaled + self.at(bias, first))
+
+
+def _across(value: Any, op: Any, lanes: tn.Const[int]) -> Any:
+    for step in tn.unroll(range(lanes.bit_length() - 1)):
+        value = op(value, tn.warp.shuffle_xor(value, 1 << step))
+    return value
+
+
+@tn.kernel(checks=False, max_registers=64)
+def softmax(x: Any, out: Any, share: Share) -> None:
+    row = Row.own(x, out, share)
+    runs = row.read(-math.inf)
+    peak = row.combine(runs, np.fmax)
+    # The approximation is well within what 16 bits can show.
+    exp = math.exp if out.dtype == tn.f32 else tn.fast.exp
+    weights = [exp(run - peak) for run in runs]
+    row.write(weights, 1 / row.combine(weights, operator.add))
+
+
+@tn.kernel(checks=False, max_registers=64)
+def layer_norm(x: Any, out: Any, weight: Any, bias: Any, eps: Any, share: Share) -> None:
+    row = Row.own(x, out, share)
+    # Counted from one of its own elements, a row loses nothing to a mean that dwarfs its spread.
+    origin = tn.f32(0 if row.is_surplus else row.x[0])
+    runs = [run - origin for run in row.read(origin)]
+    mean = row.mean(runs)
+    centred = [run - mean if row.has(n) else run for n, run in zip(row.firsts(), runs)]
+    variance = row.mean([run * run for run in centred])
+    # In place, no lane may write the first element while another has yet to read it.
+    tn.warp.sync()
+    row.write(centred, 1 / math.sqrt(variance + eps), weight, bias)
+
+
+@tn.kernel(checks=False, max_registers=64)
+def rms_norm(x: Any, out: Any, weight: Any, eps: Any, share: Share) -> None:
+    row = Row.own(x, out, share)
+    runs = row.read(0)
+    row.write(runs, 1 / math.sqrt(row.mean([run * run for run in runs]) + eps), weight)

@@ -1,0 +1,67 @@
+"""`tn.ops.scan` and `tn.ops.cumsum`."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tenorite.ops import accumulators, functions, hosting, mapping
+from tenorite.ops.axes import WIDEST, clear, merged
+from tenorite.ops.hosting import Given
+from tenorite.ops.scanning.kernel import LOADS, THREADS, scan_tiles
+from tenorite.runtime.untraced import untraced
+
+
+@untraced
+def scan(
+    op: Callable[[Any, Any], Any], x: Any, initial: Any, *, exclusive: bool = False, out: Any = None
+) -> Any:
+    """For each element, `initial` and all up to it, combined in order by an associative `op`.
+
+    An array with several axes is flattened first.
+
+    exclusive: leave the element itself out, so that the first result is `initial`.
+    """
+    source, function = hosting.read("scan", "x", x), functions.checked("scan", "op", op)
+    start = accumulators.settled("scan", function, source.element.dtype, initial)
+    exclusive = hosting.flag("scan", "exclusive", exclusive)
+    target = hosting.result("scan", out, (source.geometry.size,), [source], dtype=start.dtype)
+    return _scanned(function, source, start, exclusive, target)
+
+
+@untraced
+def cumsum(x: Any, *, out: Any = None) -> Any:
+    """Running sums of the flattened array, in NumPy's dtype for them.
+
+    Floats of under 32 bits are added in `f32`.
+    """
+    source = hosting.read("cumsum", "x", x)
+    zero, dtype = accumulators.for_sums(source.element.dtype)
+    target = hosting.result("cumsum", out, (source.geometry.size,), [source], dtype=dtype)
+    if target.element.dtype.kind in "fc" and target.element.size > zero.itemsize:
+        zero = np.result_type(zero, target.element.dtype).type(0)
+    # Minus zero is the one that changes no float.
+    return _scanned(operator.add, source, zero if zero.dtype.kind in "iu" else -zero, False, target)
+
+
+def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
+    with hosting.staged([x], [target], in_place=True) as ((source,), (written,)):
+        if size := source.geometry.size:
+            width = WIDEST // max(initial.itemsize, source.element.size, 4)
+            tiles, words = -(-size // (THREADS * LOADS * width)), -(-initial.itemsize // 4)
+            clear(status := source.new((tiles * words,), np.dtype(np.uint64)))
+            arrays = _flat(source), written.value, status
+            scan_tiles[tiles, THREADS](op, initial, *arrays, exclusive, width)
+    return target.value
+
+
+def _flat(x: Given) -> Any:
+    (line,) = merged([x.geometry], range(len(x.shape)))
+    if len(line.shape) == 1:
+        return x.view(line)
+    return _flat(hosting.given("x", mapping.map(_same, x.value)))
+
+
+def _same(value: Any) -> Any:
+    return value
