@@ -146,6 +146,14 @@ def test_sum_along_any_axes(device, data):
     assert np.array_equal(found, x.sum(axis))
 
 
+@randomly
+@given(length=st.sampled_from([32, 36, 132, 1024]) | st.integers(8, 64).map(lambda n: 4 * n + 1))
+def test_reductions_of_many_short_rows(device, length):
+    maps, initial = affine_maps((1025, length)), tn.u32(0x30005)
+    assert_equal(ops.reduce(compose, maps, initial, axis=1), composed(maps, initial)[:, -1])
+    assert_equal(ops.sum(maps, axis=1), maps.sum(1))
+
+
 def test_reduce_keeps_the_order_across_axes(device):
     maps, initial = affine_maps((70, 3, 50)), tn.u32(0x30005)
     expected = composed(maps.transpose(1, 0, 2).reshape(3, -1), initial)[:, -1]

@@ -92,8 +92,10 @@ def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> An
 def _type_for(dtype: Any) -> Any:
     if isinstance(dtype, tuple):
         return TupleType(tuple(map(_type_for, dtype)))
-    part = complex_named_by(dtype)
-    return complex_type(part) if part else scalar_named_by(dtype)
+    if part := complex_named_by(dtype):
+        return complex_type(part)
+    # What is left is a subclass of one of Python's numbers.
+    return scalar_named_by(dtype) or scalar_named_by(int if issubclass(dtype, int) else float)
 
 
 def _dtype_for(of: Type | None) -> np.dtype[Any] | None:

@@ -1,10 +1,10 @@
 """What every operator does on the host: read its arrays, and make or check its result."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -22,23 +22,14 @@ FLOATS = F32, F16, BF16
 NUMBERS: Any = *SIZED, *(element_with(np.dtype(each)) for each in (np.complex64, np.complex128))
 
 
-class Given(NamedTuple):
+class Given:
     """An array, and what a launch would find it to be."""
 
-    value: Any
-    operand: Operand
+    __slots__ = "element", "geometry", "operand", "shape", "value"
 
-    @property
-    def geometry(self) -> Geometry:
-        return self.operand.geometry
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.operand.geometry.shape
-
-    @property
-    def element(self) -> Element:
-        return self.operand.geometry.element
+    def __init__(self, value: Any, operand: Operand) -> None:
+        self.value, self.operand, self.geometry = value, operand, operand.geometry
+        self.shape, self.element = self.geometry.shape, self.geometry.element
 
     @property
     def limits(self) -> Limits:
@@ -51,8 +42,8 @@ class Given(NamedTuple):
 
     def view(self, geometry: Geometry) -> Any:
         """Of an array on a device. It is of the same library, so that its launch is a fast one."""
-        value, own = self.value, self.operand.geometry
-        if (geometry.shape, geometry.strides) == (own.shape, own.strides):
+        value = self.value
+        if geometry.shape == self.shape and geometry.strides == self.geometry.strides:
             return value
         if isinstance(value, DeviceArray):
             return value._view(geometry)
@@ -67,7 +58,7 @@ class Given(NamedTuple):
         value, device = self.value, self.operand.device
         dtype = self.element.dtype if dtype is None else dtype
         if is_tensor(value):
-            return value.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
+            return value.new_empty(shape, dtype=_torch_dtype(dtype))
         if device is None:
             return np.empty(shape, dtype)
         if cupy := _cupy_for(value):
@@ -78,6 +69,11 @@ class Given(NamedTuple):
 
     def another(self, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> "Given":
         return given("result", self.new(shape, dtype))
+
+
+@cache
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
 
 
 def _cupy_for(value: object) -> Any:
@@ -132,10 +128,9 @@ def result(
 ) -> Given:
     """`out` once it is checked; or a new array of the kind that came in."""
     if out is None:
-        return next((each for each in inputs if each.operand.device), inputs[0]).another(
-            shape, dtype
-        )
-    target = read(op, "out", out, allowed)
+        placed = [each for each in inputs if each.operand.device]
+        return (placed or inputs)[0].another(shape, dtype)
+    target = out if isinstance(out, Given) else read(op, "out", out, allowed)
     if target.shape != shape:
         raise LaunchError(f"{op}: out has shape {target.shape}, but the result has {shape}")
     if why := target.operand.why_unwritable:
@@ -145,26 +140,33 @@ def result(
     return target
 
 
-@contextmanager
-def staged(
-    inputs: Sequence[Given], targets: Sequence[Given], in_place: bool = False
-) -> Iterator[tuple[list[Given], list[Given]]]:
+class Staged:
     """The same arrays, or stand-ins: all on the device, and the targets apart from the inputs.
 
     With `in_place`, a target may be an input itself.
     """
-    device = streams.device_of([each.operand for each in (*inputs, *targets)])
-    inputs = [each if each.operand.device else _moved(each, device) for each in inputs]
-    written = [
-        each
-        if each.operand.device and not any(_clash(each, other, in_place) for other in inputs)
-        else _spare(each, device)
-        for each in targets
-    ]
-    yield inputs, written
-    for target, spare in zip(targets, written, strict=True):
-        if spare is not target:
-            spare.value.copy_to(target.value)
+
+    __slots__ = "_inputs", "_targets", "_written"
+
+    def __init__(self, inputs: list[Given], targets: list[Given], in_place: bool = False) -> None:
+        arrays, self._targets, self._written = inputs + targets, targets, [*targets]
+        device = arrays[0].operand.device
+        if device is None or any([each.operand.device is not device for each in arrays]):
+            device = streams.device_of([each.operand for each in arrays])
+            inputs = [each if each.operand.device else _moved(each, device) for each in inputs]
+        for n, each in enumerate(targets):
+            if not each.operand.device or any([_clash(each, x, in_place) for x in inputs]):
+                self._written[n] = _spare(each, device)
+        self._inputs = inputs
+
+    def __enter__(self) -> tuple[list[Given], list[Given]]:
+        return self._inputs, self._written
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error is None and self._written != self._targets:
+            for target, spare in zip(self._targets, self._written, strict=True):
+                if spare is not target:
+                    spare.value.copy_to(target.value)
 
 
 def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: object) -> None:
@@ -176,11 +178,10 @@ def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: obj
 
 
 def _clash(target: Given, source: Given, in_place: bool) -> bool:
-    (low, high), (start, end) = target.operand.extent(), source.operand.extent()
-    if start >= high or low >= end:
+    a, b, gap = target.geometry, source.geometry, source.operand.pointer - target.operand.pointer
+    if gap + b.low >= a.high or a.low >= gap + b.high or not (a.size and b.size):
         return False
-    a, b = target.geometry, source.geometry
-    is_same = (low, a.shape, a.byte_strides, high) == (start, b.shape, b.byte_strides, end)
+    is_same = (gap, a.shape, a.byte_strides, a.high) == (0, b.shape, b.byte_strides, b.high)
     return not (in_place and is_same)
 
 

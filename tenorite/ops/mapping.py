@@ -9,7 +9,7 @@ import numpy as np
 
 import tenorite as tn
 from tenorite.errors import CompileError, LaunchError
-from tenorite.lang.types import complex_named_by, scalar_of
+from tenorite.lang.types import complex_named_by, scalar_named_by
 from tenorite.ops import functions, hosting
 from tenorite.ops.axes import WIDEST, merged, neighbours, put, unravel
 from tenorite.runtime.geometry import Geometry
@@ -47,45 +47,46 @@ def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
     out: where to write the result. Without it, the dtype is that of what `f` gives.
     """
     function = functions.checked("map", "f", f)
-    inputs = [
-        hosting.read("map", f"arrays[{n}]", each)
+    inputs = {
+        n: hosting.read("map", f"arrays[{n}]", each)
         for n, each in enumerate(arrays)
-        if not _is_number(each)
-    ]
-    shapes, dtype = [each.shape for each in inputs], None
+        if not _is_number(each.__class__)
+    }
+    given, dtype = [*inputs.values()], None
+    shapes = [each.shape for each in given]
     if out is not None:
-        shapes.append(hosting.read("map", "out", out).shape)
+        shapes.append((out := hosting.read("map", "out", out)).shape)
     elif not inputs:
         raise LaunchError("map: at least one of the arrays must be an array, and not a number")
     else:
         dtype = _dtype(function, arrays, inputs)
-    target = hosting.result("map", out, _broadcast(*shapes), inputs, dtype=dtype)
-    with hosting.staged(inputs, [target], in_place=True) as (sources, (written,)):
+    target = hosting.result("map", out, _broadcast(*shapes), given, dtype=dtype)
+    with hosting.Staged(given, [target], in_place=True) as (sources, (written,)):
         if target.geometry.size:
             launch, width, own, *views = _plan(written.geometry, *[x.geometry for x in sources])
-            viewed = iter(each.view(view) for each, view in zip(sources, views, strict=True))
-            operands = tuple(each if _is_number(each) else next(viewed) for each in arrays)
+            operands = [*arrays]
+            for n, each, view in zip(inputs, sources, views):
+                operands[n] = each.view(view)
             try:
-                launch(function, written.view(own), operands, width)
+                launch(function, written.view(own), tuple(operands), width)
             except CompileError:
                 # With `out`, a call that works is spared this check, whose message is the better.
-                hosting.result(
-                    "map", out, target.shape, inputs, dtype=_dtype(function, arrays, inputs)
-                )
+                dtype = _dtype(function, arrays, inputs)
+                hosting.result("map", target, target.shape, given, dtype=dtype)
                 raise
     return target.value
 
 
-def _dtype(function: object, arrays: Sequence[Any], inputs: Sequence[hosting.Given]) -> Any:
-    elements = iter(each.element.dtype for each in inputs)
-    kinds = [type(each) if _is_number(each) else next(elements) for each in arrays]
+def _dtype(function: object, arrays: Sequence[Any], inputs: dict[int, hosting.Given]) -> Any:
+    kinds = [inputs[n].element.dtype if n in inputs else type(x) for n, x in enumerate(arrays)]
     if isinstance(dtype := functions.dtype_of_result("map", "f", function, *kinds), tuple):
         raise LaunchError(f"map: f must give one number, not {len(dtype)}")
     return dtype
 
 
-def _is_number(value: object) -> bool:
-    return bool(scalar_of(value) or complex_named_by(type(value)))
+@lru_cache(maxsize=256)
+def _is_number(kind: Any) -> bool:
+    return issubclass(kind, int | float) or bool(scalar_named_by(kind) or complex_named_by(kind))
 
 
 @lru_cache(maxsize=1024)

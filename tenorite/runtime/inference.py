@@ -16,22 +16,24 @@ def _call(function: Any, arguments: Any) -> Any:
 
 
 _PARAMETERS = Parameters(_call)  # type: ignore[arg-type]
+_FUNCTION = Parameters(lambda function: None)  # type: ignore[arg-type]
 _known: dict[object, tuple[Type | None, Observations]] = {}
 
 
 def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
     """None if it never returns."""
-    given = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).given
-    if (found := _known.get(given.types)) is None or not found[1].still_hold():
+    key = _FUNCTION.bind((function,), {}).given.types, arguments
+    if (found := _known.get(key)) is None or not found[1].still_hold():
         compiler.load()
         from tenorite.frontend.program import Program
 
         program = Program()
+        given = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).given
         try:
             result = program.result_of(_call, _PARAMETERS.fit(given).types)  # type: ignore[arg-type]
         except CompileError as error:
             raise error.with_traceback(None) from error.__cause__
         if len(_known) >= _MOST_KEPT:
             _known.clear()
-        found = _known[given.types] = result, program.observed
+        found = _known[key] = result, program.observed
     return found[0]

@@ -2,9 +2,9 @@
 
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import FunctionType, NoneType
+from types import BuiltinFunctionType, FunctionType, NoneType
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from tenorite.runtime.foreign import cuda_interface, dlpack, host, libraries
 from tenorite.runtime.geometry import Geometry, token
 
 _POINTER = struct.Struct("=Q").pack
+_NO_ARRAYS = tuple, FunctionType, BuiltinFunctionType, NoneType, type, str, np.generic
+_readers: dict[type, Callable[[str, Any], Operand]] = {}
+"""For the classes of other libraries' arrays that have been seen."""
 
 
 class Resident:
@@ -38,17 +41,21 @@ class Resident:
 
 def operand_for(parameter: str, value: Any) -> Operand | None:
     """None if the value is not an array."""
+    if read := _readers.get(type(value)):
+        return read(parameter, value)
     if isinstance(value, Resident):
         return value._operand(parameter)
     if isinstance(value, np.ndarray):
         return host.operand(parameter, value)
     if isinstance(value, Operand):
         return replace(value)
-    if isinstance(value, tuple | FunctionType | NoneType | type | str | np.generic):
+    if isinstance(value, _NO_ARRAYS):
         return None
     # If the value is one of theirs, the library has been imported already.
     for library in libraries.KNOWN:
-        if isinstance(value, getattr(sys.modules.get(library.module), library.array, ())):
+        if isinstance(value, kind := getattr(sys.modules.get(library.module), library.array, ())):
+            if type(value) is kind:
+                _readers[kind] = library.read
             return library.read(parameter, value)
     interface = cuda_interface.of(parameter, value, or_none=dlpack.is_offered(value))
     # Only this protocol says where the owner works, and only DLPack orders those that do not say.

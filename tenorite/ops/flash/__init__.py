@@ -34,7 +34,7 @@ def attention(
     causal = hosting.flag("attention", "causal", causal)
     factor = _scale(inputs[0].shape[-1] ** -0.5 if scale is None else scale)
     target = hosting.result("attention", out, inputs[0].shape, inputs, (*_HALVES, F32))
-    with hosting.staged(inputs, [target]) as (sources, targets):
+    with hosting.Staged(inputs, [target]) as (sources, targets):
         hosting.launch(partial(_choose, causal), sources + targets, factor)
     return target.value
 

@@ -27,6 +27,8 @@ Axis = int | tuple[int, ...] | None
 _MOST_THREADS, _ENOUGH_THREADS = 512, 1 << 18
 _SERIAL = range(32, 513)
 """How many elements one thread may combine on its own."""
+_MANY_LINES = 1024
+"""With more, a block for each short line would cost more to start than to run."""
 
 
 @untraced
@@ -80,17 +82,19 @@ def folded(x: Given, axes: tuple[int, ...], fold: Fold, dtypes: Sequence[Any]) -
     """An array for each part of the result."""
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     targets = [x.another(shape, each) for each in dtypes]
-    with hosting.staged([x], targets) as (sources, written):
-        for launch, source, out, is_last, size in _passes(sources[0].geometry, axes, fold.commutes):
-            spares = (sources[0].another((out.size,), each.dtype) for each in parts(fold.initial))
-            outs = written if is_last else list(spares)
-            launch(fold, _views(sources, source), _views(outs, out), is_last, size)
-            sources, fold = outs, fold._replace(transform=None)
+    with hosting.Staged([x], targets) as (sources, written):
+        passes = _passes(sources[0].geometry, axes, fold.commutes)
+        for launch, source, out, is_last, sizes in passes:
+            outs = written
+            if not is_last:
+                outs = [sources[0].another(out.shape, each.dtype) for each in parts(fold.initial)]
+            launch(fold, _views(sources, source), _views(outs, out), is_last, *sizes)
+            sources, fold = outs, Fold(fold.op, None, fold.initial, fold.commutes)
     return [each.value for each in targets]
 
 
 def _views(arrays: Sequence[Given], like: Geometry) -> tuple[Any, ...]:
-    return tuple(each.view(geometry(each.element, like.shape, like.strides)) for each in arrays)
+    return tuple([each.view(geometry(each.element, like.shape, like.strides)) for each in arrays])
 
 
 class _Pass(NamedTuple):
@@ -99,8 +103,8 @@ class _Pass(NamedTuple):
     out: Geometry
     """The source's shape, but for a value for each chunk along the last axis."""
     is_last: bool
-    size: int
-    """The elements in one access by a block's thread, or in one thread's own chunk."""
+    sizes: tuple[int, ...]
+    """The kernel's last arguments."""
 
 
 @lru_cache(maxsize=1024)
@@ -127,20 +131,26 @@ def _pass(x: Geometry, kept: int) -> _Pass:
     *outer, length = x.shape
     lines = math.prod(outer)
     is_densest = all(abs(x.strides[-1]) <= abs(step) for n, step in zip(outer, x.strides) if n > 1)
-    if by_blocks := length >= _SERIAL.start and (is_densest or lines < 32):
-        size = WIDEST // max(x.element.size, 2) if x.strides[-1] == 1 else 1
-        threads = min(-(-length // (32 * size * LOADS)) * 32, _MOST_THREADS)
-        chunks = -(-length // (threads * size * LOADS))
-        launch = kernels.by_blocks[lines * chunks, threads]
-    else:
-        size = min(max(x.size // _ENOUGH_THREADS, _SERIAL.start), _SERIAL[-1])
-        chunks = max(-(-length // size), 1)
+    is_shared = length >= _SERIAL.start and (is_densest or lines < 32)
+    width = WIDEST // max(x.element.size, 2) if x.strides[-1] == 1 else 1
+    even = math.gcd(width, length)
+    sizes: tuple[int, ...]
+    if not is_shared:
+        each = min(max(x.size // _ENOUGH_THREADS, _SERIAL.start), _SERIAL[-1])
+        chunks, sizes = max(-(-length // each), 1), (each,)
         launch = kernels.by_threads.over(lines * chunks)
+    elif lines >= _MANY_LINES and length <= 32 * LOADS * even:
+        lanes = 1 << (-(-length // (LOADS * even)) - 1).bit_length()
+        launch, chunks, sizes = kernels.by_lanes.over(lines * lanes), 1, (even, lanes)
+    else:
+        threads = min(-(-length // (32 * width * LOADS)) * 32, _MOST_THREADS)
+        chunks, sizes = -(-length // (threads * width * LOADS)), (width,)
+        launch = kernels.by_blocks[lines * chunks, threads]
     shape = *outer, chunks
-    out = dense(x.element, shape)
-    if not by_blocks and math.prod(shape[kept:]) > 1:
+    out, is_last = dense(x.element, shape), math.prod(shape[kept:]) == 1
+    if not (is_shared or is_last):
         # Neighbouring threads have neighbouring lines, now and in the next pass.
         order = *range(kept, len(shape)), *range(kept)
         stored = dense(x.element, tuple(shape[axis] for axis in order))
         out = stored.transposed(tuple(np.argsort(order)))
-    return _Pass(launch, x, out, math.prod(shape[kept:]) == 1, size)
+    return _Pass(launch, x, out, is_last, sizes)

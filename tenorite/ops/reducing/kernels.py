@@ -1,4 +1,4 @@
-"""One pass of a reduction along the last axis: a block, or a thread, for each chunk of it."""
+"""One pass of a reduction along the last axis: a block, some lanes or a thread for each chunk."""
 
 from functools import reduce
 from typing import Any, NamedTuple
@@ -115,7 +115,49 @@ def by_threads(fold: Fold, xs: Any, outs: Any, is_last: tn.Const[bool], count: i
         if chunk >= chunks:
             return
         lines = [x[*line, :] for x in xs]
-    total = _serial(fold, lines, chunk * count, min((chunk + 1) * count, len(lines[0])))
+    start, stop, total = chunk * count, min((chunk + 1) * count, len(lines[0])), None
+    while start + LOADS <= stop:
+        batch = [fold.read(lines, start + n, 1) for n in range(LOADS)]
+        start, total = start + LOADS, fold.join(total, reduce(fold.combine, batch))
+    total = fold.join(total, _serial(fold, lines, start, stop))
+    # Only a last pass can have a chunk with no element.
     fold.write(
-        outs, (*line, chunk), fold.initial if total is None and not is_last else total, is_last
+        outs, (*line, chunk), total if is_last or total is not None else fold.initial, is_last
     )
+
+
+@tn.kernel(block=256, max_registers=64)
+def by_lanes(
+    fold: Fold, xs: Any, outs: Any, is_last: tn.Const[bool], width: tn.Const[int], lanes: int
+) -> None:
+    """Whole lines, each with a power of two of lanes. `width` divides their length."""
+    number, lane = tn.global_idx.x >> 31 - tn.clz(tn.u32(lanes)), tn.thread_idx.x & lanes - 1
+    with tn.unchecked():
+        # Surplus threads repeat the last line, since they must still join the shuffles.
+        index = unravel(min(number, outs[0].size - 1), outs[0].shape[:-1])
+        lines = [x[*index, :] for x in xs]
+    count = len(lines[0]) // width
+
+    def across(value: Any, place: int) -> Any:
+        """For a line's lowest lane: the values of those that have one."""
+        step = 1
+        while step < lanes:
+            above = tn.warp.shuffle_down(value, step)
+            if lane & 2 * step - 1 == 0 and place + step < count:
+                value = fold.combine(value, above)
+            step *= 2
+        return value
+
+    places = [n * lanes + lane for n in range(LOADS)]
+    # Reading the last run again costs less than a branch round each load.
+    runs = [fold.read(lines, min(each, count - 1) * width, width) for each in places]
+    if not fold.commutes:
+        runs = [across(*each) for each in zip(runs, places)]
+    total = runs[0]
+    for run, place in zip(runs[1:], places[1:]):
+        if place < count:
+            total = fold.combine(total, run)
+    if fold.commutes:
+        total = across(total, lane)
+    if lane == 0 and number < outs[0].size:
+        fold.write(outs, (*index, 0), total, is_last)

@@ -15,7 +15,9 @@ from tenorite.ops.rows import held, streamed
 from tenorite.runtime.geometry import Geometry
 from tenorite.runtime.untraced import untraced
 
-_USUAL, _MOST_EACH = 16, 32
+_USUAL_BYTES = 64
+"""That a thread reads."""
+_MOST_EACH = 32
 """Elements that a thread holds."""
 _SHARING_THREADS, _MOST_THREADS = 128, 1024
 
@@ -64,7 +66,7 @@ def _by_rows(
             if inputs[-1].shape != shape[-1:]:
                 raise LaunchError(f"{op}: x has shape {shape}, but {name} has {inputs[-1].shape}")
     target = hosting.result(op, out, shape, inputs[:1], FLOATS)
-    with hosting.staged(inputs, [target], in_place=True) as ((source, *given), (written,)):
+    with hosting.Staged(inputs, [target], in_place=True) as ((source, *given), (written,)):
         present = iter(given)
         rest = [None if each is None else next(present).value for each in columns.values()]
         rest += map(np.float32, numbers)
@@ -92,7 +94,7 @@ def _plan(x: Geometry, out: Geometry) -> _Plan | None:
         return None
     x, out = merged([x, out], range(len(outer)), [len(outer)])
     width = math.gcd(length, WIDEST // x.element.size) if x.strides[-1] == 1 else 1
-    lanes = min(1 << (-(-length // _USUAL) - 1).bit_length(), _MOST_THREADS)
+    lanes = min(1 << (-(-length * x.element.size // _USUAL_BYTES) - 1).bit_length(), _MOST_THREADS)
     # A short row's own threads should still read whole sectors.
     lanes = max(lanes, min(1 << (length // width - 1).bit_length(), 32))
     # Only rows that need no barrier share a block.

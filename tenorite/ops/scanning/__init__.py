@@ -46,7 +46,7 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
 
 
 def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
-    with hosting.staged([x], [target], in_place=True) as ((source,), (written,)):
+    with hosting.Staged([x], [target], in_place=True) as ((source,), (written,)):
         if size := source.geometry.size:
             width = WIDEST // max(initial.itemsize, source.element.size, 4)
             tiles, words = -(-size // (THREADS * LOADS * width)), -(-initial.itemsize // 4)
@@ -57,6 +57,8 @@ def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given)
 
 
 def _flat(x: Given) -> Any:
+    if len(x.shape) == 1:
+        return x.value
     (line,) = merged([x.geometry], range(len(x.shape)))
     if len(line.shape) == 1:
         return x.view(line)

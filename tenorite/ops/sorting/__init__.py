@@ -1,5 +1,6 @@
 """`tn.ops.sort`."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tenorite.ops import hosting
 from tenorite.ops.axes import clear
 from tenorite.ops.hosting import Given
 from tenorite.ops.sorting.kernels import DIGITS, THREADS, count_digits, distribute
+from tenorite.runtime.launch import Launch
 from tenorite.runtime.untraced import untraced
 
 _KEYS = I32, U32, F32, I64, U64, F64
@@ -35,7 +37,7 @@ def sort(keys: Any, values: Any = None, *, descending: bool = False) -> Any:
         raise LaunchError(f"sort: keys has shape {shapes[0]}, but values has {shapes[-1]}")
     descending = hosting.flag("sort", "descending", descending)
     targets = [each.another(each.shape) for each in inputs]
-    with hosting.staged(inputs, targets) as (sources, written):
+    with hosting.Staged(inputs, targets) as (sources, written):
         if shapes[0][0]:
             _sort(sources, [each.value for each in written], descending)
     return targets[0].value if values is None else tuple(each.value for each in targets)
@@ -51,9 +53,14 @@ def _sort(inputs: list[Given], outs: list[Any], descending: bool) -> None:
     clear(counts := keys.new((passes * DIGITS,), word))
     status = keys.new((2, tiles, DIGITS), word)
     count_digits[-(-size // _COUNTED_EACH), 512](keys.value, counts, status, descending)
-    launch = distribute.configure(tiles, THREADS, shared=THREADS * count * widest)
+    launch = _distribute(tiles, THREADS * count * widest)
     source, spares = tuple(each.value for each in inputs), [each.new(each.shape) for each in inputs]
     for place in range(passes):
         target = tuple(outs if place % 2 else spares)
         launch(source, target, counts, status, place, descending, count)
         source = target
+
+
+@lru_cache(maxsize=256)
+def _distribute(tiles: int, shared: int) -> Launch:
+    return distribute.configure(tiles, THREADS, shared=shared)
