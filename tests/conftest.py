@@ -3,13 +3,28 @@ import os
 import tempfile
 
 import pytest
+from hypothesis import settings
 
 import tenorite as tn
 from tenorite.runtime import devices
 from tenorite.runtime.gpu.driver import NoGpu
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run every case, and not a sample")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        extra = {each for each in items if each.get_closest_marker("thorough")}
+        config.hook.pytest_deselected(items=[*extra])
+        items[:] = [each for each in items if each not in extra]
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "thorough: a case that runs only with --thorough")
+    settings.register_profile("ours", max_examples=100 if config.getoption("thorough") else 12)
+    settings.load_profile("ours")
     # One empty cache for the run, shared with its workers and their children.
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory()

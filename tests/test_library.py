@@ -1,12 +1,10 @@
 """tn.ops.map, reduce, scan and sort, and the operators on rows, against NumPy.
 
-On the simulator every launch is also checked for races. TENORITE_TEST_EXAMPLES sets how many
-random cases each property gets.
+On the simulator every launch is also checked for races.
 """
 
 import math
 import operator
-import os
 
 import numpy as np
 import pytest
@@ -19,7 +17,6 @@ from tenorite import ops
 
 rng = np.random.default_rng(8)
 randomly = settings(
-    max_examples=int(os.environ.get("TENORITE_TEST_EXAMPLES", "12")),
     deadline=None,
     derandomize=True,
     database=None,

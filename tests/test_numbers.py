@@ -128,15 +128,22 @@ def references(left, right):
     return found
 
 
-@pytest.mark.parametrize("right", NUMBERS)
-@pytest.mark.parametrize("left", NUMBERS)
+def pairs(kinds, phase):
+    """Every run has each type beside itself, and beside a third of the others on either side."""
+    return [
+        pytest.param(a, b, marks=() if m == n or (m - n) % 3 == phase else pytest.mark.thorough)
+        for m, a in enumerate(kinds)
+        for n, b in enumerate(kinds)
+    ]
+
+
+@pytest.mark.parametrize(("left", "right"), pairs(NUMBERS, 1))
 def test_binary_operators(device, left, right):
     operands = columns(a=edges(left), b=edges(right))
     check_table(tabulate(references(left, right), operands), operands)
 
 
-@pytest.mark.parametrize("right", [*ELEMENTS, float])
-@pytest.mark.parametrize("left", [*ELEMENTS, float])
+@pytest.mark.parametrize(("left", "right"), pairs([*ELEMENTS, float], 2))
 def test_binary_operators_fold_to_what_run_time_gives(device, left, right):
     pick = random.Random(spelling(left) + spelling(right)).choices
     operands = {"a": pick(edges(left), k=6), "b": pick(edges(right), k=6)}

@@ -44,7 +44,11 @@ def dumps(request, tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("stages"), request.param
     if source is None:
         (source := folder / "awkward é.py").write_text(AWKWARD, encoding="utf-8")
-    status, out, err = cli("pipeline", source, "--arch", "sm_90", "--dump-dir", folder)
+    return stages_of(folder, source, "--arch", "sm_90")
+
+
+def stages_of(folder, *arguments):
+    status, out, err = cli("pipeline", *arguments, "--dump-dir", folder)
     assert status == 0, err
     return {path.stem.partition("-")[2]: path for path in map(Path, out.splitlines())}
 
@@ -137,9 +141,9 @@ def test_a_stored_file_of_every_instruction_still_compiles():
         assert part in ptx
 
 
-@pytest.mark.parametrize("stage", IR_STAGES)
-def test_kernels_for_tensor_cores_continue_from_each_stage(stage, tmp_path):
+def test_kernels_for_tensor_cores_continue_from_each_stage(tmp_path):
     source = f"{ROOT}/examples/gemm/steps.py:by_warpgroup"
     options = "--args", "f16[:, :], f16[:, :], f32[:, :]", "--arch", "sm_90a"
-    (dump := tmp_path / "stage.mlir").write_text(compiled(source, *options, "--emit", stage))
-    assert compiled(dump) == compiled(source, *options)
+    dumps = stages_of(tmp_path, source, *options)
+    for stage in IR_STAGES:
+        assert compiled(dumps[stage]) == text(dumps["ptx"]), stage
