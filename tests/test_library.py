@@ -3,6 +3,7 @@
 On the simulator every launch is also checked for races.
 """
 
+import itertools
 import math
 import operator
 
@@ -119,6 +120,19 @@ def test_map_reads_its_inputs_before_it_writes_over_them(device):
     assert_equal(x[1:], -a[1:] - a[:-1])
 
 
+def test_a_function_may_capture_the_array_that_is_written(device):
+    x = tn.to_device(host := np.arange(2, 9000.0))
+    ops.map(lambda v: v / x[0], x, out=x)
+    assert_equal(x, host / 2)
+    ops.scan(lambda a, b: a + b + x[0], x, 0, out=x)
+    assert_equal(x, (host / 2 + 1).cumsum())
+
+
+def test_map_of_many_axes_or_no_array(sim):
+    assert_equal(ops.map(abs, x := np.ones((1,) * 40)), x)
+    assert_equal(ops.map(lambda: 3, out=np.zeros(5)), np.full(5, 3.0))
+
+
 # reduce and sum
 
 
@@ -173,6 +187,20 @@ def test_reduce_with_a_transform_that_gives_tuples(device):
     assert_equal(count, (x > 0).sum(1) + 10)
 
 
+@pytest.mark.parametrize(("op", "initial"), [(max, 0), (min, 9), (max, math.nan)])
+def test_pythons_extremes_skip_nan_unless_it_comes_first(device, op, initial):
+    x = rng.normal(0, 1, 700) * np.arange(700)
+    x[::2] = math.nan
+    expected = np.array([*itertools.accumulate(x, op, initial=initial)])[1:]
+    assert_equal(ops.scan(op, x, initial), expected)
+    assert_equal(ops.reduce(op, x, initial), expected[-1])
+
+
+def test_u64_is_never_rounded(device):
+    x = np.array([2**60 + 1, 2**60 + 3], tn.u64)
+    assert_equal(ops.reduce(lambda a, b: int(a) + int(b), x, 0), x.sum())
+
+
 def test_a_sum_is_accurate_and_repeats(device):
     host = rng.random(300_000, np.float32)
     sums = {float(np.asarray(ops.sum(laid(host, each)))) for each in ("dense", "dense", "skewed")}
@@ -206,6 +234,10 @@ def test_cumsum_flattens_and_has_numpys_dtype(device, dtype):
     x = integers((130, 131), dtype)
     expected = x.cumsum(dtype=tn.f32).astype(dtype) if dtype is tn.f16 else x.cumsum()
     assert_equal(ops.cumsum(laid(x, "transposed")), expected)
+
+
+def test_cumsum_adds_as_floats_for_an_out_of_floats(device):
+    assert ops.cumsum(np.full(3, 2**62), out=np.ones(3))[-1] == 3 * 2.0**62
 
 
 # sort
@@ -321,18 +353,14 @@ LONG = [7, 1000, 32_768, 40_003]
 
 @pytest.mark.parametrize("length", LONG)
 def test_softmax_of_infinite_and_huge_scores(device, length):
-    x = rng.normal(0, 3, (6, length)).astype(tn.f32)
-    x[0, : length - 2], x[1, 1:], x[2], x[3], x[4, 5] = (
-        -math.inf,
-        -math.inf,
-        -math.inf,
-        x[3] * 1e30,
-        math.nan,
-    )
+    x = rng.normal(0, 3, (8, length)).astype(tn.f32)
+    x[0, : length - 2] = x[1, 1:] = x[2] = x[6, length // 2 :] = -math.inf
+    x[3] *= 1e30
+    x[4, 5], x[5, 5], x[6, length // 2 - 1] = math.nan, math.inf, math.nan
     found = ops.softmax(out := tn.to_device(x), out=out).numpy()
     for row, expected in zip(found, softmax(x), strict=True):
         assert_close(row, expected, tn.f32)
-    assert not found[0, : length - 2].any() and np.isnan(found[[2, 4]]).all()
+    assert not found[0, : length - 2].any() and np.isnan(found[[2, 4, 5, 6]]).all()
 
 
 @pytest.mark.parametrize("length", LONG)
@@ -343,6 +371,15 @@ def test_norms_of_rows_whose_mean_dwarfs_their_spread(device, length):
     assert_close(
         ops.layer_norm(y := tn.to_device(x), None, weight, out=y), layer_norm(x, 1, weight), tn.f32
     )
+
+
+@pytest.mark.parametrize("length", LONG[1:])
+def test_an_outlier_costs_the_rest_of_its_row_no_accuracy(device, length):
+    x = rng.normal(0, 1, (3, length)).astype(tn.f32)
+    x[0, 0], x[1, 1], x[2] = 1e4, -1e4, 0.1
+    found = ops.layer_norm(x, None, weight := np.zeros(length, tn.f16))
+    assert_close(found[:, 2:], layer_norm(x, 1, weight)[:, 2:], tn.f32)
+    assert not found[2].any()
 
 
 # All of them
@@ -478,6 +515,12 @@ X = np.zeros((2, 3), tn.f32)
         (lambda: ops.map(lambda a: (a, a), X), "one number"),
         (lambda: ops.map(lambda a: None, X, out=X), "must give a number"),
         (lambda: ops.map(complex, X, out=X), "complex"),
+        (lambda: ops.map(complex, X, out=X > 0), "complex"),
+        (lambda: ops.map(lambda a: "12", X, out=X), "must give a number"),
+        (lambda: ops.sum(X, axis=2**70), "is no axis"),
+        (lambda: ops.reduce(max, X, X.dtype), "initial must be a number"),
+        (lambda: ops.reduce(max, X, [0, 0]), "initial must be a number, not list"),
+        (lambda: ops.reduce(max, X.astype(tn.u64), tn.i64(0)), "no integer type holds"),
         (lambda: ops.sum(X, axis=2), "2 is no axis"),
         (lambda: ops.sum(X, axis=(0, 0)), "no axis, or set"),
         (lambda: ops.sum(np.zeros(2, "i4, i4")), "the choices are"),

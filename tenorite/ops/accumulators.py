@@ -11,18 +11,43 @@ from tenorite.ops import functions
 _MOST_WIDENINGS = 4
 
 
-def settled(op: str, function: object, element: Any, initial: Any) -> Any:
-    """`initial`, in the type that holds it, the elements, and whatever `function` makes of those.
+def settled(op: str, function: object, element: Any, initial: Any) -> tuple[object, Any]:
+    """What to combine by; and `initial`, in a type for it, the elements and the results.
 
     `element` is a dtype, or a tuple of them. A Python number adapts to it, as in NumPy.
     """
+    initial = _checked(op, initial)
     dtype = _promoted(op, element, initial, "initial")
     for _ in range(_MOST_WIDENINGS):
         gives = functions.dtype_of_result(op, "op", function, dtype, dtype)
         if (wider := _promoted(op, dtype, gives, "the result of op")) == dtype:
             break
         dtype = wider
-    return _converted(op, initial, dtype)
+    start = _converted(op, initial, dtype)
+    # Python's own keep a NaN that comes first and skip any other, which is not associative.
+    if function is max or function is min:
+        function = _first if start != start else _greatest if function is max else _least
+    return function, start
+
+
+def _first(a: Any, b: Any) -> Any:
+    return a
+
+
+def _greatest(a: Any, b: Any) -> Any:
+    return b if a != a else max(a, b)
+
+
+def _least(a: Any, b: Any) -> Any:
+    return b if a != a else min(a, b)
+
+
+def _checked(op: str, initial: Any) -> Any:
+    if isinstance(initial, tuple):
+        return tuple(_checked(op, each) for each in initial)
+    if not (scalar_of(initial) or complex_named_by(type(initial))):
+        raise LaunchError(f"{op}: initial must be a number, not {type(initial).__name__}")
+    return initial
 
 
 def _promoted(op: str, dtype: Any, other: Any, what: str) -> Any:
@@ -30,8 +55,6 @@ def _promoted(op: str, dtype: Any, other: Any, what: str) -> Any:
         if not (type(dtype) is type(other) and len(dtype) == len(other)):
             raise LaunchError(f"{op}: each value is {_shown(dtype)}, but {what} is {_shown(other)}")
         return tuple(_promoted(op, *pair, what) for pair in zip(dtype, other, strict=True))
-    if not (isinstance(other, np.dtype) or scalar_of(other) or complex_named_by(type(other))):
-        raise LaunchError(f"{op}: {what} must be a number, not {type(other).__name__}")
     # NumPy does not let a Python number adapt to the floats that it does not know itself.
     if dtype.kind == "V" and type(other) in (bool, int, float):
         return dtype
@@ -41,6 +64,14 @@ def _promoted(op: str, dtype: Any, other: Any, what: str) -> Any:
         found = np.result_type(
             np.float32, *(x for x in (dtype, other) if np.result_type(x).kind != "V")
         )
+    # NumPy would round `u64` and a signed integer to `f64`. A kernel's `int` adapts to `u64`.
+    if found.kind == "f" and dtype.kind in "iu" and np.result_type(other).kind in "iu":
+        if not isinstance(other, np.dtype):
+            raise LaunchError(
+                f"{op}: no integer type holds both {element_with(dtype)} and {what}, "
+                f"which is {scalar_of(other)}"
+            )
+        return np.dtype(np.uint64)
     assert element_with(found)
     return found
 

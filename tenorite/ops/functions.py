@@ -4,7 +4,7 @@ import dis
 import operator
 from functools import lru_cache, partial
 from itertools import chain
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,10 @@ from tenorite.lang.types import (
     complex_type,
     number_type,
     scalar_named_by,
+    scalar_of,
 )
 from tenorite.runtime import inference
+from tenorite.runtime.device import Operand
 
 
 def checked(op: str, name: str, function: object) -> object:
@@ -72,6 +74,15 @@ def _globals_of(code: CodeType) -> tuple[str, ...]:
 
 def _is_array(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
+
+
+def arrays_in(function: object) -> list[Operand]:
+    """Those on a device that a `checked` function has captured."""
+    if type(function) is BuiltinFunctionType or (
+        type(function) is FunctionType and all(map(scalar_of, own_values(function) or ()))
+    ):
+        return []
+    return [each for each in inference.arrays_in(function) if each.host is None]
 
 
 def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> Any:

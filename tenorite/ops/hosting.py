@@ -143,19 +143,30 @@ def result(
 class Staged:
     """The same arrays, or stand-ins: all on the device, and the targets apart from the inputs.
 
-    With `in_place`, a target may be an input itself.
+    With `in_place`, a target may be an input itself; but never one that a function has `captured`.
     """
 
     __slots__ = "_inputs", "_targets", "_written"
 
-    def __init__(self, inputs: list[Given], targets: list[Given], in_place: bool = False) -> None:
+    def __init__(
+        self,
+        inputs: list[Given],
+        targets: list[Given],
+        in_place: bool = False,
+        captured: Sequence[Operand] = (),
+    ) -> None:
         arrays, self._targets, self._written = inputs + targets, targets, [*targets]
         device = arrays[0].operand.device
         if device is None or any([each.operand.device is not device for each in arrays]):
             device = streams.device_of([each.operand for each in arrays])
             inputs = [each if each.operand.device else _moved(each, device) for each in inputs]
         for n, each in enumerate(targets):
-            if not each.operand.device or any([_clash(each, x, in_place) for x in inputs]):
+            clashes = [_clash(each.operand, x.operand, in_place) for x in inputs]
+            if (
+                not each.operand.device
+                or any(clashes)
+                or any(_clash(each.operand, x) for x in captured)
+            ):
                 self._written[n] = _spare(each, device)
         self._inputs = inputs
 
@@ -177,8 +188,8 @@ def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: obj
         kernel(*[each.value for each in arrays], *arguments, *constants)
 
 
-def _clash(target: Given, source: Given, in_place: bool) -> bool:
-    a, b, gap = target.geometry, source.geometry, source.operand.pointer - target.operand.pointer
+def _clash(target: Operand, source: Operand, in_place: bool = False) -> bool:
+    a, b, gap = target.geometry, source.geometry, source.pointer - target.pointer
     if gap + b.low >= a.high or a.low >= gap + b.high or not (a.size and b.size):
         return False
     is_same = (gap, a.shape, a.byte_strides, a.high) == (0, b.shape, b.byte_strides, b.high)

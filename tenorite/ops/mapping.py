@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
-
-import numpy as np
 
 import tenorite as tn
 from tenorite.errors import CompileError, LaunchError
@@ -29,15 +28,19 @@ def _apply(f: Any, out: Any, operands: Any, width: tn.Const[int]) -> None:
         target, first = out[*row, :], run * width
         lines = [each[*row, :] if hasattr(each, "shape") else each for each in operands]
     if first + width <= length:
-        put(target, first, [f(*each) for each in _side_by_side(lines, first, width)])
+        _apply_to_run(f, target, lines, first, width)
     elif width > 1:
         for at in range(first, length):
-            put(target, at, [f(*each) for each in _side_by_side(lines, at, 1)])
+            _apply_to_run(f, target, lines, at, 1)
 
 
-def _side_by_side(lines: Any, first: int, count: tn.Const[int]) -> Any:
+def _apply_to_run(f: Any, target: Any, lines: Any, first: int, count: tn.Const[int]) -> None:
     runs = [neighbours(x, first, count) if hasattr(x, "shape") else (x,) * count for x in lines]
-    return tuple(zip(*runs))
+    # Unlike a conversion, an assignment takes only what the dtype can stand for.
+    results = tn.local(count, target.dtype)
+    for n in tn.unroll(range(count)):
+        results[n] = f(*[run[n] for run in runs])
+    put(target, first, [results[n] for n in range(count)])
 
 
 @untraced
@@ -61,7 +64,8 @@ def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
     else:
         dtype = _dtype(function, arrays, inputs)
     target = hosting.result("map", out, _broadcast(*shapes), given, dtype=dtype)
-    with hosting.Staged(given, [target], in_place=True) as (sources, (written,)):
+    captured = () if out is None else functions.arrays_in(function)
+    with hosting.Staged(given, [target], True, captured) as (sources, (written,)):
         if target.geometry.size:
             launch, width, own, *views = _plan(written.geometry, *[x.geometry for x in sources])
             operands = [*arrays]
@@ -91,11 +95,11 @@ def _is_number(kind: Any) -> bool:
 
 @lru_cache(maxsize=1024)
 def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+    axes = [set(each) - {1} for each in zip_longest(*[x[::-1] for x in shapes], fillvalue=1)]
+    if any(len(sizes) > 1 for sizes in axes):
         listed = ", ".join(str(each) for each in shapes)
-        raise LaunchError(f"map: the shapes {listed} do not broadcast") from None
+        raise LaunchError(f"map: the shapes {listed} do not broadcast")
+    return tuple(max(sizes, default=1) for sizes in axes[::-1])
 
 
 @lru_cache(maxsize=1024)

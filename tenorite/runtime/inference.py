@@ -1,4 +1,4 @@
-"""Finds the type that a function gives in a kernel, without compiling one."""
+"""Finds what a function takes to a kernel and what it gives there, without compiling one."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.lang.types import Type
 from tenorite.runtime import compiler
+from tenorite.runtime.device import Operand
 from tenorite.runtime.parameters import Declared, Parameters
 
 _MOST_KEPT = 1024
@@ -18,6 +19,10 @@ def _call(function: Any, arguments: Any) -> Any:
 _PARAMETERS = Parameters(_call)  # type: ignore[arg-type]
 _FUNCTION = Parameters(lambda function: None)  # type: ignore[arg-type]
 _known: dict[object, tuple[Type | None, Observations]] = {}
+
+
+def arrays_in(function: object) -> list[Operand]:
+    return _FUNCTION.bind((function,), {}).arrays
 
 
 def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:

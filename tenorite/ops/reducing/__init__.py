@@ -51,7 +51,7 @@ def reduce(
     if transform is not None:
         first = functions.checked("reduce", "transform", transform)
         element = functions.dtype_of_result("reduce", "transform", first, element)
-    start = accumulators.settled("reduce", function, element, initial)
+    function, start = accumulators.settled("reduce", function, element, initial)
     dtypes = [each.dtype for each in parts(start)]
     results = folded(source, axes, Fold(function, first, start, False), dtypes)
     return tuple(results) if isinstance(start, tuple) else results[0]
@@ -74,7 +74,7 @@ def _axes(op: str, axis: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(range(len(shape)))
     try:
         return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, len(shape))))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise LaunchError(f"{op}: {axis!r} is no axis, or set of axes, of shape {shape}") from None
 
 

@@ -62,10 +62,10 @@ class Row(NamedTuple):
     def mean(self, runs: Any) -> Any:
         return self.combine(runs, operator.add) / len(self.x)
 
-    def write(self, runs: Any, factor: Any, weight: Any = None, bias: Any = None) -> None:
+    def write(self, runs: Any, weight: Any = None, bias: Any = None) -> None:
         for first, run in zip(self.firsts(), runs):
             if self.has(first):
-                scaled = run * factor if weight is None else run * factor * self.at(weight, first)
+                scaled = run if weight is None else run * self.at(weight, first)
                 tn.store(self.out, first, scaled if bias is None else scaled + self.at(bias, first))
 
 
@@ -83,7 +83,8 @@ def softmax(x: Any, out: Any, share: Share) -> None:
     # The approximation is well within what 16 bits can show.
     exp = math.exp if out.dtype == tn.f32 else tn.fast.exp
     weights = [exp(run - peak) for run in runs]
-    row.write(weights, 1 / row.combine(weights, operator.add))
+    factor = 1 / row.combine(weights, operator.add)
+    row.write([each * factor for each in weights])
 
 
 @tn.kernel(checks=False, max_registers=64)
@@ -91,17 +92,20 @@ def layer_norm(x: Any, out: Any, weight: Any, bias: Any, eps: Any, share: Share)
     row = Row.own(x, out, share)
     # Counted from one of its own elements, a row loses nothing to a mean that dwarfs its spread.
     origin = tn.f32(0 if row.is_surplus else row.x[0])
-    runs = [run - origin for run in row.read(origin)]
-    mean = row.mean(runs)
-    centred = [run - mean if row.has(n) else run for n, run in zip(row.firsts(), runs)]
-    variance = row.mean([run * run for run in centred])
+    runs = row.read(origin)
+    rough = origin + row.mean([run - origin for run in runs])
+    gaps = [run - (rough if row.has(n) else origin) for n, run in zip(row.firsts(), runs)]
+    # No element is nearer to the mean than `rough`, so the difference does not cancel.
+    rest, squares = row.mean(gaps), row.mean([gap * gap for gap in gaps])
+    factor = 1 / math.sqrt(max(squares - rest * rest, 0) + eps)
     # In place, no lane may write the first element while another has yet to read it.
     tn.warp.sync()
-    row.write(centred, 1 / math.sqrt(variance + eps), weight, bias)
+    row.write([gap * factor - rest * factor for gap in gaps], weight, bias)
 
 
 @tn.kernel(checks=False, max_registers=64)
 def rms_norm(x: Any, out: Any, weight: Any, eps: Any, share: Share) -> None:
     row = Row.own(x, out, share)
     runs = row.read(0)
-    row.write(runs, 1 / math.sqrt(row.mean([run * run for run in runs]) + eps), weight)
+    factor = 1 / math.sqrt(row.mean([run * run for run in runs]) + eps)
+    row.write([run * factor for run in runs], weight)

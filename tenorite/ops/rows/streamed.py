@@ -22,12 +22,12 @@ def _statistics(x: Given, op: Any, transform: Any, *initial: float) -> list[Any]
 
 
 def _peak_and_total(value: Any) -> Any:
-    return value, 1.0
+    return value, 1.0 if value < math.inf else math.nan
 
 
 def _merge_peaks(a: Any, b: Any) -> Any:
     (peak, total), (lower, rest) = (a, b) if a[0] >= b[0] else (b, a)
-    return peak, total if lower == -math.inf else total + rest * math.exp(lower - peak)
+    return peak, total + rest * (0 if lower == -math.inf else math.exp(lower - peak))
 
 
 def _weigh(value: Any, peak: Any, total: Any) -> Any:
@@ -40,7 +40,7 @@ def softmax(x: Given, out: Given) -> None:
 
 
 def _moments(value: Any) -> Any:
-    """A count, one of the elements, the mean from that one, and the squares about the mean."""
+    """A count, the mean as `f32` has it, what that leaves out, and the squares about the mean."""
     return 1.0, value, 0.0, 0.0
 
 
@@ -49,15 +49,16 @@ def _merge_moments(a: Any, b: Any) -> Any:
         return b
     count, gap = a[0] + b[0], (b[1] - a[1]) + (b[2] - a[2])
     step = gap * (b[0] / count)
-    return count, a[1], a[2] + step, a[3] + b[3] + gap * step * a[0]
+    rough = a[1] + (a[2] + step)
+    return count, rough, a[1] - rough + step + a[2], a[3] + b[3] + gap * step * a[0]
 
 
 def layer_norm(x: Given, out: Given, weight: Any, bias: Any, eps: Any) -> None:
     _, *statistics = _statistics(x, _merge_moments, _moments, 0, 0, 0, 0)
     length = np.float32(x.shape[-1])
 
-    def normalise(value: Any, origin: Any, mean: Any, squares: Any, scale: Any, shift: Any) -> Any:
-        return (tn.f32(value) - origin - mean) * tn.rsqrt(squares / length + eps) * scale + shift
+    def normalise(value: Any, rough: Any, rest: Any, squares: Any, scale: Any, shift: Any) -> Any:
+        return (tn.f32(value) - rough - rest) * tn.rsqrt(squares / length + eps) * scale + shift
 
     columns = 1 if weight is None else weight, 0 if bias is None else bias
     mapping.map(normalise, x.value, *statistics, *columns, out=out.value)

@@ -24,7 +24,7 @@ def scan(
     exclusive: leave the element itself out, so that the first result is `initial`.
     """
     source, function = hosting.read("scan", "x", x), functions.checked("scan", "op", op)
-    start = accumulators.settled("scan", function, source.element.dtype, initial)
+    function, start = accumulators.settled("scan", function, source.element.dtype, initial)
     exclusive = hosting.flag("scan", "exclusive", exclusive)
     target = hosting.result("scan", out, (source.geometry.size,), [source], dtype=start.dtype)
     return _scanned(function, source, start, exclusive, target)
@@ -39,14 +39,14 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
     source = hosting.read("cumsum", "x", x)
     zero, dtype = accumulators.for_sums(source.element.dtype)
     target = hosting.result("cumsum", out, (source.geometry.size,), [source], dtype=dtype)
-    if target.element.dtype.kind in "fc" and target.element.size > zero.itemsize:
+    if target.element.dtype.kind in "fc":
         zero = np.result_type(zero, target.element.dtype).type(0)
     # Minus zero is the one that changes no float.
     return _scanned(operator.add, source, zero if zero.dtype.kind in "iu" else -zero, False, target)
 
 
 def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
-    with hosting.Staged([x], [target], in_place=True) as ((source,), (written,)):
+    with hosting.Staged([x], [target], True, functions.arrays_in(op)) as ((source,), (written,)):
         if size := source.geometry.size:
             width = WIDEST // max(initial.itemsize, source.element.size, 4)
             tiles, words = -(-size // (THREADS * LOADS * width)), -(-initial.itemsize // 4)

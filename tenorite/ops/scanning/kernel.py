@@ -11,8 +11,8 @@ import tenorite as tn
 from tenorite.ops.accumulators import like
 from tenorite.ops.axes import neighbours, put
 
-THREADS, LOADS = 256, 8
-_WINDOWS = 2
+THREADS, LOADS = 512, 8
+_WINDOWS = 1
 """Of 32 tiles, read at once. Looking back must outrun the rate at which tiles start."""
 _WARPS = THREADS // 32
 _NOTHING, _TOTAL, _PREFIX = range(3)

@@ -15,7 +15,7 @@ import tenorite as tn
 
 DIGITS, THREADS = 256, 384
 _WARPS = THREADS // 32
-_REACH = 4
+_REACH = 2
 """Earlier tiles whose statuses are read at once."""
 _NOTHING, _COUNT, _END = range(3)
 """What a status holds: the tile's own count of a digit, or where its last such key goes."""
