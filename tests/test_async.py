@@ -21,6 +21,20 @@ def dump(tile, out):
         out[divmod(n, out.shape[1])] = tile[divmod(n, out.shape[1])]
 
 
+def test_a_prefetch_is_only_a_hint(device):
+    @tn.kernel
+    def hinted(x):
+        i = tn.thread_idx.x
+        tn.async_copy.prefetch(x, (i - 2, i << 40))
+        tn.async_copy.prefetch(x[0], tn.u32(i + 1))
+        tn.async_copy.prefetch(x, (0, -1))
+        x[0, i] += 1
+
+    hinted[1, 32](x := numbered(1, 32, dtype=np.complex64))
+    assert (x == numbered(1, 32) + 1).all()
+    assert tn.compile(hinted, (x,), arch="sm_75").ptx.count("prefetch.global.L2") == 2
+
+
 @pytest.mark.parametrize("width", [1, 2, 4])
 def test_groups_of_copies(hopper, width):
     @tn.kernel

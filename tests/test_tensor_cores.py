@@ -321,6 +321,9 @@ def test_an_op_that_the_target_lacks(body, arch, needs):
         ("tn.mbarrier.shared(1).arrive(block=1)", "cluster=True"),
         ("tn.async_copy.copy(tn.shared(8, tn.f16), 0, x, (0, 0), 3)", "4, 8 or 16 bytes, not 6"),
         ("tn.async_copy.copy(x, (0, 0), x, (1, 0), 2)", "shared memory, not one in global"),
+        ("tn.async_copy.prefetch(x, (0, 0.5))", "needs an integer"),
+        ("tn.async_copy.prefetch(x, (0, 0, 0))", "rank 2 cannot take 3 indices"),
+        ("tn.async_copy.prefetch(tn.shared(8, tn.f16), 0)", "global memory, not one in shared"),
         ("tn.cluster.peer(x, 0)", "shared memory, not one in global"),
     ],
 )

@@ -177,7 +177,7 @@ FORMS: dict[type[Operation], Form] = {
     **dict.fromkeys((nvvm.MmaOp, nvvm.SmallFloatMmaOp), _mma),
     nvvm.DescriptorOp: _function(matrices.describe),
     **dict.fromkeys((nvvm.WgmmaOp, nvvm.SmallFloatWgmmaOp), _wgmma),
-    **dict.fromkeys((nvvm.WgmmaFenceOp, nvvm.KeepOp), lambda host, op: None),
+    **dict.fromkeys((nvvm.WgmmaFenceOp, nvvm.KeepOp, nvvm.PrefetchOp), lambda host, op: None),
     nvvm.PinOp: _operands,
     nvvm.SetRegistersOp: _move_registers,
     **{kind: _wait if kind.row.modifiers else _commit for kind in _CHANNELS},

@@ -24,6 +24,7 @@ builtin.module {
     nvvm.cp.async.if %shared, %global, %p : (!llvm.ptr<3>, !llvm.ptr<1>, i1) -> ()
     nvvm.cp.async.commit_group
     nvvm.cp.async.wait_group 0
+    nvvm.prefetch %global : (!llvm.ptr<1>) -> ()
     nvvm.mbarrier.init %shared, %0 : (!llvm.ptr<3>, i32) -> ()
     nvvm.mbarrier.arrive %shared : (!llvm.ptr<3>) -> ()
     %11 = nvvm.mbarrier.try_wait %shared, %0 : (!llvm.ptr<3>, i32) -> i1

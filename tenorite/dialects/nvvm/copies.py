@@ -52,6 +52,14 @@ CopyWaitOp = define(
         ptx="cp.async.wait_group {pending};",
     )
 )
+PrefetchOp = define(
+    Row(
+        "prefetch",
+        "Starts to bring an address's line into the L2 cache.",
+        ("global",),
+        ptx="prefetch.global.L2 [$0];",
+    )
+)
 
 _INIT = "mbarrier.init.shared.b64 [$0], $1;"
 InitBarrierOp = define(

@@ -21,7 +21,7 @@ from tenorite.lang.tensor.primitives import (
 from tenorite.lang.tensor.tiles import CHUNK, Tile, matrix
 from tenorite.lang.vector import Vector
 
-__all__ = ["commit", "copy", "load", "wait"]
+__all__ = ["commit", "copy", "load", "prefetch", "wait"]
 
 
 def copy(target: Any, index: Any, source: Any, source_index: Any, width: Const[int]) -> None:
@@ -72,6 +72,16 @@ def commit() -> None:
 def wait(pending: Const[int] = 0) -> None:
     """Wait for all but the thread's latest `pending` groups."""
     instruction("cp.async.wait_group", pending=pending)
+
+
+def prefetch(array: Any, index: Any) -> None:
+    """Start to bring an element into the L2 cache, on any GPU. Outside, it does nothing."""
+    require(getattr(array, "ndim", 0) > 0, "prefetch() needs an array, not {}", array)
+    parts = index if isinstance(index, tuple) else (index,)
+    numbers = array.real if array.dtype.kind == "c" else array
+    if all([0 <= at < size for at, size in zip(parts, array.shape)]):
+        with unchecked():
+            instruction("prefetch", element(numbers, index, 1))
 
 
 def _stride(array: Any, axis: Const[int]) -> Any:

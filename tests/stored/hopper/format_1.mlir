@@ -13,6 +13,7 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     mir.instruction "cp.async.if" [](%tile, %x, %p) : (!mir.array<512xf16, shared, contiguous>, !mir.array<?x?xf16>, i1) -> ()
     mir.instruction "cp.async.commit_group" []() : () -> ()
     mir.instruction "cp.async.wait_group" ["0"]() : () -> ()
+    mir.instruction "prefetch" [](%x) : (!mir.array<?x?xf16>) -> ()
     mir.instruction "mbarrier.init" [](%tile, %w) : (!mir.array<512xf16, shared, contiguous>, ui32) -> ()
     mir.instruction "mbarrier.arrive" [](%tile) : (!mir.array<512xf16, shared, contiguous>) -> ()
     %r10.0 = mir.instruction "mbarrier.try_wait" [](%tile, %w) : (!mir.array<512xf16, shared, contiguous>, ui32) -> i1
