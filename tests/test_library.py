@@ -23,7 +23,7 @@ randomly = settings(
     database=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
-EDGES = [0, 1, 2, 31, 33, 127, 1023, 1025, 4096, 7680, 7681, 8191, 8192, 8193, 16384, 16385]
+EDGES = [0, 1, 2, 31, 33, 127, 1023, 1025, 4096, 8191, 10752, 10753, 16384, 16385, 32768, 32769]
 lengths = st.sampled_from(EDGES) | st.integers(0, 40_000)
 LAYOUTS = "dense", "skewed", "gapped", "reversed", "transposed"
 

@@ -12,8 +12,8 @@ from tenorite.ops.accumulators import like
 from tenorite.ops.axes import neighbours, put
 
 THREADS, LOADS = 512, 8
-_WINDOWS = 1
-"""Of 32 tiles, read at once. Looking back must outrun the rate at which tiles start."""
+_AHEAD, _LINE = 1 << 21, 128
+"""How far ahead a tile prefetches, and a cache line, in bytes. At 8 MB the gain is gone."""
 _WARPS = THREADS // 32
 _NOTHING, _TOTAL, _PREFIX = range(3)
 
@@ -42,6 +42,10 @@ def scan_tiles(
             # Nobody reads the results past the end.
             return like(initial, x[own_start + at]) if at < left else initial
 
+    # So memory stays busy while blocks wait for one another.
+    size = x.dtype.itemsize
+    for at in tn.unroll(range(0, stretch * size, 32 * _LINE)):
+        tn.async_copy.prefetch(x, start + (_AHEAD + at) // size + lane * (_LINE // size))
     if is_whole:
         runs = [[like(initial, v) for v in neighbours(x, own_start + at, width)] for at in steps]
     else:
@@ -95,20 +99,15 @@ def _look_back(status: Any, total: Any, initial: Any, combine: Any) -> Any:
         _announce(status, _TOTAL, total)
         end, is_done = tile, False
         while not is_done:
-            nearest = end - 32 + lane
-            windows = [
-                _state_of(status, max(nearest - 32 * n, 0), initial) for n in range(_WINDOWS)
-            ]
-            for state, value in windows:
-                found, missing = tn.warp.ballot(state == _PREFIX), tn.warp.ballot(state == _NOTHING)
-                # Only the tiles from the nearest prefix on count.
-                first = max(31 - int(tn.clz(found)), 0)
-                if missing >> first:
-                    break
-                window = _combined_from(first, value, combine)
-                before, end = window if end == tile else combine(window, before), end - 32
-                if is_done := found != 0:
-                    break
+            state, value = _state_of(status, max(end - 32 + lane, 0), initial)
+            found, missing = tn.warp.ballot(state == _PREFIX), tn.warp.ballot(state == _NOTHING)
+            # Only the tiles from the nearest prefix on count.
+            first = max(31 - int(tn.clz(found)), 0)
+            if missing >> first:
+                continue
+            window = _combined_from(first, value, combine)
+            before, end = window if end == tile else combine(window, before), end - 32
+            is_done = found != 0
     _announce(status, _PREFIX, combine(before, total))
     return before
 

@@ -15,8 +15,8 @@ from tenorite.runtime.launch import Launch
 from tenorite.runtime.untraced import untraced
 
 _KEYS = I32, U32, F32, I64, U64, F64
-_BYTES_EACH = 80
-"""What a thread holds, of keys or of values."""
+_BYTES_EACH, _MOST_EACH = 112, 44
+"""What a thread holds: bytes of keys or of values, and items of both."""
 _COUNTED_EACH = 1 << 16
 """Keys for each block that counts."""
 
@@ -46,7 +46,7 @@ def sort(keys: Any, values: Any = None, *, descending: bool = False) -> Any:
 def _sort(inputs: list[Given], outs: list[Any], descending: bool) -> None:
     keys, (size,) = inputs[0], inputs[0].shape
     passes, widest = keys.element.size, max(each.element.size for each in inputs)
-    count = min(_BYTES_EACH // widest, 24 // len(inputs))
+    count = min(_BYTES_EACH // widest, _MOST_EACH // len(inputs))
     tiles = -(-size // (THREADS * count))
     # A status holds a position below two bits of state.
     word = np.dtype(np.uint32 if size < 2**30 - THREADS * count else np.uint64)

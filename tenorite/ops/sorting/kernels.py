@@ -68,7 +68,7 @@ def count_digits(keys: Any, counts: Any, status: Any, descending: tn.Const[bool]
         tn.atomic.add(counts, at, own[at])
 
 
-@tn.kernel(block=THREADS, checks=False, max_registers=56)
+@tn.kernel(block=THREADS, checks=False, max_registers=80)
 def distribute(
     sources: Any,
     targets: Any,
