@@ -14,16 +14,24 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run every case, and not a sample")
 
 
+def _is_extra(item):
+    for mark in item.iter_markers("usually"):
+        if any(item.callspec.params[name] not in kept for name, kept in mark.kwargs.items()):
+            return True
+    return item.get_closest_marker("thorough") is not None
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
-        extra = {each for each in items if each.get_closest_marker("thorough")}
+        extra = {each for each in items if _is_extra(each)}
         config.hook.pytest_deselected(items=[*extra])
         items[:] = [each for each in items if each not in extra]
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: a case that runs only with --thorough")
-    settings.register_profile("ours", max_examples=100 if config.getoption("thorough") else 12)
+    config.addinivalue_line("markers", "usually(name=values): the cases that need no --thorough")
+    settings.register_profile("ours", max_examples=100 if config.getoption("thorough") else 6)
     settings.load_profile("ours")
     # One empty cache for the run, shared with its workers and their children.
     if not hasattr(config, "workerinput"):

@@ -55,6 +55,7 @@ def test_random_programs_agree(device):
 
 
 @pytest.mark.parametrize("fault", [truncate_floor_division, lose_sign_extension])
+@pytest.mark.usually(fault=[lose_sign_extension])
 def test_the_quick_run_finds_a_planted_fault(plant, fault):
     plant(fault)
     found = (compare(generate(seed), seed) for seed in QUICK)
@@ -87,6 +88,7 @@ def narrow_everything(monkeypatch):
 @pytest.mark.parametrize(
     "fault", [prove_one_too_many, hoist_one_too_few, merge_only_the_last, narrow_everything]
 )
+@pytest.mark.usually(fault=[prove_one_too_many])
 def test_random_indexing_finds_a_planted_fault(plant, fault):
     plant(fault)
     assert any(indexing.compare(indexing.generate(seed), seed) for seed in range(60))

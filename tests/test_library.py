@@ -188,6 +188,7 @@ def test_reduce_with_a_transform_that_gives_tuples(device):
 
 
 @pytest.mark.parametrize(("op", "initial"), [(max, 0), (min, 9), (max, math.nan)])
+@pytest.mark.usually(op=[min])
 def test_pythons_extremes_skip_nan_unless_it_comes_first(device, op, initial):
     x = rng.normal(0, 1, 700) * np.arange(700)
     x[::2] = math.nan
@@ -230,6 +231,7 @@ def test_scan_in_place_over_many_tiles(device):
 
 
 @pytest.mark.parametrize("dtype", [tn.i8, tn.f16, np.complex128])
+@pytest.mark.usually(dtype=[tn.i8, tn.f16])
 def test_cumsum_flattens_and_has_numpys_dtype(device, dtype):
     x = integers((130, 131), dtype)
     expected = x.cumsum(dtype=tn.f32).astype(dtype) if dtype is tn.f16 else x.cumsum()
@@ -286,6 +288,7 @@ def test_sort_agrees_with_numpy(device, length, spread):
         (tn.u64, True, bool),
     ],
 )
+@pytest.mark.usually(dtype=[tn.i32, tn.f64])
 def test_sort_is_stable(device, dtype, descending, carried):
     keys = awkward(20_001 if device == "sim" else 3_000_001, dtype, 2000)
     values, order = (
@@ -352,6 +355,7 @@ LONG = [7, 1000, 32_768, 40_003]
 
 
 @pytest.mark.parametrize("length", LONG)
+@pytest.mark.usually(length=[1000, 40_003])
 def test_softmax_of_infinite_and_huge_scores(device, length):
     x = rng.normal(0, 3, (8, length)).astype(tn.f32)
     x[0, : length - 2] = x[1, 1:] = x[2] = x[6, length // 2 :] = -math.inf
@@ -364,6 +368,7 @@ def test_softmax_of_infinite_and_huge_scores(device, length):
 
 
 @pytest.mark.parametrize("length", LONG)
+@pytest.mark.usually(length=[1000, 40_003])
 def test_norms_of_rows_whose_mean_dwarfs_their_spread(device, length):
     x = (rng.normal(0, 1, (3, length)) + np.array([[1e6], [-3e4], [1e12]])).astype(tn.f32)
     weight = rng.normal(1, 0.1, length).astype(tn.f16)
@@ -374,6 +379,7 @@ def test_norms_of_rows_whose_mean_dwarfs_their_spread(device, length):
 
 
 @pytest.mark.parametrize("length", LONG[1:])
+@pytest.mark.usually(length=[1000, 40_003])
 def test_an_outlier_costs_the_rest_of_its_row_no_accuracy(device, length):
     x = rng.normal(0, 1, (3, length)).astype(tn.f32)
     x[0, 0], x[1, 1], x[2] = 1e4, -1e4, 0.1

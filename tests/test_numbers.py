@@ -128,22 +128,22 @@ def references(left, right):
     return found
 
 
-def pairs(kinds, phase):
-    """Every run has each type beside itself, and beside a third of the others on either side."""
+def pairs(kinds, *gaps):
+    """Every run has each type beside those that come so many places later."""
     return [
-        pytest.param(a, b, marks=() if m == n or (m - n) % 3 == phase else pytest.mark.thorough)
+        pytest.param(a, b, marks=() if (n - m) % len(kinds) in gaps else pytest.mark.thorough)
         for m, a in enumerate(kinds)
         for n, b in enumerate(kinds)
     ]
 
 
-@pytest.mark.parametrize(("left", "right"), pairs(NUMBERS, 1))
+@pytest.mark.parametrize(("left", "right"), pairs(NUMBERS, 0, 5))
 def test_binary_operators(device, left, right):
     operands = columns(a=edges(left), b=edges(right))
     check_table(tabulate(references(left, right), operands), operands)
 
 
-@pytest.mark.parametrize(("left", "right"), pairs([*ELEMENTS, float], 2))
+@pytest.mark.parametrize(("left", "right"), pairs([*ELEMENTS, float], 3))
 def test_binary_operators_fold_to_what_run_time_gives(device, left, right):
     pick = random.Random(spelling(left) + spelling(right)).choices
     operands = {"a": pick(edges(left), k=6), "b": pick(edges(right), k=6)}
@@ -154,6 +154,7 @@ def test_binary_operators_fold_to_what_run_time_gives(device, left, right):
 
 
 @pytest.mark.parametrize("left", NUMBERS)
+@pytest.mark.usually(left=[bool, i8, u32, u64, f32, int])
 def test_result_types(device, left):
     expectations = {}
     for right in NUMBERS:
@@ -288,6 +289,7 @@ def test_types_where_paths_join(device):
 
 @literal_and_loaded
 @pytest.mark.parametrize("kind", NUMBERS)
+@pytest.mark.usually(kind=[bool, i8, u64, f32, int, float])
 def test_unary_operators(device, kind, literals):
     functions = {"not a": operator.not_, "1 if a else 2": lambda a: 1 if a else 2}
     if kind is bool:
@@ -307,6 +309,7 @@ def test_unary_operators(device, kind, literals):
 
 @literal_and_loaded
 @pytest.mark.parametrize("source", NUMBERS)
+@pytest.mark.usually(source=[bool, i8, u64, f32, f64, int])
 def test_conversions(device, source, literals):
     def reference(kind, value):
         result = converted(value, kind)
@@ -333,6 +336,7 @@ def test_stores_convert(device, source):
 
 
 @pytest.mark.parametrize("kind", INTEGERS)
+@pytest.mark.usually(kind=[i8, u64])
 def test_integer_constants_adapt_as_in_numpy(device, kind):
     def reference(function, a, b):
         if function in (operator.floordiv, operator.mod) and b == 0:
@@ -353,6 +357,7 @@ def test_integer_constants_adapt_as_in_numpy(device, kind):
 
 
 @pytest.mark.parametrize("kind", [*INTEGERS, int])
+@pytest.mark.usually(kind=[i8, u64, int])
 def test_comparisons_and_true_division_accept_any_constant(device, kind):
     functions = {}
     for c in (-1, 256, 2**31, 2**63, -(2**63) - 1, 2**70):

@@ -84,6 +84,7 @@ def pretend(hopper, monkeypatch):
         ("warp_specialised", 90, tn.f16, (True, True)),
     ],
 )
+@pytest.mark.usually(capability=[90, 80], dtype=[tn.f32, tn.bf16])
 def test_each_kernel_at_ragged_shapes(pretend, chosen, kernel, capability, dtype, transposed):
     pretend(capability, multiprocessors=2)
     for m, n, k in (509, 248, 72), (131, 133, 327), (130, 129, 2):
@@ -100,20 +101,18 @@ def test_each_kernel_at_ragged_shapes(pretend, chosen, kernel, capability, dtype
     assert set(chosen) == {kernel}
 
 
-def test_operands_that_tma_cannot_take(hopper, chosen):
+@pytest.mark.parametrize(("skews", "step"), [((1, 0), 1), ((0, 3), 1), ((0, 0), -1)])
+@pytest.mark.usually(skews=[(0, 3)])
+def test_operands_that_tma_cannot_take(hopper, chosen, skews, step):
     a, b = normal((70, 90), tn.bf16), normal((90, 50), tn.bf16)
-    for x, y in [
-        (placed(a, skew=1), placed(b)),
-        (placed(a), placed(b, skew=3)),
-        (placed(a[::-1])[::-1], placed(b)),
-    ]:
-        assert_close(
-            tn.ops.matmul(x, y, out=placed(np.zeros((70, 50), tn.bf16))), exact(a, b), tn.bf16
-        )
+    x, y = placed(a[::step], skew=skews[0])[::step], placed(b, skew=skews[1])
+    out = placed(np.zeros((70, 50), tn.bf16))
+    assert_close(tn.ops.matmul(x, y, out=out), exact(a, b), tn.bf16)
     assert set(chosen) == {"pipelined"}
 
 
 @pytest.mark.parametrize("dtype", [tn.f32, tn.bf16])
+@pytest.mark.usually(dtype=[tn.bf16])
 def test_batches_broadcast(pretend, dtype):
     pretend()
     a, b = normal((2, 1, 70, 24), dtype), normal((3, 24, 136), dtype)
@@ -149,6 +148,7 @@ def test_out_may_be_an_operand(device):
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(90, tn.f32), (80, tn.f16), (90, tn.bf16)])
+@pytest.mark.usually(dtype=[tn.bf16])
 def test_an_epilogue_sees_each_element_once(pretend, capability, dtype):
     pretend(capability)
     a, b, bias = normal((140, 40), dtype), normal((40, 150), dtype), normal(150, dtype)
@@ -283,6 +283,7 @@ def attended(q, k, v, causal=False, scale=None):
         ("pipelined", 80, tn.bf16, 128, True),
     ],
 )
+@pytest.mark.usually(causal=[True])
 def test_attention_at_any_length(pretend, chosen, kernel, capability, dtype, dim, causal):
     pretend(capability, multiprocessors=1)
     for batch, heads, shared, queries, keys in (

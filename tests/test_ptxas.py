@@ -16,6 +16,7 @@ from tenorite.ops.flash.softmax import Scale
 
 @each_example
 @pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.usually(arch=["sm_75", "sm_90", "sm_120"])
 def test_examples(example, arch, tmp_path):
     ptx = compiled(example, "--arch", arch)
     assert f".target {arch}\n" in ptx
@@ -23,6 +24,7 @@ def test_examples(example, arch, tmp_path):
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90", "sm_120"])
+@pytest.mark.usually(arch=["sm_75", "sm_120"])
 def test_features(arch, tmp_path):
     ptx = compiled(STORED / "features.py", "--arch", arch)
     assert f".target {arch}\n" in ptx
@@ -148,6 +150,7 @@ KEYS, FOLD = (np.zeros(8),), reducing.Fold(max, None, tn.f16(0), False)
         (rows.held.softmax, (*MATRICES[:2], rows.held.Share(64, 2, 8)), "sm_75"),
     ],
 )
+@pytest.mark.usually(arch=["sm_75", "sm_90a"])
 def test_the_operators_assemble_with_no_remark(kernel, args, arch, tmp_path):
     """ptxas remarks on each wgmma that it has to make wait."""
     assemble(tn.compile(kernel, args, arch=arch).ptx, arch, tmp_path, level=3)

@@ -58,6 +58,7 @@ def text(path):
 
 
 @pytest.mark.parametrize("stage", IR_STAGES)
+@pytest.mark.usually(stage=["mir", "llvm"])
 def test_a_stage_goes_on_to_the_same_ptx(dumps, stage):
     assert compiled(dumps[stage]) == text(dumps["ptx"])
 
@@ -141,9 +142,10 @@ def test_a_stored_file_of_every_instruction_still_compiles():
         assert part in ptx
 
 
-def test_kernels_for_tensor_cores_continue_from_each_stage(tmp_path):
+@pytest.mark.parametrize("stage", IR_STAGES)
+@pytest.mark.usually(stage=["mir"])
+def test_kernels_for_tensor_cores_continue_from_each_stage(tmp_path, stage):
     source = f"{ROOT}/examples/gemm/steps.py:by_warpgroup"
     options = "--args", "f16[:, :], f16[:, :], f32[:, :]", "--arch", "sm_90a"
     dumps = stages_of(tmp_path, source, *options)
-    for stage in IR_STAGES:
-        assert compiled(dumps[stage]) == text(dumps["ptx"]), stage
+    assert compiled(dumps[stage]) == text(dumps["ptx"])

@@ -53,6 +53,7 @@ def by_mma(a, b, c, sizes: tn.Const[tuple], turned: tn.Const[tuple]):
         (tn.f8e5m2, (16, 8, 32), (False, True)),
     ],
 )
+@pytest.mark.usually(dtype=[tn.bf16, tn.f32, tn.i8, tn.f8e5m2])
 def test_a_warps_product(hopper, dtype, sizes, turned):
     m, n, k = sizes
     a, b, c = whole((m, k), dtype), whole((k, n), dtype), np.zeros((m, n))
@@ -97,6 +98,7 @@ def by_wgmma(a, b, c, sizes: tn.Const[tuple], turned: tn.Const[tuple]):
         (tn.f8e5m2, (64, 8, 256), (False, True)),
     ],
 )
+@pytest.mark.usually(turned=[(False, True), (True, False)])
 def test_a_warpgroups_product(hopper, dtype, sizes, turned):
     m, n, k = sizes
     a, b, c = whole((m, k), dtype), whole((k, n), dtype), np.zeros((m, n))

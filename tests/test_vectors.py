@@ -120,6 +120,7 @@ SHARED_EXPRESSIONS += [
 
 
 @pytest.mark.parametrize("kind", [tn.i8, tn.u8, tn.i32, tn.u32, tn.i64])
+@pytest.mark.usually(kind=[tn.i8, tn.u32])
 def test_integer_operators(device, kind):
     expressions = [
         *SHARED_EXPRESSIONS,
