@@ -142,10 +142,14 @@ def test_a_stored_file_of_every_instruction_still_compiles():
         assert part in ptx
 
 
-@pytest.mark.parametrize("stage", IR_STAGES)
-@pytest.mark.usually(stage=["mir"])
-def test_kernels_for_tensor_cores_continue_from_each_stage(tmp_path, stage):
+@pytest.fixture(scope="module")
+def gemm_dumps(tmp_path_factory):
     source = f"{ROOT}/examples/gemm/steps.py:by_warpgroup"
     options = "--args", "f16[:, :], f16[:, :], f32[:, :]", "--arch", "sm_90a"
-    dumps = stages_of(tmp_path, source, *options)
-    assert compiled(dumps[stage]) == text(dumps["ptx"])
+    return stages_of(tmp_path_factory.mktemp("gemm"), source, *options)
+
+
+@pytest.mark.parametrize("stage", IR_STAGES)
+@pytest.mark.usually(stage=["mir"])
+def test_kernels_for_tensor_cores_continue_from_each_stage(gemm_dumps, stage):
+    assert compiled(gemm_dumps[stage]) == text(gemm_dumps["ptx"])
