@@ -76,6 +76,7 @@ if TYPE_CHECKING:
         zeros,
     )
     from tenorite.runtime.compilation import compile, from_source
+    from tenorite.runtime.cuda_code.module import CudaModule
     from tenorite.runtime.devices import use_device
     from tenorite.runtime.graphs import Graph
     from tenorite.runtime.kernel import kernel
@@ -97,6 +98,7 @@ _HOMES = {
     "lang.vector": "Vector",
     "runtime.arrays": "DeviceArray empty memory_usage pinned release_memory to_device zeros",
     "runtime.compilation": "compile from_source",
+    "runtime.cuda_code.module": "CudaModule",
     "runtime.devices": "use_device",
     "runtime.graphs": "Graph",
     "runtime.kernel": "kernel",
@@ -113,6 +115,7 @@ __all__ = [
     "BarrierError",
     "CompileError",
     "Const",
+    "CudaModule",
     "DeviceArray",
     "Disjoint",
     "DriverError",

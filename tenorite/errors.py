@@ -91,6 +91,13 @@ class CompileError(TenoriteError):
         return "\n".join(lines)
 
 
+class CompilerCrash(CompileError):
+    """The fault is the compiler's, not its input's."""
+
+    reproducer: str | None = None
+    """The file that has been written for it."""
+
+
 class LaunchError(TenoriteError):
     """The arguments or the launch shape do not suit the kernel or the device."""
 

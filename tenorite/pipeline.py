@@ -1,23 +1,27 @@
 """The stages of compilation, in order. The JIT, the CLI and the tests all run this list."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tenorite import abi
-from tenorite.codegen import backends, workarounds
+from tenorite import abi, manifest, registry
+from tenorite.codegen import backends, source_maps, workarounds
 from tenorite.codegen.export import export
 from tenorite.codegen.requirements import ptx_version
-from tenorite.codegen.targets import TRIPLE, Target
-from tenorite.dialects import header, llvm
+from tenorite.codegen.targets import LIBDEVICE_PREFIX, TRIPLE, Target
+from tenorite.dialects import header, llvm, mir
+from tenorite.dialects.builder import UNIT, attribute
 from tenorite.dialects.locations import error_at
 from tenorite.dialects.structure import functions
 from tenorite.dialects.syntax import to_text
-from tenorite.errors import CompileError
+from tenorite.errors import CompileError, CompilerCrash
+from tenorite.frontend.observations import Observations
+from tenorite.lang.types import ArrayType, Scalar
+from tenorite.passes import guests
 from tenorite.passes.checks import HoistChecks, MergeChecks, RemoveChecks
 from tenorite.passes.inline import Inline
 from tenorite.passes.lower import Lower
@@ -26,6 +30,7 @@ from tenorite.passes.mem2reg import Mem2Reg
 from tenorite.passes.narrow import Narrow
 from tenorite.passes.poll import InsertPolls
 from tenorite.passes.products import KeepFactors
+from tenorite.passes.rewrite import Compilation, LowerDialects
 from tenorite.passes.simplify import Simplify
 from tenorite.passes.verify import verify
 
@@ -44,16 +49,21 @@ class Unit:
     ptx_version: int = 0
     meanwhile: Callable[["Unit"], None] | None = None
     """It runs once the module is lowered, while LLVM optimises."""
+    observed: Observations = field(default_factory=Observations)
+    """The frontend's, to which users' rules may add."""
+    after_pass: Callable[[ModulePass, ModuleOp], None] | None = None
+
+    def copy(self) -> "Unit":
+        return Unit(self.module.clone(), self.target, self.backend, observed=self.observed)
 
     def dump(self, locations: bool = True) -> str:
         return to_text(self.module, locations) if self.text is None else self.text
 
     @property
     def uses_libdevice(self) -> bool:
-        """Once it is lowered: that is where functions with no body come from."""
-        return any(
-            isinstance(op, llvm.FuncOp) and not op.body.first_block for op in self.module.ops
-        )
+        """Once it is lowered."""
+        declared = (op for op in self.module.ops if isinstance(op, llvm.FuncOp))
+        return any(op.symbol.startswith(LIBDEVICE_PREFIX) for op in declared)
 
     def interfaces(self) -> list[abi.Interface]:
         return [
@@ -68,6 +78,10 @@ class Stage:
     passes: Sequence[ModulePass] = ()
     translate: Callable[[Unit], str] | None = None
     """For a stage that holds text and not a module."""
+
+    @property
+    def file(self) -> str:
+        return f"{STAGES.index(self)}-{self.name}{self.suffix}"
 
 
 def _export(unit: Unit) -> str:
@@ -84,11 +98,11 @@ def _optimise(unit: Unit) -> str:
 def _assemble(unit: Unit) -> str:
     ptx = unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
     ptx = workarounds.mask_narrow_stores(workarounds.widen_negations(ptx))
-    return workarounds.join_bit_tests(ptx)
+    return source_maps.with_calls(workarounds.join_bit_tests(ptx), unit.dump())
 
 
 _OPTIMISATIONS = (
-    *(Inline(), Simplify(), RemoveChecks(), HoistChecks(), MergeChecks()),
+    *(Inline(), LowerDialects(), Simplify(), RemoveChecks(), HoistChecks(), MergeChecks()),
     *(InsertPolls(), KeepFactors(), Narrow()),
 )  # fmt: skip
 STAGES = (
@@ -100,7 +114,28 @@ STAGES = (
     Stage("llvm-opt", ".ll", translate=_optimise),
     Stage("ptx", ".ptx", translate=_assemble),
 )
-PASSES = {each.name: type(each) for stage in STAGES for each in stage.passes}
+OWN_PASSES = [each for stage in STAGES for each in stage.passes]
+
+
+def passes() -> dict[str, ModulePass]:
+    """Ours and users', by name."""
+    return {each.name: each for each in (*OWN_PASSES, *(one._item for one in registry.passes()))}
+
+
+def scheduled(stage: Stage) -> Iterator[ModulePass]:
+    """A stage's passes, with users' at their points."""
+    added = registry.passes()
+    for own in stage.passes:
+        yield from (each._item for each in added if each._point == ("before", own.name))
+        yield own
+        yield from (each._item for each in added if each._point == ("after", own.name))
+
+
+def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
+    if any(pass_ is each for each in OWN_PASSES):
+        pass_.apply(ctx, module)
+    else:
+        guests.apply(pass_, ctx, module)
 
 
 def stages_from(module: ModuleOp) -> Sequence[Stage]:
@@ -115,32 +150,77 @@ def stages_from(module: ModuleOp) -> Sequence[Stage]:
 
 def run(unit: Unit) -> Iterator[Stage]:
     """Take a unit through the pipeline, pausing at the stage it is at and after each later one."""
+    ctx = Compilation(unit.observed)
     for done, stage in enumerate(stages_from(unit.module)):
         if stage.translate:
             unit.text = stage.translate(unit)
         else:
-            for each in stage.passes if done else ():
-                each.apply(Context(), unit.module)
+            for each in scheduled(stage) if done else ():
+                apply(each, ctx, unit.module)
+                if unit.after_pass:
+                    unit.after_pass(each, unit.module)
             header.stamp(unit.module, stage.name, unit.target.name)
             if unit.verify:
-                _verify(unit.module, stage)
+                verify_own(unit.module, f"the {stage.name} stage")
         yield stage
 
 
-def lower(module: ModuleOp) -> ModuleOp:
-    """Take a fresh module through the stages that need no target, in place."""
+def lower(module: ModuleOp, ctx: Compilation | None = None) -> ModuleOp:
+    """Take a fresh module through the stages that need no target, in place.
+
+    With no `ctx` it is not a user's kernel, and users' passes leave it alone.
+    """
     for stage in STAGES:
-        for each in stage.passes:
-            each.apply(Context(), module)
+        for each in scheduled(stage) if ctx else stage.passes:
+            apply(each, ctx or Compilation(), module)
     return module
 
 
-def _verify(module: ModuleOp, stage: Stage) -> None:
+def timed(make_unit: Callable[[], Unit]) -> dict[str, float]:
+    """Each stage's seconds, with no verifier, as for a launch. The tools should be loaded."""
+    seconds, start = {}, time.perf_counter()
+    unit = make_unit()
+    unit.verify = False
+    for stage in run(unit):
+        seconds[stage.name] = (now := time.perf_counter()) - start
+        start = now
+    return seconds
+
+
+def add_line_tables(module: ModuleOp) -> None:
+    for op in module.ops:
+        if isinstance(op, mir.FuncOp) and op.is_kernel:
+            op.attributes["lineinfo"] = attribute(True)
+        elif isinstance(op, llvm.FuncOp) and op.body.first_block:
+            op.attributes[llvm.LINE_TABLE] = UNIT
+
+
+def entries(unit: Unit) -> list[manifest.Entry]:
+    """What a manifest says of its kernels. The unit itself is left as it is."""
+    if any(isinstance(op, llvm.FuncOp) for op in unit.module.ops):
+        raise CompileError("the llvm stage is too late for a manifest", "name an earlier one")
+    stated = {
+        each.symbol: (tuple(_arguments(each)), each.options.block, each.has_small_grid)
+        for each in mir.kernels(unit.module)
+    }
+    copy = unit.copy()
+    next(stage for stage in run(copy) if stage.name == "llvm")
+    return [manifest.Entry(each, *stated[each.symbol]) for each in copy.interfaces()]
+
+
+def _arguments(kernel: mir.FuncOp) -> Iterator[manifest.Argument]:
+    for at, (value, facts) in enumerate(zip(kernel.entry.args, kernel.facts, strict=True)):
+        of = mir.decode(value.type)
+        assert isinstance(of, Scalar | ArrayType)
+        yield manifest.Argument(value.name_hint or str(at), of, facts)
+
+
+def verify_own(module: ModuleOp, maker: str) -> None:
     try:
         verify(module)
     except CompileError as error:
-        error.hint = f"the {stage.name} stage made invalid IR; this is a bug in Tenorite"
-        raise
+        crash = CompilerCrash(f"{maker} made invalid IR: {error.message}")
+        raise crash.at(*filter(None, [error.location, *error.calls])) from None
 
 
 def finish(unit: Unit) -> Unit:

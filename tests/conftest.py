@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 import tenorite as tn
-from tenorite.runtime import devices
+from tenorite.runtime import crashes, devices
 from tenorite.runtime.gpu.driver import NoGpu
 
 
@@ -44,6 +44,20 @@ def pytest_collection_finish():
     # IR is full of cycles. By default the collector would walk every test and kernel over and over.
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
+
+
+@pytest.fixture(autouse=True)
+def reproducers(monkeypatch):
+    """A crash is a `CompileError`, which many tests expect. A test of crashes empties this."""
+    written, write = [], crashes._write
+
+    def noting(*arguments):
+        written.append(write(*arguments))
+        return written[-1]
+
+    monkeypatch.setattr(crashes, "_write", noting)
+    yield written
+    assert not written, "the compiler crashed"
 
 
 def _on(name):

@@ -1,6 +1,7 @@
 """The two ways from LLVM IR to PTX, and what happens when LLVM is wrong, old or dead."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,12 +94,13 @@ def test_what_llc_complains_of_is_a_compile_error(failure, tmp_path):
 
 
 @pytest.mark.parametrize("external", [False, True])
-def test_an_abort_in_llvm_is_an_error_and_the_next_compile_works(external, tmp_path):
+def test_an_abort_in_llvm_is_an_error_and_the_next_compile_works(external, tmp_path, reproducers):
     backend = ["--llc", llc()] if external else []
     (source := tmp_path / "aborts.mlir").write_text(ABORTS)
     status, _, err = cli("compile", source, *backend)
     assert status == 1
-    assert err.startswith("CompileError") and "sin" in err and "Stack dump" not in err
+    assert err.startswith("CompilerCrash") and "sin" in err and "Stack dump" not in err
+    assert Path(reproducers.pop()).read_text().startswith(ABORTS)
     assert ".entry vecadd(" in compiled(VECADD, *backend)
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from toolchain import nvrtc
 
 import tenorite as tn
 from tenorite.dialects import mir
@@ -76,3 +77,10 @@ def test_the_tutorial_quotes_the_real_kernels():
     blocks = re.findall(r"```python\n(.*?)```", page("docs/gemm.md"), re.S)
     assert len(blocks) >= 7
     assert [b for b in blocks if not any(" ".join(b.split()) in each for each in sources)] == []
+
+
+def test_the_page_on_cuda_runs(gpu, tmp_path):
+    nvrtc()
+    script = tmp_path / "page.py"
+    script.write_text("".join(re.findall(r"```python\n(.*?)```", page("docs/cuda.md"), re.S)))
+    assert runpy.run_path(str(script))["words"][0] == 2**31

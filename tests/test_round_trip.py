@@ -128,6 +128,11 @@ def test_a_stored_file_of_views_and_services_still_compiles():
         assert part in ptx
 
 
+def test_a_stored_file_with_an_external_call_still_compiles():
+    ptx = compiled(STORED / "linked" / "format_1.mlir")
+    assert re.search(r"\.extern \.func\s+\(\.param \.b64 \w+\) weigh", ptx) and "cvta.shared" in ptx
+
+
 def test_a_stored_file_of_every_instruction_still_compiles():
     path = STORED / "hopper" / "format_1.mlir"
     assert set(re.findall(r'instruction "(.*?)"', text(path))) == set(mir.INSTRUCTIONS)

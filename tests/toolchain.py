@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 from tenorite.cli import main
+from tenorite.errors import DriverError
+from tenorite.toolkit import libraries, programs
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
@@ -68,22 +69,33 @@ def _needed(path, remedy):
     return path
 
 
+def program(name):
+    """One of the toolkit's that the `dev` extra installs."""
+    return _needed(programs.find(name), f"no {name}: {programs.REMEDIES[name]}")
+
+
+def chromium():
+    return _needed(shutil.which("chromium"), "no chromium: install Debian's")
+
+
+def nvrtc():
+    """And all else in the `cpp` extra."""
+    try:
+        found = (
+            libraries.load("nvrtc") and libraries.load("nvJitLink") and libraries.headers("cccl")
+        )
+    except DriverError:
+        found = None
+    _needed(found, f"no NVRTC: {libraries.REMEDY}")
+
+
 def llc():
     return _needed(shutil.which("llc-22"), "no llc-22: install Debian's llvm-22")
 
 
-@cache
-def _ptxas():
-    try:
-        from cuda.pathfinder import find_nvidia_binary_utility
-    except ImportError:
-        return shutil.which("ptxas")
-    return find_nvidia_binary_utility("ptxas") or shutil.which("ptxas")
-
-
 def assemble(ptx, arch, folder, allowed=None, level=0):
     """Fail unless ptxas takes the PTX without a warning, but for those that hold `allowed`."""
-    ptxas = _needed(_ptxas(), "no ptxas: pip install nvidia-cuda-nvcc")
+    ptxas = program("ptxas")
     (source := folder / "kernel.ptx").write_text(ptx, encoding="utf-8")
     command = [ptxas, f"-arch={arch}", f"-O{level}", "-o", folder / "kernel.cubin", source]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -70,6 +70,13 @@ def write(name: str, data: bytes) -> None:
         tally.write(bytes(blocks))
         if tally.tell() * _BLOCK > limit():
             tally.truncate(_trim(limit() * 3 // 4) // _BLOCK)
+
+
+def kept(kind: str, key: object, make: Callable[[], bytes]) -> bytes:
+    """For bytes that depend on nothing but a key."""
+    if (data := read(name := f"{digest(key)}.{kind}")) is None:
+        write(name, data := make())
+    return data
 
 
 def replace(path: Path, data: bytes) -> bool:

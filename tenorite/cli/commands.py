@@ -1,105 +1,137 @@
-"""What each command does."""
+"""The commands that compile: `compile`, `pipeline` and `opt`."""
 
+import json
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from xdsl.context import Context
-
-from tenorite import pipeline
-from tenorite.cli import caching, files, inputs, remarks, running, timing
+from tenorite import manifest, pipeline
+from tenorite.cli import files, inputs, remarks
+from tenorite.cli.reporting import UsageError, report
+from tenorite.cli.showing import Display, PassPrinter, names_in
 from tenorite.dialects.syntax import to_text
-from tenorite.errors import CompileError, TenoriteError
-from tenorite.passes.verify import verify
+from tenorite.errors import CompileError
+from tenorite.passes.rewrite import Compilation
+from tenorite.runtime import crashes
+from tenorite.runtime.compilation import cubin_of
 
 _SEPARATOR = re.compile(r"^// -----.*$", re.M)
+_STAGES = [stage.name for stage in pipeline.STAGES]
 
 
-class UsageError(Exception):
-    """The command line is wrong in a way that its parser cannot see."""
-
-
-def report(error: TenoriteError) -> None:
-    print(
-        f"{type(error).__name__}: {error}",
-        *getattr(error, "__notes__", ()),
-        sep="\n",
-        file=sys.stderr,
-    )
-
-
-def _choose(what: str, name: str, known: list[str]) -> None:
-    if name not in known:
-        raise UsageError(f"unknown {what} '{name}'; choose from {', '.join(known)}")
-
-
-def _compile(options: Namespace) -> int:
-    _choose("stage", options.emit, [stage.name for stage in pipeline.STAGES])
-    file, unit = inputs.load(options)
-    remaining = [stage.name for stage in pipeline.stages_from(unit.module)]
-    if options.emit not in remaining:
-        raise CompileError(
-            f"{file} is at the {remaining[0]} stage, which comes after {options.emit}"
-        )
-    if options.remarks:
-        if "opt" not in remaining:
-            raise CompileError(f"{file} is at the {remaining[0]} stage, too late for remarks")
-        print(*remarks.remarks(unit) or ["no remarks"], sep="\n", file=sys.stderr)
-    next(stage for stage in pipeline.run(unit) if stage.name == options.emit)
-    files.write(options.output, unit.dump(options.locations), unless=file)
+def compile(options: Namespace) -> int:
+    if options.emit not in (known := [*_STAGES, "cubin"]):
+        raise UsageError(f"unknown stage '{options.emit}'; choose from {', '.join(known)}")
+    if options.emit == "cubin" and files.is_standard(options.output) and sys.stdout.isatty():
+        raise UsageError("a cubin is not text; name a file for it with -o")
+    if options.manifest is not None and files.are_same(options.manifest, options.output):
+        raise UsageError("the manifest and the code cannot go to one file")
+    _check_diff(options)
+    given = inputs.prepare(options)
+    with crashes.reported(given.evidence):
+        unit = given.make_unit()
+        remaining = [stage.name for stage in pipeline.stages_from(unit.module)]
+        too_late = f"{given.file} is at the {remaining[0]} stage"
+        if options.emit not in (*remaining, "cubin"):
+            raise CompileError(f"{too_late}, which comes after {options.emit}")
+        if options.remarks:
+            if "opt" not in remaining:
+                raise CompileError(f"{too_late}, too late for remarks")
+            print(*remarks.remarks(unit) or ["no remarks"], sep="\n", file=sys.stderr)
+        entries = None if options.manifest is None else pipeline.entries(unit)
+        unit.after_pass = printer = PassPrinter(Display(sys.stderr, options), options, unit.module)
+        stage = next(each for each in pipeline.run(unit) if each.name in (options.emit, "ptx"))
+        printer.finish()
+        result: str | bytes = unit.dump(options.locations)
+    if options.emit == "cubin":
+        result = cubin_of(unit.dump(), unit.target, unit.observed)
+    if entries is not None:
+        described = json.dumps(manifest.describe(entries, unit.target.name), indent=2)
+        files.write(options.manifest, f"{described}\n", unless=given.file)
+    if isinstance(result, str) and files.is_standard(options.output):
+        Display(sys.stdout, options).code(result, stage.suffix)
+    else:
+        files.write(options.output, result, unless=given.file)
     return 0
 
 
-def _pipeline(options: Namespace) -> int:
-    file, make_unit = inputs.prepare(options)
-    if options.time:
-        print(timing.table(make_unit))
-        if options.dump_dir is None:
-            return 0
-    unit = make_unit()
-    for stage in pipeline.run(unit):
-        text = unit.dump(options.locations)
-        if options.dump_dir is None:
-            print(f"// ===== {stage.name} =====\n{text}")
-        else:
-            path = Path(
-                options.dump_dir, f"{pipeline.STAGES.index(stage)}-{stage.name}{stage.suffix}"
-            )
-            files.write(str(path), text, unless=file)
+def _check_diff(options: Namespace) -> None:
+    if options.diff and not options.print_after:
+        raise UsageError("--diff needs --print-after here; `tenorite pipeline` compares stages")
+
+
+def show_pipeline(options: Namespace) -> int:
+    chosen = names_in(options.stages, "stage", _STAGES)
+    given = inputs.prepare(options)
+    with crashes.reported(given.evidence):
+        if options.time:
+            pipeline.finish(given.make_unit())  # which loads the tools
+            _print_times(pipeline.timed(given.make_unit))
+        if options.html is not None:
+            from tenorite.view import page, trace
+
+            files.write(options.html, page.page(trace.trace(given.make_unit)), unless=given.file)
+        is_summary = options.time or options.html is not None or options.print_after
+        if not is_summary or chosen or options.print_after or options.dump_dir is not None:
+            shown = chosen or ([] if is_summary and options.dump_dir is None else _STAGES)
+            _show_stages(given, shown, options)
+    return 0
+
+
+def _print_times(seconds: dict[str, float]) -> None:
+    total = sum(seconds.values())
+    for name, each in (*seconds.items(), ("total", total)):
+        print(f"{name:<10}{1e3 * each:9.1f} ms{each / total:6.0%}")
+
+
+def _show_stages(given: inputs.Input, shown: list[str], options: Namespace) -> None:
+    unit, display = given.make_unit(), Display(sys.stdout, options)
+    unit.after_pass = printer = PassPrinter(display, options, unit.module)
+    before: tuple[pipeline.Stage, str] | None = None
+    for stage in (each for each in pipeline.run(unit) if each.name in shown):
+        if options.dump_dir is not None:
+            path = Path(options.dump_dir, stage.file)
+            files.write(str(path), unit.dump(options.locations), unless=given.file)
             print(path)
-    return 0
+            continue
+        text = unit.dump() if stage.translate else display.text_of(unit.module)
+        if display.diffs and before and before[0].suffix == stage.suffix:
+            display.section(f"{before[0].name} → {stage.name}", text, stage.suffix, before[1])
+        else:
+            display.section(stage.name, text, stage.suffix)
+        before = stage, text
+    printer.finish()
 
 
-def _opt(options: Namespace) -> int:
-    names = [name.strip() for name in options.passes.split(",") if name.strip()]
-    for name in names:
-        _choose("pass", name, list(pipeline.PASSES))
+def opt(options: Namespace) -> int:
+    _check_diff(options)
+    inputs.load_extensions(options)
+    known = pipeline.passes()
+    names = names_in(options.passes, "pass", known)
     text = files.read_text(options.input)
     parts = _SEPARATOR.split(text) if options.split_input_file else [text]
     outputs, lines = [], 0
     for part in parts:
+        evidence = partial(crashes.Evidence, part, ".mlir", ["opt", "-p", ",".join(names)])
         try:
-            # Blank lines in place of the earlier parts keep line numbers true.
-            module = inputs.parse("\n" * lines + part, options.input)
-            for name in names:
-                pipeline.PASSES[name]().apply(Context(), module)
-                verify(module)
-            outputs.append(to_text(module, options.locations))
+            with crashes.reported(evidence):
+                # Blank lines in place of the earlier parts keep line numbers true.
+                module = inputs.parse("\n" * lines + part, options.input)
+                printer = PassPrinter(Display(sys.stderr, options), options, module)
+                for name in names:
+                    pipeline.apply(known[name], Compilation(), module)
+                    pipeline.verify_own(module, f"the pass '{name}'")
+                    printer(known[name], module)
+                printer.finish()
+                outputs.append(to_text(module, options.locations))
         except CompileError as error:
-            report(error)
+            report(error, options.color)
         lines += part.count("\n")
-    failed = len(outputs) < len(parts)
-    if not (failed and options.output):
-        files.write(options.output, "// -----\n".join(outputs))
+    failed, whole = len(outputs) < len(parts), "// -----\n".join(outputs)
+    if files.is_standard(options.output):
+        Display(sys.stdout, options).code(whole, ".mlir")
+    elif not failed:
+        files.write(options.output, whole)
     return int(failed)
-
-
-COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    "compile": _compile,
-    "pipeline": _pipeline,
-    "opt": _opt,
-    "run": running.run,
-    "cache": caching.run,
-}

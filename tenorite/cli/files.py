@@ -29,20 +29,29 @@ def read_text(file: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write(file: str | None, text: str, unless: str | None = None) -> None:
+def is_standard(file: str | None) -> bool:
+    return file in (None, STANDARD)
+
+
+def are_same(a: str | None, b: str | None) -> bool:
+    if not a or not b or STANDARD in (a, b):
+        return is_standard(a) and is_standard(b)
+    both_exist = os.path.exists(a) and os.path.exists(b)
+    return os.path.samefile(a, b) if both_exist else os.path.abspath(a) == os.path.abspath(b)
+
+
+def write(file: str | None, contents: str | bytes, unless: str | None = None) -> None:
     """Write to a file or to stdout; but never over the input, `unless`."""
     if file is None or file == STANDARD:
-        sys.stdout.write(text)
+        if isinstance(contents, str):
+            sys.stdout.write(contents)
+        else:
+            sys.stdout.buffer.write(contents)
         return
     try:
-        if (
-            unless
-            and os.path.exists(file)
-            and os.path.exists(unless)
-            and os.path.samefile(file, unless)
-        ):
+        if are_same(file, unless):
             raise CompileError(f"{file} is the input, and would be overwritten")
         Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_text(text, encoding="utf-8", newline="\n")
+        Path(file).write_bytes(contents.encode() if isinstance(contents, str) else contents)
     except OSError as error:
         raise CompileError(f"cannot write {file}: {error.strerror}") from None

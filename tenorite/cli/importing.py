@@ -14,7 +14,11 @@ from tenorite.errors import CompileError, DriverError, KernelError, Location
 from tenorite.runtime.compilation import code_of
 
 
-def import_file(file: str) -> ModuleType:
+def import_file(file: str, by_name: bool = False) -> ModuleType:
+    """`by_name` is for an extension. If it has been imported, that module is the one in force."""
+    known = sys.modules.get(Path(file).stem)
+    if by_name and known and files.are_same(getattr(known, "__file__", None), file):
+        return known
     source = files.read_bytes(file)
     if source.startswith(files.UTF16_MARKS):
         raise CompileError(f"{file} is UTF-16, which Python cannot read", "save it as UTF-8")

@@ -4,9 +4,9 @@ import os
 import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from types import FunctionType
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,21 +20,29 @@ from tenorite.dialects import header, llvm, mir
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.dialects.syntax import Reader
 from tenorite.errors import CompileError
+from tenorite.frontend.observations import Observations
 from tenorite.passes.edit import erase
 from tenorite.passes.verify import verify
+from tenorite.runtime import crashes
 from tenorite.runtime.compilation import request_for
-from tenorite.runtime.compiler import to_mir
+from tenorite.runtime.compiler import Request, flags_for, to_mir, wants_lineinfo
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.tuning import untuned
 
 
-def load(options: Namespace) -> tuple[str, pipeline.Unit]:
-    """The input's file, and its module with the target and back end that the options choose."""
-    file, make_unit = prepare(options)
-    return file, make_unit()
+class Input(NamedTuple):
+    file: str
+    make_unit: Callable[[], pipeline.Unit]
+    evidence: Callable[[], crashes.Evidence]
 
 
-def prepare(options: Namespace) -> tuple[str, Callable[[], pipeline.Unit]]:
+def load_extensions(options: Namespace) -> None:
+    crashes.loaded_files[:] = map(os.path.abspath, options.load)
+    for each in options.load:
+        import_file(each, by_name=True)
+
+
+def prepare(options: Namespace) -> Input:
     """The input is read, or imported, once. Each unit is then made anew."""
     file, name = _split(options.input)
     if options.arch is not None:
@@ -46,19 +54,29 @@ def prepare(options: Namespace) -> tuple[str, Callable[[], pipeline.Unit]]:
             f"{file} is from a stage that cannot be read back",
             "name a Python file, or the .mlir of an earlier stage",
         )
+    load_extensions(options)
+    requests, text = list[Request](), ""
     if file != files.STANDARD and suffix != ".mlir":
-        make = _from_python(file, name, options.args or "")
+        requests = _from_python(file, name, options.args or "")
     elif options.args is not None:
         raise CompileError(f"--args is for Python files; the types in {file} are fixed already")
     else:
-        make = partial(_from_ir, files.read_text(file), file, name)
+        text = files.read_text(file)
 
     def make_unit() -> pipeline.Unit:
-        module = make()
+        module, observed = to_mir(requests) if requests else (_from_ir(text, file, name), None)
         target = target_named(options.arch or header.read(module, header.TARGET) or DEFAULT_ARCH)
-        return pipeline.Unit(module, target, backend, verify=True)
+        if options.lineinfo or wants_lineinfo():
+            pipeline.add_line_tables(module)
+        return pipeline.Unit(module, target, backend, True, observed=observed or Observations())
 
-    return file, make_unit
+    def evidence() -> crashes.Evidence:
+        flags = [*flags_for(options.arch, backend), *["--lineinfo"] * options.lineinfo]
+        if requests:
+            return crashes.of_requests(requests, flags)
+        return crashes.Evidence(text, ".mlir", ["compile", *flags])
+
+    return Input(file, make_unit, evidence)
 
 
 def _split(spec: str) -> tuple[str, str | None]:
@@ -97,11 +115,15 @@ def _from_ir(text: str, file: str, name: str | None) -> ModuleOp:
     return module
 
 
-def _from_python(file: str, name: str | None, arguments: str) -> Callable[[], ModuleOp]:
+def _from_python(file: str, name: str | None, arguments: str) -> list[Request]:
     positional, named = parse_arguments(arguments)
     scope = vars(import_file(file))
+    if crashes.REQUESTS in scope:
+        return list(scope[crashes.REQUESTS])
     members = {key: untuned(each) for key, each in scope.items()}
-    kernels = {key: each for key, each in members.items() if isinstance(each, Kernel)}
+    kernels = {
+        key: each for key, each in members.items() if isinstance(each, Kernel) and each._is_python
+    }
     if name is None:
         # Those that it defines; failing that, those that it imports or has had made for it.
         own = [each for each in kernels.values() if each._function.__globals__ is scope]
@@ -110,5 +132,4 @@ def _from_python(file: str, name: str | None, arguments: str) -> Callable[[], Mo
         chosen = [members[name]] if isinstance(members.get(name), Kernel | FunctionType) else []
     if not chosen:
         raise _missing(file, name, kernels, f"mark one with @tn.kernel, or name it as {file}:NAME")
-    requests = [request_for(each, positional, named) for each in chosen]
-    return lambda: to_mir(requests)[0]
+    return [request_for(each, positional, named) for each in chosen]

@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from urllib.parse import unquote
 
 from xdsl.ir import Operation, SSAValue
 
 from tenorite import pipeline
+from tenorite.codegen import source_maps
 from tenorite.dialects import mir
-from tenorite.dialects.builder import attribute
 from tenorite.dialects.locations import places
 from tenorite.errors import Location
 from tenorite.lang.types import F64
@@ -24,11 +23,11 @@ _LOCAL = "local memory; an array stays in registers only if every index into it 
 
 def remarks(unit: pipeline.Unit) -> list[str]:
     """The unit itself is left as it is."""
-    copy, found = pipeline.Unit(unit.module.clone(), unit.target, unit.backend), list[Remark]()
+    copy, found = unit.copy(), list[Remark]()
+    pipeline.add_line_tables(copy.module)
     for stage in pipeline.run(copy):
         for kernel in mir.kernels(copy.module) if stage.name == "opt" else ():
             found += (*_checks_in_loops(kernel), *_doubles(kernel))
-            kernel.attributes["lineinfo"] = attribute(True)
     found += _local_accesses(copy.dump())
     lines = Counter((place.file, place.line, text) for place, text in found)
     return [
@@ -93,13 +92,6 @@ def _doubles(kernel: mir.FuncOp) -> Iterator[Remark]:
 
 def _local_accesses(ptx: str) -> Iterator[Remark]:
     """Only the final code shows which local arrays LLVM has kept out of registers."""
-    files = {
-        number: unquote(names.split('"')[-2].replace("\\\\", "\\"))
-        for number, names in re.findall(r"^\s*\.file\s+(\d+) (.*)", ptx, re.M)
-    }
-    place = None
-    for line in ptx.splitlines():
-        if at := re.match(r"\s*\.loc\s+(\d+) (\d+)", line):
-            place = Location(files[at[1]], int(at[2])) if int(at[2]) else place
-        elif place and re.match(r"\s*(\{.*)?(ld|st)\.local", line):
-            yield place, _LOCAL
+    for text, found in source_maps.ptx_lines(ptx):
+        if found and re.match(r"\s*(\{.*)?(ld|st)\.local", text):
+            yield found[0], _LOCAL

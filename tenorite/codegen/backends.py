@@ -16,10 +16,13 @@ from typing import Protocol
 
 from tenorite.cache import toolchain
 from tenorite.codegen.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, Target, is_huge
-from tenorite.errors import CompileError, DriverError
+from tenorite.errors import CompileError, CompilerCrash, DriverError
 
 LEAST_LLC = 21
 _MOST_WORKERS = 8
+_KILLED = -9, -15
+"""The statuses of a process that another has ended."""
+_ERRORS = {each.__name__: each for each in (CompileError, CompilerCrash, DriverError)}
 
 _SERVE = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
@@ -142,10 +145,14 @@ class Llvmlite:
     def _ask(self, *request: object, meanwhile: Chore = None) -> str:
         with self._borrowed() as process:
             if not (reply := process.ask(request, meanwhile)).endswith(b"\n"):
-                raise CompileError(f"LLVM stopped: {_complaint(process.stop()) or 'it was killed'}")
+                complaint = _complaint(process.stop())
+                if not complaint and process.child.returncode in _KILLED:
+                    raise CompileError("LLVM stopped: it was killed", "memory may have run out")
+                status = f"its status was {process.child.returncode}"
+                raise CompilerCrash(f"LLVM stopped: {complaint or status}")
         kind, text = json.loads(reply)
         if kind != "text":
-            raise DriverError(text) if kind == "DriverError" else CompileError(text)
+            raise _ERRORS[kind](text)
         return str(text)
 
 
@@ -159,7 +166,7 @@ class Llc:
         remedy = f"name an llc from LLVM {LEAST_LLC} or newer, such as llc-22 in Debian's llvm-22"
         if (path := shutil.which(name)) is None:
             raise DriverError(f"there is no program '{name}'; {remedy}")
-        self._path = os.path.abspath(path)
+        self.path = os.path.abspath(path)
         about = self._run("--version").stdout
         if (version := re.search(r"LLVM version (\d+)[.\w]*", about)) is None:
             raise DriverError(f"'{name}' is not llc: it reports no LLVM version; {remedy}")
@@ -167,20 +174,20 @@ class Llc:
             raise DriverError(f"'{name}' is from {version[0]}, which is too old; {remedy}")
         if "nvptx64" not in about:
             raise DriverError(f"'{name}' was built without the NVPTX target; {remedy}")
-        self._major = int(version[1])
+        self.major = int(version[1])
         self.identity = about, toolchain.stamp(os.path.realpath(path))
 
     def _run(self, *arguments: str, text: str = "") -> subprocess.CompletedProcess[str]:
         try:
-            command = [self._path, *arguments]
+            command = [self.path, *arguments]
             return subprocess.run(
                 command, input=text, capture_output=True, encoding="utf-8", errors="replace"
             )
         except OSError as error:
-            raise DriverError(f"cannot run {self._path}: {error.strerror}") from None
+            raise DriverError(f"cannot run {self.path}: {error.strerror}") from None
 
     def assemble(self, text: str, target: Target, ptx: int) -> str:
-        if self._major < 22:
+        if self.major < 22:
             text = _for_llvm_21(text)
         machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
         light = "-O2", *(f"--disable-{name}" for name in QUADRATIC_PASSES)
@@ -188,7 +195,12 @@ class Llc:
         done = self._run(*effort, *machine, *LLVM_FLAGS, "-o", "-", text=text)
         # An unknown CPU or PTX version is only a warning, and the output is for another.
         if done.returncode or "not a recognized" in done.stderr:
-            raise CompileError(f"{self._path} failed: {_complaint(done.stderr)}")
+            kind = (
+                CompilerCrash
+                if done.returncode < 0 and done.returncode not in _KILLED
+                else CompileError
+            )
+            raise kind(f"{self.path} failed: {_complaint(done.stderr)}")
         return done.stdout
 
 

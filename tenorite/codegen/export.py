@@ -36,7 +36,8 @@ def export(module: ModuleOp, triple: str | None = None, sm: int = 90) -> str:
             inputs = ", ".join(map(spelling, op.function_type.inputs))
             result = _result(op.function_type.outputs.data)
             # LLVM would turn the host's `fmod(x, NaN)` into poison.
-            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs}) nobuiltin")
+            words = "nobuiltin" + " convergent nounwind" * (llvm.CONVERGENT in op.attributes)
+            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs}) {words}")
     parts += filter(None, ("\n".join(declarations.values()), lines.text()))
     return "\n\n".join(parts) + "\n"
 

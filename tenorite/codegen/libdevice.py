@@ -5,9 +5,8 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from tenorite.codegen.targets import LIBDEVICE_PREFIX
 from tenorite.errors import CompileError, DriverError
-
-PREFIX = "__nv_"
 
 
 @cache
@@ -49,7 +48,7 @@ def link(module: llvm.ModuleRef) -> None:
     names = [each.name for each in module.functions if each.is_declaration]
     own = {each.name for each in module.functions if not each.is_declaration}
     for name in names:
-        if name.startswith(PREFIX):
+        if name.startswith(LIBDEVICE_PREFIX):
             module.link_in(_slice(name, module.triple, module.data_layout), preserve=True)
     for function in module.functions:
         if not function.is_declaration and function.name not in own:

@@ -1,12 +1,10 @@
-"""The metadata that makes `.loc` directives, so that profilers can name Python lines."""
-
-from urllib.parse import quote
+"""The metadata that makes `.loc` directives, so that debuggers can name Python lines."""
 
 from xdsl.ir import Operation
 
-from tenorite.codegen.quoting import quoted
+from tenorite.codegen.quoting import in_line_table, quoted
 from tenorite.dialects import llvm
-from tenorite.dialects.locations import places
+from tenorite.dialects.locations import frames, places
 from tenorite.errors import Location
 
 
@@ -19,9 +17,15 @@ class LineTable:
         return self._nodes.setdefault(text, f"!{len(self._nodes)}")
 
     def _file(self, place: Location) -> str:
-        # ptxas rejects a file name that is not plain ASCII.
-        name = quote(place.file, safe="/\\: <>+,=@()[]", errors="surrogateescape")
-        return self._node(f'!DIFile(filename: {quoted(name)}, directory: "")')
+        name = quoted(in_line_table(place.file))
+        return self._node(f'!DIFile(filename: {name}, directory: "")')
+
+    def _function(self, name: str, file: str, line: int) -> str:
+        return self._node(
+            f"distinct !DISubprogram(name: {quoted(name)}, file: {file}, line: {line}, "
+            f"scopeLine: {line}, type: !DISubroutineType(types: !{{}}), "
+            f"spFlags: DISPFlagDefinition, unit: {self._unit})"
+        )
 
     def enter(self, function: llvm.FuncOp) -> str:
         """Start a function; returns its node."""
@@ -32,20 +36,21 @@ class LineTable:
             f"distinct !DICompileUnit(language: DW_LANG_Python, file: {file}, "
             "isOptimized: true, emissionKind: DebugDirectivesOnly)"
         )
-        self._scope = self._node(
-            f"distinct !DISubprogram(name: {quoted(function.symbol)}, file: {file}, "
-            f"line: {place.line}, type: !DISubroutineType(types: !{{}}), "
-            f"spFlags: DISPFlagDefinition, unit: {self._unit})"
-        )
+        self._scope = self._function(function.symbol, file, place.line)
         return self._scope
 
     def location(self, op: Operation) -> str | None:
-        if (place := next(places(op.location), None)) is None:
-            return None
-        parts = f"scope: {self._scope}, file: {self._file(place)}, discriminator: 0"
-        scope = self._node(f"!DILexicalBlockFile({parts})")
-        column = min(place.column, 65535)
-        return self._node(f"!DILocation(line: {place.line}, column: {column}, scope: {scope})")
+        node = None
+        for place, name in reversed(frames(op.location)):
+            file = self._file(place)
+            if node is None:
+                block = f"scope: {self._scope}, file: {file}, discriminator: 0"
+                scope = self._node(f"!DILexicalBlockFile({block})")
+            else:
+                scope = f"{self._function(name or 'helper', file, 0)}, inlinedAt: {node}"
+            column = min(place.column, 65535)
+            node = self._node(f"!DILocation(line: {place.line}, column: {column}, scope: {scope})")
+        return node
 
     def text(self) -> str:
         if not self._unit:

@@ -10,6 +10,7 @@ from tenorite.dialects.symbols import is_safe
 
 USERS_PTX = 80
 """For a kernel with `tn.asm`, whose needs are unknown. Every CUDA 12 driver loads it."""
+INLINED_AT_PTX = 72
 
 
 def ptx_version(module: ModuleOp, target: Target) -> int:
@@ -20,6 +21,8 @@ def ptx_version(module: ModuleOp, target: Target) -> int:
             raise error_at(each, f"{each.sym_name} is not a PTX name", "use letters, digits and _")
     for function in functions(module, llvm.FuncOp):
         _check_target(function, target)
+        if llvm.LINE_TABLE in function.attributes:
+            version = max(version, INLINED_AT_PTX)
         for op in function.operations():
             if isinstance(op, nvvm.NvvmOp):
                 version = max(version, op.row.least_ptx)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tenorite.errors import CompileError, DriverError
 
 TRIPLE = "nvptx64-nvidia-cuda"
+LIBDEVICE_PREFIX = "__nv_"
 LLVM_FLAGS = (
     "--nvptx-short-ptr",
     # Without these, libdevice takes approximate roots and quotients.

@@ -11,8 +11,10 @@ _SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), (
 
 _NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
 
+_GAP = r"(?:\s|\.loc\s.*\n|\$L__tmp\d+:)*+"
+"""Between two instructions. A line table must not change the code."""
 _BIT_TEST = re.compile(
-    r"^(\s*shr\.u32\s+(%r\d+), (%r\d+), (\d+);\s*and\.b32\s+(%r\d+), \2, 1;\s*)"
+    rf"^(\s*shr\.u32\s+(%r\d+), (%r\d+), (\d+);{_GAP}and\.b32\s+(%r\d+), \2, 1;{_GAP})"
     r"(setp\.(?:eq|ne)\.b32\s+%p\d+), \5, 0;",
     re.M,
 )

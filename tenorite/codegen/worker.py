@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 import llvmlite.binding as llvm
 
 from tenorite.codegen import libdevice
-from tenorite.codegen.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE
+from tenorite.codegen.targets import LIBDEVICE_PREFIX, LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE
 from tenorite.errors import TenoriteError
 
 
@@ -62,7 +62,7 @@ def _run_passes(
 def optimise(text: str, arch: str, ptx: int, is_huge: bool) -> str:
     machine = _machine(arch, ptx)
     with _parse(text, machine) as module:
-        if libdevice.PREFIX in text:
+        if LIBDEVICE_PREFIX in text:
             libdevice.link(module)
         _run_passes(module, machine, 0 if is_huge else 3, for_gpu=True)
         return str(module)
@@ -87,7 +87,10 @@ def _skip_quadratic_passes(skip: bool) -> None:
 def assemble(text: str, arch: str, ptx: int, is_huge: bool) -> str:
     _skip_quadratic_passes(is_huge)
     with llvm.parse_assembly(text) as module:
-        return str(_machine(arch, ptx, 2 if is_huge else 3).emit_assembly(module))
+        machine = _machine(arch, ptx, 2 if is_huge else 3)
+        # Only its comments say through which calls a line was inlined.
+        machine.set_asm_verbosity("inlinedAt:" in text)
+        return str(machine.emit_assembly(module))
 
 
 _ACTIONS: dict[str, Callable[..., str]] = {
@@ -110,6 +113,6 @@ def serve() -> None:
         except TenoriteError as error:
             reply = [type(error).__name__, str(error)]
         except RuntimeError as error:
-            reply = ["CompileError", f"LLVM rejected the module: {error}"]
+            reply = ["CompilerCrash", f"LLVM rejected the module: {error}"]
         replies.write(f"{json.dumps(reply)}\n")
         replies.flush()

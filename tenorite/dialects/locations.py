@@ -15,20 +15,29 @@ def file_location(file: str, line: int, column: int) -> FileLineColLoc:
 
 def places(location: Attribute) -> Iterator[Location]:
     """Where an op stands in the user's code, then the calls that it was inlined through."""
-    found = list(all_places(location))
-    return iter([each for each in found if not each.is_in_library] or found)
+    return (place for place, _ in frames(location))
+
+
+def frames(location: Attribute) -> list[tuple[Location, str]]:
+    """Its `places`, each with the name of its function if that has been kept."""
+    found = list(_all_frames(location))
+    return [each for each in found if not each[0].is_in_library] or found
 
 
 def all_places(location: Attribute) -> Iterator[Location]:
-    pending = [location]
+    return (place for place, _ in _all_frames(location))
+
+
+def _all_frames(location: Attribute) -> Iterator[tuple[Location, str]]:
+    pending = [(location, "")]
     while pending:
         match pending.pop():
-            case FileLineColLoc() as place:
-                yield Location(place.filename.data, place.line.data, place.column.data)
-            case CallSiteLoc() as call:
-                pending += call.caller, call.callee
-            case NameLoc() as named:
-                pending.append(named.location)
+            case FileLineColLoc() as place, name:
+                yield Location(place.filename.data, place.line.data, place.column.data), name
+            case CallSiteLoc() as call, name:
+                pending += (call.caller, name), (call.callee, "")
+            case NameLoc() as named, _:
+                pending.append((named.location, named.desc.data))
 
 
 def error_at(op: Operation, message: str, hint: str = "") -> CompileError:

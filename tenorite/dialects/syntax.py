@@ -3,14 +3,17 @@
 import io
 import re
 from bisect import bisect_right
+from functools import lru_cache
+from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp, UnknownLoc
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Block, BlockArgument, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
 
+from tenorite import registry
 from tenorite.dialects import header, llvm, mir, nvvm
 from tenorite.dialects.locations import file_location
 from tenorite.errors import CompileError, Location
@@ -20,11 +23,23 @@ _VERSION = re.compile(
 )
 
 
+OWN_DIALECTS = Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM
+
+
 def context() -> Context:
     ctx = Context()
-    for dialect in (Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM):
+    for dialect in (*OWN_DIALECTS, *(each._item for each in registry.dialects())):
         ctx.load_dialect(dialect)
     return ctx
+
+
+@lru_cache(maxsize=1)
+def _ops(added: object) -> dict[str, type[Operation]]:
+    return {each.name: each for each in context().loaded_ops}
+
+
+def op_named(name: str) -> type[Operation] | None:
+    return _ops(registry.added()).get(name)
 
 
 class _Printer(Printer):
@@ -49,6 +64,44 @@ def to_text(module: ModuleOp, locations: bool = True) -> str:
     stream = io.StringIO()
     _Printer(stream, print_debuginfo=locations).print_op(module)
     return stream.getvalue() + "\n"
+
+
+class _Tracker(_Printer):
+    def __init__(self) -> None:
+        super().__init__(io.StringIO())
+        self.ops: dict[int, Operation] = {}
+
+    def print_op(self, op: Operation) -> None:
+        self.ops[self._current_line] = op
+        super().print_op(op)
+
+
+def lines_of(module: ModuleOp) -> list[tuple[str, Operation | None]]:
+    """Its text with no locations, and the op that starts on each line."""
+    (tracker := _Tracker()).print_op(module)
+    lines = cast(io.StringIO, tracker.stream).getvalue().split("\n")
+    return [(text, tracker.ops.get(at) if at else None) for at, text in enumerate(lines)]
+
+
+class Snapshots(_Printer):
+    """Prints a module again and again. What stays keeps its name, so that a diff is small."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def enter_scope(self) -> None:
+        """One scope for all, so that no name is used twice."""
+
+    def exit_scope(self) -> None:
+        """There is only the one."""
+
+    def _populate_block_name(self, block: Block, block_index: int | None = None) -> None:
+        super()._populate_block_name(block)
+
+    def of(self, module: ModuleOp) -> str:
+        self.stream = stream = io.StringIO()
+        self.print_op(module)
+        return stream.getvalue() + "\n"
 
 
 class Reader(Parser):

@@ -4,12 +4,15 @@ import builtins
 import sys
 from collections.abc import Callable, Hashable
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.lang.types import Static
+
+if TYPE_CHECKING:
+    from tenorite.lang.external import DeviceFunction
 
 MISSING = object()
 _FIXED = ("tenorite", "math", "numpy", "ml_dtypes", "builtins")
@@ -69,6 +72,10 @@ class Observations:
         self.seen: dict[Hashable, Seen] = {}
         self.is_complete = True
         """False if the compile ran host code that may have read more than this."""
+        self.is_extended = False
+        """It ran an extension, or calls CUDA code: so only its IR says what it depends on."""
+        self.externals: dict[str, DeviceFunction] = {}
+        """What it must be linked with, by symbol."""
         self.exceptions: dict[str, type[Exception]] = {}
         """The user's own classes that the kernel raises, by the names that its checks have."""
 
@@ -100,6 +107,10 @@ class Observations:
         if not _is_fixed(holder, is_item):
             self.seen[id(holder), name] = Seen(holder, name, is_item, value)
         return value
+
+    def expect(self, holder: dict[str, Any], name: str, value: object) -> None:
+        """For an item that was read before the compile began."""
+        self.seen[id(holder), name] = Seen(holder, name, True, value)
 
     def variable(self, function: FunctionType, name: str) -> object:
         """A name that is not local to a function: an enclosing variable, a global or a builtin."""

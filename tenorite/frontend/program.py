@@ -3,14 +3,14 @@
 import copy
 import sys
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, SymbolRefAttr
+from xdsl.ir import Block, Operation
 
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT, set_name
@@ -54,6 +54,8 @@ from tenorite.lang.types import (
     leaves,
     number_type,
 )
+
+T = TypeVar("T")
 
 MAX_CALL_DEPTH = 300
 MAX_HELPERS = 5_000
@@ -100,9 +102,12 @@ class Program:
         rules: Rules | None = None,
         extension: Extension | None = None,
         simulated: bool = False,
+        observed: Observations | None = None,
+        taken: Iterable[str] = (),
     ) -> None:
-        self.observed = Observations()
-        self._symbols = SymbolNames()
+        """`observed` and `taken` are those of a module that it is to add to."""
+        self.observed = observed or Observations()
+        self._symbols = SymbolNames(taken)
         self._learned: dict[Hashable, Any] = {}
         self._setting = Setting(
             rules or Rules(),
@@ -144,20 +149,39 @@ class Program:
                 with _deep_recursion():
                     return self._compile(use, kernel), use
             except Restart as restart:
-                if any(each is True for each in restart.lessons.values()):
-                    # A result's type may have been learned before its fields were cells.
-                    for key in [key for key in self._learned if isinstance(key, _Use)]:
-                        del self._learned[key]
-                self._learned.update(restart.lessons)
+                self._learn(restart)
             except RecursionError:
                 error = CompileError(
                     "this kernel is nested too deeply", "split its longest expression"
                 )
                 raise error.at(place) from None
-        hint = "annotate its recursive functions, and the fields and nonlocals that it assigns"
-        raise CompileError(
-            f"this kernel's types have not settled after {MAX_RESTARTS} tries", hint
-        ).at(place)
+        raise _unsettled().at(place)
+
+    def _learn(self, restart: Restart) -> None:
+        if any(each is True for each in restart.lessons.values()):
+            # A result's type may have been learned before its fields were cells.
+            for key in [key for key in self._learned if isinstance(key, _Use)]:
+                del self._learned[key]
+        self._learned.update(restart.lessons)
+
+    def add_code(
+        self, location: LocationAttr, checked: bool, write: Callable[[Emitter], T]
+    ) -> tuple[Block, T]:
+        """Have ops written into a block of their own. What they call joins `definitions`."""
+        for _ in range(MAX_RESTARTS):
+            e, known = Emitter(location, self._setting, checked), dict(self._helpers)
+            try:
+                with _deep_recursion():
+                    return e.block, write(e)
+            except Restart as restart:
+                e.block.drop_all_references()
+                self._helpers, self._active = known, []
+                self._learn(restart)
+        raise _unsettled()
+
+    def definitions(self) -> list[mir.FuncOp | mir.TableOp]:
+        helpers = (each.op for each in self._helpers.values() if each.op)
+        return [*helpers, *self._setting.tables.ops.values()]
 
     def add_routine(self, symbol: str, function: FunctionType, has_result: bool) -> None:
         """Add an unchecked function of `int`s that stays a function, for an extension to call."""
@@ -175,8 +199,7 @@ class Program:
 
     def _add_root(self, op: mir.FuncOp) -> None:
         self._roots.append(op)
-        self._made += (each.op for each in self._helpers.values() if each.op)
-        self._made += self._setting.tables.ops.values()
+        self._made += self.definitions()
 
     def module(self) -> ModuleOp:
         """The kernels, then the helpers and tables that they reach."""
@@ -331,6 +354,13 @@ class Program:
         helper.result = result
         helper.op = mir.FuncOp.define(helper.symbol, frame.flow.finish(), outputs, location)
         return helper.op
+
+
+def _unsettled() -> CompileError:
+    return CompileError(
+        f"this kernel's types have not settled after {MAX_RESTARTS} tries",
+        "annotate its recursive functions, and the fields and nonlocals that it assigns",
+    )
 
 
 def _general(use: _Use) -> _Use:

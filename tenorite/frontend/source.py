@@ -63,6 +63,11 @@ def lines_of(function: FunctionType) -> list[str]:
         return []
 
 
+def lines_compiled(file: str) -> Sequence[str]:
+    """A file's text when a function in it was last compiled, if one has been."""
+    return next((each.lines for _, each in [*_found.values()][::-1] if each.file == file), ())
+
+
 def text_of(function: FunctionType) -> str:
     """The lines of its definition, or nothing if those cannot be had."""
     try:

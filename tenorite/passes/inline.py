@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp
+from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp, NameLoc
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -74,13 +74,14 @@ def _remove_recursion(group: Group, table: dict[str, mir.FuncOp]) -> None:
 def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp], kept: Group = ()) -> None:
     # Top down and last call first, so that each op is copied once and moved at most once.
     pending = _calls(kernel.operations(), table, kept)
+    keeps_names = kernel.is_kernel and kernel.options.lineinfo
     while pending:
         call = pending.pop()
         callee = table[call.symbol]
         straight = callee.entry.next_block is None and isinstance(
             callee.entry.last_op, mir.ReturnOp
         )
-        copier = _Copier(call, callee)
+        copier = _Copier(call, callee, keeps_names)
         results = copier.splice() if straight else copier.graft()
         for old, new in zip(call.results, results, strict=True):
             old.replace_all_uses_with(new)
@@ -92,8 +93,9 @@ def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp], kept: Group = ())
 class _Copier:
     """Puts one copy of a callee in the place of one call."""
 
-    def __init__(self, call: mir.CallOp, callee: mir.FuncOp) -> None:
+    def __init__(self, call: mir.CallOp, callee: mir.FuncOp, keeps_name: bool) -> None:
         assert call.parent is not None
+        self._keeps_name = keeps_name
         self._call, self._home, self._callee = call, call.parent, callee
         self._values: dict[SSAValue, SSAValue] = dict(
             zip(callee.entry.args, call.operands, strict=True)
@@ -142,5 +144,6 @@ class _Copier:
 
     def _location(self, op: Operation) -> LocationAttr:
         if (key := id(op.location)) not in self._locations:
-            self._locations[key] = CallSiteLoc(op.location, self._call.location)
+            own = NameLoc(self._callee.sym_name, op.location) if self._keeps_name else op.location
+            self._locations[key] = CallSiteLoc(own, self._call.location)
         return self._locations[key]

@@ -8,21 +8,28 @@ import re
 import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from types import CodeType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tenorite import registry
 from tenorite.codegen import backends
-from tenorite.codegen.targets import DEFAULT_ARCH, target_named
+from tenorite.codegen.targets import DEFAULT_ARCH, Target, target_named
 from tenorite.errors import CompileError, LaunchError, Location
+from tenorite.frontend.observations import Observations
 from tenorite.lang.annotations import pattern_of
 from tenorite.lang.conform import type_named_by
 from tenorite.lang.options import Options
-from tenorite.runtime.compiler import Request, compile_kernel, to_mir
+from tenorite.runtime import crashes
+from tenorite.runtime.compiler import Request, compile_kernel, flags_for, to_mir, with_environment
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.parameters import Arguments, Declared
 from tenorite.runtime.pickling import SOURCE_MODULE
 from tenorite.runtime.tuning import untuned
+
+if TYPE_CHECKING:
+    from tenorite.pipeline import Unit
 
 
 class CompiledKernel:
@@ -34,20 +41,69 @@ class CompiledKernel:
         self._request = request
         self._target, self._backend = target_named(arch), backends.backend(llc)
         self.ptx, _, self._observed, *_ = compile_kernel(request, self._target, self._backend)
+        self._added = registry.added()
+
+    def _unit(self) -> "Unit":
+        """Printing takes longer than compiling, so it is compiled again for those who ask."""
+        from tenorite.pipeline import Unit
+
+        if not self._observed.still_hold() or self._added != registry.added():
+            what = (
+                "a constant that the kernel uses" if self._added == registry.added() else "a pass"
+            )
+            raise CompileError(f"{what} has changed since it was compiled", "call tn.compile again")
+        module, observed = to_mir([self._request])
+        return Unit(module, self._target, self._backend, verify=True, observed=observed)
+
+    def _guarded(self) -> AbstractContextManager[None]:
+        flags = flags_for(self._target.name, self._backend)
+        return crashes.reported(partial(crashes.of_requests, [self._request], flags))
 
     @cached_property
     def stages(self) -> dict[str, str]:
         """The text of each stage, by name and in order."""
-        # Printing takes longer than compiling, so it is compiled again for those who ask.
         from tenorite import pipeline
 
-        if not self._observed.still_hold():
-            raise CompileError(
-                "a constant that the kernel uses has changed since it was compiled",
-                "call tn.compile again",
-            )
-        unit = pipeline.Unit(to_mir([self._request])[0], self._target, self._backend, verify=True)
-        return {stage.name: unit.dump() for stage in pipeline.run(unit)}
+        with self._guarded():
+            unit = self._unit()
+            return {stage.name: unit.dump() for stage in pipeline.run(unit)}
+
+    @cached_property
+    def cubin(self) -> bytes:
+        return cubin_of(self.ptx, self._target, self._observed)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """What a host must know to launch it, ready for `json.dump`."""
+        from tenorite import manifest, pipeline
+
+        with self._guarded():
+            return manifest.describe(pipeline.entries(self._unit()), self._target.name)
+
+    @cached_property
+    def html(self) -> str:
+        """A page with its source and its stages side by side."""
+        from tenorite.view import page, trace
+
+        with self._guarded():
+            return page.page(trace.trace(self._unit))
+
+    def _repr_html_(self) -> str:
+        from tenorite.view import page
+
+        return page.framed(self.html)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._request[0].__name__}, compiled for {self._target.name}>"
+
+
+def cubin_of(ptx: str, target: Target, observed: Observations) -> bytes:
+    from tenorite.runtime.cuda_code.linking import linked
+    from tenorite.toolkit import programs
+
+    if observed.externals:
+        return linked(ptx, observed.externals.values(), target.name)
+    return programs.assemble(ptx, target.name).cubin
 
 
 def compile(
@@ -71,6 +127,8 @@ def compile(
 def request_for(target: Any, positional: Sequence[object], named: Mapping[str, object]) -> Request:
     target = untuned(target)
     kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
+    if not kernel._is_python:
+        raise CompileError(f"{kernel.__name__} is CUDA code, and not a Python function")
     parameters = kernel._parameters
     unnamed = [name for name in parameters.names if name not in named]
     signature = f"{parameters.kernel}({', '.join(parameters.names)})"
@@ -87,7 +145,8 @@ def request_for(target: Any, positional: Sequence[object], named: Mapping[str, o
         else _declared(given[name])
         for name in parameters.names
     ]
-    return kernel._function, kernel._fit(Arguments(parameters, values)), kernel._options
+    fitted = kernel._fit(Arguments(parameters, values))
+    return kernel._function, fitted, with_environment(kernel._options)
 
 
 def _declared(argument: object) -> object:

@@ -1,6 +1,7 @@
 """The runtime's one door to the compiler, which is slow to import and so loads late."""
 
 import gc
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,7 +10,7 @@ from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
-from tenorite import abi
+from tenorite import abi, registry
 from tenorite.cache import store, toolchain
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
@@ -17,6 +18,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
+from tenorite.runtime import crashes, dumps
 from tenorite.runtime.entries import Compiled, Entries
 
 if TYPE_CHECKING:
@@ -81,7 +83,21 @@ class Assembler(NamedTuple):
     """Makes what a driver loads."""
 
     name: str
-    run: Callable[[str, abi.Interface], bytes]
+    run: Callable[[Compiled], bytes]
+
+
+def wants_lineinfo() -> bool:
+    return os.environ.get("TENORITE_LINEINFO", "") not in ("", "0")
+
+
+def with_environment(options: Options) -> Options:
+    return replace(options, lineinfo=True) if wants_lineinfo() else options
+
+
+def flags_for(arch: str | None, backend: backends.Backend) -> list[str]:
+    """Those that choose the same on the command line."""
+    llc = ["--llc", backend.path] if isinstance(backend, backends.Llc) else []
+    return ["--arch", arch, *llc] if arch else llc
 
 
 def compile_kernel(
@@ -93,16 +109,33 @@ def compile_kernel(
     """From the disk cache, if it is there."""
     backend = backend or backends.backend()
     entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
-    if found := entries.find():
+    if not (dumps.are_wanted() or registry.changes_kernels()) and (found := entries.find()):
         return found
+    with crashes.reported(lambda: crashes.of_requests([request], flags_for(target.name, backend))):
+        compiled = _compile(request, target, backend, entries, is_for_gpu=bool(assembler))
+    if assembler:
+        compiled = compiled._replace(binary=_assembled(compiled, assembler))
+    entries.finish(compiled)
+    return compiled
+
+
+def _is_extended(observed: Observations) -> bool:
+    """Users' compiler code may depend on anything, so only its output can be a cache's key."""
+    return observed.is_extended or registry.changes_kernels()
+
+
+def _compile(
+    request: Request, target: Target, backend: backends.Backend, entries: Entries, is_for_gpu: bool
+) -> Compiled:
     interface: abi.Interface | None = None
 
     def begin_entry(unit: "Unit") -> None:
         nonlocal interface
         interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
-        entries.begin(interface, observed, unit.uses_libdevice)
-        if assembler and not was_cached(request[0]):
-            store.write(_mark(request[0]), b"")
+        if not _is_extended(observed):
+            entries.begin(interface, observed, unit.uses_libdevice)
+            if is_for_gpu and not was_cached(request[0]):
+                store.write(_mark(request[0]), b"")
         # Once the IR is garbage one collection frees it, while LLVM works.
         del unit.module
         pause.close()
@@ -112,12 +145,36 @@ def compile_kernel(
         module, observed = to_mir([request])
         from tenorite import pipeline
 
-        unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry)
+        unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry, observed=observed)
         del module
-        ptx = pipeline.finish(unit).dump()
+        dump = dumps.Dump(request[0].__name__) if dumps.are_wanted() else None
+        for stage in (stages := pipeline.run(unit)):
+            if dump:
+                dump.write(stage.file, unit.dump())
+            elif stage.name == "llvm-ir" and _is_extended(observed):
+                unit.text = _ptx_kept(unit, stages)
+                break
+        if interface is None:
+            begin_entry(unit)
     assert interface is not None
-    compiled = Compiled(
-        ptx, interface, observed, assembler.run(ptx, interface) if assembler else b""
+    return Compiled(unit.dump(), interface, observed)
+
+
+def _ptx_kept(unit: "Unit", remaining: Iterator[object]) -> str:
+    def make() -> bytes:
+        for _ in remaining:
+            pass
+        return unit.dump().encode()
+
+    tools = (
+        toolchain.compiler(),
+        unit.backend.identity,
+        unit.uses_libdevice and toolchain.libdevice(),
     )
-    entries.finish(compiled)
-    return compiled
+    return store.kept("ptx", (tools, unit.target, unit.ptx_version, unit.dump()), make).decode()
+
+
+def _assembled(compiled: Compiled, assembler: Assembler) -> bytes:
+    if _is_extended(compiled.observed) and not compiled.observed.externals:
+        return store.kept("cubin", (assembler.name, compiled.ptx), lambda: assembler.run(compiled))
+    return assembler.run(compiled)

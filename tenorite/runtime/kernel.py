@@ -11,6 +11,7 @@ from dataclasses import fields
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
+from tenorite import registry
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
 from tenorite.lang.options import (
@@ -47,6 +48,7 @@ class Kernel:
 
     __name__: str
     __qualname__: str
+    _is_python = True
 
     def __init__(
         self,
@@ -181,10 +183,15 @@ class Kernel:
         if variant is None or not variant.observed.still_hold():
             with self._compiling.setdefault((device, given), threading.RLock()):
                 if self._variants.get((device, given)) is variant:  # or another thread has done it
-                    built = device.build(self._function, given, self._options)
-                    self._variants[device, given] = built
+                    self._variants[device, given] = self._build(device, given)
                 variant = self._variants[device, given]
         return variant
+
+    def _build(self, device: Device, given: Specialisation) -> Executable:
+        added = registry.added()
+        built = device.build(self._function, given, self._options)
+        built.observed.expect(registry.state, registry.ADDED, added)
+        return built
 
     def _fit(self, arguments: Arguments, small_grid: bool = False) -> Specialisation:
         given = arguments.given._replace(small_grid=small_grid)
@@ -250,7 +257,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     block: the only block shape that it may be launched with.
     max_registers: a cap on the registers of a thread.
     requires: a predicate over arguments, by name, that each launch must satisfy.
-    lineinfo: put Python's line numbers in the PTX.
+    lineinfo: put Python's line numbers in the PTX, for debuggers and profilers.
     """
     known = [*(field.name for field in fields(Options)), "requires"]
     for name in options.keys() - set(known):

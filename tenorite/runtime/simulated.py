@@ -4,6 +4,7 @@ import ctypes
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from types import FunctionType
@@ -14,11 +15,11 @@ import numpy as np
 
 from tenorite import abi
 from tenorite.codegen.targets import target_named
-from tenorite.errors import OutOfMemoryError
+from tenorite.errors import CompileError, OutOfMemoryError
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
-from tenorite.runtime import resources
-from tenorite.runtime.compiler import collector_paused, compile_kernel, to_mir
+from tenorite.runtime import crashes, dumps, resources
+from tenorite.runtime.compiler import collector_paused, compile_kernel, to_mir, with_environment
 from tenorite.runtime.device import (
     Memory,
     MemoryUsage,
@@ -38,6 +39,8 @@ from tenorite.runtime.tensor_maps import axes_of
 from tenorite.simulator import h100
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
+
+_TARGET = target_named("sm_90a")
 
 
 class _HostMemory(Memory):
@@ -181,13 +184,17 @@ class _Kernel:
     ) -> None:
         self._request, self.layout = (function, given, options), Layout(given.types)
         self._device, self._name = device, function.__name__
-        with collector_paused():
+        evidence = partial(crashes.of_requests, [self._request], simulated=True)
+        with crashes.reported(evidence), collector_paused():
             module, self.observed = to_mir([self._request], simulated=True)
             from tenorite.simulator.launch import SimulatedKernel
 
-            self._kernel = SimulatedKernel(self._name, module, self.observed.exceptions)
+            self._kernel = SimulatedKernel(self._name, module, self.observed)
         self.interface = self._kernel.interface
         device.log.register(self.interface.prints)
+        if dumps.are_wanted():
+            with suppress(CompileError):  # the program runs as it would with no dumps
+                compile_kernel((function, given, with_environment(options)), _TARGET)
 
     def check(self, shape: Shape) -> None:
         check_shared(self._name, self.interface, shape, self._device.most_shared)
@@ -253,9 +260,14 @@ class _Kernel:
         return list(regions.values()), pointers
 
     def resources(self, shape: Shape) -> resources.Resources:
-        target = target_named("sm_90a")
-        ptx, interface, *_ = compile_kernel(self._request, target)
-        registers, local, spills = resources.ptxas_report(ptx, target.name)
+        from tenorite.toolkit import programs
+
+        ptx, interface, observed, _ = compile_kernel(self._request, _TARGET)
+        registers, local, spills = programs.Report()
+        if programs.find("ptxas") and not observed.externals:
+            registers, local, spills = programs.assemble(ptx, _TARGET.name).reports[
+                interface.symbol
+            ]
         shared = interface.static_shared + interface.dynamic_shared + shape.shared
         blocks = resources.blocks_on_h100(shape.block, shared, registers)
         occupancy = blocks * resources.warps_in(shape.block) / 64

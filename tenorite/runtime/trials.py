@@ -7,7 +7,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tenorite.errors import CompileError, KernelError, LaunchError
+from tenorite.errors import CompileError, CompilerCrash, KernelError, LaunchError
 from tenorite.lang.types import U8
 from tenorite.runtime import copies, streams
 from tenorite.runtime.device import Work
@@ -45,6 +45,8 @@ class Contest:
             if call := prepare(self._shaper(candidate), (), {**self._named, **candidate.constants}):
                 call.executable.check(call.shape)
                 return Trial(candidate, call)
+        except CompilerCrash:
+            raise
         except (LaunchError, CompileError) as error:
             self._refusals[candidate] = error
         return None

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, TypeVar
@@ -15,9 +15,11 @@ from xdsl.dialects.builtin import ModuleOp
 from tenorite import abi, pipeline
 from tenorite.dialects import llvm
 from tenorite.dialects.structure import functions
+from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Dim3
 from tenorite.lang.types import row_major
 from tenorite.passes.lower.interface import interface_of
+from tenorite.passes.rewrite import Compilation
 from tenorite.simulator import h100, tensor_forms
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.compiled_engine import engine
@@ -82,11 +84,11 @@ def _memory_limit() -> int:
 
 
 class SimulatedKernel:
-    def __init__(
-        self, name: str, module: ModuleOp, exceptions: Mapping[str, type[Exception]]
-    ) -> None:
-        (lowered,) = functions(pipeline.lower(module), llvm.FuncOp)
-        self._name, self.interface = name, replace(interface_of(lowered), exceptions=exceptions)
+    def __init__(self, name: str, module: ModuleOp, observed: Observations) -> None:
+        pipeline.lower(module, Compilation(observed, simulated=True))
+        (lowered,) = functions(module, llvm.FuncOp)
+        self._name = name
+        self.interface = replace(interface_of(lowered), exceptions=observed.exceptions)
         self._tables = {
             op.sym_name.data: np.frombuffer(bytes.fromhex(op.value.data), np.uint8)
             for op in module.ops

@@ -103,6 +103,7 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     %size = mir.dim %tile, 0 : !mir.array<?xf16, shared, contiguous>
     %low, %high = mir.asm "mov.b64 {%0, %1}, %2;"(%wide) : (f64) -> (ui32, ui32)
     mir.asm "membar.gl;"() : () -> ()
+    %linked = mir.call_external "weigh"(%tile, %low) read_only [0 : i64] : (!mir.array<?xf16, shared, contiguous>, ui32) -> f32
     %counter = mir.grid_counter
     %seen = mir.atomic "load" "acquire" "device" %counter[] : !mir.array<ui64, contiguous> -> ui64
     mir.print %flag, "{:#x} {!s} {!c:.2f}\0A" (%high, %narrow, %wide, %wide : ui32, f8E5M2, f64, f64)

@@ -27,6 +27,8 @@ LEAST_BLOCKS = "nvvm.minctasm"
 GRID_CONSTANT = "nvvm.grid_constant"
 """On a pointer parameter: it is to a tensor map, which is passed by value and never copied."""
 COROUTINE = "llvm.presplitcoroutine"
+CONVERGENT = "llvm.convergent"
+"""On a declaration: the function may hold a barrier or a warp operation."""
 LIKELY = "llvm.likely"
 """On a conditional branch: it nearly always takes its first edge."""
 
@@ -37,6 +39,7 @@ LINE_TABLE = "tenorite.lineinfo"
 _FUNCTION_ATTRIBUTES = {
     KERNEL: UnitAttr,
     COROUTINE: UnitAttr,
+    CONVERGENT: UnitAttr,
     REQUIRED_BLOCK: ArrayAttr,
     MAX_REGISTERS: IntegerAttr,
     LEAST_BLOCKS: IntegerAttr,

@@ -1,12 +1,14 @@
-"""Inline PTX that a kernel's author wrote."""
+"""Code that the compiler cannot see into: inline PTX, and functions that are linked in."""
 
 import re
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
+    opt_prop_def,
     prop_def,
     traits_def,
     var_operand_def,
@@ -15,6 +17,7 @@ from xdsl.irdl import (
 
 from tenorite.dialects.mir.types import decode
 from tenorite.dialects.rules import require
+from tenorite.dialects.symbols import is_safe
 from tenorite.dialects.traits import Communicates
 from tenorite.lang.types import ArrayType, Leaf, Scalar
 
@@ -70,3 +73,43 @@ class AsmOp(IRDLOperation):
         )
         objection = assembly_objection(self.template.data, *sides)
         require(not objection, objection)
+
+
+@irdl_op_definition
+class CallExternalOp(IRDLOperation):
+    """Calls a function that is linked in later. An array is its first element's generic address.
+
+    It may write the arrays, but for those whose positions are in `read_only`.
+    """
+
+    name = "mir.call_external"
+
+    callee = prop_def(StringAttr)
+    read_only = opt_prop_def(ArrayAttr[IntegerAttr])
+    arguments = var_operand_def()
+    outputs = var_result_def()
+
+    traits = traits_def(Communicates())
+    assembly_format = """
+        $callee `(` $arguments `)` (`read_only` $read_only^)? attr-dict
+        `:` functional-type($arguments, $outputs)
+    """
+
+    @property
+    def written(self) -> list[SSAValue]:
+        spared = [each.value.data for each in self.read_only or ()]
+        return [
+            each
+            for at, each in enumerate(self.operands)
+            if isinstance(decode(each.type), ArrayType) and at not in spared
+        ]
+
+    def verify_(self) -> None:
+        require(is_safe(self.callee.data), f"{self.callee} is not a PTX name")
+        require(len(self.results) < 2, "has too many results")
+        inputs = [
+            each for each in map(decode, self.operand_types) if not isinstance(each, ArrayType)
+        ]
+        for each in (*inputs, *map(decode, self.result_types)):
+            fits = isinstance(each, Scalar) and each.bits >= 32
+            require(fits, f"passes numbers of 32 or 64 bits, not {each}")

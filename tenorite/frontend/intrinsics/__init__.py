@@ -10,8 +10,9 @@ from types import FunctionType
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.frontend import classes, structs
+from tenorite.frontend import classes, externals, structs
 from tenorite.frontend.arguments import bind, call_checked, signature_of
+from tenorite.frontend.custom import Intrinsic
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.intrinsics import (
     assembly,
@@ -30,6 +31,7 @@ from tenorite.frontend.methods import written_in
 from tenorite.frontend.values import Value, unsuited
 from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang.control import unchecked
+from tenorite.lang.external import DeviceFunction
 from tenorite.lang.kinds import struct_kind
 from tenorite.lang.types import INT, SUPPORTED, Static, complex_named_by, scalar_named_by
 
@@ -70,6 +72,10 @@ def call(
     if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
         if not _is_numpys(function):
             return None
+    if isinstance(function, Intrinsic):
+        return function.compile(e, args, kwargs)
+    if isinstance(function, DeviceFunction):
+        return externals.call(e, function, args, kwargs)
     if made := _instantiate(e, typing.get_origin(function) or function, args, kwargs):
         return made
     if source_for(callee):

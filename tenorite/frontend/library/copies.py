@@ -59,3 +59,14 @@ def copy(array: Any, source: Any) -> None:
                 copy_apart(array[backwards], source[backwards])
                 return
     copy_apart(array, source)
+
+
+def check_contiguous(array: Any) -> None:
+    """For code that is given only a pointer."""
+    if array.size:
+        found: Any = placement(array, array)
+        step = found[2]
+        for n, span in zip(array.shape[::-1], found[1][::-1], strict=False):
+            if span != (n - 1) * step:
+                raise ValueError("C++ is given only a pointer, so this array must be contiguous")
+            step *= n

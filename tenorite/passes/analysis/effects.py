@@ -34,6 +34,9 @@ def effects_of(kernel: mir.FuncOp) -> Effects:
         elif isinstance(op, mir.AsmOp):  # it may hold a barrier or a fence
             pending += ((each, op) for each in op.operands if isinstance(each.type, mir.Array))
             shares_writes = acquires = True
+        elif isinstance(op, mir.CallExternalOp):  # as may this
+            pending += ((each, op) for each in op.written)
+            shares_writes = acquires = True
         elif isinstance(op, mir.InstructionOp):
             if (target := op.kind.row.writes) is not None:
                 pending.append((op.operands[target], op))

@@ -15,7 +15,7 @@ from tenorite.passes.edit import insert_after, insert_first
 
 _ONE_COPY = (
     *(mir.BarrierOp, mir.WarpSyncOp, mir.ShuffleOp, mir.VoteOp, mir.AsmOp, mir.InstructionOp),
-    *(mir.AllocOp, mir.AllocaOp, mir.StackOp, mir.CallOp),
+    *(mir.AllocOp, mir.AllocaOp, mir.StackOp, mir.CallOp, mir.CallExternalOp),
 )  # fmt: skip
 """Threads that took different versions would not meet at these, or would not share their memory."""
 

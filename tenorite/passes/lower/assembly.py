@@ -1,4 +1,4 @@
-"""A user's inline PTX, in LLVM's notation."""
+"""A user's inline PTX, in LLVM's notation; and calls of code that is linked in."""
 
 import re
 
@@ -30,3 +30,20 @@ def _asm(state: Lowering, op: mir.AsmOp) -> None:
     emitted = out.emit(llvm.InlineAsmOp, [*map(register, op.operands)], types, template=template)
     for old, new in zip(op.results, emitted.results, strict=True):
         state.values[old] = out.bitcast(new, type_of(old))
+
+
+@lowers(mir.CallExternalOp)
+def _call_external(state: Lowering, op: mir.CallExternalOp) -> SSAValue | None:
+    out, generic = state.out, llvm.pointer(llvm.GENERIC)
+
+    def passed(value: SSAValue) -> SSAValue:
+        if (view := state.views.get(value)) is None:
+            return state[value]
+        if view.pointer.type == generic:
+            return view.pointer
+        return out.value(llvm.AddrSpaceCastOp, generic, view.pointer)
+
+    operands, results = [*map(passed, op.operands)], [*map(type_of, op.results)]
+    inputs = [each.type for each in operands]
+    callee = state.symbols.function(op.callee.data, inputs, results, out.location, convergent=True)
+    return next(iter(out.emit(llvm.CallOp, operands, results, callee=callee).results), None)

@@ -82,7 +82,8 @@ def lower_function(
         _bind_arguments(state, block.args, out.block.args)
         for op in block.ops:
             if (rule := rules.get(type(op))) is None:
-                raise error_at(op, f"cannot lower {op.name}", "run mem2reg and inline first")
+                first = "mem2reg and inline" if op.dialect_name() == "mir" else "lower-dialects"
+                raise error_at(op, f"cannot lower {op.name}", f"run {first} first")
             out.location = op.location
             if (value := rule(state, op)) is not None:
                 state.values[op.results[0]] = value

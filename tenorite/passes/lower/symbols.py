@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Operation
 
 from tenorite.dialects import llvm, mir
+from tenorite.dialects.builder import UNIT
 from tenorite.dialects.structure import Function, Global
 from tenorite.dialects.symbols import SymbolNames
 
@@ -24,8 +25,11 @@ class Symbols:
         inputs: Sequence[Attribute],
         results: Sequence[Attribute],
         location: LocationAttr,
+        convergent: bool = False,
     ) -> SymbolRefAttr:
         if name not in self._declared:
             self._declared[name] = SymbolRefAttr(name)
             self.added.append(llvm.FuncOp.declare(name, inputs, results, location))
+            if convergent:
+                self.added[-1].attributes[llvm.CONVERGENT] = UNIT
         return self._declared[name]

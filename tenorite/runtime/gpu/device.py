@@ -8,13 +8,13 @@ from functools import partial
 from types import FunctionType
 from typing import Any, cast
 
-from tenorite import abi
 from tenorite.codegen.targets import target_for
 from tenorite.errors import TenoriteError
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
-from tenorite.runtime.compiler import Assembler, compile_kernel
+from tenorite.runtime.compiler import Assembler, compile_kernel, with_environment
 from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
+from tenorite.runtime.entries import Compiled
 from tenorite.runtime.gpu import assembly, capture, driver
 from tenorite.runtime.gpu.context import LEGACY_STREAM, NON_BLOCKING, Context, Event, explicit
 from tenorite.runtime.gpu.failures import Failures
@@ -39,6 +39,10 @@ class Gpu:
         self.multiprocessors = context.attribute("MULTIPROCESSOR_COUNT")
         self.most_shared = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.target = target_for(self.capability)
+        self.arch = (
+            self.target.name if self.target.sm == self.capability else f"sm_{self.capability}"
+        )
+        """For machine code, which is not portable as PTX is."""
         self.default: Queue = GpuQueue(self, context, 0, borrowed=False)
         self.order = Order()
         self.torch_stream: Callable[[], int] = self._find_torch_stream
@@ -64,10 +68,16 @@ class Gpu:
     def build(self, function: FunctionType, given: Specialisation, options: Options) -> GpuKernel:
         self.context.check()
         assembler = Assembler(f"{self.capability} {self.context.cuda.version}", self._assemble)
-        compiled = compile_kernel((function, given, options), self.target, assembler=assembler)
+        request = function, given, with_environment(options)
+        compiled = compile_kernel(request, self.target, assembler=assembler)
         return GpuKernel(self, function.__name__, compiled, Layout(given.types))
 
-    def _assemble(self, ptx: str, interface: abi.Interface) -> bytes:
+    def _assemble(self, compiled: Compiled) -> bytes:
+        ptx, interface, observed, _ = compiled
+        if observed.externals:
+            from tenorite.runtime.cuda_code.linking import linked
+
+            return linked(ptx, observed.externals.values(), self.arch)
         if interface.uses_wgmma:
             return assembly.as_image(ptx)
         with self.context.current() as cuda:

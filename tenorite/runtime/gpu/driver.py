@@ -8,7 +8,7 @@ from tenorite.errors import DriverError, OutOfMemoryError
 
 _WITHOUT_GPU = "tn.compile and `tenorite compile` need no GPU"
 AFTER_FORK = "CUDA cannot be used after a fork of a process that used it; start with 'spawn'"
-_LEAST_VERSION = 12000
+LEAST_VERSION = 12000
 _LEGACY_STREAM = 1
 
 
@@ -58,7 +58,7 @@ class Driver:
     def direct(self, name: str) -> Any:
         """The C function itself, in which stream 0 is the legacy default. It returns a status."""
         if name not in self._direct:
-            address, _ = self.cuGetProcAddress(name.encode(), _LEAST_VERSION, _LEGACY_STREAM)
+            address, _ = self.cuGetProcAddress(name.encode(), LEAST_VERSION, _LEGACY_STREAM)
             if not address:
                 raise DriverError(f"NVIDIA's driver is too old: it has no {name}; upgrade it")
             self._direct[name] = ctypes.CFUNCTYPE(ctypes.c_int)(int(address))

@@ -25,7 +25,7 @@ from tenorite.runtime.geometry import dense
 from tenorite.runtime.gpu import assembly
 from tenorite.runtime.gpu.tensor_maps import TensorMaps
 from tenorite.runtime.layout import Layout
-from tenorite.runtime.resources import Resources, read_report, warps_in
+from tenorite.runtime.resources import Resources, warps_in
 from tenorite.runtime.shape import GRID, Shape
 
 if TYPE_CHECKING:
@@ -54,14 +54,21 @@ class GpuKernel:
         self._maps = TensorMaps(gpu.context, self.interface.tensor_maps, layout)
         self._launchers: dict[tuple[object, ...], Launcher] = {}
         with gpu.context.current() as cuda:
-            module = assembly.load(cuda, compiled.binary, self.interface.uses_wgmma)
-            self._unload = partial(_unload, gpu, module, self._record)
+            module = self._load(cuda, compiled)
             self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
             self._max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
             self._local = self._attribute("LOCAL_SIZE_BYTES")
             abi.check_stack(name, self._local)
             self._registers = self._attribute("NUM_REGS")
             self._dynamic_limit = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+
+    def _load(self, cuda: Any, compiled: Compiled) -> object:
+        module = assembly.load(cuda, compiled.binary, self.interface.uses_wgmma)
+        self._unload = partial(unload, self.gpu, module, self._record)
+        return module
+
+    def _own_offsets(self) -> Sequence[int]:
+        return self.layout.offsets
 
     def __del__(self) -> None:
         if self._unload:
@@ -87,7 +94,7 @@ class GpuKernel:
             shared = shape.shared + self.interface.dynamic_shared
             blank = self._completed(bytes(self.layout.size), [0] * self.interface.cooperative)
             maps = self._maps.offsets
-            offsets = *self.layout.offsets, *maps, *range(maps.stop, len(blank), 8)
+            offsets = *self._own_offsets(), *maps, *range(maps.stop, len(blank), 8)
             found = Launcher(
                 self.gpu,
                 int(self._function),
@@ -154,11 +161,15 @@ class GpuKernel:
         return Work(run, accesses, self)
 
     def resources(self, shape: Shape) -> Resources:
+        from tenorite.toolkit.programs import read_report
+
         context = self.gpu.context
         with context.current() as cuda:
-            # The driver reports only when it compiles, so the text must be new to its cache.
-            text = f"{self._ptx}\n// {os.urandom(16).hex()}\n"
-            log = assembly.report(cuda, text, self.interface.uses_wgmma)
+            log = ""
+            if self._ptx and not self.observed.externals:
+                # The driver reports only when it compiles, so the text must be new to its cache.
+                text = f"{self._ptx}\n// {os.urandom(16).hex()}\n"
+                log = assembly.report(cuda, text, self.interface.uses_wgmma)
             shared = self._attribute("SHARED_SIZE_BYTES")
         try:
             self._check(shape)
@@ -242,7 +253,8 @@ def _refuse(*arguments: object) -> int:
     return 1
 
 
-def _unload(gpu: "Gpu", module: object, records: Sequence[int]) -> None:
-    gpu.context.cuda.cuModuleUnload(module)
+def unload(gpu: "Gpu", module: object, records: Sequence[int]) -> None:
+    if module is not None:
+        gpu.context.cuda.cuModuleUnload(module)
     for record in records:
         gpu.failures.release(record)

@@ -1,0 +1,89 @@
+"""`tenorite sanitize` and `tenorite debug`: a script under NVIDIA's tools, with line tables."""
+
+import os
+import signal
+import subprocess
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from tenorite.cli import files, running
+from tenorite.cli.reporting import UsageError
+from tenorite.codegen.quoting import in_line_table
+from tenorite.errors import CompileError, DriverError
+from tenorite.runtime.gpu import driver
+from tenorite.toolkit import programs
+
+_SANITIZER_FLAGS = (
+    *("--error-exitcode", "1", "--show-backtrace", "device", "--require-cuda-init", "no"),
+    # Or a write just past one array could land in the next.
+    *("--padding", "256"),
+    # The runtime asks the driver questions whose answer is an error code.
+    *("--report-api-errors", "no"),
+)  # fmt: skip
+
+
+def _why_no_gpu() -> str:
+    try:
+        return "" if driver.load().cuDeviceGetCount() else "the driver reports none"
+    except driver.NoGpu as error:
+        return str(error).partition(";")[0]
+
+
+def sanitize(options: Namespace) -> int:
+    files.read_bytes(options.input)
+    device = options.device or os.environ.get("TENORITE_DEVICE")
+    if not device and (why := _why_no_gpu()):
+        print(f"tenorite: using the simulator, as there is no GPU: {why}", file=sys.stderr)
+        device = "sim"
+    if device == "sim":
+        os.environ.pop("TENORITE_SIM_SKIP", None)
+        status = running.run(Namespace(**vars(options) | {"device": "sim", "skip": []}))
+        if not status:
+            print("tenorite: the simulator found no errors", file=sys.stderr)
+        return status
+    try:
+        tool = [programs.need("compute-sanitizer"), "--tool", options.tool, *_SANITIZER_FLAGS]
+    except DriverError as error:
+        raise DriverError(f"{error}; or pass --device sim") from None
+    return _run_under(tool, device or "gpu", options)
+
+
+def debug(options: Namespace) -> int:
+    files.read_bytes(options.input)
+    stops = [_breakpoint(each, options.input) for each in options.breakpoints]
+    gdb = programs.need("cuda-gdb")
+    if why := _why_no_gpu():
+        raise DriverError(f"cuda-gdb needs a GPU: {why}; `tenorite sanitize` works without one")
+    commands = [
+        "set breakpoint pending on",
+        *(stops or ["set cuda break_on_launch application"]),
+        "run",
+        *options.commands,
+    ]
+    words = [word for each in commands for word in ("-ex", each)]
+    tool = [gdb, "-q", *["-batch"] * options.batch, *words, "--args"]
+    return _run_under(tool, options.device or "gpu", options)
+
+
+def _breakpoint(spec: str, script: str) -> str:
+    file, _, line = spec.rpartition(":")
+    if not (line.isascii() and line.isdigit() and int(line)):
+        raise UsageError(f"a breakpoint is LINE or FILE:LINE, not {spec!r}")
+    if int(line) > (count := len(files.read_bytes(file := file or script).splitlines())):
+        raise CompileError(f"{file} has no line {line}: it ends at line {count}")
+    return f"break -source '{in_line_table(os.path.realpath(file))}' -line {int(line)}"
+
+
+def _run_under(tool: Sequence[str], device: str, options: Namespace) -> int:
+    # The tools look for the source under the name that Python was given.
+    script = ["-m", "tenorite", "run", f"--device={device}", os.path.realpath(options.input)]
+    command = [*tool, sys.executable, *script, "--", *options.arguments]
+    before = signal.signal(signal.SIGINT, lambda *_: None)  # the tool acts on it
+    try:
+        status = subprocess.run(command, env=os.environ | {"TENORITE_LINEINFO": "1"}).returncode
+    except OSError as error:
+        raise DriverError(f"cannot run {tool[0]}: {error.strerror}") from None
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return status if status >= 0 else 128 - status

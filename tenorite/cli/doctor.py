@@ -1,0 +1,164 @@
+"""`tenorite doctor`. Each part is imported only when it is checked, as any may be broken."""
+
+import os
+import platform
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module, metadata
+from typing import NamedTuple
+
+import tenorite
+from tenorite import registry
+from tenorite.cli.reporting import has_colour, styled
+from tenorite.errors import DriverError, TenoriteError
+
+_REINSTALL = "pip install --force-reinstall"
+
+
+class _Part(NamedTuple):
+    name: str
+    describe: Callable[[], str]
+    """It raises if the part is missing. An error of ours has the remedy in it."""
+    purpose: str = ""
+    """What needs it, if not everything does."""
+    remedy: str = f"{_REINSTALL} tenorite"
+
+
+def _package(name: str) -> str:
+    import_module(name)
+    return metadata.version(name)
+
+
+def _llvm() -> str:
+    binding = import_module("llvmlite.binding")
+    binding.initialize_all_targets()
+    binding.Target.from_triple("nvptx64-nvidia-cuda")
+    return f"{'.'.join(map(str, binding.llvm_version_info))}, in llvmlite {_package('llvmlite')}"
+
+
+def _llc() -> str:
+    from tenorite.codegen import backends
+
+    chosen = os.environ.get("TENORITE_LLC")
+    names = (f"llc-{each}" for each in range(40, backends.LEAST_LLC - 1, -1))
+    found = backends.Llc(chosen or next(filter(shutil.which, names), "llc"))
+    return f"LLVM {found.major}, {found.path}{'' if chosen else '; not in use'}"
+
+
+def _libdevice() -> str:
+    return str(import_module("cuda.pathfinder").find_bitcode_lib("device"))
+
+
+def _program(name: str) -> str:
+    from tenorite.toolkit import programs
+
+    return f"{programs.version(path := programs.need(name))}, {path}"
+
+
+def _library(name: str) -> str:
+    from tenorite.toolkit import libraries
+
+    bindings, path = libraries.load(name)
+    major, minor = bindings.nvrtcVersion()[1:] if name == "nvrtc" else bindings.version()
+    return f"{major}.{minor}, {path}"
+
+
+def _headers() -> str:
+    from tenorite.toolkit import libraries
+
+    if not libraries.headers("cudart") or not (folder := libraries.headers("cccl")):
+        raise DriverError(f"they were not found; to get them: {libraries.REMEDY}")
+    return folder
+
+
+def _driver() -> str:
+    from tenorite.runtime.gpu import driver
+
+    version = driver.load().version
+    name = f"for CUDA {version // 1000}.{version % 1000 // 10}"
+    if version < driver.LEAST_VERSION:
+        raise DriverError(f"it is {name}, which is too old; upgrade it from nvidia.com/drivers")
+    return name
+
+
+def _gpus() -> str:
+    from tenorite.codegen.targets import target_for
+    from tenorite.runtime.gpu import driver
+
+    try:
+        cuda = driver.load()
+    except driver.NoGpu:
+        raise DriverError("none can be seen without the driver; see above") from None
+    rows, attributes = [], cuda.bindings.CUdevice_attribute
+    for ordinal in range(cuda.cuDeviceGetCount()):
+        device = cuda.cuDeviceGet(ordinal)
+        major, minor = (
+            cuda.cuDeviceGetAttribute(getattr(attributes, name), device)
+            for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
+        )
+        model = cuda.cuDeviceGetName(256, device).partition(b"\0")[0].decode()
+        try:
+            use = f"compiled for as {target_for(10 * major + minor).name}"
+        except DriverError as error:
+            use = str(error)
+        rows.append(f"gpu:{ordinal} {model}, {cuda.cuDeviceTotalMem(device) >> 30} GiB, {use}")
+    if not rows:
+        raise DriverError("the driver reports none; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+    return "\n".join(rows)
+
+
+def _cache() -> str:
+    from tenorite.cache import store
+
+    folder = store.root()
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if store.limit() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise DriverError(f"{folder} cannot be written; set TENORITE_CACHE_DIR")
+    return str(folder) if store.limit() else "switched off"
+
+
+def _parts() -> list[_Part]:
+    def program(name: str, purpose: str) -> _Part:
+        return _Part(name, partial(_program, name), purpose)
+
+    return [
+        _Part("Tenorite", lambda: f"{tenorite.__version__}, {os.path.dirname(tenorite.__file__)}"),
+        _Part("Python", lambda: f"{platform.python_version()}, {sys.executable}"),
+        _Part("NumPy", partial(_package, "numpy"), remedy=f"{_REINSTALL} numpy"),
+        _Part("xDSL", partial(_package, "xdsl")),
+        _Part("LLVM", _llvm),
+        _Part("llc", _llc, "" if os.environ.get("TENORITE_LLC") else "--llc"),
+        _Part("libdevice", _libdevice, "math functions on a GPU", "pip install nvidia-nvvm"),
+        _Part("driver", _driver, "running on a GPU"),
+        _Part("GPUs", _gpus, "speed; without one, kernels run on the simulator"),
+        program("ptxas", "cubins, and register counts with no GPU"),
+        program("nvdisasm", "SASS in the stage view"),
+        program("compute-sanitizer", "tenorite sanitize on a GPU"),
+        program("cuda-gdb", "tenorite debug"),
+        _Part("NVRTC", partial(_library, "nvrtc"), "CUDA C++"),
+        _Part("nvJitLink", partial(_library, "nvJitLink"), "calling __device__ functions"),
+        _Part("CUB's headers", _headers, "C++ that includes CUDA's or CUB's headers"),
+        _Part("cache", _cache, "keeping compiled kernels"),
+        _Part("extensions", lambda: ", ".join(map(repr, registry.added())) or "none"),
+    ]
+
+
+def run(options: Namespace) -> int:
+    """It fails only if something is missing that every compile needs."""
+    colour, status = has_colour(sys.stdout, options.color), 0
+    for part in _parts():
+        try:
+            verdict, style, lines = "ok", "32", part.describe().splitlines()
+        except Exception as error:
+            verdict, style = ("missing", "33") if part.purpose else ("broken", "1;31")
+            lines = str(error).splitlines()
+            if not isinstance(error, TenoriteError):
+                lines = [f"{type(error).__name__}: {''.join(lines[:1])}", f"remedy: {part.remedy}"]
+            lines += [f"needed for: {part.purpose}"] * bool(part.purpose)
+            status |= not part.purpose
+        details = f"\n{' ' * 28}".join(lines)
+        print(f"{styled(f'{verdict:<9}', style, colour)}{part.name:<19}{details}")
+    return status

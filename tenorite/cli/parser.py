@@ -1,0 +1,150 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+import tenorite
+from tenorite.codegen.targets import DEFAULT_ARCH, TARGETS
+from tenorite.simulator.checks import Checks
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser("tenorite", description="Compile Python functions to GPU kernels.")
+    parser.add_argument("--version", action="version", version=f"tenorite {tenorite.__version__}")
+    parser.set_defaults(color="auto", runs_script=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    _add_compiling(commands)
+    _add_running(commands)
+
+    cache = _command(commands, "cache", "caching.run", "Show the disk cache, or clear it.")
+    cache.add_argument(
+        "action", nargs="?", choices=["show", "clear"], default="show", help="by default, show"
+    )
+    cache.add_argument("--tuning", action="store_true", help="clear the results of tuning too")
+    summary = "Report on the toolchain and the GPUs, with a remedy for whatever is missing."
+    _add_colour(_command(commands, "doctor", "doctor.run", summary))
+    return parser
+
+
+def _command(commands: Any, name: str, handler: str, summary: str) -> ArgumentParser:
+    sub: ArgumentParser = commands.add_parser(
+        name, help=summary, description=summary, allow_abbrev=False
+    )
+    sub.set_defaults(handler=handler)
+    return sub
+
+
+def _add_colour(sub: ArgumentParser) -> None:
+    sub.add_argument(
+        "--color",
+        choices=["auto", "always", "never"],
+        default="auto",
+        help="by default, in a terminal, unless $NO_COLOR is set",
+    )
+
+
+def _add_compiling(commands: Any) -> None:
+    summary = "Print a kernel's PTX, or another stage."
+    compile_ = _command(commands, "compile", "commands.compile", summary)
+    summary = "Print every stage, under its name."
+    pipeline = _command(commands, "pipeline", "commands.show_pipeline", summary)
+    summary = "Verify a .mlir file, run passes on it, and print it."
+    opt = _command(commands, "opt", "commands.opt", summary)
+    for add in (compile_.add_argument, pipeline.add_argument):
+        add(
+            "input",
+            metavar="FILE[:KERNEL]",
+            help="a Python file, or the .mlir of a stage (- reads one from stdin); "
+            "with no KERNEL, every kernel in it",
+        )
+        add("--args", help='argument types, such as "f32[:], f32[:, ::1], int, BLOCK=128"')
+        add("--arch", help=f"one of {', '.join(TARGETS)}; by default {DEFAULT_ARCH}")
+        add(
+            "--llc", metavar="PATH", help="make PTX with this llc; by default $TENORITE_LLC, if set"
+        )
+        add("--lineinfo", action="store_true", help="add line tables, for debuggers and profilers")
+
+    add = compile_.add_argument
+    add(
+        "--emit",
+        metavar="STAGE",
+        default="ptx",
+        help="mir, mem2reg, opt, llvm, llvm-ir, llvm-opt, ptx (the default), or cubin",
+    )
+    add("--manifest", metavar="FILE", help="write what a host must know of each kernel, as JSON")
+    add(
+        "--remarks",
+        action="store_true",
+        help="on stderr, by line: checks that remain in loops, f64 arithmetic and local memory",
+    )
+
+    add = pipeline.add_argument
+    add("--stages", default="", help="only these, such as mir,opt")
+    add("--time", action="store_true", help="print each stage's time, in place of its text")
+    add("--dump-dir", metavar="DIR", help="write a file for each stage, and list them")
+    add("--html", metavar="OUT", help="write a page with the source and the stages side by side")
+
+    add = opt.add_argument
+    add("input", metavar="FILE.mlir", nargs="?", default="-", help="by default, stdin")
+    add("-p", "--passes", default="", help="such as mem2reg,inline,insert-polls,lower")
+    add("--split-input-file", action="store_true", help="treat the parts between `// -----` apart")
+
+    for sub in (compile_, opt):
+        sub.add_argument("-o", "--output", metavar="OUT", help="by default, stdout")
+    for sub in (compile_, pipeline, opt):
+        add = sub.add_argument
+        repeated: dict[str, Any] = {"action": "append", "default": []}
+        add("--print-after", metavar="PASS", help="print the IR after it, or `all`", **repeated)
+        add("--diff", action="store_true", help="print only what each stage or such pass changes")
+        add("--load", metavar="FILE", help="run this extension first", **repeated)
+        add("--no-locations", dest="locations", action="store_false", help="leave out loc(...)")
+        _add_colour(sub)
+
+
+def _add_running(commands: Any) -> None:
+    def command(name: str, handler: str, summary: str, devices: str) -> Any:
+        sub = _command(commands, name, handler, f"{summary} Other arguments go to the script.")
+        sub.set_defaults(runs_script=True)
+        sub.add_argument("input", metavar="FILE")
+        sub.add_argument("--device", help=devices)
+        return sub.add_argument
+
+    any_device = "sim, gpu or gpu:N; by default the GPU, if there is one"
+    add = command("run", "running.run", "Run a Python script, on a device.", any_device)
+    add(
+        "--skip",
+        metavar="CHECK",
+        action="append",
+        choices=Checks._fields,
+        default=[],
+        help=f"switch off one of the simulator's checks: {', '.join(Checks._fields)}",
+    )
+
+    summary = "Check a script's kernels: with compute-sanitizer on a GPU, or else on the simulator."
+    add = command("sanitize", "debugging.sanitize", summary, any_device)
+    add(
+        "--tool",
+        choices=["memcheck", "racecheck", "initcheck", "synccheck"],
+        default="memcheck",
+        help="compute-sanitizer's; the simulator makes all its checks at once",
+    )
+
+    add = command("debug", "debugging.debug", "Run a script in cuda-gdb.", "gpu or gpu:N")
+    add(
+        "-b",
+        "--break",
+        dest="breakpoints",
+        metavar="[FILE:]LINE",
+        action="append",
+        default=[],
+        help="stop at this line of a kernel; by default, at the start of each",
+    )
+    add(
+        "--ex",
+        dest="commands",
+        metavar="COMMAND",
+        action="append",
+        default=[],
+        help="a command for cuda-gdb, once it has stopped",
+    )
+    add("--batch", action="store_true", help="quit after those commands")

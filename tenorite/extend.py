@@ -1,0 +1,68 @@
+"""Adds passes, dialects and intrinsics to the compiler. See docs/extending.md."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from xdsl.ir import Dialect, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tenorite import pipeline, registry
+from tenorite.dialects import syntax
+from tenorite.dialects.values import constant_value
+from tenorite.errors import CompileError
+from tenorite.frontend.custom import Builder, Intrinsic
+from tenorite.passes.rewrite import Rule, rewrite
+from tenorite.registry import Registration
+
+__all__ = ["Builder", "add_dialect", "add_pass", "constant_of", "intrinsic", "rewrite"]
+
+
+def add_pass(
+    pass_: ModulePass, /, *, before: str | None = None, after: str | None = None
+) -> Registration:
+    """Run a pass in every compile, next to one of Tenorite's. With no point, only `opt` has it."""
+    if not isinstance(pass_, ModulePass) or not isinstance(getattr(pass_, "name", None), str):
+        hint = "pass an instance of a subclass of xdsl.passes.ModulePass that has a `name`"
+        raise CompileError(f"add_pass() cannot take {pass_!r}", hint)
+    name, points = pass_.name, [each.name for each in pipeline.OWN_PASSES]
+    if not name.replace("-", "_").isidentifier():
+        raise CompileError(f"a pass cannot be named {name!r}", "use letters, digits, - and _")
+    if name in (*points, "all"):
+        raise CompileError(f"the name '{name}' is taken", "give the pass another")
+    if before is not None and after is not None:
+        raise CompileError("a pass goes before one of Tenorite's or after one, not both")
+    if (point := after if before is None else before) is None:
+        return registry.add(Registration("pass", pass_))
+    if point not in points:
+        raise CompileError(f"the pipeline has no point {point!r}", f"name {', '.join(points)}")
+    return registry.add(Registration("pass", pass_, ("before" if before else "after", point)))
+
+
+def add_dialect(dialect: Dialect, /, lowering: Mapping[type[Operation], Rule]) -> Registration:
+    """Make a dialect's ops known. `lowering` has the rule that turns each into `mir`."""
+    if not isinstance(dialect, Dialect):
+        raise CompileError(f"add_dialect() takes an xdsl.ir.Dialect, not {dialect!r}")
+    if dialect.name in (each.name for each in syntax.OWN_DIALECTS):
+        raise CompileError(f"the name '{dialect.name}' is taken", "give the dialect another")
+    if not isinstance(lowering, Mapping):
+        raise CompileError(f"lowering must be a dict from op classes to rules, not {lowering!r}")
+    for kind in dialect.operations:
+        if not kind.name.startswith(f"{dialect.name}."):
+            raise CompileError(f"the name of {kind.name} must start with '{dialect.name}.'")
+        if not callable(lowering.get(kind)):
+            raise CompileError(f"{kind.name} has no lowering", "give it a rule(out, op)")
+    for kind in lowering.keys() - set(dialect.operations):
+        raise CompileError(f"{kind!r} has a lowering, but is no op of the dialect {dialect.name}")
+    return registry.add(Registration("dialect", dialect, _lowering=dict(lowering)))
+
+
+def intrinsic(function: Callable[..., object], /) -> Callable[..., Any]:
+    """Make `function(out, ...)`, which emits IR, a function that kernels call without `out`."""
+    if not callable(function):
+        raise CompileError(f"intrinsic() takes a function, not {function!r}")
+    return Intrinsic(function)
+
+
+def constant_of(value: SSAValue) -> int | float | None:
+    """The number that a value is, if it is a constant."""
+    return constant_value(value)

@@ -1,0 +1,73 @@
+"""A CUDA `__device__` function, as Python declares it."""
+
+import dis
+import functools
+import inspect
+from collections.abc import Collection
+from types import FunctionType
+from typing import Any, NoReturn
+
+from tenorite.errors import CompileError, Location
+from tenorite.lang.annotations import ArrayPattern, patterns_of
+from tenorite.lang.intrinsic import outside_kernel
+from tenorite.lang.types import F32, I32, U32, Scalar
+
+_IDLE = {"RESUME", "NOP", "LOAD_CONST", "RETURN_CONST", "RETURN_VALUE"}
+
+
+def transport(number: Scalar) -> Scalar:
+    """The type that a call passes it as. PTX has no narrower parameters."""
+    if number.bits >= 32:
+        return number.sized
+    return F32 if number.is_float else I32 if number.kind == "i" else U32
+
+
+class DeviceFunction:
+    """Kernels call it as they would the Python function, whose body the simulator runs."""
+
+    __name__: str
+
+    def __init__(
+        self, body: FunctionType, library: Any, name: str, symbol: str, const: Collection[str]
+    ) -> None:
+        """`name` is C++'s, and `symbol` is the linker's."""
+        functools.update_wrapper(self, body, updated=())
+        self.body, self.library, self.name, self.symbol = body, library, name, symbol
+        self.signature, patterns = inspect.signature(body), patterns_of(body)
+        self.parameters: dict[str, Scalar | ArrayPattern] = {}
+        for own, parameter in self.signature.parameters.items():
+            pattern = patterns.get(own)
+            number = pattern.element if isinstance(pattern, ArrayPattern) else pattern
+            if parameter.kind == parameter.VAR_POSITIONAL or not _is_passable(number):
+                hint = "annotate it with a real number type, or as an array of one"
+                raise self._error(f"C++ cannot be given the parameter '{own}'", hint)
+            assert isinstance(pattern, Scalar | ArrayPattern)
+            self.parameters[own] = pattern
+        for own in const:
+            if not isinstance(self.parameters.get(own), ArrayPattern):
+                raise self._error(f"const names {own!r}, which is no array parameter")
+        self.const, result = frozenset(const), patterns.get("return")
+        stated = body.__annotations__.get("return")
+        if not (_is_passable(result) or stated in (None, "None")):
+            raise self._error("the result must be one real number, or None")
+        self.result = result if isinstance(result, Scalar) else None
+
+    def _error(self, message: str, hint: str = "") -> CompileError:
+        code = self.body.__code__
+        place = Location(code.co_filename, code.co_firstlineno)
+        return CompileError(f"in the device function {self.__name__}, {message}", hint, place)
+
+    def __repr__(self) -> str:
+        return f"<device function {self.name}>"
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        outside_kernel(f"{self.__name__}()")
+
+    @property
+    def has_body(self) -> bool:
+        steps = list(dis.get_instructions(self.body))
+        return any(each.opname not in _IDLE or each.argval is not None for each in steps[1:])
+
+
+def _is_passable(number: object) -> bool:
+    return isinstance(number, Scalar) and not number.is_storage

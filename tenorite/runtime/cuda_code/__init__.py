@@ -1,0 +1,1 @@
+"""Code that Tenorite did not compile here: CUDA C++, PTX and cubins."""

@@ -1,0 +1,110 @@
+"""The contents of a CUDA C++, PTX or cubin file."""
+
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from tenorite.cache import store
+from tenorite.errors import CompileError
+from tenorite.lang.external import DeviceFunction
+from tenorite.runtime.compiler import wants_lineinfo
+from tenorite.runtime.cuda_code import cpp
+from tenorite.runtime.cuda_code.slots import Slot, slots_in_ptx
+from tenorite.toolkit import nvrtc
+
+_ELF = struct.Struct("<4s28xQQ6xHHHH")
+"""Its magic number; then where its two tables are, and the size and count of each's entries."""
+
+
+class Function(NamedTuple):
+    symbol: str
+    slots: list[Slot] | None
+    """None if only the driver can tell."""
+
+
+class Image(NamedTuple):
+    """What a driver loads."""
+
+    data: bytes
+    kernels: dict[str, Function]
+    """By the names that were asked for."""
+
+    @property
+    def has_variables(self) -> bool:
+        return re.search(rb"\.nv\.(global|constant3)\0", self.data) is not None
+
+
+@dataclass(frozen=True)
+class Code:
+    file: str
+    data: bytes
+    options: tuple[str, ...]
+
+    @cached_property
+    def kind(self) -> Literal["c++", "ptx", "cubin"]:
+        suffix = self.file.lower().rpartition(".")[2]
+        if self.data.startswith(b"\x7fELF") or suffix == "cubin":
+            return "cubin"
+        is_ptx = suffix == "ptx" or re.search(
+            rb"^\s*\.version\s+\d+\.\d+\s+\.target", self.data, re.M
+        )
+        return "ptx" if is_ptx else "c++"
+
+    @cached_property
+    def digest(self) -> str:
+        return store.digest(self.file, self.data, self.options)
+
+    @cached_property
+    def _text(self) -> str:
+        return self.data.decode("utf-8-sig", errors="surrogateescape")
+
+    def check(self) -> None:
+        if self.options and self.kind != "c++":
+            raise CompileError(f"options are for C++, but {self.file} is {self.kind}")
+        if self.kind != "cubin":
+            if b"\0" in self.data.rstrip(b"\0"):
+                raise CompileError(f"{self.file} is not CUDA C++, PTX or a cubin")
+            return
+        # The driver is not told its length, and would read past the end.
+        magic, a, b, *sizes = _ELF.unpack_from(self.data.ljust(_ELF.size))
+        ends = a + sizes[0] * sizes[1], b + sizes[2] * sizes[3]
+        if magic != b"\x7fELF" or max(ends) > len(self.data):
+            raise CompileError(f"{self.file} is not a whole cubin")
+
+    def function(self, name: str) -> Function:
+        """A kernel in PTX or a cubin, by its symbol or the name that that is mangled from."""
+        slots = slots_in_ptx(self._text) if self.kind == "ptx" else {}
+        sections = re.findall(rb"\0\.text\.([\w$]+)(?=\0)", self.data)
+        symbols = [*dict.fromkeys([*slots, *(each.decode() for each in sections)])]
+        mangled = [each for each in symbols if re.match(rf"_ZL?{len(name)}{re.escape(name)}", each)]
+        if len(found := [name] if name in symbols else mangled) != 1:
+            raise CompileError(
+                f"{self.file} has {'more than one' if found else 'no'} kernel named {name!r}",
+                f"it has {', '.join(found or symbols) or 'none'}",
+            )
+        return Function(found[0], slots.get(found[0]))
+
+    def _flags(self, arch: str) -> list[str]:
+        return [f"-arch={arch}", *["-lineinfo"] * wants_lineinfo(), *self.options]
+
+    def image(self, arch: str, names: Sequence[str]) -> Image:
+        if self.kind != "c++":
+            return Image(self.data + b"\0", {name: self.function(name) for name in names})
+        asked = [*names, *map(cpp.probe_of, names)]
+        cubin, symbols = nvrtc.compile(
+            cpp.with_probe(self._text), self.file, self._flags(arch), asked
+        )
+        kernels = {
+            name: Function(symbols[name], cpp.slots_in(symbols[cpp.probe_of(name)]))
+            for name in names
+        }
+        return Image(cubin, kernels)
+
+    def for_linking(self, arch: str, functions: Sequence[DeviceFunction]) -> bytes:
+        if self.kind != "c++":
+            return self.data
+        source = cpp.with_wrappers(self._text, functions)
+        return nvrtc.compile(source, self.file, [*self._flags(arch), "-rdc=true"]).cubin

@@ -1,0 +1,37 @@
+"""Loads NVRTC and nvJitLink, and finds the headers that C++ may include."""
+
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from tenorite.errors import DriverError
+
+REMEDY = "pip install 'tenorite[cpp]'"
+_TITLES = {"nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}
+
+
+class Library(NamedTuple):
+    bindings: Any
+    path: str
+
+
+@cache
+def load(name: str) -> Library:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        path = load_nvidia_dynamic_lib(name).abs_path
+        return Library(import_module(f"cuda.bindings.{name.lower()}"), path or name)
+    except (ImportError, RuntimeError, OSError) as error:
+        raise DriverError(f"{_TITLES[name]} was not found; to get it: {REMEDY}") from error
+
+
+@cache
+def headers(package: str) -> str | None:
+    """The folder of those of "cudart", or of "cccl", which has CUB."""
+    with suppress(ImportError, RuntimeError):
+        from cuda.pathfinder import find_nvidia_header_directory
+
+        return find_nvidia_header_directory(package)  # type: ignore[no-any-return]
+    return None

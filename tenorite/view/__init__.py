@@ -1,0 +1,1 @@
+"""One web page that shows a kernel's source beside every stage."""

@@ -1,0 +1,18 @@
+builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", tenorite.target = "sm_80"} {
+  mir.func @calls_out(%x: !mir.array<?xf32>, %total: !mir.array<?xf64>) attributes {kernel, checks = false} {
+    %x_1 = mir.alloca : !mir.slot<!mir.array<?xf32>> loc("ext.py":6:1)
+    %total_1 = mir.alloca : !mir.slot<!mir.array<?xf64>> loc("ext.py":6:1)
+    mir.store %x, %x_1 : !mir.array<?xf32> loc("ext.py":6:1)
+    mir.store %total, %total_1 : !mir.array<?xf64> loc("ext.py":6:1)
+    %0 = mir.load %x_1 : !mir.array<?xf32> loc("ext.py":7:22)
+    %1 = mir.alloc "" : !mir.array<4xf32, shared, contiguous> loc("ext.py":7:25)
+    %2 = mir.constant 4 : si16 loc("ext.py":7:16)
+    %3 = mir.convert %2 : si16 to si32 loc("ext.py":7:16)
+    %4 = mir.call_external "weigh"(%0, %1, %3) read_only [0 : i64] : (!mir.array<?xf32>, !mir.array<4xf32, shared, contiguous>, si32) -> f64 loc("ext.py":7:16)
+    %5 = mir.load %total_1 : !mir.array<?xf64> loc("ext.py":7:5)
+    %6 = mir.dim %5, 0 : !mir.array<?xf64> loc("ext.py":7:5)
+    %7 = mir.constant 0 : si64 loc("ext.py":7:5)
+    mir.write %4, %5[%7] : f64, !mir.array<?xf64> loc("ext.py":7:5)
+    mir.return loc("ext.py":6:1)
+  } loc("ext.py":6:1)
+} loc("ext.py":6:1)
