@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tenorite import abi, manifest, registry
-from tenorite.codegen import backends, source_maps, workarounds
+from tenorite.codegen import backends
 from tenorite.codegen.export import export
 from tenorite.codegen.requirements import ptx_version
 from tenorite.codegen.targets import LIBDEVICE_PREFIX, TRIPLE, Target
@@ -89,16 +89,23 @@ def _export(unit: Unit) -> str:
     return export(unit.module, TRIPLE, unit.target.sm)
 
 
+def _chore(unit: Unit) -> backends.Chore:
+    return unit.meanwhile and partial(unit.meanwhile, unit)
+
+
 def _optimise(unit: Unit) -> str:
-    chore = unit.meanwhile and partial(unit.meanwhile, unit)
-    optimised = backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version, chore)
-    return workarounds.mask_guarded_shifts(optimised)
+    return backends.LLVMLITE.optimise(unit.dump(), unit.target, unit.ptx_version, _chore(unit))
 
 
 def _assemble(unit: Unit) -> str:
-    ptx = unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
-    ptx = workarounds.mask_narrow_stores(workarounds.widen_negations(ptx))
-    return source_maps.with_calls(workarounds.join_bit_tests(ptx), unit.dump())
+    return unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
+
+
+def ptx_of(unit: Unit) -> str:
+    """From the llvm-ir stage, with no pause at the next: that saves a trip to LLVM's process."""
+    if unit.backend is backends.LLVMLITE:
+        return backends.LLVMLITE.compile(unit.dump(), unit.target, unit.ptx_version, _chore(unit))
+    return unit.backend.assemble(_optimise(unit), unit.target, unit.ptx_version)
 
 
 _OPTIMISATIONS = (

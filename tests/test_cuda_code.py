@@ -164,6 +164,22 @@ def test_kernels_share_the_modules_variables(gpu, module):
         module.kernel("misspelt")[1, 1](out)
 
 
+@pytest.mark.parametrize(
+    ("declaration", "value", "uses"),
+    [
+        ("constexpr int v = 1;", 'v + printf("text") + sinf(*p)', False),
+        ("__device__ int v;", "1", False),
+        ("__device__ int v;", "v++", True),
+        ("__managed__ int v = 3;", "v", True),
+        ("namespace n { __constant__ int v[2] = {1, 2}; }", "n::v[*p]", True),
+        ("__device__ int next() { static int n; return n++; }", "next()", True),
+    ],
+)
+def test_whether_code_uses_variables(declaration, value, uses):
+    source = f"{declaration}\n__global__ void f(int* p) {{ *p = {value}; }}"
+    assert tn.CudaModule(source=source)._code.image("sm_80", ["f"]).uses_variables == uses
+
+
 def test_templates_can_be_named_late(gpu):
     module = tn.CudaModule(source="template <int N> __global__ void put(long* p) { *p = N; }")
     for n in (1, 2):

@@ -67,7 +67,7 @@ def test_debug_stops_at_a_python_line(gpu, script):
     on_the_gpu("cuda-gdb")
     _, said = tenorite("debug", script, "-b", "6", "--batch", "--ex", "bt", "--ex", "continue", "0")
     assert re.search(r"^6\s+a\[i\] = 1\.0", said, re.M), said
-    assert re.search(r"^#1 .*fill.*my script\.py:11", said, re.M), said
+    assert re.search(r"^#0 .*script\.py:6 in put inlined from my script\.py:11", said, re.M), said
 
 
 @pytest.fixture

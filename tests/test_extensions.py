@@ -115,7 +115,7 @@ def test_the_cache_follows_what_a_pass_does(monkeypatch):
 
     with extend.add_pass(rewriting({"mir.mul": rule}), before="simplify"):
         first, second = tn.compile(square).ptx, tn.compile(square).ptx
-        monkeypatch.setattr(backends.LLVMLITE, "optimise", None)
+        monkeypatch.setattr(backends.LLVMLITE, "compile", None)
         assert tn.compile(square).ptx == first
     assert len({plain, first, second}) == 3
     assert tn.compile(square).ptx == plain

@@ -57,6 +57,7 @@ def debug(options: Namespace) -> int:
         raise DriverError(f"cuda-gdb needs a GPU: {why}; `tenorite sanitize` works without one")
     commands = [
         "set breakpoint pending on",
+        "set print thread-events off",
         *(stops or ["set cuda break_on_launch application"]),
         "run",
         *options.commands,

@@ -15,6 +15,7 @@ from functools import cache
 from typing import Protocol
 
 from tenorite.cache import toolchain
+from tenorite.codegen import workarounds
 from tenorite.codegen.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, Target, is_huge
 from tenorite.errors import CompileError, CompilerCrash, DriverError
 
@@ -133,10 +134,14 @@ class Llvmlite:
                     self._busy -= 1
 
     def optimise(self, text: str, target: Target, ptx: int, meanwhile: Chore = None) -> str:
-        return self._ask("optimise", text, target.name, ptx, is_huge(text), meanwhile=meanwhile)
+        return self._ask("optimise", text, target.name, ptx, meanwhile=meanwhile)
 
     def assemble(self, text: str, target: Target, ptx: int) -> str:
-        return self._ask("assemble", text, target.name, ptx, is_huge(text))
+        return self._ask("assemble", text, target.name, ptx)
+
+    def compile(self, text: str, target: Target, ptx: int, meanwhile: Chore = None) -> str:
+        """Both of those."""
+        return self._ask("compile", text, target.name, ptx, meanwhile=meanwhile)
 
     def for_host(self, texts: list[str]) -> bytes:
         """Link and compile modules into an object file for this machine."""
@@ -201,7 +206,7 @@ class Llc:
                 else CompileError
             )
             raise kind(f"{self.path} failed: {_complaint(done.stderr)}")
-        return done.stdout
+        return workarounds.mended(done.stdout, text)
 
 
 def _for_llvm_21(text: str) -> str:

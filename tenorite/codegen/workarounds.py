@@ -5,6 +5,8 @@ LLVM itself forms these patterns, so they can be mended only in its output.
 
 import re
 
+from tenorite.codegen import source_maps
+
 _NAME = r'%(?:[-\w$.]+|"[^"]*")'
 _ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ ({_NAME}))")
 _SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), ({_NAME})", re.M)
@@ -42,6 +44,11 @@ def mask_guarded_shifts(ir: str) -> str:
         )
 
     return _SHIFT.sub(mask, ir)
+
+
+def mended(ptx: str, ir: str) -> str:
+    """What a back end has made of the IR, made fit for ptxas."""
+    return source_maps.with_calls(join_bit_tests(mask_narrow_stores(widen_negations(ptx))), ir)
 
 
 def widen_negations(ptx: str) -> str:

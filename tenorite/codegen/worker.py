@@ -11,8 +11,8 @@ from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
 
-from tenorite.codegen import libdevice
-from tenorite.codegen.targets import LIBDEVICE_PREFIX, LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE
+from tenorite.codegen import libdevice, workarounds
+from tenorite.codegen.targets import LIBDEVICE_PREFIX, LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, is_huge
 from tenorite.errors import TenoriteError
 
 
@@ -59,13 +59,13 @@ def _run_passes(
             manager.run(module, builder)
 
 
-def optimise(text: str, arch: str, ptx: int, is_huge: bool) -> str:
+def optimise(text: str, arch: str, ptx: int) -> str:
     machine = _machine(arch, ptx)
     with _parse(text, machine) as module:
         if LIBDEVICE_PREFIX in text:
             libdevice.link(module)
-        _run_passes(module, machine, 0 if is_huge else 3, for_gpu=True)
-        return str(module)
+        _run_passes(module, machine, 0 if is_huge(text) else 3, for_gpu=True)
+        return workarounds.mask_guarded_shifts(str(module))
 
 
 def for_host(first: str, *rest: str) -> str:
@@ -84,17 +84,21 @@ def _skip_quadratic_passes(skip: bool) -> None:
         llvm.set_option("", f"--disable-{name}={int(skip)}")
 
 
-def assemble(text: str, arch: str, ptx: int, is_huge: bool) -> str:
-    _skip_quadratic_passes(is_huge)
+def assemble(text: str, arch: str, ptx: int) -> str:
+    _skip_quadratic_passes(is_light := is_huge(text))
     with llvm.parse_assembly(text) as module:
-        machine = _machine(arch, ptx, 2 if is_huge else 3)
+        machine = _machine(arch, ptx, 2 if is_light else 3)
         # Only its comments say through which calls a line was inlined.
         machine.set_asm_verbosity("inlinedAt:" in text)
-        return str(machine.emit_assembly(module))
+        return workarounds.mended(str(machine.emit_assembly(module)), text)
+
+
+def compile(text: str, arch: str, ptx: int) -> str:
+    return assemble(optimise(text, arch, ptx), arch, ptx)
 
 
 _ACTIONS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (optimise, assemble, for_host)
+    each.__name__: each for each in (optimise, assemble, compile, for_host)
 }
 
 

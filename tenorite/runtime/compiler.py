@@ -148,11 +148,11 @@ def _compile(
         unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry, observed=observed)
         del module
         dump = dumps.Dump(request[0].__name__) if dumps.are_wanted() else None
-        for stage in (stages := pipeline.run(unit)):
+        for stage in pipeline.run(unit):
             if dump:
                 dump.write(stage.file, unit.dump())
-            elif stage.name == "llvm-ir" and _is_extended(observed):
-                unit.text = _ptx_kept(unit, stages)
+            elif stage.name == "llvm-ir":
+                unit.text = _ptx_kept(unit) if _is_extended(observed) else pipeline.ptx_of(unit)
                 break
         if interface is None:
             begin_entry(unit)
@@ -160,18 +160,13 @@ def _compile(
     return Compiled(unit.dump(), interface, observed)
 
 
-def _ptx_kept(unit: "Unit", remaining: Iterator[object]) -> str:
-    def make() -> bytes:
-        for _ in remaining:
-            pass
-        return unit.dump().encode()
+def _ptx_kept(unit: "Unit") -> str:
+    from tenorite.pipeline import ptx_of
 
-    tools = (
-        toolchain.compiler(),
-        unit.backend.identity,
-        unit.uses_libdevice and toolchain.libdevice(),
-    )
-    return store.kept("ptx", (tools, unit.target, unit.ptx_version, unit.dump()), make).decode()
+    libdevice = unit.uses_libdevice and toolchain.libdevice()
+    tools = toolchain.compiler(), unit.backend.identity, libdevice
+    key = tools, unit.target, unit.ptx_version, unit.dump()
+    return store.kept("ptx", key, lambda: ptx_of(unit).encode()).decode()
 
 
 def _assembled(compiled: Compiled, assembler: Assembler) -> bytes:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from tenorite.errors import CompileError, DriverError
 from tenorite.toolkit import libraries
 
 _INCLUDE = re.compile(rb'(?:#\s*include(?:_next)?|__has_include\s*\()\s*(?:[<"]([^>"\n]*)|\w)')
+_VARIABLE = re.compile(rb"^(?:\.\w+ )*\.(?:global|const) [^=;\n]*?([\w$]+)(?:\[\d*\])? ?[=;]", re.M)
 _PATH_OPTION = re.compile(r"(?:-I|--include-path)[= ]?(.*)", re.S)
 _FILE_OPTION = re.compile(r"(?:-include|--pre-include)[= ]?(.*)", re.S)
 
@@ -20,6 +22,8 @@ class Object(NamedTuple):
     cubin: bytes
     symbols: dict[str, str]
     """The mangled name of each expression that was asked for."""
+    uses_variables: bool
+    """Whether any function refers to a `__device__` or `__constant__` variable."""
 
 
 class _Unpredictable(Exception):
@@ -34,7 +38,7 @@ def compile(source: str, file: str, options: Sequence[str], names: Sequence[str]
 
     def make() -> bytes:
         made = _compile(source, file, flags, names)
-        return json.dumps(made.symbols).encode() + b"\n" + made.cubin
+        return json.dumps(made[1:]).encode() + b"\n" + made.cubin
 
     first = (found[1] for each in options if (found := _FILE_OPTION.fullmatch(each)))
     text = "".join(f'#include "{each}"\n' for each in first) + source
@@ -45,8 +49,8 @@ def compile(source: str, file: str, options: Sequence[str], names: Sequence[str]
     else:
         tools = [*map(toolchain.stamp, (libraries.load("nvrtc").path, *system))]
         data = store.kept("cuda", (source, file, flags, [*names], included, tools), make)
-    symbols, _, cubin = data.partition(b"\n")
-    return Object(cubin, json.loads(symbols))
+    about, _, cubin = data.partition(b"\n")
+    return Object(cubin, *json.loads(about))
 
 
 def _included(text: bytes, here: str, folders: Sequence[str], seen: set[str]) -> Iterator[object]:
@@ -63,6 +67,13 @@ def _included(text: bytes, here: str, folders: Sequence[str], seen: set[str]) ->
                 yield path, hashlib.sha256(contents).hexdigest()
                 named = os.path.dirname(os.path.join(folder, os.fsdecode(found[1])))
                 yield from _included(contents, named, folders, seen)
+
+
+def _uses_variables(ptx: bytes) -> bool:
+    """Every `constexpr` is declared as one, so a declaration alone says nothing."""
+    words = Counter(re.findall(rb"[\w$]+", ptx))
+    declared = _VARIABLE.findall(ptx)
+    return any(words[each] > 1 for each in declared if not each.startswith((b"$str", b"__")))
 
 
 def _encoded(text: str) -> bytes:
@@ -96,6 +107,9 @@ def _compile(source: str, file: str, flags: Sequence[str], names: Sequence[str])
             hint = f"for CUDA's and CUB's headers: {libraries.REMEDY}" * lacks
             raise CompileError(f"NVRTC cannot compile {file}:\n{log or status.name}", hint)
         lowered = (_call("nvrtcGetLoweredName", program, each.encode()).decode() for each in names)
-        return Object(_fetched("CUBIN", program), dict(zip(names, lowered, strict=True)))
+        symbols = dict(zip(names, lowered, strict=True))
+        return Object(
+            _fetched("CUBIN", program), symbols, _uses_variables(_fetched("PTX", program))
+        )
     finally:
         nvrtc.nvrtcDestroyProgram(program)

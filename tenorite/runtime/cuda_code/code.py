@@ -31,10 +31,7 @@ class Image(NamedTuple):
     data: bytes
     kernels: dict[str, Function]
     """By the names that were asked for."""
-
-    @property
-    def has_variables(self) -> bool:
-        return re.search(rb"\.nv\.(global|constant3)\0", self.data) is not None
+    uses_variables: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,14 +91,14 @@ class Code:
         if self.kind != "c++":
             return Image(self.data + b"\0", {name: self.function(name) for name in names})
         asked = [*names, *map(cpp.probe_of, names)]
-        cubin, symbols = nvrtc.compile(
+        cubin, symbols, uses_variables = nvrtc.compile(
             cpp.with_probe(self._text), self.file, self._flags(arch), asked
         )
         kernels = {
             name: Function(symbols[name], cpp.slots_in(symbols[cpp.probe_of(name)]))
             for name in names
         }
-        return Image(cubin, kernels)
+        return Image(cubin, kernels, uses_variables)
 
     def for_linking(self, arch: str, functions: Sequence[DeviceFunction]) -> bytes:
         if self.kind != "c++":

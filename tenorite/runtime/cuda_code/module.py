@@ -125,7 +125,7 @@ class CudaModule:
         symbol = image.kernels[name].symbol.encode()
         having = (each for each in known if b".text.%s\0" % symbol in each.image.data)
         module = next(iter(known) if self._code.kind != "c++" else having, None)
-        if module is None and known and image.has_variables:
+        if module is None and known and image.uses_variables:
             raise LaunchError(
                 f"{name} would not share the variables of {self._code.file} with the kernels that "
                 "have run; call .kernel() for each template before the first launch"
