@@ -112,6 +112,15 @@ def test_a_worker_killed_between_compiles_is_replaced():
     assert compiled(VECADD) == before
 
 
+def test_warming_a_worker_up_changes_no_reply(monkeypatch):
+    monkeypatch.setenv("TENORITE_CACHE_MB", "0")
+    kernel, made = tn.from_source("def k(a): a[0] = 1").k, []
+    for cores in (1, 8, 8):
+        monkeypatch.setattr(backends.os, "cpu_count", lambda n=cores: n)
+        made.append(tn.compile(kernel, [tn.Array[tn.f32]]).ptx)
+    assert len(set(made)) == 1 and ".entry k(" in made[0]
+
+
 def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
     backends.LLVMLITE.start()
     process = backends.LLVMLITE._idle[-1]

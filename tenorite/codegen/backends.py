@@ -59,16 +59,21 @@ class _Process:
                 stdout=subprocess.PIPE,
                 stderr=self.log,
                 start_new_session=True,
+                env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ},  # fewer page faults
             )
         except OSError as error:
             raise DriverError(f"cannot start LLVM's process, {sys.executable}: {error}") from None
 
-    def ask(self, request: object, meanwhile: Chore) -> bytes:
-        """The reply, or nothing if the process has died."""
-        assert self.child.stdin is not None and self.child.stdout is not None
+    def tell(self, request: object) -> None:
+        assert self.child.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             self.child.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.stdin.flush()
+
+    def ask(self, request: object, meanwhile: Chore) -> bytes:
+        """The reply, or nothing if the process has died."""
+        assert self.child.stdout is not None
+        self.tell(request)
         if meanwhile:
             meanwhile()
         return self.child.stdout.readline()
@@ -108,6 +113,13 @@ class Llvmlite:
         with self._lock:
             if not (self._idle or self._busy):
                 self._idle.append(_Process())
+
+    def warm_up(self, target: Target) -> None:
+        """A module is coming. With a core to spare, bring LLVM's code into its caches first."""
+        self.start()
+        with self._lock:
+            if self._idle and not self._busy and (os.cpu_count() or 1) > 2:
+                self._idle[-1].tell(("warm_up", target.name, target.least_ptx))
 
     def stop(self) -> None:
         with self._lock:

@@ -1,6 +1,6 @@
 """The process that runs LLVM, so that an abort there does not end the user's.
 
-It reads one JSON request a line from stdin, and answers each with one line on stdout.
+It reads a JSON request a line from stdin. Each but `warm_up` gets one line on stdout in answer.
 """
 
 import json
@@ -97,6 +97,24 @@ def compile(text: str, arch: str, ptx: int) -> str:
     return assemble(optimise(text, arch, ptx), arch, ptx)
 
 
+_SAMPLE = """
+define ptx_kernel void @sample(ptr addrspace(1) %array, i64 %size) {
+  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %index = zext i32 %thread to i64
+  %inside = icmp slt i64 %index, %size
+  br i1 %inside, label %then, label %end
+then:
+  %at = getelementptr inbounds float, ptr addrspace(1) %array, i64 %index
+  %old = load float, ptr addrspace(1) %at
+  %new = fadd contract float %old, 1.0
+  store float %new, ptr addrspace(1) %at
+  br label %end
+end:
+  ret void
+}
+"""
+
+
 _ACTIONS: dict[str, Callable[..., str]] = {
     each.__name__: each for each in (optimise, assemble, compile, for_host)
 }
@@ -112,6 +130,9 @@ def serve() -> None:
         llvm.set_option("", flag)
     for line in sys.stdin:
         action, *arguments = json.loads(line)
+        if action == "warm_up":
+            compile(_SAMPLE, *arguments)
+            continue
         try:
             reply = ["text", _ACTIONS[action](*arguments)]
         except TenoriteError as error:

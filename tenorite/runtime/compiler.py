@@ -140,6 +140,7 @@ def _compile(
         del unit.module
         pause.close()
 
+    backends.LLVMLITE.warm_up(target)
     with ExitStack() as pause:
         pause.enter_context(collector_paused())
         module, observed = to_mir([request])
