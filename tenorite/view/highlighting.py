@@ -62,7 +62,7 @@ class _Ptx(RegexLexer):  # type: ignore[misc]
             (r"%[\w.]+", t.Name.Variable),
             (r"\$[\w$]+", t.Name.Label),
             (r"\.[a-z]\w*", t.Keyword.Type),
-            (r"\b[a-z]+(?:\.[\w:]+)+|\b(?:bra|ret|exit|trap|call)\b", t.Keyword),
+            (r"\b[a-z]\w*(?:\.[\w:]+)+|\b(?:bra|ret|exit|trap|call)\b", t.Keyword),
             *_REST,
         ]
     }
