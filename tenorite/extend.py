@@ -7,7 +7,7 @@ from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite import pipeline, registry
-from tenorite.dialects import syntax
+from tenorite.dialects import mir, syntax
 from tenorite.dialects.values import constant_value
 from tenorite.errors import CompileError
 from tenorite.frontend.custom import Builder, Intrinsic
@@ -63,6 +63,9 @@ def intrinsic(function: Callable[..., object], /) -> Callable[..., Any]:
     return Intrinsic(function)
 
 
-def constant_of(value: SSAValue) -> int | float | None:
+def constant_of(value: SSAValue | float) -> bool | int | float | None:
     """The number that a value is, if it is a constant."""
-    return constant_value(value)
+    if not isinstance(value, SSAValue):
+        return value
+    known = constant_value(value)
+    return bool(known) if known is not None and value.type == mir.BOOL else known

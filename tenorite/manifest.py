@@ -1,5 +1,6 @@
 """All that a host must know of kernels that were compiled ahead of time. See docs/aot.md."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -30,13 +31,18 @@ class Entry(NamedTuple):
     small_grid: bool
 
 
-def describe(entries: Iterable[Entry], target: str) -> dict[str, Any]:
+def digest(code: bytes) -> str:
+    return hashlib.sha256(code).hexdigest()
+
+
+def describe(entries: Iterable[Entry], target: str, code: Iterable[bytes]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
         "abi": abi.VERSION,
         "compiler": tenorite.__version__,
         "target": target,
+        "sha256": [*map(digest, code)],
         "kernels": [*map(_kernel, entries)],
     }
 
@@ -115,13 +121,16 @@ def parameters(entry: Entry) -> Iterator[dict[str, Any]]:
     yield from ({"role": role, "size": 8} for role, present in services.items() if present)
 
 
-def read(text: str | bytes, file: str) -> dict[str, Entry]:
+def read(text: str | bytes, file: str, code: bytes) -> dict[str, Entry]:
     try:
         whole = json.loads(text)
         if whole["format"] != FORMAT:
             raise ValueError(f"its format is {whole['format']!r}")
         if whole["version"] > VERSION or whole["abi"] > abi.VERSION:
             raise CompileError(f"{file} is a manifest of a later version", "upgrade Tenorite")
+        if whole["sha256"] and digest(code) not in whole["sha256"]:
+            hint = 'compile both again; or, if you made one file from the other, empty its "sha256"'
+            raise CompileError(f"{file} is the manifest of other code", hint)
         return {each["name"]: _entry(each) for each in whole["kernels"]}
     except (ValueError, LookupError, TypeError, RecursionError, LaunchError) as error:
         why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)

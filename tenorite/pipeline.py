@@ -202,17 +202,15 @@ def add_line_tables(module: ModuleOp) -> None:
             op.attributes[llvm.LINE_TABLE] = UNIT
 
 
-def entries(unit: Unit) -> list[manifest.Entry]:
-    """What a manifest says of its kernels. The unit itself is left as it is."""
+def manifest_entries(unit: Unit) -> Callable[[], list[manifest.Entry]]:
+    """Call this before a run, as lowering forgets the arguments; and its result afterwards."""
     if any(isinstance(op, llvm.FuncOp) for op in unit.module.ops):
         raise CompileError("the llvm stage is too late for a manifest", "name an earlier one")
     stated = {
         each.symbol: (tuple(_arguments(each)), each.options.block, each.has_small_grid)
         for each in mir.kernels(unit.module)
     }
-    copy = unit.copy()
-    next(stage for stage in run(copy) if stage.name == "llvm")
-    return [manifest.Entry(each, *stated[each.symbol]) for each in copy.interfaces()]
+    return lambda: [manifest.Entry(each, *stated[each.symbol]) for each in unit.interfaces()]
 
 
 def _arguments(kernel: mir.FuncOp) -> Iterator[manifest.Argument]:

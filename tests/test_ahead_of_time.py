@@ -78,9 +78,9 @@ def test_a_cubin_needs_ptxas_and_a_failure_writes_nothing(tmp_path, monkeypatch)
 
 
 def test_version_1_still_opens():
-    entries = manifest.read((STORED / "manifest_1.json").read_bytes(), "it")
+    entries = manifest.read((STORED / "manifest_1.json").read_bytes(), "it", b"code")
     stored = json.loads((STORED / "manifest_1.json").read_text())
-    assert manifest.describe(entries.values(), stored["target"])["kernels"] == stored["kernels"]
+    assert manifest.describe(entries.values(), stored["target"], [])["kernels"] == stored["kernels"]
     assert any(each.interface.tensor_maps for each in entries.values())
 
 
@@ -89,13 +89,14 @@ def test_version_1_still_opens():
     [
         (lambda text: text.replace('"version": 1', '"version": 2'), "a later version"),
         (lambda text: text.replace('"written"', '"other"'), "it lacks 'written'"),
+        (lambda text: text.replace(manifest.digest(b"code"), "0"), "the manifest of other code"),
         (lambda text: text[:50], "is not a manifest"),
         (lambda text: "[]", "is not a manifest"),
     ],
 )
 def test_a_bad_manifest(change, words):
     with pytest.raises(tn.CompileError, match=words):
-        manifest.read(change((STORED / "manifest_1.json").read_text()), "it")
+        manifest.read(change((STORED / "manifest_1.json").read_text()), "it", b"code")
 
 
 def saved(made, folder, suffix):
@@ -132,8 +133,20 @@ def test_a_saved_kernels_assumptions_are_checked(gpu, tmp_path):
             launch(*arguments)
 
 
-def test_the_manifest_of_another_kernel_is_refused(gpu, tmp_path):
-    saved(tn.compile(copy, (np.zeros(4), np.zeros(4))), tmp_path, ".ptx")
+@pytest.mark.parametrize("emit", ["ptx", "cubin"])
+def test_a_manifest_knows_its_code(emit, tmp_path):
+    program("ptxas")
+    outputs = "--emit", emit, "-o", tmp_path / "k"
+    compiled(EXAMPLE / "gather.py", *outputs, "--manifest", tmp_path / "m")
+    assert tn.CudaModule(tmp_path / "k", manifest=tmp_path / "m").kernel("gather")
+    compiled(EXAMPLE / "gather.py", *outputs, "--arch", "sm_90")
+    with pytest.raises(tn.CompileError, match="the manifest of other code"):
+        tn.CudaModule(tmp_path / "k", manifest=tmp_path / "m")
+
+
+def test_with_no_digest_the_parameters_are_still_compared(gpu, tmp_path):
+    described = tn.compile(copy, (np.zeros(4), np.zeros(4))).manifest
+    (tmp_path / "k.json").write_text(json.dumps(described | {"sha256": []}))
     (tmp_path / "k.ptx").write_text(tn.compile(copy, (np.zeros((4, 4)), np.zeros((4, 4)))).ptx)
     kernel = tn.CudaModule(tmp_path / "k.ptx", manifest=tmp_path / "k.json").kernel("copy")
     with pytest.raises(tn.LaunchError, match="their parameters differ"):

@@ -1,5 +1,7 @@
+import importlib
 import re
 import shlex
+import sys
 import tempfile
 
 import numpy as np
@@ -89,6 +91,18 @@ def test_invalid_ir_from_our_own_pass_is_a_crash(monkeypatch):
     _, _, err = cli("compile", ROOT / "examples/relu.py")
     assert "the opt stage made invalid IR" in err
     check_reproduces(err, monkeypatch, ".mlir")
+
+
+def test_a_reproducer_needs_none_of_the_users_files(sim, monkeypatch, tmp_path):
+    (file := tmp_path / "own_library.py").write_text("def one(): return 1\ndef k(a): a[0] = one()")
+    monkeypatch.syspath_prepend(tmp_path)
+    kernel = tn.kernel(importlib.import_module("own_library").k)
+    monkeypatch.setattr(*PLACES[2], fault)
+    with pytest.raises(tn.CompileError) as caught:
+        kernel[1, 1](np.zeros(1))
+    file.unlink()
+    del sys.modules["own_library"]
+    check_reproduces(str(caught.value), monkeypatch, ".py")
 
 
 def test_a_crash_with_nowhere_to_write(monkeypatch, tmp_path):

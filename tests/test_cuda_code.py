@@ -153,9 +153,10 @@ def test_numbers_of_every_size(gpu, module):
 def test_kernels_share_the_modules_variables(gpu, module):
     fill, out = module.kernel("ns::fill<int, 10>"), np.zeros(1, np.int32)
     module.kernel("misspelt")
+    other = module.kernel("ns::fill<int, 30>")
     fill[1, 1](out)
-    fill[1, 1](out)
-    assert out[0] == 11
+    other[1, 1](out)
+    assert out[0] == 31
     module.kernel("count")[1, 1](out)
     assert out[0] == 2
     with pytest.raises(tn.LaunchError, match="would not share the variables"):
@@ -249,18 +250,18 @@ def test_a_missing_library_is_named(module, monkeypatch):
         module._code.image("sm_80", ["saxpy"])
 
 
-def test_the_cache_follows_headers_and_options(tmp_path, monkeypatch):
+@pytest.mark.parametrize("form", [["-I{}"], ["-I", "{}"], [" --include-path={} "]])
+def test_the_cache_follows_headers_and_options(tmp_path, monkeypatch, form):
     compiles, real = [], nvrtc._compile
     monkeypatch.setattr(nvrtc, "_compile", lambda *given: compiles.append(1) or real(*given))
     (tmp_path / "far").mkdir()
-    (tmp_path / "near.h").write_text("#include <far.h>")
-    (file := tmp_path / "k.cu").write_text(
-        '#include "near.h"\n__global__ void f(int* p) { *p = A+B; }'
-    )
+    (tmp_path / "near.h").write_text("#include /* why */ \\\n <far.h>")
+    file = tmp_path / "k.cu"
+    file.write_text('#include "near.h"\n__global__ void f(int* p) { *p = A + B; }')
 
     def cubin(a, b):
         (tmp_path / "far/far.h").write_text(f"#define A {a}")
-        options = [f"-I{tmp_path / 'far'}", f"-DB={b}"]
+        options = [*(each.format(tmp_path / "far") for each in form), f"-DB={b}"]
         return tn.CudaModule(file, options=options)._code.image("sm_80", ["f"]).data
 
     made = [cubin(1, 10), cubin(2, 10), cubin(1, 20), cubin(1, 10)]
@@ -336,7 +337,7 @@ def test_a_function_in_ptx(device):
     def kernel(a: tn.Array[tn.f32]):
         a[0] = halve(a[0])
 
-    assert b"halve" in tn.compile(kernel).cubin
+    assert halve.symbol.encode() in tn.compile(kernel).cubin
     kernel[1, 1](a := np.float32([3]))
     assert a[0] == 1.5
 
@@ -362,22 +363,59 @@ def test_the_cub_example(device, capsys):
     assert b"block_sort" in made.cubin and "linked in" in made.html
 
 
+def test_modules_keep_their_own_symbols(device):
+    cpp = """__device__ int table[1] = {N};
+    template <class T> __device__ __noinline__ T helper(T x) { return x + N; }
+    __device__ float halve(float x) { return helper(x) + table[0]; }"""
+
+    def declared(module, result):
+        @module.device_function("halve")
+        def function(x: tn.f32) -> tn.f32:
+            return result
+
+        return function
+
+    functions = (
+        *(declared(tn.CudaModule(source=cpp, options=[f"-DN={n}"]), 8 + 2 * n) for n in (111, 222)),
+        *(declared(tn.CudaModule(source=PTX.replace("0.5", f"{n}")), 8 * n) for n in (3.5, 4.5)),
+    )
+
+    @tn.kernel
+    def halve(a: tn.Array[tn.f32]):
+        a[:] = [function(8) for function in functions]
+
+    listing = programs.disassemble(tn.compile(halve).cubin)
+    assert all(each in listing for each in ("111", "222", "3.5", "4.5"))
+    halve[1, 1](a := np.zeros(4, "f"))
+    assert a.tolist() == [230, 452, 28, 36]
+
+
 def test_a_wrong_declaration_is_an_error(sim):
     @LIBRARY.device_function("dot")
-    def wrong(a: tn.Array[tn.f32]) -> tn.f32: ...
+    def wrong(a: tn.Array[tn.f32]) -> tn.f32:
+        """It has only this."""
 
-    @tn.CudaModule(source=PTX).device_function("absent")
-    def absent(a: tn.Array[tn.f32]):
-        """It does nothing."""
-
-    for function, words in (wrong, "NVRTC cannot compile"), (absent, "(?s)nvJitLink.*absent"):
-        kernel = tn.kernel(lambda f, a: (f(a), None)[1])
-        with pytest.raises(tn.CompileError, match=words):
-            assert tn.compile(kernel, (function, np.zeros(1, "f"))).cubin
-        with pytest.raises(tn.CompileError, match="has no Python body"):
-            kernel[1, 1](function, np.zeros(1, "f"))
+    kernel = tn.kernel(lambda f, a: (f(a), None)[1])
+    with pytest.raises(tn.CompileError, match="NVRTC cannot compile"):
+        assert tn.compile(kernel, (wrong, np.zeros(1, "f"))).cubin
+    with pytest.raises(tn.CompileError, match="has no Python body"):
+        kernel[1, 1](wrong, np.zeros(1, "f"))
     with pytest.raises(tn.CompileError, match="parameter 'a' "):
         tn.compile(kernel, (wrong, np.zeros(1)))
+    for name, words in ("halve", "takes a 4-byte value, and gives"), ("absent", "no visible"):
+        with pytest.raises(tn.CompileError, match=words):
+            tn.CudaModule(source=PTX).device_function(name)(wrong.body)
+
+
+def test_a_function_that_is_only_declared():
+    @tn.CudaModule(source="extern __device__ int absent();").device_function("absent")
+    def absent() -> tn.i32: ...
+
+    def kernel(a: tn.Array[tn.i32]):
+        a[0] = absent()
+
+    with pytest.raises(tn.CompileError, match=r"(?s)nvJitLink failed.*absent"):
+        assert tn.compile(kernel).cubin
 
 
 def test_what_cannot_be_declared():

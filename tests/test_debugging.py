@@ -87,9 +87,9 @@ def recorded(tmp_path, monkeypatch):
 
 
 def test_the_tools_get_line_tables_and_the_scripts_arguments(recorded, script):
-    assert cli("sanitize", script, "--tool", "racecheck", "--", "--tool", "a b").status == 7
+    assert cli("sanitize", script, "--tool", "racecheck", "--", "--", "a b").status == 7
     assert recorded()[:3] == ["1", "--tool", "racecheck"]
-    assert recorded()[-5:] == ["--device=gpu", str(script), "--", "--tool", "a b"]
+    assert recorded()[-5:] == ["--device=gpu", str(script), "--", "--", "a b"]
 
 
 def test_a_files_name_stays_a_name_in_the_debugger(recorded, script):

@@ -238,12 +238,70 @@ def test_a_pass_with_no_point_is_only_for_opt(tmp_path):
         (lambda out, op: out.emit("mir.neg", [1.0], [tn.f32]), "no IR value"),
         (lambda out, op: out.emit("mir.neg", [op.value], [tn.i32]), "an invalid mir.neg"),
         (lambda out, op: out.emit(TwiceOp, [op.value], [tn.f32]), "never ends"),
+        (lambda out, op: out.emit("mir.neg", [op.result], [tn.f32]), "left invalid IR"),
         (lambda out, op: op.nothing, "raised AttributeError"),
     ],
 )
 def test_a_bad_lowering_is_named_at_the_kernels_line(rule, words):
     with extend.add_dialect(TOY, {TwiceOp: rule}):
         refused(doubled, "the lowering of toy.twice", words, "a[0] = twice(a[0])")
+
+
+def test_an_intrinsic_that_leaves_invalid_ir():
+    kept = []
+    first = extend.intrinsic(lambda out, x: (kept.append(x), kept[0])[1])
+
+    def kernel(a: tn.Array[tn.f32]):
+        a[0] = first(a[1]) if a[0] else first(a[2])
+
+    refused(kernel, "an intrinsic left invalid IR")
+
+
+def test_a_dialects_op_that_comes_too_late():
+    late = rewriting({"mir.mul": lambda out, op: out.emit(TwiceOp, op.operands[:1], [tn.f32])})
+    with extend.add_dialect(TOY, {TwiceOp: print}), extend.add_pass(late, after="simplify"):
+        refused(square, "the pass 'guest' emits toy.twice too late")
+
+
+def test_a_loaded_kernel_follows_what_an_intrinsic_names(device):
+    amount = 2
+    read = extend.intrinsic(lambda out: amount)
+
+    @tn.kernel
+    def kernel(a):
+        a[0] = read()
+
+    made, first = tn.compile(kernel, [tn.Array[tn.f32]]), result_of(kernel)
+    amount = 5
+    assert (first, result_of(kernel)) == (2, 5)
+    with pytest.raises(tn.CompileError, match="has changed since"):
+        assert made.manifest
+
+
+def test_a_result_does_not_mix_two_compiles():
+    amounts = iter([1.5, 2.5, 3.5])
+    with extend.add_pass(rewriting({"mir.mul": lambda out, op: next(amounts)}), after="inline"):
+        made = tn.compile(square)
+        for name in ("stages", "manifest"):
+            with pytest.raises(tn.CompileError, match="a pass or an intrinsic has changed"):
+                getattr(made, name)
+
+
+def test_constants_and_ops_by_name(capsys):
+    seen = []
+
+    def look(ctx, module):
+        print("from the pass")
+        seen.append(ctx.get_op("mir.sub").name)
+        seen.extend(extend.constant_of(each.results[0]) for each in ops(module, "mir.constant"))
+
+    def kernel(flags: tn.Array[bool], words: tn.Array[tn.u32]):
+        flags[0], words[0] = True, tn.u32(2**32 - 1)
+
+    with extend.add_pass(Calling(look), after="inline"):
+        tn.compile(kernel)
+        assert {"mir.sub", True, 2**32 - 1} <= set(seen) and -1 not in seen
+        assert "from the pass" not in compiled(ROOT / "examples/relu.py")
 
 
 def test_an_intrinsic_whose_dialect_is_missing():

@@ -13,10 +13,14 @@ from tenorite.errors import TenoriteError
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = make_parser()
-    options, rest = parser.parse_known_args(argv)
+    words, after = list(sys.argv[1:] if argv is None else argv), []
+    if words[:1] in (["run"], ["sanitize"], ["debug"]) and "--" in words[2:]:
+        at = words.index("--", 2)
+        words, after = words[:at], words[at + 1 :]
+    options, rest = parser.parse_known_args(words)
     if rest and not options.runs_script:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    options.arguments = rest[1:] if rest[:1] == ["--"] else rest
+    options.arguments = [*rest, *after]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     # Only now, so that --help need not wait for the compiler, and `doctor` works without it.

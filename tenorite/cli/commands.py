@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -28,9 +29,12 @@ def compile(options: Namespace) -> int:
         raise UsageError("a cubin is not text; name a file for it with -o")
     if options.manifest is not None and files.are_same(options.manifest, options.output):
         raise UsageError("the manifest and the code cannot go to one file")
+    if options.manifest is not None and options.emit not in ("ptx", "cubin"):
+        raise UsageError(f"a manifest describes PTX or a cubin, not the {options.emit} stage")
     _check_diff(options)
     given = inputs.prepare(options)
-    with crashes.reported(given.evidence):
+    # What a user's pass prints must not land in the result.
+    with crashes.reported(given.evidence), redirect_stdout(sys.stderr):
         unit = given.make_unit()
         remaining = [stage.name for stage in pipeline.stages_from(unit.module)]
         too_late = f"{given.file} is at the {remaining[0]} stage"
@@ -40,20 +44,21 @@ def compile(options: Namespace) -> int:
             if "opt" not in remaining:
                 raise CompileError(f"{too_late}, too late for remarks")
             print(*remarks.remarks(unit) or ["no remarks"], sep="\n", file=sys.stderr)
-        entries = None if options.manifest is None else pipeline.entries(unit)
+        entries = None if options.manifest is None else pipeline.manifest_entries(unit)
         unit.after_pass = printer = PassPrinter(Display(sys.stderr, options), options, unit.module)
         stage = next(each for each in pipeline.run(unit) if each.name in (options.emit, "ptx"))
         printer.finish()
         result: str | bytes = unit.dump(options.locations)
     if options.emit == "cubin":
         result = cubin_of(unit.dump(), unit.target, unit.observed)
-    if entries is not None:
-        described = json.dumps(manifest.describe(entries, unit.target.name), indent=2)
-        files.write(options.manifest, f"{described}\n", unless=given.file)
     if isinstance(result, str) and files.is_standard(options.output):
         Display(sys.stdout, options).code(result, stage.suffix)
     else:
         files.write(options.output, result, unless=given.file)
+    if entries is not None:
+        code = result.encode() if isinstance(result, str) else result
+        described = json.dumps(manifest.describe(entries(), unit.target.name, [code]), indent=2)
+        files.write(options.manifest, f"{described}\n", unless=given.file)
     return 0
 
 
@@ -72,7 +77,9 @@ def show_pipeline(options: Namespace) -> int:
         if options.html is not None:
             from tenorite.view import page, trace
 
-            files.write(options.html, page.page(trace.trace(given.make_unit)), unless=given.file)
+            with redirect_stdout(sys.stderr):
+                html = page.page(trace.trace(given.make_unit))
+            files.write(options.html, html, unless=given.file)
         is_summary = options.time or options.html is not None or options.print_after
         if not is_summary or chosen or options.print_after or options.dump_dir is not None:
             shown = chosen or ([] if is_summary and options.dump_dir is None else _STAGES)
@@ -116,7 +123,7 @@ def opt(options: Namespace) -> int:
     for part in parts:
         evidence = partial(crashes.Evidence, part, ".mlir", ["opt", "-p", ",".join(names)])
         try:
-            with crashes.reported(evidence):
+            with crashes.reported(evidence), redirect_stdout(sys.stderr):
                 # Blank lines in place of the earlier parts keep line numbers true.
                 module = inputs.parse("\n" * lines + part, options.input)
                 printer = PassPrinter(Display(sys.stderr, options), options, module)

@@ -52,6 +52,8 @@ def sanitize(options: Namespace) -> int:
 def debug(options: Namespace) -> int:
     files.read_bytes(options.input)
     stops = [_breakpoint(each, options.input) for each in options.breakpoints]
+    if (device := options.device or os.environ.get("TENORITE_DEVICE") or "gpu") == "sim":
+        raise UsageError("cuda-gdb cannot debug the simulator; pass --device gpu")
     gdb = programs.need("cuda-gdb")
     if why := _why_no_gpu():
         raise DriverError(f"cuda-gdb needs a GPU: {why}; `tenorite sanitize` works without one")
@@ -64,7 +66,7 @@ def debug(options: Namespace) -> int:
     ]
     words = [word for each in commands for word in ("-ex", each)]
     tool = [gdb, "-q", *["-batch"] * options.batch, *words, "--args"]
-    return _run_under(tool, options.device or "gpu", options)
+    return _run_under(tool, device, options)
 
 
 def _breakpoint(spec: str, script: str) -> str:

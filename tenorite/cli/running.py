@@ -27,6 +27,9 @@ def run(options: Namespace) -> int:
     sys.path.insert(0, str(Path(options.input).resolve().parent))
     try:
         exec(code, vars(script))
+    except SystemExit as stop:
+        if stop.code not in (None, 0):
+            raise
     except TenoriteError as error:
         frames = traceback.extract_tb(error.__traceback__)
         if own := [each for each in frames if each.filename == options.input]:

@@ -4,12 +4,14 @@ import functools
 import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NoReturn
 
 import xdsl
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -18,6 +20,7 @@ from tenorite.dialects import mir, syntax
 from tenorite.errors import CompileError, Location
 from tenorite.frontend.emitter import DeadEnd, Emitter
 from tenorite.frontend.lessons import Restart
+from tenorite.frontend.observations import Observations
 from tenorite.frontend.values import Runtime, Tuple, Value, as_tuple, constant, is_constant, type_of
 from tenorite.lang.intrinsic import outside_kernel
 from tenorite.lang.types import Scalar, scalar_named_by
@@ -41,6 +44,18 @@ def blamed(culprit: str) -> Iterator[None]:
         ]
         message = f"{culprit} raised {type(error).__name__}: {error}"
         raise CompileError(message).at(*theirs[-1:]) from error
+
+
+def observe_reads(function: object, observed: Observations) -> None:
+    """So that a loaded kernel follows the globals and captures that a user's function names.
+
+    Call it once the function has run, as that may count its own runs in one.
+    """
+    if isinstance(function, FunctionType):
+        for name in (*function.__code__.co_names, *function.__code__.co_freevars):
+            if name in function.__globals__ or name in function.__code__.co_freevars:
+                with suppress(CompileError):  # it has no value yet
+                    observed.variable(function, name)
 
 
 class Builder:
@@ -76,6 +91,9 @@ class Builder:
             each if isinstance(each, Attribute) else mir.encode(_scalar(each)) for each in results
         ]
         made = self._e.emit(kind, operands, types, **properties)
+        if isinstance(made, IRDLOperation):
+            for key in made.get_irdl_definition().attributes.keys() & properties.keys():
+                made.attributes[key] = made.properties.pop(key)
         try:
             made.verify_()
             for result in made.results if made.dialect_name() not in ("llvm", "nvvm") else ():
@@ -147,4 +165,6 @@ class Intrinsic:
         except TypeError as error:
             raise CompileError(f"bad call of {self.__name__}(): {error}") from None
         with blamed(out._culprit):
-            return out._inward(self._write(out, *given, **named))
+            result = out._inward(self._write(out, *given, **named))
+        observe_reads(self._write, e.observed)
+        return result

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import hashlib
 import inspect
 from collections.abc import Collection
 from types import FunctionType
@@ -27,12 +28,10 @@ class DeviceFunction:
 
     __name__: str
 
-    def __init__(
-        self, body: FunctionType, library: Any, name: str, symbol: str, const: Collection[str]
-    ) -> None:
-        """`name` is C++'s, and `symbol` is the linker's."""
+    def __init__(self, body: FunctionType, library: Any, name: str, const: Collection[str]) -> None:
+        """`name` is what the library calls it."""
         functools.update_wrapper(self, body, updated=())
-        self.body, self.library, self.name, self.symbol = body, library, name, symbol
+        self.body, self.library, self.name = body, library, name
         self.signature, patterns = inspect.signature(body), patterns_of(body)
         self.parameters: dict[str, Scalar | ArrayPattern] = {}
         for own, parameter in self.signature.parameters.items():
@@ -51,6 +50,10 @@ class DeviceFunction:
         if not (_is_passable(result) or stated in (None, "None")):
             raise self._error("the result must be one real number, or None")
         self.result = result if isinstance(result, Scalar) else None
+        # C++ gets a wrapper for each declaration.
+        call = (self.parameters, sorted(self.const), self.result) if library.kind == "c++" else ()
+        digest = hashlib.sha256(repr((library.digest, name, call)).encode()).hexdigest()
+        self.symbol = f"tenorite_{digest[:16]}"
 
     def _error(self, message: str, hint: str = "") -> CompileError:
         code = self.body.__code__

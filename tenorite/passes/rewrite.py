@@ -14,11 +14,12 @@ from tenorite.dialects import mir, syntax
 from tenorite.dialects.locations import error_at, places
 from tenorite.dialects.structure import Function, Global
 from tenorite.errors import CompileError
-from tenorite.frontend.custom import Builder, blamed
+from tenorite.frontend.custom import Builder, blamed, observe_reads
 from tenorite.frontend.emitter import DeadEnd, Emitter
 from tenorite.frontend.observations import Observations
 from tenorite.frontend.program import Program
 from tenorite.lang.types import scalar_of
+from tenorite.passes.blame import verify_after
 from tenorite.passes.edit import erase, erase_dead
 from tenorite.passes.inline import Inline
 from tenorite.passes.mem2reg import Mem2Reg
@@ -35,6 +36,7 @@ class Compilation(Context):
     def __init__(self, observed: Observations | None = None, simulated: bool = False) -> None:
         super().__init__()
         self.observed, self.simulated = observed or Observations(), simulated
+        self.has_lowered_dialects = False
 
 
 def rewrite(ctx: Context, module: ModuleOp, rules: Mapping[str | type[Operation], Rule]) -> None:
@@ -53,6 +55,8 @@ class LowerDialects(ModulePass):
     name = "lower-dialects"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if isinstance(ctx, Compilation):
+            ctx.has_lowered_dialects = True
         lowerings = (each._lowering for each in registry.dialects())
         if not (rules := {kind.name: rule for each in lowerings for kind, rule in each.items()}):
             return
@@ -84,10 +88,14 @@ def _apply(ctx: Context, module: ModuleOp, rules: Mapping[str, Rule], is_lowerin
                 _replace(program, op, rules[op.name], checked, is_lowering)
         except CompileError as error:
             raise error.at(*places(op.location)) from error.__cause__
+    names = [*dict.fromkeys(op.name for _, op in found)]
+    for name in names:
+        observe_reads(rules[name], about.observed)
+    module.body.block.add_ops(added := program.definitions())
+    verify_after(f"the {'lowering of' if is_lowering else 'rule for'} {' or '.join(names)}", module)
     for function in changed:
         erase_dead(function)
-    if added := program.definitions():
-        module.body.block.add_ops(added)
+    if added:
         Mem2Reg().apply(ctx, module)
         Inline().apply(ctx, module)
     return True
@@ -121,8 +129,11 @@ def _replace(program: Program, op: Operation, rule: Rule, checked: bool, is_lowe
     if op.parent is None:
         raise CompileError(f"{culprit} erased its op", "return () to have it erased")
     op.parent.insert_ops_before([block.detach_op(each) for each in list(block.ops)], op)
-    if values is not None and not any(each.owner is op for each in values):
-        for old, new in zip(op.results, values, strict=True):
+    if values is None:
+        return
+    for old, new in zip(op.results, values, strict=True):
+        if new is not old:
             new.name_hint = new.name_hint or old.name_hint
             old.replace_all_uses_with(new)
+    if not any(each.owner is op for each in values):
         erase(op)

@@ -8,21 +8,27 @@ import re
 import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from tenorite import registry
 from tenorite.codegen import backends
 from tenorite.codegen.targets import DEFAULT_ARCH, Target, target_named
-from tenorite.errors import CompileError, LaunchError, Location
+from tenorite.errors import CompileError, DriverError, LaunchError, Location
 from tenorite.frontend.observations import Observations
 from tenorite.lang.annotations import pattern_of
 from tenorite.lang.conform import type_named_by
 from tenorite.lang.options import Options
 from tenorite.runtime import crashes
-from tenorite.runtime.compiler import Request, compile_kernel, flags_for, to_mir, with_environment
+from tenorite.runtime.compiler import (
+    Request,
+    compile_kernel,
+    flags_for,
+    is_extended,
+    to_mir,
+    with_environment,
+)
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.parameters import Arguments, Declared
 from tenorite.runtime.pickling import SOURCE_MODULE
@@ -41,19 +47,20 @@ class CompiledKernel:
         self._request = request
         self._target, self._backend = target_named(arch), backends.backend(llc)
         self.ptx, _, self._observed, *_ = compile_kernel(request, self._target, self._backend)
-        self._added = registry.added()
+        self._is_extended = is_extended(self._observed)
 
     def _unit(self) -> "Unit":
         """Printing takes longer than compiling, so it is compiled again for those who ask."""
         from tenorite.pipeline import Unit
 
-        if not self._observed.still_hold() or self._added != registry.added():
-            what = (
-                "a constant that the kernel uses" if self._added == registry.added() else "a pass"
-            )
-            raise CompileError(f"{what} has changed since it was compiled", "call tn.compile again")
+        if not self._observed.still_hold():
+            raise _changed("a constant that the kernel uses")
         module, observed = to_mir([self._request])
         return Unit(module, self._target, self._backend, verify=True, observed=observed)
+
+    def _check(self, ptx: str) -> None:
+        if ptx != self.ptx:
+            raise _changed("a pass or an intrinsic")
 
     def _guarded(self) -> AbstractContextManager[None]:
         flags = flags_for(self._target.name, self._backend)
@@ -66,7 +73,9 @@ class CompiledKernel:
 
         with self._guarded():
             unit = self._unit()
-            return {stage.name: unit.dump() for stage in pipeline.run(unit)}
+            stages = {stage.name: unit.dump() for stage in pipeline.run(unit)}
+        self._check(stages["ptx"])
+        return stages
 
     @cached_property
     def cubin(self) -> bytes:
@@ -78,13 +87,20 @@ class CompiledKernel:
         from tenorite import manifest, pipeline
 
         with self._guarded():
-            return manifest.describe(pipeline.entries(self._unit()), self._target.name)
+            entries = pipeline.manifest_entries(unit := self._unit())
+            self._check(pipeline.finish(unit).dump())
+        code = [self.ptx.encode()]
+        with suppress(DriverError):  # then there is no cubin for it to describe
+            code.append(self.cubin)
+        return manifest.describe(entries(), self._target.name, code)
 
     @cached_property
     def html(self) -> str:
         """A page with its source and its stages side by side."""
         from tenorite.view import page, trace
 
+        if self._is_extended or is_extended(self._observed):
+            self._check(compile_kernel(self._request, self._target, self._backend).ptx)
         with self._guarded():
             return page.page(trace.trace(self._unit))
 
@@ -97,12 +113,19 @@ class CompiledKernel:
         return f"<kernel {self._request[0].__name__}, compiled for {self._target.name}>"
 
 
+def _changed(what: str) -> CompileError:
+    return CompileError(f"{what} has changed since it was compiled", "call tn.compile again")
+
+
 def cubin_of(ptx: str, target: Target, observed: Observations) -> bytes:
     from tenorite.runtime.cuda_code.linking import linked
     from tenorite.toolkit import programs
 
     if observed.externals:
         return linked(ptx, observed.externals.values(), target.name)
+    if ".extern .func" in ptx:
+        hint = "IR does not hold the CUDA code that it calls, so compile from the Python file"
+        raise CompileError("this calls a function that it does not define", hint)
     return programs.assemble(ptx, target.name).cubin
 
 

@@ -76,7 +76,12 @@ def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["Modul
         except CompileError as error:
             # It has its own place and chain of calls; the compiler's frames would bury them.
             raise error.with_traceback(None) from error.__cause__
-    return program.module(), program.observed
+    module = program.module()
+    if program.observed.is_extended:
+        from tenorite.passes.blame import verify_after
+
+        verify_after("an intrinsic", module)
+    return module, program.observed
 
 
 class Assembler(NamedTuple):
@@ -119,7 +124,7 @@ def compile_kernel(
     return compiled
 
 
-def _is_extended(observed: Observations) -> bool:
+def is_extended(observed: Observations) -> bool:
     """Users' compiler code may depend on anything, so only its output can be a cache's key."""
     return observed.is_extended or registry.changes_kernels()
 
@@ -132,7 +137,7 @@ def _compile(
     def begin_entry(unit: "Unit") -> None:
         nonlocal interface
         interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
-        if not _is_extended(observed):
+        if not is_extended(observed):
             entries.begin(interface, observed, unit.uses_libdevice)
             if is_for_gpu and not was_cached(request[0]):
                 store.write(_mark(request[0]), b"")
@@ -153,7 +158,7 @@ def _compile(
             if dump:
                 dump.write(stage.file, unit.dump())
             elif stage.name == "llvm-ir":
-                unit.text = _ptx_kept(unit) if _is_extended(observed) else pipeline.ptx_of(unit)
+                unit.text = _ptx_kept(unit) if is_extended(observed) else pipeline.ptx_of(unit)
                 break
         if interface is None:
             begin_entry(unit)
@@ -171,6 +176,6 @@ def _ptx_kept(unit: "Unit") -> str:
 
 
 def _assembled(compiled: Compiled, assembler: Assembler) -> bytes:
-    if _is_extended(compiled.observed) and not compiled.observed.externals:
+    if is_extended(compiled.observed) and not compiled.observed.externals:
         return store.kept("cubin", (assembler.name, compiled.ptx), lambda: assembler.run(compiled))
     return assembler.run(compiled)

@@ -83,7 +83,8 @@ def of_requests(
         if not simulated:
             return Evidence(to_text(compiler.to_mir(requests)[0]), ".mlir", ["compile", *options])
     kernels = [(Kernel(function, chosen), given) for function, given, chosen in requests]
-    packed = base64.b64encode(pickling.dumps((kernels, simulated))).decode()
+    with pickling.users_modules_whole():
+        packed = base64.b64encode(pickling.dumps((kernels, simulated))).decode()
     lines = [
         *(f"# {each.__qualname__}{given.types}" for each, given, _ in requests),
         *(f"#     {line}" for each in requests for line in _lines(source.lines_of(each[0]), each)),

@@ -8,11 +8,14 @@ import io
 import pickle
 import re
 import sys
-from collections.abc import Callable
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, reduce
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import tenorite
 from tenorite.errors import LaunchError, also
 from tenorite.frontend import source
 from tenorite.lang import annotations
@@ -111,6 +114,34 @@ def dumps(value: object, note: Callable[[FunctionType], None] = lambda function:
             f"the kernel uses something that cannot be pickled: {error}"
         ) from error
     return stream.getvalue()
+
+
+@contextmanager
+def users_modules_whole() -> Iterator[None]:
+    """For a reader that has the installed packages, but not the user's own files."""
+    import cloudpickle
+
+    paths = sysconfig.get_paths()
+    installed = (*(paths[each] for each in ("stdlib", "purelib", "platlib")), *tenorite.__path__)
+    files = {
+        module: getattr(module, "__dict__", {}).get("__file__")
+        for module in [*sys.modules.values()]
+        if isinstance(module, ModuleType)
+    }
+    before = cloudpickle.list_registry_pickle_by_value()
+    own = [
+        module
+        for module, file in files.items()
+        if isinstance(file, str) and file.endswith(".py") and not file.startswith(installed)
+        if "-packages" not in file and module.__name__ in sys.modules.keys() - before
+    ]
+    for each in own:
+        cloudpickle.register_pickle_by_value(each)
+    try:
+        yield
+    finally:
+        for each in own:
+            cloudpickle.unregister_pickle_by_value(each)
 
 
 class _Slot:

@@ -7,26 +7,23 @@ from tenorite.errors import CompileError
 from tenorite.toolkit import libraries
 
 
-def link(parts: Sequence[tuple[str, bytes]], arch: str) -> bytes:
-    """A cubin, from PTX and relocatable cubins. Each part has a name, for messages."""
+def link(parts: Sequence[tuple[str, str]], arch: str) -> bytes:
+    """A cubin. Each part is a name, for messages, and PTX."""
     identity = toolchain.stamp(libraries.load("nvJitLink").path)
     return store.kept("linked", (identity, parts, arch), lambda: _link(parts, arch))
 
 
-def _link(parts: Sequence[tuple[str, bytes]], arch: str) -> bytes:
+def _link(parts: Sequence[tuple[str, str]], arch: str) -> bytes:
     jit = libraries.load("nvJitLink").bindings
-    options = [f"-arch={arch}", *["-lineinfo"] * (b"\t.loc\t" in parts[0][1])]
+    options = [f"-arch={arch}", *["-lineinfo"] * ("\t.loc\t" in parts[0][1])]
     try:
         handle = jit.create(len(options), options)
     except jit.nvJitLinkError as error:
         raise CompileError(f"nvJitLink cannot link for {arch}: {error}", "upgrade it") from None
     try:
-        for name, data in parts:
-            is_cubin = data.startswith(b"\x7fELF")
-            kind, whole = (
-                (jit.InputType.CUBIN, data) if is_cubin else (jit.InputType.PTX, data + b"\0")
-            )
-            jit.add_data(handle, kind, whole, len(whole), name)
+        for name, ptx in parts:
+            text = ptx.encode(errors="replace") + b"\0"
+            jit.add_data(handle, jit.InputType.PTX, text, len(text), name)
         jit.complete(handle)
         jit.get_linked_cubin(handle, cubin := bytearray(jit.get_linked_cubin_size(handle)))
         return bytes(cubin)

@@ -12,27 +12,32 @@ from tenorite.cache import store, toolchain
 from tenorite.errors import CompileError, DriverError
 from tenorite.toolkit import libraries
 
-_INCLUDE = re.compile(rb'(?:#\s*include(?:_next)?|__has_include\s*\()\s*(?:[<"]([^>"\n]*)|\w)')
-_VARIABLE = re.compile(rb"^(?:\.\w+ )*\.(?:global|const) [^=;\n]*?([\w$]+)(?:\[\d*\])? ?[=;]", re.M)
-_PATH_OPTION = re.compile(r"(?:-I|--include-path)[= ]?(.*)", re.S)
-_FILE_OPTION = re.compile(r"(?:-include|--pre-include)[= ]?(.*)", re.S)
+_INCLUDE = re.compile(
+    rb'(?:(?:#|%:)\s*include(?:_next)?|__has_include\s*\()\s*(?:[<"]([^>"\n]*)|\w)'
+)
+_OPTION = re.compile(r"\s*(-I|--include-path|-include|--pre-include)\s*=?\s*(.*?)\s*", re.S)
+_VARIABLE = re.compile(r"^(?:\.\w+ )*\.(?:global|const) [^=;\n]*?([\w$]+)(?:\[\d*\])? ?[=;]", re.M)
 
 
 class Object(NamedTuple):
     cubin: bytes
+    ptx: str
     symbols: dict[str, str]
     """The mangled name of each expression that was asked for."""
-    uses_variables: bool
-    """Whether any function refers to a `__device__` or `__constant__` variable."""
+
+    @property
+    def uses_variables(self) -> bool:
+        """Every `constexpr` is declared as one, so a declaration alone says nothing."""
+        words, declared = Counter(re.findall(r"[\w$]+", self.ptx)), _VARIABLE.findall(self.ptx)
+        return any(words[each] > 1 for each in declared if not each.startswith(("$str", "__")))
 
 
 class _Unpredictable(Exception):
-    """A macro names a file to include."""
+    """Which files it reads cannot be told, as when a macro names one."""
 
 
 def compile(source: str, file: str, options: Sequence[str], names: Sequence[str] = ()) -> Object:
     """`file` names the source in messages. Its folder is searched for headers."""
-    own = [found[1] for each in options if (found := _PATH_OPTION.fullmatch(each))]
     system = [*filter(None, map(libraries.headers, ("cccl", "cudart")))]
     flags = [*options, *(f"-I{each}" for each in system)]
 
@@ -40,10 +45,10 @@ def compile(source: str, file: str, options: Sequence[str], names: Sequence[str]
         made = _compile(source, file, flags, names)
         return json.dumps(made[1:]).encode() + b"\n" + made.cubin
 
-    first = (found[1] for each in options if (found := _FILE_OPTION.fullmatch(each)))
-    text = "".join(f'#include "{each}"\n' for each in first) + source
     try:
-        included = [*_included(_encoded(text), os.path.dirname(file), [*own, "."], set())]
+        folders, first = _paths_in(options)
+        text = "".join(f'#include "{each}"\n' for each in first) + source
+        included = [*_included(_encoded(text), os.path.dirname(file), [*folders, "."], set())]
     except _Unpredictable:
         data = make()
     else:
@@ -53,27 +58,34 @@ def compile(source: str, file: str, options: Sequence[str], names: Sequence[str]
     return Object(cubin, *json.loads(about))
 
 
+def _paths_in(options: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The folders to search, and the files to include first."""
+    folders, files, remaining = list[str](), list[str](), iter(options)
+    for each in remaining:
+        if found := _OPTION.fullmatch(each):
+            path = found[2] or next(remaining, "").strip()
+            if set(path) & set("\"',"):
+                raise _Unpredictable
+            (folders if found[1] in ("-I", "--include-path") else files).append(path)
+    return folders, files
+
+
 def _included(text: bytes, here: str, folders: Sequence[str], seen: set[str]) -> Iterator[object]:
     """Each of the user's files that it may read, with a digest. NVRTC does not tell."""
-    for found in _INCLUDE.finditer(text):
+    text = re.sub(rb"\\\r?\n", b"", text)
+    # With comments too, as what looks like one may be in a string.
+    for found in _INCLUDE.finditer(text + b"\n" + re.sub(rb"(?s)/\*.*?\*/", b" ", text)):
         if found[1] is None:
             raise _Unpredictable
         for folder in (here, *folders):
-            path = os.path.realpath(os.path.join(folder, os.fsdecode(found[1])))
+            named = os.path.join(folder, os.fsdecode(found[1]))
+            path = os.path.realpath(named)
             if path not in seen and os.path.isfile(path) and os.access(path, os.R_OK):
                 seen.add(path)
                 with open(path, "rb") as stream:
                     contents = stream.read()
                 yield path, hashlib.sha256(contents).hexdigest()
-                named = os.path.dirname(os.path.join(folder, os.fsdecode(found[1])))
-                yield from _included(contents, named, folders, seen)
-
-
-def _uses_variables(ptx: bytes) -> bool:
-    """Every `constexpr` is declared as one, so a declaration alone says nothing."""
-    words = Counter(re.findall(rb"[\w$]+", ptx))
-    declared = _VARIABLE.findall(ptx)
-    return any(words[each] > 1 for each in declared if not each.startswith((b"$str", b"__")))
+                yield from _included(contents, os.path.dirname(named), folders, seen)
 
 
 def _encoded(text: str) -> bytes:
@@ -107,9 +119,9 @@ def _compile(source: str, file: str, flags: Sequence[str], names: Sequence[str])
             hint = f"for CUDA's and CUB's headers: {libraries.REMEDY}" * lacks
             raise CompileError(f"NVRTC cannot compile {file}:\n{log or status.name}", hint)
         lowered = (_call("nvrtcGetLoweredName", program, each.encode()).decode() for each in names)
-        symbols = dict(zip(names, lowered, strict=True))
-        return Object(
-            _fetched("CUBIN", program), symbols, _uses_variables(_fetched("PTX", program))
-        )
+        if not (cubin := _fetched("CUBIN", program)):
+            raise CompileError(f"NVRTC made no machine code of {file}", "drop -dlto, and any -arch")
+        ptx = _fetched("PTX", program).rstrip(b"\0").decode(errors="replace")
+        return Object(cubin, ptx, dict(zip(names, lowered, strict=True)))
     finally:
         nvrtc.nvrtcDestroyProgram(program)

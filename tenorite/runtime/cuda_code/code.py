@@ -55,8 +55,8 @@ class Code:
         return store.digest(self.file, self.data, self.options)
 
     @cached_property
-    def _text(self) -> str:
-        return self.data.decode("utf-8-sig", errors="surrogateescape")
+    def text(self) -> str:
+        return self.data.rstrip(b"\0").decode("utf-8-sig", errors="surrogateescape")
 
     def check(self) -> None:
         if self.options and self.kind != "c++":
@@ -73,7 +73,7 @@ class Code:
 
     def function(self, name: str) -> Function:
         """A kernel in PTX or a cubin, by its symbol or the name that that is mangled from."""
-        slots = slots_in_ptx(self._text) if self.kind == "ptx" else {}
+        slots = slots_in_ptx(self.text) if self.kind == "ptx" else {}
         sections = re.findall(rb"\0\.text\.([\w$]+)(?=\0)", self.data)
         symbols = [*dict.fromkeys([*slots, *(each.decode() for each in sections)])]
         mangled = [each for each in symbols if re.match(rf"_ZL?{len(name)}{re.escape(name)}", each)]
@@ -91,17 +91,17 @@ class Code:
         if self.kind != "c++":
             return Image(self.data + b"\0", {name: self.function(name) for name in names})
         asked = [*names, *map(cpp.probe_of, names)]
-        cubin, symbols, uses_variables = nvrtc.compile(
-            cpp.with_probe(self._text), self.file, self._flags(arch), asked
-        )
+        made = nvrtc.compile(cpp.with_probe(self.text), self.file, self._flags(arch), asked)
         kernels = {
-            name: Function(symbols[name], cpp.slots_in(symbols[cpp.probe_of(name)]))
+            name: Function(made.symbols[name], cpp.slots_in(made.symbols[cpp.probe_of(name)]))
             for name in names
         }
-        return Image(cubin, kernels, uses_variables)
+        return Image(made.cubin, kernels, made.uses_variables)
 
-    def for_linking(self, arch: str, functions: Sequence[DeviceFunction]) -> bytes:
-        if self.kind != "c++":
-            return self.data
-        source = cpp.with_wrappers(self._text, functions)
-        return nvrtc.compile(source, self.file, [*self._flags(arch), "-rdc=true"]).cubin
+    def defining(self, arch: str, functions: Sequence[DeviceFunction]) -> str:
+        """PTX in which each has its `symbol`."""
+        if self.kind == "c++":
+            source = cpp.with_wrappers(self.text, functions)
+            return nvrtc.compile(source, self.file, [*self._flags(arch), "-rdc=true"]).ptx
+        symbols = {each.name: each.symbol for each in functions}
+        return re.sub(r"[\w$%.]+", lambda word: symbols.get(word[0], word[0]), self.text)

@@ -3,20 +3,20 @@
 import os
 import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
 from tenorite import manifest as manifests
-from tenorite.cache import store
-from tenorite.dialects.symbols import is_safe
+from tenorite.dialects.symbols import SymbolNames, is_safe
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source as sources
 from tenorite.lang.annotations import remember_scope
 from tenorite.lang.external import DeviceFunction
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
-from tenorite.runtime.cuda_code import cpp
+from tenorite.runtime.cuda_code import cpp, linking
 from tenorite.runtime.cuda_code.code import Code, Function
 from tenorite.runtime.cuda_code.loaded import LoadedKernel, LoadedModule
 from tenorite.runtime.device import Device, Executable
@@ -54,7 +54,7 @@ class CudaModule:
         (code := Code(file, data, tuple(options))).check()
         if manifest is not None and code.kind == "c++":
             raise CompileError(f"a manifest describes PTX or a cubin, but {file} is C++")
-        entries = None if manifest is None else manifests.read(_read(manifest), str(manifest))
+        entries = None if manifest is None else manifests.read(_read(manifest), str(manifest), data)
         self.__setstate__((code, entries))
 
     def __getstate__(self) -> object:
@@ -71,6 +71,8 @@ class CudaModule:
 
     def kernel(self, name: str, /) -> Kernel:
         """A `__global__` function, which is launched as a Python kernel is."""
+        if self._entries is not None and isinstance(name, str) and name not in self._entries:
+            name = SymbolNames().fresh(name)
         cpp.checked_name(name)
         if self._code.kind != "c++":
             self._code.function(name)
@@ -87,11 +89,10 @@ class CudaModule:
         if callable(name):
             raise CompileError('write @module.device_function("name"), with its name in C++')
         cpp.checked_name(name)
-        is_wrapped, read_only = (
-            self._code.kind == "c++",
-            [const] if isinstance(const, str) else const,
-        )
-        if not (is_wrapped or is_safe(name)):
+        code, read_only = self._code, [const] if isinstance(const, str) else const
+        if code.kind == "cubin":
+            raise CompileError(f"{code.file} is a cubin", "a device function is in C++ or in PTX")
+        if code.kind == "ptx" and not is_safe(name):
             raise CompileError(f"{name!r} is not a symbol", 'declare the function extern "C"')
 
         def declare(body: F) -> F:
@@ -99,10 +100,9 @@ class CudaModule:
                 raise CompileError(f"device_function() decorates a def, not {body!r}")
             sources.remember(body)
             remember_scope(body)
-            made = DeviceFunction(body, self._code, name, name, read_only)
-            if is_wrapped:
-                about = self._code.digest, name, made.parameters, sorted(made.const), made.result
-                made.symbol = f"tenorite_{store.digest(*about)[:16]}"
+            made = DeviceFunction(body, code, name, read_only)
+            if code.kind == "ptx":
+                linking.check_prototype(code.text, code.file, made)
             return cast(F, made)
 
         return declare
@@ -115,13 +115,15 @@ class CudaModule:
 
     def _load(self, gpu: Gpu, name: str) -> None:
         known = [module for (at, _), (module, _) in self._loaded.items() if at is gpu]
+        # One compile, and one copy of the variables, for all that have been asked for.
+        names = [name] if known else sorted(self._kernels)
         try:
-            # One compile, and one copy of the variables, for all that have been asked for.
-            image = self._code.image(gpu.arch, [name] if known else sorted(self._kernels))
+            image = self._code.image(gpu.arch, names)
         except CompileError:
-            if known or len(self._kernels) == 1:
+            if names == [name]:
                 raise
-            image = self._code.image(gpu.arch, [name])  # another name may be the wrong one
+            sound = [each for each in names if each == name or self._compiles(gpu, each)]
+            image = self._code.image(gpu.arch, sound)
         symbol = image.kernels[name].symbol.encode()
         having = (each for each in known if b".text.%s\0" % symbol in each.image.data)
         module = next(iter(known) if self._code.kind != "c++" else having, None)
@@ -132,6 +134,11 @@ class CudaModule:
             )
         module = module or LoadedModule(gpu, image, self._code.file)
         self._loaded |= {(gpu, each): (module, found) for each, found in image.kernels.items()}
+
+    def _compiles(self, gpu: Gpu, name: str) -> bool:
+        with suppress(CompileError):
+            return bool(self._code.image(gpu.arch, [name]))
+        return False
 
 
 def _read(path: Any) -> bytes:

@@ -41,13 +41,29 @@ class Slot(NamedTuple):
         return str(self.number or f"a {self.size}-byte{kind or ' value'}")
 
 
+def without_comments(ptx: str) -> str:
+    """Lines keep their numbers."""
+    found = r'("(?:\\.|[^"\\\n])*")|//.*|(?s:/\*.*?\*/)'
+    return re.sub(found, lambda each: each[1] or " " + "\n" * each[0].count("\n"), ptx)
+
+
 def slots_in_ptx(ptx: str) -> dict[str, list[Slot]]:
-    bare = re.sub(r"//.*|(?s:/\*.*?\*/)", "", ptx)
-    entries = re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?", bare)
-    return {
-        name: [_slot(*each.groups()) for each in map(_PTX_PARAMETER.search, own.split(",")) if each]
-        for name, own in entries
-    }
+    """By kernel."""
+    entries = re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?", without_comments(ptx))
+    return {name: _slots(own) for name, own in entries}
+
+
+def prototype_in_ptx(ptx: str, name: str) -> tuple[list[Slot], list[Slot]] | None:
+    """A function's results and parameters."""
+    listed = r"\s*(?:\(([^)]*)\))?\s*"
+    pattern = rf"\.(?:visible|weak)\s+\.func{listed}\b{name}(?![\w$]){listed}"
+    found = re.search(pattern, without_comments(ptx))
+    return (_slots(found[1] or ""), _slots(found[2] or "")) if found else None
+
+
+def _slots(listed: str) -> list[Slot]:
+    found = (_PTX_PARAMETER.search(each) for each in listed.split(",") if each.strip())
+    return [_slot(*each.groups()) if each else Slot(0, "") for each in found]
 
 
 def _slot(kind: str, bits: str, count: str | None) -> Slot:
