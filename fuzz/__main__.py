@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+from importlib.util import find_spec
 
 import tenorite as tn
 from fuzz.campaign import findings
@@ -14,11 +15,14 @@ def main() -> int:
         prog="python -m fuzz", description="Compare random kernels with CPython and NumPy."
     )
     parser.add_argument("--device", choices=["sim", "gpu"], default="sim")
-    parser.add_argument("--kind", choices=["language", "indexing"], default="language")
+    parser.add_argument("--kind", choices=["language", "indexing", "numba"], default="language")
     parser.add_argument("--seeds", type=int, default=200, help="how many programs (200)")
     parser.add_argument("--start", type=int, default=0, help="the first seed (0)")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes (1)")
+    parser.add_argument("--no-shrink", action="store_true", help="print findings as they are")
     options = parser.parse_args()
+    if options.kind == "numba" and (options.device != "gpu" or not find_spec("numba_cuda")):
+        parser.error("--kind numba needs --device gpu, and numba-cuda")
     if min(options.seeds, options.jobs) < 1:
         parser.error("--seeds and --jobs must be at least 1")
     try:
@@ -29,7 +33,9 @@ def main() -> int:
     os.environ.setdefault("TENORITE_CACHE_MB", "0")  # no program is wanted again
     seeds = range(options.start, options.start + options.seeds)
     began, failures = time.monotonic(), 0
-    for finding in findings(seeds, options.device, options.jobs, options.kind):
+    for finding in findings(
+        seeds, options.device, options.jobs, options.kind, not options.no_shrink
+    ):
         failures += 1
         print(finding, flush=True)
     print(

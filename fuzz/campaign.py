@@ -26,17 +26,28 @@ class Finding:
         return "\n".join([title, "", self.source, *rows, found.detail, ""])
 
 
-def try_seed(seed: int, device: str, kind: str) -> Finding | None:
+def try_seed(seed: int, device: str, kind: str, shrinks: bool = True) -> Finding | None:
     with tn.use_device(device):
         if kind == "indexing":
             found = indexing.compare(source := indexing.generate(seed), seed)
             return Finding(seed, source, found) if found else None
+        if kind == "numba":
+            from fuzz import numba_peer
+
+            source, found = numba_peer.try_seed(seed)
+            if found and shrinks:
+                source, found = shrink(source, seed, found, numba_peer.compare)
+            return Finding(seed, source, found) if found else None
         found = compare(source := generate(seed), seed)
-        return Finding(seed, *shrink(source, seed, found)) if found else None
+        if found and shrinks:
+            source, found = shrink(source, seed, found)
+        return Finding(seed, source, found) if found else None
 
 
-def findings(seeds: range, device: str, jobs: int = 1, kind: str = "language") -> Iterator[Finding]:
-    attempt = partial(try_seed, device=device, kind=kind)
+def findings(
+    seeds: range, device: str, jobs: int = 1, kind: str = "language", shrinks: bool = True
+) -> Iterator[Finding]:
+    attempt = partial(try_seed, device=device, kind=kind, shrinks=shrinks)
     if jobs == 1:
         yield from filter(None, map(attempt, seeds))
         return

@@ -37,9 +37,6 @@ def compare(source: str, seed: int) -> Disagreement | None:
 def _launch(
     kernel: Any, rows: Sequence[int], given: Arrays, expected: Arrays | type[Exception]
 ) -> Disagreement | None:
-    def inputs_of(row: int) -> dict[str, list[Any]]:
-        return {name: each[row].tolist() for name, each in given.items() if name.startswith("in_")}
-
     # The shapes stay the same, so that the kernel compiles once.
     order = np.resize(rows, inputs.ROWS)
     actual = {name: array[order] for name, array in given.items()}
@@ -51,17 +48,32 @@ def _launch(
             return None
         wanted = "no error" if isinstance(expected, dict) else expected.__name__
         detail = f"expected {wanted}, but got:\n{error}"
-        return Disagreement("wrong error", detail, inputs_of(rows[error.thread[0]]))
+        return Disagreement("wrong error", detail, _inputs_of(given, rows[error.thread[0]]))
     except Exception as error:  # a refusal or a crash is a finding too
         return Disagreement(type(error).__name__, str(error))
     if not isinstance(expected, dict):
-        return Disagreement("missing error", f"expected {expected.__name__}", inputs_of(rows[0]))
+        return Disagreement(
+            "missing error", f"expected {expected.__name__}", _inputs_of(given, rows[0])
+        )
+    return first_difference(
+        actual, {name: each[rows] for name, each in expected.items()}, given, rows
+    )
+
+
+def _inputs_of(given: Arrays, row: int) -> dict[str, list[Any]]:
+    return {name: each[row].tolist() for name, each in given.items() if name.startswith("in_")}
+
+
+def first_difference(
+    actual: Arrays, expected: Arrays, given: Arrays, rows: Sequence[int]
+) -> Disagreement | None:
+    """The first two start with the results of those rows of `given`."""
     for name, array in actual.items():
-        got, want = array[: len(rows)], expected[name][rows]
+        got, want = array[: len(rows)], expected[name]
         bits = f"u{array.itemsize}"
         # The sign and payload of a NaN differ between processors.
         wrong = (got.view(bits) != want.view(bits)) & ((got == got) | (want == want))
         for k, column in np.argwhere(wrong):
             detail = f"{name}[row, {column}] is {got[k, column]!s}, not {want[k, column]!s}"
-            return Disagreement("wrong value", detail, inputs_of(rows[k]))
+            return Disagreement("wrong value", detail, _inputs_of(given, rows[k]))
     return None

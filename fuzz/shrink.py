@@ -17,7 +17,12 @@ Replacements = Callable[[ast.AST, ast.AST], list[list[Any]]]
 """Given a parent and a child, the lists of nodes that may stand in the child's place."""
 
 
-def shrink(source: str, seed: int, found: Disagreement) -> tuple[str, Disagreement]:
+def shrink(
+    source: str,
+    seed: int,
+    found: Disagreement,
+    compare: Callable[[str, int], Disagreement | None] = compare,
+) -> tuple[str, Disagreement]:
     tried, previous = {source}, ""
 
     def fails_alike(candidate: str) -> Disagreement | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 
 _LIBRARY = tuple(
     os.path.join(os.path.dirname(__file__), *folder, "")
-    for folder in (("frontend", "library"), ("lang", "tensor"))
+    for folder in (("frontend", "library"), ("lang", "tensor"), ("compat",))
 )
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fuzz import inputs
 from fuzz.oracle import Unspecified, require
-from fuzz.oracle.arithmetic import INTEGERS, NAMES, spelling
+from fuzz.oracle.arithmetic import HALVES, INTEGERS, NAMES, spelling
 from fuzz.oracle.expressions import Expressions
 from fuzz.oracle.program import Translation
 from fuzz.oracle.terms import Array, Closure, Maybe, Term, Variables
@@ -45,7 +45,13 @@ class Dice:
     """A few types to a program, so that the same ones meet often."""
     callees: list[Callee] = field(default_factory=list)
     translation: Translation = field(default_factory=lambda: Translation(""))
+    for_numba: bool = False
+    """Leave out what numba cannot compile."""
     _numbers: Iterator[int] = field(default_factory=count)
+
+    @property
+    def known(self) -> list[type]:
+        return [kind for kind in NAMES if not (self.for_numba and kind in HALVES)]
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -106,7 +112,8 @@ class ExpressionWriter:
         def parts(length: int) -> str:
             return ", ".join(part() for _ in range(length))
 
-        choose = self._choose
+        choose, is_ours = self._choose, not self.dice.for_numba
+        functions = [each for each in _FUNCTIONS if is_ours or each != "math.isqrt"]
         leaves: list[Choice] = [
             (6, lambda: self.variable(*NAMES)),
             (2, self.literal),
@@ -118,15 +125,18 @@ class ExpressionWriter:
         forms: list[Choice] = [
             (16, lambda: f"{part()} {choose(OPERATORS)} {part()}"),
             (1, lambda: f"{part()} ** {choose(['2', '3', '5', self.small(depth - 1)])}"),
-            (4, lambda: f"{choose(_FUNCTIONS)}({part()})"),
+            (4, lambda: f"{choose(functions)}({part()})"),
             (0.3, lambda: f"math.fmod({parts(2)})"),
-            (3, lambda: f"{spelling(choose(list(NAMES)))}({part()})"),
+            (3, lambda: f"{spelling(choose(self.dice.known))}({part()})"),
             (2, lambda: f"{choose(['min', 'max'])}({parts(choose([2, 2, 3]))})"),
             (2, lambda: self.condition(depth)),
             (1.5, lambda: f"{part()} {choose(['and', 'or'])} {part()}"),
             (1.5 + 3 * self.has(Maybe), lambda: self._either(part, part)),
-            (0.7, lambda: f"({parts(3)})[{self.index(3)}]"),
-            (1.3, lambda: self._generator(choose("sum sum min max any all".split()), depth)),
+            (0.7 * is_ours, lambda: f"({parts(3)})[{self.index(3)}]"),
+            (
+                1.3 * is_ours,
+                lambda: self._generator(choose("sum sum min max any all".split()), depth),
+            ),
             (5, lambda: self.call(object, depth)),
             (8 * self.has(Closure), lambda: f"{self.variable(Closure)}({part()})"),
         ]
@@ -199,6 +209,8 @@ class ExpressionWriter:
         whole = self.variables[name := self.variable(tuple)]
         if whole.fields and self.dice.chance(0.7):
             return f"{name}.{self._choose(whole.fields)}"
+        if self.dice.for_numba:  # whose items would need one type
+            return f"{name}[{self._choose([0, 1])}]"
         return f"{name}[{self.index(len(whole.items))}]"
 
     def _generator(self, function: str, depth: int) -> str:
@@ -243,7 +255,7 @@ class ExpressionWriter:
             (2, two),
             (depth, lambda: f"divmod{two()}"),
             (depth, lambda: f"({self._either(two, two)})"),
-            (depth, lambda: self._generator("tuple", depth)),
+            (depth * (not self.dice.for_numba), lambda: self._generator("tuple", depth)),
             (8 * depth, lambda: self.call(tuple, 2)),
             (2, lambda: self.variable(tuple)),
             check=lambda text: require(len(self.term(text).items) == 2, "not two"),

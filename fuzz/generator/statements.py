@@ -24,8 +24,9 @@ from fuzz.oracle.terms import Array, Closure, Maybe, Term, Variables, varying
 _SIZED = [kind for kind in NAMES if kind not in (bool, int, float)]
 
 
-def random_module(random: Random) -> str:
-    dice, definitions = Dice(random, random.sample(list(NAMES), random.randint(2, 4))), ""
+def random_module(random: Random, for_numba: bool = False) -> str:
+    dice, definitions = Dice(random, [], for_numba=for_numba), ""
+    dice.kinds += random.sample(dice.known, random.randint(2, 4))
     for write in [_record] * dice.chance(0.25) + [_helper] * random.choice([0, 0, 1, 1, 2]):
         definitions += write(dice) + "\n"
         dice.translation = Translation(definitions)
@@ -33,7 +34,7 @@ def random_module(random: Random) -> str:
 
 
 def _sized(dice: Dice) -> type:
-    return dice.random.choice([kind for kind in dice.kinds if kind in _SIZED] * 9 + _SIZED)
+    return dice.random.choice([kind for kind in dice.kinds * 9 + dice.known if kind in _SIZED])
 
 
 def _record(dice: Dice) -> str:
@@ -48,7 +49,7 @@ def _helper(dice: Dice) -> str:
         variables[name] = Term(name, _sized(dice) if is_pinned else dice.random.choice(dice.kinds))
         parameters.append(f"{name}: {spelling(variables[name].kind)}" if is_pinned else name)
     takes: list[type] = [object] * len(parameters)
-    if dice.chance(0.2):
+    if dice.chance(0.2) and not dice.for_numba:
         # Until the helper is called, the identity stands for the function that it is given.
         parameters.append(name := dice.name("f"))
         variables[name] = ExpressionWriter(dice, {}, False).term("lambda p: p")
@@ -266,9 +267,11 @@ class _Writer:
         return f"range({self._choose(bounds)})"
 
     def _sequence(self) -> str:
-        write = self._write
-        text = self._dice.pick((3, self._range), (2, write.array), (1.5, lambda: write.pair(0)))
-        return f"reversed({text})" if self._dice.chance(0.15) else text
+        write, is_ours = self._write, not self._dice.for_numba
+        text = self._dice.pick(
+            (3, self._range), (2, write.array), (1.5 * is_ours, lambda: write.pair(0))
+        )
+        return f"reversed({text})" if self._dice.chance(0.15) and is_ours else text
 
     def _for(self, depth: int, in_loop: bool) -> str:
         over = self._dice.pick(

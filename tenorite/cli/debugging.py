@@ -81,7 +81,14 @@ def _breakpoint(spec: str, script: str) -> str:
 def _run_under(tool: Sequence[str], device: str, options: Namespace) -> int:
     # The tools look for the source under the name that Python was given.
     script = ["-m", "tenorite", "run", f"--device={device}", os.path.realpath(options.input)]
-    command = [*tool, sys.executable, *script, "--", *options.arguments]
+    command = [
+        *tool,
+        sys.executable,
+        *script,
+        *["--numba"] * options.numba,
+        "--",
+        *options.arguments,
+    ]
     before = signal.signal(signal.SIGINT, lambda *_: None)  # the tool acts on it
     try:
         status = subprocess.run(command, env=os.environ | {"TENORITE_LINEINFO": "1"}).returncode

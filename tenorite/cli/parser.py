@@ -107,6 +107,7 @@ def _add_running(commands: Any) -> None:
         sub.set_defaults(runs_script=True)
         sub.add_argument("input", metavar="FILE")
         sub.add_argument("--device", help=devices)
+        sub.add_argument("--numba", action="store_true", help="run a numba.cuda program, unedited")
         return sub.add_argument
 
     any_device = "sim, gpu or gpu:N; by default the GPU, if there is one"

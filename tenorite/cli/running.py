@@ -21,6 +21,10 @@ def run(options: Namespace) -> int:
     if options.skip:
         os.environ["TENORITE_SIM_SKIP"] = ",".join(options.skip)
     devices.requested()  # a bad name is an error now, not at the first launch
+    if options.numba:
+        from tenorite.compat.numba import install
+
+        install()
     script = sys.modules["__main__"] = ModuleType("__main__")
     script.__file__ = options.input
     sys.argv = [options.input, *options.arguments]

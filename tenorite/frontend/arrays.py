@@ -123,7 +123,9 @@ def read(
 
 
 def write(e: Emitter, array: Runtime, positions: Sequence[SSAValue], value: Value) -> None:
-    e.emit(mir.WriteOp, (e.leaf(e.convert(value, numbers_of(array))).ssa, array.ssa, *positions))
+    element = numbers_of(array)
+    stored = e.extension.stored(e, value, element) or e.convert(value, element)
+    e.emit(mir.WriteOp, (e.leaf(stored).ssa, array.ssa, *positions))
 
 
 def numbers_of(array: Value) -> Scalar:

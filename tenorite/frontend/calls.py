@@ -77,7 +77,10 @@ class Calls:
         parts: list[text.Text] = []
         for each, part in given:
             with self._frame.at(each):
-                parts.append(text.shown(e, part) if isinstance(part, Value) else part)
+                if isinstance(part, Value):
+                    spec = e.extension.print_format(part)
+                    part = text.shown(e, part, "", spec) if spec else text.shown(e, part)
+                parts.append(part)
         options = {"sep": " ", "end": "\n"}
         for name, value in expressions.keywords(node).items():
             if name in options and isinstance(own := constant(value, name), str | None):

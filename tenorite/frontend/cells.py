@@ -73,7 +73,7 @@ def _write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
     content = cell.kind.content
     try:
         # As with a variable, the constants that it takes in are constants no more.
-        wider = e.rules.join([content, type_of(value := e.runtime(value))])
+        wider = e.join([content, type_of(value := e.runtime(value))])
     except CompileError as error:
         raise CompileError(f"{name} needs one type, but {error.message}", error.hint) from None
     if wider != content:

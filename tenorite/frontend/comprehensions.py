@@ -49,8 +49,9 @@ class Comprehensions:
                 return self._generator(node)
             if not (isinstance(node, ast.Call) and self.is_iterator(node)):
                 return iteration.over(e, expressions.evaluate(node))
-            source = iteration.source_for(expressions.evaluate(node.func))
-            assert source is not None
+            source = iteration.source_for(callee := expressions.evaluate(node.func))
+            assert source is not None and isinstance(callee, Static)
+            build = e.extension.iteration(callee.value) or source.build
             args: list[Value | Iteration] = []
             for each in node.args:
                 if len(args) in source.iterables and not isinstance(each, ast.Starred):
@@ -61,7 +62,7 @@ class Comprehensions:
                         iteration.over(e, value) if len(args) in source.iterables else value
                     )
             name = ast.unparse(node.func)
-            return call_checked(name, source.build, e, args, expressions.keywords(node))
+            return call_checked(name, build, e, args, expressions.keywords(node))
 
     def _generator(self, node: ast.GeneratorExp) -> Iteration:
         clause, *rest = node.generators

@@ -40,9 +40,13 @@ class Definition:
             raise self.blame(unsupported(node), node)
 
     @classmethod
-    def of(cls, function: FunctionType, captures: tuple[str, ...] | None = None) -> Self:
+    def of(
+        cls, function: FunctionType, captures: tuple[str, ...] | None = None, annotated: bool = True
+    ) -> Self:
         """A closure's defaults and captures come with each call; a function's are constants."""
-        definition = cls(function, source_of(function), patterns_of(function), captures or ())
+        # With no annotations to ask for, any function may be recursive.
+        patterns = patterns_of(function) if annotated else {"return": None}
+        definition = cls(function, source_of(function), patterns, captures or ())
         if captures is None:
             definition.signature = signature(function, follow_wrapped=False)
         return definition

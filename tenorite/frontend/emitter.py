@@ -146,6 +146,10 @@ class Emitter(Builder):
     def checks(self) -> bool:
         return self.checked or self.simulated
 
+    def join(self, types: Sequence[Type]) -> Type:
+        """The type of a variable or a result where paths meet."""
+        return self.extension.join(types) or self.rules.join(types)
+
     def call(self, function: object, *args: Value) -> Value:
         callee = function if isinstance(function, Value) else Static(function)
         return self.caller(self, callee, args, {})

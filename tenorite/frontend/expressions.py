@@ -151,6 +151,8 @@ class Expressions:
         return text.shown(e, attributes.get(e, base, node.attr), conversion, spec)
 
     def pattern(self, annotation: ast.expr) -> Pattern:
+        if not self._e.extension.reads_annotations:
+            return None
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             raise CompileError("an annotation in a kernel cannot be a string", "drop the quotes")
         with self.frame.at(annotation):
@@ -250,16 +252,23 @@ class Expressions:
         return self.calls.call(node)
 
     def _binary(self, node: ast.BinOp) -> Value:
-        symbol = symbol_of(node.op)
-        return operators.binary(
-            self._e, symbol, self.evaluate(node.left), self.evaluate(node.right)
+        return self._e.extension.folded(self._e, node) or self.operate(
+            node.op, self.evaluate(node.left), self.evaluate(node.right)
         )
 
+    def operate(self, operator: ast.operator, a: Value, b: Value) -> Value:
+        e, symbol = self._e, symbol_of(operator)
+        return e.extension.binary(e, symbol, a, b) or operators.binary(e, symbol, a, b)
+
     def _unary(self, node: ast.UnaryOp) -> Value:
+        e = self._e
+        if folded := e.extension.folded(e, node):
+            return folded
         operand = self.evaluate(node.operand)
         if isinstance(node.op, ast.Not):
-            return operators.negate(self._e, operand)
-        return operators.unary(self._e, symbol_of(node.op), operand)
+            return operators.negate(e, operand)
+        symbol = symbol_of(node.op)
+        return e.extension.unary(e, symbol, operand) or operators.unary(e, symbol, operand)
 
     def _compare(self, node: ast.Compare) -> Value:
         left = self.evaluate(node.left)
@@ -270,7 +279,8 @@ class Expressions:
             if isinstance(operand, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
                 operand = ast.copy_location(ast.Tuple(operand.elts), operand)
             before, left = left, self.evaluate(operand)
-            return compare(self._e, symbol_of(operator), before, left)
+            given = self._e, symbol_of(operator), before, left
+            return self._e.extension.compare(*given) or compare(*given)
 
         links = zip(node.ops, node.comparators, strict=True)
         return self._short_circuit([partial(link, *each) for each in links], stop_on=False)

@@ -1,18 +1,32 @@
-"""A private way to give the frontend more than the kernel language, for the simulator's engine."""
+"""A private way to vary the kernel language: for the simulator's engine, and for numba's rules."""
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING
 
 from tenorite.frontend.values import Value
+from tenorite.lang.types import Scalar, Type
 
 if TYPE_CHECKING:
     from tenorite.frontend.emitter import Emitter
+    from tenorite.frontend.iteration import Iteration
 
 
 class Extension:
-    """Each method is asked first, and may decline. This one always does."""
+    """Each method is asked first what a piece of syntax means, and may decline. These all do."""
 
-    def call(self, e: "Emitter", function: object, args: Sequence[Value]) -> Value | None:
+    reads_annotations = True
+    keeps_asserts = False
+    """In unchecked code."""
+
+    def within(self, function: FunctionType) -> "Extension":
+        """The one that holds in a function's body."""
+        return self
+
+    def call(
+        self, e: "Emitter", function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value | None:
         return None
 
     def field(self, e: "Emitter", holder: Value, name: str) -> Value | None:
@@ -20,3 +34,31 @@ class Extension:
 
     def set_field(self, e: "Emitter", holder: Value, name: str, value: Value) -> bool:
         return False
+
+    def folded(self, e: "Emitter", node: ast.BinOp | ast.UnaryOp) -> Value | None:
+        """An expression whose operands have not been evaluated."""
+        return None
+
+    def unary(self, e: "Emitter", symbol: str, value: Value) -> Value | None:
+        return None
+
+    def binary(self, e: "Emitter", symbol: str, a: Value, b: Value) -> Value | None:
+        return None
+
+    def compare(self, e: "Emitter", symbol: str, a: Value, b: Value) -> Value | None:
+        return None
+
+    def join(self, types: Sequence[Type]) -> Type | None:
+        """Where paths meet."""
+        return None
+
+    def stored(self, e: "Emitter", value: Value, to: Scalar) -> Value | None:
+        """A number, as an array's element takes it."""
+        return None
+
+    def iteration(self, function: object) -> "Callable[..., Iteration] | None":
+        """What builds a loop whose header calls this."""
+        return None
+
+    def print_format(self, value: Value) -> str | None:
+        return None

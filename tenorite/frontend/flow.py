@@ -153,7 +153,7 @@ class Flow:
         if len(outcomes) == 1:
             self.resume(outcomes[0][0])
             return outcomes[0][1]
-        of = self._e.rules.join([type_of(value) for _, value in outcomes])
+        of = self._e.join([type_of(value) for _, value in outcomes])
         block = named_block("chosen", [mir.encode(leaf) for leaf in leaves(of)])
         meeting = Path(block, self.merge([path.variables for path, _ in outcomes], ALL))
         for path, value in outcomes:
@@ -177,7 +177,7 @@ class Flow:
         bindings = [each for each in found if isinstance(each, Binding)]
         certain = len(bindings) == len(found) and all(each.certain for each in bindings)
         try:
-            return Binding(self._e.rules.join([each.type for each in bindings]), certain)
+            return Binding(self._e.join([each.type for each in bindings]), certain)
         except CompileError as error:
             return Conflict(error.message)
 

@@ -262,7 +262,7 @@ def _sliced(e: Emitter, container: Value, span: slice) -> Value:
 
 def _chosen(e: Emitter, parts: Sequence[Value], position: Value) -> Value:
     # Each in the common type first, so that constants adapt to it and not to one another.
-    common = e.rules.join([type_of(part) for part in parts])
+    common = e.join([type_of(part) for part in parts])
     if len(parts) > MOST_SELECTED and all(map(is_constant, parts)):
         tuples = [
             each for each in parts if isinstance(each, Tuple) and each.kind == kind_of(common)

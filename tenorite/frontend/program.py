@@ -125,6 +125,8 @@ class Program:
         self._active: list[_Use] = []
 
     def add_kernel(self, function: FunctionType, given: Specialisation, options: Options) -> None:
+        self._setting = self._setting._replace(extension=options.extension() or Extension())
+        self._definitions.clear()
         op, _ = self._settled(function, given.types, options.checks, kernel=True)
         op.make_kernel(options, given)
         self._add_root(op)
@@ -221,15 +223,19 @@ class Program:
             return code
         if code not in self._definitions:
             if isinstance(code, Code):
-                self._definitions[code] = Definition.of(code.function, code.captures)
+                self._definitions[code] = self._read(code.function, code.captures)
             else:
                 assert isinstance(code, FunctionType)
                 if hasattr(code, "_on_host_only"):
                     raise CompileError(f"{code.__name__}() runs on the host, not in a kernel")
                 for name in ("__code__", "__defaults__", "__kwdefaults__"):
                     self.observed.attribute(code, name)
-                self._definitions[code] = Definition.of(code)
+                self._definitions[code] = self._read(code)
         return self._definitions[code]
+
+    def _read(self, function: FunctionType, captures: tuple[str, ...] | None = None) -> Definition:
+        annotated = self._setting.extension.within(function).reads_annotations
+        return Definition.of(function, captures, annotated)
 
     def _call(
         self, emitter: Emitter, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
@@ -247,7 +253,7 @@ class Program:
         if not isinstance(callee, Static):
             raise unsuited(callee, "{} cannot be called")
         return (
-            e.extension.call(e, callee.value, args)
+            e.extension.call(e, callee.value, args, kwargs)
             or intrinsics.call(e, callee, args, kwargs)
             or self._call_helper(e, self._definition(callee.value), NONE, args, kwargs)
         )
@@ -339,7 +345,10 @@ class Program:
         if not kernel:
             self._helpers[use] = helper
         location = definition.location(definition.node)
-        frame = Frame(definition, Emitter(location, self._setting, use.checked), len(self._active))
+        setting = self._setting
+        if (extension := setting.extension.within(definition.function)) is not setting.extension:
+            setting = setting._replace(extension=extension)
+        frame = Frame(definition, Emitter(location, setting, use.checked), len(self._active))
         with frame.at(definition.node):
             _enter(frame, use)
         self._active.append(use)
@@ -415,7 +424,7 @@ def _finish_returns(
                 )
             values.append(annotated(e, pattern, each.value, "the result", yields=True))
             if each is returns[-1]:
-                result = e.rules.join([*assumed, *map(type_of, values)])
+                result = e.join([*assumed, *map(type_of, values)])
     for each, value in zip(returns, values, strict=True):
         frame.flow.resume(each.path)
         with frame.at(each.node):

@@ -50,6 +50,12 @@ def remember(function: FunctionType, lines: list[str] | None = None) -> None:
         _remembered[function] = _current_lines(function)
 
 
+def share(function: FunctionType, copy: FunctionType) -> None:
+    """For a function that has the same code, but not the globals through which text is found."""
+    remember(function)
+    remember(copy, _remembered[function])
+
+
 def _current_lines(function: FunctionType) -> list[str]:
     linecache.checkcache(function.__code__.co_filename)
     return linecache.getlines(function.__code__.co_filename, function.__globals__)

@@ -127,7 +127,7 @@ class Statements:
             )
         name = f"__i{operators.METHODS[symbol]}__"
         if (new := e.special(name, old, operand)) is None:
-            place.set(operators.binary(e, symbol, old, operand))
+            place.set(self._expressions.operate(node.op, old, operand))
         elif not (
             place.is_plain and _keeps_instance(written_in(user_class(old), name, e.observed))
         ):
@@ -225,7 +225,7 @@ class Statements:
         self._e.checked = checked
 
     def _assert(self, node: ast.Assert) -> None:
-        if not self._e.checked:
+        if not (self._e.checked or self._e.extension.keeps_asserts):
             return
         holds, fails = self._expressions.test(node.test, ("holds", "fails"))
         if self._flow.join(fails, "fails"):

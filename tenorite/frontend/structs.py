@@ -27,7 +27,9 @@ _PLAIN_FIELDS = "member_descriptor", "_tuplegetter"
 
 
 def _fitted(e: Emitter, kind: Struct, name: str, value: Value) -> Value:
-    pattern = None if value in (NONE, UNSET) else field_patterns(kind)[kind.fields.index(name)]
+    if value in (NONE, UNSET) or not e.extension.reads_annotations:
+        return value
+    pattern = field_patterns(kind)[kind.fields.index(name)]
     return annotated(e, pattern, value, f"'{kind.cls.__name__}.{name}'", yields=True)
 
 

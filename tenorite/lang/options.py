@@ -35,6 +35,10 @@ class Options:
                 f"max_registers must be from {REGISTERS[0]} to {REGISTERS[-1]}, not {count!r}"
             )
 
+    def extension(self) -> Any:
+        """What varies the frontend's rules for this kernel, if anything does."""
+        return None
+
 
 def dim3(name: str, given: Any, least: int) -> Dim3:
     """One to three integers, padded with ones."""

@@ -13,6 +13,7 @@ from tenorite.runtime import copies, devices, streams
 from tenorite.runtime.device import MemoryUsage, Operand, Work
 from tenorite.runtime.foreign import cuda_interface, dlpack, host
 from tenorite.runtime.geometry import Geometry, dense, new_array
+from tenorite.runtime.gpu.pool import Borrowed
 from tenorite.runtime.operands import Resident, operand_for
 from tenorite.runtime.untraced import untraced
 
@@ -294,6 +295,18 @@ def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
     finally:
         streams.leave(source)
     return DeviceArray._of(target)
+
+
+def borrowed(value: Any) -> DeviceArray:
+    """A view of another library's array on a GPU, once its owner's work so far is done."""
+    if (array := operand_for("array", value)) is None or array.host is not None:
+        raise LaunchError(f"this {type(value).__name__} is not an array on a GPU")
+    device = streams.device_of([array])
+    if array.stream:
+        device.finish(device.queue_at(array.stream))
+    return DeviceArray._of(
+        replace(array, device=device, memory=Borrowed(replace(array, owner=(value, array.owner))))
+    )
 
 
 def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:

@@ -28,6 +28,9 @@ Pack = Callable[[Layout, Sequence[int]], bytes]
 class Memory:
     """An allocation of ours, aligned to 256 bytes. It is freed with this object."""
 
+    is_borrowed = False
+    """Then it is another library's, is not aligned, and may overlap any other."""
+
     def __init__(self, pointer: int, size: int) -> None:
         self.pointer, self.size = pointer, size
 

@@ -51,7 +51,9 @@ def prepare(
         return None
     device = queue.device if queue else _device(call, arguments.arrays)
     executable = kernel._variant(device, given)
-    _check(call, arguments.arrays, executable)
+    if executable.interface.cooperative and kernel._cooperates_unasked:
+        shape = shape._replace(cooperative=True)
+    _check(call, shape, arguments.arrays, executable)
     owners = [each.stream for each in arguments.arrays]
     queue = queue or streams.queue_for(device, call._stream, owners)
     return Prepared(shape, arguments, given, executable, queue)
@@ -91,8 +93,8 @@ def _device(call: Launch, arrays: Sequence[Operand]) -> Device:
     return device
 
 
-def _check(call: Launch, arrays: Sequence[Operand], executable: Executable) -> None:
-    if executable.interface.cooperative and not call._shape.cooperative:
+def _check(call: Launch, shape: Shape, arrays: Sequence[Operand], executable: Executable) -> None:
+    if executable.interface.cooperative and not shape.cooperative:
         name = call._kernel.__name__
         raise LaunchError(
             f"{name} has a tn.grid_barrier(), which needs a cooperative launch: "

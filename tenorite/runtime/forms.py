@@ -49,6 +49,7 @@ class Form:
         self.values: list[str] = []
         """Of the kernel's parameters."""
         self._extents: list[tuple[str, str]] = []
+        self._any_is_borrowed = False
         given = self._unpacked("args", count)
         self._guard(f"len(kwargs) != {len(keywords)}" if keywords else "kwargs")
         named = {name: self._let(f"kwargs[{self.constant(name)}]") for name in keywords}
@@ -142,6 +143,7 @@ class Form:
     def _add_array(self, name: str, value: Any) -> None:
         if isinstance(value, Resident):
             self.ours[len(self._extents)] = name
+            self._any_is_borrowed |= value._memory.is_borrowed
             self.key.append(f"{name}._kind")
             self.flat.append(f"{name}._packed")
             self._extents.append((f"{name}._low", f"{name}._high"))
@@ -180,7 +182,8 @@ class Form:
         else:
             for (m, a), (n, b) in combinations(enumerate(self._extents), 2):
                 meet = f"{a[0]} < {b[1]} and {b[0]} < {a[1]}"
-                if m in self.ours and n in self.ours:  # which is quicker to rule out
+                if m in self.ours and n in self.ours and not self._any_is_borrowed:
+                    # This is quicker to rule out.
                     meet = f"{self.ours[m]}._memory is {self.ours[n]}._memory and {meet}"
                 self.key.append(meet)
 

@@ -49,6 +49,8 @@ class Kernel:
     __name__: str
     __qualname__: str
     _is_python = True
+    _cooperates_unasked = False
+    """If it has a grid barrier."""
 
     def __init__(
         self,
@@ -87,6 +89,10 @@ class Kernel:
 
         return reduced(self)
 
+    def _remade(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
+        """How another process makes it."""
+        return Kernel, (self._function, self._options, self._requires)
+
     @functools.cached_property
     def _carrier(self) -> Callable[[], object]:
         from tenorite.runtime.pickling import carrier
@@ -123,10 +129,11 @@ class Kernel:
             pass
         if not isinstance(shape, tuple) or len(shape) != 2:
             raise LaunchError(f"write {self._function.__name__}[grid, block], not [{shape!r}]")
-        launch = self.configure(*shape)
+        return self._keep(shape, self.configure(*shape), *shape)
+
+    def _keep(self, key: tuple[Any, ...], launch: Launch, *sizes: object) -> Launch:
         # Only under what cannot change: a tensor that holds a size can.
-        is_fixed = _is_sizes(shape[0]) and _is_sizes(shape[1])
-        return _kept(self._launches, shape, launch) if is_fixed else launch
+        return _kept(self._launches, key, launch) if all(map(_is_sizes, sizes)) else launch
 
     def over(self, x: int, y: int = 1, z: int = 1) -> Launch:
         """A launch with at least this many threads along each axis. Surplus threads run too."""

@@ -30,7 +30,7 @@ class Resident:
     def _place(self, device: Device, memory: Memory, pointer: int, geometry: Geometry) -> None:
         self._device, self._memory, self._pointer = device, memory, pointer
         self._geometry, self._packed = geometry, _POINTER(pointer) + geometry.packed
-        self._kind = token(geometry.kind, id(device), pointer % 16)
+        self._kind = token(geometry.kind, id(device), pointer % 16, memory.is_borrowed)
         self._low, self._high = pointer + geometry.low, pointer + geometry.high
         # The last epochs of a GPU's stream in which it was claimed.
         self._read_in = self._written_in = None

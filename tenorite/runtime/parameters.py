@@ -54,11 +54,13 @@ class Declared:
 
 
 class Parameters:
-    def __init__(self, function: FunctionType) -> None:
+    def __init__(self, function: FunctionType, patterns: dict[str, Pattern] | None = None) -> None:
+        """`patterns` takes the place of its annotations, and of those of structs' fields."""
         self.kernel = function.__name__
         self.signature = inspect.signature(function, follow_wrapped=False)
         self.names = tuple(self.signature.parameters)
-        self.patterns = patterns_of(function)
+        self.patterns = patterns_of(function) if patterns is None else patterns
+        self._annotated = patterns is None
         self._may_be_none = [
             name for name, each in self.signature.parameters.items() if each.default is None
         ]
@@ -83,7 +85,7 @@ class Parameters:
     def fit(self, given: Specialisation) -> Specialisation:
         """The types that the annotations make of the arguments' own."""
         try:
-            types = map(with_fields_conformed, given.types)
+            types = map(with_fields_conformed, given.types) if self._annotated else given.types
             named = dict(zip(self.names, types, strict=True))
             fitted = conform_all(self.patterns, named, self._may_be_none)
         except Mismatch as mismatch:

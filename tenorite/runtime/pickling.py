@@ -78,7 +78,7 @@ def _open(carry: Callable[[], Any]) -> "Kernel":
 
 
 def _contents(kernel: "Kernel") -> tuple[object, ...]:
-    own = kernel._function, kernel._options, kernel._requires
+    own = kernel._remade()
     contexts: dict[FunctionType, _Context] = {}
 
     def note(function: FunctionType) -> None:
@@ -161,14 +161,12 @@ def _in_file(code: CodeType, file: str) -> CodeType:
 
 
 def _unpack(whole: bytes, contents: Any = None) -> "Kernel":
-    from tenorite.runtime.kernel import Kernel
-
     if (slot := _slot(whole)).kernel is None:
-        function, options, requires, contexts = contents or pickle.loads(whole)
-        slot.kernel = Kernel(function, options, requires)
+        make, arguments, contexts = contents or pickle.loads(whole)
         for each in contexts:
             each.function.__code__ = _in_file(each.function.__code__, each.file)
             source.remember(each.function, each.lines)
             annotations.remember_names(each.function, each.names)
+        slot.kernel = make(*arguments)
     assert slot.kernel
     return slot.kernel

@@ -89,7 +89,7 @@ class Shortcuts:
         kernel: GpuKernel,
     ) -> Shortcut | None:
         """Remember a launch that the full path has made."""
-        if arguments.transfers or launch._shape.cooperative:
+        if arguments.transfers or launch._shape.cooperative or kernel.interface.cooperative:
             return None
         try:
             form = Form(launch._kernel._parameters, arguments, len(args), tuple(kwargs))

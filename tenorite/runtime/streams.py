@@ -220,7 +220,7 @@ def plain_queue(device: Gpu, stream: Named) -> Queue | None:
             stream = scope.stream
     if stream is None:
         return device.default
-    if type(stream) is not Stream or (queue := stream._own).device is not device:
+    if not isinstance(stream, Stream) or (queue := stream._own).device is not device:
         return None
     return None if queue.is_closed or (queue.is_exposed and queue.is_capturing()) else queue
 

@@ -2,7 +2,7 @@
 
 import ctypes
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -39,7 +39,9 @@ def _arity(function: Callable[..., object]) -> int:
 class _Native(Extension):
     """Gives `engine/native.py` its meaning."""
 
-    def call(self, e: Emitter, function: object, args: Sequence[Value]) -> Value | None:
+    def call(
+        self, e: Emitter, function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value | None:
         if not callable(function) or function not in (*native.ROUTINES, *native.EXTERNALS):
             return None
         words = [e.leaf(e.convert(each, INT)).ssa for each in args]

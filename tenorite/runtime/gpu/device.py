@@ -19,7 +19,7 @@ from tenorite.runtime.gpu import assembly, capture, driver
 from tenorite.runtime.gpu.context import LEGACY_STREAM, NON_BLOCKING, Context, Event, explicit
 from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
-from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span
+from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span, Tracked
 from tenorite.runtime.gpu.pool import Allocation, Pool
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.output import Log
@@ -293,6 +293,6 @@ def _needs(work: Work) -> tuple[list[Span], list[object]]:
     spans: list[Span] = [
         (each.memory, *each.extent(), writes)
         for each, writes in work.accesses
-        if isinstance(each.memory, Allocation)
+        if isinstance(each.memory, Tracked)
     ]
     return spans, [each.owner for each, _ in work.accesses if each.held]

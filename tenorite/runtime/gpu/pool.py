@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tenorite.errors import DriverError, OutOfMemoryError
-from tenorite.runtime.device import Memory, MemoryUsage
+from tenorite.runtime.device import Memory, MemoryUsage, Operand
 from tenorite.runtime.gpu.context import Context, Event, explicit
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Tracked, Use
 
@@ -24,6 +24,17 @@ class Allocation(Tracked):
 
     def __del__(self) -> None:
         self._pool.free(self.pointer, self.uses, self.is_shared)
+
+
+class Borrowed(Tracked):
+    """Another library's array. Our own streams order their uses of it."""
+
+    is_borrowed = is_shared = True
+
+    def __init__(self, array: Operand) -> None:
+        low, high = array.extent()
+        super().__init__(low, high - low)
+        self._array = array
 
 
 class _Pinned(Memory):

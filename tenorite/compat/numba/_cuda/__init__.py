@@ -1,0 +1,78 @@
+"""`numba.cuda`."""
+
+from tenorite.compat.numba import config, errors, types
+from tenorite.compat.numba._cuda import atomic, cg, const, devicearray, local, random, shared
+from tenorite.compat.numba._cuda.bits import brev, cbrt, clz, ffs, fma, popc, selp
+from tenorite.compat.numba._cuda.contexts import (
+    close,
+    current_context,
+    defer_cleanup,
+    detect,
+    get_current_device,
+    gpus,
+    is_available,
+    list_devices,
+    select_device,
+    synchronize,
+)
+from tenorite.compat.numba._cuda.memory import (
+    as_cuda_array,
+    device_array,
+    device_array_like,
+    from_cuda_array_interface,
+    is_cuda_array,
+    pinned,
+    pinned_array,
+    pinned_array_like,
+    to_device,
+)
+from tenorite.compat.numba._cuda.queues import (
+    default_stream,
+    event,
+    event_elapsed_time,
+    external_stream,
+    legacy_default_stream,
+    stream,
+)
+from tenorite.compat.numba._cuda.reduction import Reduce, reduce
+from tenorite.compat.numba._cuda.threads import (
+    blockDim,
+    blockIdx,
+    grid,
+    gridDim,
+    gridsize,
+    nanosleep,
+    syncthreads,
+    syncthreads_and,
+    syncthreads_count,
+    syncthreads_or,
+    threadfence,
+    threadfence_block,
+    threadfence_system,
+    threadIdx,
+)
+from tenorite.compat.numba._cuda.warps import (
+    activemask,
+    all_sync,
+    any_sync,
+    ballot_sync,
+    eq_sync,
+    laneid,
+    lanemask_lt,
+    match_all_sync,
+    match_any_sync,
+    shfl_down_sync,
+    shfl_sync,
+    shfl_up_sync,
+    shfl_xor_sync,
+    syncwarp,
+    warpsize,
+)
+from tenorite.compat.numba.errors import CudaSupportError
+from tenorite.compat.numba.kernels import jit
+from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.types import *
+
+_PRIVATE = "bits contexts memory queues reduction refusing threads warps".split()
+__all__ = [name for name in dir() if not name.startswith("_") and name not in _PRIVATE]
+__getattr__ = refusing("numba.cuda", __all__)

@@ -1,0 +1,46 @@
+"""Intrinsics on single numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import tenorite as tn
+
+
+def popc(x: Any) -> Any:
+    return type(x)(tn.popcount(x))
+
+
+def clz(x: Any) -> Any:
+    return type(x)(tn.clz(x))
+
+
+def ffs(x: Any) -> Any:
+    return tn.u32(tn.popcount(x ^ (x - 1)) if x else 0)
+
+
+def brev(x: Any) -> Any:
+    """Of 32 bits, unless it is given a `uint64`. LLVM knows these steps for the one instruction."""
+    word = x if type(x) is tn.u64 else tn.u32(x)
+    bits = 8 * word.dtype.itemsize
+    for step in (1, 2, 4, 8, 16, 32)[: 5 + (bits == 64)]:
+        mask = (2**bits - 1) // (2 ** int(step) + 1)
+        word = (word >> step & mask) | (word & mask) << step
+    return word
+
+
+def _real(x: Any) -> Any:
+    return tn.f32(x) if np.dtype(type(x)).itemsize <= 2 or type(x) is tn.f32 else tn.f64(x)
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    return tn.fma(_real(a), _real(b), _real(c))
+
+
+def cbrt(a: Any) -> Any:
+    return math.cbrt(_real(a))
+
+
+def selp(test: Any, a: Any, b: Any) -> Any:
+    return a if test else b

@@ -1,0 +1,174 @@
+"""Devices. The simulator counts as one, where kernels run on it."""
+
+import gc
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import tenorite as tn
+from tenorite.compat.numba.missing import Partial, lacking
+from tenorite.lang.options import MAX_BLOCK, MAX_GRID, MAX_THREADS
+from tenorite.runtime import devices
+from tenorite.runtime.gpu import driver
+from tenorite.runtime.gpu.device import Gpu
+from tenorite.simulator import h100
+
+_SIMULATED = {
+    "WARP_SIZE": 32,
+    "MULTIPROCESSOR_COUNT": h100.MULTIPROCESSORS,
+    "MAX_THREADS_PER_BLOCK": MAX_THREADS,
+    "MAX_THREADS_PER_MULTIPROCESSOR": h100.THREADS_EACH,
+    "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
+    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": h100.MAX_SHARED,
+    "MAX_REGISTERS_PER_BLOCK": 65536,
+    "COOPERATIVE_LAUNCH": 1,
+    **{f"MAX_BLOCK_DIM_{axis}": size for axis, size in zip("XYZ", MAX_BLOCK, strict=True)},
+    **{f"MAX_GRID_DIM_{axis}": size for axis, size in zip("XYZ", MAX_GRID, strict=True)},
+}
+
+
+class MemoryInfo(NamedTuple):
+    free: int
+    total: int
+
+
+class Device:
+    """Its other attributes are the driver's, such as `MULTIPROCESSOR_COUNT`."""
+
+    def __init__(self, own: Any) -> None:
+        self._own, self.id, self.name = own, own.ordinal, own.model
+        self.compute_capability = divmod(own.capability, 10)
+        self._choices: list[tn.use_device] = []
+
+    def __repr__(self) -> str:
+        return f"<CUDA device {self.id} '{self.name}'>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and self._own is other._own
+
+    def __hash__(self) -> int:
+        return hash(self._own)
+
+    def __getattr__(self, name: str) -> int:
+        # numba keeps the older spelling.
+        own = name.replace("MULTI_PROCESSOR", "MULTIPROCESSOR")
+        try:
+            if name.isupper():
+                return (
+                    self._own.context.attribute(own)
+                    if isinstance(self._own, Gpu)
+                    else _SIMULATED[own]
+                )
+        except (AttributeError, KeyError):
+            pass
+        raise lacking("device", name, [*_SIMULATED, "compute_capability"], AttributeError)
+
+    def __enter__(self) -> Self:
+        self._choices.append(tn.use_device(self._own.name))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._choices.pop().__exit__()
+
+    def reset(self) -> None:
+        """It gives back the memory that no array uses. The arrays stay valid."""
+        gc.collect()
+        with devices.on(self._own):
+            tn.release_memory()
+
+
+class Context(Partial):
+    def __init__(self, device: Device) -> None:
+        self.device, self.deallocations = device, _Deallocations(device)
+
+    def get_memory_info(self) -> MemoryInfo:
+        if not isinstance(own := self.device._own, Gpu):
+            total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            return MemoryInfo(total - own.usage().used, total)
+        used, reserved = own.usage()
+        with own.context.current() as cuda:
+            free, total = cuda.cuMemGetInfo()
+        return MemoryInfo(free + reserved - used, total)
+
+    def synchronize(self) -> None:
+        self.device._own.synchronize()
+
+    def reset(self) -> None:
+        self.device.reset()
+
+
+class _Deallocations:
+    def __init__(self, device: Device) -> None:
+        self.clear = device.reset
+
+
+class _Devices(Sequence[Device]):
+    def __len__(self) -> int:
+        return driver.load().cuDeviceGetCount() if isinstance(devices.current(), Gpu) else 1
+
+    def __getitem__(self, number: Any) -> Any:
+        if isinstance(chosen := range(len(self))[number], range):
+            return [self[each] for each in chosen]
+        return Device(devices.gpu(chosen)) if isinstance(devices.current(), Gpu) else self.current
+
+    def __repr__(self) -> str:
+        return ", ".join(map(repr, self))
+
+    @property
+    def current(self) -> Device:
+        return Device(devices.current())
+
+    @property
+    def lst(self) -> list[Device]:
+        return [*self]
+
+
+gpus = _Devices()
+
+
+def list_devices() -> _Devices:
+    return gpus
+
+
+def get_current_device() -> Device:
+    return gpus.current
+
+
+def select_device(device_id: int) -> Device:
+    device: Device = gpus[device_id]
+    if device != gpus.current:
+        tn.use_device(device._own.name)
+    return device
+
+
+def current_context(devnum: int | None = None) -> Context:
+    return Context(gpus.current if devnum is None else select_device(devnum))
+
+
+def is_available() -> bool:
+    """Whether there is a GPU, or the simulator has been asked for."""
+    try:
+        return bool(devices.requested() or driver.load().cuDeviceGetCount())
+    except tn.DriverError:
+        return False
+
+
+def detect() -> bool:
+    for each in gpus:
+        print("{}, compute capability {}.{}".format(each, *each.compute_capability))
+    return is_available()
+
+
+def synchronize() -> None:
+    tn.synchronize()
+
+
+def close() -> None:
+    gpus.current.reset()
+
+
+@contextmanager
+def defer_cleanup() -> Iterator[None]:
+    """Freeing an array never waits here, so there is nothing to put off."""
+    yield

@@ -1,0 +1,61 @@
+"""`cuda.reduce`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.compat.numba._cuda import memory
+from tenorite.compat.numba.functions import DeviceFunction
+from tenorite.compat.numba.kernels import Dispatcher, NumbaOptions
+from tenorite.errors import LaunchError, also
+from tenorite.lang.annotations import ConstPattern
+
+_THREADS, _MOST_BLOCKS = 256, 1024
+
+
+def _reduce_blocks(functor: Any, values: Any, totals: Any, init: Any) -> None:
+    """There are no more threads than values."""
+
+    def combine(a: Any, b: Any) -> Any:
+        return values.dtype.type(functor(a, b))
+
+    own = values[tn.global_idx.x]
+    for at in range(tn.global_idx.x + tn.global_dim.x, len(values), tn.global_dim.x):
+        own = combine(own, values[at])
+    total = tn.block.reduce(own, combine)
+    if tn.thread_idx.x == 0:
+        totals[tn.block_idx.x] = total if init is None else combine(total, init)
+
+
+class Reduce:
+    """Reduces a 1-D array by a function of two values, which must associate and commute."""
+
+    def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
+        self._functor = DeviceFunction(functor, ())
+        self._kernel = Dispatcher(_reduce_blocks, NumbaOptions(checks=False))
+        self._kernel._parameters.patterns["functor"] = ConstPattern(None)
+
+    def __call__(
+        self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0
+    ) -> Any:
+        if arr.ndim != 1:
+            raise also(LaunchError, TypeError)(f"reduce takes a 1-D array, not one of {arr.ndim}-D")
+        values = memory.to_device(arr[:size], stream)
+        first = values.dtype.type(init)
+        if not len(values):
+            if res is not None:
+                res[:1] = np.array([first])
+            return first
+        while True:
+            threads = min(len(values), _THREADS)
+            blocks = min(len(values) // threads, _MOST_BLOCKS) if len(values) > _MOST_BLOCKS else 1
+            totals = memory.device_array(blocks, values.dtype, stream=stream)
+            launch = self._kernel[blocks, threads, stream]
+            launch(self._functor.__wrapped__, values, totals, first if blocks == 1 else None)
+            if (values := totals).size == 1:
+                return totals[0] if res is None else res[:1].copy_to_device(totals, stream)
+
+
+reduce = Reduce

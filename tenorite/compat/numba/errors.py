@@ -1,0 +1,21 @@
+"""The classes that programs name to filter numba's warnings, or to catch its errors."""
+
+from tenorite.errors import CompileError, DriverError, TenoriteError
+
+NumbaError, TypingError, CudaSupportError = TenoriteError, CompileError, DriverError
+
+
+class NumbaWarning(Warning):
+    """The base of those below."""
+
+
+class NumbaPerformanceWarning(NumbaWarning):
+    """Tenorite never gives it."""
+
+
+class NumbaDeprecationWarning(NumbaWarning, DeprecationWarning):
+    """Tenorite never gives it."""
+
+
+class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
+    """Tenorite never gives it."""

@@ -1,0 +1,88 @@
+"""What kernels and device functions have in common."""
+
+import builtins
+import dis
+import functools
+from collections.abc import Sequence
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType
+from typing import Any, NoReturn
+
+from tenorite.compat.numba import types
+from tenorite.errors import CompileError, LaunchError
+from tenorite.frontend import source
+
+
+class Jitted:
+    """A decorated function. As in numba, it keeps the globals that it had at its first use."""
+
+    def __init__(self, function: Any, signatures: Sequence[types.Signature]) -> None:
+        self.py_func = function = getattr(function, "py_func", function)
+        if not isinstance(function, FunctionType):
+            raise CompileError(f"cuda.jit takes a function, not {type(function).__name__}")
+        self.signatures = [each.args for each in signatures]
+        self._signatures = signatures
+        self.name = f"{function.__name__}{signatures}"
+        """It tells two apart in the disk cache."""
+        for each in signatures:
+            if len(each.args) != (count := function.__code__.co_argcount):
+                raise CompileError(f"{function.__name__} has {count} parameters, but not {each}")
+        cells = tuple(CellType() for _ in function.__closure__ or ())
+        scope = {"__name__": function.__globals__.get("__name__")}
+        self._copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+        self._copy.__kwdefaults__ = function.__kwdefaults__
+        self._copy.__qualname__, self._copy.__doc__ = function.__qualname__, function.__doc__
+        source.share(function, self._copy)
+        if signatures:  # numba would compile it now
+            self._take_values()
+
+    def _take_values(self) -> None:
+        own, scope = self.py_func, self._copy.__globals__
+        # Not all of the module's, which would keep its arrays alive.
+        for name in _globals_in(own.__code__) - scope.keys():
+            if name in own.__globals__ or hasattr(builtins, name):
+                scope[name] = own.__globals__.get(name, getattr(builtins, name, None))
+        for theirs, ours in zip(own.__closure__ or (), self._copy.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it has no value yet
+                if ours == CellType():
+                    ours.cell_contents = theirs.cell_contents
+
+    def _frozen(self) -> FunctionType:
+        self._take_values()
+        return self._copy
+
+
+@functools.lru_cache(maxsize=1024)
+def _globals_in(code: CodeType) -> frozenset[str]:
+    own = (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    inner = (_globals_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return frozenset(own).union(*inner)
+
+
+class DeviceFunction(Jitted):
+    """What `cuda.jit(device=True)` makes."""
+
+    __name__: str
+
+    def __init__(self, function: Any, signatures: Sequence[types.Signature]) -> None:
+        super().__init__(function, signatures)
+        for name in functools.WRAPPER_ASSIGNMENTS:
+            setattr(self, name, getattr(self.py_func, name))
+
+    @property
+    def __wrapped__(self) -> FunctionType:
+        return self._frozen()
+
+    def __repr__(self) -> str:
+        return f"<device function {self.__name__}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return DeviceFunction, (self._frozen(), self._signatures)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise LaunchError(
+            f"{self.__name__} is a device function, which only a kernel can call; "
+            f"on the host, call {self.__name__}.py_func"
+        )
+
+    __getitem__ = __call__

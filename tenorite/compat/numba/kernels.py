@@ -1,0 +1,203 @@
+"""`cuda.jit`."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from tenorite.compat.numba import signatures, types
+from tenorite.compat.numba.functions import DeviceFunction, Jitted
+from tenorite.compat.numba.missing import Partial, lacking
+from tenorite.errors import CompileError, LaunchError
+from tenorite.lang.conform import Mismatch, conform, type_named_by
+from tenorite.lang.options import REGISTERS, Options, block_shape
+from tenorite.lang.types import Facts, Specialisation, TupleType, Type, leaves, number_type
+from tenorite.runtime.kernel import Kernel
+from tenorite.runtime.launch import Launch
+from tenorite.runtime.shape import Shape
+
+if TYPE_CHECKING:
+    from tenorite.runtime.parameters import Arguments, Parameters
+
+_WITHOUT_EFFECT = "inline", "forceinline", "cache", "opt", "lto", "nopython", "nogil"
+"""Every helper is inlined, and every kernel is optimised and cached."""
+_OPTIONS = (
+    "device",
+    "fastmath",
+    "debug",
+    "boundscheck",
+    "lineinfo",
+    "max_registers",
+    "launch_bounds",
+)
+
+
+@dataclass(frozen=True)
+class NumbaOptions(Options):
+    def extension(self) -> Any:
+        from tenorite.compat.numba.rules import NumbaRules
+
+        return NumbaRules()
+
+
+class Dispatcher(Jitted, Kernel, Partial):
+    """A kernel. Another kernel may also call it."""
+
+    _cooperates_unasked = True
+
+    def __init__(
+        self, function: Any, options: Options, signatures: Sequence[types.Signature] = ()
+    ) -> None:
+        Jitted.__init__(self, function, signatures)
+        for each in signatures:
+            if each.return_type not in (None, types.none):
+                raise CompileError("a kernel returns nothing", "write void(...), or device=True")
+        Kernel.__init__(self, self._copy, options)
+        self.__module__ = self.py_func.__module__
+
+    @property
+    def __wrapped__(self) -> FunctionType:
+        return self._frozen()
+
+    @__wrapped__.setter
+    def __wrapped__(self, function: FunctionType) -> None:
+        """It is that already."""
+
+    def _remade(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
+        return Dispatcher, (self._frozen(), self._options, self._signatures)
+
+    @functools.cached_property
+    def _parameters(self) -> "Parameters":
+        from tenorite.runtime.parameters import Parameters
+
+        # Annotations mean nothing to numba. What all the signatures agree on takes their place.
+        names, columns = self._copy.__code__.co_varnames, zip(*self.signatures, strict=True)
+        agreed = {
+            name: signatures.pattern_for(each[0])
+            for name, each in zip(names, columns, strict=False)
+            if len(set(each)) == 1
+        }
+        return Parameters(self._frozen(), agreed)
+
+    def _fit(self, arguments: "Arguments", small_grid: bool = False) -> Specialisation:
+        self._take_values()
+        given = super()._fit(arguments, small_grid)
+        if len(self._signatures) < 2:
+            return given
+        return given._replace(types=best_fit(self, given.types)[1])
+
+    def __getitem__(self, shape: Any) -> Launch:
+        """`kernel[grid, block]`, then perhaps a stream, and bytes of dynamic shared memory."""
+        try:
+            return self._launches[shape]
+        except (KeyError, TypeError):
+            pass
+        if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
+            raise LaunchError(f"write {self.__name__}[grid, block, stream, shared], with 2 to 4")
+        grid, block, stream, shared = (*shape, 0, 0)[:4]
+        launch = self.configure(grid, block, stream, shared)
+        return self._keep(shape, launch, grid, block, shared)
+
+    def configure(  # type: ignore[override]
+        self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
+    ) -> Launch:
+        return super().configure(griddim, blockdim, stream=stream or None, shared=sharedmem)
+
+    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Launch:
+        """At least that many threads, along x."""
+        if tpb:
+            return self[-(-ntasks // tpb), tpb, stream, sharedmem]
+        launch = self.over(ntasks)
+        return self[(*launch._shape[:2], stream, sharedmem)] if stream or sharedmem else launch
+
+    def specialize(self, *args: object) -> "Dispatcher":
+        return self
+
+    @property
+    def overloads(self) -> dict[object, "Overload"]:
+        return {each: Overload(self, each) for each in self.signatures}
+
+
+class Overload(Partial):
+    """A kernel under one of its signatures."""
+
+    def __init__(self, kernel: Dispatcher, args: Sequence[types.Type]) -> None:
+        self._kernel, self._args = kernel, args
+
+    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+        from tenorite.runtime import devices
+
+        named = tuple(filter(None, (type_named_by(signatures.pattern_for(x)) for x in self._args)))
+        arrays = [each for each in leaves(TupleType(named)) if not number_type(each)]
+        self._kernel._take_values()
+        device = devices.current()
+        built = self._kernel._variant(device, Specialisation(named, (Facts(),) * len(arrays)))
+        shape = Shape((1, 1, 1), block_shape(blockdim), dynsmemsize)
+        return built.resources(shape).blocks * device.multiprocessors
+
+
+def best_fit(function: Jitted, given: Sequence[Type]) -> tuple[types.Signature, tuple[Type, ...]]:
+    """The first signature that converts fewest numbers, and the types that they take."""
+    fits = []
+    for each in function._signatures:
+        with suppress(Mismatch):
+            pairs = zip(map(signatures.pattern_for, each.args), given, strict=True)
+            fitted = tuple(conform(pattern, of, {}) for pattern, of in pairs)
+            old, new = ([*map(_sized, leaves(TupleType(tuple(x))))] for x in (given, fitted))
+            if len(old) == len(new):
+                fits.append((sum(a != b for a, b in zip(old, new, strict=True)), each, fitted))
+    if not fits:
+        raise LaunchError(
+            f"{function.py_func.__name__} has no signature for ({', '.join(map(str, given))}); "
+            f"it has {', '.join(map(str, function.signatures))}"
+        )
+    return min(fits, key=lambda each: each[0])[1:]
+
+
+def _sized(leaf: Any) -> object:
+    return getattr(leaf, "sized", leaf)
+
+
+def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
+    """Make a function a kernel; or, with `device=True`, a function that kernels call."""
+    for name in options.keys() - {*_OPTIONS, *_WITHOUT_EFFECT}:
+        if name not in ("link", "extensions") or options[name]:
+            raise lacking("cuda.jit", name, (*_OPTIONS, *_WITHOUT_EFFECT), TypeError)
+    is_listed = isinstance(func_or_sig, list)
+    is_bare = not (func_or_sig is None or is_listed or signatures.is_signature(func_or_sig))
+    stated = func_or_sig if is_listed else [] if is_bare or func_or_sig is None else [func_or_sig]
+    read, chosen = [*map(signatures.read, stated)], _options(**options)
+
+    def decorate(function: Any) -> Jitted:
+        return DeviceFunction(function, read) if device else Dispatcher(function, chosen, read)
+
+    return decorate(func_or_sig) if is_bare else decorate
+
+
+def _options(
+    fastmath: Any = False,
+    debug: Any = False,
+    boundscheck: Any = False,
+    lineinfo: Any = False,
+    max_registers: int | None = None,
+    launch_bounds: Any = None,
+    **without_effect: object,
+) -> Options:
+    if launch_bounds:
+        threads, blocks, *_ = (
+            (*launch_bounds, 1) if isinstance(launch_bounds, tuple) else (launch_bounds, 1)
+        )
+        room = 65536 // (32 * math.ceil(threads / 32) * blocks) // 8 * 8
+        max_registers = min(room, max_registers or room)
+    return NumbaOptions(
+        checks=bool(debug or boundscheck),
+        # With only some of LLVM's flags, the exact result is one that they allow.
+        fastmath="fast" in fastmath if isinstance(fastmath, set | dict) else bool(fastmath),
+        lineinfo=bool(debug or lineinfo),
+        max_registers=min(max(max_registers, REGISTERS[0]), REGISTERS[-1])
+        if max_registers
+        else None,
+    )

@@ -1,0 +1,86 @@
+"""Errors for numba's names that we lack. Each says what comes nearest."""
+
+import difflib
+import opcode
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, cast
+
+from tenorite.errors import CompileError, also
+
+_NEAREST = {
+    "managed_array mapped mapped_array mapped_array_like": (
+        "use cuda.pinned_array and cuda.to_device, or pass a NumPy array, which is copied both ways"
+    ),
+    "In Out InOut": "pass the array itself; it is copied back only if the kernel writes it",
+    "vectorize guvectorize": "use tn.ops.map, or a cuda.jit kernel with forall",
+    "stencil": "write a cuda.jit kernel",
+    "declare_device link CUSource PTXSource Cubin Fatbin LTOIR Archive Object LinkableCode": (
+        "use tn.CudaModule(...).device_function"
+    ),
+    "compile compile_all compile_ptx compile_for_current_device compile_ptx_for_current_device"
+    " ptx inspect_asm inspect_llvm inspect_sass inspect_types": (
+        "use tn.compile(kernel, args), which has .ptx, .stages and .html"
+    ),
+    "get_regs_per_thread get_shared_mem_per_block get_local_mem_per_thread"
+    " get_max_threads_per_block get_const_mem_size": "use kernel[grid, block].resources(*args)",
+    "libdevice": "use Python's math module, or tn.fast",
+    "fp16 bf16 fp8": "use operators and math on float16, or tn.bf16 and tn.f8e4m3fn",
+    "ldca ldcg ldcs ldlu ldcv stcg stcs stwb stwt": "index the array, or use tn.asm",
+    "float2 float3 float4 double2 double3 double4 int2 int3 int4 uint2 uint3 uint4"
+    " float32x2 float32x3 float32x4 float64x2 float64x3 float64x4 int32x2 int32x3 int32x4": (
+        "use a tuple, a NamedTuple or tn.Vector"
+    ),
+    "extending extensions overload intrinsic register_jitable": (
+        "a kernel calls plain functions; for more, see tenorite.extend"
+    ),
+    "literal_unroll literally": "loop over the tuple itself, or use tn.unroll",
+    "jitclass experimental typed List Dict": "use a dataclass, a NamedTuple or an array",
+    "CPointer voidptr carray device_ctypes_pointer gpu_data": (
+        "pass an array; its address is in __cuda_array_interface__"
+    ),
+    "profile_start profile_stop profiling": "run the program under ncu, with TENORITE_LINEINFO=1",
+    "open_ipc_array get_ipc_handle": "share a torch tensor between processes",
+    "set_memory_manager": "Tenorite has its own pool; see tn.memory_usage",
+    "per_thread_default_stream": "make a cuda.stream() in each thread",
+    "add_callback async_done": "await the stream, or call its synchronize()",
+    "simulator": "run it with `tenorite run --numba --device sim`",
+    "runtime driver nvvm": "use cuda.get_current_device(), or the package cuda.bindings",
+    "shared_memory_carveout": "drop it; the driver chooses",
+}
+
+
+def lacking(owner: str, name: str, known: Iterable[str], kind: type[Exception]) -> CompileError:
+    hint = next((text for names, text in _NEAREST.items() if name in names.split()), None)
+    if hint is None:
+        close = difflib.get_close_matches(name, [*known], n=1, cutoff=0.5)
+        hint = f"the nearest is '{close[0]}'" if close else "see docs/numba.md for what it has"
+    error = also(CompileError, cast(Any, kind))(f"Tenorite's {owner} has no '{name}'", hint)
+    assert isinstance(error, CompileError)
+    return error
+
+
+def refusing(module: str, known: Iterable[str]) -> Callable[[str], NoReturn]:
+    """A module's `__getattr__`."""
+
+    def refuse(name: str) -> NoReturn:
+        # `from ... import` would replace the text of an AttributeError with its own.
+        caller = sys._getframe(1)
+        is_import = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]
+        raise lacking(module, name, known, ImportError if is_import else AttributeError)
+
+    return refuse
+
+
+class Partial:
+    """For a class that has only some of the attributes of numba's."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if hasattr(type(self), name):  # a property has said that it is absent
+            raise AttributeError(name)
+        known = [each for each in dir(type(self)) if not each.startswith("_")]
+        raise lacking(type(self).__name__, name, known, AttributeError)

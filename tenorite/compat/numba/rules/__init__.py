@@ -1,0 +1,92 @@
+"""What numba makes of Python in a kernel. The frontend asks this before its own rules."""
+
+import ast
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, ModuleType
+
+from tenorite.compat.numba._cuda import warps
+from tenorite.compat.numba.rules import calls, numbers, operators, promotion
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.extension import Extension
+from tenorite.frontend.iteration import Iteration
+from tenorite.frontend.observations import is_ours
+from tenorite.frontend.values import Value, array_type, type_of
+from tenorite.lang import warp
+from tenorite.lang.types import I32, Scalar, Static, Type, number_type
+
+_NATIVE = Extension()
+
+
+class NumbaRules(Extension):
+    reads_annotations = False
+    keeps_asserts = True
+
+    def within(self, function: FunctionType) -> Extension:
+        return _NATIVE if is_ours(function) else self
+
+    def call(
+        self, e: Emitter, function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value | None:
+        return calls.call(e, function, args, kwargs)
+
+    def field(self, e: Emitter, holder: Value, name: str) -> Value | None:
+        if isinstance(holder, Static) and isinstance(module := holder.value, ModuleType):
+            # Asked here, one of ours says what comes nearest to a name that it lacks.
+            if (
+                module.__name__.startswith("tenorite.compat.")
+                and getattr(module, name) is warps.laneid
+            ):
+                return e.convert(e.call(warp.lane), I32)
+        return calls.of_array(e, holder, name) if array_type(holder) else None
+
+    def folded(self, e: Emitter, node: ast.BinOp | ast.UnaryOp) -> Value | None:
+        """CPython works out what is made of literals alone, by its own rules."""
+        if not _is_literal(node):
+            return None
+        with warnings.catch_warnings(action="ignore"):
+            code = compile(ast.Expression(node), "", "eval")
+        known = code.co_consts
+        return e.lift(known[0]) if len(code.co_code) <= 6 and len(known) == 1 else None
+
+    def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
+        return operators.unary(e, symbol, value)
+
+    def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        return operators.binary(e, symbol, a, b)
+
+    def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        return operators.compare(e, symbol, a, b)
+
+    def join(self, types: Sequence[Type]) -> Type | None:
+        return promotion.JOINS.join(types)
+
+    def stored(self, e: Emitter, value: Value, to: Scalar) -> Value | None:
+        return self.cast(e, value, to) if number_type(type_of(value)) else None
+
+    def iteration(self, function: object) -> Callable[..., Iteration] | None:
+        return calls.over_range if function is range else None
+
+    def print_format(self, value: Value) -> str | None:
+        return "f" if (of := number_type(type_of(value))) and of.is_float else None
+
+    # The fuzzer varies these, to find where numba leaves a result undefined.
+
+    def cast(self, e: Emitter, value: Value, to: Scalar) -> Value:
+        return numbers.cast(e, value, to)
+
+    def check_divisor(self, e: Emitter, divisor: Value) -> None:
+        if e.checked:
+            e.check(e.truth(divisor), ZeroDivisionError, "division by zero")
+
+    def shift_count(self, e: Emitter, count: Value) -> Value:
+        return count
+
+
+def _is_literal(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(left, _, right):
+            return _is_literal(right) and _is_literal(left)
+        case ast.UnaryOp(_, operand):
+            return _is_literal(operand)
+    return isinstance(node, ast.Constant) and isinstance(node.value, int | float | complex)

@@ -1,0 +1,160 @@
+"""Calls of numba's types, of decorated functions, and of those that differ from ours."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.compat.numba import signatures, types
+from tenorite.compat.numba._cuda import local, shared, warps
+from tenorite.compat.numba.functions import Jitted
+from tenorite.compat.numba.kernels import best_fit
+from tenorite.compat.numba.rules import builtins, library, numbers, promotion
+from tenorite.errors import CompileError, LaunchError
+from tenorite.frontend import arguments, arrays, intrinsics, iteration
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.values import (
+    NONE,
+    Tuple,
+    Value,
+    as_tuple,
+    constant,
+    is_constant,
+    type_of,
+)
+from tenorite.lang.kinds import Partial
+from tenorite.lang.types import F32, INT, Scalar, Static, complex_named_by, scalar_named_by
+
+Args = Sequence[Value]
+Keywords = Mapping[str, Value]
+
+_MASKED = (
+    *(warps.shfl_sync, warps.shfl_up_sync, warps.shfl_down_sync, warps.shfl_xor_sync),
+    *(warps.all_sync, warps.any_sync, warps.eq_sync, warps.ballot_sync, warps.match_any_sync),
+    *(warps.match_all_sync, warps.syncwarp),
+)  # fmt: skip
+
+
+def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | None:
+    if isinstance(function, Jitted):
+        return _jitted(e, function, args, kwargs)
+    if handler := builtins.HANDLERS.get(id(function)):
+        return None if kwargs else handler(e, *args)
+    if function is shared.array or function is local.array:
+        return _allocate(e, function, args, kwargs)
+    if any(function is each for each in _MASKED):
+        # Programs name all 32 lanes in a warp that has fewer, which the GPU allows.
+        is_full = args and isinstance(args[0], Static) and args[0].value in (-1, 2**32 - 1)
+        return e.caller(e, Static(function), [NONE, *args[1:]], kwargs) if is_full else None
+    if isinstance(function, np.ufunc):
+        return _ufunc(e, function, args, kwargs)
+    if (dtype := _dtype_named_by(e, function)) is not None:
+        if kwargs or len(args) != 1:
+            return intrinsics.call(e, Static(dtype.type), args, kwargs)
+        return converted(e, args[0], types.from_dtype(dtype))
+    if type(function).__module__.startswith(("numba.", "tenorite.compat.")):
+        if callable(source := e.observed.attribute(function, "py_func")):
+            return e.caller(e, Static(source), args, kwargs)
+    is_prange = getattr(function, "__name__", "") == "prange" and isinstance(function, type)
+    return e.caller(e, Static(range), args, kwargs) if is_prange else None
+
+
+def _dtype_named_by(e: Emitter, spelling: Any) -> np.dtype[Any] | None:
+    if signatures.is_numbas(spelling):
+        e.observed.attribute(spelling, "name")  # which is all that tells them apart on disk
+        spelling = signatures.as_type(spelling)
+    if isinstance(spelling, types.Number | types.Record):
+        return spelling.dtype
+    is_numpys = isinstance(spelling, type) and issubclass(spelling, np.generic)
+    known = is_numpys and (scalar_named_by(spelling) or complex_named_by(spelling))
+    return np.dtype(spelling) if known else None
+
+
+def converted(e: Emitter, value: Value, to: types.Type | None) -> Value:
+    """As a cast, or a signature, converts. An array stays as it is."""
+    if isinstance(to, types.Tuple) and (whole := as_tuple(value)):
+        if len(whole.items) == len(to.types):
+            return Tuple(tuple(map(partial(converted, e), whole.items, to.types)), whole.kind)
+    if not isinstance(to, types.Number):
+        return value
+    if (number := scalar_named_by(to.dtype)) and numbers.type_of(e.plain(value)):
+        return numbers.casts(e, [value], promotion.type_of(number) or number)[0]
+    return intrinsics.call(e, Static(to.dtype.type), [value], {}) or value
+
+
+def _jitted(e: Emitter, function: Jitted, args: Args, kwargs: Keywords) -> Value:
+    body = Static(function._frozen())
+    if not function._signatures:
+        return e.caller(e, body, args, kwargs)
+    own = arguments.signature_of(body.value)
+    given = [*arguments.bind(body.value.__name__, own, args, kwargs).values()]
+    chosen = function._signatures[0]
+    if len(function._signatures) > 1:
+        try:
+            chosen = best_fit(function, [type_of(e.runtime(each)) for each in given])[0]
+        except LaunchError as error:
+            raise CompileError(str(error)) from None
+    fitted = []
+    for name, value, to in zip(own.parameters, given, chosen.args, strict=True):
+        pattern = signatures.pattern_for(to) if isinstance(to, types.Array) else None
+        subject = f"{body.value.__name__}'s parameter '{name}'"
+        fitted.append(arguments.annotated(e, pattern, converted(e, value, to), subject))
+    return converted(e, e.caller(e, body, fitted, {}), chosen.return_type)
+
+
+def _allocate(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value:
+    """Here, and not in a helper, so that the array takes its variable's name."""
+    shape, dtype, _ = arguments.bind(
+        "array", arguments.signature_of(function), args, kwargs
+    ).values()
+    named = _dtype_named_by(e, spelling := constant(dtype, "the dtype"))
+    element = Static(
+        np.dtype(spelling) if isinstance(spelling, str) else spelling if named is None else named
+    )
+    if function is local.array:
+        return e.call(tn.local, shape, element)
+    is_dynamic = is_constant(shape) and constant(shape, "the shape") in (0, (0,))
+    return e.call(tn.dynamic_shared, element) if is_dynamic else e.call(tn.shared, shape, element)
+
+
+def _ufunc(e: Emitter, function: np.ufunc, args: Args, kwargs: Keywords) -> Value | None:
+    plain, found = numbers.types_of(e, args)
+    given = [numbers.sized(e, each) for each in plain]
+    if found and not any(each[0] in "bhilqBHILQ?" for each in function.types):
+        given = numbers.casts(e, plain, promotion.floating(*found, least=F32))
+    elif len(found) == 2 and function is not np.ldexp:
+        given = numbers.casts(e, plain, promotion.unify(*found).sized)
+    return intrinsics.call(e, Static(function), given, kwargs)
+
+
+def over_range(e: Emitter, /, *bounds: Value) -> iteration.Iteration:
+    """Even floats will do, since `math.ceil` gives one."""
+    plain, found = numbers.types_of(e, bounds)
+    if not 1 <= len(found) <= 3:
+        raise CompileError("range() takes one, two or three numbers")
+    of = promotion.counter(found)
+    fitted = [e.convert(each, INT) for each in numbers.casts(e, plain, of)]
+    # A step of 0 must not hang the GPU.
+    checked, e.checked = e.checked, True
+    counting = iteration.over_range(e, *map(numbers.wrapped, fitted))
+    e.checked = checked
+    return replace(counting, item=lambda at: e.convert(at[0], of))
+
+
+def of_array(e: Emitter, array: Value, name: str) -> Value | None:
+    of = arrays.type_of_array(array)
+    if name == "itemsize":
+        return Static(of.element.size)
+    if not isinstance(of.element, Scalar):
+        return None
+    if name == "sum":
+        start = e.leaf(e.convert(Static(0), promotion.arithmetic(of.element, of.element)))
+        return Tuple((Static(library.total), array, start), Partial())
+    if name == "ravel":
+        return Tuple((Static(np.reshape), array, Static(-1)), Partial())
+    if name in ("min", "max") and of.rank == 1:
+        return Tuple((Static(min if name == "min" else max), array), Partial())
+    return None

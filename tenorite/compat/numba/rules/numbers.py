@@ -1,0 +1,71 @@
+"""Values under numba's types."""
+
+import typing
+from collections.abc import Sequence
+
+from tenorite.compat.numba.rules import promotion
+from tenorite.errors import CompileError
+from tenorite.frontend import complexes, folding, values
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.values import Tuple, Value
+from tenorite.lang.types import F32, I16, INT, U16, Scalar, Static
+
+if typing.TYPE_CHECKING:
+    from tenorite.compat.numba.rules import NumbaRules
+
+
+def type_of(value: Value) -> Scalar | None:
+    return promotion.type_of(values.type_of(value))
+
+
+def types_of(e: Emitter, given: Sequence[Value]) -> tuple[list[Value], list[Scalar]]:
+    """The values as plain numbers, and their types; or no types, unless all are real numbers."""
+    plain = [e.plain(each) for each in given]
+    found = [*filter(None, map(type_of, plain))]
+    return plain, found if len(found) == len(plain) else []
+
+
+def cast(e: Emitter, value: Value, to: Scalar) -> Value:
+    of = type_of(value := e.plain(value))
+    if of and of.is_float and to.is_integer and to.bits == 8:
+        value = e.convert(value, I16 if to.kind == "i" else U16)  # the GPU has no narrower form
+    if (
+        isinstance(value, Static)
+        and type(value.value) is int
+        and not -(2**63) <= value.value < 2**64
+    ):
+        raise CompileError(f"a constant of {value.value.bit_length()} bits fits no integer type")
+    return wrapped(e.convert(value, to)) if to is INT else e.convert(value, to)
+
+
+def casts(e: Emitter, given: Sequence[Value], to: Scalar) -> list[Value]:
+    return [rules_of(e).cast(e, each, to) for each in given]
+
+
+def rules_of(e: Emitter) -> "NumbaRules":
+    return typing.cast("NumbaRules", e.extension)
+
+
+def wrapped(value: Value) -> Value:
+    """Our constants stay exact, where numba's have 64 bits."""
+    is_exact = isinstance(value, Static) and type(value.value) is int
+    return (
+        Static(folding.wrap(value.value, INT)) if is_exact and isinstance(value, Static) else value
+    )
+
+
+def sized(e: Emitter, value: Value) -> Value:
+    """With NumPy's types for Python's, so that none yields to another."""
+    if isinstance(value, Tuple) and (values.as_tuple(value) or complexes.is_complex(value)):
+        return value.map(lambda each: sized(e, each))
+    of = type_of(value)
+    return e.convert(value, of.sized) if of else value
+
+
+def as_complex(e: Emitter, given: Sequence[Value]) -> list[Value] | None:
+    """All in one complex type. None unless all are numbers."""
+    parts = [each.items[0] if complexes.is_complex(each) else each for each in given]  # type: ignore[union-attr]
+    if not (found := types_of(e, parts)[1]):
+        return None
+    part = promotion.floating(*found, least=F32)
+    return [complexes.make(e, part, complexes.parts(each)) for each in given]
