@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -130,6 +131,9 @@ def compare(source: str, seed: int, least_rows: int = 1) -> Disagreement | None:
             require(len(rows) >= least_rows, "too much of it is undefined")
             run_here(source, len(rows), actual := _chosen(given, rows))
         except tn.TenoriteError as error:
+            # Where it inlines a closure, numba drops unused statements before it types them.
+            with mock.patch("numba.cuda.core.inline_closurecall.dead_code_elimination"):
+                compile_in_numba(source, given)
             return Disagreement(type(error).__name__, str(error))
         peer(len(rows), (expected := _chosen(given, rows)).values())
     done = {name: each[: len(rows)] for name, each in expected.items()}

@@ -1,7 +1,9 @@
 import gc
+import importlib
 import os
 import tempfile
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -99,3 +101,16 @@ def torch(gpu):
     if not module.cuda.is_available():
         pytest.skip("this torch has no CUDA")
     return module
+
+
+@pytest.fixture(params=["sim", "gpu", "numba-cuda"])
+def numba(request):
+    """Our stand-in for the package; and the real one, to show that the tests expect its ways."""
+    request.getfixturevalue("sim" if request.param == "sim" else "gpu")
+    if request.param != "numba-cuda":
+        return importlib.import_module("tenorite.compat.numba")
+    vars(np).setdefault("row_stack", np.vstack)  # which numba-cuda still uses
+    pytest.importorskip("numba_cuda")
+    importlib.import_module("numba.cuda.random")
+    importlib.import_module("numba.cuda").config.CUDA_LOW_OCCUPANCY_WARNINGS = 0
+    return importlib.import_module("numba")

@@ -207,8 +207,9 @@ class Expressions:
         return indexing.subscript(self._e, base, index)
 
     def _slice(self, node: ast.Slice) -> Value:
-        bounds = node.lower, node.upper, node.step
-        return Tuple(tuple(self.evaluate(each) if each else NONE for each in bounds), SLICE)
+        e, parts = self._e, (node.lower, node.upper, node.step)
+        bounds = [self.evaluate(each) if each else NONE for each in parts]
+        return Tuple(tuple(e.extension.bound(e, each) or each for each in bounds), SLICE)
 
     def _tuple(self, node: ast.Tuple) -> Value:
         return tuple_of(self.spread(node.elts))

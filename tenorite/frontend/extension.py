@@ -56,6 +56,10 @@ class Extension:
         """A number, as an array's element takes it."""
         return None
 
+    def bound(self, e: "Emitter", value: Value) -> Value | None:
+        """A slice's start, stop or step."""
+        return None
+
     def iteration(self, function: object) -> "Callable[..., Iteration] | None":
         """What builds a loop whose header calls this."""
         return None

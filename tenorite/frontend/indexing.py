@@ -186,6 +186,8 @@ def _assign_all(e: Emitter, view: Value, value: Value) -> None:
         for at, part in enumerate(parts):
             place(e, view, Static(at)).set(part)
     else:
+        if isinstance(element := arrays.type_of_array(array).element, Scalar):
+            value = e.extension.stored(e, value, element) or value
         e.call(copies.fill, view, value)
 
 

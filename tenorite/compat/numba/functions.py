@@ -76,8 +76,8 @@ class DeviceFunction(Jitted):
     def __repr__(self) -> str:
         return f"<device function {self.__name__}>"
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return DeviceFunction, (self._frozen(), self._signatures)
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "py_func": self._frozen()}
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise LaunchError(

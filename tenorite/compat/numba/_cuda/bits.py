@@ -23,9 +23,8 @@ def ffs(x: Any) -> Any:
 def brev(x: Any) -> Any:
     """Of 32 bits, unless it is given a `uint64`. LLVM knows these steps for the one instruction."""
     word = x if type(x) is tn.u64 else tn.u32(x)
-    bits = 8 * word.dtype.itemsize
-    for step in (1, 2, 4, 8, 16, 32)[: 5 + (bits == 64)]:
-        mask = (2**bits - 1) // (2 ** int(step) + 1)
+    for step in tn.unroll((1, 2, 4, 8, 16, 32)[: 5 + (type(x) is tn.u64)]):
+        mask = ~type(word)(0) // type(word)(2**step + 1)
         word = (word >> step & mask) | (word & mask) << step
     return word
 

@@ -13,7 +13,7 @@ from tenorite.frontend.iteration import Iteration
 from tenorite.frontend.observations import is_ours
 from tenorite.frontend.values import Value, array_type, type_of
 from tenorite.lang import warp
-from tenorite.lang.types import I32, Scalar, Static, Type, number_type
+from tenorite.lang.types import I32, INT, Scalar, Static, Type, number_type
 
 _NATIVE = Extension()
 
@@ -50,10 +50,10 @@ class NumbaRules(Extension):
         return e.lift(known[0]) if len(code.co_code) <= 6 and len(known) == 1 else None
 
     def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
-        return operators.unary(e, symbol, value)
+        return numbers.computed(e, operators.unary(e, symbol, value))
 
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-        return operators.binary(e, symbol, a, b)
+        return numbers.computed(e, operators.binary(e, symbol, a, b))
 
     def compare(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         return operators.compare(e, symbol, a, b)
@@ -63,6 +63,9 @@ class NumbaRules(Extension):
 
     def stored(self, e: Emitter, value: Value, to: Scalar) -> Value | None:
         return self.cast(e, value, to) if number_type(type_of(value)) else None
+
+    def bound(self, e: Emitter, value: Value) -> Value | None:
+        return self.stored(e, value, INT)
 
     def iteration(self, function: object) -> Callable[..., Iteration] | None:
         return calls.over_range if function is range else None

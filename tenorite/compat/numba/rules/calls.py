@@ -9,7 +9,7 @@ import numpy as np
 
 import tenorite as tn
 from tenorite.compat.numba import signatures, types
-from tenorite.compat.numba._cuda import local, shared, warps
+from tenorite.compat.numba._cuda import bits, local, shared, warps
 from tenorite.compat.numba.functions import Jitted
 from tenorite.compat.numba.kernels import best_fit
 from tenorite.compat.numba.rules import builtins, library, numbers, promotion
@@ -26,7 +26,7 @@ from tenorite.frontend.values import (
     type_of,
 )
 from tenorite.lang.kinds import Partial
-from tenorite.lang.types import F32, INT, Scalar, Static, complex_named_by, scalar_named_by
+from tenorite.lang.types import F32, I8, INT, U32, Scalar, Static, complex_named_by, scalar_named_by
 
 Args = Sequence[Value]
 Keywords = Mapping[str, Value]
@@ -42,19 +42,24 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
     if isinstance(function, Jitted):
         return _jitted(e, function, args, kwargs)
     if handler := builtins.HANDLERS.get(id(function)):
-        return None if kwargs else handler(e, *args)
+        return None if kwargs else numbers.computed(e, handler(e, *args))
     if function is shared.array or function is local.array:
         return _allocate(e, function, args, kwargs)
     if any(function is each for each in _MASKED):
         # Programs name all 32 lanes in a warp that has fewer, which the GPU allows.
-        is_full = args and isinstance(args[0], Static) and args[0].value in (-1, 2**32 - 1)
+        is_full = args and numbers.known(args[0]) in (Static(-1), Static(2**32 - 1))
         return e.caller(e, Static(function), [NONE, *args[1:]], kwargs) if is_full else None
+    if function is bits.popc or function is bits.clz or function is bits.brev:
+        plain, found = numbers.types_of(e, args)
+        if len(found) == 1 and not found[0].is_integer:
+            word = numbers.casts(e, plain, U32 if function is bits.brev else I8)
+            return e.caller(e, Static(function), word, kwargs)
     if isinstance(function, np.ufunc):
         return _ufunc(e, function, args, kwargs)
     if (dtype := _dtype_named_by(e, function)) is not None:
         if kwargs or len(args) != 1:
             return intrinsics.call(e, Static(dtype.type), args, kwargs)
-        return converted(e, args[0], types.from_dtype(dtype))
+        return numbers.computed(e, converted(e, args[0], types.from_dtype(dtype)))
     if type(function).__module__.startswith(("numba.", "tenorite.compat.")):
         if callable(source := e.observed.attribute(function, "py_func")):
             return e.caller(e, Static(source), args, kwargs)
@@ -110,6 +115,7 @@ def _allocate(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value:
     shape, dtype, _ = arguments.bind(
         "array", arguments.signature_of(function), args, kwargs
     ).values()
+    shape = numbers.known(shape)
     named = _dtype_named_by(e, spelling := constant(dtype, "the dtype"))
     element = Static(
         np.dtype(spelling) if isinstance(spelling, str) else spelling if named is None else named

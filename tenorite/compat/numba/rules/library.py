@@ -43,18 +43,19 @@ def inverse(x: Any) -> Any:
 
 def power(base: Any, exponent: Any, result: Any) -> Any:
     left = -exponent if exponent < 0 else exponent
-    if left > 0x10000 and isinstance(base, np.floating):
-        return type(base)(math.pow(tn.f64(base), tn.f64(exponent)))
+    real = type(base) if isinstance(base, np.floating) else tn.f64
     if exponent < 0 and not isinstance(base, np.floating):
         base = inverse(base)
         if base != 1 and base != -1:
-            return base
+            return real(base)
+    if left > 0x10000:
+        return real(math.pow(tn.f64(base), tn.f64(exponent)))
     while left > 0:
         if left & 1:
             result *= base
         base *= base
         left >>= 1
-    return 1 / result if isinstance(base, np.floating) and exponent < 0 else result
+    return 1 / real(result) if exponent < 0 else real(result)
 
 
 def rounded(x: Any, digits: Any) -> Any:

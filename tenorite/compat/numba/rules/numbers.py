@@ -4,10 +4,11 @@ import typing
 from collections.abc import Sequence
 
 from tenorite.compat.numba.rules import promotion
+from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend import complexes, folding, values
 from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.values import Tuple, Value
+from tenorite.frontend.values import Runtime, Tuple, Value
 from tenorite.lang.types import F32, I16, INT, U16, Scalar, Static
 
 if typing.TYPE_CHECKING:
@@ -52,6 +53,18 @@ def wrapped(value: Value) -> Value:
     return (
         Static(folding.wrap(value.value, INT)) if is_exact and isinstance(value, Static) else value
     )
+
+
+def computed(e: Emitter, result: Value | None) -> Value | None:
+    """numba works out no constants, so both ways of a branch on one have a say in a type."""
+    return e.runtime(result) if isinstance(result, Static) else result
+
+
+def known(value: Value) -> Value:
+    """The constants that `computed` hid."""
+    if isinstance(value, Runtime) and isinstance(made := value.ssa.owner, mir.ConstantOp):
+        return Static(made.number)
+    return value.map(known) if isinstance(value, Tuple) else value
 
 
 def sized(e: Emitter, value: Value) -> Value:

@@ -1,0 +1,264 @@
+"""What a kernel finds in `numba.cuda`."""
+
+import ctypes
+import math
+
+import numpy as np
+import pytest
+
+FULL = 0xFFFFFFFF
+
+
+def test_indices(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def places(out):
+        x, y, z = cuda.grid(3)
+        out[z, y, x, 0] = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+        out[z, y, x, 1] = cuda.blockIdx.y * cuda.blockDim.y + cuda.threadIdx.y
+        out[z, y, x, 2] = cuda.gridsize(1) + 100 * cuda.gridsize(3)[2] + 1000 * cuda.gridDim.y
+        out[z, y, x, 3] = cuda.laneid + cuda.warpsize
+
+    places[(2, 3, 2), (4, 2, 1)](out := np.zeros((2, 6, 8, 4), int))
+    _, y, x = np.indices(out.shape[:3])
+    expected = np.stack([x, y, np.full_like(x, 3208), 32 + x % 4 + y % 2 * 4], -1)
+    np.testing.assert_array_equal(out, expected)
+
+
+def test_local_shared_and_constant_arrays(numba):
+    cuda, weights = numba.cuda, np.array([[1, 10], [100, 1000]])
+
+    @cuda.jit
+    def mix(a):
+        own, i = cuda.local.array(shape=(2, 2), dtype=numba.int32), cuda.threadIdx.x
+        fixed, dynamic = cuda.shared.array(4, np.int64), cuda.shared.array(0, numba.float32)
+        table = cuda.const.array_like(weights)
+        fixed[i], dynamic[i] = a[i], a[i] + 0.5
+        cuda.syncthreads()
+        own[i // 2, i % 2] = fixed[3 - i] * table[i // 2, i % 2]
+        a[i] = own[i // 2, i % 2] + dynamic[3 - i] + dynamic.size
+
+    mix[1, 4, 0, 24](a := np.arange(1.0, 5))
+    assert a.tolist() == [14.5, 39.5, 208.5, 1007.5]
+
+
+def test_barriers_that_count(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def vote(out):
+        i = cuda.threadIdx.x
+        out[i, 0] = cuda.syncthreads_count(i % 3 == 0)
+        out[i, 1], out[i, 2] = cuda.syncthreads_and(i < 70), cuda.syncthreads_and(i < 69)
+        out[i, 3], out[i, 4] = cuda.syncthreads_or(i == 69), cuda.syncthreads_or(i == 70)
+
+    vote[1, 70](out := np.zeros((70, 5), int))
+    assert out.tolist() == [[24, 1, 0, 1, 0]] * 70
+
+
+ATOMICS = [
+    ("add", np.float32, 1, 821),
+    ("add", np.int64, 1, 821),
+    ("sub", np.float64, 1, -819),
+    ("sub", np.uint32, 1000, 180),
+    ("max", np.float64, 1, 40),
+    ("min", np.int32, 9, 1),
+    ("nanmax", np.float32, math.nan, 40),
+    ("nanmin", np.float64, math.nan, 1),
+    ("nanmax", np.int32, 3, 40),
+    ("and_", np.int32, -1, 0),
+    ("or_", np.uint64, 64, 127),
+    ("xor", np.int64, 1, 41),
+]
+
+
+@pytest.mark.parametrize(("name", "dtype", "start", "end"), ATOMICS)
+def test_atomics(numba, name, dtype, start, end):
+    cuda = numba.cuda
+    operation = getattr(cuda.atomic, name)
+
+    @cuda.jit
+    def apply(a):
+        operation(a, (1, 0), cuda.grid(1) + 1)
+
+    apply[2, 20](a := np.full((2, 1), start, dtype))
+    np.testing.assert_array_equal(a, [[start], [end]])
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+def test_atomics_that_wrap_and_swap(numba, dtype):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def apply(a, old):
+        i = cuda.grid(1)
+        old[0, i] = cuda.atomic.compare_and_swap(a, 0, 7)
+        old[1, i] = cuda.atomic.inc(a, 1, 3)
+        old[2, i] = cuda.atomic.dec(a, 2, 3)
+        old[3, i] = cuda.atomic.exch(a, 3, 9)
+        old[4, i] = cuda.atomic.cas(a, 4, 1, 5)
+
+    apply[1, 6](a := np.zeros(5, dtype), old := np.zeros((5, 6), int))
+    assert a.tolist() == [7, 2, 2, 9, 0]
+    olds = [[0] + [7] * 5, [0, 0, 1, 1, 2, 3], [0, 0, 1, 2, 3, 3], [0] + [9] * 5, [0] * 6]
+    assert np.sort(old).tolist() == olds
+
+
+def test_shuffles_and_votes(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def exchange(out):
+        i = cuda.laneid
+        out[0, i] = cuda.shfl_sync(FULL, i + 0.5, 3)
+        out[1, i] = cuda.shfl_up_sync(FULL, i, 2)
+        out[2, i] = cuda.shfl_down_sync(-1, numba.float32(i), 2)
+        out[3, i] = cuda.shfl_xor_sync(FULL, i * 2**40, 1)
+        out[4, i] = numba.uint32(cuda.ballot_sync(FULL, i % 2))
+        out[5, i] = cuda.all_sync(FULL, i < 31) + 2 * cuda.any_sync(FULL, i == 31)
+        out[6, i] = cuda.eq_sync(FULL, i > 40) + 2 * cuda.eq_sync(FULL, i > 4)
+        out[7, i] = numba.uint32(cuda.match_any_sync(FULL, i // 16))
+        out[8, i] = cuda.match_all_sync(FULL, 5)[1] + 2 * cuda.match_all_sync(FULL, i)[1]
+        out[9, i] = cuda.lanemask_lt()
+        cuda.syncwarp()
+        if i < 4:
+            out[10, i] = cuda.shfl_sync(0xF, i + 1, 2)
+            cuda.syncwarp(0xF)
+
+    exchange[1, 32](out := np.zeros((11, 32)))
+    i = np.arange(32)
+    expected = [3.5, i - 2 * (i > 1), i + 2 * (i < 30), (i ^ 1) * 2**40, 0xAAAAAAAA, 2, 1]
+    expected += [0xFFFF << i // 16 * 16, 1, 2**i - 1, 3 * (i < 4)]
+    np.testing.assert_array_equal(out, np.broadcast_arrays(*expected))
+
+
+def test_a_full_mask_in_a_short_warp(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def vote(out):
+        out[cuda.laneid] = cuda.ballot_sync(FULL, True)
+
+    vote[1, 5](out := np.zeros(5, int))
+    assert out.tolist() == [31] * 5
+
+
+def test_bits(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def bits(narrow, wide, real, out):
+        out[0], out[1] = cuda.popc(narrow), cuda.popc(wide)
+        out[2], out[3] = cuda.clz(narrow), cuda.clz(wide)
+        out[4], out[5], out[6] = cuda.ffs(narrow), cuda.ffs(wide), cuda.ffs(wide & 0)
+        out[7], out[8] = cuda.brev(narrow), cuda.brev(wide)
+        out[9] = cuda.selp(narrow > 1, 4, 5) + cuda.cbrt(real)
+        out[10] = cuda.fma(1 + real / 2**33, 1 - real / 2**33, -1.0) * 2**60
+
+    bits[1, 1](np.uint32(0b10110), np.uint64(3 << 40), 8.0, out := np.zeros(11, np.int64))
+    assert out.tolist() == [3, 2, 27, 22, 2, 41, 0, 0b1101 << 27, 3 << 22, 6, -1]
+
+
+def test_the_last_block_sees_what_the_others_fenced(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def total(parts, done, out):
+        parts[cuda.blockIdx.x] = cuda.blockIdx.x + 1
+        cuda.threadfence_block()
+        cuda.threadfence()
+        if cuda.atomic.add(done, 0, 1) == cuda.gridDim.x - 1:
+            cuda.threadfence_system()
+            cuda.nanosleep(10)
+            for each in parts:
+                out[0] += each
+
+    total[5, 1](np.zeros(5), np.zeros(1, np.int32), out := np.zeros(1))
+    assert out[0] == 15
+
+
+def test_a_grid_group(numba):
+    cuda = numba.cuda
+
+    @cuda.jit("void(int32[:, ::1])")
+    def reverse(rows):
+        i, group = cuda.grid(1), cuda.cg.this_grid()
+        for row in range(1, len(rows)):
+            rows[row, i] = rows[row - 1, -1 - i] + 1
+            group.sync()
+
+    (rows := np.zeros((4, 64), np.int32))[0] = np.arange(64)
+    reverse[4, 16](rows)
+    assert rows[3].tolist() == [*range(66, 2, -1)]
+    assert reverse.overloads[reverse.signatures[0]].max_cooperative_grid_blocks(16) >= 4
+
+
+def test_records(numba):
+    cuda = numba.cuda
+    body = np.dtype([("mass", np.float32), ("at", np.float64, 3), ("hits", np.int8)], align=True)
+
+    @cuda.jit
+    def move(bodies):
+        own = bodies[cuda.grid(1)]
+        own.at[1] += own["mass"] * 0.1
+        own.hits += 200
+
+    (bodies := np.zeros(2, body))["mass"] = 1, 3
+    move[1, 2](there := cuda.to_device(bodies))
+    assert there.copy_to_host()["at"].tolist() == [[0, 0.1, 0], [0, 3 * 0.1, 0]]
+    assert there.copy_to_host()["hits"].tolist() == [-56, -56]
+
+
+def test_array_methods(numba):
+    @numba.cuda.jit
+    def measure(a, out):
+        out[0], out[1], out[2] = a.size * a.ndim, a.itemsize, len(a.ravel())
+        out[3], out[4] = a[1].sum(), a[0].max()
+
+    measure[1, 1](np.int8([[1, 5, 2], [100, 100, 100]]), out := np.zeros(5))
+    assert out.tolist() == [12, 1, 6, 300, 5]
+
+
+def test_recursion(numba):
+    cuda = numba.cuda
+
+    @cuda.jit("i8(i8)", device=True)
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    @cuda.jit
+    def fill(out):
+        out[cuda.grid(1)] = fibonacci(cuda.grid(1))
+
+    fill[1, 8](out := np.zeros(8, int))
+    assert out.tolist() == [0, 1, 1, 2, 3, 5, 8, 13]
+
+
+def test_print(numba, capfd):
+    @numba.cuda.jit
+    def speak(a):
+        print("first", a[0], len(a), a[0] > 0)
+
+    speak[1, 1](np.float32([0.5]))
+    numba.cuda.synchronize()
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr().out == "first 0.500000 1 True\n"
+
+
+def test_random_numbers_come_in_numbas_streams(numba):
+    cuda, random = numba.cuda, numba.cuda.random
+
+    @cuda.jit
+    def draw(states, out):
+        i = cuda.grid(1)
+        out[i, 0] = random.xoroshiro128p_uniform_float64(states, i)
+        out[i, 1] = random.xoroshiro128p_uniform_float32(states, i)
+        out[i, 2] = random.xoroshiro128p_normal_float64(states, i)
+        out[i, 3] = random.xoroshiro128p_normal_float32(states, i)
+
+    states = random.create_xoroshiro128p_states(3, seed=2024, subsequence_start=5)
+    assert states.copy_to_host()[2].tolist() == (12057905083903683071, 7676550334433541833)
+    draw[1, 3](states, out := np.zeros((3, 4)))
+    assert out[2, :2].tolist() == [0.06980697186897766, 0.8423358798027039]
+    np.testing.assert_allclose(out[2, 2:], [-0.31926957057554245, -0.27988311648368835], rtol=1e-6)

@@ -1,0 +1,215 @@
+"""`cuda.jit`, and the rest of `numba.cuda` on the host."""
+
+import numpy as np
+import pytest
+
+
+def test_signatures_convert_arguments_and_results(numba):
+    cuda = numba.cuda
+
+    @cuda.jit(numba.uint8(numba.int32), device=True, inline=True)
+    def low_byte(x):
+        return x + 250
+
+    @cuda.jit("void(float32, f8[:])", cache=False, fastmath=False)
+    def store(x, out):
+        out[0], out[1] = x, low_byte(x * 100)
+
+    store[1, 1](0.1, out := np.zeros(2))
+    assert out.tolist() == [np.float32(0.1), 4]
+
+
+def test_several_signatures(numba):
+    cuda = numba.cuda
+
+    @cuda.jit([numba.void(numba.int32[::1], numba.int32), (numba.float64[::1], numba.float64)])
+    def add(a, x):
+        a[0] = (a[0] + x) * 2
+
+    add[1, 1](whole := np.ones(1, np.int32), np.int32(2))
+    add[1, 1](real := np.ones(1), 2.25)
+    assert (whole[0], real[0]) == (6, 6.5)
+
+
+def test_helpers_of_every_kind(numba):
+    cuda = numba.cuda
+
+    @numba.njit
+    def on_both(x):
+        return x + x
+
+    @cuda.jit(device=True)
+    def pair(x):
+        return on_both(x), x
+
+    @cuda.jit
+    def undeclared(a, x):
+        a[0], a[1] = pair(x)
+
+    @cuda.jit
+    def store(a):
+        undeclared(a, numba.int8(100))
+
+    store[1, 1](out := np.zeros(2))
+    assert out.tolist() == [200, 100]
+
+
+def test_a_kernel_keeps_the_values_of_its_first_launch(numba):
+    step = 1
+
+    @numba.cuda.jit
+    def add(a):
+        a[0] += step
+
+    add[1, 1](a := np.zeros(1))
+    step = 10
+    add[1, 1](a)
+    assert a[0] == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"tpb": 32}])
+def test_forall(numba, options):
+    cuda = numba.cuda
+
+    @cuda.jit(max_registers=32, lineinfo=True)
+    def number(a):
+        if cuda.grid(1) < a.size:
+            a[cuda.grid(1)] = cuda.grid(1)
+
+    a, stream = cuda.device_array(1000), cuda.stream()
+    number.forall(0, **options)(a)
+    number.forall(1000, stream=stream, **options)(a)
+    stream.synchronize()
+    assert a.copy_to_host().tolist() == [*range(1000)]
+
+
+@pytest.mark.parametrize(
+    ("by", "error"), [(0, ZeroDivisionError), (1, AssertionError), (2, ValueError)]
+)
+def test_debug_raises(numba, by, error):
+    @numba.cuda.jit(debug=True, opt=False)
+    def divide(a, by):
+        assert by != 1
+        if by == 2:
+            raise ValueError("two")
+        a[0] /= by
+
+    with pytest.raises(error):
+        divide[1, 1](np.ones(1), by)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_copies_keep_the_order(numba, order):
+    cuda, host = numba.cuda, np.arange(24, dtype=np.int16).reshape((2, 3, 4), order=order)
+    there = cuda.to_device(host)
+    like, empty = cuda.device_array_like(there), cuda.device_array((2, 3, 4), np.int16, order=order)
+    pinned = cuda.pinned_array_like(host)
+    like.copy_to_device(there)
+    empty.copy_to_device(host)
+    assert like.copy_to_host(pinned) is pinned
+    for each in (there, like, empty, pinned, back := empty.copy_to_host()):
+        assert (each.shape, each.strides, each.dtype) == (host.shape, host.strides, host.dtype)
+    assert (there.is_c_contiguous(), there.is_f_contiguous()) == (order == "C", order == "F")
+    assert back.tolist() == pinned.tolist() == host.tolist()
+    assert there.ravel(order).copy_to_host().tolist() == [*range(24)]
+
+
+def test_indexing(numba):
+    host = np.arange(12, dtype=np.float32).reshape(3, 4)
+    there = numba.cuda.to_device(host)
+    assert (there[1, -1], type(there[1][2])) == (7, np.float32)
+    for array in (host, there):
+        array[0, 0] = 9
+        array[1] = np.arange(4)
+        array[2, 1:3] = 0.5
+    numba.cuda.synchronize()
+    assert there.copy_to_host().tolist() == host.tolist()
+    assert there[1:].copy_to_host().tolist() == host[1:].tolist()
+    assert (len(there), there.size, there.ndim, there.nbytes) == (3, 12, 2, 48)
+    with pytest.raises(IndexError):
+        there[3]
+
+
+def test_views(numba):
+    host = np.arange(6, dtype=np.float32)
+    there = numba.cuda.to_device(host)
+    assert there.view(np.uint16).copy_to_host().tolist() == host.view(np.uint16).tolist()
+    assert there.reshape(2, 1, 3).squeeze().shape == (2, 3)
+    assert there.reshape(2, 3).T.copy_to_host().tolist() == host.reshape(2, 3).T.tolist()
+    assert [each.copy_to_host().tolist() for each in there.split(4)] == [[0, 1, 2, 3], [4, 5]]
+
+
+def test_copies_that_do_not_fit(numba):
+    there = numba.cuda.device_array(4)
+    with pytest.raises(TypeError):
+        there.copy_to_device(np.zeros(4, np.float32))
+    with pytest.raises(ValueError, match="shape"):
+        there.copy_to_host(np.zeros(5))
+
+
+@pytest.mark.parametrize("numba", ["gpu", "numba-cuda"], indirect=True)
+def test_as_cuda_array_is_a_view(numba, torch):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def shift(source, target):
+        for k in range(len(target)):
+            target[k] = source[k] + 1
+
+    tensor = torch.zeros(5, device="cuda")
+    shift[1, 1](cuda.as_cuda_array(tensor[:-1]), cuda.as_cuda_array(tensor[1:]))
+    assert tensor.tolist() == [0, 1, 2, 3, 4]
+    view = cuda.as_cuda_array(tensor)
+    del tensor
+    torch.full((5,), 9.0, device="cuda")
+    assert torch.as_tensor(view, device="cuda").tolist() == [0, 1, 2, 3, 4]
+
+
+def test_streams_and_events(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def double(a):
+        a[cuda.grid(1)] *= 2
+
+    (host := cuda.pinned_array(64, np.int32))[:] = 3
+    first, second = cuda.stream(), cuda.stream()
+    start, middle, end = cuda.event(), cuda.event(timing=False), cuda.event()
+    start.record(first)
+    there = cuda.to_device(host, stream=first)
+    double[2, 32, first](there)
+    middle.record(first)
+    middle.wait(second)
+    with second.auto_synchronize():
+        double[2, 32, second, 0](there)
+        there.copy_to_host(host, stream=second)
+    end.record()
+    end.synchronize()
+    assert host.tolist() == [12] * 64
+    assert end.query()
+    assert cuda.event_elapsed_time(start, end) == start.elapsed_time(end) >= 0
+
+
+def test_devices(numba):
+    cuda = numba.cuda
+    assert cuda.is_available()
+    assert cuda.select_device(0).id == cuda.gpus[0].id == cuda.current_context().device.id == 0
+    with cuda.gpus[0]:
+        device = cuda.get_current_device()
+    assert (device.WARP_SIZE, device.MAX_THREADS_PER_BLOCK) == (32, 1024)
+    assert device.MULTIPROCESSOR_COUNT > 1
+    assert device.compute_capability >= (7, 5)
+    free, total = cuda.current_context().get_memory_info()
+    assert 0 < free <= total
+    with pytest.raises(IndexError):
+        cuda.select_device(len(cuda.gpus))
+
+
+@pytest.mark.parametrize("size", [0, 1, 300, 2500])
+def test_reduce(numba, size):
+    cuda, values = numba.cuda, np.arange(size + 7)
+    total = cuda.reduce(lambda a, b: a + b)
+    assert total(values[:size], init=5) == values[:size].sum() + 5
+    if size:
+        total(cuda.to_device(values), size=size, res=(result := cuda.to_device(np.array([9, 9]))))
+        assert result.copy_to_host().tolist() == [values[:size].sum(), 9]
