@@ -84,3 +84,8 @@ def test_the_page_on_cuda_runs(gpu, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("".join(re.findall(r"```python\n(.*?)```", page("docs/cuda.md"), re.S)))
     assert runpy.run_path(str(script))["words"][0] == 2**31
+
+
+def test_the_page_on_numba_runs(device):
+    module = tn.from_source(re.search(r"```python\n(.*?)```", page("docs/numba.md"), re.S)[1])
+    assert module.a[999] == 3

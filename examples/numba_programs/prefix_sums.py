@@ -11,7 +11,7 @@ THREADS, SPAN = 256, 512
 def scan_blocks(values, totals):
     tree = cuda.shared.array(SPAN, int64)
     t, first = cuda.threadIdx.x, cuda.blockIdx.x * SPAN
-    for k in (t, t + THREADS):
+    for k in range(t, SPAN, THREADS):
         tree[k] = values[first + k] if first + k < values.size else 0
     gap, active = 1, THREADS
     while active > 0:
@@ -31,7 +31,7 @@ def scan_blocks(values, totals):
             tree[a], tree[b] = tree[b], tree[a] + tree[b]
         active *= 2
     cuda.syncthreads()
-    for k in (t, t + THREADS):
+    for k in range(t, SPAN, THREADS):
         if first + k < values.size:
             values[first + k] = tree[k]
 
