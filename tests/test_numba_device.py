@@ -6,6 +6,8 @@ import math
 import numpy as np
 import pytest
 
+import tenorite as tn
+
 FULL = 0xFFFFFFFF
 
 
@@ -49,12 +51,12 @@ def test_barriers_that_count(numba):
     @cuda.jit
     def vote(out):
         i = cuda.threadIdx.x
-        out[i, 0] = cuda.syncthreads_count(i % 3 == 0)
-        out[i, 1], out[i, 2] = cuda.syncthreads_and(i < 70), cuda.syncthreads_and(i < 69)
-        out[i, 3], out[i, 4] = cuda.syncthreads_or(i == 69), cuda.syncthreads_or(i == 70)
+        out[i, 0] = cuda.syncthreads_count(i % 3)
+        out[i, 1], out[i, 2] = cuda.syncthreads_and(i + 1), cuda.syncthreads_and(i)
+        out[i, 3], out[i, 4] = cuda.syncthreads_or(i // 69), cuda.syncthreads_or(i // 70)
 
     vote[1, 70](out := np.zeros((70, 5), int))
-    assert out.tolist() == [[24, 1, 0, 1, 0]] * 70
+    assert out.tolist() == [[46, 1, 0, 1, 0]] * 70
 
 
 ATOMICS = [
@@ -75,14 +77,14 @@ ATOMICS = [
 
 @pytest.mark.parametrize(("name", "dtype", "start", "end"), ATOMICS)
 def test_atomics(numba, name, dtype, start, end):
-    cuda = numba.cuda
-    operation = getattr(cuda.atomic, name)
+    module = tn.from_source(f"""
+        from {numba.__name__} import cuda
 
-    @cuda.jit
-    def apply(a):
-        operation(a, (1, 0), cuda.grid(1) + 1)
-
-    apply[2, 20](a := np.full((2, 1), start, dtype))
+        @cuda.jit
+        def apply(a):
+            cuda.atomic.{name}(a, (1, 0), cuda.grid(1) + 1)
+    """)
+    module.apply[2, 20](a := np.full((2, 1), start, dtype))
     np.testing.assert_array_equal(a, [[start], [end]])
 
 
@@ -214,7 +216,7 @@ def test_array_methods(numba):
     @numba.cuda.jit
     def measure(a, out):
         out[0], out[1], out[2] = a.size * a.ndim, a.itemsize, len(a.ravel())
-        out[3], out[4] = a[1].sum(), a[0].max()
+        out[3], out[4] = a[1].sum(), max(a[0])
 
     measure[1, 1](np.int8([[1, 5, 2], [100, 100, 100]]), out := np.zeros(5))
     assert out.tolist() == [12, 1, 6, 300, 5]

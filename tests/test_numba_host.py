@@ -3,20 +3,23 @@
 import numpy as np
 import pytest
 
+import tenorite as tn
 
-def test_signatures_convert_arguments_and_results(numba):
+
+@pytest.mark.parametrize(("inline", "result"), [(False, 4), (True, 260)])
+def test_signatures_convert_arguments_and_results(numba, inline, result):
     cuda = numba.cuda
 
-    @cuda.jit(numba.uint8(numba.int32), device=True, inline=True)
+    @cuda.jit(numba.uint8(numba.int32), device=True, inline=inline)
     def low_byte(x):
         return x + 250
 
     @cuda.jit("void(float32, f8[:])", cache=False, fastmath=False)
     def store(x, out):
-        out[0], out[1] = x, low_byte(x * 100)
+        out[0], out[1] = x, low_byte(int(x * 100))
 
     store[1, 1](0.1, out := np.zeros(2))
-    assert out.tolist() == [np.float32(0.1), 4]
+    assert out.tolist() == [np.float32(0.1), result]
 
 
 def test_several_signatures(numba):
@@ -87,15 +90,16 @@ def test_forall(numba, options):
     ("by", "error"), [(0, ZeroDivisionError), (1, AssertionError), (2, ValueError)]
 )
 def test_debug_raises(numba, by, error):
-    @numba.cuda.jit(debug=True, opt=False)
-    def divide(a, by):
-        assert by != 1
-        if by == 2:
-            raise ValueError("two")
-        a[0] /= by
-
+    # As text, or pytest would rewrite the assert.
+    module = tn.from_source("""
+        def divide(a, by):
+            assert by != 1
+            if by == 2:
+                raise ValueError("two")
+            a[0] /= by
+    """)
     with pytest.raises(error):
-        divide[1, 1](np.ones(1), by)
+        numba.cuda.jit(debug=True, opt=False)(module.divide)[1, 1](np.ones(1), by)
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -218,7 +218,7 @@ def unsuited(value: Value, complaint: str) -> CompileError:
     hint = ""
     if isinstance(value, Static) and isinstance(value.value, str):
         hint = "strings exist only at compile time; print an f-string, or use tn.comptime(...)"
-    elif isinstance(value, Static) and getattr(value.value, "shape", ()):
+    elif isinstance(value, Static) and getattr(value.value, "shape", None):
         hint = "pass the array to the kernel as an argument"
     elif isinstance(value, Static) and isinstance(value.value, list | dict | set):
         hint = "a constant must be immutable: use a tuple"

@@ -22,10 +22,11 @@ from tenorite.runtime.shape import Shape
 if TYPE_CHECKING:
     from tenorite.runtime.parameters import Arguments, Parameters
 
-_WITHOUT_EFFECT = "inline", "forceinline", "cache", "opt", "lto", "nopython", "nogil"
+_WITHOUT_EFFECT = "forceinline", "cache", "opt", "lto", "nopython", "nogil"
 """Every helper is inlined, and every kernel is optimised and cached."""
 _OPTIONS = (
     "device",
+    "inline",
     "fastmath",
     "debug",
     "boundscheck",
@@ -172,7 +173,10 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     read, chosen = [*map(signatures.read, stated)], _options(**options)
 
     def decorate(function: Any) -> Jitted:
-        return DeviceFunction(function, read) if device else Dispatcher(function, chosen, read)
+        if not device:
+            return Dispatcher(function, chosen, read)
+        # numba inlines before it types, so the signature then converts nothing.
+        return DeviceFunction(function, [] if options.get("inline") in (True, "always") else read)
 
     return decorate(func_or_sig) if is_bare else decorate
 

@@ -10,7 +10,7 @@ import tenorite as tn
 
 def _remainder(a: Any, b: Any) -> Any:
     """NVVM's, which is inexact: the error grows with the quotient."""
-    rest = abs(a) - np.floor(abs(a) / abs(b)) * abs(b)
+    rest = tn.fma(-np.floor(abs(a) / abs(b)), abs(b), abs(a))
     return -rest if a < 0 else rest
 
 
@@ -43,19 +43,18 @@ def inverse(x: Any) -> Any:
 
 def power(base: Any, exponent: Any, result: Any) -> Any:
     left = -exponent if exponent < 0 else exponent
-    real = type(base) if isinstance(base, np.floating) else tn.f64
+    if left > 0x10000 and isinstance(base, np.floating):
+        return type(base)(math.pow(tn.f64(base), tn.f64(exponent)))
     if exponent < 0 and not isinstance(base, np.floating):
         base = inverse(base)
         if base != 1 and base != -1:
-            return real(base)
-    if left > 0x10000:
-        return real(math.pow(tn.f64(base), tn.f64(exponent)))
+            return base
     while left > 0:
         if left & 1:
             result *= base
         base *= base
         left >>= 1
-    return 1 / real(result) if exponent < 0 else real(result)
+    return 1 / result if isinstance(base, np.floating) and exponent < 0 else result
 
 
 def rounded(x: Any, digits: Any) -> Any:

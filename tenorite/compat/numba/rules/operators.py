@@ -83,13 +83,7 @@ def _power(e: Emitter, a: Value, b: Value, left: Scalar, right: Scalar) -> Value
             e, "**", *numbers.casts(e, (a, b), promotion.floating(left, right, least=F32))
         )
     of = promotion.floating(left, least=F32) if left.is_float else promotion.arithmetic(left, right)
-    result = _multiplied(e, numbers.casts(e, [a], of)[0], b, of, right)
-    # numba-cuda passes even an integer's power through a float, which rounds it beyond 2^53.
-    return numbers.casts(e, [result if of.is_float else e.convert(result, F64)], of)[0]
-
-
-def _multiplied(e: Emitter, base: Value, b: Value, of: Scalar, right: Scalar) -> Value:
-    one = e.convert(Static(1), of)
+    (base,), one = numbers.casts(e, [a], of), e.convert(Static(1), of)
     if not (isinstance(b, Static) and abs(count := int(b.value)) <= _MOST_MULTIPLIED):
         exponent = e.convert(b, promotion.arithmetic(right, right))
         return e.call(library.power, e.leaf(base), e.leaf(exponent), e.leaf(one))
