@@ -1,11 +1,14 @@
 """Runs a program under numba's rules, here and in numba-cuda, and says how the two differ."""
 
+import dis
 import re
 import sys
 import warnings
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from random import Random
+from types import CodeType
 from typing import Any
 from unittest import mock
 
@@ -122,9 +125,21 @@ def run_here(source: str, count: int, arrays: Arrays) -> None:
     Dispatcher(_program("tenorite.compat.numba", source), options)[1, count](*arrays.values())
 
 
+def _has_copied_result(code: CodeType) -> bool:
+    """Some Pythons copy a short `return` into each branch, and numba types each copy apart."""
+    last = [
+        each.positions
+        for each, after in pairwise(dis.get_instructions(code))
+        if after.opname == "RETURN_VALUE" and not each.opname.startswith("LOAD")
+    ]
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return len(set(last)) < len(last) or any(map(_has_copied_result, inner))
+
+
 def compare(source: str, seed: int, least_rows: int = 1) -> Disagreement | None:
     given = arguments_of(source, seed)
     with warnings.catch_warnings(action="ignore"):
+        require(not _has_copied_result(compile(source, "", "exec")), "it depends on the bytecode")
         peer = compile_in_numba(source, given)
         try:
             rows = defined_rows(source, given)

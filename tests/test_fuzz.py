@@ -2,9 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from fuzz import indexing
+from fuzz import indexing, inputs, numba_peer
 from fuzz.campaign import findings
 from fuzz.compare import compare
 from fuzz.generator import generate
@@ -92,6 +93,27 @@ def narrow_everything(monkeypatch):
 def test_random_indexing_finds_a_planted_fault(plant, fault):
     plant(fault)
     assert any(indexing.compare(indexing.generate(seed), seed) for seed in range(60))
+
+
+def test_random_programs_agree_with_numba(gpu):
+    pytest.importorskip("numba_cuda")
+    assert "\n".join(map(str, findings(range(5), "gpu", kind="numba"))) == ""
+
+
+@pytest.mark.parametrize(
+    ("statement", "dropped"),
+    [
+        ("out[row, n // 23] = 1", [23]),
+        ("out[row, 0] = 1 << 3 * n", [22, 23]),
+        ("out[row, 0] = tn.i8(n * 6.0)", [22, 23]),
+        ("out[row, 0] = 1 // n", []),
+    ],
+)
+def test_only_threads_that_numba_leaves_undefined_are_dropped(sim, statement, dropped):
+    body = f"row = tn.global_idx.x; n = rows[row]; {statement}"
+    source = f"import tenorite as tn\ndef program(rows, out): {body}"
+    given = {"rows": np.arange(inputs.ROWS), "out": np.zeros((inputs.ROWS, 1), int)}
+    assert sorted({*range(inputs.ROWS)} - {*numba_peer.defined_rows(source, given)}) == dropped
 
 
 def test_shrinking_leaves_only_the_fault(plant):

@@ -38,4 +38,4 @@ def reference(n):
     y, x = np.indices((n, n)) - n / 2
     rays = zip(*start(n), strict=True)
     total = sum(np.interp(x * np.cos(a) + y * np.sin(a) + n, range(2 * n), row) for row, a in rays)
-    return [(total * np.pi / ANGLES).astype(np.float32)]
+    return [np.array(total * np.pi / ANGLES, np.float32)]

@@ -26,7 +26,7 @@ def start(n):
 
 def run(n):
     neighbours, depth = map(cuda.to_device, start(n))
-    queues, sizes = np.zeros((2, n), np.int32), np.int32([1] + [0] * LEVELS)
+    queues, sizes = np.zeros((2, n), np.int32), np.array([1] + [0] * LEVELS, np.int32)
     blocks = min(n // 100, cuda.get_current_device().MULTIPROCESSOR_COUNT * 4)
     search[blocks, 128](neighbours, depth, queues, sizes)
     return [depth.copy_to_host(), sizes]

@@ -29,4 +29,4 @@ def run(n):
 
 def reference(n):
     draw = xoroshiro.Streams(n, seed=1).uniform
-    return [sum(draw() ** 2 + draw() ** 2 <= 1 for _ in range(THROWS)).astype(np.int32)]
+    return [np.array(sum(draw() ** 2 + draw() ** 2 <= 1 for _ in range(THROWS)), np.int32)]

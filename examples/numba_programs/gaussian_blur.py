@@ -39,4 +39,4 @@ def run(n):
 def reference(n):
     padded = np.pad(start(n), [(RADIUS, RADIUS)] * 2 + [(0, 0)], "edge")
     total = sum(w * padded[i : i + n, j : j + n] for (i, j), w in np.ndenumerate(MASK))
-    return [(total + 0.5).astype(np.uint8)]
+    return [np.array(total + 0.5, np.uint8)]

@@ -23,7 +23,7 @@ def sweep(spins, states, beta, colour):
 
 
 def start(n):
-    return np.random.default_rng(0).choice(np.int8([-1, 1]), (n, n))
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.int8), (n, n))
 
 
 def run(n):

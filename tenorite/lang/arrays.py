@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, SupportsIndex, TypeAlias, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +25,7 @@ Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
 _Axis: TypeAlias = SupportsIndex | slice | EllipsisType
 Subscript: TypeAlias = _Axis | tuple[_Axis, ...] | str
 Shape: TypeAlias = int | tuple[int, ...]
+_DType: TypeAlias = type[T] | np.dtype[Any]
 
 
 class AnyArray(Generic[T]):
@@ -77,18 +87,30 @@ class Array4(AnyArray[T]):
     ndim = 4
 
 
+@overload
+def shared(shape: int, dtype: _DType[T]) -> Array[T]: ...
+@overload
+def shared(shape: tuple[int, int], dtype: _DType[T]) -> Array2[T]: ...
+@overload
+def shared(shape: Shape, dtype: _DType[T]) -> AnyArray[T]: ...
 @intrinsic
-def shared(shape: Shape, dtype: type[T] | np.dtype[Any]) -> AnyArray[T]:
+def shared(shape: Shape, dtype: _DType[T]) -> AnyArray[T]:
     """An uninitialised array that a block's threads share. The shape is a constant."""
 
 
+@overload
+def local(shape: int, dtype: _DType[T]) -> Array[T]: ...
+@overload
+def local(shape: tuple[int, int], dtype: _DType[T]) -> Array2[T]: ...
+@overload
+def local(shape: Shape, dtype: _DType[T]) -> AnyArray[T]: ...
 @intrinsic
-def local(shape: Shape, dtype: type[T] | np.dtype[Any]) -> AnyArray[T]:
+def local(shape: Shape, dtype: _DType[T]) -> AnyArray[T]:
     """An uninitialised array of the calling thread's own. The shape is a constant."""
 
 
 @intrinsic
-def dynamic_shared(dtype: type[T] | np.dtype[Any]) -> Array[T]:
+def dynamic_shared(dtype: _DType[T]) -> Array[T]:
     """The shared memory that the launch reserves with `shared=`. All calls view the same bytes."""
 
 
