@@ -66,7 +66,7 @@ CASES = [
     ("v = f'{n}'", "compile time", "print"),
     ("v = lambda: 1\nv(2)", "too many positional", "it takes ()"),
     ("import os", "import", "top of the file"),
-    ("global TABLE", "global", "array argument"),
+    ("global SEEN; SEEN = 1", "assigning a global", "array argument"),
     ("m[:] = (a, a)", "a tuple of arrays", "own row"),
     ("yield 1", "yield", "for loop"),
     ("with open('f'): pass", "tn.unchecked", ""),

@@ -90,6 +90,35 @@ def test_njit_is_numbas_on_the_host():
     assert first(np.int8([100])) == 200
 
 
+@pytest.mark.skipif(not HAS_NUMBA, reason="numba is not installed")
+def test_an_overload_is_refused_and_not_passed_over(sim):
+    from numba.extending import overload, register_jitable
+
+    @register_jitable
+    def plain(a):
+        a[0] = 1
+
+    def stub(a):
+        pass
+
+    overload(stub)(lambda a: plain)
+    cuda.jit(lambda a: plain(a))[1, 1](a := np.zeros(1))
+    assert a[0] == 1
+    with pytest.raises(tn.CompileError, match="'overload'"):
+        cuda.jit(lambda a: stub(a))[1, 1](a)
+
+
+def test_install_reaches_spawned_processes(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import multiprocessing\n"
+        "from numba import cuda\n"
+        "print(cuda.jit.__module__.partition('.')[0], flush=True)\n"
+        "if __name__ == '__main__':\n"
+        "    multiprocessing.get_context('spawn').Process(target=int).start()\n"
+    )
+    assert python("-m", "tenorite", "run", "--numba", script)[:2] == (0, "tenorite\n" * 2)
+
+
 @pytest.mark.parametrize(
     ("source", "kind", "words"),
     [
@@ -98,6 +127,11 @@ def test_njit_is_numbas_on_the_host():
         ("cuda.atomic.exchange", AttributeError, "'exchange'.*'exch'"),
         ("from tenorite.compat.numba import vectorize", ImportError, "'vectorize'.*tn.ops.map"),
         ("from tenorite.compat.numba.cuda import libdevice", ImportError, "'libdevice'.*math"),
+        (
+            "from tenorite.compat.numba.cuda.cudadrv import driver",
+            ImportError,
+            "'driver'.*bindings",
+        ),
         ("cuda.jit(link=['a.cu'])", TypeError, "'link'.*CudaModule"),
         ("cuda.jit(fast_math=True)", TypeError, "'fast_math'.*'fastmath'"),
         ("cuda.jit(lambda: 0).inspect_asm()", AttributeError, "'inspect_asm'.*tn.compile"),

@@ -107,6 +107,17 @@ def test_atomics_that_wrap_and_swap(numba, dtype):
     assert np.sort(old).tolist() == olds
 
 
+def test_an_atomics_index_may_be_a_float(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def count(x, bins):
+        cuda.atomic.add(bins, (math.floor(x[cuda.grid(1)] / 2), 0), 1)
+
+    count[1, 3](np.array([0.5, 2.5, 3]), bins := np.zeros((2, 1)))
+    assert bins.tolist() == [[1], [2]]
+
+
 def test_shuffles_and_votes(numba):
     cuda = numba.cuda
 
@@ -217,9 +228,12 @@ def test_array_methods(numba):
     def measure(a, out):
         out[0], out[1], out[2] = a.size * a.ndim, a.itemsize, len(a.ravel())
         out[3], out[4] = a[1].sum(), max(a[0])
+        out[5], out[6], out[7] = a[1].mean(), np.sum(a), a.nbytes
+        out[8] = numba.float32(1).view(numba.int32)
+        out[9:].fill(7)
 
-    measure[1, 1](np.int8([[1, 5, 2], [100, 100, 100]]), out := np.zeros(5))
-    assert out.tolist() == [12, 1, 6, 300, 5]
+    measure[1, 1](np.int8([[1, 5, 2], [100, 100, 100]]), out := np.zeros(11))
+    assert out.tolist() == [12, 1, 6, 300, 5, 100, 308, 6, 0x3F800000, 7, 7]
 
 
 def test_recursion(numba):

@@ -5,6 +5,8 @@ import pytest
 
 import tenorite as tn
 
+ONE = 1
+
 
 @pytest.mark.parametrize(("inline", "result"), [(False, 4), (True, 260)])
 def test_signatures_convert_arguments_and_results(numba, inline, result):
@@ -34,6 +36,38 @@ def test_several_signatures(numba):
     assert (whole[0], real[0]) == (6, 6.5)
 
 
+def test_integers_wrap_into_their_parameters(numba):
+    def store(out, a, b, c):
+        out[0], out[1], out[2] = a, b, c
+
+    numba.cuda.jit("void(f8[:], b1, u4, u1)")(store)[1, 1](out := np.zeros(3), 1, -1, 300)
+    assert out.tolist() == [1, 2**32 - 1, 44]
+    numba.cuda.jit(store)[1, 1](out, True, -1, 2**63)
+    assert out.tolist() == [1, -1, 2**63]
+
+
+def test_a_host_array_given_twice_is_copied_twice(numba):
+    @numba.cuda.jit
+    def reverse(source, target):
+        for k in range(len(source)):
+            target[k] = source[-1 - k]
+
+    reverse[1, 1](a := np.arange(4), a)
+    assert a.tolist() == [3, 2, 1, 0]
+
+
+def test_an_empty_grid_is_an_error(numba):
+    with pytest.raises(Exception, match=r"empty|INVALID_VALUE|grid"):
+        numba.cuda.jit(lambda: None)[0, 32]()
+
+
+def test_a_launch_adds_a_signature(numba):
+    kernel = numba.cuda.jit(lambda a: None)
+    kernel[1, 1](np.zeros(1))
+    (only,) = kernel.signatures
+    assert kernel.overloads[only].max_cooperative_grid_blocks(32) > 1
+
+
 def test_helpers_of_every_kind(numba):
     cuda = numba.cuda
 
@@ -58,16 +92,17 @@ def test_helpers_of_every_kind(numba):
 
 
 def test_a_kernel_keeps_the_values_of_its_first_launch(numba):
-    step = 1
+    step, settings = 1, tn.from_source("STEP = 2")
 
     @numba.cuda.jit
     def add(a):
-        a[0] += step
+        global ONE
+        a[0] += step + settings.STEP + ONE
 
-    add[1, 1](a := np.zeros(1))
-    step = 10
+    add[1, 1](a := numba.cuda.to_device(np.zeros(1)))
+    step = settings.STEP = 10
     add[1, 1](a)
-    assert a[0] == 2
+    assert a[0] == 8
 
 
 @pytest.mark.parametrize("options", [{}, {"tpb": 32}])

@@ -76,6 +76,11 @@ class Statements:
     def _pass(self, node: ast.Pass | ast.Nonlocal) -> None:
         """Nothing to emit."""
 
+    def _global(self, node: ast.Global) -> None:
+        """It changes nothing for a name that is only read."""
+        if any(map(self._frame.definition.names.is_local, node.names)):
+            raise unsupported(node)
+
     def _define(self, node: ast.FunctionDef) -> None:
         decorators = [self._evaluate(each) for each in node.decorator_list]
         function = self._expressions.closure(node)
@@ -275,6 +280,7 @@ class Statements:
         ast.Expr: _expression,
         ast.Pass: _pass,
         ast.Nonlocal: _pass,
+        ast.Global: _global,
         ast.FunctionDef: _define,
         ast.Assign: _assign,
         ast.AnnAssign: _annotated,

@@ -26,7 +26,10 @@ _ADVICE: dict[type[ast.AST], tuple[str, str]] = {
     ast.TryStar: ("try", "test for the condition with an if"),
     ast.Import: ("import", "import at the top of the file"),
     ast.ImportFrom: ("import", "import at the top of the file"),
-    ast.Global: ("global", "globals are constants; write the result to an array argument"),
+    ast.Global: (
+        "assigning a global",
+        "globals are constants; write the result to an array argument",
+    ),
     ast.Delete: ("del", "leave it out"),
     ast.AsyncFunctionDef: ("an async function", "use a plain def"),
 }

@@ -80,7 +80,10 @@ class Parameters:
                 ) from None
             bound.apply_defaults()
             args = list(bound.arguments.values())
-        return Arguments(self, args)
+        return self.arguments(args)
+
+    def arguments(self, values: Sequence[object]) -> "Arguments":
+        return Arguments(self, values)
 
     def fit(self, given: Specialisation) -> Specialisation:
         """The types that the annotations make of the arguments' own."""

@@ -6,7 +6,7 @@ that they share it on the device too.
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -105,7 +105,10 @@ def _join_simulated(operand: Operand, others: Sequence[Operand]) -> None:
             return
 
 
-Transfer = Packed | Span
+class Transfer(Protocol):
+    def upload(self, queue: Queue) -> None: ...
+
+    def download(self, queue: Queue, written: Collection[Operand]) -> None: ...
 
 
 def plan(operands: Sequence[Operand]) -> list[Transfer]:
@@ -116,7 +119,7 @@ def plan(operands: Sequence[Operand]) -> list[Transfer]:
         if resident and operand.host is not None:
             _join_simulated(operand, resident)
         if operand.host is not None:
-            met = [group for group in groups if any(_overlap(operand, each) for each in group)]
+            met = [group for group in groups if any(overlap(operand.host, x.host) for x in group)]
             groups = [group for group in groups if group not in met]
             groups.append([*(each for group in met for each in group), operand])
     return [
@@ -125,9 +128,9 @@ def plan(operands: Sequence[Operand]) -> list[Transfer]:
     ]
 
 
-def _overlap(a: Operand, b: Operand) -> bool:
+def overlap(a: Any, b: Any) -> bool:
     try:
-        return np.shares_memory(_host(a), _host(b), max_work=10_000)  # type: ignore[arg-type]
+        return np.shares_memory(a, b, max_work=10_000)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

@@ -1,8 +1,10 @@
 """The classes that programs name to filter numba's warnings, or to catch its errors."""
 
+from tenorite.compat.numba.missing import refusing
 from tenorite.errors import CompileError, DriverError, TenoriteError
 
 NumbaError, TypingError, CudaSupportError = TenoriteError, CompileError, DriverError
+CudaDriverError = DriverError
 
 
 class NumbaWarning(Warning):
@@ -19,3 +21,6 @@ class NumbaDeprecationWarning(NumbaWarning, DeprecationWarning):
 
 class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
     """Tenorite never gives it."""
+
+
+__getattr__ = refusing("numba.errors", [*globals()])

@@ -20,7 +20,7 @@ class Jitted:
         self.py_func = function = getattr(function, "py_func", function)
         if not isinstance(function, FunctionType):
             raise CompileError(f"cuda.jit takes a function, not {type(function).__name__}")
-        self.signatures = [each.args for each in signatures]
+        self._stated = [each.args for each in signatures]
         self._signatures = signatures
         self.name = f"{function.__name__}{signatures}"
         """It tells two apart in the disk cache."""

@@ -2,10 +2,11 @@
 
 import sys
 from importlib import import_module
+from multiprocessing import spawn
 from types import ModuleType
 
 from tenorite.compat.numba import cpu
-from tenorite.compat.numba.missing import lacking
+from tenorite.compat.numba.missing import lacking, refusing
 
 _OURS = "tenorite.compat.numba"
 _CUDA = {
@@ -35,8 +36,15 @@ class _Refuser:
             raise lacking(owner, own, known, ModuleNotFoundError)
 
 
+class _Installer:
+    """A process that `multiprocessing` spawns unpickles it before it imports the program."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return install, ()
+
+
 def install() -> None:
-    """For the rest of the process. Where numba is installed, all but `numba.cuda` stays its own."""
+    """For this process and its workers. Of an installed numba, all but `numba.cuda` stays."""
     if any(isinstance(each, _Refuser) for each in sys.meta_path):
         return
     if numba := cpu.installed():
@@ -48,6 +56,8 @@ def install() -> None:
     if numba:
         numba.cuda = sys.modules["numba.cuda"]
     sys.meta_path.insert(0, _Refuser("numba.cuda" if numba else "numba"))
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**prepare(name), _OURS: _Installer()}
 
 
 def add_cuda(name: str) -> None:
@@ -59,7 +69,9 @@ def _add(package: str, module: ModuleType, members: dict[str, str]) -> None:
     for name, ours in members.items():
         holder, _, own = f"{package}.{name}".rpartition(".")
         if holder not in sys.modules:
-            between = vars(module).setdefault(holder.rpartition(".")[2], ModuleType(holder))
-            between.__path__, sys.modules[holder] = [], between
+            part = holder.rpartition(".")[2]
+            between = vars(module).setdefault(part, ModuleType(f"{module.__name__}.{part}"))
+            between.__path__, between.__getattr__ = [], refusing(holder, vars(between))
+            sys.modules[holder] = sys.modules[between.__name__] = between
         sys.modules[f"{holder}.{own}"] = member = import_module(f"{_OURS}.{ours}")
         setattr(sys.modules[holder], own, member)

@@ -1,5 +1,6 @@
 """`cuda.jit`."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -14,12 +15,13 @@ from tenorite.compat.numba.missing import Partial, lacking
 from tenorite.errors import CompileError, LaunchError
 from tenorite.lang.conform import Mismatch, conform, type_named_by
 from tenorite.lang.options import REGISTERS, Options, block_shape
-from tenorite.lang.types import Facts, Specialisation, TupleType, Type, leaves, number_type
+from tenorite.lang.types import ArrayType, Facts, Specialisation, TupleType, Type, leaves
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.launch import Launch
 from tenorite.runtime.shape import Shape
 
 if TYPE_CHECKING:
+    from tenorite.runtime.device import Device, Executable
     from tenorite.runtime.parameters import Arguments, Parameters
 
 _WITHOUT_EFFECT = "forceinline", "cache", "opt", "lto", "nopython", "nogil"
@@ -72,16 +74,23 @@ class Dispatcher(Jitted, Kernel, Partial):
 
     @functools.cached_property
     def _parameters(self) -> "Parameters":
-        from tenorite.runtime.parameters import Parameters
+        from tenorite.compat.numba.arguments import NumbaParameters
 
         # Annotations mean nothing to numba. What all the signatures agree on takes their place.
-        names, columns = self._copy.__code__.co_varnames, zip(*self.signatures, strict=True)
+        names, columns = self._copy.__code__.co_varnames, zip(*self._stated, strict=True)
         agreed = {
             name: signatures.pattern_for(each[0])
             for name, each in zip(names, columns, strict=False)
             if len(set(each)) == 1
         }
-        return Parameters(self._frozen(), agreed)
+        return NumbaParameters(self._frozen(), agreed)
+
+    def _build(self, device: "Device", given: Specialisation) -> "Executable":
+        built = super()._build(device, given)
+        # numba never compiles again because a value has changed.
+        built.observed = copy.copy(built.observed)
+        built.observed.seen = {}
+        return built
 
     def _fit(self, arguments: "Arguments", small_grid: bool = False) -> Specialisation:
         self._take_values()
@@ -105,10 +114,15 @@ class Dispatcher(Jitted, Kernel, Partial):
     def configure(  # type: ignore[override]
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> Launch:
-        return super().configure(griddim, blockdim, stream=stream or None, shared=sharedmem)
+        launch = super().configure(griddim, blockdim, stream=stream or None, shared=sharedmem)
+        if 0 in launch._shape.grid:
+            raise LaunchError(f"the grid {griddim} is empty; round up, or use forall")
+        return launch
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Launch:
         """At least that many threads, along x."""
+        if not ntasks:
+            return self.over(0)
         if tpb:
             return self[-(-ntasks // tpb), tpb, stream, sharedmem]
         launch = self.over(ntasks)
@@ -118,24 +132,33 @@ class Dispatcher(Jitted, Kernel, Partial):
         return self
 
     @property
+    def signatures(self) -> list[object]:
+        return [*self.overloads]
+
+    @property
     def overloads(self) -> dict[object, "Overload"]:
-        return {each: Overload(self, each) for each in self.signatures}
+        """For the signatures that it was given; or else for the types that it was launched with."""
+        stated: dict[object, Sequence[Type]] = {
+            args: [*filter(None, (type_named_by(signatures.pattern_for(x)) for x in args))]
+            for args in self._stated
+        }
+        found = stated or {given.types: given.types for _, given in self._variants}
+        return {key: Overload(self, tuple(each)) for key, each in found.items()}
 
 
 class Overload(Partial):
     """A kernel under one of its signatures."""
 
-    def __init__(self, kernel: Dispatcher, args: Sequence[types.Type]) -> None:
+    def __init__(self, kernel: Dispatcher, args: tuple[Type, ...]) -> None:
         self._kernel, self._args = kernel, args
 
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
         from tenorite.runtime import devices
 
-        named = tuple(filter(None, (type_named_by(signatures.pattern_for(x)) for x in self._args)))
-        arrays = [each for each in leaves(TupleType(named)) if not number_type(each)]
+        arrays = [each for each in leaves(TupleType(self._args)) if isinstance(each, ArrayType)]
         self._kernel._take_values()
         device = devices.current()
-        built = self._kernel._variant(device, Specialisation(named, (Facts(),) * len(arrays)))
+        built = self._kernel._variant(device, Specialisation(self._args, (Facts(),) * len(arrays)))
         shape = Shape((1, 1, 1), block_shape(blockdim), dynsmemsize)
         return built.resources(shape).blocks * device.multiprocessors
 
@@ -153,7 +176,7 @@ def best_fit(function: Jitted, given: Sequence[Type]) -> tuple[types.Signature, 
     if not fits:
         raise LaunchError(
             f"{function.py_func.__name__} has no signature for ({', '.join(map(str, given))}); "
-            f"it has {', '.join(map(str, function.signatures))}"
+            f"it has {', '.join(map(str, function._stated))}"
         )
     return min(fits, key=lambda each: each[0])[1:]
 

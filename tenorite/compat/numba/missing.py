@@ -13,7 +13,8 @@ _NEAREST = {
         "use cuda.pinned_array and cuda.to_device, or pass a NumPy array, which is copied both ways"
     ),
     "In Out InOut": "pass the array itself; it is copied back only if the kernel writes it",
-    "vectorize guvectorize": "use tn.ops.map, or a cuda.jit kernel with forall",
+    "vectorize guvectorize vectorizers": "use tn.ops.map, or a cuda.jit kernel with forall",
+    "locals": "convert each variable where it is assigned",
     "stencil": "write a cuda.jit kernel",
     "declare_device link CUSource PTXSource Cubin Fatbin LTOIR Archive Object LinkableCode": (
         "use tn.CudaModule(...).device_function"
@@ -41,11 +42,11 @@ _NEAREST = {
     ),
     "profile_start profile_stop profiling": "run the program under ncu, with TENORITE_LINEINFO=1",
     "open_ipc_array get_ipc_handle": "share a torch tensor between processes",
-    "set_memory_manager": "Tenorite has its own pool; see tn.memory_usage",
+    "set_memory_manager memory_manager": "Tenorite has its own pool; see tn.memory_usage",
     "per_thread_default_stream": "make a cuda.stream() in each thread",
     "add_callback async_done": "await the stream, or call its synchronize()",
     "simulator": "run it with `tenorite run --numba --device sim`",
-    "runtime driver nvvm": "use cuda.get_current_device(), or the package cuda.bindings",
+    "runtime driver nvvm enums": "use cuda.get_current_device(), or the package cuda.bindings",
     "shared_memory_carveout": "drop it; the driver chooses",
 }
 
@@ -53,17 +54,21 @@ _NEAREST = {
 def lacking(owner: str, name: str, known: Iterable[str], kind: type[Exception]) -> CompileError:
     hint = next((text for names, text in _NEAREST.items() if name in names.split()), None)
     if hint is None:
-        close = difflib.get_close_matches(name, [*known], n=1, cutoff=0.5)
+        close = difflib.get_close_matches(name, [*known], n=1, cutoff=0.6)
         hint = f"the nearest is '{close[0]}'" if close else "see docs/numba.md for what it has"
     error = also(CompileError, cast(Any, kind))(f"Tenorite's {owner} has no '{name}'", hint)
     assert isinstance(error, CompileError)
     return error
 
 
-def refusing(module: str, known: Iterable[str]) -> Callable[[str], NoReturn]:
-    """A module's `__getattr__`."""
+def refusing(
+    module: str, known: Iterable[str], **deferred: Callable[[], object]
+) -> Callable[[str], Any]:
+    """A module's `__getattr__`. `deferred` makes the names that cost an import."""
 
-    def refuse(name: str) -> NoReturn:
+    def refuse(name: str) -> Any:
+        if name in deferred:
+            return deferred[name]()
         # `from ... import` would replace the text of an AttributeError with its own.
         caller = sys._getframe(1)
         is_import = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]

@@ -135,6 +135,8 @@ def _advice(function: object) -> str:
         "bytearray",
     ):
         return "a kernel allocates with tn.local or tn.shared; a table comes from tn.comptime(...)"
+    if _is_numpys(function) and name in ("ndindex", "ndenumerate", "nditer"):
+        return "write nested loops"
     if _is_numpys(function) and (advice := advice_on_arrays(name)):
         return advice
     if function in (dict, set):

@@ -12,6 +12,7 @@ from tenorite.compat.numba._cuda.contexts import (
     gpus,
     is_available,
     list_devices,
+    require_context,
     select_device,
     synchronize,
 )

@@ -21,6 +21,7 @@ _SIMULATED = {
     "MAX_THREADS_PER_MULTIPROCESSOR": h100.THREADS_EACH,
     "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
     "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": h100.MAX_SHARED,
+    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": h100.MAX_SHARED + 1024,
     "MAX_REGISTERS_PER_BLOCK": 65536,
     "COOPERATIVE_LAUNCH": 1,
     **{f"MAX_BLOCK_DIM_{axis}": size for axis, size in zip("XYZ", MAX_BLOCK, strict=True)},
@@ -158,6 +159,11 @@ def detect() -> bool:
     for each in gpus:
         print("{}, compute capability {}.{}".format(each, *each.compute_capability))
     return is_available()
+
+
+def require_context(function: Any) -> Any:
+    """Every call here makes its own context current."""
+    return function
 
 
 def synchronize() -> None:

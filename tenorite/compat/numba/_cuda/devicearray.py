@@ -38,6 +38,14 @@ class DeviceNDArray(DeviceArray, Partial):
         return {"C_CONTIGUOUS": self.is_c_contiguous(), "F_CONTIGUOUS": self.is_f_contiguous()}
 
     @property
+    def _numba_type_(self) -> object:
+        """For `typeof`, if that is numba's own."""
+        import numba
+
+        layout = "C" if self.is_c_contiguous() else "F" if self.is_f_contiguous() else "A"
+        return numba.types.Array(numba.from_dtype(self.dtype), self.ndim, layout)
+
+    @property
     def alloc_size(self) -> int:
         return self.nbytes
 

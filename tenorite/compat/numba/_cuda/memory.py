@@ -29,7 +29,7 @@ def _by_columns(ary: Any) -> bool:
 
 def _laid_out(shape: Any, dtype: Any, strides: Any, order: str) -> tuple[Any, list[int]]:
     """The shape of a row-major array, and the order of its axes that gives what was asked for."""
-    sizes = [*shape] if isinstance(shape, tuple | list) else [shape]
+    sizes = [*shape] if np.ndim(shape) else [shape]
     if order not in ("C", "F"):
         raise also(LaunchError, ValueError)(f"order is 'C' or 'F', not {order!r}")
     axes = [*range(len(sizes))][:: 1 if order == "C" else -1]

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, ModuleType
 
 from tenorite.compat.numba._cuda import warps
-from tenorite.compat.numba.rules import calls, numbers, operators, promotion
+from tenorite.compat.numba.rules import calls, library, numbers, operators, promotion
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.extension import Extension
 from tenorite.frontend.iteration import Iteration
 from tenorite.frontend.observations import is_ours
-from tenorite.frontend.values import Value, array_type, type_of
+from tenorite.frontend.values import Tuple, Value, array_type, type_of
 from tenorite.lang import warp
+from tenorite.lang.kinds import Partial
 from tenorite.lang.types import I32, INT, Scalar, Static, Type, number_type
 
 _NATIVE = Extension()
@@ -38,6 +39,8 @@ class NumbaRules(Extension):
                 and getattr(module, name) is warps.laneid
             ):
                 return e.convert(e.call(warp.lane), I32)
+        if name == "view" and numbers.type_of(holder):
+            return Tuple((Static(library.viewed), numbers.sized(e, holder)), Partial())
         return calls.of_array(e, holder, name) if array_type(holder) else None
 
     def folded(self, e: Emitter, node: ast.BinOp | ast.UnaryOp) -> Value | None:

@@ -3,30 +3,44 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 import tenorite as tn
-from tenorite.compat.numba import signatures, types
-from tenorite.compat.numba._cuda import bits, local, shared, warps
+from tenorite.compat.numba import cpu, signatures, types
+from tenorite.compat.numba._cuda import atomic, bits, local, shared, warps
 from tenorite.compat.numba.functions import Jitted
 from tenorite.compat.numba.kernels import best_fit
+from tenorite.compat.numba.missing import lacking
 from tenorite.compat.numba.rules import builtins, library, numbers, promotion
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import arguments, arrays, intrinsics, iteration
 from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.observations import is_ours
 from tenorite.frontend.values import (
     NONE,
     Tuple,
     Value,
+    array_type,
     as_tuple,
     constant,
     is_constant,
     type_of,
 )
 from tenorite.lang.kinds import Partial
-from tenorite.lang.types import F32, I8, INT, U32, Scalar, Static, complex_named_by, scalar_named_by
+from tenorite.lang.types import (
+    F32,
+    F64,
+    I8,
+    INT,
+    U32,
+    Scalar,
+    Static,
+    complex_named_by,
+    scalar_named_by,
+)
 
 Args = Sequence[Value]
 Keywords = Mapping[str, Value]
@@ -36,6 +50,7 @@ _MASKED = (
     *(warps.all_sync, warps.any_sync, warps.eq_sync, warps.ballot_sync, warps.match_any_sync),
     *(warps.match_all_sync, warps.syncwarp),
 )  # fmt: skip
+_ATOMIC = [getattr(atomic, name) for name in atomic.__all__ if name != "compare_and_swap"]
 
 
 def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | None:
@@ -54,17 +69,41 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
         if len(found) == 1 and not found[0].is_integer:
             word = numbers.casts(e, plain, U32 if function is bits.brev else I8)
             return e.caller(e, Static(function), word, kwargs)
+    if len(args) > 2 and any(function is each for each in _ATOMIC):
+        if (index := _whole(e, args[1])) != args[1]:
+            return e.caller(e, Static(function), [args[0], index, *args[2:]], kwargs)
+    if function is np.sum and len(args) == 1 and array_type(args[0]) and not kwargs:
+        return e.caller(e, of_array(e, args[0], "sum") or NONE, [], {})
     if isinstance(function, np.ufunc):
         return _ufunc(e, function, args, kwargs)
     if (dtype := _dtype_named_by(e, function)) is not None:
         if kwargs or len(args) != 1:
             return intrinsics.call(e, Static(dtype.type), args, kwargs)
         return numbers.computed(e, converted(e, args[0], types.from_dtype(dtype)))
+    if isinstance(function, FunctionType) and not is_ours(function):
+        if cpu.is_overloaded(function):
+            raise lacking("numba", "overload", (), TypeError)
     if type(function).__module__.startswith(("numba.", "tenorite.compat.")):
         if callable(source := e.observed.attribute(function, "py_func")):
+            if getattr(function, "locals", None):
+                raise lacking("njit, in a kernel,", "locals", (), TypeError)
             return e.caller(e, Static(source), args, kwargs)
-    is_prange = getattr(function, "__name__", "") == "prange" and isinstance(function, type)
-    return e.caller(e, Static(range), args, kwargs) if is_prange else None
+    if not str(getattr(function, "__module__", "")).startswith("numba."):
+        return None
+    match name := getattr(function, "__name__", type(function).__name__):
+        case "prange":
+            return e.caller(e, Static(range), args, kwargs)
+        case "literal_unroll" if len(args) == 1:
+            return args[0]
+    raise lacking("numba", "vectorize" if hasattr(function, "ufunc") else name, (), TypeError)
+
+
+def _whole(e: Emitter, index: Value) -> Value:
+    """An atomic's index may be a float, as `math.floor` gives."""
+    if parts := as_tuple(index):
+        return parts.map(partial(_whole, e))
+    of = numbers.type_of(index)
+    return numbers.casts(e, [index], INT)[0] if of and of.is_float else index
 
 
 def _dtype_named_by(e: Emitter, spelling: Any) -> np.dtype[Any] | None:
@@ -154,11 +193,18 @@ def of_array(e: Emitter, array: Value, name: str) -> Value | None:
     of = arrays.type_of_array(array)
     if name == "itemsize":
         return Static(of.element.size)
+    if name == "nbytes":
+        return e.call(library.bytes_in, array, Static(of.element.size))
     if not isinstance(of.element, Scalar):
         return None
     if name == "sum":
         start = e.leaf(e.convert(Static(0), promotion.arithmetic(of.element, of.element)))
         return Tuple((Static(library.total), array, start), Partial())
+    if name == "fill":
+        return Tuple((Static(library.fill), array), Partial())
+    if name == "mean":
+        start = e.leaf(e.convert(Static(0), of.element if of.element.is_float else F64))
+        return Tuple((Static(library.mean), array, start), Partial())
     if name == "ravel":
         return Tuple((Static(np.reshape), array, Static(-1)), Partial())
     if name in ("min", "max") and of.rank == 1:

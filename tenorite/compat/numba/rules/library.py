@@ -77,3 +77,19 @@ def total(array: Any, start: Any) -> Any:
     for each in array:
         start = total(each, start) if array.ndim > 1 else type(start)(start + type(start)(each))
     return start
+
+
+def mean(array: Any, start: Any) -> Any:
+    return tn.f64(total(array, start)) / array.size
+
+
+def fill(array: Any, value: Any) -> None:
+    array[...] = value
+
+
+def bytes_in(array: Any, itemsize: int) -> Any:
+    return array.size * itemsize
+
+
+def viewed(number: Any, dtype: Any) -> Any:
+    return tn.bitcast(number, np.dtype(dtype).type)
