@@ -4,6 +4,7 @@ import dis
 import re
 import sys
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -24,7 +25,7 @@ from tenorite.compat.numba.kernels import Dispatcher, NumbaOptions
 from tenorite.compat.numba.rules import NumbaRules, numbers
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.values import Value
-from tenorite.lang.types import Scalar, Static
+from tenorite.lang.types import I16, INT, Scalar, Static
 
 _TYPES = {"i": "int", "u": "uint", "f": "float"}
 _NAMES = {"global_idx.x": "grid(1)", "local": "local.array", "popcount": "popc", "clz": "clz"}
@@ -38,6 +39,16 @@ def is_count(count: Any) -> bool:
     return bool(0 <= count < 64)
 
 
+def has_not_wrapped(result: Any, a: Any, b: Any, symbol: tn.Const[str]) -> bool:
+    x, y = tn.f64(a), tn.f64(b)
+    near = x + y if symbol == "+" else x - y if symbol == "-" else x * y if symbol == "*" else x**y
+    return bool(abs(near - tn.f64(result)) < 2.0**62)
+
+
+def is_not_least(x: Any) -> bool:
+    return bool(x != -(2**15))
+
+
 class _Strict(NumbaRules):
     """Raises wherever numba leaves the result undefined, and nowhere else."""
 
@@ -46,6 +57,31 @@ class _Strict(NumbaRules):
             low, high = (Static(float(each)) for each in (to.limits[0] - 1, to.limits[1] + 1))
             e.check(e.call(fits, value, low, high), OverflowError, "")
         return super().cast(e, value, to)
+
+    def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
+        result = super().binary(e, symbol, a, b)
+        # numba tells LLVM that these never overflow.
+        if result and symbol in ("+", "-", "*", "**") and numbers.type_of(result) is INT:
+            operands = (e.convert(each, INT) for each in (a, b))
+            e.check(e.call(has_not_wrapped, result, *operands, Static(symbol)), OverflowError, "")
+        return result
+
+    def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
+        if symbol == "-":
+            self._check_negation(e, value)
+        return super().unary(e, symbol, value)
+
+    def call(
+        self, e: Emitter, function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value | None:
+        if function is abs:
+            self._check_negation(e, *args)
+        return super().call(e, function, args, kwargs)
+
+    def _check_negation(self, e: Emitter, value: Value) -> None:
+        """ptxas gives numba either sign for it. See `workarounds.widen_negations`."""
+        if numbers.type_of(value := e.plain(value)) is I16:
+            e.check(e.call(is_not_least, value), OverflowError, "")
 
     def shift_count(self, e: Emitter, count: Value) -> Value:
         e.check(e.call(is_count, count), OverflowError, "")
@@ -58,7 +94,7 @@ class _Strict(NumbaRules):
 @dataclass(frozen=True)
 class _StrictOptions(NumbaOptions):
     def extension(self) -> Any:
-        return _Strict()
+        return _Strict(self.fma)
 
 
 def spelled_for(package: str, source: str) -> str:
@@ -90,7 +126,8 @@ def _cuda() -> Any:
 def compile_in_numba(source: str, given: Arrays) -> Any:
     """A function that runs it on so many rows. It raises `Unspecified` if numba refuses it."""
     cuda = _cuda()
-    kernel = cuda.jit(lto=False)(_program("numba", source))
+    # Its linker would fuse again. As a decorator, `jit` loses this option.
+    kernel = cuda.jit(_program("numba", source), lto=False)
     try:
         kernel = kernel.specialize(*given.values())
     except Exception as error:

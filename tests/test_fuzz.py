@@ -107,6 +107,9 @@ def test_random_programs_agree_with_numba(gpu):
         ("out[row, 0] = 1 << 3 * n", [22, 23]),
         ("out[row, 0] = tn.i8(n * 6.0)", [22, 23]),
         ("out[row, 0] = 1 // n", []),
+        ("out[row, 0] = 2**63 - 22 + n", [22, 23]),
+        ("out[row, 0] = n**14", [23]),
+        ("out[row, 0] = abs(tn.i16(n << 11))", [16]),
     ],
 )
 def test_only_threads_that_numba_leaves_undefined_are_dropped(sim, statement, dropped):

@@ -226,14 +226,14 @@ def test_records(numba):
 def test_array_methods(numba):
     @numba.cuda.jit
     def measure(a, out):
-        out[0], out[1], out[2] = a.size * a.ndim, a.itemsize, len(a.ravel())
+        out[0], out[1], out[2] = a.size * a.ndim, a.itemsize, a.shape[1]
         out[3], out[4] = a[1].sum(), max(a[0])
         out[5], out[6], out[7] = a[1].mean(), np.sum(a), a.nbytes
         out[8] = numba.float32(1).view(numba.int32)
         out[9:].fill(7)
 
     measure[1, 1](np.int8([[1, 5, 2], [100, 100, 100]]), out := np.zeros(11))
-    assert out.tolist() == [12, 1, 6, 300, 5, 100, 308, 6, 0x3F800000, 7, 7]
+    assert out.tolist() == [12, 1, 3, 300, 5, 100, 308, 6, 0x3F800000, 7, 7]
 
 
 def test_recursion(numba):

@@ -33,6 +33,18 @@ def test_a_huge_count_shifts_every_bit_out(count, device):
     assert out.tolist() == [0, 0, 0]
 
 
+@pytest.mark.parametrize("kind", [tn.i32, tn.i64])
+def test_the_size_of_the_least_integer_stays_negative(device, kind):
+    @tn.kernel
+    def divide(x, by, out):
+        out[0], out[1], out[2], out[3] = abs(x) % by, abs(x) // by, abs(x) < by, abs(x) / 1
+
+    least = int(np.iinfo(kind).min)
+    divide[1, 1](*(arguments := (kind(least), kind(15), np.zeros(4, np.int64))))
+    assert arguments[2].tolist() == [least % 15, least // 15, 1, least]
+    assert "abs.s32" not in tn.compile(divide, arguments).ptx
+
+
 def test_no_16_bit_negation_reaches_ptxas():
     ptx = tn.compile(negations).ptx
     assert "neg.s32" in ptx and "abs.s32" in ptx

@@ -13,6 +13,8 @@ _SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), (
 
 _NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
 
+_ABS_32 = re.compile(r"^(\s*)abs\.s32\s+(%\w+), (%\w+);", re.M)
+
 _GAP = r"(?:\s|\.loc\s.*\n|\$L__tmp\d+:)*+"
 """Between two instructions. A line table must not change the code."""
 _BIT_TEST = re.compile(
@@ -48,7 +50,14 @@ def mask_guarded_shifts(ir: str) -> str:
 
 def mended(ptx: str, ir: str) -> str:
     """What a back end has made of the IR, made fit for ptxas."""
-    return source_maps.with_calls(join_bit_tests(mask_narrow_stores(widen_negations(ptx))), ir)
+    for mend in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests):
+        ptx = mend(ptx)
+    return source_maps.with_calls(ptx, ir)
+
+
+def spell_out_abs(ptx: str) -> str:
+    """ptxas takes `abs.s32` never to be negative, so it misdivides that of the least integer."""
+    return _ABS_32.sub(r"\1{ .reg .b32 minus; neg.s32 minus, \3; max.s32 \2, minus, \3; }", ptx)
 
 
 def widen_negations(ptx: str) -> str:

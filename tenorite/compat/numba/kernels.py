@@ -43,7 +43,7 @@ class NumbaOptions(Options):
     def extension(self) -> Any:
         from tenorite.compat.numba.rules import NumbaRules
 
-        return NumbaRules()
+        return NumbaRules(self.fma)
 
 
 class Dispatcher(Jitted, Kernel, Partial):

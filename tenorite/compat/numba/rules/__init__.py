@@ -23,6 +23,9 @@ class NumbaRules(Extension):
     reads_annotations = False
     keeps_asserts = True
 
+    def __init__(self, fuses: bool) -> None:
+        self.fuses = fuses
+
     def within(self, function: FunctionType) -> Extension:
         return _NATIVE if is_ours(function) else self
 

@@ -95,7 +95,8 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
             return e.caller(e, Static(range), args, kwargs)
         case "literal_unroll" if len(args) == 1:
             return args[0]
-    raise lacking("numba", "vectorize" if hasattr(function, "ufunc") else name, (), TypeError)
+    is_ufunc = "ufunc" in function.__module__
+    raise lacking("numba", "vectorize" if is_ufunc else name, (), TypeError)
 
 
 def _whole(e: Emitter, index: Value) -> Value:

@@ -8,23 +8,24 @@ import numpy as np
 import tenorite as tn
 
 
-def _remainder(a: Any, b: Any) -> Any:
+def _remainder(a: Any, b: Any, fused: tn.Const[bool]) -> Any:
     """NVVM's, which is inexact: the error grows with the quotient."""
-    rest = tn.fma(-np.floor(abs(a) / abs(b)), abs(b), abs(a))
+    times = np.floor(abs(a) / abs(b))
+    rest = tn.fma(-times, abs(b), abs(a)) if fused else abs(a) - times * abs(b)
     return -rest if a < 0 else rest
 
 
-def modulo(a: Any, b: Any) -> Any:
-    rest = _remainder(a, b)
+def modulo(a: Any, b: Any, fused: tn.Const[bool]) -> Any:
+    rest = _remainder(a, b, fused)
     if rest == 0:
         return type(rest)(-0.0 if b < 0 else 0.0)
     return rest + b if (b < 0) != (rest < 0) else rest
 
 
-def floor_divide(a: Any, b: Any) -> Any:
+def floor_divide(a: Any, b: Any, fused: tn.Const[bool]) -> Any:
     if b == 0:
         return a / b
-    rest = _remainder(a, b)
+    rest = _remainder(a, b, fused)
     near = (a - rest) / b
     if rest != 0 and (b < 0) != (rest < 0):
         near -= 1

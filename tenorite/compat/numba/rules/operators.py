@@ -59,7 +59,8 @@ def divide(e: Emitter, symbol: str, a: Value, b: Value, of: Scalar) -> Value:
     if of.is_float:
         if is_constant(a) and is_constant(b):
             return native.binary(e, symbol, a, b)
-        return e.call(library.modulo if symbol == "%" else library.floor_divide, a, b)
+        fused = Static(numbers.rules_of(e).fuses)
+        return e.call(library.modulo if symbol == "%" else library.floor_divide, a, b, fused)
     # By zero it gives 0; as does the least integer over -1.
     zero, one = (e.convert(Static(n), of) for n in (0, 1))
     fails = [comparisons.compare(e, "==", b, zero)]
