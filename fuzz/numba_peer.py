@@ -45,6 +45,11 @@ def has_not_wrapped(result: Any, a: Any, b: Any, symbol: tn.Const[str]) -> bool:
     return bool(abs(near - tn.f64(result)) < 2.0**62)
 
 
+def has_remainder(a: Any, b: Any) -> bool:
+    """Where NVVM's is so inexact as to be negative, its optimiser still assumes that it is not."""
+    return not abs(a) - np.floor(abs(a) / abs(b)) * abs(b) < 0
+
+
 def is_not_least(x: Any) -> bool:
     return bool(x != -(2**15))
 
@@ -82,6 +87,9 @@ class _Strict(NumbaRules):
         """ptxas gives numba either sign for it. See `workarounds.widen_negations`."""
         if numbers.type_of(value := e.plain(value)) is I16:
             e.check(e.call(is_not_least, value), OverflowError, "")
+
+    def check_remainder(self, e: Emitter, a: Value, b: Value) -> None:
+        e.check(e.call(has_remainder, e.leaf(a), e.leaf(b)), OverflowError, "")
 
     def shift_count(self, e: Emitter, count: Value) -> Value:
         e.check(e.call(is_count, count), OverflowError, "")

@@ -109,6 +109,7 @@ def test_random_programs_agree_with_numba(gpu):
         ("out[row, 0] = 1 // n", []),
         ("out[row, 0] = 2**63 - 22 + n", [22, 23]),
         ("out[row, 0] = n**14", [23]),
+        ("out[row, 0] = (n == 5) * 1.827688655799052e19 % 6", [5]),
         ("out[row, 0] = abs(tn.i16(n << 11))", [16]),
     ],
 )

@@ -45,6 +45,19 @@ def test_the_size_of_the_least_integer_stays_negative(device, kind):
     assert "abs.s32" not in tn.compile(divide, arguments).ptx
 
 
+def test_no_thread_waits_for_an_unused_atomic(device):
+    @tn.kernel(checks=False)
+    def count(a, out):
+        tn.atomic.add(a, 0, 2)
+        tn.atomic.exchange(a, 1, 3)
+        out[0] = tn.atomic.max(a, 2, 4)
+
+    count[1, 1](a := np.ones(3, np.int32), out := np.zeros(1))
+    assert [*a, *out] == [3, 3, 4, 1]
+    found = re.findall(r"\b(atom|red)\.\S*(add|exch|max)", tn.compile(count, (a, out)).ptx)
+    assert found == [("red", "add"), ("atom", "exch"), ("atom", "max")]
+
+
 def test_no_16_bit_negation_reaches_ptxas():
     ptx = tn.compile(negations).ptx
     assert "neg.s32" in ptx and "abs.s32" in ptx

@@ -6,7 +6,7 @@ Words = tn.Array[tn.u32]
 
 # LLVM's own atomicrmw would lose each order and scope.
 # CHECK-LABEL: .entry atomics(
-# CHECK: atom.relaxed.gpu.global.add.u32
+# CHECK: red.relaxed.gpu.global.add.u32
 # CHECK: atom.acq_rel.cta.global.max.u32
 # CHECK: atom.acquire.sys.global.cas.b32
 # CHECK: fence.sc.gpu
@@ -14,7 +14,7 @@ Words = tn.Array[tn.u32]
 # CHECK: ld.acquire.gpu.global.b32
 # CHECK: st.release.sys.global.b32
 # CHECK: fence.sc.cta
-# CHECK: atom.relaxed.gpu.shared.or.b32
+# CHECK: red.relaxed.gpu.shared.or.b32
 @tn.kernel(checks=False)
 def atomics(a: Words):
     tn.atomic.add(a, 0, 1)

@@ -4,6 +4,7 @@ LLVM itself forms these patterns, so they can be mended only in its output.
 """
 
 import re
+from collections import Counter
 
 from tenorite.codegen import source_maps
 
@@ -22,6 +23,11 @@ _BIT_TEST = re.compile(
     r"(setp\.(?:eq|ne)\.b32\s+%p\d+), \5, 0;",
     re.M,
 )
+
+_ATOMIC = re.compile(
+    r"\batom(\.(?:relaxed|release)\.[\w.:]*?\b(?:add|min|max|and|or|xor)\.[\w.]+\s+)(%\w+), (?=\[)"
+)
+_FUNCTION_END = re.compile(r"(?<=^}\n)", re.M)
 
 _STORE = re.compile(r"^(\s*)(st\.[\w.:]*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
@@ -50,7 +56,7 @@ def mask_guarded_shifts(ir: str) -> str:
 
 def mended(ptx: str, ir: str) -> str:
     """What a back end has made of the IR, made fit for ptxas."""
-    for mend in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests):
+    for mend in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests, reduce_only):
         ptx = mend(ptx)
     return source_maps.with_calls(ptx, ir)
 
@@ -64,6 +70,21 @@ def widen_negations(ptx: str) -> str:
     """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
     wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
     return _NEGATE_16.sub(wide, ptx)
+
+
+def reduce_only(ptx: str) -> str:
+    """Turn an `atom` whose result is unused into a `red`, for which no thread waits.
+
+    ptxas does so itself, but not in code that is to be linked, as all is that the driver assembles.
+    """
+
+    def mend(function: str) -> str:
+        if not _ATOMIC.search(function):
+            return function
+        uses = Counter(re.findall(r"%\w+", function))
+        return _ATOMIC.sub(lambda at: f"red{at[1]}" if uses[at[2]] == 1 else at[0], function)
+
+    return "".join(map(mend, _FUNCTION_END.split(ptx)))
 
 
 def join_bit_tests(ptx: str) -> str:

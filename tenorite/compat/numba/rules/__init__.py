@@ -88,6 +88,9 @@ class NumbaRules(Extension):
         if e.checked:
             e.check(e.truth(divisor), ZeroDivisionError, "division by zero")
 
+    def check_remainder(self, e: Emitter, a: Value, b: Value) -> None:
+        """Of floats."""
+
     def shift_count(self, e: Emitter, count: Value) -> Value:
         return count
 

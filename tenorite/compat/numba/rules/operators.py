@@ -59,6 +59,7 @@ def divide(e: Emitter, symbol: str, a: Value, b: Value, of: Scalar) -> Value:
     if of.is_float:
         if is_constant(a) and is_constant(b):
             return native.binary(e, symbol, a, b)
+        numbers.rules_of(e).check_remainder(e, a, b)
         fused = Static(numbers.rules_of(e).fuses)
         return e.call(library.modulo if symbol == "%" else library.floor_divide, a, b, fused)
     # By zero it gives 0; as does the least integer over -1.
