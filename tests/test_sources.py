@@ -5,6 +5,7 @@ import linecache
 import sys
 import zipfile
 
+import numpy as np
 import pytest
 from toolchain import cli, compiled, python
 
@@ -146,3 +147,14 @@ def test_code_from_dash_c_compiles_or_is_sent_to_from_source(clean):
         assert out == clean
     else:
         assert "CompileError" in err and "tn.from_source" in err
+
+
+def test_constant_lambdas_on_one_line_are_told_apart(sim):
+    first, second, third = lambda: 1, lambda: 2, (lambda: lambda: 3)()
+
+    @tn.kernel
+    def store(out):
+        out[0], out[1], out[2] = first(), second(), third()
+
+    store[1, 1](out := np.zeros(3))
+    assert out.tolist() == [1, 2, 3]

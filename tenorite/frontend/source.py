@@ -168,10 +168,11 @@ def _lambda(tree: ast.Module, code: CodeType) -> ast.Lambda | None:
     spans = [
         ((a, c), (b, d)) for a, b, c, d in code.co_positions() if a and b and c is not None and d
     ]
-    if len(found) > 1:
-        found = [
-            each for each in found if spans and all(_holds(each.body, *span) for span in spans)
-        ]
+    if len(found) > 1 and spans:
+        found = [each for each in found if all(_holds(each.body, *span) for span in spans)]
+    elif len(found) > 1:  # Python 3.12 gives a body that is a constant no place
+        alone = ((each, [ast.copy_location(ast.Expr(each), each)]) for each in found)
+        found = [at for at, body in alone if any(_is_same(x, code) for x in _compiled(body, code))]
     return found[-1] if found else None
 
 
