@@ -50,7 +50,9 @@ def test_no_thread_waits_for_an_unused_atomic(device):
     def count(a, out):
         tn.atomic.add(a, 0, 2)
         tn.atomic.exchange(a, 1, 3)
-        out[0] = tn.atomic.max(a, 2, 4)
+        old = tn.atomic.max(a, 2, 4)
+        tn.asm("{\n}\n", None, fallback=lambda: None)  # which looks like a function's end
+        out[0] = old
 
     count[1, 1](a := np.ones(3, np.int32), out := np.zeros(1))
     assert [*a, *out] == [3, 3, 4, 1]

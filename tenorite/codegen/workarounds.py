@@ -27,7 +27,7 @@ _BIT_TEST = re.compile(
 _ATOMIC = re.compile(
     r"\batom(\.(?:relaxed|release)\.[\w.:]*?\b(?:add|min|max|and|or|xor)\.[\w.]+\s+)(%\w+), (?=\[)"
 )
-_FUNCTION_END = re.compile(r"(?<=^}\n)", re.M)
+_FUNCTION = re.compile(r"\n(?=(?:\.\w+ )?\.(?:entry|func)\b)")
 
 _STORE = re.compile(r"^(\s*)(st\.[\w.:]*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
@@ -75,7 +75,7 @@ def widen_negations(ptx: str) -> str:
 def reduce_only(ptx: str) -> str:
     """Turn an `atom` whose result is unused into a `red`, for which no thread waits.
 
-    ptxas does so itself, but not in code that is to be linked, as all is that the driver assembles.
+    ptxas does so itself, but not in code for the driver's linker, which assembles our kernels.
     """
 
     def mend(function: str) -> str:
@@ -84,7 +84,7 @@ def reduce_only(ptx: str) -> str:
         uses = Counter(re.findall(r"%\w+", function))
         return _ATOMIC.sub(lambda at: f"red{at[1]}" if uses[at[2]] == 1 else at[0], function)
 
-    return "".join(map(mend, _FUNCTION_END.split(ptx)))
+    return "\n".join(map(mend, _FUNCTION.split(ptx)))
 
 
 def join_bit_tests(ptx: str) -> str:
