@@ -19,6 +19,8 @@ class Extension:
     reads_annotations = True
     keeps_asserts = False
     """In unchecked code."""
+    checks_overflow = True
+    """Whether a number that does not fit its destination is an error, as it is in Python."""
 
     def within(self, function: FunctionType) -> "Extension":
         """The one that holds in a function's body."""

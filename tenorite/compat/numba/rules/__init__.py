@@ -22,6 +22,7 @@ _NATIVE = Extension()
 class NumbaRules(Extension):
     reads_annotations = False
     keeps_asserts = True
+    checks_overflow = False
 
     def __init__(self, fuses: bool) -> None:
         self.fuses = fuses
