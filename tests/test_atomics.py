@@ -257,3 +257,69 @@ def test_order_and_scope_reach_the_ptx(scope, suffix):
 )
 def test_refused_uses(body):
     assert_refused(body, a=np.zeros(1, tn.i32), x=np.zeros(1, tn.f32))
+
+
+def updates_in(kernel, *args):
+    return re.findall(r"\b(atom|red)\.\S*\.(add|exch|max|xor)", tn.compile(kernel, args).ptx)
+
+
+def test_no_thread_waits_for_an_unused_atomic(device):
+    @tn.kernel(checks=False)
+    def count(a, out):
+        tn.atomic.add(a, 0, 2)
+        tn.atomic.exchange(a, 1, 3)
+        out[0] = tn.atomic.max(a, 2, 4)
+        tn.atomic.xor(a, 3, 7, order="release")
+
+    count[1, 1](a := np.ones(4, np.int32), out := np.zeros(1))
+    assert [*a, *out] == [3, 3, 4, 6, 1]
+    expected = [("red", "add"), ("atom", "exch"), ("atom", "max"), ("red", "xor")]
+    assert updates_in(count, a, out) == expected
+
+
+def test_an_unused_atomic_before_a_barrier_alone_is_a_reduction():
+    def add_if(a, wanted):
+        return tn.f64(tn.atomic.add(a, 0, 2)) if wanted else 0.0
+
+    @tn.kernel
+    def count(a):
+        add_if(a, len(a) > 1)
+        tn.barrier()
+
+    assert updates_in(count, np.ones(4, np.int32)) == [("red", "add")]
+
+
+ACQUIRES = {
+    "fence": lambda a: tn.fence(),
+    "acquire": lambda a: tn.atomic.load(a, 0, order="acquire"),
+    "seq_cst": lambda a: tn.atomic.store(a, 1, 0, order="seq_cst"),
+    "inline PTX": lambda a: tn.asm("fence.acq_rel.gpu;", None),
+    "grid barrier": lambda a: tn.grid_barrier(),
+}
+
+
+@pytest.mark.parametrize("acquire", ACQUIRES.values(), ids=ACQUIRES)
+def test_an_atomic_that_may_begin_an_acquire_pattern_is_no_reduction(acquire):
+    @tn.kernel(checks=False)
+    def k(a):
+        for _ in range(len(a)):
+            if a[2]:
+                acquire(a)
+            tn.atomic.xor(a, 0, 1)  # the next trip may acquire
+        tn.atomic.max(a, 0, 1)
+
+    found = set(updates_in(k, np.ones(4, np.int32))) - {("atom", "add")}
+    assert found == {("atom", "xor"), ("red", "max")}
+
+
+def test_another_thread_may_complete_an_acquire_pattern_after_a_barrier():
+    @tn.kernel(checks=False)
+    def k(a):
+        if tn.thread_idx.x < 32:
+            tn.atomic.add(a, 0, 1)
+            tn.block.arrive(1, 64)
+        else:
+            tn.block.sync(1, 64)
+            tn.fence()
+
+    assert updates_in(k, np.ones(4, np.int32)) == [("atom", "add")]

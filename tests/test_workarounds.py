@@ -45,21 +45,6 @@ def test_the_size_of_the_least_integer_stays_negative(device, kind):
     assert "abs.s32" not in tn.compile(divide, arguments).ptx
 
 
-def test_no_thread_waits_for_an_unused_atomic(device):
-    @tn.kernel(checks=False)
-    def count(a, out):
-        tn.atomic.add(a, 0, 2)
-        tn.atomic.exchange(a, 1, 3)
-        old = tn.atomic.max(a, 2, 4)
-        tn.asm("{\n}\n", None, fallback=lambda: None)  # which looks like a function's end
-        out[0] = old
-
-    count[1, 1](a := np.ones(3, np.int32), out := np.zeros(1))
-    assert [*a, *out] == [3, 3, 4, 1]
-    found = re.findall(r"\b(atom|red)\.\S*(add|exch|max)", tn.compile(count, (a, out)).ptx)
-    assert found == [("red", "add"), ("atom", "exch"), ("atom", "max")]
-
-
 def test_no_16_bit_negation_reaches_ptxas():
     ptx = tn.compile(negations).ptx
     assert "neg.s32" in ptx and "abs.s32" in ptx
@@ -131,3 +116,43 @@ def test_a_bit_is_tested_by_a_mask_alone(device):
     votes[1, 32](x, out := np.zeros_like(x))
     agree = sum(((x[:, None] ^ x) >> bit & 1 == 0) @ (1 << np.arange(32)) for bit in (1, 7, 30))
     assert np.array_equal(out, agree.astype(tn.u32))
+
+
+USERS_PTX = """{
+\t// end inline asm
+.reg .b16 h; .reg .b32 %%r900, %%r901, %%r902; .reg .b16 %%rs900; .reg .pred %%p900;
+abs.s32 %0, %2;
+cvt.u16.u32 %%rs900, %2;
+neg.s16 %%rs900, %%rs900;
+st.global.b8 [%1], %2;
+atom.relaxed.gpu.global.add.u32 %%r900, [%1], 0;
+shr.u32 %%r901, %2, 3;
+and.b32 %%r902, %%r901, 1;
+setp.eq.b32 %%p900, %%r902, 0;
+\t// begin inline asm
+\t// inline_asm
+}"""
+
+
+@pytest.mark.parametrize("lineinfo", [False, True])
+def test_inline_ptx_is_left_as_it_was_written(lineinfo):
+    def helper(a, x):
+        return tn.asm(USERS_PTX, tn.i32, a, x)
+
+    @tn.kernel(checks=False, lineinfo=lineinfo)
+    def k(a: tn.Array[tn.i32], x: tn.i32):
+        a[1] = abs(helper(a, x))
+
+    ptx = tn.compile(k).ptx
+    written = re.sub(r"%[012]\b", r"%\\w+", re.escape(USERS_PTX).replace("%%", "%"))
+    assert re.search(written, ptx)
+    assert ptx.count("abs.s32") == 1 and ptx.count("max.s32") == 1
+
+
+def test_a_narrow_store_to_a_generic_address_is_masked_too():
+    @tn.kernel(checks=False)
+    def k(x: tn.f64, a: tn.Array[tn.u32], first: bool):
+        target = a if first else tn.shared(1, tn.u32)
+        target[0] = tn.bitcast(x + x, tn.u64)
+
+    assert re.search(r"\bst\.b32\s+\[%rd\d+\], low0;", tn.compile(k).ptx)

@@ -6,7 +6,7 @@ Words = tn.Array[tn.u32]
 
 # LLVM's own atomicrmw would lose each order and scope.
 # CHECK-LABEL: .entry atomics(
-# CHECK: red.relaxed.gpu.global.add.u32
+# CHECK: atom.relaxed.gpu.global.add.u32
 # CHECK: atom.acq_rel.cta.global.max.u32
 # CHECK: atom.acquire.sys.global.cas.b32
 # CHECK: fence.sc.gpu

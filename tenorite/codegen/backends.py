@@ -206,6 +206,9 @@ class Llc:
     def assemble(self, text: str, target: Target, ptx: int) -> str:
         if self.major < 22:
             text = _for_llvm_21(text)
+        return workarounds.emit_mended(text, lambda ir: self._emit(ir, target, ptx))
+
+    def _emit(self, text: str, target: Target, ptx: int) -> str:
         machine = f"-mtriple={TRIPLE}", f"-mcpu={target.name}", f"-mattr=+ptx{ptx}"
         light = "-O2", *(f"--disable-{name}" for name in QUADRATIC_PASSES)
         effort = light if is_huge(text) else ("-O3",)
@@ -218,7 +221,7 @@ class Llc:
                 else CompileError
             )
             raise kind(f"{self.path} failed: {_complaint(done.stderr)}")
-        return workarounds.mended(done.stdout, text)
+        return done.stdout
 
 
 def _for_llvm_21(text: str) -> str:

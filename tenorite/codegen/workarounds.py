@@ -1,12 +1,13 @@
 """Steers code round bugs and slow spots in the tools that come after us.
 
-LLVM itself forms these patterns, so they can be mended only in its output.
+LLVM itself forms these patterns, so they can be mended only in its output. Inline PTX is never
+changed.
 """
 
 import re
-from collections import Counter
+from collections.abc import Callable
 
-from tenorite.codegen import source_maps
+from tenorite.codegen import inline_ptx, source_maps
 
 _NAME = r'%(?:[-\w$.]+|"[^"]*")'
 _ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ ({_NAME}))")
@@ -24,12 +25,7 @@ _BIT_TEST = re.compile(
     re.M,
 )
 
-_ATOMIC = re.compile(
-    r"\batom(\.(?:relaxed|release)\.[\w.:]*?\b(?:add|min|max|and|or|xor)\.[\w.]+\s+)(%\w+), (?=\[)"
-)
-_FUNCTION = re.compile(r"\n(?=(?:\.\w+ )?\.(?:entry|func)\b)")
-
-_STORE = re.compile(r"^(\s*)(st\.[\w.:]*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
+_STORE = re.compile(r"^(\s*)(st(?:\.[\w:]+)*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
 _REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
 
@@ -54,11 +50,15 @@ def mask_guarded_shifts(ir: str) -> str:
     return _SHIFT.sub(mask, ir)
 
 
-def mended(ptx: str, ir: str) -> str:
-    """What a back end has made of the IR, made fit for ptxas."""
-    for mend in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests, reduce_only):
-        ptx = mend(ptx)
-    return source_maps.with_calls(ptx, ir)
+def emit_mended(ir: str, emit: Callable[[str], str]) -> str:
+    """Turn the IR into PTX with a back end's `emit`, and make the result fit for ptxas."""
+
+    def mend(ptx: str) -> str:
+        for rewrite in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests):
+            ptx = rewrite(ptx)
+        return source_maps.with_calls(ptx, ir)
+
+    return inline_ptx.emit_and_rewrite(ir, emit, mend)
 
 
 def spell_out_abs(ptx: str) -> str:
@@ -70,21 +70,6 @@ def widen_negations(ptx: str) -> str:
     """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
     wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
     return _NEGATE_16.sub(wide, ptx)
-
-
-def reduce_only(ptx: str) -> str:
-    """Turn an `atom` whose result is unused into a `red`, for which no thread waits.
-
-    ptxas does so itself, but not in code for the driver's linker, which assembles our kernels.
-    """
-
-    def mend(function: str) -> str:
-        if not _ATOMIC.search(function):
-            return function
-        uses = Counter(re.findall(r"%\w+", function))
-        return _ATOMIC.sub(lambda at: f"red{at[1]}" if uses[at[2]] == 1 else at[0], function)
-
-    return "\n".join(map(mend, _FUNCTION.split(ptx)))
 
 
 def join_bit_tests(ptx: str) -> str:

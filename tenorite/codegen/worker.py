@@ -86,11 +86,15 @@ def _skip_quadratic_passes(skip: bool) -> None:
 
 def assemble(text: str, arch: str, ptx: int) -> str:
     _skip_quadratic_passes(is_light := is_huge(text))
-    with llvm.parse_assembly(text) as module:
-        machine = _machine(arch, ptx, 2 if is_light else 3)
-        # Only its comments say through which calls a line was inlined.
-        machine.set_asm_verbosity("inlinedAt:" in text)
-        return workarounds.mended(str(machine.emit_assembly(module)), text)
+    machine = _machine(arch, ptx, 2 if is_light else 3)
+    # Only its comments say through which calls a line was inlined.
+    machine.set_asm_verbosity("inlinedAt:" in text)
+
+    def emit(ir: str) -> str:
+        with llvm.parse_assembly(ir) as module:
+            return str(machine.emit_assembly(module))
+
+    return workarounds.emit_mended(text, emit)
 
 
 def compile(text: str, arch: str, ptx: int) -> str:

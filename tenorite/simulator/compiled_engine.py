@@ -22,9 +22,18 @@ from tenorite.frontend.operators import binary
 from tenorite.frontend.program import Program
 from tenorite.frontend.values import NONE, Runtime, Value
 from tenorite.lang.types import INT, Static
-from tenorite.simulator.engine import atomics, loops, matrices, memory, native, scheduler, state
+from tenorite.simulator.engine import (
+    atomics,
+    convergence,
+    loops,
+    matrices,
+    memory,
+    native,
+    scheduler,
+    state,
+)
 
-_ENTRY_POINTS = atomics, loops, matrices, memory, scheduler
+_ENTRY_POINTS = atomics, convergence, loops, matrices, memory, scheduler
 """Importing these reaches every routine."""
 
 

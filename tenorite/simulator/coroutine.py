@@ -111,6 +111,15 @@ class Rewriter:
         self._sites.append(op)
         return len(self._sites) - 1
 
+    def position(self, op: Operation) -> list[SSAValue | int]:
+        """Words that order the threads which are at such ops by how far they have come."""
+        assert op.parent is not None
+        words: list[SSAValue | int] = []
+        for header in self._around[op.parent]:
+            trips = self.engine(loops.trips_made, self._numbers[header])
+            words += self._cfg.order.index(header), trips
+        return [*words, self._cfg.order.index(op.parent), self.site(op)]
+
     def word(self, value: SSAValue | int) -> SSAValue:
         """A number's bits, or a pointer, in 64 bits."""
         if isinstance(value, int):

@@ -1,13 +1,14 @@
 """What each op that cannot run on the host becomes there. Every nvvm row has a form."""
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
+from tenorite.dialects.builder import named_block
 from tenorite.passes.lower.interface import ALLOCATION
 from tenorite.simulator import tensor_forms
 from tenorite.simulator.coroutine import Form, Rewriter, elements
-from tenorite.simulator.engine import atomics, barriers, blocks, loops, memory, warps
+from tenorite.simulator.engine import atomics, barriers, blocks, convergence, loops, memory, warps
 
 _REGISTERS = {
     "tid": blocks.THREAD_INDEX,
@@ -128,6 +129,22 @@ def _warp(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue | None:
     return host.unword(host.engine(warps.result), op.results[0].type) if op.results else None
 
 
+def _active_mask(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
+    out, words = host.out, [*host.position(op), convergence.END]
+    position = out.alloca(llvm.ArrayType((len(words), i64)), 8)
+    for index, word in enumerate(words):
+        out.store(host.word(word), out.offset(position, out.constant(index, i64), i64))
+    host.engine(convergence.ask_for_mask, position)
+    waiting, converged = named_block("waiting"), named_block("converged")
+    out.jump(waiting)
+    out.enter(waiting)
+    host.pause()
+    mask = host.engine(convergence.active_mask)
+    out.fork(out.icmp("eq", mask, 0), waiting, converged)
+    out.enter(converged)
+    return host.unword(mask, i32)
+
+
 def _scope(op: nvvm.NvvmOp) -> int:
     return atomics.DEVICE_WIDE * (op.modifiers["scope"] != "cta")
 
@@ -173,10 +190,11 @@ FORMS: dict[type[Operation], Form] = {
         host.engine(blocks.dynamic_shared_size), i32
     ),
     nvvm.BarrierOp: _barrier,
+    nvvm.ActiveMaskOp: _active_mask,
     nvvm.Exp2Op: _exp2,
     nvvm.FenceOp: lambda host, op: host.engine(atomics.fence, _scope(op)),
     **dict.fromkeys((nvvm.ShuffleOp, nvvm.VoteOp, *_WARP_OPS), _warp),
-    **dict.fromkeys((nvvm.AtomOp, *_ATOMICS), _atomic),
+    **dict.fromkeys((nvvm.AtomOp, nvvm.RedOp, *_ATOMICS), _atomic),
     **dict.fromkeys((nvvm.ClaimOp, nvvm.ExitOp, nvvm.TrapOp), _nothing),
     **tensor_forms.FORMS,
 }

@@ -16,6 +16,8 @@ builtin.module {
     nvvm.st release gpu b32 %global, %7 : (!llvm.ptr<1>, i32) -> ()
     %8 = nvvm.dynamic_smem_size : i32
     nvvm.fence sys
+    nvvm.red release gpu add.f64 %global, %x : (!llvm.ptr<1>, f64) -> ()
+    %active = nvvm.activemask : i32
     nvvm.bar sync %0, %0 : (i32, i32) -> ()
     %9 = nvvm.read.cluster ctarank : i32
     nvvm.barrier.cluster

@@ -28,7 +28,7 @@ from tenorite.dialects.values import Position
 from tenorite.lang import types
 from tenorite.lang.types import ArrayType, Leaf, Scalar
 
-_KINDS = nvvm.NamedBarrierOp, *ops_of(clusters, copies, matrices)
+_KINDS = nvvm.NamedBarrierOp, nvvm.ActiveMaskOp, *ops_of(clusters, copies, matrices)
 INSTRUCTIONS = {op.row.name: op for op in nvvm.OPS if op in _KINDS}
 """For the other nvvm ops, `mir` has ops of its own."""
 REGISTER_TYPES: Mapping[str, Scalar] = {

@@ -25,6 +25,20 @@ AtomOp = define(
         effects="memory",
     )
 )
+RedOp = define(
+    Row(
+        "red",
+        "Updates memory atomically. It gives no value, and is no part of an acquire pattern.",
+        operands=("ptr", "{update}"),
+        modifiers={
+            "order": ["relaxed", "release"],
+            "scope": _SCOPES,
+            "update": [update for update in _UPDATES if not update.startswith("exch")],
+        },
+        ptx="red.{order}.{scope}{space}.{update} [$0], $1;",
+        effects="memory",
+    )
+)
 CompareAndSwapOp = define(
     Row(
         "atom.cas",

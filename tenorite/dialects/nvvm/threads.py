@@ -99,6 +99,15 @@ MatchOp = define(
         convergent=True,
     )
 )
+ActiveMaskOp = define(
+    Row(
+        "activemask",
+        "Gives a bit for each lane that runs this instruction together with the caller.",
+        result="b32",
+        ptx="activemask.b32 $0;",
+        convergent=True,
+    )
+)
 ExitOp = define(Row("exit", "Ends the thread.", intrinsic="llvm.nvvm.exit", effects="memory"))
 _PLACES = (("ctaid", abi.BLOCK_OFFSET), ("tid", abi.THREAD_OFFSET))
 _GIVE_WAY = {

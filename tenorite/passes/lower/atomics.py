@@ -53,6 +53,9 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
         update = f"{action}.{'s' if element.kind == 'i' else 'u'}{element.bits}"
     else:
         update, value = f"{'exch' if action == 'exchange' else action}.{word}", out.bits(value)
+    if op in state.reductions:
+        out.emit(nvvm.RedOp, (place, value), order=order, scope=scope, update=update)
+        return out.constant(0, of)  # for computations whose results are unused
     return out.bitcast(out.gpu(nvvm.AtomOp, place, value, update=update, **how), of)
 
 

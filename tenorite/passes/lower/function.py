@@ -20,6 +20,7 @@ from tenorite.passes.edit import erase_unreachable
 from tenorite.passes.lower import interface
 from tenorite.passes.lower.hardware import tensor_map_of
 from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.reductions import find_reductions
 from tenorite.passes.lower.report import Reporter
 from tenorite.passes.lower.shared import SharedMemory
 from tenorite.passes.lower.state import Lowering, Rule, flat_types, lowered
@@ -73,6 +74,7 @@ def lower_function(
     )
     state = Lowering(out, function, symbols, shared, reporter, services)
     state.tensor_maps = {op: described[each] for op, each in maps.items()}
+    state.reductions = find_reductions(function, effects)
 
     order = reverse_post_order(function.entry)
     state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}

@@ -71,6 +71,8 @@ class Lowering:
         self.services = services
         """The pointer parameter that an op of each kind needs."""
         self.tensor_maps: dict[Operation, SSAValue] = {}
+        self.reductions: set[Operation] = set()
+        """The atomics that become `red`."""
         self.stacks: dict[SSAValue, list[SSAValue]] = {}
         self.fastmath = options.fastmath
         # Never nnan or ninf: they make poison of the -inf that a softmax starts from.

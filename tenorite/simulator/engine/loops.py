@@ -28,6 +28,7 @@ def go_round(loop: int, state: int, site: int) -> bool:
     thread, watch = sim.current, _watch(loop)
     sim.quantum -= 1
     watch.trips += 1
+    watch.all_trips += 1
     thread.laps += 1
     if watch.saved_version != sim.version:
         _restart(watch, state, 1)
@@ -40,6 +41,11 @@ def go_round(loop: int, state: int, site: int) -> bool:
     elif watch.trips >= watch.period:
         _restart(watch, state, 2 * watch.period)
     return sim.quantum <= 0
+
+
+@routine
+def trips_made(loop: int) -> int:
+    return int(_watch(loop).all_trips)
 
 
 @routine
@@ -57,6 +63,6 @@ def is_spinning(thread: Thread) -> bool:
 @routine
 def leave_loop(loop: int) -> None:
     watch = _watch(loop)
-    watch.saved_version = 0
+    watch.saved_version = watch.all_trips = 0
     if sim.current.spin == watch:
         sim.current.spin = NULL

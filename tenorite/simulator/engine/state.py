@@ -173,6 +173,8 @@ class Watch(Record):
     saved_laps: int
     trips: int
     period: int
+    all_trips: int
+    """Trips since the thread entered the loop."""
 
 
 class Warp(Record):
@@ -236,6 +238,9 @@ class Thread(Record):
     offered: int
     source: int
     received: int
+    position: int
+    """Where it waits for its active mask, if it does. See `convergence.py`."""
+    turns_waited: int
 
     spin: Watch
     """The loop in which it has been seen to go round in a circle."""

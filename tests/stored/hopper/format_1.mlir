@@ -40,6 +40,7 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     %r31.0 = mir.instruction "wgmma.pin" ["f32", "1"](%f) : (f32) -> f32
     mir.instruction "wgmma.keep" [](%w, %w, %w, %w) : (ui32, ui32, ui32, ui32) -> ()
     mir.instruction "setmaxnreg" ["dec", "24"]() : () -> ()
+    %active = mir.instruction "activemask" []() : () -> ui32
     mir.return
   }
 }

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import tenorite as tn
+from tenorite.lang.tensor.primitives import instruction
 
 warpsize = np.int32(32)
 
@@ -66,7 +67,7 @@ def match_all_sync(mask: Any, value: Any) -> tuple[Any, bool]:
 
 
 def activemask() -> Any:
-    return tn.asm("activemask.b32 %0;", tn.u32, fallback=lambda: tn.warp.ballot(True))
+    return instruction("activemask")
 
 
 def lanemask_lt() -> Any:
