@@ -57,6 +57,9 @@ def is_not_least(x: Any) -> bool:
 class _Strict(NumbaRules):
     """Raises wherever numba leaves the result undefined, and nowhere else."""
 
+    zeroes_unassigned = False
+    """Where the only value that a variable is given is an integer literal, numba reads that."""
+
     def cast(self, e: Emitter, value: Value, to: Scalar) -> Value:
         if to.is_integer and (of := numbers.type_of(value)) and of.is_float:
             low, high = (Static(float(each)) for each in (to.limits[0] - 1, to.limits[1] + 1))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tenorite as tn
+from tenorite.compat import numba as compat
 
 FULL = 0xFFFFFFFF
 
@@ -278,3 +279,173 @@ def test_random_numbers_come_in_numbas_streams(numba):
     draw[1, 3](states, out := np.zeros((3, 4)))
     assert out[2, :2].tolist() == [0.06980697186897766, 0.8423358798027039]
     np.testing.assert_allclose(out[2, 2:], [-0.31926957057554245, -0.27988311648368835], rtol=1e-6)
+
+
+def swapper(numba):
+    """A device function that leaves a number in its shared array, and returns the last one."""
+    cuda = numba.cuda
+
+    @cuda.jit(device=True)
+    def swap(value, is_first):
+        kept = cuda.shared.array(1, np.int64)
+        old = -1 if is_first else kept[0]
+        kept[0] = value
+        return old
+
+    return swap
+
+
+def test_calls_with_the_same_argument_types_share_a_shared_array(numba):
+    cuda, swap = numba.cuda, swapper(numba)
+
+    @cuda.jit
+    def k(a, out):
+        yes, no = a[0] > 0, a[0] < 0
+        swap(a[0], yes)
+        swap(numba.int32(a[1]), yes)
+        swap(5, yes)
+        swap(6, yes)
+        out[0] = swap(a[2] + 0, no)
+        out[1] = swap(a[3], no)
+        out[2] = swap(is_first=no, value=a[0])
+        out[3] = swap(numba.int32(a[0]), no)
+        out[4] = swap(5, no)
+
+    k[1, 1](np.array([10, 20, 30, 40]), out := np.zeros(5, np.int64))
+    assert out.tolist() == [10, 30, 40, 20, 5]
+
+
+def test_two_helpers_that_call_a_third_share_its_shared_array(device):
+    """numba-cuda fails to link this."""
+    cuda, swap = compat.cuda, swapper(compat)
+
+    @cuda.jit(device=True)
+    def indirect(a):
+        return swap(a[1], a[0] < 0)
+
+    @cuda.jit
+    def k(a):
+        swap(a[0], a[0] > 0)
+        a[2] = indirect(a)
+
+    k[1, 1](a := np.array([10, 20, 0]))
+    assert a[2] == 10
+
+
+def test_each_call_of_an_inline_helper_has_its_own_shared_array(numba):
+    cuda = numba.cuda
+
+    @cuda.jit(device=True, inline="always")
+    def scratch():
+        return cuda.shared.array(1, np.int64)
+
+    @cuda.jit(device=True)
+    def pair(value, is_first):
+        first, second = scratch(), scratch()
+        if is_first:
+            first[0], second[0] = value, 2 * value
+        return first[0] + second[0]
+
+    @cuda.jit
+    def k(a):
+        a[1] = pair(a[0], a[0] > 0)
+        a[2] = pair(a[1], a[0] < 0)
+
+    k[1, 1](a := np.array([1, 0, 0]))
+    assert a.tolist() == [1, 3, 3]
+
+
+def test_a_loop_over_a_tuple_has_one_shared_array(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def k(a):
+        for step in (a[0], a[1], a[2]):
+            total = cuda.shared.array(1, np.int64)
+            total[0] = step if step == 1 else total[0] + step
+            a[3] = total[0]
+
+    k[1, 1](a := np.array([1, 2, 4, 0]))
+    assert a[3] == 7
+
+
+def test_an_unassigned_variable_is_zero(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def k(a, out):
+        i = cuda.threadIdx.x
+        if i:
+            number, fraction, pair = a[i], 2.5, (a[0], a[1])
+        for last in range(3 * i):  # noqa: B007
+            pass
+        for step in range(2):
+            if step == 1:
+                later = a[0]
+            if step == i:
+                out[i, 4] = later
+        out[i, 0], out[i, 1], out[i, 2], out[i, 3] = number, fraction, pair[1], last
+
+    k[1, 2](np.array([7, 8]), out := np.full((2, 5), -1.0))
+    assert out.tolist() == [[0, 0, 0, 0, 0], [8, 2.5, 8, 2, 7]]
+
+
+def test_an_unassigned_literal_is_zero_and_an_unassigned_array_is_an_error(device):
+    cuda = compat.cuda
+
+    @cuda.jit
+    def k(a, n):
+        if n > 0:
+            literal = 5
+        if n >= 0:
+            view = a[1:]
+        view[0] = literal
+
+    k[1, 1](a := np.ones(2, np.int64), 0)
+    assert a.tolist() == [1, 0]
+    with pytest.raises(UnboundLocalError, match="'view'"):
+        k[1, 1](a, -1)
+
+
+def test_the_active_mask_holds_the_lanes_on_the_same_path(numba):
+    cuda = numba.cuda
+
+    @cuda.jit
+    def k(out):
+        i = cuda.threadIdx.x
+        if i % 4 == 1:
+            out[0, i] = cuda.activemask()
+            cuda.atomic.add(out, (1, i), 1)
+        else:
+            cuda.atomic.sub(out, (1, i), 1)
+            out[0, i] = cuda.activemask()
+
+    k[1, 40](out := np.zeros((2, 40), np.int64))
+    first, second = [0xDDDDDDDD, 0x22222222, 0xDDDDDDDD, 0xDDDDDDDD], [0xDD, 0x22, 0xDD, 0xDD]
+    assert out[0].tolist() == first * 8 + second * 2
+
+
+def test_the_simulators_lanes_run_together_again_where_their_paths_join(sim):
+    cuda = compat.cuda
+
+    @cuda.jit
+    def k(out, flag):
+        i = cuda.threadIdx.x
+        for trip in range(2):
+            out[trip, i] = cuda.activemask()
+            if i == trip:
+                for _ in range(3):
+                    cuda.atomic.add(flag, 1, 1)
+                out[2, i] = cuda.activemask()
+        for _ in range(i):
+            out[3, i] = cuda.activemask()
+        out[4, i] = cuda.activemask()
+        if i == 3:
+            out[5, i] = cuda.activemask()
+            cuda.atomic.exch(flag, 0, 1)
+        while not cuda.atomic.add(flag, 0, 0):
+            pass
+
+    k[1, 4](out := np.zeros((6, 4), np.int64), np.zeros(2, np.int32))
+    whole = [15] * 4
+    assert out.tolist() == [whole, whole, [1, 2, 0, 0], [0, 14, 12, 8], whole, [0, 0, 0, 8]]

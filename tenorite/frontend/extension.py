@@ -21,6 +21,8 @@ class Extension:
     """In unchecked code."""
     checks_overflow = True
     """Whether a number that does not fit its destination is an error, as it is in Python."""
+    zeroes_unassigned = False
+    """Whether a variable is zero on the paths that do not assign it."""
 
     def within(self, function: FunctionType) -> "Extension":
         """The one that holds in a function's body."""

@@ -15,9 +15,20 @@ from tenorite.dialects.builder import named_block, set_name
 from tenorite.errors import CompileError
 from tenorite.frontend.emitter import Emitter, literal
 from tenorite.frontend.names import ALL, Live, Names
-from tenorite.frontend.values import Runtime, Tuple, Value, assemble, flatten, type_of
-from tenorite.lang.kinds import UNSURE
-from tenorite.lang.types import BOOL, Leaf, Static, Type, leaves
+from tenorite.frontend.values import UNSET, Runtime, Tuple, Value, assemble, flatten, type_of
+from tenorite.lang.kinds import UNSURE, Closure, Partial, choice_of
+from tenorite.lang.types import (
+    BOOL,
+    INT,
+    U64,
+    ArrayType,
+    Leaf,
+    Static,
+    TupleType,
+    Type,
+    leaves,
+    number_type,
+)
 
 
 class Binding(NamedTuple):
@@ -106,10 +117,13 @@ class Flow:
                 f"'{name}' has no single type here: {binding.reason}",
                 "give it one type on every path, or use two variables",
             )
-        if not binding.certain and self._e.checks:
-            self._e.check(
-                self.load(f"{name}.set", BOOL), UnboundLocalError, unassigned(literal(name))
+        # Where other variables would be zero, one that has no zero is checked even if unchecked.
+        if not binding.certain and (self._e.checks or self._e.extension.zeroes_unassigned):
+            is_set, message = (
+                self._e.leaf(self.load(f"{name}.set", BOOL)),
+                unassigned(literal(name)),
             )
+            self._e.emit(mir.AssertOp, [is_set.ssa], error="UnboundLocalError", message=message)
             self.variables[name] = Binding(binding.type)
         return self.load(name, binding.type)
 
@@ -168,18 +182,22 @@ class Flow:
         merged: Variables = {}
         for name in dict.fromkeys(name for state in states for name in state):
             if self._names.is_live(name, live):
-                merged[name] = self._merge([state.get(name) for state in states])
+                merged[name] = self._merge(name, [state.get(name) for state in states])
         return merged
 
-    def _merge(self, found: Sequence[Binding | Conflict | None]) -> Binding | Conflict:
+    def _merge(self, name: str, found: Sequence[Binding | Conflict | None]) -> Binding | Conflict:
         if conflict := next((each for each in found if isinstance(each, Conflict)), None):
             return conflict
         bindings = [each for each in found if isinstance(each, Binding)]
         certain = len(bindings) == len(found) and all(each.certain for each in bindings)
         try:
-            return Binding(self._e.join([each.type for each in bindings]), certain)
+            joined = self._e.join([each.type for each in bindings])
         except CompileError as error:
             return Conflict(error.message)
+        zeroes = self._e.extension.zeroes_unassigned and self._names.is_local(name)
+        if not certain and zeroes and _has_zero(joined):
+            return Binding(_holding_zero(joined))
+        return Binding(joined, certain)
 
     def jump(self, path: Path, target: Path, arguments: Sequence[SSAValue] = ()) -> None:
         e, block = self._e, path.block
@@ -190,6 +208,8 @@ class Flow:
                 continue
             if had and had.type != wanted.type:
                 self.store(name, e.coerce(self.load(name, had.type), wanted.type))
+            if had is None and wanted.certain:
+                self.store(name, e.coerce(UNSET, wanted.type))
             if not wanted.certain and (had is None or had.certain):
                 self.store(f"{name}.set", e.leaf(Static(had is not None)))
         if block.is_empty and not arguments and not block.args and (use := block.get_unique_use()):
@@ -211,6 +231,19 @@ class Flow:
         """Forget the blocks that were begun after `mark`."""
         while len(self._blocks) > mark:
             self._blocks.popitem()[0].drop_all_references()
+
+
+def _has_zero(of: Type) -> bool:
+    return not any(isinstance(leaf, ArrayType) for leaf in leaves(of))
+
+
+def _holding_zero(of: Type) -> Type:
+    """The type with run-time numbers in the place of constant ones."""
+    if isinstance(of, TupleType) and not isinstance(of.kind, Closure | Partial):
+        return TupleType(tuple(map(_holding_zero, of.items)), of.kind)
+    if isinstance(of, Static) and (number := number_type(of)) and not choice_of(of.value):
+        return U64 if number is INT and of.value >= 2**63 else number
+    return of
 
 
 def unassigned(name: str) -> str:

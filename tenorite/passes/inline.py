@@ -15,6 +15,7 @@ from tenorite.passes.analysis.calls import Group, groups
 from tenorite.passes.analysis.cfg import reverse_post_order
 from tenorite.passes.edit import erase, erase_unreachable, move_from
 from tenorite.passes.recursion import as_loop
+from tenorite.passes.shared_storage import merge_shared_arrays, qualify_key
 
 MAX_OPS = 500_000
 """Calls that fan out can make a short program exponentially large."""
@@ -48,8 +49,10 @@ class Inline(ModulePass):
             if group[0] in called:
                 _remove_recursion(group, table)
         for function in table.values():
-            if not function.is_inlined and _calls(function.operations(), table):
-                _flatten(function, table)
+            if not function.is_inlined:
+                if _calls(function.operations(), table):
+                    _flatten(function, table)
+                merge_shared_arrays(function)
         for function in helpers:
             erase(function)
 
@@ -138,6 +141,8 @@ class _Copier:
     def _copy(self, op: Operation) -> Operation:
         copy = op.clone_without_regions(self._values, self._blocks)
         copy.location = self._location(op)
+        if isinstance(copy, mir.CallOp | mir.AllocOp):
+            qualify_key(op, copy, self._call)
         if isinstance(copy, mir.CallOp):
             self.calls.append(copy)
         return copy

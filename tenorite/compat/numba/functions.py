@@ -16,6 +16,9 @@ from tenorite.frontend import source
 class Jitted:
     """A decorated function. As in numba, it keeps the globals that it had at its first use."""
 
+    _is_inlined_untyped = False
+    """Whether numba copies its body into each call before it types that, for `inline="always"`."""
+
     def __init__(self, function: Any, signatures: Sequence[types.Signature]) -> None:
         self.py_func = function = getattr(function, "py_func", function)
         if not isinstance(function, FunctionType):
@@ -64,8 +67,13 @@ class DeviceFunction(Jitted):
 
     __name__: str
 
-    def __init__(self, function: Any, signatures: Sequence[types.Signature]) -> None:
-        super().__init__(function, signatures)
+    def __init__(
+        self, function: Any, signatures: Sequence[types.Signature], inline: bool = False
+    ) -> None:
+        # numba inlines before it types, so the signature then converts nothing.
+        super().__init__(function, [] if inline else signatures)
+        self._is_inlined_untyped = inline
+        self.name += " inline" * inline
         for name in functools.WRAPPER_ASSIGNMENTS:
             setattr(self, name, getattr(self.py_func, name))
 

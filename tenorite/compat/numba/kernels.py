@@ -198,8 +198,7 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     def decorate(function: Any) -> Jitted:
         if not device:
             return Dispatcher(function, chosen, read)
-        # numba inlines before it types, so the signature then converts nothing.
-        return DeviceFunction(function, [] if options.get("inline") in (True, "always") else read)
+        return DeviceFunction(function, read, options.get("inline") in (True, "always"))
 
     return decorate(func_or_sig) if is_bare else decorate
 

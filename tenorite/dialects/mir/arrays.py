@@ -21,10 +21,15 @@ from tenorite.dialects.structure import Global, SymbolUser
 from tenorite.dialects.values import Position
 from tenorite.lang.types import ArrayType
 
+STORAGE_KEY = "tenorite.storage"
+"""On an allocation or a call: says which shared arrays are one. See `passes/shared_storage.py`."""
+ABSOLUTE_KEY = "@"
+"""Begins a storage key that does not depend on the calls that reach its op."""
+
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """A shared or local array. Each copy of the op, so each inlined call, has its own memory."""
+    """A shared or local array. Without a storage key, each copy of the op has its own memory."""
 
     name = "mir.alloc"
 

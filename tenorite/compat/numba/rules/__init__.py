@@ -7,6 +7,7 @@ from types import FunctionType, ModuleType
 
 from tenorite.compat.numba._cuda import warps
 from tenorite.compat.numba.rules import calls, library, numbers, operators, promotion
+from tenorite.compat.numba.rules.storage import StorageKeys
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.extension import Extension
 from tenorite.frontend.iteration import Iteration
@@ -16,19 +17,28 @@ from tenorite.lang import warp
 from tenorite.lang.kinds import Partial
 from tenorite.lang.types import I32, INT, Scalar, Static, Type, number_type
 
-_NATIVE = Extension()
+
+class _LibraryRules(Extension):
+    """Our own functions are in the native language, but their integers wrap as numba's do."""
+
+    checks_overflow = False
+
+
+_LIBRARY = _LibraryRules()
 
 
 class NumbaRules(Extension):
     reads_annotations = False
     keeps_asserts = True
     checks_overflow = False
+    zeroes_unassigned = True
 
     def __init__(self, fuses: bool) -> None:
         self.fuses = fuses
+        self.storage = StorageKeys()
 
     def within(self, function: FunctionType) -> Extension:
-        return _NATIVE if is_ours(function) else self
+        return _LIBRARY if is_ours(function) else self
 
     def call(
         self, e: Emitter, function: object, args: Sequence[Value], kwargs: Mapping[str, Value]

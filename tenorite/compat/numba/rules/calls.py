@@ -14,7 +14,7 @@ from tenorite.compat.numba._cuda import atomic, bits, local, shared, warps
 from tenorite.compat.numba.functions import Jitted
 from tenorite.compat.numba.kernels import best_fit
 from tenorite.compat.numba.missing import lacking
-from tenorite.compat.numba.rules import builtins, library, numbers, promotion
+from tenorite.compat.numba.rules import builtins, library, numbers, promotion, storage
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import arguments, arrays, intrinsics, iteration
 from tenorite.frontend.emitter import Emitter
@@ -87,7 +87,7 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
         if callable(source := e.observed.attribute(function, "py_func")):
             if getattr(function, "locals", None):
                 raise lacking("njit, in a kernel,", "locals", (), TypeError)
-            return e.caller(e, Static(source), args, kwargs)
+            return _call_overload(e, function, Static(source), args, kwargs)
     if not str(getattr(function, "__module__", "")).startswith("numba."):
         return None
     match name := getattr(function, "__name__", type(function).__name__):
@@ -132,8 +132,10 @@ def converted(e: Emitter, value: Value, to: types.Type | None) -> Value:
 
 def _jitted(e: Emitter, function: Jitted, args: Args, kwargs: Keywords) -> Value:
     body = Static(function._frozen())
-    if not function._signatures:
+    if function._is_inlined_untyped:
         return e.caller(e, body, args, kwargs)
+    if not function._signatures:
+        return _call_overload(e, function, body, args, kwargs)
     own = arguments.signature_of(body.value)
     given = [*arguments.bind(body.value.__name__, own, args, kwargs).values()]
     chosen = function._signatures[0]
@@ -147,7 +149,17 @@ def _jitted(e: Emitter, function: Jitted, args: Args, kwargs: Keywords) -> Value
         pattern = signatures.pattern_for(to) if isinstance(to, types.Array) else None
         subject = f"{body.value.__name__}'s parameter '{name}'"
         fitted.append(arguments.annotated(e, pattern, converted(e, value, to), subject))
-    return converted(e, e.caller(e, body, fitted, {}), chosen.return_type)
+    result = e.caller(e, body, fitted, {})
+    numbers.rules_of(e).storage.mark_call(e, function, function._signatures.index(chosen))
+    return converted(e, result, chosen.return_type)
+
+
+def _call_overload(e: Emitter, function: Any, body: Static, args: Args, kwargs: Keywords) -> Value:
+    """Call a function that numba compiles once for each tuple of argument types."""
+    result = e.caller(e, body, args, kwargs)
+    overload = storage.overload_for(arguments.signature_of(body.value), args, kwargs)
+    numbers.rules_of(e).storage.mark_call(e, function, overload)
+    return result
 
 
 def _allocate(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value:
@@ -162,8 +174,11 @@ def _allocate(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value:
     )
     if function is local.array:
         return e.call(tn.local, shape, element)
-    is_dynamic = is_constant(shape) and constant(shape, "the shape") in (0, (0,))
-    return e.call(tn.dynamic_shared, element) if is_dynamic else e.call(tn.shared, shape, element)
+    if is_constant(shape) and constant(shape, "the shape") in (0, (0,)):
+        return e.call(tn.dynamic_shared, element)
+    array = e.call(tn.shared, shape, element)
+    numbers.rules_of(e).storage.mark_array(e, array)
+    return array
 
 
 def _ufunc(e: Emitter, function: np.ufunc, args: Args, kwargs: Keywords) -> Value | None:

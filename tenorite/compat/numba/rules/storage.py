@@ -1,0 +1,62 @@
+"""Which shared arrays are one memory.
+
+numba compiles a device function once for each tuple of argument types, and each `shared.array` in
+that code is one array, however many calls reach it. An `int` or `bool` literal has a type of its
+own, so `f(1)` and `f(2)` do not share.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from inspect import Signature
+
+from tenorite.compat.numba.rules import promotion
+from tenorite.dialects import mir
+from tenorite.dialects.builder import attribute
+from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.tables import table_type
+from tenorite.frontend.values import Runtime, Value, type_of
+from tenorite.lang.kinds import choice_of
+from tenorite.lang.types import INT, ArrayType, Static, TupleType, Type
+
+
+class StorageKeys:
+    """Gives the ops of one kernel their storage keys, which are numbered in order of first use."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+
+    def mark_array(self, e: Emitter, array: Value) -> None:
+        """Mark the shared array that has just been allocated."""
+        assert isinstance(array, Runtime) and isinstance(array.ssa.owner, mir.AllocOp)
+        array.ssa.owner.attributes[mir.STORAGE_KEY] = attribute(self._number(e.location))
+
+    def mark_call(self, e: Emitter, function: Hashable, overload: Hashable) -> None:
+        """Mark the call that has just been emitted, as one of that overload of the function."""
+        call = next(op for op in reversed(e.block.ops) if isinstance(op, mir.CallOp))
+        key = mir.ABSOLUTE_KEY + self._number((function, overload))
+        call.attributes[mir.STORAGE_KEY] = attribute(key)
+
+    def _number(self, identity: Hashable) -> str:
+        return str(self._numbers.setdefault(identity, len(self._numbers)))
+
+
+def overload_for(
+    signature: Signature, args: Sequence[Value], kwargs: Mapping[str, Value]
+) -> Hashable:
+    """A value that is equal for two calls if numba gives their arguments the same types."""
+    positions = {name: index for index, name in enumerate(signature.parameters)}
+    given = [*enumerate(args), *((positions.get(name, name), kwargs[name]) for name in kwargs)]
+    return frozenset((position, _numba_type(type_of(value))) for position, value in given)
+
+
+def _numba_type(of: Type) -> Hashable:
+    if isinstance(of, TupleType):
+        return of.kind, *map(_numba_type, of.items)
+    if isinstance(array := table_type(of) or of, ArrayType):
+        is_read_only = array is not of
+        return array.element, array.rank, array.layout == "contiguous", is_read_only
+    if isinstance(of, Static):
+        if type(of.value) in (int, bool):
+            return of
+        if choice := choice_of(of.value):
+            return choice, INT
+    return promotion.type_of(of) or of
