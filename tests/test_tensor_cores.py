@@ -176,6 +176,27 @@ def test_arithmetic_on_fragments(hopper):
     assert (out[4] == np.where(np.arange(32) < 16, 16, 0)).all()
 
 
+def test_a_fragment_takes_the_type_that_holds_its_results(hopper):
+    @tn.kernel
+    def compute(out, small, wide, large):
+        ones, little = (tn.mma.zeros((16, 8)) + 1).astype(tn.bf16), tn.mma.zeros((16, 8)) + small
+        (ones + little).store(out[0])
+        (little + ones).store(out[1])
+        (ones + small).store(out[2])
+        (ones + little.reduce(max)).store(out[3])
+        ones.map_indexed(lambda value, i, j: value + small, (0, 0), (16, 7)).store(out[4])
+        (ones + wide).store(out[5])
+        (tn.mma.zeros((16, 8), tn.i32) + large).store(out[6])
+        ones.map_indexed(lambda _, row, column: 1000 + row).store(out[7])
+        tn.static_assert((2.0 * ones + ones).map(lambda _: 0).dtype == tn.bf16, "it stays narrow")
+
+    out, nearly_one = np.zeros((8, 16, 8)), tn.f32(1) + tn.f32(0.001)
+    compute[1, 32](out, tn.f32(0.001), tn.f64(1e-12), 2**40)
+    assert (out[:4] == nearly_one).all() and (out[4] == [nearly_one] * 7 + [1]).all()
+    assert (out[5] == 1 + 1e-12).all() and (out[6] == 2**40).all()
+    assert (out[7] == 1000 + np.arange(16)[:, None]).all()
+
+
 def test_a_fragment_is_clipped_to_the_array(hopper):
     @tn.kernel
     def place(out, calls, row, column):
@@ -306,6 +327,8 @@ def test_an_op_that_the_target_lacks(body, arch, needs):
         ("tn.mma.zeros((16, 8)) + tn.mma.zeros((16, 16))", "not spread over the threads alike"),
         ("tn.mma.zeros((16, 8)).astype(tn.i8)", "cannot become i8"),
         ("tn.mma.zeros((16, 8), tn.i32) * 0.5", "call .astype(tn.f32) first"),
+        ("tn.mma.zeros((16, 8), tn.i32).map_indexed(lambda v, i, j: v + 0.5)", "cannot hold float"),
+        ("tn.mma.zeros((16, 16), tn.i32).fold(lambda a, b: a / b)", "cannot hold f64"),
         ("tn.mma.zeros((16, 8)) ** 2", "use .map()"),
         ("tn.mma.zeros((8, 8))", "multiple of 16 rows"),
         (f"tn.wgmma.multiply({SQUARE}, {SQUARE})", "multiple of 64"),

@@ -3,15 +3,17 @@
 from functools import partial
 
 import numpy as np
+from xdsl.ir import Block
 
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError
 from tenorite.frontend import arrays
-from tenorite.frontend.emitter import Emitter, integer_of
+from tenorite.frontend.emitter import DeadEnd, Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import collectives
+from tenorite.frontend.rules import Number, scalar
 from tenorite.frontend.values import (
     NONE,
     Runtime,
@@ -26,7 +28,18 @@ from tenorite.frontend.values import (
 from tenorite.lang import block
 from tenorite.lang.kinds import Keywords
 from tenorite.lang.tensor import primitives
-from tenorite.lang.types import INT, ArrayType, Static, VectorType, number_type, scalar_named_by
+from tenorite.lang.types import (
+    BOOL,
+    F32,
+    I32,
+    INT,
+    ArrayType,
+    Scalar,
+    Static,
+    VectorType,
+    number_type,
+    scalar_named_by,
+)
 
 handles = Handlers()
 
@@ -128,6 +141,35 @@ def _tensor_map(e: Emitter, array: Value, rows: Static, columns: Static, turned:
 def _unpacked(e: Emitter, word: Value, dtype: Value) -> Value:
     of = number_named_by(dtype)
     return e.op(mir.BitcastOp, VectorType(of, 32 // of.bits), word)
+
+
+@handles(primitives.result_dtype)
+def _result_dtype(e: Emitter, dtype: Value, run: Static, function: Value, given: Tuple) -> Value:
+    own, home = number_named_by(dtype), e.block
+    e.block = Block()
+    try:
+        result = number_of(e.call(function, *given.items), "a fragment")
+    except DeadEnd:
+        result = own
+    finally:
+        e.block.drop_all_references()
+        e.block = home
+    return Static(_holding_both(e, own, result, run.value).dtype)
+
+
+def _holding_both(e: Emitter, own: Scalar, result: Number, run: int) -> Scalar:
+    """The promoted type, or a wider one if a thread's `run` neighbours would not fill registers."""
+    if own.is_integer and scalar(result).is_float:
+        message = f"a fragment of {own} cannot hold {scalar(result)}; call .astype(tn.f32) first"
+        raise CompileError(message)
+    promoted = e.rules.promote(own, result).sized
+    if isinstance(result, Static):
+        e.adapt(result, promoted)
+    elif own.is_float and result not in (own, BOOL) and promoted.bits < 32:
+        return F32
+    if promoted.bits < 32 and promoted.bits * run != 32:
+        return F32 if promoted.is_float else I32
+    return promoted
 
 
 def _shown(value: Value) -> str:

@@ -17,7 +17,7 @@ from tenorite.lang.arrays import load, local, store
 from tenorite.lang.control import Const, unchecked
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import u32, u64
-from tenorite.lang.tensor.primitives import is_integer, require, sizes, thread_number, unpacked
+from tenorite.lang.tensor.primitives import require, result_dtype, sizes, thread_number, unpacked
 from tenorite.lang.vector import MAX_WIDTH, Vector
 
 
@@ -61,21 +61,16 @@ class Fragment:
     def shape(self) -> tuple[int, int]:
         """A constant."""
         bands, spread = self._bands, self._spread
-        return 8 * len(bands) * spread.warps, 16 * len(bands[0]) // spread.dtype.itemsize
+        return 8 * len(bands) * spread.warps, 4 * len(bands[0]) * _packed(spread.dtype)
 
     def map(self, function: Callable[..., Any], *others: Any) -> "Fragment":
-        """Apply a function to each element, and convert its result to this dtype.
+        """Apply a function to each element. The new dtype holds both this one and the results.
 
         Each further argument is a fragment like this one, a number, or a vector from `reduce`.
         """
         tables = [_beside(self, each) for each in (self, *others)]
         rows = [[function(*each) for each in zip(*band)] for band in zip(*tables)]
-        require(
-            self.dtype.kind not in "iu" or is_integer(rows[0][0]),
-            "a fragment of {} cannot hold {}; call .astype(tn.f32) first",
-            *(self.dtype, rows[0][0]),
-        )
-        return holding(rows, self._spread)
+        return holding(rows, _widened(self._spread, function, *[each[0][0] for each in tables]))
 
     def map_indexed(
         self,
@@ -87,10 +82,10 @@ class Fragment:
 
         If that matrix's `shape` is given, the elements outside it stay as they are.
         """
-        spread = self._spread
+        top, left = _corner(self._spread, origin)
+        spread = _widened(self._spread, function, _numbers(self)[0][0], top, left)
         if shape is not None and not _is_inside(self.shape, origin, shape):
-            return _map_inside(self, function, origin, shape)
-        top, left = _corner(spread, origin)
+            return _map_inside(self, function, origin, shape, spread)
         rows = [
             [function(value, row, left + spread.column(n)) for n, value in enumerate(numbers)]
             for band, numbers in enumerate(_numbers(self))
@@ -102,7 +97,7 @@ class Fragment:
         """A sum that becomes `f16` or `bf16` can be the left operand of the next product."""
         to, run = np.dtype(dtype), self._spread.run
         message = "a fragment of {} cannot become {}, whose elements other threads would hold"
-        require(to.itemsize in (4, 4 // run), message, self.dtype, to)
+        require(to.itemsize in (8, 4, 4 // run), message, self.dtype, to)
         return holding(_numbers(self), self._spread._replace(dtype=to))
 
     def reduce(self, op: Callable[[Any, Any], Any]) -> Any:
@@ -113,7 +108,7 @@ class Fragment:
         """The part of `reduce` that needs no other thread. It gives a narrow fragment."""
         run = self._spread.run
         rows = [[reduce(op, numbers[n::run]) for n in range(run)] for numbers in _numbers(self)]
-        return holding(rows, self._spread)
+        return holding(rows, _widened(self._spread, lambda result: result, rows[0][0]))
 
     def split(self, columns: Const[int]) -> Any:
         """Its parts of so many columns, from left to right."""
@@ -123,7 +118,7 @@ class Fragment:
             "{} columns cannot be split into parts of {}, which must be a multiple of {}",
             *(width, columns, 4 * spread.run),
         )
-        words = columns * spread.dtype.itemsize // 16
+        words = columns // 4 // _packed(spread.dtype)
         return tuple(
             Fragment(tuple(band[n * words : (n + 1) * words] for band in bands), spread)
             for bands in [self._bands]
@@ -133,24 +128,11 @@ class Fragment:
     def store(self, array: Any, origin: tuple[int, int] = (0, 0)) -> None:
         """Write it to a 2-D array at `origin`, less the elements that would fall outside."""
         require(getattr(array, "ndim", 0) == 2, "store() needs a 2-D array, not {}", array)
-
-        def write(value: Any, row: int, column: int) -> Any:
-            array[row, column] = value
-            return value
-
-        spread = self._spread
-        with unchecked():
-            if not _is_inside(self.shape, origin, array.shape):
-                _map_inside(self, write, origin, array.shape)
-                return
-            top, left = _corner(spread, origin)
-            for at, run in [
-                ((row, spread.column(n)), Vector(*numbers[n : n + spread.run]))
-                for band, numbers in enumerate(_numbers(self))
-                for row in [spread.row(band)]
-                for n in range(0, len(numbers), spread.run)
-            ]:
-                store(array, (u64(top + at[0]), u64(left + at[1])), run)
+        if array.dtype.kind in "iu" and array.dtype != self.dtype:
+            _store(self, array, origin)  # the array's type may not hold an element
+        else:
+            with unchecked():
+                _store(self, array, origin)
 
     def __add__(self, other: Any) -> "Fragment":
         return self.map(operator.add, other)
@@ -191,7 +173,7 @@ def zero_sum(shape: Any, dtype: Any, warps: Const[int]) -> Fragment:
 def holding(rows: Any, spread: Any) -> Fragment:
     """From the thread's numbers in each band."""
     dtype = spread.dtype
-    if dtype.itemsize == 4:
+    if dtype.itemsize >= 4:
         return Fragment(tuple(tuple(dtype.type(n) for n in row) for row in rows), spread)
     run = spread.run
     bands = tuple(
@@ -203,9 +185,38 @@ def holding(rows: Any, spread: Any) -> Fragment:
     return Fragment(bands, spread)
 
 
+def _packed(dtype: Any) -> Any:
+    """Numbers in each item of a band."""
+    return max(4 // dtype.itemsize, 1)
+
+
+def _widened(spread: Any, function: Any, *arguments: Any) -> Any:
+    """The spread of a fragment that holds what the function gives for such arguments."""
+    return spread._replace(dtype=result_dtype(spread.dtype, spread.run, function, *arguments))
+
+
+def _store(fragment: Any, array: Any, origin: Any) -> None:
+    def write(value: Any, row: int, column: int) -> Any:
+        array[row, column] = value
+        return value
+
+    spread = fragment._spread
+    if not _is_inside(fragment.shape, origin, array.shape):
+        _map_inside(fragment, write, origin, array.shape, spread)
+        return
+    top, left = _corner(spread, origin)
+    for at, run in [
+        ((row, spread.column(n)), Vector(*numbers[n : n + spread.run]))
+        for band, numbers in enumerate(_numbers(fragment))
+        for row in [spread.row(band)]
+        for n in range(0, len(numbers), spread.run)
+    ]:
+        store(array, (u64(top + at[0]), u64(left + at[1])), run)
+
+
 def _numbers(fragment: Any) -> Any:
     dtype = fragment._spread.dtype
-    if dtype.itemsize == 4:
+    if dtype.itemsize >= 4:
         return fragment._bands
     return [[n for word in band for n in unpacked(word, dtype)] for band in fragment._bands]
 
@@ -247,9 +258,9 @@ def _is_inside(own: Any, origin: Any, shape: Any) -> Any:
     return (0 <= origin[0] <= shape[0] - own[0]) & (0 <= origin[1] <= shape[1] - own[1])
 
 
-def _map_inside(fragment: Any, function: Any, origin: Any, shape: Any) -> Fragment:
+def _map_inside(fragment: Any, function: Any, origin: Any, shape: Any, spread: Any) -> Fragment:
     """Only edges come here, so it is a loop through local memory, and the code stays small."""
-    spread, bands, count = fragment._spread, len(fragment._bands), fragment.shape[1] // 4
+    bands, count = len(fragment._bands), fragment.shape[1] // 4
     held = local((bands, count), spread.dtype)
     top, left = _corner(spread, origin)
     for band, numbers in enumerate(_numbers(fragment)):
@@ -258,5 +269,5 @@ def _map_inside(fragment: Any, function: Any, origin: Any, shape: Any) -> Fragme
         band, n = at // count, at % count
         row, column = top + spread.row(band), left + spread.column(n)
         if 0 <= row < shape[0] and 0 <= column < shape[1]:
-            held[band, n] = function(held[band, n], row, column)
+            held[band, n] = function(fragment.dtype.type(held[band, n]), row, column)
     return holding([tuple(load(held, (band, 0), count)) for band in range(bands)], spread)

@@ -41,6 +41,11 @@ def unpacked(word: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def result_dtype(dtype: Any, run: int, function: Any, *arguments: Any) -> Any:
+    """The dtype that a fragment needs to hold a function's results. The function is not run."""
+
+
+@intrinsic
 def require(condition: object, message: str, *shown: Any) -> None:
     """Refuse to compile unless a constant holds. Each `{}` shows a constant, or a value's type."""
 

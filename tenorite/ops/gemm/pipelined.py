@@ -7,7 +7,7 @@ and each slice of them comes to registers while the last is multiplied.
 from typing import Any
 
 import tenorite as tn
-from tenorite.ops.gemm.tiling import locate, matrix
+from tenorite.ops.gemm.tiling import in_f32, locate, matrix
 
 ROWS, COLUMNS, THREADS = 128, 256, 256
 _PART, _SLICE = 64, 16
@@ -75,5 +75,5 @@ def gemm(
 
     origin = top + down * _PART, left + across * _PART
     if epilogue is not None:
-        total = total.map_indexed(epilogue, origin, z.shape)
+        total = total.map_indexed(in_f32(epilogue), origin, z.shape)
     total.store(z, origin)

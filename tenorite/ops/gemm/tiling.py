@@ -39,3 +39,8 @@ def broadcast(batch: Any, array: Any) -> Any:
 
 def matrix(array: Any, batch: Any) -> Any:
     return array[*broadcast(batch, array), ...]
+
+
+def in_f32(epilogue: Any) -> Any:
+    """The epilogue with its result rounded to `f32`, so that the tile needs no more registers."""
+    return lambda value, row, column: tn.f32(epilogue(value, row, column))

@@ -7,7 +7,7 @@ blocks of a cluster take tiles one below the other, and each fetches a share of 
 from typing import Any
 
 import tenorite as tn
-from tenorite.ops.gemm.tiling import broadcast, count_tiles, locate, matrix
+from tenorite.ops.gemm.tiling import broadcast, count_tiles, in_f32, locate, matrix
 from tenorite.ops.stores import staging, store_by_tma
 
 ROWS, DEPTH, THREADS = 128, 64, 384
@@ -79,7 +79,7 @@ def gemm(
                 batch, top, left = place(number)
             origin = top + 64 * half, left
             if epilogue is not None:
-                total = total.map_indexed(epilogue, origin, c.shape[-2:])
+                total = total.map_indexed(in_f32(epilogue), origin, c.shape[-2:])
             with tn.unchecked():
                 if buffers is None:
                     total.store(matrix(c, batch), origin)
