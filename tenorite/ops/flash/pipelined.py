@@ -3,6 +3,7 @@
 from typing import Any
 
 import tenorite as tn
+from tenorite.ops.flash.exact import attend_exactly, is_finite
 from tenorite.ops.flash.softmax import ROWS, Scale, Softmax, locate, masked, scaled
 
 KEYS, THREADS = 64, 128
@@ -50,4 +51,8 @@ def attend(
         softmax, weights, factor = softmax.add(scores, scale)
         total = tn.mma.multiply(weights.astype(q.dtype), values, total * factor)
     tn.async_copy.wait()
-    softmax.normalise(total).store(out[tile.batch, tile.head], (row, 0))
+    result = softmax.normalise(total)
+    if is_finite(result):
+        result.store(out[tile.batch, tile.head], (row, 0))
+    else:
+        attend_exactly((q, k, v, out), tile, range(row, row + _PART), scale, causal, dim)

@@ -79,6 +79,5 @@ class Softmax(NamedTuple):
         return Softmax(peak, self.total * factor + weights.fold(operator.add)), weights, factor
 
     def normalise(self, weighted: Any) -> Any:
-        """A query that sees no key gets zeros."""
-        total = self.total.reduce(operator.add)
-        return weighted * np.where(total == 0, 0, 1 / total)
+        """A query with no finite score gets NaN."""
+        return weighted * (1 / self.total.reduce(operator.add))

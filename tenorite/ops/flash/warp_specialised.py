@@ -7,6 +7,7 @@ still being added, and the two warpgroups take turns to start their products.
 from typing import Any
 
 import tenorite as tn
+from tenorite.ops.flash.exact import attend_exactly, is_finite
 from tenorite.ops.flash.softmax import ROWS, Scale, Softmax, locate, masked, scaled
 from tenorite.ops.stores import staging, store_by_tma
 
@@ -28,6 +29,7 @@ def attend(
     keys, k_ring = tn.swizzled((STAGES, KEYS, dim), q.dtype), tn.mbarrier.pipeline(STAGES, warps=8)
     values, v_ring = tn.swizzled(keys.shape, q.dtype), tn.mbarrier.pipeline(STAGES, warps=8)
     buffers = staging(2, out.dtype) if by_tma else None
+    votes = tn.shared((2, 2, 4), tn.u8)
     count = q.shape[0] * q.shape[1] * tn.cdiv(q.shape[2], ROWS)
     numbers, group = range(tn.block_idx.x, count, tn.grid_dim.x), tn.wgmma.group()
 
@@ -45,6 +47,14 @@ def attend(
                 load(keys, k_ring, step, k, (tile.batch, tile.key_head, key))
                 load(values, v_ring, step, v, (tile.batch, tile.key_head, key))
                 step += 1
+
+    def all_warps(holds: bool, half: int, turn: int) -> bool:
+        """Whether it holds in all four warps. Turns alternate slots, so one barrier is enough."""
+        slots = votes[half, turn % 2]
+        slots[tn.thread_idx.x // 32 % 4] = holds
+        tn.block.sync(3 + half, 128)
+        # After a vote or a shuffle, ptxas knows that a branch keeps the warp together.
+        return tn.warp.all(slots[tn.thread_idx.x % 4] != 0)
 
     def compute(half: int) -> None:
         own, step = queries[0].part((64, dim), half, 0), tn.u32(0)
@@ -78,7 +88,10 @@ def attend(
             v_ring.release(step, fence=False)
             step += 1
             result = softmax.normalise(total)
-            if buffers is None:
+            if not all_warps(is_finite(result), half, turn):
+                first = row + tn.warp.shuffle(tn.thread_idx.x // 32 % 4, 0) * 16
+                attend_exactly((q, k, v, out), tile, range(first, first + 16), scale, causal, dim)
+            elif buffers is None:
                 result.store(out[tile.batch, tile.head], (row, 0))
             else:
                 store_by_tma(out, (tile.batch, tile.head, row, 0), result, buffers[half])

@@ -9,6 +9,7 @@ import numpy as np
 
 import tenorite as tn
 from tenorite.ops.axes import unravel
+from tenorite.ops.rows.ranges import is_accurate
 
 
 class Share(NamedTuple):
@@ -47,13 +48,13 @@ class Row(NamedTuple):
     def at(self, line: Any, first: int) -> Any:
         return tn.load(line, first, self.share.width).astype(tn.f32)
 
-    def combine(self, runs: Any, op: Any) -> Any:
+    def combine(self, runs: Any, op: Any, mask: Any = None) -> Any:
         """The whole row's numbers, for each of its threads."""
         lanes = self.share.lanes
-        value = _across(reduce(op, tuple(reduce(op, runs))), op, min(lanes, 32))
+        value = _across(reduce(op, tuple(reduce(op, runs))), op, min(lanes, 32), mask)
         if lanes <= 32:
             return value
-        warps = tn.shared(lanes // 32, tn.f32)
+        warps = tn.shared(lanes // 32, value.dtype)
         if tn.thread_idx.x % 32 == 0:
             warps[tn.thread_idx.x // 32] = value
         tn.barrier()
@@ -68,10 +69,29 @@ class Row(NamedTuple):
                 scaled = run if weight is None else run * self.at(weight, first)
                 tn.store(self.out, first, scaled if bias is None else scaled + self.at(bias, first))
 
+    def normalise_in_f64(self, weight: Any, bias: Any, eps: Any, centred: tn.Const[bool]) -> None:
+        """A norm for a row whose statistics leave the range of `f32`. Only its threads call it."""
+        lanes = self.share.lanes
+        columns = range(tn.thread_idx.x % lanes, len(self.x), lanes)
+        mask: Any = tn.u32(2**lanes - 1) << (tn.warp.lane() & -lanes) if lanes < 32 else None
 
-def _across(value: Any, op: Any, lanes: tn.Const[int]) -> Any:
+        def average(term: Any) -> Any:
+            total = sum(term(tn.f64(self.x[column])) for column in columns)
+            return self.combine([tn.Vector(total)], operator.add, mask) / len(self.x)
+
+        mean = average(lambda value: value) if centred else 0
+        factor = tn.rsqrt(average(lambda value: (value - mean) ** 2) + eps)
+        # In place, a lane now writes elements that others have read.
+        tn.warp.sync(mask)
+        for column in columns:
+            value = (tn.f64(self.x[column]) - mean) * factor
+            scaled = value if weight is None else value * weight[column]
+            self.out[column] = scaled if bias is None else scaled + bias[column]
+
+
+def _across(value: Any, op: Any, lanes: tn.Const[int], mask: Any = None) -> Any:
     for step in tn.unroll(range(lanes.bit_length() - 1)):
-        value = op(value, tn.warp.shuffle_xor(value, 1 << step))
+        value = op(value, tn.warp.shuffle_xor(value, 1 << step, mask))
     return value
 
 
@@ -97,15 +117,23 @@ def layer_norm(x: Any, out: Any, weight: Any, bias: Any, eps: Any, share: Share)
     gaps = [run - (rough if row.has(n) else origin) for n, run in zip(row.firsts(), runs)]
     # No element is nearer to the mean than `rough`, so the difference does not cancel.
     rest, squares = row.mean(gaps), row.mean([gap * gap for gap in gaps])
-    factor = 1 / math.sqrt(max(squares - rest * rest, 0) + eps)
+    variance = max(squares - rest * rest, 0) + tn.f32(eps)
     # In place, no lane may write the first element while another has yet to read it.
     tn.warp.sync()
-    row.write([gap * factor - rest * factor for gap in gaps], weight, bias)
+    if is_accurate(variance):
+        factor = 1 / math.sqrt(variance)
+        row.write([gap * factor - rest * factor for gap in gaps], weight, bias)
+    elif not row.is_surplus:
+        row.normalise_in_f64(weight, bias, eps, centred=True)
 
 
 @tn.kernel(checks=False, max_registers=64)
 def rms_norm(x: Any, out: Any, weight: Any, eps: Any, share: Share) -> None:
     row = Row.own(x, out, share)
     runs = row.read(0)
-    factor = 1 / math.sqrt(row.mean([run * run for run in runs]) + eps)
-    row.write([run * factor for run in runs], weight)
+    mean_square = row.mean([run * run for run in runs]) + tn.f32(eps)
+    if is_accurate(mean_square):
+        factor = 1 / math.sqrt(mean_square)
+        row.write([run * factor for run in runs], weight)
+    elif not row.is_surplus:
+        row.normalise_in_f64(weight, None, eps, centred=False)

@@ -1,15 +1,25 @@
-"""Rows of any length: a reduction finds each one's statistics, and a map applies them."""
+"""Rows of any length: a reduction finds each one's statistics, and a map applies them.
+
+For the norms, a small kernel in between finds a row's statistics again in `f64` if they have left
+the range of `f32`.
+"""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 import tenorite as tn
 from tenorite.ops import mapping
+from tenorite.ops.axes import unravel
 from tenorite.ops.hosting import Given
 from tenorite.ops.reducing import folded
 from tenorite.ops.reducing.kernels import Fold
+from tenorite.ops.rows.ranges import is_accurate
+
+_THREADS = 256
+_ZERO, _ONE, _GREATEST = np.float32(0), np.float32(1), float(np.finfo(np.float32).max)
 
 
 def _statistics(x: Given, op: Any, transform: Any, *initial: float) -> list[Any]:
@@ -53,15 +63,44 @@ def _merge_moments(a: Any, b: Any) -> Any:
     return count, rough, a[1] - rough + step + a[2], a[3] + b[3] + gap * step * a[0]
 
 
+def _average(line: Any, term: Any) -> Any:
+    """The mean of a function of each element, in `f64`. The whole block computes it."""
+    total = tn.f64(0)
+    for column in range(tn.thread_idx.x, len(line), _THREADS):
+        total += term(tn.f64(line[column]))
+    return tn.block.reduce(total, operator.add) / len(line)
+
+
+@tn.kernel(block=_THREADS, checks=False)
+def _finish_moments(x: Any, scales: Any, roughs: Any, rests: Any, factors: Any, eps: Any) -> None:
+    """Turn a row's moments into numbers for `(x * scale - rough - rest) * factor`, in place."""
+    row = unravel(tn.block_idx.x, x.shape[:-1])
+    line, at = x[*row, :], (*row, 0)
+    variance = factors[at] / len(line) + tn.f32(eps)
+    tn.barrier()
+    if is_accurate(variance):
+        if tn.thread_idx.x == 0:
+            scales[at], factors[at] = 1, 1 / math.sqrt(variance)
+        return
+    mean = _average(line, lambda value: value)
+    deviation = math.sqrt(_average(line, lambda value: (value - mean) ** 2) + eps)
+    # Large differences must not overflow, and small ones must keep their digits.
+    scale = 0.25 if deviation > 1 else 2.0**64 if abs(mean) < 1 else 1.0
+    if tn.thread_idx.x == 0:
+        rough = tn.f32(mean * scale)
+        scales[at], roughs[at], rests[at] = scale, rough, mean * scale - rough
+        factors[at] = min(1 / (deviation * scale), _GREATEST) if deviation else math.nan
+
+
+def _centre(x: Any, scale: Any, rough: Any, rest: Any, factor: Any, weight: Any, bias: Any) -> Any:
+    return (tn.f32(x) * scale - rough - rest) * factor * weight + bias
+
+
 def layer_norm(x: Given, out: Given, weight: Any, bias: Any, eps: Any) -> None:
-    _, *statistics = _statistics(x, _merge_moments, _moments, 0, 0, 0, 0)
-    length = np.float32(x.shape[-1])
-
-    def normalise(value: Any, rough: Any, rest: Any, squares: Any, scale: Any, shift: Any) -> Any:
-        return (tn.f32(value) - rough - rest) * tn.rsqrt(squares / length + eps) * scale + shift
-
-    columns = 1 if weight is None else weight, 0 if bias is None else bias
-    mapping.map(normalise, x.value, *statistics, *columns, out=out.value)
+    statistics = _statistics(x, _merge_moments, _moments, 0, 0, 0, 0)
+    _finish_moments[math.prod(x.shape[:-1]), _THREADS](x.value, *statistics, eps)
+    columns = _ONE if weight is None else weight, _ZERO if bias is None else bias
+    mapping.map(_centre, x.value, *statistics, *columns, out=out.value)
 
 
 def _square(value: Any) -> Any:
@@ -72,10 +111,24 @@ def _add(a: Any, b: Any) -> Any:
     return (a[0] + b[0],)
 
 
+@tn.kernel(block=_THREADS, checks=False)
+def _finish_squares(x: Any, roots: Any, eps: Any) -> None:
+    """Turn a row's sum of squares into the square root of its factor, which always fits `f32`."""
+    row = unravel(tn.block_idx.x, x.shape[:-1])
+    line, at = x[*row, :], (*row, 0)
+    mean_square = tn.f64(estimate := roots[at] / len(line) + tn.f32(eps))
+    tn.barrier()
+    if not is_accurate(estimate):
+        mean_square = _average(line, lambda value: value * value) + eps
+    if tn.thread_idx.x == 0:
+        roots[at] = min(tn.rsqrt(math.sqrt(mean_square)), _GREATEST) if mean_square else math.nan
+
+
+def _rescale(x: Any, root: Any, weight: Any) -> Any:
+    return tn.f32(x) * root * root * weight
+
+
 def rms_norm(x: Given, out: Given, weight: Any, eps: Any) -> None:
-    (squares,), length = _statistics(x, _add, _square, 0), np.float32(x.shape[-1])
-
-    def normalise(value: Any, total: Any, scale: Any) -> Any:
-        return tn.f32(value) * tn.rsqrt(total / length + eps) * scale
-
-    mapping.map(normalise, x.value, squares, 1 if weight is None else weight, out=out.value)
+    (roots,) = _statistics(x, _add, _square, 0)
+    _finish_squares[math.prod(x.shape[:-1]), _THREADS](x.value, roots, eps)
+    mapping.map(_rescale, x.value, roots, _ONE if weight is None else weight, out=out.value)
