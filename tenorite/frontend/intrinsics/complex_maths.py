@@ -19,18 +19,28 @@ handles = Handlers()
 
 _ZERO = Static(0.0)
 
-FUNCTIONS: dict[str, object] = {
+
+def _rotated(hyperbolic: object) -> Value:
+    return Tuple((Static(complex_math.rotated), Static(hyperbolic)), Partial())
+
+
+_CMATH: dict[str, object] = {
     **{
         name: getattr(complex_math, name)
         for name in "exp log log10 sqrt sinh cosh tanh asinh acosh atanh cos acos".split()
     },
     **{
-        name: Tuple(
-            (Static(complex_math.rotated), Static(getattr(complex_math, f"{name}h"))), Partial()
-        )
-        for name in ("sin", "tan", "asin", "atan")
+        name: _rotated(getattr(complex_math, f"{name}h")) for name in ("sin", "tan", "asin", "atan")
     },
 }
+FUNCTIONS: dict[str, object] = {
+    **_CMATH,
+    "acosh": complex_math.numpy_acosh,
+    "tanh": complex_math.numpy_tanh,
+    "tan": _rotated(complex_math.numpy_tanh),
+    "reciprocal": complex_math.reciprocal,
+}
+"""NumPy's ufuncs of one complex number, by name."""
 
 
 def construct(part: Scalar, e: Emitter, /, real: Value = _ZERO, imag: Value | None = None) -> Value:
@@ -49,8 +59,12 @@ def apply(name: str, e: Emitter, z: Value, /) -> Value:
     return complexes.apply(e, FUNCTIONS[name], f"{name}()", z)
 
 
-for _name in FUNCTIONS:
-    handles(getattr(cmath, _name))(partial(apply, _name))
+def _apply_cmath(name: str, e: Emitter, z: Value, /) -> Value:
+    return complexes.apply(e, _CMATH[name], f"{name}()", z)
+
+
+for _name in _CMATH:
+    handles(getattr(cmath, _name))(partial(_apply_cmath, _name))
 
 
 @handles(cmath.log)
