@@ -39,8 +39,7 @@ def test_each_operation_on_edge_values(device, kind, space):
             f"cells[{k}, i] = s[tn.thread_idx.x]",
         ]
         lines += staged if space == "shared" else [call]
-    # The hardware's atomic add flushes f32 subnormals to zero.
-    domain = [x for x in edges(kind) if kind is not tn.f32 or not 0 < abs(x) < 1e-38]
+    domain = edges(kind)
     starts, values = np.array(list(itertools.product(domain, domain))).T.copy()
     cells = np.tile(starts, (len(updates), 1))
     olds = np.zeros_like(cells)
@@ -323,3 +322,19 @@ def test_another_thread_may_complete_an_acquire_pattern_after_a_barrier():
             tn.fence()
 
     assert updates_in(k, np.ones(4, np.int32)) == [("atom", "add")]
+
+
+def test_an_atomic_add_keeps_subnormal_numbers(device):
+    @tn.kernel
+    def add(totals, values, olds):
+        i = tn.thread_idx.x % len(totals)
+        olds[tn.thread_idx.x] = tn.atomic.add(totals, i, values[i])
+        tn.barrier()
+        tn.atomic.sub(totals, i, -values[i])
+
+    least = float(np.finfo(tn.f32).smallest_subnormal)
+    start = np.array([0, 7 * least, -(2.0**-120) - 2.0**-140, 1], tn.f32)
+    values = np.array([least, 0, 2.0**-125, 2], tn.f32)
+    add[1, 64](totals := start.copy(), values, olds := np.zeros(64, tn.f32))
+    assert totals.tolist() == [32 * least, 7 * least, -(2.0**-140), 65]
+    assert sorted(olds[::4]) == [count * least for count in range(16)]

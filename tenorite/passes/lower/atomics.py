@@ -1,6 +1,8 @@
 """Atomics and fences, in PTX's memory model."""
 
-from xdsl.ir import SSAValue
+from collections.abc import Callable
+
+from xdsl.ir import Attribute, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.dialects.builder import named_block
@@ -13,6 +15,9 @@ lowers = Rules()
 
 _SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
 _AFTER_FENCE = {"load": "acquire", "store": "relaxed"}
+_LEAST_ADDEND = 2.0**-101
+"""In global memory, PTX's atomic add of `f32` flushes subnormal operands and sums to zero. An
+addend this large makes no subnormal sum, and a subnormal operand is too small to change it."""
 
 
 @lowers(mir.FenceOp)
@@ -43,7 +48,10 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
         return out.bitcast(out.gpu(nvvm.CompareAndSwapOp, place, *words, type=word, **how), of)
     (value,) = values
     if action in ("min", "max") and element.is_float:
-        return _float_extreme(out, place, value, "olt" if action == "min" else "ogt", how)
+        beats = "olt" if action == "min" else "ogt"
+        return _by_swapping(
+            out, place, of, lambda old: out.select(out.fcmp(beats, value, old), value, old), how
+        )
     if action == "sub":
         negated = out.value(llvm.FNegOp, of, value) if element.is_float else None
         action, value = "add", negated or out.binary(llvm.SubOp, 0, value)
@@ -53,17 +61,34 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
         update = f"{action}.{'s' if element.kind == 'i' else 'u'}{element.bits}"
     else:
         update, value = f"{'exch' if action == 'exchange' else action}.{word}", out.bits(value)
-    if op in state.reductions:
-        out.emit(nvvm.RedOp, (place, value), order=order, scope=scope, update=update)
-        return out.constant(0, of)  # for computations whose results are unused
-    return out.bitcast(out.gpu(nvvm.AtomOp, place, value, update=update, **how), of)
+
+    def in_hardware() -> SSAValue:
+        if op in state.reductions:
+            out.emit(nvvm.RedOp, (place, value), order=order, scope=scope, update=update)
+            return out.constant(0, of)  # for computations whose results are unused
+        return out.bitcast(out.gpu(nvvm.AtomOp, place, value, update=update, **how), of)
+
+    if update != "add.f32" or mir.array_of(op.array).space == "shared" or state.fastmath:
+        return in_hardware()
+    tiny, added = named_block("tiny"), named_block("added", [of])
+    out.proceed_if(out.fcmp("uge", out.intrinsic("fabs", value), _LEAST_ADDEND), tiny, "usual")
+    out.jump(added, in_hardware())
+    out.enter(tiny)
+    total = _by_swapping(out, place, of, lambda old: out.binary(llvm.FAddOp, old, value), how)
+    out.jump(added, total)
+    out.enter(added)
+    return added.args[0]
 
 
-def _float_extreme(
-    out: Instructions, place: SSAValue, value: SSAValue, beats: str, how: dict[str, str]
+def _by_swapping(
+    out: Instructions,
+    place: SSAValue,
+    of: Attribute,
+    update: Callable[[SSAValue], SSAValue],
+    how: dict[str, str],
 ) -> SSAValue:
-    """PTX has no float min or max, so swap until no other thread has come between."""
-    word = f"b{llvm.bits_of(value.type)}"
+    """An update that PTX lacks: swap until no other thread has come between."""
+    word = f"b{llvm.bits_of(of)}"
     first = out.gpu(nvvm.LoadOp, place, order="relaxed", scope=how["scope"], type=word)
     attempt, swap, done = (
         named_block("attempt", [first.type]),
@@ -73,15 +98,14 @@ def _float_extreme(
     out.jump(attempt, first)
     out.enter(attempt)
     (seen,) = attempt.args
-    old = out.bitcast(seen, value.type)
-    wins = out.fcmp(beats, value, old)
+    old = out.bitcast(seen, of)
+    new = out.bits(update(old))
     # A relaxed update that changes nothing is only a read; an ordered one must still write.
     if how["order"] == "relaxed":
-        out.fork(wins, swap, done)
+        out.fork(out.icmp("ne", new, seen), swap, done)
     else:
         out.jump(swap)
     out.enter(swap)
-    new = out.select(wins, out.bits(value), seen)
     held = out.gpu(nvvm.CompareAndSwapOp, place, seen, new, type=word, **how)
     unchanged = out.icmp("eq", held, seen)
     out.block.add_op(llvm.CondBrOp.on(unchanged, [done, attempt], out.location, if_false=[held]))
