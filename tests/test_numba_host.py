@@ -252,3 +252,21 @@ def test_reduce(numba, size):
     if size:
         total(cuda.to_device(values), size=size, res=(result := cuda.to_device(np.array([9, 9]))))
         assert result.copy_to_host().tolist() == [values[:size].sum(), 9]
+
+
+def test_a_kernel_reads_its_globals_again_for_new_argument_types(numba):
+    value = 1
+
+    @numba.cuda.jit
+    def put(a):
+        a[0] = value
+
+    def launched(dtype, start=0):
+        put[1, 1]((a := numba.cuda.to_device(np.zeros(2, dtype)))[start:])
+        return a.copy_to_host()[start]
+
+    assert launched(np.int32) == 1
+    value = 2
+    assert launched(np.float64) == 2
+    value = 3
+    assert (launched(np.int32, start=1), launched(np.float64, start=1)) == (1, 2)

@@ -50,9 +50,22 @@ class Jitted:
                 if ours == CellType():
                     ours.cell_contents = theirs.cell_contents
 
+    def _has_current_values(self) -> bool:
+        """Whether no global or captured variable has been rebound since its value was taken."""
+        own, scope = self.py_func, self._copy.__globals__
+        names = _globals_in(own.__code__) & own.__globals__.keys() & scope.keys()
+        cells = zip(own.__closure__ or (), self._copy.__closure__ or (), strict=True)
+        return all(own.__globals__[name] is scope[name] for name in names) and all(
+            _contents(theirs) is _contents(ours) for theirs, ours in cells
+        )
+
     def _frozen(self) -> FunctionType:
         self._take_values()
         return self._copy
+
+
+def _contents(cell: CellType) -> object:
+    return None if cell == CellType() else cell.cell_contents
 
 
 @functools.lru_cache(maxsize=1024)

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from types import FunctionType
@@ -60,6 +60,8 @@ class Dispatcher(Jitted, Kernel, Partial):
                 raise CompileError("a kernel returns nothing", "write void(...), or device=True")
         Kernel.__init__(self, self._copy, options)
         self.__module__ = self.py_func.__module__
+        self._snapshots: dict[Hashable, Dispatcher | None] = {}
+        """By numba's argument types: a copy that holds newer globals than this one, if any."""
 
     @property
     def __wrapped__(self) -> FunctionType:
@@ -86,11 +88,22 @@ class Dispatcher(Jitted, Kernel, Partial):
         return NumbaParameters(self._frozen(), agreed)
 
     def _build(self, device: "Device", given: Specialisation) -> "Executable":
-        built = super()._build(device, given)
+        built = Kernel._build(self._snapshot_for(given.types), device, given)
         # numba never compiles again because a value has changed.
         built.observed = copy.copy(built.observed)
         built.observed.seen = {}
         return built
+
+    def _snapshot_for(self, given: Sequence[Type]) -> "Dispatcher":
+        """numba reads the globals again for each new tuple of argument types."""
+        from tenorite.compat.numba.rules.storage import numba_type
+
+        if (key := tuple(map(numba_type, given))) not in self._snapshots:
+            is_stale = not (self._signatures or self._has_current_values())
+            self._snapshots[key] = Dispatcher(self.py_func, self._options) if is_stale else None
+        snapshot = self._snapshots[key] or self
+        snapshot._take_values()
+        return snapshot
 
     def _fit(self, arguments: "Arguments", small_grid: bool = False) -> Specialisation:
         self._take_values()

@@ -45,12 +45,13 @@ def overload_for(
     """A value that is equal for two calls if numba gives their arguments the same types."""
     positions = {name: index for index, name in enumerate(signature.parameters)}
     given = [*enumerate(args), *((positions.get(name, name), kwargs[name]) for name in kwargs)]
-    return frozenset((position, _numba_type(type_of(value))) for position, value in given)
+    return frozenset((position, numba_type(type_of(value))) for position, value in given)
 
 
-def _numba_type(of: Type) -> Hashable:
+def numba_type(of: Type) -> Hashable:
+    """A value that is equal for two of our types if they are one type to numba."""
     if isinstance(of, TupleType):
-        return of.kind, *map(_numba_type, of.items)
+        return of.kind, *map(numba_type, of.items)
     if isinstance(array := table_type(of) or of, ArrayType):
         is_read_only = array is not of
         return array.element, array.rank, array.layout == "contiguous", is_read_only
