@@ -449,3 +449,12 @@ def test_the_simulators_lanes_run_together_again_where_their_paths_join(sim):
     k[1, 4](out := np.zeros((6, 4), np.int64), np.zeros(2, np.int32))
     whole = [15] * 4
     assert out.tolist() == [whole, whole, [1, 2, 0, 0], [0, 14, 12, 8], whole, [0, 0, 0, 8]]
+
+
+def test_an_atomic_add_flushes_subnormal_numbers(numba):
+    @numba.cuda.jit
+    def add(a):
+        numba.cuda.atomic.add(a, 0, a[1])
+
+    add[1, 1](a := np.array([0, 1e-40], np.float32))
+    assert a[0] == 0

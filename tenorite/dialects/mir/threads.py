@@ -26,6 +26,9 @@ MASK = encode(U32)
 DEFAULT_MASK = "tenorite.default_mask"
 """On a warp operation: the kernel gave no mask, so lanes that have returned are not expected."""
 
+MAY_FLUSH = "tenorite.may_flush"
+"""On an atomic add of `f32`: it may flush subnormal numbers to zero, as the hardware's does."""
+
 _TRIPLES = ("thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx", "global_dim")
 COORDINATES = (*(f"{name}.{axis}" for name in _TRIPLES for axis in "xyz"), "lane")
 

@@ -68,7 +68,8 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
             return out.constant(0, of)  # for computations whose results are unused
         return out.bitcast(out.gpu(nvvm.AtomOp, place, value, update=update, **how), of)
 
-    if update != "add.f32" or mir.array_of(op.array).space == "shared" or state.fastmath:
+    may_flush = state.fastmath or mir.MAY_FLUSH in op.attributes
+    if update != "add.f32" or mir.array_of(op.array).space == "shared" or may_flush:
         return in_hardware()
     tiny, added = named_block("tiny"), named_block("added", [of])
     out.proceed_if(out.fcmp("uge", out.intrinsic("fabs", value), _LEAST_ADDEND), tiny, "usual")

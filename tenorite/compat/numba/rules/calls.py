@@ -15,12 +15,15 @@ from tenorite.compat.numba.functions import Jitted
 from tenorite.compat.numba.kernels import best_fit
 from tenorite.compat.numba.missing import lacking
 from tenorite.compat.numba.rules import builtins, library, numbers, promotion, storage
+from tenorite.dialects import mir
+from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import arguments, arrays, intrinsics, iteration
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.observations import is_ours
 from tenorite.frontend.values import (
     NONE,
+    Runtime,
     Tuple,
     Value,
     array_type,
@@ -72,6 +75,11 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
     if len(args) > 2 and any(function is each for each in _ATOMIC):
         if (index := _whole(e, args[1])) != args[1]:
             return e.caller(e, Static(function), [args[0], index, *args[2:]], kwargs)
+    if function is atomic.add or function is atomic.sub:
+        old = intrinsics.call(e, Static(function), args, kwargs)
+        assert isinstance(old, Runtime) and isinstance(old.ssa.owner, mir.AtomicOp)
+        old.ssa.owner.attributes[mir.MAY_FLUSH] = UNIT  # numba's is the bare instruction
+        return old
     if function is np.sum and len(args) == 1 and array_type(args[0]) and not kwargs:
         return e.caller(e, of_array(e, args[0], "sum") or NONE, [], {})
     if isinstance(function, np.ufunc):
