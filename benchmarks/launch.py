@@ -1,6 +1,6 @@
 """Times the host's side of one launch with three arrays. Needs a GPU, torch, Triton and CuPy.
 
-python benchmarks/launch.py
+python benchmarks/launch.py [another checkout, whose package to time]
 """
 
 import shutil
@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = str(ROOT), str(ROOT / "examples")
+sys.path[:0] = str(sys.argv[1] if sys.argv[1:] else ROOT), str(ROOT / "examples")
 
 import cupy
 import numpy as np
@@ -55,6 +55,17 @@ int main() {{
 """
 
 
+TABLE = np.zeros(256, np.float32)
+"""1 KiB, which each launch compares with the kernel's copy."""
+
+
+@tn.kernel
+def add_table(a: tn.Array[tn.f32], b: tn.Array[tn.f32], out: tn.Disjoint[tn.f32]):
+    i = tn.global_idx.x
+    if i < len(out):
+        out[i] = a[i] + b[i] + TABLE[i % 256]
+
+
 @triton.jit
 def triton_add(a, b, out):
     i = tl.program_id(0) * 256 + tl.arange(0, 256)
@@ -81,6 +92,7 @@ def contenders():
         "torch.add": case(tensor, lambda a, b, c: torch.add(a, b, out=c)),
         "ours, device arrays": case(tn.to_device, lambda a, b, c: vecadd[4, 256](a, b, c)),
         "ours, shape kept": case(tn.to_device, prepared),
+        "ours, 1 KiB table": case(tn.to_device, lambda a, b, c: add_table[4, 256](a, b, c)),
         "ours, torch tensors": case(tensor, lambda a, b, c: vecadd[4, 256](a, b, c)),
         "ours, CuPy arrays": case(cupy.asarray, lambda a, b, c: vecadd[4, 256](a, b, c)),
     }

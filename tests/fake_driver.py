@@ -249,6 +249,26 @@ class FakeBindings:
         stream = self._stream(handle)
         self._tails[stream] = self._tails.get(stream, frozenset()) | self.live["event"][event]
 
+    def _cuStreamBeginCapture(self, stream, mode):
+        self._thread.capture = len(self.operations), dict(self._tails)
+
+    def _cuStreamEndCapture(self, stream):
+        start, self._tails = self._thread.capture
+        graph, self.operations[start:] = self.operations[start:], []
+        return graph
+
+    def _cuGraphInstantiate(self, graph, flags):
+        return graph
+
+    def _cuGraphDestroy(self, graph):
+        pass
+
+    _cuGraphExecDestroy = _cuGraphDestroy
+
+    def _cuGraphLaunch(self, graph, stream):
+        for operation in graph:
+            self._queue(operation.kind, stream, operation.details)
+
     def _cuEventCreate(self, flags):
         return self._new("event", frozenset())
 
@@ -260,3 +280,10 @@ class FakeBindings:
 
     def _cuEventQuery(self, event):
         return OK if self.live["event"][event] <= self._finished else Result.CUDA_ERROR_NOT_READY
+
+
+def pose_as_cuda(monkeypatch, torch):
+    """Make torch's CPU tensors pass for the stand-in's, whose memory is the host's too."""
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
+    monkeypatch.setattr(torch.Tensor, "get_device", lambda tensor: 0, raising=False)
+    monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", abs, raising=False)  # 0 for GPU 0

@@ -172,23 +172,27 @@ def test_closures_with_other_captures_are_told_apart(compiles):
     assert len(compiles) == 2
 
 
-COUNTER = iter(range(123456, 10**6))
-
-
-def following():
-    return next(COUNTER)
-
-
 def test_a_comptime_that_could_read_anything_is_not_cached(folder):
+    numbers = [123456]
+
     def fill(a: tn.Array[tn.i32]):
-        a[0] = tn.comptime(following())
+        a[0] = tn.comptime(numbers[0])
 
-    def noise(a: tn.Array[tn.f64]):
-        a[0] = tn.comptime(np.random.random())
-
-    assert tn.compile(fill).ptx != tn.compile(fill).ptx
-    assert tn.compile(noise).ptx != tn.compile(noise).ptx
+    assert "123456" in tn.compile(fill).ptx
+    numbers[0] = 654321
+    assert "654321" in tn.compile(fill).ptx
     assert not folder.exists()
+
+
+def test_a_comptime_of_pure_functions_is_cached_with_all_that_they_read(folder, compiles):
+    module = tn.from_source("N = 123456\ndef inner(): return N\ndef outer(): return inner()")
+
+    def fill(a: tn.Array[tn.i32]):
+        a[0] = tn.comptime(module.outer())
+
+    assert tn.compile(fill).ptx == tn.compile(fill).ptx and len(compiles) == 1
+    module.N = 654321
+    assert "654321" in tn.compile(fill).ptx
 
 
 UNSEEN = {

@@ -4,6 +4,7 @@ import importlib.util
 import linecache
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -158,3 +159,97 @@ def test_constant_lambdas_on_one_line_are_told_apart(sim):
 
     store[1, 1](out := np.zeros(3))
     assert out.tolist() == [1, 2, 3]
+
+
+# The annotations of local variables, which bytecode does not have
+
+HELPER = """\
+import tenorite as tn
+
+def f(x):
+    y: tn.f64 = x
+    return y
+
+def make():
+    @tn.kernel
+    def k(a):
+        y: tn.f64 = a[0]
+        a[0] = y
+    return k
+"""
+EDITS = {
+    "same length": HELPER.replace("f64", "f16"),
+    "removed": HELPER.replace(": tn.f64", ""),
+}
+
+
+def round_trip(kernel):
+    kernel[1, 1](a := np.array([0.1]))
+    return a[0]
+
+
+def calling(f):
+    module = tn.from_source("import tenorite as tn\n@tn.kernel\ndef k(a): a[0] = f(a[0])")
+    module.f = f
+    return module.k
+
+
+@pytest.fixture(params=["spec", "import"])
+def helpers(request, tmp_path, monkeypatch):
+    (path := tmp_path / "edited_helpers.py").write_text(HELPER)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield load(path) if request.param == "spec" else importlib.import_module(path.stem)
+    sys.modules.pop(path.stem, None)
+
+
+def test_local_annotations_in_a_file_that_was_just_written(sim, helpers):
+    assert round_trip(calling(helpers.f)) == round_trip(helpers.make()) == 0.1
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edited_local_annotation_is_refused(sim, helpers, edit):
+    Path(helpers.__file__).write_text(EDITS[edit])
+    for kernel in (calling(helpers.f), helpers.make()):
+        with pytest.raises(tn.CompileError, match="has changed since it was imported"):
+            round_trip(kernel)
+
+
+def test_a_declaration_that_was_blanked_out_is_refused(sim, tmp_path):
+    text = "def f(x):\n    y: int\n    y = x\n    return y\n"
+    (path := tmp_path / "helpers.py").write_text(text)
+    f = load(path).f
+    path.write_text(text.replace("y: int", ""))
+    with pytest.raises(tn.CompileError, match="has changed since it was imported"):
+        round_trip(calling(f))
+
+
+def test_an_edit_elsewhere_in_the_file_does_no_harm(sim, tmp_path):
+    (path := tmp_path / "helpers.py").write_text(text := "def f(x):\n    return x * 2\n")
+    f = load(path).f
+    path.write_text(f"{text}\nLATER = 1\n")
+    assert round_trip(calling(f)) == 0.2
+
+
+def test_a_reload_gives_new_functions_the_new_text_and_old_ones_never(sim, tmp_path, monkeypatch):
+    (path := tmp_path / "reloaded_helpers.py").write_text(HELPER)
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module(path.stem)
+    old = module.f
+    path.write_text(EDITS["same length"])
+    importlib.reload(module)
+    del sys.modules[path.stem]
+    assert round_trip(calling(module.f)) == float(tn.f16(0.1))
+    with pytest.raises(tn.CompileError, match="has changed since it was imported"):
+        round_trip(calling(old))
+
+
+@pytest.mark.parametrize("runner", [(), ("-m", "tenorite", "run")], ids=["python", "tenorite run"])
+def test_a_script_that_is_edited_before_it_defines_its_kernel(tmp_path, runner):
+    (path := tmp_path / "script.py").write_text(f"""{HELPER}
+import pathlib, numpy as np
+own = pathlib.Path(__file__)
+own.write_text(own.read_text().replace("f64", "f16"))
+make()[1, 1](np.ones(1))
+""")
+    status, _, err = python(*runner, path, TENORITE_DEVICE="sim")
+    assert status == 1 and "the source of k() has changed" in err

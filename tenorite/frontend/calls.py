@@ -5,18 +5,22 @@ import builtins
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from types import FunctionType
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tenorite.errors import CompileError, Location
 from tenorite.frontend import attributes, text
 from tenorite.frontend.arguments import call_checked
+from tenorite.frontend.expected import Bindings
 from tenorite.frontend.names import free_names
-from tenorite.frontend.purity import Summary, is_repeatable
+from tenorite.frontend.purity import Summary, observe_if_pure
 from tenorite.frontend.reductions import REDUCTIONS
 from tenorite.frontend.text import is_text
-from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant
+from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant, rebound, type_of
 from tenorite.lang import control
 from tenorite.lang.kinds import Super
 from tenorite.lang.types import Static
@@ -97,27 +101,26 @@ class Calls:
     def _comptime(self, node: ast.Call) -> Value:
         if len(node.args) != 1 or node.keywords or isinstance(node.args[0], ast.Starred):
             raise CompileError("comptime() takes one expression")
-        scope, names = self._frame.scope, {"__builtins__": vars(builtins)}
-        wrapped = ast.Expr(node.args[0])  # so that a lambda's defaults count too
-        for name in free_names(wrapped):
-            if scope.is_local(name):
-                value = scope.read(ast.copy_location(ast.Name(name), node))
-                names[name] = self._on_host(name, value, wrapped)
-            else:
-                names[name] = scope.host(name)  # type: ignore[assignment]
-        self._e.observed.is_complete &= is_repeatable(node.args[0], names)
-        code = compile(
-            ast.Expression(node.args[0]),
-            self._frame.definition.source.file,
-            "eval",
-            dont_inherit=True,
-        )
-        try:
-            return self._e.lift(_frozen(eval(code, names)))
-        except Exception as error:
-            raise CompileError(f"comptime() raised {type(error).__name__}: {error}") from error
+        scope, observed, expression = self._frame.scope, self._e.observed, node.args[0]
+        wrapped = ast.Expr(expression)  # so that a lambda's defaults count too
+        inputs = {
+            name: self._on_host(name, scope.read(ast.copy_location(ast.Name(name), node)), wrapped)
+            if scope.is_local(name)
+            else Static(scope.host(name))
+            for name in free_names(wrapped)
+        }
+        file = self._frame.definition.source.file
+        code = compile(ast.Expression(expression), file, "eval", dont_inherit=True)
+        evaluate = functools.partial(_evaluate, code, inputs)
+        if observe_if_pure(code, _hosts(inputs, Bindings()), observed):
+            result = evaluate(Bindings())
+            observed.private |= {id(array): array for array in _arrays_in(result)}
+        else:
+            key = node, *map(type_of, inputs.values())
+            result = observed.computed(key, "this comptime() expression", evaluate)
+        return self._e.lift(result)
 
-    def _on_host(self, name: str, value: Value, expression: ast.AST) -> Any:
+    def _on_host(self, name: str, value: Value, expression: ast.AST) -> Value:
         """A run-time value will do if only its `dtype` and `ndim` are read."""
         nodes = list(ast.walk(expression))
         uses = [each for each in nodes if isinstance(each, ast.Name) and each.id == name]
@@ -125,10 +128,10 @@ class Calls:
             each.attr for each in nodes if isinstance(each, ast.Attribute) and each.value in uses
         ]
         if isinstance(value, Runtime) and len(read) == len(uses) and set(read) <= {"dtype", "ndim"}:
-            return Summary(
-                **{each: constant(attributes.get(self._e, value, each), each) for each in read}
-            )
-        return constant(value, f"in comptime(), '{name}'")
+            found = {each: constant(attributes.get(self._e, value, each), each) for each in read}
+            return Static(Summary(found.get("dtype"), found.get("ndim")))
+        constant(value, f"in comptime(), '{name}'")  # it raises if this is no constant
+        return value
 
     def _super(self, node: ast.Call) -> Value:
         scope, args = self._frame.scope, self._expressions.spread(node.args)
@@ -156,6 +159,25 @@ def _is_pythons(place: Location) -> bool:
         in (folder := os.path.dirname(place.file), os.path.dirname(folder))
         and "-packages" not in folder
     )
+
+
+def _hosts(inputs: Mapping[str, Value], bindings: Bindings) -> dict[str, object]:
+    return {name: constant(rebound(value, bindings), name) for name, value in inputs.items()}
+
+
+def _evaluate(code: CodeType, inputs: Mapping[str, Value], bindings: Bindings) -> object:
+    try:
+        return _frozen(eval(code, {"__builtins__": vars(builtins), **_hosts(inputs, bindings)}))
+    except Exception as error:
+        raise CompileError(f"comptime() raised {type(error).__name__}: {error}") from error
+
+
+def _arrays_in(host: object) -> Iterator[NDArray[Any]]:
+    if isinstance(host, np.ndarray):
+        yield host
+    elif isinstance(host, tuple):
+        for item in host:
+            yield from _arrays_in(item)
 
 
 def _frozen(host: Any) -> object:

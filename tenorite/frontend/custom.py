@@ -9,6 +9,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any, NoReturn
 
+import numpy as np
 import xdsl
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
@@ -22,6 +23,7 @@ from tenorite.frontend.emitter import DeadEnd, Emitter
 from tenorite.frontend.lessons import Restart
 from tenorite.frontend.observations import Observations
 from tenorite.frontend.values import Runtime, Tuple, Value, as_tuple, constant, is_constant, type_of
+from tenorite.lang.hosts import parts_of
 from tenorite.lang.intrinsic import outside_kernel
 from tenorite.lang.types import Scalar, scalar_named_by
 
@@ -55,7 +57,16 @@ def observe_reads(function: object, observed: Observations) -> None:
         for name in (*function.__code__.co_names, *function.__code__.co_freevars):
             if name in function.__globals__ or name in function.__code__.co_freevars:
                 with suppress(CompileError):  # it has no value yet
-                    observed.variable(function, name)
+                    _observe_elements(observed.variable(function, name), name, observed)
+
+
+def _observe_elements(host: object, name: str, observed: Observations) -> None:
+    """Guard the elements of the arrays that a user's compiler code has been able to read."""
+    if isinstance(host, np.ndarray):
+        observed.table(host, name, is_passed=False)
+    elif parts := parts_of(host):
+        for item in parts.items:
+            _observe_elements(item, name, observed)
 
 
 class Builder:
@@ -126,7 +137,9 @@ class Builder:
         if isinstance(value, Runtime):
             return self._known.setdefault(value.ssa, value).ssa
         if is_constant(value):
-            return constant(value, "a closure")
+            host = constant(value, "a closure")
+            _observe_elements(host, "table", self._e.observed)
+            return host
         if items := as_tuple(value):
             return tuple(map(self._outward, items.items))
         if isinstance(plain := self._e.plain(value), Runtime):

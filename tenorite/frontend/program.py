@@ -16,7 +16,7 @@ from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT, set_name
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.errors import CompileError, Location
-from tenorite.frontend import intrinsics
+from tenorite.frontend import hidden_arguments, intrinsics, originals
 from tenorite.frontend.arguments import annotated, bind
 from tenorite.frontend.definition import Definition
 from tenorite.frontend.emitter import DeadEnd, Emitter, Setting
@@ -35,6 +35,7 @@ from tenorite.frontend.values import (
     Value,
     assemble,
     flatten,
+    observe_constants,
     type_of,
     unsuited,
 )
@@ -42,10 +43,11 @@ from tenorite.lang.annotations import ArrayPattern, ConstPattern
 from tenorite.lang.conform import Mismatch, conform_all, yielding
 from tenorite.lang.hosts import Code
 from tenorite.lang.kinds import Cell, Closure, Partial, choice_of
-from tenorite.lang.options import Options
+from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import (
     INT,
     ArrayType,
+    Facts,
     Scalar,
     Specialisation,
     Static,
@@ -86,8 +88,9 @@ _deep = threading.RLock()
 
 
 @contextmanager
-def _deep_recursion() -> Iterator[None]:
-    with _deep:
+def _compiling() -> Iterator[None]:
+    """Let one thread at a time walk source, with a deep stack and no patched functions."""
+    with _deep, originals.shielded():
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _FRAMES)
         try:
@@ -104,9 +107,13 @@ class Program:
         simulated: bool = False,
         observed: Observations | None = None,
         taken: Iterable[str] = (),
+        policy: TablePolicy | None = None,
     ) -> None:
-        """`observed` and `taken` are those of a module that it is to add to."""
-        self.observed = observed or Observations()
+        """`observed` and `taken` are those of a module that it is to add to.
+
+        A `policy` lets tables be hidden arguments, and is for a module with one kernel.
+        """
+        self.observed, self._policy = observed or Observations(), policy
         self._symbols = SymbolNames(taken)
         self._learned: dict[Hashable, Any] = {}
         self._setting = Setting(
@@ -114,7 +121,7 @@ class Program:
             self._call,
             extension or Extension(),
             self.observed,
-            Tables(self._symbols),
+            self._new_tables(),
             self._learned,
             simulated,
         )
@@ -128,8 +135,30 @@ class Program:
         self._setting = self._setting._replace(extension=options.extension() or Extension())
         self._definitions.clear()
         op, _ = self._settled(function, given.types, options.checks, kernel=True)
-        op.make_kernel(options, given)
+        count = self._pass_tables(op)
+        # A table that shares memory with an argument stays where that puts it.
+        is_apart = all(facts.distinct for facts in given.facts)
+        hidden = (Facts(aligned=is_apart, small=True, distinct=is_apart),) * count
+        op.make_kernel(options, given._replace(facts=given.facts + hidden))
         self._add_root(op)
+
+    def _new_tables(self) -> Tables:
+        return Tables(self._symbols, self.observed, self._policy)
+
+    def _pass_tables(self, kernel: mir.FuncOp) -> int:
+        """Give the kernel a parameter for each table that is passed, and return their number."""
+        types = {}
+        for table in self.observed.tables:
+            if table.is_passed:
+                # Only a try that was abandoned may have used it.
+                op = self._setting.tables.placeholders.get(id(table.value))
+                ty = table_type(Static(table.value))
+                assert ty is not None
+                types[op.sym_name.data if op else self._symbols.fresh(table.name)] = mir.encode(ty)
+        if types:
+            helpers = [helper.op for helper in self._helpers.values() if helper.op]
+            hidden_arguments.add_parameters(kernel, helpers, types)
+        return len(types)
 
     def result_of(self, function: FunctionType, types: tuple[Type, ...]) -> Type | None:
         """The type that it gives as a helper. None if it never returns."""
@@ -143,12 +172,14 @@ class Program:
         code, symbols = function.__code__, self._symbols
         place = Location(code.co_filename, code.co_firstlineno)
         self._learned.clear()
+        for ty in types:
+            observe_constants(ty, self.observed)
         for _ in range(MAX_RESTARTS):
             self._symbols, self._helpers, self._active = copy.deepcopy(symbols), {}, []
-            self._setting = self._setting._replace(tables=Tables(self._symbols))
+            self._setting = self._setting._replace(tables=self._new_tables())
             use = _Use(self._definition(function), NONE, types, checked)
             try:
-                with _deep_recursion():
+                with _compiling():
                     return self._compile(use, kernel), use
             except Restart as restart:
                 self._learn(restart)
@@ -173,7 +204,7 @@ class Program:
         for _ in range(MAX_RESTARTS):
             e, known = Emitter(location, self._setting, checked), dict(self._helpers)
             try:
-                with _deep_recursion():
+                with _compiling():
                     return e.block, write(e)
             except Restart as restart:
                 e.block.drop_all_references()
@@ -191,7 +222,7 @@ class Program:
         e = Emitter(definition.location(definition.node), self._setting, checked=False)
         count = len(definition.signature.parameters)
         args = [Runtime(e.block.insert_arg(mir.INDEX, at), INT) for at in range(count)]
-        with _deep_recursion():
+        with _compiling():
             result = self._call_helper(e, definition, NONE, args, {})
         results = [e.leaf(e.convert(result, INT)).ssa] if has_result else []
         e.emit(mir.ReturnOp, results)
@@ -228,8 +259,7 @@ class Program:
                 assert isinstance(code, FunctionType)
                 if hasattr(code, "_on_host_only"):
                     raise CompileError(f"{code.__name__}() runs on the host, not in a kernel")
-                for name in ("__code__", "__defaults__", "__kwdefaults__"):
-                    self.observed.attribute(code, name)
+                self.observed.declaration(code)
                 self._definitions[code] = self._read(code)
         return self._definitions[code]
 

@@ -1,30 +1,57 @@
-"""Whether host code that a compile runs depends only on what the cache has seen of its inputs."""
+"""Whether host code that a compile runs depends only on inputs that guards can watch."""
 
-import ast
 import builtins
+import cmath
+import dis
 import enum
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, EnumType
-from types import FunctionType, ModuleType, NoneType, SimpleNamespace, UnionType
-from typing import Any
+from functools import partial
+from itertools import takewhile
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType, UnionType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.frontend.observations import is_ours
+from tenorite.errors import CompileError
+from tenorite.frontend.observations import Observations, is_ours
 
-_FUNCTIONS = """abs all any bin bool chr complex dict divmod enumerate filter float format hex int
-    isinstance issubclass len list map max min ord pow range repr reversed round sorted str sum
-    tuple type zip"""
-_PURE = {id(getattr(builtins, name)) for name in _FUNCTIONS.split()}
-_PURE |= {id(math), *map(id, filter(callable, vars(math).values()))}
-_NUMPY = "arange array dtype finfo iinfo issubdtype linspace ones result_type zeros".split()
+_BUILTINS = """abs all any bin bool chr complex dict divmod enumerate filter float format hex int
+    isinstance issubclass len list map max min ord pow print range repr reversed round slice sorted str
+    sum tuple type zip AssertionError IndexError TypeError ValueError"""
+_NUMPY = """arange argsort array asarray bartlett blackman clip concatenate convolve cumprod cumsum
+    diag diff dot dtype eye finfo flip full geomspace hamming hanning hstack identity iinfo indices
+    issubdtype kaiser kron linspace logspace max mean meshgrid min ones ones_like outer pad prod
+    repeat reshape result_type roll round sinc sort stack sum tile transpose tri tril triu vstack
+    where zeros zeros_like"""
+_PURE = {
+    id(function): function
+    for function in (
+        *(getattr(builtins, name) for name in _BUILTINS.split()),
+        *(getattr(np, name) for name in _NUMPY.split()),
+        *(value for value in vars(np).values() if isinstance(value, np.ufunc)),
+        *(
+            value
+            for module in (math, cmath, operator)
+            for value in vars(module).values()
+            if isinstance(value, BuiltinFunctionType)
+        ),
+    )
+}
+"""Functions whose results depend on their arguments alone, by id."""
+_IMPURE_OPS = "IMPORT_NAME", "LOAD_BUILD_CLASS", "STORE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL"
+_ATTRIBUTE_OPS = "LOAD_ATTR", "LOAD_METHOD"
 _DATA = NoneType, bool, int, float, complex, str, bytes, range
 _HOOKS = "__str__", "__repr__", "__format__", "_missing_", "__int__", "__float__", "__index__"
 
 
-class Summary(SimpleNamespace):
+class Summary(NamedTuple):
     """Stands for a run-time value of which only `dtype` and `ndim` are read."""
+
+    dtype: object
+    ndim: object
 
 
 def is_inert(value: object) -> bool:
@@ -52,34 +79,87 @@ def _is_users(method: Any) -> bool:
     return code is not None and code.co_filename != enum.__file__
 
 
-def is_repeatable(expression: ast.expr, names: Mapping[str, object]) -> bool:
-    """A user's own function or object could read anything: a file, a clock, another global."""
-    attributes = [node for node in ast.walk(expression) if isinstance(node, ast.Attribute)]
-    if any(node.attr.startswith("_") for node in attributes):
+def observe_if_pure(code: CodeType, names: Mapping[str, object], observed: Observations) -> bool:
+    """Guard all that an expression reads, if its result can depend on nothing else.
+
+    Any other expression could read a list, a file or a clock, so only its result can be guarded.
+    """
+    trial = Observations()
+    trial.private = observed.private
+    try:
+        is_pure = _Reader(trial).is_pure_code(code, names.__getitem__, ())
+    except (CompileError, KeyError):  # running it will say what is wrong, if that line is reached
         return False
-    members = {id(node.value): node.attr for node in attributes}
-    for node in ast.walk(expression):
-        if isinstance(node, ast.Name) and node.id in names:
-            value, member = names[node.id], members.get(id(node), "")
-            if value is np or (isinstance(value, ModuleType) and is_ours(value)):
-                if not (member in _NUMPY or (member and _is_closed(getattr(value, member, np)))):
-                    return False
-            elif not (
-                _is_closed(value)
-                or (isinstance(value, Enum) and is_inert(value) and member in ("name", "value"))
-            ):
+    if is_pure:
+        observed.seen |= trial.seen
+    return is_pure
+
+
+class _Reader:
+    """Follows the names in some code to the values and the functions that they stand for."""
+
+    def __init__(self, observed: Observations) -> None:
+        self._observed = observed
+        self._visited: set[FunctionType] = set()
+
+    def is_pure_code(
+        self, code: CodeType, look_up: Callable[[str], object], captures: tuple[str, ...]
+    ) -> bool:
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for index, step in enumerate(steps):
+            is_capture = step.opname.endswith("_DEREF") and step.argval in captures
+            if step.opname in _IMPURE_OPS or (is_capture and step.opname != "LOAD_DEREF"):
                 return False
-    return True
+            if step.opname in _ATTRIBUTE_OPS and step.argval.startswith("_"):
+                return False
+            if is_capture or step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                value = look_up(step.argval)
+                reads = takewhile(lambda later: later.opname in _ATTRIBUTE_OPS, steps[index + 1 :])
+                if not self._is_closed_path(value, [read.argval for read in reads]):
+                    return False
+        inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+        return all(self.is_pure_code(nested, look_up, captures) for nested in inner)
+
+    def _is_closed_path(self, value: object, attributes: Sequence[str]) -> bool:
+        for name in attributes:
+            if type(value) is list and name == "append":  # it keeps a log, and reads nothing
+                return True
+            if not _is_namespace(value, name):
+                break
+            value = self._observed.attribute(value, name)
+        return self._is_closed(value)
+
+    def _is_closed(self, value: object) -> bool:
+        """Return whether a value is immutable, and leads to nothing that is not."""
+        if type(value) in (tuple, Summary):
+            return all(map(self._is_closed, value))  # type: ignore[call-overload]
+        if id(value) in _PURE or id(value) in self._observed.private:
+            return True
+        if isinstance(value, type) and issubclass(value, np.generic):
+            return value.__module__ in ("numpy", "ml_dtypes")
+        if isinstance(value, FunctionType):
+            return self._is_pure_function(value)
+        is_numpys = isinstance(value, np.generic) and not isinstance(value, np.void)
+        return type(value) in _DATA or is_numpys or isinstance(value, np.dtype)
+
+    def _is_pure_function(self, function: FunctionType) -> bool:
+        if is_ours(function):
+            return not function.__closure__ and ".runtime." not in function.__module__
+        if function in self._visited:
+            return True
+        self._visited.add(function)
+        self._observed.declaration(function)
+        code, look_up = function.__code__, partial(self._observed.variable, function)
+        defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+        return (
+            not vars(function)
+            and self._is_closed(defaults)
+            and self.is_pure_code(code, look_up, code.co_freevars)
+        )
 
 
-def _is_closed(value: object) -> bool:
-    if type(value) is tuple:
-        return all(map(_is_closed, value))
-    if isinstance(value, type) and issubclass(value, np.generic):
-        return True
-    if isinstance(value, FunctionType):
-        return is_ours(value) and not value.__closure__ and ".runtime." not in value.__module__
-    if isinstance(value, np.ufunc):  # `frompyfunc` makes others
-        return value is vars(np).get(value.__name__)
-    is_numpys = isinstance(value, np.number | np.bool_ | np.dtype)
-    return type(value) in (*_DATA, Summary) or is_numpys or id(value) in _PURE
+def _is_namespace(value: object, name: str) -> bool:
+    """Return whether a guard on this attribute covers all that reading it depends on."""
+    if isinstance(value, Enum):
+        return is_inert(value) and name in ("name", "value")
+    return isinstance(value, ModuleType)

@@ -14,6 +14,7 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from tenorite.errors import CompileError, Location
+from tenorite.frontend import imports, originals
 
 Node = ast.expr | ast.stmt | ast.pattern
 
@@ -44,16 +45,20 @@ class Source:
 
 def remember(function: FunctionType, lines: list[str] | None = None) -> None:
     """Keep the text of a function's file, which may be edited before the function is compiled."""
-    if lines is not None:
+    originals.remember()
+    if lines is not None:  # another process has vouched for them
         _remembered[function] = lines
+        imports.note(function.__code__, "".join(lines))
     elif not _remembered.get(function):
-        _remembered[function] = _current_lines(function)
+        _remembered[function] = lines = _current_lines(function)
+        if lines:
+            imports.note_definition(function, "".join(lines))
 
 
 def share(function: FunctionType, copy: FunctionType) -> None:
     """For a function that has the same code, but not the globals through which text is found."""
     remember(function)
-    remember(copy, _remembered[function])
+    _remembered[copy] = _remembered[function]
 
 
 def _current_lines(function: FunctionType) -> list[str]:
@@ -96,7 +101,7 @@ def _search(function: FunctionType) -> Source:
     why = "is not available"
     for lines in filter(None, _candidates(function)):
         why = "has changed since it was imported"
-        match _definition("".join(lines), code):
+        match _definition(lines, code):
             case ast.FunctionDef() as node:
                 return Source(code.co_filename, lines, node)
             case ast.Lambda() as node:
@@ -184,25 +189,44 @@ def _first_line(node: ast.stmt) -> int:
     return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
-def _definition(text: str, code: CodeType) -> _Definition | ast.Lambda | None:
-    tree, definitions = _parse(text)
+def _definition(lines: Sequence[str], code: CodeType) -> _Definition | ast.Lambda | None:
+    tree, definitions = _parse(text := "".join(lines))
     key = code.co_name, code.co_firstlineno
     if (
         node := _lambda(tree, code) if code.co_name == "<lambda>" else definitions.get(key)
     ) is None:
         return None
+    is_original = imports.is_original(code, text)
     # pytest rewrites `assert`, so such code can never match its source.
-    if any(name.startswith("@py") for name in code.co_names):
-        return node
+    if _is_rewritten(code):
+        return node if is_original else None
+    if not is_original and _may_hide_an_edit(node, lines, is_edited=is_original is False):
+        return None
     outermost = [
         each for each in tree.body if _first_line(each) <= node.lineno <= (each.end_lineno or 0)
     ]
-    imports = [each for each in tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
+    header = [each for each in tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
     # Bytecode depends on what the module imports; IPython compiles each statement alone.
-    for body in ([*imports, *outermost], outermost, tree.body):
-        if any(_is_same(each, code) for each in _compiled(body, code)):
+    for body in ([*header, *outermost], outermost, tree.body):
+        if any(_is_same(each, code, placed=not is_original) for each in _compiled(body, code)):
             return node
     return None
+
+
+def _is_rewritten(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return any(name.startswith("@py") for name in code.co_names) or any(map(_is_rewritten, inner))
+
+
+def _may_hide_an_edit(
+    node: _Definition | ast.Lambda, lines: Sequence[str], is_edited: bool
+) -> bool:
+    """Return whether a function could have changed in a way that its bytecode does not show."""
+    if any(isinstance(inner, ast.AnnAssign) for inner in ast.walk(node)):
+        return True
+    # An annotation with no value may have stood on a line that now has no code.
+    own = lines[node.lineno : node.end_lineno] if is_edited else ()
+    return any(not line.partition("#")[0].strip() for line in own)
 
 
 def _compiled(body: Sequence[ast.stmt], like: CodeType) -> Iterator[CodeType]:
@@ -219,10 +243,17 @@ def _compiled(body: Sequence[ast.stmt], like: CodeType) -> Iterator[CodeType]:
         pending += (each for each in code.co_consts if isinstance(each, CodeType))
 
 
-def _is_same(a: CodeType, b: CodeType) -> bool:
+def _is_same(a: CodeType, b: CodeType, placed: bool = False) -> bool:
+    """Compare two compiles of a function; with `placed`, their lines and columns too."""
     # A lambda is told from its neighbours by its columns, so those must not have changed either.
-    placed = a.co_name != "<lambda>" or [*a.co_positions()] == [*b.co_positions()]
-    return placed and _essence(a) == _essence(b)
+    if (placed or a.co_name == "<lambda>") and _positions(a) != _positions(b):
+        return False
+    return _essence(a) == _essence(b)
+
+
+def _positions(code: CodeType) -> list[object]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return [*code.co_positions(), *map(_positions, inner)]
 
 
 def _essence(constant: object) -> Hashable:

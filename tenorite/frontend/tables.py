@@ -1,4 +1,7 @@
-"""NumPy arrays that a kernel reads as constants. They are copied into the module."""
+"""NumPy arrays that a kernel reads without being given them.
+
+A table is either embedded in the module, and compared at each launch, or is a hidden argument.
+"""
 
 from collections.abc import Hashable
 from typing import Any
@@ -11,9 +14,13 @@ from tenorite.dialects import mir
 from tenorite.dialects.builder import Builder
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.errors import CompileError
+from tenorite.frontend.observations import Observations, Table
+from tenorite.lang.options import TablePolicy
 from tenorite.lang.types import SUPPORTED, ArrayType, Static, element_with
 
 MAX_BYTES = 1 << 24
+MAX_EMBEDDED_BYTES = 1 << 12
+"""A launch passes any larger table as a hidden argument."""
 
 
 def table_type(value: object) -> ArrayType | None:
@@ -35,16 +42,42 @@ def table_type(value: object) -> ArrayType | None:
 
 
 class Tables:
-    def __init__(self, symbols: SymbolNames) -> None:
-        self._symbols = symbols
+    def __init__(
+        self, symbols: SymbolNames, observed: Observations, policy: TablePolicy | None
+    ) -> None:
+        """With no policy, every table is embedded."""
+        self._symbols, self._observed, self._policy = symbols, observed, policy
         self.ops: dict[Hashable, mir.TableOp] = {}
+        """The embedded tables."""
+        self.placeholders: dict[int, mir.TableOp] = {}
+        """Ops with no data that stand for the hidden arguments, by their arrays' ids."""
         self.names: dict[int, str] = {}
         """What the program calls each host array, by its id."""
 
     def define(self, out: Builder, host: NDArray[Any], of: ArrayType) -> mir.TableOp:
-        if (key := (of, data := host.tobytes())) not in self.ops:
-            symbol = self._symbols.fresh(self.names.get(id(host), "table"))
-            self.ops[key] = out.make(
-                mir.TableOp, sym_name=symbol, content=mir.encode(of), data=StringAttr(data.hex())
-            )
-        return self.ops[key]
+        name = self.names.get(id(host), "table")
+
+        def make(data: bytes) -> mir.TableOp:
+            symbol, text = self._symbols.fresh(name), StringAttr(data.hex())
+            return out.make(mir.TableOp, sym_name=symbol, content=mir.encode(of), data=text)
+
+        is_private = id(host) in self._observed.private
+        data = host.tobytes() if is_private else self._guard(host, name).contents
+        if data is None:
+            if id(host) not in self.placeholders:
+                self.placeholders[id(host)] = make(b"")
+            return self.placeholders[id(host)]
+        if (of, data) not in self.ops:
+            self.ops[of, data] = make(data)
+        return self.ops[of, data]
+
+    def _guard(self, host: NDArray[Any], name: str) -> Table:
+        if (policy := self._policy) is None:
+            return self._observed.table(host, name, is_passed=False)
+        known = self._observed.tables
+        if earlier := next((table for table in known if table.value is host), None):
+            return earlier
+        passed = [host, *(table.value for table in known if table.is_passed)]
+        fits = sum(8 + 16 * array.ndim for array in passed) <= policy.parameter_bytes
+        is_wanted = host.nbytes > MAX_EMBEDDED_BYTES or len(known) in policy.changing
+        return self._observed.table(host, name, is_passed=fits and is_wanted)

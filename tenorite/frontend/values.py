@@ -18,9 +18,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from tenorite.errors import CompileError
-from tenorite.frontend.observations import Observations
+from tenorite.frontend.expected import Bindings
+from tenorite.frontend.observations import Observations, is_ours
 from tenorite.lang import kinds
-from tenorite.lang.hosts import MAX_NESTING, parts_of
+from tenorite.lang.hosts import MAX_NESTING, Parts, parts_of
 from tenorite.lang.kinds import Closure, Field, Kind, Partial, Struct
 from tenorite.lang.types import (
     FLOAT,
@@ -67,12 +68,44 @@ UNSET = Static(_Unset())
 
 
 def lift(host: object, observed: Observations | None = None) -> Value:
-    if (parts := parts_of(host)) is None:
+    parts = parts_of(host)
+    if observed:
+        _observe_parts(host, parts, observed)
+    if parts is None:
         return Static(host)
-    if observed and isinstance(parts.kind, Struct) and not parts.kind.is_frozen:
-        for name in parts.names:
-            observed.attribute(host, name)
     return Tuple(tuple(lift(each, observed) for each in parts.items), parts.kind)
+
+
+def _observe_parts(host: object, parts: Parts | None, observed: Observations) -> None:
+    """Guard the parts of an object that can change while it stays the same object."""
+    if parts is None:
+        if isinstance(host, tuple):  # `as_tuple` will take it apart
+            for item in host:
+                lift(item, observed)
+    elif type(host) is partial:
+        for name in ("func", "args", "keywords"):
+            observed.attribute(host, name)
+    elif isinstance(parts.kind, Struct) and not is_ours(type(host)):
+        for name in () if parts.kind.is_tuple else parts.names:
+            observed.attribute(host, name)
+        if hasattr(host, "__dict__"):  # a new entry could hide a method
+            observed.attribute(host, "__dict__")
+
+
+def observe_constants(ty: Type, observed: Observations) -> None:
+    """Guard the parts of the constants in an argument's type, which a launch knows by identity."""
+    if isinstance(ty, TupleType):
+        for item in ty.items:
+            observe_constants(item, observed)
+    elif isinstance(ty, Static):
+        lift(ty.value, observed)
+
+
+def rebound(value: Value, bindings: Bindings) -> Value:
+    """Return a constant as it would be lifted now."""
+    if isinstance(value, Tuple):
+        return value.map(lambda item: rebound(item, bindings))
+    return Static(bindings(value.value)) if isinstance(value, Static) else value
 
 
 def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:

@@ -2,8 +2,9 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tenorite.errors import LaunchError
 
@@ -38,6 +39,20 @@ class Options:
     def extension(self) -> Any:
         """What varies the frontend's rules for this kernel, if anything does."""
         return None
+
+    @property
+    def follows_tables(self) -> bool:
+        """Whether launches see changes to tables. Options that bring other rules keep a copy."""
+        return type(self).extension is Options.extension
+
+
+class TablePolicy(NamedTuple):
+    """Says which of a kernel's tables are hidden arguments, besides the large ones."""
+
+    changing: Sequence[int]
+    """The positions of those that have been seen to change, in the order of their first use."""
+    parameter_bytes: int
+    """The room that the kernel's own parameters leave for hidden ones."""
 
 
 def dim3(name: str, given: Any, least: int) -> Dim3:

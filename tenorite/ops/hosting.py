@@ -1,9 +1,11 @@
 """What every operator does on the host: read its arrays, and make or check its result."""
 
+import math
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import numpy as np
 from tenorite.errors import LaunchError
 from tenorite.lang.types import BF16, F16, F32, SIZED, Element, element_with, exact, scalar_of
 from tenorite.ops.plans import Limits, Placement, Plan
-from tenorite.runtime import devices, streams
+from tenorite.runtime import devices, inference, streams
 from tenorite.runtime.arrays import DeviceArray, empty, to_device
 from tenorite.runtime.device import Device, Operand
 from tenorite.runtime.foreign.libraries import is_tensor
@@ -135,28 +137,50 @@ def result(
         raise LaunchError(f"{op}: out has shape {target.shape}, but the result has {shape}")
     if why := target.operand.why_unwritable:
         raise LaunchError(f"{op}: out is {why}")
+    is_dense = target.operand.host is None and target.geometry.type.layout == "contiguous"
+    if not is_dense and _overlaps_itself(target.operand):
+        raise LaunchError(f"{op}: some of the elements of out share their memory; pass a copy")
     if dtype is not None and dtype.kind == "c" and target.element.dtype.kind != "c":
         raise LaunchError(f"{op}: the result is complex, but out is of {target.element}")
     return target
+
+
+def _overlaps_itself(array: Operand) -> bool:
+    """Return whether two elements have one address, as in a view of sliding windows."""
+    laid = array.geometry if array.host is None else array.host
+    return _repeats(laid.shape, laid.strides)
+
+
+@lru_cache(maxsize=256)
+def _repeats(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    axes = sorted((abs(stride), size) for size, stride in zip(shape, strides) if size > 1)
+    spans = accumulate((stride * (size - 1) for stride, size in axes), initial=0)
+    if 0 in shape or all(stride > span for (stride, _), span in zip(axes, spans)):
+        return False
+    offsets = sum(np.ix_(*[stride * np.arange(size) for stride, size in axes]))
+    return np.unique(offsets).size < math.prod(shape)
 
 
 class Staged:
     """The same arrays, or stand-ins: all on the device, and the targets apart from the inputs.
 
     With `in_place`, a target may be an input itself; but never one that a function has `captured`.
+    `closures` are the user's functions that the kernels will call.
     """
 
     __slots__ = "_inputs", "_targets", "_written"
 
     def __init__(
         self,
+        op: str,
         inputs: list[Given],
         targets: list[Given],
         in_place: bool = False,
         captured: Sequence[Operand] = (),
+        closures: Sequence[object] = (),
     ) -> None:
         arrays, self._targets, self._written = inputs + targets, targets, [*targets]
-        device = arrays[0].operand.device
+        device, originals = arrays[0].operand.device, inputs
         if device is None or any([each.operand.device is not device for each in arrays]):
             device = streams.device_of([each.operand for each in arrays])
             inputs = [each if each.operand.device else _moved(each, device) for each in inputs]
@@ -165,10 +189,12 @@ class Staged:
             if (
                 not each.operand.device
                 or any(clashes)
-                or any(_clash(each.operand, x) for x in captured)
+                or (captured and any(_clash(each.operand, x) for x in captured))
             ):
                 self._written[n] = _spare(each, device)
         self._inputs = inputs
+        if inputs is not originals or self._written != targets:
+            _declare_tensors(op, originals, targets, closures)
 
     def __enter__(self) -> tuple[list[Given], list[Given]]:
         return self._inputs, self._written
@@ -186,6 +212,17 @@ def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: obj
         placements = [Placement.of(each.operand) for each in arrays]
         kernel, constants = choose(arrays[-1].limits, *placements)
         kernel(*[each.value for each in arrays], *arguments, *constants)
+
+
+def _declare_tensors(
+    op: str, inputs: Sequence[Given], targets: Sequence[Given], closures: Sequence[object]
+) -> None:
+    """Tell torch what the results depend on, which the launches on stand-ins cannot."""
+    if any(target.operand.tensor is not None for target in targets):
+        read = [source.operand for source in inputs]
+        read += (array for closure in closures if closure for array in inference.arrays_in(closure))
+        accesses = [(array, False) for array in read] + [(x.operand, True) for x in targets]
+        streams.declare_tensors(f"tn.ops.{op}", accesses)
 
 
 def _clash(target: Operand, source: Operand, in_place: bool = False) -> bool:

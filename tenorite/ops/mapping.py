@@ -65,7 +65,10 @@ def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
         dtype = _dtype(function, arrays, inputs)
     target = hosting.result("map", out, _broadcast(*shapes), given, dtype=dtype)
     captured = () if out is None else functions.arrays_in(function)
-    with hosting.Staged(given, [target], True, captured) as (sources, (written,)):
+    with hosting.Staged("map", given, [target], True, captured, [function]) as (
+        sources,
+        (written,),
+    ):
         if target.geometry.size:
             launch, width, own, *views = _plan(written.geometry, *[x.geometry for x in sources])
             operands = [*arrays]

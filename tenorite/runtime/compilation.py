@@ -10,12 +10,14 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
+from importlib.util import decode_source
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from tenorite.codegen import backends
 from tenorite.codegen.targets import DEFAULT_ARCH, Target, target_named
 from tenorite.errors import CompileError, DriverError, LaunchError, Location
+from tenorite.frontend import imports
 from tenorite.frontend.observations import Observations
 from tenorite.lang.annotations import pattern_of
 from tenorite.lang.conform import type_named_by
@@ -152,7 +154,7 @@ def request_for(target: Any, positional: Sequence[object], named: Mapping[str, o
     kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
     if not kernel._is_python:
         raise CompileError(f"{kernel.__name__} is CUDA code, and not a Python function")
-    parameters = kernel._parameters
+    parameters = kernel._current_parameters()
     unnamed = [name for name in parameters.names if name not in named]
     signature = f"{parameters.kernel}({', '.join(parameters.names)})"
     for name in named.keys() - set(parameters.names):
@@ -217,10 +219,14 @@ def from_source(text: str) -> ModuleType:
 def code_of(source: str | bytes, file: str) -> CodeType:
     """Python's own compile, with its errors as ours."""
     try:
-        return builtins.compile(source, file, "exec", dont_inherit=True)
+        code = builtins.compile(source, file, "exec", dont_inherit=True)
     except SyntaxError as error:
         place = Location(file, error.lineno or 1, max(error.offset or 1, 1), text=error.text or "")
         raise CompileError(f"{type(error).__name__}: {error.msg}", location=place) from None
     except (ValueError, RecursionError, MemoryError) as error:
         reason = str(error) or "it is nested too deeply"
         raise CompileError(f"Python cannot compile {file}: {reason}") from None
+    if isinstance(source, bytes):  # a file's, which may be edited while the code runs
+        with suppress(UnicodeError):  # Python lets a comment hold any bytes
+            imports.note(code, decode_source(source))
+    return code

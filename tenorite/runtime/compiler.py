@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,8 +16,9 @@ from tenorite.cache import store, toolchain
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
 from tenorite.errors import CompileError
+from tenorite.frontend import originals
 from tenorite.frontend.observations import Observations
-from tenorite.lang.options import Options
+from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import crashes, dumps
 from tenorite.runtime.entries import Compiled, Entries
@@ -31,6 +33,7 @@ Request = tuple[FunctionType, Specialisation, Options]
 
 _pauses: list[bool] = []
 _pausing = threading.Lock()
+_importing = threading.RLock()
 
 
 @contextmanager
@@ -49,7 +52,12 @@ def collector_paused() -> Iterator[None]:
 
 def load() -> None:
     backends.LLVMLITE.start()  # it loads LLVM while we load xDSL
-    with collector_paused():
+    _import_stages()
+
+
+@cache
+def _import_stages() -> None:
+    with _importing, collector_paused(), originals.restored():
         import_module("tenorite.frontend.program")
         import_module("tenorite.pipeline")
 
@@ -65,11 +73,13 @@ def was_cached(function: FunctionType) -> bool:
     return store.read(_mark(function)) is not None
 
 
-def to_mir(requests: Iterable[Request], simulated: bool = False) -> tuple["ModuleOp", Observations]:
-    backends.LLVMLITE.start()
+def to_mir(
+    requests: Iterable[Request], simulated: bool = False, policy: TablePolicy | None = None
+) -> tuple["ModuleOp", Observations]:
+    load()
     from tenorite.frontend.program import Program
 
-    program = Program(simulated=simulated)
+    program = Program(simulated=simulated, policy=policy)
     for request in requests:
         try:
             program.add_kernel(*request)
@@ -110,14 +120,15 @@ def compile_kernel(
     target: Target,
     backend: backends.Backend | None = None,
     assembler: Assembler | None = None,
+    policy: TablePolicy | None = None,
 ) -> Compiled:
-    """From the disk cache, if it is there."""
+    """From the disk cache, if it is there. With no policy, every table is embedded."""
     backend = backend or backends.backend()
-    entries = Entries(*request, target.name, backend.identity, assembler and assembler.name)
+    entries = Entries(*request, policy, target.name, backend.identity, assembler and assembler.name)
     if not (dumps.are_wanted() or registry.changes_kernels()) and (found := entries.find()):
         return found
     with crashes.reported(lambda: crashes.of_requests([request], flags_for(target.name, backend))):
-        compiled = _compile(request, target, backend, entries, is_for_gpu=bool(assembler))
+        compiled = _compile(request, target, backend, entries, bool(assembler), policy)
     if assembler:
         compiled = compiled._replace(binary=_assembled(compiled, assembler))
     entries.finish(compiled)
@@ -130,7 +141,12 @@ def is_extended(observed: Observations) -> bool:
 
 
 def _compile(
-    request: Request, target: Target, backend: backends.Backend, entries: Entries, is_for_gpu: bool
+    request: Request,
+    target: Target,
+    backend: backends.Backend,
+    entries: Entries,
+    is_for_gpu: bool,
+    policy: TablePolicy | None,
 ) -> Compiled:
     interface: abi.Interface | None = None
 
@@ -148,7 +164,7 @@ def _compile(
     backends.LLVMLITE.warm_up(target)
     with ExitStack() as pause:
         pause.enter_context(collector_paused())
-        module, observed = to_mir([request])
+        module, observed = to_mir([request], False, policy)
         from tenorite import pipeline
 
         unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry, observed=observed)

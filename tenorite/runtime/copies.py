@@ -28,6 +28,8 @@ def copy(target: Operand, source: Operand, stream: streams.Named, wait: bool = F
         raise LaunchError(f"the target of the copy is {why}")
     if not target.geometry.size:
         return
+    if target.tensor is not None:
+        streams.declare_tensors("a copy from a device array", [(target, True)])
     if target.device and source.device and target.device is not source.device:
         between = np.empty(source.geometry.shape, source.geometry.element.dtype)
         copy(host.operand("target", between), source, None, wait=True)

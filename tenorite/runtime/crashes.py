@@ -108,5 +108,5 @@ def restore(packed: str) -> list["Request"]:
     kernels, simulated = pickle.loads(base64.b64decode(packed))
     requests = [(each._function, given, each._options) for each, given in kernels]
     for each in requests if simulated else ():
-        SIMULATOR.build(*each)
+        SIMULATOR.build(*each, None)
     return requests

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tenorite import abi
 from tenorite.errors import LaunchError
 from tenorite.frontend.observations import Observations
-from tenorite.lang.options import Options
+from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Facts, Specialisation
 from tenorite.runtime.geometry import Geometry
 from tenorite.runtime.layout import Layout
@@ -69,6 +69,8 @@ class Operand:
     held: bool = False
     """Its owner may reuse the memory at once, so we must keep it until our work is done."""
     distinct: bool = True
+    tensor: Any = None
+    """The torch tensor that it describes, if it is one."""
 
     def extent(self) -> tuple[int, int]:
         """The bytes that it spans."""
@@ -79,7 +81,13 @@ class Operand:
     def why_unwritable(self) -> str | None:
         if self.geometry.is_broadcast:
             return "a broadcast view"
-        return None if self.writable else "read-only"
+        if not self.writable:
+            return "read-only"
+        # A host array's geometry is that of its packed copy.
+        if (host := self.host) is not None and 0 in host.strides and host.size:
+            if any(n > 1 and not step for n, step in zip(host.shape, host.strides, strict=True)):
+                return "a broadcast view"
+        return None
 
     def facts(self, disjoint: bool) -> Facts:
         return Facts(self.pointer % 16 == 0, self.geometry.is_small, self.distinct, disjoint)
@@ -120,6 +128,9 @@ class Executable(Protocol):
     interface: abi.Interface
     observed: Observations
     layout: Layout
+    """Of the kernel's own parameters, and then of its hidden arguments."""
+    table_copies: dict[int, Any]
+    """The latest copy on the device of each hidden argument, by its position among them."""
 
     def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
         """A launch."""
@@ -151,7 +162,11 @@ class Device(Protocol):
     default: Queue
 
     def build(
-        self, function: FunctionType, given: Specialisation, options: Options
+        self,
+        function: FunctionType,
+        given: Specialisation,
+        options: Options,
+        policy: TablePolicy | None,
     ) -> Executable: ...
 
     def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:

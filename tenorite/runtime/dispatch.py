@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tenorite.errors import LaunchError
 from tenorite.lang.types import Specialisation
-from tenorite.runtime import devices, streams, tensor_maps
+from tenorite.runtime import devices, streams, tables, tensor_maps
 from tenorite.runtime.contracts import check_disjoint
 from tenorite.runtime.device import Device, Executable, Operand, Queue, Work
 from tenorite.runtime.gpu.kernel import GpuKernel
@@ -42,7 +42,7 @@ def prepare(
 ) -> Prepared | None:
     """Check a call, and compile for it. None if the grid is empty."""
     kernel, shape = call._kernel, call._shape
-    arguments = kernel._parameters.bind(args, kwargs)
+    arguments = kernel._current_parameters().bind(args, kwargs)
     given = kernel._fit(arguments, shape.is_small)
     if kernel._requirement:
         kernel._requirement.check(arguments.values)
@@ -50,12 +50,20 @@ def prepare(
     if 0 in shape.grid:
         return None
     device = queue.device if queue else _device(call, arguments.arrays)
-    executable = kernel._variant(device, given)
+    executable, bindings = kernel._checked_variant(device, given)
+    if shared := tables.overlapping_writes(executable, bindings, arguments.arrays):
+        # The kernel must read its own writes, so these tables travel with the arguments.
+        arguments = Arguments(kernel._parameters, arguments.values, [*shared.values()])
+        given = kernel._fit(arguments, shape.is_small)
+        check_disjoint(arguments.disjoint, shape)
+        executable, bindings = kernel._checked_variant(device, given, frozenset(shared))
+        tables.check_shared(executable, shared)
     if executable.interface.cooperative and kernel._cooperates_unasked:
         shape = shape._replace(cooperative=True)
     _check(call, shape, arguments.arrays, executable)
     owners = [each.stream for each in arguments.arrays]
     queue = queue or streams.queue_for(device, call._stream, owners)
+    tables.add_hidden(executable, bindings, shared, arguments, queue)
     return Prepared(shape, arguments, given, executable, queue)
 
 
@@ -63,7 +71,12 @@ def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Shortcut 
     if (prepared := prepare(call, args, kwargs)) is None:
         return None
     _, arguments, _, executable, queue = prepared
-    streams.submit(work := prepared.work(), queue)
+    work, name = prepared.work(), call._kernel.__name__
+    streams.declare_tensors(f"the kernel {name}", work.accesses)
+    streams.submit(work, queue)
+    if graph := streams.recording():
+        contents = tuple((index, copy.contents) for index, copy in executable.table_copies.items())
+        graph.kernels.append(streams.RecordedKernel(name, executable.observed, contents))
     if arguments.transfers:
         queue.device.finish(queue)  # after a failure, the host's arrays stay as they were
         written = [each for each, writes in work.accesses if writes]
@@ -76,7 +89,7 @@ def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Shortcut 
 
 def resources(call: Launch, args: Args, kwargs: Keywords) -> Resources:
     kernel, shape = call._kernel, call._shape
-    arguments = kernel._parameters.bind(args, kwargs)
+    arguments = kernel._current_parameters().bind(args, kwargs)
     given, device = kernel._fit(arguments, shape.is_small), _device(call, arguments.arrays)
     return kernel._variant(device, given).resources(shape)
 
@@ -101,7 +114,7 @@ def _check(call: Launch, shape: Shape, arrays: Sequence[Operand], executable: Ex
             f"{name}.configure(grid, block, cooperative=True)"
         )
     tensor_maps.check(executable.interface.tensor_maps, arrays)
-    for each, writes in zip(arrays, executable.interface.written, strict=True):
+    for each, writes in zip(arrays, executable.interface.written, strict=False):
         if writes and (why := each.why_unwritable):
             raise LaunchError(
                 f"parameter '{each.parameter}' is {why}, but the kernel writes it; pass a copy"

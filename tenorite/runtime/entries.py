@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from tenorite import abi
 from tenorite.cache import store, toolchain
 from tenorite.errors import Location
-from tenorite.frontend.observations import Observations
+from tenorite.frontend.observations import Computed, Guard, Observations, Table
 from tenorite.messages import Message
 from tenorite.runtime.fingerprints import Fingerprint, Indescribable
 
@@ -59,9 +59,12 @@ class Entries:
         fingerprint, observed = self._start.copy(), Observations()
         uses_libdevice, *steps = recipe
         fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
-        for number, name, is_item in steps:
-            value = observed.observe(fingerprint.objects[number], name, is_item)
-            fingerprint.add(number, name, is_item, value)
+        for kind, number, name, flag in steps:
+            target = fingerprint.objects[number]
+            if kind == "table":
+                _add_table(fingerprint, number, observed.table(target, name, flag))
+            else:
+                _add_read(fingerprint, number, name, flag, observed.observe(target, name, flag))
         return fingerprint, observed
 
     def begin(self, interface: abi.Interface, observed: Observations, uses_libdevice: bool) -> None:
@@ -69,14 +72,10 @@ class Entries:
         if self._start is None or not observed.is_complete:
             return
         fingerprint = self._start.copy()
-        recipe: list[object] = [uses_libdevice]
         with suppress(Indescribable):
             fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
-            for holder, name, is_item, value in observed.seen.values():
-                if (number := fingerprint.number_of(holder)) is None:
-                    raise Indescribable
-                fingerprint.add(number, name, is_item, value)
-                recipe.append([number, name, is_item])
+            steps = [_add_guard(fingerprint, guard) for guard in observed.seen.values()]
+            recipe = [uses_libdevice, *steps]
             self._begun = f"{fingerprint.digest}.kernel", _fields(interface, fingerprint)
             if recipe not in (known := self._recipes(self._start)):
                 text = json.dumps([recipe, *known][:_MOST_RECIPES])
@@ -86,6 +85,32 @@ class Entries:
         if self._begun:
             name, fields = self._begun
             store.write(name, _packed(compiled, fields))
+
+
+def _add_guard(fingerprint: Fingerprint, guard: Guard) -> list[object]:
+    """Add what a guard saw, and return the step of a recipe that makes the same guard."""
+    if isinstance(guard, Computed):
+        raise Indescribable
+    number = fingerprint.number_of(guard.value if isinstance(guard, Table) else guard.holder)
+    if number is None:
+        raise Indescribable
+    if isinstance(guard, Table):
+        _add_table(fingerprint, number, guard)
+        return ["table", number, guard.name, guard.is_passed]
+    _add_read(fingerprint, number, guard.name, guard.is_item, guard.value)
+    return ["read", number, guard.name, guard.is_item]
+
+
+def _add_read(
+    fingerprint: Fingerprint, number: int, name: str, is_item: bool, value: object
+) -> None:
+    # What a function's annotations mean is part of that function's own fingerprint.
+    fingerprint.add(number, name, is_item, None if name == "__annotations__" else value)
+
+
+def _add_table(fingerprint: Fingerprint, number: int, table: Table) -> None:
+    fingerprint.add(number, table.name, table.is_passed)
+    fingerprint.add_bytes(table.contents or b"")
 
 
 def _fields(interface: abi.Interface, fingerprint: Fingerprint) -> dict[str, object]:

@@ -4,6 +4,7 @@ Objects are numbered as they are met. So a later process can find the holder of 
 compile observed, by its number, and observe it again.
 """
 
+import builtins
 import dataclasses
 import functools
 import hashlib
@@ -31,7 +32,6 @@ from tenorite.lang.kinds import struct_kind
 from tenorite.lang.types import Scalar, Static
 
 _MOST_OBJECTS = 50_000
-_LARGEST_TABLE = 1 << 24
 _PLAIN = NoneType, bool, int, str, bytes, range, float, complex, type(...)
 _MADE_ON_USE = "__dataclass_fields__", "__slotnames__", "__annotations__", "_value2member_map_"
 """Entries of a class that come and go, or are described in another way."""
@@ -66,6 +66,10 @@ class Fingerprint:
                 self._add(value)
         except (RecursionError, CompileError, ValueError, AttributeError) as error:
             raise Indescribable from error
+
+    def add_bytes(self, data: bytes) -> None:
+        self._say(len(data))
+        self._hash.update(data)
 
     def _say(self, *words: object) -> None:
         self._hash.update(f"{words!r};".encode(errors="backslashreplace"))
@@ -124,10 +128,8 @@ class Fingerprint:
                 self._add_class(value)
             case ModuleType() | BuiltinFunctionType() | np.ufunc() | typing.TypeVar():
                 self._say(type(value).__name__, getattr(value, "__module__", ""), value.__name__)
-            case np.ndarray():
+            case np.ndarray():  # its elements count only if it is embedded as a table
                 self._say(type(value).__name__, repr(value.dtype), value.shape)
-                if value.nbytes <= _LARGEST_TABLE:
-                    self._hash.update(value.tobytes())
             case Enum():
                 self._all("member", [type(value), value._name_, value._value_])
             case functools.partial():
@@ -163,6 +165,8 @@ class Fingerprint:
             self._say(sorted(getattr(value, "__dict__", ())))
         elif typing.get_origin(value):  # an annotation
             self._all("alias", [typing.get_origin(value), *typing.get_args(value)])
+        elif type(value) is type(np.where):  # most of NumPy's functions are of this one class
+            self._say(value.__module__, value.__name__)
 
     def _add_function(self, function: FunctionType) -> None:
         self._say("function", function.__module__, function.__qualname__, function.__name__)
@@ -176,7 +180,7 @@ class Fingerprint:
             self._all("patterns", patterns_of(function).items())
         except CompileError:  # it is not one that was compiled
             self._say("unreadable")
-        for holder in (function.__globals__, *(function.__closure__ or ())):
+        for holder in (function.__globals__, vars(builtins), *(function.__closure__ or ())):
             self._is_new(holder)
 
     def _add_class(self, cls: type) -> None:

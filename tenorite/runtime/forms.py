@@ -21,6 +21,8 @@ from tenorite.runtime.parameters import Arguments, Nest, Parameters, constant
 
 _MOST_PAIRED = 8
 """More arrays than this are sorted to find their overlaps."""
+_TENSOR_PARTS = "kind", "packed", "high", "ordinal", "pointer", "end"
+"""The variables that the code keeps for each tensor. `describe_all` gives the first four."""
 
 
 class OtherForm(Exception):
@@ -48,7 +50,11 @@ class Form:
         """The current one of each library that owns an array."""
         self.values: list[str] = []
         """Of the kernel's parameters."""
+        self.tensors: dict[int, str] = {}
+        """The torch tensors, by their places among all the arrays."""
         self._extents: list[tuple[str, str]] = []
+        self._tensor_names: dict[int, str] = {}
+        self._tensor_reads: list[str] = []
         self._any_is_borrowed = False
         given = self._unpacked("args", count)
         self._guard(f"len(kwargs) != {len(keywords)}" if keywords else "kwargs")
@@ -66,11 +72,20 @@ class Form:
                 self._add(found, node, value)
         if not self._extents:  # nothing says which device it is for
             raise OtherForm
+        if self.tensors:
+            self._add_tensor_reads()
         self._add_overlaps()
 
     def constant(self, value: object) -> str:
         self.constants[name := f"c{len(self.constants)}"] = value
         return name
+
+    def add_hidden(self, count: int) -> list[str]:
+        """Append hidden arguments, and return the variables that must hold their device copies."""
+        names = [f"hidden{index}" for index in range(count)]
+        self.ours |= dict(enumerate(names, len(self._extents)))
+        self.flat += (f"{name}._packed" for name in names)
+        return names
 
     def _names(self, count: int) -> list[str]:
         return [f"v{len(self.reads)}_{n}" for n in range(count)]
@@ -149,31 +164,45 @@ class Form:
             self._extents.append((f"{name}._low", f"{name}._high"))
             return
         if libraries.is_tensor(value):
-            library, ask = "torch", libraries.torch_streams()
-            describe, latest = self.constant(tensors.describe), f"latest{len(self._extents)}"
-            kind, packed, high, ordinal = names = self._names(4)
-            self.memos[latest] = [tensors.NOTHING]
-            self.reads += (
-                f"fits, {listed(names)} = {latest}[0]",
-                f"if not fits({name}): fits, {listed(names)} = {latest}[0] = {describe}({name})",
-            )
-            low = pointer = self._let(f"{name}.data_ptr()")  # torch has no negative strides
+            # torch's test takes each tensor once, so one that is repeated has one name.
+            if (first := self._tensor_names.setdefault(id(value), name)) != name:
+                self._guard(f"{name} is not {first}")
+            self.tensors[len(self._extents)] = name = first
+            # `_add_tensor_reads` gives these their values.
+            kind, packed, high, ordinal, pointer, end = (f"{name}_{part}" for part in _TENSOR_PARTS)
+            low, library, ask = pointer, "torch", libraries.torch_streams()  # no negative strides
+            reads = self._tensor_reads
+            reads += f"{pointer} = {name}.data_ptr()", f"{end} = {pointer} + {high}"
         elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
-            library, ask = "cupy", libraries.cupy_stream
+            library, ask, reads = "cupy", libraries.cupy_stream, self.reads
             find, memory = self.constant(libraries.cupy_geometry), self._let(f"{name}.data")
             laid = self._let(f"{find}({name}.dtype, {name}.shape, {name}.strides)")
-            kind, packed, high = f"{laid}.kind", f"{laid}.packed", f"{laid}.high"
+            kind, packed = f"{laid}.kind", f"{laid}.packed"
             pointer, ordinal = self._let(f"{memory}.ptr"), self._let(f"{memory}.device_id")
-            low = self._let(f"{pointer} + {laid}.low")
+            low, end = self._let(f"{pointer} + {laid}.low"), self._let(f"{pointer} + {laid}.high")
             self.key.append(ordinal)
         else:
             raise OtherForm
         if library not in self.streams:
-            self.streams[library] = self._let(f"{self.constant(ask)}({ordinal})")
-            self.key.append(f"not {self.streams[library]}")
-        self.key += kind, f"{pointer} % 16 if {pointer} else 16"
+            self.streams[library] = stream = f"{library}_stream"
+            reads.append(f"{stream} = {self.constant(ask)}({ordinal})")
+            self.key.append(f"not {stream}")
+        self.key += kind, f"{pointer} & 15 if {pointer} else 16"
         self.flat += pointer, packed
-        self._extents.append((low, self._let(f"{pointer} + {high}")))
+        self._extents.append((low, end))
+
+    def _add_tensor_reads(self) -> None:
+        """Test all the tensors in one call of torch's, against those that were seen last."""
+        names = self._tensor_names.values()
+        described = [f"{name}_{part}" for name in names for part in _TENSOR_PARTS[:4]]
+        targets, given = f"fits, {listed(described)}", listed([*names])
+        self.memos["latest"] = [(tensors.never, *[None] * len(described))]
+        describe = self.constant(tensors.describe_all)
+        self.reads += (
+            f"{targets} = latest[0]",
+            f"if not fits({given}): {targets} = latest[0] = {describe}({given})",
+            *dict.fromkeys(self._tensor_reads),
+        )
 
     def _add_overlaps(self) -> None:
         if len(self._extents) > _MOST_PAIRED:

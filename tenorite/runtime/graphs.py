@@ -3,15 +3,18 @@
 from typing import Any, Self
 
 from tenorite.errors import LaunchError
+from tenorite.frontend.expected import Bindings
+from tenorite.frontend.observations import has_bytes
 from tenorite.runtime import streams
 from tenorite.runtime.device import Access, Device, Work
-from tenorite.runtime.foreign import libraries
+from tenorite.runtime.foreign import autograd, libraries
 
 
 class Graph:
     """In a `with` statement it records launches and copies instead of running them.
 
     It keeps their arrays alive. Numbers are fixed when recorded; arrays are read when replayed.
+    A replay raises if a global or a table that a kernel reads has changed since.
     """
 
     def __init__(self) -> None:
@@ -41,6 +44,10 @@ class Graph:
             self._parts = recording.work
             self._askers = {each.ask_stream for each, _ in accesses if each.ask_stream}
             self._aliases = [libraries.alias(each.owner) for each, _ in accesses]
+            self._tensor_uses = autograd.merged("a kernel in a tn.Graph", recording.tensor_uses)
+            # What changed within the block was meant to differ between launches, as arguments do.
+            guards = map(_Guard, dict.fromkeys(recording.kernels))
+            self._guards = [guard for guard in guards if guard.holds()]
         self._device, self._is_made = device, True
 
     def replay(self, stream: Any = None) -> None:
@@ -55,14 +62,53 @@ class Graph:
         if isinstance(stream, streams.Stream) and stream._queue.device is not device:
             where = stream._queue.device.name
             raise LaunchError(f"the graph is on {device.name}, but the stream is on {where}")
+        for guard in self._guards:
+            if not guard.holds():
+                raise LaunchError(
+                    f"a global or a table that {guard.kernel.name} reads has changed since this "
+                    "graph was recorded; record it again, or keep the value in a device array"
+                )
+        if outer := streams.recording():
+            outer.kernels += (guard.kernel for guard in self._guards)
+            outer.tensor_uses += self._tensor_uses
+        else:
+            for use in self._tensor_uses:
+                use.declare()
         work = self._work
         owners = {handle for ask in self._askers if (handle := ask()) is not None}
         queue = streams.queue_for(device, stream, owners)
-        if streams.recording() or queue.is_capturing():
+        if outer or queue.is_capturing():
             for each in self._parts:
                 streams.submit(Work(each.run, each.accesses, self), queue)
         else:
             device.submit(Work(work.run, work.accesses, self, owners, work.notes), queue)
+
+
+class _Guard:
+    """Checks that a recorded kernel would still take the same values from the host."""
+
+    def __init__(self, kernel: streams.RecordedKernel) -> None:
+        self.kernel, scope = kernel, dict[str, object]()
+
+        def name(value: object) -> str:
+            scope[key := f"c{len(scope)}"] = value
+            return key
+
+        self._quick = eval(f"lambda: {kernel.observed.as_test(name)}", scope)
+        arrays = [table.value for table in kernel.observed.tables if table.is_passed]
+        self._hidden = [(arrays[index], contents) for index, contents in kernel.contents]
+
+    def holds(self) -> bool:
+        try:
+            is_unchanged = self._quick()
+        except Exception:  # a name has gone, or a property raises: the full check decides
+            is_unchanged = False
+        if is_unchanged and not self._hidden:
+            return True
+        bindings = Bindings() if is_unchanged else self.kernel.observed.check()
+        return bindings is not None and all(
+            has_bytes(bindings(array), contents) for array, contents in self._hidden
+        )
 
 
 def _distinct(accesses: list[Access]) -> list[Access]:

@@ -1,15 +1,19 @@
 """Finds what a function takes to a kernel and what it gives there, without compiling one."""
 
+import sys
 from typing import Any
 
 from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
+from tenorite.lang.options import TablePolicy
 from tenorite.lang.types import Type
 from tenorite.runtime import compiler
 from tenorite.runtime.device import Operand
 from tenorite.runtime.parameters import Declared, Parameters
 
 _MOST_KEPT = 1024
+_PASS_ALL = TablePolicy(range(sys.maxsize), sys.maxsize)
+"""No type depends on a table's elements, so they need no guard."""
 
 
 def _call(function: Any, arguments: Any) -> Any:
@@ -32,7 +36,7 @@ def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
         compiler.load()
         from tenorite.frontend.program import Program
 
-        program = Program()
+        program = Program(policy=_PASS_ALL)
         given = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).given
         try:
             result = program.result_of(_call, _PARAMETERS.fit(given).types)  # type: ignore[arg-type]

@@ -30,6 +30,7 @@ from tenorite.runtime.shape import Shape
 
 # The rest waits until it is needed, when it can load while the driver starts.
 if TYPE_CHECKING:
+    from tenorite.frontend.expected import Bindings
     from tenorite.lang.types import Specialisation
     from tenorite.runtime.contracts import Requirement
     from tenorite.runtime.device import Device, Executable
@@ -78,6 +79,8 @@ class Kernel:
             self._requirement = contracts.Requirement(requires, function)
         self._fitted: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], Executable] = {}
+        self._changing_tables: dict[tuple[Device, Specialisation], frozenset[int]] = {}
+        """For each variant, the positions of the tables that it must not embed."""
         self._compiling: dict[object, threading.RLock] = {}
         self._latest: dict[object, Shortcut] = {}
         """By the launches' keys."""
@@ -185,18 +188,47 @@ class Kernel:
             stream = checked(stream)
         return Launch(self, shape, stream)
 
+    def _current_parameters(self) -> Parameters:
+        """Return the parameters, read again if the function's defaults or annotations changed."""
+        if not self._parameters.are_current():
+            vars(self).pop("_parameters", None)
+            self._fitted.clear()
+        return self._parameters
+
     def _variant(self, device: Device, given: Specialisation) -> Executable:
-        variant = self._variants.get((device, given))
-        if variant is None or not variant.observed.still_hold():
-            with self._compiling.setdefault((device, given), threading.RLock()):
-                if self._variants.get((device, given)) is variant:  # or another thread has done it
-                    self._variants[device, given] = self._build(device, given)
-                variant = self._variants[device, given]
-        return variant
+        return self._checked_variant(device, given)[0]
+
+    def _checked_variant(
+        self, device: Device, given: Specialisation, passed: frozenset[int] = frozenset()
+    ) -> tuple[Executable, Bindings]:
+        """Find or compile a variant whose guards hold, and say where its tables are now.
+
+        `passed` has the positions of tables that must be hidden arguments.
+        """
+        key = device, given
+        variant = self._variants.get(key)
+        if variant and (not passed or passed <= self._changing_tables.get(key, frozenset())):
+            if (bindings := variant.observed.check()) is not None:
+                return variant, bindings
+        with self._compiling.setdefault(key, threading.RLock()):
+            if self._variants.get(key) is variant:
+                if changing := passed.union(variant.observed.changed_tables() if variant else ()):
+                    self._changing_tables[key] = changing.union(self._changing_tables.get(key, ()))
+                from tenorite.frontend.expected import Bindings
+
+                self._variants[key] = built = self._build(device, given)
+                return built, Bindings()
+        return self._checked_variant(device, given, passed)  # another thread has compiled it
 
     def _build(self, device: Device, given: Specialisation) -> Executable:
-        added = registry.added()
-        built = device.build(self._function, given, self._options)
+        from tenorite.runtime import tables
+
+        added, changing = registry.added(), self._changing_tables.get((device, given), ())
+        policy = tables.policy_for(given, changing) if self._options.follows_tables else None
+        built = device.build(self._function, given, self._options, policy)
+        if policy and tables.are_written(built):
+            # With the tables embedded, the compiler refuses the write at its line.
+            built = device.build(self._function, given, self._options, None)
         built.observed.expect(registry.state, registry.ADDED, added)
         return built
 

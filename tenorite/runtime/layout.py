@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import LaunchError
+from tenorite.frontend.observations import Observations
 from tenorite.lang.types import U64, ArrayType, Scalar, TupleType, Type, leaves
+from tenorite.runtime.geometry import array_type, element_for
 
 
 class Layout:
@@ -68,6 +70,13 @@ class Layout:
                         f"which does not fit {scalar}{limits}"
                     ) from None
             raise
+
+
+def layout_for(types: Sequence[Type], observed: Observations) -> Layout:
+    """Lay out a kernel's own parameters, and then the tables that are its hidden arguments."""
+    passed = [table.value for table in observed.tables if table.is_passed]
+    hidden = [array_type(element_for(array.dtype, "a table"), array.ndim) for array in passed]
+    return Layout([*types, *hidden])
 
 
 def _is_narrow(scalar: Scalar) -> bool:

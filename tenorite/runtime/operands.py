@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tenorite.runtime.device import Device, Memory, Operand
-from tenorite.runtime.foreign import cuda_interface, dlpack, host, libraries
+from tenorite.runtime.foreign import cuda_interface, dlpack, host, libraries, tensors
 from tenorite.runtime.geometry import Geometry, token
 
 _POINTER = struct.Struct("=Q").pack
@@ -55,7 +55,7 @@ def operand_for(parameter: str, value: Any) -> Operand | None:
     for library in libraries.KNOWN:
         if isinstance(value, kind := getattr(sys.modules.get(library.module), library.array, ())):
             if type(value) is kind:
-                _readers[kind] = library.read
+                _readers[kind] = tensors.operand if library.module == "torch" else library.read
             return library.read(parameter, value)
     interface = cuda_interface.of(parameter, value, or_none=dlpack.is_offered(value))
     # Only this protocol says where the owner works, and only DLPack orders those that do not say.

@@ -1,6 +1,7 @@
 """Matches a call's arguments to a kernel's parameters, and finds their types."""
 
 import inspect
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, Flag
@@ -57,6 +58,7 @@ class Parameters:
     def __init__(self, function: FunctionType, patterns: dict[str, Pattern] | None = None) -> None:
         """`patterns` takes the place of its annotations, and of those of structs' fields."""
         self.kernel = function.__name__
+        self._function, self._declaration = function, _declaration(function)
         self.signature = inspect.signature(function, follow_wrapped=False)
         self.names = tuple(self.signature.parameters)
         self.patterns = patterns_of(function) if patterns is None else patterns
@@ -66,6 +68,11 @@ class Parameters:
         ]
         kinds = {each.kind for each in self.signature.parameters.values()}
         self._positional = kinds <= {inspect.Parameter.POSITIONAL_OR_KEYWORD}
+
+    def are_current(self) -> bool:
+        """Return whether the function still has the code, defaults and annotations that it had."""
+        now = _declaration(self._function)
+        return len(now) == len(self._declaration) and all(map(operator.is_, now, self._declaration))
 
     def is_constant(self, name: str) -> bool:
         return isinstance(self.patterns.get(name), ConstPattern)
@@ -96,6 +103,11 @@ class Parameters:
         return Specialisation(tuple(fitted.values()), given.facts, given.small_grid)
 
 
+def _declaration(function: FunctionType) -> tuple[object, ...]:
+    named = *(function.__kwdefaults__ or {}).items(), *function.__annotations__.items()
+    return function.__code__, function.__defaults__, *chain.from_iterable(named)
+
+
 _Part = Operand | ArrayType | tuple[str, object]
 """An array; an array that is only declared; or a parameter's name and its number."""
 
@@ -110,7 +122,10 @@ class Nest(NamedTuple):
 class Arguments:
     """The values of one call, flattened as the ABI has them."""
 
-    def __init__(self, parameters: Parameters, values: Sequence[object]) -> None:
+    def __init__(
+        self, parameters: Parameters, values: Sequence[object], tables: Sequence[Operand] = ()
+    ) -> None:
+        """`tables` are host arrays that share memory with arguments, and travel with those."""
         self.values = values
         self._parts: list[_Part] = []
         self._open: list[int] = []
@@ -121,8 +136,8 @@ class Arguments:
             for name, value in zip(parameters.names, values, strict=True)
         ]
         self.arrays = [each for each in self._parts if isinstance(each, Operand)]
-        self.transfers = staging.plan(self.arrays)
-        mark_overlaps(self.arrays)
+        self.transfers = staging.plan([*self.arrays, *tables])
+        mark_overlaps([*self.arrays, *tables])
         facts = (
             each.facts(at in self._disjoint)
             if isinstance(each, Operand)
@@ -131,6 +146,11 @@ class Arguments:
             if not isinstance(each, tuple)
         )
         self.given = Specialisation(tuple(map(_settled, self.nodes)), tuple(facts))
+
+    def add_hidden(self, table: Operand) -> None:
+        """Append an array that follows the kernel's own parameters."""
+        self._parts.append(table)
+        self.arrays.append(table)
 
     @property
     def disjoint(self) -> list[Operand]:

@@ -10,8 +10,10 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import Any, NamedTuple
 
+from tenorite.frontend.expected import Bindings
 from tenorite.lang.types import identity
-from tenorite.runtime import devices, streams
+from tenorite.runtime import devices, streams, tables
+from tenorite.runtime.foreign import autograd
 from tenorite.runtime.forms import Form, OtherForm, listed
 from tenorite.runtime.gpu.kernel import GpuKernel
 from tenorite.runtime.launch import Launch, Shortcut
@@ -35,8 +37,9 @@ def made(launch, /, *args, **kwargs):
         {reads}
         if {same}:
             way = 2
-            if {holds} or still_hold():
+            if {holds}:
                 way = 3
+                {copies}
                 queue = default
                 if reasons_for_care or current_scope() or launch._stream is not None:
                     queue = plain_queue(gpu, launch._stream)
@@ -51,6 +54,7 @@ def made(launch, /, *args, **kwargs):
     if way:
         return launch._search(args, kwargs) if way == 1 else launch._launch(args, kwargs, way == 2)
     {requirement}
+    {bump}
     {before}
     if attempt(*arguments):
         insist(arguments)
@@ -97,6 +101,7 @@ class Shortcuts:
             hash(key := known.key_of(args, kwargs))
         except (OtherForm, TypeError):
             return None
+        hidden = form.add_hidden(sum(table.is_passed for table in kernel.observed.tables))
         layout = Layout(kernel.layout.types, joined=form.ours)
         if len(form.flat) != layout.count:  # a real number has become a complex one
             return None
@@ -105,7 +110,9 @@ class Shortcuts:
         if len(known.shortcuts) >= _MOST_OF_A_FORM:
             known.shortcuts.clear()
         form.constant(arguments.given)  # which keeps alive what the key has the `id` of
-        made = known.shortcuts[launch._key, key] = _shortcut(form, key, launch, kernel, layout)
+        made = known.shortcuts[launch._key, key] = _shortcut(
+            form, key, launch, kernel, layout, hidden, arguments
+        )
         return made
 
     def _known(self, form: Form) -> _Known:
@@ -119,7 +126,13 @@ class Shortcuts:
 
 
 def _shortcut(
-    form: Form, key: Sequence[object], launch: Launch, kernel: GpuKernel, layout: Layout
+    form: Form,
+    key: Sequence[object],
+    launch: Launch,
+    kernel: GpuKernel,
+    layout: Layout,
+    hidden: Sequence[str],
+    arguments: Arguments,
 ) -> Shortcut:
     gpu, launcher = kernel.gpu, kernel.launcher(launch._shape)
     fill = struct.Struct(f"={launcher.head()}{layout.format}").pack_into
@@ -128,11 +141,17 @@ def _shortcut(
     unusual = [f"stream != {each}" for each in owners]
     if "torch" not in form.streams:
         unusual.append("gpu.torch_stream() and gpu.captured_queue()")
+    unusual += (f"{name} is None" for name in hidden)
+    written = [name for at, name in form.tensors.items() if kernel.interface.written[at]]
+    if form.tensors:
+        requires_grad = any(arguments.arrays[at].tensor.requires_grad for at in form.tensors)
+        unusual += autograd.fast_path_blockers(form.constant, bool(written) and requires_grad)
     follows = owners and not form.ours
     source = _SHORTCUT.format(
         reads=_lines(form.reads, 2),
         same=" and ".join(_same(form, *pair) for pair in zip(form.key, key, strict=True)),
-        holds=kernel.observed.as_test(form.constant),
+        **_guards(form, kernel, hidden),
+        bump=f"{form.constant(autograd.version_bumper())}(({listed(written)}))" if written else "",
         stream=f"{owners[0]} if queue is default else queue.handle" if follows else "queue.handle",
         unusual=" or ".join(unusual),
         requirement=f"check(({listed(form.values)}))" if requirement else "",
@@ -145,7 +164,6 @@ def _shortcut(
         "current_scope": streams.current_scope,
         "plain_queue": streams.plain_queue,
         "kernel": kernel,
-        "still_hold": kernel.observed.still_hold,
         "check": requirement and requirement.check,
         "gpu": gpu,
         "default": gpu.default,
@@ -156,6 +174,22 @@ def _shortcut(
         scope[name] = getattr(launcher, name)
     made: Shortcut = _made(source, form.constants | form.memos | scope)
     return made
+
+
+def _guards(form: Form, kernel: GpuKernel, hidden: Sequence[str]) -> dict[str, str]:
+    """Write the test of the kernel's guards, and the lines that find its hidden arguments."""
+    observed, name = kernel.observed, form.constant
+    quick, check = observed.as_test(name), name(observed.check)
+    if not hidden:
+        return {"holds": f"{quick} or {check}()", "copies": ""}
+    find, copies = name(tables.current_copy), name(kernel.table_copies)
+    arrays = [name(table.value) for table in observed.tables if table.is_passed]
+    lines = [
+        f"{variable} = {find}({copies}, {index}, bindings({array}))"
+        for index, (variable, array) in enumerate(zip(hidden, arrays, strict=True))
+    ]
+    holds = f"(bindings := {name(Bindings())} if {quick} else {check}())"
+    return {"holds": holds, "copies": _lines(lines, 4)}
 
 
 def _same(form: Form, expression: str, value: object) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from tenorite import abi
 from tenorite.codegen.targets import target_named
 from tenorite.errors import CompileError, OutOfMemoryError
-from tenorite.lang.options import Options
+from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import crashes, dumps, resources
 from tenorite.runtime.compiler import collector_paused, compile_kernel, to_mir, with_environment
@@ -32,7 +32,7 @@ from tenorite.runtime.device import (
     check_shared,
     with_pointers,
 )
-from tenorite.runtime.layout import Layout
+from tenorite.runtime.layout import layout_for
 from tenorite.runtime.output import Log
 from tenorite.runtime.shape import Shape
 from tenorite.runtime.tensor_maps import axes_of
@@ -89,8 +89,14 @@ class Simulator:
         self._kept.append(self.pin(size))
         return self._kept[-1].pointer
 
-    def build(self, function: FunctionType, given: Specialisation, options: Options) -> "_Kernel":
-        return _Kernel(self, function, given, options)
+    def build(
+        self,
+        function: FunctionType,
+        given: Specialisation,
+        options: Options,
+        policy: TablePolicy | None,
+    ) -> "_Kernel":
+        return _Kernel(self, function, given, options, policy)
 
     def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
         memory = _HostMemory(size, blank)
@@ -180,21 +186,28 @@ def _marks(array: Operand) -> Operand | None:
 
 class _Kernel:
     def __init__(
-        self, device: Simulator, function: FunctionType, given: Specialisation, options: Options
+        self,
+        device: Simulator,
+        function: FunctionType,
+        given: Specialisation,
+        options: Options,
+        policy: TablePolicy | None,
     ) -> None:
-        self._request, self.layout = (function, given, options), Layout(given.types)
+        self._request, self._policy = (function, given, options), policy
+        self.table_copies: dict[int, Any] = {}
         self._device, self._name = device, function.__name__
         evidence = partial(crashes.of_requests, [self._request], simulated=True)
         with crashes.reported(evidence), collector_paused():
-            module, self.observed = to_mir([self._request], simulated=True)
+            module, self.observed = to_mir([self._request], simulated=True, policy=policy)
             from tenorite.simulator.launch import SimulatedKernel
 
             self._kernel = SimulatedKernel(self._name, module, self.observed)
         self.interface = self._kernel.interface
+        self.layout = layout_for(given.types, self.observed)
         device.log.register(self.interface.prints)
         if dumps.are_wanted():
             with suppress(CompileError):  # the program runs as it would with no dumps
-                compile_kernel((function, given, with_environment(options)), _TARGET)
+                compile_kernel((function, given, with_environment(options)), _TARGET, policy=policy)
 
     def check(self, shape: Shape) -> None:
         check_shared(self._name, self.interface, shape, self._device.most_shared)
@@ -262,7 +275,7 @@ class _Kernel:
     def resources(self, shape: Shape) -> resources.Resources:
         from tenorite.toolkit import programs
 
-        ptx, interface, observed, _ = compile_kernel(self._request, _TARGET)
+        ptx, interface, observed, _ = compile_kernel(self._request, _TARGET, policy=self._policy)
         registers, local, spills = programs.Report()
         if programs.find("ptxas") and not observed.externals:
             registers, local, spills = programs.assemble(ptx, _TARGET.name).reports[

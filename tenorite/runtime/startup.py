@@ -9,6 +9,9 @@ from importlib import import_module
 from types import FunctionType
 from weakref import WeakSet
 
+# It registers its exit handler now, before the program's own.
+from tenorite.runtime import exit_status  # noqa: F401
+
 defined: WeakSet[FunctionType] = WeakSet()
 """The functions of the kernels that have been made so far."""
 

@@ -2,15 +2,17 @@
 
 import operator
 import weakref
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from tenorite.errors import LaunchError
+from tenorite.frontend.observations import Observations
 from tenorite.runtime import devices
-from tenorite.runtime.device import Device, Marker, Operand, Queue, Work
+from tenorite.runtime.device import Access, Device, Marker, Operand, Queue, Work
+from tenorite.runtime.foreign import autograd
 from tenorite.runtime.gpu.device import Gpu
 
 
@@ -21,6 +23,17 @@ class Recording:
     work: list[Work] = field(default_factory=list)
     device: Device | None = None
     is_open: bool = True
+    kernels: list["RecordedKernel"] = field(default_factory=list)
+    tensor_uses: list[autograd.TensorUse] = field(default_factory=list)
+
+
+class RecordedKernel(NamedTuple):
+    """What a launch in a graph has taken from the host."""
+
+    name: str
+    observed: Observations
+    contents: tuple[tuple[int, bytes], ...]
+    """The position and the bytes of each hidden argument that was copied to the device."""
 
 
 class _Scope(NamedTuple):
@@ -253,6 +266,15 @@ def submit(work: Work, queue: Queue) -> None:
         )
     graph.device = queue.device
     graph.work.append(work)
+
+
+def declare_tensors(name: str, accesses: Sequence[Access]) -> None:
+    """Tell torch about work that is about to be queued; or, in a graph, at each replay."""
+    if use := autograd.use_of(name, accesses):
+        if graph := recording():
+            graph.tensor_uses.append(use)
+        else:
+            use.declare()
 
 
 def refuse_in_graph(device: Device, what: str, remedy: str = "do that outside it") -> None:

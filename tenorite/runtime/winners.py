@@ -1,6 +1,7 @@
 """The results of tuning, on disk. They outlast releases: see docs/tuning.md for the format."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from tenorite.cache import store
 from tenorite.frontend import source
+from tenorite.frontend.observations import Seen
 from tenorite.lang.hosts import Code
 from tenorite.lang.kinds import Closure
 from tenorite.lang.types import ArrayType, Static, TupleType
@@ -58,9 +60,14 @@ def _digest(*parts: object) -> str:
 
 
 def source_digest(executable: Executable) -> str:
-    """Of the functions and the numbers that a kernel has reached by name."""
+    """Digest the user's functions and numbers that a kernel has reached by name."""
     kinds = FunctionType, int, float, str, np.number
-    kept = (each for each in executable.observed.seen.values() if isinstance(each.value, kinds))
+    kept = (
+        guard
+        for guard in executable.observed.seen.values()
+        if isinstance(guard, Seen) and isinstance(guard.value, kinds)
+        if guard.holder is not math and guard.holder is not np
+    )
     return _digest(*sorted({json.dumps([each.name, _words(each.value)]) for each in kept}))
 
 

@@ -34,7 +34,7 @@ def attention(
     causal = hosting.flag("attention", "causal", causal)
     factor = _scale(inputs[0].shape[-1] ** -0.5 if scale is None else scale)
     target = hosting.result("attention", out, inputs[0].shape, inputs, (*_HALVES, F32))
-    with hosting.Staged(inputs, [target]) as (sources, targets):
+    with hosting.Staged("attention", inputs, [target]) as (sources, targets):
         hosting.launch(partial(_choose, causal), sources + targets, factor)
     return target.value
 
@@ -49,7 +49,9 @@ def _check_shapes(q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...]) ->
     if q[1] != k[1] and (not k[1] or q[1] % k[1]):
         raise LaunchError(f"{shapes}; the heads of q must be a multiple of those of k")
     if q[3] not in _DIMS:
-        raise LaunchError(f"{shapes}, but dim must be 64 or 128; pad it with zeros")
+        can_pad = 0 < q[3] < _DIMS[-1]
+        hint = f"; pad q, k and v with zeros, and pass scale={q[3]} ** -0.5 to keep the default"
+        raise LaunchError(f"{shapes}, but dim must be 64 or 128{hint * can_pad}")
 
 
 def _scale(given: Any) -> Scale:

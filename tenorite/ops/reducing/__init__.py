@@ -82,7 +82,10 @@ def folded(x: Given, axes: tuple[int, ...], fold: Fold, dtypes: Sequence[Any]) -
     """An array for each part of the result."""
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     targets = [x.another(shape, each) for each in dtypes]
-    with hosting.Staged([x], targets) as (sources, written):
+    with hosting.Staged("reduce", [x], targets, closures=[fold.op, fold.transform]) as (
+        sources,
+        written,
+    ):
         passes = _passes(sources[0].geometry, axes, fold.commutes)
         for launch, source, out, is_last, sizes in passes:
             outs = written

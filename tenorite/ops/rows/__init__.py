@@ -66,7 +66,7 @@ def _by_rows(
             if inputs[-1].shape != shape[-1:]:
                 raise LaunchError(f"{op}: x has shape {shape}, but {name} has {inputs[-1].shape}")
     target = hosting.result(op, out, shape, inputs[:1], FLOATS)
-    with hosting.Staged(inputs, [target], in_place=True) as ((source, *given), (written,)):
+    with hosting.Staged(op, inputs, [target], in_place=True) as ((source, *given), (written,)):
         present = iter(given)
         rest = [None if each is None else next(present).value for each in columns.values()]
         rest += map(np.float32, numbers)

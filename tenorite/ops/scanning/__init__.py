@@ -46,7 +46,8 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
 
 
 def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
-    with hosting.Staged([x], [target], True, functions.arrays_in(op)) as ((source,), (written,)):
+    staged = hosting.Staged("scan", [x], [target], True, functions.arrays_in(op), [op])
+    with staged as ((source,), (written,)):
         if size := source.geometry.size:
             width = WIDEST // max(initial.itemsize, source.element.size, 4)
             tiles, words = -(-size // (THREADS * LOADS * width)), -(-initial.itemsize // 4)

@@ -37,7 +37,7 @@ def sort(keys: Any, values: Any = None, *, descending: bool = False) -> Any:
         raise LaunchError(f"sort: keys has shape {shapes[0]}, but values has {shapes[-1]}")
     descending = hosting.flag("sort", "descending", descending)
     targets = [each.another(each.shape) for each in inputs]
-    with hosting.Staged(inputs, targets) as (sources, written):
+    with hosting.Staged("sort", inputs, targets) as (sources, written):
         if shapes[0][0]:
             _sort(sources, [each.value for each in written], descending)
     return targets[0].value if values is None else tuple(each.value for each in targets)

@@ -10,7 +10,7 @@ import numpy as np
 from tenorite.errors import LaunchError
 from tenorite.lang.types import BY_DTYPE_NAME, SUPPORTED, Element, element_with
 from tenorite.runtime.device import Operand
-from tenorite.runtime.foreign import checks, dlpack, host
+from tenorite.runtime.foreign import autograd, checks, dlpack, host
 from tenorite.runtime.geometry import Geometry, element_for, from_byte_strides
 
 _COMPLEX = "complex64", "complex128"
@@ -39,25 +39,41 @@ def is_plain(tensor: Any) -> bool:
     return type(tensor).__torch_dispatch__ is sys.modules["torch"].Tensor.__torch_dispatch__
 
 
-def _from_torch(parameter: str, tensor: Any) -> Operand:
-    subject, torch = f"parameter '{parameter}'", sys.modules["torch"]
-    if (element := _torch_element(tensor.dtype)) is None:
-        raise LaunchError(f"{subject} has dtype {tensor.dtype}, but the choices are {SUPPORTED}")
+def from_torch(parameter: str, tensor: Any) -> Operand:
+    autograd.check_visible(parameter, tensor)
+    if (element := _torch_element(dtype := tensor.dtype)) is None:
+        raise _unsuited(parameter, f"has dtype {dtype}, but the choices are {SUPPORTED}")
     if tensor.is_neg() or tensor.is_conj():
-        raise LaunchError(f"{subject} is a lazy view; pass its .resolve_conj().resolve_neg()")
-    is_dense = tensor.layout == torch.strided and not tensor.is_nested
+        raise _unsuited(parameter, "is a lazy view; pass its .resolve_conj().resolve_neg()")
+    is_dense = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
     if not (is_plain(tensor) and is_dense and (tensor.is_cuda or tensor.is_cpu)):
-        raise LaunchError(f"{subject} must be a plain dense tensor, on the CPU or a CUDA device")
+        raise _unsuited(parameter, "must be a plain dense tensor, on the CPU or a CUDA device")
+    geometry = torch_geometry(dtype, tensor.shape, tensor.stride())
+    if tensor.is_cuda:
+        return from_cuda_tensor(parameter, tensor, geometry, tensor.get_device())
+    pointer = _address(parameter, tensor)
+    checks.check_pointer(parameter, pointer and element.alignment, geometry)
+    operand = host.operand(parameter, geometry.array_at(pointer, tensor))
+    operand.tensor = tensor
+    return operand
+
+
+def from_cuda_tensor(parameter: str, tensor: Any, geometry: Geometry, ordinal: int) -> Operand:
+    checks.check_pointer(parameter, pointer := _address(parameter, tensor), geometry)
+    operand = _owned(parameter, tensor, geometry, pointer, ordinal, torch_streams())
+    operand.tensor = tensor
+    return operand
+
+
+def _address(parameter: str, tensor: Any) -> int:
     try:
-        pointer = tensor.data_ptr()
+        return tensor.data_ptr()  # type: ignore[no-any-return]
     except RuntimeError as error:
-        raise LaunchError(f"{subject} has no memory behind it: {error}") from None
-    geometry = torch_geometry(tensor.dtype, tensor.shape, tensor.stride())
-    if tensor.is_cpu:
-        checks.check_pointer(parameter, pointer and element.alignment, geometry)
-        return host.operand(parameter, geometry.array_at(pointer, tensor))
-    checks.check_pointer(parameter, pointer, geometry)
-    return _owned(parameter, tensor, geometry, pointer, tensor.get_device(), torch_streams())
+        raise _unsuited(parameter, f"has no memory behind it: {error}") from None
+
+
+def _unsuited(parameter: str, complaint: str) -> LaunchError:
+    return LaunchError(f"parameter '{parameter}' {complaint}")
 
 
 def is_tensor(value: object) -> bool:
@@ -119,7 +135,7 @@ class Library(NamedTuple):
 
 
 KNOWN = (
-    Library("torch", "Tensor", _from_torch),
+    Library("torch", "Tensor", from_torch),
     Library("cupy", "ndarray", _from_cupy),
     Library("jax", "Array", _from_jax),
 )

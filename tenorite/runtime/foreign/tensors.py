@@ -1,59 +1,112 @@
 """Recognises a CUDA tensor like one seen before, in a quarter of the time that reading it takes."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from tenorite.runtime.foreign.libraries import is_plain, torch_geometry
-from tenorite.runtime.geometry import token
+from tenorite.runtime.device import Operand
+from tenorite.runtime.foreign import autograd, libraries
+from tenorite.runtime.geometry import Geometry, token
 from tenorite.runtime.untraced import untraced
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 8
 
-Test = Callable[[Any], bool]
-Description = tuple[Test, object, bytes, int, int]
-"""A test of whether it fits a tensor; a kind; a geometry's `packed` and `high`; a GPU."""
+Test = Callable[..., bool]
+
+
+class Description(NamedTuple):
+    fits: Test
+    """Whether a tensor is like this one."""
+    kind: object
+    """The same object for tensors that a launch treats alike."""
+    geometry: Geometry
+    ordinal: int
+
 
 _known: dict[int, tuple[Description, ...]] = {}
 """By the tensors' `nbytes`."""
+_groups: dict[tuple[Test, ...], tuple[object, ...]] = {}
+"""The results of `describe_all`, by the tensors' own tests."""
 
 
-def describe(tensor: Any) -> Description:
-    """It raises for anything that the full path must see."""
-    for each in _known.get(tensor.nbytes, ()):
-        if each[0](tensor):
-            return each
-    return _read(tensor)
+def operand(parameter: str, tensor: Any) -> Operand:
+    """Read a tensor as `libraries.from_torch` does, but skip what a known description says."""
+    try:
+        known = _recognised(tensor)
+    except RuntimeError:  # it has no size in bytes, and the full reading says why
+        known = None
+    if known and not autograd.needs_checks():
+        return libraries.from_cuda_tensor(parameter, tensor, known.geometry, known.ordinal)
+    found = libraries.from_torch(parameter, tensor)
+    if found.device and not known and not autograd.is_intercepted():
+        _read(tensor)
+    return found
+
+
+def describe_all(*tensors: Any) -> tuple[object, ...]:
+    """Return one test for all of a launch's tensors, and then four values for each of them.
+
+    Those are its kind, its geometry's `packed` and `high`, and its GPU's number. It raises for
+    a tensor that is given twice, and for anything that the full path must see.
+    """
+    if len({*map(id, tensors)}) < len(tensors):
+        raise ValueError
+    known = [_recognised(tensor) or _read(tensor) for tensor in tensors]
+    return _groups.get(tuple([each.fits for each in known])) or _group(tensors, known)
+
+
+def _recognised(tensor: Any) -> Description | None:
+    for known in _known.get(tensor.nbytes, ()):
+        if known.fits(tensor):
+            return known
+    return None
+
+
+@untraced
+def _group(tensors: Sequence[Any], known: Sequence[Description]) -> tuple[object, ...]:
+    values = [
+        value
+        for _, kind, geometry, ordinal in known
+        for value in (kind, geometry.packed, geometry.high, ordinal)
+    ]
+    if (tests := tuple(each.fits for each in known)).count(never):
+        return never, *values
+    if len(_groups) >= _MOST_SIZES:
+        _groups.clear()
+    return _groups.setdefault(tests, (_guard(*tensors), *values))
 
 
 @untraced
 def _read(tensor: Any) -> Description:
-    if not (is_plain(tensor) and tensor.is_cuda) or tensor.is_neg() or tensor.is_conj():
+    is_plain = libraries.is_plain(tensor) and tensor.is_cuda
+    # A guard that was made under a tracer would pass under it.
+    if not is_plain or tensor.is_neg() or tensor.is_conj() or autograd.is_intercepted():
         raise ValueError
-    laid, ordinal = torch_geometry(tensor.dtype, tensor.shape, tensor.stride()), tensor.get_device()
-    kind = token(laid.kind, ordinal, tensor.__class__)
-    test = _guard(tensor) if guards_work() else _never
-    found = test, kind, laid.packed, laid.high, ordinal
-    if test is not _never:
+    laid = libraries.torch_geometry(tensor.dtype, tensor.shape, tensor.stride())
+    ordinal = tensor.get_device()
+    kind = token(laid.kind, ordinal, tensor.__class__, tensor.requires_grad)
+    found = Description(_guard(tensor) if guards_work() else never, kind, laid, ordinal)
+    if found.fits is not never:
         if len(_known) >= _MOST_SIZES:
             _known.clear()
         _known[tensor.nbytes] = found, *_known.get(tensor.nbytes, ())[: _MOST_OF_A_SIZE - 1]
     return found
 
 
-def _never(tensor: object) -> bool:
+def never(*tensors: object) -> bool:
     return False
 
 
-NOTHING: Description = _never, None, b"", 0, 0
+def _guard(*tensors: Any) -> Test:
+    """Return torch.compile's own test of some tensors, which is written in C.
 
-
-def _guard(tensor: Any) -> Test:
-    """torch.compile's own test, in C, of class, dtype, device, sizes, strides and lazy views."""
+    It compares the class, dtype, device, sizes, strides, `requires_grad` and dispatch keys. It
+    also fails if it is given one tensor twice.
+    """
     guards = sys.modules["torch"]._C._dynamo.guards.TensorGuards
-    sizes, strides = [*tensor.shape], [*tensor.stride()]
-    test: Test = guards(tensor, dynamic_dims_sizes=[sizes], dynamic_dims_strides=[strides]).check
+    sizes, strides = [[*t.shape] for t in tensors], [[*t.stride()] for t in tensors]
+    test: Test = guards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
     return test
 
 
@@ -64,7 +117,11 @@ def guards_work() -> bool:
     try:
         like = torch.empty((2, 2), dtype=torch.complex64, device="cpu")
         test, others = _guard(like), [like.T, like[:1], like[0], like.conj(), like._neg_view()]
-        others += like.view(torch.int64), like.to("meta")
+        others += (
+            like.view(torch.int64),
+            like.to("meta"),
+            torch.empty_like(like, requires_grad=True),
+        )
         return test(torch.empty_like(like)) and not any(map(test, others))
     except Exception:
         return False

@@ -110,8 +110,8 @@ class _Entry:
             context.exchange_mode(self._mode)
             if self._is_pushed:
                 context.cuda.bindings.cuCtxPopCurrent()
-        if kind and isinstance(error, driver.CudaError):
-            context.explain(error)
+            if kind and isinstance(error, driver.CudaError):
+                context.explain(error)
 
 
 class Event:

@@ -1,6 +1,5 @@
 """A GPU, as the runtime sees any device."""
 
-import atexit
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,9 +8,9 @@ from types import FunctionType
 from typing import Any, cast
 
 from tenorite.codegen.targets import target_for
-from tenorite.errors import TenoriteError
-from tenorite.lang.options import Options
+from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Specialisation
+from tenorite.runtime import exit_status
 from tenorite.runtime.compiler import Assembler, compile_kernel, with_environment
 from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
 from tenorite.runtime.entries import Compiled
@@ -21,7 +20,7 @@ from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span, Tracked
 from tenorite.runtime.gpu.pool import Allocation, Pool
-from tenorite.runtime.layout import Layout
+from tenorite.runtime.layout import layout_for
 from tenorite.runtime.output import Log
 
 _MOST_BORROWED = 64
@@ -59,18 +58,26 @@ class Gpu:
         self.failures = Failures(self._lasting, self._wait)
         context.explain = self.failures.explain
         self.log = Log(self._lasting)
-        atexit.register(self._report_at_exit)
+        self.has_kernels = False
+        exit_status.watch(self._finish_at_exit)
 
     def _lasting(self, size: int) -> int:
         self.kept.append(memory := self._pool.pin(size))
         return memory.pointer
 
-    def build(self, function: FunctionType, given: Specialisation, options: Options) -> GpuKernel:
+    def build(
+        self,
+        function: FunctionType,
+        given: Specialisation,
+        options: Options,
+        policy: TablePolicy | None,
+    ) -> GpuKernel:
         self.context.check()
         assembler = Assembler(f"{self.capability} {self.context.cuda.version}", self._assemble)
         request = function, given, with_environment(options)
-        compiled = compile_kernel(request, self.target, assembler=assembler)
-        return GpuKernel(self, function.__name__, compiled, Layout(given.types))
+        compiled = compile_kernel(request, self.target, assembler=assembler, policy=policy)
+        layout = layout_for(given.types, compiled.observed)
+        return GpuKernel(self, function.__name__, compiled, layout)
 
     def _assemble(self, compiled: Compiled) -> bytes:
         ptx, interface, observed, _ = compiled
@@ -277,15 +284,15 @@ class Gpu:
             self._wait()
         self.failures.raise_any()
 
-    def _report_at_exit(self) -> None:
+    def _finish_at_exit(self) -> None:
+        # After a fault, every call of the driver repeats the error that the program has seen.
+        if not self.has_kernels or self.context.is_forked or self.failures.has_reported_fault:
+            return
         try:
-            if not self.context.is_forked and (self.failures.possible or self.log.address):
-                self.synchronize()
-        except TenoriteError as error:
-            print(
-                f"tenorite: a kernel failed, and nothing collected the error:\n{error}",
-                file=sys.stderr,
-            )
+            self.synchronize()
+        except driver.CudaError:
+            if self.failures.has_reported_fault:  # and not, say, a context that has been reset
+                raise
 
 
 def _needs(work: Work) -> tuple[list[Span], list[object]]:

@@ -10,6 +10,16 @@ from tenorite.runtime.gpu.driver import CudaError
 
 _PAGE = 1 << 16
 _ABORTS = "CUDA_ERROR_LAUNCH_FAILED", "CUDA_ERROR_ILLEGAL_INSTRUCTION"
+_FAULTS = (
+    *_ABORTS,
+    "CUDA_ERROR_ASSERT",
+    "CUDA_ERROR_HARDWARE_STACK_ERROR",
+    "CUDA_ERROR_ILLEGAL_ADDRESS",
+    "CUDA_ERROR_INVALID_ADDRESS_SPACE",
+    "CUDA_ERROR_INVALID_PC",
+    "CUDA_ERROR_LAUNCH_TIMEOUT",
+    "CUDA_ERROR_MISALIGNED_ADDRESS",
+)
 _TRAPPED = (
     "the kernel's threads depend on one another, so it had to be aborted, and this process can no "
     "longer use the GPU; the simulator finds the same fault safely"
@@ -26,10 +36,8 @@ class Failures:
         self._owners: dict[int, tuple[str, abi.Interface]] = {}
         self.claim = ctypes.c_uint64.from_address(self._take())
         self.claim.value = 0
-
-    @property
-    def possible(self) -> bool:
-        return bool(self._owners)
+        self.has_reported_fault = False
+        """Whether the program has been given an error that ends all work in the context."""
 
     def _take(self) -> int:
         if not self._free:
@@ -62,6 +70,7 @@ class Failures:
 
     def explain(self, error: CudaError) -> None:
         """If a driver's error is from a kernel that trapped on a failed check, raise that."""
+        self.has_reported_fault |= error.code in _FAULTS
         if error.code in _ABORTS and (failure := self._collect()):
             failure.hint = _TRAPPED
             raise failure from None

@@ -46,6 +46,8 @@ class GpuKernel:
     def __init__(self, gpu: "Gpu", name: str, compiled: Compiled, layout: Layout) -> None:
         self.gpu, self._name, self._ptx, self.layout = gpu, name, compiled.ptx, layout
         self.interface, self.observed = compiled.interface, compiled.observed
+        self.table_copies: dict[int, Any] = {}
+        gpu.has_kernels = True
         gpu.log.register(self.interface.prints)
         self._log = [gpu.log.address] if self.interface.prints else []
         self._record = (

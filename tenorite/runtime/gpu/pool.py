@@ -115,8 +115,9 @@ class Pool:
             self._shared.append(pointer)
         elif self._context.is_open:
             self._dropped.append((pointer, uses))
-            # A dead context has nothing left to free.
-            with suppress(DriverError), self._context.current():
+            # A dead context has nothing left to free. The error must not leave the context's
+            # block, where it would collect a kernel's failure that a finaliser cannot raise.
+            with suppress(DriverError), self._context.current(), suppress(DriverError):
                 self.free_dropped()
 
     def free_dropped(self) -> None:

@@ -1,0 +1,85 @@
+"""Python's and NumPy's functions as they were before any patch, such as `mock.patch` makes.
+
+A user's kernel sees a patched function, as Python would. The compiler's own tables of functions,
+and the parts of it that are written in the kernel language, must not.
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from types import ModuleType
+
+_NAMES = "builtins", "math", "cmath", "operator", "functools", "copy", "numpy"
+
+_copies: dict[ModuleType, ModuleType] = {}
+
+
+def remember() -> None:
+    """Copy those of the modules that have been imported since the last call."""
+    for module in filter(None, map(sys.modules.get, _NAMES)):
+        if module not in _copies and not getattr(module.__spec__, "_initializing", False):
+            copy = _copies[module] = ModuleType(module.__name__)
+            vars(copy).update(vars(module), __getattr__=partial(getattr, module))
+
+
+def unpatched(value: object) -> object:
+    """Return the copy of one of these modules, and anything else as it is."""
+    return _copies.get(value, value) if type(value) is ModuleType else value
+
+
+def is_copy(module: ModuleType) -> bool:
+    return module in _copies.values()
+
+
+_Swap = tuple[dict[str, object], str, object]
+"""A module's variables, the name of one, and the value that it is to have for a while."""
+
+
+def _patched() -> list[_Swap]:
+    remember()
+    return [
+        (vars(module), name, original)
+        for module, copy in _copies.items()
+        for name, original in vars(copy).items()
+        if vars(module).get(name, original) is not original and not name.startswith("_")
+    ]
+
+
+@contextmanager
+def _swapped(swaps: Sequence[_Swap]) -> Iterator[None]:
+    before = [(scope, name, scope[name]) for scope, name, _ in swaps]
+    for scope, name, value in swaps:
+        scope[name] = value
+    try:
+        yield
+    finally:
+        for scope, name, value in before:
+            scope[name] = value
+
+
+def restored() -> AbstractContextManager[None]:
+    """Lift all patches for a block that imports code which knows these functions by identity."""
+    return _swapped(_patched())
+
+
+def shielded() -> AbstractContextManager[None]:
+    """Give the frontend's modules the copies of any patched modules, for one compile.
+
+    Their handlers name functions such as `math.atan2` to build others from them.
+    """
+    # The frontend reads `builtins` on the user's behalf.
+    patched = {scope["__name__"] for scope, _, _ in _patched()} - {"builtins"}
+    modules = [*sys.modules.items()] if patched else []
+    return _swapped(
+        [
+            (vars(module), name, _copies[value])
+            for module_name, module in modules
+            if module_name.startswith("tenorite.frontend.")
+            for name, value in vars(module).items()
+            if type(value) is ModuleType and value in _copies and value.__name__ in patched
+        ]
+    )
+
+
+remember()
