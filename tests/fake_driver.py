@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from cuda.bindings import driver as real
 
+from tenorite.runtime.foreign import tensors
+
 OK, Result = real.CUresult.CUDA_SUCCESS, real.CUresult
 
 ATTRIBUTES = {
@@ -287,3 +289,5 @@ def pose_as_cuda(monkeypatch, torch):
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
     monkeypatch.setattr(torch.Tensor, "get_device", lambda tensor: 0, raising=False)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", abs, raising=False)  # 0 for GPU 0
+    for descriptions in ("_known", "_groups"):  # which later tests must not find
+        monkeypatch.setattr(tensors, descriptions, {})

@@ -12,6 +12,10 @@ import tenorite as tn
 from tenorite import ops
 
 torch = pytest.importorskip("torch")
+# These import torch.cuda, which the stand-in for the driver hides.
+flop_counter = pytest.importorskip("torch.utils.flop_counter")
+proxy_tensor = pytest.importorskip("torch.fx.experimental.proxy_tensor")
+pytest.importorskip("torch._dynamo")
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
 
 
@@ -297,15 +301,13 @@ def _module(f):
 
 
 def traced(tracer, f, x):
-    from torch.fx.experimental.proxy_tensor import make_fx
-
     with warnings.catch_warnings(action="ignore"):
         match tracer:
             case "jit.trace":
                 return torch.jit.trace(f, x, check_trace=False)
             case "export":
                 return torch.export.export(_module(f), (x,)).module()
-        return make_fx(f, pre_dispatch=tracer == "pre-dispatch")(x)
+        return proxy_tensor.make_fx(f, pre_dispatch=tracer == "pre-dispatch")(x)
 
 
 TRACERS = ["make_fx", "pre-dispatch", "jit.trace", "export"]
@@ -356,12 +358,12 @@ def test_jit_traces_a_users_function_with_its_kernel(where, double):
     assert graph(ones(where) * 5).tolist() == [11] * 4
 
 
-def test_a_mode_that_makes_no_graph_is_no_obstacle(where, double):
-    from torch.utils.flop_counter import FlopCounterMode
-
-    with FlopCounterMode(display=False), torch.device(where):
-        double(ones(where), out := ones(where))
-    assert out.tolist() == [2] * 4
+def test_a_mode_that_makes_no_graph_is_no_obstacle(anywhere, double):
+    out = ones(anywhere, 3)
+    with flop_counter.FlopCounterMode(display=False), torch.device(anywhere):
+        for _ in range(2):
+            double(ones(anywhere, 3), out)
+    assert out._version == 2
 
 
 # Results whose elements share memory

@@ -655,6 +655,25 @@ def test_a_patched_method(device, target):
     assert result_of(kernel) == 1
 
 
+def test_an_object_whose_class_is_replaced(device):
+    class Derived(Holder):
+        pass
+
+    holder = Holder(None)
+    kernel = kernel_calling(lambda: isinstance(holder, Derived))
+    assert result_of(kernel) == 0
+    holder.__class__ = Derived
+    assert result_of(kernel) == 1
+
+
+def test_the_defaults_of_a_named_tuple(device):
+    point = collections.namedtuple("Point", "x", defaults=[1])
+    kernel = kernel_calling(lambda: point().x)
+    assert result_of(kernel) == 1
+    point.__new__.__defaults__ = (2,)
+    assert result_of(kernel) == 2
+
+
 PATCHES = {
     "math.erf": (lambda x: math.erf(x), lambda x: 7),
     "math.tau": (lambda x: math.tau, 7),

@@ -64,7 +64,7 @@ def note_definition(function: FunctionType, text: str) -> None:
     """
     code, scope = function.__code__, function.__globals__
     is_script = scope.get("__name__") == "__main__" and scope.get("__loader__") is not None
-    if is_original(code, text) is not None or is_script:
+    if is_original(function, text) or id(code) in _hashes or is_script:
         return
     frame: FrameType | None = sys._getframe()
     while frame and not (frame.f_globals is scope and frame.f_code.co_name == "<module>"):
@@ -73,17 +73,22 @@ def note_definition(function: FunctionType, text: str) -> None:
         note(frame.f_code, text)
 
 
-def is_original(code: CodeType, text: str) -> bool | None:
-    """Return whether some code was compiled from this text of its file; None if that is unknown."""
+def is_original(function: FunctionType, text: str) -> bool | None:
+    """Return whether a function was compiled from this text of its file.
+
+    The result is None for code that the program itself compiled from a file that is newer than
+    the process, as nothing tells when it did so.
+    """
+    code = function.__code__
     if id(code) in _hashes:
         return _hashes[id(code)] == _hash(text)
     file = code.co_filename
     if (has_changed := _has_changed(file)) is False:
         _hashes_at_start.setdefault(file, _hash(text))
-    if _hashes_at_start.get(file) == _hash(text):
-        return True
     # A notebook's cell is no file, and each version of it has a name of its own.
-    return None if has_changed or file in _hashes_at_start else True
+    if _hashes_at_start.get(file, None if has_changed else _hash(text)) == _hash(text):
+        return True
+    return None if function.__globals__.get("__loader__") is None else False
 
 
 def _noting(get_code: Callable[..., CodeType | None]) -> Callable[..., CodeType | None]:

@@ -41,6 +41,11 @@ def is_ours(thing: ModuleType | FunctionType | type) -> bool:
     return _package(thing) == "tenorite"
 
 
+def is_users(cls: type) -> bool:
+    """Return whether a class is from neither Python, NumPy nor Tenorite."""
+    return _package(cls) not in _LIBRARIES and _package(cls) not in sys.stdlib_module_names
+
+
 def _is_fixed(holder: Any, is_item: bool) -> bool:
     if is_item:
         return str(holder.get("__name__")).partition(".")[0] == "tenorite"

@@ -24,7 +24,7 @@ from tenorite.frontend.extension import Extension
 from tenorite.frontend.frame import Frame
 from tenorite.frontend.lessons import Restart
 from tenorite.frontend.methods import user_class, written_in
-from tenorite.frontend.observations import Observations
+from tenorite.frontend.observations import Observations, is_ours
 from tenorite.frontend.rules import Rules
 from tenorite.frontend.statements import Return, Statements
 from tenorite.frontend.tables import Tables, table_type
@@ -42,7 +42,7 @@ from tenorite.frontend.values import (
 from tenorite.lang.annotations import ArrayPattern, ConstPattern
 from tenorite.lang.conform import Mismatch, conform_all, yielding
 from tenorite.lang.hosts import Code
-from tenorite.lang.kinds import Cell, Closure, Partial, choice_of
+from tenorite.lang.kinds import Cell, Closure, Partial, choice_of, struct_kind
 from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import (
     INT,
@@ -282,6 +282,9 @@ class Program:
             return self._call(e, Static(method), [callee, *args], kwargs)
         if not isinstance(callee, Static):
             raise unsuited(callee, "{} cannot be called")
+        if (struct := struct_kind(callee.value)) and struct.is_tuple and not is_ours(struct.cls):
+            # A named tuple keeps its fields' defaults there.
+            self.observed.attribute(self.observed.attribute(struct.cls, "__new__"), "__defaults__")
         return (
             e.extension.call(e, callee.value, args, kwargs)
             or intrinsics.call(e, callee, args, kwargs)

@@ -19,8 +19,8 @@ from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations, is_ours
 
 _BUILTINS = """abs all any bin bool chr complex dict divmod enumerate filter float format hex int
-    isinstance issubclass len list map max min ord pow print range repr reversed round slice sorted str
-    sum tuple type zip AssertionError IndexError TypeError ValueError"""
+    isinstance issubclass len list map max min ord pow print range repr reversed round slice
+    sorted str sum tuple type zip AssertionError IndexError TypeError ValueError"""
 _NUMPY = """arange argsort array asarray bartlett blackman clip concatenate convolve cumprod cumsum
     diag diff dot dtype eye finfo flip full geomspace hamming hanning hstack identity iinfo indices
     issubdtype kaiser kron linspace logspace max mean meshgrid min ones ones_like outer pad prod

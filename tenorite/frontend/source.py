@@ -101,7 +101,7 @@ def _search(function: FunctionType) -> Source:
     why = "is not available"
     for lines in filter(None, _candidates(function)):
         why = "has changed since it was imported"
-        match _definition(lines, code):
+        match _definition(lines, code, imports.is_original(function, "".join(lines))):
             case ast.FunctionDef() as node:
                 return Source(code.co_filename, lines, node)
             case ast.Lambda() as node:
@@ -189,18 +189,19 @@ def _first_line(node: ast.stmt) -> int:
     return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
-def _definition(lines: Sequence[str], code: CodeType) -> _Definition | ast.Lambda | None:
-    tree, definitions = _parse(text := "".join(lines))
+def _definition(
+    lines: Sequence[str], code: CodeType, is_original: bool | None
+) -> _Definition | ast.Lambda | None:
+    tree, definitions = _parse("".join(lines))
     key = code.co_name, code.co_firstlineno
     if (
         node := _lambda(tree, code) if code.co_name == "<lambda>" else definitions.get(key)
     ) is None:
         return None
-    is_original = imports.is_original(code, text)
     # pytest rewrites `assert`, so such code can never match its source.
     if _is_rewritten(code):
-        return node if is_original else None
-    if not is_original and _may_hide_an_edit(node, lines, is_edited=is_original is False):
+        return None if is_original is False else node
+    if is_original is False and _may_hide_an_edit(node, lines):
         return None
     outermost = [
         each for each in tree.body if _first_line(each) <= node.lineno <= (each.end_lineno or 0)
@@ -218,15 +219,12 @@ def _is_rewritten(code: CodeType) -> bool:
     return any(name.startswith("@py") for name in code.co_names) or any(map(_is_rewritten, inner))
 
 
-def _may_hide_an_edit(
-    node: _Definition | ast.Lambda, lines: Sequence[str], is_edited: bool
-) -> bool:
+def _may_hide_an_edit(node: _Definition | ast.Lambda, lines: Sequence[str]) -> bool:
     """Return whether a function could have changed in a way that its bytecode does not show."""
     if any(isinstance(inner, ast.AnnAssign) for inner in ast.walk(node)):
         return True
     # An annotation with no value may have stood on a line that now has no code.
-    own = lines[node.lineno : node.end_lineno] if is_edited else ()
-    return any(not line.partition("#")[0].strip() for line in own)
+    return any(not line.partition("#")[0].strip() for line in lines[node.lineno : node.end_lineno])
 
 
 def _compiled(body: Sequence[ast.stmt], like: CodeType) -> Iterator[CodeType]:

@@ -19,7 +19,7 @@ from xdsl.ir import SSAValue
 
 from tenorite.errors import CompileError
 from tenorite.frontend.expected import Bindings
-from tenorite.frontend.observations import Observations, is_ours
+from tenorite.frontend.observations import Observations, is_ours, is_users
 from tenorite.lang import kinds
 from tenorite.lang.hosts import MAX_NESTING, Parts, parts_of
 from tenorite.lang.kinds import Closure, Field, Kind, Partial, Struct
@@ -78,6 +78,8 @@ def lift(host: object, observed: Observations | None = None) -> Value:
 
 def _observe_parts(host: object, parts: Parts | None, observed: Observations) -> None:
     """Guard the parts of an object that can change while it stays the same object."""
+    if is_users(type(host)) and not isinstance(host, Enum | type):
+        observed.attribute(host, "__class__")
     if parts is None:
         if isinstance(host, tuple):  # `as_tuple` will take it apart
             for item in host:

@@ -99,7 +99,7 @@ class Shortcuts:
             form = Form(launch._kernel._parameters, arguments, len(args), tuple(kwargs))
             known = self._known(form)
             hash(key := known.key_of(args, kwargs))
-        except (OtherForm, TypeError):
+        except (OtherForm, TypeError, ValueError):  # the last is for a tensor under a torch mode
             return None
         hidden = form.add_hidden(sum(table.is_passed for table in kernel.observed.tables))
         layout = Layout(kernel.layout.types, joined=form.ours)
