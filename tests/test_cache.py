@@ -195,6 +195,14 @@ def test_a_comptime_of_pure_functions_is_cached_with_all_that_they_read(folder, 
     assert "654321" in tn.compile(fill).ptx
 
 
+def test_a_comptime_that_prints_runs_in_each_compile(folder, capsys):
+    def fill(a: tn.Array[tn.i32]):
+        tn.comptime(print("compiling"))
+
+    tn.compile(fill), tn.compile(fill)
+    assert capsys.readouterr().out == "compiling\n" * 2
+
+
 UNSEEN = {
     "INFO = np.iinfo('int{}')": "a[0] = INFO.max",
     "NS = types.SimpleNamespace(n={})": "a[0] = tn.comptime(NS.n * 2)",

@@ -19,7 +19,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations, is_ours
 
 _BUILTINS = """abs all any bin bool chr complex dict divmod enumerate filter float format hex int
-    isinstance issubclass len list map max min ord pow print range repr reversed round slice
+    isinstance issubclass len list map max min ord pow range repr reversed round slice
     sorted str sum tuple type zip AssertionError IndexError TypeError ValueError"""
 _NUMPY = """arange argsort array asarray bartlett blackman clip concatenate convolve cumprod cumsum
     diag diff dot dtype eye finfo flip full geomspace hamming hanning hstack identity iinfo indices
@@ -92,6 +92,7 @@ def observe_if_pure(code: CodeType, names: Mapping[str, object], observed: Obser
         return False
     if is_pure:
         observed.seen |= trial.seen
+        observed.is_complete &= trial.is_complete
     return is_pure
 
 
@@ -122,12 +123,17 @@ class _Reader:
 
     def _is_closed_path(self, value: object, attributes: Sequence[str]) -> bool:
         for name in attributes:
-            if type(value) is list and name == "append":  # it keeps a log, and reads nothing
-                return True
+            if type(value) is list and name == "append":
+                return self._allow_log()
             if not _is_namespace(value, name):
                 break
             value = self._observed.attribute(value, name)
-        return self._is_closed(value)
+        return self._allow_log() if value is print else self._is_closed(value)
+
+    def _allow_log(self) -> bool:
+        """Accept a call that reads nothing, but has an effect that the disk cache would skip."""
+        self._observed.is_complete = False
+        return True
 
     def _is_closed(self, value: object) -> bool:
         """Return whether a value is immutable, and leads to nothing that is not."""
