@@ -1,5 +1,6 @@
 """Tiles, fragments and products. On a GPU these also show that the simulator's layouts are true."""
 
+import math
 import operator
 from dataclasses import dataclass
 
@@ -197,6 +198,18 @@ def test_a_fragment_takes_the_type_that_holds_its_results(hopper):
     assert (out[7] == 1000 + np.arange(16)[:, None]).all()
 
 
+def test_vectors_computed_from_a_reduction_still_go_along_the_rows(hopper):
+    @tn.kernel
+    def compute(out):
+        x, peak = counted((16, 8)), tn.Vector(*[tn.f32(-math.inf)] * 2)
+        for _ in range(len(out)):
+            peak = np.fmax(peak, x.reduce(max))
+        (x * 0 + np.where(peak > 0, -math.sqrt(peak * peak), 0).astype(tn.f16) / 1).store(out)
+
+    compute[1, 32](out := np.zeros((16, 8)))
+    assert (out == -COUNTED[:16, 7:8]).all()
+
+
 def test_a_fragment_is_clipped_to_the_array(hopper):
     @tn.kernel
     def place(out, calls, row, column):
@@ -329,6 +342,9 @@ def test_an_op_that_the_target_lacks(body, arch, needs):
         ("tn.mma.zeros((16, 8), tn.i32) * 0.5", "call .astype(tn.f32) first"),
         ("tn.mma.zeros((16, 8), tn.i32).map_indexed(lambda v, i, j: v + 0.5)", "cannot hold float"),
         ("tn.mma.zeros((16, 16), tn.i32).fold(lambda a, b: a / b)", "cannot hold f64"),
+        ("tn.mma.zeros((16, 8)) + tn.Vector(1.0, 2.0)", "must come from .reduce()"),
+        ("(z := tn.mma.zeros((16, 8))) + z.reduce(max)[::-1]", "must come from .reduce()"),
+        ("tn.mma.zeros((16, 8)) * tn.wgmma.zeros((64, 8)).result().reduce(max)", "the same rows"),
         ("tn.mma.zeros((16, 8)) ** 2", "use .map()"),
         ("tn.mma.zeros((8, 8))", "multiple of 16 rows"),
         (f"tn.wgmma.multiply({SQUARE}, {SQUARE})", "multiple of 64"),

@@ -58,6 +58,7 @@ from tenorite.lang.types import (
     TupleType,
     Type,
     VectorType,
+    combined_vector,
     exact,
     kind_of,
     leaves,
@@ -234,7 +235,7 @@ class Emitter(Builder):
     def convert(self, value: Value, to: Scalar) -> Value:
         """An explicit conversion, or a store's: integers wrap. A constant stays one."""
         if isinstance(value := self.plain(value), Runtime) and (vector := vector_type(value)):
-            return self._convert(value, vector.element, VectorType(to, vector.width))
+            return self._convert(value, vector.element, combined_vector(to, vector.width, [vector]))
         source = number_of(value, f"a conversion to {to}")
         if isinstance(source, Static):
             return Static(folding.convert(source.value, to))
@@ -271,7 +272,7 @@ class Emitter(Builder):
             return self.leaf(self.adapt(value, to))
         converted = self.leaf(self.adapt(value, to.element))
         if vector_type(converted):
-            return converted
+            return Runtime(converted.ssa, to)
         return self.op(mir.VectorOp, to, *[converted] * to.width)
 
     def _coerce_items(self, value: Value, to: TupleType) -> Tuple:
@@ -340,7 +341,9 @@ class Emitter(Builder):
         columns = [
             self.elements(each) if vector_type(each) else [each] * width for each in operands
         ]
-        return self.vector([function(*row) for row in zip(*columns, strict=True)])
+        made = self.vector([function(*row) for row in zip(*columns, strict=True)])
+        assert isinstance(made.type, VectorType)
+        return Runtime(made.ssa, combined_vector(made.type.element, width, map(type_of, operands)))
 
     def check(self, condition: Value, error: type[Exception], message: str, *values: Value) -> None:
         """Fail the thread unless the condition holds. The message has a `{}` for each value."""

@@ -33,7 +33,7 @@ from tenorite.lang.types import (
     U64,
     Scalar,
     Static,
-    VectorType,
+    combined_vector,
     exact,
     number_type,
 )
@@ -87,7 +87,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             vector.element if (vector := vector_type(each)) else number_of(each, symbol)
             for each in (a, b)
         )
-        whole = VectorType(e.rules.binary(symbol, left, right), width)
+        whole = combined_vector(e.rules.binary(symbol, left, right), width, map(type_of, (a, b)))
         return e.op(_OPS[symbol], whole, e.coerce(a, whole), e.coerce(b, whole))
     of = e.rules.binary(symbol, number_of(a, symbol), number_of(b, symbol))
     if isinstance(a, Static) and isinstance(b, Static) and (folded := _fold(e, symbol, a, b, of)):

@@ -26,6 +26,7 @@ from tenorite.lang.types import (
     TupleType,
     Type,
     VectorType,
+    combined_vector,
     complex_type,
     kind_of,
     leaves,
@@ -226,7 +227,7 @@ class Rules:
         if isinstance(left, Number) and isinstance(right, Number) and len(widths) < 2:
             if number_type(left) and number_type(right):
                 element = self.promote(left, right)
-                return VectorType(element, *widths) if widths else element
+                return combined_vector(element, min(widths), (a, b)) if widths else element
         if _is_function(a) and _is_function(b):
             raise CompileError(
                 "the choice between two functions is made only at run time",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, cached_property
@@ -269,9 +269,17 @@ def row_major(shape: Sequence[int]) -> list[int]:
 class VectorType:
     element: Scalar
     width: int
+    row_warps: int = 0
+    """If it has a number for each of a thread's rows of a fragment: the warps that hold that."""
 
     def __str__(self) -> str:
         return f"Vector[{self.element}, {self.width}]"
+
+
+def combined_vector(element: Scalar, width: int, sources: Iterable[object]) -> VectorType:
+    """The type of a vector that is made by element from values of those types."""
+    warps = {of.row_warps for of in sources if isinstance(of, VectorType)} - {0}
+    return VectorType(element, width, warps.pop() if len(warps) == 1 else 0)
 
 
 @dataclass(frozen=True)

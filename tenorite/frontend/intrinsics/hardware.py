@@ -1,5 +1,6 @@
 """Named barriers, and the primitives under `lang/tensor`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -170,6 +171,18 @@ def _holding_both(e: Emitter, own: Scalar, result: Number, run: int) -> Scalar:
     if promoted.bits < 32 and promoted.bits * run != 32:
         return F32 if promoted.is_float else I32
     return promoted
+
+
+@handles(primitives.for_rows)
+def _for_rows(e: Emitter, vector: Runtime, warps: Static) -> Value:
+    assert isinstance(vector.type, VectorType)
+    return Runtime(vector.ssa, replace(vector.type, row_warps=warps.value))
+
+
+@handles(primitives.row_warps)
+def _row_warps(e: Emitter, vector: Runtime) -> Value:
+    assert isinstance(vector.type, VectorType)
+    return Static(vector.type.row_warps)
 
 
 def _shown(value: Value) -> str:

@@ -19,9 +19,9 @@ from tenorite.frontend.library import numbers as library
 from tenorite.frontend.operators import binary
 from tenorite.frontend.reductions import ZERO
 from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import NONE, Value, constant, is_constant, vector_type
+from tenorite.frontend.values import NONE, Value, constant, is_constant, type_of, vector_type
 from tenorite.lang import fast, numbers
-from tenorite.lang.types import FLOAT, INT, Scalar, Static, VectorType
+from tenorite.lang.types import FLOAT, INT, Scalar, Static, combined_vector
 
 handles = Handlers()
 
@@ -50,7 +50,7 @@ def apply(name: str, e: Emitter, /, *args: Value) -> Value:
         elements = (
             of.element if (of := vector_type(each)) else number_of(each, name) for each in args
         )
-        whole = VectorType(e.rules.floating(list(elements)), width)
+        whole = combined_vector(e.rules.floating(list(elements)), width, map(type_of, args))
         return e.op(mir.MathOp, whole, *(e.coerce(each, whole) for each in args), function=name)
 
     def one(*operands: Value) -> Value:

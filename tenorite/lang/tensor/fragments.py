@@ -17,7 +17,15 @@ from tenorite.lang.arrays import load, local, store
 from tenorite.lang.control import Const, unchecked
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import u32, u64
-from tenorite.lang.tensor.primitives import require, result_dtype, sizes, thread_number, unpacked
+from tenorite.lang.tensor.primitives import (
+    for_rows,
+    require,
+    result_dtype,
+    row_warps,
+    sizes,
+    thread_number,
+    unpacked,
+)
 from tenorite.lang.vector import MAX_WIDTH, Vector
 
 
@@ -102,7 +110,8 @@ class Fragment:
 
     def reduce(self, op: Callable[[Any, Any], Any]) -> Any:
         """Combine each row, in any order. The vector has a number for each row of this thread's."""
-        return Vector(*[_across(reduce(op, numbers), op) for numbers in _numbers(self)])
+        totals = Vector(*[_across(reduce(op, numbers), op) for numbers in _numbers(self)])
+        return for_rows(totals, self._spread.warps)
 
     def fold(self, op: Callable[[Any, Any], Any]) -> "Fragment":
         """The part of `reduce` that needs no other thread. It gives a narrow fragment."""
@@ -232,8 +241,11 @@ def _beside(fragment: Any, other: Any) -> Any:
         )
         return _numbers(other)
     if isinstance(other, Vector):
-        message = "a vector beside this fragment needs a number for each of a thread's {} rows"
-        require(len(other) == count, message, count)
+        require(
+            row_warps(other) == fragment._spread.warps and len(other) == count,
+            "a vector beside a fragment must come from .reduce() of one with the same rows; "
+            "for a number that depends on the row or the column, use .map_indexed()",
+        )
         return [(each,) * columns for each in other]
     return ((other,) * columns,) * count
 

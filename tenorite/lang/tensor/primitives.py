@@ -46,6 +46,16 @@ def result_dtype(dtype: Any, run: int, function: Any, *arguments: Any) -> Any:
 
 
 @intrinsic
+def for_rows(vector: Any, warps: int) -> Any:
+    """The vector, typed as one with a number for each of a thread's rows of a fragment."""
+
+
+@intrinsic
+def row_warps(vector: Any) -> int:
+    """The `warps` that `for_rows` gave to the vector, or to those it was computed from; or 0."""
+
+
+@intrinsic
 def require(condition: object, message: str, *shown: Any) -> None:
     """Refuse to compile unless a constant holds. Each `{}` shows a constant, or a value's type."""
 
