@@ -2,6 +2,7 @@
 
 import builtins
 import collections
+import contextlib
 import enum
 import functools
 import gc
@@ -26,7 +27,7 @@ from toolchain import python
 
 import tenorite as tn
 from tenorite import ops
-from tenorite.frontend import program, tables
+from tenorite.frontend import observations, program, tables
 from tenorite.runtime.foreign import host
 
 SMALL, LARGE = 3, tables.MAX_EMBEDDED_BYTES // 8 + 1
@@ -44,6 +45,29 @@ def compiles(monkeypatch):
         lambda *args, **named: made.append(1) or settled(*args, **named),
     )
     return made
+
+
+@pytest.fixture(autouse=True)
+def quick_guards_agree(monkeypatch):
+    """Whenever the guards fail, so must the expression that a GPU's fast path has for them."""
+    check, misses = observations.Observations.check, []
+
+    def checked(observed):
+        scope = {}
+
+        def name(value):
+            scope[key := f"c{len(scope)}"] = value
+            return key
+
+        test = observed.as_test(name)
+        if (bindings := check(observed)) is None:
+            with contextlib.suppress(KeyError, AttributeError):
+                misses.extend([test] * bool(eval(test, scope)))
+        return bindings
+
+    monkeypatch.setattr(observations.Observations, "check", checked)
+    yield
+    assert not misses
 
 
 def result_of(kernel, *args):
