@@ -4,6 +4,7 @@ python benchmarks/plain.py   # needs a GPU, torch, CuPy and numba-cuda
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
@@ -53,6 +54,25 @@ def tiled(a, b, out):
         tn.barrier()
     if i < rows and j < cols:
         out[i, j] = total
+
+
+def collatz(kind):
+    """Counts the steps to 1, with the numbers as a `kind`."""
+
+    @tn.kernel
+    def count_steps(starts, out):
+        i = tn.global_idx.x
+        if i < len(out):
+            n, steps = kind(starts[i]), 0
+            while n != 1:
+                if n % 2 == 0:
+                    n //= 2
+                else:
+                    n = 3 * n + 1
+                steps += 1
+            out[i] = steps
+
+    return count_steps
 
 
 CUDA = f"""
@@ -175,6 +195,21 @@ def compare(kernel, n, count, block, answer, raw, cuda, jitted):
     return median_seconds(*contenders)
 
 
+def compare_collatz(count=2**24):
+    """What checking `int` for overflow costs, in a loop that does nothing else."""
+    import torch
+    from run import median_seconds
+
+    starts = torch.arange(1, count + 1, device="cuda")
+    outs = [torch.zeros_like(starts) for _ in range(2)]
+    launches = [collatz(kind).over(count) for kind in (int, tn.i64)]
+    checked, wrapping = median_seconds(*map(partial, launches, [starts] * 2, outs))
+    if not torch.equal(*outs) or outs[0][26] != 111:
+        sys.exit("collatz is wrong")
+    times = f"int {1e3 * checked:.3f}, tn.i64 {1e3 * wrapping:.3f}"
+    print(f"collatz of 2^24 starts: {times}, ratio {checked / wrapping:.3f}")
+
+
 def main():
     import cupy
     import torch
@@ -187,6 +222,7 @@ def main():
         ours, *peers = compare(*case, module.get_function(name), cuda, jitted[name])
         times = "".join(f"{1e3 * each:8.3f}" for each in (ours, *peers))
         print(f"{name:<10}{times}{''.join(f'{ours / each:8.3f}' for each in peers)}")
+    compare_collatz()
 
 
 if __name__ == "__main__":

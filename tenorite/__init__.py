@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
+# These must see the program's later imports, and `math` before any patch. Both are small.
+import_module("tenorite.frontend.imports")
+import_module("tenorite.frontend.originals")
+
 if TYPE_CHECKING:
     from tenorite import ops
     from tenorite.errors import (

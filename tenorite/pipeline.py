@@ -22,7 +22,7 @@ from tenorite.errors import CompileError, CompilerCrash
 from tenorite.frontend.observations import Observations
 from tenorite.lang.types import ArrayType, Scalar
 from tenorite.passes import guests
-from tenorite.passes.checks import HoistChecks, MergeChecks, RemoveChecks
+from tenorite.passes.checks import CheckOverflow, HoistChecks, MergeChecks, RemoveChecks
 from tenorite.passes.inline import Inline
 from tenorite.passes.lower import Lower
 from tenorite.passes.lower.interface import interface_of
@@ -109,8 +109,8 @@ def ptx_of(unit: Unit) -> str:
 
 
 _OPTIMISATIONS = (
-    *(Inline(), LowerDialects(), Simplify(), RemoveChecks(), HoistChecks(), MergeChecks()),
-    *(InsertPolls(), KeepFactors(), Narrow()),
+    *(Inline(), LowerDialects(), CheckOverflow(), Simplify()),
+    *(RemoveChecks(), HoistChecks(), MergeChecks(), InsertPolls(), KeepFactors(), Narrow()),
 )  # fmt: skip
 STAGES = (
     Stage("mir", ".mlir"),

@@ -63,8 +63,14 @@ def wrapped(value, kind):
     return kind((int(value) - info.min) % 2**info.bits + info.min)
 
 
+def fits(value, kind):
+    """Whether a number's whole part is a value of an integer type."""
+    info = np.iinfo(np.dtype(kind))
+    return (type(value) is int or math.isfinite(value)) and info.min <= int(value) <= info.max
+
+
 def converted(value, kind):
-    """What `kind(value)` gives in a kernel: integers wrap, and floats saturate."""
+    """What a sized type's `kind(value)` gives in a kernel: integers wrap, and floats saturate."""
     if kind is bool:
         return bool(value)
     if np.dtype(kind).kind == "f":
@@ -241,13 +247,13 @@ def fingerprint(value):
     """Four numbers that tell a finite value's type. A `bool` shows as an `int`."""
     one = value * 0 + 1
     p = one * 101
-    return -one, -(one - one), p * p * p * p * p * p * p * p * p * p, one / 3 * tn.f32(1)
+    return -one, -(one - one), p * p * p * p * p * p * p * p * p, one / 3 * tn.f32(1)
 
 
 def _fingerprint_of(kind):
     with np.errstate(over="ignore"):
         marks = fingerprint(kind(1))
-    return np.array([wrapped(m, int) if type(m) is int else m for m in marks], float).tobytes()
+    return np.array(marks, float).tobytes()
 
 
 def type_with(marks):

@@ -162,7 +162,7 @@ def test_dtype_is_a_compile_time_value(device, kind, expected):
     @tn.kernel
     def typed(a, n, out):
         scratch = tn.local(1, a.dtype)
-        scratch[0] = n
+        scratch[0] = tn.i32(n)
         out[0] = scratch[0]
         if a.dtype == tn.u8:
             out[1] = a[0] | 1

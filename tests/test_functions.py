@@ -205,7 +205,7 @@ def test_a_constant_argument_stays_a_constant(device):
     def total(n, dtype, wide):
         scratch = tn.local(n * 2, dtype)
         for k in tn.unroll(range(n * 2)):
-            scratch[k] = 100 * k
+            scratch[k] = tn.i32(100 * k)
         return scratch[-1] if not wide else scratch[0, 0]
 
     @tn.kernel

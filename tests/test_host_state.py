@@ -1,5 +1,6 @@
 """A launch follows all that its kernel reads from the host: tables, constants and functions."""
 
+import abc
 import builtins
 import collections
 import contextlib
@@ -761,3 +762,76 @@ def test_a_bound_method_of_a_named_tuple_with_a_table(device):
     assert result_of(kernel) == 1
     holder.lookup = Lookup(np.full(LARGE, 2.0)).first
     assert result_of(kernel) == 2
+
+
+# Host code that the compiler runs on constants
+
+
+def test_a_printed_object(device, capsys):
+    items, table = [1], np.ones(2, int)
+
+    @tn.kernel
+    def show():
+        print(items, table)
+
+    for value in (2, 3):
+        items[0] = table[0] = value
+        show[1, 1]()
+        tn.synchronize()
+    assert capsys.readouterr().out == "[2] [2 1]\n[3] [3 1]\n"
+
+
+def test_the_missing_hook_of_an_enum(device):
+    fallback = [1]
+
+    class Level(enum.Enum):
+        LOW = 1
+        HIGH = 2
+
+        @classmethod
+        def _missing_(cls, value):
+            return cls(fallback[0])
+
+    kernel = kernel_calling(lambda: Level(9).value)
+    assert result_of(kernel) == 1
+    fallback[0] = 2
+    assert result_of(kernel) == 2
+
+
+def test_a_class_that_is_registered_later(device):
+    base = abc.ABCMeta("Base", (), {})
+    kernel = kernel_calling(lambda: isinstance(1, base))
+    assert result_of(kernel) == 0
+    base.register(int)
+    assert result_of(kernel) == 1
+
+
+def test_the_defaults_of_a_dataclass(device):
+    @dataclass
+    class Point:
+        x: int = 1
+
+    kernel = kernel_calling(lambda: Point().x)
+    assert result_of(kernel) == 1
+    Point.__init__.__defaults__ = (2,)
+    assert result_of(kernel) == 2
+
+
+def test_a_helper_that_is_written_before_the_first_kernel_is_defined(tmp_path):
+    (script := tmp_path / "script.py").write_text("""
+import pathlib, time
+import numpy as np, tenorite as tn
+
+time.sleep(0.05)
+text = "def f(x):\\n    y: float = x\\n    return y\\n"
+pathlib.Path(__file__).with_name("fresh.py").write_text(text)
+from fresh import f
+
+@tn.kernel
+def k(a):
+    a[0] = f(2)
+
+k[1, 1](a := np.zeros(1))
+print(a)
+""")
+    assert python(script, TENORITE_DEVICE="sim") == (0, "[2.]\n", "")

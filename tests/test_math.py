@@ -164,10 +164,10 @@ def test_rounding(device, kind, literals):
 
 
 @each_float
-def test_rounding_to_int_saturates(device, kind):
+def test_unchecked_rounding_to_int_saturates(device, kind):
     names = ["round", "math.floor", "math.ceil", "math.trunc"]
     table = {f"{name}(x)": [2**63 - 1, -(2**63), 2**63 - 1, 0] for name in names}
-    check_table(table, {"x": [*map(kind, [1e30, -1e30, INF, NAN])]})
+    check_table(table, {"x": [*map(kind, [1e30, -1e30, INF, NAN])]}, checks=False)
 
 
 @literal_and_loaded

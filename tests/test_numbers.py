@@ -23,6 +23,7 @@ from harness import (
     columns,
     converted,
     edges,
+    fits,
     kernel_from,
     literal_and_loaded,
     ptx_of,
@@ -83,6 +84,10 @@ def sized(value, kind):
 # A reference gives None where the kernel would raise, or where the language leaves a choice.
 
 
+def exact(result):
+    return result if fits(result, int) else None
+
+
 def arithmetic(function, a, b):
     kind = promoted(type(a), type(b))
     if not is_float(kind):
@@ -90,23 +95,29 @@ def arithmetic(function, a, b):
             return None
         if function is operator.pow and b < 0:
             return None
+    if kind is int:
+        is_huge = function is operator.pow and abs(int(a)) > 1 and b > 64
+        return None if is_huge else exact(function(int(a), int(b)))
+    if kind is u64 and function is not operator.and_ and min(int(a), int(b)) < 0:
+        return None
     result = function(sized(a, kind), sized(b, kind))
     return Near(result, 5) if is_float(kind) and function is operator.pow else result
 
 
 def quotient(a, b):
+    if {type(a), type(b)} <= {int, bool}:
+        return a / b if b else None
     kind = promoted(type(a), type(b))
     kind = kind if is_float(kind) else f64
-    result = sized(a, kind) / sized(b, kind)
-    # CPython rounds the exact quotient of two `int`s; NumPy rounds each of them first.
-    return None if type(a) is type(b) is int and b != 0 and a / b != result else result
+    return sized(a, kind) / sized(b, kind)
 
 
 def shift(function, a, b):
     if b < 0 and type(b) is int and type(a) in (int, bool):
         return None
     kind = int if type(a) is bool else type(a)
-    return wrapped(function(int(a), int(b) if 0 <= b < 64 else 64), kind)
+    result = function(int(a), int(b) if 0 <= b < 64 else 64)
+    return exact(result) if kind is int and b >= 0 else wrapped(result, kind)
 
 
 def choice(function, a, b):
@@ -302,8 +313,8 @@ def test_unary_operators(device, kind, literals):
         }
     if kind in (*INTEGERS, int):
         functions["~a"] = operator.invert
-    # A constant `int` does not wrap, so the least one has no negation that can be stored.
-    operands = {"a": edges(kind)[1:] if literals and kind is int else edges(kind)}
+    # An `int` does not wrap, so the least one has no negation that can be stored.
+    operands = {"a": edges(kind)[1:] if kind is int else edges(kind)}
     check_table(tabulate(functions, operands), operands, literals=literals)
 
 
@@ -316,8 +327,7 @@ def test_conversions(device, source, literals):
         exact_constant = literals and source is int and kind in INTEGERS
         if exact_constant and result != value:
             return None
-        # `int` of a constant may be exact, and too large to store.
-        return None if literals and kind is int and not abs(float(value)) < 2**63 else result
+        return None if kind is int and not fits(value, int) else result
 
     operands = {"a": edges(source)}
     functions = {f"{spelling(kind)}(a)": partial(reference, kind) for kind in NUMBERS}
@@ -328,7 +338,8 @@ def test_conversions(device, source, literals):
 def test_stores_convert(device, source):
     names = [f"out{k}" for k in range(len(ELEMENTS))]
     body = "\n".join(f"{name}[tn.thread_idx.x] = a[tn.thread_idx.x]" for name in names)
-    values = edges(source)
+    # A float that does not fit is an error.
+    values = [x for x in edges(source) if source not in FLOATS or (fits(x, i8) and fits(x, u8))]
     outs = [np.ones(len(values), kind) for kind in ELEMENTS]
     kernel_from(["a", *names], body)[1, len(values)](np.array(values), *outs)
     for kind, out in zip(ELEMENTS, outs, strict=True):
@@ -412,7 +423,7 @@ CASES = {
         {"x / y": INF, "-x / y": -INF, "x / -y": -INF, "y / y": NAN, "x // y": INF, "x % y": NAN},
         {"x": 1.0, "y": 0.0},
     ),
-    "true division of integers by zero": ({"a / b": INF, "b / b": NAN}, {"a": 1, "b": 0}),
+    "sized integers over zero": ({"a / b": INF, "b / b": NAN}, {"a": i32(1), "b": i32(0)}),
     "signedness": (
         {"a > b": True, "c < d": True, "e < f": True, "e == f + (f - 1)": False},
         {"a": u16(50000), "b": u16(7), "c": i32(-1), "d": u32(1), "e": i64(-1), "f": u64(2**63)},
@@ -498,9 +509,10 @@ def test_integer_constants_are_exact(device):
     check({"2**70 // 2**65 + a": 33, "(1 << 100) % 7 * a": 2, "a + (2**64 - 1 >> 60)": 16}, a=1)
 
 
-def test_int_wraps_at_64_bits(device):
+def test_unchecked_int_wraps_at_64_bits(device):
     expectations = {"a + 1": -(2**63), "a + 1 > a": False, "a * 2 // 2": -1, "b ** 64": 0}
-    check(expectations, a=2**63 - 1, b=2)
+    table = {expression: [value] for expression, value in expectations.items()}
+    check_table(table, {"a": [2**63 - 1], "b": [2]}, checks=False)
 
 
 def test_a_run_time_int_widens_a_sized_integer(device):

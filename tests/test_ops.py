@@ -168,6 +168,13 @@ def test_an_epilogue_sees_each_element_once(pretend, capability, dtype):
         assert (seen == 1).all()
 
 
+def test_an_epilogue_reads_out_as_it_was(device):
+    a, before = np.ones((70, 8), tn.f32), np.arange(4900, dtype=tn.f32).reshape(70, 70)
+    out = tn.to_device(before)
+    tn.ops.matmul(a, a.T, out=out, epilogue=lambda value, row, column: value + out[column, row])
+    assert (out.numpy() == 8 + before.T).all()
+
+
 BIAS = None
 
 

@@ -233,15 +233,15 @@ def test_too_many_parameters():
         tn.compile(k, (np.zeros(1), (1,) * 600))
 
 
-def test_the_least_of_three_is_chosen_before_it_is_converted(device):
+def test_the_greatest_of_three_is_chosen_before_it_is_converted(device):
     @tn.kernel
     def k(n, flag, x: tn.u16, y: tn.f64, out, real):
-        out[0] = min(n, tn.u64(1), 1)
+        out[0] = max(n, tn.u64(1), 0)
         out[1] = max(flag, 0, x) * 2
         real[0] = max(-4, tn.u64(x), y)
 
     k[1, 1](-7, True, 40000, -9.5, out := np.zeros(2, tn.u64), real := np.zeros(1))
-    assert out.tolist() == [2**64 - 7, 80000 - 65536]
+    assert out.tolist() == [1, 80000 - 65536]
     assert real[0] == 40000
 
 

@@ -128,6 +128,13 @@ def test_a_stored_file_of_views_and_services_still_compiles():
         assert part in ptx
 
 
+def test_a_stored_file_with_checked_arithmetic_still_compiles():
+    status, out, err = cli("compile", STORED / "overflow" / "format_1.mlir", "--emit", "opt")
+    assert status == 0, err
+    messages = re.findall(r'"OverflowError", "(.*?) (?:does|is)', out)
+    assert {*messages} == {"{} * {}", "{} + {}", "twice {}"}
+
+
 def test_a_stored_file_with_an_external_call_still_compiles():
     ptx = compiled(STORED / "linked" / "format_1.mlir")
     assert re.search(r"\.extern \.func\s+\(\.param \.b64 \w+\) weigh", ptx) and "cvta.shared" in ptx

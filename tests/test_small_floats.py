@@ -105,8 +105,8 @@ def test_floors_extremes_and_truth(device, kind):
 
 @each_half
 def test_conversion_to_every_type(device, kind):
-    targets = (bool, *INTEGERS, int, float, tn.f32, tn.f64, *HALVES)
-    names = ["bool", *(f"np.{each.__name__}" for each in INTEGERS), "int", "float"]
+    targets = (bool, *INTEGERS, float, tn.f32, tn.f64, *HALVES)
+    names = ["bool", *(f"np.{each.__name__}" for each in INTEGERS), "float"]
     names += ["tn.f32", "tn.f64", "tn.f16", "tn.bf16"]
     x = np.concatenate([every_value(kind)[::37], pairs(kind)[0, :24]])
     results = evaluate([f"{name}(x)" for name in names], x, x)
@@ -145,7 +145,8 @@ def test_math_functions(device, kind):
     for text, actual in evaluate(references, x, np.full_like(x, 1.5)).items():
         expected = [references[text](v) for v in x.astype(tn.f64)]
         np.testing.assert_allclose(actual, expected, 2 * float(ml_dtypes.finfo(kind).eps))
-        assert_same_values(actual.astype(kind), actual)
+        # Those of `math` give f32, and the others keep the type.
+        assert_same_values(actual.astype(tn.f32 if text.startswith("math.") else kind), actual)
 
 
 def test_promotion(device):
@@ -155,14 +156,16 @@ def test_promotion(device):
         "x * float(i + 1)": tn.f16,
         "y * float(i + 1)": tn.bf16,
         "x + i": tn.f16,
-        "y * tn.i64(i + 1)": tn.bf16,
+        "y * tn.i8(i + 1)": tn.bf16,
+        "y * tn.i64(i + 1)": tn.f32,
         "x * y": tn.f32,
         "x if i else y": tn.f32,
         "max(x, 0.5)": tn.f16,
         "x * tn.f32(1)": tn.f32,
         "tn.f64(1) * y": tn.f64,
-        "math.sqrt(y)": tn.bf16,
-        "sum((x, x - x))": tn.f16,
+        "np.sqrt(y)": tn.bf16,
+        "math.sqrt(y)": tn.f32,
+        "sum((x, x - x))": tn.f32,
     }
     thirds = evaluate([f"({text}) / 3" for text in expectations], *(np.ones(1, t) for t in HALVES))
     kinds = {float(kind(1 / 3)): kind for kind in (*HALVES, tn.f32, tn.f64)}
@@ -183,10 +186,10 @@ def test_parameters_shuffles_and_shared_arrays(device, kind):
         a[i] = total + offset
 
     a = sample(tn.f32, 32).astype(kind)
-    tile, total, expected = a[np.arange(32) ^ 1] * kind(0.1), kind(0), []
+    tile, total, expected = a[np.arange(32) ^ 1] * kind(0.1), tn.f32(0), []
     for value in tile:
-        total += value
-        expected.append(total + kind(-2.5))
+        total += tn.f32(value)
+        expected.append(kind(total + tn.f32(-2.5)))
     mix[1, 32](0.1, kind(-2.5), a)
     assert_same_values(a, expected)
 

@@ -190,7 +190,7 @@ def test_conversions_and_mixed_types(device):
 
 def test_a_store_converts(device):
     v = np.array([1, 255, 256, -1], tn.i32)
-    assert_same(by_element(["v", "w"], v, v * 1.0, 0, tn.u8), [[1, 255, 0, 255], [1, 255, 255, 0]])
+    assert_same(by_element(["v", "w"], v, v % 256 + 0.5, 0, tn.u8), [[1, 255, 0, 255]] * 2)
 
 
 def test_building_and_taking_apart(device):

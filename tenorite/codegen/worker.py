@@ -23,13 +23,13 @@ def _machine(arch: str, ptx: int, level: int = 3) -> llvm.TargetMachine:
 
 
 @cache
-def _host() -> llvm.TargetMachine:
+def _host(level: int) -> llvm.TargetMachine:
     target = llvm.Target.from_triple(llvm.get_process_triple())
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     # x86's instructions for bf16 flush subnormal numbers to zero.
     features.update({name: False for name in ("avx512bf16", "avxneconvert") if name in features})
     return target.create_target_machine(
-        cpu, features.flatten(), opt=2, reloc="pic", codemodel="small"
+        cpu, features.flatten(), opt=level, reloc="pic", codemodel="small"
     )
 
 
@@ -71,11 +71,12 @@ def optimise(text: str, arch: str, ptx: int) -> str:
 def for_host(first: str, *rest: str) -> str:
     """An object file for this machine, in hex."""
     _skip_quadratic_passes(False)
-    with _parse(first, _host()) as module:
+    level = 0 if is_huge(first) else 2
+    with _parse(first, machine := _host(level)) as module:
         for text in rest:
-            module.link_in(_parse(text, _host()))
-        _run_passes(module, _host(), 2, for_gpu=False)
-        return bytes(_host().emit_object(module)).hex()
+            module.link_in(_parse(text, machine))
+        _run_passes(module, machine, level, for_gpu=False)
+        return bytes(machine.emit_object(module)).hex()
 
 
 @lru_cache(maxsize=1)  # so only a change reaches LLVM's slow parser of options

@@ -6,13 +6,14 @@ from inspect import Signature, signature
 from typing import TypeVar
 
 from tenorite.errors import CompileError
+from tenorite.frontend import conversions
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import Tuple, Value, lift, type_of
 from tenorite.lang.annotations import Pattern
 from tenorite.lang.conform import Mismatch, conform, yielding
 from tenorite.lang.kinds import COMPLEX, Keywords
-from tenorite.lang.types import Scalar, Static, TupleType, Type, kind_of, number_type
+from tenorite.lang.types import F32, FLOAT, Scalar, Static, TupleType, Type, kind_of, number_type
 
 R = TypeVar("R")
 
@@ -71,17 +72,19 @@ def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: boo
         raise CompileError(
             f"{name} {mismatch}", "convert the value, or change the annotation"
         ) from None
-    return _adapt(e, value, yielding(wanted, type_of(value)) if yields else wanted)
+    if wanted is FLOAT and not yields and (of := number_type(type_of(value))) and of.is_half:
+        wanted = F32  # as a `float`, it would yield to the next half that is added to it
+    return converted(e, value, yielding(wanted, type_of(value)) if yields else wanted)
 
 
-def _adapt(e: Emitter, value: Value, to: Type) -> Value:
+def converted(e: Emitter, value: Value, to: Type) -> Value:
+    """A value in the type that its annotation gives it. A sized integer type keeps the low bits."""
     if isinstance(to, TupleType) and to.kind is COMPLEX and kind_of(value) is not COMPLEX:
         value = Tuple((value, Static(0.0)), COMPLEX)
-    if isinstance(value, Tuple) and isinstance(to, TupleType):
+    if isinstance(value, Tuple) and isinstance(to, TupleType) and len(value.items) == len(to.items):
         pairs = zip(value.items, to.items, strict=True)
-        return Tuple(tuple(_adapt(e, *pair) for pair in pairs), value.kind)
-    return (
-        e.adapt(value, to)
-        if isinstance(to, Scalar) and to is not number_type(type_of(value))
-        else value
-    )
+        return Tuple(tuple(converted(e, *pair) for pair in pairs), value.kind)
+    if not isinstance(to, Scalar) or to is number_type(type_of(value)):
+        return value
+    wraps = to.is_integer and not to.weak and not isinstance(value, Static)
+    return conversions.cast(e, value, to) if wraps else e.adapt(value, to)

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
+from tenorite.frontend import conversions
 from tenorite.frontend.comparisons import compare, extreme
 from tenorite.frontend.emitter import Emitter, integer_of, literal
 from tenorite.frontend.library import sequences
@@ -25,7 +26,7 @@ from tenorite.frontend.values import (
     unsuited,
 )
 from tenorite.lang.kinds import LIST, SLICE
-from tenorite.lang.types import BOOL, INT, U64, ArrayType, Scalar, Static, VectorType
+from tenorite.lang.types import BOOL, INT, U64, UINT, ArrayType, Scalar, Static, VectorType
 
 WHOLE = Tuple((NONE, NONE, NONE), SLICE)
 
@@ -47,7 +48,9 @@ def known_size(e: Emitter, array: Value, axis: int) -> Value:
 
 
 def product(e: Emitter, sizes: Sequence[Value]) -> Value:
-    return reduce(partial(binary, e, "*"), sizes or (Static(1),))
+    """The number of elements of an array that exists, which cannot overflow."""
+    with e.unchecked():
+        return reduce(partial(binary, e, "*"), sizes or (Static(1),))
 
 
 def position(e: Emitter, index: Value, extent: Value, width: int | None) -> tuple[Value, Value]:
@@ -55,7 +58,8 @@ def position(e: Emitter, index: Value, extent: Value, width: int | None) -> tupl
     of = integer_of(index, "an index")
     if of is BOOL:
         raise CompileError("a bool is not an index", "convert it with int(...)")
-    wrapped = e.adapt(index, INT)
+    # An unsigned index from 2^63 up turns negative, and fails the check.
+    wrapped = e.adapt(index, INT) if isinstance(index, Static) else e.convert(index, INT)
     if of.kind == "i" and not (isinstance(index, Static) and index.value >= 0):
         wrapped = e.op(mir.WrapIndexOp, INT, wrapped, extent)
     wrapped = e.leaf(wrapped)
@@ -124,7 +128,7 @@ def read(
 
 def write(e: Emitter, array: Runtime, positions: Sequence[SSAValue], value: Value) -> None:
     element = numbers_of(array)
-    stored = e.extension.stored(e, value, element) or e.convert(value, element)
+    stored = conversions.for_store(e, value, element)
     e.emit(mir.WriteOp, (e.leaf(stored).ssa, array.ssa, *positions))
 
 
@@ -184,7 +188,7 @@ def _slice(
     for each in (start, stop, step):
         if each != NONE:
             integer_of(each, "a slice")
-    if type_of(step) is U64:
+    if type_of(step) in (U64, UINT):
         step = extreme(e, "<", step, Static(2**62))
     step = Static(1) if step == NONE else e.adapt(step, INT)
     e.check(e.truth(step), ValueError, "the step of a slice must not be zero")
@@ -195,7 +199,8 @@ def _slice(
         else each
         for each in (start, stop)
     )
-    span = e.call(sequences.slice_span, start, stop, step, known_size(e, array, axis))
+    with e.unchecked():  # its sums stay within the array's size
+        span = e.call(sequences.slice_span, start, stop, step, known_size(e, array, axis))
     assert isinstance(span, Tuple)
     first, count, stride = (e.coerce(each, INT) for each in (*span.items, step))
     of = mir.sliced(type_of_array(array), axis, e.leaf(count).ssa, e.leaf(stride).ssa)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 from collections.abc import Iterable, Sequence
 from types import FunctionType
 from typing import Any
@@ -14,7 +13,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import arrays, complexes, indexing, records, structs
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.indexing import Place
-from tenorite.frontend.methods import is_generated, user_class
+from tenorite.frontend.methods import hook_error, is_generated, refuse_hooks, user_class, written_in
 from tenorite.frontend.observations import MISSING
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import (
@@ -29,7 +28,7 @@ from tenorite.frontend.values import (
 from tenorite.frontend.wording import advice_on_arrays, suggestion
 from tenorite.lang.kinds import LIST, Choice, Field, Partial, Struct, Super
 from tenorite.lang.threads import Coordinates
-from tenorite.lang.types import INT, Static, class_of, kind_of, number_type
+from tenorite.lang.types import BOOL, INT, Static, class_of, kind_of, number_type
 
 _NUMBER_METHODS: dict[str, object] = {
     "conjugate": np.conjugate,
@@ -42,7 +41,9 @@ _NUMBER_METHODS: dict[str, object] = {
     "bit_length": int.bit_length,
     "is_integer": float.is_integer,
 }
-_ARRAY_ATTRIBUTES = "shape", "size", "ndim", "dtype", "T", "reshape"
+_ARRAY_ATTRIBUTES = "shape", "size", "ndim", "dtype", "itemsize", "nbytes", "T", "reshape"
+_OF_RANK_0: dict[str, Value] = {"shape": Tuple(()), "ndim": Static(0), "size": Static(1)}
+"""NumPy's scalars have these."""
 
 
 class Missing(CompileError):
@@ -104,7 +105,12 @@ def _of_number(e: Emitter, base: Value, name: str) -> Value | None:
     if name == "imag":
         return e.coerce(Static(0), vector) if vector else e.convert(Static(0), of)
     if name == "dtype":
-        return Static(np.dtype(class_of(of, is_complex)))
+        return Static(np.dtype(class_of(of.sized, is_complex)))
+    if not (vector or of.weak or of is BOOL):
+        if name in ("itemsize", "nbytes"):
+            return Static(of.size * (1 + is_complex))
+        if name in _OF_RANK_0:
+            return _OF_RANK_0[name]
     return _bound(_NUMBER_METHODS[name], base) if name in _NUMBER_METHODS else None
 
 
@@ -124,6 +130,10 @@ def _of_array(e: Emitter, base: Value, name: str) -> Value:
     array, field = records.as_field(base) or (e.leaf(base), None)
     of = arrays.type_of_array(array)
     inner = field.dtype.shape if field else ()
+    if name in ("itemsize", "nbytes"):
+        itemsize = Static((field or of.element).dtype.base.itemsize)
+        count = _of_array(e, base, "size") if name == "nbytes" else Static(1)
+        return arrays.product(e, [count, itemsize])
     if name in ("shape", "size"):
         sizes: tuple[Value, ...] = (
             *(arrays.size(e, array, axis) for axis in range(of.rank)),
@@ -156,12 +166,14 @@ def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: s
         raise CompileError(
             f"super() needs an instance of {kind.cls.__name__}, not {type_of(instance)}"
         )
+    refuse_hooks(cls, ["__getattribute__"], e.observed)
     if isinstance(kind, Struct) and name in kind.fields:
         return structs.field(e, base, name)
-    if name == "__class__":
+    if name == "__class__" and not any(name in vars(each) for each in cls.__mro__[:-1]):
         return Static(cls)
     if isinstance(kind, Struct) and kind.is_tuple and name == "_replace":
-        return _bound(dataclasses.replace, base)
+        if not written_in(cls, name, e.observed):
+            return _bound(dataclasses.replace, base)
     classes = cls.__mro__[cls.__mro__.index(kind.cls) + isinstance(kind, Super) :]
     match found := _in_class(e, classes, name):
         case FunctionType() if name == "__init__" and is_generated(found):
@@ -169,7 +181,7 @@ def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: s
             return Tuple((Static(structs.initialise), Static(owner), instance), Partial())
         case FunctionType():
             return _bound(found, instance)
-        case property(fget=getter):
+        case property(fget=getter) if getter and type(found).__get__ is property.__get__:
             return e.call(getter, instance)
         case functools.cached_property():
             raise CompileError(
@@ -180,10 +192,28 @@ def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: s
         case classmethod():
             return _bound(found.__func__, Static(cls))
     if isinstance(kind, Choice):
-        return e.by_member(base, lambda member: _of_constant(e, Static(member), name, cls.__name__))
-    if found is MISSING or inspect.isdatadescriptor(found):
+        return _of_member(e, base, kind, name)
+    if found is MISSING:
+        refuse_hooks(cls, ["__getattr__"], e.observed)
         raise _missing(cls.__name__, name, (*dir(cls), *getattr(kind, "fields", ())))
+    if hasattr(type(found), "__get__"):
+        raise hook_error(cls, f"{type(found).__name__} for '{name}'")
     return e.lift(found, name)
+
+
+def _of_member(e: Emitter, base: Tuple, kind: Choice, name: str) -> Value:
+    """An attribute of an enum's member that is chosen at run time."""
+    cls = kind.cls
+    if kind.is_flag:
+        if found := base.items[0] if name == "value" else _of_number(e, base.items[0], name):
+            return found
+        if not hasattr(cls(0), name):
+            raise _missing(cls.__name__, name, dir(cls))
+    elif len({hasattr(member, name) for member in cls}) > 1:
+        raise CompileError(
+            f"only some members of {cls.__name__} have '{name}'", "give it to every member"
+        )
+    return e.by_member(base, lambda member: _of_constant(e, Static(member), name, cls.__name__))
 
 
 def place(e: Emitter, base: Value, name: str) -> Place:
@@ -193,10 +223,12 @@ def place(e: Emitter, base: Value, name: str) -> Place:
         if e.extension.set_field(e, base, name, value):
             return
         if isinstance(base, Tuple) and isinstance(kind := base.kind, Struct):
+            refuse_hooks(kind.cls, ["__setattr__"], e.observed)
             if name in kind.fields:
                 return structs.set_field(e, base, name, value)
             found = _in_class(e, kind.cls.__mro__, name)
-            if not (isinstance(found, property) and found.fset):
+            is_property = isinstance(found, property) and type(found).__set__ is property.__set__
+            if not (is_property and found.fset):
                 hint = suggestion(name, kind.fields) or "declare it as a field of the class"
                 raise CompileError(f"{kind.cls.__name__} has no field '{name}' to assign", hint)
             e.call(found.fset, base, value)

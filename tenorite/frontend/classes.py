@@ -1,16 +1,23 @@
 """The Python class of a value: `type`, `isinstance`, and calling an enum."""
 
+import abc
+import typing
 from enum import Enum
-from types import FunctionType
+from functools import partial
+from types import FunctionType, MethodType, UnionType
+from typing import Any
 
 import numpy as np
 
 from tenorite.errors import CompileError
+from tenorite.frontend import flags
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, literal, number_of
+from tenorite.frontend.methods import has_own_lookup, hook_error
 from tenorite.frontend.operators import any_of
-from tenorite.frontend.purity import is_inert
-from tenorite.frontend.values import NONE, Tuple, Value, items_as, type_of
+from tenorite.frontend.purity import run_guarded
+from tenorite.frontend.tables import table_type
+from tenorite.frontend.values import NONE, Tuple, Value, array_type, items_as, type_of, viewed
 from tenorite.lang import kinds
 from tenorite.lang.arrays import AnyArray
 from tenorite.lang.kinds import Choice, Closure, Field, Partial, Struct
@@ -31,10 +38,10 @@ def python_class(value: Value) -> type:
     match of.kind:
         case Struct(cls) | Choice(cls):
             return cls
-        case Closure() | Partial():
+        case Closure():
             return FunctionType
         case Field():
-            return np.void
+            return np.ndarray if (array := array_type(viewed(value))) and array.rank else np.void
         case kinds.COMPLEX if part := number_type(of.items[0]):
             return class_of(part, is_complex=True)
         case None | kinds.LIST | kinds.SLICE | kinds.RANGE:
@@ -45,31 +52,64 @@ def python_class(value: Value) -> type:
 def is_instance(e: Emitter, value: Value, classes: object) -> Value:
     if parts := items_as(value, kinds.OPTIONAL):
         return e.select(parts[0], *(is_instance(e, each, classes) for each in (parts[1], NONE)))
-    if isinstance(of := type_of(value), ArrayType) and isinstance(classes, type):
-        if issubclass(classes, AnyArray):
-            return Static(of.rank == classes.ndim)
-    e.observed.is_complete &= is_inert(classes)
     try:
-        return Static(issubclass(python_class(value), classes))  # type: ignore[arg-type]
+        return Static(_is_instance(e, value, classes))
     except TypeError:
         raise CompileError(
             f"isinstance() needs a class or a tuple of them, not {classes!r}"
         ) from None
 
 
+_STANDARD_TESTS = [cls.__instancecheck__ for cls in (type, abc.ABCMeta, type(typing.Protocol))]
+"""These ask only about an instance's class."""
+
+
+def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
+    if isinstance(classes, tuple | UnionType) or typing.get_origin(classes) is typing.Union:
+        options = classes if isinstance(classes, tuple) else typing.get_args(classes)
+        return any(_is_instance(e, value, option) for option in options)
+    if isinstance(classes, type) and issubclass(classes, AnyArray):
+        array = array_type(value) or table_type(value)
+        return bool(array and array.rank == classes.ndim)
+    if isinstance(classes, type) and type(classes).__instancecheck__ not in _STANDARD_TESTS:
+        if not isinstance(value, Static):
+            raise hook_error(type(classes), "__instancecheck__")
+        return run_guarded(e.observed, "isinstance()", isinstance, value.value, classes)
+    # A kernel holds a bound method as it holds a partial.
+    possible = (MethodType, partial) if items_as(value, Partial) else (python_class(value),)
+    answers = {
+        run_guarded(e.observed, "issubclass()", issubclass, cls, classes) for cls in possible
+    }
+    if len(answers) > 1:
+        raise CompileError("a kernel cannot tell a partial from a bound method", "drop this test")
+    return answers.pop()
+
+
+def _look_up(cls: type[Enum], value: object) -> tuple[Enum | None, str]:
+    """Return a member, or else None and the text of the error."""
+    try:
+        return cls(value), ""
+    except ValueError as error:
+        return None, str(error)
+
+
 def member_with(e: Emitter, cls: type[Enum], value: Value) -> Value:
     """`Color(code)`"""
     if isinstance(value, Static):
-        e.observed.is_complete &= is_inert((cls, value.value))
-        try:
-            return Static(cls(value.value))
-        except ValueError as error:
-            raise e.fail(ValueError, literal(str(error))) from None
+        member, failure = run_guarded(e.observed, "this look-up", _look_up, cls, value.value)
+        if member is None:
+            raise e.fail(ValueError, literal(failure))
+        return Static(member)
     if isinstance(value, Tuple) and value.kind == Choice(cls):
         return value
     kind = kinds.choice_of(next(iter(cls), None))
-    hooked = getattr(cls._missing_, "__func__", None) is not vars(Enum)["_missing_"].__func__
-    if kind is None or hooked or not all(number_type(Static(each.value)) for each in cls):
+    if kind and kind.is_flag:
+        return flags.from_integer(e, cls, value)
+    if (
+        kind is None
+        or has_own_lookup(cls)
+        or not all(number_type(Static(each.value)) for each in cls)
+    ):
         raise CompileError(
             f"a member of {cls.__name__} cannot be looked up at run time",
             "use an Enum of numbers, with no _missing_; or compute with the integers",

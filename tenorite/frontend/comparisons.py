@@ -8,11 +8,11 @@ from functools import partial
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import complexes, folding, structs
+from tenorite.frontend import complexes, flags, folding, structs
 from tenorite.frontend.emitter import Emitter, common_width, integer_of, literal, number_of
 from tenorite.frontend.library import sequences
-from tenorite.frontend.methods import how_to_define, overrides, user_class, written_in
-from tenorite.frontend.operators import all_of, any_of, negate
+from tenorite.frontend.methods import how_to_define, overrides, refuse_hooks, user_class, written_in
+from tenorite.frontend.operators import all_of, any_of, binary, negate
 from tenorite.frontend.values import (
     NONE,
     Runtime,
@@ -29,7 +29,7 @@ from tenorite.frontend.values import (
     vector_type,
 )
 from tenorite.lang.kinds import COMPLEX, LIST, OPTIONAL, RANGE, Choice, Struct
-from tenorite.lang.types import BOOL, INT, Scalar, Static, Type, exact, kind_of, number_type
+from tenorite.lang.types import BOOL, FLOAT, INT, Scalar, Static, Type, exact, kind_of, number_type
 
 PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _MIRRORED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
@@ -139,7 +139,7 @@ def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     left, right = e.rules.comparison(number_of(a, symbol), number_of(b, symbol))
     if isinstance(a, Static) and isinstance(b, Static):
         hosts = (
-            exact(each.value if of.is_integer else folding.convert(each.value, of))
+            exact(each.value if of.is_integer or of.weak else folding.convert(each.value, of))
             for each, of in ((a, left), (b, right))
         )
         return Static(_on_host(symbol, *hosts))
@@ -148,9 +148,24 @@ def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             # Every value of the type is on the same side of it, so zero will do for the other.
             hosts = (int(each.value) if side is each else 0 for side in (a, b))
             return e.leaf(Static(_on_host(symbol, *hosts)))
+    for each, of in ((a, left), (b, right)):
+        if isinstance(each, Static) and of is FLOAT and number_type(each) is INT:
+            if float(rounded := folding.convert(each.value, of)) != each.value:
+                return _compare_with_rounded(e, symbol, a, b, each, rounded)
     return e.op(
         mir.CmpOp, BOOL, e.convert(a, left), e.convert(b, right), predicate=PREDICATES[symbol]
     )
+
+
+def _compare_with_rounded(
+    e: Emitter, symbol: str, a: Value, b: Value, integer: Static, rounded: float
+) -> Value:
+    """Compare a float with a huge integer constant that no float equals."""
+    if symbol in ("==", "!="):
+        return e.leaf(Static(symbol == "!="))
+    tie = (rounded, integer.value) if integer is b else (integer.value, rounded)
+    symbol = symbol[0] + "=" * bool(_on_host(symbol, *tie))
+    return _compare_numbers(e, symbol, *(Static(rounded) if x is integer else x for x in (a, b)))
 
 
 def _compare_tuples(e: Emitter, symbol: str, a: Tuple, b: Tuple) -> Value:
@@ -210,6 +225,8 @@ def _identical(e: Emitter, a: Value, b: Value) -> Value:
 def _contains(e: Emitter, container: Value, item: Value) -> Value:
     if own := e.special("__contains__", container, item):
         return e.truth(own)
+    if (flag := flags.class_of(container)) and flags.class_of(item) is flag:
+        return compare(e, "==", binary(e, "&", container, item), item)
     bounds = items_as(container, RANGE)
     if isinstance(container, Static) and isinstance(span := container.value, range):
         if isinstance(item, Static):
@@ -226,6 +243,7 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
     if (array := array_type(container := e.plain(container))) and array.rank == 1:
         return e.call(sequences.has, container, item)
     if isinstance(container, Static) and isinstance(host := container.value, bytes | frozenset):
+        refuse_hashing(e, item)
         container = e.lift(tuple(sorted(host, key=repr)))
     whole = as_tuple(container)
     members = e.elements(container) if vector_type(container) else whole.items if whole else None
@@ -234,6 +252,13 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
     if any(written_in(user_class(each), "__eq__", e.observed) for each in (item, *members)):
         return e.call(sequences.has, Tuple(tuple(members)), item)
     return any_of(e, (compare(e, "==", item, member) for member in members))
+
+
+def refuse_hashing(e: Emitter, item: Value) -> None:
+    """A set is searched as a tuple, which is right only if equal items have equal hashes."""
+    if (cls := user_class(item)) and cls.__hash__ is None:
+        raise CompileError(f"a {cls.__name__} is unhashable, so no set holds one", "use a tuple")
+    refuse_hooks(cls, ["__hash__"], e.observed)
 
 
 def extreme(e: Emitter, symbol: str, *operands: Value) -> Value:
@@ -253,7 +278,7 @@ def _extreme(e: Emitter, symbol: str, values: Sequence[Value]) -> Value:
     if all(map(is_constant, values)):
         for value in others:
             best = value if compare(e, symbol, value, best) == Static(True) else best
-        return e.convert(best, INT) if common is INT else e.adapt(best, common)
+        return e.convert(best, INT) if common.is_python_int else e.adapt(best, common)
     # Comparing in the common type could round or wrap. So each type keeps its own best, with a
     # flag that says whether that is the best of all.
     held: dict[Type, tuple[Value, Value]] = {types[0]: (Static(True), best)}

@@ -16,10 +16,11 @@ from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.emitter import DeadEnd
 from tenorite.frontend.flow import Path
 from tenorite.frontend.iteration import Iteration
+from tenorite.frontend.methods import refuse_hooks, user_class
 from tenorite.frontend.reductions import Reduction
 from tenorite.frontend.scope import lasting
 from tenorite.frontend.unpacking import unpack
-from tenorite.frontend.values import Tuple, Value, tuple_of
+from tenorite.frontend.values import NONE, Tuple, Value, tuple_of
 from tenorite.lang.kinds import Kind
 from tenorite.lang.types import Static
 
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from tenorite.frontend.expressions import Expressions
 
 Comprehension = ast.ListComp | ast.GeneratorExp
+
+_SEQUENCE_METHODS = "__iter__", "__len__", "__getitem__"
+"""`reversed` ignores the first, and goes by the other two."""
 
 
 class Comprehensions:
@@ -54,6 +58,13 @@ class Comprehensions:
             build = e.extension.iteration(callee.value) or source.build
             args: list[Value | Iteration] = []
             for each in node.args:
+                if callee.value is reversed and not self.is_iterator(each):
+                    value = next(iter(expressions.spread([each])), NONE)
+                    if own := e.special("__reversed__", e.present(value)):
+                        return iteration.over(e, own)
+                    refuse_hooks(user_class(value), _SEQUENCE_METHODS, e.observed)
+                    args.append(iteration.over(e, value))
+                    continue
                 if len(args) in source.iterables and not isinstance(each, ast.Starred):
                     args.append(self.iterate(each))
                     continue

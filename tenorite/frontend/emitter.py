@@ -1,6 +1,7 @@
 """Emits mir for values: constants, conversions and checks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ from xdsl.dialects.builtin import LocationAttr, SymbolRefAttr
 from xdsl.ir import Attribute, Block, Operation
 
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder, Plain
+from tenorite.dialects.builder import UNIT, Builder, Plain
 from tenorite.dialects.values import number
 from tenorite.errors import CompileError
 from tenorite.frontend import folding
@@ -47,10 +48,11 @@ from tenorite.lang.kinds import (
     Struct,
     choice_of,
 )
+from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import (
     BOOL,
     INT,
-    U64,
+    UINT,
     ArrayType,
     Leaf,
     Scalar,
@@ -62,6 +64,7 @@ from tenorite.lang.types import (
     exact,
     kind_of,
     leaves,
+    needs_unsigned,
     number_type,
 )
 from tenorite.lang.vector import MAX_WIDTH
@@ -101,6 +104,9 @@ def number_of(value: Value, user: str) -> Number:
         error = unsuited(value, f"{user} needs a {real}number, not {{}}")
         if real:
             error.hint = "take its .real or abs(...), or use a function of cmath"
+        elif isinstance(of, Static) and isinstance(of.value, int | float | complex):
+            method = overridden_method(type(of.value))
+            error.hint = f"its class has its own {method}; convert it to a plain number"
         elif isinstance(of, ArrayType):
             error.hint = "a kernel computes one element at a time: index the array"
         raise error
@@ -146,6 +152,19 @@ class Emitter(Builder):
     @property
     def checks(self) -> bool:
         return self.checked or self.simulated
+
+    @property
+    def checks_overflow(self) -> bool:
+        """Unlike the other checks, these change results, so the simulator drops them too."""
+        return self.checked and self.extension.has_python_numbers
+
+    @contextmanager
+    def unchecked(self) -> Iterator[None]:
+        checked, self.checked = self.checked, False
+        try:
+            yield
+        finally:
+            self.checked = checked
 
     def join(self, types: Sequence[Type]) -> Type:
         """The type of a variable or a result where paths meet."""
@@ -204,6 +223,18 @@ class Emitter(Builder):
         inputs = (self.leaf(each).ssa for each in operands)
         return Runtime(self.value(kind, mir.encode(of), *inputs, **properties), of)
 
+    def arithmetic(
+        self, kind: type[Operation], of: Scalar, *operands: Value, **properties: Plain
+    ) -> Runtime:
+        """Like `op`, for an operation that can overflow. On Python's `int`, it must not wrap."""
+        result = self.op(kind, of, *operands, **properties)
+        return self._mark_checked(result) if of.is_python_int else result
+
+    def _mark_checked(self, result: Runtime) -> Runtime:
+        if self.checks_overflow and isinstance(op := result.ssa.owner, Operation):
+            op.attributes[mir.CHECKED] = UNIT
+        return result
+
     def leaf(self, value: Value) -> Runtime:
         """A number, vector or array as an IR value."""
         if isinstance(value := self.plain(value), Runtime):
@@ -211,10 +242,12 @@ class Emitter(Builder):
         of = number_type(number_of(value, "this"))
         assert of is not None and isinstance(value, Static)
         host = exact(value.value)
-        # Up to 2^64 it is a bit pattern, such as a hash's seed. Past that it is surely a mistake.
         if of is INT and not -(2**63) <= host < 2**64:
             raise _misfit(host, of)
-        attr = number(folding.wrap(host, of) if of is INT else host, mir.encode(of))
+        return self._constant(host, UINT if needs_unsigned(value) else of)
+
+    def _constant(self, host: float, of: Scalar) -> Runtime:
+        attr = number(host, mir.encode(of))
         return Runtime(self.value(mir.ConstantOp, mir.encode(of), value=attr), of)
 
     def runtime(self, value: Value) -> Value:
@@ -227,18 +260,19 @@ class Emitter(Builder):
             return Tuple(tuple(items), value.kind)
         if isinstance(value, Tuple):
             return value if isinstance(value.kind, Closure | Partial) else value.map(self.runtime)
-        if not (isinstance(value, Static) and (of := number_type(value))) or choice_of(value.value):
+        if not (isinstance(value, Static) and number_type(value)) or choice_of(value.value):
             return value
-        # As an `int`, a hash's seed or the greatest u64 would turn negative.
-        return self.leaf(self.adapt(value, U64) if of is INT and value.value >= 2**63 else value)
+        return self.leaf(value)
 
     def convert(self, value: Value, to: Scalar) -> Value:
-        """An explicit conversion, or a store's: integers wrap. A constant stays one."""
+        """A conversion with no check: integers wrap, and floats saturate. A constant stays one,
+        unless it becomes unsigned, which the type of an `int` constant cannot say."""
         if isinstance(value := self.plain(value), Runtime) and (vector := vector_type(value)):
             return self._convert(value, vector.element, combined_vector(to, vector.width, [vector]))
         source = number_of(value, f"a conversion to {to}")
         if isinstance(source, Static):
-            return Static(folding.convert(source.value, to))
+            host = folding.convert(source.value, to)
+            return self._constant(int(host), to) if to is UINT else Static(host)
         assert isinstance(value, Runtime)
         return self._convert(value, source, to)
 
@@ -249,11 +283,31 @@ class Emitter(Builder):
         return self.op(mir.ConvertOp, to, value)
 
     def adapt(self, value: Value, to: Scalar) -> Value:
-        """An implicit conversion, which an integer constant must survive unchanged."""
+        """An implicit conversion. An integer constant must survive it unchanged, and so must a
+        number that is, or becomes, Python's `int`."""
         if isinstance(value, Static) and number_type(value) is INT and to.is_integer:
-            if not to.holds(value.value):
+            if not (to.holds(value.value) or to is UINT):
                 raise _misfit(value.value, to)
-        return self.convert(value, to)
+        return self.convert_exactly(value, to)
+
+    def convert_exactly(self, value: Value, to: Scalar) -> Value:
+        """Like `adapt`, but a constant too may overflow, as the result of arithmetic may."""
+        of = vector.element if (vector := vector_type(value)) else number_type(_used_as(value))
+        if not (of and of.is_integer and to.is_integer and (of.weak or to.weak) and to.bits == 64):
+            return self.convert(value, to)
+        if isinstance(value, Static):
+            if to.holds(int(value.value)):
+                return self.convert(value, to)
+            value = self.leaf(value)
+            of = UINT if of.kind == to.kind == "i" else of
+        if of.kind == to.kind or (of.kind == "u" and of.bits < 64):
+            return self.convert(value, to)
+
+        def one(element: Value) -> Value:
+            wide = self.convert(element, INT) if of.bits < 64 else element
+            return self._mark_checked(self.op(mir.ConvertOp, to, wide))
+
+        return self.by_element(one, value)
 
     def coerce(self, value: Value, to: Type) -> Value:
         """Give a value exactly a type that the rules have chosen for it."""
@@ -313,7 +367,7 @@ class Emitter(Builder):
             # Only what is made of constants alone is a constant.
             fixed = isinstance(if_true, Static) and isinstance(if_false, Static)
             if fixed and isinstance(of, Scalar):
-                return self.convert(chosen, of) if of is INT else self.adapt(chosen, of)
+                return self.convert(chosen, INT) if of.is_python_int else self.adapt(chosen, of)
             return self.coerce(chosen, of)
         sides = (runtime_parts(self.coerce(each, of)) for each in (if_true, if_false))
         parts = [
@@ -387,6 +441,8 @@ class Emitter(Builder):
             return self.select(self.truth(items[0]), Static(True), self.truth(items[1]))
         if kind is RANGE:
             return self.truth(self.call(sequences.range_length, *items))
+        if isinstance(kind, Choice) and kind.is_flag:
+            return self.truth(items[0])
         if isinstance(kind, Choice):
             return self.by_member(value, lambda member: Static(bool(member)))
         return Static(bool(items) or not as_tuple(value))
@@ -394,6 +450,10 @@ class Emitter(Builder):
     def by_member(self, choice: Tuple, function: Callable[[Any], Value]) -> Value:
         """What a function of an enum's members gives for one that is chosen at run time."""
         assert isinstance(choice.kind, Choice)
+        if choice.kind.is_flag:
+            raise CompileError(
+                f"this needs a constant {choice.kind.cls.__name__}", "use its .value at run time"
+            )
         codes = choice.kind.codes
         values = [function(member) for member in codes]
         common = self.rules.join([type_of(each) for each in values])

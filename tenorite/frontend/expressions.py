@@ -3,15 +3,15 @@
 import ast
 import contextlib
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any, ClassVar
 
 from tenorite.errors import CompileError
-from tenorite.frontend import attributes, indexing, operators, text
+from tenorite.frontend import attributes, conversions, indexing, operators, text
 from tenorite.frontend.calls import Calls
-from tenorite.frontend.comparisons import compare
+from tenorite.frontend.comparisons import compare, refuse_hashing
 from tenorite.frontend.comprehensions import Comprehensions
 from tenorite.frontend.definition import defaults_of
 from tenorite.frontend.emitter import DeadEnd
@@ -20,10 +20,10 @@ from tenorite.frontend.frame import Frame
 from tenorite.frontend.scope import lasting
 from tenorite.frontend.text import Text, is_text
 from tenorite.frontend.unsupported import unsupported
-from tenorite.frontend.values import NONE, Tuple, Value, constant, tuple_of, unsuited
+from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant, tuple_of, unsuited
 from tenorite.lang.annotations import EachPattern, Pattern, pattern_of
 from tenorite.lang.kinds import LIST, SLICE, Choice, Keywords
-from tenorite.lang.types import Static
+from tenorite.lang.types import Scalar, Static
 
 _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -61,11 +61,30 @@ def symbol_of(operator: ast.AST) -> str:
     return _SYMBOLS[type(operator)]
 
 
+def is_python_number(value: Value) -> bool:
+    """Whether it is an `int` or a `float` that is known only at run time."""
+    return isinstance(value, Runtime) and isinstance(value.type, Scalar) and value.type.weak
+
+
 class Expressions:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         self._definition, self._e, self._flow = frame.definition, frame.e, frame.flow
         self.comprehensions, self.calls = Comprehensions(self), Calls(self)
+        self._is_update = False
+
+    @contextlib.contextmanager
+    def updating(self, is_update: bool) -> Iterator[None]:
+        """While a variable that holds a Python number is updated, it yields to no 16-bit float.
+
+        So a total is `f32` in an unrolled loop too, where no paths join to make it so.
+        """
+        outer = self._is_update
+        self._is_update = is_update and self._e.extension.has_python_numbers
+        try:
+            yield
+        finally:
+            self._is_update = outer
 
     def evaluate(self, node: ast.expr) -> Value:
         # `frame.at`, written out: this is the frontend's inner loop.
@@ -259,6 +278,8 @@ class Expressions:
 
     def operate(self, operator: ast.operator, a: Value, b: Value) -> Value:
         e, symbol = self._e, symbol_of(operator)
+        if self._is_update and (is_python_number(a) or is_python_number(b)):
+            a, b = conversions.widen_half(e, a), conversions.widen_half(e, b)
         return e.extension.binary(e, symbol, a, b) or operators.binary(e, symbol, a, b)
 
     def _unary(self, node: ast.UnaryOp) -> Value:
@@ -278,6 +299,7 @@ class Expressions:
             nonlocal left
             # A set that is only searched is as good as a tuple.
             if isinstance(operand, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
+                refuse_hashing(self._e, left)
                 operand = ast.copy_location(ast.Tuple(operand.elts), operand)
             before, left = left, self.evaluate(operand)
             given = self._e, symbol_of(operator), before, left

@@ -19,8 +19,8 @@ class Extension:
     reads_annotations = True
     keeps_asserts = False
     """In unchecked code."""
-    checks_overflow = True
-    """Whether a number that does not fit its destination is an error, as it is in Python."""
+    has_python_numbers = True
+    """Whether numbers follow Python: `int` does not wrap, and `float` is not narrowed to a half."""
     zeroes_unassigned = False
     """Whether a variable is zero on the paths that do not assign it."""
 

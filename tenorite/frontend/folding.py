@@ -58,6 +58,16 @@ def _to_float(value: float, to: Scalar) -> Any:
         raise CompileError("this integer constant is too large for a float") from None
 
 
+def divide(symbol: str, a: int, b: int) -> float | None:
+    """`a / b`, or `a ** b` for a negative `b`. None means that it divides by zero, at run time."""
+    try:
+        return float(OPERATORS[symbol](a, b))
+    except ZeroDivisionError:
+        return None
+    except OverflowError:
+        raise CompileError("this integer constant is too large for a float") from None
+
+
 def binary(symbol: str, a: Any, b: Any, of: Scalar) -> Any:
     """`a` and `b` have been converted. None means that the operation fails, at run time."""
     if of.is_float:

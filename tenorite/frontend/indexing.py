@@ -10,11 +10,11 @@ import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays, records, structs
+from tenorite.frontend import arrays, conversions, records, structs
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.library import copies, sequences
-from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.methods import refuse_hooks, user_class, written_in
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import (
     MAX_TUPLE,
@@ -49,7 +49,10 @@ class Place(NamedTuple):
 
 def length(e: Emitter, value: Value) -> Value:
     if own := e.special("__len__", value := e.present(value)):
-        return own
+        integer_of(own, "__len__()")
+        size = conversions.cast(e, own, INT)
+        e.check(compare(e, ">=", size, Static(0)), ValueError, "__len__() should return >= 0")
+        return size
     if (fields := records.fields_of(e, value)) is not None:
         return Static(len(fields))
     value = viewed(value)
@@ -244,6 +247,8 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
 
 def _by_position(e: Emitter, container: Value) -> Sequence[Value] | None:
     """An own `__iter__` has no say in what an index means."""
+    if isinstance(container, Static) and isinstance(container.value, str | bytes):
+        refuse_hooks(type(container.value), ("__getitem__", "__iter__"), e.observed)
     whole = as_tuple(container)
     return whole.items if whole else None if user_class(container) else items(e, container)
 
@@ -273,7 +278,7 @@ def _chosen(e: Emitter, parts: Sequence[Value], position: Value) -> Value:
             columns = zip(*(each.items for each in tuples), strict=True)
             return Tuple(tuple(_chosen(e, each, position) for each in columns), common.kind)
         if isinstance(common, Scalar):
-            hosts = [constant(e.adapt(each, common), "") for each in parts]
+            hosts = [constant(e.adapt(each, common.sized), "") for each in parts]
             table = e.leaf(Static(np.array(hosts, common.dtype)))
             return e.convert(arrays.read(e, table, [e.leaf(position).ssa]), common)
     chosen, *others = (e.coerce(part, common) for part in parts)

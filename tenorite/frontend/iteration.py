@@ -1,5 +1,6 @@
 """What a `for` loop runs over: a few counters in step, and a way from them to the item."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +31,9 @@ class Counter(NamedTuple):
         return range(*bounds) if len(bounds) == 3 and bounds[2] else None
 
     def at(self, e: Emitter, trip: Value) -> Value:
-        return binary(e, "+", self.start, binary(e, "*", trip, self.step))
+        # A position before the end fits, even where the product on the way to it wraps.
+        with e.unchecked() if self.stop is not None else contextlib.nullcontext():
+            return binary(e, "+", self.start, binary(e, "*", trip, self.step))
 
     def short_of_end(self, e: Emitter, position: Value) -> Value:
         if self.stop is None:

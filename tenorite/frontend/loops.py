@@ -91,7 +91,9 @@ class Loops:
         def body() -> None:
             if trip(lambda: iteration.item(positions())):
                 moved = (
-                    e.op(mir.AddOp if each.stop is None else mir.AdvanceOp, INT, at, each.step)
+                    e.arithmetic(mir.AddOp, INT, at, each.step)
+                    if each.stop is None
+                    else e.op(mir.AdvanceOp, INT, at, each.step)
                     for each, at in zip(iteration.counters, positions(), strict=True)
                 )
                 flow.store(slots, Tuple(tuple(moved)))

@@ -4,15 +4,19 @@ import collections
 import dataclasses
 import enum
 import inspect
+from collections.abc import Iterable
 from types import FunctionType
 
+from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations
 from tenorite.frontend.values import Tuple, Value
 from tenorite.lang.kinds import Choice, Struct
 from tenorite.lang.types import Static
 
-_GENERATORS = {"<string>", collections.__file__, dataclasses.__file__, enum.__file__}
+_GENERATORS = {collections.__file__, dataclasses.__file__, enum.__file__}
 """Where the methods come from that Python writes for a class. The compiler has its own."""
+
+_TEXT_METHODS = "__str__", "__repr__", "__format__"
 
 
 def user_class(value: Value) -> type | None:
@@ -24,7 +28,9 @@ def user_class(value: Value) -> type | None:
 
 
 def is_generated(method: FunctionType) -> bool:
-    return inspect.unwrap(method).__code__.co_filename in _GENERATORS
+    code = inspect.unwrap(method).__code__
+    is_dataclass_method = code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
+    return is_dataclass_method or code.co_filename in _GENERATORS
 
 
 def overrides(right: Value, left: Value) -> bool:
@@ -34,15 +40,52 @@ def overrides(right: Value, left: Value) -> bool:
 
 
 def written_in(cls: type | None, name: str, observed: Observations) -> FunctionType | None:
+    """A class's own special method. None means that Python's built-in behaviour applies."""
     if cls:
         observed.attribute(cls, name)
     # By the class's own dictionaries: `getattr` would find the metaclass's `__len__`.
     owner = next((each for each in getattr(cls, "__mro__", ()) if name in vars(each)), None)
-    if owner is None or not isinstance(method := vars(owner)[name], FunctionType):
+    if owner is None:
         return None
-    if is_generated(method):
-        return None
-    return method
+    if isinstance(method := vars(owner)[name], FunctionType):
+        return None if is_generated(method) else method
+    if not _is_built_in(owner, name, method):
+        kind = "None" if method is None else f"a {type(method).__name__}"
+        raise CompileError(
+            f"{owner.__name__}.{name} is {kind}, which a kernel cannot run as a special method",
+            "define it with def",
+        )
+    return None
+
+
+def _is_built_in(owner: type, name: str, method: object) -> bool:
+    """Whether it is the method of that name of one of the owner's bases that are written in C."""
+    if owner.__module__ == "enum" or (issubclass(owner, enum.Enum) and name in _TEXT_METHODS):
+        return True
+    base = getattr(method, "__objclass__", getattr(method, "__self__", None))
+    is_inherited = isinstance(base, type) and issubclass(owner, base)
+    return is_inherited and getattr(method, "__name__", None) == name
+
+
+def refuse_hooks(cls: type | None, names: Iterable[str], observed: Observations) -> None:
+    """Raise an error if the class defines one of these, which the compiler would not run."""
+    for name in names:
+        if cls and written_in(cls, name, observed):
+            raise hook_error(cls, name)
+
+
+def hook_error(cls: type, name: str) -> CompileError:
+    return CompileError(
+        f"{cls.__name__} has its own {name}, which a kernel cannot follow",
+        "do that work in a plain function or method",
+    )
+
+
+def has_own_lookup(cls: type[enum.Enum]) -> bool:
+    """Whether calling an enum runs code of the user's."""
+    missing = getattr(cls._missing_, "__func__", None)
+    is_pythons = isinstance(missing, FunctionType) and is_generated(missing)
+    return not is_pythons or type(cls).__call__ is not enum.EnumType.__call__
 
 
 def how_to_define(cls: type, method: str) -> str:

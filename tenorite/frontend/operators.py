@@ -10,17 +10,18 @@ from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import complexes, folding
+from tenorite.frontend import complexes, conversions, flags, folding
 from tenorite.frontend.emitter import Emitter, common_width, number_of
 from tenorite.frontend.library import complex_math, numbers
 from tenorite.frontend.methods import how_to_define, overrides, user_class
-from tenorite.frontend.rules import SHIFTS, scalar
+from tenorite.frontend.rules import BITWISE, SHIFTS, Number, scalar
 from tenorite.frontend.values import (
     MAX_TUPLE,
     Tuple,
     Value,
     as_tuple,
     constant,
+    is_constant,
     tuple_of,
     type_of,
     vector_type,
@@ -28,9 +29,11 @@ from tenorite.frontend.values import (
 from tenorite.lang.kinds import LIST
 from tenorite.lang.types import (
     BOOL,
+    F32,
     FLOAT,
     INT,
     U64,
+    UINT,
     Scalar,
     Static,
     combined_vector,
@@ -47,7 +50,7 @@ _OPS: dict[str, type[Operation]] = {
     "|": mir.OrOp,
     "^": mir.XorOp,
 }
-"""The operators that cannot fail. They take whole vectors, and commute with wrapping."""
+"""The operators that take whole vectors."""
 
 METHODS = {
     **{symbol: function.__name__.rstrip("_") for symbol, function in folding.OPERATORS.items()},
@@ -57,15 +60,29 @@ METHODS = {
 _UNARY_METHODS = {"+": "__pos__", "-": "__neg__", "~": "__invert__"}
 
 
+def call_special_method(e: Emitter, name: str, a: Value, b: Value) -> Value | None:
+    """`a.__name__(b)` or `b.__rname__(a)`, in Python's order, if a user's class defines one."""
+    calls = [(f"__{name}__", a, b), (reflected := f"__r{name}__", b, a)]
+    left, right = (getattr(user_class(each), reflected, None) for each in (a, b))
+    if overrides(b, a) and left is not right:
+        calls.reverse()
+    elif user_class(a) is user_class(b) or _number_accepts(a, b):
+        del calls[1]
+    return next(filter(None, (e.special(*call) for call in calls)), None)
+
+
+def _number_accepts(a: Value, b: Value) -> bool:
+    """Whether `float`'s own method takes `b`, an integer enum's member, and leaves it no turn."""
+    return number_type(type_of(a)) is FLOAT and number_type(type_of(b)) is INT
+
+
 def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     a, b = e.present(a), e.present(b)
     if user_class(a) or user_class(b):
-        name = METHODS[symbol]
-        calls = [(f"__{name}__", a, b), (reflected := f"__r{name}__", b, a)]
-        left, right = (getattr(user_class(each), reflected, None) for each in (a, b))
-        for each in calls[:: -1 if overrides(b, a) and left is not right else 1]:
-            if own := e.special(*each):
-                return own
+        if own := call_special_method(e, METHODS[symbol], a, b):
+            return own
+        if not (is_constant(a) and is_constant(b)) and (flag := flags.combine(e, symbol, a, b)):
+            return flag
     a, b = e.plain(a), e.plain(b)
     if as_tuple(a) or as_tuple(b):
         return _tuple_arithmetic(symbol, a, b)
@@ -81,35 +98,76 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if complexes.is_complex(a) or complexes.is_complex(b):
         return _complex_arithmetic(e, symbol, a, b)
     if width := common_width((a, b)):
-        if symbol not in _OPS:
-            return e.by_element(partial(binary, e, symbol), a, b)
         left, right = (
             vector.element if (vector := vector_type(each)) else number_of(each, symbol)
             for each in (a, b)
         )
-        whole = combined_vector(e.rules.binary(symbol, left, right), width, map(type_of, (a, b)))
+        of = e.rules.binary(symbol, left, right)
+        if (
+            symbol not in _OPS
+            or of.is_python_int
+            or (of is FLOAT and _are_python_ints(left, right))
+        ):
+            return e.by_element(partial(binary, e, symbol), a, b)
+        whole = combined_vector(of, width, map(type_of, (a, b)))
         return e.op(_OPS[symbol], whole, e.coerce(a, whole), e.coerce(b, whole))
-    of = e.rules.binary(symbol, number_of(a, symbol), number_of(b, symbol))
+    left, right = number_of(a, symbol), number_of(b, symbol)
+    of = e.rules.binary(symbol, left, right)
     if isinstance(a, Static) and isinstance(b, Static) and (folded := _fold(e, symbol, a, b, of)):
         return folded
+    if symbol == "%" and of.is_python_int and b in (Static(2**63), Static(2**64)):
+        return binary(e, "&", a, Static(constant(b, symbol) - 1))
+    if symbol == "/" and _are_python_ints(left, right) and e.extension.has_python_numbers:
+        return _divide_ints(e, a, b)
+    result = _compute(e, symbol, a, b, of)
+    if of is UINT and e.rules.fits_signed(symbol, left, right):
+        return e.convert_exactly(result, INT)
+    return result
+
+
+def _are_python_ints(*numbers: Number) -> bool:
+    return all(of.is_python_int or of is BOOL for of in map(scalar, numbers))
+
+
+def _compute(e: Emitter, symbol: str, a: Value, b: Value, of: Scalar) -> Value:
     if symbol in _OPS:
-        fit = e.convert if of is INT else e.adapt
-        return e.op(_OPS[symbol], of, fit(a, of), fit(b, of))
+        fit = e.convert_exactly if of.is_python_int else e.adapt
+        emit = e.op if symbol in BITWISE else e.arithmetic
+        return emit(_OPS[symbol], of, fit(a, of), fit(b, of))
     if symbol in SHIFTS:
         return _shift(e, symbol, a, b, of)
     if symbol == "**":
+        if of is FLOAT and _are_python_ints(number_of(a, symbol), number_of(b, symbol)):
+            if e.checks_overflow:
+                e.check(e.truth(a), ZeroDivisionError, "zero cannot be raised to a negative power")
         return _power(e, e.coerce(a, of), b, of)
     a, b = e.adapt(a, of), e.adapt(b, of)
     if of.is_integer and e.checks:
         what = "division" if symbol == "//" else "modulo"
         e.check(e.truth(b), ZeroDivisionError, f"integer {what} by zero")
+    if symbol == "//" and of is INT:  # the least `int` over -1 overflows
+        return e.arithmetic(mir.FloorDivOp, of, a, b)
     return e.op(mir.FloorDivOp if symbol == "//" else mir.ModOp, of, a, b)
 
 
+def _divide_ints(e: Emitter, a: Value, b: Value) -> Value:
+    """Python's `/`, which rounds the exact quotient once."""
+    if e.checked:
+        e.check(e.truth(b), ZeroDivisionError, "division by zero")
+    is_scaling = isinstance(b, Static) and int(b.value).bit_count() == 1
+    if is_scaling or any(isinstance(x, Static) and not -(2**63) <= x.value < 2**64 for x in (a, b)):
+        return e.op(mir.DivOp, FLOAT, e.convert(a, FLOAT), e.convert(b, FLOAT))
+    return e.call(numbers.true_divide, a, b)
+
+
 def _fold(e: Emitter, symbol: str, a: Static, b: Static, of: Scalar) -> Static | None:
+    of = INT if of is UINT else of
     if of is INT and not scalar(b).weak and symbol in SHIFTS and b.value < 0:
         return Static(-1 if symbol == ">>" and a.value < 0 else 0)
     left, right = a.value, b.value
+    if of is FLOAT and _are_python_ints(a, b) and e.extension.has_python_numbers:
+        quotient = folding.divide(symbol, int(left), int(right))
+        return None if quotient is None else Static(quotient)
     if of is not INT:
         left = constant(e.adapt(a, of), symbol)
         if symbol not in SHIFTS:
@@ -131,14 +189,14 @@ def _not_negative(e: Emitter, number: Value) -> Value:
 
 def _shift(e: Emitter, symbol: str, value: Value, count: Value, of: Scalar) -> Value:
     counted_in = number_type(type_of(count))
-    if of is INT and counted_in is INT and e.checks:
+    if of.is_python_int and counted_in is INT and e.checks:
         e.check(_not_negative(e, count), ValueError, "negative shift count")
     if isinstance(count, Static):
         count = Static(max(-1, min(int(count.value), 64)))
     elif counted_in is BOOL:
         count = e.convert(count, INT)
     if symbol == "<<":
-        return e.op(mir.ShlOp, of, e.convert(value, of), count)
+        return e.arithmetic(mir.ShlOp, of, e.convert_exactly(value, of), count)
     return e.op(mir.ShrOp, of, e.adapt(value, of), count)
 
 
@@ -163,8 +221,8 @@ def _power(e: Emitter, base: Value, exponent: Value, of: Scalar) -> Value:
     assert known is not None
     result = base
     for bit in f"{int(known):b}"[1:]:
-        result = e.op(mir.MulOp, of, result, result)
-        result = e.op(mir.MulOp, of, result, base) if bit == "1" else result
+        result = e.arithmetic(mir.MulOp, of, result, result)
+        result = e.arithmetic(mir.MulOp, of, result, base) if bit == "1" else result
     return result
 
 
@@ -177,15 +235,19 @@ def _on_host(symbol: str, a: Static, b: Static) -> Static | None:
         fits = {type(each) for each in hosts} == {str, int} and all(
             (each if isinstance(each, int) else len(each)) <= MAX_TUPLE for each in hosts
         )
-    elif all(isinstance(each, Flag) and type(each) is type(a.value) for each in hosts):
-        fits = symbol in "|&^"
+    elif any(isinstance(each, Flag) for each in hosts):
+        alike = type(a.value) is type(b.value) or all(isinstance(each, int) for each in hosts)
+        fits = alike and symbol in BITWISE
     else:
         fits = (
             symbol == "|"
             and all(isinstance(each, type | NoneType) or typing.get_origin(each) for each in hosts)
             and hosts != (None, None)
         )
-    return Static(folding.OPERATORS[symbol](*hosts)) if fits else None
+    try:
+        return Static(folding.OPERATORS[symbol](*hosts)) if fits else None
+    except ValueError as error:  # a flag's class refuses the bits
+        raise CompileError(str(error)) from None
 
 
 def _dot(e: Emitter, a: Value, b: Value) -> Value:
@@ -193,7 +255,12 @@ def _dot(e: Emitter, a: Value, b: Value) -> Value:
         raise CompileError(
             f"@ takes two vectors, not {type_of(a)} and {type_of(b)}", "write a for loop"
         )
-    return reduce(partial(binary, e, "+"), e.elements(binary(e, "*", a, b)))
+    # As in NumPy, 16-bit floats are multiplied and added in f32, and rounded once.
+    left, right = (scalar(conversions.element_type(each) or INT) for each in (a, b))
+    of = e.rules.binary("*", left, right)
+    if of.is_half:
+        a, b = e.convert(a, F32), e.convert(b, F32)
+    return e.convert(reduce(partial(binary, e, "+"), e.elements(binary(e, "*", a, b))), of)
 
 
 def _complex_arithmetic(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
@@ -234,19 +301,21 @@ def unary(e: Emitter, symbol: str, value: Value) -> Value:
         return own
     if isinstance(value, Static) and isinstance(value.value, Flag) and symbol == "~":
         return Static(~value.value)
+    if symbol == "~" and (cls := flags.class_of(value)):
+        return flags.invert(e, cls, value)
     if isinstance(value, Tuple) and complexes.is_complex(value) and symbol != "~":
         return value.map(partial(unary, e, symbol))
     if vector_type(value):
         return e.by_element(partial(unary, e, symbol), value)
     of = e.rules.unary(symbol, number_of(value, f"unary {symbol}"))
-    value = e.convert(value, of)
+    value = e.convert(value, of) if isinstance(value, Static) else e.convert_exactly(value, of)
     if symbol == "+":
         return value
     if isinstance(value, Static):
         host = exact(value.value)
         result = -host if symbol == "-" else not host if of is BOOL else ~host
         return Static(folding.convert(result, of))
-    return e.op(mir.NegOp if symbol == "-" else mir.NotOp, of, value)
+    return e.arithmetic(mir.NegOp, of, value) if symbol == "-" else e.op(mir.NotOp, of, value)
 
 
 def negate(e: Emitter, value: Value) -> Value:

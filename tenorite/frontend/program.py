@@ -17,7 +17,7 @@ from tenorite.dialects.builder import UNIT, set_name
 from tenorite.dialects.symbols import SymbolNames
 from tenorite.errors import CompileError, Location
 from tenorite.frontend import hidden_arguments, intrinsics, originals
-from tenorite.frontend.arguments import annotated, bind
+from tenorite.frontend.arguments import annotated, bind, converted
 from tenorite.frontend.definition import Definition
 from tenorite.frontend.emitter import DeadEnd, Emitter, Setting
 from tenorite.frontend.extension import Extension
@@ -326,11 +326,11 @@ class Program:
             ) from None
         types = tuple(map(yielding, fitted.values(), given.values()))
         use = self._settle(_Use(definition, type_of(closure), types, e.checked))
-        operands = [
-            part
-            for each in (closure, *map(e.coerce, values.values(), use.types))
-            for part in flatten(each)
-        ]
+        passed = (
+            e.coerce(converted(e, value, ty) if name in patterns else value, ty)
+            for (name, value), ty in zip(values.items(), use.types, strict=True)
+        )
+        operands = [part for value in (closure, *passed) for part in flatten(value)]
         if use not in self._helpers:
             self._compile(use)
         helper = self._helpers[use]

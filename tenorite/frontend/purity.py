@@ -11,12 +11,15 @@ from enum import Enum, EnumType
 from functools import partial
 from itertools import takewhile
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType, UnionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations, is_ours
+from tenorite.lang.types import Static
+
+T = TypeVar("T")
 
 _BUILTINS = """abs all any bin bool chr complex dict divmod enumerate filter float format hex int
     isinstance issubclass len list map max min ord pow range repr reversed round slice
@@ -77,6 +80,18 @@ def is_inert(value: object) -> bool:
 def _is_users(method: Any) -> bool:
     code = getattr(getattr(method, "__func__", method), "__code__", None)
     return code is not None and code.co_filename != enum.__file__
+
+
+def run_guarded(observed: Observations, what: str, function: Callable[..., T], *hosts: Any) -> T:
+    """Call a function on constants. If that may run the user's code, each launch calls it again.
+
+    `what` names the call in messages, and tells it from other calls on the same constants.
+    """
+    if is_inert(hosts):
+        return function(*hosts)
+    key = what, *map(Static, hosts)
+    result: T = observed.computed(key, what, lambda bindings: function(*map(bindings, hosts)))
+    return result
 
 
 def observe_if_pure(code: CodeType, names: Mapping[str, object], observed: Observations) -> bool:

@@ -2,7 +2,7 @@
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays, complexes
+from tenorite.frontend import arrays, complexes, conversions
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.operators import binary
 from tenorite.frontend.values import Runtime, Tuple, Value
@@ -103,7 +103,7 @@ def put(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
     piece = SCALARS[f"u{8 * _piece(array, number, field.offset)}"]
     if piece.size == number.size:
         return arrays.write(e, _view(e, array, number, field.offset), [], value)
-    bits = e.op(mir.BitcastOp, SCALARS[f"u{number.bits}"], e.convert(value, number))
+    bits = e.op(mir.BitcastOp, SCALARS[f"u{number.bits}"], conversions.for_store(e, value, number))
     for at in range(0, number.size, piece.size):
         part_of_it = binary(e, ">>", bits, Static(8 * at))
         arrays.write(e, _view(e, array, piece, field.offset + at), [], part_of_it)

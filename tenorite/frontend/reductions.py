@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from tenorite.frontend import conversions
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.library import sequences
 from tenorite.frontend.operators import binary
 from tenorite.frontend.values import NONE, Tuple, Value
-from tenorite.lang.types import Static
+from tenorite.lang.types import INT, U64, Static, number_type
 
 ZERO, ONE = Static(0), Static(1)
 
@@ -22,12 +23,21 @@ class Reduction(NamedTuple):
     """It needs no more items once the total has this truth."""
 
 
+def accumulate(e: Emitter, symbol: str, total: Value, item: Value) -> Value:
+    """One step of `sum` or `math.prod`. As in a plain loop, narrow items get a wide total."""
+    total, item = (conversions.widen_half(e, e.present(each)) for each in (total, item))
+    of = conversions.element_type(item)
+    if isinstance(total, Static) and number_type(total) is INT and of and of.is_integer:
+        item = item if of.weak or of is U64 else e.convert(item, INT)
+    return binary(e, symbol, total, item)
+
+
 def _sum(e: Emitter, /, start: Value = ZERO) -> Reduction:
-    return Reduction(start, partial(binary, e, "+"))
+    return Reduction(start, partial(accumulate, e, "+"))
 
 
 def _product(e: Emitter, /, *, start: Value = ONE) -> Reduction:
-    return Reduction(start, partial(binary, e, "*"))
+    return Reduction(start, partial(accumulate, e, "*"))
 
 
 def _search(wanted: bool, e: Emitter, /) -> Reduction:

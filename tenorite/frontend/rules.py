@@ -20,6 +20,7 @@ from tenorite.lang.types import (
     LAYOUTS,
     SCALARS,
     U64,
+    UINT,
     ArrayType,
     Scalar,
     Static,
@@ -30,6 +31,7 @@ from tenorite.lang.types import (
     complex_type,
     kind_of,
     leaves,
+    needs_unsigned,
     number_type,
 )
 
@@ -67,6 +69,12 @@ def _is_function(of: Type) -> bool:
     )
 
 
+def _join_order(of: Type) -> tuple[bool, ...]:
+    is_sized_float = _is_float(of) and number_type(of) is not FLOAT
+    kinds = is_sized_float, _is_float(of), not isinstance(of, Static), of in (INT, UINT)
+    return tuple(not holds for holds in (*kinds, needs_unsigned(of)))
+
+
 def _is_literal_int(number: Number) -> bool:
     return isinstance(number, Static) and scalar(number) is INT
 
@@ -83,7 +91,13 @@ class Rules:
         if left.is_float and right.is_float and left.bits == right.bits < 32:
             return F32
         if left.is_float or right.is_float:
-            return max(left, right, key=lambda each: (each.is_float, not each.weak, each.bits))
+            low, high = sorted((left, right), key=lambda of: (of.is_float, not of.weak, of.bits))
+            # A half holds every 8-bit integer, but 16 bits overflow it or lose their last digits.
+            return (
+                F32 if high.is_half and low.is_integer and not low.weak and low.bits > 8 else high
+            )
+        if UINT in (left, right):
+            return U64 if U64 in (left, right) else UINT
         if left.weak or right.weak:
             weak, sized = (a, right) if left.weak else (b, left)
             return sized if isinstance(weak, Static) or sized is U64 else INT
@@ -106,12 +120,10 @@ class Rules:
                 "convert with int(...), or take the bits with tn.bitcast",
             )
         if operator in SHIFTS:
-            return INT if left is BOOL else left
+            return INT if left is BOOL else UINT if needs_unsigned(a) else left
         common = self.promote(a, b)
-        if operator == "&" and common is INT and isinstance(a, Static) != isinstance(b, Static):
-            mask = a if isinstance(a, Static) else b
-            if isinstance(mask, Static) and 2**63 <= mask.value < 2**64:
-                return U64  # Python's answer is not negative, and may not fit an `int`
+        if common is INT and operator in (*BITWISE, "//", "%", "**"):
+            common = UINT if needs_unsigned(a) or needs_unsigned(b) else INT
         if common is BOOL and operator not in BITWISE:
             common = INT
         if operator == "/" and not common.is_float:
@@ -120,10 +132,21 @@ class Rules:
             return FLOAT
         return common
 
+    def fits_signed(self, operator: str, a: Number, b: Number) -> bool:
+        """Whether a result that is computed unsigned is surely below 2^63, and so a plain `int`."""
+        left, right = (each.value if _is_literal_int(each) else None for each in (a, b))  # type: ignore[union-attr]
+        if operator == "&":
+            return any(mask is not None and 0 <= mask < 2**63 for mask in (left, right))
+        if operator == "%":
+            return not (scalar(b) is UINT or needs_unsigned(b))
+        return right is not None and right >= {">>": 1, "//": 2}.get(operator, right + 1)
+
     def unary(self, operator: str, a: Number) -> Scalar:
         of = _computable(a)
         if operator == "~" and of.is_float:
             raise CompileError(f"~ needs an integer, not {of}")
+        if of is UINT and operator != "+":
+            return INT
         return INT if of is BOOL and operator != "~" else of
 
     def floating(self, numbers: Sequence[Number]) -> Scalar:
@@ -145,15 +168,18 @@ class Rules:
             second, first = self._integer_with_float(b, left)
             return first, second
         kinds = {left.kind, right.kind}
-        if U64 in (left, right) and "i" in kinds and not (_is_literal_int(a) or _is_literal_int(b)):
-            return (U64, I64) if left is U64 else (I64, U64)
+        if kinds == {"i", "u"} and not (_is_literal_int(a) or _is_literal_int(b)):
+            if U64 in (left.sized, right.sized):
+                return (U64, I64) if left.kind == "u" else (I64, U64)
         return (common := self.promote(a, b)), common
 
     def _integer_with_float(self, integer: Number, real: Scalar) -> tuple[Scalar, Scalar]:
         whole = scalar(integer)
         if whole.weak and real.weak:
-            known = isinstance(integer, Static) and not 2**53 < abs(integer.value) < 2**63
-            return (FLOAT if known else INT), FLOAT
+            if not isinstance(integer, Static):
+                return whole, FLOAT
+            rounds = 2**53 < abs(integer.value) and -(2**63) <= integer.value < 2**64
+            return (UINT if needs_unsigned(integer) else INT if rounds else FLOAT), FLOAT
         common = real if whole.weak or whole.bits < real.bits else F64
         return common, common
 
@@ -177,13 +203,17 @@ class Rules:
         ]
         # Floats go first, and then an `int`, to bridge i32 and u64. Integer constants go last, to
         # adapt to all the rest.
-        ordered = sorted(
-            types, key=lambda each: (not _is_float(each), isinstance(each, Static), each is not INT)
-        )
+        ordered = sorted(types, key=_join_order)
         joined = ordered[0]
         for each in ordered[1:]:
             joined = self._join(joined, each)
         return joined
+
+    def join_numbers(self, a: Number, b: Number) -> Scalar:
+        common = self.promote(a, b)
+        if common.is_half and any(isinstance(each, Scalar) and each.weak for each in (a, b)):
+            return F32  # a variable that starts as a Python number would lose what it holds
+        return UINT if common is INT and (needs_unsigned(a) or needs_unsigned(b)) else common
 
     def _join_tuples(self, types: Sequence[Type]) -> Type | None:
         tuples = [each for each in types if isinstance(each, TupleType)]
@@ -226,7 +256,7 @@ class Rules:
         left, right = (each.element if isinstance(each, VectorType) else each for each in (a, b))
         if isinstance(left, Number) and isinstance(right, Number) and len(widths) < 2:
             if number_type(left) and number_type(right):
-                element = self.promote(left, right)
+                element = self.join_numbers(left, right)
                 return combined_vector(element, min(widths), (a, b)) if widths else element
         if _is_function(a) and _is_function(b):
             raise CompileError(

@@ -14,8 +14,8 @@ from tenorite.errors import CompileError
 from tenorite.frontend import attributes, indexing, operators, text
 from tenorite.frontend.definition import Definition
 from tenorite.frontend.emitter import DeadEnd
-from tenorite.frontend.expressions import Expressions, symbol_of
-from tenorite.frontend.flow import Path
+from tenorite.frontend.expressions import Expressions, is_python_number, symbol_of
+from tenorite.frontend.flow import Binding, Path
 from tenorite.frontend.frame import Frame
 from tenorite.frontend.indexing import Place
 from tenorite.frontend.loops import BODY
@@ -26,7 +26,7 @@ from tenorite.frontend.unsupported import unsupported
 from tenorite.frontend.values import NONE, Runtime, Value, constant
 from tenorite.lang.control import unchecked
 from tenorite.lang.kinds import LIST
-from tenorite.lang.types import Static, kind_of
+from tenorite.lang.types import Scalar, Static, kind_of
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,19 @@ class Statements:
     def _assign(self, node: ast.Assign) -> None:
         first, *others = node.targets
         unpacks = isinstance(first, ast.Tuple | ast.List) and not others
-        value = self._expressions.whole(node.value) if unpacks else self._evaluate(node.value)
+        with self._expressions.updating(self._updates_number(first, node.value)):
+            value = self._expressions.whole(node.value) if unpacks else self._evaluate(node.value)
         for target in node.targets:
             self._bind(target, value)
+
+    def _updates_number(self, target: ast.expr, value: ast.expr) -> bool:
+        """Whether it is like `s = s + v`, where `s` holds a Python number."""
+        if not isinstance(target, ast.Name) or isinstance(value, ast.Constant | ast.Name):
+            return False
+        held = self._flow.variables.get(target.id)
+        if not (isinstance(held, Binding) and isinstance(held.type, Scalar) and held.type.weak):
+            return False
+        return any(isinstance(node, ast.Name) and node.id == target.id for node in ast.walk(value))
 
     def _annotated(self, node: ast.AnnAssign) -> None:
         if isinstance(node.target, ast.Name):
@@ -132,7 +142,9 @@ class Statements:
             )
         name = f"__i{operators.METHODS[symbol]}__"
         if (new := e.special(name, old, operand)) is None:
-            place.set(self._expressions.operate(node.op, old, operand))
+            with self._expressions.updating(place.is_plain and is_python_number(old)):
+                new = self._expressions.operate(node.op, old, operand)
+            place.set(new)
         elif not (
             place.is_plain and _keeps_instance(written_in(user_class(old), name, e.observed))
         ):
@@ -225,9 +237,8 @@ class Statements:
                 and self._evaluate(call.func) == Static(unchecked)
             ):
                 raise CompileError("the only `with` in a kernel is `with tn.unchecked():`")
-        checked, self._e.checked = self._e.checked, False
-        self._block(node.body)
-        self._e.checked = checked
+        with self._e.unchecked():
+            self._block(node.body)
 
     def _assert(self, node: ast.Assert) -> None:
         if not (self._e.checked or self._e.extension.keeps_asserts):

@@ -7,7 +7,7 @@ instances are made; met again, it teaches those places to make the cell.
 
 import dataclasses
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,14 +16,26 @@ from tenorite.frontend import cells
 from tenorite.frontend.arguments import annotated, bind
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.lessons import Restart
-from tenorite.frontend.methods import user_class, written_in
-from tenorite.frontend.values import NONE, UNSET, Tuple, Value, array_type, tuple_of, unsuited
+from tenorite.frontend.methods import hook_error, refuse_hooks, user_class, written_in
+from tenorite.frontend.observations import is_ours
+from tenorite.frontend.values import (
+    NONE,
+    UNSET,
+    Tuple,
+    Value,
+    array_type,
+    is_immutable,
+    tuple_of,
+    unsuited,
+)
 from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang.annotations import field_patterns
 from tenorite.lang.kinds import Cell, Closure, Partial, Struct
 from tenorite.lang.types import Static
 
 _PLAIN_FIELDS = "member_descriptor", "_tuplegetter"
+_PICKLING = "__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__"
+"""`copy` goes through these if a class has no method of its own for it."""
 
 
 def _fitted(e: Emitter, kind: Struct, name: str, value: Value) -> Value:
@@ -47,22 +59,19 @@ def _instance(
 
 
 def _check_plain(e: Emitter, kind: Struct) -> None:
-    """A kernel would pass by whatever hooks the making of an instance, or its fields."""
+    """A kernel would pass by whatever hooks the life of an instance, or its fields."""
     cls = kind.cls
-    hooks = [
-        name for name in ("__setattr__", "__getattribute__") if written_in(cls, name, e.observed)
-    ]
+    refuse_hooks(cls, ("__setattr__", "__getattribute__", "__del__"), e.observed)
+    refuse_hooks(type(cls), ["__call__"], e.observed)
     own = (each for each in cls.__mro__ if "_fields" not in vars(each))
-    hooks += ("__new__" for each in own if isinstance(vars(each).get("__new__"), staticmethod))
+    if any(isinstance(vars(each).get("__new__"), staticmethod) for each in own):
+        raise hook_error(cls, "__new__")
     for name in kind.fields:
         found = inspect.getattr_static(cls, name, None)
         if inspect.isdatadescriptor(found) and type(found).__name__ not in _PLAIN_FIELDS:
-            hooks.append(f"descriptor for '{name}'")
-    if hooks:
-        raise CompileError(
-            f"{cls.__name__} has its own {hooks[0]}, which a kernel cannot follow",
-            "do that work in a plain function or method",
-        )
+            raise hook_error(cls, f"descriptor for '{name}'")
+    if inspect.isabstract(cls) and not kind.is_tuple:
+        raise CompileError(f"{cls.__name__} is abstract, so it has no instances", "make a subclass")
 
 
 def construct(
@@ -109,7 +118,18 @@ def _initial(
     )
     takes = takes.replace(parameters=[*takes.parameters.values()][1:])
     values = bind(cls.__name__, takes, args, kwargs)
-    return {**values, **_defaults(e, Struct(cls), takes.bind(*args, **kwargs).arguments)}
+    defaults = _defaults(e, Struct(cls), takes.bind(*args, **kwargs).arguments)
+    if inspect.isfunction(init := e.observed.attribute(cls, "__init__")) and not is_ours(cls):
+        e.observed.declaration(init)
+    # A plain default comes from `__init__`, which may have been given others since.
+    for field in dataclasses.fields(cls):
+        if (
+            field.name in defaults
+            and field.name in values
+            and field.default is not dataclasses.MISSING
+        ):
+            defaults[field.name] = e.lift(takes.parameters[field.name].default)
+    return {**values, **defaults}
 
 
 def _post_init(e: Emitter, cls: Any, instance: Tuple, values: Mapping[str, Value]) -> None:
@@ -156,8 +176,15 @@ def field(e: Emitter, instance: Tuple, name: str) -> Value:
 def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
     if array_type(value):
         raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
+    cls = type(value.value) if isinstance(value, Static) else user_class(value)
+    if not (isinstance(value, Static) and is_immutable(value.value) and not user_class(value)):
+        if not deep and (own := written_in(cls, "__copy__", e.observed)):
+            return e.call(own, value)
+        refuse_hooks(cls, ("__deepcopy__",) * deep + _PICKLING, e.observed)
     if not isinstance(value, Tuple):
         return value
+    if deep:
+        _check_unshared(value, set())
     if not isinstance(kind := value.kind, Struct):
         whole = deep and not isinstance(kind, Closure | Partial)
         return value.map(lambda item: copy_of(e, item, deep)) if whole else value
@@ -167,6 +194,20 @@ def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
         kind.cls,
         {name: copy_of(e, each, deep) if deep else each for name, each in fields.items()},
     )
+
+
+def _check_unshared(value: Value, origins: set[Hashable]) -> None:
+    """`deepcopy` copies an instance once however often it is met, but here it has no identity."""
+    if isinstance(value, Tuple) and not isinstance(kind := value.kind, Closure | Partial):
+        if isinstance(kind, Struct) and not kind.is_frozen:
+            if not origins.isdisjoint(kind.origins):
+                raise CompileError(
+                    f"deepcopy() cannot tell whether two {kind.cls.__name__}s here are one",
+                    "copy each on its own",
+                )
+            origins |= kind.origins
+        for item in value.items:
+            _check_unshared(item, origins)
 
 
 def snapshot(e: Emitter, value: Value) -> Value:

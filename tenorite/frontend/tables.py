@@ -16,6 +16,7 @@ from tenorite.dialects.symbols import SymbolNames
 from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations, Table
 from tenorite.lang.options import TablePolicy
+from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import SUPPORTED, ArrayType, Static, element_with
 
 MAX_BYTES = 1 << 24
@@ -28,7 +29,12 @@ def table_type(value: object) -> ArrayType | None:
     if not (isinstance(value, Static) and isinstance(host := value.value, np.ndarray)):
         return None
     element = element_with(host.dtype)
-    if element is None or type(host).__name__ == "MaskedArray":
+    if method := overridden_method(type(host)):
+        raise CompileError(
+            f"a table cannot be a {type(host).__name__}, which has its own {method}",
+            "make it a plain array, with np.asarray(...)",
+        )
+    if element is None:
         raise CompileError(
             f"a table cannot be a {type(host).__name__} of {host.dtype}",
             f"make it a plain array of one of {SUPPORTED}",

@@ -12,9 +12,9 @@ from tenorite.errors import CompileError
 from tenorite.frontend import complexes, records, structs
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, literal
-from tenorite.frontend.methods import user_class, written_in
+from tenorite.frontend.methods import refuse_hooks, user_class, written_in
 from tenorite.frontend.operators import all_of, negate
-from tenorite.frontend.purity import is_inert
+from tenorite.frontend.purity import run_guarded
 from tenorite.frontend.values import (
     NONE,
     Runtime,
@@ -103,20 +103,27 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
         absent = shown(e, NONE, conversion or "s", spec if conversion else "")
         return either(e, flag, shown(e, inner, conversion, spec), absent)
     if isinstance(value, Tuple) and isinstance(value.kind, Choice):
+        if value.kind.is_flag and conversion in ("", "s"):  # an IntFlag shows as its number
+            refuse_hooks(value.kind.cls, ("__str__", "__format__"), e.observed)
+            return shown(e, value.items[0], conversion, spec)
         return by_member(e, value, Static, conversion, spec)
     if isinstance(value, Static) or (is_constant(value) and not as_tuple(value)):
         host = constant(value, "what is shown")
-        e.observed.is_complete &= is_inert(host)
         is_number = number_type(type_of(value)) and not user_class(value)
         convert = {
             "s": str,
             "r": str if is_number or complexes.is_complex(value) else repr,
             "a": ascii,
         }.get(conversion)
-        try:
-            return fixed(format(convert(host) if convert else host, spec))
-        except Exception as error:
-            raise _bad_format(spec, value, error) from None
+
+        def show(host: object) -> str:
+            try:
+                return format(convert(host) if convert else host, spec)
+            except Exception as error:
+                raise _bad_format(spec, value, error) from None
+
+        what = f"showing this with {conversion!r} and {spec!r}"
+        return fixed(run_guarded(e.observed, what, show, host))
     if complexes.is_complex(value):
         return _numbers("!C" if conversion else "!c", spec, *map(e.leaf, complexes.parts(value)))
     if spec:
@@ -128,6 +135,10 @@ def by_member(
     e: Emitter, choice: Tuple, part: Callable[[Any], Value], conversion: str, spec: str
 ) -> Text:
     assert isinstance(choice.kind, Choice)
+    if choice.kind.is_flag:
+        raise CompileError(
+            f"the name of a {choice.kind.cls.__name__} is not known at run time", "show its .value"
+        )
     texts = (
         _when(compare(e, "is", choice, Static(each)), shown(e, part(each), conversion, spec))
         for each in choice.kind.cls

@@ -23,6 +23,7 @@ from tenorite.frontend.observations import Observations, is_ours, is_users
 from tenorite.lang import kinds
 from tenorite.lang.hosts import MAX_NESTING, Parts, parts_of
 from tenorite.lang.kinds import Closure, Field, Kind, Partial, Struct
+from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import (
     FLOAT,
     ArrayType,
@@ -216,6 +217,11 @@ def is_immutable(host: object) -> bool:
 def as_tuple(value: Value) -> Tuple | None:
     """The items of a tuple, a named tuple or a list."""
     if isinstance(value, Static) and isinstance(value.value, tuple):
+        if method := overridden_method(cls := type(value.value)):
+            raise CompileError(
+                f"{cls.__name__} has its own {method}, which a kernel cannot follow",
+                "make it a plain tuple or a NamedTuple",
+            )
         return Tuple(tuple(map(lift, value.value)))
     if not isinstance(value, Tuple):
         return None

@@ -18,7 +18,7 @@ import numpy as np
 
 from tenorite.errors import CompileError, Location
 from tenorite.lang.arrays import AnyArray, Disjoint
-from tenorite.lang.control import COMPILE_TIME
+from tenorite.lang.control import COMPILE_TIME, Const
 from tenorite.lang.kinds import Choice, Struct, struct_kind
 from tenorite.lang.types import (
     SUPPORTED,
@@ -112,7 +112,8 @@ def pattern_of(annotation: object) -> Pattern:
         return annotation
     origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
     if origin is Annotated:
-        inner = pattern_of(arguments[0])
+        # A bare `tn.Const` is the alias itself, whose type variable all its uses would share.
+        inner = None if annotation is Const else pattern_of(arguments[0])
         return ConstPattern(inner) if COMPILE_TIME in arguments[1:] else inner
     if origin is typing.Final and arguments:
         return pattern_of(arguments[0])

@@ -19,6 +19,7 @@ from tenorite.lang.types import (
     F32,
     FLOAT,
     INT,
+    UINT,
     ArrayType,
     Element,
     Record,
@@ -26,9 +27,11 @@ from tenorite.lang.types import (
     Static,
     TupleType,
     Type,
+    class_of,
     complex_named_by,
     complex_type,
     kind_of,
+    needs_unsigned,
     number_type,
 )
 
@@ -60,7 +63,7 @@ def conform(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
             return _generic(pattern, given, bindings)
         case Scalar() if scalar := number_type(given):
             if _KINDS[scalar.kind] <= _KINDS[pattern.kind]:
-                return pattern
+                return UINT if scalar is UINT and pattern is INT else pattern
         case ComplexPattern() if kind is COMPLEX or number_type(given):
             return complex_type(pattern.part)
         case ClassPattern():
@@ -102,6 +105,8 @@ def yielding(wanted: Type, given: Type) -> Type:
     if isinstance(wanted, TupleType) and isinstance(given, TupleType) and wanted.kind == given.kind:
         return TupleType(tuple(map(yielding, wanted.items, given.items)), wanted.kind)
     of = number_type(given)
+    if wanted is INT and needs_unsigned(given):
+        return UINT
     if of and of.is_float and wanted == complex_type(FLOAT):
         return complex_type(F32 if of.bits < 32 else of)
     return of if wanted is FLOAT and of and of.is_float else wanted
@@ -152,7 +157,7 @@ def _constant(pattern: ConstPattern, given: Type, bindings: Bindings) -> Type:
     if isinstance(wanted, Scalar) and not wanted.weak and isinstance(given, Static):
         if wanted.is_integer and not wanted.holds(int(given.value)):
             raise Mismatch(f"is {given.value}, which does not fit {wanted}")
-        return Static(wanted.dtype.type(given.value))
+        return Static(class_of(wanted)(given.value))
     return given
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenorite.lang.kinds import COMPLEX, Closure, Kind, Partial, struct_of
+from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import Static
 
 MAX_NESTING = 64
@@ -24,7 +25,7 @@ class Parts(NamedTuple):
 def parts_of(host: Any) -> Parts | None:
     if type(host) is tuple:
         return Parts(None, host)
-    if isinstance(host, complex | np.complex64):
+    if isinstance(host, complex | np.complex64) and not overridden_method(type(host)):
         return Parts(COMPLEX, (host.real, host.imag), ("real", "imag"))
     if struct := struct_of(host):
         return Parts(struct, [getattr(host, name) for name in struct.fields], struct.fields)

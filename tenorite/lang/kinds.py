@@ -113,6 +113,8 @@ class Choice(Kind):
     @cached_property
     def codes(self) -> dict[Any, int]:
         """The values themselves where they fit an `int`, so that converting costs nothing."""
+        if self.is_flag:
+            return _FlagCodes()
         members = list(self.cls)
         if all(type(each.value) is int and abs(each.value) < 2**63 for each in members):
             return {each: each.value for each in members}
@@ -122,15 +124,24 @@ class Choice(Kind):
     def is_number(self) -> bool:
         return issubclass(self.cls, int)
 
+    @property
+    def is_flag(self) -> bool:
+        """Its members combine into ones that the class does not list."""
+        return issubclass(self.cls, Flag)
+
     def describe(self, items: Sequence[Type]) -> str:
         return self.cls.__name__
 
 
+class _FlagCodes(dict[Any, int]):
+    def __missing__(self, member: Flag) -> int:
+        return member.value
+
+
 def choice_of(host: object) -> Choice | None:
-    # A flag's members combine into ones that its class does not list.
-    if not isinstance(host, Enum) or isinstance(host, Flag):
+    if not isinstance(host, Enum) or (isinstance(host, Flag) and not isinstance(host, int)):
         return None
-    wide = isinstance(host, int) and any(abs(each.value) >= 2**63 for each in type(host))
+    wide = isinstance(host, int) and any(abs(each.value) >= 2**63 for each in (host, *type(host)))
     return None if wide else Choice(type(host))
 
 

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from tenorite.lang.kinds import COMPLEX, Choice, Kind
+from tenorite.lang.subclasses import overridden_method
 
 _EXTENDED = "bfloat16", "float8_e4m3fn", "float8_e5m2"
 
@@ -47,6 +48,14 @@ class Scalar:
     @property
     def is_float(self) -> bool:
         return self.kind == "f"
+
+    @property
+    def is_python_int(self) -> bool:
+        return self.weak and self.is_integer
+
+    @property
+    def is_half(self) -> bool:
+        return self.is_float and self.bits == 16
 
     @property
     def is_storage(self) -> bool:
@@ -93,6 +102,8 @@ BF16 = Scalar("bf16", "f", 16, "bfloat16")
 F8E4M3FN = Scalar("f8e4m3fn", "f", 8, "float8_e4m3fn")
 F8E5M2 = Scalar("f8e5m2", "f", 8, "float8_e5m2")
 INT = Scalar("int", "i", 64, "int64", weak=True)
+UINT = Scalar("uint", "u", 64, "uint64", weak=True)
+"""An `int` that may reach 2^63, as one that is masked to 64 bits does, and so is held unsigned."""
 FLOAT = Scalar("float", "f", 64, "float64", weak=True)
 
 _INTEGERS = I8, I16, I32, I64, U8, U16, U32, U64
@@ -131,10 +142,14 @@ def scalar_named_by(spelling: object) -> Scalar | None:
 
 
 def scalar_of(value: object) -> Scalar | None:
-    """The type of a host number; None for anything else."""
-    if known := _of_class(type(value)):
+    """The type of a host number. None for anything else, or if its class has its own operators."""
+    if known := _of_class(cls := type(value)):
         return known
-    return INT if isinstance(value, int) else FLOAT if isinstance(value, float) else None
+    if not isinstance(value, int | float):
+        return None
+    if not isinstance(value, Enum) and overridden_method(cls):
+        return None
+    return INT if isinstance(value, int) else F64 if isinstance(value, np.float64) else FLOAT
 
 
 _COMPLEX_PARTS: dict[type, Scalar] = {np.complex64: F32, np.complex128: F64, complex: FLOAT}
@@ -152,7 +167,7 @@ def class_of(part: Scalar, is_complex: bool = False) -> type:
     if not (is_complex or part.weak or part is BOOL):
         return part.dtype.type
     classes = _COMPLEX_PARTS if is_complex else _CLASSES
-    return next(cls for cls, each in classes.items() if each is part)
+    return int if part is UINT else next(cls for cls, each in classes.items() if each is part)
 
 
 _BYTES = np.dtype("V")
@@ -352,6 +367,11 @@ def number_type(of: Type) -> Scalar | None:
     if isinstance(of, TupleType):
         return INT if isinstance(of.kind, Choice) and of.kind.is_number else None
     return of if isinstance(of, Scalar) else None
+
+
+def needs_unsigned(of: Type) -> bool:
+    """Whether it is an `int` constant that only an unsigned word holds."""
+    return isinstance(of, Static) and number_type(of) is INT and 2**63 <= of.value < 2**64
 
 
 def leaves(of: Type) -> Iterator[Leaf]:

@@ -6,6 +6,8 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 import tenorite as tn
 from tenorite.errors import CompileError, LaunchError
 from tenorite.lang.types import complex_named_by, scalar_named_by
@@ -26,7 +28,7 @@ def _apply(f: Any, out: Any, operands: Any, width: tn.Const[int]) -> None:
         if row and row[0] >= len(out):
             return
         target, first = out[*row, :], run * width
-        lines = [each[*row, :] if hasattr(each, "shape") else each for each in operands]
+        lines = [each[*row, :] if isinstance(each, np.ndarray) else each for each in operands]
     if first + width <= length:
         _apply_to_run(f, target, lines, first, width)
     elif width > 1:
@@ -35,7 +37,9 @@ def _apply(f: Any, out: Any, operands: Any, width: tn.Const[int]) -> None:
 
 
 def _apply_to_run(f: Any, target: Any, lines: Any, first: int, count: tn.Const[int]) -> None:
-    runs = [neighbours(x, first, count) if hasattr(x, "shape") else (x,) * count for x in lines]
+    runs = [
+        neighbours(x, first, count) if isinstance(x, np.ndarray) else (x,) * count for x in lines
+    ]
     # Unlike a conversion, an assignment takes only what the dtype can stand for.
     results = tn.local(count, target.dtype)
     for n in tn.unroll(range(count)):

@@ -24,6 +24,7 @@ from tenorite.lang.annotations import (
 from tenorite.lang.conform import Mismatch, conform_all, with_fields_conformed
 from tenorite.lang.hosts import MAX_NESTING, Parts, closure_of, parts_of
 from tenorite.lang.kinds import COMPLEX, Kind, Struct, choice_of, struct_kind
+from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import (
     INT,
     SUPPORTED,
@@ -186,6 +187,11 @@ class Arguments:
             raise LaunchError(f"parameter '{name}' contains itself")
         if parts := parts_of(value) or closure_of(value):
             return self._add_parts(name, value, parts, pattern, captured)
+        if isinstance(value, int | float | complex) and (own := overridden_method(type(value))):
+            raise LaunchError(
+                f"parameter '{name}' is a {type(value).__name__}, whose own {own} a kernel cannot "
+                "follow; pass a plain number"
+            )
         if (captured or callable(value)) and not isinstance(value, list | dict | set):
             return Static(value)
         if kind := struct_kind(type(value)):

@@ -33,6 +33,7 @@ _VERBS: dict[type[Operation], str] = {
     nvvm.LoadOp: "atomic read",
     nvvm.StoreOp: "atomic write",
     nvvm.AtomOp: "atomic update",
+    nvvm.RedOp: "atomic update",
     nvvm.CompareAndSwapOp: "atomic update",
     nvvm.LoadMatrixOp: "read",
     nvvm.StoreMatrixOp: "write",

@@ -25,6 +25,8 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     %17 = mir.convert %16 : ui32 to si64
     %18 = mir.cmp "lt" %15, %17 : si64, si64
     %19 = mir.select %18, %15, %17 : si64
+    %20 = mir.fits "mul" %15, %17 : si64, si64
+    %21 = mir.mul %15, %17 {checked} : si64
     mir.return %6, %19 : f32, si64
   }
   mir.func @every_op(%a: !mir.array<?x?xf32, contiguous> {aligned, small, distinct}, %counts: !mir.array<?xui32>, %u: ui8, %flag: i1) attributes {kernel, fma = false, block = [32 : i64, 1 : i64, 1 : i64], max_registers = 64 : i64} {

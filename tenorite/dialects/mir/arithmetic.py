@@ -171,7 +171,7 @@ _NEGATED = dict(zip(PREDICATES, ("ne", "eq", "ge", "gt", "le", "lt"), strict=Tru
 
 @irdl_op_definition
 class CmpOp(IRDLOperation):
-    """An exact comparison: of two numbers of one type, or of `si64` with `ui64` or `f64`."""
+    """An exact comparison: of two numbers of one type, or of any two of 64 bits."""
 
     name = "mir.cmp"
 
@@ -191,8 +191,31 @@ class CmpOp(IRDLOperation):
         one_of("predicate", self.predicate, PREDICATES)
         require_number(self.lhs, "biuf")
         pair = {decode(each) for each in self.operand_types}
-        mixed = pair in ({types.I64, types.U64}, {types.I64, types.F64})
+        mixed = pair <= {types.I64, types.U64, types.F64}
         require(len(pair) == 1 or mixed, f"cannot compare {self.lhs.type} with {self.rhs.type}")
+
+
+@irdl_op_definition
+class FitsOp(IRDLOperation):
+    """Whether the exact result of an `add`, `sub`, `mul` or `shl` fits the left operand's type."""
+
+    name = "mir.fits"
+
+    operation = prop_def(StringAttr)
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def(BOOL)
+
+    traits = traits_def(Pure())
+    assembly_format = "$operation $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
+
+    def verify_(self) -> None:
+        one_of("operation", self.operation, ("add", "sub", "mul", "shl"))
+        for operand in self.operands:
+            require_number(operand, "iu")
+        require(element_of(self.lhs).bits == 64, "the left operand must have 64 bits")
+        if self.operation.data != "shl":
+            same_types("operands", self.operand_types, [self.lhs.type] * 2)
 
 
 @irdl_op_definition

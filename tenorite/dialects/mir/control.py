@@ -35,6 +35,9 @@ FALLBACK = "fallback"
 """On a check or a wrap: it is in code that runs only when a guard has failed."""
 NARROW = "narrow"
 """On an access or an `in_bounds`: its indices, and the offset that they make, fit 32 bits."""
+CHECKED = "checked"
+"""On integer arithmetic or a conversion, of 64 bits: it stands for Python's, which cannot wrap."""
+
 NO_WRAP = "no_wrap"
 """On an `add`, `sub`, `mul` or `advance`: the exact result fits its type."""
 

@@ -1,16 +1,17 @@
 """The functions that the compiler knows. To add one, copy a neighbour in its family's file."""
 
+import math
 import sys
 import typing
 from collections.abc import Mapping, Sequence
-from enum import EnumType, IntFlag
+from enum import EnumType
 from functools import partial
 from types import FunctionType
 
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.frontend import classes, externals, structs
+from tenorite.frontend import classes, externals, operators, structs
 from tenorite.frontend.arguments import bind, call_checked, signature_of
 from tenorite.frontend.custom import Intrinsic
 from tenorite.frontend.emitter import Emitter
@@ -27,13 +28,13 @@ from tenorite.frontend.intrinsics import (
 )
 from tenorite.frontend.intrinsics.registry import Handler
 from tenorite.frontend.iteration import source_for
-from tenorite.frontend.methods import written_in
+from tenorite.frontend.methods import refuse_hooks, user_class, written_in
 from tenorite.frontend.values import Value, unsuited
 from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang.control import unchecked
 from tenorite.lang.external import DeviceFunction
 from tenorite.lang.kinds import struct_kind
-from tenorite.lang.types import INT, SUPPORTED, Static, complex_named_by, scalar_named_by
+from tenorite.lang.types import SUPPORTED, Static, complex_named_by, scalar_named_by
 
 _HANDLERS: dict[int, tuple[Handler, bool]] = {
     id(function): (handler, family.handles.plain)
@@ -60,6 +61,8 @@ def call(
     name = str(getattr(function, "__name__", callee))
     if id(function) in _HANDLERS:
         handler, plain = _HANDLERS[id(function)]
+        if not kwargs and (own := _call_special_method(e, function, args)):
+            return own
         if plain:
             args = [e.plain(each) for each in args]
             kwargs = {keyword: e.plain(each) for keyword, each in kwargs.items()}
@@ -96,6 +99,30 @@ def call(
     raise CompileError(f"{name}() cannot be called in a kernel", _advice(function))
 
 
+_SPECIAL_METHODS: dict[object, str] = {
+    math.floor: "__floor__",
+    math.ceil: "__ceil__",
+    math.trunc: "__trunc__",
+    round: "__round__",
+    divmod: "__divmod__",
+    pow: "__pow__",
+}
+
+
+def _call_special_method(e: Emitter, function: object, args: Sequence[Value]) -> Value | None:
+    """For the functions that first ask their argument's class."""
+    if not any(map(user_class, args)):
+        return None
+    if isinstance(function, np.ufunc):
+        for each in args:
+            refuse_hooks(user_class(each), ["__array_ufunc__"], e.observed)
+    if (name := _SPECIAL_METHODS.get(function)) is None or (function is pow and len(args) == 2):
+        return None
+    if function is divmod and len(args) == 2:
+        return operators.call_special_method(e, "divmod", *args)
+    return e.special(name, *args)
+
+
 def _instantiate(
     e: Emitter, cls: object, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
@@ -110,8 +137,6 @@ def _instantiate(
     if to:
         return builtins.conversion(e, args[0] if args else Static(0), to)
     assert isinstance(cls, EnumType)
-    if issubclass(cls, IntFlag) and not isinstance(args[0], Static):
-        return e.convert(args[0], INT)
     return classes.member_with(e, cls, e.present(args[0]))  # type: ignore[arg-type]
 
 

@@ -13,18 +13,29 @@ import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import attributes, classes, complexes, folding, indexing, iteration, structs
+from tenorite.frontend import (
+    attributes,
+    classes,
+    complexes,
+    conversions,
+    folding,
+    indexing,
+    iteration,
+    structs,
+)
 from tenorite.frontend.comparisons import PREDICATES, compare, compare_items
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers, sequences
+from tenorite.frontend.methods import user_class
 from tenorite.frontend.operators import METHODS, binary, negate, unary
-from tenorite.frontend.purity import is_inert
+from tenorite.frontend.purity import run_guarded
 from tenorite.frontend.values import (
     NONE,
     UNSET,
     Tuple,
     Value,
+    array_type,
     constant,
     is_constant,
     items_as,
@@ -34,8 +45,8 @@ from tenorite.frontend.values import (
     vector_type,
 )
 from tenorite.lang import control
-from tenorite.lang.kinds import OPTIONAL, RANGE, SLICE, Partial, Struct
-from tenorite.lang.types import INT, Scalar, Static, exact, kind_of
+from tenorite.lang.kinds import COMPLEX, LIST, OPTIONAL, RANGE, SLICE, Closure, Partial, Struct
+from tenorite.lang.types import INT, Record, Scalar, Static, exact, kind_of, number_type
 
 handles = Handlers(plain=False)
 
@@ -43,20 +54,22 @@ handles = Handlers(plain=False)
 def conversion(e: Emitter, value: Value, to: Scalar) -> Value:
     if to.kind == "b" and not vector_type(value):
         return e.truth(value)
-    if isinstance(value, Static) and isinstance(value.value, str):
-        return e.convert(on_host(float if to.is_float else int, e, value), to)
+    is_subclass = isinstance(value, Static) and isinstance(value.value, int | float)
+    if isinstance(value, Static) and (
+        isinstance(value.value, str) or (is_subclass and not number_type(value))
+    ):
+        value = on_host(float if to.is_float else int, e, value)
     own = e.special("__float__" if to.is_float else "__int__", value := e.present(value))
-    return e.convert(own or value, to)
+    return conversions.cast(e, own or value, to)
 
 
 def on_host(function: Callable[..., object], e: Emitter, /, *args: Value, **kwargs: Value) -> Value:
     what = f"an argument of {function.__name__}()"
     hosts = [constant(each, what) for each in args]
-    e.observed.is_complete &= is_inert(tuple(hosts))
+    named = {name: constant(each, what) for name, each in kwargs.items()}
     try:
-        return lift(
-            function(*hosts, **{name: constant(each, what) for name, each in kwargs.items()})
-        )
+        call = f"{function.__name__}({named or ''})"
+        return lift(run_guarded(e.observed, call, lambda *args: function(*args, **named), *hosts))
     except (TypeError, ValueError, SyntaxError) as error:
         raise CompileError(f"{function.__name__}() failed: {error}") from None
 
@@ -92,7 +105,7 @@ def absolute(e: Emitter, value: Value, /) -> Value:
         number = e.convert(number, of)
         if isinstance(number, Static):
             return Static(folding.convert(abs(exact(number.value)), of))
-        return number if of.kind == "u" else e.op(mir.MathOp, of, number, function="abs")
+        return number if of.kind == "u" else e.arithmetic(mir.MathOp, of, number, function="abs")
 
     if complexes.is_complex(value := e.present(value)):
         return e.call(math.hypot, *complexes.parts(value))
@@ -128,11 +141,18 @@ def _type(e: Emitter, value: Value, /) -> Value:
 
 @handles(getattr)
 def _getattr(e: Emitter, value: Value, name: Value, default: Value | None = None, /) -> Value:
+    text = str(constant(name, "the attribute's name"))
+    if default is not None and _class_has(value, text) is False:
+        return default
     try:
-        return attributes.get(e, value, str(constant(name, "the attribute's name")))
+        return attributes.get(e, value, text)
     except attributes.Missing as error:
         if default is None or error.location:  # one with a place is from within a property
             raise
+        if _class_has(value, text) or (isinstance(value, Tuple) and not user_class(value)):
+            raise CompileError(
+                f"the attribute '{text}' of {type_of(value)} cannot be read in a kernel", error.hint
+            ) from None
         return default
 
 
@@ -142,7 +162,31 @@ def _hasattr(e: Emitter, value: Value, name: Value, /) -> Value:
         raise CompileError(
             "what an optional has is known only at run time", "test it with `is None`"
         )
-    return Static(_getattr(e, value, name, UNSET) is not UNSET)
+    known = _class_has(value, str(constant(name, "the attribute's name")))
+    return Static(_getattr(e, value, name, UNSET) is not UNSET if known is None else known)
+
+
+def _class_has(value: Value, name: str) -> bool | None:
+    """Whether Python's own value has an attribute. None if its class alone does not tell."""
+    if isinstance(value, Static):
+        return None
+    if own := user_class(value):
+        return any(callable(vars(cls).get(name)) for cls in own.__mro__) or None
+    if vector_type(value):
+        return name in _VECTOR_METHODS or None
+    if isinstance(value, Tuple) and value.kind not in (None, LIST, COMPLEX, SLICE, RANGE):
+        is_function = isinstance(value.kind, Closure | Partial)
+        return (is_function and name == "__call__") or None
+    has_fields = (array := array_type(value)) and isinstance(array.element, Record)
+    found = any(name in vars(cls) for cls in classes.python_class(value).__mro__)
+    return None if has_fields and not found else found
+
+
+_VECTOR_METHODS = {
+    *("__len__", "__iter__", "__getitem__", "__neg__", "__pos__", "__abs__", "__invert__"),
+    *(f"__{side}{name}__" for name in METHODS.values() for side in ("", "r")),
+    *dir(object),
+}
 
 
 @handles(object.__setattr__)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from tenorite.errors import CompileError
-from tenorite.frontend import indexing
+from tenorite.frontend import conversions, indexing
 from tenorite.frontend.comparisons import extreme
-from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.emitter import Emitter, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import sequences
 from tenorite.frontend.operators import all_of, any_of, binary
-from tenorite.frontend.reductions import ONE, REDUCTIONS, ZERO
+from tenorite.frontend.reductions import ONE, REDUCTIONS, ZERO, accumulate
 from tenorite.frontend.values import MAX_TUPLE, NONE, Tuple, Value, array_type, tuple_of, unsuited
 from tenorite.lang.kinds import LIST
 from tenorite.lang.types import Static
@@ -75,14 +75,14 @@ handles(max)(partial(_extreme, max))
 def _sum(e: Emitter, values: Value, /, start: Value = ZERO) -> Value:
     if (found := indexing.items(e, values)) is None:
         return e.call(sequences.sum_of, values, start)
-    return reduce(partial(binary, e, "+"), found, start)
+    return reduce(partial(accumulate, e, "+"), found, start)
 
 
 @handles(math.prod)
 def _product(e: Emitter, values: Value, /, *, start: Value = ONE) -> Value:
     if (found := indexing.items(e, values)) is None:
         return e.call(sequences.product_of, values, start)
-    return reduce(partial(binary, e, "*"), found, start)
+    return reduce(partial(accumulate, e, "*"), found, start)
 
 
 @handles(any)
@@ -106,9 +106,15 @@ def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = 
     return reduce(partial(e.call, function), found)
 
 
+def _coordinate(e: Emitter, value: Value) -> Value:
+    """As a float, so that a difference of integers cannot wrap."""
+    value = conversions.widen_half(e, value)
+    return e.convert(value, e.rules.floating([number_of(value, "dist()")]))
+
+
 @handles(math.dist)
 def _distance(e: Emitter, p: Value, q: Value, /) -> Value:
-    first, second = (_items(e, each, "dist()") for each in (p, q))
+    first, second = ([_coordinate(e, x) for x in _items(e, point, "dist()")] for point in (p, q))
     if len(first) != len(second) or not first:
         raise CompileError(
             f"dist() cannot take points of {len(first)} and {len(second)} coordinates"

@@ -3,18 +3,18 @@
 import contextlib
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial, reduce, wraps
 from typing import Any
 
 import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import folding
+from tenorite.frontend import conversions, folding
 from tenorite.frontend.comparisons import compare
 from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
 from tenorite.frontend.intrinsics.memory import number_named_by
-from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.intrinsics.registry import Handler, Handlers
 from tenorite.frontend.library import numbers as library
 from tenorite.frontend.operators import binary
 from tenorite.frontend.reductions import ZERO
@@ -78,22 +78,37 @@ def apply(name: str, e: Emitter, /, *args: Value) -> Value:
     return e.by_element(one, *args)
 
 
+def _in_math(handler: Handler) -> Handler:
+    """The functions of `math` give a Python float, so they do not round it to a 16-bit one."""
+
+    @wraps(handler)
+    def widened(e: Emitter, /, *args: Value) -> Value:
+        is_native = e.extension.has_python_numbers
+        return handler(e, *(conversions.widen_half(e, x) if is_native else x for x in args))
+
+    return widened
+
+
 for _name, _host in HOST.items():
     if not isinstance(_host, np.ufunc):
-        handles(_host)(partial(apply, _name))
+        handles(_host)(_in_math(partial(apply, _name)))
 for _name in ("exp", "exp2", "log", "log2", "sin", "cos"):
     handles(getattr(fast, _name))(partial(apply, f"fast_{_name}"))
 handles(numbers.rsqrt)(partial(apply, "rsqrt"))
-handles(numbers.fma, getattr(math, "fma", numbers.fma))(partial(apply, "fma"))
+handles(numbers.fma)(partial(apply, "fma"))
+if hasattr(math, "fma"):
+    handles(math.fma)(_in_math(partial(apply, "fma")))
 
 
 @handles(math.log)
+@_in_math
 def _log(e: Emitter, x: Value, base: Value | None = None, /) -> Value:
     natural = apply("log", e, x)
     return natural if base is None else binary(e, "/", natural, apply("log", e, base))
 
 
 @handles(math.hypot)
+@_in_math
 def _hypot(e: Emitter, first: Value, /, *rest: Value) -> Value:
     return reduce(partial(apply, "hypot", e), rest, first) if rest else apply("abs", e, first)
 
@@ -104,13 +119,13 @@ def scaled(factor: float, e: Emitter, x: Value, /) -> Value:
 
 ANGLES = {"degrees": 180 / math.pi, "radians": math.pi / 180}
 for _name, _factor in ANGLES.items():
-    handles(getattr(math, _name))(partial(scaled, _factor))
+    handles(getattr(math, _name))(_in_math(partial(scaled, _factor)))
 
 
 def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
     def one(number: Value) -> Value:
         is_float = scalar(number_of(number, "round()" if name == "rint" else f"{name}()")).is_float
-        return e.convert(apply(name, e, number) if is_float else number, INT)
+        return conversions.cast(e, apply(name, e, number) if is_float else number, INT)
 
     return e.by_element(one, x)
 
@@ -121,7 +136,7 @@ for _name in ("floor", "ceil", "trunc"):
 
 @handles(round)
 def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
-    if own := e.special("__round__", number, *[ndigits] * (ndigits != NONE)):
+    if own := e.special("__round__", number, *[ndigits] * (ndigits != NONE)):  # given by keyword
         return own
     if ndigits == NONE:
         return _to_integer("rint", e, number)
@@ -152,11 +167,12 @@ def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
     integer_of(digits, "round()")
     count, of = int(constant(digits, "the number of digits")), scalar(number_of(number, "round()"))
     if not of.is_float:
-        return (
-            number
-            if count >= 0
-            else e.convert(e.call(library.round_to, number, Static(10 ** min(-count, 18))), of)
-        )
+        if count >= 0:
+            return number
+        if count < -19:  # half of the unit is past every 64-bit integer
+            return e.leaf(e.convert(Static(0), of))
+        rounded = e.call(library.round_to, number, Static(10**-count))
+        return e.convert_exactly(rounded, of) if of.weak else conversions.cast(e, rounded, of)
     scale = Static(10.0 ** min(abs(count), 308))
     there, back = "*/" if count >= 0 else "/*"
     return binary(e, back, apply("rint", e, binary(e, there, number, scale)), scale)
@@ -182,6 +198,7 @@ def _real(e: Emitter, x: Value, user: str) -> Value:
 
 
 @handles(math.ldexp)
+@_in_math
 def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
     def one(value: Value, power: Value) -> Value:
         integer_of(power, "ldexp()")
@@ -192,11 +209,13 @@ def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
 
 
 @handles(math.modf)
+@_in_math
 def _modf(e: Emitter, x: Value, /) -> Value:
     return e.call(library.modf, _real(e, x, "modf"), apply("trunc", e, x))
 
 
 @handles(math.frexp)
+@_in_math
 def _frexp(e: Emitter, x: Value, /) -> Value:
     return e.call(library.frexp, _real(e, x, "frexp"))
 
@@ -216,8 +235,9 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
     if all(map(is_constant, args)):
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
     args = tuple(map(e.runtime, args))  # refuses a constant that would wrap
-    start: Value = Static(empty)
-    return e.convert(reduce(partial(e.call, getattr(library, name)), args, start), INT)
+    first, *rest = args if len(args) > 1 else (Static(empty), *args)
+    result = reduce(partial(e.call, getattr(library, name)), rest, first)
+    return e.convert_exactly(result, INT)
 
 
 handles(math.gcd)(partial(_number_theory, "gcd", 0))
@@ -262,7 +282,7 @@ def _bit_count(e: Emitter, n: Value, /) -> Value:
     return (
         Static(int(n.value).bit_count())
         if isinstance(n, Static)
-        else _count_bits("popcount", e, e.call(abs, n))
+        else _count_bits("popcount", e, e.call(library.magnitude, n))
     )
 
 
@@ -286,7 +306,9 @@ def _isqrt(e: Emitter, n: Value, /) -> Value:
 def _cdiv(e: Emitter, a: Value, b: Value) -> Value:
     for each in (a, b):
         integer_of(each, "cdiv()")
-    return binary(e, "+", binary(e, "//", a, b), e.truth(binary(e, "%", a, b)))
+    quotient, rounds_up = binary(e, "//", a, b), e.truth(binary(e, "%", a, b))
+    with e.unchecked():  # with a remainder, the quotient is far from the largest integer
+        return binary(e, "+", quotient, rounds_up)
 
 
 def _count_bits(name: str, e: Emitter, value: Value) -> Value:

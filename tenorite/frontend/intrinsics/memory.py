@@ -9,7 +9,7 @@ from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.dialects.structure import segments
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays, indexing
+from tenorite.frontend import arrays, conversions, indexing
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import copies
@@ -138,13 +138,24 @@ def _vector(e: Emitter, /, *elements: Value) -> Value:
     return e.vector(elements)
 
 
+def _atomic_operand(e: Emitter, action: str, value: Value, to: Scalar) -> Value:
+    """It must fit as a stored number must, except that an unsigned element can go down by it."""
+    of = conversions.element_type(value := e.plain(indexing.one_element(value)))
+    if of is INT and to.kind == "u" and action in ("add", "sub", "and", "or", "xor"):
+        if e.checks_overflow and to.bits < 64:
+            limit = to.limits[1]
+            conversions.check_range(e, value, -limit - 1, limit, f"{{}} is out of bounds for {to}")
+        return e.convert(value, to)
+    return conversions.for_store(e, value, to) if e.checks_overflow else e.convert(value, to)
+
+
 def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -> Value:
     target, of = _array(array, f"atomic.{action}()")
     order, scope = constant(rest[-2], "the order"), constant(rest[-1], "the scope")
     if objection := mir.atomic_objection(action, of, order, scope):
         raise CompileError(objection)
     positions, element = arrays.locate(e, target, index), arrays.numbers_of(target)
-    values = [e.leaf(e.convert(indexing.one_element(each), element)).ssa for each in rest[:-2]]
+    values = [e.leaf(_atomic_operand(e, action, each, element)).ssa for each in rest[:-2]]
     op = e.emit(
         mir.AtomicOp,
         (target.ssa, *positions, *values),
@@ -178,5 +189,5 @@ def _placement(e: Emitter, view: Value, other: Value) -> Value:
     for axis in range(of.rank):
         last = binary(e, "-", arrays.size(e, array, axis), Static(1))
         corner = e.op(mir.AddressOp, INT, array, *origin[:axis], last, *origin[axis + 1 :])
-        spans.append(binary(e, "-", corner, first))
+        spans.append(e.op(mir.SubOp, INT, corner, first))
     return Tuple((first, Tuple(tuple(spans)), Static(of.element.size)))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.frontend import complexes
+from tenorite.frontend import complexes, conversions
 from tenorite.frontend.comparisons import compare, extreme
 from tenorite.frontend.emitter import Emitter, number_of
 from tenorite.frontend.intrinsics import complex_maths
@@ -17,7 +17,7 @@ from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers
 from tenorite.frontend.operators import all_of, any_of, binary, negate, unary
 from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import NONE, Value, constant, type_of, vector_type
+from tenorite.frontend.values import NONE, Tuple, Value, constant, type_of, vector_type
 from tenorite.lang.types import (
     BOOL,
     F16,
@@ -28,6 +28,7 @@ from tenorite.lang.types import (
     SUPPORTED,
     U8,
     U64,
+    UINT,
     Static,
     element_named_by,
     ml_dtypes,
@@ -46,9 +47,9 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
     def one(*operands: Value) -> Value:
         if any(map(complexes.is_complex, operands)):
             return _of_complex(name, e, *operands)
+        types = [number_of(each, f"{name}()") for each in operands]
         if name in _AS_GIVEN:
             return _AS_GIVEN[name](e, *operands)
-        types = [number_of(each, f"{name}()") for each in operands]
         of = e.rules.promote(types[0], types[-1]).sized
         if name in _FLOAT_ONLY and not of.is_float:
             of = F64 if name == "divide" or of.bits > 16 else F32 if of.bits == 16 else F16
@@ -110,8 +111,16 @@ def _calling(function: object, e: Emitter, *args: Value) -> Value:
     return e.call(function, *args)
 
 
-def _in_own_type(function: object, e: Emitter, a: Value, b: Value) -> Value:
-    return e.convert(e.call(function, a, b), scalar(number_of(a, "this function")))
+def _in_own_type(function: object, e: Emitter, first: Value, *rest: Value) -> Value:
+    """Call a function that may compute in a wider type. NumPy's result has the argument's."""
+    of = scalar(number_of(first, "this function"))
+
+    def narrowed(part: Value) -> Value:
+        is_exponent = of.is_float and not _is_float(part)
+        return part if is_exponent else conversions.cast(e, part, of)
+
+    result = e.call(function, first, *rest)
+    return result.map(narrowed) if isinstance(result, Tuple) else narrowed(result)
 
 
 def _reciprocal(e: Emitter, x: Value) -> Value:
@@ -169,7 +178,7 @@ _AS_GIVEN: dict[str, Callable[..., Value]] = {
     "logical_xor": lambda e, a, b: binary(e, "^", e.truth(a), e.truth(b)),
     "logical_not": negate,
     "signbit": lambda e, x: compare(e, "<", apply("copysign", e, Static(1), x), Static(0)),
-    "ldexp": lambda e, x, n: e.call(math.ldexp, _ufunc("copysign", e, x, x), n),
+    "ldexp": lambda e, x, n: _in_own_type(math.ldexp, e, _ufunc("copysign", e, x, x), n),
 }
 """Those whose arguments need no common type."""
 _FLOAT_ONLY: dict[str, Callable[..., Value]] = {
@@ -181,10 +190,10 @@ _FLOAT_ONLY: dict[str, Callable[..., Value]] = {
     },
     **{name: partial(scaled, factor) for name, factor in ANGLES.items()},
     "fabs": partial(apply, "abs"),
-    "logaddexp": partial(_calling, numbers.logaddexp),
+    "logaddexp": partial(_in_own_type, numbers.logaddexp),
     "heaviside": partial(_calling, numbers.heaviside),
-    "frexp": partial(_calling, math.frexp),
-    "modf": partial(_calling, math.modf),
+    "frexp": partial(_in_own_type, math.frexp),
+    "modf": partial(_in_own_type, math.modf),
     "divide": partial(_operator, "/"),
 }
 _UFUNCS: dict[str, Callable[..., Value]] = {
@@ -216,6 +225,9 @@ for _name, _alias in (("degrees", np.rad2deg), ("radians", np.deg2rad)):
 @handles(np.where)
 def _where(e: Emitter, condition: Value, a: Value, b: Value, /) -> Value:
     def one(test: Value, x: Value, y: Value) -> Value:
+        if all(number_type(type_of(arm)) for arm in (x, y)):  # a `float` yields, even to a half
+            common = e.rules.promote(number_of(x, "where()"), number_of(y, "where()"))
+            x, y = (e.convert(arm, common) if common.is_half else arm for arm in (x, y))
         chosen = e.select(e.truth(test), x, y)
         return e.convert(chosen, of.sized) if (of := number_type(type_of(chosen))) else chosen
 
@@ -242,7 +254,9 @@ handles(np.fix)(partial(_ufunc, "trunc"))
 
 @handles(np.sinc)
 def _sinc(e: Emitter, x: Value, /) -> Value:
-    return e.by_element(lambda each: e.call(numbers.sinc, _ufunc("divide", e, each, Static(1))), x)
+    return e.by_element(
+        lambda each: _in_own_type(numbers.sinc, e, _ufunc("divide", e, each, Static(1))), x
+    )
 
 
 @handles(np.isclose)
@@ -278,4 +292,6 @@ def _item(e: Emitter, x: Value, /) -> Value:
     if complexes.is_complex(x):
         return e.call(complex, x)
     of = scalar(number_of(x, "item()"))
-    return e.convert(x, FLOAT if of.is_float else of if of in (BOOL, U64) else INT)
+    return e.convert(
+        x, FLOAT if of.is_float else of if of is BOOL else UINT if of.sized is U64 else INT
+    )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tenorite.lang.control import unchecked
 from tenorite.lang.intrinsic import intrinsic
 
 
@@ -32,16 +33,17 @@ def copy_apart(array: Any, source: Any) -> None:
 
 
 def _bounds(first: int, spans: Any, size: int) -> tuple[int, int]:
-    low, high = sum([min(each, 0) for each in spans]), sum([max(each, 0) for each in spans])
-    return first + low, first + high + size
+    with unchecked():  # addresses cannot overflow
+        low, high = sum([min(each, 0) for each in spans]), sum([max(each, 0) for each in spans])
+        return first + low, first + high + size
 
 
 def _ascends(shape: Any, spans: Any) -> Any:
     """Whether each element lies after the one that is visited before it."""
-    inner = [sum(spans[axis + 1 :]) for axis in range(len(spans))]
-    return all(
-        n == 1 or own > (n - 1) * rest for n, own, rest in zip(shape, spans, inner, strict=False)
-    )
+    with unchecked():
+        inner = [sum(spans[axis + 1 :]) for axis in range(len(spans))]
+        axes = shape, spans, inner
+        return all(n == 1 or own > (n - 1) * rest for n, own, rest in zip(*axes, strict=False))
 
 
 def copy(array: Any, source: Any) -> None:
@@ -67,6 +69,7 @@ def check_contiguous(array: Any) -> None:
         found: Any = placement(array, array)
         step = found[2]
         for n, span in zip(array.shape[::-1], found[1][::-1], strict=False):
-            if span != (n - 1) * step:
+            with unchecked():
+                is_dense, step = span == (n - 1) * step, step * n
+            if not is_dense:
                 raise ValueError("C++ is given only a pointer, so this array must be contiguous")
-            step *= n

@@ -12,17 +12,39 @@ def integer_power(base: Any, exponent: Any, result: Any) -> Any:
     while exponent:
         if exponent & 1:
             result *= base
-        base *= base
         exponent >>= 1
+        if exponent:  # a square that is not needed must not overflow
+            base *= base
     return result
 
 
-def _size(n: Any) -> Any:
+def magnitude(n: Any) -> Any:
+    """`abs(n)` as a `u64`, which holds that of every integer."""
     return u64(n) if n >= 0 else -u64(n)
 
 
+def true_divide(a: Any, b: Any) -> float:
+    """The quotient of two integers, rounded once, even where they are too large for a float."""
+    if (-(2**53) <= a <= 2**53 and -(2**53) <= b <= 2**53) or not (a and b):
+        return float(a) / float(b)
+    with unchecked():
+        x, y = magnitude(a), magnitude(b)
+        exponent = clz(y) - clz(x) - 56
+        rest, divisor = x << clz(x), y << clz(y)
+        # Long division gives 56 or 57 bits. The last says if anything is left, to break a tie.
+        quotient, carry, count = u64(0), False, 57
+        while count:
+            takes = carry or rest >= divisor
+            rest -= divisor if takes else 0
+            quotient, carry, rest = quotient << 1 | takes, rest >> 63 != 0, rest << 1
+            count -= 1
+        scale = bitcast(i64(exponent + 1023 << 52), f64)
+        size = float(quotient | (carry or rest != 0)) * float(scale)
+    return size if (a < 0) == (b < 0) else -size
+
+
 def gcd(a: Any, b: Any) -> Any:
-    x, y = _size(a), _size(b)
+    x, y = magnitude(a), magnitude(b)
     while y:
         with unchecked():
             x, y = y, x % y
@@ -31,18 +53,21 @@ def gcd(a: Any, b: Any) -> Any:
 
 def lcm(a: Any, b: Any) -> Any:
     with unchecked():
-        return _size(a) // gcd(a, b) * _size(b) if a and b else u64(0)
+        factor = magnitude(a) // gcd(a, b) if a and b else u64(0)
+    return factor.item() * magnitude(b).item()
 
 
 def round_to(n: Any, unit: int) -> Any:
     """The nearest multiple, and the even one of two."""
-    count, rest = divmod(n if type(n) is u64 else int(n), unit)
-    return (count + (2 * rest > unit or (2 * rest == unit and count & 1 == 1))) * unit
+    count, rest = divmod(magnitude(n), u64(unit))
+    rounds_up = rest > u64(unit) - rest or (rest == u64(unit) - rest and count & 1 == 1)
+    size = (count + rounds_up).item() * unit
+    return size if n >= 0 else -size
 
 
 def isqrt(n: Any) -> int:
     """The rounded root is at most one too high, and never too low."""
-    root = min(int(math.sqrt(n)), 0xFFFFFFFF)
+    root = min(int(i64(math.sqrt(n))), 0xFFFFFFFF)
     return root - bool(u64(root * root) > u64(n))
 
 
@@ -94,7 +119,7 @@ def perm(n: int, k: int | None = None) -> int:
     count = n if k is None else k
     if n < 0 or count < 0:
         raise ValueError("a count cannot be negative")
-    return math.prod(factor for factor in range(n - count + 1, n + 1)) if count <= n else 0
+    return math.prod(n - step for step in range(count)) if count <= n else 0
 
 
 def comb(n: int, k: int) -> int:
@@ -103,13 +128,20 @@ def comb(n: int, k: int) -> int:
     result = int(k <= n)
     for count in range(1, min(k, n - k) + 1):
         # Dividing first keeps every step within the result's size.
-        common = int(gcd(result, count))
+        common = int(i64(gcd(result, count)))
         result = result // common * ((n - count + 1) // (count // common))
     return result
 
 
 def bit_length(n: Any) -> int:
-    return 64 - clz(_size(n))
+    return 64 - clz(magnitude(n))
+
+
+def flag_value(n: int, all_bits: Any) -> int:
+    """The value of an `IntFlag` that is made from `n`."""
+    if n >= 0:
+        return n
+    return n & all_bits if n >= ~all_bits else n & (1 << bit_length(n)) - 1
 
 
 def next_half(x: Any, toward: Any) -> Any:

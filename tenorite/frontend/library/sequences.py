@@ -5,7 +5,7 @@ from typing import Any
 
 from tenorite.lang.control import unchecked
 from tenorite.lang.intrinsic import intrinsic
-from tenorite.lang.scalars import u64
+from tenorite.lang.scalars import i64, u64
 
 
 @intrinsic
@@ -17,23 +17,25 @@ def range_length(start: int, stop: int, step: int) -> int:
     # In u64, because the ends may be more than 2^63 apart.
     with unchecked():
         if step > 0:
-            return int((u64(stop - start) - 1) // u64(step)) + 1 if start < stop else 0
-        return int((u64(start - stop) - 1) // u64(-step)) + 1 if start > stop else 0
+            count = (u64(stop - start) - 1) // u64(step) + 1 if start < stop else u64(0)
+        else:
+            count = (u64(start - stop) - 1) // u64(-step) + 1 if start > stop else u64(0)
+    return int(count)
 
 
 def in_range(item: Any, start: int, stop: int, step: int) -> bool:
     with unchecked():
         if step > 0:
-            return bool(start <= item < stop and u64(int(item) - start) % u64(step) == 0)
-        return bool(stop < item <= start and u64(start - int(item)) % u64(-step) == 0)
+            return bool(start <= item < stop and (u64(item) - u64(start)) % u64(step) == 0)
+        return bool(stop < item <= start and (u64(start) - u64(item)) % u64(-step) == 0)
 
 
 def _clamped(bound: Any, absent: Any, size: Any, least: Any) -> Any:
     if bound is None:
         return absent
     if bound < 0:
-        return least if bound < -size else int(bound) + size
-    return size + least if bound >= size else int(bound)
+        return least if bound < -size else int(i64(bound)) + size
+    return size + least if bound >= size else int(i64(bound))
 
 
 def slice_span(start: Any, stop: Any, step: Any, size: Any) -> tuple[Any, Any]:

@@ -29,7 +29,9 @@ def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any
     hosting.same_dtype("matmul", x, y)
     function = None if epilogue is None else functions.checked("matmul", "epilogue", epilogue)
     target = hosting.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), FLOATS)
-    with hosting.Staged("matmul", [x, y], [target], closures=[function]) as ((x, y), (z,)):
+    # An epilogue that reads `out` must see it as it was, whichever element it reads.
+    captured = () if out is None or function is None else functions.arrays_in(function)
+    with hosting.Staged("matmul", [x, y], [target], False, captured, [function]) as ((x, y), (z,)):
         if len(y.shape) == 1:
             y, z = y.indexed(np.s_[:, None]), z.indexed(np.s_[..., None])
         if len(x.shape) == 1:

@@ -115,8 +115,8 @@ def by_threads(fold: Fold, xs: Any, outs: Any, is_last: tn.Const[bool], count: i
         if chunk >= chunks:
             return
         lines = [x[*line, :] for x in xs]
-    start, stop, total = chunk * count, min((chunk + 1) * count, len(lines[0])), None
-    while start + LOADS <= stop:
+        start, stop, total = chunk * count, min((chunk + 1) * count, len(lines[0])), None
+    while start <= stop - LOADS:
         batch = [fold.read(lines, start + n, 1) for n in range(LOADS)]
         start, total = start + LOADS, fold.join(total, reduce(fold.combine, batch))
     total = fold.join(total, _serial(fold, lines, start, stop))

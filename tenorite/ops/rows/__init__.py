@@ -69,7 +69,7 @@ def _by_rows(
     with hosting.Staged(op, inputs, [target], in_place=True) as ((source, *given), (written,)):
         present = iter(given)
         rest = [None if each is None else next(present).value for each in columns.values()]
-        rest += map(np.float32, numbers)
+        rest += map(np.float64, numbers)
         if plan := source.geometry.size and _plan(source.geometry, written.geometry):
             arrays = source.view(plan.x), written.view(plan.out)
             kernel[plan.blocks, plan.threads](*arrays, *rest, plan.share)

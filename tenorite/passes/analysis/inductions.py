@@ -14,8 +14,8 @@ from tenorite.passes.analysis.linear import Linear
 if TYPE_CHECKING:
     from tenorite.passes.analysis.ranges import Ranges
 
-_NEVER = 2**62
-"""More trips than any loop will make."""
+MAX_TRIPS = 2**60
+"""More trips than any loop will make: at one a nanosecond, they take 36 years."""
 
 _ORDERS = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}
 """The way from the left operand to the right, and the least distance."""
@@ -105,7 +105,7 @@ def _induction(
     last = min(bounds, default=None)
     if last is None:
         is_slow = steps.magnitude <= 1 and ranges.limits(counter) == I64
-        last = first.high + _NEVER if is_slow else whole.high
+        last = first.high + MAX_TRIPS if is_slow else whole.high
     elif first.low == first.high and steps.low == steps.high != 0 and last >= first.low:
         last -= (last - first.low) % steps.magnitude
     end = max(first.high, last + steps.magnitude)

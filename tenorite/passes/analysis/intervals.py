@@ -97,6 +97,14 @@ BINARY: dict[type[Operation], Callable[[Interval, Interval], Interval | None]] =
 """The exact result, which holds if it fits the op's type."""
 
 
+_TESTED = {kind.name.removeprefix("mir."): rule for kind, rule in BINARY.items()}
+
+
+def exact_result(test: mir.FitsOp, a: Interval, b: Interval) -> Interval | None:
+    """The interval of the result that a `mir.fits` asks about."""
+    return _TESTED[test.operation.data](a, b)
+
+
 def coordinate(which: str, block: Dim3 | None, is_small_grid: bool) -> Interval:
     name, _, letter = which.partition(".")
     if name == "lane":

@@ -16,6 +16,7 @@ from tenorite.dialects import mir
 from tenorite.dialects.speed import by_identity
 from tenorite.lang.types import Scalar
 from tenorite.passes.analysis import intervals, linear
+from tenorite.passes.analysis.accumulators import bound_accumulator
 from tenorite.passes.analysis.cfg import Cfg
 from tenorite.passes.analysis.extents import Extents
 from tenorite.passes.analysis.flow import edges
@@ -55,8 +56,20 @@ class Ranges:
         # What holds only in part of the tree. `_undo` has the old entries.
         self._intervals: dict[Atom, Interval] = {}
         self._truths: dict[SSAValue, bool] = {}
+        self._fitting: dict[tuple[object, ...], bool] = {}
+        """The ops, by name and operands, that are known not to overflow."""
         self._facts: dict[Atom, tuple[Linear, ...]] = {}
         self._undo: list[tuple[dict[Any, Any], object, object]] = []
+
+    @classmethod
+    def ignoring_branches(cls, kernel: mir.FuncOp) -> "Ranges":
+        """Intervals that hold everywhere, from each value's own op. It is quicker than a walk."""
+        ranges = cls(kernel)
+        for block in ranges.cfg.order:
+            for value in (result for op in block.ops for result in op.results):
+                if ranges.limits(value):
+                    ranges._intervals[value] = ranges._compute(value, 0)
+        return ranges
 
     def walk(self) -> Iterator[Operation]:
         """Each op, while questions are answered for the point before it. It may be erased."""
@@ -152,6 +165,9 @@ class Ranges:
                     op.index, op.size, width_of(op)
                 )
                 return inside or None
+            case mir.FitsOp():
+                exact = intervals.exact_result(op, *map(self.of, op.operands))
+                return (exact and exact.within(self.limits(op.lhs) or I64)) or None
             case mir.CmpOp() if self.limits(op.lhs) and self.limits(op.rhs):
                 if self._holds(op.outcome(True), op.lhs, op.rhs):
                     return True
@@ -275,6 +291,8 @@ class Ranges:
                 self._limit(op.index, low=0)
                 self._order(op.index, op.size, width_of(op))
                 self._know(self.form(op.index))
+            elif isinstance(op, mir.FitsOp) and holds:
+                self._set(self._fitting, (f"mir.{op.operation.data}", *op.operands), True)
             elif isinstance(op, mir.CmpOp) and self.limits(op.lhs) and self.limits(op.rhs):
                 self._compare(op.outcome(holds), op.lhs, op.rhs)
             elif isinstance(op, mir.ConvertOp) and holds and self.limits(op.value):
@@ -310,6 +328,9 @@ class Ranges:
                 self.inductions[each.counter] = each
                 for fact in each.facts(self, found):
                     self._know(fact)
+            for arg in numbers:
+                if arg not in self.inductions and (total := bound_accumulator(self, arg, found)):
+                    self._defined[arg] = self._intervals[arg] = total
 
     def _pass(self, op: Operation) -> None:
         if op.results:
@@ -389,9 +410,10 @@ class Ranges:
         return found if found and found.within(whole) else whole
 
     def _result(self, op: Operation | Block, whole: Interval, depth: int) -> Interval | None:
-        if rule := intervals.BINARY.get(type(op)):  # type: ignore[arg-type]
-            found = rule(*(self.of(each, depth) for each in op.operands))  # type: ignore[union-attr]
-            return found.meet(whole) if found and isinstance(op, mir.AdvanceOp) else found
+        if isinstance(op, Operation) and (rule := intervals.BINARY.get(type(op))):
+            found = rule(*(self.of(each, depth) for each in op.operands))
+            fits = isinstance(op, mir.AdvanceOp) or self._fitting.get((op.name, *op.operands))
+            return found.meet(whole) if found and fits else found
         match op:
             case mir.CoordinateOp():
                 return intervals.coordinate(op.which.data, *self._launch)

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tenorite.dialects import mir
 from tenorite.dialects.builder import Builder
-from tenorite.dialects.values import number
+from tenorite.dialects.values import constant_value, number
 from tenorite.passes.analysis import intervals, linear
 from tenorite.passes.analysis.intervals import I64, Interval
 from tenorite.passes.analysis.linear import Atom, Linear
@@ -91,6 +91,38 @@ class Bounds:
         """For an index of which only the sign matters."""
         if not self._ranges.span(form := self._ranges.wrapping(index)).within(I64):
             self._span(self._extreme(form, 1))
+
+    def require_no_overflow(self, condition: SSAValue) -> None:
+        """For the condition of an overflow check: it holds if the operands are modest."""
+        match op := condition.owner:
+            case mir.AndOp():
+                for part in op.operands:
+                    self.require_no_overflow(part)
+            case mir.OrOp():  # the other side is a rare way out
+                self.require_no_overflow(op.lhs)
+            case mir.FitsOp() if op.operation.data != "shl":
+                limit = 2**31 if op.operation.data == "mul" else 2**62 - 1
+                for operand in op.operands:
+                    self._require_within(operand, Interval(-limit, limit))
+            case mir.CmpOp(predicate=predicate) if predicate.data in ("le", "ge"):
+                if not isinstance(bound := constant_value(op.rhs), int):
+                    raise Unbounded
+                is_upper = predicate.data == "le"
+                allowed = Interval(I64.low, bound) if is_upper else Interval(bound, I64.high)
+                self._require_within(op.lhs, allowed)
+            case _:
+                raise Unbounded
+
+    def _require_within(self, value: SSAValue, allowed: Interval) -> None:
+        if self._ranges.limits(value) != I64:
+            raise Unbounded
+        if self._ranges.of(value).within(allowed):
+            return
+        least, most = (self._extreme(self._ranges.wrapping(value), sign) for sign in (-1, 1))
+        if self._span(least).low < allowed.low:
+            self._require(least.shifted(-allowed.low))
+        if self._span(most).high > allowed.high:
+            self._require(linear.constant(allowed.high) - most)
 
     def _require(self, form: Linear, exempt: Atom = None) -> None:
         if (span := self._span(form, exempt)).high < 0:  # it would always take the original code

@@ -15,6 +15,7 @@ from tenorite.passes.analysis.linear import Linear
 from tenorite.passes.analysis.ranges import Ranges
 from tenorite.passes.checks import versions
 from tenorite.passes.checks.bounds import Bounds, Invariants, Unbounded, Writer
+from tenorite.passes.checks.trip_guards import guard_trips
 from tenorite.passes.edit import erase, erase_dead
 from tenorite.passes.mem2reg import promote
 
@@ -39,6 +40,9 @@ class HoistChecks(ModulePass):
                 for wrap in (each for loop in loops for each in loop.covered):
                     if isinstance(wrap, mir.WrapIndexOp):
                         wrap.result.replace_all_uses_with(wrap.index)
+                promote(kernel.body)
+                erase_dead(kernel)
+            if guard_trips(kernel):
                 promote(kernel.body)
                 erase_dead(kernel)
 
@@ -98,22 +102,22 @@ def _plan(kernel: mir.FuncOp) -> list[_Loop]:
 
 def _cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) -> bool:
     """Add what makes the op do nothing to a loop's guard, if that can be done."""
-    if isinstance(op, mir.WrapIndexOp):
-        if ranges.of(op.index).high <= 0:
-            return False
-        size, bound = op.size, None
-    elif bound := versions.bound_of(op, ranges):
-        size = bound.size
-    else:
-        return _cover_invariant(op, loop, ranges)
-    bounds = Bounds(ranges, loop.invariants, ranges.of(size).within(intervals.SMALL_SIZE))
     try:
-        index = bound.index if bound else op.operands[0]
-        bounds.require_natural(index)
-        if bound:
-            bounds.require_below(index, size, bound.width)
+        if isinstance(op, mir.WrapIndexOp):
+            if ranges.of(op.index).high <= 0:
+                return False
+            bounds = _bounds_for(op.size, loop, ranges)
+            bounds.require_natural(op.index)
+            bounds.require_unwrapped(op.index)
+        elif bound := versions.bound_of(op, ranges):
+            bounds = _bounds_for(bound.size, loop, ranges)
+            bounds.require_natural(bound.index)
+            bounds.require_below(bound.index, bound.size, bound.width)
+        elif op.error.data == "OverflowError" and not loop.invariants.has(op.condition):
+            bounds = Bounds(ranges, loop.invariants, is_small=False)
+            bounds.require_no_overflow(op.condition)
         else:
-            bounds.require_unwrapped(index)
+            return _cover_invariant(op, loop, ranges)
     except Unbounded:
         return False
     new = {each.shape for each in bounds.conditions} - loop.conditions.keys()
@@ -124,6 +128,10 @@ def _cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) -> b
             known[form.shape] = min(known.get(form.shape, form), form, key=lambda f: f.constant)
     loop.covered.append(op)
     return True
+
+
+def _bounds_for(size: SSAValue, loop: _Loop, ranges: Ranges) -> Bounds:
+    return Bounds(ranges, loop.invariants, ranges.of(size).within(intervals.SMALL_SIZE))
 
 
 def _cover_invariant(check: mir.AssertOp, loop: _Loop, ranges: Ranges) -> bool:

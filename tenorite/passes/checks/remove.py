@@ -27,7 +27,17 @@ class RemoveChecks(ModulePass):
             for each in ranges.walk():
                 if isinstance(each, mir.AssertOp) and ranges.truth(each.condition):
                     erase(each)
+                elif isinstance(each, mir.AssertOp):
+                    _drop_proven_half(each, ranges)
                 elif isinstance(each, mir.WrapIndexOp) and ranges.is_natural(each.index):
                     each.result.replace_all_uses_with(each.index)
                     erase(each)
             erase_dead(kernel)
+
+
+def _drop_proven_half(check: mir.AssertOp, ranges: Ranges) -> None:
+    """Of a test that a value is between two bounds, often only one end can fail."""
+    if isinstance(both := check.condition.owner, mir.AndOp):
+        for proven, other in (both.operands, both.operands[::-1]):
+            if ranges.truth(proven):
+                check.operands[0] = other

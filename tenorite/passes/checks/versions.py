@@ -83,6 +83,7 @@ class Copies:
         self.kernel = kernel
         self._values: dict[SSAValue, list[SSAValue]] = {}
         self._regions: dict[SSAValue, set[Block]] = {}
+        self._latest: set[Block] = set()
 
     def make(self, blocks: Sequence[Block]) -> Block:
         """The copy of the first. Each block must come after its dominators."""
@@ -97,11 +98,16 @@ class Copies:
                 if isinstance(made, mir.AssertOp | mir.WrapIndexOp):
                     made.attributes[mir.FALLBACK] = UNIT
         self.kernel.body.insert_block_after([*copies.values()], blocks[-1])
-        region = set(blocks)
+        region = self._latest = set(blocks)
         for value, copied in values.items():
             self._regions[value] = region
             self._values.setdefault(value, []).append(copied)
         return copies[blocks[0]]
+
+    def extend_region(self, block: Block, added: Block) -> None:
+        """Note that `added` has been split from a block of the latest region."""
+        assert block in self._latest
+        self._latest.add(added)
 
     def join(self) -> bool:
         """Put what is used after its region in a slot. The result says if mem2reg must run."""

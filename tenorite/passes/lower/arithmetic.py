@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from xdsl.dialects.builtin import IntegerType, f32, f64, i32
+from xdsl.dialects.builtin import IntegerType, f32, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
@@ -149,17 +149,18 @@ def _compare(state: Lowering, op: mir.CmpOp) -> SSAValue:
     left, right = mir.element_of(op.lhs), mir.element_of(op.rhs)
     if left is right:
         return compare(out, predicate, a, b, left)
-    if right is I64:
-        a, b, right, predicate = b, a, left, _MIRRORED[predicate]
+    if right is I64 or left is F64:
+        a, b, left, right, predicate = b, a, right, left, _MIRRORED[predicate]
     if right is U64:
         negative = out.icmp("slt", a, 0)
         return out.select(
             negative, predicate in ("ne", "lt", "le"), compare(out, predicate, a, b, U64)
         )
-    # Rounding keeps order, so only a tie needs the integer's low bits. 2^63 is above every i64.
-    rounded = out.value(llvm.SIToFPOp, f64, a)
-    tie = compare(out, predicate, a, convert(out, b, F64, I64), I64)
-    tie = out.select(out.fcmp("oeq", b, 2.0**63), predicate in ("ne", "lt", "le"), tie)
+    # Rounding keeps order, so only a tie needs the integer's low bits. The largest integers round
+    # to a float that is above them all.
+    rounded, past_end = convert(out, a, left, F64), float(left.limits[1] + 1)
+    tie = compare(out, predicate, a, convert(out, b, F64, left), left)
+    tie = out.select(out.fcmp("oeq", b, past_end), predicate in ("ne", "lt", "le"), tie)
     return out.select(out.fcmp("oeq", rounded, b), tie, compare(out, predicate, rounded, b, F64))
 
 
@@ -170,6 +171,32 @@ def compare(out: Instructions, predicate: str, a: SSAValue, b: SSAValue, of: Sca
         return out.fcmp("une" if predicate == "ne" else f"o{predicate}", a, b)
     sign = "" if predicate in ("eq", "ne") else "s" if of.kind == "i" else "u"
     return out.icmp(sign + predicate, a, b)
+
+
+@lowers(mir.FitsOp)
+def _fits(state: Lowering, op: mir.FitsOp) -> SSAValue:
+    out, a, b, operation = state.out, state[op.lhs], state[op.rhs], op.operation.data
+    signed = mir.element_of(op.lhs).kind == "i"
+    if operation == "mul":
+        wide = llvm.integer(128)
+        product = out.binary(llvm.MulOp, out.resize(a, wide, signed), out.resize(b, wide, signed))
+        return out.icmp("eq", product, out.resize(out.resize(product, a.type), wide, signed))
+    if operation == "shl":
+        count = out.resize(b, a.type, mir.element_of(op.rhs).kind == "i")
+        clamped = out.binary(llvm.AndOp, count, 63)
+        shifted = out.binary(llvm.ShlOp, a, clamped)
+        restored = out.binary(llvm.AShrOp if signed else llvm.LShrOp, shifted, clamped)
+        is_negative = mir.element_of(op.rhs).kind == "i" and out.icmp("slt", count, 0)
+        is_zero = out.icmp("eq", a, 0)
+        beyond = out.binary(llvm.OrOp, is_zero, is_negative) if is_negative else is_zero
+        return out.select(out.icmp("ult", count, 64), out.icmp("eq", restored, a), beyond)
+    result = out.binary(llvm.AddOp if operation == "add" else llvm.SubOp, a, b)
+    if not signed:
+        return out.icmp("uge", result, a) if operation == "add" else out.icmp("uge", a, b)
+    # A sum overflows if its sign differs from both operands'. Likewise `a`, in `result + b`.
+    total, first = (result, a) if operation == "add" else (a, result)
+    signs = out.binary(llvm.XorOp, total, first), out.binary(llvm.XorOp, total, b)
+    return out.icmp("sge", out.both(*signs), 0)
 
 
 @lowers(mir.SelectOp)

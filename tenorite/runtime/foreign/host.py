@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenorite.errors import LaunchError
+from tenorite.lang.subclasses import overridden_method
 from tenorite.runtime.device import Memory, Operand
 from tenorite.runtime.geometry import dense, element_for
 
@@ -16,6 +17,11 @@ def operand(parameter: str, array: NDArray[Any]) -> Operand:
     element = element_for(array.dtype, f"parameter '{parameter}'")
     if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise LaunchError(f"parameter '{parameter}' is a masked array; pass its .filled() or .data")
+    if method := overridden_method(type(array)):
+        raise LaunchError(
+            f"parameter '{parameter}' is a {type(array).__name__}, whose own {method} a kernel "
+            "cannot follow; pass np.asarray() of it"
+        )
     geometry, writable = dense(element, array.shape), array.flags.writeable
     return Operand(parameter, geometry, 0, writable=writable, host=np.asarray(array))
 

@@ -21,7 +21,7 @@ from tenorite.lang.types import I32, INT, Scalar, Static, Type, number_type
 class _LibraryRules(Extension):
     """Our own functions are in the native language, but their integers wrap as numba's do."""
 
-    checks_overflow = False
+    has_python_numbers = False
 
 
 _LIBRARY = _LibraryRules()
@@ -30,7 +30,7 @@ _LIBRARY = _LibraryRules()
 class NumbaRules(Extension):
     reads_annotations = False
     keeps_asserts = True
-    checks_overflow = False
+    has_python_numbers = False
     zeroes_unassigned = True
 
     def __init__(self, fuses: bool) -> None:
