@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import tenorite as tn
-from fuzz import indexing
+from fuzz import indexing, integers
 from fuzz.compare import Disagreement, compare
 from fuzz.generator import generate
 from fuzz.shrink import shrink
@@ -28,8 +28,8 @@ class Finding:
 
 def try_seed(seed: int, device: str, kind: str, shrinks: bool = True) -> Finding | None:
     with tn.use_device(device):
-        if kind == "indexing":
-            found = indexing.compare(source := indexing.generate(seed), seed)
+        if family := {"indexing": indexing, "integers": integers}.get(kind):
+            found = family.compare(source := family.generate(seed), seed)
             return Finding(seed, source, found) if found else None
         if kind == "numba":
             from fuzz import numba_peer

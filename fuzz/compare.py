@@ -9,7 +9,8 @@ import numpy as np
 
 import tenorite as tn
 from fuzz import inputs
-from fuzz.expectation import Arrays, expect
+from fuzz.expectation import Arrays, Expectation, expect, launches
+from fuzz.oracle.host import CHANGE
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,36 @@ class Disagreement:
 
 def compare(source: str, seed: int) -> Disagreement | None:
     """`seed` chooses the inputs. It raises `Unspecified` if the oracle has no answer."""
-    given, expected, outcomes = expect(source, seed)
+    expectations = [expect(source, seed, changed) for changed in (False, True)[: launches(source)]]
     module = tn.from_source(source)
-    kernel = sys.modules.pop(module.__name__, module).program  # or a long run would keep them all
-    # A launch reports one failure, so rows that raise are launched apart from the others.
+    sys.modules.pop(module.__name__, None)  # or a long run would keep them all
+    for expectation in expectations:
+        if expectation is not expectations[0]:
+            getattr(module, CHANGE)()
+        if found := _compare_rows(module.program, expectation):
+            return found
+    return None
+
+
+def _compare_rows(kernel: Any, expectation: Expectation) -> Disagreement | None:
+    given, expected, outcomes, overflowing = expectation
+    # A launch reports one failure, so rows that may raise are launched apart from the others.
     for error_kind, rows in outcomes.items():
-        for group in [[row] for row in rows[:2]] if error_kind else [rows]:
-            if found := _launch(kernel, group, given, error_kind or expected):
+        certain = [row for row in rows if row not in overflowing]
+        groups = [[row] for row in certain[:2]] if error_kind else [certain] * bool(certain)
+        for group in (*groups, *([row] for row in rows if row in overflowing)):
+            found = _launch(kernel, group, given, error_kind or expected, group[0] in overflowing)
+            if found:
                 return found
     return None
 
 
 def _launch(
-    kernel: Any, rows: Sequence[int], given: Arrays, expected: Arrays | type[Exception]
+    kernel: Any,
+    rows: Sequence[int],
+    given: Arrays,
+    expected: Arrays | type[Exception],
+    may_overflow: bool,
 ) -> Disagreement | None:
     # The shapes stay the same, so that the kernel compiles once.
     order = np.resize(rows, inputs.ROWS)
@@ -44,6 +62,8 @@ def _launch(
         kernel[1, len(rows)](*actual.values())
         tn.synchronize()
     except tn.KernelError as error:
+        if may_overflow and isinstance(error, OverflowError):
+            return None
         if not isinstance(expected, dict) and isinstance(error, expected):
             return None
         wanted = "no error" if isinstance(expected, dict) else expected.__name__

@@ -1,7 +1,8 @@
 """Random programs of loops, guards and index arithmetic, whose arrays only just fit or just do not.
 
-CPython runs the same text, with each `int` wrapped to 64 bits. Results must match; and where an
-index is out of range, the kernel must name the same line and the same index.
+CPython runs the same text. Results must match; and where an index is out of range, the kernel must
+name the same line and the same index. A thread in which an `int` leaves 64 bits may raise
+`OverflowError` instead.
 """
 
 import ast
@@ -117,19 +118,15 @@ def generate(seed: int) -> str:
     return _Writer(seed).program()
 
 
-def _wrap(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
-
-
-class _Wrapped(ast.NodeTransformer):
-    """Makes CPython's integers wrap, and its loops end."""
+class _Noted(ast.NodeTransformer):
+    """Passes the result of each operator to `note`, and makes loops end."""
 
     def _call(self, function: str, node: ast.expr) -> ast.AST:
         return ast.copy_location(ast.Call(ast.Name(function, ast.Load()), [node], []), node)
 
     def visit_BinOp(self, node: ast.expr) -> ast.AST:
         self.generic_visit(node)
-        return self._call("wrap", node)
+        return self._call("note", node)
 
     visit_UnaryOp = visit_BinOp
 
@@ -137,7 +134,7 @@ class _Wrapped(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node.target, ast.Name):
             return node
-        return node, ast.parse(f"{node.target.id} = wrap({node.target.id})").body[0]
+        return node, ast.parse(f"note({node.target.id})").body[0]
 
     def visit_For(self, node: ast.For | ast.While) -> ast.AST:
         self.generic_visit(node)
@@ -186,7 +183,7 @@ class _Array:
         return _Array(found, self._needs, self._axes[len(indices) :]) if found.ndim else int(found)
 
     def __setitem__(self, index: Any, value: int) -> None:
-        self._array[self._checked(index)] = _wrap(value)
+        self._array[self._checked(index)] = value
 
 
 class _Failure(NamedTuple):
@@ -195,9 +192,15 @@ class _Failure(NamedTuple):
     at: int | None
 
 
-def _by_cpython(code: Any, given: dict[str, Any], needs: dict[str, list[int]]) -> list[Any]:
-    """Each thread's failure, or None. It writes `out`."""
-    outcomes: list[_Failure | None] = []
+class _Outcomes(NamedTuple):
+    failures: list[_Failure | None]
+    overflowing: set[int]
+    """The threads in which an `int` leaves 64 bits."""
+
+
+def _by_cpython(code: Any, given: dict[str, Any], needs: dict[str, list[int]]) -> _Outcomes:
+    """It writes `out`."""
+    outcomes, overflowing = found = _Outcomes([], set())
     for thread in range(THREADS):
         steps = iter(range(MOST_STEPS))
 
@@ -205,10 +208,15 @@ def _by_cpython(code: Any, given: dict[str, Any], needs: dict[str, list[int]]) -
             if next(steps, None) is None:
                 raise _TooLong
 
+        def note(number: int, thread: int = thread) -> int:
+            if not -(2**63) <= number < 2**63:
+                overflowing.add(thread)
+            return number
+
         place = {"global_idx": SimpleNamespace(x=thread), "global_dim": SimpleNamespace(x=THREADS)}
         fake = SimpleNamespace(**place, barrier=lambda: None, kernel=lambda function: function)
-        scope: dict[str, Any] = {"tn": fake, "wrap": _wrap, "step": step}
-        scope["abs"] = lambda number: _wrap(abs(number))
+        scope: dict[str, Any] = {"tn": fake, "note": note, "step": step}
+        scope["abs"] = lambda number, note=note: note(abs(number))
         exec(code, scope)
         arrays = {
             name: _Array(given[name], each, (0, 1)[: len(each)]) for name, each in needs.items()
@@ -216,11 +224,13 @@ def _by_cpython(code: Any, given: dict[str, Any], needs: dict[str, list[int]]) -
         try:
             scope["program"](**given | arrays)
             outcomes.append(None)
-        except (_OutOfRange, ZeroDivisionError, ValueError) as error:
+        except (_OutOfRange, ArithmeticError, ValueError) as error:
             line = error.__traceback__.tb_next.tb_lineno  # type: ignore[union-attr]
             at = error.args[0] if isinstance(error, _OutOfRange) else None
             outcomes.append(_Failure(IndexError if at is not None else type(error), line, at))
-    return outcomes
+            if isinstance(error, OverflowError):  # in a store
+                overflowing.add(thread)
+    return found
 
 
 def _inputs(rng: Any, sizes: dict[str, list[int]], n: int, m: int) -> dict[str, Any]:
@@ -231,7 +241,7 @@ def _inputs(rng: Any, sizes: dict[str, list[int]], n: int, m: int) -> dict[str, 
 def compare(source: str, seed: int, trials: int = TRIALS) -> Disagreement | None:
     tree = ast.parse(source)
     del tree.body[0]
-    code = compile(ast.fix_missing_locations(_Wrapped().visit(tree)), "<oracle>", "exec")
+    code = compile(ast.fix_missing_locations(_Noted().visit(tree)), "<oracle>", "exec")
     module, rng = tn.from_source(source), np.random.default_rng(seed)
     kernel = sys.modules.pop(module.__name__, module).program
     for _ in range(trials):
@@ -246,7 +256,7 @@ def compare(source: str, seed: int, trials: int = TRIALS) -> Disagreement | None
             expected = given | {"out": given["out"].copy()}
             try:
                 outcomes = _by_cpython(code, expected, needs)
-            except (_TooLong, OverflowError):
+            except _TooLong:
                 break
             if found := _launch(kernel, given, expected["out"], outcomes):
                 return found
@@ -259,21 +269,24 @@ def compare(source: str, seed: int, trials: int = TRIALS) -> Disagreement | None
 
 
 def _launch(
-    kernel: Any, given: dict[str, Any], out: Any, outcomes: list[Any]
+    kernel: Any, given: dict[str, Any], out: Any, outcomes: _Outcomes
 ) -> Disagreement | None:
     shown = {name: [getattr(each, "shape", each)] for name, each in given.items()}
     try:
         kernel[1, THREADS](**given)
     except tn.KernelError as error:
-        wanted, at = outcomes[error.thread[0]], re.match(r"IndexError: index (\S+)", error.message)
+        if isinstance(error, OverflowError) and error.thread[0] in outcomes.overflowing:
+            return None
+        wanted = outcomes.failures[error.thread[0]]
+        at = re.match(r"IndexError: index (\S+)", error.message)
         found = error.location.line, at and int(at[1])
         if wanted and isinstance(error, wanted.kind) and found == wanted[1:]:
             return None
         return Disagreement("wrong error", f"expected {wanted}, but got:\n{error}", shown)
     except Exception as error:  # a refusal or a crash is a finding too
         return Disagreement(type(error).__name__, str(error), shown)
-    if any(outcomes):
-        return Disagreement("missing error", f"expected one of {outcomes}", shown)
+    if any(outcomes.failures):
+        return Disagreement("missing error", f"expected one of {outcomes.failures}", shown)
     if not np.array_equal(given["out"], out):
         return Disagreement("wrong value", f"out is\n{given['out']}\nand not\n{out}", shown)
     return None

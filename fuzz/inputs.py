@@ -30,7 +30,8 @@ def _edges(kind: type) -> list[Any]:
         sizes += [float(info.smallest_subnormal), float(info.max)]
         return [math.nan, *(_rounded(sign * size, kind) for size in sizes for sign in (1.0, -1.0))]
     least, most = limits(kind)
-    near = {2**bits + step for bits in (3, 4, 5, 6, 7, 8, 24, 31, 32, 53) for step in (-1, 0, 1)}
+    sizes = [*(2**bits for bits in (3, 4, 5, 6, 7, 8, 24, 31, 32, 53, 62)), math.isqrt(2**63)]
+    near = {size + step for size in sizes for step in (-1, 0, 1)} | {-(2**62), -(2**62) - 1}
     edges = [least, least + 1, most - 1, most, most // 2 + 1, -1, 0] * 3 + sorted(near)
     return [edge for edge in edges if least <= edge <= most]
 

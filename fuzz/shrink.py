@@ -10,6 +10,7 @@ from typing import Any
 from fuzz.compare import Disagreement, compare
 from fuzz.generator.text import with_kernel
 from fuzz.oracle import Unspecified
+from fuzz.oracle.host import is_host_statement
 
 MOST_TRIES = 1500
 
@@ -50,6 +51,8 @@ def shrink(
 def _smaller(source: str, replacements: Replacements, start: int) -> Iterator[tuple[int, str]]:
     """The programs that are one edit away, each with the edit's position, from `start` on."""
     nodes = ast.parse(source).body
+    host = "".join(f"{ast.unparse(node)}\n" for node in nodes if is_host_statement(node))
+    nodes = [node for node in nodes if not is_host_statement(node)]
     *definitions, kernel = (n for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef))
     del kernel.body[0]  # `with_kernel` writes it
     edits = (edit for node in (kernel, *definitions) for edit in _edits(node, replacements))
@@ -59,7 +62,7 @@ def _smaller(source: str, replacements: Replacements, start: int) -> Iterator[tu
             if re.search(rf"\b{definition.name}\b", needed + body):
                 needed = f"{ast.unparse(definition)}\n{needed}"
         try:
-            candidate = with_kernel(needed, body)
+            candidate = with_kernel(host * ("host_" in needed + body) + needed, body)
             with warnings.catch_warnings(action="error"):
                 compile(candidate, "<candidate>", "exec")
         except SyntaxError:  # an empty block, a `break` that has left its loop, or `1[k]`

@@ -3,7 +3,7 @@
 from random import Random
 
 from fuzz import inputs
-from fuzz.expectation import expect
+from fuzz.expectation import expect, launches
 from fuzz.generator.statements import random_module
 from fuzz.oracle import Unspecified
 
@@ -14,7 +14,8 @@ def generate(seed: int) -> str:
     while True:
         try:
             source = random_module(random)
-            finished = expect(source, seed).rows.get(None, [])
+            states = (False, True)[: launches(source)]
+            finished = min((expect(source, seed, x).rows.get(None, []) for x in states), key=len)
         except Unspecified:
             continue
         # A thread that raises shows none of its values.

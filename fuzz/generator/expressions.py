@@ -11,6 +11,7 @@ from random import Random
 from typing import NamedTuple
 
 from fuzz import inputs
+from fuzz.generator.host import TABLE_LENGTH, HostState
 from fuzz.oracle import Unspecified, require
 from fuzz.oracle.arithmetic import HALVES, INTEGERS, NAMES, spelling
 from fuzz.oracle.expressions import Expressions
@@ -47,6 +48,7 @@ class Dice:
     translation: Translation = field(default_factory=lambda: Translation(""))
     for_numba: bool = False
     """Leave out what numba cannot compile."""
+    host: HostState = field(default_factory=HostState)
     _numbers: Iterator[int] = field(default_factory=count)
 
     @property
@@ -55,6 +57,11 @@ class Dice:
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
+
+    def literal(self, kind: type) -> str:
+        value = inputs.number(self.random, kind)
+        text = repr(value) if math.isfinite(value) else re.sub("(?=inf|nan)", "math.", repr(value))
+        return text if kind in (bool, int, float) else f"{spelling(kind)}({text})"
 
     def name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -112,11 +119,13 @@ class ExpressionWriter:
         def parts(length: int) -> str:
             return ", ".join(part() for _ in range(length))
 
-        choose, is_ours = self._choose, not self.dice.for_numba
+        choose, is_ours, host = self._choose, not self.dice.for_numba, self.dice.host
         functions = [each for each in _FUNCTIONS if is_ours or each != "math.isqrt"]
         leaves: list[Choice] = [
             (6, lambda: self.variable(*NAMES)),
             (2, self.literal),
+            (2 * bool(host.text), lambda: choose(host.numbers)),
+            (2 * bool(host.text), lambda: f"{choose(host.tables)}[{self.index(TABLE_LENGTH)}]"),
             (self.in_kernel, lambda: self.load(choose(self.dice.kinds))),
             (2 * self.has(tuple), self._item),
             (2 * self.has(Array), lambda: f"{self.variable(Array)}[{self.index(2)}]"),
@@ -126,6 +135,7 @@ class ExpressionWriter:
             (16, lambda: f"{part()} {choose(OPERATORS)} {part()}"),
             (1, lambda: f"{part()} ** {choose(['2', '3', '5', self.small(depth - 1)])}"),
             (4, lambda: f"{choose(functions)}({part()})"),
+            (is_ours, lambda: self.low_bits(self.integer(depth - 1))),
             (0.3, lambda: f"math.fmod({parts(2)})"),
             (3, lambda: f"{spelling(choose(self.dice.known))}({part()})"),
             (2, lambda: f"{choose(['min', 'max'])}({parts(choose([2, 2, 3]))})"),
@@ -144,10 +154,13 @@ class ExpressionWriter:
         return f"({self.dice.pick(*choices, check=lambda text: self.oracle.number(parsed(text)))})"
 
     def literal(self) -> str:
-        kind = self._choose([int, int, int, float, *self.dice.kinds])
-        value = inputs.number(self.dice.random, kind)
-        text = repr(value) if math.isfinite(value) else re.sub("(?=inf|nan)", "math.", repr(value))
-        return text if kind in (bool, int, float) else f"{spelling(kind)}({text})"
+        if not self.dice.for_numba and self.dice.chance(0.01):
+            return str(self._choose([2**63, 2**63 + 1, 2**64 - 1, 0x9E3779B97F4A7C15]))
+        return self.dice.literal(self._choose([int, int, int, float, *self.dice.kinds]))
+
+    def low_bits(self, value: str) -> str:
+        forms = "({}) & 255", "({}) % 2**32", "tn.i64({})", "tn.u16({})", "({}) >> 7 & 2**40 - 1"
+        return self._choose(forms).format(value)
 
     def element(self, kind: type) -> str:
         return f"{_argument(kind)}[row, {self.index(inputs.COLUMNS)}]"

@@ -13,9 +13,10 @@ from types import NoneType
 
 from fuzz import inputs
 from fuzz.generator.expressions import OPERATORS, Callee, Dice, ExpressionWriter, parsed
+from fuzz.generator.host import random_host_state
 from fuzz.generator.text import suite, with_kernel
 from fuzz.oracle import require
-from fuzz.oracle.arithmetic import FLOATS, NAMES, spelling
+from fuzz.oracle.arithmetic import FLOATS, HALVES, NAMES, spelling
 from fuzz.oracle.flow import Suite
 from fuzz.oracle.program import Translation
 from fuzz.oracle.statements import Function, Loop
@@ -27,6 +28,12 @@ _SIZED = [kind for kind in NAMES if kind not in (bool, int, float)]
 def random_module(random: Random, for_numba: bool = False) -> str:
     dice, definitions = Dice(random, [], for_numba=for_numba), ""
     dice.kinds += random.sample(dice.known, random.randint(2, 4))
+    if not for_numba and dice.chance(0.3):
+        dice.kinds.append(random.choice(HALVES))
+    if not for_numba and dice.chance(0.3):
+        dice.host = random_host_state(random, dice.kinds, dice.literal)
+        definitions = dice.host.text
+        dice.translation = Translation(definitions)
     for write in [_record] * dice.chance(0.25) + [_helper] * random.choice([0, 0, 1, 1, 2]):
         definitions += write(dice) + "\n"
         dice.translation = Translation(definitions)
@@ -216,6 +223,8 @@ class _Writer:
             return ""
         self._shown += 1
         array = "out_f64" if term.kind in FLOATS else "out_i64"
+        if term.kind is int and not self._dice.for_numba and self._dice.chance(0.3):
+            value = self._write.low_bits(value)  # which must be right even if it has overflowed
         return f"{array}[row, {self._shown % inputs.RESULTS}] = {value}"
 
     def _return(self) -> str:

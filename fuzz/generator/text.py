@@ -16,5 +16,7 @@ def with_kernel(definitions: str, body: str) -> str:
     kernel = suite(f"def program({arrays})", ["row = tn.global_idx.x", body])
     imports = ["import math"] * ("math." in definitions + body)
     imports += ["from typing import NamedTuple"] * ("NamedTuple" in definitions)
+    if "host_" in definitions:
+        imports += "from types import SimpleNamespace as Namespace", "import numpy as np"
     parts = [*imports, "import tenorite as tn", definitions, "@tn.kernel(fma=False)", kernel]
     return ast.unparse(ast.parse("\n".join(parts))) + "\n"

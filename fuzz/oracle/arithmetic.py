@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,24 @@ KINDS = {name: kind for kind, name in NAMES.items()}
 UNWRITTEN = object()
 
 
+class TooLarge(Exception):
+    """An `int` has grown so large that computing it exactly would take too long."""
+
+
+overflows: list[int] = []
+"""The `int`s of the running thread that have left 64 bits. Once there is one, the thread may raise
+`OverflowError`; if it does not, it must still give Python's answer."""
+
+
+def noted(value: int, kind: type = int) -> int:
+    least, most = limits(kind)
+    if value.bit_length() > 1000:
+        raise TooLarge
+    if not least <= value <= most:
+        overflows.append(value)
+    return value
+
+
 def spelling(kind: type) -> str:
     """How a kernel names a number type."""
     return NAMES[kind] if kind in (bool, int, float) else f"tn.{NAMES[kind]}"
@@ -34,12 +53,24 @@ def limits(kind: Any) -> tuple[int, int]:
 
 
 def convert(value: Any, kind: Any) -> Any:
-    """Integers wrap, and floats saturate. A tuple takes a tuple of kinds."""
+    """The conversion of an operand, or where paths join. A tuple takes a tuple of kinds."""
     require(value is not UNWRITTEN, "an element that was never written")
     if value is None or kind is None:
         return value
     if isinstance(kind, tuple):
         return tuple(map(convert, value, kind))
+    if type(value) is int and kind in INTEGERS:
+        noted(value, kind)
+    return cast(value, kind)
+
+
+def cast(value: Any, kind: Any) -> Any:
+    """`kind(value)` in a kernel. A sized integer wraps, or saturates a float; `int` is exact."""
+    if kind is int:
+        return noted(int(value))
+    if kind in FLOATS and type(value) is int:
+        fits = -(2**63) <= value < 2**64
+        return kind(np.array(value).astype(kind) if fits else float(value))
     if kind is bool or kind in FLOATS:
         return kind(value)
     least, most = limits(kind)
@@ -48,8 +79,19 @@ def convert(value: Any, kind: Any) -> Any:
     return kind((int(value) - least) % (most - least + 1) + least)
 
 
+def stored(value: Any, kind: Any) -> Any:
+    """An `int` or a float must fit an array of integers."""
+    if kind in INTEGERS and type(value) in (int, *FLOATS):
+        least, most = limits(kind)
+        if not least <= int(value) <= most:
+            raise OverflowError
+    return cast(value, kind)
+
+
 def binary(name: str, kind: Any, a: Any, b: Any) -> Any:
     """The function `name` of `operator`, with both operands and the result a `kind`."""
+    if name == "truediv" and {type(a), type(b)} <= {int, bool}:
+        return a / b
     a, b = convert(a, kind), convert(b, kind)
     if kind in INTEGERS and name in ("floordiv", "mod") and b == 0:
         raise ZeroDivisionError
@@ -61,8 +103,10 @@ def binary(name: str, kind: Any, a: Any, b: Any) -> Any:
 def shift(name: str, kind: Any, a: Any, count: Any) -> Any:
     if count < 0 and kind is int and type(count) is int:
         raise ValueError
-    # NumPy takes a negative count for an oversized one.
-    return convert(getattr(operator, name)(int(a), int(count) if 0 <= count < 64 else 64), kind)
+    if count < 0 or kind is not int:  # NumPy takes a negative count for an oversized one
+        shifted = getattr(operator, name)(int(a), int(count) if 0 <= count < 64 else 64)
+        return cast(0 if count < 0 and name == "lshift" else shifted, kind)
+    return noted(getattr(operator, name)(int(a), min(int(count), 2000)))
 
 
 def power(kind: Any, a: Any, exponent: Any) -> Any:
@@ -71,7 +115,9 @@ def power(kind: Any, a: Any, exponent: Any) -> Any:
         return math.prod([a] * (exponent - 1), start=a)
     if exponent < 0:
         raise ValueError
-    return convert(pow(int(a), int(exponent), 2**64), kind)
+    if kind is int:
+        return noted(a ** min(int(exponent), 2000 + int(exponent) % 2))
+    return cast(pow(int(a), int(exponent), 2**64), kind)
 
 
 def unary(name: str, kind: Any, a: Any) -> Any:
@@ -82,9 +128,11 @@ def unary(name: str, kind: Any, a: Any) -> Any:
 
 def whole(rounding: Callable[[Any], int], a: Any) -> Any:
     """`round`, `math.floor` and the like."""
-    if type(a) in FLOATS and math.isfinite(a):
-        a = float(rounding(float(a)))
-    return convert(a, int)
+    return noted(rounding(float(a)) if type(a) in FLOATS else int(a))
+
+
+def total(kind: Any, items: Iterable[Any]) -> Any:
+    return reduce(partial(binary, "add", kind), items, kind(0))
 
 
 def position(index: Any) -> int:

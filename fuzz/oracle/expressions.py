@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from types import NoneType
 from typing import NamedTuple
 
+import numpy as np
+
 from fuzz.oracle import Unspecified, require
 from fuzz.oracle.arithmetic import INTEGERS, KINDS, NAMES
+from fuzz.oracle.host import is_host_expression
 from fuzz.oracle.operations import binary, builtin, reduction, stream, unary
-from fuzz.oracle.promotion import one_of
+from fuzz.oracle.promotion import is_python_number, one_of, widened
 from fuzz.oracle.terms import (
     NONE,
     Array,
@@ -64,8 +67,15 @@ def _array(text: str, kind: type) -> Term:
 @dataclass(frozen=True)
 class Expressions:
     variables: Variables
-    call: Callable[[str | Term, Sequence[Term]], Term]
-    """Calls a closure, or what the module defines under a name."""
+    call: Callable[[str | Term | ast.expr, Sequence[Term]], Term]
+    """Calls a closure, or what the module defines under a name; or reads host state."""
+    updates: bool = False
+    """The value is for a variable that holds a Python number, and yields to no 16-bit float."""
+
+    def operate(self, op: ast.operator, a: Term, b: Term) -> Term:
+        if self.updates and (is_python_number(a) or is_python_number(b)):
+            a, b = widened(a), widened(b)
+        return binary(_BINARY[type(op)], a, b)
 
     def number(self, node: ast.expr) -> Term:
         term = self.term(node)
@@ -74,7 +84,7 @@ class Expressions:
 
     def integer(self, node: ast.expr) -> Term:
         term = self.term(node)
-        require(term.kind in INTEGERS and term.fits(int), "not an integer that fits")
+        require(term.kind in INTEGERS and term.fits(np.int64), "not an integer that fits")
         return term
 
     def test(self, node: ast.expr) -> Term:
@@ -110,6 +120,8 @@ class Expressions:
         return self
 
     def term(self, node: ast.expr) -> Term:
+        if is_host_expression(node):
+            return self.call(node, ())
         match node:
             case ast.Constant(None):
                 return NONE
@@ -129,7 +141,7 @@ class Expressions:
             case ast.Tuple(items):
                 return tuple_of([self.number(item) for item in items])
             case ast.BinOp(left, op, right):
-                return binary(_BINARY[type(op)], self.number(left), self.number(right))
+                return self.operate(op, self.number(left), self.number(right))
             case ast.UnaryOp(ast.Not(), operand):
                 test = self.test(operand)
                 return computed(f"(not {test.text})", bool, test)

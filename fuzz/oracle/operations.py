@@ -1,16 +1,18 @@
 """Operators and built-in functions, on terms."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
 from fuzz.oracle import Unspecified, require
 from fuzz.oracle.arithmetic import FLOATS, INTEGERS, KINDS, NAMES
-from fuzz.oracle.promotion import counted, one_of, promoted, result_of
-from fuzz.oracle.terms import Term, computed, converted, tuple_of
+from fuzz.oracle.promotion import counted, one_of, promoted, result_of, widened
+from fuzz.oracle.terms import Term, cast, computed, converted, tuple_of
 
-_ZERO = Term("0", int, 0)
+_ZERO = Term("0", int)
+"""The start of a sum, which is no constant, as in a plain loop."""
 _COMPENSATED = "a long sum of `float`, whose rounding CPython corrects from 3.12 on"
 
 
@@ -18,16 +20,18 @@ def _exact(text: str, *operands: Term) -> Term:
     """Constant integers do not wrap."""
     term = computed(text, int, *operands)
     require(-(2**63) <= term.value < 2**64, "a constant wider than any type")
-    return term
+    return replace(term, text=f"({term.value})")
 
 
 def binary(name: str, a: Term, b: Term) -> Term:
     kind = result_of(name, a, b)
     operands = f"{NAMES[kind]}, {a.text}, {b.text}"
+    if name == "truediv" and kind is float and b.is_constant and b.kind in (int, bool):
+        require(b.value != 0, "a constant divisor of zero")
     if name == "pow" and kind in FLOATS:
         require(b.adapts and b.value in (2, 3) and not a.is_constant, "an inexact power")
     elif name == "pow":
-        require(not b.is_constant or b.value >= 0, "an inexact power")
+        require(not b.is_constant or 0 <= b.value < 2**63, "an inexact power")
     if name in ("floordiv", "mod") and kind in INTEGERS:
         require(not b.is_constant or b.value != 0, "a constant divisor of zero")
     if kind is int and a.is_constant and b.is_constant:
@@ -52,10 +56,9 @@ def builtin(name: str, arguments: Sequence[Term]) -> Term:
     texts = ", ".join(argument.text for argument in arguments)
     match name, arguments:
         case _, [a] if kind := KINDS.get(name.removeprefix("tn.")):
-            require(a.fits(kind), "it does not fit")
-            if a.is_constant and a.kind is not int and kind is int:
-                require(abs(float(a.value)) < 2**63, "a constant that may stay exact")
-            return computed(converted(a.text, kind), kind, a)
+            if a.is_constant and kind is int:
+                return _exact(f"int({a.text})", a)
+            return computed(cast(a.text, kind), kind, a)
         case "abs", [a]:
             return unary("abs", a)
         case "min" | "max", [_, _, *_]:
@@ -68,7 +71,9 @@ def builtin(name: str, arguments: Sequence[Term]) -> Term:
         case "math.isnan" | "math.isinf" | "math.isfinite", [a]:
             return computed(f"{name}({texts})", bool, a)
         case ("math.sqrt" | "math.fabs", [_]) | ("math.fmod", [_, _]):
-            require((kind := promoted(*arguments)) in FLOATS, "no float to take the type of")
+            floats = [widened(argument) for argument in arguments if argument.kind in FLOATS]
+            require(floats, "no float to take the type of")
+            kind = promoted(*floats)
             texts = ", ".join(converted(argument.text, kind) for argument in arguments)
             text = converted(f"np{name.removeprefix('math')}({texts})", kind)
             return computed(text, kind, *arguments)
@@ -93,7 +98,7 @@ def reduction(name: str, items: Sequence[Term]) -> Term:
             return Term(f"bool({word.join(item.text for item in items)})", bool)
         case "sum":
             require(len(items) < 3 or all(item.kind is not float for item in items), _COMPENSATED)
-            return reduce(partial(binary, "add"), items, _ZERO)
+            return reduce(partial(binary, "add"), map(widened, items), _ZERO)
     raise Unspecified(f"a generator in {name}")
 
 
@@ -106,6 +111,6 @@ def stream(name: str, items: Term) -> Term:
             return Term(f"{name}{items.text}", bool)
         case "sum":
             require(items.kind is not float, _COMPENSATED)
-            kind = result_of("add", _ZERO, items)
-            return Term(converted(f"sum{items.text}", kind), kind)
+            kind = result_of("add", _ZERO, widened(items))
+            return Term(f"total({NAMES[kind]}, {items.text})", kind)
     raise Unspecified(f"a generator in {name}")

@@ -2,12 +2,15 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from types import CodeType
 from typing import Any
 
 from fuzz.oracle import Unspecified, require
+from fuzz.oracle.arithmetic import overflows
 from fuzz.oracle.flow import Suite
+from fuzz.oracle.host import Host
 from fuzz.oracle.promotion import one_of
 from fuzz.oracle.statements import Function, annotated, pinned
 from fuzz.oracle.terms import SCOPE, Closure, Term, bound, tuple_of
@@ -22,10 +25,20 @@ def _assignments(node: ast.AST) -> Counter[str]:
     )
 
 
+def _integers(code: CodeType) -> Iterator[int]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _integers(constant)
+        items = constant if isinstance(constant, tuple) else [constant]
+        yield from (item for item in items if type(item) is int)
+
+
 class Translation:
     """It raises `Unspecified` for a program that has no certain meaning."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, changed: bool = False) -> None:
+        """With `changed`, it is the program as it is after its host state has changed."""
+        self._host = Host(ast.parse(source), changed)
         self._nodes = {
             node.name: node
             for node in ast.parse(source).body
@@ -33,7 +46,9 @@ class Translation:
         }
         self._definitions: list[Suite] = []
 
-    def call(self, callee: str | Term, arguments: Sequence[Term]) -> Term:
+    def call(self, callee: str | Term | ast.expr, arguments: Sequence[Term]) -> Term:
+        if isinstance(callee, ast.expr):
+            return self._host.term(callee)
         if isinstance(callee, Term):
             require(callee.kind is Closure, "not a function")
             assert callee.definition is not None
@@ -79,7 +94,11 @@ class Translation:
         lines = [line for each in (*self._definitions, out) for line in each.lines()]
         code = compile("\n".join(lines), "<oracle>", "exec")
 
+        # A constant from 2^63 up makes an `int` unsigned, and then a negative one overflows too.
+        has_unsigned = any(value >= 2**63 for value in _integers(code))
+
         def thread(arrays: dict[str, Any]) -> None:
+            overflows[:] = [2**63] * has_unsigned
             scope = SCOPE | arrays
             exec(code, scope)
             scope["program"]()

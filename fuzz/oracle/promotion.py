@@ -7,7 +7,7 @@ from types import NoneType
 import numpy as np
 
 from fuzz.oracle import require
-from fuzz.oracle.arithmetic import FLOATS, HALVES, NAMES, SIGNED
+from fuzz.oracle.arithmetic import FLOATS, HALVES, INTEGERS, NAMES, SIGNED
 from fuzz.oracle.terms import NONE, Maybe, Term, computed, converted, varying
 
 
@@ -15,7 +15,8 @@ def promoted(*terms: Term) -> type:
     """The type in which numbers meet: in arithmetic, and where paths join."""
     kinds = {term.kind for term in terms}
     require(kinds <= NAMES.keys(), "not a number")
-    if kinds >= set(HALVES):
+    is_wide = any(kind in INTEGERS[1:] and np.dtype(kind).itemsize > 1 for kind in kinds)
+    if kinds >= set(HALVES) or (is_wide and not kinds.isdisjoint(HALVES)):
         kinds.add(np.float32)
     for kind in (np.float64, np.float32, *HALVES, float):
         if kind in kinds:
@@ -32,6 +33,20 @@ def promoted(*terms: Term) -> type:
     return result
 
 
+def is_python_number(term: Term) -> bool:
+    """Whether it is an `int` or a `float` that is no constant."""
+    return term.kind in (int, float) and not term.is_constant
+
+
+def widened(term: Term) -> Term:
+    """A 16-bit float as `f32`."""
+    return (
+        computed(converted(term.text, np.float32), np.float32, term)
+        if term.kind in HALVES
+        else term
+    )
+
+
 def joined(terms: Sequence[Term]) -> Term:
     """The type of a value that is one of `terms`, as a term with no text."""
     first = terms[0]
@@ -39,7 +54,10 @@ def joined(terms: Sequence[Term]) -> Term:
         held = [t.items[0] if t.kind is Maybe else t for t in terms if t.kind is not NoneType]
         return Term("", Maybe, items=(joined(held),)) if held else NONE
     if first.kind in NAMES:
-        return Term("", promoted(*terms))
+        kind = promoted(*terms)
+        return Term(
+            "", np.float32 if kind in HALVES and any(map(is_python_number, terms)) else kind
+        )
     if first.kind is tuple:
         forms = {(term.kind, len(term.items), term.fields) for term in terms}
         require(len(forms) == 1, "tuples of different forms")
@@ -72,9 +90,6 @@ def result_of(name: str, a: Term, b: Term) -> type:
         return counted(a.kind)
     if name in ("and_", "or_", "xor"):
         require(not has_float, "the bits of a float")
-        masks = [term.adapts and 2**63 <= term.value < 2**64 for term in (a, b)]
-        if name == "and_" and any(masks) and a.is_constant != b.is_constant:
-            return np.uint64 if {a.kind, b.kind} <= {int, bool} else promoted(a, b)
         return promoted(a, b)
     if name == "truediv" and not has_float:
         # It accepts any constant. Operands that meet as `int` give Python's `float`.

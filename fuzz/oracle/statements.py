@@ -9,7 +9,18 @@ from fuzz.oracle import Unspecified, require
 from fuzz.oracle.arithmetic import FLOATS, KINDS, NAMES
 from fuzz.oracle.expressions import Expressions, Iteration, function_of
 from fuzz.oracle.flow import Path, Suite, join, path
-from fuzz.oracle.terms import NONE, Closure, Term, Variables, bound, computed, converted, varying
+from fuzz.oracle.promotion import is_python_number
+from fuzz.oracle.terms import (
+    NONE,
+    Closure,
+    Term,
+    Variables,
+    bound,
+    cast,
+    computed,
+    converted,
+    varying,
+)
 
 
 @dataclass
@@ -26,14 +37,20 @@ def pinned(term: Term, kind: type) -> Term:
     """`term` under an annotation."""
     require(term.kind in NAMES and term.fits(kind), "not a number that fits")
     require(kind in FLOATS or term.kind not in FLOATS, "a float annotated as an integer")
-    return computed(converted(term.text, kind), kind, term)
+    return computed(cast(term.text, kind), kind, term)
+
+
+def _updates(name: str, value: ast.expr, variables: Variables) -> bool:
+    """Whether it is like `s = s + v`, where `s` holds a Python number."""
+    is_read = any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(value))
+    return is_read and is_python_number(variables.get(name, NONE))
 
 
 @dataclass
 class Function:
     """One specialisation. Its methods take the variables before, and give those after or None."""
 
-    call: Callable[[str | Term, Sequence[Term]], Term]
+    call: Callable[[str | Term | ast.expr, Sequence[Term]], Term]
     assignments: Counter[str]
     pins: dict[str, type] = field(default_factory=dict)
     results: list[Term] = field(default_factory=list)
@@ -55,10 +72,15 @@ class Function:
                 variables[name] = Term("def", Closure, definition=node)
             case ast.Assign([ast.Name(name)], ast.Lambda() as function):
                 variables[name] = Term("def", Closure, definition=function_of(function))
+            case ast.Assign([ast.Name(name) as target], value) if _updates(name, value, variables):
+                self._assign(target, replace(read, updates=True).term(value), out, variables)
             case ast.Assign([target], value):
                 self._assign(target, read.term(value), out, variables)
             case ast.AugAssign(target, op, value):
-                self._assign(target, read.term(ast.BinOp(target, op, value)), out, variables)
+                old, operand = read.number(target), read.number(value)
+                updates = isinstance(target, ast.Name) and is_python_number(old)
+                term = replace(read, updates=updates).operate(op, old, operand)
+                self._assign(target, term, out, variables)
             case ast.AnnAssign(ast.Name(name) as target, annotation, ast.expr() as value):
                 self.pins[name], term = annotated(annotation), read.term(value)
                 require(not term.is_constant or self.assignments[name] != 1, "a pinned constant")
@@ -110,8 +132,9 @@ class Function:
                 read = Expressions(variables, self.call)
                 array, where = read.place(target)
                 element, kind = read.element(array, where), array.items[0].kind
-                require(term.kind in NAMES and term.fits(kind), "not a number that fits")
-                out.body.append(f"{element} = {converted(term.text, kind)}")
+                require(term.kind in NAMES, "not a number")
+                # The value comes first, then the index, and then the conversion.
+                out.body.append(f"{element} = stored(({term.text}, {element})[0], {NAMES[kind]})")
             case _:
                 raise Unspecified(f"the target {ast.unparse(target)}")
 

@@ -55,7 +55,7 @@ class Term:
         """False only for an integer constant that an integer type cannot hold."""
         if not self.adapts or kind not in arithmetic.INTEGERS:
             return True
-        least, most = limits(kind)
+        least, most = (-(2**63), 2**64 - 1) if kind is int else limits(kind)
         return bool(least <= self.value <= most)
 
     def item(self, position: int) -> "Term":
@@ -92,7 +92,7 @@ def computed(text: str, kind: type, *operands: Term) -> Term:
     try:
         with np.errstate(all="ignore"):
             return Term(text, kind, eval(text, SCOPE))
-    except (ArithmeticError, IndexError, ValueError) as error:
+    except (ArithmeticError, IndexError, ValueError, arithmetic.TooLarge) as error:
         raise Unspecified("a constant that raises") from error
 
 
@@ -104,6 +104,11 @@ def tuple_of(items: Sequence[Term], fields: Sequence[str] = ()) -> Term:
 def converted(text: str, to: Term | type) -> str:
     """`text` converted to a number type, or to the type of a term."""
     return f"convert({text}, {_shape(to) if isinstance(to, Term) else NAMES[to]})"
+
+
+def cast(text: str, kind: type) -> str:
+    """`text` under an explicit conversion, or an annotation."""
+    return f"cast({text}, {NAMES[kind]})"
 
 
 def _shape(term: Term) -> str:
