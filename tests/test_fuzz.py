@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fuzz import indexing, inputs, numba_peer
+from fuzz import indexing, inputs, integers, numba_peer
 from fuzz.campaign import findings
 from fuzz.compare import compare
 from fuzz.generator import generate
@@ -14,7 +14,7 @@ from fuzz.shrink import shrink
 from tenorite.dialects import llvm, mir
 from tenorite.passes import lower, narrow
 from tenorite.passes.analysis.ranges import Ranges
-from tenorite.passes.checks import bounds, merge
+from tenorite.passes.checks import bounds, merge, overflow_tests
 from tenorite.passes.lower.instructions import Instructions
 
 QUICK = range(20)
@@ -93,6 +93,24 @@ def narrow_everything(monkeypatch):
 def test_random_indexing_finds_a_planted_fault(plant, fault):
     plant(fault)
     assert any(indexing.compare(indexing.generate(seed), seed) for seed in range(60))
+
+
+def test_random_integers_agree(device):
+    assert "\n".join(map(str, findings(range(8), device, kind="integers"))) == ""
+
+
+def trust_every_product(monkeypatch):
+    no_overflow = overflow_tests.Tests.no_overflow
+
+    def trusting(tests, op, signed):
+        return isinstance(op, mir.MulOp) or no_overflow(tests, op, signed)
+
+    monkeypatch.setattr(overflow_tests.Tests, "no_overflow", trusting)
+
+
+def test_random_integers_find_a_planted_fault(plant):
+    plant(trust_every_product)
+    assert any(integers.compare(integers.generate(seed), seed) for seed in range(1, 40, 2))
 
 
 def test_random_programs_agree_with_numba(gpu):
