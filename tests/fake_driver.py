@@ -9,6 +9,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from cuda.bindings import driver as real
 
 from tenorite.runtime.foreign import tensors
@@ -286,6 +287,8 @@ class FakeBindings:
 
 def pose_as_cuda(monkeypatch, torch):
     """Make torch's CPU tensors pass for the stand-in's, whose memory is the host's too."""
+    if torch.backends.cuda.is_built():
+        pytest.skip("a launch that a real GPU has learned would take these tensors too")
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
     monkeypatch.setattr(torch.Tensor, "get_device", lambda tensor: 0, raising=False)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", abs, raising=False)  # 0 for GPU 0

@@ -491,7 +491,7 @@ def test_torch_compile_goes_round_a_launch(torch_here):
     compiled = torch.compile(step, backend=lambda graph, inputs: graphs.append(graph) or graph)
     for n in (4, 4, 4):
         assert compiled(torch.ones(n, device=where)).tolist() == [6] * n
-    assert len(graphs) == 2
+    assert len(graphs) == 2, [graph.code for graph in graphs]
 
 
 def test_cupy_captures_launches_on_its_stream_and_on_ours(cupy):

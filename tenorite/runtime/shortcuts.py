@@ -20,6 +20,7 @@ from tenorite.runtime.launch import Launch, Shortcut
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.operands import Resident
 from tenorite.runtime.parameters import Arguments
+from tenorite.runtime.untraced import hide
 
 _MOST_FORMS, _MOST_OF_A_FORM = 64, 1024
 
@@ -173,6 +174,7 @@ def _shortcut(
     for name in ("spare", "new_buffer", "block", "tail", "fill_maps", "attempt", "insist"):
         scope[name] = getattr(launcher, name)
     made: Shortcut = _made(source, form.constants | form.memos | scope)
+    hide(made)
     return made
 
 

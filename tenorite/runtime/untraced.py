@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -23,3 +24,12 @@ def untraced(function: F) -> F:
 
     outside._on_host_only = True  # type: ignore[attr-defined]
     return cast(F, outside)
+
+
+def hide(function: Any) -> None:
+    """Like `untraced`, at no cost a call. It acts only if torch has been imported."""
+    function._torchdynamo_disable = True
+    with suppress(KeyError, AttributeError):
+        frames = sys.modules["torch"]._C._dynamo.eval_frame
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
