@@ -24,7 +24,8 @@ def whole_range(kind):
     info = np.finfo(kind)
     overflow = math.log(info.max)
     small = 0, info.smallest_subnormal, info.tiny, math.sqrt(info.tiny) / 8, 1e-9, 1e-4
-    large = 30, overflow + 0.6, 1.9 * overflow, 3e8, math.sqrt(info.max) * 8, info.max, math.inf
+    most = info.max * (1 - 64 * info.eps)  # libdevice's `hypot` may round the very largest up
+    large = 30, overflow + 0.6, 1.9 * overflow, 3e8, math.sqrt(info.max) * 8, most, math.inf
     return grid([*small, 0.5, 1 - info.epsneg, 1, 1 + info.eps, 2, 3, 5, *large], kind)
 
 

@@ -1,11 +1,11 @@
 """Each hook of Python's data model runs, or is refused. None is ignored."""
 
-import abc
 import copy
 import enum
 import functools
 import math
 import types
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,6 +61,19 @@ def test_hasattr_and_getattr_answer_as_python_does(device):
     assert out.tolist() == expected.tolist()
 
 
+TABLE = np.ones(3)
+
+
+@agrees_for(0)
+def test_a_table_has_what_an_array_has(n):
+    return hasattr(TABLE, "__len__"), hasattr(TABLE, "sum"), getattr(TABLE, "nope", n)
+
+
+@refused("'strides' .* cannot be read")
+def test_a_default_does_not_stand_in_for_what_a_table_lacks(a):
+    a[0] = getattr(TABLE, "strides", (1,))[0]  # here
+
+
 @refused("'strides' .* cannot be read")
 def test_a_default_does_not_stand_in_for_what_we_lack(a):
     a[0] = getattr(a, "strides", (1,))[0]  # here
@@ -93,6 +106,46 @@ def test_an_int_flag_keeps_its_class(n):
             not flag,
         ),
     )
+
+
+@agrees_for(0, 1, 2, 9)
+def test_flags_keep_their_class_through_built_in_functions(n):
+    flag, others = Permission(n), (Permission.READ, Permission.WRITE)
+    gathered = functools.reduce(lambda a, b: a | b, others, flag)
+    return ~max(flag, Permission.READ), ~min(flag, *others), ~max(others), ~gathered
+
+
+@agrees_for(0, 1, 2)
+def test_a_variable_may_hold_an_int_or_a_flag(n):
+    held = 0
+    for _ in range(n):
+        held |= Permission.READ
+    mixed = Permission.RUN if n else 4
+    return held, held + 1, mixed & -2, held | mixed, ~(held | Permission.RUN), isinstance(held, int)
+
+
+@refused("~ differs for an int and an IntFlag")
+def test_what_may_be_an_int_or_a_flag_is_not_inverted(a, n):
+    held = 0
+    for _ in range(n):
+        held |= Permission.READ
+    a[0] = ~(held | 2)  # here
+
+
+@dataclass
+class Dispatching:
+    n: int
+
+    def __radd__(self, other):
+        return 7
+
+    def __array_ufunc__(self, *args):
+        return 11
+
+
+@refused("its own __array_ufunc__")
+def test_numpys_hook_is_refused(a, n):
+    a[0] = a[0] + Dispatching(n)  # here
 
 
 def test_an_int_flag_is_an_argument(device, capsys):
@@ -301,14 +354,11 @@ def test_an_argument_with_its_own_operators_is_refused(device):
             take[1, 1](value, out)
 
 
-TABLE = np.zeros(3)
-
-
 def test_isinstance_looks_into_tuples_and_unions(device):
     @tn.kernel
     def ask(a, n, out):
         out[0], out[1] = isinstance(a, (float, tn.Array)), isinstance(a, tn.Array2 | int)
-        out[2], out[3] = isinstance(TABLE, tn.Array), isinstance(n, abc.ABC)
+        out[2], out[3] = isinstance(TABLE, tn.Array), isinstance(n, Sized)
         out[4] = isinstance(functools.partial(min, n), types.FunctionType)
 
     ask[1, 1](np.zeros(1), 1, out := np.ones(5, bool))

@@ -338,8 +338,9 @@ def test_conversions(device, source, literals):
 def test_stores_convert(device, source):
     names = [f"out{k}" for k in range(len(ELEMENTS))]
     body = "\n".join(f"{name}[tn.thread_idx.x] = a[tn.thread_idx.x]" for name in names)
-    # A float that does not fit is an error.
-    values = [x for x in edges(source) if source not in FLOATS or (fits(x, i8) and fits(x, u8))]
+    # A float that does not fit is an error, and so is a wider integer for signed elements.
+    limits = [i8, u8] if source in FLOATS else [i8] * (np.dtype(source).itemsize > 1)
+    values = [x for x in edges(source) if all(fits(x, kind) for kind in limits)]
     outs = [np.ones(len(values), kind) for kind in ELEMENTS]
     kernel_from(["a", *names], body)[1, len(values)](np.array(values), *outs)
     for kind, out in zip(ELEMENTS, outs, strict=True):

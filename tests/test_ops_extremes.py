@@ -1,5 +1,8 @@
 """The norms and attention, on inputs whose intermediate results leave the range of `f32`."""
 
+import math
+import operator
+
 import numpy as np
 import pytest
 
@@ -94,3 +97,38 @@ def test_attention_is_right_where_the_tensor_cores_give_no_finite_result(hopper,
         np.testing.assert_allclose(
             out[0, 0].astype(float), expected, 0.02, 0.02, err_msg=spoil.__name__
         )
+
+
+def test_a_reduction_of_ints_does_not_wrap(device):
+    def product(n):
+        return tn.ops.reduce(operator.mul, np.arange(1, n + 1), 1, transform=int)
+
+    assert product(20) == math.factorial(20)
+    with pytest.raises(OverflowError):
+        product(21)
+    with pytest.raises(OverflowError):
+        tn.ops.reduce(
+            lambda a, b: (a[0] + b[0], a[1] + b[1]),
+            np.ones(4),
+            (0.0, 0),
+            transform=lambda v: (v, 2**62),
+        )
+
+
+def test_a_scan_of_ints_does_not_wrap(device):
+    with pytest.raises(OverflowError):
+        tn.ops.scan(lambda a, b: int(a) * int(b), np.arange(1, 23), 1)
+
+
+def test_a_scan_stores_as_an_assignment_does(device):
+    with pytest.raises(ValueError, match="NaN"):
+        tn.ops.cumsum(np.array([1, np.nan]), out=np.zeros(2, tn.i32))
+
+
+def test_a_total_of_halves_that_starts_as_a_python_number_keeps_counting(device):
+    ones = np.ones(4096, tn.bf16)
+    running = tn.ops.scan(operator.add, ones, 0.0)
+    assert running.dtype == tn.bf16
+    assert running.tolist() == np.arange(1, 4097).astype(tn.bf16).tolist()
+    tall = np.ones((400, 64), tn.bf16) * tn.bf16(1 + 2**-7)
+    assert (tn.ops.reduce(operator.add, tall, 0.0, axis=0) == tn.bf16(403.125)).all()

@@ -110,6 +110,35 @@ def test_a_conversion_to_a_sized_integer_takes_the_low_bits(device, kind):
     ).astype(dtype)
 
 
+USES = """
+    x >= 2**63; x < 2**64; x == -2; x > -1; x != 2**70; min(x, 2**64 - 1) & 255; max(x, -1) & 255
+    abs(x) & 1023; np.abs(x) & 1023; x in range(-5, 5); x in (0, -2); bool(x); x.bit_length()
+    x.bit_count(); math.isqrt(x); math.gcd(x, 6); pow(x, 2, 97); pow(3, x, 97); float(x); x / 3
+    (7, 8, 9)[x]; 1 ** x; 256 >> x; len(range(x)); divmod(x, 7)[1]; round(x, -1); np.sign(x)
+    math.copysign(1, x); math.ldexp(1, x); int(x) // 5; table[x]; len(table[x:]); sorted((x, 1))[0]
+"""
+
+
+@pytest.mark.parametrize("use", [each.strip() for each in re.split("[;\n]", USES.strip())])
+def test_no_use_sees_a_wrapped_value(sim, use):
+    """The low bits of each value look like a small number, which is not what Python has."""
+    table = np.array([7, 8, 9])
+    for value in ("a * a", "(a & 2**64 - 1) * a", "(b & 2**64 - 1) - 7"):
+        kernel = kernel_from(["a", "b", "table", "out"], f"x = {value}; out[0] = {use}")
+        try:
+            kernel[1, 1](2**32, 5, table, out := np.zeros(1))
+        except tn.KernelError as error:
+            assert isinstance(error, OverflowError)
+        else:
+            x = by_python(value, 2**32, 5)
+            assert out[0] == eval(use, {"math": math, "np": np, "x": x, "table": table})
+
+
+def test_an_unsigned_int_converts_to_its_low_bits(device):
+    run = evaluator("tn.u64((a & 2**64 - 1) * 3 - 1)")
+    assert [run(a, dtype=tn.u64) for a in (-1, 0)] == [M64 - 3, M64]
+
+
 def fnv(data):
     h = 0xCBF29CE484222325
     for byte in data:
@@ -358,7 +387,8 @@ def test_a_store_takes_what_numpy_takes(device, dtype):
     run, info = evaluator("a"), np.iinfo(dtype)
     integers = [n for n in (info.min - 1, info.min, info.max, info.max + 1) if MIN <= n <= MAX]
     floats = [info.min - 1.0, info.min - 0.5, info.max + 0.5, info.max + 1.0, math.inf, math.nan]
-    for value in (*integers, *floats):
+    sized = np.int64(-(2**40)), np.int64(300), np.int16(-129), np.int8(-3)
+    for value in (*integers, *floats, *sized):
         expected = np.zeros(1, dtype)
         try:
             expected[0] = value
@@ -366,6 +396,14 @@ def test_a_store_takes_what_numpy_takes(device, dtype):
             kernel_error(type(error), lambda value=value: run(value, dtype=dtype))
         else:
             assert run(value, dtype=dtype) == expected[0]
+
+
+def test_the_hosts_store_takes_what_numpy_takes(device):
+    signed, unsigned = tn.zeros(1, tn.i8), tn.zeros(1, tn.u8)
+    unsigned[...] = np.int64(300)
+    assert unsigned.item() == 44
+    with pytest.raises(tn.LaunchError, match="300"):
+        signed[...] = np.int64(300)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def integers(out, xs, ys):
         x >> n,
         -x,
         abs(x),
-        x ** (i & 7),
+        x ** x.dtype.type(i & 7),
         min(x, y),
     )
     bits = (tn.popcount(x), tn.clz(d), x < y, tn.warp.shuffle_xor(x, i >> 5), tn.warp.match(x & 3))
@@ -76,7 +76,8 @@ def floats(out, xs, ys):
         tn.fma(x, y, x),
         np.fmin(x, y),
     )
-    rounded = (round(x), math.floor(y), tn.f32(x), tn.u8(y), tn.f32(int(x) | 1))
+    with tn.unchecked():  # so that they saturate
+        rounded = (round(x), math.floor(y), tn.f32(x), tn.u8(y), tn.f32(int(x) | 1))
     for k, value in enumerate(results + rounded):
         out[i, k] = value
 

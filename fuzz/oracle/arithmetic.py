@@ -80,8 +80,10 @@ def cast(value: Any, kind: Any) -> Any:
 
 
 def stored(value: Any, kind: Any) -> Any:
-    """An `int` or a float must fit an array of integers."""
-    if kind in INTEGERS and type(value) in (int, *FLOATS):
+    """A number must fit an array of integers. A sized one need only fit narrower, signed ones."""
+    size = np.dtype(kind).itemsize
+    is_cut = kind in INTEGERS and limits(kind)[0] < 0 and np.dtype(type(value)).itemsize > size
+    if is_cut or (kind in INTEGERS and type(value) in (int, *FLOATS)):
         least, most = limits(kind)
         if not least <= int(value) <= most:
             raise OverflowError

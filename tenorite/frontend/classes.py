@@ -37,6 +37,7 @@ def python_class(value: Value) -> type:
             return Vector
     match of.kind:
         case Struct(cls) | Choice(cls):
+            flags.refuse_mixed(cls, "its class")
             return cls
         case Closure():
             return FunctionType
@@ -75,6 +76,8 @@ def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
         if not isinstance(value, Static):
             raise hook_error(type(classes), "__instancecheck__")
         return run_guarded(e.observed, "isinstance()", isinstance, value.value, classes)
+    if flags.class_of(value) is kinds.IntOrFlag and not issubclass(classes, Enum):
+        return issubclass(int, classes)
     # A kernel holds a bound method as it holds a partial.
     possible = (MethodType, partial) if items_as(value, Partial) else (python_class(value),)
     answers = {

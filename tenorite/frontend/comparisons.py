@@ -147,7 +147,10 @@ def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         if isinstance(each, Static) and of.is_integer and not of.holds(int(each.value)):
             # Every value of the type is on the same side of it, so zero will do for the other.
             hosts = (int(each.value) if side is each else 0 for side in (a, b))
-            return e.leaf(Static(_on_host(symbol, *hosts)))
+            # That holds only for an `int` that has not overflowed, so the result must use it.
+            other = e.leaf(b if each is a else a)
+            predicate = "eq" if _on_host(symbol, *hosts) else "ne"
+            return e.op(mir.CmpOp, BOOL, other, other, predicate=predicate)
     for each, of in ((a, left), (b, right)):
         if isinstance(each, Static) and of is FLOAT and number_type(each) is INT:
             if float(rounded := folding.convert(each.value, of)) != each.value:
@@ -269,7 +272,8 @@ def extreme(e: Emitter, symbol: str, *operands: Value) -> Value:
 def _extreme(e: Emitter, symbol: str, values: Sequence[Value]) -> Value:
     best, *others = values
     types = [type_of(each) for each in values]
-    if len(others) < 2 or len(set(types)) == 1 or not all(map(number_type, types)):
+    are_numbers = all(map(number_type, types)) and not any(map(flags.class_of, values))
+    if len(others) < 2 or len(set(types)) == 1 or not are_numbers:
         for value in others:
             best = e.select(compare(e, symbol, value, best), value, best)
         return best

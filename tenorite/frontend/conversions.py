@@ -7,7 +7,7 @@ from tenorite.dialects import mir
 from tenorite.frontend.emitter import Emitter, number_of
 from tenorite.frontend.rules import scalar
 from tenorite.frontend.values import Value, type_of, vector_type
-from tenorite.lang.types import BOOL, F32, I64, INT, Scalar, Static, exact, number_type
+from tenorite.lang.types import BOOL, F32, INT, Scalar, Static, exact, number_type
 
 
 def element_type(value: Value) -> Scalar | None:
@@ -27,11 +27,11 @@ def cast(e: Emitter, value: Value, to: Scalar) -> Value:
     source = element_type(value := e.plain(value))
     if to is INT:
         return e.by_element(lambda element: _to_int(e, element), value)
-    if to is I64 and source is INT and not isinstance(value, Static):
+    if source and source.is_python_int and to.is_integer and not isinstance(value, Static):
         if e.extension.has_python_numbers:
-            # The IR has one type for both, but must know that the high bits are not needed.
-            vector = vector_type(value)
-            return e.op(mir.BitcastOp, replace(vector, element=to) if vector else to, value)
+            # Unlike the compiler's own conversions, this one needs no more than the bits it keeps.
+            vector, sized = vector_type(value), source.sized
+            value = e.op(mir.BitcastOp, replace(vector, element=sized) if vector else sized, value)
     return e.convert(value, to)
 
 
@@ -54,13 +54,16 @@ def _to_int(e: Emitter, value: Value) -> Value:
 
 
 def for_store(e: Emitter, value: Value, to: Scalar) -> Value:
-    """A number or a vector as an array's elements. An `int` or a float must fit an integer type."""
+    """A number or a vector as an array's elements. It must fit an integer type, unless it is a
+    sized integer and the elements are unsigned, as in NumPy, or keep all of its bits."""
     if own := e.extension.stored(e, value, to):
         return own
     of = element_type(value := e.plain(value))
-    if not (of and to.is_integer and (of.weak or of.is_float) and e.checks_overflow):
+    if not (of and to.is_integer and e.checks_overflow) or of is BOOL:
         return e.convert(value, to)
-    if of.is_integer and to.bits == 64 and not isinstance(value, Static):
+    if of.is_integer and not of.weak and (to.kind == "u" or of.bits <= to.bits):
+        return e.convert(value, to)
+    if of.is_python_int and to.bits == 64 and not isinstance(value, Static):
         return e.convert_exactly(value, to)
     for element in e.elements(value) if vector_type(value) else [value]:
         check_range(e, element, *to.limits, f"{{}} is out of bounds for {to}")

@@ -44,6 +44,7 @@ from tenorite.lang.kinds import (
     Cell,
     Choice,
     Closure,
+    IntOrFlag,
     Partial,
     Struct,
     choice_of,
@@ -338,6 +339,8 @@ class Emitter(Builder):
                 items = Static(value != NONE), UNSET if value == NONE else value
             elif to.kind is COMPLEX:
                 items = value, Static(0.0)
+            elif to.kind == Choice(IntOrFlag):
+                items = (self.plain(value),)
             else:
                 assert isinstance(to.kind, Choice) and isinstance(value, Static)
                 items = (Static(to.kind.codes[value.value]),)

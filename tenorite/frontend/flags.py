@@ -10,7 +10,7 @@ from tenorite.frontend.emitter import Emitter, integer_of
 from tenorite.frontend.library import numbers
 from tenorite.frontend.methods import has_own_lookup, user_class
 from tenorite.frontend.values import Tuple, Value, type_of
-from tenorite.lang.kinds import Choice, choice_of
+from tenorite.lang.kinds import Choice, IntOrFlag, choice_of
 from tenorite.lang.types import BOOL, INT, Static, number_type
 
 _OPS = {"&": mir.AndOp, "|": mir.OrOp, "^": mir.XorOp}
@@ -21,6 +21,14 @@ def class_of(value: Value) -> Any:
     cls = user_class(value)
     is_held = not isinstance(value, Static) or choice_of(value.value)
     return cls if cls and issubclass(cls, IntFlag) and is_held else None
+
+
+def refuse_mixed(cls: object, user: str) -> None:
+    if cls is IntOrFlag:
+        raise CompileError(
+            f"{user} differs for an int and an IntFlag, and this may be either",
+            "make it one on every path, with int(...) or with the flag's class",
+        )
 
 
 def from_integer(e: Emitter, cls: Any, value: Value) -> Value:
@@ -38,15 +46,28 @@ def from_integer(e: Emitter, cls: Any, value: Value) -> Value:
 def combine(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
     """`a | b` and the like, if that gives a flag."""
     left, right = class_of(a), class_of(b)
-    cls = left or (right if number_type(type_of(a)) is INT else None)
+    cls: Any = left or (right if number_type(type_of(a)) is INT else None)
     if symbol not in _OPS or not cls or number_type(type_of(b)) not in (INT, BOOL):
         return None
     result = e.op(_OPS[symbol], INT, e.adapt(a, INT), e.adapt(b, INT))
+    if left is IntOrFlag and right:
+        cls = right
+    if cls is IntOrFlag:
+        if symbol != "&":
+            _check_not_negative(e, e.adapt(b if left else a, INT))
+        return Tuple((result,), Choice(cls))
     stays_valid = left is right or (symbol == "&" and cls._boundary_ is enum.KEEP)
     return Tuple((result,), Choice(cls)) if stays_valid else from_integer(e, cls, result)
 
 
+def _check_not_negative(e: Emitter, operand: Value) -> None:
+    holds = e.op(mir.CmpOp, BOOL, operand, Static(0), predicate="ge")
+    message = "what may be an int or a flag cannot take the negative operand {}"
+    e.check(holds, ValueError, message, operand)
+
+
 def invert(e: Emitter, cls: Any, value: Value) -> Value:
+    refuse_mixed(cls, "~")
     inverted = e.op(mir.NotOp, INT, value)
     if cls._boundary_ in (enum.KEEP, enum.EJECT):
         return from_integer(e, cls, inverted)

@@ -13,7 +13,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend import complexes, conversions, flags, folding
 from tenorite.frontend.emitter import Emitter, common_width, number_of
 from tenorite.frontend.library import complex_math, numbers
-from tenorite.frontend.methods import how_to_define, overrides, user_class
+from tenorite.frontend.methods import how_to_define, overrides, refuse_hooks, user_class
 from tenorite.frontend.rules import BITWISE, SHIFTS, Number, scalar
 from tenorite.frontend.values import (
     MAX_TUPLE,
@@ -62,6 +62,8 @@ _UNARY_METHODS = {"+": "__pos__", "-": "__neg__", "~": "__invert__"}
 
 def call_special_method(e: Emitter, name: str, a: Value, b: Value) -> Value | None:
     """`a.__name__(b)` or `b.__rname__(a)`, in Python's order, if a user's class defines one."""
+    if getattr(user_class(b), "__array_ufunc__", None) and not user_class(a):
+        refuse_hooks(user_class(b), ["__array_ufunc__"], e.observed)
     calls = [(f"__{name}__", a, b), (reflected := f"__r{name}__", b, a)]
     left, right = (getattr(user_class(each), reflected, None) for each in (a, b))
     if overrides(b, a) and left is not right:

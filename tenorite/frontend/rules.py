@@ -9,7 +9,17 @@ from tenorite.errors import CompileError
 from tenorite.frontend.lessons import Restart
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import NONE, UNSET
-from tenorite.lang.kinds import COMPLEX, OPTIONAL, Cell, Choice, Closure, Partial, Struct, choice_of
+from tenorite.lang.kinds import (
+    COMPLEX,
+    OPTIONAL,
+    Cell,
+    Choice,
+    Closure,
+    IntOrFlag,
+    Partial,
+    Struct,
+    choice_of,
+)
 from tenorite.lang.types import (
     BOOL,
     F32,
@@ -197,6 +207,7 @@ class Rules:
             return TupleType((INT,), choice)
         if (whole := self._join_tuples(types)) is not None:
             return whole
+        has_flag = any((choice := _choice(each)) and choice.is_flag for each in types)
         types = [
             INT if kind_of(each) and number_type(each) else table_type(each) or each
             for each in types
@@ -207,7 +218,7 @@ class Rules:
         joined = ordered[0]
         for each in ordered[1:]:
             joined = self._join(joined, each)
-        return joined
+        return TupleType((INT,), Choice(IntOrFlag)) if has_flag and joined is INT else joined
 
     def join_numbers(self, a: Number, b: Number) -> Scalar:
         common = self.promote(a, b)

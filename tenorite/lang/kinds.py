@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from enum import Enum, Flag
+from enum import Enum, Flag, IntFlag
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -131,6 +131,12 @@ class Choice(Kind):
 
     def describe(self, items: Sequence[Type]) -> str:
         return self.cls.__name__
+
+
+class IntOrFlag(IntFlag):
+    """The class of a variable that holds a plain `int` on some paths, and a flag on others."""
+
+    NONE = 0
 
 
 class _FlagCodes(dict[Any, int]):

@@ -1,18 +1,21 @@
 """The type in which a reduction or a scan combines its values."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import tenorite as tn
 from tenorite.errors import LaunchError
 from tenorite.lang.types import complex_named_by, element_with, scalar_of
 from tenorite.ops import functions
+from tenorite.ops.axes import assigned
 
 _MOST_WIDENINGS = 4
 
 
-def settled(op: str, function: object, element: Any, initial: Any) -> tuple[object, Any]:
-    """What to combine by; and `initial`, in a type for it, the elements and the results.
+def settled(op: str, function: object, element: Any, initial: Any) -> tuple[object, Any, Any]:
+    """What to combine by; `initial`, in a type for it, the elements and the results; and the
+    result's dtype.
 
     `element` is a dtype, or a tuple of them. A Python number adapts to it, as in NumPy.
     """
@@ -23,11 +26,36 @@ def settled(op: str, function: object, element: Any, initial: Any) -> tuple[obje
         if (wider := _promoted(op, dtype, gives, "the result of op")) == dtype:
             break
         dtype = wider
-    start = _converted(op, initial, dtype)
+    start = _widened(_converted(op, initial, dtype), initial)
     # Python's own keep a NaN that comes first and skip any other, which is not associative.
     if function is max or function is min:
         function = _first if start != start else _greatest if function is max else _least
-    return function, start
+    return function, start, dtype
+
+
+def _widened(start: Any, initial: Any) -> Any:
+    """As in a kernel's loop, a total of 16-bit floats that starts as a Python number is `f32`."""
+    if isinstance(start, tuple):
+        return tuple(map(_widened, start, initial))
+    is_half = start.dtype.kind in "fV" and start.itemsize == 2
+    return np.float32(initial) if is_half and type(initial) in (bool, int, float) else start
+
+
+class OnInts(NamedTuple):
+    """Gives a function `int`s, which do not wrap, for the sized integers that hold them."""
+
+    function: Any
+    which: tn.Const[Any]
+    """A `bool`, or one for each part of a tuple."""
+
+    def __call__(self, a: Any, b: Any) -> Any:
+        return self.function(_as_ints(a, self.which), _as_ints(b, self.which))
+
+
+def _as_ints(value: Any, which: tn.Const[Any]) -> Any:
+    if isinstance(which, tuple):
+        return tuple(_as_ints(*pair) for pair in zip(value, which))
+    return value.item() if which else value
 
 
 def _first(a: Any, b: Any) -> Any:
@@ -104,4 +132,4 @@ def like(model: Any, value: Any) -> Any:
     """In a kernel: a number or a tuple, in the types of another."""
     if isinstance(model, tuple):
         return tuple(like(*pair) for pair in zip(model, value))
-    return model.dtype.type(value)
+    return assigned(value, model.dtype) if isinstance(value, int) else model.dtype.type(value)

@@ -50,13 +50,21 @@ def neighbours(line: Any, first: int, count: tn.Const[int]) -> Any:
         return tuple(tn.load(line, first, count))
 
 
+def assigned(value: Any, dtype: Any) -> Any:
+    """Unlike a conversion, an assignment takes only what the dtype can stand for."""
+    held = tn.local(1, dtype)
+    held[0] = value
+    return held[0]
+
+
 def put(line: Any, first: int, values: Any) -> None:
+    values = [assigned(each, line.dtype) for each in values]
     with tn.unchecked():
         if line.dtype.kind == "c":
             for n, value in enumerate(values):
                 line[first + n] = value
         else:
-            tn.store(line, first, tn.Vector(*[line.dtype.type(each) for each in values]))
+            tn.store(line, first, tn.Vector(*values))
 
 
 @tn.kernel

@@ -100,6 +100,13 @@ def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> An
     return tuple(dtypes) if is_tuple else dtypes[0]
 
 
+def gives_ints(function: object, *arguments: Any) -> tuple[bool, ...]:
+    """For each number in a result that `dtype_of_result` has accepted, whether it is an `int`."""
+    found = inference.result_type(function, tuple(map(_type_for, arguments)))
+    parts = found.items if isinstance(found, TupleType) and found.kind is None else [found]
+    return tuple(bool(each and (of := number_type(each)) and of.is_python_int) for each in parts)
+
+
 def _type_for(dtype: Any) -> Any:
     if isinstance(dtype, tuple):
         return TupleType(tuple(map(_type_for, dtype)))

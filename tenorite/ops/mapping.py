@@ -40,11 +40,7 @@ def _apply_to_run(f: Any, target: Any, lines: Any, first: int, count: tn.Const[i
     runs = [
         neighbours(x, first, count) if isinstance(x, np.ndarray) else (x,) * count for x in lines
     ]
-    # Unlike a conversion, an assignment takes only what the dtype can stand for.
-    results = tn.local(count, target.dtype)
-    for n in tn.unroll(range(count)):
-        results[n] = f(*[run[n] for run in runs])
-    put(target, first, [results[n] for n in range(count)])
+    put(target, first, [f(*[run[n] for run in runs]) for n in range(count)])
 
 
 @untraced

@@ -254,8 +254,9 @@ def _row_major(array: Operand) -> Geometry:
 def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     try:
         # As a Python number it is refused if it does not fit, and not wrapped.
-        is_real = isinstance(value, np.floating) and np.dtype(dtype or float).kind in "iu"
-        return np.asarray(value.item() if is_real else value, dtype)
+        must_fit = {"i": (np.floating, np.integer), "u": np.floating}
+        is_checked = isinstance(value, must_fit.get(np.dtype(dtype or float).kind, ()))  # type: ignore[arg-type]
+        return np.asarray(value.item() if is_checked else value, dtype)
     except (TypeError, ValueError, RuntimeError, OverflowError) as error:
         raise LaunchError(f"cannot make an array of this {type(value).__name__}: {error}") from None
 

@@ -37,7 +37,7 @@ from tenorite.lang.kinds import struct_kind
 from tenorite.lang.types import SUPPORTED, Static, complex_named_by, scalar_named_by
 
 _HANDLERS: dict[int, tuple[Handler, bool]] = {
-    id(function): (handler, family.handles.plain)
+    id(function): entry
     for family in (
         assembly,
         builtins,
@@ -49,7 +49,7 @@ _HANDLERS: dict[int, tuple[Handler, bool]] = {
         threads,
         ufuncs,
     )
-    for function, handler in family.handles.table.items()
+    for function, entry in family.handles.table.items()
 }
 
 

@@ -23,7 +23,7 @@ from tenorite.frontend import (
     iteration,
     structs,
 )
-from tenorite.frontend.comparisons import PREDICATES, compare, compare_items
+from tenorite.frontend.comparisons import PREDICATES, compare, compare_items, extreme
 from tenorite.frontend.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers, sequences
@@ -105,7 +105,9 @@ def absolute(e: Emitter, value: Value, /) -> Value:
         number = e.convert(number, of)
         if isinstance(number, Static):
             return Static(folding.convert(abs(exact(number.value)), of))
-        return number if of.kind == "u" else e.arithmetic(mir.MathOp, of, number, function="abs")
+        if of.kind == "u":  # an `int` may have gone below zero, which a comparison finds out
+            return extreme(e, ">", number, Static(0))
+        return e.arithmetic(mir.MathOp, of, number, function="abs")
 
     if complexes.is_complex(value := e.present(value)):
         return e.call(math.hypot, *complexes.parts(value))
@@ -169,7 +171,7 @@ def _hasattr(e: Emitter, value: Value, name: Value, /) -> Value:
 def _class_has(value: Value, name: str) -> bool | None:
     """Whether Python's own value has an attribute. None if its class alone does not tell."""
     if isinstance(value, Static):
-        return None
+        return hasattr(value.value, name) if isinstance(value.value, np.ndarray) else None
     if own := user_class(value):
         return any(callable(vars(cls).get(name)) for cls in own.__mro__) or None
     if vector_type(value):

@@ -54,6 +54,7 @@ def _extreme(
     key: Value = NONE,
     default: Value | None = None,
 ) -> Value:
+    first, rest = e.present(first) if rest else e.plain(first), (*map(e.present, rest),)
     values = (first, *rest) if rest else indexing.items(e, first)
     if values is None:
         return e.call(
@@ -67,8 +68,8 @@ def _extreme(
     return best.finish(reduce(best.step, values, best.start))
 
 
-handles(min)(partial(_extreme, min))
-handles(max)(partial(_extreme, max))
+handles(min, plain=False)(partial(_extreme, min))
+handles(max, plain=False)(partial(_extreme, max))
 
 
 @handles(sum)
@@ -97,9 +98,9 @@ def _all(e: Emitter, values: Value, /) -> Value:
     return e.call(sequences.all_of, values) if found is None else all_of(e, found)
 
 
-@handles(functools.reduce)
+@handles(functools.reduce, plain=False)
 def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = None, /) -> Value:
-    if (found := indexing.items(e, values)) is None:
+    if (found := indexing.items(e, values := e.plain(values))) is None:
         return e.call(sequences.folded, function, values, initial or NONE, Static(initial is None))
     if not (found := [*filter(None, [initial]), *found]):
         raise CompileError("reduce() of no items needs an initial value")

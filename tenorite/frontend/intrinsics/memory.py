@@ -139,14 +139,15 @@ def _vector(e: Emitter, /, *elements: Value) -> Value:
 
 
 def _atomic_operand(e: Emitter, action: str, value: Value, to: Scalar) -> Value:
-    """It must fit as a stored number must, except that an unsigned element can go down by it."""
+    """An `int` or a float must fit, except that an unsigned element can go down by it."""
     of = conversions.element_type(value := e.plain(indexing.one_element(value)))
     if of is INT and to.kind == "u" and action in ("add", "sub", "and", "or", "xor"):
         if e.checks_overflow and to.bits < 64:
             limit = to.limits[1]
             conversions.check_range(e, value, -limit - 1, limit, f"{{}} is out of bounds for {to}")
         return e.convert(value, to)
-    return conversions.for_store(e, value, to) if e.checks_overflow else e.convert(value, to)
+    wraps = not e.checks_overflow or (of and of.is_integer and not of.weak)
+    return e.convert(value, to) if wraps else conversions.for_store(e, value, to)
 
 
 def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -> Value:

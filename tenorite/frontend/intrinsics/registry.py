@@ -15,11 +15,11 @@ class Handlers:
     def __init__(self, plain: bool = True) -> None:
         self.plain = plain
         """Whether the arguments go through `Emitter.plain` first."""
-        self.table: dict[object, Handler] = {}
+        self.table: dict[object, tuple[Handler, bool]] = {}
 
-    def __call__(self, *functions: object) -> Callable[[H], H]:
+    def __call__(self, *functions: object, plain: bool = True) -> Callable[[H], H]:
         def register(handler: H) -> H:
-            self.table.update(dict.fromkeys(functions, handler))
+            self.table.update(dict.fromkeys(functions, (handler, plain and self.plain)))
             return handler
 
         return register

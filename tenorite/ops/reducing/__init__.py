@@ -51,9 +51,13 @@ def reduce(
     if transform is not None:
         first = functions.checked("reduce", "transform", transform)
         element = functions.dtype_of_result("reduce", "transform", first, element)
-    function, start = accumulators.settled("reduce", function, element, initial)
-    dtypes = [each.dtype for each in parts(start)]
-    results = folded(source, axes, Fold(function, first, start, False), dtypes)
+    function, start, dtypes = accumulators.settled("reduce", function, element, initial)
+    if first is not None:
+        gives = functions.gives_ints(first, source.element.dtype)
+        which = tuple(is_int and type(each) is int for is_int, each in zip(gives, parts(initial)))
+        if any(which):
+            function = accumulators.OnInts(function, which if isinstance(start, tuple) else True)
+    results = folded(source, axes, Fold(function, first, start, False), parts(dtypes))
     return tuple(results) if isinstance(start, tuple) else results[0]
 
 

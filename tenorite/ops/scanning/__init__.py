@@ -24,9 +24,9 @@ def scan(
     exclusive: leave the element itself out, so that the first result is `initial`.
     """
     source, function = hosting.read("scan", "x", x), functions.checked("scan", "op", op)
-    function, start = accumulators.settled("scan", function, source.element.dtype, initial)
+    function, start, dtype = accumulators.settled("scan", function, source.element.dtype, initial)
     exclusive = hosting.flag("scan", "exclusive", exclusive)
-    target = hosting.result("scan", out, (source.geometry.size,), [source], dtype=start.dtype)
+    target = hosting.result("scan", out, (source.geometry.size,), [source], dtype=dtype)
     return _scanned(function, source, start, exclusive, target)
 
 

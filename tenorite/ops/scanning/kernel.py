@@ -69,6 +69,8 @@ def scan_tiles(
         for at, run, inclusive in zip(steps, runs, scanned):
             below = tn.warp.shuffle_up(inclusive, 1)
             results = _running(combine(carried, below) if lane else carried, run, combine)
+            if initial.dtype.kind in "iu":  # sized integers wrap, as in `np.cumsum`
+                results = [out.dtype.type(each) for each in results]
             write(at, results[:-1] if exclusive else results[1:])
             carried = combine(carried, tn.warp.shuffle(inclusive, 31))
 

@@ -173,9 +173,7 @@ class DemandedBits:
         if (kept := self._mask(use)) is not None:
             return Demand(kept)
         if isinstance(op, mir.BitcastOp):
-            return Demand(WORD)
-        if isinstance(op, mir.ConvertOp) and mir.element_of(op.result).is_integer:
-            return Demand(mir.element_of(op.result).bits)
+            return Demand(max(map(_bits_used, op.result.uses), default=0))
         if isinstance(op, mir.ModOp) and use.index == 0:
             if self.constant(op.rhs) is None:
                 return FLAG
@@ -204,6 +202,13 @@ class DemandedBits:
                 for use in self._uses(value):
                     dropped = counts.high if (counts := self.right_shift(use.operation)) else 0
                     pending += ((to, min(lost + dropped, WORD)) for to in self._destinations(use))
+
+
+def _bits_used(use: Use) -> int:
+    """Of a sized integer."""
+    op = use.operation
+    narrows = isinstance(op, mir.ConvertOp) and mir.element_of(op.result).is_integer
+    return mir.element_of(op.results[0]).bits if narrows else WORD
 
 
 def _is_variable(array: SSAValue) -> bool:

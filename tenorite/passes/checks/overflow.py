@@ -51,7 +51,7 @@ class CheckOverflow(ModulePass):
                 _Checker(function).insert_checks()
             for each in checked:
                 del each.attributes[mir.CHECKED]
-            # `tn.i64(n)` is a bitcast that changes nothing but which bits are needed.
+            # `tn.u8(n)` starts with a bitcast that changes nothing but which bits are needed.
             for each in ops:
                 if isinstance(each, mir.BitcastOp) and each.parent and each.parent.parent:
                     if each.value.type == each.result.type:
