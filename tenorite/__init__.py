@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from tenorite.errors import (
         BarrierError,
         CompileError,
+        CompilerCrash,
         DriverError,
         KernelError,
         LaunchError,
+        NoGpuError,
         OutOfMemoryError,
         RaceError,
         TenoriteError,
@@ -88,8 +90,8 @@ if TYPE_CHECKING:
     from tenorite.runtime.tuning import autotune
 
 _HOMES = {
-    "errors": """BarrierError CompileError DriverError KernelError LaunchError
-        OutOfMemoryError RaceError TenoriteError UninitializedError""",
+    "errors": """BarrierError CompileError CompilerCrash DriverError KernelError LaunchError
+        NoGpuError OutOfMemoryError RaceError TenoriteError UninitializedError""",
     "lang": "atomic block fast warp",
     "lang.arrays": "Array Array2 Array3 Array4 Disjoint dynamic_shared load local shared store",
     "lang.control": "Const asm comptime static_assert unchecked unroll",
@@ -118,6 +120,7 @@ __all__ = [
     "Array4",
     "BarrierError",
     "CompileError",
+    "CompilerCrash",
     "Const",
     "CudaModule",
     "DeviceArray",
@@ -127,6 +130,7 @@ __all__ = [
     "Graph",
     "KernelError",
     "LaunchError",
+    "NoGpuError",
     "OutOfMemoryError",
     "RaceError",
     "Stream",

@@ -64,6 +64,9 @@ def _chain(calls: Iterable[Location]) -> list[str]:
 class CompileError(TenoriteError):
     """The compiler cannot take its input. Says where, and what to write instead."""
 
+    python_error: type[Exception] | None = None
+    """What CPython would raise for the same operation, where the compiler needs to know."""
+
     def __init__(self, message: str, hint: str = "", location: Location | None = None) -> None:
         super().__init__(message)
         self.message = message
@@ -104,6 +107,13 @@ class LaunchError(TenoriteError):
 
 class DriverError(TenoriteError):
     """A CUDA call failed, or a part of the toolchain is missing."""
+
+    code: str | None = None
+    """The driver's name for the failure, such as "CUDA_ERROR_INVALID_VALUE", if a call failed."""
+
+
+class NoGpuError(DriverError):
+    """There is no driver or no such GPU, as opposed to a broken one."""
 
 
 class OutOfMemoryError(DriverError, MemoryError):

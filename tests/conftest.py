@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 
 import tenorite as tn
+from tenorite.errors import NoGpuError
 from tenorite.runtime import crashes, devices
-from tenorite.runtime.gpu.driver import NoGpu
 
 
 def pytest_addoption(parser):
@@ -65,7 +65,7 @@ def reproducers(monkeypatch):
 def _on(name):
     try:
         choice = tn.use_device(name)
-    except NoGpu as error:
+    except NoGpuError as error:
         pytest.skip(f"no GPU: {error}".partition(";")[0])
     with choice:
         yield name

@@ -22,6 +22,7 @@ from launching import (
 )
 
 import tenorite as tn
+from tenorite.runtime import torch_private
 from tenorite.runtime.foreign import dlpack, libraries, tensors
 
 SMALL_FLOATS = [tn.f16, tn.bf16, tn.f8e4m3fn, tn.f8e5m2]
@@ -465,11 +466,11 @@ def test_an_empty_interface_suits_any_device(device):
 
 def test_this_torch_has_the_guards_that_make_launches_quick():
     pytest.importorskip("torch")
-    assert tensors.guards_work()
+    assert torch_private.tensor_guards_work()
 
 
 def test_tensors_are_still_told_apart_without_them(torch, monkeypatch):
-    monkeypatch.setattr(tensors, "guards_work", lambda: False)
+    monkeypatch.setattr(torch_private, "tensor_guards_work", lambda: False)
     tensors._known.clear()
     square, out = torch.arange(4.0).cuda().view(2, 2), torch.zeros(2, 2, device="cuda")
     for source in (square, square.T) * 3:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from tenorite.cli import files, running
 from tenorite.cli.reporting import UsageError
 from tenorite.codegen.quoting import in_line_table
-from tenorite.errors import CompileError, DriverError
+from tenorite.errors import CompileError, DriverError, NoGpuError
 from tenorite.runtime.gpu import driver
 from tenorite.toolkit import programs
 
@@ -26,7 +26,7 @@ _SANITIZER_FLAGS = (
 def _why_no_gpu() -> str:
     try:
         return "" if driver.load().cuDeviceGetCount() else "the driver reports none"
-    except driver.NoGpu as error:
+    except NoGpuError as error:
         return str(error).partition(";")[0]
 
 

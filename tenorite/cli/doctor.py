@@ -13,9 +13,13 @@ from typing import NamedTuple
 import tenorite
 from tenorite import registry
 from tenorite.cli.reporting import has_colour, styled
-from tenorite.errors import DriverError, TenoriteError
+from tenorite.errors import DriverError, NoGpuError, TenoriteError
 
 _REINSTALL = "pip install --force-reinstall"
+
+
+class _Mismatch(Exception):
+    """A part is there, but does not suit the driver."""
 
 
 class _Part(NamedTuple):
@@ -55,7 +59,10 @@ def _libdevice() -> str:
 def _program(name: str) -> str:
     from tenorite.toolkit import programs
 
-    return f"{programs.version(path := programs.need(name))}, {path}"
+    version = programs.version(path := programs.need(name))
+    if name == "ptxas":
+        _check_driver_for(version)
+    return f"{version}, {path}"
 
 
 def _library(name: str) -> str:
@@ -63,7 +70,8 @@ def _library(name: str) -> str:
 
     bindings, path = libraries.load(name)
     major, minor = bindings.nvrtcVersion()[1:] if name == "nvrtc" else bindings.version()
-    return f"{major}.{minor}, {path}"
+    _check_driver_for(version := f"{major}.{minor}")
+    return f"{version}, {path}"
 
 
 def _headers() -> str:
@@ -75,13 +83,27 @@ def _headers() -> str:
 
 
 def _driver() -> str:
-    from tenorite.runtime.gpu import driver
+    from tenorite.runtime.gpu import driver, versions
 
-    version = driver.load().version
-    name = f"for CUDA {version // 1000}.{version % 1000 // 10}"
-    if version < driver.LEAST_VERSION:
-        raise DriverError(f"it is {name}, which is too old; upgrade it from nvidia.com/drivers")
-    return name
+    try:
+        return f"for CUDA {versions.spelled(driver.load().version)}"
+    except DriverError as error:
+        if isinstance(error, NoGpuError):
+            raise
+        raise _Mismatch(str(error)) from None
+
+
+def _check_driver_for(toolkit_version: str) -> None:
+    """Raise if this machine's driver cannot load the machine code that a tool makes."""
+    from tenorite.runtime.gpu import driver, versions
+
+    if (major := toolkit_version.partition(".")[0]).isdigit():
+        try:
+            versions.require_for_toolkit(driver.installed_version(), int(major), "machine code")
+        except NoGpuError:
+            return
+        except DriverError as error:
+            raise _Mismatch(f"{toolkit_version}: {error}") from None
 
 
 def _gpus() -> str:
@@ -90,21 +112,16 @@ def _gpus() -> str:
 
     try:
         cuda = driver.load()
-    except driver.NoGpu:
+    except DriverError:
         raise DriverError("none can be seen without the driver; see above") from None
-    rows, attributes = [], cuda.bindings.CUdevice_attribute
+    rows = []
     for ordinal in range(cuda.cuDeviceGetCount()):
-        device = cuda.cuDeviceGet(ordinal)
-        major, minor = (
-            cuda.cuDeviceGetAttribute(getattr(attributes, name), device)
-            for name in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{x}" for x in ("MAJOR", "MINOR"))
-        )
-        model = cuda.cuDeviceGetName(256, device).partition(b"\0")[0].decode()
         try:
-            use = f"compiled for as {target_for(10 * major + minor).name}"
+            use = f"compiled for as {target_for(cuda.capability(ordinal)).name}"
         except DriverError as error:
             use = str(error)
-        rows.append(f"gpu:{ordinal} {model}, {cuda.cuDeviceTotalMem(device) >> 30} GiB, {use}")
+        size = cuda.cuDeviceTotalMem(cuda.cuDeviceGet(ordinal)) >> 30
+        rows.append(f"gpu:{ordinal} {cuda.model(ordinal)}, {size} GiB, {use}")
     if not rows:
         raise DriverError("the driver reports none; check nvidia-smi and CUDA_VISIBLE_DEVICES")
     return "\n".join(rows)
@@ -152,6 +169,8 @@ def run(options: Namespace) -> int:
     for part in _parts():
         try:
             verdict, style, lines = "ok", "32", part.describe().splitlines()
+        except _Mismatch as error:
+            verdict, style, lines = "mismatch", "1;31", [str(error), f"needed for: {part.purpose}"]
         except Exception as error:
             verdict, style = ("missing", "33") if part.purpose else ("broken", "1;31")
             lines = str(error).splitlines()

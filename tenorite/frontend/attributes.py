@@ -46,10 +46,6 @@ _OF_RANK_0: dict[str, Value] = {"shape": Tuple(()), "ndim": Static(0), "size": S
 """NumPy's scalars have these."""
 
 
-class Missing(CompileError):
-    """No such attribute. `getattr` and `hasattr` ask."""
-
-
 def _bound(function: object, first: Value) -> Value:
     return Tuple((Static(function), first), Partial())
 
@@ -80,7 +76,10 @@ def get(e: Emitter, base: Value, name: str, spelling: str = "") -> Value:
 
 
 def _missing(subject: str, name: str, known: Iterable[str], otherwise: str = "") -> CompileError:
-    return Missing(f"{subject} has no attribute '{name}'", suggestion(name, known) or otherwise)
+    hint = suggestion(name, known) or otherwise
+    error = CompileError(f"{subject} has no attribute '{name}'", hint)
+    error.python_error = AttributeError  # which `getattr` and `hasattr` look for
+    return error
 
 
 def _of_constant(e: Emitter, base: Static, name: str, spelling: str) -> Value:

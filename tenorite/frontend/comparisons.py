@@ -35,10 +35,6 @@ PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "g
 _MIRRORED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
 
 
-class _Incomparable(CompileError):
-    pass
-
-
 def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if symbol in ("is not", "not in"):
         return negate(e, compare(e, symbol.replace("not", "").strip(), a, b))
@@ -128,7 +124,9 @@ def _incomparable(symbol: str, a: Value, b: Value) -> CompileError:
     hint = "compare numbers, or tuples of them"
     if cls := user_class(a) or user_class(b):
         hint = how_to_define(cls, PREDICATES[symbol])
-    return _Incomparable(f"{symbol} cannot compare {type_of(a)} with {type_of(b)}", hint)
+    error = CompileError(f"{symbol} cannot compare {type_of(a)} with {type_of(b)}", hint)
+    error.python_error = TypeError
+    return error
 
 
 def _on_host(symbol: str, a: object, b: object) -> object:
@@ -196,8 +194,8 @@ def compare_items(e: Emitter, symbol: Static, a: Value, b: Value) -> Value:
     """For the items of tuples. Those with no order matter only if all before them are equal."""
     try:
         return compare(e, symbol.value, a, b)
-    except _Incomparable as error:
-        if error.location:
+    except CompileError as error:
+        if error.python_error is not TypeError or error.location:
             raise
         raise e.fail(TypeError, literal(error.message)) from None
 

@@ -13,9 +13,9 @@ from tenorite.errors import CompileError, LaunchError
 from tenorite.lang.types import complex_named_by, scalar_named_by
 from tenorite.ops import functions, hosting
 from tenorite.ops.axes import WIDEST, merged, neighbours, put, unravel
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.geometry import Geometry
 from tenorite.runtime.launch import Launch
-from tenorite.runtime.untraced import untraced
 
 _THREADS = 256
 
@@ -43,7 +43,7 @@ def _apply_to_run(f: Any, target: Any, lines: Any, first: int, count: tn.Const[i
     put(target, first, [f(*[run[n] for run in runs]) for n in range(count)])
 
 
-@untraced
+@entry_point
 def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
     """Apply `f` to the arrays' elements, in one kernel. They broadcast, and may be numbers too.
 

@@ -1,5 +1,6 @@
 """Arrays that live on a device, and the memory that they come from."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
@@ -11,11 +12,12 @@ from tenorite.errors import LaunchError, also
 from tenorite.lang.arrays import Shape
 from tenorite.runtime import copies, devices, streams
 from tenorite.runtime.device import MemoryUsage, Operand, Work
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.foreign import cuda_interface, dlpack, host
 from tenorite.runtime.geometry import Geometry, dense, new_array
+from tenorite.runtime.gpu.device import Gpu
 from tenorite.runtime.gpu.pool import Borrowed
 from tenorite.runtime.operands import Resident, operand_for
-from tenorite.runtime.untraced import untraced
 
 
 class DeviceArray(Resident):
@@ -78,7 +80,7 @@ class DeviceArray(Resident):
 
     # Views
 
-    @untraced
+    @entry_point
     def __getitem__(self, index: Any) -> Self:
         return self._view(*self._geometry.indexed(index))
 
@@ -100,7 +102,7 @@ class DeviceArray(Resident):
 
     # Copies
 
-    @untraced
+    @entry_point
     def copy(self, *, stream: Any = None) -> Self:
         """A row-major copy on the same device."""
         stream, source = streams.checked(stream), self._operand()
@@ -109,12 +111,12 @@ class DeviceArray(Resident):
         copies.copy(target, source, stream)
         return self._of(target)
 
-    @untraced
+    @entry_point
     def copy_from(self, source: Any, *, stream: Any = None) -> None:
         """Take the contents of an array of the same shape and dtype, wherever it is."""
         copies.copy(self._operand("self"), self._peer("source", source), streams.checked(stream))
 
-    @untraced
+    @entry_point
     def copy_to(self, target: Any, *, stream: Any = None) -> None:
         """Give its contents to an array of the same shape and dtype, wherever that is."""
         copies.copy(self._peer("target", target), self._operand("self"), streams.checked(stream))
@@ -130,7 +132,7 @@ class DeviceArray(Resident):
             )
         return other
 
-    @untraced
+    @entry_point
     def __setitem__(self, index: Any, value: Any) -> None:
         """It broadcasts. A value on the host is converted as NumPy would convert it."""
         target = self[index]._operand("self")
@@ -149,7 +151,7 @@ class DeviceArray(Resident):
         source = replace(source, geometry=source.geometry.broadcast(target.geometry.shape))
         copies.copy(target, source, None, wait=True)
 
-    @untraced
+    @entry_point
     def numpy(self) -> NDArray[Any]:
         """A copy on the host, once the work queued on the array is done."""
         array = np.empty(self.shape, self.dtype)
@@ -235,16 +237,33 @@ class DeviceArray(Resident):
             raise also(LaunchError, BufferError)(
                 "this view has negative strides; export its .copy()"
             )
-        self._device.share(shared, None if stream == -1 else self._device.queue_at(stream or 0))
+        self._share(shared, stream or 0)
         return dlpack.export(shared, where, versioned, copied=bool(copy))
+
+    def _share(self, array: Operand, stream: int) -> None:
+        """Make a DLPack consumer's stream wait for the array's work. It may be on another GPU."""
+        device = self._device
+        if stream == -1:
+            return device.share(array, None)
+        if (consumer := devices.of_stream(stream) or device) is device:
+            return device.share(array, device.queue_at(stream))
+        device.share(array, device.default)
+        device.mark(device.default).precede(consumer.queue_at(stream))
 
     @property
     def __cuda_array_interface__(self) -> dict[str, object]:
-        if self._device is devices.SIMULATOR:
+        if not isinstance(gpu := self._device, Gpu):
             raise AttributeError("an array on the simulator is in host memory; use DLPack")
-        # The default stream, since the one that we name must last as long as the array.
-        self._device.share(self._operand(), self._device.default)
-        return cuda_interface.describe(self._operand())
+        # The default stream, since the one that we name must last as long as the array. In a
+        # capture we name none and wait ourselves, as the consumer's wait would end the capture.
+        interface = cuda_interface.describe(self._operand(), names_stream=not gpu.has_capture())
+        gpu.share(self._operand(), gpu.default)
+        return interface
+
+    def __cupy_get_ndarray__(self) -> object:
+        """CuPy calls this if there is no CUDA array interface. It would otherwise take a copy."""
+        cupy = sys.modules["cupy"]
+        return cupy.from_dlpack(self) if isinstance(self._device, Gpu) else cupy.array(self.numpy())
 
 
 def _row_major(array: Operand) -> Geometry:
@@ -266,13 +285,13 @@ def _new(geometry: Geometry, stream: streams.Named, blank: bool) -> Operand:
     return copies.allocate("array", geometry, queue, blank)
 
 
-@untraced
+@entry_point
 def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """An uninitialised device array."""
     return DeviceArray._of(_new(new_array(shape, dtype), streams.checked(stream), blank=True))
 
 
-@untraced
+@entry_point
 def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """A device array of zeros."""
     stream = streams.checked(stream)
@@ -284,7 +303,7 @@ def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     return DeviceArray._of(array)
 
 
-@untraced
+@entry_point
 def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
     """A row-major copy of any array, on the current device. It is made now, even in a graph."""
     stream = streams.checked(stream)
@@ -313,7 +332,7 @@ def borrowed(value: Any) -> DeviceArray:
 def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised NumPy array in page-locked memory. Copies with it do not wait."""
     geometry = new_array(shape, dtype)
-    memory = devices.current().pin(geometry.nbytes)
+    memory = devices.for_pinned_memory().pin(geometry.nbytes)
     return geometry.array_at(memory.pointer, host.Pinned(memory))
 
 

@@ -15,7 +15,6 @@ from tenorite import abi, registry
 from tenorite.cache import store, toolchain
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
-from tenorite.errors import CompileError
 from tenorite.frontend import originals
 from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Options, TablePolicy
@@ -81,11 +80,7 @@ def to_mir(
 
     program = Program(simulated=simulated, policy=policy)
     for request in requests:
-        try:
-            program.add_kernel(*request)
-        except CompileError as error:
-            # It has its own place and chain of calls; the compiler's frames would bury them.
-            raise error.with_traceback(None) from error.__cause__
+        program.add_kernel(*request)
     module = program.module()
     if program.observed.is_extended:
         from tenorite.passes.blame import verify_after

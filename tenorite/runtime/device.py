@@ -202,7 +202,7 @@ class Device(Protocol):
     def close(self, queue: Queue) -> None: ...
 
     def captured_queue(self) -> Queue | None:
-        """The stream whose work torch is now making a graph of, if there is one."""
+        """Return the current stream of torch or CuPy, if that library is capturing it."""
 
     def mark(self, queue: Queue) -> Marker: ...
 

@@ -5,16 +5,17 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
-from tenorite.errors import DriverError
+from tenorite.errors import DriverError, NoGpuError
 from tenorite.runtime import startup
-from tenorite.runtime.device import Device
+from tenorite.runtime.device import Device, Queue
+from tenorite.runtime.gpu import driver
+from tenorite.runtime.gpu.context import PER_THREAD_STREAM
 from tenorite.runtime.gpu.device import Gpu
-from tenorite.runtime.gpu.driver import NoGpu
 from tenorite.runtime.simulated import Simulator
 from tenorite.simulator.checks import Checks
 
@@ -86,7 +87,7 @@ def _named(name: object) -> Device:
 def _default() -> Device:
     try:
         return gpu(0)
-    except NoGpu:
+    except NoGpuError:
         print(
             "tenorite: no GPU was found, so kernels run on the simulator "
             "(set TENORITE_DEVICE=sim to hide this note)",
@@ -160,6 +161,39 @@ def on(device: Device) -> Iterator[None]:
 def gpus() -> list[Gpu]:
     """Those that have been used, in this process and not only in its parent."""
     return [each for each in list(_gpus.values()) if not each.context.is_forked]
+
+
+def in_use() -> list[Device]:
+    """Return the devices that may have queued work. It opens no context that is not open."""
+    if chosen := requested():
+        return [*dict.fromkeys([chosen, *gpus()])]
+    with suppress(NoGpuError):
+        if 0 in _gpus or driver.load().is_in_use(0):  # perhaps by another library alone
+            return [*dict.fromkeys([gpu(0), *gpus()])]
+    return [*gpus()]
+
+
+def for_pinned_memory() -> Device:
+    """Return a device to pin host memory with. Any GPU can use what another has pinned."""
+    return requested() or next(iter(gpus()), None) or _default()
+
+
+def of_stream(handle: int) -> Device | None:
+    """Return the GPU of another library's stream. A default stream has none of its own."""
+    if handle <= PER_THREAD_STREAM:
+        return None
+    try:
+        cuda = driver.load()
+    except NoGpuError:
+        return None
+    return gpu(cuda.ordinal_of_stream(handle) if cuda.cuDeviceGetCount() > 1 else 0)
+
+
+def captured_queue(ordinal: int) -> Queue | None:
+    """Return the stream that torch or CuPy is capturing on a GPU, if there is such a GPU."""
+    with suppress(NoGpuError):
+        return gpu(ordinal).captured_queue()
+    return None
 
 
 def finish_queued_work() -> None:

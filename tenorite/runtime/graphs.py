@@ -7,6 +7,7 @@ from tenorite.frontend.expected import Bindings
 from tenorite.frontend.observations import has_bytes
 from tenorite.runtime import streams
 from tenorite.runtime.device import Access, Device, Work
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.foreign import autograd, libraries
 
 
@@ -50,6 +51,7 @@ class Graph:
             self._guards = [guard for guard in guards if guard.holds()]
         self._device, self._is_made = device, True
 
+    @entry_point
     def replay(self, stream: Any = None) -> None:
         """Queue the recorded work. Within another graph's `with`, it becomes part of that."""
         if not self._is_made:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from tenorite.errors import LaunchError
 from tenorite.runtime import startup
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.shape import GRID, Shape
-from tenorite.runtime.untraced import untraced
 
 if TYPE_CHECKING:
     from tenorite.runtime.kernel import Kernel
@@ -54,7 +54,7 @@ class Launch:
 
         def __call__(self, /, *args: object, **kwargs: object) -> None: ...
 
-    @untraced
+    @entry_point
     def _search(self, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
         startup.before_launch(self._kernel._function, (*args, *kwargs.values()))
         if shortcut := self._kernel._shortcuts.find(self, args, kwargs):
@@ -62,7 +62,7 @@ class Launch:
             return shortcut(self, *args, **kwargs)
         return self._launch(args, kwargs, learn=True)
 
-    @untraced
+    @entry_point
     def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
         if shortcut := _dispatch().launch(self, args, kwargs, learn):
             self._take(shortcut)
@@ -73,7 +73,7 @@ class Launch:
         latest[self._key] = shortcut
         self._shortcut = MethodType(shortcut, self)
 
-    @untraced
+    @entry_point
     def resources(self, /, *args: object, **kwargs: object) -> "Resources":
         """What this launch would take with these arguments. It compiles, but runs nothing."""
         found: Resources = _dispatch().resources(self, args, kwargs)

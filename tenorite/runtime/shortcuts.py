@@ -5,6 +5,7 @@ the full path chose. If not, or if anything is unusual, it leaves the call to th
 """
 
 import struct
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from types import CodeType
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tenorite.frontend.expected import Bindings
 from tenorite.lang.types import identity
-from tenorite.runtime import devices, streams, tables
+from tenorite.runtime import devices, streams, tables, torch_private
 from tenorite.runtime.foreign import autograd
 from tenorite.runtime.forms import Form, OtherForm, listed
 from tenorite.runtime.gpu.kernel import GpuKernel
@@ -20,7 +21,6 @@ from tenorite.runtime.launch import Launch, Shortcut
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.operands import Resident
 from tenorite.runtime.parameters import Arguments
-from tenorite.runtime.untraced import hide
 
 _MOST_FORMS, _MOST_OF_A_FORM = 64, 1024
 
@@ -142,17 +142,22 @@ def _shortcut(
     unusual = [f"stream != {each}" for each in owners]
     if "torch" not in form.streams:
         unusual.append("gpu.torch_stream() and gpu.captured_queue()")
+    if "cupy" not in form.streams:
+        unusual.append("'cupy' in modules and gpu.cupy_stream().ptr and gpu.captured_queue()")
     unusual += (f"{name} is None" for name in hidden)
     written = [name for at, name in form.tensors.items() if kernel.interface.written[at]]
     if form.tensors:
         requires_grad = any(arguments.arrays[at].tensor.requires_grad for at in form.tensors)
         unusual += autograd.fast_path_blockers(form.constant, bool(written) and requires_grad)
+    bump = ""
+    if written:
+        bump = f"{form.constant(torch_private.functions().bump_versions)}(({listed(written)}))"
     follows = owners and not form.ours
     source = _SHORTCUT.format(
         reads=_lines(form.reads, 2),
         same=" and ".join(_same(form, *pair) for pair in zip(form.key, key, strict=True)),
         **_guards(form, kernel, hidden),
-        bump=f"{form.constant(autograd.version_bumper())}(({listed(written)}))" if written else "",
+        bump=bump,
         stream=f"{owners[0]} if queue is default else queue.handle" if follows else "queue.handle",
         unusual=" or ".join(unusual),
         requirement=f"check(({listed(form.values)}))" if requirement else "",
@@ -165,6 +170,7 @@ def _shortcut(
         "current_scope": streams.current_scope,
         "plain_queue": streams.plain_queue,
         "kernel": kernel,
+        "modules": sys.modules,
         "check": requirement and requirement.check,
         "gpu": gpu,
         "default": gpu.default,
@@ -174,7 +180,7 @@ def _shortcut(
     for name in ("spare", "new_buffer", "block", "tail", "fill_maps", "attempt", "insist"):
         scope[name] = getattr(launcher, name)
     made: Shortcut = _made(source, form.constants | form.memos | scope)
-    hide(made)
+    torch_private.hide_from_compiler(made)
     return made
 
 

@@ -12,6 +12,7 @@ from tenorite.errors import LaunchError
 from tenorite.frontend.observations import Observations
 from tenorite.runtime import devices
 from tenorite.runtime.device import Access, Device, Marker, Operand, Queue, Work
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.foreign import autograd
 from tenorite.runtime.gpu.device import Gpu
 
@@ -108,6 +109,7 @@ class Stream:
         """Whether all its work is done."""
         return self._queue.device.is_idle(self._queue)
 
+    @entry_point
     def synchronize(self) -> None:
         """Wait for its work. Raises `KernelError` if a kernel has failed a check."""
         refuse_in_graph(self._queue.device, "waiting for a stream")
@@ -144,6 +146,7 @@ class Event:
         """Whether the work before it is done."""
         return self._marker is None or self._marker.is_done()
 
+    @entry_point
     def synchronize(self) -> None:
         """Wait for the work before it. Raises `KernelError` if a kernel has failed a check."""
         if self._marker and self._device:
@@ -198,6 +201,8 @@ def device_of(arrays: Iterable[Operand], stream: Named = None) -> Device:
     placed = {each.device: f"parameter '{each.parameter}'" for each in arrays if each.device}
     if isinstance(stream, Stream):
         placed.setdefault(stream._queue.device, "the stream")
+    elif stream and not placed and devices.requested() is not devices.SIMULATOR:
+        return devices.of_stream(stream) or devices.current()
     if len(placed) > 1:
         where = " and ".join(f"{name} is on {on.name}" for on, name in placed.items())
         raise LaunchError(f"{where}; they must be on one device")
@@ -282,9 +287,9 @@ def refuse_in_graph(device: Device, what: str, remedy: str = "do that outside it
         raise LaunchError(f"{what} cannot be part of a graph; {remedy}")
 
 
+@entry_point
 def synchronize() -> None:
     """Wait for all queued work. Raises `KernelError` if a kernel has failed a check."""
-    every: list[Device] = [devices.current(), *devices.gpus()]
-    for device in dict.fromkeys(every):
+    for device in devices.in_use() or [devices.SIMULATOR]:
         refuse_in_graph(device, "tn.synchronize()")
         device.synchronize()

@@ -15,10 +15,10 @@ from tenorite.lang.hosts import MAX_NESTING, parts_of
 from tenorite.lang.options import Options, block_shape
 from tenorite.runtime import devices, pickling, streams, trials, winners
 from tenorite.runtime.contracts import Requirement
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.launch import Launch
 from tenorite.runtime.parameters import constant
-from tenorite.runtime.untraced import untraced
 
 Config = Mapping[str, Any]
 Key = Sequence[str] | Callable[..., Hashable] | None
@@ -144,7 +144,7 @@ class TunedKernel:
             raise LaunchError(f"configure() has no setting {name!r}")
         return functools.partial(self._launch, lambda each: each.configure(grid, block, settings))
 
-    @untraced
+    @entry_point
     def _launch(self, shaper: Shaper, /, *args: object, **kwargs: object) -> None:
         named = dict(zip(self._names, args, strict=False), **kwargs)
         is_whole = self._needed <= named.keys() <= {*self._names}

@@ -148,8 +148,9 @@ def _getattr(e: Emitter, value: Value, name: Value, default: Value | None = None
         return default
     try:
         return attributes.get(e, value, text)
-    except attributes.Missing as error:
-        if default is None or error.location:  # one with a place is from within a property
+    except CompileError as error:
+        # An error with a place is from within a property.
+        if error.python_error is not AttributeError or default is None or error.location:
             raise
         if _class_has(value, text) or (isinstance(value, Tuple) and not user_class(value)):
             raise CompileError(

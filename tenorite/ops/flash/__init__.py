@@ -12,12 +12,12 @@ from tenorite.ops import hosting
 from tenorite.ops.flash import pipelined, warp_specialised
 from tenorite.ops.flash.softmax import ROWS, Scale
 from tenorite.ops.plans import Limits, Placement, Plan
-from tenorite.runtime.untraced import untraced
+from tenorite.runtime.entry_point import entry_point
 
 _HALVES, _DIMS = (F16, BF16), (64, 128)
 
 
-@untraced
+@entry_point
 def attention(
     q: Any, k: Any, v: Any, *, causal: bool = False, scale: float | None = None, out: Any = None
 ) -> Any:

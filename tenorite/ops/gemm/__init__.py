@@ -13,12 +13,12 @@ from tenorite.ops.gemm import pipelined, register_tiled, warp_specialised
 from tenorite.ops.gemm.tiling import count_tiles
 from tenorite.ops.hosting import FLOATS
 from tenorite.ops.plans import Limits, Placement, Plan
-from tenorite.runtime.untraced import untraced
+from tenorite.runtime.entry_point import entry_point
 
 Epilogue = Callable[[Any, int, int], Any] | None
 
 
-@untraced
+@entry_point
 def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any:
     """`a @ b`, as NumPy defines it, for `f32`, `f16` or `bf16`. Sums are kept in `f32`.
 

@@ -18,9 +18,9 @@ from tenorite.ops.axes import WIDEST, merged
 from tenorite.ops.hosting import Given
 from tenorite.ops.reducing import kernels
 from tenorite.ops.reducing.kernels import LOADS, Fold, parts
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.geometry import Geometry, dense, geometry
 from tenorite.runtime.launch import Launch
-from tenorite.runtime.untraced import untraced
 
 Axis = int | tuple[int, ...] | None
 
@@ -31,7 +31,7 @@ _MANY_LINES = 1024
 """With more, a block for each short line would cost more to start than to run."""
 
 
-@untraced
+@entry_point
 def reduce(
     op: Callable[[Any, Any], Any],
     x: Any,
@@ -61,7 +61,7 @@ def reduce(
     return tuple(results) if isinstance(start, tuple) else results[0]
 
 
-@untraced
+@entry_point
 def sum(x: Any, *, axis: Axis = None) -> Any:
     """The sum along an axis or axes, by default all, in NumPy's dtype for it.
 

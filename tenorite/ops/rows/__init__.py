@@ -12,8 +12,8 @@ from tenorite.ops import hosting
 from tenorite.ops.axes import WIDEST, merged
 from tenorite.ops.hosting import FLOATS
 from tenorite.ops.rows import held, streamed
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.geometry import Geometry
-from tenorite.runtime.untraced import untraced
 
 _USUAL_BYTES = 64
 """That a thread reads."""
@@ -22,13 +22,13 @@ _MOST_EACH = 32
 _SHARING_THREADS, _MOST_THREADS = 128, 1024
 
 
-@untraced
+@entry_point
 def softmax(x: Any, *, out: Any = None) -> Any:
     """The softmax along the last axis, of `f32`, `f16` or `bf16`, computed in `f32`."""
     return _by_rows("softmax", held.softmax, streamed.softmax, x, out, {})
 
 
-@untraced
+@entry_point
 def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5, *, out: Any = None) -> Any:
     """`(x - mean) / sqrt(variance + eps) * weight + bias` along the last axis, computed in `f32`.
 
@@ -38,7 +38,7 @@ def layer_norm(x: Any, weight: Any, bias: Any, eps: float = 1e-5, *, out: Any = 
     return _by_rows("layer_norm", held.layer_norm, streamed.layer_norm, x, out, columns, eps)
 
 
-@untraced
+@entry_point
 def rms_norm(x: Any, weight: Any, eps: float = 1e-5, *, out: Any = None) -> Any:
     """`x / sqrt(mean(x * x) + eps) * weight` along the last axis, computed in `f32`.
 

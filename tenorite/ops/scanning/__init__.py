@@ -10,10 +10,10 @@ from tenorite.ops import accumulators, functions, hosting, mapping
 from tenorite.ops.axes import WIDEST, clear, merged
 from tenorite.ops.hosting import Given
 from tenorite.ops.scanning.kernel import LOADS, THREADS, scan_tiles
-from tenorite.runtime.untraced import untraced
+from tenorite.runtime.entry_point import entry_point
 
 
-@untraced
+@entry_point
 def scan(
     op: Callable[[Any, Any], Any], x: Any, initial: Any, *, exclusive: bool = False, out: Any = None
 ) -> Any:
@@ -30,7 +30,7 @@ def scan(
     return _scanned(function, source, start, exclusive, target)
 
 
-@untraced
+@entry_point
 def cumsum(x: Any, *, out: Any = None) -> Any:
     """Running sums of the flattened array, in NumPy's dtype for them.
 

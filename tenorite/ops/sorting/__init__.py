@@ -11,8 +11,8 @@ from tenorite.ops import hosting
 from tenorite.ops.axes import clear
 from tenorite.ops.hosting import Given
 from tenorite.ops.sorting.kernels import DIGITS, THREADS, count_digits, distribute
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.launch import Launch
-from tenorite.runtime.untraced import untraced
 
 _KEYS = I32, U32, F32, I64, U64, F64
 _BYTES_EACH, _MOST_EACH = 112, 44
@@ -21,7 +21,7 @@ _COUNTED_EACH = 1 << 16
 """Keys for each block that counts."""
 
 
-@untraced
+@entry_point
 def sort(keys: Any, values: Any = None, *, descending: bool = False) -> Any:
     """A sorted copy of a 1-D array of 32- or 64-bit numbers. It is stable, and NaN comes last.
 

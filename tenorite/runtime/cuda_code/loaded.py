@@ -12,9 +12,8 @@ from tenorite.lang.types import ArrayType, Specialisation, TupleType
 from tenorite.runtime.cuda_code import slots
 from tenorite.runtime.cuda_code.code import Function, Image
 from tenorite.runtime.entries import Compiled
-from tenorite.runtime.gpu import assembly
+from tenorite.runtime.gpu import assembly, versions
 from tenorite.runtime.gpu.device import Gpu
-from tenorite.runtime.gpu.driver import CudaError
 from tenorite.runtime.gpu.kernel import GpuKernel, unload
 from tenorite.runtime.layout import Layout
 from tenorite.runtime.shape import Shape
@@ -40,15 +39,14 @@ class LoadedModule:
     def slots_of(self, function: Function) -> list[slots.Slot]:
         if function.slots is not None:
             return function.slots
-        if self.gpu.context.cuda.version < 12040:
-            raise DriverError("launching a cubin needs a driver for CUDA 12.4 or newer")
+        versions.require(self.gpu.context.cuda.version, 12040, "launching a cubin")
         found = []
         with self.gpu.context.current() as cuda:
             handle = cuda.cuModuleGetFunction(self.handle, function.symbol.encode())
             for at in count():
                 try:
                     found.append(slots.Slot(int(cuda.cuFuncGetParamInfo(handle, at)[1])))
-                except CudaError as error:  # which is how it says that there are no more
+                except DriverError as error:  # which is how it says that there are no more
                     if error.code != "CUDA_ERROR_INVALID_VALUE":
                         raise
                     break

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
 from tenorite.errors import LaunchError, also
+from tenorite.runtime import torch_private
 from tenorite.runtime.device import Access
 
 
@@ -30,7 +31,7 @@ class TensorUse(NamedTuple):
                 _refuse_leaf(self.name, target)
             for target in targets:
                 _attach_node(self.name, target, sources)
-        version_bumper()(self.written)
+        torch_private.functions().bump_versions(self.written)
 
 
 def use_of(name: str, accesses: Sequence[Access]) -> TensorUse | None:
@@ -64,16 +65,11 @@ def _torch() -> Any:
     return sys.modules["torch"]
 
 
-def version_bumper() -> Callable[[Sequence[Any]], None]:
-    """Return what `torch.autograd.graph.increment_version` calls. It skips inference tensors."""
-    return _torch()._C._increment_version  # type: ignore[no-any-return]
-
-
 # The backward node
 
 
 def _refuse_leaf(name: str, target: Any) -> None:
-    base = target if target._base is None else target._base
+    base = torch_private.base_of(target)
     if target.requires_grad and base.requires_grad and base.is_leaf:
         raise also(LaunchError, RuntimeError)(
             f"{name} writes a leaf tensor that requires a gradient, or a view of one, which torch "
@@ -113,16 +109,15 @@ def _node() -> Any:
 
 def check_visible(parameter: str, tensor: Any) -> None:
     """Raise if torch is following this tensor in a way that would miss a kernel's work."""
-    torch = _torch()
-    core, forward_ad = torch._C, torch.autograd.forward_ad
-    if core._len_torch_dispatch_stack() or core._len_torch_function_stack():
-        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
-        if proxies and proxies.get_proxy_mode():
-            _refuse_tracer(parameter, "make_fx or torch.export")
+    torch, private = _torch(), torch_private.functions()
+    if (private.has_dispatch_mode() or private.has_function_mode()) and _has_proxy_mode():
+        _refuse_tracer(parameter, "make_fx or torch.export")
     # The graph calls an autograd.Function again, and only in one are tangents off like this.
-    if core._is_tracing() and (core._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()):
-        _refuse_tracer(parameter, "torch.jit.trace")
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+    if torch.jit.is_tracing():
+        if private.is_forward_grad_enabled() or torch.is_inference_mode_enabled():
+            _refuse_tracer(parameter, "torch.jit.trace")
+    unpack_dual = torch.autograd.forward_ad.unpack_dual
+    if torch_private.may_have_tangents() and unpack_dual(tensor).tangent is not None:
         raise also(LaunchError, NotImplementedError)(
             f"parameter '{parameter}' has a forward-mode tangent, which a kernel would drop; "
             "give the kernel a jvp with a torch.autograd.Function, or pass the primal"
@@ -136,19 +131,20 @@ def _refuse_tracer(parameter: str, tracer: str) -> NoReturn:
     )
 
 
-def is_intercepted() -> bool:
-    """Return whether a mode or a tracer is active, so that each tensor must be checked."""
-    core = _torch()._C
-    if core._len_torch_dispatch_stack() or core._is_tracing():
-        return True
+def _has_proxy_mode() -> bool:
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     return bool(proxies and proxies.get_proxy_mode())
 
 
+def is_intercepted() -> bool:
+    """Return whether a mode or a tracer may be active, so that each tensor must be checked."""
+    has_mode = torch_private.functions().has_dispatch_mode()
+    return bool(has_mode or _torch().jit.is_tracing() or _has_proxy_mode())
+
+
 def needs_checks() -> bool:
     """Return whether `check_visible` could raise for a tensor that passes an earlier guard."""
-    torch = sys.modules["torch"]
-    return torch._C._len_torch_dispatch_stack() or torch.autograd.forward_ad._current_level >= 0  # type: ignore[no-any-return]
+    return bool(torch_private.functions().has_dispatch_mode() or torch_private.may_have_tangents())
 
 
 def fast_path_blockers(name: Callable[[object], str], requires_grad: bool) -> list[str]:
@@ -157,9 +153,8 @@ def fast_path_blockers(name: Callable[[object], str], requires_grad: bool) -> li
     These are the tests of `needs_checks`. Other tracers change the thread's dispatch keys, which
     the tensors' own guard compares.
     """
-    torch = _torch()
     return [
-        f"{name(torch._C._len_torch_dispatch_stack)}()",
-        f"{name(torch.autograd.forward_ad)}._current_level >= 0",
-        *[f"{name(torch.is_grad_enabled)}()"] * requires_grad,
+        f"{name(torch_private.functions().has_dispatch_mode)}()",
+        torch_private.tangent_test(name),
+        *[f"{name(_torch().is_grad_enabled)}()"] * requires_grad,
     ]

@@ -1,6 +1,6 @@
 """What every description of another library's array must satisfy."""
 
-from tenorite.errors import DriverError, LaunchError
+from tenorite.errors import DriverError, LaunchError, NoGpuError
 from tenorite.runtime import devices
 from tenorite.runtime.device import Device
 from tenorite.runtime.geometry import Geometry
@@ -22,7 +22,7 @@ def check_pointer(parameter: str, pointer: int, geometry: Geometry) -> None:
 def gpu_for(parameter: str, ordinal: int) -> Device:
     try:
         return devices.gpu(ordinal)
-    except driver.NoGpu as error:
+    except NoGpuError as error:
         raise LaunchError(f"parameter '{parameter}' is on a GPU, but {error}") from None
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.errors import LaunchError
+from tenorite.errors import LaunchError, also
+from tenorite.runtime import devices
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks
 from tenorite.runtime.geometry import dense, element_for, from_byte_strides
@@ -66,11 +67,14 @@ def operand(parameter: str, value: object, interface: Any) -> Operand:
         else from_byte_strides(subject, element, shape, strides)
     )
     checks.check_pointer(parameter, pointer, geometry)
+    gpu = checks.gpu_holding(parameter, pointer)
+    if stream and (other := devices.of_stream(stream) or gpu) is not gpu:
+        raise LaunchError(f"{subject} is on {gpu.name}, but names a stream on {other.name}")
     return Operand(
         parameter,
         geometry,
         pointer,
-        checks.gpu_holding(parameter, pointer),
+        gpu,
         not is_read_only,
         owner=value,
         stream=stream,
@@ -99,15 +103,27 @@ def _dtype(interface: Mapping[str, Any], value: object) -> np.dtype[Any] | None:
     return np.lib.format.descr_to_dtype(fields) if fields and any(n for n, *_ in fields) else None
 
 
-def describe(array: Operand) -> dict[str, object]:
-    """Ours, once the default stream has been made to follow the work on it."""
+def _has_type_string(dtype: np.dtype[Any]) -> bool:
+    """NumPy spells bf16 and the 8-bit floats as plain bytes, or as a float that does not exist."""
+    if dtype.fields:
+        return all(_has_type_string(field[0].base) for field in dtype.fields.values())
+    return issubclass(dtype.type, np.number | np.bool_)
+
+
+def describe(array: Operand, names_stream: bool) -> dict[str, object]:
+    """Describe one of our arrays, for a consumer that is to follow the default stream or none."""
     geometry, dtype = array.geometry, array.geometry.element.dtype
+    if not _has_type_string(dtype):
+        raise also(LaunchError, AttributeError)(
+            f"the CUDA array interface has no type for {dtype}; use DLPack, as in "
+            "torch.from_dlpack(array)"
+        )
     interface = {
         "version": VERSION,
         "shape": geometry.shape,
         "typestr": dtype.str,
         "data": (array.pointer if geometry.size else 0, False),
         "strides": None if geometry.is_dense else geometry.byte_strides,
-        "stream": LEGACY_STREAM,
+        "stream": LEGACY_STREAM if names_stream else None,
     }
     return {**interface, "descr": dtype.descr} if dtype.names else interface

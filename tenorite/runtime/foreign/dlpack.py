@@ -1,16 +1,18 @@
 """DLPack, with and without versions."""
 
 import ctypes
+import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tenorite.errors import LaunchError, also
 from tenorite.lang.types import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, Element, row_major
+from tenorite.runtime import devices
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import checks, host
 from tenorite.runtime.geometry import element_for, geometry
-from tenorite.runtime.gpu.context import LEGACY_STREAM
+from tenorite.runtime.gpu.context import explicit
 
 VERSION = 1, 1
 """The first that has the 8-bit floats."""
@@ -43,6 +45,10 @@ class _Tensor(ctypes.Structure):
     )
 
 
+class _Unversioned(ctypes.Structure):
+    _fields_ = (("tensor", _Tensor), ("manager", ctypes.c_void_p), ("deleter", ctypes.c_void_p))
+
+
 class _Versioned(ctypes.Structure):
     _fields_ = (
         ("major", ctypes.c_uint32),
@@ -61,6 +67,19 @@ def _capsule_function(name: str, result: Any) -> Any:
 
 _is_valid = _capsule_function("PyCapsule_IsValid", ctypes.c_int)
 _contents = _capsule_function("PyCapsule_GetPointer", ctypes.c_void_p)
+_rename = _capsule_function("PyCapsule_SetName", ctypes.c_int)
+_Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
+"""It is called with the GIL held, as a capsule's destructor would call it."""
+
+
+def _lasting(text: bytes) -> ctypes.c_char_p:
+    """Copy text to memory that is never freed. A capsule keeps only the address of its name."""
+    allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
+    address = allocate(("PyMem_RawMalloc", ctypes.pythonapi))(len(text) + 1)
+    return ctypes.c_char_p(ctypes.memmove(address, text, len(text) + 1))
+
+
+_USED, _USED_VERSIONED = _lasting(b"used_dltensor"), _lasting(b"used_dltensor_versioned")
 
 
 class _Opened(NamedTuple):
@@ -77,31 +96,48 @@ def _open(capsule: object) -> _Opened | None:
     return None
 
 
+class _Consumed:
+    """Owns the tensor that a capsule held, and calls the producer's deleter when it is dropped."""
+
+    def __init__(self, capsule: object, opened: _Opened) -> None:
+        managed = opened.header or _Unversioned.from_address(ctypes.addressof(opened.tensor))
+        _rename(capsule, _USED_VERSIONED if opened.header else _USED)
+        if managed.deleter:
+            weakref.finalize(
+                self, _Deleter(managed.deleter), ctypes.addressof(managed)
+            ).atexit = False
+
+
 def is_offered(value: object) -> bool:
     return hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
 
 
-def _request(parameter: str, value: Any) -> object:
-    """A capsule. It stays unconsumed, so it owns the tensor for as long as we keep it."""
+def _request(parameter: str, value: Any) -> tuple[_Consumed, _Opened, int]:
+    """Take a producer's tensor. The last result is the stream that now waits for its work."""
     try:
-        kind, _ = value.__dlpack_device__()
+        kind, ordinal = value.__dlpack_device__()
         if kind not in (CPU, CUDA, _PINNED, _MANAGED):
             raise BufferError(f"its device is of kind {kind}, which is not the CPU or a CUDA GPU")
-        # The producer makes that stream wait for its own work.
-        where = {"stream": LEGACY_STREAM} if kind in (CUDA, _MANAGED) else {}
+        # A wait of the default stream for a captured one would end the capture.
+        captured = devices.captured_queue(ordinal) if kind == CUDA else None
+        stream = captured.handle if captured else 0
+        where = {"stream": explicit(stream)} if kind in (CUDA, _MANAGED) else {}
         try:
-            return value.__dlpack__(max_version=VERSION, **where)
+            capsule = value.__dlpack__(max_version=VERSION, **where)
         except TypeError:
-            return value.__dlpack__(**where)
+            capsule = value.__dlpack__(**where)
     except Exception as error:
         raise LaunchError(f"parameter '{parameter}' cannot be shared by DLPack: {error}") from error
+    if (opened := _open(capsule)) is None:
+        raise LaunchError(
+            f"parameter '{parameter}' gave {capsule!r}, which is no unused DLPack capsule"
+        )
+    return _Consumed(capsule, opened), opened, stream
 
 
 def operand(parameter: str, value: Any) -> Operand:
-    subject, capsule = f"parameter '{parameter}'", _request(parameter, value)
-    if (opened := _open(capsule)) is None:
-        raise LaunchError(f"{subject} gave {capsule!r}, which is no unused DLPack capsule")
-    tensor, header = opened
+    subject = f"parameter '{parameter}'"
+    owner, (tensor, header), stream = _request(parameter, value)
     if header and header.major != VERSION[0]:
         raise LaunchError(f"{subject} has version {header.major} of DLPack, not {VERSION[0]}")
     if (element := _ELEMENTS.get(code := (tensor.code, tensor.bits, tensor.lanes))) is None:
@@ -119,7 +155,7 @@ def operand(parameter: str, value: Any) -> Operand:
     writable = not (header and header.flags & (_READ_ONLY | _COPIED))
     if tensor.device_type in (CPU, _PINNED):
         checks.check_pointer(parameter, pointer and laid.element.alignment, laid)
-        return host.operand(parameter, laid.array_at(pointer, capsule, writable=writable))
+        return host.operand(parameter, laid.array_at(pointer, owner, writable=writable))
     checks.check_pointer(parameter, pointer, laid)
     if tensor.device_type == _MANAGED and laid.size:  # whose number is always 0
         device = checks.gpu_holding(parameter, pointer)
@@ -127,11 +163,10 @@ def operand(parameter: str, value: Any) -> Operand:
         device = checks.gpu_for(parameter, tensor.device_id)
 
     def ask_stream() -> int:
-        _request(parameter, value)
-        return 0
+        return _request(parameter, value)[2]
 
     return Operand(
-        parameter, laid, pointer, device, writable, None, None, capsule, 0, ask_stream, held=True
+        parameter, laid, pointer, device, writable, None, None, owner, stream, ask_stream, held=True
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tenorite.errors import LaunchError
 from tenorite.lang.types import BY_DTYPE_NAME, SUPPORTED, Element, element_with
+from tenorite.runtime import torch_private
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import autograd, checks, dlpack, host
 from tenorite.runtime.geometry import Geometry, element_for, from_byte_strides
@@ -30,8 +31,7 @@ def torch_geometry(dtype: object, shape: tuple[int, ...], strides: tuple[int, ..
 
 
 def torch_streams() -> Callable[[int], int]:
-    # `torch.cuda.current_stream()` would cost as much as the launch.
-    return sys.modules["torch"]._C._cuda_getCurrentRawStream  # type: ignore[no-any-return]
+    return torch_private.functions().current_stream
 
 
 def is_plain(tensor: Any) -> bool:

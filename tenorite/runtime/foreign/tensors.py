@@ -1,14 +1,13 @@
 """Recognises a CUDA tensor like one seen before, in a quarter of the time that reading it takes."""
 
-import sys
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
+from tenorite.runtime import torch_private
 from tenorite.runtime.device import Operand
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.foreign import autograd, libraries
 from tenorite.runtime.geometry import Geometry, token
-from tenorite.runtime.untraced import untraced
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 8
 
@@ -63,7 +62,7 @@ def _recognised(tensor: Any) -> Description | None:
     return None
 
 
-@untraced
+@entry_point
 def _group(tensors: Sequence[Any], known: Sequence[Description]) -> tuple[object, ...]:
     values = [
         value
@@ -74,10 +73,10 @@ def _group(tensors: Sequence[Any], known: Sequence[Description]) -> tuple[object
         return never, *values
     if len(_groups) >= _MOST_SIZES:
         _groups.clear()
-    return _groups.setdefault(tests, (_guard(*tensors), *values))
+    return _groups.setdefault(tests, (torch_private.tensor_guard(*tensors), *values))
 
 
-@untraced
+@entry_point
 def _read(tensor: Any) -> Description:
     is_plain = libraries.is_plain(tensor) and tensor.is_cuda
     # A guard that was made under a tracer would pass under it.
@@ -86,7 +85,8 @@ def _read(tensor: Any) -> Description:
     laid = libraries.torch_geometry(tensor.dtype, tensor.shape, tensor.stride())
     ordinal = tensor.get_device()
     kind = token(laid.kind, ordinal, tensor.__class__, tensor.requires_grad)
-    found = Description(_guard(tensor) if guards_work() else never, kind, laid, ordinal)
+    fits = torch_private.tensor_guard(tensor) if torch_private.tensor_guards_work() else never
+    found = Description(fits, kind, laid, ordinal)
     if found.fits is not never:
         if len(_known) >= _MOST_SIZES:
             _known.clear()
@@ -96,32 +96,3 @@ def _read(tensor: Any) -> Description:
 
 def never(*tensors: object) -> bool:
     return False
-
-
-def _guard(*tensors: Any) -> Test:
-    """Return torch.compile's own test of some tensors, which is written in C.
-
-    It compares the class, dtype, device, sizes, strides, `requires_grad` and dispatch keys. It
-    also fails if it is given one tensor twice.
-    """
-    guards = sys.modules["torch"]._C._dynamo.guards.TensorGuards
-    sizes, strides = [[*t.shape] for t in tensors], [[*t.stride()] for t in tensors]
-    test: Test = guards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
-    return test
-
-
-@cache
-def guards_work() -> bool:
-    """They are private to torch, so each version has to show that they do."""
-    torch = sys.modules["torch"]
-    try:
-        like = torch.empty((2, 2), dtype=torch.complex64, device="cpu")
-        test, others = _guard(like), [like.T, like[:1], like[0], like.conj(), like._neg_view()]
-        others += (
-            like.view(torch.int64),
-            like.to("meta"),
-            torch.empty_like(like, requires_grad=True),
-        )
-        return test(torch.empty_like(like)) and not any(map(test, others))
-    except Exception:
-        return False

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tenorite.errors import DriverError
-from tenorite.runtime.gpu.driver import CudaError
+from tenorite.runtime.gpu import versions
 
 _LOG_SIZE = 1 << 16
 
@@ -24,18 +24,16 @@ class _Log:
         return self._buffer.partition(b"\0")[0].decode(errors="replace")
 
     @contextmanager
-    def options(self, cuda: Any) -> Iterator[tuple[int, list[object], list[object]]]:
+    def options(self, cuda: Any, image: bytes) -> Iterator[tuple[int, list[object], list[object]]]:
         option, kind = cuda.bindings.CUjit_option, "INFO" if self._verbose else "ERROR"
         names = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
         try:
             yield 3, [*names, option.CU_JIT_LOG_VERBOSE], [self._buffer, _LOG_SIZE, self._verbose]
-        except CudaError as error:
-            details = str(self)
-            if error.code == "CUDA_ERROR_UNSUPPORTED_PTX_VERSION":
-                details += "\nupgrade NVIDIA's driver"
-            elif not details:
-                raise
-            raise DriverError(f"{error}\n{details}".strip()) from None
+        except DriverError as error:
+            versions.require_for_ptx(cuda.version, image)
+            if details := str(self).strip():
+                error.args = (f"{error}\n{details}",)
+            raise
 
 
 def as_image(ptx: str) -> bytes:
@@ -44,10 +42,11 @@ def as_image(ptx: str) -> bytes:
 
 def link(cuda: Any, ptx: str, log: _Log | None = None) -> bytes:
     """A cubin."""
-    with (log or _Log()).options(cuda) as options:
+    text = as_image(ptx)
+    with (log or _Log()).options(cuda, text) as options:
         linker = cuda.cuLinkCreate(*options)
         try:
-            text, as_ptx = as_image(ptx), cuda.bindings.CUjitInputType.CU_JIT_INPUT_PTX
+            as_ptx = cuda.bindings.CUjitInputType.CU_JIT_INPUT_PTX
             cuda.cuLinkAddData(linker, as_ptx, text, len(text), b"kernel", 0, [], [])
             address, size = cuda.cuLinkComplete(linker)
             return ctypes.string_at(int(address), size)
@@ -57,9 +56,11 @@ def link(cuda: Any, ptx: str, log: _Log | None = None) -> bytes:
 
 def load(cuda: Any, image: bytes, is_ptx: bool, log: _Log | None = None) -> Any:
     """A module."""
+    if image.startswith(b"\x7fELF"):
+        versions.require_for_cubin(cuda.version, image)
     if not is_ptx:
         return cuda.cuModuleLoadData(image)
-    with (log or _Log()).options(cuda) as options:
+    with (log or _Log()).options(cuda, image) as options:
         return cuda.cuModuleLoadDataEx(image, *options)
 
 

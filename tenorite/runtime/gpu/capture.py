@@ -33,8 +33,8 @@ class Executable:
 
     def __del__(self) -> None:
         # The driver lets a replay in flight finish.
-        if self._handle is not None and self._context.is_open:
-            self._context.cuda.bindings.cuGraphExecDestroy(self._handle)
+        if self._handle is not None:
+            self._context.finalise(lambda: self._context.cuda.cuGraphExecDestroy(self._handle))
 
 
 def _captured(cuda: Any, stream: int, runs: Sequence[Run]) -> object:
@@ -59,15 +59,21 @@ class Loans:
         self._loans: dict[int, tuple[ctypes.c_int64, list[object]]] = {}
 
     def lend(self, stream: int, kept: object) -> None:
-        cuda = self._cuda
-        _, capture, graph, *_ = cuda.cuStreamGetCaptureInfo(stream)
-        if (number := int(capture)) not in self._loans:
+        cuda, status, capture, graph = (
+            self._cuda,
+            ctypes.c_int(),
+            ctypes.c_uint64(),
+            ctypes.c_void_p(),
+        )
+        results = map(ctypes.byref, (status, capture, graph))
+        cuda.call_direct("cuStreamGetCaptureInfo", ctypes.c_void_p(stream), *results, None, None)
+        if (number := capture.value) not in self._loans:
             ended = ctypes.c_int64()
             self._loans[number] = ended, []
             no_sync = cuda.bindings.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
             token = cuda.cuUserObjectCreate(ctypes.addressof(ended), _setter(), 1, no_sync)
             move = cuda.bindings.CUuserObjectRetain_flags.CU_GRAPH_USER_OBJECT_MOVE
-            cuda.cuGraphRetainUserObject(graph, token, 1, move)
+            cuda.cuGraphRetainUserObject(graph.value, token, 1, move)
         self._loans[number][1].append(kept)
 
     def collect(self) -> None:

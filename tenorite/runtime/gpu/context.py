@@ -1,10 +1,22 @@
-"""A GPU's primary context, and its events."""
+"""A GPU's primary context, and its events.
+
+Any library may be capturing a stream into a graph, in any thread, and these calls would end that
+capture with an error:
+
+- Allocating, freeing, waiting and destroying a graph, unless this thread's capture mode is
+  relaxed. `Context.current` relaxes it, so finalisers enter the context too.
+- Any use of the legacy default stream, if the captured stream is a blocking one; and waiting for
+  the captured stream or recording an event in it. `Context.is_blocked` tells of both.
+- `cuCtxSynchronize` and `cuCtxRecordEvent`, always. Nothing can tell whether they are safe, so
+  Tenorite waits by `Context.drain` unless the user asks to synchronise.
+"""
 
 import atexit
 import ctypes
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from tenorite.errors import DriverError
@@ -18,6 +30,8 @@ NON_BLOCKING = 1
 """The flag of a stream that does not wait for the default one."""
 LEGACY_STREAM = 1
 """The default stream's other handle, and the one that DLPack and the CUDA array interface use."""
+PER_THREAD_STREAM = 2
+"""The handle of the thread's own default stream. Only the handles above it belong to one GPU."""
 
 
 def explicit(stream: int) -> int:
@@ -36,20 +50,22 @@ class Context:
         self.is_open = True
         """False once finalisers must leave the driver alone."""
         self.is_forked = False
-        self.explain: Callable[[driver.CudaError], None] = lambda error: None
+        self.explain: Callable[[DriverError], None] = lambda error: None
         """It may raise an error that says more."""
         self.whole = threading.RLock()
         """Held to capture a graph, or to wait for all streams, which would spoil a capture."""
         atexit.register(setattr, self, "is_open", False)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
+        with self.current():
+            # It keeps a page mapped, from which `drain` can allocate quickly, even on a full GPU.
+            cuda.cuMemAlloc(1)
 
     def _forked(self) -> None:
         self.is_open, self.is_forked = False, True
 
     def attribute(self, name: str) -> int:
-        which = getattr(self.cuda.bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(self.cuda.cuDeviceGetAttribute(which, self.device))
+        return self.cuda.attribute(self.ordinal, name)
 
     def check(self) -> None:
         if self.is_forked:
@@ -62,6 +78,26 @@ class Context:
     def synchronize(self) -> None:
         with self.current() as cuda, self.whole:
             cuda.cuCtxSynchronize()
+
+    def drain(self) -> None:
+        """Wait for all work in the context, and leave captures alone."""
+        with self.current() as cuda:
+            # The driver cannot know which work uses a plain allocation, so it waits for all.
+            cuda.cuMemFree(cuda.cuMemAlloc(1))
+
+    def is_blocked(self, stream: int) -> bool:
+        """Return whether a capture rules out ordinary use of a stream. The context is current."""
+        status, capture = self.cuda.bindings.cuStreamIsCapturing(explicit(stream))
+        if status and status.name != "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT":
+            raise self.cuda.error("cuStreamIsCapturing", status)
+        return bool(status or capture)
+
+    def finalise(self, action: Callable[[], object]) -> None:
+        """Call the driver for a finaliser, which cannot raise. A dead context needs no tidying."""
+        if self.is_open:
+            # An error that left the context's block would collect a kernel's failure.
+            with suppress(DriverError), self.current(), suppress(DriverError):
+                action()
 
     def is_ready(self, query: str, handle: object) -> bool:
         with self.current() as cuda:
@@ -110,26 +146,22 @@ class _Entry:
             context.exchange_mode(self._mode)
             if self._is_pushed:
                 context.cuda.bindings.cuCtxPopCurrent()
-            if kind and isinstance(error, driver.CudaError):
+            if kind and isinstance(error, DriverError):
                 context.explain(error)
 
 
 class Event:
     """One record of a CUDA event. The context must be current when it is made."""
 
-    _handle = None
+    _handle: Any = None
 
-    def __init__(self, context: Context, stream: int | None, timed: bool = False) -> None:
-        """With no stream, it follows all the work in the context."""
+    def __init__(self, context: Context, stream: int, timed: bool = False) -> None:
         self._context, self._cuda = context, context.cuda
         self._handle = self._cuda.cuEventCreate(_SLEEPING if timed else _UNTIMED)
-        if stream is not None:
-            self._cuda.cuEventRecord(self._handle, explicit(stream))
-        elif self._cuda.version >= 12050:
-            with context.whole:
-                self._cuda.cuCtxRecordEvent(context.handle, self._handle)
+        if context.is_blocked(stream):
+            context.drain()  # and an event that has not been recorded counts as done
         else:
-            context.synchronize()
+            self._cuda.cuEventRecord(self._handle, explicit(stream))
 
     def __del__(self) -> None:
         if self._handle is not None and self._context.is_open:
@@ -143,8 +175,11 @@ class Event:
             cuda.cuEventSynchronize(self._handle)
 
     def hold_up(self, stream: int) -> None:
-        """The stream's context must be current."""
-        self._cuda.cuStreamWaitEvent(explicit(stream), self._handle, 0)
+        """Make a stream's later work wait for it. The stream's context must be current."""
+        if self._context.is_blocked(stream):
+            self.wait()
+        else:
+            self._cuda.cuStreamWaitEvent(explicit(stream), self._handle, 0)
 
     def precede(self, queue: Queue) -> None:
         if (context := getattr(queue, "context", None)) is None:  # the simulator's work is ours
@@ -153,5 +188,8 @@ class Event:
             self.hold_up(queue.handle)
 
     def milliseconds_to(self, later: "Event") -> float:
+        elapsed, events = ctypes.c_float(), (self._handle, later._handle)
         with self._context.current() as cuda:
-            return float(cuda.cuEventElapsedTime(self._handle, later._handle))
+            handles = (ctypes.c_void_p(int(event)) for event in events)
+            cuda.call_direct("cuEventElapsedTime", ctypes.byref(elapsed), *handles)
+        return elapsed.value

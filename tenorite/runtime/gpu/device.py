@@ -4,18 +4,26 @@ import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any, cast
 
 from tenorite.codegen.targets import target_for
+from tenorite.errors import DriverError, LaunchError, NoGpuError
 from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Specialisation
-from tenorite.runtime import exit_status
+from tenorite.runtime import exit_status, torch_private
 from tenorite.runtime.compiler import Assembler, compile_kernel, with_environment
 from tenorite.runtime.device import Memory, MemoryUsage, Operand, Queue, Run, Work
 from tenorite.runtime.entries import Compiled
 from tenorite.runtime.gpu import assembly, capture, driver
-from tenorite.runtime.gpu.context import LEGACY_STREAM, NON_BLOCKING, Context, Event, explicit
+from tenorite.runtime.gpu.context import (
+    LEGACY_STREAM,
+    NON_BLOCKING,
+    PER_THREAD_STREAM,
+    Context,
+    Event,
+    explicit,
+)
 from tenorite.runtime.gpu.failures import Failures
 from tenorite.runtime.gpu.kernel import GpuKernel
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Span, Tracked
@@ -24,17 +32,18 @@ from tenorite.runtime.layout import layout_for
 from tenorite.runtime.output import Log
 
 _MOST_BORROWED = 64
+_MAX_RETIRED = 256
+"""Dropped kernels that may stay loaded, as unloading waits for the GPU."""
+_NO_STREAM = SimpleNamespace(ptr=0)
 
 
 class Gpu:
     def __init__(self, ordinal: int) -> None:
         if not 0 <= ordinal < (count := driver.load().cuDeviceGetCount()):
-            raise driver.NoGpu(f"there is no GPU {ordinal}; this machine has {count}")
+            raise NoGpuError(f"there is no GPU {ordinal}; this machine has {count}")
         self.name, self.ordinal, self.is_alone = f"gpu:{ordinal}", ordinal, count == 1
         self.context = context = Context(ordinal)
-        major, minor = (context.attribute(f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
-        self.model = context.cuda.cuDeviceGetName(256, context.device).partition(b"\0")[0].decode()
-        self.capability = 10 * major + minor
+        self.model, self.capability = context.cuda.model(ordinal), context.cuda.capability(ordinal)
         self.multiprocessors = context.attribute("MULTIPROCESSOR_COUNT")
         self.most_shared = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.target = target_for(self.capability)
@@ -46,6 +55,8 @@ class Gpu:
         self.order = Order()
         self.torch_stream: Callable[[], int] = self._find_torch_stream
         """The handle of torch's current stream, which is 0 until torch has used CUDA."""
+        self.cupy_stream: Callable[[], Any] = self._find_cupy_stream
+        """CuPy's current stream, whose handle is its `ptr`."""
         self._pool = Pool(context, self.order, self.new_queue)
         self._loans = capture.Loans(context)
         self._borrowed: dict[int, GpuQueue] = {}
@@ -55,7 +66,7 @@ class Gpu:
         """What to do for dropped kernels, once they cannot be running."""
         self.kept: list[object] = []
         """For the life of the process."""
-        self.failures = Failures(self._lasting, self._wait)
+        self.failures = Failures(self._lasting, self._drain)
         context.explain = self.failures.explain
         self.log = Log(self._lasting)
         self.has_kernels = False
@@ -73,6 +84,8 @@ class Gpu:
         policy: TablePolicy | None,
     ) -> GpuKernel:
         self.context.check()
+        if len(self.retired) > _MAX_RETIRED:
+            self._drain()
         assembler = Assembler(f"{self.capability} {self.context.cuda.version}", self._assemble)
         request = function, given, with_environment(options)
         compiled = compile_kernel(request, self.target, assembler=assembler, policy=policy)
@@ -95,17 +108,21 @@ class Gpu:
     def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
         with self.context.current():
             self._tidy()
-            if queue.is_capturing() or self.captured_queue():
+            if self._pool.has_much_shared:
+                self._pool.free_shared(self.context.drain)
+            if queue.is_capturing() or self.has_capture():
                 # A graph must not own it, so it comes from outside the capture.
-                return self._pool.allocate(size, cast(GpuQueue, self.default), self._pool.trim)
-            if self._pool.has_much_shared and not self._cupy_is_capturing():
-                self._pool.free_shared()
-            return self._pool.allocate(size, cast(GpuQueue, queue), self.release)
+                return self._pool.allocate_now(size, self._make_room)
+            return self._pool.allocate(size, cast(GpuQueue, queue), self._make_room)
+
+    def _make_room(self) -> None:
+        self._drain()
+        self.context.drain()  # for what that has freed
+        self._pool.trim()
 
     def pin(self, size: int) -> Memory:
         with self.context.current():
-            if not (self.captured_queue() or self._cupy_is_capturing()):
-                self._pool.free_pinned()
+            self._pool.free_pinned()
         return self._pool.pin(size)
 
     def usage(self) -> MemoryUsage:
@@ -114,7 +131,7 @@ class Gpu:
             return self._pool.usage()
 
     def release(self) -> None:
-        self._wait()  # which frees, and the pool must see those frees done
+        self._synchronize("tn.release_memory()")  # which frees; the pool must see those frees done
         with self.context.current():
             self.context.synchronize()
             self._pool.trim()
@@ -131,8 +148,18 @@ class Gpu:
 
     def share(self, array: Operand, queue: Queue | None) -> None:
         cast(Allocation, array.memory).is_shared = True
-        if queue:
-            self.submit(Work(lambda stream: None, [(array, True)]), queue)
+        if not self.is_alone:
+            self._pool.allow_peers()
+        if queue is None:
+            return
+        work = Work(lambda stream: None, [(array, True)])
+        if queue is not self.default or not self.has_capture():
+            self.submit(work, queue)
+        elif captured := self.captured_queue():
+            self.submit(work, captured)
+        else:
+            with self.context.current():
+                self.order.wait_for(_needs(work)[0])
 
     # Work
 
@@ -144,6 +171,8 @@ class Gpu:
         with self.context.current():
             if queue.is_capturing():
                 return self._lend(work, queue)
+            if queue is self.default:
+                self._refuse_if_blocked(queue, "work")
             self.failures.raise_any()
             self._tidy()
             spans, held = work.notes.get(self) or work.notes.setdefault(self, _needs(work))
@@ -170,9 +199,11 @@ class Gpu:
 
     def _lend(self, work: Work, queue: GpuQueue) -> None:
         """Work that another library is capturing runs when, and where, that library says."""
+        # The graph cannot wait for work from outside the capture, so the host does.
+        self.order.wait_for(_needs(work)[0])
         for array, _ in work.accesses:
             if array.memory:
-                self.share(array, None)
+                cast(Allocation, array.memory).is_shared = True
         # Not torch's own tensors: it reuses their memory within a capture.
         kept = [each for each, _ in work.accesses if each.memory or each.stream != queue.handle]
         self._loans.lend(queue.handle, (kept, work.kept))
@@ -211,6 +242,11 @@ class Gpu:
         if handle <= LEGACY_STREAM:
             return self.default
         with self.context.current() as cuda:
+            if handle > PER_THREAD_STREAM and not self.is_alone:
+                if (ordinal := cuda.ordinal_of_stream(handle)) != self.ordinal:
+                    raise LaunchError(
+                        f"the stream is on gpu:{ordinal}, but the work is on {self.name}"
+                    )
             if self._is_capturing_at(handle):  # which forbids asking for its number
                 return GpuQueue(self, self.context, handle, borrowed=True)
             # A handle may be used again for another stream; a number is not.
@@ -226,54 +262,91 @@ class Gpu:
         queue.is_closed, queue.last = True, queue.epoch
         self._closing.append(queue)
 
-    def _cupy_is_capturing(self) -> bool:
-        cuda: Any = sys.modules.get("cupy.cuda")
-        handle = cuda.get_current_stream(self.ordinal).ptr if hasattr(cuda, "Stream") else 0
-        return handle > LEGACY_STREAM and self._is_capturing_at(handle)
+    def mark(self, queue: Queue) -> Event:
+        with self.context.current():
+            self._refuse_if_blocked(queue, "recording an event")
+            return Event(self.context, queue.handle, timed=True)
+
+    # Other libraries' captures
 
     def _is_capturing_at(self, handle: int) -> bool:
         return bool(self.context.cuda.cuStreamIsCapturing(handle))
 
     def captured_queue(self) -> Queue | None:
-        if not self.context.is_forked and (handle := self.torch_stream()):
-            if self._is_capturing_at(handle):
-                return GpuQueue(self, self.context, handle, borrowed=True)
+        if self.context.is_forked:
+            return None
+        for handle in (self.torch_stream(), self.cupy_stream().ptr):
+            if handle > LEGACY_STREAM:
+                with self.context.current():
+                    if self._is_capturing_at(handle):
+                        return GpuQueue(self, self.context, handle, borrowed=True)
         return None
 
+    def has_capture(self) -> bool:
+        """Return whether torch's or CuPy's current stream, or any blocking one, is captured."""
+        with self.context.current():
+            return self.context.is_blocked(0) or self.captured_queue() is not None
+
+    def _refuse_if_blocked(self, queue: Queue, what: str) -> None:
+        """Raise before a call that would end another library's capture. The context is current."""
+        if not self.context.is_blocked(queue.handle):
+            return
+        if queue is not self.default:
+            raise LaunchError(f"{what} cannot be part of a graph; do that outside it")
+        raise LaunchError(
+            f"another library is capturing a blocking stream, which rules out {what} on the "
+            "default stream; name another stream, or do that outside the capture"
+        )
+
     def _find_torch_stream(self) -> int:
-        cuda: Any = sys.modules.get("torch.cuda")
-        if not getattr(cuda, "_initialized", False):
+        is_initialized = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
+        if not (is_initialized and is_initialized()):
             return 0
-        self.torch_stream = partial(cuda.torch._C._cuda_getCurrentRawStream, self.ordinal)
+        self.torch_stream = partial(torch_private.functions().current_stream, self.ordinal)
         return int(self.torch_stream())
 
-    def mark(self, queue: Queue) -> Event:
-        with self.context.current():
-            return Event(self.context, queue.handle, timed=True)
+    def _find_cupy_stream(self) -> Any:
+        if not (ask := getattr(sys.modules.get("cupy.cuda"), "get_current_stream", None)):
+            return _NO_STREAM
+        self.cupy_stream = partial(ask, self.ordinal)
+        return self.cupy_stream()
 
     # Waiting
 
     def is_idle(self, queue: Queue) -> bool:
-        return self.context.is_ready("cuStreamQuery", explicit(queue.handle))
+        with self.context.current():
+            self._refuse_if_blocked(queue, "a query")
+            return self.context.is_ready("cuStreamQuery", explicit(queue.handle))
 
     def finish(self, queue: Queue) -> None:
         with self.context.current() as cuda:
+            self._refuse_if_blocked(queue, "a wait")
             cuda.cuStreamSynchronize(explicit(queue.handle))
         self.report()
 
     def synchronize(self) -> None:
-        self._wait()
+        self._synchronize("tn.synchronize()")
         self.report()
 
-    def _wait(self) -> None:
+    def _synchronize(self, what: str) -> None:
+        with self.context.current():
+            self._refuse_if_blocked(self.default, what)
+        self._collect_after(self.context.synchronize)
+
+    def _drain(self) -> None:
+        self._collect_after(self.context.drain)
+
+    def _collect_after(self, wait: Callable[[], None]) -> None:
+        """Wait for all work, then release what it was using and show what it has printed."""
         with self.context.current():
             with self.order.lock:
                 retired = [self.retired.popleft() for _ in range(len(self.retired))]
-            self.context.synchronize()
+            self._pool.free_shared(wait)
             for unload in retired:
                 unload()
             self._tidy()
-            self._pool.free_shared()
+            if self._pool.has_shared:  # which the finished work was keeping
+                self._pool.free_shared(self.context.drain)
             self._pool.free_pinned()
         self.log.flush()
 
@@ -281,7 +354,7 @@ class Gpu:
         with self.context.current():
             self._tidy()
         if self.log.has_entries:
-            self._wait()
+            self._drain()
         self.failures.raise_any()
 
     def _finish_at_exit(self) -> None:
@@ -289,8 +362,9 @@ class Gpu:
         if not self.has_kernels or self.context.is_forked or self.failures.has_reported_fault:
             return
         try:
-            self.synchronize()
-        except driver.CudaError:
+            self._drain()
+            self.report()
+        except DriverError:
             if self.failures.has_reported_fault:  # and not, say, a context that has been reset
                 raise
 

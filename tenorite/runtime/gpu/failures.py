@@ -5,8 +5,7 @@ import threading
 from collections.abc import Callable
 
 from tenorite import abi
-from tenorite.errors import KernelError
-from tenorite.runtime.gpu.driver import CudaError
+from tenorite.errors import DriverError, KernelError
 
 _PAGE = 1 << 16
 _ABORTS = "CUDA_ERROR_LAUNCH_FAILED", "CUDA_ERROR_ILLEGAL_INSTRUCTION"
@@ -68,7 +67,7 @@ class Failures:
             if error := self._collect():
                 raise error
 
-    def explain(self, error: CudaError) -> None:
+    def explain(self, error: DriverError) -> None:
         """If a driver's error is from a kernel that trapped on a failed check, raise that."""
         self.has_reported_fault |= error.code in _FAULTS
         if error.code in _ABORTS and (failure := self._collect()):

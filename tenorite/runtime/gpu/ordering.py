@@ -45,7 +45,7 @@ class GpuQueue(Queue):
 
     def is_capturing(self) -> bool:
         """Whether another library is making a graph of its work."""
-        is_theirs = self.borrowed or self.is_exposed
+        is_theirs = self.borrowed or (self.is_exposed and self.handle != 0)
         return (
             is_theirs and not self.last and bool(self.context.cuda.cuStreamIsCapturing(self.handle))
         )
@@ -89,18 +89,18 @@ class Order:
         If the epoch has ended by the time that the work is queued, claim again.
         """
         with self.lock:
-            queue.follow(
-                {
-                    use.epoch: None
-                    for memory, low, high, writes in spans
-                    for use in memory.uses
-                    if (writes or use.writes) and low < use.high and use.low < high
-                }
-            )
+            queue.follow(_conflicts(spans))
             queue.is_used = True
             for memory, *extent in spans:
                 _add(memory, Use(queue.epoch, *extent))  # type: ignore[arg-type]
             return queue.epoch
+
+    def wait_for(self, spans: Sequence[Span]) -> None:
+        """Make the host wait for the uses that conflict with these."""
+        with self.lock:
+            events = [epoch.ended() for epoch in _conflicts(spans)]
+        for event in events:
+            event.wait()
 
     def settle(self, queue: GpuQueue, spans: Sequence[Span], epoch: Epoch) -> Epoch:
         """Call this once the work is queued."""
@@ -110,6 +110,15 @@ class Order:
             with self.lock:
                 epoch.ended()
         return epoch
+
+
+def _conflicts(spans: Sequence[Span]) -> Iterable[Epoch]:
+    return {
+        use.epoch: None
+        for memory, low, high, writes in spans
+        for use in memory.uses
+        if (writes or use.writes) and low < use.high and use.low < high
+    }
 
 
 def _add(memory: Tracked, new: Use) -> None:

@@ -5,14 +5,14 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from tenorite.errors import DriverError, OutOfMemoryError
+from tenorite.errors import OutOfMemoryError
 from tenorite.runtime.device import Memory, MemoryUsage, Operand
-from tenorite.runtime.gpu.context import Context, Event, explicit
+from tenorite.runtime.gpu.context import Context, explicit
 from tenorite.runtime.gpu.ordering import GpuQueue, Order, Tracked, Use
 
 _PORTABLE, _MAPPED = 1, 2
-_MOST_SHARED = 1 << 24
-"""Bytes that may wait to be freed, as other libraries have used them."""
+_SHARED_FRACTION = 64
+"""Memory that other libraries have used is freed once it is this fraction of the GPU's."""
 
 
 class Allocation(Tracked):
@@ -56,6 +56,9 @@ class Pool:
         self._pinned: deque[int] = deque()
         self._sizes: dict[int, int] = {}
         self._handle = self._create() if context.attribute("MEMORY_POOLS_SUPPORTED") else None
+        total = int(context.cuda.cuDeviceTotalMem(context.device))
+        self._max_shared_bytes = total // _SHARED_FRACTION
+        self._has_peer_access = False
 
     def _create(self) -> object:
         with self._context.current() as cuda:
@@ -69,6 +72,32 @@ class Pool:
             keep = bindings.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             cuda.cuMemPoolSetAttribute(pool, keep, bindings.cuuint64_t(2**64 - 1))
             return pool
+
+    def allow_peers(self) -> None:
+        """Let the GPUs that can reach this one use the pool's memory. It opens no context.
+
+        The other libraries enable peer access between contexts, which does not cover a pool.
+        """
+        if self._has_peer_access or self._handle is None:
+            return
+        with self._context.current() as cuda:
+            bindings = cuda.bindings
+            access = bindings.CUmemAccessDesc()
+            access.location.type = bindings.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+            access.flags = bindings.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+            for peer in {*range(cuda.cuDeviceGetCount())} - {self._context.ordinal}:
+                if cuda.cuDeviceCanAccessPeer(cuda.cuDeviceGet(peer), self._context.device):
+                    access.location.id = peer
+                    # If a GPU has too many peers already, no library gets access for this one.
+                    bindings.cuMemPoolSetAccess(self._handle, [access], 1)
+        self._has_peer_access = True
+
+    def allocate_now(self, size: int, make_room: Callable[[], None]) -> Allocation:
+        """Allocate outside any capture, for use on any stream. The context must be current."""
+        memory = self.allocate(size, queue := self._own_queue(), make_room)
+        self._context.cuda.cuStreamSynchronize(queue.handle)
+        memory.uses = []
+        return memory
 
     def allocate(self, size: int, queue: GpuQueue, make_room: Callable[[], None]) -> Allocation:
         """The context must be current."""
@@ -113,21 +142,22 @@ class Pool:
         if is_shared or any(each.epoch.queue.is_exposed for each in uses):
             self._shared_bytes += max(size, 1 << 16)
             self._shared.append(pointer)
-        elif self._context.is_open:
+        else:
             self._dropped.append((pointer, uses))
-            # A dead context has nothing left to free. The error must not leave the context's
-            # block, where it would collect a kernel's failure that a finaliser cannot raise.
-            with suppress(DriverError), self._context.current(), suppress(DriverError):
-                self.free_dropped()
+            self._context.finalise(self.free_dropped)
 
     def free_dropped(self) -> None:
-        if not self._dropped or not self._order.lock.acquire(blocking=False):
+        """Free in stream order. While a capture blocks the default stream, that is put off."""
+        if not self._dropped or self._context.is_blocked(0):
+            return
+        if not self._order.lock.acquire(blocking=False):
             return
         try:
             while self._dropped:
                 pointer, uses = self._dropped.popleft()
                 queue = uses[0].epoch.queue if uses else None
-                if not queue or queue.borrowed or any(u.epoch.queue is not queue for u in uses):
+                is_private = queue is not None and not (queue.borrowed or queue.is_exposed)
+                if not (queue and is_private) or any(u.epoch.queue is not queue for u in uses):
                     queue = self._own_queue()
                     queue.follow(each.epoch for each in uses)
                 self._give(pointer, queue)
@@ -135,17 +165,25 @@ class Pool:
             self._order.lock.release()
 
     @property
-    def has_much_shared(self) -> bool:
-        return self._shared_bytes > _MOST_SHARED
+    def has_shared(self) -> bool:
+        return bool(self._shared)
 
-    def free_shared(self) -> None:
-        """What must wait for the whole GPU. That would spoil the capture of a graph."""
+    @property
+    def has_much_shared(self) -> bool:
+        return self._shared_bytes > self._max_shared_bytes
+
+    def free_shared(self, wait: Callable[[], None]) -> None:
+        """Free the memory that any stream may be using, once `wait` has waited for them all."""
         with self._order.lock:
             self._shared_bytes = 0
-            if pointers := [self._shared.popleft() for _ in range(len(self._shared))]:
-                Event(self._context, None).hold_up(self._own_queue().handle)
-            for pointer in pointers:
-                self._give(pointer, self._own_queue())
+            pointers = [self._shared.popleft() for _ in range(len(self._shared))]
+        try:
+            wait()
+        except BaseException:
+            self._shared += pointers
+            raise
+        for pointer in pointers:
+            self._context.cuda.cuMemFree(pointer)
 
     def free_pinned(self) -> None:
         """The driver may wait for the GPU."""

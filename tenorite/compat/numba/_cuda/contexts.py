@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self
 
 import tenorite as tn
@@ -37,30 +37,37 @@ class MemoryInfo(NamedTuple):
 class Device:
     """Its other attributes are the driver's, such as `MULTIPROCESSOR_COUNT`."""
 
-    def __init__(self, own: Any) -> None:
-        self._own, self.id, self.name = own, own.ordinal, own.model
-        self.compute_capability = divmod(own.capability, 10)
+    def __init__(self, ordinal: int | None) -> None:
+        """None stands for the simulator. Describing a GPU opens no context on it."""
+        self._ordinal, self.id = ordinal, ordinal or 0
+        if ordinal is None:
+            self.name, capability = devices.SIMULATOR.model, devices.SIMULATOR.capability
+        else:
+            self.name, capability = driver.load().model(ordinal), driver.load().capability(ordinal)
+        self.compute_capability = divmod(capability, 10)
         self._choices: list[tn.use_device] = []
+
+    @property
+    def _own(self) -> Any:
+        return devices.SIMULATOR if self._ordinal is None else devices.gpu(self._ordinal)
 
     def __repr__(self) -> str:
         return f"<CUDA device {self.id} '{self.name}'>"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Device) and self._own is other._own
+        return isinstance(other, Device) and self._ordinal == other._ordinal
 
     def __hash__(self) -> int:
-        return hash(self._own)
+        return hash(self._ordinal)
 
     def __getattr__(self, name: str) -> int:
         # numba keeps the older spelling.
         own = name.replace("MULTI_PROCESSOR", "MULTIPROCESSOR")
         try:
             if name.isupper():
-                return (
-                    self._own.context.attribute(own)
-                    if isinstance(self._own, Gpu)
-                    else _SIMULATED[own]
-                )
+                if self._ordinal is None:
+                    return _SIMULATED[own]
+                return driver.load().attribute(self._ordinal, own)
         except (AttributeError, KeyError):
             pass
         raise lacking("device", name, [*_SIMULATED, "compute_capability"], AttributeError)
@@ -104,21 +111,31 @@ class _Deallocations:
         self.clear = device.reset
 
 
+def _current_ordinal() -> int | None:
+    """Return the number of the current GPU without opening it, or None for the simulator."""
+    if (device := devices.requested()) is None:
+        with suppress(tn.NoGpuError):
+            if driver.load().cuDeviceGetCount():
+                return 0
+        device = devices.current()
+    return device.ordinal if isinstance(device, Gpu) else None
+
+
 class _Devices(Sequence[Device]):
     def __len__(self) -> int:
-        return driver.load().cuDeviceGetCount() if isinstance(devices.current(), Gpu) else 1
+        return driver.load().cuDeviceGetCount() if _current_ordinal() is not None else 1
 
     def __getitem__(self, number: Any) -> Any:
         if isinstance(chosen := range(len(self))[number], range):
             return [self[each] for each in chosen]
-        return Device(devices.gpu(chosen)) if isinstance(devices.current(), Gpu) else self.current
+        return Device(None if _current_ordinal() is None else chosen)
 
     def __repr__(self) -> str:
         return ", ".join(map(repr, self))
 
     @property
     def current(self) -> Device:
-        return Device(devices.current())
+        return Device(_current_ordinal())
 
     @property
     def lst(self) -> list[Device]:

@@ -31,7 +31,8 @@ def stream() -> Stream:
 def external_stream(ptr: int) -> Stream:
     """Another library's, by its handle."""
     made = Stream.__new__(Stream)
-    made._own = devices.current().queue_at(int(streams.checked(ptr) or 0))  # type: ignore[arg-type]
+    handle = int(streams.checked(ptr) or 0)  # type: ignore[arg-type]
+    made._own = streams.device_of((), handle).queue_at(handle)
     return made
 
 
