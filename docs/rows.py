@@ -13,6 +13,8 @@ def with_table(page):
     for op in nvvm.OPS:
         row = op.row
         target = f"{row.least_arch}, PTX {row.least_ptx / 10}"
+        if row.least_ptx_from_sm_90:
+            target += f"; from sm_90, PTX {row.least_ptx_from_sm_90 / 10}"
         lines.append(f"| `{row.name}` | {', '.join(row.modifiers)} | {target} | {row.summary} |")
     table = "\n".join(lines)
     return re.sub(r"(?s)(?<=<!-- nvvm rows -->\n).*(?=<!-- end)", lambda _: f"{table}\n", page)

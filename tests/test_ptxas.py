@@ -1,5 +1,6 @@
 """NVIDIA's assembler takes what we emit."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -12,6 +13,7 @@ from tenorite.dialects import nvvm
 from tenorite.dialects.nvvm.row import SPACE_SUFFIXES, type_named
 from tenorite.ops import flash, gemm, reducing, rows, scanning, sorting
 from tenorite.ops.flash.softmax import Scale
+from tenorite.toolkit import programs
 
 
 @each_example
@@ -127,6 +129,20 @@ def test_every_form_of_every_row_on_its_oldest_target(row, tmp_path):
     assert sum(map(ptx.count, INSTRUCTIONS.get(row.name, row.name).split("|"))) >= cases
     # On their own, or on a portable target, these draw remarks on how slow they would be.
     assemble(ptx, row.least_arch, tmp_path, allowed="(C75" if row.only_there else "multicast")
+    if row.least_ptx > TARGETS[row.least_arch].least_ptx:
+        older = re.sub(r"\.version .*", f".version {(row.least_ptx - 1) / 10}", ptx)
+        with pytest.raises(tn.TenoriteError, match="version"):
+            programs.assemble(older, row.least_arch)
+
+
+@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.usually(arch=["sm_90"])
+def test_every_row_has_its_version_on_later_targets(arch, tmp_path):
+    """Each row has a module to itself, where no other can raise the version for it."""
+    for row in (op.row for op in nvvm.OPS):
+        if not row.only_there and row.least_sm < TARGETS[arch].sm:
+            (source := tmp_path / "uses.mlir").write_text(uses_of(row)[0])
+            assemble(compiled(source, "--arch", arch), arch, tmp_path, allowed="multicast")
 
 
 MATRICES = [np.zeros((8, 8), tn.bf16)] * 3

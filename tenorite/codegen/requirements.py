@@ -2,14 +2,13 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tenorite.codegen import ptx_versions
 from tenorite.codegen.targets import Target
 from tenorite.dialects import llvm, nvvm
 from tenorite.dialects.locations import error_at
 from tenorite.dialects.structure import functions
 from tenorite.dialects.symbols import is_safe
 
-USERS_PTX = 80
-"""For a kernel with `tn.asm`, whose needs are unknown. Every CUDA 12 driver loads it."""
 INLINED_AT_PTX = 72
 
 
@@ -25,9 +24,9 @@ def ptx_version(module: ModuleOp, target: Target) -> int:
             version = max(version, INLINED_AT_PTX)
         for op in function.operations():
             if isinstance(op, nvvm.NvvmOp):
-                version = max(version, op.row.least_ptx)
+                version = max(version, op.row.ptx_version(target.sm))
             elif isinstance(op, llvm.InlineAsmOp):
-                version = max(version, USERS_PTX)
+                version = max(version, ptx_versions.needed_by(op.template.data, target.sm))
     return version
 
 

@@ -7,8 +7,8 @@ _RANKS = {"rank": numbers(range(2, 6))}
 _SCOPES = {"scope": ["cta", "cluster"]}
 
 
-def _ampere(name: str, summary: str, *operands: str, **rest: object) -> Row:
-    return Row(name, summary, operands, effects="memory", least_sm=80, least_ptx=75, **rest)  # type: ignore[arg-type]
+def _ampere(name: str, summary: str, *operands: str, least_ptx: int = 70, **rest: object) -> Row:
+    return Row(name, summary, operands, effects="memory", least_sm=80, least_ptx=least_ptx, **rest)  # type: ignore[arg-type]
 
 
 def _hopper(name: str, summary: str, *operands: str, **rest: object) -> Row:
@@ -35,6 +35,7 @@ CopyOrClearOp = define(
         "Starts a copy of 16 bytes; or, if its last operand is false, of zeros. It is cheaper.",
         *("shared", "global", "pred"),
         ptx="cp.async.cg.shared.global.L2::256B [$0], [$1], 16, !$2;",
+        least_ptx=75,
     )
 )
 CopyCommitOp = define(
@@ -69,6 +70,7 @@ InitBarrierOp = define(
         *("shared", "u32"),
         ptx=f"{_INIT} fence.proxy.async.shared::cta;",
         before_sm_90=_INIT,
+        least_ptx_from_sm_90=80,
     )
 )
 ArriveOp = define(
@@ -87,6 +89,8 @@ TryWaitOp = define(
         result="pred",
         ptx="mbarrier.try_wait.parity.shared.b64 $0, [$1], $2;",
         before_sm_90="mbarrier.test_wait.parity.shared.b64 $0, [$1], $2;",
+        least_ptx=71,
+        least_ptx_from_sm_90=78,
     )
 )
 ClusterTryWaitOp = define(

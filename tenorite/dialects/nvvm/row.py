@@ -76,10 +76,16 @@ class Row:
     only_there: bool = False
     """It needs exactly that generation, and the target whose name ends in `a`."""
     least_ptx: int = 63
+    least_ptx_from_sm_90: int = 0
+    """The version that `ptx` needs, if that is later than the one `before_sm_90` needs."""
 
     @property
     def least_arch(self) -> str:
         return f"sm_{self.least_sm}{'a' * self.only_there}"
+
+    def ptx_version(self, sm: int) -> int:
+        """Return the oldest PTX, times ten, that has the op's form for a target."""
+        return max(self.least_ptx, self.least_ptx_from_sm_90 if sm >= 90 else 0)
 
     def form(self, modifiers: Mapping[str, str], space: str = "", sm: int = 90) -> Form:
         if self.spell:
