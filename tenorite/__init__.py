@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # These must see the program's later imports, and `math` before any patch. Both are small.
 import_module("tenorite.frontend.imports")
 import_module("tenorite.frontend.originals")
+import_module("tenorite.forks")  # a fork must wait for the imports that names set off
 
 if TYPE_CHECKING:
     from tenorite import ops

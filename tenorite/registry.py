@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from tenorite import forks
 from tenorite.errors import CompileError
 
 GROUP = "tenorite.extensions"
@@ -16,8 +17,10 @@ ADDED = "added"
 state: dict[str, tuple["Registration", ...]] = {ADDED: ()}
 """A compiled kernel observes this as it would a global, and so knows when it is out of date."""
 
-_lock = threading.RLock()
+_lock = forks.lock()
 _entry_points_are_loaded = False
+_loading_thread: threading.Thread | None = None
+"""The thread that is loading the entry points, which may themselves ask what has been added."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +56,16 @@ def add(new: Registration) -> Registration:
 
 
 def added() -> tuple[Registration, ...]:
-    global _entry_points_are_loaded
+    global _entry_points_are_loaded, _loading_thread
     with _lock:
-        if not _entry_points_are_loaded:
-            _entry_points_are_loaded = True
+        # A load that fails, or whose thread a fork leaves behind, starts again at the next call.
+        if not _entry_points_are_loaded and _loading_thread is not threading.current_thread():
+            _loading_thread = threading.current_thread()
             try:
                 _load_entry_points()
-            except BaseException:
-                _entry_points_are_loaded = False  # or the next compile would do without it
-                raise
+                _entry_points_are_loaded = True
+            finally:
+                _loading_thread = None
         return state[ADDED]
 
 
@@ -77,13 +81,22 @@ def dialects() -> list[Registration]:
     return [each for each in added() if each._kind == "dialect"]
 
 
+def import_path() -> list[str]:
+    """Return the entries of `sys.path` that imports use. They ignore all but strings."""
+    return [entry for entry in sys.path if isinstance(entry, str)]
+
+
 def _load_entry_points() -> None:
     # Importing importlib.metadata, and asking it, would add tens of milliseconds to every process.
-    if not any(map(_may_have_entry_point, sys.path)):
+    if not any(map(_may_have_entry_point, folders := import_path())):
         return
-    from importlib.metadata import entry_points
+    from importlib.metadata import distributions
 
-    for each in sorted(entry_points(group=GROUP), key=lambda each: each.name):
+    # `entry_points()` would read all of sys.path. Of two packages of one name, the first counts.
+    names = {dist.name for dist in distributions(path=folders) if GROUP in dist.entry_points.groups}
+    packages = (next(iter(distributions(name=name, path=folders)), None) for name in names)
+    points = {point for dist in packages if dist for point in dist.entry_points.select(group=GROUP)}
+    for each in sorted(points, key=lambda point: (point.name, point.value)):
         try:
             if callable(loaded := each.load()):
                 loaded()
@@ -97,7 +110,7 @@ def _load_entry_points() -> None:
 def _may_have_entry_point(folder: str) -> bool:
     try:
         names = os.listdir(folder or ".")
-    except OSError:
+    except (OSError, ValueError):
         return os.path.isfile(folder)  # an archive
     for name in names:
         if name.endswith((".dist-info", ".egg-info")):

@@ -2,7 +2,6 @@
 
 import copy
 import sys
-import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, SymbolRefAttr
 from xdsl.ir import Block, Operation
 
+from tenorite import forks
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT, set_name
 from tenorite.dialects.symbols import SymbolNames
@@ -84,7 +84,7 @@ class _Helper:
     is_recursive: bool = False
 
 
-_deep = threading.RLock()
+_deep = forks.lock()
 
 
 @contextmanager

@@ -1,17 +1,15 @@
 """The runtime's one door to the compiler, which is slow to import and so loads late."""
 
-import gc
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple
 
-from tenorite import abi, registry
+from tenorite import abi, forks, registry
 from tenorite.cache import store, toolchain
 from tenorite.codegen import backends
 from tenorite.codegen.targets import Target
@@ -21,6 +19,7 @@ from tenorite.frontend.observations import Observations
 from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import crashes, dumps
+from tenorite.runtime.collector import collector_paused
 from tenorite.runtime.entries import Compiled, Entries
 
 if TYPE_CHECKING:
@@ -31,23 +30,7 @@ if TYPE_CHECKING:
 Request = tuple[FunctionType, Specialisation, Options]
 
 
-_pauses: list[bool] = []
-_pausing = threading.Lock()
-_importing = threading.RLock()
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """IR is many small objects that all stay alive. Collections would walk them again and again."""
-    with _pausing:
-        _pauses.append(gc.isenabled())
-        gc.disable()
-    try:
-        yield
-    finally:
-        with _pausing:
-            if _pauses.pop() and not _pauses:
-                gc.enable()
+_importing = forks.awaited(forks.lock())
 
 
 def load() -> None:

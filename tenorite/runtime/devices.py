@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
+from tenorite import forks
 from tenorite.errors import DriverError
 from tenorite.runtime import startup
 from tenorite.runtime.device import Device
@@ -25,7 +26,7 @@ class _Choice(NamedTuple):
 
 
 _gpus: dict[int, Gpu] = {}
-_lock = threading.Lock()
+_lock = forks.lock()
 _chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
 _chosen_by_main: _Choice | None = None
 """What threads that have made no choice of their own follow."""

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import threading
 from collections.abc import Callable
 from dataclasses import fields
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
-from tenorite import registry
+from tenorite import forks, registry
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
 from tenorite.lang.options import (
@@ -30,6 +29,8 @@ from tenorite.runtime.shape import Shape
 
 # The rest waits until it is needed, when it can load while the driver starts.
 if TYPE_CHECKING:
+    import threading
+
     from tenorite.frontend.expected import Bindings
     from tenorite.lang.types import Specialisation
     from tenorite.runtime.contracts import Requirement
@@ -210,7 +211,7 @@ class Kernel:
         if variant and (not passed or passed <= self._changing_tables.get(key, frozenset())):
             if (bindings := variant.observed.check()) is not None:
                 return variant, bindings
-        with self._compiling.setdefault(key, threading.RLock()):
+        with self._compiling.setdefault(key, forks.lock()):
             if self._variants.get(key) is variant:
                 if changing := passed.union(variant.observed.changed_tables() if variant else ()):
                     self._changing_tables[key] = changing.union(self._changing_tables.get(key, ()))

@@ -2,13 +2,12 @@
 
 import ctypes
 import sys
-import threading
 from collections.abc import Callable, Iterable
 from itertools import islice
 
 import numpy as np
 
-from tenorite import abi
+from tenorite import abi, forks
 from tenorite.messages import Message
 
 LOG_BYTES = 8 * abi.LOG_WORDS
@@ -18,7 +17,7 @@ class Log:
     """One device's. Its memory is taken when the first kernel that prints is loaded."""
 
     def __init__(self, allocate: Callable[[int], int]) -> None:
-        self._allocate, self._lock = allocate, threading.Lock()
+        self._allocate, self._lock = allocate, forks.lock()
         self._messages: dict[int, Message] = {}
         self.address = 0
 

@@ -1,10 +1,9 @@
 """The simulator as a device. Its launches finish before they return."""
 
 import ctypes
-import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from types import FunctionType
@@ -13,13 +12,14 @@ from weakref import WeakSet
 
 import numpy as np
 
-from tenorite import abi
+from tenorite import abi, forks
 from tenorite.codegen.targets import target_named
 from tenorite.errors import CompileError, OutOfMemoryError
 from tenorite.lang.options import Options, TablePolicy
 from tenorite.lang.types import Specialisation
 from tenorite.runtime import crashes, dumps, resources
-from tenorite.runtime.compiler import collector_paused, compile_kernel, to_mir, with_environment
+from tenorite.runtime.collector import collector_paused
+from tenorite.runtime.compiler import compile_kernel, to_mir, with_environment
 from tenorite.runtime.device import (
     Memory,
     MemoryUsage,
@@ -33,7 +33,7 @@ from tenorite.runtime.device import (
     with_pointers,
 )
 from tenorite.runtime.layout import layout_for
-from tenorite.runtime.output import Log
+from tenorite.runtime.output import LOG_BYTES, Log
 from tenorite.runtime.shape import Shape
 from tenorite.runtime.tensor_maps import axes_of
 from tenorite.simulator import h100
@@ -41,6 +41,8 @@ from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
 
 _TARGET = target_named("sm_90a")
+_printing = forks.awaited(forks.lock())
+"""Held while the log is printed, since a forked child would find stdout locked."""
 
 
 class _HostMemory(Memory):
@@ -81,9 +83,30 @@ class Simulator:
     def __init__(self, checks: Callable[[], Checks]) -> None:
         self.checks, self.default = checks, Queue(self)
         self.log = Log(self._lasting)
-        self.running = threading.RLock()
+        self.running = forks.lock()
+        self.is_silent = False
         self._kept: list[Memory] = []
         self._allocations: WeakSet[Memory] = WeakSet()
+        forks.in_child(self._forget_launch)
+
+    def _forget_launch(self) -> None:
+        """Drop what is left of a launch that another thread was running at a fork."""
+        self.is_silent = False
+        self.discard_prints()
+
+    def discard_prints(self) -> None:
+        if self.log.has_entries:
+            ctypes.memset(self.log.address, 0, LOG_BYTES)
+
+    @contextmanager
+    def silenced(self) -> Iterator[None]:
+        """Drop what this thread's launches print in the block, unless they fail."""
+        with self.running:
+            self.is_silent = True
+            try:
+                yield
+            finally:
+                self.is_silent = False
 
     def _lasting(self, size: int) -> int:
         self._kept.append(self.pin(size))
@@ -249,8 +272,11 @@ class _Kernel:
             try:
                 sizes = shape.grid, shape.block, shape.cluster or (1, 1, 1)
                 self._kernel.run(*sizes, shape.shared, parameters, regions, checks)
+                if self._device.is_silent:
+                    self._device.discard_prints()
             finally:
-                self._device.log.flush()
+                with _printing:
+                    self._device.log.flush()
 
     def _regions(self, arrays: Sequence[Operand]) -> tuple[list[GlobalRegion], list[int]]:
         """The arguments' memory, and each array's pointer into its region."""

@@ -1,13 +1,13 @@
 """`tn.CudaModule`."""
 
 import os
-import threading
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
+from tenorite import forks
 from tenorite import manifest as manifests
 from tenorite.dialects.symbols import SymbolNames, is_safe
 from tenorite.errors import CompileError, LaunchError
@@ -64,7 +64,7 @@ class CudaModule:
         self._code, self._entries = state
         self._kernels: dict[str, _Kernel] = {}
         self._loaded: dict[tuple[Gpu, str], tuple[LoadedModule, Function]] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.lock()
 
     def __repr__(self) -> str:
         return f"<CUDA module {self._code.file}>"

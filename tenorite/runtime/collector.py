@@ -1,0 +1,43 @@
+"""Pauses Python's garbage collector while any thread compiles."""
+
+import gc
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenorite import forks
+
+_lock = forks.awaited(forks.lock())
+_pausing_threads: list[int] = []
+_was_enabled = False
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """IR is many small objects that all stay alive. Collections would walk them again and again."""
+    global _was_enabled
+    with _lock:
+        if not _pausing_threads:
+            _was_enabled = gc.isenabled()
+        _pausing_threads.append(thread := threading.get_ident())
+        gc.disable()
+    try:
+        yield
+    finally:
+        _end_pause(thread)
+
+
+def _end_pause(thread: int) -> None:
+    with _lock:
+        _pausing_threads.remove(thread)
+        if _was_enabled and not _pausing_threads:
+            gc.enable()
+
+
+def _end_pauses_of_lost_threads() -> None:
+    for thread in [*_pausing_threads]:
+        if thread != threading.get_ident():
+            _end_pause(thread)
+
+
+forks.in_child(_end_pauses_of_lost_threads)
