@@ -73,7 +73,7 @@ def test_tensors_and_overlapping_arrays_are_put_back(torch):
         assert both.tolist() == [1, 7]
 
 
-def test_a_failed_check_is_raised_and_the_arrays_are_put_back(gpu):
+def test_a_failed_check_is_raised_and_the_arrays_are_put_back(device):
     @tn.autotune([{"AT": 0}, {"AT": 9}])
     @tn.kernel
     def mark(a, AT: tn.Const[int]):
@@ -84,6 +84,43 @@ def test_a_failed_check_is_raised_and_the_arrays_are_put_back(gpu):
     with pytest.raises(IndexError, match="index 9"):
         mark[1, 1](a)
     assert not a.numpy().any()
+
+
+def test_the_simulator_finds_a_race_in_a_later_candidate(sim):
+    @tn.autotune([{"block": 1}, {"block": 4096}, {"block": 2}])
+    @tn.kernel
+    def count(a):
+        a[0] += 1
+
+    for a in (np.zeros(1), tn.zeros(1, tn.f64)):
+        with pytest.raises(tn.RaceError, match=r"checking the config \{'block': 2\}"):
+            count[1](a)
+        assert a[0].item() == 0
+
+
+def test_checking_candidates_leaves_what_one_run_writes_and_prints(sim, capsys):
+    @tn.autotune([{"AT": 1}, {"AT": 2}, {"AT": 3}])
+    @tn.kernel
+    def mark(a, same, AT: tn.Const[int]):
+        a[AT] = same[0] + AT
+        same[0] += 10
+        print("at", AT)
+
+    for a in (np.zeros(4), tn.zeros(4, tn.f64)):
+        mark[1, 1](a, a[:1])
+        assert_same(np.asarray(a), [10.0, 1, 0, 0])
+        assert capsys.readouterr().out == "at 1\n"
+
+
+def test_what_one_candidate_writes_is_unwritten_for_the_next(sim):
+    @tn.autotune([{"AT": 0}, {"AT": 1}])
+    @tn.kernel
+    def relay(a, out, AT: tn.Const[int]):
+        a[AT] = 1
+        out[0] = a[0]
+
+    with pytest.raises(tn.UninitializedError, match="'AT': 1"):
+        relay[1, 1](tn.empty(2, tn.f32), tn.zeros(1, tn.f32))
 
 
 def test_it_tunes_for_each_key_and_stores_the_winner(gpu, contests, folder, monkeypatch):
@@ -164,7 +201,7 @@ def test_what_is_wrong_is_named(device):
         tn.autotune(CONFIGS)(bump.__wrapped__)
 
 
-def test_tuning_cannot_be_recorded_but_its_winner_can(gpu):
+def test_tuning_cannot_be_recorded_but_its_winner_can(device):
     tuned, a = tn.autotune(CONFIGS[3:5])(bump), tn.zeros(4, tn.f32)
     with refused("launch it once"), tn.Graph():
         tuned.over(4)(a)

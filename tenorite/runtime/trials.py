@@ -1,16 +1,15 @@
-"""Times a tuned kernel's candidates against each other, and leaves its arguments as they were."""
+"""Times or checks a tuned kernel's candidates, and leaves its arguments as they were."""
 
 import statistics
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tenorite.errors import CompileError, CompilerCrash, KernelError, LaunchError
 from tenorite.lang.types import U8
-from tenorite.runtime import copies, streams
-from tenorite.runtime.device import Work
+from tenorite.runtime import copies, devices, streams
+from tenorite.runtime.device import Queue, Work
 from tenorite.runtime.dispatch import Prepared, prepare
 from tenorite.runtime.geometry import dense
 from tenorite.runtime.launch import Launch
@@ -62,8 +61,25 @@ class Contest:
             raise LaunchError("\n".join(["no config can launch:", *reasons]))
         return found
 
+    def check(self) -> None:
+        """Run each candidate that can launch once on the simulator, and undo its writes."""
+        for candidate, call in filter(None, map(self.prepare, self._candidates)):
+            work = call.work()  # the host's arrays are never copied back
+            restore = _save_written(work, call.queue)
+            try:
+                with devices.SIMULATOR.silenced():
+                    streams.submit(work, call.queue)
+            except KernelError as error:
+                blame = f"autotune was checking the config {candidate.config}"
+                error.hint = "; ".join(filter(None, [error.hint, blame]))
+                raise
+            finally:
+                restore()
+
     def run(self) -> tuple[Trial, list[float | None]]:
         """The fastest, and each candidate's milliseconds."""
+        from concurrent.futures import ThreadPoolExecutor  # it brings in logging, which is slow
+
         with ThreadPoolExecutor() as pool:
             pending = [pool.submit(copy_context().run, self.prepare, c) for c in self._candidates]
         # Again in this thread, now that they are compiled: torch keeps its stream by thread.
@@ -76,16 +92,23 @@ class Contest:
         return trials[fastest], times  # type: ignore[return-value]
 
 
-def _milliseconds(call: Prepared) -> float:
-    queue, arrays, device = call.queue, call.arguments.arrays, call.queue.device
-    work = call.work()  # the host's arrays are never copied back
-    written = [each for each in arrays if (each, True) in work.accesses and each.geometry.size]
-    saved = [(each, copies.packed(each, queue)) for each in written]
-    scrub = copies.allocate("scrub", _SCRUB, queue)
+def _save_written(work: Work, queue: Queue) -> Callable[[], None]:
+    """Copy the arrays that the work writes, and return a function that puts them back."""
+    written = [array for array, writes in work.accesses if writes and array.geometry.size]
+    saved = [(array, copies.packed(array, queue)) for array in written]
 
     def restore() -> None:
         for array, contents in saved:
             copies.move(array, contents, queue)
+
+    return restore
+
+
+def _milliseconds(call: Prepared) -> float:
+    queue, device = call.queue, call.queue.device
+    work = call.work()  # the host's arrays are never copied back
+    restore = _save_written(work, queue)
+    scrub = copies.allocate("scrub", _SCRUB, queue)
 
     def timed(count: int) -> float:
         marks = []

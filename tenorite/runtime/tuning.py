@@ -2,7 +2,6 @@
 
 import functools
 import pickle
-import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from inspect import Parameter
@@ -10,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from tenorite import forks
 from tenorite.errors import LaunchError, TenoriteError
 from tenorite.lang.hosts import MAX_NESTING, parts_of
 from tenorite.lang.options import Options, block_shape
@@ -92,7 +92,7 @@ class TunedKernel:
         functools.update_wrapper(self, kernel._function, updated=())
         self._kernel, self._configs, self._key = kernel, configs, key
         self._winners: dict[Hashable, Candidate] = {}
-        self._lock = threading.RLock()
+        self._lock = forks.lock()
         self.best: Config | None = None
         """The config of the latest launch."""
 
@@ -152,7 +152,9 @@ class TunedKernel:
             raise LaunchError(f"bad call of {self.__name__}({', '.join(self._names)})")
         key = self._key_of(named)
         is_constant = self._kernel._parameters.is_constant
-        known = key, *(constant(k, v) if is_constant(k) else _kind(v) for k, v in named.items())
+        kinds = (constant(k, v) if is_constant(k) else _kind(v) for k, v in named.items())
+        # The host's arrays do not tell the device, and a GPU's winner has not been checked.
+        known = key, devices.requested() is devices.SIMULATOR, *kinds
         if (winner := self._winners.get(known)) is None:
             with self._lock:
                 if (winner := self._winners.get(known) or self._tune(shaper, named, key)) is None:
@@ -190,6 +192,8 @@ class TunedKernel:
             return None
         device = first.call.queue.device
         if device is devices.SIMULATOR:  # whose times would say nothing of a GPU's
+            streams.refuse_in_graph(device, "tuning", "launch it once beforehand")
+            contest.check()
             return first.candidate
         record = winners.Record(self._kernel, self._configs, key, first)
         if (stored := record.read()) is not None:
