@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from tenorite.errors import DriverError
+from tenorite.toolkit.remedies import how_to_get
 
 REMEDY = "pip install 'tenorite[cpp]'"
 _TITLES = {"nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}
@@ -24,7 +25,7 @@ def load(name: str) -> Library:
         path = load_nvidia_dynamic_lib(name).abs_path
         return Library(import_module(f"cuda.bindings.{name.lower()}"), path or name)
     except (ImportError, RuntimeError, OSError) as error:
-        raise DriverError(f"{_TITLES[name]} was not found; to get it: {REMEDY}") from error
+        raise DriverError(f"{_TITLES[name]} was not found; {how_to_get(REMEDY)}") from error
 
 
 @cache

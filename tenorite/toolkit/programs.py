@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tenorite import forks
 from tenorite.errors import CompileError, DriverError
+from tenorite.toolkit.remedies import how_to_get
 
 REMEDIES = {
     "ptxas": "pip install nvidia-cuda-nvcc",
@@ -31,12 +33,12 @@ def find(name: str) -> str | None:
 def need(name: str) -> str:
     if path := find(name):
         return path
-    raise DriverError(f"{name} was not found; to get it: {REMEDIES[name]}")
+    raise DriverError(f"{name} was not found; {how_to_get(REMEDIES[name])}")
 
 
 def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
+        return forks.run(command)
     except OSError as error:
         raise DriverError(f"cannot run {command[0]}: {error.strerror}") from None
 

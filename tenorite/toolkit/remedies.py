@@ -1,0 +1,10 @@
+"""Tells how to install a part of NVIDIA's toolkit, on the hosts that it exists for."""
+
+import sys
+
+
+def how_to_get(command: str) -> str:
+    """Return the clause that ends the error for a missing part, given the command to install it."""
+    if sys.platform in ("linux", "win32"):
+        return f"to get it: {command}"
+    return "NVIDIA makes it only for Linux and Windows"
