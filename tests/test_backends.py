@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import kernel_from
-from toolchain import ROOT, STORED, assemble, cli, compiled, each_example, llc
+from toolchain import ROOT, STORED, assemble, cli, compiled, each_example, llc, python
 
 import tenorite as tn
 from tenorite.codegen import backends, targets
@@ -110,6 +110,21 @@ def test_a_worker_killed_between_compiles_is_replaced():
     worker.kill()
     worker.wait()
     assert compiled(VECADD) == before
+
+
+def test_entries_of_the_path_that_imports_ignore_are_ignored(tmp_path):
+    (about := tmp_path / "plugin-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: plugin\nVersion: 1\n")
+    (about / "entry_points.txt").write_text("[tenorite.extensions]\nplugin = plugin\n")
+    (tmp_path / "plugin.py").write_text("print('loaded')")
+    script = """
+import pathlib, sys
+sys.path[:0] = None, b"/bytes", pathlib.Path("path"), 7, sys.argv[1], "long" * 50_000
+import tenorite as tn
+kernel = tn.from_source("import math\\ndef k(a): a[0] = math.sin(a[1])").k
+print(".entry k(" in tn.compile(kernel, [tn.Array[tn.f32]]).ptx)
+"""
+    assert python("-c", script, tmp_path, TENORITE_CACHE_MB="0") == (0, "loaded\nTrue\n", "")
 
 
 def test_warming_a_worker_up_changes_no_reply(monkeypatch):

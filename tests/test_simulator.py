@@ -329,7 +329,7 @@ def test_running_out_of_memory_for_the_checks_is_an_error(monkeypatch):
     def fill(a):
         a[tn.global_idx.x] = 1
 
-    monkeypatch.setattr(launch, "_memory_limit", lambda: 4 << 20)
+    monkeypatch.setattr(launch.host_memory, "physical_bytes", lambda: 8 << 20)
     with pytest.raises(tn.LaunchError, match="race check"):
         fill.over(2**20)(ints(2**20))
     with tn.use_device("sim", races=False):

@@ -10,10 +10,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Protocol
+from typing import Any, Protocol
+from weakref import WeakSet
 
+import tenorite
+from tenorite import forks, registry
 from tenorite.cache import toolchain
 from tenorite.codegen import workarounds
 from tenorite.codegen.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, Target, is_huge
@@ -26,7 +29,7 @@ _KILLED = -9, -15
 _ERRORS = {each.__name__: each for each in (CompileError, CompilerCrash, DriverError)}
 
 _SERVE = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "import json, sys; sys.path[:] = json.loads(sys.stdin.readline()); "
     "from tenorite.codegen.worker import serve; serve()"
 )
 
@@ -47,26 +50,42 @@ def _complaint(log: str) -> str:
     return re.split(r"PLEASE submit a bug report|Stack dump", log)[0].strip()
 
 
+_processes: WeakSet["_Process"] = WeakSet()
+_lock = forks.awaited(forks.lock())
+"""Guards the lists of workers, so that a forked child knows every pipe that it has inherited."""
+
+
 class _Process:
     def __init__(self) -> None:
-        self.log = tempfile.TemporaryFile()
-        paths = json.dumps([os.path.abspath(each) for each in sys.path])
+        self.log = tempfile.TemporaryFile(buffering=0)
         try:
-            # In its own session, so that Ctrl-C at a prompt does not end it.
-            self.child = subprocess.Popen(
-                [sys.executable, "-P", "-c", _SERVE, paths],
+            # In its own session or group, so that Ctrl-C at a prompt does not end it.
+            self.child: subprocess.Popen[bytes] = forks.spawn(
+                [sys.executable or "", "-P", "-c", _SERVE],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self.log,
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ},  # fewer page faults
             )
         except OSError as error:
             raise DriverError(f"cannot start LLVM's process, {sys.executable}: {error}") from None
+        _processes.add(self)
+        # The path may no longer lead to this package, after a change of directory for one.
+        self.tell([*registry.import_path(), os.path.dirname(tenorite.__path__[0])])
+
+    def disown(self) -> None:
+        """Close a forked child's copies of the pipes, and leave the process to the parent."""
+        pipes: Sequence[Any] = self.child.stdin, self.child.stdout
+        for pipe in pipes:
+            pipe.raw.close()  # the buffer above it may be locked, or hold half a request
+        self.log.close()
+        self.child.returncode = 0
 
     def tell(self, request: object) -> None:
         assert self.child.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):  # it has died: EPIPE, or EINVAL on Windows
             self.child.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.stdin.flush()
 
@@ -82,7 +101,7 @@ class _Process:
         """End the process, and return what it wrote to stderr."""
         if self.log.closed:
             return ""
-        with contextlib.suppress(BrokenPipeError), self.child:
+        with contextlib.suppress(OSError), self.child:
             self.child.kill()
         with self.log:
             self.log.seek(0)
@@ -100,36 +119,34 @@ class Llvmlite:
     def __init__(self) -> None:
         self._forget()
         atexit.register(self.stop)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget)
+        forks.in_child(self._forget)
 
     def _forget(self) -> None:
         self._idle: list[_Process] = []
-        self._lock = threading.Lock()
         self._turns = threading.BoundedSemaphore(min(os.cpu_count() or 1, _MOST_WORKERS))
         self._busy = 0
 
     def start(self) -> None:
-        with self._lock:
+        with _lock:
             if not (self._idle or self._busy):
                 self._idle.append(_Process())
 
     def warm_up(self, target: Target) -> None:
         """A module is coming. With a core to spare, bring LLVM's code into its caches first."""
         self.start()
-        with self._lock:
+        with _lock:
             if self._idle and not self._busy and (os.cpu_count() or 1) > 2:
                 self._idle[-1].tell(("warm_up", target.name, target.least_ptx))
 
     def stop(self) -> None:
-        with self._lock:
+        with _lock:
             while self._idle:
                 self._idle.pop().stop()
 
     @contextlib.contextmanager
     def _borrowed(self) -> Iterator[_Process]:
         with self._turns:
-            with self._lock:
+            with _lock:
                 while self._idle and self._idle[-1].child.poll() is not None:
                     self._idle.pop().stop()
                 process = self._idle.pop() if self._idle else _Process()
@@ -142,7 +159,7 @@ class Llvmlite:
             else:
                 self._idle.append(process)
             finally:
-                with self._lock:
+                with _lock:
                     self._busy -= 1
 
     def optimise(self, text: str, target: Target, ptx: int, meanwhile: Chore = None) -> str:
@@ -155,9 +172,9 @@ class Llvmlite:
         """Both of those."""
         return self._ask("compile", text, target.name, ptx, meanwhile=meanwhile)
 
-    def for_host(self, texts: list[str]) -> bytes:
-        """Link and compile modules into an object file for this machine."""
-        return bytes.fromhex(self._ask("for_host", *texts))
+    def for_host(self, host: Sequence[object], texts: list[str]) -> bytes:
+        """Link and compile modules into an object file for a `hosts.Host`."""
+        return bytes.fromhex(self._ask("for_host", host, *texts))
 
     def _ask(self, *request: object, meanwhile: Chore = None) -> str:
         with self._borrowed() as process:
@@ -173,6 +190,12 @@ class Llvmlite:
         return str(text)
 
 
+def _disown_processes() -> None:
+    while _processes:
+        _processes.pop().disown()
+
+
+forks.in_child(_disown_processes)
 LLVMLITE = Llvmlite()
 
 
@@ -196,10 +219,10 @@ class Llc:
 
     def _run(self, *arguments: str, text: str = "") -> subprocess.CompletedProcess[str]:
         try:
-            command = [self.path, *arguments]
-            return subprocess.run(
-                command, input=text, capture_output=True, encoding="utf-8", errors="replace"
-            )
+            with tempfile.TemporaryFile() as source:
+                source.write(text.encode(errors="replace"))
+                source.seek(0)
+                return forks.run([self.path, *arguments], source)
         except OSError as error:
             raise DriverError(f"cannot run {self.path}: {error.strerror}") from None
 

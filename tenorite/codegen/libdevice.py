@@ -7,6 +7,7 @@ import llvmlite.binding as llvm
 
 from tenorite.codegen.targets import LIBDEVICE_PREFIX
 from tenorite.errors import CompileError, DriverError
+from tenorite.toolkit.remedies import how_to_get
 
 
 @cache
@@ -16,9 +17,9 @@ def _library() -> llvm.ModuleRef:
 
         path = Path(find_bitcode_lib("device"))
     except (ImportError, RuntimeError) as error:
+        remedy = how_to_get("pip install nvidia-nvvm cuda-pathfinder")
         raise DriverError(
-            "math functions need NVIDIA's libdevice, which was not found; "
-            "install it with `pip install nvidia-nvvm cuda-pathfinder`"
+            f"math functions need NVIDIA's libdevice, which was not found; {remedy}"
         ) from error
     library = llvm.parse_bitcode(path.read_bytes())
     # Then the linker takes only what is used: 0.1 s a kernel in place of 2.
@@ -29,8 +30,8 @@ def _library() -> llvm.ModuleRef:
 
 
 @cache
-def _slice(name: str, triple: str, layout: str) -> llvm.ModuleRef:
-    """One function and what it needs. Linking this costs a fiftieth of linking the library."""
+def _slice(name: str, triple: str, layout: str) -> bytes:
+    """Return the bitcode of one function and what it needs, which links fifty times faster."""
     library = _library()
     library.triple, library.data_layout = triple, layout
     try:
@@ -41,15 +42,17 @@ def _slice(name: str, triple: str, layout: str) -> llvm.ModuleRef:
     module = llvm.parse_assembly(f"declare {result} @{name}({inputs}")
     module.triple, module.data_layout = triple, layout
     module.link_in(library, preserve=True)
-    return module
+    with module:
+        return bytes(module.as_bitcode())
 
 
-def link(module: llvm.ModuleRef) -> None:
+def link(module: llvm.ModuleRef, context: llvm.ContextRef) -> None:
     names = [each.name for each in module.functions if each.is_declaration]
     own = {each.name for each in module.functions if not each.is_declaration}
     for name in names:
         if name.startswith(LIBDEVICE_PREFIX):
-            module.link_in(_slice(name, module.triple, module.data_layout), preserve=True)
+            bitcode = _slice(name, module.triple, module.data_layout)
+            module.link_in(llvm.parse_bitcode(bitcode, context))
     for function in module.functions:
         if not function.is_declaration and function.name not in own:
             function.linkage = "internal"

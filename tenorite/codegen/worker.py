@@ -6,12 +6,15 @@ It reads a JSON request a line from stdin. Each but `warm_up` gets one line on s
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
+from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
 
-from tenorite.codegen import libdevice, workarounds
+from tenorite.codegen import hosts, libdevice, workarounds
 from tenorite.codegen.targets import LIBDEVICE_PREFIX, LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, is_huge
 from tenorite.errors import TenoriteError
 
@@ -22,23 +25,26 @@ def _machine(arch: str, ptx: int, level: int = 3) -> llvm.TargetMachine:
     return target.create_target_machine(cpu=arch, features=f"+ptx{ptx}", opt=level)
 
 
-@cache
-def _host(level: int) -> llvm.TargetMachine:
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
-    # x86's instructions for bf16 flush subnormal numbers to zero.
-    features.update({name: False for name in ("avx512bf16", "avxneconvert") if name in features})
-    return target.create_target_machine(
-        cpu, features.flatten(), opt=level, reloc="pic", codemodel="small"
-    )
+_host_machine = cache(hosts.target_machine)
 
 
-def _parse(text: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-    module = llvm.parse_assembly(text)
+def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
+    """Parse a module. Its constants and metadata stay in the context until that is closed."""
+    module = llvm.parse_assembly(text, context)
     module.name = "tenorite"
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     return module
+
+
+@contextmanager
+def _disposing(manager: llvm.ModulePassManager) -> Iterator[llvm.ModulePassManager]:
+    """Free a pass manager. Its own `close` finds an empty `_dispose` first, and frees nothing."""
+    try:
+        yield manager
+    finally:
+        NewPassManager._dispose(manager)
+        manager.detach()
 
 
 def _run_passes(
@@ -49,7 +55,7 @@ def _run_passes(
     tuning.loop_unrolling = for_gpu
     # Running one pass manager twice aborts, so each module gets its own.
     with llvm.create_pass_builder(machine, tuning) as builder:
-        with builder.getModulePassManager() as manager:
+        with _disposing(builder.getModulePassManager()) as manager:
             if level == 0:  # these take linear time, and ptxas makes up for most of the rest
                 manager.add_sccp_pass()
                 manager.add_sroa_pass()
@@ -61,20 +67,21 @@ def _run_passes(
 
 def optimise(text: str, arch: str, ptx: int) -> str:
     machine = _machine(arch, ptx)
-    with _parse(text, machine) as module:
+    with llvm.create_context() as context, _parse(text, machine, context) as module:
         if LIBDEVICE_PREFIX in text:
-            libdevice.link(module)
+            libdevice.link(module, context)
         _run_passes(module, machine, 0 if is_huge(text) else 3, for_gpu=True)
         return workarounds.mask_guarded_shifts(str(module))
 
 
-def for_host(first: str, *rest: str) -> str:
-    """An object file for this machine, in hex."""
+def for_host(host: list[Any], first: str, *rest: str) -> str:
+    """Return an object file, in hex, for the `Host` that has these fields."""
     _skip_quadratic_passes(False)
     level = 0 if is_huge(first) else 2
-    with _parse(first, machine := _host(level)) as module:
+    machine = _host_machine(hosts.Host(*host), level)
+    with llvm.create_context() as context, _parse(first, machine, context) as module:
         for text in rest:
-            module.link_in(_parse(text, machine))
+            module.link_in(_parse(text, machine, context))
         _run_passes(module, machine, level, for_gpu=False)
         return bytes(machine.emit_object(module)).hex()
 
@@ -92,7 +99,7 @@ def assemble(text: str, arch: str, ptx: int) -> str:
     machine.set_asm_verbosity("inlinedAt:" in text)
 
     def emit(ir: str) -> str:
-        with llvm.parse_assembly(ir) as module:
+        with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
             return str(machine.emit_assembly(module))
 
     return workarounds.emit_mended(text, emit)

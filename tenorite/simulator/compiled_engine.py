@@ -10,10 +10,11 @@ from typing import Any
 import llvmlite.binding as llvm
 from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 
-from tenorite import pipeline
+from tenorite import forks, pipeline
 from tenorite.cache import store, toolchain
 from tenorite.codegen.backends import LLVMLITE
 from tenorite.codegen.export import export
+from tenorite.codegen.hosts import Host, this_host
 from tenorite.dialects import mir
 from tenorite.errors import DriverError
 from tenorite.frontend.emitter import Emitter
@@ -35,6 +36,12 @@ from tenorite.simulator.engine import (
 
 _ENTRY_POINTS = atomics, convergence, loops, matrices, memory, scheduler
 """Importing these reaches every routine."""
+_KERNELS_PER_ENGINE = 256
+_CONVERSIONS = "__extendhfsf2", "__truncsfhf2", "__truncdfhf2", "__truncsfbf2", "__truncdfbf2"
+"""The functions of `halves.ll`. Some hosts have their own, which pass a half in other registers."""
+
+# llvmlite holds this during each call, and a child could not use what such a call left half done.
+forks.awaited(llvm.ffi.lib._lock._lock)
 
 
 def returns_a_word(function: Callable[..., object]) -> bool:
@@ -98,17 +105,17 @@ def _engine_text() -> list[str]:
     return [export(pipeline.lower(engine_module())), *support]
 
 
-@cache
-def _machine() -> str:
-    host = llvm.get_process_triple(), llvm.get_host_cpu_name()
-    return store.digest(toolchain.compiler(), *host, llvm.get_host_cpu_features().flatten())
-
-
-def _kept(key: str, texts: Callable[[], list[str]]) -> bytes:
+def _kept(host: Host, key: str, texts: Callable[[], list[str]]) -> bytes:
     """An object file, from the disk cache if it is there."""
-    if (code := store.read(name := f"{store.digest(_machine(), key)}.object")) is None:
-        store.write(name, code := LLVMLITE.for_host(texts()))
+    name = f"{store.digest(toolchain.compiler(), host, key)}.object"
+    if (code := store.read(name)) is None:
+        store.write(name, code := LLVMLITE.for_host(host, texts()))
     return code
+
+
+@cache
+def _engine_code(host: Host) -> bytes:
+    return _kept(host, "", _engine_text)
 
 
 class Engine:
@@ -117,12 +124,13 @@ class Engine:
     def __init__(self) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
+        self._host = this_host()
         # ORC, because MCJIT crashes on a symbol that it cannot find.
-        self._jit = llvm.create_lljit_compiler(use_jit_link=True)
-        self._loaded = 0
-        symbols = ["sim_attach", *map(native.symbol_of, native.ROUTINES)]
+        self._jit = llvm.create_lljit_compiler(use_jit_link=self._host.has_jitlink)
+        self.loaded = 0
+        symbols = ["sim_attach", *_CONVERSIONS, *map(native.symbol_of, native.ROUTINES)]
         self._library = self._link(
-            "engine", llvm.JITLibraryBuilder(), symbols, _kept("", _engine_text)
+            "engine", llvm.JITLibraryBuilder(), symbols, _engine_code(self._host)
         )
         word = ctypes.c_int64
         self.attach = ctypes.CFUNCTYPE(None, word)(self._library["sim_attach"])
@@ -131,10 +139,13 @@ class Engine:
 
     def load(self, module: ModuleOp, symbol: str) -> Any:
         """A kernel's library: index it by the symbol for an address. It lasts as long as this."""
-        self._loaded += 1
+        self.loaded += 1
         builder = llvm.JITLibraryBuilder().add_jit_library("engine")
+        for name in _CONVERSIONS:
+            builder.import_symbol(name, self._library[name])
         text = export(module)
-        return self._link(f"kernel{self._loaded}", builder, [symbol], _kept(text, lambda: [text]))
+        code = _kept(self._host, text, lambda: [text])
+        return self._link(f"kernel{self.loaded}", builder, [symbol], code)
 
     def _link(self, name: str, builder: Any, symbols: Sequence[str], code: bytes) -> Any:
         builder.add_object_img(code).add_current_process()
@@ -148,4 +159,15 @@ class Engine:
             ) from None
 
 
-engine = cache(Engine)
+_latest_engine = cache(Engine)
+
+
+def engine() -> Engine:
+    """Return the engine for a new kernel, which must keep it alive.
+
+    llvmlite frees a kernel's code, but keeps some kilobytes for it until the whole JIT is freed.
+    So each engine takes only so many kernels, and goes when the last of them does.
+    """
+    if _latest_engine().loaded >= _KERNELS_PER_ENGINE:
+        _latest_engine.cache_clear()
+    return _latest_engine()

@@ -1,6 +1,6 @@
 """What each op that cannot run on the host becomes there. Every nvvm row has a form."""
 
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
@@ -93,6 +93,9 @@ def _libm(host: Rewriter, op: llvm.CallOp) -> SSAValue:
     name = op.symbol.removeprefix("__nv_").removeprefix("fast_")
     if name in ("rsqrt", "rsqrtf"):
         return out.binary(llvm.FDivOp, 1, out.intrinsic("sqrt", *operands))
+    if name in ("hypotf", "ldexpf"):  # Windows has these only in its headers
+        wide = (out.value(llvm.FPExtOp, f64, x) if x.type == f32 else x for x in operands)
+        return out.value(llvm.FPTruncOp, f32, host.call(name.removesuffix("f"), f64, *wide))
     result: SSAValue = host.call(name, op.results[0].type, *operands)
     return result
 

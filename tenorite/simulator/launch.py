@@ -2,8 +2,6 @@
 
 import ctypes
 import math
-import os
-import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -12,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from tenorite import abi, pipeline
+from tenorite import abi, forks, pipeline
 from tenorite.dialects import llvm
 from tenorite.dialects.structure import functions
 from tenorite.frontend.observations import Observations
@@ -20,7 +18,7 @@ from tenorite.lang.options import Dim3
 from tenorite.lang.types import row_major
 from tenorite.passes.lower.interface import interface_of
 from tenorite.passes.rewrite import Compilation
-from tenorite.simulator import h100, tensor_forms
+from tenorite.simulator import h100, host_memory, tensor_forms
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.compiled_engine import engine
 from tenorite.simulator.coroutine import ENTRY, Rewriter
@@ -38,7 +36,7 @@ _WORK = 1 << 20
 _PATIENCE = 64
 """How many such stretches a read of unwritten memory waits to be shown a race."""
 
-_lock = threading.RLock()
+_lock = forks.lock()
 
 
 class _Pool:
@@ -75,14 +73,6 @@ class TensorMaps(_Pool):
         return made.address
 
 
-def _memory_limit() -> int:
-    """Well short of what would make the system end the process."""
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-    except (AttributeError, ValueError):
-        return 1 << 33
-
-
 class SimulatedKernel:
     def __init__(self, name: str, module: ModuleOp, observed: Observations) -> None:
         pipeline.lower(module, Compilation(observed, simulated=True))
@@ -99,7 +89,8 @@ class SimulatedKernel:
         local = (each for each in self._host.allocations if each.space == state.LOCAL)
         abi.check_stack(name, sum(math.prod(each.shape) * each.item_size for each in local))
         with _lock:
-            self._library = engine().load(self._host.module, ENTRY)
+            self._engine = engine()
+            self._library = self._engine.load(self._host.module, ENTRY)
 
     @property
     def first_global_region(self) -> int:
@@ -130,14 +121,15 @@ class SimulatedKernel:
         sim.heap, sim.clock_heap = pool.records(state.Arena), pool.records(state.Arena)
         sim.values, sim.version = pool.bytes(abi.MAX_VALUES * WORD), 1
         arrays = self._lay_out(sim, pool, regions, reserved, checks.races)
-        sim.memory_limit = _memory_limit()
+        # This is well short of what would make the system end the process.
+        sim.memory_limit = host_memory.physical_bytes() // 2
         sim.spare = pool.bytes(
             sim.cluster_size * bytes_for_block(sim.block_size, sim.storage_size)
             + sim.workspace_size
             + 2**25
         )
         with _lock:
-            native = engine()
+            native = self._engine
             native.attach(sim.address)
             try:
                 patience = _PATIENCE

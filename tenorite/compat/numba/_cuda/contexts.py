@@ -1,7 +1,6 @@
 """Devices. The simulator counts as one, where kernels run on it."""
 
 import gc
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
@@ -13,6 +12,7 @@ from tenorite.runtime import devices
 from tenorite.runtime.gpu import driver
 from tenorite.runtime.gpu.device import Gpu
 from tenorite.simulator import h100
+from tenorite.simulator.host_memory import physical_bytes
 
 _SIMULATED = {
     "WARP_SIZE": 32,
@@ -85,7 +85,7 @@ class Context(Partial):
 
     def get_memory_info(self) -> MemoryInfo:
         if not isinstance(own := self.device._own, Gpu):
-            total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            total = physical_bytes()
             return MemoryInfo(total - own.usage().used, total)
         used, reserved = own.usage()
         with own.context.current() as cuda:
