@@ -96,6 +96,31 @@ def sim():
 
 
 @pytest.fixture
+def stand_in(monkeypatch):
+    """A function that puts a stand-in in the driver's place, given its GPUs and version."""
+    pytest.importorskip("cuda.bindings")
+    import fake_driver
+
+    versions = {"12.0": fake_driver.CUDA_12_0, "13.0": fake_driver.CUDA_13_0}
+    return lambda gpus, version: fake_driver.install(monkeypatch, gpus, versions[version])
+
+
+@pytest.fixture(params=[(1, "13.0"), (2, "12.0")], ids=["1-cuda13", "2-cuda12"])
+def cuda(request, stand_in):
+    """A stand-in for the driver, whose first GPU is in use."""
+    bindings = stand_in(*request.param)
+    with tn.use_device("gpu"):
+        yield bindings
+
+
+@pytest.fixture
+def two_gpus(stand_in):
+    bindings = stand_in(2, "12.0")
+    with tn.use_device("gpu"):
+        yield bindings
+
+
+@pytest.fixture
 def torch(gpu):
     module = pytest.importorskip("torch")
     if not module.cuda.is_available():

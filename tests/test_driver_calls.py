@@ -6,7 +6,6 @@ import gc
 import os
 import random
 import struct
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,30 +16,7 @@ from harness import assert_same
 from launching import copy, floats, refused, saxpy
 
 import tenorite as tn
-from tenorite.runtime import devices, parameters
-from tenorite.runtime.gpu import driver
-
-
-def fake_driver(monkeypatch, gpus):
-    pytest.importorskip("cuda.bindings")
-    from fake_driver import FakeBindings
-
-    bindings = FakeBindings(gpus)
-    monkeypatch.setattr(driver, "load", functools.cache(lambda: driver.Driver(bindings)))
-    monkeypatch.setattr(devices, "_gpus", {})
-    monkeypatch.setitem(sys.modules, "torch.cuda", None)  # whose streams would be real ones
-    with tn.use_device("gpu"):
-        yield bindings
-
-
-@pytest.fixture
-def cuda(monkeypatch):
-    yield from fake_driver(monkeypatch, 1)
-
-
-@pytest.fixture
-def two_gpus(monkeypatch):
-    yield from fake_driver(monkeypatch, 2)
+from tenorite.runtime import parameters
 
 
 @pytest.fixture
@@ -392,7 +368,7 @@ def in_a_fork(work):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("which", ["cuda", "gpu"])
+@pytest.mark.parametrize("which", ["two_gpus", "gpu"])
 def test_after_a_fork_the_gpu_is_refused_and_the_simulator_works(request, which):
     request.getfixturevalue(which)
     kernel, arrays = anew(saxpy), [tn.zeros(4, tn.f32), tn.zeros(4, tn.f32)]

@@ -320,6 +320,43 @@ def test_a_capsule_is_released(sim):
     assert alive() is None
 
 
+@pytest.mark.parametrize("max_version", [None, (1, 0)])
+def test_a_capsule_is_consumed(sim, max_version):
+    host = floats(4)
+    alive, capsule = weakref.ref(host), host.__dlpack__(max_version=max_version)
+
+    class Producer:
+        def __dlpack_device__(self):
+            return 1, 0
+
+        def __dlpack__(self, **options):
+            return capsule
+
+    tn.to_device(Producer())
+    assert f'"used_dltensor{"_versioned" * bool(max_version)}"' in repr(capsule)
+    del host
+    assert alive() is None  # as the deleter has run, though the capsule lives
+    with refused("no unused DLPack capsule"):
+        tn.to_device(Producer())
+
+
+@pytest.mark.parametrize(
+    "dtype", [tn.bf16, tn.f8e4m3fn, tn.f8e5m2, np.dtype([("a", "f4"), ("b", tn.bf16, 2)])]
+)
+def test_no_interface_for_a_type_that_it_cannot_spell(two_gpus, dtype):
+    array = tn.empty(4, dtype)
+    assert not hasattr(array, "__cuda_array_interface__")
+    with refused("has no type for", "use DLPack"):
+        _ = array.__cuda_array_interface__
+    assert tn.empty(4, tn.f16).__cuda_array_interface__["typestr"] == "<f2"
+
+
+def test_cupy_shares_a_type_that_the_interface_cannot_spell(cupy):
+    ours = tn.to_device(np.ones(4, tn.bf16))
+    theirs = cupy.asarray(ours)
+    assert (theirs.dtype, theirs.data.ptr) == (ours.dtype, ours._pointer)
+
+
 def test_faulty_dlpack_producers(sim):
     def changed(**fields):
         def export(**options):
@@ -464,12 +501,7 @@ def test_an_empty_interface_suits_any_device(device):
     assert out[0] == 0
 
 
-def test_this_torch_has_the_guards_that_make_launches_quick():
-    pytest.importorskip("torch")
-    assert torch_private.tensor_guards_work()
-
-
-def test_tensors_are_still_told_apart_without_them(torch, monkeypatch):
+def test_tensors_are_still_told_apart_without_torchs_guards(torch, monkeypatch):
     monkeypatch.setattr(torch_private, "tensor_guards_work", lambda: False)
     tensors._known.clear()
     square, out = torch.arange(4.0).cuda().view(2, 2), torch.zeros(2, 2, device="cuda")

@@ -33,7 +33,8 @@ class _Part(NamedTuple):
 
 def _package(name: str) -> str:
     import_module(name)
-    return metadata.version(name)
+    paths = [entry for entry in sys.path if isinstance(entry, str)]
+    return next(iter(metadata.distributions(name=name, path=paths))).version
 
 
 def _llvm() -> str:
@@ -53,7 +54,12 @@ def _llc() -> str:
 
 
 def _libdevice() -> str:
-    return str(import_module("cuda.pathfinder").find_bitcode_lib("device"))
+    from tenorite.toolkit.remedies import how_to_get
+
+    try:
+        return str(import_module("cuda.pathfinder").find_bitcode_lib("device"))
+    except (ImportError, RuntimeError):
+        raise DriverError(f"it was not found; {how_to_get('pip install nvidia-nvvm')}") from None
 
 
 def _program(name: str) -> str:
@@ -148,7 +154,7 @@ def _parts() -> list[_Part]:
         _Part("xDSL", partial(_package, "xdsl")),
         _Part("LLVM", _llvm),
         _Part("llc", _llc, "" if os.environ.get("TENORITE_LLC") else "--llc"),
-        _Part("libdevice", _libdevice, "math functions on a GPU", "pip install nvidia-nvvm"),
+        _Part("libdevice", _libdevice, "math functions on a GPU"),
         _Part("driver", _driver, "running on a GPU"),
         _Part("GPUs", _gpus, "speed; without one, kernels run on the simulator"),
         program("ptxas", "cubins, and register counts with no GPU"),

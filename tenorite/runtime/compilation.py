@@ -31,6 +31,7 @@ from tenorite.runtime.compiler import (
     to_mir,
     with_environment,
 )
+from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.kernel import Kernel
 from tenorite.runtime.parameters import Arguments, Declared
 from tenorite.runtime.pickling import SOURCE_MODULE
@@ -131,6 +132,7 @@ def cubin_of(ptx: str, target: Target, observed: Observations) -> bytes:
     return programs.assemble(ptx, target.name).cubin
 
 
+@entry_point
 def compile(
     kernel: Kernel | Callable[..., object],
     args: Sequence[object] | Mapping[str, object] | None = None,

@@ -103,9 +103,8 @@ class _Consumed:
         managed = opened.header or _Unversioned.from_address(ctypes.addressof(opened.tensor))
         _rename(capsule, _USED_VERSIONED if opened.header else _USED)
         if managed.deleter:
-            weakref.finalize(
-                self, _Deleter(managed.deleter), ctypes.addressof(managed)
-            ).atexit = False
+            delete = _Deleter(managed.deleter)
+            weakref.finalize(self, delete, ctypes.addressof(managed)).atexit = False
 
 
 def is_offered(value: object) -> bool:

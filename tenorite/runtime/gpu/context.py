@@ -13,12 +13,12 @@ capture with an error:
 
 import atexit
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from tenorite import forks
 from tenorite.errors import DriverError
 from tenorite.runtime.device import Queue
 from tenorite.runtime.gpu import driver
@@ -52,11 +52,10 @@ class Context:
         self.is_forked = False
         self.explain: Callable[[DriverError], None] = lambda error: None
         """It may raise an error that says more."""
-        self.whole = threading.RLock()
+        self.whole = forks.lock()
         """Held to capture a graph, or to wait for all streams, which would spoil a capture."""
         atexit.register(setattr, self, "is_open", False)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forked)
+        forks.in_child(self._forked)
         with self.current():
             # It keeps a page mapped, from which `drain` can allocate quickly, even on a full GPU.
             cuda.cuMemAlloc(1)

@@ -1,10 +1,9 @@
 """The error records of one device, in host memory that its kernels can write."""
 
 import ctypes
-import threading
 from collections.abc import Callable
 
-from tenorite import abi
+from tenorite import abi, forks
 from tenorite.errors import DriverError, KernelError
 
 _PAGE = 1 << 16
@@ -30,7 +29,7 @@ class Failures:
 
     def __init__(self, allocate: Callable[[int], int], wait: Callable[[], None]) -> None:
         self._allocate, self._wait = allocate, wait
-        self._lock = threading.RLock()
+        self._lock = forks.lock()
         self._free: list[int] = []
         self._owners: dict[int, tuple[str, abi.Interface]] = {}
         self.claim = ctypes.c_uint64.from_address(self._take())

@@ -5,11 +5,11 @@ with an event, only when its stream waits for another or is waited for. So a lau
 one stream costs no event, and may skip all this while its arrays are known to be in the open epoch.
 """
 
-import threading
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from weakref import WeakSet
 
+from tenorite import forks
 from tenorite.runtime.device import Device, Memory, Queue
 from tenorite.runtime.gpu.context import Context, Event
 
@@ -81,7 +81,7 @@ class Order:
     """The context must be current for all of this."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()  # a finaliser can come back in
+        self.lock = forks.lock()  # a finaliser can come back in
 
     def claim(self, queue: GpuQueue, spans: Sequence[Span]) -> Epoch:
         """Make a queue wait for the uses that conflict with these, and list these as its own.
