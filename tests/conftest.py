@@ -114,6 +114,13 @@ def cuda(request, stand_in):
 
 
 @pytest.fixture
+def one_gpu(stand_in):
+    bindings = stand_in(1, "13.0")
+    with tn.use_device("gpu"):
+        yield bindings
+
+
+@pytest.fixture
 def two_gpus(stand_in):
     bindings = stand_in(2, "12.0")
     with tn.use_device("gpu"):

@@ -208,7 +208,7 @@ class FakeBindings:
         if gpu != self._contexts[-1] - 1:
             return Result.CUDA_ERROR_INVALID_HANDLE
         sizes_of = [int(bits) // 8 for bits in re.findall(r"\.param \.[a-z](\d+)", _entry(ptx))]
-        addresses = (ctypes.c_void_p * len(sizes_of)).from_address(pointers)
+        addresses = (ctypes.c_void_p * len(sizes_of)).from_address(pointers or 0)
         parameters = b""
         for address, size in zip(addresses, sizes_of, strict=True):
             parameters += bytes(-len(parameters) % size) + ctypes.string_at(address, size)

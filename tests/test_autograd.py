@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from launching import refused
-from test_driver_calls import bindings_made, cuda, launches  # noqa: F401
+from test_driver_calls import bindings_made, launches  # noqa: F401
 
 import tenorite as tn
 from tenorite import ops
@@ -31,7 +31,7 @@ def where(request):
 @pytest.fixture(params=["sim", "gpu", "stand-in"])
 def anywhere(request, monkeypatch):
     """Like `where`, for tests that need no results, so that the GPU's paths run without one."""
-    request.getfixturevalue("cuda" if request.param == "stand-in" else request.param)
+    request.getfixturevalue("one_gpu" if request.param == "stand-in" else request.param)
     if request.param == "stand-in":
         from fake_driver import pose_as_cuda
 
@@ -145,7 +145,7 @@ def torch_on_gpu(request, monkeypatch):
         return "cuda"
     from fake_driver import pose_as_cuda
 
-    request.getfixturevalue("cuda")
+    request.getfixturevalue("one_gpu")
     pose_as_cuda(monkeypatch, torch)
     return "cpu"
 

@@ -54,7 +54,7 @@ def test_newer_ptx_names_the_driver_that_it_needs(two_gpus, ptx, needed):
 def test_a_kernel_whose_instructions_are_newer_than_the_driver(two_gpus):
     @tn.kernel
     def fenced():
-        tn.asm("fence.proxy.tensormap::generic.release.gpu;")
+        tn.asm("fence.proxy.tensormap::generic.release.gpu;", None)
 
     with needing(r"12\.3"):
         fenced[1, 1]()
@@ -188,7 +188,7 @@ def test_a_stream_of_another_gpu_is_refused(two_gpus):
     class Theirs:
         __cuda_array_interface__ = array.__cuda_array_interface__ | {"stream": stream}
 
-    with refused("parameter 'source' is on gpu:0, but names a stream on gpu:1"):
+    with refused("parameter 'source' is on gpu:0", "names a stream on gpu:1"):
         copy[1, 8](Theirs(), array)
 
 

@@ -23,7 +23,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from launching import refused
-from test_driver_calls import bindings_made, cuda, launches  # noqa: F401
+from test_driver_calls import bindings_made, launches  # noqa: F401
 from toolchain import python
 
 import tenorite as tn
@@ -440,7 +440,7 @@ def test_compile_embeds_every_table(size):
 # Tables on the stand-in for the driver
 
 
-def last_table(cuda, size):  # noqa: F811
+def last_table(cuda, size):
     """The hidden argument of the latest launch, which follows one array of rank 1."""
     pointer, length, stride = struct.unpack_from("3Q", launches(cuda)[-1].details.parameters, 24)
     assert (length, stride) == (size, 1)
@@ -464,7 +464,7 @@ def test_a_table_is_uploaded_only_when_it_has_changed(cuda, bindings_made, size)
     assert len(cuda.live["module"]) == 1
 
 
-def test_a_launch_on_another_stream_waits_for_the_table(cuda):  # noqa: F811
+def test_a_launch_on_another_stream_waits_for_the_table(cuda):
     table, outs = np.ones(LARGE), [tn.zeros(1, tn.f64) for _ in range(2)]
     kernel = kernel_calling(lambda: table[tn.thread_idx.x])
     for out in outs:
@@ -474,7 +474,7 @@ def test_a_launch_on_another_stream_waits_for_the_table(cuda):  # noqa: F811
     assert [upload in each.after for each in launches(cuda)] == [True, True]
 
 
-def test_the_disk_cache_follows_tables(cuda, monkeypatch, tmp_path):  # noqa: F811
+def test_the_disk_cache_follows_tables(cuda, monkeypatch, tmp_path):
     monkeypatch.setenv("TENORITE_CACHE_DIR", str(tmp_path))
     small, large, out = np.ones(SMALL), np.ones(LARGE), tn.zeros(1, tn.f64)
 
@@ -559,7 +559,7 @@ def test_comptime_tells_apart_two_objects_that_look_alike(device):
     assert result_of(kernel) == 0
 
 
-def test_comptime_of_a_pure_function_is_not_run_again(cuda):  # noqa: F811
+def test_comptime_of_a_pure_function_is_not_run_again(cuda):
     def window(n):
         return np.hanning(n) * math.sqrt(n)
 
