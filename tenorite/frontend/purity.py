@@ -2,14 +2,12 @@
 
 import builtins
 import cmath
-import dis
 import enum
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, EnumType
 from functools import partial
-from itertools import takewhile
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +15,7 @@ import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.observations import Observations, is_ours
+from tenorite.lang.bytecode import outside_reads
 from tenorite.lang.types import Static
 
 T = TypeVar("T")
@@ -44,8 +43,6 @@ _PURE = {
     )
 }
 """Functions whose results depend on their arguments alone, by id."""
-_IMPURE_OPS = "IMPORT_NAME", "LOAD_BUILD_CLASS", "STORE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL"
-_ATTRIBUTE_OPS = "LOAD_ATTR", "LOAD_METHOD"
 _DATA = NoneType, bool, int, float, complex, str, bytes, range
 _HOOKS = "__str__", "__repr__", "__format__", "_missing_", "__int__", "__float__", "__index__"
 
@@ -121,20 +118,10 @@ class _Reader:
     def is_pure_code(
         self, code: CodeType, look_up: Callable[[str], object], captures: tuple[str, ...]
     ) -> bool:
-        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-        for index, step in enumerate(steps):
-            is_capture = step.opname.endswith("_DEREF") and step.argval in captures
-            if step.opname in _IMPURE_OPS or (is_capture and step.opname != "LOAD_DEREF"):
-                return False
-            if step.opname in _ATTRIBUTE_OPS and step.argval.startswith("_"):
-                return False
-            if is_capture or step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                value = look_up(step.argval)
-                reads = takewhile(lambda later: later.opname in _ATTRIBUTE_OPS, steps[index + 1 :])
-                if not self._is_closed_path(value, [read.argval for read in reads]):
-                    return False
-        inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-        return all(self.is_pure_code(nested, look_up, captures) for nested in inner)
+        reads = outside_reads(code, captures)
+        return reads is not None and all(
+            self._is_closed_path(look_up(read.variable), read.attributes) for read in reads
+        )
 
     def _is_closed_path(self, value: object, attributes: Sequence[str]) -> bool:
         for name in attributes:

@@ -1,15 +1,14 @@
 """The functions that users hand to operators."""
 
-import dis
 import operator
-from functools import lru_cache, partial
-from itertools import chain
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from tenorite.errors import CompileError, LaunchError
+from tenorite.lang.bytecode import global_names
 from tenorite.lang.hosts import WithGlobals, own_values
 from tenorite.lang.kinds import COMPLEX
 from tenorite.lang.types import (
@@ -55,7 +54,7 @@ def _with_globals(function: FunctionType, seen: dict[FunctionType, Any]) -> Any:
     if (function.__module__ or "").startswith("tenorite.") or (own := own_values(function)) is None:
         return function
     items, names = [_lending(each, seen) for each in own], []
-    for name in _globals_of(function.__code__):
+    for name in global_names(function.__code__):
         value = function.__globals__.get(name)
         if (lent := _lending(value, seen)) is not value or _is_array(value):
             names.append(name)
@@ -63,13 +62,6 @@ def _with_globals(function: FunctionType, seen: dict[FunctionType, Any]) -> Any:
     if names or any(map(operator.is_not, own, items)):
         return WithGlobals(function, tuple(names), items)
     return function
-
-
-@lru_cache(maxsize=256)
-def _globals_of(code: CodeType) -> tuple[str, ...]:
-    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return tuple(dict.fromkeys(chain(names, *map(_globals_of, inner))))
 
 
 def _is_array(value: object) -> bool:

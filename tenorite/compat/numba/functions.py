@@ -1,16 +1,16 @@
 """What kernels and device functions have in common."""
 
 import builtins
-import dis
 import functools
 from collections.abc import Sequence
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any, NoReturn
 
 from tenorite.compat.numba import types
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source
+from tenorite.lang.bytecode import global_names
 
 
 class Jitted:
@@ -42,7 +42,7 @@ class Jitted:
     def _take_values(self) -> None:
         own, scope = self.py_func, self._copy.__globals__
         # Not all of the module's, which would keep its arrays alive.
-        for name in _globals_in(own.__code__) - scope.keys():
+        for name in global_names(own.__code__) - scope.keys():
             if name in own.__globals__ or hasattr(builtins, name):
                 scope[name] = own.__globals__.get(name, getattr(builtins, name, None))
         for theirs, ours in zip(own.__closure__ or (), self._copy.__closure__ or (), strict=True):
@@ -53,7 +53,7 @@ class Jitted:
     def _has_current_values(self) -> bool:
         """Whether no global or captured variable has been rebound since its value was taken."""
         own, scope = self.py_func, self._copy.__globals__
-        names = _globals_in(own.__code__) & own.__globals__.keys() & scope.keys()
+        names = global_names(own.__code__) & own.__globals__.keys() & scope.keys()
         cells = zip(own.__closure__ or (), self._copy.__closure__ or (), strict=True)
         return all(own.__globals__[name] is scope[name] for name in names) and all(
             _contents(theirs) is _contents(ours) for theirs, ours in cells
@@ -66,13 +66,6 @@ class Jitted:
 
 def _contents(cell: CellType) -> object:
     return None if cell == CellType() else cell.cell_contents
-
-
-@functools.lru_cache(maxsize=1024)
-def _globals_in(code: CodeType) -> frozenset[str]:
-    own = (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
-    inner = (_globals_in(each) for each in code.co_consts if isinstance(each, CodeType))
-    return frozenset(own).union(*inner)
 
 
 class DeviceFunction(Jitted):

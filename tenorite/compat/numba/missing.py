@@ -1,12 +1,12 @@
 """Errors for numba's names that we lack. Each says what comes nearest."""
 
 import difflib
-import opcode
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, cast
 
 from tenorite.errors import CompileError, also
+from tenorite.lang.bytecode import is_importing_name
 
 _NEAREST = {
     "managed_array mapped mapped_array mapped_array_like": (
@@ -70,8 +70,7 @@ def refusing(
         if name in deferred:
             return deferred[name]()
         # `from ... import` would replace the text of an AttributeError with its own.
-        caller = sys._getframe(1)
-        is_import = caller.f_code.co_code[caller.f_lasti] == opcode.opmap["IMPORT_FROM"]
+        is_import = is_importing_name(sys._getframe(1))
         raise lacking(module, name, known, ImportError if is_import else AttributeError)
 
     return refuse

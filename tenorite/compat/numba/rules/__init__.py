@@ -1,12 +1,11 @@
 """What numba makes of Python in a kernel. The frontend asks this before its own rules."""
 
 import ast
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, ModuleType
 
 from tenorite.compat.numba._cuda import warps
-from tenorite.compat.numba.rules import calls, library, numbers, operators, promotion
+from tenorite.compat.numba.rules import calls, library, literals, numbers, operators, promotion
 from tenorite.compat.numba.rules.storage import StorageKeys
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.extension import Extension
@@ -59,12 +58,7 @@ class NumbaRules(Extension):
 
     def folded(self, e: Emitter, node: ast.BinOp | ast.UnaryOp) -> Value | None:
         """CPython works out what is made of literals alone, by its own rules."""
-        if not _is_literal(node):
-            return None
-        with warnings.catch_warnings(action="ignore"):
-            code = compile(ast.Expression(node), "", "eval")
-        known = code.co_consts
-        return e.lift(known[0]) if len(code.co_code) <= 6 and len(known) == 1 else None
+        return None if (number := literals.fold(node)) is None else e.lift(number)
 
     def unary(self, e: Emitter, symbol: str, value: Value) -> Value | None:
         return numbers.computed(e, operators.unary(e, symbol, value))
@@ -104,12 +98,3 @@ class NumbaRules(Extension):
 
     def shift_count(self, e: Emitter, count: Value) -> Value:
         return count
-
-
-def _is_literal(node: ast.expr) -> bool:
-    match node:
-        case ast.BinOp(left, _, right):
-            return _is_literal(right) and _is_literal(left)
-        case ast.UnaryOp(_, operand):
-            return _is_literal(operand)
-    return isinstance(node, ast.Constant) and isinstance(node.value, int | float | complex)
