@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# These must see the program's later imports, and `math` before any patch. Both are small.
+# These must see the program's later imports and calls of `exec`, the strings that it is running
+# now, and `math` before any patch. All are small.
+import_module("tenorite.frontend.texts")
+import_module("tenorite.frontend.early_texts")
 import_module("tenorite.frontend.imports")
 import_module("tenorite.frontend.originals")
 

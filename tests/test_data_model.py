@@ -1,5 +1,6 @@
 """Each hook of Python's data model runs, or is refused. None is ignored."""
 
+import ast
 import copy
 import enum
 import functools
@@ -316,7 +317,7 @@ def test_a_hook_that_would_not_run_is_refused(definition, statement, named):
 
 def test_a_method_without_source_is_not_taken_for_a_generated_one():
     scope = {}
-    exec("def __bool__(self): return False", scope)
+    exec(compile(ast.parse("def __bool__(self): return False"), "<tree>", "exec"), scope)
     cls = dataclass(
         type("Made", (), {"__annotations__": {"n": int}, "__bool__": scope["__bool__"]})
     )

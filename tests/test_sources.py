@@ -136,18 +136,13 @@ def test_a_module_in_a_zip_compiles(tmp_path, monkeypatch, clean):
     assert tn.compile(kernel).ptx == clean
 
 
-def test_code_from_exec_is_sent_to_from_source():
+def test_code_from_exec_compiles_as_a_file_does(clean):
     exec(CLEAN, names := {})
-    with pytest.raises(tn.CompileError, match=r"(?s)not available.*tn\.from_source"):
-        tn.compile(names["scale"])
+    assert tn.compile(names["scale"]).ptx == clean
 
 
-def test_code_from_dash_c_compiles_or_is_sent_to_from_source(clean):
-    status, out, err = python("-c", f"{CLEAN}\nprint(tn.compile(scale).ptx, end='')")
-    if sys.version_info >= (3, 13) and status == 0:  # which keeps the text of -c
-        assert out == clean
-    else:
-        assert "CompileError" in err and "tn.from_source" in err
+def test_code_from_dash_c_compiles_as_a_file_does(clean):
+    assert python("-c", f"{CLEAN}\nprint(tn.compile(scale).ptx, end='')") == (0, clean, "")
 
 
 def test_constant_lambdas_on_one_line_are_told_apart(sim):

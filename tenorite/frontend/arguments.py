@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from inspect import Signature, signature
+from inspect import Signature
 from typing import TypeVar
 
 from tenorite.errors import CompileError
@@ -10,6 +10,7 @@ from tenorite.frontend import conversions
 from tenorite.frontend.emitter import Emitter
 from tenorite.frontend.tables import table_type
 from tenorite.frontend.values import Tuple, Value, lift, type_of
+from tenorite.lang import reflection
 from tenorite.lang.annotations import Pattern
 from tenorite.lang.conform import Mismatch, conform, yielding
 from tenorite.lang.kinds import COMPLEX, Keywords
@@ -17,7 +18,7 @@ from tenorite.lang.types import F32, FLOAT, Scalar, Static, TupleType, Type, kin
 
 R = TypeVar("R")
 
-signature_of = cache(signature)
+signature_of = cache(reflection.signature_of)
 
 
 def bind(

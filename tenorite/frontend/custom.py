@@ -25,6 +25,7 @@ from tenorite.frontend.observations import Observations
 from tenorite.frontend.values import Runtime, Tuple, Value, as_tuple, constant, is_constant, type_of
 from tenorite.lang.hosts import parts_of
 from tenorite.lang.intrinsic import outside_kernel
+from tenorite.lang.reflection import signature_of
 from tenorite.lang.types import Scalar, scalar_named_by
 
 _FRAMEWORKS = [Path(each.__path__[0]) for each in (tenorite, xdsl)]
@@ -174,7 +175,7 @@ class Intrinsic:
         given = [*map(out._outward, args)]
         named = {name: out._outward(each) for name, each in kwargs.items()}
         try:
-            inspect.signature(self._write).bind(out, *given, **named)
+            signature_of(self._write).bind(out, *given, **named)
         except TypeError as error:
             raise CompileError(f"bad call of {self.__name__}(): {error}") from None
         with blamed(out._culprit):

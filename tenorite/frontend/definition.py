@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from inspect import Parameter, Signature, signature
+from inspect import Parameter, Signature
 from types import FunctionType
 from typing import Self
 
@@ -12,10 +12,12 @@ from xdsl.dialects.builtin import LocationAttr
 
 from tenorite.dialects.locations import file_location
 from tenorite.errors import CompileError
+from tenorite.frontend import uncaptured
 from tenorite.frontend.names import Names, first_yield
-from tenorite.frontend.source import Node, Source, as_definition, source_of
+from tenorite.frontend.source import Node, Source, as_definition, placing, source_of
 from tenorite.frontend.unsupported import unsupported
 from tenorite.lang.annotations import Pattern, patterns_of
+from tenorite.lang.reflection import signature_of
 
 
 class Definition:
@@ -33,6 +35,8 @@ class Definition:
         self.source, self.node, self.patterns = source, source.node, dict(patterns)
         self.__name__ = self.node.name
         self.names = Names(self.node, captures)
+        self.uncaptured = uncaptured.names_of(function)
+        """The enclosing variables that Python did not capture, as only annotations use them."""
         self.signature = _signature(self.node.args)
         self._locations: dict[tuple[int, int], LocationAttr] = {}
         self._nested: dict[Hashable, Definition] = {}
@@ -45,10 +49,11 @@ class Definition:
     ) -> Self:
         """A closure's defaults and captures come with each call; a function's are constants."""
         # With no annotations to ask for, any function may be recursive.
-        patterns = patterns_of(function) if annotated else {"return": None}
+        with placing(function):
+            patterns = patterns_of(function) if annotated else {"return": None}
         definition = cls(function, source_of(function), patterns, captures or ())
         if captures is None:
-            definition.signature = signature(function, follow_wrapped=False)
+            definition.signature = signature_of(function, follow_wrapped=False)
         return definition
 
     def nested(

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tenorite.errors import CompileError
 from tenorite.frontend import expected, originals
 from tenorite.frontend.expected import Bindings, Expected, Namer, Unstable
+from tenorite.lang.reflection import evaluated_annotations
 
 if TYPE_CHECKING:
     from tenorite.lang.external import DeviceFunction
@@ -252,10 +253,13 @@ class Observations:
 
     def declaration(self, function: FunctionType) -> None:
         """Guard all that a call of a function depends on, but for the names in its body."""
-        for name in ("__code__", "__defaults__", "__kwdefaults__", "__annotations__"):
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
             # A function's first defaults would change no call that works without them.
             if getattr(function, name) is not None:
                 self.attribute(function, name)
+        # Those that cannot be evaluated are an error, unless nothing reads them.
+        if evaluated_annotations(function) is not None:
+            self.attribute(function, "__annotations__")
 
     def computed(self, key: Hashable, what: str, evaluate: Callable[[Bindings], object]) -> Any:
         """Run host code that may read anything, and have each launch run it again.

@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation
 from tenorite.dialects import mir
 from tenorite.dialects.builder import UNIT, set_name
 from tenorite.dialects.symbols import SymbolNames
-from tenorite.errors import CompileError, Location
+from tenorite.errors import CompileError
 from tenorite.frontend import hidden_arguments, intrinsics, originals
 from tenorite.frontend.arguments import annotated, bind, converted
 from tenorite.frontend.definition import Definition
@@ -26,6 +26,7 @@ from tenorite.frontend.lessons import Restart
 from tenorite.frontend.methods import user_class, written_in
 from tenorite.frontend.observations import Observations, is_ours
 from tenorite.frontend.rules import Rules
+from tenorite.frontend.source import place_of
 from tenorite.frontend.statements import Return, Statements
 from tenorite.frontend.tables import Tables, table_type
 from tenorite.frontend.values import (
@@ -169,8 +170,7 @@ class Program:
         self, function: FunctionType, types: tuple[Type, ...], checked: bool, kernel: bool
     ) -> tuple[mir.FuncOp, _Use]:
         """Compile it again until a try has nothing more to teach."""
-        code, symbols = function.__code__, self._symbols
-        place = Location(code.co_filename, code.co_firstlineno)
+        place, symbols = place_of(function), self._symbols
         self._learned.clear()
         for ty in types:
             observe_constants(ty, self.observed)

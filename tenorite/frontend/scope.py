@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Hashable, Mapping
 
 from tenorite.errors import CompileError
-from tenorite.frontend import captures, cells
+from tenorite.frontend import captures, cells, uncaptured
 from tenorite.frontend.arguments import annotated
 from tenorite.frontend.definition import Definition
 from tenorite.frontend.emitter import Emitter, Lender, literal
@@ -61,6 +61,8 @@ class Scope(Lender):
     def host(self, name: str) -> object:
         """A global, a builtin, or a variable of the host function around this one."""
         function = self._definition.function
+        if name in self._definition.uncaptured:
+            return uncaptured.value_of(function, name)
         if (host := self._e.observed.variable(function, name)) is MISSING:
             known = *self.overlay, *self._flow.variables, *function.__globals__, *dir(builtins)
             raise CompileError(f"name '{name}' is not defined", suggestion(name, known))

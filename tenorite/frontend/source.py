@@ -3,18 +3,21 @@
 import __future__
 
 import ast
+import io
 import linecache
 import tokenize
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 from tenorite.errors import CompileError, Location
-from tenorite.frontend import imports, originals
+from tenorite.frontend import early_texts, imports, originals, string_files, texts
+from tenorite.frontend.string_files import SHARED_NAME, StringFile
 
 Node = ast.expr | ast.stmt | ast.pattern
 
@@ -29,6 +32,8 @@ class Source:
     file: str
     lines: Sequence[str]
     node: ast.FunctionDef
+    string_file: StringFile | None = None
+    """What keeps the lines in `linecache`, if they are in no real file."""
 
     def column(self, line: int, offset: int) -> int:
         """`ast` counts bytes; people count characters."""
@@ -48,6 +53,8 @@ def remember(function: FunctionType, lines: list[str] | None = None) -> None:
     originals.remember()
     if lines is not None:  # another process has vouched for them
         _remembered[function] = lines
+        if lines and function.__code__.co_filename.startswith("<"):
+            texts.note_function(function.__code__, "".join(lines))
         imports.note(function.__code__, "".join(lines))
     elif not _remembered.get(function):
         _remembered[function] = lines = _current_lines(function)
@@ -61,7 +68,14 @@ def share(function: FunctionType, copy: FunctionType) -> None:
     _remembered[copy] = _remembered[function]
 
 
+def remembered_text(function: FunctionType) -> str:
+    """Return the text that `remember` kept for a function, which has not been verified."""
+    return _own_text(function.__code__) or "".join(_remembered.get(function, ()))
+
+
 def _current_lines(function: FunctionType) -> list[str]:
+    if function.__code__.co_filename == SHARED_NAME:
+        return []
     linecache.checkcache(function.__code__.co_filename)
     return linecache.getlines(function.__code__.co_filename, function.__globals__)
 
@@ -88,6 +102,25 @@ def text_of(function: FunctionType) -> str:
     return "".join(found.lines[_first_line(found.node) - 1 : found.node.end_lineno])
 
 
+def place_of(function: FunctionType) -> Location:
+    """Return the first line of a function, in a file whose name stands for that text alone."""
+    code = function.__code__
+    try:
+        return Location(source_of(function).file, code.co_firstlineno)
+    except CompileError:
+        return Location(code.co_filename, code.co_firstlineno, text="")
+
+
+@contextmanager
+def placing(function: FunctionType) -> Iterator[None]:
+    """Put the errors of a block at a function's first line."""
+    try:
+        yield
+    except CompileError as error:
+        error.location = place_of(function)
+        raise
+
+
 def source_of(function: FunctionType) -> Source:
     code, known = _found.get(function, (None, None))
     if known is None or code is not function.__code__:
@@ -97,22 +130,66 @@ def source_of(function: FunctionType) -> Source:
 
 def _search(function: FunctionType) -> Source:
     code = function.__code__
-    place = Location(code.co_filename, code.co_firstlineno)
-    why = "is not available"
+    if text := _own_text(code):
+        lines = _split(text)
+        if node := _node_of(lines, code):
+            return _source(code, lines, node, string_files.register(code.co_filename, lines))
+    has_text = False
     for lines in filter(None, _candidates(function)):
-        why = "has changed since it was imported"
-        match _definition(lines, code, imports.is_original(function, "".join(lines))):
-            case ast.FunctionDef() as node:
-                return Source(code.co_filename, lines, node)
-            case ast.Lambda() as node:
-                return Source(code.co_filename, lines, as_definition(node))
-            case ast.AsyncFunctionDef():
-                raise CompileError("an async function cannot be compiled", location=place)
-    raise CompileError(
+        has_text = True
+        if node := _definition(lines, code, imports.is_original(function, "".join(lines))):
+            return _source(code, lines, node)
+    if not has_text and code.co_filename.startswith("<"):
+        # A string that only compiles to the same code is held to the rules for an edited file.
+        for lines in map(_split, early_texts.guesses(function)):
+            if node := _definition(lines, code, is_original=False):
+                return _source(code, lines, node, string_files.register(code.co_filename, lines))
+    raise _no_source(code, has_text)
+
+
+def _no_source(code: CodeType, has_changed: bool) -> CompileError:
+    if has_changed or not code.co_filename.startswith("<"):
+        hint = "define it in a file or a plain cell and run that anew"
+    elif code.co_filename == "<stdin>":
+        hint = "Python keeps no text from a pipe, nor from its prompt before 3.13; use a file"
+    else:
+        hint = "import tenorite before the exec or compile that makes it, and give that a string"
+    why = "has changed since it was imported" if has_changed else "is not available"
+    return CompileError(
         f"the source of {code.co_name}() {why}",
-        "define it in a file or a plain cell and run that anew, or pass its text to tn.from_source",
+        f"{hint}, or pass its text to tn.from_source",
         Location(code.co_filename, code.co_firstlineno, text=""),
     )
+
+
+def _source(
+    code: CodeType,
+    lines: list[str],
+    node: "_Definition | ast.Lambda",
+    string_file: StringFile | None = None,
+) -> Source:
+    file = string_file.name if string_file else code.co_filename
+    if isinstance(node, ast.AsyncFunctionDef):
+        place = Location(file, code.co_firstlineno, text=lines[code.co_firstlineno - 1])
+        raise CompileError("an async function cannot be compiled", location=place)
+    definition = as_definition(node) if isinstance(node, ast.Lambda) else node
+    return Source(file, lines, definition, string_file)
+
+
+def _own_text(code: CodeType) -> str | None:
+    """Return the string that some code is known to be compiled from, if it has no file."""
+    if text := texts.text_of(code):
+        return text
+    # Late releases of 3.13, and 3.14, keep what is typed at the prompt apart from files.
+    typed = getattr(linecache, "_getlines_from_code", None)
+    is_input = code.co_filename.startswith(("<python-input-", "<stdin-"))
+    return "".join(typed(code)) if typed and is_input else None
+
+
+def _split(text: str) -> list[str]:
+    """Split a text into the lines that Python's parser counts."""
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
+    return [line if line.endswith("\n") else f"{line}\n" for line in lines]
 
 
 def as_definition(node: ast.Lambda) -> ast.FunctionDef:
@@ -129,6 +206,8 @@ def as_definition(node: ast.Lambda) -> ast.FunctionDef:
 def _candidates(function: FunctionType) -> Iterator[list[str]]:
     file = function.__code__.co_filename
     yield _remembered.get(function, [])
+    if file == SHARED_NAME:
+        return
     # A helper was remembered along with a kernel of its module.
     others = [each for each in _remembered.items() if each[0].__code__.co_filename == file]
     yield from [lines for other, lines in others if other.__globals__ is function.__globals__]
@@ -147,9 +226,15 @@ def _candidates(function: FunctionType) -> Iterator[list[str]]:
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
+class Parsed(NamedTuple):
+    tree: ast.Module
+    definitions: dict[tuple[str, int], _Definition]
+    """The functions in the tree, by the name and first line that their code has."""
+
+
 @lru_cache(maxsize=32)
-def _parse(text: str) -> tuple[ast.Module, dict[tuple[str, int], _Definition]]:
-    """The tree, and its functions by the name and first line that their code has."""
+def parse(text: str) -> Parsed:
+    """Parse a text. One that is not Python has no statements."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
@@ -161,7 +246,7 @@ def _parse(text: str) -> tuple[ast.Module, dict[tuple[str, int], _Definition]]:
         if isinstance(node, _Definition):
             found[node.name, _first_line(node)] = node
         pending += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
-    return tree, found
+    return Parsed(tree, found)
 
 
 def _lambda(tree: ast.Module, code: CodeType) -> ast.Lambda | None:
@@ -189,15 +274,19 @@ def _first_line(node: ast.stmt) -> int:
     return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
+def _node_of(lines: Sequence[str], code: CodeType) -> _Definition | ast.Lambda | None:
+    tree, definitions = parse("".join(lines))
+    if code.co_name == "<lambda>":
+        return _lambda(tree, code)
+    return definitions.get((code.co_name, code.co_firstlineno))
+
+
 def _definition(
     lines: Sequence[str], code: CodeType, is_original: bool | None
 ) -> _Definition | ast.Lambda | None:
-    tree, definitions = _parse("".join(lines))
-    key = code.co_name, code.co_firstlineno
-    if (
-        node := _lambda(tree, code) if code.co_name == "<lambda>" else definitions.get(key)
-    ) is None:
+    if (node := _node_of(lines, code)) is None:
         return None
+    tree = parse("".join(lines)).tree
     # pytest rewrites `assert`, so such code can never match its source.
     if _is_rewritten(code):
         return None if is_original is False else node

@@ -82,6 +82,8 @@ class Statements:
             raise unsupported(node)
 
     def _define(self, node: ast.FunctionDef) -> None:
+        if parameters := getattr(node, "type_params", None):
+            raise unsupported(parameters[0])
         decorators = [self._evaluate(each) for each in node.decorator_list]
         function = self._expressions.closure(node)
         for decorator, place in zip(decorators[::-1], node.decorator_list[::-1], strict=True):

@@ -31,6 +31,7 @@ from tenorite.frontend.values import (
 from tenorite.frontend.wording import advice_on_arrays
 from tenorite.lang.annotations import field_patterns
 from tenorite.lang.kinds import Cell, Closure, Partial, Struct
+from tenorite.lang.reflection import signature_of
 from tenorite.lang.types import Static
 
 _PLAIN_FIELDS = "member_descriptor", "_tuplegetter"
@@ -80,7 +81,7 @@ def construct(
     _check_plain(e, kind)
     cls, own = kind.cls, written_in(kind.cls, "__init__", e.observed)
     if kind.is_tuple:
-        values = bind(cls.__name__, inspect.signature(cls.__new__), [NONE, *args], kwargs)
+        values = bind(cls.__name__, signature_of(cls.__new__), [NONE, *args], kwargs)
     else:
         values = _defaults(e, kind, None) if own else _initial(e, cls, args, kwargs)
     instance = _instance(e, cls, values, unfinished=not kind.is_tuple)
@@ -113,9 +114,7 @@ def initialise(e: Emitter, cls: Static, instance: Tuple, /, *args: Value, **kwar
 def _initial(
     e: Emitter, cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> dict[str, Value]:
-    takes = inspect.signature(
-        cls.__init__ if cls.__init__ is not object.__init__ else lambda _: None
-    )
+    takes = signature_of(cls.__init__ if cls.__init__ is not object.__init__ else lambda _: None)
     takes = takes.replace(parameters=[*takes.parameters.values()][1:])
     values = bind(cls.__name__, takes, args, kwargs)
     defaults = _defaults(e, Struct(cls), takes.bind(*args, **kwargs).arguments)
@@ -160,7 +159,7 @@ def replaced(e: Emitter, instance: Value, /, **changes: Value) -> Value:
     """`dataclasses.replace`, and a named tuple's `_replace`."""
     if not (isinstance(instance, Tuple) and isinstance(kind := instance.kind, Struct)):
         raise unsuited(instance, "replace() needs a dataclass or a named tuple, not {}")
-    taken = (name for name in inspect.signature(kind.cls).parameters if name in kind.fields)
+    taken = (name for name in signature_of(kind.cls).parameters if name in kind.fields)
     kept = {name: field(e, instance, name) for name in taken if name not in changes}
     return construct(e, Struct(kind.cls), (), {**kept, **changes})
 

@@ -34,7 +34,18 @@ _ADVICE: dict[type[ast.AST], tuple[str, str]] = {
     ast.AsyncFunctionDef: ("an async function", "use a plain def"),
 }
 
+_TYPE_PARAMETER = "a type parameter of a nested function", "define the function outside the kernel"
+_NEWER_ADVICE = {
+    "TypeAlias": ("a type statement", "assign the type to a variable, or define the alias outside"),
+    "TemplateStr": ("a t-string", "write an f-string"),
+    "TypeVar": _TYPE_PARAMETER,
+    "TypeVarTuple": _TYPE_PARAMETER,
+    "ParamSpec": _TYPE_PARAMETER,
+}
+"""The advice for nodes that Python 3.11 lacks, by the names of their classes."""
+
 
 def unsupported(node: ast.AST) -> CompileError:
-    what, hint = _ADVICE.get(type(node), (f"the syntax {type(node).__name__}", ""))
+    name = type(node).__name__
+    what, hint = _ADVICE.get(type(node)) or _NEWER_ADVICE.get(name, (f"the syntax {name}", ""))
     return CompileError(f"{what} cannot be compiled in a kernel", hint)

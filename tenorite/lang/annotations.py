@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import re
 import sys
 import types
 import typing
 from dataclasses import dataclass
 from enum import Enum, Flag
 from functools import lru_cache
-from typing import Annotated, TypeAlias, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from tenorite.errors import CompileError, Location
 from tenorite.lang.arrays import AnyArray, Disjoint
 from tenorite.lang.control import COMPILE_TIME, Const
+from tenorite.lang.enclosing import variables_of
 from tenorite.lang.kinds import Choice, Struct, struct_kind
+from tenorite.lang.reflection import annotations_of, captured_variables, own_annotations
 from tenorite.lang.types import (
     SUPPORTED,
     Element,
@@ -104,6 +104,7 @@ Pattern: TypeAlias = (
 
 
 def pattern_of(annotation: object) -> Pattern:
+    annotation = _unaliased(annotation)
     if scalar := scalar_named_by(annotation):
         return scalar
     if part := complex_named_by(annotation):
@@ -134,7 +135,33 @@ def pattern_of(annotation: object) -> Pattern:
     return None
 
 
+def _unaliased(annotation: Any) -> Any:
+    """Return what the name of a `type` statement stands for, and anything else as it is."""
+    alias = typing.get_origin(annotation) or annotation
+    if type(alias).__name__ != "TypeAliasType":  # typing_extensions has its own
+        return annotation
+    try:
+        value = alias.__value__
+    except Exception as error:
+        raise CompileError(f"cannot evaluate the type alias {alias.__name__}: {error}") from None
+    given = dict(zip(alias.__type_params__, typing.get_args(annotation), strict=False))
+    if isinstance(value, TypeVar):
+        value = given.get(value, value)
+    elif given and (parameters := getattr(value, "__parameters__", ())):
+        value = value[tuple(given.get(variable, variable) for variable in parameters)]
+    if _mentions(value, alias):
+        raise CompileError(f"the type alias {alias.__name__} contains itself")
+    return _unaliased(value)
+
+
+def _mentions(annotation: object, alias: object) -> bool:
+    inner = typing.get_args(annotation)
+    is_alias = (typing.get_origin(annotation) or annotation) is alias
+    return is_alias or any(_mentions(argument, alias) for argument in inner)
+
+
 def _element(spelling: object) -> Element | TypeVar | None:
+    spelling = _unaliased(spelling)
     if isinstance(spelling, TypeVar):
         return spelling
     if element := element_named_by(spelling):
@@ -149,45 +176,12 @@ def _unsupported(spelling: object) -> CompileError:
     return CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
 
 
-_enclosing: WeakKeyDictionary[types.FunctionType, dict[str, object]] = WeakKeyDictionary()
-
-
-def _words(function: types.FunctionType) -> set[str]:
-    texts = [each for each in function.__annotations__.values() if isinstance(each, str)]
-    return set(re.findall(r"\w+", " ".join(texts)))
-
-
-def names_in_strings(function: types.FunctionType) -> dict[str, object]:
-    """The variables that its annotations in strings name."""
-    scope = function.__globals__ | _enclosing.get(function, {})
-    return {name: scope[name] for name in sorted(_words(function)) if name in scope}
-
-
-def remember_names(function: types.FunctionType, names: dict[str, object]) -> None:
-    _enclosing[function] = names
-
-
-def remember_scope(function: types.FunctionType) -> None:
-    """Keep the enclosing variables that annotations in strings name, while their frame exists."""
-    words = _words(function)
-    frame = inspect.currentframe() if words else None
-    while frame and not any(each is function.__code__ for each in frame.f_code.co_consts):
-        frame = frame.f_back
-    if frame and frame.f_locals is not frame.f_globals:
-        _enclosing[function] = {
-            name: value for name, value in frame.f_locals.items() if name in words
-        }
-
-
 def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
     """The annotations of a function's parameters, and of its result under "return"."""
-    code, annotations = function.__code__, function.__annotations__
-    if annotations is getattr(getattr(function, "__wrapped__", None), "__annotations__", None):
-        return {}  # functools.wraps copied them, and they describe another function
-    enclosing = dict(_enclosing.get(function, {}))
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # not assigned yet
-            enclosing.setdefault(name, cell.cell_contents)
+    code, annotations = function.__code__, own_annotations(function)
+    if not annotations and hasattr(function, "__wrapped__"):
+        return {}
+    enclosing = captured_variables(function) | variables_of(function)
     # The class that a method is in has no name yet, and no name at all if it is in a function.
     for name in function.__qualname__.split(".")[:-1]:
         if not isinstance(function.__globals__.get(name), type):
@@ -214,10 +208,13 @@ def field_patterns(kind: Struct) -> tuple[Pattern, ...]:
     patterns: dict[str, Pattern] = {}
     for cls in reversed(kind.cls.__mro__):
         scope = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-        for name, annotation in inspect.get_annotations(cls).items():
+        parameters = {
+            variable.__name__: variable for variable in getattr(cls, "__type_params__", ())
+        }
+        for name, annotation in annotations_of(cls).items():
             patterns[name] = None
             with contextlib.suppress(CompileError):
-                patterns[name] = pattern_of(_evaluated(annotation, scope, {}))
+                patterns[name] = pattern_of(_evaluated(annotation, scope, parameters))
     return tuple(patterns.get(name) for name in kind.fields)
 
 

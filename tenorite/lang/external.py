@@ -1,19 +1,17 @@
 """A CUDA `__device__` function, as Python declares it."""
 
-import dis
 import functools
 import hashlib
-import inspect
 from collections.abc import Collection
 from types import FunctionType
 from typing import Any, NoReturn
 
 from tenorite.errors import CompileError, Location
 from tenorite.lang.annotations import ArrayPattern, patterns_of
+from tenorite.lang.bytecode import does_nothing
 from tenorite.lang.intrinsic import outside_kernel
+from tenorite.lang.reflection import annotations_of, signature_of
 from tenorite.lang.types import F32, I32, U32, Scalar
-
-_IDLE = {"RESUME", "NOP", "LOAD_CONST", "RETURN_CONST", "RETURN_VALUE"}
 
 
 def transport(number: Scalar) -> Scalar:
@@ -32,7 +30,7 @@ class DeviceFunction:
         """`name` is what the library calls it."""
         functools.update_wrapper(self, body, updated=())
         self.body, self.library, self.name = body, library, name
-        self.signature, patterns = inspect.signature(body), patterns_of(body)
+        self.signature, patterns = signature_of(body), patterns_of(body)
         self.parameters: dict[str, Scalar | ArrayPattern] = {}
         for own, parameter in self.signature.parameters.items():
             pattern = patterns.get(own)
@@ -46,7 +44,7 @@ class DeviceFunction:
             if not isinstance(self.parameters.get(own), ArrayPattern):
                 raise self._error(f"const names {own!r}, which is no array parameter")
         self.const, result = frozenset(const), patterns.get("return")
-        stated = body.__annotations__.get("return")
+        stated = annotations_of(body).get("return")
         if not (_is_passable(result) or stated in (None, "None")):
             raise self._error("the result must be one real number, or None")
         self.result = result if isinstance(result, Scalar) else None
@@ -68,8 +66,7 @@ class DeviceFunction:
 
     @property
     def has_body(self) -> bool:
-        steps = list(dis.get_instructions(self.body))
-        return any(each.opname not in _IDLE or each.argval is not None for each in steps[1:])
+        return not does_nothing(self.body)
 
 
 def _is_passable(number: object) -> bool:

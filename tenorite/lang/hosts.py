@@ -3,11 +3,13 @@
 import functools
 from collections.abc import Hashable, Sequence
 from types import CellType, FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from tenorite.lang.enclosing import remember_names
 from tenorite.lang.kinds import COMPLEX, Closure, Kind, Partial, struct_of
+from tenorite.lang.reflection import own_annotations, variables_in_signature
 from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import Static
 
@@ -57,7 +59,7 @@ class Code:
 
     def __init__(self, function: FunctionType, captures: tuple[str, ...]) -> None:
         self.__name__, self.captures = function.__name__, captures
-        annotations = function.__annotations__
+        annotations = own_annotations(function)
         self._key = (
             id(function.__code__),
             id(function.__globals__),
@@ -73,8 +75,16 @@ class Code:
             function.__code__, function.__globals__, function.__name__, None, cells
         )
         self.function.__qualname__ = function.__qualname__
-        if annotations is not getattr(getattr(function, "__wrapped__", 0), "__annotations__", 0):
-            self.function.__annotations__ = annotations
+        self.function.__annotations__ = annotations
+        # The key has the annotations, so it tells apart only the variables that stand in those.
+        if annotations and (variables := variables_in_signature(function)):
+            stated = [part for hint in annotations.values() for part in (hint, *get_args(hint))]
+            shown = {
+                name: value
+                for name, value in variables.items()
+                if any(value is part for part in stated)
+            }
+            remember_names(self.function, shown)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Code) and self._key == other._key

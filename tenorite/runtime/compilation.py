@@ -19,6 +19,7 @@ from tenorite.codegen.targets import DEFAULT_ARCH, Target, target_named
 from tenorite.errors import CompileError, DriverError, LaunchError, Location
 from tenorite.frontend import imports
 from tenorite.frontend.observations import Observations
+from tenorite.frontend.source import place_of
 from tenorite.lang.annotations import pattern_of
 from tenorite.lang.conform import type_named_by
 from tenorite.lang.options import Options
@@ -182,7 +183,7 @@ def _declared(argument: object) -> object:
 
 
 def _undeclared(kernel: Kernel, name: str) -> object:
-    parameters, code = kernel._parameters, kernel._function.__code__
+    parameters = kernel._parameters
     parameter = parameters.signature.parameters[name]
     if named := type_named_by(parameters.patterns.get(name)):
         return Declared(named)
@@ -193,7 +194,7 @@ def _undeclared(kernel: Kernel, name: str) -> object:
         f"the {what} of {parameters.kernel}'s parameter '{name}' is not known",
         f"{'give it a default' if what == 'value' else 'annotate it'}, or pass args "
         '(on the command line, such as --args "f32[:], int, BLOCK=128")',
-        Location(code.co_filename, code.co_firstlineno),
+        place_of(kernel._function),
     )
 
 

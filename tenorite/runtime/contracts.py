@@ -1,11 +1,12 @@
 """What a kernel demands of a launch: `requires=`, `tn.Disjoint`, and a cooperative grid."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from tenorite.errors import KernelError, LaunchError, Location
+from tenorite.errors import KernelError, LaunchError
+from tenorite.frontend.source import place_of
+from tenorite.lang.reflection import signature_of
 from tenorite.runtime.device import Operand
 from tenorite.runtime.shape import Shape
 
@@ -21,10 +22,10 @@ class Requirement:
         role: str = "requires",
     ) -> None:
         kernel = function.__name__
-        names = names or tuple(inspect.signature(function, follow_wrapped=False).parameters)
+        names = names or tuple(signature_of(function, follow_wrapped=False).parameters)
         self._predicate, self._kernel, self._names = predicate, kernel, names
         try:
-            own = inspect.signature(predicate)
+            own = signature_of(predicate)
         except (TypeError, ValueError):
             raise LaunchError(f"{role} must be a function, not {predicate!r}") from None
         needed = [each for each in own.parameters.values() if each.default is each.empty]
@@ -60,8 +61,10 @@ class Requirement:
             cause, outcome = error, f"raised {type(error).__name__}: {error}"
         listed = ", ".join(f"{name}={_brief(value)}" for name, value in self._shown(values).items())
         lines = [f"what {self._kernel} requires {outcome} for {listed}"]
-        if code := getattr(self._predicate, "__code__", None):
-            place = Location(code.co_filename, code.co_firstlineno)
+        if isinstance(
+            function := getattr(self._predicate, "__func__", self._predicate), FunctionType
+        ):
+            place = place_of(function)
             lines += f"  at {place.file}:{place.line}", *place.excerpt()[:1]
         raise LaunchError("\n".join(lines)) from cause
 

@@ -24,16 +24,17 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.frontend import source
+from tenorite.frontend import source, uncaptured
 from tenorite.frontend.observations import MISSING, is_ours
-from tenorite.lang.annotations import field_patterns, patterns_of
+from tenorite.lang.annotations import field_patterns, pattern_of, patterns_of
 from tenorite.lang.hosts import Code
 from tenorite.lang.kinds import struct_kind
 from tenorite.lang.types import Scalar, Static
 
 _MOST_OBJECTS = 50_000
 _PLAIN = NoneType, bool, int, str, bytes, range, float, complex, type(...)
-_MADE_ON_USE = "__dataclass_fields__", "__slotnames__", "__annotations__", "_value2member_map_"
+_ANNOTATIONS = "__annotations__", "__annotate_func__", "__annotations_cache__"
+_MADE_ON_USE = "__dataclass_fields__", "__slotnames__", "_value2member_map_", *_ANNOTATIONS
 """Entries of a class that come and go, or are described in another way."""
 
 
@@ -99,6 +100,8 @@ class Fingerprint:
             self._say(kind.__name__, hex(value) if kind is int else value)
         elif kind is tuple:
             self._all("tuple", value)
+        elif kind is slice:
+            self._all("slice", [value.start, value.stop, value.step])
         elif value is MISSING:
             self._say("missing")
         elif isinstance(value, np.dtype):
@@ -152,7 +155,9 @@ class Fingerprint:
     def _add_instance(self, value: Any) -> None:
         """Of any other object a kernel can only read attributes, and those are observed."""
         self._add(type(value))
-        if is_ours(type(value)):
+        if type(value).__name__ == "TypeAliasType":
+            self._add(pattern_of(value))
+        elif is_ours(type(value)):
             self._say(getattr(value, "name", None))
             if wrapped := getattr(value, "__wrapped__", None):  # a kernel that is called
                 self._add(wrapped)
@@ -174,7 +179,8 @@ class Fingerprint:
             self._say(function.__code__.co_firstlineno)
             return
         # The text has what the code lacks, such as the annotations of variables.
-        self._say(source.text_of(function))
+        self._say(source.text_of(function), source.place_of(function).file)
+        self._all("uncaptured", uncaptured.values_of(function).items())
         self._add(function.__code__)
         try:
             self._all("patterns", patterns_of(function).items())

@@ -13,6 +13,7 @@ from typing import Any
 
 from tenorite.lang.hosts import WithGlobals, closure_of, parts_of
 from tenorite.lang.kinds import Choice, Closure, Partial, Struct
+from tenorite.lang.reflection import evaluated_annotations
 from tenorite.lang.types import Scalar, Static, TupleType, identity
 from tenorite.runtime.device import Operand
 from tenorite.runtime.foreign import libraries, tensors
@@ -143,7 +144,7 @@ class Form:
         return [self._let(f"getattr({name}, {self.constant(each)})") for each in fields]
 
     def _add_code(self, name: str, function: FunctionType) -> None:
-        if function.__kwdefaults__:
+        if function.__kwdefaults__ or evaluated_annotations(function) is None:
             raise OtherForm
         self._guard(f"{name}.__kwdefaults__")
         annotations = f"tuple({name}.__annotations__.values())"

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from tenorite import registry
 from tenorite.errors import CompileError, LaunchError
-from tenorite.frontend import source
+from tenorite.frontend import source, uncaptured
 from tenorite.lang.options import (
     MAX_BLOCK,
     MAX_GRID,
@@ -67,10 +67,7 @@ class Kernel:
         functools.update_wrapper(self, function, updated=())
         source.remember(function)
         startup.defined.add(function)
-        if any(isinstance(each, str) for each in function.__annotations__.values()):
-            from tenorite.lang.annotations import remember_scope
-
-            remember_scope(function)
+        uncaptured.remember(function)
         self._function, self._options, self._requires = function, options, requires
         self._requirement: Requirement | None = None
         if requires is not None:

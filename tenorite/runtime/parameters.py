@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from tenorite.errors import LaunchError
+from tenorite.frontend import source
 from tenorite.lang.annotations import (
     ArrayPattern,
     ComplexPattern,
@@ -24,6 +25,7 @@ from tenorite.lang.annotations import (
 from tenorite.lang.conform import Mismatch, conform_all, with_fields_conformed
 from tenorite.lang.hosts import MAX_NESTING, Parts, closure_of, parts_of
 from tenorite.lang.kinds import COMPLEX, Kind, Struct, choice_of, struct_kind
+from tenorite.lang.reflection import evaluated_annotations, signature_of
 from tenorite.lang.subclasses import overridden_method
 from tenorite.lang.types import (
     INT,
@@ -60,9 +62,10 @@ class Parameters:
         """`patterns` takes the place of its annotations, and of those of structs' fields."""
         self.kernel = function.__name__
         self._function, self._declaration = function, _declaration(function)
-        self.signature = inspect.signature(function, follow_wrapped=False)
+        self.signature = signature_of(function, follow_wrapped=False)
         self.names = tuple(self.signature.parameters)
-        self.patterns = patterns_of(function) if patterns is None else patterns
+        with source.placing(function):
+            self.patterns = patterns_of(function) if patterns is None else patterns
         self._annotated = patterns is None
         self._may_be_none = [
             name for name, each in self.signature.parameters.items() if each.default is None
@@ -105,7 +108,8 @@ class Parameters:
 
 
 def _declaration(function: FunctionType) -> tuple[object, ...]:
-    named = *(function.__kwdefaults__ or {}).items(), *function.__annotations__.items()
+    annotations = evaluated_annotations(function) or {}
+    named = *(function.__kwdefaults__ or {}).items(), *annotations.items()
     return function.__code__, function.__defaults__, *chain.from_iterable(named)
 
 

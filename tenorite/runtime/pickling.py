@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import tenorite
 from tenorite.errors import LaunchError, also
-from tenorite.frontend import source
-from tenorite.lang import annotations
+from tenorite.frontend import source, uncaptured
+from tenorite.lang import enclosing
 
 if TYPE_CHECKING:
     from tenorite.runtime.kernel import Kernel
@@ -34,7 +34,7 @@ class _Context(NamedTuple):
     file: str
     lines: list[str]
     names: dict[str, object]
-    """Those that its annotations in strings use."""
+    """The variables that its annotations use, where Python has not evaluated those."""
 
 
 class _Parcel:
@@ -83,7 +83,8 @@ def _contents(kernel: "Kernel") -> tuple[object, ...]:
 
     def note(function: FunctionType) -> None:
         if function not in contexts:
-            file, names = function.__code__.co_filename, annotations.names_in_strings(function)
+            file = source.place_of(function).file
+            names = enclosing.names_in_strings(function) | uncaptured.values_of(function)
             contexts[function] = _Context(function, file, source.lines_of(function), names)
 
     # An annotation may name a class whose methods are new to us.
@@ -109,7 +110,7 @@ def dumps(value: object, note: Callable[[FunctionType], None] = lambda function:
             cloudpickle.register_pickle_by_value(module)
     try:
         Pickler(stream := io.BytesIO()).dump(value)
-    except (pickle.PicklingError, TypeError) as error:
+    except (pickle.PicklingError, TypeError, NameError) as error:
         raise also(LaunchError, pickle.PicklingError)(
             f"the kernel uses something that cannot be pickled: {error}"
         ) from error
@@ -166,7 +167,7 @@ def _unpack(whole: bytes, contents: Any = None) -> "Kernel":
         for each in contexts:
             each.function.__code__ = _in_file(each.function.__code__, each.file)
             source.remember(each.function, each.lines)
-            annotations.remember_names(each.function, each.names)
+            enclosing.remember_names(each.function, each.names)
         slot.kernel = make(*arguments)
     assert slot.kernel
     return slot.kernel

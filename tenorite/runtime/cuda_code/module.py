@@ -12,7 +12,7 @@ from tenorite import manifest as manifests
 from tenorite.dialects.symbols import SymbolNames, is_safe
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import source as sources
-from tenorite.lang.annotations import remember_scope
+from tenorite.lang.enclosing import remember_scope
 from tenorite.lang.external import DeviceFunction
 from tenorite.lang.options import Options
 from tenorite.lang.types import Specialisation
