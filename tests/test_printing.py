@@ -10,6 +10,7 @@ from expectations import kernel_error, refused
 from harness import ELEMENTS, edges, kernel_from, marked_line
 
 import tenorite as tn
+from tenorite.compat.numba import cuda
 
 NAME = "naïve 100% {sure} %s \\ 核"
 
@@ -227,3 +228,23 @@ def test_an_instance_is_shown_after_every_argument_is_evaluated(assert_prints_as
         print(clicks, f"{clicks}", clicks.more(), clicks)
 
     assert_prints_as_python(show, 3)
+
+
+def test_coordinates_show_as_tuples(printed):
+    @tn.kernel
+    def native():
+        if tn.thread_idx.x == tn.thread_idx.y == 1:
+            print(tn.thread_idx, f"{tn.block_dim!r}")
+
+    @cuda.jit
+    def numbas():
+        if cuda.threadIdx.x == cuda.threadIdx.y == 1:
+            print(cuda.threadIdx, cuda.blockDim)
+
+    for kernel in (native, numbas):
+        assert printed(kernel[1, (2, 3)]) == "(1, 1, 0) (2, 3, 1)\n"
+
+
+@refused("only an address on the host\ncall it")
+def test_a_function_is_not_shown_as_an_address(a):
+    print((1, cuda.grid))  # here

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenorite.errors import CompileError, Location
-from tenorite.frontend import attributes, text
+from tenorite.frontend import attributes, host_effects, text
 from tenorite.frontend.arguments import call_checked
 from tenorite.frontend.expected import Bindings
 from tenorite.frontend.names import free_names
@@ -22,7 +22,7 @@ from tenorite.frontend.reductions import REDUCTIONS
 from tenorite.frontend.text import is_text
 from tenorite.frontend.values import NONE, Runtime, Tuple, Value, constant, rebound, type_of
 from tenorite.lang import control
-from tenorite.lang.kinds import Super
+from tenorite.lang.kinds import Partial, Super
 from tenorite.lang.types import Static
 
 if TYPE_CHECKING:
@@ -62,8 +62,11 @@ class Calls:
             return self._e.caller(self._e, callee, args, kwargs)
         except CompileError as inner:
             error, place = inner, self._frame.definition.source.location(node)
-            if inner.location and _is_pythons(inner.location) and not _is_pythons(place):
-                name = ast.unparse(getattr(node, "func", node))
+            is_inside = inner.location is not None and _is_pythons(inner.location)
+            name = ast.unparse(getattr(node, "func", node))
+            if (is_inside or not inner.location) and (advice := _advice_on_effect(callee)):
+                error = CompileError(f"{name}() cannot be called in a kernel", advice)
+            elif is_inside and not _is_pythons(place):
                 message = f"{name} is, or is wrapped by, library code that a kernel cannot hold"
                 error = CompileError(message, f"write it out in plain Python ({inner.message})")
             # One from inside the callee has its place already, and gains this call.
@@ -153,8 +156,19 @@ class Calls:
 _TAKE_ITEMS = tuple, list, sorted, iter, math.dist, functools.reduce
 
 
+def _advice_on_effect(callee: Value) -> str | None:
+    match callee:
+        case Static():
+            return host_effects.advice_on(callee.value)
+        case Tuple((Static() as method, Static() as receiver), Partial()):
+            return host_effects.advice_on(method.value) or host_effects.advice_on(
+                method.value, receiver.value
+            )
+    return None
+
+
 def _is_pythons(place: Location) -> bool:
-    return (
+    return place.file.startswith("<frozen ") or (
         os.path.dirname(os.__file__)
         in (folder := os.path.dirname(place.file), os.path.dirname(folder))
         and "-packages" not in folder

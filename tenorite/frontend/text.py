@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -27,10 +28,13 @@ from tenorite.frontend.values import (
     vector_type,
 )
 from tenorite.lang.kinds import LIST, OPTIONAL, Choice, Struct
-from tenorite.lang.types import Scalar, Static, number_type
+from tenorite.lang.threads import Coordinates
+from tenorite.lang.types import INT, Scalar, Static, number_type
 from tenorite.messages import Message, letter_of
 
 MAX_VARIANTS = 256
+_ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+\b.*>|^\w+\(\w+\) at 0x[0-9A-F]+$")
+"""Python's default text for an object, and NumPy's for a generator. Each process has its own."""
 
 
 class Variant(NamedTuple):
@@ -107,6 +111,10 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
             refuse_hooks(value.kind.cls, ("__str__", "__format__"), e.observed)
             return shown(e, value.items[0], conversion, spec)
         return by_member(e, value, Static, conversion, spec)
+    if axes := _axes_of(e, value):
+        if spec:
+            raise _bad_format(spec, value, "only numbers take one")
+        return shown(e, axes)
     if isinstance(value, Static) or (is_constant(value) and not as_tuple(value)):
         host = constant(value, "what is shown")
         is_number = number_type(type_of(value)) and not user_class(value)
@@ -123,12 +131,28 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
                 raise _bad_format(spec, value, error) from None
 
         what = f"showing this with {conversion!r} and {spec!r}"
-        return fixed(run_guarded(e.observed, what, show, host))
+        result = run_guarded(e.observed, what, show, host)
+        if not isinstance(host, str | bytes) and _ADDRESS.search(result):
+            raise CompileError(
+                f"{type_of(value)} cannot be shown, as its text is only an address on the host",
+                "call it, or show its __name__" if callable(host) else "show its attributes",
+            )
+        return fixed(result)
     if complexes.is_complex(value):
         return _numbers("!C" if conversion else "!c", spec, *map(e.leaf, complexes.parts(value)))
     if spec:
         raise _bad_format(spec, value, "only numbers take one")
     return _compound(e, value)
+
+
+def _axes_of(e: Emitter, value: Value) -> Tuple | None:
+    """Return the x, y and z of `tn.thread_idx` or the like, which shows as a tuple of them."""
+    if isinstance(value, Static) and isinstance(coordinates := value.value, Coordinates):
+        names = (f"{coordinates.name}.{axis}" for axis in "xyz")
+        return Tuple(tuple(e.op(mir.CoordinateOp, INT, which=name) for name in names))
+    if isinstance(value, Tuple) and hasattr(user_class(value), "_shows_as_coordinates"):
+        return _axes_of(e, value.items[0])
+    return None
 
 
 def by_member(

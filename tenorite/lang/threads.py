@@ -14,6 +14,9 @@ class Coordinates:
     def __init__(self, name: str) -> None:
         self.name = name
 
+    def __repr__(self) -> str:
+        return f"tn.{self.name}"
+
     def __reduce__(self) -> str:
         return self.name
 

@@ -6,12 +6,12 @@ import typing
 from collections.abc import Mapping, Sequence
 from enum import EnumType
 from functools import partial
-from types import FunctionType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.frontend import classes, externals, operators, structs
+from tenorite.frontend import classes, externals, operators, structs, texts
 from tenorite.frontend.arguments import bind, call_checked, signature_of
 from tenorite.frontend.custom import Intrinsic
 from tenorite.frontend.emitter import Emitter
@@ -73,7 +73,7 @@ def call(
     if function is getattr(sys.modules.get("ml_dtypes"), "finfo", call):
         return builtins.on_host(function, e, *args, **kwargs)
     if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
-        if not _is_numpys(function):
+        if not _is_numpys(function) and function not in texts.WRAPPERS:
             return None
     if isinstance(function, Intrinsic):
         return function.compile(e, args, kwargs)
@@ -174,7 +174,13 @@ def _advice(function: object) -> str:
         return "it is under functools.cache; call its .__wrapped__, or drop the decorator"
     if isinstance(function, type) and module != "builtins":
         return "make the class a dataclass or a NamedTuple"
-    return (
-        "a kernel calls functions written in Python, math's, NumPy's ufuncs and Tenorite's; "
-        "with constant arguments, wrap the call in tn.comptime(...)"
-    )
+    rule = "a kernel calls functions written in Python, math's, NumPy's ufuncs and Tenorite's"
+    owner = getattr(function, "__self__", None)
+    is_method = owner is not None and not isinstance(owner, ModuleType)
+    if str(module).partition(".")[0] in _CALCULATORS and not is_method:
+        return f"{rule}; with constant arguments, wrap the call in tn.comptime(...)"
+    return f"{rule}; call this one on the host, and pass its result as an argument"
+
+
+_CALCULATORS = "builtins", "math", "cmath", "numpy", "_operator", "_struct", "_bisect", "zlib"
+"""The packages whose functions depend only on their arguments, but for those in `host_effects`."""

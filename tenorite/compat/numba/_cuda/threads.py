@@ -9,6 +9,7 @@ import tenorite as tn
 @dataclass(frozen=True)
 class Dim3:
     _of: Any
+    _shows_as_coordinates = True
 
     @property
     def x(self) -> Any:
