@@ -28,9 +28,10 @@ def register(file: str, lines: list[str]) -> StringFile | None:
     Many strings are compiled under one name, so the new name ends with a digest of the text.
     """
     _remove_unused()
-    is_readable = file != SHARED_NAME and "\0" not in file and file not in _registered
-    if is_readable and _stripped(linecache.getlines(file)) == _stripped(lines):
-        return None
+    if file != SHARED_NAME and "\0" not in file and file not in _registered:
+        linecache.checkcache(file)
+        if _stripped(linecache.getlines(file)) == _stripped(lines):
+            return None
     text = "".join(lines)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
     if not file.endswith(f" {digest}>"):  # as it does in a kernel from another process
