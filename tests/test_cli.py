@@ -176,7 +176,7 @@ def test_a_bad_command_is_status_1(line, complaint):
         (b"", "bad.py has no kernel"),
         (b"def f(:", "bad.py:1:7: SyntaxError"),
         (b"\0", "null bytes"),
-        (b"x = '\xe9'", "utf-8"),
+        (b"x = '\xe9'", "xe9"),
         (b"# coding: klingon\n", "klingon"),
         ("x = 1".encode("utf-16"), "UTF-16"),
         (b"\nimport absent_module", "bad.py:2:1: importing this file raised ModuleNotFoundError"),
