@@ -3,15 +3,25 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 EXAMPLE ?= examples/relu.py
 
-.PHONY: run test lint clean
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+# The tests of how Python's source and objects are read, which each Python version can break.
+LANGUAGE_TESTS := $(wildcard tests/test_numba_*.py) $(patsubst %,tests/test_%.py, \
+	arrays cache closures compile_time complex control_flow data_model diagnostics functions \
+	host_effects host_state limits match notebooks numbers object_model overflow pickling printing \
+	python_meaning python_versions records recursion sources string_sources structs views)
+
+.PHONY: run test test-language lint clean
 
 run: $(VENV)/.installed
 	$(BIN)/tenorite pipeline --no-locations $(EXAMPLE)
 	$(BIN)/tenorite run $(EXAMPLE)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST)
 	$(BIN)/lit -sv lit_tests
+
+test-language: $(VENV)/.installed-test
+	$(PYTEST) $(LANGUAGE_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -27,9 +37,13 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
+$(VENV)/.installed-test: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install -q -e '.[test]'
+	touch $@ $(VENV)/.installed
+
 $(VENV)/.installed-dev: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install -q -e '.[dev]'
-	touch $@ $(VENV)/.installed
+	touch $@ $(VENV)/.installed $(VENV)/.installed-test
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info
