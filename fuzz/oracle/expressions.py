@@ -158,6 +158,8 @@ class Expressions:
                     return self.term(left if test.value else right)
                 a = self.given(condition, True).term(left)
                 b = self.given(condition, False).term(right)
+                # That is a constant whose test may raise, and a constant's text must not.
+                require(not (a.is_constant and a.value == b.value), "one constant on both sides")
                 return one_of(f"({a.text} if {test.text} else {b.text})", [a, b], test)
             case ast.Compare():
                 return self._compare(node)
