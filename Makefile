@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+BASE ?= HEAD
 EXAMPLE ?= examples/relu.py
 
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
@@ -10,7 +11,7 @@ LANGUAGE_TESTS := $(wildcard tests/test_numba_*.py) $(patsubst %,tests/test_%.py
 	host_effects host_state limits match notebooks numbers object_model overflow pickling printing \
 	python_meaning python_versions records recursion sources string_sources structs views)
 
-.PHONY: run test test-language lint clean
+.PHONY: run test test-language lint compare-ptx clean
 
 run: $(VENV)/.installed
 	$(BIN)/tenorite pipeline --no-locations $(EXAMPLE)
@@ -29,6 +30,15 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy --allow-untyped-defs --allow-incomplete-defs --allow-untyped-calls --allow-untyped-decorators --follow-imports silent --cache-dir .mypy_cache/examples examples
 	$(BIN)/lint-imports
+
+# A refactor must leave the PTX of every example, operator and numba program as it is in BASE.
+compare-ptx: $(VENV)/.installed
+	rm -rf build/ptx && mkdir -p build/ptx/base
+	git archive $(BASE) | tar -x -C build/ptx/base
+	$(BIN)/python build/ptx/base/tools/dump_ptx.py build/ptx/before
+	$(BIN)/python tools/dump_ptx.py build/ptx/after
+	diff -ru build/ptx/before build/ptx/after
+	@echo "$$(ls build/ptx/after | wc -l) files of PTX are the same as in $(BASE)"
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
