@@ -6,10 +6,7 @@ EXAMPLE ?= examples/relu.py
 
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 # The tests of how Python's source and objects are read, which each Python version can break.
-LANGUAGE_TESTS := $(wildcard tests/test_numba_*.py) $(patsubst %,tests/test_%.py, \
-	arrays cache closures compile_time complex control_flow data_model diagnostics functions \
-	host_effects host_state limits match notebooks numbers object_model overflow pickling printing \
-	python_meaning python_versions records recursion sources string_sources structs views)
+LANGUAGE_TESTS := tests/language tests/capture tests/compat tests/jit/test_cache.py tests/jit/test_pickling.py
 
 .PHONY: run test test-language lint compare-ptx clean
 

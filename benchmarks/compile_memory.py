@@ -18,7 +18,7 @@ os.environ["TENORITE_CACHE_MB"] = "0"
 import numpy as np
 
 import tenorite as tn
-from tenorite.codegen.backends import LLVMLITE
+from tenorite.codegen.nvptx.backends import LLVMLITE
 
 ALLOWED_MEGABYTES = 50
 SOURCE = """

@@ -23,7 +23,7 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 from triton.testing import do_bench
 
 import tenorite as tn
-from tenorite.ops import gemm, hosting
+from tenorite.ops import gemm, host
 
 TOLERANCE = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
 """Of the error's norm over the result's."""
@@ -62,7 +62,7 @@ def compare(name, flops, ours, out, exact, peers, **effort):
 
 
 def by_kernel(choose, *arrays):
-    return partial(hosting.launch, choose, [hosting.given("array", each) for each in arrays], None)
+    return partial(host.launch, choose, [host.given("array", each) for each in arrays], None)
 
 
 def product(name, a, b, bar=None, choose=None, **effort):

@@ -23,9 +23,9 @@ from fuzz.generator.statements import random_module
 from fuzz.oracle import Unspecified, require
 from tenorite.compat.numba.kernels import Dispatcher, NumbaOptions
 from tenorite.compat.numba.rules import NumbaRules, numbers
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.values import Value
-from tenorite.lang.types import I16, INT, Scalar, Static
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import Value
+from tenorite.types.core import I16, INT, Scalar, Static
 
 _TYPES = {"i": "int", "u": "uint", "f": "float"}
 _NAMES = {"global_idx.x": "grid(1)", "local": "local.array", "popcount": "popc", "clz": "clz"}

@@ -10,14 +10,23 @@ __version__ = "0.1.0"
 
 # These must see the program's later imports and calls of `exec`, the strings that it is running
 # now, and `math` before any patch. All are small.
-import_module("tenorite.frontend.texts")
-import_module("tenorite.frontend.early_texts")
-import_module("tenorite.frontend.imports")
-import_module("tenorite.frontend.originals")
+import_module("tenorite.capture.string_sources")
+import_module("tenorite.capture.early_sources")
+import_module("tenorite.capture.file_sources")
+import_module("tenorite.capture.unpatched")
 import_module("tenorite.forks")  # a fork must wait for the imports that names set off
 
 if TYPE_CHECKING:
     from tenorite import ops
+    from tenorite.arrays.device_array import (
+        DeviceArray,
+        empty,
+        memory_usage,
+        pinned,
+        release_memory,
+        to_device,
+        zeros,
+    )
     from tenorite.errors import (
         BarrierError,
         CompileError,
@@ -31,6 +40,10 @@ if TYPE_CHECKING:
         TenoriteError,
         UninitializedError,
     )
+    from tenorite.jit.aot import compile
+    from tenorite.jit.cuda_module import CudaModule
+    from tenorite.jit.from_source import from_source
+    from tenorite.jit.kernel import kernel
     from tenorite.lang import atomic, block, fast, warp
     from tenorite.lang.arrays import (
         Array,
@@ -76,22 +89,10 @@ if TYPE_CHECKING:
         thread_idx,
     )
     from tenorite.lang.vector import Vector
-    from tenorite.runtime.arrays import (
-        DeviceArray,
-        empty,
-        memory_usage,
-        pinned,
-        release_memory,
-        to_device,
-        zeros,
-    )
-    from tenorite.runtime.compilation import compile, from_source
-    from tenorite.runtime.cuda_code.module import CudaModule
     from tenorite.runtime.devices import use_device
     from tenorite.runtime.graphs import Graph
-    from tenorite.runtime.kernel import kernel
     from tenorite.runtime.streams import Event, Stream, synchronize
-    from tenorite.runtime.tuning import autotune
+    from tenorite.tuning import autotune
 
 _HOMES = {
     "errors": """BarrierError CompileError CompilerCrash DriverError KernelError LaunchError
@@ -106,13 +107,14 @@ _HOMES = {
     "lang.threads": """barrier block_dim block_idx fence global_dim global_idx grid_barrier grid_dim
         thread_idx""",
     "lang.vector": "Vector",
-    "runtime.arrays": "DeviceArray empty memory_usage pinned release_memory to_device zeros",
-    "runtime.compilation": "compile from_source",
-    "runtime.cuda_code.module": "CudaModule",
+    "arrays.device_array": "DeviceArray empty memory_usage pinned release_memory to_device zeros",
+    "jit.aot": "compile",
+    "jit.from_source": "from_source",
+    "jit.cuda_module": "CudaModule",
     "runtime.devices": "use_device",
     "runtime.graphs": "Graph",
-    "runtime.kernel": "kernel",
-    "runtime.tuning": "autotune",
+    "jit.kernel": "kernel",
+    "tuning": "autotune",
     "runtime.streams": "Event Stream synchronize",
 }
 _MODULES = {"tenorite": "ops", "tenorite.lang.tensor": "async_copy cluster mbarrier mma tma wgmma"}

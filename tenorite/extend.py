@@ -7,11 +7,11 @@ from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite import pipeline, registry
-from tenorite.dialects import mir, syntax
-from tenorite.dialects.values import constant_value
+from tenorite.dialects import mir, text
 from tenorite.errors import CompileError
-from tenorite.frontend.custom import Builder, Intrinsic
-from tenorite.passes.rewrite import Rule, rewrite
+from tenorite.frontend.core.user_builder import Builder, Intrinsic
+from tenorite.ir.value_ops import constant_value
+from tenorite.passes.user.rewrite import Rule, rewrite
 from tenorite.registry import Registration
 
 __all__ = ["Builder", "add_dialect", "add_pass", "constant_of", "intrinsic", "rewrite"]
@@ -42,7 +42,7 @@ def add_dialect(dialect: Dialect, /, lowering: Mapping[type[Operation], Rule]) -
     """Make a dialect's ops known. `lowering` has the rule that turns each into `mir`."""
     if not isinstance(dialect, Dialect):
         raise CompileError(f"add_dialect() takes an xdsl.ir.Dialect, not {dialect!r}")
-    if dialect.name in (each.name for each in syntax.OWN_DIALECTS):
+    if dialect.name in (each.name for each in text.OWN_DIALECTS):
         raise CompileError(f"the name '{dialect.name}' is taken", "give the dialect another")
     if not isinstance(lowering, Mapping):
         raise CompileError(f"lowering must be a dict from op classes to rules, not {lowering!r}")

@@ -8,31 +8,33 @@ from functools import partial
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tenorite import abi, manifest, registry
-from tenorite.codegen import backends
+from tenorite import abi, registry
+from tenorite.abi import manifest
+from tenorite.analysis.verify import verify
+from tenorite.capture.guards import Observations
 from tenorite.codegen.export import export
-from tenorite.codegen.requirements import ptx_version
-from tenorite.codegen.targets import LIBDEVICE_PREFIX, TRIPLE, Target
-from tenorite.dialects import header, llvm, mir
-from tenorite.dialects.builder import UNIT, attribute
-from tenorite.dialects.locations import error_at
-from tenorite.dialects.structure import functions
-from tenorite.dialects.syntax import to_text
+from tenorite.codegen.nvptx import backends
+from tenorite.codegen.nvptx.requirements import ptx_version
+from tenorite.codegen.nvptx.targets import LIBDEVICE_PREFIX, TRIPLE, Target
+from tenorite.codegen.nvptx.wgmma_liveness import KeepFactors
+from tenorite.dialects import llvm, mir
+from tenorite.dialects.text import to_text
 from tenorite.errors import CompileError, CompilerCrash
-from tenorite.frontend.observations import Observations
-from tenorite.lang.types import ArrayType, Scalar
-from tenorite.passes import guests
+from tenorite.ir import header
+from tenorite.ir.builder import UNIT, attribute
+from tenorite.ir.function_ops import functions
+from tenorite.ir.locations import error_at
 from tenorite.passes.checks import CheckOverflow, HoistChecks, MergeChecks, RemoveChecks
 from tenorite.passes.inline import Inline
+from tenorite.passes.insert_polls import InsertPolls
 from tenorite.passes.lower import Lower
-from tenorite.passes.lower.interface import interface_of
+from tenorite.passes.lower.kernel_metadata import interface_of
 from tenorite.passes.mem2reg import Mem2Reg
 from tenorite.passes.narrow import Narrow
-from tenorite.passes.poll import InsertPolls
-from tenorite.passes.products import KeepFactors
-from tenorite.passes.rewrite import Compilation, LowerDialects
 from tenorite.passes.simplify import Simplify
-from tenorite.passes.verify import verify
+from tenorite.passes.user import runner
+from tenorite.passes.user.rewrite import Compilation, LowerDialects
+from tenorite.types.core import ArrayType, Scalar
 
 
 @dataclass
@@ -142,7 +144,7 @@ def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
     if any(pass_ is each for each in OWN_PASSES):
         pass_.apply(ctx, module)
     else:
-        guests.apply(pass_, ctx, module)
+        runner.apply(pass_, ctx, module)
 
 
 def stages_from(module: ModuleOp) -> Sequence[Stage]:

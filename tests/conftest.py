@@ -8,8 +8,10 @@ import pytest
 from hypothesis import settings
 
 import tenorite as tn
+from tenorite.compiler import reproducer
 from tenorite.errors import NoGpuError
-from tenorite.runtime import crashes, devices
+from tenorite.jit import binding
+from tenorite.runtime import devices
 
 
 def pytest_addoption(parser):
@@ -51,13 +53,13 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def reproducers(monkeypatch):
     """A crash is a `CompileError`, which many tests expect. A test of crashes empties this."""
-    written, write = [], crashes._write
+    written, write = [], reproducer._write
 
     def noting(*arguments):
         written.append(write(*arguments))
         return written[-1]
 
-    monkeypatch.setattr(crashes, "_write", noting)
+    monkeypatch.setattr(reproducer, "_write", noting)
     yield written
     assert not written, "the compiler crashed"
 
@@ -125,6 +127,14 @@ def two_gpus(stand_in):
     bindings = stand_in(2, "12.0")
     with tn.use_device("gpu"):
         yield bindings
+
+
+@pytest.fixture
+def bindings_made(monkeypatch):
+    """The calls that have taken the full path."""
+    made, bind = [], binding.Parameters.bind
+    monkeypatch.setattr(binding.Parameters, "bind", lambda *given: made.append(1) or bind(*given))
+    return made
 
 
 @pytest.fixture

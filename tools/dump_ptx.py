@@ -24,11 +24,11 @@ sys.path.insert(0, str(ROOT))
 import numpy as np
 
 import tenorite as tn
-from tenorite.codegen.targets import target_for
-from tenorite.runtime.compiler import compile_kernel
-from tenorite.runtime.device import Work
+from tenorite.abi.packing import layout_for
+from tenorite.codegen.nvptx.targets import target_for
+from tenorite.compiler.driver import compile_kernel
 from tenorite.runtime.devices import SIMULATOR
-from tenorite.runtime.layout import layout_for
+from tenorite.runtime.interface import Work
 
 
 @contextlib.contextmanager

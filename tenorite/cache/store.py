@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from tenorite import config
 from tenorite.errors import DriverError
 
 DEFAULT_MEGABYTES = 1024
@@ -23,7 +24,7 @@ def digest(*parts: object) -> str:
 
 
 def root() -> Path:
-    if chosen := os.environ.get("TENORITE_CACHE_DIR"):
+    if chosen := config.CACHE_DIR.get():
         return Path(chosen)
     import platformdirs
 
@@ -32,7 +33,7 @@ def root() -> Path:
 
 def limit() -> int:
     """In bytes. 0 switches the cache off."""
-    text = os.environ.get("TENORITE_CACHE_MB") or str(DEFAULT_MEGABYTES)
+    text = config.CACHE_MB.get() or str(DEFAULT_MEGABYTES)
     if not re.fullmatch(r"[0-9]{1,12}", text):
         raise DriverError(f"TENORITE_CACHE_MB must be a number of megabytes, not {text!r}")
     return int(text) << 20

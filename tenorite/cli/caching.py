@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from tenorite.cache import store
 from tenorite.errors import DriverError
-from tenorite.runtime import winners
+from tenorite.tuning import results
 
 
 def run(options: Namespace) -> int:
@@ -12,7 +12,7 @@ def run(options: Namespace) -> int:
         if options.action == "clear":
             store.clear()
         if options.action == "clear" and options.tuning:
-            store.clear(winners.folder())
+            store.clear(results.folder())
     except OSError as error:
         raise DriverError(f"cannot remove {error.filename}: {error.strerror}") from None
     compiled = list(store.files())
@@ -23,5 +23,5 @@ def run(options: Namespace) -> int:
     print(f"simulator code:  {kinds.count('.object')}")
     room = f" of {store.limit() >> 20}" if store.limit() else "; the cache is switched off"
     print(f"size:            {size / 2**20:.1f} MB{room}")
-    print(f"tuning results:  {len(list(store.files(winners.folder())))}")
+    print(f"tuning results:  {len(list(store.files(results.folder())))}")
     return 0

@@ -8,15 +8,16 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
-from tenorite import manifest, pipeline
+from tenorite import pipeline
+from tenorite.abi import manifest
 from tenorite.cli import files, inputs, remarks
 from tenorite.cli.reporting import UsageError, report
 from tenorite.cli.showing import Display, PassPrinter, names_in
-from tenorite.dialects.syntax import to_text
+from tenorite.compiler import reproducer
+from tenorite.dialects.text import to_text
 from tenorite.errors import CompileError
-from tenorite.passes.rewrite import Compilation
-from tenorite.runtime import crashes
-from tenorite.runtime.compilation import cubin_of
+from tenorite.jit.aot import cubin_of
+from tenorite.passes.user.rewrite import Compilation
 
 _SEPARATOR = re.compile(r"^// -----.*$", re.M)
 _STAGES = [stage.name for stage in pipeline.STAGES]
@@ -34,7 +35,7 @@ def compile(options: Namespace) -> int:
     _check_diff(options)
     given = inputs.prepare(options)
     # What a user's pass prints must not land in the result.
-    with crashes.reported(given.evidence), redirect_stdout(sys.stderr):
+    with reproducer.reported(given.evidence), redirect_stdout(sys.stderr):
         unit = given.make_unit()
         remaining = [stage.name for stage in pipeline.stages_from(unit.module)]
         too_late = f"{given.file} is at the {remaining[0]} stage"
@@ -70,7 +71,7 @@ def _check_diff(options: Namespace) -> None:
 def show_pipeline(options: Namespace) -> int:
     chosen = names_in(options.stages, "stage", _STAGES)
     given = inputs.prepare(options)
-    with crashes.reported(given.evidence):
+    with reproducer.reported(given.evidence):
         if options.time:
             pipeline.finish(given.make_unit())  # which loads the tools
             _print_times(pipeline.timed(given.make_unit))
@@ -121,9 +122,9 @@ def opt(options: Namespace) -> int:
     parts = _SEPARATOR.split(text) if options.split_input_file else [text]
     outputs, lines = [], 0
     for part in parts:
-        evidence = partial(crashes.Evidence, part, ".mlir", ["opt", "-p", ",".join(names)])
+        evidence = partial(reproducer.Evidence, part, ".mlir", ["opt", "-p", ",".join(names)])
         try:
-            with crashes.reported(evidence), redirect_stdout(sys.stderr):
+            with reproducer.reported(evidence), redirect_stdout(sys.stderr):
                 # Blank lines in place of the earlier parts keep line numbers true.
                 module = inputs.parse("\n" * lines + part, options.input)
                 printer = PassPrinter(Display(sys.stderr, options), options, module)

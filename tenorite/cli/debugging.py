@@ -7,11 +7,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from tenorite import config
 from tenorite.cli import files, running
 from tenorite.cli.reporting import UsageError
 from tenorite.codegen.quoting import in_line_table
 from tenorite.errors import CompileError, DriverError, NoGpuError
-from tenorite.runtime.gpu import driver
+from tenorite.runtime.cuda import driver
 from tenorite.toolkit import programs
 
 _SANITIZER_FLAGS = (
@@ -32,12 +33,12 @@ def _why_no_gpu() -> str:
 
 def sanitize(options: Namespace) -> int:
     files.read_bytes(options.input)
-    device = options.device or os.environ.get("TENORITE_DEVICE")
+    device = options.device or config.DEVICE.get()
     if not device and (why := _why_no_gpu()):
         print(f"tenorite: using the simulator, as there is no GPU: {why}", file=sys.stderr)
         device = "sim"
     if device == "sim":
-        os.environ.pop("TENORITE_SIM_SKIP", None)
+        config.SIM_SKIP.set("")
         status = running.run(Namespace(**vars(options) | {"device": "sim", "skip": []}))
         if not status:
             print("tenorite: the simulator found no errors", file=sys.stderr)
@@ -52,7 +53,7 @@ def sanitize(options: Namespace) -> int:
 def debug(options: Namespace) -> int:
     files.read_bytes(options.input)
     stops = [_breakpoint(each, options.input) for each in options.breakpoints]
-    if (device := options.device or os.environ.get("TENORITE_DEVICE") or "gpu") == "sim":
+    if (device := options.device or config.DEVICE.get() or "gpu") == "sim":
         raise UsageError("cuda-gdb cannot debug the simulator; pass --device gpu")
     gdb = programs.need("cuda-gdb")
     if why := _why_no_gpu():
@@ -91,7 +92,7 @@ def _run_under(tool: Sequence[str], device: str, options: Namespace) -> int:
     ]
     before = signal.signal(signal.SIGINT, lambda *_: None)  # the tool acts on it
     try:
-        status = subprocess.run(command, env=os.environ | {"TENORITE_LINEINFO": "1"}).returncode
+        status = subprocess.run(command, env=os.environ | {config.LINEINFO.name: "1"}).returncode
     except OSError as error:
         raise DriverError(f"cannot run {tool[0]}: {error.strerror}") from None
     finally:

@@ -11,7 +11,7 @@ from importlib import import_module, metadata
 from typing import NamedTuple
 
 import tenorite
-from tenorite import registry
+from tenorite import config, registry
 from tenorite.cli.reporting import has_colour, styled
 from tenorite.errors import DriverError, NoGpuError, TenoriteError
 
@@ -45,9 +45,9 @@ def _llvm() -> str:
 
 
 def _llc() -> str:
-    from tenorite.codegen import backends
+    from tenorite.codegen.nvptx import backends
 
-    chosen = os.environ.get("TENORITE_LLC")
+    chosen = config.LLC.get()
     names = (f"llc-{each}" for each in range(40, backends.LEAST_LLC - 1, -1))
     found = backends.Llc(chosen or next(filter(shutil.which, names), "llc"))
     return f"LLVM {found.major}, {found.path}{'' if chosen else '; not in use'}"
@@ -89,7 +89,7 @@ def _headers() -> str:
 
 
 def _driver() -> str:
-    from tenorite.runtime.gpu import driver, versions
+    from tenorite.runtime.cuda import driver, versions
 
     try:
         return f"for CUDA {versions.spelled(driver.load().version)}"
@@ -101,7 +101,7 @@ def _driver() -> str:
 
 def _check_driver_for(toolkit_version: str) -> None:
     """Raise if this machine's driver cannot load the machine code that a tool makes."""
-    from tenorite.runtime.gpu import driver, versions
+    from tenorite.runtime.cuda import driver, versions
 
     if (major := toolkit_version.partition(".")[0]).isdigit():
         try:
@@ -113,8 +113,8 @@ def _check_driver_for(toolkit_version: str) -> None:
 
 
 def _gpus() -> str:
-    from tenorite.codegen.targets import target_for
-    from tenorite.runtime.gpu import driver
+    from tenorite.codegen.nvptx.targets import target_for
+    from tenorite.runtime.cuda import driver
 
     try:
         cuda = driver.load()
@@ -153,7 +153,7 @@ def _parts() -> list[_Part]:
         _Part("NumPy", partial(_package, "numpy"), remedy=f"{_REINSTALL} numpy"),
         _Part("xDSL", partial(_package, "xdsl")),
         _Part("LLVM", _llvm),
-        _Part("llc", _llc, "" if os.environ.get("TENORITE_LLC") else "--llc"),
+        _Part("llc", _llc, "" if config.LLC.get() else "--llc"),
         _Part("libdevice", _libdevice, "math functions on a GPU"),
         _Part("driver", _driver, "running on a GPU"),
         _Part("GPUs", _gpus, "speed; without one, kernels run on the simulator"),

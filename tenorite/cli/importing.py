@@ -9,9 +9,9 @@ from pathlib import Path
 from types import ModuleType
 
 from tenorite.cli import files
-from tenorite.codegen import backends
+from tenorite.codegen.nvptx import backends
 from tenorite.errors import CompileError, DriverError, KernelError, Location
-from tenorite.runtime.compilation import code_of
+from tenorite.jit.from_source import code_of
 
 
 def import_file(file: str, by_name: bool = False) -> ModuleType:

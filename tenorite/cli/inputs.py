@@ -11,33 +11,35 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from tenorite import pipeline
+from tenorite.analysis.verify import verify
+from tenorite.capture.guards import Observations
 from tenorite.cli import files
 from tenorite.cli.importing import import_file
 from tenorite.cli.signature import parse_arguments
-from tenorite.codegen import backends
-from tenorite.codegen.targets import DEFAULT_ARCH, target_named
-from tenorite.dialects import header, llvm, mir
-from tenorite.dialects.symbols import SymbolNames
-from tenorite.dialects.syntax import Reader
+from tenorite.codegen.nvptx import backends
+from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, target_named
+from tenorite.compiler import reproducer
+from tenorite.compiler.driver import Request, flags_for, to_mir, wants_lineinfo
+from tenorite.dialects import llvm, mir
+from tenorite.dialects.text import Reader
 from tenorite.errors import CompileError
-from tenorite.frontend.observations import Observations
+from tenorite.ir import header
+from tenorite.ir.symbols import SymbolNames
+from tenorite.jit import reproducers
+from tenorite.jit.aot import request_for
+from tenorite.jit.kernel import Kernel
 from tenorite.passes.edit import erase
-from tenorite.passes.verify import verify
-from tenorite.runtime import crashes
-from tenorite.runtime.compilation import request_for
-from tenorite.runtime.compiler import Request, flags_for, to_mir, wants_lineinfo
-from tenorite.runtime.kernel import Kernel
-from tenorite.runtime.tuning import untuned
+from tenorite.tuning import TunedKernel
 
 
 class Input(NamedTuple):
     file: str
     make_unit: Callable[[], pipeline.Unit]
-    evidence: Callable[[], crashes.Evidence]
+    evidence: Callable[[], reproducer.Evidence]
 
 
 def load_extensions(options: Namespace) -> None:
-    crashes.loaded_files[:] = map(os.path.abspath, options.load)
+    reproducer.loaded_files[:] = map(os.path.abspath, options.load)
     for each in options.load:
         import_file(each, by_name=True)
 
@@ -70,11 +72,11 @@ def prepare(options: Namespace) -> Input:
             pipeline.add_line_tables(module)
         return pipeline.Unit(module, target, backend, True, observed=observed or Observations())
 
-    def evidence() -> crashes.Evidence:
+    def evidence() -> reproducer.Evidence:
         flags = [*flags_for(options.arch, backend), *["--lineinfo"] * options.lineinfo]
         if requests:
-            return crashes.of_requests(requests, flags)
-        return crashes.Evidence(text, ".mlir", ["compile", *flags])
+            return reproducers.of_requests(requests, flags)
+        return reproducer.Evidence(text, ".mlir", ["compile", *flags])
 
     return Input(file, make_unit, evidence)
 
@@ -118,9 +120,12 @@ def _from_ir(text: str, file: str, name: str | None) -> ModuleOp:
 def _from_python(file: str, name: str | None, arguments: str) -> list[Request]:
     positional, named = parse_arguments(arguments)
     scope = vars(import_file(file))
-    if crashes.REQUESTS in scope:
-        return list(scope[crashes.REQUESTS])
-    members = {key: untuned(each) for key, each in scope.items()}
+    if reproducers.REQUESTS in scope:
+        return list(scope[reproducers.REQUESTS])
+    members = {
+        key: value.untuned if isinstance(value, TunedKernel) else value
+        for key, value in scope.items()
+    }
     kernels = {
         key: each for key, each in members.items() if isinstance(each, Kernel) and each._is_python
     }

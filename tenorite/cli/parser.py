@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 import tenorite
-from tenorite.codegen.targets import DEFAULT_ARCH, TARGETS
+from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, TARGETS
 from tenorite.simulator.checks import Checks
 
 

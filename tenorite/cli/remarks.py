@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, SSAValue
 
 from tenorite import pipeline
-from tenorite.codegen import source_maps
+from tenorite.analysis.cfg import Cfg
+from tenorite.codegen.nvptx import source_maps
 from tenorite.dialects import mir
-from tenorite.dialects.locations import places
 from tenorite.errors import Location
-from tenorite.lang.types import F64
-from tenorite.passes.analysis.cfg import Cfg
+from tenorite.ir.locations import places
+from tenorite.types.core import F64
 
 Remark = tuple[Location, str]
 

@@ -1,25 +1,25 @@
 """`tenorite run`: runs a script as Python would, on a chosen device."""
 
-import os
 import sys
 import traceback
 from argparse import Namespace
 from pathlib import Path
 from types import ModuleType
 
+from tenorite import config
 from tenorite.cli import files
 from tenorite.errors import TenoriteError
+from tenorite.jit.from_source import code_of
 from tenorite.runtime import devices
-from tenorite.runtime.compilation import code_of
 
 
 def run(options: Namespace) -> int:
     code = code_of(files.read_bytes(options.input), options.input)
     # In the environment, so that the script's threads and child processes follow.
     if options.device:
-        os.environ["TENORITE_DEVICE"] = options.device
+        config.DEVICE.set(options.device)
     if options.skip:
-        os.environ["TENORITE_SIM_SKIP"] = ",".join(options.skip)
+        config.SIM_SKIP.set(",".join(options.skip))
     devices.requested()  # a bad name is an error now, not at the first launch
     if options.numba:
         from tenorite.compat.numba import install

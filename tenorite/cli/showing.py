@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from tenorite import pipeline
 from tenorite.cli.reporting import UsageError, has_colour, styled
-from tenorite.dialects.syntax import Snapshots, to_text
+from tenorite.dialects.text import Snapshots, to_text
 
 _DIFF_STYLES = {"+": "32", "-": "31", "@": "36"}
 

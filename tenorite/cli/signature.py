@@ -2,9 +2,11 @@
 
 import ast
 
+from tenorite.abi.strides import array_type
 from tenorite.errors import CompileError
+from tenorite.jit.binding import Declared
 from tenorite.lang.scalars import c64, c128
-from tenorite.lang.types import (
+from tenorite.types.core import (
     SCALARS,
     Element,
     Static,
@@ -14,8 +16,6 @@ from tenorite.lang.types import (
     complex_type,
     element_named_by,
 )
-from tenorite.runtime.geometry import array_type
-from tenorite.runtime.parameters import Declared
 
 _COMPLEX = {"c64": c64, "c128": c128, "complex": complex}
 _HINT = (

@@ -9,14 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite import abi
+from tenorite.analysis.cfg import reverse_post_order
+from tenorite.analysis.edges import edges
 from tenorite.codegen.line_table import LineTable
 from tenorite.codegen.quoting import identifier, quoted
 from tenorite.dialects import llvm, nvvm
-from tenorite.dialects.builder import plain
 from tenorite.dialects.llvm import spelling
-from tenorite.dialects.locations import error_at
-from tenorite.passes.analysis.cfg import reverse_post_order
-from tenorite.passes.analysis.flow import edges
+from tenorite.ir.builder import plain
+from tenorite.ir.locations import error_at
 
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 

@@ -4,8 +4,8 @@ from xdsl.ir import Operation
 
 from tenorite.codegen.quoting import in_line_table, quoted
 from tenorite.dialects import llvm
-from tenorite.dialects.locations import frames, places
 from tenorite.errors import Location
+from tenorite.ir.locations import frames, places
 
 
 class LineTable:

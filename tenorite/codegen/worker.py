@@ -14,8 +14,15 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from tenorite.codegen import hosts, libdevice, workarounds
-from tenorite.codegen.targets import LIBDEVICE_PREFIX, LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, is_huge
+from tenorite.codegen import host_target
+from tenorite.codegen.nvptx import libdevice, peepholes
+from tenorite.codegen.nvptx.targets import (
+    LIBDEVICE_PREFIX,
+    LLVM_FLAGS,
+    QUADRATIC_PASSES,
+    TRIPLE,
+    is_huge,
+)
 from tenorite.errors import TenoriteError
 
 
@@ -25,7 +32,7 @@ def _machine(arch: str, ptx: int, level: int = 3) -> llvm.TargetMachine:
     return target.create_target_machine(cpu=arch, features=f"+ptx{ptx}", opt=level)
 
 
-_host_machine = cache(hosts.target_machine)
+_host_machine = cache(host_target.target_machine)
 
 
 def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
@@ -71,14 +78,14 @@ def optimise(text: str, arch: str, ptx: int) -> str:
         if LIBDEVICE_PREFIX in text:
             libdevice.link(module, context)
         _run_passes(module, machine, 0 if is_huge(text) else 3, for_gpu=True)
-        return workarounds.mask_guarded_shifts(str(module))
+        return peepholes.mask_guarded_shifts(str(module))
 
 
 def for_host(host: list[Any], first: str, *rest: str) -> str:
     """Return an object file, in hex, for the `Host` that has these fields."""
     _skip_quadratic_passes(False)
     level = 0 if is_huge(first) else 2
-    machine = _host_machine(hosts.Host(*host), level)
+    machine = _host_machine(host_target.Host(*host), level)
     with llvm.create_context() as context, _parse(first, machine, context) as module:
         for text in rest:
             module.link_in(_parse(text, machine, context))
@@ -102,7 +109,7 @@ def assemble(text: str, arch: str, ptx: int) -> str:
         with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
             return str(machine.emit_assembly(module))
 
-    return workarounds.emit_mended(text, emit)
+    return peepholes.emit_mended(text, emit)
 
 
 def compile(text: str, arch: str, ptx: int) -> str:

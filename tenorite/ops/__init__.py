@@ -1,10 +1,10 @@
 """Standard operators. Their kernels are written in the public language."""
 
+from tenorite.ops.elementwise import map
 from tenorite.ops.flash import attention
 from tenorite.ops.gemm import matmul
-from tenorite.ops.mapping import map
+from tenorite.ops.normalise import layer_norm, rms_norm, softmax
 from tenorite.ops.reducing import reduce, sum
-from tenorite.ops.rows import layer_norm, rms_norm, softmax
 from tenorite.ops.scanning import cumsum, scan
 from tenorite.ops.sorting import sort
 

@@ -6,9 +6,9 @@ import numpy as np
 
 import tenorite as tn
 from tenorite.errors import LaunchError
-from tenorite.lang.types import complex_named_by, element_with, scalar_of
 from tenorite.ops import functions
 from tenorite.ops.axes import assigned
+from tenorite.types.core import complex_named_by, element_with, scalar_of
 
 _MOST_WIDENINGS = 4
 

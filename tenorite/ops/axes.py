@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tenorite as tn
-from tenorite.runtime.geometry import Geometry, geometry
+from tenorite.abi.strides import Geometry, geometry
 
 WIDEST = 16
 """The bytes that one access can move."""

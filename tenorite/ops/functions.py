@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import CompileError, LaunchError
-from tenorite.lang.bytecode import global_names
-from tenorite.lang.hosts import WithGlobals, own_values
-from tenorite.lang.kinds import COMPLEX
-from tenorite.lang.types import (
+from tenorite.jit import result_types
+from tenorite.runtime.interface import Operand
+from tenorite.types.aggregates import COMPLEX
+from tenorite.types.bytecode import global_names
+from tenorite.types.core import (
     Scalar,
     TupleType,
     Type,
@@ -22,8 +23,7 @@ from tenorite.lang.types import (
     scalar_named_by,
     scalar_of,
 )
-from tenorite.runtime import inference
-from tenorite.runtime.device import Operand
+from tenorite.types.host_values import WithGlobals, own_values
 
 
 def checked(op: str, name: str, function: object) -> object:
@@ -74,15 +74,15 @@ def arrays_in(function: object) -> list[Operand]:
         type(function) is FunctionType and all(map(scalar_of, own_values(function) or ()))
     ):
         return []
-    return [each for each in inference.arrays_in(function) if each.host is None]
+    return [each for each in result_types.arrays_in(function) if each.host is None]
 
 
 def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> Any:
     """A dtype, or a tuple of them. Each argument is one of those too, or a number's class."""
     try:
-        found = inference.result_type(function, tuple(map(_type_for, arguments)))
+        found = result_types.result_type(function, tuple(map(_type_for, arguments)))
     except CompileError as error:
-        if error.location and error.location.file != inference.__file__:
+        if error.location and error.location.file != result_types.__file__:
             raise
         raise LaunchError(f"{op}: cannot call {name}: {error.message}") from None
     is_tuple = isinstance(found, TupleType) and found.kind is None and found.items
@@ -94,7 +94,7 @@ def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> An
 
 def gives_ints(function: object, *arguments: Any) -> tuple[bool, ...]:
     """For each number in a result that `dtype_of_result` has accepted, whether it is an `int`."""
-    found = inference.result_type(function, tuple(map(_type_for, arguments)))
+    found = result_types.result_type(function, tuple(map(_type_for, arguments)))
     parts = found.items if isinstance(found, TupleType) and found.kind is None else [found]
     return tuple(bool(each and (of := number_type(each)) and of.is_python_int) for each in parts)
 

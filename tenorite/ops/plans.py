@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from tenorite.abi.strides import Geometry
+from tenorite.jit.launch import Launch
 from tenorite.runtime import tensor_maps
-from tenorite.runtime.device import Device, Operand
-from tenorite.runtime.geometry import Geometry
-from tenorite.runtime.launch import Launch
+from tenorite.runtime.interface import Device, Operand
 
 _ALIGNMENT = 16
 

@@ -1,1 +1,1 @@
-"""Passes over the IR, and the analyses that they share."""
+"""The passes over `mir`, and its lowering to the `llvm` and `nvvm` dialects."""

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import Pure
 
-from tenorite.dialects.structure import Function
-from tenorite.dialects.traits import trait_of
-from tenorite.passes.analysis.cfg import reverse_post_order
+from tenorite.analysis.cfg import reverse_post_order
+from tenorite.ir.function_ops import Function
+from tenorite.ir.traits import trait_of
 
 
 def erase(op: Operation) -> None:

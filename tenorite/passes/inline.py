@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp, NameLoc
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tenorite.analysis.calls import Group, groups
+from tenorite.analysis.cfg import reverse_post_order
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder, named_block
-from tenorite.dialects.locations import error_at
-from tenorite.passes.analysis.calls import Group, groups
-from tenorite.passes.analysis.cfg import reverse_post_order
+from tenorite.ir.builder import Builder, named_block
+from tenorite.ir.locations import error_at
 from tenorite.passes.edit import erase, erase_unreachable, move_from
-from tenorite.passes.recursion import as_loop
+from tenorite.passes.eliminate_recursion import as_loop
 from tenorite.passes.shared_storage import merge_shared_arrays, qualify_key
 
 MAX_OPS = 500_000

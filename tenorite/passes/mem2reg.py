@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue, Use
 from xdsl.passes import ModulePass
 
-from tenorite.dialects.structure import Function, functions
-from tenorite.dialects.traits import Branch, Slot, SlotRead, SlotWrite, trait_of
-from tenorite.passes.analysis.cfg import Cfg, successors
+from tenorite.analysis.cfg import Cfg, successors
+from tenorite.ir.function_ops import Function, functions
+from tenorite.ir.traits import Branch, Slot, SlotRead, SlotWrite, trait_of
 from tenorite.passes.edit import erase, erase_unreachable
 
 

@@ -7,18 +7,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tenorite.analysis import intervals
+from tenorite.analysis.edges import edges
+from tenorite.analysis.intervals import I32, I64, U32, Interval
+from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.small_arrays import accessed
 from tenorite.dialects import mir
-from tenorite.dialects.builder import UNIT, Builder
-from tenorite.dialects.values import number
-from tenorite.lang import types
-from tenorite.passes.analysis import intervals
-from tenorite.passes.analysis.extents import accessed
-from tenorite.passes.analysis.flow import edges
-from tenorite.passes.analysis.intervals import I32, I64, U32, Interval
-from tenorite.passes.analysis.ranges import Ranges
+from tenorite.ir.builder import UNIT, Builder
+from tenorite.ir.value_ops import number
 from tenorite.passes.edit import erase_dead, insert_after
+from tenorite.types import core
 
-_SI32, _UI32, _UI64 = map(mir.encode, (types.I32, types.U32, types.U64))
+_SI32, _UI32, _UI64 = map(mir.encode, (core.I32, core.U32, core.U64))
 
 
 @dataclass(frozen=True)

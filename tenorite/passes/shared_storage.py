@@ -8,8 +8,8 @@ nearest call that has a key of its own, so all calls with one key share their ca
 from xdsl.ir import Attribute, Operation
 
 from tenorite.dialects import mir
-from tenorite.dialects.builder import attribute, plain
-from tenorite.dialects.locations import all_places
+from tenorite.ir.builder import attribute, plain
+from tenorite.ir.locations import all_places
 from tenorite.passes.edit import erase, insert_first
 
 

@@ -9,13 +9,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import Pure
 
+from tenorite.analysis.access_rules import check_accesses
+from tenorite.analysis.cfg import Cfg
+from tenorite.analysis.effects import effects_of
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder, attribute
-from tenorite.dialects.traits import trait_of
-from tenorite.dialects.values import number
-from tenorite.passes.analysis.accesses import check_accesses
-from tenorite.passes.analysis.cfg import Cfg
-from tenorite.passes.analysis.effects import effects_of
+from tenorite.ir.builder import Builder, attribute
+from tenorite.ir.traits import trait_of
+from tenorite.ir.value_ops import number
 from tenorite.passes.edit import erase, erase_blocks, erase_dead, erase_unreachable, move_from
 
 _VIEWS = mir.SubarrayOp, mir.SliceOp, mir.PermuteOp, mir.ReshapeOp, mir.FieldOp, mir.ForgetOp

@@ -1,1 +1,1 @@
-"""The host side: kernels, arrays, devices and launches. It loads the compiler only to compile."""
+"""Devices, memory, streams, and other libraries' arrays."""

@@ -10,13 +10,12 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
-from tenorite import forks
+from tenorite import config, forks
 from tenorite.errors import DriverError, NoGpuError
-from tenorite.runtime import startup
-from tenorite.runtime.device import Device, Queue
-from tenorite.runtime.gpu import driver
-from tenorite.runtime.gpu.context import PER_THREAD_STREAM
-from tenorite.runtime.gpu.device import Gpu
+from tenorite.runtime.cuda import driver, startup
+from tenorite.runtime.cuda.context import PER_THREAD_STREAM
+from tenorite.runtime.cuda.device import Gpu
+from tenorite.runtime.interface import Device, Queue
 from tenorite.runtime.simulated import Simulator
 from tenorite.simulator.checks import Checks
 
@@ -57,7 +56,7 @@ def _validated(checks: dict[str, bool]) -> dict[str, bool]:
 
 
 def _checks() -> Checks:
-    skipped = os.environ.get("TENORITE_SIM_SKIP", "").replace(",", " ").split()
+    skipped = config.SIM_SKIP.get().replace(",", " ").split()
     choice = _choice()
     return Checks(
         **{**_validated(dict.fromkeys(skipped, False)), **(choice.checks if choice else {})}
@@ -101,7 +100,7 @@ def requested() -> Device | None:
     """The device that the user has named, if any."""
     if choice := _choice():
         return choice.device
-    name = os.environ.get("TENORITE_DEVICE")
+    name = config.DEVICE.get()
     return _named(name) if name else None
 
 

@@ -7,7 +7,7 @@ from functools import wraps
 from types import TracebackType
 from typing import TypeVar, cast
 
-from tenorite import errors
+from tenorite import config, errors
 from tenorite.runtime import torch_private
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -39,7 +39,7 @@ def _drop_our_frames(error: BaseException) -> None:
 
     Such an error has its own place and chain of calls, which the compiler's frames would bury.
     """
-    wants_all = os.environ.get("TENORITE_FULL_TRACEBACK", "") not in ("", "0")
+    wants_all = config.FULL_TRACEBACK.is_on()
     if wants_all or isinstance(error, errors.CompilerCrash):
         return
     seen: set[int] = set()

@@ -2,13 +2,13 @@
 
 from typing import Any, Self
 
+from tenorite.capture.guards import has_bytes
+from tenorite.capture.snapshots import Bindings
 from tenorite.errors import LaunchError
-from tenorite.frontend.expected import Bindings
-from tenorite.frontend.observations import has_bytes
 from tenorite.runtime import streams
-from tenorite.runtime.device import Access, Device, Work
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.foreign import autograd, libraries
+from tenorite.runtime.interface import Access, Device, Work
+from tenorite.runtime.interop import libraries, torch_autograd
 
 
 class Graph:
@@ -45,7 +45,9 @@ class Graph:
             self._parts = recording.work
             self._askers = {each.ask_stream for each, _ in accesses if each.ask_stream}
             self._aliases = [libraries.alias(each.owner) for each, _ in accesses]
-            self._tensor_uses = autograd.merged("a kernel in a tn.Graph", recording.tensor_uses)
+            self._tensor_uses = torch_autograd.merged(
+                "a kernel in a tn.Graph", recording.tensor_uses
+            )
             # What changed within the block was meant to differ between launches, as arguments do.
             guards = map(_Guard, dict.fromkeys(recording.kernels))
             self._guards = [guard for guard in guards if guard.holds()]

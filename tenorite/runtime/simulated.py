@@ -13,14 +13,14 @@ from weakref import WeakSet
 import numpy as np
 
 from tenorite import abi, forks
-from tenorite.codegen.targets import target_named
+from tenorite.abi.packing import layout_for
+from tenorite.codegen.nvptx.targets import target_named
+from tenorite.compiler import dumps
+from tenorite.compiler.driver import compile_kernel, to_mir, with_environment
+from tenorite.compiler.gc_pause import collector_paused
 from tenorite.errors import CompileError, OutOfMemoryError
-from tenorite.lang.options import Options, TablePolicy
-from tenorite.lang.types import Specialisation
-from tenorite.runtime import crashes, dumps, resources
-from tenorite.runtime.collector import collector_paused
-from tenorite.runtime.compiler import compile_kernel, to_mir, with_environment
-from tenorite.runtime.device import (
+from tenorite.runtime import resources
+from tenorite.runtime.interface import (
     Memory,
     MemoryUsage,
     Operand,
@@ -32,13 +32,14 @@ from tenorite.runtime.device import (
     check_shared,
     with_pointers,
 )
-from tenorite.runtime.layout import layout_for
-from tenorite.runtime.output import LOG_BYTES, Log
-from tenorite.runtime.shape import Shape
+from tenorite.runtime.launch_config import Shape
+from tenorite.runtime.print_log import LOG_BYTES, Log
 from tenorite.runtime.tensor_maps import axes_of
 from tenorite.simulator import h100
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.regions import GlobalRegion, NamedArray, pointer_to
+from tenorite.types.core import Specialisation
+from tenorite.types.options import Options, TablePolicy
 
 _TARGET = target_named("sm_90a")
 _printing = forks.awaited(forks.lock())
@@ -219,8 +220,7 @@ class _Kernel:
         self._request, self._policy = (function, given, options), policy
         self.table_copies: dict[int, Any] = {}
         self._device, self._name = device, function.__name__
-        evidence = partial(crashes.of_requests, [self._request], simulated=True)
-        with crashes.reported(evidence), collector_paused():
+        with collector_paused():
             module, self.observed = to_mir([self._request], simulated=True, policy=policy)
             from tenorite.simulator.launch import SimulatedKernel
 

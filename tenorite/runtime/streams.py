@@ -8,13 +8,13 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from tenorite.capture.guards import Observations
 from tenorite.errors import LaunchError
-from tenorite.frontend.observations import Observations
 from tenorite.runtime import devices
-from tenorite.runtime.device import Access, Device, Marker, Operand, Queue, Work
+from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.foreign import autograd
-from tenorite.runtime.gpu.device import Gpu
+from tenorite.runtime.interface import Access, Device, Marker, Operand, Queue, Work
+from tenorite.runtime.interop import torch_autograd
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Recording:
     device: Device | None = None
     is_open: bool = True
     kernels: list["RecordedKernel"] = field(default_factory=list)
-    tensor_uses: list[autograd.TensorUse] = field(default_factory=list)
+    tensor_uses: list[torch_autograd.TensorUse] = field(default_factory=list)
 
 
 class RecordedKernel(NamedTuple):
@@ -275,7 +275,7 @@ def submit(work: Work, queue: Queue) -> None:
 
 def declare_tensors(name: str, accesses: Sequence[Access]) -> None:
     """Tell torch about work that is about to be queued; or, in a graph, at each replay."""
-    if use := autograd.use_of(name, accesses):
+    if use := torch_autograd.use_of(name, accesses):
         if graph := recording():
             graph.tensor_uses.append(use)
         else:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tenorite import abi
+from tenorite.abi.strides import Geometry
 from tenorite.errors import LaunchError
-from tenorite.runtime.device import Operand
-from tenorite.runtime.geometry import Geometry
+from tenorite.runtime.interface import Operand
 
 _ALIGNMENT = 16
 

@@ -12,19 +12,19 @@ from xdsl.dialects.builtin import ModuleOp, i1, i8, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite import abi
+from tenorite.analysis.cfg import Cfg
+from tenorite.analysis.edges import edges
 from tenorite.dialects import llvm, nvvm
-from tenorite.dialects.builder import UNIT, named_block, plain
-from tenorite.dialects.locations import error_at
-from tenorite.passes.analysis.cfg import Cfg
-from tenorite.passes.analysis.flow import edges
-from tenorite.passes.lower import interface
+from tenorite.ir.builder import UNIT, named_block, plain
+from tenorite.ir.locations import error_at
+from tenorite.passes.lower import kernel_metadata
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.symbols import Symbols
-from tenorite.simulator.compiled_engine import returns_a_word
 from tenorite.simulator.engine import blocks, faults, loops, memory
 from tenorite.simulator.engine.native import symbol_of
 from tenorite.simulator.engine.state import GLOBAL, LOCAL, OFFSET_BITS, SHARED
-from tenorite.simulator.steering import steering_arguments
+from tenorite.simulator.jit import returns_a_word
+from tenorite.simulator.spin_state import steering_arguments
 
 ENTRY = "kernel"
 
@@ -173,9 +173,9 @@ class Rewriter:
         return [out.load(place, of) for of, place in zip(types, places, strict=False)]
 
     def _op(self, op: Operation) -> None:
-        if interface.ALLOCATION in op.attributes:
+        if kernel_metadata.ALLOCATION in op.attributes:
             result: SSAValue | list[SSAValue] | None = self._allocate(op)
-        elif interface.CHECK in op.attributes:
+        elif kernel_metadata.CHECK in op.attributes:
             return self._fail(op)
         elif op.successors:
             return self._branch(op)
@@ -194,7 +194,7 @@ class Rewriter:
         self.out.block.add_op(copy)
 
     def _allocate(self, op: Operation) -> SSAValue:
-        note: Any = plain(op.attributes[interface.ALLOCATION])
+        note: Any = plain(op.attributes[kernel_metadata.ALLOCATION])
         of = op.results[0].type
         assert isinstance(of, llvm.PointerType)
         made = Allocation(space := _SPACES[of.data], *note)
@@ -209,7 +209,7 @@ class Rewriter:
 
     def _fail(self, op: Operation) -> None:
         check, *words = (self[each] for each in op.operands)
-        note: Any = plain(op.attributes[interface.CHECK])
+        note: Any = plain(op.attributes[kernel_metadata.CHECK])
         for index, word in enumerate(words[: len(note[-1])]):
             self.engine(faults.report_value, index, word)
         self.engine(faults.fail_check, check)

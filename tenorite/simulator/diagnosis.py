@@ -10,7 +10,6 @@ from xdsl.ir import Operation
 
 from tenorite import abi
 from tenorite.dialects import llvm, nvvm
-from tenorite.dialects.locations import all_places, places
 from tenorite.errors import (
     BarrierError,
     KernelError,
@@ -22,10 +21,11 @@ from tenorite.errors import (
     kernel_error,
 )
 from tenorite.frontend.library import collectives
-from tenorite.lang.options import Dim3
+from tenorite.ir.locations import all_places, places
 from tenorite.simulator.engine import state, warps
 from tenorite.simulator.engine.state import Fault, Simulation, Thread
 from tenorite.simulator.regions import NamedArray, split_pointer
+from tenorite.types.options import Dim3
 
 _VERBS: dict[type[Operation], str] = {
     llvm.LoadOp: "read",

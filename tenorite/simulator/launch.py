@@ -11,23 +11,23 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from tenorite import abi, forks, pipeline
+from tenorite.capture.guards import Observations
 from tenorite.dialects import llvm
-from tenorite.dialects.structure import functions
-from tenorite.frontend.observations import Observations
-from tenorite.lang.options import Dim3
-from tenorite.lang.types import row_major
-from tenorite.passes.lower.interface import interface_of
-from tenorite.passes.rewrite import Compilation
-from tenorite.simulator import h100, host_memory, tensor_forms
+from tenorite.ir.function_ops import functions
+from tenorite.passes.lower.kernel_metadata import interface_of
+from tenorite.passes.user.rewrite import Compilation
+from tenorite.simulator import h100, host_memory, tensor_op_lowering
 from tenorite.simulator.checks import Checks
-from tenorite.simulator.compiled_engine import engine
 from tenorite.simulator.coroutine import ENTRY, Rewriter
 from tenorite.simulator.diagnosis import Diagnosis
 from tenorite.simulator.engine import races, state
 from tenorite.simulator.engine.blocks import bytes_for_block
 from tenorite.simulator.engine.native import WORD, Record
-from tenorite.simulator.forms import FORMS
+from tenorite.simulator.jit import engine
+from tenorite.simulator.op_lowering import FORMS
 from tenorite.simulator.regions import GlobalRegion, NamedArray
+from tenorite.types.core import row_major
+from tenorite.types.options import Dim3
 
 R = TypeVar("R", bound=Record)
 
@@ -84,7 +84,7 @@ class SimulatedKernel:
             for op in module.ops
             if isinstance(op, llvm.GlobalOp) and op.value is not None
         }
-        self._has_units = any(type(op) in tensor_forms.FORMS for op in lowered.operations())
+        self._has_units = any(type(op) in tensor_op_lowering.FORMS for op in lowered.operations())
         self._host = Rewriter(lowered, FORMS).rewrite()
         local = (each for each in self._host.allocations if each.space == state.LOCAL)
         abi.check_stack(name, sum(math.prod(each.shape) * each.item_size for each in local))

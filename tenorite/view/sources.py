@@ -5,8 +5,8 @@ import linecache
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from tenorite.capture import source
 from tenorite.errors import Location
-from tenorite.frontend import source
 
 _CONTEXT = 2
 

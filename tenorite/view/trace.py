@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tenorite import pipeline
-from tenorite.codegen import source_maps
-from tenorite.codegen.source_maps import Line
-from tenorite.dialects.locations import places
-from tenorite.dialects.syntax import lines_of
+from tenorite.codegen.nvptx import source_maps
+from tenorite.codegen.nvptx.source_maps import Line
+from tenorite.dialects.text import lines_of
 from tenorite.errors import TenoriteError
+from tenorite.ir.locations import places
 from tenorite.toolkit import programs
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenorite.lang.types import BOOL, Scalar
-from tenorite.runtime import staging
-from tenorite.runtime.device import Operand, Queue
-from tenorite.runtime.parameters import Arguments, Parameters
+from tenorite.jit import staging
+from tenorite.jit.binding import Arguments, Parameters
+from tenorite.runtime.interface import Operand, Queue
+from tenorite.types.core import BOOL, Scalar
 
 
 class NumbaParameters(Parameters):

@@ -7,10 +7,10 @@ from contextlib import suppress
 from types import CellType, FunctionType
 from typing import Any, NoReturn
 
+from tenorite.capture import source
 from tenorite.compat.numba import types
 from tenorite.errors import CompileError, LaunchError
-from tenorite.frontend import source
-from tenorite.lang.bytecode import global_names
+from tenorite.types.bytecode import global_names
 
 
 class Jitted:

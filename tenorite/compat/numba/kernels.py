@@ -13,16 +13,16 @@ from tenorite.compat.numba import signatures, types
 from tenorite.compat.numba.functions import DeviceFunction, Jitted
 from tenorite.compat.numba.missing import Partial, lacking
 from tenorite.errors import CompileError, LaunchError
-from tenorite.lang.conform import Mismatch, conform, type_named_by
-from tenorite.lang.options import REGISTERS, Options, block_shape
-from tenorite.lang.types import ArrayType, Facts, Specialisation, TupleType, Type, leaves
-from tenorite.runtime.kernel import Kernel
-from tenorite.runtime.launch import Launch
-from tenorite.runtime.shape import Shape
+from tenorite.jit.kernel import Kernel
+from tenorite.jit.launch import Launch
+from tenorite.runtime.launch_config import Shape
+from tenorite.types.core import ArrayType, Facts, Specialisation, TupleType, Type, leaves
+from tenorite.types.matching import Mismatch, conform, type_named_by
+from tenorite.types.options import REGISTERS, Options, block_shape
 
 if TYPE_CHECKING:
-    from tenorite.runtime.device import Device, Executable
-    from tenorite.runtime.parameters import Arguments, Parameters
+    from tenorite.jit.binding import Arguments, Parameters
+    from tenorite.runtime.interface import Device, Executable
 
 _WITHOUT_EFFECT = "forceinline", "cache", "opt", "lto", "nopython", "nogil"
 """Every helper is inlined, and every kernel is optimised and cached."""

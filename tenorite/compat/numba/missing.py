@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, cast
 
 from tenorite.errors import CompileError, also
-from tenorite.lang.bytecode import is_importing_name
+from tenorite.types.bytecode import is_importing_name
 
 _NEAREST = {
     "managed_array mapped mapped_array mapped_array_like": (

@@ -7,8 +7,8 @@ import numpy as np
 
 from tenorite.compat.numba import types
 from tenorite.errors import CompileError
-from tenorite.lang.annotations import ArrayPattern, Pattern, TuplePattern, pattern_of
-from tenorite.lang.types import element_with
+from tenorite.types.annotations import ArrayPattern, Pattern, TuplePattern, pattern_of
+from tenorite.types.core import element_with
 
 
 def is_numbas(thing: object) -> bool:

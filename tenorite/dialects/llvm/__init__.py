@@ -7,8 +7,8 @@ from tenorite.dialects.llvm.arithmetic import *
 from tenorite.dialects.llvm.control import *
 from tenorite.dialects.llvm.memory import *
 from tenorite.dialects.llvm.types import *
-from tenorite.dialects.speed import hasten
-from tenorite.dialects.structure import ops_of
+from tenorite.ir.function_ops import ops_of
+from tenorite.ir.xdsl_patches import hasten
 
 LLVM = Dialect(
     "llvm",

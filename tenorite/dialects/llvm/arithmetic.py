@@ -18,7 +18,6 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from tenorite.dialects import values
 from tenorite.dialects.llvm.types import (
     FastMath,
     Overflow,
@@ -29,14 +28,15 @@ from tenorite.dialects.llvm.types import (
     is_integer,
     width_of,
 )
-from tenorite.dialects.rules import one_of, op_family, require, same_types
-from tenorite.dialects.values import T
+from tenorite.ir import value_ops
+from tenorite.ir.constraints import one_of, op_family, require, same_types
+from tenorite.ir.value_ops import T
 
 TypeTest = Callable[[Attribute], bool]
 
 
 @irdl_op_definition
-class ConstantOp(values.Constant):
+class ConstantOp(value_ops.Constant):
     name = "llvm.mlir.constant"
 
     assembly_format = "`(` $value `)` attr-dict `:` type($result)"
@@ -205,7 +205,7 @@ class FCmpOp(CompareOp):
 
 
 @irdl_op_definition
-class SelectOp(values.Select):
+class SelectOp(value_ops.Select):
     name = "llvm.select"
 
     assembly_format = """
@@ -222,7 +222,7 @@ def _is_number(of: Attribute) -> bool:
 
 
 @op_family
-class CastOp(values.Cast):
+class CastOp(value_ops.Cast):
     RULE: ClassVar[tuple[TypeTest, TypeTest, Callable[[int, int], bool] | None]]
     """What it takes, what it gives, and how their widths in bits compare."""
     BY_ELEMENT: ClassVar[bool] = True

@@ -16,10 +16,10 @@ from xdsl.irdl import (
     var_result_def,
 )
 
-from tenorite.dialects import structure
-from tenorite.dialects.builder import plain
 from tenorite.dialects.llvm.types import FastMath, constraint_for, is_integer, spelling
-from tenorite.dialects.rules import require
+from tenorite.ir import function_ops
+from tenorite.ir.builder import plain
+from tenorite.ir.constraints import require
 
 KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
 NOALIAS, READONLY, ALIGN, RANGE = "llvm.noalias", "llvm.readonly", "llvm.align", "llvm.range"
@@ -66,7 +66,7 @@ def _check_attributes(given: dict[str, Attribute], known: Mapping[str, type]) ->
 
 
 @irdl_op_definition
-class FuncOp(structure.Function):
+class FuncOp(function_ops.Function):
     name = "llvm.func"
 
     @property
@@ -89,7 +89,7 @@ class FuncOp(structure.Function):
 
 
 @irdl_op_definition
-class CallOp(structure.Call):
+class CallOp(function_ops.Call):
     name = "llvm.call"
 
 
@@ -138,20 +138,20 @@ class InlineAsmOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ReturnOp(structure.Return):
+class ReturnOp(function_ops.Return):
     name = "llvm.return"
 
 
 @irdl_op_definition
-class BrOp(structure.Jump):
+class BrOp(function_ops.Jump):
     name = "llvm.br"
 
 
 @irdl_op_definition
-class CondBrOp(structure.Fork):
+class CondBrOp(function_ops.Fork):
     name = "llvm.cond_br"
 
 
 @irdl_op_definition
-class UnreachableOp(structure.Unreachable):
+class UnreachableOp(function_ops.Unreachable):
     name = "llvm.unreachable"

@@ -25,10 +25,10 @@ from tenorite.dialects.llvm.types import (
     size_of,
     spelling,
 )
-from tenorite.dialects.rules import hex_bytes, one_of, require, same_types
-from tenorite.dialects.structure import Global, SymbolUser
-from tenorite.dialects.traits import Slot, SlotRead, SlotWrite
-from tenorite.dialects.values import Position, T
+from tenorite.ir.constraints import hex_bytes, one_of, require, same_types
+from tenorite.ir.function_ops import Global, SymbolUser
+from tenorite.ir.traits import Slot, SlotRead, SlotWrite
+from tenorite.ir.value_ops import Position, T
 
 
 def _check_alignment(alignment: Position) -> None:

@@ -10,7 +10,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from tenorite.dialects.speed import by_identity
+from tenorite.ir.xdsl_patches import by_identity
 
 GENERIC, GLOBAL, SHARED = 0, 1, 3
 """NVPTX's address spaces."""

@@ -21,8 +21,8 @@ from tenorite.dialects.mir.slots import *
 from tenorite.dialects.mir.threads import *
 from tenorite.dialects.mir.types import *
 from tenorite.dialects.mir.views import *
-from tenorite.dialects.speed import hasten
-from tenorite.dialects.structure import ops_of
+from tenorite.ir.function_ops import ops_of
+from tenorite.ir.xdsl_patches import hasten
 
 MIR = Dialect(
     "mir",

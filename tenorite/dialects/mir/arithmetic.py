@@ -17,7 +17,6 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from tenorite.dialects import values
 from tenorite.dialects.mir.types import (
     BOOL,
     INDEX,
@@ -27,15 +26,16 @@ from tenorite.dialects.mir.types import (
     require_number,
     width_of,
 )
-from tenorite.dialects.rules import one_of, op_family, require, same_types
-from tenorite.dialects.values import Position
-from tenorite.lang import types
+from tenorite.ir import value_ops
+from tenorite.ir.constraints import one_of, op_family, require, same_types
+from tenorite.ir.value_ops import Position
+from tenorite.types import core
 
 T = VarConstraint("T", AnyAttr())
 
 
 @irdl_op_definition
-class ConstantOp(values.Constant):
+class ConstantOp(value_ops.Constant):
     name = "mir.constant"
 
     assembly_format = "$value attr-dict"
@@ -191,7 +191,7 @@ class CmpOp(IRDLOperation):
         one_of("predicate", self.predicate, PREDICATES)
         require_number(self.lhs, "biuf")
         pair = {decode(each) for each in self.operand_types}
-        mixed = pair <= {types.I64, types.U64, types.F64}
+        mixed = pair <= {core.I64, core.U64, core.F64}
         require(len(pair) == 1 or mixed, f"cannot compare {self.lhs.type} with {self.rhs.type}")
 
 
@@ -219,7 +219,7 @@ class FitsOp(IRDLOperation):
 
 
 @irdl_op_definition
-class SelectOp(values.Select):
+class SelectOp(value_ops.Select):
     name = "mir.select"
 
     assembly_format = "$condition `,` $if_true `,` $if_false attr-dict `:` type($result)"
@@ -229,7 +229,7 @@ class SelectOp(values.Select):
 
 
 @irdl_op_definition
-class ConvertOp(values.Cast):
+class ConvertOp(value_ops.Cast):
     """Integers wrap. A float saturates into an integer, and NaN gives 0. `i1` means nonzero."""
 
     name = "mir.convert"
@@ -240,7 +240,7 @@ class ConvertOp(values.Cast):
 
 
 @irdl_op_definition
-class BitcastOp(values.Cast):
+class BitcastOp(value_ops.Cast):
     name = "mir.bitcast"
 
     def verify_(self) -> None:

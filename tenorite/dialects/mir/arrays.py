@@ -16,10 +16,10 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, element_of, encode, width_of
-from tenorite.dialects.rules import hex_bytes, require, same_types
-from tenorite.dialects.structure import Global, SymbolUser
-from tenorite.dialects.values import Position
-from tenorite.lang.types import ArrayType
+from tenorite.ir.constraints import hex_bytes, require, same_types
+from tenorite.ir.function_ops import Global, SymbolUser
+from tenorite.ir.value_ops import Position
+from tenorite.types.core import ArrayType
 
 STORAGE_KEY = "tenorite.storage"
 """On an allocation or a call: says which shared arrays are one. See `passes/shared_storage.py`."""

@@ -16,10 +16,10 @@ from xdsl.irdl import (
 )
 
 from tenorite.dialects.mir.types import decode
-from tenorite.dialects.rules import require
-from tenorite.dialects.symbols import is_safe
-from tenorite.dialects.traits import Communicates
-from tenorite.lang.types import ArrayType, Leaf, Scalar
+from tenorite.ir.constraints import require
+from tenorite.ir.symbols import is_safe
+from tenorite.ir.traits import Communicates
+from tenorite.types.core import ArrayType, Leaf, Scalar
 
 PLACEHOLDER = re.compile(r"%%|%([0-9]+)")
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")

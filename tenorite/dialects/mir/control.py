@@ -16,14 +16,14 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite import abi
-from tenorite.dialects import structure
-from tenorite.dialects.builder import UNIT, attribute, plain
+from tenorite.abi.messages import Message, letter_of
 from tenorite.dialects.mir.types import BOOL, decode, element_of, require_number
-from tenorite.dialects.rules import require
 from tenorite.errors import LaunchError
-from tenorite.lang.options import Options, block_shape
-from tenorite.lang.types import ArrayType, Facts, Scalar, Specialisation
-from tenorite.messages import Message, letter_of
+from tenorite.ir import function_ops
+from tenorite.ir.builder import UNIT, attribute, plain
+from tenorite.ir.constraints import require
+from tenorite.types.core import ArrayType, Facts, Scalar, Specialisation
+from tenorite.types.options import Options, block_shape
 
 NO_INLINE = "no_inline"
 """On a function of numbers, with at most one result and no checks: calls of it stay calls."""
@@ -43,7 +43,7 @@ NO_WRAP = "no_wrap"
 
 
 @irdl_op_definition
-class FuncOp(structure.Function):
+class FuncOp(function_ops.Function):
     """A helper or, with the `kernel` attribute, an entry point that also holds its options.
 
     A kernel's array parameters may carry the facts `aligned`, `small`, `distinct` and `disjoint`.
@@ -130,33 +130,33 @@ class FuncOp(structure.Function):
 
 
 def kernels(module: ModuleOp) -> list[FuncOp]:
-    return [each for each in structure.functions(module, FuncOp) if each.is_kernel]
+    return [each for each in function_ops.functions(module, FuncOp) if each.is_kernel]
 
 
 @irdl_op_definition
-class CallOp(structure.Call):
+class CallOp(function_ops.Call):
     """Calls a helper. A tuple travels as its items."""
 
     name = "mir.call"
 
 
 @irdl_op_definition
-class ReturnOp(structure.Return):
+class ReturnOp(function_ops.Return):
     name = "mir.return"
 
 
 @irdl_op_definition
-class BrOp(structure.Jump):
+class BrOp(function_ops.Jump):
     name = "mir.br"
 
 
 @irdl_op_definition
-class CondBrOp(structure.Fork):
+class CondBrOp(function_ops.Fork):
     name = "mir.cond_br"
 
 
 @irdl_op_definition
-class UnreachableOp(structure.Unreachable):
+class UnreachableOp(function_ops.Unreachable):
     """Follows a check that always fails."""
 
     name = "mir.unreachable"

@@ -20,25 +20,25 @@ from tenorite import abi
 from tenorite.dialects import nvvm
 from tenorite.dialects.mir.types import Array, array_of, decode, encode
 from tenorite.dialects.nvvm import clusters, copies, matrices
-from tenorite.dialects.nvvm.row import Form
-from tenorite.dialects.rules import one_of, require, same_types
-from tenorite.dialects.structure import ops_of
-from tenorite.dialects.traits import Communicates
-from tenorite.dialects.values import Position
-from tenorite.lang import types
-from tenorite.lang.types import ArrayType, Leaf, Scalar
+from tenorite.dialects.nvvm.spec import Form
+from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.function_ops import ops_of
+from tenorite.ir.traits import Communicates
+from tenorite.ir.value_ops import Position
+from tenorite.types import core
+from tenorite.types.core import ArrayType, Leaf, Scalar
 
 _KINDS = nvvm.NamedBarrierOp, nvvm.ActiveMaskOp, *ops_of(clusters, copies, matrices)
 INSTRUCTIONS = {op.row.name: op for op in nvvm.OPS if op in _KINDS}
 """For the other nvvm ops, `mir` has ops of its own."""
 REGISTER_TYPES: Mapping[str, Scalar] = {
-    "pred": types.BOOL,
-    "b16": types.U16,
-    "b32": types.U32,
-    "u32": types.U32,
-    "s32": types.I32,
-    "b64": types.U64,
-    "f32": types.F32,
+    "pred": core.BOOL,
+    "b16": core.U16,
+    "b32": core.U32,
+    "u32": core.U32,
+    "s32": core.I32,
+    "b64": core.U64,
+    "f32": core.F32,
 }
 """Of an instruction's operands and results, by PTX's names. Any other name is an array's space."""
 
@@ -94,7 +94,7 @@ class InstructionOp(IRDLOperation):
         same_types("results", self.result_types, results)
 
 
-TENSOR_MAP = ArrayType(types.U8, (abi.TENSOR_MAP_BYTES,), "contiguous", "generic")
+TENSOR_MAP = ArrayType(core.U8, (abi.TENSOR_MAP_BYTES,), "contiguous", "generic")
 
 
 @irdl_op_definition

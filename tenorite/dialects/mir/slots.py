@@ -15,9 +15,9 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 from tenorite.dialects.mir.types import INDEX, SlotType, StackType, decode
-from tenorite.dialects.rules import require
-from tenorite.dialects.traits import Slot, SlotRead, SlotWrite
-from tenorite.dialects.values import Position
+from tenorite.ir.constraints import require
+from tenorite.ir.traits import Slot, SlotRead, SlotWrite
+from tenorite.ir.value_ops import Position
 
 
 @irdl_op_definition

@@ -15,12 +15,12 @@ from xdsl.irdl import (
 from xdsl.traits import Pure
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, encode, require_number
-from tenorite.dialects.rules import one_of, require, same_types
-from tenorite.dialects.traits import Communicates
-from tenorite.dialects.values import T
+from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.traits import Communicates
+from tenorite.ir.value_ops import T
 from tenorite.lang.atomic import ORDERS
 from tenorite.lang.threads import SCOPES
-from tenorite.lang.types import U32, U64, ArrayType, Scalar
+from tenorite.types.core import U32, U64, ArrayType, Scalar
 
 MASK = encode(U32)
 DEFAULT_MASK = "tenorite.default_mask"

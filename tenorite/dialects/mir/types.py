@@ -13,22 +13,22 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from tenorite.dialects.rules import require
-from tenorite.dialects.speed import by_identity
-from tenorite.lang import types
-from tenorite.lang.types import ArrayType, Leaf, Record, Scalar, VectorType
+from tenorite.ir.constraints import require
+from tenorite.ir.xdsl_patches import by_identity
+from tenorite.types import core
+from tenorite.types.core import ArrayType, Leaf, Record, Scalar, VectorType
 
 
 def _builtin(scalar: Scalar) -> Attribute:
     if scalar.is_integer:
         sign = Signedness.SIGNED if scalar.kind == "i" else Signedness.UNSIGNED
         return IntegerType(scalar.bits, sign)
-    special = {types.BOOL: "i1", types.F8E4M3FN: "f8E4M3FN", types.F8E5M2: "f8E5M2"}
+    special = {core.BOOL: "i1", core.F8E4M3FN: "f8E4M3FN", core.F8E5M2: "f8E5M2"}
     found: Attribute = getattr(builtin, special.get(scalar, scalar.name))
     return found
 
 
-_SCALARS = {_builtin(scalar): scalar for scalar in types.SIZED}
+_SCALARS = {_builtin(scalar): scalar for scalar in core.SIZED}
 
 
 @irdl_attr_definition
@@ -66,8 +66,8 @@ class Array(Data[ArrayType], TypeAttribute):
                 parser.raise_error(f"an array cannot hold {element}")
             words: dict[str, Any] = {}
             while parser.parse_optional_punctuation(","):
-                word = parser.parse_keyword_in((*types.SPACES, *types.LAYOUTS))
-                words["space" if word in types.SPACES else "layout"] = word
+                word = parser.parse_keyword_in((*core.SPACES, *core.LAYOUTS))
+                words["space" if word in core.SPACES else "layout"] = word
         shape = tuple(None if size == DYNAMIC_INDEX else size for size in sizes)
         return ArrayType(held, shape, **words)
 
@@ -129,8 +129,8 @@ def decode(attr: Attribute) -> Leaf:
     raise VerifyException(f"{attr} is not a mir value type; integers are spelled si32 or ui32")
 
 
-INDEX = encode(types.INT)
-BOOL = encode(types.BOOL)
+INDEX = encode(core.INT)
+BOOL = encode(core.BOOL)
 
 
 def element_of(value: SSAValue) -> Scalar:

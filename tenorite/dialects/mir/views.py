@@ -15,11 +15,11 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
-from tenorite.dialects import values
 from tenorite.dialects.mir.types import INDEX, Array, array_of, encode
-from tenorite.dialects.rules import require, same_types
-from tenorite.dialects.values import Position, constant_value
-from tenorite.lang.types import LAYOUTS, ArrayType, Layout, Record
+from tenorite.ir import value_ops
+from tenorite.ir.constraints import require, same_types
+from tenorite.ir.value_ops import Position, constant_value
+from tenorite.types.core import LAYOUTS, ArrayType, Layout, Record
 
 
 def _follows(view: SSAValue, known: ArrayType) -> None:
@@ -174,7 +174,7 @@ class FieldOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ForgetOp(values.Cast):
+class ForgetOp(value_ops.Cast):
     """The same array, under a type that says less about its shape, layout or space."""
 
     name = "mir.forget"

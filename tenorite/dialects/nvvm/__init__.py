@@ -7,10 +7,10 @@ from tenorite.dialects.nvvm.atomics import *
 from tenorite.dialects.nvvm.clusters import *
 from tenorite.dialects.nvvm.copies import *
 from tenorite.dialects.nvvm.matrices import *
-from tenorite.dialects.nvvm.row import NvvmOp as NvvmOp
+from tenorite.dialects.nvvm.spec import NvvmOp as NvvmOp
 from tenorite.dialects.nvvm.threads import *
-from tenorite.dialects.speed import hasten
-from tenorite.dialects.structure import ops_of
+from tenorite.ir.function_ops import ops_of
+from tenorite.ir.xdsl_patches import hasten
 
 NVVM = Dialect("nvvm", ops_of(threads, atomics, clusters, copies, matrices))
 OPS = [op for op in NVVM.operations if issubclass(op, NvvmOp)]

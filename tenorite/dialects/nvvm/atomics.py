@@ -3,7 +3,7 @@
 They are inline PTX because LLVM's NVPTX back end drops the ordering and scope of `atomicrmw`.
 """
 
-from tenorite.dialects.nvvm.row import Row, define
+from tenorite.dialects.nvvm.spec import Row, define
 
 _SCOPES = ["cta", "gpu", "sys"]
 _ORDERS = ["relaxed", "acquire", "release", "acq_rel"]

@@ -1,6 +1,6 @@
 """Clusters: blocks that run together, and can reach one another's shared memory."""
 
-from tenorite.dialects.nvvm.row import Row, define
+from tenorite.dialects.nvvm.spec import Row, define
 
 ClusterRegisterOp = define(
     Row(

@@ -1,6 +1,6 @@
 """Asynchronous copies, and the barriers in shared memory that they report to."""
 
-from tenorite.dialects.nvvm.row import Form, Row, define, numbers
+from tenorite.dialects.nvvm.spec import Form, Row, define, numbers
 
 _PENDING = {"pending": numbers(range(8))}
 _RANKS = {"rank": numbers(range(2, 6))}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tenorite.dialects.nvvm.row import Form, Row, define, numbers
+from tenorite.dialects.nvvm.spec import Form, Row, define, numbers
 
 DEPTHS = {"f16": 16, "bf16": 16, "tf32": 8, "s8": 32, "u8": 32, "e4m3": 32, "e5m2": 32}
 """The extent along k of one instruction, by its operands' type. It is always 32 bytes."""

@@ -1,7 +1,7 @@
 """Special registers, barriers, warp operations, a thread's end and the special function unit."""
 
 from tenorite import abi
-from tenorite.dialects.nvvm.row import Form, Row, define
+from tenorite.dialects.nvvm.spec import Form, Row, define
 
 _REGISTERS = [f"{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
 

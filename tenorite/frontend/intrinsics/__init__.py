@@ -10,11 +10,13 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
+from tenorite.capture import string_sources
 from tenorite.errors import CompileError
-from tenorite.frontend import classes, externals, operators, structs, texts
-from tenorite.frontend.arguments import bind, call_checked, signature_of
-from tenorite.frontend.custom import Intrinsic
-from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.core.arguments import bind, call_checked, signature_of
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.special_methods import refuse_hooks, user_class, written_in
+from tenorite.frontend.core.user_builder import Intrinsic
+from tenorite.frontend.core.values import Value, unsuited
 from tenorite.frontend.intrinsics import (
     assembly,
     builtins,
@@ -27,14 +29,13 @@ from tenorite.frontend.intrinsics import (
     ufuncs,
 )
 from tenorite.frontend.intrinsics.registry import Handler
-from tenorite.frontend.iteration import source_for
-from tenorite.frontend.methods import refuse_hooks, user_class, written_in
-from tenorite.frontend.values import Value, unsuited
-from tenorite.frontend.wording import advice_on_arrays
+from tenorite.frontend.semantics import classes, externals, operators, structs
+from tenorite.frontend.semantics.iteration import source_for
+from tenorite.frontend.syntax.hints import advice_on_arrays
 from tenorite.lang.control import unchecked
-from tenorite.lang.external import DeviceFunction
-from tenorite.lang.kinds import struct_kind
-from tenorite.lang.types import SUPPORTED, Static, complex_named_by, scalar_named_by
+from tenorite.types.aggregates import struct_kind
+from tenorite.types.core import SUPPORTED, Static, complex_named_by, scalar_named_by
+from tenorite.types.device_function import DeviceFunction
 
 _HANDLERS: dict[int, tuple[Handler, bool]] = {
     id(function): entry
@@ -73,7 +74,7 @@ def call(
     if function is getattr(sys.modules.get("ml_dtypes"), "finfo", call):
         return builtins.on_host(function, e, *args, **kwargs)
     if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
-        if not _is_numpys(function) and function not in texts.WRAPPERS:
+        if not _is_numpys(function) and function not in string_sources.WRAPPERS:
             return None
     if isinstance(function, Intrinsic):
         return function.compile(e, args, kwargs)

@@ -2,13 +2,13 @@
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import indexing
-from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import NONE, Runtime, Tuple, Value, as_tuple, constant, type_of
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.values import NONE, Runtime, Tuple, Value, as_tuple, constant, type_of
+from tenorite.frontend.semantics import indexing
 from tenorite.lang import control
-from tenorite.lang.types import Scalar
+from tenorite.types.core import Scalar
 
 handles = Handlers()
 

@@ -13,24 +13,10 @@ import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import (
-    attributes,
-    classes,
-    complexes,
-    conversions,
-    folding,
-    indexing,
-    iteration,
-    structs,
-)
-from tenorite.frontend.comparisons import PREDICATES, compare, compare_items, extreme
-from tenorite.frontend.emitter import Emitter, integer_of, number_of
-from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.library import numbers, sequences
-from tenorite.frontend.methods import user_class
-from tenorite.frontend.operators import METHODS, binary, negate, unary
-from tenorite.frontend.purity import run_guarded
-from tenorite.frontend.values import (
+from tenorite.frontend.core import conversions, folding
+from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.core.special_methods import user_class
+from tenorite.frontend.core.values import (
     NONE,
     UNSET,
     Tuple,
@@ -44,9 +30,24 @@ from tenorite.frontend.values import (
     type_of,
     vector_type,
 )
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import numbers, sequences
+from tenorite.frontend.semantics import attributes, classes, complexes, indexing, iteration, structs
+from tenorite.frontend.semantics.comparisons import PREDICATES, compare, compare_items, extreme
+from tenorite.frontend.semantics.operators import METHODS, binary, negate, unary
+from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang import control
-from tenorite.lang.kinds import COMPLEX, LIST, OPTIONAL, RANGE, SLICE, Closure, Partial, Struct
-from tenorite.lang.types import INT, Record, Scalar, Static, exact, kind_of, number_type
+from tenorite.types.aggregates import (
+    COMPLEX,
+    LIST,
+    OPTIONAL,
+    RANGE,
+    SLICE,
+    Closure,
+    Partial,
+    Struct,
+)
+from tenorite.types.core import INT, Record, Scalar, Static, exact, kind_of, number_type
 
 handles = Handlers(plain=False)
 

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from tenorite.frontend import complexes
-from tenorite.frontend.emitter import Emitter
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import Tuple, Value
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import complex_math
-from tenorite.frontend.operators import all_of, any_of, binary, unary
-from tenorite.frontend.values import Tuple, Value
-from tenorite.lang.kinds import COMPLEX, Partial
-from tenorite.lang.types import Scalar, Static
+from tenorite.frontend.semantics import complexes
+from tenorite.frontend.semantics.operators import all_of, any_of, binary, unary
+from tenorite.types.aggregates import COMPLEX, Partial
+from tenorite.types.core import Scalar, Static
 
 handles = Handlers()
 

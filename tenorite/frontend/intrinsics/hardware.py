@@ -7,15 +7,10 @@ import numpy as np
 from xdsl.ir import Block
 
 from tenorite.dialects import mir
-from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays
-from tenorite.frontend.emitter import DeadEnd, Emitter, integer_of, number_of
-from tenorite.frontend.intrinsics.memory import number_named_by
-from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.library import collectives
-from tenorite.frontend.rules import Number, scalar
-from tenorite.frontend.values import (
+from tenorite.frontend.core.emitter import DeadEnd, Emitter, integer_of, number_of
+from tenorite.frontend.core.typing_rules import Number, scalar
+from tenorite.frontend.core.values import (
     NONE,
     Runtime,
     Tuple,
@@ -26,10 +21,15 @@ from tenorite.frontend.values import (
     type_of,
     unsuited,
 )
+from tenorite.frontend.intrinsics.memory import number_named_by
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import collectives
+from tenorite.frontend.semantics import arrays
+from tenorite.ir.builder import UNIT
 from tenorite.lang import block
-from tenorite.lang.kinds import Keywords
 from tenorite.lang.tensor import primitives
-from tenorite.lang.types import (
+from tenorite.types.aggregates import Keywords
+from tenorite.types.core import (
     BOOL,
     F32,
     I32,

@@ -6,16 +6,25 @@ from collections.abc import Sequence
 from functools import partial, reduce
 
 from tenorite.errors import CompileError
-from tenorite.frontend import conversions, indexing
-from tenorite.frontend.comparisons import extreme
-from tenorite.frontend.emitter import Emitter, number_of
+from tenorite.frontend.core import conversions
+from tenorite.frontend.core.emitter import Emitter, number_of
+from tenorite.frontend.core.values import (
+    MAX_TUPLE,
+    NONE,
+    Tuple,
+    Value,
+    array_type,
+    tuple_of,
+    unsuited,
+)
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import sequences
-from tenorite.frontend.operators import all_of, any_of, binary
-from tenorite.frontend.reductions import ONE, REDUCTIONS, ZERO, accumulate
-from tenorite.frontend.values import MAX_TUPLE, NONE, Tuple, Value, array_type, tuple_of, unsuited
-from tenorite.lang.kinds import LIST
-from tenorite.lang.types import Static
+from tenorite.frontend.semantics import indexing
+from tenorite.frontend.semantics.comparisons import extreme
+from tenorite.frontend.semantics.operators import all_of, any_of, binary
+from tenorite.frontend.semantics.reductions import ONE, REDUCTIONS, ZERO, accumulate
+from tenorite.types.aggregates import LIST
+from tenorite.types.core import Static
 
 handles = Handlers()
 

@@ -10,18 +10,18 @@ import numpy as np
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import conversions, folding
-from tenorite.frontend.comparisons import compare
-from tenorite.frontend.emitter import Emitter, common_width, integer_of, number_of
+from tenorite.frontend.core import conversions, folding
+from tenorite.frontend.core.emitter import Emitter, common_width, integer_of, number_of
+from tenorite.frontend.core.typing_rules import scalar
+from tenorite.frontend.core.values import NONE, Value, constant, is_constant, type_of, vector_type
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handler, Handlers
 from tenorite.frontend.library import numbers as library
-from tenorite.frontend.operators import binary
-from tenorite.frontend.reductions import ZERO
-from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import NONE, Value, constant, is_constant, type_of, vector_type
+from tenorite.frontend.semantics.comparisons import compare
+from tenorite.frontend.semantics.operators import binary
+from tenorite.frontend.semantics.reductions import ZERO
 from tenorite.lang import fast, numbers
-from tenorite.lang.types import FLOAT, INT, Scalar, Static, combined_vector
+from tenorite.types.core import FLOAT, INT, Scalar, Static, combined_vector
 
 handles = Handlers()
 

@@ -7,14 +7,10 @@ import numpy as np
 
 from tenorite import abi
 from tenorite.dialects import mir
-from tenorite.dialects.structure import segments
 from tenorite.errors import CompileError
-from tenorite.frontend import arrays, conversions, indexing
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.intrinsics.registry import Handlers
-from tenorite.frontend.library import copies
-from tenorite.frontend.operators import binary
-from tenorite.frontend.values import (
+from tenorite.frontend.core import conversions
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import (
     NONE,
     Runtime,
     Tuple,
@@ -27,10 +23,16 @@ from tenorite.frontend.values import (
     vector_type,
     viewed,
 )
+from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.library import copies
+from tenorite.frontend.semantics import arrays, indexing
+from tenorite.frontend.semantics.operators import binary
+from tenorite.ir.function_ops import segments
 from tenorite.lang import arrays as declared
 from tenorite.lang import atomic
-from tenorite.lang.kinds import Field
-from tenorite.lang.types import (
+from tenorite.lang.vector import MAX_WIDTH, Vector
+from tenorite.types.aggregates import Field
+from tenorite.types.core import (
     INT,
     SUPPORTED,
     ArrayType,
@@ -42,7 +44,6 @@ from tenorite.lang.types import (
     scalar_named_by,
     scalar_of,
 )
-from tenorite.lang.vector import MAX_WIDTH, Vector
 
 handles = Handlers()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenorite.frontend.values import Value
+from tenorite.frontend.core.values import Value
 
 Handler = Callable[..., Value]
 """Takes the emitter, then a value for each argument."""

@@ -6,34 +6,18 @@ from functools import partial, reduce
 from xdsl.ir import Block, Operation
 
 from tenorite.dialects import mir
-from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError
-from tenorite.frontend import homes, indexing, structs
-from tenorite.frontend.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.core.special_methods import user_class
+from tenorite.frontend.core.values import NONE, Runtime, Tuple, Value, array_type, constant, type_of
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import collectives
-from tenorite.frontend.methods import user_class
-from tenorite.frontend.operators import binary
-from tenorite.frontend.values import (
-    NONE,
-    Runtime,
-    Tuple,
-    Value,
-    array_type,
-    constant,
-    type_of,
-)
+from tenorite.frontend.semantics import indexing, storage, structs
+from tenorite.frontend.semantics.operators import binary
+from tenorite.ir.builder import UNIT
 from tenorite.lang import block, threads, warp
-from tenorite.lang.kinds import Kind
-from tenorite.lang.types import (
-    BOOL,
-    INT,
-    U32,
-    Leaf,
-    Static,
-    Type,
-    number_type,
-)
+from tenorite.types.aggregates import Kind
+from tenorite.types.core import BOOL, INT, U32, Leaf, Static, Type, number_type
 
 handles = Handlers(plain=False)
 
@@ -160,18 +144,18 @@ class _Storage(Kind):
 @handles(collectives.shared_like)
 def _shared_like(e: Emitter, value: Value, count: Value) -> Value:
     content = type_of(e.runtime(structs.snapshot(e, value)))
-    items = homes.allocate(e, content, "shared", "totals", constant(count, "the count"))
+    items = storage.allocate(e, content, "shared", "totals", constant(count, "the count"))
     return Tuple(items, _Storage(content))
 
 
 @handles(collectives.put)
 def _put(e: Emitter, memory: Tuple, index: Value, value: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
-    homes.store(e, memory.items, memory.kind.content, structs.snapshot(e, value), index)
+    storage.store(e, memory.items, memory.kind.content, structs.snapshot(e, value), index)
     return NONE
 
 
 @handles(collectives.get)
 def _get(e: Emitter, memory: Tuple, index: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
-    return structs.copied(e, homes.load(e, memory.items, memory.kind.content, index))
+    return structs.copied(e, storage.load(e, memory.items, memory.kind.content, index))

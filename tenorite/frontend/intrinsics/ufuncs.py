@@ -7,18 +7,19 @@ from functools import partial
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.frontend import complexes, conversions
-from tenorite.frontend.comparisons import compare, extreme
-from tenorite.frontend.emitter import Emitter, number_of
+from tenorite.frontend.core import conversions
+from tenorite.frontend.core.emitter import Emitter, number_of
+from tenorite.frontend.core.typing_rules import scalar
+from tenorite.frontend.core.values import NONE, Tuple, Value, constant, type_of, vector_type
 from tenorite.frontend.intrinsics import complex_maths
 from tenorite.frontend.intrinsics.builtins import absolute
 from tenorite.frontend.intrinsics.maths import ANGLES, HOST, apply, scaled
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import numbers
-from tenorite.frontend.operators import all_of, any_of, binary, negate, unary
-from tenorite.frontend.rules import scalar
-from tenorite.frontend.values import NONE, Tuple, Value, constant, type_of, vector_type
-from tenorite.lang.types import (
+from tenorite.frontend.semantics import complexes
+from tenorite.frontend.semantics.comparisons import compare, extreme
+from tenorite.frontend.semantics.operators import all_of, any_of, binary, negate, unary
+from tenorite.types.core import (
     BOOL,
     F16,
     F32,

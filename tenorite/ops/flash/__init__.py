@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import LaunchError
-from tenorite.lang.types import BF16, F16, F32
-from tenorite.ops import hosting
+from tenorite.ops import host
 from tenorite.ops.flash import pipelined, warp_specialised
 from tenorite.ops.flash.softmax import ROWS, Scale
 from tenorite.ops.plans import Limits, Placement, Plan
 from tenorite.runtime.entry_point import entry_point
+from tenorite.types.core import BF16, F16, F32
 
 _HALVES, _DIMS = (F16, BF16), (64, 128)
 
@@ -28,14 +28,14 @@ def attention(
     out: where to write the result, which has the shape of `q`. It may also be of `f32`.
     """
     named = ("q", q), ("k", k), ("v", v)
-    inputs = [hosting.read("attention", name, each, _HALVES) for name, each in named]
-    hosting.same_dtype("attention", *inputs)
+    inputs = [host.read("attention", name, each, _HALVES) for name, each in named]
+    host.same_dtype("attention", *inputs)
     _check_shapes(*(each.shape for each in inputs))
-    causal = hosting.flag("attention", "causal", causal)
+    causal = host.flag("attention", "causal", causal)
     factor = _scale(inputs[0].shape[-1] ** -0.5 if scale is None else scale)
-    target = hosting.result("attention", out, inputs[0].shape, inputs, (*_HALVES, F32))
-    with hosting.Staged("attention", inputs, [target]) as (sources, targets):
-        hosting.launch(partial(_choose, causal), sources + targets, factor)
+    target = host.result("attention", out, inputs[0].shape, inputs, (*_HALVES, F32))
+    with host.Staged("attention", inputs, [target]) as (sources, targets):
+        host.launch(partial(_choose, causal), sources + targets, factor)
     return target.value
 
 
@@ -55,7 +55,7 @@ def _check_shapes(q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...]) ->
 
 
 def _scale(given: Any) -> Scale:
-    for_exp2 = np.float32(hosting.finite("attention", "scale", given) * math.log2(math.e))
+    for_exp2 = np.float32(host.finite("attention", "scale", given) * math.log2(math.e))
     return Scale(None, for_exp2) if for_exp2 > 0 else Scale(for_exp2, np.float32(1))
 
 

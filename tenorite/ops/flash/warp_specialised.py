@@ -7,9 +7,9 @@ still being added, and the two warpgroups take turns to start their products.
 from typing import Any
 
 import tenorite as tn
+from tenorite.ops.epilogue import staging, store_by_tma
 from tenorite.ops.flash.exact import attend_exactly, is_finite
 from tenorite.ops.flash.softmax import ROWS, Scale, Softmax, locate, masked, scaled
-from tenorite.ops.stores import staging, store_by_tma
 
 KEYS, STAGES, THREADS = 128, 2, 384
 

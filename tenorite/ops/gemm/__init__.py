@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import CompileError, LaunchError
-from tenorite.lang.types import F32
-from tenorite.ops import functions, hosting
+from tenorite.ops import functions, host
 from tenorite.ops.gemm import pipelined, register_tiled, warp_specialised
 from tenorite.ops.gemm.tiling import count_tiles
-from tenorite.ops.hosting import FLOATS
+from tenorite.ops.host import FLOATS
 from tenorite.ops.plans import Limits, Placement, Plan
 from tenorite.runtime.entry_point import entry_point
+from tenorite.types.core import F32
 
 Epilogue = Callable[[Any, int, int], Any] | None
 
@@ -25,19 +25,19 @@ def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any
     out: where to write the result. It may be of any of the three dtypes.
     epilogue: a function `(value, row, column)` that gives each element from its `f32` sum.
     """
-    x, y = hosting.read("matmul", "a", a, FLOATS), hosting.read("matmul", "b", b, FLOATS)
-    hosting.same_dtype("matmul", x, y)
+    x, y = host.read("matmul", "a", a, FLOATS), host.read("matmul", "b", b, FLOATS)
+    host.same_dtype("matmul", x, y)
     function = None if epilogue is None else functions.checked("matmul", "epilogue", epilogue)
-    target = hosting.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), FLOATS)
+    target = host.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), FLOATS)
     # An epilogue that reads `out` must see it as it was, whichever element it reads.
     captured = () if out is None or function is None else functions.arrays_in(function)
-    with hosting.Staged("matmul", [x, y], [target], False, captured, [function]) as ((x, y), (z,)):
+    with host.Staged("matmul", [x, y], [target], False, captured, [function]) as ((x, y), (z,)):
         if len(y.shape) == 1:
             y, z = y.indexed(np.s_[:, None]), z.indexed(np.s_[..., None])
         if len(x.shape) == 1:
             x, z = x.indexed(np.s_[None]), z.indexed(np.s_[..., None, :])
         try:
-            hosting.launch(_choose, (x, y, z), function)
+            host.launch(_choose, (x, y, z), function)
         except CompileError:
             if function is not None:
                 _check_epilogue(function)

@@ -7,8 +7,8 @@ blocks of a cluster take tiles one below the other, and each fetches a share of 
 from typing import Any
 
 import tenorite as tn
+from tenorite.ops.epilogue import staging, store_by_tma
 from tenorite.ops.gemm.tiling import broadcast, count_tiles, in_f32, locate, matrix
-from tenorite.ops.stores import staging, store_by_tma
 
 ROWS, DEPTH, THREADS = 128, 64, 384
 _RING_BYTES = 192 * 1024

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenorite.abi.strides import Geometry, dense, geometry
 from tenorite.errors import LaunchError
-from tenorite.ops import accumulators, functions, hosting
+from tenorite.jit.launch import Launch
+from tenorite.ops import accumulators, functions, host
 from tenorite.ops.axes import WIDEST, merged
-from tenorite.ops.hosting import Given
+from tenorite.ops.host import Given
 from tenorite.ops.reducing import kernels
 from tenorite.ops.reducing.kernels import LOADS, Fold, parts
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.geometry import Geometry, dense, geometry
-from tenorite.runtime.launch import Launch
 
 Axis = int | tuple[int, ...] | None
 
@@ -46,7 +46,7 @@ def reduce(
     transform: a function to apply to each element first. It may give a tuple of numbers; then
         `initial` is one too, and the result is a tuple of arrays.
     """
-    source, function = hosting.read("reduce", "x", x), functions.checked("reduce", "op", op)
+    source, function = host.read("reduce", "x", x), functions.checked("reduce", "op", op)
     axes, element, first = _axes("reduce", axis, source.shape), source.element.dtype, None
     if transform is not None:
         first = functions.checked("reduce", "transform", transform)
@@ -67,7 +67,7 @@ def sum(x: Any, *, axis: Axis = None) -> Any:
 
     Floats of under 32 bits are added in `f32`.
     """
-    source = hosting.read("sum", "x", x)
+    source = host.read("sum", "x", x)
     zero, dtype = accumulators.for_sums(source.element.dtype)
     fold = Fold(operator.add, None, zero, True)
     return folded(source, _axes("sum", axis, source.shape), fold, [dtype])[0]
@@ -86,7 +86,7 @@ def folded(x: Given, axes: tuple[int, ...], fold: Fold, dtypes: Sequence[Any]) -
     """An array for each part of the result."""
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     targets = [x.another(shape, each) for each in dtypes]
-    with hosting.Staged("reduce", [x], targets, closures=[fold.op, fold.transform]) as (
+    with host.Staged("reduce", [x], targets, closures=[fold.op, fold.transform]) as (
         sources,
         written,
     ):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.ops import accumulators, functions, hosting, mapping
+from tenorite.ops import accumulators, elementwise, functions, host
 from tenorite.ops.axes import WIDEST, clear, merged
-from tenorite.ops.hosting import Given
+from tenorite.ops.host import Given
 from tenorite.ops.scanning.kernel import LOADS, THREADS, scan_tiles
 from tenorite.runtime.entry_point import entry_point
 
@@ -23,10 +23,10 @@ def scan(
 
     exclusive: leave the element itself out, so that the first result is `initial`.
     """
-    source, function = hosting.read("scan", "x", x), functions.checked("scan", "op", op)
+    source, function = host.read("scan", "x", x), functions.checked("scan", "op", op)
     function, start, dtype = accumulators.settled("scan", function, source.element.dtype, initial)
-    exclusive = hosting.flag("scan", "exclusive", exclusive)
-    target = hosting.result("scan", out, (source.geometry.size,), [source], dtype=dtype)
+    exclusive = host.flag("scan", "exclusive", exclusive)
+    target = host.result("scan", out, (source.geometry.size,), [source], dtype=dtype)
     return _scanned(function, source, start, exclusive, target)
 
 
@@ -36,9 +36,9 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
 
     Floats of under 32 bits are added in `f32`.
     """
-    source = hosting.read("cumsum", "x", x)
+    source = host.read("cumsum", "x", x)
     zero, dtype = accumulators.for_sums(source.element.dtype)
-    target = hosting.result("cumsum", out, (source.geometry.size,), [source], dtype=dtype)
+    target = host.result("cumsum", out, (source.geometry.size,), [source], dtype=dtype)
     if target.element.dtype.kind in "fc":
         zero = np.result_type(zero, target.element.dtype).type(0)
     # Minus zero is the one that changes no float.
@@ -46,7 +46,7 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
 
 
 def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
-    staged = hosting.Staged("scan", [x], [target], True, functions.arrays_in(op), [op])
+    staged = host.Staged("scan", [x], [target], True, functions.arrays_in(op), [op])
     with staged as ((source,), (written,)):
         if size := source.geometry.size:
             width = WIDEST // max(initial.itemsize, source.element.size, 4)
@@ -63,7 +63,7 @@ def _flat(x: Given) -> Any:
     (line,) = merged([x.geometry], range(len(x.shape)))
     if len(line.shape) == 1:
         return x.view(line)
-    return _flat(hosting.given("x", mapping.map(_same, x.value)))
+    return _flat(host.given("x", elementwise.map(_same, x.value)))
 
 
 def _same(value: Any) -> Any:

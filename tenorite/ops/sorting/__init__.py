@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import LaunchError
-from tenorite.lang.types import F32, F64, I32, I64, U32, U64
-from tenorite.ops import hosting
+from tenorite.jit.launch import Launch
+from tenorite.ops import host
 from tenorite.ops.axes import clear
-from tenorite.ops.hosting import Given
+from tenorite.ops.host import Given
 from tenorite.ops.sorting.kernels import DIGITS, THREADS, count_digits, distribute
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.launch import Launch
+from tenorite.types.core import F32, F64, I32, I64, U32, U64
 
 _KEYS = I32, U32, F32, I64, U64, F64
 _BYTES_EACH, _MOST_EACH = 112, 44
@@ -27,17 +27,17 @@ def sort(keys: Any, values: Any = None, *, descending: bool = False) -> Any:
 
     values: an array of the same length to reorder alike. The result is then a pair.
     """
-    inputs = [hosting.read("sort", "keys", keys, _KEYS)]
+    inputs = [host.read("sort", "keys", keys, _KEYS)]
     if values is not None:
-        inputs.append(hosting.read("sort", "values", values))
+        inputs.append(host.read("sort", "values", values))
     shapes = [each.shape for each in inputs]
     if len(shapes[0]) != 1:
         raise LaunchError(f"sort: keys has shape {shapes[0]}, but must have one axis")
     if shapes[-1] != shapes[0]:
         raise LaunchError(f"sort: keys has shape {shapes[0]}, but values has {shapes[-1]}")
-    descending = hosting.flag("sort", "descending", descending)
+    descending = host.flag("sort", "descending", descending)
     targets = [each.another(each.shape) for each in inputs]
-    with hosting.Staged("sort", inputs, targets) as (sources, written):
+    with host.Staged("sort", inputs, targets) as (sources, written):
         if shapes[0][0]:
             _sort(sources, [each.value for each in written], descending)
     return targets[0].value if values is None else tuple(each.value for each in targets)

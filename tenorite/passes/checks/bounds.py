@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenorite.analysis import affine, intervals
+from tenorite.analysis.affine import Atom, Linear
+from tenorite.analysis.intervals import I64, Interval
+from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder
-from tenorite.dialects.values import constant_value, number
-from tenorite.passes.analysis import intervals, linear
-from tenorite.passes.analysis.intervals import I64, Interval
-from tenorite.passes.analysis.linear import Atom, Linear
-from tenorite.passes.analysis.ranges import Ranges
-from tenorite.passes.checks.versions import can_speculate
+from tenorite.ir.builder import Builder
+from tenorite.ir.value_ops import constant_value, number
+from tenorite.passes.checks.versioning import can_speculate
 
 _FACTOR = 2**30
 """The most that a factor of a product may be, so that a few products can be added."""
@@ -84,7 +84,7 @@ class Bounds:
         if not self._invariants.has(size):
             raise Unbounded
         most = self._extreme(self._ranges.wrapping(index), 1)
-        bound = linear.of(size) if self._ranges.wrapping(size).terms else self._ranges.form(size)
+        bound = affine.of(size) if self._ranges.wrapping(size).terms else self._ranges.form(size)
         self._require((bound - most).shifted(-by), exempt=size)
 
     def require_unwrapped(self, index: SSAValue) -> None:
@@ -122,7 +122,7 @@ class Bounds:
         if self._span(least).low < allowed.low:
             self._require(least.shifted(-allowed.low))
         if self._span(most).high > allowed.high:
-            self._require(linear.constant(allowed.high) - most)
+            self._require(affine.constant(allowed.high) - most)
 
     def _require(self, form: Linear, exempt: Atom = None) -> None:
         if (span := self._span(form, exempt)).high < 0:  # it would always take the original code
@@ -149,9 +149,9 @@ class Bounds:
         if not (self._ranges.limits(atom) or I64).within(I64):
             raise Unbounded
         if known.low < limit.low:
-            self.limits.append(linear.of(atom).shifted(-limit.low))
+            self.limits.append(affine.of(atom).shifted(-limit.low))
         if known.high > limit.high:
-            self.limits.append(linear.constant(limit.high) - linear.of(atom))
+            self.limits.append(affine.constant(limit.high) - affine.of(atom))
         return known.meet(limit)
 
     def _varies(self, atom: Atom) -> bool:
@@ -177,11 +177,11 @@ class Bounds:
         ranges, op = self._ranges, atom.owner
         for fact in ranges.facts_about(atom):
             if fact.terms[atom] == -sign and max(fact.terms, key=self._rank) is atom:
-                bound = linear.of(atom).plus(fact, sign)
+                bound = affine.of(atom).plus(fact, sign)
                 return self._last(atom, bound, sign, is_alone) or bound
         if divisor := ranges.divisor_of(op):
             whole = self._extreme(ranges.form(op.operands[0]), sign)  # type: ignore[union-attr]
-            return self._quotient(whole, linear.constant(divisor))
+            return self._quotient(whole, affine.constant(divisor))
         if isinstance(op, mir.MulOp) and ranges.limits(atom) == I64:
             return self._product(op, sign)
         # What was read from memory may be anything that its type holds, and seldom is.
@@ -189,7 +189,7 @@ class Bounds:
         end = ranges.of(atom)[sign > 0]
         if not is_computed or abs(end) > _FACTOR:
             raise Unbounded
-        return linear.constant(end)
+        return affine.constant(end)
 
     def _last(self, atom: SSAValue, bound: Linear, sign: int, is_alone: bool) -> Linear | None:
         """The last value of a counter with a long step, which may be well short of the bound."""
@@ -209,30 +209,30 @@ class Bounds:
         self._made[made := Product(trips, step)] = self._span((bound - start).times(sign)).hull(
             Interval(0, 0)
         )
-        return start.plus(linear.of(made), sign)
+        return start.plus(affine.of(made), sign)
 
     def _quotient(self, a: Linear, b: Linear) -> Linear:
         if not (a.terms or b.terms):
-            return linear.constant(a.constant // b.constant)
+            return affine.constant(a.constant // b.constant)
         self._span(b)
         least = self._ranges.span(b).low
         low, high = self._span(a)
         self._made[made := Quotient(a, b)] = Interval(min(low // least, 0), max(high // least, 0))
-        return linear.of(made)
+        return affine.of(made)
 
     def _product(self, op: mir.MulOp, sign: int) -> Linear:
         factors, highs = [], []
         for each in op.operands:
             least, most = (self._extreme(self._ranges.wrapping(each), way) for way in (-1, 1))
             self._require(least)
-            self._require(linear.constant(_FACTOR) - most)
+            self._require(affine.constant(_FACTOR) - most)
             factors.append(most if sign > 0 else least)
             highs.append(min(self._span(most).high, _FACTOR))
         a, b = factors
         if not (a.terms and b.terms):
             return a.times(b.constant) if a.terms else b.times(a.constant)
         self._made[made := Product(a, b)] = Interval(0, max(highs[0], 0) * max(highs[1], 0))
-        return linear.of(made)
+        return affine.of(made)
 
 
 class Writer:
@@ -260,8 +260,8 @@ class Writer:
         if len(form.terms) == 1:  # with nothing added to it, so that it cannot wrap
             side = Linear({atom: abs(factor) for atom, factor in form.terms.items()})
             is_least = bool(above.terms)
-            below = linear.constant(-form.constant) if is_least else side
-            above, predicate = side if is_least else linear.constant(form.constant), "le"
+            below = affine.constant(-form.constant) if is_least else side
+            above, predicate = side if is_least else affine.constant(form.constant), "le"
         sides = self._sum(below), self._sum(above)
         return self._out.value(mir.CmpOp, mir.BOOL, *sides, predicate=predicate)
 

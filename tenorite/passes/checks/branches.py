@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenorite.analysis.cfg import Cfg, successors
+from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.small_arrays import accessed
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder, named_block
-from tenorite.passes.analysis.cfg import Cfg, successors
-from tenorite.passes.analysis.extents import accessed
-from tenorite.passes.analysis.ranges import Ranges
-from tenorite.passes.checks import versions
+from tenorite.ir.builder import Builder, named_block
+from tenorite.passes.checks import versioning
 from tenorite.passes.checks.bounds import Invariants, Writer
-from tenorite.passes.checks.versions import Bound
+from tenorite.passes.checks.versioning import Bound
 from tenorite.passes.edit import erase
 
 _MOST_BLOCKS, _MOST_OPS, _MOST_FORKS = 6, 48, 9
@@ -47,7 +47,7 @@ def merge_across_branches(kernel: mir.FuncOp) -> bool:
     chain_of = {block: each for each in chains for block in each.paths}
     for op in ranges.walk():
         if isinstance(op, mir.AssertOp) and op.parent and (chain := chain_of.get(op.parent)):
-            if not versions.is_fallback(op) and (bound := versions.bound_of(op, ranges)):
+            if not versioning.is_fallback(op) and (bound := versioning.bound_of(op, ranges)):
                 needed = bound.index, bound.size, *(each for each, _ in chain.paths[op.parent])
                 if all(map(early[id(chain)].has, needed)):
                     chain.covered.setdefault(op.parent, []).append((op, bound))
@@ -102,7 +102,7 @@ def _fork(cfg: Cfg, head: Block) -> tuple[list[Block], Block] | None:
 
 def _is_small(blocks: Sequence[Block]) -> bool:
     ops = [op for each in blocks for op in each.ops]
-    return len(ops) <= _MOST_OPS and all(map(versions.can_copy, ops))
+    return len(ops) <= _MOST_OPS and all(map(versioning.can_copy, ops))
 
 
 def _version(kernel: mir.FuncOp, chain: _Chain) -> bool:
@@ -113,22 +113,22 @@ def _version(kernel: mir.FuncOp, chain: _Chain) -> bool:
     out, tests = Builder(chain.head, fork.location), []
     writer = Writer(out, set(chain.blocks))
     for block, checks in chain.covered.items():
-        test = versions.all_of(out, (bound.test(out, writer.value) for _, bound in checks))
+        test = versioning.all_of(out, (bound.test(out, writer.value) for _, bound in checks))
         assert test is not None
         for condition, outcome in chain.paths[block]:
             skipped = writer.value(condition)
             skipped = out.value(mir.NotOp, mir.BOOL, skipped) if outcome else skipped
             test = out.value(mir.OrOp, mir.BOOL, test, skipped)
         tests.append(test)
-    passes, copies = versions.all_of(out, tests), versions.Copies(kernel)
+    passes, copies = versioning.all_of(out, tests), versioning.Copies(kernel)
     assert passes is not None
-    versions.guard(out, passes, fast, copies.make([fast, *chain.blocks]))
+    versioning.guard(out, passes, fast, copies.make([fast, *chain.blocks]))
     joined = copies.join()
     for block, checks in chain.covered.items():
         for check, bound in checks:
             erase(check)
             if bound.wrap:
-                versions.unwrap(bound.wrap, block)
+                versioning.unwrap(bound.wrap, block)
     _delay_writes(kernel, chain, fast)
     return joined
 

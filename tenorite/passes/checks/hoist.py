@@ -8,12 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tenorite.analysis import intervals
+from tenorite.analysis.affine import Linear
+from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder, named_block
-from tenorite.passes.analysis import intervals
-from tenorite.passes.analysis.linear import Linear
-from tenorite.passes.analysis.ranges import Ranges
-from tenorite.passes.checks import versions
+from tenorite.ir.builder import Builder, named_block
+from tenorite.passes.checks import versioning
 from tenorite.passes.checks.bounds import Bounds, Invariants, Unbounded, Writer
 from tenorite.passes.checks.trip_guards import guard_trips
 from tenorite.passes.edit import erase, erase_dead
@@ -33,7 +33,7 @@ class HoistChecks(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
             if loops := _plan(kernel):
-                copies = versions.Copies(kernel)
+                copies = versioning.Copies(kernel)
                 for loop in loops:
                     _version(loop, copies)
                 copies.join()
@@ -67,7 +67,7 @@ class _Loop:
 def _loops_around(ranges: Ranges) -> dict[Block, list[_Loop]]:
     """For each block, those of its loops that can be copied, the outermost first."""
     cfg, around = ranges.cfg, dict[Block, list[_Loop]]()
-    fixed = {block for block in cfg.order if not all(map(versions.can_copy, block.ops))}
+    fixed = {block for block in cfg.order if not all(map(versioning.can_copy, block.ops))}
     for header, body in cfg.loops():
         entries = [each for each in cfg.predecessors[header] if each not in body]
         latches = [each for each in cfg.predecessors[header] if each in body]
@@ -93,7 +93,7 @@ def _plan(kernel: mir.FuncOp) -> list[_Loop]:
         return []
     planned: dict[_Loop, None] = {}
     for op in ranges.walk():
-        if isinstance(op, mir.AssertOp | mir.WrapIndexOp) and not versions.is_fallback(op):
+        if isinstance(op, mir.AssertOp | mir.WrapIndexOp) and not versioning.is_fallback(op):
             loops = around.get(op.parent, [])[-_DEEPEST:]  # type: ignore[arg-type]
             if loop := next((each for each in loops if _cover(op, each, ranges)), None):
                 planned[loop] = None
@@ -109,7 +109,7 @@ def _cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) -> b
             bounds = _bounds_for(op.size, loop, ranges)
             bounds.require_natural(op.index)
             bounds.require_unwrapped(op.index)
-        elif bound := versions.bound_of(op, ranges):
+        elif bound := versioning.bound_of(op, ranges):
             bounds = _bounds_for(bound.size, loop, ranges)
             bounds.require_natural(bound.index)
             bounds.require_below(bound.index, bound.size, bound.width)
@@ -145,17 +145,17 @@ def _cover_invariant(check: mir.AssertOp, loop: _Loop, ranges: Ranges) -> bool:
     return True
 
 
-def _version(loop: _Loop, copies: versions.Copies) -> None:
+def _version(loop: _Loop, copies: versioning.Copies) -> None:
     jump, before = loop.entry.last_op, named_block("guard")
     assert isinstance(jump, mir.BrOp)
     out = Builder(before, loop.covered[0].location)
     writer = Writer(out, loop.body)
     forms = *loop.limits.values(), *loop.conditions.values()
     tests = [*map(writer.is_natural, forms), *map(writer.value, loop.truths)]
-    if condition := versions.all_of(out, tests):
+    if condition := versioning.all_of(out, tests):
         original = copies.make(loop.blocks)
         copies.kernel.body.insert_block_before(before, loop.header)
-        versions.guard(out, condition, loop.header, original, [*jump.operands])
+        versioning.guard(out, condition, loop.header, original, [*jump.operands])
         Builder(loop.entry, jump.location).emit(mir.BrOp, successors=[before])
         erase(jump)
     for op in loop.covered:

@@ -9,13 +9,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tenorite.analysis.intervals import I64
+from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder, named_block
-from tenorite.passes.analysis.intervals import I64
-from tenorite.passes.analysis.ranges import Ranges
-from tenorite.passes.checks import versions
+from tenorite.ir.builder import Builder, named_block
+from tenorite.passes.checks import versioning
 from tenorite.passes.checks.branches import merge_across_branches
-from tenorite.passes.checks.versions import Bound
+from tenorite.passes.checks.versioning import Bound
 from tenorite.passes.edit import erase, erase_dead, move_from
 from tenorite.passes.mem2reg import promote
 
@@ -58,7 +58,7 @@ class _Group:
 
     def add(self, check: mir.AssertOp, ranges: Ranges) -> None:
         self.checks.append(check)
-        if (bound := versions.bound_of(check, ranges)) is None:
+        if (bound := versioning.bound_of(check, ranges)) is None:
             self.truths[check.condition] = None
             return
         form = ranges.form(bound.index)
@@ -85,7 +85,7 @@ class _Group:
 
 
 def _is_open(op: Operation) -> TypeGuard[mir.AssertOp]:
-    return isinstance(op, mir.AssertOp) and not versions.is_fallback(op)
+    return isinstance(op, mir.AssertOp) and not versioning.is_fallback(op)
 
 
 def _plan(kernel: mir.FuncOp) -> list[_Group]:
@@ -94,7 +94,7 @@ def _plan(kernel: mir.FuncOp) -> list[_Group]:
         return []
     ranges, groups, group = Ranges(kernel, trusts_checks=False), list[_Group](), None
     for op in ranges.walk():
-        if group and (group.is_full or op.successors or not versions.can_copy(op)):
+        if group and (group.is_full or op.successors or not versioning.can_copy(op)):
             group = None
         if _is_open(op):
             if group is None or (op.condition in group.late and len(group.checks) < 2):
@@ -103,7 +103,7 @@ def _plan(kernel: mir.FuncOp) -> list[_Group]:
                 group.add(op, ranges)
         if group:
             group.ops.append(op)
-            if not versions.can_speculate(op) or not group.late.isdisjoint(op.operands):
+            if not versioning.can_speculate(op) or not group.late.isdisjoint(op.operands):
                 group.late.update(op.results)
         if op.next_op is None:
             group = None
@@ -141,10 +141,10 @@ def _version(kernel: mir.FuncOp, group: _Group) -> bool:
             fast.add_op(head.detach_op(op))
     kernel.body.insert_block_after([fast, after], head)
     out = Builder(head, first.location)
-    condition = versions.all_of(out, list(group.tests(out)))
+    condition = versioning.all_of(out, list(group.tests(out)))
     assert condition is not None
-    original = (copies := versions.Copies(kernel)).make([fast])
-    versions.guard(out, condition, fast, original)
+    original = (copies := versioning.Copies(kernel)).make([fast])
+    versioning.guard(out, condition, fast, original)
     Builder(fast, first.location).emit(mir.BrOp, successors=[after])
     if not group.wraps:  # then the guard fails only if a check does
         Builder(original, first.location).emit(mir.UnreachableOp)
@@ -158,7 +158,7 @@ def _version(kernel: mir.FuncOp, group: _Group) -> bool:
     for check in group.checks:
         erase(check)
     for wrap in group.wraps:
-        versions.unwrap(wrap, fast)
+        versioning.unwrap(wrap, fast)
     return joined
 
 

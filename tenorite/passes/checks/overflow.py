@@ -14,15 +14,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tenorite.analysis.demanded_bits import WORD, DemandedBits, may_recover
+from tenorite.analysis.edges import edges, incoming
+from tenorite.analysis.intervals import Interval
 from tenorite.dialects import mir
-from tenorite.dialects.structure import functions
-from tenorite.lang import types
-from tenorite.passes.analysis.demand import WORD, DemandedBits, may_recover
-from tenorite.passes.analysis.flow import edges, incoming
-from tenorite.passes.analysis.intervals import Interval
+from tenorite.ir.function_ops import functions
 from tenorite.passes.checks.overflow_tests import Test, Tests
 from tenorite.passes.edit import erase, erase_dead, erase_unreachable, insert_first
 from tenorite.passes.mem2reg import promote
+from tenorite.types import core
 
 _SYMBOLS: dict[type[Operation], str] = {
     mir.AddOp: "{} + {}",
@@ -147,7 +147,7 @@ class _Checker:
         return out.value(mir.LoadOp, mir.BOOL, self._flags[value, signed])
 
     def _new_slot(self, out: Tests) -> SSAValue:
-        slot = out.make(mir.AllocaOp, (), [mir.slot_of(types.BOOL)])
+        slot = out.make(mir.AllocaOp, (), [mir.slot_of(core.BOOL)])
         slot.slot.name_hint = "fits"
         insert_first(self._function.entry, slot)
         return slot.slot

@@ -9,17 +9,17 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from tenorite.analysis.demanded_bits import WORD, DemandedBits
+from tenorite.analysis.intervals import I64, U64, Interval
 from tenorite.dialects import mir
-from tenorite.dialects.builder import Builder
-from tenorite.dialects.values import number
-from tenorite.lang import types
-from tenorite.passes.analysis.demand import WORD, DemandedBits
-from tenorite.passes.analysis.intervals import I64, U64, Interval
+from tenorite.ir.builder import Builder
+from tenorite.ir.value_ops import number
+from tenorite.types import core
 
 Test: TypeAlias = SSAValue | bool
 """A condition, or its outcome if that is known."""
 
-_UNSIGNED = mir.encode(types.U64)
+_UNSIGNED = mir.encode(core.U64)
 
 
 class Tests(Builder):

@@ -6,8 +6,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.passes.analysis.ranges import Ranges
 from tenorite.passes.edit import erase, erase_dead
 
 _CHECKS = mir.AssertOp, mir.WrapIndexOp

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, SSAValue
 
+from tenorite.analysis import intervals
+from tenorite.analysis.cfg import successors
+from tenorite.analysis.intervals import I64, Interval
+from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.dialects.builder import UNIT, Builder, named_block
-from tenorite.dialects.values import constant_value, number
-from tenorite.lang import types
-from tenorite.passes.analysis import intervals
-from tenorite.passes.analysis.cfg import successors
-from tenorite.passes.analysis.intervals import I64, Interval
-from tenorite.passes.analysis.ranges import Ranges
-from tenorite.passes.checks import versions
+from tenorite.ir.builder import UNIT, Builder, named_block
+from tenorite.ir.value_ops import constant_value, number
+from tenorite.passes.checks import versioning
 from tenorite.passes.edit import erase, move_from
+from tenorite.types import core
 
 _WIDTHS = 61, 60, 58, 56, 52, 48, 40, 31, 30, 20
 """The sizes, in bits, to which a guard may limit a value, the most generous first."""
@@ -50,7 +50,7 @@ def guard_trips(kernel: mir.FuncOp) -> bool:
     for op in ranges.walk() if loop_of else ():
         if isinstance(op, mir.AssertOp) and _is_candidate(op) and op.parent in loop_of:
             _cover(op, loop_of[op.parent], ranges)
-    copies = versions.Copies(kernel)
+    copies = versioning.Copies(kernel)
     loops = [loop for loop in dict.fromkeys(loop_of.values()) if loop.is_worthwhile]
     for loop in loops:
         _version(loop, copies)
@@ -60,7 +60,7 @@ def guard_trips(kernel: mir.FuncOp) -> bool:
 
 def _is_candidate(op: object) -> bool:
     is_overflow = isinstance(op, mir.AssertOp) and op.error.data == "OverflowError"
-    return is_overflow and not versions.is_fallback(op)  # type: ignore[arg-type]
+    return is_overflow and not versioning.is_fallback(op)  # type: ignore[arg-type]
 
 
 def _innermost_loops(ranges: Ranges) -> list[_Loop]:
@@ -69,10 +69,10 @@ def _innermost_loops(ranges: Ranges) -> list[_Loop]:
     for header, body in loops.items():
         if len(loops.keys() & body) > 1:
             continue
-        if not all(versions.can_copy(op) for block in body for op in block.ops):
+        if not all(versioning.can_copy(op) for block in body for op in block.ops):
             continue
         inside = [block for block in successors(header) if block in body]
-        only_tests = all(versions.can_speculate(op) or op.successors for op in header.ops)
+        only_tests = all(versioning.can_speculate(op) or op.successors for op in header.ops)
         is_plain = len(inside) == 1 and cfg.predecessors[inside[0]] == [header] and only_tests
         latches = [block for block in cfg.predecessors[header] if block in body]
         blocks = sorted(body, key=position.__getitem__)
@@ -133,14 +133,14 @@ class _Assumption:
         return known.meet(exact) if exact and exact.within(I64) else known
 
 
-def _version(loop: _Loop, copies: versions.Copies) -> None:
+def _version(loop: _Loop, copies: versioning.Copies) -> None:
     first, rest = loop.first, named_block("modest")
     original = copies.make(loop.blocks)
     move_from(first.first_op, rest)
     copies.kernel.body.insert_block_after(rest, first)
     copies.extend_region(first, rest)
     out = Builder(first, loop.covered[0].location)
-    condition = versions.all_of(out, (_is_modest(out, *limit) for limit in loop.limits.items()))
+    condition = versioning.all_of(out, (_is_modest(out, *limit) for limit in loop.limits.items()))
     assert condition is not None
     fork = mir.CondBrOp.on(condition, [rest, original], out.location, (), loop.blocks[0].args)
     fork.attributes[mir.LIKELY] = UNIT
@@ -155,8 +155,8 @@ def _is_modest(out: Builder, value: SSAValue, width: int) -> SSAValue:
 
     if width >= 32:  # the high word decides, and testing it alone takes half the instructions
         high = out.value(mir.ShrOp, mir.INDEX, value, constant(32))
-        value, width = out.value(mir.ConvertOp, mir.encode(types.U32), high), width - 32
+        value, width = out.value(mir.ConvertOp, mir.encode(core.U32), high), width - 32
     else:
-        value = out.value(mir.ConvertOp, mir.encode(types.U64), value)
+        value = out.value(mir.ConvertOp, mir.encode(core.U64), value)
     moved = out.value(mir.AddOp, value.type, value, constant(2**width))
     return out.value(mir.CmpOp, mir.BOOL, moved, constant(2 * 2**width), predicate="lt")

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tenorite.dialects import mir
-from tenorite.dialects.locations import error_at
+from tenorite.ir.locations import error_at
 from tenorite.passes.edit import erase
 from tenorite.passes.lower import (
     arithmetic,

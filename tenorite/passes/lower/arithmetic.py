@@ -6,12 +6,12 @@ from xdsl.dialects.builtin import IntegerType, f32, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.dialects.values import constant_value
-from tenorite.lang.types import BF16, BOOL, F32, F64, I64, U64, Scalar
+from tenorite.ir.value_ops import constant_value
 from tenorite.passes.lower import small_floats
+from tenorite.passes.lower.context import Lowering, Rules, flat_types, lowered, type_of
 from tenorite.passes.lower.instructions import NSW, NUW, Instructions
 from tenorite.passes.lower.maths import at_least_f32, libdevice
-from tenorite.passes.lower.state import Lowering, Rules, flat_types, lowered, type_of
+from tenorite.types.core import BF16, BOOL, F32, F64, I64, U64, Scalar
 
 lowers = Rules()
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import StringAttr, i8, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
+from tenorite.analysis.alignment import low_zeros
 from tenorite.dialects import llvm, mir
-from tenorite.dialects.builder import Builder, attribute, named_block
-from tenorite.dialects.values import constant_value
-from tenorite.lang.types import BOOL
-from tenorite.passes.analysis.multiples import low_zeros
+from tenorite.ir.builder import Builder, attribute, named_block
+from tenorite.ir.value_ops import constant_value
+from tenorite.passes.lower.context import Lowering, Rules, flat_types, stored, type_of
 from tenorite.passes.lower.instructions import NSW
-from tenorite.passes.lower.interface import ALLOCATION
+from tenorite.passes.lower.kernel_metadata import ALLOCATION
 from tenorite.passes.lower.shared import ALIGNMENT
-from tenorite.passes.lower.state import Lowering, Rules, flat_types, stored, type_of
+from tenorite.types.core import BOOL
 
 lowers = Rules()
 

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import i16
 from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.passes.lower.state import Lowering, Rules, type_of
+from tenorite.passes.lower.context import Lowering, Rules, type_of
 
 lowers = Rules()
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from xdsl.ir import Attribute, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
-from tenorite.dialects.builder import named_block
-from tenorite.lang.types import Scalar
+from tenorite.ir.builder import named_block
 from tenorite.passes.lower.arrays import address
+from tenorite.passes.lower.context import Lowering, Rules, lowered
 from tenorite.passes.lower.instructions import Instructions
-from tenorite.passes.lower.state import Lowering, Rules, lowered
+from tenorite.types.core import Scalar
 
 lowers = Rules()
 

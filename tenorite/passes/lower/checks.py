@@ -7,10 +7,10 @@ from xdsl.ir import SSAValue
 
 from tenorite import abi
 from tenorite.dialects import llvm, mir, nvvm
-from tenorite.dialects.builder import named_block
-from tenorite.lang.types import F64, I64
+from tenorite.ir.builder import named_block
 from tenorite.passes.lower.arithmetic import convert
-from tenorite.passes.lower.state import Lowering, Rules
+from tenorite.passes.lower.context import Lowering, Rules
+from tenorite.types.core import F64, I64
 
 lowers = Rules()
 

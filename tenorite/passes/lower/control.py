@@ -2,9 +2,9 @@
 
 from xdsl.ir import SSAValue
 
+from tenorite.analysis.edges import edges
 from tenorite.dialects import llvm, mir
-from tenorite.passes.analysis.flow import edges
-from tenorite.passes.lower.state import Lowering, Rules, type_of
+from tenorite.passes.lower.context import Lowering, Rules, type_of
 
 lowers = Rules()
 

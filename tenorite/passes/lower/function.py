@@ -8,23 +8,23 @@ from xdsl.dialects.builtin import i8
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from tenorite import abi
+from tenorite.analysis.access_rules import check_accesses
+from tenorite.analysis.cfg import reverse_post_order
+from tenorite.analysis.effects import Effects, effects_of, must_trap
+from tenorite.analysis.lifetimes import check_local_arrays
 from tenorite.dialects import llvm, mir, nvvm
-from tenorite.dialects.builder import UNIT, attribute, named_block
-from tenorite.dialects.locations import error_at
-from tenorite.lang.types import BOOL, ArrayType, Facts
-from tenorite.passes.analysis.accesses import check_accesses
-from tenorite.passes.analysis.cfg import reverse_post_order
-from tenorite.passes.analysis.effects import Effects, effects_of, must_trap
-from tenorite.passes.analysis.lifetimes import check_local_arrays
+from tenorite.ir.builder import UNIT, attribute, named_block
+from tenorite.ir.locations import error_at
 from tenorite.passes.edit import erase_unreachable
-from tenorite.passes.lower import interface
+from tenorite.passes.lower import kernel_metadata
+from tenorite.passes.lower.check_failure import Reporter
+from tenorite.passes.lower.context import Lowering, Rule, flat_types, lowered
 from tenorite.passes.lower.hardware import tensor_map_of
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.reductions import find_reductions
-from tenorite.passes.lower.report import Reporter
 from tenorite.passes.lower.shared import SharedMemory
-from tenorite.passes.lower.state import Lowering, Rule, flat_types, lowered
 from tenorite.passes.lower.symbols import Symbols
+from tenorite.types.core import BOOL, ArrayType, Facts
 
 Attributes = dict[str, Attribute]
 
@@ -63,7 +63,7 @@ def lower_function(
     attributes = [
         *_parameter_attributes(function, effects),
         *(
-            {llvm.GRID_CONSTANT: UNIT, interface.TENSOR_MAP: attribute(astuple(each))}
+            {llvm.GRID_CONSTANT: UNIT, kernel_metadata.TENSOR_MAP: attribute(astuple(each))}
             for each in described
         ),
         *({} for _ in services),
@@ -158,7 +158,7 @@ def _parameter_attributes(kernel: mir.FuncOp, effects: Effects) -> Iterator[Attr
             continue
         written = arg in effects.written
         pointer: Attributes = {
-            interface.ARRAY: attribute("write" if written else "read"),
+            kernel_metadata.ARRAY: attribute("write" if written else "read"),
             llvm.ALIGN: attribute(16 if facts.aligned else array.element.alignment),
         }
         # `noalias` also tells LLVM that no other thread writes the array, so that accesses may
@@ -187,7 +187,7 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
         attributes[llvm.MAX_REGISTERS] = attribute(options.max_registers)
     for op in (each for each in kernel.operations() if isinstance(each, mir.InstructionOp)):
         if op.kind.row.only_there:
-            attributes[interface.WGMMA] = UNIT
+            attributes[kernel_metadata.WGMMA] = UNIT
         if op.kind is nvvm.SetRegistersOp:
             if not options.block:
                 message = "a kernel that moves registers must have a fixed block"
@@ -198,10 +198,12 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
         attributes[llvm.LINE_TABLE] = UNIT
     prints = [op for op in kernel.operations() if isinstance(op, mir.PrintOp)]
     if messages := dict.fromkeys(mir.message_for(op.message, op.values) for op in prints):
-        attributes[interface.PRINTS] = attribute(tuple(map(astuple, messages)))
+        attributes[kernel_metadata.PRINTS] = attribute(tuple(map(astuple, messages)))
     if any(isinstance(op, mir.GridCounterOp) for op in kernel.operations()):
-        attributes[interface.COOPERATIVE] = UNIT
+        attributes[kernel_metadata.COOPERATIVE] = UNIT
     if shared.size:
-        name = interface.DYNAMIC_SHARED if shared.is_dynamic else interface.STATIC_SHARED
+        name = (
+            kernel_metadata.DYNAMIC_SHARED if shared.is_dynamic else kernel_metadata.STATIC_SHARED
+        )
         attributes[name] = attribute(shared.size)
     return attributes

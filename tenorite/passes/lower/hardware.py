@@ -5,8 +5,8 @@ from xdsl.ir import BlockArgument
 
 from tenorite import abi
 from tenorite.dialects import mir
-from tenorite.dialects.locations import error_at
-from tenorite.passes.lower.state import Lowering, Rules, type_of
+from tenorite.ir.locations import error_at
+from tenorite.passes.lower.context import Lowering, Rules, type_of
 
 lowers = Rules()
 

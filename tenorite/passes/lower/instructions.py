@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import IntegerType, LocationAttr, i1, i32
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, nvvm
-from tenorite.dialects.builder import UNIT, Builder, named_block
-from tenorite.dialects.nvvm.row import type_named
-from tenorite.dialects.values import number
+from tenorite.dialects.nvvm.spec import type_named
+from tenorite.ir.builder import UNIT, Builder, named_block
+from tenorite.ir.value_ops import number
 
 Operand = SSAValue | float
 """A number stands for a constant of the other operand's type."""

@@ -7,8 +7,8 @@ from xdsl.dialects.builtin import f32, i1, i32
 from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
+from tenorite.passes.lower.context import Lowering, Rules
 from tenorite.passes.lower.instructions import Instructions
-from tenorite.passes.lower.state import Lowering, Rules
 
 lowers = Rules()
 

@@ -8,11 +8,11 @@ acquire operation form an acquire pattern, and a `red` never does.
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Pure
 
+from tenorite.analysis.cfg import Cfg
+from tenorite.analysis.edges import edges
+from tenorite.analysis.effects import Effects
 from tenorite.dialects import mir
-from tenorite.dialects.traits import Branch, Communicates, trait_of
-from tenorite.passes.analysis.cfg import Cfg
-from tenorite.passes.analysis.effects import Effects
-from tenorite.passes.analysis.flow import edges
+from tenorite.ir.traits import Branch, Communicates, trait_of
 
 _ACTIONS = "add", "sub", "min", "max", "and", "or", "xor"
 _ORDERS = "relaxed", "release"

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import f16, f32, i8, i16
 from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm
-from tenorite.lang.types import F8E5M2, Scalar, ml_dtypes
 from tenorite.passes.lower.instructions import Instructions
+from tenorite.types.core import F8E5M2, Scalar, ml_dtypes
 
 
 class _Format(NamedTuple):

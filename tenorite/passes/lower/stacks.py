@@ -3,7 +3,7 @@
 from xdsl.ir import Attribute, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.passes.lower.state import Lowering, Rules, flat_types
+from tenorite.passes.lower.context import Lowering, Rules, flat_types
 
 lowers = Rules()
 

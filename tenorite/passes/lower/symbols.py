@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Operation
 
 from tenorite.dialects import llvm, mir
-from tenorite.dialects.builder import UNIT
-from tenorite.dialects.structure import Function, Global
-from tenorite.dialects.symbols import SymbolNames
+from tenorite.ir.builder import UNIT
+from tenorite.ir.function_ops import Function, Global
+from tenorite.ir.symbols import SymbolNames
 
 
 class Symbols:

@@ -4,8 +4,8 @@ from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
+from tenorite.passes.lower.context import Lowering, Rules
 from tenorite.passes.lower.instructions import NO_WRAP
-from tenorite.passes.lower.state import Lowering, Rules
 
 lowers = Rules()
 

@@ -3,10 +3,10 @@
 from xdsl.dialects.builtin import i8, i64
 
 from tenorite.dialects import llvm, mir
-from tenorite.lang.types import row_major
 from tenorite.passes.lower.arrays import address
+from tenorite.passes.lower.context import Lowering, Rules, View, stored, type_of
 from tenorite.passes.lower.instructions import NSW
-from tenorite.passes.lower.state import Lowering, Rules, View, stored, type_of
+from tenorite.types.core import row_major
 
 lowers = Rules()
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import f32, f64, i32, u32, u64
-from tenorite.simulator.engine.clocks import clock_at, clock_now, join, mark
 from tenorite.simulator.engine.memory import held, note_read, offset_of, ones, put, region_of
 from tenorite.simulator.engine.native import NULL, routine
 from tenorite.simulator.engine.races import cell_at, on_atomic, signal_of
 from tenorite.simulator.engine.state import GLOBAL, THREAD_BITS, Signal, Thread, sim
+from tenorite.simulator.engine.vector_clocks import clock_at, clock_now, join, mark
 
 LOAD, STORE, CAS, EXCHANGE, ADD, FLOAT_ADD, MIN, MAX, UMIN, UMAX, AND, OR, XOR = range(13)
 

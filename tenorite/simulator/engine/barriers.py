@@ -1,11 +1,11 @@
 """The block's barrier."""
 
-from tenorite.simulator.engine import meetings
-from tenorite.simulator.engine.clocks import clock_of, join, tick
+from tenorite.simulator.engine import sync_edges
 from tenorite.simulator.engine.faults import fail_with
 from tenorite.simulator.engine.native import nth, routine
 from tenorite.simulator.engine.queue import wake
 from tenorite.simulator.engine.state import AT_BARRIER, SPLIT_BARRIER, Block, Thread, sim
+from tenorite.simulator.engine.vector_clocks import clock_of, join, tick
 
 
 @routine
@@ -39,7 +39,7 @@ def _release(block: Block) -> None:
         if thread.status == AT_BARRIER:
             thread.known = block.pooled
             if hands_over:
-                meetings.take(thread)
+                sync_edges.take(thread)
             wake(thread)
 
 
@@ -48,9 +48,9 @@ def _gather(block: Block) -> None:
     everyone = True
     for index in range(sim.block_size):
         thread = nth(block.threads, index, Thread.SIZE)
-        everyone &= meetings.is_fenced(thread) or not thread.accesses
-    meetings.begin()
+        everyone &= sync_edges.is_fenced(thread) or not thread.accesses
+    sync_edges.begin()
     if everyone and sim.fenced:  # the usual case, and one entry in place of a thousand
         sim.met_fenced = clock_of(block.threads.id, block.pooled, 0, 0, block.block_synced)
     for index in range(sim.block_size):
-        meetings.bring(nth(block.threads, index, Thread.SIZE), not everyone)
+        sync_edges.bring(nth(block.threads, index, Thread.SIZE), not everyone)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from tenorite.simulator.engine.agents import UNIT_BYTES, unit_of
 from tenorite.simulator.engine.arena import allocate, empty
+from tenorite.simulator.engine.async_agents import UNIT_BYTES, unit_of
 from tenorite.simulator.engine.barriers import count_in
-from tenorite.simulator.engine.clocks import covers
+from tenorite.simulator.engine.counting_barriers import count_in_cluster
 from tenorite.simulator.engine.faults import note
-from tenorite.simulator.engine.gates import count_in_cluster
 from tenorite.simulator.engine.native import NULL, WORD, clear, nth, peek, poke, routine
 from tenorite.simulator.engine.queue import wake
 from tenorite.simulator.engine.races import forget_all, site_of
@@ -28,6 +27,7 @@ from tenorite.simulator.engine.state import (
     Warp,
     sim,
 )
+from tenorite.simulator.engine.vector_clocks import covers
 from tenorite.simulator.engine.warps import after_exit
 
 THREAD_INDEX, BLOCK_SHAPE, BLOCK_INDEX, GRID_SHAPE, LANE, CLUSTER_RANK, CLUSTER_SIZE = range(7)

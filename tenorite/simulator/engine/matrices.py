@@ -9,12 +9,12 @@ from typing import Any
 from tenorite.lang.arrays import local
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import f16, f32, f64, i8, u16, u32
-from tenorite.simulator.engine.agents import act_as, join_in_group, mailbox, own_unit, scratch
+from tenorite.simulator.engine.async_agents import act_as, join_in_group, mailbox, own_unit, scratch
+from tenorite.simulator.engine.async_copies import load_by_proxy, swizzle
 from tenorite.simulator.engine.faults import fail
 from tenorite.simulator.engine.memory import held, load, offset_of, store
 from tenorite.simulator.engine.native import WORD, nth, peek, poke, routine
 from tenorite.simulator.engine.state import OFFSET_BITS, PRODUCT, WRONG_WAY, Region, sim
-from tenorite.simulator.engine.transfers import load_by_proxy, swizzle
 from tenorite.simulator.engine.warps import MEET, offer
 
 TYPES = TF32, F16, BF16, S8, U8, E4M3, E5M2 = range(7)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from tenorite.simulator.engine.arena import allocate
-from tenorite.simulator.engine.clocks import precedes
 from tenorite.simulator.engine.faults import fail_with
 from tenorite.simulator.engine.native import NULL, WORD, clear, nth, peek, poke, routine
 from tenorite.simulator.engine.state import (
@@ -17,6 +16,7 @@ from tenorite.simulator.engine.state import (
     Signal,
     sim,
 )
+from tenorite.simulator.engine.vector_clocks import precedes
 
 PAGE_BITS = 10
 """Global memory gets its cells a page at a time, when it is first touched."""

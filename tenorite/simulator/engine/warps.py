@@ -3,8 +3,7 @@
 from typing import Any
 
 from tenorite.lang.numbers import popcount
-from tenorite.simulator.engine import meetings
-from tenorite.simulator.engine.clocks import clock_now, join, tick
+from tenorite.simulator.engine import sync_edges
 from tenorite.simulator.engine.faults import fail, note
 from tenorite.simulator.engine.native import NULL, nth, routine
 from tenorite.simulator.engine.queue import wake
@@ -16,6 +15,7 @@ from tenorite.simulator.engine.state import (
     Warp,
     sim,
 )
+from tenorite.simulator.engine.vector_clocks import clock_now, join, tick
 
 INDEX, UP, DOWN, BUTTERFLY, ANY, ALL, BALLOT, MATCH, SYNC, MEET = range(10)
 """The operations from `MEET` up only bring the lanes together; there is one for each site."""
@@ -122,18 +122,18 @@ def _outcome(thread: Thread, members: int, votes: int) -> Any:
 
 def _order(warp: Warp, members: int, whole: bool) -> None:
     """Put each member's earlier accesses before every member's later ones."""
-    meetings.begin()
+    sync_edges.begin()
     shared, rest = NULL, members
     while rest:
         thread = _lowest(warp, rest)
         shared = join(shared, thread.known if whole else clock_now(thread))
         if sim.fenced or sim.published:
-            meetings.bring(thread, True)
+            sync_edges.bring(thread, True)
         rest &= rest - 1
     if whole:
         warp.warp_synced = tick()
     while members:
         thread = _lowest(warp, members)
         thread.known = shared
-        meetings.take(thread)
+        sync_edges.take(thread)
         members &= members - 1

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import tenorite as tn
 from tenorite.compat.numba.missing import Partial, lacking
-from tenorite.lang.options import MAX_BLOCK, MAX_GRID, MAX_THREADS
 from tenorite.runtime import devices
-from tenorite.runtime.gpu import driver
-from tenorite.runtime.gpu.device import Gpu
+from tenorite.runtime.cuda import driver
+from tenorite.runtime.cuda.device import Gpu
 from tenorite.simulator import h100
 from tenorite.simulator.host_memory import physical_bytes
+from tenorite.types.options import MAX_BLOCK, MAX_GRID, MAX_THREADS
 
 _SIMULATED = {
     "WARP_SIZE": 32,

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tenorite.abi.strides import element_for, from_byte_strides
+from tenorite.arrays.device_array import DeviceArray
 from tenorite.compat.numba.missing import Partial, refusing
 from tenorite.errors import LaunchError, also
-from tenorite.runtime.arrays import DeviceArray
-from tenorite.runtime.geometry import element_for, from_byte_strides
 
 
 class DeviceNDArray(DeviceArray, Partial):

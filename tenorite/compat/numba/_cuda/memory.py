@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tenorite as tn
+from tenorite.arrays.device_array import borrowed
 from tenorite.compat.numba import signatures
 from tenorite.compat.numba._cuda.devicearray import DeviceNDArray
 from tenorite.errors import LaunchError, also
-from tenorite.runtime.arrays import borrowed
 
 
 def _as_numbas(array: tn.DeviceArray, stream: Any = 0) -> DeviceNDArray:

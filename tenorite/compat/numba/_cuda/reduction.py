@@ -10,7 +10,7 @@ from tenorite.compat.numba._cuda import memory
 from tenorite.compat.numba.functions import DeviceFunction
 from tenorite.compat.numba.kernels import Dispatcher, NumbaOptions
 from tenorite.errors import LaunchError, also
-from tenorite.lang.annotations import ConstPattern
+from tenorite.types.annotations import ConstPattern
 
 _THREADS, _MOST_BLOCKS = 256, 1024
 

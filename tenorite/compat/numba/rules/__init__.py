@@ -4,17 +4,17 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, ModuleType
 
+from tenorite.capture.guards import is_ours
 from tenorite.compat.numba._cuda import warps
 from tenorite.compat.numba.rules import calls, library, literals, numbers, operators, promotion
 from tenorite.compat.numba.rules.storage import StorageKeys
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.extension import Extension
-from tenorite.frontend.iteration import Iteration
-from tenorite.frontend.observations import is_ours
-from tenorite.frontend.values import Tuple, Value, array_type, type_of
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.hooks import Extension
+from tenorite.frontend.core.values import Tuple, Value, array_type, type_of
+from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.lang import warp
-from tenorite.lang.kinds import Partial
-from tenorite.lang.types import I32, INT, Scalar, Static, Type, number_type
+from tenorite.types.aggregates import Partial
+from tenorite.types.core import I32, INT, Scalar, Static, Type, number_type
 
 
 class _LibraryRules(Extension):

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from tenorite.compat.numba.rules import library, numbers, operators, promotion
-from tenorite.frontend import comparisons, complexes, folding, indexing, intrinsics
-from tenorite.frontend import operators as native
-from tenorite.frontend.emitter import Emitter
+from tenorite.frontend import intrinsics
+from tenorite.frontend.core import folding
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import Tuple, Value, array_type
 from tenorite.frontend.intrinsics import maths
-from tenorite.frontend.values import Tuple, Value, array_type
-from tenorite.lang.types import BOOL, F32, F64, I8, I32, INT, U64, Scalar, Static
+from tenorite.frontend.semantics import comparisons, complexes, indexing
+from tenorite.frontend.semantics import operators as native
+from tenorite.types.core import BOOL, F32, F64, I8, I32, INT, U64, Scalar, Static
 
 Handler = Callable[..., Value | None]
 

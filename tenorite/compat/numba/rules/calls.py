@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tenorite as tn
+from tenorite.capture.guards import is_ours
 from tenorite.compat.numba import cpu, signatures, types
 from tenorite.compat.numba._cuda import atomic, bits, local, shared, warps
 from tenorite.compat.numba.functions import Jitted
@@ -16,12 +17,11 @@ from tenorite.compat.numba.kernels import best_fit
 from tenorite.compat.numba.missing import lacking
 from tenorite.compat.numba.rules import builtins, library, numbers, promotion, storage
 from tenorite.dialects import mir
-from tenorite.dialects.builder import UNIT
 from tenorite.errors import CompileError, LaunchError
-from tenorite.frontend import arguments, arrays, intrinsics, iteration
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.observations import is_ours
-from tenorite.frontend.values import (
+from tenorite.frontend import intrinsics
+from tenorite.frontend.core import arguments
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import (
     NONE,
     Runtime,
     Tuple,
@@ -32,8 +32,10 @@ from tenorite.frontend.values import (
     is_constant,
     type_of,
 )
-from tenorite.lang.kinds import Partial
-from tenorite.lang.types import (
+from tenorite.frontend.semantics import arrays, iteration
+from tenorite.ir.builder import UNIT
+from tenorite.types.aggregates import Partial
+from tenorite.types.core import (
     F32,
     F64,
     I8,

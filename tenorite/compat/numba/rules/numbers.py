@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from tenorite.compat.numba.rules import promotion
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend import complexes, folding, values
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.values import Runtime, Tuple, Value
-from tenorite.lang.types import F32, I16, INT, U16, Scalar, Static
+from tenorite.frontend.core import folding, values
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import Runtime, Tuple, Value
+from tenorite.frontend.semantics import complexes
+from tenorite.types.core import F32, I16, INT, U16, Scalar, Static
 
 if typing.TYPE_CHECKING:
     from tenorite.compat.numba.rules import NumbaRules

@@ -1,12 +1,12 @@
 """numba's operators. Each converts its operands, and then most are our own."""
 
 from tenorite.compat.numba.rules import library, numbers, promotion
-from tenorite.frontend import comparisons, complexes
-from tenorite.frontend import operators as native
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.rules import BITWISE, SHIFTS
-from tenorite.frontend.values import Tuple, Value, as_tuple, is_constant
-from tenorite.lang.types import BOOL, F32, F64, INT, Scalar, Static
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.typing_rules import BITWISE, SHIFTS
+from tenorite.frontend.core.values import Tuple, Value, as_tuple, is_constant
+from tenorite.frontend.semantics import comparisons, complexes
+from tenorite.frontend.semantics import operators as native
+from tenorite.types.core import BOOL, F32, F64, INT, Scalar, Static
 
 _MOST_MULTIPLIED = 0x10000
 _LEAST = Static(-(2**63))

@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from tenorite.frontend.rules import Number, Rules
-from tenorite.lang.types import (
+from tenorite.frontend.core.typing_rules import Number, Rules
+from tenorite.types.core import (
     BOOL,
     BY_DTYPE_NAME,
     F16,

@@ -10,12 +10,12 @@ from inspect import Signature
 
 from tenorite.compat.numba.rules import promotion
 from tenorite.dialects import mir
-from tenorite.dialects.builder import attribute
-from tenorite.frontend.emitter import Emitter
-from tenorite.frontend.tables import table_type
-from tenorite.frontend.values import Runtime, Value, type_of
-from tenorite.lang.kinds import choice_of
-from tenorite.lang.types import INT, ArrayType, Static, TupleType, Type
+from tenorite.frontend.core.constant_arrays import table_type
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import Runtime, Value, type_of
+from tenorite.ir.builder import attribute
+from tenorite.types.aggregates import choice_of
+from tenorite.types.core import INT, ArrayType, Static, TupleType, Type
 
 
 class StorageKeys:

@@ -1,0 +1,78 @@
+"""The messages of checks and prints. A kernel reports only numbers; the host formats them.
+
+A message is a Python format string with a field for each value. `{!c}` takes two values as a
+complex number, and `{!C}` does that and then `!s`.
+"""
+
+import re
+import string
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenorite.types.core import BF16, F16, F32, FLOAT, Scalar, class_of
+
+_FLOATS = {"f": FLOAT, "s": F32, "h": F16, "g": BF16}
+
+
+def letter_of(scalar: Scalar) -> str:
+    """How to show a value that is reported as an integer of 64 bits, or as a double."""
+    return {F32: "s", F16: "h", BF16: "g"}.get(scalar, scalar.kind)
+
+
+def count_values(template: str) -> int:
+    """How many values a message takes. A malformed one raises `ValueError`."""
+    count = 0
+    for _, name, spec, conversion in string.Formatter().parse(template):
+        if name or "{" in (spec or "") or conversion not in (None, "s", "c", "C"):
+            raise ValueError("a field has only a format, and !s, !c or !C")
+        count += 0 if name is None else 2 if conversion in ("c", "C") else 1
+    return count
+
+
+@dataclass(frozen=True)
+class Message:
+    template: str
+    kinds: str
+    """A letter for each value."""
+
+    def check(self) -> None:
+        """Raise `ValueError` unless it can show any values."""
+        if count_values(self.template) != len(self.kinds):
+            raise ValueError("needs one {} for each value")
+        specs = [spec for _, _, spec, _ in string.Formatter().parse(self.template) if spec]
+        if any(re.search(r"\d{5}", spec) for spec in specs):
+            raise ValueError("a width or a precision is at most 9999")
+        self.filled([0] * len(self.kinds))
+
+    def filled(self, words: Sequence[int]) -> str:
+        values = map(_value, self.kinds, words)
+        parts = []
+        for text, name, spec, conversion in string.Formatter().parse(self.template):
+            parts.append(text)
+            if name is not None:
+                value = next(values)
+                if conversion in ("c", "C"):
+                    number = complex(value, next(values))
+                    value = number if type(value) is float else np.complex64(number)
+                plain = conversion in ("s", "C")
+                if (
+                    spec
+                    and spec.endswith("c")
+                    and isinstance(value, int)
+                    and not 0 <= value < 0xD800
+                ):
+                    value = value if 0xE000 <= value < 0x110000 else 0xFFFD  # no such character
+                parts.append(format(str(value) if plain else value, spec or ""))
+        return "".join(parts)
+
+
+def _value(kind: str, word: int) -> Any:
+    code = "d" if kind in _FLOATS else "q" if kind == "i" else "Q"
+    (value,) = struct.unpack(code, struct.pack("Q", word))
+    if kind in _FLOATS:
+        return class_of(_FLOATS[kind])(value)
+    return bool(value) if kind == "b" else value

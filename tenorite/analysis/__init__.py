@@ -1,0 +1,1 @@
+"""Analyses: facts about a function that are computed without changing it."""

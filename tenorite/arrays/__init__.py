@@ -1,0 +1,1 @@
+"""Device arrays, and copies between arrays. A strided copy launches a kernel."""

@@ -1,0 +1,351 @@
+"""Arrays that live on a device, and the memory that they come from."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tenorite.abi.strides import Geometry, dense, new_array
+from tenorite.arrays import copies
+from tenorite.errors import LaunchError, also
+from tenorite.lang.arrays import Shape
+from tenorite.runtime import devices, streams
+from tenorite.runtime.cuda.device import Gpu
+from tenorite.runtime.cuda.pool import Borrowed
+from tenorite.runtime.entry_point import entry_point
+from tenorite.runtime.interface import MemoryUsage, Operand, Work
+from tenorite.runtime.interop import cuda_array_interface, dlpack, host_arrays
+from tenorite.runtime.interop.operands import Resident, operand_for
+
+
+class DeviceArray(Resident):
+    """An array in a device's memory. Make one with `to_device`, `empty` or `zeros`."""
+
+    __slots__ = ()
+
+    def __init__(self, *arguments: object, **named: object) -> None:
+        raise LaunchError("make a device array with tn.to_device, tn.empty or tn.zeros")
+
+    @classmethod
+    def _of(cls, array: Operand) -> Self:
+        assert array.device and array.memory
+        made = cls.__new__(cls)
+        made._place(array.device, array.memory, array.pointer, array.geometry)
+        return made
+
+    def _view(self, geometry: Geometry, offset: int = 0) -> Self:
+        view = self.__new__(type(self))
+        view._place(self._device, self._memory, self._pointer + offset, geometry)
+        return view
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._geometry.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as NumPy's are."""
+        return self._geometry.byte_strides
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._geometry.element.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._geometry.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._geometry.nbytes
+
+    @property
+    def device(self) -> str:
+        """Its name for `tn.use_device`."""
+        return self._device.name
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise also(LaunchError, TypeError)("an array of rank 0 has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    # Views
+
+    @entry_point
+    def __getitem__(self, index: Any) -> Self:
+        return self._view(*self._geometry.indexed(index))
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def reshape(self, *shape: Any) -> Self:
+        """A view with another shape, in which one size may be -1."""
+        return self._view(self._geometry.reshaped(shape[0] if len(shape) == 1 else shape))
+
+    def transpose(self, *axes: Any) -> Self:
+        """A view with the axes in this order, or else reversed."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return self._view(self._geometry.transposed(order))
+
+    @property
+    def T(self) -> Self:
+        return self.transpose()
+
+    # Copies
+
+    @entry_point
+    def copy(self, *, stream: Any = None) -> Self:
+        """A row-major copy on the same device."""
+        stream, source = streams.checked(stream), self._operand()
+        queue = streams.queue_for(streams.device_of([source], stream), stream)
+        target = copies.allocate("copy", _row_major(source), queue, blank=True)
+        copies.copy(target, source, stream)
+        return self._of(target)
+
+    @entry_point
+    def copy_from(self, source: Any, *, stream: Any = None) -> None:
+        """Take the contents of an array of the same shape and dtype, wherever it is."""
+        copies.copy(self._operand("self"), self._peer("source", source), streams.checked(stream))
+
+    @entry_point
+    def copy_to(self, target: Any, *, stream: Any = None) -> None:
+        """Give its contents to an array of the same shape and dtype, wherever that is."""
+        copies.copy(self._peer("target", target), self._operand("self"), streams.checked(stream))
+
+    def _peer(self, name: str, value: object) -> Operand:
+        if (other := operand_for(name, value)) is None:
+            raise LaunchError(f"{name} must be an array, not {type(value).__name__}")
+        shape, dtype = other.geometry.shape, other.geometry.element.dtype
+        if (shape, dtype) != (self.shape, self.dtype):
+            raise LaunchError(
+                f"{name} has shape {shape} and dtype {dtype}, but this array has {self.shape} "
+                f"and {self.dtype}"
+            )
+        return other
+
+    @entry_point
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """It broadcasts. A value on the host is converted as NumPy would convert it."""
+        target = self[index]._operand("self")
+        source = None if isinstance(value, np.ndarray) else operand_for("value", value)
+        if source is None or source.host is not None:
+            given = _as_host(value if source is None else source.host, self.dtype)
+            while given.ndim > len(target.geometry.shape) and len(given) == 1:
+                given = given[0, ...]
+            source = host_arrays.operand("value", given)
+            if given.shape != target.geometry.shape or not given.shape:
+                source.geometry.broadcast(target.geometry.shape)  # it raises before any copy
+                with devices.on(self._device):
+                    source = to_device(given)._operand("value")
+        if (dtype := source.geometry.element.dtype) != self.dtype:
+            raise LaunchError(f"value has dtype {dtype}, but this array has {self.dtype}")
+        source = replace(source, geometry=source.geometry.broadcast(target.geometry.shape))
+        copies.copy(target, source, None, wait=True)
+
+    @entry_point
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host, once the work queued on the array is done."""
+        array = np.empty(self.shape, self.dtype)
+        copies.copy(host_arrays.operand("target", array), self._operand(), None, wait=True)
+        return array
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise also(LaunchError, ValueError)("a device array reaches the host only as a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def item(self) -> Any:
+        """Its one element, as a Python number."""
+        if self.size != 1:
+            raise also(LaunchError, ValueError)(f"an array of shape {self.shape} is not one number")
+        return self.numpy().item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __eq__(self, other: object) -> bool:
+        # Python's own answer, by identity, would make `a[0] == 1` quietly false.
+        is_data = isinstance(other, int | float | complex | list | tuple) or hasattr(other, "shape")
+        if is_data and other is not self:
+            raise also(LaunchError, TypeError)("compare a device array's .numpy() or .item()")
+        return NotImplemented
+
+    __hash__ = Resident.__hash__
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return to_device, (self.numpy(),)
+
+    # Other libraries
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        is_simulated = self._device is devices.SIMULATOR
+        return (dlpack.CPU, 0) if is_simulated else (dlpack.CUDA, self._device.ordinal)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        own = self.__dlpack_device__()
+        versioned, where = dlpack.check_request(self._operand(), max_version, dl_device or own)
+        if where != own:
+            if where != (dlpack.CPU, 0) or copy is False:
+                raise also(LaunchError, BufferError)(
+                    f"an array on {self.device} reaches no other device but the CPU, as a copy"
+                )
+            array = self.numpy()
+            packed = Operand("array", _row_major(self._operand()), array.ctypes.data, owner=array)
+            return dlpack.export(packed, where, versioned, copied=True)
+        if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
+            raise also(LaunchError, ValueError)(
+                f"stream must be None, -1 or a handle, where 1 is the default, not {stream!r}"
+            )
+        if stream is not None and own[0] == dlpack.CPU:
+            raise also(LaunchError, ValueError)("an array in host memory takes no stream")
+        if copy:
+            streams.refuse_in_graph(self._device, "a copy for another library")
+        shared = (self.copy() if copy else self)._operand()
+        if shared.geometry.low:
+            # DLPack allows them, but torch aborts the process.
+            raise also(LaunchError, BufferError)(
+                "this view has negative strides; export its .copy()"
+            )
+        self._share(shared, stream or 0)
+        return dlpack.export(shared, where, versioned, copied=bool(copy))
+
+    def _share(self, array: Operand, stream: int) -> None:
+        """Make a DLPack consumer's stream wait for the array's work. It may be on another GPU."""
+        device = self._device
+        if stream == -1:
+            return device.share(array, None)
+        if (consumer := devices.of_stream(stream) or device) is device:
+            return device.share(array, device.queue_at(stream))
+        device.share(array, device.default)
+        device.mark(device.default).precede(consumer.queue_at(stream))
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        if not isinstance(gpu := self._device, Gpu):
+            raise AttributeError("an array on the simulator is in host memory; use DLPack")
+        # The default stream, since the one that we name must last as long as the array. In a
+        # capture we name none and wait ourselves, as the consumer's wait would end the capture.
+        interface = cuda_array_interface.describe(
+            self._operand(), names_stream=not gpu.has_capture()
+        )
+        gpu.share(self._operand(), gpu.default)
+        return interface
+
+    def __cupy_get_ndarray__(self) -> object:
+        """CuPy calls this if there is no CUDA array interface. It would otherwise take a copy."""
+        cupy = sys.modules["cupy"]
+        return cupy.from_dlpack(self) if isinstance(self._device, Gpu) else cupy.array(self.numpy())
+
+
+def _row_major(array: Operand) -> Geometry:
+    return dense(array.geometry.element, array.geometry.shape)
+
+
+def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    try:
+        # As a Python number it is refused if it does not fit, and not wrapped.
+        must_fit = {"i": (np.floating, np.integer), "u": np.floating}
+        is_checked = isinstance(value, must_fit.get(np.dtype(dtype or float).kind, ()))  # type: ignore[arg-type]
+        return np.asarray(value.item() if is_checked else value, dtype)
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        raise LaunchError(f"cannot make an array of this {type(value).__name__}: {error}") from None
+
+
+def _new(geometry: Geometry, stream: streams.Named, blank: bool) -> Operand:
+    queue = streams.queue_for(streams.device_of((), stream), stream)
+    return copies.allocate("array", geometry, queue, blank)
+
+
+@entry_point
+def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
+    """An uninitialised device array."""
+    return DeviceArray._of(_new(new_array(shape, dtype), streams.checked(stream), blank=True))
+
+
+@entry_point
+def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
+    """A device array of zeros."""
+    stream = streams.checked(stream)
+    array = _new(new_array(shape, dtype), stream, blank=False)
+    assert array.device
+    if array.geometry.size:
+        work = Work(array.device.clearing(array), [(array, True)])
+        streams.submit(work, streams.queue_for(array.device, stream))
+    return DeviceArray._of(array)
+
+
+@entry_point
+def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
+    """A row-major copy of any array, on the current device. It is made now, even in a graph."""
+    stream = streams.checked(stream)
+    source = operand_for("array", array) or host_arrays.operand("array", _as_host(array))
+    streams.begin(source, None)
+    try:
+        target = _new(_row_major(source), stream, blank=False)
+        copies.copy(target, source, stream, wait=True)
+    finally:
+        streams.leave(source)
+    return DeviceArray._of(target)
+
+
+def borrowed(value: Any) -> DeviceArray:
+    """A view of another library's array on a GPU, once its owner's work so far is done."""
+    if (array := operand_for("array", value)) is None or array.host is not None:
+        raise LaunchError(f"this {type(value).__name__} is not an array on a GPU")
+    device = streams.device_of([array])
+    if array.stream:
+        device.finish(device.queue_at(array.stream))
+    return DeviceArray._of(
+        replace(array, device=device, memory=Borrowed(replace(array, owner=(value, array.owner))))
+    )
+
+
+def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised NumPy array in page-locked memory. Copies with it do not wait."""
+    geometry = new_array(shape, dtype)
+    memory = devices.for_pinned_memory().pin(geometry.nbytes)
+    return geometry.array_at(memory.pointer, host_arrays.Pinned(memory))
+
+
+def memory_usage() -> MemoryUsage:
+    """The bytes that device arrays take on the current device, and that its pool has reserved."""
+    return devices.current().usage()
+
+
+def release_memory() -> None:
+    """Wait for the current device, and give back all of its pool that no array is using."""
+    device = devices.current()
+    streams.refuse_in_graph(device, "tn.release_memory()")
+    device.release()

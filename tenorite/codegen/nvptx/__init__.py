@@ -1,0 +1,1 @@
+"""All that is NVIDIA's in code generation: targets, libdevice, and the back ends that make PTX."""

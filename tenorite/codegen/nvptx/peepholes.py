@@ -1,0 +1,108 @@
+"""Steers code round bugs and slow spots in the tools that come after us.
+
+LLVM itself forms these patterns, so they can be mended only in its output. Inline PTX is never
+changed.
+"""
+
+import re
+from collections.abc import Callable
+
+from tenorite.codegen.nvptx import inline_ptx, source_maps
+
+_NAME = r'%(?:[-\w$.]+|"[^"]*")'
+_ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ ({_NAME}))")
+_SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), ({_NAME})", re.M)
+
+_NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
+
+_ABS_32 = re.compile(r"^(\s*)abs\.s32\s+(%\w+), (%\w+);", re.M)
+
+_GAP = r"(?:\s|\.loc\s.*\n|\$L__tmp\d+:)*+"
+"""Between two instructions. A line table must not change the code."""
+_BIT_TEST = re.compile(
+    rf"^(\s*shr\.u32\s+(%r\d+), (%r\d+), (\d+);{_GAP}and\.b32\s+(%r\d+), \2, 1;{_GAP})"
+    r"(setp\.(?:eq|ne)\.b32\s+%p\d+), \5, 0;",
+    re.M,
+)
+
+_STORE = re.compile(r"^(\s*)(st(?:\.[\w:]+)*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
+_REGISTER = re.compile(r"%(rs|r|rd)\d+")
+_REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
+
+
+def mask_guarded_shifts(ir: str) -> str:
+    """NVPTX turns `n < 64 ? x << n : 0` into one shift, which reads only 32 bits of `n`.
+
+    Masking the count hides the pattern. It changes nothing else, as a larger count was poison.
+    """
+    if not (guarded := {first or second for first, second in _ZERO_OR.findall(ir)}):
+        return ir
+
+    def mask(shift: re.Match[str]) -> str:
+        result, operation, bits, count = shift.groups()
+        if result not in guarded:
+            return shift[0]
+        masked = f"%masked.{shift.start()}"
+        return (
+            f"  {masked} = and i{bits} {count}, {int(bits) - 1}\n  {result} = {operation}, {masked}"
+        )
+
+    return _SHIFT.sub(mask, ir)
+
+
+def emit_mended(ir: str, emit: Callable[[str], str]) -> str:
+    """Turn the IR into PTX with a back end's `emit`, and make the result fit for ptxas."""
+
+    def mend(ptx: str) -> str:
+        for rewrite in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests):
+            ptx = rewrite(ptx)
+        return source_maps.with_calls(ptx, ir)
+
+    return inline_ptx.emit_and_rewrite(ir, emit, mend)
+
+
+def spell_out_abs(ptx: str) -> str:
+    """ptxas takes `abs.s32` never to be negative, so it misdivides that of the least integer."""
+    return _ABS_32.sub(r"\1{ .reg .b32 minus; neg.s32 minus, \3; max.s32 \2, minus, \3; }", ptx)
+
+
+def widen_negations(ptx: str) -> str:
+    """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
+    wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
+    return _NEGATE_16.sub(wide, ptx)
+
+
+def join_bit_tests(ptx: str) -> str:
+    """NVPTX tests a bit by a shift and a mask. With only a mask, ptxas tests several at once."""
+
+    def mend(test: re.Match[str]) -> str:
+        before, shifted, source, bit, masked, comparison = test.groups()
+        if source in (shifted, masked) or int(bit) > 31:
+            return test[0]
+        mask = f".reg .b32 bit; and.b32 bit, {source}, {1 << int(bit)};"
+        return f"{before}{{ {mask} {comparison}, bit, 0; }}"
+
+    return _BIT_TEST.sub(mend, ptx)
+
+
+def mask_narrow_stores(ptx: str) -> str:
+    """ptxas converts a float's value, where a narrower store should take its low bits.
+
+    An `and` first makes the register an integer.
+    """
+
+    def mend(store: re.Match[str]) -> str:
+        indent, head, bits, values = store.groups()
+        masks: list[str] = []
+
+        def low_bits(register: re.Match[str]) -> str:
+            if (width := _REGISTER_BITS[register[1]]) <= int(bits):
+                return register[0]
+            name, mask = f"low{len(masks)}", 2 ** int(bits) - 1
+            masks.append(f".reg .b{width} {name}; and.b{width} {name}, {register[0]}, {mask};")
+            return name
+
+        values = _REGISTER.sub(low_bits, values)
+        return f"{indent}{{ {' '.join(masks)} {head}{values}; }}" if masks else store[0]
+
+    return _STORE.sub(mend, ptx)

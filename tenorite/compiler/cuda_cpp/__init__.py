@@ -1,0 +1,1 @@
+"""Code that Tenorite does not generate: CUDA C++, PTX and cubins."""

@@ -1,0 +1,61 @@
+"""Turns a fault in the compiler into an error that says so, and a file that reproduces it."""
+
+import os
+import shlex
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import tenorite
+from tenorite.errors import CompilerCrash, TenoriteError
+
+loaded_files: list[str] = []
+"""The extensions that `--load` has named."""
+
+
+class Evidence(NamedTuple):
+    text: str
+    suffix: str
+    command: Sequence[str]
+    """The words of a `tenorite` command that takes the file."""
+
+
+@contextmanager
+def reported(evidence: Callable[[], Evidence]) -> Iterator[None]:
+    try:
+        yield
+    except CompilerCrash as crash:
+        if not crash.hint:
+            _explain(crash, crash, evidence)
+        raise
+    except (TenoriteError, OSError, MemoryError, ImportError, Warning):
+        raise
+    except Exception as error:
+        made = CompilerCrash(f"the compiler crashed with {type(error).__name__}: {error}")
+        _explain(made, error, evidence)
+        raise made from error
+
+
+def _explain(crash: CompilerCrash, cause: Exception, evidence: Callable[[], Evidence]) -> None:
+    crash.hint = "this is a bug in Tenorite"
+    try:
+        text, suffix, (command, *options) = evidence()
+        trace = f"Tenorite {tenorite.__version__}\n{''.join(traceback.format_exception(cause))}"
+        comment = "# " if suffix == ".py" else "// "
+        notes = "".join(f"{comment}{line}\n" for line in trace.splitlines())
+        crash.reproducer = _write(f"{text}\n{notes}", suffix)
+    except Exception as error:
+        crash.hint += f"; no file could be written to reproduce it: {error}"
+        return
+    loads = [word for each in loaded_files for word in ("--load", each)]
+    words = shlex.join(["tenorite", command, crash.reproducer, *options, *loads])
+    crash.hint += f"; please report it, with the file that reproduces it:\n    {words}"
+
+
+def _write(text: str, suffix: str) -> str:
+    handle, path = tempfile.mkstemp(suffix, "tenorite_crash_")
+    with os.fdopen(handle, "w", encoding="utf-8", errors="backslashreplace") as stream:
+        stream.write(text)
+    return path

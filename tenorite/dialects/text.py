@@ -1,0 +1,171 @@
+"""Modules to text and back."""
+
+import io
+import re
+from bisect import bisect_right
+from functools import lru_cache
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin, ModuleOp, UnknownLoc
+from xdsl.ir import Block, BlockArgument, Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import MultipleSpansParseError, ParseError
+
+from tenorite import registry
+from tenorite.dialects import llvm, mir, nvvm
+from tenorite.errors import CompileError, Location
+from tenorite.ir import header
+from tenorite.ir.locations import file_location
+
+_VERSION = re.compile(
+    rf"^[ \t]*builtin\.module\b[^}}]*\b{re.escape(header.VERSION)}\s*=\s*(\d{{1,9}})\b", re.M
+)
+
+
+OWN_DIALECTS = Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM
+
+
+def context() -> Context:
+    ctx = Context()
+    for dialect in (*OWN_DIALECTS, *(each._item for each in registry.dialects())):
+        ctx.load_dialect(dialect)
+    return ctx
+
+
+@lru_cache(maxsize=1)
+def _ops(added: object) -> dict[str, type[Operation]]:
+    return {each.name: each for each in context().loaded_ops}
+
+
+def op_named(name: str) -> type[Operation] | None:
+    return _ops(registry.added()).get(name)
+
+
+class _Printer(Printer):
+    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
+        # Only ops have locations in our IR.
+        located, self.print_debuginfo = self.print_debuginfo, False
+        super().print_block_argument(arg, print_type)
+        self.print_debuginfo = located
+
+    def print_string_literal(self, string: str) -> None:
+        # xDSL escapes all but ASCII, which makes names unreadable.
+        escaped = (
+            char
+            if char.isprintable() and char not in '"\\'
+            else "".join(f"\\{byte:02X}" for byte in char.encode(errors="surrogateescape"))
+            for char in string
+        )
+        self.print_string(f'"{"".join(escaped)}"')
+
+
+def to_text(module: ModuleOp, locations: bool = True) -> str:
+    stream = io.StringIO()
+    _Printer(stream, print_debuginfo=locations).print_op(module)
+    return stream.getvalue() + "\n"
+
+
+class _Tracker(_Printer):
+    def __init__(self) -> None:
+        super().__init__(io.StringIO())
+        self.ops: dict[int, Operation] = {}
+
+    def print_op(self, op: Operation) -> None:
+        self.ops[self._current_line] = op
+        super().print_op(op)
+
+
+def lines_of(module: ModuleOp) -> list[tuple[str, Operation | None]]:
+    """Its text with no locations, and the op that starts on each line."""
+    (tracker := _Tracker()).print_op(module)
+    lines = cast(io.StringIO, tracker.stream).getvalue().split("\n")
+    return [(text, tracker.ops.get(at) if at else None) for at, text in enumerate(lines)]
+
+
+class Snapshots(_Printer):
+    """Prints a module again and again. What stays keeps its name, so that a diff is small."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def enter_scope(self) -> None:
+        """One scope for all, so that no name is used twice."""
+
+    def exit_scope(self) -> None:
+        """There is only the one."""
+
+    def _populate_block_name(self, block: Block, block_index: int | None = None) -> None:
+        super()._populate_block_name(block)
+
+    def of(self, module: ModuleOp) -> str:
+        self.stream = stream = io.StringIO()
+        self.print_op(module)
+        return stream.getvalue() + "\n"
+
+
+class Reader(Parser):
+    """Parses one module, and remembers where in the text each op stood."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self._text, self._file = text, file
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._offsets: dict[Operation, int] = {}
+        self._latest = 0
+
+    def read(self) -> ModuleOp:
+        # A newer file may not even parse, so its version is looked at first.
+        if (stated := _VERSION.search(self._text)) and (
+            why := header.check_version(int(stated[1]))
+        ):
+            raise CompileError(why, "upgrade Tenorite", self._place(stated.start(1)))
+        try:
+            super().__init__(context(), self._text, self._file)
+            if self.pos == len(self._text):
+                self.raise_error("there is no IR here")
+            return self.parse_module()
+        except ParseError as error:
+            raise CompileError(error.msg, location=self._place_of_error(error)) from None
+        except RecursionError:
+            raise CompileError("nested too deeply", location=self._place(self.pos)) from None
+        except Exception as error:
+            # xDSL lets errors of any class escape from what it cannot build.
+            raise CompileError(f"malformed IR: {error}", location=self._place(self.pos)) from None
+
+    def place_of(self, op: Operation) -> Location:
+        return self._place(self._offsets.get(op, 0))
+
+    def _place_of_error(self, error: ParseError) -> Location:
+        # xDSL reports an unknown name where it gives up looking, and not where the name stands.
+        if error.msg.startswith("Operation") and "is not registered" in error.msg:
+            return self._place(self._latest)
+        if isinstance(error, MultipleSpansParseError) and "missing block" in error.msg:
+            return self._place(error.refs[0][0].start)
+        if "used but not defined" in error.msg:
+            named = self.forward_ssa_references.values()
+            values = (each for results in named for each in results.values())
+            uses = (self._offsets.get(use.operation, 0) for each in values for use in each.uses)
+            return self._place(min(uses, default=error.span.start))
+        return self._place(error.span.start)
+
+    def _place(self, offset: int) -> Location:
+        line = bisect_right(self._line_starts, offset)
+        start = self._line_starts[line - 1]
+        end = self._line_starts[line] if line < len(self._line_starts) else None
+        return Location(self._file, line, offset - start + 1, text=self._text[start:end])
+
+    def parse_operation(self) -> Operation:
+        offset = self._latest = self.pos
+        op = super().parse_operation()
+        self._offsets[op] = offset
+        if isinstance(op.location, UnknownLoc):
+            place = self._place(offset)
+            op.location = file_location(place.file, place.line, place.column)
+        return op
+
+    def parse_optional_str_literal(self) -> str | None:
+        # xDSL takes a string with both an escape and a non-ASCII character for bytes.
+        if (raw := self.parse_optional_bytes_literal()) is not None:
+            return raw.decode(errors="replace")  # it cannot print a surrogate
+        return super().parse_optional_str_literal()

@@ -1,0 +1,71 @@
+"""A private way to vary the kernel language: for the simulator's engine, and for numba's rules."""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from tenorite.frontend.core.values import Value
+from tenorite.types.core import Scalar, Type
+
+if TYPE_CHECKING:
+    from tenorite.frontend.core.emitter import Emitter
+
+
+class Extension:
+    """Each method is asked first what a piece of syntax means, and may decline. These all do."""
+
+    reads_annotations = True
+    keeps_asserts = False
+    """In unchecked code."""
+    has_python_numbers = True
+    """Whether numbers follow Python: `int` does not wrap, and `float` is not narrowed to a half."""
+    zeroes_unassigned = False
+    """Whether a variable is zero on the paths that do not assign it."""
+
+    def within(self, function: FunctionType) -> "Extension":
+        """The one that holds in a function's body."""
+        return self
+
+    def call(
+        self, e: "Emitter", function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
+    ) -> Value | None:
+        return None
+
+    def field(self, e: "Emitter", holder: Value, name: str) -> Value | None:
+        return None
+
+    def set_field(self, e: "Emitter", holder: Value, name: str, value: Value) -> bool:
+        return False
+
+    def folded(self, e: "Emitter", node: ast.BinOp | ast.UnaryOp) -> Value | None:
+        """An expression whose operands have not been evaluated."""
+        return None
+
+    def unary(self, e: "Emitter", symbol: str, value: Value) -> Value | None:
+        return None
+
+    def binary(self, e: "Emitter", symbol: str, a: Value, b: Value) -> Value | None:
+        return None
+
+    def compare(self, e: "Emitter", symbol: str, a: Value, b: Value) -> Value | None:
+        return None
+
+    def join(self, types: Sequence[Type]) -> Type | None:
+        """Where paths meet."""
+        return None
+
+    def stored(self, e: "Emitter", value: Value, to: Scalar) -> Value | None:
+        """A number, as an array's element takes it."""
+        return None
+
+    def bound(self, e: "Emitter", value: Value) -> Value | None:
+        """A slice's start, stop or step."""
+        return None
+
+    def iteration(self, function: object) -> Callable[..., Any] | None:
+        """Return the function that builds the `Iteration` of a loop whose header calls this."""
+        return None
+
+    def print_format(self, value: Value) -> str | None:
+        return None

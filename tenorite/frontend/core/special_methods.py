@@ -1,0 +1,93 @@
+"""Finds the special methods that a user's class defines."""
+
+import collections
+import dataclasses
+import enum
+import inspect
+from collections.abc import Iterable
+from types import FunctionType
+
+from tenorite.capture.guards import Observations
+from tenorite.errors import CompileError
+from tenorite.frontend.core.values import Tuple, Value
+from tenorite.types.aggregates import Choice, Struct
+from tenorite.types.core import Static
+
+_GENERATORS = {collections.__file__, dataclasses.__file__, enum.__file__}
+"""Where the methods come from that Python writes for a class. The compiler has its own."""
+
+_TEXT_METHODS = "__str__", "__repr__", "__format__"
+
+
+def user_class(value: Value) -> type | None:
+    """The class of a struct, or of an enum's member."""
+    if isinstance(value, Tuple):
+        return value.kind.cls if isinstance(value.kind, Struct | Choice) else None
+    is_member = isinstance(value, Static) and isinstance(value.value, enum.Enum)
+    return type(value.value) if isinstance(value, Static) and is_member else None
+
+
+def is_generated(method: FunctionType) -> bool:
+    code = inspect.unwrap(method).__code__
+    is_dataclass_method = code.co_filename == "<string>" and "__create_fn__" in code.co_qualname
+    return is_dataclass_method or code.co_filename in _GENERATORS
+
+
+def overrides(right: Value, left: Value) -> bool:
+    """Python asks the right operand first if its class derives from the left's."""
+    derived, base = user_class(right), user_class(left)
+    return bool(derived and base and derived is not base and issubclass(derived, base))
+
+
+def written_in(cls: type | None, name: str, observed: Observations) -> FunctionType | None:
+    """A class's own special method. None means that Python's built-in behaviour applies."""
+    if cls:
+        observed.attribute(cls, name)
+    # By the class's own dictionaries: `getattr` would find the metaclass's `__len__`.
+    owner = next((each for each in getattr(cls, "__mro__", ()) if name in vars(each)), None)
+    if owner is None:
+        return None
+    if isinstance(method := vars(owner)[name], FunctionType):
+        return None if is_generated(method) else method
+    if not _is_built_in(owner, name, method):
+        kind = "None" if method is None else f"a {type(method).__name__}"
+        raise CompileError(
+            f"{owner.__name__}.{name} is {kind}, which a kernel cannot run as a special method",
+            "define it with def",
+        )
+    return None
+
+
+def _is_built_in(owner: type, name: str, method: object) -> bool:
+    """Whether it is the method of that name of one of the owner's bases that are written in C."""
+    if owner.__module__ == "enum" or (issubclass(owner, enum.Enum) and name in _TEXT_METHODS):
+        return True
+    base = getattr(method, "__objclass__", getattr(method, "__self__", None))
+    is_inherited = isinstance(base, type) and issubclass(owner, base)
+    return is_inherited and getattr(method, "__name__", None) == name
+
+
+def refuse_hooks(cls: type | None, names: Iterable[str], observed: Observations) -> None:
+    """Raise an error if the class defines one of these, which the compiler would not run."""
+    for name in names:
+        if cls and written_in(cls, name, observed):
+            raise hook_error(cls, name)
+
+
+def hook_error(cls: type, name: str) -> CompileError:
+    return CompileError(
+        f"{cls.__name__} has its own {name}, which a kernel cannot follow",
+        "do that work in a plain function or method",
+    )
+
+
+def has_own_lookup(cls: type[enum.Enum]) -> bool:
+    """Whether calling an enum runs code of the user's."""
+    missing = getattr(cls._missing_, "__func__", None)
+    is_pythons = isinstance(missing, FunctionType) and is_generated(missing)
+    return not is_pythons or type(cls).__call__ is not enum.EnumType.__call__
+
+
+def how_to_define(cls: type, method: str) -> str:
+    """The hint for an operator that a class lacks. Our own classes say what to use instead."""
+    return getattr(cls, "_operator_hint", f"define __{method}__ in {cls.__name__}")

@@ -1,0 +1,192 @@
+"""Where users' own code emits IR: the builder that it is given, and their intrinsics."""
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NoReturn
+
+import numpy as np
+import xdsl
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.traits import IsTerminator
+from xdsl.utils.exceptions import VerifyException
+
+import tenorite
+from tenorite.capture.guards import Observations
+from tenorite.dialects import mir, text
+from tenorite.errors import CompileError, Location
+from tenorite.frontend.core.emitter import DeadEnd, Emitter
+from tenorite.frontend.core.inference import Restart
+from tenorite.frontend.core.values import (
+    Runtime,
+    Tuple,
+    Value,
+    as_tuple,
+    constant,
+    is_constant,
+    type_of,
+)
+from tenorite.lang.intrinsic import outside_kernel
+from tenorite.types.core import Scalar, scalar_named_by
+from tenorite.types.host_values import parts_of
+from tenorite.types.reflection import signature_of
+
+_FRAMEWORKS = [Path(each.__path__[0]) for each in (tenorite, xdsl)]
+
+
+@contextmanager
+def blamed(culprit: str) -> Iterator[None]:
+    """What a user's code raises is reported as theirs, at their line."""
+    try:
+        yield
+    except (CompileError, DeadEnd, Restart, MemoryError):
+        raise
+    except Exception as error:
+        theirs = [
+            Location(each.filename, each.lineno or 1, (each.colno or 0) + 1)
+            for each in traceback.extract_tb(error.__traceback__)
+            if not any(map(Path(each.filename).is_relative_to, _FRAMEWORKS))
+            and each.filename != inspect.getfile(contextmanager)
+        ]
+        message = f"{culprit} raised {type(error).__name__}: {error}"
+        raise CompileError(message).at(*theirs[-1:]) from error
+
+
+def observe_reads(function: object, observed: Observations) -> None:
+    """So that a loaded kernel follows the globals and captures that a user's function names.
+
+    Call it once the function has run, as that may count its own runs in one.
+    """
+    if isinstance(function, FunctionType):
+        for name in (*function.__code__.co_names, *function.__code__.co_freevars):
+            if name in function.__globals__ or name in function.__code__.co_freevars:
+                with suppress(CompileError):  # it has no value yet
+                    _observe_elements(observed.variable(function, name), name, observed)
+
+
+def _observe_elements(host: object, name: str, observed: Observations) -> None:
+    """Guard the elements of the arrays that a user's compiler code has been able to read."""
+    if isinstance(host, np.ndarray):
+        observed.table(host, name, is_passed=False)
+    elif parts := parts_of(host):
+        for item in parts.items:
+            _observe_elements(item, name, observed)
+
+
+class Builder:
+    """Emits ops at one place in a kernel, each with that place's source line."""
+
+    def __init__(self, emitter: Emitter, culprit: str) -> None:
+        self._e, self._culprit = emitter, culprit
+        self._known: dict[SSAValue, Runtime] = {}
+        """The frontend's types say more than the IR's: `int` is not `i64`."""
+
+    def emit(
+        self,
+        op: str | type[Operation],
+        operands: Sequence[SSAValue] = (),
+        results: Sequence[object] = (),
+        /,
+        **properties: Any,
+    ) -> Any:
+        """An op, by name or class. `results` has IR types or dtypes. It gives the op's result:
+        None if there is none, and a tuple if there are several."""
+        name = op if isinstance(op, str) else op.name
+        if (kind := text.op_named(name)) is None:
+            hint = "add its dialect with tenorite.extend.add_dialect"
+            raise CompileError(f"{self._culprit} emits {name}, which is no known op", hint)
+        if kind.has_trait(IsTerminator):
+            hint = "write branches and loops in a Python function, and use out.call"
+            raise CompileError(f"{self._culprit} cannot emit {name}", hint)
+        for each in operands:
+            if not isinstance(each, SSAValue):
+                message = f"{self._culprit} gives {name} the operand {each!r}, which is no IR value"
+                raise CompileError(message, "make one of a number with out.convert(number, dtype)")
+        types = [
+            each if isinstance(each, Attribute) else mir.encode(_scalar(each)) for each in results
+        ]
+        made = self._e.emit(kind, operands, types, **properties)
+        if isinstance(made, IRDLOperation):
+            for key in made.get_irdl_definition().attributes.keys() & properties.keys():
+                made.attributes[key] = made.properties.pop(key)
+        try:
+            made.verify_()
+            for result in made.results if made.dialect_name() not in ("llvm", "nvvm") else ():
+                mir.decode(result.type)
+        except VerifyException as fault:
+            raise CompileError(f"{self._culprit} emits an invalid {name}: {fault}") from None
+        return tuple(made.results) if len(made.results) > 1 else next(iter(made.results), None)
+
+    def convert(self, value: SSAValue | float, dtype: object, /) -> SSAValue:
+        """An IR value or a Python number, as `dtype(value)` in a kernel would give it."""
+        to = mir.decode(dtype) if isinstance(dtype, Attribute) else _scalar(dtype)
+        if not isinstance(to, Scalar):
+            raise CompileError(f"{self._culprit} converts to {dtype}, which is no number type")
+        return self._e.leaf(self._e.convert(self._inward(value), to)).ssa
+
+    def call(self, function: object, /, *args: object, **kwargs: object) -> Any:
+        """Compile a call, as a kernel would make it. IR values are its run-time arguments."""
+        named = {name: self._inward(each) for name, each in kwargs.items()}
+        callee, given = self._e.lift(function), [*map(self._inward, args)]
+        return self._outward(self._e.caller(self._e, callee, given, named))
+
+    def _inward(self, given: object) -> Value:
+        if isinstance(given, SSAValue):
+            return self._known.get(given) or Runtime(given, mir.decode(given.type))
+        if type(given) is tuple:
+            return Tuple(tuple(map(self._inward, given)))
+        return self._e.lift(given)
+
+    def _outward(self, value: Value) -> object:
+        if isinstance(value, Runtime):
+            return self._known.setdefault(value.ssa, value).ssa
+        if is_constant(value):
+            host = constant(value, "a closure")
+            _observe_elements(host, "table", self._e.observed)
+            return host
+        if items := as_tuple(value):
+            return tuple(map(self._outward, items.items))
+        if isinstance(plain := self._e.plain(value), Runtime):
+            return self._outward(plain)
+        raise CompileError(
+            f"{self._culprit} cannot be given a {type_of(value)}",
+            "it works on numbers, vectors, arrays, constants and tuples of those",
+        )
+
+
+def _scalar(dtype: object) -> Scalar:
+    if scalar := scalar_named_by(dtype):
+        return scalar
+    raise TypeError(f"{dtype!r} is neither an IR type nor a number type")
+
+
+class Intrinsic:
+    """A function whose calls a user's code compiles."""
+
+    __name__: str
+
+    def __init__(self, write: Callable[..., object]) -> None:
+        self._write, self.__name__ = write, "intrinsic"
+        functools.update_wrapper(self, write, updated=())
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        outside_kernel(f"{self.__name__}()")
+
+    def compile(self, e: Emitter, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+        e.observed.is_extended = True
+        out = Builder(e, f"the intrinsic {self.__name__}()")
+        given = [*map(out._outward, args)]
+        named = {name: out._outward(each) for name, each in kwargs.items()}
+        try:
+            signature_of(self._write).bind(out, *given, **named)
+        except TypeError as error:
+            raise CompileError(f"bad call of {self.__name__}(): {error}") from None
+        with blamed(out._culprit):
+            result = out._inward(self._write(out, *given, **named))
+        observe_reads(self._write, e.observed)
+        return result

@@ -1,0 +1,1 @@
+"""What a function's syntax tree says, before any value is known."""

@@ -1,0 +1,173 @@
+"""Whether host code that a compile runs depends only on inputs that guards can watch."""
+
+import builtins
+import cmath
+import enum
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, EnumType
+from functools import partial
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, NoneType, UnionType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tenorite.capture.guards import Observations, is_ours
+from tenorite.errors import CompileError
+from tenorite.types.bytecode import outside_reads
+from tenorite.types.core import Static
+
+T = TypeVar("T")
+
+_BUILTINS = """abs all any bin bool chr complex dict divmod enumerate filter float format hex int
+    isinstance issubclass len list map max min ord pow range repr reversed round slice
+    sorted str sum tuple type zip AssertionError IndexError TypeError ValueError"""
+_NUMPY = """arange argsort array asarray bartlett blackman clip concatenate convolve cumprod cumsum
+    diag diff dot dtype eye finfo flip full geomspace hamming hanning hstack identity iinfo indices
+    issubdtype kaiser kron linspace logspace max mean meshgrid min ones ones_like outer pad prod
+    repeat reshape result_type roll round sinc sort stack sum tile transpose tri tril triu vstack
+    where zeros zeros_like"""
+_PURE = {
+    id(function): function
+    for function in (
+        *(getattr(builtins, name) for name in _BUILTINS.split()),
+        *(getattr(np, name) for name in _NUMPY.split()),
+        *(value for value in vars(np).values() if isinstance(value, np.ufunc)),
+        *(
+            value
+            for module in (math, cmath, operator)
+            for value in vars(module).values()
+            if isinstance(value, BuiltinFunctionType)
+        ),
+    )
+}
+"""Functions whose results depend on their arguments alone, by id."""
+_DATA = NoneType, bool, int, float, complex, str, bytes, range
+_HOOKS = "__str__", "__repr__", "__format__", "_missing_", "__int__", "__float__", "__index__"
+
+
+class Summary(NamedTuple):
+    """Stands for a run-time value of which only `dtype` and `ndim` are read."""
+
+    dtype: object
+    ndim: object
+
+
+def is_inert(value: object) -> bool:
+    """Whether showing it, converting it or asking about its class runs no code of the user's."""
+    if type(value) is tuple:
+        return all(map(is_inert, value))
+    if isinstance(value, Enum):
+        return is_inert(type(value))
+    if isinstance(value, EnumType):
+        own = (vars(each) for each in value.__mro__ if each.__module__ not in ("enum", "builtins"))
+        members: Any = value.__members__.values()
+        is_plain = not any(
+            name in each and _is_users(each[name]) for each in own for name in _HOOKS
+        )
+        return is_plain and all(is_inert(each.value) for each in members)
+    if isinstance(value, UnionType):
+        return is_inert(value.__args__)
+    if isinstance(value, type):  # nothing can be registered with most
+        return type(value) is type or is_ours(value) or value.__module__ == "numbers"
+    return type(value) in _DATA or isinstance(value, np.number | np.bool_ | np.dtype)
+
+
+def _is_users(method: Any) -> bool:
+    code = getattr(getattr(method, "__func__", method), "__code__", None)
+    return code is not None and code.co_filename != enum.__file__
+
+
+def run_guarded(observed: Observations, what: str, function: Callable[..., T], *hosts: Any) -> T:
+    """Call a function on constants. If that may run the user's code, each launch calls it again.
+
+    `what` names the call in messages, and tells it from other calls on the same constants.
+    """
+    if is_inert(hosts):
+        return function(*hosts)
+    key = what, *map(Static, hosts)
+    result: T = observed.computed(key, what, lambda bindings: function(*map(bindings, hosts)))
+    return result
+
+
+def observe_if_pure(code: CodeType, names: Mapping[str, object], observed: Observations) -> bool:
+    """Guard all that an expression reads, if its result can depend on nothing else.
+
+    Any other expression could read a list, a file or a clock, so only its result can be guarded.
+    """
+    trial = Observations()
+    trial.private = observed.private
+    try:
+        is_pure = _Reader(trial).is_pure_code(code, names.__getitem__, ())
+    except (CompileError, KeyError):  # running it will say what is wrong, if that line is reached
+        return False
+    if is_pure:
+        observed.seen |= trial.seen
+        observed.is_complete &= trial.is_complete
+    return is_pure
+
+
+class _Reader:
+    """Follows the names in some code to the values and the functions that they stand for."""
+
+    def __init__(self, observed: Observations) -> None:
+        self._observed = observed
+        self._visited: set[FunctionType] = set()
+
+    def is_pure_code(
+        self, code: CodeType, look_up: Callable[[str], object], captures: tuple[str, ...]
+    ) -> bool:
+        reads = outside_reads(code, captures)
+        return reads is not None and all(
+            self._is_closed_path(look_up(read.variable), read.attributes) for read in reads
+        )
+
+    def _is_closed_path(self, value: object, attributes: Sequence[str]) -> bool:
+        for name in attributes:
+            if type(value) is list and name == "append":
+                return self._allow_log()
+            if not _is_namespace(value, name):
+                break
+            value = self._observed.attribute(value, name)
+        return self._allow_log() if value is print else self._is_closed(value)
+
+    def _allow_log(self) -> bool:
+        """Accept a call that reads nothing, but has an effect that the disk cache would skip."""
+        self._observed.is_complete = False
+        return True
+
+    def _is_closed(self, value: object) -> bool:
+        """Return whether a value is immutable, and leads to nothing that is not."""
+        if type(value) in (tuple, Summary):
+            return all(map(self._is_closed, value))  # type: ignore[call-overload]
+        if id(value) in _PURE or id(value) in self._observed.private:
+            return True
+        if isinstance(value, type) and issubclass(value, np.generic):
+            return value.__module__ in ("numpy", "ml_dtypes")
+        if isinstance(value, FunctionType):
+            return self._is_pure_function(value)
+        is_numpys = isinstance(value, np.generic) and not isinstance(value, np.void)
+        return type(value) in _DATA or is_numpys or isinstance(value, np.dtype)
+
+    def _is_pure_function(self, function: FunctionType) -> bool:
+        if is_ours(function):
+            return not function.__closure__ and ".runtime." not in function.__module__
+        if function in self._visited:
+            return True
+        self._visited.add(function)
+        self._observed.declaration(function)
+        code, look_up = function.__code__, partial(self._observed.variable, function)
+        defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+        return (
+            not vars(function)
+            and self._is_closed(defaults)
+            and self.is_pure_code(code, look_up, code.co_freevars)
+        )
+
+
+def _is_namespace(value: object, name: str) -> bool:
+    """Return whether a guard on this attribute covers all that reading it depends on."""
+    if isinstance(value, Enum):
+        return is_inert(value) and name in ("name", "value")
+    return isinstance(value, ModuleType)

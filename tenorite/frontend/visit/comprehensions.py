@@ -1,0 +1,227 @@
+"""Comprehensions, generator expressions, and the calls that iterate: `zip`, `map` and the rest.
+
+An iterator is never a value, since using one twice would have to find it spent. It is consumed
+where it is written: by a loop, by a reduction such as `sum`, or into a tuple.
+"""
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tenorite.errors import CompileError
+from tenorite.frontend.core.arguments import call_checked
+from tenorite.frontend.core.emitter import DeadEnd
+from tenorite.frontend.core.special_methods import refuse_hooks, user_class
+from tenorite.frontend.core.values import NONE, Tuple, Value, tuple_of
+from tenorite.frontend.semantics import iteration
+from tenorite.frontend.semantics.iteration import Iteration
+from tenorite.frontend.semantics.reductions import Reduction
+from tenorite.frontend.semantics.unpacking import unpack
+from tenorite.frontend.visit.cfg_builder import Path
+from tenorite.frontend.visit.scope import lasting
+from tenorite.types.aggregates import Kind
+from tenorite.types.core import Static
+
+if TYPE_CHECKING:
+    from tenorite.frontend.visit.expressions import Expressions
+
+Comprehension = ast.ListComp | ast.GeneratorExp
+
+_SEQUENCE_METHODS = "__iter__", "__len__", "__getitem__"
+"""`reversed` ignores the first, and goes by the other two."""
+
+
+class Comprehensions:
+    def __init__(self, expressions: "Expressions") -> None:
+        self._expressions, self._frame = expressions, expressions.frame
+        self._e, self._flow = self._frame.e, self._frame.flow
+
+    def is_iterator(self, node: ast.expr) -> bool:
+        """Whether it is a generator expression, or a call such as `zip(...)`."""
+        if not isinstance(node, ast.Call):
+            return isinstance(node, ast.GeneratorExp)
+        callee = self._expressions.peek(node.func)
+        return callee is not None and iteration.source_for(callee) is not None
+
+    def iterate(self, node: ast.expr) -> Iteration:
+        """What a loop's header runs over."""
+        e, expressions = self._e, self._expressions
+        with self._frame.at(node):
+            if isinstance(node, ast.GeneratorExp):
+                return self._generator(node)
+            if not (isinstance(node, ast.Call) and self.is_iterator(node)):
+                return iteration.over(e, expressions.evaluate(node))
+            source = iteration.source_for(callee := expressions.evaluate(node.func))
+            assert source is not None and isinstance(callee, Static)
+            build = e.extension.iteration(callee.value) or source.build
+            args: list[Value | Iteration] = []
+            for each in node.args:
+                if callee.value is reversed and not self.is_iterator(each):
+                    value = next(iter(expressions.spread([each])), NONE)
+                    if own := e.special("__reversed__", e.present(value)):
+                        return iteration.over(e, own)
+                    refuse_hooks(user_class(value), _SEQUENCE_METHODS, e.observed)
+                    args.append(iteration.over(e, value))
+                    continue
+                if len(args) in source.iterables and not isinstance(each, ast.Starred):
+                    args.append(self.iterate(each))
+                    continue
+                for value in expressions.spread([each]):
+                    args.append(
+                        iteration.over(e, value) if len(args) in source.iterables else value
+                    )
+            name = ast.unparse(node.func)
+            return call_checked(name, build, e, args, expressions.keywords(node))
+
+    def _generator(self, node: ast.GeneratorExp) -> Iteration:
+        clause, *rest = node.generators
+        if rest or clause.ifs:
+            raise CompileError(
+                "a generator expression with `if` or a second `for` cannot stand here",
+                "write nested for loops, or a list comprehension of constant length",
+            )
+        inner, around = self.iterate(clause.iter), dict(self._frame.scope.overlay)
+
+        def item(at: Sequence[Value]) -> Value:
+            value = inner.item(at)
+            with self._own_variables(around):
+                self._bind(clause.target, value)
+                return self._element(node)
+
+        return replace(inner, item=item)
+
+    @contextlib.contextmanager
+    def _own_variables(self, around: dict[str, Value] | None = None) -> Iterator[None]:
+        scope = self._frame.scope
+        outer = scope.overlay
+        scope.overlay = dict(outer if around is None else around)
+        try:
+            yield
+        finally:
+            scope.overlay = outer
+
+    def _bind(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            self._frame.scope.overlay[target.id] = lasting(value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            for each, part in unpack(self._e, target.elts, value):
+                self._bind(each, part)
+        else:
+            raise CompileError("a comprehension's target must be names", "write a for loop")
+
+    def _element(self, node: Comprehension) -> Value:
+        return lasting(self._expressions.evaluate(node.elt))
+
+    def collect(self, node: ast.expr, kind: Kind | None = None) -> Tuple:
+        """The items of a comprehension or an iterator, whose number has to be a constant."""
+        found: list[Value] = []
+        with self._frame.at(node), self._own_variables():
+            if isinstance(node, Comprehension):
+                self._collect(node, node.generators, found)
+            else:
+                found += self._each(node)
+            return tuple_of(found, kind)
+
+    def _each(self, node: ast.expr) -> Iterator[Value]:
+        e, source = self._e, self.iterate(node)
+        trips = self._frame.loops.count_unrolled(source)
+        for number in range(trips or 0):
+            at = [each.at(e, Static(number)) for each in source.counters]
+            if not isinstance(source.has_item(e, at), Static):
+                trips = None
+                break
+            yield source.item(at)
+        if trips is None:
+            raise CompileError(
+                "the number of items here must be a compile-time constant",
+                "write a for loop; or, for sum, min, max, any or all, a generator expression",
+            )
+
+    def _collect(
+        self, node: Comprehension, clauses: Sequence[ast.comprehension], found: list[Value]
+    ) -> None:
+        if not clauses:
+            found.append(self._element(node))
+            return
+        for item in self._each(clauses[0].iter):
+            self._bind(clauses[0].target, item)
+            if all(map(self._constant_test, clauses[0].ifs)):
+                self._collect(node, clauses[1:], found)
+
+    def _constant_test(self, node: ast.expr) -> bool:
+        with self._frame.at(node):
+            if not isinstance(truth := self._e.truth(self._expressions.evaluate(node)), Static):
+                raise CompileError(
+                    "this filter must be a compile-time constant, since it decides the length",
+                    "write a for loop; or, for sum, min, max, any or all, a generator expression",
+                )
+        return bool(truth.value)
+
+    def reduce(self, node: ast.expr, reduction: Reduction) -> Value:
+        """Take an iterator's items, of any number, through a reduction."""
+        flow, name = self._flow, f"total.{node.lineno}.{node.col_offset}."
+        stopped: list[Path] = []
+
+        def total() -> Value:
+            value = flow.read(name)
+            assert value is not None
+            return value
+
+        def step(item: Value) -> None:
+            flow.hold(name, value := reduction.step(total(), item))
+            if reduction.stops_on is not None:
+                stop, onward = flow.fork(self._e.truth(value), ("then", "else"))[
+                    :: 1 if reduction.stops_on else -1
+                ]
+                if flow.join(stop, ""):
+                    stopped.extend(flow.leave())
+                flow.join(onward, "")
+
+        flow.hold(name, reduction.start)
+        with self._own_variables():
+            if isinstance(node, ast.GeneratorExp):
+                self._clauses(node.generators, lambda: step(self._element(node)))
+            else:
+                self._loop(node, lambda item: step(self._e.runtime(item)))
+        if not flow.join([*flow.leave(), *filter(flow.keeps, stopped)], "reduced"):
+            raise DeadEnd
+        result = total()
+        del flow.variables[name]
+        return reduction.finish(result)
+
+    def _loop(self, node: ast.expr, body: Callable[[Value], None]) -> None:
+        flow, source = self._flow, self.iterate(node)
+
+        def trip(item: Callable[[], Value]) -> bool:
+            try:
+                body(item())
+            except DeadEnd:
+                flow.reachable = False
+            return flow.reachable
+
+        flow.join(self._frame.loops.over(node, source, trip), "endloop")
+
+    def _clauses(self, clauses: Sequence[ast.comprehension], innermost: Callable[[], None]) -> None:
+        if not clauses:
+            return innermost()
+        flow, clause = self._flow, clauses[0]
+
+        def body(item: Value) -> None:
+            # As in a for loop, it is no constant, whether or not the loop is unrolled.
+            self._bind(clause.target, self._e.runtime(item))
+            skipped: list[Path] = []
+            for condition in clause.ifs:
+                if flow.reachable:
+                    passed, failed = self._expressions.test(condition)
+                    skipped += failed
+                    flow.join(passed, "then")
+            try:
+                if flow.reachable:
+                    self._clauses(clauses[1:], innermost)
+            except DeadEnd:
+                flow.reachable = False
+            flow.join([*skipped, *flow.leave()], "next")
+
+        self._loop(clause.iter, body)

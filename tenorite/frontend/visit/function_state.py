@@ -1,0 +1,31 @@
+"""What the walk of one function works with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenorite.capture.source import Node
+from tenorite.errors import CompileError
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.syntax.definition import Definition
+from tenorite.frontend.visit.cfg_builder import Flow
+from tenorite.frontend.visit.loops import Loops
+from tenorite.frontend.visit.scope import Scope
+
+
+class Frame:
+    def __init__(self, definition: Definition, e: Emitter, depth: int) -> None:
+        self.definition, self.e = definition, e
+        self.flow = Flow(e, definition.names)
+        self.scope = Scope(definition, e, self.flow, depth)
+        self.loops = Loops(e, self.flow, definition.names, self.scope)
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Give ops and errors a node's place."""
+        outer, self.e.location = self.e.location, self.definition.location(node)
+        try:
+            yield
+        except CompileError as error:
+            raise self.definition.blame(error, node) from error.__cause__
+        finally:
+            self.e.location = outer

@@ -1,0 +1,160 @@
+"""Walks the patterns of a `match`."""
+
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from tenorite.errors import CompileError
+from tenorite.frontend.core.special_methods import user_class
+from tenorite.frontend.core.values import (
+    NONE,
+    Value,
+    array_type,
+    as_tuple,
+    constant,
+    items_as,
+    type_of,
+    vector_type,
+)
+from tenorite.frontend.semantics import attributes, classes, indexing
+from tenorite.frontend.semantics.comparisons import compare
+from tenorite.frontend.semantics.unpacking import gather
+from tenorite.frontend.visit.cfg_builder import Branches, Path
+from tenorite.frontend.visit.expressions import Expressions
+from tenorite.types.aggregates import OPTIONAL
+from tenorite.types.core import Static, number_type
+
+_Test = Callable[[], Branches]
+_NAMES = "matched", "unmatched"
+_PENDING = ".matched"
+_MATCH_THEMSELVES = bool, int, float, str, tuple, list
+
+
+class Patterns:
+    def __init__(self, expressions: Expressions) -> None:
+        self._expressions, self._frame = expressions, expressions.frame
+        self._e, self._flow = self._frame.e, self._frame.flow
+
+    def case(self, case: ast.match_case, subject: Value) -> Branches:
+        guards = [partial(self._expressions.test, case.guard)] if case.guard else []
+        return self._all([partial(self._whole, case.pattern, subject), *guards])
+
+    def _whole(self, pattern: ast.pattern, subject: Value) -> Branches:
+        """As in CPython, nothing is assigned unless all of the pattern matches."""
+        flow, (passed, failed) = self._flow, self._match(pattern, subject)
+        if flow.join(passed, "matched"):
+            for name in [each for each in flow.variables if each.endswith(_PENDING)]:
+                with self._frame.at(pattern):
+                    self._frame.scope.assign(name.removesuffix(_PENDING), flow.read(name) or NONE)
+        branches = flow.leave(), failed
+        for path in (*branches[0], *failed):
+            for name in [each for each in path.variables if each.endswith(_PENDING)]:
+                del path.variables[name]
+        return branches
+
+    def _all(self, tests: Iterable[_Test]) -> Branches:
+        failed: list[Path] = []
+        for test in tests:
+            passed, rest = test()
+            failed += rest
+            if not self._flow.join(passed, "matched"):
+                break
+        return self._flow.leave(), failed
+
+    def _any(self, tests: Iterable[_Test]) -> Branches:
+        failed, passed = self._all(partial(_negated, test) for test in tests)
+        return passed, failed
+
+    def _when(self, condition: Value) -> Branches:
+        return self._flow.fork(self._e.truth(condition), _NAMES)
+
+    def _match(self, pattern: ast.pattern, subject: Value) -> Branches:
+        with self._frame.at(pattern):
+            match pattern:
+                case ast.MatchOr():
+                    return self._any(
+                        partial(self._match, each, subject) for each in pattern.patterns
+                    )
+                case ast.MatchAs(pattern=ast.pattern() as inner, name=name):
+                    tests = (
+                        partial(self._match, inner, subject),
+                        partial(self._capture, name, subject),
+                    )
+                    return self._all(tests)
+                case ast.MatchAs(name=name) | ast.MatchStar(name=name):
+                    return self._capture(name, subject)
+                case ast.MatchSingleton():
+                    return self._when(compare(self._e, "is", subject, Static(pattern.value)))
+                case ast.MatchMapping():
+                    raise CompileError(
+                        "a mapping pattern cannot be compiled in a kernel",
+                        "match a tuple or a dataclass",
+                    )
+            if parts := items_as(subject, OPTIONAL):
+                return self._all(
+                    [partial(self._when, parts[0]), partial(self._match, pattern, parts[1])]
+                )
+            if isinstance(pattern, ast.MatchValue):
+                return self._equal(subject, self._expressions.evaluate(pattern.value))
+            if isinstance(pattern, ast.MatchSequence):
+                return self._sequence(pattern.patterns, subject)
+            assert isinstance(pattern, ast.MatchClass)
+            return self._instance(pattern, subject)
+
+    def _capture(self, name: str | None, subject: Value) -> Branches:
+        if name:
+            self._flow.hold(name + _PENDING, subject)
+        return self._flow.leave(), []
+
+    def _equal(self, subject: Value, value: Value) -> Branches:
+        # Generic code tries patterns of every sort, and those of another sort just fail.
+        sorts = {_sort(each) for each in (subject, value)}
+        apart = len(sorts) > 1 and not (user_class(subject) or user_class(value))
+        return self._when(Static(False) if apart else compare(self._e, "==", subject, value))
+
+    def _sequence(self, patterns: Sequence[ast.pattern], subject: Value) -> Branches:
+        if array_type(subject) or vector_type(subject):
+            raise CompileError(
+                f"{type_of(subject)} never matches a sequence pattern",
+                "match a tuple of its elements",
+            )
+        star = next(
+            (at for at, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None
+        )
+        is_range = isinstance(subject, Static) and isinstance(subject.value, range)
+        items = indexing.items(self._e, subject) if is_range or as_tuple(subject) else None
+        if items is None or (parts := gather(items, len(patterns), star)) is None:
+            return self._when(Static(False))
+        return self._all(partial(self._match, *pair) for pair in zip(patterns, parts, strict=True))
+
+    def _instance(self, pattern: ast.MatchClass, subject: Value) -> Branches:
+        cls = constant(self._expressions.evaluate(pattern.cls), "a pattern's class")
+        names: Sequence[str | None] = getattr(
+            cls, "__match_args__", [None] * (cls in _MATCH_THEMSELVES)
+        )
+        if len(pattern.patterns) > len(names):
+            raise CompileError(
+                f"{ast.unparse(pattern.cls)}() takes {len(names)} positional patterns, "
+                f"not {len(pattern.patterns)}"
+            )
+
+        def part(name: str | None, inner: ast.pattern) -> Branches:
+            return self._match(inner, attributes.get(self._e, subject, name) if name else subject)
+
+        pairs = (
+            *zip(names, pattern.patterns, strict=False),
+            *zip(pattern.kwd_attrs, pattern.kwd_patterns, strict=True),
+        )
+        is_one = partial(self._when, classes.is_instance(self._e, subject, cls))
+        return self._all([is_one, *(partial(part, *pair) for pair in pairs)])
+
+
+def _negated(test: _Test) -> Branches:
+    passed, failed = test()
+    return failed, passed
+
+
+def _sort(value: Value) -> str:
+    if as_tuple(value):
+        return "tuple"
+    return "constant" if isinstance(value, Static) and not number_type(value) else "number"

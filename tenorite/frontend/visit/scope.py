@@ -1,0 +1,127 @@
+"""The names of one function: its variables, what it captures, and what its closures capture."""
+
+import ast
+import builtins
+from collections.abc import Hashable, Mapping
+
+from tenorite.capture import annotation_scopes
+from tenorite.capture.guards import MISSING
+from tenorite.errors import CompileError
+from tenorite.frontend.core.arguments import annotated
+from tenorite.frontend.core.emitter import Emitter, Lender, literal
+from tenorite.frontend.core.values import UNSET, Tuple, Value, items_as, kinds_in, tuple_of
+from tenorite.frontend.semantics import captures, cells
+from tenorite.frontend.syntax.definition import Definition
+from tenorite.frontend.syntax.hints import suggestion
+from tenorite.frontend.syntax.name_analysis import free_names
+from tenorite.frontend.visit.cfg_builder import Flow, unassigned
+from tenorite.types.aggregates import UNSURE, Captured, Cell, Closure
+from tenorite.types.annotations import Pattern
+
+
+class Scope(Lender):
+    def __init__(self, definition: Definition, e: Emitter, flow: Flow, depth: int) -> None:
+        self._definition, self._e, self._flow, self._depth = definition, e, flow, depth
+        self._names = definition.names
+        self.pins: dict[str, Pattern] = {}
+        """The annotations of variables."""
+        self.unassigned: dict[ast.Name, CompileError | None] = {}
+        """For each read, its error while no assignment has reached it on any trip of a loop."""
+        self.overlay: dict[str, Value] = {}
+        """The variables of the comprehensions that are being compiled."""
+        if self._names.makes_closures:
+            e.lender = self
+
+    def enter(self, closure: Value, specialisation: Hashable) -> None:
+        """Take a closure's captures, and make the cells. It comes before any assignment."""
+        if isinstance(closure, Tuple) and isinstance(kind := closure.kind, Closure):
+            for name, value in zip(kind.captures, closure.items[len(kind.defaults) :], strict=True):
+                self._flow.assign(name, value)
+        for name in self._names.cells:
+            self._flow.hold(name, cells.make(self._e, specialisation, f".{name}", UNSET))
+
+    def _cell(self, name: str) -> Tuple | None:
+        if name not in (*self._names.cells, *self._names.nonlocals):
+            return None
+        cell = captures.value_of(self._flow.read(name) or UNSET)
+        if not (isinstance(cell, Tuple) and isinstance(cell.kind, Cell)):
+            raise CompileError(
+                f"'{name}' is a variable of the host, so a kernel cannot assign it",
+                "write the result to an array argument",
+            )
+        return cell
+
+    def assign(self, name: str, value: Value) -> None:
+        if pattern := self.pins.get(name):
+            value = annotated(self._e, pattern, value, f"'{name}'")
+        if cell := self._cell(name):
+            cells.write(self._e, cell, value, f"the nonlocal '{name}'")
+        else:
+            self._flow.assign(name, value)
+
+    def host(self, name: str) -> object:
+        """A global, a builtin, or a variable of the host function around this one."""
+        function = self._definition.function
+        if name in self._definition.uncaptured:
+            return annotation_scopes.value_of(function, name)
+        if (host := self._e.observed.variable(function, name)) is MISSING:
+            known = *self.overlay, *self._flow.variables, *function.__globals__, *dir(builtins)
+            raise CompileError(f"name '{name}' is not defined", suggestion(name, known))
+        return host
+
+    def is_local(self, name: str) -> bool:
+        return name in self.overlay or self._names.is_local(name)
+
+    def read(self, node: ast.Name) -> Value:
+        e, name = self._e, node.id
+        if name in self.overlay:
+            return self.overlay[name]
+        if not self._names.is_local(name):
+            return e.lift(self.host(name), name)
+        if (value := self._flow.read(name)) is not None:
+            value = captures.value_of(value)
+            if parts := items_as(value, UNSURE):
+                e.check(parts[0], UnboundLocalError, unassigned(literal(name)))
+                value = parts[1]
+        if isinstance(value, Tuple) and isinstance(value.kind, Cell):
+            value = cells.read(e, value, UnboundLocalError, unassigned(literal(name)))
+        if value is UNSET:  # a closure's, which a later call may find assigned
+            raise e.fail(UnboundLocalError, unassigned(literal(name)))
+        if value is None:
+            error = CompileError(unassigned(name), "give it a value first")
+            self.unassigned.setdefault(node, self._definition.blame(error, node))
+            raise e.fail(UnboundLocalError, unassigned(literal(name)))
+        self.unassigned[node] = None
+        return value
+
+    def closure(
+        self,
+        node: ast.FunctionDef | ast.Lambda,
+        defaults: Mapping[str, Value],
+        patterns: Mapping[str, Pattern],
+    ) -> Tuple:
+        used = free_names(node)
+        held = tuple(name for name in used if name in self.overlay)
+        variables = tuple(name for name in used if self._names.is_local(name) and name not in held)
+        code = self._definition.nested(node, patterns, held + variables)
+        kind = Closure(code, tuple(defaults), held + variables, fleeting=bool(held))
+        named = (Tuple((), Captured(name, self._depth)) for name in variables)
+        return tuple_of((*defaults.values(), *(self.overlay[name] for name in held), *named), kind)
+
+    def lend(self, value: Value, for_good: bool = False) -> Value:
+        return captures.lend(
+            value, self._depth, lambda name: self._flow.capture(name) or UNSET, for_good
+        )
+
+    def reclaim(self, value: Value) -> Value:
+        return captures.reclaim(value, self._depth)
+
+
+def lasting(value: Value) -> Value:
+    """A value that is to outlive one step of a comprehension."""
+    if any(isinstance(each, Closure) and each.fleeting for each in kinds_in(value)):
+        raise CompileError(
+            "this function outlives the comprehension whose variable it captures",
+            "give it the variable as a default, as in `lambda x, i=i: ...`",
+        )
+    return value

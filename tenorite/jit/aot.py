@@ -1,0 +1,191 @@
+"""Compiling without launching: `tn.compile`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from tenorite.capture.guards import Observations
+from tenorite.capture.source import place_of
+from tenorite.codegen.nvptx import backends
+from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, Target, target_named
+from tenorite.compiler import reproducer
+from tenorite.compiler.driver import (
+    Request,
+    compile_kernel,
+    flags_for,
+    is_extended,
+    to_mir,
+    with_environment,
+)
+from tenorite.errors import CompileError, DriverError, LaunchError
+from tenorite.jit import reproducers
+from tenorite.jit.binding import Arguments, Declared
+from tenorite.jit.kernel import Kernel
+from tenorite.runtime.entry_point import entry_point
+from tenorite.types.annotations import pattern_of
+from tenorite.types.matching import type_named_by
+from tenorite.types.options import Options
+
+if TYPE_CHECKING:
+    from tenorite.pipeline import Unit
+
+
+class CompiledKernel:
+    """The result of `tn.compile`."""
+
+    ptx: str
+
+    def __init__(self, request: Request, arch: str, llc: str | None) -> None:
+        self._request = request
+        self._target, self._backend = target_named(arch), backends.backend(llc)
+        with self._guarded():
+            self.ptx, _, self._observed, *_ = compile_kernel(request, self._target, self._backend)
+        self._is_extended = is_extended(self._observed)
+
+    def _unit(self) -> "Unit":
+        """Printing takes longer than compiling, so it is compiled again for those who ask."""
+        from tenorite.pipeline import Unit
+
+        if not self._observed.still_hold():
+            raise _changed("a constant that the kernel uses")
+        module, observed = to_mir([self._request])
+        return Unit(module, self._target, self._backend, verify=True, observed=observed)
+
+    def _check(self, ptx: str) -> None:
+        if ptx != self.ptx:
+            raise _changed("a pass or an intrinsic")
+
+    def _guarded(self) -> AbstractContextManager[None]:
+        flags = flags_for(self._target.name, self._backend)
+        return reproducer.reported(partial(reproducers.of_requests, [self._request], flags))
+
+    @cached_property
+    def stages(self) -> dict[str, str]:
+        """The text of each stage, by name and in order."""
+        from tenorite import pipeline
+
+        with self._guarded():
+            unit = self._unit()
+            stages = {stage.name: unit.dump() for stage in pipeline.run(unit)}
+        self._check(stages["ptx"])
+        return stages
+
+    @cached_property
+    def cubin(self) -> bytes:
+        return cubin_of(self.ptx, self._target, self._observed)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """What a host must know to launch it, ready for `json.dump`."""
+        from tenorite import pipeline
+        from tenorite.abi import manifest
+
+        with self._guarded():
+            entries = pipeline.manifest_entries(unit := self._unit())
+            self._check(pipeline.finish(unit).dump())
+        code = [self.ptx.encode()]
+        with suppress(DriverError):  # then there is no cubin for it to describe
+            code.append(self.cubin)
+        return manifest.describe(entries(), self._target.name, code)
+
+    @cached_property
+    def html(self) -> str:
+        """A page with its source and its stages side by side."""
+        from tenorite.view import page, trace
+
+        if self._is_extended or is_extended(self._observed):
+            self._check(compile_kernel(self._request, self._target, self._backend).ptx)
+        with self._guarded():
+            return page.page(trace.trace(self._unit))
+
+    def _repr_html_(self) -> str:
+        from tenorite.view import page
+
+        return page.framed(self.html)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._request[0].__name__}, compiled for {self._target.name}>"
+
+
+def _changed(what: str) -> CompileError:
+    return CompileError(f"{what} has changed since it was compiled", "call tn.compile again")
+
+
+def cubin_of(ptx: str, target: Target, observed: Observations) -> bytes:
+    from tenorite.compiler.cuda_cpp.linking import linked
+    from tenorite.toolkit import programs
+
+    if observed.externals:
+        return linked(ptx, observed.externals.values(), target.name)
+    if ".extern .func" in ptx:
+        hint = "IR does not hold the CUDA code that it calls, so compile from the Python file"
+        raise CompileError("this calls a function that it does not define", hint)
+    return programs.assemble(ptx, target.name).cubin
+
+
+@entry_point
+def compile(
+    kernel: Kernel | Callable[..., object],
+    args: Sequence[object] | Mapping[str, object] | None = None,
+    *,
+    arch: str = DEFAULT_ARCH,
+    llc: str | None = None,
+) -> CompiledKernel:
+    """Compile a kernel, or a plain function, to PTX. It needs no GPU.
+
+    `args` holds types, which assume nothing about layout, or example values, which specialise as a
+    launch does; in order, or by name. Annotations and defaults serve for those left out.
+    """
+    if not isinstance(args, tuple | list | Mapping | None):
+        raise LaunchError(f"args must be a tuple or a dict, not {type(args).__name__}")
+    positional, named = ((), args) if isinstance(args, Mapping) else (args or (), {})
+    return CompiledKernel(request_for(kernel, positional, named), arch, llc)
+
+
+def request_for(target: Any, positional: Sequence[object], named: Mapping[str, object]) -> Request:
+    target = getattr(target, "untuned", target)  # a `TunedKernel` has the kernel that it tunes
+    kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
+    if not kernel._is_python:
+        raise CompileError(f"{kernel.__name__} is CUDA code, and not a Python function")
+    parameters = kernel._current_parameters()
+    unnamed = [name for name in parameters.names if name not in named]
+    signature = f"{parameters.kernel}({', '.join(parameters.names)})"
+    for name in named.keys() - set(parameters.names):
+        raise LaunchError(f"{signature} has no parameter '{name}'")
+    if len(positional) > len(unnamed):
+        raise LaunchError(f"{signature} cannot take {len(positional) + len(named)} arguments")
+    given = {**dict(zip(unnamed, positional, strict=False)), **named}
+    values = [
+        _undeclared(kernel, name)
+        if name not in given
+        else given[name]
+        if parameters.is_constant(name)
+        else _declared(given[name])
+        for name in parameters.names
+    ]
+    fitted = kernel._fit(Arguments(parameters, values))
+    return kernel._function, fitted, with_environment(kernel._options)
+
+
+def _declared(argument: object) -> object:
+    if type(argument) is tuple:
+        return tuple(map(_declared, argument))
+    named = type_named_by(pattern_of(argument))
+    return Declared(named) if named else argument
+
+
+def _undeclared(kernel: Kernel, name: str) -> object:
+    parameters = kernel._parameters
+    parameter = parameters.signature.parameters[name]
+    if named := type_named_by(parameters.patterns.get(name)):
+        return Declared(named)
+    if parameter.default is not parameter.empty:
+        return parameter.default
+    what = "value" if parameters.is_constant(name) else "type"
+    raise CompileError(
+        f"the {what} of {parameters.kernel}'s parameter '{name}' is not known",
+        f"{'give it a default' if what == 'value' else 'annotate it'}, or pass args "
+        '(on the command line, such as --args "f32[:], int, BLOCK=128")',
+        place_of(kernel._function),
+    )

@@ -1,0 +1,1 @@
+"""Generated functions that repeat a launch that the full path has made once."""

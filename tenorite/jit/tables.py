@@ -1,0 +1,120 @@
+"""Takes a kernel's tables to the device, where they are hidden arguments."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenorite import abi
+from tenorite.abi.packing import Layout
+from tenorite.capture.guards import has_bytes
+from tenorite.capture.snapshots import Bindings
+from tenorite.errors import LaunchError
+from tenorite.jit import staging
+from tenorite.jit.binding import Arguments
+from tenorite.runtime import devices
+from tenorite.runtime.interface import Executable, Operand, Queue, Work
+from tenorite.runtime.interop import host_arrays
+from tenorite.runtime.interop.operands import Resident
+from tenorite.types.core import Specialisation
+from tenorite.types.options import TablePolicy
+
+_RESERVED_BYTES = 8 * abi.TENSOR_MAP_BYTES
+"""Parameter space that is kept for tensor maps and for the pointers that follow them."""
+
+
+def policy_for(given: Specialisation, changing: Collection[int]) -> TablePolicy:
+    room = abi.MAX_PARAMETER_BYTES - _RESERVED_BYTES - Layout(given.types).size
+    return TablePolicy(tuple(sorted(changing)), room)
+
+
+def are_written(executable: Executable) -> bool:
+    """Return whether a kernel may write one of its hidden arguments."""
+    count = sum(table.is_passed for table in executable.observed.tables)
+    return count > 0 and any(executable.interface.written[-count:])
+
+
+class Copy(Resident):
+    """A table on a device. It is never changed, as queued work and graphs may still read it."""
+
+    __slots__ = ("contents",)
+
+    def __init__(self, array: NDArray[Any], queue: Queue) -> None:
+        self.contents = array.tobytes()
+        device, geometry = queue.device, host_arrays.operand("table", array).geometry
+        memory = device.allocate(len(self.contents), queue)
+        self._place(device, memory, memory.pointer, geometry)
+        if self.contents:
+            address = np.frombuffer(self.contents, np.uint8).ctypes.data
+            source = Operand("table", geometry, address, owner=self.contents, held=True)
+            run = device.copying(target := self._operand(), source)
+            assert run is not None
+            device.submit(Work(run, [(target, True), (source, False)]), queue)
+
+
+def current_copy(copies: Mapping[int, Copy], index: int, array: NDArray[Any]) -> Copy | None:
+    """Return the device's copy of a hidden argument, unless the array has changed since."""
+    copy = copies.get(index)
+    return copy if copy and has_bytes(array, copy.contents) else None
+
+
+def add_hidden(
+    executable: Executable,
+    bindings: Bindings,
+    shared: Mapping[int, Operand],
+    arguments: Arguments,
+    queue: Queue,
+) -> None:
+    """Append the hidden arguments, and upload those that have changed.
+
+    `shared` has the tables that travel with the arguments whose memory they share.
+    """
+    tables = enumerate(executable.observed.tables)
+    for index, (position, table) in enumerate(pair for pair in tables if pair[1].is_passed):
+        if position in shared:
+            arguments.add_hidden(shared[position])
+            continue
+        array = bindings(table.value)
+        if (copy := current_copy(executable.table_copies, index, array)) is None:
+            if queue.is_capturing():
+                raise LaunchError(
+                    f"the table '{table.name}' must be copied to {queue.device.name}, which cannot "
+                    "be part of another library's graph; launch the kernel once beforehand"
+                )
+            copy = executable.table_copies[index] = Copy(array, queue)
+        arguments.add_hidden(copy._operand(table.name))
+
+
+def overlapping_writes(
+    executable: Executable, bindings: Bindings, arrays: Sequence[Operand]
+) -> dict[int, Operand]:
+    """Find the tables that share memory with an argument that the kernel writes, by position."""
+    if not (tables := executable.observed.tables):
+        return {}
+    pairs = zip(arrays, executable.interface.written, strict=False)
+    written = [view for array, writes in pairs if writes and (view := _on_host(array)) is not None]
+    return {
+        position: host_arrays.operand(table.name, bindings(table.value))
+        for position, table in enumerate(tables)
+        if any(staging.overlap(view, bindings(table.value)) for view in written)
+    }
+
+
+def _on_host(array: Operand) -> NDArray[Any] | None:
+    if array.device is devices.SIMULATOR and array.geometry.size:
+        return array.geometry.array_at(array.pointer)
+    return array.host
+
+
+def check_shared(executable: Executable, shared: Mapping[int, Operand]) -> None:
+    """Raise unless the kernel can take these tables where the arguments' memory puts them."""
+    known = dict(enumerate(executable.observed.tables))
+    for position, operand in shared.items():
+        table = known.get(position)
+        is_passed = table is not None and table.is_passed and table.name == operand.parameter
+        if not (is_passed and operand.geometry.is_dense):
+            raise LaunchError(
+                f"the table '{operand.parameter}' shares memory with an argument that the kernel "
+                "writes, which it can do only if it is contiguous; pass it as an argument too"
+            )

@@ -1,1 +1,0 @@
-"""Facts about a function, computed without changing it."""

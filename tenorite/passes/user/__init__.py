@@ -1,0 +1,1 @@
+"""Runs users' passes and rewrite rules. Only these passes import the frontend."""

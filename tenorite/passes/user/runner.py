@@ -1,0 +1,43 @@
+"""Runs a user's pass, and names it as the cause of whatever it breaks."""
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+from xdsl.passes import ModulePass
+
+from tenorite.dialects import llvm, mir, text
+from tenorite.errors import CompileError
+from tenorite.frontend.core.user_builder import blamed, observe_reads
+from tenorite.ir.locations import error_at
+from tenorite.passes.user.blame import verify_after
+from tenorite.passes.user.rewrite import Compilation
+
+
+def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
+    culprit, before = f"the pass '{pass_.name}'", _signatures(module)
+    for dialect in text.context().loaded_dialects:
+        if not ctx.get_optional_dialect(dialect.name):
+            ctx.load_dialect(dialect)
+    with blamed(culprit):
+        try:
+            pass_.apply(ctx, module)
+        except CompileError as error:
+            error.message = f"in {culprit}, {error.message}"
+            raise
+    observe_reads(type(pass_).apply, ctx.observed)
+    verify_after(culprit, module)
+    own = [each.name for each in text.OWN_DIALECTS]
+    for op in module.walk() if ctx.has_lowered_dialects else ():
+        if op.dialect_name() not in own:
+            hint = 'add the pass at an earlier point, such as before="lower-dialects"'
+            raise error_at(op, f"{culprit} emits {op.name} too late for it to be lowered", hint)
+    after = _signatures(module)
+    for name in (name for name in before | after if before.get(name) != after.get(name)):
+        raise CompileError(
+            f"{culprit} added or removed the kernel @{name}, or changed its parameters",
+            "a launch depends on those, so leave them as they are",
+        )
+
+
+def _signatures(module: ModuleOp) -> dict[str, Attribute]:
+    functions = (op for op in module.ops if isinstance(op, mir.FuncOp | llvm.FuncOp))
+    return {op.symbol: op.function_type for op in functions if op.is_kernel}

@@ -1,0 +1,194 @@
+"""A GPU's primary context, and its events.
+
+Any library may be capturing a stream into a graph, in any thread, and these calls would end that
+capture with an error:
+
+- Allocating, freeing, waiting and destroying a graph, unless this thread's capture mode is
+  relaxed. `Context.current` relaxes it, so finalisers enter the context too.
+- Any use of the legacy default stream, if the captured stream is a blocking one; and waiting for
+  the captured stream or recording an event in it. `Context.is_blocked` tells of both.
+- `cuCtxSynchronize` and `cuCtxRecordEvent`, always. Nothing can tell whether they are safe, so
+  Tenorite waits by `Context.drain` unless the user asks to synchronise.
+"""
+
+import atexit
+import ctypes
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from tenorite import forks
+from tenorite.errors import DriverError
+from tenorite.runtime.cuda import driver
+from tenorite.runtime.interface import Queue
+
+_UNTIMED, _SLEEPING = 2, 1
+"""Flags of an event: the cheapest kind; and one whose waiting thread takes no processor."""
+_RELAXED = 2
+NON_BLOCKING = 1
+"""The flag of a stream that does not wait for the default one."""
+LEGACY_STREAM = 1
+"""The default stream's other handle, and the one that DLPack and the CUDA array interface use."""
+PER_THREAD_STREAM = 2
+"""The handle of the thread's own default stream. Only the handles above it belong to one GPU."""
+
+
+def explicit(stream: int) -> int:
+    """cuda-bindings can be set to read 0 as the thread's own stream; 1 is always the default."""
+    return stream or LEGACY_STREAM
+
+
+class Context:
+    def __init__(self, ordinal: int) -> None:
+        self.cuda = cuda = driver.load()
+        self.ordinal, self.device = ordinal, cuda.cuDeviceGet(ordinal)
+        self.handle = cuda.cuDevicePrimaryCtxRetain(self.device)
+        self.address = int(self.handle)
+        self.get_current = cuda.direct("cuCtxGetCurrent")
+        self.exchange_mode = cuda.direct("cuThreadExchangeStreamCaptureMode")
+        self.is_open = True
+        """False once finalisers must leave the driver alone."""
+        self.is_forked = False
+        self.explain: Callable[[DriverError], None] = lambda error: None
+        """It may raise an error that says more."""
+        self.whole = forks.lock()
+        """Held to capture a graph, or to wait for all streams, which would spoil a capture."""
+        atexit.register(setattr, self, "is_open", False)
+        forks.in_child(self._forked)
+        with self.current():
+            # It keeps a page mapped, from which `drain` can allocate quickly, even on a full GPU.
+            cuda.cuMemAlloc(1)
+
+    def _forked(self) -> None:
+        self.is_open, self.is_forked = False, True
+
+    def attribute(self, name: str) -> int:
+        return self.cuda.attribute(self.ordinal, name)
+
+    def check(self) -> None:
+        if self.is_forked:
+            raise DriverError(driver.AFTER_FORK)
+
+    def current(self) -> "_Entry":
+        """Make it the thread's, for a `with` block. Other libraries' choice of GPU is kept."""
+        return _Entry(self)
+
+    def synchronize(self) -> None:
+        with self.current() as cuda, self.whole:
+            cuda.cuCtxSynchronize()
+
+    def drain(self) -> None:
+        """Wait for all work in the context, and leave captures alone."""
+        with self.current() as cuda:
+            # The driver cannot know which work uses a plain allocation, so it waits for all.
+            cuda.cuMemFree(cuda.cuMemAlloc(1))
+
+    def is_blocked(self, stream: int) -> bool:
+        """Return whether a capture rules out ordinary use of a stream. The context is current."""
+        status, capture = self.cuda.bindings.cuStreamIsCapturing(explicit(stream))
+        if status and status.name != "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT":
+            raise self.cuda.error("cuStreamIsCapturing", status)
+        return bool(status or capture)
+
+    def finalise(self, action: Callable[[], object]) -> None:
+        """Call the driver for a finaliser, which cannot raise. A dead context needs no tidying."""
+        if self.is_open:
+            # An error that left the context's block would collect a kernel's failure.
+            with suppress(DriverError), self.current(), suppress(DriverError):
+                action()
+
+    def is_ready(self, query: str, handle: object) -> bool:
+        with self.current() as cuda:
+            (status,) = getattr(cuda.bindings, query)(handle)
+            if status and status.name != "CUDA_ERROR_NOT_READY":
+                raise cuda.error(query, status)
+        return not status
+
+
+class _Thread(threading.local):
+    context: Context | None = None
+    """The one that it has entered."""
+
+
+_thread = _Thread()
+
+
+class _Entry:
+    __slots__ = ("_context", "_is_pushed", "_mode", "_outer")
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __enter__(self) -> Any:
+        context, self._outer = self._context, _thread.context
+        context.check()
+        if self._outer is not context:
+            before = ctypes.c_uint64()
+            context.get_current(ctypes.byref(before))
+            self._is_pushed = before.value != context.address
+            # To the CUDA runtime, a thread with no context is on the first GPU already.
+            if not (before.value or context.ordinal):
+                context.cuda.cuCtxSetCurrent(context.handle)
+                self._is_pushed = False
+            elif self._is_pushed:
+                context.cuda.cuCtxPushCurrent(context.handle)
+            # While anyone captures a graph, the default mode makes loading or allocating spoil it.
+            self._mode = ctypes.byref(ctypes.c_int(_RELAXED))
+            context.exchange_mode(self._mode)
+            _thread.context = context
+        return context.cuda
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if self._outer is not (context := self._context):
+            _thread.context = self._outer
+            context.exchange_mode(self._mode)
+            if self._is_pushed:
+                context.cuda.bindings.cuCtxPopCurrent()
+            if kind and isinstance(error, DriverError):
+                context.explain(error)
+
+
+class Event:
+    """One record of a CUDA event. The context must be current when it is made."""
+
+    _handle: Any = None
+
+    def __init__(self, context: Context, stream: int, timed: bool = False) -> None:
+        self._context, self._cuda = context, context.cuda
+        self._handle = self._cuda.cuEventCreate(_SLEEPING if timed else _UNTIMED)
+        if context.is_blocked(stream):
+            context.drain()  # and an event that has not been recorded counts as done
+        else:
+            self._cuda.cuEventRecord(self._handle, explicit(stream))
+
+    def __del__(self) -> None:
+        if self._handle is not None and self._context.is_open:
+            self._cuda.bindings.cuEventDestroy(self._handle)
+
+    def is_done(self) -> bool:
+        return self._context.is_ready("cuEventQuery", self._handle)
+
+    def wait(self) -> None:
+        with self._context.current() as cuda:
+            cuda.cuEventSynchronize(self._handle)
+
+    def hold_up(self, stream: int) -> None:
+        """Make a stream's later work wait for it. The stream's context must be current."""
+        if self._context.is_blocked(stream):
+            self.wait()
+        else:
+            self._cuda.cuStreamWaitEvent(explicit(stream), self._handle, 0)
+
+    def precede(self, queue: Queue) -> None:
+        if (context := getattr(queue, "context", None)) is None:  # the simulator's work is ours
+            return self.wait()
+        with context.current():
+            self.hold_up(queue.handle)
+
+    def milliseconds_to(self, later: "Event") -> float:
+        elapsed, events = ctypes.c_float(), (self._handle, later._handle)
+        with self._context.current() as cuda:
+            handles = (ctypes.c_void_p(int(event)) for event in events)
+            cuda.call_direct("cuEventElapsedTime", ctypes.byref(elapsed), *handles)
+        return elapsed.value

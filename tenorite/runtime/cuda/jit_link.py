@@ -1,0 +1,74 @@
+"""Has the driver turn PTX into machine code. A context must be current.
+
+Only its linker hands the code back, for the disk cache. But that treats a kernel as one part of a
+program, so it ignores `setmaxnreg` and may make `wgmma` wait. Such kernels are loaded as PTX, and
+the driver's own cache keeps their code.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tenorite.errors import DriverError
+from tenorite.runtime.cuda import versions
+
+_LOG_SIZE = 1 << 16
+
+
+class _Log:
+    def __init__(self, verbose: bool = False) -> None:
+        self._buffer, self._verbose = bytearray(_LOG_SIZE), verbose
+
+    def __str__(self) -> str:
+        return self._buffer.partition(b"\0")[0].decode(errors="replace")
+
+    @contextmanager
+    def options(self, cuda: Any, image: bytes) -> Iterator[tuple[int, list[object], list[object]]]:
+        option, kind = cuda.bindings.CUjit_option, "INFO" if self._verbose else "ERROR"
+        names = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
+        try:
+            yield 3, [*names, option.CU_JIT_LOG_VERBOSE], [self._buffer, _LOG_SIZE, self._verbose]
+        except DriverError as error:
+            versions.require_for_ptx(cuda.version, image)
+            if details := str(self).strip():
+                error.args = (f"{error}\n{details}",)
+            raise
+
+
+def as_image(ptx: str) -> bytes:
+    return ptx.encode() + b"\0"
+
+
+def link(cuda: Any, ptx: str, log: _Log | None = None) -> bytes:
+    """A cubin."""
+    text = as_image(ptx)
+    with (log or _Log()).options(cuda, text) as options:
+        linker = cuda.cuLinkCreate(*options)
+        try:
+            as_ptx = cuda.bindings.CUjitInputType.CU_JIT_INPUT_PTX
+            cuda.cuLinkAddData(linker, as_ptx, text, len(text), b"kernel", 0, [], [])
+            address, size = cuda.cuLinkComplete(linker)
+            return ctypes.string_at(int(address), size)
+        finally:
+            cuda.bindings.cuLinkDestroy(linker)
+
+
+def load(cuda: Any, image: bytes, is_ptx: bool, log: _Log | None = None) -> Any:
+    """A module."""
+    if image.startswith(b"\x7fELF"):
+        versions.require_for_cubin(cuda.version, image)
+    if not is_ptx:
+        return cuda.cuModuleLoadData(image)
+    with (log or _Log()).options(cuda, image) as options:
+        return cuda.cuModuleLoadDataEx(image, *options)
+
+
+def report(cuda: Any, ptx: str, is_loaded_as_ptx: bool) -> str:
+    """What the assembler says of a kernel."""
+    log = _Log(verbose=True)
+    if is_loaded_as_ptx:
+        cuda.cuModuleUnload(load(cuda, as_image(ptx), True, log))
+    else:
+        link(cuda, ptx, log)
+    return str(log)

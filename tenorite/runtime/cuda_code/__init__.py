@@ -1,1 +1,0 @@
-"""Code that Tenorite did not compile here: CUDA C++, PTX and cubins."""

@@ -1,0 +1,45 @@
+"""NumPy's arrays, and the pinned ones among them."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenorite.abi.strides import dense, element_for
+from tenorite.errors import LaunchError
+from tenorite.runtime.interface import Memory, Operand
+from tenorite.types.subclasses import overridden_method
+
+
+def operand(parameter: str, array: NDArray[Any]) -> Operand:
+    """As it would be if packed. It has no pointer until it is staged."""
+    element = element_for(array.dtype, f"parameter '{parameter}'")
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise LaunchError(f"parameter '{parameter}' is a masked array; pass its .filled() or .data")
+    if method := overridden_method(type(array)):
+        raise LaunchError(
+            f"parameter '{parameter}' is a {type(array).__name__}, whose own {method} a kernel "
+            "cannot follow; pass np.asarray() of it"
+        )
+    geometry, writable = dense(element, array.shape), array.flags.writeable
+    return Operand(parameter, geometry, 0, writable=writable, host=np.asarray(array))
+
+
+def at(address: int, size: int, owner: object = None) -> Operand:
+    """Bytes, as one end of a copy."""
+    bytes_ = dense(element_for(np.dtype("u1"), ""), (size,))
+    return Operand("host", bytes_, address, owner=owner)
+
+
+class Pinned:
+    """Owns the memory of a `tn.pinned` array."""
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+
+
+def is_pinned(array: object) -> bool:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(getattr(array, "owner", None), Pinned)

@@ -1,0 +1,234 @@
+"""Reads annotations as patterns."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+import types
+import typing
+from dataclasses import dataclass
+from enum import Enum, Flag
+from functools import lru_cache
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tenorite.errors import CompileError, Location
+from tenorite.lang.arrays import AnyArray, Disjoint
+from tenorite.lang.control import COMPILE_TIME, Const
+from tenorite.types.aggregates import Choice, Struct, struct_kind
+from tenorite.types.core import (
+    SUPPORTED,
+    Element,
+    Scalar,
+    complex_named_by,
+    complex_type,
+    element_named_by,
+    scalar_named_by,
+)
+from tenorite.types.enclosing import variables_of
+from tenorite.types.reflection import annotations_of, captured_variables, own_annotations
+
+
+@dataclass(frozen=True)
+class ArrayPattern:
+    element: Element | TypeVar | None
+    rank: int
+    disjoint: bool = False
+
+    def __str__(self) -> str:
+        element = f" of {self.element}" if isinstance(self.element, Element) else ""
+        return f"a {self.rank}-D array{element}"
+
+
+@dataclass(frozen=True)
+class TuplePattern:
+    items: tuple[Pattern, ...]
+
+    def __str__(self) -> str:
+        return f"a tuple of {len(self.items)}"
+
+
+@dataclass(frozen=True)
+class EachPattern:
+    """For `*args`, whose annotation is of each item."""
+
+    of: Pattern
+
+
+@dataclass(frozen=True)
+class ConstPattern:
+    of: Pattern
+
+
+@dataclass(frozen=True)
+class ComplexPattern:
+    part: Scalar
+
+    def __str__(self) -> str:
+        return str(complex_type(self.part))
+
+
+@dataclass(frozen=True)
+class OptionalPattern:
+    of: Pattern
+
+    def __str__(self) -> str:
+        return f"{self.of} or None"
+
+
+@dataclass(frozen=True)
+class ClassPattern:
+    """A named tuple, a dataclass or an enum."""
+
+    kind: Struct | Choice
+
+    def __str__(self) -> str:
+        return self.kind.cls.__name__
+
+
+Pattern: TypeAlias = (
+    Scalar
+    | TypeVar
+    | ArrayPattern
+    | TuplePattern
+    | EachPattern
+    | ConstPattern
+    | ComplexPattern
+    | OptionalPattern
+    | ClassPattern
+    | None
+)
+"""What an annotation asks for. None takes anything."""
+
+
+def pattern_of(annotation: object) -> Pattern:
+    annotation = _unaliased(annotation)
+    if scalar := scalar_named_by(annotation):
+        return scalar
+    if part := complex_named_by(annotation):
+        return ComplexPattern(part)
+    if isinstance(annotation, TypeVar):
+        return annotation
+    origin, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if origin is Annotated:
+        # A bare `tn.Const` is the alias itself, whose type variable all its uses would share.
+        inner = None if annotation is Const else pattern_of(arguments[0])
+        return ConstPattern(inner) if COMPILE_TIME in arguments[1:] else inner
+    if origin is typing.Final and arguments:
+        return pattern_of(arguments[0])
+    if origin is tuple and arguments and ... not in arguments:
+        return TuplePattern(tuple(map(pattern_of, arguments)))
+    if isinstance(origin, type) and issubclass(origin, AnyArray) and origin is not AnyArray:
+        element = _element(arguments[0]) if arguments else None
+        return ArrayPattern(element, origin.ndim, origin is Disjoint)
+    if (origin is typing.Union or origin is types.UnionType) and types.NoneType in arguments:
+        others = [each for each in arguments if each is not types.NoneType]
+        return OptionalPattern(pattern_of(others[0]) if len(others) == 1 else None)
+    if kind := struct_kind(origin):
+        return ClassPattern(kind)
+    if isinstance(origin, type) and issubclass(origin, Enum) and not issubclass(origin, Flag):
+        return ClassPattern(Choice(origin))
+    if isinstance(origin, type) and origin in np.sctypeDict.values() and origin is not np.void:
+        raise _unsupported(origin)
+    return None
+
+
+def _unaliased(annotation: Any) -> Any:
+    """Return what the name of a `type` statement stands for, and anything else as it is."""
+    alias = typing.get_origin(annotation) or annotation
+    if type(alias).__name__ != "TypeAliasType":  # typing_extensions has its own
+        return annotation
+    try:
+        value = alias.__value__
+    except Exception as error:
+        raise CompileError(f"cannot evaluate the type alias {alias.__name__}: {error}") from None
+    given = dict(zip(alias.__type_params__, typing.get_args(annotation), strict=False))
+    if isinstance(value, TypeVar):
+        value = given.get(value, value)
+    elif given and (parameters := getattr(value, "__parameters__", ())):
+        value = value[tuple(given.get(variable, variable) for variable in parameters)]
+    if _mentions(value, alias):
+        raise CompileError(f"the type alias {alias.__name__} contains itself")
+    return _unaliased(value)
+
+
+def _mentions(annotation: object, alias: object) -> bool:
+    inner = typing.get_args(annotation)
+    is_alias = (typing.get_origin(annotation) or annotation) is alias
+    return is_alias or any(_mentions(argument, alias) for argument in inner)
+
+
+def _element(spelling: object) -> Element | TypeVar | None:
+    spelling = _unaliased(spelling)
+    if isinstance(spelling, TypeVar):
+        return spelling
+    if element := element_named_by(spelling):
+        return element
+    if spelling is typing.Any or spelling is np.void:
+        return None
+    raise _unsupported(spelling)
+
+
+def _unsupported(spelling: object) -> CompileError:
+    name = getattr(spelling, "__name__", spelling)
+    return CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
+
+
+def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
+    """The annotations of a function's parameters, and of its result under "return"."""
+    code, annotations = function.__code__, own_annotations(function)
+    if not annotations and hasattr(function, "__wrapped__"):
+        return {}
+    enclosing = captured_variables(function) | variables_of(function)
+    # The class that a method is in has no name yet, and no name at all if it is in a function.
+    for name in function.__qualname__.split(".")[:-1]:
+        if not isinstance(function.__globals__.get(name), type):
+            enclosing.setdefault(name, typing.Any)
+    try:
+        patterns = {
+            name: pattern_of(_evaluated(annotation, function.__globals__, enclosing))
+            for name, annotation in annotations.items()
+        }
+    except CompileError as error:
+        raise error.at(Location(code.co_filename, code.co_firstlineno)) from None
+    if code.co_flags & inspect.CO_VARARGS:
+        rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
+        patterns[rest] = EachPattern(patterns.get(rest))
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
+        patterns.pop(code.co_varnames[count], None)
+    return patterns
+
+
+@lru_cache(maxsize=256)
+def field_patterns(kind: Struct) -> tuple[Pattern, ...]:
+    """The annotations of a struct's fields. One that names what is out of reach takes anything."""
+    patterns: dict[str, Pattern] = {}
+    for cls in reversed(kind.cls.__mro__):
+        scope = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+        parameters = {
+            variable.__name__: variable for variable in getattr(cls, "__type_params__", ())
+        }
+        for name, annotation in annotations_of(cls).items():
+            patterns[name] = None
+            with contextlib.suppress(CompileError):
+                patterns[name] = pattern_of(_evaluated(annotation, scope, parameters))
+    return tuple(patterns.get(name) for name in kind.fields)
+
+
+def _evaluated(annotation: object, *scopes: dict[str, object]) -> object:
+    if isinstance(annotation, typing.ForwardRef):
+        annotation = annotation.__forward_arg__
+    if not isinstance(annotation, str):
+        return annotation
+    try:
+        value = eval(annotation, *scopes)
+        # Under `from __future__ import annotations`, a string is quoted twice.
+        return eval(value, *scopes) if isinstance(value, str) else value
+    except Exception as error:
+        raise CompileError(
+            f"cannot evaluate the annotation {annotation!r}: {error}",
+            "a helper's annotation in a string sees only globals and names that its body uses",
+        ) from None
