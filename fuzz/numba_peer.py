@@ -70,7 +70,7 @@ class _Strict(NumbaRules):
         result = super().binary(e, symbol, a, b)
         # numba tells LLVM that these never overflow.
         if result and symbol in ("+", "-", "*", "**") and numbers.type_of(result) is INT:
-            operands = (e.convert(each, INT) for each in (a, b))
+            operands = (e.cast(each, INT) for each in (a, b))
             e.check(e.call(has_not_wrapped, result, *operands, Static(symbol)), OverflowError, "")
         return result
 
@@ -88,11 +88,11 @@ class _Strict(NumbaRules):
 
     def _check_negation(self, e: Emitter, value: Value) -> None:
         """ptxas gives numba either sign for it. See `workarounds.widen_negations`."""
-        if numbers.type_of(value := e.plain(value)) is I16:
+        if numbers.type_of(value := e.decay(value)) is I16:
             e.check(e.call(is_not_least, value), OverflowError, "")
 
     def check_remainder(self, e: Emitter, a: Value, b: Value) -> None:
-        e.check(e.call(has_remainder, e.leaf(a), e.leaf(b)), OverflowError, "")
+        e.check(e.call(has_remainder, e.materialise(a), e.materialise(b)), OverflowError, "")
 
     def shift_count(self, e: Emitter, count: Value) -> Value:
         e.check(e.call(is_count, count), OverflowError, "")
@@ -104,7 +104,7 @@ class _Strict(NumbaRules):
 
 @dataclass(frozen=True)
 class _StrictOptions(NumbaOptions):
-    def extension(self) -> Any:
+    def language_hooks(self) -> Any:
         return _Strict(self.fma)
 
 

@@ -11,12 +11,12 @@ from xdsl.passes import ModulePass
 from tenorite import abi, registry
 from tenorite.abi import manifest
 from tenorite.analysis.verify import verify
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.codegen.export import export
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.requirements import ptx_version
 from tenorite.codegen.nvptx.targets import LIBDEVICE_PREFIX, TRIPLE, Target
-from tenorite.codegen.nvptx.wgmma_liveness import KeepFactors
+from tenorite.codegen.nvptx.wgmma_liveness import KeepWgmmaOperandsLive
 from tenorite.dialects import llvm, mir
 from tenorite.dialects.text import to_text
 from tenorite.errors import CompileError, CompilerCrash
@@ -49,14 +49,14 @@ class Unit:
     text: str | None = None
     """The latest stage's output, once that is no longer a module."""
     ptx_version: int = 0
-    meanwhile: Callable[["Unit"], None] | None = None
+    while_llvm_runs: Callable[["Unit"], None] | None = None
     """It runs once the module is lowered, while LLVM optimises."""
-    observed: Observations = field(default_factory=Observations)
+    guards: Guards = field(default_factory=Guards)
     """The frontend's, to which users' rules may add."""
     after_pass: Callable[[ModulePass, ModuleOp], None] | None = None
 
     def copy(self) -> "Unit":
-        return Unit(self.module.clone(), self.target, self.backend, observed=self.observed)
+        return Unit(self.module.clone(), self.target, self.backend, guards=self.guards)
 
     def dump(self, locations: bool = True) -> str:
         return to_text(self.module, locations) if self.text is None else self.text
@@ -91,8 +91,8 @@ def _export(unit: Unit) -> str:
     return export(unit.module, TRIPLE, unit.target.sm)
 
 
-def _chore(unit: Unit) -> backends.Chore:
-    return unit.meanwhile and partial(unit.meanwhile, unit)
+def _chore(unit: Unit) -> backends.OverlappedWork:
+    return unit.while_llvm_runs and partial(unit.while_llvm_runs, unit)
 
 
 def _optimise(unit: Unit) -> str:
@@ -112,7 +112,7 @@ def ptx_of(unit: Unit) -> str:
 
 _OPTIMISATIONS = (
     *(Inline(), LowerDialects(), CheckOverflow(), Simplify()),
-    *(RemoveChecks(), HoistChecks(), MergeChecks(), InsertPolls(), KeepFactors(), Narrow()),
+    *(RemoveChecks(), HoistChecks(), MergeChecks(), InsertPolls(), KeepWgmmaOperandsLive(), Narrow()),
 )  # fmt: skip
 STAGES = (
     Stage("mir", ".mlir"),
@@ -159,7 +159,7 @@ def stages_from(module: ModuleOp) -> Sequence[Stage]:
 
 def run(unit: Unit) -> Iterator[Stage]:
     """Take a unit through the pipeline, pausing at the stage it is at and after each later one."""
-    ctx = Compilation(unit.observed)
+    ctx = Compilation(unit.guards)
     for done, stage in enumerate(stages_from(unit.module)):
         if stage.translate:
             unit.text = stage.translate(unit)

@@ -24,7 +24,7 @@ sys.path.insert(0, str(ROOT))
 import numpy as np
 
 import tenorite as tn
-from tenorite.abi.packing import layout_for
+from tenorite.abi.packing import packer_for
 from tenorite.codegen.nvptx.targets import target_for
 from tenorite.compiler.driver import compile_kernel
 from tenorite.runtime.devices import SIMULATOR
@@ -46,8 +46,8 @@ def dumping(folder, prefix, capability=90, simulate=True):
             return build(function, signature, options, policy)
         return SimpleNamespace(
             interface=compiled.interface,
-            observed=compiled.observed,
-            layout=layout_for(signature.types, compiled.observed),
+            guards=compiled.guards,
+            packer=packer_for(signature.types, compiled.guards),
             table_copies={},
             work=lambda *arguments: Work(lambda stream: None, []),
         )

@@ -10,7 +10,7 @@ import tenorite
 from tenorite import abi
 from tenorite.abi.messages import Message
 from tenorite.errors import CompileError, LaunchError, Location
-from tenorite.types.core import LAYOUTS, SCALARS, ArrayType, Facts, Record, Scalar
+from tenorite.types.core import LAYOUTS, SCALARS, ArrayHints, ArrayType, Record, Scalar
 from tenorite.types.options import Dim3, block_shape
 
 FORMAT, VERSION = "tenorite-manifest", 1
@@ -19,7 +19,7 @@ FORMAT, VERSION = "tenorite-manifest", 1
 class Argument(NamedTuple):
     name: str
     type: Scalar | ArrayType
-    facts: Facts
+    facts: ArrayHints
 
 
 class Entry(NamedTuple):
@@ -161,7 +161,7 @@ def _entry(kernel: Any) -> Entry:
 
 def _read_argument(stated: Any) -> Argument:
     if stated["type"] != "array":
-        return Argument(stated["name"], SCALARS[stated["type"]], Facts())
+        return Argument(stated["name"], SCALARS[stated["type"]], ArrayHints())
     assumes, size = stated["assumes"], int(stated["element_size"])
     if assumes["layout"] not in LAYOUTS:
         raise ValueError(f"{assumes['layout']!r} is no layout")
@@ -169,4 +169,4 @@ def _read_argument(stated: Any) -> Argument:
     element = Record(size, min(size & -size, 8), 1) if is_record else SCALARS[stated["element"]]
     of = ArrayType(element, (None,) * stated["rank"], assumes["layout"])
     facts = (assumes[name] for name in ("small", "distinct", "disjoint"))
-    return Argument(stated["name"], of, Facts(assumes["alignment"] == 16, *facts))
+    return Argument(stated["name"], of, ArrayHints(assumes["alignment"] == 16, *facts))

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tenorite.abi.strides import array_type, element_for
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.errors import LaunchError
-from tenorite.types.core import U64, ArrayType, Scalar, TupleType, Type, leaves
+from tenorite.types.core import U64, AggregateType, ArrayType, Scalar, Type, leaves
 
 
-class Layout:
+class ParamPacker:
     """Where each value lies among a kernel's parameters: in order, each aligned to its size.
 
     An array is two values: its pointer, and the bytes of its sizes and strides. Those at the
@@ -30,7 +30,7 @@ class Layout:
         """With the offset of each one's pointer."""
         self._narrow: list[tuple[int, Scalar]] = []
         fields, self.size = list[str](), 0
-        for each in leaves(TupleType(tuple(types))):
+        for each in leaves(AggregateType(tuple(types))):
             first = each if isinstance(each, Scalar) else U64
             padding = -self.size % first.size
             if _is_narrow(first):
@@ -72,11 +72,11 @@ class Layout:
             raise
 
 
-def layout_for(types: Sequence[Type], observed: Observations) -> Layout:
+def packer_for(types: Sequence[Type], guards: Guards) -> ParamPacker:
     """Lay out a kernel's own parameters, and then the tables that are its hidden arguments."""
-    passed = [table.value for table in observed.tables if table.is_passed]
+    passed = [table.value for table in guards.tables if table.is_passed]
     hidden = [array_type(element_for(array.dtype, "a table"), array.ndim) for array in passed]
-    return Layout([*types, *hidden])
+    return ParamPacker([*types, *hidden])
 
 
 def _is_narrow(scalar: Scalar) -> bool:

@@ -34,7 +34,7 @@ def token(*parts: object) -> object:
     return object()
 
 
-class Geometry:
+class StridedLayout:
     """An element, sizes and strides, with all that a launch works out from them."""
 
     __slots__ = (
@@ -88,14 +88,14 @@ class Geometry:
         typed: NDArray[Any] = raw.view(dtype)
         return typed
 
-    def indexed(self, index: Any) -> tuple["Geometry", int]:
+    def indexed(self, index: Any) -> tuple["StridedLayout", int]:
         """A view, and the bytes from this array's first element to its own."""
         parts = [*map(_basic, index if type(index) is tuple else (index,))]
         # With an ellipsis, NumPy gives a view even of one element.
         whole = (*parts, ...) if ... not in parts else tuple(parts)
         return self._viewed(operator.getitem, whole)
 
-    def reshaped(self, shape: Any) -> "Geometry":
+    def reshaped(self, shape: Any) -> "StridedLayout":
         sizes = _sizes(shape)
         whole = _numpy(np.broadcast_to(np.empty((), "V0"), self.shape).reshape, sizes).shape
         if self.is_dense:
@@ -107,45 +107,45 @@ class Geometry:
                 f"no view of this array has shape {whole}; reshape its .copy()"
             ) from None
 
-    def transposed(self, axes: Any) -> "Geometry":
+    def transposed(self, axes: Any) -> "StridedLayout":
         return self._viewed(np.transpose, axes)[0]
 
-    def broadcast(self, shape: Sequence[int]) -> "Geometry":
+    def broadcast(self, shape: Sequence[int]) -> "StridedLayout":
         return self._viewed(np.broadcast_to, shape)[0]
 
-    def _viewed(self, change: Any, *arguments: object) -> tuple["Geometry", int]:
+    def _viewed(self, change: Any, *arguments: object) -> tuple["StridedLayout", int]:
         # NumPy does the arithmetic, on elements of no size, so that nothing is ever read.
         view = _numpy(change, _array(_NOWHERE, self.shape, self.strides, 0), *arguments)
         offset = view.__array_interface__["data"][0] - _NOWHERE if view.size else 0
         # A step of any size may lead to one element.
         pairs = zip(view.shape, view.strides, strict=True)
         strides = tuple(0 if size < 2 and abs(step) >> 31 else step for size, step in pairs)
-        return geometry(self.element, view.shape, strides), offset * self.element.size
+        return strided_layout(self.element, view.shape, strides), offset * self.element.size
 
 
 _NOWHERE = 1 << 62
 
-geometry = lru_cache(maxsize=4096)(Geometry)
+strided_layout = lru_cache(maxsize=4096)(StridedLayout)
 
 
 @lru_cache(maxsize=4096)
-def dense(element: Element, shape: tuple[int, ...]) -> Geometry:
-    return Geometry(element, shape, row_major(shape))
+def dense(element: Element, shape: tuple[int, ...]) -> StridedLayout:
+    return StridedLayout(element, shape, row_major(shape))
 
 
 def from_byte_strides(
     subject: str, element: Element, shape: tuple[int, ...], strides: Sequence[int]
-) -> Geometry:
+) -> StridedLayout:
     pairs = zip(shape, strides, strict=True)
     if 0 not in shape and any(size > 1 and stride % element.size for size, stride in pairs):
         raise LaunchError(
             f"{subject} has strides {tuple(strides)}, which are no multiples of its "
             f"{element.size}-byte element; pass a copy"
         )
-    return geometry(element, shape, tuple(each // element.size for each in strides))
+    return strided_layout(element, shape, tuple(each // element.size for each in strides))
 
 
-def new_array(shape: Any, dtype: Any) -> Geometry:
+def new_array(shape: Any, dtype: Any) -> StridedLayout:
     """Row-major, from what a user gave."""
     try:
         sizes, element = _sizes(shape), element_for(np.dtype(dtype), "the array")

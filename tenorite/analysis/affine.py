@@ -7,7 +7,7 @@ Atom = Any
 """An SSA value, or whatever else stands for an unknown."""
 
 
-class Linear:
+class Affine:
     """The terms keep the order in which they came, so that what is made from them is repeatable."""
 
     __slots__ = ("constant", "terms")
@@ -15,25 +15,25 @@ class Linear:
     def __init__(self, terms: dict[Atom, int], constant: int = 0) -> None:
         self.terms, self.constant = terms, constant
 
-    def plus(self, other: "Linear", times: int = 1) -> "Linear":
+    def plus(self, other: "Affine", times: int = 1) -> "Affine":
         terms = self.terms.copy()
         for atom, factor in other.terms.items():
             if total := terms.get(atom, 0) + factor * times:
                 terms[atom] = total
             else:
                 terms.pop(atom, None)
-        return Linear(terms, self.constant + other.constant * times)
+        return Affine(terms, self.constant + other.constant * times)
 
-    def __sub__(self, other: "Linear") -> "Linear":
+    def __sub__(self, other: "Affine") -> "Affine":
         return self.plus(other, -1)
 
-    def shifted(self, by: int) -> "Linear":
-        return Linear(self.terms, self.constant + by)
+    def shifted(self, by: int) -> "Affine":
+        return Affine(self.terms, self.constant + by)
 
-    def times(self, factor: int) -> "Linear":
+    def times(self, factor: int) -> "Affine":
         return ZERO.plus(self, factor)
 
-    def replacing(self, atom: Atom, other: "Linear") -> "Linear":
+    def replacing(self, atom: Atom, other: "Affine") -> "Affine":
         return self.plus(other - of(atom), self.terms[atom])
 
     @property
@@ -42,7 +42,7 @@ class Linear:
         return frozenset(self.terms.items())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Linear) and (self.terms, self.constant) == (
+        return isinstance(other, Affine) and (self.terms, self.constant) == (
             other.terms,
             other.constant,
         )
@@ -51,12 +51,12 @@ class Linear:
         return hash((self.shape, self.constant))
 
 
-ZERO = Linear({})
+ZERO = Affine({})
 
 
-def of(atom: Atom) -> Linear:
-    return Linear({atom: 1})
+def of(atom: Atom) -> Affine:
+    return Affine({atom: 1})
 
 
-def constant(number: int) -> Linear:
-    return Linear({}, number)
+def constant(number: int) -> Affine:
+    return Affine({}, number)

@@ -8,7 +8,7 @@ _ALL = 64
 _DEEPEST = 10
 
 
-def low_zeros(value: SSAValue, depth: int = _DEEPEST) -> int:
+def known_trailing_zeros(value: SSAValue, depth: int = _DEEPEST) -> int:
     op = value.owner
     if not depth or mir.element_of(value).kind not in "iu":
         return 0
@@ -16,11 +16,11 @@ def low_zeros(value: SSAValue, depth: int = _DEEPEST) -> int:
         number = int(op.number)
         return (number & -number).bit_length() - 1 if number else _ALL
     if isinstance(op, mir.ConvertOp | mir.NegOp):
-        return low_zeros(op.operands[0], depth - 1)
+        return known_trailing_zeros(op.operands[0], depth - 1)
     if isinstance(op, mir.ShlOp) and isinstance(count := op.count.owner, mir.ConstantOp):
-        return low_zeros(op.value, depth - 1) + max(int(count.number), 0)
+        return known_trailing_zeros(op.value, depth - 1) + max(int(count.number), 0)
     if isinstance(op, mir.MulOp):
-        return sum(low_zeros(each, depth - 1) for each in op.operands)
+        return sum(known_trailing_zeros(each, depth - 1) for each in op.operands)
     if isinstance(op, mir.AddOp | mir.SubOp | mir.OrOp):
-        return min(low_zeros(each, depth - 1) for each in op.operands)
+        return min(known_trailing_zeros(each, depth - 1) for each in op.operands)
     return 0

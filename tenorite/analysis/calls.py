@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-Group = tuple[str, ...]
+CallComponent = tuple[str, ...]
 
 
-def groups(callees: Mapping[str, Sequence[str]]) -> list[Group]:
+def strongly_connected_components(callees: Mapping[str, Sequence[str]]) -> list[CallComponent]:
     """Functions that reach one another form a group. Each group follows those that it calls."""
-    group_of: dict[str, Group] = {name: (name,) for name in callees}
+    group_of: dict[str, CallComponent] = {name: (name,) for name in callees}
     while True:
-        graph: dict[Group, list[Group]] = {group: [] for group in group_of.values()}
+        graph: dict[CallComponent, list[CallComponent]] = {group: [] for group in group_of.values()}
         for name, group in group_of.items():
             graph[group] += (group_of[each] for each in callees[name] if each not in group)
         try:

@@ -10,7 +10,7 @@ def successors(block: Block) -> Sequence[Block]:
     return block.last_op.successors[:] if block.last_op else ()
 
 
-def reverse_post_order(entry: Block) -> list[Block]:
+def blocks_in_reverse_postorder(entry: Block) -> list[Block]:
     """The reachable blocks, each after its dominators, and a first successor before a second."""
     order, seen = [], {entry}
     stack = [(entry, reversed(successors(entry)))]
@@ -31,9 +31,11 @@ class Cfg:
     def __init__(self, region: Region) -> None:
         assert region.first_block is not None
         self.entry = region.first_block
-        self.order = reverse_post_order(self.entry)
-        self.predecessors: dict[Block, list[Block]] = {block: [] for block in self.order}
-        for block in self.order:
+        self.reverse_postorder = blocks_in_reverse_postorder(self.entry)
+        self.predecessors: dict[Block, list[Block]] = {
+            block: [] for block in self.reverse_postorder
+        }
+        for block in self.reverse_postorder:
             for successor in successors(block):
                 self.predecessors[successor].append(block)
 
@@ -41,9 +43,9 @@ class Cfg:
         return block in self.predecessors
 
     @cached_property
-    def parent(self) -> dict[Block, Block]:
+    def idom(self) -> dict[Block, Block]:
         """Immediate dominators, by Cooper, Harvey and Kennedy's iteration. The entry has itself."""
-        rank = {block: index for index, block in enumerate(self.order)}
+        rank = {block: index for index, block in enumerate(self.reverse_postorder)}
         parent = {self.entry: self.entry}
 
         def common(a: Block, b: Block) -> Block:
@@ -54,7 +56,7 @@ class Cfg:
         changed = True
         while changed:
             changed = False
-            for block in self.order[1:]:
+            for block in self.reverse_postorder[1:]:
                 # Last first, so that the many edges out of a chain of checks climb it only once.
                 best, *others = (
                     each for each in reversed(self.predecessors[block]) if each in parent
@@ -67,9 +69,9 @@ class Cfg:
 
     @cached_property
     def children(self) -> dict[Block, list[Block]]:
-        children: dict[Block, list[Block]] = {block: [] for block in self.order}
-        for block in self.order[1:]:
-            children[self.parent[block]].append(block)
+        children: dict[Block, list[Block]] = {block: [] for block in self.reverse_postorder}
+        for block in self.reverse_postorder[1:]:
+            children[self.idom[block]].append(block)
         return children
 
     def walk_tree(self) -> Iterator[tuple[Block, bool]]:
@@ -92,17 +94,17 @@ class Cfg:
 
     @cached_property
     def frontiers(self) -> dict[Block, list[Block]]:
-        frontiers: dict[Block, list[Block]] = {block: [] for block in self.order}
-        for block in self.order:
+        frontiers: dict[Block, list[Block]] = {block: [] for block in self.reverse_postorder}
+        for block in self.reverse_postorder:
             for runner in self.predecessors[block]:
-                while runner is not self.parent[block] and frontiers[runner][-1:] != [block]:
+                while runner is not self.idom[block] and frontiers[runner][-1:] != [block]:
                     frontiers[runner].append(block)
-                    runner = self.parent[runner]
+                    runner = self.idom[runner]
         return frontiers
 
     def loops(self) -> Iterator[tuple[Block, set[Block]]]:
         """Each natural loop: its header, and all of its blocks."""
-        for header in self.order:
+        for header in self.reverse_postorder:
             pending = [each for each in self.predecessors[header] if self.dominates(header, each)]
             if not pending:
                 continue

@@ -50,7 +50,7 @@ def may_recover(op: object) -> bool:
 class DemandedBits:
     def __init__(self, kernel: mir.FuncOp) -> None:
         self.ranges = Ranges.ignoring_branches(kernel)
-        ops = (op for block in self.ranges.cfg.order for op in block.ops)
+        ops = (op for block in self.ranges.cfg.reverse_postorder for op in block.ops)
         self.overflowing = {
             op: None for op in ops if mir.CHECKED in op.attributes and self._may_overflow(op)
         }

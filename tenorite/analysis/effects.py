@@ -38,7 +38,7 @@ def effects_of(kernel: mir.FuncOp) -> Effects:
             pending += ((each, op) for each in op.written)
             shares_writes = acquires = True
         elif isinstance(op, mir.InstructionOp):
-            if (target := op.kind.row.writes) is not None:
+            if (target := op.kind.spec.writes) is not None:
                 pending.append((op.operands[target], op))
             shares_writes = True
     written: dict[SSAValue, Operation] = {}
@@ -53,7 +53,7 @@ def effects_of(kernel: mir.FuncOp) -> Effects:
 def must_trap(kernel: mir.FuncOp) -> bool:
     """Whether a thread that fails a check must end the launch, as its block cannot go on."""
     instructions = (op for op in kernel.operations() if isinstance(op, mir.InstructionOp))
-    return any(op.kind.row.needs_all for op in instructions)
+    return any(op.kind.spec.trap_on_failure for op in instructions)
 
 
 def _sources(array: SSAValue) -> list[SSAValue]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from xdsl.ir import Block, BlockArgument, SSAValue
 
 from tenorite.analysis import affine
-from tenorite.analysis.affine import Linear
+from tenorite.analysis.affine import Affine
 from tenorite.analysis.edges import edges
 from tenorite.analysis.intervals import I64, Interval
 from tenorite.dialects import mir
@@ -29,7 +29,7 @@ class Induction(NamedTuple):
     step: SSAValue | None = None
     """What is added on each trip, if that is all that happens."""
 
-    def facts(self, ranges: "Ranges", others: Sequence["Induction"]) -> Iterator[Linear]:
+    def facts(self, ranges: "Ranges", others: Sequence["Induction"]) -> Iterator[Affine]:
         moved = self._moved(ranges)
         yield moved.times(self.direction)
         # As in `enumerate` and `zip`. Steps of one cannot saturate.
@@ -38,7 +38,7 @@ class Induction(NamedTuple):
                 if other is not self and other.step is self.step:
                     yield moved - other._moved(ranges)
 
-    def _moved(self, ranges: "Ranges") -> Linear:
+    def _moved(self, ranges: "Ranges") -> Affine:
         return affine.of(self.counter) - ranges.form(self.start)
 
 

@@ -7,8 +7,8 @@ from tenorite.analysis.cfg import Cfg
 
 def live_in(cfg: Cfg) -> dict[Block, list[SSAValue]]:
     """The values from elsewhere that are live at each block's start, in order of definition."""
-    live: dict[Block, dict[SSAValue, None]] = {block: {} for block in cfg.order}
-    for home in cfg.order:
+    live: dict[Block, dict[SSAValue, None]] = {block: {} for block in cfg.reverse_postorder}
+    for home in cfg.reverse_postorder:
         for value in (*home.args, *(result for op in home.ops for result in op.results)):
             pending = [use.operation.parent for use in value.uses]
             while pending:

@@ -14,7 +14,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from tenorite.analysis import affine, intervals
 from tenorite.analysis.accumulators import bound_accumulator
-from tenorite.analysis.affine import Atom, Linear
+from tenorite.analysis.affine import Affine, Atom
 from tenorite.analysis.cfg import Cfg
 from tenorite.analysis.edges import edges
 from tenorite.analysis.inductions import Induction, find_inductions
@@ -50,7 +50,7 @@ class Ranges:
         """The order in which the walk has met the integers."""
         self._launch = kernel.options.block, kernel.has_small_grid
         self._trusts_checks = trusts_checks
-        self._forms: dict[SSAValue, Linear] = {}
+        self._forms: dict[SSAValue, Affine] = {}
         self._defined: dict[SSAValue, Interval] = {}
         self._passed: dict[SSAValue, Interval] = {}
         # What holds only in part of the tree. `_undo` has the old entries.
@@ -58,14 +58,14 @@ class Ranges:
         self._truths: dict[SSAValue, bool] = {}
         self._fitting: dict[tuple[object, ...], bool] = {}
         """The ops, by name and operands, that are known not to overflow."""
-        self._facts: dict[Atom, tuple[Linear, ...]] = {}
+        self._facts: dict[Atom, tuple[Affine, ...]] = {}
         self._undo: list[tuple[dict[Any, Any], object, object]] = []
 
     @classmethod
     def ignoring_branches(cls, kernel: mir.FuncOp) -> "Ranges":
         """Intervals that hold everywhere, from each value's own op. It is quicker than a walk."""
         ranges = cls(kernel)
-        for block in ranges.cfg.order:
+        for block in ranges.cfg.reverse_postorder:
             for value in (result for op in block.ops for result in op.results):
                 if ranges.limits(value):
                     ranges._intervals[value] = ranges._compute(value, 0)
@@ -103,7 +103,7 @@ class Ranges:
         """For a block's argument: what holds wherever it is, and not only here."""
         return self._defined[value]
 
-    def span(self, form: Linear) -> Interval:
+    def span(self, form: Affine) -> Interval:
         low = high = form.constant
         for atom, factor in form.terms.items():
             least, most = self._intervals.get(atom) or self._compute(atom, 1)
@@ -111,22 +111,22 @@ class Ranges:
             high += factor * (most if factor > 0 else least)
         return Interval(low, high)
 
-    def wrapping(self, value: SSAValue) -> Linear:
+    def wrapping(self, value: SSAValue) -> Affine:
         """A form that equals the value modulo 2^64."""
         if isinstance(op := value.owner, mir.ConstantOp):
             return affine.constant(int(op.number))
         return self._forms.get(value) or affine.of(value)
 
-    def form(self, value: SSAValue) -> Linear:
+    def form(self, value: SSAValue) -> Affine:
         """A form that equals the value."""
         form = self.wrapping(value)
         return form if value not in self._forms or self.span(form).within(I64) else affine.of(value)
 
-    def facts_about(self, atom: Atom) -> Sequence[Linear]:
+    def facts_about(self, atom: Atom) -> Sequence[Affine]:
         """Forms that are not negative, the latest first."""
         return self._facts.get(atom, ())
 
-    def proves(self, goal: Linear) -> bool:
+    def proves(self, goal: Affine) -> bool:
         """Whether it is never negative: it is so once some facts are taken from it."""
         pending, steps = deque([goal]), _MOST_STEPS
         if (span := self.span(goal)).low >= 0 or span.high < 0:
@@ -221,9 +221,9 @@ class Ranges:
             return []
         ((at, value),) = ways
         found = [(value, holds)]
-        while at is not cfg.parent[block] and len(found) < _DEEPEST:
+        while at is not cfg.idom[block] and len(found) < _DEEPEST:
             found += self._edge_into(at)
-            at = cfg.parent[at]
+            at = cfg.idom[at]
         return found
 
     def _rules_out(self, source: Block, target: Block, passed: SSAValue, holds: bool) -> bool:
@@ -261,7 +261,7 @@ class Ranges:
         if new != old:
             self._set(self._intervals, atom, new)
 
-    def _know(self, fact: Linear) -> None:
+    def _know(self, fact: Affine) -> None:
         """That it is not negative."""
         most = self.span(fact).high
         for atom, factor in fact.terms.items():
@@ -358,7 +358,7 @@ class Ranges:
             for fact in self._relations(op, affine.of(value)):
                 self._know(fact)
 
-    def _linear(self, op: Operation) -> Linear | None:
+    def _linear(self, op: Operation) -> Affine | None:
         match op:
             case mir.AddOp() | mir.SubOp():
                 sign = 1 if isinstance(op, mir.AddOp) else -1
@@ -377,7 +377,7 @@ class Ranges:
                 return self.wrapping(op.index)
         return None
 
-    def _relations(self, op: Operation, result: Linear) -> list[Linear]:
+    def _relations(self, op: Operation, result: Affine) -> list[Affine]:
         """How a result that is not linear stands to the operands."""
         if divisor := self.divisor_of(op):
             rest = self.form(op.operands[0]).plus(result, -divisor)
@@ -442,7 +442,7 @@ class Ranges:
         return None
 
 
-def _modest(form: Linear) -> Linear | None:
+def _modest(form: Affine) -> Affine | None:
     """A hash's multipliers would grow without end."""
     return (
         form if all(abs(each) < 2**64 for each in (*form.terms.values(), form.constant)) else None

@@ -6,33 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.abi.strides import Geometry, dense
+from tenorite.abi.strides import StridedLayout, dense
 from tenorite.errors import LaunchError
 from tenorite.jit import dispatch
 from tenorite.jit.kernel import Kernel, kernel
 from tenorite.lang import threads
 from tenorite.runtime import streams
-from tenorite.runtime.interface import Operand, Queue, Work
+from tenorite.runtime.interface import ArrayArg, Queue, Work
 from tenorite.runtime.interop import host_arrays
 from tenorite.runtime.interop.operands import overlapping
 from tenorite.types.core import SCALARS
 
 
-def allocate(name: str, geometry: Geometry, queue: Queue, blank: bool = False) -> Operand:
-    memory = queue.device.allocate(geometry.nbytes, queue, blank)
-    return Operand(name, geometry, memory.pointer, queue.device, memory=memory)
+def allocate(name: str, layout: StridedLayout, queue: Queue, blank: bool = False) -> ArrayArg:
+    memory = queue.device.allocate(layout.nbytes, queue, blank)
+    return ArrayArg(name, layout, memory.pointer, queue.device, memory=memory)
 
 
-def copy(target: Operand, source: Operand, stream: streams.Named, wait: bool = False) -> None:
+def copy(target: ArrayArg, source: ArrayArg, stream: streams.StreamArg, wait: bool = False) -> None:
     """The two have one shape and dtype. Only a copy with pinned memory leaves the host waiting."""
     if why := target.why_unwritable:
         raise LaunchError(f"the target of the copy is {why}")
-    if not target.geometry.size:
+    if not target.layout.size:
         return
     if target.tensor is not None:
         streams.declare_tensors("a copy from a device array", [(target, True)])
     if target.device and source.device and target.device is not source.device:
-        between = np.empty(source.geometry.shape, source.geometry.element.dtype)
+        between = np.empty(source.layout.shape, source.layout.element.dtype)
         copy(host_arrays.operand("target", between), source, None, wait=True)
         source = host_arrays.operand("source", between)
     device = streams.device_of((target, source), stream)
@@ -47,51 +47,51 @@ def copy(target: Operand, source: Operand, stream: streams.Named, wait: bool = F
         move(target, source, queue)
 
 
-def packed(source: Operand, queue: Queue) -> Operand:
-    copied = allocate("copy", dense(source.geometry.element, source.geometry.shape), queue, True)
+def packed(source: ArrayArg, queue: Queue) -> ArrayArg:
+    copied = allocate("copy", dense(source.layout.element, source.layout.shape), queue, True)
     move(copied, source, queue)
     return copied
 
 
-def _on_host(array: Any, like: Operand, queue: Queue, wait: bool) -> Operand:
+def _on_host(array: Any, like: ArrayArg, queue: Queue, wait: bool) -> ArrayArg:
     """`held` says that the copy need not be waited for."""
-    laid = dense(like.geometry.element, like.geometry.shape)
+    laid = dense(like.layout.element, like.layout.shape)
     held = not wait and host_arrays.is_pinned(array)
     if not held:
         remedy = "use copy_from or copy_to, with a contiguous tn.pinned array"
         streams.refuse_in_graph(queue.device, "a copy that waits for the host", remedy)
-    return Operand("host", laid, array.ctypes.data, owner=array, held=held)
+    return ArrayArg("host", laid, array.ctypes.data, owner=array, held=held)
 
 
-def _upload(target: Operand, array: Any, queue: Queue, wait: bool) -> None:
+def _upload(target: ArrayArg, array: Any, queue: Queue, wait: bool) -> None:
     source = _on_host(np.asarray(array, order="C"), target, queue, wait)
-    move(target, source if target.geometry.is_dense else packed(source, queue), queue)
+    move(target, source if target.layout.is_dense else packed(source, queue), queue)
     if not source.held:
         queue.device.finish(queue)
 
 
-def _download(array: Any, source: Operand, queue: Queue, wait: bool) -> None:
+def _download(array: Any, source: ArrayArg, queue: Queue, wait: bool) -> None:
     whole = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
     target = _on_host(whole, source, queue, wait)
-    move(target, source if source.geometry.is_dense else packed(source, queue), queue)
+    move(target, source if source.layout.is_dense else packed(source, queue), queue)
     if not target.held:
         queue.device.finish(queue)
     if whole is not array:
         array[...] = whole
 
 
-def move(target: Operand, source: Operand, queue: Queue) -> None:
-    run = queue.device.copying(target, source)
+def move(target: ArrayArg, source: ArrayArg, queue: Queue) -> None:
+    run = queue.device.copy_op(target, source)
     work = Work(run, [(target, True), (source, False)]) if run else by_kernel(target, source, queue)
     streams.submit(work, queue)
 
 
-def by_kernel(target: Operand, source: Operand, queue: Queue) -> Work:
+def by_kernel(target: ArrayArg, source: ArrayArg, queue: Queue) -> Work:
     """Whatever their type and rank, the arrays go as words, along as few axes as they allow."""
-    element = target.geometry.element
+    element = target.layout.element
     word = SCALARS[f"u{8 * element.alignment}"]
     words = element.size // word.size
-    laid = zip(target.geometry.shape, target.geometry.strides, source.geometry.strides, strict=True)
+    laid = zip(target.layout.shape, target.layout.strides, source.layout.strides, strict=True)
     axes = [(words, 1, 1)]
     # The target's closest elements go to neighbouring threads.
     for size, to, at in sorted(laid, key=lambda axis: abs(axis[1])):
@@ -101,12 +101,12 @@ def by_kernel(target: Operand, source: Operand, queue: Queue) -> Work:
         elif size > 1:
             axes[len(axes) - (inner == 1) :] = [(size, to * words, at * words)]
 
-    def flat(array: Operand) -> Operand:
+    def flat(array: ArrayArg) -> ArrayArg:
         low, high = array.extent()
-        return replace(array, geometry=dense(word, ((high - low) // word.size,)), pointer=low)
+        return replace(array, layout=dense(word, ((high - low) // word.size,)), pointer=low)
 
-    starts = tuple(-each.geometry.low // word.size for each in (target, source))
-    count = target.geometry.size * words
+    starts = tuple(-each.layout.low // word.size for each in (target, source))
+    count = target.layout.size * words
     arguments = flat(target), flat(source), starts, tuple(axes), count
     prepared = dispatch.prepare(_strided_copy().over(count), arguments, {}, queue)
     assert prepared is not None

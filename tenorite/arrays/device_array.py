@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tenorite.abi.strides import Geometry, dense, new_array
+from tenorite.abi.strides import StridedLayout, dense, new_array
 from tenorite.arrays import copies
 from tenorite.errors import LaunchError, also
 from tenorite.lang.arrays import Shape
@@ -16,12 +16,12 @@ from tenorite.runtime import devices, streams
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.cuda.pool import Borrowed
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.interface import MemoryUsage, Operand, Work
+from tenorite.runtime.interface import ArrayArg, MemoryUsage, Work
 from tenorite.runtime.interop import cuda_array_interface, dlpack, host_arrays
-from tenorite.runtime.interop.operands import Resident, operand_for
+from tenorite.runtime.interop.operands import DeviceArrayBase, array_arg_for
 
 
-class DeviceArray(Resident):
+class DeviceArray(DeviceArrayBase):
     """An array in a device's memory. Make one with `to_device`, `empty` or `zeros`."""
 
     __slots__ = ()
@@ -30,29 +30,29 @@ class DeviceArray(Resident):
         raise LaunchError("make a device array with tn.to_device, tn.empty or tn.zeros")
 
     @classmethod
-    def _of(cls, array: Operand) -> Self:
+    def _of(cls, array: ArrayArg) -> Self:
         assert array.device and array.memory
         made = cls.__new__(cls)
-        made._place(array.device, array.memory, array.pointer, array.geometry)
+        made._place(array.device, array.memory, array.pointer, array.layout)
         return made
 
-    def _view(self, geometry: Geometry, offset: int = 0) -> Self:
+    def _view(self, layout: StridedLayout, offset: int = 0) -> Self:
         view = self.__new__(type(self))
-        view._place(self._device, self._memory, self._pointer + offset, geometry)
+        view._place(self._device, self._memory, self._pointer + offset, layout)
         return view
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._geometry.shape
+        return self._layout.shape
 
     @property
     def strides(self) -> tuple[int, ...]:
         """In bytes, as NumPy's are."""
-        return self._geometry.byte_strides
+        return self._layout.byte_strides
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._geometry.element.dtype
+        return self._layout.element.dtype
 
     @property
     def ndim(self) -> int:
@@ -60,11 +60,11 @@ class DeviceArray(Resident):
 
     @property
     def size(self) -> int:
-        return self._geometry.size
+        return self._layout.size
 
     @property
     def nbytes(self) -> int:
-        return self._geometry.nbytes
+        return self._layout.nbytes
 
     @property
     def device(self) -> str:
@@ -83,19 +83,19 @@ class DeviceArray(Resident):
 
     @entry_point
     def __getitem__(self, index: Any) -> Self:
-        return self._view(*self._geometry.indexed(index))
+        return self._view(*self._layout.indexed(index))
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
 
     def reshape(self, *shape: Any) -> Self:
         """A view with another shape, in which one size may be -1."""
-        return self._view(self._geometry.reshaped(shape[0] if len(shape) == 1 else shape))
+        return self._view(self._layout.reshaped(shape[0] if len(shape) == 1 else shape))
 
     def transpose(self, *axes: Any) -> Self:
         """A view with the axes in this order, or else reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return self._view(self._geometry.transposed(order))
+        return self._view(self._layout.transposed(order))
 
     @property
     def T(self) -> Self:
@@ -106,7 +106,7 @@ class DeviceArray(Resident):
     @entry_point
     def copy(self, *, stream: Any = None) -> Self:
         """A row-major copy on the same device."""
-        stream, source = streams.checked(stream), self._operand()
+        stream, source = streams.check_stream(stream), self._operand()
         queue = streams.queue_for(streams.device_of([source], stream), stream)
         target = copies.allocate("copy", _row_major(source), queue, blank=True)
         copies.copy(target, source, stream)
@@ -115,17 +115,21 @@ class DeviceArray(Resident):
     @entry_point
     def copy_from(self, source: Any, *, stream: Any = None) -> None:
         """Take the contents of an array of the same shape and dtype, wherever it is."""
-        copies.copy(self._operand("self"), self._peer("source", source), streams.checked(stream))
+        copies.copy(
+            self._operand("self"), self._peer("source", source), streams.check_stream(stream)
+        )
 
     @entry_point
     def copy_to(self, target: Any, *, stream: Any = None) -> None:
         """Give its contents to an array of the same shape and dtype, wherever that is."""
-        copies.copy(self._peer("target", target), self._operand("self"), streams.checked(stream))
+        copies.copy(
+            self._peer("target", target), self._operand("self"), streams.check_stream(stream)
+        )
 
-    def _peer(self, name: str, value: object) -> Operand:
-        if (other := operand_for(name, value)) is None:
+    def _peer(self, name: str, value: object) -> ArrayArg:
+        if (other := array_arg_for(name, value)) is None:
             raise LaunchError(f"{name} must be an array, not {type(value).__name__}")
-        shape, dtype = other.geometry.shape, other.geometry.element.dtype
+        shape, dtype = other.layout.shape, other.layout.element.dtype
         if (shape, dtype) != (self.shape, self.dtype):
             raise LaunchError(
                 f"{name} has shape {shape} and dtype {dtype}, but this array has {self.shape} "
@@ -137,19 +141,19 @@ class DeviceArray(Resident):
     def __setitem__(self, index: Any, value: Any) -> None:
         """It broadcasts. A value on the host is converted as NumPy would convert it."""
         target = self[index]._operand("self")
-        source = None if isinstance(value, np.ndarray) else operand_for("value", value)
+        source = None if isinstance(value, np.ndarray) else array_arg_for("value", value)
         if source is None or source.host is not None:
             given = _as_host(value if source is None else source.host, self.dtype)
-            while given.ndim > len(target.geometry.shape) and len(given) == 1:
+            while given.ndim > len(target.layout.shape) and len(given) == 1:
                 given = given[0, ...]
             source = host_arrays.operand("value", given)
-            if given.shape != target.geometry.shape or not given.shape:
-                source.geometry.broadcast(target.geometry.shape)  # it raises before any copy
+            if given.shape != target.layout.shape or not given.shape:
+                source.layout.broadcast(target.layout.shape)  # it raises before any copy
                 with devices.on(self._device):
                     source = to_device(given)._operand("value")
-        if (dtype := source.geometry.element.dtype) != self.dtype:
+        if (dtype := source.layout.element.dtype) != self.dtype:
             raise LaunchError(f"value has dtype {dtype}, but this array has {self.dtype}")
-        source = replace(source, geometry=source.geometry.broadcast(target.geometry.shape))
+        source = replace(source, layout=source.layout.broadcast(target.layout.shape))
         copies.copy(target, source, None, wait=True)
 
     @entry_point
@@ -189,7 +193,7 @@ class DeviceArray(Resident):
             raise also(LaunchError, TypeError)("compare a device array's .numpy() or .item()")
         return NotImplemented
 
-    __hash__ = Resident.__hash__
+    __hash__ = DeviceArrayBase.__hash__
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -222,7 +226,7 @@ class DeviceArray(Resident):
                     f"an array on {self.device} reaches no other device but the CPU, as a copy"
                 )
             array = self.numpy()
-            packed = Operand("array", _row_major(self._operand()), array.ctypes.data, owner=array)
+            packed = ArrayArg("array", _row_major(self._operand()), array.ctypes.data, owner=array)
             return dlpack.export(packed, where, versioned, copied=True)
         if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
             raise also(LaunchError, ValueError)(
@@ -233,7 +237,7 @@ class DeviceArray(Resident):
         if copy:
             streams.refuse_in_graph(self._device, "a copy for another library")
         shared = (self.copy() if copy else self)._operand()
-        if shared.geometry.low:
+        if shared.layout.low:
             # DLPack allows them, but torch aborts the process.
             raise also(LaunchError, BufferError)(
                 "this view has negative strides; export its .copy()"
@@ -241,7 +245,7 @@ class DeviceArray(Resident):
         self._share(shared, stream or 0)
         return dlpack.export(shared, where, versioned, copied=bool(copy))
 
-    def _share(self, array: Operand, stream: int) -> None:
+    def _share(self, array: ArrayArg, stream: int) -> None:
         """Make a DLPack consumer's stream wait for the array's work. It may be on another GPU."""
         device = self._device
         if stream == -1:
@@ -269,8 +273,8 @@ class DeviceArray(Resident):
         return cupy.from_dlpack(self) if isinstance(self._device, Gpu) else cupy.array(self.numpy())
 
 
-def _row_major(array: Operand) -> Geometry:
-    return dense(array.geometry.element, array.geometry.shape)
+def _row_major(array: ArrayArg) -> StridedLayout:
+    return dense(array.layout.element, array.layout.shape)
 
 
 def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
@@ -283,25 +287,25 @@ def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
         raise LaunchError(f"cannot make an array of this {type(value).__name__}: {error}") from None
 
 
-def _new(geometry: Geometry, stream: streams.Named, blank: bool) -> Operand:
+def _new(layout: StridedLayout, stream: streams.StreamArg, blank: bool) -> ArrayArg:
     queue = streams.queue_for(streams.device_of((), stream), stream)
-    return copies.allocate("array", geometry, queue, blank)
+    return copies.allocate("array", layout, queue, blank)
 
 
 @entry_point
 def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """An uninitialised device array."""
-    return DeviceArray._of(_new(new_array(shape, dtype), streams.checked(stream), blank=True))
+    return DeviceArray._of(_new(new_array(shape, dtype), streams.check_stream(stream), blank=True))
 
 
 @entry_point
 def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """A device array of zeros."""
-    stream = streams.checked(stream)
+    stream = streams.check_stream(stream)
     array = _new(new_array(shape, dtype), stream, blank=False)
     assert array.device
-    if array.geometry.size:
-        work = Work(array.device.clearing(array), [(array, True)])
+    if array.layout.size:
+        work = Work(array.device.fill_op(array), [(array, True)])
         streams.submit(work, streams.queue_for(array.device, stream))
     return DeviceArray._of(array)
 
@@ -309,8 +313,8 @@ def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
 @entry_point
 def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
     """A row-major copy of any array, on the current device. It is made now, even in a graph."""
-    stream = streams.checked(stream)
-    source = operand_for("array", array) or host_arrays.operand("array", _as_host(array))
+    stream = streams.check_stream(stream)
+    source = array_arg_for("array", array) or host_arrays.operand("array", _as_host(array))
     streams.begin(source, None)
     try:
         target = _new(_row_major(source), stream, blank=False)
@@ -322,7 +326,7 @@ def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
 
 def borrowed(value: Any) -> DeviceArray:
     """A view of another library's array on a GPU, once its owner's work so far is done."""
-    if (array := operand_for("array", value)) is None or array.host is not None:
+    if (array := array_arg_for("array", value)) is None or array.host is not None:
         raise LaunchError(f"this {type(value).__name__} is not an array on a GPU")
     device = streams.device_of([array])
     if array.stream:
@@ -334,9 +338,9 @@ def borrowed(value: Any) -> DeviceArray:
 
 def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised NumPy array in page-locked memory. Copies with it do not wait."""
-    geometry = new_array(shape, dtype)
-    memory = devices.for_pinned_memory().pin(geometry.nbytes)
-    return geometry.array_at(memory.pointer, host_arrays.Pinned(memory))
+    layout = new_array(shape, dtype)
+    memory = devices.for_pinned_memory().pin(layout.nbytes)
+    return layout.array_at(memory.pointer, host_arrays.Pinned(memory))
 
 
 def memory_usage() -> MemoryUsage:

@@ -13,7 +13,7 @@ from tenorite import abi
 from tenorite.abi.messages import Message
 from tenorite.cache import store, toolchain
 from tenorite.cache.keys import Fingerprint, Indescribable
-from tenorite.capture.guards import Computed, Guard, Observations, Table
+from tenorite.capture.guards import ComputedGuard, Guard, Guards, TableGuard
 from tenorite.errors import Location
 
 _MOST_RECIPES = 8
@@ -22,12 +22,12 @@ _MOST_RECIPES = 8
 class Compiled(NamedTuple):
     ptx: str
     interface: abi.Interface
-    observed: Observations
+    guards: Guards
     binary: bytes = b""
     """What a driver loads, if it is for one."""
 
 
-class Entries:
+class KernelCache:
     """Those of one request."""
 
     def __init__(self, *request: object) -> None:
@@ -49,32 +49,32 @@ class Entries:
         for recipe in self._recipes(self._start) if self._start else ():
             # It may ask for what is no longer there; and a property can raise anything.
             with suppress(Exception):
-                fingerprint, observed = self._follow(recipe)
+                fingerprint, guards = self._follow(recipe)
                 if data := store.read(f"{fingerprint.digest}.kernel"):
-                    return _unpacked(data, fingerprint.objects, observed)
+                    return _unpacked(data, fingerprint.objects, guards)
         return None
 
-    def _follow(self, recipe: Sequence[Any]) -> tuple[Fingerprint, Observations]:
+    def _follow(self, recipe: Sequence[Any]) -> tuple[Fingerprint, Guards]:
         assert self._start is not None
-        fingerprint, observed = self._start.copy(), Observations()
+        fingerprint, guards = self._start.copy(), Guards()
         uses_libdevice, *steps = recipe
         fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
         for kind, number, name, flag in steps:
             target = fingerprint.objects[number]
             if kind == "table":
-                _add_table(fingerprint, number, observed.table(target, name, flag))
+                _add_table(fingerprint, number, guards.table(target, name, flag))
             else:
-                _add_read(fingerprint, number, name, flag, observed.observe(target, name, flag))
-        return fingerprint, observed
+                _add_read(fingerprint, number, name, flag, guards.observe(target, name, flag))
+        return fingerprint, guards
 
-    def begin(self, interface: abi.Interface, observed: Observations, uses_libdevice: bool) -> None:
+    def begin(self, interface: abi.Interface, guards: Guards, uses_libdevice: bool) -> None:
         """Do the part of adding an entry that needs no code yet."""
-        if self._start is None or not observed.is_complete:
+        if self._start is None or not guards.is_complete:
             return
         fingerprint = self._start.copy()
         with suppress(Indescribable):
             fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
-            steps = [_add_guard(fingerprint, guard) for guard in observed.seen.values()]
+            steps = [_add_guard(fingerprint, guard) for guard in guards.by_key.values()]
             recipe = [uses_libdevice, *steps]
             self._begun = f"{fingerprint.digest}.kernel", _fields(interface, fingerprint)
             if recipe not in (known := self._recipes(self._start)):
@@ -89,12 +89,12 @@ class Entries:
 
 def _add_guard(fingerprint: Fingerprint, guard: Guard) -> list[object]:
     """Add what a guard saw, and return the step of a recipe that makes the same guard."""
-    if isinstance(guard, Computed):
+    if isinstance(guard, ComputedGuard):
         raise Indescribable
-    number = fingerprint.number_of(guard.value if isinstance(guard, Table) else guard.holder)
+    number = fingerprint.number_of(guard.value if isinstance(guard, TableGuard) else guard.holder)
     if number is None:
         raise Indescribable
-    if isinstance(guard, Table):
+    if isinstance(guard, TableGuard):
         _add_table(fingerprint, number, guard)
         return ["table", number, guard.name, guard.is_passed]
     _add_read(fingerprint, number, guard.name, guard.is_item, guard.value)
@@ -108,7 +108,7 @@ def _add_read(
     fingerprint.add(number, name, is_item, None if name == "__annotations__" else value)
 
 
-def _add_table(fingerprint: Fingerprint, number: int, table: Table) -> None:
+def _add_table(fingerprint: Fingerprint, number: int, table: TableGuard) -> None:
     fingerprint.add(number, table.name, table.is_passed)
     fingerprint.add_bytes(table.contents or b"")
 
@@ -126,7 +126,7 @@ def _packed(compiled: Compiled, fields: dict[str, object]) -> bytes:
     return text.encode() + b"\n" + compiled.binary
 
 
-def _unpacked(data: bytes, objects: Sequence[Any], observed: Observations) -> Compiled:
+def _unpacked(data: bytes, objects: Sequence[Any], guards: Guards) -> Compiled:
     text, _, binary = data.partition(b"\n")
     ptx, fields = json.loads(text)
     fields["written"] = tuple(fields["written"])
@@ -137,4 +137,4 @@ def _unpacked(data: bytes, objects: Sequence[Any], observed: Observations) -> Co
         abi.Check(error, Message(*message), tuple(Location(*each) for each in places))
         for error, message, places in fields["checks"]
     )
-    return Compiled(ptx, abi.Interface(**fields), observed, binary)
+    return Compiled(ptx, abi.Interface(**fields), guards, binary)

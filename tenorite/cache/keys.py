@@ -29,7 +29,7 @@ from tenorite.errors import CompileError
 from tenorite.types.aggregates import struct_kind
 from tenorite.types.annotations import field_patterns, pattern_of, patterns_of
 from tenorite.types.core import Scalar, Static
-from tenorite.types.host_values import Code
+from tenorite.types.host_values import FunctionCode
 
 _MOST_OBJECTS = 50_000
 _PLAIN = NoneType, bool, int, str, bytes, range, float, complex, type(...)
@@ -110,7 +110,7 @@ class Fingerprint:
             self._say(repr(value.dtype), value.tobytes())
         elif kind is Static:
             self._all("static", [value.value])
-        elif kind is Code:
+        elif kind is FunctionCode:
             self._all("closure", [value.function])
         elif kind is MethodType:
             self._all("method", [value.__func__, value.__self__])

@@ -73,7 +73,7 @@ def write(name: str, data: bytes) -> None:
             tally.truncate(_trim(limit() * 3 // 4) // _BLOCK)
 
 
-def kept(kind: str, key: object, make: Callable[[], bytes]) -> bytes:
+def get_or_create(kind: str, key: object, make: Callable[[], bytes]) -> bytes:
     """For bytes that depend on nothing but a key."""
     if (data := read(name := f"{digest(key)}.{kind}")) is None:
         write(name, data := make())

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenorite.capture import snapshots, unpatched
-from tenorite.capture.snapshots import Bindings, Expected, Namer, Unstable
+from tenorite.capture.snapshots import Bindings, Namer, Snapshot, Unstable
 from tenorite.errors import CompileError
 from tenorite.types.reflection import evaluated_annotations
 
@@ -64,7 +64,7 @@ def _read(holder: Any, name: str, is_item: bool) -> object:
     return holder.get(name, MISSING) if is_item else getattr(holder, name, MISSING)
 
 
-class Seen(NamedTuple):
+class ReadGuard(NamedTuple):
     """Guards a variable or an attribute."""
 
     holder: Any
@@ -72,7 +72,7 @@ class Seen(NamedTuple):
     is_item: bool
     """Whether the holder is a dict of globals or builtins, and not an object with attributes."""
     value: object
-    expected: Expected
+    expected: Snapshot
 
     def holds(self, bindings: Bindings) -> bool:
         present = _read(bindings(self.holder), self.name, self.is_item)
@@ -94,12 +94,12 @@ def _is_identifier(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
 
 
-class Computed(NamedTuple):
+class ComputedGuard(NamedTuple):
     """Guards the result of host code that may read anything, by running that code again."""
 
     evaluate: Callable[[Bindings], object]
     value: object
-    expected: Expected
+    expected: Snapshot
 
     def holds(self, bindings: Bindings) -> bool:
         return self.expected.matches(self.evaluate(bindings), bindings)
@@ -108,14 +108,14 @@ class Computed(NamedTuple):
         yield "False"
 
 
-class Table(NamedTuple):
+class TableGuard(NamedTuple):
     """Guards a NumPy array whose elements the kernel reads."""
 
     value: NDArray[Any]
     name: str
     contents: bytes | None
     """The bytes that are embedded in the kernel; None if the table is a hidden argument."""
-    expected: Expected
+    expected: Snapshot
 
     @property
     def is_passed(self) -> bool:
@@ -141,12 +141,12 @@ def has_bytes(array: NDArray[Any], contents: bytes) -> bool:
     return array.tobytes() == contents
 
 
-Guard = Seen | Computed | Table
+Guard = ReadGuard | ComputedGuard | TableGuard
 
 
-class Observations:
+class Guards:
     def __init__(self) -> None:
-        self.seen: dict[Hashable, Guard] = {}
+        self.by_key: dict[Hashable, Guard] = {}
         """The guards, in the order of their reads: a later one may read an earlier one's value."""
         self.is_complete = True
         """False if the compile ran host code that another process could not check the inputs of."""
@@ -167,24 +167,24 @@ class Observations:
         for array in self.private.values():
             bindings.bind(array, array)
         try:
-            for guard in self.seen.values():
+            for guard in self.by_key.values():
                 if not guard.holds(bindings):
                     return None
         except Exception:  # the next compile reports it, with its line
             return None
         return bindings
 
-    def still_hold(self) -> bool:
+    def all_hold(self) -> bool:
         return self.check() is not None
 
     def changed_tables(self) -> frozenset[int]:
         """Return the positions of the embedded tables whose elements alone have changed."""
         if all(table.is_passed for table in self.tables):
             return frozenset()
-        rest = Observations()
-        rest.seen = {
-            key: guard._replace(contents=None) if isinstance(guard, Table) else guard
-            for key, guard in self.seen.items()
+        rest = Guards()
+        rest.by_key = {
+            key: guard._replace(contents=None) if isinstance(guard, TableGuard) else guard
+            for key, guard in self.by_key.items()
         }
         if (bindings := rest.check()) is None:
             return frozenset()
@@ -200,12 +200,12 @@ class Observations:
         def name(value: object) -> str:
             return names.get(id(value)) or names.setdefault(id(value), constant(value))
 
-        tests = dict.fromkeys(test for guard in self.seen.values() for test in guard.tests(name))
+        tests = dict.fromkeys(test for guard in self.by_key.values() for test in guard.tests(name))
         return "False" if "False" in tests else " and ".join(tests) or "True"
 
     @property
-    def tables(self) -> Sequence[Table]:
-        return [guard for guard in self.seen.values() if isinstance(guard, Table)]
+    def tables(self) -> Sequence[TableGuard]:
+        return [guard for guard in self.by_key.values() if isinstance(guard, TableGuard)]
 
     # Recording
 
@@ -213,17 +213,17 @@ class Observations:
         value = _read(holder, name, is_item)
         if _is_fixed(holder, is_item):
             return value
-        earlier = self.seen.get((id(holder), name))
+        earlier = self.by_key.get((id(holder), name))
         # A property may make a new view at each read, and the kernel should have one table.
-        if isinstance(earlier, Seen) and earlier.expected.matches(value, Bindings()):
+        if isinstance(earlier, ReadGuard) and earlier.expected.matches(value, Bindings()):
             return earlier.value
         description = _description(holder, name, is_item, value)
-        self.seen[id(holder), name] = Seen(holder, name, is_item, value, description)
+        self.by_key[id(holder), name] = ReadGuard(holder, name, is_item, value, description)
         return value
 
     def expect(self, holder: dict[str, Any], name: str, value: object) -> None:
         """For an item that was read before the compile began."""
-        self.seen[id(holder), name] = Seen(holder, name, True, value, snapshots.Same(value))
+        self.by_key[id(holder), name] = ReadGuard(holder, name, True, value, snapshots.Same(value))
 
     def variable(self, function: FunctionType, name: str) -> object:
         """A name that is not local to a function: an enclosing variable, a global or a builtin."""
@@ -268,21 +268,21 @@ class Observations:
         Calls with one key share one result.
         """
         self.is_complete = False
-        if (key := (Computed, key)) not in self.seen:
+        if (key := (ComputedGuard, key)) not in self.by_key:
             value = evaluate(Bindings())
             try:
                 description = snapshots.describe(value, evaluate(Bindings()))
             except Unstable:
                 raise unstable(what) from None
-            self.seen[key] = Computed(evaluate, value, description)
-        return self.seen[key].value
+            self.by_key[key] = ComputedGuard(evaluate, value, description)
+        return self.by_key[key].value
 
-    def table(self, array: NDArray[Any], name: str, is_passed: bool) -> Table:
-        if (key := (Table, id(array), is_passed)) not in self.seen:
+    def table(self, array: NDArray[Any], name: str, is_passed: bool) -> TableGuard:
+        if (key := (TableGuard, id(array), is_passed)) not in self.by_key:
             contents = None if is_passed else array.tobytes()
-            self.seen[key] = Table(array, name, contents, snapshots.Array(array))
-        guard = self.seen[key]
-        assert isinstance(guard, Table)
+            self.by_key[key] = TableGuard(array, name, contents, snapshots.Array(array))
+        guard = self.by_key[key]
+        assert isinstance(guard, TableGuard)
         return guard
 
 
@@ -293,7 +293,7 @@ def unstable(what: str) -> CompileError:
     )
 
 
-def _description(holder: object, name: str, is_item: bool, value: object) -> Expected:
+def _description(holder: object, name: str, is_item: bool, value: object) -> Snapshot:
     if type(value) is dict and not is_item:
         if isinstance(holder, FunctionType) and name == "__annotations__":
             return snapshots.Equal(value.copy())

@@ -37,7 +37,7 @@ class Bindings:
         )
 
 
-class Expected(Protocol):
+class Snapshot(Protocol):
     def matches(self, present: Any, bindings: Bindings) -> bool: ...
 
     def tests(self, expression: str, name: Namer) -> Iterator[str]:
@@ -96,7 +96,7 @@ class Composite:
 
     value: Any
     key: object
-    parts: Sequence[Expected]
+    parts: Sequence[Snapshot]
 
     def matches(self, present: Any, bindings: Bindings) -> bool:
         if type(present) is not type(self.value):
@@ -140,7 +140,7 @@ class _Again:
         yield "False"
 
 
-def describe(value: Any, again: Any, enclosing: tuple[int, ...] = ()) -> Expected:
+def describe(value: Any, again: Any, enclosing: tuple[int, ...] = ()) -> Snapshot:
     """Describe what two reads in a row gave, or raise `Unstable` if they differ.
 
     An object that both reads gave is known by its identity, and one made anew by its parts.

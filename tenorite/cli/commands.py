@@ -51,7 +51,7 @@ def compile(options: Namespace) -> int:
         printer.finish()
         result: str | bytes = unit.dump(options.locations)
     if options.emit == "cubin":
-        result = cubin_of(unit.dump(), unit.target, unit.observed)
+        result = cubin_of(unit.dump(), unit.target, unit.guards)
     if isinstance(result, str) and files.is_standard(options.output):
         Display(sys.stdout, options).code(result, stage.suffix)
     else:
@@ -122,7 +122,7 @@ def opt(options: Namespace) -> int:
     parts = _SEPARATOR.split(text) if options.split_input_file else [text]
     outputs, lines = [], 0
     for part in parts:
-        evidence = partial(reproducer.Evidence, part, ".mlir", ["opt", "-p", ",".join(names)])
+        evidence = partial(reproducer.Reproducer, part, ".mlir", ["opt", "-p", ",".join(names)])
         try:
             with reproducer.reported(evidence), redirect_stdout(sys.stderr):
                 # Blank lines in place of the earlier parts keep line numbers true.

@@ -44,7 +44,7 @@ def sanitize(options: Namespace) -> int:
             print("tenorite: the simulator found no errors", file=sys.stderr)
         return status
     try:
-        tool = [programs.need("compute-sanitizer"), "--tool", options.tool, *_SANITIZER_FLAGS]
+        tool = [programs.require("compute-sanitizer"), "--tool", options.tool, *_SANITIZER_FLAGS]
     except DriverError as error:
         raise DriverError(f"{error}; or pass --device sim") from None
     return _run_under(tool, device or "gpu", options)
@@ -55,7 +55,7 @@ def debug(options: Namespace) -> int:
     stops = [_breakpoint(each, options.input) for each in options.breakpoints]
     if (device := options.device or config.DEVICE.get() or "gpu") == "sim":
         raise UsageError("cuda-gdb cannot debug the simulator; pass --device gpu")
-    gdb = programs.need("cuda-gdb")
+    gdb = programs.require("cuda-gdb")
     if why := _why_no_gpu():
         raise DriverError(f"cuda-gdb needs a GPU: {why}; `tenorite sanitize` works without one")
     commands = [

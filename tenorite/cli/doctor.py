@@ -48,7 +48,7 @@ def _llc() -> str:
     from tenorite.codegen.nvptx import backends
 
     chosen = config.LLC.get()
-    names = (f"llc-{each}" for each in range(40, backends.LEAST_LLC - 1, -1))
+    names = (f"llc-{each}" for each in range(40, backends.MIN_LLC - 1, -1))
     found = backends.Llc(chosen or next(filter(shutil.which, names), "llc"))
     return f"LLVM {found.major}, {found.path}{'' if chosen else '; not in use'}"
 
@@ -65,7 +65,7 @@ def _libdevice() -> str:
 def _program(name: str) -> str:
     from tenorite.toolkit import programs
 
-    version = programs.version(path := programs.need(name))
+    version = programs.version(path := programs.require(name))
     if name == "ptxas":
         _check_driver_for(version)
     return f"{version}, {path}"
@@ -92,7 +92,7 @@ def _driver() -> str:
     from tenorite.runtime.cuda import driver, versions
 
     try:
-        return f"for CUDA {versions.spelled(driver.load().version)}"
+        return f"for CUDA {versions.version_text(driver.load().version)}"
     except DriverError as error:
         if isinstance(error, NoGpuError):
             raise

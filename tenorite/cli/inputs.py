@@ -12,14 +12,14 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tenorite import pipeline
 from tenorite.analysis.verify import verify
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.cli import files
 from tenorite.cli.importing import import_file
 from tenorite.cli.signature import parse_arguments
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, target_named
 from tenorite.compiler import reproducer
-from tenorite.compiler.driver import Request, flags_for, to_mir, wants_lineinfo
+from tenorite.compiler.driver import CompileRequest, flags_for, to_mir, wants_lineinfo
 from tenorite.dialects import llvm, mir
 from tenorite.dialects.text import Reader
 from tenorite.errors import CompileError
@@ -35,7 +35,7 @@ from tenorite.tuning import TunedKernel
 class Input(NamedTuple):
     file: str
     make_unit: Callable[[], pipeline.Unit]
-    evidence: Callable[[], reproducer.Evidence]
+    evidence: Callable[[], reproducer.Reproducer]
 
 
 def load_extensions(options: Namespace) -> None:
@@ -57,7 +57,7 @@ def prepare(options: Namespace) -> Input:
             "name a Python file, or the .mlir of an earlier stage",
         )
     load_extensions(options)
-    requests, text = list[Request](), ""
+    requests, text = list[CompileRequest](), ""
     if file != files.STANDARD and suffix != ".mlir":
         requests = _from_python(file, name, options.args or "")
     elif options.args is not None:
@@ -66,17 +66,17 @@ def prepare(options: Namespace) -> Input:
         text = files.read_text(file)
 
     def make_unit() -> pipeline.Unit:
-        module, observed = to_mir(requests) if requests else (_from_ir(text, file, name), None)
+        module, guards = to_mir(requests) if requests else (_from_ir(text, file, name), None)
         target = target_named(options.arch or header.read(module, header.TARGET) or DEFAULT_ARCH)
         if options.lineinfo or wants_lineinfo():
             pipeline.add_line_tables(module)
-        return pipeline.Unit(module, target, backend, True, observed=observed or Observations())
+        return pipeline.Unit(module, target, backend, True, guards=guards or Guards())
 
-    def evidence() -> reproducer.Evidence:
+    def evidence() -> reproducer.Reproducer:
         flags = [*flags_for(options.arch, backend), *["--lineinfo"] * options.lineinfo]
         if requests:
             return reproducers.of_requests(requests, flags)
-        return reproducer.Evidence(text, ".mlir", ["compile", *flags])
+        return reproducer.Reproducer(text, ".mlir", ["compile", *flags])
 
     return Input(file, make_unit, evidence)
 
@@ -117,7 +117,7 @@ def _from_ir(text: str, file: str, name: str | None) -> ModuleOp:
     return module
 
 
-def _from_python(file: str, name: str | None, arguments: str) -> list[Request]:
+def _from_python(file: str, name: str | None, arguments: str) -> list[CompileRequest]:
     positional, named = parse_arguments(arguments)
     scope = vars(import_file(file))
     if reproducers.REQUESTS in scope:

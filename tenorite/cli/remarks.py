@@ -52,16 +52,16 @@ def _checks_in_loops(kernel: mir.FuncOp) -> Iterator[Remark]:
     """A merged check counts, as its guard is still tested on each trip."""
     cfg = Cfg(kernel.body)
     loops = [body for _, body in cfg.loops()]
-    for block in cfg.order:
+    for block in cfg.reverse_postorder:
         for op in block.ops:
             if isinstance(op, mir.AssertOp):
                 # The code behind a guard runs seldom; what matters is where the guard is.
                 at = block
-                while mir.FALLBACK in op.attributes and not _is_guard(cfg.parent[at].last_op, at):
-                    at = cfg.parent[at]
+                while mir.FALLBACK in op.attributes and not _is_guard(cfg.idom[at].last_op, at):
+                    at = cfg.idom[at]
                     if at is cfg.entry:
                         break
-                at = cfg.parent[at] if mir.FALLBACK in op.attributes else at
+                at = cfg.idom[at] if mir.FALLBACK in op.attributes else at
                 is_hoisted = at.name_hint == "guard"
                 if not is_hoisted and any(at in body for body in loops):
                     name = op.error.data.rpartition(".")[2].partition("(")[0]

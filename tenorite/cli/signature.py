@@ -8,9 +8,9 @@ from tenorite.jit.binding import Declared
 from tenorite.lang.scalars import c64, c128
 from tenorite.types.core import (
     SCALARS,
+    AggregateType,
     Element,
     Static,
-    TupleType,
     Type,
     complex_named_by,
     complex_type,
@@ -54,7 +54,7 @@ def _type(node: ast.expr) -> Type:
     if part := complex_named_by(_COMPLEX.get(_name(node))):
         return complex_type(part)
     if isinstance(node, ast.Tuple):
-        return TupleType(tuple(map(_type, node.elts)))
+        return AggregateType(tuple(map(_type, node.elts)))
     if isinstance(node, ast.Subscript) and (element := _element(node.value)):
         given = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         axes = [ast.unparse(each) for each in given]

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite import abi
-from tenorite.analysis.cfg import reverse_post_order
+from tenorite.analysis.cfg import blocks_in_reverse_postorder
 from tenorite.analysis.edges import edges
 from tenorite.codegen.line_table import LineTable
 from tenorite.codegen.quoting import identifier, quoted
@@ -100,7 +100,7 @@ class _Function:
     ) -> None:
         self._function, self._declarations, self._sm = function, declarations, sm
         self._lines = lines if llvm.LINE_TABLE in function.attributes else None
-        self._order = reverse_post_order(function.entry)
+        self._order = blocks_in_reverse_postorder(function.entry)
         self._names: dict[SSAValue | Block, str] = {}
         self._incoming: dict[Block, list[tuple[str, Any]]] = {block: [] for block in self._order}
         self._detours: dict[Operation, str] = {}
@@ -223,14 +223,14 @@ class _Function:
             case llvm.InlineAsmOp():
                 return self._call(op, _assembly(op, op.template.data)) + " convergent"
             case nvvm.NvvmOp():
-                form, effects = op.form(self._sm), op.row.effects
-                if op.row.intrinsic:
+                form, effects = op.form(self._sm), op.spec.effects
+                if op.spec.intrinsic:
                     callee = self._declare(op, form.text)
                 else:
                     callee = _assembly(
                         op, form.text, effects != "none", effects == "memory", form.tied
                     )
-                return self._call(op, callee) + " convergent" * op.row.convergent
+                return self._call(op, callee) + " convergent" * op.spec.convergent
         raise error_at(op, f"cannot export {op.name}")
 
     def _call(self, op: Operation, callee: str, *flags: str) -> str:

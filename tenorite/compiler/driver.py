@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tenorite import abi, config, forks, registry
 from tenorite.cache import store, toolchain
-from tenorite.cache.kernels import Compiled, Entries
+from tenorite.cache.kernels import Compiled, KernelCache
 from tenorite.capture import unpatched
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.targets import Target
 from tenorite.compiler import dumps
-from tenorite.compiler.gc_pause import collector_paused
+from tenorite.compiler.gc_pause import gc_paused
 from tenorite.types.core import Specialisation
 from tenorite.types.options import Options, TablePolicy
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from tenorite.pipeline import Unit
 
-Request = tuple[FunctionType, Specialisation, Options]
+CompileRequest = tuple[FunctionType, Specialisation, Options]
 
 
 _importing = forks.awaited(forks.lock())
@@ -38,7 +38,7 @@ def load() -> None:
 
 @cache
 def _import_stages() -> None:
-    with _importing, collector_paused(), unpatched.restored():
+    with _importing, gc_paused(), unpatched.restored():
         import_module("tenorite.frontend.module_builder")
         import_module("tenorite.pipeline")
 
@@ -55,20 +55,20 @@ def was_cached(function: FunctionType) -> bool:
 
 
 def to_mir(
-    requests: Iterable[Request], simulated: bool = False, policy: TablePolicy | None = None
-) -> tuple["ModuleOp", Observations]:
+    requests: Iterable[CompileRequest], simulated: bool = False, policy: TablePolicy | None = None
+) -> tuple["ModuleOp", Guards]:
     load()
-    from tenorite.frontend.module_builder import Program
+    from tenorite.frontend.module_builder import ModuleBuilder
 
-    program = Program(simulated=simulated, policy=policy)
+    program = ModuleBuilder(simulated=simulated, policy=policy)
     for request in requests:
         program.add_kernel(*request)
     module = program.module()
-    if program.observed.is_extended:
+    if program.guards.is_extended:
         from tenorite.passes.user.blame import verify_after
 
         verify_after("an intrinsic", module)
-    return module, program.observed
+    return module, program.guards
 
 
 class Assembler(NamedTuple):
@@ -93,7 +93,7 @@ def flags_for(arch: str | None, backend: backends.Backend) -> list[str]:
 
 
 def compile_kernel(
-    request: Request,
+    request: CompileRequest,
     target: Target,
     backend: backends.Backend | None = None,
     assembler: Assembler | None = None,
@@ -101,7 +101,9 @@ def compile_kernel(
 ) -> Compiled:
     """From the disk cache, if it is there. With no policy, every table is embedded."""
     backend = backend or backends.backend()
-    entries = Entries(*request, policy, target.name, backend.identity, assembler and assembler.name)
+    entries = KernelCache(
+        *request, policy, target.name, backend.identity, assembler and assembler.name
+    )
     if not (dumps.are_wanted() or registry.changes_kernels()) and (found := entries.find()):
         return found
     compiled = _compile(request, target, backend, entries, bool(assembler), policy)
@@ -111,16 +113,16 @@ def compile_kernel(
     return compiled
 
 
-def is_extended(observed: Observations) -> bool:
+def is_extended(guards: Guards) -> bool:
     """Users' compiler code may depend on anything, so only its output can be a cache's key."""
-    return observed.is_extended or registry.changes_kernels()
+    return guards.is_extended or registry.changes_kernels()
 
 
 def _compile(
-    request: Request,
+    request: CompileRequest,
     target: Target,
     backend: backends.Backend,
-    entries: Entries,
+    entries: KernelCache,
     is_for_gpu: bool,
     policy: TablePolicy | None,
 ) -> Compiled:
@@ -128,9 +130,9 @@ def _compile(
 
     def begin_entry(unit: "Unit") -> None:
         nonlocal interface
-        interface = replace(unit.interfaces()[0], exceptions=observed.exceptions)
-        if not is_extended(observed):
-            entries.begin(interface, observed, unit.uses_libdevice)
+        interface = replace(unit.interfaces()[0], exceptions=guards.exceptions)
+        if not is_extended(guards):
+            entries.begin(interface, guards, unit.uses_libdevice)
             if is_for_gpu and not was_cached(request[0]):
                 store.write(_mark(request[0]), b"")
         # Once the IR is garbage one collection frees it, while LLVM works.
@@ -139,23 +141,23 @@ def _compile(
 
     backends.LLVMLITE.warm_up(target)
     with ExitStack() as pause:
-        pause.enter_context(collector_paused())
-        module, observed = to_mir([request], False, policy)
+        pause.enter_context(gc_paused())
+        module, guards = to_mir([request], False, policy)
         from tenorite import pipeline
 
-        unit = pipeline.Unit(module, target, backend, meanwhile=begin_entry, observed=observed)
+        unit = pipeline.Unit(module, target, backend, while_llvm_runs=begin_entry, guards=guards)
         del module
         dump = dumps.Dump(request[0].__name__) if dumps.are_wanted() else None
         for stage in pipeline.run(unit):
             if dump:
                 dump.write(stage.file, unit.dump())
             elif stage.name == "llvm-ir":
-                unit.text = _ptx_kept(unit) if is_extended(observed) else pipeline.ptx_of(unit)
+                unit.text = _ptx_kept(unit) if is_extended(guards) else pipeline.ptx_of(unit)
                 break
         if interface is None:
             begin_entry(unit)
     assert interface is not None
-    return Compiled(unit.dump(), interface, observed)
+    return Compiled(unit.dump(), interface, guards)
 
 
 def _ptx_kept(unit: "Unit") -> str:
@@ -164,10 +166,12 @@ def _ptx_kept(unit: "Unit") -> str:
     libdevice = unit.uses_libdevice and toolchain.libdevice()
     tools = toolchain.compiler(), unit.backend.identity, libdevice
     key = tools, unit.target, unit.ptx_version, unit.dump()
-    return store.kept("ptx", key, lambda: ptx_of(unit).encode()).decode()
+    return store.get_or_create("ptx", key, lambda: ptx_of(unit).encode()).decode()
 
 
 def _assembled(compiled: Compiled, assembler: Assembler) -> bytes:
-    if is_extended(compiled.observed) and not compiled.observed.externals:
-        return store.kept("cubin", (assembler.name, compiled.ptx), lambda: assembler.run(compiled))
+    if is_extended(compiled.guards) and not compiled.guards.externals:
+        return store.get_or_create(
+            "cubin", (assembler.name, compiled.ptx), lambda: assembler.run(compiled)
+        )
     return assembler.run(compiled)

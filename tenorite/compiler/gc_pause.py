@@ -13,7 +13,7 @@ _was_enabled = False
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """IR is many small objects that all stay alive. Collections would walk them again and again."""
     global _was_enabled
     with _lock:

@@ -15,7 +15,7 @@ loaded_files: list[str] = []
 """The extensions that `--load` has named."""
 
 
-class Evidence(NamedTuple):
+class Reproducer(NamedTuple):
     text: str
     suffix: str
     command: Sequence[str]
@@ -23,7 +23,7 @@ class Evidence(NamedTuple):
 
 
 @contextmanager
-def reported(evidence: Callable[[], Evidence]) -> Iterator[None]:
+def reported(evidence: Callable[[], Reproducer]) -> Iterator[None]:
     try:
         yield
     except CompilerCrash as crash:
@@ -38,7 +38,7 @@ def reported(evidence: Callable[[], Evidence]) -> Iterator[None]:
         raise made from error
 
 
-def _explain(crash: CompilerCrash, cause: Exception, evidence: Callable[[], Evidence]) -> None:
+def _explain(crash: CompilerCrash, cause: Exception, evidence: Callable[[], Reproducer]) -> None:
     crash.hint = "this is a bug in Tenorite"
     try:
         text, suffix, (command, *options) = evidence()

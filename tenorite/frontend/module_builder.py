@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation
 
 from tenorite import forks
 from tenorite.capture import unpatched
-from tenorite.capture.guards import Observations, is_ours
+from tenorite.capture.guards import Guards, is_ours
 from tenorite.capture.source import place_of
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
@@ -21,43 +21,43 @@ from tenorite.frontend import intrinsics
 from tenorite.frontend.core import hidden_arguments
 from tenorite.frontend.core.arguments import annotated, bind, converted
 from tenorite.frontend.core.constant_arrays import Tables, table_type
-from tenorite.frontend.core.emitter import DeadEnd, Emitter, Setting
-from tenorite.frontend.core.hooks import Extension
-from tenorite.frontend.core.inference import Restart
-from tenorite.frontend.core.special_methods import user_class, written_in
-from tenorite.frontend.core.typing_rules import Rules
+from tenorite.frontend.core.emitter import Emitter, FrontendContext, Unreachable
+from tenorite.frontend.core.hooks import LanguageHooks
+from tenorite.frontend.core.inference import Retry
+from tenorite.frontend.core.special_methods import find_method, user_class
+from tenorite.frontend.core.typing_rules import TypingRules
 from tenorite.frontend.core.values import (
     NONE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     assemble,
     flatten,
     observe_constants,
+    type_error,
     type_of,
-    unsuited,
 )
 from tenorite.frontend.syntax.definition import Definition
-from tenorite.frontend.visit.function_state import Frame
+from tenorite.frontend.visit.function_state import FunctionState
 from tenorite.frontend.visit.statements import Return, Statements
 from tenorite.ir.builder import UNIT, set_name
 from tenorite.ir.symbols import SymbolNames
-from tenorite.types.aggregates import Cell, Closure, Partial, choice_of, struct_kind
+from tenorite.types.aggregates import Cell, Closure, Partial, enum_kind_of, struct_kind
 from tenorite.types.annotations import ArrayPattern, ConstPattern
 from tenorite.types.core import (
     INT,
+    AggregateType,
+    ArrayHints,
     ArrayType,
-    Facts,
     Scalar,
     Specialisation,
     Static,
-    TupleType,
     Type,
     leaves,
     number_type,
 )
-from tenorite.types.host_values import Code
-from tenorite.types.matching import Mismatch, conform_all, yielding
+from tenorite.types.host_values import FunctionCode
+from tenorite.types.matching import Mismatch, match_annotations, yielding
 from tenorite.types.options import Options, TablePolicy
 
 T = TypeVar("T")
@@ -70,7 +70,7 @@ _FRAMES = 20_000
 """The walk recurses on the source's nesting, which soon passes Python's usual limit."""
 
 
-class _Use(NamedTuple):
+class InstanceKey(NamedTuple):
     definition: Definition
     closure: Type
     """None for a plain function."""
@@ -79,7 +79,7 @@ class _Use(NamedTuple):
 
 
 @dataclass
-class _Helper:
+class FunctionInstance:
     symbol: str
     result: Type | None
     """None if it never returns. While it is being compiled, what its recursive calls assume."""
@@ -102,13 +102,13 @@ def _compiling() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-class Program:
+class ModuleBuilder:
     def __init__(
         self,
-        rules: Rules | None = None,
-        extension: Extension | None = None,
+        rules: TypingRules | None = None,
+        extension: LanguageHooks | None = None,
         simulated: bool = False,
-        observed: Observations | None = None,
+        guards: Guards | None = None,
         taken: Iterable[str] = (),
         policy: TablePolicy | None = None,
     ) -> None:
@@ -116,42 +116,42 @@ class Program:
 
         A `policy` lets tables be hidden arguments, and is for a module with one kernel.
         """
-        self.observed, self._policy = observed or Observations(), policy
+        self.guards, self._policy = guards or Guards(), policy
         self._symbols = SymbolNames(taken)
         self._learned: dict[Hashable, Any] = {}
-        self._setting = Setting(
-            rules or Rules(),
+        self._setting = FrontendContext(
+            rules or TypingRules(),
             self._call,
-            extension or Extension(),
-            self.observed,
+            extension or LanguageHooks(),
+            self.guards,
             self._new_tables(),
             self._learned,
             simulated,
         )
         self._definitions: dict[Hashable, Definition] = {}
-        self._helpers: dict[_Use, _Helper] = {}
+        self._helpers: dict[InstanceKey, FunctionInstance] = {}
         self._roots: list[mir.FuncOp] = []
         self._made: list[mir.FuncOp | mir.TableOp] = []
-        self._active: list[_Use] = []
+        self._active: list[InstanceKey] = []
 
     def add_kernel(self, function: FunctionType, given: Specialisation, options: Options) -> None:
-        self._setting = self._setting._replace(extension=options.extension() or Extension())
+        self._setting = self._setting._replace(hooks=options.language_hooks() or LanguageHooks())
         self._definitions.clear()
         op, _ = self._settled(function, given.types, options.checks, kernel=True)
         count = self._pass_tables(op)
         # A table that shares memory with an argument stays where that puts it.
-        is_apart = all(facts.distinct for facts in given.facts)
-        hidden = (Facts(aligned=is_apart, small=True, distinct=is_apart),) * count
-        op.make_kernel(options, given._replace(facts=given.facts + hidden))
+        is_apart = all(facts.distinct for facts in given.hints)
+        hidden = (ArrayHints(aligned=is_apart, small=True, distinct=is_apart),) * count
+        op.make_kernel(options, given._replace(hints=given.hints + hidden))
         self._add_root(op)
 
     def _new_tables(self) -> Tables:
-        return Tables(self._symbols, self.observed, self._policy)
+        return Tables(self._symbols, self.guards, self._policy)
 
     def _pass_tables(self, kernel: mir.FuncOp) -> int:
         """Give the kernel a parameter for each table that is passed, and return their number."""
         types = {}
-        for table in self.observed.tables:
+        for table in self.guards.tables:
             if table.is_passed:
                 # Only a try that was abandoned may have used it.
                 op = self._setting.tables.placeholders.get(id(table.value))
@@ -170,20 +170,20 @@ class Program:
 
     def _settled(
         self, function: FunctionType, types: tuple[Type, ...], checked: bool, kernel: bool
-    ) -> tuple[mir.FuncOp, _Use]:
+    ) -> tuple[mir.FuncOp, InstanceKey]:
         """Compile it again until a try has nothing more to teach."""
         place, symbols = place_of(function), self._symbols
         self._learned.clear()
         for ty in types:
-            observe_constants(ty, self.observed)
+            observe_constants(ty, self.guards)
         for _ in range(MAX_RESTARTS):
             self._symbols, self._helpers, self._active = copy.deepcopy(symbols), {}, []
             self._setting = self._setting._replace(tables=self._new_tables())
-            use = _Use(self._definition(function), NONE, types, checked)
+            use = InstanceKey(self._definition(function), NONE, types, checked)
             try:
                 with _compiling():
                     return self._compile(use, kernel), use
-            except Restart as restart:
+            except Retry as restart:
                 self._learn(restart)
             except RecursionError:
                 error = CompileError(
@@ -192,12 +192,12 @@ class Program:
                 raise error.at(place) from None
         raise _unsettled().at(place)
 
-    def _learn(self, restart: Restart) -> None:
-        if any(each is True for each in restart.lessons.values()):
+    def _learn(self, restart: Retry) -> None:
+        if any(each is True for each in restart.facts.values()):
             # A result's type may have been learned before its fields were cells.
-            for key in [key for key in self._learned if isinstance(key, _Use)]:
+            for key in [key for key in self._learned if isinstance(key, InstanceKey)]:
                 del self._learned[key]
-        self._learned.update(restart.lessons)
+        self._learned.update(restart.facts)
 
     def add_code(
         self, location: LocationAttr, checked: bool, write: Callable[[Emitter], T]
@@ -208,7 +208,7 @@ class Program:
             try:
                 with _compiling():
                     return e.block, write(e)
-            except Restart as restart:
+            except Retry as restart:
                 e.block.drop_all_references()
                 self._helpers, self._active = known, []
                 self._learn(restart)
@@ -223,10 +223,10 @@ class Program:
         definition = self._definition(function)
         e = Emitter(definition.location(definition.node), self._setting, checked=False)
         count = len(definition.signature.parameters)
-        args = [Runtime(e.block.insert_arg(mir.INDEX, at), INT) for at in range(count)]
+        args = [Dynamic(e.block.insert_arg(mir.INDEX, at), INT) for at in range(count)]
         with _compiling():
             result = self._call_helper(e, definition, NONE, args, {})
-        results = [e.leaf(e.convert(result, INT)).ssa] if has_result else []
+        results = [e.materialise(e.cast(result, INT)).ssa] if has_result else []
         e.emit(mir.ReturnOp, results)
         op = mir.FuncOp.define(symbol, [e.block], [each.type for each in results], e.location)
         op.attributes[mir.NO_INLINE] = UNIT
@@ -255,40 +255,40 @@ class Program:
         if isinstance(code, Definition):
             return code
         if code not in self._definitions:
-            if isinstance(code, Code):
+            if isinstance(code, FunctionCode):
                 self._definitions[code] = self._read(code.function, code.captures)
             else:
                 assert isinstance(code, FunctionType)
                 if hasattr(code, "_on_host_only"):
                     raise CompileError(f"{code.__name__}() runs on the host, not in a kernel")
-                self.observed.declaration(code)
+                self.guards.declaration(code)
                 self._definitions[code] = self._read(code)
         return self._definitions[code]
 
     def _read(self, function: FunctionType, captures: tuple[str, ...] | None = None) -> Definition:
-        annotated = self._setting.extension.within(function).reads_annotations
+        annotated = self._setting.hooks.within(function).reads_annotations
         return Definition.of(function, captures, annotated)
 
     def _call(
         self, emitter: Emitter, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Value:
-        e, callee = emitter, emitter.present(callee)
-        if isinstance(callee, Tuple) and isinstance(kind := callee.kind, Partial):
+        e, callee = emitter, emitter.unwrap_optional(callee)
+        if isinstance(callee, Aggregate) and isinstance(kind := callee.kind, Partial):
             split = len(callee.items) - len(kind.keywords)
             function, *leading = callee.items[:split]
             named = dict(zip(kind.keywords, callee.items[split:], strict=True))
             return self._call(e, function, [*leading, *args], {**named, **kwargs})
-        if isinstance(callee, Tuple) and isinstance(callee.kind, Closure):
+        if isinstance(callee, Aggregate) and isinstance(callee.kind, Closure):
             return self._call_helper(e, self._definition(callee.kind.code), callee, args, kwargs)
-        if method := written_in(user_class(callee), "__call__", self.observed):
+        if method := find_method(user_class(callee), "__call__", self.guards):
             return self._call(e, Static(method), [callee, *args], kwargs)
         if not isinstance(callee, Static):
-            raise unsuited(callee, "{} cannot be called")
+            raise type_error(callee, "{} cannot be called")
         if (struct := struct_kind(callee.value)) and struct.is_tuple and not is_ours(struct.cls):
             # A named tuple keeps its fields' defaults there.
-            self.observed.attribute(self.observed.attribute(struct.cls, "__new__"), "__defaults__")
+            self.guards.attribute(self.guards.attribute(struct.cls, "__new__"), "__defaults__")
         return (
-            e.extension.call(e, callee.value, args, kwargs)
+            e.hooks.call(e, callee.value, args, kwargs)
             or intrinsics.call(e, callee, args, kwargs)
             or self._call_helper(e, self._definition(callee.value), NONE, args, kwargs)
         )
@@ -304,30 +304,30 @@ class Program:
         name, patterns, closure, defaults = (
             definition.__name__,
             definition.patterns,
-            e.lender.lend(closure),
+            e.captures_binder.bind(closure),
             {},
         )
-        if isinstance(closure, Tuple) and isinstance(closure.kind, Closure):
+        if isinstance(closure, Aggregate) and isinstance(closure.kind, Closure):
             defaults = dict(zip(closure.kind.defaults, closure.items, strict=False))
         for own, each in definition.signature.parameters.items():
             if own not in defaults and each.default is not each.empty:
                 defaults[own] = e.lift(each.default)
         values = {
-            name: e.plain(value)
+            name: e.decay(value)
             if isinstance(patterns.get(name), ArrayPattern) and table_type(value)
-            else e.lender.lend(value)
+            else e.captures_binder.bind(value)
             for name, value in bind(name, definition.signature, args, kwargs, defaults).items()
         }
         given = {name: type_of(value) for name, value in values.items()}
         try:
-            fitted = conform_all(patterns, given, may_be_none=given)
+            fitted = match_annotations(patterns, given, may_be_none=given)
         except Mismatch as mismatch:
             raise CompileError(
                 f"in this call of {name}(), parameter {mismatch}",
                 "convert the argument, or change the annotation",
             ) from None
         types = tuple(map(yielding, fitted.values(), given.values()))
-        use = self._settle(_Use(definition, type_of(closure), types, e.checked))
+        use = self._settle(InstanceKey(definition, type_of(closure), types, e.checked))
         passed = (
             e.coerce(converted(e, value, ty) if name in patterns else value, ty)
             for (name, value), ty in zip(values.items(), use.types, strict=True)
@@ -347,10 +347,10 @@ class Program:
         call = e.emit(mir.CallOp, operands, outputs, callee=SymbolRefAttr(helper.symbol))
         if helper.result is None:
             e.emit(mir.UnreachableOp)
-            raise DeadEnd
-        return e.lender.reclaim(assemble(helper.result, iter(call.results)))
+            raise Unreachable
+        return e.captures_binder.unbind(assemble(helper.result, iter(call.results)))
 
-    def _settle(self, use: _Use) -> _Use:
+    def _settle(self, use: InstanceKey) -> InstanceKey:
         """Recursion that changes a constant or a size is compiled once, not once for each."""
         definition = use.definition
         if "return" not in definition.patterns:
@@ -363,10 +363,10 @@ class Program:
         for outer in self._active:
             if outer.definition is definition and outer != use and _general(outer) == general:
                 pairs = enumerate(zip(outer.types, use.types, strict=True))
-                raise Restart({(definition, at): True for at, (old, new) in pairs if old != new})
+                raise Retry({(definition, at): True for at, (old, new) in pairs if old != new})
         return use
 
-    def _compile(self, use: _Use, kernel: bool = False) -> mir.FuncOp:
+    def _compile(self, use: InstanceKey, kernel: bool = False) -> mir.FuncOp:
         definition = use.definition
         if len(self._active) > MAX_CALL_DEPTH or len(self._helpers) > MAX_HELPERS:
             deep = len(self._active) > MAX_CALL_DEPTH
@@ -376,14 +376,16 @@ class Program:
                 else f"a kernel has at most {MAX_HELPERS:,} specialisations of helpers",
                 "for recursion at run time, annotate the function's result, and drop any tn.Const",
             )
-        helper = _Helper(self._symbols.fresh(definition.__name__), self._learned.get(use))
+        helper = FunctionInstance(self._symbols.fresh(definition.__name__), self._learned.get(use))
         if not kernel:
             self._helpers[use] = helper
         location = definition.location(definition.node)
         setting = self._setting
-        if (extension := setting.extension.within(definition.function)) is not setting.extension:
-            setting = setting._replace(extension=extension)
-        frame = Frame(definition, Emitter(location, setting, use.checked), len(self._active))
+        if (extension := setting.hooks.within(definition.function)) is not setting.hooks:
+            setting = setting._replace(hooks=extension)
+        frame = FunctionState(
+            definition, Emitter(location, setting, use.checked), len(self._active)
+        )
         with frame.at(definition.node):
             _enter(frame, use)
         self._active.append(use)
@@ -391,7 +393,7 @@ class Program:
         self._active.pop()
         result = _finish_returns(frame, returns, helper, kernel)
         if helper.is_recursive and result != helper.result:
-            raise Restart({use: result})
+            raise Retry({use: result})
         if unread := next(filter(None, frame.scope.unassigned.values()), None):
             raise unread
         outputs = [mir.encode(leaf) for leaf in leaves(result or NONE)]
@@ -407,7 +409,7 @@ def _unsettled() -> CompileError:
     )
 
 
-def _general(use: _Use) -> _Use:
+def _general(use: InstanceKey) -> InstanceKey:
     patterns = map(use.definition.patterns.get, use.definition.signature.parameters)
     pairs = zip(use.types, patterns, strict=True)
     return use._replace(
@@ -416,16 +418,16 @@ def _general(use: _Use) -> _Use:
 
 
 def _any_like(of: Type) -> Type:
-    if isinstance(of, TupleType) and not isinstance(of.kind, Closure | Partial | Cell):
-        return TupleType(tuple(map(_any_like, of.items)), of.kind)
+    if isinstance(of, AggregateType) and not isinstance(of.kind, Closure | Partial | Cell):
+        return AggregateType(tuple(map(_any_like, of.items)), of.kind)
     if isinstance(array := table_type(of) or of, ArrayType):
         return replace(array, shape=(None,) * array.rank)
-    if isinstance(of, Static) and (choice := choice_of(of.value)):
-        return TupleType((INT,), choice)
+    if isinstance(of, Static) and (choice := enum_kind_of(of.value)):
+        return AggregateType((INT,), choice)
     return number_type(of) or of if isinstance(of, Static) else of
 
 
-def _enter(frame: Frame, use: _Use) -> None:
+def _enter(frame: FunctionState, use: InstanceKey) -> None:
     """Give the function its parameters: a closure's values, then the arguments."""
     block, patterns = frame.e.block, use.definition.patterns
 
@@ -443,7 +445,7 @@ def _enter(frame: Frame, use: _Use) -> None:
 
 
 def _finish_returns(
-    frame: Frame, returns: Sequence[Return], helper: _Helper, kernel: bool
+    frame: FunctionState, returns: Sequence[Return], helper: FunctionInstance, kernel: bool
 ) -> Type | None:
     """Find the result's type, and end each returning path with a value of that type."""
     e, pattern = frame.e, None if kernel else frame.definition.patterns.get("return")

@@ -255,7 +255,7 @@ class _TwoWay(Branch):
         op.properties[_SEGMENTS] = segments(1, len(if_true), len(if_false))
 
 
-class Fork(IRDLOperation):
+class ConditionalJump(IRDLOperation):
     condition = operand_def(i1)
     true_arguments = var_operand_def()
     false_arguments = var_operand_def()

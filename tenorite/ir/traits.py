@@ -61,5 +61,5 @@ class SlotWrite(OpTrait):
     value: int
 
 
-class Communicates(OpTrait):
+class Synchronises(OpTrait):
     """An op through which a thread can wait for another, or learn what another has done."""

@@ -46,7 +46,7 @@ def _result(at: int) -> property:
 _READERS = {VarIRConstruct.OPERAND: _operand, VarIRConstruct.RESULT: _result}
 
 
-def hasten(dialect: Dialect) -> None:
+def patch_xdsl(dialect: Dialect) -> None:
     kinds: set[Any] = {each for kind in dialect.operations for each in kind.__mro__}
     for kind in (each for each in kinds if each.__module__.startswith("tenorite.")):
         if type(kind) is ABCMeta and issubclass(kind, Operation):

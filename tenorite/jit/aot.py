@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.capture.source import place_of
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, Target, target_named
 from tenorite.compiler import reproducer
 from tenorite.compiler.driver import (
-    Request,
+    CompileRequest,
     compile_kernel,
     flags_for,
     is_extended,
@@ -36,7 +36,7 @@ class CompiledKernel:
 
     ptx: str
 
-    def __init__(self, request: Request, arch: str, llc: str | None) -> None:
+    def __init__(self, request: CompileRequest, arch: str, llc: str | None) -> None:
         self._request = request
         self._target, self._backend = target_named(arch), backends.backend(llc)
         with self._guarded():
@@ -47,10 +47,10 @@ class CompiledKernel:
         """Printing takes longer than compiling, so it is compiled again for those who ask."""
         from tenorite.pipeline import Unit
 
-        if not self._observed.still_hold():
+        if not self._observed.all_hold():
             raise _changed("a constant that the kernel uses")
-        module, observed = to_mir([self._request])
-        return Unit(module, self._target, self._backend, verify=True, observed=observed)
+        module, guards = to_mir([self._request])
+        return Unit(module, self._target, self._backend, verify=True, guards=guards)
 
     def _check(self, ptx: str) -> None:
         if ptx != self.ptx:
@@ -112,12 +112,12 @@ def _changed(what: str) -> CompileError:
     return CompileError(f"{what} has changed since it was compiled", "call tn.compile again")
 
 
-def cubin_of(ptx: str, target: Target, observed: Observations) -> bytes:
+def cubin_of(ptx: str, target: Target, guards: Guards) -> bytes:
     from tenorite.compiler.cuda_cpp.linking import linked
     from tenorite.toolkit import programs
 
-    if observed.externals:
-        return linked(ptx, observed.externals.values(), target.name)
+    if guards.externals:
+        return linked(ptx, guards.externals.values(), target.name)
     if ".extern .func" in ptx:
         hint = "IR does not hold the CUDA code that it calls, so compile from the Python file"
         raise CompileError("this calls a function that it does not define", hint)
@@ -143,7 +143,9 @@ def compile(
     return CompiledKernel(request_for(kernel, positional, named), arch, llc)
 
 
-def request_for(target: Any, positional: Sequence[object], named: Mapping[str, object]) -> Request:
+def request_for(
+    target: Any, positional: Sequence[object], named: Mapping[str, object]
+) -> CompileRequest:
     target = getattr(target, "untuned", target)  # a `TunedKernel` has the kernel that it tunes
     kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
     if not kernel._is_python:

@@ -9,13 +9,13 @@ from itertools import chain, repeat
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from tenorite.abi.packing import Layout
+from tenorite.abi.packing import ParamPacker
 from tenorite.capture import source
 from tenorite.errors import LaunchError
 from tenorite.jit import staging
-from tenorite.runtime.interface import Operand
-from tenorite.runtime.interop.operands import mark_overlaps, operand_for
-from tenorite.types.aggregates import COMPLEX, Kind, Struct, choice_of, struct_kind
+from tenorite.runtime.interface import ArrayArg
+from tenorite.runtime.interop.operands import array_arg_for, mark_overlaps
+from tenorite.types.aggregates import COMPLEX, AggregateKind, Struct, enum_kind_of, struct_kind
 from tenorite.types.annotations import (
     ArrayPattern,
     ComplexPattern,
@@ -30,19 +30,19 @@ from tenorite.types.annotations import (
 from tenorite.types.core import (
     INT,
     SUPPORTED,
+    AggregateType,
+    ArrayHints,
     ArrayType,
-    Facts,
     Scalar,
     Specialisation,
     Static,
-    TupleType,
     Type,
     class_of,
     exact,
     scalar_of,
 )
-from tenorite.types.host_values import MAX_NESTING, Parts, closure_of, parts_of
-from tenorite.types.matching import Mismatch, conform_all, with_fields_conformed
+from tenorite.types.host_values import MAX_NESTING, FlatHost, closure_of, flatten_host
+from tenorite.types.matching import Mismatch, match_annotations, with_fields_conformed
 from tenorite.types.reflection import evaluated_annotations, signature_of
 from tenorite.types.subclasses import overridden_method
 
@@ -101,10 +101,10 @@ class Parameters:
         try:
             types = map(with_fields_conformed, given.types) if self._annotated else given.types
             named = dict(zip(self.names, types, strict=True))
-            fitted = conform_all(self.patterns, named, self._may_be_none)
+            fitted = match_annotations(self.patterns, named, self._may_be_none)
         except Mismatch as mismatch:
             raise LaunchError(f"in this call of {self.kernel}, parameter {mismatch}") from None
-        return Specialisation(tuple(fitted.values()), given.facts, given.small_grid)
+        return Specialisation(tuple(fitted.values()), given.hints, given.small_grid)
 
 
 def _declaration(function: FunctionType) -> tuple[object, ...]:
@@ -113,7 +113,7 @@ def _declaration(function: FunctionType) -> tuple[object, ...]:
     return function.__code__, function.__defaults__, *chain.from_iterable(named)
 
 
-_Part = Operand | ArrayType | tuple[str, object]
+_Part = ArrayArg | ArrayType | tuple[str, object]
 """An array; an array that is only declared; or a parameter's name and its number."""
 
 
@@ -121,14 +121,14 @@ class Nest(NamedTuple):
     """A tuple's type, with each array left as an operand: staging may change its strides."""
 
     items: list[Any]
-    kind: Kind | None
+    kind: AggregateKind | None
 
 
 class Arguments:
     """The values of one call, flattened as the ABI has them."""
 
     def __init__(
-        self, parameters: Parameters, values: Sequence[object], tables: Sequence[Operand] = ()
+        self, parameters: Parameters, values: Sequence[object], tables: Sequence[ArrayArg] = ()
     ) -> None:
         """`tables` are host arrays that share memory with arguments, and travel with those."""
         self.values = values
@@ -140,27 +140,27 @@ class Arguments:
             self._add(name, value, parameters.patterns.get(name))
             for name, value in zip(parameters.names, values, strict=True)
         ]
-        self.arrays = [each for each in self._parts if isinstance(each, Operand)]
+        self.arrays = [each for each in self._parts if isinstance(each, ArrayArg)]
         self.transfers = staging.plan([*self.arrays, *tables])
         mark_overlaps([*self.arrays, *tables])
         facts = (
-            each.facts(at in self._disjoint)
-            if isinstance(each, Operand)
-            else Facts(disjoint=at in self._disjoint)
+            each.hints(at in self._disjoint)
+            if isinstance(each, ArrayArg)
+            else ArrayHints(disjoint=at in self._disjoint)
             for at, each in enumerate(self._parts)
             if not isinstance(each, tuple)
         )
         self.given = Specialisation(tuple(map(_settled, self.nodes)), tuple(facts))
 
-    def add_hidden(self, table: Operand) -> None:
+    def add_hidden(self, table: ArrayArg) -> None:
         """Append an array that follows the kernel's own parameters."""
         self._parts.append(table)
         self.arrays.append(table)
 
     @property
-    def disjoint(self) -> list[Operand]:
+    def disjoint(self) -> list[ArrayArg]:
         parts = [self._parts[at] for at in sorted(self._disjoint)]
-        return [each for each in parts if isinstance(each, Operand)]
+        return [each for each in parts if isinstance(each, ArrayArg)]
 
     def _add(self, name: str, value: Any, pattern: Pattern, captured: bool = False) -> Any:
         """Record a value's parts, and give its type. A closure may capture any constant."""
@@ -169,15 +169,15 @@ class Arguments:
         if isinstance(pattern, OptionalPattern):
             pattern = pattern.of
         if isinstance(value, Enum) and not isinstance(pattern, Scalar | ComplexPattern):
-            if choice := choice_of(value):
+            if choice := enum_kind_of(value):
                 self._parts.append((name, choice.codes[value]))
-                return TupleType((INT,), choice)
+                return AggregateType((INT,), choice)
         if scalar := scalar_of(value):
             self._parts.append((name, exact(value)))
             if isinstance(pattern, ComplexPattern):
                 self._parts.append((name, 0.0))
             return scalar
-        if operand := operand_for(name, value):
+        if operand := array_arg_for(name, value):
             self._add_array(operand, pattern)
             return operand
         if isinstance(value, Declared):
@@ -189,7 +189,7 @@ class Arguments:
             if callable(value):  # it calls itself
                 return Static(value)
             raise LaunchError(f"parameter '{name}' contains itself")
-        if parts := parts_of(value) or closure_of(value):
+        if parts := flatten_host(value) or closure_of(value):
             return self._add_parts(name, value, parts, pattern, captured)
         if isinstance(value, int | float | complex) and (own := overridden_method(type(value))):
             raise LaunchError(
@@ -215,7 +215,7 @@ class Arguments:
         )
 
     def _add_parts(
-        self, name: str, value: object, parts: Parts, pattern: Pattern, captured: bool
+        self, name: str, value: object, parts: FlatHost, pattern: Pattern, captured: bool
     ) -> Nest:
         self._items += len(parts.items)
         if self._items > _MOST_ITEMS:
@@ -235,7 +235,7 @@ class Arguments:
         self._open.pop()
         return Nest(items, parts.kind)
 
-    def _add_array(self, array: Operand | ArrayType, pattern: Pattern) -> None:
+    def _add_array(self, array: ArrayArg | ArrayType, pattern: Pattern) -> None:
         if isinstance(pattern, ArrayPattern) and pattern.disjoint:
             self._disjoint.add(len(self._parts))
         self._parts.append(array)
@@ -243,23 +243,23 @@ class Arguments:
     def _declare(self, of: Type, pattern: Pattern) -> None:
         if isinstance(of, ArrayType):
             self._add_array(of, pattern)
-        elif isinstance(of, TupleType):
+        elif isinstance(of, AggregateType):
             patterns = chain(_item_patterns(of.kind, pattern), repeat(None))
             for item, inner in zip(of.items, patterns, strict=False):
                 self._declare(item, inner)
 
-    def pack(self, layout: Layout, pointers: Iterable[int]) -> bytes:
+    def pack(self, packer: ParamPacker, pointers: Iterable[int]) -> bytes:
         flat: list[Any] = []
         pointers = iter(pointers)
         for part in self._parts:
-            if isinstance(part, Operand):
-                flat += next(pointers), part.geometry.packed
+            if isinstance(part, ArrayArg):
+                flat += next(pointers), part.layout.packed
             elif isinstance(part, tuple):
                 flat.append(part[1])
-        return layout.pack(flat, (part for part in self._parts if isinstance(part, tuple)))
+        return packer.pack(flat, (part for part in self._parts if isinstance(part, tuple)))
 
 
-def _item_patterns(kind: Kind | None, pattern: Pattern) -> Iterable[Pattern]:
+def _item_patterns(kind: AggregateKind | None, pattern: Pattern) -> Iterable[Pattern]:
     if isinstance(kind, Struct):
         return field_patterns(kind)
     if isinstance(pattern, EachPattern):
@@ -269,8 +269,8 @@ def _item_patterns(kind: Kind | None, pattern: Pattern) -> Iterable[Pattern]:
 
 def _settled(shape: Any) -> Type:
     if isinstance(shape, Nest):
-        return TupleType(tuple(map(_settled, shape.items)), shape.kind)
-    settled: Type = shape.geometry.type if isinstance(shape, Operand) else shape
+        return AggregateType(tuple(map(_settled, shape.items)), shape.kind)
+    settled: Type = shape.layout.type if isinstance(shape, ArrayArg) else shape
     return settled
 
 
@@ -282,16 +282,18 @@ def constant(name: str, value: object, depth: int = 0) -> Type:
     if isinstance(value, Static | ArrayType):
         return value
     if (
-        isinstance(value, TupleType)
+        isinstance(value, AggregateType)
         and value.kind is COMPLEX
         and isinstance(value.items[0], Scalar)
     ):
         return Static(class_of(value.items[0], is_complex=True))
-    if parts := value if isinstance(value, TupleType) else parts_of(value):
+    if parts := value if isinstance(value, AggregateType) else flatten_host(value):
         if depth == MAX_NESTING:
             raise LaunchError(f"parameter '{name}' is nested more than {MAX_NESTING} deep")
-        return TupleType(tuple(constant(name, each, depth + 1) for each in parts.items), parts.kind)
-    if isinstance(value, list | dict | set) or operand_for(name, value):
+        return AggregateType(
+            tuple(constant(name, each, depth + 1) for each in parts.items), parts.kind
+        )
+    if isinstance(value, list | dict | set) or array_arg_for(name, value):
         raise LaunchError(
             f"parameter '{name}' is a tn.Const, which takes a number, string, dtype, tuple or "
             f"function, not {type(value).__name__}"

@@ -11,7 +11,7 @@ from tenorite import forks
 from tenorite.abi import manifest as manifests
 from tenorite.capture import source as sources
 from tenorite.compiler.cuda_cpp import linking, shims
-from tenorite.compiler.cuda_cpp.source import Code, Function
+from tenorite.compiler.cuda_cpp.source import CudaSource, Function
 from tenorite.errors import CompileError, LaunchError
 from tenorite.ir.symbols import SymbolNames, is_safe
 from tenorite.jit.kernel import Kernel
@@ -51,7 +51,7 @@ class CudaModule:
             file, data = "source.cu", str(source).encode(errors="replace")
         else:
             data, file = _read(path), os.path.abspath(path)
-        (code := Code(file, data, tuple(options))).check()
+        (code := CudaSource(file, data, tuple(options))).check()
         if manifest is not None and code.kind == "c++":
             raise CompileError(f"a manifest describes PTX or a cubin, but {file} is C++")
         entries = None if manifest is None else manifests.read(_read(manifest), str(manifest), data)
@@ -60,7 +60,7 @@ class CudaModule:
     def __getstate__(self) -> object:
         return self._code, self._entries
 
-    def __setstate__(self, state: tuple[Code, dict[str, manifests.Entry] | None]) -> None:
+    def __setstate__(self, state: tuple[CudaSource, dict[str, manifests.Entry] | None]) -> None:
         self._code, self._entries = state
         self._kernels: dict[str, _Kernel] = {}
         self._loaded: dict[tuple[Gpu, str], tuple[LoadedModule, Function]] = {}

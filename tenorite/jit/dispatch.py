@@ -6,12 +6,12 @@ from typing import NamedTuple
 from tenorite.errors import LaunchError
 from tenorite.jit import tables
 from tenorite.jit.binding import Arguments
-from tenorite.jit.launch import Launch, Shortcut
+from tenorite.jit.launch import Launch, Launcher
 from tenorite.jit.requirements import check_disjoint
 from tenorite.runtime import devices, streams, tensor_maps
 from tenorite.runtime.cuda.kernel import GpuKernel
-from tenorite.runtime.interface import Device, Executable, Operand, Queue, Work
-from tenorite.runtime.launch_config import Shape
+from tenorite.runtime.interface import ArrayArg, Device, Executable, Queue, Work
+from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.runtime.resources import Resources
 from tenorite.types.core import Specialisation
 
@@ -20,7 +20,7 @@ Keywords = Mapping[str, object]
 
 
 class Prepared(NamedTuple):
-    shape: Shape
+    shape: LaunchConfig
     arguments: Arguments
     given: Specialisation
     executable: Executable
@@ -68,7 +68,7 @@ def prepare(
     return Prepared(shape, arguments, given, executable, queue)
 
 
-def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Shortcut | None:
+def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Launcher | None:
     if (prepared := prepare(call, args, kwargs)) is None:
         return None
     _, arguments, _, executable, queue = prepared
@@ -77,7 +77,7 @@ def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Shortcut 
     streams.submit(work, queue)
     if graph := streams.recording():
         contents = tuple((index, copy.contents) for index, copy in executable.table_copies.items())
-        graph.kernels.append(streams.RecordedKernel(name, executable.observed, contents))
+        graph.kernels.append(streams.RecordedKernel(name, executable.guards, contents))
     if arguments.transfers:
         queue.device.finish(queue)  # after a failure, the host's arrays stay as they were
         written = [each for each, writes in work.accesses if writes]
@@ -95,7 +95,7 @@ def resources(call: Launch, args: Args, kwargs: Keywords) -> Resources:
     return kernel._variant(device, given).resources(shape)
 
 
-def _device(call: Launch, arrays: Sequence[Operand]) -> Device:
+def _device(call: Launch, arrays: Sequence[ArrayArg]) -> Device:
     device = streams.device_of(arrays, call._stream)
     # Running on the GPU after all would look like a clean bill from the simulator.
     if device is not devices.SIMULATOR and devices.requested() is devices.SIMULATOR:
@@ -107,7 +107,9 @@ def _device(call: Launch, arrays: Sequence[Operand]) -> Device:
     return device
 
 
-def _check(call: Launch, shape: Shape, arrays: Sequence[Operand], executable: Executable) -> None:
+def _check(
+    call: Launch, shape: LaunchConfig, arrays: Sequence[ArrayArg], executable: Executable
+) -> None:
     if executable.interface.cooperative and not shape.cooperative:
         name = call._kernel.__name__
         raise LaunchError(

@@ -14,8 +14,8 @@ from tenorite import forks, registry
 from tenorite.capture import annotation_scopes, source
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit import warmup
-from tenorite.jit.launch import Launch, Shortcut
-from tenorite.runtime.launch_config import Shape
+from tenorite.jit.launch import Launch, Launcher
+from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.types.options import (
     MAX_BLOCK,
     MAX_GRID,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
     from tenorite.capture.snapshots import Bindings
     from tenorite.jit.binding import Arguments, Parameters
-    from tenorite.jit.fast_launch.launcher import Shortcuts
+    from tenorite.jit.fast_launch.launcher import LauncherCache
     from tenorite.jit.requirements import Requirement
     from tenorite.runtime.interface import Device, Executable
     from tenorite.types.core import Specialisation
@@ -80,7 +80,7 @@ class Kernel:
         self._changing_tables: dict[tuple[Device, Specialisation], frozenset[int]] = {}
         """For each variant, the positions of the tables that it must not embed."""
         self._compiling: dict[object, threading.RLock] = {}
-        self._latest: dict[object, Shortcut] = {}
+        self._latest: dict[object, Launcher] = {}
         """By the launches' keys."""
         self._launches: dict[object, Launch] = {}
         self._covers: dict[object, Launch] = {}
@@ -101,10 +101,10 @@ class Kernel:
         return carrier(self)
 
     @functools.cached_property
-    def _shortcuts(self) -> Shortcuts:
-        from tenorite.jit.fast_launch.launcher import Shortcuts
+    def _shortcuts(self) -> LauncherCache:
+        from tenorite.jit.fast_launch.launcher import LauncherCache
 
-        return Shortcuts()
+        return LauncherCache()
 
     @functools.cached_property
     def _parameters(self) -> Parameters:
@@ -148,12 +148,12 @@ class Kernel:
             and y == z == 1
             and not self._options.block
         ):
-            shape = Shape(grid_shape(-(-x // _THREADS)), (_THREADS, 1, 1))
+            shape = LaunchConfig(grid_shape(-(-x // _THREADS)), (_THREADS, 1, 1))
             return _kept(self._covers, (x, 1, 1), Launch(self, shape))
         x, y, z = threads = dim3("the number of threads", (x, y, z), least=0)
         block = self._options.block or _block_over(threads)
         grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
-        return _kept(self._covers, threads, Launch(self, Shape(grid, block)))
+        return _kept(self._covers, threads, Launch(self, LaunchConfig(grid, block)))
 
     def configure(
         self,
@@ -179,11 +179,11 @@ class Kernel:
                 f"{self._function.__name__} is declared with block={self._options.block}, "
                 f"but was launched with {threads}"
             )
-        shape = Shape(blocks, threads, _bytes(shared), bool(cooperative), clusters)
+        shape = LaunchConfig(blocks, threads, _bytes(shared), bool(cooperative), clusters)
         if stream is not None:
-            from tenorite.runtime.streams import checked
+            from tenorite.runtime.streams import check_stream
 
-            stream = checked(stream)
+            stream = check_stream(stream)
         return Launch(self, shape, stream)
 
     def _current_parameters(self) -> Parameters:
@@ -206,11 +206,11 @@ class Kernel:
         key = device, given
         variant = self._variants.get(key)
         if variant and (not passed or passed <= self._changing_tables.get(key, frozenset())):
-            if (bindings := variant.observed.check()) is not None:
+            if (bindings := variant.guards.check()) is not None:
                 return variant, bindings
         with self._compiling.setdefault(key, forks.lock()):
             if self._variants.get(key) is variant:
-                if changing := passed.union(variant.observed.changed_tables() if variant else ()):
+                if changing := passed.union(variant.guards.changed_tables() if variant else ()):
                     self._changing_tables[key] = changing.union(self._changing_tables.get(key, ()))
                 from tenorite.capture.snapshots import Bindings
 
@@ -228,7 +228,7 @@ class Kernel:
             if policy and tables.are_written(built):
                 # With the tables embedded, the compiler refuses the write at its line.
                 built = device.build(self._function, given, self._options, None)
-        built.observed.expect(registry.state, registry.ADDED, added)
+        built.guards.expect(registry.state, registry.ADDED, added)
         return built
 
     def _fit(self, arguments: Arguments, small_grid: bool = False) -> Specialisation:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from tenorite.errors import LaunchError
 from tenorite.jit import warmup
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.launch_config import GRID, Shape
+from tenorite.runtime.launch_config import GRID, LaunchConfig
 
 if TYPE_CHECKING:
     from tenorite.jit.kernel import Kernel
     from tenorite.runtime.resources import Resources
-    from tenorite.runtime.streams import Named
+    from tenorite.runtime.streams import StreamArg
 
-Shortcut = Callable[..., None]
+Launcher = Callable[..., None]
 """It takes the `Launch`, then the call's arguments."""
 
 
@@ -34,7 +34,7 @@ class Launch:
 
     __slots__ = ("_grid", "_kernel", "_key", "_shape", "_shortcut", "_stream")
 
-    def __init__(self, kernel: "Kernel", shape: Shape, stream: "Named" = None) -> None:
+    def __init__(self, kernel: "Kernel", shape: LaunchConfig, stream: "StreamArg" = None) -> None:
         self._kernel, self._shape, self._stream = kernel, shape, stream
         x, y, z = shape.grid
         self._grid = GRID.pack(x, y, z)
@@ -67,7 +67,7 @@ class Launch:
         if shortcut := _dispatch().launch(self, args, kwargs, learn):
             self._take(shortcut)
 
-    def _take(self, shortcut: Shortcut) -> None:
+    def _take(self, shortcut: Launcher) -> None:
         if len(latest := self._kernel._latest) > 1024:
             latest.clear()
         latest[self._key] = shortcut

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, suppress
 from tenorite.capture import source
 from tenorite.codegen.nvptx import backends
 from tenorite.compiler import driver
-from tenorite.compiler.driver import Request
-from tenorite.compiler.reproducer import Evidence, reported
+from tenorite.compiler.driver import CompileRequest
+from tenorite.compiler.reproducer import Reproducer, reported
 from tenorite.jit import pickling
 from tenorite.jit.kernel import Kernel
 from tenorite.runtime.cuda.device import Gpu
@@ -21,10 +21,10 @@ REQUESTS = "tenorite_requests"
 """The global of a Python reproducer that the command line compiles, in place of its kernels."""
 
 
-def reporting_crashes(request: Request, device: Device) -> AbstractContextManager[None]:
+def reporting_crashes(request: CompileRequest, device: Device) -> AbstractContextManager[None]:
     """Turn a fault in compiling a request for a device into a `CompilerCrash` with a reproducer."""
 
-    def evidence() -> Evidence:
+    def evidence() -> Reproducer:
         if not isinstance(device, Gpu):
             return of_requests([request], simulated=True)
         return of_requests([request], driver.flags_for(device.target.name, backends.backend()))
@@ -33,15 +33,15 @@ def reporting_crashes(request: Request, device: Device) -> AbstractContextManage
 
 
 def of_requests(
-    requests: Sequence[Request], options: Sequence[str] = (), simulated: bool = False
-) -> Evidence:
+    requests: Sequence[CompileRequest], options: Sequence[str] = (), simulated: bool = False
+) -> Reproducer:
     """The `mir` stage, if the compiler gets that far. It needs none of the user's files."""
 
     from tenorite.dialects.text import to_text
 
     if not simulated:
         with suppress(Exception):  # the frontend has crashed, so the kernels are pickled
-            return Evidence(to_text(driver.to_mir(requests)[0]), ".mlir", ["compile", *options])
+            return Reproducer(to_text(driver.to_mir(requests)[0]), ".mlir", ["compile", *options])
     kernels = [(Kernel(function, chosen), given) for function, given, chosen in requests]
     with pickling.users_modules_whole():
         packed = base64.b64encode(pickling.dumps((kernels, simulated))).decode()
@@ -53,16 +53,16 @@ def of_requests(
         *textwrap.wrap(packed, 96),
         '""")',
     ]
-    return Evidence("\n".join(lines), ".py", ["compile", *options])
+    return Reproducer("\n".join(lines), ".py", ["compile", *options])
 
 
-def _lines(lines: Sequence[str], request: Request) -> list[str]:
+def _lines(lines: Sequence[str], request: CompileRequest) -> list[str]:
     code = request[0].__code__
     last = max(line or 0 for _, _, line in code.co_lines())
     return "".join(lines[code.co_firstlineno - 1 : last]).splitlines()
 
 
-def restore(packed: str) -> list[Request]:
+def restore(packed: str) -> list[CompileRequest]:
 
     kernels, simulated = pickle.loads(base64.b64decode(packed))
     requests = [(each._function, given, each._options) for each, given in kernels]

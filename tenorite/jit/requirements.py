@@ -6,8 +6,8 @@ from typing import Any
 
 from tenorite.capture.source import place_of
 from tenorite.errors import KernelError, LaunchError
-from tenorite.runtime.interface import Operand
-from tenorite.runtime.launch_config import Shape
+from tenorite.runtime.interface import ArrayArg
+from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.types.reflection import signature_of
 
 
@@ -74,7 +74,7 @@ def _brief(value: object) -> str:
     return f"an array of shape {tuple(shape)}" if shape else repr(value)
 
 
-def check_disjoint(arrays: Sequence[Operand], shape: Shape) -> None:
+def check_disjoint(arrays: Sequence[ArrayArg], shape: LaunchConfig) -> None:
     for each in arrays:
         subject = f"parameter '{each.parameter}' is tn.Disjoint"
         if shape.grid[1:] + shape.block[1:] != (1, 1, 1, 1):

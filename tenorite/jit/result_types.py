@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.compiler import driver
 from tenorite.errors import CompileError
 from tenorite.jit.binding import Declared, Parameters
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.types.core import Type
 from tenorite.types.options import TablePolicy
 
@@ -22,21 +22,21 @@ def _call(function: Any, arguments: Any) -> Any:
 
 _PARAMETERS = Parameters(_call)  # type: ignore[arg-type]
 _FUNCTION = Parameters(lambda function: None)  # type: ignore[arg-type]
-_known: dict[object, tuple[Type | None, Observations]] = {}
+_known: dict[object, tuple[Type | None, Guards]] = {}
 
 
-def arrays_in(function: object) -> list[Operand]:
+def arrays_in(function: object) -> list[ArrayArg]:
     return _FUNCTION.bind((function,), {}).arrays
 
 
 def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
     """None if it never returns."""
     key = _FUNCTION.bind((function,), {}).given.types, arguments
-    if (found := _known.get(key)) is None or not found[1].still_hold():
+    if (found := _known.get(key)) is None or not found[1].all_hold():
         driver.load()
-        from tenorite.frontend.module_builder import Program
+        from tenorite.frontend.module_builder import ModuleBuilder
 
-        program = Program(policy=_PASS_ALL)
+        program = ModuleBuilder(policy=_PASS_ALL)
         given = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).given
         try:
             result = program.result_of(_call, _PARAMETERS.fit(given).types)  # type: ignore[arg-type]
@@ -44,5 +44,5 @@ def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
             raise error.with_traceback(None) from error.__cause__
         if len(_known) >= _MOST_KEPT:
             _known.clear()
-        found = _known[key] = result, program.observed
+        found = _known[key] = result, program.guards
     return found[0]

@@ -12,18 +12,18 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
-from tenorite.abi.strides import geometry
+from tenorite.abi.strides import strided_layout
 from tenorite.errors import LaunchError
-from tenorite.runtime.interface import Operand, Queue, Work
+from tenorite.runtime.interface import ArrayArg, Queue, Work
 from tenorite.runtime.interop import host_arrays as hosts
 
 
-def _host(operand: Operand) -> NDArray[Any]:
+def _host(operand: ArrayArg) -> NDArray[Any]:
     assert operand.host is not None
     return operand.host
 
 
-def _send(address: int, size: int, padding: int, queue: Queue) -> Operand:
+def _send(address: int, size: int, padding: int, queue: Queue) -> ArrayArg:
     """The host's bytes must stay until the queue has been waited for."""
     source, memory = hosts.at(address, size), queue.device.allocate(padding + size, queue)
     target = replace(source, pointer=memory.pointer + padding, device=queue.device, memory=memory)
@@ -31,18 +31,18 @@ def _send(address: int, size: int, padding: int, queue: Queue) -> Operand:
     return target
 
 
-def _fetch(array: NDArray[Any], source: Operand, queue: Queue) -> None:
+def _fetch(array: NDArray[Any], source: ArrayArg, queue: Queue) -> None:
     _copy(hosts.at(array.ctypes.data, array.nbytes), source, queue)
     queue.device.finish(queue)
 
 
-def _copy(target: Operand, source: Operand, queue: Queue) -> None:
-    if target.geometry.size and (run := queue.device.copying(target, source)):
+def _copy(target: ArrayArg, source: ArrayArg, queue: Queue) -> None:
+    if target.layout.size and (run := queue.device.copy_op(target, source)):
         queue.device.submit(Work(run, [(target, True), (source, False)]), queue)
 
 
 class Packed:
-    def __init__(self, operand: Operand) -> None:
+    def __init__(self, operand: ArrayArg) -> None:
         self._operand = operand
 
     def upload(self, queue: Queue) -> None:
@@ -50,7 +50,7 @@ class Packed:
         self._sent = _send(self._packed.ctypes.data, self._packed.nbytes, 0, queue)
         self._operand.pointer, self._operand.memory = self._sent.pointer, self._sent.memory
 
-    def download(self, queue: Queue, written: Collection[Operand]) -> None:
+    def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
         if self._operand in written:
             _fetch(self._packed, self._sent, queue)
             if self._packed is not (host := _host(self._operand)):
@@ -58,7 +58,7 @@ class Packed:
 
 
 class Span:
-    def __init__(self, operands: Sequence[Operand]) -> None:
+    def __init__(self, operands: Sequence[ArrayArg]) -> None:
         self._operands = operands
         lows, highs = zip(*(byte_bounds(_host(each)) for each in operands), strict=True)
         self._low, self._size = min(lows), max(highs) - min(lows)
@@ -74,7 +74,7 @@ class Span:
             each.pointer += self._sent.pointer - self._padding
             each.memory = self._sent.memory
 
-    def download(self, queue: Queue, written: Collection[Operand]) -> None:
+    def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
         if targets := [_host(each) for each in self._operands if each in written]:
             _fetch(span := np.empty(self._size, np.uint8), self._sent, queue)
             # Through the views, so that the bytes between their elements are left alone.
@@ -83,18 +83,18 @@ class Span:
                 host[...] = np.ndarray(host.shape, host.dtype, span.data, offset, host.strides)
 
 
-def _take_strides(operand: Operand) -> None:
-    host, element = _host(operand), operand.geometry.element
+def _take_strides(operand: ArrayArg) -> None:
+    host, element = _host(operand), operand.layout.element
     if not _is_regular(host, element.alignment):
         raise LaunchError(
             f"parameter '{operand.parameter}' is misaligned, and shares memory with an "
             "argument; pass a copy"
         )
     strides = tuple(stride // host.itemsize for stride in host.strides)
-    operand.geometry = geometry(element, host.shape, strides)
+    operand.layout = strided_layout(element, host.shape, strides)
 
 
-def _join_simulated(operand: Operand, others: Sequence[Operand]) -> None:
+def _join_simulated(operand: ArrayArg, others: Sequence[ArrayArg]) -> None:
     """The simulator's arrays are in host memory, so another library's view of one is, too."""
     address = _host(operand).ctypes.data
     for other in others:
@@ -108,12 +108,12 @@ def _join_simulated(operand: Operand, others: Sequence[Operand]) -> None:
 class Transfer(Protocol):
     def upload(self, queue: Queue) -> None: ...
 
-    def download(self, queue: Queue, written: Collection[Operand]) -> None: ...
+    def download(self, queue: Queue, written: Collection[ArrayArg]) -> None: ...
 
 
-def plan(operands: Sequence[Operand]) -> list[Transfer]:
+def plan(operands: Sequence[ArrayArg]) -> list[Transfer]:
     """Decide how each host array travels, and give it the strides and offset that it will have."""
-    groups: list[list[Operand]] = []
+    groups: list[list[ArrayArg]] = []
     resident = [each for each in operands if each.memory]
     for operand in operands:
         if resident and operand.host is not None:

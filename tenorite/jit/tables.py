@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenorite import abi
-from tenorite.abi.packing import Layout
+from tenorite.abi.packing import ParamPacker
 from tenorite.capture.guards import has_bytes
 from tenorite.capture.snapshots import Bindings
 from tenorite.errors import LaunchError
 from tenorite.jit import staging
 from tenorite.jit.binding import Arguments
 from tenorite.runtime import devices
-from tenorite.runtime.interface import Executable, Operand, Queue, Work
+from tenorite.runtime.interface import ArrayArg, Executable, Queue, Work
 from tenorite.runtime.interop import host_arrays
-from tenorite.runtime.interop.operands import Resident
+from tenorite.runtime.interop.operands import DeviceArrayBase
 from tenorite.types.core import Specialisation
 from tenorite.types.options import TablePolicy
 
@@ -25,30 +25,30 @@ _RESERVED_BYTES = 8 * abi.TENSOR_MAP_BYTES
 
 
 def policy_for(given: Specialisation, changing: Collection[int]) -> TablePolicy:
-    room = abi.MAX_PARAMETER_BYTES - _RESERVED_BYTES - Layout(given.types).size
+    room = abi.MAX_PARAMETER_BYTES - _RESERVED_BYTES - ParamPacker(given.types).size
     return TablePolicy(tuple(sorted(changing)), room)
 
 
 def are_written(executable: Executable) -> bool:
     """Return whether a kernel may write one of its hidden arguments."""
-    count = sum(table.is_passed for table in executable.observed.tables)
+    count = sum(table.is_passed for table in executable.guards.tables)
     return count > 0 and any(executable.interface.written[-count:])
 
 
-class Copy(Resident):
+class Copy(DeviceArrayBase):
     """A table on a device. It is never changed, as queued work and graphs may still read it."""
 
     __slots__ = ("contents",)
 
     def __init__(self, array: NDArray[Any], queue: Queue) -> None:
         self.contents = array.tobytes()
-        device, geometry = queue.device, host_arrays.operand("table", array).geometry
+        device, layout = queue.device, host_arrays.operand("table", array).layout
         memory = device.allocate(len(self.contents), queue)
-        self._place(device, memory, memory.pointer, geometry)
+        self._place(device, memory, memory.pointer, layout)
         if self.contents:
             address = np.frombuffer(self.contents, np.uint8).ctypes.data
-            source = Operand("table", geometry, address, owner=self.contents, held=True)
-            run = device.copying(target := self._operand(), source)
+            source = ArrayArg("table", layout, address, owner=self.contents, held=True)
+            run = device.copy_op(target := self._operand(), source)
             assert run is not None
             device.submit(Work(run, [(target, True), (source, False)]), queue)
 
@@ -62,7 +62,7 @@ def current_copy(copies: Mapping[int, Copy], index: int, array: NDArray[Any]) ->
 def add_hidden(
     executable: Executable,
     bindings: Bindings,
-    shared: Mapping[int, Operand],
+    shared: Mapping[int, ArrayArg],
     arguments: Arguments,
     queue: Queue,
 ) -> None:
@@ -70,7 +70,7 @@ def add_hidden(
 
     `shared` has the tables that travel with the arguments whose memory they share.
     """
-    tables = enumerate(executable.observed.tables)
+    tables = enumerate(executable.guards.tables)
     for index, (position, table) in enumerate(pair for pair in tables if pair[1].is_passed):
         if position in shared:
             arguments.add_hidden(shared[position])
@@ -87,10 +87,10 @@ def add_hidden(
 
 
 def overlapping_writes(
-    executable: Executable, bindings: Bindings, arrays: Sequence[Operand]
-) -> dict[int, Operand]:
+    executable: Executable, bindings: Bindings, arrays: Sequence[ArrayArg]
+) -> dict[int, ArrayArg]:
     """Find the tables that share memory with an argument that the kernel writes, by position."""
-    if not (tables := executable.observed.tables):
+    if not (tables := executable.guards.tables):
         return {}
     pairs = zip(arrays, executable.interface.written, strict=False)
     written = [view for array, writes in pairs if writes and (view := _on_host(array)) is not None]
@@ -101,19 +101,19 @@ def overlapping_writes(
     }
 
 
-def _on_host(array: Operand) -> NDArray[Any] | None:
-    if array.device is devices.SIMULATOR and array.geometry.size:
-        return array.geometry.array_at(array.pointer)
+def _on_host(array: ArrayArg) -> NDArray[Any] | None:
+    if array.device is devices.SIMULATOR and array.layout.size:
+        return array.layout.array_at(array.pointer)
     return array.host
 
 
-def check_shared(executable: Executable, shared: Mapping[int, Operand]) -> None:
+def check_shared(executable: Executable, shared: Mapping[int, ArrayArg]) -> None:
     """Raise unless the kernel can take these tables where the arguments' memory puts them."""
-    known = dict(enumerate(executable.observed.tables))
+    known = dict(enumerate(executable.guards.tables))
     for position, operand in shared.items():
         table = known.get(position)
         is_passed = table is not None and table.is_passed and table.name == operand.parameter
-        if not (is_passed and operand.geometry.is_dense):
+        if not (is_passed and operand.layout.is_dense):
             raise LaunchError(
                 f"the table '{operand.parameter}' shares memory with an argument that the kernel "
                 "writes, which it can do only if it is contiguous; pass it as an argument too"

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tenorite as tn
-from tenorite.abi.strides import Geometry, geometry
+from tenorite.abi.strides import StridedLayout, strided_layout
 
 WIDEST = 16
 """The bytes that one access can move."""
 
 
-def merged(arrays: Sequence[Geometry], *groups: Iterable[int]) -> list[Geometry]:
+def merged(arrays: Sequence[StridedLayout], *groups: Iterable[int]) -> list[StridedLayout]:
     """Views of arrays of one shape, with each group's axes in its order and as few as can be.
 
     Each group keeps at least one axis.
@@ -29,7 +29,7 @@ def merged(arrays: Sequence[Geometry], *groups: Iterable[int]) -> list[Geometry]
             axes.append((1, [1] * len(arrays)))
     shape = tuple(size for size, _ in axes)
     return [
-        geometry(each.element, shape, tuple(strides[n] for _, strides in axes))
+        strided_layout(each.element, shape, tuple(strides[n] for _, strides in axes))
         for n, each in enumerate(arrays)
     ]
 

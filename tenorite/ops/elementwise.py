@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import tenorite as tn
-from tenorite.abi.strides import Geometry
+from tenorite.abi.strides import StridedLayout
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit.launch import Launch
 from tenorite.ops import functions, host
@@ -69,8 +69,8 @@ def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
         sources,
         (written,),
     ):
-        if target.geometry.size:
-            launch, width, own, *views = _plan(written.geometry, *[x.geometry for x in sources])
+        if target.layout.size:
+            launch, width, own, *views = _plan(written.layout, *[x.layout for x in sources])
             operands = [*arrays]
             for n, each, view in zip(inputs, sources, views):
                 operands[n] = each.view(view)
@@ -106,7 +106,9 @@ def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _plan(out: Geometry, *inputs: Geometry) -> tuple[Launch, int, Geometry, *tuple[Geometry, ...]]:
+def _plan(
+    out: StridedLayout, *inputs: StridedLayout
+) -> tuple[Launch, int, StridedLayout, *tuple[StridedLayout, ...]]:
     """Threads follow the result's order in memory."""
     order = sorted(range(len(out.shape)), key=lambda axis: -abs(out.strides[axis]))
     own, *views = merged([out, *(each.broadcast(out.shape) for each in inputs)], order)

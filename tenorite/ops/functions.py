@@ -9,12 +9,12 @@ import numpy as np
 
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit import result_types
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.types.aggregates import COMPLEX
 from tenorite.types.bytecode import global_names
 from tenorite.types.core import (
+    AggregateType,
     Scalar,
-    TupleType,
     Type,
     class_of,
     complex_named_by,
@@ -68,7 +68,7 @@ def _is_array(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
 
 
-def arrays_in(function: object) -> list[Operand]:
+def arrays_in(function: object) -> list[ArrayArg]:
     """Those on a device that a `checked` function has captured."""
     if type(function) is BuiltinFunctionType or (
         type(function) is FunctionType and all(map(scalar_of, own_values(function) or ()))
@@ -85,7 +85,7 @@ def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> An
         if error.location and error.location.file != result_types.__file__:
             raise
         raise LaunchError(f"{op}: cannot call {name}: {error.message}") from None
-    is_tuple = isinstance(found, TupleType) and found.kind is None and found.items
+    is_tuple = isinstance(found, AggregateType) and found.kind is None and found.items
     dtypes = [*map(_dtype_for, found.items if is_tuple else [found])]  # type: ignore[union-attr]
     if any(each is None for each in dtypes):
         raise LaunchError(f"{op}: {name} must give a number, not {found}")
@@ -95,13 +95,13 @@ def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> An
 def gives_ints(function: object, *arguments: Any) -> tuple[bool, ...]:
     """For each number in a result that `dtype_of_result` has accepted, whether it is an `int`."""
     found = result_types.result_type(function, tuple(map(_type_for, arguments)))
-    parts = found.items if isinstance(found, TupleType) and found.kind is None else [found]
+    parts = found.items if isinstance(found, AggregateType) and found.kind is None else [found]
     return tuple(bool(each and (of := number_type(each)) and of.is_python_int) for each in parts)
 
 
 def _type_for(dtype: Any) -> Any:
     if isinstance(dtype, tuple):
-        return TupleType(tuple(map(_type_for, dtype)))
+        return AggregateType(tuple(map(_type_for, dtype)))
     if part := complex_named_by(dtype):
         return complex_type(part)
     # What is left is a subclass of one of Python's numbers.
@@ -109,7 +109,7 @@ def _type_for(dtype: Any) -> Any:
 
 
 def _dtype_for(of: Type | None) -> np.dtype[Any] | None:
-    if isinstance(of, TupleType) and of.kind is COMPLEX:
+    if isinstance(of, AggregateType) and of.kind is COMPLEX:
         part = number_type(of.items[0])
         return np.dtype(class_of(part, is_complex=True)) if isinstance(part, Scalar) else None
     number = number_type(of) if of else None

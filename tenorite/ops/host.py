@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.abi.strides import Geometry
+from tenorite.abi.strides import StridedLayout
 from tenorite.arrays.device_array import DeviceArray, empty, to_device
 from tenorite.errors import LaunchError
 from tenorite.jit import result_types
 from tenorite.ops.plans import Limits, Placement, Plan
 from tenorite.runtime import devices, streams
-from tenorite.runtime.interface import Device, Operand
+from tenorite.runtime.interface import ArrayArg, Device
 from tenorite.runtime.interop.libraries import is_tensor
-from tenorite.runtime.interop.operands import operand_for
+from tenorite.runtime.interop.operands import array_arg_for
 from tenorite.types.core import BF16, F16, F32, SIZED, Element, element_with, exact, scalar_of
 
 FLOATS = F32, F16, BF16
@@ -28,11 +28,11 @@ NUMBERS: Any = *SIZED, *(element_with(np.dtype(each)) for each in (np.complex64,
 class Given:
     """An array, and what a launch would find it to be."""
 
-    __slots__ = "element", "geometry", "operand", "shape", "value"
+    __slots__ = "element", "layout", "operand", "shape", "value"
 
-    def __init__(self, value: Any, operand: Operand) -> None:
-        self.value, self.operand, self.geometry = value, operand, operand.geometry
-        self.shape, self.element = self.geometry.shape, self.geometry.element
+    def __init__(self, value: Any, operand: ArrayArg) -> None:
+        self.value, self.operand, self.layout = value, operand, operand.layout
+        self.shape, self.element = self.layout.shape, self.layout.element
 
     @property
     def limits(self) -> Limits:
@@ -41,20 +41,20 @@ class Given:
 
     def indexed(self, index: Any) -> "Given":
         """By an index that keeps the first element."""
-        return given(self.operand.parameter, self.view(self.geometry.indexed(index)[0]))
+        return given(self.operand.parameter, self.view(self.layout.indexed(index)[0]))
 
-    def view(self, geometry: Geometry) -> Any:
+    def view(self, layout: StridedLayout) -> Any:
         """Of an array on a device. It is of the same library, so that its launch is a fast one."""
         value = self.value
-        if geometry.shape == self.shape and geometry.strides == self.geometry.strides:
+        if layout.shape == self.shape and layout.strides == self.layout.strides:
             return value
         if isinstance(value, DeviceArray):
-            return value._view(geometry)
+            return value._view(layout)
         if is_tensor(value):
-            return value.as_strided(geometry.shape, geometry.strides)
+            return value.as_strided(layout.shape, layout.strides)
         if cupy := _cupy_for(value):
-            return cupy.ndarray(geometry.shape, value.dtype, value.data, geometry.byte_strides)
-        return replace(self.operand, geometry=geometry)
+            return cupy.ndarray(layout.shape, value.dtype, value.data, layout.byte_strides)
+        return replace(self.operand, layout=layout)
 
     def new(self, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> Any:
         """An uninitialised array of the same kind, in the same place."""
@@ -85,15 +85,15 @@ def _cupy_for(value: object) -> Any:
 
 
 def given(name: str, array: object) -> Given:
-    operand = operand_for(name, array)
+    operand = array_arg_for(name, array)
     assert operand is not None
     return Given(array, operand)
 
 
 def read(op: str, name: str, value: object, allowed: Collection[Element] = NUMBERS) -> Given:
-    if (operand := operand_for(name, value)) is None:
+    if (operand := array_arg_for(name, value)) is None:
         raise LaunchError(f"{op}: {name} must be an array, not {type(value).__name__}")
-    if (element := operand.geometry.element) not in allowed:
+    if (element := operand.layout.element) not in allowed:
         choices = ", ".join(map(str, allowed))
         raise LaunchError(f"{op}: {name} is of {element}, but the choices are {choices}")
     return Given(value, operand)
@@ -138,7 +138,7 @@ def result(
         raise LaunchError(f"{op}: out has shape {target.shape}, but the result has {shape}")
     if why := target.operand.why_unwritable:
         raise LaunchError(f"{op}: out is {why}")
-    is_dense = target.operand.host is None and target.geometry.type.layout == "contiguous"
+    is_dense = target.operand.host is None and target.layout.type.layout == "contiguous"
     if not is_dense and _overlaps_itself(target.operand):
         raise LaunchError(f"{op}: some of the elements of out share their memory; pass a copy")
     if dtype is not None and dtype.kind == "c" and target.element.dtype.kind != "c":
@@ -146,9 +146,9 @@ def result(
     return target
 
 
-def _overlaps_itself(array: Operand) -> bool:
+def _overlaps_itself(array: ArrayArg) -> bool:
     """Return whether two elements have one address, as in a view of sliding windows."""
-    laid = array.geometry if array.host is None else array.host
+    laid = array.layout if array.host is None else array.host
     return _repeats(laid.shape, laid.strides)
 
 
@@ -177,7 +177,7 @@ class Staged:
         inputs: list[Given],
         targets: list[Given],
         in_place: bool = False,
-        captured: Sequence[Operand] = (),
+        captured: Sequence[ArrayArg] = (),
         closures: Sequence[object] = (),
     ) -> None:
         arrays, self._targets, self._written = inputs + targets, targets, [*targets]
@@ -209,7 +209,7 @@ class Staged:
 
 def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: object) -> None:
     """Run `choose(limits, *placements)` on staged arrays, of which the last is the result."""
-    if arrays[-1].geometry.size:
+    if arrays[-1].layout.size:
         placements = [Placement.of(each.operand) for each in arrays]
         kernel, constants = choose(arrays[-1].limits, *placements)
         kernel(*[each.value for each in arrays], *arguments, *constants)
@@ -228,8 +228,8 @@ def _declare_tensors(
         streams.declare_tensors(f"tn.ops.{op}", accesses)
 
 
-def _clash(target: Operand, source: Operand, in_place: bool = False) -> bool:
-    a, b, gap = target.geometry, source.geometry, source.pointer - target.pointer
+def _clash(target: ArrayArg, source: ArrayArg, in_place: bool = False) -> bool:
+    a, b, gap = target.layout, source.layout, source.pointer - target.pointer
     if gap + b.low >= a.high or a.low >= gap + b.high or not (a.size and b.size):
         return False
     is_same = (gap, a.shape, a.byte_strides, a.high) == (0, b.shape, b.byte_strides, b.high)

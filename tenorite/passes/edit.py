@@ -5,7 +5,7 @@ from collections.abc import Collection
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import Pure
 
-from tenorite.analysis.cfg import reverse_post_order
+from tenorite.analysis.cfg import blocks_in_reverse_postorder
 from tenorite.ir.function_ops import Function
 from tenorite.ir.traits import trait_of
 
@@ -19,7 +19,7 @@ def erase(op: Operation) -> None:
 
 def erase_dead(function: Function) -> None:
     """Remove the pure ops whose results nothing uses."""
-    for block in reversed(reverse_post_order(function.entry)):
+    for block in reversed(blocks_in_reverse_postorder(function.entry)):
         for op in reversed(block.ops):
             if (
                 len(results := op.results) == 1
@@ -60,5 +60,5 @@ def erase_blocks(blocks: Collection[Block]) -> None:
 
 def erase_unreachable(region: Region) -> None:
     if region.first_block:
-        reachable = set(reverse_post_order(region.first_block))
+        reachable = set(blocks_in_reverse_postorder(region.first_block))
         erase_blocks([block for block in region.blocks if block not in reachable])

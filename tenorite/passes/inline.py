@@ -8,8 +8,8 @@ from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp, NameLoc
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.calls import Group, groups
-from tenorite.analysis.cfg import reverse_post_order
+from tenorite.analysis.calls import CallComponent, strongly_connected_components
+from tenorite.analysis.cfg import blocks_in_reverse_postorder
 from tenorite.dialects import mir
 from tenorite.ir.builder import Builder, named_block
 from tenorite.ir.locations import error_at
@@ -35,7 +35,7 @@ class Inline(ModulePass):
             for name, each in table.items()
         }
         sizes: dict[str, int] = {}
-        for group in groups(callees):
+        for group in strongly_connected_components(callees):
             called = [callee for name in group for callee in callees[name]]
             size = sum(1 for name in group for _ in table[name].operations())
             size += sum(sizes[callee] for callee in called if callee not in group)
@@ -58,14 +58,14 @@ class Inline(ModulePass):
 
 
 def _calls(
-    ops: Iterable[Operation], table: dict[str, mir.FuncOp], kept: Group = ()
+    ops: Iterable[Operation], table: dict[str, mir.FuncOp], kept: CallComponent = ()
 ) -> list[mir.CallOp]:
     """Those to inline. A kernel that is called is a helper there."""
     calls = (op for op in ops if isinstance(op, mir.CallOp) and op.symbol not in kept)
     return [op for op in calls if table[op.symbol].is_inlined or table[op.symbol].is_kernel]
 
 
-def _remove_recursion(group: Group, table: dict[str, mir.FuncOp]) -> None:
+def _remove_recursion(group: CallComponent, table: dict[str, mir.FuncOp]) -> None:
     members = [table[name] for name in group]
     for function in members:
         if function.is_kernel:
@@ -74,7 +74,7 @@ def _remove_recursion(group: Group, table: dict[str, mir.FuncOp]) -> None:
     table.update({each.symbol: as_loop(each, members) for each in members})
 
 
-def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp], kept: Group = ()) -> None:
+def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp], kept: CallComponent = ()) -> None:
     # Top down and last call first, so that each op is copied once and moved at most once.
     pending = _calls(kernel.operations(), table, kept)
     keeps_names = kernel.is_kernel and kernel.options.lineinfo
@@ -118,7 +118,7 @@ class _Copier:
         """Split the caller's block, and put the callee's blocks between the halves."""
         after = named_block("returned", self._call.result_types)
         move_from(self._call.next_op, after)
-        order = reverse_post_order(self._callee.entry)
+        order = blocks_in_reverse_postorder(self._callee.entry)
         self._blocks[order[0]] = self._home
         for block in order[1:]:
             self._blocks[block] = copy = named_block(block.name_hint, block.arg_types)

@@ -17,7 +17,7 @@ from tenorite.analysis.edges import incoming
 from tenorite.analysis.effects import must_trap
 from tenorite.dialects import mir
 from tenorite.ir.function_ops import functions
-from tenorite.ir.traits import Communicates, trait_of
+from tenorite.ir.traits import Synchronises, trait_of
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class InsertPolls(ModulePass):
 def _listens(op: Operation) -> bool:
     if isinstance(op, mir.AtomicOp):
         return any(result.uses for result in op.results)
-    return trait_of(op, Communicates) is not None
+    return trait_of(op, Synchronises) is not None
 
 
 def _may_wait(header: Block, body: set[Block]) -> bool:

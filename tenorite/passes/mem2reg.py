@@ -53,7 +53,7 @@ def promote(region: Region) -> None:
 
 def _promotable(cfg: Cfg) -> _Variables:
     variables: _Variables = {}
-    for block in cfg.order:
+    for block in cfg.reverse_postorder:
         for op in block.ops:
             if trait := trait_of(op, Slot):
                 content = trait.content(op)
@@ -81,7 +81,7 @@ def _access(op: Operation, variables: _Variables) -> tuple[_Variable | None, SSA
 
 
 def _scan(cfg: Cfg, variables: _Variables) -> None:
-    for block in cfg.order:
+    for block in cfg.reverse_postorder:
         for op in block.ops:
             variable, written = _access(op, variables)
             if variable and written:

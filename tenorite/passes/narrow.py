@@ -94,7 +94,7 @@ class _Plan:
             self._ops[op] = self._values[op.results[0]] = narrow
 
     def carry_out(self) -> None:
-        ops = [op for block in self._ranges.cfg.order for op in block.ops]
+        ops = [op for block in self._ranges.cfg.reverse_postorder for op in block.ops]
         wanted = {op: self._wanted(op) for op in ops}
         for value, narrow in self._values.items():
             # In place: xDSL's own way makes a new value, and moves every use.

@@ -40,7 +40,7 @@ class Simplify(ModulePass):
 
 def _join_blocks(kernel: mir.FuncOp) -> None:
     cfg = Cfg(kernel.body)
-    for block in cfg.order:
+    for block in cfg.reverse_postorder:
         while block.parent and isinstance(jump := block.last_op, mir.BrOp):
             if len(cfg.predecessors[target := jump.target]) != 1:
                 break

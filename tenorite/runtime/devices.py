@@ -30,11 +30,11 @@ _lock = forks.lock()
 _chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
 _chosen_by_main: _Choice | None = None
 """What threads that have made no choice of their own follow."""
-reasons_for_care: set[str] = set()
+fast_path_blockers: set[str] = set()
 """While there is none, a GPU's arrays can always be launched on."""
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: reasons_for_care.add("fork"))
+    os.register_at_fork(after_in_child=lambda: fast_path_blockers.add("fork"))
 
 
 def _choice() -> _Choice | None:
@@ -76,7 +76,7 @@ def gpu(ordinal: int) -> Gpu:
 
 def _named(name: object) -> Device:
     if name == "sim":
-        reasons_for_care.add("simulator")
+        fast_path_blockers.add("simulator")
         return SIMULATOR
     if not isinstance(name, str) or not (match := re.fullmatch(r"gpu(?::([0-9]+))?", name)):
         raise DriverError(f"there is no device {name!r}; name 'sim', 'gpu', or one such as 'gpu:1'")
@@ -139,7 +139,7 @@ def enter(device: Device) -> object:
     """Choose a device for this thread or task alone. The result is for `leave`."""
     before, choice = _chosen.get(), _choice()
     if device is SIMULATOR:
-        reasons_for_care.add("simulator")
+        fast_path_blockers.add("simulator")
     if choice is None or choice.device is not device:
         _chosen.set(_Choice(device, {}))
     return before

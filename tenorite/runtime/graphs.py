@@ -60,7 +60,7 @@ class Graph:
             raise LaunchError(
                 "this graph has not been recorded: use it in a `with` statement first"
             )
-        stream = streams.checked(stream)
+        stream = streams.check_stream(stream)
         if (device := self._device) is None:
             return
         if isinstance(stream, streams.Stream) and stream._queue.device is not device:
@@ -98,8 +98,8 @@ class _Guard:
             scope[key := f"c{len(scope)}"] = value
             return key
 
-        self._quick = eval(f"lambda: {kernel.observed.as_test(name)}", scope)
-        arrays = [table.value for table in kernel.observed.tables if table.is_passed]
+        self._quick = eval(f"lambda: {kernel.guards.as_test(name)}", scope)
+        arrays = [table.value for table in kernel.guards.tables if table.is_passed]
         self._hidden = [(arrays[index], contents) for index, contents in kernel.contents]
 
     def holds(self) -> bool:
@@ -109,12 +109,12 @@ class _Guard:
             is_unchanged = False
         if is_unchanged and not self._hidden:
             return True
-        bindings = Bindings() if is_unchanged else self.kernel.observed.check()
+        bindings = Bindings() if is_unchanged else self.kernel.guards.check()
         return bindings is not None and all(
             has_bytes(bindings(array), contents) for array, contents in self._hidden
         )
 
 
 def _distinct(accesses: list[Access]) -> list[Access]:
-    found = {(each.pointer, each.geometry, writes): (each, writes) for each, writes in accesses}
+    found = {(each.pointer, each.layout, writes): (each, writes) for each, writes in accesses}
     return [*found.values()]

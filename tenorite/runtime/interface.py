@@ -10,18 +10,18 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 from tenorite import abi
-from tenorite.abi.packing import Layout
-from tenorite.abi.strides import Geometry
-from tenorite.capture.guards import Observations
+from tenorite.abi.packing import ParamPacker
+from tenorite.abi.strides import StridedLayout
+from tenorite.capture.guards import Guards
 from tenorite.errors import LaunchError
-from tenorite.runtime.launch_config import Shape
+from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.runtime.resources import Resources
-from tenorite.types.core import Facts, Specialisation
+from tenorite.types.core import ArrayHints, Specialisation
 from tenorite.types.options import Options, TablePolicy
 
 Run = Callable[[int], None]
 """Puts something on the stream that has this handle. It can be called any number of times."""
-Pack = Callable[[Layout, Sequence[int]], bytes]
+Pack = Callable[[ParamPacker, Sequence[int]], bytes]
 """Lays a call's arguments out, given its arrays' pointers."""
 
 
@@ -48,11 +48,11 @@ class Queue:
 
 
 @dataclass(slots=True, eq=False)
-class Operand:
+class ArrayArg:
     """An array of any kind, as one launch or copy sees it."""
 
     parameter: str
-    geometry: Geometry
+    layout: StridedLayout
     pointer: int
     """For a host array that is staged, an offset into its memory until that is allocated."""
     device: "Device | None" = None
@@ -74,12 +74,12 @@ class Operand:
 
     def extent(self) -> tuple[int, int]:
         """The bytes that it spans."""
-        low, high = self.geometry.low, self.geometry.high
+        low, high = self.layout.low, self.layout.high
         return (self.pointer + low, self.pointer + high) if high else (0, 0)
 
     @property
     def why_unwritable(self) -> str | None:
-        if self.geometry.is_broadcast:
+        if self.layout.is_broadcast:
             return "a broadcast view"
         if not self.writable:
             return "read-only"
@@ -89,11 +89,11 @@ class Operand:
                 return "a broadcast view"
         return None
 
-    def facts(self, disjoint: bool) -> Facts:
-        return Facts(self.pointer % 16 == 0, self.geometry.is_small, self.distinct, disjoint)
+    def hints(self, disjoint: bool) -> ArrayHints:
+        return ArrayHints(self.pointer % 16 == 0, self.layout.is_small, self.distinct, disjoint)
 
 
-Access = tuple[Operand, bool]
+Access = tuple[ArrayArg, bool]
 """An array, and whether it is written."""
 
 
@@ -111,7 +111,7 @@ class Work:
     """What the device has worked out, for the next time."""
 
 
-class Marker(Protocol):
+class DeviceEvent(Protocol):
     """A point in a queue."""
 
     def is_done(self) -> bool: ...
@@ -126,19 +126,21 @@ class Marker(Protocol):
 
 class Executable(Protocol):
     interface: abi.Interface
-    observed: Observations
-    layout: Layout
+    guards: Guards
+    packer: ParamPacker
     """Of the kernel's own parameters, and then of its hidden arguments."""
     table_copies: dict[int, Any]
     """The latest copy on the device of each hidden argument, by its position among them."""
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
+    def work(
+        self, shape: LaunchConfig, arrays: Sequence[ArrayArg], pack: Pack, queue: Queue
+    ) -> Work:
         """A launch."""
 
-    def check(self, shape: Shape) -> None:
+    def check(self, shape: LaunchConfig) -> None:
         """Raise if it cannot be launched so."""
 
-    def resources(self, shape: Shape) -> Resources: ...
+    def resources(self, shape: LaunchConfig) -> Resources: ...
 
 
 class MemoryUsage(NamedTuple):
@@ -157,7 +159,7 @@ class Device(Protocol):
     capability: int
     """Times ten."""
     multiprocessors: int
-    most_shared: int
+    max_shared_bytes: int
     """Bytes for one block."""
     default: Queue
 
@@ -180,9 +182,9 @@ class Device(Protocol):
     def release(self) -> None:
         """Give back what the pool holds and no array uses."""
 
-    def clearing(self, target: Operand) -> Run: ...
+    def fill_op(self, target: ArrayArg) -> Run: ...
 
-    def copying(self, target: Operand, source: Operand) -> Run | None:
+    def copy_op(self, target: ArrayArg, source: ArrayArg) -> Run | None:
         """None if it takes a kernel. The two have one shape and do not overlap."""
 
     def graph(self, runs: Sequence[Run]) -> Run: ...
@@ -190,7 +192,7 @@ class Device(Protocol):
     def submit(self, work: Work, queue: Queue) -> None:
         """Queue work, after what it depends on. Raises the error of a kernel that has failed."""
 
-    def share(self, array: Operand, queue: Queue | None) -> None:
+    def share(self, array: ArrayArg, queue: Queue | None) -> None:
         """Let another library use our array, on this queue if it names one."""
 
     def new_queue(self, after: Queue | None = None) -> Queue:
@@ -204,7 +206,7 @@ class Device(Protocol):
     def captured_queue(self) -> Queue | None:
         """Return the current stream of torch or CuPy, if that library is capturing it."""
 
-    def mark(self, queue: Queue) -> Marker: ...
+    def mark(self, queue: Queue) -> DeviceEvent: ...
 
     def is_idle(self, queue: Queue) -> bool: ...
 
@@ -218,7 +220,7 @@ class Device(Protocol):
         """Show what kernels have printed, and raise the error of one that has failed."""
 
 
-def check_shared(kernel: str, interface: abi.Interface, shape: Shape, limit: int) -> None:
+def check_shared(kernel: str, interface: abi.Interface, shape: LaunchConfig, limit: int) -> None:
     total = interface.static_shared + interface.dynamic_shared + shape.shared
     if total > limit:
         raise LaunchError(
@@ -227,7 +229,7 @@ def check_shared(kernel: str, interface: abi.Interface, shape: Shape, limit: int
         )
 
 
-def check_resident(kernel: str, shape: Shape, limit: int) -> None:
+def check_resident(kernel: str, shape: LaunchConfig, limit: int) -> None:
     if (count := math.prod(shape.grid)) > limit:
         raise LaunchError(
             f"a cooperative launch of {kernel} has {count} blocks, but only {limit} of this size "

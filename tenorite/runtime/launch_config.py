@@ -9,7 +9,7 @@ GRID = struct.Struct("=3I")
 """As the driver takes it."""
 
 
-class Shape(NamedTuple):
+class LaunchConfig(NamedTuple):
     grid: Dim3
     block: Dim3
     shared: int = 0

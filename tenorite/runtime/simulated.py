@@ -13,17 +13,17 @@ from weakref import WeakSet
 import numpy as np
 
 from tenorite import abi, forks
-from tenorite.abi.packing import layout_for
+from tenorite.abi.packing import packer_for
 from tenorite.codegen.nvptx.targets import target_named
 from tenorite.compiler import dumps
 from tenorite.compiler.driver import compile_kernel, to_mir, with_environment
-from tenorite.compiler.gc_pause import collector_paused
+from tenorite.compiler.gc_pause import gc_paused
 from tenorite.errors import CompileError, OutOfMemoryError
 from tenorite.runtime import resources
 from tenorite.runtime.interface import (
+    ArrayArg,
     Memory,
     MemoryUsage,
-    Operand,
     Pack,
     Queue,
     Run,
@@ -32,7 +32,7 @@ from tenorite.runtime.interface import (
     check_shared,
     with_pointers,
 )
-from tenorite.runtime.launch_config import Shape
+from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.runtime.print_log import LOG_BYTES, Log
 from tenorite.runtime.tensor_maps import axes_of
 from tenorite.simulator import h100
@@ -79,7 +79,7 @@ class Simulator:
     """It does work when it is queued, so streams and waiting come to nothing."""
 
     name, model, ordinal = "sim", "simulator", 0
-    capability, multiprocessors, most_shared = 90, h100.MULTIPROCESSORS, h100.MAX_SHARED
+    capability, multiprocessors, max_shared_bytes = 90, h100.MULTIPROCESSORS, h100.MAX_SHARED
 
     def __init__(self, checks: Callable[[], Checks]) -> None:
         self.checks, self.default = checks, Queue(self)
@@ -139,18 +139,18 @@ class Simulator:
     def release(self) -> None:
         """It has no pool."""
 
-    def clearing(self, target: Operand) -> Run:
+    def fill_op(self, target: ArrayArg) -> Run:
         def run(stream: int) -> None:
-            ctypes.memset(target.pointer, 0, target.geometry.nbytes)
+            ctypes.memset(target.pointer, 0, target.layout.nbytes)
 
         return run
 
-    def copying(self, target: Operand, source: Operand) -> Run:
+    def copy_op(self, target: ArrayArg, source: ArrayArg) -> Run:
         def run(stream: int) -> None:
             _bytes(target)[...] = _bytes(source)
             if marks := _marks(target):
                 had = _marks(source)
-                _bytes(marks)[...] = _bytes(had) if had else b"\xff" * target.geometry.element.size
+                _bytes(marks)[...] = _bytes(had) if had else b"\xff" * target.layout.element.size
 
         return run
 
@@ -164,9 +164,9 @@ class Simulator:
     def submit(self, work: Work, queue: Queue) -> None:
         work.run(0)
 
-    def share(self, array: Operand, queue: Queue | None) -> None:
+    def share(self, array: ArrayArg, queue: Queue | None) -> None:
         if marks := _marks(array):  # we shall not see what the other library writes
-            _bytes(marks)[...] = b"\xff" * array.geometry.element.size
+            _bytes(marks)[...] = b"\xff" * array.layout.element.size
 
     def new_queue(self, after: Queue | None = None) -> Queue:
         return self.default
@@ -196,11 +196,11 @@ class Simulator:
         """A launch raises its own error."""
 
 
-def _bytes(array: Operand) -> Any:
-    return array.geometry.array_at(array.pointer, dtype=f"V{array.geometry.element.size}")
+def _bytes(array: ArrayArg) -> Any:
+    return array.layout.array_at(array.pointer, dtype=f"V{array.layout.element.size}")
 
 
-def _marks(array: Operand) -> Operand | None:
+def _marks(array: ArrayArg) -> ArrayArg | None:
     """The bytes that say which of its own have been written, if that is being watched."""
     memory = array.memory
     if not isinstance(memory, _HostMemory) or memory.written is None:
@@ -220,27 +220,29 @@ class _Kernel:
         self._request, self._policy = (function, given, options), policy
         self.table_copies: dict[int, Any] = {}
         self._device, self._name = device, function.__name__
-        with collector_paused():
-            module, self.observed = to_mir([self._request], simulated=True, policy=policy)
+        with gc_paused():
+            module, self.guards = to_mir([self._request], simulated=True, policy=policy)
             from tenorite.simulator.launch import SimulatedKernel
 
-            self._kernel = SimulatedKernel(self._name, module, self.observed)
+            self._kernel = SimulatedKernel(self._name, module, self.guards)
         self.interface = self._kernel.interface
-        self.layout = layout_for(given.types, self.observed)
+        self.packer = packer_for(given.types, self.guards)
         device.log.register(self.interface.prints)
         if dumps.are_wanted():
             with suppress(CompileError):  # the program runs as it would with no dumps
                 compile_kernel((function, given, with_environment(options)), _TARGET, policy=policy)
 
-    def check(self, shape: Shape) -> None:
-        check_shared(self._name, self.interface, shape, self._device.most_shared)
+    def check(self, shape: LaunchConfig) -> None:
+        check_shared(self._name, self.interface, shape, self._device.max_shared_bytes)
         if shape.cooperative:
-            check_resident(self._name, shape, self._kernel.most_blocks(shape.block, shape.shared))
+            check_resident(self._name, shape, self._kernel.max_blocks(shape.block, shape.shared))
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
+    def work(
+        self, shape: LaunchConfig, arrays: Sequence[ArrayArg], pack: Pack, queue: Queue
+    ) -> Work:
         self.check(shape)
         regions, pointers = self._regions(arrays)
-        parameters, maps = pack(self.layout, pointers), None
+        parameters, maps = pack(self.packer, pointers), None
         if self.interface.tensor_maps:
             maps, addresses = self._tensor_maps(arrays, pointers)
             parameters = with_pointers(parameters, addresses)
@@ -248,19 +250,21 @@ class _Kernel:
         return Work(run, [*zip(arrays, self.interface.written, strict=True)], maps)
 
     def _tensor_maps(
-        self, arrays: Sequence[Operand], pointers: Sequence[int]
+        self, arrays: Sequence[ArrayArg], pointers: Sequence[int]
     ) -> tuple[object, list[int]]:
         """What holds them, and their addresses."""
         from tenorite.simulator.launch import TensorMaps
 
         maps, addresses = TensorMaps(), []
         for each in self.interface.tensor_maps:
-            laid = arrays[each.array].geometry
+            laid = arrays[each.array].layout
             axes = axes_of(laid.shape, laid.strides, laid.element.size, each.transposed)
             addresses.append(maps.add(each, pointers[each.array], *axes))
         return maps, addresses
 
-    def _run(self, shape: Shape, given: list[GlobalRegion], parameters: bytes, stream: int) -> None:
+    def _run(
+        self, shape: LaunchConfig, given: list[GlobalRegion], parameters: bytes, stream: int
+    ) -> None:
         first, regions, counter = self._kernel.first_global_region, [*given], np.zeros(1, np.uint64)
         if self.interface.prints:
             regions.append(_words("the log", self._device.log.address, abi.LOG_WORDS, False))
@@ -278,13 +282,13 @@ class _Kernel:
                 with _printing:
                     self._device.log.flush()
 
-    def _regions(self, arrays: Sequence[Operand]) -> tuple[list[GlobalRegion], list[int]]:
+    def _regions(self, arrays: Sequence[ArrayArg]) -> tuple[list[GlobalRegion], list[int]]:
         """The arguments' memory, and each array's pointer into its region."""
         regions: dict[Memory, GlobalRegion] = {}
         pointers = []
         for array, written in zip(arrays, self.interface.written, strict=True):
             # Another library's empty array may be nowhere.
-            memory, laid = array.memory or _NOTHING, array.geometry
+            memory, laid = array.memory or _NOTHING, array.layout
             assert isinstance(memory, _HostMemory)
             flags = 0 if memory.written is None else memory.written.ctypes.data
             region = regions.setdefault(memory, GlobalRegion(memory.pointer, memory.size, flags))
@@ -298,12 +302,12 @@ class _Kernel:
             pointers.append(pointer_to(number, offset))
         return list(regions.values()), pointers
 
-    def resources(self, shape: Shape) -> resources.Resources:
+    def resources(self, shape: LaunchConfig) -> resources.Resources:
         from tenorite.toolkit import programs
 
-        ptx, interface, observed, _ = compile_kernel(self._request, _TARGET, policy=self._policy)
+        ptx, interface, guards, _ = compile_kernel(self._request, _TARGET, policy=self._policy)
         registers, local, spills = programs.Report()
-        if programs.find("ptxas") and not observed.externals:
+        if programs.find("ptxas") and not guards.externals:
             registers, local, spills = programs.assemble(ptx, _TARGET.name).reports[
                 interface.symbol
             ]

@@ -8,12 +8,12 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.errors import LaunchError
 from tenorite.runtime import devices
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.interface import Access, Device, Marker, Operand, Queue, Work
+from tenorite.runtime.interface import Access, ArrayArg, Device, DeviceEvent, Queue, Work
 from tenorite.runtime.interop import torch_autograd
 
 
@@ -32,7 +32,7 @@ class RecordedKernel(NamedTuple):
     """What a launch in a graph has taken from the host."""
 
     name: str
-    observed: Observations
+    guards: Guards
     contents: tuple[tuple[int, bytes], ...]
     """The position and the bytes of each hidden argument that was copied to the device."""
 
@@ -123,7 +123,7 @@ class Event:
     """A point in a stream's work. Until it is recorded, it counts as done. It can be awaited."""
 
     def __init__(self) -> None:
-        self._marker: Marker | None = None
+        self._marker: DeviceEvent | None = None
         self._device: Device | None = None
 
     def __reduce__(self) -> Any:
@@ -136,7 +136,7 @@ class Event:
 
     def record(self, stream: Any = None) -> Self:
         """Put it after the work now queued on a stream, by default the current one."""
-        stream = checked(stream)
+        stream = check_stream(stream)
         device = device_of((), stream)
         refuse_in_graph(device, "recording an event")
         self._marker, self._device = device.mark(queue_for(device, stream)), device
@@ -171,11 +171,11 @@ class Event:
         yield from asyncio.get_running_loop().run_in_executor(None, copy(self).synchronize)
 
 
-Named = Stream | int | None
+StreamArg = Stream | int | None
 """Ours, the handle of another library's, or the current one."""
 
 
-def checked(stream: Any) -> Named:
+def check_stream(stream: Any) -> StreamArg:
     if stream is None or isinstance(stream, Stream):
         return stream
     try:
@@ -197,7 +197,7 @@ def checked(stream: Any) -> Named:
     )
 
 
-def device_of(arrays: Iterable[Operand], stream: Named = None) -> Device:
+def device_of(arrays: Iterable[ArrayArg], stream: StreamArg = None) -> Device:
     placed = {each.device: f"parameter '{each.parameter}'" for each in arrays if each.device}
     if isinstance(stream, Stream):
         placed.setdefault(stream._queue.device, "the stream")
@@ -209,7 +209,7 @@ def device_of(arrays: Iterable[Operand], stream: Named = None) -> Device:
     return next(iter(placed), None) or devices.current()
 
 
-def queue_for(device: Device, stream: Named, owners: Iterable[int | None] = ()) -> Queue:
+def queue_for(device: Device, stream: StreamArg, owners: Iterable[int | None] = ()) -> Queue:
     """The named stream; else the one of a `with` block, or of the arrays' owner, or the default."""
     if isinstance(stream, int):
         return device.queue_at(stream)
@@ -226,9 +226,9 @@ def queue_for(device: Device, stream: Named, owners: Iterable[int | None] = ()) 
 current_scope = _scope.get
 
 
-def plain_queue(device: Gpu, stream: Named) -> Queue | None:
+def plain_queue(device: Gpu, stream: StreamArg) -> Queue | None:
     """What `queue_for` gives for our own arrays outside a capture, unless anything is unusual."""
-    if devices.reasons_for_care:
+    if devices.fast_path_blockers:
         if device.context.is_forked or devices.requested() is devices.SIMULATOR:
             return None
     if scope := _scope.get():

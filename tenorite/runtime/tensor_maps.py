@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tenorite import abi
-from tenorite.abi.strides import Geometry
+from tenorite.abi.strides import StridedLayout
 from tenorite.errors import LaunchError
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 
 _ALIGNMENT = 16
 
@@ -34,20 +34,20 @@ def axes_of(shape: Sequence[int], strides: Sequence[int], size: int, transposed:
     return Axes(tuple(shape[axis] for axis in order), tuple(steps))
 
 
-def objection(pointer: int, geometry: Geometry, transposed: bool, stores: bool) -> str:
+def why_unsupported(pointer: int, layout: StridedLayout, transposed: bool, stores: bool) -> str:
     """Why TMA cannot take an array, if it cannot."""
-    if not (why := _of_layout(geometry, transposed, stores)) and pointer % _ALIGNMENT:
+    if not (why := _of_layout(layout, transposed, stores)) and pointer % _ALIGNMENT:
         return f"starts {pointer % _ALIGNMENT} bytes past a multiple of {_ALIGNMENT}"
     return why
 
 
 @lru_cache(maxsize=4096)
-def _of_layout(geometry: Geometry, transposed: bool, stores: bool) -> str:
-    if not 2 <= len(geometry.shape) <= 5:
+def _of_layout(layout: StridedLayout, transposed: bool, stores: bool) -> str:
+    if not 2 <= len(layout.shape) <= 5:
         return "is not of rank 2 to 5"
-    size = geometry.element.size
+    size = layout.element.size
     return why_not(
-        axes_of(geometry.shape, geometry.strides, size, transposed), size, transposed, stores
+        axes_of(layout.shape, layout.strides, size, transposed), size, transposed, stores
     )
 
 
@@ -65,10 +65,10 @@ def why_not(axes: Axes, size: int, transposed: bool, stores: bool) -> str:
     return ""
 
 
-def check(maps: Sequence[abi.TensorMap], arrays: Sequence[Operand]) -> None:
+def check(maps: Sequence[abi.TensorMap], arrays: Sequence[ArrayArg]) -> None:
     for each in maps:
         array = arrays[each.array]
-        if why := objection(array.pointer, array.geometry, each.transposed, each.stores):
+        if why := why_unsupported(array.pointer, array.layout, each.transposed, each.stores):
             remedy = "pad its rows"
             if array.host is not None:
                 remedy += " on the device, since a host array's copy has no gaps"

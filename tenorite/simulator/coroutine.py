@@ -69,11 +69,12 @@ class Rewriter:
         self._regions: dict[object, int] = {}
         self._cfg = Cfg(kernel.body)
         self._blocks = {
-            each: named_block(each.name_hint, each.arg_types) for each in self._cfg.order
+            each: named_block(each.name_hint, each.arg_types)
+            for each in self._cfg.reverse_postorder
         }
         self._loops = dict(self._cfg.loops())
         self._numbers = {header: number for number, header in enumerate(self._loops)}
-        self._around: dict[Block, list[Block]] = {each: [] for each in self._cfg.order}
+        self._around: dict[Block, list[Block]] = {each: [] for each in self._cfg.reverse_postorder}
         for header, body in self._loops.items():
             for block in body:
                 self._around[block].append(header)
@@ -117,8 +118,8 @@ class Rewriter:
         words: list[SSAValue | int] = []
         for header in self._around[op.parent]:
             trips = self.engine(loops.trips_made, self._numbers[header])
-            words += self._cfg.order.index(header), trips
-        return [*words, self._cfg.order.index(op.parent), self.site(op)]
+            words += self._cfg.reverse_postorder.index(header), trips
+        return [*words, self._cfg.reverse_postorder.index(op.parent), self.site(op)]
 
     def word(self, value: SSAValue | int) -> SSAValue:
         """A number's bits, or a pointer, in 64 bits."""

@@ -18,9 +18,9 @@ from tenorite.codegen.nvptx.backends import LLVMLITE
 from tenorite.dialects import mir
 from tenorite.errors import DriverError
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.hooks import Extension
-from tenorite.frontend.core.values import NONE, Runtime, Value
-from tenorite.frontend.module_builder import Program
+from tenorite.frontend.core.hooks import LanguageHooks
+from tenorite.frontend.core.values import NONE, Dynamic, Value
+from tenorite.frontend.module_builder import ModuleBuilder
 from tenorite.frontend.semantics.operators import binary
 from tenorite.simulator.engine import (
     atomics,
@@ -52,7 +52,7 @@ def _arity(function: Callable[..., object]) -> int:
     return len(inspect.signature(function).parameters)
 
 
-class _Native(Extension):
+class _Native(LanguageHooks):
     """Gives `engine/native.py` its meaning."""
 
     def call(
@@ -60,18 +60,18 @@ class _Native(Extension):
     ) -> Value | None:
         if not callable(function) or function not in (*native.ROUTINES, *native.EXTERNALS):
             return None
-        words = [e.leaf(e.convert(each, INT)).ssa for each in args]
+        words = [e.materialise(e.cast(each, INT)).ssa for each in args]
         results = [mir.INDEX] * returns_a_word(function)
         call = e.emit(mir.CallOp, words, results, callee=SymbolRefAttr(native.symbol_of(function)))
         if not results:
             return NONE
-        word = Runtime(call.results[0], INT)
+        word = Dynamic(call.results[0], INT)
         return e.truth(word) if function.__annotations__["return"] is bool else word
 
     def _address(self, e: Emitter, holder: Value, name: str) -> Value | None:
         if isinstance(holder, Static) and holder.value is state.sim:
             holder = e.call(native.simulation)
-        if not isinstance(holder, Runtime) or name not in native.OFFSETS:
+        if not isinstance(holder, Dynamic) or name not in native.OFFSETS:
             return None
         return binary(e, "+", holder, Static(native.OFFSETS[name]))
 
@@ -87,7 +87,7 @@ class _Native(Extension):
 
 def engine_module() -> ModuleOp:
     """The engine, at the mir stage."""
-    program = Program(extension=_Native())
+    program = ModuleBuilder(extension=_Native())
     for each in native.ROUTINES:
         program.add_routine(native.symbol_of(each), each, returns_a_word(each))
     module = program.module()

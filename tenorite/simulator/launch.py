@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from tenorite import abi, forks, pipeline
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.dialects import llvm
 from tenorite.ir.function_ops import functions
 from tenorite.passes.lower.kernel_metadata import interface_of
@@ -74,11 +74,11 @@ class TensorMaps(_Pool):
 
 
 class SimulatedKernel:
-    def __init__(self, name: str, module: ModuleOp, observed: Observations) -> None:
-        pipeline.lower(module, Compilation(observed, simulated=True))
+    def __init__(self, name: str, module: ModuleOp, guards: Guards) -> None:
+        pipeline.lower(module, Compilation(guards, simulated=True))
         (lowered,) = functions(module, llvm.FuncOp)
         self._name = name
-        self.interface = replace(interface_of(lowered), exceptions=observed.exceptions)
+        self.interface = replace(interface_of(lowered), exceptions=guards.exceptions)
         self._tables = {
             op.sym_name.data: np.frombuffer(bytes.fromhex(op.value.data), np.uint8)
             for op in module.ops
@@ -114,7 +114,7 @@ class SimulatedKernel:
         sim.grid, sim.block_shape, sim.cluster_shape = map(pool.words, (grid, block, cluster))
         sim.cluster_size, sim.has_units = math.prod(cluster), self._has_units
         sim.block_count, sim.block_size = math.prod(grid), math.prod(block)
-        sim.max_resident = self.most_blocks(block, reserved)
+        sim.max_resident = self.max_blocks(block, reserved)
         sim.dynamic_shared = self.interface.dynamic_shared + reserved
         sim.finds_races, sim.finds_barriers, sim.finds_deadlock, sim.finds_unwritten = checks
         sim.failure, sim.suspicion = pool.records(state.Fault), pool.records(state.Fault)
@@ -142,10 +142,10 @@ class SimulatedKernel:
             finally:
                 native.clean_up()
 
-    def most_blocks(self, block: Dim3, reserved: int) -> int:
+    def max_blocks(self, block: Dim3, reserved: int) -> int:
         """How many blocks fit on the device at once."""
         shared = self.interface.static_shared + self.interface.dynamic_shared + reserved
-        by_threads = h100.THREADS_EACH // (-(-math.prod(block) // 32) * 32)
+        by_threads = h100.THREADS_PER_MULTIPROCESSOR // (-(-math.prod(block) // 32) * 32)
         return h100.MULTIPROCESSORS * min(
             h100.BLOCKS_EACH, by_threads, h100.MAX_SHARED // max(shared, 1)
         )

@@ -185,7 +185,7 @@ FORMS: dict[type[Operation], Form] = {
     **dict.fromkeys((nvvm.WgmmaFenceOp, nvvm.KeepOp, nvvm.PrefetchOp), lambda host, op: None),
     nvvm.PinOp: _operands,
     nvvm.SetRegistersOp: _move_registers,
-    **{kind: _wait if kind.row.modifiers else _commit for kind in _CHANNELS},
+    **{kind: _wait if kind.spec.modifiers else _commit for kind in _CHANNELS},
     **dict.fromkeys((nvvm.CopyOp, nvvm.CopyOrClearOp), _copy),
     nvvm.ProxyFenceOp: lambda host, op: host.engine(async_agents.fence_proxy),
     nvvm.TensorLoadOp: _load_box,

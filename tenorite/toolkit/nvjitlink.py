@@ -10,7 +10,7 @@ from tenorite.toolkit import libraries
 def link(parts: Sequence[tuple[str, str]], arch: str) -> bytes:
     """A cubin. Each part is a name, for messages, and PTX."""
     identity = toolchain.stamp(libraries.load("nvJitLink").path)
-    return store.kept("linked", (identity, parts, arch), lambda: _link(parts, arch))
+    return store.get_or_create("linked", (identity, parts, arch), lambda: _link(parts, arch))
 
 
 def _link(parts: Sequence[tuple[str, str]], arch: str) -> bytes:

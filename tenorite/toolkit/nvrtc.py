@@ -53,7 +53,7 @@ def compile(source: str, file: str, options: Sequence[str], names: Sequence[str]
         data = make()
     else:
         tools = [*map(toolchain.stamp, (libraries.load("nvrtc").path, *system))]
-        data = store.kept("cuda", (source, file, flags, [*names], included, tools), make)
+        data = store.get_or_create("cuda", (source, file, flags, [*names], included, tools), make)
     about, _, cubin = data.partition(b"\n")
     return Object(cubin, *json.loads(about))
 

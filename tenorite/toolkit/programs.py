@@ -30,7 +30,7 @@ def find(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent)
 
 
-def need(name: str) -> str:
+def require(name: str) -> str:
     if path := find(name):
         return path
     raise DriverError(f"{name} was not found; {how_to_get(REMEDIES[name])}")
@@ -79,7 +79,7 @@ class Assembled(NamedTuple):
 
 
 def assemble(ptx: str, arch: str, for_linking: bool = False) -> Assembled:
-    ptxas = need("ptxas")
+    ptxas = require("ptxas")
     flags = ["-c"] * for_linking + ["-lineinfo"] * ("\t.loc\t" in ptx)
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
@@ -93,7 +93,7 @@ def assemble(ptx: str, arch: str, for_linking: bool = False) -> Assembled:
 
 
 def disassemble(cubin: bytes) -> str:
-    nvdisasm = need("nvdisasm")
+    nvdisasm = require("nvdisasm")
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "kernel.cubin")).write_bytes(cubin)
         done = _run(nvdisasm, "-c", "-gi", file)

@@ -19,7 +19,7 @@ from tenorite.jit.requirements import Requirement
 from tenorite.runtime import devices, streams
 from tenorite.runtime.entry_point import entry_point
 from tenorite.tuning import benchmark, results
-from tenorite.types.host_values import MAX_NESTING, parts_of
+from tenorite.types.host_values import MAX_NESTING, flatten_host
 from tenorite.types.options import Options, block_shape
 
 Config = Mapping[str, Any]
@@ -226,7 +226,7 @@ def _applied(role: str, function: Callable[[Any], Any], argument: object) -> Any
 
 def _leaves(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
     for value in values:
-        if depth < MAX_NESTING and not _is_array(value) and (parts := parts_of(value)):
+        if depth < MAX_NESTING and not _is_array(value) and (parts := flatten_host(value)):
             yield from _leaves(parts.items, depth + 1)
         else:
             yield value
@@ -244,8 +244,8 @@ def _kind(value: Any) -> object:
     """What chooses the kernel, as far as is quick to tell."""
     if isinstance(value, int | float):
         return type(value)
-    if not _is_array(value) and parts_of(value):
-        return tuple(_kind(each) for each in _leaves([value]) if not parts_of(each))
+    if not _is_array(value) and flatten_host(value):
+        return tuple(_kind(each) for each in _leaves([value]) if not flatten_host(each))
     if (dtype := getattr(value, "dtype", None)) is None:
         return getattr(value, "__code__", type(value))
     return dtype, getattr(value, "ndim", 0), str(getattr(value, "device", ""))

@@ -95,7 +95,7 @@ class Contest:
 
 def _save_written(work: Work, queue: Queue) -> Callable[[], None]:
     """Copy the arrays that the work writes, and return a function that puts them back."""
-    written = [array for array, writes in work.accesses if writes and array.geometry.size]
+    written = [array for array, writes in work.accesses if writes and array.layout.size]
     saved = [(array, copies.packed(array, queue)) for array in written]
 
     def restore() -> None:
@@ -114,7 +114,7 @@ def _milliseconds(call: Prepared) -> float:
     def timed(count: int) -> float:
         marks = []
         for _ in range(count):
-            streams.submit(Work(device.clearing(scrub), [(scrub, True)]), queue)
+            streams.submit(Work(device.fill_op(scrub), [(scrub, True)]), queue)
             start = device.mark(queue)
             streams.submit(work, queue)
             marks.append((start, device.mark(queue)))

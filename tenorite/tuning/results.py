@@ -12,11 +12,11 @@ import numpy as np
 
 from tenorite.cache import store
 from tenorite.capture import source
-from tenorite.capture.guards import Seen
+from tenorite.capture.guards import ReadGuard
 from tenorite.runtime.interface import Executable
 from tenorite.types.aggregates import Closure
-from tenorite.types.core import ArrayType, Static, TupleType
-from tenorite.types.host_values import Code
+from tenorite.types.core import AggregateType, ArrayType, Static
+from tenorite.types.host_values import FunctionCode
 
 if TYPE_CHECKING:
     from tenorite.jit.kernel import Kernel
@@ -31,7 +31,7 @@ def folder() -> Path:
 
 def _words(value: Any) -> object:
     """As JSON, and in terms that no release of ours or of Python's changes."""
-    if isinstance(value, Static | Code):
+    if isinstance(value, Static | FunctionCode):
         return _words(value.value if isinstance(value, Static) else value.function)
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         value = value.item()
@@ -43,7 +43,7 @@ def _words(value: Any) -> object:
         return {str(name): _words(each) for name, each in value.items()}
     if isinstance(value, tuple | list):
         return [*map(_words, value)]
-    if isinstance(value, TupleType):
+    if isinstance(value, AggregateType):
         code = [_words(value.kind.code)] if isinstance(value.kind, Closure) else []
         return [*code, *map(_words, value.items)]
     if isinstance(value, ArrayType):
@@ -64,8 +64,8 @@ def source_digest(executable: Executable) -> str:
     kinds = FunctionType, int, float, str, np.number
     kept = (
         guard
-        for guard in executable.observed.seen.values()
-        if isinstance(guard, Seen) and isinstance(guard.value, kinds)
+        for guard in executable.guards.by_key.values()
+        if isinstance(guard, ReadGuard) and isinstance(guard.value, kinds)
         if guard.holder is not math and guard.holder is not np
     )
     return _digest(*sorted({json.dumps([each.name, _words(each.value)]) for each in kept}))

@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from tenorite.types.core import Type
 
 
-class Kind:
+class AggregateKind:
     def describe(self, items: Sequence[Type]) -> str:
         """The type's name, in messages."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class _Named(Kind):
+class _Named(AggregateKind):
     name: str
 
     def describe(self, items: Sequence[Type]) -> str:
@@ -37,13 +37,13 @@ LIST = _Named("list")
 """A list that is never changed."""
 SLICE = _Named("slice")
 """Start, stop and step; each may be None."""
-UNSURE = _Named("variable")
+MAYBE_UNASSIGNED = _Named("variable")
 """A captured variable that only some paths assign: whether one has, and its value."""
 RANGE = _Named("range")
 """Start, stop and step, of which some are known only at run time."""
 
 
-class _Optional(Kind):
+class _Optional(AggregateKind):
     def describe(self, items: Sequence[Type]) -> str:
         return f"{items[1]} | None"
 
@@ -52,7 +52,7 @@ OPTIONAL = _Optional()
 """Whether there is a value, and the value, which is undefined if not."""
 
 
-class _Complex(Kind):
+class _Complex(AggregateKind):
     def describe(self, items: Sequence[Type]) -> str:
         return {"f32": "c64", "f64": "c128"}.get(str(items[0]), "complex")
 
@@ -62,7 +62,7 @@ COMPLEX = _Complex()
 
 
 @dataclass(frozen=True)
-class Struct(Kind):
+class Struct(AggregateKind):
     """An instance of a named tuple or a dataclass: an item for each field."""
 
     cls: type
@@ -105,7 +105,7 @@ def struct_of(host: object) -> Struct | None:
 
 
 @dataclass(frozen=True)
-class Choice(Kind):
+class EnumKind(AggregateKind):
     """A member of an enum that is chosen at run time. Its one item is the member's code."""
 
     cls: type[Enum]
@@ -144,15 +144,15 @@ class _FlagCodes(dict[Any, int]):
         return member.value
 
 
-def choice_of(host: object) -> Choice | None:
+def enum_kind_of(host: object) -> EnumKind | None:
     if not isinstance(host, Enum) or (isinstance(host, Flag) and not isinstance(host, int)):
         return None
     wide = isinstance(host, int) and any(abs(each.value) >= 2**63 for each in (host, *type(host)))
-    return None if wide else Choice(type(host))
+    return None if wide else EnumKind(type(host))
 
 
 @dataclass(frozen=True)
-class Closure(Kind):
+class Closure(AggregateKind):
     """A function with values of its own: an item for each default, then for each capture."""
 
     code: Hashable
@@ -167,7 +167,7 @@ class Closure(Kind):
 
 
 @dataclass(frozen=True)
-class Captured(Kind):
+class Captured(AggregateKind):
     """A variable that a closure refers to. See `frontend/captures.py`."""
 
     name: str
@@ -182,7 +182,7 @@ class Captured(Kind):
 
 
 @dataclass(frozen=True)
-class Partial(Kind):
+class Partial(AggregateKind):
     """A bound method or a `functools.partial`: a function, leading arguments, keyword arguments."""
 
     keywords: tuple[str, ...] = ()
@@ -192,7 +192,7 @@ class Partial(Kind):
 
 
 @dataclass(frozen=True)
-class Keywords(Kind):
+class Keywords(AggregateKind):
     """What `**kwargs` holds. It can only be passed on."""
 
     names: tuple[str, ...]
@@ -202,7 +202,7 @@ class Keywords(Kind):
 
 
 @dataclass(frozen=True)
-class Super(Kind):
+class Super(AggregateKind):
     """`super()` in a method of a class. Its one item is the instance."""
 
     cls: type
@@ -212,7 +212,7 @@ class Super(Kind):
 
 
 @dataclass(frozen=True)
-class Cell(Kind):
+class Cell(AggregateKind):
     """A field or a `nonlocal` variable that changes: a local array for each leaf of its content."""
 
     content: Type
@@ -226,7 +226,7 @@ class Cell(Kind):
 
 
 @dataclass(frozen=True)
-class Field(Kind):
+class Field(AggregateKind):
     """Part of each element of a structured array, which is its one item.
 
     With an array of rank 0 and a structured dtype, it is what NumPy's `a[i]` is: a view.

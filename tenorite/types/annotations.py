@@ -17,7 +17,7 @@ import numpy as np
 from tenorite.errors import CompileError, Location
 from tenorite.lang.arrays import AnyArray, Disjoint
 from tenorite.lang.control import COMPILE_TIME, Const
-from tenorite.types.aggregates import Choice, Struct, struct_kind
+from tenorite.types.aggregates import EnumKind, Struct, struct_kind
 from tenorite.types.core import (
     SUPPORTED,
     Element,
@@ -82,7 +82,7 @@ class OptionalPattern:
 class ClassPattern:
     """A named tuple, a dataclass or an enum."""
 
-    kind: Struct | Choice
+    kind: Struct | EnumKind
 
     def __str__(self) -> str:
         return self.kind.cls.__name__
@@ -129,7 +129,7 @@ def pattern_of(annotation: object) -> Pattern:
     if kind := struct_kind(origin):
         return ClassPattern(kind)
     if isinstance(origin, type) and issubclass(origin, Enum) and not issubclass(origin, Flag):
-        return ClassPattern(Choice(origin))
+        return ClassPattern(EnumKind(origin))
     if isinstance(origin, type) and origin in np.sctypeDict.values() and origin is not np.void:
         raise _unsupported(origin)
     return None

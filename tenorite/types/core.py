@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tenorite.types.aggregates import COMPLEX, Choice, Kind
+from tenorite.types.aggregates import COMPLEX, AggregateKind, EnumKind
 from tenorite.types.subclasses import overridden_method
 
 _EXTENDED = "bfloat16", "float8_e4m3fn", "float8_e5m2"
@@ -298,9 +298,9 @@ def combined_vector(element: Scalar, width: int, sources: Iterable[object]) -> V
 
 
 @dataclass(frozen=True)
-class TupleType:
+class AggregateType:
     items: tuple[Type, ...]
-    kind: Kind | None = None
+    kind: AggregateKind | None = None
 
     def __str__(self) -> str:
         if self.kind:
@@ -308,14 +308,14 @@ class TupleType:
         return f"tuple[{', '.join(map(str, self.items)) or '()'}]"
 
 
-def complex_type(part: Scalar) -> TupleType:
-    return TupleType((part, part), COMPLEX)
+def complex_type(part: Scalar) -> AggregateType:
+    return AggregateType((part, part), COMPLEX)
 
 
-def kind_of(of: object) -> Kind | None:
+def kind_of(of: object) -> AggregateKind | None:
     """The kind of a tuple or of its type; None for a plain tuple, and for anything else."""
     kind = getattr(of, "kind", None)
-    return kind if isinstance(kind, Kind) else None
+    return kind if isinstance(kind, AggregateKind) else None
 
 
 class Static:
@@ -357,15 +357,15 @@ def identity(value: object) -> object:
 
 Leaf: TypeAlias = Scalar | VectorType | ArrayType
 """The type of one value in the IR."""
-Type: TypeAlias = Leaf | TupleType | Static
+Type: TypeAlias = Leaf | AggregateType | Static
 
 
 def number_type(of: Type) -> Scalar | None:
     """The scalar type of a real number, constant or not. A member of an `IntEnum` is one."""
     if isinstance(of, Static):
         return scalar_of(of.value)
-    if isinstance(of, TupleType):
-        return INT if isinstance(of.kind, Choice) and of.kind.is_number else None
+    if isinstance(of, AggregateType):
+        return INT if isinstance(of.kind, EnumKind) and of.kind.is_number else None
     return of if isinstance(of, Scalar) else None
 
 
@@ -376,14 +376,14 @@ def needs_unsigned(of: Type) -> bool:
 
 def leaves(of: Type) -> Iterator[Leaf]:
     """The run-time parts of a type, in order."""
-    if isinstance(of, TupleType):
+    if isinstance(of, AggregateType):
         for item in of.items:
             yield from leaves(item)
     elif not isinstance(of, Static):
         yield of
 
 
-class Facts(NamedTuple):
+class ArrayHints(NamedTuple):
     """What a launch has established about an array argument, beyond its type."""
 
     aligned: bool = False
@@ -400,7 +400,7 @@ class Specialisation(NamedTuple):
     """One set of argument types for a kernel."""
 
     types: tuple[Type, ...]
-    facts: tuple[Facts, ...]
+    hints: tuple[ArrayHints, ...]
     """One for each array among the types' leaves."""
     small_grid: bool = False
     """The launch has fewer than 2^31 threads along each axis."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from tenorite.types.aggregates import COMPLEX, Closure, Kind, Partial, struct_of
+from tenorite.types.aggregates import COMPLEX, AggregateKind, Closure, Partial, struct_of
 from tenorite.types.core import Static
 from tenorite.types.enclosing import remember_names
 from tenorite.types.reflection import own_annotations, variables_in_signature
@@ -17,25 +17,25 @@ MAX_NESTING = 64
 """Of tuples of any kind. A type that grows with each trip of a loop soon meets it."""
 
 
-class Parts(NamedTuple):
-    kind: Kind | None
+class FlatHost(NamedTuple):
+    kind: AggregateKind | None
     items: Sequence[Any]
     names: Sequence[str] = ()
     """What to call the items in messages, if not by their positions."""
 
 
-def parts_of(host: Any) -> Parts | None:
+def flatten_host(host: Any) -> FlatHost | None:
     if type(host) is tuple:
-        return Parts(None, host)
+        return FlatHost(None, host)
     if isinstance(host, complex | np.complex64) and not overridden_method(type(host)):
-        return Parts(COMPLEX, (host.real, host.imag), ("real", "imag"))
+        return FlatHost(COMPLEX, (host.real, host.imag), ("real", "imag"))
     if struct := struct_of(host):
-        return Parts(struct, [getattr(host, name) for name in struct.fields], struct.fields)
+        return FlatHost(struct, [getattr(host, name) for name in struct.fields], struct.fields)
     if isinstance(host, MethodType):
-        return Parts(Partial(), (host.__func__, host.__self__), ("__func__", "__self__"))
+        return FlatHost(Partial(), (host.__func__, host.__self__), ("__func__", "__self__"))
     if type(host) is functools.partial:
         items = host.func, *host.args, *host.keywords.values()
-        return Parts(Partial(tuple(host.keywords)), items)
+        return FlatHost(Partial(tuple(host.keywords)), items)
     return None
 
 
@@ -54,7 +54,7 @@ class WithGlobals:
         return self.function(*args, **kwargs)
 
 
-class Code:
+class FunctionCode:
     """What the functions that one `def` or `lambda` has made have in common."""
 
     def __init__(self, function: FunctionType, captures: tuple[str, ...]) -> None:
@@ -87,7 +87,7 @@ class Code:
             remember_names(self.function, shown)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Code) and self._key == other._key
+        return isinstance(other, FunctionCode) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -102,7 +102,7 @@ def own_values(function: FunctionType) -> list[object] | None:
     return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values(), *captured]
 
 
-def closure_of(host: object) -> Parts | None:
+def closure_of(host: object) -> FlatHost | None:
     """A lambda or a nested function, as its code and the values that are its own."""
     items: Sequence[object] | None
     if isinstance(host, WithGlobals):
@@ -117,4 +117,6 @@ def closure_of(host: object) -> Parts | None:
     code = host.__code__
     names = code.co_varnames[code.co_argcount - len(host.__defaults__ or ()) : code.co_argcount]
     defaults, captures = (*names, *(host.__kwdefaults__ or ())), (*code.co_freevars, *borrowed)
-    return Parts(Closure(Code(host, captures), defaults, captures), items, (*defaults, *captures))
+    return FlatHost(
+        Closure(FunctionCode(host, captures), defaults, captures), items, (*defaults, *captures)
+    )

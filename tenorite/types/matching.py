@@ -20,12 +20,12 @@ from tenorite.types.core import (
     FLOAT,
     INT,
     UINT,
+    AggregateType,
     ArrayType,
     Element,
     Record,
     Scalar,
     Static,
-    TupleType,
     Type,
     class_of,
     complex_named_by,
@@ -44,21 +44,23 @@ class Mismatch(Exception):
     """A type does not fit. The text continues a sentence that begins with the value's name."""
 
 
-def conform(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
+def match_annotation(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
     """The type that a value takes under an annotation. Numbers convert; arrays must match."""
     kind = kind_of(given)
-    items = given.items if isinstance(given, TupleType) else ()
+    items = given.items if isinstance(given, AggregateType) else ()
     match pattern:
         case None:
             return given
         case ConstPattern():
             return _constant(pattern, given, bindings)
         case _ if kind is OPTIONAL:
-            return TupleType((items[0], conform(pattern, items[1], bindings)), kind)
+            return AggregateType((items[0], match_annotation(pattern, items[1], bindings)), kind)
         case OptionalPattern():
-            return given if given == Static(None) else conform(pattern.of, given, bindings)
-        case EachPattern() if isinstance(given, TupleType):
-            return TupleType(tuple(conform(pattern.of, each, bindings) for each in items))
+            return given if given == Static(None) else match_annotation(pattern.of, given, bindings)
+        case EachPattern() if isinstance(given, AggregateType):
+            return AggregateType(
+                tuple(match_annotation(pattern.of, each, bindings) for each in items)
+            )
         case TypeVar():
             return _generic(pattern, given, bindings)
         case Scalar() if scalar := number_type(given):
@@ -75,15 +77,17 @@ def conform(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
                 _bind(element, given.element, bindings)
             if not isinstance(element, Element) or element == given.element:
                 return given
-        case TuplePattern(wanted) if isinstance(given, TupleType) and len(wanted) == len(items):
+        case TuplePattern(wanted) if isinstance(given, AggregateType) and len(wanted) == len(items):
             if kind in (None, LIST) or (isinstance(kind, Struct) and kind.is_tuple):
                 pairs = zip(wanted, items, strict=True)
-                return TupleType(tuple(conform(*pair, bindings) for pair in pairs), kind)
+                return AggregateType(
+                    tuple(match_annotation(*pair, bindings) for pair in pairs), kind
+                )
     found = ArrayPattern(given.element, given.rank) if isinstance(given, ArrayType) else given
     raise Mismatch(f"must be {pattern}, but is {found}")
 
 
-def conform_all(
+def match_annotations(
     patterns: dict[str, Pattern], given: dict[str, Type], may_be_none: Container[str]
 ) -> dict[str, Type]:
     """Fit a call's arguments. A type variable stands for one type throughout."""
@@ -94,7 +98,7 @@ def conform_all(
         if given[name] == Static(None) and name in may_be_none:  # as in `def f(n: int = None)`
             continue
         try:
-            fitted[name] = conform(patterns.get(name), given[name], bindings)
+            fitted[name] = match_annotation(patterns.get(name), given[name], bindings)
         except Mismatch as mismatch:
             raise Mismatch(f"'{name}' {mismatch}") from None
     return fitted
@@ -102,8 +106,12 @@ def conform_all(
 
 def yielding(wanted: Type, given: Type) -> Type:
     """In a helper's signature `float` yields to a sized float, so f32 does not drift to f64."""
-    if isinstance(wanted, TupleType) and isinstance(given, TupleType) and wanted.kind == given.kind:
-        return TupleType(tuple(map(yielding, wanted.items, given.items)), wanted.kind)
+    if (
+        isinstance(wanted, AggregateType)
+        and isinstance(given, AggregateType)
+        and wanted.kind == given.kind
+    ):
+        return AggregateType(tuple(map(yielding, wanted.items, given.items)), wanted.kind)
     of = number_type(given)
     if wanted is INT and needs_unsigned(given):
         return UINT
@@ -114,17 +122,17 @@ def yielding(wanted: Type, given: Type) -> Type:
 
 def with_fields_conformed(of: Type) -> Type:
     """A host value's type, with each field of a struct in it under the field's annotation."""
-    if not isinstance(of, TupleType):
+    if not isinstance(of, AggregateType):
         return of
     items = tuple(map(with_fields_conformed, of.items))
     if isinstance(of.kind, Struct):
         names = [f"{of}.{name}" for name in of.kind.fields]
         patterns = dict(zip(names, field_patterns(of.kind), strict=True))
-        fitted = conform_all(patterns, dict(zip(names, items, strict=True)), names).values()
+        fitted = match_annotations(patterns, dict(zip(names, items, strict=True)), names).values()
         # A constant stays one.
         pairs = zip(fitted, items, strict=True)
         items = tuple(had if _is_constant(had) else yielding(new, had) for new, had in pairs)
-    return TupleType(items, of.kind)
+    return AggregateType(items, of.kind)
 
 
 def type_named_by(pattern: Pattern, within: tuple[Struct, ...] = ()) -> Type | None:
@@ -143,17 +151,17 @@ def type_named_by(pattern: Pattern, within: tuple[Struct, ...] = ()) -> Type | N
         case ClassPattern(Struct() as kind) if kind not in within:
             parts, within = field_patterns(kind), (*within, kind)
         case ClassPattern(choice) if not isinstance(choice, Struct):
-            return TupleType((INT,), choice)
+            return AggregateType((INT,), choice)
         case _:
             return None
     types = tuple(filter(None, (type_named_by(each, within) for each in parts)))
-    return TupleType(types, kind) if len(types) == len(parts) else None
+    return AggregateType(types, kind) if len(types) == len(parts) else None
 
 
 def _constant(pattern: ConstPattern, given: Type, bindings: Bindings) -> Type:
     if not _is_constant(given):
         raise Mismatch(f"must be a compile-time constant, but is a run-time {given}")
-    wanted = conform(pattern.of, given, bindings)
+    wanted = match_annotation(pattern.of, given, bindings)
     if isinstance(wanted, Scalar) and not wanted.weak and isinstance(given, Static):
         if wanted.is_integer and not wanted.holds(int(given.value)):
             raise Mismatch(f"is {given.value}, which does not fit {wanted}")
@@ -169,13 +177,17 @@ def _generic(variable: TypeVar, given: Type, bindings: Bindings) -> Type:
     if not scalar.weak:
         _bind(variable, scalar, bindings)
     if isinstance(bound := bindings[variable], Scalar):
-        return conform(bound, given, bindings)
+        return match_annotation(bound, given, bindings)
     part = complex_named_by(bound.dtype)
     return complex_type(part) if part else given
 
 
 def _is_constant(of: Type) -> bool:
-    return all(map(_is_constant, of.items)) if isinstance(of, TupleType) else isinstance(of, Static)
+    return (
+        all(map(_is_constant, of.items))
+        if isinstance(of, AggregateType)
+        else isinstance(of, Static)
+    )
 
 
 def _bind(variable: TypeVar, element: Element, bindings: Bindings) -> None:

@@ -36,14 +36,14 @@ class Options:
                 f"max_registers must be from {REGISTERS[0]} to {REGISTERS[-1]}, not {count!r}"
             )
 
-    def extension(self) -> Any:
+    def language_hooks(self) -> Any:
         """What varies the frontend's rules for this kernel, if anything does."""
         return None
 
     @property
     def follows_tables(self) -> bool:
         """Whether launches see changes to tables. Options that bring other rules keep a copy."""
-        return type(self).extension is Options.extension
+        return type(self).language_hooks is Options.language_hooks
 
 
 class TablePolicy(NamedTuple):

@@ -39,10 +39,10 @@ sizes = pytest.mark.parametrize("size", [SMALL, LARGE])
 @pytest.fixture
 def compiles(monkeypatch):
     """One entry for each run of the frontend, with the disk cache off."""
-    made, settled = [], module_builder.Program._settled
+    made, settled = [], module_builder.ModuleBuilder._settled
     monkeypatch.setenv("TENORITE_CACHE_MB", "0")
     monkeypatch.setattr(
-        module_builder.Program,
+        module_builder.ModuleBuilder,
         "_settled",
         lambda *args, **named: made.append(1) or settled(*args, **named),
     )
@@ -52,22 +52,22 @@ def compiles(monkeypatch):
 @pytest.fixture(autouse=True)
 def quick_guards_agree(monkeypatch):
     """Whenever the guards fail, so must the expression that a GPU's fast path has for them."""
-    check, misses = guards.Observations.check, []
+    check, misses = guards.Guards.check, []
 
-    def checked(observed):
+    def checked(guards):
         scope = {}
 
         def name(value):
             scope[key := f"c{len(scope)}"] = value
             return key
 
-        test = observed.as_test(name)
-        if (bindings := check(observed)) is None:
+        test = guards.as_test(name)
+        if (bindings := check(guards)) is None:
             with contextlib.suppress(KeyError, AttributeError):
                 misses.extend([test] * bool(eval(test, scope)))
         return bindings
 
-    monkeypatch.setattr(guards.Observations, "check", checked)
+    monkeypatch.setattr(guards.Guards, "check", checked)
     yield
     assert not misses
 
@@ -445,7 +445,7 @@ def last_table(cuda, size):
     """The hidden argument of the latest launch, which follows one array of rank 1."""
     pointer, length, stride = struct.unpack_from("3Q", launches(cuda)[-1].details.parameters, 24)
     assert (length, stride) == (size, 1)
-    return host_arrays.at(pointer, 8 * size).geometry.array_at(pointer).view(np.float64)
+    return host_arrays.at(pointer, 8 * size).layout.array_at(pointer).view(np.float64)
 
 
 @sizes
@@ -485,7 +485,7 @@ def test_the_disk_cache_follows_tables(cuda, monkeypatch, tmp_path):
 
     first = ptx()
     large[0] = 3
-    with mock.patch.object(module_builder.Program, "add_kernel", side_effect=AssertionError):
+    with mock.patch.object(module_builder.ModuleBuilder, "add_kernel", side_effect=AssertionError):
         assert ptx() == first
     assert last_table(cuda, LARGE)[0] == 3
     small[0] = 2

@@ -42,17 +42,18 @@ def test_analyses_match_their_definitions(graph):
     def numbers(some):
         return sorted(map(blocks.index, some))
 
-    assert numbers(cfg.order) == sorted(live)
+    assert numbers(cfg.reverse_postorder) == sorted(live)
     loops = {}
     for node in live:
         block = blocks[node]
         assert {each for each in live if cfg.dominates(block, blocks[each])} == dominated[node]
         assert all(
-            cfg.order.index(block) <= cfg.order.index(blocks[each]) for each in dominated[node]
+            cfg.reverse_postorder.index(block) <= cfg.reverse_postorder.index(blocks[each])
+            for each in dominated[node]
         )
         above = [each for each in live - {node} if node in dominated[each]]
         nearest = min(above, key=lambda each: len(dominated[each]), default=0)
-        assert cfg.parent[block] is blocks[nearest]
+        assert cfg.idom[block] is blocks[nearest]
         reached = {target for each in dominated[node] for target in graph[each]}
         assert numbers(cfg.frontiers[block]) == sorted(reached - (dominated[node] - {node}))
         if latches := {each for each in dominated[node] if node in graph[each]}:
@@ -65,5 +66,5 @@ def test_a_long_chain_needs_no_recursion():
     size = 5000
     blocks, cfg = build([*([node + 1, size] for node in range(size - 1)), [], []])
     assert cfg.dominates(blocks[1], blocks[size - 1])
-    assert cfg.parent[blocks[size]] is blocks[0]
+    assert cfg.idom[blocks[size]] is blocks[0]
     assert cfg.frontiers[blocks[size - 2]] == [blocks[size]]

@@ -10,7 +10,7 @@ from toolchain import ROOT, cli, compiled
 
 import tenorite as tn
 from tenorite.compiler import reproducer
-from tenorite.frontend.module_builder import Program
+from tenorite.frontend.module_builder import ModuleBuilder
 from tenorite.passes.narrow import Narrow
 from tenorite.simulator.launch import SimulatedKernel
 
@@ -50,7 +50,7 @@ def check_reproduces(message, monkeypatch, suffix):
         assert cli(*command).status == 0
 
 
-PLACES = [(Narrow, "apply"), (Program, "add_kernel"), (SimulatedKernel, "__init__")]
+PLACES = [(Narrow, "apply"), (ModuleBuilder, "add_kernel"), (SimulatedKernel, "__init__")]
 ORIGINALS = [(owner, name, getattr(owner, name)) for owner, name in PLACES]
 
 
@@ -108,5 +108,5 @@ def test_a_reproducer_needs_none_of_the_users_files(sim, monkeypatch, tmp_path):
 def test_a_crash_with_nowhere_to_write(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     with pytest.raises(tn.CompileError, match=r"(?s)planted.*no file could be written"):
-        with reproducer.reported(lambda: reproducer.Evidence("", ".mlir", ["opt"])):
+        with reproducer.reported(lambda: reproducer.Reproducer("", ".mlir", ["opt"])):
             fault()

@@ -105,5 +105,5 @@ def arithmetic(kind):
 def test_llvm_picks_only_instructions_of_the_targets_first_version(arch, kind, fastmath, tmp_path):
     kernel = tn.kernel(fastmath=fastmath, checks=False)(tn.from_source(arithmetic(kind)).k)
     ptx = tn.compile(kernel, [np.zeros(99, getattr(tn, kind)) for _ in "ab"], arch=arch).ptx
-    assert version_of(ptx) == TARGETS[arch].least_ptx
+    assert version_of(ptx) == TARGETS[arch].min_ptx
     assemble(ptx, arch, tmp_path)

@@ -47,7 +47,7 @@ def choices_of(row):
     spaces = SPACE_SUFFIXES if "ptr" in row.operands else [None]
     axes = [[*spaces], *row.modifiers.values()]
     every = [*product(*axes)]
-    if row.spell and len(every) > 50:
+    if row.build_variant and len(every) > 50:
         return [
             [each[(n + n // 6 * at) % len(each)] for at, each in enumerate(axes)] for n in range(32)
         ]
@@ -59,7 +59,7 @@ def uses_of(row):
     lines = []
     for case, (space, *words) in enumerate(choices_of(row)):
         modifiers = dict(zip(row.modifiers, words, strict=True))
-        form = row.form(modifiers)
+        form = row.variant(modifiers)
         types = [
             f"!llvm.ptr<{space}>" if each == "ptr" else type_named(each) for each in form.operands
         ]
@@ -121,26 +121,26 @@ INSTRUCTIONS = {
 """What each row must become, if that does not begin with its name."""
 
 
-@pytest.mark.parametrize("row", [op.row for op in nvvm.OPS], ids=lambda row: row.name)
+@pytest.mark.parametrize("row", [op.spec for op in nvvm.OPS], ids=lambda row: row.name)
 def test_every_form_of_every_row_on_its_oldest_target(row, tmp_path):
     text, cases = uses_of(row)
     (source := tmp_path / "uses.mlir").write_text(text)
-    ptx = compiled(source, "--arch", row.least_arch)
+    ptx = compiled(source, "--arch", row.min_arch)
     assert sum(map(ptx.count, INSTRUCTIONS.get(row.name, row.name).split("|"))) >= cases
     # On their own, or on a portable target, these draw remarks on how slow they would be.
-    assemble(ptx, row.least_arch, tmp_path, allowed="(C75" if row.only_there else "multicast")
-    if row.least_ptx > TARGETS[row.least_arch].least_ptx:
-        older = re.sub(r"\.version .*", f".version {(row.least_ptx - 1) / 10}", ptx)
+    assemble(ptx, row.min_arch, tmp_path, allowed="(C75" if row.arch_specific else "multicast")
+    if row.min_ptx > TARGETS[row.min_arch].min_ptx:
+        older = re.sub(r"\.version .*", f".version {(row.min_ptx - 1) / 10}", ptx)
         with pytest.raises(tn.TenoriteError, match="version"):
-            programs.assemble(older, row.least_arch)
+            programs.assemble(older, row.min_arch)
 
 
 @pytest.mark.parametrize("arch", TARGETS)
 @pytest.mark.usually(arch=["sm_90"])
 def test_every_row_has_its_version_on_later_targets(arch, tmp_path):
     """Each row has a module to itself, where no other can raise the version for it."""
-    for row in (op.row for op in nvvm.OPS):
-        if not row.only_there and row.least_sm < TARGETS[arch].sm:
+    for row in (op.spec for op in nvvm.OPS):
+        if not row.arch_specific and row.min_sm < TARGETS[arch].sm:
             (source := tmp_path / "uses.mlir").write_text(uses_of(row)[0])
             assemble(compiled(source, "--arch", arch), arch, tmp_path, allowed="multicast")
 

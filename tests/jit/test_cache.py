@@ -108,9 +108,9 @@ def test_a_hit_is_the_same_kernel_with_this_processs_classes(tmp_path, compiles)
         dataclasses.replace(first.interface, exceptions=again.interface.exceptions)
         == again.interface
     )
-    assert again.observed.still_hold()
+    assert again.guards.all_hold()
     library.Settings.offset = 8
-    assert not again.observed.still_hold()
+    assert not again.guards.all_hold()
 
 
 EDITS = [

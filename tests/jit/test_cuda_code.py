@@ -12,7 +12,7 @@ from toolchain import ROOT, assemble
 
 import tenorite as tn
 from tenorite.compiler.cuda_cpp import parameters
-from tenorite.compiler.cuda_cpp.parameters import Slot
+from tenorite.compiler.cuda_cpp.parameters import ParameterSlot
 from tenorite.toolkit import libraries, nvrtc, programs
 from tenorite.types.core import BOOL, F16, F32, F64, FLOAT, I8, I32, I64, INT, U8, U64, ArrayType
 
@@ -75,17 +75,25 @@ def module():
 def test_cpp_tells_its_parameters_types(module):
     names = ["saxpy", "mixed", "ns::fill<double, 3>", "by_value"]
     kernels = module._code.image("sm_80", names).kernels
-    pointer = Slot(8, "p", F32)
-    numbers = [Slot(each.size, "if", each) for each in (BOOL, I8, F16, U8, I64, I32, F32)]
+    pointer = ParameterSlot(8, "p", F32)
+    numbers = [ParameterSlot(each.size, "if", each) for each in (BOOL, I8, F16, U8, I64, I32, F32)]
     assert kernels["saxpy"].slots == [*numbers[5:], pointer._replace(is_const=True), pointer]
-    assert kernels["mixed"].slots == [*numbers[:2], Slot(8, "p", F64), *numbers[2:5], Slot(8, "p")]
-    assert kernels["ns::fill<double, 3>"] == ("_ZN2ns4fillIdLi3EEEvPT_", [Slot(8, "p", F64)])
-    assert kernels["by_value"].slots == [Slot(0, "")]
+    assert kernels["mixed"].slots == [
+        *numbers[:2],
+        ParameterSlot(8, "p", F64),
+        *numbers[2:5],
+        ParameterSlot(8, "p"),
+    ]
+    assert kernels["ns::fill<double, 3>"] == (
+        "_ZN2ns4fillIdLi3EEEvPT_",
+        [ParameterSlot(8, "p", F64)],
+    )
+    assert kernels["by_value"].slots == [ParameterSlot(0, "")]
 
 
 def test_ptx_tells_less():
     assert parameters.slots_in_ptx(PTX) == {
-        "_Z3putPffj": [Slot(8, "pi"), Slot(4, "f"), Slot(4, "i")]
+        "_Z3putPffj": [ParameterSlot(8, "pi"), ParameterSlot(4, "f"), ParameterSlot(4, "i")]
     }
 
 
@@ -95,23 +103,23 @@ FLOATS = ArrayType(F32, (None,), "contiguous")
 @pytest.mark.parametrize(
     ("slot", "given", "outcome"),
     [
-        (Slot(4, "if", F32), INT, F32),
-        (Slot(4, "if", I32), FLOAT, "must be i32, not float"),
-        (Slot(1, "if", BOOL), INT, "must be bool"),
-        (Slot(8, "if", I64), FLOATS, "must be i64"),
-        (Slot(8, "p", F64), FLOATS, "must be a pointer to f64"),
-        (Slot(8, "p"), FLOATS, FLOATS),
-        (Slot(8, "p"), ArrayType(F32, (None, None), "unit"), "must be contiguous"),
-        (Slot(8, "p"), INT, "np.uint64"),
-        (Slot(8, "p"), U64, U64),
-        (Slot(4, "f"), INT, F32),
-        (Slot(4, "i"), INT, I32),
-        (Slot(4, "i"), F32, "4-byte integer"),
-        (Slot(4, "i"), FLOATS, "4-byte integer"),
-        (Slot(4), INT, "NumPy scalar"),
-        (Slot(4), F64, "4-byte value"),
-        (Slot(4), F32, F32),
-        (Slot(0, ""), INT, "is a struct"),
+        (ParameterSlot(4, "if", F32), INT, F32),
+        (ParameterSlot(4, "if", I32), FLOAT, "must be i32, not float"),
+        (ParameterSlot(1, "if", BOOL), INT, "must be bool"),
+        (ParameterSlot(8, "if", I64), FLOATS, "must be i64"),
+        (ParameterSlot(8, "p", F64), FLOATS, "must be a pointer to f64"),
+        (ParameterSlot(8, "p"), FLOATS, FLOATS),
+        (ParameterSlot(8, "p"), ArrayType(F32, (None, None), "unit"), "must be contiguous"),
+        (ParameterSlot(8, "p"), INT, "np.uint64"),
+        (ParameterSlot(8, "p"), U64, U64),
+        (ParameterSlot(4, "f"), INT, F32),
+        (ParameterSlot(4, "i"), INT, I32),
+        (ParameterSlot(4, "i"), F32, "4-byte integer"),
+        (ParameterSlot(4, "i"), FLOATS, "4-byte integer"),
+        (ParameterSlot(4), INT, "NumPy scalar"),
+        (ParameterSlot(4), F64, "4-byte value"),
+        (ParameterSlot(4), F32, F32),
+        (ParameterSlot(0, ""), INT, "is a struct"),
     ],
 )
 def test_what_a_parameter_takes(slot, given, outcome):

@@ -229,7 +229,7 @@ def stored_record():
     call = SimpleNamespace(given=given, queue=SimpleNamespace(device=SimpleNamespace(model="H200")))
     trial = SimpleNamespace(call=call, candidate=SimpleNamespace(constants={"N": 1}))
     record = results.Record(kernel, [{"N": 1}, {"N": 2, "block": (8, 8)}], ((4,), 0.5), trial)
-    return record, SimpleNamespace(observed=tn.compile(kernel, (tn.Array[tn.f32], 1))._observed)
+    return record, SimpleNamespace(guards=tn.compile(kernel, (tn.Array[tn.f32], 1))._observed)
 
 
 def test_a_result_of_version_1_is_still_found_and_a_newer_one_is_left(folder):

@@ -1,6 +1,5 @@
 """Device arrays: making them, their views, copies, and their memory."""
 
-import copy as copying
 import gc
 import pickle
 

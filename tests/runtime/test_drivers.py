@@ -61,7 +61,7 @@ def test_a_kernel_whose_instructions_are_newer_than_the_driver(two_gpus):
 
 
 def test_a_cubin_of_cuda_13_needs_driver_580(two_gpus, tmp_path):
-    if not programs.find("ptxas") or programs.version(programs.need("ptxas")) < "13":
+    if not programs.find("ptxas") or programs.version(programs.require("ptxas")) < "13":
         pytest.skip("there is no ptxas of CUDA 13")
     (file := tmp_path / "idle.cubin").write_bytes(programs.assemble(PTX.format(8.0), "sm_90").cubin)
     with needing(r"13\.0 \(release 580\).*or use the tools of CUDA 12"):

@@ -110,7 +110,7 @@ def test_hints_name_packages_only_where_they_exist(system, has_packages, monkeyp
     monkeypatch.setattr(sys, "platform", system)
     for name, load in {
         "libdevice": libdevice._library.__wrapped__,
-        "ptxas": lambda: programs.need("ptxas"),
+        "ptxas": lambda: programs.require("ptxas"),
         "NVRTC": lambda: libraries.load.__wrapped__("nvrtc"),
     }.items():
         with pytest.raises(tn.DriverError, match=name) as caught:

@@ -22,7 +22,7 @@ from tenorite.codegen.nvptx import peepholes
 from tenorite.codegen.nvptx.targets import LLVM_FLAGS, QUADRATIC_PASSES, TRIPLE, Target, is_huge
 from tenorite.errors import CompileError, CompilerCrash, DriverError
 
-LEAST_LLC = 21
+MIN_LLC = 21
 _MOST_WORKERS = 8
 _KILLED = -9, -15
 """The statuses of a process that another has ended."""
@@ -33,7 +33,7 @@ _SERVE = (
     "from tenorite.codegen.worker import serve; serve()"
 )
 
-Chore = Callable[[], None] | None
+OverlappedWork = Callable[[], None] | None
 """Work for this process while LLVM's is busy."""
 
 
@@ -89,7 +89,7 @@ class _Process:
             self.child.stdin.write(json.dumps(request).encode() + b"\n")
             self.child.stdin.flush()
 
-    def ask(self, request: object, meanwhile: Chore) -> bytes:
+    def ask(self, request: object, meanwhile: OverlappedWork) -> bytes:
         """The reply, or nothing if the process has died."""
         assert self.child.stdout is not None
         self.tell(request)
@@ -136,7 +136,7 @@ class Llvmlite:
         self.start()
         with _lock:
             if self._idle and not self._busy and (os.cpu_count() or 1) > 2:
-                self._idle[-1].tell(("warm_up", target.name, target.least_ptx))
+                self._idle[-1].tell(("warm_up", target.name, target.min_ptx))
 
     def stop(self) -> None:
         with _lock:
@@ -162,13 +162,15 @@ class Llvmlite:
                 with _lock:
                     self._busy -= 1
 
-    def optimise(self, text: str, target: Target, ptx: int, meanwhile: Chore = None) -> str:
+    def optimise(
+        self, text: str, target: Target, ptx: int, meanwhile: OverlappedWork = None
+    ) -> str:
         return self._ask("optimise", text, target.name, ptx, meanwhile=meanwhile)
 
     def assemble(self, text: str, target: Target, ptx: int) -> str:
         return self._ask("assemble", text, target.name, ptx)
 
-    def compile(self, text: str, target: Target, ptx: int, meanwhile: Chore = None) -> str:
+    def compile(self, text: str, target: Target, ptx: int, meanwhile: OverlappedWork = None) -> str:
         """Both of those."""
         return self._ask("compile", text, target.name, ptx, meanwhile=meanwhile)
 
@@ -176,7 +178,7 @@ class Llvmlite:
         """Link and compile modules into an object file for a `hosts.Host`."""
         return bytes.fromhex(self._ask("for_host", host, *texts))
 
-    def _ask(self, *request: object, meanwhile: Chore = None) -> str:
+    def _ask(self, *request: object, meanwhile: OverlappedWork = None) -> str:
         with self._borrowed() as process:
             if not (reply := process.ask(request, meanwhile)).endswith(b"\n"):
                 complaint = _complaint(process.stop())
@@ -203,14 +205,14 @@ class Llc:
     """An external `llc`."""
 
     def __init__(self, name: str) -> None:
-        remedy = f"name an llc from LLVM {LEAST_LLC} or newer, such as llc-22 in Debian's llvm-22"
+        remedy = f"name an llc from LLVM {MIN_LLC} or newer, such as llc-22 in Debian's llvm-22"
         if (path := shutil.which(name)) is None:
             raise DriverError(f"there is no program '{name}'; {remedy}")
         self.path = os.path.abspath(path)
         about = self._run("--version").stdout
         if (version := re.search(r"LLVM version (\d+)[.\w]*", about)) is None:
             raise DriverError(f"'{name}' is not llc: it reports no LLVM version; {remedy}")
-        if int(version[1]) < LEAST_LLC:
+        if int(version[1]) < MIN_LLC:
             raise DriverError(f"'{name}' is from {version[0]}, which is too old; {remedy}")
         if "nvptx64" not in about:
             raise DriverError(f"'{name}' was built without the NVPTX target; {remedy}")

@@ -14,7 +14,7 @@ INLINED_AT_PTX = 72
 
 def ptx_version(module: ModuleOp, target: Target) -> int:
     """The oldest PTX that holds the module, times ten; or an error at what the target lacks."""
-    version = target.least_ptx
+    version = target.min_ptx
     for each in module.ops:
         if isinstance(each, llvm.FuncOp | llvm.GlobalOp) and not is_safe(each.sym_name.data):
             raise error_at(each, f"{each.sym_name} is not a PTX name", "use letters, digits and _")
@@ -24,7 +24,7 @@ def ptx_version(module: ModuleOp, target: Target) -> int:
             version = max(version, INLINED_AT_PTX)
         for op in function.operations():
             if isinstance(op, nvvm.NvvmOp):
-                version = max(version, op.row.ptx_version(target.sm))
+                version = max(version, op.spec.ptx_version(target.sm))
             elif isinstance(op, llvm.InlineAsmOp):
                 version = max(version, ptx_versions.needed_by(op.template.data, target.sm))
     return version
@@ -36,8 +36,10 @@ def _check_target(function: llvm.FuncOp, target: Target) -> None:
         op
         for op in function.operations()
         if isinstance(op, nvvm.NvvmOp)
-        and (op.row.least_arch != target.name if op.row.only_there else op.row.least_sm > target.sm)
+        and (
+            op.spec.min_arch != target.name if op.spec.arch_specific else op.spec.min_sm > target.sm
+        )
     ]
     if lacking:
-        op = max(lacking, key=lambda each: (each.row.least_sm, each.row.only_there))
-        raise error_at(op, f"{op.name} needs {op.row.least_arch}, but the target is {target.name}")
+        op = max(lacking, key=lambda each: (each.spec.min_sm, each.spec.arch_specific))
+        raise error_at(op, f"{op.name} needs {op.spec.min_arch}, but the target is {target.name}")

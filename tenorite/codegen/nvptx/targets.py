@@ -25,7 +25,7 @@ def is_huge(ir: str) -> bool:
 @dataclass(frozen=True)
 class Target:
     name: str
-    least_ptx: int
+    min_ptx: int
     """The oldest PTX that can name it, times ten. Older PTX loads on older drivers."""
 
     @property
@@ -34,8 +34,8 @@ class Target:
 
 
 TARGETS = {
-    name: Target(name, least_ptx)
-    for name, least_ptx in {
+    name: Target(name, min_ptx)
+    for name, min_ptx in {
         "sm_75": 63,
         "sm_80": 70,
         "sm_86": 71,

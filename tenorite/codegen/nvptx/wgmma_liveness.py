@@ -20,7 +20,7 @@ _MOST_PENDING = 8
 
 
 @dataclass(frozen=True)
-class KeepFactors(ModulePass):
+class KeepWgmmaOperandsLive(ModulePass):
     """Use such registers again after the wait. Add a wait where a loop or a join comes first."""
 
     name = "keep-factors"
@@ -78,6 +78,6 @@ def _insert(
 ) -> Operation:
     assert before is not None and before.parent is not None
     out = Builder(Block(), before.location)
-    made = out.make(mir.InstructionOp, operands, which=kind.row.name, words=words)
+    made = out.make(mir.InstructionOp, operands, which=kind.spec.name, words=words)
     before.parent.insert_op_before(made, before)
     return made

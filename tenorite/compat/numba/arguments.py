@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tenorite.jit import staging
 from tenorite.jit.binding import Arguments, Parameters
-from tenorite.runtime.interface import Operand, Queue
+from tenorite.runtime.interface import ArrayArg, Queue
 from tenorite.types.core import BOOL, Scalar
 
 
@@ -39,7 +39,7 @@ class _Copy:
     def upload(self, queue: Queue) -> None:
         """The copy travels like any array."""
 
-    def download(self, queue: Queue, written: Collection[Operand]) -> None:
+    def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
         if self._host.flags.writeable:
             self._host[...] = self._copy
 

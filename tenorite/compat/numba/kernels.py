@@ -15,9 +15,9 @@ from tenorite.compat.numba.missing import Partial, lacking
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit.kernel import Kernel
 from tenorite.jit.launch import Launch
-from tenorite.runtime.launch_config import Shape
-from tenorite.types.core import ArrayType, Facts, Specialisation, TupleType, Type, leaves
-from tenorite.types.matching import Mismatch, conform, type_named_by
+from tenorite.runtime.launch_config import LaunchConfig
+from tenorite.types.core import AggregateType, ArrayHints, ArrayType, Specialisation, Type, leaves
+from tenorite.types.matching import Mismatch, match_annotation, type_named_by
 from tenorite.types.options import REGISTERS, Options, block_shape
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class NumbaOptions(Options):
-    def extension(self) -> Any:
+    def language_hooks(self) -> Any:
         from tenorite.compat.numba.rules import NumbaRules
 
         return NumbaRules(self.fma)
@@ -90,8 +90,8 @@ class Dispatcher(Jitted, Kernel, Partial):
     def _build(self, device: "Device", given: Specialisation) -> "Executable":
         built = Kernel._build(self._snapshot_for(given.types), device, given)
         # numba never compiles again because a value has changed.
-        built.observed = copy.copy(built.observed)
-        built.observed.seen = {}
+        built.guards = copy.copy(built.guards)
+        built.guards.by_key = {}
         return built
 
     def _snapshot_for(self, given: Sequence[Type]) -> "Dispatcher":
@@ -168,11 +168,13 @@ class Overload(Partial):
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
         from tenorite.runtime import devices
 
-        arrays = [each for each in leaves(TupleType(self._args)) if isinstance(each, ArrayType)]
+        arrays = [each for each in leaves(AggregateType(self._args)) if isinstance(each, ArrayType)]
         self._kernel._take_values()
         device = devices.current()
-        built = self._kernel._variant(device, Specialisation(self._args, (Facts(),) * len(arrays)))
-        shape = Shape((1, 1, 1), block_shape(blockdim), dynsmemsize)
+        built = self._kernel._variant(
+            device, Specialisation(self._args, (ArrayHints(),) * len(arrays))
+        )
+        shape = LaunchConfig((1, 1, 1), block_shape(blockdim), dynsmemsize)
         return built.resources(shape).blocks * device.multiprocessors
 
 
@@ -182,8 +184,8 @@ def best_fit(function: Jitted, given: Sequence[Type]) -> tuple[types.Signature, 
     for each in function._signatures:
         with suppress(Mismatch):
             pairs = zip(map(signatures.pattern_for, each.args), given, strict=True)
-            fitted = tuple(conform(pattern, of, {}) for pattern, of in pairs)
-            old, new = ([*map(_sized, leaves(TupleType(tuple(x))))] for x in (given, fitted))
+            fitted = tuple(match_annotation(pattern, of, {}) for pattern, of in pairs)
+            old, new = ([*map(_sized, leaves(AggregateType(tuple(x))))] for x in (given, fitted))
             if len(old) == len(new):
                 fits.append((sum(a != b for a, b in zip(old, new, strict=True)), each, fitted))
     if not fits:

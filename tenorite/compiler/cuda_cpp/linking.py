@@ -50,7 +50,7 @@ def check_prototype(ptx: str, file: str, function: DeviceFunction) -> None:
             )
 
 
-def _fits(slot: parameters.Slot, declared: object) -> bool:
+def _fits(slot: parameters.ParameterSlot, declared: object) -> bool:
     if not isinstance(declared, Scalar):
         return slot.size == 8 and "p" in slot.holds
     return slot.size == transport(declared).size and "if"[declared.is_float] in slot.holds

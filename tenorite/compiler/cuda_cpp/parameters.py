@@ -11,12 +11,12 @@ from tenorite.types.core import (
     LAYOUTS,
     SCALARS,
     U64,
+    AggregateType,
+    ArrayHints,
     ArrayType,
-    Facts,
     Record,
     Scalar,
     Specialisation,
-    TupleType,
     Type,
     leaves,
 )
@@ -24,7 +24,7 @@ from tenorite.types.core import (
 _PTX_PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([bsuf])(\d+)\b[^\[]*(?:\[(\d+)\])?")
 
 
-class Slot(NamedTuple):
+class ParameterSlot(NamedTuple):
     """As much as is known of a parameter."""
 
     size: int
@@ -47,13 +47,13 @@ def without_comments(ptx: str) -> str:
     return re.sub(found, lambda each: each[1] or " " + "\n" * each[0].count("\n"), ptx)
 
 
-def slots_in_ptx(ptx: str) -> dict[str, list[Slot]]:
+def slots_in_ptx(ptx: str) -> dict[str, list[ParameterSlot]]:
     """By kernel."""
     entries = re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?", without_comments(ptx))
     return {name: _slots(own) for name, own in entries}
 
 
-def prototype_in_ptx(ptx: str, name: str) -> tuple[list[Slot], list[Slot]] | None:
+def prototype_in_ptx(ptx: str, name: str) -> tuple[list[ParameterSlot], list[ParameterSlot]] | None:
     """A function's results and parameters."""
     listed = r"\s*(?:\(([^)]*)\))?\s*"
     pattern = rf"\.(?:visible|weak)\s+\.func{listed}\b{name}(?![\w$]){listed}"
@@ -61,17 +61,17 @@ def prototype_in_ptx(ptx: str, name: str) -> tuple[list[Slot], list[Slot]] | Non
     return (_slots(found[1] or ""), _slots(found[2] or "")) if found else None
 
 
-def _slots(listed: str) -> list[Slot]:
+def _slots(listed: str) -> list[ParameterSlot]:
     found = (_PTX_PARAMETER.search(each) for each in listed.split(",") if each.strip())
-    return [_slot(*each.groups()) if each else Slot(0, "") for each in found]
+    return [_slot(*each.groups()) if each else ParameterSlot(0, "") for each in found]
 
 
-def _slot(kind: str, bits: str, count: str | None) -> Slot:
+def _slot(kind: str, bits: str, count: str | None) -> ParameterSlot:
     size = int(bits) // 8 * int(count or 1)
-    return Slot(size, {"f": "f", "b": "pif"}.get(kind, "pi" if size == 8 else "i"))
+    return ParameterSlot(size, {"f": "f", "b": "pif"}.get(kind, "pi" if size == 8 else "i"))
 
 
-def fit(kernel: str, slots: Sequence[Slot], given: Sequence[Type]) -> list[Type]:
+def fit(kernel: str, slots: Sequence[ParameterSlot], given: Sequence[Type]) -> list[Type]:
     """An array is passed as its pointer alone."""
     _check_count(kernel, len(slots), len(given))
     return [
@@ -86,7 +86,7 @@ def _check_count(kernel: str, wanted: int, given: int) -> None:
         raise LaunchError(f"{kernel} takes {wanted} {noun}, but was given {given}")
 
 
-def _fitted(subject: str, slot: Slot, given: Type) -> Type:
+def _fitted(subject: str, slot: ParameterSlot, given: Type) -> Type:
     def misfit(remedy: str = "") -> LaunchError:
         return LaunchError(f"{subject} must be {slot}, not {given}{remedy and '; '}{remedy}")
 
@@ -119,15 +119,15 @@ def _fitted(subject: str, slot: Slot, given: Type) -> Type:
 
 
 def fit_to_manifest(entry: Entry, given: Specialisation) -> list[Type]:
-    kernel, flat = entry.interface.symbol, [*leaves(TupleType(given.types))]
+    kernel, flat = entry.interface.symbol, [*leaves(AggregateType(given.types))]
     _check_count(kernel, len(entry.arguments), len(flat))
     if entry.small_grid and not given.small_grid:
         raise LaunchError(f"{kernel} was compiled for fewer than 2^31 threads along each axis")
-    facts, fitted = iter(given.facts), []
+    facts, fitted = iter(given.hints), []
     for wanted, of in zip(entry.arguments, flat, strict=True):
         subject = f"parameter '{wanted.name}' of {kernel}"
         if isinstance(wanted.type, Scalar):
-            fitted.append(_fitted(subject, Slot(wanted.type.size, "if", wanted.type), of))
+            fitted.append(_fitted(subject, ParameterSlot(wanted.type.size, "if", wanted.type), of))
             continue
         if not (isinstance(of, ArrayType) and _is_alike(wanted.type, of)):
             raise LaunchError(f"{subject} must be {wanted.type}, not {of}")
@@ -144,7 +144,7 @@ def _is_alike(wanted: ArrayType, given: ArrayType) -> bool:
     return wanted.rank == given.rank and a is b
 
 
-def _unmet(wanted: Argument, given: ArrayType, facts: Facts) -> str:
+def _unmet(wanted: Argument, given: ArrayType, facts: ArrayHints) -> str:
     assert isinstance(wanted.type, ArrayType)
     if LAYOUTS.index(given.layout) < LAYOUTS.index(wanted.type.layout):
         return "have an innermost stride of 1" if wanted.type.layout == "unit" else "be contiguous"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from tenorite.compiler.cuda_cpp.parameters import Slot
+from tenorite.compiler.cuda_cpp.parameters import ParameterSlot
 from tenorite.errors import CompileError
 from tenorite.types.annotations import ArrayPattern
 from tenorite.types.core import SCALARS, Scalar
@@ -64,14 +64,16 @@ def probe_of(kernel: str) -> str:
     return f"tn_probe<decltype(tn_codes({kernel}))>"
 
 
-def slots_in(mangled_probe: str) -> list[Slot]:
+def slots_in(mangled_probe: str) -> list[ParameterSlot]:
     slots = []
     for code in map(int, re.findall(r"Li(\d+)E", mangled_probe)):
         number = _NUMBERS[code % _POINTER]
         if code >= _POINTER:
-            slots.append(Slot(8, "p", number, is_const=code >= _CONST_POINTER))
+            slots.append(ParameterSlot(8, "p", number, is_const=code >= _CONST_POINTER))
         else:
-            slots.append(Slot(number.size, "if", number) if number else Slot(0, ""))
+            slots.append(
+                ParameterSlot(number.size, "if", number) if number else ParameterSlot(0, "")
+            )
     return slots
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from tenorite.cache import store
 from tenorite.compiler.cuda_cpp import shims
-from tenorite.compiler.cuda_cpp.parameters import Slot, slots_in_ptx
+from tenorite.compiler.cuda_cpp.parameters import ParameterSlot, slots_in_ptx
 from tenorite.compiler.driver import wants_lineinfo
 from tenorite.errors import CompileError
 from tenorite.toolkit import nvrtc
@@ -21,7 +21,7 @@ _ELF = struct.Struct("<4s28xQQ6xHHHH")
 
 class Function(NamedTuple):
     symbol: str
-    slots: list[Slot] | None
+    slots: list[ParameterSlot] | None
     """None if only the driver can tell."""
 
 
@@ -35,7 +35,7 @@ class Image(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Code:
+class CudaSource:
     file: str
     data: bytes
     options: tuple[str, ...]

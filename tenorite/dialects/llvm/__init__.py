@@ -8,11 +8,11 @@ from tenorite.dialects.llvm.control import *
 from tenorite.dialects.llvm.memory import *
 from tenorite.dialects.llvm.types import *
 from tenorite.ir.function_ops import ops_of
-from tenorite.ir.xdsl_patches import hasten
+from tenorite.ir.xdsl_patches import patch_xdsl
 
 LLVM = Dialect(
     "llvm",
     ops_of(arithmetic, control, memory),
     [PointerType, ArrayType, TokenType, Overflow, FastMath],
 )
-hasten(LLVM)
+patch_xdsl(LLVM)

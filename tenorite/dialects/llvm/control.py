@@ -148,7 +148,7 @@ class BrOp(function_ops.Jump):
 
 
 @irdl_op_definition
-class CondBrOp(function_ops.Fork):
+class CondBrOp(function_ops.ConditionalJump):
     name = "llvm.cond_br"
 
 

@@ -22,11 +22,11 @@ from tenorite.dialects.mir.threads import *
 from tenorite.dialects.mir.types import *
 from tenorite.dialects.mir.views import *
 from tenorite.ir.function_ops import ops_of
-from tenorite.ir.xdsl_patches import hasten
+from tenorite.ir.xdsl_patches import patch_xdsl
 
 MIR = Dialect(
     "mir",
     ops_of(arithmetic, arrays, assembly, control, hardware, slots, threads, views),
     [Array, RecordType, SlotType, StackType],
 )
-hasten(MIR)
+patch_xdsl(MIR)

@@ -18,7 +18,7 @@ from xdsl.irdl import (
 from tenorite.dialects.mir.types import decode
 from tenorite.ir.constraints import require
 from tenorite.ir.symbols import is_safe
-from tenorite.ir.traits import Communicates
+from tenorite.ir.traits import Synchronises
 from tenorite.types.core import ArrayType, Leaf, Scalar
 
 PLACEHOLDER = re.compile(r"%%|%([0-9]+)")
@@ -62,7 +62,7 @@ class AsmOp(IRDLOperation):
     arguments = var_operand_def()
     outputs = var_result_def()
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = (
         "$template `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
     )
@@ -89,7 +89,7 @@ class CallExternalOp(IRDLOperation):
     arguments = var_operand_def()
     outputs = var_result_def()
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = """
         $callee `(` $arguments `)` (`read_only` $read_only^)? attr-dict
         `:` functional-type($arguments, $outputs)

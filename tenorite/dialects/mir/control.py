@@ -22,7 +22,7 @@ from tenorite.errors import LaunchError
 from tenorite.ir import function_ops
 from tenorite.ir.builder import UNIT, attribute, plain
 from tenorite.ir.constraints import require
-from tenorite.types.core import ArrayType, Facts, Scalar, Specialisation
+from tenorite.types.core import ArrayHints, ArrayType, Scalar, Specialisation
 from tenorite.types.options import Options, block_shape
 
 NO_INLINE = "no_inline"
@@ -79,7 +79,7 @@ class FuncOp(function_ops.Function):
         for field in fields(options):
             if (value := getattr(options, field.name)) != field.default:
                 self.attributes[field.name] = attribute(value)
-        remaining = iter(given.facts)
+        remaining = iter(given.hints)
         self.set_parameter_attributes(
             [
                 {name: UNIT for name, holds in next(remaining)._asdict().items() if holds}
@@ -103,12 +103,12 @@ class FuncOp(function_ops.Function):
             raise VerifyException(str(error)) from None
 
     @property
-    def facts(self) -> list[Facts]:
+    def facts(self) -> list[ArrayHints]:
         """One for each parameter."""
         for attributes in (stated := self.parameter_attributes()):
             for name in attributes:
-                require(name in Facts._fields, f"unknown fact '{name}'")
-        return [Facts(**dict.fromkeys(attributes, True)) for attributes in stated]
+                require(name in ArrayHints._fields, f"unknown fact '{name}'")
+        return [ArrayHints(**dict.fromkeys(attributes, True)) for attributes in stated]
 
     def verify_(self) -> None:
         super().verify_()
@@ -151,7 +151,7 @@ class BrOp(function_ops.Jump):
 
 
 @irdl_op_definition
-class CondBrOp(function_ops.Fork):
+class CondBrOp(function_ops.ConditionalJump):
     name = "mir.cond_br"
 
 

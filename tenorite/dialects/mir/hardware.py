@@ -20,16 +20,16 @@ from tenorite import abi
 from tenorite.dialects import nvvm
 from tenorite.dialects.mir.types import Array, array_of, decode, encode
 from tenorite.dialects.nvvm import clusters, copies, matrices
-from tenorite.dialects.nvvm.spec import Form
+from tenorite.dialects.nvvm.spec import Variant
 from tenorite.ir.constraints import one_of, require, same_types
 from tenorite.ir.function_ops import ops_of
-from tenorite.ir.traits import Communicates
+from tenorite.ir.traits import Synchronises
 from tenorite.ir.value_ops import Position
 from tenorite.types import core
 from tenorite.types.core import ArrayType, Leaf, Scalar
 
 _KINDS = nvvm.NamedBarrierOp, nvvm.ActiveMaskOp, *ops_of(clusters, copies, matrices)
-INSTRUCTIONS = {op.row.name: op for op in nvvm.OPS if op in _KINDS}
+INSTRUCTIONS = {op.spec.name: op for op in nvvm.OPS if op in _KINDS}
 """For the other nvvm ops, `mir` has ops of its own."""
 REGISTER_TYPES: Mapping[str, Scalar] = {
     "pred": core.BOOL,
@@ -62,7 +62,7 @@ class InstructionOp(IRDLOperation):
     arguments = var_operand_def()
     outputs = var_result_def()
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = (
         "$which $words `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
     )
@@ -73,15 +73,15 @@ class InstructionOp(IRDLOperation):
 
     @property
     def modifiers(self) -> dict[str, str]:
-        return dict(zip(self.kind.row.modifiers, (each.data for each in self.words), strict=True))
+        return dict(zip(self.kind.spec.modifiers, (each.data for each in self.words), strict=True))
 
     @property
-    def form(self) -> Form:
-        return self.kind.row.form(self.modifiers)
+    def form(self) -> Variant:
+        return self.kind.spec.variant(self.modifiers)
 
     def verify_(self) -> None:
         one_of("instruction", self.which, INSTRUCTIONS)
-        choices = self.kind.row.modifiers
+        choices = self.kind.spec.modifiers
         require(len(self.words) == len(choices), f"takes {len(choices)} modifiers")
         for word, (name, allowed) in zip(self.words, choices.items(), strict=True):
             one_of(name, word, allowed)

@@ -16,7 +16,7 @@ from xdsl.traits import Pure
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, encode, require_number
 from tenorite.ir.constraints import one_of, require, same_types
-from tenorite.ir.traits import Communicates
+from tenorite.ir.traits import Synchronises
 from tenorite.ir.value_ops import T
 from tenorite.lang.atomic import ORDERS
 from tenorite.lang.threads import SCOPES
@@ -51,7 +51,7 @@ class CoordinateOp(IRDLOperation):
 class BarrierOp(IRDLOperation):
     name = "mir.barrier"
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = "attr-dict"
 
 
@@ -76,7 +76,7 @@ class FenceOp(IRDLOperation):
 
     scope = prop_def(StringAttr)
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = "$scope attr-dict"
 
     def verify_(self) -> None:
@@ -89,7 +89,7 @@ class WarpSyncOp(IRDLOperation):
 
     mask = operand_def(MASK)
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = "$mask attr-dict"
 
 
@@ -103,7 +103,7 @@ class ShuffleOp(IRDLOperation):
     lane = operand_def(INDEX)
     result = result_def(T)
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = "$mode $mask `,` $value `,` $lane attr-dict `:` type($result)"
 
     def verify_(self) -> None:
@@ -122,7 +122,7 @@ class VoteOp(IRDLOperation):
     value = operand_def()
     result = result_def()
 
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = "$mode $mask `,` $value attr-dict `:` type($value) `->` type($result)"
 
     def verify_(self) -> None:
@@ -175,7 +175,7 @@ class AtomicOp(IRDLOperation):
     old = opt_result_def()
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(Communicates())
+    traits = traits_def(Synchronises())
     assembly_format = """
         $action $order $scope $array `[` $indices `]` (` ` `(` $values^ `:` type($values) `)`)?
         attr-dict `:` type($array) (`->` type($old)^)?

@@ -3,7 +3,7 @@
 They are inline PTX because LLVM's NVPTX back end drops the ordering and scope of `atomicrmw`.
 """
 
-from tenorite.dialects.nvvm.spec import Row, define
+from tenorite.dialects.nvvm.spec import OpSpec, define
 
 _SCOPES = ["cta", "gpu", "sys"]
 _ORDERS = ["relaxed", "acquire", "release", "acq_rel"]
@@ -15,7 +15,7 @@ _UPDATES = [
 ]
 
 AtomOp = define(
-    Row(
+    OpSpec(
         "atom",
         "Updates memory atomically, and gives the old value.",
         operands=("ptr", "{update}"),
@@ -26,7 +26,7 @@ AtomOp = define(
     )
 )
 RedOp = define(
-    Row(
+    OpSpec(
         "red",
         "Updates memory atomically. It gives no value, and is no part of an acquire pattern.",
         operands=("ptr", "{update}"),
@@ -40,7 +40,7 @@ RedOp = define(
     )
 )
 CompareAndSwapOp = define(
-    Row(
+    OpSpec(
         "atom.cas",
         "Stores the third operand if memory holds the second, and gives the old value.",
         operands=("ptr", "{type}", "{type}"),
@@ -51,7 +51,7 @@ CompareAndSwapOp = define(
     )
 )
 LoadOp = define(
-    Row(
+    OpSpec(
         "ld",
         "Reads memory atomically.",
         operands=("ptr",),
@@ -62,7 +62,7 @@ LoadOp = define(
     )
 )
 StoreOp = define(
-    Row(
+    OpSpec(
         "st",
         "Writes memory atomically.",
         operands=("ptr", "{type}"),
@@ -72,7 +72,7 @@ StoreOp = define(
     )
 )
 FenceOp = define(
-    Row(
+    OpSpec(
         "fence",
         "Orders the thread's memory accesses, with sequential consistency.",
         modifiers={"scope": _SCOPES},

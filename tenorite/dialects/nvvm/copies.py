@@ -1,24 +1,24 @@
 """Asynchronous copies, and the barriers in shared memory that they report to."""
 
-from tenorite.dialects.nvvm.spec import Form, Row, define, numbers
+from tenorite.dialects.nvvm.spec import OpSpec, Variant, define, numbers
 
 _PENDING = {"pending": numbers(range(8))}
 _RANKS = {"rank": numbers(range(2, 6))}
 _SCOPES = {"scope": ["cta", "cluster"]}
 
 
-def _ampere(name: str, summary: str, *operands: str, least_ptx: int = 70, **rest: object) -> Row:
-    return Row(name, summary, operands, effects="memory", least_sm=80, least_ptx=least_ptx, **rest)  # type: ignore[arg-type]
+def _ampere(name: str, summary: str, *operands: str, min_ptx: int = 70, **rest: object) -> OpSpec:
+    return OpSpec(name, summary, operands, effects="memory", min_sm=80, min_ptx=min_ptx, **rest)  # type: ignore[arg-type]
 
 
-def _hopper(name: str, summary: str, *operands: str, **rest: object) -> Row:
-    return Row(name, summary, operands, effects="memory", least_sm=90, least_ptx=80, **rest)  # type: ignore[arg-type]
+def _hopper(name: str, summary: str, *operands: str, **rest: object) -> OpSpec:
+    return OpSpec(name, summary, operands, effects="memory", min_sm=90, min_ptx=80, **rest)  # type: ignore[arg-type]
 
 
-def _copy(size: str) -> Form:
+def _copy(size: str) -> Variant:
     # Only the widest can go past the L1 cache.
     text = f"cp.async.{'cg' if size == '16' else 'ca'}.shared.global [$0], [$1], {size}, $2;"
-    return Form(text, ("shared", "global", "u32"))
+    return Variant(text, ("shared", "global", "u32"))
 
 
 CopyOp = define(
@@ -26,7 +26,7 @@ CopyOp = define(
         "cp.async",
         "Starts a copy to shared memory. Past the number of bytes in its last operand, of zeros.",
         modifiers={"size": numbers((4, 8, 16))},
-        spell=_copy,
+        build_variant=_copy,
     )
 )
 CopyOrClearOp = define(
@@ -35,7 +35,7 @@ CopyOrClearOp = define(
         "Starts a copy of 16 bytes; or, if its last operand is false, of zeros. It is cheaper.",
         *("shared", "global", "pred"),
         ptx="cp.async.cg.shared.global.L2::256B [$0], [$1], 16, !$2;",
-        least_ptx=75,
+        min_ptx=75,
     )
 )
 CopyCommitOp = define(
@@ -54,7 +54,7 @@ CopyWaitOp = define(
     )
 )
 PrefetchOp = define(
-    Row(
+    OpSpec(
         "prefetch",
         "Starts to bring an address's line into the L2 cache.",
         ("global",),
@@ -70,7 +70,7 @@ InitBarrierOp = define(
         *("shared", "u32"),
         ptx=f"{_INIT} fence.proxy.async.shared::cta;",
         before_sm_90=_INIT,
-        least_ptx_from_sm_90=80,
+        min_ptx_from_sm_90=80,
     )
 )
 ArriveOp = define(
@@ -89,8 +89,8 @@ TryWaitOp = define(
         result="pred",
         ptx="mbarrier.try_wait.parity.shared.b64 $0, [$1], $2;",
         before_sm_90="mbarrier.test_wait.parity.shared.b64 $0, [$1], $2;",
-        least_ptx=71,
-        least_ptx_from_sm_90=78,
+        min_ptx=71,
+        min_ptx_from_sm_90=78,
     )
 )
 ClusterTryWaitOp = define(
@@ -118,7 +118,7 @@ RemoteArriveOp = define(
         modifiers=_SCOPES,
         ptx="{{ .reg .b32 far; mapa.shared::cluster.u32 far, $0, $1; "
         "mbarrier.arrive.release.{scope}.shared::cluster.b64 _, [far]; }}",
-        needs_all=True,
+        trap_on_failure=True,
     )
 )
 ProxyFenceOp = define(
@@ -135,18 +135,18 @@ def _box(tensor: int, rank: str) -> str:
     return f"[${tensor}, {{{places}}}]"
 
 
-def _load(rank: str, to: str) -> Form:
+def _load(rank: str, to: str) -> Variant:
     name = f"cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes"
     operands = "shared", "shared", "generic", *("s32",) * int(rank)
     if to == "own":
-        return Form(f"{name} [$0], {_box(2, rank)}, [$1];", operands)
+        return Variant(f"{name} [$0], {_box(2, rank)}, [$1];", operands)
     text = f"{name}.multicast::cluster [$0], {_box(2, rank)}, [$1], ${len(operands)};"
-    return Form(text, (*operands, "b16"))
+    return Variant(text, (*operands, "b16"))
 
 
-def _store(rank: str) -> Form:
+def _store(rank: str) -> Variant:
     text = f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group {_box(1, rank)}, [$0];"
-    return Form(text, ("shared", "generic", *("s32",) * int(rank)))
+    return Variant(text, ("shared", "generic", *("s32",) * int(rank)))
 
 
 TensorLoadOp = define(
@@ -155,8 +155,8 @@ TensorLoadOp = define(
         "Starts a copy of a box. Takes the target, a barrier, a tensor map, the box's corner from "
         "its last axis on, and for a multicast a mask of blocks.",
         modifiers={**_RANKS, "to": ["own", "multicast"]},
-        spell=_load,
-        needs_all=True,
+        build_variant=_load,
+        trap_on_failure=True,
     )
 )
 TensorStoreOp = define(
@@ -164,9 +164,9 @@ TensorStoreOp = define(
         "cp.async.bulk.tensor.store",
         "Starts a copy to a box. Takes the source, a tensor map and the box's corner.",
         modifiers=_RANKS,
-        spell=_store,
+        build_variant=_store,
         writes=1,
-        needs_all=True,
+        trap_on_failure=True,
     )
 )
 StoreCommitOp = define(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tenorite.dialects.nvvm.spec import Form, Row, define, numbers
+from tenorite.dialects.nvvm.spec import OpSpec, Variant, define, numbers
 
 DEPTHS = {"f16": 16, "bf16": 16, "tf32": 8, "s8": 32, "u8": 32, "e4m3": 32, "e5m2": 32}
 """The extent along k of one instruction, by its operands' type. It is always 32 bytes."""
@@ -18,89 +18,89 @@ def _moving(name: str, count: str, order: str) -> str:
     return f"{name}.sync.aligned.m8n8.{count}{'.trans' * (order == 'trans')}.shared.b16"
 
 
-def _ldmatrix(count: str, order: str) -> Form:
+def _ldmatrix(count: str, order: str) -> Variant:
     n = int(count[1])
     text = f"{_moving('ldmatrix', count, order)} {_listed(range(n))}, [${n}];"
-    return Form(text, ("shared",), ("b32",) * n)
+    return Variant(text, ("shared",), ("b32",) * n)
 
 
-def _stmatrix(count: str, order: str) -> Form:
+def _stmatrix(count: str, order: str) -> Variant:
     n = int(count[1])
     text = f"{_moving('stmatrix', count, order)} [$0], {_listed(range(1, n + 1))};"
-    return Form(text, ("shared", *("b32",) * n))
+    return Variant(text, ("shared", *("b32",) * n))
 
 
 LoadMatrixOp = define(
-    Row(
+    OpSpec(
         "ldmatrix",
         "Reads 8 x 8 matrices of 16-bit words. Each lane gives the address of one row.",
         modifiers=_MATRICES,
-        spell=_ldmatrix,
+        build_variant=_ldmatrix,
         convergent=True,
         effects="memory",
-        least_ptx=65,
+        min_ptx=65,
     )
 )
 StoreMatrixOp = define(
-    Row(
+    OpSpec(
         "stmatrix",
         "Writes 8 x 8 matrices of 16-bit words. Each lane gives the address of one row.",
         modifiers=_MATRICES,
-        spell=_stmatrix,
+        build_variant=_stmatrix,
         convergent=True,
         effects="memory",
-        least_sm=90,
-        least_ptx=78,
+        min_sm=90,
+        min_ptx=78,
     )
 )
 ToTf32Op = define(
-    Row(
+    OpSpec(
         "cvt.tf32",
         "Rounds a float to 10 bits of fraction, with ties away from zero.",
         ("f32",),
         "b32",
         ptx="cvt.rna.tf32.f32 $0, $1;",
         effects="none",
-        least_sm=80,
-        least_ptx=70,
+        min_sm=80,
+        min_ptx=70,
     )
 )
 
 
-def _mma(type: str) -> Form:
+def _mma(type: str) -> Variant:
     total = "s32" if type in ("s8", "u8") else "f32"
     name = f"mma.sync.aligned.m16n8k{DEPTHS[type]}.row.col.{total}.{type}.{type}.{total}"
     groups = map(_listed, (range(4), range(4, 8), range(8, 10), range(10, 14)))
-    return Form(f"{name} {', '.join(groups)};", ("b32",) * 6 + (total,) * 4, (total,) * 4)
+    return Variant(f"{name} {', '.join(groups)};", ("b32",) * 6 + (total,) * 4, (total,) * 4)
 
 
 MmaOp = define(
-    Row(
+    OpSpec(
         "mma.sync",
         "Adds a product to a warp's 16 x 8 sum. Takes 4 registers of A, 2 of B and 4 of the sum.",
         modifiers={"type": ["f16", "bf16", "tf32", "s8", "u8"]},
-        spell=_mma,
+        build_variant=_mma,
         convergent=True,
-        least_sm=80,
-        least_ptx=70,
+        min_sm=80,
+        min_ptx=70,
     )
 )
 SmallFloatMmaOp = define(
-    Row(
+    OpSpec(
         "mma.sync.fp8",
         "The same for 8-bit floats.",
         modifiers={"type": ["e4m3", "e5m2"]},
-        spell=_mma,
+        build_variant=_mma,
         convergent=True,
-        least_sm=89,
-        least_ptx=84,
+        min_sm=89,
+        min_ptx=84,
     )
 )
 
 
-def _hopper(name: str, summary: str, **rest: object) -> Row:
+def _hopper(name: str, summary: str, **rest: object) -> OpSpec:
     known = {"convergent": True, "effects": "memory", "needs_all": True, **rest}
-    return Row(name, summary, least_sm=90, only_there=True, least_ptx=80, **known)  # type: ignore[arg-type]
+    return OpSpec(name, summary, min_sm=90, arch_specific=True, min_ptx=80, **known)  # type: ignore[arg-type]
 
 
 DescriptorOp = define(
@@ -117,7 +117,7 @@ DescriptorOp = define(
 )
 
 
-def _wgmma(type: str, n: str, sum: str, a: str = "k_major", b: str = "k_major") -> Form:
+def _wgmma(type: str, n: str, sum: str, a: str = "k_major", b: str = "k_major") -> Variant:
     count, adds = int(n) // 2, sum == "add"
     first = count * (1 + adds)
     left = ("b32",) * 4 if a == "registers" else ("b64",)
@@ -131,7 +131,9 @@ def _wgmma(type: str, n: str, sum: str, a: str = "k_major", b: str = "k_major") 
         words += (str(int(each == "mn_major")) for each in (a, b) if each != "registers")
     name = f"wgmma.mma_async.sync.aligned.m64n{n}k{DEPTHS[type]}.f32.{type}.{type}"
     totals = ("f32",) * count
-    return Form(f"{name} {', '.join(words)};", (*totals * adds, *left, "b64"), totals, count * adds)
+    return Variant(
+        f"{name} {', '.join(words)};", (*totals * adds, *left, "b64"), totals, count * adds
+    )
 
 
 _PRODUCT = {"n": numbers(range(8, 257, 8)), "sum": ["add", "replace"]}
@@ -142,7 +144,7 @@ WgmmaOp = define(
         "wgmma.mma_async",
         "Starts a warpgroup's 64 x n product. Takes the sum if it adds, A, and B's descriptor.",
         modifiers={"type": ["f16", "bf16"], **_PRODUCT, "a": [*_MAJORS, "registers"], "b": _MAJORS},
-        spell=_wgmma,
+        build_variant=_wgmma,
     )
 )
 SmallFloatWgmmaOp = define(
@@ -150,7 +152,7 @@ SmallFloatWgmmaOp = define(
         "wgmma.mma_async.fp8",
         "The same for 8-bit floats, which cannot be transposed.",
         modifiers={"type": ["e4m3", "e5m2"], **_PRODUCT, "a": ["k_major", "registers"]},
-        spell=_wgmma,
+        build_variant=_wgmma,
     )
 )
 WgmmaFenceOp = define(
@@ -177,9 +179,9 @@ WgmmaWaitOp = define(
 )
 
 
-def _pin(type: str, count: str) -> Form:
+def _pin(type: str, count: str) -> Variant:
     registers = (type,) * int(count)
-    return Form("// pinned", registers, registers, len(registers))
+    return Variant("// pinned", registers, registers, len(registers))
 
 
 PinOp = define(
@@ -187,7 +189,7 @@ PinOp = define(
         "wgmma.pin",
         "Gives its operands back. LLVM cannot move their making or their use across it.",
         modifiers={"type": ["f32", "b32"], "count": numbers(range(1, 129))},
-        spell=_pin,
+        build_variant=_pin,
     )
 )
 KeepOp = define(

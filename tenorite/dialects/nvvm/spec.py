@@ -34,7 +34,7 @@ def numbers(values: Iterable[int]) -> list[str]:
     return [*map(str, values)]
 
 
-class Form(NamedTuple):
+class Variant(NamedTuple):
     """A row under one choice of modifiers."""
 
     text: str
@@ -45,7 +45,7 @@ class Form(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
+class OpSpec:
     """All that the compiler knows about one GPU operation.
 
     Types are PTX's names, `ptr` for a pointer, or `{modifier}` for the type that ends a modifier.
@@ -63,39 +63,39 @@ class Row:
     """Inline PTX, where `$0` is the result if there is one, and the operands follow."""
     before_sm_90: str | None = None
     """What stands for `ptx` on older targets."""
-    spell: Callable[..., Form] | None = None
+    build_variant: Callable[..., Variant] | None = None
     """Takes the modifiers, if the number of operands or results depends on them."""
     convergent: bool = False
     effects: Literal["none", "thread", "memory"] = "thread"
     """Pure; must run where it stands; or also reads, writes or orders memory."""
     writes: int | None = None
     """The operand through which it writes global memory, if `mir` needs to know."""
-    needs_all: bool = False
+    trap_on_failure: bool = False
     """With it, a thread that exits early can hang its block, or leave a copy with no target."""
-    least_sm: int = 75
-    only_there: bool = False
+    min_sm: int = 75
+    arch_specific: bool = False
     """It needs exactly that generation, and the target whose name ends in `a`."""
-    least_ptx: int = 63
-    least_ptx_from_sm_90: int = 0
+    min_ptx: int = 63
+    min_ptx_from_sm_90: int = 0
     """The version that `ptx` needs, if that is later than the one `before_sm_90` needs."""
 
     @property
-    def least_arch(self) -> str:
-        return f"sm_{self.least_sm}{'a' * self.only_there}"
+    def min_arch(self) -> str:
+        return f"sm_{self.min_sm}{'a' * self.arch_specific}"
 
     def ptx_version(self, sm: int) -> int:
         """Return the oldest PTX, times ten, that has the op's form for a target."""
-        return max(self.least_ptx, self.least_ptx_from_sm_90 if sm >= 90 else 0)
+        return max(self.min_ptx, self.min_ptx_from_sm_90 if sm >= 90 else 0)
 
-    def form(self, modifiers: Mapping[str, str], space: str = "", sm: int = 90) -> Form:
-        if self.spell:
-            return self.spell(**modifiers)
+    def variant(self, modifiers: Mapping[str, str], space: str = "", sm: int = 90) -> Variant:
+        if self.build_variant:
+            return self.build_variant(**modifiers)
         text = (sm < 90 and self.before_sm_90) or self.intrinsic or self.ptx or ""
         operands, results = (
             tuple(name.format(**modifiers).rpartition(".")[2] for name in names if name)
             for names in (self.operands, [self.result])
         )
-        return Form(text.format(space=space, **modifiers), operands, results)
+        return Variant(text.format(space=space, **modifiers), operands, results)
 
 
 def type_named(name: str) -> Attribute:
@@ -105,12 +105,12 @@ def type_named(name: str) -> Attribute:
 class NvvmOp(Operation):
     """`nvvm.name modifier modifier %a, %b : (A, B) -> R`"""
 
-    row: ClassVar[Row]
+    spec: ClassVar[OpSpec]
 
     @property
     def modifiers(self) -> dict[str, str]:
         found = {}
-        for name, allowed in self.row.modifiers.items():
+        for name, allowed in self.spec.modifiers.items():
             value = self.properties.get(name)
             if not isinstance(value, StringAttr):
                 raise VerifyException(f"needs the modifier '{name}'")
@@ -118,13 +118,13 @@ class NvvmOp(Operation):
             found[name] = value.data
         return found
 
-    def form(self, sm: int = 90) -> Form:
+    def form(self, sm: int = 90) -> Variant:
         pointers = (each for each in self.operand_types if isinstance(each, llvm.PointerType))
         space = next((SPACE_SUFFIXES[each.data] for each in pointers), "")
-        return self.row.form(self.modifiers, space, sm)
+        return self.spec.variant(self.modifiers, space, sm)
 
     def verify_(self) -> None:
-        form = self.row.form(modifiers := self.modifiers)
+        form = self.spec.variant(modifiers := self.modifiers)
         require(len(self.properties) == len(modifiers), "has a property that its row lacks")
         require(not self.regions and not self.successors, "has no regions or successors")
         require(len(self.operands) == len(form.operands), f"takes {len(form.operands)} operands")
@@ -150,8 +150,8 @@ class NvvmOp(Operation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        words = {name: _parse_word(parser, each) for name, each in cls.row.modifiers.items()}
-        form, names = cls.row.form(words), []
+        words = {name: _parse_word(parser, each) for name, each in cls.spec.modifiers.items()}
+        form, names = cls.spec.variant(words), []
         if form.operands:
             bare = parser.Delimiter.NONE
             names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
@@ -181,7 +181,7 @@ def _parse_word(parser: Parser, allowed: Sequence[str]) -> str:
     return word
 
 
-def define(row: Row) -> type[NvvmOp]:
+def define(row: OpSpec) -> type[NvvmOp]:
     traits = traits_def(Pure()) if row.effects == "none" else traits_def()
-    members = {"name": f"nvvm.{row.name}", "row": row, "traits": traits, "__doc__": row.summary}
+    members = {"name": f"nvvm.{row.name}", "spec": row, "traits": traits, "__doc__": row.summary}
     return type(f"{row.name.title().replace('.', '')}Op", (NvvmOp,), members)

@@ -1,12 +1,12 @@
 """Special registers, barriers, warp operations, a thread's end and the special function unit."""
 
 from tenorite import abi
-from tenorite.dialects.nvvm.spec import Form, Row, define
+from tenorite.dialects.nvvm.spec import OpSpec, Variant, define
 
 _REGISTERS = [f"{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
 
 ReadRegisterOp = define(
-    Row(
+    OpSpec(
         "read.ptx.sreg",
         "Reads a special register.",
         result="u32",
@@ -16,7 +16,7 @@ ReadRegisterOp = define(
     )
 )
 DynamicSharedSizeOp = define(
-    Row(
+    OpSpec(
         "dynamic_smem_size",
         "Gives the bytes of dynamic shared memory that the launch has.",
         result="u32",
@@ -25,7 +25,7 @@ DynamicSharedSizeOp = define(
     )
 )
 BarrierOp = define(
-    Row(
+    OpSpec(
         "barrier",
         "Waits at a numbered barrier for the block's threads that have not exited.",
         operands=("u32",),
@@ -35,7 +35,7 @@ BarrierOp = define(
     )
 )
 NamedBarrierOp = define(
-    Row(
+    OpSpec(
         "bar",
         "Arrives at a numbered barrier for so many threads; `sync` also waits there.",
         operands=("u32", "u32"),
@@ -43,11 +43,11 @@ NamedBarrierOp = define(
         ptx="bar.{action} $0, $1;",
         convergent=True,
         effects="memory",
-        needs_all=True,
+        trap_on_failure=True,
     )
 )
 WarpSyncOp = define(
-    Row(
+    OpSpec(
         "bar.warp.sync",
         "Waits for the lanes of a mask, and orders their memory accesses.",
         operands=("b32",),
@@ -57,7 +57,7 @@ WarpSyncOp = define(
     )
 )
 ShuffleOp = define(
-    Row(
+    OpSpec(
         "shfl.sync",
         "Reads another lane's value. Takes the mask, the value, a lane or offset, and a clamp.",
         operands=("b32", "b32", "b32", "b32"),
@@ -68,7 +68,7 @@ ShuffleOp = define(
     )
 )
 VoteOp = define(
-    Row(
+    OpSpec(
         "vote.sync",
         "Reduces a predicate over the lanes of a mask.",
         operands=("b32", "pred"),
@@ -79,7 +79,7 @@ VoteOp = define(
     )
 )
 BallotOp = define(
-    Row(
+    OpSpec(
         "vote.ballot.sync",
         "Gives a bit for each lane of a mask whose predicate is true.",
         operands=("b32", "pred"),
@@ -89,7 +89,7 @@ BallotOp = define(
     )
 )
 MatchOp = define(
-    Row(
+    OpSpec(
         "match.any.sync",
         "Gives a bit for each lane of a mask that has this lane's value.",
         operands=("b32", "{type}"),
@@ -100,7 +100,7 @@ MatchOp = define(
     )
 )
 ActiveMaskOp = define(
-    Row(
+    OpSpec(
         "activemask",
         "Gives a bit for each lane that runs this instruction together with the caller.",
         result="b32",
@@ -108,7 +108,7 @@ ActiveMaskOp = define(
         convergent=True,
     )
 )
-ExitOp = define(Row("exit", "Ends the thread.", intrinsic="llvm.nvvm.exit", effects="memory"))
+ExitOp = define(OpSpec("exit", "Ends the thread.", intrinsic="llvm.nvvm.exit", effects="memory"))
 _PLACES = (("ctaid", abi.BLOCK_OFFSET), ("tid", abi.THREAD_OFFSET))
 _GIVE_WAY = {
     "exit": "setp.ne.u64 p, held, 0; @p exit;",
@@ -132,25 +132,25 @@ _CLAIM = (
 )
 
 
-def _claim(ending: str) -> Form:
-    return Form(" ".join(_CLAIM).format(give_way=_GIVE_WAY[ending]), ("global", "b32"))
+def _claim(ending: str) -> Variant:
+    return Variant(" ".join(_CLAIM).format(give_way=_GIVE_WAY[ending]), ("global", "b32"))
 
 
 # As one op, since it is in nearly every kernel and LLVM can do nothing for it.
 ClaimOp = define(
-    Row(
+    OpSpec(
         "claim_record",
         "Takes the error record for a check's number, and notes the thread; or ends the thread.",
         modifiers={"ending": [*_GIVE_WAY]},
-        spell=_claim,
+        build_variant=_claim,
         effects="memory",
     )
 )
 TrapOp = define(
-    Row("trap", "Aborts the launch, and the context with it.", ptx="trap;", effects="memory")
+    OpSpec("trap", "Aborts the launch, and the context with it.", ptx="trap;", effects="memory")
 )
 Exp2Op = define(
-    Row(
+    OpSpec(
         "ex2.approx",
         "Approximates a power of two, and flushes subnormal numbers to zero.",
         ("f32",),

@@ -9,12 +9,21 @@ from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Tuple, Value, lift, type_of
+from tenorite.frontend.core.values import Aggregate, Value, lift, type_of
 from tenorite.types import reflection
 from tenorite.types.aggregates import COMPLEX, Keywords
 from tenorite.types.annotations import Pattern
-from tenorite.types.core import F32, FLOAT, Scalar, Static, TupleType, Type, kind_of, number_type
-from tenorite.types.matching import Mismatch, conform, yielding
+from tenorite.types.core import (
+    F32,
+    FLOAT,
+    AggregateType,
+    Scalar,
+    Static,
+    Type,
+    kind_of,
+    number_type,
+)
+from tenorite.types.matching import Mismatch, match_annotation, yielding
 
 R = TypeVar("R")
 
@@ -38,10 +47,10 @@ def bind(
     values: dict[str, Value] = {}
     for own, each in to.parameters.items():
         if each.kind is each.VAR_POSITIONAL:
-            values[own] = Tuple(given.get(own, ()))
+            values[own] = Aggregate(given.get(own, ()))
         elif each.kind is each.VAR_KEYWORD:
             rest = given.get(own, {})
-            values[own] = Tuple(tuple(rest.values()), Keywords(tuple(rest)))
+            values[own] = Aggregate(tuple(rest.values()), Keywords(tuple(rest)))
         else:
             values[own] = given.get(own) or (defaults or {}).get(own) or lift(each.default)
     return values
@@ -66,9 +75,9 @@ def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: boo
     """A value under a variable's or a result's annotation. A constant stays one."""
     if pattern is None:
         return value
-    value = e.plain(value) if table_type(value) else value
+    value = e.decay(value) if table_type(value) else value
     try:
-        wanted = conform(pattern, type_of(value), {})
+        wanted = match_annotation(pattern, type_of(value), {})
     except Mismatch as mismatch:
         raise CompileError(
             f"{name} {mismatch}", "convert the value, or change the annotation"
@@ -80,12 +89,16 @@ def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: boo
 
 def converted(e: Emitter, value: Value, to: Type) -> Value:
     """A value in the type that its annotation gives it. A sized integer type keeps the low bits."""
-    if isinstance(to, TupleType) and to.kind is COMPLEX and kind_of(value) is not COMPLEX:
-        value = Tuple((value, Static(0.0)), COMPLEX)
-    if isinstance(value, Tuple) and isinstance(to, TupleType) and len(value.items) == len(to.items):
+    if isinstance(to, AggregateType) and to.kind is COMPLEX and kind_of(value) is not COMPLEX:
+        value = Aggregate((value, Static(0.0)), COMPLEX)
+    if (
+        isinstance(value, Aggregate)
+        and isinstance(to, AggregateType)
+        and len(value.items) == len(to.items)
+    ):
         pairs = zip(value.items, to.items, strict=True)
-        return Tuple(tuple(converted(e, *pair) for pair in pairs), value.kind)
+        return Aggregate(tuple(converted(e, *pair) for pair in pairs), value.kind)
     if not isinstance(to, Scalar) or to is number_type(type_of(value)):
         return value
     wraps = to.is_integer and not to.weak and not isinstance(value, Static)
-    return conversions.cast(e, value, to) if wraps else e.adapt(value, to)
+    return conversions.cast(e, value, to) if wraps else e.implicit_cast(value, to)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import StringAttr
 
-from tenorite.capture.guards import Observations, Table
+from tenorite.capture.guards import Guards, TableGuard
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.ir.builder import Builder
@@ -48,11 +48,9 @@ def table_type(value: object) -> ArrayType | None:
 
 
 class Tables:
-    def __init__(
-        self, symbols: SymbolNames, observed: Observations, policy: TablePolicy | None
-    ) -> None:
+    def __init__(self, symbols: SymbolNames, guards: Guards, policy: TablePolicy | None) -> None:
         """With no policy, every table is embedded."""
-        self._symbols, self._observed, self._policy = symbols, observed, policy
+        self._symbols, self._observed, self._policy = symbols, guards, policy
         self.ops: dict[Hashable, mir.TableOp] = {}
         """The embedded tables."""
         self.placeholders: dict[int, mir.TableOp] = {}
@@ -77,7 +75,7 @@ class Tables:
             self.ops[of, data] = make(data)
         return self.ops[of, data]
 
-    def _guard(self, host: NDArray[Any], name: str) -> Table:
+    def _guard(self, host: NDArray[Any], name: str) -> TableGuard:
         if (policy := self._policy) is None:
             return self._observed.table(host, name, is_passed=False)
         known = self._observed.tables

@@ -19,20 +19,20 @@ def element_type(value: Value) -> Scalar | None:
 def widen_half(e: Emitter, value: Value) -> Value:
     """A 16-bit float, or a vector of them, as `f32`. Any other value is left as it is."""
     of = element_type(value)
-    return e.convert(value, F32) if of and of.is_half else value
+    return e.cast(value, F32) if of and of.is_half else value
 
 
 def cast(e: Emitter, value: Value, to: Scalar) -> Value:
     """What `tn.u8(value)`, `int(value)` and the like give. Only `int` raises."""
-    source = element_type(value := e.plain(value))
+    source = element_type(value := e.decay(value))
     if to is INT:
-        return e.by_element(lambda element: _to_int(e, element), value)
+        return e.map_elements(lambda element: _to_int(e, element), value)
     if source and source.is_python_int and to.is_integer and not isinstance(value, Static):
-        if e.extension.has_python_numbers:
+        if e.hooks.has_python_numbers:
             # Unlike the compiler's own conversions, this one needs no more than the bits it keeps.
             vector, sized = vector_type(value), source.sized
             value = e.op(mir.BitcastOp, replace(vector, element=sized) if vector else sized, value)
-    return e.convert(value, to)
+    return e.cast(value, to)
 
 
 def _to_int(e: Emitter, value: Value) -> Value:
@@ -40,12 +40,12 @@ def _to_int(e: Emitter, value: Value) -> Value:
     if isinstance(value, Static) and not of.is_float:
         return Static(int(value.value))
     if not of.is_float:
-        return value if of.is_python_int else e.convert_exactly(value, INT)
+        return value if of.is_python_int else e.cast_exactly(value, INT)
     if not e.checks_overflow:
-        return e.convert(value, INT)
+        return e.cast(value, INT)
     if isinstance(value, Static) and math.isfinite(value.value):
         return Static(int(value.value))
-    value = e.leaf(e.convert(value, F32) if of.bits < 32 else value)
+    value = e.materialise(e.cast(value, F32) if of.bits < 32 else value)
     _check_not_nan(e, value)
     size = e.op(mir.MathOp, value.type, value, function="abs")
     message = "cannot convert float infinity to integer"
@@ -56,18 +56,18 @@ def _to_int(e: Emitter, value: Value) -> Value:
 def for_store(e: Emitter, value: Value, to: Scalar) -> Value:
     """A number or a vector as an array's elements. It must fit an integer type, unless it is a
     sized integer and the elements are unsigned, as in NumPy, or keep all of its bits."""
-    if own := e.extension.stored(e, value, to):
+    if own := e.hooks.stored(e, value, to):
         return own
-    of = element_type(value := e.plain(value))
+    of = element_type(value := e.decay(value))
     if not (of and to.is_integer and e.checks_overflow) or of is BOOL:
-        return e.convert(value, to)
+        return e.cast(value, to)
     if of.is_integer and not of.weak and (to.kind == "u" or of.bits <= to.bits):
-        return e.convert(value, to)
+        return e.cast(value, to)
     if of.is_python_int and to.bits == 64 and not isinstance(value, Static):
-        return e.convert_exactly(value, to)
+        return e.cast_exactly(value, to)
     for element in e.elements(value) if vector_type(value) else [value]:
         check_range(e, element, *to.limits, f"{{}} is out of bounds for {to}")
-    return e.convert(value, to)
+    return e.cast(value, to)
 
 
 def check_range(e: Emitter, value: Value, low: int, high: int, message: str) -> None:
@@ -75,7 +75,7 @@ def check_range(e: Emitter, value: Value, low: int, high: int, message: str) -> 
     of = scalar(number_of(value, "this"))
     if isinstance(value, Static) and low - 1 < exact(value.value) < high + 1:
         return
-    value = e.leaf(e.convert(value, F32) if of.is_float and of.bits < 32 else value)
+    value = e.materialise(e.cast(value, F32) if of.is_float and of.bits < 32 else value)
     of = scalar(number_of(value, "this"))
     if of.is_float:
         _check_not_nan(e, value)
@@ -94,5 +94,5 @@ def _check_not_nan(e: Emitter, value: Value) -> None:
 
 
 def _compare(e: Emitter, predicate: str, value: Value, bound: float) -> Value:
-    other = e.convert(Static(bound), scalar(number_of(value, "this")))
+    other = e.cast(Static(bound), scalar(number_of(value, "this")))
     return e.op(mir.CmpOp, BOOL, value, other, predicate=predicate)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tenorite.frontend.core.emitter import Emitter
 
 
-class Extension:
+class LanguageHooks:
     """Each method is asked first what a piece of syntax means, and may decline. These all do."""
 
     reads_annotations = True
@@ -23,7 +23,7 @@ class Extension:
     zeroes_unassigned = False
     """Whether a variable is zero on the paths that do not assign it."""
 
-    def within(self, function: FunctionType) -> "Extension":
+    def within(self, function: FunctionType) -> "LanguageHooks":
         """The one that holds in a function's body."""
         return self
 

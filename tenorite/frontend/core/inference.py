@@ -7,9 +7,9 @@ frontend types and emits in one walk, so it notes the lesson and starts the kern
 from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
-Lessons: TypeAlias = Mapping[Hashable, Any]
+InferredFacts: TypeAlias = Mapping[Hashable, Any]
 
 
-class Restart(Exception):
-    def __init__(self, lessons: Lessons) -> None:
-        self.lessons = lessons
+class Retry(Exception):
+    def __init__(self, facts: InferredFacts) -> None:
+        self.facts = facts

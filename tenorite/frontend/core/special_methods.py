@@ -7,10 +7,10 @@ import inspect
 from collections.abc import Iterable
 from types import FunctionType
 
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.errors import CompileError
-from tenorite.frontend.core.values import Tuple, Value
-from tenorite.types.aggregates import Choice, Struct
+from tenorite.frontend.core.values import Aggregate, Value
+from tenorite.types.aggregates import EnumKind, Struct
 from tenorite.types.core import Static
 
 _GENERATORS = {collections.__file__, dataclasses.__file__, enum.__file__}
@@ -21,8 +21,8 @@ _TEXT_METHODS = "__str__", "__repr__", "__format__"
 
 def user_class(value: Value) -> type | None:
     """The class of a struct, or of an enum's member."""
-    if isinstance(value, Tuple):
-        return value.kind.cls if isinstance(value.kind, Struct | Choice) else None
+    if isinstance(value, Aggregate):
+        return value.kind.cls if isinstance(value.kind, Struct | EnumKind) else None
     is_member = isinstance(value, Static) and isinstance(value.value, enum.Enum)
     return type(value.value) if isinstance(value, Static) and is_member else None
 
@@ -39,10 +39,10 @@ def overrides(right: Value, left: Value) -> bool:
     return bool(derived and base and derived is not base and issubclass(derived, base))
 
 
-def written_in(cls: type | None, name: str, observed: Observations) -> FunctionType | None:
+def find_method(cls: type | None, name: str, guards: Guards) -> FunctionType | None:
     """A class's own special method. None means that Python's built-in behaviour applies."""
     if cls:
-        observed.attribute(cls, name)
+        guards.attribute(cls, name)
     # By the class's own dictionaries: `getattr` would find the metaclass's `__len__`.
     owner = next((each for each in getattr(cls, "__mro__", ()) if name in vars(each)), None)
     if owner is None:
@@ -67,10 +67,10 @@ def _is_built_in(owner: type, name: str, method: object) -> bool:
     return is_inherited and getattr(method, "__name__", None) == name
 
 
-def refuse_hooks(cls: type | None, names: Iterable[str], observed: Observations) -> None:
+def refuse_hooks(cls: type | None, names: Iterable[str], guards: Guards) -> None:
     """Raise an error if the class defines one of these, which the compiler would not run."""
     for name in names:
-        if cls and written_in(cls, name, observed):
+        if cls and find_method(cls, name, guards):
             raise hook_error(cls, name)
 
 

@@ -7,18 +7,18 @@ from typing import TypeAlias
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
-from tenorite.frontend.core.inference import Restart
+from tenorite.frontend.core.inference import Retry
 from tenorite.frontend.core.values import NONE, UNSET
 from tenorite.types.aggregates import (
     COMPLEX,
     OPTIONAL,
     Cell,
-    Choice,
     Closure,
+    EnumKind,
     IntOrFlag,
     Partial,
     Struct,
-    choice_of,
+    enum_kind_of,
 )
 from tenorite.types.core import (
     BOOL,
@@ -31,10 +31,10 @@ from tenorite.types.core import (
     SCALARS,
     U64,
     UINT,
+    AggregateType,
     ArrayType,
     Scalar,
     Static,
-    TupleType,
     Type,
     VectorType,
     combined_vector,
@@ -64,9 +64,9 @@ def _computable(number: Number) -> Scalar:
     return of
 
 
-def _choice(of: Type) -> Choice | None:
-    kind = choice_of(of.value) if isinstance(of, Static) else kind_of(of)
-    return kind if isinstance(kind, Choice) else None
+def _choice(of: Type) -> EnumKind | None:
+    kind = enum_kind_of(of.value) if isinstance(of, Static) else kind_of(of)
+    return kind if isinstance(kind, EnumKind) else None
 
 
 def _is_float(of: Type) -> bool:
@@ -89,7 +89,7 @@ def _is_literal_int(number: Number) -> bool:
     return isinstance(number, Static) and scalar(number) is INT
 
 
-class Rules:
+class TypingRules:
     """NumPy's rules for scalars, with the differences that docs/language.md lists."""
 
     def promote(self, a: Number, b: Number) -> Scalar:
@@ -200,11 +200,11 @@ class Rules:
         types = [each for each in types if each != UNSET]
         if NONE in types or any(kind_of(each) is OPTIONAL for each in types):
             present = [_payload(each) for each in types if each != NONE]
-            return TupleType((BOOL, self.join(present)), OPTIONAL) if present else NONE
+            return AggregateType((BOOL, self.join(present)), OPTIONAL) if present else NONE
         if all(each == types[0] for each in types[1:]):
             return types[0]
         if (choice := _choice(types[0])) and all(_choice(each) == choice for each in types):
-            return TupleType((INT,), choice)
+            return AggregateType((INT,), choice)
         if (whole := self._join_tuples(types)) is not None:
             return whole
         has_flag = any((choice := _choice(each)) and choice.is_flag for each in types)
@@ -218,7 +218,7 @@ class Rules:
         joined = ordered[0]
         for each in ordered[1:]:
             joined = self._join(joined, each)
-        return TupleType((INT,), Choice(IntOrFlag)) if has_flag and joined is INT else joined
+        return AggregateType((INT,), EnumKind(IntOrFlag)) if has_flag and joined is INT else joined
 
     def join_numbers(self, a: Number, b: Number) -> Scalar:
         common = self.promote(a, b)
@@ -227,7 +227,7 @@ class Rules:
         return UINT if common is INT and (needs_unsigned(a) or needs_unsigned(b)) else common
 
     def _join_tuples(self, types: Sequence[Type]) -> Type | None:
-        tuples = [each for each in types if isinstance(each, TupleType)]
+        tuples = [each for each in types if isinstance(each, AggregateType)]
         if any(each.kind is COMPLEX for each in tuples):
             parts = [_parts(each) for each in types]
             numbers = [of for each in parts for of in map(number_type, each) if of]
@@ -242,8 +242,8 @@ class Rules:
             content = self.join([each.content for each in cells])
             origins = frozenset(origin for each in cells for origin in each.origins)
             if any(each.content != content for each in cells):
-                raise Restart(dict.fromkeys(origins, content))
-            return TupleType(tuples[0].items, replace(cells[0], origins=origins))
+                raise Retry(dict.fromkeys(origins, content))
+            return AggregateType(tuples[0].items, replace(cells[0], origins=origins))
         kinds = [each.kind for each in tuples]
         if len(structs := [each for each in kinds if isinstance(each, Struct)]) == len(kinds):
             made = frozenset(origin for each in structs for origin in each.origins)
@@ -253,7 +253,7 @@ class Rules:
         if structs:
             _share_cells(structs, tuples)
         columns = zip(*(each.items for each in tuples), strict=True)
-        return TupleType(tuple(map(self.join, columns)), kinds[0])
+        return AggregateType(tuple(map(self.join, columns)), kinds[0])
 
     def _join(self, a: Type, b: Type) -> Type:
         if isinstance(a, ArrayType) and isinstance(b, ArrayType):
@@ -282,7 +282,7 @@ class Rules:
         raise CompileError(f"no type holds both {a} and {b}", "give it one type on every path")
 
 
-def _share_cells(kinds: Sequence[Struct], instances: Sequence[TupleType]) -> None:
+def _share_cells(kinds: Sequence[Struct], instances: Sequence[AggregateType]) -> None:
     """Where instances meet, a field that is a cell in one has to be a cell in all."""
     for at, name in enumerate(kinds[0].fields):
         fields = [each.items[at] for each in instances]
@@ -299,12 +299,12 @@ def _share_cells(kinds: Sequence[Struct], instances: Sequence[TupleType]) -> Non
                 "copy the host's first, with dataclasses.replace(...)",
             )
         if not any(isinstance(leaf, ArrayType) for _, of in plain for leaf in leaves(of)):
-            raise Restart({(origin, name): True for kind, _ in plain for origin in kind.origins})
+            raise Retry({(origin, name): True for kind, _ in plain for origin in kind.origins})
 
 
 def _payload(of: Type) -> Type:
-    return of.items[1] if isinstance(of, TupleType) and of.kind is OPTIONAL else of
+    return of.items[1] if isinstance(of, AggregateType) and of.kind is OPTIONAL else of
 
 
 def _parts(of: Type) -> Sequence[Type]:
-    return of.items if isinstance(of, TupleType) and of.kind is COMPLEX else (of, of)
+    return of.items if isinstance(of, AggregateType) and of.kind is COMPLEX else (of, of)

@@ -17,14 +17,14 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 import tenorite
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.dialects import mir, text
 from tenorite.errors import CompileError, Location
-from tenorite.frontend.core.emitter import DeadEnd, Emitter
-from tenorite.frontend.core.inference import Restart
+from tenorite.frontend.core.emitter import Emitter, Unreachable
+from tenorite.frontend.core.inference import Retry
 from tenorite.frontend.core.values import (
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     as_tuple,
     constant,
@@ -33,7 +33,7 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.lang.intrinsic import outside_kernel
 from tenorite.types.core import Scalar, scalar_named_by
-from tenorite.types.host_values import parts_of
+from tenorite.types.host_values import flatten_host
 from tenorite.types.reflection import signature_of
 
 _FRAMEWORKS = [Path(each.__path__[0]) for each in (tenorite, xdsl)]
@@ -44,7 +44,7 @@ def blamed(culprit: str) -> Iterator[None]:
     """What a user's code raises is reported as theirs, at their line."""
     try:
         yield
-    except (CompileError, DeadEnd, Restart, MemoryError):
+    except (CompileError, Unreachable, Retry, MemoryError):
         raise
     except Exception as error:
         theirs = [
@@ -57,7 +57,7 @@ def blamed(culprit: str) -> Iterator[None]:
         raise CompileError(message).at(*theirs[-1:]) from error
 
 
-def observe_reads(function: object, observed: Observations) -> None:
+def observe_reads(function: object, guards: Guards) -> None:
     """So that a loaded kernel follows the globals and captures that a user's function names.
 
     Call it once the function has run, as that may count its own runs in one.
@@ -66,16 +66,16 @@ def observe_reads(function: object, observed: Observations) -> None:
         for name in (*function.__code__.co_names, *function.__code__.co_freevars):
             if name in function.__globals__ or name in function.__code__.co_freevars:
                 with suppress(CompileError):  # it has no value yet
-                    _observe_elements(observed.variable(function, name), name, observed)
+                    _observe_elements(guards.variable(function, name), name, guards)
 
 
-def _observe_elements(host: object, name: str, observed: Observations) -> None:
+def _observe_elements(host: object, name: str, guards: Guards) -> None:
     """Guard the elements of the arrays that a user's compiler code has been able to read."""
     if isinstance(host, np.ndarray):
-        observed.table(host, name, is_passed=False)
-    elif parts := parts_of(host):
+        guards.table(host, name, is_passed=False)
+    elif parts := flatten_host(host):
         for item in parts.items:
-            _observe_elements(item, name, observed)
+            _observe_elements(item, name, guards)
 
 
 class Builder:
@@ -83,7 +83,7 @@ class Builder:
 
     def __init__(self, emitter: Emitter, culprit: str) -> None:
         self._e, self._culprit = emitter, culprit
-        self._known: dict[SSAValue, Runtime] = {}
+        self._known: dict[SSAValue, Dynamic] = {}
         """The frontend's types say more than the IR's: `int` is not `i64`."""
 
     def emit(
@@ -127,7 +127,7 @@ class Builder:
         to = mir.decode(dtype) if isinstance(dtype, Attribute) else _scalar(dtype)
         if not isinstance(to, Scalar):
             raise CompileError(f"{self._culprit} converts to {dtype}, which is no number type")
-        return self._e.leaf(self._e.convert(self._inward(value), to)).ssa
+        return self._e.materialise(self._e.cast(self._inward(value), to)).ssa
 
     def call(self, function: object, /, *args: object, **kwargs: object) -> Any:
         """Compile a call, as a kernel would make it. IR values are its run-time arguments."""
@@ -137,21 +137,21 @@ class Builder:
 
     def _inward(self, given: object) -> Value:
         if isinstance(given, SSAValue):
-            return self._known.get(given) or Runtime(given, mir.decode(given.type))
+            return self._known.get(given) or Dynamic(given, mir.decode(given.type))
         if type(given) is tuple:
-            return Tuple(tuple(map(self._inward, given)))
+            return Aggregate(tuple(map(self._inward, given)))
         return self._e.lift(given)
 
     def _outward(self, value: Value) -> object:
-        if isinstance(value, Runtime):
+        if isinstance(value, Dynamic):
             return self._known.setdefault(value.ssa, value).ssa
         if is_constant(value):
             host = constant(value, "a closure")
-            _observe_elements(host, "table", self._e.observed)
+            _observe_elements(host, "table", self._e.guards)
             return host
         if items := as_tuple(value):
             return tuple(map(self._outward, items.items))
-        if isinstance(plain := self._e.plain(value), Runtime):
+        if isinstance(plain := self._e.decay(value), Dynamic):
             return self._outward(plain)
         raise CompileError(
             f"{self._culprit} cannot be given a {type_of(value)}",
@@ -178,7 +178,7 @@ class Intrinsic:
         outside_kernel(f"{self.__name__}()")
 
     def compile(self, e: Emitter, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-        e.observed.is_extended = True
+        e.guards.is_extended = True
         out = Builder(e, f"the intrinsic {self.__name__}()")
         given = [*map(out._outward, args)]
         named = {name: out._outward(each) for name, each in kwargs.items()}
@@ -188,5 +188,5 @@ class Intrinsic:
             raise CompileError(f"bad call of {self.__name__}(): {error}") from None
         with blamed(out._culprit):
             result = out._inward(self._write(out, *given, **named))
-        observe_reads(self._write, e.observed)
+        observe_reads(self._write, e.guards)
         return result

@@ -17,28 +17,28 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import SSAValue
 
-from tenorite.capture.guards import Observations, is_ours, is_users
+from tenorite.capture.guards import Guards, is_ours, is_users
 from tenorite.capture.snapshots import Bindings
 from tenorite.errors import CompileError
 from tenorite.types import aggregates
-from tenorite.types.aggregates import Closure, Field, Kind, Partial, Struct
+from tenorite.types.aggregates import AggregateKind, Closure, Field, Partial, Struct
 from tenorite.types.core import (
     FLOAT,
+    AggregateType,
     ArrayType,
     Leaf,
     Static,
-    TupleType,
     Type,
     VectorType,
     class_of,
     scalar_of,
 )
-from tenorite.types.host_values import MAX_NESTING, Parts, parts_of
+from tenorite.types.host_values import MAX_NESTING, FlatHost, flatten_host
 from tenorite.types.subclasses import overridden_method
 
 
 @dataclass(slots=True)
-class Runtime:
+class Dynamic:
     ssa: SSAValue
     type: Leaf
     name: str = ""
@@ -46,15 +46,15 @@ class Runtime:
 
 
 @dataclass(slots=True)
-class Tuple:
+class Aggregate:
     items: tuple[Value, ...]
-    kind: Kind | None = None
+    kind: AggregateKind | None = None
 
-    def map(self, function: Callable[[Value], Value]) -> Tuple:
-        return Tuple(tuple(map(function, self.items)), self.kind)
+    def map(self, function: Callable[[Value], Value]) -> Aggregate:
+        return Aggregate(tuple(map(function, self.items)), self.kind)
 
 
-Value: TypeAlias = Runtime | Tuple | Static
+Value: TypeAlias = Dynamic | Aggregate | Static
 
 NONE = Static(None)
 
@@ -68,50 +68,50 @@ class _Unset:
 UNSET = Static(_Unset())
 
 
-def lift(host: object, observed: Observations | None = None) -> Value:
-    parts = parts_of(host)
-    if observed:
-        _observe_parts(host, parts, observed)
+def lift(host: object, guards: Guards | None = None) -> Value:
+    parts = flatten_host(host)
+    if guards:
+        _observe_parts(host, parts, guards)
     if parts is None:
         return Static(host)
-    return Tuple(tuple(lift(each, observed) for each in parts.items), parts.kind)
+    return Aggregate(tuple(lift(each, guards) for each in parts.items), parts.kind)
 
 
-def _observe_parts(host: object, parts: Parts | None, observed: Observations) -> None:
+def _observe_parts(host: object, parts: FlatHost | None, guards: Guards) -> None:
     """Guard the parts of an object that can change while it stays the same object."""
     if is_users(type(host)) and not isinstance(host, Enum | type):
-        observed.attribute(host, "__class__")
+        guards.attribute(host, "__class__")
     if parts is None:
         if isinstance(host, tuple):  # `as_tuple` will take it apart
             for item in host:
-                lift(item, observed)
+                lift(item, guards)
     elif type(host) is partial:
         for name in ("func", "args", "keywords"):
-            observed.attribute(host, name)
+            guards.attribute(host, name)
     elif isinstance(parts.kind, Struct) and not is_ours(type(host)):
         for name in () if parts.kind.is_tuple else parts.names:
-            observed.attribute(host, name)
+            guards.attribute(host, name)
         if hasattr(host, "__dict__"):  # a new entry could hide a method
-            observed.attribute(host, "__dict__")
+            guards.attribute(host, "__dict__")
 
 
-def observe_constants(ty: Type, observed: Observations) -> None:
+def observe_constants(ty: Type, guards: Guards) -> None:
     """Guard the parts of the constants in an argument's type, which a launch knows by identity."""
-    if isinstance(ty, TupleType):
+    if isinstance(ty, AggregateType):
         for item in ty.items:
-            observe_constants(item, observed)
+            observe_constants(item, guards)
     elif isinstance(ty, Static):
-        lift(ty.value, observed)
+        lift(ty.value, guards)
 
 
 def rebound(value: Value, bindings: Bindings) -> Value:
     """Return a constant as it would be lifted now."""
-    if isinstance(value, Tuple):
+    if isinstance(value, Aggregate):
         return value.map(lambda item: rebound(item, bindings))
     return Static(bindings(value.value)) if isinstance(value, Static) else value
 
 
-def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:
+def tuple_of(items: Sequence[Value], kind: AggregateKind | None = None) -> Aggregate:
     """A tuple, unless it is too large. One that holds another twice can double at each line."""
     level, count = list(items), 0
     for _ in range(MAX_NESTING):
@@ -120,9 +120,9 @@ def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:
                 f"a tuple, a struct or a closure has at most {MAX_TUPLE} items", "use tn.local"
             )
         if not (
-            level := [item for each in level if isinstance(each, Tuple) for item in each.items]
+            level := [item for each in level if isinstance(each, Aggregate) for item in each.items]
         ):
-            return Tuple(tuple(items), kind)
+            return Aggregate(tuple(items), kind)
     raise CompileError(
         f"tuples, structs and closures nest at most {MAX_NESTING} deep",
         "a value cannot grow with each trip or call; keep its items in an array",
@@ -130,15 +130,15 @@ def tuple_of(items: Sequence[Value], kind: Kind | None = None) -> Tuple:
 
 
 def type_of(value: Value) -> Type:
-    if isinstance(value, Tuple):
-        return TupleType(tuple(map(type_of, value.items)), value.kind)
-    return value.type if isinstance(value, Runtime) else value
+    if isinstance(value, Aggregate):
+        return AggregateType(tuple(map(type_of, value.items)), value.kind)
+    return value.type if isinstance(value, Dynamic) else value
 
 
-def runtime_parts(value: Value) -> Iterator[Runtime]:
-    if isinstance(value, Runtime):
+def runtime_parts(value: Value) -> Iterator[Dynamic]:
+    if isinstance(value, Dynamic):
         yield value
-    elif isinstance(value, Tuple):
+    elif isinstance(value, Aggregate):
         for item in value.items:
             yield from runtime_parts(item)
 
@@ -149,17 +149,17 @@ def flatten(value: Value) -> list[SSAValue]:
 
 def assemble(of: Type, parts: Iterator[SSAValue], name: str = "") -> Value:
     """The inverse of `flatten`."""
-    if not isinstance(of, TupleType):
-        return of if isinstance(of, Static) else Runtime(next(parts), of, name)
+    if not isinstance(of, AggregateType):
+        return of if isinstance(of, Static) else Dynamic(next(parts), of, name)
     if isinstance(of.kind, Struct):
         names = [name and f"{name}.{field}" for field in of.kind.fields]
     else:
         names = [name if of.kind or not name else f"{name}[{n}]" for n in range(len(of.items))]
-    return Tuple(tuple(map(assemble, of.items, repeat(parts), names)), of.kind)
+    return Aggregate(tuple(map(assemble, of.items, repeat(parts), names)), of.kind)
 
 
-def kinds_in(value: Value) -> Iterator[Kind | None]:
-    if isinstance(value, Tuple):
+def kinds_in(value: Value) -> Iterator[AggregateKind | None]:
+    if isinstance(value, Aggregate):
         yield value.kind
         for item in value.items:
             yield from kinds_in(item)
@@ -173,7 +173,7 @@ def constant(value: Value, what: str) -> Any:
     """The host object behind a value that has to be known at compile time."""
     if isinstance(value, Static):
         return value.value
-    if isinstance(value, Runtime) or isinstance(value.kind, Closure):
+    if isinstance(value, Dynamic) or isinstance(value.kind, Closure):
         raise CompileError(
             f"{what} must be a compile-time constant",
             "use a literal, a global, a tn.Const parameter, or a local assigned once from those",
@@ -214,7 +214,7 @@ def is_immutable(host: object) -> bool:
     return isinstance(host, _IMMUTABLE)
 
 
-def as_tuple(value: Value) -> Tuple | None:
+def as_tuple(value: Value) -> Aggregate | None:
     """The items of a tuple, a named tuple or a list."""
     if isinstance(value, Static) and isinstance(value.value, tuple):
         if method := overridden_method(cls := type(value.value)):
@@ -222,8 +222,8 @@ def as_tuple(value: Value) -> Tuple | None:
                 f"{cls.__name__} has its own {method}, which a kernel cannot follow",
                 "make it a plain tuple or a NamedTuple",
             )
-        return Tuple(tuple(map(lift, value.value)))
-    if not isinstance(value, Tuple):
+        return Aggregate(tuple(map(lift, value.value)))
+    if not isinstance(value, Aggregate):
         return None
     kind = value.kind
     return (
@@ -233,9 +233,9 @@ def as_tuple(value: Value) -> Tuple | None:
     )
 
 
-def items_as(value: Value, kind: Kind | type[Kind]) -> tuple[Value, ...]:
+def items_as(value: Value, kind: AggregateKind | type[AggregateKind]) -> tuple[Value, ...]:
     """A value's items if it has that kind, or a kind of that class; else nothing."""
-    if not isinstance(value, Tuple):
+    if not isinstance(value, Aggregate):
         return ()
     fits = isinstance(value.kind, kind) if isinstance(kind, type) else value.kind is kind
     return value.items if fits else ()
@@ -247,14 +247,14 @@ def viewed(value: Value) -> Value:
 
 
 def array_type(value: Value) -> ArrayType | None:
-    return value.type if isinstance(value, Runtime) and isinstance(value.type, ArrayType) else None
+    return value.type if isinstance(value, Dynamic) and isinstance(value.type, ArrayType) else None
 
 
 def vector_type(value: Value) -> VectorType | None:
-    return value.type if isinstance(value, Runtime) and isinstance(value.type, VectorType) else None
+    return value.type if isinstance(value, Dynamic) and isinstance(value.type, VectorType) else None
 
 
-def unsuited(value: Value, complaint: str) -> CompileError:
+def type_error(value: Value, complaint: str) -> CompileError:
     """An error whose `{}` is the value's type, with advice for the host objects that people try."""
     hint = ""
     if isinstance(value, Static) and isinstance(value.value, str):

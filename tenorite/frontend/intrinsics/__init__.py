@@ -14,9 +14,9 @@ from tenorite.capture import string_sources
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import bind, call_checked, signature_of
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.special_methods import refuse_hooks, user_class, written_in
+from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
 from tenorite.frontend.core.user_builder import Intrinsic
-from tenorite.frontend.core.values import Value, unsuited
+from tenorite.frontend.core.values import Value, type_error
 from tenorite.frontend.intrinsics import (
     assembly,
     builtins,
@@ -65,8 +65,8 @@ def call(
         if not kwargs and (own := _call_special_method(e, function, args)):
             return own
         if plain:
-            args = [e.plain(each) for each in args]
-            kwargs = {keyword: e.plain(each) for keyword, each in kwargs.items()}
+            args = [e.decay(each) for each in args]
+            kwargs = {keyword: e.decay(each) for keyword, each in kwargs.items()}
         # Our own declarations have the defaults.
         if hasattr(function, "__wrapped__") and function.__module__.startswith("tenorite."):
             return handler(e, *bind(name, signature_of(function), args, kwargs).values())
@@ -90,11 +90,11 @@ def call(
     if function is unchecked:
         raise CompileError("unchecked() can stand only in a with statement")
     if not hasattr(function, "over") and (
-        method := written_in(type(function), "__call__", e.observed)
+        method := find_method(type(function), "__call__", e.guards)
     ):
         return e.caller(e, Static(method), [callee, *args], kwargs)
     if not callable(function):
-        raise unsuited(callee, "{} cannot be called")
+        raise type_error(callee, "{} cannot be called")
     if _is_numpys(function):
         name = f"np.{name}"
     raise CompileError(f"{name}() cannot be called in a kernel", _advice(function))
@@ -116,12 +116,12 @@ def _call_special_method(e: Emitter, function: object, args: Sequence[Value]) ->
         return None
     if isinstance(function, np.ufunc):
         for each in args:
-            refuse_hooks(user_class(each), ["__array_ufunc__"], e.observed)
+            refuse_hooks(user_class(each), ["__array_ufunc__"], e.guards)
     if (name := _SPECIAL_METHODS.get(function)) is None or (function is pow and len(args) == 2):
         return None
     if function is divmod and len(args) == 2:
         return operators.call_special_method(e, "divmod", *args)
-    return e.special(name, *args)
+    return e.call_special_method(name, *args)
 
 
 def _instantiate(
@@ -138,7 +138,7 @@ def _instantiate(
     if to:
         return builtins.conversion(e, args[0] if args else Static(0), to)
     assert isinstance(cls, EnumType)
-    return classes.member_with(e, cls, e.present(args[0]))  # type: ignore[arg-type]
+    return classes.member_with(e, cls, e.unwrap_optional(args[0]))  # type: ignore[arg-type]
 
 
 def _is_numpys(function: object) -> bool:

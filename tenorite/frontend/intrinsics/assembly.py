@@ -3,7 +3,15 @@
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import NONE, Runtime, Tuple, Value, as_tuple, constant, type_of
+from tenorite.frontend.core.values import (
+    NONE,
+    Aggregate,
+    Dynamic,
+    Value,
+    as_tuple,
+    constant,
+    type_of,
+)
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.semantics import indexing
@@ -14,7 +22,7 @@ handles = Handlers()
 
 
 @handles(control.asm)
-def _asm(e: Emitter, template: Value, result: Value, operands: Tuple, fallback: Value) -> Value:
+def _asm(e: Emitter, template: Value, result: Value, operands: Aggregate, fallback: Value) -> Value:
     if not isinstance(text := constant(template, "the PTX"), str):
         raise CompileError(f"the PTX must be a string, not {type_of(template)}")
     several = as_tuple(result)
@@ -22,7 +30,7 @@ def _asm(e: Emitter, template: Value, result: Value, operands: Tuple, fallback: 
         number_named_by(each)
         for each in (several.items if several else [result] * (result != NONE))
     ]
-    inputs = [e.leaf(each) for each in operands.items]
+    inputs = [e.materialise(each) for each in operands.items]
     if objection := mir.assembly_objection(text, types, [each.type for each in inputs]):
         raise CompileError(
             objection, "write PTX statements, with %0 and so on for the results, then the operands"
@@ -33,12 +41,12 @@ def _asm(e: Emitter, template: Value, result: Value, operands: Tuple, fallback: 
         op = e.emit(
             mir.AsmOp, [each.ssa for each in inputs], [*map(mir.encode, types)], template=text
         )
-        results = [Runtime(*pair) for pair in zip(op.results, types, strict=True)]
-    return Tuple(tuple(results)) if several else results[0] if results else NONE
+        results = [Dynamic(*pair) for pair in zip(op.results, types, strict=True)]
+    return Aggregate(tuple(results)) if several else results[0] if results else NONE
 
 
 def _fall_back(
-    e: Emitter, fallback: Value, inputs: list[Runtime], types: list[Scalar], several: bool
+    e: Emitter, fallback: Value, inputs: list[Dynamic], types: list[Scalar], several: bool
 ) -> list[Value]:
     if fallback == NONE:
         raise CompileError(
@@ -51,4 +59,4 @@ def _fall_back(
         raise CompileError(
             f"the fallback must give {len(types)} values, but gives {type_of(given)}"
         )
-    return [e.leaf(e.convert(*pair)) for pair in zip(values, types, strict=True)]
+    return [e.materialise(e.cast(*pair)) for pair in zip(values, types, strict=True)]

@@ -19,7 +19,7 @@ from tenorite.frontend.core.special_methods import user_class
 from tenorite.frontend.core.values import (
     NONE,
     UNSET,
-    Tuple,
+    Aggregate,
     Value,
     array_type,
     constant,
@@ -60,7 +60,9 @@ def conversion(e: Emitter, value: Value, to: Scalar) -> Value:
         isinstance(value.value, str) or (is_subclass and not number_type(value))
     ):
         value = on_host(float if to.is_float else int, e, value)
-    own = e.special("__float__" if to.is_float else "__int__", value := e.present(value))
+    own = e.call_special_method(
+        "__float__" if to.is_float else "__int__", value := e.unwrap_optional(value)
+    )
     return conversions.cast(e, own or value, to)
 
 
@@ -70,7 +72,7 @@ def on_host(function: Callable[..., object], e: Emitter, /, *args: Value, **kwar
     named = {name: constant(each, what) for name, each in kwargs.items()}
     try:
         call = f"{function.__name__}({named or ''})"
-        return lift(run_guarded(e.observed, call, lambda *args: function(*args, **named), *hosts))
+        return lift(run_guarded(e.guards, call, lambda *args: function(*args, **named), *hosts))
     except (TypeError, ValueError, SyntaxError) as error:
         raise CompileError(f"{function.__name__}() failed: {error}") from None
 
@@ -84,35 +86,35 @@ def _range(e: Emitter, first: Value, /, *rest: Value) -> Value:
     if len(rest) > 2 or all(map(is_constant, (first, *rest))):
         return on_host(range, e, first, *rest)
     (counter,) = iteration.over_range(e, first, *rest).counters
-    return Tuple(tuple(filter(None, counter)), RANGE)
+    return Aggregate(tuple(filter(None, counter)), RANGE)
 
 
 @handles(slice)
 def _slice(e: Emitter, first: Value, stop: Value | None = None, step: Value = NONE, /) -> Value:
-    return Tuple((NONE, first, step) if stop is None else (first, stop, step), SLICE)
+    return Aggregate((NONE, first, step) if stop is None else (first, stop, step), SLICE)
 
 
 handles(len)(indexing.length)
 handles(structs.initialise)(structs.initialise)
 handles(dataclasses.replace)(structs.replaced)
 handles(sequences.compare_items)(compare_items)
-handles(sequences.present)(Emitter.present)
+handles(sequences.present)(Emitter.unwrap_optional)
 
 
 @handles(abs, operator.abs)
 def absolute(e: Emitter, value: Value, /) -> Value:
     def one(number: Value) -> Value:
         of = e.rules.unary("+", number_of(number, "abs()"))
-        number = e.convert(number, of)
+        number = e.cast(number, of)
         if isinstance(number, Static):
             return Static(folding.convert(abs(exact(number.value)), of))
         if of.kind == "u":  # an `int` may have gone below zero, which a comparison finds out
             return extreme(e, ">", number, Static(0))
         return e.arithmetic(mir.MathOp, of, number, function="abs")
 
-    if complexes.is_complex(value := e.present(value)):
+    if complexes.is_complex(value := e.unwrap_optional(value)):
         return e.call(math.hypot, *complexes.parts(value))
-    return e.special("__abs__", value) or e.by_element(one, value)
+    return e.call_special_method("__abs__", value) or e.map_elements(one, value)
 
 
 @handles(pow)
@@ -122,14 +124,14 @@ def _pow(e: Emitter, base: Value, exp: Value, mod: Value = NONE) -> Value:
     for each in (base, exp, mod):
         integer_of(each, "pow() with a modulus")
     if all(map(is_constant, (base, exp, mod))):
-        return on_host(pow, e, *(e.convert(each, INT) for each in (base, exp, mod)))
+        return on_host(pow, e, *(e.cast(each, INT) for each in (base, exp, mod)))
     of = e.rules.binary("%", number_of(base, "pow()"), number_of(mod, "pow()"))
-    return e.convert(e.call(numbers.modular_power, base, exp, mod), of)
+    return e.cast(e.call(numbers.modular_power, base, exp, mod), of)
 
 
 @handles(divmod)
 def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
-    return Tuple((binary(e, "//", a, b), binary(e, "%", a, b)))
+    return Aggregate((binary(e, "//", a, b), binary(e, "%", a, b)))
 
 
 @handles(isinstance)
@@ -153,7 +155,7 @@ def _getattr(e: Emitter, value: Value, name: Value, default: Value | None = None
         # An error with a place is from within a property.
         if error.python_error is not AttributeError or default is None or error.location:
             raise
-        if _class_has(value, text) or (isinstance(value, Tuple) and not user_class(value)):
+        if _class_has(value, text) or (isinstance(value, Aggregate) and not user_class(value)):
             raise CompileError(
                 f"the attribute '{text}' of {type_of(value)} cannot be read in a kernel", error.hint
             ) from None
@@ -178,7 +180,7 @@ def _class_has(value: Value, name: str) -> bool | None:
         return any(callable(vars(cls).get(name)) for cls in own.__mro__) or None
     if vector_type(value):
         return name in _VECTOR_METHODS or None
-    if isinstance(value, Tuple) and value.kind not in (None, LIST, COMPLEX, SLICE, RANGE):
+    if isinstance(value, Aggregate) and value.kind not in (None, LIST, COMPLEX, SLICE, RANGE):
         is_function = isinstance(value.kind, Closure | Partial)
         return (is_function and name == "__call__") or None
     has_fields = (array := array_type(value)) and isinstance(array.element, Record)
@@ -198,7 +200,7 @@ def _setattr(e: Emitter, instance: Value, name: Value, value: Value, /) -> Value
     field = constant(name, "the attribute's name")
     kind = kind_of(instance)
     if not (
-        isinstance(instance, Tuple)
+        isinstance(instance, Aggregate)
         and isinstance(kind, Struct)
         and not kind.is_tuple
         and field in kind.fields
@@ -213,7 +215,7 @@ def _setattr(e: Emitter, instance: Value, name: Value, value: Value, /) -> Value
 
 @handles(copy.copy)
 def _copy(e: Emitter, value: Value, /) -> Value:
-    return structs.copy_of(e, e.present(value), deep=False)
+    return structs.copy_of(e, e.unwrap_optional(value), deep=False)
 
 
 @handles(copy.deepcopy)

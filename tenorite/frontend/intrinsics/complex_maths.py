@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Tuple, Value
+from tenorite.frontend.core.values import Aggregate, Value
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import complex_math
 from tenorite.frontend.semantics import complexes
@@ -21,7 +21,7 @@ _ZERO = Static(0.0)
 
 
 def _rotated(hyperbolic: object) -> Value:
-    return Tuple((Static(complex_math.rotated), Static(hyperbolic)), Partial())
+    return Aggregate((Static(complex_math.rotated), Static(hyperbolic)), Partial())
 
 
 _CMATH: dict[str, object] = {
@@ -44,15 +44,15 @@ FUNCTIONS: dict[str, object] = {
 
 
 def construct(part: Scalar, e: Emitter, /, real: Value = _ZERO, imag: Value | None = None) -> Value:
-    first = e.special("__complex__", real := e.plain(real)) or real
+    first = e.call_special_method("__complex__", real := e.decay(real)) or real
     if imag is None:
         return complexes.make(e, part, complexes.parts(first))
     (a, b), (c, d) = (
-        complexes.make(e, part, complexes.parts(each)).items for each in (first, e.plain(imag))
+        complexes.make(e, part, complexes.parts(each)).items for each in (first, e.decay(imag))
     )
     # Adding a real argument's zero would lose the sign of the other's.
     x = binary(e, "-", a, d) if complexes.is_complex(imag) else a
-    return Tuple((x, binary(e, "+", b, c) if complexes.is_complex(first) else c), COMPLEX)
+    return Aggregate((x, binary(e, "+", b, c) if complexes.is_complex(first) else c), COMPLEX)
 
 
 def apply(name: str, e: Emitter, z: Value, /) -> Value:
@@ -80,12 +80,12 @@ def _phase(e: Emitter, z: Value, /) -> Value:
 
 @handles(cmath.polar)
 def _polar(e: Emitter, z: Value, /) -> Value:
-    return Tuple((e.call(math.hypot, *complexes.parts(z)), _phase(e, z)))
+    return Aggregate((e.call(math.hypot, *complexes.parts(z)), _phase(e, z)))
 
 
 @handles(cmath.rect)
 def _rect(e: Emitter, size: Value, angle: Value, /) -> Value:
-    return complexes.apply(e, complex_math.rect, "rect()", Tuple((size, angle), COMPLEX))
+    return complexes.apply(e, complex_math.rect, "rect()", Aggregate((size, angle), COMPLEX))
 
 
 def classify(name: str, e: Emitter, z: Value, /) -> Value:
@@ -101,7 +101,9 @@ for _name in ("isnan", "isinf", "isfinite"):
 def _conjugate(e: Emitter, z: Value, /) -> Value:
     real, imag = complexes.parts(z)
     return (
-        Tuple((real, unary(e, "-", imag)), COMPLEX) if complexes.is_complex(z) else unary(e, "+", z)
+        Aggregate((real, unary(e, "-", imag)), COMPLEX)
+        if complexes.is_complex(z)
+        else unary(e, "+", z)
     )
 
 

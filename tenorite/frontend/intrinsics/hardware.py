@@ -8,18 +8,18 @@ from xdsl.ir import Block
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import DeadEnd, Emitter, integer_of, number_of
+from tenorite.frontend.core.emitter import Emitter, Unreachable, integer_of, number_of
 from tenorite.frontend.core.typing_rules import Number, scalar
 from tenorite.frontend.core.values import (
     NONE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     array_type,
     constant,
     is_constant,
+    type_error,
     type_of,
-    unsuited,
 )
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handlers
@@ -57,24 +57,24 @@ def _word(name: str, value: Value, allowed: list[str]) -> str:
     return word
 
 
-def _operand(e: Emitter, name: str, value: Value) -> Runtime:
+def _operand(e: Emitter, name: str, value: Value) -> Dynamic:
     if name in mir.REGISTER_TYPES:
         if (to := mir.REGISTER_TYPES[name]).is_integer:
             integer_of(value, "this")
-        return e.leaf(e.convert(value, to))
+        return e.materialise(e.cast(value, to))
     if (of := array_type(value)) is None or of.space != name:
         found = f"one in {of.space} memory" if of else str(type_of(value))
         raise CompileError(f"this needs an array in {name} memory, not {found}")
-    return e.leaf(value)
+    return e.materialise(value)
 
 
 @handles(primitives.instruction)
-def _instruction(e: Emitter, name: Static, operands: Tuple, modifiers: Tuple) -> Value:
-    row = mir.INSTRUCTIONS[name.value].row
+def _instruction(e: Emitter, name: Static, operands: Aggregate, modifiers: Aggregate) -> Value:
+    row = mir.INSTRUCTIONS[name.value].spec
     assert isinstance(modifiers.kind, Keywords)
     given = dict(zip(modifiers.kind.names, modifiers.items, strict=True))
     words = {each: _word(each, given[each], [*allowed]) for each, allowed in row.modifiers.items()}
-    form = row.form(words)
+    form = row.variant(words)
     inputs = [_operand(e, *pair) for pair in zip(form.operands, operands.items, strict=True)]
     types = [mir.result_of(each, inputs[0].type if inputs else None) for each in form.results]
     op = e.emit(
@@ -84,8 +84,8 @@ def _instruction(e: Emitter, name: Static, operands: Tuple, modifiers: Tuple) ->
         which=row.name,
         words=tuple(words.values()),
     )
-    results = tuple(Runtime(*pair) for pair in zip(op.results, types, strict=True))
-    return Tuple(results) if row.spell else results[0] if results else NONE
+    results = tuple(Dynamic(*pair) for pair in zip(op.results, types, strict=True))
+    return Aggregate(results) if row.build_variant else results[0] if results else NONE
 
 
 @handles(primitives.aligned_shared)
@@ -100,21 +100,21 @@ def _aligned_shared(e: Emitter, count: Static, dtype: Value, alignment: Static) 
 def _element(e: Emitter, array: Value, index: Value, width: Value) -> Value:
     arrays.numbers_of(array)
     if width == NONE:
-        positions = [e.leaf(e.convert(each, INT)).ssa for each in arrays.indices_of(index)]
+        positions = [e.materialise(e.cast(each, INT)).ssa for each in arrays.indices_of(index)]
     else:
         integer_of(width, "the width")
         if (count := int(constant(width, "the width"))) < 1:
             raise CompileError(f"the width must be at least 1, not {count}")
-        positions = arrays.locate(e, e.leaf(array), index, count if count > 1 else None)
-    return arrays.subarray(e, e.leaf(array), positions)
+        positions = arrays.locate(e, e.materialise(array), index, count if count > 1 else None)
+    return arrays.subarray(e, e.materialise(array), positions)
 
 
 @handles(primitives.moved)
-def _moved(e: Emitter, array: Value, index: Tuple) -> Value:
+def _moved(e: Emitter, array: Value, index: Aggregate) -> Value:
     for axis, start in enumerate(index.items):
-        count, step = arrays.size(e, array, axis), e.leaf(Static(1))
+        count, step = arrays.size(e, array, axis), e.materialise(Static(1))
         of = mir.sliced(arrays.type_of_array(array), axis, count.ssa, step.ssa)
-        array = e.op(mir.SliceOp, of, array, e.convert(start, INT), count, step, axis=axis)
+        array = e.op(mir.SliceOp, of, array, e.cast(start, INT), count, step, axis=axis)
     return array
 
 
@@ -126,7 +126,7 @@ def _address(e: Emitter, array: Value, index: Value) -> Value:
 @handles(primitives.tensor_map)
 def _tensor_map(e: Emitter, array: Value, rows: Static, columns: Static, turned: Static) -> Value:
     if (of := array_type(array)) is None or of.space != "global":
-        raise unsuited(array, "TMA needs an array that is an argument of the kernel, not this {}")
+        raise type_error(array, "TMA needs an array that is an argument of the kernel, not this {}")
     if not 2 <= of.rank <= 5:
         raise CompileError(f"TMA needs an array of rank 2 to 5, not {of.rank}")
     arrays.numbers_of(array)
@@ -145,12 +145,14 @@ def _unpacked(e: Emitter, word: Value, dtype: Value) -> Value:
 
 
 @handles(primitives.result_dtype)
-def _result_dtype(e: Emitter, dtype: Value, run: Static, function: Value, given: Tuple) -> Value:
+def _result_dtype(
+    e: Emitter, dtype: Value, run: Static, function: Value, given: Aggregate
+) -> Value:
     own, home = number_named_by(dtype), e.block
     e.block = Block()
     try:
         result = number_of(e.call(function, *given.items), "a fragment")
-    except DeadEnd:
+    except Unreachable:
         result = own
     finally:
         e.block.drop_all_references()
@@ -165,7 +167,7 @@ def _holding_both(e: Emitter, own: Scalar, result: Number, run: int) -> Scalar:
         raise CompileError(message)
     promoted = e.rules.promote(own, result).sized
     if isinstance(result, Static):
-        e.adapt(result, promoted)
+        e.implicit_cast(result, promoted)
     elif own.is_float and result not in (own, BOOL) and promoted.bits < 32:
         return F32
     if promoted.bits < 32 and promoted.bits * run != 32:
@@ -174,13 +176,13 @@ def _holding_both(e: Emitter, own: Scalar, result: Number, run: int) -> Scalar:
 
 
 @handles(primitives.for_rows)
-def _for_rows(e: Emitter, vector: Runtime, warps: Static) -> Value:
+def _for_rows(e: Emitter, vector: Dynamic, warps: Static) -> Value:
     assert isinstance(vector.type, VectorType)
-    return Runtime(vector.ssa, replace(vector.type, row_warps=warps.value))
+    return Dynamic(vector.ssa, replace(vector.type, row_warps=warps.value))
 
 
 @handles(primitives.row_warps)
-def _row_warps(e: Emitter, vector: Runtime) -> Value:
+def _row_warps(e: Emitter, vector: Dynamic) -> Value:
     assert isinstance(vector.type, VectorType)
     return Static(vector.type.row_warps)
 
@@ -193,7 +195,7 @@ def _shown(value: Value) -> str:
 
 
 @handles(primitives.require)
-def _require(e: Emitter, condition: Value, message: Static, shown: Tuple) -> Value:
+def _require(e: Emitter, condition: Value, message: Static, shown: Aggregate) -> Value:
     if not constant(e.truth(condition), "this"):
         raise CompileError(message.value.format(*map(_shown, shown.items)))
     return NONE
@@ -205,7 +207,9 @@ def _is_integer(e: Emitter, value: Value) -> Value:
 
 
 @handles(primitives.check)
-def _check(e: Emitter, condition: Value, error: Static, message: Static, values: Tuple) -> Value:
+def _check(
+    e: Emitter, condition: Value, error: Static, message: Static, values: Aggregate
+) -> Value:
     e.check(e.truth(condition), error.value, message.value, *values.items)
     return NONE
 

@@ -11,11 +11,11 @@ from tenorite.frontend.core.emitter import Emitter, number_of
 from tenorite.frontend.core.values import (
     MAX_TUPLE,
     NONE,
-    Tuple,
+    Aggregate,
     Value,
     array_type,
     tuple_of,
-    unsuited,
+    type_error,
 )
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import sequences
@@ -37,7 +37,9 @@ def _items(e: Emitter, value: Value, user: str) -> Sequence[Value]:
         return found
     if (array := array_type(value)) and array.rank and (count := array.shape[0]) is not None:
         return [indexing.element(e, value, Static(at)) for at in range(min(count, MAX_TUPLE + 1))]
-    error = unsuited(value, f"{user} needs a number of items that is a constant, which {{}} lacks")
+    error = type_error(
+        value, f"{user} needs a number of items that is a constant, which {{}} lacks"
+    )
     error.hint = error.hint or "write a for loop"
     raise error
 
@@ -63,7 +65,10 @@ def _extreme(
     key: Value = NONE,
     default: Value | None = None,
 ) -> Value:
-    first, rest = e.present(first) if rest else e.plain(first), (*map(e.present, rest),)
+    first, rest = (
+        e.unwrap_optional(first) if rest else e.decay(first),
+        (*map(e.unwrap_optional, rest),),
+    )
     values = (first, *rest) if rest else indexing.items(e, first)
     if values is None:
         return e.call(
@@ -109,7 +114,7 @@ def _all(e: Emitter, values: Value, /) -> Value:
 
 @handles(functools.reduce, plain=False)
 def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = None, /) -> Value:
-    if (found := indexing.items(e, values := e.plain(values))) is None:
+    if (found := indexing.items(e, values := e.decay(values))) is None:
         return e.call(sequences.folded, function, values, initial or NONE, Static(initial is None))
     if not (found := [*filter(None, [initial]), *found]):
         raise CompileError("reduce() of no items needs an initial value")
@@ -119,7 +124,7 @@ def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = 
 def _coordinate(e: Emitter, value: Value) -> Value:
     """As a float, so that a difference of integers cannot wrap."""
     value = conversions.widen_half(e, value)
-    return e.convert(value, e.rules.floating([number_of(value, "dist()")]))
+    return e.cast(value, e.rules.floating([number_of(value, "dist()")]))
 
 
 @handles(math.dist)
@@ -142,10 +147,10 @@ def _sorted(
             f"sorted() takes at most {MOST_SORTED} items", "sort a tn.local array in a loop"
         )
     pairs: list[Value] = [
-        Tuple((each if key == NONE else e.call(key, each), each)) for each in found
+        Aggregate((each if key == NONE else e.call(key, each), each)) for each in found
     ]
     for end in range(1, len(pairs)):
         for at in range(end, 0, -1):
             ordered = e.call(sequences.in_order, pairs[at - 1], pairs[at], reverse)
             pairs[at - 1 : at + 1] = _items(e, ordered, "sorted()")
-    return Tuple(tuple(indexing.subscript(e, each, ONE) for each in pairs), LIST)
+    return Aggregate(tuple(indexing.subscript(e, each, ONE) for each in pairs), LIST)

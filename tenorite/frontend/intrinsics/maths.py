@@ -55,9 +55,9 @@ def apply(name: str, e: Emitter, /, *args: Value) -> Value:
 
     def one(*operands: Value) -> Value:
         of = _floating(e, name, *operands)
-        converted = [e.convert(each, of) for each in operands]
+        converted = [e.cast(each, of) for each in operands]
         if name == "nextafter" and of.bits == 16:
-            return e.call(library.next_half, *map(e.leaf, converted))
+            return e.call(library.next_half, *map(e.materialise, converted))
         # The host's nextafter steps in f64.
         if (
             name in HOST
@@ -68,14 +68,14 @@ def apply(name: str, e: Emitter, /, *args: Value) -> Value:
                 signs = (min if name == "fmin" else max)(
                     math.copysign(1, constant(each, name)) for each in converted
                 )
-                return e.convert(Static(0.0 * signs), of)  # the GPU puts -0.0 below 0.0
+                return e.cast(Static(0.0 * signs), of)  # the GPU puts -0.0 below 0.0
             # A domain error or an overflow is left to give NaN or inf at run time.
             with contextlib.suppress(ValueError, OverflowError):
                 hosts = (float(constant(each, name)) for each in converted)
                 return Static(folding.convert(HOST[name](*hosts), of))
         return e.op(mir.MathOp, of, *converted, function=name)
 
-    return e.by_element(one, *args)
+    return e.map_elements(one, *args)
 
 
 def _in_math(handler: Handler) -> Handler:
@@ -83,7 +83,7 @@ def _in_math(handler: Handler) -> Handler:
 
     @wraps(handler)
     def widened(e: Emitter, /, *args: Value) -> Value:
-        is_native = e.extension.has_python_numbers
+        is_native = e.hooks.has_python_numbers
         return handler(e, *(conversions.widen_half(e, x) if is_native else x for x in args))
 
     return widened
@@ -127,7 +127,7 @@ def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
         is_float = scalar(number_of(number, "round()" if name == "rint" else f"{name}()")).is_float
         return conversions.cast(e, apply(name, e, number) if is_float else number, INT)
 
-    return e.by_element(one, x)
+    return e.map_elements(one, x)
 
 
 for _name in ("floor", "ceil", "trunc"):
@@ -136,7 +136,9 @@ for _name in ("floor", "ceil", "trunc"):
 
 @handles(round)
 def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
-    if own := e.special("__round__", number, *[ndigits] * (ndigits != NONE)):  # given by keyword
+    if own := e.call_special_method(
+        "__round__", number, *[ndigits] * (ndigits != NONE)
+    ):  # given by keyword
         return own
     if ndigits == NONE:
         return _to_integer("rint", e, number)
@@ -158,9 +160,9 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
 @handles(np.round, np.around)
 def _round_as_numpy(e: Emitter, a: Value, decimals: Value = ZERO) -> Value:
     def one(number: Value) -> Value:
-        return _round_to(e, e.convert(number, scalar(number_of(number, "round()")).sized), decimals)
+        return _round_to(e, e.cast(number, scalar(number_of(number, "round()")).sized), decimals)
 
-    return e.by_element(one, a)
+    return e.map_elements(one, a)
 
 
 def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
@@ -170,9 +172,9 @@ def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
         if count >= 0:
             return number
         if count < -19:  # half of the unit is past every 64-bit integer
-            return e.leaf(e.convert(Static(0), of))
+            return e.materialise(e.cast(Static(0), of))
         rounded = e.call(library.round_to, number, Static(10**-count))
-        return e.convert_exactly(rounded, of) if of.weak else conversions.cast(e, rounded, of)
+        return e.cast_exactly(rounded, of) if of.weak else conversions.cast(e, rounded, of)
     scale = Static(10.0 ** min(abs(count), 308))
     there, back = "*/" if count >= 0 else "/*"
     return binary(e, back, apply("rint", e, binary(e, there, number, scale)), scale)
@@ -180,7 +182,7 @@ def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
 
 @handles(math.isnan)
 def _isnan(e: Emitter, x: Value, /) -> Value:
-    return e.by_element(lambda each: compare(e, "!=", *[_real(e, each, "isnan")] * 2), x)
+    return e.map_elements(lambda each: compare(e, "!=", *[_real(e, each, "isnan")] * 2), x)
 
 
 @handles(math.isinf)
@@ -194,7 +196,7 @@ def _isfinite(e: Emitter, x: Value, /) -> Value:
 
 
 def _real(e: Emitter, x: Value, user: str) -> Value:
-    return e.convert(x, _floating(e, user, x))
+    return e.cast(x, _floating(e, user, x))
 
 
 @handles(math.ldexp)
@@ -203,9 +205,9 @@ def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
     def one(value: Value, power: Value) -> Value:
         integer_of(power, "ldexp()")
         of = _floating(e, "ldexp", value)
-        return e.op(mir.LdexpOp, of, e.convert(value, of), e.adapt(power, INT))
+        return e.op(mir.LdexpOp, of, e.cast(value, of), e.implicit_cast(power, INT))
 
-    return e.by_element(one, x, exponent)
+    return e.map_elements(one, x, exponent)
 
 
 @handles(math.modf)
@@ -234,10 +236,10 @@ def _number_theory(name: str, empty: int, e: Emitter, /, *args: Value) -> Value:
         integer_of(each, f"{name}()")
     if all(map(is_constant, args)):
         return Static(getattr(math, name)(*(int(constant(each, name)) for each in args)))
-    args = tuple(map(e.runtime, args))  # refuses a constant that would wrap
+    args = tuple(map(e.make_dynamic, args))  # refuses a constant that would wrap
     first, *rest = args if len(args) > 1 else (Static(empty), *args)
     result = reduce(partial(e.call, getattr(library, name)), rest, first)
-    return e.convert_exactly(result, INT)
+    return e.cast_exactly(result, INT)
 
 
 handles(math.gcd)(partial(_number_theory, "gcd", 0))
@@ -299,7 +301,7 @@ def _isqrt(e: Emitter, n: Value, /) -> Value:
     if isinstance(n, Static) and n.value >= 0:
         return Static(math.isqrt(int(n.value)))
     e.check(compare(e, ">=", n, Static(0)), ValueError, "isqrt() of the negative number {}", n)
-    return e.call(library.isqrt, e.leaf(n))
+    return e.call(library.isqrt, e.materialise(n))
 
 
 @handles(numbers.cdiv)
@@ -314,9 +316,9 @@ def _cdiv(e: Emitter, a: Value, b: Value) -> Value:
 def _count_bits(name: str, e: Emitter, value: Value) -> Value:
     def one(number: Value) -> Value:
         of = e.rules.unary("+", integer_of(number, f"{name}()"))
-        return e.convert(e.op(mir.MathOp, of, e.convert(number, of), function=name), INT)
+        return e.cast(e.op(mir.MathOp, of, e.cast(number, of), function=name), INT)
 
-    return e.by_element(one, value)
+    return e.map_elements(one, value)
 
 
 handles(numbers.popcount)(partial(_count_bits, "popcount"))
@@ -338,4 +340,4 @@ def _bitcast(e: Emitter, value: Value, dtype: Value) -> Value:
     if (vector := vector_type(value)) and vector.element.bits * vector.width == to.bits > 8:
         if vector.element.bits >= 8 and vector.width > 1:
             return e.op(mir.BitcastOp, to, value)
-    return e.by_element(one, value)
+    return e.map_elements(one, value)

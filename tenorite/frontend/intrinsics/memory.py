@@ -12,14 +12,14 @@ from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import (
     NONE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     array_type,
     constant,
     items_as,
+    type_error,
     type_of,
-    unsuited,
     vector_type,
     viewed,
 )
@@ -103,15 +103,15 @@ def _dynamic_shared(e: Emitter, dtype: Value) -> Value:
 handles(np.reshape)(arrays.reshape)
 
 
-def _array(value: Value, user: str, least_rank: int = 0) -> tuple[Runtime, ArrayType]:
+def _array(value: Value, user: str, least_rank: int = 0) -> tuple[Dynamic, ArrayType]:
     of = array_type(value)
     if items_as(value, Field):
         raise CompileError(
             f"{user} needs an aligned array of real numbers, not {type_of(value)}",
             "make the dtype with align=True",
         )
-    if of is None or of.rank < least_rank or not isinstance(value, Runtime):
-        raise unsuited(value, f"{user} needs an array{' with an axis' * least_rank}, not {{}}")
+    if of is None or of.rank < least_rank or not isinstance(value, Dynamic):
+        raise type_error(value, f"{user} needs an array{' with an axis' * least_rank}, not {{}}")
     return value, of
 
 
@@ -127,7 +127,7 @@ def _load(e: Emitter, array: Value, index: Value, width: Value) -> Value:
 def _store(e: Emitter, array: Value, index: Value, vector: Value) -> Value:
     target, _ = _array(array, "store()", least_rank=1)
     if (of := vector_type(vector)) is None:
-        error = unsuited(vector, "store() needs a vector, not {}")
+        error = type_error(vector, "store() needs a vector, not {}")
         error.hint = "make one with tn.Vector(a, b, ...), or assign to array[index]"
         raise error
     arrays.write(e, target, arrays.locate(e, target, index, of.width), vector)
@@ -141,14 +141,14 @@ def _vector(e: Emitter, /, *elements: Value) -> Value:
 
 def _atomic_operand(e: Emitter, action: str, value: Value, to: Scalar) -> Value:
     """An `int` or a float must fit, except that an unsigned element can go down by it."""
-    of = conversions.element_type(value := e.plain(indexing.one_element(value)))
+    of = conversions.element_type(value := e.decay(indexing.one_element(value)))
     if of is INT and to.kind == "u" and action in ("add", "sub", "and", "or", "xor"):
         if e.checks_overflow and to.bits < 64:
             limit = to.limits[1]
             conversions.check_range(e, value, -limit - 1, limit, f"{{}} is out of bounds for {to}")
-        return e.convert(value, to)
+        return e.cast(value, to)
     wraps = not e.checks_overflow or (of and of.is_integer and not of.weak)
-    return e.convert(value, to) if wraps else conversions.for_store(e, value, to)
+    return e.cast(value, to) if wraps else conversions.for_store(e, value, to)
 
 
 def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -> Value:
@@ -157,7 +157,7 @@ def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -
     if objection := mir.atomic_objection(action, of, order, scope):
         raise CompileError(objection)
     positions, element = arrays.locate(e, target, index), arrays.numbers_of(target)
-    values = [e.leaf(_atomic_operand(e, action, each, element)).ssa for each in rest[:-2]]
+    values = [e.materialise(_atomic_operand(e, action, each, element)).ssa for each in rest[:-2]]
     op = e.emit(
         mir.AtomicOp,
         (target.ssa, *positions, *values),
@@ -167,7 +167,7 @@ def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -
         scope=scope,
         operandSegmentSizes=segments(1, len(positions), len(values)),
     )
-    return Runtime(op.results[0], element) if op.results else NONE
+    return Dynamic(op.results[0], element) if op.results else NONE
 
 
 for _action in mir.ATOMICS:
@@ -192,4 +192,4 @@ def _placement(e: Emitter, view: Value, other: Value) -> Value:
         last = binary(e, "-", arrays.size(e, array, axis), Static(1))
         corner = e.op(mir.AddressOp, INT, array, *origin[:axis], last, *origin[axis + 1 :])
         spans.append(e.op(mir.SubOp, INT, corner, first))
-    return Tuple((first, Tuple(tuple(spans)), Static(of.element.size)))
+    return Aggregate((first, Aggregate(tuple(spans)), Static(of.element.size)))

@@ -9,14 +9,22 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
 from tenorite.frontend.core.special_methods import user_class
-from tenorite.frontend.core.values import NONE, Runtime, Tuple, Value, array_type, constant, type_of
+from tenorite.frontend.core.values import (
+    NONE,
+    Aggregate,
+    Dynamic,
+    Value,
+    array_type,
+    constant,
+    type_of,
+)
 from tenorite.frontend.intrinsics.registry import Handlers
 from tenorite.frontend.library import collectives
 from tenorite.frontend.semantics import indexing, storage, structs
 from tenorite.frontend.semantics.operators import binary
 from tenorite.ir.builder import UNIT
 from tenorite.lang import block, threads, warp
-from tenorite.types.aggregates import Kind
+from tenorite.types.aggregates import AggregateKind
 from tenorite.types.core import BOOL, INT, U32, Leaf, Static, Type, number_type
 
 handles = Handlers(plain=False)
@@ -41,11 +49,11 @@ def _lane(e: Emitter) -> Value:
     return e.op(mir.CoordinateOp, INT, which="lane")
 
 
-def _mask(e: Emitter, mask: Value) -> Runtime:
+def _mask(e: Emitter, mask: Value) -> Dynamic:
     # The hardware does not wait for lanes that have exited or never were, so all ones will do.
     mask = Static(-1) if mask == NONE else mask
     integer_of(mask, "a mask")
-    return e.leaf(e.convert(mask, U32))
+    return e.materialise(e.cast(mask, U32))
 
 
 def _note_default(op: Operation | Block, mask: Value) -> None:
@@ -69,21 +77,21 @@ def _sync(e: Emitter, mask: Value) -> Value:
 
 def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> Value:
     integer_of(lane, "a shuffle's lane")
-    where = e.leaf(e.adapt(lane, INT))
+    where = e.materialise(e.implicit_cast(lane, INT))
 
     def move(part: Value) -> Value:
-        if isinstance(part, Tuple):
+        if isinstance(part, Aggregate):
             return part.map(move)
         if isinstance(part, Static) and (user_class(part) or not number_type(part)):
             return part
-        return e.by_element(move_number, part)
+        return e.map_elements(move_number, part)
 
     def move_number(number: Value) -> Value:
         if array_type(number):
             raise CompileError(
                 "an array or a record cannot go to another thread", "pass its numbers, or its index"
             )
-        own = e.leaf(number)
+        own = e.materialise(number)
         return _among(e, mir.ShuffleOp, own.type, mode, mask, own, where)
 
     return structs.copied(e, move(structs.snapshot(e, value)))
@@ -108,7 +116,7 @@ handles(warp.all)(partial(_vote, "all"))
 @handles(warp.match)
 def _match(e: Emitter, value: Value, mask: Value) -> Value:
     value = structs.snapshot(e, value)
-    if parts := value.items if isinstance(value, Tuple) else indexing.items(e, value):
+    if parts := value.items if isinstance(value, Aggregate) else indexing.items(e, value):
         return reduce(partial(binary, e, "&"), [_match(e, part, mask) for part in parts])
     number_of(value, "match()")
     return _among(e, mir.VoteOp, U32, "match", mask, value)
@@ -135,7 +143,7 @@ def _grid_barrier(e: Emitter) -> Value:
 
 
 @dataclass(frozen=True)
-class _Storage(Kind):
+class _Storage(AggregateKind):
     """An array for each leaf of a type."""
 
     content: Type
@@ -143,19 +151,19 @@ class _Storage(Kind):
 
 @handles(collectives.shared_like)
 def _shared_like(e: Emitter, value: Value, count: Value) -> Value:
-    content = type_of(e.runtime(structs.snapshot(e, value)))
+    content = type_of(e.make_dynamic(structs.snapshot(e, value)))
     items = storage.allocate(e, content, "shared", "totals", constant(count, "the count"))
-    return Tuple(items, _Storage(content))
+    return Aggregate(items, _Storage(content))
 
 
 @handles(collectives.put)
-def _put(e: Emitter, memory: Tuple, index: Value, value: Value) -> Value:
+def _put(e: Emitter, memory: Aggregate, index: Value, value: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
     storage.store(e, memory.items, memory.kind.content, structs.snapshot(e, value), index)
     return NONE
 
 
 @handles(collectives.get)
-def _get(e: Emitter, memory: Tuple, index: Value) -> Value:
+def _get(e: Emitter, memory: Aggregate, index: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
     return structs.copied(e, storage.load(e, memory.items, memory.kind.content, index))

@@ -10,7 +10,7 @@ from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter, number_of
 from tenorite.frontend.core.typing_rules import scalar
-from tenorite.frontend.core.values import NONE, Tuple, Value, constant, type_of, vector_type
+from tenorite.frontend.core.values import NONE, Aggregate, Value, constant, type_of, vector_type
 from tenorite.frontend.intrinsics import complex_maths
 from tenorite.frontend.intrinsics.builtins import absolute
 from tenorite.frontend.intrinsics.maths import ANGLES, HOST, apply, scaled
@@ -54,14 +54,14 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
         of = e.rules.promote(types[0], types[-1]).sized
         if name in _FLOAT_ONLY and not of.is_float:
             of = F64 if name == "divide" or of.bits > 16 else F32 if of.bits == 16 else F16
-        return _UFUNCS[name](e, *(e.adapt(each, of) for each in operands))
+        return _UFUNCS[name](e, *(e.implicit_cast(each, of) for each in operands))
 
     if len(args) != (count := getattr(np, name).nin):
         raise CompileError(f"{name}() takes {count} argument{'s' * (count > 1)}, not {len(args)}")
     vectors = [vector_type(each) for each in args]
     if name in ("fmin", "fmax") and any(each and each.element.is_float for each in vectors):
         return apply(name, e, *args)  # whole, so that 16-bit floats go in pairs
-    return e.by_element(one, *args)
+    return e.map_elements(one, *args)
 
 
 def _of_complex(name: str, e: Emitter, *operands: Value) -> Value:
@@ -101,7 +101,7 @@ def _shift(symbol: str, e: Emitter, x: Value, count: Value) -> Value:
     of, other = (scalar(number_of(each, symbol)) for each in (x, count))
     if not other.weak:
         of = e.rules.promote(number_of(x, symbol), other)
-    return binary(e, symbol, e.adapt(x, of.sized), count)
+    return binary(e, symbol, e.implicit_cast(x, of.sized), count)
 
 
 def _comparison(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
@@ -121,7 +121,7 @@ def _in_own_type(function: object, e: Emitter, first: Value, *rest: Value) -> Va
         return part if is_exponent else conversions.cast(e, part, of)
 
     result = e.call(function, first, *rest)
-    return result.map(narrowed) if isinstance(result, Tuple) else narrowed(result)
+    return result.map(narrowed) if isinstance(result, Aggregate) else narrowed(result)
 
 
 def _reciprocal(e: Emitter, x: Value) -> Value:
@@ -146,7 +146,7 @@ def _skipping(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
 def _sign(e: Emitter, x: Value) -> Value:
     of = scalar(number_of(x, "sign()"))
     steps = binary(e, "-", compare(e, ">", x, Static(0)), compare(e, "<", x, Static(0)))
-    return e.select(compare(e, "!=", x, x), x, e.convert(steps, of))
+    return e.select(compare(e, "!=", x, x), x, e.cast(steps, of))
 
 
 _OPERATORS = {
@@ -173,7 +173,7 @@ _AS_GIVEN: dict[str, Callable[..., Value]] = {
     **{name: partial(_calling, getattr(math, name)) for name in ("isnan", "isinf", "isfinite")},
     "left_shift": lambda e, x, n: _shift("<<", e, x, n),
     "right_shift": lambda e, x, n: _shift(">>", e, x, n),
-    "bitwise_count": lambda e, x: e.convert(e.call(int.bit_count, x), U8),
+    "bitwise_count": lambda e, x: e.cast(e.call(int.bit_count, x), U8),
     "logical_and": lambda e, *both: all_of(e, both),
     "logical_or": lambda e, *both: any_of(e, both),
     "logical_xor": lambda e, a, b: binary(e, "^", e.truth(a), e.truth(b)),
@@ -228,11 +228,11 @@ def _where(e: Emitter, condition: Value, a: Value, b: Value, /) -> Value:
     def one(test: Value, x: Value, y: Value) -> Value:
         if all(number_type(type_of(arm)) for arm in (x, y)):  # a `float` yields, even to a half
             common = e.rules.promote(number_of(x, "where()"), number_of(y, "where()"))
-            x, y = (e.convert(arm, common) if common.is_half else arm for arm in (x, y))
+            x, y = (e.cast(arm, common) if common.is_half else arm for arm in (x, y))
         chosen = e.select(e.truth(test), x, y)
-        return e.convert(chosen, of.sized) if (of := number_type(type_of(chosen))) else chosen
+        return e.cast(chosen, of.sized) if (of := number_type(type_of(chosen))) else chosen
 
-    return e.by_element(one, condition, a, b)
+    return e.map_elements(one, condition, a, b)
 
 
 @handles(np.clip)
@@ -255,14 +255,14 @@ handles(np.fix)(partial(_ufunc, "trunc"))
 
 @handles(np.sinc)
 def _sinc(e: Emitter, x: Value, /) -> Value:
-    return e.by_element(
+    return e.map_elements(
         lambda each: _in_own_type(numbers.sinc, e, _ufunc("divide", e, each, Static(1))), x
     )
 
 
 @handles(np.isclose)
 def _isclose(e: Emitter, a: Value, b: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return e.by_element(
+    return e.map_elements(
         lambda *both: e.caller(e, Static(numbers.numpy_isclose), [*both, *args], kwargs), a, b
     )
 
@@ -275,7 +275,7 @@ def _nan_to_num(e: Emitter, x: Value, /) -> Value:
         greatest = ml_dtypes().finfo(of.dtype).max
         return e.call(numbers.nan_to_num, number, Static(greatest))
 
-    return e.by_element(one, x)
+    return e.map_elements(one, x)
 
 
 @handles(np.astype)
@@ -293,6 +293,6 @@ def _item(e: Emitter, x: Value, /) -> Value:
     if complexes.is_complex(x):
         return e.call(complex, x)
     of = scalar(number_of(x, "item()"))
-    return e.convert(
+    return e.cast(
         x, FLOAT if of.is_float else of if of is BOOL else UINT if of.sized is U64 else INT
     )

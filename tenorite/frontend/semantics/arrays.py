@@ -13,14 +13,14 @@ from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter, integer_of, literal
 from tenorite.frontend.core.values import (
     NONE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     array_type,
     as_tuple,
     items_as,
+    type_error,
     type_of,
-    unsuited,
 )
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics.comparisons import compare, extreme
@@ -28,16 +28,16 @@ from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.types.aggregates import LIST, SLICE
 from tenorite.types.core import BOOL, INT, U64, UINT, ArrayType, Scalar, Static, VectorType
 
-WHOLE = Tuple((NONE, NONE, NONE), SLICE)
+WHOLE = Aggregate((NONE, NONE, NONE), SLICE)
 
 
 def type_of_array(array: Value) -> ArrayType:
     if (of := array_type(array)) is None:
-        raise unsuited(array, "expected an array, not {}")
+        raise type_error(array, "expected an array, not {}")
     return of
 
 
-def size(e: Emitter, array: Value, axis: int) -> Runtime:
+def size(e: Emitter, array: Value, axis: int) -> Dynamic:
     return e.op(mir.DimOp, INT, array, axis=axis)
 
 
@@ -59,10 +59,10 @@ def position(e: Emitter, index: Value, extent: Value, width: int | None) -> tupl
     if of is BOOL:
         raise CompileError("a bool is not an index", "convert it with int(...)")
     # An unsigned index from 2^63 up turns negative, and fails the check.
-    wrapped = e.adapt(index, INT) if isinstance(index, Static) else e.convert(index, INT)
+    wrapped = e.implicit_cast(index, INT) if isinstance(index, Static) else e.cast(index, INT)
     if of.kind == "i" and not (isinstance(index, Static) and index.value >= 0):
         wrapped = e.op(mir.WrapIndexOp, INT, wrapped, extent)
-    wrapped = e.leaf(wrapped)
+    wrapped = e.materialise(wrapped)
     if not e.checks:
         return wrapped, Static(True)
     return wrapped, e.op(mir.InBoundsOp, BOOL, wrapped, extent, width=width)
@@ -70,13 +70,13 @@ def position(e: Emitter, index: Value, extent: Value, width: int | None) -> tupl
 
 def _checked(
     e: Emitter,
-    array: Runtime,
+    array: Dynamic,
     axis: int,
     index: Value,
     sizes: Sequence[Value],
     span: int | None = None,
 ) -> SSAValue:
-    wrapped, inside = position(e, index := e.plain(index), sizes[axis], span)
+    wrapped, inside = position(e, index := e.decay(index), sizes[axis], span)
     name = f"'{literal(array.name)}'" if array.name else "the array"
     subject = f"{span} elements from index {{}} are" if span else "index {} is"
     message = f"{subject} out of bounds for axis {axis} of {name}, whose "
@@ -85,7 +85,7 @@ def _checked(
         e.check(inside, IndexError, f"{message}shape is {shape}", index, *sizes)
     else:
         e.check(inside, IndexError, f"{message}size there is {{}}", index, sizes[axis])
-    return e.leaf(wrapped).ssa
+    return e.materialise(wrapped).ssa
 
 
 def indices_of(index: Value) -> Sequence[Value]:
@@ -100,7 +100,7 @@ def _miscount(rank: int, count: int) -> CompileError:
     )
 
 
-def locate(e: Emitter, array: Runtime, index: Value, width: int | None = None) -> list[SSAValue]:
+def locate(e: Emitter, array: Dynamic, index: Value, width: int | None = None) -> list[SSAValue]:
     """Wrap and check the indices of an access, which covers `width` elements of the last axis."""
     rank, indices = type_of_array(array).rank, indices_of(index)
     if len(indices) != rank:
@@ -119,17 +119,17 @@ def names_an_element(array: Value, index: Value) -> bool:
 
 
 def read(
-    e: Emitter, array: Runtime, positions: Sequence[SSAValue], width: int | None = None
-) -> Runtime:
+    e: Emitter, array: Dynamic, positions: Sequence[SSAValue], width: int | None = None
+) -> Dynamic:
     element = numbers_of(array)
     result = VectorType(element, width) if width else element
-    return Runtime(e.value(mir.ReadOp, mir.encode(result), array.ssa, *positions), result)
+    return Dynamic(e.value(mir.ReadOp, mir.encode(result), array.ssa, *positions), result)
 
 
-def write(e: Emitter, array: Runtime, positions: Sequence[SSAValue], value: Value) -> None:
+def write(e: Emitter, array: Dynamic, positions: Sequence[SSAValue], value: Value) -> None:
     element = numbers_of(array)
     stored = conversions.for_store(e, value, element)
-    e.emit(mir.WriteOp, (e.leaf(stored).ssa, array.ssa, *positions))
+    e.emit(mir.WriteOp, (e.materialise(stored).ssa, array.ssa, *positions))
 
 
 def numbers_of(array: Value) -> Scalar:
@@ -141,16 +141,16 @@ def numbers_of(array: Value) -> Scalar:
     return element
 
 
-def _derived(view: Runtime, array: Runtime) -> Runtime:
+def _derived(view: Dynamic, array: Dynamic) -> Dynamic:
     view.name = array.name and f"{array.name.removesuffix('[...]')}[...]"
     return view
 
 
-def subarray(e: Emitter, array: Runtime, positions: Sequence[SSAValue]) -> Runtime:
+def subarray(e: Emitter, array: Dynamic, positions: Sequence[SSAValue]) -> Dynamic:
     of = type_of_array(array)
     left = replace(of, shape=of.shape[len(positions) :])
     ssa = e.value(mir.SubarrayOp, mir.encode(left), array.ssa, *positions)
-    return _derived(Runtime(ssa, left), array)
+    return _derived(Dynamic(ssa, left), array)
 
 
 def spelled_out(index: Value, rank: int) -> list[Value]:
@@ -168,7 +168,7 @@ def spelled_out(index: Value, rank: int) -> list[Value]:
     return indices
 
 
-def view(e: Emitter, array: Runtime, index: Value) -> Runtime:
+def view(e: Emitter, array: Dynamic, index: Value) -> Dynamic:
     """What integers, slices and `...` leave of an array."""
     indices = spelled_out(index, rank := type_of_array(array).rank)
     sizes = [size(e, array, axis) for axis in range(rank)]
@@ -183,14 +183,14 @@ def view(e: Emitter, array: Runtime, index: Value) -> Runtime:
 
 
 def _slice(
-    e: Emitter, array: Runtime, axis: int, start: Value, stop: Value, step: Value
-) -> Runtime:
+    e: Emitter, array: Dynamic, axis: int, start: Value, stop: Value, step: Value
+) -> Dynamic:
     for each in (start, stop, step):
         if each != NONE:
             integer_of(each, "a slice")
     if type_of(step) in (U64, UINT):
         step = extreme(e, "<", step, Static(2**62))
-    step = Static(1) if step == NONE else e.adapt(step, INT)
+    step = Static(1) if step == NONE else e.implicit_cast(step, INT)
     e.check(e.truth(step), ValueError, "the step of a slice must not be zero")
     # Any bound past these is past every array.
     start, stop = (
@@ -201,13 +201,13 @@ def _slice(
     )
     with e.unchecked():  # its sums stay within the array's size
         span = e.call(sequences.slice_span, start, stop, step, known_size(e, array, axis))
-    assert isinstance(span, Tuple)
+    assert isinstance(span, Aggregate)
     first, count, stride = (e.coerce(each, INT) for each in (*span.items, step))
-    of = mir.sliced(type_of_array(array), axis, e.leaf(count).ssa, e.leaf(stride).ssa)
+    of = mir.sliced(type_of_array(array), axis, e.materialise(count).ssa, e.materialise(stride).ssa)
     return e.op(mir.SliceOp, of, array, first, count, stride, axis=axis)
 
 
-def permute(e: Emitter, array: Runtime, axes: tuple[int, ...]) -> Runtime:
+def permute(e: Emitter, array: Dynamic, axes: tuple[int, ...]) -> Dynamic:
     if axes == tuple(sorted(axes)):
         return array
     of = mir.permuted(type_of_array(array), axes)
@@ -215,7 +215,7 @@ def permute(e: Emitter, array: Runtime, axes: tuple[int, ...]) -> Runtime:
 
 
 def reshape(e: Emitter, array: Value, /, *shape: Value) -> Value:
-    source, of = e.leaf(array), type_of_array(array)
+    source, of = e.materialise(array), type_of_array(array)
     if of.rank > 1 and of.layout != "contiguous":
         raise CompileError(
             "only a contiguous or a 1-D array can be reshaped",
@@ -224,7 +224,7 @@ def reshape(e: Emitter, array: Value, /, *shape: Value) -> Value:
     sizes = list(given.items if len(shape) == 1 and (given := as_tuple(shape[0])) else shape)
     for each in sizes:
         integer_of(each, "reshape()")
-    sizes = [e.adapt(each, INT) for each in sizes]
+    sizes = [e.implicit_cast(each, INT) for each in sizes]
     total = product(e, [known_size(e, array, axis) for axis in range(of.rank)])
     free = sizes.index(Static(-1)) if Static(-1) in sizes else None
     # By division, since the product of run-time sizes could wrap round to the right total.
@@ -241,6 +241,6 @@ def reshape(e: Emitter, array: Value, /, *shape: Value) -> Value:
         tests.append(compare(e, "==", left, empty))
     message = "an array of {} elements cannot take this shape"
     e.check(all_of(e, tests), ValueError, message, total)
-    operands = [e.leaf(each) for each in sizes]
+    operands = [e.materialise(each) for each in sizes]
     reshaped = mir.reshaped(of, [each.ssa for each in operands])
     return _derived(e.op(mir.ReshapeOp, reshaped, source, *operands), source)

@@ -14,15 +14,15 @@ from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.special_methods import (
+    find_method,
     hook_error,
     is_generated,
     refuse_hooks,
     user_class,
-    written_in,
 )
 from tenorite.frontend.core.values import (
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     array_type,
     items_as,
@@ -33,7 +33,7 @@ from tenorite.frontend.semantics import arrays, complexes, indexing, records, st
 from tenorite.frontend.semantics.indexing import Place
 from tenorite.frontend.syntax.hints import advice_on_arrays, suggestion
 from tenorite.lang.threads import Coordinates
-from tenorite.types.aggregates import LIST, Choice, Field, Partial, Struct, Super
+from tenorite.types.aggregates import LIST, EnumKind, Field, Partial, Struct, Super
 from tenorite.types.core import BOOL, INT, Static, class_of, kind_of, number_type
 
 _NUMBER_METHODS: dict[str, object] = {
@@ -48,21 +48,21 @@ _NUMBER_METHODS: dict[str, object] = {
     "is_integer": float.is_integer,
 }
 _ARRAY_ATTRIBUTES = "shape", "size", "ndim", "dtype", "itemsize", "nbytes", "T", "reshape"
-_OF_RANK_0: dict[str, Value] = {"shape": Tuple(()), "ndim": Static(0), "size": Static(1)}
+_OF_RANK_0: dict[str, Value] = {"shape": Aggregate(()), "ndim": Static(0), "size": Static(1)}
 """NumPy's scalars have these."""
 
 
 def _bound(function: object, first: Value) -> Value:
-    return Tuple((Static(function), first), Partial())
+    return Aggregate((Static(function), first), Partial())
 
 
 def get(e: Emitter, base: Value, name: str, spelling: str = "") -> Value:
-    if found := e.extension.field(e, base, name):
+    if found := e.hooks.field(e, base, name):
         return found
-    base = e.present(base, AttributeError)
+    base = e.unwrap_optional(base, AttributeError)
     if isinstance(base, Static):
         return _of_constant(e, base, name, spelling)
-    if isinstance(base, Tuple) and isinstance(kind := base.kind, Struct | Choice | Super):
+    if isinstance(base, Aggregate) and isinstance(kind := base.kind, Struct | EnumKind | Super):
         return _of_instance(e, base, kind, name)
     if array_type(base) or items_as(base, Field):
         return _of_array(e, base, name)
@@ -92,10 +92,10 @@ def _of_constant(e: Emitter, base: Static, name: str, spelling: str) -> Value:
     if isinstance(base.value, Coordinates) and name in ("x", "y", "z"):
         return e.op(mir.CoordinateOp, INT, which=f"{base.value.name}.{name}")
     if table_type(base) and name not in ("shape", "size", "ndim", "dtype"):
-        return _of_array(e, e.plain(base), name)
+        return _of_array(e, e.decay(base), name)
     if name in _NUMBER_METHODS and number_type(base) and not user_class(base):
         return _bound(_NUMBER_METHODS[name], base)
-    if (host := e.observed.attribute(base.value, name)) is MISSING:
+    if (host := e.guards.attribute(base.value, name)) is MISSING:
         raise _missing(spelling or str(base), name, dir(base.value))
     return e.lift(host, name)
 
@@ -108,7 +108,7 @@ def _of_number(e: Emitter, base: Value, name: str) -> Value | None:
     if name == "real" or (name == "imag" and is_complex):
         return parts[name == "imag"]
     if name == "imag":
-        return e.coerce(Static(0), vector) if vector else e.convert(Static(0), of)
+        return e.coerce(Static(0), vector) if vector else e.cast(Static(0), of)
     if name == "dtype":
         return Static(np.dtype(class_of(of.sized, is_complex)))
     if not (vector or of.weak or of is BOOL):
@@ -123,7 +123,7 @@ def _field_place(e: Emitter, base: Value, name: str) -> Place | None:
     if (viewed := records.as_field(base)) is None:
         return None
     array, field = viewed
-    is_record = isinstance(base, Tuple) and not arrays.type_of_array(array).rank
+    is_record = isinstance(base, Aggregate) and not arrays.type_of_array(array).rank
     if name in _ARRAY_ATTRIBUTES and not (is_record and name in (field.dtype.names or ())):
         return None
     return indexing.field_place(e, array, records.member(field, name))
@@ -132,7 +132,7 @@ def _field_place(e: Emitter, base: Value, name: str) -> Place | None:
 def _of_array(e: Emitter, base: Value, name: str) -> Value:
     if found := _field_place(e, base, name):
         return found.get()
-    array, field = records.as_field(base) or (e.leaf(base), None)
+    array, field = records.as_field(base) or (e.materialise(base), None)
     of = arrays.type_of_array(array)
     inner = field.dtype.shape if field else ()
     if name in ("itemsize", "nbytes"):
@@ -144,26 +144,26 @@ def _of_array(e: Emitter, base: Value, name: str) -> Value:
             *(arrays.size(e, array, axis) for axis in range(of.rank)),
             *map(Static, inner),
         )
-        return Tuple(sizes) if name == "shape" else e.leaf(arrays.product(e, sizes))
+        return Aggregate(sizes) if name == "shape" else e.materialise(arrays.product(e, sizes))
     if name in ("ndim", "dtype"):
         return Static(of.rank + len(inner) if name == "ndim" else (field or of.element).dtype.base)
-    if isinstance(base, Runtime) and name in ("T", "real"):
+    if isinstance(base, Dynamic) and name in ("T", "real"):
         return arrays.permute(e, array, tuple(range(of.rank))[::-1]) if name == "T" else base
-    if isinstance(base, Runtime) and name == "reshape":
+    if isinstance(base, Dynamic) and name == "reshape":
         return _bound(np.reshape, base)
     hint = advice_on_arrays(name) or f"an array has {', '.join(_ARRAY_ATTRIBUTES)}"
-    if isinstance(base, Tuple) and name in _ARRAY_ATTRIBUTES:
+    if isinstance(base, Aggregate) and name in _ARRAY_ATTRIBUTES:
         hint = "a packed field has none; make the dtype with align=True"
     raise _missing(str(type_of(base)), name, (), hint)
 
 
 def _in_class(e: Emitter, classes: Sequence[type], name: str) -> Any:
     if classes:
-        e.observed.attribute(classes[0], name)
+        e.guards.attribute(classes[0], name)
     return next((vars(each)[name] for each in classes if name in vars(each)), MISSING)
 
 
-def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: str) -> Value:
+def _of_instance(e: Emitter, base: Aggregate, kind: Struct | EnumKind | Super, name: str) -> Value:
     instance = base.items[0] if isinstance(kind, Super) else base
     host = getattr(instance, "value", None)
     cls = user_class(instance) or (host if isinstance(host, type) else type(host))
@@ -171,19 +171,19 @@ def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: s
         raise CompileError(
             f"super() needs an instance of {kind.cls.__name__}, not {type_of(instance)}"
         )
-    refuse_hooks(cls, ["__getattribute__"], e.observed)
+    refuse_hooks(cls, ["__getattribute__"], e.guards)
     if isinstance(kind, Struct) and name in kind.fields:
         return structs.field(e, base, name)
     if name == "__class__" and not any(name in vars(each) for each in cls.__mro__[:-1]):
         return Static(cls)
     if isinstance(kind, Struct) and kind.is_tuple and name == "_replace":
-        if not written_in(cls, name, e.observed):
+        if not find_method(cls, name, e.guards):
             return _bound(dataclasses.replace, base)
     classes = cls.__mro__[cls.__mro__.index(kind.cls) + isinstance(kind, Super) :]
     match found := _in_class(e, classes, name):
         case FunctionType() if name == "__init__" and is_generated(found):
             owner = next(each for each in classes if name in vars(each))
-            return Tuple((Static(structs.initialise), Static(owner), instance), Partial())
+            return Aggregate((Static(structs.initialise), Static(owner), instance), Partial())
         case FunctionType():
             return _bound(found, instance)
         case property(fget=getter) if getter and type(found).__get__ is property.__get__:
@@ -196,17 +196,17 @@ def _of_instance(e: Emitter, base: Tuple, kind: Struct | Choice | Super, name: s
             return Static(found.__func__)
         case classmethod():
             return _bound(found.__func__, Static(cls))
-    if isinstance(kind, Choice):
+    if isinstance(kind, EnumKind):
         return _of_member(e, base, kind, name)
     if found is MISSING:
-        refuse_hooks(cls, ["__getattr__"], e.observed)
+        refuse_hooks(cls, ["__getattr__"], e.guards)
         raise _missing(cls.__name__, name, (*dir(cls), *getattr(kind, "fields", ())))
     if hasattr(type(found), "__get__"):
         raise hook_error(cls, f"{type(found).__name__} for '{name}'")
     return e.lift(found, name)
 
 
-def _of_member(e: Emitter, base: Tuple, kind: Choice, name: str) -> Value:
+def _of_member(e: Emitter, base: Aggregate, kind: EnumKind, name: str) -> Value:
     """An attribute of an enum's member that is chosen at run time."""
     cls = kind.cls
     if kind.is_flag:
@@ -218,17 +218,17 @@ def _of_member(e: Emitter, base: Tuple, kind: Choice, name: str) -> Value:
         raise CompileError(
             f"only some members of {cls.__name__} have '{name}'", "give it to every member"
         )
-    return e.by_member(base, lambda member: _of_constant(e, Static(member), name, cls.__name__))
+    return e.map_members(base, lambda member: _of_constant(e, Static(member), name, cls.__name__))
 
 
 def place(e: Emitter, base: Value, name: str) -> Place:
-    base = e.present(base, AttributeError)
+    base = e.unwrap_optional(base, AttributeError)
 
     def assign(value: Value) -> None:
-        if e.extension.set_field(e, base, name, value):
+        if e.hooks.set_field(e, base, name, value):
             return
-        if isinstance(base, Tuple) and isinstance(kind := base.kind, Struct):
-            refuse_hooks(kind.cls, ["__setattr__"], e.observed)
+        if isinstance(base, Aggregate) and isinstance(kind := base.kind, Struct):
+            refuse_hooks(kind.cls, ["__setattr__"], e.guards)
             if name in kind.fields:
                 return structs.set_field(e, base, name, value)
             found = _in_class(e, kind.cls.__mro__, name)

@@ -11,7 +11,7 @@ that it leads to, once each, and the names among those refer back to it.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from tenorite.frontend.core.values import Tuple, Value, tuple_of
+from tenorite.frontend.core.values import Aggregate, Value, tuple_of
 from tenorite.types.aggregates import Captured
 
 _Change = Callable[[Captured, int], Value]
@@ -19,7 +19,7 @@ _Change = Callable[[Captured, int], Value]
 
 
 def _names(value: Value, owner: Callable[[int], int], around: int = 0) -> Iterator[str]:
-    if isinstance(value, Tuple):
+    if isinstance(value, Aggregate):
         if (
             isinstance(kind := value.kind, Captured)
             and not kind.held
@@ -31,7 +31,7 @@ def _names(value: Value, owner: Callable[[int], int], around: int = 0) -> Iterat
 
 
 def _changed(value: Value, owner: Callable[[int], int], change: _Change, around: int = 0) -> Value:
-    if not isinstance(value, Tuple):
+    if not isinstance(value, Aggregate):
         return value
     if isinstance(kind := value.kind, Captured) and not kind.held and kind.owner == owner(around):
         return change(kind, around)
@@ -61,7 +61,9 @@ def lend(value: Value, depth: int, read: Callable[[str], Value], for_good: bool)
 
     def inner(name: str) -> Value:
         return _changed(
-            read(name), own, lambda kind, around: Tuple((), replace(kind, owner=_outwards(around)))
+            read(name),
+            own,
+            lambda kind, around: Aggregate((), replace(kind, owner=_outwards(around))),
         )
 
     def own(around: int) -> int:
@@ -74,16 +76,16 @@ def lend(value: Value, depth: int, read: Callable[[str], Value], for_good: bool)
 
 
 def reclaim(value: Value, depth: int) -> Value:
-    if not isinstance(value, Tuple):
+    if not isinstance(value, Aggregate):
         return value
     if isinstance(kind := value.kind, Captured) and kind.owner == depth:
-        return Tuple((), replace(kind, held=()))
+        return Aggregate((), replace(kind, held=()))
     return value.map(lambda item: reclaim(item, depth))
 
 
 def value_of(capture: Value) -> Value:
     """What a capture holds, with the closures in that given their variables in turn."""
-    while isinstance(capture, Tuple) and isinstance(kind := capture.kind, Captured):
+    while isinstance(capture, Aggregate) and isinstance(kind := capture.kind, Captured):
         capture = _entry(kind, dict(zip(kind.held, capture.items, strict=True)))
     return capture
 

@@ -7,8 +7,8 @@ from collections.abc import Hashable
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.inference import Restart
-from tenorite.frontend.core.values import UNSET, Tuple, Value, kinds_in, type_of
+from tenorite.frontend.core.inference import Retry
+from tenorite.frontend.core.values import UNSET, Aggregate, Value, kinds_in, type_of
 from tenorite.frontend.semantics import storage
 from tenorite.types.aggregates import Captured, Cell
 from tenorite.types.core import ArrayType, Static, Type, leaves
@@ -29,25 +29,27 @@ def cannot_hold(name: str) -> CompileError:
     )
 
 
-def make(e: Emitter, place: Hashable, label: str, value: Value) -> Tuple:
+def make(e: Emitter, place: Hashable, label: str, value: Value) -> Aggregate:
     starts_empty = value is UNSET
-    value = e.runtime(Tuple((Static(False), UNSET)) if starts_empty else value)
+    value = e.make_dynamic(Aggregate((Static(False), UNSET)) if starts_empty else value)
     origin = place, label, type_of(value)
     content: Type = e.learned.get(origin, type_of(value))
     items = storage.allocate(e, content, "local", label)
-    _write(e, cell := Tuple(items, Cell(content, frozenset([origin]), starts_empty)), value, label)
+    _write(
+        e, cell := Aggregate(items, Cell(content, frozenset([origin]), starts_empty)), value, label
+    )
     return cell
 
 
 def read(
     e: Emitter,
-    cell: Tuple,
+    cell: Aggregate,
     error: type[Exception] = AttributeError,
     message: str = "a field is read before it is assigned",
 ) -> Value:
     assert isinstance(cell.kind, Cell)
     content = storage.load(e, cell.items, cell.kind.content)
-    if not (cell.kind.starts_empty and isinstance(content, Tuple)):
+    if not (cell.kind.starts_empty and isinstance(content, Aggregate)):
         return content
     assigned, value = content.items
     if value is not UNSET:
@@ -55,21 +57,21 @@ def read(
     return value
 
 
-def write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
+def write(e: Emitter, cell: Aggregate, value: Value, name: str) -> None:
     assert isinstance(cell.kind, Cell)
-    _write(e, cell, Tuple((Static(True), value)) if cell.kind.starts_empty else value, name)
+    _write(e, cell, Aggregate((Static(True), value)) if cell.kind.starts_empty else value, name)
 
 
-def _write(e: Emitter, cell: Tuple, value: Value, name: str) -> None:
+def _write(e: Emitter, cell: Aggregate, value: Value, name: str) -> None:
     assert isinstance(cell.kind, Cell)
     if not can_hold(value):
         raise cannot_hold(name)
     content = cell.kind.content
     try:
         # As with a variable, the constants that it takes in are constants no more.
-        wider = e.join([content, type_of(value := e.runtime(value))])
+        wider = e.join([content, type_of(value := e.make_dynamic(value))])
     except CompileError as error:
         raise CompileError(f"{name} needs one type, but {error.message}", error.hint) from None
     if wider != content:
-        raise Restart(dict.fromkeys(cell.kind.origins, wider))
+        raise Retry(dict.fromkeys(cell.kind.origins, wider))
     storage.store(e, cell.items, content, value)

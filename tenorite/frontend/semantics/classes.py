@@ -13,7 +13,15 @@ from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter, literal, number_of
 from tenorite.frontend.core.special_methods import has_own_lookup, hook_error
-from tenorite.frontend.core.values import NONE, Tuple, Value, array_type, items_as, type_of, viewed
+from tenorite.frontend.core.values import (
+    NONE,
+    Aggregate,
+    Value,
+    array_type,
+    items_as,
+    type_of,
+    viewed,
+)
 from tenorite.frontend.semantics import flags
 from tenorite.frontend.semantics.comparisons import compare
 from tenorite.frontend.semantics.operators import any_of
@@ -21,7 +29,7 @@ from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang.arrays import AnyArray
 from tenorite.lang.vector import Vector
 from tenorite.types import aggregates
-from tenorite.types.aggregates import Choice, Closure, Field, Partial, Struct
+from tenorite.types.aggregates import Closure, EnumKind, Field, Partial, Struct
 from tenorite.types.core import INT, ArrayType, Scalar, Static, VectorType, class_of, number_type
 
 
@@ -36,7 +44,7 @@ def python_class(value: Value) -> type:
         case VectorType():
             return Vector
     match of.kind:
-        case Struct(cls) | Choice(cls):
+        case Struct(cls) | EnumKind(cls):
             flags.refuse_mixed(cls, "its class")
             return cls
         case Closure():
@@ -80,14 +88,12 @@ def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
     if isinstance(classes, type) and type(classes).__instancecheck__ not in _STANDARD_TESTS:
         if not isinstance(value, Static):
             raise hook_error(type(classes), "__instancecheck__")
-        return run_guarded(e.observed, "isinstance()", isinstance, value.value, classes)
+        return run_guarded(e.guards, "isinstance()", isinstance, value.value, classes)
     if flags.class_of(value) is aggregates.IntOrFlag and not issubclass(classes, Enum):
         return issubclass(int, classes)
     # A kernel holds a bound method as it holds a partial.
     possible = (MethodType, partial) if items_as(value, Partial) else (python_class(value),)
-    answers = {
-        run_guarded(e.observed, "issubclass()", issubclass, cls, classes) for cls in possible
-    }
+    answers = {run_guarded(e.guards, "issubclass()", issubclass, cls, classes) for cls in possible}
     if len(answers) > 1:
         raise CompileError("a kernel cannot tell a partial from a bound method", "drop this test")
     return answers.pop()
@@ -104,13 +110,13 @@ def _look_up(cls: type[Enum], value: object) -> tuple[Enum | None, str]:
 def member_with(e: Emitter, cls: type[Enum], value: Value) -> Value:
     """`Color(code)`"""
     if isinstance(value, Static):
-        member, failure = run_guarded(e.observed, "this look-up", _look_up, cls, value.value)
+        member, failure = run_guarded(e.guards, "this look-up", _look_up, cls, value.value)
         if member is None:
             raise e.fail(ValueError, literal(failure))
         return Static(member)
-    if isinstance(value, Tuple) and value.kind == Choice(cls):
+    if isinstance(value, Aggregate) and value.kind == EnumKind(cls):
         return value
-    kind = aggregates.choice_of(next(iter(cls), None))
+    kind = aggregates.enum_kind_of(next(iter(cls), None))
     if kind and kind.is_flag:
         return flags.from_integer(e, cls, value)
     if (
@@ -129,8 +135,8 @@ def member_with(e: Emitter, cls: type[Enum], value: Value) -> Value:
     if all(
         type(member.value) is int and member.value == code for member, code in kind.codes.items()
     ):
-        return Tuple((e.convert(value, INT),), kind)
+        return Aggregate((e.cast(value, INT),), kind)
     code: Value = Static(0)
     for member, found in matches.items():
         code = e.select(found, Static(kind.codes[member]), code)
-    return Tuple((e.leaf(code),), kind)
+    return Aggregate((e.materialise(code),), kind)

@@ -6,7 +6,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import annotated, bind
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import NONE, Runtime, Value, type_of
+from tenorite.frontend.core.values import NONE, Dynamic, Value, type_of
 from tenorite.frontend.library import copies
 from tenorite.types.core import ArrayType, Scalar
 from tenorite.types.device_function import DeviceFunction, transport
@@ -18,7 +18,7 @@ def call(
     name, result = function.__name__, function.result
     given = bind(name, function.signature, args, kwargs)
     values = {
-        own: e.leaf(annotated(e, pattern, given[own], f"{name}'s parameter '{own}'"))
+        own: e.materialise(annotated(e, pattern, given[own], f"{name}'s parameter '{own}'"))
         for own, pattern in function.parameters.items()
     }
     for each in values.values():
@@ -26,10 +26,10 @@ def call(
             e.call(copies.check_contiguous, each)
     if e.simulated:
         return _fall_back(e, function, values)
-    e.observed.is_extended = True
-    e.observed.externals[function.symbol] = function
+    e.guards.is_extended = True
+    e.guards.externals[function.symbol] = function
     operands = [
-        e.leaf(e.convert(each, transport(each.type))) if isinstance(each.type, Scalar) else each
+        e.materialise(e.cast(each, transport(each.type))) if isinstance(each.type, Scalar) else each
         for each in values.values()
     ]
     op = e.emit(
@@ -39,7 +39,7 @@ def call(
         callee=function.symbol,
         read_only=tuple(at for at, own in enumerate(values) if own in function.const) or None,
     )
-    return e.convert(Runtime(op.results[0], transport(result)), result) if result else NONE
+    return e.cast(Dynamic(op.results[0], transport(result)), result) if result else NONE
 
 
 def _fall_back(e: Emitter, function: DeviceFunction, values: Mapping[str, Value]) -> Value:
@@ -54,4 +54,4 @@ def _fall_back(e: Emitter, function: DeviceFunction, values: Mapping[str, Value]
     if function.result is None and given != NONE:
         message = f"{function.__name__} returns {type_of(given)}, but has no result in C++"
         raise CompileError(message, "annotate its result")
-    return e.runtime(given)
+    return e.make_dynamic(given)

@@ -8,9 +8,9 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter, integer_of
 from tenorite.frontend.core.special_methods import has_own_lookup, user_class
-from tenorite.frontend.core.values import Tuple, Value, type_of
+from tenorite.frontend.core.values import Aggregate, Value, type_of
 from tenorite.frontend.library import numbers
-from tenorite.types.aggregates import Choice, IntOrFlag, choice_of
+from tenorite.types.aggregates import EnumKind, IntOrFlag, enum_kind_of
 from tenorite.types.core import BOOL, INT, Static, number_type
 
 _OPS = {"&": mir.AndOp, "|": mir.OrOp, "^": mir.XorOp}
@@ -19,7 +19,7 @@ _OPS = {"&": mir.AndOp, "|": mir.OrOp, "^": mir.XorOp}
 def class_of(value: Value) -> Any:
     """The class of an `IntFlag`, or None."""
     cls = user_class(value)
-    is_held = not isinstance(value, Static) or choice_of(value.value)
+    is_held = not isinstance(value, Static) or enum_kind_of(value.value)
     return cls if cls and issubclass(cls, IntFlag) and is_held else None
 
 
@@ -40,7 +40,9 @@ def from_integer(e: Emitter, cls: Any, value: Value) -> Value:
             "give the class the default boundary and no _missing_, or compute with the integers",
         )
     all_bits = Static(cls._all_bits_)
-    return Tuple((e.call(numbers.flag_value, e.adapt(value, INT), all_bits),), Choice(cls))
+    return Aggregate(
+        (e.call(numbers.flag_value, e.implicit_cast(value, INT), all_bits),), EnumKind(cls)
+    )
 
 
 def combine(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -49,15 +51,15 @@ def combine(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
     cls: Any = left or (right if number_type(type_of(a)) is INT else None)
     if symbol not in _OPS or not cls or number_type(type_of(b)) not in (INT, BOOL):
         return None
-    result = e.op(_OPS[symbol], INT, e.adapt(a, INT), e.adapt(b, INT))
+    result = e.op(_OPS[symbol], INT, e.implicit_cast(a, INT), e.implicit_cast(b, INT))
     if left is IntOrFlag and right:
         cls = right
     if cls is IntOrFlag:
         if symbol != "&":
-            _check_not_negative(e, e.adapt(b if left else a, INT))
-        return Tuple((result,), Choice(cls))
+            _check_not_negative(e, e.implicit_cast(b if left else a, INT))
+        return Aggregate((result,), EnumKind(cls))
     stays_valid = left is right or (symbol == "&" and cls._boundary_ is enum.KEEP)
-    return Tuple((result,), Choice(cls)) if stays_valid else from_integer(e, cls, result)
+    return Aggregate((result,), EnumKind(cls)) if stays_valid else from_integer(e, cls, result)
 
 
 def _check_not_negative(e: Emitter, operand: Value) -> None:
@@ -72,4 +74,4 @@ def invert(e: Emitter, cls: Any, value: Value) -> Value:
     if cls._boundary_ in (enum.KEEP, enum.EJECT):
         return from_integer(e, cls, inverted)
     known = Static(cls._singles_mask_)
-    return Tuple((e.op(mir.AndOp, INT, inverted, known),), Choice(cls))
+    return Aggregate((e.op(mir.AndOp, INT, inverted, known),), EnumKind(cls))

@@ -12,11 +12,11 @@ from tenorite.abi.messages import Message, letter_of
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter, literal
-from tenorite.frontend.core.special_methods import refuse_hooks, user_class, written_in
+from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
 from tenorite.frontend.core.values import (
     NONE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     as_tuple,
     constant,
@@ -29,7 +29,7 @@ from tenorite.frontend.semantics.comparisons import compare
 from tenorite.frontend.semantics.operators import all_of, negate
 from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang.threads import Coordinates
-from tenorite.types.aggregates import LIST, OPTIONAL, Choice, Struct
+from tenorite.types.aggregates import LIST, OPTIONAL, EnumKind, Struct
 from tenorite.types.core import INT, Scalar, Static, number_type
 
 MAX_VARIANTS = 256
@@ -100,15 +100,15 @@ def known(text: Text, hint: str) -> str:
 
 def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Text:
     """As `format` shows it, after `str` ("s"), `repr` ("r") or neither ("")."""
-    if isinstance(value, Runtime) and isinstance(value.type, Scalar):
+    if isinstance(value, Dynamic) and isinstance(value.type, Scalar):
         return _numbers(f"{'!s' * bool(conversion)}", spec, value)
-    if isinstance(value, Tuple) and value.kind is OPTIONAL:
+    if isinstance(value, Aggregate) and value.kind is OPTIONAL:
         flag, inner = value.items
         absent = shown(e, NONE, conversion or "s", spec if conversion else "")
         return either(e, flag, shown(e, inner, conversion, spec), absent)
-    if isinstance(value, Tuple) and isinstance(value.kind, Choice):
+    if isinstance(value, Aggregate) and isinstance(value.kind, EnumKind):
         if value.kind.is_flag and conversion in ("", "s"):  # an IntFlag shows as its number
-            refuse_hooks(value.kind.cls, ("__str__", "__format__"), e.observed)
+            refuse_hooks(value.kind.cls, ("__str__", "__format__"), e.guards)
             return shown(e, value.items[0], conversion, spec)
         return by_member(e, value, Static, conversion, spec)
     if axes := _axes_of(e, value):
@@ -131,7 +131,7 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
                 raise _bad_format(spec, value, error) from None
 
         what = f"showing this with {conversion!r} and {spec!r}"
-        result = run_guarded(e.observed, what, show, host)
+        result = run_guarded(e.guards, what, show, host)
         if not isinstance(host, str | bytes) and _ADDRESS.search(result):
             raise CompileError(
                 f"{type_of(value)} cannot be shown, as its text is only an address on the host",
@@ -139,26 +139,28 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
             )
         return fixed(result)
     if complexes.is_complex(value):
-        return _numbers("!C" if conversion else "!c", spec, *map(e.leaf, complexes.parts(value)))
+        return _numbers(
+            "!C" if conversion else "!c", spec, *map(e.materialise, complexes.parts(value))
+        )
     if spec:
         raise _bad_format(spec, value, "only numbers take one")
     return _compound(e, value)
 
 
-def _axes_of(e: Emitter, value: Value) -> Tuple | None:
+def _axes_of(e: Emitter, value: Value) -> Aggregate | None:
     """Return the x, y and z of `tn.thread_idx` or the like, which shows as a tuple of them."""
     if isinstance(value, Static) and isinstance(coordinates := value.value, Coordinates):
         names = (f"{coordinates.name}.{axis}" for axis in "xyz")
-        return Tuple(tuple(e.op(mir.CoordinateOp, INT, which=name) for name in names))
-    if isinstance(value, Tuple) and hasattr(user_class(value), "_shows_as_coordinates"):
+        return Aggregate(tuple(e.op(mir.CoordinateOp, INT, which=name) for name in names))
+    if isinstance(value, Aggregate) and hasattr(user_class(value), "_shows_as_coordinates"):
         return _axes_of(e, value.items[0])
     return None
 
 
 def by_member(
-    e: Emitter, choice: Tuple, part: Callable[[Any], Value], conversion: str, spec: str
+    e: Emitter, choice: Aggregate, part: Callable[[Any], Value], conversion: str, spec: str
 ) -> Text:
-    assert isinstance(choice.kind, Choice)
+    assert isinstance(choice.kind, EnumKind)
     if choice.kind.is_flag:
         raise CompileError(
             f"the name of a {choice.kind.cls.__name__} is not known at run time", "show its .value"
@@ -174,7 +176,7 @@ def _bad_format(spec: str, value: Value, why: object) -> CompileError:
     return CompileError(f"the format '{spec}' does not suit {type_of(value)}: {why}")
 
 
-def _numbers(conversion: str, spec: str, *values: Runtime) -> Text:
+def _numbers(conversion: str, spec: str, *values: Dynamic) -> Text:
     template = f"{{{conversion}{':' * bool(spec)}{spec}}}"
     kinds = "".join(letter_of(each.type) for each in values if isinstance(each.type, Scalar))
     try:
@@ -188,11 +190,11 @@ def _numbers(conversion: str, spec: str, *values: Runtime) -> Text:
 
 def _compound(e: Emitter, value: Value) -> Text:
     for name in ("__repr__", "__str__", "__format__"):
-        if written_in(user_class(value), name, e.observed):
+        if find_method(user_class(value), name, e.guards):
             raise CompileError(
                 f"{type_of(value)}'s own {name} cannot run in a kernel", "show its fields"
             )
-    if isinstance(value, Tuple) and isinstance(kind := value.kind, Struct):
+    if isinstance(value, Aggregate) and isinstance(kind := value.kind, Struct):
         names = (
             kind.fields
             if kind.is_tuple
@@ -223,7 +225,9 @@ def _compound(e: Emitter, value: Value) -> Text:
 
 def emit_print(e: Emitter, text: Text) -> None:
     for each in text:
-        operands = [e.leaf(value).ssa for value in (all_of(e, each.conditions), *each.values)]
+        operands = [
+            e.materialise(value).ssa for value in (all_of(e, each.conditions), *each.values)
+        ]
         e.emit(mir.PrintOp, operands, message=each.template)
 
 
@@ -237,6 +241,6 @@ def emit_failure(e: Emitter, error: str, text: Text) -> None:
             )
         # The last takes whatever is left.
         passes = Static(False) if each is text[-1] else negate(e, all_of(e, each.conditions))
-        operands = [e.leaf(value).ssa for value in (passes, *each.values)]
+        operands = [e.materialise(value).ssa for value in (passes, *each.values)]
         e.emit(mir.AssertOp, operands, error=error, message=each.template)
     e.emit(mir.UnreachableOp)

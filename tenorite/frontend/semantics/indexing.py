@@ -13,19 +13,19 @@ from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
-from tenorite.frontend.core.special_methods import refuse_hooks, user_class, written_in
+from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
 from tenorite.frontend.core.values import (
     MAX_TUPLE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     array_type,
     as_tuple,
     constant,
     is_constant,
     items_as,
+    type_error,
     type_of,
-    unsuited,
     vector_type,
     viewed,
 )
@@ -33,7 +33,7 @@ from tenorite.frontend.library import copies, sequences
 from tenorite.frontend.semantics import arrays, records, structs
 from tenorite.frontend.semantics.comparisons import compare
 from tenorite.types.aggregates import LIST, RANGE, SLICE, Field, Struct
-from tenorite.types.core import BOOL, INT, Scalar, Static, TupleType, kind_of, number_type
+from tenorite.types.core import BOOL, INT, AggregateType, Scalar, Static, kind_of, number_type
 
 MOST_SELECTED = 8
 """A longer tuple of constants, under a run-time index, becomes a table."""
@@ -49,7 +49,7 @@ class Place(NamedTuple):
 
 
 def length(e: Emitter, value: Value) -> Value:
-    if own := e.special("__len__", value := e.present(value)):
+    if own := e.call_special_method("__len__", value := e.unwrap_optional(value)):
         integer_of(own, "__len__()")
         size = conversions.cast(e, own, INT)
         e.check(compare(e, ">=", size, Static(0)), ValueError, "__len__() should return >= 0")
@@ -71,12 +71,12 @@ def length(e: Emitter, value: Value) -> Value:
         return Static(len(value.value))
     if whole := as_tuple(value):
         return Static(len(whole.items))
-    raise unsuited(value, "{} has no length")
+    raise type_error(value, "{} has no length")
 
 
 def items(e: Emitter, value: Value) -> Sequence[Value] | None:
     """The parts of a value whose length is known at compile time."""
-    if own := e.special("__iter__", value := e.present(value)):
+    if own := e.call_special_method("__iter__", value := e.unwrap_optional(value)):
         return items(e, own)
     if whole := as_tuple(value):
         return whole.items
@@ -88,35 +88,35 @@ def items(e: Emitter, value: Value) -> Sequence[Value] | None:
 
 def element(e: Emitter, container: Value, position: Value) -> Value:
     """An array's item along its first axis, at a position that is in range."""
-    array, field = records.as_field(container) or (e.leaf(container), None)
-    at = [e.leaf(position).ssa]
+    array, field = records.as_field(container) or (e.materialise(container), None)
+    at = [e.materialise(position).ssa]
     if field is None and arrays.type_of_array(array).rank == 1:
         return arrays.read(e, array, at)
     return _part(e, arrays.subarray(e, array, at), field)
 
 
-def _part(e: Emitter, array: Runtime, field: Field | None) -> Value:
+def _part(e: Emitter, array: Dynamic, field: Field | None) -> Value:
     of = arrays.type_of_array(array)
     if field is None or (of.rank and field == Field(of.element.dtype, 0)):
         return array
     return records.get(e, array, field)
 
 
-def field_place(e: Emitter, array: Runtime, field: Field) -> Place:
+def field_place(e: Emitter, array: Dynamic, field: Field) -> Place:
     return Place(partial(_part, e, array, field), partial(_assign_field, e, array, field))
 
 
 def _array_place(e: Emitter, container: Value, index: Value) -> Place | None:
     if found := records.as_field(container):
         array, field = found
-        is_record = not arrays.type_of_array(array).rank and isinstance(container, Tuple)
+        is_record = not arrays.type_of_array(array).rank and isinstance(container, Aggregate)
         if is_record and isinstance(index, Static) and type(index.value) is int:
             index = subscript(e, e.lift(field.dtype.names), index)
         if isinstance(index, Static) and isinstance(index.value, str):
             return field_place(e, array, records.member(field, index.value))
         if field.dtype.shape and (rank := arrays.type_of_array(array).rank):
             indices = arrays.spelled_out(index, rank + len(field.dtype.shape))
-            index, inner = Tuple(tuple(indices[:rank])), Tuple(tuple(indices[rank:]))
+            index, inner = Aggregate(tuple(indices[:rank])), Aggregate(tuple(indices[rank:]))
             if arrays.names_an_element(array, index):
                 return place(e, field_place(e, arrays.view(e, array, index), field).get(), inner)
             if any(each != arrays.WHOLE for each in inner.items):
@@ -125,7 +125,7 @@ def _array_place(e: Emitter, container: Value, index: Value) -> Place | None:
                     "make the dtype with align=True",
                 )
         return field_place(e, arrays.view(e, array, index), field)
-    if not (isinstance(container, Runtime) and array_type(container)):
+    if not (isinstance(container, Dynamic) and array_type(container)):
         return None
     if not arrays.names_an_element(container, index):
         view = arrays.view(e, container, index)
@@ -138,25 +138,25 @@ def _array_place(e: Emitter, container: Value, index: Value) -> Place | None:
 
 
 def place(e: Emitter, container: Value, index: Value) -> Place:
-    if found := _array_place(e, container := e.plain(container), index):
+    if found := _array_place(e, container := e.decay(container), index):
         return found
-    if setter := written_in(user_class(container), "__setitem__", e.observed):
+    if setter := find_method(user_class(container), "__setitem__", e.guards):
         return Place(
             partial(subscript, e, container, index), partial(e.call, setter, container, index)
         )
-    error = unsuited(container, "the items of {} cannot be assigned")
+    error = type_error(container, "the items of {} cannot be assigned")
     error.hint = error.hint or "for values that change, make an array with tn.local"
     raise error
 
 
-def _assign_field(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
-    value = e.plain(value)
+def _assign_field(e: Emitter, array: Dynamic, field: Field, value: Value) -> None:
+    value = e.decay(value)
     if arrays.type_of_array(array).rank or field.dtype.shape:
         return _assign_all(e, _part(e, array, field), value)
     if not (names := field.dtype.names):
         return records.put(e, array, field, value)
-    if isinstance(value, Tuple) and isinstance(value.kind, Struct):
-        value = Tuple(tuple(structs.field(e, value, name) for name in value.kind.fields))
+    if isinstance(value, Aggregate) and isinstance(value.kind, Struct):
+        value = Aggregate(tuple(structs.field(e, value, name) for name in value.kind.fields))
     given = [value] * len(names) if number_type(type_of(value)) else items(e, value)
     if given is None or len(given) != len(names):
         raise CompileError(
@@ -175,12 +175,12 @@ def _assign_all(e: Emitter, view: Value, value: Value) -> None:
     """Give a value to every element of a view."""
     array, field = records.as_field(view) or (view, None)
     rank = arrays.type_of_array(array).rank + len(field.dtype.shape if field else ())
-    value = e.plain(value)
+    value = e.decay(value)
     source = array_type(viewed(value))
     if source and source.rank and rank:
         e.call(copies.copy, view, value)
     elif not rank:
-        place(e, view, Tuple(())).set(one_element(value) if source and source.rank else value)
+        place(e, view, Aggregate(())).set(one_element(value) if source and source.rank else value)
     elif _depth(e, value, tuples_are_items=bool(field and field.dtype.names)) >= rank:
         parts = items(e, value) or ()
         if len(parts) == 1:
@@ -191,7 +191,7 @@ def _assign_all(e: Emitter, view: Value, value: Value) -> None:
             place(e, view, Static(at)).set(part)
     else:
         if isinstance(element := arrays.type_of_array(array).element, Scalar):
-            value = e.extension.stored(e, value, element) or value
+            value = e.hooks.stored(e, value, element) or value
         e.call(copies.fill, view, value)
 
 
@@ -222,41 +222,43 @@ def one_element(value: Value) -> Value:
 
 
 def subscript(e: Emitter, container: Value, index: Value) -> Value:
-    if own := e.special("__getitem__", container := e.present(container), index):
+    if own := e.call_special_method(
+        "__getitem__", container := e.unwrap_optional(container), index
+    ):
         return own
-    if found := _array_place(e, container := e.plain(container), index):
+    if found := _array_place(e, container := e.decay(container), index):
         return found.get()
-    if items_as(index := e.plain(index), SLICE):
+    if items_as(index := e.decay(index), SLICE):
         return _sliced(e, container, constant(index, f"a slice of a {type_of(container)}"))
     if (vector := vector_type(container)) and isinstance(index, Static):
         if integer_of(index, "an index") and -vector.width <= index.value < vector.width:
             lane = int(index.value) % vector.width
             return e.op(mir.ExtractOp, vector.element, container, position=lane)
     if (parts := _by_position(e, container)) is None:
-        raise unsuited(container, "{} cannot be indexed")
+        raise type_error(container, "{} cannot be indexed")
     integer_of(index, "an index")
     count = len(parts)
     if isinstance(index, Static) or not parts:
         if not isinstance(index, Static) or not -count <= index.value < count:
             raise CompileError(f"this index is out of range for {count} items")
         return parts[int(index.value)]
-    index = e.convert(index, INT) if integer_of(index, "an index") is BOOL else index
+    index = e.cast(index, INT) if integer_of(index, "an index") is BOOL else index
     position, inside = arrays.position(e, index, Static(count), None)
     e.check(inside, IndexError, f"index {{}} is out of range for {count} items", index)
-    return e.runtime(_chosen(e, parts, position))
+    return e.make_dynamic(_chosen(e, parts, position))
 
 
 def _by_position(e: Emitter, container: Value) -> Sequence[Value] | None:
     """An own `__iter__` has no say in what an index means."""
     if isinstance(container, Static) and isinstance(container.value, str | bytes):
-        refuse_hooks(type(container.value), ("__getitem__", "__iter__"), e.observed)
+        refuse_hooks(type(container.value), ("__getitem__", "__iter__"), e.guards)
     whole = as_tuple(container)
     return whole.items if whole else None if user_class(container) else items(e, container)
 
 
 def _sliced(e: Emitter, container: Value, span: slice) -> Value:
     if (parts := _by_position(e, container)) is None:
-        raise unsuited(container, "{} cannot be sliced")
+        raise type_error(container, "{} cannot be sliced")
     try:
         if isinstance(container, Static) and isinstance(container.value, range | str | bytes):
             return Static(container.value[span])
@@ -265,7 +267,7 @@ def _sliced(e: Emitter, container: Value, span: slice) -> Value:
         raise CompileError(str(error)) from None
     if vector_type(container):
         return e.vector(chosen)
-    return Tuple(chosen, LIST if kind_of(container) is LIST else None)
+    return Aggregate(chosen, LIST if kind_of(container) is LIST else None)
 
 
 def _chosen(e: Emitter, parts: Sequence[Value], position: Value) -> Value:
@@ -273,15 +275,15 @@ def _chosen(e: Emitter, parts: Sequence[Value], position: Value) -> Value:
     common = e.join([type_of(part) for part in parts])
     if len(parts) > MOST_SELECTED and all(map(is_constant, parts)):
         tuples = [
-            each for each in parts if isinstance(each, Tuple) and each.kind == kind_of(common)
+            each for each in parts if isinstance(each, Aggregate) and each.kind == kind_of(common)
         ]
-        if isinstance(common, TupleType) and len(tuples) == len(parts):
+        if isinstance(common, AggregateType) and len(tuples) == len(parts):
             columns = zip(*(each.items for each in tuples), strict=True)
-            return Tuple(tuple(_chosen(e, each, position) for each in columns), common.kind)
+            return Aggregate(tuple(_chosen(e, each, position) for each in columns), common.kind)
         if isinstance(common, Scalar):
-            hosts = [constant(e.adapt(each, common.sized), "") for each in parts]
-            table = e.leaf(Static(np.array(hosts, common.dtype)))
-            return e.convert(arrays.read(e, table, [e.leaf(position).ssa]), common)
+            hosts = [constant(e.implicit_cast(each, common.sized), "") for each in parts]
+            table = e.materialise(Static(np.array(hosts, common.dtype)))
+            return e.cast(arrays.read(e, table, [e.materialise(position).ssa]), common)
     chosen, *others = (e.coerce(part, common) for part in parts)
     for at, part in enumerate(others if not isinstance(common, Static) else (), 1):
         chosen = e.select(compare(e, "==", position, Static(at)), part, chosen)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from tenorite.frontend.core.emitter import Emitter, integer_of
 from tenorite.frontend.core.values import (
-    Tuple,
+    Aggregate,
     Value,
     array_type,
     constant,
     items_as,
-    unsuited,
+    type_error,
     viewed,
 )
 from tenorite.frontend.library import sequences
@@ -63,7 +63,7 @@ class Iteration:
         pairs = list(zip(self.counters, positions, strict=True))
         return all_of(e, (each.short_of_end(e, at) for each, at in pairs if each.stop is not None))
 
-    def most_trips(self, limit: int) -> int | None:
+    def max_trips(self, limit: int) -> int | None:
         """A bound that is known at compile time, if there is one, counted up to `limit`."""
         known = (each.known() for each in self.counters)
         return min((len(each[:limit]) for each in known if each is not None), default=None)
@@ -72,20 +72,20 @@ class Iteration:
 def over(e: Emitter, value: Value) -> Iteration:
     if isinstance(value, Static) and isinstance(span := value.value, range):
         return over_range(e, Static(span.start), Static(span.stop), Static(span.step))
-    if bounds := items_as(value := e.plain(value), RANGE):
+    if bounds := items_as(value := e.decay(value), RANGE):
         return over_range(e, *bounds)
     array = viewed(value)
     if (of := array_type(array)) and (of.rank or array is value):
         count = arrays.known_size(e, array, 0) if of.rank else indexing.length(e, array)
         return Iteration([Counter(ZERO, count)], lambda at: indexing.element(e, value, at[0]))
     if (parts := indexing.items(e, value)) is None:
-        error = unsuited(value, "a loop cannot run over {}")
+        error = type_error(value, "a loop cannot run over {}")
         error.hint = (
             error.hint or "it runs over a range, an array, a tuple, or what an __iter__ returns"
         )
         raise error
     # The items may differ in type, so each gets its own copy of the body.
-    whole, count = Tuple(tuple(parts)), Static(len(parts))
+    whole, count = Aggregate(tuple(parts)), Static(len(parts))
     return Iteration([Counter(ZERO, count)], lambda at: indexing.subscript(e, whole, at[0]), True)
 
 
@@ -95,7 +95,7 @@ def over_range(
     bounds = (ZERO, first, step) if stop is None else (first, stop, step)
     for each in bounds:
         integer_of(each, "range()")
-    start, stop, step = (e.adapt(each, INT) for each in bounds)
+    start, stop, step = (e.implicit_cast(each, INT) for each in bounds)
     if e.checks:
         e.check(e.truth(step), ValueError, "the step of a range must not be zero")
     return Iteration([Counter(start, stop, step)], lambda at: at[0])
@@ -103,8 +103,10 @@ def over_range(
 
 def enumerated(e: Emitter, iterable: Iteration, /, start: Value = ZERO) -> Iteration:
     integer_of(start, "enumerate()")
-    counters = [Counter(e.adapt(start, INT), None), *iterable.counters]
-    return Iteration(counters, lambda at: Tuple((at[0], iterable.item(at[1:]))), iterable.unrolled)
+    counters = [Counter(e.implicit_cast(start, INT), None), *iterable.counters]
+    return Iteration(
+        counters, lambda at: Aggregate((at[0], iterable.item(at[1:]))), iterable.unrolled
+    )
 
 
 def zipped(
@@ -119,7 +121,7 @@ def zipped(
 
     def item(at: Sequence[Value]) -> Value:
         remaining = iter(at)
-        return Tuple(
+        return Aggregate(
             tuple(each.item(list(islice(remaining, len(each.counters)))) for each in parts)
         )
 
@@ -132,7 +134,7 @@ def mapped(e: Emitter, function: Value, first: Iteration, /, *rest: Iteration) -
 
     def item(at: Sequence[Value]) -> Value:
         arguments = together.item(at)
-        assert isinstance(arguments, Tuple)
+        assert isinstance(arguments, Aggregate)
         return e.call(function, *arguments.items)
 
     return replace(together, item=item)

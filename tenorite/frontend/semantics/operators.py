@@ -21,7 +21,7 @@ from tenorite.frontend.core.special_methods import (
 from tenorite.frontend.core.typing_rules import BITWISE, SHIFTS, Number, scalar
 from tenorite.frontend.core.values import (
     MAX_TUPLE,
-    Tuple,
+    Aggregate,
     Value,
     as_tuple,
     constant,
@@ -69,14 +69,14 @@ _UNARY_METHODS = {"+": "__pos__", "-": "__neg__", "~": "__invert__"}
 def call_special_method(e: Emitter, name: str, a: Value, b: Value) -> Value | None:
     """`a.__name__(b)` or `b.__rname__(a)`, in Python's order, if a user's class defines one."""
     if getattr(user_class(b), "__array_ufunc__", None) and not user_class(a):
-        refuse_hooks(user_class(b), ["__array_ufunc__"], e.observed)
+        refuse_hooks(user_class(b), ["__array_ufunc__"], e.guards)
     calls = [(f"__{name}__", a, b), (reflected := f"__r{name}__", b, a)]
     left, right = (getattr(user_class(each), reflected, None) for each in (a, b))
     if overrides(b, a) and left is not right:
         calls.reverse()
     elif user_class(a) is user_class(b) or _number_accepts(a, b):
         del calls[1]
-    return next(filter(None, (e.special(*call) for call in calls)), None)
+    return next(filter(None, (e.call_special_method(*call) for call in calls)), None)
 
 
 def _number_accepts(a: Value, b: Value) -> bool:
@@ -85,13 +85,13 @@ def _number_accepts(a: Value, b: Value) -> bool:
 
 
 def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    a, b = e.present(a), e.present(b)
+    a, b = e.unwrap_optional(a), e.unwrap_optional(b)
     if user_class(a) or user_class(b):
         if own := call_special_method(e, METHODS[symbol], a, b):
             return own
         if not (is_constant(a) and is_constant(b)) and (flag := flags.combine(e, symbol, a, b)):
             return flag
-    a, b = e.plain(a), e.plain(b)
+    a, b = e.decay(a), e.decay(b)
     if as_tuple(a) or as_tuple(b):
         return _tuple_arithmetic(symbol, a, b)
     if isinstance(a, Static) and isinstance(b, Static) and (host := _on_host(symbol, a, b)):
@@ -116,7 +116,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             or of.is_python_int
             or (of is FLOAT and _are_python_ints(left, right))
         ):
-            return e.by_element(partial(binary, e, symbol), a, b)
+            return e.map_elements(partial(binary, e, symbol), a, b)
         whole = combined_vector(of, width, map(type_of, (a, b)))
         return e.op(_OPS[symbol], whole, e.coerce(a, whole), e.coerce(b, whole))
     left, right = number_of(a, symbol), number_of(b, symbol)
@@ -125,11 +125,11 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return folded
     if symbol == "%" and of.is_python_int and b in (Static(2**63), Static(2**64)):
         return binary(e, "&", a, Static(constant(b, symbol) - 1))
-    if symbol == "/" and _are_python_ints(left, right) and e.extension.has_python_numbers:
+    if symbol == "/" and _are_python_ints(left, right) and e.hooks.has_python_numbers:
         return _divide_ints(e, a, b)
     result = _compute(e, symbol, a, b, of)
     if of is UINT and e.rules.fits_signed(symbol, left, right):
-        return e.convert_exactly(result, INT)
+        return e.cast_exactly(result, INT)
     return result
 
 
@@ -139,7 +139,7 @@ def _are_python_ints(*numbers: Number) -> bool:
 
 def _compute(e: Emitter, symbol: str, a: Value, b: Value, of: Scalar) -> Value:
     if symbol in _OPS:
-        fit = e.convert_exactly if of.is_python_int else e.adapt
+        fit = e.cast_exactly if of.is_python_int else e.implicit_cast
         emit = e.op if symbol in BITWISE else e.arithmetic
         return emit(_OPS[symbol], of, fit(a, of), fit(b, of))
     if symbol in SHIFTS:
@@ -149,7 +149,7 @@ def _compute(e: Emitter, symbol: str, a: Value, b: Value, of: Scalar) -> Value:
             if e.checks_overflow:
                 e.check(e.truth(a), ZeroDivisionError, "zero cannot be raised to a negative power")
         return _power(e, e.coerce(a, of), b, of)
-    a, b = e.adapt(a, of), e.adapt(b, of)
+    a, b = e.implicit_cast(a, of), e.implicit_cast(b, of)
     if of.is_integer and e.checks:
         what = "division" if symbol == "//" else "modulo"
         e.check(e.truth(b), ZeroDivisionError, f"integer {what} by zero")
@@ -164,7 +164,7 @@ def _divide_ints(e: Emitter, a: Value, b: Value) -> Value:
         e.check(e.truth(b), ZeroDivisionError, "division by zero")
     is_scaling = isinstance(b, Static) and int(b.value).bit_count() == 1
     if is_scaling or any(isinstance(x, Static) and not -(2**63) <= x.value < 2**64 for x in (a, b)):
-        return e.op(mir.DivOp, FLOAT, e.convert(a, FLOAT), e.convert(b, FLOAT))
+        return e.op(mir.DivOp, FLOAT, e.cast(a, FLOAT), e.cast(b, FLOAT))
     return e.call(numbers.true_divide, a, b)
 
 
@@ -173,13 +173,13 @@ def _fold(e: Emitter, symbol: str, a: Static, b: Static, of: Scalar) -> Static |
     if of is INT and not scalar(b).weak and symbol in SHIFTS and b.value < 0:
         return Static(-1 if symbol == ">>" and a.value < 0 else 0)
     left, right = a.value, b.value
-    if of is FLOAT and _are_python_ints(a, b) and e.extension.has_python_numbers:
+    if of is FLOAT and _are_python_ints(a, b) and e.hooks.has_python_numbers:
         quotient = folding.divide(symbol, int(left), int(right))
         return None if quotient is None else Static(quotient)
     if of is not INT:
-        left = constant(e.adapt(a, of), symbol)
+        left = constant(e.implicit_cast(a, of), symbol)
         if symbol not in SHIFTS:
-            right = constant(e.adapt(b, of), symbol)
+            right = constant(e.implicit_cast(b, of), symbol)
     folded = folding.binary(symbol, left, right, of)
     return None if folded is None else Static(folded)
 
@@ -191,7 +191,7 @@ def _not_negative(e: Emitter, number: Value) -> Value:
     return (
         Static(True)
         if of.kind != "i"
-        else e.op(mir.CmpOp, BOOL, number, e.convert(Static(0), of), predicate="ge")
+        else e.op(mir.CmpOp, BOOL, number, e.cast(Static(0), of), predicate="ge")
     )
 
 
@@ -202,30 +202,30 @@ def _shift(e: Emitter, symbol: str, value: Value, count: Value, of: Scalar) -> V
     if isinstance(count, Static):
         count = Static(max(-1, min(int(count.value), 64)))
     elif counted_in is BOOL:
-        count = e.convert(count, INT)
+        count = e.cast(count, INT)
     if symbol == "<<":
-        return e.arithmetic(mir.ShlOp, of, e.convert_exactly(value, of), count)
-    return e.op(mir.ShrOp, of, e.adapt(value, of), count)
+        return e.arithmetic(mir.ShlOp, of, e.cast_exactly(value, of), count)
+    return e.op(mir.ShrOp, of, e.implicit_cast(value, of), count)
 
 
 def _power(e: Emitter, base: Value, exponent: Value, of: Scalar) -> Value:
     known = exact(exponent.value) if isinstance(exponent, Static) else None
-    one = e.convert(Static(1), of)
+    one = e.cast(Static(1), of)
     if of.is_float:
         if known == -1:
             return e.op(mir.DivOp, of, one, base)
         # Up to here, multiplying is as accurate as libdevice's pow, and many times faster.
         if known not in range(5):
-            return e.op(mir.MathOp, of, base, e.convert(exponent, of), function="pow")
+            return e.op(mir.MathOp, of, base, e.cast(exponent, of), function="pow")
     elif known is None:
         if e.checks:
             message = "an integer cannot be raised to the negative power {}"
             e.check(_not_negative(e, exponent), ValueError, message, exponent)
-        return e.call(numbers.integer_power, base, e.convert(exponent, U64), e.leaf(one))
+        return e.call(numbers.integer_power, base, e.cast(exponent, U64), e.materialise(one))
     else:
-        e.adapt(exponent, of)
+        e.implicit_cast(exponent, of)
     if known == 0:
-        return e.leaf(one)
+        return e.materialise(one)
     assert known is not None
     result = base
     for bit in f"{int(known):b}"[1:]:
@@ -267,8 +267,8 @@ def _dot(e: Emitter, a: Value, b: Value) -> Value:
     left, right = (scalar(conversions.element_type(each) or INT) for each in (a, b))
     of = e.rules.binary("*", left, right)
     if of.is_half:
-        a, b = e.convert(a, F32), e.convert(b, F32)
-    return e.convert(reduce(partial(binary, e, "+"), e.elements(binary(e, "*", a, b))), of)
+        a, b = e.cast(a, F32), e.cast(b, F32)
+    return e.cast(reduce(partial(binary, e, "+"), e.elements(binary(e, "*", a, b))), of)
 
 
 def _complex_arithmetic(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
@@ -305,18 +305,18 @@ def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
 
 
 def unary(e: Emitter, symbol: str, value: Value) -> Value:
-    if own := e.special(_UNARY_METHODS[symbol], value := e.present(value)):
+    if own := e.call_special_method(_UNARY_METHODS[symbol], value := e.unwrap_optional(value)):
         return own
     if isinstance(value, Static) and isinstance(value.value, Flag) and symbol == "~":
         return Static(~value.value)
     if symbol == "~" and (cls := flags.class_of(value)):
         return flags.invert(e, cls, value)
-    if isinstance(value, Tuple) and complexes.is_complex(value) and symbol != "~":
+    if isinstance(value, Aggregate) and complexes.is_complex(value) and symbol != "~":
         return value.map(partial(unary, e, symbol))
     if vector_type(value):
-        return e.by_element(partial(unary, e, symbol), value)
+        return e.map_elements(partial(unary, e, symbol), value)
     of = e.rules.unary(symbol, number_of(value, f"unary {symbol}"))
-    value = e.convert(value, of) if isinstance(value, Static) else e.convert_exactly(value, of)
+    value = e.cast(value, of) if isinstance(value, Static) else e.cast_exactly(value, of)
     if symbol == "+":
         return value
     if isinstance(value, Static):

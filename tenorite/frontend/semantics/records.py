@@ -4,7 +4,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Runtime, Tuple, Value
+from tenorite.frontend.core.values import Aggregate, Dynamic, Value
 from tenorite.frontend.semantics import arrays, complexes
 from tenorite.frontend.semantics.operators import binary
 from tenorite.frontend.syntax.hints import suggestion
@@ -21,12 +21,12 @@ from tenorite.types.core import (
 )
 
 
-def as_field(value: Value) -> tuple[Runtime, Field] | None:
+def as_field(value: Value) -> tuple[Dynamic, Field] | None:
     """A view of records, or an array of them, as that array and the part of each that is meant."""
-    if isinstance(value, Tuple) and isinstance(value.kind, Field):
-        assert isinstance(value.items[0], Runtime)
+    if isinstance(value, Aggregate) and isinstance(value.kind, Field):
+        assert isinstance(value.items[0], Dynamic)
         return value.items[0], value.kind
-    if isinstance(value, Runtime) and isinstance(of := value.type, ArrayType):
+    if isinstance(value, Dynamic) and isinstance(of := value.type, ArrayType):
         return (value, Field(of.element.dtype, 0)) if isinstance(of.element, Record) else None
     return None
 
@@ -46,19 +46,19 @@ def member(field: Field, name: str) -> Field:
     return Field(dtype, field.offset + offset)
 
 
-def _record(array: Runtime) -> Record:
+def _record(array: Dynamic) -> Record:
     record = arrays.type_of_array(array).element
     assert isinstance(record, Record)
     return record
 
 
-def _piece(array: Runtime, number: Scalar, offset: int) -> int:
+def _piece(array: Dynamic, number: Scalar, offset: int) -> int:
     return _record(array).piece(number.size, offset)
 
 
 def _view(
-    e: Emitter, array: Runtime, part: Element, offset: int, inner: tuple[int, ...] = ()
-) -> Runtime:
+    e: Emitter, array: Dynamic, part: Element, offset: int, inner: tuple[int, ...] = ()
+) -> Dynamic:
     of = arrays.type_of_array(array)
     view = e.op(
         mir.FieldOp, ArrayType(part, of.shape + inner, space=of.space), array, offset=offset
@@ -67,7 +67,7 @@ def _view(
     return view
 
 
-def get(e: Emitter, array: Runtime, field: Field) -> Value:
+def get(e: Emitter, array: Dynamic, field: Field) -> Value:
     """A part of each record: a number or a record if the array has rank 0, or else a view."""
     dtype, offset, rank = field.dtype, field.offset, arrays.type_of_array(array).rank
     number = sized_with(dtype.base)
@@ -75,7 +75,7 @@ def get(e: Emitter, array: Runtime, field: Field) -> Value:
         view = _view(e, array, number, offset, dtype.shape)
         return view if rank or dtype.shape else arrays.read(e, view, [])
     if rank or dtype.names:
-        return Tuple((array,), field)
+        return Aggregate((array,), field)
     if dtype.shape:
         record, size = _record(array), dtype.base.itemsize
         inner = Record(size, record.piece(size, offset), record.grain, dtype.base)
@@ -88,16 +88,16 @@ def get(e: Emitter, array: Runtime, field: Field) -> Value:
     piece, whole = SCALARS[f"u{8 * _piece(array, number, offset)}"], SCALARS[f"u{number.bits}"]
     bits: Value = Static(0)
     for at in range(0, number.size, piece.size):
-        loaded = e.convert(arrays.read(e, _view(e, array, piece, offset + at), []), whole)
+        loaded = e.cast(arrays.read(e, _view(e, array, piece, offset + at), []), whole)
         bits = binary(e, "|", bits, binary(e, "<<", loaded, Static(8 * at)))
     return e.op(mir.BitcastOp, number, bits)
 
 
-def put(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
+def put(e: Emitter, array: Dynamic, field: Field, value: Value) -> None:
     """Write a part of the record in an array of rank 0. It is no array itself."""
     if part := complex_named_by(field.dtype):
         for name, each in zip(("real", "imag"), complexes.parts(value), strict=True):
-            put(e, array, member(field, name), e.convert(each, part))
+            put(e, array, member(field, name), e.cast(each, part))
         return
     number = sized_with(field.dtype)
     assert number is not None
@@ -112,7 +112,7 @@ def put(e: Emitter, array: Runtime, field: Field, value: Value) -> None:
 
 def fields_of(e: Emitter, record: Value) -> list[Value] | None:
     """The values in one record."""
-    found = as_field(record) if isinstance(record, Tuple) else None
+    found = as_field(record) if isinstance(record, Aggregate) else None
     if found is None or arrays.type_of_array(found[0]).rank:
         return None
     array, field = found

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import NONE, Tuple, Value
+from tenorite.frontend.core.values import NONE, Aggregate, Value
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics.operators import binary
 from tenorite.types.core import INT, U64, Static, number_type
@@ -25,10 +25,10 @@ class Reduction(NamedTuple):
 
 def accumulate(e: Emitter, symbol: str, total: Value, item: Value) -> Value:
     """One step of `sum` or `math.prod`. As in a plain loop, narrow items get a wide total."""
-    total, item = (conversions.widen_half(e, e.present(each)) for each in (total, item))
+    total, item = (conversions.widen_half(e, e.unwrap_optional(each)) for each in (total, item))
     of = conversions.element_type(item)
     if isinstance(total, Static) and number_type(total) is INT and of and of.is_integer:
-        item = item if of.weak or of is U64 else e.convert(item, INT)
+        item = item if of.weak or of is U64 else e.cast(item, INT)
     return binary(e, symbol, total, item)
 
 
@@ -57,7 +57,7 @@ def _best(
 def _next(e: Emitter, /, default: Value | None = None) -> Reduction:
     return Reduction(
         NONE,
-        lambda _, item: Tuple((item,)),
+        lambda _, item: Aggregate((item,)),
         lambda found: e.call(sequences.first_item, found, *filter(None, [default])),
         stops_on=True,
     )

@@ -22,7 +22,7 @@ def allocate(e: Emitter, content: Type, space: Space, label: str, *shape: int) -
 
 
 def _place(e: Emitter, home: Value, index: Sequence[Value]) -> list[Value]:
-    rank = mir.array_of(e.leaf(home).ssa).rank
+    rank = mir.array_of(e.materialise(home).ssa).rank
     return [home, *index, *[Static(0)] * (rank - len(index))]
 
 
@@ -34,4 +34,4 @@ def load(e: Emitter, homes: Sequence[Value], content: Type, *index: Value) -> Va
 
 def store(e: Emitter, homes: Sequence[Value], content: Type, value: Value, *index: Value) -> None:
     for part, home in zip(flatten(e.coerce(value, content)), homes, strict=True):
-        e.emit(mir.WriteOp, (part, *(e.leaf(each).ssa for each in _place(e, home, index))))
+        e.emit(mir.WriteOp, (part, *(e.materialise(each).ssa for each in _place(e, home, index))))

@@ -15,17 +15,17 @@ from tenorite.capture.guards import is_ours
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import annotated, bind
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.inference import Restart
-from tenorite.frontend.core.special_methods import hook_error, refuse_hooks, user_class, written_in
+from tenorite.frontend.core.inference import Retry
+from tenorite.frontend.core.special_methods import find_method, hook_error, refuse_hooks, user_class
 from tenorite.frontend.core.values import (
     NONE,
     UNSET,
-    Tuple,
+    Aggregate,
     Value,
     array_type,
     is_immutable,
     tuple_of,
-    unsuited,
+    type_error,
 )
 from tenorite.frontend.semantics import cells
 from tenorite.frontend.syntax.hints import advice_on_arrays
@@ -40,7 +40,7 @@ _PICKLING = "__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__ge
 
 
 def _fitted(e: Emitter, kind: Struct, name: str, value: Value) -> Value:
-    if value in (NONE, UNSET) or not e.extension.reads_annotations:
+    if value in (NONE, UNSET) or not e.hooks.reads_annotations:
         return value
     pattern = field_patterns(kind)[kind.fields.index(name)]
     return annotated(e, pattern, value, f"'{kind.cls.__name__}.{name}'", yields=True)
@@ -48,7 +48,7 @@ def _fitted(e: Emitter, kind: Struct, name: str, value: Value) -> Value:
 
 def _instance(
     e: Emitter, cls: type, values: Mapping[str, Value], unfinished: bool = False
-) -> Tuple:
+) -> Aggregate:
     kind, origin, items = Struct(cls), (cls, e.location), []
     for name in kind.fields:
         value = _fitted(e, kind, name, values.get(name, UNSET))
@@ -62,8 +62,8 @@ def _instance(
 def _check_plain(e: Emitter, kind: Struct) -> None:
     """A kernel would pass by whatever hooks the life of an instance, or its fields."""
     cls = kind.cls
-    refuse_hooks(cls, ("__setattr__", "__getattribute__", "__del__"), e.observed)
-    refuse_hooks(type(cls), ["__call__"], e.observed)
+    refuse_hooks(cls, ("__setattr__", "__getattribute__", "__del__"), e.guards)
+    refuse_hooks(type(cls), ["__call__"], e.guards)
     own = (each for each in cls.__mro__ if "_fields" not in vars(each))
     if any(isinstance(vars(each).get("__new__"), staticmethod) for each in own):
         raise hook_error(cls, "__new__")
@@ -79,7 +79,7 @@ def construct(
     e: Emitter, kind: Struct, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
     _check_plain(e, kind)
-    cls, own = kind.cls, written_in(kind.cls, "__init__", e.observed)
+    cls, own = kind.cls, find_method(kind.cls, "__init__", e.guards)
     if kind.is_tuple:
         values = bind(cls.__name__, signature_of(cls.__new__), [NONE, *args], kwargs)
     else:
@@ -99,10 +99,14 @@ def construct(
 
 
 def _held(e: Emitter, item: Value) -> Value:
-    return cells.read(e, item) if isinstance(item, Tuple) and isinstance(item.kind, Cell) else item
+    return (
+        cells.read(e, item) if isinstance(item, Aggregate) and isinstance(item.kind, Cell) else item
+    )
 
 
-def initialise(e: Emitter, cls: Static, instance: Tuple, /, *args: Value, **kwargs: Value) -> Value:
+def initialise(
+    e: Emitter, cls: Static, instance: Aggregate, /, *args: Value, **kwargs: Value
+) -> Value:
     """A dataclass's generated `__init__`, called on an instance that exists."""
     values = _initial(e, cls.value, args, kwargs)
     for name in (each for each in Struct(cls.value).fields if each in values):
@@ -118,8 +122,8 @@ def _initial(
     takes = takes.replace(parameters=[*takes.parameters.values()][1:])
     values = bind(cls.__name__, takes, args, kwargs)
     defaults = _defaults(e, Struct(cls), takes.bind(*args, **kwargs).arguments)
-    if inspect.isfunction(init := e.observed.attribute(cls, "__init__")) and not is_ours(cls):
-        e.observed.declaration(init)
+    if inspect.isfunction(init := e.guards.attribute(cls, "__init__")) and not is_ours(cls):
+        e.guards.declaration(init)
     # A plain default comes from `__init__`, which may have been given others since.
     for field in dataclasses.fields(cls):
         if (
@@ -131,11 +135,11 @@ def _initial(
     return {**values, **defaults}
 
 
-def _post_init(e: Emitter, cls: Any, instance: Tuple, values: Mapping[str, Value]) -> None:
+def _post_init(e: Emitter, cls: Any, instance: Aggregate, values: Mapping[str, Value]) -> None:
     if "__post_init__" in getattr(getattr(cls.__init__, "__code__", None), "co_names", ()):
         # The `InitVar`s, as they were declared.
         names = (name for name in cls.__dataclass_fields__ if name not in Struct(cls).fields)
-        after = written_in(user_class(instance), "__post_init__", e.observed)
+        after = find_method(user_class(instance), "__post_init__", e.guards)
         e.call(after, instance, *(values[name] for name in names if name in values))
 
 
@@ -149,7 +153,7 @@ def _defaults(e: Emitter, kind: Struct, given: Mapping[str, Value] | None) -> di
             found[each.name] = e.call(each.default_factory)
         elif each.default is not dataclasses.MISSING:
             # What no `__init__` assigns is read from the class, where a subclass may override it.
-            inherited = e.observed.attribute(kind.cls, each.name)
+            inherited = e.guards.attribute(kind.cls, each.name)
             assigned = (each.init and given is not None) or inspect.isdatadescriptor(inherited)
             found[each.name] = e.lift(each.default if assigned else inherited)
     return found
@@ -157,14 +161,14 @@ def _defaults(e: Emitter, kind: Struct, given: Mapping[str, Value] | None) -> di
 
 def replaced(e: Emitter, instance: Value, /, **changes: Value) -> Value:
     """`dataclasses.replace`, and a named tuple's `_replace`."""
-    if not (isinstance(instance, Tuple) and isinstance(kind := instance.kind, Struct)):
-        raise unsuited(instance, "replace() needs a dataclass or a named tuple, not {}")
+    if not (isinstance(instance, Aggregate) and isinstance(kind := instance.kind, Struct)):
+        raise type_error(instance, "replace() needs a dataclass or a named tuple, not {}")
     taken = (name for name in signature_of(kind.cls).parameters if name in kind.fields)
     kept = {name: field(e, instance, name) for name in taken if name not in changes}
     return construct(e, Struct(kind.cls), (), {**kept, **changes})
 
 
-def field(e: Emitter, instance: Tuple, name: str) -> Value:
+def field(e: Emitter, instance: Aggregate, name: str) -> Value:
     assert isinstance(instance.kind, Struct)
     value = _held(e, instance.items[instance.kind.fields.index(name)])
     if value == UNSET:
@@ -177,10 +181,10 @@ def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
         raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
     cls = type(value.value) if isinstance(value, Static) else user_class(value)
     if not (isinstance(value, Static) and is_immutable(value.value) and not user_class(value)):
-        if not deep and (own := written_in(cls, "__copy__", e.observed)):
+        if not deep and (own := find_method(cls, "__copy__", e.guards)):
             return e.call(own, value)
-        refuse_hooks(cls, ("__deepcopy__",) * deep + _PICKLING, e.observed)
-    if not isinstance(value, Tuple):
+        refuse_hooks(cls, ("__deepcopy__",) * deep + _PICKLING, e.guards)
+    if not isinstance(value, Aggregate):
         return value
     if deep:
         _check_unshared(value, set())
@@ -197,7 +201,7 @@ def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
 
 def _check_unshared(value: Value, origins: set[Hashable]) -> None:
     """`deepcopy` copies an instance once however often it is met, but here it has no identity."""
-    if isinstance(value, Tuple) and not isinstance(kind := value.kind, Closure | Partial):
+    if isinstance(value, Aggregate) and not isinstance(kind := value.kind, Closure | Partial):
         if isinstance(kind, Struct) and not kind.is_frozen:
             if not origins.isdisjoint(kind.origins):
                 raise CompileError(
@@ -211,14 +215,14 @@ def _check_unshared(value: Value, origins: set[Hashable]) -> None:
 
 def snapshot(e: Emitter, value: Value) -> Value:
     """With what each cell now holds in its place, so that it can go to another thread."""
-    if not isinstance(value, Tuple):
+    if not isinstance(value, Aggregate):
         return value
     return cells.read(e, value) if isinstance(value.kind, Cell) else value.map(partial(snapshot, e))
 
 
 def copied(e: Emitter, value: Value) -> Value:
     """New instances from a snapshot."""
-    if not isinstance(value, Tuple):
+    if not isinstance(value, Aggregate):
         return value
     value = value.map(partial(copied, e))
     if isinstance(kind := value.kind, Struct) and not kind.is_tuple:
@@ -226,12 +230,12 @@ def copied(e: Emitter, value: Value) -> Value:
     return value
 
 
-def compared_fields(e: Emitter, instance: Tuple, cls: Any) -> Tuple:
+def compared_fields(e: Emitter, instance: Aggregate, cls: Any) -> Aggregate:
     names = (each.name for each in dataclasses.fields(cls) if each.compare)
-    return Tuple(tuple(field(e, instance, name) for name in names))
+    return Aggregate(tuple(field(e, instance, name) for name in names))
 
 
-def set_field(e: Emitter, instance: Tuple, name: str, value: Value) -> None:
+def set_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> None:
     kind = instance.kind
     assert isinstance(kind, Struct)
     subject = f"'{kind.cls.__name__}.{name}'"
@@ -243,22 +247,22 @@ def set_field(e: Emitter, instance: Tuple, name: str, value: Value) -> None:
     force_field(e, instance, name, value)
 
 
-def force_field(e: Emitter, instance: Tuple, name: str, value: Value) -> None:
+def force_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> None:
     """Assign it even if it is frozen, as `object.__setattr__` does."""
     kind = instance.kind
     assert isinstance(kind, Struct)
     subject = f"'{kind.cls.__name__}.{name}'"
     item = instance.items[kind.fields.index(name)]
-    if isinstance(item, Tuple) and isinstance(item.kind, Cell):
+    if isinstance(item, Aggregate) and isinstance(item.kind, Cell):
         return cells.write(e, item, _fitted(e, Struct(kind.cls), name, value), subject)
     if not cells.can_hold(item):
         raise cells.cannot_hold(subject)
     if kind.unfinished:
-        raise Restart({(kind.cls, name): True})
+        raise Retry({(kind.cls, name): True})
     if kind.cls not in e.learned:
-        raise Restart({kind.cls: True})
+        raise Retry({kind.cls: True})
     if kind.origins:
-        raise Restart({(origin, name): True for origin in kind.origins})
+        raise Retry({(origin, name): True for origin in kind.origins})
     raise CompileError(
         f"{subject} cannot be assigned in an argument or a global, which all threads share",
         "change a copy, from copy.deepcopy(...) or dataclasses.replace(...); or write to an array",

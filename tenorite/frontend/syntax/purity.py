@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tenorite.capture.guards import Observations, is_ours
+from tenorite.capture.guards import Guards, is_ours
 from tenorite.errors import CompileError
 from tenorite.types.bytecode import outside_reads
 from tenorite.types.core import Static
@@ -79,7 +79,7 @@ def _is_users(method: Any) -> bool:
     return code is not None and code.co_filename != enum.__file__
 
 
-def run_guarded(observed: Observations, what: str, function: Callable[..., T], *hosts: Any) -> T:
+def run_guarded(guards: Guards, what: str, function: Callable[..., T], *hosts: Any) -> T:
     """Call a function on constants. If that may run the user's code, each launch calls it again.
 
     `what` names the call in messages, and tells it from other calls on the same constants.
@@ -87,32 +87,32 @@ def run_guarded(observed: Observations, what: str, function: Callable[..., T], *
     if is_inert(hosts):
         return function(*hosts)
     key = what, *map(Static, hosts)
-    result: T = observed.computed(key, what, lambda bindings: function(*map(bindings, hosts)))
+    result: T = guards.computed(key, what, lambda bindings: function(*map(bindings, hosts)))
     return result
 
 
-def observe_if_pure(code: CodeType, names: Mapping[str, object], observed: Observations) -> bool:
+def observe_if_pure(code: CodeType, names: Mapping[str, object], guards: Guards) -> bool:
     """Guard all that an expression reads, if its result can depend on nothing else.
 
     Any other expression could read a list, a file or a clock, so only its result can be guarded.
     """
-    trial = Observations()
-    trial.private = observed.private
+    trial = Guards()
+    trial.private = guards.private
     try:
         is_pure = _Reader(trial).is_pure_code(code, names.__getitem__, ())
     except (CompileError, KeyError):  # running it will say what is wrong, if that line is reached
         return False
     if is_pure:
-        observed.seen |= trial.seen
-        observed.is_complete &= trial.is_complete
+        guards.by_key |= trial.by_key
+        guards.is_complete &= trial.is_complete
     return is_pure
 
 
 class _Reader:
     """Follows the names in some code to the values and the functions that they stand for."""
 
-    def __init__(self, observed: Observations) -> None:
-        self._observed = observed
+    def __init__(self, guards: Guards) -> None:
+        self._observed = guards
         self._visited: set[FunctionType] = set()
 
     def is_pure_code(

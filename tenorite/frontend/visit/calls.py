@@ -15,7 +15,15 @@ from numpy.typing import NDArray
 from tenorite.capture.snapshots import Bindings
 from tenorite.errors import CompileError, Location
 from tenorite.frontend.core.arguments import call_checked
-from tenorite.frontend.core.values import NONE, Runtime, Tuple, Value, constant, rebound, type_of
+from tenorite.frontend.core.values import (
+    NONE,
+    Aggregate,
+    Dynamic,
+    Value,
+    constant,
+    rebound,
+    type_of,
+)
 from tenorite.frontend.semantics import attributes, formatting
 from tenorite.frontend.semantics.formatting import is_text
 from tenorite.frontend.semantics.reductions import REDUCTIONS
@@ -86,7 +94,7 @@ class Calls:
         for each, part in given:
             with self._frame.at(each):
                 if isinstance(part, Value):
-                    spec = e.extension.print_format(part)
+                    spec = e.hooks.print_format(part)
                     part = (
                         formatting.shown(e, part, "", spec) if spec else formatting.shown(e, part)
                     )
@@ -110,7 +118,7 @@ class Calls:
     def _comptime(self, node: ast.Call) -> Value:
         if len(node.args) != 1 or node.keywords or isinstance(node.args[0], ast.Starred):
             raise CompileError("comptime() takes one expression")
-        scope, observed, expression = self._frame.scope, self._e.observed, node.args[0]
+        scope, guards, expression = self._frame.scope, self._e.guards, node.args[0]
         wrapped = ast.Expr(expression)  # so that a lambda's defaults count too
         inputs = {
             name: self._on_host(name, scope.read(ast.copy_location(ast.Name(name), node)), wrapped)
@@ -121,12 +129,12 @@ class Calls:
         file = self._frame.definition.source.file
         code = compile(ast.Expression(expression), file, "eval", dont_inherit=True)
         evaluate = functools.partial(_evaluate, code, inputs)
-        if observe_if_pure(code, _hosts(inputs, Bindings()), observed):
+        if observe_if_pure(code, _hosts(inputs, Bindings()), guards):
             result = evaluate(Bindings())
-            observed.private |= {id(array): array for array in _arrays_in(result)}
+            guards.private |= {id(array): array for array in _arrays_in(result)}
         else:
             key = node, *map(type_of, inputs.values())
-            result = observed.computed(key, "this comptime() expression", evaluate)
+            result = guards.computed(key, "this comptime() expression", evaluate)
         return self._e.lift(result)
 
     def _on_host(self, name: str, value: Value, expression: ast.AST) -> Value:
@@ -136,7 +144,7 @@ class Calls:
         read = [
             each.attr for each in nodes if isinstance(each, ast.Attribute) and each.value in uses
         ]
-        if isinstance(value, Runtime) and len(read) == len(uses) and set(read) <= {"dtype", "ndim"}:
+        if isinstance(value, Dynamic) and len(read) == len(uses) and set(read) <= {"dtype", "ndim"}:
             found = {each: constant(attributes.get(self._e, value, each), each) for each in read}
             return Static(Summary(found.get("dtype"), found.get("ndim")))
         constant(value, f"in comptime(), '{name}'")  # it raises if this is no constant
@@ -150,7 +158,7 @@ class Calls:
             ]
         if len(args) != 2 or not isinstance(cls := constant(args[0], "super()'s class"), type):
             raise CompileError("super() stands in a method, and takes no arguments")
-        return Tuple((args[1],), Super(cls))
+        return Aggregate((args[1],), Super(cls))
 
     _FORMS: ClassVar[dict[int, Callable[["Calls", ast.Call], Value]]] = {
         id(print): _print,
@@ -166,7 +174,7 @@ def _advice_on_effect(callee: Value) -> str | None:
     match callee:
         case Static():
             return host_effects.advice_on(callee.value)
-        case Tuple((Static() as method, Static() as receiver), Partial()):
+        case Aggregate((Static() as method, Static() as receiver), Partial()):
             return host_effects.advice_on(method.value) or host_effects.advice_on(
                 method.value, receiver.value
             )

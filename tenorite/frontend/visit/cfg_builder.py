@@ -13,18 +13,26 @@ from xdsl.ir import Block, SSAValue
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter, literal
-from tenorite.frontend.core.values import UNSET, Runtime, Tuple, Value, assemble, flatten, type_of
+from tenorite.frontend.core.values import (
+    UNSET,
+    Aggregate,
+    Dynamic,
+    Value,
+    assemble,
+    flatten,
+    type_of,
+)
 from tenorite.frontend.syntax.name_analysis import ALL, Live, Names
 from tenorite.ir.builder import named_block, set_name
-from tenorite.types.aggregates import UNSURE, Closure, Partial, choice_of
+from tenorite.types.aggregates import MAYBE_UNASSIGNED, Closure, Partial, enum_kind_of
 from tenorite.types.core import (
     BOOL,
     INT,
     U64,
+    AggregateType,
     ArrayType,
     Leaf,
     Static,
-    TupleType,
     Type,
     leaves,
     number_type,
@@ -47,18 +55,18 @@ class Conflict:
 Variables = dict[str, Binding | Conflict]
 
 
-class Path(NamedTuple):
+class OpenBlock(NamedTuple):
     """A block that lacks its terminator, and the variables at its end."""
 
     block: Block
     variables: Variables
 
 
-Branches = tuple[list[Path], list[Path]]
+Branches = tuple[list[OpenBlock], list[OpenBlock]]
 """Where a condition holds, and where it does not."""
 
 
-class Flow:
+class CfgBuilder:
     def __init__(self, emitter: Emitter, names: Names) -> None:
         self._e, self._names = emitter, names
         self._slots: dict[tuple[str, int, Leaf], mir.AllocaOp] = {}
@@ -95,7 +103,7 @@ class Flow:
 
     def assign(self, name: str, value: Value) -> None:
         if not self._names.may_be_constant(name):
-            value = self._e.runtime(value)
+            value = self._e.make_dynamic(value)
         self.hold(name, value)
 
     def hold(self, name: str, value: Value) -> None:
@@ -118,9 +126,9 @@ class Flow:
                 "give it one type on every path, or use two variables",
             )
         # Where other variables would be zero, one that has no zero is checked even if unchecked.
-        if not binding.certain and (self._e.checks or self._e.extension.zeroes_unassigned):
+        if not binding.certain and (self._e.checks or self._e.hooks.zeroes_unassigned):
             is_set, message = (
-                self._e.leaf(self.load(f"{name}.set", BOOL)),
+                self._e.materialise(self.load(f"{name}.set", BOOL)),
                 unassigned(literal(name)),
             )
             self._e.emit(mir.AssertOp, [is_set.ssa], error="UnboundLocalError", message=message)
@@ -130,15 +138,17 @@ class Flow:
     def capture(self, name: str) -> Value | None:
         """Like `read`, but the check is left to whichever line of the closure reads it."""
         if isinstance(binding := self.variables.get(name), Binding) and not binding.certain:
-            return Tuple((self.load(f"{name}.set", BOOL), self.load(name, binding.type)), UNSURE)
+            return Aggregate(
+                (self.load(f"{name}.set", BOOL), self.load(name, binding.type)), MAYBE_UNASSIGNED
+            )
         return self.read(name)
 
-    def leave(self) -> list[Path]:
+    def leave(self) -> list[OpenBlock]:
         """Set the current path aside, if there is one."""
         reachable, self.reachable = self.reachable, False
-        return [Path(self._e.block, self.variables)] if reachable else []
+        return [OpenBlock(self._e.block, self.variables)] if reachable else []
 
-    def resume(self, path: Path) -> None:
+    def resume(self, path: OpenBlock) -> None:
         self._e.block, self.variables, self.reachable = path.block, path.variables, True
         self._blocks[path.block] = None
 
@@ -146,15 +156,19 @@ class Flow:
         """The paths on which a bool is true and false. A constant has only one."""
         if isinstance(condition, Static):
             return (self.leave(), []) if condition.value else ([], self.leave())
-        assert isinstance(condition, Runtime)
+        assert isinstance(condition, Dynamic)
         (path,), targets = self.leave(), [named_block(name) for name in names]
         path.block.add_op(mir.CondBrOp.on(condition.ssa, targets, self._e.location))
-        return [Path(targets[0], path.variables)], [Path(targets[1], dict(path.variables))]
+        return [OpenBlock(targets[0], path.variables)], [
+            OpenBlock(targets[1], dict(path.variables))
+        ]
 
-    def join(self, paths: Sequence[Path], name: str, live: Live = ALL) -> bool:
+    def join(self, paths: Sequence[OpenBlock], name: str, live: Live = ALL) -> bool:
         """Go on where the paths meet. False if there are none."""
         if len(paths) > 1:
-            meeting = Path(named_block(name), self.merge([each.variables for each in paths], live))
+            meeting = OpenBlock(
+                named_block(name), self.merge([each.variables for each in paths], live)
+            )
             for path in paths:
                 self.jump(path, meeting)
             paths = [meeting]
@@ -162,14 +176,14 @@ class Flow:
             self.resume(paths[0])
         return bool(paths)
 
-    def choose(self, outcomes: Sequence[tuple[Path, Value]]) -> Value:
+    def choose(self, outcomes: Sequence[tuple[OpenBlock, Value]]) -> Value:
         """Join paths that each bring a value."""
         if len(outcomes) == 1:
             self.resume(outcomes[0][0])
             return outcomes[0][1]
         of = self._e.join([type_of(value) for _, value in outcomes])
         block = named_block("chosen", [mir.encode(leaf) for leaf in leaves(of)])
-        meeting = Path(block, self.merge([path.variables for path, _ in outcomes], ALL))
+        meeting = OpenBlock(block, self.merge([path.variables for path, _ in outcomes], ALL))
         for path, value in outcomes:
             self.resume(path)
             self.jump(path, meeting, flatten(self._e.coerce(value, of)))
@@ -194,12 +208,12 @@ class Flow:
             joined = self._e.join([each.type for each in bindings])
         except CompileError as error:
             return Conflict(error.message)
-        zeroes = self._e.extension.zeroes_unassigned and self._names.is_local(name)
+        zeroes = self._e.hooks.zeroes_unassigned and self._names.is_local(name)
         if not certain and zeroes and _has_zero(joined):
             return Binding(_holding_zero(joined))
         return Binding(joined, certain)
 
-    def jump(self, path: Path, target: Path, arguments: Sequence[SSAValue] = ()) -> None:
+    def jump(self, path: OpenBlock, target: OpenBlock, arguments: Sequence[SSAValue] = ()) -> None:
         e, block = self._e, path.block
         e.block, self.reachable = block, False
         for name, wanted in target.variables.items():
@@ -211,7 +225,7 @@ class Flow:
             if had is None and wanted.certain:
                 self.store(name, e.coerce(UNSET, wanted.type))
             if not wanted.certain and (had is None or had.certain):
-                self.store(f"{name}.set", e.leaf(Static(had is not None)))
+                self.store(f"{name}.set", e.materialise(Static(had is not None)))
         if block.is_empty and not arguments and not block.args and (use := block.get_unique_use()):
             # Nothing happens on this edge, so it needs no block.
             use.operation.successors[use.index] = target.block
@@ -223,7 +237,7 @@ class Flow:
     def mark(self) -> int:
         return len(self._blocks)
 
-    def keeps(self, path: Path) -> bool:
+    def keeps(self, path: OpenBlock) -> bool:
         """False for one from a try at a loop that has been discarded."""
         return path.block in self._blocks
 
@@ -239,9 +253,9 @@ def _has_zero(of: Type) -> bool:
 
 def _holding_zero(of: Type) -> Type:
     """The type with run-time numbers in the place of constant ones."""
-    if isinstance(of, TupleType) and not isinstance(of.kind, Closure | Partial):
-        return TupleType(tuple(map(_holding_zero, of.items)), of.kind)
-    if isinstance(of, Static) and (number := number_type(of)) and not choice_of(of.value):
+    if isinstance(of, AggregateType) and not isinstance(of.kind, Closure | Partial):
+        return AggregateType(tuple(map(_holding_zero, of.items)), of.kind)
+    if isinstance(of, Static) and (number := number_type(of)) and not enum_kind_of(of.value):
         return U64 if number is INT and of.value >= 2**63 else number
     return of
 

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import call_checked
-from tenorite.frontend.core.emitter import DeadEnd
+from tenorite.frontend.core.emitter import Unreachable
 from tenorite.frontend.core.special_methods import refuse_hooks, user_class
-from tenorite.frontend.core.values import NONE, Tuple, Value, tuple_of
+from tenorite.frontend.core.values import NONE, Aggregate, Value, tuple_of
 from tenorite.frontend.semantics import iteration
 from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.frontend.semantics.reductions import Reduction
 from tenorite.frontend.semantics.unpacking import unpack
-from tenorite.frontend.visit.cfg_builder import Path
+from tenorite.frontend.visit.cfg_builder import OpenBlock
 from tenorite.frontend.visit.scope import lasting
-from tenorite.types.aggregates import Kind
+from tenorite.types.aggregates import AggregateKind
 from tenorite.types.core import Static
 
 if TYPE_CHECKING:
@@ -55,14 +55,14 @@ class Comprehensions:
                 return iteration.over(e, expressions.evaluate(node))
             source = iteration.source_for(callee := expressions.evaluate(node.func))
             assert source is not None and isinstance(callee, Static)
-            build = e.extension.iteration(callee.value) or source.build
+            build = e.hooks.iteration(callee.value) or source.build
             args: list[Value | Iteration] = []
             for each in node.args:
                 if callee.value is reversed and not self.is_iterator(each):
                     value = next(iter(expressions.spread([each])), NONE)
-                    if own := e.special("__reversed__", e.present(value)):
+                    if own := e.call_special_method("__reversed__", e.unwrap_optional(value)):
                         return iteration.over(e, own)
-                    refuse_hooks(user_class(value), _SEQUENCE_METHODS, e.observed)
+                    refuse_hooks(user_class(value), _SEQUENCE_METHODS, e.guards)
                     args.append(iteration.over(e, value))
                     continue
                 if len(args) in source.iterables and not isinstance(each, ast.Starred):
@@ -114,7 +114,7 @@ class Comprehensions:
     def _element(self, node: Comprehension) -> Value:
         return lasting(self._expressions.evaluate(node.elt))
 
-    def collect(self, node: ast.expr, kind: Kind | None = None) -> Tuple:
+    def collect(self, node: ast.expr, kind: AggregateKind | None = None) -> Aggregate:
         """The items of a comprehension or an iterator, whose number has to be a constant."""
         found: list[Value] = []
         with self._frame.at(node), self._own_variables():
@@ -162,7 +162,7 @@ class Comprehensions:
     def reduce(self, node: ast.expr, reduction: Reduction) -> Value:
         """Take an iterator's items, of any number, through a reduction."""
         flow, name = self._flow, f"total.{node.lineno}.{node.col_offset}."
-        stopped: list[Path] = []
+        stopped: list[OpenBlock] = []
 
         def total() -> Value:
             value = flow.read(name)
@@ -184,9 +184,9 @@ class Comprehensions:
             if isinstance(node, ast.GeneratorExp):
                 self._clauses(node.generators, lambda: step(self._element(node)))
             else:
-                self._loop(node, lambda item: step(self._e.runtime(item)))
+                self._loop(node, lambda item: step(self._e.make_dynamic(item)))
         if not flow.join([*flow.leave(), *filter(flow.keeps, stopped)], "reduced"):
-            raise DeadEnd
+            raise Unreachable
         result = total()
         del flow.variables[name]
         return reduction.finish(result)
@@ -197,7 +197,7 @@ class Comprehensions:
         def trip(item: Callable[[], Value]) -> bool:
             try:
                 body(item())
-            except DeadEnd:
+            except Unreachable:
                 flow.reachable = False
             return flow.reachable
 
@@ -210,8 +210,8 @@ class Comprehensions:
 
         def body(item: Value) -> None:
             # As in a for loop, it is no constant, whether or not the loop is unrolled.
-            self._bind(clause.target, self._e.runtime(item))
-            skipped: list[Path] = []
+            self._bind(clause.target, self._e.make_dynamic(item))
+            skipped: list[OpenBlock] = []
             for condition in clause.ifs:
                 if flow.reachable:
                     passed, failed = self._expressions.test(condition)
@@ -220,7 +220,7 @@ class Comprehensions:
             try:
                 if flow.reachable:
                     self._clauses(clauses[1:], innermost)
-            except DeadEnd:
+            except Unreachable:
                 flow.reachable = False
             flow.join([*skipped, *flow.leave()], "next")
 

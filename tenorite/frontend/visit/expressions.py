@@ -10,19 +10,27 @@ from typing import Any, ClassVar
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
-from tenorite.frontend.core.emitter import DeadEnd
-from tenorite.frontend.core.values import NONE, Runtime, Tuple, Value, constant, tuple_of, unsuited
+from tenorite.frontend.core.emitter import Unreachable
+from tenorite.frontend.core.values import (
+    NONE,
+    Aggregate,
+    Dynamic,
+    Value,
+    constant,
+    tuple_of,
+    type_error,
+)
 from tenorite.frontend.semantics import attributes, formatting, indexing, operators
 from tenorite.frontend.semantics.comparisons import compare, refuse_hashing
 from tenorite.frontend.semantics.formatting import Text, is_text
 from tenorite.frontend.syntax.definition import defaults_of
 from tenorite.frontend.syntax.unsupported import unsupported
 from tenorite.frontend.visit.calls import Calls
-from tenorite.frontend.visit.cfg_builder import Branches, Path
+from tenorite.frontend.visit.cfg_builder import Branches, OpenBlock
 from tenorite.frontend.visit.comprehensions import Comprehensions
-from tenorite.frontend.visit.function_state import Frame
+from tenorite.frontend.visit.function_state import FunctionState
 from tenorite.frontend.visit.scope import lasting
-from tenorite.types.aggregates import LIST, SLICE, Choice, Keywords
+from tenorite.types.aggregates import LIST, SLICE, EnumKind, Keywords
 from tenorite.types.annotations import EachPattern, Pattern, pattern_of
 from tenorite.types.core import Scalar, Static
 
@@ -55,7 +63,7 @@ _SYMBOLS: dict[type[ast.AST], str] = {
     ast.NotIn: "not in",
 }
 
-Outcome = tuple[Path, Value]
+Outcome = tuple[OpenBlock, Value]
 
 
 def symbol_of(operator: ast.AST) -> str:
@@ -64,11 +72,11 @@ def symbol_of(operator: ast.AST) -> str:
 
 def is_python_number(value: Value) -> bool:
     """Whether it is an `int` or a `float` that is known only at run time."""
-    return isinstance(value, Runtime) and isinstance(value.type, Scalar) and value.type.weak
+    return isinstance(value, Dynamic) and isinstance(value.type, Scalar) and value.type.weak
 
 
 class Expressions:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: FunctionState) -> None:
         self.frame = frame
         self._definition, self._e, self._flow = frame.definition, frame.e, frame.flow
         self.comprehensions, self.calls = Comprehensions(self), Calls(self)
@@ -81,7 +89,7 @@ class Expressions:
         So a total is `f32` in an unrolled loop too, where no paths join to make it so.
         """
         outer = self._is_update
-        self._is_update = is_update and self._e.extension.has_python_numbers
+        self._is_update = is_update and self._e.hooks.has_python_numbers
         try:
             yield
         finally:
@@ -122,13 +130,13 @@ class Expressions:
         if not isinstance(node, ast.BoolOp):
             try:
                 return self._flow.fork(self._e.truth(self.evaluate(node)), names)
-            except DeadEnd:
+            except Unreachable:
                 self._flow.reachable = False
                 return [], []
             except CompileError as error:
                 raise self._definition.blame(error, node) from error.__cause__
         is_and = isinstance(node.op, ast.And)
-        decided: list[Path] = []
+        decided: list[OpenBlock] = []
         for operand in node.values:
             last = operand is node.values[-1]
             own = names if last else ("and", names[1]) if is_and else (names[0], "or")
@@ -168,12 +176,14 @@ class Expressions:
         if not (isinstance(node, ast.Attribute) and node.attr == "name"):
             return formatting.shown(e, self.evaluate(node), conversion, spec)
         # The name of a member that is chosen at run time can be shown, though it is no value.
-        if isinstance(base := self.evaluate(node.value), Tuple) and isinstance(base.kind, Choice):
+        if isinstance(base := self.evaluate(node.value), Aggregate) and isinstance(
+            base.kind, EnumKind
+        ):
             return formatting.by_member(e, base, lambda each: Static(each.name), conversion, spec)
         return formatting.shown(e, attributes.get(e, base, node.attr), conversion, spec)
 
     def pattern(self, annotation: ast.expr) -> Pattern:
-        if not self._e.extension.reads_annotations:
+        if not self._e.hooks.reads_annotations:
             return None
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             raise CompileError("an annotation in a kernel cannot be a string", "drop the quotes")
@@ -231,7 +241,7 @@ class Expressions:
     def _slice(self, node: ast.Slice) -> Value:
         e, parts = self._e, (node.lower, node.upper, node.step)
         bounds = [self.evaluate(each) if each else NONE for each in parts]
-        return Tuple(tuple(e.extension.bound(e, each) or each for each in bounds), SLICE)
+        return Aggregate(tuple(e.hooks.bound(e, each) or each for each in bounds), SLICE)
 
     def _tuple(self, node: ast.Tuple) -> Value:
         return tuple_of(self.spread(node.elts))
@@ -252,7 +262,7 @@ class Expressions:
             elif (parts := indexing.items(self._e, starred := self.whole(node.value))) is not None:
                 values += parts
             else:
-                raise unsuited(starred, "* needs a tuple or a vector, not {}")
+                raise type_error(starred, "* needs a tuple or a vector, not {}")
         return values
 
     def keywords(self, node: ast.Call) -> dict[str, Value]:
@@ -261,7 +271,7 @@ class Expressions:
             value = self.evaluate(each.value)
             if each.arg:
                 pairs.append((each.arg, value))
-            elif isinstance(value, Tuple) and isinstance(value.kind, Keywords):
+            elif isinstance(value, Aggregate) and isinstance(value.kind, Keywords):
                 pairs += zip(value.kind.names, value.items, strict=True)
             else:
                 raise CompileError(
@@ -275,7 +285,7 @@ class Expressions:
         return self.calls.call(node)
 
     def _binary(self, node: ast.BinOp) -> Value:
-        return self._e.extension.folded(self._e, node) or self.operate(
+        return self._e.hooks.folded(self._e, node) or self.operate(
             node.op, self.evaluate(node.left), self.evaluate(node.right)
         )
 
@@ -283,17 +293,17 @@ class Expressions:
         e, symbol = self._e, symbol_of(operator)
         if self._is_update and (is_python_number(a) or is_python_number(b)):
             a, b = conversions.widen_half(e, a), conversions.widen_half(e, b)
-        return e.extension.binary(e, symbol, a, b) or operators.binary(e, symbol, a, b)
+        return e.hooks.binary(e, symbol, a, b) or operators.binary(e, symbol, a, b)
 
     def _unary(self, node: ast.UnaryOp) -> Value:
         e = self._e
-        if folded := e.extension.folded(e, node):
+        if folded := e.hooks.folded(e, node):
             return folded
         operand = self.evaluate(node.operand)
         if isinstance(node.op, ast.Not):
             return operators.negate(e, operand)
         symbol = symbol_of(node.op)
-        return e.extension.unary(e, symbol, operand) or operators.unary(e, symbol, operand)
+        return e.hooks.unary(e, symbol, operand) or operators.unary(e, symbol, operand)
 
     def _compare(self, node: ast.Compare) -> Value:
         left = self.evaluate(node.left)
@@ -306,7 +316,7 @@ class Expressions:
                 operand = ast.copy_location(ast.Tuple(operand.elts), operand)
             before, left = left, self.evaluate(operand)
             given = self._e, symbol_of(operator), before, left
-            return self._e.extension.compare(*given) or compare(*given)
+            return self._e.hooks.compare(*given) or compare(*given)
 
         links = zip(node.ops, node.comparators, strict=True)
         return self._short_circuit([partial(link, *each) for each in links], stop_on=False)
@@ -320,7 +330,7 @@ class Expressions:
         if len(operands) == 1:
             return operands[0]()
         outcomes: list[Outcome] = []
-        with contextlib.suppress(DeadEnd):
+        with contextlib.suppress(Unreachable):
             for operand in operands[:-1]:
                 value = operand()
                 names = ("short", "or") if stop_on else ("and", "short")
@@ -337,14 +347,14 @@ class Expressions:
         outcomes: list[Outcome] = []
         for paths, arm in zip(self.test(node.test), (node.body, node.orelse), strict=True):
             if self._flow.join(paths, "arm"):
-                with contextlib.suppress(DeadEnd):
+                with contextlib.suppress(Unreachable):
                     value = self.evaluate(arm)
                     outcomes += ((path, value) for path in self._flow.leave())
         return self._choose(outcomes)
 
     def _choose(self, outcomes: Sequence[Outcome]) -> Value:
         if not outcomes:
-            raise DeadEnd
+            raise Unreachable
         return self._flow.choose(outcomes)
 
     _RULES: ClassVar[dict[type[ast.expr], Callable[["Expressions", Any], Value]]] = {

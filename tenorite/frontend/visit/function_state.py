@@ -7,15 +7,15 @@ from tenorite.capture.source import Node
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.syntax.definition import Definition
-from tenorite.frontend.visit.cfg_builder import Flow
+from tenorite.frontend.visit.cfg_builder import CfgBuilder
 from tenorite.frontend.visit.loops import Loops
 from tenorite.frontend.visit.scope import Scope
 
 
-class Frame:
+class FunctionState:
     def __init__(self, definition: Definition, e: Emitter, depth: int) -> None:
         self.definition, self.e = definition, e
-        self.flow = Flow(e, definition.names)
+        self.flow = CfgBuilder(e, definition.names)
         self.scope = Scope(definition, e, self.flow, depth)
         self.loops = Loops(e, self.flow, definition.names, self.scope)
 

@@ -7,10 +7,10 @@ from functools import partial
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Tuple, Value, type_of
+from tenorite.frontend.core.values import Aggregate, Value, type_of
 from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.frontend.syntax.name_analysis import ALL, Names
-from tenorite.frontend.visit.cfg_builder import Branches, Flow, Path, Variables
+from tenorite.frontend.visit.cfg_builder import Branches, CfgBuilder, OpenBlock, Variables
 from tenorite.frontend.visit.scope import Scope
 from tenorite.ir.builder import named_block
 from tenorite.types.core import INT, Static
@@ -27,7 +27,7 @@ Trip = Callable[[Callable[[], Value]], bool]
 class Loops:
     """Each method returns the paths on which the loop has run out."""
 
-    def __init__(self, e: Emitter, flow: Flow, names: Names, scope: Scope) -> None:
+    def __init__(self, e: Emitter, flow: CfgBuilder, names: Names, scope: Scope) -> None:
         self._e, self._flow, self._names, self._scope = e, flow, names, scope
         self._settled: dict[Hashable, Variables] = {}
         self._unrolled = 0
@@ -38,7 +38,7 @@ class Loops:
         name: str,
         test: Callable[[], Branches],
         trip: Callable[[], object],
-    ) -> list[Path]:
+    ) -> list[OpenBlock]:
         """Compile the loop for the types at its head; again, if the body widens any of them."""
         flow, live, own = self._flow, ALL, ALL
         if isinstance(node, ast.stmt):
@@ -57,8 +57,8 @@ class Loops:
         variables |= self._settled.get(key, {})
         mark, unrolled = flow.mark(), self._unrolled
         while True:
-            head = Path(named_block(name), variables)
-            flow.resume(Path(head.block, dict(variables)))
+            head = OpenBlock(named_block(name), variables)
+            flow.resume(OpenBlock(head.block, dict(variables)))
             inside, done = test()
             if flow.join(inside, "body"):
                 trip()
@@ -73,19 +73,20 @@ class Loops:
             flow.jump(path, head)
         return done
 
-    def over(self, node: ast.For | ast.expr, iteration: Iteration, trip: Trip) -> list[Path]:
+    def over(self, node: ast.For | ast.expr, iteration: Iteration, trip: Trip) -> list[OpenBlock]:
         if iteration.unrolled:
             return self._unroll(iteration, trip)
         e, flow = self._e, self._flow
         # The counters have slots of their own, so the body may assign to the loop's variable.
         slots = f"for.{node.lineno}" + f".{node.col_offset}." * isinstance(node, ast.expr)
         flow.store(
-            slots, start := e.runtime(Tuple(tuple(each.start for each in iteration.counters)))
+            slots,
+            start := e.make_dynamic(Aggregate(tuple(each.start for each in iteration.counters))),
         )
 
         def positions() -> Sequence[Value]:
             loaded = flow.load(slots, type_of(start))
-            assert isinstance(loaded, Tuple)
+            assert isinstance(loaded, Aggregate)
             return loaded.items
 
         def body() -> None:
@@ -96,7 +97,7 @@ class Loops:
                     else e.op(mir.AdvanceOp, INT, at, each.step)
                     for each, at in zip(iteration.counters, positions(), strict=True)
                 )
-                flow.store(slots, Tuple(tuple(moved)))
+                flow.store(slots, Aggregate(tuple(moved)))
 
         return self.repeat(
             node, "for", lambda: flow.fork(iteration.has_item(e, positions()), BODY), body
@@ -104,7 +105,7 @@ class Loops:
 
     def count_unrolled(self, iteration: Iteration) -> int | None:
         """The most trips that it can make, if that is known. They are charged to the function."""
-        if (trips := iteration.most_trips(MAX_UNROLLED + 1)) is not None:
+        if (trips := iteration.max_trips(MAX_UNROLLED + 1)) is not None:
             self._unrolled += trips
         if self._unrolled > MAX_UNROLLED:
             raise CompileError(
@@ -112,14 +113,14 @@ class Loops:
             )
         return trips
 
-    def _unroll(self, iteration: Iteration, trip: Trip) -> list[Path]:
+    def _unroll(self, iteration: Iteration, trip: Trip) -> list[OpenBlock]:
         e, flow = self._e, self._flow
         if (trips := self.count_unrolled(iteration)) is None:
             raise CompileError(
                 "only a loop whose length is known at compile time can be unrolled",
                 "make its bounds constants",
             )
-        done: list[Path] = []
+        done: list[OpenBlock] = []
         for number in range(trips):
             at = [each.at(e, Static(number)) for each in iteration.counters]
             inside, ended = flow.fork(iteration.has_item(e, at), BODY)

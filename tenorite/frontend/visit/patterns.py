@@ -19,7 +19,7 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.semantics import attributes, classes, indexing
 from tenorite.frontend.semantics.comparisons import compare
 from tenorite.frontend.semantics.unpacking import gather
-from tenorite.frontend.visit.cfg_builder import Branches, Path
+from tenorite.frontend.visit.cfg_builder import Branches, OpenBlock
 from tenorite.frontend.visit.expressions import Expressions
 from tenorite.types.aggregates import OPTIONAL
 from tenorite.types.core import Static, number_type
@@ -53,7 +53,7 @@ class Patterns:
         return branches
 
     def _all(self, tests: Iterable[_Test]) -> Branches:
-        failed: list[Path] = []
+        failed: list[OpenBlock] = []
         for test in tests:
             passed, rest = test()
             failed += rest

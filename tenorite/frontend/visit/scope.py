@@ -8,19 +8,19 @@ from tenorite.capture import annotation_scopes
 from tenorite.capture.guards import MISSING
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import annotated
-from tenorite.frontend.core.emitter import Emitter, Lender, literal
-from tenorite.frontend.core.values import UNSET, Tuple, Value, items_as, kinds_in, tuple_of
+from tenorite.frontend.core.emitter import CaptureBinder, Emitter, literal
+from tenorite.frontend.core.values import UNSET, Aggregate, Value, items_as, kinds_in, tuple_of
 from tenorite.frontend.semantics import captures, cells
 from tenorite.frontend.syntax.definition import Definition
 from tenorite.frontend.syntax.hints import suggestion
 from tenorite.frontend.syntax.name_analysis import free_names
-from tenorite.frontend.visit.cfg_builder import Flow, unassigned
-from tenorite.types.aggregates import UNSURE, Captured, Cell, Closure
+from tenorite.frontend.visit.cfg_builder import CfgBuilder, unassigned
+from tenorite.types.aggregates import MAYBE_UNASSIGNED, Captured, Cell, Closure
 from tenorite.types.annotations import Pattern
 
 
-class Scope(Lender):
-    def __init__(self, definition: Definition, e: Emitter, flow: Flow, depth: int) -> None:
+class Scope(CaptureBinder):
+    def __init__(self, definition: Definition, e: Emitter, flow: CfgBuilder, depth: int) -> None:
         self._definition, self._e, self._flow, self._depth = definition, e, flow, depth
         self._names = definition.names
         self.pins: dict[str, Pattern] = {}
@@ -30,21 +30,21 @@ class Scope(Lender):
         self.overlay: dict[str, Value] = {}
         """The variables of the comprehensions that are being compiled."""
         if self._names.makes_closures:
-            e.lender = self
+            e.captures_binder = self
 
     def enter(self, closure: Value, specialisation: Hashable) -> None:
         """Take a closure's captures, and make the cells. It comes before any assignment."""
-        if isinstance(closure, Tuple) and isinstance(kind := closure.kind, Closure):
+        if isinstance(closure, Aggregate) and isinstance(kind := closure.kind, Closure):
             for name, value in zip(kind.captures, closure.items[len(kind.defaults) :], strict=True):
                 self._flow.assign(name, value)
         for name in self._names.cells:
             self._flow.hold(name, cells.make(self._e, specialisation, f".{name}", UNSET))
 
-    def _cell(self, name: str) -> Tuple | None:
+    def _cell(self, name: str) -> Aggregate | None:
         if name not in (*self._names.cells, *self._names.nonlocals):
             return None
         cell = captures.value_of(self._flow.read(name) or UNSET)
-        if not (isinstance(cell, Tuple) and isinstance(cell.kind, Cell)):
+        if not (isinstance(cell, Aggregate) and isinstance(cell.kind, Cell)):
             raise CompileError(
                 f"'{name}' is a variable of the host, so a kernel cannot assign it",
                 "write the result to an array argument",
@@ -64,7 +64,7 @@ class Scope(Lender):
         function = self._definition.function
         if name in self._definition.uncaptured:
             return annotation_scopes.value_of(function, name)
-        if (host := self._e.observed.variable(function, name)) is MISSING:
+        if (host := self._e.guards.variable(function, name)) is MISSING:
             known = *self.overlay, *self._flow.variables, *function.__globals__, *dir(builtins)
             raise CompileError(f"name '{name}' is not defined", suggestion(name, known))
         return host
@@ -80,10 +80,10 @@ class Scope(Lender):
             return e.lift(self.host(name), name)
         if (value := self._flow.read(name)) is not None:
             value = captures.value_of(value)
-            if parts := items_as(value, UNSURE):
+            if parts := items_as(value, MAYBE_UNASSIGNED):
                 e.check(parts[0], UnboundLocalError, unassigned(literal(name)))
                 value = parts[1]
-        if isinstance(value, Tuple) and isinstance(value.kind, Cell):
+        if isinstance(value, Aggregate) and isinstance(value.kind, Cell):
             value = cells.read(e, value, UnboundLocalError, unassigned(literal(name)))
         if value is UNSET:  # a closure's, which a later call may find assigned
             raise e.fail(UnboundLocalError, unassigned(literal(name)))
@@ -99,21 +99,21 @@ class Scope(Lender):
         node: ast.FunctionDef | ast.Lambda,
         defaults: Mapping[str, Value],
         patterns: Mapping[str, Pattern],
-    ) -> Tuple:
+    ) -> Aggregate:
         used = free_names(node)
         held = tuple(name for name in used if name in self.overlay)
         variables = tuple(name for name in used if self._names.is_local(name) and name not in held)
         code = self._definition.nested(node, patterns, held + variables)
         kind = Closure(code, tuple(defaults), held + variables, fleeting=bool(held))
-        named = (Tuple((), Captured(name, self._depth)) for name in variables)
+        named = (Aggregate((), Captured(name, self._depth)) for name in variables)
         return tuple_of((*defaults.values(), *(self.overlay[name] for name in held), *named), kind)
 
-    def lend(self, value: Value, for_good: bool = False) -> Value:
+    def bind(self, value: Value, for_good: bool = False) -> Value:
         return captures.lend(
             value, self._depth, lambda name: self._flow.capture(name) or UNSET, for_good
         )
 
-    def reclaim(self, value: Value) -> Value:
+    def unbind(self, value: Value) -> Value:
         return captures.reclaim(value, self._depth)
 
 

@@ -10,17 +10,17 @@ from typing import Any, ClassVar
 from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import DeadEnd
-from tenorite.frontend.core.special_methods import user_class, written_in
-from tenorite.frontend.core.values import NONE, Runtime, Value, constant
+from tenorite.frontend.core.emitter import Unreachable
+from tenorite.frontend.core.special_methods import find_method, user_class
+from tenorite.frontend.core.values import NONE, Dynamic, Value, constant
 from tenorite.frontend.semantics import attributes, formatting, indexing, operators
 from tenorite.frontend.semantics.indexing import Place
 from tenorite.frontend.semantics.unpacking import unpack
 from tenorite.frontend.syntax.definition import Definition
 from tenorite.frontend.syntax.unsupported import unsupported
-from tenorite.frontend.visit.cfg_builder import Binding, Path
+from tenorite.frontend.visit.cfg_builder import Binding, OpenBlock
 from tenorite.frontend.visit.expressions import Expressions, is_python_number, symbol_of
-from tenorite.frontend.visit.function_state import Frame
+from tenorite.frontend.visit.function_state import FunctionState
 from tenorite.frontend.visit.loops import BODY
 from tenorite.frontend.visit.patterns import Patterns
 from tenorite.ir.builder import attribute
@@ -31,19 +31,19 @@ from tenorite.types.core import Scalar, Static, kind_of
 
 @dataclass(frozen=True)
 class Return:
-    path: Path
+    path: OpenBlock
     value: Value
     node: ast.stmt
 
 
 @dataclass
 class _Exits:
-    breaks: list[Path] = field(default_factory=list)
-    continues: list[Path] = field(default_factory=list)
+    breaks: list[OpenBlock] = field(default_factory=list)
+    continues: list[OpenBlock] = field(default_factory=list)
 
 
 class Statements:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: FunctionState) -> None:
         self._frame, self._e, self._flow = frame, frame.e, frame.flow
         self._names = frame.definition.names
         self._expressions = Expressions(frame)
@@ -67,7 +67,7 @@ class Statements:
                     raise unsupported(node)
                 try:
                     rule(self, node)
-                except DeadEnd:
+                except Unreachable:
                     self._flow.reachable = False
 
     def _expression(self, node: ast.Expr) -> None:
@@ -137,23 +137,21 @@ class Statements:
 
     def _augmented(self, node: ast.AugAssign) -> None:
         e, symbol, place = self._e, symbol_of(node.op), self._place(node.target)
-        old, operand = e.present(place.get()), self._evaluate(node.value)
+        old, operand = e.unwrap_optional(place.get()), self._evaluate(node.value)
         if kind_of(old) is LIST:
             raise CompileError(
                 "a list cannot grow in a kernel", "use a tuple, or an array from tn.local"
             )
         name = f"__i{operators.METHODS[symbol]}__"
-        if (new := e.special(name, old, operand)) is None:
+        if (new := e.call_special_method(name, old, operand)) is None:
             with self._expressions.updating(place.is_plain and is_python_number(old)):
                 new = self._expressions.operate(node.op, old, operand)
             place.set(new)
-        elif not (
-            place.is_plain and _keeps_instance(written_in(user_class(old), name, e.observed))
-        ):
+        elif not (place.is_plain and _keeps_instance(find_method(user_class(old), name, e.guards))):
             place.set(new)
 
     def _if(self, node: ast.If) -> None:
-        ends: list[Path] = []
+        ends: list[OpenBlock] = []
         branches = self._expressions.test(node.test)
         for paths, body, name in zip(
             branches, (node.body, node.orelse), ("then", "else"), strict=True
@@ -171,7 +169,7 @@ class Statements:
             Patterns(self._expressions),
             self._evaluate(node.subject),
         )
-        ends: list[Path] = []
+        ends: list[OpenBlock] = []
         for case in node.cases:
             matched, unmatched = patterns.case(case, subject)
             if flow.join(matched, "case"):
@@ -182,33 +180,38 @@ class Statements:
         flow.join([*ends, *flow.leave()], "endmatch", self._names.live_after[node])
 
     def _while(self, node: ast.While) -> None:
-        breaks: list[Path] = []
+        breaks: list[OpenBlock] = []
         test = partial(self._expressions.test, node.test, BODY)
         done = self._frame.loops.repeat(node, "while", test, partial(self._trip, node, breaks))
         self._leave_loop(node, done, breaks)
 
     def _for(self, node: ast.For) -> None:
-        breaks: list[Path] = []
+        breaks: list[OpenBlock] = []
         iteration = self._expressions.comprehensions.iterate(node.iter)
         done = self._frame.loops.over(node, iteration, partial(self._trip, node, breaks))
         self._leave_loop(node, done, breaks)
 
     def _trip(
-        self, node: ast.While | ast.For, breaks: list[Path], item: Callable[[], Value] | None = None
+        self,
+        node: ast.While | ast.For,
+        breaks: list[OpenBlock],
+        item: Callable[[], Value] | None = None,
     ) -> bool:
         """Compile the body once. False if no path goes round again."""
         self._loops.append(exits := _Exits(breaks))
         try:
             if item and isinstance(node, ast.For):
                 self._bind(node.target, item())
-        except DeadEnd:
+        except Unreachable:
             self._flow.reachable = False
         self._block(node.body)
         self._loops.pop()
         live = self._names.live_at_head[node]
         return self._flow.join([*exits.continues, *self._flow.leave()], "next", live)
 
-    def _leave_loop(self, node: ast.While | ast.For, done: list[Path], breaks: list[Path]) -> None:
+    def _leave_loop(
+        self, node: ast.While | ast.For, done: list[OpenBlock], breaks: list[OpenBlock]
+    ) -> None:
         if node.orelse and self._flow.join(done, "else", self._names.live_at_head[node]):
             self._block(node.orelse)
             done = self._flow.leave()
@@ -224,7 +227,7 @@ class Statements:
     def _return(self, node: ast.Return) -> None:
         value = self._evaluate(node.value) if node.value else NONE
         if self._names.makes_closures:
-            value = self._frame.scope.lend(value, for_good=True)
+            value = self._frame.scope.bind(value, for_good=True)
         self._returns += (Return(path, value, node) for path in self._flow.leave())
 
     def _with(self, node: ast.With) -> None:
@@ -243,11 +246,11 @@ class Statements:
             self._block(node.body)
 
     def _assert(self, node: ast.Assert) -> None:
-        if not (self._e.checked or self._e.extension.keeps_asserts):
+        if not (self._e.checked or self._e.hooks.keeps_asserts):
             return
         holds, fails = self._expressions.test(node.test, ("holds", "fails"))
         if self._flow.join(fails, "fails"):
-            with contextlib.suppress(DeadEnd):  # the message itself may raise
+            with contextlib.suppress(Unreachable):  # the message itself may raise
                 message = (
                     self._expressions.text(node.msg)
                     if node.msg
@@ -270,7 +273,7 @@ class Statements:
         formatting.emit_failure(
             self._e, name, self._expressions.text(args[0]) if args else formatting.fixed("")
         )
-        raise DeadEnd
+        raise Unreachable
 
     def _exception_name(self, cls: Any) -> str:
         """As a check spells it."""
@@ -286,7 +289,7 @@ class Statements:
         if not own:
             return base.__name__
         name = f"{cls.__module__}.{cls.__qualname__}({base.__name__})"
-        self._e.observed.exceptions[name] = cls
+        self._e.guards.exceptions[name] = cls
         return name
 
     _RULES: ClassVar[dict[type[ast.stmt], Callable[["Statements", Any], None]]] = {
@@ -318,7 +321,7 @@ def _keeps_instance(method: Any) -> bool:
 
 def _label(value: Value, name: str) -> None:
     """A new shared or local array takes the name of the first variable that holds it."""
-    if isinstance(value, Runtime) and isinstance(
+    if isinstance(value, Dynamic) and isinstance(
         op := value.ssa.owner, mir.AllocOp | mir.DynamicSharedOp
     ):
         if not op.label.data:

@@ -12,12 +12,12 @@ from types import FunctionType, NoneType
 from typing import Any
 
 from tenorite.jit.binding import Arguments, Nest, Parameters, constant
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import libraries, torch_tensors
-from tenorite.runtime.interop.operands import Resident, overlapping
-from tenorite.types.aggregates import Choice, Closure, Partial, Struct
-from tenorite.types.core import Scalar, Static, TupleType, identity
-from tenorite.types.host_values import WithGlobals, closure_of, parts_of
+from tenorite.runtime.interop.operands import DeviceArrayBase, overlapping
+from tenorite.types.aggregates import Closure, EnumKind, Partial, Struct
+from tenorite.types.core import AggregateType, Scalar, Static, identity
+from tenorite.types.host_values import WithGlobals, closure_of, flatten_host
 from tenorite.types.reflection import evaluated_annotations
 
 _MOST_PAIRED = 8
@@ -34,7 +34,7 @@ def listed(items: Sequence[str]) -> str:
     return "".join(f"{each}, " for each in items)
 
 
-class Form:
+class Binder:
     def __init__(
         self, parameters: Parameters, arguments: Arguments, count: int, keywords: Sequence[str]
     ) -> None:
@@ -105,7 +105,9 @@ class Form:
         self.reads.append(f"if {wrong}: raise OtherForm")
 
     def _add(self, name: str, node: object, value: Any) -> None:
-        if not (isinstance(value, Resident) or libraries.is_tensor(value)):  # their kinds tell
+        if not (
+            isinstance(value, DeviceArrayBase) or libraries.is_tensor(value)
+        ):  # their kinds tell
             self._guard(f"type({name}) is not {self.constant(type(value))}")
         match node:
             case Scalar():
@@ -113,12 +115,12 @@ class Form:
             case Static():
                 is_plain = type(value) in (int, bool, str, type, NoneType)
                 self.key.append(name if is_plain else f"{self.constant(identity)}({name})")
-            case TupleType(kind=Choice() as choice):
+            case AggregateType(kind=EnumKind() as choice):
                 self.flat.append(f"{self.constant(_codes(choice))}[{name}]")
-            case Operand():
+            case ArrayArg():
                 self._add_array(name, value)
             case Nest():
-                parts = parts_of(value) or closure_of(value)
+                parts = flatten_host(value) or closure_of(value)
                 assert parts
                 items = self._items(name, node, value, parts.names)
                 for each in zip(items, node.items, parts.items, strict=True):
@@ -136,7 +138,7 @@ class Form:
         if isinstance(node.kind, Closure):
             return self._captures(name, value)
         if isinstance(node.kind, Partial):
-            parts = self._let(f"{self.constant(parts_of)}({name})")
+            parts = self._let(f"{self.constant(flatten_host)}({name})")
             self.key.append(f"{parts}.kind")
             return self._unpacked(f"{parts}.items", len(node.items))
         if isinstance(node.kind, Struct) and hasattr(value, "__dict__"):
@@ -157,7 +159,7 @@ class Form:
         return [*defaults, *(self._let(f"{each}.cell_contents") for each in cells)]
 
     def _add_array(self, name: str, value: Any) -> None:
-        if isinstance(value, Resident):
+        if isinstance(value, DeviceArrayBase):
             self.ours[len(self._extents)] = name
             self._any_is_borrowed |= value._memory.is_borrowed
             self.key.append(f"{name}._kind")
@@ -176,7 +178,7 @@ class Form:
             reads += f"{pointer} = {name}.data_ptr()", f"{end} = {pointer} + {high}"
         elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
             library, ask, reads = "cupy", libraries.cupy_stream, self.reads
-            find, memory = self.constant(libraries.cupy_geometry), self._let(f"{name}.data")
+            find, memory = self.constant(libraries.cupy_layout), self._let(f"{name}.data")
             laid = self._let(f"{find}({name}.dtype, {name}.shape, {name}.strides)")
             kind, packed = f"{laid}.kind", f"{laid}.packed"
             pointer, ordinal = self._let(f"{memory}.ptr"), self._let(f"{memory}.device_id")
@@ -223,5 +225,5 @@ _set: Any = lru_cache(maxsize=256)(frozenset)
 
 
 @lru_cache(maxsize=256)
-def _codes(choice: Choice) -> dict[Any, int]:
+def _codes(choice: EnumKind) -> dict[Any, int]:
     return choice.codes

@@ -11,16 +11,16 @@ from functools import lru_cache, partial
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tenorite.abi.packing import Layout
+from tenorite.abi.packing import ParamPacker
 from tenorite.capture.snapshots import Bindings
 from tenorite.jit import tables
 from tenorite.jit.binding import Arguments
-from tenorite.jit.fast_launch.binder import Form, OtherForm, listed
-from tenorite.jit.launch import Launch, Shortcut
+from tenorite.jit.fast_launch.binder import Binder, OtherForm, listed
+from tenorite.jit.launch import Launch, Launcher
 from tenorite.runtime import devices, streams, torch_private
 from tenorite.runtime.cuda.kernel import GpuKernel
 from tenorite.runtime.interop import torch_autograd
-from tenorite.runtime.interop.operands import Resident
+from tenorite.runtime.interop.operands import DeviceArrayBase
 from tenorite.types.core import identity
 
 _MOST_FORMS, _MOST_OF_A_FORM = 64, 1024
@@ -43,7 +43,7 @@ def made(launch, /, *args, **kwargs):
                 way = 3
                 {copies}
                 queue = default
-                if reasons_for_care or current_scope() or launch._stream is not None:
+                if fast_path_blockers or current_scope() or launch._stream is not None:
                     queue = plain_queue(gpu, launch._stream)
                 stream = {stream}
                 if not (claim.value or {unusual}):
@@ -67,10 +67,10 @@ def made(launch, /, *args, **kwargs):
 
 class _Known(NamedTuple):
     key_of: Callable[[Sequence[object], Mapping[str, object]], tuple[object, ...]]
-    shortcuts: dict[object, Shortcut]
+    shortcuts: dict[object, Launcher]
 
 
-class Shortcuts:
+class LauncherCache:
     """One kernel's."""
 
     def __init__(self) -> None:
@@ -78,7 +78,7 @@ class Shortcuts:
 
     def find(
         self, launch: Launch, args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> Shortcut | None:
+    ) -> Launcher | None:
         for known in tuple(self._forms.values()):
             try:
                 return known.shortcuts[launch._key, known.key_of(args, kwargs)]
@@ -93,19 +93,19 @@ class Shortcuts:
         kwargs: Mapping[str, object],
         arguments: Arguments,
         kernel: GpuKernel,
-    ) -> Shortcut | None:
+    ) -> Launcher | None:
         """Remember a launch that the full path has made."""
         if arguments.transfers or launch._shape.cooperative or kernel.interface.cooperative:
             return None
         try:
-            form = Form(launch._kernel._parameters, arguments, len(args), tuple(kwargs))
+            form = Binder(launch._kernel._parameters, arguments, len(args), tuple(kwargs))
             known = self._known(form)
             hash(key := known.key_of(args, kwargs))
         except (OtherForm, TypeError, ValueError):  # the last is for a tensor under a torch mode
             return None
-        hidden = form.add_hidden(sum(table.is_passed for table in kernel.observed.tables))
-        layout = Layout(kernel.layout.types, joined=form.ours)
-        if len(form.flat) != layout.count:  # a real number has become a complex one
+        hidden = form.add_hidden(sum(table.is_passed for table in kernel.guards.tables))
+        packer = ParamPacker(kernel.packer.types, joined=form.ours)
+        if len(form.flat) != packer.count:  # a real number has become a complex one
             return None
         if any(each.stream for each in arguments.arrays):
             kernel.keep_loaded()
@@ -113,11 +113,11 @@ class Shortcuts:
             known.shortcuts.clear()
         form.constant(arguments.given)  # which keeps alive what the key has the `id` of
         made = known.shortcuts[launch._key, key] = _shortcut(
-            form, key, launch, kernel, layout, hidden, arguments
+            form, key, launch, kernel, packer, hidden, arguments
         )
         return made
 
-    def _known(self, form: Form) -> _Known:
+    def _known(self, form: Binder) -> _Known:
         source = _KEY_OF.format(reads=_lines(form.reads, 1), key=listed(form.key))
         name = source, *map(identity, form.constants.values())
         if (known := self._forms.get(name)) is None:
@@ -128,16 +128,16 @@ class Shortcuts:
 
 
 def _shortcut(
-    form: Form,
+    form: Binder,
     key: Sequence[object],
     launch: Launch,
     kernel: GpuKernel,
-    layout: Layout,
+    packer: ParamPacker,
     hidden: Sequence[str],
     arguments: Arguments,
-) -> Shortcut:
-    gpu, launcher = kernel.gpu, kernel.launcher(launch._shape)
-    fill = struct.Struct(f"={launcher.head()}{layout.format}").pack_into
+) -> Launcher:
+    gpu, launcher = kernel.gpu, kernel.driver_launch(launch._shape)
+    fill = struct.Struct(f"={launcher.head()}{packer.format}").pack_into
     requirement, owners = launch._kernel._requirement, [*form.streams.values()]
     # No stream may have to wait for an owner's, or be one whose capture the arrays do not show.
     unusual = [f"stream != {each}" for each in owners]
@@ -149,7 +149,7 @@ def _shortcut(
     written = [name for at, name in form.tensors.items() if kernel.interface.written[at]]
     if form.tensors:
         requires_grad = any(arguments.arrays[at].tensor.requires_grad for at in form.tensors)
-        unusual += torch_autograd.fast_path_blockers(form.constant, bool(written) and requires_grad)
+        unusual += torch_autograd.fast_path_tests(form.constant, bool(written) and requires_grad)
     bump = ""
     if written:
         bump = f"{form.constant(torch_private.functions().bump_versions)}(({listed(written)}))"
@@ -167,7 +167,7 @@ def _shortcut(
         **_claims(form, kernel.interface.written),
     )
     scope = {
-        "reasons_for_care": devices.reasons_for_care,
+        "fast_path_blockers": devices.fast_path_blockers,
         "current_scope": streams.current_scope,
         "plain_queue": streams.plain_queue,
         "kernel": kernel,
@@ -176,23 +176,23 @@ def _shortcut(
         "gpu": gpu,
         "default": gpu.default,
         "claim": gpu.failures.claim,
-        "fill": partial(_fill_narrow, fill, layout) if layout.has_narrow else fill,
+        "fill": partial(_fill_narrow, fill, packer) if packer.has_narrow else fill,
     }
     for name in ("spare", "new_buffer", "block", "tail", "fill_maps", "attempt", "insist"):
         scope[name] = getattr(launcher, name)
-    made: Shortcut = _made(source, form.constants | form.memos | scope)
+    made: Launcher = _made(source, form.constants | form.memos | scope)
     torch_private.hide_from_compiler(made)
     return made
 
 
-def _guards(form: Form, kernel: GpuKernel, hidden: Sequence[str]) -> dict[str, str]:
+def _guards(form: Binder, kernel: GpuKernel, hidden: Sequence[str]) -> dict[str, str]:
     """Write the test of the kernel's guards, and the lines that find its hidden arguments."""
-    observed, name = kernel.observed, form.constant
-    quick, check = observed.as_test(name), name(observed.check)
+    guards, name = kernel.guards, form.constant
+    quick, check = guards.as_test(name), name(guards.check)
     if not hidden:
         return {"holds": f"{quick} or {check}()", "copies": ""}
     find, copies = name(tables.current_copy), name(kernel.table_copies)
-    arrays = [name(table.value) for table in observed.tables if table.is_passed]
+    arrays = [name(table.value) for table in guards.tables if table.is_passed]
     lines = [
         f"{variable} = {find}({copies}, {index}, bindings({array}))"
         for index, (variable, array) in enumerate(zip(hidden, arrays, strict=True))
@@ -201,13 +201,13 @@ def _guards(form: Form, kernel: GpuKernel, hidden: Sequence[str]) -> dict[str, s
     return {"holds": holds, "copies": _lines(lines, 4)}
 
 
-def _same(form: Form, expression: str, value: object) -> str:
+def _same(form: Binder, expression: str, value: object) -> str:
     if value is False:
         return f"not ({expression})"
     return f"({expression}) {'is' if type(value) is object else '=='} {form.constant(value)}"
 
 
-def _claims(form: Form, written: Sequence[bool]) -> dict[str, str]:
+def _claims(form: Binder, written: Sequence[bool]) -> dict[str, str]:
     if not form.ours:
         return {"before": "", "after": ""}
     arrays = [(name, written[at]) for at, name in form.ours.items()]
@@ -221,7 +221,7 @@ def _claims(form: Form, written: Sequence[bool]) -> dict[str, str]:
 _SEEN = "_read_in", "_written_in"
 
 
-def _claim(gpu: Any, queue: Any, *arrays: tuple[Resident, bool]) -> object:
+def _claim(gpu: Any, queue: Any, *arrays: tuple[DeviceArrayBase, bool]) -> object:
     spans = [(each._memory, each._low, each._high, writes) for each, writes in arrays]
     with gpu.context.current():
         epoch = gpu.order.claim(queue, spans)
@@ -230,9 +230,9 @@ def _claim(gpu: Any, queue: Any, *arrays: tuple[Resident, bool]) -> object:
     return epoch
 
 
-def _fill_narrow(fill: Callable[..., None], layout: Layout, *values: Any) -> None:
+def _fill_narrow(fill: Callable[..., None], packer: ParamPacker, *values: Any) -> None:
     buffer, offset, grid, block, stream, tail, *flat = values
-    fill(buffer, offset, grid, block, stream, tail, *layout.narrowed(flat))
+    fill(buffer, offset, grid, block, stream, tail, *packer.narrowed(flat))
 
 
 def _lines(lines: Sequence[str], depth: int) -> str:

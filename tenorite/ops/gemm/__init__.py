@@ -68,7 +68,7 @@ def _shape_of(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
 
 @lru_cache(maxsize=1024)
 def _choose(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
-    if a.geometry.element is F32 or limits.capability < 80:
+    if a.layout.element is F32 or limits.capability < 80:
         return by_registers(limits, a, b, c)
     if limits.capability == 90 and all(each.suits_tma(each.is_transposed) for each in (a, b)):
         return by_wgmma(limits, a, b, c)
@@ -87,7 +87,7 @@ def by_mma(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
     depth, stages = next(
         (depth, stages)
         for depth, stages in ((64, 3), (32, 4))
-        if 2 * (rows + columns) * depth * stages <= limits.most_shared
+        if 2 * (rows + columns) * depth * stages <= limits.max_shared_bytes
     )
     aligned = a.is_aligned and b.is_aligned
     return Plan(launch, (a.is_transposed, b.is_transposed, aligned, depth, stages))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.strides import Geometry
+from tenorite.abi.strides import StridedLayout
 from tenorite.errors import LaunchError
 from tenorite.ops import host
 from tenorite.ops.axes import WIDEST, merged
@@ -70,24 +70,24 @@ def _by_rows(
         present = iter(given)
         rest = [None if each is None else next(present).value for each in columns.values()]
         rest += map(np.float64, numbers)
-        if plan := source.geometry.size and _plan(source.geometry, written.geometry):
+        if plan := source.layout.size and _plan(source.layout, written.layout):
             arrays = source.view(plan.x), written.view(plan.out)
             kernel[plan.blocks, plan.threads](*arrays, *rest, plan.share)
-        elif source.geometry.size:
+        elif source.layout.size:
             if_long(source, written, *rest)
     return target.value
 
 
 class _Plan(NamedTuple):
-    x: Geometry
-    out: Geometry
+    x: StridedLayout
+    out: StridedLayout
     blocks: int
     threads: int
     share: held.Share
 
 
 @lru_cache(maxsize=1024)
-def _plan(x: Geometry, out: Geometry) -> _Plan | None:
+def _plan(x: StridedLayout, out: StridedLayout) -> _Plan | None:
     """None if a row is too long for a block's registers."""
     *outer, length = x.shape
     if length > _MOST_EACH * _MOST_THREADS:

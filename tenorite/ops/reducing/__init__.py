@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.strides import Geometry, dense, geometry
+from tenorite.abi.strides import StridedLayout, dense, strided_layout
 from tenorite.errors import LaunchError
 from tenorite.jit.launch import Launch
 from tenorite.ops import accumulators, functions, host
@@ -90,7 +90,7 @@ def folded(x: Given, axes: tuple[int, ...], fold: Fold, dtypes: Sequence[Any]) -
         sources,
         written,
     ):
-        passes = _passes(sources[0].geometry, axes, fold.commutes)
+        passes = _passes(sources[0].layout, axes, fold.commutes)
         for launch, source, out, is_last, sizes in passes:
             outs = written
             if not is_last:
@@ -100,14 +100,16 @@ def folded(x: Given, axes: tuple[int, ...], fold: Fold, dtypes: Sequence[Any]) -
     return [each.value for each in targets]
 
 
-def _views(arrays: Sequence[Given], like: Geometry) -> tuple[Any, ...]:
-    return tuple([each.view(geometry(each.element, like.shape, like.strides)) for each in arrays])
+def _views(arrays: Sequence[Given], like: StridedLayout) -> tuple[Any, ...]:
+    return tuple(
+        [each.view(strided_layout(each.element, like.shape, like.strides)) for each in arrays]
+    )
 
 
 class _Pass(NamedTuple):
     launch: Launch
-    source: Geometry
-    out: Geometry
+    source: StridedLayout
+    out: StridedLayout
     """The source's shape, but for a value for each chunk along the last axis."""
     is_last: bool
     sizes: tuple[int, ...]
@@ -115,7 +117,7 @@ class _Pass(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def _passes(x: Geometry, axes: tuple[int, ...], commutes: bool) -> list[_Pass]:
+def _passes(x: StridedLayout, axes: tuple[int, ...], commutes: bool) -> list[_Pass]:
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     if 0 in (x.shape[axis] for axis in kept):
         return []
@@ -133,7 +135,7 @@ def _passes(x: Geometry, axes: tuple[int, ...], commutes: bool) -> list[_Pass]:
     return passes
 
 
-def _pass(x: Geometry, kept: int) -> _Pass:
+def _pass(x: StridedLayout, kept: int) -> _Pass:
     """Of a view whose first axes are kept."""
     *outer, length = x.shape
     lines = math.prod(outer)

@@ -26,7 +26,7 @@ def scan(
     source, function = host.read("scan", "x", x), functions.checked("scan", "op", op)
     function, start, dtype = accumulators.settled("scan", function, source.element.dtype, initial)
     exclusive = host.flag("scan", "exclusive", exclusive)
-    target = host.result("scan", out, (source.geometry.size,), [source], dtype=dtype)
+    target = host.result("scan", out, (source.layout.size,), [source], dtype=dtype)
     return _scanned(function, source, start, exclusive, target)
 
 
@@ -38,7 +38,7 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
     """
     source = host.read("cumsum", "x", x)
     zero, dtype = accumulators.for_sums(source.element.dtype)
-    target = host.result("cumsum", out, (source.geometry.size,), [source], dtype=dtype)
+    target = host.result("cumsum", out, (source.layout.size,), [source], dtype=dtype)
     if target.element.dtype.kind in "fc":
         zero = np.result_type(zero, target.element.dtype).type(0)
     # Minus zero is the one that changes no float.
@@ -48,7 +48,7 @@ def cumsum(x: Any, *, out: Any = None) -> Any:
 def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
     staged = host.Staged("scan", [x], [target], True, functions.arrays_in(op), [op])
     with staged as ((source,), (written,)):
-        if size := source.geometry.size:
+        if size := source.layout.size:
             width = WIDEST // max(initial.itemsize, source.element.size, 4)
             tiles, words = -(-size // (THREADS * LOADS * width)), -(-initial.itemsize // 4)
             clear(status := source.new((tiles * words,), np.dtype(np.uint64)))
@@ -60,7 +60,7 @@ def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given)
 def _flat(x: Given) -> Any:
     if len(x.shape) == 1:
         return x.value
-    (line,) = merged([x.geometry], range(len(x.shape)))
+    (line,) = merged([x.layout], range(len(x.shape)))
     if len(line.shape) == 1:
         return x.view(line)
     return _flat(host.given("x", elementwise.map(_same, x.value)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, SSAValue
 
 from tenorite.analysis import affine, intervals
-from tenorite.analysis.affine import Atom, Linear
+from tenorite.analysis.affine import Affine, Atom
 from tenorite.analysis.intervals import I64, Interval
 from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
@@ -25,16 +25,16 @@ _MOST_STEPS, _DEEPEST = 40, 12
 
 @dataclass(frozen=True)
 class Product:
-    a: Linear
-    b: Linear
+    a: Affine
+    b: Affine
 
 
 @dataclass(frozen=True)
 class Quotient:
     """By a divisor that is positive, as the guard sees it, whether or not the check runs."""
 
-    a: Linear
-    b: Linear
+    a: Affine
+    b: Affine
 
 
 class Unbounded(Exception):
@@ -71,9 +71,9 @@ class Bounds:
         self._limit = intervals.I32 if is_small else Interval(-(2**48), 2**48)
         self._made: dict[Atom, Interval] = {}
         self._steps = _MOST_STEPS
-        self.limits: list[Linear] = []
+        self.limits: list[Affine] = []
         """These keep the arithmetic of the conditions from wrapping."""
-        self.conditions: list[Linear] = []
+        self.conditions: list[Affine] = []
         """If none of these or of the limits is negative, all that was required holds."""
 
     def require_natural(self, index: SSAValue) -> None:
@@ -124,16 +124,16 @@ class Bounds:
         if self._span(most).high > allowed.high:
             self._require(affine.constant(allowed.high) - most)
 
-    def _require(self, form: Linear, exempt: Atom = None) -> None:
+    def _require(self, form: Affine, exempt: Atom = None) -> None:
         if (span := self._span(form, exempt)).high < 0:  # it would always take the original code
             raise Unbounded
         if span.low < 0 and (self._has_made(form) or not self._ranges.proves(form)):
             self.conditions.append(form)
 
-    def _has_made(self, form: Linear) -> bool:
+    def _has_made(self, form: Affine) -> bool:
         return any(atom in self._made for atom in form.terms)
 
-    def _span(self, form: Linear, exempt: Atom = None) -> Interval:
+    def _span(self, form: Affine, exempt: Atom = None) -> Interval:
         """Once its atoms are limited. No partial sum of it leaves 64 bits."""
         span, size = Interval(form.constant, form.constant), abs(form.constant)
         for atom, factor in form.terms.items():
@@ -157,7 +157,7 @@ class Bounds:
     def _varies(self, atom: Atom) -> bool:
         return atom not in self._made and not self._invariants.has(atom)
 
-    def _extreme(self, form: Linear, sign: int) -> Linear:
+    def _extreme(self, form: Affine, sign: int) -> Affine:
         """An invariant form that is at least as large (1), or as small (-1)."""
         while varying := [atom for atom in form.terms if self._varies(atom)]:
             self._steps -= 1
@@ -172,7 +172,7 @@ class Bounds:
     def _rank(self, atom: Atom) -> int:
         return self._ranges.rank.get(atom, 0) if self._varies(atom) else -1
 
-    def _bound(self, atom: SSAValue, sign: int, is_alone: bool) -> Linear:
+    def _bound(self, atom: SSAValue, sign: int, is_alone: bool) -> Affine:
         """In terms of atoms that come before this one."""
         ranges, op = self._ranges, atom.owner
         for fact in ranges.facts_about(atom):
@@ -191,7 +191,7 @@ class Bounds:
             raise Unbounded
         return affine.constant(end)
 
-    def _last(self, atom: SSAValue, bound: Linear, sign: int, is_alone: bool) -> Linear | None:
+    def _last(self, atom: SSAValue, bound: Affine, sign: int, is_alone: bool) -> Affine | None:
         """The last value of a counter with a long step, which may be well short of the bound."""
         ranges, counter = self._ranges, self._ranges.inductions.get(atom)
         if not (counter and counter.step and counter.direction == sign):
@@ -211,7 +211,7 @@ class Bounds:
         )
         return start.plus(affine.of(made), sign)
 
-    def _quotient(self, a: Linear, b: Linear) -> Linear:
+    def _quotient(self, a: Affine, b: Affine) -> Affine:
         if not (a.terms or b.terms):
             return affine.constant(a.constant // b.constant)
         self._span(b)
@@ -220,7 +220,7 @@ class Bounds:
         self._made[made := Quotient(a, b)] = Interval(min(low // least, 0), max(high // least, 0))
         return affine.of(made)
 
-    def _product(self, op: mir.MulOp, sign: int) -> Linear:
+    def _product(self, op: mir.MulOp, sign: int) -> Affine:
         factors, highs = [], []
         for each in op.operands:
             least, most = (self._extreme(self._ranges.wrapping(each), way) for way in (-1, 1))
@@ -252,13 +252,13 @@ class Writer:
             self._made[value] = copy.results[0]
         return self._made.get(value, value)
 
-    def is_natural(self, form: Linear) -> SSAValue:
-        above = Linear({a: k for a, k in form.terms.items() if k > 0}, max(form.constant, 0))
+    def is_natural(self, form: Affine) -> SSAValue:
+        above = Affine({a: k for a, k in form.terms.items() if k > 0}, max(form.constant, 0))
         below, predicate = above - form, "le"
         if below.constant == 1 and below.terms:
             below, predicate = below.shifted(-1), "lt"
         if len(form.terms) == 1:  # with nothing added to it, so that it cannot wrap
-            side = Linear({atom: abs(factor) for atom, factor in form.terms.items()})
+            side = Affine({atom: abs(factor) for atom, factor in form.terms.items()})
             is_least = bool(above.terms)
             below = affine.constant(-form.constant) if is_least else side
             above, predicate = side if is_least else affine.constant(form.constant), "le"
@@ -268,7 +268,7 @@ class Writer:
     def _constant(self, value: int) -> SSAValue:
         return self._out.value(mir.ConstantOp, mir.INDEX, value=number(value, mir.INDEX))
 
-    def _sum(self, form: Linear) -> SSAValue:
+    def _sum(self, form: Affine) -> SSAValue:
         if form not in self._made:
             out, total = self._out, None
             for atom, factor in form.terms.items():

@@ -57,7 +57,7 @@ def merge_across_branches(kernel: mir.FuncOp) -> bool:
 
 def _chains(cfg: Cfg) -> Iterator[_Chain]:
     taken: set[Block] = set()
-    for head in cfg.order:
+    for head in cfg.reverse_postorder:
         chain, at = _Chain(head, head), head
         while head not in taken and chain.forks < _MOST_FORKS and (fork := _fork(cfg, at)):
             if at is not head:
@@ -69,7 +69,7 @@ def _chains(cfg: Cfg) -> Iterator[_Chain]:
             chain.blocks, chain.join = chain.blocks + inner, at
             chain.forks += 1
             for block in inner:
-                (source, *others), above = cfg.predecessors[block], cfg.parent[block]
+                (source, *others), above = cfg.predecessors[block], cfg.idom[block]
                 branch = source.last_op
                 if not others and (above in chain.paths or above is head):
                     step: Path = ()

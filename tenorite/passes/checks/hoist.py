@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite.analysis import intervals
-from tenorite.analysis.affine import Linear
+from tenorite.analysis.affine import Affine
 from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
 from tenorite.ir.builder import Builder, named_block
@@ -57,8 +57,8 @@ class _Loop:
     depth: int
     blocks: list[Block] = field(default_factory=list)
     """The body, in order."""
-    limits: dict[Hashable, Linear] = field(default_factory=dict)
-    conditions: dict[Hashable, Linear] = field(default_factory=dict)
+    limits: dict[Hashable, Affine] = field(default_factory=dict)
+    conditions: dict[Hashable, Affine] = field(default_factory=dict)
     truths: dict[SSAValue, None] = field(default_factory=dict)
     covered: list[Operation] = field(default_factory=list)
     """The checks and wraps that the guard stands for."""
@@ -67,7 +67,9 @@ class _Loop:
 def _loops_around(ranges: Ranges) -> dict[Block, list[_Loop]]:
     """For each block, those of its loops that can be copied, the outermost first."""
     cfg, around = ranges.cfg, dict[Block, list[_Loop]]()
-    fixed = {block for block in cfg.order if not all(map(versioning.can_copy, block.ops))}
+    fixed = {
+        block for block in cfg.reverse_postorder if not all(map(versioning.can_copy, block.ops))
+    }
     for header, body in cfg.loops():
         entries = [each for each in cfg.predecessors[header] if each not in body]
         latches = [each for each in cfg.predecessors[header] if each in body]
@@ -80,7 +82,7 @@ def _loops_around(ranges: Ranges) -> dict[Block, list[_Loop]]:
             loop = _Loop(header, body, entries[0], latches, invariants, depth)
             for block in body:
                 around.setdefault(block, []).append(loop)
-    for block in cfg.order:
+    for block in cfg.reverse_postorder:
         for loop in around.get(block, ()):
             loop.blocks.append(block)
     return around

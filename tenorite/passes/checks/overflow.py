@@ -76,7 +76,11 @@ class _Checker:
 
     def insert_checks(self) -> None:
         bits = self._bits
-        ops = [op for block in bits.ranges.cfg.order for op in block.ops] if bits.demands else []
+        ops = (
+            [op for block in bits.ranges.cfg.reverse_postorder for op in block.ops]
+            if bits.demands
+            else []
+        )
         for op in ops:
             if isinstance(op, mir.ModOp) and not bits.is_exact(op.lhs):
                 self._check_remainder(op)

@@ -65,7 +65,7 @@ def _is_candidate(op: object) -> bool:
 
 def _innermost_loops(ranges: Ranges) -> list[_Loop]:
     cfg, found = ranges.cfg, []
-    loops, position = dict(cfg.loops()), {block: n for n, block in enumerate(cfg.order)}
+    loops, position = dict(cfg.loops()), {block: n for n, block in enumerate(cfg.reverse_postorder)}
     for header, body in loops.items():
         if len(loops.keys() & body) > 1:
             continue

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.builtin import StringAttr, i8, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenorite.analysis.alignment import low_zeros
+from tenorite.analysis.alignment import known_trailing_zeros
 from tenorite.dialects import llvm, mir
 from tenorite.ir.builder import Builder, attribute, named_block
 from tenorite.ir.value_ops import constant_value
@@ -187,7 +187,7 @@ def _wide_or_narrow(
     if alignment == of.element.size or of.space == "local":
         return narrow(places())
     # If the line's start decides it, the accesses along a line share one test.
-    keeps_step = of.element.size << low_zeros(op.indices[-1]) >= alignment
+    keeps_step = of.element.size << known_trailing_zeros(op.indices[-1]) >= alignment
     tested = address(state, op.array, op.indices[:-1], op) if keeps_step else start
     low_bits = out.binary(llvm.AndOp, out.value(llvm.PtrToIntOp, i32, tested), alignment - 1)
     fits = out.both(out.icmp("eq", stride, 1), out.icmp("eq", low_bits, 0))

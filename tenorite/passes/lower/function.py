@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from tenorite import abi
 from tenorite.analysis.access_rules import check_accesses
-from tenorite.analysis.cfg import reverse_post_order
+from tenorite.analysis.cfg import blocks_in_reverse_postorder
 from tenorite.analysis.effects import Effects, effects_of, must_trap
 from tenorite.analysis.lifetimes import check_local_arrays
 from tenorite.dialects import llvm, mir, nvvm
@@ -24,7 +24,7 @@ from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.reductions import find_reductions
 from tenorite.passes.lower.shared import SharedMemory
 from tenorite.passes.lower.symbols import Symbols
-from tenorite.types.core import BOOL, ArrayType, Facts
+from tenorite.types.core import BOOL, ArrayHints, ArrayType
 
 Attributes = dict[str, Attribute]
 
@@ -76,7 +76,7 @@ def lower_function(
     state.tensor_maps = {op: described[each] for op, each in maps.items()}
     state.reductions = find_reductions(function, effects)
 
-    order = reverse_post_order(function.entry)
+    order = blocks_in_reverse_postorder(function.entry)
     state.blocks = {block: named_block(block.name_hint, _flat(block.args)) for block in order[1:]}
     for block in order:
         if block is not function.entry:
@@ -172,7 +172,7 @@ def _parameter_attributes(kernel: mir.FuncOp, effects: Effects) -> Iterator[Attr
         yield from _extent_attributes(array, facts)
 
 
-def _extent_attributes(array: ArrayType, facts: Facts) -> Iterator[Attributes]:
+def _extent_attributes(array: ArrayType, facts: ArrayHints) -> Iterator[Attributes]:
     limit = 2**31 if facts.small else 2**62
     yield from [{llvm.RANGE: attribute((0, limit))}] * array.rank
     yield from [{llvm.RANGE: attribute((-limit, limit))} if facts.small else {}] * array.rank
@@ -186,7 +186,7 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
     if options.max_registers:
         attributes[llvm.MAX_REGISTERS] = attribute(options.max_registers)
     for op in (each for each in kernel.operations() if isinstance(each, mir.InstructionOp)):
-        if op.kind.row.only_there:
+        if op.kind.spec.arch_specific:
             attributes[kernel_metadata.WGMMA] = UNIT
         if op.kind is nvvm.SetRegistersOp:
             if not options.block:

@@ -117,7 +117,7 @@ class Instructions(Builder):
 
     def gpu(self, kind: type[nvvm.NvvmOp], *operands: SSAValue, **modifiers: str) -> SSAValue:
         """Emit an nvvm op that has a result."""
-        (result,) = kind.row.form(modifiers).results
+        (result,) = kind.spec.variant(modifiers).results
         return self.value(kind, type_named(result), *operands, **modifiers)
 
     def register(self, name: str) -> SSAValue:

@@ -12,7 +12,7 @@ from tenorite.analysis.cfg import Cfg
 from tenorite.analysis.edges import edges
 from tenorite.analysis.effects import Effects
 from tenorite.dialects import mir
-from tenorite.ir.traits import Branch, Communicates, trait_of
+from tenorite.ir.traits import Branch, Synchronises, trait_of
 
 _ACTIONS = "add", "sub", "min", "max", "and", "or", "xor"
 _ORDERS = "relaxed", "release"
@@ -40,7 +40,7 @@ def _synchronises(op: Operation) -> bool:
     """Barriers count, because another thread may make the fence after one."""
     if isinstance(op, mir.AtomicOp):
         return op.order.data not in _ORDERS
-    return isinstance(op, mir.CallOp) or trait_of(op, Communicates) is not None
+    return isinstance(op, mir.CallOp) or trait_of(op, Synchronises) is not None
 
 
 def _before_synchronisation(function: mir.FuncOp, ops: list[Operation]) -> set[Operation]:

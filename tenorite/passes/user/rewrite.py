@@ -10,12 +10,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite import registry
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.dialects import mir, text
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import DeadEnd, Emitter
+from tenorite.frontend.core.emitter import Emitter, Unreachable
 from tenorite.frontend.core.user_builder import Builder, blamed, observe_reads
-from tenorite.frontend.module_builder import Program
+from tenorite.frontend.module_builder import ModuleBuilder
 from tenorite.ir.function_ops import Function, Global
 from tenorite.ir.locations import error_at, places
 from tenorite.passes.edit import erase, erase_dead
@@ -33,9 +33,9 @@ _MOST_ROUNDS = 32
 class Compilation(Context):
     """What a pass is given beside its module."""
 
-    def __init__(self, observed: Observations | None = None, simulated: bool = False) -> None:
+    def __init__(self, guards: Guards | None = None, simulated: bool = False) -> None:
         super().__init__()
-        self.observed, self.simulated = observed or Observations(), simulated
+        self.guards, self.simulated = guards or Guards(), simulated
         self.has_lowered_dialects = False
 
 
@@ -80,7 +80,7 @@ def _apply(ctx: Context, module: ModuleOp, rules: Mapping[str, Rule], is_lowerin
         erase_dead(function)
     about = ctx if isinstance(ctx, Compilation) else Compilation()
     taken = [each.sym_name.data for each in module.ops if isinstance(each, Function | Global)]
-    program = Program(simulated=about.simulated, observed=about.observed, taken=taken)
+    program = ModuleBuilder(simulated=about.simulated, guards=about.guards, taken=taken)
     for function, op in found:
         checked = not isinstance(function, mir.FuncOp) or function.options.checks
         try:
@@ -90,7 +90,7 @@ def _apply(ctx: Context, module: ModuleOp, rules: Mapping[str, Rule], is_lowerin
             raise error.at(*places(op.location)) from error.__cause__
     names = [*dict.fromkeys(op.name for _, op in found)]
     for name in names:
-        observe_reads(rules[name], about.observed)
+        observe_reads(rules[name], about.guards)
     module.body.block.add_ops(added := program.definitions())
     verify_after(f"the {'lowering of' if is_lowering else 'rule for'} {' or '.join(names)}", module)
     for function in changed:
@@ -101,7 +101,9 @@ def _apply(ctx: Context, module: ModuleOp, rules: Mapping[str, Rule], is_lowerin
     return True
 
 
-def _replace(program: Program, op: Operation, rule: Rule, checked: bool, is_lowering: bool) -> None:
+def _replace(
+    program: ModuleBuilder, op: Operation, rule: Rule, checked: bool, is_lowering: bool
+) -> None:
     culprit = f"the {'lowering of' if is_lowering else 'rule for'} {op.name}"
 
     def write(e: Emitter) -> Sequence[SSAValue] | None:
@@ -124,7 +126,7 @@ def _replace(program: Program, op: Operation, rule: Rule, checked: bool, is_lowe
 
     try:
         block, values = program.add_code(op.location, checked, write)
-    except DeadEnd:
+    except Unreachable:
         raise CompileError(f"{culprit} calls a function that never returns") from None
     if op.parent is None:
         raise CompileError(f"{culprit} erased its op", "return () to have it erased")

@@ -23,7 +23,7 @@ def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
         except CompileError as error:
             error.message = f"in {culprit}, {error.message}"
             raise
-    observe_reads(type(pass_).apply, ctx.observed)
+    observe_reads(type(pass_).apply, ctx.guards)
     verify_after(culprit, module)
     own = [each.name for each in text.OWN_DIALECTS]
     for op in module.walk() if ctx.has_lowered_dialects else ():

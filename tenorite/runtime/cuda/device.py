@@ -7,7 +7,7 @@ from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any, cast
 
-from tenorite.abi.packing import layout_for
+from tenorite.abi.packing import packer_for
 from tenorite.cache.kernels import Compiled
 from tenorite.codegen.nvptx.targets import target_for
 from tenorite.compiler.driver import Assembler, compile_kernel, with_environment
@@ -26,7 +26,7 @@ from tenorite.runtime.cuda.error_records import Failures
 from tenorite.runtime.cuda.hazards import GpuQueue, Order, Span, Tracked
 from tenorite.runtime.cuda.kernel import GpuKernel
 from tenorite.runtime.cuda.pool import Allocation, Pool
-from tenorite.runtime.interface import Memory, MemoryUsage, Operand, Queue, Run, Work
+from tenorite.runtime.interface import ArrayArg, Memory, MemoryUsage, Queue, Run, Work
 from tenorite.runtime.print_log import Log
 from tenorite.types.core import Specialisation
 from tenorite.types.options import Options, TablePolicy
@@ -45,7 +45,7 @@ class Gpu:
         self.context = context = Context(ordinal)
         self.model, self.capability = context.cuda.model(ordinal), context.cuda.capability(ordinal)
         self.multiprocessors = context.attribute("MULTIPROCESSOR_COUNT")
-        self.most_shared = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+        self.max_shared_bytes = context.attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self.target = target_for(self.capability)
         self.arch = (
             self.target.name if self.target.sm == self.capability else f"sm_{self.capability}"
@@ -89,15 +89,15 @@ class Gpu:
         assembler = Assembler(f"{self.capability} {self.context.cuda.version}", self._assemble)
         request = function, given, with_environment(options)
         compiled = compile_kernel(request, self.target, assembler=assembler, policy=policy)
-        layout = layout_for(given.types, compiled.observed)
-        return GpuKernel(self, function.__name__, compiled, layout)
+        packer = packer_for(given.types, compiled.guards)
+        return GpuKernel(self, function.__name__, compiled, packer)
 
     def _assemble(self, compiled: Compiled) -> bytes:
-        ptx, interface, observed, _ = compiled
-        if observed.externals:
+        ptx, interface, guards, _ = compiled
+        if guards.externals:
             from tenorite.compiler.cuda_cpp.linking import linked
 
-            return linked(ptx, observed.externals.values(), self.arch)
+            return linked(ptx, guards.externals.values(), self.arch)
         if interface.uses_wgmma:
             return jit_link.as_image(ptx)
         with self.context.current() as cuda:
@@ -136,17 +136,17 @@ class Gpu:
             self.context.synchronize()
             self._pool.trim()
 
-    def clearing(self, target: Operand) -> Run:
+    def fill_op(self, target: ArrayArg) -> Run:
         cuda = self.context.cuda
-        return partial(cuda.cuMemsetD8Async, target.pointer, 0, target.geometry.nbytes)
+        return partial(cuda.cuMemsetD8Async, target.pointer, 0, target.layout.nbytes)
 
-    def copying(self, target: Operand, source: Operand) -> Run | None:
-        if not (target.geometry.is_dense and source.geometry.is_dense):
+    def copy_op(self, target: ArrayArg, source: ArrayArg) -> Run | None:
+        if not (target.layout.is_dense and source.layout.is_dense):
             return None
         cuda = self.context.cuda
-        return partial(cuda.cuMemcpyAsync, target.pointer, source.pointer, target.geometry.nbytes)
+        return partial(cuda.cuMemcpyAsync, target.pointer, source.pointer, target.layout.nbytes)
 
-    def share(self, array: Operand, queue: Queue | None) -> None:
+    def share(self, array: ArrayArg, queue: Queue | None) -> None:
         cast(Allocation, array.memory).is_shared = True
         if not self.is_alone:
             self._pool.allow_peers()

@@ -9,14 +9,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tenorite import abi
-from tenorite.abi.packing import Layout
+from tenorite.abi.packing import ParamPacker
 from tenorite.abi.strides import dense
 from tenorite.cache.kernels import Compiled
 from tenorite.errors import LaunchError
 from tenorite.runtime.cuda import jit_link
 from tenorite.runtime.cuda.tensor_maps import TensorMaps
 from tenorite.runtime.interface import (
-    Operand,
+    ArrayArg,
     Pack,
     Queue,
     Work,
@@ -24,7 +24,7 @@ from tenorite.runtime.interface import (
     check_shared,
     with_pointers,
 )
-from tenorite.runtime.launch_config import GRID, Shape
+from tenorite.runtime.launch_config import GRID, LaunchConfig
 from tenorite.runtime.resources import Resources, warps_in
 from tenorite.types.core import U64
 
@@ -43,9 +43,9 @@ class GpuKernel:
 
     _unload: Callable[[], None] | None = None
 
-    def __init__(self, gpu: "Gpu", name: str, compiled: Compiled, layout: Layout) -> None:
-        self.gpu, self._name, self._ptx, self.layout = gpu, name, compiled.ptx, layout
-        self.interface, self.observed = compiled.interface, compiled.observed
+    def __init__(self, gpu: "Gpu", name: str, compiled: Compiled, packer: ParamPacker) -> None:
+        self.gpu, self._name, self._ptx, self.packer = gpu, name, compiled.ptx, packer
+        self.interface, self.guards = compiled.interface, compiled.guards
         self.table_copies: dict[int, Any] = {}
         gpu.has_kernels = True
         gpu.log.register(self.interface.prints)
@@ -53,8 +53,8 @@ class GpuKernel:
         self._record = (
             [gpu.failures.record_for(name, self.interface)] if self.interface.checks else []
         )
-        self._maps = TensorMaps(gpu.context, self.interface.tensor_maps, layout)
-        self._launchers: dict[tuple[object, ...], Launcher] = {}
+        self._maps = TensorMaps(gpu.context, self.interface.tensor_maps, packer)
+        self._launchers: dict[tuple[object, ...], DriverLaunch] = {}
         with gpu.context.current() as cuda:
             module = self._load(cuda, compiled)
             self._function = cuda.cuModuleGetFunction(module, self.interface.symbol.encode())
@@ -70,7 +70,7 @@ class GpuKernel:
         return module
 
     def _own_offsets(self) -> Sequence[int]:
-        return self.layout.offsets
+        return self.packer.offsets
 
     def __del__(self) -> None:
         if self._unload:
@@ -87,17 +87,17 @@ class GpuKernel:
     def _attribute(self, name: str) -> int:
         return int(self.gpu.context.cuda.cuFuncGetAttribute(self._named(name), self._function))
 
-    def launcher(self, shape: Shape) -> "Launcher":
+    def driver_launch(self, shape: LaunchConfig) -> "DriverLaunch":
         """For any grid. It raises if the rest of the shape is too much."""
         if (found := self._launchers.get(shape[1:])) is None:
             self._check(shape)
             if len(self._launchers) > 256:
                 self._launchers.clear()
             shared = shape.shared + self.interface.dynamic_shared
-            blank = self._completed(bytes(self.layout.size), [0] * self.interface.cooperative)
+            blank = self._completed(bytes(self.packer.size), [0] * self.interface.cooperative)
             maps = self._maps.offsets
             offsets = *self._own_offsets(), *maps, *range(maps.stop, len(blank), 8)
-            found = Launcher(
+            found = DriverLaunch(
                 self.gpu,
                 int(self._function),
                 shape._replace(shared=shared),
@@ -113,7 +113,7 @@ class GpuKernel:
             parameters = parameters.ljust(maps.stop, b"\0")
         return with_pointers(parameters, [*self._log, *counter, *self._record])
 
-    def _check(self, shape: Shape) -> None:
+    def _check(self, shape: LaunchConfig) -> None:
         if (threads := math.prod(shape.block)) > self._max_threads:
             raise LaunchError(
                 f"{self._name} uses {self._registers} registers a thread, which limits a block to "
@@ -123,52 +123,54 @@ class GpuKernel:
         if shape.cluster and self.gpu.capability < 90:
             raise LaunchError(f"clusters need sm_90, but {self.gpu.name} is {self.gpu.target.name}")
         if shape.shared + self.interface.dynamic_shared > self._dynamic_limit:
-            check_shared(self._name, self.interface, shape, self.gpu.most_shared)
-            limit = self.gpu.most_shared - self._attribute("SHARED_SIZE_BYTES")
+            check_shared(self._name, self.interface, shape, self.gpu.max_shared_bytes)
+            limit = self.gpu.max_shared_bytes - self._attribute("SHARED_SIZE_BYTES")
             with self.gpu.context.current() as cuda:
                 which = self._named("MAX_DYNAMIC_SHARED_SIZE_BYTES")
                 cuda.cuFuncSetAttribute(self._function, which, limit)
             self._dynamic_limit = limit
 
-    def _blocks(self, shape: Shape) -> int:
+    def _blocks(self, shape: LaunchConfig) -> int:
         """How many fit on a multiprocessor."""
         threads, shared = math.prod(shape.block), shape.shared + self.interface.dynamic_shared
         with self.gpu.context.current() as cuda:
             fit = cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
             return int(fit(self._function, threads, shared))
 
-    def check(self, shape: Shape) -> None:
-        self.launcher(shape)
+    def check(self, shape: LaunchConfig) -> None:
+        self.driver_launch(shape)
         if shape.cooperative:
             check_resident(self._name, shape, self._blocks(shape) * self.gpu.multiprocessors)
 
-    def work(self, shape: Shape, arrays: Sequence[Operand], pack: Pack, queue: Queue) -> Work:
+    def work(
+        self, shape: LaunchConfig, arrays: Sequence[ArrayArg], pack: Pack, queue: Queue
+    ) -> Work:
         self.check(shape)
-        gpu, parameters = self.gpu, pack(self.layout, [each.pointer for each in arrays])
+        gpu, parameters = self.gpu, pack(self.packer, [each.pointer for each in arrays])
         accesses = [*zip(arrays, self.interface.written, strict=True)]
         counter = []
         if self.interface.cooperative:
             # Launches may overlap, so each has its own.
             memory = gpu.allocate(8, queue)
-            counter = [Operand("counter", dense(U64, ()), memory.pointer, gpu, memory=memory)]
+            counter = [ArrayArg("counter", dense(U64, ()), memory.pointer, gpu, memory=memory)]
             accesses.append((counter[0], True))
-        launcher, grid = self.launcher(shape), GRID.pack(*shape.grid)
+        launcher, grid = self.driver_launch(shape), GRID.pack(*shape.grid)
         parameters = self._completed(parameters, [each.pointer for each in counter])
 
         def run(stream: int) -> None:
             for each in counter:
-                gpu.clearing(each)(stream)
+                gpu.fill_op(each)(stream)
             launcher.launch(grid, stream, parameters)
 
         return Work(run, accesses, self)
 
-    def resources(self, shape: Shape) -> Resources:
+    def resources(self, shape: LaunchConfig) -> Resources:
         from tenorite.toolkit.programs import read_report
 
         context = self.gpu.context
         with context.current() as cuda:
             log = ""
-            if self._ptx and not self.observed.externals:
+            if self._ptx and not self.guards.externals:
                 # The driver reports only when it compiles, so the text must be new to its cache.
                 text = f"{self._ptx}\n// {os.urandom(16).hex()}\n"
                 log = jit_link.report(cuda, text, self.interface.uses_wgmma)
@@ -185,14 +187,14 @@ class GpuKernel:
         return Resources(self._registers, shared, self._local, spills, blocks, occupancy)
 
 
-class Launcher:
+class DriverLaunch:
     """Calls `cuLaunchKernelEx` directly: converting its arguments would cost half as much again."""
 
     def __init__(
         self,
         gpu: "Gpu",
         function: int,
-        shape: Shape,
+        shape: LaunchConfig,
         blank: bytes,
         offsets: Sequence[int],
         maps: TensorMaps,

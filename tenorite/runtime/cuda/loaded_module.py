@@ -7,17 +7,17 @@ from typing import Any
 
 from tenorite import abi
 from tenorite.abi import manifest
-from tenorite.abi.packing import Layout
+from tenorite.abi.packing import ParamPacker
 from tenorite.cache.kernels import Compiled
-from tenorite.capture.guards import Observations
+from tenorite.capture.guards import Guards
 from tenorite.compiler.cuda_cpp import parameters
 from tenorite.compiler.cuda_cpp.source import Function, Image
 from tenorite.errors import DriverError, LaunchError
 from tenorite.runtime.cuda import jit_link, versions
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.cuda.kernel import GpuKernel, unload
-from tenorite.runtime.launch_config import Shape
-from tenorite.types.core import ArrayType, Specialisation, TupleType
+from tenorite.runtime.launch_config import LaunchConfig
+from tenorite.types.core import AggregateType, ArrayType, Specialisation
 
 
 class LoadedModule:
@@ -37,7 +37,7 @@ class LoadedModule:
         if self.handle is not None:
             self.gpu.retired.append(partial(unload, self.gpu, self.handle, ()))
 
-    def slots_of(self, function: Function) -> list[parameters.Slot]:
+    def slots_of(self, function: Function) -> list[parameters.ParameterSlot]:
         if function.slots is not None:
             return function.slots
         versions.require(self.gpu.context.cuda.version, 12040, "launching a cubin")
@@ -46,7 +46,9 @@ class LoadedModule:
             handle = cuda.cuModuleGetFunction(self.handle, function.symbol.encode())
             for at in count():
                 try:
-                    found.append(parameters.Slot(int(cuda.cuFuncGetParamInfo(handle, at)[1])))
+                    found.append(
+                        parameters.ParameterSlot(int(cuda.cuFuncGetParamInfo(handle, at)[1]))
+                    )
                 except DriverError as error:  # which is how it says that there are no more
                     if error.code != "CUDA_ERROR_INVALID_VALUE":
                         raise
@@ -69,14 +71,14 @@ class LoadedKernel(GpuKernel):
                 raise LaunchError(f"the manifest is not of this {name}: their parameters differ")
             types, interface = parameters.fit_to_manifest(entry, given), entry.interface
         else:
-            assert isinstance(given.types[0], TupleType)
+            assert isinstance(given.types[0], AggregateType)
             types = parameters.fit(name, own, given.types[0].items)
             arrays = (
                 slot for slot, of in zip(own, types, strict=True) if isinstance(of, ArrayType)
             )
             written = tuple(not each.is_const for each in arrays)
             interface = abi.Interface(function.symbol, written, (), (), False, 0, 0, (), False)
-        super().__init__(module.gpu, name, Compiled("", interface, Observations()), Layout(types))
+        super().__init__(module.gpu, name, Compiled("", interface, Guards()), ParamPacker(types))
 
     def _load(self, cuda: Any, compiled: Compiled) -> object:
         self._unload = partial(_release, self._module, self._record)
@@ -89,11 +91,11 @@ class LoadedKernel(GpuKernel):
 
     def _own_offsets(self) -> Sequence[int]:
         if self._entry:
-            return self.layout.offsets
-        extents = [range(at + 8, at + 8 + 16 * of.rank) for at, of in self.layout.arrays]
-        return [at for at in self.layout.offsets if not any(at in each for each in extents)]
+            return self.packer.offsets
+        extents = [range(at + 8, at + 8 + 16 * of.rank) for at, of in self.packer.arrays]
+        return [at for at in self.packer.offsets if not any(at in each for each in extents)]
 
-    def check(self, shape: Shape) -> None:
+    def check(self, shape: LaunchConfig) -> None:
         if self._entry and shape.grid[1:] + shape.block[1:] != (1, 1, 1, 1):
             for each in (each for each in self._entry.arguments if each.facts.disjoint):
                 raise LaunchError(

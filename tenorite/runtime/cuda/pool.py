@@ -8,7 +8,7 @@ from contextlib import suppress
 from tenorite.errors import OutOfMemoryError
 from tenorite.runtime.cuda.context import Context, explicit
 from tenorite.runtime.cuda.hazards import GpuQueue, Order, Tracked, Use
-from tenorite.runtime.interface import Memory, MemoryUsage, Operand
+from tenorite.runtime.interface import ArrayArg, Memory, MemoryUsage
 
 _PORTABLE, _MAPPED = 1, 2
 _SHARED_FRACTION = 64
@@ -31,7 +31,7 @@ class Borrowed(Tracked):
 
     is_borrowed = is_shared = True
 
-    def __init__(self, array: Operand) -> None:
+    def __init__(self, array: ArrayArg) -> None:
         low, high = array.extent()
         super().__init__(low, high - low)
         self._array = array

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 from tenorite import abi
-from tenorite.abi.packing import Layout
+from tenorite.abi.packing import ParamPacker
 from tenorite.errors import LaunchError
 from tenorite.runtime import tensor_maps
 from tenorite.runtime.cuda.context import Context
@@ -21,12 +21,14 @@ _MOST_KEPT = 256
 class TensorMaps:
     """One kernel's. They follow its own parameters in a launch's buffer."""
 
-    def __init__(self, context: Context, maps: Sequence[abi.TensorMap], layout: Layout) -> None:
-        first = layout.size + -layout.size % 8
+    def __init__(
+        self, context: Context, maps: Sequence[abi.TensorMap], packer: ParamPacker
+    ) -> None:
+        first = packer.size + -packer.size % 8
         self.offsets = range(first, first + len(maps) * abi.TENSOR_MAP_BYTES, abi.TENSOR_MAP_BYTES)
         self._each = []
         for offset, each in zip(self.offsets, maps, strict=True):
-            start, array = layout.arrays[each.array]
+            start, array = packer.arrays[each.array]
             encode = lru_cache(_MOST_KEPT)(partial(_encode, context, each, array.element.size))
             self._each.append((start, start + 8 + 16 * array.rank, offset, encode))
 

@@ -1,6 +1,6 @@
 """What every description of another library's array must satisfy."""
 
-from tenorite.abi.strides import Geometry
+from tenorite.abi.strides import StridedLayout
 from tenorite.errors import DriverError, LaunchError, NoGpuError
 from tenorite.runtime import devices
 from tenorite.runtime.cuda import driver
@@ -8,14 +8,14 @@ from tenorite.runtime.cuda.context import LEGACY_STREAM
 from tenorite.runtime.interface import Device
 
 
-def check_pointer(parameter: str, pointer: int, geometry: Geometry) -> None:
+def check_pointer(parameter: str, pointer: int, layout: StridedLayout) -> None:
     # Either would fault the GPU, and end all work in the process's context.
-    if geometry.size and not pointer:
+    if layout.size and not pointer:
         raise LaunchError(f"parameter '{parameter}' has no memory behind it")
-    if geometry.size and pointer % geometry.element.alignment:
+    if layout.size and pointer % layout.element.alignment:
         raise LaunchError(
             f"parameter '{parameter}' is misaligned: its address is no multiple of "
-            f"{geometry.element.alignment}; pass a copy"
+            f"{layout.element.alignment}; pass a copy"
         )
 
 

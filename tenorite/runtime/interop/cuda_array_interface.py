@@ -11,7 +11,7 @@ from tenorite.abi.strides import dense, element_for, from_byte_strides
 from tenorite.errors import LaunchError, also
 from tenorite.runtime import devices
 from tenorite.runtime.cuda.context import LEGACY_STREAM
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import checks
 
 VERSION = 3
@@ -36,7 +36,7 @@ def is_complete(interface: Any, value: object) -> bool:
         return False
 
 
-def operand(parameter: str, value: object, interface: Any) -> Operand:
+def operand(parameter: str, value: object, interface: Any) -> ArrayArg:
     subject = f"parameter '{parameter}'"
     try:
         version, stream = operator.index(interface["version"]), _stream(interface)
@@ -60,19 +60,19 @@ def operand(parameter: str, value: object, interface: Any) -> Operand:
         raise LaunchError(f"{subject} is a masked array; pass its data and its mask apart")
     element = element_for(np.dtype(interface["typestr"]) if dtype is None else dtype, subject)
     if 0 in shape:  # it has no pointer to show its GPU, and suits any
-        return Operand(parameter, dense(element, shape), 0, writable=not is_read_only)
-    geometry = (
+        return ArrayArg(parameter, dense(element, shape), 0, writable=not is_read_only)
+    layout = (
         dense(element, shape)
         if not strides
         else from_byte_strides(subject, element, shape, strides)
     )
-    checks.check_pointer(parameter, pointer, geometry)
+    checks.check_pointer(parameter, pointer, layout)
     gpu = checks.gpu_holding(parameter, pointer)
     if stream and (other := devices.of_stream(stream) or gpu) is not gpu:
         raise LaunchError(f"{subject} is on {gpu.name}, but names a stream on {other.name}")
-    return Operand(
+    return ArrayArg(
         parameter,
-        geometry,
+        layout,
         pointer,
         gpu,
         not is_read_only,
@@ -110,9 +110,9 @@ def _has_type_string(dtype: np.dtype[Any]) -> bool:
     return issubclass(dtype.type, np.number | np.bool_)
 
 
-def describe(array: Operand, names_stream: bool) -> dict[str, object]:
+def describe(array: ArrayArg, names_stream: bool) -> dict[str, object]:
     """Describe one of our arrays, for a consumer that is to follow the default stream or none."""
-    geometry, dtype = array.geometry, array.geometry.element.dtype
+    layout, dtype = array.layout, array.layout.element.dtype
     if not _has_type_string(dtype):
         raise also(LaunchError, AttributeError)(
             f"the CUDA array interface has no type for {dtype}; use DLPack, as in "
@@ -120,10 +120,10 @@ def describe(array: Operand, names_stream: bool) -> dict[str, object]:
         )
     interface = {
         "version": VERSION,
-        "shape": geometry.shape,
+        "shape": layout.shape,
         "typestr": dtype.str,
-        "data": (array.pointer if geometry.size else 0, False),
-        "strides": None if geometry.is_dense else geometry.byte_strides,
+        "data": (array.pointer if layout.size else 0, False),
+        "strides": None if layout.is_dense else layout.byte_strides,
         "stream": LEGACY_STREAM if names_stream else None,
     }
     return {**interface, "descr": dtype.descr} if dtype.names else interface

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.strides import element_for, geometry
+from tenorite.abi.strides import element_for, strided_layout
 from tenorite.errors import LaunchError, also
 from tenorite.runtime import devices
 from tenorite.runtime.cuda.context import explicit
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import checks, host_arrays
 from tenorite.types.core import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, Element, row_major
 
@@ -134,7 +134,7 @@ def _request(parameter: str, value: Any) -> tuple[_Consumed, _Opened, int]:
     return _Consumed(capsule, opened), opened, stream
 
 
-def operand(parameter: str, value: Any) -> Operand:
+def operand(parameter: str, value: Any) -> ArrayArg:
     subject = f"parameter '{parameter}'"
     owner, (tensor, header), stream = _request(parameter, value)
     if header and header.major != VERSION[0]:
@@ -148,7 +148,7 @@ def operand(parameter: str, value: Any) -> Operand:
     if min((tensor.ndim, *shape)) < 0 or tensor.device_type not in (CPU, CUDA, _PINNED, _MANAGED):
         raise LaunchError(f"{subject} has a faulty capsule: {shape} on device {tensor.device_type}")
     strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape)
-    laid = geometry(element, shape, tuple(strides))
+    laid = strided_layout(element, shape, tuple(strides))
     pointer = (tensor.data or 0) + tensor.byte_offset
     # What is written to a copy would never reach the array.
     writable = not (header and header.flags & (_READ_ONLY | _COPIED))
@@ -164,14 +164,14 @@ def operand(parameter: str, value: Any) -> Operand:
     def ask_stream() -> int:
         return _request(parameter, value)[2]
 
-    return Operand(
+    return ArrayArg(
         parameter, laid, pointer, device, writable, None, None, owner, stream, ask_stream, held=True
     )
 
 
-def check_request(array: Operand, version: Any, device: Any) -> tuple[bool, tuple[int, int]]:
+def check_request(array: ArrayArg, version: Any, device: Any) -> tuple[bool, tuple[int, int]]:
     """Whether the consumer takes a capsule with a version, and where it wants the array."""
-    if (element := array.geometry.element) not in _CODES:
+    if (element := array.layout.element) not in _CODES:
         raise also(LaunchError, BufferError)(f"DLPack has no type for {element.dtype}")
     try:
         (major, _), (kind, number) = (0, 0) if version is None else version, device
@@ -182,12 +182,12 @@ def check_request(array: Operand, version: Any, device: Any) -> tuple[bool, tupl
         ) from None
 
 
-def export(array: Operand, where: tuple[int, int], versioned: bool, copied: bool) -> object:
+def export(array: ArrayArg, where: tuple[int, int], versioned: bool, copied: bool) -> object:
     """NumPy makes the capsule, of an array that it never reads, and so supplies a deleter in C.
 
     One in Python could be called with an exception pending, or after the interpreter has gone.
     """
-    laid, element = array.geometry, array.geometry.element
+    laid, element = array.layout, array.layout.element
     stand_in = np.dtype(f"u{element.size}") if element in _SPECIAL else element.dtype
     capsule = laid.array_at(array.pointer, array.memory or array.owner, stand_in).__dlpack__(
         max_version=VERSION if versioned else None

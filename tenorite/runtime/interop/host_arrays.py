@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from tenorite.abi.strides import dense, element_for
 from tenorite.errors import LaunchError
-from tenorite.runtime.interface import Memory, Operand
+from tenorite.runtime.interface import ArrayArg, Memory
 from tenorite.types.subclasses import overridden_method
 
 
-def operand(parameter: str, array: NDArray[Any]) -> Operand:
+def operand(parameter: str, array: NDArray[Any]) -> ArrayArg:
     """As it would be if packed. It has no pointer until it is staged."""
     element = element_for(array.dtype, f"parameter '{parameter}'")
     if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
@@ -22,14 +22,14 @@ def operand(parameter: str, array: NDArray[Any]) -> Operand:
             f"parameter '{parameter}' is a {type(array).__name__}, whose own {method} a kernel "
             "cannot follow; pass np.asarray() of it"
         )
-    geometry, writable = dense(element, array.shape), array.flags.writeable
-    return Operand(parameter, geometry, 0, writable=writable, host=np.asarray(array))
+    layout, writable = dense(element, array.shape), array.flags.writeable
+    return ArrayArg(parameter, layout, 0, writable=writable, host=np.asarray(array))
 
 
-def at(address: int, size: int, owner: object = None) -> Operand:
+def at(address: int, size: int, owner: object = None) -> ArrayArg:
     """Bytes, as one end of a copy."""
     bytes_ = dense(element_for(np.dtype("u1"), ""), (size,))
-    return Operand("host", bytes_, address, owner=owner)
+    return ArrayArg("host", bytes_, address, owner=owner)
 
 
 class Pinned:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.strides import Geometry, element_for, from_byte_strides
+from tenorite.abi.strides import StridedLayout, element_for, from_byte_strides
 from tenorite.errors import LaunchError
 from tenorite.runtime import torch_private
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import checks, dlpack, host_arrays, torch_autograd
 from tenorite.types.core import BY_DTYPE_NAME, SUPPORTED, Element, element_with
 
@@ -24,10 +24,10 @@ def _torch_element(dtype: object) -> Element | None:
 
 
 @lru_cache(maxsize=4096)
-def torch_geometry(dtype: object, shape: tuple[int, ...], strides: tuple[int, ...]) -> Geometry:
+def torch_layout(dtype: object, shape: tuple[int, ...], strides: tuple[int, ...]) -> StridedLayout:
     element = _torch_element(dtype)
     assert element is not None
-    return Geometry(element, tuple(shape), strides)
+    return StridedLayout(element, tuple(shape), strides)
 
 
 def torch_streams() -> Callable[[int], int]:
@@ -39,7 +39,7 @@ def is_plain(tensor: Any) -> bool:
     return type(tensor).__torch_dispatch__ is sys.modules["torch"].Tensor.__torch_dispatch__
 
 
-def from_torch(parameter: str, tensor: Any) -> Operand:
+def from_torch(parameter: str, tensor: Any) -> ArrayArg:
     torch_autograd.check_visible(parameter, tensor)
     if (element := _torch_element(dtype := tensor.dtype)) is None:
         raise _unsuited(parameter, f"has dtype {dtype}, but the choices are {SUPPORTED}")
@@ -48,19 +48,19 @@ def from_torch(parameter: str, tensor: Any) -> Operand:
     is_dense = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
     if not (is_plain(tensor) and is_dense and (tensor.is_cuda or tensor.is_cpu)):
         raise _unsuited(parameter, "must be a plain dense tensor, on the CPU or a CUDA device")
-    geometry = torch_geometry(dtype, tensor.shape, tensor.stride())
+    layout = torch_layout(dtype, tensor.shape, tensor.stride())
     if tensor.is_cuda:
-        return from_cuda_tensor(parameter, tensor, geometry, tensor.get_device())
+        return from_cuda_tensor(parameter, tensor, layout, tensor.get_device())
     pointer = _address(parameter, tensor)
-    checks.check_pointer(parameter, pointer and element.alignment, geometry)
-    operand = host_arrays.operand(parameter, geometry.array_at(pointer, tensor))
+    checks.check_pointer(parameter, pointer and element.alignment, layout)
+    operand = host_arrays.operand(parameter, layout.array_at(pointer, tensor))
     operand.tensor = tensor
     return operand
 
 
-def from_cuda_tensor(parameter: str, tensor: Any, geometry: Geometry, ordinal: int) -> Operand:
-    checks.check_pointer(parameter, pointer := _address(parameter, tensor), geometry)
-    operand = _owned(parameter, tensor, geometry, pointer, ordinal, torch_streams())
+def from_cuda_tensor(parameter: str, tensor: Any, layout: StridedLayout, ordinal: int) -> ArrayArg:
+    checks.check_pointer(parameter, pointer := _address(parameter, tensor), layout)
+    operand = _owned(parameter, tensor, layout, pointer, ordinal, torch_streams())
     operand.tensor = tensor
     return operand
 
@@ -86,7 +86,7 @@ def alias(owner: Any) -> object:
 
 
 @lru_cache(maxsize=4096)
-def cupy_geometry(dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> Geometry:
+def cupy_layout(dtype: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> StridedLayout:
     return from_byte_strides("it", element_for(dtype, "it"), shape, strides)
 
 
@@ -94,25 +94,25 @@ def cupy_stream(ordinal: int) -> int:
     return checks.stream_handle(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
 
 
-def _from_cupy(parameter: str, array: Any) -> Operand:
+def _from_cupy(parameter: str, array: Any) -> ArrayArg:
     subject = f"parameter '{parameter}'"
     element = element_for(array.dtype, subject)
-    geometry = from_byte_strides(subject, element, array.shape, array.strides)
-    checks.check_pointer(parameter, array.data.ptr, geometry)
-    return _owned(parameter, array, geometry, array.data.ptr, array.data.device_id, cupy_stream)
+    layout = from_byte_strides(subject, element, array.shape, array.strides)
+    checks.check_pointer(parameter, array.data.ptr, layout)
+    return _owned(parameter, array, layout, array.data.ptr, array.data.device_id, cupy_stream)
 
 
 def _owned(
     parameter: str,
     array: object,
-    geometry: Geometry,
+    layout: StridedLayout,
     pointer: int,
     ordinal: int,
     streams: Callable[[int], int],
-) -> Operand:
+) -> ArrayArg:
     """These libraries reuse memory in the order of their stream, so we need not hold it."""
     device, ask = checks.gpu_for(parameter, ordinal), _asker(streams, ordinal)
-    return Operand(parameter, geometry, pointer, device, owner=array, stream=ask(), ask_stream=ask)
+    return ArrayArg(parameter, layout, pointer, device, owner=array, stream=ask(), ask_stream=ask)
 
 
 @cache
@@ -121,7 +121,7 @@ def _asker(streams: Callable[[int], int], ordinal: int) -> Callable[[], int]:
     return partial(streams, ordinal)
 
 
-def _from_jax(parameter: str, array: Any) -> Operand:
+def _from_jax(parameter: str, array: Any) -> ArrayArg:
     operand = dlpack.operand(parameter, array)
     # JAX's arrays never change, though its capsules do not say so.
     operand.writable = False
@@ -131,7 +131,7 @@ def _from_jax(parameter: str, array: Any) -> Operand:
 class Library(NamedTuple):
     module: str
     array: str
-    read: Callable[[str, Any], Operand]
+    read: Callable[[str, Any], ArrayArg]
 
 
 KNOWN = (

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.abi.strides import Geometry, token
-from tenorite.runtime.interface import Device, Memory, Operand
+from tenorite.abi.strides import StridedLayout, token
+from tenorite.runtime.interface import ArrayArg, Device, Memory
 from tenorite.runtime.interop import (
     cuda_array_interface,
     dlpack,
@@ -21,39 +21,39 @@ from tenorite.runtime.interop import (
 
 _POINTER = struct.Struct("=Q").pack
 _NO_ARRAYS = tuple, FunctionType, BuiltinFunctionType, NoneType, type, str, np.generic
-_readers: dict[type, Callable[[str, Any], Operand]] = {}
+_readers: dict[type, Callable[[str, Any], ArrayArg]] = {}
 """For the classes of other libraries' arrays that have been seen."""
 
 
-class Resident:
+class DeviceArrayBase:
     """What a launch needs of a device array, all worked out when the array is made."""
 
     __slots__ = (
-        *("_device", "_memory", "_pointer", "_geometry"),
+        *("_device", "_memory", "_pointer", "_layout"),
         *("_kind", "_packed", "_low", "_high", "_read_in", "_written_in", "__weakref__"),
     )  # fmt: skip
 
-    def _place(self, device: Device, memory: Memory, pointer: int, geometry: Geometry) -> None:
+    def _place(self, device: Device, memory: Memory, pointer: int, layout: StridedLayout) -> None:
         self._device, self._memory, self._pointer = device, memory, pointer
-        self._geometry, self._packed = geometry, _POINTER(pointer) + geometry.packed
-        self._kind = token(geometry.kind, id(device), pointer % 16, memory.is_borrowed)
-        self._low, self._high = pointer + geometry.low, pointer + geometry.high
+        self._layout, self._packed = layout, _POINTER(pointer) + layout.packed
+        self._kind = token(layout.kind, id(device), pointer % 16, memory.is_borrowed)
+        self._low, self._high = pointer + layout.low, pointer + layout.high
         # The last epochs of a GPU's stream in which it was claimed.
         self._read_in = self._written_in = None
 
-    def _operand(self, name: str = "array") -> Operand:
-        return Operand(name, self._geometry, self._pointer, self._device, memory=self._memory)
+    def _operand(self, name: str = "array") -> ArrayArg:
+        return ArrayArg(name, self._layout, self._pointer, self._device, memory=self._memory)
 
 
-def operand_for(parameter: str, value: Any) -> Operand | None:
+def array_arg_for(parameter: str, value: Any) -> ArrayArg | None:
     """None if the value is not an array."""
     if read := _readers.get(type(value)):
         return read(parameter, value)
-    if isinstance(value, Resident):
+    if isinstance(value, DeviceArrayBase):
         return value._operand(parameter)
     if isinstance(value, np.ndarray):
         return host_arrays.operand(parameter, value)
-    if isinstance(value, Operand):
+    if isinstance(value, ArrayArg):
         return replace(value)
     if isinstance(value, _NO_ARRAYS):
         return None
@@ -84,7 +84,7 @@ def overlapping(*extents: tuple[int, int]) -> frozenset[int]:
     return frozenset(found)
 
 
-def mark_overlaps(operands: Sequence[Operand]) -> None:
+def mark_overlaps(operands: Sequence[ArrayArg]) -> None:
     """Find the device arrays whose bytes may be another's too."""
     placed = [each for each in operands if each.host is None]
     for n in overlapping(*(each.extent() for each in placed)):

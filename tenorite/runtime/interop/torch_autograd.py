@@ -147,7 +147,7 @@ def needs_checks() -> bool:
     return bool(torch_private.functions().has_dispatch_mode() or torch_private.may_have_tangents())
 
 
-def fast_path_blockers(name: Callable[[object], str], requires_grad: bool) -> list[str]:
+def fast_path_tests(name: Callable[[object], str], requires_grad: bool) -> list[str]:
     """Write tests, for a repeated launch, of which one is true if it needs more than a bump.
 
     These are the tests of `needs_checks`. Other tracers change the thread's dispatch keys, which

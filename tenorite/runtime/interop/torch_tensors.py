@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tenorite.abi.strides import Geometry, token
+from tenorite.abi.strides import StridedLayout, token
 from tenorite.runtime import torch_private
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.interface import Operand
+from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import libraries, torch_autograd
 
 _MOST_SIZES, _MOST_OF_A_SIZE = 4096, 8
@@ -19,7 +19,7 @@ class Description(NamedTuple):
     """Whether a tensor is like this one."""
     kind: object
     """The same object for tensors that a launch treats alike."""
-    geometry: Geometry
+    layout: StridedLayout
     ordinal: int
 
 
@@ -29,14 +29,14 @@ _groups: dict[tuple[Test, ...], tuple[object, ...]] = {}
 """The results of `describe_all`, by the tensors' own tests."""
 
 
-def operand(parameter: str, tensor: Any) -> Operand:
+def operand(parameter: str, tensor: Any) -> ArrayArg:
     """Read a tensor as `libraries.from_torch` does, but skip what a known description says."""
     try:
         known = _recognised(tensor)
     except RuntimeError:  # it has no size in bytes, and the full reading says why
         known = None
     if known and not torch_autograd.needs_checks():
-        return libraries.from_cuda_tensor(parameter, tensor, known.geometry, known.ordinal)
+        return libraries.from_cuda_tensor(parameter, tensor, known.layout, known.ordinal)
     found = libraries.from_torch(parameter, tensor)
     if found.device and not known and not torch_autograd.is_intercepted():
         _read(tensor)
@@ -66,8 +66,8 @@ def _recognised(tensor: Any) -> Description | None:
 def _group(tensors: Sequence[Any], known: Sequence[Description]) -> tuple[object, ...]:
     values = [
         value
-        for _, kind, geometry, ordinal in known
-        for value in (kind, geometry.packed, geometry.high, ordinal)
+        for _, kind, layout, ordinal in known
+        for value in (kind, layout.packed, layout.high, ordinal)
     ]
     if (tests := tuple(each.fits for each in known)).count(never):
         return never, *values
@@ -82,7 +82,7 @@ def _read(tensor: Any) -> Description:
     # A guard that was made under a tracer would pass under it.
     if not is_plain or tensor.is_neg() or tensor.is_conj() or torch_autograd.is_intercepted():
         raise ValueError
-    laid = libraries.torch_geometry(tensor.dtype, tensor.shape, tensor.stride())
+    laid = libraries.torch_layout(tensor.dtype, tensor.shape, tensor.stride())
     ordinal = tensor.get_device()
     kind = token(laid.kind, ordinal, tensor.__class__, tensor.requires_grad)
     fits = torch_private.tensor_guard(tensor) if torch_private.tensor_guards_work() else never

@@ -23,15 +23,15 @@ class DeviceNDArray(DeviceArray, Partial):
         return getattr(self, "_stream", 0)
 
     def bind(self, stream: Any = 0) -> Self:
-        view = self._view(self._geometry)
+        view = self._view(self._layout)
         view._stream = stream
         return view
 
     def is_c_contiguous(self) -> bool:
-        return self._geometry.is_dense
+        return self._layout.is_dense
 
     def is_f_contiguous(self) -> bool:
-        return self._geometry.transposed(None).is_dense
+        return self._layout.transposed(None).is_dense
 
     @property
     def flags(self) -> dict[str, bool]:
@@ -113,13 +113,13 @@ class DeviceNDArray(DeviceArray, Partial):
         return self.reshape(-1, order=order)
 
     def _turned(self) -> Self:
-        return self._view(self._geometry.transposed(None))
+        return self._view(self._layout.transposed(None))
 
     def transpose(self, axes: Any = None) -> Self:
         """As in numba, it is a copy."""
         if axes is not None and tuple(axes) == tuple(range(self.ndim)):
             return self
-        return self._view(self._geometry.transposed(axes)).copy()
+        return self._view(self._layout.transposed(axes)).copy()
 
     def squeeze(self, axis: Any = None, stream: Any = 0) -> Self:
         return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)

@@ -31,7 +31,7 @@ def stream() -> Stream:
 def external_stream(ptr: int) -> Stream:
     """Another library's, by its handle."""
     made = Stream.__new__(Stream)
-    handle = int(streams.checked(ptr) or 0)  # type: ignore[arg-type]
+    handle = int(streams.check_stream(ptr) or 0)  # type: ignore[arg-type]
     made._own = streams.device_of((), handle).queue_at(handle)
     return made
 

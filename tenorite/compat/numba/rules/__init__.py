@@ -9,15 +9,15 @@ from tenorite.compat.numba._cuda import warps
 from tenorite.compat.numba.rules import calls, library, literals, numbers, operators, promotion
 from tenorite.compat.numba.rules.storage import StorageKeys
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.hooks import Extension
-from tenorite.frontend.core.values import Tuple, Value, array_type, type_of
+from tenorite.frontend.core.hooks import LanguageHooks
+from tenorite.frontend.core.values import Aggregate, Value, array_type, type_of
 from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.lang import warp
 from tenorite.types.aggregates import Partial
 from tenorite.types.core import I32, INT, Scalar, Static, Type, number_type
 
 
-class _LibraryRules(Extension):
+class _LibraryRules(LanguageHooks):
     """Our own functions are in the native language, but their integers wrap as numba's do."""
 
     has_python_numbers = False
@@ -26,7 +26,7 @@ class _LibraryRules(Extension):
 _LIBRARY = _LibraryRules()
 
 
-class NumbaRules(Extension):
+class NumbaRules(LanguageHooks):
     reads_annotations = False
     keeps_asserts = True
     has_python_numbers = False
@@ -36,7 +36,7 @@ class NumbaRules(Extension):
         self.fuses = fuses
         self.storage = StorageKeys()
 
-    def within(self, function: FunctionType) -> Extension:
+    def within(self, function: FunctionType) -> LanguageHooks:
         return _LIBRARY if is_ours(function) else self
 
     def call(
@@ -51,9 +51,9 @@ class NumbaRules(Extension):
                 module.__name__.startswith("tenorite.compat.")
                 and getattr(module, name) is warps.laneid
             ):
-                return e.convert(e.call(warp.lane), I32)
+                return e.cast(e.call(warp.lane), I32)
         if name == "view" and numbers.type_of(holder):
-            return Tuple((Static(library.viewed), numbers.sized(e, holder)), Partial())
+            return Aggregate((Static(library.viewed), numbers.sized(e, holder)), Partial())
         return calls.of_array(e, holder, name) if array_type(holder) else None
 
     def folded(self, e: Emitter, node: ast.BinOp | ast.UnaryOp) -> Value | None:

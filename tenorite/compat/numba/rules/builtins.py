@@ -10,7 +10,7 @@ from tenorite.compat.numba.rules import library, numbers, operators, promotion
 from tenorite.frontend import intrinsics
 from tenorite.frontend.core import folding
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Tuple, Value, array_type
+from tenorite.frontend.core.values import Aggregate, Value, array_type
 from tenorite.frontend.intrinsics import maths
 from tenorite.frontend.semantics import comparisons, complexes, indexing
 from tenorite.frontend.semantics import operators as native
@@ -38,12 +38,12 @@ def _int(e: Emitter, x: Value, of: Scalar) -> Value:
 
 @_of_one
 def _float(e: Emitter, x: Value, of: Scalar) -> Value:
-    return e.convert(x, of if of.is_float else F64)
+    return e.cast(x, of if of.is_float else F64)
 
 
 @_of_one
 def _abs(e: Emitter, x: Value, of: Scalar) -> Value | None:
-    result = _ours(e, abs, e.convert(x, I8 if of is BOOL else of))
+    result = _ours(e, abs, e.cast(x, I8 if of is BOOL else of))
     return result and (numbers.wrapped(result) if of is INT else result)
 
 
@@ -51,9 +51,9 @@ def _round(e: Emitter, *args: Value) -> Value | None:
     plain, found = numbers.types_of(e, args)
     if not found or len(found) > 2:
         return None
-    x = e.convert(plain[0], promotion.floating(found[0], least=F32))
+    x = e.cast(plain[0], promotion.floating(found[0], least=F32))
     if len(found) == 2:
-        return e.call(library.rounded, e.leaf(x), e.convert(plain[1], INT))
+        return e.call(library.rounded, e.materialise(x), e.cast(plain[1], INT))
     return numbers.casts(e, [maths.apply("rint", e, x)], INT)[0]
 
 
@@ -82,7 +82,7 @@ def _divmod(e: Emitter, *args: Value) -> Value | None:
         of = U64
     elif U64 in found and of is INT:
         of = F64
-    return Tuple(
+    return Aggregate(
         tuple(operators.divide(e, symbol, plain[0], plain[1], of) for symbol in ("//", "%"))
     )
 
@@ -105,7 +105,7 @@ def _sum(
             return e.call(
                 library.total,
                 values,
-                e.leaf(e.convert(total, promotion.arithmetic(own, array.element))),
+                e.materialise(e.cast(total, promotion.arithmetic(own, array.element))),
             )
     items = indexing.items(e, values)
     return None if items is None else reduce(partial(_binary, "+", e), items, total)
@@ -136,22 +136,22 @@ def _math(function: Callable[..., object], e: Emitter, *args: Value) -> Value | 
     else:
         of = F64
     if name == "pow" and found[1].kind == "i" and found[1].bits <= 32:
-        base = e.convert(plain[0], promotion.floating(found[0], least=F32))
+        base = e.cast(plain[0], promotion.floating(found[0], least=F32))
         return operators.binary(e, "**", base, plain[1])
     if name == "ldexp" and len(found) == 2:
-        x = e.convert(plain[0], promotion.floating(found[0], least=F32))
-        return _ours(e, function, x, e.convert(plain[1], I32))
+        x = e.cast(plain[0], promotion.floating(found[0], least=F32))
+        return _ours(e, function, x, e.cast(plain[1], I32))
     given = numbers.casts(e, plain, of)
     if name in ("floor", "ceil", "trunc"):
         return maths.apply(name, e, *given)
     result = _ours(e, function, *given)
-    if name == "frexp" and isinstance(result, Tuple):
-        return Tuple((result.items[0], e.convert(result.items[1], I32)))
+    if name == "frexp" and isinstance(result, Aggregate):
+        return Aggregate((result.items[0], e.cast(result.items[1], I32)))
     return result
 
 
 def _cmath(function: object, e: Emitter, *args: Value) -> Value | None:
-    given = numbers.as_complex(e, [e.plain(each) for each in args])
+    given = numbers.as_complex(e, [e.decay(each) for each in args])
     if function is cmath.rect:
         given = [numbers.sized(e, each) for each in args]
     return _ours(e, function, *given) if given else None

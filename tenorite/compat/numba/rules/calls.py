@@ -23,8 +23,8 @@ from tenorite.frontend.core import arguments
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import (
     NONE,
-    Runtime,
-    Tuple,
+    Aggregate,
+    Dynamic,
     Value,
     array_type,
     as_tuple,
@@ -79,7 +79,7 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
             return e.caller(e, Static(function), [args[0], index, *args[2:]], kwargs)
     if function is atomic.add or function is atomic.sub:
         old = intrinsics.call(e, Static(function), args, kwargs)
-        assert isinstance(old, Runtime) and isinstance(old.ssa.owner, mir.AtomicOp)
+        assert isinstance(old, Dynamic) and isinstance(old.ssa.owner, mir.AtomicOp)
         old.ssa.owner.attributes[mir.MAY_FLUSH] = UNIT  # numba's is the bare instruction
         return old
     if function is np.sum and len(args) == 1 and array_type(args[0]) and not kwargs:
@@ -94,7 +94,7 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
         if cpu.is_overloaded(function):
             raise lacking("numba", "overload", (), TypeError)
     if type(function).__module__.startswith(("numba.", "tenorite.compat.")):
-        if callable(source := e.observed.attribute(function, "py_func")):
+        if callable(source := e.guards.attribute(function, "py_func")):
             if getattr(function, "locals", None):
                 raise lacking("njit, in a kernel,", "locals", (), TypeError)
             return _call_overload(e, function, Static(source), args, kwargs)
@@ -119,7 +119,7 @@ def _whole(e: Emitter, index: Value) -> Value:
 
 def _dtype_named_by(e: Emitter, spelling: Any) -> np.dtype[Any] | None:
     if signatures.is_numbas(spelling):
-        e.observed.attribute(spelling, "name")  # which is all that tells them apart on disk
+        e.guards.attribute(spelling, "name")  # which is all that tells them apart on disk
         spelling = signatures.as_type(spelling)
     if isinstance(spelling, types.Number | types.Record):
         return spelling.dtype
@@ -132,10 +132,10 @@ def converted(e: Emitter, value: Value, to: types.Type | None) -> Value:
     """As a cast, or a signature, converts. An array stays as it is."""
     if isinstance(to, types.Tuple) and (whole := as_tuple(value)):
         if len(whole.items) == len(to.types):
-            return Tuple(tuple(map(partial(converted, e), whole.items, to.types)), whole.kind)
+            return Aggregate(tuple(map(partial(converted, e), whole.items, to.types)), whole.kind)
     if not isinstance(to, types.Number):
         return value
-    if (number := scalar_named_by(to.dtype)) and numbers.type_of(e.plain(value)):
+    if (number := scalar_named_by(to.dtype)) and numbers.type_of(e.decay(value)):
         return numbers.casts(e, [value], promotion.type_of(number) or number)[0]
     return intrinsics.call(e, Static(to.dtype.type), [value], {}) or value
 
@@ -151,7 +151,7 @@ def _jitted(e: Emitter, function: Jitted, args: Args, kwargs: Keywords) -> Value
     chosen = function._signatures[0]
     if len(function._signatures) > 1:
         try:
-            chosen = best_fit(function, [type_of(e.runtime(each)) for each in given])[0]
+            chosen = best_fit(function, [type_of(e.make_dynamic(each)) for each in given])[0]
         except LaunchError as error:
             raise CompileError(str(error)) from None
     fitted = []
@@ -207,12 +207,12 @@ def over_range(e: Emitter, /, *bounds: Value) -> iteration.Iteration:
     if not 1 <= len(found) <= 3:
         raise CompileError("range() takes one, two or three numbers")
     of = promotion.counter(found)
-    fitted = [e.convert(each, INT) for each in numbers.casts(e, plain, of)]
+    fitted = [e.cast(each, INT) for each in numbers.casts(e, plain, of)]
     # A step of 0 must not hang the GPU.
     checked, e.checked = e.checked, True
     counting = iteration.over_range(e, *map(numbers.wrapped, fitted))
     e.checked = checked
-    return replace(counting, item=lambda at: e.convert(at[0], of))
+    return replace(counting, item=lambda at: e.cast(at[0], of))
 
 
 def of_array(e: Emitter, array: Value, name: str) -> Value | None:
@@ -224,15 +224,15 @@ def of_array(e: Emitter, array: Value, name: str) -> Value | None:
     if not isinstance(of.element, Scalar):
         return None
     if name == "sum":
-        start = e.leaf(e.convert(Static(0), promotion.arithmetic(of.element, of.element)))
-        return Tuple((Static(library.total), array, start), Partial())
+        start = e.materialise(e.cast(Static(0), promotion.arithmetic(of.element, of.element)))
+        return Aggregate((Static(library.total), array, start), Partial())
     if name == "fill":
-        return Tuple((Static(library.fill), array), Partial())
+        return Aggregate((Static(library.fill), array), Partial())
     if name == "mean":
-        start = e.leaf(e.convert(Static(0), of.element if of.element.is_float else F64))
-        return Tuple((Static(library.mean), array, start), Partial())
+        start = e.materialise(e.cast(Static(0), of.element if of.element.is_float else F64))
+        return Aggregate((Static(library.mean), array, start), Partial())
     if name == "ravel":
-        return Tuple((Static(np.reshape), array, Static(-1)), Partial())
+        return Aggregate((Static(np.reshape), array, Static(-1)), Partial())
     if name in ("min", "max") and of.rank == 1:
-        return Tuple((Static(min if name == "min" else max), array), Partial())
+        return Aggregate((Static(min if name == "min" else max), array), Partial())
     return None

@@ -8,7 +8,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import folding, values
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Runtime, Tuple, Value
+from tenorite.frontend.core.values import Aggregate, Dynamic, Value
 from tenorite.frontend.semantics import complexes
 from tenorite.types.core import F32, I16, INT, U16, Scalar, Static
 
@@ -22,22 +22,22 @@ def type_of(value: Value) -> Scalar | None:
 
 def types_of(e: Emitter, given: Sequence[Value]) -> tuple[list[Value], list[Scalar]]:
     """The values as plain numbers, and their types; or no types, unless all are real numbers."""
-    plain = [e.plain(each) for each in given]
+    plain = [e.decay(each) for each in given]
     found = [*filter(None, map(type_of, plain))]
     return plain, found if len(found) == len(plain) else []
 
 
 def cast(e: Emitter, value: Value, to: Scalar) -> Value:
-    of = type_of(value := e.plain(value))
+    of = type_of(value := e.decay(value))
     if of and of.is_float and to.is_integer and to.bits == 8:
-        value = e.convert(value, I16 if to.kind == "i" else U16)  # the GPU has no narrower form
+        value = e.cast(value, I16 if to.kind == "i" else U16)  # the GPU has no narrower form
     if (
         isinstance(value, Static)
         and type(value.value) is int
         and not -(2**63) <= value.value < 2**64
     ):
         raise CompileError(f"a constant of {value.value.bit_length()} bits fits no integer type")
-    return wrapped(e.convert(value, to)) if to is INT else e.convert(value, to)
+    return wrapped(e.cast(value, to)) if to is INT else e.cast(value, to)
 
 
 def casts(e: Emitter, given: Sequence[Value], to: Scalar) -> list[Value]:
@@ -45,7 +45,7 @@ def casts(e: Emitter, given: Sequence[Value], to: Scalar) -> list[Value]:
 
 
 def rules_of(e: Emitter) -> "NumbaRules":
-    return typing.cast("NumbaRules", e.extension)
+    return typing.cast("NumbaRules", e.hooks)
 
 
 def wrapped(value: Value) -> Value:
@@ -58,22 +58,22 @@ def wrapped(value: Value) -> Value:
 
 def computed(e: Emitter, result: Value | None) -> Value | None:
     """numba works out no constants, so both ways of a branch on one have a say in a type."""
-    return e.runtime(result) if isinstance(result, Static) else result
+    return e.make_dynamic(result) if isinstance(result, Static) else result
 
 
 def known(value: Value) -> Value:
     """The constants that `computed` hid."""
-    if isinstance(value, Runtime) and isinstance(made := value.ssa.owner, mir.ConstantOp):
+    if isinstance(value, Dynamic) and isinstance(made := value.ssa.owner, mir.ConstantOp):
         return Static(made.number)
-    return value.map(known) if isinstance(value, Tuple) else value
+    return value.map(known) if isinstance(value, Aggregate) else value
 
 
 def sized(e: Emitter, value: Value) -> Value:
     """With NumPy's types for Python's, so that none yields to another."""
-    if isinstance(value, Tuple) and (values.as_tuple(value) or complexes.is_complex(value)):
+    if isinstance(value, Aggregate) and (values.as_tuple(value) or complexes.is_complex(value)):
         return value.map(lambda each: sized(e, each))
     of = type_of(value)
-    return e.convert(value, of.sized) if of else value
+    return e.cast(value, of.sized) if of else value
 
 
 def as_complex(e: Emitter, given: Sequence[Value]) -> list[Value] | None:

@@ -3,7 +3,7 @@
 from tenorite.compat.numba.rules import library, numbers, promotion
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.typing_rules import BITWISE, SHIFTS
-from tenorite.frontend.core.values import Tuple, Value, as_tuple, is_constant
+from tenorite.frontend.core.values import Aggregate, Value, as_tuple, is_constant
 from tenorite.frontend.semantics import comparisons, complexes
 from tenorite.frontend.semantics import operators as native
 from tenorite.types.core import BOOL, F32, F64, INT, Scalar, Static
@@ -17,8 +17,8 @@ def unary(e: Emitter, symbol: str, value: Value) -> Value | None:
     if not found or found[0].is_float or (found[0] is BOOL and symbol == "~"):
         return None
     # It wraps in the narrow type, and is widened afterwards.
-    result = numbers.wrapped(native.unary(e, symbol, e.convert(value, found[0])))
-    return e.convert(result, promotion.arithmetic(found[0], found[0]))
+    result = numbers.wrapped(native.unary(e, symbol, e.cast(value, found[0])))
+    return e.cast(result, promotion.arithmetic(found[0], found[0]))
 
 
 def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -39,8 +39,8 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
     if symbol in SHIFTS:
         of, count = promotion.arithmetic(left, left), numbers.rules_of(e).shift_count(e, b)
         # Under a sized type, a count that is out of range is no error.
-        shifted = native.binary(e, symbol, e.convert(a, of.sized), numbers.sized(e, count))
-        return e.convert(shifted, of)
+        shifted = native.binary(e, symbol, e.cast(a, of.sized), numbers.sized(e, count))
+        return e.cast(shifted, of)
     if symbol == "**":
         return _power(e, a, b, left, right)
     if symbol == "/" and not of.is_float:
@@ -63,7 +63,7 @@ def divide(e: Emitter, symbol: str, a: Value, b: Value, of: Scalar) -> Value:
         fused = Static(numbers.rules_of(e).fuses)
         return e.call(library.modulo if symbol == "%" else library.floor_divide, a, b, fused)
     # By zero it gives 0; as does the least integer over -1.
-    zero, one = (e.convert(Static(n), of) for n in (0, 1))
+    zero, one = (e.cast(Static(n), of) for n in (0, 1))
     fails = [comparisons.compare(e, "==", b, zero)]
     if of is INT and symbol == "//" and (b == Static(-1) or not isinstance(b, Static)):
         ends = ((a, _LEAST), (b, Static(-1)))
@@ -85,17 +85,19 @@ def _power(e: Emitter, a: Value, b: Value, left: Scalar, right: Scalar) -> Value
             e, "**", *numbers.casts(e, (a, b), promotion.floating(left, right, least=F32))
         )
     of = promotion.floating(left, least=F32) if left.is_float else promotion.arithmetic(left, right)
-    (base,), one = numbers.casts(e, [a], of), e.convert(Static(1), of)
+    (base,), one = numbers.casts(e, [a], of), e.cast(Static(1), of)
     if not (isinstance(b, Static) and abs(count := int(b.value)) <= _MOST_MULTIPLIED):
-        exponent = e.convert(b, promotion.arithmetic(right, right))
-        return e.call(library.power, e.leaf(base), e.leaf(exponent), e.leaf(one))
+        exponent = e.cast(b, promotion.arithmetic(right, right))
+        return e.call(
+            library.power, e.materialise(base), e.materialise(exponent), e.materialise(one)
+        )
     # In numba's order, which decides the rounding.
     result: Value | None = None
     for at, bit in enumerate(f"{abs(count):b}"[::-1]):
         base = numbers.wrapped(native.binary(e, "*", base, base)) if at else base
         if bit == "1":
             result = numbers.wrapped(native.binary(e, "*", result, base)) if result else base
-    return e.call(library.inverse, e.leaf(result or one)) if count < 0 else result or one
+    return e.call(library.inverse, e.materialise(result or one)) if count < 0 else result or one
 
 
 def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
@@ -117,6 +119,6 @@ def _compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         pair := numbers.as_complex(e, (a, b))
     ):
         a, b = pair
-    elif isinstance(a, Tuple) or isinstance(b, Tuple):
+    elif isinstance(a, Aggregate) or isinstance(b, Aggregate):
         a, b = numbers.sized(e, a), numbers.sized(e, b)
     return comparisons.compare(e, symbol, a, b)

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from tenorite.frontend.core.typing_rules import Number, Rules
+from tenorite.frontend.core.typing_rules import Number, TypingRules
 from tenorite.types.core import (
     BOOL,
     BY_DTYPE_NAME,
@@ -71,7 +71,7 @@ def counter(bounds: Sequence[Scalar]) -> Scalar:
     return min((I32, INT, U64), key=lambda to: sum(cost(each, to) for each in bounds))
 
 
-class _Joins(Rules):
+class _Joins(TypingRules):
     def promote(self, a: Number, b: Number) -> Scalar:
         left, right = type_of(a), type_of(b)
         assert left and right

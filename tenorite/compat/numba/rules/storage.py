@@ -12,10 +12,10 @@ from tenorite.compat.numba.rules import promotion
 from tenorite.dialects import mir
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import Runtime, Value, type_of
+from tenorite.frontend.core.values import Dynamic, Value, type_of
 from tenorite.ir.builder import attribute
-from tenorite.types.aggregates import choice_of
-from tenorite.types.core import INT, ArrayType, Static, TupleType, Type
+from tenorite.types.aggregates import enum_kind_of
+from tenorite.types.core import INT, AggregateType, ArrayType, Static, Type
 
 
 class StorageKeys:
@@ -26,7 +26,7 @@ class StorageKeys:
 
     def mark_array(self, e: Emitter, array: Value) -> None:
         """Mark the shared array that has just been allocated."""
-        assert isinstance(array, Runtime) and isinstance(array.ssa.owner, mir.AllocOp)
+        assert isinstance(array, Dynamic) and isinstance(array.ssa.owner, mir.AllocOp)
         array.ssa.owner.attributes[mir.STORAGE_KEY] = attribute(self._number(e.location))
 
     def mark_call(self, e: Emitter, function: Hashable, overload: Hashable) -> None:
@@ -50,7 +50,7 @@ def overload_for(
 
 def numba_type(of: Type) -> Hashable:
     """A value that is equal for two of our types if they are one type to numba."""
-    if isinstance(of, TupleType):
+    if isinstance(of, AggregateType):
         return of.kind, *map(numba_type, of.items)
     if isinstance(array := table_type(of) or of, ArrayType):
         is_read_only = array is not of
@@ -58,6 +58,6 @@ def numba_type(of: Type) -> Hashable:
     if isinstance(of, Static):
         if type(of.value) in (int, bool):
             return of
-        if choice := choice_of(of.value):
+        if choice := enum_kind_of(of.value):
             return choice, INT
     return promotion.type_of(of) or of
