@@ -112,7 +112,8 @@ def ptx_of(unit: Unit) -> str:
 
 _OPTIMISATIONS = (
     *(Inline(), LowerDialects(), CheckOverflow(), Simplify()),
-    *(RemoveChecks(), HoistChecks(), MergeChecks(), InsertPolls(), KeepWgmmaOperandsLive(), Narrow()),
+    *(RemoveChecks(), HoistChecks(), MergeChecks(), InsertPolls()),
+    *(KeepWgmmaOperandsLive(), Narrow()),
 )  # fmt: skip
 STAGES = (
     Stage("mir", ".mlir"),
