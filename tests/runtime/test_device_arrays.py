@@ -2,6 +2,8 @@
 
 import gc
 import pickle
+from copy import copy as shallow_copy
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -215,7 +217,7 @@ def test_copies_that_cannot_be_made(device):
 
 def test_pickles_and_copies_hold_the_contents(device):
     view = tn.to_device(CUBE)[1].T
-    made = [pickle.loads(pickle.dumps(view)), copying.copy(view), copying.deepcopy(view)]
+    made = [pickle.loads(pickle.dumps(view)), shallow_copy(view), deepcopy(view)]
     view[...] = 0
     for each in made:
         assert_same(each.numpy(), CUBE[1].T)

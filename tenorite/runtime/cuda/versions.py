@@ -35,8 +35,8 @@ def require(installed: int, needed: int, subject: str, alternative: str = "") ->
         return
     release = f" (release {_DRIVER_RELEASES[needed]})" if needed in _DRIVER_RELEASES else ""
     raise DriverError(
-        f"{subject} needs a driver for CUDA {version_text(needed)}{release} or newer, but this one is "
-        f"for CUDA {version_text(installed)}; upgrade it from nvidia.com/drivers"
+        f"{subject} needs a driver for CUDA {version_text(needed)}{release} or newer, but this "
+        f"one is for CUDA {version_text(installed)}; upgrade it from nvidia.com/drivers"
         + (f", or {alternative}" if alternative else "")
     )
 
