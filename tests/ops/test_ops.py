@@ -68,7 +68,7 @@ def pretend(hopper, monkeypatch):
         monkeypatch.setattr(devices.current(), "capability", capability)
         monkeypatch.setattr(devices.current(), "multiprocessors", multiprocessors)
         if capability == 86:
-            monkeypatch.setattr(devices.current(), "most_shared", 99 * 1024)
+            monkeypatch.setattr(devices.current(), "max_shared_bytes", 99 * 1024)
 
     return change
 

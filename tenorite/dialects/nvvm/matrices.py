@@ -99,7 +99,7 @@ SmallFloatMmaOp = define(
 
 
 def _hopper(name: str, summary: str, **rest: object) -> OpSpec:
-    known = {"convergent": True, "effects": "memory", "needs_all": True, **rest}
+    known = {"convergent": True, "effects": "memory", "trap_on_failure": True, **rest}
     return OpSpec(name, summary, min_sm=90, arch_specific=True, min_ptx=80, **known)  # type: ignore[arg-type]
 
 
