@@ -67,5 +67,6 @@ def restore(packed: str) -> list[CompileRequest]:
     kernels, simulated = pickle.loads(base64.b64decode(packed))
     requests = [(each._function, given, each._options) for each, given in kernels]
     for each in requests if simulated else ():
-        SIMULATOR.build(*each, None)
+        with reporting_crashes(each, SIMULATOR):
+            SIMULATOR.build(*each, None)
     return requests
