@@ -66,15 +66,19 @@ def test_a_runaway_program_gets_an_error(name):
     ("limit", "helpers", "message"),
     [
         (
-            "MAX_HELPERS",
+            "module_builder.MAX_HELPERS",
             "def f(k=1):\n    return k if k > 99 else f(2 * k) + f(2 * k + 1)",
             "specialisations",
         ),
-        ("MAX_RESTARTS", "def f(k=1) -> int:\n    return f(k - 1) if k else 0", "not settled"),
+        (
+            "core.inference.MAX_WALKS",
+            "def f(k=1) -> int:\n    return f(k - 1) if k else 0",
+            "not settled",
+        ),
     ],
 )
 def test_limits_that_take_long_to_reach(monkeypatch, limit, helpers, message):
-    monkeypatch.setattr(f"tenorite.frontend.module_builder.{limit}", 2)
+    monkeypatch.setattr(f"tenorite.frontend.{limit}", 2)
     with pytest.raises(tn.CompileError, match=message):
         tn.compile(kernel_of("a[0] = f()", helpers), [np.zeros(1), 3])
 

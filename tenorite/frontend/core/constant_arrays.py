@@ -50,7 +50,7 @@ def table_type(value: object) -> ArrayType | None:
 class Tables:
     def __init__(self, symbols: SymbolNames, guards: Guards, policy: TablePolicy | None) -> None:
         """With no policy, every table is embedded."""
-        self._symbols, self._observed, self._policy = symbols, guards, policy
+        self.symbols, self._observed, self._policy = symbols, guards, policy
         self.ops: dict[Hashable, mir.TableOp] = {}
         """The embedded tables."""
         self.placeholders: dict[int, mir.TableOp] = {}
@@ -62,7 +62,7 @@ class Tables:
         name = self.names.get(id(host), "table")
 
         def make(data: bytes) -> mir.TableOp:
-            symbol, text = self._symbols.fresh(name), StringAttr(data.hex())
+            symbol, text = self.symbols.fresh(name), StringAttr(data.hex())
             return out.make(mir.TableOp, sym_name=symbol, content=mir.encode(of), data=text)
 
         is_private = id(host) in self._observed.private

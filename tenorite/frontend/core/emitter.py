@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, SymbolRefAttr
@@ -75,10 +76,8 @@ class Unreachable(Exception):
     """The expression being compiled never gives a value, and its block has been ended."""
 
 
-class Caller(Protocol):
-    def __call__(
-        self, emitter: "Emitter", callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
-    ) -> Value: ...
+Caller = Callable[["Emitter", Value, Sequence[Value], Mapping[str, Value]], Value]
+"""Emits a call, given the callee, its arguments and its keyword arguments."""
 
 
 class CaptureBinder:
@@ -128,24 +127,29 @@ def literal(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-class FrontendContext(NamedTuple):
-    """What stays the same throughout a module."""
+@dataclass
+class FrontendContext:
+    """What the emitters of one walk share."""
 
-    rules: TypingRules
-    caller: Caller
     hooks: LanguageHooks
     guards: Guards
     tables: Tables
-    learned: InferredFacts
+    facts: InferredFacts
     simulated: bool
     """The simulator keeps the checks that guard memory and arithmetic even in unchecked code."""
 
 
 class Emitter(Builder):
-    def __init__(self, location: LocationAttr, setting: FrontendContext, checked: bool) -> None:
+    """Emits the ops of one function, and converts between the types of values."""
+
+    rules = TypingRules()
+
+    def __init__(
+        self, location: LocationAttr, context: FrontendContext, caller: Caller, checked: bool
+    ) -> None:
         super().__init__(Block(), location)
-        self.rules, self.caller, self.hooks, self.guards = setting[:4]
-        self.tables, self.learned, self.simulated = setting[4:]
+        self.hooks, self.guards, self.tables = context.hooks, context.guards, context.tables
+        self.facts, self.simulated, self.caller = context.facts, context.simulated, caller
         self.captures_binder = CaptureBinder()
         self.checked = checked
         """Whether the user wants checks here."""
@@ -170,6 +174,11 @@ class Emitter(Builder):
     def join(self, types: Sequence[Type]) -> Type:
         """The type of a variable or a result where paths meet."""
         return self.hooks.join(types) or self.rules.join(types)
+
+    def cell_content(self, cell: Cell) -> Type:
+        """Return the type that a cell holds, which in a stale walk may be wider than its own."""
+        inferred = filter(None, map(self.facts.cell_types.get, cell.origins))
+        return self.join([cell.content, *inferred])
 
     def call(self, function: object, *args: Value) -> Value:
         callee = function if isinstance(function, Value) else Static(function)
@@ -335,11 +344,18 @@ class Emitter(Builder):
             return Dynamic(converted.ssa, to)
         return self.op(mir.VectorOp, to, *[converted] * to.width)
 
-    def _coerce_items(self, value: Value, to: AggregateType) -> Aggregate:
-        items = value.items if isinstance(value, Aggregate) else ()
+    def _coerce_items(self, value: Value, to: AggregateType) -> Value:
+        items, kind = (value.items, value.kind) if isinstance(value, Aggregate) else ((), None)
         if isinstance(to.kind, Cell):
-            return Aggregate(items, to.kind)
-        if kind_of(value) != to.kind and not isinstance(to.kind, Struct):
+            if isinstance(kind, Cell) and kind.content != to.kind.content:
+                self.facts.widen_cell(to.kind.origins, kind.content, self.cell_content(to.kind))
+            return self._blank(to) if self.facts.is_stale else Aggregate(items, to.kind)
+        if isinstance(kind, Struct) and isinstance(to.kind, Struct):
+            # Where instances meet, a field that is a cell in one has to be a cell in all.
+            for name, item, ty in zip(kind.fields, items, to.items, strict=True):
+                if isinstance(kind_of(ty), Cell) and not isinstance(kind_of(item), Cell):
+                    self.facts.assign_field(kind.origins, name)
+        elif kind != to.kind:
             if to.kind is OPTIONAL:
                 items = Static(value != NONE), UNSET if value == NONE else value
             elif to.kind is COMPLEX:

@@ -10,15 +10,16 @@ from tenorite.dialects import mir
 from tenorite.ir.builder import set_name
 
 
+def symbol_users(function: mir.FuncOp) -> list[mir.CallOp | mir.GetTableOp]:
+    return [op for op in function.operations() if isinstance(op, mir.CallOp | mir.GetTableOp)]
+
+
 def add_parameters(
     kernel: mir.FuncOp, helpers: Sequence[mir.FuncOp], tables: Mapping[str, Attribute]
 ) -> None:
     """Replace each `mir.get_table` of these symbols. The kernel takes all of them, in order."""
     functions = {function.symbol: function for function in (kernel, *helpers)}
-    users = {
-        symbol: [op for op in function.operations() if isinstance(op, mir.CallOp | mir.GetTableOp)]
-        for symbol, function in functions.items()
-    }
+    users = {symbol: symbol_users(function) for symbol, function in functions.items()}
     needed = _needed(users, tables) | {kernel.symbol: [*tables]}
     for symbol, function in functions.items():
         own = {table: _add_parameter(function, table, tables[table]) for table in needed[symbol]}

@@ -1,13 +1,12 @@
 """The typing rules: which type an operator, a comparison or a join of paths gives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import TypeAlias
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
-from tenorite.frontend.core.inference import Retry
 from tenorite.frontend.core.values import NONE, UNSET
 from tenorite.types.aggregates import (
     COMPLEX,
@@ -236,23 +235,20 @@ class TypingRules:
             )
         if len(tuples) < len(types):
             return None
-        if len(cells := [each.kind for each in tuples if isinstance(each.kind, Cell)]) == len(
-            types
-        ):
-            content = self.join([each.content for each in cells])
-            origins = frozenset(origin for each in cells for origin in each.origins)
-            if any(each.content != content for each in cells):
-                raise Retry(dict.fromkeys(origins, content))
-            return AggregateType(tuples[0].items, replace(cells[0], origins=origins))
-        kinds = [each.kind for each in tuples]
-        if len(structs := [each for each in kinds if isinstance(each, Struct)]) == len(kinds):
-            made = frozenset(origin for each in structs for origin in each.origins)
-            kinds = [replace(each, origins=made) for each in structs]
-        if len(set(kinds)) > 1 or len({len(each.items) for each in tuples}) > 1:
+        kinds = [ty.kind for ty in tuples]
+        if len(cells := [kind for kind in kinds if isinstance(kind, Cell)]) == len(kinds):
+            # If the contents differ, `Emitter.coerce` has the next walk widen the cells.
+            content = self.join([cell.content for cell in cells])
+            origins = frozenset(origin for cell in cells for origin in cell.origins)
+            return AggregateType(tuples[0].items, Cell(content, origins, cells[0].starts_empty))
+        if len(structs := [kind for kind in kinds if isinstance(kind, Struct)]) == len(kinds):
+            origins = frozenset(origin for struct in structs for origin in struct.origins)
+            kinds = [replace(struct, origins=origins) for struct in structs]
+        if len(set(kinds)) > 1 or len({len(ty.items) for ty in tuples}) > 1:
             return None
+        columns: Iterable[Sequence[Type]] = zip(*(ty.items for ty in tuples), strict=True)
         if structs:
-            _share_cells(structs, tuples)
-        columns = zip(*(each.items for each in tuples), strict=True)
+            columns = map(partial(_field_types, structs), structs[0].fields, columns)
         return AggregateType(tuple(map(self.join, columns)), kinds[0])
 
     def _join(self, a: Type, b: Type) -> Type:
@@ -282,24 +278,19 @@ class TypingRules:
         raise CompileError(f"no type holds both {a} and {b}", "give it one type on every path")
 
 
-def _share_cells(kinds: Sequence[Struct], instances: Sequence[AggregateType]) -> None:
-    """Where instances meet, a field that is a cell in one has to be a cell in all."""
-    for at, name in enumerate(kinds[0].fields):
-        fields = [each.items[at] for each in instances]
-        plain = [
-            pair
-            for pair in zip(kinds, fields, strict=True)
-            if not isinstance(kind_of(pair[1]), Cell)
-        ]
-        if not 0 < len(plain) < len(fields):
-            continue
-        if not all(kind.origins for kind, _ in plain):
-            raise CompileError(
-                f"a {kinds[0].cls.__name__} from the host meets one whose '{name}' is assigned",
-                "copy the host's first, with dataclasses.replace(...)",
-            )
-        if not any(isinstance(leaf, ArrayType) for _, of in plain for leaf in leaves(of)):
-            raise Retry({(origin, name): True for kind, _ in plain for origin in kind.origins})
+def _field_types(structs: Sequence[Struct], name: str, types: Sequence[Type]) -> Sequence[Type]:
+    """Return the types to join for a field. If it is a cell in some instances, the rest follow."""
+    if not (cells := [ty for ty in types if isinstance(kind_of(ty), Cell)]):
+        return types
+    if any(
+        not struct.origins and ty not in cells for struct, ty in zip(structs, types, strict=True)
+    ):
+        raise CompileError(
+            f"a {structs[0].cls.__name__} from the host meets one whose '{name}' is assigned",
+            "copy the host's first, with dataclasses.replace(...)",
+        )
+    leaves_outside = (leaf for ty in types if ty not in cells for leaf in leaves(ty))
+    return types if any(isinstance(leaf, ArrayType) for leaf in leaves_outside) else cells
 
 
 def _payload(of: Type) -> Type:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import xdsl
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -27,7 +27,9 @@ from tenorite.frontend.core.values import (
     Dynamic,
     Value,
     as_tuple,
+    assemble,
     constant,
+    flatten,
     is_constant,
     type_of,
 )
@@ -165,6 +167,27 @@ def _scalar(dtype: object) -> Scalar:
     raise TypeError(f"{dtype!r} is neither an IR type nor a number type")
 
 
+class _Expansion(NamedTuple):
+    """The ops that one call of an intrinsic emitted."""
+
+    inputs: Sequence[SSAValue]
+    ops: Sequence[Operation]
+    result: Value
+
+    def is_self_contained(self) -> bool:
+        """Return whether it uses only its inputs, which differ, and no symbol of one walk's."""
+        defined = {*self.inputs, *(result for op in self.ops for result in op.results)}
+        used = [*flatten(self.result), *(operand for op in self.ops for operand in op.operands)]
+        has_symbol = any(isinstance(op, mir.CallOp | mir.GetTableOp) for op in self.ops)
+        is_distinct = len({*self.inputs}) == len(self.inputs)
+        return is_distinct and defined.issuperset(used) and not has_symbol
+
+    def copy_into(self, block: Block, inputs: Sequence[SSAValue]) -> Value:
+        copies = dict(zip(self.inputs, inputs, strict=True))
+        block.add_ops(op.clone(copies) for op in self.ops)
+        return assemble(type_of(self.result), (copies[value] for value in flatten(self.result)))
+
+
 class Intrinsic:
     """A function whose calls a user's code compiles."""
 
@@ -178,7 +201,30 @@ class Intrinsic:
         outside_kernel(f"{self.__name__}()")
 
     def compile(self, e: Emitter, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
+        """Emit a call. If an earlier walk met the same call, copy the ops that it emitted."""
         e.guards.is_extended = True
+        arguments = Aggregate((*args, *kwargs.values()))
+        call = self, e.location, e.checked, type_of(arguments), *kwargs
+        e.facts.expansion_counts[call] += 1
+        key, inputs = (call, e.facts.expansion_counts[call]), flatten(arguments)
+        expansion: _Expansion | None = e.facts.expansions.get(key)
+        if expansion:
+            return expansion.copy_into(e.block, inputs)
+        previous = e.block.last_op
+        result = self._run(e, args, kwargs)
+        ops, op = [], previous.next_op if previous else e.block.first_op
+        while op:
+            ops.append(op)
+            op = op.next_op
+        emitted = _Expansion(inputs, ops, result)
+        if emitted.is_self_contained():
+            # The original may be erased, so the copy has a block and inputs of its own.
+            block = Block(arg_types=[value.type for value in inputs])
+            result_copy = emitted.copy_into(block, block.args)
+            e.facts.expansions[key] = _Expansion(block.args, [*block.ops], result_copy)
+        return result
+
+    def _run(self, e: Emitter, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
         out = Builder(e, f"the intrinsic {self.__name__}()")
         given = [*map(out._outward, args)]
         named = {name: out._outward(each) for name, each in kwargs.items()}

@@ -15,10 +15,11 @@ from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from tenorite.capture.guards import Guards, is_ours, is_users
 from tenorite.capture.snapshots import Bindings
+from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.types import aggregates
 from tenorite.types.aggregates import AggregateKind, Closure, Field, Partial, Struct
@@ -31,6 +32,7 @@ from tenorite.types.core import (
     Type,
     VectorType,
     class_of,
+    leaves,
     scalar_of,
 )
 from tenorite.types.host_values import MAX_NESTING, FlatHost, flatten_host
@@ -145,6 +147,11 @@ def runtime_parts(value: Value) -> Iterator[Dynamic]:
 
 def flatten(value: Value) -> list[SSAValue]:
     return [each.ssa for each in runtime_parts(value)]
+
+
+def ir_types(ty: Type) -> list[Attribute]:
+    """Return the types of the IR values that `flatten` gives for a value of this type."""
+    return [mir.encode(leaf) for leaf in leaves(ty)]
 
 
 def assemble(of: Type, parts: Iterator[SSAValue], name: str = "") -> Value:

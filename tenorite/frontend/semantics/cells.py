@@ -1,43 +1,47 @@
-"""Values that change behind a reference: assigned fields, and `nonlocal` variables.
+"""Cells, which hold what changes behind a reference: assigned fields and `nonlocal` variables.
 
-A cell is a small local array for each leaf. Once its users are inlined, LLVM keeps it in registers.
+A cell is a small local array for each leaf of its content. Once its users are inlined, LLVM keeps
+it in registers. In a stale walk a cell's arrays may not fit its content, so a read gives a stand-in
+of the right type and a write only widens that type.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.inference import Retry
 from tenorite.frontend.core.values import UNSET, Aggregate, Value, kinds_in, type_of
 from tenorite.frontend.semantics import storage
 from tenorite.types.aggregates import Captured, Cell
-from tenorite.types.core import ArrayType, Static, Type, leaves
+from tenorite.types.core import ArrayType, Static, leaves
 
 
 def can_hold(value: Value) -> bool:
-    borrows = any(
-        isinstance(each, Captured) and each.owner is not None and each.owner >= 0
-        for each in kinds_in(value)
+    """Return whether a value has no array, and no capture of a running function's variable."""
+    has_live_capture = any(
+        isinstance(kind, Captured) and kind.owner is not None and kind.owner >= 0
+        for kind in kinds_in(value)
     )
-    return not borrows and not any(isinstance(each, ArrayType) for each in leaves(type_of(value)))
+    has_array = any(isinstance(leaf, ArrayType) for leaf in leaves(type_of(value)))
+    return not (has_live_capture or has_array)
 
 
-def cannot_hold(name: str) -> CompileError:
+def cannot_hold_error(name: str) -> CompileError:
     return CompileError(
         f"{name} cannot be reassigned, since it would hold an array or something that changes",
         "keep the value in a plain variable, or change its elements or fields in place",
     )
 
 
-def make(e: Emitter, place: Hashable, label: str, value: Value) -> Aggregate:
+def make(e: Emitter, owners: Iterable[Hashable], label: str, value: Value) -> Aggregate:
+    """Allocate a cell. Its owner is a struct's origin or a function's instance; only a stand-in
+    has several. The owner, the label and the first value's type identify it in every walk."""
     starts_empty = value is UNSET
     value = e.make_dynamic(Aggregate((Static(False), UNSET)) if starts_empty else value)
-    origin = place, label, type_of(value)
-    content: Type = e.learned.get(origin, type_of(value))
-    items = storage.allocate(e, content, "local", label)
-    _write(
-        e, cell := Aggregate(items, Cell(content, frozenset([origin]), starts_empty)), value, label
-    )
+    ty = type_of(value)
+    origins = frozenset((owner, label, ty) for owner in owners)
+    kind = Cell(e.cell_content(Cell(ty, origins)), origins, starts_empty)
+    cell = Aggregate(storage.allocate(e, kind.content, "local", label), kind)
+    _store(e, cell, value, label)
     return cell
 
 
@@ -47,31 +51,36 @@ def read(
     error: type[Exception] = AttributeError,
     message: str = "a field is read before it is assigned",
 ) -> Value:
+    """Load a cell's value, and check that it has one. `UNSET` means that it never does."""
     assert isinstance(cell.kind, Cell)
-    content = storage.load(e, cell.items, cell.kind.content)
+    if e.facts.is_stale:
+        content = e.coerce(UNSET, e.cell_content(cell.kind))
+    else:
+        content = storage.load(e, cell.items, cell.kind.content)
     if not (cell.kind.starts_empty and isinstance(content, Aggregate)):
         return content
-    assigned, value = content.items
+    is_assigned, value = content.items
     if value is not UNSET:
-        e.check(assigned, error, message)
+        e.check(is_assigned, error, message)
     return value
 
 
 def write(e: Emitter, cell: Aggregate, value: Value, name: str) -> None:
     assert isinstance(cell.kind, Cell)
-    _write(e, cell, Aggregate((Static(True), value)) if cell.kind.starts_empty else value, name)
+    _store(e, cell, Aggregate((Static(True), value)) if cell.kind.starts_empty else value, name)
 
 
-def _write(e: Emitter, cell: Aggregate, value: Value, name: str) -> None:
+def _store(e: Emitter, cell: Aggregate, value: Value, name: str) -> None:
     assert isinstance(cell.kind, Cell)
     if not can_hold(value):
-        raise cannot_hold(name)
-    content = cell.kind.content
+        raise cannot_hold_error(name)
+    content = e.cell_content(cell.kind)
     try:
-        # As with a variable, the constants that it takes in are constants no more.
+        # As in a variable that is assigned twice, a constant becomes a run-time value.
         wider = e.join([content, type_of(value := e.make_dynamic(value))])
     except CompileError as error:
         raise CompileError(f"{name} needs one type, but {error.message}", error.hint) from None
     if wider != content:
-        raise Retry(dict.fromkeys(cell.kind.origins, wider))
-    storage.store(e, cell.items, content, value)
+        e.facts.widen_cell(cell.kind.origins, content, wider)
+    if not e.facts.is_stale:
+        storage.store(e, cell.items, content, value)

@@ -1,8 +1,8 @@
 """Named tuples and dataclasses.
 
-An instance is its fields. A field that is assigned has to be a cell, so that every copy of the
-instance sees the change. The first assignment teaches the frontend to follow where the class's
-instances are made; met again, it teaches those places to make the cell.
+An instance is an aggregate of its fields. A field that is assigned has to be a cell, so that every
+copy of the aggregate sees the change. Which fields those are is inferred for each *origin*: a class
+and a place in the source that constructs it. See `core/inference.py`.
 """
 
 import dataclasses
@@ -15,7 +15,6 @@ from tenorite.capture.guards import is_ours
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import annotated, bind
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.inference import Retry
 from tenorite.frontend.core.special_methods import find_method, hook_error, refuse_hooks, user_class
 from tenorite.frontend.core.values import (
     NONE,
@@ -31,7 +30,7 @@ from tenorite.frontend.semantics import cells
 from tenorite.frontend.syntax.hints import advice_on_arrays
 from tenorite.types.aggregates import Cell, Closure, Partial, Struct
 from tenorite.types.annotations import field_patterns
-from tenorite.types.core import Static
+from tenorite.types.core import Static, kind_of
 from tenorite.types.reflection import signature_of
 
 _PLAIN_FIELDS = "member_descriptor", "_tuplegetter"
@@ -50,13 +49,15 @@ def _instance(
     e: Emitter, cls: type, values: Mapping[str, Value], unfinished: bool = False
 ) -> Aggregate:
     kind, origin, items = Struct(cls), (cls, e.location), []
+    assigned = e.facts.assigned_fields
     for name in kind.fields:
         value = _fitted(e, kind, name, values.get(name, UNSET))
-        changes = (origin, name) in e.learned or (unfinished and (cls, name) in e.learned)
-        if changes and cells.can_hold(value):
-            value = cells.make(e, e.location, f"{cls.__name__}.{name}", value)
+        is_assigned = (origin, name) in assigned or (unfinished and (cls, name) in assigned)
+        if is_assigned and cells.can_hold(value):
+            value = cells.make(e, [origin], f"{cls.__name__}.{name}", value)
         items.append(value)
-    return tuple_of(items, Struct(cls, unfinished, frozenset([origin] if cls in e.learned else ())))
+    origins = [origin] if e.facts.tracks_origins(cls) else []
+    return tuple_of(items, Struct(cls, unfinished, frozenset(origins)))
 
 
 def _check_plain(e: Emitter, kind: Struct) -> None:
@@ -91,17 +92,32 @@ def construct(
         _post_init(e, cls, instance, values)
     # A field that is assigned only while the instance is being made needs no cell afterwards.
     items = (
-        item if ((cls, e.location), name) in e.learned else _held(e, item)
+        item if ((cls, e.location), name) in e.facts.assigned_fields else _load(e, instance, name)
         for name, item in zip(kind.fields, instance.items, strict=True)
     )
     assert isinstance(instance.kind, Struct)
     return tuple_of(tuple(items), dataclasses.replace(instance.kind, unfinished=False))
 
 
-def _held(e: Emitter, item: Value) -> Value:
-    return (
-        cells.read(e, item) if isinstance(item, Aggregate) and isinstance(item.kind, Cell) else item
-    )
+def _cell(e: Emitter, instance: Aggregate, name: str) -> Aggregate | None:
+    """Return a field's cell; or a stand-in, if this walk has learned that it needs one."""
+    kind = instance.kind
+    assert isinstance(kind, Struct)
+    item = instance.items[kind.fields.index(name)]
+    if isinstance(item, Aggregate) and isinstance(item.kind, Cell):
+        return item
+    if e.facts.is_stale:
+        owners = [*kind.origins, *[kind.cls] * kind.unfinished]
+        if any((owner, name) in e.facts.assigned_fields for owner in owners):
+            if cells.can_hold(item):
+                return cells.make(e, kind.origins or owners, f"{kind.cls.__name__}.{name}", item)
+    return None
+
+
+def _load(e: Emitter, instance: Aggregate, name: str) -> Value:
+    assert isinstance(instance.kind, Struct)
+    cell = _cell(e, instance, name)
+    return cells.read(e, cell) if cell else instance.items[instance.kind.fields.index(name)]
 
 
 def initialise(
@@ -169,9 +185,7 @@ def replaced(e: Emitter, instance: Value, /, **changes: Value) -> Value:
 
 
 def field(e: Emitter, instance: Aggregate, name: str) -> Value:
-    assert isinstance(instance.kind, Struct)
-    value = _held(e, instance.items[instance.kind.fields.index(name)])
-    if value == UNSET:
+    if (value := _load(e, instance, name)) == UNSET:
         raise CompileError(f"the field '{name}' is read before it is assigned", "give it a default")
     return value
 
@@ -187,7 +201,7 @@ def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
     if not isinstance(value, Aggregate):
         return value
     if deep:
-        _check_unshared(value, set())
+        _check_unshared(e, value, set())
     if not isinstance(kind := value.kind, Struct):
         whole = deep and not isinstance(kind, Closure | Partial)
         return value.map(lambda item: copy_of(e, item, deep)) if whole else value
@@ -199,10 +213,10 @@ def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
     )
 
 
-def _check_unshared(value: Value, origins: set[Hashable]) -> None:
+def _check_unshared(e: Emitter, value: Value, origins: set[Hashable]) -> None:
     """`deepcopy` copies an instance once however often it is met, but here it has no identity."""
     if isinstance(value, Aggregate) and not isinstance(kind := value.kind, Closure | Partial):
-        if isinstance(kind, Struct) and not kind.is_frozen:
+        if isinstance(kind, Struct) and not kind.is_frozen and kind.cls in e.facts.mutated_classes:
             if not origins.isdisjoint(kind.origins):
                 raise CompileError(
                     f"deepcopy() cannot tell whether two {kind.cls.__name__}s here are one",
@@ -210,7 +224,7 @@ def _check_unshared(value: Value, origins: set[Hashable]) -> None:
                 )
             origins |= kind.origins
         for item in value.items:
-            _check_unshared(item, origins)
+            _check_unshared(e, item, origins)
 
 
 def snapshot(e: Emitter, value: Value) -> Value:
@@ -253,17 +267,21 @@ def force_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> Non
     assert isinstance(kind, Struct)
     subject = f"'{kind.cls.__name__}.{name}'"
     item = instance.items[kind.fields.index(name)]
-    if isinstance(item, Aggregate) and isinstance(item.kind, Cell):
-        return cells.write(e, item, _fitted(e, Struct(kind.cls), name, value), subject)
-    if not cells.can_hold(item):
-        raise cells.cannot_hold(subject)
-    if kind.unfinished:
-        raise Retry({(kind.cls, name): True})
-    if kind.cls not in e.learned:
-        raise Retry({kind.cls: True})
-    if kind.origins:
-        raise Retry({(origin, name): True for origin in kind.origins})
-    raise CompileError(
-        f"{subject} cannot be assigned in an argument or a global, which all threads share",
-        "change a copy, from copy.deepcopy(...) or dataclasses.replace(...); or write to an array",
-    )
+    if not isinstance(kind_of(item), Cell):
+        if not cells.can_hold(item):
+            raise cells.cannot_hold_error(subject)
+        if not kind.unfinished:
+            if not e.facts.tracks_origins(kind.cls):
+                e.facts.start_tracking_origins(kind.cls)
+            e.facts.mutated_classes.add(kind.cls)
+            if not kind.origins:
+                raise CompileError(
+                    f"{subject} cannot be assigned in an argument or a global, "
+                    "which all threads share",
+                    "change a copy, from copy.deepcopy(...) or dataclasses.replace(...); "
+                    "or write to an array",
+                )
+        e.facts.assign_field([kind.cls] if kind.unfinished else kind.origins, name)
+    cell = _cell(e, instance, name)
+    assert cell is not None
+    cells.write(e, cell, _fitted(e, Struct(kind.cls), name, value), subject)

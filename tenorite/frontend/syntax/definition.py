@@ -44,7 +44,7 @@ class Definition:
             raise self.blame(unsupported(node), node)
 
     @classmethod
-    def of(
+    def parse(
         cls, function: FunctionType, captures: tuple[str, ...] | None = None, annotated: bool = True
     ) -> Self:
         """A closure's defaults and captures come with each call; a function's are constants."""

@@ -40,10 +40,10 @@ if TYPE_CHECKING:
 
 class Calls:
     def __init__(self, expressions: "Expressions") -> None:
-        self._expressions, self._frame, self._e = (
+        self._expressions, self._state, self._e = (
             expressions,
-            expressions.frame,
-            expressions.frame.e,
+            expressions.state,
+            expressions.state.e,
         )
 
     def call(self, node: ast.Call) -> Value:
@@ -70,7 +70,7 @@ class Calls:
         try:
             return self._e.caller(self._e, callee, args, kwargs)
         except CompileError as inner:
-            error, place = inner, self._frame.definition.source.location(node)
+            error, place = inner, self._state.definition.source.location(node)
             is_inside = inner.location is not None and _is_pythons(inner.location)
             name = ast.unparse(getattr(node, "func", node))
             if (is_inside or not inner.location) and (advice := _advice_on_effect(callee)):
@@ -92,7 +92,7 @@ class Calls:
                 given += ((each, value) for value in expressions.spread([each]))
         parts: list[formatting.Text] = []
         for each, part in given:
-            with self._frame.at(each):
+            with self._state.located(each):
                 if isinstance(part, Value):
                     spec = e.hooks.print_format(part)
                     part = (
@@ -118,7 +118,7 @@ class Calls:
     def _comptime(self, node: ast.Call) -> Value:
         if len(node.args) != 1 or node.keywords or isinstance(node.args[0], ast.Starred):
             raise CompileError("comptime() takes one expression")
-        scope, guards, expression = self._frame.scope, self._e.guards, node.args[0]
+        scope, expression = self._state.scope, node.args[0]
         wrapped = ast.Expr(expression)  # so that a lambda's defaults count too
         inputs = {
             name: self._on_host(name, scope.read(ast.copy_location(ast.Name(name), node)), wrapped)
@@ -126,16 +126,17 @@ class Calls:
             else Static(scope.host(name))
             for name in free_names(wrapped)
         }
-        file = self._frame.definition.source.file
-        code = compile(ast.Expression(expression), file, "eval", dont_inherit=True)
-        evaluate = functools.partial(_evaluate, code, inputs)
-        if observe_if_pure(code, _hosts(inputs, Bindings()), guards):
-            result = evaluate(Bindings())
-            guards.private |= {id(array): array for array in _arrays_in(result)}
-        else:
-            key = node, *map(type_of, inputs.values())
-            result = guards.computed(key, "this comptime() expression", evaluate)
-        return self._e.lift(result)
+        results, guards = self._e.facts.comptime_results, self._e.guards
+        if (key := (node, *map(type_of, inputs.values()))) not in results:
+            file = self._state.definition.source.file
+            code = compile(ast.Expression(expression), file, "eval", dont_inherit=True)
+            evaluate = functools.partial(_evaluate, code, inputs)
+            if observe_if_pure(code, _hosts(inputs, Bindings()), guards):
+                results[key] = evaluate(Bindings())
+                guards.private |= {id(array): array for array in _arrays_in(results[key])}
+            else:
+                results[key] = guards.computed(key, "this comptime() expression", evaluate)
+        return self._e.lift(results[key])
 
     def _on_host(self, name: str, value: Value, expression: ast.AST) -> Value:
         """A run-time value will do if only its `dtype` and `ndim` are read."""
@@ -151,8 +152,8 @@ class Calls:
         return value
 
     def _super(self, node: ast.Call) -> Value:
-        scope, args = self._frame.scope, self._expressions.spread(node.args)
-        if not args and (first := next(iter(self._frame.definition.signature.parameters), None)):
+        scope, args = self._state.scope, self._expressions.spread(node.args)
+        if not args and (first := next(iter(self._state.definition.signature.parameters), None)):
             args = [
                 scope.read(ast.copy_location(ast.Name(name), node)) for name in ("__class__", first)
             ]

@@ -35,8 +35,8 @@ _SEQUENCE_METHODS = "__iter__", "__len__", "__getitem__"
 
 class Comprehensions:
     def __init__(self, expressions: "Expressions") -> None:
-        self._expressions, self._frame = expressions, expressions.frame
-        self._e, self._flow = self._frame.e, self._frame.flow
+        self._expressions, self._state = expressions, expressions.state
+        self._e, self._cfg = self._state.e, self._state.cfg
 
     def is_iterator(self, node: ast.expr) -> bool:
         """Whether it is a generator expression, or a call such as `zip(...)`."""
@@ -48,7 +48,7 @@ class Comprehensions:
     def iterate(self, node: ast.expr) -> Iteration:
         """What a loop's header runs over."""
         e, expressions = self._e, self._expressions
-        with self._frame.at(node):
+        with self._state.located(node):
             if isinstance(node, ast.GeneratorExp):
                 return self._generator(node)
             if not (isinstance(node, ast.Call) and self.is_iterator(node)):
@@ -82,7 +82,7 @@ class Comprehensions:
                 "a generator expression with `if` or a second `for` cannot stand here",
                 "write nested for loops, or a list comprehension of constant length",
             )
-        inner, around = self.iterate(clause.iter), dict(self._frame.scope.overlay)
+        inner, around = self.iterate(clause.iter), dict(self._state.scope.overlay)
 
         def item(at: Sequence[Value]) -> Value:
             value = inner.item(at)
@@ -94,7 +94,7 @@ class Comprehensions:
 
     @contextlib.contextmanager
     def _own_variables(self, around: dict[str, Value] | None = None) -> Iterator[None]:
-        scope = self._frame.scope
+        scope = self._state.scope
         outer = scope.overlay
         scope.overlay = dict(outer if around is None else around)
         try:
@@ -104,7 +104,7 @@ class Comprehensions:
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            self._frame.scope.overlay[target.id] = lasting(value)
+            self._state.scope.overlay[target.id] = lasting(value)
         elif isinstance(target, ast.Tuple | ast.List):
             for each, part in unpack(self._e, target.elts, value):
                 self._bind(each, part)
@@ -117,7 +117,7 @@ class Comprehensions:
     def collect(self, node: ast.expr, kind: AggregateKind | None = None) -> Aggregate:
         """The items of a comprehension or an iterator, whose number has to be a constant."""
         found: list[Value] = []
-        with self._frame.at(node), self._own_variables():
+        with self._state.located(node), self._own_variables():
             if isinstance(node, Comprehension):
                 self._collect(node, node.generators, found)
             else:
@@ -126,7 +126,7 @@ class Comprehensions:
 
     def _each(self, node: ast.expr) -> Iterator[Value]:
         e, source = self._e, self.iterate(node)
-        trips = self._frame.loops.count_unrolled(source)
+        trips = self._state.loops.count_unrolled(source)
         for number in range(trips or 0):
             at = [each.at(e, Static(number)) for each in source.counters]
             if not isinstance(source.has_item(e, at), Static):
@@ -151,7 +151,7 @@ class Comprehensions:
                 self._collect(node, clauses[1:], found)
 
     def _constant_test(self, node: ast.expr) -> bool:
-        with self._frame.at(node):
+        with self._state.located(node):
             if not isinstance(truth := self._e.truth(self._expressions.evaluate(node)), Static):
                 raise CompileError(
                     "this filter must be a compile-time constant, since it decides the length",
@@ -161,67 +161,67 @@ class Comprehensions:
 
     def reduce(self, node: ast.expr, reduction: Reduction) -> Value:
         """Take an iterator's items, of any number, through a reduction."""
-        flow, name = self._flow, f"total.{node.lineno}.{node.col_offset}."
+        cfg, name = self._cfg, f"total.{node.lineno}.{node.col_offset}."
         stopped: list[OpenBlock] = []
 
         def total() -> Value:
-            value = flow.read(name)
+            value = cfg.read(name)
             assert value is not None
             return value
 
         def step(item: Value) -> None:
-            flow.hold(name, value := reduction.step(total(), item))
+            cfg.hold(name, value := reduction.step(total(), item))
             if reduction.stops_on is not None:
-                stop, onward = flow.fork(self._e.truth(value), ("then", "else"))[
+                stop, onward = cfg.fork(self._e.truth(value), ("then", "else"))[
                     :: 1 if reduction.stops_on else -1
                 ]
-                if flow.join(stop, ""):
-                    stopped.extend(flow.leave())
-                flow.join(onward, "")
+                if cfg.join(stop, ""):
+                    stopped.extend(cfg.leave())
+                cfg.join(onward, "")
 
-        flow.hold(name, reduction.start)
+        cfg.hold(name, reduction.start)
         with self._own_variables():
             if isinstance(node, ast.GeneratorExp):
                 self._clauses(node.generators, lambda: step(self._element(node)))
             else:
                 self._loop(node, lambda item: step(self._e.make_dynamic(item)))
-        if not flow.join([*flow.leave(), *filter(flow.keeps, stopped)], "reduced"):
+        if not cfg.join([*cfg.leave(), *filter(cfg.keeps, stopped)], "reduced"):
             raise Unreachable
         result = total()
-        del flow.variables[name]
+        del cfg.variables[name]
         return reduction.finish(result)
 
     def _loop(self, node: ast.expr, body: Callable[[Value], None]) -> None:
-        flow, source = self._flow, self.iterate(node)
+        cfg, source = self._cfg, self.iterate(node)
 
         def trip(item: Callable[[], Value]) -> bool:
             try:
                 body(item())
             except Unreachable:
-                flow.reachable = False
-            return flow.reachable
+                cfg.reachable = False
+            return cfg.reachable
 
-        flow.join(self._frame.loops.over(node, source, trip), "endloop")
+        cfg.join(self._state.loops.over(node, source, trip), "endloop")
 
     def _clauses(self, clauses: Sequence[ast.comprehension], innermost: Callable[[], None]) -> None:
         if not clauses:
             return innermost()
-        flow, clause = self._flow, clauses[0]
+        cfg, clause = self._cfg, clauses[0]
 
         def body(item: Value) -> None:
             # As in a for loop, it is no constant, whether or not the loop is unrolled.
             self._bind(clause.target, self._e.make_dynamic(item))
             skipped: list[OpenBlock] = []
             for condition in clause.ifs:
-                if flow.reachable:
+                if cfg.reachable:
                     passed, failed = self._expressions.test(condition)
                     skipped += failed
-                    flow.join(passed, "then")
+                    cfg.join(passed, "then")
             try:
-                if flow.reachable:
+                if cfg.reachable:
                     self._clauses(clauses[1:], innermost)
             except Unreachable:
-                flow.reachable = False
-            flow.join([*skipped, *flow.leave()], "next")
+                cfg.reachable = False
+            cfg.join([*skipped, *cfg.leave()], "next")
 
         self._loop(clause.iter, body)

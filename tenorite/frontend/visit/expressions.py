@@ -76,9 +76,9 @@ def is_python_number(value: Value) -> bool:
 
 
 class Expressions:
-    def __init__(self, frame: FunctionState) -> None:
-        self.frame = frame
-        self._definition, self._e, self._flow = frame.definition, frame.e, frame.flow
+    def __init__(self, state: FunctionState) -> None:
+        self.state = state
+        self._definition, self._e, self._cfg = state.definition, state.e, state.cfg
         self.comprehensions, self.calls = Comprehensions(self), Calls(self)
         self._is_update = False
 
@@ -96,7 +96,7 @@ class Expressions:
             self._is_update = outer
 
     def evaluate(self, node: ast.expr) -> Value:
-        # `frame.at`, written out: this is the frontend's inner loop.
+        # `state.located`, written out: this is the frontend's inner loop.
         e = self._e
         outer, e.location = e.location, self._definition.location(node)
         try:
@@ -117,7 +117,7 @@ class Expressions:
     def peek(self, node: ast.expr) -> Value | None:
         """The value of a dotted name of the host's. Finding it emits nothing."""
         if isinstance(node, ast.Name):
-            return None if self.frame.scope.is_local(node.id) else self.evaluate(node)
+            return None if self.state.scope.is_local(node.id) else self.evaluate(node)
         if isinstance(node, ast.Attribute) and isinstance(base := self.peek(node.value), Static):
             return self.evaluate(node) if isinstance(base.value, ModuleType) else None
         return None
@@ -129,9 +129,9 @@ class Expressions:
             return if_true, if_false
         if not isinstance(node, ast.BoolOp):
             try:
-                return self._flow.fork(self._e.truth(self.evaluate(node)), names)
+                return self._cfg.fork(self._e.truth(self.evaluate(node)), names)
             except Unreachable:
-                self._flow.reachable = False
+                self._cfg.reachable = False
                 return [], []
             except CompileError as error:
                 raise self._definition.blame(error, node) from error.__cause__
@@ -142,13 +142,13 @@ class Expressions:
             own = names if last else ("and", names[1]) if is_and else (names[0], "or")
             onward, settled = self.test(operand, own)[:: 1 if is_and else -1]
             decided += settled
-            if last or not self._flow.join(onward, "and" if is_and else "or"):
+            if last or not self._cfg.join(onward, "and" if is_and else "or"):
                 break
         return (onward, decided) if is_and else (decided, onward)
 
     def text(self, node: ast.expr) -> Text:
         """What `print` or an error shows. Only here may an f-string hold run-time values."""
-        with self.frame.at(node):
+        with self.state.located(node):
             if isinstance(node, ast.JoinedStr):
                 return formatting.joined([self.text(each) for each in node.values])
             if isinstance(node, ast.BinOp) and is_text(node):
@@ -187,7 +187,7 @@ class Expressions:
             return None
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             raise CompileError("an annotation in a kernel cannot be a string", "drop the quotes")
-        with self.frame.at(annotation):
+        with self.state.located(annotation):
             return pattern_of(constant(self.evaluate(annotation), "an annotation"))
 
     def closure(self, node: ast.Lambda | ast.FunctionDef) -> Value:
@@ -199,7 +199,7 @@ class Expressions:
             patterns[args.vararg.arg] = EachPattern(patterns.get(args.vararg.arg))
         if isinstance(node, ast.FunctionDef) and node.returns:
             patterns["return"] = self.pattern(node.returns)
-        return self.frame.scope.closure(node, defaults, patterns)
+        return self.state.scope.closure(node, defaults, patterns)
 
     def _constant(self, node: ast.Constant) -> Value:
         return self._e.lift(node.value)
@@ -210,10 +210,10 @@ class Expressions:
         )
 
     def _name(self, node: ast.Name) -> Value:
-        return self.frame.scope.read(node)
+        return self.state.scope.read(node)
 
     def _named(self, node: ast.NamedExpr) -> Value:
-        scope, value = self.frame.scope, self.evaluate(node.value)
+        scope, value = self.state.scope, self.evaluate(node.value)
         scope.assign(node.target.id, lasting(value) if scope.overlay else value)
         return self._name(node.target)
 
@@ -334,28 +334,28 @@ class Expressions:
             for operand in operands[:-1]:
                 value = operand()
                 names = ("short", "or") if stop_on else ("and", "short")
-                stop, onward = self._flow.fork(self._e.truth(value), names)[:: 1 if stop_on else -1]
+                stop, onward = self._cfg.fork(self._e.truth(value), names)[:: 1 if stop_on else -1]
                 outcomes += ((path, value) for path in stop)
-                if not self._flow.join(onward, ""):
+                if not self._cfg.join(onward, ""):
                     break
             else:
                 value = operands[-1]()
-                outcomes += ((path, value) for path in self._flow.leave())
+                outcomes += ((path, value) for path in self._cfg.leave())
         return self._choose(outcomes)
 
     def _conditional(self, node: ast.IfExp) -> Value:
         outcomes: list[Outcome] = []
         for paths, arm in zip(self.test(node.test), (node.body, node.orelse), strict=True):
-            if self._flow.join(paths, "arm"):
+            if self._cfg.join(paths, "arm"):
                 with contextlib.suppress(Unreachable):
                     value = self.evaluate(arm)
-                    outcomes += ((path, value) for path in self._flow.leave())
+                    outcomes += ((path, value) for path in self._cfg.leave())
         return self._choose(outcomes)
 
     def _choose(self, outcomes: Sequence[Outcome]) -> Value:
         if not outcomes:
             raise Unreachable
-        return self._flow.choose(outcomes)
+        return self._cfg.choose(outcomes)
 
     _RULES: ClassVar[dict[type[ast.expr], Callable[["Expressions", Any], Value]]] = {
         ast.Constant: _constant,

@@ -15,12 +15,12 @@ from tenorite.frontend.visit.scope import Scope
 class FunctionState:
     def __init__(self, definition: Definition, e: Emitter, depth: int) -> None:
         self.definition, self.e = definition, e
-        self.flow = CfgBuilder(e, definition.names)
-        self.scope = Scope(definition, e, self.flow, depth)
-        self.loops = Loops(e, self.flow, definition.names, self.scope)
+        self.cfg = CfgBuilder(e, definition.names)
+        self.scope = Scope(definition, e, self.cfg, depth)
+        self.loops = Loops(e, self.cfg, definition.names, self.scope)
 
     @contextmanager
-    def at(self, node: Node) -> Iterator[None]:
+    def located(self, node: Node) -> Iterator[None]:
         """Give ops and errors a node's place."""
         outer, self.e.location = self.e.location, self.definition.location(node)
         try:

@@ -1,6 +1,7 @@
 """Builds loops, for statements and for generator expressions."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
@@ -18,6 +19,9 @@ from tenorite.types.core import INT, Static
 MAX_UNROLLED = 1 << 14
 """Copies of loop bodies in one function."""
 
+_MAX_FRESH_STARTS = 4
+"""How often an inner loop is typed from scratch, as the loops around it widen their variables."""
+
 BODY = ("body", "done")
 
 Trip = Callable[[Callable[[], Value]], bool]
@@ -27,9 +31,14 @@ Trip = Callable[[Callable[[], Value]], bool]
 class Loops:
     """Each method returns the paths on which the loop has run out."""
 
-    def __init__(self, e: Emitter, flow: CfgBuilder, names: Names, scope: Scope) -> None:
-        self._e, self._flow, self._names, self._scope = e, flow, names, scope
-        self._settled: dict[Hashable, Variables] = {}
+    def __init__(self, e: Emitter, cfg: CfgBuilder, names: Names, scope: Scope) -> None:
+        self._e, self._cfg, self._names, self._scope = e, cfg, names, scope
+        self._head_types: dict[Hashable, Variables] = {}
+        """The types at the head of each loop, by the loop and the types that it is entered with."""
+        self._widened: defaultdict[Hashable, list[Variables]] = defaultdict(list)
+        """The variables that each copy of a loop has widened, each time that it was typed."""
+        self._trip_numbers: tuple[int, ...] = ()
+        """The current trip of each loop that is being unrolled."""
         self._unrolled = 0
 
     def repeat(
@@ -39,53 +48,69 @@ class Loops:
         test: Callable[[], Branches],
         trip: Callable[[], object],
     ) -> list[OpenBlock]:
-        """Compile the loop for the types at its head; again, if the body widens any of them."""
-        flow, live, own = self._flow, ALL, ALL
+        """Compile a loop for the types at its head, and again while its body widens any.
+
+        Each attempt compiles the inner loops again, which would double the work at each level of
+        a nest. So a loop that is entered with the same types as before starts from its last result.
+        One that keeps being entered with new types starts from what it widened last time. That is
+        a last resort: promotion is not monotonic, so it can give a wider type than is needed.
+        """
+        cfg, live, mentioned = self._cfg, ALL, ALL
         if isinstance(node, ast.stmt):
-            live, own = self._names.live_at_head[node], self._names.mentioned(node)
-        (entry,) = flow.leave()
-        variables = flow.merge([entry.variables], live)
-        # Remembering the result keeps nested loops from doubling the work at each level.
-        around = [name for name in variables if not self._names.is_local(name)][:-1]
+            live, mentioned = self._names.live_at_head[node], self._names.mentioned(node)
+        (entry,) = cfg.leave()
+        variables = cfg.merge([entry.variables], live)
+        outer_totals = [name for name in variables if not self._names.is_local(name)][:-1]
         overlay = tuple(map(type_of, self._scope.overlay.values()))
 
         def relevant() -> Variables:
-            """Less the totals of the reductions that this loop's own is inside."""
-            return {k: v for k, v in flow.merge([variables], own).items() if k not in around}
+            """Return the loop's variables, without the totals of the reductions around it."""
+            bindings = cfg.merge([variables], mentioned).items()
+            return {name: binding for name, binding in bindings if name not in outer_totals}
 
-        key = node, overlay, frozenset(relevant().items())
-        variables |= self._settled.get(key, {})
-        mark, unrolled = flow.mark(), self._unrolled
+        entry_types = frozenset(relevant().items())
+        key, history = (
+            (node, overlay, entry_types),
+            self._widened[node, overlay, *self._trip_numbers],
+        )
+        if key in self._head_types:
+            variables |= self._head_types[key]
+        elif len(history) >= _MAX_FRESH_STARTS:
+            variables = cfg.merge([variables, variables | history[-1]], live)
+        mark, unrolled = cfg.mark(), self._unrolled
         while True:
-            head = OpenBlock(named_block(name), variables)
-            flow.resume(OpenBlock(head.block, dict(variables)))
+            head, revision = OpenBlock(named_block(name), variables), self._e.facts.revision
+            cfg.resume(OpenBlock(head.block, dict(variables)))
             inside, done = test()
-            if flow.join(inside, "body"):
+            if cfg.join(inside, "body"):
                 trip()
-            back = flow.leave()
-            variables = flow.merge([head.variables, *(each.variables for each in back)], live)
-            if variables == head.variables:
+            back = cfg.leave()
+            variables = cfg.merge([head.variables, *(each.variables for each in back)], live)
+            # A loop may only seem endless, if its test read a field that the body then assigned.
+            if variables == head.variables and (done or revision == self._e.facts.revision):
                 break
-            flow.discard_since(mark)
+            cfg.discard_since(mark)
             self._unrolled = unrolled
-        self._settled[key] = relevant()
+        if key not in self._head_types:
+            history.append(dict(pair for pair in relevant().items() if pair not in entry_types))
+        self._head_types[key] = relevant()
         for path in (*back, entry):
-            flow.jump(path, head)
+            cfg.jump(path, head)
         return done
 
     def over(self, node: ast.For | ast.expr, iteration: Iteration, trip: Trip) -> list[OpenBlock]:
         if iteration.unrolled:
             return self._unroll(iteration, trip)
-        e, flow = self._e, self._flow
+        e, cfg = self._e, self._cfg
         # The counters have slots of their own, so the body may assign to the loop's variable.
         slots = f"for.{node.lineno}" + f".{node.col_offset}." * isinstance(node, ast.expr)
-        flow.store(
+        cfg.store(
             slots,
             start := e.make_dynamic(Aggregate(tuple(each.start for each in iteration.counters))),
         )
 
         def positions() -> Sequence[Value]:
-            loaded = flow.load(slots, type_of(start))
+            loaded = cfg.load(slots, type_of(start))
             assert isinstance(loaded, Aggregate)
             return loaded.items
 
@@ -97,10 +122,10 @@ class Loops:
                     else e.op(mir.AdvanceOp, INT, at, each.step)
                     for each, at in zip(iteration.counters, positions(), strict=True)
                 )
-                flow.store(slots, Aggregate(tuple(moved)))
+                cfg.store(slots, Aggregate(tuple(moved)))
 
         return self.repeat(
-            node, "for", lambda: flow.fork(iteration.has_item(e, positions()), BODY), body
+            node, "for", lambda: cfg.fork(iteration.has_item(e, positions()), BODY), body
         )
 
     def count_unrolled(self, iteration: Iteration) -> int | None:
@@ -114,17 +139,20 @@ class Loops:
         return trips
 
     def _unroll(self, iteration: Iteration, trip: Trip) -> list[OpenBlock]:
-        e, flow = self._e, self._flow
+        e, cfg = self._e, self._cfg
         if (trips := self.count_unrolled(iteration)) is None:
             raise CompileError(
                 "only a loop whose length is known at compile time can be unrolled",
                 "make its bounds constants",
             )
         done: list[OpenBlock] = []
+        outer = self._trip_numbers
         for number in range(trips):
+            self._trip_numbers = (*outer, number)
             at = [each.at(e, Static(number)) for each in iteration.counters]
-            inside, ended = flow.fork(iteration.has_item(e, at), BODY)
+            inside, ended = cfg.fork(iteration.has_item(e, at), BODY)
             done += ended
-            if not (flow.join(inside, "body") and trip(partial(iteration.item, at))):
+            if not (cfg.join(inside, "body") and trip(partial(iteration.item, at))):
                 break
-        return [*done, *flow.leave()]
+        self._trip_numbers = outer
+        return [*done, *cfg.leave()]

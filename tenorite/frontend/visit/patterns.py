@@ -32,8 +32,8 @@ _MATCH_THEMSELVES = bool, int, float, str, tuple, list
 
 class Patterns:
     def __init__(self, expressions: Expressions) -> None:
-        self._expressions, self._frame = expressions, expressions.frame
-        self._e, self._flow = self._frame.e, self._frame.flow
+        self._expressions, self._state = expressions, expressions.state
+        self._e, self._cfg = self._state.e, self._state.cfg
 
     def case(self, case: ast.match_case, subject: Value) -> Branches:
         guards = [partial(self._expressions.test, case.guard)] if case.guard else []
@@ -41,12 +41,12 @@ class Patterns:
 
     def _whole(self, pattern: ast.pattern, subject: Value) -> Branches:
         """As in CPython, nothing is assigned unless all of the pattern matches."""
-        flow, (passed, failed) = self._flow, self._match(pattern, subject)
-        if flow.join(passed, "matched"):
-            for name in [each for each in flow.variables if each.endswith(_PENDING)]:
-                with self._frame.at(pattern):
-                    self._frame.scope.assign(name.removesuffix(_PENDING), flow.read(name) or NONE)
-        branches = flow.leave(), failed
+        cfg, (passed, failed) = self._cfg, self._match(pattern, subject)
+        if cfg.join(passed, "matched"):
+            for name in [each for each in cfg.variables if each.endswith(_PENDING)]:
+                with self._state.located(pattern):
+                    self._state.scope.assign(name.removesuffix(_PENDING), cfg.read(name) or NONE)
+        branches = cfg.leave(), failed
         for path in (*branches[0], *failed):
             for name in [each for each in path.variables if each.endswith(_PENDING)]:
                 del path.variables[name]
@@ -57,19 +57,19 @@ class Patterns:
         for test in tests:
             passed, rest = test()
             failed += rest
-            if not self._flow.join(passed, "matched"):
+            if not self._cfg.join(passed, "matched"):
                 break
-        return self._flow.leave(), failed
+        return self._cfg.leave(), failed
 
     def _any(self, tests: Iterable[_Test]) -> Branches:
         failed, passed = self._all(partial(_negated, test) for test in tests)
         return passed, failed
 
     def _when(self, condition: Value) -> Branches:
-        return self._flow.fork(self._e.truth(condition), _NAMES)
+        return self._cfg.fork(self._e.truth(condition), _NAMES)
 
     def _match(self, pattern: ast.pattern, subject: Value) -> Branches:
-        with self._frame.at(pattern):
+        with self._state.located(pattern):
             match pattern:
                 case ast.MatchOr():
                     return self._any(
@@ -103,8 +103,8 @@ class Patterns:
 
     def _capture(self, name: str | None, subject: Value) -> Branches:
         if name:
-            self._flow.hold(name + _PENDING, subject)
-        return self._flow.leave(), []
+            self._cfg.hold(name + _PENDING, subject)
+        return self._cfg.leave(), []
 
     def _equal(self, subject: Value, value: Value) -> Branches:
         # Generic code tries patterns of every sort, and those of another sort just fail.

@@ -20,12 +20,12 @@ from tenorite.types.annotations import Pattern
 
 
 class Scope(CaptureBinder):
-    def __init__(self, definition: Definition, e: Emitter, flow: CfgBuilder, depth: int) -> None:
-        self._definition, self._e, self._flow, self._depth = definition, e, flow, depth
+    def __init__(self, definition: Definition, e: Emitter, cfg: CfgBuilder, depth: int) -> None:
+        self._definition, self._e, self._cfg, self._depth = definition, e, cfg, depth
         self._names = definition.names
-        self.pins: dict[str, Pattern] = {}
+        self.annotations: dict[str, Pattern] = {}
         """The annotations of variables."""
-        self.unassigned: dict[ast.Name, CompileError | None] = {}
+        self.unassigned_reads: dict[ast.Name, CompileError | None] = {}
         """For each read, its error while no assignment has reached it on any trip of a loop."""
         self.overlay: dict[str, Value] = {}
         """The variables of the comprehensions that are being compiled."""
@@ -36,14 +36,14 @@ class Scope(CaptureBinder):
         """Take a closure's captures, and make the cells. It comes before any assignment."""
         if isinstance(closure, Aggregate) and isinstance(kind := closure.kind, Closure):
             for name, value in zip(kind.captures, closure.items[len(kind.defaults) :], strict=True):
-                self._flow.assign(name, value)
+                self._cfg.assign(name, value)
         for name in self._names.cells:
-            self._flow.hold(name, cells.make(self._e, specialisation, f".{name}", UNSET))
+            self._cfg.hold(name, cells.make(self._e, [specialisation], f".{name}", UNSET))
 
     def _cell(self, name: str) -> Aggregate | None:
         if name not in (*self._names.cells, *self._names.nonlocals):
             return None
-        cell = captures.value_of(self._flow.read(name) or UNSET)
+        cell = captures.value_of(self._cfg.read(name) or UNSET)
         if not (isinstance(cell, Aggregate) and isinstance(cell.kind, Cell)):
             raise CompileError(
                 f"'{name}' is a variable of the host, so a kernel cannot assign it",
@@ -52,12 +52,12 @@ class Scope(CaptureBinder):
         return cell
 
     def assign(self, name: str, value: Value) -> None:
-        if pattern := self.pins.get(name):
+        if pattern := self.annotations.get(name):
             value = annotated(self._e, pattern, value, f"'{name}'")
         if cell := self._cell(name):
             cells.write(self._e, cell, value, f"the nonlocal '{name}'")
         else:
-            self._flow.assign(name, value)
+            self._cfg.assign(name, value)
 
     def host(self, name: str) -> object:
         """A global, a builtin, or a variable of the host function around this one."""
@@ -65,7 +65,7 @@ class Scope(CaptureBinder):
         if name in self._definition.uncaptured:
             return annotation_scopes.value_of(function, name)
         if (host := self._e.guards.variable(function, name)) is MISSING:
-            known = *self.overlay, *self._flow.variables, *function.__globals__, *dir(builtins)
+            known = *self.overlay, *self._cfg.variables, *function.__globals__, *dir(builtins)
             raise CompileError(f"name '{name}' is not defined", suggestion(name, known))
         return host
 
@@ -78,7 +78,7 @@ class Scope(CaptureBinder):
             return self.overlay[name]
         if not self._names.is_local(name):
             return e.lift(self.host(name), name)
-        if (value := self._flow.read(name)) is not None:
+        if (value := self._cfg.read(name)) is not None:
             value = captures.value_of(value)
             if parts := items_as(value, MAYBE_UNASSIGNED):
                 e.check(parts[0], UnboundLocalError, unassigned(literal(name)))
@@ -89,9 +89,9 @@ class Scope(CaptureBinder):
             raise e.fail(UnboundLocalError, unassigned(literal(name)))
         if value is None:
             error = CompileError(unassigned(name), "give it a value first")
-            self.unassigned.setdefault(node, self._definition.blame(error, node))
+            self.unassigned_reads.setdefault(node, self._definition.blame(error, node))
             raise e.fail(UnboundLocalError, unassigned(literal(name)))
-        self.unassigned[node] = None
+        self.unassigned_reads[node] = None
         return value
 
     def closure(
@@ -110,7 +110,7 @@ class Scope(CaptureBinder):
 
     def bind(self, value: Value, for_good: bool = False) -> Value:
         return captures.lend(
-            value, self._depth, lambda name: self._flow.capture(name) or UNSET, for_good
+            value, self._depth, lambda name: self._cfg.capture(name) or UNSET, for_good
         )
 
     def unbind(self, value: Value) -> Value:

@@ -43,32 +43,32 @@ class _Exits:
 
 
 class Statements:
-    def __init__(self, frame: FunctionState) -> None:
-        self._frame, self._e, self._flow = frame, frame.e, frame.flow
-        self._names = frame.definition.names
-        self._expressions = Expressions(frame)
+    def __init__(self, state: FunctionState) -> None:
+        self._state, self._e, self._cfg = state, state.e, state.cfg
+        self._names = state.definition.names
+        self._expressions = Expressions(state)
         self._evaluate = self._expressions.evaluate
         self._loops: list[_Exits] = []
         self._returns: list[Return] = []
 
-    def body(self) -> list[Return]:
+    def visit_function(self) -> list[Return]:
         """Compile the function, up to the ends of its returning paths."""
-        node = self._frame.definition.node
+        node = self._state.definition.node
         self._block(node.body)
-        self._returns += (Return(path, NONE, node) for path in self._flow.leave())
-        return [each for each in self._returns if self._flow.keeps(each.path)]
+        self._returns += (Return(path, NONE, node) for path in self._cfg.leave())
+        return [each for each in self._returns if self._cfg.keeps(each.path)]
 
     def _block(self, body: Sequence[ast.stmt]) -> None:
         for node in body:
-            if not self._flow.reachable:
+            if not self._cfg.reachable:
                 break
-            with self._frame.at(node):
+            with self._state.located(node):
                 if (rule := self._RULES.get(type(node))) is None:
                     raise unsupported(node)
                 try:
                     rule(self, node)
                 except Unreachable:
-                    self._flow.reachable = False
+                    self._cfg.reachable = False
 
     def _expression(self, node: ast.Expr) -> None:
         self._evaluate(node.value)
@@ -78,7 +78,7 @@ class Statements:
 
     def _global(self, node: ast.Global) -> None:
         """It changes nothing for a name that is only read."""
-        if any(map(self._frame.definition.names.is_local, node.names)):
+        if any(map(self._state.definition.names.is_local, node.names)):
             raise unsupported(node)
 
     def _define(self, node: ast.FunctionDef) -> None:
@@ -88,7 +88,7 @@ class Statements:
         function = self._expressions.closure(node)
         for decorator, place in zip(decorators[::-1], node.decorator_list[::-1], strict=True):
             function = self._expressions.calls.at(place, decorator, [function], {})
-        self._frame.scope.assign(node.name, function)
+        self._state.scope.assign(node.name, function)
 
     def _assign(self, node: ast.Assign) -> None:
         first, *others = node.targets
@@ -102,14 +102,16 @@ class Statements:
         """Whether it is like `s = s + v`, where `s` holds a Python number."""
         if not isinstance(target, ast.Name) or isinstance(value, ast.Constant | ast.Name):
             return False
-        held = self._flow.variables.get(target.id)
+        held = self._cfg.variables.get(target.id)
         if not (isinstance(held, Binding) and isinstance(held.type, Scalar) and held.type.weak):
             return False
         return any(isinstance(node, ast.Name) and node.id == target.id for node in ast.walk(value))
 
     def _annotated(self, node: ast.AnnAssign) -> None:
         if isinstance(node.target, ast.Name):
-            self._frame.scope.pins[node.target.id] = self._expressions.pattern(node.annotation)
+            self._state.scope.annotations[node.target.id] = self._expressions.pattern(
+                node.annotation
+            )
         if node.value:
             self._bind(node.target, self._evaluate(node.value))
 
@@ -120,15 +122,15 @@ class Statements:
             )
         if isinstance(target, ast.Attribute):
             return attributes.place(
-                self._e, self._evaluate(target.value), self._frame.definition.mangled(target.attr)
+                self._e, self._evaluate(target.value), self._state.definition.mangled(target.attr)
             )
         return Place(partial(self._evaluate, target), partial(self._bind, target), True)
 
     def _bind(self, target: ast.expr, value: Value) -> None:
-        with self._frame.at(target):
+        with self._state.located(target):
             if isinstance(target, ast.Name):
                 _label(value, target.id)
-                self._frame.scope.assign(target.id, value)
+                self._state.scope.assign(target.id, value)
             elif isinstance(target, ast.Tuple | ast.List):
                 for each, part in unpack(self._e, target.elts, value):
                     self._bind(each, part)
@@ -158,37 +160,37 @@ class Statements:
         ):
             if not body:
                 ends += paths
-            elif self._flow.join(paths, name):
+            elif self._cfg.join(paths, name):
                 self._block(body)
-                ends += self._flow.leave()
-        self._flow.join(ends, "endif", self._names.live_after[node])
+                ends += self._cfg.leave()
+        self._cfg.join(ends, "endif", self._names.live_after[node])
 
     def _match(self, node: ast.Match) -> None:
-        flow, patterns, subject = (
-            self._flow,
+        cfg, patterns, subject = (
+            self._cfg,
             Patterns(self._expressions),
             self._evaluate(node.subject),
         )
         ends: list[OpenBlock] = []
         for case in node.cases:
             matched, unmatched = patterns.case(case, subject)
-            if flow.join(matched, "case"):
+            if cfg.join(matched, "case"):
                 self._block(case.body)
-                ends += flow.leave()
-            if not flow.join(unmatched, "unmatched"):
+                ends += cfg.leave()
+            if not cfg.join(unmatched, "unmatched"):
                 break
-        flow.join([*ends, *flow.leave()], "endmatch", self._names.live_after[node])
+        cfg.join([*ends, *cfg.leave()], "endmatch", self._names.live_after[node])
 
     def _while(self, node: ast.While) -> None:
         breaks: list[OpenBlock] = []
         test = partial(self._expressions.test, node.test, BODY)
-        done = self._frame.loops.repeat(node, "while", test, partial(self._trip, node, breaks))
+        done = self._state.loops.repeat(node, "while", test, partial(self._trip, node, breaks))
         self._leave_loop(node, done, breaks)
 
     def _for(self, node: ast.For) -> None:
         breaks: list[OpenBlock] = []
         iteration = self._expressions.comprehensions.iterate(node.iter)
-        done = self._frame.loops.over(node, iteration, partial(self._trip, node, breaks))
+        done = self._state.loops.over(node, iteration, partial(self._trip, node, breaks))
         self._leave_loop(node, done, breaks)
 
     def _trip(
@@ -203,32 +205,32 @@ class Statements:
             if item and isinstance(node, ast.For):
                 self._bind(node.target, item())
         except Unreachable:
-            self._flow.reachable = False
+            self._cfg.reachable = False
         self._block(node.body)
         self._loops.pop()
         live = self._names.live_at_head[node]
-        return self._flow.join([*exits.continues, *self._flow.leave()], "next", live)
+        return self._cfg.join([*exits.continues, *self._cfg.leave()], "next", live)
 
     def _leave_loop(
         self, node: ast.While | ast.For, done: list[OpenBlock], breaks: list[OpenBlock]
     ) -> None:
-        if node.orelse and self._flow.join(done, "else", self._names.live_at_head[node]):
+        if node.orelse and self._cfg.join(done, "else", self._names.live_at_head[node]):
             self._block(node.orelse)
-            done = self._flow.leave()
-        ends = [*done, *filter(self._flow.keeps, breaks)]
-        self._flow.join(ends, "endloop", self._names.live_after[node])
+            done = self._cfg.leave()
+        ends = [*done, *filter(self._cfg.keeps, breaks)]
+        self._cfg.join(ends, "endloop", self._names.live_after[node])
 
     def _break(self, node: ast.Break) -> None:
-        self._loops[-1].breaks += self._flow.leave()
+        self._loops[-1].breaks += self._cfg.leave()
 
     def _continue(self, node: ast.Continue) -> None:
-        self._loops[-1].continues += self._flow.leave()
+        self._loops[-1].continues += self._cfg.leave()
 
     def _return(self, node: ast.Return) -> None:
         value = self._evaluate(node.value) if node.value else NONE
         if self._names.makes_closures:
-            value = self._frame.scope.bind(value, for_good=True)
-        self._returns += (Return(path, value, node) for path in self._flow.leave())
+            value = self._state.scope.bind(value, for_good=True)
+        self._returns += (Return(path, value, node) for path in self._cfg.leave())
 
     def _with(self, node: ast.With) -> None:
         for item in node.items:
@@ -249,7 +251,7 @@ class Statements:
         if not (self._e.checked or self._e.hooks.keeps_asserts):
             return
         holds, fails = self._expressions.test(node.test, ("holds", "fails"))
-        if self._flow.join(fails, "fails"):
+        if self._cfg.join(fails, "fails"):
             with contextlib.suppress(Unreachable):  # the message itself may raise
                 message = (
                     self._expressions.text(node.msg)
@@ -257,8 +259,8 @@ class Statements:
                     else formatting.fixed(ast.unparse(node.test))
                 )
                 formatting.emit_failure(self._e, "AssertionError", message)
-            self._flow.reachable = False
-        self._flow.join(holds, "holds")
+            self._cfg.reachable = False
+        self._cfg.join(holds, "holds")
 
     def _raise(self, node: ast.Raise) -> None:
         call = node.exc if isinstance(node.exc, ast.Call) else None
@@ -316,7 +318,7 @@ class Statements:
 
 def _keeps_instance(method: Any) -> bool:
     """Then there is nothing to store, which matters where the target is a field."""
-    return Definition.of(method).returns_its_first
+    return Definition.parse(method).returns_its_first
 
 
 def _label(value: Value, name: str) -> None:
