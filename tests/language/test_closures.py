@@ -202,15 +202,15 @@ def test_an_operand_is_read_before_a_later_call_changes_it(n):
 
 @agrees_for(*SOME)
 def test_a_constant_stops_being_one_when_a_closure_assigns_it(n):
-    found = False
+    is_marked = False
 
     def mark():
-        nonlocal found
-        found = True
+        nonlocal is_marked
+        is_marked = True
 
     if n > 1:
         mark()
-    return (5 if found else 6,)
+    return (5 if is_marked else 6,)
 
 
 @agrees_for(*SOME)

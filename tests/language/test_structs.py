@@ -1,4 +1,4 @@
-"""NamedTuples and dataclasses."""
+"""Named tuples and dataclasses in kernels: construction, methods, and assigned fields."""
 
 import dataclasses
 import math
@@ -296,34 +296,29 @@ def test_each_trip_makes_a_new_instance(n):
     return (total,)
 
 
-def rebinds_in_a_loop(n, out):
+@refused("made again while the one from an earlier trip is still in use")
+def test_a_changed_instance_cannot_outlive_its_trip(a, n):
     previous = current = Tally()
     for k in range(n):
-        previous, current = current, Tally(k)
+        previous, current = current, Tally(k)  # here
         current.add(10)
-    out[0], out[1] = previous.total, current.total
+    a[0], a[1] = previous.total, current.total
 
 
-def chooses_at_run_time(n, out):
+@agrees_for(*SOME)
+def test_an_instance_that_is_chosen_at_run_time_is_shared(n):
     left, right = Tally(), Tally()
     (left if n > 1 else right).add(7)
-    out[0], out[1] = left.total, right.total
+    return left.total, right.total
 
 
-def replaces_a_nested_instance(n, out):
+@refused("'Ledger.credit' cannot be reassigned")
+def test_a_field_that_holds_a_changed_instance_cannot_be_assigned(a, n):
     ledger = Ledger(Tally(1), Tally(2))
     old = ledger.credit
-    ledger.credit = ledger.debit
+    ledger.credit = ledger.debit  # here
     ledger.credit.add(n)
-    out[0], out[1] = old.total, ledger.debit.total
-
-
-def test_a_hard_case_of_sharing_is_right_or_refused(device):
-    for function in (rebinds_in_a_loop, chooses_at_run_time, replaces_a_nested_instance):
-        try:
-            assert_runs_as_python(function, 3, np.zeros(2))
-        except tn.CompileError as error:
-            assert error.location.file == __file__
+    a[0], a[1] = old.total, ledger.debit.total
 
 
 def test_structs_as_arguments(device):
@@ -363,9 +358,9 @@ def test_shuffles(device):
         i = tn.thread_idx.x
         mine = Tally(i, 1)
         pair = tn.warp.shuffle_xor(Pair(Point(i, i << 40), Point(-i)), 1)
-        theirs = tn.warp.shuffle(mine, 3).add(100)
+        shuffled = tn.warp.shuffle(mine, 3).add(100)
         out[i, 0], out[i, 1] = pair.first.y, pair.second.x
-        out[i, 2], out[i, 3] = theirs.total, mine.total
+        out[i, 2], out[i, 3] = shuffled.total, mine.total
 
     out = np.zeros((32, 4), tn.i64)
     exchange[1, 32](out)

@@ -1,7 +1,7 @@
-"""Fits values to signatures and annotations."""
+"""Binds arguments to parameters, and converts values to the types of their annotations."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from inspect import Signature
 from typing import TypeVar
 
@@ -32,28 +32,44 @@ signature_of = cache(reflection.signature_of)
 
 def bind(
     name: str,
-    to: Signature,
+    signature: Signature,
     args: Sequence[Value],
     kwargs: Mapping[str, Value],
     defaults: Mapping[str, Value] | None = None,
 ) -> dict[str, Value]:
-    """A value for each parameter, in order. `*args` gets a tuple."""
+    """Return a value for each parameter, in order. `*args` and `**kwargs` get aggregates."""
     try:
-        given = to.bind(*args, **kwargs).arguments
+        passed = signature.bind(*args, **kwargs).arguments
     except TypeError as error:
-        bare = [each.replace(annotation=each.empty) for each in to.parameters.values()]
-        names = ", ".join(str(each).partition("=")[0] for each in bare)
+        unannotated = [
+            parameter.replace(annotation=parameter.empty)
+            for parameter in signature.parameters.values()
+        ]
+        names = ", ".join(str(parameter).partition("=")[0] for parameter in unannotated)
         raise CompileError(f"bad call of {name}(): {error}", f"it takes ({names})") from None
     values: dict[str, Value] = {}
-    for own, each in to.parameters.items():
-        if each.kind is each.VAR_POSITIONAL:
-            values[own] = Aggregate(given.get(own, ()))
-        elif each.kind is each.VAR_KEYWORD:
-            rest = given.get(own, {})
-            values[own] = Aggregate(tuple(rest.values()), Keywords(tuple(rest)))
+    for parameter_name, parameter in signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            values[parameter_name] = Aggregate(passed.get(parameter_name, ()))
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            rest = passed.get(parameter_name, {})
+            values[parameter_name] = Aggregate(tuple(rest.values()), Keywords(tuple(rest)))
         else:
-            values[own] = given.get(own) or (defaults or {}).get(own) or lift(each.default)
+            values[parameter_name] = (
+                passed.get(parameter_name)
+                or (defaults or {}).get(parameter_name)
+                or lift(parameter.default)
+            )
     return values
+
+
+def check_arguments(
+    name: str, signature: Signature, args: Sequence[object], kwargs: Mapping[str, object]
+) -> None:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise CompileError(f"bad call of {name}(): {error}") from None
 
 
 def call_checked(
@@ -63,41 +79,38 @@ def call_checked(
     args: Sequence[object],
     kwargs: Mapping[str, object],
 ) -> R:
-    """Call one of our handlers with a user's arguments. A wrong count is the user's error."""
-    try:
-        signature_of(handler).bind(e, *args, **kwargs)
-    except TypeError as error:
-        raise CompileError(f"bad call of {name}(): {error}") from None
+    """Call one of our handlers with a user's arguments. A mismatch is the user's error."""
+    check_arguments(name, signature_of(handler), [e, *args], kwargs)
     return handler(e, *args, **kwargs)
 
 
 def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: bool = False) -> Value:
-    """A value under a variable's or a result's annotation. A constant stays one."""
+    """Convert a value as the annotation of a variable, a field or a result asks.
+
+    A constant stays a constant. With `yields`, a `float` annotation lets a sized float keep its
+    type.
+    """
     if pattern is None:
         return value
     value = e.decay(value) if table_type(value) else value
     try:
-        wanted = match_annotation(pattern, type_of(value), {})
+        declared = match_annotation(pattern, type_of(value), {})
     except Mismatch as mismatch:
         raise CompileError(
             f"{name} {mismatch}", "convert the value, or change the annotation"
         ) from None
-    if wanted is FLOAT and not yields and (of := number_type(type_of(value))) and of.is_half:
-        wanted = F32  # as a `float`, it would yield to the next half that is added to it
-    return converted(e, value, yielding(wanted, type_of(value)) if yields else wanted)
+    if declared is FLOAT and not yields and (ty := number_type(type_of(value))) and ty.is_half:
+        declared = F32  # as a `float`, it would yield to the next half that is added to it
+    return converted(e, value, yielding(declared, type_of(value)) if yields else declared)
 
 
 def converted(e: Emitter, value: Value, to: Type) -> Value:
-    """A value in the type that its annotation gives it. A sized integer type keeps the low bits."""
-    if isinstance(to, AggregateType) and to.kind is COMPLEX and kind_of(value) is not COMPLEX:
-        value = Aggregate((value, Static(0.0)), COMPLEX)
-    if (
-        isinstance(value, Aggregate)
-        and isinstance(to, AggregateType)
-        and len(value.items) == len(to.items)
-    ):
-        pairs = zip(value.items, to.items, strict=True)
-        return Aggregate(tuple(converted(e, *pair) for pair in pairs), value.kind)
+    """Convert a value to the type that it matched. A sized integer type keeps the low bits."""
+    if isinstance(to, AggregateType):
+        if to.kind is COMPLEX and kind_of(value) is not COMPLEX:
+            value = Aggregate((value, Static(0.0)), COMPLEX)
+        if isinstance(value, Aggregate) and len(value.items) == len(to.items):
+            return Aggregate(tuple(map(partial(converted, e), value.items, to.items)), value.kind)
     if not isinstance(to, Scalar) or to is number_type(type_of(value)):
         return value
     wraps = to.is_integer and not to.weak and not isinstance(value, Static)

@@ -1,4 +1,4 @@
-"""NumPy arrays that a kernel reads without being given them.
+"""Tables: the NumPy arrays that a kernel reads although they are not its arguments.
 
 A table is either embedded in the module, and compared at each launch, or is a hidden argument.
 """
@@ -25,7 +25,8 @@ MAX_EMBEDDED_BYTES = 1 << 12
 
 
 def table_type(value: object) -> ArrayType | None:
-    """The type that a constant has in a kernel, if it is a NumPy array."""
+    """Return the type that a constant has in a kernel if it is a NumPy array, and otherwise
+    None."""
     if not (isinstance(value, Static) and isinstance(host := value.value, np.ndarray)):
         return None
     element = element_with(host.dtype)
@@ -48,9 +49,11 @@ def table_type(value: object) -> ArrayType | None:
 
 
 class Tables:
+    """The tables that one kernel uses, and the ops that define them."""
+
     def __init__(self, symbols: SymbolNames, guards: Guards, policy: TablePolicy | None) -> None:
-        """With no policy, every table is embedded."""
-        self.symbols, self._observed, self._policy = symbols, guards, policy
+        """With no policy, every table is embedded. `symbols` names the whole module's symbols."""
+        self.symbols, self._guards, self._policy = symbols, guards, policy
         self.ops: dict[Hashable, mir.TableOp] = {}
         """The embedded tables."""
         self.placeholders: dict[int, mir.TableOp] = {}
@@ -58,30 +61,32 @@ class Tables:
         self.names: dict[int, str] = {}
         """What the program calls each host array, by its id."""
 
-    def define(self, out: Builder, host: NDArray[Any], of: ArrayType) -> mir.TableOp:
+    def define(self, builder: Builder, host: NDArray[Any], ty: ArrayType) -> mir.TableOp:
+        """Return the op that defines a table, which equal embedded tables share."""
         name = self.names.get(id(host), "table")
 
         def make(data: bytes) -> mir.TableOp:
             symbol, text = self.symbols.fresh(name), StringAttr(data.hex())
-            return out.make(mir.TableOp, sym_name=symbol, content=mir.encode(of), data=text)
+            return builder.make(mir.TableOp, sym_name=symbol, content=mir.encode(ty), data=text)
 
-        is_private = id(host) in self._observed.private
+        is_private = id(host) in self._guards.private
         data = host.tobytes() if is_private else self._guard(host, name).contents
         if data is None:
             if id(host) not in self.placeholders:
                 self.placeholders[id(host)] = make(b"")
             return self.placeholders[id(host)]
-        if (of, data) not in self.ops:
-            self.ops[of, data] = make(data)
-        return self.ops[of, data]
+        if (ty, data) not in self.ops:
+            self.ops[ty, data] = make(data)
+        return self.ops[ty, data]
 
     def _guard(self, host: NDArray[Any], name: str) -> TableGuard:
+        """Decide whether a table is embedded or passed, and return its guard."""
         if (policy := self._policy) is None:
-            return self._observed.table(host, name, is_passed=False)
-        known = self._observed.tables
-        if earlier := next((table for table in known if table.value is host), None):
+            return self._guards.table(host, name, is_passed=False)
+        guards = self._guards.tables
+        if earlier := next((table for table in guards if table.value is host), None):
             return earlier
-        passed = [host, *(table.value for table in known if table.is_passed)]
+        passed = [host, *(table.value for table in guards if table.is_passed)]
         fits = sum(8 + 16 * array.ndim for array in passed) <= policy.parameter_bytes
-        is_wanted = host.nbytes > MAX_EMBEDDED_BYTES or len(known) in policy.changing
-        return self._observed.table(host, name, is_passed=fits and is_wanted)
+        is_wanted = host.nbytes > MAX_EMBEDDED_BYTES or len(guards) in policy.changing
+        return self._guards.table(host, name, is_passed=fits and is_wanted)

@@ -1,13 +1,14 @@
-"""Emits mir for values: constants, conversions and checks."""
+"""The emitter, which turns values into `mir`: constants, conversions, selects and checks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.capture.guards import Guards
 from tenorite.dialects import mir
@@ -71,9 +72,11 @@ from tenorite.types.core import (
 )
 from tenorite.types.subclasses import overridden_method
 
+_TRUTH_METHODS = "__bool__", "__len__"
+
 
 class Unreachable(Exception):
-    """The expression being compiled never gives a value, and its block has been ended."""
+    """The expression being compiled never gives a value, and its block has been terminated."""
 
 
 Caller = Callable[["Emitter", Value, Sequence[Value], Mapping[str, Value]], Value]
@@ -81,7 +84,10 @@ Caller = Callable[["Emitter", Value, Sequence[Value], Mapping[str, Value]], Valu
 
 
 class CaptureBinder:
-    """Gives a function's closures their variables for a call. This one has made none."""
+    """Binds the variables that a function's closures capture, for the length of a call.
+
+    This base class serves a function that makes no closures. See `semantics/captures.py`.
+    """
 
     def bind(self, value: Value) -> Value:
         return value
@@ -90,40 +96,41 @@ class CaptureBinder:
         return value
 
 
-def _used_as(value: Value) -> Type:
-    """The type that `Emitter.plain` would give a number."""
-    of = type_of(parts[1] if (parts := items_as(value, OPTIONAL)) else value)
-    return INT if isinstance(of, AggregateType) and number_type(of) else of
+def _decayed_type(value: Value) -> Type:
+    """Return the type that `Emitter.decay` would give a number."""
+    ty = type_of(parts[1] if (parts := items_as(value, OPTIONAL)) else value)
+    return INT if isinstance(ty, AggregateType) and number_type(ty) else ty
 
 
 def number_of(value: Value, user: str) -> Number:
-    """A value's type as the rules want it, or an error that says who needs a number."""
-    of = _used_as(value)
-    if not isinstance(of, Scalar | Static) or number_type(of) is None:
-        real = "real " * (kind_of(of) is COMPLEX)
+    """Return the type of a real number, or raise an error that says that `user` needs one."""
+    ty = _decayed_type(value)
+    if not isinstance(ty, Scalar | Static) or number_type(ty) is None:
+        real = "real " * (kind_of(ty) is COMPLEX)
         error = type_error(value, f"{user} needs a {real}number, not {{}}")
         if real:
             error.hint = "take its .real or abs(...), or use a function of cmath"
-        elif isinstance(of, Static) and isinstance(of.value, int | float | complex):
-            method = overridden_method(type(of.value))
+        elif isinstance(ty, Static) and isinstance(ty.value, int | float | complex):
+            method = overridden_method(type(ty.value))
             error.hint = f"its class has its own {method}; convert it to a plain number"
-        elif isinstance(of, ArrayType):
+        elif isinstance(ty, ArrayType):
             error.hint = "a kernel computes one element at a time: index the array"
         raise error
-    return of
+    return ty
 
 
 def integer_of(value: Value, user: str) -> Scalar:
-    of = number_type(_used_as(value))
-    if of is None or of.is_float:
+    """Return the type of an integer, or raise an error that says that `user` needs one."""
+    ty = number_type(_decayed_type(value))
+    if ty is None or ty.is_float:
         error = type_error(value, f"{user} needs an integer, not {{}}")
-        error.hint = error.hint or ("convert it with int(...), or divide with //" if of else "")
+        error.hint = error.hint or ("convert it with int(...), or divide with //" if ty else "")
         raise error
-    return of
+    return ty
 
 
 def literal(text: str) -> str:
-    """User text, made safe for a check's message."""
+    """Escape the braces in a user's text, for a check's message."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
@@ -152,15 +159,17 @@ class Emitter(Builder):
         self.facts, self.simulated, self.caller = context.facts, context.simulated, caller
         self.captures_binder = CaptureBinder()
         self.checked = checked
-        """Whether the user wants checks here."""
+        """Whether the user wants run-time checks here."""
 
     @property
     def checks(self) -> bool:
+        """Whether checks are emitted here, for the user or for the simulator."""
         return self.checked or self.simulated
 
     @property
     def checks_overflow(self) -> bool:
-        """Unlike the other checks, these change results, so the simulator drops them too."""
+        """Whether `int` overflow is checked. Unlike the other checks this changes results, so the
+        simulator too leaves it out of unchecked code."""
         return self.checked and self.hooks.has_python_numbers
 
     @contextmanager
@@ -172,7 +181,7 @@ class Emitter(Builder):
             self.checked = checked
 
     def join(self, types: Sequence[Type]) -> Type:
-        """The type of a variable or a result where paths meet."""
+        """Return the type of a variable or a result where control-flow paths meet."""
         return self.hooks.join(types) or self.rules.join(types)
 
     def cell_content(self, cell: Cell) -> Type:
@@ -185,19 +194,20 @@ class Emitter(Builder):
         return self.caller(self, callee, args, {})
 
     def call_special_method(self, name: str, value: Value, *args: Value) -> Value | None:
-        """Call a special method, if the value's class has one and that takes the arguments."""
+        """Call a special method. Return None if there is none, or it gives `NotImplemented`."""
         if method := find_method(user_class(value), name, self.guards):
             result = self.call(method, value, *args)
             return None if result == Static(NotImplemented) else result
         return None
 
     def lift(self, host: object, name: str = "") -> Value:
+        """Turn a host object into a value. If it is an array, its table takes the name."""
         if name and isinstance(host, np.ndarray):
             self.tables.names[id(host)] = name
         return lift(host, self.guards)
 
     def unwrap_optional(self, value: Value, error: type[Exception] = TypeError) -> Value:
-        """An optional's value, with a check that it is not None."""
+        """Return an optional's value, and check that it is not None. Leave other values alone."""
         if not (parts := items_as(value, OPTIONAL)):
             return value
         flag, inner = parts
@@ -207,19 +217,16 @@ class Emitter(Builder):
         return inner
 
     def decay(self, value: Value) -> Value:
-        """What an operation takes a value for: present, an IntEnum's number, a table's array."""
+        """Return an optional's value, an IntEnum's number or a table's array, as an op needs."""
         if isinstance(value, Dynamic):
             return value
         value = self.unwrap_optional(value)
-        if isinstance(value, Aggregate):
-            return (
-                value.items[0]
-                if isinstance(value.kind, EnumKind) and value.kind.is_number
-                else value
-            )
-        if isinstance(value, Static) and (of := table_type(value)):
-            symbol = self.tables.define(self, value.value, of).sym_name
-            table = self.op(mir.GetTableOp, of, table=SymbolRefAttr(symbol))
+        match value:
+            case Aggregate((code,), EnumKind(is_number=True)):
+                return code
+        if isinstance(value, Static) and (ty := table_type(value)):
+            symbol = self.tables.define(self, value.value, ty).sym_name
+            table = self.op(mir.GetTableOp, ty, table=SymbolRefAttr(symbol))
             table.name = self.tables.names.get(id(value.value), "")
             return table
         return value
@@ -227,20 +234,24 @@ class Emitter(Builder):
     def op(
         self,
         kind: type[Operation],
-        of: Leaf,
+        ty: Leaf,
         *operands: Value,
         **properties: Attribute | Plain | None,
     ) -> Dynamic:
         """Emit an op with one result. Constant operands keep their own types."""
-        inputs = (self.materialise(each).ssa for each in operands)
-        return Dynamic(self.value(kind, mir.encode(of), *inputs, **properties), of)
+        inputs = self.operands(*operands)
+        return Dynamic(self.value(kind, mir.encode(ty), *inputs, **properties), ty)
+
+    def operands(self, *values: Value) -> list[SSAValue]:
+        """Return the SSA value of each number, vector or array."""
+        return [self.materialise(value).ssa for value in values]
 
     def arithmetic(
-        self, kind: type[Operation], of: Scalar, *operands: Value, **properties: Plain
+        self, kind: type[Operation], ty: Scalar, *operands: Value, **properties: Plain
     ) -> Dynamic:
-        """Like `op`, for an operation that can overflow. On Python's `int`, it must not wrap."""
-        result = self.op(kind, of, *operands, **properties)
-        return self._mark_checked(result) if of.is_python_int else result
+        """Like `op`, for an operation that can overflow, which on Python's `int` is an error."""
+        result = self.op(kind, ty, *operands, **properties)
+        return self._mark_checked(result) if ty.is_python_int else result
 
     def _mark_checked(self, result: Dynamic) -> Dynamic:
         if self.checks_overflow and isinstance(op := result.ssa.owner, Operation):
@@ -248,90 +259,90 @@ class Emitter(Builder):
         return result
 
     def materialise(self, value: Value) -> Dynamic:
-        """A number, vector or array as an IR value."""
+        """Return a number, a vector or an array as a run-time value. A constant is emitted."""
         if isinstance(value := self.decay(value), Dynamic):
             return value
-        of = number_type(number_of(value, "this"))
-        assert of is not None and isinstance(value, Static)
+        ty = number_type(number_of(value, "this"))
+        assert ty is not None and isinstance(value, Static)
         host = exact(value.value)
-        if of is INT and not -(2**63) <= host < 2**64:
-            raise _misfit(host, of)
-        return self._constant(host, UINT if needs_unsigned(value) else of)
+        if ty is INT and not -(2**63) <= host < 2**64:
+            raise _does_not_fit_error(host, ty)
+        return self._constant(host, UINT if needs_unsigned(value) else ty)
 
-    def _constant(self, host: float, of: Scalar) -> Dynamic:
-        attr = number(host, mir.encode(of))
-        return Dynamic(self.value(mir.ConstantOp, mir.encode(of), value=attr), of)
+    def _constant(self, host: float, ty: Scalar) -> Dynamic:
+        return self.op(mir.ConstantOp, ty, value=number(host, mir.encode(ty)))
 
     def make_dynamic(self, value: Value) -> Value:
-        """The same value, with no number in it a constant any more, but in `Const` fields."""
-        if isinstance(value, Aggregate) and isinstance(value.kind, Struct):
-            fields = zip(value.items, field_patterns(value.kind), strict=True)
-            items = (
-                each if isinstance(of, ConstPattern) else self.make_dynamic(each)
-                for each, of in fields
-            )
-            return Aggregate(tuple(items), value.kind)
-        if isinstance(value, Aggregate):
-            return (
-                value if isinstance(value.kind, Closure | Partial) else value.map(self.make_dynamic)
-            )
-        if not (isinstance(value, Static) and number_type(value)) or enum_kind_of(value.value):
+        """Materialise the constant numbers in a value, except in functions and `Const` fields."""
+        if isinstance(value, Static):
+            is_number = number_type(value) and not enum_kind_of(value.value)
+            return self.materialise(value) if is_number else value
+        if isinstance(value, Dynamic) or isinstance(value.kind, Closure | Partial):
             return value
-        return self.materialise(value)
+        if not isinstance(value.kind, Struct):
+            return value.map(self.make_dynamic)
+        items = (
+            item if isinstance(pattern, ConstPattern) else self.make_dynamic(item)
+            for item, pattern in zip(value.items, field_patterns(value.kind), strict=True)
+        )
+        return Aggregate(tuple(items), value.kind)
 
     def cast(self, value: Value, to: Scalar) -> Value:
-        """A conversion with no check: integers wrap, and floats saturate. A constant stays one,
-        unless it becomes unsigned, which the type of an `int` constant cannot say."""
-        if isinstance(value := self.decay(value), Dynamic) and (vector := vector_type(value)):
-            return self._convert(value, vector.element, combined_vector(to, vector.width, [vector]))
-        source = number_of(value, f"a conversion to {to}")
+        """Convert with no check: integers wrap, and floats saturate.
+
+        A constant stays one unless it becomes `UINT`, which the type of an `int` constant cannot
+        say.
+        """
+        source: Number
+        result: Leaf
+        if vector := vector_type(value := self.decay(value)):
+            source, result = vector.element, combined_vector(to, vector.width, [vector])
+        else:
+            source, result = number_of(value, f"a conversion to {to}"), to
         if isinstance(source, Static):
             host = folding.convert(source.value, to)
             return self._constant(int(host), to) if to is UINT else Static(host)
         assert isinstance(value, Dynamic)
-        return self._convert(value, source, to)
-
-    def _convert(self, value: Dynamic, source: Scalar, to: Scalar | VectorType) -> Dynamic:
-        target = to.element if isinstance(to, VectorType) else to
-        if source.dtype == target.dtype:
-            return Dynamic(value.ssa, to)
-        return self.op(mir.ConvertOp, to, value)
+        if source.dtype == to.dtype:
+            return Dynamic(value.ssa, result)
+        return self.op(mir.ConvertOp, result, value)
 
     def implicit_cast(self, value: Value, to: Scalar) -> Value:
-        """An implicit conversion. An integer constant must survive it unchanged, and so must a
+        """Convert as an operator does. An integer constant must keep its value, and so must a
         number that is, or becomes, Python's `int`."""
         if isinstance(value, Static) and number_type(value) is INT and to.is_integer:
             if not (to.holds(value.value) or to is UINT):
-                raise _misfit(value.value, to)
+                raise _does_not_fit_error(value.value, to)
         return self.cast_exactly(value, to)
 
     def cast_exactly(self, value: Value, to: Scalar) -> Value:
-        """Like `adapt`, but a constant too may overflow, as the result of arithmetic may."""
-        of = vector.element if (vector := vector_type(value)) else number_type(_used_as(value))
-        if not (of and of.is_integer and to.is_integer and (of.weak or to.weak) and to.bits == 64):
+        """Like `implicit_cast`, but a constant that does not fit fails at run time, as the result
+        of arithmetic would."""
+        ty = vector.element if (vector := vector_type(value)) else number_type(_decayed_type(value))
+        if not (ty and ty.is_integer and to.is_integer and (ty.weak or to.weak) and to.bits == 64):
             return self.cast(value, to)
         if isinstance(value, Static):
             if to.holds(int(value.value)):
                 return self.cast(value, to)
             value = self.materialise(value)
-            of = UINT if of.kind == to.kind == "i" else of
-        if of.kind == to.kind or (of.kind == "u" and of.bits < 64):
+            ty = UINT if ty.kind == to.kind == "i" else ty
+        if ty.kind == to.kind or (ty.kind == "u" and ty.bits < 64):
             return self.cast(value, to)
 
-        def one(element: Value) -> Value:
-            wide = self.cast(element, INT) if of.bits < 64 else element
+        def convert_checked(element: Value) -> Value:
+            wide = self.cast(element, INT) if ty.bits < 64 else element
             return self._mark_checked(self.op(mir.ConvertOp, to, wide))
 
-        return self.map_elements(one, value)
+        return self.map_elements(convert_checked, value)
 
     def coerce(self, value: Value, to: Type) -> Value:
-        """Give a value exactly a type that the rules have chosen for it."""
+        """Give a value exactly the type that the typing rules have chosen for it, as in a join."""
         if isinstance(to, Static):
             return to
         if isinstance(value, Dynamic) and value.type == to:
             return value
         if value is UNSET:
-            return self._blank(to)
+            return self._placeholder(to)
         if isinstance(to, AggregateType):
             return self._coerce_items(value, to)
         if isinstance(to, ArrayType):
@@ -349,7 +360,7 @@ class Emitter(Builder):
         if isinstance(to.kind, Cell):
             if isinstance(kind, Cell) and kind.content != to.kind.content:
                 self.facts.widen_cell(to.kind.origins, kind.content, self.cell_content(to.kind))
-            return self._blank(to) if self.facts.is_stale else Aggregate(items, to.kind)
+            return self._placeholder(to) if self.facts.is_stale else Aggregate(items, to.kind)
         if isinstance(kind, Struct) and isinstance(to.kind, Struct):
             # Where instances meet, a field that is a cell in one has to be a cell in all.
             for name, item, ty in zip(kind.fields, items, to.items, strict=True):
@@ -367,91 +378,93 @@ class Emitter(Builder):
                 items = (Static(to.kind.codes[value.value]),)
         return Aggregate(tuple(map(self.coerce, items, to.items)), to.kind)
 
-    def _blank(self, of: Type) -> Value:
-        """A value that nothing should use. Numbers are zero, as LLVM forbids testing `undef`."""
-        parts = (
+    def _placeholder(self, ty: Type) -> Value:
+        """Emit a value that nothing should use. Numbers are zero: LLVM forbids testing `undef`."""
+        parts = [
             self.op(mir.UndefOp, leaf)
             if isinstance(leaf, ArrayType)
             else self.coerce(Static(0), leaf)
-            for leaf in leaves(of)
-        )
-        return assemble(of, (self.materialise(each).ssa for each in parts))
+            for leaf in leaves(ty)
+        ]
+        return assemble(ty, iter(self.operands(*parts)))
 
     def select(self, condition: Value, if_true: Value, if_false: Value) -> Value:
-        """One of two values that are both evaluated already, in the type that holds either."""
-        of = self.rules.join([type_of(if_true), type_of(if_false)])
-        if isinstance(of, Static):
-            return of
-        if (
-            isinstance(of, AggregateType)
-            and isinstance(if_true, Aggregate)
-            and isinstance(if_false, Aggregate)
-        ):
+        """Choose between two values that are already evaluated, in a type that holds either."""
+        ty = self.rules.join([type_of(if_true), type_of(if_false)])
+        if isinstance(ty, Static):
+            return ty
+        if isinstance(if_true, Aggregate) and isinstance(if_false, Aggregate):
             if if_true.kind == if_false.kind:
-                pairs = zip(if_true.items, if_false.items, strict=True)
-                return Aggregate(tuple(self.select(condition, *pair) for pair in pairs), of.kind)
+                items = map(partial(self.select, condition), if_true.items, if_false.items)
+                return Aggregate(tuple(items), kind_of(ty))
         if isinstance(condition, Static):
             chosen = if_true if condition.value else if_false
-            # Only what is made of constants alone is a constant.
-            fixed = isinstance(if_true, Static) and isinstance(if_false, Static)
-            if fixed and isinstance(of, Scalar):
+            # The result is a constant only if both alternatives are.
+            if (
+                isinstance(if_true, Static)
+                and isinstance(if_false, Static)
+                and isinstance(ty, Scalar)
+            ):
                 return (
-                    self.cast(chosen, INT) if of.is_python_int else self.implicit_cast(chosen, of)
+                    self.cast(chosen, INT) if ty.is_python_int else self.implicit_cast(chosen, ty)
                 )
-            return self.coerce(chosen, of)
-        sides = (runtime_parts(self.coerce(each, of)) for each in (if_true, if_false))
-        parts = [
-            self.op(mir.SelectOp, a.type, condition, a, b) for a, b in zip(*sides, strict=True)
-        ]
-        return assemble(of, (each.ssa for each in parts))
+            return self.coerce(chosen, ty)
+        pairs = zip(
+            *(runtime_parts(self.coerce(side, ty)) for side in (if_true, if_false)), strict=True
+        )
+        return assemble(ty, (self.op(mir.SelectOp, a.type, condition, a, b).ssa for a, b in pairs))
 
     def elements(self, vector: Value) -> list[Value]:
-        of = vector_type(vector)
-        assert of is not None
-        return [self.op(mir.ExtractOp, of.element, vector, position=n) for n in range(of.width)]
+        """Extract the elements of a vector."""
+        ty = vector_type(vector)
+        assert ty is not None
+        return [self.op(mir.ExtractOp, ty.element, vector, position=n) for n in range(ty.width)]
 
     def vector(self, elements: Sequence[Value]) -> Dynamic:
+        """Build a vector from numbers, in their common type."""
         if not 1 <= len(elements) <= MAX_WIDTH:
             raise CompileError(f"a vector has 1 to {MAX_WIDTH} elements, not {len(elements)}")
-        element = number_type(self.rules.join([number_of(each, "a vector") for each in elements]))
+        element = number_type(self.rules.join([number_of(value, "a vector") for value in elements]))
         assert element is not None
-        parts = [self.implicit_cast(each, element) for each in elements]
+        parts = [self.implicit_cast(value, element) for value in elements]
         return self.op(mir.VectorOp, VectorType(element, len(parts)), *parts)
 
     def map_elements(self, function: Callable[..., Value], *operands: Value) -> Value:
-        """Apply a function of scalars; to each element, if there are vectors among the operands."""
+        """Apply a function of scalars, element by element if any operand is a vector."""
         if (width := common_width(operands)) is None:
             return function(*operands)
         columns = [
-            self.elements(each) if vector_type(each) else [each] * width for each in operands
+            self.elements(operand) if vector_type(operand) else [operand] * width
+            for operand in operands
         ]
-        made = self.vector([function(*row) for row in zip(*columns, strict=True)])
-        assert isinstance(made.type, VectorType)
-        return Dynamic(made.ssa, combined_vector(made.type.element, width, map(type_of, operands)))
+        result = self.vector([function(*scalars) for scalars in zip(*columns, strict=True)])
+        assert isinstance(result.type, VectorType)
+        return Dynamic(
+            result.ssa, combined_vector(result.type.element, width, map(type_of, operands))
+        )
 
     def check(self, condition: Value, error: type[Exception], message: str, *values: Value) -> None:
         """Fail the thread unless the condition holds. The message has a `{}` for each value."""
         if self.checks and not (isinstance(condition, Static) and condition.value):
-            operands = [self.materialise(each).ssa for each in (condition, *values)]
+            operands = self.operands(condition, *values)
             self.emit(mir.AssertOp, operands, error=error.__name__, message=message)
 
     def fail(self, error: type[Exception], message: str) -> Unreachable:
-        """End the block by raising an error, whether or not checks are on."""
-        never = self.materialise(Static(False)).ssa
-        self.emit(mir.AssertOp, [never], error=error.__name__, message=message)
+        """End the block with an error, even if checks are off. The caller must raise the result."""
+        self.emit(mir.AssertOp, self.operands(Static(False)), error=error.__name__, message=message)
         self.emit(mir.UnreachableOp)
         return Unreachable()
 
     def truth(self, value: Value) -> Value:
-        if own := self.call_special_method("__bool__", value) or self.call_special_method(
-            "__len__", value
-        ):
-            return self.truth(own)
+        """Return `bool(value)`."""
+        for name in _TRUTH_METHODS:
+            if result := self.call_special_method(name, value):
+                return self.truth(result)
         if isinstance(value, Aggregate):
             return self._truth_of_items(value)
         if isinstance(value, Static):
-            decides = any(hasattr(type(value.value), name) for name in ("__bool__", "__len__"))
-            if decides and not is_immutable(value.value):
+            has_method = any(hasattr(type(value.value), name) for name in _TRUTH_METHODS)
+            if has_method and not is_immutable(value.value):
                 raise type_error(value, "a {} cannot be tested in a kernel")
             return Static(bool(value.value))
         if not isinstance(value.type, Scalar):
@@ -464,9 +477,7 @@ class Emitter(Builder):
     def _truth_of_items(self, value: Aggregate) -> Value:
         kind, items = value.kind, value.items
         if kind is OPTIONAL:
-            if find_method(user_class(items[1]), "__bool__", self.guards) or find_method(
-                user_class(items[1]), "__len__", self.guards
-            ):
+            if any(find_method(user_class(items[1]), name, self.guards) for name in _TRUTH_METHODS):
                 return self.call(sequences.is_true, value)
             return self.select(items[0], self.truth(items[1]), Static(False))
         if kind is COMPLEX:
@@ -480,7 +491,7 @@ class Emitter(Builder):
         return Static(bool(items) or not as_tuple(value))
 
     def map_members(self, choice: Aggregate, function: Callable[[Any], Value]) -> Value:
-        """What a function of an enum's members gives for one that is chosen at run time."""
+        """Apply a function to every member of an enum, and select the run-time member's result."""
         assert isinstance(choice.kind, EnumKind)
         if choice.kind.is_flag:
             raise CompileError(
@@ -488,7 +499,7 @@ class Emitter(Builder):
             )
         codes = choice.kind.codes
         values = [function(member) for member in codes]
-        common = self.rules.join([type_of(each) for each in values])
+        common = self.rules.join([*map(type_of, values)])
         result = self.coerce(values[0], common)
         for code, value in zip([*codes.values()][1:], values[1:], strict=True):
             if not isinstance(common, Static):
@@ -498,13 +509,14 @@ class Emitter(Builder):
 
 
 def common_width(operands: Sequence[Value]) -> int | None:
-    widths = sorted({of.width for of in map(vector_type, operands) if of})
+    """Return the width that all the vectors among the operands have, or None if there are none."""
+    widths = sorted({ty.width for ty in map(vector_type, operands) if ty})
     if len(widths) > 1:
         raise CompileError(f"vectors of {widths[0]} and {widths[1]} elements do not combine")
     return widths[0] if widths else None
 
 
-def _misfit(value: int, to: Scalar) -> CompileError:
+def _does_not_fit_error(value: int, to: Scalar) -> CompileError:
     shown = value if value.bit_length() < 200 else f"of {value.bit_length()} bits"
     return CompileError(
         f"the constant {shown} does not fit {to}",

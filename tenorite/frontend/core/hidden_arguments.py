@@ -1,4 +1,4 @@
-"""Makes tables the last parameters of a kernel, and of the helpers that need them."""
+"""Turns the tables that a launch passes into extra parameters of a kernel and of its helpers."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,33 +17,34 @@ def symbol_users(function: mir.FuncOp) -> list[mir.CallOp | mir.GetTableOp]:
 def add_parameters(
     kernel: mir.FuncOp, helpers: Sequence[mir.FuncOp], tables: Mapping[str, Attribute]
 ) -> None:
-    """Replace each `mir.get_table` of these symbols. The kernel takes all of them, in order."""
+    """Replace each `mir.get_table` of these symbols with a parameter.
+
+    The kernel takes all the tables, in order. A helper takes only those that it needs.
+    """
     functions = {function.symbol: function for function in (kernel, *helpers)}
     users = {symbol: symbol_users(function) for symbol, function in functions.items()}
-    needed = _needed(users, tables) | {kernel.symbol: [*tables]}
+    needed = {symbol: [*filter(_reachable(users, symbol).__contains__, tables)] for symbol in users}
+    needed[kernel.symbol] = [*tables]
     for symbol, function in functions.items():
-        own = {table: _add_parameter(function, table, tables[table]) for table in needed[symbol]}
+        parameters = {
+            table: _add_parameter(function, table, tables[table]) for table in needed[symbol]
+        }
         for op in users[symbol]:
             if isinstance(op, mir.CallOp):
-                op.operands = [*op.operands, *(own[table] for table in needed[op.symbol])]
-            elif op.symbol in own:
-                op.result.replace_all_uses_with(own[op.symbol])
+                op.operands = [*op.operands, *(parameters[table] for table in needed[op.symbol])]
+            elif op.symbol in parameters:
+                op.result.replace_all_uses_with(parameters[op.symbol])
                 Rewriter.erase_op(op)
 
 
-def _needed(
-    users: Mapping[str, Sequence[mir.CallOp | mir.GetTableOp]], tables: Mapping[str, Attribute]
-) -> dict[str, list[str]]:
-    """Find the tables that each function reads, itself or through the functions that it calls."""
-    needed: dict[str, list[str]] = {symbol: [] for symbol in users}
-    is_growing = True
-    while is_growing:
-        is_growing = False
-        for symbol, ops in users.items():
-            reached = {table for op in ops for table in needed.get(op.symbol, [op.symbol])}
-            if (found := [table for table in tables if table in reached]) != needed[symbol]:
-                needed[symbol], is_growing = found, True
-    return needed
+def _reachable(users: Mapping[str, Sequence[mir.CallOp | mir.GetTableOp]], root: str) -> set[str]:
+    """Return the symbols that a function uses, itself or through the functions that it calls."""
+    reached, pending = set(), [root]
+    while pending:
+        if (symbol := pending.pop()) not in reached:
+            reached.add(symbol)
+            pending += (op.symbol for op in users.get(symbol, ()))
+    return reached
 
 
 def _add_parameter(function: mir.FuncOp, name: str, ty: Attribute) -> SSAValue:

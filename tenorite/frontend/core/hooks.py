@@ -1,4 +1,4 @@
-"""A private way to vary the kernel language: for the simulator's engine, and for numba's rules."""
+"""An internal way to vary the kernel language, for the simulator's engine and for numba's rules."""
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
@@ -13,18 +13,19 @@ if TYPE_CHECKING:
 
 
 class LanguageHooks:
-    """Each method is asked first what a piece of syntax means, and may decline. These all do."""
+    """The frontend asks a hook first what a construct means. A false result leaves it to the usual
+    rules, and that is what each method of this base class returns."""
 
     reads_annotations = True
     keeps_asserts = False
-    """In unchecked code."""
+    """Whether `assert` statements are compiled in unchecked code too."""
     has_python_numbers = True
     """Whether numbers follow Python: `int` does not wrap, and `float` is not narrowed to a half."""
     zeroes_unassigned = False
     """Whether a variable is zero on the paths that do not assign it."""
 
     def within(self, function: FunctionType) -> "LanguageHooks":
-        """The one that holds in a function's body."""
+        """Return the hooks that apply in a function's body."""
         return self
 
     def call(
@@ -36,10 +37,11 @@ class LanguageHooks:
         return None
 
     def set_field(self, e: "Emitter", holder: Value, name: str, value: Value) -> bool:
+        """Assign an attribute, and return whether that was done."""
         return False
 
     def folded(self, e: "Emitter", node: ast.BinOp | ast.UnaryOp) -> Value | None:
-        """An expression whose operands have not been evaluated."""
+        """Return the value of an operator's expression before its operands are evaluated."""
         return None
 
     def unary(self, e: "Emitter", symbol: str, value: Value) -> Value | None:
@@ -52,15 +54,15 @@ class LanguageHooks:
         return None
 
     def join(self, types: Sequence[Type]) -> Type | None:
-        """Where paths meet."""
+        """Return the type of a value where control-flow paths meet."""
         return None
 
     def stored(self, e: "Emitter", value: Value, to: Scalar) -> Value | None:
-        """A number, as an array's element takes it."""
+        """Convert a number for a store into an array whose elements have the type `to`."""
         return None
 
     def bound(self, e: "Emitter", value: Value) -> Value | None:
-        """A slice's start, stop or step."""
+        """Convert a slice's start, stop or step."""
         return None
 
     def iteration(self, function: object) -> Callable[..., Any] | None:
@@ -68,4 +70,5 @@ class LanguageHooks:
         return None
 
     def print_format(self, value: Value) -> str | None:
+        """Return the format specification with which `print` shows a value."""
         return None

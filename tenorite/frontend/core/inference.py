@@ -10,7 +10,7 @@ can. The number of walks thus depends on how far facts flow backwards, and not o
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from tenorite.errors import CompileError
 from tenorite.types.core import F64, Scalar, Type, VectorType, leaves
@@ -53,30 +53,30 @@ class InferredFacts:
     _tracks_all_origins: bool = False
     _is_suspicious: bool = False
     _suspects: set[Hashable] = field(default_factory=set)
-    """The origins of the cells whose new types the next walk must find again. See `widen_cell`."""
+    """The origins of the cells whose types the next walk must find again. See `widen_cell`."""
 
     def infer_to_fixpoint(self, walk: Callable[[], T]) -> T:
         """Call `walk` until it learns nothing, and return that call's result or raise its error."""
-        self._tracks_all_origins = False
+        needs_origins = False
         for _ in range(MAX_WALKS):
-            self.is_stale, self._is_suspicious = self._tracks_all_origins, False
+            self.is_stale = self._tracks_all_origins = needs_origins
+            self._is_suspicious = needs_origins = False
             self.expansion_counts.clear()
-            field_count, class_count = len(self.assigned_fields), len(self.mutated_classes)
+            field_count = len(self.assigned_fields)
             try:
                 result = walk()
                 if not self.is_stale:
                     return result
-            except Exception as error:
+            except Retry:
+                needs_origins = True
+            except Exception:
                 # Stand-ins can cause any error. If it is a real one, the last walk meets it too.
                 if not self.is_stale:
                     raise
-                self._tracks_all_origins = isinstance(error, Retry)
-            else:
-                self._tracks_all_origins = False
             while self._suspects:
                 del self.cell_types[self._suspects.pop()]
-            if (field_count, class_count) != (len(self.assigned_fields), len(self.mutated_classes)):
-                self.result_types.clear()  # they may describe fields that have since become cells
+            if needs_origins or len(self.assigned_fields) > field_count:
+                self.result_types.clear()  # the structs in them may lack origins or cells
         raise no_fixpoint()
 
     def tracks_origins(self, cls: type) -> bool:
@@ -88,11 +88,13 @@ class InferredFacts:
             self._tracks_all_origins and not issubclass(cls, tuple)
         )
 
-    def start_tracking_origins(self, cls: type) -> NoReturn:
-        """End this walk. The next tracks every class, to find all the assigned fields at once."""
+    def mutate_class(self, cls: type) -> None:
+        """Record that a class's field is assigned. If its origins are unknown, end this walk: the
+        next tracks those of every class, so as to find all the assigned fields at once."""
+        is_tracked = self.tracks_origins(cls)
         self.mutated_classes.add(cls)
-        self.is_stale = True
-        raise Retry
+        if not is_tracked:
+            raise Retry
 
     def assign_field(self, owners: Iterable[Hashable], name: str) -> None:
         """Record that a field must be a cell. Its owners are origins, or else one class."""

@@ -14,17 +14,18 @@ from tenorite.types.aggregates import EnumKind, Struct
 from tenorite.types.core import Static
 
 _GENERATORS = {collections.__file__, dataclasses.__file__, enum.__file__}
-"""Where the methods come from that Python writes for a class. The compiler has its own."""
+"""The files in which Python generates methods for a class. The compiler has its own versions."""
 
 _TEXT_METHODS = "__str__", "__repr__", "__format__"
 
 
 def user_class(value: Value) -> type | None:
-    """The class of a struct, or of an enum's member."""
+    """Return the class of a struct or of an enum's member, and None for any other value."""
     if isinstance(value, Aggregate):
         return value.kind.cls if isinstance(value.kind, Struct | EnumKind) else None
-    is_member = isinstance(value, Static) and isinstance(value.value, enum.Enum)
-    return type(value.value) if isinstance(value, Static) and is_member else None
+    if isinstance(value, Static) and isinstance(value.value, enum.Enum):
+        return type(value.value)
+    return None
 
 
 def is_generated(method: FunctionType) -> bool:
@@ -34,17 +35,18 @@ def is_generated(method: FunctionType) -> bool:
 
 
 def overrides(right: Value, left: Value) -> bool:
-    """Python asks the right operand first if its class derives from the left's."""
+    """Return whether Python asks the right operand first, as its class derives from the left's."""
     derived, base = user_class(right), user_class(left)
     return bool(derived and base and derived is not base and issubclass(derived, base))
 
 
 def find_method(cls: type | None, name: str, guards: Guards) -> FunctionType | None:
-    """A class's own special method. None means that Python's built-in behaviour applies."""
-    if cls:
-        guards.attribute(cls, name)
-    # By the class's own dictionaries: `getattr` would find the metaclass's `__len__`.
-    owner = next((each for each in getattr(cls, "__mro__", ()) if name in vars(each)), None)
+    """Return a special method that the user wrote, or None if the built-in behaviour applies."""
+    if cls is None:
+        return None
+    guards.attribute(cls, name)
+    # This searches the classes' dictionaries, as `getattr` would find the metaclass's `__len__`.
+    owner = next((base for base in cls.__mro__ if name in vars(base)), None)
     if owner is None:
         return None
     if isinstance(method := vars(owner)[name], FunctionType):
@@ -59,7 +61,7 @@ def find_method(cls: type | None, name: str, guards: Guards) -> FunctionType | N
 
 
 def _is_built_in(owner: type, name: str, method: object) -> bool:
-    """Whether it is the method of that name of one of the owner's bases that are written in C."""
+    """Return whether a method is the one of that name from a base class that is written in C."""
     if owner.__module__ == "enum" or (issubclass(owner, enum.Enum) and name in _TEXT_METHODS):
         return True
     base = getattr(method, "__objclass__", getattr(method, "__self__", None))
@@ -68,7 +70,7 @@ def _is_built_in(owner: type, name: str, method: object) -> bool:
 
 
 def refuse_hooks(cls: type | None, names: Iterable[str], guards: Guards) -> None:
-    """Raise an error if the class defines one of these, which the compiler would not run."""
+    """Raise an error if a class defines one of these methods, which a kernel would not run."""
     for name in names:
         if cls and find_method(cls, name, guards):
             raise hook_error(cls, name)
@@ -82,12 +84,12 @@ def hook_error(cls: type, name: str) -> CompileError:
 
 
 def has_own_lookup(cls: type[enum.Enum]) -> bool:
-    """Whether calling an enum runs code of the user's."""
+    """Return whether calling an enum runs the user's code."""
     missing = getattr(cls._missing_, "__func__", None)
     is_pythons = isinstance(missing, FunctionType) and is_generated(missing)
     return not is_pythons or type(cls).__call__ is not enum.EnumType.__call__
 
 
 def how_to_define(cls: type, method: str) -> str:
-    """The hint for an operator that a class lacks. Our own classes say what to use instead."""
+    """Return the hint for an operator that a class lacks. Our classes say what to use instead."""
     return getattr(cls, "_operator_hint", f"define __{method}__ in {cls.__name__}")

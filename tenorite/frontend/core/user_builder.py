@@ -1,4 +1,4 @@
-"""Where users' own code emits IR: the builder that it is given, and their intrinsics."""
+"""Lets users' code emit IR: the builder that it is given, and the intrinsics that it defines."""
 
 import functools
 import inspect
@@ -20,6 +20,7 @@ import tenorite
 from tenorite.capture.guards import Guards
 from tenorite.dialects import mir, text
 from tenorite.errors import CompileError, Location
+from tenorite.frontend.core.arguments import check_arguments
 from tenorite.frontend.core.emitter import Emitter, Unreachable
 from tenorite.frontend.core.inference import Retry
 from tenorite.frontend.core.values import (
@@ -38,46 +39,46 @@ from tenorite.types.core import Scalar, scalar_named_by
 from tenorite.types.host_values import flatten_host
 from tenorite.types.reflection import signature_of
 
-_FRAMEWORKS = [Path(each.__path__[0]) for each in (tenorite, xdsl)]
+_FRAMEWORKS = [Path(package.__path__[0]) for package in (tenorite, xdsl)]
 
 
 @contextmanager
 def blamed(culprit: str) -> Iterator[None]:
-    """What a user's code raises is reported as theirs, at their line."""
+    """Report any exception from a user's code as a `CompileError` at the user's own line."""
     try:
         yield
     except (CompileError, Unreachable, Retry, MemoryError):
         raise
     except Exception as error:
-        theirs = [
-            Location(each.filename, each.lineno or 1, (each.colno or 0) + 1)
-            for each in traceback.extract_tb(error.__traceback__)
-            if not any(map(Path(each.filename).is_relative_to, _FRAMEWORKS))
-            and each.filename != inspect.getfile(contextmanager)
+        user_frames = [
+            Location(frame.filename, frame.lineno or 1, (frame.colno or 0) + 1)
+            for frame in traceback.extract_tb(error.__traceback__)
+            if not any(map(Path(frame.filename).is_relative_to, _FRAMEWORKS))
+            and frame.filename != inspect.getfile(contextmanager)
         ]
         message = f"{culprit} raised {type(error).__name__}: {error}"
-        raise CompileError(message).at(*theirs[-1:]) from error
+        raise CompileError(message).at(*user_frames[-1:]) from error
 
 
 def observe_reads(function: object, guards: Guards) -> None:
-    """So that a loaded kernel follows the globals and captures that a user's function names.
+    """Guard the globals and captures that a user's function names.
 
-    Call it once the function has run, as that may count its own runs in one.
+    Call this after the function has run, since it may count its own runs in one of them.
     """
     if isinstance(function, FunctionType):
         for name in (*function.__code__.co_names, *function.__code__.co_freevars):
             if name in function.__globals__ or name in function.__code__.co_freevars:
                 with suppress(CompileError):  # it has no value yet
-                    _observe_elements(guards.variable(function, name), name, guards)
+                    _guard_elements(guards.variable(function, name), name, guards)
 
 
-def _observe_elements(host: object, name: str, guards: Guards) -> None:
+def _guard_elements(host: object, name: str, guards: Guards) -> None:
     """Guard the elements of the arrays that a user's compiler code has been able to read."""
     if isinstance(host, np.ndarray):
         guards.table(host, name, is_passed=False)
     elif parts := flatten_host(host):
         for item in parts.items:
-            _observe_elements(item, name, guards)
+            _guard_elements(item, name, guards)
 
 
 class Builder:
@@ -85,8 +86,8 @@ class Builder:
 
     def __init__(self, emitter: Emitter, culprit: str) -> None:
         self._e, self._culprit = emitter, culprit
-        self._known: dict[SSAValue, Dynamic] = {}
-        """The frontend's types say more than the IR's: `int` is not `i64`."""
+        self._typed: dict[SSAValue, Dynamic] = {}
+        """The frontend's value for each SSA value, whose type says more: `int` is not `i64`."""
 
     def emit(
         self,
@@ -96,8 +97,10 @@ class Builder:
         /,
         **properties: Any,
     ) -> Any:
-        """An op, by name or class. `results` has IR types or dtypes. It gives the op's result:
-        None if there is none, and a tuple if there are several."""
+        """Emit an op, given by name or class. `results` holds IR types or dtypes.
+
+        Return the op's result: None if it has none, and a tuple if it has several.
+        """
         name = op if isinstance(op, str) else op.name
         if (kind := text.op_named(name)) is None:
             hint = "add its dialect with tenorite.extend.add_dialect"
@@ -105,56 +108,60 @@ class Builder:
         if kind.has_trait(IsTerminator):
             hint = "write branches and loops in a Python function, and use out.call"
             raise CompileError(f"{self._culprit} cannot emit {name}", hint)
-        for each in operands:
-            if not isinstance(each, SSAValue):
-                message = f"{self._culprit} gives {name} the operand {each!r}, which is no IR value"
+        for operand in operands:
+            if not isinstance(operand, SSAValue):
+                message = (
+                    f"{self._culprit} gives {name} the operand {operand!r}, which is no IR value"
+                )
                 raise CompileError(message, "make one of a number with out.convert(number, dtype)")
-        types = [
-            each if isinstance(each, Attribute) else mir.encode(_scalar(each)) for each in results
-        ]
-        made = self._e.emit(kind, operands, types, **properties)
-        if isinstance(made, IRDLOperation):
-            for key in made.get_irdl_definition().attributes.keys() & properties.keys():
-                made.attributes[key] = made.properties.pop(key)
+        types = [ty if isinstance(ty, Attribute) else mir.encode(_scalar(ty)) for ty in results]
+        emitted = self._e.emit(kind, operands, types, **properties)
+        if isinstance(emitted, IRDLOperation):
+            for key in emitted.get_irdl_definition().attributes.keys() & properties.keys():
+                emitted.attributes[key] = emitted.properties.pop(key)
         try:
-            made.verify_()
-            for result in made.results if made.dialect_name() not in ("llvm", "nvvm") else ():
+            emitted.verify_()
+            for result in emitted.results if emitted.dialect_name() not in ("llvm", "nvvm") else ():
                 mir.decode(result.type)
         except VerifyException as fault:
             raise CompileError(f"{self._culprit} emits an invalid {name}: {fault}") from None
-        return tuple(made.results) if len(made.results) > 1 else next(iter(made.results), None)
+        return (
+            tuple(emitted.results)
+            if len(emitted.results) > 1
+            else next(iter(emitted.results), None)
+        )
 
     def convert(self, value: SSAValue | float, dtype: object, /) -> SSAValue:
-        """An IR value or a Python number, as `dtype(value)` in a kernel would give it."""
+        """Convert an IR value or a Python number, as `dtype(value)` does in a kernel."""
         to = mir.decode(dtype) if isinstance(dtype, Attribute) else _scalar(dtype)
         if not isinstance(to, Scalar):
             raise CompileError(f"{self._culprit} converts to {dtype}, which is no number type")
-        return self._e.materialise(self._e.cast(self._inward(value), to)).ssa
+        return self._e.materialise(self._e.cast(self._to_value(value), to)).ssa
 
     def call(self, function: object, /, *args: object, **kwargs: object) -> Any:
         """Compile a call, as a kernel would make it. IR values are its run-time arguments."""
-        named = {name: self._inward(each) for name, each in kwargs.items()}
-        callee, given = self._e.lift(function), [*map(self._inward, args)]
-        return self._outward(self._e.caller(self._e, callee, given, named))
+        keywords = {name: self._to_value(arg) for name, arg in kwargs.items()}
+        callee, values = self._e.lift(function), [*map(self._to_value, args)]
+        return self._from_value(self._e.caller(self._e, callee, values, keywords))
 
-    def _inward(self, given: object) -> Value:
-        if isinstance(given, SSAValue):
-            return self._known.get(given) or Dynamic(given, mir.decode(given.type))
-        if type(given) is tuple:
-            return Aggregate(tuple(map(self._inward, given)))
-        return self._e.lift(given)
+    def _to_value(self, arg: object) -> Value:
+        if isinstance(arg, SSAValue):
+            return self._typed.get(arg) or Dynamic(arg, mir.decode(arg.type))
+        if type(arg) is tuple:
+            return Aggregate(tuple(map(self._to_value, arg)))
+        return self._e.lift(arg)
 
-    def _outward(self, value: Value) -> object:
+    def _from_value(self, value: Value) -> object:
         if isinstance(value, Dynamic):
-            return self._known.setdefault(value.ssa, value).ssa
+            return self._typed.setdefault(value.ssa, value).ssa
         if is_constant(value):
             host = constant(value, "a closure")
-            _observe_elements(host, "table", self._e.guards)
+            _guard_elements(host, "table", self._e.guards)
             return host
         if items := as_tuple(value):
-            return tuple(map(self._outward, items.items))
-        if isinstance(plain := self._e.decay(value), Dynamic):
-            return self._outward(plain)
+            return tuple(map(self._from_value, items.items))
+        if isinstance(decayed := self._e.decay(value), Dynamic):
+            return self._from_value(decayed)
         raise CompileError(
             f"{self._culprit} cannot be given a {type_of(value)}",
             "it works on numbers, vectors, arrays, constants and tuples of those",
@@ -189,7 +196,7 @@ class _Expansion(NamedTuple):
 
 
 class Intrinsic:
-    """A function whose calls a user's code compiles."""
+    """A function whose calls are compiled by a user's code, which emits ops for them."""
 
     __name__: str
 
@@ -225,14 +232,11 @@ class Intrinsic:
         return result
 
     def _run(self, e: Emitter, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
-        out = Builder(e, f"the intrinsic {self.__name__}()")
-        given = [*map(out._outward, args)]
-        named = {name: out._outward(each) for name, each in kwargs.items()}
-        try:
-            signature_of(self._write).bind(out, *given, **named)
-        except TypeError as error:
-            raise CompileError(f"bad call of {self.__name__}(): {error}") from None
-        with blamed(out._culprit):
-            result = out._inward(self._write(out, *given, **named))
+        out = Builder(e, culprit := f"the intrinsic {self.__name__}()")
+        inputs = [*map(out._from_value, args)]
+        keywords = {name: out._from_value(value) for name, value in kwargs.items()}
+        check_arguments(self.__name__, signature_of(self._write), [out, *inputs], keywords)
+        with blamed(culprit):
+            result = out._to_value(self._write(out, *inputs, **keywords))
         observe_reads(self._write, e.guards)
         return result

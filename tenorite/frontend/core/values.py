@@ -1,7 +1,8 @@
-"""What an expression evaluates to while it is compiled.
+"""The values that expressions have during a compile.
 
-Tuples, of whatever kind, exist only here. In the IR they are their items, so every pass sees
-through them.
+A value is `Static` (a Python object known at compile time), `Dynamic` (one SSA value), or an
+`Aggregate` of values. Aggregates exist only in the frontend. The IR holds just their items, so
+every pass sees through them.
 """
 
 from __future__ import annotations
@@ -41,6 +42,8 @@ from tenorite.types.subclasses import overridden_method
 
 @dataclass(slots=True)
 class Dynamic:
+    """A number, a vector or an array that is known only at run time."""
+
     ssa: SSAValue
     type: Leaf
     name: str = ""
@@ -49,6 +52,8 @@ class Dynamic:
 
 @dataclass(slots=True)
 class Aggregate:
+    """A tuple; or a struct, a closure, an optional or the like, as `kind` says."""
+
     items: tuple[Value, ...]
     kind: AggregateKind | None = None
 
@@ -64,22 +69,23 @@ MAX_TUPLE = 1 << 12
 
 
 class _Unset:
-    """What a field or a captured variable holds before it is assigned."""
+    """The class of `UNSET`, which a field or a captured variable holds before it is assigned."""
 
 
 UNSET = Static(_Unset())
 
 
 def lift(host: object, guards: Guards | None = None) -> Value:
+    """Turn a host object into a value, and guard those of its parts that can change."""
     parts = flatten_host(host)
     if guards:
-        _observe_parts(host, parts, guards)
+        _guard_parts(host, parts, guards)
     if parts is None:
         return Static(host)
-    return Aggregate(tuple(lift(each, guards) for each in parts.items), parts.kind)
+    return Aggregate(tuple(lift(item, guards) for item in parts.items), parts.kind)
 
 
-def _observe_parts(host: object, parts: FlatHost | None, guards: Guards) -> None:
+def _guard_parts(host: object, parts: FlatHost | None, guards: Guards) -> None:
     """Guard the parts of an object that can change while it stays the same object."""
     if is_users(type(host)) and not isinstance(host, Enum | type):
         guards.attribute(host, "__class__")
@@ -107,23 +113,24 @@ def observe_constants(ty: Type, guards: Guards) -> None:
 
 
 def rebound(value: Value, bindings: Bindings) -> Value:
-    """Return a constant as it would be lifted now."""
+    """Return a constant with its host objects replaced by those that a launch has found."""
     if isinstance(value, Aggregate):
         return value.map(lambda item: rebound(item, bindings))
     return Static(bindings(value.value)) if isinstance(value, Static) else value
 
 
 def tuple_of(items: Sequence[Value], kind: AggregateKind | None = None) -> Aggregate:
-    """A tuple, unless it is too large. One that holds another twice can double at each line."""
-    level, count = list(items), 0
+    """Make an aggregate, within the size limits. One that holds another twice can double in size
+    at each line."""
+    level, count = items, 0
     for _ in range(MAX_NESTING):
-        if (count := count + len(level)) > MAX_TUPLE:
+        count += len(level)
+        if count > MAX_TUPLE:
             raise CompileError(
                 f"a tuple, a struct or a closure has at most {MAX_TUPLE} items", "use tn.local"
             )
-        if not (
-            level := [item for each in level if isinstance(each, Aggregate) for item in each.items]
-        ):
+        level = [item for value in level if isinstance(value, Aggregate) for item in value.items]
+        if not level:
             return Aggregate(tuple(items), kind)
     raise CompileError(
         f"tuples, structs and closures nest at most {MAX_NESTING} deep",
@@ -146,7 +153,8 @@ def runtime_parts(value: Value) -> Iterator[Dynamic]:
 
 
 def flatten(value: Value) -> list[SSAValue]:
-    return [each.ssa for each in runtime_parts(value)]
+    """Return the SSA values of a value's run-time leaves, in order."""
+    return [leaf.ssa for leaf in runtime_parts(value)]
 
 
 def ir_types(ty: Type) -> list[Attribute]:
@@ -154,18 +162,23 @@ def ir_types(ty: Type) -> list[Attribute]:
     return [mir.encode(leaf) for leaf in leaves(ty)]
 
 
-def assemble(of: Type, parts: Iterator[SSAValue], name: str = "") -> Value:
-    """The inverse of `flatten`."""
-    if not isinstance(of, AggregateType):
-        return of if isinstance(of, Static) else Dynamic(next(parts), of, name)
-    if isinstance(of.kind, Struct):
-        names = [name and f"{name}.{field}" for field in of.kind.fields]
+def has_array(ty: Type) -> bool:
+    return any(isinstance(leaf, ArrayType) for leaf in leaves(ty))
+
+
+def assemble(ty: Type, parts: Iterator[SSAValue], name: str = "") -> Value:
+    """Build a value of a type from the SSA values of its leaves. This undoes `flatten`."""
+    if not isinstance(ty, AggregateType):
+        return ty if isinstance(ty, Static) else Dynamic(next(parts), ty, name)
+    if isinstance(ty.kind, Struct):
+        names = [name and f"{name}.{field}" for field in ty.kind.fields]
     else:
-        names = [name if of.kind or not name else f"{name}[{n}]" for n in range(len(of.items))]
-    return Aggregate(tuple(map(assemble, of.items, repeat(parts), names)), of.kind)
+        names = [name if ty.kind or not name else f"{name}[{n}]" for n in range(len(ty.items))]
+    return Aggregate(tuple(map(assemble, ty.items, repeat(parts), names)), ty.kind)
 
 
 def kinds_in(value: Value) -> Iterator[AggregateKind | None]:
+    """Yield the kind of every aggregate in a value, at any depth."""
     if isinstance(value, Aggregate):
         yield value.kind
         for item in value.items:
@@ -177,7 +190,7 @@ def is_constant(value: Value) -> bool:
 
 
 def constant(value: Value, what: str) -> Any:
-    """The host object behind a value that has to be known at compile time."""
+    """Return the host object for a value that must be constant. `what` names it in the error."""
     if isinstance(value, Static):
         return value.value
     if isinstance(value, Dynamic) or isinstance(value.kind, Closure):
@@ -215,41 +228,38 @@ _IMMUTABLE = (
 
 
 def is_immutable(host: object) -> bool:
-    """Whether `==` and `bool` on it give one answer for good, so that a kernel may keep theirs."""
+    """Return whether `==` and `bool` always give the same answer for an object, so that a kernel
+    may keep that answer."""
     if isinstance(host, tuple):
         return all(map(is_immutable, host))
     return isinstance(host, _IMMUTABLE)
 
 
 def as_tuple(value: Value) -> Aggregate | None:
-    """The items of a tuple, a named tuple or a list."""
-    if isinstance(value, Static) and isinstance(value.value, tuple):
-        if method := overridden_method(cls := type(value.value)):
-            raise CompileError(
-                f"{cls.__name__} has its own {method}, which a kernel cannot follow",
-                "make it a plain tuple or a NamedTuple",
-            )
-        return Aggregate(tuple(map(lift, value.value)))
-    if not isinstance(value, Aggregate):
-        return None
-    kind = value.kind
-    return (
-        value
-        if kind in (None, aggregates.LIST) or (isinstance(kind, Struct) and kind.is_tuple)
-        else None
-    )
+    """Return a tuple, a named tuple or a list as an aggregate, and None for any other value."""
+    match value:
+        case Static(value=tuple(host)):
+            if method := overridden_method(type(host)):
+                raise CompileError(
+                    f"{type(host).__name__} has its own {method}, which a kernel cannot follow",
+                    "make it a plain tuple or a NamedTuple",
+                )
+            return Aggregate(tuple(map(lift, host)))
+        case Aggregate(kind=None | aggregates.LIST | Struct(is_tuple=True)):
+            return value
+    return None
 
 
 def items_as(value: Value, kind: AggregateKind | type[AggregateKind]) -> tuple[Value, ...]:
-    """A value's items if it has that kind, or a kind of that class; else nothing."""
+    """Return a value's items if it has that kind, or a kind of that class, and otherwise `()`."""
     if not isinstance(value, Aggregate):
         return ()
-    fits = isinstance(value.kind, kind) if isinstance(kind, type) else value.kind is kind
-    return value.items if fits else ()
+    matches = isinstance(value.kind, kind) if isinstance(kind, type) else value.kind is kind
+    return value.items if matches else ()
 
 
 def viewed(value: Value) -> Value:
-    """The array that a view of a field or a record lies in; any other value itself."""
+    """Return the array that a view of a field or a record lies in, or else the value itself."""
     return next(iter(items_as(value, Field)), value)
 
 
@@ -261,15 +271,15 @@ def vector_type(value: Value) -> VectorType | None:
     return value.type if isinstance(value, Dynamic) and isinstance(value.type, VectorType) else None
 
 
-def type_error(value: Value, complaint: str) -> CompileError:
-    """An error whose `{}` is the value's type, with advice for the host objects that people try."""
-    hint = ""
-    if isinstance(value, Static) and isinstance(value.value, str):
+def type_error(value: Value, message: str) -> CompileError:
+    """Make an error with the value's type in place of `{}`, and a hint for common host objects."""
+    hint, host = "", value.value if isinstance(value, Static) else None
+    if isinstance(host, str):
         hint = "strings exist only at compile time; print an f-string, or use tn.comptime(...)"
-    elif isinstance(value, Static) and getattr(value.value, "shape", None):
+    elif getattr(host, "shape", None):
         hint = "pass the array to the kernel as an argument"
-    elif isinstance(value, Static) and isinstance(value.value, list | dict | set):
+    elif isinstance(host, list | dict | set):
         hint = "a constant must be immutable: use a tuple"
-    elif isinstance(value, Static) and not is_immutable(value.value):
+    elif not is_immutable(host):
         hint = "a kernel can read an object's attributes, and test it with `is`"
-    return CompileError(complaint.replace("{}", str(type_of(value))), hint)
+    return CompileError(message.replace("{}", str(type_of(value))), hint)

@@ -1,96 +1,91 @@
-"""How a closure sees the variables of the function that made it.
+"""Closure conversion: how a closure sees the variables of the function that made it.
 
-There, a capture is only a name. A call cannot change the caller's variables, but through cells, so
-their values are put in for the length of each call, and taken out of what the call returns. A
-closure that is returned keeps them for good.
+In that function, a capture is only a name: a `Captured` with no items. A call cannot change the
+caller's variables, except through cells. So `bind` fills in their values for the length of each
+call, and `unbind` removes them from the call's result. A closure that is returned keeps them.
 
-A variable may hold a closure that captures that variable. So a capture is given all the variables
-that it leads to, once each, and the names among those refer back to it.
+A variable may hold a closure that captures that same variable. So a bound capture holds every
+variable that it can reach, once each. The names among those refer back to it by a negative `owner`,
+which counts the enclosing captures like a de Bruijn index.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from tenorite.frontend.core.values import Aggregate, Value, tuple_of
 from tenorite.types.aggregates import Captured
 
-_Change = Callable[[Captured, int], Value]
-"""Takes a bare name, and how many captures with values are around it."""
 
-
-def _names(value: Value, owner: Callable[[int], int], around: int = 0) -> Iterator[str]:
+def _back_references(value: Value, nesting: int = 0) -> Iterator[str]:
+    """Yield the names in a value that refer to the capture around that value."""
     if isinstance(value, Aggregate):
         if (
             isinstance(kind := value.kind, Captured)
             and not kind.held
-            and kind.owner == owner(around)
+            and kind.owner == -1 - nesting
         ):
             yield kind.name
         for item in value.items:
-            yield from _names(item, owner, around + isinstance(kind, Captured))
+            yield from _back_references(item, nesting + isinstance(kind, Captured))
 
 
-def _changed(value: Value, owner: Callable[[int], int], change: _Change, around: int = 0) -> Value:
+def _map_names(
+    value: Value, depth: int | None, function: Callable[[str, int], Value], nesting: int = 0
+) -> Value:
+    """Replace the names of the variables of the function at a call depth; or, with no depth, the
+    back references. `function` takes a name, and the number of captures around it."""
     if not isinstance(value, Aggregate):
         return value
-    if isinstance(kind := value.kind, Captured) and not kind.held and kind.owner == owner(around):
-        return change(kind, around)
-    deeper = around + isinstance(kind, Captured)
-    return value.map(lambda item: _changed(item, owner, change, deeper))
+    owner = -1 - nesting if depth is None else depth
+    if isinstance(kind := value.kind, Captured) and not kind.held and kind.owner == owner:
+        return function(kind.name, nesting)
+    nesting += isinstance(kind, Captured)
+    return value.map(lambda item: _map_names(item, depth, function, nesting))
 
 
-def _outwards(around: int) -> int:
-    return -1 - around
-
-
-def _filled(name: str, owner: int | None, read: Callable[[str], Value]) -> Value:
-    found: dict[str, Value] = {}
+def _bound_capture(name: str, owner: int | None, read: Callable[[str], Value]) -> Value:
+    """Return a capture that holds a variable, and all the variables that it can reach."""
+    values: dict[str, Value] = {}
     pending = [name]
     while pending:
-        if (each := pending.pop()) not in found:
-            found[each] = read(each)
-            pending += _names(found[each], _outwards)
-    if owner is None and not any(_names(found[name], _outwards)):
-        return found[name]
-    held = tuple(sorted(found))
-    return tuple_of([found[each] for each in held], Captured(name, owner, held))
+        if (variable := pending.pop()) not in values:
+            values[variable] = read(variable)
+            pending += _back_references(values[variable])
+    if owner is None and not any(_back_references(values[name])):
+        return values[name]
+    held = tuple(sorted(values))
+    return tuple_of([values[variable] for variable in held], Captured(name, owner, held))
 
 
-def lend(value: Value, depth: int, read: Callable[[str], Value], for_good: bool) -> Value:
-    """Put in the values of the variables of the function at a depth."""
+def bind(value: Value, depth: int, read: Callable[[str], Value], escapes: bool) -> Value:
+    """Fill in the variables of the function at a call depth; for good, if the value `escapes`."""
 
-    def inner(name: str) -> Value:
-        return _changed(
-            read(name),
-            own,
-            lambda kind, around: Aggregate((), replace(kind, owner=_outwards(around))),
-        )
+    def back_reference(name: str, nesting: int) -> Value:
+        return Aggregate((), Captured(name, -1 - nesting))
 
-    def own(around: int) -> int:
-        return depth
+    def read_variable(name: str) -> Value:
+        return _map_names(read(name), depth, back_reference)
 
-    owner = None if for_good else depth
-    return tuple_of([_changed(value, own, lambda kind, _: _filled(kind.name, owner, inner))]).items[
-        0
-    ]
+    owner = None if escapes else depth
+    bound = _map_names(value, depth, lambda name, _: _bound_capture(name, owner, read_variable))
+    tuple_of([bound])  # checks the size limits
+    return bound
 
 
-def reclaim(value: Value, depth: int) -> Value:
+def unbind(value: Value, depth: int) -> Value:
+    """Turn the captures of the function at a call depth back into names."""
     if not isinstance(value, Aggregate):
         return value
     if isinstance(kind := value.kind, Captured) and kind.owner == depth:
         return Aggregate((), replace(kind, held=()))
-    return value.map(lambda item: reclaim(item, depth))
+    return value.map(lambda item: unbind(item, depth))
 
 
 def value_of(capture: Value) -> Value:
-    """What a capture holds, with the closures in that given their variables in turn."""
-    while isinstance(capture, Aggregate) and isinstance(kind := capture.kind, Captured):
-        capture = _entry(kind, dict(zip(kind.held, capture.items, strict=True)))
-    return capture
-
-
-def _entry(kind: Captured, held: Mapping[str, Value]) -> Value:
-    return _changed(
-        held[kind.name], _outwards, lambda each, _: _filled(each.name, kind.owner, held.__getitem__)
+    """Return the value of a captured variable, with the closures in it bound in their turn."""
+    if not (isinstance(capture, Aggregate) and isinstance(kind := capture.kind, Captured)):
+        return capture
+    read = dict(zip(kind.held, capture.items, strict=True)).__getitem__
+    return value_of(
+        _map_names(read(kind.name), None, lambda name, _: _bound_capture(name, kind.owner, read))
     )

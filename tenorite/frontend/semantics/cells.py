@@ -9,10 +9,10 @@ from collections.abc import Hashable, Iterable
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import UNSET, Aggregate, Value, kinds_in, type_of
+from tenorite.frontend.core.values import UNSET, Aggregate, Value, has_array, kinds_in, type_of
 from tenorite.frontend.semantics import storage
 from tenorite.types.aggregates import Captured, Cell
-from tenorite.types.core import ArrayType, Static, leaves
+from tenorite.types.core import Static
 
 
 def can_hold(value: Value) -> bool:
@@ -21,8 +21,7 @@ def can_hold(value: Value) -> bool:
         isinstance(kind, Captured) and kind.owner is not None and kind.owner >= 0
         for kind in kinds_in(value)
     )
-    has_array = any(isinstance(leaf, ArrayType) for leaf in leaves(type_of(value)))
-    return not (has_live_capture or has_array)
+    return not (has_live_capture or has_array(type_of(value)))
 
 
 def cannot_hold_error(name: str) -> CompileError:

@@ -1,4 +1,4 @@
-"""Keeps a value of any type in memory, in a small array for each of its leaves."""
+"""Keeps a value of any type in memory, in one small array for each of its leaves."""
 
 from collections.abc import Sequence
 
@@ -9,29 +9,30 @@ from tenorite.types.core import ArrayType, Space, Static, Type, VectorType, leav
 
 
 def allocate(e: Emitter, content: Type, space: Space, label: str, *shape: int) -> tuple[Value, ...]:
-    """With a shape, it has room for a value at each index."""
-    homes = []
+    """Emit the arrays for a value; or, with a shape, for one value at each index."""
+    arrays = []
     for leaf in leaves(content):
         assert not isinstance(leaf, ArrayType)
         element, inner = (
             (leaf.element, (leaf.width,)) if isinstance(leaf, VectorType) else (leaf, ())
         )
-        of = ArrayType(element.sized, shape + inner, "contiguous", space)
-        homes.append(e.op(mir.AllocOp, of, label=label))
-    return tuple(homes)
+        ty = ArrayType(element.sized, shape + inner, "contiguous", space)
+        arrays.append(e.op(mir.AllocOp, ty, label=label))
+    return tuple(arrays)
 
 
-def _place(e: Emitter, home: Value, index: Sequence[Value]) -> list[Value]:
-    rank = mir.array_of(e.materialise(home).ssa).rank
-    return [home, *index, *[Static(0)] * (rank - len(index))]
+def _address(e: Emitter, array: Value, index: Sequence[Value]) -> list[Value]:
+    """Return an array and a full index. A vector begins at zero along the last axis."""
+    rank = mir.array_of(e.materialise(array).ssa).rank
+    return [array, *index, *[Static(0)] * (rank - len(index))]
 
 
-def load(e: Emitter, homes: Sequence[Value], content: Type, *index: Value) -> Value:
-    pairs = zip(leaves(content), homes, strict=True)
-    parts = [e.op(mir.ReadOp, leaf, *_place(e, home, index)).ssa for leaf, home in pairs]
+def load(e: Emitter, arrays: Sequence[Value], content: Type, *index: Value) -> Value:
+    pairs = zip(leaves(content), arrays, strict=True)
+    parts = [e.op(mir.ReadOp, leaf, *_address(e, array, index)).ssa for leaf, array in pairs]
     return assemble(content, iter(parts))
 
 
-def store(e: Emitter, homes: Sequence[Value], content: Type, value: Value, *index: Value) -> None:
-    for part, home in zip(flatten(e.coerce(value, content)), homes, strict=True):
-        e.emit(mir.WriteOp, (part, *(e.materialise(each).ssa for each in _place(e, home, index))))
+def store(e: Emitter, arrays: Sequence[Value], content: Type, value: Value, *index: Value) -> None:
+    for part, array in zip(flatten(e.coerce(value, content)), arrays, strict=True):
+        e.emit(mir.WriteOp, (part, *e.operands(*_address(e, array, index))))

@@ -30,28 +30,34 @@ from tenorite.frontend.semantics import cells
 from tenorite.frontend.syntax.hints import advice_on_arrays
 from tenorite.types.aggregates import Cell, Closure, Partial, Struct
 from tenorite.types.annotations import field_patterns
-from tenorite.types.core import Static, kind_of
+from tenorite.types.core import Static
 from tenorite.types.reflection import signature_of
 
-_PLAIN_FIELDS = "member_descriptor", "_tuplegetter"
-_PICKLING = "__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__"
-"""`copy` goes through these if a class has no method of its own for it."""
+_PLAIN_DESCRIPTORS = "member_descriptor", "_tuplegetter"
+_PICKLING_METHODS = "__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__getnewargs__"
+"""The `copy` module uses these if a class has no `__copy__` or `__deepcopy__`."""
 
 
-def _fitted(e: Emitter, kind: Struct, name: str, value: Value) -> Value:
+def _kind(instance: Aggregate) -> Struct:
+    assert isinstance(instance.kind, Struct)
+    return instance.kind
+
+
+def _convert_field(e: Emitter, cls: type, name: str, value: Value) -> Value:
+    """Convert a value as its field's annotation asks."""
     if value in (NONE, UNSET) or not e.hooks.reads_annotations:
         return value
-    pattern = field_patterns(kind)[kind.fields.index(name)]
-    return annotated(e, pattern, value, f"'{kind.cls.__name__}.{name}'", yields=True)
+    pattern = field_patterns(kind := Struct(cls))[kind.fields.index(name)]
+    return annotated(e, pattern, value, f"'{cls.__name__}.{name}'", yields=True)
 
 
-def _instance(
+def _new_instance(
     e: Emitter, cls: type, values: Mapping[str, Value], unfinished: bool = False
 ) -> Aggregate:
-    kind, origin, items = Struct(cls), (cls, e.location), []
-    assigned = e.facts.assigned_fields
-    for name in kind.fields:
-        value = _fitted(e, kind, name, values.get(name, UNSET))
+    """Make an instance from its fields' values, with a cell for each field that is assigned."""
+    origin, assigned, items = (cls, e.location), e.facts.assigned_fields, []
+    for name in Struct(cls).fields:
+        value = _convert_field(e, cls, name, values.get(name, UNSET))
         is_assigned = (origin, name) in assigned or (unfinished and (cls, name) in assigned)
         if is_assigned and cells.can_hold(value):
             value = cells.make(e, [origin], f"{cls.__name__}.{name}", value)
@@ -60,17 +66,20 @@ def _instance(
     return tuple_of(items, Struct(cls, unfinished, frozenset(origins)))
 
 
-def _check_plain(e: Emitter, kind: Struct) -> None:
-    """A kernel would pass by whatever hooks the life of an instance, or its fields."""
+def _check_supported(e: Emitter, kind: Struct) -> None:
+    """Reject a class that customises creation or field access in a way that a kernel would skip."""
     cls = kind.cls
     refuse_hooks(cls, ("__setattr__", "__getattribute__", "__del__"), e.guards)
     refuse_hooks(type(cls), ["__call__"], e.guards)
-    own = (each for each in cls.__mro__ if "_fields" not in vars(each))
-    if any(isinstance(vars(each).get("__new__"), staticmethod) for each in own):
+    bases = (base for base in cls.__mro__ if "_fields" not in vars(base))
+    if any(isinstance(vars(base).get("__new__"), staticmethod) for base in bases):
         raise hook_error(cls, "__new__")
     for name in kind.fields:
-        found = inspect.getattr_static(cls, name, None)
-        if inspect.isdatadescriptor(found) and type(found).__name__ not in _PLAIN_FIELDS:
+        attribute = inspect.getattr_static(cls, name, None)
+        if (
+            inspect.isdatadescriptor(attribute)
+            and type(attribute).__name__ not in _PLAIN_DESCRIPTORS
+        ):
             raise hook_error(cls, f"descriptor for '{name}'")
     if inspect.isabstract(cls) and not kind.is_tuple:
         raise CompileError(f"{cls.__name__} is abstract, so it has no instances", "make a subclass")
@@ -79,109 +88,109 @@ def _check_plain(e: Emitter, kind: Struct) -> None:
 def construct(
     e: Emitter, kind: Struct, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
-    _check_plain(e, kind)
-    cls, own = kind.cls, find_method(kind.cls, "__init__", e.guards)
+    """Compile a call of a named tuple's or a dataclass's class."""
+    _check_supported(e, kind)
+    cls, init = kind.cls, find_method(kind.cls, "__init__", e.guards)
     if kind.is_tuple:
         values = bind(cls.__name__, signature_of(cls.__new__), [NONE, *args], kwargs)
     else:
-        values = _defaults(e, kind, None) if own else _initial(e, cls, args, kwargs)
-    instance = _instance(e, cls, values, unfinished=not kind.is_tuple)
-    if own:
-        e.caller(e, Static(own), [instance, *args], kwargs)
+        values = _field_defaults(e, cls, None) if init else _init_arguments(e, cls, args, kwargs)
+    instance = _new_instance(e, cls, values, unfinished=not kind.is_tuple)
+    if init:
+        e.caller(e, Static(init), [instance, *args], kwargs)
     elif not kind.is_tuple:
-        _post_init(e, cls, instance, values)
-    # A field that is assigned only while the instance is being made needs no cell afterwards.
-    items = (
+        _call_post_init(e, cls, instance, values)
+    # A field that is assigned only during construction needs no cell afterwards.
+    items = [
         item if ((cls, e.location), name) in e.facts.assigned_fields else _load(e, instance, name)
         for name, item in zip(kind.fields, instance.items, strict=True)
-    )
-    assert isinstance(instance.kind, Struct)
-    return tuple_of(tuple(items), dataclasses.replace(instance.kind, unfinished=False))
+    ]
+    return tuple_of(items, Struct(cls, origins=_kind(instance).origins))
 
 
 def _cell(e: Emitter, instance: Aggregate, name: str) -> Aggregate | None:
     """Return a field's cell; or a stand-in, if this walk has learned that it needs one."""
-    kind = instance.kind
-    assert isinstance(kind, Struct)
-    item = instance.items[kind.fields.index(name)]
+    kind, item = _kind(instance), _item(instance, name)
     if isinstance(item, Aggregate) and isinstance(item.kind, Cell):
         return item
-    if e.facts.is_stale:
+    if e.facts.is_stale and cells.can_hold(item):
         owners = [*kind.origins, *[kind.cls] * kind.unfinished]
         if any((owner, name) in e.facts.assigned_fields for owner in owners):
-            if cells.can_hold(item):
-                return cells.make(e, kind.origins or owners, f"{kind.cls.__name__}.{name}", item)
+            return cells.make(e, kind.origins or owners, f"{kind.cls.__name__}.{name}", item)
     return None
 
 
+def _item(instance: Aggregate, name: str) -> Value:
+    return instance.items[_kind(instance).fields.index(name)]
+
+
 def _load(e: Emitter, instance: Aggregate, name: str) -> Value:
-    assert isinstance(instance.kind, Struct)
     cell = _cell(e, instance, name)
-    return cells.read(e, cell) if cell else instance.items[instance.kind.fields.index(name)]
+    return cells.read(e, cell) if cell else _item(instance, name)
 
 
 def initialise(
     e: Emitter, cls: Static, instance: Aggregate, /, *args: Value, **kwargs: Value
 ) -> Value:
-    """A dataclass's generated `__init__`, called on an instance that exists."""
-    values = _initial(e, cls.value, args, kwargs)
-    for name in (each for each in Struct(cls.value).fields if each in values):
+    """Run a dataclass's generated `__init__` on an existing instance, as `super()` does."""
+    values = _init_arguments(e, cls.value, args, kwargs)
+    for name in filter(values.__contains__, Struct(cls.value).fields):
         force_field(e, instance, name, values[name])
-    _post_init(e, cls.value, instance, values)
+    _call_post_init(e, cls.value, instance, values)
     return NONE
 
 
-def _initial(
+def _init_arguments(
     e: Emitter, cls: Any, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> dict[str, Value]:
-    takes = signature_of(cls.__init__ if cls.__init__ is not object.__init__ else lambda _: None)
-    takes = takes.replace(parameters=[*takes.parameters.values()][1:])
-    values = bind(cls.__name__, takes, args, kwargs)
-    defaults = _defaults(e, Struct(cls), takes.bind(*args, **kwargs).arguments)
+    """Return what a generated `__init__` gives each field and `InitVar`."""
+    signature = signature_of(
+        cls.__init__ if cls.__init__ is not object.__init__ else lambda _: None
+    )
+    signature = signature.replace(parameters=[*signature.parameters.values()][1:])
+    values = bind(cls.__name__, signature, args, kwargs)
+    defaults = _field_defaults(e, cls, signature.bind(*args, **kwargs).arguments)
     if inspect.isfunction(init := e.guards.attribute(cls, "__init__")) and not is_ours(cls):
         e.guards.declaration(init)
-    # A plain default comes from `__init__`, which may have been given others since.
-    for field in dataclasses.fields(cls):
-        if (
-            field.name in defaults
-            and field.name in values
-            and field.default is not dataclasses.MISSING
-        ):
-            defaults[field.name] = e.lift(takes.parameters[field.name].default)
-    return {**values, **defaults}
+    # A plain default comes from `__init__`, whose defaults may have been replaced since.
+    for name in defaults:
+        if name in values and cls.__dataclass_fields__[name].default is not dataclasses.MISSING:
+            defaults[name] = e.lift(signature.parameters[name].default)
+    return values | defaults
 
 
-def _post_init(e: Emitter, cls: Any, instance: Aggregate, values: Mapping[str, Value]) -> None:
+def _call_post_init(e: Emitter, cls: Any, instance: Aggregate, values: Mapping[str, Value]) -> None:
     if "__post_init__" in getattr(getattr(cls.__init__, "__code__", None), "co_names", ()):
-        # The `InitVar`s, as they were declared.
+        # Its arguments are the `InitVar`s, in the order of their declarations.
         names = (name for name in cls.__dataclass_fields__ if name not in Struct(cls).fields)
-        after = find_method(user_class(instance), "__post_init__", e.guards)
-        e.call(after, instance, *(values[name] for name in names if name in values))
+        method = find_method(user_class(instance), "__post_init__", e.guards)
+        e.call(method, instance, *(values[name] for name in names if name in values))
 
 
-def _defaults(e: Emitter, kind: Struct, given: Mapping[str, Value] | None) -> dict[str, Value]:
-    """`given` is None if no generated `__init__` runs."""
-    found = {}
-    for each in dataclasses.fields(kind.cls):
-        if given and each.name in given:
+def _field_defaults(e: Emitter, cls: type, passed: Mapping[str, Value] | None) -> dict[str, Value]:
+    """Return the defaults of the fields that are not passed. `passed` is None if no generated
+    `__init__` runs."""
+    defaults = {}
+    for spec in dataclasses.fields(cls):
+        if passed and spec.name in passed:
             continue
-        if each.default_factory is not dataclasses.MISSING:
-            found[each.name] = e.call(each.default_factory)
-        elif each.default is not dataclasses.MISSING:
-            # What no `__init__` assigns is read from the class, where a subclass may override it.
-            inherited = e.guards.attribute(kind.cls, each.name)
-            assigned = (each.init and given is not None) or inspect.isdatadescriptor(inherited)
-            found[each.name] = e.lift(each.default if assigned else inherited)
-    return found
+        if spec.default_factory is not dataclasses.MISSING:
+            defaults[spec.name] = e.call(spec.default_factory)
+        elif spec.default is not dataclasses.MISSING:
+            # A field that `__init__` leaves is read from the class; a subclass may override it.
+            inherited = e.guards.attribute(cls, spec.name)
+            is_assigned = (spec.init and passed is not None) or inspect.isdatadescriptor(inherited)
+            defaults[spec.name] = e.lift(spec.default if is_assigned else inherited)
+    return defaults
 
 
 def replaced(e: Emitter, instance: Value, /, **changes: Value) -> Value:
-    """`dataclasses.replace`, and a named tuple's `_replace`."""
+    """Compile `dataclasses.replace`, or a named tuple's `_replace`."""
     if not (isinstance(instance, Aggregate) and isinstance(kind := instance.kind, Struct)):
         raise type_error(instance, "replace() needs a dataclass or a named tuple, not {}")
-    taken = (name for name in signature_of(kind.cls).parameters if name in kind.fields)
-    kept = {name: field(e, instance, name) for name in taken if name not in changes}
-    return construct(e, Struct(kind.cls), (), {**kept, **changes})
+    names = (name for name in signature_of(kind.cls).parameters if name in kind.fields)
+    unchanged = {name: field(e, instance, name) for name in names if name not in changes}
+    return construct(e, Struct(kind.cls), (), {**unchanged, **changes})
 
 
 def field(e: Emitter, instance: Aggregate, name: str) -> Value:
@@ -191,30 +200,32 @@ def field(e: Emitter, instance: Aggregate, name: str) -> Value:
 
 
 def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
+    """Compile `copy.copy` or `copy.deepcopy`."""
     if array_type(value):
         raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
     cls = type(value.value) if isinstance(value, Static) else user_class(value)
     if not (isinstance(value, Static) and is_immutable(value.value) and not user_class(value)):
-        if not deep and (own := find_method(cls, "__copy__", e.guards)):
-            return e.call(own, value)
-        refuse_hooks(cls, ("__deepcopy__",) * deep + _PICKLING, e.guards)
+        if not deep and (method := find_method(cls, "__copy__", e.guards)):
+            return e.call(method, value)
+        refuse_hooks(cls, ("__deepcopy__",) * deep + _PICKLING_METHODS, e.guards)
     if not isinstance(value, Aggregate):
         return value
     if deep:
         _check_unshared(e, value, set())
     if not isinstance(kind := value.kind, Struct):
-        whole = deep and not isinstance(kind, Closure | Partial)
-        return value.map(lambda item: copy_of(e, item, deep)) if whole else value
+        copies_items = deep and not isinstance(kind, Closure | Partial)
+        return value.map(lambda item: copy_of(e, item, deep)) if copies_items else value
     fields = {name: field(e, value, name) for name in kind.fields}
-    return _instance(
+    return _new_instance(
         e,
         kind.cls,
-        {name: copy_of(e, each, deep) if deep else each for name, each in fields.items()},
+        {name: copy_of(e, item, deep) if deep else item for name, item in fields.items()},
     )
 
 
 def _check_unshared(e: Emitter, value: Value, origins: set[Hashable]) -> None:
-    """`deepcopy` copies an instance once however often it is met, but here it has no identity."""
+    """Reject a value that may hold one mutable instance twice. `deepcopy` would copy that once, but
+    an instance in a kernel has no identity."""
     if isinstance(value, Aggregate) and not isinstance(kind := value.kind, Closure | Partial):
         if isinstance(kind, Struct) and not kind.is_frozen and kind.cls in e.facts.mutated_classes:
             if not origins.isdisjoint(kind.origins):
@@ -228,52 +239,47 @@ def _check_unshared(e: Emitter, value: Value, origins: set[Hashable]) -> None:
 
 
 def snapshot(e: Emitter, value: Value) -> Value:
-    """With what each cell now holds in its place, so that it can go to another thread."""
+    """Replace each cell in a value with its content, so that it can go to another thread."""
     if not isinstance(value, Aggregate):
         return value
     return cells.read(e, value) if isinstance(value.kind, Cell) else value.map(partial(snapshot, e))
 
 
 def copied(e: Emitter, value: Value) -> Value:
-    """New instances from a snapshot."""
+    """Make new instances from a snapshot."""
     if not isinstance(value, Aggregate):
         return value
     value = value.map(partial(copied, e))
     if isinstance(kind := value.kind, Struct) and not kind.is_tuple:
-        return _instance(e, kind.cls, dict(zip(kind.fields, value.items, strict=True)))
+        return _new_instance(e, kind.cls, dict(zip(kind.fields, value.items, strict=True)))
     return value
 
 
 def compared_fields(e: Emitter, instance: Aggregate, cls: Any) -> Aggregate:
-    names = (each.name for each in dataclasses.fields(cls) if each.compare)
+    """Return the fields that a dataclass's generated comparisons use."""
+    names = (spec.name for spec in dataclasses.fields(cls) if spec.compare)
     return Aggregate(tuple(field(e, instance, name) for name in names))
 
 
 def set_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> None:
-    kind = instance.kind
-    assert isinstance(kind, Struct)
-    subject = f"'{kind.cls.__name__}.{name}'"
-    if kind.is_frozen:
+    if (kind := _kind(instance)).is_frozen:
         copy = "._replace(...)" if kind.is_tuple else "dataclasses.replace(...)"
         raise CompileError(
-            f"{subject} is frozen, so it cannot be assigned", f"make a copy with {copy}"
+            f"'{kind.cls.__name__}.{name}' is frozen, so it cannot be assigned",
+            f"make a copy with {copy}",
         )
     force_field(e, instance, name, value)
 
 
 def force_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> None:
-    """Assign it even if it is frozen, as `object.__setattr__` does."""
-    kind = instance.kind
-    assert isinstance(kind, Struct)
+    """Assign a field even if it is frozen, as `object.__setattr__` does."""
+    kind = _kind(instance)
     subject = f"'{kind.cls.__name__}.{name}'"
-    item = instance.items[kind.fields.index(name)]
-    if not isinstance(kind_of(item), Cell):
-        if not cells.can_hold(item):
+    while not (cell := _cell(e, instance, name)):  # the second try finds a stand-in
+        if not cells.can_hold(_item(instance, name)):
             raise cells.cannot_hold_error(subject)
         if not kind.unfinished:
-            if not e.facts.tracks_origins(kind.cls):
-                e.facts.start_tracking_origins(kind.cls)
-            e.facts.mutated_classes.add(kind.cls)
+            e.facts.mutate_class(kind.cls)
             if not kind.origins:
                 raise CompileError(
                     f"{subject} cannot be assigned in an argument or a global, "
@@ -282,6 +288,4 @@ def force_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> Non
                     "or write to an array",
                 )
         e.facts.assign_field([kind.cls] if kind.unfinished else kind.origins, name)
-    cell = _cell(e, instance, name)
-    assert cell is not None
-    cells.write(e, cell, _fitted(e, Struct(kind.cls), name, value), subject)
+    cells.write(e, cell, _convert_field(e, kind.cls, name, value), subject)

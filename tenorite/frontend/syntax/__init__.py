@@ -1,1 +1,1 @@
-"""What a function's syntax tree says, before any value is known."""
+"""Analyses of a function's syntax tree, and hints for errors. Nothing here handles IR values."""

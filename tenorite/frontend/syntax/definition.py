@@ -1,4 +1,4 @@
-"""A Python function, read and analysed once for all of its specialisations."""
+"""A Python function, parsed and analysed once for all of its specialisations."""
 
 import ast
 import re
@@ -21,7 +21,7 @@ from tenorite.types.reflection import signature_of
 
 
 class Definition:
-    """What is known about a function before any argument is."""
+    """A function's syntax tree, signature and annotations."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class Definition:
         captures: tuple[str, ...],
     ) -> None:
         self.function = function
-        """Itself, or the outermost that it is nested in: where its globals are."""
+        """The function whose globals it uses: itself, or the outermost that it is nested in."""
         self.source, self.node, self.patterns = source, source.node, dict(patterns)
         self.__name__ = self.node.name
         self.names = Names(self.node, captures)
@@ -45,12 +45,19 @@ class Definition:
 
     @classmethod
     def parse(
-        cls, function: FunctionType, captures: tuple[str, ...] | None = None, annotated: bool = True
+        cls,
+        function: FunctionType,
+        captures: tuple[str, ...] | None = None,
+        is_annotated: bool = True,
     ) -> Self:
-        """A closure's defaults and captures come with each call; a function's are constants."""
-        # With no annotations to ask for, any function may be recursive.
+        """Parse a host function.
+
+        `captures` is None for a plain function, whose defaults and enclosing variables are
+        constants. A closure gets its defaults and the named captures with each call.
+        """
+        # Recursion needs an annotated result, so without annotations any function may recurse.
         with placing(function):
-            patterns = patterns_of(function) if annotated else {"return": None}
+            patterns = patterns_of(function) if is_annotated else {"return": None}
         definition = cls(function, source_of(function), patterns, captures or ())
         if captures is None:
             definition.signature = signature_of(function, follow_wrapped=False)
@@ -62,6 +69,7 @@ class Definition:
         patterns: Mapping[str, Pattern],
         captures: tuple[str, ...],
     ) -> "Definition":
+        """Return the definition of a function or a lambda inside this one."""
         if (key := (node, *patterns.items())) not in self._nested:
             source = replace(
                 self.source, node=as_definition(node) if isinstance(node, ast.Lambda) else node
@@ -69,8 +77,8 @@ class Definition:
             self._nested[key] = Definition(self.function, source, patterns, captures)
         return self._nested[key]
 
-    def mangled(self, name: str) -> str:
-        """An attribute's real name: in a class, `__x` is `_Class__x`."""
+    def mangle(self, name: str) -> str:
+        """Return an attribute's real name: in a class, `__x` is `_Class__x`."""
         if not name.startswith("__") or name.endswith("__"):
             return name
         # A function's name is followed by `<locals>`, and a class's is not.
@@ -78,13 +86,12 @@ class Definition:
         return f"_{classes[-1].lstrip('_')}{name}" if classes else name
 
     @property
-    def returns_its_first(self) -> bool:
-        """Whether every `return` gives the first parameter, as an in-place operator's does."""
+    def returns_self(self) -> bool:
+        """Whether every path returns the first parameter, as an in-place operator's usually do."""
         first = next(iter(self.signature.parameters), "")
-        results = [each.value for each in ast.walk(self.node) if isinstance(each, ast.Return)]
-        same = all(isinstance(each, ast.Name) and each.id == first for each in results)
+        results = (node.value for node in ast.walk(self.node) if isinstance(node, ast.Return))
         return (
-            same
+            all(isinstance(result, ast.Name) and result.id == first for result in results)
             and isinstance(self.node.body[-1], ast.Return)
             and self.names.may_be_constant(first)
         )
@@ -96,24 +103,22 @@ class Definition:
         return self._locations[key]
 
     def blame(self, error: CompileError, node: Node) -> CompileError:
-        """Put an error at a node, unless a node inside that one has taken it."""
-        return (
-            error
-            if error.location and not error.location.is_in_library
-            else error.at(self.source.location(node))
-        )
+        """Give an error a node's location, unless it already has one in the user's code."""
+        if error.location and not error.location.is_in_library:
+            return error
+        return error.at(self.source.location(node))
 
 
 def defaults_of(args: ast.arguments) -> dict[str, ast.expr]:
-    positional = [*args.posonlyargs, *args.args]
-    pairs = [
-        *zip(positional[len(positional) - len(args.defaults) :], args.defaults, strict=True),
-        *zip(args.kwonlyargs, args.kw_defaults, strict=True),
-    ]
-    return {each.arg: default for each, default in pairs if default}
+    """Return the expression for each parameter that has a default."""
+    parameters = [*args.posonlyargs, *args.args, *args.kwonlyargs]
+    defaults = [*args.defaults, *args.kw_defaults]
+    pairs = zip(parameters[len(parameters) - len(defaults) :], defaults, strict=True)
+    return {parameter.arg: default for parameter, default in pairs if default}
 
 
 def _signature(args: ast.arguments) -> Signature:
+    """Return the signature of a closure, with None standing for each default."""
     groups = {
         Parameter.POSITIONAL_ONLY: args.posonlyargs,
         Parameter.POSITIONAL_OR_KEYWORD: args.args,
@@ -124,8 +129,10 @@ def _signature(args: ast.arguments) -> Signature:
     defaults = defaults_of(args)
     return Signature(
         [
-            Parameter(each.arg, kind, default=None if each.arg in defaults else Parameter.empty)
+            Parameter(
+                parameter.arg, kind, default=None if parameter.arg in defaults else Parameter.empty
+            )
             for kind, group in groups.items()
-            for each in group
+            for parameter in group
         ]
     )

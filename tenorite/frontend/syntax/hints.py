@@ -4,13 +4,14 @@ import difflib
 from collections.abc import Iterable
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name, list(known), n=1)
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    """Return a hint with the closest spelling of a name, or an empty string if none is close."""
+    close = difflib.get_close_matches(name, candidates, n=1)
     return f"did you mean '{close[0]}'?" if close else ""
 
 
 def advice_on_arrays(name: str) -> str:
-    """What to write for one of NumPy's functions or methods of whole arrays."""
+    """Return what to write instead of a NumPy function or method that works on whole arrays."""
     advice = {
         "sum min max amin amax any all": f"Python's own {name[-3:]}(...) takes a 1-D array",
         "prod": "math.prod(...) takes a 1-D array",

@@ -36,7 +36,7 @@ _ALIASES = {"posix": "os", "nt": "os"}
 def advice_on(function: object, receiver: object = None) -> str | None:
     """Return the hint for a function, or a method of `receiver`, if it depends on the host."""
     owner = getattr(function, "__self__", None) if receiver is None else receiver
-    if owner is None or isinstance(owner, ModuleType):
+    if is_function := owner is None or isinstance(owner, ModuleType):
         module = getattr(function, "__module__", None) or type(function).__module__
     else:
         module = (owner if isinstance(owner, type) else type(owner)).__module__
@@ -45,7 +45,7 @@ def advice_on(function: object, receiver: object = None) -> str | None:
         return _OUTPUT
     package, *rest = (part.lstrip("_") for part in f"{module}.{name}".split("."))
     if package == "builtins":
-        return _BY_NAME.get(name) if owner is None or isinstance(owner, ModuleType) else None
+        return _BY_NAME.get(name) if is_function else None
     path = [_ALIASES.get(package, package), *rest]
     prefixes = (".".join(path[:length]) for length in range(len(path), 0, -1))
     return next((_BY_NAME[prefix] for prefix in prefixes if prefix in _BY_NAME), None)

@@ -1,9 +1,13 @@
-"""What the syntax alone says about a function's variables: which are local, constant and live."""
+"""Finds from the syntax alone which of a function's variables are local, constant and live.
+
+Liveness is the usual backward analysis, done on the structured syntax tree with bit sets. It lets a
+join or a loop ignore a variable that is never read again, whose types may conflict.
+"""
 
 import ast
 from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache, reduce
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -13,35 +17,32 @@ ALL: Live = -1
 
 
 class _Exits(NamedTuple):
-    """What is live where `break` and `continue` lead."""
+    """The variables that are live at the targets of `break` and of `continue`."""
 
     after: Live
     head: Live
 
 
 class Names:
+    """The local variables of one function."""
+
     def __init__(self, function: ast.FunctionDef, captures: Sequence[str] = ()) -> None:
         self._assignments = _assignments(function)
         self.nonlocals = _nonlocals(function)
         for name in self.nonlocals:
             del self._assignments[name]
         self._assignments.update(captures)
-        inner = [
-            node for node in _own_nodes(function) if isinstance(node, ast.FunctionDef | ast.Lambda)
-        ]
+        inner = _nested_scopes(function)
         self.makes_closures = bool(inner)
-        changed = {name for each in inner for name in _changed_outside(each)}
-        self.cells = [
-            name for name in self._assignments if name in changed and name not in captures
-        ]
-        """Its own variables that a nested function declares `nonlocal`."""
+        changed = _assigned_by_nested(function).difference(captures)
+        self.cells = [name for name in self._assignments if name in changed]
+        """The local variables that a nested function declares `nonlocal`."""
         self._bits = {name: 1 << index for index, name in enumerate(self._assignments)}
         # A closure may read these at any call.
-        self._always = self._set(
-            [*self.nonlocals, *(name for each in inner for name in free_names(each))]
+        self._always_live = self._bit_set(
+            [*self.nonlocals, *(name for scope in inner for name in free_names(scope))]
         )
-        self._reads: dict[ast.AST, Live] = {}
-        self._mentions: dict[ast.AST, Live] = {}
+        self._uses, self.mentioned = cache(self._find_uses), cache(self._find_mentioned)
         self.live_after: dict[ast.stmt, Live] = {}
         self.live_at_head: dict[ast.stmt, Live] = {}
         self._block(function.body, 0, _Exits(0, 0), record=True)
@@ -50,36 +51,30 @@ class Names:
         return name in self._bits
 
     def may_be_constant(self, name: str) -> bool:
-        """Whether it is assigned exactly once, and not by a loop."""
+        """Return whether a variable is assigned exactly once, and not by a `for` loop."""
         return self._assignments[name] == 1
 
     def is_live(self, name: str, live: Live) -> bool:
-        """The frontend's own variables are live until it drops them."""
-        return name not in self._bits or bool(self._bits[name] & (live | self._always))
+        """Return whether a variable may yet be read. The frontend's temporaries always may."""
+        return name not in self._bits or bool(self._bits[name] & (live | self._always_live))
 
-    def mentioned(self, node: ast.AST) -> Live:
-        if node not in self._mentions:
-            names = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
-            self._mentions[node] = self._set(names)
-        return self._mentions[node]
+    def _find_mentioned(self, node: ast.AST) -> Live:
+        """Return the variables that a node reads or assigns."""
+        return self._bit_set(name.id for name in _names_in(node))
 
-    def _read(self, node: ast.AST) -> Live:
-        if node not in self._reads:
-            updated = node.target if isinstance(node, ast.AugAssign) else None
-            self._reads[node] = self._set(
-                [
-                    each.id
-                    for each in ast.walk(node)
-                    if isinstance(each, ast.Name)
-                    and (isinstance(each.ctx, ast.Load) or each is updated)
-                ]
-            )
-        return self._reads[node]
+    def _find_uses(self, node: ast.AST) -> Live:
+        """Return the variables that a node reads."""
+        updated = node.target if isinstance(node, ast.AugAssign) else None
+        reads = (
+            name for name in _names_in(node) if isinstance(name.ctx, ast.Load) or name is updated
+        )
+        return self._bit_set(name.id for name in reads)
 
-    def _set(self, names: Sequence[str]) -> Live:
+    def _bit_set(self, names: Iterable[str]) -> Live:
         return sum(self._bits.get(name, 0) for name in set(names))
 
     def _block(self, body: Sequence[ast.stmt], live: Live, exits: _Exits, record: bool) -> Live:
+        """Return the variables that are live before a block, given those that are live after it."""
         for statement in reversed(body):
             if record:
                 self.live_after[statement] = live
@@ -90,19 +85,16 @@ class Names:
         match node:
             case ast.If():
                 body = self._block(node.body, live, exits, record)
-                return self._read(node.test) | body | self._block(node.orelse, live, exits, record)
+                return self._uses(node.test) | body | self._block(node.orelse, live, exits, record)
             case ast.While() | ast.For():
                 return self._loop(node, live, exits, record)
             case ast.Match():
-                reads = [each for case in node.cases for each in (case.pattern, case.guard) if each]
+                tests = [test for case in node.cases for test in (case.pattern, case.guard) if test]
                 bodies = [self._block(case.body, live, exits, record) for case in node.cases]
-                return reduce(or_, [*bodies, *map(self._read, (node.subject, *reads))], live)
+                return reduce(or_, [*bodies, *map(self._uses, (node.subject, *tests))], live)
             case ast.With():
-                heads = (self._read(item) for item in node.items)
-                live = self._block(node.body, live, exits, record)
-                for head in heads:
-                    live |= head
-                return live
+                body = self._block(node.body, live, exits, record)
+                return reduce(or_, map(self._uses, node.items), body)
             case ast.Break():
                 return exits.after
             case ast.Continue():
@@ -110,20 +102,20 @@ class Names:
             case ast.Return() | ast.Raise():
                 live = 0
             case ast.Assign():
-                live &= ~self._set([name for each in node.targets for name in _targets(each)])
+                live &= ~self._bit_set(_targets(*node.targets))
             case ast.AnnAssign() if node.value:
-                live &= ~self._set(_targets(node.target))
-        return live | self._read(node)
+                live &= ~self._bit_set(_targets(node.target))
+        return live | self._uses(node)
 
     def _loop(self, node: ast.While | ast.For, after: Live, exits: _Exits, record: bool) -> Live:
         head = self._block(node.orelse, after, exits, record)
         if isinstance(node, ast.While):
-            head, assigned, before = head | self._read(node.test), 0, 0
+            head, assigned, before = head | self._uses(node.test), 0, 0
         else:
-            lazy = any(isinstance(each, ast.GeneratorExp) for each in ast.walk(node.iter))
-            head |= self._read(node.target) | (self._read(node.iter) if lazy else 0)
-            assigned, before = self._set(_targets(node.target)), self._read(node.iter)
-        # One pass finds what the body reads before writing; a second gives its statements that.
+            is_lazy = any(isinstance(child, ast.GeneratorExp) for child in ast.walk(node.iter))
+            head |= self._uses(node.target) | (self._uses(node.iter) if is_lazy else 0)
+            assigned, before = self._bit_set(_targets(node.target)), self._uses(node.iter)
+        # The first pass finds what is live at the head. The second records it in the body.
         head |= self._block(node.body, head, _Exits(after, head), record=False) & ~assigned
         if record:
             self.live_at_head[node] = head
@@ -135,16 +127,25 @@ _Scope = ast.FunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
 
 
-def _outside_parts(scope: _Scope) -> list[ast.expr]:
-    """What runs where a function is defined, and not when it is called."""
+def _names_in(node: ast.AST) -> list[ast.Name]:
+    return [child for child in ast.walk(node) if isinstance(child, ast.Name)]
+
+
+def _definition_time_nodes(scope: _Scope) -> list[ast.expr]:
+    """Return the decorators and defaults, which run where a function is defined."""
     defaults = *scope.args.defaults, *scope.args.kw_defaults
     return [*getattr(scope, "decorator_list", ()), *filter(None, defaults)]
 
 
 def _parameters(scope: _Scope) -> list[ast.arg]:
     args = scope.args
-    every = *args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg
-    return [each for each in every if each]
+    return [
+        *filter(None, (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg))
+    ]
+
+
+def _nested_scopes(scope: _Scope) -> list[_Scope]:
+    return [node for node in _own_nodes(scope) if isinstance(node, _Scope)]
 
 
 def _body(scope: _Scope) -> list[ast.AST]:
@@ -153,21 +154,22 @@ def _body(scope: _Scope) -> list[ast.AST]:
 
 @lru_cache(maxsize=16)  # several questions about one function follow one another
 def _own_nodes(scope: _Scope) -> Sequence[ast.AST]:
-    """A function's nodes, less those of the functions inside it, and comprehensions' variables."""
-    found, pending = [], _body(scope)[::-1]
+    """Return a function's nodes, without nested functions' bodies and comprehensions' targets."""
+    nodes, pending = [], _body(scope)[::-1]
     while pending:
-        found.append(node := pending.pop())
+        nodes.append(node := pending.pop())
         if isinstance(node, _Scope):
-            pending += _outside_parts(node)
+            pending += _definition_time_nodes(node)
         elif isinstance(node, ast.comprehension):
             pending += node.iter, *node.ifs
         elif not isinstance(node, ast.ClassDef):
             pending += ast.iter_child_nodes(node)
-    return found
+    return nodes
 
 
 def _assignments(scope: _Scope) -> Counter[str]:
-    counts = Counter(each.arg for each in _parameters(scope))
+    """Count the assignments of each variable. The target of a `for` loop counts twice."""
+    counts = Counter(parameter.arg for parameter in _parameters(scope))
     for node in _own_nodes(scope):
         match node:
             case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name):
@@ -182,9 +184,8 @@ def _assignments(scope: _Scope) -> Counter[str]:
 
 
 def first_yield(scope: _Scope) -> ast.expr | None:
-    return next(
-        (each for each in _own_nodes(scope) if isinstance(each, ast.Yield | ast.YieldFrom)), None
-    )
+    yields = (node for node in _own_nodes(scope) if isinstance(node, ast.Yield | ast.YieldFrom))
+    return next(yields, None)
 
 
 def _nonlocals(scope: _Scope) -> list[str]:
@@ -193,51 +194,52 @@ def _nonlocals(scope: _Scope) -> list[str]:
     ]
 
 
-def _changed_outside(scope: _Scope) -> set[str]:
-    """The enclosing variables that a function, or one inside it, declares `nonlocal`."""
-    inner = (node for node in _own_nodes(scope) if isinstance(node, _Scope))
-    deeper = {name for each in inner for name in _changed_outside(each)}
-    return deeper - _assignments(scope).keys() | set(_nonlocals(scope))
+def _assigned_by_nested(scope: _Scope) -> set[str]:
+    """Return the variables outside them that a function's nested functions declare `nonlocal`."""
+    names: set[str] = set()
+    for inner in _nested_scopes(scope):
+        names.update(_assigned_by_nested(inner) - _assignments(inner).keys(), _nonlocals(inner))
+    return names
 
 
 def free_names(root: ast.AST) -> list[str]:
-    """What a function's body, or an expression, uses but does not bind."""
-    found: dict[str, None] = {}
-    pending: list[tuple[ast.AST, frozenset[str], bool]] = [
-        (root, frozenset(), isinstance(root, _Scope))
-    ]
+    """Return the names that a function's body, or an expression, uses but does not bind."""
+    free: dict[str, None] = {}
+    pending = [(root, frozenset[str]())]
     while pending:
-        node, bound, body_only = pending.pop()
+        node, bound = pending.pop()
         children = list(ast.iter_child_nodes(node))
         if isinstance(node, ast.Name | ast.Nonlocal):
             names = [node.id] if isinstance(node, ast.Name) else node.names
-            found.update({name: None for name in names if name not in bound})
+            free.update({name: None for name in names if name not in bound})
         elif isinstance(node, _Scope):
-            annotations = [each.annotation for each in _parameters(node)] + [
-                getattr(node, "returns", None)
-            ]
-            outside = [] if body_only else [*_outside_parts(node), *filter(None, annotations)]
-            pending += ((each, bound, False) for each in outside)
-            children, bound = (
-                _body(node),
-                bound | (_assignments(node).keys() - set(_nonlocals(node))),
-            )
+            if node is not root:
+                annotations = (parameter.annotation for parameter in _parameters(node))
+                outside = (
+                    *_definition_time_nodes(node),
+                    *annotations,
+                    getattr(node, "returns", None),
+                )
+                pending += ((child, bound) for child in outside if child)
+            children = _body(node)
+            bound |= _assignments(node).keys() - _nonlocals(node)
         elif isinstance(node, _Comprehension):
-            first, *rest = node.generators
-            pending.append((first.iter, bound, False))
-            children = [*(each for each in children if each is not first), *first.ifs]
-            bound = bound | {name for each in (first, *rest) for name in _targets(each.target)}
-        pending += ((each, bound, False) for each in reversed(children))
-    return list(found)
+            first = node.generators[0]
+            pending.append((first.iter, bound))
+            children.remove(first)
+            children += first.ifs
+            bound = bound.union(_targets(*(clause.target for clause in node.generators)))
+        pending += ((child, bound) for child in reversed(children))
+    return list(free)
 
 
-def _targets(target: ast.expr) -> list[str]:
-    """The variables that an assignment binds."""
-    match target:
-        case ast.Name():
-            return [target.id]
-        case ast.Starred():
-            return _targets(target.value)
-        case ast.Tuple() | ast.List():
-            return [name for each in target.elts for name in _targets(each)]
-    return []
+def _targets(*targets: ast.expr) -> Iterator[str]:
+    """Yield the variables that the targets of an assignment bind."""
+    for target in targets:
+        match target:
+            case ast.Name():
+                yield target.id
+            case ast.Starred():
+                yield from _targets(target.value)
+            case ast.Tuple() | ast.List():
+                yield from _targets(*target.elts)

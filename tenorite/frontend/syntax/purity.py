@@ -1,4 +1,5 @@
-"""Whether host code that a compile runs depends only on inputs that guards can watch."""
+"""Decides whether host code that a compile runs is pure: whether guards can watch all its
+inputs."""
 
 import builtins
 import cmath
@@ -44,32 +45,44 @@ _PURE = {
 }
 """Functions whose results depend on their arguments alone, by id."""
 _DATA = NoneType, bool, int, float, complex, str, bytes, range
-_HOOKS = "__str__", "__repr__", "__format__", "_missing_", "__int__", "__float__", "__index__"
+_CONVERSION_METHODS = (
+    "__str__",
+    "__repr__",
+    "__format__",
+    "_missing_",
+    "__int__",
+    "__float__",
+    "__index__",
+)
 
 
-class Summary(NamedTuple):
+class TypeSummary(NamedTuple):
     """Stands for a run-time value of which only `dtype` and `ndim` are read."""
 
-    dtype: object
-    ndim: object
+    dtype: object = None
+    ndim: object = None
 
 
 def is_inert(value: object) -> bool:
-    """Whether showing it, converting it or asking about its class runs no code of the user's."""
+    """Return whether formatting, converting or classifying a value runs none of the user's code."""
     if type(value) is tuple:
         return all(map(is_inert, value))
     if isinstance(value, Enum):
         return is_inert(type(value))
     if isinstance(value, EnumType):
-        own = (vars(each) for each in value.__mro__ if each.__module__ not in ("enum", "builtins"))
-        members: Any = value.__members__.values()
-        is_plain = not any(
-            name in each and _is_users(each[name]) for each in own for name in _HOOKS
+        namespaces = (
+            vars(base) for base in value.__mro__ if base.__module__ not in ("enum", "builtins")
         )
-        return is_plain and all(is_inert(each.value) for each in members)
+        members: Any = value.__members__.values()
+        has_no_override = not any(
+            name in namespace and _is_users(namespace[name])
+            for namespace in namespaces
+            for name in _CONVERSION_METHODS
+        )
+        return has_no_override and all(is_inert(member.value) for member in members)
     if isinstance(value, UnionType):
         return is_inert(value.__args__)
-    if isinstance(value, type):  # nothing can be registered with most
+    if isinstance(value, type):  # only an abstract base class can gain virtual subclasses
         return type(value) is type or is_ours(value) or value.__module__ == "numbers"
     return type(value) in _DATA or isinstance(value, np.number | np.bool_ | np.dtype)
 
@@ -91,15 +104,15 @@ def run_guarded(guards: Guards, what: str, function: Callable[..., T], *hosts: A
     return result
 
 
-def observe_if_pure(code: CodeType, names: Mapping[str, object], guards: Guards) -> bool:
-    """Guard all that an expression reads, if its result can depend on nothing else.
+def guard_if_pure(code: CodeType, names: Mapping[str, object], guards: Guards) -> bool:
+    """If an expression is pure, guard all that it reads and return True.
 
     Any other expression could read a list, a file or a clock, so only its result can be guarded.
     """
     trial = Guards()
     trial.private = guards.private
     try:
-        is_pure = _Reader(trial).is_pure_code(code, names.__getitem__, ())
+        is_pure = _PurityChecker(trial).is_pure_code(code, names.__getitem__, ())
     except (CompileError, KeyError):  # running it will say what is wrong, if that line is reached
         return False
     if is_pure:
@@ -108,11 +121,11 @@ def observe_if_pure(code: CodeType, names: Mapping[str, object], guards: Guards)
     return is_pure
 
 
-class _Reader:
+class _PurityChecker:
     """Follows the names in some code to the values and the functions that they stand for."""
 
     def __init__(self, guards: Guards) -> None:
-        self._observed = guards
+        self._guards = guards
         self._visited: set[FunctionType] = set()
 
     def is_pure_code(
@@ -120,28 +133,29 @@ class _Reader:
     ) -> bool:
         reads = outside_reads(code, captures)
         return reads is not None and all(
-            self._is_closed_path(look_up(read.variable), read.attributes) for read in reads
+            self._is_immutable_path(look_up(read.variable), read.attributes) for read in reads
         )
 
-    def _is_closed_path(self, value: object, attributes: Sequence[str]) -> bool:
+    def _is_immutable_path(self, value: object, attributes: Sequence[str]) -> bool:
+        """Return whether a dotted name, such as `np.pi`, leads to an immutable value."""
         for name in attributes:
             if type(value) is list and name == "append":
                 return self._allow_log()
             if not _is_namespace(value, name):
                 break
-            value = self._observed.attribute(value, name)
-        return self._allow_log() if value is print else self._is_closed(value)
+            value = self._guards.attribute(value, name)
+        return self._allow_log() if value is print else self._is_immutable(value)
 
     def _allow_log(self) -> bool:
         """Accept a call that reads nothing, but has an effect that the disk cache would skip."""
-        self._observed.is_complete = False
+        self._guards.is_complete = False
         return True
 
-    def _is_closed(self, value: object) -> bool:
+    def _is_immutable(self, value: object) -> bool:
         """Return whether a value is immutable, and leads to nothing that is not."""
-        if type(value) in (tuple, Summary):
-            return all(map(self._is_closed, value))  # type: ignore[call-overload]
-        if id(value) in _PURE or id(value) in self._observed.private:
+        if type(value) in (tuple, TypeSummary):
+            return all(map(self._is_immutable, value))  # type: ignore[call-overload]
+        if id(value) in _PURE or id(value) in self._guards.private:
             return True
         if isinstance(value, type) and issubclass(value, np.generic):
             return value.__module__ in ("numpy", "ml_dtypes")
@@ -156,12 +170,12 @@ class _Reader:
         if function in self._visited:
             return True
         self._visited.add(function)
-        self._observed.declaration(function)
-        code, look_up = function.__code__, partial(self._observed.variable, function)
+        self._guards.declaration(function)
+        code, look_up = function.__code__, partial(self._guards.variable, function)
         defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
         return (
             not vars(function)
-            and self._is_closed(defaults)
+            and self._is_immutable(defaults)
             and self.is_pure_code(code, look_up, code.co_freevars)
         )
 

@@ -1,4 +1,5 @@
-"""Walks calls. A few callees need their arguments' syntax, and not their values."""
+"""The visitor for calls. `print`, `tn.comptime` and `super` need their arguments' syntax, so they
+are compiled here. Other calls go to `FunctionCompiler.call`."""
 
 import ast
 import builtins
@@ -27,9 +28,9 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.semantics import attributes, formatting
 from tenorite.frontend.semantics.formatting import is_text
 from tenorite.frontend.semantics.reductions import REDUCTIONS
-from tenorite.frontend.syntax import host_effects
+from tenorite.frontend.syntax.host_effects import advice_on
 from tenorite.frontend.syntax.name_analysis import free_names
-from tenorite.frontend.syntax.purity import Summary, observe_if_pure
+from tenorite.frontend.syntax.purity import TypeSummary, guard_if_pure
 from tenorite.lang import control
 from tenorite.types.aggregates import Partial, Super
 from tenorite.types.core import Static
@@ -40,80 +41,75 @@ if TYPE_CHECKING:
 
 class Calls:
     def __init__(self, expressions: "Expressions") -> None:
-        self._expressions, self._state, self._e = (
-            expressions,
-            expressions.state,
-            expressions.state.e,
-        )
+        self._expressions, self._state = expressions, expressions.state
+        self._e = self._state.e
 
     def call(self, node: ast.Call) -> Value:
         e, expressions = self._e, self._expressions
         callee = expressions.evaluate(node.func)
         function = callee.value if isinstance(callee, Static) else None
-        if form := self._FORMS.get(id(function)):
-            return form(self, node)
+        if special_form := self._SPECIAL_FORMS.get(id(function)):
+            return special_form(self, node)
         # Python's own functions use an iterator once. A helper might not.
         consumes = function is not None and not isinstance(function, FunctionType)
         if consumes and node.args and expressions.comprehensions.is_iterator(node.args[0]):
-            build = next((each for key, each in REDUCTIONS.items() if key is function), None)
+            build = next((builder for key, builder in REDUCTIONS.items() if key is function), None)
             if build and (function in (sum, next) or len(node.args) == 1):
                 rest = expressions.spread(node.args[1:]), expressions.keywords(node)
                 reduction = call_checked(ast.unparse(node.func), build, e, *rest)
                 return expressions.comprehensions.reduce(node.args[0], reduction)
-        takes_items = consumes and any(function is each for each in _TAKE_ITEMS)
-        args, kwargs = expressions.spread(node.args, takes_items), expressions.keywords(node)
-        return self.at(node, callee, args, kwargs)
+        is_eager = consumes and any(function is consumer for consumer in _EAGER_CONSUMERS)
+        args, kwargs = expressions.spread(node.args, is_eager), expressions.keywords(node)
+        return self.emit(node, callee, args, kwargs)
 
-    def at(
+    def emit(
         self, node: ast.expr, callee: Value, args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Value:
+        """Emit a call, and explain an error that comes from inside the standard library."""
         try:
             return self._e.caller(self._e, callee, args, kwargs)
         except CompileError as inner:
             error, place = inner, self._state.definition.source.location(node)
-            is_inside = inner.location is not None and _is_pythons(inner.location)
+            failed_in_stdlib = inner.location is not None and _is_in_stdlib(inner.location)
             name = ast.unparse(getattr(node, "func", node))
-            if (is_inside or not inner.location) and (advice := _advice_on_effect(callee)):
+            if (failed_in_stdlib or not inner.location) and (advice := _advice_on_effect(callee)):
                 error = CompileError(f"{name}() cannot be called in a kernel", advice)
-            elif is_inside and not _is_pythons(place):
+            elif failed_in_stdlib and not _is_in_stdlib(place):
                 message = f"{name} is, or is wrapped by, library code that a kernel cannot hold"
                 error = CompileError(message, f"write it out in plain Python ({inner.message})")
-            # One from inside the callee has its place already, and gains this call.
+            # An error from inside the callee has a location already, and gains this call site.
             raise error.at(place) from error.__cause__
 
     def _print(self, node: ast.Call) -> Value:
         e, expressions = self._e, self._expressions
         # An instance is shown as it is once all the arguments have been evaluated.
-        given: list[tuple[ast.expr, Value | formatting.Text]] = []
-        for each in node.args:
-            if is_text(each) or (isinstance(each, ast.Attribute) and each.attr == "name"):
-                given.append((each, expressions.text(each)))
+        evaluated: list[tuple[ast.expr, Value | formatting.Text]] = []
+        for arg in node.args:
+            if is_text(arg) or (isinstance(arg, ast.Attribute) and arg.attr == "name"):
+                evaluated.append((arg, expressions.text(arg)))
             else:
-                given += ((each, value) for value in expressions.spread([each]))
+                evaluated += ((arg, value) for value in expressions.spread([arg]))
         parts: list[formatting.Text] = []
-        for each, part in given:
-            with self._state.located(each):
+        for arg, part in evaluated:
+            with self._state.located(arg):
                 if isinstance(part, Value):
                     spec = e.hooks.print_format(part)
-                    part = (
-                        formatting.shown(e, part, "", spec) if spec else formatting.shown(e, part)
-                    )
+                    part = formatting.shown(e, part, "" if spec else "s", spec or "")
                 parts.append(part)
         options = {"sep": " ", "end": "\n"}
         for name, value in expressions.keywords(node).items():
-            if name in options and isinstance(own := constant(value, name), str | None):
-                options[name] = options[name] if own is None else own
+            if name in options and isinstance(option := constant(value, name), str | None):
+                options[name] = options[name] if option is None else option
             elif name != "flush":
                 raise CompileError(
                     f"print() cannot take this {name}=", "it takes strings for sep and end"
                 )
-        formatting.emit_print(
-            e,
-            formatting.joined(
-                [formatting.joined(parts, options["sep"]), formatting.fixed(options["end"])]
-            ),
-        )
+        line = formatting.joined(parts, options["sep"])
+        formatting.emit_print(e, formatting.joined([line, formatting.fixed(options["end"])]))
         return NONE
+
+    def _read(self, name: str, node: ast.expr) -> Value:
+        return self._state.scope.read(ast.copy_location(ast.Name(name), node))
 
     def _comptime(self, node: ast.Call) -> Value:
         if len(node.args) != 1 or node.keywords or isinstance(node.args[0], ast.Starred):
@@ -121,7 +117,7 @@ class Calls:
         scope, expression = self._state.scope, node.args[0]
         wrapped = ast.Expr(expression)  # so that a lambda's defaults count too
         inputs = {
-            name: self._on_host(name, scope.read(ast.copy_location(ast.Name(name), node)), wrapped)
+            name: self._comptime_input(name, self._read(name, node), wrapped)
             if scope.is_local(name)
             else Static(scope.host(name))
             for name in free_names(wrapped)
@@ -131,72 +127,70 @@ class Calls:
             file = self._state.definition.source.file
             code = compile(ast.Expression(expression), file, "eval", dont_inherit=True)
             evaluate = functools.partial(_evaluate, code, inputs)
-            if observe_if_pure(code, _hosts(inputs, Bindings()), guards):
+            if guard_if_pure(code, _host_objects(inputs, Bindings()), guards):
                 results[key] = evaluate(Bindings())
                 guards.private |= {id(array): array for array in _arrays_in(results[key])}
             else:
                 results[key] = guards.computed(key, "this comptime() expression", evaluate)
         return self._e.lift(results[key])
 
-    def _on_host(self, name: str, value: Value, expression: ast.AST) -> Value:
-        """A run-time value will do if only its `dtype` and `ndim` are read."""
-        nodes = list(ast.walk(expression))
-        uses = [each for each in nodes if isinstance(each, ast.Name) and each.id == name]
-        read = [
-            each.attr for each in nodes if isinstance(each, ast.Attribute) and each.value in uses
+    def _comptime_input(self, name: str, value: Value, expression: ast.AST) -> Value:
+        """Return a variable's value for a `tn.comptime` expression. It must be constant, unless the
+        expression reads only its `dtype` and `ndim`."""
+        attrs = [
+            getattr(parent, "attr", "")
+            for parent in ast.walk(expression)
+            for node in ast.iter_child_nodes(parent)
+            if isinstance(node, ast.Name) and node.id == name
         ]
-        if isinstance(value, Dynamic) and len(read) == len(uses) and set(read) <= {"dtype", "ndim"}:
-            found = {each: constant(attributes.get(self._e, value, each), each) for each in read}
-            return Static(Summary(found.get("dtype"), found.get("ndim")))
-        constant(value, f"in comptime(), '{name}'")  # it raises if this is no constant
+        if isinstance(value, Dynamic) and {*attrs} <= {*TypeSummary._fields}:
+            summary = {attr: constant(attributes.get(self._e, value, attr), attr) for attr in attrs}
+            return Static(TypeSummary(**summary))
+        constant(value, f"in comptime(), '{name}'")  # it raises an error if this is not a constant
         return value
 
     def _super(self, node: ast.Call) -> Value:
-        scope, args = self._state.scope, self._expressions.spread(node.args)
+        args = self._expressions.spread(node.args)
         if not args and (first := next(iter(self._state.definition.signature.parameters), None)):
-            args = [
-                scope.read(ast.copy_location(ast.Name(name), node)) for name in ("__class__", first)
-            ]
+            args = [self._read("__class__", node), self._read(first, node)]
         if len(args) != 2 or not isinstance(cls := constant(args[0], "super()'s class"), type):
             raise CompileError("super() stands in a method, and takes no arguments")
         return Aggregate((args[1],), Super(cls))
 
-    _FORMS: ClassVar[dict[int, Callable[["Calls", ast.Call], Value]]] = {
+    _SPECIAL_FORMS: ClassVar[dict[int, Callable[["Calls", ast.Call], Value]]] = {
         id(print): _print,
         id(control.comptime): _comptime,
         id(super): _super,
     }
 
 
-_TAKE_ITEMS = tuple, list, sorted, iter, math.dist, functools.reduce
+_EAGER_CONSUMERS = tuple, list, sorted, iter, math.dist, functools.reduce
 
 
 def _advice_on_effect(callee: Value) -> str | None:
     match callee:
         case Static():
-            return host_effects.advice_on(callee.value)
+            return advice_on(callee.value)
         case Aggregate((Static() as method, Static() as receiver), Partial()):
-            return host_effects.advice_on(method.value) or host_effects.advice_on(
-                method.value, receiver.value
-            )
+            return advice_on(method.value) or advice_on(method.value, receiver.value)
     return None
 
 
-def _is_pythons(place: Location) -> bool:
-    return place.file.startswith("<frozen ") or (
-        os.path.dirname(os.__file__)
-        in (folder := os.path.dirname(place.file), os.path.dirname(folder))
-        and "-packages" not in folder
-    )
+def _is_in_stdlib(place: Location) -> bool:
+    folder, stdlib = os.path.dirname(place.file), os.path.dirname(os.__file__)
+    is_inside = stdlib in (folder, os.path.dirname(folder)) and "-packages" not in folder
+    return is_inside or place.file.startswith("<frozen ")
 
 
-def _hosts(inputs: Mapping[str, Value], bindings: Bindings) -> dict[str, object]:
+def _host_objects(inputs: Mapping[str, Value], bindings: Bindings) -> dict[str, object]:
     return {name: constant(rebound(value, bindings), name) for name, value in inputs.items()}
 
 
 def _evaluate(code: CodeType, inputs: Mapping[str, Value], bindings: Bindings) -> object:
+    """Run a `tn.comptime` expression. Any exception from it becomes a `CompileError`."""
     try:
-        return _frozen(eval(code, {"__builtins__": vars(builtins), **_hosts(inputs, bindings)}))
+        names = {"__builtins__": vars(builtins), **_host_objects(inputs, bindings)}
+        return _lists_to_tuples(eval(code, names))
     except Exception as error:
         raise CompileError(f"comptime() raised {type(error).__name__}: {error}") from error
 
@@ -209,6 +203,6 @@ def _arrays_in(host: object) -> Iterator[NDArray[Any]]:
             yield from _arrays_in(item)
 
 
-def _frozen(host: Any) -> object:
-    """With tuples for lists, which could change."""
-    return tuple(map(_frozen, host)) if type(host) in (list, tuple) else host
+def _lists_to_tuples(host: Any) -> object:
+    """Replace lists, which could change, with tuples."""
+    return tuple(map(_lists_to_tuples, host)) if type(host) in (list, tuple) else host

@@ -1,10 +1,12 @@
-"""Variables, and the paths through a function along which they have types.
+"""Builds a function's control-flow graph, and tracks its variables' types along each path.
 
-A variable has a slot for each type that it takes. Paths stay open until all that meet are known;
-then each converts its variables to the types of the join, and jumps there.
+A variable has a stack slot for each type that it takes, which mem2reg later turns into SSA values.
+A path's last block stays open until all the paths that meet are known. Then each path converts its
+variables to the joined types, and jumps to the block where they meet.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ from xdsl.ir import Block, SSAValue
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, literal
+from tenorite.frontend.core.emitter import Emitter, Unreachable, literal
 from tenorite.frontend.core.values import (
     UNSET,
     Aggregate,
@@ -20,6 +22,8 @@ from tenorite.frontend.core.values import (
     Value,
     assemble,
     flatten,
+    has_array,
+    ir_types,
     type_of,
 )
 from tenorite.frontend.syntax.name_analysis import ALL, Live, Names
@@ -30,7 +34,6 @@ from tenorite.types.core import (
     INT,
     U64,
     AggregateType,
-    ArrayType,
     Leaf,
     Static,
     Type,
@@ -40,14 +43,16 @@ from tenorite.types.core import (
 
 
 class Binding(NamedTuple):
+    """The type of a variable on one path."""
+
     type: Type
-    certain: bool = True
-    """If not, a flag in a slot of its own says whether the variable has been assigned."""
+    is_definite: bool = True
+    """Whether it is definitely assigned. If not, a flag in another slot tells at run time."""
 
 
 @dataclass(frozen=True)
 class Conflict:
-    """No one type holds what reaches here. That is an error only if the variable is read."""
+    """Marks a variable whose types have no join. That is an error only if it is read."""
 
     reason: str = field(compare=False)
 
@@ -63,169 +68,184 @@ class OpenBlock(NamedTuple):
 
 
 Branches = tuple[list[OpenBlock], list[OpenBlock]]
-"""Where a condition holds, and where it does not."""
+"""The paths on which a condition holds, and those on which it does not."""
 
 
 class CfgBuilder:
+    """The blocks of one function. Its current path ends at the emitter's block, if `reachable`."""
+
     def __init__(self, emitter: Emitter, names: Names) -> None:
         self._e, self._names = emitter, names
-        self._slots: dict[tuple[str, int, Leaf], mir.AllocaOp] = {}
+        self._allocas: dict[tuple[str, int, Leaf], mir.AllocaOp] = {}
         self._blocks = {emitter.block: None}
         self.variables: Variables = {}
         self.reachable = True
 
     def finish(self) -> list[Block]:
+        """Allocate the slots that are used, and return the blocks."""
         blocks = list(self._blocks)
         assert blocks[0].first_op is not None
-        used = [op for op in self._slots.values() if op.results[0].uses]
+        used = [op for op in self._allocas.values() if op.results[0].uses]
         blocks[0].insert_ops_before(used, blocks[0].first_op)
         return blocks
 
-    def _slot(self, name: str, index: int, leaf: Leaf) -> SSAValue:
-        if (name, index, leaf) not in self._slots:
-            op = self._slots[name, index, leaf] = self._e.make(
-                mir.AllocaOp, (), [mir.slot_of(leaf)]
-            )
-            set_name(op.results[0], f"{name}.{index}" if index else name)
-        return self._slots[name, index, leaf].results[0]
+    def _slots(self, name: str, ty: Type) -> Iterator[SSAValue]:
+        """Yield the slot for each leaf of a variable that has this type."""
+        for index, leaf in enumerate(leaves(ty)):
+            if (key := (name, index, leaf)) not in self._allocas:
+                op = self._allocas[key] = self._e.make(mir.AllocaOp, (), [mir.slot_of(leaf)])
+                set_name(op.results[0], f"{name}.{index}" if index else name)
+            yield self._allocas[key].results[0]
 
     def store(self, name: str, value: Value) -> None:
-        parts = zip(leaves(type_of(value)), flatten(value), strict=True)
-        for index, (leaf, part) in enumerate(parts):
-            self._e.emit(mir.StoreOp, (part, self._slot(name, index, leaf)))
+        for operands in zip(flatten(value), self._slots(name, type_of(value)), strict=True):
+            self._e.emit(mir.StoreOp, operands)
 
-    def load(self, name: str, of: Type) -> Value:
-        parts = [
-            self._e.value(mir.LoadOp, mir.encode(leaf), self._slot(name, index, leaf))
-            for index, leaf in enumerate(leaves(of))
-        ]
-        return assemble(of, iter(parts), name)
+    def load(self, name: str, ty: Type) -> Value:
+        slots = zip(ir_types(ty), self._slots(name, ty), strict=True)
+        return assemble(ty, (self._e.value(mir.LoadOp, *slot) for slot in slots), name)
 
     def assign(self, name: str, value: Value) -> None:
+        """Assign a variable. Only one that is assigned once may stay a constant."""
         if not self._names.may_be_constant(name):
             value = self._e.make_dynamic(value)
-        self.hold(name, value)
+        self.bind(name, value)
 
-    def hold(self, name: str, value: Value) -> None:
-        """Assign, and leave a constant one."""
+    def bind(self, name: str, value: Value) -> None:
+        """Assign a variable, and let a constant stay one."""
         self.store(name, value)
         self.variables[name] = Binding(type_of(value))
 
     def read(self, name: str) -> Value | None:
-        """A variable's value, or None if no path to here assigns it."""
-        binding = self.variables.get(name)
+        """Return a variable's value, or None if no path to here assigns it."""
+        e, binding = self._e, self.variables.get(name)
         if binding is None:
             return None
-        if isinstance(binding, Conflict) and not self._names.is_local(name):
-            raise CompileError(
-                binding.reason, "for a sum or a product, give a start of the items' type"
-            )
         if isinstance(binding, Conflict):
+            if not self._names.is_local(name):  # it is a reduction's total
+                hint = "for a sum or a product, give a start of the items' type"
+                raise CompileError(binding.reason, hint)
             raise CompileError(
                 f"'{name}' has no single type here: {binding.reason}",
                 "give it one type on every path, or use two variables",
             )
-        # Where other variables would be zero, one that has no zero is checked even if unchecked.
-        if not binding.certain and (self._e.checks or self._e.hooks.zeroes_unassigned):
+        # If unassigned variables are zero, one that has no zero is checked even in unchecked code.
+        if not binding.is_definite and (e.checks or e.hooks.zeroes_unassigned):
             is_set, message = (
-                self._e.materialise(self.load(f"{name}.set", BOOL)),
-                unassigned(literal(name)),
+                flatten(self.load(f"{name}.set", BOOL)),
+                unassigned_message(literal(name)),
             )
-            self._e.emit(mir.AssertOp, [is_set.ssa], error="UnboundLocalError", message=message)
+            e.emit(mir.AssertOp, is_set, error="UnboundLocalError", message=message)
             self.variables[name] = Binding(binding.type)
         return self.load(name, binding.type)
 
     def capture(self, name: str) -> Value | None:
-        """Like `read`, but the check is left to whichever line of the closure reads it."""
-        if isinstance(binding := self.variables.get(name), Binding) and not binding.certain:
-            return Aggregate(
-                (self.load(f"{name}.set", BOOL), self.load(name, binding.type)), MAYBE_UNASSIGNED
-            )
+        """Like `read`, but leave the check that it is assigned to the closure that reads it."""
+        if isinstance(binding := self.variables.get(name), Binding) and not binding.is_definite:
+            items = self.load(f"{name}.set", BOOL), self.load(name, binding.type)
+            return Aggregate(items, MAYBE_UNASSIGNED)
         return self.read(name)
 
     def leave(self) -> list[OpenBlock]:
-        """Set the current path aside, if there is one."""
+        """Suspend the current path, and return it in a list, which is empty if it is
+        unreachable."""
         reachable, self.reachable = self.reachable, False
         return [OpenBlock(self._e.block, self.variables)] if reachable else []
+
+    @contextmanager
+    def catch_unreachable(self) -> Iterator[None]:
+        """Catch `Unreachable`, which ends the current path but not the others."""
+        try:
+            yield
+        except Unreachable:
+            self.reachable = False
 
     def resume(self, path: OpenBlock) -> None:
         self._e.block, self.variables, self.reachable = path.block, path.variables, True
         self._blocks[path.block] = None
 
-    def fork(self, condition: Value, names: tuple[str, str]) -> Branches:
-        """The paths on which a bool is true and false. A constant has only one."""
+    def fork(self, condition: Value, names: tuple[str, str] = ("then", "else")) -> Branches:
+        """Branch on a bool. A constant takes only one of the two sides."""
+        paths = self.leave()
         if isinstance(condition, Static):
-            return (self.leave(), []) if condition.value else ([], self.leave())
+            return (paths, []) if condition.value else ([], paths)
         assert isinstance(condition, Dynamic)
-        (path,), targets = self.leave(), [named_block(name) for name in names]
-        path.block.add_op(mir.CondBrOp.on(condition.ssa, targets, self._e.location))
-        return [OpenBlock(targets[0], path.variables)], [
-            OpenBlock(targets[1], dict(path.variables))
-        ]
+        ((block, variables),) = paths
+        if_true, if_false = map(named_block, names)
+        block.add_op(mir.CondBrOp.on(condition.ssa, [if_true, if_false], self._e.location))
+        return [OpenBlock(if_true, variables)], [OpenBlock(if_false, dict(variables))]
 
     def join(self, paths: Sequence[OpenBlock], name: str, live: Live = ALL) -> bool:
-        """Go on where the paths meet. False if there are none."""
+        """Continue where some paths meet, in a block of this name. Return False if there are
+        none."""
         if len(paths) > 1:
-            meeting = OpenBlock(
-                named_block(name), self.merge([each.variables for each in paths], live)
-            )
+            variables = self.merge([path.variables for path in paths], live)
+            target = OpenBlock(named_block(name), variables)
             for path in paths:
-                self.jump(path, meeting)
-            paths = [meeting]
+                self.jump(path, target)
+            paths = [target]
         if paths:
             self.resume(paths[0])
         return bool(paths)
 
     def choose(self, outcomes: Sequence[tuple[OpenBlock, Value]]) -> Value:
-        """Join paths that each bring a value."""
+        """Join paths that each bring a value, and return the value where they meet."""
+        if not outcomes:
+            raise Unreachable
         if len(outcomes) == 1:
             self.resume(outcomes[0][0])
             return outcomes[0][1]
-        of = self._e.join([type_of(value) for _, value in outcomes])
-        block = named_block("chosen", [mir.encode(leaf) for leaf in leaves(of)])
-        meeting = OpenBlock(block, self.merge([path.variables for path, _ in outcomes], ALL))
+        ty = self._e.join([type_of(value) for _, value in outcomes])
+        block = named_block("chosen", ir_types(ty))
+        target = OpenBlock(block, self.merge([path.variables for path, _ in outcomes], ALL))
         for path, value in outcomes:
             self.resume(path)
-            self.jump(path, meeting, flatten(self._e.coerce(value, of)))
-        self.resume(meeting)
-        return assemble(of, iter(block.args))
+            self.jump(path, target, flatten(self._e.coerce(value, ty)))
+        self.resume(target)
+        return assemble(ty, iter(block.args))
 
     def merge(self, states: Sequence[Variables], live: Live) -> Variables:
-        if live == ALL and all(each == states[0] for each in states[1:]):
+        """Join the types of the live variables of several paths."""
+        if live == ALL and all(state == states[0] for state in states[1:]):
             return dict(states[0])
-        merged: Variables = {}
-        for name in dict.fromkeys(name for state in states for name in state):
-            if self._names.is_live(name, live):
-                merged[name] = self._merge(name, [state.get(name) for state in states])
-        return merged
+        names = dict.fromkeys(name for state in states for name in state)
+        return {
+            name: self._merge_variable(name, states)
+            for name in names
+            if self._names.is_live(name, live)
+        }
 
-    def _merge(self, name: str, found: Sequence[Binding | Conflict | None]) -> Binding | Conflict:
-        if conflict := next((each for each in found if isinstance(each, Conflict)), None):
-            return conflict
-        bindings = [each for each in found if isinstance(each, Binding)]
-        certain = len(bindings) == len(found) and all(each.certain for each in bindings)
+    def _merge_variable(self, name: str, states: Sequence[Variables]) -> Binding | Conflict:
+        bindings = []
+        for state in states:
+            if isinstance(binding := state.get(name), Conflict):
+                return binding
+            if binding:
+                bindings.append(binding)
         try:
-            joined = self._e.join([each.type for each in bindings])
+            ty = self._e.join([binding.type for binding in bindings])
         except CompileError as error:
             return Conflict(error.message)
-        zeroes = self._e.hooks.zeroes_unassigned and self._names.is_local(name)
-        if not certain and zeroes and _has_zero(joined):
-            return Binding(_holding_zero(joined))
-        return Binding(joined, certain)
+        if sum(binding.is_definite for binding in bindings) == len(states):
+            return Binding(ty)
+        if self._e.hooks.zeroes_unassigned and self._names.is_local(name) and not has_array(ty):
+            return Binding(_holding_zero(ty))
+        return Binding(ty, is_definite=False)
 
     def jump(self, path: OpenBlock, target: OpenBlock, arguments: Sequence[SSAValue] = ()) -> None:
+        """End a path with a jump, after converting its variables to the types of the target's."""
         e, block = self._e, path.block
         e.block, self.reachable = block, False
-        for name, wanted in target.variables.items():
-            had = path.variables.get(name)
-            if had == wanted or isinstance(wanted, Conflict) or isinstance(had, Conflict):
+        for name, new in target.variables.items():
+            old = path.variables.get(name)
+            if old == new or isinstance(new, Conflict) or isinstance(old, Conflict):
                 continue
-            if had and had.type != wanted.type:
-                self.store(name, e.coerce(self.load(name, had.type), wanted.type))
-            if had is None and wanted.certain:
-                self.store(name, e.coerce(UNSET, wanted.type))
-            if not wanted.certain and (had is None or had.certain):
-                self.store(f"{name}.set", e.materialise(Static(had is not None)))
+            if old and old.type != new.type:
+                self.store(name, e.coerce(self.load(name, old.type), new.type))
+            if old is None and new.is_definite:
+                self.store(name, e.coerce(UNSET, new.type))
+            if not new.is_definite and (old is None or old.is_definite):
+                self.store(f"{name}.set", e.materialise(Static(old is not None)))
         if block.is_empty and not arguments and not block.args and (use := block.get_unique_use()):
             # Nothing happens on this edge, so it needs no block.
             use.operation.successors[use.index] = target.block
@@ -235,10 +255,11 @@ class CfgBuilder:
             e.emit(mir.BrOp, arguments, successors=[target.block])
 
     def mark(self) -> int:
+        """Return a position for `discard_since`."""
         return len(self._blocks)
 
-    def keeps(self, path: OpenBlock) -> bool:
-        """False for one from a try at a loop that has been discarded."""
+    def is_kept(self, path: OpenBlock) -> bool:
+        """Return False for a path that belongs to a discarded attempt at a loop."""
         return path.block in self._blocks
 
     def discard_since(self, mark: int) -> None:
@@ -247,18 +268,14 @@ class CfgBuilder:
             self._blocks.popitem()[0].drop_all_references()
 
 
-def _has_zero(of: Type) -> bool:
-    return not any(isinstance(leaf, ArrayType) for leaf in leaves(of))
+def _holding_zero(ty: Type) -> Type:
+    """Return a type that can also hold zero: one with run-time numbers in place of constants."""
+    if isinstance(ty, AggregateType) and not isinstance(ty.kind, Closure | Partial):
+        return AggregateType(tuple(map(_holding_zero, ty.items)), ty.kind)
+    if isinstance(ty, Static) and (number := number_type(ty)) and not enum_kind_of(ty.value):
+        return U64 if number is INT and ty.value >= 2**63 else number
+    return ty
 
 
-def _holding_zero(of: Type) -> Type:
-    """The type with run-time numbers in the place of constant ones."""
-    if isinstance(of, AggregateType) and not isinstance(of.kind, Closure | Partial):
-        return AggregateType(tuple(map(_holding_zero, of.items)), of.kind)
-    if isinstance(of, Static) and (number := number_type(of)) and not enum_kind_of(of.value):
-        return U64 if number is INT and of.value >= 2**63 else number
-    return of
-
-
-def unassigned(name: str) -> str:
+def unassigned_message(name: str) -> str:
     return f"'{name}' is read before it is assigned"

@@ -1,6 +1,6 @@
-"""Comprehensions, generator expressions, and the calls that iterate: `zip`, `map` and the rest.
+"""The visitor for comprehensions, generator expressions, and iterators such as `zip` and `map`.
 
-An iterator is never a value, since using one twice would have to find it spent. It is consumed
+An iterator is never a value, since a second use would have to find it exhausted. It is consumed
 where it is written: by a loop, by a reduction such as `sum`, or into a tuple.
 """
 
@@ -20,7 +20,7 @@ from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.frontend.semantics.reductions import Reduction
 from tenorite.frontend.semantics.unpacking import unpack
 from tenorite.frontend.visit.cfg_builder import OpenBlock
-from tenorite.frontend.visit.scope import lasting
+from tenorite.frontend.visit.scope import check_outlives_step
 from tenorite.types.aggregates import AggregateKind
 from tenorite.types.core import Static
 
@@ -39,14 +39,14 @@ class Comprehensions:
         self._e, self._cfg = self._state.e, self._state.cfg
 
     def is_iterator(self, node: ast.expr) -> bool:
-        """Whether it is a generator expression, or a call such as `zip(...)`."""
+        """Return whether a node is a generator expression, or a call such as `zip(...)`."""
         if not isinstance(node, ast.Call):
             return isinstance(node, ast.GeneratorExp)
         callee = self._expressions.peek(node.func)
         return callee is not None and iteration.source_for(callee) is not None
 
     def iterate(self, node: ast.expr) -> Iteration:
-        """What a loop's header runs over."""
+        """Evaluate the iterable of a loop."""
         e, expressions = self._e, self._expressions
         with self._state.located(node):
             if isinstance(node, ast.GeneratorExp):
@@ -57,21 +57,19 @@ class Comprehensions:
             assert source is not None and isinstance(callee, Static)
             build = e.hooks.iteration(callee.value) or source.build
             args: list[Value | Iteration] = []
-            for each in node.args:
-                if callee.value is reversed and not self.is_iterator(each):
-                    value = next(iter(expressions.spread([each])), NONE)
-                    if own := e.call_special_method("__reversed__", e.unwrap_optional(value)):
-                        return iteration.over(e, own)
+            for arg in node.args:
+                if callee.value is reversed and not self.is_iterator(arg):
+                    value = next(iter(expressions.spread([arg])), NONE)
+                    if result := e.call_special_method("__reversed__", e.unwrap_optional(value)):
+                        return iteration.over(e, result)
                     refuse_hooks(user_class(value), _SEQUENCE_METHODS, e.guards)
                     args.append(iteration.over(e, value))
-                    continue
-                if len(args) in source.iterables and not isinstance(each, ast.Starred):
-                    args.append(self.iterate(each))
-                    continue
-                for value in expressions.spread([each]):
-                    args.append(
-                        iteration.over(e, value) if len(args) in source.iterables else value
-                    )
+                elif len(args) in source.iterables and not isinstance(arg, ast.Starred):
+                    args.append(self.iterate(arg))
+                else:
+                    for value in expressions.spread([arg]):
+                        is_iterable = len(args) in source.iterables
+                        args.append(iteration.over(e, value) if is_iterable else value)
             name = ast.unparse(node.func)
             return call_checked(name, build, e, args, expressions.keywords(node))
 
@@ -82,21 +80,22 @@ class Comprehensions:
                 "a generator expression with `if` or a second `for` cannot stand here",
                 "write nested for loops, or a list comprehension of constant length",
             )
-        inner, around = self.iterate(clause.iter), dict(self._state.scope.overlay)
+        inner, enclosing = self.iterate(clause.iter), dict(self._state.scope.overlay)
 
-        def item(at: Sequence[Value]) -> Value:
-            value = inner.item(at)
-            with self._own_variables(around):
+        def item(positions: Sequence[Value]) -> Value:
+            value = inner.item(positions)
+            with self._inner_scope(enclosing):
                 self._bind(clause.target, value)
                 return self._element(node)
 
         return replace(inner, item=item)
 
     @contextlib.contextmanager
-    def _own_variables(self, around: dict[str, Value] | None = None) -> Iterator[None]:
+    def _inner_scope(self, enclosing: dict[str, Value] | None = None) -> Iterator[None]:
+        """Keep the variables that a comprehension binds from leaking out of it."""
         scope = self._state.scope
         outer = scope.overlay
-        scope.overlay = dict(outer if around is None else around)
+        scope.overlay = dict(outer if enclosing is None else enclosing)
         try:
             yield
         finally:
@@ -104,35 +103,35 @@ class Comprehensions:
 
     def _bind(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            self._state.scope.overlay[target.id] = lasting(value)
+            self._state.scope.overlay[target.id] = check_outlives_step(value)
         elif isinstance(target, ast.Tuple | ast.List):
-            for each, part in unpack(self._e, target.elts, value):
-                self._bind(each, part)
+            for element, part in unpack(self._e, target.elts, value):
+                self._bind(element, part)
         else:
             raise CompileError("a comprehension's target must be names", "write a for loop")
 
     def _element(self, node: Comprehension) -> Value:
-        return lasting(self._expressions.evaluate(node.elt))
+        return check_outlives_step(self._expressions.evaluate(node.elt))
 
     def collect(self, node: ast.expr, kind: AggregateKind | None = None) -> Aggregate:
-        """The items of a comprehension or an iterator, whose number has to be a constant."""
-        found: list[Value] = []
-        with self._state.located(node), self._own_variables():
+        """Gather the items of a comprehension or an iterator, whose number must be a constant."""
+        items: list[Value] = []
+        with self._state.located(node), self._inner_scope():
             if isinstance(node, Comprehension):
-                self._collect(node, node.generators, found)
+                self._collect(node, node.generators, items)
             else:
-                found += self._each(node)
-            return tuple_of(found, kind)
+                items += self._unrolled_items(node)
+            return tuple_of(items, kind)
 
-    def _each(self, node: ast.expr) -> Iterator[Value]:
+    def _unrolled_items(self, node: ast.expr) -> Iterator[Value]:
         e, source = self._e, self.iterate(node)
         trips = self._state.loops.count_unrolled(source)
         for number in range(trips or 0):
-            at = [each.at(e, Static(number)) for each in source.counters]
-            if not isinstance(source.has_item(e, at), Static):
+            positions = [counter.at(e, Static(number)) for counter in source.counters]
+            if not isinstance(source.has_item(e, positions), Static):
                 trips = None
                 break
-            yield source.item(at)
+            yield source.item(positions)
         if trips is None:
             raise CompileError(
                 "the number of items here must be a compile-time constant",
@@ -140,15 +139,15 @@ class Comprehensions:
             )
 
     def _collect(
-        self, node: Comprehension, clauses: Sequence[ast.comprehension], found: list[Value]
+        self, node: Comprehension, clauses: Sequence[ast.comprehension], items: list[Value]
     ) -> None:
         if not clauses:
-            found.append(self._element(node))
+            items.append(self._element(node))
             return
-        for item in self._each(clauses[0].iter):
+        for item in self._unrolled_items(clauses[0].iter):
             self._bind(clauses[0].target, item)
             if all(map(self._constant_test, clauses[0].ifs)):
-                self._collect(node, clauses[1:], found)
+                self._collect(node, clauses[1:], items)
 
     def _constant_test(self, node: ast.expr) -> bool:
         with self._state.located(node):
@@ -160,7 +159,7 @@ class Comprehensions:
         return bool(truth.value)
 
     def reduce(self, node: ast.expr, reduction: Reduction) -> Value:
-        """Take an iterator's items, of any number, through a reduction."""
+        """Apply a reduction to an iterator's items, whose number need not be a constant."""
         cfg, name = self._cfg, f"total.{node.lineno}.{node.col_offset}."
         stopped: list[OpenBlock] = []
 
@@ -170,22 +169,21 @@ class Comprehensions:
             return value
 
         def step(item: Value) -> None:
-            cfg.hold(name, value := reduction.step(total(), item))
+            cfg.bind(name, value := reduction.step(total(), item))
             if reduction.stops_on is not None:
-                stop, onward = cfg.fork(self._e.truth(value), ("then", "else"))[
-                    :: 1 if reduction.stops_on else -1
-                ]
+                branches = cfg.fork(self._e.truth(value))
+                stop, onward = branches if reduction.stops_on else branches[::-1]
                 if cfg.join(stop, ""):
                     stopped.extend(cfg.leave())
                 cfg.join(onward, "")
 
-        cfg.hold(name, reduction.start)
-        with self._own_variables():
+        cfg.bind(name, reduction.start)
+        with self._inner_scope():
             if isinstance(node, ast.GeneratorExp):
                 self._clauses(node.generators, lambda: step(self._element(node)))
             else:
                 self._loop(node, lambda item: step(self._e.make_dynamic(item)))
-        if not cfg.join([*cfg.leave(), *filter(cfg.keeps, stopped)], "reduced"):
+        if not cfg.join([*cfg.leave(), *filter(cfg.is_kept, stopped)], "reduced"):
             raise Unreachable
         result = total()
         del cfg.variables[name]
@@ -195,10 +193,8 @@ class Comprehensions:
         cfg, source = self._cfg, self.iterate(node)
 
         def trip(item: Callable[[], Value]) -> bool:
-            try:
+            with cfg.catch_unreachable():
                 body(item())
-            except Unreachable:
-                cfg.reachable = False
             return cfg.reachable
 
         cfg.join(self._state.loops.over(node, source, trip), "endloop")
@@ -209,7 +205,7 @@ class Comprehensions:
         cfg, clause = self._cfg, clauses[0]
 
         def body(item: Value) -> None:
-            # As in a for loop, it is no constant, whether or not the loop is unrolled.
+            # As in a `for` loop, the target is not a constant, even if the loop is unrolled.
             self._bind(clause.target, self._e.make_dynamic(item))
             skipped: list[OpenBlock] = []
             for condition in clause.ifs:
@@ -217,11 +213,9 @@ class Comprehensions:
                     passed, failed = self._expressions.test(condition)
                     skipped += failed
                     cfg.join(passed, "then")
-            try:
-                if cfg.reachable:
+            if cfg.reachable:
+                with cfg.catch_unreachable():
                     self._clauses(clauses[1:], innermost)
-            except Unreachable:
-                cfg.reachable = False
             cfg.join([*skipped, *cfg.leave()], "next")
 
         self._loop(clause.iter, body)

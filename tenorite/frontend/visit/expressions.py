@@ -1,4 +1,4 @@
-"""Walks expressions."""
+"""The visitor for expressions. To support a new one, add a method and a row in `_RULES`."""
 
 import ast
 import contextlib
@@ -29,7 +29,7 @@ from tenorite.frontend.visit.calls import Calls
 from tenorite.frontend.visit.cfg_builder import Branches, OpenBlock
 from tenorite.frontend.visit.comprehensions import Comprehensions
 from tenorite.frontend.visit.function_state import FunctionState
-from tenorite.frontend.visit.scope import lasting
+from tenorite.frontend.visit.scope import check_outlives_step
 from tenorite.types.aggregates import LIST, SLICE, EnumKind, Keywords
 from tenorite.types.annotations import EachPattern, Pattern, pattern_of
 from tenorite.types.core import Scalar, Static
@@ -71,8 +71,14 @@ def symbol_of(operator: ast.AST) -> str:
 
 
 def is_python_number(value: Value) -> bool:
-    """Whether it is an `int` or a `float` that is known only at run time."""
+    """Return whether a value is an `int` or a `float` that is known only at run time."""
     return isinstance(value, Dynamic) and isinstance(value.type, Scalar) and value.type.weak
+
+
+def _is_generic(host: object) -> bool:
+    """Return whether subscripting an object makes a type, as in `Pair[float]`."""
+    is_typing = typing.get_origin(host) is not None or type(host).__module__ == "typing"
+    return is_typing or isinstance(host, type)
 
 
 class Expressions:
@@ -84,7 +90,7 @@ class Expressions:
 
     @contextlib.contextmanager
     def updating(self, is_update: bool) -> Iterator[None]:
-        """While a variable that holds a Python number is updated, it yields to no 16-bit float.
+        """Mark the update of a variable that holds a Python number, in which 16-bit floats widen.
 
         So a total is `f32` in an unrolled loop too, where no paths join to make it so.
         """
@@ -96,7 +102,7 @@ class Expressions:
             self._is_update = outer
 
     def evaluate(self, node: ast.expr) -> Value:
-        # `state.located`, written out: this is the frontend's inner loop.
+        # This is `FunctionState.located` written out, because it is the frontend's hottest path.
         e = self._e
         outer, e.location = e.location, self._definition.location(node)
         try:
@@ -108,14 +114,14 @@ class Expressions:
         finally:
             e.location = outer
 
-    def whole(self, node: ast.expr) -> Value:
-        """Where all the items are taken at once, so that an iterator may stand for its tuple."""
+    def evaluate_eagerly(self, node: ast.expr) -> Value:
+        """Evaluate an expression whose items are all needed at once. An iterator gives a tuple."""
         if self.comprehensions.is_iterator(node):
             return self.comprehensions.collect(node)
         return self.evaluate(node)
 
     def peek(self, node: ast.expr) -> Value | None:
-        """The value of a dotted name of the host's. Finding it emits nothing."""
+        """Return the value of a global or of a module's attribute, or None. No op is emitted."""
         if isinstance(node, ast.Name):
             return None if self.state.scope.is_local(node.id) else self.evaluate(node)
         if isinstance(node, ast.Attribute) and isinstance(base := self.peek(node.value), Static):
@@ -138,19 +144,20 @@ class Expressions:
         is_and = isinstance(node.op, ast.And)
         decided: list[OpenBlock] = []
         for operand in node.values:
-            last = operand is node.values[-1]
-            own = names if last else ("and", names[1]) if is_and else (names[0], "or")
-            onward, settled = self.test(operand, own)[:: 1 if is_and else -1]
-            decided += settled
-            if last or not self._cfg.join(onward, "and" if is_and else "or"):
+            is_last = operand is node.values[-1]
+            operand_names = names if is_last else ("and", names[1]) if is_and else (names[0], "or")
+            onward, stopped = self.test(operand, operand_names)[:: 1 if is_and else -1]
+            decided += stopped
+            if is_last or not self._cfg.join(onward, "and" if is_and else "or"):
                 break
         return (onward, decided) if is_and else (decided, onward)
 
     def text(self, node: ast.expr) -> Text:
-        """What `print` or an error shows. Only here may an f-string hold run-time values."""
+        """Return the text that `print` or an error shows. Only here may an f-string hold run-time
+        values."""
         with self.state.located(node):
             if isinstance(node, ast.JoinedStr):
-                return formatting.joined([self.text(each) for each in node.values])
+                return formatting.joined([self.text(part) for part in node.values])
             if isinstance(node, ast.BinOp) and is_text(node):
                 return formatting.joined([self.text(node.left), self.text(node.right)])
             if isinstance(node, ast.IfExp) and is_text(node):
@@ -159,30 +166,30 @@ class Expressions:
                     self._e, condition, self.text(node.body), self.text(node.orelse)
                 )
             if not isinstance(node, ast.FormattedValue):
-                return self._shown(node, "s", "")
+                return self._format(node, "s", "")
             if is_text(node.value) and node.conversion < 0 and not node.format_spec:
                 return self.text(node.value)
             spec = ""
             if node.format_spec:
-                spec = formatting.known(
-                    self.text(node.format_spec), "a format's width and precision are constants"
-                )
-            return self._shown(
-                node.value, chr(node.conversion) if node.conversion > 0 else "", spec
-            )
+                hint = "a format's width and precision are constants"
+                spec = formatting.known(self.text(node.format_spec), hint)
+            conversion = chr(node.conversion) if node.conversion > 0 else ""
+            return self._format(node.value, conversion, spec)
 
-    def _shown(self, node: ast.expr, conversion: str, spec: str) -> Text:
+    def _format(self, node: ast.expr, conversion: str, spec: str) -> Text:
         e = self._e
         if not (isinstance(node, ast.Attribute) and node.attr == "name"):
             return formatting.shown(e, self.evaluate(node), conversion, spec)
-        # The name of a member that is chosen at run time can be shown, though it is no value.
-        if isinstance(base := self.evaluate(node.value), Aggregate) and isinstance(
-            base.kind, EnumKind
-        ):
-            return formatting.by_member(e, base, lambda each: Static(each.name), conversion, spec)
+        # The name of an enum's run-time member can be printed, although it is not a value.
+        base = self.evaluate(node.value)
+        if isinstance(base, Aggregate) and isinstance(base.kind, EnumKind):
+            return formatting.by_member(
+                e, base, lambda member: Static(member.name), conversion, spec
+            )
         return formatting.shown(e, attributes.get(e, base, node.attr), conversion, spec)
 
     def pattern(self, annotation: ast.expr) -> Pattern:
+        """Evaluate an annotation."""
         if not self._e.hooks.reads_annotations:
             return None
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
@@ -192,9 +199,9 @@ class Expressions:
 
     def closure(self, node: ast.Lambda | ast.FunctionDef) -> Value:
         args = node.args
-        defaults = {name: self.evaluate(each) for name, each in defaults_of(args).items()}
-        every = *args.posonlyargs, *args.args, *args.kwonlyargs, *filter(None, [args.vararg])
-        patterns = {each.arg: self.pattern(each.annotation) for each in every if each.annotation}
+        defaults = {name: self.evaluate(default) for name, default in defaults_of(args).items()}
+        parameters = *args.posonlyargs, *args.args, *args.kwonlyargs, *filter(None, [args.vararg])
+        patterns = {arg.arg: self.pattern(arg.annotation) for arg in parameters if arg.annotation}
         if args.vararg:
             patterns[args.vararg.arg] = EachPattern(patterns.get(args.vararg.arg))
         if isinstance(node, ast.FunctionDef) and node.returns:
@@ -204,34 +211,26 @@ class Expressions:
     def _constant(self, node: ast.Constant) -> Value:
         return self._e.lift(node.value)
 
-    def _string(self, node: ast.JoinedStr) -> Value:
-        return Static(
-            formatting.known(self.text(node), "write it directly in print(...), assert or raise")
-        )
+    def _f_string(self, node: ast.JoinedStr) -> Value:
+        hint = "write it directly in print(...), assert or raise"
+        return Static(formatting.known(self.text(node), hint))
 
     def _name(self, node: ast.Name) -> Value:
         return self.state.scope.read(node)
 
-    def _named(self, node: ast.NamedExpr) -> Value:
+    def _walrus(self, node: ast.NamedExpr) -> Value:
         scope, value = self.state.scope, self.evaluate(node.value)
-        scope.assign(node.target.id, lasting(value) if scope.overlay else value)
+        scope.assign(node.target.id, check_outlives_step(value) if scope.overlay else value)
         return self._name(node.target)
 
     def _attribute(self, node: ast.Attribute) -> Value:
-        spelling = (
-            node.value.id if isinstance(node.value, ast.Name) else getattr(node.value, "attr", "")
-        )
-        return attributes.get(
-            self._e, self.evaluate(node.value), self._definition.mangled(node.attr), spelling
-        )
+        base, name = self.evaluate(node.value), self._definition.mangle(node.attr)
+        spelling = getattr(node.value, "id", "") or getattr(node.value, "attr", "")
+        return attributes.get(self._e, base, name, spelling)
 
     def _subscript(self, node: ast.Subscript) -> Value:
         base, index = self.evaluate(node.value), self.evaluate(node.slice)
-        if isinstance(base, Static) and (
-            isinstance(base.value, type)
-            or typing.get_origin(base.value)
-            or type(base.value).__module__ == "typing"
-        ):
+        if isinstance(base, Static) and _is_generic(base.value):
             try:
                 return Static(base.value[constant(index, "a type's argument")])
             except (TypeError, KeyError) as error:
@@ -240,8 +239,8 @@ class Expressions:
 
     def _slice(self, node: ast.Slice) -> Value:
         e, parts = self._e, (node.lower, node.upper, node.step)
-        bounds = [self.evaluate(each) if each else NONE for each in parts]
-        return Aggregate(tuple(e.hooks.bound(e, each) or each for each in bounds), SLICE)
+        bounds = [self.evaluate(part) if part else NONE for part in parts]
+        return Aggregate(tuple(e.hooks.bound(e, bound) or bound for bound in bounds), SLICE)
 
     def _tuple(self, node: ast.Tuple) -> Value:
         return tuple_of(self.spread(node.elts))
@@ -254,32 +253,35 @@ class Expressions:
     def _comprehension(self, node: ast.ListComp) -> Value:
         return self.comprehensions.collect(node, LIST)
 
-    def spread(self, nodes: Sequence[ast.expr], whole: bool = False) -> list[Value]:
+    def spread(self, nodes: Sequence[ast.expr], is_eager: bool = False) -> list[Value]:
+        """Evaluate the items of a tuple or the arguments of a call, and expand those with a `*`."""
         values: list[Value] = []
         for node in nodes:
             if not isinstance(node, ast.Starred):
-                values.append(self.whole(node) if whole else self.evaluate(node))
-            elif (parts := indexing.items(self._e, starred := self.whole(node.value))) is not None:
-                values += parts
-            else:
+                values.append(self.evaluate_eagerly(node) if is_eager else self.evaluate(node))
+                continue
+            starred = self.evaluate_eagerly(node.value)
+            if (items := indexing.items(self._e, starred)) is None:
                 raise type_error(starred, "* needs a tuple or a vector, not {}")
+            values += items
         return values
 
     def keywords(self, node: ast.Call) -> dict[str, Value]:
+        """Evaluate a call's keyword arguments, and expand those with a `**`."""
         pairs: list[tuple[str, Value]] = []
-        for each in node.keywords:
-            value = self.evaluate(each.value)
-            if each.arg:
-                pairs.append((each.arg, value))
+        for keyword in node.keywords:
+            value = self.evaluate(keyword.value)
+            if keyword.arg:
+                pairs.append((keyword.arg, value))
             elif isinstance(value, Aggregate) and isinstance(value.kind, Keywords):
                 pairs += zip(value.kind.names, value.items, strict=True)
             else:
                 raise CompileError(
                     "** passes on only a function's own **kwargs", "name each argument"
                 )
-        if len(named := dict(pairs)) < len(pairs):
+        if len(keywords := dict(pairs)) < len(pairs):
             raise CompileError("this call gives a keyword argument twice")
-        return named
+        return keywords
 
     def _call(self, node: ast.Call) -> Value:
         return self.calls.call(node)
@@ -315,18 +317,18 @@ class Expressions:
                 refuse_hashing(self._e, left)
                 operand = ast.copy_location(ast.Tuple(operand.elts), operand)
             before, left = left, self.evaluate(operand)
-            given = self._e, symbol_of(operator), before, left
-            return self._e.hooks.compare(*given) or compare(*given)
+            operands = self._e, symbol_of(operator), before, left
+            return self._e.hooks.compare(*operands) or compare(*operands)
 
         links = zip(node.ops, node.comparators, strict=True)
-        return self._short_circuit([partial(link, *each) for each in links], stop_on=False)
+        return self._short_circuit([partial(link, *pair) for pair in links], stop_on=False)
 
     def _boolean(self, node: ast.BoolOp) -> Value:
-        operands = [partial(self.evaluate, each) for each in node.values]
+        operands = [partial(self.evaluate, operand) for operand in node.values]
         return self._short_circuit(operands, stop_on=isinstance(node.op, ast.Or))
 
     def _short_circuit(self, operands: Sequence[Callable[[], Value]], stop_on: bool) -> Value:
-        """The first operand whose truth is `stop_on`, or else the last."""
+        """Return the first operand whose truth is `stop_on`, or else the last."""
         if len(operands) == 1:
             return operands[0]()
         outcomes: list[Outcome] = []
@@ -341,7 +343,7 @@ class Expressions:
             else:
                 value = operands[-1]()
                 outcomes += ((path, value) for path in self._cfg.leave())
-        return self._choose(outcomes)
+        return self._cfg.choose(outcomes)
 
     def _conditional(self, node: ast.IfExp) -> Value:
         outcomes: list[Outcome] = []
@@ -350,24 +352,19 @@ class Expressions:
                 with contextlib.suppress(Unreachable):
                     value = self.evaluate(arm)
                     outcomes += ((path, value) for path in self._cfg.leave())
-        return self._choose(outcomes)
-
-    def _choose(self, outcomes: Sequence[Outcome]) -> Value:
-        if not outcomes:
-            raise Unreachable
         return self._cfg.choose(outcomes)
 
     _RULES: ClassVar[dict[type[ast.expr], Callable[["Expressions", Any], Value]]] = {
         ast.Constant: _constant,
         ast.Name: _name,
-        ast.NamedExpr: _named,
+        ast.NamedExpr: _walrus,
         ast.Attribute: _attribute,
         ast.Subscript: _subscript,
         ast.Tuple: _tuple,
         ast.List: _list,
         ast.ListComp: _comprehension,
         ast.Slice: _slice,
-        ast.JoinedStr: _string,
+        ast.JoinedStr: _f_string,
         ast.Lambda: closure,
         ast.Call: _call,
         ast.BinOp: _binary,

@@ -1,4 +1,4 @@
-"""What the walk of one function works with."""
+"""The state that the visitors of one function share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,7 @@ class FunctionState:
 
     @contextmanager
     def located(self, node: Node) -> Iterator[None]:
-        """Give ops and errors a node's place."""
+        """Give a node's location to the ops that are emitted, and the errors raised, inside."""
         outer, self.e.location = self.e.location, self.definition.location(node)
         try:
             yield

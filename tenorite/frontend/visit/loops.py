@@ -1,4 +1,4 @@
-"""Builds loops, for statements and for generator expressions."""
+"""Builds the loops of `for` and `while` statements and of generator expressions."""
 
 import ast
 from collections import defaultdict
@@ -17,19 +17,20 @@ from tenorite.ir.builder import named_block
 from tenorite.types.core import INT, Static
 
 MAX_UNROLLED = 1 << 14
-"""Copies of loop bodies in one function."""
+"""The limit on the copies of loop bodies in one function."""
 
 _MAX_FRESH_STARTS = 4
 """How often an inner loop is typed from scratch, as the loops around it widen their variables."""
 
-BODY = ("body", "done")
+BLOCK_NAMES = "body", "done"
 
 Trip = Callable[[Callable[[], Value]], bool]
-"""Compiles a loop's body once, given a way to the item. False if no path goes round again."""
+"""Compiles a loop's body once, given a function that emits the item. It returns whether any path
+goes round again."""
 
 
 class Loops:
-    """Each method returns the paths on which the loop has run out."""
+    """The loops of one function. Building one returns the paths on which it has run out."""
 
     def __init__(self, e: Emitter, cfg: CfgBuilder, names: Names, scope: Scope) -> None:
         self._e, self._cfg, self._names, self._scope = e, cfg, names, scope
@@ -69,10 +70,8 @@ class Loops:
             return {name: binding for name, binding in bindings if name not in outer_totals}
 
         entry_types = frozenset(relevant().items())
-        key, history = (
-            (node, overlay, entry_types),
-            self._widened[node, overlay, *self._trip_numbers],
-        )
+        key = node, overlay, entry_types
+        history = self._widened[node, overlay, self._trip_numbers]
         if key in self._head_types:
             variables |= self._head_types[key]
         elif len(history) >= _MAX_FRESH_STARTS:
@@ -85,29 +84,29 @@ class Loops:
             if cfg.join(inside, "body"):
                 trip()
             back = cfg.leave()
-            variables = cfg.merge([head.variables, *(each.variables for each in back)], live)
+            variables = cfg.merge([head.variables, *(path.variables for path in back)], live)
             # A loop may only seem endless, if its test read a field that the body then assigned.
             if variables == head.variables and (done or revision == self._e.facts.revision):
                 break
             cfg.discard_since(mark)
             self._unrolled = unrolled
+        head_types = relevant()
         if key not in self._head_types:
-            history.append(dict(pair for pair in relevant().items() if pair not in entry_types))
-        self._head_types[key] = relevant()
+            history.append(dict(pair for pair in head_types.items() if pair not in entry_types))
+        self._head_types[key] = head_types
         for path in (*back, entry):
             cfg.jump(path, head)
         return done
 
     def over(self, node: ast.For | ast.expr, iteration: Iteration, trip: Trip) -> list[OpenBlock]:
+        """Build the loop for an iteration: unrolled, or else with its counters in stack slots."""
         if iteration.unrolled:
             return self._unroll(iteration, trip)
         e, cfg = self._e, self._cfg
         # The counters have slots of their own, so the body may assign to the loop's variable.
         slots = f"for.{node.lineno}" + f".{node.col_offset}." * isinstance(node, ast.expr)
-        cfg.store(
-            slots,
-            start := e.make_dynamic(Aggregate(tuple(each.start for each in iteration.counters))),
-        )
+        start = e.make_dynamic(Aggregate(tuple(counter.start for counter in iteration.counters)))
+        cfg.store(slots, start)
 
         def positions() -> Sequence[Value]:
             loaded = cfg.load(slots, type_of(start))
@@ -116,20 +115,20 @@ class Loops:
 
         def body() -> None:
             if trip(lambda: iteration.item(positions())):
-                moved = (
-                    e.arithmetic(mir.AddOp, INT, at, each.step)
-                    if each.stop is None
-                    else e.op(mir.AdvanceOp, INT, at, each.step)
-                    for each, at in zip(iteration.counters, positions(), strict=True)
+                advanced = (
+                    e.arithmetic(mir.AddOp, INT, position, counter.step)
+                    if counter.stop is None
+                    else e.op(mir.AdvanceOp, INT, position, counter.step)
+                    for counter, position in zip(iteration.counters, positions(), strict=True)
                 )
-                cfg.store(slots, Aggregate(tuple(moved)))
+                cfg.store(slots, Aggregate(tuple(advanced)))
 
         return self.repeat(
-            node, "for", lambda: cfg.fork(iteration.has_item(e, positions()), BODY), body
+            node, "for", lambda: cfg.fork(iteration.has_item(e, positions()), BLOCK_NAMES), body
         )
 
     def count_unrolled(self, iteration: Iteration) -> int | None:
-        """The most trips that it can make, if that is known. They are charged to the function."""
+        """Return an iteration's maximum trip count, if known, and count it against the limit."""
         if (trips := iteration.max_trips(MAX_UNROLLED + 1)) is not None:
             self._unrolled += trips
         if self._unrolled > MAX_UNROLLED:
@@ -149,10 +148,10 @@ class Loops:
         outer = self._trip_numbers
         for number in range(trips):
             self._trip_numbers = (*outer, number)
-            at = [each.at(e, Static(number)) for each in iteration.counters]
-            inside, ended = cfg.fork(iteration.has_item(e, at), BODY)
+            positions = [counter.at(e, Static(number)) for counter in iteration.counters]
+            inside, ended = cfg.fork(iteration.has_item(e, positions), BLOCK_NAMES)
             done += ended
-            if not (cfg.join(inside, "body") and trip(partial(iteration.item, at))):
+            if not (cfg.join(inside, "body") and trip(partial(iteration.item, positions))):
                 break
         self._trip_numbers = outer
         return [*done, *cfg.leave()]

@@ -1,4 +1,4 @@
-"""Walks the patterns of a `match`."""
+"""The visitor for the patterns of a `match` statement."""
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
@@ -25,8 +25,9 @@ from tenorite.types.aggregates import OPTIONAL
 from tenorite.types.core import Static, number_type
 
 _Test = Callable[[], Branches]
-_NAMES = "matched", "unmatched"
+_BLOCK_NAMES = "matched", "unmatched"
 _PENDING = ".matched"
+"""The suffix of the temporary that holds a capture until the whole pattern has matched."""
 _MATCH_THEMSELVES = bool, int, float, str, tuple, list
 
 
@@ -37,22 +38,23 @@ class Patterns:
 
     def case(self, case: ast.match_case, subject: Value) -> Branches:
         guards = [partial(self._expressions.test, case.guard)] if case.guard else []
-        return self._all([partial(self._whole, case.pattern, subject), *guards])
+        return self._all([partial(self._match_and_assign, case.pattern, subject), *guards])
 
-    def _whole(self, pattern: ast.pattern, subject: Value) -> Branches:
-        """As in CPython, nothing is assigned unless all of the pattern matches."""
+    def _match_and_assign(self, pattern: ast.pattern, subject: Value) -> Branches:
+        """Match a case's pattern. As in CPython, nothing is assigned unless all of it matches."""
         cfg, (passed, failed) = self._cfg, self._match(pattern, subject)
         if cfg.join(passed, "matched"):
-            for name in [each for each in cfg.variables if each.endswith(_PENDING)]:
+            for name in _pending(cfg.variables):
                 with self._state.located(pattern):
                     self._state.scope.assign(name.removesuffix(_PENDING), cfg.read(name) or NONE)
         branches = cfg.leave(), failed
         for path in (*branches[0], *failed):
-            for name in [each for each in path.variables if each.endswith(_PENDING)]:
+            for name in _pending(path.variables):
                 del path.variables[name]
         return branches
 
     def _all(self, tests: Iterable[_Test]) -> Branches:
+        """Run tests in turn, each on the paths on which those before it have passed."""
         failed: list[OpenBlock] = []
         for test in tests:
             passed, rest = test()
@@ -66,14 +68,14 @@ class Patterns:
         return passed, failed
 
     def _when(self, condition: Value) -> Branches:
-        return self._cfg.fork(self._e.truth(condition), _NAMES)
+        return self._cfg.fork(self._e.truth(condition), _BLOCK_NAMES)
 
     def _match(self, pattern: ast.pattern, subject: Value) -> Branches:
         with self._state.located(pattern):
             match pattern:
                 case ast.MatchOr():
                     return self._any(
-                        partial(self._match, each, subject) for each in pattern.patterns
+                        partial(self._match, option, subject) for option in pattern.patterns
                     )
                 case ast.MatchAs(pattern=ast.pattern() as inner, name=name):
                     tests = (
@@ -103,14 +105,14 @@ class Patterns:
 
     def _capture(self, name: str | None, subject: Value) -> Branches:
         if name:
-            self._cfg.hold(name + _PENDING, subject)
+            self._cfg.bind(name + _PENDING, subject)
         return self._cfg.leave(), []
 
     def _equal(self, subject: Value, value: Value) -> Branches:
-        # Generic code tries patterns of every sort, and those of another sort just fail.
-        sorts = {_sort(each) for each in (subject, value)}
-        apart = len(sorts) > 1 and not (user_class(subject) or user_class(value))
-        return self._when(Static(False) if apart else compare(self._e, "==", subject, value))
+        # Generic code tries patterns of every category, so a mismatch fails and is no error.
+        differ = _category(subject) != _category(value)
+        never_equal = differ and not (user_class(subject) or user_class(value))
+        return self._when(Static(False) if never_equal else compare(self._e, "==", subject, value))
 
     def _sequence(self, patterns: Sequence[ast.pattern], subject: Value) -> Branches:
         if array_type(subject) or vector_type(subject):
@@ -118,9 +120,8 @@ class Patterns:
                 f"{type_of(subject)} never matches a sequence pattern",
                 "match a tuple of its elements",
             )
-        star = next(
-            (at for at, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None
-        )
+        stars = (index for index, item in enumerate(patterns) if isinstance(item, ast.MatchStar))
+        star = next(stars, None)
         is_range = isinstance(subject, Static) and isinstance(subject.value, range)
         items = indexing.items(self._e, subject) if is_range or as_tuple(subject) else None
         if items is None or (parts := gather(items, len(patterns), star)) is None:
@@ -145,8 +146,12 @@ class Patterns:
             *zip(names, pattern.patterns, strict=False),
             *zip(pattern.kwd_attrs, pattern.kwd_patterns, strict=True),
         )
-        is_one = partial(self._when, classes.is_instance(self._e, subject, cls))
-        return self._all([is_one, *(partial(part, *pair) for pair in pairs)])
+        class_test = partial(self._when, classes.is_instance(self._e, subject, cls))
+        return self._all([class_test, *(partial(part, *pair) for pair in pairs)])
+
+
+def _pending(variables: Iterable[str]) -> list[str]:
+    return [name for name in variables if name.endswith(_PENDING)]
 
 
 def _negated(test: _Test) -> Branches:
@@ -154,7 +159,7 @@ def _negated(test: _Test) -> Branches:
     return failed, passed
 
 
-def _sort(value: Value) -> str:
+def _category(value: Value) -> str:
     if as_tuple(value):
         return "tuple"
     return "constant" if isinstance(value, Static) and not number_type(value) else "number"

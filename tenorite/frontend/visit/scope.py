@@ -1,4 +1,4 @@
-"""The names of one function: its variables, what it captures, and what its closures capture."""
+"""Name lookup in one function: its variables, its captures, and what its closures capture."""
 
 import ast
 import builtins
@@ -14,7 +14,7 @@ from tenorite.frontend.semantics import captures, cells
 from tenorite.frontend.syntax.definition import Definition
 from tenorite.frontend.syntax.hints import suggestion
 from tenorite.frontend.syntax.name_analysis import free_names
-from tenorite.frontend.visit.cfg_builder import CfgBuilder, unassigned
+from tenorite.frontend.visit.cfg_builder import CfgBuilder, unassigned_message
 from tenorite.types.aggregates import MAYBE_UNASSIGNED, Captured, Cell, Closure
 from tenorite.types.annotations import Pattern
 
@@ -24,23 +24,24 @@ class Scope(CaptureBinder):
         self._definition, self._e, self._cfg, self._depth = definition, e, cfg, depth
         self._names = definition.names
         self.annotations: dict[str, Pattern] = {}
-        """The annotations of variables."""
+        """The annotation of each variable that has one, which converts whatever is assigned."""
         self.unassigned_reads: dict[ast.Name, CompileError | None] = {}
-        """For each read, its error while no assignment has reached it on any trip of a loop."""
+        """The error for each read that no assignment reaches. Another trip may reset it to None."""
         self.overlay: dict[str, Value] = {}
         """The variables of the comprehensions that are being compiled."""
         if self._names.makes_closures:
             e.captures_binder = self
 
-    def enter(self, closure: Value, specialisation: Hashable) -> None:
-        """Take a closure's captures, and make the cells. It comes before any assignment."""
+    def enter(self, closure: Value, instance: Hashable) -> None:
+        """Bind a closure's captures and allocate the cells. This must precede any assignment."""
         if isinstance(closure, Aggregate) and isinstance(kind := closure.kind, Closure):
             for name, value in zip(kind.captures, closure.items[len(kind.defaults) :], strict=True):
                 self._cfg.assign(name, value)
         for name in self._names.cells:
-            self._cfg.hold(name, cells.make(self._e, [specialisation], f".{name}", UNSET))
+            self._cfg.bind(name, cells.make(self._e, [instance], f".{name}", UNSET))
 
     def _cell(self, name: str) -> Aggregate | None:
+        """Return the cell of a variable that some function declares `nonlocal`, or else None."""
         if name not in (*self._names.cells, *self._names.nonlocals):
             return None
         cell = captures.value_of(self._cfg.read(name) or UNSET)
@@ -60,13 +61,13 @@ class Scope(CaptureBinder):
             self._cfg.assign(name, value)
 
     def host(self, name: str) -> object:
-        """A global, a builtin, or a variable of the host function around this one."""
+        """Return a global, a builtin, or a variable of the host function around this one."""
         function = self._definition.function
         if name in self._definition.uncaptured:
             return annotation_scopes.value_of(function, name)
         if (host := self._e.guards.variable(function, name)) is MISSING:
-            known = *self.overlay, *self._cfg.variables, *function.__globals__, *dir(builtins)
-            raise CompileError(f"name '{name}' is not defined", suggestion(name, known))
+            candidates = *self.overlay, *self._cfg.variables, *function.__globals__, *dir(builtins)
+            raise CompileError(f"name '{name}' is not defined", suggestion(name, candidates))
         return host
 
     def is_local(self, name: str) -> bool:
@@ -78,19 +79,19 @@ class Scope(CaptureBinder):
             return self.overlay[name]
         if not self._names.is_local(name):
             return e.lift(self.host(name), name)
-        if (value := self._cfg.read(name)) is not None:
-            value = captures.value_of(value)
-            if parts := items_as(value, MAYBE_UNASSIGNED):
-                e.check(parts[0], UnboundLocalError, unassigned(literal(name)))
-                value = parts[1]
-        if isinstance(value, Aggregate) and isinstance(value.kind, Cell):
-            value = cells.read(e, value, UnboundLocalError, unassigned(literal(name)))
-        if value is UNSET:  # a closure's, which a later call may find assigned
-            raise e.fail(UnboundLocalError, unassigned(literal(name)))
-        if value is None:
-            error = CompileError(unassigned(name), "give it a value first")
+        failure = UnboundLocalError, unassigned_message(literal(name))
+        if (value := self._cfg.read(name)) is None:
+            error = CompileError(unassigned_message(name), "give it a value first")
             self.unassigned_reads.setdefault(node, self._definition.blame(error, node))
-            raise e.fail(UnboundLocalError, unassigned(literal(name)))
+            raise e.fail(*failure)
+        value = captures.value_of(value)
+        if parts := items_as(value, MAYBE_UNASSIGNED):
+            is_assigned, value = parts
+            e.check(is_assigned, *failure)
+        if isinstance(value, Aggregate) and isinstance(value.kind, Cell):
+            value = cells.read(e, value, *failure)
+        if value is UNSET:  # it is a capture, which a later call may find assigned
+            raise e.fail(*failure)
         self.unassigned_reads[node] = None
         return value
 
@@ -100,26 +101,32 @@ class Scope(CaptureBinder):
         defaults: Mapping[str, Value],
         patterns: Mapping[str, Pattern],
     ) -> Aggregate:
+        """Make a nested function's value. It holds a comprehension's variables by value, and this
+        function's variables by name."""
         used = free_names(node)
-        held = tuple(name for name in used if name in self.overlay)
-        variables = tuple(name for name in used if self._names.is_local(name) and name not in held)
-        code = self._definition.nested(node, patterns, held + variables)
-        kind = Closure(code, tuple(defaults), held + variables, fleeting=bool(held))
-        named = (Aggregate((), Captured(name, self._depth)) for name in variables)
-        return tuple_of((*defaults.values(), *(self.overlay[name] for name in held), *named), kind)
+        by_value = tuple(name for name in used if name in self.overlay)
+        by_name = tuple(
+            name for name in used if self._names.is_local(name) and name not in by_value
+        )
+        code = self._definition.nested(node, patterns, by_value + by_name)
+        kind = Closure(code, tuple(defaults), by_value + by_name, fleeting=bool(by_value))
+        names = (Aggregate((), Captured(name, self._depth)) for name in by_name)
+        return tuple_of(
+            (*defaults.values(), *(self.overlay[name] for name in by_value), *names), kind
+        )
 
-    def bind(self, value: Value, for_good: bool = False) -> Value:
-        return captures.lend(
-            value, self._depth, lambda name: self._cfg.capture(name) or UNSET, for_good
+    def bind(self, value: Value, escapes: bool = False) -> Value:
+        return captures.bind(
+            value, self._depth, lambda name: self._cfg.capture(name) or UNSET, escapes
         )
 
     def unbind(self, value: Value) -> Value:
-        return captures.reclaim(value, self._depth)
+        return captures.unbind(value, self._depth)
 
 
-def lasting(value: Value) -> Value:
-    """A value that is to outlive one step of a comprehension."""
-    if any(isinstance(each, Closure) and each.fleeting for each in kinds_in(value)):
+def check_outlives_step(value: Value) -> Value:
+    """Return a value, after checking that it may outlive one step of a comprehension."""
+    if any(isinstance(kind, Closure) and kind.fleeting for kind in kinds_in(value)):
         raise CompileError(
             "this function outlives the comprehension whose variable it captures",
             "give it the variable as a default, as in `lambda x, i=i: ...`",
