@@ -2,13 +2,15 @@
 
 python benchmarks/inference.py [KIND...]
 
-It needs no GPU. Each kernel has 4 or 32 of something, so a ratio of 8 is linear growth.
+It needs no GPU. Most kernels have 4 or 32 of something, so a ratio of 8 is linear growth.
 """
 
 import os
 import sys
 import textwrap
 import time
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -85,6 +87,14 @@ def nested_loops(depth: int) -> str:
     return f"def k(a, n):\n{textwrap.indent(body, '    ')}\n"
 
 
+def delay_line(length: int) -> str:
+    """Return a loop in which a wider type passes backwards through a chain of copies."""
+    names = [f"x{index}" for index in range(length)]
+    shifts = "".join(f"        {new} = {old}\n" for new, old in pairwise([*names, "a[0]"]))
+    start = f"{' = '.join(names)} = 0"
+    return f"def k(a, n):\n    {start}\n    for _ in range(n):\n{shifts}    a[0] += x0\n"
+
+
 def seconds(source: str) -> float:
     """Return the CPU time of this process for one compile, which leaves out LLVM's worker."""
     kernel = tn.from_source(source).k
@@ -96,11 +106,11 @@ def seconds(source: str) -> float:
 def main() -> None:
     os.environ["TENORITE_CACHE_MB"] = "0"
     seconds(repeated("instances", 1))  # loads the compiler
-    for kind in sys.argv[1:] or [*KINDS, "nested loops"]:
-        sizes = (4, 32) if kind in KINDS else (3, 12)
-        small, large = (
-            seconds(repeated(kind, size) if kind in KINDS else nested_loops(size)) for size in sizes
-        )
+    sources = {kind: partial(repeated, kind) for kind in KINDS}
+    sources |= {"delay line": delay_line, "nested loops": nested_loops}
+    for kind in sys.argv[1:] or sources:
+        sizes = (3, 12) if kind == "nested loops" else (4, 32)  # Python nests at most 20 loops
+        small, large = (seconds(sources[kind](size)) for size in sizes)
         times = f"{sizes[0]}: {small:5.2f} s   {sizes[1]}: {large:5.2f} s"
         print(f"{kind:24} {times}   ratio {large / small:5.1f}", flush=True)
 

@@ -78,7 +78,7 @@ def test_a_runaway_program_gets_an_error(name):
     ],
 )
 def test_limits_that_take_long_to_reach(monkeypatch, limit, helpers, message):
-    monkeypatch.setattr(f"tenorite.frontend.{limit}", 2)
+    monkeypatch.setattr(f"tenorite.frontend.{limit}", 1)
     with pytest.raises(tn.CompileError, match=message):
         tn.compile(kernel_of("a[0] = f()", helpers), [np.zeros(1), 3])
 

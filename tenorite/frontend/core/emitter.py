@@ -239,8 +239,8 @@ class Emitter(Builder):
         **properties: Attribute | Plain | None,
     ) -> Dynamic:
         """Emit an op with one result. Constant operands keep their own types."""
-        inputs = self.operands(*operands)
-        return Dynamic(self.value(kind, mir.encode(ty), *inputs, **properties), ty)
+        op = self.emit(kind, self.operands(*operands), [mir.encode(ty)], (), **properties)
+        return Dynamic(op.results[0], ty)
 
     def operands(self, *values: Value) -> list[SSAValue]:
         """Return the SSA value of each number, vector or array."""
@@ -270,7 +270,8 @@ class Emitter(Builder):
         return self._constant(host, UINT if needs_unsigned(value) else ty)
 
     def _constant(self, host: float, ty: Scalar) -> Dynamic:
-        return self.op(mir.ConstantOp, ty, value=number(host, mir.encode(ty)))
+        ir_type = mir.encode(ty)
+        return Dynamic(self.value(mir.ConstantOp, ir_type, value=number(host, ir_type)), ty)
 
     def make_dynamic(self, value: Value) -> Value:
         """Materialise the constant numbers in a value, except in functions and `Const` fields."""

@@ -14,7 +14,7 @@ from xdsl.ir import Block, SSAValue
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, Unreachable, literal
+from tenorite.frontend.core.emitter import Emitter, Unreachable
 from tenorite.frontend.core.values import (
     UNSET,
     Aggregate,
@@ -24,6 +24,7 @@ from tenorite.frontend.core.values import (
     flatten,
     has_array,
     ir_types,
+    runtime_parts,
     type_of,
 )
 from tenorite.frontend.syntax.name_analysis import ALL, Live, Names
@@ -89,21 +90,23 @@ class CfgBuilder:
         blocks[0].insert_ops_before(used, blocks[0].first_op)
         return blocks
 
-    def _slots(self, name: str, ty: Type) -> Iterator[SSAValue]:
-        """Yield the slot for each leaf of a variable that has this type."""
-        for index, leaf in enumerate(leaves(ty)):
-            if (key := (name, index, leaf)) not in self._allocas:
-                op = self._allocas[key] = self._e.make(mir.AllocaOp, (), [mir.slot_of(leaf)])
-                set_name(op.results[0], f"{name}.{index}" if index else name)
-            yield self._allocas[key].results[0]
+    def _slot(self, name: str, index: int, leaf: Leaf) -> SSAValue:
+        """Return the slot for one leaf of a variable."""
+        if (key := (name, index, leaf)) not in self._allocas:
+            op = self._allocas[key] = self._e.make(mir.AllocaOp, (), [mir.slot_of(leaf)])
+            set_name(op.results[0], f"{name}.{index}" if index else name)
+        return self._allocas[key].results[0]
 
     def store(self, name: str, value: Value) -> None:
-        for operands in zip(flatten(value), self._slots(name, type_of(value)), strict=True):
-            self._e.emit(mir.StoreOp, operands)
+        for index, leaf in enumerate(runtime_parts(value)):
+            self._e.emit(mir.StoreOp, (leaf.ssa, self._slot(name, index, leaf.type)))
 
     def load(self, name: str, ty: Type) -> Value:
-        slots = zip(ir_types(ty), self._slots(name, ty), strict=True)
-        return assemble(ty, (self._e.value(mir.LoadOp, *slot) for slot in slots), name)
+        loads = (
+            self._e.value(mir.LoadOp, mir.encode(leaf), self._slot(name, index, leaf))
+            for index, leaf in enumerate(leaves(ty))
+        )
+        return assemble(ty, loads, name)
 
     def assign(self, name: str, value: Value) -> None:
         """Assign a variable. Only one that is assigned once may stay a constant."""
@@ -131,11 +134,8 @@ class CfgBuilder:
             )
         # If unassigned variables are zero, one that has no zero is checked even in unchecked code.
         if not binding.is_definite and (e.checks or e.hooks.zeroes_unassigned):
-            is_set, message = (
-                flatten(self.load(f"{name}.set", BOOL)),
-                unassigned_message(literal(name)),
-            )
-            e.emit(mir.AssertOp, is_set, error="UnboundLocalError", message=message)
+            is_set, message = self.load(f"{name}.set", BOOL), unassigned_message(name)
+            e.emit(mir.AssertOp, flatten(is_set), error="UnboundLocalError", message=message)
             self.variables[name] = Binding(binding.type)
         return self.load(name, binding.type)
 

@@ -8,7 +8,7 @@ from tenorite.capture import annotation_scopes
 from tenorite.capture.guards import MISSING
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import annotated
-from tenorite.frontend.core.emitter import CaptureBinder, Emitter, literal
+from tenorite.frontend.core.emitter import CaptureBinder, Emitter
 from tenorite.frontend.core.values import UNSET, Aggregate, Value, items_as, kinds_in, tuple_of
 from tenorite.frontend.semantics import captures, cells
 from tenorite.frontend.syntax.definition import Definition
@@ -79,7 +79,7 @@ class Scope(CaptureBinder):
             return self.overlay[name]
         if not self._names.is_local(name):
             return e.lift(self.host(name), name)
-        failure = UnboundLocalError, unassigned_message(literal(name))
+        failure = UnboundLocalError, unassigned_message(name)
         if (value := self._cfg.read(name)) is None:
             error = CompileError(unassigned_message(name), "give it a value first")
             self.unassigned_reads.setdefault(node, self._definition.blame(error, node))
