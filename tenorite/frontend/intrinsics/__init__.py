@@ -1,4 +1,47 @@
-"""The functions that the compiler knows. To add one, copy a neighbour in its family's file."""
+"""Intrinsics: the functions whose calls the compiler implements itself.
+
+They are Tenorite's own, such as `tn.barrier`, and those of Python and NumPy, such as `len` and
+`math.sqrt`. `module_builder` offers each call to `call` below, and compiles the callee's source
+only if it is not an intrinsic.
+
+To add an intrinsic:
+
+1. Declare it in `tenorite/lang/`, with no body, and export it as its neighbours are. A function of
+   Python's or NumPy's needs no declaration.
+
+       @intrinsic
+       def cdiv(a: int, b: int) -> int:
+           "`a / b`, rounded up."
+
+2. Write its handler in one of the modules below. `registry.py` says what a handler receives.
+
+       @handles(numbers.cdiv)
+       def _cdiv(e: Emitter, a: Value, b: Value) -> Value:
+           require_integers("cdiv()", a, b)
+           return binary(e, "+", binary(e, "//", a, b), e.truth(binary(e, "%", a, b)))
+
+3. Build the result in the first of these ways that can express it:
+
+   - From other operations, with the functions of `semantics/`, as above. These fold constants.
+   - From plain Python in `library/`, with `e.call`, if it needs a loop or a branch. See `_isqrt`
+     in `maths.py`.
+   - From a mir op, with `e.op`, or `emit_op` if it has no result or several. See `_lane` in
+     `threads.py`. A new op also needs its class in `dialects/mir/` and a rule in `passes/lower/`.
+
+4. Describe it in docs/, and test it in tests/language/.
+
+The modules of handlers:
+
+    assembly        `tn.asm`
+    builtins        Python's built-in functions, `operator`, `functools`, `copy`
+    complex_maths   `complex` and `cmath`
+    hardware        named barriers, and the primitives that `lang/tensor` is written in
+    iterables       `sum`, `min`, `sorted` and the others that consume a sequence
+    maths           `math`, and Tenorite's arithmetic and bit functions
+    memory          shared and local arrays, vector loads and stores, atomics
+    threads         barriers, fences, warp operations, reductions and scans
+    ufuncs          NumPy's functions of scalars
+"""
 
 import math
 import sys
@@ -6,7 +49,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from enum import EnumType
 from functools import partial
-from types import FunctionType, ModuleType
+from types import FunctionType
 
 import numpy as np
 
@@ -17,7 +60,7 @@ from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
 from tenorite.frontend.core.user_builder import Intrinsic
 from tenorite.frontend.core.values import Value, type_error
-from tenorite.frontend.intrinsics import (
+from tenorite.frontend.intrinsics import (  # noqa: F401 (importing a module registers its handlers)
     assembly,
     builtins,
     complex_maths,
@@ -28,60 +71,38 @@ from tenorite.frontend.intrinsics import (
     threads,
     ufuncs,
 )
-from tenorite.frontend.intrinsics.registry import Handler
+from tenorite.frontend.intrinsics.registry import HANDLERS
+from tenorite.frontend.intrinsics.unsupported import is_kernel, is_numpy_function, unsupported_call
 from tenorite.frontend.semantics import classes, externals, operators, structs
 from tenorite.frontend.semantics.iteration import source_for
-from tenorite.frontend.syntax.hints import advice_on_arrays
 from tenorite.lang.control import unchecked
 from tenorite.types.aggregates import struct_kind
-from tenorite.types.core import SUPPORTED, Static, complex_named_by, scalar_named_by
+from tenorite.types.core import Static, complex_named_by, scalar_named_by
 from tenorite.types.device_function import DeviceFunction
-
-_HANDLERS: dict[int, tuple[Handler, bool]] = {
-    id(function): entry
-    for family in (
-        assembly,
-        builtins,
-        complex_maths,
-        hardware,
-        iterables,
-        maths,
-        memory,
-        threads,
-        ufuncs,
-    )
-    for function, entry in family.handles.table.items()
-}
 
 
 def call(
     e: Emitter, callee: Static, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
-    """Compile a call of a known function. None means that the callee is a helper to compile."""
+    """Compile a call of an intrinsic, a class, or an object that users have given a meaning.
+
+    It returns None for a plain Python function, whose source the caller is to compile.
+    """
     function = callee.value
     name = str(getattr(function, "__name__", callee))
-    if id(function) in _HANDLERS:
-        handler, plain = _HANDLERS[id(function)]
-        if not kwargs and (own := _call_special_method(e, function, args)):
-            return own
-        if plain:
-            args = [e.decay(each) for each in args]
-            kwargs = {keyword: e.decay(each) for keyword, each in kwargs.items()}
-        # Our own declarations have the defaults.
+    if entry := HANDLERS.get(id(function)):
+        if not kwargs and (result := _call_special_method(e, function, args)):
+            return result
+        if entry.decay:
+            args = [*map(e.decay, args)]
+            kwargs = {keyword: e.decay(arg) for keyword, arg in kwargs.items()}
+        # A declaration under `@intrinsic` supplies the signature and the defaults.
         if hasattr(function, "__wrapped__") and function.__module__.startswith("tenorite."):
-            return handler(e, *bind(name, signature_of(function), args, kwargs).values())
-        return call_checked(name, handler, e, args, kwargs)
+            return entry.handler(e, *bind(name, signature_of(function), args, kwargs).values())
+        return call_checked(name, entry.handler, e, args, kwargs)
+    # This one is not registered, since that would import ml_dtypes. `call` is never a callee.
     if function is getattr(sys.modules.get("ml_dtypes"), "finfo", call):
-        return builtins.on_host(function, e, *args, **kwargs)
-    if isinstance(function, FunctionType) and function is not unchecked and not source_for(callee):
-        if not _is_numpys(function) and function not in string_sources.WRAPPERS:
-            return None
-    if isinstance(function, Intrinsic):
-        return function.compile(e, args, kwargs)
-    if isinstance(function, DeviceFunction):
-        return externals.call(e, function, args, kwargs)
-    if made := _instantiate(e, typing.get_origin(function) or function, args, kwargs):
-        return made
+        return builtins.call_on_host(function, e, *args, **kwargs)
     if source_for(callee):
         raise CompileError(
             f"{name}() cannot be kept or passed on",
@@ -89,99 +110,53 @@ def call(
         )
     if function is unchecked:
         raise CompileError("unchecked() can stand only in a with statement")
-    if not hasattr(function, "over") and (
-        method := find_method(type(function), "__call__", e.guards)
-    ):
+    if isinstance(function, FunctionType):
+        if not is_numpy_function(function) and function not in string_sources.WRAPPERS:
+            return None
+    if isinstance(function, Intrinsic):
+        return function.compile(e, args, kwargs)
+    if isinstance(function, DeviceFunction):
+        return externals.call(e, function, args, kwargs)
+    if instance := _instantiate(e, typing.get_origin(function) or function, args, kwargs):
+        return instance
+    if not is_kernel(function) and (method := find_method(type(function), "__call__", e.guards)):
         return e.caller(e, Static(method), [callee, *args], kwargs)
     if not callable(function):
         raise type_error(callee, "{} cannot be called")
-    if _is_numpys(function):
-        name = f"np.{name}"
-    raise CompileError(f"{name}() cannot be called in a kernel", _advice(function))
+    raise unsupported_call(function, name)
 
 
-_SPECIAL_METHODS: dict[object, str] = {
-    math.floor: "__floor__",
-    math.ceil: "__ceil__",
-    math.trunc: "__trunc__",
-    round: "__round__",
-    divmod: "__divmod__",
-    pow: "__pow__",
-}
+_OVERLOADABLE = math.floor, math.ceil, math.trunc, round, divmod, pow
+"""The intrinsics that first ask their argument for the special method of the same name."""
 
 
-def _call_special_method(e: Emitter, function: object, args: Sequence[Value]) -> Value | None:
-    """For the functions that first ask their argument's class."""
+def _call_special_method(e: Emitter, function: typing.Any, args: Sequence[Value]) -> Value | None:
+    """Call `__floor__` for `math.floor`, and so on, if an argument's class defines it."""
     if not any(map(user_class, args)):
         return None
     if isinstance(function, np.ufunc):
-        for each in args:
-            refuse_hooks(user_class(each), ["__array_ufunc__"], e.guards)
-    if (name := _SPECIAL_METHODS.get(function)) is None or (function is pow and len(args) == 2):
+        for arg in args:
+            refuse_hooks(user_class(arg), ["__array_ufunc__"], e.guards)
+    if function not in _OVERLOADABLE or (function is pow and len(args) == 2):
         return None
     if function is divmod and len(args) == 2:
         return operators.call_special_method(e, "divmod", *args)
-    return e.call_special_method(name, *args)
+    return e.call_special_method(f"__{function.__name__}__", *args)
 
 
 def _instantiate(
     e: Emitter, cls: object, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value | None:
+    """Compile a call of a struct's class, a number type or an enum. None for any other callee."""
     if kind := struct_kind(cls):
         return structs.construct(e, kind, args, kwargs)
-    if part := complex_named_by(cls):
-        return call_checked("complex", partial(complex_maths.construct, part), e, args, kwargs)
-    if not ((to := scalar_named_by(cls)) or isinstance(cls, EnumType)):
+    if part_type := complex_named_by(cls):
+        return call_checked("complex", partial(complex_maths.construct, part_type), e, args, kwargs)
+    if not ((ty := scalar_named_by(cls)) or isinstance(cls, EnumType)):
         return None
-    if kwargs or len(args) > 1 or not (to or args):
-        raise CompileError(f"{to or getattr(cls, '__name__', '')}() takes one value")
-    if to:
-        return builtins.conversion(e, args[0] if args else Static(0), to)
+    if kwargs or len(args) > 1 or not (ty or args):
+        raise CompileError(f"{ty or getattr(cls, '__name__', '')}() takes one value")
+    if ty:
+        return builtins.convert(e, args[0] if args else Static(0), ty)
     assert isinstance(cls, EnumType)
-    return classes.member_with(e, cls, e.unwrap_optional(args[0]))  # type: ignore[arg-type]
-
-
-def _is_numpys(function: object) -> bool:
-    return vars(np).get(getattr(function, "__name__", "")) is function
-
-
-def _advice(function: object) -> str:
-    name = getattr(function, "__name__", "")
-    if hasattr(function, "over"):
-        return "it is a kernel; a helper is a plain function, with no decorator"
-    if isinstance(function, type) and hasattr(function, "itemsize"):
-        return f"the number types are {SUPPORTED}"
-    if name.removesuffix("_like") in (
-        "zeros",
-        "ones",
-        "empty",
-        "array",
-        "full",
-        "arange",
-        "bytearray",
-    ):
-        return "a kernel allocates with tn.local or tn.shared; a table comes from tn.comptime(...)"
-    if _is_numpys(function) and name in ("ndindex", "ndenumerate", "nditer"):
-        return "write nested loops"
-    if _is_numpys(function) and (advice := advice_on_arrays(name)):
-        return advice
-    if function in (dict, set):
-        return "use a tuple, a dataclass or an array"
-    if function in (str, repr, format, chr) or isinstance(getattr(function, "__self__", None), str):
-        return "strings exist only at compile time: print an f-string, or use tn.comptime(...)"
-    if (module := getattr(function, "__module__", "")) in ("itertools", "operator"):
-        return "write nested loops" if module == "itertools" else "write a lambda"
-    if hasattr(function, "cache_info"):
-        return "it is under functools.cache; call its .__wrapped__, or drop the decorator"
-    if isinstance(function, type) and module != "builtins":
-        return "make the class a dataclass or a NamedTuple"
-    rule = "a kernel calls functions written in Python, math's, NumPy's ufuncs and Tenorite's"
-    owner = getattr(function, "__self__", None)
-    is_method = owner is not None and not isinstance(owner, ModuleType)
-    if str(module).partition(".")[0] in _CALCULATORS and not is_method:
-        return f"{rule}; with constant arguments, wrap the call in tn.comptime(...)"
-    return f"{rule}; call this one on the host, and pass its result as an argument"
-
-
-_CALCULATORS = "builtins", "math", "cmath", "numpy", "_operator", "_struct", "_bisect", "zlib"
-"""The packages whose functions depend only on their arguments, but for those in `host_effects`."""
+    return classes.member_by_value(e, cls, e.unwrap_optional(args[0]))  # type: ignore[arg-type]

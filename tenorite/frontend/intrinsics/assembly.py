@@ -1,4 +1,4 @@
-"""`tn.asm`."""
+"""`tn.asm`, which embeds PTX in a kernel."""
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
@@ -13,50 +13,44 @@ from tenorite.frontend.core.values import (
     type_of,
 )
 from tenorite.frontend.intrinsics.memory import number_named_by
-from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.intrinsics.registry import handles
 from tenorite.frontend.semantics import indexing
+from tenorite.frontend.semantics.operands import emit_op
 from tenorite.lang import control
 from tenorite.types.core import Scalar
-
-handles = Handlers()
 
 
 @handles(control.asm)
 def _asm(e: Emitter, template: Value, result: Value, operands: Aggregate, fallback: Value) -> Value:
     if not isinstance(text := constant(template, "the PTX"), str):
         raise CompileError(f"the PTX must be a string, not {type_of(template)}")
-    several = as_tuple(result)
-    types = [
-        number_named_by(each)
-        for each in (several.items if several else [result] * (result != NONE))
-    ]
-    inputs = [e.materialise(each) for each in operands.items]
-    if objection := mir.assembly_objection(text, types, [each.type for each in inputs]):
+    result_tuple = as_tuple(result)
+    dtypes = result_tuple.items if result_tuple else [] if result == NONE else [result]
+    types, inputs = [*map(number_named_by, dtypes)], [*map(e.materialise, operands.items)]
+    if objection := mir.assembly_objection(text, types, [operand.type for operand in inputs]):
         raise CompileError(
             objection, "write PTX statements, with %0 and so on for the results, then the operands"
         )
     if e.simulated:
-        results = _fall_back(e, fallback, inputs, types, several is not None)
+        results = _call_fallback(e, fallback, inputs, types, result_tuple is not None)
     else:
-        op = e.emit(
-            mir.AsmOp, [each.ssa for each in inputs], [*map(mir.encode, types)], template=text
-        )
-        results = [Dynamic(*pair) for pair in zip(op.results, types, strict=True)]
-    return Aggregate(tuple(results)) if several else results[0] if results else NONE
+        results = emit_op(e, mir.AsmOp, inputs, types, template=text)
+    return Aggregate(tuple(results)) if result_tuple else results[0] if results else NONE
 
 
-def _fall_back(
-    e: Emitter, fallback: Value, inputs: list[Dynamic], types: list[Scalar], several: bool
-) -> list[Value]:
+def _call_fallback(
+    e: Emitter, fallback: Value, inputs: list[Dynamic], types: list[Scalar], returns_tuple: bool
+) -> list[Dynamic]:
+    """Compile the Python function that stands in for the PTX in the simulator."""
     if fallback == NONE:
         raise CompileError(
             "the simulator cannot run inline PTX, and this has no fallback",
             "pass fallback=, a Python function of the operands that does the same",
         )
-    given = e.call(fallback, *inputs)
-    values = indexing.items(e, given) if several else [given] * len(types)
+    result = e.call(fallback, *inputs)
+    values = indexing.items(e, result) if returns_tuple else [result] * len(types)
     if values is None or len(values) != len(types):
         raise CompileError(
-            f"the fallback must give {len(types)} values, but gives {type_of(given)}"
+            f"the fallback must give {len(types)} values, but gives {type_of(result)}"
         )
     return [e.materialise(e.cast(*pair)) for pair in zip(values, types, strict=True)]

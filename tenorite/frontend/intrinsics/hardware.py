@@ -1,7 +1,11 @@
-"""Named barriers, and the primitives under `lang/tensor`."""
+"""Named barriers, and the primitives that `lang/tensor` is written in.
 
+`lang/tensor/primitives.py` declares the primitives and says what each means. Only Tenorite's own
+code calls them, so a handler may take an argument to be the constant that its signature says.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from xdsl.ir import Block
@@ -22,9 +26,10 @@ from tenorite.frontend.core.values import (
     type_of,
 )
 from tenorite.frontend.intrinsics.memory import number_named_by
-from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.intrinsics.registry import handles
 from tenorite.frontend.library import collectives
 from tenorite.frontend.semantics import arrays
+from tenorite.frontend.semantics.operands import emit_op, number_type_of
 from tenorite.ir.builder import UNIT
 from tenorite.lang import block
 from tenorite.lang.tensor import primitives
@@ -38,83 +43,79 @@ from tenorite.types.core import (
     Scalar,
     Static,
     VectorType,
-    number_type,
     scalar_named_by,
 )
 
-handles = Handlers()
-
 _OPERAND_NAMES = {"f32": "tf32", "i8": "s8", "f8e4m3fn": "e4m3", "f8e5m2": "e5m2"}
+"""PTX's names for the types of matrix operands, where they differ from Tenorite's."""
 
 
-def _word(name: str, value: Value, allowed: list[str]) -> str:
-    given = constant(value, f"'{name}'")
-    number = scalar_named_by(given)
-    word = _OPERAND_NAMES.get(number.name, number.name) if number else str(given)
-    if word not in allowed:
+def _modifier(name: str, value: Value, allowed: Sequence[str]) -> str:
+    """Return the PTX spelling of one of an instruction's modifiers, which must be in `allowed`."""
+    host = constant(value, f"'{name}'")
+    number = scalar_named_by(host)
+    modifier = _OPERAND_NAMES.get(number.name, number.name) if number else str(host)
+    if modifier not in allowed:
         choices = allowed if len(allowed) < 10 else [*allowed[:2], "...", allowed[-1]]
-        raise CompileError(f"'{name}' is one of {', '.join(choices)}; not {given!r}")
-    return word
+        raise CompileError(f"'{name}' is one of {', '.join(choices)}; not {host!r}")
+    return modifier
 
 
-def _operand(e: Emitter, name: str, value: Value) -> Dynamic:
-    if name in mir.REGISTER_TYPES:
-        if (to := mir.REGISTER_TYPES[name]).is_integer:
+def _operand(e: Emitter, expected: str, value: Value) -> Dynamic:
+    """Convert an operand to the register type, or check it for the memory space, that is named."""
+    if expected in mir.REGISTER_TYPES:
+        if (to := mir.REGISTER_TYPES[expected]).is_integer:
             integer_of(value, "this")
         return e.materialise(e.cast(value, to))
-    if (of := array_type(value)) is None or of.space != name:
-        found = f"one in {of.space} memory" if of else str(type_of(value))
-        raise CompileError(f"this needs an array in {name} memory, not {found}")
+    if (ty := array_type(value)) is None or ty.space != expected:
+        actual = f"one in {ty.space} memory" if ty else str(type_of(value))
+        raise CompileError(f"this needs an array in {expected} memory, not {actual}")
     return e.materialise(value)
 
 
 @handles(primitives.instruction)
 def _instruction(e: Emitter, name: Static, operands: Aggregate, modifiers: Aggregate) -> Value:
-    row = mir.INSTRUCTIONS[name.value].spec
+    spec = mir.INSTRUCTIONS[name.value].spec
     assert isinstance(modifiers.kind, Keywords)
-    given = dict(zip(modifiers.kind.names, modifiers.items, strict=True))
-    words = {each: _word(each, given[each], [*allowed]) for each, allowed in row.modifiers.items()}
-    form = row.variant(words)
-    inputs = [_operand(e, *pair) for pair in zip(form.operands, operands.items, strict=True)]
-    types = [mir.result_of(each, inputs[0].type if inputs else None) for each in form.results]
-    op = e.emit(
-        mir.InstructionOp,
-        [each.ssa for each in inputs],
-        [*map(mir.encode, types)],
-        which=row.name,
-        words=tuple(words.values()),
-    )
-    results = tuple(Dynamic(*pair) for pair in zip(op.results, types, strict=True))
-    return Aggregate(results) if row.build_variant else results[0] if results else NONE
+    keywords = dict(zip(modifiers.kind.names, modifiers.items, strict=True))
+    chosen = {
+        key: _modifier(key, keywords[key], allowed) for key, allowed in spec.modifiers.items()
+    }
+    variant = spec.variant(chosen)
+    inputs = [_operand(e, *pair) for pair in zip(variant.operands, operands.items, strict=True)]
+    types = [mir.result_of(ty, inputs[0].type if inputs else None) for ty in variant.results]
+    words = tuple(chosen.values())
+    results = emit_op(e, mir.InstructionOp, inputs, types, which=spec.name, words=words)
+    return Aggregate(tuple(results)) if spec.build_variant else results[0] if results else NONE
 
 
 @handles(primitives.aligned_shared)
 def _aligned_shared(e: Emitter, count: Static, dtype: Value, alignment: Static) -> Value:
-    of = ArrayType(number_named_by(dtype).sized, (count.value,), "contiguous", "shared")
-    if of.nbytes > 2**30:
-        raise CompileError(f"this tile takes {of.nbytes} bytes, far more than a block has")
-    return e.op(mir.AllocOp, of, label="", alignment=alignment.value)
+    ty = ArrayType(number_named_by(dtype).sized, (count.value,), "contiguous", "shared")
+    if ty.nbytes > 2**30:
+        raise CompileError(f"this tile takes {ty.nbytes} bytes, far more than a block has")
+    return e.op(mir.AllocOp, ty, label="", alignment=alignment.value)
 
 
 @handles(primitives.element)
-def _element(e: Emitter, array: Value, index: Value, width: Value) -> Value:
-    arrays.numbers_of(array)
+def _element(e: Emitter, array: Dynamic, index: Value, width: Value) -> Value:
+    arrays.scalar_element(array)
     if width == NONE:
-        positions = [e.materialise(e.cast(each, INT)).ssa for each in arrays.indices_of(index)]
+        positions = [e.materialise(e.cast(item, INT)) for item in arrays.indices_of(index)]
     else:
         integer_of(width, "the width")
         if (count := int(constant(width, "the width"))) < 1:
             raise CompileError(f"the width must be at least 1, not {count}")
-        positions = arrays.locate(e, e.materialise(array), index, count if count > 1 else None)
-    return arrays.subarray(e, e.materialise(array), positions)
+        positions = arrays.check_indices(e, array, index, count if count > 1 else None)
+    return arrays.subarray(e, array, positions)
 
 
 @handles(primitives.moved)
 def _moved(e: Emitter, array: Value, index: Aggregate) -> Value:
     for axis, start in enumerate(index.items):
         count, step = arrays.size(e, array, axis), e.materialise(Static(1))
-        of = mir.sliced(arrays.type_of_array(array), axis, count.ssa, step.ssa)
-        array = e.op(mir.SliceOp, of, array, e.cast(start, INT), count, step, axis=axis)
+        ty = mir.sliced(arrays.type_of_array(array), axis, count.ssa, step.ssa)
+        array = e.op(mir.SliceOp, ty, array, e.cast(start, INT), count, step, axis=axis)
     return array
 
 
@@ -124,51 +125,60 @@ def _address(e: Emitter, array: Value, index: Value) -> Value:
 
 
 @handles(primitives.tensor_map)
-def _tensor_map(e: Emitter, array: Value, rows: Static, columns: Static, turned: Static) -> Value:
-    if (of := array_type(array)) is None or of.space != "global":
+def _tensor_map(
+    e: Emitter, array: Value, rows: Static, columns: Static, transposed: Static
+) -> Value:
+    if (ty := array_type(array)) is None or ty.space != "global":
         raise type_error(array, "TMA needs an array that is an argument of the kernel, not this {}")
-    if not 2 <= of.rank <= 5:
-        raise CompileError(f"TMA needs an array of rank 2 to 5, not {of.rank}")
-    arrays.numbers_of(array)
-    box = {
-        "rows": rows.value,
-        "columns": columns.value,
-        "transposed": UNIT if turned.value else None,
-    }
-    return e.op(mir.TensorMapOp, mir.TENSOR_MAP, array, **box)
+    if not 2 <= ty.rank <= 5:
+        raise CompileError(f"TMA needs an array of rank 2 to 5, not {ty.rank}")
+    arrays.scalar_element(array)
+    flag = UNIT if transposed.value else None
+    return e.op(
+        mir.TensorMapOp,
+        mir.TENSOR_MAP,
+        array,
+        rows=rows.value,
+        columns=columns.value,
+        transposed=flag,
+    )
 
 
 @handles(primitives.unpacked)
 def _unpacked(e: Emitter, word: Value, dtype: Value) -> Value:
-    of = number_named_by(dtype)
-    return e.op(mir.BitcastOp, VectorType(of, 32 // of.bits), word)
+    ty = number_named_by(dtype)
+    return e.op(mir.BitcastOp, VectorType(ty, 32 // ty.bits), word)
 
 
 @handles(primitives.result_dtype)
-def _result_dtype(
-    e: Emitter, dtype: Value, run: Static, function: Value, given: Aggregate
-) -> Value:
-    own, home = number_named_by(dtype), e.block
-    e.block = Block()
+def _result_dtype(e: Emitter, dtype: Value, run: Static, function: Value, args: Aggregate) -> Value:
+    element, current_block = number_named_by(dtype), e.block
+    e.block = Block()  # only the result's type is wanted, so the call's ops are thrown away
     try:
-        result = number_of(e.call(function, *given.items), "a fragment")
+        result = number_of(e.call(function, *args.items), "a fragment")
     except Unreachable:
-        result = own
+        result = element
     finally:
         e.block.drop_all_references()
-        e.block = home
-    return Static(_holding_both(e, own, result, run.value).dtype)
+        e.block = current_block
+    return Static(_fragment_element_type(e, element, result, run.value).dtype)
 
 
-def _holding_both(e: Emitter, own: Scalar, result: Number, run: int) -> Scalar:
-    """The promoted type, or a wider one if a thread's `run` neighbours would not fill registers."""
-    if own.is_integer and scalar(result).is_float:
-        message = f"a fragment of {own} cannot hold {scalar(result)}; call .astype(tn.f32) first"
+def _fragment_element_type(e: Emitter, element: Scalar, result: Number, run: int) -> Scalar:
+    """Return the element type that holds both a fragment's elements and a function's results.
+
+    It is the promoted type, or a wider one if a thread's `run` adjacent elements would not fill a
+    32-bit register.
+    """
+    if element.is_integer and scalar(result).is_float:
+        message = (
+            f"a fragment of {element} cannot hold {scalar(result)}; call .astype(tn.f32) first"
+        )
         raise CompileError(message)
-    promoted = e.rules.promote(own, result).sized
+    promoted = e.rules.promote(element, result).sized
     if isinstance(result, Static):
         e.implicit_cast(result, promoted)
-    elif own.is_float and result not in (own, BOOL) and promoted.bits < 32:
+    elif element.is_float and result not in (element, BOOL) and promoted.bits < 32:
         return F32
     if promoted.bits < 32 and promoted.bits * run != 32:
         return F32 if promoted.is_float else I32
@@ -187,7 +197,8 @@ def _row_warps(e: Emitter, vector: Dynamic) -> Value:
     return Static(vector.type.row_warps)
 
 
-def _shown(value: Value) -> str:
+def _describe(value: Value) -> str:
+    """Return the text for a value in an error message: a constant itself, or else its type."""
     if not is_constant(value):
         return str(type_of(value))
     host = constant(value, "")
@@ -195,15 +206,15 @@ def _shown(value: Value) -> str:
 
 
 @handles(primitives.require)
-def _require(e: Emitter, condition: Value, message: Static, shown: Aggregate) -> Value:
+def _require(e: Emitter, condition: Value, message: Static, values: Aggregate) -> Value:
     if not constant(e.truth(condition), "this"):
-        raise CompileError(message.value.format(*map(_shown, shown.items)))
+        raise CompileError(message.value.format(*map(_describe, values.items)))
     return NONE
 
 
 @handles(primitives.is_integer)
 def _is_integer(e: Emitter, value: Value) -> Value:
-    return Static(bool((of := number_type(type_of(value))) and of.is_integer))
+    return Static(bool((ty := number_type_of(value)) and ty.is_integer))
 
 
 @handles(primitives.check)
@@ -214,11 +225,9 @@ def _check(
     return NONE
 
 
+@handles(block.sync, "sync")
+@handles(block.arrive, "arrive")
 def _named_barrier(action: str, e: Emitter, number: Value, threads: Value) -> Value:
     integer_of(number, "a barrier's number")
     integer_of(threads, "a barrier's count of threads")
     return e.call(collectives.named_barrier, Static(action), number, threads)
-
-
-handles(block.sync)(partial(_named_barrier, "sync"))
-handles(block.arrive)(partial(_named_barrier, "arrive"))

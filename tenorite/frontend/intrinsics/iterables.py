@@ -1,50 +1,45 @@
-"""Built-in functions that take all the items of a value. For iterators, see `comprehensions`."""
+"""The built-in functions that consume all the items of a tuple, a vector, a range or an array.
 
-import functools
+With a constant number of items the work is unrolled. Otherwise a loop from `library.sequences` does
+it. Calls whose argument is a generator expression go to `visit/comprehensions.py` instead.
+"""
+
 import math
 from collections.abc import Sequence
 from functools import partial, reduce
 
 from tenorite.errors import CompileError
-from tenorite.frontend.core import conversions
-from tenorite.frontend.core.emitter import Emitter, number_of
-from tenorite.frontend.core.values import (
-    MAX_TUPLE,
-    NONE,
-    Aggregate,
-    Value,
-    array_type,
-    tuple_of,
-    type_error,
-)
-from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.core.conversions import widen_half
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.values import MAX_TUPLE, NONE, Aggregate, Value, array_type, tuple_of
+from tenorite.frontend.intrinsics.maths import to_float
+from tenorite.frontend.intrinsics.registry import Handler, handles
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import indexing
 from tenorite.frontend.semantics.comparisons import extreme
+from tenorite.frontend.semantics.operands import ONE, ZERO, operand_error
 from tenorite.frontend.semantics.operators import all_of, any_of, binary
-from tenorite.frontend.semantics.reductions import ONE, REDUCTIONS, ZERO, accumulate
+from tenorite.frontend.semantics.reductions import REDUCTIONS, accumulate
 from tenorite.types.aggregates import LIST
 from tenorite.types.core import Static
 
-handles = Handlers()
-
 MOST_SORTED = 64
-_FORWARDS = Static(False)
+_FALSE = Static(False)
 
 
-def _items(e: Emitter, value: Value, user: str) -> Sequence[Value]:
-    if (found := indexing.items(e, value)) is not None:
-        return found
+def _items(e: Emitter, value: Value, operation: str) -> Sequence[Value]:
+    """Return the items of a value whose length is a constant, which may be an array."""
+    if (items := indexing.items(e, value)) is not None:
+        return items
     if (array := array_type(value)) and array.rank and (count := array.shape[0]) is not None:
-        return [indexing.element(e, value, Static(at)) for at in range(min(count, MAX_TUPLE + 1))]
-    error = type_error(
-        value, f"{user} needs a number of items that is a constant, which {{}} lacks"
-    )
-    error.hint = error.hint or "write a for loop"
-    raise error
+        count = min(count, MAX_TUPLE + 1)  # the caller raises the error for too many
+        return [indexing.element(e, value, Static(index)) for index in range(count)]
+    complaint = f"{operation} needs a number of items that is a constant, which {{}} lacks"
+    raise operand_error(value, complaint, "write a for loop")
 
 
-@handles(tuple, iter)
+@handles(tuple)
+@handles(iter)
 def _tuple(e: Emitter, value: Value | None = None, /) -> Value:
     return tuple_of(_items(e, value, "tuple()") if value else ())
 
@@ -56,7 +51,9 @@ def _list(e: Emitter, value: Value | None = None, /) -> Value:
     return tuple_of(_items(e, value, "list()"), LIST)
 
 
-def _extreme(
+@handles(min, min, decay=False)
+@handles(max, max, decay=False)
+def _min_or_max(
     function: object,
     e: Emitter,
     first: Value,
@@ -65,71 +62,56 @@ def _extreme(
     key: Value = NONE,
     default: Value | None = None,
 ) -> Value:
-    first, rest = (
-        e.unwrap_optional(first) if rest else e.decay(first),
-        (*map(e.unwrap_optional, rest),),
-    )
-    values = (first, *rest) if rest else indexing.items(e, first)
+    is_min = function is min
+    first = first if rest else e.decay(first)
+    values = [*map(e.unwrap_optional, (first, *rest))] if rest else indexing.items(e, first)
     if values is None:
-        return e.call(
-            sequences.best_of, first, key, Static(function is min), *filter(None, [default])
-        )
+        return e.call(sequences.best_of, first, key, Static(is_min), *filter(None, [default]))
     if not values and default is None:
         raise CompileError("min() or max() of an empty sequence", "give a default=")
     if values and key == NONE:
-        return extreme(e, "<" if function is min else ">", *values)
-    best = REDUCTIONS[function](e, key=key, default=default)
-    return best.finish(reduce(best.step, values, best.start))
-
-
-handles(min, plain=False)(partial(_extreme, min))
-handles(max, plain=False)(partial(_extreme, max))
+        return extreme(e, "<" if is_min else ">", *values)
+    fold = REDUCTIONS[function](e, key=key, default=default)
+    return fold.finish(reduce(fold.step, values, fold.start))
 
 
 @handles(sum)
 def _sum(e: Emitter, values: Value, /, start: Value = ZERO) -> Value:
-    if (found := indexing.items(e, values)) is None:
+    if (items := indexing.items(e, values)) is None:
         return e.call(sequences.sum_of, values, start)
-    return reduce(partial(accumulate, e, "+"), found, start)
+    return reduce(partial(accumulate, e, "+"), items, start)
 
 
 @handles(math.prod)
 def _product(e: Emitter, values: Value, /, *, start: Value = ONE) -> Value:
-    if (found := indexing.items(e, values)) is None:
+    if (items := indexing.items(e, values)) is None:
         return e.call(sequences.product_of, values, start)
-    return reduce(partial(accumulate, e, "*"), found, start)
+    return reduce(partial(accumulate, e, "*"), items, start)
 
 
-@handles(any)
-def _any(e: Emitter, values: Value, /) -> Value:
-    found = indexing.items(e, values)
-    return e.call(sequences.any_of, values) if found is None else any_of(e, found)
+@handles(any, any_of, sequences.any_of)
+@handles(all, all_of, sequences.all_of)
+def _any_or_all(unrolled: Handler, loop: object, e: Emitter, values: Value, /) -> Value:
+    items = indexing.items(e, values)
+    return e.call(loop, values) if items is None else unrolled(e, items)
 
 
-@handles(all)
-def _all(e: Emitter, values: Value, /) -> Value:
-    found = indexing.items(e, values)
-    return e.call(sequences.all_of, values) if found is None else all_of(e, found)
-
-
-@handles(functools.reduce, plain=False)
+@handles(reduce, decay=False)
 def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = None, /) -> Value:
-    if (found := indexing.items(e, values := e.decay(values))) is None:
-        return e.call(sequences.folded, function, values, initial or NONE, Static(initial is None))
-    if not (found := [*filter(None, [initial]), *found]):
+    if (items := indexing.items(e, values := e.decay(values))) is None:
+        return e.call(sequences.fold, function, values, initial or NONE, Static(initial is None))
+    if not (items := [initial, *items] if initial else items):
         raise CompileError("reduce() of no items needs an initial value")
-    return reduce(partial(e.call, function), found)
-
-
-def _coordinate(e: Emitter, value: Value) -> Value:
-    """As a float, so that a difference of integers cannot wrap."""
-    value = conversions.widen_half(e, value)
-    return e.cast(value, e.rules.floating([number_of(value, "dist()")]))
+    return reduce(partial(e.call, function), items)
 
 
 @handles(math.dist)
 def _distance(e: Emitter, p: Value, q: Value, /) -> Value:
-    first, second = ([_coordinate(e, x) for x in _items(e, point, "dist()")] for point in (p, q))
+    # The coordinates become floats first, so that the difference of two integers cannot wrap.
+    first, second = (
+        [to_float(e, widen_half(e, x), "dist") for x in _items(e, point, "dist()")]
+        for point in (p, q)
+    )
     if len(first) != len(second) or not first:
         raise CompileError(
             f"dist() cannot take points of {len(first)} and {len(second)} coordinates"
@@ -138,19 +120,15 @@ def _distance(e: Emitter, p: Value, q: Value, /) -> Value:
 
 
 @handles(sorted)
-def _sorted(
-    e: Emitter, values: Value, /, *, key: Value = NONE, reverse: Value = _FORWARDS
-) -> Value:
-    """An insertion sort with every comparison written out. It is stable, as Python's is."""
-    if len(found := _items(e, values, "sorted()")) > MOST_SORTED:
+def _sorted(e: Emitter, values: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> Value:
+    """Emit a fully unrolled insertion sort of (key, item) pairs. It is stable, as Python's is."""
+    if len(items := _items(e, values, "sorted()")) > MOST_SORTED:
         raise CompileError(
             f"sorted() takes at most {MOST_SORTED} items", "sort a tn.local array in a loop"
         )
-    pairs: list[Value] = [
-        Aggregate((each if key == NONE else e.call(key, each), each)) for each in found
-    ]
+    pairs: list[Value] = [Aggregate((x if key == NONE else e.call(key, x), x)) for x in items]
     for end in range(1, len(pairs)):
-        for at in range(end, 0, -1):
-            ordered = e.call(sequences.in_order, pairs[at - 1], pairs[at], reverse)
-            pairs[at - 1 : at + 1] = _items(e, ordered, "sorted()")
-    return Aggregate(tuple(indexing.subscript(e, each, ONE) for each in pairs), LIST)
+        for index in range(end, 0, -1):
+            ordered = e.call(sequences.in_order, pairs[index - 1], pairs[index], reverse)
+            pairs[index - 1 : index + 1] = _items(e, ordered, "sorted()")
+    return Aggregate(tuple(indexing.subscript(e, pair, ONE) for pair in pairs), LIST)

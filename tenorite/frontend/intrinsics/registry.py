@@ -1,25 +1,65 @@
-"""Maps a host function to the handler that compiles its calls."""
+"""The table from each intrinsic to its handler, the function that compiles its calls.
+
+A handler runs at compile time. It takes the `Emitter` and a `Value` for each argument, and returns
+the `Value` of the call, or `NONE`. A value is a `Static` (a constant), a `Dynamic` (an SSA value
+with its type) or an `Aggregate` (a tuple, a struct or the like); see `core/values.py`.
+
+How the arguments arrive depends on where the intrinsic is declared:
+
+- For one that is declared under `@intrinsic`, the call is bound to the declaration's signature.
+  The handler gets every parameter by position, with the defaults filled in, and `*args` or
+  `**kwargs` as one `Aggregate`. The declaration's annotations are not checked.
+- For one of Python's or NumPy's, the call is bound to the handler's own signature. So that must
+  have the real function's keywords, and its defaults as values.
+
+A handler checks its own arguments. `number_of`, `integer_of` and `constant` raise the usual errors;
+for any other, raise `CompileError(message, hint)`, to which the caller adds the source location.
+`e.check` emits a check that is made at run time.
+"""
 
 from collections.abc import Callable
-from typing import TypeVar
+from functools import partial, wraps
+from typing import NamedTuple, TypeVar
 
 from tenorite.frontend.core.values import Value
 
 Handler = Callable[..., Value]
-"""Takes the emitter, then a value for each argument."""
 
 H = TypeVar("H", bound=Handler)
 
 
-class Handlers:
-    def __init__(self, plain: bool = True) -> None:
-        self.plain = plain
-        """Whether the arguments go through `Emitter.plain` first."""
-        self.table: dict[object, tuple[Handler, bool]] = {}
+class Entry(NamedTuple):
+    function: object
+    """The intrinsic, which is held so that its `id` is never reused."""
+    handler: Handler
+    decay: bool
 
-    def __call__(self, *functions: object, plain: bool = True) -> Callable[[H], H]:
-        def register(handler: H) -> H:
-            self.table.update(dict.fromkeys(functions, (handler, plain and self.plain)))
-            return handler
 
-        return register
+HANDLERS: dict[int, Entry] = {}
+"""The entries, by the `id` of the intrinsic, since a callee need not be hashable."""
+
+
+def handles(function: object, *leading: object, decay: bool = True) -> Callable[[H], H]:
+    """Return a decorator that registers a handler for `function`.
+
+    The `leading` arguments are passed before the emitter, so that one handler can serve several:
+
+        @handles(warp.any, "any")
+        @handles(warp.all, "all")
+        def _vote(mode: str, e: Emitter, predicate: Value, mask: Value) -> Value: ...
+
+    With `decay`, each argument first goes through `Emitter.decay`, which unwraps an optional, and
+    turns an `IntEnum` into its number and a NumPy array into a constant table.
+    """
+
+    def register(handler: H) -> H:
+        bound = partial(handler, *leading) if leading else handler
+        HANDLERS[id(function)] = Entry(function, bound, decay)
+        return handler
+
+    return register
+
+
+def elementwise(handler: Handler) -> Handler:
+    """Make a handler of scalars take vectors too. Put it under `@handles`."""
+    return wraps(handler)(lambda e, *args: e.map_elements(partial(handler, e), *args))

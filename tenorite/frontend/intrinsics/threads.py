@@ -1,9 +1,9 @@
-"""Barriers, fences and warp operations."""
+"""Barriers, fences, warp operations, and the reductions and scans of a warp or a block."""
 
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
@@ -18,7 +18,7 @@ from tenorite.frontend.core.values import (
     constant,
     type_of,
 )
-from tenorite.frontend.intrinsics.registry import Handlers
+from tenorite.frontend.intrinsics import registry
 from tenorite.frontend.library import collectives
 from tenorite.frontend.semantics import indexing, storage, structs
 from tenorite.frontend.semantics.operators import binary
@@ -27,7 +27,8 @@ from tenorite.lang import block, threads, warp
 from tenorite.types.aggregates import AggregateKind
 from tenorite.types.core import BOOL, INT, U32, Leaf, Static, Type, number_type
 
-handles = Handlers(plain=False)
+handles = partial(registry.handles, decay=False)
+"""A shuffle or a reduction moves optionals and enum members as they are."""
 
 
 @handles(threads.barrier)
@@ -49,35 +50,38 @@ def _lane(e: Emitter) -> Value:
     return e.op(mir.CoordinateOp, INT, which="lane")
 
 
-def _mask(e: Emitter, mask: Value) -> Dynamic:
-    # The hardware does not wait for lanes that have exited or never were, so all ones will do.
-    mask = Static(-1) if mask == NONE else mask
-    integer_of(mask, "a mask")
-    return e.materialise(e.cast(mask, U32))
-
-
-def _note_default(op: Operation | Block, mask: Value) -> None:
-    if mask == NONE and isinstance(op, Operation):
-        op.attributes[mir.DEFAULT_MASK] = UNIT
-
-
-def _among(
-    e: Emitter, kind: type[Operation], of: Leaf, mode: str, mask: Value, *operands: Value
+def _emit_warp_op(
+    e: Emitter,
+    op_class: type[Operation],
+    ty: Leaf | None,
+    mode: str | None,
+    mask: Value,
+    *args: Value,
 ) -> Value:
-    result = e.op(kind, of, _mask(e, mask), *operands, mode=mode)
-    _note_default(result.ssa.owner, mask)
-    return result
+    """Emit an op among the lanes of a mask. `ty` is the type of its result, if it has one."""
+    # The hardware does not wait for lanes that have exited or do not exist, so all ones will do.
+    lanes = Static(-1) if mask == NONE else mask
+    integer_of(lanes, "a mask")
+    inputs = [e.materialise(arg).ssa for arg in (e.cast(lanes, U32), *args)]
+    op = e.emit(op_class, inputs, [mir.encode(ty)] if ty else [], mode=mode)
+    if mask == NONE:
+        op.attributes[mir.DEFAULT_MASK] = UNIT
+    return Dynamic(op.results[0], ty) if ty else NONE
 
 
 @handles(warp.sync)
 def _sync(e: Emitter, mask: Value) -> Value:
-    _note_default(e.emit(mir.WarpSyncOp, [_mask(e, mask).ssa]), mask)
-    return NONE
+    return _emit_warp_op(e, mir.WarpSyncOp, ty=None, mode=None, mask=mask)
 
 
+@handles(warp.shuffle, "idx")
+@handles(warp.shuffle_up, "up")
+@handles(warp.shuffle_down, "down")
+@handles(warp.shuffle_xor, "xor")
 def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> Value:
+    """Shuffle a value of any type, one number at a time."""
     integer_of(lane, "a shuffle's lane")
-    where = e.materialise(e.implicit_cast(lane, INT))
+    source = e.materialise(e.implicit_cast(lane, INT))
 
     def move(part: Value) -> Value:
         if isinstance(part, Aggregate):
@@ -91,26 +95,18 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
             raise CompileError(
                 "an array or a record cannot go to another thread", "pass its numbers, or its index"
             )
-        own = e.materialise(number)
-        return _among(e, mir.ShuffleOp, own.type, mode, mask, own, where)
+        operand = e.materialise(number)
+        return _emit_warp_op(e, mir.ShuffleOp, operand.type, mode, mask, operand, source)
 
     return structs.copied(e, move(structs.snapshot(e, value)))
 
 
-handles(warp.shuffle)(partial(_shuffle, "idx"))
-handles(warp.shuffle_up)(partial(_shuffle, "up"))
-handles(warp.shuffle_down)(partial(_shuffle, "down"))
-handles(warp.shuffle_xor)(partial(_shuffle, "xor"))
-
-
+@handles(warp.ballot, "ballot")
+@handles(warp.any, "any")
+@handles(warp.all, "all")
 def _vote(mode: str, e: Emitter, predicate: Value, mask: Value) -> Value:
-    of = U32 if mode == "ballot" else BOOL
-    return _among(e, mir.VoteOp, of, mode, mask, e.truth(predicate))
-
-
-handles(warp.ballot)(partial(_vote, "ballot"))
-handles(warp.any)(partial(_vote, "any"))
-handles(warp.all)(partial(_vote, "all"))
+    ty = U32 if mode == "ballot" else BOOL
+    return _emit_warp_op(e, mir.VoteOp, ty, mode, mask, e.truth(predicate))
 
 
 @handles(warp.match)
@@ -119,22 +115,20 @@ def _match(e: Emitter, value: Value, mask: Value) -> Value:
     if parts := value.items if isinstance(value, Aggregate) else indexing.items(e, value):
         return reduce(partial(binary, e, "&"), [_match(e, part, mask) for part in parts])
     number_of(value, "match()")
-    return _among(e, mir.VoteOp, U32, "match", mask, value)
+    return _emit_warp_op(e, mir.VoteOp, U32, "match", mask, value)
 
 
+@handles(warp.reduce, collectives.warp_reduce)
+@handles(warp.scan, collectives.warp_scan)
+@handles(block.reduce, collectives.block_reduce)
+@handles(block.scan, collectives.block_scan)
 def _collective(function: object, e: Emitter, value: Value, op: Value) -> Value:
     if op == Static(sum) or (isinstance(op, Static) and not callable(op.value)):
         raise CompileError(
             "op must be a function of two values", "pass operator.add, max or a lambda"
         )
-    # A copy, or a thread that combines nothing would get its own instance back.
+    # Without the copy, a thread that combines nothing would get its own instance back.
     return e.call(function, structs.copied(e, structs.snapshot(e, value)), op)
-
-
-handles(warp.reduce)(partial(_collective, collectives.warp_reduce))
-handles(warp.scan)(partial(_collective, collectives.warp_scan))
-handles(block.reduce)(partial(_collective, collectives.block_reduce))
-handles(block.scan)(partial(_collective, collectives.block_scan))
 
 
 @handles(threads.grid_barrier)
@@ -144,7 +138,7 @@ def _grid_barrier(e: Emitter) -> Value:
 
 @dataclass(frozen=True)
 class _Storage(AggregateKind):
-    """An array for each leaf of a type."""
+    """The kind of `shared_like`'s result, whose items are an array for each leaf of `content`."""
 
     content: Type
 

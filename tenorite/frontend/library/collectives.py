@@ -1,4 +1,7 @@
-"""Reductions, scans and the grid's barrier. Operands keep their order, so `op` need not commute."""
+"""Reductions and scans over a warp or a block, and the grid-wide and named barriers.
+
+Operands are combined in thread order, so `op` must be associative but need not be commutative.
+"""
 
 from typing import Any
 
@@ -13,31 +16,34 @@ _STEPS = 1, 2, 4, 8, 16
 
 @intrinsic
 def shared_like(value: Any, count: int) -> Any:
-    """Shared memory for `count` values of any type."""
+    """Allocate shared memory for `count` values of the same type as `value`."""
 
 
 @intrinsic
-def put(memory: Any, index: int, value: Any) -> None: ...
+def put(memory: Any, index: int, value: Any) -> None:
+    """Store a value in memory from `shared_like`."""
 
 
 @intrinsic
-def get(memory: Any, index: int) -> Any: ...
+def get(memory: Any, index: int) -> Any:
+    """Load a value from memory from `shared_like`."""
 
 
-def _thread() -> int:
+def _thread_in_block() -> int:
     return (thread_idx.z * block_dim.y + thread_idx.y) * block_dim.x + thread_idx.x
 
 
-def _threads() -> int:
+def _block_size() -> int:
     return block_dim.x * block_dim.y * block_dim.z
 
 
 def _last_lane() -> int:
-    return min(31, _threads() - 1 - (_thread() & -32))
+    """Return the highest lane of this warp, which is below 31 in a block's last, partial warp."""
+    return min(31, _block_size() - 1 - (_thread_in_block() & -32))
 
 
 def _reduce_lanes(value: Any, op: Any, last: int) -> Any:
-    """Lane 0 gets the values of the lanes up to `last`, combined."""
+    """Combine the values of lanes 0 to `last` by a tree of shuffles. Lane 0 gets the result."""
     lane = warp.lane()
     for step in unroll(_STEPS):
         # No lane reads one that does not exist.
@@ -52,6 +58,7 @@ def warp_reduce(value: Any, op: Any) -> Any:
 
 
 def warp_scan(value: Any, op: Any) -> Any:
+    """Return the inclusive scan over the warp, by the Hillis-Steele algorithm."""
     for step in unroll(_STEPS):
         other = warp.shuffle_up(value, step)
         if warp.lane() >= step:
@@ -60,11 +67,12 @@ def warp_scan(value: Any, op: Any) -> Any:
 
 
 def block_reduce(value: Any, op: Any) -> Any:
-    thread, last_warp = _thread(), _threads() - 1 >> 5
-    own = _reduce_lanes(value, op, _last_lane())
-    totals = shared_like(own, 33)
+    """Reduce each warp, then let the first warp reduce their totals, and broadcast the result."""
+    thread, last_warp = _thread_in_block(), _block_size() - 1 >> 5
+    warp_total = _reduce_lanes(value, op, _last_lane())
+    totals = shared_like(warp_total, 33)
     if warp.lane() == 0:
-        put(totals, thread >> 5, own)
+        put(totals, thread >> 5, warp_total)
     barrier()
     if thread < 32:
         total = _reduce_lanes(get(totals, min(thread, last_warp)), op, last_warp)
@@ -75,12 +83,13 @@ def block_reduce(value: Any, op: Any) -> Any:
 
 
 def block_scan(value: Any, op: Any) -> Any:
-    thread, last_warp = _thread(), _threads() - 1 >> 5
-    own = warp_scan(value, op)
-    # The prefixes have their own half, so that a next call may start while they are being read.
-    totals = shared_like(own, 64)
+    """Scan each warp, let the first warp scan their totals, and apply those as prefixes."""
+    thread, last_warp = _thread_in_block(), _block_size() - 1 >> 5
+    in_warp = warp_scan(value, op)
+    # The prefixes have their own half, so that the next call may start while they are being read.
+    totals = shared_like(in_warp, 64)
     if warp.lane() == _last_lane():
-        put(totals, thread >> 5, own)
+        put(totals, thread >> 5, in_warp)
     barrier()
     if thread < 32:
         prefix = get(totals, min(thread, last_warp))
@@ -90,13 +99,13 @@ def block_scan(value: Any, op: Any) -> Any:
                 prefix = op(other, prefix)
         put(totals, 32 + thread, prefix)
     barrier()
-    return own if thread < 32 else op(get(totals, 31 + (thread >> 5)), own)
+    return in_warp if thread < 32 else op(get(totals, 31 + (thread >> 5)), in_warp)
 
 
 def grid_barrier(counter: Any) -> None:
-    """The counter only grows, by one for each block, so it never needs resetting."""
+    """Wait for every block. Each adds one to a counter that only grows, so it needs no reset."""
     barrier()
-    if _thread() == 0:
+    if _thread_in_block() == 0:
         blocks = grid_dim.x * grid_dim.y * grid_dim.z
         with unchecked():
             goal = (atomic.add(counter, (), 1, "release") // blocks + 1) * blocks
@@ -107,6 +116,8 @@ def grid_barrier(counter: Any) -> None:
 
 def named_barrier(action: str, number: int, threads: int) -> None:
     check(1 <= number <= 15, ValueError, "a barrier's number is from 1 to 15, not {}", number)
-    whole = (threads % 32 == 0) & (0 < threads < _threads() + 32)
-    check(whole, ValueError, "a barrier cannot wait for {} threads of {}", threads, _threads())
+    is_valid = (threads % 32 == 0) & (0 < threads < _block_size() + 32)
+    check(
+        is_valid, ValueError, "a barrier cannot wait for {} threads of {}", threads, _block_size()
+    )
     instruction("bar", number, threads, action=action)

@@ -1,7 +1,8 @@
-"""Functions of complex numbers. Each takes and gives real and imaginary parts.
+"""Functions of complex numbers. Each takes and returns the real and imaginary parts separately.
 
-Infinities, NaN and signed zeros give the values of C99's Annex G. Where that leaves a sign open,
-they give CPython's.
+`(x, y)` is `x + iy`; in a function of two numbers, they are `a + ib` and `c + id`. Infinities, NaN
+and signed zeros give the values of C99's Annex G. Where that leaves a sign open, they give
+CPython's.
 """
 
 import math
@@ -10,7 +11,7 @@ from typing import Any
 Pair = tuple[Any, Any]
 
 _LARGE = 2.0**28
-"""From here on, 1 is nothing beside a number's square, even in `f64`. The square fits `f32`."""
+"""Above this, 1 is negligible beside a number's square, even in `f64`. Its square fits `f32`."""
 _SMALL = 1 / _LARGE
 
 
@@ -19,33 +20,37 @@ def multiply(a: Any, b: Any, c: Any, d: Any) -> Pair:
 
 
 def divide(a: Any, b: Any, c: Any, d: Any) -> Pair:
-    """Smith's method, which squares nothing. NumPy multiplies by a reciprocal; Python divides."""
+    """Divide by Smith's method, which avoids overflow by squaring nothing.
+
+    The last step divides for Python's `complex`, and multiplies by a reciprocal for NumPy's types.
+    """
     if c == 0 and d == 0:
         return a / abs(c), b / abs(c)
     if abs(c) >= abs(d):
         ratio = d / c
-        x, y, size = a + b * ratio, b - a * ratio, c + d * ratio
+        x, y, divisor = a + b * ratio, b - a * ratio, c + d * ratio
     else:
         ratio = c / d
-        x, y, size = a * ratio + b, b * ratio - a, d + c * ratio
-    if type(size) is float:
-        return x / size, y / size
-    return x * (1 / size), y * (1 / size)
+        x, y, divisor = a * ratio + b, b * ratio - a, d + c * ratio
+    if type(divisor) is float:
+        return x / divisor, y / divisor
+    return x * (1 / divisor), y * (1 / divisor)
 
 
 def reciprocal(x: Any, y: Any) -> Pair:
-    """NumPy's, whose zeros have other signs than those of `1 / z`."""
+    """Return NumPy's reciprocal, whose zeros have different signs from those of `1 / z`."""
     if abs(y) <= abs(x):
         ratio = y / x
-        size = x + y * ratio
-        return 1 / size, -ratio / size
+        divisor = x + y * ratio
+        return 1 / divisor, -ratio / divisor
     ratio = x / y
-    size = x * ratio + y
-    return ratio / size, -1 / size
+    divisor = x * ratio + y
+    return ratio / divisor, -1 / divisor
 
 
 def integer_power(a: Any, b: Any, exponent: Any) -> Pair:
-    # Multiplying by the first 1 turns an infinity into NaN. NumPy spares the powers 1 to 3 that.
+    """Raise to an integer power by repeated squaring."""
+    # Multiplying by the initial 1 turns an infinity into NaN. NumPy skips it for the powers 1 to 3.
     x, y, rest, started = 1.0, 0.0, abs(exponent), not 0 < exponent <= 3
     while rest:
         if rest & 1:
@@ -57,14 +62,14 @@ def integer_power(a: Any, b: Any, exponent: Any) -> Pair:
 
 
 def _direction(x: Any, y: Any) -> Pair:
-    """A finite number that points the same way, as far as that is known."""
+    """Return a finite number that points the same way, as far as that is known."""
     if math.isinf(x) or math.isinf(y):
         return math.copysign(math.isinf(x), x), math.copysign(math.isinf(y), y)
     return 0.0 if x != x else x, 0.0 if y != y else y
 
 
 def _multiply_infinities(a: Any, b: Any, c: Any, d: Any) -> Pair:
-    """C's product, in which an infinity times any number but zero is infinite."""
+    """Multiply as C does, where an infinity times any number but zero is infinite."""
     x, y = multiply(a, b, c, d)
     if x != x and y != y and (math.isinf(a) or math.isinf(b) or math.isinf(c) or math.isinf(d)):
         x, y = multiply(*_direction(a, b), *_direction(c, d))
@@ -81,36 +86,37 @@ def power(a: Any, b: Any, c: Any, d: Any) -> Pair:
 
 
 def _times_exp(factor: Any, x: Any, scale: float = 1.0) -> Any:
-    """`factor * exp(x) * scale`, which may be finite although `exp(x)` overflows."""
+    """Return `factor * exp(x) * scale`, which may be finite although `exp(x)` overflows."""
     quarter = math.exp(x / 4)
     return factor * quarter * scale * quarter * quarter * quarter
 
 
 def exp(x: Any, y: Any) -> Pair:
-    size = math.exp(x)
+    modulus = math.exp(x)
     if y == 0:
-        return size, y
+        return modulus, y
     if math.isinf(x) and not math.isfinite(y):
-        return size, math.nan if x > 0 else 0.0
+        return modulus, math.nan if x > 0 else 0.0
     cosine, sine = math.cos(y), math.sin(y)
-    if math.isinf(size):
+    if math.isinf(modulus):
         return _times_exp(cosine, x), _times_exp(sine, x)
-    return size * cosine, size * sine
+    return modulus * cosine, modulus * sine
 
 
-def _log_of_size(x: Any, y: Any) -> Any:
-    size, large, small = math.hypot(x, y), max(abs(x), abs(y)), min(abs(x), abs(y))
-    if 0.75 < size < 1.5:
+def _log_of_modulus(x: Any, y: Any) -> Any:
+    """Return `log(abs(z))`, accurately even where the modulus is near 1, overflows or is tiny."""
+    modulus, large, small = math.hypot(x, y), max(abs(x), abs(y)), min(abs(x), abs(y))
+    if 0.75 < modulus < 1.5:
         return math.log1p((large - 1) * (large + 1) + small * small) / 2
-    if math.isinf(size):
+    if math.isinf(modulus):
         return math.log(math.hypot(x / 2, y / 2)) + math.log(2)
-    if size < 2.0**-100:  # a subnormal size has lost digits
+    if modulus < 2.0**-100:  # a subnormal modulus has lost digits
         return math.log(math.hypot(x * 2.0**64, y * 2.0**64)) - 64 * math.log(2)
-    return math.log(size)
+    return math.log(modulus)
 
 
 def log(x: Any, y: Any) -> Pair:
-    return _log_of_size(x, y), math.atan2(y, x)
+    return _log_of_modulus(x, y), math.atan2(y, x)
 
 
 def log10(x: Any, y: Any) -> Pair:
@@ -119,14 +125,14 @@ def log10(x: Any, y: Any) -> Pair:
 
 
 def _sign_of(x: Any) -> Any:
-    """A number with the sign of `x`. The sign of a NaN means nothing, so it counts as positive."""
+    """Return a number with the sign of `x`. A NaN's sign means nothing, so it is positive."""
     return 1.0 if x != x else x
 
 
 def sqrt(x: Any, y: Any) -> Pair:
     if math.isinf(y) or (x == 0 and y == 0):
         return abs(y), y
-    # Scaled, so that the sum neither overflows nor loses a subnormal's digits.
+    # The parts are scaled, so that the sum neither overflows nor loses a subnormal's digits.
     root = 0.25 if max(abs(x), abs(y)) > 1 else 2.0**28
     u, v = abs(x) * root * root, y * root * root
     large = math.sqrt((u + math.hypot(u, v)) / 2) / root
@@ -137,7 +143,7 @@ def sqrt(x: Any, y: Any) -> Pair:
 
 
 def _hyperbolic_products(x: Any, a: Any, b: Any) -> Pair:
-    """`a * sinh(x)` and `b * cosh(x)`, which may be finite although those overflow."""
+    """Return `a * sinh(x)` and `b * cosh(x)`, which may be finite although those overflow."""
     if math.isinf(even := math.cosh(x)):
         size = abs(x)
         return _times_exp(a * math.copysign(1, x), size, 0.5), _times_exp(b, size, 0.5)
@@ -168,8 +174,8 @@ def tanh(x: Any, y: Any) -> Pair:
     if math.isinf(x) and not math.isfinite(y):
         return s, 0.0
     t, secant = math.tan(y), 1 / math.cosh(x)
-    size = 1 + s * t * (s * t)
-    return s * (1 + t * t) / size, t / size * secant * secant
+    divisor = 1 + s * t * (s * t)
+    return s * (1 + t * t) / divisor, t / divisor * secant * secant
 
 
 def _is_large(x: Any, y: Any) -> bool:
@@ -178,7 +184,7 @@ def _is_large(x: Any, y: Any) -> bool:
 
 def asinh(x: Any, y: Any) -> Pair:
     if _is_large(x, y):
-        size = _log_of_size(x, y) + math.log(2)
+        size = _log_of_modulus(x, y) + math.log(2)
         return math.copysign(size, _sign_of(x)), math.atan2(y, abs(x))
     if (abs(x) < _SMALL and abs(y) < _SMALL) or (x != x and y == 0):
         return x, y
@@ -188,7 +194,7 @@ def asinh(x: Any, y: Any) -> Pair:
 
 def acosh(x: Any, y: Any) -> Pair:
     if _is_large(x, y):
-        return _log_of_size(x, y) + math.log(2), math.atan2(y, x)
+        return _log_of_modulus(x, y) + math.log(2), math.atan2(y, x)
     (a, b), (c, d) = sqrt(x - 1, y), sqrt(x + 1, y)
     return math.asinh(a * c + b * d), 2 * math.atan2(b, c)
 
@@ -219,26 +225,26 @@ def cos(x: Any, y: Any) -> Pair:
 
 
 def numpy_tanh(x: Any, y: Any) -> Pair:
-    """NumPy follows later editions of C, in which an imaginary number gives an imaginary one."""
+    """Return NumPy's tanh. As in later editions of C, it keeps an imaginary number imaginary."""
     real, imag = tanh(x, y)
     return x if x == 0 else real, imag
 
 
 def numpy_acosh(x: Any, y: Any) -> Pair:
-    """NumPy follows later editions of C, in which a zero real part decides the angle."""
+    """Return NumPy's acosh. As in later editions of C, a zero real part decides the angle."""
     real, imag = acosh(x, y)
     return real, math.pi / 2 if x == 0 and y != y else imag
 
 
 def rotated(function: Any, x: Any, y: Any) -> Pair:
-    """`-i f(i z)`, which makes a circular function of a hyperbolic one."""
+    """Return `-i f(iz)`, which turns a hyperbolic function into the circular one."""
     real, imag = function(-y, x)
     return imag, -real
 
 
-def rect(size: Any, angle: Any) -> Pair:
+def rect(modulus: Any, angle: Any) -> Pair:
     if angle == 0:
-        return size, 0.0 if size != size else angle * math.copysign(1, size)
-    if not math.isfinite(angle) and (size == 0 or math.isinf(size)):
-        return abs(size), 0.0 if size == 0 else math.nan
-    return size * math.cos(angle), size * math.sin(angle)
+        return modulus, 0.0 if modulus != modulus else angle * math.copysign(1, modulus)
+    if not math.isfinite(angle) and (modulus == 0 or math.isinf(modulus)):
+        return abs(modulus), 0.0 if modulus == 0 else math.nan
+    return modulus * math.cos(angle), modulus * math.sin(angle)

@@ -1,4 +1,4 @@
-"""Functions of real numbers."""
+"""Functions of integers and real floats that are not a single instruction."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from tenorite.lang.scalars import f64, i64, u16, u64
 
 
 def integer_power(base: Any, exponent: Any, result: Any) -> Any:
+    """Return `result * base**exponent`, by repeated squaring."""
     while exponent:
         if exponent & 1:
             result *= base
@@ -19,27 +20,27 @@ def integer_power(base: Any, exponent: Any, result: Any) -> Any:
 
 
 def magnitude(n: Any) -> Any:
-    """`abs(n)` as a `u64`, which holds that of every integer."""
+    """Return `abs(n)` as a `u64`, which holds the magnitude of every integer."""
     return u64(n) if n >= 0 else -u64(n)
 
 
 def true_divide(a: Any, b: Any) -> float:
-    """The quotient of two integers, rounded once, even where they are too large for a float."""
+    """Return the quotient of two integers, rounded once, even if they are too large for a float."""
     if (-(2**53) <= a <= 2**53 and -(2**53) <= b <= 2**53) or not (a and b):
         return float(a) / float(b)
     with unchecked():
         x, y = magnitude(a), magnitude(b)
         exponent = clz(y) - clz(x) - 56
-        rest, divisor = x << clz(x), y << clz(y)
-        # Long division gives 56 or 57 bits. The last says if anything is left, to break a tie.
+        remainder, divisor = x << clz(x), y << clz(y)
+        # Long division gives 56 or 57 bits. The last becomes a sticky bit, which breaks ties.
         quotient, carry, count = u64(0), False, 57
         while count:
-            takes = carry or rest >= divisor
-            rest -= divisor if takes else 0
-            quotient, carry, rest = quotient << 1 | takes, rest >> 63 != 0, rest << 1
+            bit = carry or remainder >= divisor
+            remainder -= divisor if bit else 0
+            quotient, carry, remainder = quotient << 1 | bit, remainder >> 63 != 0, remainder << 1
             count -= 1
         scale = bitcast(i64(exponent + 1023 << 52), f64)
-        size = float(quotient | (carry or rest != 0)) * float(scale)
+        size = float(quotient | (carry or remainder != 0)) * float(scale)
     return size if (a < 0) == (b < 0) else -size
 
 
@@ -58,7 +59,7 @@ def lcm(a: Any, b: Any) -> Any:
 
 
 def round_to(n: Any, unit: int) -> Any:
-    """The nearest multiple, and the even one of two."""
+    """Round an integer to the nearest multiple of `unit`, with ties to the even one."""
     count, rest = divmod(magnitude(n), u64(unit))
     rounds_up = rest > u64(unit) - rest or (rest == u64(unit) - rest and count & 1 == 1)
     size = (count + rounds_up).item() * unit
@@ -66,7 +67,7 @@ def round_to(n: Any, unit: int) -> Any:
 
 
 def isqrt(n: Any) -> int:
-    """The rounded root is at most one too high, and never too low."""
+    """Return the integer square root. The float root is at most one too high, and never too low."""
     root = min(int(i64(math.sqrt(n))), 0xFFFFFFFF)
     return root - bool(u64(root * root) > u64(n))
 
@@ -79,8 +80,8 @@ def isclose(a: Any, b: Any, rel_tol: Any, abs_tol: Any) -> bool:
     return bool(finite and abs(x - y) <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
 
 
-def modf(x: Any, whole: Any) -> tuple[Any, Any]:
-    return math.copysign(0.0 if math.isinf(x) else x - whole, x), whole
+def modf(x: Any, integral: Any) -> tuple[Any, Any]:
+    return math.copysign(0.0 if math.isinf(x) else x - integral, x), integral
 
 
 def frexp(x: Any) -> tuple[Any, int]:
@@ -92,6 +93,7 @@ def frexp(x: Any) -> tuple[Any, int]:
 
 
 def _product_modulo(a: Any, b: Any, modulus: Any) -> Any:
+    """Return `a * b % modulus` with no overflow, by doubling and adding if the modulus is large."""
     if modulus <= 1 << 32:
         return a * b % modulus
     result = u64(0)
@@ -138,14 +140,14 @@ def bit_length(n: Any) -> int:
 
 
 def flag_value(n: int, all_bits: Any) -> int:
-    """The value of an `IntFlag` that is made from `n`."""
+    """Return the value of the `IntFlag` that is made from `n`, which may be negative."""
     if n >= 0:
         return n
     return n & all_bits if n >= ~all_bits else n & (1 << bit_length(n)) - 1
 
 
 def next_half(x: Any, toward: Any) -> Any:
-    """`nextafter`, for the 16-bit floats."""
+    """Return `nextafter(x, toward)` for the 16-bit floats."""
     if x != x or toward != toward or x == toward:
         return x if x != x else toward
     if x == 0:
@@ -167,8 +169,8 @@ def sinc(x: Any) -> Any:
     return math.sin(angle) / angle if x else 1.0
 
 
-def nan_to_num(x: Any, greatest: Any) -> Any:
-    return 0.0 if x != x else max(-greatest, min(x, greatest))
+def nan_to_num(x: Any, max_finite: Any) -> Any:
+    return 0.0 if x != x else max(-max_finite, min(x, max_finite))
 
 
 def numpy_isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> bool:

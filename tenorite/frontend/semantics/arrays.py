@@ -1,10 +1,8 @@
-"""Checked accesses of arrays, and views of them."""
+"""Bounds-checked reads and writes of arrays, and views: slices, transposes and reshapes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
-
-from xdsl.ir import SSAValue
 
 from tenorite import abi
 from tenorite.dialects import mir
@@ -24,43 +22,56 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics.comparisons import compare, extreme
+from tenorite.frontend.semantics.operands import ONE, ZERO, emit_op, require_integers
 from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.types.aggregates import LIST, SLICE
 from tenorite.types.core import BOOL, INT, U64, UINT, ArrayType, Scalar, Static, VectorType
 
-WHOLE = Aggregate((NONE, NONE, NONE), SLICE)
+FULL_SLICE = Aggregate((NONE, NONE, NONE), SLICE)
+"""The slice `:`."""
+_ELLIPSIS = Static(Ellipsis)
 
 
 def type_of_array(array: Value) -> ArrayType:
-    if (of := array_type(array)) is None:
+    if (ty := array_type(array)) is None:
         raise type_error(array, "expected an array, not {}")
-    return of
+    return ty
+
+
+def rank_of(array: Value) -> int:
+    return type_of_array(array).rank
 
 
 def size(e: Emitter, array: Value, axis: int) -> Dynamic:
     return e.op(mir.DimOp, INT, array, axis=axis)
 
 
-def known_size(e: Emitter, array: Value, axis: int) -> Value:
-    """A constant if the type has it. Users never see this one: their shapes are not constants."""
-    known = type_of_array(array).shape[axis]
-    return size(e, array, axis) if known is None else Static(known)
+def folded_size(e: Emitter, array: Value, axis: int) -> Value:
+    """Return an axis's size, as a constant if the array's type has it.
+
+    This is for the compiler's own use. The `shape` that users read is never a constant.
+    """
+    extent = type_of_array(array).shape[axis]
+    return size(e, array, axis) if extent is None else Static(extent)
 
 
 def product(e: Emitter, sizes: Sequence[Value]) -> Value:
-    """The number of elements of an array that exists, which cannot overflow."""
+    """Multiply the sizes of an existing array. That cannot overflow, so it is not checked."""
     with e.unchecked():
-        return reduce(partial(binary, e, "*"), sizes or (Static(1),))
+        return reduce(partial(binary, e, "*"), sizes or (ONE,))
 
 
-def position(e: Emitter, index: Value, extent: Value, width: int | None) -> tuple[Value, Value]:
-    """An index with its sign wrapped, and whether that is in range."""
-    of = integer_of(index, "an index")
-    if of is BOOL:
+def wrap_index(e: Emitter, index: Value, extent: Value, width: int | None) -> tuple[Dynamic, Value]:
+    """Wrap a negative index as Python does. Return the index, and whether it is in bounds.
+
+    With a `width`, that many elements from the index must be in bounds.
+    """
+    ty = integer_of(index, "an index")
+    if ty is BOOL:
         raise CompileError("a bool is not an index", "convert it with int(...)")
-    # An unsigned index from 2^63 up turns negative, and fails the check.
+    # An unsigned index of 2^63 or more becomes negative here, and so fails the check.
     wrapped = e.implicit_cast(index, INT) if isinstance(index, Static) else e.cast(index, INT)
-    if of.kind == "i" and not (isinstance(index, Static) and index.value >= 0):
+    if ty.kind == "i" and not (isinstance(index, Static) and index.value >= 0):
         wrapped = e.op(mir.WrapIndexOp, INT, wrapped, extent)
     wrapped = e.materialise(wrapped)
     if not e.checks:
@@ -68,71 +79,75 @@ def position(e: Emitter, index: Value, extent: Value, width: int | None) -> tupl
     return wrapped, e.op(mir.InBoundsOp, BOOL, wrapped, extent, width=width)
 
 
-def _checked(
+def _check_index(
     e: Emitter,
     array: Dynamic,
     axis: int,
     index: Value,
     sizes: Sequence[Value],
-    span: int | None = None,
-) -> SSAValue:
-    wrapped, inside = position(e, index := e.decay(index), sizes[axis], span)
+    width: int | None = None,
+) -> Dynamic:
+    """Wrap the index of one axis, and emit the check that raises `IndexError`."""
+    wrapped, in_bounds = wrap_index(e, index := e.decay(index), sizes[axis], width)
     name = f"'{literal(array.name)}'" if array.name else "the array"
-    subject = f"{span} elements from index {{}} are" if span else "index {} is"
+    subject = f"{width} elements from index {{}} are" if width else "index {} is"
     message = f"{subject} out of bounds for axis {axis} of {name}, whose "
     if len(sizes) < abi.MAX_VALUES:
         shape = "({},)" if len(sizes) == 1 else f"({', '.join(['{}'] * len(sizes))})"
-        e.check(inside, IndexError, f"{message}shape is {shape}", index, *sizes)
+        e.check(in_bounds, IndexError, f"{message}shape is {shape}", index, *sizes)
     else:
-        e.check(inside, IndexError, f"{message}size there is {{}}", index, sizes[axis])
-    return e.materialise(wrapped).ssa
+        e.check(in_bounds, IndexError, f"{message}size there is {{}}", index, sizes[axis])
+    return wrapped
 
 
 def indices_of(index: Value) -> Sequence[Value]:
-    given = as_tuple(index)
-    return given.items if given and given.kind is not LIST else (index,)
+    """Split a subscript into one index for each axis. As in NumPy, only a tuple is split."""
+    indices = as_tuple(index)
+    return indices.items if indices and indices.kind is not LIST else (index,)
 
 
-def _miscount(rank: int, count: int) -> CompileError:
+def _index_count_error(rank: int, count: int) -> CompileError:
     return CompileError(
         f"an array of rank {rank} cannot take {count} {'index' if count == 1 else 'indices'} here",
         "give one index for each axis",
     )
 
 
-def locate(e: Emitter, array: Dynamic, index: Value, width: int | None = None) -> list[SSAValue]:
+def check_indices(
+    e: Emitter, array: Dynamic, index: Value, width: int | None = None
+) -> list[Dynamic]:
     """Wrap and check the indices of an access, which covers `width` elements of the last axis."""
-    rank, indices = type_of_array(array).rank, indices_of(index)
+    rank, indices = rank_of(array), indices_of(index)
     if len(indices) != rank:
-        raise _miscount(rank, len(indices))
+        raise _index_count_error(rank, len(indices))
     sizes = [size(e, array, axis) for axis in range(rank)]
     return [
-        _checked(e, array, axis, each, sizes, width if axis == rank - 1 else None)
-        for axis, each in enumerate(indices)
+        _check_index(e, array, axis, axis_index, sizes, width if axis == rank - 1 else None)
+        for axis, axis_index in enumerate(indices)
     ]
 
 
-def names_an_element(array: Value, index: Value) -> bool:
+def selects_element(array: Value, index: Value) -> bool:
+    """Whether a subscript selects one element, rather than a view."""
     indices = indices_of(index)
-    spans = any(items_as(each, SLICE) or each in (NONE, Static(...)) for each in indices)
-    return not spans and len(indices) >= type_of_array(array).rank
+    makes_view = any(items_as(item, SLICE) or item in (NONE, _ELLIPSIS) for item in indices)
+    return not makes_view and len(indices) >= rank_of(array)
 
 
-def read(
-    e: Emitter, array: Dynamic, positions: Sequence[SSAValue], width: int | None = None
-) -> Dynamic:
-    element = numbers_of(array)
-    result = VectorType(element, width) if width else element
-    return Dynamic(e.value(mir.ReadOp, mir.encode(result), array.ssa, *positions), result)
+def read(e: Emitter, array: Value, positions: Sequence[Value], width: int | None = None) -> Dynamic:
+    """Load an element, or a vector of `width` elements. The positions must be in bounds."""
+    element = scalar_element(array)
+    return e.op(mir.ReadOp, VectorType(element, width) if width else element, array, *positions)
 
 
-def write(e: Emitter, array: Dynamic, positions: Sequence[SSAValue], value: Value) -> None:
-    element = numbers_of(array)
-    stored = conversions.for_store(e, value, element)
-    e.emit(mir.WriteOp, (e.materialise(stored).ssa, array.ssa, *positions))
+def write(e: Emitter, array: Value, positions: Sequence[Value], value: Value) -> None:
+    """Convert a number or a vector and store it. The positions must be in bounds."""
+    stored = conversions.for_store(e, value, scalar_element(array))
+    emit_op(e, mir.WriteOp, (stored, array, *positions))
 
 
-def numbers_of(array: Value) -> Scalar:
+def scalar_element(array: Value) -> Scalar:
+    """Return an array's element type, which must not be a record or a complex number."""
     if not isinstance(element := type_of_array(array).element, Scalar):
         raise CompileError(
             f"this needs an array of real numbers, not of {element}",
@@ -141,106 +156,111 @@ def numbers_of(array: Value) -> Scalar:
     return element
 
 
-def _derived(view: Dynamic, array: Dynamic) -> Dynamic:
+def _name_view(view: Dynamic, array: Dynamic) -> Dynamic:
+    """Name a view after its array, as `a[...]`, for error messages."""
     view.name = array.name and f"{array.name.removesuffix('[...]')}[...]"
     return view
 
 
-def subarray(e: Emitter, array: Dynamic, positions: Sequence[SSAValue]) -> Dynamic:
-    of = type_of_array(array)
-    left = replace(of, shape=of.shape[len(positions) :])
-    ssa = e.value(mir.SubarrayOp, mir.encode(left), array.ssa, *positions)
-    return _derived(Dynamic(ssa, left), array)
+def subarray(e: Emitter, array: Dynamic, positions: Sequence[Value]) -> Dynamic:
+    """Return the view that fixes the leading axes at these positions."""
+    ty = type_of_array(array)
+    view_type = replace(ty, shape=ty.shape[len(positions) :])
+    return _name_view(e.op(mir.SubarrayOp, view_type, array, *positions), array)
 
 
-def spelled_out(index: Value, rank: int) -> list[Value]:
-    """The indices, with whole slices in the place of `...`."""
+def expand_ellipsis(index: Value, rank: int) -> list[Value]:
+    """Return a subscript's indices, with `...` replaced by as many `:` as it stands for."""
     indices = list(indices_of(index))
     if NONE in indices:
         raise CompileError("None cannot add an axis in a kernel", "use .reshape(...)")
-    if indices.count(Static(...)) > 1:
+    if indices.count(_ELLIPSIS) > 1:
         raise CompileError("an index can have only one ...", "write : for each other axis")
-    if Static(...) in indices:
-        at = indices.index(Static(...))
-        indices[at : at + 1] = [WHOLE] * (rank + 1 - len(indices))
+    if _ELLIPSIS in indices:
+        axis = indices.index(_ELLIPSIS)
+        indices[axis : axis + 1] = [FULL_SLICE] * (rank + 1 - len(indices))
     if len(indices) > rank:
-        raise _miscount(rank, len(indices))
+        raise _index_count_error(rank, len(indices))
     return indices
 
 
 def view(e: Emitter, array: Dynamic, index: Value) -> Dynamic:
-    """What integers, slices and `...` leave of an array."""
-    indices = spelled_out(index, rank := type_of_array(array).rank)
+    """Return the view that a subscript of integers, slices and `...` selects.
+
+    It slices first. Then it moves the axes with integer indices to the front, and fixes those.
+    """
+    indices = expand_ellipsis(index, rank := rank_of(array))
     sizes = [size(e, array, axis) for axis in range(rank)]
     fixed, result = {}, array
-    for axis, each in enumerate(indices):
-        if not (bounds := items_as(each, SLICE)):
-            fixed[axis] = _checked(e, array, axis, each, sizes)
-        elif each != WHOLE:
+    for axis, axis_index in enumerate(indices):
+        if not (bounds := items_as(axis_index, SLICE)):
+            fixed[axis] = _check_index(e, array, axis, axis_index, sizes)
+        elif axis_index != FULL_SLICE:
             result = _slice(e, result, axis, *bounds)
     result = permute(e, result, (*fixed, *(axis for axis in range(rank) if axis not in fixed)))
-    return subarray(e, result, list(fixed.values())) if fixed else _derived(replace(result), array)
+    if fixed:
+        return subarray(e, result, list(fixed.values()))
+    return _name_view(replace(result), array)  # a copy, as `result` may be the array itself
 
 
 def _slice(
     e: Emitter, array: Dynamic, axis: int, start: Value, stop: Value, step: Value
 ) -> Dynamic:
-    for each in (start, stop, step):
-        if each != NONE:
-            integer_of(each, "a slice")
+    require_integers("a slice", *(bound for bound in (start, stop, step) if bound != NONE))
     if type_of(step) in (U64, UINT):
         step = extreme(e, "<", step, Static(2**62))
-    step = Static(1) if step == NONE else e.implicit_cast(step, INT)
+    step = ONE if step == NONE else e.implicit_cast(step, INT)
     e.check(e.truth(step), ValueError, "the step of a slice must not be zero")
-    # Any bound past these is past every array.
+    # Constant bounds are clamped so that they fit 64 bits. No array has 2^62 elements.
     start, stop = (
-        Static(max(-(2**62), min(int(each.value), 2**62)))
-        if isinstance(each, Static) and each != NONE
-        else each
-        for each in (start, stop)
+        Static(max(-(2**62), min(int(bound.value), 2**62)))
+        if isinstance(bound, Static) and bound != NONE
+        else bound
+        for bound in (start, stop)
     )
     with e.unchecked():  # its sums stay within the array's size
-        span = e.call(sequences.slice_span, start, stop, step, known_size(e, array, axis))
+        span = e.call(sequences.slice_span, start, stop, step, folded_size(e, array, axis))
     assert isinstance(span, Aggregate)
-    first, count, stride = (e.coerce(each, INT) for each in (*span.items, step))
-    of = mir.sliced(type_of_array(array), axis, e.materialise(count).ssa, e.materialise(stride).ssa)
-    return e.op(mir.SliceOp, of, array, first, count, stride, axis=axis)
+    first, count, stride = (e.materialise(e.coerce(part, INT)) for part in (*span.items, step))
+    ty = mir.sliced(type_of_array(array), axis, count.ssa, stride.ssa)
+    return e.op(mir.SliceOp, ty, array, first, count, stride, axis=axis)
 
 
 def permute(e: Emitter, array: Dynamic, axes: tuple[int, ...]) -> Dynamic:
+    """Return the view whose axes are the array's in this order."""
     if axes == tuple(sorted(axes)):
         return array
-    of = mir.permuted(type_of_array(array), axes)
-    return _derived(e.op(mir.PermuteOp, of, array, axes=axes), array)
+    ty = mir.permuted(type_of_array(array), axes)
+    return _name_view(e.op(mir.PermuteOp, ty, array, axes=axes), array)
 
 
 def reshape(e: Emitter, array: Value, /, *shape: Value) -> Value:
-    source, of = e.materialise(array), type_of_array(array)
-    if of.rank > 1 and of.layout != "contiguous":
+    """Compile `array.reshape(...)`, which is always a view. One size may be -1, as in NumPy."""
+    source, ty = e.materialise(array), type_of_array(array)
+    if ty.rank > 1 and ty.layout != "contiguous":
         raise CompileError(
             "only a contiguous or a 1-D array can be reshaped",
             "pass a contiguous copy, or reshape it on the host",
         )
-    sizes = list(given.items if len(shape) == 1 and (given := as_tuple(shape[0])) else shape)
-    for each in sizes:
-        integer_of(each, "reshape()")
-    sizes = [e.implicit_cast(each, INT) for each in sizes]
-    total = product(e, [known_size(e, array, axis) for axis in range(of.rank)])
-    free = sizes.index(Static(-1)) if Static(-1) in sizes else None
-    # By division, since the product of run-time sizes could wrap round to the right total.
-    tests, left = [], total
-    for each in (each for at, each in enumerate(sizes) if at != free):
-        tests.append(compare(e, ">" if free is not None else ">=", each, Static(0)))
-        divisor = e.select(compare(e, ">", each, Static(0)), each, Static(1))
-        tests.append(compare(e, "==", binary(e, "%", left, divisor), Static(0)))
-        left = binary(e, "//", left, divisor)
-    if free is not None:
-        sizes[free] = left
+    sizes = list(packed.items if len(shape) == 1 and (packed := as_tuple(shape[0])) else shape)
+    require_integers("reshape()", *sizes)
+    sizes = [e.implicit_cast(extent, INT) for extent in sizes]
+    total = product(e, [folded_size(e, array, axis) for axis in range(ty.rank)])
+    inferred_axis = sizes.index(Static(-1)) if Static(-1) in sizes else None
+    # The total is divided by each size, since a product of the sizes could wrap round to it.
+    tests, quotient = [], total
+    for extent in (extent for axis, extent in enumerate(sizes) if axis != inferred_axis):
+        tests.append(compare(e, ">" if inferred_axis is not None else ">=", extent, ZERO))
+        divisor = e.select(compare(e, ">", extent, ZERO), extent, ONE)
+        tests.append(compare(e, "==", binary(e, "%", quotient, divisor), ZERO))
+        quotient = binary(e, "//", quotient, divisor)
+    if inferred_axis is not None:
+        sizes[inferred_axis] = quotient
     else:
-        empty = e.select(all_of(e, sizes), Static(1), Static(0))
-        tests.append(compare(e, "==", left, empty))
+        expected = e.select(all_of(e, sizes), ONE, ZERO)  # 0 if any size is 0
+        tests.append(compare(e, "==", quotient, expected))
     message = "an array of {} elements cannot take this shape"
     e.check(all_of(e, tests), ValueError, message, total)
-    operands = [e.materialise(each) for each in sizes]
-    reshaped = mir.reshaped(of, [each.ssa for each in operands])
-    return _derived(e.op(mir.ReshapeOp, reshaped, source, *operands), source)
+    operands = [*map(e.materialise, sizes)]
+    reshaped = mir.reshaped(ty, [operand.ssa for operand in operands])
+    return _name_view(e.op(mir.ReshapeOp, reshaped, source, *operands), source)

@@ -1,4 +1,4 @@
-"""The Python class of a value: `type`, `isinstance`, and calling an enum."""
+"""The Python class of a value: `type(x)`, `isinstance`, and looking up an enum member by value."""
 
 import abc
 import typing
@@ -29,21 +29,33 @@ from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang.arrays import AnyArray
 from tenorite.lang.vector import Vector
 from tenorite.types import aggregates
-from tenorite.types.aggregates import Closure, EnumKind, Field, Partial, Struct
-from tenorite.types.core import INT, ArrayType, Scalar, Static, VectorType, class_of, number_type
+from tenorite.types.aggregates import LIST, RANGE, SLICE, Closure, EnumKind, Field, Partial, Struct
+from tenorite.types.core import (
+    INT,
+    ArrayType,
+    Scalar,
+    Static,
+    VectorType,
+    class_of,
+    kind_of,
+    number_type,
+)
+
+_BUILTIN_CLASSES: dict[object, type] = {None: tuple, LIST: list, SLICE: slice, RANGE: range}
 
 
 def python_class(value: Value) -> type:
-    match of := type_of(value):
+    """Return the class that the value would have if Python ran the kernel."""
+    match ty := type_of(value):
         case Static():
-            return type(of.value)
+            return type(ty.value)
         case Scalar():
-            return class_of(of)
+            return class_of(ty)
         case ArrayType():
             return np.ndarray
         case VectorType():
             return Vector
-    match of.kind:
+    match ty.kind:
         case Struct(cls) | EnumKind(cls):
             flags.refuse_mixed(cls, "its class")
             return cls
@@ -51,21 +63,17 @@ def python_class(value: Value) -> type:
             return FunctionType
         case Field():
             return np.ndarray if (array := array_type(viewed(value))) and array.rank else np.void
-        case aggregates.COMPLEX if part := number_type(of.items[0]):
+        case aggregates.COMPLEX if part := number_type(ty.items[0]):
             return class_of(part, is_complex=True)
-        case None | aggregates.LIST | aggregates.SLICE | aggregates.RANGE:
-            return {
-                None: tuple,
-                aggregates.LIST: list,
-                aggregates.SLICE: slice,
-                aggregates.RANGE: range,
-            }[of.kind]
-    raise CompileError(f"the class of {of} is known only at run time", "use isinstance(...)")
+        case kind if kind in _BUILTIN_CLASSES:
+            return _BUILTIN_CLASSES[kind]
+    raise CompileError(f"the class of {ty} is known only at run time", "use isinstance(...)")
 
 
 def is_instance(e: Emitter, value: Value, classes: object) -> Value:
+    """Compile `isinstance`. The answer is a constant, unless the value is an optional."""
     if parts := items_as(value, aggregates.OPTIONAL):
-        return e.select(parts[0], *(is_instance(e, each, classes) for each in (parts[1], NONE)))
+        return e.select(parts[0], *(is_instance(e, case, classes) for case in (parts[1], NONE)))
     try:
         return Static(_is_instance(e, value, classes))
     except TypeError:
@@ -74,8 +82,8 @@ def is_instance(e: Emitter, value: Value, classes: object) -> Value:
         ) from None
 
 
-_STANDARD_TESTS = [cls.__instancecheck__ for cls in (type, abc.ABCMeta, type(typing.Protocol))]
-"""These ask only about an instance's class."""
+_STANDARD_CHECKS = [cls.__instancecheck__ for cls in (type, abc.ABCMeta, type(typing.Protocol))]
+"""The `__instancecheck__` methods whose answer depends only on the instance's class."""
 
 
 def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
@@ -85,13 +93,13 @@ def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
     if isinstance(classes, type) and issubclass(classes, AnyArray):
         array = array_type(value) or table_type(value)
         return bool(array and array.rank == classes.ndim)
-    if isinstance(classes, type) and type(classes).__instancecheck__ not in _STANDARD_TESTS:
+    if isinstance(classes, type) and type(classes).__instancecheck__ not in _STANDARD_CHECKS:
         if not isinstance(value, Static):
             raise hook_error(type(classes), "__instancecheck__")
         return run_guarded(e.guards, "isinstance()", isinstance, value.value, classes)
     if flags.class_of(value) is aggregates.IntOrFlag and not issubclass(classes, Enum):
         return issubclass(int, classes)
-    # A kernel holds a bound method as it holds a partial.
+    # Bound methods and partials have one representation, so the answer must hold for both.
     possible = (MethodType, partial) if items_as(value, Partial) else (python_class(value),)
     answers = {run_guarded(e.guards, "issubclass()", issubclass, cls, classes) for cls in possible}
     if len(answers) > 1:
@@ -100,43 +108,39 @@ def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
 
 
 def _look_up(cls: type[Enum], value: object) -> tuple[Enum | None, str]:
-    """Return a member, or else None and the text of the error."""
+    """Return the member with this value, or else None and the text of the error."""
     try:
         return cls(value), ""
     except ValueError as error:
         return None, str(error)
 
 
-def member_with(e: Emitter, cls: type[Enum], value: Value) -> Value:
-    """`Color(code)`"""
+def member_by_value(e: Emitter, cls: type[Enum], value: Value) -> Value:
+    """Compile a call of an enum, such as `Color(2)`, which gives the member with that value."""
     if isinstance(value, Static):
         member, failure = run_guarded(e.guards, "this look-up", _look_up, cls, value.value)
         if member is None:
             raise e.fail(ValueError, literal(failure))
         return Static(member)
-    if isinstance(value, Aggregate) and value.kind == EnumKind(cls):
+    if kind_of(value) == EnumKind(cls):
         return value
     kind = aggregates.enum_kind_of(next(iter(cls), None))
     if kind and kind.is_flag:
         return flags.from_integer(e, cls, value)
-    if (
-        kind is None
-        or has_own_lookup(cls)
-        or not all(number_type(Static(each.value)) for each in cls)
-    ):
+    are_numbers = (number_type(Static(member.value)) for member in cls)
+    if not kind or has_own_lookup(cls) or not all(are_numbers):
         raise CompileError(
             f"a member of {cls.__name__} cannot be looked up at run time",
             "use an Enum of numbers, with no _missing_; or compute with the integers",
         )
     number_of(value, f"{cls.__name__}()")
-    matches = {each: compare(e, "==", value, Static(each.value)) for each in cls}
+    matches = {member: compare(e, "==", value, Static(member.value)) for member in cls}
     message = f"{{}} is not a valid {literal(cls.__name__)}"
     e.check(any_of(e, matches.values()), ValueError, message, value)
-    if all(
-        type(member.value) is int and member.value == code for member, code in kind.codes.items()
-    ):
+    # If each member's code is its value, there is nothing to translate.
+    if all(type(member.value) is int and member.value == kind.codes[member] for member in cls):
         return Aggregate((e.cast(value, INT),), kind)
     code: Value = Static(0)
-    for member, found in matches.items():
-        code = e.select(found, Static(kind.codes[member]), code)
+    for member, is_match in matches.items():
+        code = e.select(is_match, Static(kind.codes[member]), code)
     return Aggregate((e.materialise(code),), kind)

@@ -1,8 +1,9 @@
-"""Python's comparisons, `is` and `in`."""
+"""Python's comparison operators, `is` and `in`; and `min` and `max`, which are built on them."""
 
 import dataclasses
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import partial
 
@@ -34,94 +35,99 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import complexes, flags, structs
+from tenorite.frontend.semantics.operands import host_of, number_type_of
 from tenorite.frontend.semantics.operators import all_of, any_of, binary, negate
 from tenorite.types.aggregates import COMPLEX, LIST, OPTIONAL, RANGE, EnumKind, Struct
 from tenorite.types.core import BOOL, FLOAT, INT, Scalar, Static, Type, exact, kind_of, number_type
 
 PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_MIRRORED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
+"""Each operator's predicate in mir, which is also its special method without the underscores."""
+_SWAPPED = {"==": "eq", "!=": "ne", "<": "gt", "<=": "ge", ">": "lt", ">=": "le"}
+"""The predicates that give the same answers with the operands swapped."""
 
 
 def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Compile `a <symbol> b`, for a symbol in `PREDICATES`, "is", "is not", "in" or "not in"."""
     if symbol in ("is not", "not in"):
         return negate(e, compare(e, symbol.replace("not", "").strip(), a, b))
     if symbol == "in":
         return _contains(e, e.unwrap_optional(b), a)
     if isinstance(a, Dynamic) and isinstance(b, Dynamic) and symbol != "is":
-        return _compare_plain(e, symbol, a, b)
-    if symbol in ("is", "==", "!=") and (decided := _compare_optionals(e, symbol, a, b)):
-        return decided
+        return _compare_builtin(e, symbol, a, b)
+    if symbol in ("is", "==", "!=") and (result := _compare_optionals(e, symbol, a, b)):
+        return result
     if symbol == "is":
-        return _identical(e, a, b)
+        return _compare_identity(e, a, b)
     a, b = e.unwrap_optional(a), e.unwrap_optional(b)
-    if (user_class(a) or user_class(b)) and (own := _compare_instances(e, symbol, a, b)):
-        return own
-    return _compare_plain(e, symbol, e.decay(a), e.decay(b))
+    if (user_class(a) or user_class(b)) and (result := _compare_instances(e, symbol, a, b)):
+        return result
+    return _compare_builtin(e, symbol, e.decay(a), e.decay(b))
 
 
-def _compare_plain(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+def _compare_builtin(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Compare values that have no special methods: numbers, vectors, tuples and constants."""
     if common_width((a, b)):
         return e.map_elements(partial(compare, e, symbol), a, b)
-    if number_type(type_of(a)) and number_type(type_of(b)):
+    if number_type_of(a) and number_type_of(b):
         return _compare_numbers(e, symbol, a, b)
     if complexes.is_complex(a) or complexes.is_complex(b):
         if symbol not in ("==", "!="):
-            raise complexes.refuse(symbol)
-        return _compare_tuples(
-            e, symbol, *(Aggregate(tuple(complexes.parts(each))) for each in (a, b))
-        )
+            raise complexes.undefined_error(symbol)
+        return _compare_tuples(e, symbol, complexes.parts(a), complexes.parts(b))
     if (left := as_tuple(a)) and (right := as_tuple(b)):
         if (left.kind is LIST) == (right.kind is LIST):
-            return _compare_tuples(e, symbol, left, right)
-    for each in (a, b):
-        if isinstance(each, Static) and not is_immutable(each.value):
-            raise type_error(each, "a {} cannot be compared in a kernel")
+            return _compare_tuples(e, symbol, left.items, right.items)
+    for operand in (a, b):
+        if not is_immutable(host_of(operand)):
+            raise type_error(operand, "a {} cannot be compared in a kernel")
     if is_constant(a) and is_constant(b):
-        try:
-            return Static(bool(_on_host(symbol, constant(a, symbol), constant(b, symbol))))
-        except TypeError:
-            pass
-    raise _incomparable(symbol, a, b)
+        with suppress(TypeError):  # Python cannot order them either
+            return Static(bool(_compare_on_host(symbol, constant(a, symbol), constant(b, symbol))))
+    raise _comparison_error(symbol, a, b)
 
 
 def _compare_optionals(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-    """None is equal to itself alone."""
-    for one, other in ((a, b), (b, a)):
-        if parts := items_as(one, OPTIONAL):
+    """Compile `is`, `==` or `!=` if an operand is None or an optional. Otherwise return None."""
+    for operand, other in ((a, b), (b, a)):
+        if parts := items_as(operand, OPTIONAL):
             if other == NONE:
                 return parts[0] if symbol == "!=" else negate(e, parts[0])
             if find_method(user_class(parts[1]), "__eq__", e.guards):
                 return e.call(sequences.optionals_equal, a, b, Static(symbol == "=="))
-            present, absent = (compare(e, symbol, each, other) for each in (parts[1], NONE))
+            present, absent = (compare(e, symbol, case, other) for case in (parts[1], NONE))
             return e.select(parts[0], present, absent)
-    asks = symbol != "is" and find_method(user_class(a) or user_class(b), "__eq__", e.guards)
-    return Static((a == b) != (symbol == "!=")) if NONE in (a, b) and not asks else None
+    has_own_eq = symbol != "is" and find_method(user_class(a) or user_class(b), "__eq__", e.guards)
+    return Static((a == b) != (symbol == "!=")) if NONE in (a, b) and not has_own_eq else None
 
 
 def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
-    calls = (PREDICATES[symbol], a, b), (_MIRRORED[symbol], b, a)
-    for name, own, other in calls[:: -1 if overrides(b, a) else 1]:
-        if result := e.call_special_method(f"__{name}__", own, other):
+    """Compare by special methods, by a dataclass's fields, or as enum members.
+
+    It returns None if the operands are to be compared as the tuples or numbers that they also are.
+    """
+    calls = (PREDICATES[symbol], a, b), (_SWAPPED[symbol], b, a)
+    for name, receiver, other in calls[:: -1 if overrides(b, a) else 1]:
+        if result := e.call_special_method(f"__{name}__", receiver, other):
             return result
-        if as_tuple(own) and as_tuple(other):  # a named tuple inherits them all
+        if as_tuple(receiver) and as_tuple(other):  # a named tuple inherits them all
             return None
-        if name == "ne" and (equal := e.call_special_method("__eq__", own, other)):
+        if name == "ne" and (equal := e.call_special_method("__eq__", receiver, other)):
             return negate(e, equal)
     equality = symbol in ("==", "!=")
     if isinstance(a, Aggregate) and isinstance(a.kind, Struct) and not a.kind.is_tuple:
         name = "__eq__" if equality else f"__{PREDICATES[symbol]}__"
-        owner = next(each for each in a.kind.cls.__mro__ if name in vars(each))
+        owner = next(cls for cls in a.kind.cls.__mro__ if name in vars(cls))
         if isinstance(b, Aggregate) and user_class(b) is a.kind.cls:
             if not dataclasses.is_dataclass(owner):
-                raise _incomparable(symbol, a, b)
-            fields = (structs.compared_fields(e, each, owner) for each in (a, b))
+                raise _comparison_error(symbol, a, b)
+            fields = (structs.compared_fields(e, side, owner).items for side in (a, b))
             return _compare_tuples(e, symbol, *fields)
-    if number_type(type_of(a)) and number_type(type_of(b)):
+    if number_type_of(a) and number_type_of(b):
         return None
     if equality and user_class(a) is user_class(b) and issubclass(user_class(a) or object, Enum):
-        same = _identical(e, a, b)
+        same = _compare_identity(e, a, b)
         return same if symbol == "==" else negate(e, same)
-    # A member may also be a string or a float.
+    # An enum may derive from `str` or `float`, so compare each member that the value could be.
     if isinstance(a, Aggregate) and isinstance(a.kind, EnumKind):
         return e.map_members(a, lambda member: compare(e, symbol, Static(member), b))
     if isinstance(b, Aggregate) and isinstance(b.kind, EnumKind):
@@ -129,7 +135,7 @@ def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | N
     return Static(symbol == "!=") if equality and not (is_constant(a) and is_constant(b)) else None
 
 
-def _incomparable(symbol: str, a: Value, b: Value) -> CompileError:
+def _comparison_error(symbol: str, a: Value, b: Value) -> CompileError:
     hint = "compare numbers, or tuples of them"
     if cls := user_class(a) or user_class(b):
         hint = how_to_define(cls, PREDICATES[symbol])
@@ -138,56 +144,59 @@ def _incomparable(symbol: str, a: Value, b: Value) -> CompileError:
     return error
 
 
-def _on_host(symbol: str, a: object, b: object) -> object:
+def _compare_on_host(symbol: str, a: object, b: object) -> object:
     return getattr(operator, PREDICATES[symbol])(a, b)
 
 
 def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
+    """Compare two real numbers, even where a constant does not fit the type of the other."""
     left, right = e.rules.comparison(number_of(a, symbol), number_of(b, symbol))
     if isinstance(a, Static) and isinstance(b, Static):
         hosts = (
-            exact(each.value if of.is_integer or of.weak else folding.convert(each.value, of))
-            for each, of in ((a, left), (b, right))
+            exact(side.value if ty.is_integer or ty.weak else folding.convert(side.value, ty))
+            for side, ty in ((a, left), (b, right))
         )
-        return Static(_on_host(symbol, *hosts))
-    for each, of in ((a, left), (b, right)):
-        if isinstance(each, Static) and of.is_integer and not of.holds(int(each.value)):
-            # Every value of the type is on the same side of it, so zero will do for the other.
-            hosts = (int(each.value) if side is each else 0 for side in (a, b))
-            # That holds only for an `int` that has not overflowed, so the result must use it.
-            other = e.materialise(b if each is a else a)
-            predicate = "eq" if _on_host(symbol, *hosts) else "ne"
+        return Static(_compare_on_host(symbol, *hosts))
+    static, ty, other = (a, left, b) if isinstance(a, Static) else (b, right, a)
+    if isinstance(static, Static):
+        if ty.is_integer and not ty.holds(int(static.value)):
+            # Every value of the type is on the same side of the constant, so zero can stand in.
+            hosts = (int(static.value) if side is static else 0 for side in (a, b))
+            # That is true only of an `int` that has not overflowed, so the result must use it.
+            other = e.materialise(other)
+            predicate = "eq" if _compare_on_host(symbol, *hosts) else "ne"
             return e.op(mir.CmpOp, BOOL, other, other, predicate=predicate)
-    for each, of in ((a, left), (b, right)):
-        if isinstance(each, Static) and of is FLOAT and number_type(each) is INT:
-            if float(rounded := folding.convert(each.value, of)) != each.value:
-                return _compare_with_rounded(e, symbol, a, b, each, rounded)
+        if ty is FLOAT and number_type(static) is INT:
+            if float(rounded := folding.convert(static.value, ty)) != static.value:
+                return _compare_with_rounded(e, symbol, a, b, static, rounded)
     return e.op(mir.CmpOp, BOOL, e.cast(a, left), e.cast(b, right), predicate=PREDICATES[symbol])
 
 
 def _compare_with_rounded(
     e: Emitter, symbol: str, a: Value, b: Value, integer: Static, rounded: float
 ) -> Value:
-    """Compare a float with a huge integer constant that no float equals."""
+    """Compare a float with an integer constant that is too large for any float to equal.
+
+    The nearest float replaces the constant, and the operator gains or loses its `=` to suit.
+    """
     if symbol in ("==", "!="):
         return e.materialise(Static(symbol == "!="))
     tie = (rounded, integer.value) if integer is b else (integer.value, rounded)
-    symbol = symbol[0] + "=" * bool(_on_host(symbol, *tie))
+    symbol = symbol[0] + "=" * bool(_compare_on_host(symbol, *tie))
     return _compare_numbers(e, symbol, *(Static(rounded) if x is integer else x for x in (a, b)))
 
 
-def _compare_tuples(e: Emitter, symbol: str, a: Aggregate, b: Aggregate) -> Value:
-    """The first pair that differs decides; failing that, the lengths."""
-    result: Value = Static(_on_host(symbol, len(a.items), len(b.items)))
-    if not all(map(_is_simple, (*a.items, *b.items))):
-        return e.call(
-            sequences.compare_in_turn,
-            Static(symbol),
-            Aggregate(a.items),
-            Aggregate(b.items),
-            result,
-        )
-    for x, y in reversed(list(zip(a.items, b.items, strict=False))):
+def _compare_tuples(e: Emitter, symbol: str, a: Sequence[Value], b: Sequence[Value]) -> Value:
+    """Compare lexicographically: the first pair of items that differs decides, or the lengths.
+
+    Where no comparison has an effect, all are made, with no branch. Otherwise they stop at the
+    first difference, as Python's do.
+    """
+    result: Value = Static(_compare_on_host(symbol, len(a), len(b)))
+    if not all(map(_is_simple, (*a, *b))):
+        tuples = Aggregate(tuple(a)), Aggregate(tuple(b))
+        return e.call(sequences.compare_lexicographically, Static(symbol), *tuples, result)
+    for x, y in reversed(list(zip(a, b, strict=False))):
         equal = e.truth(compare(e, "==", x, y))
         verdict = Static(symbol == "!=") if symbol in ("==", "!=") else compare(e, symbol, x, y)
         result = e.select(equal, result, verdict)
@@ -195,14 +204,18 @@ def _compare_tuples(e: Emitter, symbol: str, a: Aggregate, b: Aggregate) -> Valu
 
 
 def _is_simple(value: Value) -> bool:
-    """Whether comparing it can neither fail nor run the user's code."""
+    """Whether comparing this value can neither fail nor run the user's code."""
     if isinstance(value, Aggregate):
         return value.kind in (None, LIST, COMPLEX) and all(map(_is_simple, value.items))
     return not user_class(value) and value != NONE
 
 
 def compare_items(e: Emitter, symbol: Static, a: Value, b: Value) -> Value:
-    """For the items of tuples. Those with no order matter only if all before them are equal."""
+    """Compare one pair of items of two tuples.
+
+    If the items have no order, that is a `TypeError` at run time and not a compile error, since
+    Python compares them only when all the items before them are equal.
+    """
     try:
         return compare(e, symbol.value, a, b)
     except CompileError as error:
@@ -211,76 +224,78 @@ def compare_items(e: Emitter, symbol: Static, a: Value, b: Value) -> Value:
         raise e.fail(TypeError, literal(error.message)) from None
 
 
-def _identical(e: Emitter, a: Value, b: Value) -> Value:
+def _compare_identity(e: Emitter, a: Value, b: Value) -> Value:
+    """Compile `a is b`. Of run-time values, only enum members and bools have an identity."""
     if isinstance(a, Static) and isinstance(b, Static):
         return Static(a.value is b.value)
-    for one, other in ((a, b), (b, a)):
-        if isinstance(kind := kind_of(one), EnumKind):
+    for operand, other in ((a, b), (b, a)):
+        if isinstance(kind := kind_of(operand), EnumKind):
             if user_class(other) is not kind.cls:
                 return Static(False)
-            codes = (e.coerce(each, type_of(one)) for each in (one, other))
-            return _compare_numbers(e, "==", *(items_as(each, EnumKind)[0] for each in codes))
-        if isinstance(other, Static) and isinstance(other.value, bool):
-            return _compare_numbers(e, "==", a, b) if type_of(one) is BOOL else Static(False)
-    if any(
-        isinstance(each, Static) and (user_class(each) or not number_type(each)) for each in (a, b)
-    ):
+            codes = (e.coerce(side, type_of(operand)) for side in (operand, other))
+            return _compare_numbers(e, "==", *(items_as(member, EnumKind)[0] for member in codes))
+        if isinstance(host_of(other), bool):
+            return _compare_numbers(e, "==", a, b) if type_of(operand) is BOOL else Static(False)
+    if any(isinstance(x, Static) and (user_class(x) or not number_type(x)) for x in (a, b)):
         return Static(False)
-    hint = (
-        "use =="
-        if number_type(type_of(a))
-        else "compare their values, or the indices that they came from"
-    )
+    is_number = number_type_of(a)
+    hint = "use ==" if is_number else "compare their values, or the indices that they came from"
     raise CompileError("`is` compares only with None and other compile-time objects", hint)
 
 
 def _contains(e: Emitter, container: Value, item: Value) -> Value:
-    if own := e.call_special_method("__contains__", container, item):
-        return e.truth(own)
+    """Compile `item in container`."""
+    if result := e.call_special_method("__contains__", container, item):
+        return e.truth(result)
     if (flag := flags.class_of(container)) and flags.class_of(item) is flag:
         return compare(e, "==", binary(e, "&", container, item), item)
     bounds = items_as(container, RANGE)
-    if isinstance(container, Static) and isinstance(span := container.value, range):
+    if isinstance(host := host_of(container), range):
         if isinstance(item, Static):
-            return Static(exact(item.value) in span)
-        bounds = tuple(map(Static, (span.start, span.stop, span.step)))
+            return Static(exact(item.value) in host)
+        bounds = tuple(map(Static, (host.start, host.stop, host.step)))
     if bounds:
         integer_of(item, "`in` with a range")
         return e.call(sequences.in_range, item, *bounds)
-    if isinstance(container, Static) and isinstance(item, Static):
-        if isinstance(container.value, str | Enum) and isinstance(
-            item.value, type(container.value)
-        ):
-            return Static(item.value in container.value)  # type: ignore[operator]
+    if isinstance(host, str | Enum) and isinstance(host_of(item), type(host)):
+        return Static(host_of(item) in host)  # type: ignore[operator]
     if (array := array_type(container := e.decay(container))) and array.rank == 1:
-        return e.call(sequences.has, container, item)
-    if isinstance(container, Static) and isinstance(host := container.value, bytes | frozenset):
+        return e.call(sequences.contains, container, item)
+    if isinstance(host := host_of(container), bytes | frozenset):
         refuse_hashing(e, item)
         container = e.lift(tuple(sorted(host, key=repr)))
-    whole = as_tuple(container)
-    members = e.elements(container) if vector_type(container) else whole.items if whole else None
+    sequence = as_tuple(container)
+    members = (
+        e.elements(container) if vector_type(container) else sequence.items if sequence else None
+    )
     if members is None:
         raise type_error(container, "`in` needs a tuple, a range or a 1-D array, not {}")
-    if any(find_method(user_class(each), "__eq__", e.guards) for each in (item, *members)):
-        return e.call(sequences.has, Aggregate(tuple(members)), item)
+    if any(find_method(user_class(value), "__eq__", e.guards) for value in (item, *members)):
+        return e.call(sequences.contains, Aggregate(tuple(members)), item)
     return any_of(e, (compare(e, "==", item, member) for member in members))
 
 
 def refuse_hashing(e: Emitter, item: Value) -> None:
-    """A set is searched as a tuple, which is right only if equal items have equal hashes."""
+    """Raise an error unless the item can be looked for in a set by `==` alone.
+
+    A kernel searches a set as it would a tuple, which is right only if equal items hash alike.
+    """
     if (cls := user_class(item)) and cls.__hash__ is None:
         raise CompileError(f"a {cls.__name__} is unhashable, so no set holds one", "use a tuple")
     refuse_hooks(cls, ["__hash__"], e.guards)
 
 
 def extreme(e: Emitter, symbol: str, *operands: Value) -> Value:
-    """Python's `min` (<) or `max` (>): an operand replaces the best so far only if it beats it."""
-    return e.map_elements(lambda *each: _extreme(e, symbol, each), *operands)
+    """Compile `min` (with "<") or `max` (with ">"), element by element for vectors.
+
+    As in Python, an operand replaces the best so far only if it beats it.
+    """
+    return e.map_elements(partial(_scalar_min_or_max, e, symbol), *operands)
 
 
-def _extreme(e: Emitter, symbol: str, values: Sequence[Value]) -> Value:
+def _scalar_min_or_max(e: Emitter, symbol: str, *values: Value) -> Value:
     best, *others = values
-    types = [type_of(each) for each in values]
+    types = [*map(type_of, values)]
     are_numbers = all(map(number_type, types)) and not any(map(flags.class_of, values))
     if len(others) < 2 or len(set(types)) == 1 or not are_numbers:
         for value in others:
@@ -294,14 +309,14 @@ def _extreme(e: Emitter, symbol: str, values: Sequence[Value]) -> Value:
         return e.cast(best, INT) if common.is_python_int else e.implicit_cast(best, common)
     # Comparing in the common type could round or wrap. So each type keeps its own best, with a
     # flag that says whether that is the best of all.
-    held: dict[Type, tuple[Value, Value]] = {types[0]: (Static(True), best)}
+    by_type: dict[Type, tuple[Value, Value]] = {types[0]: (Static(True), best)}
     best = e.coerce(best, common)
-    for of, value in zip(types[1:], others, strict=True):
-        beats = (all_of(e, (flag, compare(e, symbol, value, own))) for flag, own in held.values())
+    for ty, value in zip(types[1:], others, strict=True):
+        beats = (all_of(e, (flag, compare(e, symbol, value, x))) for flag, x in by_type.values())
         wins = any_of(e, beats)
-        was, own = held.get(of, (Static(False), value))
+        was_best, previous = by_type.get(ty, (Static(False), value))
         loses = negate(e, wins)
-        held = {key: (all_of(e, (flag, loses)), each) for key, (flag, each) in held.items()}
-        held[of] = any_of(e, (was, wins)), e.select(wins, value, own)
+        by_type = {key: (all_of(e, (flag, loses)), x) for key, (flag, x) in by_type.items()}
+        by_type[ty] = any_of(e, (was_best, wins)), e.select(wins, value, previous)
         best = e.select(wins, e.coerce(value, common), best)
     return best

@@ -1,4 +1,4 @@
-"""Complex numbers, as pairs of floats."""
+"""Complex numbers, each represented as an aggregate of its real and imaginary parts."""
 
 from collections.abc import Sequence
 
@@ -14,32 +14,33 @@ def is_complex(value: Value) -> bool:
 
 
 def parts(value: Value) -> Sequence[Value]:
-    """Of any number."""
+    """Return the real and imaginary parts. A real number has a constant zero for the second."""
     return items_as(value, COMPLEX) or (value, Static(0.0))
 
 
-def make(e: Emitter, part: Scalar, pair: Sequence[Value]) -> Aggregate:
-    for each in pair:
-        number_of(each, "a complex number")
-    return Aggregate(tuple(e.cast(each, part) for each in pair), COMPLEX)
+def make(e: Emitter, part_type: Scalar, pair: Sequence[Value]) -> Aggregate:
+    """Build a complex number from two real ones, converted to `part_type`."""
+    for number in pair:
+        number_of(number, "a complex number")
+    return Aggregate(tuple(e.cast(number, part_type) for number in pair), COMPLEX)
 
 
-def spread(e: Emitter, user: str, *numbers: Value) -> tuple[Scalar, list[Value]]:
-    """The type that the numbers' parts have in common, and all of the parts in it."""
-    flat = [each for number in numbers for each in parts(number)]
-    part = e.rules.complex_part([number_of(each, user) for each in flat])
-    return part, [e.cast(each, part) for each in flat]
+def promote_parts(e: Emitter, operation: str, *numbers: Value) -> tuple[Scalar, list[Value]]:
+    """Return the common type of the numbers' parts, and all of those parts converted to it."""
+    all_parts = [part for number in numbers for part in parts(number)]
+    part_type = e.rules.complex_part([number_of(part, operation) for part in all_parts])
+    return part_type, [e.cast(part, part_type) for part in all_parts]
 
 
-def apply(e: Emitter, function: object, user: str, *numbers: Value) -> Aggregate:
-    """Call a function that takes and gives parts."""
-    part, flat = spread(e, user, *numbers)
-    result = e.call(function, *flat)
+def apply(e: Emitter, function: object, operation: str, *numbers: Value) -> Aggregate:
+    """Call a function of `library.complex_math`, which takes and returns separate parts."""
+    part_type, all_parts = promote_parts(e, operation, *numbers)
+    result = e.call(function, *all_parts)
     assert isinstance(result, Aggregate)
-    return make(e, part, result.items)
+    return make(e, part_type, result.items)
 
 
-def refuse(symbol: str) -> CompileError:
+def undefined_error(symbol: str) -> CompileError:
     return CompileError(
         f"{symbol} is not defined for complex numbers", "use abs(...), .real or .imag"
     )

@@ -1,4 +1,4 @@
-"""Calls of CUDA `__device__` functions."""
+"""Calls of `__device__` functions that are written in CUDA C++."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,8 +6,9 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import annotated, bind
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import NONE, Dynamic, Value, type_of
+from tenorite.frontend.core.values import NONE, Value, type_of
 from tenorite.frontend.library import copies
+from tenorite.frontend.semantics.operands import emit_op
 from tenorite.types.core import ArrayType, Scalar
 from tenorite.types.device_function import DeviceFunction, transport
 
@@ -15,34 +16,33 @@ from tenorite.types.device_function import DeviceFunction, transport
 def call(
     e: Emitter, function: DeviceFunction, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Value:
+    """Emit the external call. The simulator compiles the function's Python body instead."""
     name, result = function.__name__, function.result
-    given = bind(name, function.signature, args, kwargs)
+    bound = bind(name, function.signature, args, kwargs)
     values = {
-        own: e.materialise(annotated(e, pattern, given[own], f"{name}'s parameter '{own}'"))
-        for own, pattern in function.parameters.items()
+        param: e.materialise(annotated(e, pattern, bound[param], f"{name}'s parameter '{param}'"))
+        for param, pattern in function.parameters.items()
     }
-    for each in values.values():
-        if isinstance(each.type, ArrayType) and each.type.layout != "contiguous" and e.checks:
-            e.call(copies.check_contiguous, each)
+    for arg in values.values():
+        if isinstance(arg.type, ArrayType) and arg.type.layout != "contiguous" and e.checks:
+            e.call(copies.check_contiguous, arg)
     if e.simulated:
-        return _fall_back(e, function, values)
+        return _call_python_body(e, function, values)
     e.guards.is_extended = True
     e.guards.externals[function.symbol] = function
     operands = [
-        e.materialise(e.cast(each, transport(each.type))) if isinstance(each.type, Scalar) else each
-        for each in values.values()
+        e.cast(arg, transport(arg.type)) if isinstance(arg.type, Scalar) else arg
+        for arg in values.values()
     ]
-    op = e.emit(
-        mir.CallExternalOp,
-        [each.ssa for each in operands],
-        [mir.encode(transport(result))] if result else [],
-        callee=function.symbol,
-        read_only=tuple(at for at, own in enumerate(values) if own in function.const) or None,
+    read_only = tuple(index for index, param in enumerate(values) if param in function.const)
+    types = [transport(result)] if result else []
+    results = emit_op(
+        e, mir.CallExternalOp, operands, types, callee=function.symbol, read_only=read_only or None
     )
-    return e.cast(Dynamic(op.results[0], transport(result)), result) if result else NONE
+    return e.cast(results[0], result) if result else NONE
 
 
-def _fall_back(e: Emitter, function: DeviceFunction, values: Mapping[str, Value]) -> Value:
+def _call_python_body(e: Emitter, function: DeviceFunction, values: Mapping[str, Value]) -> Value:
     if not function.has_body:
         raise CompileError(
             f"the simulator cannot run CUDA code, and {function.__name__} has no Python body",
@@ -50,8 +50,8 @@ def _fall_back(e: Emitter, function: DeviceFunction, values: Mapping[str, Value]
         )
     bound = function.signature.bind_partial()
     bound.arguments.update(values)
-    given = e.caller(e, e.lift(function.body), bound.args, bound.kwargs)
-    if function.result is None and given != NONE:
-        message = f"{function.__name__} returns {type_of(given)}, but has no result in C++"
+    result = e.caller(e, e.lift(function.body), bound.args, bound.kwargs)
+    if function.result is None and result != NONE:
+        message = f"{function.__name__} returns {type_of(result)}, but has no result in C++"
         raise CompileError(message, "annotate its result")
-    return e.make_dynamic(given)
+    return e.make_dynamic(result)

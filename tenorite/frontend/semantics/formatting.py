@@ -1,4 +1,8 @@
-"""The text of a print, an assert or a raise: a template for the host, and numbers to fill it."""
+"""The text of a `print`, an `assert` or a `raise`.
+
+A kernel has no strings at run time. Text is compiled to a format template, which stays on the host,
+and the numbers that the device sends to fill it.
+"""
 
 import ast
 import dataclasses
@@ -26,52 +30,60 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.semantics import complexes, records, structs
 from tenorite.frontend.semantics.comparisons import compare
+from tenorite.frontend.semantics.operands import emit_op, host_of, number_type_of, scalar_type
 from tenorite.frontend.semantics.operators import all_of, negate
 from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang.threads import Coordinates
 from tenorite.types.aggregates import LIST, OPTIONAL, EnumKind, Struct
-from tenorite.types.core import INT, Scalar, Static, number_type
+from tenorite.types.core import INT, Scalar, Static
 
 MAX_VARIANTS = 256
 _ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+\b.*>|^\w+\(\w+\) at 0x[0-9A-F]+$")
-"""Python's default text for an object, and NumPy's for a generator. Each process has its own."""
+"""Python's default text for an object and NumPy's for a generator, which differ in each process."""
 
 
 class Variant(NamedTuple):
+    """A template and its numbers, which are the text when all of the conditions hold."""
+
     template: str
     values: tuple[Value, ...] = ()
     conditions: tuple[Value, ...] = ()
 
 
 Text = Sequence[Variant]
-"""An optional or an enum reads differently by its value, so there is a variant for each case."""
+"""Text has a variant for each case, as an optional or an enum prints differently by its value."""
 
 
-def is_text(node: ast.expr, plain: bool = False) -> bool:
-    """Whether it is made of string literals, `+` and `if`. Both arms of an `if` are `plain`."""
+def is_text(node: ast.expr, literal_only: bool = False) -> bool:
+    """Whether an expression is built from string literals, f-strings, `+` and `if`.
+
+    The arms of an `if` are `literal_only`: they may hold neither an f-string nor another `if`.
+    """
     match node:
         case ast.BinOp(left, ast.Add(), right):
-            return is_text(left, plain) and is_text(right, plain)
-        case ast.IfExp(_, body, orelse) if not plain:
+            return is_text(left, literal_only) and is_text(right, literal_only)
+        case ast.IfExp(_, body, orelse) if not literal_only:
             return is_text(body, True) and is_text(orelse, True)
         case ast.Constant(str()):
             return True
-    return isinstance(node, ast.JoinedStr) and not plain
+    return isinstance(node, ast.JoinedStr) and not literal_only
 
 
 def fixed(text: str) -> Text:
+    """Return the text of a string constant."""
     return [Variant(literal(text.encode(errors="backslashreplace").decode()))]
 
 
-def joined(texts: Iterable[Text], between: str = "") -> Text:
+def joined(texts: Iterable[Text], separator: str = "") -> Text:
+    """Concatenate texts. The result has a variant for each combination of theirs."""
     variants = [Variant("")]
-    for at, text in enumerate(texts):
+    for index, text in enumerate(texts):
         if len(variants) * len(text) > MAX_VARIANTS:
             raise CompileError(
                 f"this text has over {MAX_VARIANTS} forms, by its enums and optionals",
                 "print them one at a time",
             )
-        gap = fixed(between)[0].template * bool(at)
+        gap = fixed(separator)[0].template if index else ""
         variants = [
             Variant(a.template + gap + b.template, a.values + b.values, a.conditions + b.conditions)
             for a, b in product(variants, text)
@@ -79,18 +91,19 @@ def joined(texts: Iterable[Text], between: str = "") -> Text:
     return variants
 
 
-def _when(condition: Value, text: Text) -> Text:
-    return [each._replace(conditions=(*each.conditions, condition)) for each in text]
+def _add_condition(condition: Value, text: Text) -> Text:
+    return [variant._replace(conditions=(*variant.conditions, condition)) for variant in text]
 
 
 def either(e: Emitter, condition: Value, if_true: Text, if_false: Text) -> Text:
+    """Return the text that is one of two, by a condition."""
     if isinstance(condition, Static):
         return if_true if condition.value else if_false
-    return [*_when(condition, if_true), *_when(negate(e, condition), if_false)]
+    return [*_add_condition(condition, if_true), *_add_condition(negate(e, condition), if_false)]
 
 
 def known(text: Text, hint: str) -> str:
-    """A text that has to be a constant."""
+    """Return the string of a text that must have no run-time parts."""
     if len(text) > 1 or text[0].values:
         raise CompileError(
             "this f-string has run-time values, but strings exist only at compile time", hint
@@ -99,57 +112,53 @@ def known(text: Text, hint: str) -> str:
 
 
 def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Text:
-    """As `format` shows it, after `str` ("s"), `repr` ("r") or neither ("")."""
-    if isinstance(value, Dynamic) and isinstance(value.type, Scalar):
-        return _numbers(f"{'!s' * bool(conversion)}", spec, value)
-    if isinstance(value, Aggregate) and value.kind is OPTIONAL:
-        flag, inner = value.items
-        absent = shown(e, NONE, conversion or "s", spec if conversion else "")
-        return either(e, flag, shown(e, inner, conversion, spec), absent)
-    if isinstance(value, Aggregate) and isinstance(value.kind, EnumKind):
-        if value.kind.is_flag and conversion in ("", "s"):  # an IntFlag shows as its number
-            refuse_hooks(value.kind.cls, ("__str__", "__format__"), e.guards)
-            return shown(e, value.items[0], conversion, spec)
-        return by_member(e, value, Static, conversion, spec)
-    if axes := _axes_of(e, value):
-        if spec:
-            raise _bad_format(spec, value, "only numbers take one")
-        return shown(e, axes)
-    if isinstance(value, Static) or (is_constant(value) and not as_tuple(value)):
-        host = constant(value, "what is shown")
-        is_number = number_type(type_of(value)) and not user_class(value)
-        convert = {
-            "s": str,
-            "r": str if is_number or complexes.is_complex(value) else repr,
-            "a": ascii,
-        }.get(conversion)
-
-        def show(host: object) -> str:
-            try:
-                return format(convert(host) if convert else host, spec)
-            except Exception as error:
-                raise _bad_format(spec, value, error) from None
-
-        what = f"showing this with {conversion!r} and {spec!r}"
-        result = run_guarded(e.guards, what, show, host)
-        if not isinstance(host, str | bytes) and _ADDRESS.search(result):
-            raise CompileError(
-                f"{type_of(value)} cannot be shown, as its text is only an address on the host",
-                "call it, or show its __name__" if callable(host) else "show its attributes",
-            )
-        return fixed(result)
+    """Return the text of `f"{value!conversion:spec}"`. The conversion is "s", "r", "a" or empty."""
+    match value:
+        case Dynamic(type=Scalar()):
+            return _format_numbers("!s" if conversion else "", spec, value)
+        case Aggregate((is_present, inner), kind) if kind is OPTIONAL:
+            absent = shown(e, NONE, conversion or "s", spec if conversion else "")
+            return either(e, is_present, shown(e, inner, conversion, spec), absent)
+        case Aggregate((bits,), EnumKind(cls, is_flag=True)) if conversion in ("", "s"):
+            refuse_hooks(cls, ("__str__", "__format__"), e.guards)
+            return shown(e, bits, conversion, spec)  # an IntFlag prints as its number
+        case Aggregate(kind=EnumKind()):
+            return by_member(e, value, Static, conversion, spec)
+    axes = _axes_of(e, value)
+    if not axes and (isinstance(value, Static) or (is_constant(value) and not as_tuple(value))):
+        return _format_constant(e, value, conversion, spec)
     if complexes.is_complex(value):
-        return _numbers(
-            "!C" if conversion else "!c", spec, *map(e.materialise, complexes.parts(value))
-        )
+        parts = map(e.materialise, complexes.parts(value))
+        return _format_numbers("!C" if conversion else "!c", spec, *parts)
     if spec:
-        raise _bad_format(spec, value, "only numbers take one")
-    return _compound(e, value)
+        raise _format_error(spec, value, "only numbers take one")
+    return _format_compound(e, axes or value)
+
+
+def _format_constant(e: Emitter, value: Value, conversion: str, spec: str) -> Text:
+    """Format a constant on the host. If that runs the user's code, the result is guarded."""
+    host = constant(value, "what is shown")
+    is_number = (number_type_of(value) and not user_class(value)) or complexes.is_complex(value)
+    convert = {"s": str, "r": str if is_number else repr, "a": ascii}.get(conversion)
+
+    def show(host: object) -> str:
+        try:
+            return format(convert(host) if convert else host, spec)
+        except Exception as error:  # the user's `__format__` or `__repr__` may raise anything
+            raise _format_error(spec, value, error) from None
+
+    result = run_guarded(e.guards, f"showing this with {conversion!r} and {spec!r}", show, host)
+    if not isinstance(host, str | bytes) and _ADDRESS.search(result):
+        raise CompileError(
+            f"{type_of(value)} cannot be shown, as its text is only an address on the host",
+            "call it, or show its __name__" if callable(host) else "show its attributes",
+        )
+    return fixed(result)
 
 
 def _axes_of(e: Emitter, value: Value) -> Aggregate | None:
     """Return the x, y and z of `tn.thread_idx` or the like, which shows as a tuple of them."""
-    if isinstance(value, Static) and isinstance(coordinates := value.value, Coordinates):
+    if isinstance(coordinates := host_of(value), Coordinates):
         names = (f"{coordinates.name}.{axis}" for axis in "xyz")
         return Aggregate(tuple(e.op(mir.CoordinateOp, INT, which=name) for name in names))
     if isinstance(value, Aggregate) and hasattr(user_class(value), "_shows_as_coordinates"):
@@ -158,89 +167,85 @@ def _axes_of(e: Emitter, value: Value) -> Aggregate | None:
 
 
 def by_member(
-    e: Emitter, choice: Aggregate, part: Callable[[Any], Value], conversion: str, spec: str
+    e: Emitter, choice: Aggregate, select_part: Callable[[Any], Value], conversion: str, spec: str
 ) -> Text:
-    assert isinstance(choice.kind, EnumKind)
-    if choice.kind.is_flag:
+    """Format `select_part(member)` for an enum member that is chosen at run time."""
+    kind = choice.kind
+    assert isinstance(kind, EnumKind)
+    if kind.is_flag:
         raise CompileError(
-            f"the name of a {choice.kind.cls.__name__} is not known at run time", "show its .value"
+            f"the name of a {kind.cls.__name__} is not known at run time", "show its .value"
         )
-    texts = (
-        _when(compare(e, "is", choice, Static(each)), shown(e, part(each), conversion, spec))
-        for each in choice.kind.cls
-    )
-    return [variant for text in texts for variant in text]
+    variants: list[Variant] = []
+    for member in kind.cls:
+        is_chosen = compare(e, "is", choice, Static(member))
+        variants += _add_condition(is_chosen, shown(e, select_part(member), conversion, spec))
+    return variants
 
 
-def _bad_format(spec: str, value: Value, why: object) -> CompileError:
+def _format_error(spec: str, value: Value, why: object) -> CompileError:
     return CompileError(f"the format '{spec}' does not suit {type_of(value)}: {why}")
 
 
-def _numbers(conversion: str, spec: str, *values: Dynamic) -> Text:
+def _format_numbers(conversion: str, spec: str, *values: Dynamic) -> Text:
+    """Return the text of one run-time number, or of the two parts of a complex one."""
     template = f"{{{conversion}{':' * bool(spec)}{spec}}}"
-    kinds = "".join(letter_of(each.type) for each in values if isinstance(each.type, Scalar))
+    kinds = "".join(letter_of(scalar_type(value)) for value in values)
     try:
         if "{" in spec or "}" in spec:
             raise ValueError("a brace cannot be the fill")
         Message(template, kinds).check()
     except ValueError as error:
-        raise _bad_format(spec, values[0], error) from None
+        raise _format_error(spec, values[0], error) from None
     return [Variant(template, values)]
 
 
-def _compound(e: Emitter, value: Value) -> Text:
+def _format_compound(e: Emitter, value: Value) -> Text:
+    """Return the `repr` of a struct, a tuple, a list, a vector or a record."""
     for name in ("__repr__", "__str__", "__format__"):
         if find_method(user_class(value), name, e.guards):
             raise CompileError(
                 f"{type_of(value)}'s own {name} cannot run in a kernel", "show its fields"
             )
+    items: Sequence[Value] | None
     if isinstance(value, Aggregate) and isinstance(kind := value.kind, Struct):
-        names = (
-            kind.fields
-            if kind.is_tuple
-            else [each.name for each in dataclasses.fields(kind.cls) if each.repr]
-        )
-        parts = [
+        title, names = kind.cls.__name__, kind.fields
+        if not kind.is_tuple:
+            title = kind.cls.__qualname__
+            names = tuple(field.name for field in dataclasses.fields(kind.cls) if field.repr)
+        fields = [
             joined([fixed(f"{name}="), shown(e, structs.field(e, value, name), "r")])
             for name in names
         ]
-        title = kind.cls.__name__ if kind.is_tuple else kind.cls.__qualname__
-        return joined([fixed(f"{title}("), joined(parts, ", "), fixed(")")])
-    whole = as_tuple(value)
-    items = (
-        whole.items
-        if whole
-        else e.elements(value)
-        if vector_type(value)
-        else records.fields_of(e, value)
-    )
+        return joined([fixed(f"{title}("), joined(fields, ", "), fixed(")")])
+    if sequence := as_tuple(value):
+        items, opening = sequence.items, "[" if sequence.kind is LIST else "("
+    elif vector_type(value):
+        items, opening = e.elements(value), "Vector("
+    else:
+        items, opening = records.fields_of(e, value), "("
     if items is None:
         raise CompileError(f"{type_of(value)} cannot be shown", "show its elements, one by one")
-    opening, closing = (
-        "[]" if whole and whole.kind is LIST else ("(", ",)" if len(items) == 1 else ")")
-    )
-    inside = joined((shown(e, each, "r") for each in items), ", ")
-    return joined([fixed("Vector" * bool(vector_type(value)) + opening), inside, fixed(closing)])
+    closing = "]" if opening == "[" else ",)" if len(items) == 1 else ")"
+    inside = joined((shown(e, item, "r") for item in items), ", ")
+    return joined([fixed(opening), inside, fixed(closing)])
 
 
 def emit_print(e: Emitter, text: Text) -> None:
-    for each in text:
-        operands = [
-            e.materialise(value).ssa for value in (all_of(e, each.conditions), *each.values)
-        ]
-        e.emit(mir.PrintOp, operands, message=each.template)
+    """Emit a print for each variant, predicated on its conditions."""
+    for template, values, conditions in text:
+        emit_op(e, mir.PrintOp, (all_of(e, conditions), *values), message=template)
 
 
 def emit_failure(e: Emitter, error: str, text: Text) -> None:
     """End the block by raising an error."""
-    for each in text:
-        if len(each.values) > abi.MAX_VALUES:
+    for variant in text:
+        if len(variant.values) > abi.MAX_VALUES:
             raise CompileError(
                 f"an error's message holds at most {abi.MAX_VALUES} run-time numbers",
                 "print the rest before raising",
             )
-        # The last takes whatever is left.
-        passes = Static(False) if each is text[-1] else negate(e, all_of(e, each.conditions))
-        operands = [e.materialise(value).ssa for value in (passes, *each.values)]
-        e.emit(mir.AssertOp, operands, error=error, message=each.template)
+        # The last variant fails whenever it is reached.
+        passes = Static(False) if variant is text[-1] else negate(e, all_of(e, variant.conditions))
+        emit_op(e, mir.AssertOp, (passes, *variant.values), error=error, message=variant.template)
     e.emit(mir.UnreachableOp)

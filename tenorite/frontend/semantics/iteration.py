@@ -1,4 +1,9 @@
-"""What a `for` loop runs over: a few counters in step, and a way from them to the item."""
+"""What a `for` loop or a comprehension runs over.
+
+A kernel has no iterator objects. Every iterable becomes an `Iteration`: some integer counters that
+advance together, and a function from their positions to the item. `zip`, `enumerate` and the like
+combine iterations at compile time, and `visit/loops.py` emits the loop.
+"""
 
 import contextlib
 import sys
@@ -9,43 +14,37 @@ from itertools import islice
 from typing import NamedTuple
 
 from tenorite.frontend.core.emitter import Emitter, integer_of
-from tenorite.frontend.core.values import (
-    Aggregate,
-    Value,
-    array_type,
-    constant,
-    items_as,
-    type_error,
-    viewed,
-)
+from tenorite.frontend.core.values import Aggregate, Value, array_type, constant, items_as, viewed
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import arrays, indexing
 from tenorite.frontend.semantics.comparisons import compare, extreme
+from tenorite.frontend.semantics.operands import ONE, ZERO, host_of, operand_error, require_integers
 from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.lang.control import unroll
 from tenorite.types.aggregates import RANGE
 from tenorite.types.core import INT, Static
 
-ZERO, ONE = Static(0), Static(1)
-
 
 class Counter(NamedTuple):
+    """An induction variable. One with no `stop`, such as `enumerate`'s, never ends the loop."""
+
     start: Value
     stop: Value | None
     step: Value = ONE
 
-    def known(self) -> range | None:
-        bounds = [each.value for each in self if isinstance(each, Static)]
+    def as_range(self) -> range | None:
+        """Return the counter as a range, if its start, stop and step are all constants."""
+        bounds = [bound.value for bound in self if isinstance(bound, Static)]
         return range(*bounds) if len(bounds) == 3 and bounds[2] else None
 
     def at(self, e: Emitter, trip: Value) -> Value:
+        """Return the position on the trip with this number, counted from zero."""
         # A position before the end fits, even where the product on the way to it wraps.
-        with e.unchecked() if self.stop is not None else contextlib.nullcontext():
+        with e.unchecked() if self.stop else contextlib.nullcontext():
             return binary(e, "+", self.start, binary(e, "*", trip, self.step))
 
-    def short_of_end(self, e: Emitter, position: Value) -> Value:
-        if self.stop is None:
-            return Static(True)
+    def is_before_stop(self, e: Emitter, position: Value) -> Value:
+        assert self.stop is not None
         if isinstance(self.step, Static):
             return compare(e, "<" if self.step.value > 0 else ">", position, self.stop)
         below, above = (compare(e, symbol, position, self.stop) for symbol in "<>")
@@ -54,133 +53,135 @@ class Counter(NamedTuple):
 
 @dataclass(frozen=True)
 class Iteration:
+    """The counters of a loop, which ends when the first of them reaches its stop."""
+
     counters: Sequence[Counter]
     item: Callable[[Sequence[Value]], Value]
-    """From the counters' positions."""
+    """The function that emits the item, given a position for each counter."""
     unrolled: bool = False
+    """Whether each trip needs its own copy of the loop's body."""
 
     def has_item(self, e: Emitter, positions: Sequence[Value]) -> Value:
-        pairs = list(zip(self.counters, positions, strict=True))
-        return all_of(e, (each.short_of_end(e, at) for each, at in pairs if each.stop is not None))
+        """Emit the loop's condition for these positions."""
+        pairs = zip(self.counters, positions, strict=True)
+        return all_of(e, (counter.is_before_stop(e, pos) for counter, pos in pairs if counter.stop))
 
     def max_trips(self, limit: int) -> int | None:
-        """A bound that is known at compile time, if there is one, counted up to `limit`."""
-        known = (each.known() for each in self.counters)
-        return min((len(each[:limit]) for each in known if each is not None), default=None)
+        """Return a constant bound on the number of trips, capped at `limit`, if there is one."""
+        spans = map(Counter.as_range, self.counters)
+        return min((len(span[:limit]) for span in spans if span is not None), default=None)
 
 
 def over(e: Emitter, value: Value) -> Iteration:
-    if isinstance(value, Static) and isinstance(span := value.value, range):
+    """Return the iteration over a range, an array's first axis, or a fixed number of items."""
+    if isinstance(span := host_of(value), range):
         return over_range(e, Static(span.start), Static(span.stop), Static(span.step))
     if bounds := items_as(value := e.decay(value), RANGE):
         return over_range(e, *bounds)
     array = viewed(value)
-    if (of := array_type(array)) and (of.rank or array is value):
-        count = arrays.known_size(e, array, 0) if of.rank else indexing.length(e, array)
-        return Iteration([Counter(ZERO, count)], lambda at: indexing.element(e, value, at[0]))
+    if (ty := array_type(array)) and (ty.rank or array is value):
+        count = arrays.folded_size(e, array, 0) if ty.rank else indexing.length(e, array)
+        return Iteration([Counter(ZERO, count)], lambda pos: indexing.element(e, value, pos[0]))
     if (parts := indexing.items(e, value)) is None:
-        error = type_error(value, "a loop cannot run over {}")
-        error.hint = (
-            error.hint or "it runs over a range, an array, a tuple, or what an __iter__ returns"
-        )
-        raise error
+        hint = "it runs over a range, an array, a tuple, or what an __iter__ returns"
+        raise operand_error(value, "a loop cannot run over {}", hint)
     # The items may differ in type, so each gets its own copy of the body.
-    whole, count = Aggregate(tuple(parts)), Static(len(parts))
-    return Iteration([Counter(ZERO, count)], lambda at: indexing.subscript(e, whole, at[0]), True)
+    items, counter = Aggregate(tuple(parts)), Counter(ZERO, Static(len(parts)))
+    return Iteration([counter], lambda pos: indexing.subscript(e, items, pos[0]), unrolled=True)
 
 
 def over_range(
     e: Emitter, first: Value, stop: Value | None = None, step: Value = ONE, /
 ) -> Iteration:
+    """Return the iteration for a call of `range` with these arguments."""
     bounds = (ZERO, first, step) if stop is None else (first, stop, step)
-    for each in bounds:
-        integer_of(each, "range()")
-    start, stop, step = (e.implicit_cast(each, INT) for each in bounds)
+    require_integers("range()", *bounds)
+    start, stop, step = (e.implicit_cast(bound, INT) for bound in bounds)
     if e.checks:
         e.check(e.truth(step), ValueError, "the step of a range must not be zero")
-    return Iteration([Counter(start, stop, step)], lambda at: at[0])
+    return Iteration([Counter(start, stop, step)], lambda pos: pos[0])
 
 
-def enumerated(e: Emitter, iterable: Iteration, /, start: Value = ZERO) -> Iteration:
+def _enumerate(e: Emitter, iterable: Iteration, /, start: Value = ZERO) -> Iteration:
     integer_of(start, "enumerate()")
-    counters = [Counter(e.implicit_cast(start, INT), None), *iterable.counters]
-    return Iteration(
-        counters, lambda at: Aggregate((at[0], iterable.item(at[1:]))), iterable.unrolled
-    )
+    counter = Counter(e.implicit_cast(start, INT), stop=None)
+    return _zip(e, Iteration([counter], lambda pos: pos[0]), iterable)
 
 
-def zipped(
+def _zip(
     e: Emitter, first: Iteration, /, *rest: Iteration, strict: Value | None = None
 ) -> Iteration:
     parts = first, *rest
-    if strict is not None and constant(strict, "strict"):
-        own, *others = (_trips(e, each) for each in parts)
-        for other in others:
+    if strict and constant(strict, "strict"):
+        count, *others = (_trip_count(e, part) for part in parts)
+        for other_count in others:
             message = "zip() was given {} items and {} items"
-            e.check(compare(e, "==", own, other), ValueError, message, own, other)
+            e.check(compare(e, "==", count, other_count), ValueError, message, count, other_count)
 
-    def item(at: Sequence[Value]) -> Value:
-        remaining = iter(at)
+    def item(positions: Sequence[Value]) -> Value:
+        remaining = iter(positions)
         return Aggregate(
-            tuple(each.item(list(islice(remaining, len(each.counters)))) for each in parts)
+            tuple(part.item(list(islice(remaining, len(part.counters)))) for part in parts)
         )
 
-    counters = [counter for each in parts for counter in each.counters]
-    return Iteration(counters, item, any(each.unrolled for each in parts))
+    counters = [counter for part in parts for counter in part.counters]
+    return Iteration(counters, item, any(part.unrolled for part in parts))
 
 
-def mapped(e: Emitter, function: Value, first: Iteration, /, *rest: Iteration) -> Iteration:
-    together = zipped(e, first, *rest)
+def _map(e: Emitter, function: Value, first: Iteration, /, *rest: Iteration) -> Iteration:
+    zipped = _zip(e, first, *rest)
 
-    def item(at: Sequence[Value]) -> Value:
-        arguments = together.item(at)
+    def item(positions: Sequence[Value]) -> Value:
+        arguments = zipped.item(positions)
         assert isinstance(arguments, Aggregate)
         return e.call(function, *arguments.items)
 
-    return replace(together, item=item)
+    return replace(zipped, item=item)
 
 
-def backwards(e: Emitter, forwards: Iteration, /) -> Iteration:
-    last = binary(e, "-", _trips(e, forwards), ONE)
+def _reversed(e: Emitter, forwards: Iteration, /) -> Iteration:
+    """Count the trips downwards, and work out the original positions from the trip's number."""
+    last = binary(e, "-", _trip_count(e, forwards), ONE)
     return Iteration(
         [Counter(last, Static(-1), Static(-1))],
-        lambda at: forwards.item([each.at(e, at[0]) for each in forwards.counters]),
+        lambda pos: forwards.item([counter.at(e, pos[0]) for counter in forwards.counters]),
         forwards.unrolled,
     )
 
 
-def unrolled(e: Emitter, iterable: Iteration, /) -> Iteration:
+def _unroll(e: Emitter, iterable: Iteration, /) -> Iteration:
     return replace(iterable, unrolled=True)
 
 
-def _trips(e: Emitter, iteration: Iteration) -> Value:
+def _trip_count(e: Emitter, iteration: Iteration) -> Value:
     lengths: list[Value] = []
-    for each in iteration.counters:
-        if (known := each.known()) is not None:
-            lengths.append(indexing.length(e, Static(known)))
-        elif each.stop is not None:
-            lengths.append(e.call(sequences.range_length, each.start, each.stop, each.step))
+    for counter in iteration.counters:
+        if (span := counter.as_range()) is not None:
+            lengths.append(indexing.length(e, Static(span)))
+        elif stop := counter.stop:
+            lengths.append(e.call(sequences.range_length, counter.start, stop, counter.step))
     return reduce(partial(extreme, e, "<"), lengths)
 
 
-class Source(NamedTuple):
-    """A function that may stand in a loop's header."""
+class LoopFunction(NamedTuple):
+    """How to compile a function such as `zip`, whose result can only be iterated over."""
 
     build: Callable[..., Iteration]
     iterables: range
-    """Which of its arguments are iterated in turn."""
+    """The positions of the arguments that `build` takes as an `Iteration`."""
 
 
-SOURCES: dict[object, Source] = {
-    range: Source(over_range, range(0)),
-    enumerate: Source(enumerated, range(1)),
-    zip: Source(zipped, range(sys.maxsize)),
-    map: Source(mapped, range(1, sys.maxsize)),
-    reversed: Source(backwards, range(1)),
-    unroll: Source(unrolled, range(1)),
+_LOOP_FUNCTIONS: dict[object, LoopFunction] = {
+    range: LoopFunction(over_range, range(0)),
+    enumerate: LoopFunction(_enumerate, range(1)),
+    zip: LoopFunction(_zip, range(sys.maxsize)),
+    map: LoopFunction(_map, range(1, sys.maxsize)),
+    reversed: LoopFunction(_reversed, range(1)),
+    unroll: LoopFunction(_unroll, range(1)),
 }
 
 
-def source_for(callee: Value) -> Source | None:
-    function = callee.value if isinstance(callee, Static) else None
-    return next((each for key, each in SOURCES.items() if key is function), None)
+def source_for(callee: Value) -> LoopFunction | None:
+    """Return the entry for `range`, `zip` or the like. The callee need not be hashable."""
+    function = host_of(callee)
+    return next((entry for key, entry in _LOOP_FUNCTIONS.items() if key is function), None)

@@ -1,4 +1,10 @@
-"""The elements of complex and structured arrays, which have NumPy's layout."""
+"""Access to the elements of structured and complex arrays, which have NumPy's memory layout.
+
+One record is an array of rank 0 with a `Field`, which gives a dtype and a byte offset. An aligned
+field is an ordinary strided view. A packed one is read and written in smaller, aligned pieces.
+"""
+
+from dataclasses import replace
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
@@ -22,18 +28,22 @@ from tenorite.types.core import (
 
 
 def as_field(value: Value) -> tuple[Dynamic, Field] | None:
-    """A view of records, or an array of them, as that array and the part of each that is meant."""
-    if isinstance(value, Aggregate) and isinstance(value.kind, Field):
-        assert isinstance(value.items[0], Dynamic)
-        return value.items[0], value.kind
-    if isinstance(value, Dynamic) and isinstance(of := value.type, ArrayType):
-        return (value, Field(of.element.dtype, 0)) if isinstance(of.element, Record) else None
+    """Split a record or a structured array into the array, and the part of each element meant.
+
+    It returns None for any other value.
+    """
+    match value:
+        case Aggregate((Dynamic() as array,), Field() as field):
+            return array, field
+        case Dynamic(type=ArrayType(Record() as record)):
+            return value, Field(record.dtype, 0)
     return None
 
 
-def member(field: Field, name: str) -> Field:
-    if (part := complex_named_by(field.dtype)) and name in ("real", "imag"):
-        return Field(part.dtype, field.offset + part.size * (name == "imag"))
+def subfield(field: Field, name: str) -> Field:
+    """Return a named field within a field. A complex number has "real" and "imag"."""
+    if (part_type := complex_named_by(field.dtype)) and name in ("real", "imag"):
+        return Field(part_type.dtype, field.offset + part_type.size * (name == "imag"))
     if not field.dtype.fields or name not in field.dtype.fields:
         if field.dtype.shape:
             raise CompileError("this field is an array in each record", "index the record first")
@@ -46,74 +56,75 @@ def member(field: Field, name: str) -> Field:
     return Field(dtype, field.offset + offset)
 
 
-def _record(array: Dynamic) -> Record:
+def _record_type(array: Dynamic) -> Record:
     record = arrays.type_of_array(array).element
     assert isinstance(record, Record)
     return record
 
 
-def _piece(array: Dynamic, number: Scalar, offset: int) -> int:
-    return _record(array).piece(number.size, offset)
+def _piece_type(array: Dynamic, number: Scalar, offset: int) -> Scalar:
+    """Return the widest unsigned type in which the number at this offset has aligned accesses."""
+    return SCALARS[f"u{8 * _record_type(array).piece(number.size, offset)}"]
 
 
-def _view(
-    e: Emitter, array: Dynamic, part: Element, offset: int, inner: tuple[int, ...] = ()
-) -> Dynamic:
-    of = arrays.type_of_array(array)
-    view = e.op(
-        mir.FieldOp, ArrayType(part, of.shape + inner, space=of.space), array, offset=offset
-    )
-    view.name = array.name
-    return view
+def _view(e: Emitter, array: Dynamic, element: Element, offset: int, *axes: int) -> Dynamic:
+    """Return a view of the bytes at an offset in each record. `axes` are the field's own."""
+    ty = arrays.type_of_array(array)
+    view_type = ArrayType(element, ty.shape + axes, space=ty.space)
+    return replace(e.op(mir.FieldOp, view_type, array, offset=offset), name=array.name)
 
 
-def get(e: Emitter, array: Dynamic, field: Field) -> Value:
-    """A part of each record: a number or a record if the array has rank 0, or else a view."""
-    dtype, offset, rank = field.dtype, field.offset, arrays.type_of_array(array).rank
+def read_field(e: Emitter, array: Dynamic, field: Field) -> Value:
+    """Read a field. That gives a number or a record if the array has rank 0, and a view if not."""
+    dtype, offset, rank = field.dtype, field.offset, arrays.rank_of(array)
     number = sized_with(dtype.base)
-    if number and _piece(array, number, offset) == number.size:
-        view = _view(e, array, number, offset, dtype.shape)
+    if number and _piece_type(array, number, offset).size == number.size:
+        view = _view(e, array, number, offset, *dtype.shape)
         return view if rank or dtype.shape else arrays.read(e, view, [])
     if rank or dtype.names:
         return Aggregate((array,), field)
     if dtype.shape:
-        record, size = _record(array), dtype.base.itemsize
+        record, size = _record_type(array), dtype.base.itemsize
         inner = Record(size, record.piece(size, offset), record.grain, dtype.base)
-        return _view(e, array, inner, offset, dtype.shape)
-    if part := complex_named_by(dtype):
-        return complexes.make(
-            e, part, [get(e, array, member(field, each)) for each in ("real", "imag")]
-        )
+        return _view(e, array, inner, offset, *dtype.shape)
+    if part_type := complex_named_by(dtype):
+        parts = [read_field(e, array, subfield(field, name)) for name in ("real", "imag")]
+        return complexes.make(e, part_type, parts)
+    # What is left is a packed number, which is assembled from little-endian pieces.
     assert number is not None
-    piece, whole = SCALARS[f"u{8 * _piece(array, number, offset)}"], SCALARS[f"u{number.bits}"]
+    piece, bits_type = _piece_type(array, number, offset), SCALARS[f"u{number.bits}"]
     bits: Value = Static(0)
-    for at in range(0, number.size, piece.size):
-        loaded = e.cast(arrays.read(e, _view(e, array, piece, offset + at), []), whole)
-        bits = binary(e, "|", bits, binary(e, "<<", loaded, Static(8 * at)))
+    for start in range(0, number.size, piece.size):
+        loaded = e.cast(arrays.read(e, _view(e, array, piece, offset + start), []), bits_type)
+        bits = binary(e, "|", bits, binary(e, "<<", loaded, Static(8 * start)))
     return e.op(mir.BitcastOp, number, bits)
 
 
-def put(e: Emitter, array: Dynamic, field: Field, value: Value) -> None:
-    """Write a part of the record in an array of rank 0. It is no array itself."""
-    if part := complex_named_by(field.dtype):
-        for name, each in zip(("real", "imag"), complexes.parts(value), strict=True):
-            put(e, array, member(field, name), e.cast(each, part))
+def write_field(e: Emitter, array: Dynamic, field: Field, value: Value) -> None:
+    """Write a real or complex field of the one record in an array of rank 0."""
+    if part_type := complex_named_by(field.dtype):
+        for name, part in zip(("real", "imag"), complexes.parts(value), strict=True):
+            write_field(e, array, subfield(field, name), e.cast(part, part_type))
         return
     number = sized_with(field.dtype)
     assert number is not None
-    piece = SCALARS[f"u{8 * _piece(array, number, field.offset)}"]
+    piece = _piece_type(array, number, field.offset)
     if piece.size == number.size:
         return arrays.write(e, _view(e, array, number, field.offset), [], value)
     bits = e.op(mir.BitcastOp, SCALARS[f"u{number.bits}"], conversions.for_store(e, value, number))
-    for at in range(0, number.size, piece.size):
-        part_of_it = binary(e, ">>", bits, Static(8 * at))
-        arrays.write(e, _view(e, array, piece, field.offset + at), [], part_of_it)
+    for start in range(0, number.size, piece.size):
+        shifted = binary(e, ">>", bits, Static(8 * start))
+        arrays.write(e, _view(e, array, piece, field.offset + start), [], shifted)
 
 
 def fields_of(e: Emitter, record: Value) -> list[Value] | None:
-    """The values in one record."""
-    found = as_field(record) if isinstance(record, Aggregate) else None
-    if found is None or arrays.type_of_array(found[0]).rank:
+    """Return the values of one record's fields, or None if the value is not a record."""
+    if not (isinstance(record, Aggregate) and (field_view := as_field(record))):
         return None
-    array, field = found
-    return [get(e, array, member(field, name)) for name in field.dtype.names or ()]
+    array, field = field_view
+    names = field.dtype.names or ()
+    return (
+        None
+        if arrays.rank_of(array)
+        else [read_field(e, array, subfield(field, name)) for name in names]
+    )

@@ -1,4 +1,4 @@
-"""`sum`, `min` and their like, as steps that a loop or a tuple's items can go through."""
+"""`sum`, `min`, `any` and the like, as folds that can run over a loop or over a tuple's items."""
 
 import math
 from collections.abc import Callable
@@ -9,26 +9,27 @@ from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import NONE, Aggregate, Value
 from tenorite.frontend.library import sequences
+from tenorite.frontend.semantics.operands import ONE, ZERO
 from tenorite.frontend.semantics.operators import binary
 from tenorite.types.core import INT, U64, Static, number_type
 
-ZERO, ONE = Static(0), Static(1)
-
 
 class Reduction(NamedTuple):
+    """A left fold. `step` takes the total and an item, and `finish` gives the result."""
+
     start: Value
     step: Callable[[Value, Value], Value]
     finish: Callable[[Value], Value] = lambda total: total
     stops_on: bool | None = None
-    """It needs no more items once the total has this truth."""
+    """The truth value of the total at which the fold stops early, if there is one."""
 
 
 def accumulate(e: Emitter, symbol: str, total: Value, item: Value) -> Value:
-    """One step of `sum` or `math.prod`. As in a plain loop, narrow items get a wide total."""
-    total, item = (conversions.widen_half(e, e.unwrap_optional(each)) for each in (total, item))
-    of = conversions.element_type(item)
-    if isinstance(total, Static) and number_type(total) is INT and of and of.is_integer:
-        item = item if of.weak or of is U64 else e.cast(item, INT)
+    """Emit one step of `sum` or `math.prod`. As in a plain loop, narrow items get a wide total."""
+    total, item = (conversions.widen_half(e, e.unwrap_optional(value)) for value in (total, item))
+    ty = conversions.element_type(item)
+    if isinstance(total, Static) and number_type(total) is INT and ty and ty.is_integer:
+        item = item if ty.weak or ty is U64 else e.cast(item, INT)
     return binary(e, symbol, total, item)
 
 
@@ -40,16 +41,17 @@ def _product(e: Emitter, /, *, start: Value = ONE) -> Reduction:
     return Reduction(start, partial(accumulate, e, "*"))
 
 
-def _search(wanted: bool, e: Emitter, /) -> Reduction:
+def _any_or_all(wanted: bool, e: Emitter, /) -> Reduction:
+    """Return the fold for `any`, which stops at a true item, or `all`, at a false one."""
     return Reduction(Static(not wanted), lambda _, item: e.truth(item), stops_on=wanted)
 
 
-def _best(
-    least: bool, e: Emitter, /, *, key: Value = NONE, default: Value | None = None
+def _min_or_max(
+    is_min: bool, e: Emitter, /, *, key: Value = NONE, default: Value | None = None
 ) -> Reduction:
     return Reduction(
         NONE,
-        lambda best, item: e.call(sequences.better, best, item, key, Static(least)),
+        lambda best, item: e.call(sequences.keep_better, best, item, key, Static(is_min)),
         lambda best: e.call(sequences.best_item, best, *filter(None, [default])),
     )
 
@@ -58,7 +60,7 @@ def _next(e: Emitter, /, default: Value | None = None) -> Reduction:
     return Reduction(
         NONE,
         lambda _, item: Aggregate((item,)),
-        lambda found: e.call(sequences.first_item, found, *filter(None, [default])),
+        lambda first: e.call(sequences.first_item, first, *filter(None, [default])),
         stops_on=True,
     )
 
@@ -67,9 +69,9 @@ REDUCTIONS: dict[object, Callable[..., Reduction]] = {
     sum: _sum,
     next: _next,
     math.prod: _product,
-    any: partial(_search, True),
-    all: partial(_search, False),
-    min: partial(_best, True),
-    max: partial(_best, False),
+    any: partial(_any_or_all, True),
+    all: partial(_any_or_all, False),
+    min: partial(_min_or_max, True),
+    max: partial(_min_or_max, False),
 }
-"""Each takes the emitter, and the call's arguments after the iterable."""
+"""The builder of each function's fold. It takes `e`, then the arguments after the iterable."""
