@@ -1,6 +1,6 @@
 """Tenorite compiles plain Python functions to NVIDIA GPU kernels.
 
-Names load on first use, so importing the package costs next to nothing.
+Each public name is imported on first use, so `import tenorite` is fast.
 """
 
 from importlib import import_module
@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# These must see the program's later imports and calls of `exec`, the strings that it is running
-# now, and `math` before any patch. All are small.
+# These small modules cannot wait. They must see the program's later imports and calls of `exec`,
+# the strings that it is running now, and `math` before anyone patches it.
 import_module("tenorite.capture.string_sources")
 import_module("tenorite.capture.early_sources")
 import_module("tenorite.capture.file_sources")
 import_module("tenorite.capture.unpatched")
-import_module("tenorite.forks")  # a fork must wait for the imports that names set off
+import_module("tenorite.forks")  # a fork must wait for any lazy import that is under way
 
 if TYPE_CHECKING:
     from tenorite import ops
@@ -94,10 +94,9 @@ if TYPE_CHECKING:
     from tenorite.runtime.streams import Event, Stream, synchronize
     from tenorite.tuning import autotune
 
-_HOMES = {
+_LAZY_NAMES = {
     "errors": """BarrierError CompileError CompilerCrash DriverError KernelError LaunchError
         NoGpuError OutOfMemoryError RaceError TenoriteError UninitializedError""",
-    "lang": "atomic block fast warp",
     "lang.arrays": "Array Array2 Array3 Array4 Disjoint dynamic_shared load local shared store",
     "lang.control": "Const asm comptime static_assert unchecked unroll",
     "lang.numbers": "bitcast cdiv clz fma popcount rsqrt",
@@ -117,7 +116,13 @@ _HOMES = {
     "tuning": "autotune",
     "runtime.streams": "Event Stream synchronize",
 }
-_MODULES = {"tenorite": "ops", "tenorite.lang.tensor": "async_copy cluster mbarrier mma tma wgmma"}
+"""The public classes, functions and constants, by the module that defines them."""
+_LAZY_MODULES = {
+    "tenorite": "ops",
+    "tenorite.lang": "atomic block fast warp",
+    "tenorite.lang.tensor": "async_copy cluster mbarrier mma tma wgmma",
+}
+"""The public names that are modules, by their parent package."""
 
 __all__ = [
     "Array",
@@ -211,14 +216,14 @@ __all__ = [
     "zeros",
 ]
 
-if not TYPE_CHECKING:  # hidden, or type checkers would accept any name
+if not TYPE_CHECKING:  # a type checker that saw `__getattr__` would accept any name
 
     def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
+        for module_name, names in _LAZY_NAMES.items():
             if name in names.split():
-                globals()[name] = value = getattr(import_module(f"tenorite.{home}"), name)
+                globals()[name] = value = getattr(import_module(f"tenorite.{module_name}"), name)
                 return value
-        for package, names in _MODULES.items():
+        for package, names in _LAZY_MODULES.items():
             if name in names.split():
                 globals()[name] = module = import_module(f"{package}.{name}")
                 return module

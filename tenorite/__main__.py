@@ -1,3 +1,5 @@
+"""Runs the command line, as `python -m tenorite`."""
+
 import sys
 
 from tenorite.cli import main

@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 
 class Variable(NamedTuple):
+    """An environment variable."""
+
     name: str
 
     def get(self) -> str:
-        """Return its value, which is empty if it is not set."""
+        """Return the value, which is empty if the variable is not set."""
         return os.environ.get(self.name, "")
 
     def is_on(self) -> bool:
         return self.get() not in ("", "0")
 
     def set(self, value: str) -> None:
-        """Set it for this process and for those that it starts."""
+        """Set the variable for this process and for the processes that it starts."""
         os.environ[self.name] = value
 
 

@@ -1,4 +1,4 @@
-"""Every error that Tenorite raises on purpose."""
+"""The errors that Tenorite raises on purpose, and the source locations that they show."""
 
 import linecache
 import os
@@ -8,37 +8,37 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Self
 
-_LIBRARY = tuple(
+_LIBRARY_FOLDERS = tuple(
     os.path.join(os.path.dirname(__file__), *folder, "")
     for folder in (("frontend", "library"), ("lang", "tensor"), ("compat",))
 )
 
 
 class TenoriteError(Exception):
-    """The base of Tenorite's errors."""
+    """The base class of Tenorite's errors."""
 
 
 @dataclass(frozen=True)
 class Location:
-    """A place in a file. Lines and columns count characters, from 1."""
+    """A span of one source line. Lines and columns start at 1, and columns count characters."""
 
     file: str
     line: int
     column: int = 1
     width: int = 1
     text: str | None = None
-    """The line as it was compiled; when absent, it is read from the file."""
+    """The line as it was compiled. If this is None, the line is read from the file."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
 
     @property
     def is_in_library(self) -> bool:
-        """Whether it is in the Python that the compiler supplies for built-in operations."""
-        return self.file.startswith(_LIBRARY)
+        """Whether the line is in Tenorite's own kernel code, which implements built-ins."""
+        return self.file.startswith(_LIBRARY_FOLDERS)
 
     def excerpt(self) -> list[str]:
-        """The source line and a caret under it, or nothing if the line cannot be had."""
+        """Return the source line and a row of carets, or nothing if the line is not available."""
         text = self.text
         if text is None:
             text = "" if "\0" in self.file else linecache.getline(self.file, self.line)
@@ -47,22 +47,22 @@ class Location:
             return []
         indent = len(text) - len(text.lstrip())
         start = self.column - 1
-        carets = "^" * max(1, _cells(text[start : start + self.width]))
-        shown = text[indent:].replace("\t", " ")
-        return [f"    {shown}", f"    {' ' * _cells(text[indent:start])}{carets}"]
+        carets = "^" * max(1, _display_width(text[start : start + self.width]))
+        line = text[indent:].replace("\t", " ")
+        return [f"    {line}", f"    {' ' * _display_width(text[indent:start])}{carets}"]
 
 
-def _cells(text: str) -> int:
-    """How wide a terminal draws the text."""
+def _display_width(text: str) -> int:
+    """Return how many terminal columns the text takes."""
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 
 
-def _chain(calls: Iterable[Location]) -> list[str]:
+def _format_calls(calls: Iterable[Location]) -> list[str]:
     return [line for call in calls for line in (f"  called from {call}", *call.excerpt())]
 
 
 class CompileError(TenoriteError):
-    """The compiler cannot take its input. Says where, and what to write instead."""
+    """The compiler rejects its input. The error says where, and what to write instead."""
 
     python_error: type[Exception] | None = None
     """What CPython would raise for the same operation, where the compiler needs to know."""
@@ -75,34 +75,38 @@ class CompileError(TenoriteError):
         self.calls: list[Location] = []
         """The calls that led to `location`, innermost first."""
 
-    def at(self, *places: Location) -> Self:
-        """Add places, innermost first: the error's own if it has none yet, then its callers."""
-        for place in places:
+    def at(self, *locations: Location) -> Self:
+        """Add locations, innermost first, and return the error.
+
+        The first one outside Tenorite's library becomes `location`, unless the error already has
+        such a location. The later ones are added to `calls`.
+        """
+        for location in locations:
             if self.location is None or self.location.is_in_library:
-                self.location = place
-            elif not place.is_in_library and place not in self.calls[-1:]:
-                self.calls.append(place)
+                self.location = location
+            elif not location.is_in_library and location not in self.calls[-1:]:
+                self.calls.append(location)
         return self
 
     def __str__(self) -> str:
         lines = [self.message]
         if self.location:
             lines = [f"{self.location}: {self.message}", *self.location.excerpt()]
-        lines += _chain(self.calls)
+        lines += _format_calls(self.calls)
         if self.hint:
             lines.append(f"  hint: {self.hint}")
         return "\n".join(lines)
 
 
 class CompilerCrash(CompileError):
-    """The fault is the compiler's, not its input's."""
+    """The compiler failed because of a bug in itself, and not in its input."""
 
     reproducer: str | None = None
-    """The file that has been written for it."""
+    """The path of the file that reproduces the crash, if one was written."""
 
 
 class LaunchError(TenoriteError):
-    """The arguments or the launch shape do not suit the kernel or the device."""
+    """The arguments or the launch configuration do not suit the kernel or the device."""
 
 
 class DriverError(TenoriteError):
@@ -113,7 +117,7 @@ class DriverError(TenoriteError):
 
 
 class NoGpuError(DriverError):
-    """There is no driver or no such GPU, as opposed to a broken one."""
+    """There is no driver, or no such GPU. A broken one raises a plain `DriverError`."""
 
 
 class OutOfMemoryError(DriverError, MemoryError):
@@ -121,27 +125,32 @@ class OutOfMemoryError(DriverError, MemoryError):
 
 
 @cache
-def also(ours: type[TenoriteError], builtin: type[Exception]) -> type[TenoriteError]:
-    """One of our errors that code written for NumPy, or for a protocol, can catch too."""
+def also(error_class: type[TenoriteError], builtin: type[Exception]) -> type[TenoriteError]:
+    """Return a subclass of a Tenorite error that is also a built-in exception.
+
+    Code that was written for NumPy, or for a Python protocol, can then catch it.
+    """
 
     def reduce(error: Exception) -> tuple[object, ...]:
-        return _remade, (ours, builtin, *error.args)
+        return _unpickle_error, (error_class, builtin, *error.args)
 
-    return type(ours.__name__, (ours, builtin), {"__module__": __name__, "__reduce__": reduce})
+    namespace = {"__module__": __name__, "__reduce__": reduce}
+    return type(error_class.__name__, (error_class, builtin), namespace)
 
 
-def _remade(ours: Any, builtin: Any, *args: object) -> Exception:
-    return also(ours, builtin)(*args)
+def _unpickle_error(error_class: Any, builtin: Any, *args: object) -> Exception:
+    return also(error_class, builtin)(*args)
 
 
 class Party(NamedTuple):
-    """A thread, and where it was."""
+    """A thread that is involved in a kernel error, and the source line that it had reached."""
 
     places: tuple[Location, ...]
-    """Its line, then the calls that lead there."""
+    """The thread's line, followed by the calls that led there."""
     block: tuple[int, ...]
     thread: tuple[int, ...]
     role: str = ""
+    """The message to show for the second thread of an error, such as the other side of a race."""
 
     @property
     def location(self) -> Location:
@@ -151,7 +160,7 @@ class Party(NamedTuple):
         return [
             f"{self.location}: {message}",
             *self.location.excerpt(),
-            *_chain(self.places[1:]),
+            *_format_calls(self.places[1:]),
             f"  in kernel {kernel}, block {self.block}, thread {self.thread}",
         ]
 
@@ -165,32 +174,32 @@ class KernelError(TenoriteError):
     def __init__(
         self, message: str, kernel: str, culprit: Party, other: Party | None = None, hint: str = ""
     ) -> None:
-        Exception.__init__(self, message)  # not that of the class that it is combined with
+        Exception.__init__(self, message)  # skips the `__init__` of the built-in base
         self.message, self.kernel, self.hint = message, kernel, hint
         self.location, *self.calls = culprit.places
         self.block, self.thread = culprit.block, culprit.thread
-        self._culprit = culprit
+        self._site = culprit
         self.other = other
         """The second thread, if there is one, with its own `location`, `block` and `thread`."""
 
     def __str__(self) -> str:
-        lines = self._culprit.describe(self.message, self.kernel)
+        lines = self._site.describe(self.message, self.kernel)
         if self.other:
             lines += self.other.describe(self.other.role, self.kernel)
         return "\n".join([*lines, f"  hint: {self.hint}"] if self.hint else lines)
 
     def __reduce__(self) -> tuple[Callable[..., "KernelError"], tuple[Any, ...]]:
-        # The combined classes have no importable name.
-        fields = self.message, self.kernel, self._culprit, self.other, self.hint
+        # Pickle cannot find the classes that `kernel_error` creates by their names.
+        fields = self.message, self.kernel, self._site, self.other, self.hint
         return kernel_error, (getattr(self, "_kind", type(self)), *fields)
 
 
 class RaceError(KernelError):
-    """The simulator found two accesses to one element, one a write, that nothing orders."""
+    """The simulator found a data race: two unordered accesses to one element, one a write."""
 
 
 class BarrierError(KernelError):
-    """The simulator found threads that wait for one another in vain."""
+    """The simulator found a deadlock: threads that wait for one another and can never go on."""
 
 
 class UninitializedError(KernelError):
@@ -198,12 +207,12 @@ class UninitializedError(KernelError):
 
 
 @cache
-def _combined(kind: type[Exception]) -> type[KernelError]:
+def _kernel_error_class(kind: type[Exception]) -> type[KernelError]:
     if issubclass(kind, KernelError):
         return kind
     return type("KernelError", (KernelError, kind), {"_kind": kind, "__module__": __name__})
 
 
 def kernel_error(kind: type[Exception], *fields: Any) -> KernelError:
-    """A `KernelError` that is also an instance of `kind`."""
-    return _combined(kind)(*fields)  # type: ignore[arg-type]
+    """Create a `KernelError` that is also an instance of `kind`."""
+    return _kernel_error_class(kind)(*fields)  # type: ignore[arg-type]

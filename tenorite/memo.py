@@ -1,4 +1,4 @@
-"""The cache for results that `functools.lru_cache` cannot hold, as its caller makes the key."""
+"""A bounded cache for callers that build their own keys, and so cannot use `lru_cache`."""
 
 from typing import TypeVar
 

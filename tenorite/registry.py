@@ -1,4 +1,7 @@
-"""The passes and dialects that users have added. It knows no IR, so a cached launch can ask it."""
+"""The passes and dialects that users have registered, directly or through entry points.
+
+This module imports no IR, so a launch that hits the cache can consult it.
+"""
 
 import os
 import sys
@@ -12,32 +15,38 @@ from tenorite import forks
 from tenorite.errors import CompileError
 
 GROUP = "tenorite.extensions"
+"""The entry point group through which an installed package registers its extensions."""
 ADDED = "added"
 
 state: dict[str, tuple["Registration", ...]] = {ADDED: ()}
-"""A compiled kernel observes this as it would a global, and so knows when it is out of date."""
+"""The registrations. Each compiled kernel guards this item as it would a global variable."""
 
 _lock = forks.lock()
 _entry_points_are_loaded = False
 _loading_thread: threading.Thread | None = None
-"""The thread that is loading the entry points, which may themselves ask what has been added."""
+"""The thread that is loading the entry points. An entry point may itself call `added`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """A pass or a dialect that is in force. As a context manager, it lasts until the block ends."""
+    """A registered pass or dialect.
+
+    Used as a context manager, it is removed when the block ends.
+    """
 
     _kind: Literal["pass", "dialect"]
     _item: Any
     _point: tuple[Literal["before", "after"], str] | None = None
+    """Where a pass runs in the pipeline. If this is None, it runs only when asked for by name."""
     _lowering: Mapping[Any, Callable[..., object]] = field(default_factory=dict)
+    """For a dialect, the function that lowers each of its op classes."""
 
     def __repr__(self) -> str:
         return f"<{' '.join([self._kind, self._item.name, *(self._point or ())])}>"
 
     def remove(self) -> None:
         with _lock:
-            state[ADDED] = tuple(each for each in state[ADDED] if each is not self)
+            state[ADDED] = tuple(other for other in state[ADDED] if other is not self)
 
     def __enter__(self) -> Self:
         return self
@@ -47,18 +56,22 @@ class Registration:
 
 
 def add(new: Registration) -> Registration:
-    """It takes the place of one of the same name, as when a notebook's cell is run again."""
+    """Register a pass or a dialect.
+
+    It replaces an earlier one of the same name, as is needed when a notebook cell is run again.
+    """
     with _lock:
         key = new._kind, new._item.name
-        kept = [new if (each._kind, each._item.name) == key else each for each in added()]
-        state[ADDED] = tuple(kept) if new in kept else (*kept, new)
+        updated = [new if (old._kind, old._item.name) == key else old for old in added()]
+        state[ADDED] = tuple(updated) if new in updated else (*updated, new)
     return new
 
 
 def added() -> tuple[Registration, ...]:
+    """Return all registrations. The first call loads the entry points."""
     global _entry_points_are_loaded, _loading_thread
     with _lock:
-        # A load that fails, or whose thread a fork leaves behind, starts again at the next call.
+        # If loading fails, or a fork leaves its thread behind, the next call starts it again.
         if not _entry_points_are_loaded and _loading_thread is not threading.current_thread():
             _loading_thread = threading.current_thread()
             try:
@@ -70,19 +83,20 @@ def added() -> tuple[Registration, ...]:
 
 
 def passes() -> list[Registration]:
-    return [each for each in added() if each._kind == "pass"]
+    return [entry for entry in added() if entry._kind == "pass"]
 
 
 def changes_kernels() -> bool:
-    return any(each._point for each in added())
+    """Return whether a user's pass runs as part of the pipeline."""
+    return any(entry._point for entry in added())
 
 
 def dialects() -> list[Registration]:
-    return [each for each in added() if each._kind == "dialect"]
+    return [entry for entry in added() if entry._kind == "dialect"]
 
 
 def import_path() -> list[str]:
-    """Return the entries of `sys.path` that imports use. They ignore all but strings."""
+    """Return the entries of `sys.path` that imports use, which are only the strings."""
     return [entry for entry in sys.path if isinstance(entry, str)]
 
 
@@ -92,18 +106,18 @@ def _load_entry_points() -> None:
         return
     from importlib.metadata import distributions
 
-    # `entry_points()` would read all of sys.path. Of two packages of one name, the first counts.
+    # `entry_points()` would read all of sys.path. If two packages share a name, the first counts.
     names = {dist.name for dist in distributions(path=folders) if GROUP in dist.entry_points.groups}
     packages = (next(iter(distributions(name=name, path=folders)), None) for name in names)
     points = {point for dist in packages if dist for point in dist.entry_points.select(group=GROUP)}
-    for each in sorted(points, key=lambda point: (point.name, point.value)):
+    for point in sorted(points, key=lambda point: (point.name, point.value)):
         try:
-            if callable(loaded := each.load()):
+            if callable(loaded := point.load()):
                 loaded()
         except Exception as error:
             raise CompileError(
-                f"the extension '{each.name}' ({each.value}) raised {error!r}",
-                f"mend it, or uninstall {each.dist.name if each.dist else 'its package'}",
+                f"the extension '{point.name}' ({point.value}) raised {error!r}",
+                f"fix it, or uninstall {point.dist.name if point.dist else 'its package'}",
             ) from error
 
 
@@ -111,7 +125,7 @@ def _may_have_entry_point(folder: str) -> bool:
     try:
         names = os.listdir(folder or ".")
     except (OSError, ValueError):
-        return os.path.isfile(folder)  # an archive
+        return os.path.isfile(folder)  # it may be a zip archive
     for name in names:
         if name.endswith((".dist-info", ".egg-info")):
             path = os.path.join(folder, name, "entry_points.txt")

@@ -1,4 +1,4 @@
-"""The contract between a compiled kernel and whatever launches it. See docs/abi.md."""
+"""The ABI between a compiled kernel and whatever launches it. See docs/abi.md."""
 
 import builtins
 import hashlib
@@ -12,14 +12,18 @@ from tenorite.errors import KernelError, LaunchError, Location, Party, kernel_er
 VERSION = 1
 
 MAX_VALUES = 8
-"""How many numbers a failed check can report."""
+"""The maximum number of values that a failed check can report."""
 
 RECORD = struct.Struct(f"=QII3I3I{MAX_VALUES}Q")
-"""The error record: the claim word's address, check number, padding, block, thread, values."""
+"""The error record that a failed check fills in.
+
+It holds the claim word's address, the check's number, padding, the block and thread indices, and
+the reported values.
+"""
 CHECK_OFFSET, BLOCK_OFFSET, THREAD_OFFSET, VALUES_OFFSET = 8, 16, 28, 40
 
 LOG_WORDS = 1 << 21
-"""The log's size. Its first word counts the words that threads have taken after that one."""
+"""The size of the print log. Its first word counts the later words that threads have reserved."""
 
 MAX_STATIC_SHARED = 48 * 1024
 """A kernel that declares more than this gets all of it as dynamic shared memory."""
@@ -27,12 +31,15 @@ MAX_STATIC_SHARED = 48 * 1024
 
 MAX_PARAMETER_BYTES = 4096
 MAX_LOCAL = 512 * 1024
-"""The bytes of one thread's stack, which holds its local arrays."""
+"""The maximum size in bytes of one thread's stack, which holds its local arrays."""
 TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 
 
 def parameter_offsets(sizes: Iterable[int]) -> list[int]:
-    """Where each parameter starts, then where the last ends. Each is aligned to its size."""
+    """Return the offset of each parameter, then the end of the last.
+
+    Each is aligned to its size.
+    """
     offsets = [0]
     for size in sizes:
         offsets[-1] += -offsets[-1] % min(size, TENSOR_MAP_ALIGNMENT)
@@ -49,43 +56,44 @@ def check_stack(kernel: str, size: int) -> None:
 
 
 def tag_of(message: Message) -> int:
-    """The word that starts a print's entry in the log. It is never zero."""
+    """Return the word that starts a print's entry in the log. It is never zero."""
     digest = hashlib.sha256(f"{message.kinds}:{message.template}".encode()).digest()
     return int.from_bytes(digest[:8], "little") >> 1 | 1
 
 
 def exception_named(name: str) -> type[Exception] | None:
-    """The built-in exception class that a check names, itself or as the base of another."""
+    """Return the built-in exception class that a `Check.error` names, directly or as a base."""
     name = name.rpartition("(")[2].removesuffix(")")
-    kind = getattr(builtins, name, None)
-    plain = isinstance(kind, type) and issubclass(kind, Exception)
-    # These cannot be built from a message alone.
-    return kind if plain and not name.startswith("Unicode") and name != "ExceptionGroup" else None
+    if name.startswith(("Unicode", "ExceptionGroup")):  # these need more than a message
+        return None
+    cls = getattr(builtins, name, None)
+    return cls if isinstance(cls, type) and issubclass(cls, Exception) else None
 
 
 @dataclass(frozen=True)
 class Check:
-    """One place where a kernel can fail."""
+    """A run-time check: one place where a kernel can fail."""
 
     error: str
-    """A built-in exception, or `module.Class(BuiltinBase)`."""
+    """The name of a built-in exception, or `module.Class(BuiltinBase)` for a user's class."""
     message: Message
     places: tuple[Location, ...]
-    """The check's line, then the calls that lead to it."""
+    """The check's line, followed by the calls that lead to it."""
 
 
 @dataclass(frozen=True)
 class TensorMap:
-    """A parameter that describes an array to the copy engine."""
+    """A hidden parameter that describes an array to the Tensor Memory Accelerator (TMA)."""
 
     array: int
-    """Its place among the arrays."""
+    """The index of the array among the kernel's array parameters."""
     rows: int
     columns: int
-    """Of the box. A row's bytes are also the width of the swizzle."""
+    """The width of the box that is copied. The bytes in a row are also the swizzle width."""
     transposed: bool
-    """The array's last two axes change places."""
+    """Whether the array's last two axes are swapped."""
     stores: bool
+    """Whether the kernel writes the array through this map."""
 
 
 @dataclass(frozen=True)
@@ -96,21 +104,21 @@ class Interface:
     written: tuple[bool, ...]
     """For each array parameter, whether the kernel may write it."""
     checks: tuple[Check, ...]
-    """If there are any, the last parameter points to an error record."""
+    """The run-time checks. If there are any, the last parameter points to an error record."""
     prints: tuple[Message, ...]
-    """If there are any, a parameter points to the log."""
+    """The messages of `print` calls. If there are any, a parameter points to the print log."""
     cooperative: bool
-    """It has a grid barrier, and a parameter points to the barrier's counter."""
+    """Whether the kernel has a grid barrier. If so, a parameter points to the barrier's counter."""
     static_shared: int
     dynamic_shared: int
-    """Bytes that the launch must supply for the kernel's own shared arrays."""
+    """The bytes of dynamic shared memory that a launch must supply for `tn.shared` arrays."""
     tensor_maps: tuple[TensorMap, ...]
     uses_wgmma: bool
     exceptions: Mapping[str, type[Exception]] = field(default_factory=dict)
-    """The user's own classes that its checks name."""
+    """The user's exception classes that the checks name."""
 
     def failure(self, kernel: str, record: bytes) -> KernelError:
-        """The error that a filled record describes."""
+        """Return the error that a filled-in error record describes."""
         _, check, _, *rest = RECORD.unpack(record)
         return self.failed_check(kernel, check, rest[:3], rest[3:6], rest[6:])
 
@@ -122,6 +130,7 @@ class Interface:
         thread: Sequence[int],
         words: Sequence[int],
     ) -> KernelError:
+        """Return the error for a failed check, given the thread and the values that it reported."""
         check = self.checks[number]
         kind = self.exceptions.get(check.error) or exception_named(check.error) or RuntimeError
         message = check.message.filled(words)

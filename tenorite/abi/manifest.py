@@ -1,9 +1,13 @@
-"""All that a host must know of kernels that were compiled ahead of time. See docs/aot.md."""
+"""Writes and reads manifests: all that a host needs to launch kernels compiled ahead of time.
+
+See docs/aot.md for the format.
+"""
 
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import tenorite
@@ -23,7 +27,7 @@ class Argument(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One kernel."""
+    """The manifest's description of one kernel."""
 
     interface: abi.Interface
     arguments: tuple[Argument, ...]
@@ -36,6 +40,10 @@ def digest(code: bytes) -> str:
 
 
 def describe(entries: Iterable[Entry], target: str, code: Iterable[bytes]) -> dict[str, Any]:
+    """Return the manifest as JSON data.
+
+    `code` holds the contents of the files that it goes with.
+    """
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -43,18 +51,19 @@ def describe(entries: Iterable[Entry], target: str, code: Iterable[bytes]) -> di
         "compiler": tenorite.__version__,
         "target": target,
         "sha256": [*map(digest, code)],
-        "kernels": [*map(_kernel, entries)],
+        "kernels": [*map(_write_kernel, entries)],
     }
 
 
-def _kernel(entry: Entry) -> dict[str, Any]:
-    interface, own = entry.interface, [*parameters(entry)]
-    offsets, written = abi.parameter_offsets(each["size"] for each in own), [*interface.written]
+def _write_kernel(entry: Entry) -> dict[str, Any]:
+    interface, params = entry.interface, [*parameters(entry)]
+    *offsets, size = abi.parameter_offsets(param["size"] for param in params)
+    written = iter(interface.written)
     return {
         "name": interface.symbol,
-        "arguments": [_argument(each, written) for each in entry.arguments],
-        "parameters": [each | {"offset": at} for each, at in zip(own, offsets, strict=False)],
-        "parameter_bytes": offsets[-1],
+        "arguments": [_write_argument(argument, written) for argument in entry.arguments],
+        "parameters": [param | {"offset": offsets[index]} for index, param in enumerate(params)],
+        "parameter_bytes": size,
         "block": entry.block and [*entry.block],
         "small_grid": entry.small_grid,
         "cooperative": interface.cooperative,
@@ -64,109 +73,117 @@ def _kernel(entry: Entry) -> dict[str, Any]:
         "tensor_maps": [*map(asdict, interface.tensor_maps)],
         "checks": [
             {
-                "error": each.error,
-                **_message(each.message),
-                "places": [[at.file, at.line, at.column] for at in each.places],
+                "error": check.error,
+                **_write_message(check.message),
+                "places": [[place.file, place.line, place.column] for place in check.places],
             }
-            for each in interface.checks
+            for check in interface.checks
         ],
         "prints": [
-            {"tag": f"{abi.tag_of(each):#x}", **_message(each)} for each in interface.prints
+            {"tag": f"{abi.tag_of(message):#x}", **_write_message(message)}
+            for message in interface.prints
         ],
     }
 
 
-def _message(message: Message) -> dict[str, str]:
+def _write_message(message: Message) -> dict[str, str]:
     return {"message": message.template, "kinds": message.kinds}
 
 
-def _argument(argument: Argument, written: list[bool]) -> dict[str, Any]:
-    name, of, facts = argument
-    if isinstance(of, Scalar):
-        return {"name": name, "type": of.name}
+def _write_argument(argument: Argument, written: Iterator[bool]) -> dict[str, Any]:
+    name, ty, hints = argument
+    if isinstance(ty, Scalar):
+        return {"name": name, "type": ty.name}
     return {
         "name": name,
         "type": "array",
-        "element": of.element.name if isinstance(of.element, Scalar) else "record",
-        "element_size": of.element.size,
-        "rank": of.rank,
-        "written": written.pop(0),
+        "element": ty.element.name if isinstance(ty.element, Scalar) else "record",
+        "element_size": ty.element.size,
+        "rank": ty.rank,
+        "written": next(written),
         "assumes": {
-            "layout": of.layout,
-            "alignment": 16 if facts.aligned else of.element.alignment,
-            "small": facts.small,
-            "distinct": facts.distinct,
-            "disjoint": facts.disjoint,
+            "layout": ty.layout,
+            "alignment": 16 if hints.aligned else ty.element.alignment,
+            "small": hints.small,
+            "distinct": hints.distinct,
+            "disjoint": hints.disjoint,
         },
     }
 
 
 def parameters(entry: Entry) -> Iterator[dict[str, Any]]:
-    for at, (_, of, _) in enumerate(entry.arguments):
-        if isinstance(of, Scalar):
-            yield {"role": "value", "argument": at, "size": of.size}
+    """Yield the role and size of each PTX parameter: the arguments' first, then the hidden ones."""
+    for index, (_, ty, _) in enumerate(entry.arguments):
+        if isinstance(ty, Scalar):
+            yield {"role": "value", "argument": index, "size": ty.size}
             continue
-        yield {"role": "pointer", "argument": at, "size": 8}
+        yield {"role": "pointer", "argument": index, "size": 8}
         for role in ("size", "stride"):
-            yield from (
-                {"role": role, "argument": at, "axis": n, "size": 8} for n in range(of.rank)
-            )
+            for axis in range(ty.rank):
+                yield {"role": role, "argument": index, "axis": axis, "size": 8}
     interface = entry.interface
-    yield from ({"role": "tensor_map", "size": abi.TENSOR_MAP_BYTES} for _ in interface.tensor_maps)
-    services = {
+    for _ in interface.tensor_maps:
+        yield {"role": "tensor_map", "size": abi.TENSOR_MAP_BYTES}
+    pointers = {
         "log": interface.prints,
         "counter": interface.cooperative,
         "record": interface.checks,
     }
-    yield from ({"role": role, "size": 8} for role, present in services.items() if present)
+    yield from ({"role": role, "size": 8} for role, present in pointers.items() if present)
 
 
 def read(text: str | bytes, file: str, code: bytes) -> dict[str, Entry]:
+    """Parse a manifest, check that it describes `code`, and return its kernels by name."""
     try:
-        whole = json.loads(text)
-        if whole["format"] != FORMAT:
-            raise ValueError(f"its format is {whole['format']!r}")
-        if whole["version"] > VERSION or whole["abi"] > abi.VERSION:
+        manifest = json.loads(text)
+        if manifest["format"] != FORMAT:
+            raise ValueError(f"its format is {manifest['format']!r}")
+        if manifest["version"] > VERSION or manifest["abi"] > abi.VERSION:
             raise CompileError(f"{file} is a manifest of a later version", "upgrade Tenorite")
-        if whole["sha256"] and digest(code) not in whole["sha256"]:
+        if manifest["sha256"] and digest(code) not in manifest["sha256"]:
             hint = 'compile both again; or, if you made one file from the other, empty its "sha256"'
             raise CompileError(f"{file} is the manifest of other code", hint)
-        return {each["name"]: _entry(each) for each in whole["kernels"]}
+        return {kernel["name"]: _read_kernel(kernel) for kernel in manifest["kernels"]}
     except (ValueError, LookupError, TypeError, RecursionError, LaunchError) as error:
-        why = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         hint = "write one with `tenorite compile --manifest`"
-        raise CompileError(f"{file} is not a manifest: {why}", hint) from None
+        raise CompileError(f"{file} is not a manifest: {reason}", hint) from None
 
 
-def _entry(kernel: Any) -> Entry:
-    def check(of: Any) -> abi.Check:
-        places = tuple(Location(*each) for each in of["places"])
-        return abi.Check(of["error"], Message(of["message"], of["kinds"]), places)
-
+def _read_kernel(kernel: Any) -> Entry:
+    arguments = tuple(map(_read_argument, kernel["arguments"]))
     interface = abi.Interface(
         str(kernel["name"]),
-        tuple(bool(each["written"]) for each in kernel["arguments"] if each["type"] == "array"),
-        tuple(map(check, kernel["checks"])),
-        tuple(Message(each["message"], each["kinds"]) for each in kernel["prints"]),
+        tuple(bool(arg["written"]) for arg in kernel["arguments"] if arg["type"] == "array"),
+        tuple(map(_read_check, kernel["checks"])),
+        tuple(map(_read_message, kernel["prints"])),
         bool(kernel["cooperative"]),
         int(kernel["static_shared"]),
         int(kernel["dynamic_shared"]),
-        tuple(abi.TensorMap(**each) for each in kernel["tensor_maps"]),
+        tuple(abi.TensorMap(**fields) for fields in kernel["tensor_maps"]),
         bool(kernel["wgmma"]),
     )
     block = block_shape(kernel["block"]) if kernel["block"] else None
-    arguments = tuple(map(_read_argument, kernel["arguments"]))
     return Entry(interface, arguments, block, bool(kernel["small_grid"]))
 
 
-def _read_argument(stated: Any) -> Argument:
-    if stated["type"] != "array":
-        return Argument(stated["name"], SCALARS[stated["type"]], ArrayHints())
-    assumes, size = stated["assumes"], int(stated["element_size"])
+def _read_message(fields: Any) -> Message:
+    return Message(fields["message"], fields["kinds"])
+
+
+def _read_check(check: Any) -> abi.Check:
+    places = tuple(starmap(Location, check["places"]))
+    return abi.Check(check["error"], _read_message(check), places)
+
+
+def _read_argument(argument: Any) -> Argument:
+    if argument["type"] != "array":
+        return Argument(argument["name"], SCALARS[argument["type"]], ArrayHints())
+    assumes, size = argument["assumes"], int(argument["element_size"])
     if assumes["layout"] not in LAYOUTS:
         raise ValueError(f"{assumes['layout']!r} is no layout")
-    is_record = stated["element"] == "record"
-    element = Record(size, min(size & -size, 8), 1) if is_record else SCALARS[stated["element"]]
-    of = ArrayType(element, (None,) * stated["rank"], assumes["layout"])
-    facts = (assumes[name] for name in ("small", "distinct", "disjoint"))
-    return Argument(stated["name"], of, ArrayHints(assumes["alignment"] == 16, *facts))
+    is_record = argument["element"] == "record"
+    element = Record(size, min(size & -size, 8), 1) if is_record else SCALARS[argument["element"]]
+    ty = ArrayType(element, (None,) * argument["rank"], assumes["layout"])
+    flags = (assumes[name] for name in ("small", "distinct", "disjoint"))
+    return Argument(argument["name"], ty, ArrayHints(assumes["alignment"] == 16, *flags))

@@ -19,12 +19,15 @@ _FLOATS = {"f": FLOAT, "s": F32, "h": F16, "g": BF16}
 
 
 def letter_of(scalar: Scalar) -> str:
-    """How to show a value that is reported as an integer of 64 bits, or as a double."""
+    """Return the letter for a type in `Message.kinds`.
+
+    Every value is reported as a 64-bit integer or a double, and the letter says how to show it.
+    """
     return {F32: "s", F16: "h", BF16: "g"}.get(scalar, scalar.kind)
 
 
 def count_values(template: str) -> int:
-    """How many values a message takes. A malformed one raises `ValueError`."""
+    """Return how many values a template takes. A malformed one raises `ValueError`."""
     count = 0
     for _, name, spec, conversion in string.Formatter().parse(template):
         if name or "{" in (spec or "") or conversion not in (None, "s", "c", "C"):
@@ -37,10 +40,10 @@ def count_values(template: str) -> int:
 class Message:
     template: str
     kinds: str
-    """A letter for each value."""
+    """The type of each value, as a letter from `letter_of`."""
 
     def check(self) -> None:
-        """Raise `ValueError` unless it can show any values."""
+        """Raise `ValueError` unless the template can format every possible set of values."""
         if count_values(self.template) != len(self.kinds):
             raise ValueError("needs one {} for each value")
         specs = [spec for _, _, spec, _ in string.Formatter().parse(self.template) if spec]
@@ -49,7 +52,8 @@ class Message:
         self.filled([0] * len(self.kinds))
 
     def filled(self, words: Sequence[int]) -> str:
-        values = map(_value, self.kinds, words)
+        """Format the message with the 64-bit words that a kernel reported."""
+        values = map(_decode, self.kinds, words)
         parts = []
         for text, name, spec, conversion in string.Formatter().parse(self.template):
             parts.append(text)
@@ -58,19 +62,14 @@ class Message:
                 if conversion in ("c", "C"):
                     number = complex(value, next(values))
                     value = number if type(value) is float else np.complex64(number)
-                plain = conversion in ("s", "C")
-                if (
-                    spec
-                    and spec.endswith("c")
-                    and isinstance(value, int)
-                    and not 0 <= value < 0xD800
-                ):
-                    value = value if 0xE000 <= value < 0x110000 else 0xFFFD  # no such character
-                parts.append(format(str(value) if plain else value, spec or ""))
+                if spec and spec.endswith("c") and isinstance(value, int):
+                    if not (0 <= value < 0xD800 or 0xE000 <= value < 0x110000):
+                        value = 0xFFFD  # Unicode's replacement for an invalid character
+                parts.append(format(str(value) if conversion in ("s", "C") else value, spec or ""))
         return "".join(parts)
 
 
-def _value(kind: str, word: int) -> Any:
+def _decode(kind: str, word: int) -> Any:
     code = "d" if kind in _FLOATS else "q" if kind == "i" else "Q"
     (value,) = struct.unpack(code, struct.pack("Q", word))
     if kind in _FLOATS:

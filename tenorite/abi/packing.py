@@ -1,9 +1,8 @@
-"""Lays a launch's values out as the ABI has them."""
+"""Packs a launch's arguments into the parameter buffer that the ABI defines."""
 
 import math
 import struct
 from collections.abc import Container, Iterable, Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -15,75 +14,73 @@ from tenorite.types.core import U64, AggregateType, ArrayType, Scalar, Type, lea
 
 
 class ParamPacker:
-    """Where each value lies among a kernel's parameters: in order, each aligned to its size.
+    """Packs values into a kernel's parameter buffer, in order, with each aligned to its size.
 
-    An array is two values: its pointer, and the bytes of its sizes and strides. Those at the
-    `joined` positions among the arrays are one, the bytes of all three.
+    A number is one value. An array is two: its pointer, and the packed bytes of its sizes and
+    strides. An array whose index among the arrays is in `joined` is instead one value, the packed
+    bytes of all three.
     """
 
     def __init__(self, types: Sequence[Type], joined: Container[int] = ()) -> None:
-        self.types, arrays = types, count()
-        self._numbers: list[Scalar] = []
+        self.types = types
         self.offsets: list[int] = []
-        """Of each of the kernel's parameters."""
+        """The offset of each of the kernel's parameters."""
         self.arrays: list[tuple[int, ArrayType]] = []
-        """With the offset of each one's pointer."""
+        """The offset of each array's pointer, and the array's type."""
+        self._numbers: list[Scalar] = []
         self._narrow: list[tuple[int, Scalar]] = []
+        """The index among the values, and the type, of each float of under 32 bits."""
         fields, self.size = list[str](), 0
-        for each in leaves(AggregateType(tuple(types))):
-            first = each if isinstance(each, Scalar) else U64
-            padding = -self.size % first.size
-            if _is_narrow(first):
-                self._narrow.append((len(fields), first))
-            fields.append(f"{padding}x{_code(first)}")
-            self.offsets.append(self.size + padding)
-            self.size += padding + first.size
-            if isinstance(each, ArrayType):
-                self.arrays.append((self.offsets[-1], each))
-                fields.append(f"{16 * each.rank}s")
-                if next(arrays) in joined:
-                    fields[-2:] = [f"{padding}x{8 + 16 * each.rank}s"]
-                self.offsets += range(self.size, self.size + 16 * each.rank, 8)
-                self.size += 16 * each.rank
+        for leaf in leaves(AggregateType(tuple(types))):
+            scalar = leaf if isinstance(leaf, Scalar) else U64
+            padding = -self.size % scalar.size
+            offset = self.size + padding
+            if isinstance(leaf, ArrayType):
+                size = 8 + 16 * leaf.rank
+                is_joined = len(self.arrays) in joined
+                fields += [f"{padding}x{size}s"] if is_joined else [f"{padding}xQ", f"{size - 8}s"]
+                self.arrays.append((offset, leaf))
             else:
-                self._numbers.append(first)
+                size = scalar.size
+                if scalar.is_float and scalar.bits < 32:
+                    self._narrow.append((len(fields), scalar))
+                fields.append(f"{padding}x{_format_code(scalar)}")
+                self._numbers.append(scalar)
+            self.size = offset + size
+            self.offsets += range(offset, self.size, 8)
         self.format, self.count, self.has_narrow = "".join(fields), len(fields), bool(self._narrow)
         self._struct = struct.Struct(f"={self.format}")
 
-    def narrowed(self, flat: list[Any]) -> list[Any]:
-        """With the bytes of each float that `struct` cannot pack."""
-        for at, scalar in self._narrow:
-            flat[at] = _narrow_float(flat[at], scalar)
-        return flat
+    def narrowed(self, values: list[Any]) -> list[Any]:
+        """Replace each float that `struct` cannot pack with its bytes, in place."""
+        for index, scalar in self._narrow:
+            values[index] = _pack_narrow_float(values[index], scalar)
+        return values
 
-    def pack(self, flat: list[Any], named: Iterable[tuple[str, object]]) -> bytes:
-        """`named` has the numbers among the values again, for an error to name."""
+    def pack(self, values: list[Any], named_numbers: Iterable[tuple[str, object]]) -> bytes:
+        """Pack the values. `named_numbers` repeats the numbers with their names, for an error."""
         try:
-            return self._struct.pack(*self.narrowed(flat))
+            return self._struct.pack(*self.narrowed(values))
         except (struct.error, OverflowError):
-            for (name, value), scalar in zip(named, self._numbers, strict=True):
+            for (name, value), scalar in zip(named_numbers, self._numbers, strict=True):
                 if not _fits(value, scalar):
                     limits = " ({} to {})".format(*scalar.limits) if scalar.is_integer else ""
-                    huge = isinstance(value, int) and value.bit_length() > 200
+                    is_huge = isinstance(value, int) and value.bit_length() > 200
                     raise LaunchError(
-                        f"parameter '{name}' is {'huge' if huge else value}, "
+                        f"parameter '{name}' is {'huge' if is_huge else value}, "
                         f"which does not fit {scalar}{limits}"
                     ) from None
             raise
 
 
 def packer_for(types: Sequence[Type], guards: Guards) -> ParamPacker:
-    """Lay out a kernel's own parameters, and then the tables that are its hidden arguments."""
+    """Create the packer for a kernel's parameters, followed by the tables that it is passed."""
     passed = [table.value for table in guards.tables if table.is_passed]
     hidden = [array_type(element_for(array.dtype, "a table"), array.ndim) for array in passed]
     return ParamPacker([*types, *hidden])
 
 
-def _is_narrow(scalar: Scalar) -> bool:
-    return scalar.is_float and scalar.bits < 32
-
-
-def _narrow_float(value: Any, scalar: Scalar) -> bytes:
+def _pack_narrow_float(value: Any, scalar: Scalar) -> bytes:
     with np.errstate(over="ignore"):
         number = scalar.dtype.type(float(value))
     if math.isfinite(value) and not math.isfinite(number):
@@ -92,16 +89,16 @@ def _narrow_float(value: Any, scalar: Scalar) -> bytes:
 
 
 def _fits(value: object, scalar: Scalar) -> bool:
+    packer = ParamPacker([scalar])
     try:
-        struct.pack(
-            f"={_code(scalar)}", _narrow_float(value, scalar) if _is_narrow(scalar) else value
-        )
+        packer._struct.pack(*packer.narrowed([value]))
     except (struct.error, OverflowError):
         return False
     return True
 
 
-def _code(scalar: Scalar) -> str:
+def _format_code(scalar: Scalar) -> str:
+    """Return the `struct` format code for a type."""
     if scalar.is_float:
         return {32: "f", 64: "d"}.get(scalar.bits, f"{scalar.size}s")
     code = "?" if scalar.kind == "b" else "bhiq"[scalar.size.bit_length() - 1]

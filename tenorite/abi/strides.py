@@ -1,4 +1,4 @@
-"""Where an array's elements lie, whoever owns them."""
+"""Strided layouts: where an array's elements lie in memory, whichever library owns them."""
 
 import math
 import operator
@@ -16,6 +16,7 @@ from tenorite.types.core import SUPPORTED, ArrayType, Element, Layout, element_w
 
 
 def element_for(dtype: np.dtype[Any], subject: str) -> Element:
+    """Return the element type for a dtype, or raise a `LaunchError` that names `subject`."""
     if (element := element_with(dtype)) is None:
         fix = "convert it with .astype()" if dtype.isnative else "its byte order is not native"
         choices = f"{SUPPORTED}, and structured dtypes of these"
@@ -30,42 +31,39 @@ def array_type(element: Element, rank: int, layout: Layout = "strided") -> Array
 
 @cache
 def token(*parts: object) -> object:
-    """One object for equal parts. It is quicker to hash than they are."""
+    """Return the same object for equal arguments. It is faster to hash than they are."""
     return object()
 
 
 class StridedLayout:
-    """An element, sizes and strides, with all that a launch works out from them."""
+    """An array's element type, sizes and strides, and all that a launch derives from them."""
 
-    __slots__ = (
-        *("element", "shape", "strides", "size", "low", "high"),
-        *("type", "is_small", "is_broadcast", "packed", "kind"),
-    )  # fmt: skip
+    __slots__ = "element shape strides size low high type is_small is_broadcast packed kind".split()
 
     def __init__(self, element: Element, shape: Sequence[int], strides: Sequence[int]) -> None:
         self.element, self.shape, self.size = element, tuple(shape), math.prod(shape)
         self.strides = tuple(strides)
-        """In elements."""
+        """The strides, in elements."""
         layout: Layout = "contiguous"
-        low, high, dense, repeats = 0, 1, 1, False
+        low, high, dense_stride, has_zero_stride = 0, 1, 1, False
         for axis, (size, stride) in enumerate(zip(shape[::-1], strides[::-1], strict=True)):
             if size > 1:
-                if stride != dense and layout == "contiguous":
+                if stride != dense_stride and layout == "contiguous":
                     layout = "unit" if axis else "strided"
                 low, high = low + min(stride, 0) * (size - 1), high + max(stride, 0) * (size - 1)
-                repeats |= stride == 0
-            dense *= size
+                has_zero_stride |= stride == 0
+            dense_stride *= size
         if not self.size:
             low = high = 0
         self.low, self.high = low * element.size, high * element.size
-        """The bytes that it spans, from its first element."""
+        """The range of bytes that the array spans, relative to its first element."""
         self.type = array_type(element, len(shape), layout)
         self.is_small = max((high - low, *shape, *map(abs, strides))) < 2**31
-        self.is_broadcast = repeats and self.size > 0
+        self.is_broadcast = has_zero_stride and self.size > 0
         self.packed = struct.pack(f"={2 * len(shape)}q", *shape, *strides)
-        """The parameters that follow its pointer."""
+        """The sizes and strides as kernel parameters, which follow the array's pointer."""
         self.kind = token(self.type, self.is_small, self.is_broadcast, self.size > 0)
-        """Equal for two that a launch treats alike."""
+        """A token that is the same for any two layouts that a launch treats alike."""
 
     @property
     def nbytes(self) -> int:
@@ -77,59 +75,61 @@ class StridedLayout:
 
     @property
     def byte_strides(self) -> tuple[int, ...]:
-        return tuple(each * self.element.size for each in self.strides)
+        return tuple(stride * self.element.size for stride in self.strides)
 
     def array_at(
         self, pointer: int, owner: object = None, dtype: Any = None, writable: bool = True
     ) -> NDArray[Any]:
-        """A NumPy array at an address. It keeps `owner` alive."""
+        """Return a NumPy array with this layout at an address. The array keeps `owner` alive."""
         dtype = np.dtype(self.element.dtype if dtype is None else dtype)
-        raw = _array(pointer, self.shape, self.byte_strides, dtype.itemsize, owner, writable)
+        raw = _void_array(pointer, self.shape, self.byte_strides, dtype.itemsize, owner, writable)
         typed: NDArray[Any] = raw.view(dtype)
         return typed
 
     def indexed(self, index: Any) -> tuple["StridedLayout", int]:
-        """A view, and the bytes from this array's first element to its own."""
-        parts = [*map(_basic, index if type(index) is tuple else (index,))]
-        # With an ellipsis, NumPy gives a view even of one element.
-        whole = (*parts, ...) if ... not in parts else tuple(parts)
-        return self._viewed(operator.getitem, whole)
+        """Return the layout of `array[index]`, and the byte offset of its first element."""
+        parts = tuple(map(_check_basic_index, index if type(index) is tuple else (index,)))
+        # With an ellipsis, NumPy gives a view even of a single element.
+        return self._view(operator.getitem, parts if ... in parts else (*parts, ...))
 
     def reshaped(self, shape: Any) -> "StridedLayout":
-        sizes = _sizes(shape)
-        whole = _numpy(np.broadcast_to(np.empty((), "V0"), self.shape).reshape, sizes).shape
+        dummy = np.broadcast_to(np.empty((), "V0"), self.shape)
+        shape = _call_numpy(dummy.reshape, _parse_shape(shape)).shape  # this resolves any -1
         if self.is_dense:
-            return dense(self.element, whole)
+            return dense(self.element, shape)
         try:
-            return self._viewed(lambda array: array.reshape(whole, copy=False))[0]
+            return self._view(lambda array: array.reshape(shape, copy=False))[0]
         except LaunchError:
-            raise also(LaunchError, ValueError)(
-                f"no view of this array has shape {whole}; reshape its .copy()"
-            ) from None
+            message = f"no view of this array has shape {shape}; reshape its .copy()"
+            raise also(LaunchError, ValueError)(message) from None
 
     def transposed(self, axes: Any) -> "StridedLayout":
-        return self._viewed(np.transpose, axes)[0]
+        return self._view(np.transpose, axes)[0]
 
     def broadcast(self, shape: Sequence[int]) -> "StridedLayout":
-        return self._viewed(np.broadcast_to, shape)[0]
+        return self._view(np.broadcast_to, shape)[0]
 
-    def _viewed(self, change: Any, *arguments: object) -> tuple["StridedLayout", int]:
-        # NumPy does the arithmetic, on elements of no size, so that nothing is ever read.
-        view = _numpy(change, _array(_NOWHERE, self.shape, self.strides, 0), *arguments)
-        offset = view.__array_interface__["data"][0] - _NOWHERE if view.size else 0
-        # A step of any size may lead to one element.
+    def _view(self, operation: Any, *args: object) -> tuple["StridedLayout", int]:
+        """Apply a NumPy view operation, and return the view's layout and byte offset."""
+        # NumPy does the arithmetic on elements of size zero, so that no memory is ever read.
+        view = _call_numpy(
+            operation, _void_array(_FAKE_ADDRESS, self.shape, self.strides, 0), *args
+        )
+        offset = view.__array_interface__["data"][0] - _FAKE_ADDRESS if view.size else 0
+        # A slice with a huge step leaves one element, whose stride does not matter.
         pairs = zip(view.shape, view.strides, strict=True)
         strides = tuple(0 if size < 2 and abs(step) >> 31 else step for size, step in pairs)
         return strided_layout(self.element, view.shape, strides), offset * self.element.size
 
 
-_NOWHERE = 1 << 62
+_FAKE_ADDRESS = 1 << 62
 
 strided_layout = lru_cache(maxsize=4096)(StridedLayout)
 
 
 @lru_cache(maxsize=4096)
 def dense(element: Element, shape: tuple[int, ...]) -> StridedLayout:
+    """Return the row-major layout of a shape."""
     return StridedLayout(element, shape, row_major(shape))
 
 
@@ -139,16 +139,16 @@ def from_byte_strides(
     pairs = zip(shape, strides, strict=True)
     if 0 not in shape and any(size > 1 and stride % element.size for size, stride in pairs):
         raise LaunchError(
-            f"{subject} has strides {tuple(strides)}, which are no multiples of its "
+            f"{subject} has strides {tuple(strides)}, which are not multiples of its "
             f"{element.size}-byte element; pass a copy"
         )
-    return strided_layout(element, shape, tuple(each // element.size for each in strides))
+    return strided_layout(element, shape, tuple(stride // element.size for stride in strides))
 
 
 def new_array(shape: Any, dtype: Any) -> StridedLayout:
-    """Row-major, from what a user gave."""
+    """Validate a user's shape and dtype, and return the row-major layout of a new array."""
     try:
-        sizes, element = _sizes(shape), element_for(np.dtype(dtype), "the array")
+        sizes, element = _parse_shape(shape), element_for(np.dtype(dtype), "the array")
     except (TypeError, ValueError, SyntaxError) as error:
         raise LaunchError(
             f"cannot make an array of shape {shape!r}, dtype {dtype!r}: {error}"
@@ -160,14 +160,14 @@ def new_array(shape: Any, dtype: Any) -> StridedLayout:
     return dense(element, sizes)
 
 
-def _sizes(shape: Any) -> tuple[int, ...]:
+def _parse_shape(shape: Any) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
     except TypeError:
         raise also(LaunchError, TypeError)("a shape is made of integers") from None
 
 
-def _array(
+def _void_array(
     pointer: int,
     shape: Sequence[int],
     strides: Sequence[int],
@@ -176,12 +176,12 @@ def _array(
     writable: bool = True,
 ) -> NDArray[Any]:
     # NumPy takes a null pointer to mean that there is a buffer instead.
-    data = pointer or _NOWHERE, not writable
+    data = pointer or _FAKE_ADDRESS, not writable
     interface = {"shape": shape, "strides": strides, "typestr": f"|V{item_size}", "data": data}
     return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}, owner=owner))
 
 
-def _basic(index: Any) -> Any:
+def _check_basic_index(index: Any) -> Any:
     if index is None or index is ... or type(index) is slice:
         return index
     if isinstance(index, int | np.integer) and not isinstance(index, bool):
@@ -192,11 +192,11 @@ def _basic(index: Any) -> Any:
     )
 
 
-def _numpy(function: Any, *arguments: object) -> Any:
-    """NumPy's complaint, as one of ours too."""
+def _call_numpy(function: Any, *arguments: object) -> Any:
+    """Call a NumPy function, and make any error that it raises a `LaunchError` too."""
+    kinds = ValueError, IndexError, TypeError, OverflowError
     try:
         return function(*arguments)
-    except (IndexError, ValueError, TypeError, OverflowError) as error:
-        kinds = ValueError, IndexError, TypeError, OverflowError
-        kind = next(each for each in kinds if isinstance(error, each))
+    except kinds as error:
+        kind = next(cls for cls in kinds if isinstance(error, cls))
         raise also(LaunchError, kind)(str(error)) from None

@@ -1,22 +1,25 @@
-"""Compiled kernels on disk, found without the compiler.
+"""Stores compiled kernels on disk, and finds them again without loading the compiler.
 
-A request's own digest names a list of recipes. A recipe says what an earlier compile observed on
-the host; observing the same now gives the digest that names the kernel. All of it is JSON.
+A kernel depends on host state that only compiling it reveals, so a look-up has two steps, like
+ccache's direct mode. The fingerprint of the compile request names a file of guard lists, one from
+each earlier compile. Replaying a list repeats that compile's reads from the host. The values read
+now are added to the fingerprint, which then names the kernel. Both files are JSON.
 """
 
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
 from tenorite import abi
 from tenorite.abi.messages import Message
 from tenorite.cache import store, toolchain
-from tenorite.cache.keys import Fingerprint, Indescribable
-from tenorite.capture.guards import ComputedGuard, Guard, Guards, TableGuard
+from tenorite.cache.keys import Fingerprint, Uncacheable
+from tenorite.capture.guards import Guard, Guards, ReadGuard, TableGuard
 from tenorite.errors import Location
 
-_MOST_RECIPES = 8
+_MAX_GUARD_LISTS = 8
 
 
 class Compiled(NamedTuple):
@@ -24,117 +27,106 @@ class Compiled(NamedTuple):
     interface: abi.Interface
     guards: Guards
     binary: bytes = b""
-    """What a driver loads, if it is for one."""
+    """The image that the driver loads, if the kernel was compiled for a GPU."""
 
 
 class KernelCache:
-    """Those of one request."""
+    """The cache entries for one compile request."""
 
     def __init__(self, *request: object) -> None:
-        self._start: Fingerprint | None = None
-        self._begun: tuple[str, dict[str, object]] | None = None
-        """The new entry's name, and its interface's fields."""
-        with suppress(Indescribable):
+        self._request = Fingerprint()
+        self._guard_lists_name: str | None = None
+        """The file of guard lists, or None if the cache is off or the request is uncacheable."""
+        self._pending: tuple[str, dict[str, object]] | None = None
+        """The name of the entry that `begin` has prepared, and the fields of its interface."""
+        with suppress(Uncacheable):
             if store.limit():
-                (start := Fingerprint()).add(toolchain.compiler(), *request)
-                self._start = start
-
-    def _recipes(self, start: Fingerprint) -> list[Any]:
-        with suppress(ValueError):
-            if isinstance(found := json.loads(store.read(f"{start.digest}.recipes") or "[]"), list):
-                return found
-        return []
+                self._request.add(toolchain.compiler(), *request)
+                self._guard_lists_name = f"{self._request.digest}.guards"
 
     def find(self) -> Compiled | None:
-        for recipe in self._recipes(self._start) if self._start else ():
-            # It may ask for what is no longer there; and a property can raise anything.
-            with suppress(Exception):
-                fingerprint, guards = self._follow(recipe)
-                if data := store.read(f"{fingerprint.digest}.kernel"):
-                    return _unpacked(data, fingerprint.objects, guards)
-        return None
-
-    def _follow(self, recipe: Sequence[Any]) -> tuple[Fingerprint, Guards]:
-        assert self._start is not None
-        fingerprint, guards = self._start.copy(), Guards()
-        uses_libdevice, *steps = recipe
-        fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
-        for kind, number, name, flag in steps:
-            target = fingerprint.objects[number]
-            if kind == "table":
-                _add_table(fingerprint, number, guards.table(target, name, flag))
-            else:
-                _add_read(fingerprint, number, name, flag, guards.observe(target, name, flag))
-        return fingerprint, guards
+        """Return the kernel that was compiled for the present host state, if there is one."""
+        return next(filter(None, map(self._replay, self._read_guard_lists())), None)
 
     def begin(self, interface: abi.Interface, guards: Guards, uses_libdevice: bool) -> None:
-        """Do the part of adding an entry that needs no code yet."""
-        if self._start is None or not guards.is_complete:
+        """Store the guard list of a new entry. This can run while LLVM generates the code."""
+        if not (self._guard_lists_name and guards.is_complete):
             return
-        fingerprint = self._start.copy()
-        with suppress(Indescribable):
-            fingerprint.add(toolchain.libdevice() if uses_libdevice else None)
-            steps = [_add_guard(fingerprint, guard) for guard in guards.by_key.values()]
-            recipe = [uses_libdevice, *steps]
-            self._begun = f"{fingerprint.digest}.kernel", _fields(interface, fingerprint)
-            if recipe not in (known := self._recipes(self._start)):
-                text = json.dumps([recipe, *known][:_MOST_RECIPES])
-                store.write(f"{self._start.digest}.recipes", text.encode())
+        with suppress(Uncacheable):
+            key = self._start_key(uses_libdevice)
+            guard_list = [uses_libdevice, *map(_add_guard, repeat(key), guards.by_key.values())]
+            classes = {name: key.number_of(cls) for name, cls in interface.exceptions.items()}
+            self._pending = f"{key.digest}.kernel", vars(interface) | {"exceptions": classes}
+            if guard_list not in (earlier := self._read_guard_lists()):
+                text = json.dumps([guard_list, *earlier][:_MAX_GUARD_LISTS])
+                store.write(self._guard_lists_name, text.encode())
 
     def finish(self, compiled: Compiled) -> None:
-        if self._begun:
-            name, fields = self._begun
-            store.write(name, _packed(compiled, fields))
+        """Store the code of the entry that `begin` has prepared, if it has."""
+        if self._pending:
+            name, fields = self._pending
+            # A dataclass inside the interface is stored as the list of its fields.
+            text = json.dumps([compiled.ptx, fields], default=lambda value: [*vars(value).values()])
+            store.write(name, text.encode() + b"\n" + compiled.binary)
+
+    def _read_guard_lists(self) -> list[Any]:
+        data = self._guard_lists_name and store.read(self._guard_lists_name)
+        with suppress(ValueError):
+            if isinstance(guard_lists := json.loads(data or "[]"), list):
+                return guard_lists
+        return []
+
+    def _start_key(self, uses_libdevice: bool) -> Fingerprint:
+        key = self._request.copy()
+        key.add(uses_libdevice and toolchain.libdevice())
+        return key
+
+    def _replay(self, guard_list: Sequence[Any]) -> Compiled | None:
+        """Repeat the reads of a guard list, and load the kernel for their values if it exists.
+
+        Any error is a cache miss: the list may name an object that is gone, and reading a user's
+        property can raise anything. If the error matters, the compile that follows reports it.
+        """
+        try:
+            uses_libdevice, *entries = guard_list
+            key, guards = self._start_key(uses_libdevice), Guards()
+            for kind, number, name, flag in entries:
+                target = key.objects[number]
+                if kind == "table":
+                    _add_guard(key, guards.table(target, name, is_passed=flag))
+                else:
+                    guards.observe(target, name, is_item=flag)
+                    _add_guard(key, guards.by_key[id(target), name])
+            data = store.read(f"{key.digest}.kernel")
+            return _deserialise_kernel(data, key.objects, guards) if data else None
+        except Exception:
+            return None
 
 
-def _add_guard(fingerprint: Fingerprint, guard: Guard) -> list[object]:
-    """Add what a guard saw, and return the step of a recipe that makes the same guard."""
-    if isinstance(guard, ComputedGuard):
-        raise Indescribable
-    number = fingerprint.number_of(guard.value if isinstance(guard, TableGuard) else guard.holder)
-    if number is None:
-        raise Indescribable
-    if isinstance(guard, TableGuard):
-        _add_table(fingerprint, number, guard)
-        return ["table", number, guard.name, guard.is_passed]
-    _add_read(fingerprint, number, guard.name, guard.is_item, guard.value)
-    return ["read", number, guard.name, guard.is_item]
+def _add_guard(key: Fingerprint, guard: Guard) -> list[object]:
+    """Add a guard and the value that it read to a key, and return its entry in a guard list."""
+    match guard:
+        case TableGuard():
+            entry = ["table", key.number_of(guard.value), guard.name, guard.is_passed]
+            key.add(*entry, guard.contents)
+        case ReadGuard():
+            entry = ["read", key.number_of(guard.holder), guard.name, guard.is_item]
+            # What a function's annotations mean is already part of that function's fingerprint.
+            key.add(*entry, None if guard.name == "__annotations__" else guard.value)
+        case _:
+            raise Uncacheable
+    return entry
 
 
-def _add_read(
-    fingerprint: Fingerprint, number: int, name: str, is_item: bool, value: object
-) -> None:
-    # What a function's annotations mean is part of that function's own fingerprint.
-    fingerprint.add(number, name, is_item, None if name == "__annotations__" else value)
-
-
-def _add_table(fingerprint: Fingerprint, number: int, table: TableGuard) -> None:
-    fingerprint.add(number, table.name, table.is_passed)
-    fingerprint.add_bytes(table.contents or b"")
-
-
-def _fields(interface: abi.Interface, fingerprint: Fingerprint) -> dict[str, object]:
-    classes = {name: fingerprint.number_of(each) for name, each in interface.exceptions.items()}
-    if None in classes.values():
-        raise Indescribable
-    return {**vars(interface), "exceptions": classes}
-
-
-def _packed(compiled: Compiled, fields: dict[str, object]) -> bytes:
-    # The dataclasses inside go as lists of their fields.
-    text = json.dumps([compiled.ptx, fields], default=lambda each: [*vars(each).values()])
-    return text.encode() + b"\n" + compiled.binary
-
-
-def _unpacked(data: bytes, objects: Sequence[Any], guards: Guards) -> Compiled:
+def _deserialise_kernel(data: bytes, objects: Sequence[Any], guards: Guards) -> Compiled:
     text, _, binary = data.partition(b"\n")
     ptx, fields = json.loads(text)
     fields["written"] = tuple(fields["written"])
-    fields["prints"] = tuple(Message(*each) for each in fields["prints"])
-    fields["tensor_maps"] = tuple(abi.TensorMap(*each) for each in fields["tensor_maps"])
-    fields["exceptions"] = {name: objects[at] for name, at in fields["exceptions"].items()}
+    fields["prints"] = tuple(starmap(Message, fields["prints"]))
+    fields["tensor_maps"] = tuple(starmap(abi.TensorMap, fields["tensor_maps"]))
+    fields["exceptions"] = {name: objects[number] for name, number in fields["exceptions"].items()}
     fields["checks"] = tuple(
-        abi.Check(error, Message(*message), tuple(Location(*each) for each in places))
+        abi.Check(error, Message(*message), tuple(starmap(Location, places)))
         for error, message, places in fields["checks"]
     )
     return Compiled(ptx, abi.Interface(**fields), guards, binary)

@@ -1,224 +1,224 @@
-"""Describes what a compile depends on, in words that are the same in every process.
+"""Computes cache keys: hashes of Python objects that are the same in every process.
 
-Objects are numbered as they are met. So a later process can find the holder of each thing that the
-compile observed, by its number, and observe it again.
+Objects are numbered in the order that they are met, as in pickle's memo. A later process can
+therefore find the object that a guard reads by its number, and read it again.
 """
 
 import builtins
 import dataclasses
 import functools
 import hashlib
-import sys
 import typing
 from enum import Enum, EnumType
-from types import (
-    BuiltinFunctionType,
-    CodeType,
-    FunctionType,
-    MethodType,
-    ModuleType,
-    NoneType,
-)
+from itertools import filterfalse
+from operator import attrgetter
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
 
 from tenorite.capture import annotation_scopes, source
-from tenorite.capture.guards import MISSING, is_ours
+from tenorite.capture.guards import MISSING, is_importable, is_ours
 from tenorite.errors import CompileError
 from tenorite.types.aggregates import struct_kind
 from tenorite.types.annotations import field_patterns, pattern_of, patterns_of
 from tenorite.types.core import Scalar, Static
 from tenorite.types.host_values import FunctionCode
 
-_MOST_OBJECTS = 50_000
-_PLAIN = NoneType, bool, int, str, bytes, range, float, complex, type(...)
-_ANNOTATIONS = "__annotations__", "__annotate_func__", "__annotations_cache__"
-_MADE_ON_USE = "__dataclass_fields__", "__slotnames__", "_value2member_map_", *_ANNOTATIONS
-"""Entries of a class that come and go, or are described in another way."""
+_MAX_OBJECTS = 50_000
+_PRIMITIVES = NoneType, bool, int, str, bytes, range, float, complex, type(...)
+
+_SKIPPED_CLASS_ENTRIES = """__dataclass_fields__ __slotnames__ _value2member_map_
+    __annotations__ __annotate_func__ __annotations_cache__""".split()
+"""The entries of a class's `__dict__` that Python fills in lazily, or that are hashed otherwise."""
+
+_code_attributes = attrgetter(
+    *"""co_code co_filename co_firstlineno co_linetable co_names co_varnames co_freevars co_qualname
+    co_argcount co_posonlyargcount co_kwonlyargcount co_flags""".split()
+)
+_field_attributes = attrgetter("name", "init", "compare", "kw_only", "_field_type.name")
 
 
-class Indescribable(Exception):
-    """Then the kernel is not cached."""
+class Uncacheable(Exception):
+    """A value has no fingerprint that another process could reproduce."""
 
 
 class Fingerprint:
+    """A running hash of all that a compile depends on, and the objects that went into it."""
+
     def __init__(self) -> None:
         self.objects: list[Any] = []
         self._numbers: dict[int, int] = {}
         self._hash = hashlib.sha256()
 
     def copy(self) -> "Fingerprint":
-        same = Fingerprint()
-        same.objects, same._numbers = self.objects.copy(), self._numbers.copy()
-        same._hash = self._hash.copy()
-        return same
+        clone = Fingerprint()
+        clone.objects, clone._numbers = self.objects.copy(), self._numbers.copy()
+        clone._hash = self._hash.copy()
+        return clone
 
     @property
     def digest(self) -> str:
         return self._hash.hexdigest()[:40]
 
-    def number_of(self, holder: object) -> int | None:
-        return self._numbers.get(id(holder))
+    def number_of(self, value: object) -> int:
+        """Return the index in `objects` of an object, which must have been added."""
+        if id(value) not in self._numbers:
+            raise Uncacheable
+        return self._numbers[id(value)]
 
     def add(self, *values: object) -> None:
         try:
             for value in values:
                 self._add(value)
         except (RecursionError, CompileError, ValueError, AttributeError) as error:
-            raise Indescribable from error
+            raise Uncacheable from error
 
-    def add_bytes(self, data: bytes) -> None:
-        self._say(len(data))
-        self._hash.update(data)
+    def _write(self, *parts: object) -> None:
+        self._hash.update(f"{parts!r};".encode(errors="backslashreplace"))
 
-    def _say(self, *words: object) -> None:
-        self._hash.update(f"{words!r};".encode(errors="backslashreplace"))
+    def _register(self, value: object) -> bool:
+        """Number an object, and return whether it is new.
 
-    def _is_new(self, value: object) -> bool:
-        """What is met twice is told by its number, as a kernel can ask whether two are one."""
+        An object that is met again is hashed as its number, because a kernel can test identity.
+        """
         if (number := self._numbers.get(id(value))) is not None:
-            self._say("again", number)
+            self._write("again", number)
             return False
-        if len(self.objects) > _MOST_OBJECTS:
-            raise Indescribable
+        if len(self.objects) > _MAX_OBJECTS:
+            raise Uncacheable
         self._numbers[id(value)] = len(self.objects)
         self.objects.append(value)
         return True
 
-    def _all(self, label: str, values: Any) -> None:
-        values = list(values)
-        self._say(label, len(values))
-        for each in values:
-            self._add(each)
+    def _add_all(self, label: str, *values: object) -> None:
+        self._write(label, len(values))
+        for value in values:
+            self._add(value)
 
     def _add(self, value: Any) -> None:
-        kind = type(value)
-        if kind in (float, complex):
-            self._say(kind.__name__, np.array(value).tobytes())
-        elif kind in _PLAIN or kind is Scalar:
-            self._say(kind.__name__, hex(value) if kind is int else value)
-        elif kind is tuple:
-            self._all("tuple", value)
-        elif kind is slice:
-            self._all("slice", [value.start, value.stop, value.step])
+        cls = type(value)
+        if cls is bytes:  # a table's contents may be megabytes, so they are not turned into text
+            self._write("bytes", len(value))
+            self._hash.update(value)
+        elif cls in (float, complex):
+            self._write(cls.__name__, np.array(value).tobytes())
+        elif cls in _PRIMITIVES or cls is Scalar:
+            self._write(cls.__name__, hex(value) if cls is int else value)
+        elif cls is tuple:
+            self._add_all("tuple", *value)
+        elif cls is slice:
+            self._add_all("slice", value.start, value.stop, value.step)
         elif value is MISSING:
-            self._say("missing")
+            self._write("missing")
         elif isinstance(value, np.dtype):
-            self._say("dtype", repr(value), value.itemsize)
+            self._write("dtype", value, value.itemsize)
         elif isinstance(value, np.generic):
-            self._say(repr(value.dtype), value.tobytes())
-        elif kind is Static:
-            self._all("static", [value.value])
-        elif kind is FunctionCode:
-            self._all("closure", [value.function])
-        elif kind is MethodType:
-            self._all("method", [value.__func__, value.__self__])
-        elif is_ours(kind) and (isinstance(value, tuple) or dataclasses.is_dataclass(value)):
-            # Types, kinds and patterns, which are equal by their contents.
-            self._all(kind.__name__, value if isinstance(value, tuple) else _fields(value))
-        elif self._is_new(value):
+            self._write(value.dtype, value.tobytes())
+        elif cls is Static:
+            self._add_all("static", value.value)
+        elif cls is FunctionCode:
+            self._add_all("closure", value.function)
+        elif cls is MethodType:
+            self._add_all("method", value.__func__, value.__self__)
+        # Tenorite's types, aggregate kinds and patterns compare by value, so they get no number.
+        elif is_ours(cls) and isinstance(value, tuple):
+            self._add_all(cls.__name__, *value)
+        elif is_ours(cls) and dataclasses.is_dataclass(value):
+            fields = dataclasses.fields(value)
+            self._add_all(cls.__name__, *(getattr(value, field.name) for field in fields))
+        elif self._register(value):
             self._add_object(value)
 
     def _add_object(self, value: Any) -> None:
+        label = type(value).__name__
         match value:
             case FunctionType():
                 self._add_function(value)
             case CodeType():
-                self._say(*_essentials(value))
-                self._all("constants", value.co_consts)
+                self._write(*_code_attributes(value))
+                self._add_all(label, *value.co_consts)
             case type():
                 self._add_class(value)
             case ModuleType() | BuiltinFunctionType() | np.ufunc() | typing.TypeVar():
-                self._say(type(value).__name__, getattr(value, "__module__", ""), value.__name__)
-            case np.ndarray():  # its elements count only if it is embedded as a table
-                self._say(type(value).__name__, repr(value.dtype), value.shape)
+                self._write(label, getattr(value, "__module__", ""), value.__name__)
+            case np.ndarray():  # its elements matter only if it is embedded, which a guard says
+                self._write(label, value.dtype, value.shape)
             case Enum():
-                self._all("member", [type(value), value._name_, value._value_])
+                self._add_all("member", type(value), value._name_, value._value_)
             case functools.partial():
-                self._all("partial", [value.func, value.args, *value.keywords.items()])
+                self._add_all("partial", value.func, value.args, *value.keywords.items())
             case property():
-                self._all("property", [value.fget, value.fset])
+                self._add_all("property", value.fget, value.fset)
             case staticmethod() | classmethod():
-                self._all(type(value).__name__, [value.__func__])
+                self._add_all(label, value.__func__)
             case functools.cached_property():
-                self._all("cached", [value.func])
-            case dict():  # keyword defaults
-                self._all("dict", value.items())
-            case np.finfo() | np.iinfo():  # whose attributes are not observed
-                self._say(type(value).__name__, repr(value.dtype))
+                self._add_all("cached", value.func)
+            case dict():  # such as a function's keyword defaults
+                self._add_all("dict", *value.items())
+            case np.finfo() | np.iinfo():  # reads of their attributes are not guarded
+                self._write(label, value.dtype)
             case frozenset():
-                self._say(sorted(map(repr, value)))
+                self._write(sorted(map(repr, value)))
             case _:
                 self._add_instance(value)
 
     def _add_instance(self, value: Any) -> None:
-        """Of any other object a kernel can only read attributes, and those are observed."""
-        self._add(type(value))
-        if type(value).__name__ == "TypeAliasType":
+        """Add any other object. A kernel can only read its attributes, and guards cover those."""
+        self._add(cls := type(value))
+        if cls.__name__ == "TypeAliasType":
             self._add(pattern_of(value))
-        elif is_ours(type(value)):
-            self._say(getattr(value, "name", None))
-            if wrapped := getattr(value, "__wrapped__", None):  # a kernel that is called
-                self._add(wrapped)
+        elif is_ours(cls):
+            self._write(getattr(value, "name", None))
+            self._add(getattr(value, "__wrapped__", None))  # for a kernel that is called
         elif isinstance(value, tuple):
-            self._all("items", value)
-        elif isinstance(value, _PLAIN):
-            self._say(next(each for each in _PLAIN if isinstance(value, each)).__repr__(value))  # type: ignore[call-arg]
-        elif kind := struct_kind(type(value)):
-            self._all("fields", (getattr(value, name, MISSING) for name in kind.fields))
-            self._say(sorted(getattr(value, "__dict__", ())))
-        elif typing.get_origin(value):  # an annotation
-            self._all("alias", [typing.get_origin(value), *typing.get_args(value)])
-        elif type(value) is type(np.where):  # most of NumPy's functions are of this one class
-            self._say(value.__module__, value.__name__)
+            self._add_all("items", *value)
+        elif isinstance(value, _PRIMITIVES):
+            base: Any = next(base for base in _PRIMITIVES if isinstance(value, base))
+            self._write(base.__repr__(value))
+        elif struct := struct_kind(cls):
+            self._add_all("fields", *(getattr(value, name, MISSING) for name in struct.fields))
+            self._write(sorted(getattr(value, "__dict__", ())))
+        elif origin := typing.get_origin(value):  # an annotation
+            self._add_all("alias", origin, *typing.get_args(value))
+        elif cls is type(np.where):  # most of NumPy's functions are instances of this one class
+            self._write(value.__module__, value.__name__)
 
     def _add_function(self, function: FunctionType) -> None:
-        self._say("function", function.__module__, function.__qualname__, function.__name__)
+        self._write("function", function.__module__, function.__qualname__, function.__name__)
         if is_ours(function) and not function.__closure__:
-            self._say(function.__code__.co_firstlineno)
+            self._write(function.__code__.co_firstlineno)
             return
-        # The text has what the code lacks, such as the annotations of variables.
-        self._say(source.text_of(function), source.place_of(function).file)
-        self._all("uncaptured", annotation_scopes.values_of(function).items())
+        # The source text has what the bytecode lacks, such as the annotations of local variables.
+        self._write(source.text_of(function), source.place_of(function).file)
+        self._add_all("uncaptured", *annotation_scopes.values_of(function).items())
         self._add(function.__code__)
         try:
-            self._all("patterns", patterns_of(function).items())
-        except CompileError:  # it is not one that was compiled
-            self._say("unreadable")
+            self._add_all("patterns", *patterns_of(function).items())
+        except CompileError:  # the compile would have failed, had it used this function
+            self._write("unreadable")
+        # Guards on the function's variables refer to these holders by number.
         for holder in (function.__globals__, vars(builtins), *(function.__closure__ or ())):
-            self._is_new(holder)
+            self._register(holder)
 
     def _add_class(self, cls: type) -> None:
-        self._say("class", cls.__module__, cls.__qualname__)
-        self._all("bases", cls.__bases__)
-        kind, is_users = struct_kind(cls), not _is_pythons(cls)
-        if kind:
-            self._all("patterns", zip(kind.fields, field_patterns(kind), strict=True))
-            self._say(getattr(cls, "__dataclass_params__", None))
-        for each in getattr(cls, "__dataclass_fields__", {}).values():
-            self._say(each.name, each.init, each.compare, each.kw_only, each._field_type.name)
-            self._all("default", [each.default, each.default_factory])
-        if isinstance(cls, EnumType) and is_users:
-            self._all("members", cls.__members__.items())
-        if is_users and (kind or isinstance(cls, EnumType)):
-            # Methods are looked up in the classes' own dictionaries.
-            for owner in cls.__mro__:
-                if not _is_pythons(owner):
-                    entries = (each for each in vars(owner).items() if each[0] not in _MADE_ON_USE)
-                    self._all("entries", entries)
+        self._write("class", cls.__module__, cls.__qualname__)
+        self._add_all("bases", *cls.__bases__)
+        if struct := struct_kind(cls):
+            self._add_all("patterns", struct.fields, field_patterns(struct))
+            self._write(getattr(cls, "__dataclass_params__", None))
+        for field in getattr(cls, "__dataclass_fields__", {}).values():
+            self._write(*_field_attributes(field))
+            self._add_all("default", field.default, field.default_factory)
+        if (struct or isinstance(cls, EnumType)) and not _is_standard(cls):
+            if isinstance(cls, EnumType):
+                self._add_all("members", *cls.__members__.items())
+            # The frontend looks up methods directly in the dictionaries of these classes.
+            for owner in filterfalse(_is_standard, cls.__mro__):
+                entries = vars(owner).items()
+                self._add(tuple((k, v) for k, v in entries if k not in _SKIPPED_CLASS_ENTRIES))
 
 
-def _is_pythons(cls: type) -> bool:
-    is_named = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
-    return is_named and cls.__module__ in ("enum", "builtins", "typing", "abc")
-
-
-def _fields(value: Any) -> list[object]:
-    return [getattr(value, each.name) for each in dataclasses.fields(value)]
-
-
-def _essentials(code: CodeType) -> tuple[object, ...]:
-    names = code.co_names, code.co_varnames, code.co_freevars, code.co_qualname
-    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags
-    return code.co_code, code.co_filename, code.co_firstlineno, code.co_linetable, names, counts
+def _is_standard(cls: type) -> bool:
+    """Return whether a class is one of Python's own bases, such as `tuple` or `Enum`."""
+    return is_importable(cls) and cls.__module__ in ("enum", "builtins", "typing", "abc")

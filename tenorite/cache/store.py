@@ -1,4 +1,7 @@
-"""Files of bytes, by name. Any number of processes may share them."""
+"""The cache's files: named byte strings with checksums, which many processes may share.
+
+The total size is bounded, and the least recently used files are evicted first.
+"""
 
 import hashlib
 import os
@@ -11,12 +14,12 @@ from pathlib import Path
 from tenorite import config
 from tenorite.errors import DriverError
 
-DEFAULT_MEGABYTES = 1024
-_BLOCK = 4096
-_OURS = re.compile(r"[0-9a-f]{40}\.[a-z]+(\.[0-9a-f]{16})?")
-"""Nothing else in the folder is ever removed. The ending marks a file that is being written."""
-_ABANDONED = 3600
-"""Seconds after which a file that is being written never will be."""
+_DEFAULT_MEGABYTES = 1024
+_BLOCK_BYTES = 4096
+_ENTRY_NAME = re.compile(r"[0-9a-f]{40}\.[a-z]+(\.[0-9a-f]{16})?")
+"""Only files with such a name are ever removed. The last part marks one that is being written."""
+_ABANDONED_SECONDS = 3600
+"""The age at which a partly written file is taken to have lost its writer."""
 
 
 def digest(*parts: object) -> str:
@@ -24,16 +27,16 @@ def digest(*parts: object) -> str:
 
 
 def root() -> Path:
-    if chosen := config.CACHE_DIR.get():
-        return Path(chosen)
-    import platformdirs
+    if folder := config.CACHE_DIR.get():
+        return Path(folder)
+    import platformdirs  # here, as it is slow to import
 
     return platformdirs.user_cache_path("tenorite", appauthor=False)
 
 
 def limit() -> int:
-    """In bytes. 0 switches the cache off."""
-    text = config.CACHE_MB.get() or str(DEFAULT_MEGABYTES)
+    """Return the cache's maximum size in bytes. 0 turns the cache off."""
+    text = config.CACHE_MB.get() or str(_DEFAULT_MEGABYTES)
     if not re.fullmatch(r"[0-9]{1,12}", text):
         raise DriverError(f"TENORITE_CACHE_MB must be a number of megabytes, not {text!r}")
     return int(text) << 20
@@ -43,45 +46,47 @@ def _folder() -> Path:
     return root() / "compiled"
 
 
-def _seal(name: str, data: bytes) -> bytes:
+def _checksum(name: str, data: bytes) -> bytes:
     return hashlib.sha256(name.encode() + data).digest()
 
 
 def read(name: str) -> bytes | None:
-    """None if it is absent, damaged, or another name's."""
+    """Return an entry, or None if it is absent, damaged, or was written under another name."""
     if not limit():
         return None
     try:
-        whole = (path := _folder() / name).read_bytes()
+        contents = (path := _folder() / name).read_bytes()
     except (OSError, ValueError):
         return None
-    if whole[:32] != _seal(name, data := whole[32:]):
+    if contents[:32] != _checksum(name, data := contents[32:]):
         return None
     with suppress(OSError):
-        os.utime(path)  # the least recently used go first
+        os.utime(path)  # eviction goes by modification time
     return data
 
 
 def write(name: str, data: bytes) -> None:
-    blocks = -(-(len(data) + 32) // _BLOCK)
-    if blocks * _BLOCK > limit() // 2 or not replace(_folder() / name, _seal(name, data) + data):
+    contents, max_bytes = _checksum(name, data) + data, limit()
+    blocks = -(-len(contents) // _BLOCK_BYTES)
+    if blocks * _BLOCK_BYTES > max_bytes // 2 or not replace(_folder() / name, contents):
         return
-    # A byte for each block that has been written, so that the folder is seldom listed.
+    # The tally file grows by a byte for each block written. Its length estimates the cache's size,
+    # so the folder seldom has to be listed.
     with suppress(OSError), open(_folder() / "tally", "ab", buffering=0) as tally:
         tally.write(bytes(blocks))
-        if tally.tell() * _BLOCK > limit():
-            tally.truncate(_trim(limit() * 3 // 4) // _BLOCK)
+        if tally.tell() * _BLOCK_BYTES > max_bytes:
+            tally.truncate(_evict(max_bytes * 3 // 4) // _BLOCK_BYTES)
 
 
-def get_or_create(kind: str, key: object, make: Callable[[], bytes]) -> bytes:
-    """For bytes that depend on nothing but a key."""
+def get_or_create(kind: str, key: object, create: Callable[[], bytes]) -> bytes:
+    """Return the entry for a key, or create and store it. It must depend on nothing but the key."""
     if (data := read(name := f"{digest(key)}.{kind}")) is None:
-        write(name, data := make())
+        write(name, data := create())
     return data
 
 
 def replace(path: Path, data: bytes) -> bool:
-    """Write a file so that a reader sees all of it or none. The result says whether it could."""
+    """Write a file atomically, and return whether that succeeded."""
     partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
     try:
         if not path.parent.is_dir():
@@ -96,32 +101,33 @@ def replace(path: Path, data: bytes) -> bool:
 
 
 def files(folder: Path | None = None) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yield the path and status of each entry in a folder, by default that of compiled code."""
     with suppress(OSError, ValueError), os.scandir(folder or _folder()) as entries:
         for entry in entries:
             with suppress(OSError):  # another process has removed it
-                if _OURS.fullmatch(entry.name) and entry.is_file():
+                if _ENTRY_NAME.fullmatch(entry.name) and entry.is_file():
                     yield Path(entry.path), entry.stat()
 
 
 def size_on_disk(status: os.stat_result) -> int:
-    return -(-status.st_size // _BLOCK) * _BLOCK
+    return -(-status.st_size // _BLOCK_BYTES) * _BLOCK_BYTES
 
 
-def _trim(room: int) -> int:
-    """Keep the latest that fit, and give their size."""
-    kept, is_full = 0, False
-    for path, status in sorted(files(), key=lambda each: -each[1].st_mtime):
+def _evict(max_bytes: int) -> int:
+    """Keep the most recently used entries that fit, remove the rest, and return the size left."""
+    total, is_full = 0, False
+    for path, status in sorted(files(), key=lambda file: -file[1].st_mtime):
         is_partial = path.name.count(".") > 1
-        is_full = is_full or kept + size_on_disk(status) > room
-        if time.time() - status.st_mtime > _ABANDONED if is_partial else is_full:
+        is_full = is_full or total + size_on_disk(status) > max_bytes
+        if time.time() - status.st_mtime > _ABANDONED_SECONDS if is_partial else is_full:
             path.unlink(missing_ok=True)
         else:
-            kept += size_on_disk(status)
-    return kept
+            total += size_on_disk(status)
+    return total
 
 
 def clear(folder: Path | None = None) -> None:
-    """Unlike the rest, this raises `OSError`."""
+    """Remove every entry. Unlike the rest of this module, this raises `OSError` on failure."""
     for path, _ in list(files(folder)):
         path.unlink(missing_ok=True)
     if folder is None and (_folder() / "tally").exists():

@@ -1,4 +1,4 @@
-"""Tells one state of the compiler and its tools from another, and loads none of them."""
+"""Identifies the installed compiler and its tools, for cache keys, without importing them."""
 
 import os
 import sys
@@ -13,6 +13,7 @@ from tenorite.cache.store import digest
 
 
 def stamp(path: str) -> tuple[object, ...]:
+    """Return a file's path, size and modification time, which change when it is replaced."""
     try:
         status = os.stat(path)
     except OSError:
@@ -20,29 +21,33 @@ def stamp(path: str) -> tuple[object, ...]:
     return path, status.st_size, status.st_mtime_ns
 
 
-def _sources(folder: str) -> Iterator[tuple[object, ...]]:
-    for entry in sorted(os.scandir(folder), key=lambda each: each.name):
+def _source_stamps(folder: str) -> Iterator[tuple[object, ...]]:
+    for entry in os.scandir(folder):
         if entry.name.endswith((".py", ".ll")):
             yield stamp(entry.path)
         elif entry.name != "__pycache__" and entry.is_dir():
-            yield from _sources(entry.path)
+            yield from _source_stamps(entry.path)
 
 
-def _installed(package: str) -> tuple[object, ...]:
-    """Another version is another installation, whose files are new."""
+def _package_stamp(package: str) -> tuple[object, ...]:
+    """Return the stamp of a package's `__init__`, which installing another version replaces."""
     spec = find_spec(package)
     return stamp(spec.origin) if spec and spec.origin else ()
 
 
 @cache
 def compiler() -> str:
-    """Our own files count too: a checkout changes while its version does not."""
+    """Return a digest of Tenorite, Python and the packages that affect the generated code.
+
+    It covers Tenorite's own files, because a checkout changes while its version number does not.
+    """
+    package = os.path.dirname(tenorite.__file__)
     try:
-        own: object = [*_sources(os.path.dirname(tenorite.__file__))]
-    except OSError:  # it is in an archive
-        own = stamp(os.path.dirname(os.path.dirname(tenorite.__file__)))
+        sources: object = sorted(_source_stamps(package))
+    except OSError:  # the package is in a zip archive
+        sources = stamp(os.path.dirname(package))
     versions = tenorite.__version__, sys.version, np.__version__
-    return digest(*versions, *map(_installed, ("llvmlite", "xdsl", "ml_dtypes")), own)
+    return digest(*versions, *map(_package_stamp, ("llvmlite", "xdsl", "ml_dtypes")), sources)
 
 
 @cache

@@ -1,7 +1,8 @@
 """Finds the enclosing variables that a function uses only to annotate its local variables.
 
-In `total: T = 0`, Python 3.14 does not capture `T`, and nor does any Python under
-`from __future__ import annotations`. Such a name must never be taken for a global.
+In `total: T = 0`, Python 3.14 does not capture `T`, and nor does any Python under `from __future__
+import annotations`. Such a name must never be mistaken for a global. This module finds the names in
+the source, and `types/enclosing.py` keeps their values.
 """
 
 import __future__
@@ -13,10 +14,9 @@ from functools import lru_cache
 from types import FunctionType
 
 from tenorite.capture import source
+from tenorite.capture.source import FunctionNode
 from tenorite.errors import CompileError
 from tenorite.types import enclosing
-
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def remember(function: FunctionType) -> None:
@@ -27,24 +27,20 @@ def remember(function: FunctionType) -> None:
 
 def names_of(function: FunctionType) -> frozenset[str]:
     """Return the enclosing variables that a function's annotations use and it did not capture."""
-    if not _may_lack_captures(function):
-        return frozenset()
-    try:
-        found = source.source_of(function)
-    except CompileError:
-        return frozenset()
-    names = _enclosing_names("".join(found.lines), found.node)
-    return names.difference(function.__code__.co_freevars)
+    if _may_lack_captures(function) and (definition := source.try_source_of(function)):
+        names = _enclosing_names("".join(definition.lines), definition.node)
+        return names.difference(function.__code__.co_freevars)
+    return frozenset()
 
 
 def values_of(function: FunctionType) -> dict[str, object]:
-    """Return the values of those of `names_of` that are known."""
-    known = enclosing.variables_of(function) if (names := names_of(function)) else {}
-    return {name: known[name] for name in sorted(names) if name in known}
+    """Return the variables in `names_of` whose values were kept."""
+    variables = enclosing.variables_of(function) if (names := names_of(function)) else {}
+    return {name: variables[name] for name in sorted(names) if name in variables}
 
 
 def value_of(function: FunctionType, name: str) -> object:
-    """Return the value of one of `names_of`, or raise an error that says how to keep it."""
+    """Return the value of a variable in `names_of`, or raise an error that says how to keep it."""
     if name not in (values := values_of(function)):
         raise CompileError(
             f"Python has not kept the enclosing variable '{name}', as only an annotation uses it",
@@ -73,20 +69,21 @@ def _names_in_annotations(root: ast.AST) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _enclosing_names(text: str, node: ast.FunctionDef) -> frozenset[str]:
+    """Return the names in a function's local annotations that an enclosing scope binds."""
     if not (names := _names_in_annotations(node)):
         return names
     bound = {parameter.name for parameter in getattr(node, "type_params", ())}
     for outer in source.parse(text).definitions.values():
         if outer.lineno < node.lineno <= (outer.end_lineno or 0):
-            bound |= _variables(outer)
+            bound |= _local_names(outer)
     return names & bound
 
 
-def _variables(function: _Function) -> set[str]:
-    """Return the names that are local to a function of the host."""
+def _local_names(function: FunctionNode) -> set[str]:
+    """Return the local variables of an enclosing host function."""
     bound = {parameter.name for parameter in getattr(function, "type_params", ())}
     declared_global = set()
-    for node in _own_nodes(function):
+    for node in _nodes_in_scope(function):
         match node:
             case ast.Name(id=name, ctx=ast.Store()) | ast.arg(arg=name):
                 bound.add(name)
@@ -99,8 +96,8 @@ def _variables(function: _Function) -> set[str]:
     return bound - declared_global
 
 
-def _own_nodes(parent: ast.AST) -> Iterator[ast.AST]:
+def _nodes_in_scope(parent: ast.AST) -> Iterator[ast.AST]:
     for node in ast.iter_child_nodes(parent):
         yield node
-        if not isinstance(node, _Function | ast.Lambda | ast.ClassDef | ast.comprehension):
-            yield from _own_nodes(node)
+        if not isinstance(node, FunctionNode | ast.Lambda | ast.ClassDef | ast.comprehension):
+            yield from _nodes_in_scope(node)

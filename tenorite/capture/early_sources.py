@@ -1,7 +1,8 @@
 """Recovers the text of code that was compiled from a string before Tenorite was imported.
 
-Code that is still running at that import has a text that can be proved its own: the argument of
-`python -c`, or the variable that its caller gave to `exec`. For other code there are only guesses.
+If the code is still running at that import, its text can be found and verified: it is the argument
+of `python -c`, or the variable that the caller passed to `exec`. For other code there are only
+guesses, which `source` checks against the bytecode.
 """
 
 import __future__
@@ -9,36 +10,32 @@ import __future__
 import sys
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from types import CodeType, FrameType, FunctionType
 
 from tenorite.capture import string_sources
 
 
-def note_running() -> None:
+def _record_running_strings() -> None:
     """Record the text of each string that is being run now."""
-    found: dict[CodeType, str] = {}  # one text may hold the `exec` of the next
+    texts: dict[CodeType, str] = {}  # one text may hold the `exec` of the next
     for innermost in sys._current_frames().values():
         for frame in _outermost_first(innermost):
             code = frame.f_code
             if code.co_name != "<module>" or not (frame.f_back or code.co_filename == "<string>"):
                 continue
-            given = _given_to_exec(frame.f_back, found) if frame.f_back else _commands()
-            if text := next((guess for guess in given if _compiles_to(guess, code)), None):
-                string_sources.note(code, text)
-                found[code] = text
+            options = _exec_argument(frame.f_back, texts) if frame.f_back else _command_line_texts()
+            if text := next((guess for guess in options if _compiles_to(guess, code)), None):
+                string_sources.record(code, text)
+                texts[code] = text
 
 
 def guesses(function: FunctionType) -> Iterator[str]:
     """Yield the strings in global variables that might have defined a function."""
-    name = function.__code__.co_name
-    word = "lambda" if name == "<lambda>" else name
-    scopes = [
-        function.__globals__,
-        *(frame.f_globals for frame in _outermost_first(sys._getframe())),
-    ]
-    distinct = {id(scope): scope for scope in scopes}.values()
-    values = [value for scope in distinct for value in [*scope.values()]]
-    for value in (*_commands(), *values):
+    word = function.__code__.co_name.strip("<>")  # a lambda's name is "<lambda>"
+    callers = (frame.f_globals for frame in _outermost_first(sys._getframe()))
+    scopes = {id(scope): [*scope.values()] for scope in (function.__globals__, *callers)}
+    for value in chain(_command_line_texts(), *scopes.values()):
         if type(value) is str and word in value and ("def" in value or "lambda" in value):
             yield value
 
@@ -51,50 +48,42 @@ def _outermost_first(frame: FrameType | None) -> list[FrameType]:
     return frames[::-1]
 
 
-def _commands() -> Iterator[str]:
-    """Yield the arguments of Python that may be the text of `-c`; the true one comes first."""
-    import textwrap
+def _command_line_texts() -> Iterator[str]:
+    """Yield the interpreter's arguments that may be the text of `-c`. The real one comes first."""
+    import textwrap  # here, to keep `import tenorite` fast
 
     for argument in sys.orig_argv[1:]:
         text = argument.partition("c")[2] if argument.startswith("-") else argument
         yield textwrap.dedent(text) if sys.version_info >= (3, 14) else text
 
 
-def _given_to_exec(caller: FrameType, found: dict[CodeType, str]) -> Iterator[str]:
-    """Yield the text of the call that a frame is making, if that is a variable or a literal."""
+def _exec_argument(caller: FrameType, texts: dict[CodeType, str]) -> Iterator[str]:
+    """Yield the text that a frame is now passing to `exec`, if that is a variable or a literal."""
     code = caller.f_code
     package = str(caller.f_globals.get("__name__")).partition(".")[0]
     if "exec" not in code.co_names or package in sys.stdlib_module_names:
         return
-    import ast
+    import ast  # here, to keep `import tenorite` fast
     import linecache
 
-    own = (
-        found.get(code)
-        or string_sources.text_of(code)
-        or "".join(linecache.getlines(code.co_filename))
-    )
+    caller_text = texts.get(code) or string_sources.text_of(code)
     _, end_line, _, end_column = [*code.co_positions()][caller.f_lasti // 2]
     try:
         with warnings.catch_warnings(action="ignore"):
-            calls = [node for node in ast.walk(ast.parse(own)) if isinstance(node, ast.Call)]
+            tree = ast.parse(caller_text or "".join(linecache.getlines(code.co_filename)))
     except (SyntaxError, ValueError):
         return
-    for call in calls:
-        if (call.end_lineno, call.end_col_offset) == (end_line, end_column):
-            match call:
-                case ast.Call(ast.Name("exec"), [ast.Call(ast.Name("compile"), [given, *_]), *_]):
-                    pass
-                case ast.Call(ast.Name("exec"), [given, *_]):
-                    pass
-                case _:
-                    continue
-            if isinstance(given, ast.Name):
-                value = caller.f_locals.get(given.id, caller.f_globals.get(given.id))
-            else:
-                value = getattr(given, "value", None)
-            if isinstance(value, str):
-                yield value
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(
+                ast.Name("exec"), [ast.Call(ast.Name("compile"), [arg, *_]) | arg, *_]
+            ) if (node.end_lineno, node.end_col_offset) == (end_line, end_column):
+                if isinstance(arg, ast.Name):
+                    value = caller.f_locals.get(arg.id, caller.f_globals.get(arg.id))
+                else:
+                    value = getattr(arg, "value", None)
+                if isinstance(value, str):
+                    yield value
 
 
 def _compiles_to(text: str, code: CodeType) -> bool:
@@ -107,4 +96,4 @@ def _compiles_to(text: str, code: CodeType) -> bool:
     return compiled == code
 
 
-note_running()
+_record_running_strings()

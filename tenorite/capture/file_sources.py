@@ -1,7 +1,8 @@
 """Knows whether a file's text is the one that Python compiled a function from.
 
-Bytecode cannot tell, as it lacks the annotations of local variables. A file that has not changed
-since the process started needs no record. For any other, the text's hash is noted at import.
+Bytecode alone cannot tell, because it lacks the annotations of local variables. A file that has not
+changed since the process started needs no record. For any other, a hash of the text is recorded
+when it is imported.
 """
 
 import functools
@@ -18,10 +19,10 @@ from weakref import finalize
 _hashes: dict[int, int] = {}
 """The hash of the text that each code object was compiled from, by the code's id."""
 _hashes_at_start: dict[str, int] = {}
-"""The hash of each file that was read while it was as the process found it."""
+"""The hash of each file that was read while it was still unchanged since the process started."""
 
 
-def _process_start() -> float:
+def _estimate_process_start() -> float:
     """Return a time at which the process had started, but had hardly begun to import."""
     with suppress(OSError, ValueError, IndexError, AttributeError), open("/proc/self/stat") as file:
         if ticks := int(file.read().rpartition(")")[2].split()[19]):
@@ -30,7 +31,7 @@ def _process_start() -> float:
     return time.time() - time.thread_time()
 
 
-_STARTED = _process_start()
+_PROCESS_START = _estimate_process_start()
 
 
 def _has_changed(file: str) -> bool | None:
@@ -40,7 +41,7 @@ def _has_changed(file: str) -> bool | None:
     except (OSError, ValueError):
         return None
     # Copying a file can keep its modification time, but not the time of its last change.
-    return (status.st_ctime if os.name == "posix" else status.st_mtime) > _STARTED
+    return (status.st_ctime if os.name == "posix" else status.st_mtime) > _PROCESS_START
 
 
 def _hash(text: str) -> int:
@@ -58,9 +59,10 @@ def note(code: CodeType, text: str) -> None:
 
 
 def note_definition(function: FunctionType, text: str) -> None:
-    """Take a file's present text for the original, if the module is still being run.
+    """Record a file's current text as the original, if the function's module is still being run.
 
-    This covers `exec`, `runpy` and other loaders. The main script may have run for hours.
+    This covers `exec`, `runpy` and other loaders. It excludes the main script, which may have been
+    running for hours.
     """
     code, scope = function.__code__, function.__globals__
     is_script = scope.get("__name__") == "__main__" and scope.get("__loader__") is not None
@@ -85,24 +87,24 @@ def is_original(function: FunctionType, text: str) -> bool | None:
     file = code.co_filename
     if (has_changed := _has_changed(file)) is False:
         _hashes_at_start.setdefault(file, _hash(text))
-    # A notebook's cell is no file, and each version of it has a name of its own.
+    # A notebook cell is not a file, but each version of it has its own name, so it is original.
     if _hashes_at_start.get(file, None if has_changed else _hash(text)) == _hash(text):
         return True
     return None if function.__globals__.get("__loader__") is None else False
 
 
-def _noting(get_code: Callable[..., CodeType | None]) -> Callable[..., CodeType | None]:
+def _wrap_get_code(get_code: Callable[..., CodeType | None]) -> Callable[..., CodeType | None]:
     @functools.wraps(get_code)
-    def get_noted_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
+    def get_and_record_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
         code = get_code(loader, fullname)
         if code and _has_changed(file := code.co_filename):
             with suppress(OSError, SyntaxError, UnicodeError), open(file, "rb") as stream:
                 note(code, decode_source(stream.read()))
         return code
 
-    return get_noted_code
+    return get_and_record_code
 
 
 # Python has no hook that sees every module which is loaded from a file: a finder misses
 # `spec_from_file_location`, and an audit hook would slow each launch.
-SourceFileLoader.get_code = _noting(SourceFileLoader.get_code)  # type: ignore[method-assign]
+SourceFileLoader.get_code = _wrap_get_code(SourceFileLoader.get_code)  # type: ignore[method-assign]

@@ -1,4 +1,8 @@
-"""Describes a host value, so that a guard can tell whether a later one would compile alike."""
+"""Snapshots of host values, with which a guard tells whether a later value would compile alike.
+
+Each snapshot has a complete check, `matches`, and a fast one, `conditions`, which is Python source
+that a launcher can inline.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,166 +16,172 @@ from tenorite.types.core import identity
 from tenorite.types.host_values import MAX_NESTING
 
 Namer = Callable[[object], str]
-"""Gives the name by which generated code refers to an object."""
+"""A function that returns the name by which generated code can refer to an object."""
 
 
 class Unstable(Exception):
-    """Two reads in a row gave different values."""
+    """Two consecutive reads gave different values."""
 
 
 class Bindings:
-    """The objects that now stand where a compile found others, such as an array bound anew."""
+    """Maps the objects that a compile saw to those now in their place, such as a rebound array.
+
+    Calling it with an original object returns the current one.
+    """
 
     def __init__(self) -> None:
-        self._present: dict[int, object] = {}
+        self._current: dict[int, object] = {}
         self._original: dict[int, object] = {}
 
     def __call__(self, original: Any) -> Any:
-        return self._present.get(id(original), original)
+        return self._current.get(id(original), original)
 
-    def bind(self, original: object, present: object) -> bool:
-        """Return whether the two pair off one to one, as a kernel can test identity."""
+    def bind(self, original: object, current: object) -> bool:
+        """Pair two objects, and return whether the mapping is still one to one.
+
+        It must be, because a kernel can test identity.
+        """
         return (
-            self._present.setdefault(id(original), present) is present
-            and self._original.setdefault(id(present), original) is original
+            self._current.setdefault(id(original), current) is current
+            and self._original.setdefault(id(current), original) is original
         )
 
 
 class Snapshot(Protocol):
-    def matches(self, present: Any, bindings: Bindings) -> bool: ...
+    def matches(self, current: Any, bindings: Bindings) -> bool:
+        """Return whether a value would compile alike, and bind any objects that it replaces."""
 
-    def tests(self, expression: str, name: Namer) -> Iterator[str]:
-        """Yield Python expressions that are all true only if the very same objects match."""
+    def conditions(self, expression: str, name_of: Namer) -> Iterator[str]:
+        """Yield Python expressions that, if all true, imply a match with no object replaced.
+
+        `expression` is the source that reads the current value. By default, there is no fast check.
+        """
+        yield "False"
 
 
 @dataclass(slots=True)
-class Same:
-    """This object, or an equal constant."""
+class Identical:
+    """Matches this very object, or an equal constant."""
 
     value: object
 
-    def matches(self, present: Any, bindings: Bindings) -> bool:
-        return present is self.value or identity(present) == identity(self.value)
+    def matches(self, current: Any, bindings: Bindings) -> bool:
+        return current is self.value or identity(current) == identity(self.value)
 
-    def tests(self, expression: str, name: Namer) -> Iterator[str]:
-        yield f"{expression} is {name(self.value)}"
+    def conditions(self, expression: str, name_of: Namer) -> Iterator[str]:
+        yield f"{expression} is {name_of(self.value)}"
 
 
 @dataclass(slots=True)
 class Equal:
-    """Anything that compares equal to this copy."""
+    """Matches anything that compares equal to this copy."""
 
     copy: object
 
-    def matches(self, present: Any, bindings: Bindings) -> bool:
-        return bool(present == self.copy)
+    def matches(self, current: Any, bindings: Bindings) -> bool:
+        return bool(current == self.copy)
 
-    def tests(self, expression: str, name: Namer) -> Iterator[str]:
-        yield f"{expression} == {name(self.copy)}" if self.copy else f"not {expression}"
+    def conditions(self, expression: str, name_of: Namer) -> Iterator[str]:
+        yield f"{expression} == {name_of(self.copy)}" if self.copy else f"not {expression}"
 
 
-class Array:
-    """An array of this class, shape and dtype. Its elements are for a table's guard to check."""
+class ArrayLayout:
+    """Matches an array of the same class, shape and dtype. A `TableGuard` checks the elements."""
 
     def __init__(self, value: NDArray[Any]) -> None:
         self._value, self._shape, self._dtype = value, value.shape, value.dtype
 
-    def matches(self, present: Any, bindings: Bindings) -> bool:
+    def matches(self, current: Any, bindings: Bindings) -> bool:
         return (
-            type(present) is type(self._value)
-            and (present.shape, present.dtype) == (self._shape, self._dtype)
-            and bindings.bind(self._value, present)
+            type(current) is type(self._value)
+            and (current.shape, current.dtype) == (self._shape, self._dtype)
+            and bindings.bind(self._value, current)
         )
 
-    def tests(self, expression: str, name: Namer) -> Iterator[str]:
-        if expression != (array := name(self._value)):
+    def conditions(self, expression: str, name_of: Namer) -> Iterator[str]:
+        if expression != (array := name_of(self._value)):
             yield f"{expression} is {array}"
         yield f"{array}.shape == {self._shape}"
-        yield f"{array}.dtype is {name(self._dtype)}"
+        yield f"{array}.dtype is {name_of(self._dtype)}"
 
 
 @dataclass(slots=True)
 class Composite:
-    """An object of this class, whose parts match in turn."""
+    """Matches an object of the same class whose parts all match."""
 
     value: Any
     key: object
     parts: Sequence[Snapshot]
 
-    def matches(self, present: Any, bindings: Bindings) -> bool:
-        if type(present) is not type(self.value):
+    def matches(self, current: Any, bindings: Bindings) -> bool:
+        if type(current) is not type(self.value):
             return False
-        key, parts = _taken_apart(present)
+        key, parts = _decompose(current)
+        pairs = zip(self.parts, parts, strict=True)
         return (
             (key, len(parts)) == (self.key, len(self.parts))
-            and bindings.bind(self.value, present)
-            and all(
-                part.matches(now, bindings) for part, now in zip(self.parts, parts, strict=True)
-            )
+            and bindings.bind(self.value, current)
+            and all(snapshot.matches(part, bindings) for snapshot, part in pairs)
         )
 
-    def tests(self, expression: str, name: Namer) -> Iterator[str]:
+    def conditions(self, expression: str, name_of: Namer) -> Iterator[str]:
         if type(self.value) is dict:
             yield f"len({expression}) == {len(self.parts) // 2}"
             for key, part in zip(self.parts[::2], self.parts[1::2], strict=True):
-                if isinstance(key, Same):
-                    yield from part.tests(f"{expression}[{name(key.value)}]", name)
+                if isinstance(key, Identical):
+                    yield from part.conditions(f"{expression}[{name_of(key.value)}]", name_of)
                 else:
                     yield "False"
         elif isinstance(self.value, tuple):
-            yield f"{expression} is {name(self.value)}"
+            yield f"{expression} is {name_of(self.value)}"
             for item, part in zip(self.value, self.parts, strict=True):
-                if not isinstance(part, Same):
-                    yield from part.tests(name(item), name)
+                if not isinstance(part, Identical):
+                    yield from part.conditions(name_of(item), name_of)
         else:
             yield "False"
 
 
-@dataclass(slots=True)
-class _Again:
-    """An object that an enclosing `Composite` describes, as in a function that calls itself."""
+@dataclass
+class _BackReference(Snapshot):
+    """Matches the object of an enclosing `Composite`, as in a closure that captures itself."""
 
     value: object
 
-    def matches(self, present: Any, bindings: Bindings) -> bool:
-        return bindings(self.value) is present
-
-    def tests(self, expression: str, name: Namer) -> Iterator[str]:
-        yield "False"
+    def matches(self, current: Any, bindings: Bindings) -> bool:
+        return bindings(self.value) is current
 
 
-def describe(value: Any, again: Any, enclosing: tuple[int, ...] = ()) -> Snapshot:
-    """Describe what two reads in a row gave, or raise `Unstable` if they differ.
+def take(value: Any, reread: Any, enclosing: tuple[int, ...] = ()) -> Snapshot:
+    """Take a snapshot from two consecutive reads, or raise `Unstable` if they differ.
 
-    An object that both reads gave is known by its identity, and one made anew by its parts.
+    An object that both reads returned is matched by identity. One that each read creates anew is
+    matched by its parts. `enclosing` has the ids of the objects that contain this one.
     """
-    if type(value) is not type(again):
+    if type(value) is not type(reread):
         raise Unstable
     if isinstance(value, np.ndarray):
-        if value is not again and not _are_equal(value, again):
+        if value is not reread and not _are_equal(value, reread):
             raise Unstable
-        return Array(value)
-    if not isinstance(value, tuple | np.void | MethodType) and identity(value) == identity(again):
-        return Same(value)
+        return ArrayLayout(value)
+    if not isinstance(value, tuple | np.void | MethodType) and identity(value) == identity(reread):
+        return Identical(value)
     if id(value) in enclosing:
-        return _Again(value)
+        return _BackReference(value)
     if len(enclosing) > MAX_NESTING:
         raise Unstable
-    whole = describe_parts(value, again, enclosing)
-    is_constant = isinstance(value, tuple | MethodType) and all(
-        isinstance(part, Same) for part in whole.parts
-    )
-    return Same(value) if is_constant else whole
+    composite = take_composite(value, reread, enclosing)
+    is_constant = all(isinstance(part, Identical) for part in composite.parts)
+    return Identical(value) if is_constant and isinstance(value, tuple | MethodType) else composite
 
 
-def describe_parts(value: Any, again: Any, enclosing: tuple[int, ...] = ()) -> Composite:
-    """Describe an object by its parts, whether or not it is made anew."""
-    (key, parts), (other_key, other_parts) = _taken_apart(value), _taken_apart(again)
+def take_composite(value: Any, reread: Any, enclosing: tuple[int, ...] = ()) -> Composite:
+    """Take a snapshot that matches an object by its parts, whether or not it is created anew."""
+    (key, parts), (other_key, other_parts) = _decompose(value), _decompose(reread)
     if (key, len(parts)) != (other_key, len(other_parts)):
         raise Unstable
     enclosing = *enclosing, id(value)
     pairs = zip(parts, other_parts, strict=True)
-    return Composite(value, key, [describe(*pair, enclosing) for pair in pairs])
+    return Composite(value, key, [take(*pair, enclosing) for pair in pairs])
 
 
 def _are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
@@ -182,7 +192,7 @@ def _are_equal(a: NDArray[Any], b: NDArray[Any]) -> bool:
     return a.tobytes() == b.tobytes()
 
 
-def _taken_apart(value: Any) -> tuple[object, Sequence[object]]:
+def _decompose(value: Any) -> tuple[object, Sequence[object]]:
     """Return a key to compare with `==`, and the objects that the value holds."""
     match value:
         case tuple() | list():
@@ -206,6 +216,6 @@ def _taken_apart(value: Any) -> tuple[object, Sequence[object]]:
         raise Unstable
     try:
         state = value.__reduce_ex__(4)
-    except (TypeError, ValueError):  # pickle cannot take it apart either
+    except (TypeError, ValueError):  # the object cannot be pickled
         raise Unstable from None
     return None, [[*part] if isinstance(part, Iterator) else part for part in state]

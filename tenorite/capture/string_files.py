@@ -1,4 +1,4 @@
-"""Gives the text of a string a file name of its own, so that errors can quote its lines."""
+"""Gives source text from a string a unique file name, so that errors can quote its lines."""
 
 import hashlib
 import linecache
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from weakref import WeakValueDictionary, finalize
 
 SHARED_NAME = "<string>"
-"""The file name of all code from `exec`, so what `linecache` has under it may be any other's."""
+"""The file name of all code from `exec`. Its entry in `linecache` may be another string's."""
 
 
 @dataclass(frozen=True)
@@ -18,38 +18,34 @@ class StringFile:
 
 
 _registered: WeakValueDictionary[str, StringFile] = WeakValueDictionary()
-_unused: list[str] = []
+_dead_names: list[str] = []
 """The entries to remove. A finaliser must not do it, as it may run inside `linecache`'s loops."""
 
 
 def register(file: str, lines: list[str]) -> StringFile | None:
-    """Put lines that were compiled under a file name in `linecache`, unless that file has them.
+    """Put lines that were compiled under the name `file` in `linecache`, unless that file has them.
 
-    Many strings are compiled under one name, so the new name ends with a digest of the text.
+    Many strings are compiled under one name, so the entry's name ends with a digest of the text.
     """
-    _remove_unused()
+    _remove_dead_entries()
+    text = "".join(lines)
     if file != SHARED_NAME and "\0" not in file and file not in _registered:
         linecache.checkcache(file)
-        if _stripped(linecache.getlines(file)) == _stripped(lines):
+        if "".join(linecache.getlines(file)).removesuffix("\n") == text.removesuffix("\n"):
             return None
-    text = "".join(lines)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
-    if not file.endswith(f" {digest}>"):  # as it does in a kernel from another process
+    if not file.endswith(f" {digest}>"):  # the name of an unpickled kernel has it already
         file = f"<{file.strip('<>')} {digest}>"
     if (entry := _registered.get(file)) is None:
         entry = _registered[file] = StringFile(file)
-        finalize(entry, _unused.append, file).atexit = False
+        finalize(entry, _dead_names.append, file).atexit = False
     # With no time stamp, `linecache.checkcache` leaves it alone.
     linecache.cache[file] = len(text), None, lines, file
     return entry
 
 
-def _remove_unused() -> None:
-    with suppress(IndexError):  # which ends the loop, whichever thread has taken the last name
+def _remove_dead_entries() -> None:
+    with suppress(IndexError):  # the list is empty, even if another thread took the last name
         while True:
-            if (name := _unused.pop()) not in _registered:
+            if (name := _dead_names.pop()) not in _registered:
                 linecache.cache.pop(name, None)
-
-
-def _stripped(lines: list[str]) -> list[str]:
-    return [line.rstrip("\n") for line in lines]

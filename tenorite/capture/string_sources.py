@@ -1,15 +1,14 @@
 """Keeps the text of code that is compiled from a string, by `exec`, `eval` or `compile`.
 
-Python drops such a text as soon as it has compiled it. An audit hook would see it, but would slow
-every `id()` of the process for good. So these three builtins are wrapped, and nothing else pays.
-A text lives as long as the code that was made from it.
+Python discards such a text as soon as it has compiled it. An audit hook would see it, but would
+permanently slow every `id()` call in the process. So these three builtins are wrapped instead, and
+nothing else pays. A text lives as long as the code that was compiled from it.
 """
 
 import __future__
 
 import builtins
 import functools
-import operator
 import sys
 from collections.abc import Callable
 from importlib import _bootstrap, _bootstrap_external
@@ -18,15 +17,14 @@ from types import CodeType, FrameType
 from typing import Any
 from weakref import ref
 
-_FUTURES = functools.reduce(
-    operator.or_, (getattr(__future__, name).compiler_flag for name in __future__.all_feature_names)
-)
-_IGNORED = sys.stdlib_module_names - {"codeop"} | {"tenorite"}
+_FUTURES = sum({getattr(__future__, name).compiler_flag for name in __future__.all_feature_names})
+"""The compiler flags of all `__future__` imports."""
+_IGNORED_PACKAGES = sys.stdlib_module_names - {"codeop"} | {"tenorite"}
 """The packages whose generated code is never a user's. `codeop` compiles for consoles."""
 
 _compile, _exec, _eval = compile, exec, eval
 _texts: dict[int, tuple[str, ref[CodeType]]] = {}
-"""The text of each function's code, by the code's id. The reference removes its own entry."""
+"""The text of each function's code, by the code's id. The weak reference removes its own entry."""
 
 
 def text_of(code: CodeType) -> str | None:
@@ -35,30 +33,31 @@ def text_of(code: CodeType) -> str | None:
     return entry[0] if entry else None
 
 
-def note(code: CodeType, text: str) -> None:
+def record(code: CodeType, text: str) -> None:
     """Record that the functions inside some code were compiled from this text."""
     for inner in code.co_consts:
         if type(inner) is CodeType:
-            note_function(inner, text)
+            record_function(inner, text)
 
 
-def note_function(code: CodeType, text: str) -> None:
+def record_function(code: CodeType, text: str) -> None:
     """Record that a function's code, and all the code inside it, was compiled from this text."""
-    # The callback is given the reference, which `pop` takes for a default.
+    # The callback is passed the reference, which `pop` accepts as its default.
     _texts[id(code)] = text, ref(code, functools.partial(_texts.pop, id(code)))
-    note(code, text)
+    record(code, text)
 
 
-def _note_for(caller: FrameType | None, code: object, source: object) -> None:
+def _record_if_users(caller: FrameType | None, code: object, source: object) -> None:
+    """Record the source of code that defines functions, unless an ignored package compiled it."""
     if type(code) is not CodeType or CodeType not in map(type, code.co_consts):
         return
-    if caller and str(caller.f_globals.get("__name__")).partition(".")[0] in _IGNORED:
+    if caller and str(caller.f_globals.get("__name__")).partition(".")[0] in _IGNORED_PACKAGES:
         return
     if isinstance(source, str):
-        note(code, source)
+        record(code, source)
     elif isinstance(source, bytes | bytearray):
         try:
-            note(code, decode_source(source))
+            record(code, decode_source(source))
         except UnicodeError:  # Python lets a comment hold any bytes
             return
 
@@ -70,7 +69,7 @@ def _drop_own_frame(error: BaseException) -> None:
 
 
 @functools.wraps(_compile)
-def _noting_compile(
+def _recording_compile(
     source: Any,
     filename: Any,
     mode: str,
@@ -87,40 +86,40 @@ def _noting_compile(
     except BaseException as error:
         _drop_own_frame(error)
         raise
-    _note_for(caller, code, source)
+    _record_if_users(caller, code, source)
     return code
 
 
-def _noting(run: Callable[..., Any], mode: str) -> Callable[..., Any]:
+def _wrap_runner(run: Callable[..., Any], mode: str) -> Callable[..., Any]:
     """Wrap `exec` or `eval`, which take their default scopes and future flags from the caller."""
 
     @functools.wraps(run)
-    def noting_run(source: Any, /, globals: Any = None, locals: Any = None, **kwargs: Any) -> Any:
+    def wrapper(source: Any, /, globals: Any = None, locals: Any = None, **kwargs: Any) -> Any:
         try:
             if globals is None or type(source) is not CodeType:
                 try:
                     caller = sys._getframe(1)
-                except ValueError:  # C code has called it, as the first function of a thread
+                except ValueError:  # there is no caller: this is the first function of a thread
                     caller = None
                 if globals is None and caller:
                     globals = caller.f_globals
                     locals = _locals_of(caller) if locals is None else locals
                 if isinstance(source, (str, bytes)):
                     flags = caller.f_code.co_flags & _FUTURES if caller else 0
-                    text = _unindented(source) if mode == "eval" else source
+                    text = _strip_indent(source) if mode == "eval" else source
                     source = _compile(text, "<string>", mode, flags, True)
-                    _note_for(caller, source, text)
-            return (
-                run(source, globals, locals, **kwargs) if kwargs else run(source, globals, locals)
-            )
+                    _record_if_users(caller, source, text)
+            if kwargs:
+                return run(source, globals, locals, **kwargs)
+            return run(source, globals, locals)
         except BaseException as error:
             _drop_own_frame(error)
             raise
 
-    return noting_run
+    return wrapper
 
 
-def _unindented(source: str | bytes) -> str | bytes:
+def _strip_indent(source: str | bytes) -> str | bytes:
     return source.lstrip(" \t") if isinstance(source, str) else source.lstrip(b" \t")
 
 
@@ -130,7 +129,7 @@ def _locals_of(frame: FrameType) -> Any:
     return scope.copy() if type(scope).__name__ == "FrameLocalsProxy" else scope
 
 
-WRAPPERS = _noting_compile, _noting(_exec, "exec"), _noting(_eval, "eval")
+WRAPPERS = _recording_compile, _wrap_runner(_exec, "exec"), _wrap_runner(_eval, "eval")
 """The functions that take the place of the builtins. A kernel treats them as builtins too."""
 
 

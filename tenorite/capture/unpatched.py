@@ -1,4 +1,4 @@
-"""Python's and NumPy's functions as they were before any patch, such as `mock.patch` makes.
+"""Copies of Python's and NumPy's modules from before any patch, such as `mock.patch` makes.
 
 A user's kernel sees a patched function, as Python would. The compiler's own tables of functions,
 and the parts of it that are written in the kernel language, must not.
@@ -10,21 +10,21 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from types import ModuleType
 
-_NAMES = "builtins", "math", "cmath", "operator", "functools", "copy", "numpy"
+_MODULE_NAMES = "builtins", "math", "cmath", "operator", "functools", "copy", "numpy"
 
 _copies: dict[ModuleType, ModuleType] = {}
 
 
 def remember() -> None:
-    """Copy those of the modules that have been imported since the last call."""
-    for module in filter(None, map(sys.modules.get, _NAMES)):
+    """Copy each module in `_MODULE_NAMES` that has been imported since the last call."""
+    for module in filter(None, map(sys.modules.get, _MODULE_NAMES)):
         if module not in _copies and not getattr(module.__spec__, "_initializing", False):
             copy = _copies[module] = ModuleType(module.__name__)
             vars(copy).update(vars(module), __getattr__=partial(getattr, module))
 
 
 def unpatched(value: object) -> object:
-    """Return the copy of one of these modules, and anything else as it is."""
+    """Return the unpatched copy of a module, if there is one. Anything else is unchanged."""
     return _copies.get(value, value) if type(value) is ModuleType else value
 
 
@@ -33,10 +33,11 @@ def is_copy(module: ModuleType) -> bool:
 
 
 _Swap = tuple[dict[str, object], str, object]
-"""A module's variables, the name of one, and the value that it is to have for a while."""
+"""A module's globals, the name of one of them, and a value to give it temporarily."""
 
 
-def _patched() -> list[_Swap]:
+def _find_patches() -> list[_Swap]:
+    """Return the swaps that would undo every patch now in force."""
     remember()
     return [
         (vars(module), name, original)
@@ -47,7 +48,7 @@ def _patched() -> list[_Swap]:
 
 
 @contextmanager
-def _swapped(swaps: Sequence[_Swap]) -> Iterator[None]:
+def _apply_swaps(swaps: Sequence[_Swap]) -> Iterator[None]:
     before = [(scope, name, scope[name]) for scope, name, _ in swaps]
     for scope, name, value in swaps:
         scope[name] = value
@@ -59,19 +60,19 @@ def _swapped(swaps: Sequence[_Swap]) -> Iterator[None]:
 
 
 def restored() -> AbstractContextManager[None]:
-    """Lift all patches for a block that imports code which knows these functions by identity."""
-    return _swapped(_patched())
+    """Undo all patches during a block, which imports code that identifies functions by identity."""
+    return _apply_swaps(_find_patches())
 
 
 def shielded() -> AbstractContextManager[None]:
-    """Give the frontend's modules the copies of any patched modules, for one compile.
+    """Point the frontend's modules at the copies of any patched modules, for one compile.
 
-    Their handlers name functions such as `math.atan2` to build others from them.
+    Their handlers name functions such as `math.atan2` to build other functions from them.
     """
     # The frontend reads `builtins` on the user's behalf.
-    patched = {scope["__name__"] for scope, _, _ in _patched()} - {"builtins"}
+    patched = {scope["__name__"] for scope, _, _ in _find_patches()} - {"builtins"}
     modules = [*sys.modules.items()] if patched else []
-    return _swapped(
+    return _apply_swaps(
         [
             (vars(module), name, _copies[value])
             for module_name, module in modules

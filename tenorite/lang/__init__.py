@@ -1,5 +1,5 @@
-"""What kernel authors import, and the types that the frontend and the runtime share. No IR."""
+"""The names that kernel authors import. See docs/language.md.
 
-from tenorite.lang import atomic, block, fast, warp
-
-__all__ = ["atomic", "block", "fast", "warp"]
+Most functions here are intrinsics: only a signature and a docstring, whose meaning
+`frontend/intrinsics/` supplies. Nothing here imports the IR.
+"""

@@ -1,4 +1,4 @@
-"""Arrays inside a kernel."""
+"""The array types of a kernel, shared and local arrays, and vector loads and stores."""
 
 from collections.abc import Iterator
 from types import EllipsisType
@@ -29,7 +29,12 @@ _DType: TypeAlias = type[T] | np.dtype[Any]
 
 
 class AnyArray(Generic[T]):
-    """What arrays of every rank have. Indices are checked, and negative ones wrap."""
+    """The base class of arrays of every rank, as a kernel sees them.
+
+    Indexing is bounds-checked, and negative indices count from the end. A slice, `...` or a partial
+    index gives a view. A view can be assigned a number, a tuple, a vector or an array, with
+    broadcasting. There is no arithmetic on whole arrays.
+    """
 
     ndim: ClassVar[int]
     shape: tuple[int, ...]
@@ -44,7 +49,7 @@ class AnyArray(Generic[T]):
         def __setitem__(self, index: Subscript, value: Any) -> None: ...
 
         def reshape(self, *shape: Shape) -> "AnyArray[T]":
-            """A view of a contiguous or 1-D array, with another shape. One size may be -1."""
+            """Return a view of a contiguous or 1-D array with a new shape. One size may be -1."""
 
         @property
         def real(self) -> "AnyArray[Any]":
@@ -60,13 +65,20 @@ class AnyArray(Generic[T]):
 
 
 class Array(AnyArray[T]):
-    """An array of rank 1, with any stride."""
+    """An array of rank 1, with any stride. Annotate a parameter as `x: tn.Array[tn.f32]`.
+
+    The element type may be a `TypeVar`, which stands for one type throughout a call.
+    """
 
     ndim = 1
 
 
 class Disjoint(Array[T]):
-    """An array of rank 1 that is free of races: a thread indexes it only by `global_idx.x`."""
+    """An array of rank 1 that cannot race, because each thread touches only its own element.
+
+    The only index allowed is `tn.global_idx.x`, or a variable that holds it. The launch must be
+    1-D, and the array must overlap no other argument.
+    """
 
 
 class Array2(AnyArray[T]):
@@ -95,7 +107,12 @@ def shared(shape: tuple[int, int], dtype: _DType[T]) -> Array2[T]: ...
 def shared(shape: Shape, dtype: _DType[T]) -> AnyArray[T]: ...
 @intrinsic
 def shared(shape: Shape, dtype: _DType[T]) -> AnyArray[T]:
-    """An uninitialised array that a block's threads share. The shape is a constant."""
+    """Allocate an uninitialised array in shared memory, which all threads of the block can access.
+
+    `shape` must be a compile-time constant. Each path of calls that reaches this line gets a
+    separate array, as does each iteration of an unrolled loop. Call `tn.barrier()` between one
+    thread's write and another's read.
+    """
 
 
 @overload
@@ -106,22 +123,36 @@ def local(shape: tuple[int, int], dtype: _DType[T]) -> Array2[T]: ...
 def local(shape: Shape, dtype: _DType[T]) -> AnyArray[T]: ...
 @intrinsic
 def local(shape: Shape, dtype: _DType[T]) -> AnyArray[T]:
-    """An uninitialised array of the calling thread's own. The shape is a constant."""
+    """Allocate an uninitialised array that is private to the calling thread.
+
+    `shape` must be a compile-time constant. The array lives in registers if every index is known at
+    compile time, and otherwise in local memory. A loop cannot allocate it again while the one from
+    the previous iteration is still in use.
+    """
 
 
 @intrinsic
 def dynamic_shared(dtype: _DType[T]) -> Array[T]:
-    """The shared memory that the launch reserves with `shared=`. All calls view the same bytes."""
+    """Return a 1-D array over the dynamic shared memory that the launch reserves with `shared=`.
+
+    All calls view the same bytes, so slice the result to divide it between uses.
+    """
 
 
 @intrinsic
 def load(array: AnyArray[T], index: Index, width: int) -> Vector[T]:
-    """Read `width` neighbours along the last axis, in wide accesses where the layout allows."""
+    """Read `width` consecutive elements along the last axis, starting at `index`, as a vector.
+
+    `width` is a constant from 1 to 64. Every element is bounds-checked. The load works at any
+    alignment or stride, and uses wide accesses where the layout allows.
+    """
 
 
 @intrinsic
 def store(array: AnyArray[Any], index: Index, vector: Vector[Any] | NDArray[Any]) -> None:
-    """Write a vector along the last axis, in wide accesses where the layout allows.
+    """Write a vector to consecutive elements along the last axis, starting at `index`.
 
-    To a type checker, a NumPy function of a vector is an array.
+    Every element is bounds-checked. The store works at any alignment or stride, and uses wide
+    accesses where the layout allows. `vector` is annotated to take an `NDArray` only because type
+    checkers think that a NumPy function of a vector returns one.
     """

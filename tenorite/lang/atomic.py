@@ -1,4 +1,15 @@
-"""Atomic operations on 32- and 64-bit elements of global and shared arrays."""
+"""Atomic operations on 32- and 64-bit elements of global and shared arrays.
+
+Each function acts on `array[index]`, and takes two options:
+
+- `order` is the memory order, as in C++: "relaxed" (the default), "acquire", "release", "acq_rel"
+  or "seq_cst".
+- `scope` names the threads for which the operation is atomic and ordered: "block", "device" (the
+  default) or "system".
+
+An operand is converted as a store converts it, except that a sized integer always wraps, and a
+negative `int` may be added to an unsigned element.
+"""
 
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
@@ -16,56 +27,56 @@ ORDERS: tuple[Order, ...] = get_args(Order)
 def add(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Add to an element; return its old value."""
+    """Atomically add `value` to `array[index]`, and return the old value."""
 
 
 @intrinsic
 def sub(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Subtract from an element; return its old value."""
+    """Atomically subtract `value` from `array[index]`, and return the old value."""
 
 
 @intrinsic
 def min(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Replace an element by `min(element, value)`; return its old value."""
+    """Atomically set `array[index]` to `min(array[index], value)`, and return the old value."""
 
 
 @intrinsic
 def max(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Replace an element by `max(element, value)`; return its old value."""
+    """Atomically set `array[index]` to `max(array[index], value)`, and return the old value."""
 
 
 @intrinsic
 def and_(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Bitwise-and an integer element; return its old value."""
+    """Atomically do `array[index] &= value` on an integer element, and return the old value."""
 
 
 @intrinsic
 def or_(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Bitwise-or an integer element; return its old value."""
+    """Atomically do `array[index] |= value` on an integer element, and return the old value."""
 
 
 @intrinsic
 def xor(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Bitwise-xor an integer element; return its old value."""
+    """Atomically do `array[index] ^= value` on an integer element, and return the old value."""
 
 
 @intrinsic
 def exchange(
     array: AnyArray[T], index: Index, value: Any, order: Order = "relaxed", scope: Scope = "device"
 ) -> T:
-    """Replace an element; return its old value."""
+    """Atomically set `array[index]` to `value`, and return the old value."""
 
 
 @intrinsic
@@ -77,12 +88,15 @@ def compare_exchange(
     order: Order = "relaxed",
     scope: Scope = "device",
 ) -> T:
-    """Store `new` if the element has the bits of `old`; return what it held."""
+    """Atomically set `array[index]` to `new` if it holds `old`, and return what it held.
+
+    The comparison is of bits, so a NaN can match, and 0.0 does not match -0.0.
+    """
 
 
 @intrinsic
 def load(array: AnyArray[T], index: Index, order: Order = "relaxed", scope: Scope = "device") -> T:
-    """Read an element. The order is "relaxed", "acquire" or "seq_cst"."""
+    """Atomically read `array[index]`. `order` must be "relaxed", "acquire" or "seq_cst"."""
 
 
 @intrinsic
@@ -93,4 +107,4 @@ def store(
     order: Order = "relaxed",
     scope: Scope = "device",
 ) -> None:
-    """Write an element. The order is "relaxed", "release" or "seq_cst"."""
+    """Atomically write `array[index]`. `order` must be "relaxed", "release" or "seq_cst"."""

@@ -1,4 +1,4 @@
-"""Names that steer the compiler."""
+"""The names that control compilation: constants, unrolling, checks and inline PTX."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -9,37 +9,54 @@ from tenorite.lang.intrinsic import intrinsic
 T = TypeVar("T")
 
 COMPILE_TIME = "tenorite.Const"
+"""The `Annotated` metadata that marks a `Const`."""
 
 Const: TypeAlias = Annotated[T, COMPILE_TIME]
-"""Marks a parameter as known at compile time. Each value gets its own kernel."""
+"""Marks a parameter as a compile-time constant, as in `tile: tn.Const[int]`.
+
+It may be a number, string, dtype, tuple, struct or function. Each value gets its own kernel.
+"""
 
 
 @intrinsic
 def unchecked() -> AbstractContextManager[None]:
-    """`with tn.unchecked():` drops the GPU's checks in its body and in the helpers it calls."""
+    """Turn off run-time checks on the GPU, in a `with` block and in the helpers that it calls.
+
+    That covers bounds checks, overflow checks and `assert`. An `int` then wraps on overflow.
+    Negative indices still count from the end.
+    """
 
 
 @intrinsic
 def unroll(iterable: Iterable[T]) -> Iterable[T]:
-    """Unroll a `for` loop whose length is known at compile time."""
+    """Fully unroll a loop of constant length, as in `for k in tn.unroll(range(4))`."""
 
 
 def comptime(value: T) -> T:
-    """Run the expression in the brackets as host Python while compiling. It gives a constant."""
+    """Evaluate the argument as host Python at compile time, and return it as a constant.
+
+    The expression may use any Python, but only the kernel's constants and not its run-time values.
+    A list becomes a tuple, and a NumPy array a read-only table. If anything that the expression
+    reads changes, the kernel is compiled again. On the host, this function returns its argument.
+    """
     return value
 
 
 @intrinsic
 def static_assert(condition: object, message: str = "") -> None:
-    """Refuse to compile unless a constant condition holds."""
+    """Raise a `CompileError` with `message` unless the constant `condition` is true."""
 
 
 @intrinsic
 def asm(
     template: str, result: Any, *operands: Any, fallback: Callable[..., Any] | None = None
 ) -> Any:
-    """Inline PTX. `%0`, `%1` and so on are the results, then the operands.
+    """Emit inline PTX. In `template`, `%0`, `%1` and so on are the results, then the operands.
 
-    `result` is a number type, a tuple of them, or None. An array stands for the address of its
-    first element. The simulator calls `fallback(*operands)` instead.
+    `result` is a number type, a tuple of them, or None. Numbers have 16, 32 or 64 bits, and a
+    literal or an `int` has 64. A `bool` is a predicate. An array stands for the address of its
+    first element, in its own state space.
+
+    The simulator cannot run PTX, so it calls `fallback(*operands)` instead. Without a fallback, it
+    raises a `CompileError`.
     """

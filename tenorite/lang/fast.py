@@ -1,4 +1,7 @@
-"""The hardware's approximations, for f32. Other floats get the precise functions."""
+"""Fast approximations of `math` functions, which use the hardware's special function units.
+
+They are approximate only for `f32`. Other float types get the precise functions.
+"""
 
 from typing import TypeVar
 
@@ -9,29 +12,29 @@ T = TypeVar("T")
 
 @intrinsic
 def exp(x: T) -> T:
-    """An approximate `math.exp`."""
+    """Return `math.exp(x)`, approximated by the hardware if `x` is an `f32`."""
 
 
 @intrinsic
 def exp2(x: T) -> T:
-    """An approximate `math.exp2`."""
+    """Return `math.exp2(x)`. For an `f32` it is approximate, and a subnormal result is zero."""
 
 
 @intrinsic
 def log(x: T) -> T:
-    """An approximate `math.log`."""
+    """Return `math.log(x)`, approximated by the hardware if `x` is an `f32`."""
 
 
 @intrinsic
 def log2(x: T) -> T:
-    """An approximate `math.log2`."""
+    """Return `math.log2(x)`, approximated by the hardware if `x` is an `f32`."""
 
 
 @intrinsic
 def sin(x: T) -> T:
-    """An approximate `math.sin`."""
+    """Return `math.sin(x)`, approximated by the hardware if `x` is an `f32`."""
 
 
 @intrinsic
 def cos(x: T) -> T:
-    """An approximate `math.cos`."""
+    """Return `math.cos(x)`, approximated by the hardware if `x` is an `f32`."""

@@ -1,4 +1,4 @@
-"""Marks the functions whose meaning the compiler supplies."""
+"""Declares intrinsics: functions that the compiler implements, and that the host cannot call."""
 
 import functools
 from collections.abc import Callable
@@ -10,14 +10,15 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 def outside_kernel(name: str) -> NoReturn:
+    """Raise the error for using a kernel-only name on the host."""
     raise TenoriteError(
         f"{name} has a meaning only inside a kernel; launch one with k[grid, block]"
     )
 
 
 def intrinsic(declaration: F) -> F:
-    """Keep a declaration's signature and docs; calling it on the host is an error."""
-    # Users reach these only through other functions.
+    """Replace a declaration with a stub that keeps its signature and docs, and raises if called."""
+    # Users reach these only through other functions, so their names would mean nothing to them.
     is_private = declaration.__module__ == "tenorite.lang.tensor.primitives"
 
     @functools.wraps(declaration)

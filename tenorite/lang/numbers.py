@@ -1,4 +1,4 @@
-"""Arithmetic that Python and `math` have no name for."""
+"""Arithmetic and bit operations that Python and `math` lack."""
 
 from typing import Any, TypeVar
 
@@ -8,30 +8,33 @@ T = TypeVar("T")
 
 
 def cdiv(a: int, b: int) -> int:
-    """`a / b` rounded up, for integers. It works on the host too."""
+    """Return `a / b` rounded up, for integers. This works on the host too."""
     return a // b + (a % b != 0)
 
 
 @intrinsic
 def bitcast(value: object, dtype: type[T]) -> T:
-    """The same bits, read as another type of the same size."""
+    """Reinterpret the bits of `value` as `dtype`, which must have the same size.
+
+    `value` may be a vector, whose elements are then packed into one number.
+    """
 
 
 @intrinsic
 def popcount(value: Any) -> int:
-    """How many bits of an integer are set, in two's complement."""
+    """Return the number of bits that are set in an integer, in two's complement."""
 
 
 @intrinsic
 def clz(value: Any) -> int:
-    """How many zero bits lead an integer, at its own width."""
+    """Return the number of leading zero bits in an integer, at the width of its type."""
 
 
 @intrinsic
 def fma(a: T, b: Any, c: Any) -> T:
-    """`a * b + c`, rounded once."""
+    """Return `a * b + c` as a fused multiply-add, which rounds only once."""
 
 
 @intrinsic
 def rsqrt(x: T) -> T:
-    """`1 / sqrt(x)`, to within two units in the last place."""
+    """Return `1 / sqrt(x)`, to within two units in the last place."""

@@ -1,4 +1,4 @@
-"""The sized scalar types. They are NumPy's own; calling one converts."""
+"""The sized scalar types. They are NumPy's own, and calling one converts, as in `tn.f32(x)`."""
 
 from typing import TypeAlias
 

@@ -1,4 +1,8 @@
-"""The sized scalar types that ml_dtypes adds to NumPy. They are apart as it is slow to import."""
+"""The 16- and 8-bit float types that ml_dtypes adds to NumPy.
+
+They have their own module because ml_dtypes is slow to import. The 8-bit types are for storage and
+conversion only.
+"""
 
 from typing import TypeAlias
 

@@ -1,4 +1,4 @@
-"""Where a thread is in the launch, and how threads meet."""
+"""Thread and block indices, barriers and memory fences."""
 
 from typing import Literal, TypeAlias, get_args
 
@@ -9,7 +9,7 @@ SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 
 class Coordinates:
-    """Three `int`s that describe the running thread or its launch."""
+    """An index or a size of the launch, with an `int` in each of `.x`, `.y` and `.z`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -28,29 +28,40 @@ class Coordinates:
 
 
 thread_idx = Coordinates("thread_idx")
-"""The thread's place in its block."""
+"""The index of this thread within its block, like CUDA's `threadIdx`."""
 block_idx = Coordinates("block_idx")
-"""The block's place in the grid."""
+"""The index of this block within the grid, like CUDA's `blockIdx`."""
 block_dim = Coordinates("block_dim")
-"""Threads in a block."""
+"""The number of threads in a block along each axis, like CUDA's `blockDim`."""
 grid_dim = Coordinates("grid_dim")
-"""Blocks in the grid."""
+"""The number of blocks in the grid along each axis, like CUDA's `gridDim`."""
 global_idx = Coordinates("global_idx")
-"""The thread's place in the grid: `block_idx * block_dim + thread_idx`."""
+"""The index of this thread within the grid: `block_idx * block_dim + thread_idx`."""
 global_dim = Coordinates("global_dim")
-"""Threads in the grid: `grid_dim * block_dim`."""
+"""The number of threads in the grid along each axis: `grid_dim * block_dim`."""
 
 
 @intrinsic
 def barrier() -> None:
-    """Wait for the block's other threads. Those that have returned count as arrived."""
+    """Wait for all threads of the block, like CUDA's `__syncthreads`.
+
+    Their memory accesses before the barrier are ordered before those after it. Threads that have
+    returned count as arrived.
+    """
 
 
 @intrinsic
 def fence(scope: Scope = "device") -> None:
-    """Order the thread's earlier accesses before its later ones, for the threads in `scope`."""
+    """Order this thread's earlier memory accesses before its later ones, as seen within `scope`.
+
+    The fence is sequentially consistent, and waits for no other thread. `scope` is "block",
+    "device" or "system".
+    """
 
 
 @intrinsic
 def grid_barrier() -> None:
-    """Wait for every thread of the grid. All must call it, and the launch must be cooperative."""
+    """Wait for all threads of the grid.
+
+    Every thread must make the call, and the kernel must be launched with `cooperative=True`.
+    """

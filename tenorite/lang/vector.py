@@ -1,4 +1,4 @@
-"""A few numbers that move and compute together."""
+"""Short vectors of numbers, which a thread loads, stores and computes with as one value."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
@@ -14,9 +14,11 @@ MAX_WIDTH = 64
 
 
 class Vector(Generic[T]):
-    """An immutable run of numbers of one type, from `tn.load` or `tn.Vector(a, b, ...)`.
+    """An immutable vector of 1 to 64 numbers of one type, from `tn.load` or `tn.Vector(a, b)`.
 
-    Operators and math functions work by element, and broadcast scalars.
+    Operators, conversions and math functions work elementwise, and broadcast scalars. Comparisons
+    give vectors of bools, for `np.where`, `any` and `all`. A vector can be indexed, sliced,
+    unpacked, iterated and summed.
     """
 
     def __init__(self, *elements: T) -> None:
@@ -40,7 +42,7 @@ class Vector(Generic[T]):
         __le__ = __gt__ = __ge__ = __lt__
 
         def __matmul__(self, other: "Vector[Any]") -> T:
-            """The dot product."""
+            """Return the dot product."""
 
         def astype(self, dtype: type[U]) -> "Vector[U]":
-            """Each element, converted."""
+            """Return a vector with each element converted to `dtype`."""

@@ -1,7 +1,8 @@
-"""Operations among the 32 lanes of a warp.
+"""Shuffles, votes and collective operations among the 32 lanes of a warp.
 
-`mask` has a bit for each lane that takes part. It defaults to the lanes that exist and have not
-returned, and all of those must make the same operation.
+`mask` has a bit for each lane that takes part, and all of those lanes must make the same call. It
+defaults to the lanes that exist and have not returned. A shuffled value may have any type but an
+array.
 """
 
 from collections.abc import Callable
@@ -15,59 +16,67 @@ T = TypeVar("T")
 
 @intrinsic
 def lane() -> int:
-    """The thread's place in its warp, from 0 to 31."""
+    """Return the index of this thread within its warp, from 0 to 31."""
 
 
 @intrinsic
 def shuffle(value: T, lane: int, mask: int | None = None) -> T:
-    """The value that `lane`, taken modulo 32, passed."""
+    """Return the `value` of lane `lane`, which is taken modulo 32."""
 
 
 @intrinsic
 def shuffle_up(value: T, delta: int, mask: int | None = None) -> T:
-    """The value from `delta` lanes below; the thread's own where there is no such lane."""
+    """Return the `value` of lane `lane() - delta`, or this lane's own if that is below 0."""
 
 
 @intrinsic
 def shuffle_down(value: T, delta: int, mask: int | None = None) -> T:
-    """The value from `delta` lanes above; the thread's own where that is past lane 31."""
+    """Return the `value` of lane `lane() + delta`, or this lane's own if that is past 31."""
 
 
 @intrinsic
 def shuffle_xor(value: T, lane_mask: int, mask: int | None = None) -> T:
-    """The value from lane `lane() ^ lane_mask`; the thread's own where that is past lane 31."""
+    """Return the `value` of lane `lane() ^ lane_mask`, or this lane's own if that is past 31."""
 
 
 @intrinsic
 def ballot(predicate: object, mask: int | None = None) -> u32:
-    """A bit for each lane whose predicate is true."""
+    """Return a mask with a bit set for each lane whose `predicate` is true."""
 
 
 @intrinsic
 def any(predicate: object, mask: int | None = None) -> bool:
-    """Whether the predicate is true in some lane."""
+    """Return whether `predicate` is true in at least one lane."""
 
 
 @intrinsic
 def all(predicate: object, mask: int | None = None) -> bool:
-    """Whether the predicate is true in every lane."""
+    """Return whether `predicate` is true in every lane."""
 
 
 @intrinsic
 def match(value: object, mask: int | None = None) -> u32:
-    """A bit for each lane whose value has the same bits as this lane's."""
+    """Return a mask with a bit set for each lane whose `value` has the same bits as this lane's."""
 
 
 @intrinsic
 def sync(mask: int | None = None) -> None:
-    """Wait for the other lanes, and order their memory accesses with this one's."""
+    """Wait for the other lanes and order their memory accesses, like CUDA's `__syncwarp`."""
 
 
 @intrinsic
 def reduce(value: T, op: Callable[[T, T], T]) -> T:
-    """The warp's values, combined in lane order by an associative `op`. Every lane must call it."""
+    """Combine `value` from all lanes of the warp, and return the result to every lane.
+
+    `op` must be associative. It need not be commutative, as values are combined in lane order.
+    Every lane must make the call. A partial warp works too.
+    """
 
 
 @intrinsic
 def scan(value: T, op: Callable[[T, T], T]) -> T:
-    """The values of this lane and those below it, combined. Every lane must call it."""
+    """Return the inclusive scan: `value` combined over this lane and all those below it.
+
+    `op` must be associative. It need not be commutative, as values are combined in lane order.
+    Every lane must make the call. A partial warp works too.
+    """

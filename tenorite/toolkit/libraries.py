@@ -1,4 +1,4 @@
-"""Loads NVRTC and nvJitLink, and finds the headers that C++ may include."""
+"""Loads NVRTC and nvJitLink, and finds the headers that CUDA C++ may include."""
 
 from contextlib import suppress
 from functools import cache
@@ -9,28 +9,31 @@ from tenorite.errors import DriverError
 from tenorite.toolkit.remedies import how_to_get
 
 REMEDY = "pip install 'tenorite[cpp]'"
-_TITLES = {"nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}
+_DISPLAY_NAMES = {"nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}
 
 
 class Library(NamedTuple):
+    """A loaded shared library, with its module of `cuda.bindings`."""
+
     bindings: Any
     path: str
 
 
 @cache
 def load(name: str) -> Library:
+    """Load "nvrtc" or "nvJitLink", or raise a `DriverError` that says how to install it."""
     try:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         path = load_nvidia_dynamic_lib(name).abs_path
         return Library(import_module(f"cuda.bindings.{name.lower()}"), path or name)
     except (ImportError, RuntimeError, OSError) as error:
-        raise DriverError(f"{_TITLES[name]} was not found; {how_to_get(REMEDY)}") from error
+        raise DriverError(f"{_DISPLAY_NAMES[name]} was not found; {how_to_get(REMEDY)}") from error
 
 
 @cache
 def headers(package: str) -> str | None:
-    """The folder of those of "cudart", or of "cccl", which has CUB."""
+    """Return the include folder of "cudart", or of "cccl", which has CUB, if it is installed."""
     with suppress(ImportError, RuntimeError):
         from cuda.pathfinder import find_nvidia_header_directory
 

@@ -8,7 +8,10 @@ from tenorite.toolkit import libraries
 
 
 def link(parts: Sequence[tuple[str, str]], arch: str) -> bytes:
-    """A cubin. Each part is a name, for messages, and PTX."""
+    """Link PTX modules into a cubin, through the disk cache.
+
+    Each part is a name to show in messages, and the PTX. The kernel's own module comes first.
+    """
     identity = toolchain.stamp(libraries.load("nvJitLink").path)
     return store.get_or_create("linked", (identity, parts, arch), lambda: _link(parts, arch))
 
@@ -29,7 +32,7 @@ def _link(parts: Sequence[tuple[str, str]], arch: str) -> bytes:
         return bytes(cubin)
     except jit.nvJitLinkError as error:
         jit.get_error_log(handle, log := bytearray(jit.get_error_log_size(handle) + 1))
-        said = log.rstrip(b"\0").decode(errors="replace").strip()
-        raise CompileError(f"nvJitLink failed:\n{said or error}") from None
+        message = log.rstrip(b"\0").decode(errors="replace").strip()
+        raise CompileError(f"nvJitLink failed:\n{message or error}") from None
     finally:
         jit.destroy(handle)

@@ -1,4 +1,4 @@
-"""Finds and runs the toolkit's programs."""
+"""Finds and runs the CUDA toolkit's programs, such as ptxas and nvdisasm."""
 
 import re
 import shutil
@@ -19,9 +19,11 @@ REMEDIES = {
     "compute-sanitizer": "pip install nvidia-cuda-sanitizer-api",
     "cuda-gdb": "conda install -c conda-forge cuda-gdb, or install the CUDA toolkit",
 }
+"""The command that installs each program."""
 
 
 def find(name: str) -> str | None:
+    """Return the path of a program from NVIDIA's packages, from PATH, or from beside Python."""
     with suppress(ImportError, RuntimeError, ValueError):
         from cuda.pathfinder import find_nvidia_binary_utility
 
@@ -31,6 +33,7 @@ def find(name: str) -> str | None:
 
 
 def require(name: str) -> str:
+    """Return the path of a program, or raise a `DriverError` that says how to install it."""
     if path := find(name):
         return path
     raise DriverError(f"{name} was not found; {how_to_get(REMEDIES[name])}")
@@ -44,24 +47,26 @@ def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
 
 
 def version(path: str) -> str:
-    done = _run(path, "--version")
-    if done.returncode:
-        raise DriverError(f"{path} does not run: {(done.stderr or done.stdout).strip()}")
-    found = re.search(r"(?:\bV|Version |cuda-gdb )(\d+(?:\.\d+)+)", done.stdout)
-    return found[1] if found else "of an unknown version"
+    result = _run(path, "--version")
+    if result.returncode:
+        raise DriverError(f"{path} does not run: {(result.stderr or result.stdout).strip()}")
+    match = re.search(r"(?:\bV|Version |cuda-gdb )(\d+(?:\.\d+)+)", result.stdout)
+    return match[1] if match else "of an unknown version"
 
 
 class Report(NamedTuple):
-    """What the assembler says of a kernel."""
+    """The resources that ptxas reports for a kernel. A field is None if the log lacks it."""
 
     registers: int | None = None
     local: int | None = None
+    """The bytes of stack that a thread needs."""
     spills: int | None = None
+    """The bytes of spill stores."""
 
 
 def read_report(log: str) -> Report:
     def numbers(pattern: str) -> list[int]:
-        return [int(each) for each in re.findall(pattern, log, re.I)]
+        return [int(digits) for digits in re.findall(pattern, log, re.I)]
 
     stack = numbers(r"(\d+) bytes (?:stack frame|cumulative stack size)")
     spills = numbers(r"(\d+) bytes spill stores")
@@ -75,28 +80,30 @@ def read_report(log: str) -> Report:
 class Assembled(NamedTuple):
     cubin: bytes
     reports: dict[str, Report]
-    """By kernel."""
+    """The report for each kernel, by its symbol."""
 
 
 def assemble(ptx: str, arch: str, for_linking: bool = False) -> Assembled:
+    """Run ptxas. With `for_linking`, the cubin is relocatable."""
     ptxas = require("ptxas")
     flags = ["-c"] * for_linking + ["-lineinfo"] * ("\t.loc\t" in ptx)
     with tempfile.TemporaryDirectory() as folder:
-        source, result = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
+        source, output = Path(folder, "kernel.ptx"), Path(folder, "kernel.cubin")
         source.write_text(ptx, encoding="utf-8")
-        done = _run(ptxas, "-v", f"-arch={arch}", *flags, "-o", result, source)
-        if done.returncode:
-            raise CompileError(f"ptxas failed:\n{done.stderr.replace(str(source), 'PTX').strip()}")
-        cubin = result.read_bytes()
-    _, *parts = re.split(r"Compiling entry function '([^']*)'", done.stdout + done.stderr)
+        run = _run(ptxas, "-v", f"-arch={arch}", *flags, "-o", output, source)
+        if run.returncode:
+            raise CompileError(f"ptxas failed:\n{run.stderr.replace(str(source), 'PTX').strip()}")
+        cubin = output.read_bytes()
+    _, *parts = re.split(r"Compiling entry function '([^']*)'", run.stdout + run.stderr)
     return Assembled(cubin, dict(zip(parts[::2], map(read_report, parts[1::2]), strict=True)))
 
 
 def disassemble(cubin: bytes) -> str:
+    """Return the SASS of a cubin, with its line information."""
     nvdisasm = require("nvdisasm")
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "kernel.cubin")).write_bytes(cubin)
-        done = _run(nvdisasm, "-c", "-gi", file)
-    if done.returncode:
-        raise DriverError(f"{nvdisasm} failed: {done.stderr.strip()}")
-    return done.stdout
+        process = _run(nvdisasm, "-c", "-gi", file)
+    if process.returncode:
+        raise DriverError(f"{nvdisasm} failed: {process.stderr.strip()}")
+    return process.stdout

@@ -1,4 +1,4 @@
-"""Tells how to install a part of NVIDIA's toolkit, on the hosts that it exists for."""
+"""Words the advice on how to install a missing part of NVIDIA's toolkit."""
 
 import sys
 

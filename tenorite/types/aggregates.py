@@ -1,7 +1,7 @@
-"""What a tuple of values stands for, when it is not a plain tuple.
+"""The kinds of aggregate: what a group of values stands for, when it is not a plain tuple.
 
-A struct, a closure or a complex number is its items and a kind. So whatever can carry a tuple (a
-variable, a join of paths, a call, a kernel's parameters) carries all of these too.
+A struct, a closure or a complex number is represented as its items and a kind. So whatever can
+carry a tuple (a variable, a control-flow join, a call, a kernel's parameters) can carry these too.
 """
 
 from __future__ import annotations
@@ -20,27 +20,27 @@ if TYPE_CHECKING:
 
 
 class AggregateKind:
+    label: str
+    """The name of the type in messages, for a kind that does not override `describe`."""
+
     def describe(self, items: Sequence[Type]) -> str:
-        """The type's name, in messages."""
-        raise NotImplementedError
+        """Return the name of the type, for messages."""
+        return self.label
 
 
 @dataclass(frozen=True)
 class _Named(AggregateKind):
-    name: str
-
-    def describe(self, items: Sequence[Type]) -> str:
-        return self.name
+    label: str
 
 
 LIST = _Named("list")
-"""A list that is never changed."""
+"""A list, which a kernel cannot change."""
 SLICE = _Named("slice")
-"""Start, stop and step; each may be None."""
+"""A slice. The items are its start, stop and step, each of which may be None."""
 MAYBE_UNASSIGNED = _Named("variable")
-"""A captured variable that only some paths assign: whether one has, and its value."""
+"""A captured variable that only some paths assign. The items are a flag and the value."""
 RANGE = _Named("range")
-"""Start, stop and step, of which some are known only at run time."""
+"""A range that is not a constant. The items are its start, stop and step."""
 
 
 class _Optional(AggregateKind):
@@ -49,7 +49,7 @@ class _Optional(AggregateKind):
 
 
 OPTIONAL = _Optional()
-"""Whether there is a value, and the value, which is undefined if not."""
+"""A value that may be None. The items are a flag, and the value, which is undefined if absent."""
 
 
 class _Complex(AggregateKind):
@@ -58,24 +58,24 @@ class _Complex(AggregateKind):
 
 
 COMPLEX = _Complex()
-"""The real and the imaginary part, of one type."""
+"""A complex number. The items are its real and imaginary parts, which have the same type."""
 
 
 @dataclass(frozen=True)
 class Struct(AggregateKind):
-    """An instance of a named tuple or a dataclass: an item for each field."""
+    """An instance of a named tuple or a dataclass, with an item for each field."""
 
     cls: type
     unfinished: bool = False
-    """Its `__init__` or `__post_init__` is running."""
+    """Whether the instance's `__init__` or `__post_init__` is still running."""
     origins: frozenset[Hashable] = frozenset()
-    """The places that may have made it; followed only if the kernel assigns fields of its class."""
+    """The instance's allocation sites, tracked only if the kernel assigns its class's fields."""
 
     @cached_property
     def fields(self) -> tuple[str, ...]:
         if self.is_tuple:
             return tuple(self.cls._fields)  # type: ignore[attr-defined]
-        return tuple(each.name for each in dataclasses.fields(self.cls))
+        return tuple(field.name for field in dataclasses.fields(self.cls))
 
     @property
     def is_tuple(self) -> bool:
@@ -90,14 +90,15 @@ class Struct(AggregateKind):
 
 
 def struct_kind(cls: object) -> Struct | None:
+    """Return the kind for a class, if it is a named tuple or a dataclass."""
     if not isinstance(cls, type):
         return None
-    named = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    return Struct(cls) if named or dataclasses.is_dataclass(cls) else None
+    is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    return Struct(cls) if is_named_tuple or dataclasses.is_dataclass(cls) else None
 
 
 def struct_of(host: object) -> Struct | None:
-    """The kind of a host object whose fields are all there is to it."""
+    """Return the kind of a host struct, provided that it has all its fields and no other state."""
     kind = struct_kind(type(host))
     if kind is None or not set(getattr(host, "__dict__", ())) <= set(kind.fields):
         return None
@@ -112,13 +113,17 @@ class EnumKind(AggregateKind):
 
     @cached_property
     def codes(self) -> dict[Any, int]:
-        """The values themselves where they fit an `int`, so that converting costs nothing."""
+        """The integer that represents each member.
+
+        It is the member's value if every value fits an `int`, so that converting costs nothing, and
+        otherwise the member's position.
+        """
         if self.is_flag:
             return _FlagCodes()
         members = list(self.cls)
-        if all(type(each.value) is int and abs(each.value) < 2**63 for each in members):
-            return {each: each.value for each in members}
-        return {each: position for position, each in enumerate(members)}
+        if all(type(member.value) is int and abs(member.value) < 2**63 for member in members):
+            return {member: member.value for member in members}
+        return {member: position for position, member in enumerate(members)}
 
     @property
     def is_number(self) -> bool:
@@ -126,7 +131,7 @@ class EnumKind(AggregateKind):
 
     @property
     def is_flag(self) -> bool:
-        """Its members combine into ones that the class does not list."""
+        """Whether members can combine into values that the class does not list."""
         return issubclass(self.cls, Flag)
 
     def describe(self, items: Sequence[Type]) -> str:
@@ -145,22 +150,24 @@ class _FlagCodes(dict[Any, int]):
 
 
 def enum_kind_of(host: object) -> EnumKind | None:
+    """Return the kind of an enum member, if a kernel can represent it at run time."""
     if not isinstance(host, Enum) or (isinstance(host, Flag) and not isinstance(host, int)):
         return None
-    wide = isinstance(host, int) and any(abs(each.value) >= 2**63 for each in (host, *type(host)))
-    return None if wide else EnumKind(type(host))
+    if isinstance(host, int) and any(abs(member.value) >= 2**63 for member in (host, *type(host))):
+        return None
+    return EnumKind(type(host))
 
 
 @dataclass(frozen=True)
 class Closure(AggregateKind):
-    """A function with values of its own: an item for each default, then for each capture."""
+    """A function and its bound values, with an item for each default and then for each capture."""
 
     code: Hashable
-    """A function that has the code and the globals; or the definition of a nested one."""
+    """The `FunctionCode` of a host function, or the definition of one nested in kernel code."""
     defaults: tuple[str, ...]
     captures: tuple[str, ...]
     fleeting: bool = False
-    """It holds a comprehension's variable, so it is right only until that changes."""
+    """Whether it captures a comprehension's variable, and so is valid only until that changes."""
 
     def describe(self, items: Sequence[Type]) -> str:
         return f"function {getattr(self.code, '__name__', '')}"
@@ -168,14 +175,16 @@ class Closure(AggregateKind):
 
 @dataclass(frozen=True)
 class Captured(AggregateKind):
-    """A variable that a closure refers to. See `frontend/captures.py`."""
+    """A variable that a closure refers to. See `frontend/semantics/captures.py`."""
 
     name: str
     owner: int | None
-    """The depth of calls of the function that has it, until that returns. Below zero, it counts
-    outwards to the `Captured` around this one that has its value."""
+    """The call depth of the function that owns the variable, or None once that has returned.
+
+    A negative number instead counts outwards to the enclosing `Captured` that holds the value.
+    """
     held: tuple[str, ...] = ()
-    """The variables whose values are the items: this one, and all that it leads to."""
+    """The variables whose values are the items: this one, and all those reachable from it."""
 
     def describe(self, items: Sequence[Type]) -> str:
         return f"the variable '{self.name}'"
@@ -183,43 +192,43 @@ class Captured(AggregateKind):
 
 @dataclass(frozen=True)
 class Partial(AggregateKind):
-    """A bound method or a `functools.partial`: a function, leading arguments, keyword arguments."""
+    """A bound method or a `functools.partial`.
+
+    The items are the function, its leading arguments, and the values of `keywords`.
+    """
 
     keywords: tuple[str, ...] = ()
 
-    def describe(self, items: Sequence[Type]) -> str:
-        return "function"
+    label = "function"
 
 
 @dataclass(frozen=True)
 class Keywords(AggregateKind):
-    """What `**kwargs` holds. It can only be passed on."""
+    """The contents of `**kwargs`, which a kernel can only pass on."""
 
     names: tuple[str, ...]
 
-    def describe(self, items: Sequence[Type]) -> str:
-        return "**kwargs"
+    label = "**kwargs"
 
 
 @dataclass(frozen=True)
 class Super(AggregateKind):
-    """`super()` in a method of a class. Its one item is the instance."""
+    """The result of `super()` in a method of `cls`. Its one item is the instance."""
 
     cls: type
 
-    def describe(self, items: Sequence[Type]) -> str:
-        return "super"
+    label = "super"
 
 
 @dataclass(frozen=True)
 class Cell(AggregateKind):
-    """A field or a `nonlocal` variable that changes: a local array for each leaf of its content."""
+    """A mutable field or `nonlocal` variable, stored as one local array for each leaf."""
 
     content: Type
     origins: frozenset[Hashable]
-    """The places that may have made it, which must make it wider if it is to hold more."""
+    """The allocation sites of the cell. If it must hold a wider type, they are all widened."""
     starts_empty: bool = False
-    """Then its content is a pair: whether it has been assigned, and the value."""
+    """Whether the cell starts unassigned. If so, its content is a pair of a flag and the value."""
 
     def describe(self, items: Sequence[Type]) -> str:
         return str(self.content)
@@ -227,9 +236,9 @@ class Cell(AggregateKind):
 
 @dataclass(frozen=True)
 class Field(AggregateKind):
-    """Part of each element of a structured array, which is its one item.
+    """A view of one field of each element of a structured array. The array is its one item.
 
-    With an array of rank 0 and a structured dtype, it is what NumPy's `a[i]` is: a view.
+    With an array of rank 0 and a structured dtype, it is the record view that NumPy's `a[i]` gives.
     """
 
     dtype: np.dtype[Any]

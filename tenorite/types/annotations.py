@@ -1,4 +1,7 @@
-"""Reads annotations as patterns."""
+"""Turns annotations into patterns, which say what types a parameter or a field accepts.
+
+`matching.py` checks a value's type against a pattern.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,7 @@ import numpy as np
 from tenorite.errors import CompileError, Location
 from tenorite.lang.arrays import AnyArray, Disjoint
 from tenorite.lang.control import COMPILE_TIME, Const
+from tenorite.types import reflection
 from tenorite.types.aggregates import EnumKind, Struct, struct_kind
 from tenorite.types.core import (
     SUPPORTED,
@@ -28,7 +32,6 @@ from tenorite.types.core import (
     scalar_named_by,
 )
 from tenorite.types.enclosing import variables_of
-from tenorite.types.reflection import annotations_of, captured_variables, own_annotations
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,15 @@ class TuplePattern:
 
 @dataclass(frozen=True)
 class EachPattern:
-    """For `*args`, whose annotation is of each item."""
+    """The pattern of `*args`, whose annotation applies to each argument."""
 
     of: Pattern
 
 
 @dataclass(frozen=True)
 class ConstPattern:
+    """The pattern of `tn.Const[T]`."""
+
     of: Pattern
 
 
@@ -80,7 +85,7 @@ class OptionalPattern:
 
 @dataclass(frozen=True)
 class ClassPattern:
-    """A named tuple, a dataclass or an enum."""
+    """The pattern of a named tuple, a dataclass or an enum class."""
 
     kind: Struct | EnumKind
 
@@ -100,11 +105,11 @@ Pattern: TypeAlias = (
     | ClassPattern
     | None
 )
-"""What an annotation asks for. None takes anything."""
+"""What an annotation requires of a type. None accepts anything."""
 
 
 def pattern_of(annotation: object) -> Pattern:
-    annotation = _unaliased(annotation)
+    annotation = _resolve_alias(annotation)
     if scalar := scalar_named_by(annotation):
         return scalar
     if part := complex_named_by(annotation):
@@ -121,22 +126,22 @@ def pattern_of(annotation: object) -> Pattern:
     if origin is tuple and arguments and ... not in arguments:
         return TuplePattern(tuple(map(pattern_of, arguments)))
     if isinstance(origin, type) and issubclass(origin, AnyArray) and origin is not AnyArray:
-        element = _element(arguments[0]) if arguments else None
+        element = _element_pattern(arguments[0]) if arguments else None
         return ArrayPattern(element, origin.ndim, origin is Disjoint)
     if (origin is typing.Union or origin is types.UnionType) and types.NoneType in arguments:
-        others = [each for each in arguments if each is not types.NoneType]
+        others = [argument for argument in arguments if argument is not types.NoneType]
         return OptionalPattern(pattern_of(others[0]) if len(others) == 1 else None)
     if kind := struct_kind(origin):
         return ClassPattern(kind)
     if isinstance(origin, type) and issubclass(origin, Enum) and not issubclass(origin, Flag):
         return ClassPattern(EnumKind(origin))
     if isinstance(origin, type) and origin in np.sctypeDict.values() and origin is not np.void:
-        raise _unsupported(origin)
+        raise _unsupported_type_error(origin)
     return None
 
 
-def _unaliased(annotation: Any) -> Any:
-    """Return what the name of a `type` statement stands for, and anything else as it is."""
+def _resolve_alias(annotation: Any) -> Any:
+    """Return what an alias from a `type` statement stands for. Anything else is unchanged."""
     alias = typing.get_origin(annotation) or annotation
     if type(alias).__name__ != "TypeAliasType":  # typing_extensions has its own
         return annotation
@@ -144,81 +149,79 @@ def _unaliased(annotation: Any) -> Any:
         value = alias.__value__
     except Exception as error:
         raise CompileError(f"cannot evaluate the type alias {alias.__name__}: {error}") from None
-    given = dict(zip(alias.__type_params__, typing.get_args(annotation), strict=False))
+    substitutions = dict(zip(alias.__type_params__, typing.get_args(annotation), strict=False))
     if isinstance(value, TypeVar):
-        value = given.get(value, value)
-    elif given and (parameters := getattr(value, "__parameters__", ())):
-        value = value[tuple(given.get(variable, variable) for variable in parameters)]
+        value = substitutions.get(value, value)
+    elif substitutions and (parameters := getattr(value, "__parameters__", ())):
+        value = value[tuple(substitutions.get(variable, variable) for variable in parameters)]
     if _mentions(value, alias):
         raise CompileError(f"the type alias {alias.__name__} contains itself")
-    return _unaliased(value)
+    return _resolve_alias(value)
 
 
 def _mentions(annotation: object, alias: object) -> bool:
-    inner = typing.get_args(annotation)
     is_alias = (typing.get_origin(annotation) or annotation) is alias
-    return is_alias or any(_mentions(argument, alias) for argument in inner)
+    return is_alias or any(_mentions(argument, alias) for argument in typing.get_args(annotation))
 
 
-def _element(spelling: object) -> Element | TypeVar | None:
-    spelling = _unaliased(spelling)
+def _element_pattern(spelling: object) -> Element | TypeVar | None:
+    """Return the pattern for the `T` of `tn.Array[T]`."""
+    spelling = _resolve_alias(spelling)
     if isinstance(spelling, TypeVar):
         return spelling
     if element := element_named_by(spelling):
         return element
     if spelling is typing.Any or spelling is np.void:
         return None
-    raise _unsupported(spelling)
+    raise _unsupported_type_error(spelling)
 
 
-def _unsupported(spelling: object) -> CompileError:
+def _unsupported_type_error(spelling: object) -> CompileError:
     name = getattr(spelling, "__name__", spelling)
     return CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
 
 
 def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
-    """The annotations of a function's parameters, and of its result under "return"."""
-    code, annotations = function.__code__, own_annotations(function)
+    """Return the patterns of a function's parameters by name, and of its result under "return"."""
+    code, annotations = function.__code__, reflection.own_annotations(function)
     if not annotations and hasattr(function, "__wrapped__"):
         return {}
-    enclosing = captured_variables(function) | variables_of(function)
-    # The class that a method is in has no name yet, and no name at all if it is in a function.
+    enclosing = reflection.captured_variables(function) | variables_of(function)
+    # A method may name its own class, which is not bound yet, or never is if it is in a function.
     for name in function.__qualname__.split(".")[:-1]:
         if not isinstance(function.__globals__.get(name), type):
             enclosing.setdefault(name, typing.Any)
     try:
         patterns = {
-            name: pattern_of(_evaluated(annotation, function.__globals__, enclosing))
+            name: pattern_of(_evaluate(annotation, function.__globals__, enclosing))
             for name, annotation in annotations.items()
         }
     except CompileError as error:
         raise error.at(Location(code.co_filename, code.co_firstlineno)) from None
-    if code.co_flags & inspect.CO_VARARGS:
-        rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
-        patterns[rest] = EachPattern(patterns.get(rest))
-    if code.co_flags & inspect.CO_VARKEYWORDS:
-        count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
-        patterns.pop(code.co_varnames[count], None)
+    _, varargs, varkw = inspect.getargs(code)
+    if varargs:
+        patterns[varargs] = EachPattern(patterns.get(varargs))
+    if varkw:
+        patterns.pop(varkw, None)
     return patterns
 
 
 @lru_cache(maxsize=256)
 def field_patterns(kind: Struct) -> tuple[Pattern, ...]:
-    """The annotations of a struct's fields. One that names what is out of reach takes anything."""
+    """Return the patterns of a struct's fields. One that cannot be evaluated accepts anything."""
     patterns: dict[str, Pattern] = {}
     for cls in reversed(kind.cls.__mro__):
         scope = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-        parameters = {
-            variable.__name__: variable for variable in getattr(cls, "__type_params__", ())
-        }
-        for name, annotation in annotations_of(cls).items():
+        type_parameters = reflection.type_parameters(cls)
+        for name, annotation in reflection.annotations_of(cls).items():
             patterns[name] = None
             with contextlib.suppress(CompileError):
-                patterns[name] = pattern_of(_evaluated(annotation, scope, parameters))
+                patterns[name] = pattern_of(_evaluate(annotation, scope, type_parameters))
     return tuple(patterns.get(name) for name in kind.fields)
 
 
-def _evaluated(annotation: object, *scopes: dict[str, object]) -> object:
+def _evaluate(annotation: object, *scopes: dict[str, object]) -> object:
+    """Evaluate a string annotation. It is the user's code, so any error is a `CompileError`."""
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if not isinstance(annotation, str):

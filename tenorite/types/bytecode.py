@@ -1,6 +1,6 @@
-"""Answers the few questions that only bytecode can, by instructions that every Python has.
+"""Answers the few questions that need bytecode, using only opcodes that every Python has.
 
-What a kernel computes never comes from here: that is read from its source.
+What a kernel computes never comes from here. That is read from its source.
 """
 
 import dis
@@ -15,21 +15,35 @@ _ATTRIBUTE_READS = "LOAD_ATTR", "LOAD_METHOD"
 
 
 class Read(NamedTuple):
-    """A read of a variable that is not local, and of attributes after it, as in `np.linalg.inv`."""
+    """A read of a non-local variable and a chain of its attributes, as in `np.linalg.inv`."""
 
     variable: str
     attributes: list[str]
 
 
-def _inner(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield the code of the functions, classes and comprehensions directly inside some code."""
     return (constant for constant in code.co_consts if isinstance(constant, CodeType))
+
+
+def walk_code(code: CodeType) -> Iterator[CodeType]:
+    """Yield some code and all the code inside it, in preorder."""
+    yield code
+    for inner in nested_code(code):
+        yield from walk_code(inner)
+
+
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """Return the instructions of some code, followed by those of the code inside it."""
+    instructions = chain(*map(dis.get_instructions, walk_code(code)))
+    return [inst for inst in instructions if inst.opname != "EXTENDED_ARG"]
 
 
 @lru_cache(maxsize=1024)
 def global_names(code: CodeType) -> tuple[str, ...]:
     """Return the globals and builtins that some code, or the code inside it, reads."""
-    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
-    return tuple(dict.fromkeys(chain(names, *map(global_names, _inner(code)))))
+    names = (inst.argval for inst in _instructions(code) if inst.opname == "LOAD_GLOBAL")
+    return tuple(dict.fromkeys(names))
 
 
 def outside_reads(code: CodeType, captures: tuple[str, ...]) -> list[Read] | None:
@@ -38,22 +52,17 @@ def outside_reads(code: CodeType, captures: tuple[str, ...]) -> list[Read] | Non
     The result is None if it may reach outside itself in any other way: by an import, an assignment,
     a private attribute, or an instruction with a name that is not known here.
     """
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    reads = []
-    for index, step in enumerate(steps):
-        is_capture = step.opname.endswith("_DEREF") and step.argval in captures
-        if step.opname in _VARIABLE_READS or (is_capture and step.opname == "LOAD_DEREF"):
-            path = takewhile(lambda later: later.opname in _ATTRIBUTE_READS, steps[index + 1 :])
-            reads.append(Read(step.argval, [later.argval for later in path]))
-        elif step.opname in _ATTRIBUTE_READS:
-            if step.argval.startswith("_"):
+    insts, reads = _instructions(code), []
+    for index, inst in enumerate(insts):
+        is_capture = inst.opname.endswith("_DEREF") and inst.argval in captures
+        if inst.opname in _VARIABLE_READS or (is_capture and inst.opname == "LOAD_DEREF"):
+            path = takewhile(lambda later: later.opname in _ATTRIBUTE_READS, insts[index + 1 :])
+            reads.append(Read(inst.argval, [later.argval for later in path]))
+        elif inst.opname in _ATTRIBUTE_READS:
+            if inst.argval.startswith("_"):
                 return None
-        elif is_capture or step.opcode in dis.hasname or step.opname == "LOAD_BUILD_CLASS":
+        elif is_capture or inst.opcode in dis.hasname or inst.opname == "LOAD_BUILD_CLASS":
             return None
-    for inner in _inner(code):
-        if (more := outside_reads(inner, captures)) is None:
-            return None
-        reads += more
     return reads
 
 
@@ -64,7 +73,7 @@ def is_importing_name(frame: FrameType) -> bool:
 
 def does_nothing(function: Callable[..., object]) -> bool:
     """Return whether a function's body is only a docstring, `pass` or `...`."""
-    # This Python's own output for such a body says which instructions do nothing.
-    idle = {"NOP", *(step.opname for step in dis.get_instructions(lambda: None))}
-    steps = list(dis.get_instructions(function))[1:]
-    return all(step.opname in idle and step.argval is None for step in steps)
+    # The opcodes differ between versions, so they are taken from a function that is empty.
+    no_ops = {"NOP", *(inst.opname for inst in dis.get_instructions(lambda: None))}
+    instructions = list(dis.get_instructions(function))[1:]
+    return all(inst.opname in no_ops and inst.argval is None for inst in instructions)

@@ -9,18 +9,18 @@ from enum import Enum
 from functools import cache, cached_property
 from importlib import import_module
 from types import MethodType
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from tenorite.types.aggregates import COMPLEX, AggregateKind, EnumKind
 from tenorite.types.subclasses import overridden_method
 
-_EXTENDED = "bfloat16", "float8_e4m3fn", "float8_e5m2"
+_ML_DTYPES_NAMES = "bfloat16", "float8_e4m3fn", "float8_e5m2"
 
 
 def ml_dtypes() -> Any:
-    """It can take a second to import, so that waits until one of its types is used."""
+    """Import ml_dtypes. That can take a second, so it waits until one of its types is used."""
     return import_module("ml_dtypes")
 
 
@@ -33,12 +33,12 @@ class Scalar:
     bits: int
     dtype_name: str
     weak: bool = False
-    """Python's own `int` and `float`, which promote differently from `i64` and `f64`."""
+    """Whether this is Python's `int` or `float`, which promote differently from `i64` and `f64`."""
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        if self.dtype_name in _EXTENDED:
-            ml_dtypes()  # which tells NumPy the name
+        if self.dtype_name in _ML_DTYPES_NAMES:
+            ml_dtypes()  # importing it registers the name with NumPy
         return np.dtype(self.dtype_name)
 
     @property
@@ -59,7 +59,7 @@ class Scalar:
 
     @property
     def is_storage(self) -> bool:
-        """The 8-bit floats, which have no arithmetic."""
+        """Whether this is an 8-bit float, which has conversions but no arithmetic."""
         return self.is_float and self.bits == 8
 
     @property
@@ -70,16 +70,17 @@ class Scalar:
 
     @property
     def sized(self) -> Scalar:
-        """The type that an array holds this one as."""
+        """The type that an array stores this one as, such as `i64` for `int`."""
         return BY_DTYPE_NAME[self.dtype_name]
 
     @property
     def limits(self) -> tuple[int, int]:
-        """The least and the greatest value of an integer type."""
+        """The minimum and the maximum of an integer type."""
         low = -(1 << self.bits - 1) if self.kind == "i" else 0
         return low, low + (1 << self.bits) - 1
 
     def holds(self, value: int) -> bool:
+        """Return whether an integer is within this type's range."""
         low, high = self.limits
         return low <= value <= high
 
@@ -90,27 +91,27 @@ class Scalar:
         return self.name.upper()
 
 
-def _sized(kind: Literal["i", "u", "f"], bits: int) -> Scalar:
+def _numpy_scalar(kind: Literal["i", "u", "f"], bits: int) -> Scalar:
     return Scalar(f"{kind}{bits}", kind, bits, np.dtype(f"{kind}{bits // 8}").name)
 
 
 BOOL = Scalar("bool", "b", 1, "bool")
-I8, I16, I32, I64 = (_sized("i", bits) for bits in (8, 16, 32, 64))
-U8, U16, U32, U64 = (_sized("u", bits) for bits in (8, 16, 32, 64))
-F16, F32, F64 = (_sized("f", bits) for bits in (16, 32, 64))
+I8, I16, I32, I64 = (_numpy_scalar("i", bits) for bits in (8, 16, 32, 64))
+U8, U16, U32, U64 = (_numpy_scalar("u", bits) for bits in (8, 16, 32, 64))
+F16, F32, F64 = (_numpy_scalar("f", bits) for bits in (16, 32, 64))
 BF16 = Scalar("bf16", "f", 16, "bfloat16")
 F8E4M3FN = Scalar("f8e4m3fn", "f", 8, "float8_e4m3fn")
 F8E5M2 = Scalar("f8e5m2", "f", 8, "float8_e5m2")
 INT = Scalar("int", "i", 64, "int64", weak=True)
 UINT = Scalar("uint", "u", 64, "uint64", weak=True)
-"""An `int` that may reach 2^63, as one that is masked to 64 bits does, and so is held unsigned."""
+"""An `int` that may reach 2^63, such as one masked to 64 bits, and so is stored unsigned."""
 FLOAT = Scalar("float", "f", 64, "float64", weak=True)
 
-_INTEGERS = I8, I16, I32, I64, U8, U16, U32, U64
-SIZED = BOOL, *_INTEGERS, F16, BF16, F32, F64, F8E4M3FN, F8E5M2
-BY_DTYPE_NAME = {each.dtype_name: each for each in SIZED}
-SCALARS = {each.name: each for each in (*SIZED, INT, FLOAT)}
-SUPPORTED = ", ".join([*(each.name for each in SIZED), "c64", "c128"])
+SIZED = BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3FN, F8E5M2
+BY_DTYPE_NAME = {scalar.dtype_name: scalar for scalar in SIZED}
+SCALARS = {scalar.name: scalar for scalar in (*SIZED, INT, FLOAT)}
+SUPPORTED = ", ".join([*(scalar.name for scalar in SIZED), "c64", "c128"])
+"""The names of the supported element types, for error messages."""
 
 _CLASSES: dict[type, Scalar] = {
     bool: BOOL,
@@ -118,90 +119,90 @@ _CLASSES: dict[type, Scalar] = {
     float: FLOAT,
     np.longlong: I64,
     np.ulonglong: U64,
-    **{each.dtype.type: each for each in SIZED if each.dtype_name not in _EXTENDED},
+    **{scalar.dtype.type: scalar for scalar in SIZED if scalar.dtype_name not in _ML_DTYPES_NAMES},
 }
 
 
-def _of_class(cls: type) -> Scalar | None:
-    if (known := _CLASSES.get(cls)) is None and cls.__name__ in _EXTENDED:
-        # The class of its dtype has the same name.
+def _scalar_of_class(cls: type) -> Scalar | None:
+    if (scalar := _CLASSES.get(cls)) is None and cls.__name__ in _ML_DTYPES_NAMES:
+        # ml_dtypes gives the class of a dtype the same name as the class of its numbers.
         is_number = cls.__module__ == "ml_dtypes" and issubclass(cls, np.generic)
         return BY_DTYPE_NAME[cls.__name__] if is_number else None
-    return known
+    return scalar
 
 
 def sized_with(dtype: np.dtype[Any]) -> Scalar | None:
-    return _of_class(dtype.type) if dtype.isnative else None
+    """Return the scalar type that has this dtype, if there is one."""
+    return _scalar_of_class(dtype.type) if dtype.isnative else None
 
 
 def scalar_named_by(spelling: object) -> Scalar | None:
-    """The type that a class or a dtype stands for, if it is a supported one."""
+    """Return the scalar type that a class or a dtype stands for, if it is a supported one."""
     if isinstance(spelling, np.dtype):
         return sized_with(spelling)
-    return _of_class(spelling) if isinstance(spelling, type) else None
+    return _scalar_of_class(spelling) if isinstance(spelling, type) else None
 
 
 def scalar_of(value: object) -> Scalar | None:
-    """The type of a host number. None for anything else, or if its class has its own operators."""
-    if known := _of_class(cls := type(value)):
-        return known
-    if not isinstance(value, int | float):
-        return None
-    if not isinstance(value, Enum) and overridden_method(cls):
-        return None
-    return INT if isinstance(value, int) else F64 if isinstance(value, np.float64) else FLOAT
+    """Return the type of a host number.
+
+    The result is None for anything else, and for a subclass that overrides an operator.
+    """
+    if scalar := _scalar_of_class(cls := type(value)):
+        return scalar
+    if isinstance(value, int | float) and (isinstance(value, Enum) or not overridden_method(cls)):
+        return INT if isinstance(value, int) else F64 if isinstance(value, np.float64) else FLOAT
+    return None
 
 
 _COMPLEX_PARTS: dict[type, Scalar] = {np.complex64: F32, np.complex128: F64, complex: FLOAT}
 
 
 def complex_named_by(spelling: object) -> Scalar | None:
-    """The type of the parts of the complex type that a class or a dtype stands for."""
+    """Return the type of the real part, if a class or a dtype stands for a complex type."""
     if isinstance(spelling, np.dtype) and spelling.isnative:
         spelling = spelling.type
     return _COMPLEX_PARTS.get(spelling) if isinstance(spelling, type) else None
 
 
 def class_of(part: Scalar, is_complex: bool = False) -> type:
-    """The Python class of a number."""
+    """Return the Python class of a scalar type, or of the complex type with such parts."""
     if not (is_complex or part.weak or part is BOOL):
         return part.dtype.type
     classes = _COMPLEX_PARTS if is_complex else _CLASSES
-    return int if part is UINT else next(cls for cls, each in classes.items() if each is part)
+    return int if part is UINT else next(cls for cls, scalar in classes.items() if scalar is part)
 
 
-_BYTES = np.dtype("V")
+_OPAQUE_DTYPE = np.dtype("V")
 
 
 @dataclass(frozen=True)
 class Record:
-    """An array's element that is more than one number: a complex one, or a structured dtype."""
+    """An array element that is more than one number: a complex number, or a structured dtype."""
 
     size: int
     alignment: int
     grain: int
-    """The bytes of the smallest access that its fields need."""
-    dtype: np.dtype[Any] = _BYTES
-    """The IR does without it."""
+    """The size in bytes of the smallest access that any field needs."""
+    dtype: np.dtype[Any] = _OPAQUE_DTYPE
+    """The element's dtype.
+
+    The IR does not record it, so a type read from there has a placeholder.
+    """
 
     @property
     def sized(self) -> Record:
         return self
 
     def piece(self, size: int, offset: int) -> int:
-        """The bytes of each access to a field. A packed one takes several."""
-        fit = size | offset | self.alignment
-        return fit & -fit
+        """Return the size of each access to a field. A misaligned field takes several accesses."""
+        bits = size | offset | self.alignment
+        return bits & -bits
 
     def __str__(self) -> str:
-        part = complex_named_by(self.dtype)
-        return (
-            str(complex_type(part))
-            if part
-            else "record"
-            if not sized_with(self.dtype)
-            else f"packed {sized_with(self.dtype)}"
-        )
+        if part := complex_named_by(self.dtype):
+            return str(complex_type(part))
+        return f"packed {scalar}" if (scalar := sized_with(self.dtype)) else "record"
 
 
 Element: TypeAlias = Scalar | Record
@@ -209,53 +210,58 @@ Element: TypeAlias = Scalar | Record
 
 @cache
 def element_with(dtype: np.dtype[Any]) -> Element | None:
-    """What an array of a dtype holds, if kernels can use it."""
+    """Return the element type for a dtype, or None if kernels cannot use it."""
     if number := sized_with(dtype):
         return number
-    if dtype.subdtype or not dtype.itemsize or None in (numbers := list(_numbers_in(dtype, 0))):
+    if dtype.subdtype or not dtype.itemsize or None in (numbers := list(_record_numbers(dtype, 0))):
         return None
-    whole = Record(dtype.itemsize, min(dtype.itemsize & -dtype.itemsize, 8), 1)
-    grain = min((whole.piece(*each) for each in numbers if each), default=1)
-    return replace(whole, grain=grain, dtype=dtype)
+    record = Record(dtype.itemsize, min(dtype.itemsize & -dtype.itemsize, 8), 1)
+    grain = min((record.piece(*field) for field in numbers if field), default=1)
+    return replace(record, grain=grain, dtype=dtype)
 
 
-def _numbers_in(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, int] | None]:
-    """Each number's size, and the bits of all steps to it; or None for what is no number."""
+def _record_numbers(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, int] | None]:
+    """Yield the size and offset bits of each number in a dtype, or None for an unsupported field.
+
+    The offset bits are the OR of every offset and stride that leads to the number, so their lowest
+    set bit is its alignment.
+    """
     if dtype.subdtype:
-        yield from _numbers_in(dtype.base, offset | dtype.base.itemsize)
+        yield from _record_numbers(dtype.base, offset | dtype.base.itemsize)
     elif dtype.fields:
         for field, start, *_ in dtype.fields.values():
-            yield from _numbers_in(field, offset | start)
+            yield from _record_numbers(field, offset | start)
     else:
         number = sized_with(dtype) or complex_named_by(dtype)
         yield (number.size, offset) if number else None
 
 
 def element_named_by(spelling: object) -> Element | None:
+    """Return the element type that a class or a dtype stands for, if it is a supported one."""
     if scalar := scalar_named_by(spelling):
         return scalar.sized
-    known = isinstance(spelling, np.dtype) or complex_named_by(spelling)
-    return element_with(np.dtype(spelling)) if known else None  # type: ignore[call-overload]
+    is_supported = isinstance(spelling, np.dtype) or complex_named_by(spelling)
+    return element_with(np.dtype(spelling)) if is_supported else None  # type: ignore[call-overload]
 
 
 def exact(number: Any) -> Any:
-    """A NumPy scalar as the Python number of the same value."""
+    """Convert a NumPy scalar to the Python number of the same value. Anything else is unchanged."""
     return number.item() if isinstance(number, np.generic) else number
 
 
 Layout: TypeAlias = Literal["strided", "unit", "contiguous"]
-"""Any strides; an innermost stride of one; or row-major with no gaps."""
-LAYOUTS: tuple[Layout, ...] = ("strided", "unit", "contiguous")
+"""What is known of the strides: nothing, that the innermost is 1, or that they are row-major."""
+LAYOUTS: tuple[Layout, ...] = get_args(Layout)
 
 Space: TypeAlias = Literal["global", "shared", "local", "generic"]
-SPACES: tuple[Space, ...] = ("global", "shared", "local", "generic")
+SPACES: tuple[Space, ...] = get_args(Space)
 
 
 @dataclass(frozen=True)
 class ArrayType:
     element: Element
     shape: tuple[int | None, ...]
-    """None stands for a size that is known only at run time."""
+    """The size of each axis, or None for a size that is known only at run time."""
     layout: Layout = "strided"
     space: Space = "global"
 
@@ -265,7 +271,7 @@ class ArrayType:
 
     @property
     def nbytes(self) -> int:
-        """The size of an array whose shape is known."""
+        """The size in bytes, for an array whose shape is known at compile time."""
         return math.prod(size or 0 for size in self.shape) * self.element.size
 
     def __str__(self) -> str:
@@ -273,11 +279,8 @@ class ArrayType:
 
 
 def row_major(shape: Sequence[int]) -> list[int]:
-    """The strides of a contiguous array, in elements."""
-    strides = [1] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = strides[axis] * shape[axis]
-    return strides
+    """Return the strides of a contiguous array, in elements."""
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 @dataclass(frozen=True)
@@ -285,20 +288,25 @@ class VectorType:
     element: Scalar
     width: int
     row_warps: int = 0
-    """If it has a number for each of a thread's rows of a fragment: the warps that hold that."""
+    """The number of warps that hold a tensor core fragment, or 0 for an ordinary vector.
+
+    It is set if the vector has one element for each of the thread's rows of that fragment.
+    """
 
     def __str__(self) -> str:
         return f"Vector[{self.element}, {self.width}]"
 
 
 def combined_vector(element: Scalar, width: int, sources: Iterable[object]) -> VectorType:
-    """The type of a vector that is made by element from values of those types."""
-    warps = {of.row_warps for of in sources if isinstance(of, VectorType)} - {0}
+    """Return the type of a vector that is computed elementwise from values of the source types."""
+    warps = {ty.row_warps for ty in sources if isinstance(ty, VectorType)} - {0}
     return VectorType(element, width, warps.pop() if len(warps) == 1 else 0)
 
 
 @dataclass(frozen=True)
 class AggregateType:
+    """The type of a fixed group of values. With no `kind`, it is a plain tuple."""
+
     items: tuple[Type, ...]
     kind: AggregateKind | None = None
 
@@ -312,14 +320,14 @@ def complex_type(part: Scalar) -> AggregateType:
     return AggregateType((part, part), COMPLEX)
 
 
-def kind_of(of: object) -> AggregateKind | None:
-    """The kind of a tuple or of its type; None for a plain tuple, and for anything else."""
-    kind = getattr(of, "kind", None)
+def kind_of(aggregate: object) -> AggregateKind | None:
+    """Return the kind of an aggregate or of its type. Plain tuples and the rest have None."""
+    kind = getattr(aggregate, "kind", None)
     return kind if isinstance(kind, AggregateKind) else None
 
 
 class Static:
-    """A Python object that is known at compile time. It is a value, and its own type."""
+    """A Python object that is known at compile time. It serves as both a value and its own type."""
 
     __slots__ = ("value",)
 
@@ -341,12 +349,15 @@ class Static:
 
 
 def identity(value: object) -> object:
-    """Equal only for constants that compile alike: 1, 1.0 and True differ, as do 0.0 and -0.0."""
+    """Return a key that is equal only for constants that compile alike.
+
+    So 1, 1.0 and True have different keys, as do 0.0 and -0.0.
+    """
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         return type(value), value.tobytes()
     if isinstance(value, float | complex):
         return type(value), value.real.hex(), value.imag.hex()
-    if isinstance(value, MethodType):  # each look-up makes a new one
+    if isinstance(value, MethodType):  # each attribute look-up creates a new bound method
         return id(value.__self__), id(value.__func__)
     if isinstance(value, tuple):
         return type(value), *map(identity, value)
@@ -360,47 +371,47 @@ Leaf: TypeAlias = Scalar | VectorType | ArrayType
 Type: TypeAlias = Leaf | AggregateType | Static
 
 
-def number_type(of: Type) -> Scalar | None:
-    """The scalar type of a real number, constant or not. A member of an `IntEnum` is one."""
-    if isinstance(of, Static):
-        return scalar_of(of.value)
-    if isinstance(of, AggregateType):
-        return INT if isinstance(of.kind, EnumKind) and of.kind.is_number else None
-    return of if isinstance(of, Scalar) else None
+def number_type(ty: Type) -> Scalar | None:
+    """Return the scalar type of a real number, constant or not. An `IntEnum` member is an `int`."""
+    if isinstance(ty, Static):
+        return scalar_of(ty.value)
+    if isinstance(ty, AggregateType):
+        return INT if isinstance(ty.kind, EnumKind) and ty.kind.is_number else None
+    return ty if isinstance(ty, Scalar) else None
 
 
-def needs_unsigned(of: Type) -> bool:
-    """Whether it is an `int` constant that only an unsigned word holds."""
-    return isinstance(of, Static) and number_type(of) is INT and 2**63 <= of.value < 2**64
+def needs_unsigned(ty: Type) -> bool:
+    """Return whether a type is an `int` constant that fits 64 bits only as an unsigned number."""
+    return isinstance(ty, Static) and number_type(ty) is INT and 2**63 <= ty.value < 2**64
 
 
-def leaves(of: Type) -> Iterator[Leaf]:
-    """The run-time parts of a type, in order."""
-    if isinstance(of, AggregateType):
-        for item in of.items:
+def leaves(ty: Type) -> Iterator[Leaf]:
+    """Yield the types of the IR values that represent a type, in order. Constants have none."""
+    if isinstance(ty, AggregateType):
+        for item in ty.items:
             yield from leaves(item)
-    elif not isinstance(of, Static):
-        yield of
+    elif not isinstance(ty, Static):
+        yield ty
 
 
 class ArrayHints(NamedTuple):
-    """What a launch has established about an array argument, beyond its type."""
+    """The properties of an array argument, beyond its type, that a kernel is specialised on."""
 
     aligned: bool = False
-    """It starts on a 16-byte boundary."""
+    """Whether the array starts on a 16-byte boundary."""
     small: bool = False
-    """Its sizes, its strides and every element's offset fit 31 bits."""
+    """Whether the sizes, the strides and every element's offset fit 31 bits."""
     distinct: bool = False
-    """It overlaps no other argument."""
+    """Whether the array overlaps no other argument."""
     disjoint: bool = False
-    """The launch is 1-D, and each thread may touch only the element at its own index."""
+    """Whether the launch is 1-D, and each thread may touch only the element at its own index."""
 
 
 class Specialisation(NamedTuple):
-    """One set of argument types for a kernel."""
+    """The signature that a kernel is compiled for: its argument types, and hints about them."""
 
     types: tuple[Type, ...]
     hints: tuple[ArrayHints, ...]
-    """One for each array among the types' leaves."""
+    """The hints for each array among the leaves of the types."""
     small_grid: bool = False
-    """The launch has fewer than 2^31 threads along each axis."""
+    """Whether the launch has fewer than 2^31 threads along each axis."""

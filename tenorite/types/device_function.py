@@ -1,4 +1,4 @@
-"""A CUDA `__device__` function, as Python declares it."""
+"""The Python declaration of a CUDA `__device__` function that kernels can call."""
 
 import functools
 import hashlib
@@ -15,48 +15,48 @@ from tenorite.types.reflection import annotations_of, signature_of
 
 
 def transport(number: Scalar) -> Scalar:
-    """The type that a call passes it as. PTX has no narrower parameters."""
+    """Return the type that a call passes a number as. PTX has no parameters of under 32 bits."""
     if number.bits >= 32:
         return number.sized
     return F32 if number.is_float else I32 if number.kind == "i" else U32
 
 
 class DeviceFunction:
-    """Kernels call it as they would the Python function, whose body the simulator runs."""
+    """An external function. The GPU runs its CUDA code, and the simulator runs its Python body."""
 
     __name__: str
 
     def __init__(self, body: FunctionType, library: Any, name: str, const: Collection[str]) -> None:
-        """`name` is what the library calls it."""
+        """Declare the function `name` of `library`. `const` names the arrays that it only reads."""
         functools.update_wrapper(self, body, updated=())
         self.body, self.library, self.name = body, library, name
         self.signature, patterns = signature_of(body), patterns_of(body)
         self.parameters: dict[str, Scalar | ArrayPattern] = {}
-        for own, parameter in self.signature.parameters.items():
-            pattern = patterns.get(own)
+        for param_name, parameter in self.signature.parameters.items():
+            pattern = patterns.get(param_name)
             number = pattern.element if isinstance(pattern, ArrayPattern) else pattern
             if parameter.kind == parameter.VAR_POSITIONAL or not _is_passable(number):
                 hint = "annotate it with a real number type, or as an array of one"
-                raise self._error(f"C++ cannot be given the parameter '{own}'", hint)
+                raise self._error(f"C++ cannot be given the parameter '{param_name}'", hint)
             assert isinstance(pattern, Scalar | ArrayPattern)
-            self.parameters[own] = pattern
-        for own in const:
-            if not isinstance(self.parameters.get(own), ArrayPattern):
-                raise self._error(f"const names {own!r}, which is no array parameter")
+            self.parameters[param_name] = pattern
+        for param_name in const:
+            if not isinstance(self.parameters.get(param_name), ArrayPattern):
+                raise self._error(f"const names {param_name!r}, which is no array parameter")
         self.const, result = frozenset(const), patterns.get("return")
-        stated = annotations_of(body).get("return")
-        if not (_is_passable(result) or stated in (None, "None")):
+        result_annotation = annotations_of(body).get("return")
+        if not (_is_passable(result) or result_annotation in (None, "None")):
             raise self._error("the result must be one real number, or None")
         self.result = result if isinstance(result, Scalar) else None
-        # C++ gets a wrapper for each declaration.
+        # Each declaration of a C++ function gets its own wrapper, so the symbol covers the types.
         call = (self.parameters, sorted(self.const), self.result) if library.kind == "c++" else ()
         digest = hashlib.sha256(repr((library.digest, name, call)).encode()).hexdigest()
         self.symbol = f"tenorite_{digest[:16]}"
 
     def _error(self, message: str, hint: str = "") -> CompileError:
         code = self.body.__code__
-        place = Location(code.co_filename, code.co_firstlineno)
-        return CompileError(f"in the device function {self.__name__}, {message}", hint, place)
+        location = Location(code.co_filename, code.co_firstlineno)
+        return CompileError(f"in the device function {self.__name__}, {message}", hint, location)
 
     def __repr__(self) -> str:
         return f"<device function {self.name}>"

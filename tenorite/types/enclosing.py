@@ -1,7 +1,8 @@
-"""Keeps the enclosing variables that only a function's annotations name.
+"""Keeps the enclosing variables that a function names only in its annotations.
 
 Python captures no variable for an annotation that it does not evaluate: one in a string, and from
-3.14 on, one of a local variable. These are read from the enclosing frame while it still exists.
+3.14 on, that of a local variable. Such variables are copied from the enclosing frame while it still
+exists.
 """
 
 import re
@@ -10,6 +11,7 @@ from collections.abc import Collection
 from types import CodeType, FrameType, FunctionType
 from weakref import WeakKeyDictionary
 
+from tenorite.types.bytecode import nested_code
 from tenorite.types.reflection import annotations_of, variables_in_signature
 
 _variables: WeakKeyDictionary[FunctionType, dict[str, object]] = WeakKeyDictionary()
@@ -21,46 +23,44 @@ def variables_of(function: FunctionType) -> dict[str, object]:
 
 
 def remember_names(function: FunctionType, names: dict[str, object]) -> None:
-    """Add variables for a function. A name keeps its first value, as no guard watches it."""
+    """Record variables for a function. A name keeps its first value, because it has no guard."""
     if names:
         _variables[function] = names | _variables.get(function, {})
 
 
 def names_in_strings(function: FunctionType) -> dict[str, object]:
-    """Return the variables that a function's annotations in strings name."""
+    """Return the variables that a function's string annotations name."""
     scope = function.__globals__ | variables_of(function)
-    return {name: scope[name] for name in sorted(_words(function)) if name in scope}
+    return {name: scope[name] for name in sorted(_quoted_names(function)) if name in scope}
 
 
 def remember_scope(function: FunctionType, in_bodies: Collection[str] = ()) -> None:
-    """Keep the variables that the annotations of a function name, as it is being defined.
+    """Copy the variables that a function's annotations name from the frames that are defining it.
 
     `in_bodies` has the names in annotations of local variables. The functions that are defined
-    beside this one may be its helpers, so they get those too.
+    beside this one may be its helpers, so they get the variables too.
     """
-    if not (words := _words(function).union(in_bodies)):
+    if not (wanted := _quoted_names(function).union(in_bodies)):
         return
     code, frame = function.__code__, sys._getframe().f_back
     while frame:
         if _defines(frame, code) and (scope := frame.f_locals) is not frame.f_globals:
-            names = {name: scope[name] for name in words if name in scope}
-            remember_names(function, names)
+            variables = {name: scope[name] for name in wanted if name in scope}
+            remember_names(function, variables)
             for value in scope.values() if in_bodies else ():
                 if type(value) is FunctionType and _defines(frame, value.__code__):
-                    remember_names(value, names)
+                    remember_names(value, variables)
             code = frame.f_code
         frame = frame.f_back
 
 
 def _defines(frame: FrameType, code: CodeType) -> bool:
     """Return whether some code is a function that the frame's own code defines."""
-    inner = [constant for constant in frame.f_code.co_consts if isinstance(constant, CodeType)]
-    # A function with type parameters is inside a scope that holds those.
-    scopes = [scope for scope in inner if scope.co_name.startswith("<generic")]
-    inner += (constant for scope in scopes for constant in scope.co_consts)
-    return any(constant is code for constant in inner)
+    # A function with type parameters is nested in an extra scope that holds those.
+    scopes = [inner for inner in nested_code(frame.f_code) if inner.co_name.startswith("<generic")]
+    return any(inner is code for scope in (frame.f_code, *scopes) for inner in nested_code(scope))
 
 
-def _words(function: FunctionType) -> set[str]:
+def _quoted_names(function: FunctionType) -> set[str]:
     texts = [text for text in annotations_of(function).values() if isinstance(text, str)]
     return set(re.findall(r"\w+", " ".join(texts)))

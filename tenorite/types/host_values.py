@@ -1,4 +1,4 @@
-"""Takes a host object apart into items and a kind, where kernels treat it as a tuple of values."""
+"""Flattens a host object into the kind and the items of an aggregate, as for a JAX pytree."""
 
 import functools
 from collections.abc import Hashable, Sequence
@@ -14,17 +14,18 @@ from tenorite.types.reflection import own_annotations, variables_in_signature
 from tenorite.types.subclasses import overridden_method
 
 MAX_NESTING = 64
-"""Of tuples of any kind. A type that grows with each trip of a loop soon meets it."""
+"""The maximum depth of nested aggregates. It stops a type that grows with each loop iteration."""
 
 
 class FlatHost(NamedTuple):
     kind: AggregateKind | None
     items: Sequence[Any]
     names: Sequence[str] = ()
-    """What to call the items in messages, if not by their positions."""
+    """The names of the items in messages. Without them, an item is known by its index."""
 
 
 def flatten_host(host: Any) -> FlatHost | None:
+    """Flatten one level of a tuple, complex number, struct, bound method or partial."""
     if type(host) is tuple:
         return FlatHost(None, host)
     if isinstance(host, complex | np.complex64) and not overridden_method(type(host)):
@@ -40,14 +41,14 @@ def flatten_host(host: Any) -> FlatHost | None:
 
 
 class WithGlobals:
-    """A function, some of whose globals are to travel as a closure's captures do."""
+    """A function, some of whose globals are passed as arguments, as a closure's captures are."""
 
     __slots__ = ("function", "items", "names")
 
     def __init__(
         self, function: FunctionType, names: tuple[str, ...], items: Sequence[object]
     ) -> None:
-        """The items stand for its `own_values`, and then for the globals of those names."""
+        """`items` stands for the function's `own_values`, followed by the globals in `names`."""
         self.function, self.names, self.items = function, names, items
 
     def __call__(self, *args: object, **kwargs: object) -> object:
@@ -55,36 +56,24 @@ class WithGlobals:
 
 
 class FunctionCode:
-    """What the functions that one `def` or `lambda` has made have in common."""
+    """What all the functions created by one `def` or `lambda` share: code, globals, annotations."""
 
     def __init__(self, function: FunctionType, captures: tuple[str, ...]) -> None:
         self.__name__, self.captures = function.__name__, captures
         annotations = own_annotations(function)
-        self._key = (
-            id(function.__code__),
-            id(function.__globals__),
-            captures,
-            *(
-                each if isinstance(each, Hashable) else Static(each)
-                for each in annotations.values()
-            ),
-        )
-        # With empty cells, so that a compiled kernel does not keep the first captures alive.
+        code, scope, hints = function.__code__, function.__globals__, annotations.values()
+        hashable = (hint if isinstance(hint, Hashable) else Static(hint) for hint in hints)
+        self._key = id(code), id(scope), captures, *hashable
+        # The cells are empty, so that a compiled kernel does not keep the first captures alive.
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        self.function = FunctionType(
-            function.__code__, function.__globals__, function.__name__, None, cells
-        )
+        self.function = FunctionType(code, scope, function.__name__, None, cells)
         self.function.__qualname__ = function.__qualname__
         self.function.__annotations__ = annotations
-        # The key has the annotations, so it tells apart only the variables that stand in those.
+        # Keep only the variables whose values appear in the annotations: the key covers no others.
         if annotations and (variables := variables_in_signature(function)):
-            stated = [part for hint in annotations.values() for part in (hint, *get_args(hint))]
-            shown = {
-                name: value
-                for name, value in variables.items()
-                if any(value is part for part in stated)
-            }
-            remember_names(self.function, shown)
+            mentioned = {id(part): part for hint in hints for part in (hint, *get_args(hint))}
+            used = {name: value for name, value in variables.items() if id(value) in mentioned}
+            remember_names(self.function, used)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FunctionCode) and self._key == other._key
@@ -94,29 +83,28 @@ class FunctionCode:
 
 
 def own_values(function: FunctionType) -> list[object] | None:
-    """Its defaults, then its captures. None if one of those has no value yet."""
+    """Return a function's defaults and then its captures, or None if a capture is unassigned."""
     try:
         captured = [cell.cell_contents for cell in function.__closure__ or ()]
-    except ValueError:  # which matters only if the kernel reads it
+    except ValueError:  # an empty cell is an error only if the kernel reads it
         return None
     return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values(), *captured]
 
 
 def closure_of(host: object) -> FlatHost | None:
-    """A lambda or a nested function, as its code and the values that are its own."""
+    """Flatten a lambda or a nested function into its code, and its defaults and captures."""
     items: Sequence[object] | None
     if isinstance(host, WithGlobals):
-        borrowed, items, host = host.names, host.items, host.function
+        global_names, items, host = host.names, host.items, host.function
     elif isinstance(host, FunctionType) and "<" in host.__code__.co_qualname:
-        borrowed, items = (), own_values(host)
+        global_names, items = (), own_values(host)
     else:
         return None
-    # A wrapper that marks one of our own functions is known by its identity.
+    # An intrinsic's stub is a closure too, but the frontend recognises it by identity.
     if items is None or (host.__module__ or "").startswith("tenorite.lang."):
         return None
     code = host.__code__
     names = code.co_varnames[code.co_argcount - len(host.__defaults__ or ()) : code.co_argcount]
-    defaults, captures = (*names, *(host.__kwdefaults__ or ())), (*code.co_freevars, *borrowed)
-    return FlatHost(
-        Closure(FunctionCode(host, captures), defaults, captures), items, (*defaults, *captures)
-    )
+    defaults, captures = (*names, *(host.__kwdefaults__ or ())), (*code.co_freevars, *global_names)
+    kind = Closure(FunctionCode(host, captures), defaults, captures)
+    return FlatHost(kind, items, defaults + captures)

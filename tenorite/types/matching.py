@@ -1,6 +1,7 @@
-"""Fits a value's type to an annotation."""
+"""Matches the types of values against the patterns that annotations give."""
 
 from collections.abc import Container
+from itertools import repeat
 from typing import TypeAlias, TypeVar
 
 from tenorite.types.aggregates import COMPLEX, LIST, OPTIONAL, Struct
@@ -31,165 +32,167 @@ from tenorite.types.core import (
     complex_named_by,
     complex_type,
     kind_of,
+    leaves,
     needs_unsigned,
     number_type,
 )
 
-Bindings: TypeAlias = dict[TypeVar, Element]
+_TypeVarBindings: TypeAlias = dict[TypeVar, Element]
 
-_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2}
+_KIND_RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}
+"""An annotation converts a number only to a kind of the same or a higher rank."""
 
 
 class Mismatch(Exception):
-    """A type does not fit. The text continues a sentence that begins with the value's name."""
+    """A type does not match. The message continues a sentence that begins with the value's name."""
 
 
-def match_annotation(pattern: Pattern, given: Type, bindings: Bindings) -> Type:
-    """The type that a value takes under an annotation. Numbers convert; arrays must match."""
-    kind = kind_of(given)
-    items = given.items if isinstance(given, AggregateType) else ()
+def match_annotation(pattern: Pattern, ty: Type, bindings: _TypeVarBindings) -> Type:
+    """Return the type that a value takes under an annotation, or raise `Mismatch`.
+
+    Numbers are converted, but arrays must match exactly. Type variables are added to `bindings`.
+    """
+    kind = kind_of(ty)
+    items = ty.items if isinstance(ty, AggregateType) else ()
     match pattern:
         case None:
-            return given
+            return ty
         case ConstPattern():
-            return _constant(pattern, given, bindings)
+            return _match_const(pattern, ty, bindings)
         case _ if kind is OPTIONAL:
-            return AggregateType((items[0], match_annotation(pattern, items[1], bindings)), kind)
-        case OptionalPattern():
-            return given if given == Static(None) else match_annotation(pattern.of, given, bindings)
-        case EachPattern() if isinstance(given, AggregateType):
-            return AggregateType(
-                tuple(match_annotation(pattern.of, each, bindings) for each in items)
-            )
+            is_present, value = items
+            return AggregateType((is_present, match_annotation(pattern, value, bindings)), kind)
+        case OptionalPattern(inner):
+            return ty if ty == Static(None) else match_annotation(inner, ty, bindings)
+        case EachPattern(inner) if isinstance(ty, AggregateType):
+            return AggregateType(tuple(match_annotation(inner, item, bindings) for item in items))
         case TypeVar():
-            return _generic(pattern, given, bindings)
-        case Scalar() if scalar := number_type(given):
-            if _KINDS[scalar.kind] <= _KINDS[pattern.kind]:
+            return _match_type_variable(pattern, ty, bindings)
+        case Scalar() if scalar := number_type(ty):
+            if _KIND_RANKS[scalar.kind] <= _KIND_RANKS[pattern.kind]:
                 return UINT if scalar is UINT and pattern is INT else pattern
-        case ComplexPattern() if kind is COMPLEX or number_type(given):
-            return complex_type(pattern.part)
+        case ComplexPattern(part) if kind is COMPLEX or number_type(ty):
+            return complex_type(part)
         case ClassPattern():
-            cls = type(given.value) if isinstance(given, Static) else getattr(kind, "cls", object)
+            cls = type(ty.value) if isinstance(ty, Static) else getattr(kind, "cls", object)
             if issubclass(cls, pattern.kind.cls):
-                return given
-        case ArrayPattern(element, rank) if isinstance(given, ArrayType) and given.rank == rank:
+                return ty
+        case ArrayPattern(element, rank) if isinstance(ty, ArrayType) and ty.rank == rank:
             if isinstance(element, TypeVar):
-                _bind(element, given.element, bindings)
-            if not isinstance(element, Element) or element == given.element:
-                return given
-        case TuplePattern(wanted) if isinstance(given, AggregateType) and len(wanted) == len(items):
+                _bind(element, ty.element, bindings)
+            if not isinstance(element, Element) or element == ty.element:
+                return ty
+        case TuplePattern(parts) if isinstance(ty, AggregateType) and len(parts) == len(items):
             if kind in (None, LIST) or (isinstance(kind, Struct) and kind.is_tuple):
-                pairs = zip(wanted, items, strict=True)
-                return AggregateType(
-                    tuple(match_annotation(*pair, bindings) for pair in pairs), kind
-                )
-    found = ArrayPattern(given.element, given.rank) if isinstance(given, ArrayType) else given
-    raise Mismatch(f"must be {pattern}, but is {found}")
+                matched = map(match_annotation, parts, items, repeat(bindings))
+                return AggregateType(tuple(matched), kind)
+    actual = ArrayPattern(ty.element, ty.rank) if isinstance(ty, ArrayType) else ty
+    raise Mismatch(f"must be {pattern}, but is {actual}")
 
 
 def match_annotations(
-    patterns: dict[str, Pattern], given: dict[str, Type], may_be_none: Container[str]
+    patterns: dict[str, Pattern], types: dict[str, Type], may_be_none: Container[str]
 ) -> dict[str, Type]:
-    """Fit a call's arguments. A type variable stands for one type throughout."""
-    bindings: Bindings = {}
-    fitted = dict(given)
+    """Match all the arguments of a call. A type variable stands for one type throughout."""
+    bindings: _TypeVarBindings = {}
+    matched = dict(types)
     # Bare type variables go last, once the arrays have bound them.
-    for name in sorted(given, key=lambda name: isinstance(patterns.get(name), TypeVar)):
-        if given[name] == Static(None) and name in may_be_none:  # as in `def f(n: int = None)`
+    for name in sorted(types, key=lambda name: isinstance(patterns.get(name), TypeVar)):
+        if types[name] == Static(None) and name in may_be_none:  # as in `def f(n: int = None)`
             continue
         try:
-            fitted[name] = match_annotation(patterns.get(name), given[name], bindings)
+            matched[name] = match_annotation(patterns.get(name), types[name], bindings)
         except Mismatch as mismatch:
             raise Mismatch(f"'{name}' {mismatch}") from None
-    return fitted
+    return matched
 
 
-def yielding(wanted: Type, given: Type) -> Type:
-    """In a helper's signature `float` yields to a sized float, so f32 does not drift to f64."""
-    if (
-        isinstance(wanted, AggregateType)
-        and isinstance(given, AggregateType)
-        and wanted.kind == given.kind
-    ):
-        return AggregateType(tuple(map(yielding, wanted.items, given.items)), wanted.kind)
-    of = number_type(given)
-    if wanted is INT and needs_unsigned(given):
+def yielding(expected: Type, actual: Type) -> Type:
+    """Relax an annotated type, so that `float` lets a sized float through unchanged.
+
+    Helpers' signatures and structs' fields follow this rule, so that `f32` does not drift to `f64`.
+    Likewise, `int` lets through a constant that needs `UINT`.
+    """
+    if isinstance(expected, AggregateType) and isinstance(actual, AggregateType):
+        if expected.kind == actual.kind:
+            return AggregateType(tuple(map(yielding, expected.items, actual.items)), expected.kind)
+    scalar = number_type(actual)
+    if expected is INT and needs_unsigned(actual):
         return UINT
-    if of and of.is_float and wanted == complex_type(FLOAT):
-        return complex_type(F32 if of.bits < 32 else of)
-    return of if wanted is FLOAT and of and of.is_float else wanted
+    if scalar and scalar.is_float and expected == complex_type(FLOAT):
+        return complex_type(F32 if scalar.bits < 32 else scalar)
+    return scalar if expected is FLOAT and scalar and scalar.is_float else expected
 
 
-def with_fields_conformed(of: Type) -> Type:
-    """A host value's type, with each field of a struct in it under the field's annotation."""
-    if not isinstance(of, AggregateType):
-        return of
-    items = tuple(map(with_fields_conformed, of.items))
-    if isinstance(of.kind, Struct):
-        names = [f"{of}.{name}" for name in of.kind.fields]
-        patterns = dict(zip(names, field_patterns(of.kind), strict=True))
-        fitted = match_annotations(patterns, dict(zip(names, items, strict=True)), names).values()
-        # A constant stays one.
-        pairs = zip(fitted, items, strict=True)
-        items = tuple(had if _is_constant(had) else yielding(new, had) for new, had in pairs)
-    return AggregateType(items, of.kind)
+def with_fields_conformed(ty: Type) -> Type:
+    """Match each struct field within a host value's type against the field's annotation."""
+    if not isinstance(ty, AggregateType):
+        return ty
+    items = tuple(map(with_fields_conformed, ty.items))
+    if isinstance(ty.kind, Struct):
+        names = [f"{ty}.{name}" for name in ty.kind.fields]
+        patterns = dict(zip(names, field_patterns(ty.kind), strict=True))
+        matched = match_annotations(patterns, dict(zip(names, items, strict=True)), names).values()
+        # A field that is a constant stays a constant.
+        pairs = zip(matched, items, strict=True)
+        items = tuple(old if _is_constant(old) else yielding(new, old) for new, old in pairs)
+    return AggregateType(items, ty.kind)
 
 
-def type_named_by(pattern: Pattern, within: tuple[Struct, ...] = ()) -> Type | None:
-    """The type that an annotation names, if it names just one."""
+def type_named_by(pattern: Pattern, enclosing: tuple[Struct, ...] = ()) -> Type | None:
+    """Return the type that a pattern names, if it names exactly one.
+
+    `enclosing` has the structs that are being expanded, so that a recursive one names no type.
+    """
     match pattern:
         case Scalar():
             return pattern
         case ComplexPattern():
             return complex_type(pattern.part)
         case OptionalPattern():
-            return type_named_by(pattern.of, within)
+            return type_named_by(pattern.of, enclosing)
         case ArrayPattern(Scalar() | Record() as element, rank):
             return ArrayType(element, (None,) * rank)
         case TuplePattern(parts):
             kind = None
-        case ClassPattern(Struct() as kind) if kind not in within:
-            parts, within = field_patterns(kind), (*within, kind)
-        case ClassPattern(choice) if not isinstance(choice, Struct):
-            return AggregateType((INT,), choice)
+        case ClassPattern(Struct() as kind) if kind not in enclosing:
+            parts, enclosing = field_patterns(kind), (*enclosing, kind)
+        case ClassPattern(enum) if not isinstance(enum, Struct):
+            return AggregateType((INT,), enum)
         case _:
             return None
-    types = tuple(filter(None, (type_named_by(each, within) for each in parts)))
+    types = tuple(filter(None, (type_named_by(part, enclosing) for part in parts)))
     return AggregateType(types, kind) if len(types) == len(parts) else None
 
 
-def _constant(pattern: ConstPattern, given: Type, bindings: Bindings) -> Type:
-    if not _is_constant(given):
-        raise Mismatch(f"must be a compile-time constant, but is a run-time {given}")
-    wanted = match_annotation(pattern.of, given, bindings)
-    if isinstance(wanted, Scalar) and not wanted.weak and isinstance(given, Static):
-        if wanted.is_integer and not wanted.holds(int(given.value)):
-            raise Mismatch(f"is {given.value}, which does not fit {wanted}")
-        return Static(class_of(wanted)(given.value))
-    return given
+def _match_const(pattern: ConstPattern, ty: Type, bindings: _TypeVarBindings) -> Type:
+    if not _is_constant(ty):
+        raise Mismatch(f"must be a compile-time constant, but is a run-time {ty}")
+    matched = match_annotation(pattern.of, ty, bindings)
+    if isinstance(matched, Scalar) and not matched.weak and isinstance(ty, Static):
+        if matched.is_integer and not matched.holds(int(ty.value)):
+            raise Mismatch(f"is {ty.value}, which does not fit {matched}")
+        return Static(class_of(matched)(ty.value))
+    return ty
 
 
-def _generic(variable: TypeVar, given: Type, bindings: Bindings) -> Type:
+def _match_type_variable(variable: TypeVar, ty: Type, bindings: _TypeVarBindings) -> Type:
     # A Python number adapts, so that `alpha: T` takes 2.0 beside an array of f32.
-    scalar = number_type(given)
+    scalar = number_type(ty)
     if scalar is None or (scalar.weak and variable not in bindings):
-        return given
+        return ty
     if not scalar.weak:
         _bind(variable, scalar, bindings)
     if isinstance(bound := bindings[variable], Scalar):
-        return match_annotation(bound, given, bindings)
+        return match_annotation(bound, ty, bindings)
     part = complex_named_by(bound.dtype)
-    return complex_type(part) if part else given
+    return complex_type(part) if part else ty
 
 
-def _is_constant(of: Type) -> bool:
-    return (
-        all(map(_is_constant, of.items))
-        if isinstance(of, AggregateType)
-        else isinstance(of, Static)
-    )
+def _is_constant(ty: Type) -> bool:
+    return not any(leaves(ty))
 
 
-def _bind(variable: TypeVar, element: Element, bindings: Bindings) -> None:
+def _bind(variable: TypeVar, element: Element, bindings: _TypeVarBindings) -> None:
     if (bound := bindings.setdefault(variable, element)) != element:
         raise Mismatch(f"has {element} for {variable.__name__}, but another argument has {bound}")

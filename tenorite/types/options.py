@@ -1,4 +1,4 @@
-"""The options of `@tn.kernel`."""
+"""The options of `@tn.kernel`, and the validation of grid, block and cluster dimensions."""
 
 import math
 import operator
@@ -19,6 +19,8 @@ REGISTERS = range(24, 256)
 
 @dataclass(frozen=True)
 class Options:
+    """The compile options of a kernel. See docs/launching.md."""
+
     checks: bool = True
     fastmath: bool = False
     fma: bool = True
@@ -37,42 +39,45 @@ class Options:
             )
 
     def language_hooks(self) -> Any:
-        """What varies the frontend's rules for this kernel, if anything does."""
+        """Return the `LanguageHooks` that change the frontend's rules for this kernel, if any."""
         return None
 
     @property
     def follows_tables(self) -> bool:
-        """Whether launches see changes to tables. Options that bring other rules keep a copy."""
+        """Whether launches see changes to tables. Under language hooks, a kernel keeps a copy."""
         return type(self).language_hooks is Options.language_hooks
 
 
 class TablePolicy(NamedTuple):
-    """Says which of a kernel's tables are hidden arguments, besides the large ones."""
+    """Says which of a kernel's tables are passed as hidden arguments, besides the large ones.
+
+    A table is a NumPy array that a kernel reads from the host. The others are embedded in the code.
+    """
 
     changing: Sequence[int]
-    """The positions of those that have been seen to change, in the order of their first use."""
+    """The indices of the tables that have been seen to change, numbered in order of first use."""
     parameter_bytes: int
-    """The room that the kernel's own parameters leave for hidden ones."""
+    """The bytes that the kernel's own parameters leave free for hidden ones."""
 
 
-def dim3(name: str, given: Any, least: int) -> Dim3:
-    """One to three integers, padded with ones."""
+def dim3(name: str, value: Any, least: int) -> Dim3:
+    """Validate one to three integers, none below `least`, and pad them with ones."""
     try:
-        sizes = [*map(operator.index, given if isinstance(given, tuple | list) else (given,))]
+        sizes = [*map(operator.index, value if isinstance(value, tuple | list) else (value,))]
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3:
-        raise LaunchError(f"{name} must be an integer or a tuple of up to three, not {given!r}")
+        raise LaunchError(f"{name} must be an integer or a tuple of up to three, not {value!r}")
     if min(sizes) < least:
-        raise LaunchError(f"{name} is {given!r}, but each size must be at least {least}")
+        raise LaunchError(f"{name} is {value!r}, but each size must be at least {least}")
     x, y, z, *_ = *sizes, 1, 1
     return x, y, z
 
 
-def block_shape(given: object) -> Dim3:
-    if type(given) is int and 0 < given <= MAX_THREADS:
-        return given, 1, 1
-    block = dim3("block", given, least=1)
+def block_shape(value: object) -> Dim3:
+    if type(value) is int and 0 < value <= MAX_THREADS:
+        return value, 1, 1
+    block = dim3("block", value, least=1)
     if (threads := math.prod(block)) > MAX_THREADS:
         raise LaunchError(
             f"block {block} has {threads} threads, but the limit is {MAX_THREADS}; "
@@ -82,16 +87,16 @@ def block_shape(given: object) -> Dim3:
     return block
 
 
-def grid_shape(given: object) -> Dim3:
-    if type(given) is int and 0 <= given <= MAX_GRID[0]:
-        return given, 1, 1
-    grid = dim3("grid", given, least=0)
+def grid_shape(value: object) -> Dim3:
+    if type(value) is int and 0 <= value <= MAX_GRID[0]:
+        return value, 1, 1
+    grid = dim3("grid", value, least=0)
     _check_axes("grid", grid, MAX_GRID, "put the long side along x, or let each thread loop")
     return grid
 
 
-def cluster_shape(given: object, grid: Dim3) -> Dim3:
-    cluster = dim3("cluster", given, least=1)
+def cluster_shape(value: object, grid: Dim3) -> Dim3:
+    cluster = dim3("cluster", value, least=1)
     if (blocks := math.prod(cluster)) > MAX_CLUSTER:
         raise LaunchError(f"cluster {cluster} has {blocks} blocks, but the limit is {MAX_CLUSTER}")
     if any(size % part for size, part in zip(grid, cluster, strict=True)):

@@ -1,7 +1,7 @@
-"""Reads annotations and signatures in one way on every Python.
+"""Reads annotations and signatures in the same way on every version of Python.
 
-From 3.14 on, Python evaluates annotations when they are first read, so a read can raise. Here such
-an annotation is its text, as if its author had quoted it.
+From 3.14 on, Python evaluates annotations when they are first read, so a read can raise. This
+module returns such an annotation as text, as if its author had quoted it.
 """
 
 import inspect
@@ -11,6 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from types import FunctionType
 from typing import Any
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format, get_annotations
 
 
 def evaluated_annotations(owner: Any) -> dict[str, object] | None:
@@ -23,50 +26,37 @@ def evaluated_annotations(owner: Any) -> dict[str, object] | None:
         return None
 
 
-if sys.version_info >= (3, 14):
-    from annotationlib import Format, get_annotations
-
-    def annotations_of(owner: Any) -> dict[str, object]:
-        """Return the annotations of a function or a class, with text for those that fail."""
-        if (annotations := evaluated_annotations(owner)) is not None:
-            return annotations
+def annotations_of(owner: Any) -> dict[str, object]:
+    """Return the annotations of a function or a class, with text for those that fail."""
+    annotations = evaluated_annotations(owner)
+    if sys.version_info >= (3, 14) and annotations is None:
         texts = get_annotations(owner, format=Format.STRING)
         try:
             values = get_annotations(owner, format=Format.FORWARDREF)
-        except Exception:  # it fails for more than a missing name
+        except Exception:  # an annotation raised for some other reason than a missing name
             values = texts
         return {
             name: sys.intern(texts[name]) if _is_unresolved(value) else value
             for name, value in values.items()
         }
+    return {} if annotations is None else annotations
 
-    def _is_unresolved(annotation: object) -> bool:
-        if isinstance(annotation, str | typing.ForwardRef):
-            return True
-        return any(map(_is_unresolved, typing.get_args(annotation)))
 
-    def signature_of(
-        function: Callable[..., object], follow_wrapped: bool = True
-    ) -> inspect.Signature:
-        """Return a function's signature, even if its annotations cannot be evaluated."""
-        try:
-            return inspect.signature(function, follow_wrapped=follow_wrapped)
-        except Exception:  # an error that is not an annotation's is raised again below
+def _is_unresolved(annotation: object) -> bool:
+    is_text = isinstance(annotation, str | typing.ForwardRef)
+    return is_text or any(map(_is_unresolved, typing.get_args(annotation)))
+
+
+def signature_of(function: Callable[..., object], follow_wrapped: bool = True) -> inspect.Signature:
+    """Return a function's signature, even if its annotations cannot be evaluated."""
+    try:
+        return inspect.signature(function, follow_wrapped=follow_wrapped)
+    except Exception:
+        if sys.version_info >= (3, 14):  # an error that is not an annotation's is raised again
             return inspect.signature(
                 function, follow_wrapped=follow_wrapped, annotation_format=Format.STRING
             )
-
-else:
-
-    def annotations_of(owner: Any) -> dict[str, object]:
-        """Return the annotations of a function or a class."""
-        return evaluated_annotations(owner) or {}
-
-    def signature_of(
-        function: Callable[..., object], follow_wrapped: bool = True
-    ) -> inspect.Signature:
-        """Return a function's signature."""
-        return inspect.signature(function, follow_wrapped=follow_wrapped)
+        raise
 
 
 def own_annotations(function: FunctionType) -> dict[str, object]:
@@ -80,11 +70,14 @@ def own_annotations(function: FunctionType) -> dict[str, object]:
     return {} if annotations == evaluated_annotations(original) else annotations
 
 
+def type_parameters(owner: object) -> dict[str, object]:
+    """Return the type parameters of a function or a class, as in `def f[T]()`, by name."""
+    return {variable.__name__: variable for variable in getattr(owner, "__type_params__", ())}
+
+
 def variables_in_signature(function: FunctionType) -> dict[str, object]:
     """Return a function's type parameters, and the variables that its annotations have captured."""
-    variables = {
-        variable.__name__: variable for variable in getattr(function, "__type_params__", ())
-    }
+    variables = type_parameters(function)
     if isinstance(annotate := getattr(function, "__annotate__", None), FunctionType):
         variables |= captured_variables(annotate)
     return variables
