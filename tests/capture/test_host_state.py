@@ -38,20 +38,20 @@ sizes = pytest.mark.parametrize("size", [SMALL, LARGE])
 
 @pytest.fixture
 def compiles(monkeypatch):
-    """One entry for each run of the frontend, with the disk cache off."""
-    made, settled = [], module_builder.ModuleBuilder._settled
+    """Return a list that gets an entry for each run of the frontend, with the disk cache off."""
+    calls, original = [], module_builder.ModuleBuilder._settled
     monkeypatch.setenv("TENORITE_CACHE_MB", "0")
     monkeypatch.setattr(
         module_builder.ModuleBuilder,
         "_settled",
-        lambda *args, **named: made.append(1) or settled(*args, **named),
+        lambda *args, **kwargs: calls.append(1) or original(*args, **kwargs),
     )
-    return made
+    return calls
 
 
 @pytest.fixture(autouse=True)
 def quick_guards_agree(monkeypatch):
-    """Whenever the guards fail, so must the expression that a GPU's fast path has for them."""
+    """Assert that whenever the guards fail, so does the fast launcher's expression for them."""
     check, misses = guards.Guards.check, []
 
     def checked(guards):
@@ -73,7 +73,7 @@ def quick_guards_agree(monkeypatch):
 
 
 def result_of(kernel, *args):
-    """Launch it twice, as a GPU then takes the fast path too."""
+    """Launch a kernel twice, so that a GPU takes the fast path too, and return what it stored."""
     results = []
     for _ in range(2):
         kernel[1, 1](out := tn.zeros(1, tn.f64), *args)
@@ -219,7 +219,7 @@ def test_a_table_that_is_bound_anew_is_followed_and_let_go(device, compiles, siz
         assert result_of(kernel) == value
     assert len(compiles) == (size == SMALL)
     gc.collect()
-    assert [each() for each in old[1:-1]] == [None] * 4
+    assert [ref() for ref in old[1:-1]] == [None] * 4
 
 
 def test_two_names_for_one_table_may_part(device):
@@ -442,7 +442,7 @@ def test_compile_embeds_every_table(size):
 
 
 def last_table(cuda, size):
-    """The hidden argument of the latest launch, which follows one array of rank 1."""
+    """Return the table passed to the latest launch, whose only other argument is a 1-D array."""
     pointer, length, stride = struct.unpack_from("3Q", launches(cuda)[-1].details.parameters, 24)
     assert (length, stride) == (size, 1)
     return host_arrays.at(pointer, 8 * size).layout.array_at(pointer).view(np.float64)
@@ -471,8 +471,8 @@ def test_a_launch_on_another_stream_waits_for_the_table(cuda):
     for out in outs:
         with tn.Stream():
             kernel[1, 1](out)
-    (upload,) = [n for n, each in enumerate(cuda.operations) if each.kind == "copy"]
-    assert [upload in each.after for each in launches(cuda)] == [True, True]
+    (upload,) = [n for n, op in enumerate(cuda.operations) if op.kind == "copy"]
+    assert [upload in op.after for op in launches(cuda)] == [True, True]
 
 
 def test_the_disk_cache_follows_tables(cuda, monkeypatch, tmp_path):
@@ -490,6 +490,20 @@ def test_the_disk_cache_follows_tables(cuda, monkeypatch, tmp_path):
     assert last_table(cuda, LARGE)[0] == 3
     small[0] = 2
     assert ptx() != first
+
+
+def test_a_compiled_check_agrees_with_the_guards():
+    holder, recorded = SimpleNamespace(scale=2, table=np.ones(SMALL)), guards.Guards()
+    recorded.attribute(holder, "scale")
+    table = recorded.attribute(holder, "table")
+    check = recorded.compile_check()
+    assert check()(table) is table
+    holder.table = np.zeros(SMALL)
+    assert check()(table) is holder.table
+    holder.scale = 3
+    assert check() is None
+    del holder.scale
+    assert check() is None
 
 
 # comptime

@@ -51,7 +51,7 @@ EXPECTED = [100, 94, 88]
 
 @pytest.fixture
 def cell(tmp_path, monkeypatch):
-    """Runs a cell in a new IPython shell, and gives the shell's variables."""
+    """Return a function that runs a cell in a new IPython shell, and returns its variables."""
     shells = pytest.importorskip("IPython.core.interactiveshell")
     from traitlets.config import Config
 
@@ -105,31 +105,26 @@ def test_errors_show_the_line_of_the_cell(device, cell):
     assert "f(a[i])" in SCRIPT.splitlines()[caught.value.location.line - 1]
 
 
-def test_exec_runs_or_names_from_source(device):
-    try:
-        exec(SCRIPT, names := {"__name__": __name__})
-    except tn.CompileError as error:
-        assert "tn.from_source" in str(error)
-    else:
-        assert_same(names["a"], EXPECTED)
+def test_a_script_from_exec_runs(device):
+    exec(SCRIPT, names := {"__name__": __name__})
+    assert_same(names["a"], EXPECTED)
 
 
-def test_a_lambda_from_eval_runs_or_names_from_source(device):
+def test_a_lambda_from_eval_runs(device):
     module, a = tn.from_source(SCRIPT), np.arange(3.0)
-    try:
-        module.run[1, 3](eval("lambda x: x * 5"), a)
-    except tn.CompileError as error:
-        assert "tn.from_source" in str(error)
-    else:
-        assert_same(a, [100, 85, 70])
+    module.run[1, 3](eval("lambda x: x * 5"), a)
+    assert_same(a, [100, 85, 70])
 
 
-@pytest.mark.parametrize("how", ["-c", "-", "-i"])
-def test_a_script_with_no_file_runs_or_names_from_source(how):
+@pytest.mark.parametrize(
+    ("how", "has_source"), [("-c", True), ("-", False), ("-i", sys.version_info >= (3, 13))]
+)
+def test_a_script_with_no_file_runs_only_if_python_keeps_its_text(how, has_source):
     text = SCRIPT.replace("\n\n    def", "\n    def") + "print(a.sum())\n"
     arguments, typed = ((how, text), "") if how == "-c" else ((how,), text)
     _, out, err = python(*arguments, input=typed, TENORITE_DEVICE="sim")
-    assert str(float(sum(EXPECTED))) in out or ("CompileError" in err and "tn.from_source" in err)
+    assert (str(float(sum(EXPECTED))) in out) == has_source
+    assert ("CompileError" in err and "tn.from_source" in err) != has_source
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Finding a kernel's source, however its file was saved and whatever became of it."""
+"""A kernel's source is found however its file was saved, and whatever happens to it later."""
 
 import importlib.util
 import linecache

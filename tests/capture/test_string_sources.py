@@ -165,20 +165,20 @@ def test_the_prompt(basic, tmp_path):
     typed = f"{HEADER}{LAUNCH.join(definitions)}{LAUNCH}raise SystemExit\n"
     settings = {"PYTHONPATH": str(ROOT), "TENORITE_DEVICE": "sim", "TERM": "xterm"}
     settings |= {"PYTHON_BASIC_REPL": basic, "PYTHON_HISTORY": str(tmp_path / "history")}
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    controller, terminal = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     with subprocess.Popen([sys.executable, "-q"], env=os.environ | settings, **streams) as process:
-        os.close(theirs)
-        shown = b""
-        while b">>>" not in shown:
-            shown += os.read(ours, 4096)
-        os.write(ours, typed.encode())
+        os.close(terminal)
+        output = b""
+        while b">>>" not in output:
+            output += os.read(controller, 4096)
+        os.write(controller, typed.encode())
         with contextlib.suppress(OSError):  # which is how Linux ends a terminal's output
-            while more := os.read(ours, 4096):
-                shown += more
-        os.close(ours)
+            while more := os.read(controller, 4096):
+                output += more
+        os.close(controller)
     assert process.returncode == 0
-    assert re.findall(rb"result (\d\.0)", shown) == [b"2.0", b"4.0"], shown.decode()[-2000:]
+    assert re.findall(rb"result (\d\.0)", output) == [b"2.0", b"4.0"], output.decode()[-2000:]
 
 
 # The rest of the process
@@ -190,10 +190,10 @@ def test_a_text_goes_with_its_function():
         for number in range(200):
             exec(f"def f(): return {number}  # {'x' * 100_000}", {})
         gc.collect()
-        kept, _ = tracemalloc.get_traced_memory()
+        retained, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert kept < 1_000_000
+    assert retained < 1_000_000
 
 
 def test_the_lines_that_errors_quote_go_with_their_kernel(sim):

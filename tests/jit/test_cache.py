@@ -1,4 +1,4 @@
-"""The disk cache: what hits, what must miss, and what a bad disk does."""
+"""The disk cache: what hits, what must miss, and what happens when the disk fails."""
 
 import dataclasses
 import os
@@ -24,9 +24,10 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compiles(monkeypatch):
-    made, to_mir = [], driver.to_mir
-    monkeypatch.setattr(driver, "to_mir", lambda *given: made.append(1) or to_mir(*given))
-    return made
+    """Return a list that gets an entry for each run of the frontend."""
+    calls, to_mir = [], driver.to_mir
+    monkeypatch.setattr(driver, "to_mir", lambda *args: calls.append(1) or to_mir(*args))
+    return calls
 
 
 LIBRARY = """\
@@ -86,7 +87,7 @@ def k(a, MODE: tn.Const = Mode.ADD):
 
 
 def compiled(tmp_path, library=LIBRARY, main=MAIN, array=None, arch="sm_80"):
-    """As a new process would: with new modules, functions and classes."""
+    """Compile as a new process would, with new modules, functions and classes."""
     scopes = {}
     for name, text in (("library", library), ("main", main)):
         (path := tmp_path / f"{name}.py").write_text(text)
@@ -146,7 +147,7 @@ def test_an_edit_to_anything_that_it_reaches_misses(tmp_path, compiles):
     assert not compiles
 
 
-def test_so_do_other_facts_targets_and_tools(tmp_path, compiles, monkeypatch):
+def test_other_argument_types_hints_targets_and_tools_miss(tmp_path, compiles, monkeypatch):
     compiled(tmp_path)
     compiled(tmp_path, array=np.zeros(4))
     compiled(tmp_path, array=np.broadcast_to(tn.f32(1), 4))
@@ -203,7 +204,7 @@ def test_a_comptime_that_prints_runs_in_each_compile(folder, capsys):
     assert capsys.readouterr().out == "compiling\n" * 2
 
 
-UNSEEN = {
+SUBTLE_HOST_STATE = {
     "INFO = np.iinfo('int{}')": "a[0] = INFO.max",
     "NS = types.SimpleNamespace(n={})": "a[0] = tn.comptime(NS.n * 2)",
     "n = {}; F = np.frompyfunc(lambda x: x + n, 1, 1)": "a[0] = tn.comptime(F(1))",
@@ -217,12 +218,12 @@ UNSEEN = {
 }
 
 
-@pytest.mark.parametrize("setup", UNSEEN)
+@pytest.mark.parametrize("setup", SUBTLE_HOST_STATE)
 def test_host_state_that_is_easy_to_miss_never_gives_a_stale_kernel(tmp_path, monkeypatch, setup):
     def ptx(number):
         monkeypatch.setattr("builtins.ADDED", None, raising=False)
         head = "import abc, builtins, enum, types, numpy as np, tenorite as tn"
-        text = f"{head}\n{setup.format(number)}\ndef k(a):\n    {UNSEEN[setup]}\n"
+        text = f"{head}\n{setup.format(number)}\ndef k(a):\n    {SUBTLE_HOST_STATE[setup]}\n"
         return compiled(tmp_path, "", text)[0].ptx
 
     assert ptx(8) != ptx(16)

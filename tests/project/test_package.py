@@ -29,9 +29,9 @@ def test_every_public_name_resolves():
 
 def test_type_checkers_see_every_public_name():
     tree = ast.parse(Path(tn.__file__).read_text(encoding="utf-8"))
-    imports = [each for each in ast.walk(tree) if isinstance(each, ast.ImportFrom)]
-    ours = [each for each in imports if each.module.startswith("tenorite")]
-    assert {alias.name for each in ours for alias in each.names} == set(tn.__all__)
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    own_imports = [node for node in imports if node.module.startswith("tenorite")]
+    assert {alias.name for node in own_imports for alias in node.names} == set(tn.__all__)
 
 
 def test_an_unknown_name_is_an_attribute_error():
