@@ -1,4 +1,4 @@
-// Only a launch knows the facts that these kernels state, so they are written in mir.
+// These kernels are written in mir, because only a launch can supply their array hints.
 // RUN: tenorite compile %s | filecheck %s
 
 // CHECK-LABEL: .entry wide(

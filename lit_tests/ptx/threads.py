@@ -61,7 +61,7 @@ def contract():
     pass
 
 
-# The check outlives LLVM, though nothing else here has an effect.
+# LLVM must keep the check, though nothing else here has a side effect.
 # CHECK-LABEL: .entry only_a_check(
 # CHECK-NOT: .reqntid
 # CHECK-DAG: exit;

@@ -1,4 +1,4 @@
-"""The `tenorite` command. It exits with 0; 1 for an error in the input; 2 for wrong usage."""
+"""The `tenorite` command. Its status is 0, or 1 for an error in the input, or 2 for wrong usage."""
 
 import io
 import os
@@ -13,17 +13,17 @@ from tenorite.errors import TenoriteError
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = make_parser()
-    words, after = list(sys.argv[1:] if argv is None else argv), []
-    if words[:1] in (["run"], ["sanitize"], ["debug"]) and "--" in words[2:]:
-        at = words.index("--", 2)
-        words, after = words[:at], words[at + 1 :]
-    options, rest = parser.parse_known_args(words)
+    args, script_args = list(sys.argv[1:] if argv is None else argv), []
+    if args[:1] in (["run"], ["sanitize"], ["debug"]) and "--" in args[2:]:
+        separator = args.index("--", 2)
+        args, script_args = args[:separator], args[separator + 1 :]
+    options, rest = parser.parse_known_args(args)
     if rest and not options.runs_script:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    options.arguments = [*rest, *after]
+    options.arguments = [*rest, *script_args]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # Only now, so that --help need not wait for the compiler, and `doctor` works without it.
+    # The handler is imported late, so that --help is fast and `doctor` needs no working compiler.
     module, _, function = options.handler.partition(".")
     handler = getattr(import_module(f"tenorite.cli.{module}"), function)
     try:
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         report(error, options.color)
         return 1
     except BrokenPipeError:
-        # The reader has seen enough. Without this, the flush at exit would fail again.
+        # The reader has closed the pipe. Without this, the flush at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:

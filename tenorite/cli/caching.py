@@ -11,17 +11,17 @@ def run(options: Namespace) -> int:
     try:
         if options.action == "clear":
             store.clear()
-        if options.action == "clear" and options.tuning:
-            store.clear(results.folder())
+            if options.tuning:
+                store.clear(results.folder())
     except OSError as error:
         raise DriverError(f"cannot remove {error.filename}: {error.strerror}") from None
     compiled = list(store.files())
-    kinds = [path.suffix for path, _ in compiled]
+    suffixes = [path.suffix for path, _ in compiled]
     size = sum(store.size_on_disk(status) for _, status in compiled)
     print(f"folder:          {store.root()}")
-    print(f"kernels:         {kinds.count('.kernel')}")
-    print(f"simulator code:  {kinds.count('.object')}")
-    room = f" of {store.limit() >> 20}" if store.limit() else "; the cache is switched off"
-    print(f"size:            {size / 2**20:.1f} MB{room}")
+    print(f"kernels:         {suffixes.count('.kernel')}")
+    print(f"simulator code:  {suffixes.count('.object')}")
+    limit = f" of {store.limit() >> 20}" if store.limit() else "; the cache is switched off"
+    print(f"size:            {size / 2**20:.1f} MB{limit}")
     print(f"tuning results:  {len(list(store.files(results.folder())))}")
     return 0

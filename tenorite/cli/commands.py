@@ -12,134 +12,140 @@ from tenorite import pipeline
 from tenorite.abi import manifest
 from tenorite.cli import files, inputs, remarks
 from tenorite.cli.reporting import UsageError, report
-from tenorite.cli.showing import Display, PassPrinter, names_in
+from tenorite.cli.showing import Display, PassPrinter, parse_names
+from tenorite.codegen.metadata import manifest_entries
 from tenorite.compiler import reproducer
 from tenorite.dialects.text import to_text
 from tenorite.errors import CompileError
 from tenorite.jit.aot import cubin_of
 from tenorite.passes.user.rewrite import Compilation
+from tenorite.view import trace
 
 _SEPARATOR = re.compile(r"^// -----.*$", re.M)
 _STAGES = [stage.name for stage in pipeline.STAGES]
 
 
 def compile(options: Namespace) -> int:
-    if options.emit not in (known := [*_STAGES, "cubin"]):
-        raise UsageError(f"unknown stage '{options.emit}'; choose from {', '.join(known)}")
-    if options.emit == "cubin" and files.is_standard(options.output) and sys.stdout.isatty():
+    if options.emit not in (choices := [*_STAGES, "cubin"]):
+        raise UsageError(f"unknown stage '{options.emit}'; choose from {', '.join(choices)}")
+    if options.emit == "cubin" and files.is_stdio(options.output) and sys.stdout.isatty():
         raise UsageError("a cubin is not text; name a file for it with -o")
     if options.manifest is not None and files.are_same(options.manifest, options.output):
         raise UsageError("the manifest and the code cannot go to one file")
     if options.manifest is not None and options.emit not in ("ptx", "cubin"):
         raise UsageError(f"a manifest describes PTX or a cubin, not the {options.emit} stage")
-    _check_diff(options)
-    given = inputs.prepare(options)
+    _check_diff_option(options)
+    source = inputs.prepare(options)
     # What a user's pass prints must not land in the result.
-    with reproducer.reported(given.evidence), redirect_stdout(sys.stderr):
-        unit = given.make_unit()
+    with reproducer.reported(source.make_reproducer), redirect_stdout(sys.stderr):
+        unit = source.make_unit()
         remaining = [stage.name for stage in pipeline.stages_from(unit.module)]
-        too_late = f"{given.file} is at the {remaining[0]} stage"
+        too_late = f"{source.file} is at the {remaining[0]} stage"
         if options.emit not in (*remaining, "cubin"):
             raise CompileError(f"{too_late}, which comes after {options.emit}")
         if options.remarks:
             if "opt" not in remaining:
                 raise CompileError(f"{too_late}, too late for remarks")
             print(*remarks.remarks(unit) or ["no remarks"], sep="\n", file=sys.stderr)
-        entries = None if options.manifest is None else pipeline.manifest_entries(unit)
+        entries = None if options.manifest is None else manifest_entries(unit.module)
         unit.after_pass = printer = PassPrinter(Display(sys.stderr, options), options, unit.module)
-        stage = next(each for each in pipeline.run(unit) if each.name in (options.emit, "ptx"))
+        stage = next(stage for stage in pipeline.run(unit) if stage.name in (options.emit, "ptx"))
         printer.finish()
         result: str | bytes = unit.dump(options.locations)
     if options.emit == "cubin":
         result = cubin_of(unit.dump(), unit.target, unit.guards)
-    if isinstance(result, str) and files.is_standard(options.output):
+    if isinstance(result, str) and files.is_stdio(options.output):
         Display(sys.stdout, options).code(result, stage.suffix)
     else:
-        files.write(options.output, result, unless=given.file)
+        files.write(options.output, result, input_file=source.file)
     if entries is not None:
         code = result.encode() if isinstance(result, str) else result
-        described = json.dumps(manifest.describe(entries(), unit.target.name, [code]), indent=2)
-        files.write(options.manifest, f"{described}\n", unless=given.file)
+        text = json.dumps(manifest.describe(entries(), unit.target.name, [code]), indent=2)
+        files.write(options.manifest, f"{text}\n", input_file=source.file)
     return 0
 
 
-def _check_diff(options: Namespace) -> None:
+def _check_diff_option(options: Namespace) -> None:
     if options.diff and not options.print_after:
         raise UsageError("--diff needs --print-after here; `tenorite pipeline` compares stages")
 
 
 def show_pipeline(options: Namespace) -> int:
-    chosen = names_in(options.stages, "stage", _STAGES)
-    given = inputs.prepare(options)
-    with reproducer.reported(given.evidence):
+    requested = parse_names(options.stages, "stage", _STAGES)
+    source = inputs.prepare(options)
+    with reproducer.reported(source.make_reproducer):
         if options.time:
-            pipeline.finish(given.make_unit())  # which loads the tools
-            _print_times(pipeline.timed(given.make_unit))
+            pipeline.finish(source.make_unit())  # this loads the tools, outside the timing
+            _print_times(trace.time_stages(source.make_unit))
         if options.html is not None:
-            from tenorite.view import page, trace
+            from tenorite.view import page  # it imports Pygments, which is slow
 
             with redirect_stdout(sys.stderr):
-                html = page.page(trace.trace(given.make_unit))
-            files.write(options.html, html, unless=given.file)
+                html = page.page(trace.trace(source.make_unit))
+            files.write(options.html, html, input_file=source.file)
         is_summary = options.time or options.html is not None or options.print_after
-        if not is_summary or chosen or options.print_after or options.dump_dir is not None:
-            shown = chosen or ([] if is_summary and options.dump_dir is None else _STAGES)
-            _show_stages(given, shown, options)
+        if not is_summary or requested or options.print_after or options.dump_dir is not None:
+            shown = requested or ([] if is_summary and options.dump_dir is None else _STAGES)
+            _show_stages(source, shown, options)
     return 0
 
 
 def _print_times(seconds: dict[str, float]) -> None:
     total = sum(seconds.values())
-    for name, each in (*seconds.items(), ("total", total)):
-        print(f"{name:<10}{1e3 * each:9.1f} ms{each / total:6.0%}")
+    for name, duration in (*seconds.items(), ("total", total)):
+        print(f"{name:<10}{1e3 * duration:9.1f} ms{duration / total:6.0%}")
 
 
-def _show_stages(given: inputs.Input, shown: list[str], options: Namespace) -> None:
-    unit, display = given.make_unit(), Display(sys.stdout, options)
+def _show_stages(source: inputs.Input, shown: list[str], options: Namespace) -> None:
+    unit, display = source.make_unit(), Display(sys.stdout, options)
     unit.after_pass = printer = PassPrinter(display, options, unit.module)
-    before: tuple[pipeline.Stage, str] | None = None
-    for stage in (each for each in pipeline.run(unit) if each.name in shown):
+    previous, previous_text = None, ""
+    for stage in pipeline.run(unit):
+        if stage.name not in shown:
+            continue
         if options.dump_dir is not None:
             path = Path(options.dump_dir, stage.file)
-            files.write(str(path), unit.dump(options.locations), unless=given.file)
+            files.write(str(path), unit.dump(options.locations), input_file=source.file)
             print(path)
             continue
         text = unit.dump() if stage.translate else display.text_of(unit.module)
-        if display.diffs and before and before[0].suffix == stage.suffix:
-            display.section(f"{before[0].name} → {stage.name}", text, stage.suffix, before[1])
+        if display.diffs and previous and previous.suffix == stage.suffix:
+            display.section(f"{previous.name} → {stage.name}", text, stage.suffix, previous_text)
         else:
             display.section(stage.name, text, stage.suffix)
-        before = stage, text
+        previous, previous_text = stage, text
     printer.finish()
 
 
 def opt(options: Namespace) -> int:
-    _check_diff(options)
+    _check_diff_option(options)
     inputs.load_extensions(options)
-    known = pipeline.passes()
-    names = names_in(options.passes, "pass", known)
+    passes = pipeline.passes_by_name()
+    names = parse_names(options.passes, "pass", passes)
     text = files.read_text(options.input)
     parts = _SEPARATOR.split(text) if options.split_input_file else [text]
-    outputs, lines = [], 0
+    outputs, line_offset = [], 0
     for part in parts:
-        evidence = partial(reproducer.Reproducer, part, ".mlir", ["opt", "-p", ",".join(names)])
+        make_reproducer = partial(
+            reproducer.Reproducer, part, ".mlir", ["opt", "-p", ",".join(names)]
+        )
         try:
-            with reproducer.reported(evidence), redirect_stdout(sys.stderr):
-                # Blank lines in place of the earlier parts keep line numbers true.
-                module = inputs.parse("\n" * lines + part, options.input)
+            with reproducer.reported(make_reproducer), redirect_stdout(sys.stderr):
+                # Blank lines in place of the earlier parts keep the line numbers right.
+                module = inputs.parse("\n" * line_offset + part, options.input)
                 printer = PassPrinter(Display(sys.stderr, options), options, module)
                 for name in names:
-                    pipeline.apply(known[name], Compilation(), module)
-                    pipeline.verify_own(module, f"the pass '{name}'")
-                    printer(known[name], module)
+                    pipeline.apply(passes[name], Compilation(), module)
+                    pipeline.verify_or_crash(module, f"the pass '{name}'")
+                    printer(passes[name], module)
                 printer.finish()
                 outputs.append(to_text(module, options.locations))
         except CompileError as error:
             report(error, options.color)
-        lines += part.count("\n")
-    failed, whole = len(outputs) < len(parts), "// -----\n".join(outputs)
-    if files.is_standard(options.output):
-        Display(sys.stdout, options).code(whole, ".mlir")
+        line_offset += part.count("\n")
+    failed, result = len(outputs) < len(parts), "// -----\n".join(outputs)
+    if files.is_stdio(options.output):
+        Display(sys.stdout, options).code(result, ".mlir")
     elif not failed:
-        files.write(options.output, whole)
+        files.write(options.output, result)
     return int(failed)

@@ -1,4 +1,4 @@
-"""`tenorite sanitize` and `tenorite debug`: a script under NVIDIA's tools, with line tables."""
+"""`tenorite sanitize` and `tenorite debug`, which run a script under NVIDIA's tools."""
 
 import os
 import signal
@@ -10,21 +10,21 @@ from collections.abc import Sequence
 from tenorite import config
 from tenorite.cli import files, running
 from tenorite.cli.reporting import UsageError
-from tenorite.codegen.quoting import in_line_table
+from tenorite.codegen.quoting import escape_file_name
 from tenorite.errors import CompileError, DriverError, NoGpuError
 from tenorite.runtime.cuda import driver
 from tenorite.toolkit import programs
 
 _SANITIZER_FLAGS = (
     *("--error-exitcode", "1", "--show-backtrace", "device", "--require-cuda-init", "no"),
-    # Or a write just past one array could land in the next.
+    # Without padding, a write just past one array could land in the next.
     *("--padding", "256"),
-    # The runtime asks the driver questions whose answer is an error code.
+    # The runtime makes driver calls that are expected to return an error code.
     *("--report-api-errors", "no"),
 )  # fmt: skip
 
 
-def _why_no_gpu() -> str:
+def _no_gpu_reason() -> str:
     try:
         return "" if driver.load().cuDeviceGetCount() else "the driver reports none"
     except NoGpuError as error:
@@ -34,8 +34,8 @@ def _why_no_gpu() -> str:
 def sanitize(options: Namespace) -> int:
     files.read_bytes(options.input)
     device = options.device or config.DEVICE.get()
-    if not device and (why := _why_no_gpu()):
-        print(f"tenorite: using the simulator, as there is no GPU: {why}", file=sys.stderr)
+    if not device and (reason := _no_gpu_reason()):
+        print(f"tenorite: using the simulator, as there is no GPU: {reason}", file=sys.stderr)
         device = "sim"
     if device == "sim":
         config.SIM_SKIP.set("")
@@ -52,49 +52,44 @@ def sanitize(options: Namespace) -> int:
 
 def debug(options: Namespace) -> int:
     files.read_bytes(options.input)
-    stops = [_breakpoint(each, options.input) for each in options.breakpoints]
+    breaks = [_break_command(spec, options.input) for spec in options.breakpoints]
     if (device := options.device or config.DEVICE.get() or "gpu") == "sim":
         raise UsageError("cuda-gdb cannot debug the simulator; pass --device gpu")
     gdb = programs.require("cuda-gdb")
-    if why := _why_no_gpu():
-        raise DriverError(f"cuda-gdb needs a GPU: {why}; `tenorite sanitize` works without one")
+    if reason := _no_gpu_reason():
+        raise DriverError(f"cuda-gdb needs a GPU: {reason}; `tenorite sanitize` works without one")
     commands = [
         "set breakpoint pending on",
         "set print thread-events off",
-        *(stops or ["set cuda break_on_launch application"]),
+        *(breaks or ["set cuda break_on_launch application"]),
         "run",
         *options.commands,
     ]
-    words = [word for each in commands for word in ("-ex", each)]
-    tool = [gdb, "-q", *["-batch"] * options.batch, *words, "--args"]
+    flags = [word for command in commands for word in ("-ex", command)]
+    tool = [gdb, "-q", *["-batch"] * options.batch, *flags, "--args"]
     return _run_under(tool, device, options)
 
 
-def _breakpoint(spec: str, script: str) -> str:
+def _break_command(spec: str, script: str) -> str:
     file, _, line = spec.rpartition(":")
     if not (line.isascii() and line.isdigit() and int(line)):
         raise UsageError(f"a breakpoint is LINE or FILE:LINE, not {spec!r}")
     if int(line) > (count := len(files.read_bytes(file := file or script).splitlines())):
         raise CompileError(f"{file} has no line {line}: it ends at line {count}")
-    return f"break -source '{in_line_table(os.path.realpath(file))}' -line {int(line)}"
+    return f"break -source '{escape_file_name(os.path.realpath(file))}' -line {int(line)}"
 
 
 def _run_under(tool: Sequence[str], device: str, options: Namespace) -> int:
+    """Run the script under a tool, with line tables, and return the tool's exit status."""
     # The tools look for the source under the name that Python was given.
-    script = ["-m", "tenorite", "run", f"--device={device}", os.path.realpath(options.input)]
-    command = [
-        *tool,
-        sys.executable,
-        *script,
-        *["--numba"] * options.numba,
-        "--",
-        *options.arguments,
-    ]
-    before = signal.signal(signal.SIGINT, lambda *_: None)  # the tool acts on it
+    script = os.path.realpath(options.input)
+    command = [*tool, sys.executable, "-m", "tenorite", "run", f"--device={device}", script]
+    command += *["--numba"] * options.numba, "--", *options.arguments
+    old_handler = signal.signal(signal.SIGINT, lambda *_: None)  # the tool handles Ctrl-C
     try:
         status = subprocess.run(command, env=os.environ | {config.LINEINFO.name: "1"}).returncode
     except OSError as error:
         raise DriverError(f"cannot run {tool[0]}: {error.strerror}") from None
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, old_handler)
     return status if status >= 0 else 128 - status

@@ -1,4 +1,7 @@
-"""`tenorite doctor`. Each part is imported only when it is checked, as any may be broken."""
+"""`tenorite doctor`, which reports on each component of the toolchain.
+
+A component is imported only when it is checked, because any of them may be broken.
+"""
 
 import os
 import platform
@@ -19,15 +22,15 @@ _REINSTALL = "pip install --force-reinstall"
 
 
 class _Mismatch(Exception):
-    """A part is there, but does not suit the driver."""
+    """A component is installed, but is not compatible with the driver."""
 
 
-class _Part(NamedTuple):
+class _Component(NamedTuple):
     name: str
     describe: Callable[[], str]
-    """It raises if the part is missing. An error of ours has the remedy in it."""
+    """Returns the version and path, or raises. A `TenoriteError` includes the remedy."""
     purpose: str = ""
-    """What needs it, if not everything does."""
+    """What the component is needed for, or "" if every compile needs it."""
     remedy: str = f"{_REINSTALL} tenorite"
 
 
@@ -47,10 +50,10 @@ def _llvm() -> str:
 def _llc() -> str:
     from tenorite.codegen.nvptx import backends
 
-    chosen = config.LLC.get()
-    names = (f"llc-{each}" for each in range(40, backends.MIN_LLC - 1, -1))
-    found = backends.Llc(chosen or next(filter(shutil.which, names), "llc"))
-    return f"LLVM {found.major}, {found.path}{'' if chosen else '; not in use'}"
+    configured = config.LLC.get()
+    names = (f"llc-{major}" for major in range(40, backends.MIN_LLC - 1, -1))
+    llc = backends.Llc(configured or next(filter(shutil.which, names), "llc"))
+    return f"LLVM {llc.major}, {llc.path}{'' if configured else '; not in use'}"
 
 
 def _libdevice() -> str:
@@ -120,70 +123,79 @@ def _gpus() -> str:
         cuda = driver.load()
     except DriverError:
         raise DriverError("none can be seen without the driver; see above") from None
-    rows = []
+    lines = []
     for ordinal in range(cuda.cuDeviceGetCount()):
         try:
-            use = f"compiled for as {target_for(cuda.capability(ordinal)).name}"
+            status = f"compiled for as {target_for(cuda.capability(ordinal)).name}"
         except DriverError as error:
-            use = str(error)
+            status = str(error)
         size = cuda.cuDeviceTotalMem(cuda.cuDeviceGet(ordinal)) >> 30
-        rows.append(f"gpu:{ordinal} {cuda.model(ordinal)}, {size} GiB, {use}")
-    if not rows:
+        lines.append(f"gpu:{ordinal} {cuda.model(ordinal)}, {size} GiB, {status}")
+    if not lines:
         raise DriverError("the driver reports none; check nvidia-smi and CUDA_VISIBLE_DEVICES")
-    return "\n".join(rows)
+    return "\n".join(lines)
 
 
 def _cache() -> str:
     from tenorite.cache import store
 
     folder = store.root()
-    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if store.limit() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise DriverError(f"{folder} cannot be written; set TENORITE_CACHE_DIR")
     return str(folder) if store.limit() else "switched off"
 
 
-def _parts() -> list[_Part]:
-    def program(name: str, purpose: str) -> _Part:
-        return _Part(name, partial(_program, name), purpose)
+def _components() -> list[_Component]:
+    def program(name: str, purpose: str) -> _Component:
+        return _Component(name, partial(_program, name), purpose)
 
     return [
-        _Part("Tenorite", lambda: f"{tenorite.__version__}, {os.path.dirname(tenorite.__file__)}"),
-        _Part("Python", lambda: f"{platform.python_version()}, {sys.executable}"),
-        _Part("NumPy", partial(_package, "numpy"), remedy=f"{_REINSTALL} numpy"),
-        _Part("xDSL", partial(_package, "xdsl")),
-        _Part("LLVM", _llvm),
-        _Part("llc", _llc, "" if config.LLC.get() else "--llc"),
-        _Part("libdevice", _libdevice, "math functions on a GPU"),
-        _Part("driver", _driver, "running on a GPU"),
-        _Part("GPUs", _gpus, "speed; without one, kernels run on the simulator"),
+        _Component(
+            "Tenorite", lambda: f"{tenorite.__version__}, {os.path.dirname(tenorite.__file__)}"
+        ),
+        _Component("Python", lambda: f"{platform.python_version()}, {sys.executable}"),
+        _Component("NumPy", partial(_package, "numpy"), remedy=f"{_REINSTALL} numpy"),
+        _Component("xDSL", partial(_package, "xdsl")),
+        _Component("LLVM", _llvm),
+        _Component("llc", _llc, "" if config.LLC.get() else "--llc"),
+        _Component("libdevice", _libdevice, "math functions on a GPU"),
+        _Component("driver", _driver, "running on a GPU"),
+        _Component("GPUs", _gpus, "speed; without one, kernels run on the simulator"),
         program("ptxas", "cubins, and register counts with no GPU"),
         program("nvdisasm", "SASS in the stage view"),
         program("compute-sanitizer", "tenorite sanitize on a GPU"),
         program("cuda-gdb", "tenorite debug"),
-        _Part("NVRTC", partial(_library, "nvrtc"), "CUDA C++"),
-        _Part("nvJitLink", partial(_library, "nvJitLink"), "calling __device__ functions"),
-        _Part("CUB's headers", _headers, "C++ that includes CUDA's or CUB's headers"),
-        _Part("cache", _cache, "keeping compiled kernels"),
-        _Part("extensions", lambda: ", ".join(map(repr, registry.added())) or "none"),
+        _Component("NVRTC", partial(_library, "nvrtc"), "CUDA C++"),
+        _Component("nvJitLink", partial(_library, "nvJitLink"), "calling __device__ functions"),
+        _Component("CUB's headers", _headers, "C++ that includes CUDA's or CUB's headers"),
+        _Component("cache", _cache, "keeping compiled kernels"),
+        _Component("extensions", lambda: ", ".join(map(repr, registry.added())) or "none"),
     ]
 
 
 def run(options: Namespace) -> int:
-    """It fails only if something is missing that every compile needs."""
+    """Print the report. The status is 1 only if a component that every compile needs is missing."""
     colour, status = has_colour(sys.stdout, options.color), 0
-    for part in _parts():
+    for component in _components():
         try:
-            verdict, style, lines = "ok", "32", part.describe().splitlines()
+            verdict, style, lines = "ok", "32", component.describe().splitlines()
         except _Mismatch as error:
-            verdict, style, lines = "mismatch", "1;31", [str(error), f"needed for: {part.purpose}"]
-        except Exception as error:
-            verdict, style = ("missing", "33") if part.purpose else ("broken", "1;31")
+            verdict, style, lines = (
+                "mismatch",
+                "1;31",
+                [str(error), f"needed for: {component.purpose}"],
+            )
+        except Exception as error:  # a broken package may raise anything, and that is the report
+            verdict, style = ("missing", "33") if component.purpose else ("broken", "1;31")
             lines = str(error).splitlines()
             if not isinstance(error, TenoriteError):
-                lines = [f"{type(error).__name__}: {''.join(lines[:1])}", f"remedy: {part.remedy}"]
-            lines += [f"needed for: {part.purpose}"] * bool(part.purpose)
-            status |= not part.purpose
+                lines = [
+                    f"{type(error).__name__}: {''.join(lines[:1])}",
+                    f"remedy: {component.remedy}",
+                ]
+            lines += [f"needed for: {component.purpose}"] * bool(component.purpose)
+            status |= not component.purpose
         details = f"\n{' ' * 28}".join(lines)
-        print(f"{styled(f'{verdict:<9}', style, colour)}{part.name:<19}{details}")
+        print(f"{styled(f'{verdict:<9}', style, colour)}{component.name:<19}{details}")
     return status

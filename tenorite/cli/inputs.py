@@ -1,4 +1,4 @@
-"""From FILE[:KERNEL] to a module that is ready for the pipeline."""
+"""Turns the FILE[:KERNEL] argument into units that are ready for the pipeline."""
 
 import os
 import unicodedata
@@ -16,6 +16,7 @@ from tenorite.capture.guards import Guards
 from tenorite.cli import files
 from tenorite.cli.importing import import_file
 from tenorite.cli.signature import parse_arguments
+from tenorite.codegen.line_table import request_line_tables
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, target_named
 from tenorite.compiler import reproducer
@@ -35,18 +36,18 @@ from tenorite.tuning import TunedKernel
 class Input(NamedTuple):
     file: str
     make_unit: Callable[[], pipeline.Unit]
-    evidence: Callable[[], reproducer.Reproducer]
+    make_reproducer: Callable[[], reproducer.Reproducer]
 
 
 def load_extensions(options: Namespace) -> None:
     reproducer.loaded_files[:] = map(os.path.abspath, options.load)
-    for each in options.load:
-        import_file(each, by_name=True)
+    for file in options.load:
+        import_file(file, reuse=True)
 
 
 def prepare(options: Namespace) -> Input:
-    """The input is read, or imported, once. Each unit is then made anew."""
-    file, name = _split(options.input)
+    """Read or import the input once. Each call of `make_unit` then builds a fresh module."""
+    file, name = _split_spec(options.input)
     if options.arch is not None:
         target_named(options.arch)
     backend = backends.backend(options.llc)
@@ -58,7 +59,7 @@ def prepare(options: Namespace) -> Input:
         )
     load_extensions(options)
     requests, text = list[CompileRequest](), ""
-    if file != files.STANDARD and suffix != ".mlir":
+    if file != files.STDIO and suffix != ".mlir":
         requests = _from_python(file, name, options.args or "")
     elif options.args is not None:
         raise CompileError(f"--args is for Python files; the types in {file} are fixed already")
@@ -69,34 +70,36 @@ def prepare(options: Namespace) -> Input:
         module, guards = to_mir(requests) if requests else (_from_ir(text, file, name), None)
         target = target_named(options.arch or header.read(module, header.TARGET) or DEFAULT_ARCH)
         if options.lineinfo or wants_lineinfo():
-            pipeline.add_line_tables(module)
+            request_line_tables(module)
         return pipeline.Unit(module, target, backend, True, guards=guards or Guards())
 
-    def evidence() -> reproducer.Reproducer:
+    def make_reproducer() -> reproducer.Reproducer:
         flags = [*flags_for(options.arch, backend), *["--lineinfo"] * options.lineinfo]
         if requests:
             return reproducers.of_requests(requests, flags)
         return reproducer.Reproducer(text, ".mlir", ["compile", *flags])
 
-    return Input(file, make_unit, evidence)
+    return Input(file, make_unit, make_reproducer)
 
 
-def _split(spec: str) -> tuple[str, str | None]:
+def _split_spec(spec: str) -> tuple[str, str | None]:
     file, colon, name = spec.rpartition(":")
     if not colon or os.path.exists(spec) or not name.isidentifier():
         return spec, None
-    return file, unicodedata.normalize("NFKC", name)  # as Python reads names
+    return file, unicodedata.normalize("NFKC", name)  # Python normalises identifiers so
 
 
 def parse(text: str, file: str) -> ModuleOp:
-    reader = Reader(text, "<stdin>" if file == files.STANDARD else file)
+    reader = Reader(text, "<stdin>" if file == files.STDIO else file)
     module = reader.read()
-    verify(module, reader.place_of)
+    verify(module, reader.location_of)
     return module
 
 
-def _missing(file: str, name: str | None, found: Iterable[str], hint: str) -> CompileError:
-    listed = ", ".join(found)
+def _no_kernel_error(
+    file: str, name: str | None, available: Iterable[str], hint: str
+) -> CompileError:
+    listed = ", ".join(available)
     return CompileError(
         f"{file} has no kernel{f' named {name!r}' if name else ''}",
         f"it has {listed}" if listed else hint,
@@ -107,13 +110,13 @@ def _from_ir(text: str, file: str, name: str | None) -> ModuleOp:
     module = parse(text, file)
     kernels = [op for op in module.ops if isinstance(op, mir.FuncOp | llvm.FuncOp) and op.is_kernel]
     symbol = name and SymbolNames().fresh(name)
-    chosen = [each for each in kernels if name is None or each.symbol in (name, symbol)]
+    chosen = [kernel for kernel in kernels if name is None or kernel.symbol in (name, symbol)]
     if not chosen:
         hint = "mark a function with `attributes {kernel}`"
-        raise _missing(file, name, (each.symbol for each in kernels), hint)
-    for each in kernels:
-        if each not in chosen:
-            erase(each)
+        raise _no_kernel_error(file, name, (kernel.symbol for kernel in kernels), hint)
+    for kernel in kernels:
+        if kernel not in chosen:
+            erase(kernel)
     return module
 
 
@@ -127,14 +130,20 @@ def _from_python(file: str, name: str | None, arguments: str) -> list[CompileReq
         for key, value in scope.items()
     }
     kernels = {
-        key: each for key, each in members.items() if isinstance(each, Kernel) and each._is_python
+        key: kernel
+        for key, kernel in members.items()
+        if isinstance(kernel, Kernel) and kernel._is_python
     }
     if name is None:
-        # Those that it defines; failing that, those that it imports or has had made for it.
-        own = [each for each in kernels.values() if each._function.__globals__ is scope]
-        chosen = list(dict.fromkeys(own or kernels.values()))
+        # Prefer the kernels that the file defines to those that it imports or generates.
+        defined_here = [
+            kernel for kernel in kernels.values() if kernel._function.__globals__ is scope
+        ]
+        chosen = list(dict.fromkeys(defined_here or kernels.values()))
     else:
         chosen = [members[name]] if isinstance(members.get(name), Kernel | FunctionType) else []
     if not chosen:
-        raise _missing(file, name, kernels, f"mark one with @tn.kernel, or name it as {file}:NAME")
-    return [request_for(each, positional, named) for each in chosen]
+        raise _no_kernel_error(
+            file, name, kernels, f"mark one with @tn.kernel, or name it as {file}:NAME"
+        )
+    return [request_for(kernel, positional, named) for kernel in chosen]

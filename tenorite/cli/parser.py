@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""The argument parser: every command and its options."""
 
 from argparse import ArgumentParser
 from typing import Any
@@ -7,26 +7,28 @@ import tenorite
 from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, TARGETS
 from tenorite.simulator.checks import Checks
 
+_REPEATED: dict[str, Any] = {"action": "append", "default": []}
+
 
 def make_parser() -> ArgumentParser:
     parser = ArgumentParser("tenorite", description="Compile Python functions to GPU kernels.")
     parser.add_argument("--version", action="version", version=f"tenorite {tenorite.__version__}")
     parser.set_defaults(color="auto", runs_script=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    _add_compiling(commands)
-    _add_running(commands)
+    _add_compile_commands(commands)
+    _add_run_commands(commands)
 
-    cache = _command(commands, "cache", "caching.run", "Show the disk cache, or clear it.")
+    cache = _add_command(commands, "cache", "caching.run", "Show the disk cache, or clear it.")
     cache.add_argument(
         "action", nargs="?", choices=["show", "clear"], default="show", help="by default, show"
     )
     cache.add_argument("--tuning", action="store_true", help="clear the results of tuning too")
     summary = "Report on the toolchain and the GPUs, with a remedy for whatever is missing."
-    _add_colour(_command(commands, "doctor", "doctor.run", summary))
+    _add_colour_option(_add_command(commands, "doctor", "doctor.run", summary))
     return parser
 
 
-def _command(commands: Any, name: str, handler: str, summary: str) -> ArgumentParser:
+def _add_command(commands: Any, name: str, handler: str, summary: str) -> ArgumentParser:
     sub: ArgumentParser = commands.add_parser(
         name, help=summary, description=summary, allow_abbrev=False
     )
@@ -34,7 +36,7 @@ def _command(commands: Any, name: str, handler: str, summary: str) -> ArgumentPa
     return sub
 
 
-def _add_colour(sub: ArgumentParser) -> None:
+def _add_colour_option(sub: ArgumentParser) -> None:
     sub.add_argument(
         "--color",
         choices=["auto", "always", "never"],
@@ -43,13 +45,13 @@ def _add_colour(sub: ArgumentParser) -> None:
     )
 
 
-def _add_compiling(commands: Any) -> None:
+def _add_compile_commands(commands: Any) -> None:
     summary = "Print a kernel's PTX, or another stage."
-    compile_ = _command(commands, "compile", "commands.compile", summary)
+    compile_ = _add_command(commands, "compile", "commands.compile", summary)
     summary = "Print every stage, under its name."
-    pipeline = _command(commands, "pipeline", "commands.show_pipeline", summary)
+    pipeline = _add_command(commands, "pipeline", "commands.show_pipeline", summary)
     summary = "Verify a .mlir file, run passes on it, and print it."
-    opt = _command(commands, "opt", "commands.opt", summary)
+    opt = _add_command(commands, "opt", "commands.opt", summary)
     for add in (compile_.add_argument, pipeline.add_argument):
         add(
             "input",
@@ -71,7 +73,7 @@ def _add_compiling(commands: Any) -> None:
         default="ptx",
         help="mir, mem2reg, opt, llvm, llvm-ir, llvm-opt, ptx (the default), or cubin",
     )
-    add("--manifest", metavar="FILE", help="write what a host must know of each kernel, as JSON")
+    add("--manifest", metavar="FILE", help="write each kernel's launch interface, as JSON")
     add(
         "--remarks",
         action="store_true",
@@ -87,23 +89,24 @@ def _add_compiling(commands: Any) -> None:
     add = opt.add_argument
     add("input", metavar="FILE.mlir", nargs="?", default="-", help="by default, stdin")
     add("-p", "--passes", default="", help="such as mem2reg,inline,insert-polls,lower")
-    add("--split-input-file", action="store_true", help="treat the parts between `// -----` apart")
+    add("--split-input-file", action="store_true", help="process each part between `// -----`")
 
     for sub in (compile_, opt):
         sub.add_argument("-o", "--output", metavar="OUT", help="by default, stdout")
     for sub in (compile_, pipeline, opt):
         add = sub.add_argument
-        repeated: dict[str, Any] = {"action": "append", "default": []}
-        add("--print-after", metavar="PASS", help="print the IR after it, or `all`", **repeated)
+        add(
+            "--print-after", metavar="PASS", help="print the IR after a pass, or `all`", **_REPEATED
+        )
         add("--diff", action="store_true", help="print only what each stage or such pass changes")
-        add("--load", metavar="FILE", help="run this extension first", **repeated)
+        add("--load", metavar="FILE", help="run this extension first", **_REPEATED)
         add("--no-locations", dest="locations", action="store_false", help="leave out loc(...)")
-        _add_colour(sub)
+        _add_colour_option(sub)
 
 
-def _add_running(commands: Any) -> None:
+def _add_run_commands(commands: Any) -> None:
     def command(name: str, handler: str, summary: str, devices: str) -> Any:
-        sub = _command(commands, name, handler, f"{summary} Other arguments go to the script.")
+        sub = _add_command(commands, name, handler, f"{summary} Other arguments go to the script.")
         sub.set_defaults(runs_script=True)
         sub.add_argument("input", metavar="FILE")
         sub.add_argument("--device", help=devices)
@@ -115,9 +118,8 @@ def _add_running(commands: Any) -> None:
     add(
         "--skip",
         metavar="CHECK",
-        action="append",
         choices=Checks._fields,
-        default=[],
+        **_REPEATED,
         help=f"switch off one of the simulator's checks: {', '.join(Checks._fields)}",
     )
 
@@ -127,7 +129,7 @@ def _add_running(commands: Any) -> None:
         "--tool",
         choices=["memcheck", "racecheck", "initcheck", "synccheck"],
         default="memcheck",
-        help="compute-sanitizer's; the simulator makes all its checks at once",
+        help="the compute-sanitizer tool; the simulator makes all its checks at once",
     )
 
     add = command("debug", "debugging.debug", "Run a script in cuda-gdb.", "gpu or gpu:N")
@@ -136,16 +138,14 @@ def _add_running(commands: Any) -> None:
         "--break",
         dest="breakpoints",
         metavar="[FILE:]LINE",
-        action="append",
-        default=[],
+        **_REPEATED,
         help="stop at this line of a kernel; by default, at the start of each",
     )
     add(
         "--ex",
         dest="commands",
         metavar="COMMAND",
-        action="append",
-        default=[],
+        **_REPEATED,
         help="a command for cuda-gdb, once it has stopped",
     )
     add("--batch", action="store_true", help="quit after those commands")

@@ -1,4 +1,4 @@
-"""How the commands report errors."""
+"""Prints the commands' errors, and decides whether output is coloured."""
 
 import os
 import sys

@@ -15,7 +15,7 @@ from tenorite.runtime import devices
 
 def run(options: Namespace) -> int:
     code = code_of(files.read_bytes(options.input), options.input)
-    # In the environment, so that the script's threads and child processes follow.
+    # These set environment variables, so that the script's threads and child processes see them.
     if options.device:
         config.DEVICE.set(options.device)
     if options.skip:
@@ -36,11 +36,11 @@ def run(options: Namespace) -> int:
             raise
     except TenoriteError as error:
         frames = traceback.extract_tb(error.__traceback__)
-        if own := [each for each in frames if each.filename == options.input]:
-            error.add_note(f"  raised at {options.input}:{own[-1].lineno}")
+        if script_frames := [frame for frame in frames if frame.filename == options.input]:
+            error.add_note(f"  raised at {options.input}:{script_frames[-1].lineno}")
         raise
     except Exception as error:
-        # The script's own failure, shown as Python would, without our frame.
+        # The script itself failed. Print its traceback as Python would, without this frame.
         assert error.__traceback__ is not None
         traceback.print_exception(error.with_traceback(error.__traceback__.tb_next))
         return 1

@@ -1,4 +1,4 @@
-"""Reads `--args`. It is parsed as Python, and never run."""
+"""Parses `--args` into argument types. The text is parsed as Python, but never run."""
 
 import ast
 
@@ -32,32 +32,32 @@ def parse_arguments(text: str) -> tuple[list[Declared], dict[str, Declared]]:
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
         raise CompileError(f"cannot read --args {text!r}", _HINT)
     named: dict[str, Declared] = {}
-    for each in call.keywords:
-        if (name := each.arg or "**") in named:
+    for arg in call.keywords:
+        if (name := arg.arg or "**") in named:
             raise CompileError(f"--args gives '{name}' twice")
-        named[name] = Declared(_type(each.value))
-    return [Declared(_type(each)) for each in call.args], named
+        named[name] = Declared(_parse_type(arg.value))
+    return [Declared(_parse_type(arg)) for arg in call.args], named
 
 
 def _name(node: ast.expr) -> str:
     return ast.unparse(node).removeprefix("tn.")
 
 
-def _element(node: ast.expr) -> Element | None:
+def _parse_element(node: ast.expr) -> Element | None:
     cls = _COMPLEX.get(name := _name(node))
     return element_named_by(cls) if cls else SCALARS.get(name)
 
 
-def _type(node: ast.expr) -> Type:
+def _parse_type(node: ast.expr) -> Type:
     if scalar := SCALARS.get(_name(node)):
         return scalar
     if part := complex_named_by(_COMPLEX.get(_name(node))):
         return complex_type(part)
     if isinstance(node, ast.Tuple):
-        return AggregateType(tuple(map(_type, node.elts)))
-    if isinstance(node, ast.Subscript) and (element := _element(node.value)):
-        given = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        axes = [ast.unparse(each) for each in given]
+        return AggregateType(tuple(map(_parse_type, node.elts)))
+    if isinstance(node, ast.Subscript) and (element := _parse_element(node.value)):
+        slices = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        axes = [ast.unparse(axis) for axis in slices]
         if "::1" in axes[:-1]:
             raise CompileError(f"in '{ast.unparse(node)}', only the last axis can be ::1")
         if set(axes) <= {":", "::1"}:

@@ -1,1 +1,1 @@
-"""From the `llvm` and `nvvm` dialects to LLVM IR, and from that to PTX."""
+"""Exports the `llvm` and `nvvm` dialects as LLVM IR, and runs LLVM. `nvptx/` makes the PTX."""

@@ -1,8 +1,11 @@
-"""Writes a module of `llvm` and `nvvm` ops as LLVM IR text."""
+"""Exports a module of `llvm` and `nvvm` ops as LLVM IR text.
+
+xDSL's exporter is not used, because it drops alignment, atomic orderings and function attributes.
+"""
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -22,8 +25,9 @@ _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
 
 
 def export(module: ModuleOp, triple: str | None = None, sm: int = 90) -> str:
+    """Return the module's LLVM IR. `sm` chooses between the variants of an nvvm op."""
     declarations: dict[str, str] = {}
-    lines = LineTable()
+    line_table = LineTable()
     parts = [f"target triple = {quoted(triple)}"] if triple else []
     for op in module.ops:
         if isinstance(op, llvm.GlobalOp):
@@ -31,14 +35,14 @@ def export(module: ModuleOp, triple: str | None = None, sm: int = 90) -> str:
         elif not isinstance(op, llvm.FuncOp):
             raise error_at(op, f"cannot export {op.name}", "run lower first")
         elif op.body.first_block:
-            parts.append(_Function(op, declarations, lines, sm).text())
+            parts.append(_FunctionWriter(op, declarations, line_table, sm).text())
         else:
             inputs = ", ".join(map(spelling, op.function_type.inputs))
-            result = _result(op.function_type.outputs.data)
+            result = _return_type(op.function_type.outputs)
             # LLVM would turn the host's `fmod(x, NaN)` into poison.
-            words = "nobuiltin" + " convergent nounwind" * (llvm.CONVERGENT in op.attributes)
-            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs}) {words}")
-    parts += filter(None, ("\n".join(declarations.values()), lines.text()))
+            attrs = "nobuiltin" + " convergent nounwind" * (llvm.CONVERGENT in op.attributes)
+            parts.append(f"declare {result} @{identifier(op.symbol)}({inputs}) {attrs}")
+    parts += filter(None, ("\n".join(declarations.values()), line_table.text()))
     return "\n\n".join(parts) + "\n"
 
 
@@ -54,10 +58,9 @@ def _global(op: llvm.GlobalOp) -> str:
     )
 
 
-def _result(types: Any) -> str:
-    if len(types) > 1:
-        return f"{{{', '.join(map(spelling, types))}}}"
-    return spelling(types[0]) if types else "void"
+def _return_type(types: Iterable[Attribute]) -> str:
+    texts = [*map(spelling, types)]
+    return f"{{{', '.join(texts)}}}" if len(texts) > 1 else "".join(texts) or "void"
 
 
 def _literal(op: llvm.ConstantOp) -> str:
@@ -67,52 +70,54 @@ def _literal(op: llvm.ConstantOp) -> str:
     return str(bool(op.number)).lower() if llvm.bits_of(op.result.type) == 1 else str(op.number)
 
 
-_INLINE: dict[type[Operation], Callable[[Any], str]] = {
+_INLINE_OPERANDS: dict[type[Operation], Callable[[Any], str]] = {
     llvm.ConstantOp: _literal,
     llvm.UndefOp: lambda op: "undef",
     llvm.ZeroOp: lambda op: "zeroinitializer",
     llvm.AddressOfOp: lambda op: f"@{identifier(op.symbol)}",
 }
-"""Ops that are operands in LLVM IR, not instructions."""
+"""The ops that become operands in LLVM IR instead of instructions, and the text of each."""
 
 
-def _parameter(of: Attribute, attributes: dict[str, Attribute]) -> str:
-    words = [spelling(of)]
-    words += (name[5:] for name in (llvm.NOALIAS, llvm.READONLY) if name in attributes)
+def _parameter(ty: Attribute, attributes: dict[str, Attribute]) -> str:
+    parts = [spelling(ty)]
+    parts += (name[5:] for name in (llvm.NOALIAS, llvm.READONLY) if name in attributes)
     if llvm.ALIGN in attributes:
-        words.append(f"align {plain(attributes[llvm.ALIGN])}")
+        parts.append(f"align {plain(attributes[llvm.ALIGN])}")
     if llvm.GRID_CONSTANT in attributes:
         size, alignment = abi.TENSOR_MAP_BYTES, abi.TENSOR_MAP_ALIGNMENT
-        words.append(f'byval([{size} x i8]) align {alignment} "{llvm.GRID_CONSTANT}"')
+        parts.append(f'byval([{size} x i8]) align {alignment} "{llvm.GRID_CONSTANT}"')
     if llvm.RANGE in attributes:
-        words.append(f"range({spelling(of)} {_joined(attributes[llvm.RANGE])})")
-    return " ".join(words)
+        parts.append(f"range({spelling(ty)} {_comma_separated(attributes[llvm.RANGE])})")
+    return " ".join(parts)
 
 
-def _joined(numbers: Attribute) -> str:
+def _comma_separated(numbers: Attribute) -> str:
     values = plain(numbers)
     return ",".join(map(str, values)) if isinstance(values, tuple) else str(values)
 
 
-class _Function:
+class _FunctionWriter:
+    """Writes one function definition. Block arguments become phi nodes."""
+
     def __init__(
-        self, function: llvm.FuncOp, declarations: dict[str, str], lines: LineTable, sm: int
+        self, function: llvm.FuncOp, declarations: dict[str, str], line_table: LineTable, sm: int
     ) -> None:
         self._function, self._declarations, self._sm = function, declarations, sm
-        self._lines = lines if llvm.LINE_TABLE in function.attributes else None
-        self._order = blocks_in_reverse_postorder(function.entry)
+        self._line_table = line_table if llvm.LINE_TABLE in function.attributes else None
+        self._blocks = blocks_in_reverse_postorder(function.entry)
         self._names: dict[SSAValue | Block, str] = {}
-        self._incoming: dict[Block, list[tuple[str, Any]]] = {block: [] for block in self._order}
-        self._detours: dict[Operation, str] = {}
-        for block in self._order:
+        self._incoming: dict[Block, list[tuple[str, Any]]] = {block: [] for block in self._blocks}
+        self._split_edges: dict[Operation, str] = {}
+        for block in self._blocks:
             self._name(block, "b")
             for arg in block.args:
                 self._name(arg, "v")
             for op in block.ops:
-                if inline := _INLINE.get(type(op)):
-                    self._names[op.results[0]] = inline(op)
-                else:
-                    for result in op.results:
+                for result in op.results:
+                    if inline := _INLINE_OPERANDS.get(type(op)):
+                        self._names[result] = inline(op)
+                    else:
                         self._name(result, "v")
             assert block.last_op is not None
             self._record_edges(self._names[block], block.last_op)
@@ -123,8 +128,8 @@ class _Function:
     def _record_edges(self, label: str, terminator: Operation) -> None:
         for index, (target, arguments) in enumerate(edges(terminator)):
             if index and target is terminator.successors[0]:
-                # A phi cannot tell two edges from one block apart.
-                label = self._detours[terminator] = f"%detour{len(self._detours)}"
+                # A phi cannot tell two edges from one block apart, so the second gets a block.
+                label = self._split_edges[terminator] = f"%detour{len(self._split_edges)}"
             self._incoming[target].append((label, arguments))
 
     def text(self) -> str:
@@ -136,24 +141,22 @@ class _Function:
             )
         )
         # Any function may reach a barrier, and LLVM must not copy one into the arms of a branch.
-        words = [
-            "convergent",
-            "nounwind",
-            *["presplitcoroutine"] * (llvm.COROUTINE in function.attributes),
-        ]
+        attrs = ["convergent", "nounwind"]
+        if llvm.COROUTINE in function.attributes:
+            attrs.append("presplitcoroutine")
         for name in (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS, llvm.LEAST_BLOCKS):
             if name in function.attributes:
-                words.append(f'"{name}"="{_joined(function.attributes[name])}"')
-        if self._lines:
-            words.append(f"!dbg {self._lines.enter(function)}")
-        head = f"{'ptx_kernel ' * function.is_kernel}{_result(function.function_type.outputs.data)}"
-        text = [f"define {head} @{identifier(function.symbol)}({parameters}) {' '.join(words)} {{"]
-        for block in self._order:
+                attrs.append(f'"{name}"="{_comma_separated(function.attributes[name])}"')
+        if self._line_table:
+            attrs.append(f"!dbg {self._line_table.enter(function)}")
+        head = "ptx_kernel " * function.is_kernel + _return_type(function.function_type.outputs)
+        text = [f"define {head} @{identifier(function.symbol)}({parameters}) {' '.join(attrs)} {{"]
+        for block in self._blocks:
             text.append(f"{names[block][1:]}:")
             if block is not function.entry:
                 text += (self._phi(block, index) for index in range(len(block.args)))
-            text += (self._line(op) for op in block.ops if type(op) not in _INLINE)
-        for terminator, label in self._detours.items():
+            text += (self._line(op) for op in block.ops if type(op) not in _INLINE_OPERANDS)
+        for terminator, label in self._split_edges.items():
             text += f"{label[1:]}:", f"  br label {names[terminator.successors[0]]}"
         return "\n".join([*text, "}"])
 
@@ -163,30 +166,26 @@ class _Function:
         return f"  {names[arg]} = phi {spelling(arg.type)} {', '.join(sources)}"
 
     def _line(self, op: Operation) -> str:
-        target = f"{self._names[op.results[0]]} = " if op.results else ""
-        place = self._lines and self._lines.location(op)
-        line = f"{self._instruction(op)}{f', !dbg {place}' if place else ''}"
-        if len(op.results) < 2:
-            return f"  {target}{line}"
-        whole, of = (
-            f"%results.{self._names[op.results[0]].rpartition('.')[2]}",
-            _result(op.result_types),
-        )
-        parts = (
-            f"  {self._names[each]} = extractvalue {of} {whole}, {each.index}"
-            for each in op.results
-        )
-        return "\n".join([f"  {whole} = {line}", *parts])
+        line, results = self._instruction(op), [self._names[result] for result in op.results]
+        if self._line_table and (location := self._line_table.location(op)):
+            line += f", !dbg {location}"
+        if len(results) < 2:
+            return f"  {results[0]} = {line}" if results else f"  {line}"
+        # Several results come as one struct, from which each is then extracted.
+        packed, ty = f"%results.{results[0].rpartition('.')[2]}", _return_type(op.result_types)
+        extracts = (f"  {name} = extractvalue {ty} {packed}, {n}" for n, name in enumerate(results))
+        return "\n".join([f"  {packed} = {line}", *extracts])
 
     def _typed(self, *values: SSAValue) -> str:
-        return ", ".join(f"{spelling(each.type)} {self._names[each]}" for each in values)
+        return ", ".join([f"{spelling(value.type)} {self._names[value]}" for value in values])
 
     def _instruction(self, op: Operation) -> str:
         names, typed, opcode = self._names, self._typed, op.name.removeprefix("llvm.")
         match op:
             case llvm.IntegerOp() | llvm.FloatOp():
-                flags = op.flags.data if op.flags else ()
-                return f"{' '.join((opcode, *flags))} {typed(op.lhs)}, {names[op.rhs]}"
+                (lhs, rhs), flags = op.operands, op.flags
+                head = " ".join((opcode, *flags.data)) if flags else opcode
+                return f"{head} {typed(lhs)}, {names[rhs]}"
             case llvm.CompareOp():
                 return f"{opcode} {op.predicate.data} {typed(op.lhs)}, {names[op.rhs]}"
             case llvm.CastOp():
@@ -197,8 +196,8 @@ class _Function:
                 inbounds = " inbounds" if op.inbounds else ""
                 return f"{opcode}{inbounds} {spelling(op.element)}, {typed(*op.operands)}"
             case llvm.LoadOp():
-                of = spelling(op.result.type)
-                return f"load {of}, {typed(op.address)}, align {op.alignment.value.data}"
+                ty = spelling(op.result.type)
+                return f"load {ty}, {typed(op.address)}, align {op.alignment.value.data}"
             case llvm.StoreOp():
                 return f"store {typed(*op.operands)}, align {op.alignment.value.data}"
             case llvm.AllocaOp():
@@ -206,11 +205,12 @@ class _Function:
             case llvm.BrOp():
                 return f"br label {names[op.target]}"
             case llvm.CondBrOp():
-                other = self._detours.get(op) or names[op.if_false]
-                weights = f", !prof {_LIKELY}" if llvm.LIKELY in op.attributes else ""
-                return (
-                    f"br {typed(op.condition)}, label {names[op.if_true]}, label {other}{weights}"
+                if_true, if_false = (
+                    names[op.if_true],
+                    self._split_edges.get(op) or names[op.if_false],
                 )
+                weights = f", !prof {_LIKELY}" if llvm.LIKELY in op.attributes else ""
+                return f"br {typed(op.condition)}, label {if_true}, label {if_false}{weights}"
             case llvm.ReturnOp():
                 return f"ret {typed(*op.operands) or 'void'}"
             case llvm.UnreachableOp():
@@ -218,35 +218,35 @@ class _Function:
             case llvm.CallOp():
                 return self._call(op, f"@{identifier(op.symbol)}")
             case llvm.CallIntrinsicOp():
-                flags = op.flags.data if op.flags else ()
-                return self._call(op, self._declare(op, op.intrinsic.data), *flags)
+                callee = self._declare(op, op.intrinsic.data)
+                return self._call(op, callee, *op.flags.data if op.flags else ())
             case llvm.InlineAsmOp():
-                return self._call(op, _assembly(op, op.template.data)) + " convergent"
+                return self._call(op, _inline_asm(op, op.template.data)) + " convergent"
             case nvvm.NvvmOp():
-                form, effects = op.form(self._sm), op.spec.effects
+                variant, effects = op.form(self._sm), op.spec.effects
                 if op.spec.intrinsic:
-                    callee = self._declare(op, form.text)
+                    callee = self._declare(op, variant.text)
                 else:
-                    callee = _assembly(
-                        op, form.text, effects != "none", effects == "memory", form.tied
+                    callee = _inline_asm(
+                        op, variant.text, effects != "none", effects == "memory", variant.tied
                     )
                 return self._call(op, callee) + " convergent" * op.spec.convergent
         raise error_at(op, f"cannot export {op.name}")
 
     def _call(self, op: Operation, callee: str, *flags: str) -> str:
-        head = " ".join(("call", *flags, _result(op.result_types)))
+        head = " ".join(("call", *flags, _return_type(op.result_types)))
         return f"{head} {callee}({self._typed(*op.operands)})"
 
     def _declare(self, op: Operation, name: str) -> str:
         callee, inputs = f"@{identifier(name)}", ", ".join(map(spelling, op.operand_types))
-        self._declarations[name] = f"declare {_result(op.result_types)} {callee}({inputs})"
+        self._declarations[name] = f"declare {_return_type(op.result_types)} {callee}({inputs})"
         return callee
 
 
-def _assembly(
+def _inline_asm(
     op: Operation, text: str, volatile: bool = True, memory: bool = True, tied: int = 0
 ) -> str:
-    constraints = [f"={llvm.constraint_for(each)}" for each in op.result_types]
+    constraints = [f"={llvm.constraint_for(ty)}" for ty in op.result_types]
     constraints += map(str, range(tied))
     constraints += map(llvm.constraint_for, op.operand_types[tied:])
     constraints += ["~{memory}"] * memory

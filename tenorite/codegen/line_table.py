@@ -1,14 +1,27 @@
-"""The metadata that makes `.loc` directives, so that debuggers can name Python lines."""
+"""Builds LLVM's debug metadata for line tables, so that debuggers can show Python lines."""
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tenorite.codegen.quoting import in_line_table, quoted
-from tenorite.dialects import llvm
+from tenorite.codegen.quoting import escape_file_name, quoted
+from tenorite.dialects import llvm, mir
 from tenorite.errors import Location
+from tenorite.ir.builder import UNIT, attribute
 from tenorite.ir.locations import frames, places
 
 
+def request_line_tables(module: ModuleOp) -> None:
+    """Mark a module's functions, at any stage, so that the exporter gives them line tables."""
+    for op in module.ops:
+        if isinstance(op, mir.FuncOp) and op.is_kernel:
+            op.attributes["lineinfo"] = attribute(True)
+        elif isinstance(op, llvm.FuncOp) and op.body.first_block:
+            op.attributes[llvm.LINE_TABLE] = UNIT
+
+
 class LineTable:
+    """The debug metadata nodes of one module."""
+
     def __init__(self) -> None:
         self._nodes: dict[str, str] = {}
         self._unit = self._scope = ""
@@ -16,8 +29,8 @@ class LineTable:
     def _node(self, text: str) -> str:
         return self._nodes.setdefault(text, f"!{len(self._nodes)}")
 
-    def _file(self, place: Location) -> str:
-        name = quoted(in_line_table(place.file))
+    def _file(self, site: Location) -> str:
+        name = quoted(escape_file_name(site.file))
         return self._node(f'!DIFile(filename: {name}, directory: "")')
 
     def _function(self, name: str, file: str, line: int) -> str:
@@ -28,28 +41,29 @@ class LineTable:
         )
 
     def enter(self, function: llvm.FuncOp) -> str:
-        """Start a function; returns its node."""
-        place = next(places(function.location), Location("<unknown>", 0))
-        file = self._file(place)
+        """Start a function, and return its `DISubprogram` node."""
+        site = next(places(function.location), Location("<unknown>", 0))
+        file = self._file(site)
         # `LineTablesOnly` would mark the whole target `debug`, which turns ptxas's optimiser off.
         self._unit = self._unit or self._node(
             f"distinct !DICompileUnit(language: DW_LANG_Python, file: {file}, "
             "isOptimized: true, emissionKind: DebugDirectivesOnly)"
         )
-        self._scope = self._function(function.symbol, file, place.line)
+        self._scope = self._function(function.symbol, file, site.line)
         return self._scope
 
     def location(self, op: Operation) -> str | None:
+        """Return the op's `DILocation` node, which is chained to those of its call sites."""
         node = None
-        for place, name in reversed(frames(op.location)):
-            file = self._file(place)
+        for site, name in reversed(frames(op.location)):
+            file = self._file(site)
             if node is None:
                 block = f"scope: {self._scope}, file: {file}, discriminator: 0"
                 scope = self._node(f"!DILexicalBlockFile({block})")
             else:
                 scope = f"{self._function(name or 'helper', file, 0)}, inlinedAt: {node}"
-            column = min(place.column, 65535)
-            node = self._node(f"!DILocation(line: {place.line}, column: {column}, scope: {scope})")
+            column = min(site.column, 65535)
+            node = self._node(f"!DILocation(line: {site.line}, column: {column}, scope: {scope})")
         return node
 
     def text(self) -> str:

@@ -1,4 +1,4 @@
-"""Names and strings in LLVM IR. Whatever a user's text holds, it stays text."""
+"""Escapes names and strings for LLVM IR, so that a user's text is never read as IR."""
 
 import re
 from urllib.parse import quote
@@ -9,12 +9,12 @@ _UNSAFE = re.compile(rb'[^ -~]|["\\]')
 
 def quoted(text: str) -> str:
     raw = text.encode(errors="surrogateescape")
-    escaped = _UNSAFE.sub(lambda found: b"\\%02X" % ord(found[0]), raw)
+    escaped = _UNSAFE.sub(lambda match: b"\\%02X" % ord(match[0]), raw)
     return f'"{escaped.decode()}"'
 
 
-def in_line_table(file: str) -> str:
-    """ptxas rejects a file name that is not plain ASCII."""
+def escape_file_name(file: str) -> str:
+    """Percent-encode a file name for a line table, as ptxas accepts only plain ASCII there."""
     return quote(file, safe="/\\: <>+,=()[]", errors="surrogateescape")
 
 

@@ -1,6 +1,7 @@
-"""The process that runs LLVM, so that an abort there does not end the user's.
+"""The process that runs LLVM, so that an abort in LLVM does not end the user's process.
 
-It reads a JSON request a line from stdin. Each but `warm_up` gets one line on stdout in answer.
+`worker_pool.py` starts it. Each line on stdin is a JSON request: an action's name, then its
+arguments. Every request except `warm_up` is answered by one line on stdout.
 """
 
 import json
@@ -21,7 +22,7 @@ from tenorite.codegen.nvptx.targets import (
     LLVM_FLAGS,
     QUADRATIC_PASSES,
     TRIPLE,
-    is_huge,
+    has_huge_function,
 )
 from tenorite.errors import TenoriteError
 
@@ -46,7 +47,10 @@ def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> 
 
 @contextmanager
 def _disposing(manager: llvm.ModulePassManager) -> Iterator[llvm.ModulePassManager]:
-    """Free a pass manager. Its own `close` finds an empty `_dispose` first, and frees nothing."""
+    """Free a pass manager on exit.
+
+    llvmlite's `close` inherits an empty `_dispose`, and leaks it.
+    """
     try:
         yield manager
     finally:
@@ -73,18 +77,22 @@ def _run_passes(
 
 
 def optimise(text: str, arch: str, ptx: int) -> str:
+    """Link libdevice into a module and run LLVM's optimiser.
+
+    `ptx` is the PTX version, times ten.
+    """
     machine = _machine(arch, ptx)
     with llvm.create_context() as context, _parse(text, machine, context) as module:
         if LIBDEVICE_PREFIX in text:
             libdevice.link(module, context)
-        _run_passes(module, machine, 0 if is_huge(text) else 3, for_gpu=True)
+        _run_passes(module, machine, 0 if has_huge_function(text) else 3, for_gpu=True)
         return peepholes.mask_guarded_shifts(str(module))
 
 
 def for_host(host: list[Any], first: str, *rest: str) -> str:
-    """Return an object file, in hex, for the `Host` that has these fields."""
+    """Link and compile modules for the `Host` with these fields. Return an object file, in hex."""
     _skip_quadratic_passes(False)
-    level = 0 if is_huge(first) else 2
+    level = 0 if has_huge_function(first) else 2
     machine = _host_machine(host_target.Host(*host), level)
     with llvm.create_context() as context, _parse(first, machine, context) as module:
         for text in rest:
@@ -93,30 +101,30 @@ def for_host(host: list[Any], first: str, *rest: str) -> str:
         return bytes(machine.emit_object(module)).hex()
 
 
-@lru_cache(maxsize=1)  # so only a change reaches LLVM's slow parser of options
+@lru_cache(maxsize=1)  # LLVM's option parser is slow, so it is called only on a change
 def _skip_quadratic_passes(skip: bool) -> None:
     for name in QUADRATIC_PASSES:
         llvm.set_option("", f"--disable-{name}={int(skip)}")
 
 
 def assemble(text: str, arch: str, ptx: int) -> str:
-    _skip_quadratic_passes(is_light := is_huge(text))
-    machine = _machine(arch, ptx, 2 if is_light else 3)
-    # Only its comments say through which calls a line was inlined.
+    _skip_quadratic_passes(is_huge := has_huge_function(text))
+    machine = _machine(arch, ptx, 2 if is_huge else 3)
+    # Only the comments of verbose output say through which calls a line was inlined.
     machine.set_asm_verbosity("inlinedAt:" in text)
 
     def emit(ir: str) -> str:
         with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
             return str(machine.emit_assembly(module))
 
-    return peepholes.emit_mended(text, emit)
+    return peepholes.emit_with_peepholes(text, emit)
 
 
 def compile(text: str, arch: str, ptx: int) -> str:
     return assemble(optimise(text, arch, ptx), arch, ptx)
 
 
-_SAMPLE = """
+_WARM_UP_KERNEL = """
 define ptx_kernel void @sample(ptr addrspace(1) %array, i64 %size) {
   %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   %index = zext i32 %thread to i64
@@ -135,7 +143,7 @@ end:
 
 
 _ACTIONS: dict[str, Callable[..., str]] = {
-    each.__name__: each for each in (optimise, assemble, compile, for_host)
+    action.__name__: action for action in (optimise, assemble, compile, for_host)
 }
 
 
@@ -150,7 +158,7 @@ def serve() -> None:
     for line in sys.stdin:
         action, *arguments = json.loads(line)
         if action == "warm_up":
-            compile(_SAMPLE, *arguments)
+            compile(_WARM_UP_KERNEL, *arguments)
             continue
         try:
             reply = ["text", _ACTIONS[action](*arguments)]

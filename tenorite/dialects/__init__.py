@@ -1,1 +1,1 @@
-"""The IR: `mir` keeps Python's meaning; `llvm` and `nvvm` mirror what the back end is given."""
+"""The dialects. `mir` has Python's semantics; `llvm` and `nvvm` mirror LLVM IR for NVPTX."""

@@ -1,4 +1,4 @@
-"""Modules to text and back."""
+"""Prints modules as text, and parses them back."""
 
 import io
 import re
@@ -28,15 +28,17 @@ OWN_DIALECTS = Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM
 
 
 def context() -> Context:
+    """Create a context that has Tenorite's dialects and those that users have added."""
     ctx = Context()
-    for dialect in (*OWN_DIALECTS, *(each._item for each in registry.dialects())):
+    for dialect in (*OWN_DIALECTS, *(registration._item for registration in registry.dialects())):
         ctx.load_dialect(dialect)
     return ctx
 
 
 @lru_cache(maxsize=1)
-def _ops(added: object) -> dict[str, type[Operation]]:
-    return {each.name: each for each in context().loaded_ops}
+def _ops(registrations: object) -> dict[str, type[Operation]]:
+    """Index all ops by name. The argument is only the cache's key, so that new dialects show."""
+    return {op.name: op for op in context().loaded_ops}
 
 
 def op_named(name: str) -> type[Operation] | None:
@@ -46,9 +48,9 @@ def op_named(name: str) -> type[Operation] | None:
 class _Printer(Printer):
     def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
         # Only ops have locations in our IR.
-        located, self.print_debuginfo = self.print_debuginfo, False
+        with_locations, self.print_debuginfo = self.print_debuginfo, False
         super().print_block_argument(arg, print_type)
-        self.print_debuginfo = located
+        self.print_debuginfo = with_locations
 
     def print_string_literal(self, string: str) -> None:
         # xDSL escapes all but ASCII, which makes names unreadable.
@@ -67,7 +69,9 @@ def to_text(module: ModuleOp, locations: bool = True) -> str:
     return stream.getvalue() + "\n"
 
 
-class _Tracker(_Printer):
+class _LineTracker(_Printer):
+    """A printer that records which op starts on each line."""
+
     def __init__(self) -> None:
         super().__init__(io.StringIO())
         self.ops: dict[int, Operation] = {}
@@ -78,94 +82,93 @@ class _Tracker(_Printer):
 
 
 def lines_of(module: ModuleOp) -> list[tuple[str, Operation | None]]:
-    """Its text with no locations, and the op that starts on each line."""
-    (tracker := _Tracker()).print_op(module)
+    """Print a module without locations, and pair each line with the op that starts on it."""
+    (tracker := _LineTracker()).print_op(module)
     lines = cast(io.StringIO, tracker.stream).getvalue().split("\n")
-    return [(text, tracker.ops.get(at) if at else None) for at, text in enumerate(lines)]
+    return [(text, tracker.ops.get(index) if index else None) for index, text in enumerate(lines)]
 
 
-class Snapshots(_Printer):
-    """Prints a module again and again. What stays keeps its name, so that a diff is small."""
-
-    def __init__(self) -> None:
-        super().__init__()
+class SnapshotPrinter(_Printer):
+    """Prints one module after each pass. Values and blocks keep their names, so diffs are small."""
 
     def enter_scope(self) -> None:
-        """One scope for all, so that no name is used twice."""
+        """Keep a single naming scope, so that no name is ever reused."""
 
     def exit_scope(self) -> None:
-        """There is only the one."""
+        """Keep the names of the scope for the next snapshot."""
 
     def _populate_block_name(self, block: Block, block_index: int | None = None) -> None:
         super()._populate_block_name(block)
 
-    def of(self, module: ModuleOp) -> str:
+    def snapshot(self, module: ModuleOp) -> str:
         self.stream = stream = io.StringIO()
         self.print_op(module)
         return stream.getvalue() + "\n"
 
 
 class Reader(Parser):
-    """Parses one module, and remembers where in the text each op stood."""
+    """Parses one module, and records each op's position in the text for error messages."""
 
     def __init__(self, text: str, file: str) -> None:
         self._text, self._file = text, file
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._offsets: dict[Operation, int] = {}
-        self._latest = 0
+        self._current_op_offset = 0
 
     def read(self) -> ModuleOp:
-        # A newer file may not even parse, so its version is looked at first.
-        if (stated := _VERSION.search(self._text)) and (
-            why := header.check_version(int(stated[1]))
+        # A newer file may not even parse, so its version is checked first.
+        if (version := _VERSION.search(self._text)) and (
+            message := header.check_version(int(version[1]))
         ):
-            raise CompileError(why, "upgrade Tenorite", self._place(stated.start(1)))
+            raise CompileError(message, "upgrade Tenorite", self._location_at(version.start(1)))
         try:
             super().__init__(context(), self._text, self._file)
             if self.pos == len(self._text):
                 self.raise_error("there is no IR here")
             return self.parse_module()
         except ParseError as error:
-            raise CompileError(error.msg, location=self._place_of_error(error)) from None
+            raise CompileError(error.msg, location=self._location_of_error(error)) from None
         except RecursionError:
-            raise CompileError("nested too deeply", location=self._place(self.pos)) from None
+            raise CompileError("nested too deeply", location=self._location_at(self.pos)) from None
         except Exception as error:
-            # xDSL lets errors of any class escape from what it cannot build.
-            raise CompileError(f"malformed IR: {error}", location=self._place(self.pos)) from None
+            # xDSL raises errors of any class for an op or attribute that it cannot build.
+            raise CompileError(
+                f"malformed IR: {error}", location=self._location_at(self.pos)
+            ) from None
 
-    def place_of(self, op: Operation) -> Location:
-        return self._place(self._offsets.get(op, 0))
+    def location_of(self, op: Operation) -> Location:
+        return self._location_at(self._offsets.get(op, 0))
 
-    def _place_of_error(self, error: ParseError) -> Location:
-        # xDSL reports an unknown name where it gives up looking, and not where the name stands.
+    def _location_of_error(self, error: ParseError) -> Location:
+        # xDSL reports an unknown name where it gives up looking, not where the name is used.
         if error.msg.startswith("Operation") and "is not registered" in error.msg:
-            return self._place(self._latest)
+            return self._location_at(self._current_op_offset)
         if isinstance(error, MultipleSpansParseError) and "missing block" in error.msg:
-            return self._place(error.refs[0][0].start)
+            return self._location_at(error.refs[0][0].start)
         if "used but not defined" in error.msg:
-            named = self.forward_ssa_references.values()
-            values = (each for results in named for each in results.values())
-            uses = (self._offsets.get(use.operation, 0) for each in values for use in each.uses)
-            return self._place(min(uses, default=error.span.start))
-        return self._place(error.span.start)
+            undefined = self.forward_ssa_references.values()
+            values = (value for results in undefined for value in results.values())
+            uses = (self._offsets.get(use.operation, 0) for value in values for use in value.uses)
+            return self._location_at(min(uses, default=error.span.start))
+        return self._location_at(error.span.start)
 
-    def _place(self, offset: int) -> Location:
+    def _location_at(self, offset: int) -> Location:
         line = bisect_right(self._line_starts, offset)
         start = self._line_starts[line - 1]
         end = self._line_starts[line] if line < len(self._line_starts) else None
         return Location(self._file, line, offset - start + 1, text=self._text[start:end])
 
     def parse_operation(self) -> Operation:
-        offset = self._latest = self.pos
+        offset = self._current_op_offset = self.pos
         op = super().parse_operation()
         self._offsets[op] = offset
         if isinstance(op.location, UnknownLoc):
-            place = self._place(offset)
-            op.location = file_location(place.file, place.line, place.column)
+            site = self._location_at(offset)
+            op.location = file_location(site.file, site.line, site.column)
         return op
 
     def parse_optional_str_literal(self) -> str | None:
         # xDSL takes a string with both an escape and a non-ASCII character for bytes.
         if (raw := self.parse_optional_bytes_literal()) is not None:
-            return raw.decode(errors="replace")  # it cannot print a surrogate
+            return raw.decode(errors="replace")  # xDSL cannot print a surrogate
         return super().parse_optional_str_literal()

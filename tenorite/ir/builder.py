@@ -1,4 +1,4 @@
-"""Makes ops quickly, each with a location."""
+"""The op builder, and conversions between Python values and xDSL attributes."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -21,9 +21,10 @@ Plain: TypeAlias = bool | int | str | tuple["Plain", ...]
 UNIT = UnitAttr()
 
 
-# Building an attribute costs as much as building an op.
+# Attributes are interned, because building one costs as much as building an op.
 @lru_cache(maxsize=4096, typed=True)
 def attribute(value: Plain) -> Attribute:
+    """Convert a Python value to an attribute. An `int` becomes an `i64`."""
     if isinstance(value, str):
         return StringAttr(value)
     if isinstance(value, tuple):
@@ -32,7 +33,7 @@ def attribute(value: Plain) -> Attribute:
 
 
 def plain(attr: Attribute) -> Plain:
-    """The inverse of `attribute`."""
+    """Convert an attribute to a Python value. This is the inverse of `attribute`."""
     if isinstance(attr, StringAttr):
         return attr.data
     if isinstance(attr, ArrayAttr):
@@ -43,8 +44,12 @@ def plain(attr: Attribute) -> Plain:
 
 
 def set_name(target: SSAValue | Block, name: str) -> None:
-    """Hint at a name that will parse back. xDSL reserves a trailing `_1` to tell names apart."""
-    name = "".join(char if char.isascii() else f"u{ord(char):x}" for char in name)
+    """Set a name hint that survives printing and parsing.
+
+    xDSL reserves a suffix such as `_1` for making names unique, so that becomes `.1`.
+    """
+    if not name.isascii():
+        name = "".join(char if char.isascii() else f"u{ord(char):x}" for char in name)
     stem, underscore, digits = name.rpartition("_")
     target.name_hint = f"{stem or '_'}.{digits}" if underscore and digits.isdigit() else name
 
@@ -56,7 +61,7 @@ def named_block(name: str | None, arg_types: Sequence[Attribute] = ()) -> Block:
 
 
 class Builder:
-    """Appends ops to `block`, at `location`."""
+    """Appends ops to `block`, and gives each the current `location`."""
 
     def __init__(self, block: Block, location: LocationAttr) -> None:
         self.block = block
@@ -64,43 +69,45 @@ class Builder:
 
     def emit(
         self,
-        kind: type[Op],
+        op_class: type[Op],
         operands: Sequence[SSAValue] = (),
         results: Sequence[Attribute] = (),
         successors: Sequence[Block] = (),
         **properties: Attribute | Plain | None,
     ) -> Op:
-        op = self.make(kind, operands, results, successors, **properties)
+        """Create an op and append it to the block."""
+        op = self.make(op_class, operands, results, successors, **properties)
         self.block.add_op(op)
         return op
 
     def value(
         self,
-        kind: type[Operation],
+        op_class: type[Operation],
         result: Attribute,
         *operands: SSAValue,
         **properties: Attribute | Plain | None,
     ) -> SSAValue:
-        """Emit an op that has one result."""
-        return self.emit(kind, operands, (result,), (), **properties).results[0]
+        """Emit an op that has one result, and return that result."""
+        (value,) = self.emit(op_class, operands, (result,), (), **properties).results
+        return value
 
     def make(
         self,
-        kind: type[Op],
+        op_class: type[Op],
         operands: Sequence[SSAValue] = (),
         results: Sequence[Attribute] = (),
         successors: Sequence[Block] = (),
         **properties: Attribute | Plain | None,
     ) -> Op:
-        """An op that is in no block yet. Properties that are None are left out."""
+        """Create an op without inserting it. Properties that are None are left out."""
         # `create` is several times faster than the constructors that IRDL generates.
-        return kind.create(
+        return op_class.create(
             operands=operands,
             result_types=results,
             successors=successors,
             location=self.location,
             properties={
-                name: attribute(value) if isinstance(value, str | int | tuple) else value
+                name: attribute(value) if isinstance(value, (str, int, tuple)) else value
                 for name, value in properties.items()
                 if value is not None
             },

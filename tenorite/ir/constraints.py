@@ -1,4 +1,4 @@
-"""The vocabulary of op definitions and their verifiers."""
+"""Helpers for defining ops. The checks are for verifiers, and raise `VerifyException`."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -12,31 +12,31 @@ from xdsl.utils.exceptions import VerifyException
 Op = TypeVar("Op", bound=IRDLOperation)
 
 
-def require(condition: object, complaint: str) -> None:
+def require(condition: object, message: str) -> None:
     if not condition:
-        raise VerifyException(complaint)
+        raise VerifyException(message)
 
 
-def one_of(what: str, given: StringAttr, allowed: Collection[str]) -> None:
-    require(given.data in allowed, f"unknown {what} {given}; expected one of {', '.join(allowed)}")
+def one_of(what: str, attr: StringAttr, allowed: Collection[str]) -> None:
+    require(attr.data in allowed, f"unknown {what} {attr}; expected one of {', '.join(allowed)}")
 
 
-def same_types(what: str, given: Iterable[Attribute], expected: Iterable[Attribute]) -> None:
-    given, expected = tuple(given), tuple(expected)
-    if given != expected:
-        have, want = (", ".join(map(str, types)) for types in (given, expected))
-        raise VerifyException(f"{what}: expected ({want}), but got ({have})")
+def same_types(what: str, actual: Iterable[Attribute], expected: Iterable[Attribute]) -> None:
+    actual, expected = tuple(actual), tuple(expected)
+    if actual != expected:
+        got, wanted = (", ".join(map(str, types)) for types in (actual, expected))
+        raise VerifyException(f"{what}: expected ({wanted}), but got ({got})")
 
 
-def hex_bytes(given: StringAttr, count: int) -> None:
-    fits = len(given.data) == 2 * count and re.fullmatch("[0-9a-f]*", given.data)
-    require(fits, f"needs {count} bytes, in hex")
+def require_hex(attr: StringAttr, count: int) -> None:
+    is_valid = len(attr.data) == 2 * count and re.fullmatch("[0-9a-f]*", attr.data)
+    require(is_valid, f"needs {count} bytes, in hex")
 
 
 def op_family(base: type[Op]) -> type[Op]:
     """Define operands, syntax and verifier once, for subclasses that add little but a name.
 
-    Defining each op on its own would cost a millisecond at every start.
+    Running `irdl_op_definition` on every subclass would add a millisecond per op to start-up.
     """
     base.name = base.__name__
     irdl_op_definition(base)

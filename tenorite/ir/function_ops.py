@@ -1,4 +1,4 @@
-"""Functions and branches, which have the same shape in `mir` and `llvm`."""
+"""Base classes for functions, globals, calls and branches, which `mir` and `llvm` share."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -21,7 +21,6 @@ from xdsl.dialects.utils import parse_func_op_like, print_func_op_like
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -38,11 +37,15 @@ from xdsl.utils.exceptions import VerifyException
 
 from tenorite.ir.builder import attribute
 from tenorite.ir.constraints import require, same_types
+from tenorite.ir.operation import BaseOp
 from tenorite.ir.traits import Branch
 
 
-class Function(IRDLOperation):
-    """`@name(%x: T {attributes}) -> results attributes {...} { blocks }`; no blocks declares."""
+class Function(BaseOp):
+    """A function, or a declaration if it has no blocks.
+
+    The syntax is `@name(%x: T {attributes}) -> results attributes {...} { blocks }`.
+    """
 
     sym_name = prop_def(StringAttr)
     function_type = prop_def(FunctionType)
@@ -59,7 +62,9 @@ class Function(IRDLOperation):
         results: Sequence[Attribute],
         location: LocationAttr,
     ) -> Self:
-        return cls._of(name, blocks[0].arg_types, results, Region(blocks), location)
+        function = cls.declare(name, blocks[0].arg_types, results, location)
+        function.body.add_block(blocks)
+        return function
 
     @classmethod
     def declare(
@@ -67,22 +72,11 @@ class Function(IRDLOperation):
         name: str,
         inputs: Sequence[Attribute],
         results: Sequence[Attribute],
-        location: LocationAttr,
-    ) -> Self:
-        return cls._of(name, inputs, results, Region(), location)
-
-    @classmethod
-    def _of(
-        cls,
-        name: str,
-        inputs: Sequence[Attribute],
-        results: Sequence[Attribute],
-        body: Region,
-        location: LocationAttr | None = None,
+        location: LocationAttr | None,
     ) -> Self:
         signature = FunctionType.from_lists(inputs, results)
         properties = {"sym_name": attribute(name), "function_type": signature}
-        return cls.create(properties=properties, regions=[body], location=location)
+        return cls.create(properties=properties, regions=[Region()], location=location)
 
     @property
     def symbol(self) -> str:
@@ -90,36 +84,40 @@ class Function(IRDLOperation):
 
     @property
     def entry(self) -> Block:
-        assert self.body.first_block is not None
-        return self.body.first_block
+        block = self.regions[0].first_block  # this is hot, and `self.body` is slower
+        assert block is not None
+        return block
 
     def operations(self) -> Iterator[Operation]:
+        """Yield the ops of every block. The caller may erase the op that it has just been given."""
         for block in self.body.blocks:
             op = block.first_op
-            while op is not None:  # as `block.ops` does, in half the time
-                following = op.next_op
+            while op is not None:  # this takes half the time of iterating over `block.ops`
+                next_op = op.next_op
                 yield op
-                op = following
+                op = next_op
 
     def parameter_attributes(self) -> list[dict[str, Attribute]]:
         if self.arg_attrs is None:
             return [{} for _ in self.function_type.inputs]
-        return [dict(each.data) for each in self.arg_attrs]
+        return [dict(attrs.data) for attrs in self.arg_attrs]
 
     def set_parameter_attributes(self, attributes: Sequence[dict[str, Attribute]]) -> None:
         if any(attributes):
-            self.arg_attrs = ArrayAttr(DictionaryAttr(each) for each in attributes)
+            self.arg_attrs = ArrayAttr(DictionaryAttr(attrs) for attrs in attributes)
 
     def verify_(self) -> None:
         inputs = self.function_type.inputs
-        require(len(self.parameter_attributes()) == len(inputs), "one dictionary per parameter")
+        require(
+            len(self.parameter_attributes()) == len(inputs), "needs one arg_attrs per parameter"
+        )
         if entry := self.body.first_block:
             same_types("parameters", entry.arg_types, inputs)
             require(not entry.uses, "nothing may branch to the entry block")
 
     def print(self, printer: Printer) -> None:
         # Parameters share the function's location; xDSL would print one for each.
-        located, printer.print_debuginfo = printer.print_debuginfo, False
+        with_locations, printer.print_debuginfo = printer.print_debuginfo, False
         if self.body.first_block:
             printer.print_string(" ")
             printer.print_symbol_name(self.sym_name)
@@ -134,21 +132,22 @@ class Function(IRDLOperation):
                     printer.print_list(results, printer.print_attribute)
             printer.print_op_attributes(self.attributes, print_keyword=True)
             printer.print_string(" ")
-            printer.print_debuginfo = located
+            printer.print_debuginfo = with_locations
             printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
         else:
             name, signature = self.sym_name, self.function_type
             print_func_op_like(
                 printer, name, signature, self.body, self.attributes, reserved_attr_names=()
             )
-        printer.print_debuginfo = located
+        printer.print_debuginfo = with_locations
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         name, inputs, results, body, attributes, arg_attrs, _ = parse_func_op_like(
             parser, reserved_attr_names=()
         )
-        function = cls._of(name, inputs, results, body)
+        function = cls.declare(name, inputs, results, None)
+        body.move_blocks(function.body)
         function.attributes.update(attributes.data if attributes else {})
         if arg_attrs:
             function.arg_attrs = arg_attrs
@@ -158,31 +157,37 @@ class Function(IRDLOperation):
 F = TypeVar("F", bound=Function)
 
 
-def functions(module: ModuleOp, kind: type[F]) -> list[F]:
-    """The module's functions of one dialect that have a body."""
-    return [op for op in module.ops if isinstance(op, kind) and op.body.first_block]
+def functions(module: ModuleOp, op_class: type[F]) -> list[F]:
+    """Return the module's function definitions of one dialect, without the declarations."""
+    return [op for op in module.ops if isinstance(op, op_class) and op.body.first_block]
 
 
-class Global(IRDLOperation):
-    """An op that stands in a module, and gives a name to memory."""
+class Global(BaseOp):
+    """A module-level op that defines a symbol for some memory."""
 
     sym_name = prop_def(SymbolNameConstraint())
 
     traits = traits_def(SymbolOpInterface())
 
 
-class SymbolUser:
-    """An op that names a symbol. The module's verifier looks it up, since it has the table."""
+class SymbolUser(BaseOp):
+    """An op that refers to a symbol.
+
+    The module's verifier has the symbol table, so it finds the definition and passes it to
+    `verify_symbol`.
+    """
 
     @property
     def symbol(self) -> str:
-        raise NotImplementedError
+        """The name in the op's one symbol reference."""
+        references = (attr for attr in self.properties.values() if isinstance(attr, SymbolRefAttr))
+        return next(references).root_reference.data
 
     def verify_symbol(self, target: Operation) -> None:
         raise NotImplementedError
 
 
-class Call(IRDLOperation, SymbolUser):
+class Call(SymbolUser):
     callee = prop_def(SymbolRefAttr)
     arguments = var_operand_def()
     outputs = var_result_def()
@@ -191,10 +196,6 @@ class Call(IRDLOperation, SymbolUser):
         "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
     )
 
-    @property
-    def symbol(self) -> str:
-        return self.callee.root_reference.data
-
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, Function) or target.dialect_name() != self.dialect_name():
             raise VerifyException(f"{self.callee} is not a {self.dialect_name()}.func")
@@ -202,7 +203,7 @@ class Call(IRDLOperation, SymbolUser):
         same_types("results", self.result_types, target.function_type.outputs)
 
 
-class Return(IRDLOperation):
+class Return(BaseOp):
     values = var_operand_def()
 
     traits = traits_def(IsTerminator())
@@ -214,24 +215,24 @@ class Return(IRDLOperation):
         same_types("results", self.operand_types, function.function_type.outputs)
 
 
-class Unreachable(IRDLOperation):
+class Unreachable(BaseOp):
     traits = traits_def(IsTerminator())
     assembly_format = "attr-dict"
 
 
-class _OneWay(Branch):
+class _JumpEdges(Branch):
     def arguments(self, op: Operation) -> list[Sequence[SSAValue]]:
-        return [op.operands[:]]
+        return [tuple(op.operands)]
 
     def set_arguments(self, op: Operation, arguments: Sequence[Sequence[SSAValue]]) -> None:
         (op.operands,) = arguments
 
 
-class Jump(IRDLOperation):
+class Jump(BaseOp):
     arguments = var_operand_def()
     target = successor_def()
 
-    traits = traits_def(IsTerminator(), _OneWay())
+    traits = traits_def(IsTerminator(), _JumpEdges())
     assembly_format = "$target (`(` $arguments^ `:` type($arguments) `)`)? attr-dict"
 
 
@@ -240,14 +241,15 @@ _SEGMENTS = "operandSegmentSizes"
 
 @cache
 def segments(*sizes: int) -> Attribute:
-    """How an op's operands split into its groups."""
+    """Return the `operandSegmentSizes` property for operand groups of these sizes."""
     return DenseArrayBase.from_list(i32, sizes)
 
 
-class _TwoWay(Branch):
+class _ConditionalJumpEdges(Branch):
     def arguments(self, op: Operation) -> list[Sequence[SSAValue]]:
-        split = 1 + (len(op.operands) > 1 and op.properties[_SEGMENTS].get_values()[1])  # type: ignore[attr-defined]
-        return [op.operands[1:split], op.operands[split:]]
+        _, *passed = op.operands
+        split = len(passed) and op.properties[_SEGMENTS].get_values()[1]  # type: ignore[attr-defined]
+        return [tuple(passed[:split]), tuple(passed[split:])]
 
     def set_arguments(self, op: Operation, arguments: Sequence[Sequence[SSAValue]]) -> None:
         if_true, if_false = arguments
@@ -255,7 +257,7 @@ class _TwoWay(Branch):
         op.properties[_SEGMENTS] = segments(1, len(if_true), len(if_false))
 
 
-class ConditionalJump(IRDLOperation):
+class ConditionalJump(BaseOp):
     condition = operand_def(i1)
     true_arguments = var_operand_def()
     false_arguments = var_operand_def()
@@ -263,7 +265,7 @@ class ConditionalJump(IRDLOperation):
     if_false = successor_def()
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
-    traits = traits_def(IsTerminator(), _TwoWay())
+    traits = traits_def(IsTerminator(), _ConditionalJumpEdges())
     assembly_format = """
         $condition `,`
         $if_true (`(` $true_arguments^ `:` type($true_arguments) `)`)? `,`
@@ -279,6 +281,7 @@ class ConditionalJump(IRDLOperation):
         if_true: Sequence[SSAValue] = (),
         if_false: Sequence[SSAValue] = (),
     ) -> Self:
+        """Create a branch to `targets[0]` if the condition holds, and else to `targets[1]`."""
         return cls.create(
             operands=[condition, *if_true, *if_false],
             successors=targets,
@@ -287,9 +290,12 @@ class ConditionalJump(IRDLOperation):
         )
 
 
-def ops_of(*modules: object) -> list[type[Operation]]:
-    """The op classes that some Python modules define, for a dialect's list."""
-    found = (each for module in modules for each in vars(module).values())
-    classes = (each for each in found if isinstance(each, type) and issubclass(each, Operation))
-    named = {each.name: each for each in classes if isinstance(vars(each).get("name"), str)}
-    return [each for name, each in named.items() if not name.startswith("builtin.")]
+def op_classes(*modules: object) -> list[type[Operation]]:
+    """Collect the op classes of some Python modules, leaving out unnamed base classes."""
+    ops = {
+        cls.name: cls
+        for module in modules
+        for cls in vars(module).values()
+        if isinstance(cls, type) and issubclass(cls, Operation) and "name" in vars(cls)
+    }
+    return [cls for name, cls in ops.items() if not name.startswith("builtin.")]

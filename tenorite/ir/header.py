@@ -1,4 +1,4 @@
-"""The attributes of a module: its format version, its stage and its target."""
+"""Reads and writes a module's attributes: its format version, its stage and its target."""
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
@@ -24,7 +24,7 @@ def read(module: ModuleOp, name: str) -> str | None:
 
 
 def check_version(version: int) -> str | None:
-    """Why this release cannot read a file of that version, if it cannot."""
+    """Return an error message if this release cannot read that format version."""
     if version != FORMAT_VERSION:
         return f"this file has format version {version}; this Tenorite reads {FORMAT_VERSION}"
     return None

@@ -1,6 +1,7 @@
-"""Between xDSL's locations and those of errors."""
+"""Converts xDSL's location attributes to the `Location`s that errors and line tables use."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, IntAttr, NameLoc
 from xdsl.ir import Attribute, Operation
@@ -8,32 +9,38 @@ from xdsl.ir import Attribute, Operation
 from tenorite.errors import CompileError, Location
 from tenorite.ir.builder import attribute
 
+_int_attr = lru_cache(maxsize=4096)(IntAttr)
+
 
 def file_location(file: str, line: int, column: int) -> FileLineColLoc:
-    return FileLineColLoc.new((attribute(file), IntAttr(line), IntAttr(column)))
+    return FileLineColLoc.new((attribute(file), _int_attr(line), _int_attr(column)))
 
 
 def places(location: Attribute) -> Iterator[Location]:
-    """Where an op stands in the user's code, then the calls that it was inlined through."""
-    return (place for place, _ in frames(location))
+    """Yield the location in the user's code, then the call sites that it was inlined through."""
+    return (site for site, _ in frames(location))
 
 
 def frames(location: Attribute) -> list[tuple[Location, str]]:
-    """Its `places`, each with the name of its function if that has been kept."""
-    found = list(_all_frames(location))
-    return [each for each in found if not each[0].is_in_library] or found
+    """Return the user's frames, innermost first, each with its function's name if that is known.
+
+    Frames in Tenorite's own library are left out, unless there are no others.
+    """
+    stack = list(_all_frames(location))
+    return [(site, name) for site, name in stack if not site.is_in_library] or stack
 
 
 def all_places(location: Attribute) -> Iterator[Location]:
-    return (place for place, _ in _all_frames(location))
+    """Yield the location and all of its call sites, those in Tenorite's library included."""
+    return (site for site, _ in _all_frames(location))
 
 
 def _all_frames(location: Attribute) -> Iterator[tuple[Location, str]]:
     pending = [(location, "")]
     while pending:
         match pending.pop():
-            case FileLineColLoc() as place, name:
-                yield Location(place.filename.data, place.line.data, place.column.data), name
+            case FileLineColLoc() as site, name:
+                yield Location(site.filename.data, site.line.data, site.column.data), name
             case CallSiteLoc() as call, name:
                 pending += (call.caller, name), (call.callee, "")
             case NameLoc() as named, _:

@@ -8,6 +8,7 @@ _RESERVED = re.compile(r"_|A7|WARP_SZ|function_name|inlined_at|vprintf|__.*|\d.*
 
 
 def is_safe(symbol: str) -> bool:
+    """Whether the symbol is an identifier that LLVM and PTX take without quoting."""
     return re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII) is not None
 
 
@@ -20,7 +21,7 @@ class SymbolNames:
     def fresh(self, name: str) -> str:
         stem = re.sub(r"\W", lambda char: f"_u{ord(char[0]):04x}", name, flags=re.ASCII)
         symbol = stem = f"tn_{stem}" if not stem or _RESERVED.fullmatch(stem) else stem
-        if re.search(r"_param_\d+$", stem):  # as the back end names a kernel's parameters
+        if re.search(r"_param_\d+$", stem):  # the back end gives such names to kernel parameters
             symbol = stem = f"{stem}_"
         while symbol in self._uses:
             symbol = f"{stem}_{self._uses[stem]}{'_' * stem.endswith('_param')}"

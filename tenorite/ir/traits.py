@@ -1,4 +1,4 @@
-"""What passes may know about an op without knowing its dialect."""
+"""Traits, through which a pass can handle an op without knowing its dialect."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ Trait = TypeVar("Trait", bound=OpTrait)
 
 
 @cache
-def _lookup(kind: type[Operation], trait: type[OpTrait]) -> OpTrait | None:
-    return kind.get_trait(trait)
+def _lookup(op_class: type[Operation], trait: type[OpTrait]) -> OpTrait | None:
+    return op_class.get_trait(trait)
 
 
 def trait_of(op: Operation, trait: type[Trait]) -> Trait | None:
-    """`op.get_trait`, without its linear search."""
+    """Return `op.get_trait(trait)` from a cache, which avoids xDSL's linear search."""
     return _lookup(type(op), trait)  # type: ignore[return-value, arg-type]
 
 
@@ -27,7 +27,7 @@ class Branch(OpTrait, ABC):
 
     @abstractmethod
     def arguments(self, op: Operation) -> list[Sequence[SSAValue]]:
-        """The operands passed along each edge, in the order of `op.successors`."""
+        """Return the operands passed along each edge, in the order of `op.successors`."""
 
     @abstractmethod
     def set_arguments(self, op: Operation, arguments: Sequence[Sequence[SSAValue]]) -> None:
@@ -35,31 +35,34 @@ class Branch(OpTrait, ABC):
 
 
 class Slot(OpTrait, ABC):
-    """An op whose one result is the address of fresh, uninitialised memory for one value."""
+    """An op that allocates uninitialised memory for one value, which mem2reg may promote.
+
+    Its one result is the address.
+    """
 
     @abstractmethod
     def content(self, op: Operation) -> Attribute:
-        """The type of the value."""
+        """Return the type of the value in the slot."""
 
     @abstractmethod
     def undefined(self, op: Operation) -> Operation:
-        """A new op, in no block, whose result is what a read before any write gives."""
+        """Create an op, in no block, whose result is what a load before any store gives."""
 
 
 @dataclass(frozen=True)
 class SlotRead(OpTrait):
-    """An op whose only effect is that its one result is the value at operand `address`."""
+    """An op that only loads its one result. `address` is the index of the address operand."""
 
     address: int
 
 
 @dataclass(frozen=True)
 class SlotWrite(OpTrait):
-    """An op whose only effect is to put operand `value` at operand `address`."""
+    """An op that only stores a value. `address` and `value` are operand indices."""
 
     address: int
     value: int
 
 
 class Synchronises(OpTrait):
-    """An op through which a thread can wait for another, or learn what another has done."""
+    """An op through which a thread can wait for another, or observe what another has done."""

@@ -1,45 +1,46 @@
-"""Ops on values that have the same shape in `mir` and `llvm`."""
+"""Base classes for the ops on values that `mir` and `llvm` share."""
 
 from functools import lru_cache
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import I64, AnyFloat, FloatAttr, IntegerAttr, IntegerType, i1
+from xdsl.dialects.builtin import I64, AnyFloat, FloatAttr, IntegerAttr, IntegerType, StringAttr, i1
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AnyAttr,
-    IRDLOperation,
     VarConstraint,
     operand_def,
     prop_def,
     result_def,
-    traits_def,
+    var_operand_def,
+    var_result_def,
 )
-from xdsl.traits import Pure
+
+from tenorite.ir.operation import BaseOp, PureOp
 
 T = VarConstraint("T", AnyAttr())
+"""The type variable for operands and results that must have one type."""
 
-Position: TypeAlias = IntegerAttr[I64]
+I64Attr: TypeAlias = IntegerAttr[I64]
 
 
-def number(value: float, of: Attribute) -> Attribute:
-    # As a float, -0.0 would find 0.0 in the cache.
-    return _number(value if isinstance(of, IntegerType) else float(value).hex(), of)
+def number(value: float, ty: Attribute) -> Attribute:
+    """Return the interned attribute for a constant of this type. Integers wrap to fit."""
+    # Floats are keyed by their hex text, because -0.0 == 0.0 would give them one cache entry.
+    return _number(value if isinstance(ty, IntegerType) else float(value).hex(), ty)
 
 
 @lru_cache(maxsize=4096)
-def _number(value: int | str, of: Attribute) -> Attribute:
+def _number(value: int | str, ty: Attribute) -> Attribute:
     if isinstance(value, str):
-        assert isinstance(of, AnyFloat)
-        return FloatAttr(float.fromhex(value), of)
-    assert isinstance(of, IntegerType)
-    return IntegerAttr(int(value), of, truncate_bits=True)
+        assert isinstance(ty, AnyFloat)
+        return FloatAttr(float.fromhex(value), ty)
+    assert isinstance(ty, IntegerType)
+    return IntegerAttr(int(value), ty, truncate_bits=True)
 
 
-class Constant(IRDLOperation):
+class Constant(PureOp):
     value = prop_def(IntegerAttr.constr(T) | FloatAttr.constr(T))  # type: ignore[type-var]
     result = result_def(T)
-
-    traits = traits_def(Pure())
 
     @property
     def number(self) -> float:
@@ -48,21 +49,51 @@ class Constant(IRDLOperation):
 
 
 def constant_value(value: SSAValue) -> float | None:
-    return value.owner.number if isinstance(value.owner, Constant) else None
+    return op.number if isinstance(op := value.owner, Constant) else None
 
 
-class Select(IRDLOperation):
+class Nullary(PureOp):
+    """An op such as `undef`, whose result depends only on its type."""
+
+    result = result_def()
+
+    assembly_format = "attr-dict `:` type($result)"
+
+
+class Unary(PureOp):
+    value = operand_def(T)
+    result = result_def(T)
+
+    assembly_format = "$value attr-dict `:` type($result)"
+
+
+class Binary(PureOp):
+    lhs = operand_def(T)
+    rhs = operand_def(T)
+    result = result_def(T)
+
+    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
+
+
+class InlineAsm(BaseOp):
+    template = prop_def(StringAttr)
+    arguments = var_operand_def()
+    outputs = var_result_def()
+
+    assembly_format = (
+        "$template `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
+    )
+
+
+class Select(PureOp):
     condition = operand_def(i1)
     if_true = operand_def(T)
     if_false = operand_def(T)
     result = result_def(T)
 
-    traits = traits_def(Pure())
 
-
-class Cast(IRDLOperation):
+class Cast(PureOp):
     value = operand_def()
     result = result_def()
 
-    traits = traits_def(Pure())
     assembly_format = "$value attr-dict `:` type($value) `to` type($result)"

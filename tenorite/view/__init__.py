@@ -1,1 +1,1 @@
-"""One web page that shows a kernel's source beside every stage."""
+"""The stage view: a web page that shows a kernel's source beside every stage."""

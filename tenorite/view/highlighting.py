@@ -1,8 +1,8 @@
-"""Splits each stage's text into a few kinds of token, for the page and for terminals."""
+"""Syntax highlighting of Python and of each stage, for the web page and for terminals."""
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 
 from pygments import token as t
 from pygments.lexer import RegexLexer
@@ -22,66 +22,51 @@ _KINDS = {
     t.Name.Label: "symbol",
 }
 _STRING = r'"(?:\\.|[^"\\\n])*"'
-_REST = [
+_COMMON_RULES = [
     (_STRING, t.String),
     (r"-?(?:0[xXfFdD][0-9a-fA-F]+|\d+(?:\.\d*)?(?:e[-+]?\d+)?)\b", t.Number),
     (r"[\w.$]+|\s+|.", t.Text),
 ]
 
 
-class _Mlir(RegexLexer):  # type: ignore[misc]
-    tokens: ClassVar = {
-        "root": [
-            (rf'//.*|loc\((?:{_STRING}|[^"\n])*?\)(?= *\{{?$)', t.Comment),
-            (r"%[\w.$#-]+", t.Name.Variable),
-            (r"[@^][\w.$-]+", t.Name.Function),
-            (r"![\w.]+|\b(?:[su]?i|b?f)\d+\b", t.Keyword.Type),
-            (r"[a-z_]\w*\.[a-z_][\w.]*\b(?! =)", t.Keyword),
-            *_REST,
-        ]
-    }
+def _lexer(*rules: tuple[str, Any]) -> Any:
+    """Make a Pygments lexer class from patterns and their token types, in order of priority."""
+    return type("Lexer", (RegexLexer,), {"tokens": {"root": [*rules, *_COMMON_RULES]}})
 
 
-class _LlvmIr(RegexLexer):  # type: ignore[misc]
-    tokens: ClassVar = {
-        "root": [
-            (r";.*", t.Comment),
-            (rf"%(?:[\w.$-]+|{_STRING})", t.Name.Variable),
-            (rf"@(?:[\w.$-]+|{_STRING})|^[\w.$-]+:", t.Name.Function),
-            (r"\b(?:i\d+|ptr|void|half|bfloat|float|double|label)\b", t.Keyword.Type),
-            (r"(?:^|(?<=^  )|(?<= = ))(?:tail )?[a-z_]+\b", t.Keyword),
-            *_REST,
-        ]
-    }
+_Mlir = _lexer(
+    (rf'//.*|loc\((?:{_STRING}|[^"\n])*?\)(?= *\{{?$)', t.Comment),
+    (r"%[\w.$#-]+", t.Name.Variable),
+    (r"[@^][\w.$-]+", t.Name.Function),
+    (r"![\w.]+|\b(?:[su]?i|b?f)\d+\b", t.Keyword.Type),
+    (r"[a-z_]\w*\.[a-z_][\w.]*\b(?! =)", t.Keyword),
+)
 
+_LlvmIr = _lexer(
+    (r";.*", t.Comment),
+    (rf"%(?:[\w.$-]+|{_STRING})", t.Name.Variable),
+    (rf"@(?:[\w.$-]+|{_STRING})|^[\w.$-]+:", t.Name.Function),
+    (r"\b(?:i\d+|ptr|void|half|bfloat|float|double|label)\b", t.Keyword.Type),
+    (r"(?:^|(?<=^  )|(?<= = ))(?:tail )?[a-z_]+\b", t.Keyword),
+)
 
-class _Ptx(RegexLexer):  # type: ignore[misc]
-    tokens: ClassVar = {
-        "root": [
-            (r"//.*", t.Comment),
-            (r"%[\w.]+", t.Name.Variable),
-            (r"\$[\w$]+", t.Name.Label),
-            (r"\.[a-z]\w*", t.Keyword.Type),
-            (r"\b[a-z]\w*(?:\.[\w:]+)+|\b(?:bra|ret|exit|trap|call)\b", t.Keyword),
-            *_REST,
-        ]
-    }
+_Ptx = _lexer(
+    (r"//.*", t.Comment),
+    (r"%[\w.]+", t.Name.Variable),
+    (r"\$[\w$]+", t.Name.Label),
+    (r"\.[a-z]\w*", t.Keyword.Type),
+    (r"\b[a-z]\w*(?:\.[\w:]+)+|\b(?:bra|ret|exit|trap|call)\b", t.Keyword),
+)
 
-
-class _Sass(RegexLexer):  # type: ignore[misc]
-    tokens: ClassVar = {
-        "root": [
-            (r"/\*.*?\*/", t.Comment),
-            (r"\bU?[RP](?:\d+|Z|T)\b|\bSR_[\w.]+", t.Name.Variable),
-            (r"\.L_\w+|^[\w$]+:", t.Name.Label),
-            (r"\b[A-Z][\w.]*", t.Keyword),
-            *_REST,
-        ]
-    }
-
+_Sass = _lexer(
+    (r"/\*.*?\*/", t.Comment),
+    (r"\bU?[RP](?:\d+|Z|T)\b|\bSR_[\w.]+", t.Name.Variable),
+    (r"\.L_\w+|^[\w$]+:", t.Name.Label),
+    (r"\b[A-Z][\w.]*", t.Keyword),
+)
 
 _LEXERS = {".py": PythonLexer, ".mlir": _Mlir, ".ll": _LlvmIr, ".ptx": _Ptx, ".sass": _Sass}
-_ESCAPES = {
+_ANSI_CODES = {
     "comment": 90,
     "string": 32,
     "number": 33,
@@ -94,17 +79,17 @@ _ESCAPES = {
 
 @cache
 def _kind(token: Any) -> str:
-    return next((kind for each, kind in _KINDS.items() if token in each), "")
+    return next((kind for token_type, kind in _KINDS.items() if token in token_type), "")
 
 
 def tokens(text: str, suffix: str) -> Iterator[tuple[str, str]]:
-    """Each kind, or "", with its text. Joined, those are the whole."""
+    """Yield each token's kind, or "", and its text. The texts join up to the input."""
     for _, token, part in _LEXERS[suffix]().get_tokens_unprocessed(text):
         yield _kind(token), part
 
 
 def for_terminal(text: str, suffix: str) -> str:
     return "".join(
-        f"\x1b[{_ESCAPES[kind]}m{part}\x1b[0m" if kind else part
+        f"\x1b[{_ANSI_CODES[kind]}m{part}\x1b[0m" if kind else part
         for kind, part in tokens(text, suffix)
     )

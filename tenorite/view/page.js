@@ -4,7 +4,7 @@ const sourceLines = all("[data-id]");
 const buttonOf = (stage) => document.querySelector(`button[data-stage="${stage.dataset.stage}"]`);
 let chosen = null;
 
-// Not scrollIntoView, which would also scroll the notebook around the page.
+// This avoids scrollIntoView, which would also scroll the notebook around the page.
 function reveal(lines) {
   if (!lines.length) return;
   const pane = lines[0].parentElement;
@@ -52,6 +52,6 @@ for (const stage of all("section[data-stage]")) {
   buttonOf(stage).addEventListener("click", () => {
     stage.hidden = !stage.hidden;
     buttonOf(stage).setAttribute("aria-pressed", !stage.hidden);
-    for (const each of all("section")) reveal(all(".own, .called", each));
+    for (const section of all("section")) reveal(all(".own, .called", section));
   });
 }

@@ -1,4 +1,4 @@
-"""Writes the page. All text is escaped, and its policy lets no other script run or load."""
+"""Renders the page. All text is escaped, and a content security policy admits only our script."""
 
 import base64
 import hashlib
@@ -11,22 +11,23 @@ from tenorite.view import highlighting
 from tenorite.view.sources import Excerpt, excerpts
 from tenorite.view.trace import Listing, Trace
 
-Ids = dict[tuple[str, int], int]
-"""Of the source lines that became something."""
+LineIds = dict[tuple[str, int], int]
+"""The id of each source line, by file and line number, that some stage has code for."""
 
-_OPEN_AT_FIRST = "opt", "ptx", "sass"
+_INITIALLY_OPEN = "opt", "ptx", "sass"
 
 
 def page(trace: Trace) -> str:
     lines = (line for listing in trace.listings for line in listing.lines)
-    places = [*dict.fromkeys(each for line in lines for each in reversed(line.places))]
-    ids = {key: at for at, key in enumerate(dict.fromkeys((x.file, x.line) for x in places))}
-    style, script = (
-        files(__package__).joinpath(f"page.{x}").read_text("utf-8") for x in ("css", "js")
-    )
+    locations = [site for line in lines for site in reversed(line.locations)]
+    ids: LineIds = {}
+    for site in locations:
+        ids.setdefault((site.file, site.line), len(ids))
+    assets = files(__package__)
+    style, script = ((assets / name).read_text("utf-8") for name in ("page.css", "page.js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    title = escape(", ".join(trace.shared))
-    sources = "".join(_source(each, ids) for each in excerpts(places))
+    title = escape(", ".join(trace.shared_bytes))
+    sources = "".join(_source_pane(excerpt, ids) for excerpt in excerpts(locations))
     text = f"""<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -39,14 +40,14 @@ script-src 'sha256-{digest}'">
 </head>
 <body>
 <header>
-<div id="kernels">{"".join(_kernels(trace))}</div>
-<nav aria-label="Stages">{"".join(map(_toggle, trace.listings))}</nav>
-{"".join(f'<p class="note">{escape(each)}</p>' for each in trace.notes)}
+<div id="kernels">{"".join(_kernel_summaries(trace))}</div>
+<nav aria-label="Stages">{"".join(map(_toggle_button, trace.listings))}</nav>
+{"".join(f'<p class="note">{escape(note)}</p>' for note in trace.notes)}
 </header>
 <main>
 <section id="source"><h2>source <small>choose a line, or use ↑ and ↓</small></h2>
 <div class="code" tabindex="0">{sources}</div></section>
-<div id="stages">{"".join(_stage(each, ids) for each in trace.listings)}</div>
+<div id="stages">{"".join(_stage_pane(listing, ids) for listing in trace.listings)}</div>
 </main>
 <script>{script}</script>
 </body>
@@ -55,63 +56,63 @@ script-src 'sha256-{digest}'">
     return text.encode(errors="replace").decode()
 
 
-def framed(whole: str) -> str:
-    """For a notebook: it cannot reach the page around it, nor that page's styles reach it."""
-    look = "width: 100%; height: 640px; border: 1px solid #8884; resize: vertical"
-    return f'<iframe sandbox="allow-scripts" style="{look}" srcdoc="{escape(whole)}"></iframe>'
+def framed(html: str) -> str:
+    """Wrap a page in a sandboxed iframe, which isolates it and a notebook from each other."""
+    style = "width: 100%; height: 640px; border: 1px solid #8884; resize: vertical"
+    return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(html)}"></iframe>'
 
 
-def _kernels(trace: Trace) -> Iterator[str]:
-    for name, shared in trace.shared.items():
-        facts = [trace.target]
+def _kernel_summaries(trace: Trace) -> Iterator[str]:
+    for name, shared_bytes in trace.shared_bytes.items():
+        figures = [trace.target]
         if report := trace.reports.get(name):
-            facts += f"{report.registers} registers", f"{report.spills or 0} B spilled"
-            facts.append(f"{report.local or 0} B of stack")
-        facts.append(f"{shared} B shared")
-        listed = "".join(f"<span>{escape(each)}</span>" for each in facts)
-        yield f'<p class="kernel"><b>{escape(name)}</b>{listed}</p>'
+            figures += f"{report.registers} registers", f"{report.spills or 0} B spilled"
+            figures.append(f"{report.local or 0} B of stack")
+        figures.append(f"{shared_bytes} B shared")
+        spans = "".join(f"<span>{escape(figure)}</span>" for figure in figures)
+        yield f'<p class="kernel"><b>{escape(name)}</b>{spans}</p>'
 
 
-def _toggle(listing: Listing) -> str:
-    pressed = str(listing.name in _OPEN_AT_FIRST).lower()
+def _toggle_button(listing: Listing) -> str:
+    pressed = str(listing.name in _INITIALLY_OPEN).lower()
     return (
         f'<button data-stage="{listing.name}" aria-pressed="{pressed}">{listing.name} '
         f"<small>{1e3 * listing.seconds:.1f} ms</small><output></output></button>"
     )
 
 
-def _highlighted(lines: Sequence[str], suffix: str) -> list[str]:
-    done = [""]
+def _highlight_lines(lines: Sequence[str], suffix: str) -> list[str]:
+    rows = [""]
     for kind, text in highlighting.tokens("\n".join(lines), suffix):
-        for at, part in enumerate(text.split("\n")):
-            done += [""] * (at > 0)
+        for index, part in enumerate(text.split("\n")):
+            rows += [""] * (index > 0)
             safe = escape(part, quote=False)
-            done[-1] += f'<i class="{kind}">{safe}</i>' if kind and part else safe
-    return done
+            rows[-1] += f'<i class="{kind}">{safe}</i>' if kind and part else safe
+    return rows
 
 
-def _source(excerpt: Excerpt, ids: Ids) -> str:
+def _source_pane(excerpt: Excerpt, ids: LineIds) -> str:
     path = PurePath(excerpt.file)
     suffix = ".mlir" if path.suffix == ".mlir" else ".py"
-    lines = _highlighted([each.rstrip("\r\n") for each in excerpt.lines], suffix)
+    lines = _highlight_lines([line.rstrip("\r\n") for line in excerpt.lines], suffix)
     rows = [f'<h3 title="{escape(excerpt.file)}">{escape(path.name)}</h3>']
-    for before, number in zip([None, *excerpt.shown], excerpt.shown, strict=False):
-        rows += ["<hr>"] * (before not in (None, number - 1))
-        known = ids.get((excerpt.file, number))
-        own = "" if known is None else f' data-id="{known}"'
-        is_there = 0 < number <= len(excerpt.lines)
-        text = lines[number - 1] if is_there else '<i class="comment">(cannot be read)</i>'
-        rows.append(f'<div data-line="{number}"{own}>{text}</div>')
+    for previous, number in zip([None, *excerpt.shown], excerpt.shown, strict=False):
+        rows += ["<hr>"] * (previous not in (None, number - 1))
+        line_id = ids.get((excerpt.file, number))
+        id_attribute = "" if line_id is None else f' data-id="{line_id}"'
+        exists = 0 < number <= len(excerpt.lines)
+        text = lines[number - 1] if exists else '<i class="comment">(cannot be read)</i>'
+        rows.append(f'<div data-line="{number}"{id_attribute}>{text}</div>')
     return "".join(rows)
 
 
-def _stage(listing: Listing, ids: Ids) -> str:
+def _stage_pane(listing: Listing, ids: LineIds) -> str:
     rows = []
-    texts = _highlighted([each.text for each in listing.lines], listing.suffix)
+    texts = _highlight_lines([line.text for line in listing.lines], listing.suffix)
     for line, text in zip(listing.lines, texts, strict=False):
-        origins = " ".join(str(ids[each.file, each.line]) for each in line.places)
+        origins = " ".join(str(ids[site.file, site.line]) for site in line.locations)
         rows.append(f'<div data-from="{origins}">{text}</div>' if origins else f"<div>{text}</div>")
-    hidden = "" if listing.name in _OPEN_AT_FIRST else " hidden"
+    hidden = "" if listing.name in _INITIALLY_OPEN else " hidden"
     return (
         f'<section data-stage="{listing.name}"{hidden}><h2>{listing.name} '
         f"<small>{len(rows)} lines</small></h2>"

@@ -41,7 +41,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def entries(ptx):
+def entry_names(ptx):
     return re.findall(r"\.entry (\w+)\(", ptx)
 
 
@@ -53,12 +53,12 @@ def refused(*arguments):
 
 def test_as_a_process():
     assert python("-m", "tenorite", "--version") == (0, f"tenorite {tn.__version__}\n", "")
-    assert entries(python("-m", "tenorite", "compile", "-", input=EMPTY).out) == ["k"]
+    assert entry_names(python("-m", "tenorite", "compile", "-", input=EMPTY).out) == ["k"]
     missing = "CompileError: cannot read no.py: No such file or directory\n"
     assert python("-m", "tenorite", "compile", "no.py") == (1, "", missing)
 
 
-def test_a_reader_that_leaves_is_no_error():
+def test_a_closed_pipe_is_no_error():
     command = [sys.executable, "-m", "tenorite", "pipeline", ROOT / "examples" / "matmul.py"]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, cwd=ROOT) as process:
@@ -68,23 +68,23 @@ def test_a_reader_that_leaves_is_no_error():
 
 def test_every_kernel_compiles_and_the_main_block_does_not_run():
     status, out, err = cli("compile", "k.py")
-    assert (status, entries(out), err) == (0, ["first", "second"], "chatter\n")
+    assert (status, entry_names(out), err) == (0, ["first", "second"], "chatter\n")
     assert "chatter" not in out
 
 
 def test_a_kernel_is_chosen_by_name():
-    assert entries(compiled("k.py:second")) == ["second"]
+    assert entry_names(compiled("k.py:second")) == ["second"]
     compiled("k.py", "--emit", "opt", "-o", "both.mlir")
-    assert entries(compiled("both.mlir:second")) == ["second"]
+    assert entry_names(compiled("both.mlir:second")) == ["second"]
 
 
 def test_a_file_imports_its_neighbours_and_only_its_own_kernels_compile(folder):
     (folder / "app").mkdir()
     (folder / "app" / "neighbour.py").write_text(KERNELS)
-    own = "from neighbour import first, tn\n@tn.kernel\ndef own(): pass"
-    (folder / "app" / "__main__.py").write_text(f"{own}\nassert __name__ != '__main__'")
+    source = "from neighbour import first, tn\n@tn.kernel\ndef own(): pass"
+    (folder / "app" / "__main__.py").write_text(f"{source}\nassert __name__ != '__main__'")
     path, argv = sys.path[:], sys.argv[:]
-    assert entries(compiled("app/__main__.py")) == ["own"]
+    assert entry_names(compiled("app/__main__.py")) == ["own"]
     assert (sys.path, sys.argv) == (path, argv)
 
 
@@ -118,7 +118,7 @@ def test_pipeline_shows_or_dumps_every_stage(folder):
     names = [stage.name for stage in pipeline.STAGES]
     assert re.findall(r"^// ===== (\S+) =====$", cli("pipeline", "k.py").out, re.M) == names
     dumped = cli("pipeline", "k.py", "--dump-dir", "dumps").out.split()
-    assert dumped == sorted(f"dumps/{each.name}" for each in (folder / "dumps").iterdir())
+    assert dumped == sorted(f"dumps/{path.name}" for path in (folder / "dumps").iterdir())
     for name, path in zip(names, dumped, strict=True):
         assert (folder / path).read_text() == compiled("k.py", "--emit", name)
 
@@ -139,7 +139,7 @@ def test_wrong_usage_is_status_2(line):
 
 
 @pytest.mark.parametrize(
-    ("line", "complaint"),
+    ("line", "message"),
     [
         ("compile absent.py:k", "CompileError: cannot read absent.py: No such file"),
         ("opt absent.mlir", "CompileError: cannot read absent.mlir"),
@@ -166,12 +166,12 @@ def test_wrong_usage_is_status_2(line):
         ("compile k.py:plain --args f32[:],f32[:,:],int,BLOCK=int", "LaunchError"),
     ],
 )
-def test_a_bad_command_is_status_1(line, complaint):
-    assert complaint in refused(*line.split())
+def test_a_bad_command_is_status_1(line, message):
+    assert message in refused(*line.split())
 
 
 @pytest.mark.parametrize(
-    ("source", "complaint"),
+    ("source", "message"),
     [
         (b"", "bad.py has no kernel"),
         (b"def f(:", "bad.py:1:7: SyntaxError"),
@@ -189,19 +189,19 @@ def test_a_bad_command_is_status_1(line, complaint):
         (b"@tn.kernel(block=4096)\ndef k(): pass", "the limit is 1024"),
     ],
 )
-def test_a_bad_python_file_is_status_1(source, complaint, folder):
+def test_a_bad_python_file_is_status_1(source, message, folder):
     (folder / "bad.py").write_bytes(b"import tenorite as tn\n" * (b"tn." in source) + source)
     err = refused("compile", "bad.py")
-    assert complaint in err
-    assert "__main__" not in err or complaint == "__main__"
+    assert message in err
+    assert "__main__" not in err or message == "__main__"
 
 
-def stated(attribute, body=EMPTY):
+def module_with(attribute, body=EMPTY):
     return f"builtin.module attributes {{{attribute}}} {{\n{body}}}"
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         ("// nothing\n", "there is no IR here"),
         ("\udcff", "not UTF-8"),
@@ -210,21 +210,21 @@ def stated(attribute, body=EMPTY):
         (EMPTY.replace("attributes {kernel} ", ""), "has no kernel"),
         (EMPTY.replace("@k", '@"a b"'), "is not a PTX name"),
         (EMPTY.replace("kernel", "kernel, block = 1.5"), "bad.mlir:1:1"),
-        (stated("a = " + "[" * 5000), "nested too deeply"),
-        (stated("a = affine_map<() -> (1 floordiv 0)>"), "malformed IR"),
+        (module_with("a = " + "[" * 5000), "nested too deeply"),
+        (module_with("a = affine_map<() -> (1 floordiv 0)>"), "malformed IR"),
         (EMPTY.replace("mir.return", r'mir.fence "\FF" mir.return'), "unknown scope"),
-        (stated("tenorite.version = 2"), "format version 2"),
-        (stated("tenorite.version = " + "9" * 5000), "bad.mlir:1:"),
-        (stated('tenorite.stage = "ptx"'), "unknown stage 'ptx'"),
-        (stated("tenorite.stage = 1"), "must be a string"),
-        (stated('tenorite.stage = "llvm"'), "run lower first"),
-        (stated('tenorite.target = "gfx90a"'), "unknown arch 'gfx90a'"),
+        (module_with("tenorite.version = 2"), "format version 2"),
+        (module_with("tenorite.version = " + "9" * 5000), "bad.mlir:1:"),
+        (module_with('tenorite.stage = "ptx"'), "unknown stage 'ptx'"),
+        (module_with("tenorite.stage = 1"), "must be a string"),
+        (module_with('tenorite.stage = "llvm"'), "run lower first"),
+        (module_with('tenorite.target = "gfx90a"'), "unknown arch 'gfx90a'"),
     ],
     ids=lambda text: text[-30:].encode("ascii", "replace").decode(),
 )
-def test_malformed_ir_is_status_1(text, complaint, folder):
+def test_malformed_ir_is_status_1(text, message, folder):
     (folder / "bad.mlir").write_text(text, errors="surrogateescape")
-    assert complaint in refused("compile", "bad.mlir")
+    assert message in refused("compile", "bad.mlir")
 
 
 def test_a_stage_cannot_be_undone():
@@ -234,7 +234,7 @@ def test_a_stage_cannot_be_undone():
 
 @pytest.mark.parametrize("stage", ["llvm-ir", "ptx"])
 def test_a_stage_that_is_not_mlir_is_named_as_such(stage):
-    name = f"out{next(each.suffix for each in pipeline.STAGES if each.name == stage)}"
+    name = f"out{next(other.suffix for other in pipeline.STAGES if other.name == stage)}"
     compiled("k.py", "--emit", stage, "-o", name)
     assert "Python file, or the .mlir" in refused("compile", name)
 
@@ -243,10 +243,10 @@ TOKEN = re.compile(r'"[^"\n]*"|[%^@!#]?[\w.]+|\S')
 
 
 def mutated(text, rng):
-    """The text with one slip of the hand."""
+    """Return the text with one random mistake in a line or a token."""
     lines, tokens = text.splitlines(keepends=True), list(TOKEN.finditer(text))
     a, b, token = rng.randrange(len(lines)), rng.randrange(len(lines)), rng.choice(tokens)
-    alike = [each[0] for each in tokens if each[0][0] == token[0][0]]
+    alike = [match[0] for match in tokens if match[0][0] == token[0][0]]
     match rng.randrange(6):
         case 0:
             return "".join(lines[:a] + lines[a + 1 :])
@@ -263,7 +263,7 @@ def mutated(text, rng):
 
 
 @pytest.mark.parametrize("stage", ["mir", "llvm"])
-def test_damaged_ir_compiles_or_is_refused(stage, folder):
+def test_damaged_ir_never_crashes_the_compiler(stage, folder):
     source = STORED / "format_1.mlir" if stage == "mir" else "k.py:first"
     text, rng, statuses = compiled(source, "--emit", stage, "--no-locations"), random.Random(0), []
     for _ in range(100):

@@ -1,4 +1,4 @@
-"""`tenorite sanitize`, `debug` and `doctor`."""
+"""`tenorite sanitize` and `tenorite debug`."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import pytest
 from toolchain import cli, python
 
 from tenorite.cli import debugging
-from tenorite.toolkit import libraries, programs
+from tenorite.toolkit import programs
 
 SCRIPT = """import sys
 import numpy as np
@@ -39,40 +39,44 @@ def tenorite(*arguments, **environment):
     return status, out + err
 
 
-def on_the_gpu(tool):
+def require_tool(tool):
     if not programs.find(tool):
         pytest.skip(f"no {tool}")
 
 
 def test_sanitize_names_the_line_of_a_bad_write(device, script):
     if device == "gpu":
-        on_the_gpu("compute-sanitizer")
-    status, said = tenorite("sanitize", script, "--device", device, "1")
-    assert status == 1, said
-    assert ("Invalid __global__ write of size 4" if device == "gpu" else "IndexError") in said
-    assert re.findall(r"my script\.py:(\d+)", said)[:2] == ["6", "11"], said
-    status, said = tenorite("sanitize", script, "--device", device, "0")
-    assert status == 0 and "total 64.0" in said, said
+        require_tool("compute-sanitizer")
+    status, output = tenorite("sanitize", script, "--device", device, "1")
+    assert status == 1, output
+    assert ("Invalid __global__ write of size 4" if device == "gpu" else "IndexError") in output
+    assert re.findall(r"my script\.py:(\d+)", output)[:2] == ["6", "11"], output
+    status, output = tenorite("sanitize", script, "--device", device, "0")
+    assert status == 0 and "total 64.0" in output, output
 
 
 def test_sanitize_with_no_gpu_makes_every_check(script):
     script.write_text(SCRIPT.replace("a[i] = 1.0", "a[0] = i"))
-    status, said = tenorite(
+    status, output = tenorite(
         "sanitize", script, "0", CUDA_VISIBLE_DEVICES="", TENORITE_SIM_SKIP="races"
     )
-    assert status == 1 and "using the simulator" in said and "RaceError" in said
+    assert status == 1 and "using the simulator" in output and "RaceError" in output
 
 
 def test_debug_stops_at_a_python_line(gpu, script):
-    on_the_gpu("cuda-gdb")
-    _, said = tenorite("debug", script, "-b", "6", "--batch", "--ex", "bt", "--ex", "continue", "0")
-    assert re.search(r"^6\s+a\[i\] = 1\.0", said, re.M), said
-    assert re.search(r"^#0 .*script\.py:6 in put inlined from my script\.py:11", said, re.M), said
+    require_tool("cuda-gdb")
+    _, output = tenorite(
+        "debug", script, "-b", "6", "--batch", "--ex", "bt", "--ex", "continue", "0"
+    )
+    assert re.search(r"^6\s+a\[i\] = 1\.0", output, re.M), output
+    assert re.search(r"^#0 .*script\.py:6 in put inlined from my script\.py:11", output, re.M), (
+        output
+    )
 
 
 @pytest.fixture
 def recorded(tmp_path, monkeypatch):
-    """Stands in for the tools, and gives the arguments that they got."""
+    """Replace NVIDIA's tools with a script, and return a function that reads its arguments."""
     (tool := tmp_path / "tool").write_text(
         f"#!{sys.executable}\nimport json, os, sys\n"
         "given = [os.environ['TENORITE_LINEINFO'], *sys.argv[1:]]\n"
@@ -114,38 +118,3 @@ def test_a_missing_tool_is_named(command, tool, script, monkeypatch):
     monkeypatch.setattr(programs, "find", lambda name: None)
     status, _, err = cli(command, script, "--device", "gpu")
     assert status == 1 and f"{tool} was not found" in err and programs.REMEDIES[tool] in err
-
-
-def rows(report):
-    found = re.findall(r"^(ok|missing|broken) +(.{18}) (.*(?:\n {28}.*)*)", report, re.M)
-    return {name.strip(): (verdict, details) for verdict, name, details in found}
-
-
-def test_doctor_reports_what_is_there(device):
-    status, out, _ = cli("doctor")
-    report = rows(out)
-    assert status == 0 and {"llc", "libdevice", "ptxas", "driver"} <= report.keys()
-    assert report["Python"][1].startswith("{}.{}".format(*sys.version_info))
-    assert re.match(r"\d\d\.\d", report["LLVM"][1])
-    assert device == "sim" or re.match(r"gpu:0 NVIDIA.*sm_\d+", report["GPUs"][1])
-
-
-def test_doctor_has_a_remedy_for_each_thing_missing(monkeypatch):
-    monkeypatch.setattr(programs, "find", lambda name: None)
-    monkeypatch.setattr(libraries, "load", libraries.load.__wrapped__)
-    monkeypatch.setattr(libraries, "headers", libraries.headers.__wrapped__)
-    monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
-    monkeypatch.setenv("PATH", "")
-    status, out, _ = cli("doctor")
-    report = rows(out)
-    assert status == 0 and "llvm-22" in report["llc"][1]
-    for name in (*programs.REMEDIES, "libdevice", "NVRTC", "nvJitLink", "CUB's headers"):
-        assert report[name][0] == "missing" and " install " in report[name][1]
-
-
-def test_doctor_works_when_the_compiler_does_not():
-    broken = "import sys; sys.modules['xdsl'] = sys.modules['llvmlite'] = None"
-    status, out, _ = python(
-        "-c", f"{broken}; from tenorite.cli import main; exit(main())", "doctor"
-    )
-    assert status == 1 and rows(out)["xDSL"][0] == rows(out)["LLVM"][0] == "broken"

@@ -1,4 +1,4 @@
-"""Stages in a terminal, and from a running program."""
+"""Printing stages and passes in a terminal, and dumping them from a running program."""
 
 import io
 import re
@@ -44,7 +44,7 @@ def test_print_after():
     assert titles(err) == ["after inline", "after narrow"] and out == compiled(RELU)
     assert compiled(RELU, "--emit", "opt").partition("\n")[2] in err
     everything = titles(cli("pipeline", RELU, "--print-after", "all").out)
-    assert everything == [f"after {each.name}" for each in pipeline.OWN_PASSES]
+    assert everything == [f"after {pass_.name}" for pass_ in pipeline.BUILTIN_PASSES]
     early = cli("compile", RELU, "--emit", "mir", "--print-after", "lower")
     assert titles(early.err) == ["lower did not run"]
 
@@ -77,13 +77,15 @@ def test_a_program_dumps_every_kernel_that_it_compiles(device, tmp_path, monkeyp
     def café(a):
         a[0] = 1
 
-    tn.kernel(café)[1, 1](np.zeros(1))  # which fills the cache
+    tn.kernel(café)[1, 1](np.zeros(1))  # this fills the cache
     monkeypatch.setenv("TENORITE_DUMP_DIR", str(tmp_path / "dumps"))
     kernel = tn.kernel(café)
     for dtype in (np.float64, np.int8, np.float64):
         kernel[1, 1](np.zeros(1, dtype))
     first, second = sorted((tmp_path / "dumps").iterdir())
-    assert sorted(each.name for each in first.iterdir()) == [x.file for x in pipeline.STAGES]
+    assert sorted(path.name for path in first.iterdir()) == [
+        stage.file for stage in pipeline.STAGES
+    ]
     assert "xsi8" in (second / "0-mir.mlir").read_text("utf-8")
     assert compiled(first / "0-mir.mlir") == (first / "6-ptx.ptx").read_text()
     monkeypatch.setenv("TENORITE_DUMP_DIR", str(first / "0-mir.mlir"))

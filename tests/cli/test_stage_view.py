@@ -1,4 +1,4 @@
-"""The page, in a real browser."""
+"""The stage view's page, tested in a real browser."""
 
 import re
 
@@ -25,7 +25,7 @@ def kernel(x: tn.Array[tn.f32], out: tn.Array[tn.i32]):
     tn.barrier()
     print('''{HOSTILE}''')
 """
-STAGES = [*(each.name for each in pipeline.STAGES), "sass"]
+STAGES = [*(stage.name for stage in pipeline.STAGES), "sass"]
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def tab(browser):
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
+def source_file(tmp_path_factory):
     program("nvdisasm")
     source = tmp_path_factory.mktemp("view") / '<b onclick="x">&.py'
     source.write_text(SOURCE)
@@ -57,8 +57,8 @@ def written(tmp_path_factory):
 
 
 @pytest.fixture
-def page(tab, written):
-    tab.goto(written.with_name("out.html").as_uri())
+def page(tab, source_file):
+    tab.goto(source_file.with_name("out.html").as_uri())
     return tab
 
 
@@ -100,18 +100,18 @@ def test_the_keys_and_the_toggles(page):
     assert page.locator(".own").count() == 0
 
 
-def test_the_figures_are_those_of_the_real_kernel(page, written):
-    report = programs.assemble(compiled(written), "sm_80").reports["kernel"]
+def test_the_figures_are_those_of_the_real_kernel(page, source_file):
+    report = programs.assemble(compiled(source_file), "sm_80").reports["kernel"]
     header = page.locator("header").inner_text()
     assert f"{report.registers} registers" in header and "0 B spilled" in header
     assert re.findall(r"([\w-]+) \d+\.\d ms", header) == STAGES
     shown = page.locator('section[data-stage="opt"] .code > div').all_text_contents()
-    assert shown == compiled(written, "--emit", "opt", "--no-locations").splitlines()
+    assert shown == compiled(source_file, "--emit", "opt", "--no-locations").splitlines()
 
 
-def test_source_text_stays_text(page, written):
+def test_source_text_stays_text(page, source_file):
     assert page.locator('[data-line="11"]').text_content().endswith(HOSTILE)
-    assert page.locator("h3").text_content() == written.name
+    assert page.locator("h3").text_content() == source_file.name
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
     assert page.title() == "kernel · Tenorite"
     assert "not for the page" not in page.content()
@@ -123,7 +123,7 @@ def test_in_a_notebook(tab):
 
     shown = DisplayFormatter().format(tn.compile(tn.from_source(SOURCE).kernel))[0]["text/html"]
     tab.set_content(f"<style>div {{ display: none }}</style>{shown}{shown}")
-    first, second = (tab.frame_locator("iframe").nth(at) for at in (0, 1))
+    first, second = (tab.frame_locator("iframe").nth(index) for index in (0, 1))
     first.locator('[data-line="13"]').click()
     assert "bar.sync" in marked(first, "ptx") and marked(second, "ptx") == ""
 
@@ -142,10 +142,10 @@ def test_spills_are_shown():
 
 
 @pytest.mark.parametrize("tool", ["ptxas", "nvdisasm"])
-def test_a_missing_tool_is_named(tool, written, monkeypatch):
+def test_a_missing_tool_is_named(tool, source_file, monkeypatch):
     find = programs.find
     monkeypatch.setattr(programs, "find", lambda name: None if name == tool else find(name))
-    html = cli("pipeline", written, "--html", "-").out
+    html = cli("pipeline", source_file, "--html", "-").out
     assert programs.REMEDIES[tool] in html and 'data-stage="sass"' not in html
     assert (" registers" in html) == (tool == "nvdisasm")
 

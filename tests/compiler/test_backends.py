@@ -1,4 +1,4 @@
-"""The two ways from LLVM IR to PTX, and what happens when LLVM is wrong, old or dead."""
+"""The two back ends from LLVM IR to PTX, and what happens when LLVM fails, is old or is killed."""
 
 import re
 from pathlib import Path
@@ -56,7 +56,7 @@ def test_llc_knows_every_target():
 
 
 @pytest.mark.parametrize(
-    ("about", "complaint"),
+    ("about", "message"),
     [
         ("Debian LLVM version 14.0.6 nvptx64", "LLVM version 14.0.6, which is too old"),
         ("LLVM version 20.1.8 nvptx64", "too old"),
@@ -64,10 +64,10 @@ def test_llc_knows_every_target():
         ("GNU bash 5.2", "is not llc"),
     ],
 )
-def test_an_unfit_llc_is_refused(about, complaint, tmp_path):
+def test_an_unfit_llc_is_refused(about, message, tmp_path):
     status, out, err = cli("compile", VECADD, "--llc", fake_llc(tmp_path, about))
     assert (status, out) == (1, "")
-    assert err.startswith("DriverError") and complaint in err and "llvm-22" in err
+    assert err.startswith("DriverError") and message in err and "llvm-22" in err
 
 
 def test_the_environment_names_an_llc(tmp_path, monkeypatch):
@@ -79,16 +79,16 @@ def test_the_environment_names_an_llc(tmp_path, monkeypatch):
 def test_the_option_overrides_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("TENORITE_LLC", str(tmp_path / "absent"))
     assert "there is no program" in cli("compile", VECADD).err
-    named = fake_llc(tmp_path, "LLVM version 23.0.0git nvptx64")
-    assert compiled(VECADD, "--llc", named) == "// from the fake\n"
+    path = fake_llc(tmp_path, "LLVM version 23.0.0git nvptx64")
+    assert compiled(VECADD, "--llc", path) == "// from the fake\n"
 
 
 @pytest.mark.parametrize(
     "failure", ["echo broken >&2; exit 1", "echo 'sm_80 is not a recognized processor' >&2"]
 )
 def test_what_llc_complains_of_is_a_compile_error(failure, tmp_path):
-    named = fake_llc(tmp_path, "LLVM version 22.1.0 nvptx64", failure)
-    status, out, err = cli("compile", VECADD, "--llc", named)
+    path = fake_llc(tmp_path, "LLVM version 22.1.0 nvptx64", failure)
+    status, out, err = cli("compile", VECADD, "--llc", path)
     assert (status, out) == (1, "")
     assert re.fullmatch(r"CompileError: .* failed: (broken|sm_80 is not .*)\n", err)
 
@@ -129,11 +129,11 @@ print(".entry k(" in tn.compile(kernel, [tn.Array[tn.f32]]).ptx)
 
 def test_warming_a_worker_up_changes_no_reply(monkeypatch):
     monkeypatch.setenv("TENORITE_CACHE_MB", "0")
-    kernel, made = tn.from_source("def k(a): a[0] = 1").k, []
+    kernel, outputs = tn.from_source("def k(a): a[0] = 1").k, []
     for cores in (1, 8, 8):
         monkeypatch.setattr(backends.os, "cpu_count", lambda n=cores: n)
-        made.append(tn.compile(kernel, [tn.Array[tn.f32]]).ptx)
-    assert len(set(made)) == 1 and ".entry k(" in made[0]
+        outputs.append(tn.compile(kernel, [tn.Array[tn.f32]]).ptx)
+    assert len(set(outputs)) == 1 and ".entry k(" in outputs[0]
 
 
 def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
@@ -154,7 +154,7 @@ def test_a_worker_killed_in_a_compile_is_an_error_once(monkeypatch):
 
 
 def test_the_lighter_pipeline_of_long_kernels_gives_the_same_answers(device, monkeypatch, tmp_path):
-    monkeypatch.setattr(targets, "_MOST_BRANCHES", -1)
+    monkeypatch.setattr(targets, "_MAX_BRANCHES", -1)
     monkeypatch.setenv("TENORITE_CACHE_MB", "0")
     body = """
         i, own, row = tn.thread_idx.x, tn.local(2, tn.f64), tn.shared(32, tn.f64)

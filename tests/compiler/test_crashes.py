@@ -1,3 +1,5 @@
+"""A crash in the compiler is reported as Tenorite's bug, with a file that reproduces it."""
+
 import importlib
 import re
 import shlex
@@ -44,19 +46,19 @@ def check_reproduces(message, monkeypatch, suffix):
     assert command[1].endswith(suffix)
     status, _, err = cli(*command)
     assert status == 1 and err.splitlines()[0] in f"CompilerCrash: {message}"
-    with monkeypatch.context() as mended:
+    with monkeypatch.context() as patch:
         for owner, name, original in ORIGINALS:
-            mended.setattr(owner, name, original)
+            patch.setattr(owner, name, original)
         assert cli(*command).status == 0
 
 
-PLACES = [(Narrow, "apply"), (ModuleBuilder, "add_kernel"), (SimulatedKernel, "__init__")]
-ORIGINALS = [(owner, name, getattr(owner, name)) for owner, name in PLACES]
+CRASH_SITES = [(Narrow, "apply"), (ModuleBuilder, "add_kernel"), (SimulatedKernel, "__init__")]
+ORIGINALS = [(owner, name, getattr(owner, name)) for owner, name in CRASH_SITES]
 
 
-@pytest.mark.parametrize(("place", "suffix"), [(PLACES[0], ".mlir"), (PLACES[1], ".py")])
-def test_a_crash_in_compile(place, suffix, monkeypatch):
-    monkeypatch.setattr(*place, fault)
+@pytest.mark.parametrize(("site", "suffix"), [(CRASH_SITES[0], ".mlir"), (CRASH_SITES[1], ".py")])
+def test_a_crash_in_compile(site, suffix, monkeypatch):
+    monkeypatch.setattr(*site, fault)
     with pytest.raises(tn.CompileError, match="crashed with KeyError: 'planted'") as caught:
         tn.compile(scaled(3), (np.zeros(4), 2), arch="sm_90")
     assert isinstance(caught.value.__cause__, KeyError)
@@ -65,7 +67,7 @@ def test_a_crash_in_compile(place, suffix, monkeypatch):
 
 
 def test_a_crash_in_a_launch(device, monkeypatch):
-    monkeypatch.setattr(*PLACES[2 if device == "sim" else 0], fault)
+    monkeypatch.setattr(*CRASH_SITES[2 if device == "sim" else 0], fault)
     with pytest.raises(tn.CompileError) as caught:
         tn.kernel(scaled(3))[1, 1](np.zeros(4), 2)
     check_reproduces(str(caught.value), monkeypatch, ".py" if device == "sim" else ".mlir")
@@ -75,8 +77,8 @@ def test_a_crash_in_a_launch(device, monkeypatch):
 def test_a_crash_in_a_command(command, monkeypatch, tmp_path):
     (file := tmp_path / "k.mlir").write_text(compiled(ROOT / "examples/relu.py", "--emit", "opt"))
     monkeypatch.setattr(Narrow, "apply", fault)
-    given = [file, "-p", "narrow"] if command == "opt" else [ROOT / "examples/relu.py"]
-    status, _, err = cli(command, *given)
+    arguments = [file, "-p", "narrow"] if command == "opt" else [ROOT / "examples/relu.py"]
+    status, _, err = cli(command, *arguments)
     file.unlink()
     assert status == 1
     assert "raise KeyError" in next(tmp_path.glob("tenorite_crash_*")).read_text()
@@ -85,7 +87,7 @@ def test_a_crash_in_a_command(command, monkeypatch, tmp_path):
 
 def test_invalid_ir_from_our_own_pass_is_a_crash(monkeypatch):
     def drop(self, ctx, module):
-        next(each for each in module.walk() if each.name == "mir.return").detach()
+        next(op for op in module.walk() if op.name == "mir.return").detach()
 
     monkeypatch.setattr(Narrow, "apply", drop)
     _, _, err = cli("compile", ROOT / "examples/relu.py")
@@ -97,7 +99,7 @@ def test_a_reproducer_needs_none_of_the_users_files(sim, monkeypatch, tmp_path):
     (file := tmp_path / "own_library.py").write_text("def one(): return 1\ndef k(a): a[0] = one()")
     monkeypatch.syspath_prepend(tmp_path)
     kernel = tn.kernel(importlib.import_module("own_library").k)
-    monkeypatch.setattr(*PLACES[2], fault)
+    monkeypatch.setattr(*CRASH_SITES[2], fault)
     with pytest.raises(tn.CompileError) as caught:
         kernel[1, 1](np.zeros(1))
     file.unlink()

@@ -1,3 +1,5 @@
+"""Users' passes, dialects and intrinsics, through `tenorite.extend`."""
+
 import runpy
 import sys
 from dataclasses import dataclass
@@ -17,7 +19,7 @@ EXAMPLE = ROOT / "examples" / "extension"
 
 
 @pytest.fixture(autouse=True)
-def none_is_left(monkeypatch):
+def restore_registry(monkeypatch):
     monkeypatch.setitem(registry.state, registry.ADDED, registry.added())
     yield
     sys.modules.pop("bits", None)
@@ -25,7 +27,9 @@ def none_is_left(monkeypatch):
 
 @dataclass(frozen=True)
 class Calling(ModulePass):
-    name = "guest"
+    """A pass that calls a function."""
+
+    name = "custom"
     function: object
 
     def apply(self, ctx, module):
@@ -37,7 +41,7 @@ def rewriting(rules):
 
 
 def adding(amount):
-    """Makes each product larger."""
+    """Return a pass that adds `amount()` to each product."""
 
     def rule(out, op):
         return out.call(lambda a, b: a * b + amount(), *op.operands)
@@ -72,7 +76,7 @@ def result_of(kernel):
 def refused(function, *parts):
     with pytest.raises(tn.CompileError) as caught:
         tn.compile(function)
-    assert [each for each in parts if each not in str(caught.value)] == []
+    assert [part for part in parts if part not in str(caught.value)] == []
     return caught.value
 
 
@@ -92,8 +96,8 @@ def test_the_example_shows_in_the_stages_and_folds_across_a_helper():
 def test_the_page_quotes_the_example():
     whole = " ".join((EXAMPLE / "bits.py").read_text().split())
     blocks = (ROOT / "docs/extending.md").read_text("utf-8").split("```python\n")[1:]
-    quoted = [" ".join(each.partition("```")[0].split()) for each in blocks]
-    assert sum(each in whole for each in quoted) == len(quoted) == 4
+    quoted = [" ".join(block.partition("```")[0].split()) for block in blocks]
+    assert sum(quote in whole for quote in quoted) == len(quoted) == 4
 
 
 def test_a_loaded_kernel_follows_the_passes(device):
@@ -130,11 +134,12 @@ def test_the_cache_follows_a_lowering(device):
 
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_each_point_is_where_it_says(side):
-    names = [each.name for each in pipeline.OWN_PASSES]
-    for at, point in enumerate(names):
+    names = [pass_.name for pass_ in pipeline.BUILTIN_PASSES]
+    for index, point in enumerate(names):
         with extend.add_pass(Calling(None), **{side: point}):
-            order = [each.name for stage in pipeline.STAGES for each in pipeline.scheduled(stage)]
-        assert order.index("guest") == at + (side == "after")
+            stages = map(pipeline.scheduled_passes, pipeline.STAGES)
+            order = [pass_.name for passes in stages for pass_ in passes]
+        assert order.index("custom") == index + (side == "after")
 
 
 def test_a_lowering_may_loop_check_and_use_tables(device):
@@ -184,7 +189,7 @@ def test_an_entry_point_is_found(tmp_path):
 
 
 def ops(module, name):
-    return [each for each in module.walk() if each.name == name]
+    return [op for op in module.walk() if op.name == name]
 
 
 def use_before_definition(ctx, module):
@@ -193,39 +198,39 @@ def use_before_definition(ctx, module):
     block.insert_op_before(block.detach_op(product), block.first_op)
 
 
-def drop_the_end(ctx, module):
+def drop_the_terminator(ctx, module):
     ops(module, "mir.return")[0].detach()
 
 
-def add_a_stranger(ctx, module):
+def add_an_unknown_op(ctx, module):
     (product,) = ops(module, "mir.mul")
-    stranger = TwiceOp(operands=[product.result], result_types=[product.result.type])
-    product.parent.insert_op_after(stranger, product)
+    unknown = TwiceOp(operands=[product.result], result_types=[product.result.type])
+    product.parent.insert_op_after(unknown, product)
 
 
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
         (use_before_definition, "left invalid IR: 'mir.mul': the definition of an operand"),
-        (drop_the_end, "left invalid IR: 'mir.write': a block must end"),
-        (add_a_stranger, "left invalid IR: toy.twice is no known op"),
+        (drop_the_terminator, "left invalid IR: 'mir.write': a block must end"),
+        (add_an_unknown_op, "left invalid IR: toy.twice is no known op"),
         (lambda ctx, module: ops(module, "mir.func")[0].detach(), "added or removed the kernel"),
         (lambda ctx, module: {}["key"], "raised KeyError: 'key'"),
     ],
 )
 def test_a_bad_pass_is_named(fault, words, sim):
     with extend.add_pass(Calling(fault), after="inline"):
-        refused(square, f"the pass 'guest' {words}")
-        with pytest.raises(tn.CompileError, match="the pass 'guest'"):
+        refused(square, f"the pass 'custom' {words}")
+        with pytest.raises(tn.CompileError, match="the pass 'custom'"):
             result_of(tn.kernel(square))
 
 
 def test_a_pass_with_no_point_is_only_for_opt(tmp_path):
     (file := tmp_path / "k.mlir").write_text(tn.compile(square).stages["opt"])
-    with extend.add_pass(Calling(drop_the_end)):
+    with extend.add_pass(Calling(drop_the_terminator)):
         assert ".entry" in compiled(file)
-        status, out, err = cli("opt", file, "-p", "guest")
-    assert (status, out) == (1, "") and "the pass 'guest' left invalid IR" in err
+        status, out, err = cli("opt", file, "-p", "custom")
+    assert (status, out) == (1, "") and "the pass 'custom' left invalid IR" in err
 
 
 @pytest.mark.parametrize(
@@ -248,8 +253,8 @@ def test_a_bad_lowering_is_named_at_the_kernels_line(rule, words):
 
 
 def test_an_intrinsic_that_leaves_invalid_ir():
-    kept = []
-    first = extend.intrinsic(lambda out, x: (kept.append(x), kept[0])[1])
+    values = []
+    first = extend.intrinsic(lambda out, x: (values.append(x), values[0])[1])
 
     def kernel(a: tn.Array[tn.f32]):
         a[0] = first(a[1]) if a[0] else first(a[2])
@@ -260,7 +265,7 @@ def test_an_intrinsic_that_leaves_invalid_ir():
 def test_a_dialects_op_that_comes_too_late():
     late = rewriting({"mir.mul": lambda out, op: out.emit(TwiceOp, op.operands[:1], [tn.f32])})
     with extend.add_dialect(TOY, {TwiceOp: print}), extend.add_pass(late, after="simplify"):
-        refused(square, "the pass 'guest' emits toy.twice too late")
+        refused(square, "the pass 'custom' emits toy.twice too late")
 
 
 def test_a_loaded_kernel_follows_what_an_intrinsic_names(device):
@@ -271,20 +276,20 @@ def test_a_loaded_kernel_follows_what_an_intrinsic_names(device):
     def kernel(a):
         a[0] = read()
 
-    made, first = tn.compile(kernel, [tn.Array[tn.f32]]), result_of(kernel)
+    result, first = tn.compile(kernel, [tn.Array[tn.f32]]), result_of(kernel)
     amount = 5
     assert (first, result_of(kernel)) == (2, 5)
     with pytest.raises(tn.CompileError, match="has changed since"):
-        assert made.manifest
+        assert result.manifest
 
 
 def test_a_result_does_not_mix_two_compiles():
     amounts = iter([1.5, 2.5, 3.5])
     with extend.add_pass(rewriting({"mir.mul": lambda out, op: next(amounts)}), after="inline"):
-        made = tn.compile(square)
+        result = tn.compile(square)
         for name in ("stages", "manifest"):
             with pytest.raises(tn.CompileError, match="a pass or an intrinsic has changed"):
-                getattr(made, name)
+                getattr(result, name)
 
 
 def test_constants_and_ops_by_name(capsys):
@@ -293,7 +298,7 @@ def test_constants_and_ops_by_name(capsys):
     def look(ctx, module):
         print("from the pass")
         seen.append(ctx.get_op("mir.sub").name)
-        seen.extend(extend.constant_of(each.results[0]) for each in ops(module, "mir.constant"))
+        seen.extend(extend.constant_of(op.results[0]) for op in ops(module, "mir.constant"))
 
     def kernel(flags: tn.Array[bool], words: tn.Array[tn.u32]):
         flags[0], words[0] = True, tn.u32(2**32 - 1)
@@ -314,7 +319,7 @@ def test_an_intrinsic_whose_dialect_is_missing():
         (lambda: extend.add_pass(Calling), "an instance"),
         (lambda: extend.add_pass(Calling(None), after="nowhere"), "mem2reg, inline"),
         (lambda: extend.add_pass(Calling(None), before="lower", after="inline"), "not both"),
-        (lambda: extend.add_pass(pipeline.OWN_PASSES[0]), "is taken"),
+        (lambda: extend.add_pass(pipeline.BUILTIN_PASSES[0]), "is taken"),
         (lambda: extend.add_dialect(TOY, {}), "toy.twice has no lowering"),
         (lambda: extend.add_dialect(Dialect("mir", []), {}), "is taken"),
         (lambda: extend.add_dialect(Dialect("other", [TwiceOp]), {TwiceOp: print}), "must start"),

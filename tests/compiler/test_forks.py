@@ -16,6 +16,7 @@ from toolchain import python
 
 import tenorite as tn
 from tenorite import forks, pipeline, registry
+from tenorite.codegen import worker_pool
 from tenorite.codegen.nvptx import backends
 from tenorite.runtime import devices
 
@@ -56,7 +57,7 @@ def stopped_in(owner, name, work):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name"), [(pipeline, "apply"), (backends._Process, "ask")], ids=["pass", "worker"]
+    ("owner", "name"), [(pipeline, "apply"), (worker_pool.Worker, "ask")], ids=["pass", "worker"]
 )
 def test_the_child_launches_the_very_kernel_that_was_being_tuned(sim, owner, name):
     kernel = tn.from_source("import tenorite as tn\n@tn.kernel\ndef k(a): a[0] += 5").k
@@ -109,7 +110,7 @@ def test_a_fork_waits_only_for_imports_of_ours(sim, tmp_path, monkeypatch):
     def holds_a_fork_back():
         return any(map(forks._imports_for_us, sys._current_frames().values()))
 
-    with stopped_in(backends._Process, "ask", lambda: import_module("launches")):
+    with stopped_in(worker_pool.Worker, "ask", lambda: import_module("launches")):
         assert not holds_a_fork_back()
     monkeypatch.setattr(registry, "_entry_points_are_loaded", False)
     monkeypatch.setattr(registry, "_load_entry_points", lambda: import_module("extension"))

@@ -1,3 +1,5 @@
+"""Line tables map instructions to Python lines, and change no instruction."""
+
 import re
 import sys
 
@@ -39,7 +41,9 @@ def file(request, tmp_path, monkeypatch):
 
 
 def chains(lines, opcode):
-    return [[(at.file, at.line) for at in each.places] for each in lines if opcode in each.text]
+    return [
+        [(site.file, site.line) for site in line.locations] for line in lines if opcode in line.text
+    ]
 
 
 @pytest.mark.parametrize("backend", ["llvmlite", "llc"])
@@ -57,7 +61,7 @@ def test_an_instruction_names_its_line_and_its_callers(file, backend):
 
 
 def instructions(ptx):
-    return [" ".join(each.text.split()) for each in source_maps.ptx_lines(ptx) if ";" in each.text]
+    return [" ".join(line.text.split()) for line in source_maps.ptx_lines(ptx) if ";" in line.text]
 
 
 @each_example

@@ -33,15 +33,15 @@ def test_a_huge_count_shifts_every_bit_out(count, device):
     assert out.tolist() == [0, 0, 0]
 
 
-@pytest.mark.parametrize("kind", [tn.i32, tn.i64])
-def test_the_size_of_the_least_integer_stays_negative(device, kind):
+@pytest.mark.parametrize("dtype", [tn.i32, tn.i64])
+def test_abs_of_the_minimum_integer_stays_negative(device, dtype):
     @tn.kernel
     def divide(x, by, out):
         out[0], out[1], out[2], out[3] = abs(x) % by, abs(x) // by, abs(x) < by, abs(x) / 1
 
-    least = int(np.iinfo(kind).min)
-    divide[1, 1](*(arguments := (kind(least), kind(15), np.zeros(4, np.int64))))
-    assert arguments[2].tolist() == [least % 15, least // 15, 1, least]
+    minimum = int(np.iinfo(dtype).min)
+    divide[1, 1](*(arguments := (dtype(minimum), dtype(15), np.zeros(4, np.int64))))
+    assert arguments[2].tolist() == [minimum % 15, minimum // 15, 1, minimum]
     assert "abs.s32" not in tn.compile(divide, arguments).ptx
 
 
@@ -51,7 +51,7 @@ def test_no_16_bit_negation_reaches_ptxas():
     assert not re.search(r"(neg|abs)\.s16", ptx)
 
 
-def test_the_least_i16_is_its_own_negation(device):
+def test_the_minimum_i16_is_its_own_negation(device):
     out = np.zeros(2, np.int64)
     negations[1, 1](-32768, out)
     assert out.tolist() == [-32768, -32768]
@@ -73,7 +73,7 @@ def test_no_store_takes_part_of_a_register_as_it_is():
 
 
 def test_storing_part_of_a_float_keeps_its_bits(device):
-    a, b, c = (np.zeros(1, each) for each in (tn.u32, tn.u16, tn.u8))
+    a, b, c = (np.zeros(1, ty) for ty in (tn.u32, tn.u16, tn.u8))
     low_bits[1, 1](7.3, a, b, c)
     assert a[0] == np.array([14.6]).view(tn.u32)[0]
     assert b[0] == np.array([tn.f32(7.3) * 3]).view(tn.u16)[0]
@@ -89,24 +89,24 @@ def test_f16_with_bf16_is_computed_in_f32(device):
     assert h[0] == -10144
 
 
-@pytest.mark.parametrize("kind", [tn.f16, tn.f32])
-def test_a_clamp_keeps_the_sign_of_its_zero(device, kind):
+@pytest.mark.parametrize("dtype", [tn.f16, tn.f32])
+def test_a_clamp_keeps_the_sign_of_its_zero(device, dtype):
     @tn.kernel
     def k(x, out):
         v = max(-0.0, x[0])
         out[0] = 0.0 if v > 0 else tn.f64(v)
 
-    k[1, 1](np.array([-1], kind), out := np.ones(1))
+    k[1, 1](np.array([-1], dtype), out := np.ones(1))
     assert out[0] == 0 and np.signbit(out[0])
 
 
 @tn.kernel(block=32)
 def votes(x: tn.Array[tn.u32], out: tn.Array[tn.u32]):
-    word, own = x[tn.thread_idx.x], tn.u32(0)
+    word, total = x[tn.thread_idx.x], tn.u32(0)
     for bit in tn.unroll((1, 7, 30)):
         is_set = word & 1 << bit != 0
-        own += tn.warp.ballot(is_set) ^ (0 if is_set else ~tn.u32(0))
-    out[tn.thread_idx.x] = own
+        total += tn.warp.ballot(is_set) ^ (0 if is_set else ~tn.u32(0))
+    out[tn.thread_idx.x] = total
 
 
 def test_a_bit_is_tested_by_a_mask_alone(device):

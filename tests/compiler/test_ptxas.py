@@ -1,4 +1,4 @@
-"""NVIDIA's assembler takes what we emit."""
+"""NVIDIA's assembler accepts the PTX that Tenorite emits."""
 
 import re
 from itertools import product
@@ -42,36 +42,38 @@ def test_what_filecheck_reads_also_assembles(path, tmp_path):
     assemble(compiled(path, "--arch", "sm_80"), "sm_80", tmp_path)
 
 
-def choices_of(row):
-    """Every choice of address space and modifiers; or, if that is many, each word at least once."""
-    spaces = SPACE_SUFFIXES if "ptr" in row.operands else [None]
-    axes = [[*spaces], *row.modifiers.values()]
+def choices_of(spec):
+    """Return every choice of address space and modifiers, or a sample that has each value."""
+    spaces = SPACE_SUFFIXES if "ptr" in spec.operands else [None]
+    axes = [[*spaces], *spec.modifiers.values()]
     every = [*product(*axes)]
-    if row.build_variant and len(every) > 50:
+    if spec.build_variant and len(every) > 50:
         return [
-            [each[(n + n // 6 * at) % len(each)] for at, each in enumerate(axes)] for n in range(32)
+            [axis[(n + n // 6 * position) % len(axis)] for position, axis in enumerate(axes)]
+            for n in range(32)
         ]
     return every
 
 
-def uses_of(row):
-    """A kernel that holds the op once for each choice."""
+def uses_of(spec):
+    """Return a kernel that has the op once for each choice, and the number of choices."""
     lines = []
-    for case, (space, *words) in enumerate(choices_of(row)):
-        modifiers = dict(zip(row.modifiers, words, strict=True))
-        form = row.variant(modifiers)
+    for case, (space, *values) in enumerate(choices_of(spec)):
+        modifiers = dict(zip(spec.modifiers, values, strict=True))
+        variant = spec.variant(modifiers)
         types = [
-            f"!llvm.ptr<{space}>" if each == "ptr" else type_named(each) for each in form.operands
+            f"!llvm.ptr<{space}>" if name == "ptr" else type_named(name)
+            for name in variant.operands
         ]
         names = [f"%in{case}.{index}" for index in range(len(types))]
-        for name, of in zip(names, types, strict=True):
-            lines.append(f"{name} = llvm.load %p {{alignment = 8}} : !llvm.ptr<1> -> {of}")
-        results = [*map(type_named, form.results)]
-        signature = " -> ".join(f"({', '.join(map(str, each))})" for each in (types, results))
-        properties = ", ".join(f'{name} = "{word}"' for name, word in modifiers.items())
-        op = f'"nvvm.{row.name}"({", ".join(names)}) <{{{properties}}}> : {signature}'
+        for name, ty in zip(names, types, strict=True):
+            lines.append(f"{name} = llvm.load %p {{alignment = 8}} : !llvm.ptr<1> -> {ty}")
+        results = [*map(type_named, variant.results)]
+        signature = " -> ".join(f"({', '.join(map(str, side))})" for side in (types, results))
+        properties = ", ".join(f'{name} = "{value}"' for name, value in modifiers.items())
+        op = f'"nvvm.{spec.name}"({", ".join(names)}) <{{{properties}}}> : {signature}'
         if results:
-            # Each result has a home of its own, or LLVM would drop all but the last.
+            # Each result is stored at its own address, or LLVM would drop all but the last.
             lines += [
                 f"%out{case}:{len(results)} = {op}",
                 f"%n{case} = llvm.mlir.constant({case} : i64) : i64",
@@ -118,30 +120,30 @@ INSTRUCTIONS = {
     "wgmma.pin": "// pinned",
     "wgmma.keep": "// kept",
 }
-"""What each row must become, if that does not begin with its name."""
+"""The PTX that each op must become, where that does not begin with the op's name."""
 
 
-@pytest.mark.parametrize("row", [op.spec for op in nvvm.OPS], ids=lambda row: row.name)
-def test_every_form_of_every_row_on_its_oldest_target(row, tmp_path):
-    text, cases = uses_of(row)
+@pytest.mark.parametrize("spec", [op.spec for op in nvvm.OPS], ids=lambda spec: spec.name)
+def test_every_variant_of_every_op_on_its_oldest_target(spec, tmp_path):
+    text, cases = uses_of(spec)
     (source := tmp_path / "uses.mlir").write_text(text)
-    ptx = compiled(source, "--arch", row.min_arch)
-    assert sum(map(ptx.count, INSTRUCTIONS.get(row.name, row.name).split("|"))) >= cases
-    # On their own, or on a portable target, these draw remarks on how slow they would be.
-    assemble(ptx, row.min_arch, tmp_path, allowed="(C75" if row.arch_specific else "multicast")
-    if row.min_ptx > TARGETS[row.min_arch].min_ptx:
-        older = re.sub(r"\.version .*", f".version {(row.min_ptx - 1) / 10}", ptx)
+    ptx = compiled(source, "--arch", spec.min_arch)
+    assert sum(map(ptx.count, INSTRUCTIONS.get(spec.name, spec.name).split("|"))) >= cases
+    # ptxas remarks that these ops would be slow on their own, or on a portable target.
+    assemble(ptx, spec.min_arch, tmp_path, allowed="(C75" if spec.arch_specific else "multicast")
+    if spec.min_ptx > TARGETS[spec.min_arch].min_ptx:
+        older = re.sub(r"\.version .*", f".version {(spec.min_ptx - 1) / 10}", ptx)
         with pytest.raises(tn.TenoriteError, match="version"):
-            programs.assemble(older, row.min_arch)
+            programs.assemble(older, spec.min_arch)
 
 
 @pytest.mark.parametrize("arch", TARGETS)
 @pytest.mark.usually(arch=["sm_90"])
-def test_every_row_has_its_version_on_later_targets(arch, tmp_path):
-    """Each row has a module to itself, where no other can raise the version for it."""
-    for row in (op.spec for op in nvvm.OPS):
-        if not row.arch_specific and row.min_sm < TARGETS[arch].sm:
-            (source := tmp_path / "uses.mlir").write_text(uses_of(row)[0])
+def test_every_op_has_its_version_on_later_targets(arch, tmp_path):
+    """Each op is alone in its module, so that no other op can raise the version for it."""
+    for spec in (op.spec for op in nvvm.OPS):
+        if not spec.arch_specific and spec.min_sm < TARGETS[arch].sm:
+            (source := tmp_path / "uses.mlir").write_text(uses_of(spec)[0])
             assemble(compiled(source, "--arch", arch), arch, tmp_path, allowed="multicast")
 
 
@@ -168,5 +170,5 @@ KEYS, FOLD = (np.zeros(8),), reducing.Fold(max, None, tn.f16(0), False)
 )
 @pytest.mark.usually(arch=["sm_75", "sm_90a"])
 def test_the_operators_assemble_with_no_remark(kernel, args, arch, tmp_path):
-    """ptxas remarks on each wgmma that it has to make wait."""
+    """ptxas prints a remark for each wgmma that it has to serialise."""
     assemble(tn.compile(kernel, args, arch=arch).ptx, arch, tmp_path, level=3)

@@ -1,15 +1,12 @@
-"""Every xDSL stage is text that parses back and goes on to the same PTX."""
+"""Every xDSL stage prints as text that parses back, and compiles on to the same PTX."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
 from toolchain import EXAMPLES, IR_STAGES, ROOT, STORED, cli, compiled, python
 
-import tenorite as tn
 from tenorite.dialects import llvm, mir, nvvm
-from tenorite.jit.kernel import Kernel
 
 SOURCES = [*EXAMPLES, STORED / "features.py"]
 
@@ -40,7 +37,7 @@ def é(x_1_2: tn.Array[tn.f64], x_1: tn.Array[tn.f32], bb0: tn.Array[tn.u64], �
 
 @pytest.fixture(scope="module", params=[*SOURCES, None], ids=lambda path: (path or Path("é")).stem)
 def dumps(request, tmp_path_factory):
-    """The file of each stage, by name."""
+    """Return the file of each stage, by the stage's name."""
     folder, source = tmp_path_factory.mktemp("stages"), request.param
     if source is None:
         (source := folder / "awkward é.py").write_text(AWKWARD, encoding="utf-8")
@@ -91,67 +88,12 @@ def test_output_does_not_depend_on_the_hash_seed():
     assert first == second
 
 
-@pytest.mark.parametrize("dialect", [mir.MIR, llvm.LLVM, nvvm.NVVM], ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "dialect", [mir.MIR, llvm.LLVM, nvvm.NVVM], ids=lambda dialect: dialect.name
+)
 def test_the_lit_round_trip_has_every_op(dialect):
     written = text(ROOT / "lit_tests" / "dialects" / dialect.name / "round_trip.mlir")
     assert {op.name for op in dialect.operations} - set(re.findall(r"[\w.]+", written)) == set()
-
-
-def test_the_features_verify_at_every_stage_and_reach_their_ops():
-    members = runpy.run_path(str(STORED / "features.py")).values()
-    results = [tn.compile(each) for each in members if isinstance(each, Kernel)]
-    assert [each.stages["ptx"] for each in results] == [each.ptx for each in results]
-    used = mir_ops(each.stages["opt"] for each in results)
-    older = mir_ops(map(text, STORED.rglob("format_1.mlir")))
-    assert {op.name for op in mir.MIR.operations} - older - used == set()
-
-
-def mir_ops(texts):
-    return {name for each in texts for name in re.findall(r"(?<!!)mir\.\w+", each)}
-
-
-def test_the_stored_files_have_every_mir_op():
-    stored = mir_ops(map(text, STORED.rglob("*.mlir")))
-    assert {op.name for op in mir.MIR.operations} - stored == set()
-
-
-def test_a_stored_file_of_format_1_still_compiles():
-    ptx = compiled(STORED / "format_1.mlir")
-    for part in (".entry every_op(", ".reqntid 32, 1, 1", "shfl.sync.bfly", "st.release.sys"):
-        assert part in ptx
-
-
-def test_a_stored_file_of_views_and_services_still_compiles():
-    ptx = compiled(STORED / "format_1_views_and_services.mlir")
-    assert re.findall(r"\.entry (\w+)", ptx) == ["views", "services", "recursive"]
-    for part in ("squares[8] = {0, 0, 1, 0, 4, 0, 9", "%dynamic_smem_size", "membar.gl;", ".local"):
-        assert part in ptx
-
-
-def test_a_stored_file_with_checked_arithmetic_still_compiles():
-    status, out, err = cli("compile", STORED / "overflow" / "format_1.mlir", "--emit", "opt")
-    assert status == 0, err
-    messages = re.findall(r'"OverflowError", "(.*?) (?:does|is)', out)
-    assert {*messages} == {"{} * {}", "{} + {}", "twice {}"}
-
-
-def test_a_stored_file_with_an_external_call_still_compiles():
-    ptx = compiled(STORED / "linked" / "format_1.mlir")
-    assert re.search(r"\.extern \.func\s+\(\.param \.b64 \w+\) weigh", ptx) and "cvta.shared" in ptx
-
-
-def test_a_stored_file_of_every_instruction_still_compiles():
-    path = STORED / "hopper" / "format_1.mlir"
-    assert set(re.findall(r'instruction "(.*?)"', text(path))) == set(mir.INSTRUCTIONS)
-    ptx = compiled(path)
-    for part in (
-        ".target sm_90a",
-        ".minnctapersm 1",
-        ".align 64 .b8",
-        ".align 1024",
-        "wgmma.mma_async",
-    ):
-        assert part in ptx
 
 
 @pytest.fixture(scope="module")

@@ -404,7 +404,7 @@ mir.func @f() attributes {kernel, block = 2048} {
 }
 
 // -----
-// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}unknown fact 'sorted'
+// CHECK: .mlir:[[# @LINE + 1]]:{{.*}}unknown hint 'sorted'
 mir.func @f(%a: !mir.array<?xf32> {sorted}) attributes {kernel} {
   mir.return
 }

@@ -21,7 +21,7 @@ llvm.func @f() {
 }
 
 // -----
-// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}has a property that its row lacks
+// CHECK: .mlir:[[# @LINE + 2]]:{{.*}}has a property that its spec lacks
 llvm.func @f() {
   "nvvm.trap"() <{scope = "cta"}> : () -> ()
   llvm.return

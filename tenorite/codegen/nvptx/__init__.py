@@ -1,1 +1,1 @@
-"""All that is NVIDIA's in code generation: targets, libdevice, and the back ends that make PTX."""
+"""The NVIDIA-specific part of code generation: targets, libdevice and the PTX back ends."""

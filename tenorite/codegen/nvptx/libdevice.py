@@ -22,7 +22,7 @@ def _library() -> llvm.ModuleRef:
             f"math functions need NVIDIA's libdevice, which was not found; {remedy}"
         ) from error
     library = llvm.parse_bitcode(path.read_bytes())
-    # Then the linker takes only what is used: 0.1 s a kernel in place of 2.
+    # With this linkage the linker takes only what is used, in 0.1 s instead of 2 s.
     for function in library.functions:
         if not function.is_declaration:
             function.linkage = "linkonce_odr"
@@ -30,8 +30,8 @@ def _library() -> llvm.ModuleRef:
 
 
 @cache
-def _slice(name: str, triple: str, layout: str) -> bytes:
-    """Return the bitcode of one function and what it needs, which links fifty times faster."""
+def _function_bitcode(name: str, triple: str, layout: str) -> bytes:
+    """Return the bitcode of one function and its callees, which links fifty times faster."""
     library = _library()
     library.triple, library.data_layout = triple, layout
     try:
@@ -47,12 +47,13 @@ def _slice(name: str, triple: str, layout: str) -> bytes:
 
 
 def link(module: llvm.ModuleRef, context: llvm.ContextRef) -> None:
-    names = [each.name for each in module.functions if each.is_declaration]
-    own = {each.name for each in module.functions if not each.is_declaration}
-    for name in names:
+    """Link in the libdevice functions that the module declares, with internal linkage."""
+    declared = [fn.name for fn in module.functions if fn.is_declaration]
+    defined = {fn.name for fn in module.functions if not fn.is_declaration}
+    for name in declared:
         if name.startswith(LIBDEVICE_PREFIX):
-            bitcode = _slice(name, module.triple, module.data_layout)
+            bitcode = _function_bitcode(name, module.triple, module.data_layout)
             module.link_in(llvm.parse_bitcode(bitcode, context))
     for function in module.functions:
-        if not function.is_declaration and function.name not in own:
+        if not function.is_declaration and function.name not in defined:
             function.linkage = "internal"

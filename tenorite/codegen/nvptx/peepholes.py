@@ -1,6 +1,6 @@
-"""Steers code round bugs and slow spots in the tools that come after us.
+"""Text rewrites of LLVM IR and PTX that avoid bugs and slow code in NVPTX and ptxas.
 
-LLVM itself forms these patterns, so they can be mended only in its output. Inline PTX is never
+LLVM itself creates these patterns, so they can be rewritten only in its output. Inline PTX is never
 changed.
 """
 
@@ -18,7 +18,7 @@ _NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
 _ABS_32 = re.compile(r"^(\s*)abs\.s32\s+(%\w+), (%\w+);", re.M)
 
 _GAP = r"(?:\s|\.loc\s.*\n|\$L__tmp\d+:)*+"
-"""Between two instructions. A line table must not change the code."""
+"""Matches what may stand between two instructions. A line table must not change the code."""
 _BIT_TEST = re.compile(
     rf"^(\s*shr\.u32\s+(%r\d+), (%r\d+), (\d+);{_GAP}and\.b32\s+(%r\d+), \2, 1;{_GAP})"
     r"(setp\.(?:eq|ne)\.b32\s+%p\d+), \5, 0;",
@@ -31,9 +31,10 @@ _REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
 
 
 def mask_guarded_shifts(ir: str) -> str:
-    """NVPTX turns `n < 64 ? x << n : 0` into one shift, which reads only 32 bits of `n`.
+    """Mask the count of a shift that feeds a select, in LLVM IR.
 
-    Masking the count hides the pattern. It changes nothing else, as a larger count was poison.
+    NVPTX turns `n < 64 ? x << n : 0` into one shift, which reads only 32 bits of `n`. The mask
+    hides that pattern. It changes nothing else, as a larger count was poison.
     """
     if not (guarded := {first or second for first, second in _ZERO_OR.findall(ir)}):
         return ir
@@ -50,48 +51,58 @@ def mask_guarded_shifts(ir: str) -> str:
     return _SHIFT.sub(mask, ir)
 
 
-def emit_mended(ir: str, emit: Callable[[str], str]) -> str:
-    """Turn the IR into PTX with a back end's `emit`, and make the result fit for ptxas."""
+def emit_with_peepholes(ir: str, emit: Callable[[str], str]) -> str:
+    """Turn LLVM IR into PTX with a back end's `emit`, and apply the PTX rewrites."""
 
-    def mend(ptx: str) -> str:
-        for rewrite in (spell_out_abs, widen_negations, mask_narrow_stores, join_bit_tests):
+    def apply_peepholes(ptx: str) -> str:
+        for rewrite in (expand_abs, widen_negations, mask_narrow_stores, join_bit_tests):
             ptx = rewrite(ptx)
-        return source_maps.with_calls(ptx, ir)
+        return source_maps.add_inlined_at(ptx, ir)
 
-    return inline_ptx.emit_and_rewrite(ir, emit, mend)
+    return inline_ptx.emit_and_rewrite(ir, emit, apply_peepholes)
 
 
-def spell_out_abs(ptx: str) -> str:
-    """ptxas takes `abs.s32` never to be negative, so it misdivides that of the least integer."""
+def expand_abs(ptx: str) -> str:
+    """Replace `abs.s32` with `neg` and `max`.
+
+    ptxas assumes that its result is never negative, and so divides `abs(INT_MIN)` wrongly.
+    """
     return _ABS_32.sub(r"\1{ .reg .b32 minus; neg.s32 minus, \3; max.s32 \2, minus, \3; }", ptx)
 
 
 def widen_negations(ptx: str) -> str:
-    """ptxas lets `neg.s16` and `abs.s16` of -32768 give 32768 when the result is then extended."""
+    """Do `neg.s16` and `abs.s16` in 32 bits.
+
+    With ptxas, they give 32768 for -32768 if the result is then extended.
+    """
     wide = r"\1{ .reg .b32 wide; cvt.s32.s16 wide, \4; \2.s32 wide, wide; cvt.u16.u32 \3, wide; }"
     return _NEGATE_16.sub(wide, ptx)
 
 
 def join_bit_tests(ptx: str) -> str:
-    """NVPTX tests a bit by a shift and a mask. With only a mask, ptxas tests several at once."""
+    """Test a bit with a mask alone, where NVPTX uses a shift and a mask.
 
-    def mend(test: re.Match[str]) -> str:
+    ptxas can then test several bits in one instruction.
+    """
+
+    def rewrite(test: re.Match[str]) -> str:
         before, shifted, source, bit, masked, comparison = test.groups()
         if source in (shifted, masked) or int(bit) > 31:
             return test[0]
         mask = f".reg .b32 bit; and.b32 bit, {source}, {1 << int(bit)};"
         return f"{before}{{ {mask} {comparison}, bit, 0; }}"
 
-    return _BIT_TEST.sub(mend, ptx)
+    return _BIT_TEST.sub(rewrite, ptx)
 
 
 def mask_narrow_stores(ptx: str) -> str:
-    """ptxas converts a float's value, where a narrower store should take its low bits.
+    """Mask a register before a store that takes only its low bits.
 
-    An `and` first makes the register an integer.
+    If the register holds a float, ptxas converts the value instead of truncating the bits. An `and`
+    makes it an integer.
     """
 
-    def mend(store: re.Match[str]) -> str:
+    def rewrite(store: re.Match[str]) -> str:
         indent, head, bits, values = store.groups()
         masks: list[str] = []
 
@@ -105,4 +116,4 @@ def mask_narrow_stores(ptx: str) -> str:
         values = _REGISTER.sub(low_bits, values)
         return f"{indent}{{ {' '.join(masks)} {head}{values}; }}" if masks else store[0]
 
-    return _STORE.sub(mend, ptx)
+    return _STORE.sub(rewrite, ptx)

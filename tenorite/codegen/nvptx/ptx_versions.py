@@ -1,11 +1,12 @@
-"""The PTX version that a user's inline PTX needs, from the release notes of the PTX ISA."""
+"""Finds the PTX version that inline PTX needs. The table is from the PTX ISA's release notes."""
 
 import re
+
+from tenorite.dialects.mir import PTX_COMMENT
 
 BASELINE = 80
 """The version of CUDA 12.0, the oldest supported driver. The table has only what came later."""
 
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 _FP8 = r"\.(e4m3|e5m2)"
 
 _INTRODUCED = {
@@ -64,7 +65,7 @@ A feature that came with its only targets is left out, since the target brings t
 
 def needed_by(template: str, sm: int) -> int:
     """Return the oldest version, times ten, that has every instruction of the template."""
-    statements = _COMMENT.sub(" ", template).split(";")
+    statements = PTX_COMMENT.sub(" ", template).split(";")
     versions = [
         version
         for version, patterns in _INTRODUCED.items()

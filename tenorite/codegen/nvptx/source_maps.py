@@ -1,4 +1,4 @@
-"""Reads line tables back out of LLVM IR, PTX and SASS; and completes PTX's."""
+"""Maps lines of LLVM IR, PTX and SASS back to source, and adds call sites to PTX's line table."""
 
 import re
 from collections.abc import Iterator
@@ -9,13 +9,15 @@ from tenorite.errors import Location
 
 
 class Line(NamedTuple):
+    """A line of a stage's text."""
+
     text: str
-    places: tuple[Location, ...] = ()
-    """Where it came from, then the calls that it was inlined through."""
+    locations: tuple[Location, ...] = ()
+    """The line's source location, then the call sites that it was inlined through."""
 
 
-_Spot = tuple[str, int, int]
-"""A file as the table spells it, a line and a column."""
+_Position = tuple[str, int, int]
+"""A file name as the line table escapes it, a line and a column."""
 
 _NODE = re.compile(r"^!(\d+) = (?:distinct )?!(DI\w+)\((.*)\)$", re.M)
 _FIELD = re.compile(r'(\w+): (?:"([^"]*)"|!?(\d+))')
@@ -23,79 +25,81 @@ _ATTACHED = re.compile(r",? !dbg !(\d+)")
 _FILE = re.compile(r'^\s*\.file\s+(\d+) .*"([^"]*)"$', re.M)
 _LOC = re.compile(r"\s*\.loc\s+(\d+ \d+ \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
 _COMMENTED_LOC = re.compile(r"^\t\.loc\t(\d+) (\d+) (\d+)(?: *// (.*))?$", re.M)
-_SPOT = re.compile(r"(.*?):(\d+)(?::(\d+))?(?: \])*")
-_SASS_PLACE = re.compile(r'\s*//## File "([^"]*)", line (\d+)')
+_POSITION = re.compile(r"(.*?):(\d+)(?::(\d+))?(?: \])*")
+_SASS_LOCATION = re.compile(r'\s*//## File "([^"]*)", line (\d+)')
 
 
-def _unescaped(name: str) -> str:
+def _unescape(name: str) -> str:
     return name.replace("\\\\", "\\").replace("\\5C", "\\")
 
 
-def _place(file: str, line: int, column: int = 1) -> Location:
+def _location(file: str, line: int, column: int = 1) -> Location:
     return Location(unquote(file, errors="surrogateescape"), line, column)
 
 
 class _Metadata:
+    """The debug metadata nodes of an LLVM IR module, each a dict with its kind under ""."""
+
     def __init__(self, ir: str) -> None:
         self._nodes = {
             number: {"": kind} | {key: a or b for key, a, b in _FIELD.findall(fields)}
             for number, kind, fields in _NODE.findall(ir)
         }
 
-    def _frame(self, node: dict[str, str]) -> tuple[_Spot, str]:
+    def _frame(self, node: dict[str, str]) -> tuple[_Position, str]:
         scope = self._nodes[node["scope"]]
-        file = _unescaped(self._nodes[scope["file"]]["filename"])
+        file = _unescape(self._nodes[scope["file"]]["filename"])
         while "name" not in scope:
             scope = self._nodes[scope["scope"]]
         return (file, int(node["line"]), int(node.get("column", 0))), scope["name"]
 
-    def names(self) -> dict[_Spot, str]:
-        """Of the function that each inlined spot is in."""
-        return dict(self._frame(each) for each in self._nodes.values() if "inlinedAt" in each)
+    def names(self) -> dict[_Position, str]:
+        """Return the name of the function that each inlined position is in."""
+        return dict(self._frame(node) for node in self._nodes.values() if "inlinedAt" in node)
 
-    def places(self, number: str | None) -> Iterator[Location]:
+    def locations(self, number: str | None) -> Iterator[Location]:
         while (node := self._nodes.get(number or "")) and node[""] == "DILocation":
-            if (spot := self._frame(node)[0])[1]:
-                yield _place(*spot)
+            if (position := self._frame(node)[0])[1]:
+                yield _location(*position)
             number = node.get("inlinedAt")
 
 
-def with_calls(ptx: str, ir: str) -> str:
-    """Say through which calls each line was inlined. LLVM writes that only in comments."""
+def add_inlined_at(ptx: str, ir: str) -> str:
+    """Add `inlined_at` to the `.loc` directives of PTX. LLVM gives call sites only in comments."""
     if "inlinedAt:" not in ir:
         return ptx
     names, labels = _Metadata(ir).names(), dict[str, str]()
-    files = {_unescaped(name): number for number, name in _FILE.findall(ptx)}
-    listed = len(files)
-    latest: list[str] = []
+    files = {_unescape(name): number for number, name in _FILE.findall(ptx)}
+    declared_files = len(files)
+    last_chain: list[str] = []
 
-    def directives(found: re.Match[str]) -> str:
-        if " @[ " not in (found[4] or ""):
-            latest[:] = ["\t.loc\t{} {} {}".format(*found.groups())]
-            return latest[0]
+    def directives(match: re.Match[str]) -> str:
+        if " @[ " not in (match[4] or ""):
+            last_chain[:] = ["\t.loc\t{} {} {}".format(*match.groups())]
+            return last_chain[0]
         chain, caller = [], None
-        for text in reversed(found[4].split(" @[ ")):
-            parts = _SPOT.fullmatch(text)
+        for text in reversed(match[4].split(" @[ ")):
+            parts = _POSITION.fullmatch(text)
             assert parts, text
-            file, line, column = spot = parts[1], int(parts[2]), int(parts[3] or 0)
-            at = f"{files.setdefault(file, str(len(files) + 1))} {line} {column}"
-            chain.append(f"\t.loc\t{at}")
+            file, line, column = position = parts[1], int(parts[2]), int(parts[3] or 0)
+            loc = f"{files.setdefault(file, str(len(files) + 1))} {line} {column}"
+            chain.append(f"\t.loc\t{loc}")
             if caller:
-                name = names.get(spot, "helper")
+                name = names.get(position, "helper")
                 label = labels.setdefault(name, f"$L__info_string{len(labels)}")
                 chain[-1] += f", function_name {label}, inlined_at {caller}"
-            caller = at
+            caller = loc
         # `inlined_at` refers to an earlier directive, which must be there.
-        known = len(chain) - 1 if chain[:-1] == latest[:-1] else 0
-        latest[:] = chain
-        return "\n".join(chain[known:])
+        emitted = len(chain) - 1 if chain[:-1] == last_chain[:-1] else 0
+        last_chain[:] = chain
+        return "\n".join(chain[emitted:])
 
     def in_function(text: str) -> str:
-        latest.clear()
+        last_chain.clear()
         return _COMMENTED_LOC.sub(directives, text)
 
     lines = ["".join(map(in_function, re.split(r"(?m)(?=^\{$)", ptx))).rstrip()]
-    for name, number in [*files.items()][listed:]:
+    for name, number in [*files.items()][declared_files:]:
         lines.append('\t.file\t{} "{}"'.format(number, name.replace("\\", "\\\\")))
     if labels:
         lines.append("\t.section\t.debug_str\n\t{")
@@ -106,42 +110,43 @@ def with_calls(ptx: str, ir: str) -> str:
 
 
 def ir_lines(ir: str) -> Iterator[Line]:
-    """Without the table."""
+    """Yield the lines of LLVM IR with their locations, leaving out the metadata."""
     metadata = _Metadata(ir)
     for text in ir.splitlines():
         if text.startswith("!"):
             continue
-        found = _ATTACHED.search(text)
-        yield Line(_ATTACHED.sub("", text), tuple(metadata.places(found[1] if found else None)))
+        match = _ATTACHED.search(text)
+        yield Line(_ATTACHED.sub("", text), tuple(metadata.locations(match[1] if match else None)))
 
 
 def ptx_lines(ptx: str) -> Iterator[Line]:
-    """Without the table."""
-    files = {number: _unescaped(name) for number, name in _FILE.findall(ptx)}
+    """Yield the lines of PTX with their locations, leaving out the line table and comments."""
+    files = {number: _unescape(name) for number, name in _FILE.findall(ptx)}
     chains: dict[str, tuple[Location, ...]] = {}
-    places: tuple[Location, ...] = ()
+    locations: tuple[Location, ...] = ()
     for text in re.split(r"(?m)^\s*\.(?:file|section)\s", ptx)[0].splitlines():
-        if found := _LOC.match(text):
-            file, line, column = found[1].split()
-            own = [_place(files[file], int(line), int(column))] if int(line) else []
-            places = chains[found[1]] = (*own, *chains.get(found[2], ()))
+        if match := _LOC.match(text):
+            file, line, column = match[1].split()
+            innermost = [_location(files[file], int(line), int(column))] if int(line) else []
+            locations = chains[match[1]] = (*innermost, *chains.get(match[2], ()))
         elif not re.fullmatch(r"\$L__(tmp|func_begin|func_end)\d+:|\s*//.*", text):
-            places = () if text == "}" else places
+            locations = () if text == "}" else locations
             code = re.sub(r"\s+// .*", "", text)
-            yield Line(code, places if code.startswith("\t") else ())
+            yield Line(code, locations if code.startswith("\t") else ())
 
 
 def sass_lines(listing: str) -> Iterator[Line]:
-    """The instructions and labels in what `nvdisasm -c -gi` prints."""
-    places: tuple[Location, ...] = ()
-    is_new = True
+    """Yield the instructions and labels in the output of `nvdisasm -c -gi`."""
+    locations: tuple[Location, ...] = ()
+    starts_chain = True
     for text in listing.splitlines():
-        if found := _SASS_PLACE.match(text):
-            places, is_new = (*(() if is_new else places), _place(found[1], int(found[2]))), False
-        elif found := re.fullmatch(r"\s*/\*([0-9a-f]+)\*/\s+(.*?) ?;", text):
-            is_new = True
-            yield Line(f"  /*{found[1]}*/  {found[2]};", places)
+        if match := _SASS_LOCATION.match(text):
+            inner = () if starts_chain else locations
+            locations, starts_chain = (*inner, _location(match[1], int(match[2]))), False
+        elif match := re.fullmatch(r"\s*/\*([0-9a-f]+)\*/\s+(.*?) ?;", text):
+            starts_chain = True
+            yield Line(f"  /*{match[1]}*/  {match[2]};", locations)
         elif text.startswith(".text."):
-            places = ()
+            locations = ()
         elif text.endswith(":"):
             yield Line(text)

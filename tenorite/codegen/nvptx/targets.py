@@ -1,4 +1,4 @@
-"""The GPU architectures that we compile for."""
+"""The GPU architectures that Tenorite compiles for, and LLVM's settings for them."""
 
 from dataclasses import dataclass
 
@@ -13,20 +13,20 @@ LLVM_FLAGS = (
     "--nvvm-reflect-add=__CUDA_PREC_DIV=1",
 )
 QUADRATIC_PASSES = "lsr", "cgp"
-"""Optional passes of the back end, by the names that follow `--disable-`."""
-_MOST_BRANCHES = 750
+"""The back end's optional passes that take quadratic time, as named after `--disable-`."""
+_MAX_BRANCHES = 750
 
 
-def is_huge(ir: str) -> bool:
-    """Then LLVM must do without the passes whose time grows with the square of the size."""
-    return any(each.count("\n  br i1 ") > _MOST_BRANCHES for each in ir.split("\ndefine "))
+def has_huge_function(ir: str) -> bool:
+    """Whether a function has so many branches that LLVM must skip its quadratic passes."""
+    return any(body.count("\n  br i1 ") > _MAX_BRANCHES for body in ir.split("\ndefine "))
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
     min_ptx: int
-    """The oldest PTX that can name it, times ten. Older PTX loads on older drivers."""
+    """The oldest PTX version that has this target, times ten. Older PTX loads on older drivers."""
 
     @property
     def sm(self) -> int:
@@ -60,10 +60,10 @@ def target_named(arch: object) -> Target:
 
 
 def target_for(sm: int) -> Target:
-    """The newest target that a GPU of this compute capability runs."""
+    """Return the newest target that a GPU of this compute capability can run."""
     if sm == 90:  # wgmma needs this one
         return TARGETS["sm_90a"]
-    fitting = [each for each in TARGETS.values() if each.sm <= sm and not each.name.endswith("a")]
-    if not fitting:
+    supported = [arch for arch in TARGETS.values() if arch.sm <= sm and not arch.name.endswith("a")]
+    if not supported:
         raise DriverError(f"this GPU is sm_{sm}, but Tenorite needs sm_75 or newer")
-    return fitting[-1]
+    return supported[-1]

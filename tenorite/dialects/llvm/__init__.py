@@ -1,4 +1,4 @@
-"""The `llvm` dialect: as much of LLVM IR as we emit, with MLIR's op names."""
+"""The `llvm` dialect: the subset of LLVM IR that Tenorite emits, with MLIR's op names."""
 
 from xdsl.ir import Dialect
 
@@ -7,12 +7,10 @@ from tenorite.dialects.llvm.arithmetic import *
 from tenorite.dialects.llvm.control import *
 from tenorite.dialects.llvm.memory import *
 from tenorite.dialects.llvm.types import *
-from tenorite.ir.function_ops import ops_of
-from tenorite.ir.xdsl_patches import patch_xdsl
+from tenorite.ir.function_ops import op_classes
 
 LLVM = Dialect(
     "llvm",
-    ops_of(arithmetic, control, memory),
+    op_classes(arithmetic, control, memory),
     [PointerType, ArrayType, TokenType, Overflow, FastMath],
 )
-patch_xdsl(LLVM)

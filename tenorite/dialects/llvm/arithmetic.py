@@ -7,16 +7,13 @@ from typing import ClassVar
 from xdsl.dialects.builtin import StringAttr, i1, i32
 from xdsl.ir import Attribute
 from xdsl.irdl import (
-    IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
     result_def,
-    traits_def,
 )
-from xdsl.traits import Pure
 
 from tenorite.dialects.llvm.types import (
     FastMath,
@@ -30,6 +27,7 @@ from tenorite.dialects.llvm.types import (
 )
 from tenorite.ir import value_ops
 from tenorite.ir.constraints import one_of, op_family, require, same_types
+from tenorite.ir.operation import PureOp
 from tenorite.ir.value_ops import T
 
 TypeTest = Callable[[Attribute], bool]
@@ -43,51 +41,32 @@ class ConstantOp(value_ops.Constant):
 
 
 @irdl_op_definition
-class UndefOp(IRDLOperation):
+class UndefOp(value_ops.Nullary):
     name = "llvm.mlir.undef"
-
-    result = result_def()
-
-    traits = traits_def(Pure())
-    assembly_format = "attr-dict `:` type($result)"
 
 
 @irdl_op_definition
-class ZeroOp(IRDLOperation):
+class ZeroOp(value_ops.Nullary):
     name = "llvm.mlir.zero"
-
-    result = result_def()
-
-    traits = traits_def(Pure())
-    assembly_format = "attr-dict `:` type($result)"
 
 
 @op_family
-class IntegerOp(IRDLOperation):
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    result = result_def(T)
+class IntegerOp(value_ops.Binary):
     flags = opt_prop_def(Overflow)
 
-    traits = traits_def(Pure())
     assembly_format = "$lhs `,` $rhs (`overflow` `` $flags^)? attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         require(is_integer(self.result.type), f"takes integers, not {self.result.type}")
-        overflows = isinstance(self, AddOp | SubOp | MulOp | ShlOp)
-        require(overflows or self.flags is None, "takes no overflow flags")
+        can_overflow = isinstance(self, AddOp | SubOp | MulOp | ShlOp)
+        require(can_overflow or self.flags is None, "takes no overflow flags")
 
 
 @op_family
-class FloatOp(IRDLOperation):
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    result = result_def(T)
+class FloatOp(value_ops.Binary):
     flags = opt_prop_def(FastMath, prop_name="fastmathFlags")
 
     irdl_options = (ParsePropInAttrDict(),)
-    traits = traits_def(Pure())
-    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         require(is_float(self.result.type), f"takes floats, not {self.result.type}")
@@ -162,21 +141,15 @@ class FDivOp(FloatOp):
 
 
 @irdl_op_definition
-class FNegOp(IRDLOperation):
+class FNegOp(value_ops.Unary):
     name = "llvm.fneg"
-
-    value = operand_def(T)
-    result = result_def(T)
-
-    traits = traits_def(Pure())
-    assembly_format = "$value attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         require(is_float(self.result.type), f"takes floats, not {self.result.type}")
 
 
 @op_family
-class CompareOp(IRDLOperation):
+class CompareOp(PureOp):
     PREDICATES: ClassVar[list[str]]
 
     predicate = prop_def(StringAttr)
@@ -184,14 +157,13 @@ class CompareOp(IRDLOperation):
     rhs = operand_def(T)
     result = result_def(i1)
 
-    traits = traits_def(Pure())
     assembly_format = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs)"
 
     def verify_(self) -> None:
         one_of("predicate", self.predicate, self.PREDICATES)
-        of = self.lhs.type
-        fits = is_float(of) if isinstance(self, FCmpOp) else is_integer(of) or _is_pointer(of)
-        require(fits and width_of(of) is None, f"cannot compare {of}")
+        ty = self.lhs.type
+        is_valid = is_float(ty) if isinstance(self, FCmpOp) else is_integer(ty) or _is_pointer(ty)
+        require(is_valid and width_of(ty) is None, f"cannot compare {ty}")
 
 
 class ICmpOp(CompareOp):
@@ -213,28 +185,28 @@ class SelectOp(value_ops.Select):
     """
 
 
-def _is_pointer(of: Attribute) -> bool:
-    return isinstance(of, PointerType)
+def _is_pointer(ty: Attribute) -> bool:
+    return isinstance(ty, PointerType)
 
 
-def _is_number(of: Attribute) -> bool:
-    return is_integer(of) or is_float(of)
+def _is_number(ty: Attribute) -> bool:
+    return is_integer(ty) or is_float(ty)
 
 
 @op_family
 class CastOp(value_ops.Cast):
     RULE: ClassVar[tuple[TypeTest, TypeTest, Callable[[int, int], bool] | None]]
-    """What it takes, what it gives, and how their widths in bits compare."""
-    BY_ELEMENT: ClassVar[bool] = True
+    """A test of the source type, a test of the target type, and a comparison of their bits."""
+    IS_ELEMENTWISE: ClassVar[bool] = True
 
     def verify_(self) -> None:
-        takes, gives, compare = self.RULE
-        sides = source, target = self.value.type, self.result.type
-        fits = takes(source) and gives(target)
-        fits = fits and (width_of(source) == width_of(target) or not self.BY_ELEMENT)
-        if fits and compare:
-            fits = compare(*(bits_of(each) * (width_of(each) or 1) for each in sides))
-        require(fits, f"cannot turn {source} into {target}")
+        is_source, is_target, compare = self.RULE
+        types = source, target = self.value.type, self.result.type
+        is_valid = is_source(source) and is_target(target)
+        is_valid = is_valid and (width_of(source) == width_of(target) or not self.IS_ELEMENTWISE)
+        if is_valid and compare:
+            is_valid = compare(*(bits_of(ty) * (width_of(ty) or 1) for ty in types))
+        require(is_valid, f"cannot turn {source} into {target}")
 
 
 class TruncOp(CastOp):
@@ -275,7 +247,7 @@ class UIToFPOp(CastOp):
 class BitcastOp(CastOp):
     name = "llvm.bitcast"
     RULE = _is_number, _is_number, operator.eq
-    BY_ELEMENT = False
+    IS_ELEMENTWISE = False
 
 
 class PtrToIntOp(CastOp):
@@ -294,14 +266,13 @@ class AddrSpaceCastOp(CastOp):
 
 
 @irdl_op_definition
-class ExtractElementOp(IRDLOperation):
+class ExtractElementOp(PureOp):
     name = "llvm.extractelement"
 
     vector = operand_def()
     position = operand_def(i32)
     result = result_def()
 
-    traits = traits_def(Pure())
     assembly_format = """
         $vector `[` $position `:` type($position) `]` attr-dict `:` type($vector) `->` type($result)
     """
@@ -311,7 +282,7 @@ class ExtractElementOp(IRDLOperation):
 
 
 @irdl_op_definition
-class InsertElementOp(IRDLOperation):
+class InsertElementOp(PureOp):
     name = "llvm.insertelement"
 
     vector = operand_def(T)
@@ -319,7 +290,6 @@ class InsertElementOp(IRDLOperation):
     position = operand_def(i32)
     result = result_def(T)
 
-    traits = traits_def(Pure())
     assembly_format = """
         $value `,` $vector `[` $position `:` type($position) `]` attr-dict
         `:` type($value) `,` type($vector)
@@ -329,6 +299,6 @@ class InsertElementOp(IRDLOperation):
         _check_element(self.vector.type, self.value.type)
 
 
-def _check_element(whole: Attribute, element: Attribute) -> None:
-    require(width_of(whole), f"{whole} is not a vector")
-    same_types("element", [element], [element_type(whole)])
+def _check_element(vector: Attribute, element: Attribute) -> None:
+    require(width_of(vector), f"{vector} is not a vector")
+    same_types("element", [element], [element_type(vector)])

@@ -6,34 +6,33 @@ from collections.abc import Mapping
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute
 from xdsl.irdl import (
-    IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
     opt_prop_def,
     opt_result_def,
     prop_def,
     var_operand_def,
-    var_result_def,
 )
 
 from tenorite.dialects.llvm.types import FastMath, constraint_for, is_integer, spelling
-from tenorite.ir import function_ops
+from tenorite.ir import function_ops, value_ops
 from tenorite.ir.builder import plain
 from tenorite.ir.constraints import require
+from tenorite.ir.operation import BaseOp
 
 KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
 NOALIAS, READONLY, ALIGN, RANGE = "llvm.noalias", "llvm.readonly", "llvm.align", "llvm.range"
 LEAST_BLOCKS = "nvvm.minctasm"
 GRID_CONSTANT = "nvvm.grid_constant"
-"""On a pointer parameter: it is to a tensor map, which is passed by value and never copied."""
+"""Marks a pointer to a tensor map, which is passed by value and not copied to local memory."""
 COROUTINE = "llvm.presplitcoroutine"
 CONVERGENT = "llvm.convergent"
-"""On a declaration: the function may hold a barrier or a warp operation."""
+"""Marks the declaration of a function that may contain a barrier or a warp operation."""
 LIKELY = "llvm.likely"
-"""On a conditional branch: it nearly always takes its first edge."""
+"""Marks a conditional branch that nearly always takes its first edge."""
 
-# Attributes under this prefix are notes for our own tools, and LLVM never sees them.
-OURS = "tenorite."
+# Attributes under this prefix are for Tenorite itself, and are not exported to LLVM.
+METADATA_PREFIX = "tenorite."
 LINE_TABLE = "tenorite.lineinfo"
 
 _FUNCTION_ATTRIBUTES = {
@@ -53,16 +52,16 @@ _PARAMETER_ATTRIBUTES = {
 }
 
 
-def _check_attributes(given: dict[str, Attribute], known: Mapping[str, type]) -> None:
+def _check_attributes(attributes: dict[str, Attribute], allowed: Mapping[str, type]) -> None:
     # The exporter must never drop an attribute silently.
-    for name, value in given.items():
-        if not name.startswith(OURS):
-            require(name in known, f"unknown attribute '{name}'")
-            require(isinstance(value, known[name]), f"bad value for '{name}': {value}")
+    for name, value in attributes.items():
+        if not name.startswith(METADATA_PREFIX):
+            require(name in allowed, f"unknown attribute '{name}'")
+            require(isinstance(value, allowed[name]), f"bad value for '{name}': {value}")
             if isinstance(value, ArrayAttr):
-                numbers = all(type(plain(item)) is int for item in value.data)
+                are_integers = all(type(plain(item)) is int for item in value.data)
                 count = 2 if name == RANGE else 3
-                require(numbers and len(value) == count, f"'{name}' needs {count} integers")
+                require(are_integers and len(value) == count, f"'{name}' needs {count} integers")
 
 
 @irdl_op_definition
@@ -77,15 +76,16 @@ class FuncOp(function_ops.Function):
         super().verify_()
         signature = self.function_type
         require(len(signature.outputs) <= (not self.is_kernel), "returns too many values")
-        for each in (*signature.inputs, *signature.outputs):
-            spelling(each)
+        # `type_text` raises for a type that LLVM does not have.
+        for ty in (*signature.inputs, *signature.outputs):
+            spelling(ty)
         for block in self.body.blocks:
             for value in (*block.args, *(result for op in block.ops for result in op.results)):
                 spelling(value.type)
         _check_attributes(self.attributes, _FUNCTION_ATTRIBUTES)
-        for of, attributes in zip(signature.inputs, self.parameter_attributes(), strict=True):
+        for ty, attributes in zip(signature.inputs, self.parameter_attributes(), strict=True):
             _check_attributes(attributes, _PARAMETER_ATTRIBUTES)
-            require(RANGE not in attributes or is_integer(of), f"{of} cannot have a range")
+            require(RANGE not in attributes or is_integer(ty), f"{ty} cannot have a range")
 
 
 @irdl_op_definition
@@ -94,8 +94,8 @@ class CallOp(function_ops.Call):
 
 
 @irdl_op_definition
-class CallIntrinsicOp(IRDLOperation):
-    """Calls one of LLVM's own intrinsics. Those of NVPTX are ops in the `nvvm` dialect."""
+class CallIntrinsicOp(BaseOp):
+    """Calls a target-independent LLVM intrinsic. NVPTX's are ops of the `nvvm` dialect."""
 
     name = "llvm.call_intrinsic"
 
@@ -116,23 +116,18 @@ class CallIntrinsicOp(IRDLOperation):
 
 
 @irdl_op_definition
-class InlineAsmOp(IRDLOperation):
-    """Convergent, and with side effects. `$0` and so on are the results, then the operands."""
+class InlineAsmOp(value_ops.InlineAsm):
+    """Inline PTX that is convergent and has side effects.
+
+    `$0`, `$1` and so on name the results, and then the operands.
+    """
 
     name = "llvm.inline_asm"
 
-    template = prop_def(StringAttr)
-    arguments = var_operand_def()
-    outputs = var_result_def()
-
-    assembly_format = (
-        "$template `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
-    )
-
     def verify_(self) -> None:
         types = *self.result_types, *self.operand_types
-        for each in types:
-            require(constraint_for(each), f"no PTX register holds {each}")
+        for ty in types:
+            require(constraint_for(ty), f"no PTX register holds {ty}")
         for number in re.findall(r"\$(?:\$|([0-9]{0,9}))", self.template.data.replace("$$", "")):
             require(number and int(number) < len(types), f"there is no operand ${number}")
 

@@ -3,7 +3,6 @@
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr, i8
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.irdl import (
-    IRDLOperation,
     ParsePropInAttrDict,
     irdl_op_definition,
     operand_def,
@@ -12,7 +11,6 @@ from xdsl.irdl import (
     result_def,
     traits_def,
 )
-from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.llvm.arithmetic import UndefOp
@@ -25,33 +23,39 @@ from tenorite.dialects.llvm.types import (
     size_of,
     spelling,
 )
-from tenorite.ir.constraints import hex_bytes, one_of, require, same_types
+from tenorite.ir.constraints import one_of, require, require_hex, same_types
 from tenorite.ir.function_ops import Global, SymbolUser
+from tenorite.ir.operation import BaseOp, PureOp
 from tenorite.ir.traits import Slot, SlotRead, SlotWrite
-from tenorite.ir.value_ops import Position, T
+from tenorite.ir.value_ops import I64Attr, T
 
 
-def _check_alignment(alignment: Position) -> None:
-    size = alignment.value.data
-    require(size > 0 and size & (size - 1) == 0, f"alignment {size} is not a power of two")
+class _Aligned(BaseOp):
+    """An op with an alignment in bytes, which is printed among its attributes."""
+
+    alignment = prop_def(I64Attr)
+
+    irdl_options = (ParsePropInAttrDict(),)
+
+    def verify_(self) -> None:
+        size = self.alignment.value.data
+        require(size > 0 and size & (size - 1) == 0, f"alignment {size} is not a power of two")
 
 
 @irdl_op_definition
-class GlobalOp(Global):
-    """Uninitialised memory; or constant memory, if it has a value, which is its bytes in hex.
+class GlobalOp(Global, _Aligned):
+    """A global variable. It is uninitialised, or a constant whose `value` is its bytes in hex.
 
-    An external one of size zero is the dynamic shared memory.
+    An external global of size zero stands for the dynamic shared memory.
     """
 
     name = "llvm.mlir.global"
 
     linkage = prop_def(StringAttr)
     content = prop_def(TypeAttribute)
-    addr_space = prop_def(Position)
+    addr_space = prop_def(I64Attr)
     value = opt_prop_def(StringAttr)
-    alignment = prop_def(Position)
 
-    irdl_options = (ParsePropInAttrDict(),)
     assembly_format = "$linkage $sym_name `(` `)` attr-dict `:` $content"
 
     def verify_(self) -> None:
@@ -59,25 +63,21 @@ class GlobalOp(Global):
         spelling(self.content)
         size = size_of(self.content)
         if self.value is not None:
-            own = (self.linkage.data, self.addr_space.value.data) == ("internal", GLOBAL)
-            require(own and self.content == ArrayType((size, i8)), "only global bytes have a value")
-            hex_bytes(self.value, size)
-        _check_alignment(self.alignment)
+            is_global = (self.linkage.data, self.addr_space.value.data) == ("internal", GLOBAL)
+            is_bytes = self.content == ArrayType((size, i8))
+            require(is_global and is_bytes, "only global bytes have a value")
+            require_hex(self.value, size)
+        super().verify_()
 
 
 @irdl_op_definition
-class AddressOfOp(IRDLOperation, SymbolUser):
+class AddressOfOp(SymbolUser, PureOp):
     name = "llvm.mlir.addressof"
 
     global_name = prop_def(SymbolRefAttr)
     result = result_def(PointerType)
 
-    traits = traits_def(Pure())
     assembly_format = "$global_name attr-dict `:` type($result)"
-
-    @property
-    def symbol(self) -> str:
-        return self.global_name.root_reference.data
 
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, GlobalOp):
@@ -85,7 +85,7 @@ class AddressOfOp(IRDLOperation, SymbolUser):
         same_types("result", self.result_types, [pointer(target.addr_space.value.data)])
 
 
-class _Stack(Slot):
+class _AllocaSlot(Slot):
     def content(self, op: Operation) -> Attribute:
         return op.properties["content"]
 
@@ -94,57 +94,45 @@ class _Stack(Slot):
 
 
 @irdl_op_definition
-class AllocaOp(IRDLOperation):
+class AllocaOp(_Aligned):
     name = "llvm.alloca"
 
     content = prop_def(TypeAttribute)
-    alignment = prop_def(Position)
     result = result_def(PointerType)
 
-    irdl_options = (ParsePropInAttrDict(),)
-    traits = traits_def(_Stack())
+    traits = traits_def(_AllocaSlot())
     assembly_format = "$content attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         spelling(self.content)
-        _check_alignment(self.alignment)
+        super().verify_()
 
 
 @irdl_op_definition
-class LoadOp(IRDLOperation):
+class LoadOp(_Aligned):
     name = "llvm.load"
 
     address = operand_def(PointerType)
     result = result_def()
-    alignment = prop_def(Position)
 
-    irdl_options = (ParsePropInAttrDict(),)
     traits = traits_def(SlotRead(address=0))
     assembly_format = "$address attr-dict `:` type($address) `->` type($result)"
 
-    def verify_(self) -> None:
-        _check_alignment(self.alignment)
-
 
 @irdl_op_definition
-class StoreOp(IRDLOperation):
+class StoreOp(_Aligned):
     name = "llvm.store"
 
     value = operand_def()
     address = operand_def(PointerType)
-    alignment = prop_def(Position)
 
-    irdl_options = (ParsePropInAttrDict(),)
     traits = traits_def(SlotWrite(address=1, value=0))
     assembly_format = "$value `,` $address attr-dict `:` type($value) `,` type($address)"
 
-    def verify_(self) -> None:
-        _check_alignment(self.alignment)
-
 
 @irdl_op_definition
-class GetElementPtrOp(IRDLOperation):
-    """The address `offset` elements past `base`."""
+class GetElementPtrOp(PureOp):
+    """Computes the address that is `offset` elements past `base`."""
 
     name = "llvm.getelementptr"
 
@@ -154,7 +142,6 @@ class GetElementPtrOp(IRDLOperation):
     element = prop_def(TypeAttribute)
     result = result_def(T)
 
-    traits = traits_def(Pure())
     assembly_format = """
         (`inbounds` $inbounds^)? $base `[` $offset `]` attr-dict
         `:` `(` type($base) `,` type($offset) `)` `->` type($result) `,` $element

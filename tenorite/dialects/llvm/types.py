@@ -1,4 +1,4 @@
-"""LLVM's types and instruction flags. Numbers are builtin signless integers, floats, vectors."""
+"""LLVM's types and instruction flags. Numbers use xDSL's signless integers, floats and vectors."""
 
 from functools import cache
 from typing import ClassVar
@@ -57,7 +57,7 @@ class ArrayType(Data[tuple[int, Attribute]], TypeAttribute):
 
 @irdl_attr_definition
 class TokenType(ParametrizedAttribute, TypeAttribute):
-    """What ties LLVM's coroutine intrinsics together."""
+    """The type of the values that connect LLVM's coroutine intrinsics."""
 
     name = "llvm.token"
 
@@ -66,12 +66,12 @@ TOKEN = TokenType()
 
 
 class _Flags(Data[tuple[str, ...]]):
-    known: ClassVar[tuple[str, ...]]
+    KEYWORDS: ClassVar[tuple[str, ...]]
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[str, ...]:
         flags = parser.parse_comma_separated_list(
-            parser.Delimiter.ANGLE, lambda: parser.parse_keyword_in(cls.known)
+            parser.Delimiter.ANGLE, lambda: parser.parse_keyword_in(cls.KEYWORDS)
         )
         return tuple(flags)
 
@@ -82,13 +82,13 @@ class _Flags(Data[tuple[str, ...]]):
 @irdl_attr_definition
 class Overflow(_Flags):
     name = "llvm.overflow"
-    known = ("nsw", "nuw")
+    KEYWORDS = ("nsw", "nuw")
 
 
 @irdl_attr_definition
 class FastMath(_Flags):
     name = "llvm.fastmath"
-    known = ("nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc")
+    KEYWORDS = ("nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc")
 
 
 pointer = cache(PointerType)
@@ -100,69 +100,70 @@ def vector(element: Attribute, width: int) -> Attribute:
     return VectorType(element, [width])
 
 
-def element_type(of: Attribute) -> Attribute:
-    """A vector's element type; any other type itself."""
-    return of.element_type if isinstance(of, VectorType) else of
+def element_type(ty: Attribute) -> Attribute:
+    """Return a vector's element type, or any other type unchanged."""
+    return ty.element_type if isinstance(ty, VectorType) else ty
 
 
-def width_of(of: Attribute) -> int | None:
-    return of.get_shape()[0] if isinstance(of, VectorType) else None
+def width_of(ty: Attribute) -> int | None:
+    """Return the number of elements of a vector type, or None for any other type."""
+    return ty.get_shape()[0] if isinstance(ty, VectorType) else None
 
 
-def is_integer(of: Attribute) -> bool:
-    return isinstance(element_type(of), IntegerType)
+def is_integer(ty: Attribute) -> bool:
+    return isinstance(element_type(ty), IntegerType)
 
 
-def is_float(of: Attribute) -> bool:
-    return isinstance(element_type(of), _FLOAT_CLASSES)
+def is_float(ty: Attribute) -> bool:
+    return isinstance(element_type(ty), _FLOAT_CLASSES)
 
 
-def bits_of(of: Attribute) -> int:
-    """The width of a number, or of each number in a vector."""
-    bits: int | None = getattr(element_type(of), "bitwidth", None)
+def bits_of(ty: Attribute) -> int:
+    """Return the bit width of a number, or of each element of a vector."""
+    bits: int | None = getattr(element_type(ty), "bitwidth", None)
     if bits is None:
-        raise VerifyException(f"{of} is not a number type")
+        raise VerifyException(f"{ty} is not a number type")
     return bits
 
 
 @cache
-def size_of(of: Attribute) -> int:
-    """The bytes that a value takes in the GPU's memory."""
-    if isinstance(of, PointerType):
-        return 4 if of.data == SHARED else 8
-    if isinstance(of, ArrayType):
-        return of.data[0] * size_of(of.data[1])
-    return (bits_of(of) + 7) // 8 * (width_of(of) or 1)
+def size_of(ty: Attribute) -> int:
+    """Return the number of bytes that a value occupies in GPU memory."""
+    if isinstance(ty, PointerType):
+        return 4 if ty.data == SHARED else 8
+    if isinstance(ty, ArrayType):
+        return ty.data[0] * size_of(ty.data[1])
+    return (bits_of(ty) + 7) // 8 * (width_of(ty) or 1)
 
 
 @by_identity
-def spelling(of: Attribute) -> str:
-    """The type in LLVM IR."""
-    match of:
-        case IntegerType() if of.signedness.data == Signedness.SIGNLESS:
-            return f"i{of.bitwidth}"
+def spelling(ty: Attribute) -> str:
+    """Return the type as LLVM IR writes it, or raise if LLVM has no such type."""
+    match ty:
+        case IntegerType() if ty.signedness.data == Signedness.SIGNLESS:
+            return f"i{ty.bitwidth}"
         case TokenType():
             return "token"
         case PointerType():
-            return "ptr" if of.data == GENERIC else f"ptr addrspace({of.data})"
-        case VectorType() if of.get_num_dims() == 1 and not of.get_num_scalable_dims():
-            return f"<{width_of(of)} x {spelling(of.element_type)}>"
+            return "ptr" if ty.data == GENERIC else f"ptr addrspace({ty.data})"
+        case VectorType() if ty.get_num_dims() == 1 and not ty.get_num_scalable_dims():
+            return f"<{width_of(ty)} x {spelling(ty.element_type)}>"
         case ArrayType():
-            return f"[{of.data[0]} x {spelling(of.data[1])}]"
-    if of in _FLOATS:
-        return _FLOATS[of]
-    raise VerifyException(f"{of} is not an LLVM type")
+            return f"[{ty.data[0]} x {spelling(ty.data[1])}]"
+    if ty in _FLOATS:
+        return _FLOATS[ty]
+    raise VerifyException(f"{ty} is not an LLVM type")
 
 
-def overload(of: Attribute) -> str:
-    """The type as a suffix of an intrinsic's name."""
-    width = width_of(of)
-    return f"{f'v{width}' if width else ''}{element_type(of)}"
+def overload(ty: Attribute) -> str:
+    """Return the suffix that selects this type's overload of an intrinsic, such as `v2f16`."""
+    width = width_of(ty)
+    return f"{f'v{width}' if width else ''}{element_type(ty)}"
 
 
-def constraint_for(of: Attribute) -> str:
-    """The letter that inline PTX names a type's registers by, if it has any."""
-    if isinstance(of, PointerType):
-        return "r" if of.data == SHARED else "l"
+def constraint_for(ty: Attribute) -> str:
+    """Return the inline assembly constraint for the type, or "" if no PTX register holds it."""
+    if isinstance(ty, PointerType):
+        return "r" if ty.data == SHARED else "l"
     letters = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
-    return letters.get(spelling(of), "")
+    return letters.get(spelling(ty), "")

@@ -1,4 +1,4 @@
-"""The `mir` dialect: a flat CFG whose types and ops keep Python's meaning."""
+"""The `mir` dialect: a flat CFG whose types and ops have Python's semantics. See docs/ir.md."""
 
 from xdsl.ir import Dialect
 
@@ -21,12 +21,10 @@ from tenorite.dialects.mir.slots import *
 from tenorite.dialects.mir.threads import *
 from tenorite.dialects.mir.types import *
 from tenorite.dialects.mir.views import *
-from tenorite.ir.function_ops import ops_of
-from tenorite.ir.xdsl_patches import patch_xdsl
+from tenorite.ir.function_ops import op_classes
 
 MIR = Dialect(
     "mir",
-    ops_of(arithmetic, arrays, assembly, control, hardware, slots, threads, views),
+    op_classes(arithmetic, arrays, assembly, control, hardware, slots, threads, views),
     [Array, RecordType, SlotType, StackType],
 )
-patch_xdsl(MIR)

@@ -1,21 +1,16 @@
-"""Numbers and vectors, with Python's and NumPy's meaning. Integers wrap."""
+"""Ops on numbers and vectors, with the semantics of Python and NumPy. Integers wrap."""
 
 from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import (
-    AnyAttr,
-    IRDLOperation,
     RangeOf,
-    VarConstraint,
     irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
-    traits_def,
     var_operand_def,
 )
-from xdsl.traits import Pure
 
 from tenorite.dialects.mir.types import (
     BOOL,
@@ -28,10 +23,9 @@ from tenorite.dialects.mir.types import (
 )
 from tenorite.ir import value_ops
 from tenorite.ir.constraints import one_of, op_family, require, same_types
-from tenorite.ir.value_ops import Position
+from tenorite.ir.operation import PureOp
+from tenorite.ir.value_ops import I64Attr, T
 from tenorite.types import core
-
-T = VarConstraint("T", AnyAttr())
 
 
 @irdl_op_definition
@@ -41,24 +35,17 @@ class ConstantOp(value_ops.Constant):
     assembly_format = "$value attr-dict"
 
     def verify_(self) -> None:
-        super().verify_()
         require_number(self.result)
 
 
 @op_family
-class BinaryOp(IRDLOperation):
+class BinaryOp(value_ops.Binary):
     KINDS: ClassVar[str] = "iuf"
-    VECTORS: ClassVar[bool] = True
-
-    lhs = operand_def(T)
-    rhs = operand_def(T)
-    result = result_def(T)
-
-    traits = traits_def(Pure())
-    assembly_format = "$lhs `,` $rhs attr-dict `:` type($result)"
+    """The kinds of number that the op takes, as NumPy's letters: `b`, `i`, `u` and `f`."""
+    TAKES_VECTORS: ClassVar[bool] = True
 
     def verify_(self) -> None:
-        require_number(self.result, self.KINDS, self.VECTORS)
+        require_number(self.result, self.KINDS, self.TAKES_VECTORS)
 
 
 class AddOp(BinaryOp):
@@ -82,14 +69,14 @@ class FloorDivOp(BinaryOp):
     """Python's `//`. An integer divisor must not be zero."""
 
     name = "mir.floordiv"
-    VECTORS = False
+    TAKES_VECTORS = False
 
 
 class ModOp(BinaryOp):
     """Python's `%`, with the divisor's sign. An integer divisor must not be zero."""
 
     name = "mir.mod"
-    VECTORS = False
+    TAKES_VECTORS = False
 
 
 class AndOp(BinaryOp):
@@ -108,22 +95,24 @@ class XorOp(BinaryOp):
 
 
 class AdvanceOp(BinaryOp):
-    """Steps a loop's counter, which is short of its end. It saturates, so that the loop ends."""
+    """Adds the step to a loop counter that has not reached its end.
+
+    It saturates instead of wrapping, so that the loop terminates.
+    """
 
     name = "mir.advance"
     KINDS = "iu"
-    VECTORS = False
+    TAKES_VECTORS = False
 
 
 @op_family
-class ShiftOp(IRDLOperation):
-    """The count has any integer type. One that is negative or too large shifts every bit out."""
+class ShiftOp(PureOp):
+    """A shift by a count of any integer type. A negative or too large count shifts out all bits."""
 
     value = operand_def(T)
     count = operand_def()
     result = result_def(T)
 
-    traits = traits_def(Pure())
     assembly_format = "$value `,` $count attr-dict `:` type($value) `,` type($count)"
 
     def verify_(self) -> None:
@@ -140,14 +129,8 @@ class ShrOp(ShiftOp):
 
 
 @op_family
-class UnaryOp(IRDLOperation):
+class UnaryOp(value_ops.Unary):
     KINDS: ClassVar[str]
-
-    value = operand_def(T)
-    result = result_def(T)
-
-    traits = traits_def(Pure())
-    assembly_format = "$value attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         require_number(self.result, self.KINDS)
@@ -165,48 +148,50 @@ class NotOp(UnaryOp):
     KINDS = "biu"
 
 
+class _Test(PureOp):
+    """A test of two numbers, whose types may differ."""
+
+    lhs = operand_def()
+    rhs = operand_def()
+    result = result_def(BOOL)
+
+
 PREDICATES = ("eq", "ne", "lt", "le", "gt", "ge")
 _NEGATED = dict(zip(PREDICATES, ("ne", "eq", "ge", "gt", "le", "lt"), strict=True))
 
 
 @irdl_op_definition
-class CmpOp(IRDLOperation):
-    """An exact comparison: of two numbers of one type, or of any two of 64 bits."""
+class CmpOp(_Test):
+    """Compares two numbers exactly. They have one type, or any two types of 64 bits."""
 
     name = "mir.cmp"
 
     predicate = prop_def(StringAttr)
-    lhs = operand_def()
-    rhs = operand_def()
-    result = result_def(BOOL)
 
-    traits = traits_def(Pure())
     assembly_format = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
 
     def outcome(self, holds: bool) -> str:
-        """The predicate that is true of integers for which this gives `holds`."""
+        """Return the predicate that integer operands satisfy when this op's result is `holds`."""
         return self.predicate.data if holds else _NEGATED[self.predicate.data]
 
     def verify_(self) -> None:
         one_of("predicate", self.predicate, PREDICATES)
         require_number(self.lhs, "biuf")
-        pair = {decode(each) for each in self.operand_types}
-        mixed = pair <= {core.I64, core.U64, core.F64}
-        require(len(pair) == 1 or mixed, f"cannot compare {self.lhs.type} with {self.rhs.type}")
+        types = {decode(ty) for ty in self.operand_types}
+        are_64_bits = types <= {core.I64, core.U64, core.F64}
+        require(
+            len(types) == 1 or are_64_bits, f"cannot compare {self.lhs.type} with {self.rhs.type}"
+        )
 
 
 @irdl_op_definition
-class FitsOp(IRDLOperation):
-    """Whether the exact result of an `add`, `sub`, `mul` or `shl` fits the left operand's type."""
+class FitsOp(_Test):
+    """Tests whether the exact result of `add`, `sub`, `mul` or `shl` fits the left type."""
 
     name = "mir.fits"
 
     operation = prop_def(StringAttr)
-    lhs = operand_def()
-    rhs = operand_def()
-    result = result_def(BOOL)
 
-    traits = traits_def(Pure())
     assembly_format = "$operation $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
 
     def verify_(self) -> None:
@@ -230,7 +215,11 @@ class SelectOp(value_ops.Select):
 
 @irdl_op_definition
 class ConvertOp(value_ops.Cast):
-    """Integers wrap. A float saturates into an integer, and NaN gives 0. `i1` means nonzero."""
+    """Converts a number or vector to another element type.
+
+    Integers wrap. A float saturates into an integer, and NaN gives 0. A conversion to `i1` tests
+    for nonzero.
+    """
 
     name = "mir.convert"
 
@@ -244,18 +233,18 @@ class BitcastOp(value_ops.Cast):
     name = "mir.bitcast"
 
     def verify_(self) -> None:
-        sides = self.value, self.result
-        for each in sides:
-            require_number(each, vectors=True)
-        old, new = (element_of(each).bits * (width_of(each) or 1) for each in sides)
-        require(old == new, "sizes must match")
+        values = self.value, self.result
+        sizes = {element_of(value).bits * (width_of(value) or 1) for value in values}
+        require(len(sizes) == 1, "sizes must match")
 
 
 class MathFunction(NamedTuple):
+    """The operands that a function of `mir.math` takes."""
+
     arity: int
     kinds: str = "f"
     vectors: bool = False
-    """It takes whole vectors, so that 16-bit floats go two to an instruction."""
+    """Whether it takes whole vectors, so that one instruction handles two 16-bit floats."""
 
 
 _UNARY = """sqrt rsqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
@@ -275,8 +264,8 @@ MATH = {
 
 
 @irdl_op_definition
-class MathOp(IRDLOperation):
-    """A function from `MATH`, with C's name and meaning. Operands and result have one type."""
+class MathOp(PureOp):
+    """Calls a function from `MATH`, as C defines it. The operands and result have one type."""
 
     name = "mir.math"
 
@@ -284,7 +273,6 @@ class MathOp(IRDLOperation):
     arguments = var_operand_def(RangeOf(T))
     result = result_def(T)
 
-    traits = traits_def(Pure())
     assembly_format = "$function `(` $arguments `)` attr-dict `:` type($result)"
 
     def verify_(self) -> None:
@@ -292,13 +280,13 @@ class MathOp(IRDLOperation):
         arity, kinds, vectors = MATH[self.function.data]
         require(len(self.arguments) == arity, f"{self.function} takes {arity} operands")
         require_number(self.result, kinds, vectors)
-        narrow = self.function.data == "nextafter" and element_of(self.result).bits < 32
-        require(not narrow, "nextafter takes f32 or f64")
+        is_too_narrow = self.function.data == "nextafter" and element_of(self.result).bits < 32
+        require(not is_too_narrow, "nextafter takes f32 or f64")
 
 
 @irdl_op_definition
-class LdexpOp(IRDLOperation):
-    """`value * 2**exponent`, rounded once."""
+class LdexpOp(PureOp):
+    """Computes `value * 2**exponent`, rounded once."""
 
     name = "mir.ldexp"
 
@@ -306,7 +294,6 @@ class LdexpOp(IRDLOperation):
     exponent = operand_def(INDEX)
     result = result_def(T)
 
-    traits = traits_def(Pure())
     assembly_format = "$value `,` $exponent attr-dict `:` type($result)"
 
     def verify_(self) -> None:
@@ -314,13 +301,12 @@ class LdexpOp(IRDLOperation):
 
 
 @irdl_op_definition
-class VectorOp(IRDLOperation):
+class VectorOp(PureOp):
     name = "mir.vector"
 
     elements = var_operand_def()
     result = result_def()
 
-    traits = traits_def(Pure())
     assembly_format = "`(` $elements `:` type($elements) `)` attr-dict `:` type($result)"
 
     def verify_(self) -> None:
@@ -330,17 +316,16 @@ class VectorOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ExtractOp(IRDLOperation):
+class ExtractOp(PureOp):
     name = "mir.extract"
 
     vector = operand_def()
-    position = prop_def(Position)
+    position = prop_def(I64Attr)
     result = result_def()
 
-    traits = traits_def(Pure())
     assembly_format = "$vector `[` $position `]` attr-dict `:` type($vector) `->` type($result)"
 
     def verify_(self) -> None:
-        inside = 0 <= self.position.value.data < (width_of(self.vector) or 0)
-        require(inside, f"{self.vector.type} has no element {self.position.value.data}")
+        is_in_range = 0 <= self.position.value.data < (width_of(self.vector) or 0)
+        require(is_in_range, f"{self.vector.type} has no element {self.position.value.data}")
         same_types("result", self.result_types, [encode(element_of(self.vector))])

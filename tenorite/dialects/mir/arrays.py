@@ -1,40 +1,44 @@
-"""Arrays. An access takes indices that are already wrapped and in range."""
+"""Ops that create and access arrays.
+
+An access takes indices that are in range. Negative indices and bounds checks are separate ops.
+"""
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
     result_def,
-    traits_def,
     var_operand_def,
 )
-from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, element_of, encode, width_of
-from tenorite.ir.constraints import hex_bytes, require, same_types
+from tenorite.ir.constraints import require, require_hex, same_types
 from tenorite.ir.function_ops import Global, SymbolUser
-from tenorite.ir.value_ops import Position
+from tenorite.ir.operation import BaseOp, PureOp
+from tenorite.ir.value_ops import I64Attr
 from tenorite.types.core import ArrayType
 
 STORAGE_KEY = "tenorite.storage"
-"""On an allocation or a call: says which shared arrays are one. See `passes/shared_storage.py`."""
+"""The attribute of an allocation or a call that decides which shared arrays are the same.
+
+See `passes/shared_storage.py`.
+"""
 ABSOLUTE_KEY = "@"
-"""Begins a storage key that does not depend on the calls that reach its op."""
+"""The prefix of a storage key that does not depend on the calls that reach its op."""
 
 
 @irdl_op_definition
-class AllocOp(IRDLOperation):
-    """A shared or local array. Without a storage key, each copy of the op has its own memory."""
+class AllocOp(BaseOp):
+    """Allocates a shared or local array. Without a storage key, each copy of the op has its own."""
 
     name = "mir.alloc"
 
     label = prop_def(StringAttr)
-    alignment = opt_prop_def(Position)
+    alignment = opt_prop_def(I64Attr)
     result = result_def(Array)
 
     assembly_format = "$label (`align` $alignment^)? attr-dict `:` type($result)"
@@ -45,30 +49,29 @@ class AllocOp(IRDLOperation):
         require(None not in array.shape, "the shape must be known")
         require(array.layout == "contiguous", "the layout must be contiguous")
         if self.alignment is not None:
-            fits = array.space == "shared" and self.alignment.value.data in (256, 512, 1024)
-            require(fits, "only a shared array is aligned further, to 256, 512 or 1024 bytes")
+            is_valid = array.space == "shared" and self.alignment.value.data in (256, 512, 1024)
+            require(is_valid, "only a shared array is aligned further, to 256, 512 or 1024 bytes")
 
 
 @irdl_op_definition
-class DynamicSharedOp(IRDLOperation):
-    """As many elements as fit the shared memory that the launch reserves."""
+class DynamicSharedOp(PureOp):
+    """Gives a 1-D array that fills the launch's dynamic shared memory."""
 
     name = "mir.dynamic_shared"
 
     label = prop_def(StringAttr)
     result = result_def(Array)
 
-    traits = traits_def(Pure())
     assembly_format = "$label attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        wanted = ArrayType(array_of(self.result).element, (None,), "contiguous", "shared")
-        same_types("result", self.result_types, [encode(wanted)])
+        expected = ArrayType(array_of(self.result).element, (None,), "contiguous", "shared")
+        same_types("result", self.result_types, [encode(expected)])
 
 
 @irdl_op_definition
 class TableOp(Global):
-    """A read-only array in the module. Its bytes are in hex, little-endian."""
+    """A constant array in the module. `data` is its little-endian bytes in hex."""
 
     name = "mir.table"
 
@@ -79,24 +82,20 @@ class TableOp(Global):
 
     def verify_(self) -> None:
         array = self.content.data
-        plain = None not in array.shape and (array.layout, array.space) == ("contiguous", "global")
-        require(plain, "a table is global and contiguous, and its shape is known")
-        hex_bytes(self.data, array.nbytes)
+        is_dense = (array.layout, array.space) == ("contiguous", "global")
+        is_valid = is_dense and None not in array.shape
+        require(is_valid, "a table is global and contiguous, and its shape is known")
+        require_hex(self.data, array.nbytes)
 
 
 @irdl_op_definition
-class GetTableOp(IRDLOperation, SymbolUser):
+class GetTableOp(SymbolUser, PureOp):
     name = "mir.get_table"
 
     table = prop_def(SymbolRefAttr)
     result = result_def(Array)
 
-    traits = traits_def(Pure())
     assembly_format = "$table attr-dict `:` type($result)"
-
-    @property
-    def symbol(self) -> str:
-        return self.table.root_reference.data
 
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, TableOp):
@@ -105,16 +104,15 @@ class GetTableOp(IRDLOperation, SymbolUser):
 
 
 @irdl_op_definition
-class DimOp(IRDLOperation):
-    """An array's size along one axis."""
+class DimOp(PureOp):
+    """Gives an array's size along one axis."""
 
     name = "mir.dim"
 
     array = operand_def(Array)
-    axis = prop_def(Position)
+    axis = prop_def(I64Attr)
     result = result_def(INDEX)
 
-    traits = traits_def(Pure())
     assembly_format = "$array `,` $axis attr-dict `:` type($array)"
 
     def verify_(self) -> None:
@@ -123,8 +121,8 @@ class DimOp(IRDLOperation):
 
 
 @irdl_op_definition
-class WrapIndexOp(IRDLOperation):
-    """`index + size` if the index is negative, else the index."""
+class WrapIndexOp(PureOp):
+    """Gives `index + size` if the index is negative, and else the index."""
 
     name = "mir.wrap_index"
 
@@ -132,22 +130,20 @@ class WrapIndexOp(IRDLOperation):
     size = operand_def(INDEX)
     result = result_def(INDEX)
 
-    traits = traits_def(Pure())
     assembly_format = "$index `,` $size attr-dict"
 
 
 @irdl_op_definition
-class InBoundsOp(IRDLOperation):
-    """Whether `0 <= index` and `index + width <= size`. The width defaults to one."""
+class InBoundsOp(PureOp):
+    """Tests whether `0 <= index` and `index + width <= size`. The width defaults to one."""
 
     name = "mir.in_bounds"
 
     index = operand_def(INDEX)
     size = operand_def(INDEX)
-    width = opt_prop_def(Position)
+    width = opt_prop_def(I64Attr)
     result = result_def(BOOL)
 
-    traits = traits_def(Pure())
     assembly_format = "$index `,` $size (`width` $width^)? attr-dict"
 
     def verify_(self) -> None:
@@ -161,8 +157,8 @@ def _check_access(array: ArrayType, indices: int, value: SSAValue) -> None:
 
 
 @irdl_op_definition
-class ReadOp(IRDLOperation):
-    """An element, or a vector of neighbours along the last axis."""
+class ReadOp(BaseOp):
+    """Reads an element, or a vector of consecutive elements along the last axis."""
 
     name = "mir.read"
 
@@ -177,8 +173,8 @@ class ReadOp(IRDLOperation):
 
 
 @irdl_op_definition
-class AddressOp(IRDLOperation):
-    """An element's place in bytes. It means something only beside others in the same space."""
+class AddressOp(PureOp):
+    """Gives an element's byte address, which is comparable only within its address space."""
 
     name = "mir.address"
 
@@ -186,7 +182,6 @@ class AddressOp(IRDLOperation):
     indices = var_operand_def(INDEX)
     result = result_def(INDEX)
 
-    traits = traits_def(Pure())
     assembly_format = "$array `[` $indices `]` attr-dict `:` type($array)"
 
     def verify_(self) -> None:
@@ -194,7 +189,7 @@ class AddressOp(IRDLOperation):
 
 
 @irdl_op_definition
-class WriteOp(IRDLOperation):
+class WriteOp(BaseOp):
     name = "mir.write"
 
     value = operand_def()

@@ -1,4 +1,4 @@
-"""Code that the compiler cannot see into: inline PTX, and functions that are linked in."""
+"""Ops that are opaque to the compiler: inline PTX, and calls to functions that are linked in."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
@@ -15,31 +14,33 @@ from xdsl.irdl import (
     var_result_def,
 )
 
-from tenorite.dialects.mir.types import decode
+from tenorite.dialects.mir.types import Array, decode
 from tenorite.ir.constraints import require
+from tenorite.ir.operation import BaseOp
 from tenorite.ir.symbols import is_safe
 from tenorite.ir.traits import Synchronises
+from tenorite.ir.value_ops import InlineAsm
 from tenorite.types.core import ArrayType, Leaf, Scalar
 
 PLACEHOLDER = re.compile(r"%%|%([0-9]+)")
-_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
+PTX_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 
 def assembly_objection(template: str, results: Sequence[Leaf], operands: Sequence[Leaf]) -> str:
-    """Why this is not inline PTX, if it is not. LLVM would abort on much of it."""
-    for each in (*results, *operands):
-        is_address = isinstance(each, ArrayType) and each not in results
-        if not (is_address or (isinstance(each, Scalar) and each.bits != 8)):
-            return f"inline PTX works on bools and numbers of 16, 32 or 64 bits, not {each}"
-    if strange := re.search(r"[^\t\n\r -~]", template):
-        return f"PTX is printable ASCII, but this has {strange[0]!r}"
-    if other := re.search(r"(?<![\w$])\$([0-9]+)", _COMMENT.sub("", template)):
-        return f"an operand is written %{other[1]}, not {other[0]}"
+    """Return what is wrong with this inline PTX, or "". LLVM would abort on many such mistakes."""
+    for ty in (*results, *operands):
+        is_address = isinstance(ty, ArrayType) and ty not in results
+        if not (is_address or (isinstance(ty, Scalar) and ty.bits != 8)):
+            return f"inline PTX works on bools and numbers of 16, 32 or 64 bits, not {ty}"
+    if bad_char := re.search(r"[^\t\n\r -~]", template):
+        return f"PTX is printable ASCII, but this has {bad_char[0]!r}"
+    if llvm_operand := re.search(r"(?<![\w$])\$([0-9]+)", PTX_COMMENT.sub("", template)):
+        return f"an operand is written %{llvm_operand[1]}, not {llvm_operand[0]}"
     count = len(results) + len(operands)
     for number in filter(None, PLACEHOLDER.findall(template)):
         if len(number) > 9 or int(number) >= count:
             return f"the PTX names %{number}, but its results and operands number {count}"
-    code, depth = _COMMENT.sub("", template).strip(), 0
+    code, depth = PTX_COMMENT.sub("", template).strip(), 0
     for brace in re.findall("[{}]", code):
         if (depth := depth + (1 if brace == "{" else -1)) < 0:
             break
@@ -47,39 +48,34 @@ def assembly_objection(template: str, results: Sequence[Leaf], operands: Sequenc
         return "the PTX has unbalanced braces, quotes or comment marks"
     if not code.endswith((";", "}", ":")):
         return "the PTX must end with a semicolon"
-    named = set(map(int, filter(None, PLACEHOLDER.findall(code))))
-    unset = [number for number in range(len(results)) if number not in named]
+    mentioned = set(map(int, filter(None, PLACEHOLDER.findall(code))))
+    unset = [number for number in range(len(results)) if number not in mentioned]
     return f"the PTX never writes its result %{unset[0]}" if unset else ""
 
 
 @irdl_op_definition
-class AsmOp(IRDLOperation):
-    """`%0` and so on are the results, then the operands. It may write the arrays among those."""
+class AsmOp(InlineAsm):
+    """Inline PTX, which may write to any array among its operands.
+
+    `%0`, `%1` and so on name the results, and then the operands.
+    """
 
     name = "mir.asm"
 
-    template = prop_def(StringAttr)
-    arguments = var_operand_def()
-    outputs = var_result_def()
-
     traits = traits_def(Synchronises())
-    assembly_format = (
-        "$template `(` $arguments `)` attr-dict `:` functional-type($arguments, $outputs)"
-    )
 
     def verify_(self) -> None:
-        sides = (
-            [decode(each) for each in side] for side in (self.result_types, self.operand_types)
-        )
-        objection = assembly_objection(self.template.data, *sides)
-        require(not objection, objection)
+        results, operands = [*map(decode, self.result_types)], [*map(decode, self.operand_types)]
+        error = assembly_objection(self.template.data, results, operands)
+        require(not error, error)
 
 
 @irdl_op_definition
-class CallExternalOp(IRDLOperation):
-    """Calls a function that is linked in later. An array is its first element's generic address.
+class CallExternalOp(BaseOp):
+    """Calls a function that is linked in later.
 
-    It may write the arrays, but for those whose positions are in `read_only`.
+    An array is passed as the generic address of its first element. The callee may write to it,
+    unless its operand index is in `read_only`.
     """
 
     name = "mir.call_external"
@@ -97,19 +93,17 @@ class CallExternalOp(IRDLOperation):
 
     @property
     def written(self) -> list[SSAValue]:
-        spared = [each.value.data for each in self.read_only or ()]
+        read_only = [index.value.data for index in self.read_only or ()]
         return [
-            each
-            for at, each in enumerate(self.operands)
-            if isinstance(decode(each.type), ArrayType) and at not in spared
+            operand
+            for index, operand in enumerate(self.operands)
+            if isinstance(operand.type, Array) and index not in read_only
         ]
 
     def verify_(self) -> None:
         require(is_safe(self.callee.data), f"{self.callee} is not a PTX name")
         require(len(self.results) < 2, "has too many results")
-        inputs = [
-            each for each in map(decode, self.operand_types) if not isinstance(each, ArrayType)
-        ]
-        for each in (*inputs, *map(decode, self.result_types)):
-            fits = isinstance(each, Scalar) and each.bits >= 32
-            require(fits, f"passes numbers of 32 or 64 bits, not {each}")
+        inputs = [ty for ty in self.operand_types if not isinstance(ty, Array)]
+        for ty in map(decode, (*inputs, *self.result_types)):
+            is_valid = isinstance(ty, Scalar) and ty.bits >= 32
+            require(is_valid, f"passes numbers of 32 or 64 bits, not {ty}")

@@ -1,11 +1,10 @@
-"""Instructions that have no meaning but the GPU's own, and the tensor maps that some take."""
+"""Ops that expose GPU instructions directly, and the tensor maps that TMA copies take."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, UnitAttr
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -20,17 +19,17 @@ from tenorite import abi
 from tenorite.dialects import nvvm
 from tenorite.dialects.mir.types import Array, array_of, decode, encode
 from tenorite.dialects.nvvm import clusters, copies, matrices
-from tenorite.dialects.nvvm.spec import Variant
 from tenorite.ir.constraints import one_of, require, same_types
-from tenorite.ir.function_ops import ops_of
+from tenorite.ir.function_ops import op_classes
+from tenorite.ir.operation import BaseOp
 from tenorite.ir.traits import Synchronises
-from tenorite.ir.value_ops import Position
+from tenorite.ir.value_ops import I64Attr
 from tenorite.types import core
 from tenorite.types.core import ArrayType, Leaf, Scalar
 
-_KINDS = nvvm.NamedBarrierOp, nvvm.ActiveMaskOp, *ops_of(clusters, copies, matrices)
-INSTRUCTIONS = {op.spec.name: op for op in nvvm.OPS if op in _KINDS}
-"""For the other nvvm ops, `mir` has ops of its own."""
+_EXPOSED = nvvm.NamedBarrierOp, nvvm.ActiveMaskOp, *op_classes(clusters, copies, matrices)
+INSTRUCTIONS = {op.spec.name: op for op in nvvm.OPS if op in _EXPOSED}
+"""The nvvm ops that `mir.instruction` can name. For the others, `mir` has ops of its own."""
 REGISTER_TYPES: Mapping[str, Scalar] = {
     "pred": core.BOOL,
     "b16": core.U16,
@@ -40,25 +39,25 @@ REGISTER_TYPES: Mapping[str, Scalar] = {
     "b64": core.U64,
     "f32": core.F32,
 }
-"""Of an instruction's operands and results, by PTX's names. Any other name is an array's space."""
+"""The `mir` type for each PTX type name in an `OpSpec`. Any other name is an address space."""
 
 
-def result_of(name: str, first: Leaf | None) -> Leaf:
-    """An address is that of an array like the first operand, but in another space."""
+def result_of(name: str, first_operand: Leaf | None) -> Leaf:
+    """Return the type of a result. An address is the first operand's array, in generic space."""
     if name in REGISTER_TYPES:
         return REGISTER_TYPES[name]
-    assert isinstance(first, ArrayType)
-    return replace(first, space="generic")
+    assert isinstance(first_operand, ArrayType)
+    return replace(first_operand, space="generic")
 
 
 @irdl_op_definition
-class InstructionOp(IRDLOperation):
-    """The nvvm op of that name, with those modifiers. An array stands for its first element."""
+class InstructionOp(BaseOp):
+    """Runs the nvvm op that `opcode` names. An array stands for its first element's address."""
 
     name = "mir.instruction"
 
-    which = prop_def(StringAttr)
-    words = prop_def(ArrayAttr[StringAttr])
+    opcode = prop_def(StringAttr, prop_name="which")
+    modifier_values = prop_def(ArrayAttr[StringAttr], prop_name="words")
     arguments = var_operand_def()
     outputs = var_result_def()
 
@@ -69,28 +68,25 @@ class InstructionOp(IRDLOperation):
 
     @property
     def kind(self) -> type[nvvm.NvvmOp]:
-        return INSTRUCTIONS[self.which.data]
+        return INSTRUCTIONS[self.opcode.data]
 
     @property
     def modifiers(self) -> dict[str, str]:
-        return dict(zip(self.kind.spec.modifiers, (each.data for each in self.words), strict=True))
-
-    @property
-    def form(self) -> Variant:
-        return self.kind.spec.variant(self.modifiers)
+        values = (value.data for value in self.modifier_values)
+        return dict(zip(self.kind.spec.modifiers, values, strict=True))
 
     def verify_(self) -> None:
-        one_of("instruction", self.which, INSTRUCTIONS)
+        one_of("instruction", self.opcode, INSTRUCTIONS)
         choices = self.kind.spec.modifiers
-        require(len(self.words) == len(choices), f"takes {len(choices)} modifiers")
-        for word, (name, allowed) in zip(self.words, choices.items(), strict=True):
-            one_of(name, word, allowed)
-        form, given = self.form, [*map(decode, self.operand_types)]
-        require(len(given) == len(form.operands), f"takes {len(form.operands)} operands")
-        for name, of in zip(form.operands, given, strict=True):
-            held = of.space if isinstance(of, ArrayType) else of
-            require(held == REGISTER_TYPES.get(name, name), f"takes {name}, not {encode(of)}")
-        results = [encode(result_of(name, next(iter(given), None))) for name in form.results]
+        require(len(self.modifier_values) == len(choices), f"takes {len(choices)} modifiers")
+        for value, (name, allowed) in zip(self.modifier_values, choices.items(), strict=True):
+            one_of(name, value, allowed)
+        variant, types = self.kind.spec.variant(self.modifiers), [*map(decode, self.operand_types)]
+        require(len(types) == len(variant.operands), f"takes {len(variant.operands)} operands")
+        for name, ty in zip(variant.operands, types, strict=True):
+            actual = ty.space if isinstance(ty, ArrayType) else ty
+            require(actual == REGISTER_TYPES.get(name, name), f"takes {name}, not {encode(ty)}")
+        results = [encode(result_of(name, next(iter(types), None))) for name in variant.results]
         same_types("results", self.result_types, results)
 
 
@@ -98,17 +94,17 @@ TENSOR_MAP = ArrayType(core.U8, (abi.TENSOR_MAP_BYTES,), "contiguous", "generic"
 
 
 @irdl_op_definition
-class TensorMapOp(IRDLOperation):
-    """What describes an argument to the copy engine, for boxes of so many rows and columns.
+class TensorMapOp(BaseOp):
+    """Gives the TMA descriptor of a kernel argument, for boxes of `rows` by `columns`.
 
-    A row is 32, 64 or 128 bytes, and is swizzled. If `transposed`, the last two axes change places.
+    A row has 32, 64 or 128 bytes, and is swizzled. `transposed` swaps the last two axes.
     """
 
     name = "mir.tensor_map"
 
     array = operand_def(Array)
-    rows = prop_def(Position)
-    columns = prop_def(Position)
+    rows = prop_def(I64Attr)
+    columns = prop_def(I64Attr)
     transposed = opt_prop_def(UnitAttr)
     result = result_def(encode(TENSOR_MAP))
 
@@ -118,7 +114,9 @@ class TensorMapOp(IRDLOperation):
 
     def verify_(self) -> None:
         array, rows, columns = array_of(self.array), self.rows.value.data, self.columns.value.data
-        plain = array.space == "global" and isinstance(array.element, Scalar)
-        require(plain and 2 <= array.rank <= 5, "takes a global array of numbers, of rank 2 to 5")
-        fits = 0 < rows <= 256 and columns * array.element.size in (32, 64, 128)
-        require(fits, "a box has up to 256 rows of 32, 64 or 128 bytes")
+        is_valid = array.space == "global" and isinstance(array.element, Scalar)
+        require(
+            is_valid and 2 <= array.rank <= 5, "takes a global array of numbers, of rank 2 to 5"
+        )
+        box_fits = 0 < rows <= 256 and columns * array.element.size in (32, 64, 128)
+        require(box_fits, "a box has up to 256 rows of 32, 64 or 128 bytes")

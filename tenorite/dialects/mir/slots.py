@@ -1,41 +1,33 @@
-"""Local variables, before mem2reg; and the stacks that stand in for recursion."""
+"""Slots, which hold local variables until mem2reg, and the stacks that implement recursion."""
 
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import (
-    AnyAttr,
-    IRDLOperation,
     ParamAttrConstraint,
-    VarConstraint,
     irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
     traits_def,
 )
-from xdsl.traits import Pure
 
 from tenorite.dialects.mir.types import INDEX, SlotType, StackType, decode
 from tenorite.ir.constraints import require
+from tenorite.ir.operation import BaseOp
 from tenorite.ir.traits import Slot, SlotRead, SlotWrite
-from tenorite.ir.value_ops import Position
+from tenorite.ir.value_ops import I64Attr, Nullary, T
 
 
 @irdl_op_definition
-class UndefOp(IRDLOperation):
-    """What a variable holds on a path that has not assigned it."""
+class UndefOp(Nullary):
+    """The value of a variable on a path that has not assigned it."""
 
     name = "mir.undef"
-
-    result = result_def()
-
-    traits = traits_def(Pure())
-    assembly_format = "attr-dict `:` type($result)"
 
     def verify_(self) -> None:
         decode(self.result.type)
 
 
-class _Variable(Slot):
+class _AllocaSlot(Slot):
     def content(self, op: Operation) -> Attribute:
         assert isinstance(op, AllocaOp)
         return op.slot.type.content
@@ -45,38 +37,37 @@ class _Variable(Slot):
 
 
 @irdl_op_definition
-class AllocaOp(IRDLOperation):
+class AllocaOp(BaseOp):
     name = "mir.alloca"
 
     slot = result_def(SlotType)
 
-    traits = traits_def(_Variable())
+    traits = traits_def(_AllocaSlot())
     assembly_format = "attr-dict `:` type($slot)"
 
     def verify_(self) -> None:
         decode(self.slot.type.content)
 
 
-_CONTENT = VarConstraint("T", AnyAttr())
-_SLOT = ParamAttrConstraint(SlotType, (_CONTENT,))
+_SLOT = ParamAttrConstraint(SlotType, (T,))
 
 
 @irdl_op_definition
-class LoadOp(IRDLOperation):
+class LoadOp(BaseOp):
     name = "mir.load"
 
     slot = operand_def(_SLOT)
-    result = result_def(_CONTENT)
+    result = result_def(T)
 
     traits = traits_def(SlotRead(address=0))
     assembly_format = "$slot attr-dict `:` type($result)"
 
 
 @irdl_op_definition
-class StoreOp(IRDLOperation):
+class StoreOp(BaseOp):
     name = "mir.store"
 
-    value = operand_def(_CONTENT)
+    value = operand_def(T)
     slot = operand_def(_SLOT)
 
     traits = traits_def(SlotWrite(address=1, value=0))
@@ -84,10 +75,12 @@ class StoreOp(IRDLOperation):
 
 
 @irdl_op_definition
-class StackOp(IRDLOperation):
+class StackOp(BaseOp):
+    """Allocates room for one value at each of `depth` levels of recursion."""
+
     name = "mir.stack"
 
-    depth = prop_def(Position)
+    depth = prop_def(I64Attr)
     stack = result_def(StackType)
 
     assembly_format = "$depth attr-dict `:` type($stack)"
@@ -97,14 +90,16 @@ class StackOp(IRDLOperation):
         require(self.depth.value.data > 0, "the depth must be positive")
 
 
-_STACK = ParamAttrConstraint(StackType, (_CONTENT,))
+_STACK = ParamAttrConstraint(StackType, (T,))
 
 
 @irdl_op_definition
-class SaveOp(IRDLOperation):
+class SaveOp(BaseOp):
+    """Stores a value that is live across a recursive call."""
+
     name = "mir.save"
 
-    value = operand_def(_CONTENT)
+    value = operand_def(T)
     stack = operand_def(_STACK)
     depth = operand_def(INDEX)
 
@@ -112,11 +107,13 @@ class SaveOp(IRDLOperation):
 
 
 @irdl_op_definition
-class RestoreOp(IRDLOperation):
+class RestoreOp(BaseOp):
+    """Loads the value that was saved at this depth."""
+
     name = "mir.restore"
 
     stack = operand_def(_STACK)
     depth = operand_def(INDEX)
-    result = result_def(_CONTENT)
+    result = result_def(T)
 
     assembly_format = "$stack `[` $depth `]` attr-dict `:` type($result)"

@@ -3,7 +3,6 @@
 from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_result_def,
@@ -12,10 +11,10 @@ from xdsl.irdl import (
     traits_def,
     var_operand_def,
 )
-from xdsl.traits import Pure
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, encode, require_number
 from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.operation import BaseOp, PureOp
 from tenorite.ir.traits import Synchronises
 from tenorite.ir.value_ops import T
 from tenorite.lang.atomic import ORDERS
@@ -24,23 +23,24 @@ from tenorite.types.core import U32, U64, ArrayType, Scalar
 
 MASK = encode(U32)
 DEFAULT_MASK = "tenorite.default_mask"
-"""On a warp operation: the kernel gave no mask, so lanes that have returned are not expected."""
+"""Marks a warp operation that was given no mask, and so expects no lane that has exited."""
 
 MAY_FLUSH = "tenorite.may_flush"
-"""On an atomic add of `f32`: it may flush subnormal numbers to zero, as the hardware's does."""
+"""Marks an atomic add of `f32` that may flush subnormal numbers to zero, as the hardware does."""
 
-_TRIPLES = ("thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx", "global_dim")
-COORDINATES = (*(f"{name}.{axis}" for name in _TRIPLES for axis in "xyz"), "lane")
+_XYZ_REGISTERS = ("thread_idx", "block_idx", "block_dim", "grid_dim", "global_idx", "global_dim")
+COORDINATES = (*(f"{name}.{axis}" for name in _XYZ_REGISTERS for axis in "xyz"), "lane")
 
 
 @irdl_op_definition
-class CoordinateOp(IRDLOperation):
+class CoordinateOp(PureOp):
+    """Reads a thread or block index or dimension, such as `thread_idx.x`, or the lane."""
+
     name = "mir.coordinate"
 
     which = prop_def(StringAttr)
     result = result_def(INDEX)
 
-    traits = traits_def(Pure())
     assembly_format = "$which attr-dict"
 
     def verify_(self) -> None:
@@ -48,7 +48,7 @@ class CoordinateOp(IRDLOperation):
 
 
 @irdl_op_definition
-class BarrierOp(IRDLOperation):
+class BarrierOp(BaseOp):
     name = "mir.barrier"
 
     traits = traits_def(Synchronises())
@@ -59,19 +59,18 @@ COUNTER = ArrayType(U64, (), "contiguous")
 
 
 @irdl_op_definition
-class GridCounterOp(IRDLOperation):
-    """A word that the whole grid shares, zero at the start. It needs a cooperative launch."""
+class GridCounterOp(PureOp):
+    """Gives a counter that the whole grid shares, initially zero. It needs a cooperative launch."""
 
     name = "mir.grid_counter"
 
     result = result_def(encode(COUNTER))
 
-    traits = traits_def(Pure())
     assembly_format = "attr-dict"
 
 
 @irdl_op_definition
-class FenceOp(IRDLOperation):
+class FenceOp(BaseOp):
     name = "mir.fence"
 
     scope = prop_def(StringAttr)
@@ -84,7 +83,7 @@ class FenceOp(IRDLOperation):
 
 
 @irdl_op_definition
-class WarpSyncOp(IRDLOperation):
+class WarpSyncOp(BaseOp):
     name = "mir.warp_sync"
 
     mask = operand_def(MASK)
@@ -94,7 +93,7 @@ class WarpSyncOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ShuffleOp(IRDLOperation):
+class ShuffleOp(BaseOp):
     name = "mir.shuffle"
 
     mode = prop_def(StringAttr)
@@ -112,8 +111,11 @@ class ShuffleOp(IRDLOperation):
 
 
 @irdl_op_definition
-class VoteOp(IRDLOperation):
-    """`any` and `all` take and give `i1`; `ballot` takes `i1`, and `match` any number."""
+class VoteOp(BaseOp):
+    """A warp vote. `any` and `all` take and give `i1`.
+
+    `ballot` takes `i1` and `match` takes any number; both give a mask of lanes.
+    """
 
     name = "mir.vote"
 
@@ -137,14 +139,14 @@ ATOMICS = {
     **dict.fromkeys(("store", "add", "sub", "min", "max", "and", "or", "xor", "exchange"), 1),
     "compare_exchange": 2,
 }
-"""How many values each atomic operation takes."""
+"""The number of value operands that each atomic operation takes."""
 
-_NOT_FOR = {"load": ("release", "acq_rel"), "store": ("acquire", "acq_rel")}
+_INVALID_ORDERS = {"load": ("release", "acq_rel"), "store": ("acquire", "acq_rel")}
 
 
 def atomic_objection(action: str, array: ArrayType, order: object, scope: object) -> str | None:
-    """Why there is no such atomic operation, if there is none."""
-    orders = [each for each in ORDERS if each not in _NOT_FOR.get(action, ())]
+    """Return an error message if there is no such atomic operation."""
+    orders = [name for name in ORDERS if name not in _INVALID_ORDERS.get(action, ())]
     if order not in orders:
         return f"the order of an atomic {action} is one of {', '.join(orders)}; not {order!r}"
     if scope not in SCOPES:
@@ -161,8 +163,8 @@ def atomic_objection(action: str, array: ArrayType, order: object, scope: object
 
 
 @irdl_op_definition
-class AtomicOp(IRDLOperation):
-    """Gives the element's old value, unless it is a store."""
+class AtomicOp(BaseOp):
+    """Accesses an element atomically. It gives the old value, unless it is a store."""
 
     name = "mir.atomic"
 
@@ -184,8 +186,8 @@ class AtomicOp(IRDLOperation):
     def verify_(self) -> None:
         one_of("action", self.action, ATOMICS)
         action, array = self.action.data, array_of(self.array)
-        objection = atomic_objection(action, array, self.order.data, self.scope.data)
-        require(not objection, objection or "")
+        error = atomic_objection(action, array, self.order.data, self.scope.data)
+        require(not error, error or "")
         require(len(self.indices) == array.rank, f"needs {array.rank} indices")
         assert isinstance(array.element, Scalar)
         element = encode(array.element)

@@ -1,4 +1,7 @@
-"""mir's types. Numbers are the builtin ones: `i1`, `si8` to `ui64`, floats and vectors."""
+"""The types of `mir`, and conversions between them and the language's types.
+
+Numbers use xDSL's builtin types: `i1`, `si8` to `ui64`, floats and vectors.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,9 +26,9 @@ def _builtin(scalar: Scalar) -> Attribute:
     if scalar.is_integer:
         sign = Signedness.SIGNED if scalar.kind == "i" else Signedness.UNSIGNED
         return IntegerType(scalar.bits, sign)
-    special = {core.BOOL: "i1", core.F8E4M3FN: "f8E4M3FN", core.F8E5M2: "f8E5M2"}
-    found: Attribute = getattr(builtin, special.get(scalar, scalar.name))
-    return found
+    names = {core.BOOL: "i1", core.F8E4M3FN: "f8E4M3FN", core.F8E5M2: "f8E5M2"}
+    ty: Attribute = getattr(builtin, names.get(scalar, scalar.name))
+    return ty
 
 
 _SCALARS = {_builtin(scalar): scalar for scalar in core.SIZED}
@@ -33,7 +36,7 @@ _SCALARS = {_builtin(scalar): scalar for scalar in core.SIZED}
 
 @irdl_attr_definition
 class RecordType(Data[Record], TypeAttribute):
-    """`!mir.record<12, 4, 2>`: an element's size, its alignment, and its smallest access."""
+    """`!mir.record<12, 4, 2>`: a struct element's size, alignment and smallest access (grain)."""
 
     name = "mir.record"
 
@@ -61,28 +64,32 @@ class Array(Data[ArrayType], TypeAttribute):
     def parse_parameter(cls, parser: AttrParser) -> ArrayType:
         with parser.in_angle_brackets():
             sizes, element = parser.parse_ranked_shape()
-            held = element.data if isinstance(element, RecordType) else _SCALARS.get(element)
-            if held is None:
+            element_type = (
+                element.data if isinstance(element, RecordType) else _SCALARS.get(element)
+            )
+            if element_type is None:
                 parser.raise_error(f"an array cannot hold {element}")
-            words: dict[str, Any] = {}
+            fields: dict[str, Any] = {}
             while parser.parse_optional_punctuation(","):
-                word = parser.parse_keyword_in((*core.SPACES, *core.LAYOUTS))
-                words["space" if word in core.SPACES else "layout"] = word
+                keyword = parser.parse_keyword_in((*core.SPACES, *core.LAYOUTS))
+                fields["space" if keyword in core.SPACES else "layout"] = keyword
         shape = tuple(None if size == DYNAMIC_INDEX else size for size in sizes)
-        return ArrayType(held, shape, **words)
+        return ArrayType(element_type, shape, **fields)
 
     def print_parameter(self, printer: Printer) -> None:
         array = self.data
         sizes = "".join("?x" if size is None else f"{size}x" for size in array.shape)
-        words = [word for word in (array.space, array.layout) if word not in ("global", "strided")]
-        held = array.element
-        element = RecordType(held) if isinstance(held, Record) else encode(held)
-        printer.print_string(f"<{', '.join([f'{sizes}{element}', *words])}>")
+        keywords = [
+            name for name in (array.space, array.layout) if name not in ("global", "strided")
+        ]
+        ty = array.element
+        element = RecordType(ty) if isinstance(ty, Record) else encode(ty)
+        printer.print_string(f"<{', '.join([f'{sizes}{element}', *keywords])}>")
 
 
 @irdl_attr_definition
 class SlotType(ParametrizedAttribute, TypeAttribute):
-    """`!mir.slot<T>`: the home of a local variable."""
+    """`!mir.slot<T>`: the storage of a local variable."""
 
     name = "mir.slot"
 
@@ -91,7 +98,7 @@ class SlotType(ParametrizedAttribute, TypeAttribute):
 
 @irdl_attr_definition
 class StackType(ParametrizedAttribute, TypeAttribute):
-    """`!mir.stack<T>`: a home for a value at each depth of a recursion."""
+    """`!mir.stack<T>`: storage for one value at each depth of a recursion."""
 
     name = "mir.stack"
 
@@ -100,10 +107,10 @@ class StackType(ParametrizedAttribute, TypeAttribute):
 
 @cache
 def encode(leaf: Leaf) -> Attribute:
-    """The IR type of a value. `int` and `float` become `si64` and `f64`."""
+    """Convert a language type to an IR type. `int` and `float` become `si64` and `f64`."""
     if isinstance(leaf, ArrayType):
-        if isinstance(held := leaf.element, Record):
-            leaf = replace(leaf, element=Record(held.size, held.alignment, held.grain))
+        if isinstance(record := leaf.element, Record):
+            leaf = replace(leaf, element=Record(record.size, record.alignment, record.grain))
         return Array(leaf)
     if isinstance(leaf, VectorType):
         return builtin.VectorType(encode(leaf.element), [leaf.width])
@@ -117,7 +124,7 @@ def slot_of(leaf: Leaf) -> SlotType:
 
 @by_identity
 def decode(attr: Attribute) -> Leaf:
-    """The meaning of an IR type."""
+    """Convert an IR type to a language type, or raise if no `mir` value can have it."""
     if isinstance(attr, Array):
         return attr.data
     if attr in _SCALARS:
@@ -134,7 +141,7 @@ BOOL = encode(core.BOOL)
 
 
 def element_of(value: SSAValue) -> Scalar:
-    """The type of a number, or of each number in a vector."""
+    """Return the type of a number, or the element type of a vector."""
     leaf = decode(value.type)
     if isinstance(leaf, ArrayType):
         raise VerifyException(f"expected a number or a vector, not {value.type}")
@@ -156,9 +163,14 @@ _KIND_NAMES = {"b": "i1", "i": "signed integers", "u": "unsigned integers", "f":
 
 
 def require_number(value: SSAValue, kinds: str = "", vectors: bool = False) -> None:
-    """With no `kinds`, any number will do: even an 8-bit float, which has no arithmetic."""
+    """Require a number of one of `kinds`, which are NumPy's letters, or a vector if allowed.
+
+    With no `kinds`, any number is accepted, even an 8-bit float, which has no arithmetic.
+    """
     require(not (kinds and element_of(value).is_storage), f"{value.type} is only for storage")
     kinds = kinds or "biuf"
     allowed = ", ".join(_KIND_NAMES[kind] for kind in kinds)
-    fits = element_of(value).kind in kinds and (vectors or width_of(value) is None)
-    require(fits, f"takes {allowed}{' or vectors of them' if vectors else ''}, not {value.type}")
+    is_valid = element_of(value).kind in kinds and (vectors or width_of(value) is None)
+    require(
+        is_valid, f"takes {allowed}{' or vectors of them' if vectors else ''}, not {value.type}"
+    )

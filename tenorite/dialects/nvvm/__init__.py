@@ -1,4 +1,4 @@
-"""The `nvvm` dialect: the GPU's own operations. Each is one `OpSpec`."""
+"""The `nvvm` dialect: NVIDIA's GPU instructions. Each op is generated from an `OpSpec`."""
 
 from xdsl.ir import Dialect
 
@@ -9,9 +9,7 @@ from tenorite.dialects.nvvm.copies import *
 from tenorite.dialects.nvvm.matrices import *
 from tenorite.dialects.nvvm.spec import NvvmOp as NvvmOp
 from tenorite.dialects.nvvm.threads import *
-from tenorite.ir.function_ops import ops_of
-from tenorite.ir.xdsl_patches import patch_xdsl
+from tenorite.ir.function_ops import op_classes
 
-NVVM = Dialect("nvvm", ops_of(threads, atomics, clusters, copies, matrices))
+NVVM = Dialect("nvvm", op_classes(threads, atomics, clusters, copies, matrices))
 OPS = [op for op in NVVM.operations if issubclass(op, NvvmOp)]
-patch_xdsl(NVVM)

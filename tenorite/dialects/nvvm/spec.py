@@ -1,8 +1,8 @@
-"""The row that defines an nvvm op, and the op class that is made from it."""
+"""`OpSpec`, which describes one nvvm op, and `define`, which generates the op's class from it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from xdsl.dialects.builtin import StringAttr, f32, f64, i1, i16, i32, i64
 from xdsl.ir import Attribute, Operation
@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from tenorite.dialects.llvm import types as llvm
 from tenorite.ir.builder import attribute
 from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.operation import OpMeta
 
 _TYPES: dict[str, Attribute] = {
     "pred": i1,
@@ -24,32 +25,33 @@ _TYPES: dict[str, Attribute] = {
     "generic": llvm.pointer(llvm.GENERIC),
     "global": llvm.pointer(llvm.GLOBAL),
     "shared": llvm.pointer(llvm.SHARED),
-    **{f"{kind}{bits}": of for kind in "bus" for bits, of in ((32, i32), (64, i64))},
+    **{f"{kind}{bits}": ty for kind in "bus" for bits, ty in ((32, i32), (64, i64))},
 }
 SPACE_SUFFIXES = {llvm.GENERIC: "", llvm.GLOBAL: ".global", llvm.SHARED: ".shared"}
 
 
 def numbers(values: Iterable[int]) -> list[str]:
-    """A modifier's choices."""
+    """Return integers as the strings that a modifier may take."""
     return [*map(str, values)]
 
 
 class Variant(NamedTuple):
-    """A row under one choice of modifiers."""
+    """The intrinsic or PTX of an op, and its types, for one choice of modifiers."""
 
     text: str
     operands: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
     tied: int = 0
-    """So many leading operands must be in the same registers as the results."""
+    """The number of leading operands that must share their registers with the results."""
 
 
 @dataclass(frozen=True)
 class OpSpec:
-    """All that the compiler knows about one GPU operation.
+    """Everything that the compiler knows about one GPU instruction.
 
-    Types are PTX's names, `ptr` for a pointer, or `{modifier}` for the type that ends a modifier.
-    `{modifier}` in a form is filled in too, and `{space}` with the pointer's state space.
+    A type is a PTX type name, an address space, `ptr` for a pointer in any space, or `{modifier}`
+    for the type that ends that modifier's value. In `intrinsic` and `ptx`, `{modifier}` is replaced
+    by the modifier's value, and `{space}` by the pointer's state space.
     """
 
     name: str
@@ -57,25 +59,30 @@ class OpSpec:
     operands: tuple[str, ...] = ()
     result: str | None = None
     modifiers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The values that each modifier may take."""
     intrinsic: str | None = None
-    """The LLVM intrinsic. A row has this, `ptx` or `spell`."""
+    """The name of the LLVM intrinsic. A spec has this, `ptx` or `build_variant`."""
     ptx: str | None = None
     """Inline PTX, where `$0` is the result if there is one, and the operands follow."""
     before_sm_90: str | None = None
-    """What stands for `ptx` on older targets."""
+    """The inline PTX to use instead of `ptx` on older targets."""
     build_variant: Callable[..., Variant] | None = None
-    """Takes the modifiers, if the number of operands or results depends on them."""
+    """Builds the variant from the modifiers, where they decide the operands or results."""
     convergent: bool = False
     effects: Literal["none", "thread", "memory"] = "thread"
-    """Pure; must run where it stands; or also reads, writes or orders memory."""
+    """`none` is pure, `thread` must not be moved, and `memory` also accesses or orders memory."""
     writes: int | None = None
-    """The operand through which it writes global memory, if `mir` needs to know."""
+    """The index of the operand through which the op writes global memory, if `mir` must know."""
     trap_on_failure: bool = False
-    """With it, a thread that exits early can hang its block, or leave a copy with no target."""
+    """Whether a failed check must trap the launch, in a kernel that has this op.
+
+    A thread that only exits could hang its block, or leave a copy with no destination.
+    """
     min_sm: int = 75
     arch_specific: bool = False
-    """It needs exactly that generation, and the target whose name ends in `a`."""
+    """Whether the op needs exactly `min_sm`, and the target whose name ends in `a`."""
     min_ptx: int = 63
+    """The oldest PTX version that has the op, times ten."""
     min_ptx_from_sm_90: int = 0
     """The version that `ptx` needs, if that is later than the one `before_sm_90` needs."""
 
@@ -84,7 +91,7 @@ class OpSpec:
         return f"sm_{self.min_sm}{'a' * self.arch_specific}"
 
     def ptx_version(self, sm: int) -> int:
-        """Return the oldest PTX, times ten, that has the op's form for a target."""
+        """Return the oldest PTX version, times ten, that has the op's variant for a target."""
         return max(self.min_ptx, self.min_ptx_from_sm_90 if sm >= 90 else 0)
 
     def variant(self, modifiers: Mapping[str, str], space: str = "", sm: int = 90) -> Variant:
@@ -102,42 +109,45 @@ def type_named(name: str) -> Attribute:
     return _TYPES[name]
 
 
-class NvvmOp(Operation):
-    """`nvvm.name modifier modifier %a, %b : (A, B) -> R`"""
+class NvvmOp(Operation, metaclass=OpMeta):
+    """The base of all nvvm ops. The syntax is `nvvm.name modifier... %a, %b : (A, B) -> R`."""
 
     spec: ClassVar[OpSpec]
 
     @property
     def modifiers(self) -> dict[str, str]:
-        found = {}
+        modifiers = {}
         for name, allowed in self.spec.modifiers.items():
             value = self.properties.get(name)
             if not isinstance(value, StringAttr):
                 raise VerifyException(f"needs the modifier '{name}'")
             one_of(name, value, allowed)
-            found[name] = value.data
-        return found
+            modifiers[name] = value.data
+        return modifiers
 
     def form(self, sm: int = 90) -> Variant:
-        pointers = (each for each in self.operand_types if isinstance(each, llvm.PointerType))
-        space = next((SPACE_SUFFIXES[each.data] for each in pointers), "")
+        """Return the variant for this op's modifiers and address space, on a target."""
+        pointers = (ty for ty in self.operand_types if isinstance(ty, llvm.PointerType))
+        space = next((SPACE_SUFFIXES[ty.data] for ty in pointers), "")
         return self.spec.variant(self.modifiers, space, sm)
 
     def verify_(self) -> None:
-        form = self.spec.variant(modifiers := self.modifiers)
-        require(len(self.properties) == len(modifiers), "has a property that its row lacks")
+        variant = self.spec.variant(modifiers := self.modifiers)
+        require(len(self.properties) == len(modifiers), "has a property that its spec lacks")
         require(not self.regions and not self.successors, "has no regions or successors")
-        require(len(self.operands) == len(form.operands), f"takes {len(form.operands)} operands")
-        for name, given in zip(form.operands, self.operand_types, strict=True):
+        require(
+            len(self.operands) == len(variant.operands), f"takes {len(variant.operands)} operands"
+        )
+        for name, ty in zip(variant.operands, self.operand_types, strict=True):
             if name == "ptr":
-                fits = isinstance(given, llvm.PointerType) and given.data in SPACE_SUFFIXES
-                require(fits, f"takes a generic, global or shared pointer, not {given}")
+                is_valid = isinstance(ty, llvm.PointerType) and ty.data in SPACE_SUFFIXES
+                require(is_valid, f"takes a generic, global or shared pointer, not {ty}")
             else:
-                same_types("operand", [given], [type_named(name)])
-        same_types("result", self.result_types, map(type_named, form.results))
+                same_types("operand", [ty], [type_named(name)])
+        same_types("result", self.result_types, map(type_named, variant.results))
 
     def print(self, printer: Printer) -> None:
-        printer.print_string("".join(f" {word}" for word in self.modifiers.values()))
+        printer.print_string("".join(f" {value}" for value in self.modifiers.values()))
         if self.operands:
             printer.print_string(" ")
             printer.print_list(self.operands, printer.print_operand)
@@ -150,38 +160,42 @@ class NvvmOp(Operation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        words = {name: _parse_word(parser, each) for name, each in cls.spec.modifiers.items()}
-        form, names = cls.spec.variant(words), []
-        if form.operands:
+        modifiers = {
+            name: _parse_modifier(parser, allowed) for name, allowed in cls.spec.modifiers.items()
+        }
+        variant, names = cls.spec.variant(modifiers), []
+        if variant.operands:
             bare = parser.Delimiter.NONE
             names = parser.parse_comma_separated_list(bare, parser.parse_unresolved_operand)
         attributes = parser.parse_optional_attr_dict()
         inputs: Sequence[Attribute] = ()
         results: Sequence[Attribute] = ()
-        if form.operands or form.results:
+        if variant.operands or variant.results:
             parser.parse_punctuation(":")
-        if form.operands:
+        if variant.operands:
             signature = parser.parse_function_type()
             inputs, results = signature.inputs.data, signature.outputs.data
-        elif form.results:
+        elif variant.results:
             results = [parser.parse_type()]
         return cls.create(
             operands=parser.resolve_operands(names, inputs, parser.pos),
             result_types=results,
-            properties={name: attribute(word) for name, word in words.items()},
+            properties={name: attribute(value) for name, value in modifiers.items()},
             attributes=attributes,
         )
 
 
-def _parse_word(parser: Parser, allowed: Sequence[str]) -> str:
+def _parse_modifier(parser: Parser, allowed: Sequence[str]) -> str:
     if not allowed[0].isdigit():
         return parser.parse_keyword_in(allowed)
-    if (word := str(parser.parse_integer(allow_boolean=False))) not in allowed:
+    if (value := str(parser.parse_integer(allow_boolean=False))) not in allowed:
         parser.raise_error(f"expected one of {', '.join(allowed)}")
-    return word
+    return value
 
 
-def define(row: OpSpec) -> type[NvvmOp]:
-    traits = traits_def(Pure()) if row.effects == "none" else traits_def()
-    members = {"name": f"nvvm.{row.name}", "spec": row, "traits": traits, "__doc__": row.summary}
-    return type(f"{row.name.title().replace('.', '')}Op", (NvvmOp,), members)
+def define(name: str, summary: str, **fields: Any) -> type[NvvmOp]:
+    """Generate the class of an op. The arguments are the fields of its `OpSpec`."""
+    spec = OpSpec(name, summary, **fields)
+    traits = traits_def(Pure()) if spec.effects == "none" else traits_def()
+    members = {"name": f"nvvm.{name}", "spec": spec, "traits": traits, "__doc__": summary}
+    return type(f"{name.title().replace('.', '')}Op", (NvvmOp,), members)
