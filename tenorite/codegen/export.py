@@ -109,18 +109,20 @@ class _FunctionWriter:
         self._names: dict[SSAValue | Block, str] = {}
         self._incoming: dict[Block, list[tuple[str, Any]]] = {block: [] for block in self._blocks}
         self._split_edges: dict[Operation, str] = {}
+        self._instructions: dict[Block, list[Operation]] = {}
         for block in self._blocks:
             self._name(block, "b")
             for arg in block.args:
                 self._name(arg, "v")
+            instructions = self._instructions[block] = []
             for op in block.ops:
-                for result in op.results:
-                    if inline := _INLINE_OPERANDS.get(type(op)):
-                        self._names[result] = inline(op)
-                    else:
+                if inline := _INLINE_OPERANDS.get(type(op)):
+                    self._names[op.results[0]] = inline(op)
+                else:
+                    instructions.append(op)
+                    for result in op.results:
                         self._name(result, "v")
-            assert block.last_op is not None
-            self._record_edges(self._names[block], block.last_op)
+            self._record_edges(self._names[block], instructions[-1])
 
     def _name(self, item: SSAValue | Block, default: str) -> None:
         self._names[item] = "%" + identifier(f"{item.name_hint or default}.{len(self._names)}")
@@ -155,7 +157,7 @@ class _FunctionWriter:
             text.append(f"{names[block][1:]}:")
             if block is not function.entry:
                 text += (self._phi(block, index) for index in range(len(block.args)))
-            text += (self._line(op) for op in block.ops if type(op) not in _INLINE_OPERANDS)
+            text += map(self._line, self._instructions[block])
         for terminator, label in self._split_edges.items():
             text += f"{label[1:]}:", f"  br label {names[terminator.successors[0]]}"
         return "\n".join([*text, "}"])

@@ -85,7 +85,7 @@ def recorded(tmp_path, monkeypatch):
     )
     tool.chmod(0o755)
     monkeypatch.setattr(programs, "find", lambda name: str(tool))
-    monkeypatch.setattr(debugging, "_why_no_gpu", lambda: "")
+    monkeypatch.setattr(debugging, "_no_gpu_reason", lambda: "")
     monkeypatch.delenv("TENORITE_DEVICE", raising=False)
     return lambda: json.loads(tool.with_suffix(".json").read_text())
 
