@@ -1,6 +1,6 @@
 // RUN: tenorite opt -p lower --no-locations %s | filecheck %s
 
-// A multiple of the width is aligned if its line is, so all such accesses can share one test.
+// A multiple of the width is aligned if its row is, so all such accesses can share one test.
 // CHECK-LABEL: llvm.func @multiple
 // CHECK: llvm.ptrtoint %a
 mir.func @multiple(%a: !mir.array<?xf32>, %i: si64) attributes {kernel} {

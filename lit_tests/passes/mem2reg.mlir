@@ -51,7 +51,7 @@ mir.func @no_else(%c: i1, %a: f32) -> f32 {
   mir.return %0 : f32
 }
 
-// Two variables trade values on each trip; a third does not change, so it is not carried.
+// Two variables trade values in each iteration; a third does not change, so it is not carried.
 // CHECK-LABEL: @loop
 // CHECK-NEXT: mir.br ^head(%a, %b : f32, f32)
 // CHECK-NEXT: ^head(%x: f32, %y: f32):
@@ -77,7 +77,7 @@ mir.func @loop(%c: i1, %a: f32, %b: f32) -> f32 {
   mir.return %0 : f32
 }
 
-// The merge inside the loop is itself a definition, which needs a merge at the loop's head.
+// The phi inside the loop is itself a definition, which needs a phi at the loop's header.
 // CHECK-LABEL: @iterated_frontier
 // CHECK-NEXT: mir.br ^head(%a : f32)
 // CHECK-NEXT: ^head([[HEAD:%\w+]]: f32):

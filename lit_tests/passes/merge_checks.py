@@ -18,7 +18,7 @@ def window(a: Floats, out: Floats):
     out[i] = a[i] + a[i + 1] + a[i + 2]
 
 
-# A negative index takes the original code, which goes on.
+# A negative index takes the fallback, which continues.
 # CHECK-LABEL: @wraps
 # CHECK: ^unchecked:
 # CHECK-NOT: mir.wrap_index

@@ -45,7 +45,7 @@ mir.func @divide(%a: !mir.array<?xsi64> {small}, %m: si64) attributes {kernel, s
   mir.return
 }
 
-// With no facts from a launch, nothing is known to fit.
+// With no hints from a launch, nothing is known to fit.
 // CHECK-LABEL: @large
 // CHECK-NOT: i32
 // CHECK-NOT: narrow

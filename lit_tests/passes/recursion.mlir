@@ -1,7 +1,7 @@
 // RUN: not tenorite opt -p inline --no-locations --split-input-file %s 2> %t | filecheck %s
 // RUN: filecheck --check-prefix=ERROR %s < %t
 
-// Only the place to return to and %n are saved: %x never changes, and %done is dead after the call.
+// Only the resume point and %n are saved: %x never changes, and %done is dead after the call.
 // CHECK-NOT: mir.func @power
 // CHECK-LABEL: mir.func @direct
 // CHECK-DAG: [[PLACES:%\w+]] = mir.stack 128 : !mir.stack<si64>
@@ -83,7 +83,7 @@ mir.func @mutual(%q: i1) attributes {kernel} {
 }
 
 // -----
-// A loop that holds a call starts each trip by way of the head, so the CFG stays reducible.
+// A loop that holds a call starts each iteration by way of the dispatcher, so the CFG stays reducible.
 // CHECK-LABEL: mir.func @in_a_loop
 // CHECK: ^recur(%{{\w+}}: si64, [[DEPTH:%\w+]]: si64):
 // CHECK: ^again:

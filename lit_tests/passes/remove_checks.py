@@ -43,7 +43,7 @@ def threads(data: tn.Array[tn.u8]):
         counts[byte] = counts[tn.warp.lane() ^ 1]
 
 
-# A check that has passed stands for a later one.
+# A check that has passed makes a later one redundant.
 # CHECK-LABEL: @again
 # CHECK: mir.assert
 # CHECK-NOT: mir.assert

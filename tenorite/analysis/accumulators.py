@@ -1,89 +1,92 @@
-"""Bounds a loop's totals and counts: values that only ever have bounded amounts added to them."""
+"""Bounds a loop's accumulators: the totals and counts that only have bounded amounts added.
 
-from collections.abc import Sequence
+The bound is the initial value plus the maximum trip count times the largest change in one
+iteration. It lets `count += 1` go without an overflow check.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
-from tenorite.analysis.edges import edges, incoming
-from tenorite.analysis.inductions import MAX_TRIPS, Induction
-from tenorite.analysis.intervals import I64, Interval
+from tenorite.analysis.cfg import Cfg, defining_block
+from tenorite.analysis.edges import incoming, receiving_arguments
+from tenorite.analysis.inductions import MAX_TRIP_COUNT, InductionVariable
+from tenorite.analysis.intervals import I64, Interval, is_i64
+from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir
 
 if TYPE_CHECKING:
     from tenorite.analysis.ranges import Ranges
 
-_MAX_VALUES = 64
+_MAX_PARTIAL_SUMS = 64
 """This keeps the time for one loop bounded."""
 
 
 def bound_accumulator(
-    ranges: "Ranges", total: BlockArgument, counters: Sequence[Induction]
+    ranges: "Ranges", total: BlockArgument, inductions: Sequence[InductionVariable]
 ) -> Interval | None:
-    """`ranges` has just come to the loop's header, of which `total` is an argument."""
-    if ranges.limits(total) != I64 or (derived := _derived_from(ranges, total)) is None:
+    """Return the range of `total`, an argument of the loop header that the walk has just entered.
+
+    Return None if it is not an accumulator, or may overflow.
+    """
+    if not is_i64(total):
+        return None
+    partial_sums = set(islice(_partial_sums(ranges.cfg, total), _MAX_PARTIAL_SUMS + 1))
+    if len(partial_sums) > _MAX_PARTIAL_SUMS:
         return None
     starts, steps, in_inner_loop = list[Interval](), list[Interval](), False
-    pending, seen = list[SSAValue]([total]), set[SSAValue]()
-    while pending:
-        if (value := pending.pop()) in seen:
+    worklist, visited = list[SSAValue]([total]), set()
+    while worklist:
+        if (value := worklist.pop()) in visited:
             continue
-        seen.add(value)
+        visited.add(value)
         op = value.owner
-        if value not in derived:
-            starts.append(ranges.of(value))
+        if value not in partial_sums:
+            starts.append(ranges.interval(value))
         elif isinstance(value, BlockArgument):
-            in_inner_loop |= value is not total and _is_header(ranges, value.block)
-            pending += (passed for _, passed in incoming(value))
+            in_inner_loop |= value is not total and bool(ranges.cfg.latches(value.block))
+            worklist += (operand for _, operand in incoming(value))
         elif isinstance(op, mir.SelectOp):
-            pending += op.if_true, op.if_false
+            worklist += op.if_true, op.if_false
         else:
             assert isinstance(op, mir.AddOp | mir.SubOp)
-            before, added = (op.lhs, op.rhs) if op.lhs in derived else (op.rhs, op.lhs)
-            if added in derived:
+            previous, addend = op.operands if op.lhs in partial_sums else op.operands[::-1]
+            if addend in partial_sums:
                 return None
-            low, high = ranges.of(added)
-            steps.append(
-                Interval(low, high) if isinstance(op, mir.AddOp) else Interval(-high, -low)
-            )
-            pending.append(before)
-    # Each addition happens at most once a trip, unless an inner loop repeats it.
-    trips = MAX_TRIPS if in_inner_loop else _max_trips(ranges, counters)
-    low = min(start.low for start in starts) + trips * sum(min(step.low, 0) for step in steps)
-    high = max(start.high for start in starts) + trips * sum(max(step.high, 0) for step in steps)
-    return Interval(low, high) if Interval(low, high).within(I64) else None
+            step = ranges.interval(addend)
+            steps.append(step if isinstance(op, mir.AddOp) else -step)
+            worklist.append(previous)
+    # Each addition runs at most once in an iteration, unless an inner loop repeats it.
+    trips = MAX_TRIP_COUNT if in_inner_loop else _max_trip_count(ranges, inductions)
+    bound = Interval(
+        min(start.low for start in starts) + trips * sum(min(step.low, 0) for step in steps),
+        max(start.high for start in starts) + trips * sum(max(step.high, 0) for step in steps),
+    )
+    return bound if bound.within(I64) else None
 
 
-def _derived_from(ranges: "Ranges", total: BlockArgument) -> set[SSAValue] | None:
-    """The values that may be the total with something added. None if there are too many."""
-    found, pending = set[SSAValue](), list[SSAValue]([total])
-    while pending:
-        value = pending.pop()
-        block = value.owner if isinstance(value.owner, Block) else value.owner.parent
-        if value in found or block is None or block not in ranges.cfg:
-            continue
-        if not ranges.cfg.dominates(total.block, block):
-            continue
-        found.add(value)
-        if len(found) > _MAX_VALUES:
-            return None
+def _partial_sums(cfg: Cfg, total: BlockArgument) -> Iterator[SSAValue]:
+    """Yield the values that may be `total` with something added or subtracted."""
+
+    def updates(value: SSAValue) -> Iterator[SSAValue]:
         for use in value.uses:
             op = use.operation
             is_minuend = isinstance(op, mir.SubOp) and use.index == 0
             if is_minuend or isinstance(op, mir.AddOp | mir.SelectOp):
-                pending += op.results
-            for target, passed in edges(op):
-                pending += (arg for arg, x in zip(target.args, passed, strict=True) if x is value)
-    return found
+                yield from op.results
+            yield from receiving_arguments(op, value)
+
+    def is_dominated(value: SSAValue) -> bool:
+        return (block := defining_block(value)) in cfg and cfg.dominates(total.block, block)
+
+    return reachable([total], lambda value: filter(is_dominated, updates(value)))
 
 
-def _is_header(ranges: "Ranges", block: Block) -> bool:
-    return any(ranges.cfg.dominates(block, source) for source in ranges.cfg.predecessors[block])
-
-
-def _max_trips(ranges: "Ranges", counters: Sequence[Induction]) -> int:
-    trips = MAX_TRIPS
-    for counter in counters:
-        if counter.step and (shortest := min(map(abs, ranges.of(counter.step)))):
-            trips = min(trips, (counter.interval.high - counter.interval.low) // shortest)
+def _max_trip_count(ranges: "Ranges", inductions: Sequence[InductionVariable]) -> int:
+    trips = MAX_TRIP_COUNT
+    for induction in inductions:
+        if induction.step and (min_step := min(map(abs, ranges.interval(induction.step)))):
+            trips = min(trips, (induction.interval.high - induction.interval.low) // min_step)
     return trips

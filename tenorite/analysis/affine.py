@@ -1,62 +1,64 @@
-"""Sums of multiples of unknowns, over the integers themselves."""
+"""Affine expressions over the mathematical integers, which never wrap."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
-Atom = Any
-"""An SSA value, or whatever else stands for an unknown."""
+Variable = Any
+"""An unknown: an SSA value, or another hashable object such as a symbolic product."""
 
 
-class Affine:
-    """The terms keep the order in which they came, so that what is made from them is repeatable."""
+@dataclass(slots=True)
+class AffineExpr:
+    """A sum of integer multiples of variables, plus a constant. Treat it as immutable."""
 
-    __slots__ = ("constant", "terms")
+    terms: dict[Variable, int]
+    """The nonzero coefficients, in insertion order, so that emitted code is deterministic."""
+    constant: int = 0
 
-    def __init__(self, terms: dict[Atom, int], constant: int = 0) -> None:
-        self.terms, self.constant = terms, constant
-
-    def plus(self, other: "Affine", times: int = 1) -> "Affine":
+    def add_scaled(self, other: "AffineExpr", scale: int) -> "AffineExpr":
+        """Return `self + other * scale`."""
         terms = self.terms.copy()
-        for atom, factor in other.terms.items():
-            if total := terms.get(atom, 0) + factor * times:
-                terms[atom] = total
+        for var, coefficient in other.terms.items():
+            if total := terms.get(var, 0) + coefficient * scale:
+                terms[var] = total
             else:
-                terms.pop(atom, None)
-        return Affine(terms, self.constant + other.constant * times)
+                terms.pop(var, None)
+        return AffineExpr(terms, self.constant + other.constant * scale)
 
-    def __sub__(self, other: "Affine") -> "Affine":
-        return self.plus(other, -1)
+    def __sub__(self, other: "AffineExpr | int") -> "AffineExpr":
+        if isinstance(other, int):
+            return AffineExpr(self.terms, self.constant - other)
+        return self.add_scaled(other, -1)
 
-    def shifted(self, by: int) -> "Affine":
-        return Affine(self.terms, self.constant + by)
+    def __rsub__(self, number: int) -> "AffineExpr":
+        return constant(number) - self
 
-    def times(self, factor: int) -> "Affine":
-        return ZERO.plus(self, factor)
+    def __mul__(self, scale: int) -> "AffineExpr":
+        return constant(0).add_scaled(self, scale)
 
-    def replacing(self, atom: Atom, other: "Affine") -> "Affine":
-        return self.plus(other - of(atom), self.terms[atom])
+    def substitute(self, var: Variable, replacement: "AffineExpr") -> "AffineExpr":
+        return self.add_scaled(replacement - variable(var), self.terms[var])
 
     @property
-    def shape(self) -> Hashable:
-        """Equal for two that differ by a constant."""
+    def linear_part(self) -> Hashable:
+        """A key that is equal for two expressions that differ only by a constant."""
         return frozenset(self.terms.items())
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Affine) and (self.terms, self.constant) == (
-            other.terms,
-            other.constant,
-        )
-
     def __hash__(self) -> int:
-        return hash((self.shape, self.constant))
+        return hash((self.linear_part, self.constant))
 
 
-ZERO = Affine({})
+def variable(var: Variable) -> AffineExpr:
+    return AffineExpr({var: 1})
 
 
-def of(atom: Atom) -> Affine:
-    return Affine({atom: 1})
+def constant(number: int) -> AffineExpr:
+    return AffineExpr({}, number)
 
 
-def constant(number: int) -> Affine:
-    return Affine({}, number)
+def product(a: AffineExpr, b: AffineExpr) -> AffineExpr | None:
+    """Return `a * b` if that is affine, which needs one of them to be a constant."""
+    if a.terms and b.terms:
+        return None
+    return a * b.constant if a.terms else b * a.constant

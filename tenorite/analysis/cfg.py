@@ -1,9 +1,28 @@
-"""Block order and dominance. xDSL's own are quadratic, and wrong beside unreachable blocks."""
+"""The control-flow graph: block order, the dominator tree, dominance frontiers and natural loops.
+
+xDSL's dominance is not used, because it is quadratic, and wrong beside unreachable blocks.
+"""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from tenorite.analysis.worklist import reachable
+
+
+def parent_block(op: Operation) -> Block:
+    assert op.parent is not None
+    return op.parent
+
+
+def defining_block(value: SSAValue) -> Block:
+    return owner if isinstance(owner := value.owner, Block) else parent_block(owner)
+
+
+def terminator(block: Block) -> Operation:
+    assert block.last_op is not None
+    return block.last_op
 
 
 def successors(block: Block) -> Sequence[Block]:
@@ -11,90 +30,103 @@ def successors(block: Block) -> Sequence[Block]:
 
 
 def blocks_in_reverse_postorder(entry: Block) -> list[Block]:
-    """The reachable blocks, each after its dominators, and a first successor before a second."""
-    order, seen = [], {entry}
+    """Return the reachable blocks, each after its dominators, a first successor before a second."""
+    postorder, visited = [], {entry}
     stack = [(entry, reversed(successors(entry)))]
     while stack:
         block, remaining = stack[-1]
-        if (child := next((each for each in remaining if each not in seen), None)) is None:
-            order.append(block)
-            stack.pop()
+        for successor in remaining:
+            if successor not in visited:
+                visited.add(successor)
+                stack.append((successor, reversed(successors(successor))))
+                break
         else:
-            seen.add(child)
-            stack.append((child, reversed(successors(child))))
-    return order[::-1]
+            postorder.append(block)
+            stack.pop()
+    return postorder[::-1]
 
 
 class Cfg:
-    """The reachable part of a region. Nothing here depends on the order of use lists."""
+    """The reachable blocks of a region, as they were when this was made.
+
+    No result depends on the order of use lists, so passes that use it are deterministic.
+    """
 
     def __init__(self, region: Region) -> None:
         assert region.first_block is not None
         self.entry = region.first_block
         self.reverse_postorder = blocks_in_reverse_postorder(self.entry)
-        self.predecessors: dict[Block, list[Block]] = {
-            block: [] for block in self.reverse_postorder
-        }
+        self.predecessors = self._list_per_block()
+        """For each block, the source of each edge into it. A source with two edges is repeated."""
         for block in self.reverse_postorder:
             for successor in successors(block):
                 self.predecessors[successor].append(block)
 
+    def _list_per_block(self) -> dict[Block, list[Block]]:
+        return {block: [] for block in self.reverse_postorder}
+
     def __contains__(self, block: Block) -> bool:
         return block in self.predecessors
 
+    def operations(self) -> list[Operation]:
+        """Return the reachable ops, each after the definitions of its operands."""
+        return [op for block in self.reverse_postorder for op in block.ops]
+
     @cached_property
     def idom(self) -> dict[Block, Block]:
-        """Immediate dominators, by Cooper, Harvey and Kennedy's iteration. The entry has itself."""
-        rank = {block: index for index, block in enumerate(self.reverse_postorder)}
-        parent = {self.entry: self.entry}
+        """Each block's immediate dominator, by the algorithm of Cooper, Harvey and Kennedy.
 
-        def common(a: Block, b: Block) -> Block:
+        The entry maps to itself.
+        """
+        rank = {block: index for index, block in enumerate(self.reverse_postorder)}
+        idom = {self.entry: self.entry}
+
+        def common_dominator(a: Block, b: Block) -> Block:
             while a is not b:
-                a, b = (parent[a], b) if rank[a] > rank[b] else (a, parent[b])
+                a, b = (idom[a], b) if rank[a] > rank[b] else (a, idom[b])
             return a
 
         changed = True
         while changed:
             changed = False
             for block in self.reverse_postorder[1:]:
-                # Last first, so that the many edges out of a chain of checks climb it only once.
-                best, *others = (
-                    each for each in reversed(self.predecessors[block]) if each in parent
-                )
-                for other in others:
-                    best = common(best, other)
-                if parent.get(block) is not best:
-                    parent[block], changed = best, True
-        return parent
+                # In reverse, so that the many edges out of a chain of checks climb it only once.
+                sources = (pred for pred in reversed(self.predecessors[block]) if pred in idom)
+                dominator = reduce(common_dominator, sources)
+                if idom.get(block) is not dominator:
+                    idom[block], changed = dominator, True
+        return idom
 
     @cached_property
-    def children(self) -> dict[Block, list[Block]]:
-        children: dict[Block, list[Block]] = {block: [] for block in self.reverse_postorder}
+    def dominator_tree(self) -> dict[Block, list[Block]]:
+        """For each block, the blocks that it immediately dominates."""
+        children = self._list_per_block()
         for block in self.reverse_postorder[1:]:
             children[self.idom[block]].append(block)
         return children
 
-    def walk_tree(self) -> Iterator[tuple[Block, bool]]:
-        """Each block of the dominator tree twice: entering (True), then leaving (False)."""
+    def walk_dominator_tree(self) -> Iterator[tuple[Block, bool]]:
+        """Yield each block twice: with True before its subtree, and with False after it."""
         stack = [(self.entry, True)]
         while stack:
             block, entering = stack.pop()
             yield block, entering
             if entering:
                 stack.append((block, False))
-                stack += ((child, True) for child in reversed(self.children[block]))
+                stack += ((child, True) for child in reversed(self.dominator_tree[block]))
 
     @cached_property
-    def _times(self) -> dict[tuple[Block, bool], int]:
-        return {visit: time for time, visit in enumerate(self.walk_tree())}
+    def _dfs_numbers(self) -> dict[tuple[Block, bool], int]:
+        return {visit: number for number, visit in enumerate(self.walk_dominator_tree())}
 
     def dominates(self, a: Block, b: Block) -> bool:
-        times = self._times
-        return times[a, True] <= times[b, True] <= times[a, False]
+        """Whether every path from the entry to `b` includes `a`. A block dominates itself."""
+        numbers = self._dfs_numbers
+        return numbers[a, True] <= numbers[b, True] <= numbers[a, False]
 
     @cached_property
-    def frontiers(self) -> dict[Block, list[Block]]:
-        frontiers: dict[Block, list[Block]] = {block: [] for block in self.reverse_postorder}
+    def dominance_frontiers(self) -> dict[Block, list[Block]]:
+        frontiers = self._list_per_block()
         for block in self.reverse_postorder:
             for runner in self.predecessors[block]:
                 while runner is not self.idom[block] and frontiers[runner][-1:] != [block]:
@@ -102,15 +134,19 @@ class Cfg:
                     runner = self.idom[runner]
         return frontiers
 
+    def latches(self, header: Block) -> list[Block]:
+        """Return the sources of the back edges into a block. Only a loop header has any."""
+        return [pred for pred in self.predecessors[header] if self.dominates(header, pred)]
+
+    def is_in_every_iteration(self, block: Block, header: Block) -> bool:
+        """Whether every iteration that returns to a loop's header has run `block`."""
+        return all(self.dominates(block, latch) for latch in self.latches(header))
+
     def loops(self) -> Iterator[tuple[Block, set[Block]]]:
-        """Each natural loop: its header, and all of its blocks."""
+        """Yield the header and all the blocks of each natural loop, outer loops first."""
         for header in self.reverse_postorder:
-            pending = [each for each in self.predecessors[header] if self.dominates(header, each)]
-            if not pending:
-                continue
-            body = {header}
-            while pending:
-                if (block := pending.pop()) not in body:
-                    body.add(block)
-                    pending += self.predecessors[block]
-            yield header, body
+            if latches := self.latches(header):
+                yield header, self._loop_body(header, latches)
+
+    def _loop_body(self, header: Block, latches: list[Block]) -> set[Block]:
+        return set(reachable(latches, lambda b: () if b is header else self.predecessors[b]))

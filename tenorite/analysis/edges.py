@@ -1,21 +1,41 @@
-"""Follows values along the edges of the CFG."""
+"""Follows values along the edges of the CFG, where block arguments stand for phi nodes."""
 
 from collections.abc import Iterator, Sequence
 
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
+from tenorite.analysis.cfg import Cfg, parent_block, terminator
 from tenorite.ir.traits import Branch, trait_of
 
 
-def edges(terminator: Operation) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
-    """Each successor, with the operands that its arguments get."""
-    if branch := trait_of(terminator, Branch):
-        yield from zip(terminator.successors, branch.arguments(terminator), strict=True)
+def branch_trait(op: Operation) -> Branch:
+    trait = trait_of(op, Branch)
+    assert trait is not None
+    return trait
 
 
-def incoming(argument: BlockArgument) -> Iterator[tuple[Block, SSAValue]]:
-    """What a block argument may be, and the block that passes it. The order means nothing."""
-    for use in argument.block.uses:
-        branch = trait_of(use.operation, Branch)
-        assert branch is not None and use.operation.parent is not None
-        yield use.operation.parent, branch.arguments(use.operation)[use.index][argument.index]
+def edges(op: Operation) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
+    """Yield each successor of an op, with the operands that are passed to its arguments."""
+    if branch := trait_of(op, Branch):
+        yield from zip(op.successors, branch.arguments(op), strict=True)
+
+
+def incoming_edges(cfg: Cfg, block: Block) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
+    """Yield the source and operands of each reachable edge into a block, in a fixed order."""
+    for source in dict.fromkeys(cfg.predecessors[block]):
+        for target, operands in edges(terminator(source)):
+            if target is block:
+                yield source, operands
+
+
+def incoming(arg: BlockArgument) -> Iterator[tuple[Block, SSAValue]]:
+    """Yield each predecessor with the value that it passes to `arg`, in no particular order."""
+    for use in arg.block.uses:
+        op = use.operation
+        yield parent_block(op), branch_trait(op).arguments(op)[use.index][arg.index]
+
+
+def receiving_arguments(op: Operation, value: SSAValue) -> Iterator[BlockArgument]:
+    """Yield the block arguments to which an op passes `value`. Only a branch has any."""
+    for target, operands in edges(op):
+        yield from (arg for arg in target.args if operands[arg.index] is value)

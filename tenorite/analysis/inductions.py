@@ -1,4 +1,7 @@
-"""Finds a loop's counters: the values that only ever move one way."""
+"""Finds a loop's induction variables: the header arguments that only ever move one way.
+
+Each gets a range from its initial value, its step and the loop's exit test.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -6,114 +9,118 @@ from typing import TYPE_CHECKING, NamedTuple
 from xdsl.ir import Block, BlockArgument, SSAValue
 
 from tenorite.analysis import affine
-from tenorite.analysis.affine import Affine
-from tenorite.analysis.edges import edges
-from tenorite.analysis.intervals import I64, Interval
+from tenorite.analysis.affine import AffineExpr
+from tenorite.analysis.conditions import is_integer_comparison
+from tenorite.analysis.edges import incoming_edges
+from tenorite.analysis.intervals import Interval, is_i64, type_range
 from tenorite.dialects import mir
 
 if TYPE_CHECKING:
     from tenorite.analysis.ranges import Ranges
 
-MAX_TRIPS = 2**60
-"""More trips than any loop will make: at one a nanosecond, they take 36 years."""
-
-_ORDERS = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}
-"""The way from the left operand to the right, and the least distance."""
+MAX_TRIP_COUNT = 2**60
+"""More iterations than any loop will run: at one a nanosecond, they take 36 years."""
 
 
-class Induction(NamedTuple):
-    counter: BlockArgument
+class InductionVariable(NamedTuple):
+    value: BlockArgument
     start: SSAValue
     direction: int
+    """This is 1 if the value never decreases, and -1 if it never increases."""
     interval: Interval
     step: SSAValue | None = None
-    """What is added on each trip, if that is all that happens."""
+    """The value that each iteration adds, if the update is an addition."""
 
-    def facts(self, ranges: "Ranges", others: Sequence["Induction"]) -> Iterator[Affine]:
-        moved = self._moved(ranges)
-        yield moved.times(self.direction)
-        # As in `enumerate` and `zip`. Steps of one cannot saturate.
-        if self.step and ranges.of(self.step) in ((1, 1), (-1, -1)):
-            for other in others:
-                if other is not self and other.step is self.step:
-                    yield moved - other._moved(ranges)
+    def inequalities(
+        self, ranges: "Ranges", siblings: Sequence["InductionVariable"]
+    ) -> Iterator[AffineExpr]:
+        """Yield expressions that are non-negative throughout the loop."""
+        distance = self._distance(ranges)
+        yield distance * self.direction
+        # Variables with one unit step, as in `enumerate` and `zip`, move together. A longer step
+        # could saturate.
+        if self.step and ranges.interval(self.step).single_value in (1, -1):
+            for sibling in siblings:
+                if sibling is not self and sibling.step is self.step:
+                    yield distance - sibling._distance(ranges)
 
-    def _moved(self, ranges: "Ranges") -> Affine:
-        return affine.of(self.counter) - ranges.form(self.start)
+    def _distance(self, ranges: "Ranges") -> AffineExpr:
+        return affine.variable(self.value) - ranges.exact_expr(self.start)
 
 
-def find_inductions(ranges: "Ranges", header: Block) -> list[Induction]:
-    """`ranges` has just come to the header, and knows nothing of its arguments."""
-    entries, backs = list[Sequence[SSAValue]](), list[Sequence[SSAValue]]()
-    latches = []
-    for source in dict.fromkeys(ranges.cfg.predecessors[header]):
-        assert source.last_op is not None
-        is_latch = ranges.cfg.dominates(header, source)
-        latches += [source] * is_latch
-        for target, arguments in edges(source.last_op):
-            if target is header:
-                (backs if is_latch else entries).append(arguments)
-    if len(entries) != 1 or not backs:
+class _LoopTest(NamedTuple):
+    """States that `(stop - value) * direction >= gap` in each iteration that reaches a latch."""
+
+    value: SSAValue
+    stop: SSAValue
+    direction: int
+    gap: int
+
+
+_DIRECTION_AND_GAP = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}
+
+
+def find_induction_variables(ranges: "Ranges", header: Block) -> list[InductionVariable]:
+    """The walk of `ranges` must have just entered the header, and know nothing of its arguments."""
+    entry_edges, back_edges = list[Sequence[SSAValue]](), list[Sequence[SSAValue]]()
+    for source, operands in incoming_edges(ranges.cfg, header):
+        (back_edges if ranges.cfg.dominates(header, source) else entry_edges).append(operands)
+    if len(entry_edges) != 1 or not back_edges:
         return []
-    tests = _tests(ranges, header, latches)
-    found = []
-    for arg, start, *again in zip(header.args, entries[0], *backs, strict=True):
-        if ranges.limits(arg) and len(set(again)) == 1:
-            found.append(_induction(ranges, arg, start, again[0].owner, tests))
-    return [each for each in found if each]
+    tests, inductions = list(_loop_tests(ranges, header)), []
+    for arg, start, *updates in zip(header.args, *entry_edges, *back_edges, strict=True):
+        if len(set(updates)) == 1 and (induction := _match(ranges, arg, start, updates[0], tests)):
+            inductions.append(induction)
+    return inductions
 
 
-_Test = tuple[SSAValue, SSAValue, int, int]
-"""Two values, the way from the first to the second, and the least distance."""
-
-
-def _tests(ranges: "Ranges", header: Block, latches: Sequence[Block]) -> list[_Test]:
-    """What holds on every trip that goes round again."""
-    fork, cfg, tests = header.last_op, ranges.cfg, list[_Test]()
-    if not isinstance(fork, mir.CondBrOp):
-        return tests
-    for body, taken in ((fork.if_true, True), (fork.if_false, False)):
-        if cfg.predecessors[body] == [header] and all(cfg.dominates(body, b) for b in latches):
-            for condition, holds in ranges.comparisons(fork.condition, taken):
+def _loop_tests(ranges: "Ranges", header: Block) -> Iterator[_LoopTest]:
+    branch, cfg = header.last_op, ranges.cfg
+    if not isinstance(branch, mir.CondBrOp):
+        return
+    for body, taken in ((branch.if_true, True), (branch.if_false, False)):
+        if cfg.predecessors[body] == [header] and cfg.is_in_every_iteration(body, header):
+            for condition, holds in ranges.conditions.implied_by(branch.condition, taken):
                 op = condition.owner
-                if isinstance(op, mir.CmpOp) and ranges.limits(op.lhs) and ranges.limits(op.rhs):
-                    if order := _ORDERS.get(op.outcome(holds)):
-                        tests += (op.lhs, op.rhs, *order), (op.rhs, op.lhs, -order[0], order[1])
-    return tests
+                if is_integer_comparison(op) and op.outcome(holds) in _DIRECTION_AND_GAP:
+                    direction, gap = _DIRECTION_AND_GAP[op.outcome(holds)]
+                    yield _LoopTest(op.lhs, op.rhs, direction, gap)
+                    yield _LoopTest(op.rhs, op.lhs, -direction, gap)
 
 
-def _induction(
-    ranges: "Ranges", counter: BlockArgument, start: SSAValue, update: object, tests: list[_Test]
-) -> Induction | None:
-    first, whole = ranges.of(start), ranges.limits(counter)
-    assert whole is not None
-    if ranges.divisor_of(update) and update.operands[0] is counter and first.low >= 0:  # type: ignore[attr-defined]
-        return Induction(counter, start, -1, Interval(0, first.high))
-    if not isinstance(update, mir.AddOp | mir.AdvanceOp | mir.SubOp) or update.lhs is not counter:
+def _match(
+    ranges: "Ranges", arg: BlockArgument, start: SSAValue, update: SSAValue, tests: list[_LoopTest]
+) -> InductionVariable | None:
+    """Return `arg` as an induction variable, if its update moves it one way and cannot wrap."""
+    if not (limits := type_range(arg)):
         return None
-    steps, is_added = ranges.of(update.rhs), not isinstance(update, mir.SubOp)
-    if steps.low < 0 < steps.high:
+    first, op = ranges.interval(start), update.owner
+    if (division := ranges.as_division(op)) and division.dividend is arg and first.low >= 0:
+        return InductionVariable(arg, start, -1, Interval(0, first.high))
+    if not isinstance(op, mir.AddOp | mir.AdvanceOp | mir.SubOp) or op.lhs is not arg:
         return None
-    direction = 1 if (steps.low >= 0) == is_added else -1
-    # As if it counted up.
-    first, whole = _facing(first, direction), _facing(whole, direction)
-    bounds = (
-        _facing(ranges.of(stop), direction).high - gap
-        for value, stop, way, gap in tests
-        if value is counter and way == direction
+    step, is_addition = ranges.interval(op.rhs), not isinstance(op, mir.SubOp)
+    if step.low < 0 < step.high:
+        return None
+    direction = 1 if (step.low >= 0) == is_addition else -1
+    # From here on, a decreasing variable is mirrored, so that it counts up.
+    first, limits = _oriented(first, direction), _oriented(limits, direction)
+    stops = (
+        _oriented(ranges.interval(test.stop), direction).high - test.gap
+        for test in tests
+        if test.value is arg and test.direction == direction
     )
-    last = min(bounds, default=None)
+    last = min(stops, default=None)
     if last is None:
-        is_slow = steps.magnitude <= 1 and ranges.limits(counter) == I64
-        last = first.high + MAX_TRIPS if is_slow else whole.high
-    elif first.low == first.high and steps.low == steps.high != 0 and last >= first.low:
-        last -= (last - first.low) % steps.magnitude
-    end = max(first.high, last + steps.magnitude)
-    if end > whole.high and not isinstance(update, mir.AdvanceOp):  # it may wrap
+        last = first.high + MAX_TRIP_COUNT if step.magnitude <= 1 and is_i64(arg) else limits.high
+    elif first.low == first.high and step.single_value and last >= first.low:
+        last -= (last - first.low) % step.magnitude
+    end = max(first.high, last + step.magnitude)
+    if end > limits.high and not isinstance(op, mir.AdvanceOp):  # only `mir.advance` saturates
         return None
-    interval = _facing(Interval(first.low, min(end, whole.high)), direction)
-    return Induction(counter, start, direction, interval, update.rhs if is_added else None)
+    interval = _oriented(Interval(first.low, min(end, limits.high)), direction)
+    return InductionVariable(arg, start, direction, interval, op.rhs if is_addition else None)
 
 
-def _facing(interval: Interval, direction: int) -> Interval:
-    return interval if direction > 0 else Interval(-interval.high, -interval.low)
+def _oriented(interval: Interval, direction: int) -> Interval:
+    return interval if direction > 0 else -interval

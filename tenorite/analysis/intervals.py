@@ -1,123 +1,159 @@
-"""The least and the greatest value of an integer, and what each op does to them."""
+"""Interval arithmetic: the range of an integer, and the transfer function of each binary op."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from tenorite.dialects import mir
+from tenorite.ir.xdsl_patches import by_identity
+from tenorite.types.core import Scalar
 from tenorite.types.options import MAX_BLOCK, MAX_GRID, Dim3
 
 
 class Interval(NamedTuple):
+    """The integers from `low` to `high`, both included. It is never empty."""
+
     low: int
     high: int
+
+    def __neg__(self) -> "Interval":
+        return Interval(-self.high, -self.low)
 
     def within(self, other: "Interval") -> bool:
         return other.low <= self.low and self.high <= other.high
 
-    def hull(self, other: "Interval") -> "Interval":
+    def union(self, other: "Interval") -> "Interval":
+        """Return the smallest interval that contains both."""
         return Interval(min(self.low, other.low), max(self.high, other.high))
 
-    def meet(self, other: "Interval") -> "Interval":
-        """Only code that never runs can have nothing in both; then any answer is right."""
+    def intersect(self, other: "Interval") -> "Interval":
+        """Return the intersection, or `self` if that is empty.
+
+        It can be empty only in code that never runs, where any answer is right.
+        """
         low, high = max(self.low, other.low), min(self.high, other.high)
         return Interval(low, high) if low <= high else self
 
     @property
     def magnitude(self) -> int:
+        """The largest absolute value."""
         return max(-self.low, self.high)
+
+    @property
+    def single_value(self) -> int | None:
+        return self.low if self.low == self.high else None
 
 
 I32, U32 = Interval(-(2**31), 2**31 - 1), Interval(0, 2**32 - 1)
 I64, U64 = Interval(-(2**63), 2**63 - 1), Interval(0, 2**64 - 1)
 SMALL_SIZE, ANY_SIZE = Interval(0, 2**31 - 1), Interval(0, 2**62 - 1)
+"""The range of an array's size along one axis, with and without the hint that it is small."""
+
+
+@by_identity
+def _range_of_type(ty: Attribute) -> Interval | None:
+    if isinstance(ty, IntegerType) and isinstance(scalar := mir.decode(ty), Scalar):
+        return Interval(*scalar.limits) if scalar.is_integer else None
+    return None
+
+
+def type_range(value: SSAValue) -> Interval | None:
+    """Return the range of a value's type, or None if it is not an integer. A bool is not one."""
+    return _range_of_type(value.type)
+
+
+def is_i64(value: SSAValue) -> bool:
+    return _range_of_type(value.type) == I64
 
 
 def _corners(function: Callable[[int, int], int], a: Interval, b: Interval) -> Interval:
-    found = [function(x, y) for x in a for y in b]
-    return Interval(min(found), max(found))
+    """Return the range of a function that is monotonic in each argument."""
+    corners = [function(x, y) for x in a for y in b]
+    return Interval(min(corners), max(corners))
 
 
-def product(a: Interval, b: Interval) -> Interval:
+def add(a: Interval, b: Interval) -> Interval:
+    return Interval(a.low + b.low, a.high + b.high)
+
+
+def multiply(a: Interval, b: Interval) -> Interval:
     return _corners(int.__mul__, a, b)
 
 
-def _quotient(a: Interval, b: Interval) -> Interval | None:
-    if b.low >= 0 and b.high > 0:  # the divisor is never zero
+def _floor_divide(a: Interval, b: Interval) -> Interval:
+    if b.low >= 0 and b.high > 0:  # a check has excluded a divisor of zero
         return _corners(int.__floordiv__, a, Interval(max(b.low, 1), b.high))
     return Interval(-a.magnitude, a.magnitude)
 
 
-def _remainder(a: Interval, b: Interval) -> Interval | None:
+def _remainder(a: Interval, b: Interval) -> Interval:
     if b.low >= 0 and b.high > 0:
         return Interval(0, min(b.high - 1, a.high) if a.low >= 0 else b.high - 1)
     return Interval(min(b.low, 0), max(b.high, 0))
 
 
 def _and(a: Interval, b: Interval) -> Interval | None:
-    masks = [each.high for each in (a, b) if each.low >= 0]
+    masks = [operand.high for operand in (a, b) if operand.low >= 0]
     return Interval(0, min(masks)) if masks else None
 
 
 def _or(a: Interval, b: Interval) -> Interval | None:
-    both = a.hull(b)
-    return Interval(0, (1 << both.high.bit_length()) - 1) if both.low >= 0 else None
+    low, high = a.union(b)
+    return Interval(0, (1 << high.bit_length()) - 1) if low >= 0 else None
 
 
-def _left(a: Interval, b: Interval) -> Interval | None:
-    if not b.within(Interval(0, 63)):
-        return None
-    # A count of the width or more gives 0, and then this does not fit the type unless `a` is 0.
-    return _corners(int.__lshift__, a, b)
+def _shift_left(a: Interval, b: Interval) -> Interval | None:
+    # A count of the type's width or more gives 0. This range then fits the type only if `a` is 0.
+    return _corners(int.__lshift__, a, b) if b.within(Interval(0, 63)) else None
 
 
-def _right(a: Interval, b: Interval) -> Interval | None:
-    counts = b if b.within(Interval(0, 64)) else Interval(0, 64)
-    return _corners(int.__rshift__, a, counts)
+def shift_counts(counts: Interval) -> Interval:
+    """Return how many bits a right shift may drop. A negative count drops them all."""
+    return counts if counts.within(Interval(0, 64)) else Interval(0, 64)
 
 
-def _sum(a: Interval, b: Interval) -> Interval:
-    return Interval(a.low + b.low, a.high + b.high)
-
-
-BINARY: dict[type[Operation], Callable[[Interval, Interval], Interval | None]] = {
-    mir.AddOp: _sum,
-    mir.AdvanceOp: _sum,
-    mir.SubOp: lambda a, b: Interval(a.low - b.high, a.high - b.low),
-    mir.MulOp: product,
-    mir.FloorDivOp: _quotient,
+TRANSFER_FUNCTIONS: dict[type[Operation], Callable[[Interval, Interval], Interval | None]] = {
+    mir.AddOp: add,
+    mir.AdvanceOp: add,
+    mir.SubOp: lambda a, b: add(a, -b),
+    mir.MulOp: multiply,
+    mir.FloorDivOp: _floor_divide,
     mir.ModOp: _remainder,
     mir.AndOp: _and,
     mir.OrOp: _or,
     mir.XorOp: _or,
-    mir.ShlOp: _left,
-    mir.ShrOp: _right,
+    mir.ShlOp: _shift_left,
+    mir.ShrOp: lambda a, b: _corners(int.__rshift__, a, shift_counts(b)),
 }
-"""The exact result, which holds if it fits the op's type."""
+"""The range of each op's unbounded result, if known. It holds only if it fits the op's type."""
+
+_BY_NAME = {op.name.removeprefix("mir."): transfer for op, transfer in TRANSFER_FUNCTIONS.items()}
 
 
-_TESTED = {kind.name.removeprefix("mir."): rule for kind, rule in BINARY.items()}
+def always_fits(test: mir.FitsOp, a: Interval, b: Interval) -> bool:
+    """Whether a `mir.fits` is true for all operands in these ranges."""
+    exact = _BY_NAME[test.operation.data](a, b)
+    return exact is not None and exact.within(type_range(test.lhs) or I64)
 
 
-def exact_result(test: mir.FitsOp, a: Interval, b: Interval) -> Interval | None:
-    """The interval of the result that a `mir.fits` asks about."""
-    return _TESTED[test.operation.data](a, b)
-
-
-def coordinate(which: str, block: Dim3 | None, is_small_grid: bool) -> Interval:
-    name, _, letter = which.partition(".")
+def coordinate_range(coordinate: str, block: Dim3 | None, is_small_grid: bool) -> Interval:
+    """Return the range of a `mir.coordinate`, given the block size if the kernel fixes one."""
+    name, _, letter = coordinate.partition(".")
     if name == "lane":
         return Interval(0, 31)
     axis = "xyz".index(letter)
-    threads = Interval(block[axis], block[axis]) if block else Interval(1, MAX_BLOCK[axis])
-    most = threads.high * MAX_GRID[axis]
-    most = min(most, SMALL_SIZE.high) if is_small_grid else most
+    block_dim = Interval(block[axis], block[axis]) if block else Interval(1, MAX_BLOCK[axis])
+    max_threads = block_dim.high * MAX_GRID[axis]
+    if is_small_grid:
+        max_threads = min(max_threads, SMALL_SIZE.high)
+    max_blocks = min(max_threads // block_dim.low, MAX_GRID[axis])
     return {
-        "thread_idx": Interval(0, threads.high - 1),
-        "block_dim": threads,
-        "block_idx": Interval(0, most // threads.low - 1).meet(Interval(0, MAX_GRID[axis] - 1)),
-        "grid_dim": Interval(1, most // threads.low).meet(Interval(1, MAX_GRID[axis])),
-        "global_idx": Interval(0, most - 1),
-        "global_dim": Interval(threads.low, most),
+        "thread_idx": Interval(0, block_dim.high - 1),
+        "block_dim": block_dim,
+        "block_idx": Interval(0, max_blocks - 1),
+        "grid_dim": Interval(1, max_blocks),
+        "global_idx": Interval(0, max_threads - 1),
+        "global_dim": Interval(block_dim.low, max_threads),
     }[name]

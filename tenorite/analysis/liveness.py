@@ -1,19 +1,22 @@
-"""Which values may yet be used."""
+"""Liveness of SSA values, found by walking back from each use to the definition."""
 
 from xdsl.ir import Block, SSAValue
 
-from tenorite.analysis.cfg import Cfg
+from tenorite.analysis.cfg import Cfg, parent_block
 
 
 def live_in(cfg: Cfg) -> dict[Block, list[SSAValue]]:
-    """The values from elsewhere that are live at each block's start, in order of definition."""
-    live: dict[Block, dict[SSAValue, None]] = {block: {} for block in cfg.reverse_postorder}
-    for home in cfg.reverse_postorder:
-        for value in (*home.args, *(result for op in home.ops for result in op.results)):
-            pending = [use.operation.parent for use in value.uses]
-            while pending:
-                block = pending.pop()
-                if block is not None and block is not home and value not in live[block]:
-                    live[block][value] = None
-                    pending += cfg.predecessors[block]
-    return {block: list(values) for block, values in live.items()}
+    """Return the values that are live into each block, in order of definition.
+
+    A block's own arguments are not included.
+    """
+    live: dict[Block, list[SSAValue]] = {block: [] for block in cfg.reverse_postorder}
+    for definer in cfg.reverse_postorder:
+        for value in (*definer.args, *(result for op in definer.ops for result in op.results)):
+            worklist = [parent_block(use.operation) for use in value.uses]
+            while worklist:
+                block = worklist.pop()
+                if block is not definer and live[block][-1:] != [value]:
+                    live[block].append(value)
+                    worklist += cfg.predecessors[block]
+    return live

@@ -1,36 +1,36 @@
-"""Which arrays have sizes and offsets that fit 31 bits."""
+"""Finds the arrays whose sizes and offsets fit 31 bits, so that 32-bit indices can address them."""
 
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import mir
 
-_KEEPS_OFFSETS = mir.SubarrayOp, mir.SliceOp, mir.PermuteOp, mir.ForgetOp
+_VIEWS_WITHIN_SOURCE = mir.SubarrayOp, mir.SliceOp, mir.PermuteOp, mir.ForgetOp
+"""The views whose sizes and offsets are no larger than those of their source."""
 
 
-class Extents:
+class SmallArrays:
+    """The set of one kernel's small arrays, which is computed as it is asked about."""
+
     def __init__(self, kernel: mir.FuncOp) -> None:
-        pairs = zip(kernel.entry.args, kernel.facts, strict=True)
-        self._known: dict[SSAValue, bool] = {arg: facts.small for arg, facts in pairs}
+        parameters = zip(kernel.entry.args, kernel.facts, strict=True)
+        self._is_small: dict[SSAValue, bool] = {arg: hints.small for arg, hints in parameters}
 
-    def is_small(self, array: SSAValue) -> bool:
-        views = []
-        while array not in self._known and isinstance(op := array.owner, _KEEPS_OFFSETS):
-            views.append(array)
-            array = op.operands[0]
-        if array not in self._known:
-            self._known[array] = _is_ours(array.owner)
-        self._known.update(dict.fromkeys(views, self._known[array]))
-        return self._known[array]
+    def __contains__(self, array: SSAValue) -> bool:
+        views = [array]
+        while array not in self._is_small and isinstance(array.owner, _VIEWS_WITHIN_SOURCE):
+            views.append(array := array.owner.operands[0])
+        is_small = self._is_small.get(array) or _is_small_allocation(array.owner)
+        self._is_small.update(dict.fromkeys(views, is_small))
+        return is_small
 
 
-def _is_ours(op: object) -> bool:
+def _is_small_allocation(op: object) -> bool:
     if isinstance(op, mir.AllocOp | mir.GetTableOp):
         array = mir.array_of(op.result)
         return max(array.nbytes, *(size or 0 for size in array.shape), 0) < 2**31
     return isinstance(op, mir.DynamicSharedOp)
 
 
-def accessed(op: Operation) -> SSAValue | None:
-    """The array that an op finds a place in."""
-    is_access = isinstance(op, mir.ReadOp | mir.WriteOp | mir.AtomicOp)
-    return op.array if is_access else None  # type: ignore[attr-defined]
+def accessed_array(op: Operation) -> SSAValue | None:
+    """Return the array that an op reads, writes or updates atomically."""
+    return op.array if isinstance(op, mir.ReadOp | mir.WriteOp | mir.AtomicOp) else None

@@ -1,54 +1,41 @@
-"""Changes to a function's blocks that several passes make."""
+"""Edits of the IR that several passes make. For speed, they skip xDSL's safety checks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, Use
 from xdsl.traits import Pure
 
-from tenorite.analysis.cfg import blocks_in_reverse_postorder
+from tenorite.analysis.cfg import blocks_in_reverse_postorder, parent_block
+from tenorite.dialects import mir
 from tenorite.ir.function_ops import Function
 from tenorite.ir.traits import trait_of
 
 
+def detach(op: Operation) -> Operation:
+    """Take an op out of its block, to be inserted elsewhere."""
+    return parent_block(op).detach_op(op)
+
+
 def erase(op: Operation) -> None:
-    """Remove an op whose results are unused. It skips xDSL's checks, which cost more than it."""
-    assert op.parent is not None
-    op.parent.detach_op(op)
-    op.drop_all_references()
+    """Remove an op whose results are unused."""
+    detach(op).drop_all_references()
 
 
-def erase_dead(function: Function) -> None:
-    """Remove the pure ops whose results nothing uses."""
+def replace(op: Operation, *values: SSAValue) -> None:
+    """Erase an op, and give its users `values` in place of its results."""
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    erase(op)
+
+
+def erase_dead_ops(function: Function) -> None:
+    """Eliminate dead code: the pure ops whose one result is unused."""
     for block in reversed(blocks_in_reverse_postorder(function.entry)):
         for op in reversed(block.ops):
-            if (
-                len(results := op.results) == 1
-                and results[0].first_use is None
-                and trait_of(op, Pure)
-            ):
+            results = op.results
+            if len(results) == 1 and results[0].first_use is None and trait_of(op, Pure):
                 erase(op)
-
-
-def move_from(op: Operation | None, target: Block) -> None:
-    """Move an op, and what follows it in its block, to the end of another."""
-    while op is not None:
-        assert op.parent is not None
-        following = op.next_op
-        target.add_op(op.parent.detach_op(op))
-        op = following
-
-
-def insert_first(block: Block, op: Operation) -> None:
-    assert block.first_op is not None
-    block.insert_op_before(op, block.first_op)
-
-
-def insert_after(value: SSAValue, op: Operation) -> None:
-    if isinstance(owner := value.owner, Block):
-        insert_first(owner, op)
-    else:
-        assert owner.parent is not None
-        owner.parent.insert_op_after(op, owner)
 
 
 def erase_blocks(blocks: Collection[Block]) -> None:
@@ -58,7 +45,63 @@ def erase_blocks(blocks: Collection[Block]) -> None:
         block.drop_all_references()
 
 
-def erase_unreachable(region: Region) -> None:
+def erase_unreachable_blocks(region: Region) -> None:
     if region.first_block:
         reachable = set(blocks_in_reverse_postorder(region.first_block))
         erase_blocks([block for block in region.blocks if block not in reachable])
+
+
+def move_tail(op: Operation | None, target: Block) -> None:
+    """Move an op, and all that follows it in its block, to the end of another block."""
+    while op is not None:
+        following = op.next_op
+        target.add_op(detach(op))
+        op = following
+
+
+def insert_before(anchor: Operation | None, ops: Iterable[Operation]) -> None:
+    assert anchor is not None
+    for op in ops:
+        parent_block(anchor).insert_op_before(op, anchor)
+
+
+def splice_before(anchor: Operation | None, scratch: Block) -> None:
+    """Move all the ops of a scratch block to before `anchor`."""
+    insert_before(anchor, map(detach, list(scratch.ops)))
+
+
+def insert_after_definition(value: SSAValue, op: Operation) -> None:
+    owner = value.owner
+    insert_before(owner.first_op if isinstance(owner, Block) else owner.next_op, [op])
+
+
+def map_arguments(block: Block, clone: Block, mapping: dict[SSAValue, SSAValue]) -> None:
+    """Record that the arguments of a clone stand for the block's, and give them their names."""
+    for old, new in zip(block.args, clone.args, strict=True):
+        mapping[old], new.name_hint = new, old.name_hint
+
+
+# These demote an SSA value to a slot, as LLVM's reg2mem does. A pass that changes the CFG uses
+# them, and then leaves it to mem2reg to rebuild SSA form.
+
+
+def add_slot(
+    function: Function, ty: Attribute, name: str | None, location: LocationAttr
+) -> SSAValue:
+    alloca = mir.AllocaOp.create(result_types=[mir.SlotType(ty)], location=location)
+    alloca.slot.name_hint = name
+    insert_before(function.entry.first_op, [alloca])
+    return alloca.slot
+
+
+def store_after_definition(value: SSAValue, slot: SSAValue, location: LocationAttr) -> None:
+    insert_after_definition(value, mir.StoreOp.create(operands=[value, slot], location=location))
+
+
+def load_before_use(use: Use, slot: SSAValue) -> None:
+    """Replace one operand with a load from a slot."""
+    user = use.operation
+    ty = user.operands[use.index].type
+    load = mir.LoadOp.create(operands=[slot], result_types=[ty], location=user.location)
+    insert_before(user, [load])
+    user.operands[use.index] = load.result

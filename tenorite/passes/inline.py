@@ -1,24 +1,27 @@
-"""Copies every helper into the kernels that call it."""
+"""The inliner, which copies every helper function into the kernels that call it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import CallSiteLoc, LocationAttr, ModuleOp, NameLoc
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.calls import CallComponent, strongly_connected_components
-from tenorite.analysis.cfg import blocks_in_reverse_postorder
+from tenorite.analysis.call_graph import Scc, strongly_connected_components
+from tenorite.analysis.cfg import blocks_in_reverse_postorder, parent_block
 from tenorite.dialects import mir
-from tenorite.ir.builder import Builder, named_block
+from tenorite.ir.builder import named_block
 from tenorite.ir.locations import error_at
-from tenorite.passes.edit import erase, erase_unreachable, move_from
-from tenorite.passes.eliminate_recursion import as_loop
+from tenorite.passes import edit
+from tenorite.passes.eliminate_recursion import eliminate_recursion
+from tenorite.passes.mir_builder import MirBuilder
 from tenorite.passes.shared_storage import merge_shared_arrays, qualify_key
 
 MAX_OPS = 500_000
-"""Calls that fan out can make a short program exponentially large."""
+"""The limit on a function's size. Calls that fan out can make a short program exponential."""
+
+_SymbolTable = dict[str, mir.FuncOp]
 
 
 @dataclass(frozen=True)
@@ -28,127 +31,114 @@ class Inline(ModulePass):
     name = "inline"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        table = {each.symbol: each for each in op.ops if isinstance(each, mir.FuncOp)}
-        helpers = [each for each in table.values() if each.is_inlined]
-        callees = {
-            name: [call.symbol for call in _calls(each.operations(), table)]
-            for name, each in table.items()
+        table = {child.symbol: child for child in op.ops if isinstance(child, mir.FuncOp)}
+        helpers = [function for function in table.values() if function.is_inlined]
+        call_graph = {
+            name: [call.symbol for call in _inlinable_calls(function.operations(), table)]
+            for name, function in table.items()
         }
         sizes: dict[str, int] = {}
-        for group in strongly_connected_components(callees):
-            called = [callee for name in group for callee in callees[name]]
-            size = sum(1 for name in group for _ in table[name].operations())
-            size += sum(sizes[callee] for callee in called if callee not in group)
+        for scc in strongly_connected_components(call_graph):
+            callees = [callee for name in scc for callee in call_graph[name]]
+            size = sum(1 for name in scc for _ in table[name].operations())
+            size += sum(sizes[callee] for callee in callees if callee not in scc)
             if size > MAX_OPS:
                 raise error_at(
-                    table[group[0]],
+                    table[scc[0]],
                     f"with its helpers inlined, this has more than {MAX_OPS:,} operations",
                     "call the helpers from a loop; or, if it is recursive, annotate its result",
                 )
-            sizes.update(dict.fromkeys(group, size))
-            if group[0] in called:
-                _remove_recursion(group, table)
+            sizes.update(dict.fromkeys(scc, size))
+            if scc[0] in callees:
+                _replace_with_loops(scc, table)
         for function in table.values():
             if not function.is_inlined:
-                if _calls(function.operations(), table):
-                    _flatten(function, table)
+                if _inlinable_calls(function.operations(), table):
+                    _inline_calls(function, table)
                 merge_shared_arrays(function)
         for function in helpers:
-            erase(function)
+            edit.erase(function)
 
 
-def _calls(
-    ops: Iterable[Operation], table: dict[str, mir.FuncOp], kept: CallComponent = ()
+def _inlinable_calls(
+    ops: Iterable[Operation], table: _SymbolTable, skip: Scc = ()
 ) -> list[mir.CallOp]:
-    """Those to inline. A kernel that is called is a helper there."""
-    calls = (op for op in ops if isinstance(op, mir.CallOp) and op.symbol not in kept)
+    """Return the calls of helpers, and of kernels, which are inlined like helpers when called."""
+    calls = (op for op in ops if isinstance(op, mir.CallOp) and op.symbol not in skip)
     return [op for op in calls if table[op.symbol].is_inlined or table[op.symbol].is_kernel]
 
 
-def _remove_recursion(group: CallComponent, table: dict[str, mir.FuncOp]) -> None:
-    members = [table[name] for name in group]
+def _replace_with_loops(scc: Scc, table: _SymbolTable) -> None:
+    members = [table[name] for name in scc]
     for function in members:
         if function.is_kernel:
             raise error_at(function, f"the kernel @{function.symbol} cannot be recursive")
-        _flatten(function, table, group)
-    table.update({each.symbol: as_loop(each, members) for each in members})
+        _inline_calls(function, table, skip=scc)
+    for function in members:
+        table[function.symbol] = eliminate_recursion(function, members)
 
 
-def _flatten(kernel: mir.FuncOp, table: dict[str, mir.FuncOp], kept: CallComponent = ()) -> None:
+def _inline_calls(caller: mir.FuncOp, table: _SymbolTable, skip: Scc = ()) -> None:
     # Top down and last call first, so that each op is copied once and moved at most once.
-    pending = _calls(kernel.operations(), table, kept)
-    keeps_names = kernel.is_kernel and kernel.options.lineinfo
-    while pending:
-        call = pending.pop()
-        callee = table[call.symbol]
-        straight = callee.entry.next_block is None and isinstance(
-            callee.entry.last_op, mir.ReturnOp
-        )
-        copier = _Copier(call, callee, keeps_names)
-        results = copier.splice() if straight else copier.graft()
-        for old, new in zip(call.results, results, strict=True):
-            old.replace_all_uses_with(new)
-        erase(call)
-        pending += _calls(copier.calls, table)
-    erase_unreachable(kernel.body)
+    worklist = _inlinable_calls(caller.operations(), table, skip)
+    record_names = caller.is_kernel and caller.options.lineinfo
+    while worklist:
+        call = worklist.pop()
+        cloner = _CalleeCloner(call, table[call.symbol], record_names)
+        edit.replace(call, *cloner.clone_into(caller))
+        worklist += _inlinable_calls(cloner.nested_calls, table)
+    edit.erase_unreachable_blocks(caller.body)
 
 
-class _Copier:
-    """Puts one copy of a callee in the place of one call."""
+class _CalleeCloner:
+    """Puts one clone of a callee's body at one call."""
 
-    def __init__(self, call: mir.CallOp, callee: mir.FuncOp, keeps_name: bool) -> None:
-        assert call.parent is not None
-        self._keeps_name = keeps_name
-        self._call, self._home, self._callee = call, call.parent, callee
-        self._values: dict[SSAValue, SSAValue] = dict(
-            zip(callee.entry.args, call.operands, strict=True)
-        )
-        self._blocks: dict[Block, Block] = {}
+    def __init__(self, call: mir.CallOp, callee: mir.FuncOp, is_named: bool) -> None:
+        """With `is_named`, the clones' locations name the callee, for the line table."""
+        self._call, self._callee, self._is_named = call, callee, is_named
+        self._values = dict[SSAValue, SSAValue](zip(callee.entry.args, call.operands, strict=True))
+        self._blocks = {callee.entry: parent_block(call)}
         self._locations: dict[int, LocationAttr] = {}
-        self.calls: list[mir.CallOp] = []
+        self.nested_calls: list[mir.CallOp] = []
 
-    def splice(self) -> Sequence[SSAValue]:
-        """Inline a callee of one block, with no new block."""
-        *body, last = self._callee.entry.ops
-        for op in body:
-            self._home.insert_op_before(self._copy(op), self._call)
-        return [self._values[each] for each in last.operands]
-
-    def graft(self) -> Sequence[SSAValue]:
-        """Split the caller's block, and put the callee's blocks between the halves."""
-        after = named_block("returned", self._call.result_types)
-        move_from(self._call.next_op, after)
-        order = blocks_in_reverse_postorder(self._callee.entry)
-        self._blocks[order[0]] = self._home
-        for block in order[1:]:
-            self._blocks[block] = copy = named_block(block.name_hint, block.arg_types)
-            for old, new in zip(block.args, copy.args, strict=True):
-                self._values[old], new.name_hint = new, old.name_hint
-        assert self._home.parent is not None
-        self._home.parent.insert_block_after(
-            [*map(self._blocks.__getitem__, order[1:]), after], self._home
-        )
-        for block in order:
+    def clone_into(self, caller: mir.FuncOp) -> Sequence[SSAValue]:
+        """Return the values that replace the call's results."""
+        entry = self._callee.entry
+        if entry.next_block is None and isinstance(entry.last_op, mir.ReturnOp):
+            *body, last = entry.ops
+            edit.insert_before(self._call, map(self._clone, body))
+            return self._mapped_operands(last)
+        # Split the caller's block, and put the callee's blocks between the halves.
+        continuation = named_block("returned", self._call.result_types)
+        edit.move_tail(self._call.next_op, continuation)
+        for block in blocks_in_reverse_postorder(entry)[1:]:
+            self._blocks[block] = named_block(block.name_hint, block.arg_types)
+            edit.map_arguments(block, self._blocks[block], self._values)
+        head, *clones = self._blocks.values()
+        caller.body.insert_block_after([*clones, continuation], head)
+        for block, clone in self._blocks.items():
             for op in block.ops:
                 if isinstance(op, mir.ReturnOp):
-                    results = [self._values[each] for each in op.operands]
-                    builder = Builder(self._blocks[block], self._location(op))
-                    builder.emit(mir.BrOp, results, successors=[after])
+                    out = MirBuilder(clone, self._inlined_location(op))
+                    out.branch(continuation, *self._mapped_operands(op))
                 else:
-                    self._blocks[block].add_op(self._copy(op))
-        return after.args
+                    clone.add_op(self._clone(op))
+        return continuation.args
 
-    def _copy(self, op: Operation) -> Operation:
-        copy = op.clone_without_regions(self._values, self._blocks)
-        copy.location = self._location(op)
-        if isinstance(copy, mir.CallOp | mir.AllocOp):
-            qualify_key(op, copy, self._call)
-        if isinstance(copy, mir.CallOp):
-            self.calls.append(copy)
-        return copy
+    def _mapped_operands(self, op: Operation) -> list[SSAValue]:
+        return [self._values[operand] for operand in op.operands]
 
-    def _location(self, op: Operation) -> LocationAttr:
+    def _clone(self, op: Operation) -> Operation:
+        clone = op.clone_without_regions(self._values, self._blocks)
+        clone.location = self._inlined_location(op)
+        if isinstance(clone, mir.CallOp | mir.AllocOp):
+            qualify_key(op, clone, self._call)
+        if isinstance(clone, mir.CallOp):
+            self.nested_calls.append(clone)
+        return clone
+
+    def _inlined_location(self, op: Operation) -> LocationAttr:
         if (key := id(op.location)) not in self._locations:
-            own = NameLoc(self._callee.sym_name, op.location) if self._keeps_name else op.location
-            self._locations[key] = CallSiteLoc(own, self._call.location)
+            inner = NameLoc(self._callee.sym_name, op.location) if self._is_named else op.location
+            self._locations[key] = CallSiteLoc(inner, self._call.location)
         return self._locations[key]

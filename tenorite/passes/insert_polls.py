@@ -1,18 +1,19 @@
 """Keeps a failed check from hanging the GPU.
 
-A thread that fails a check exits. Barriers and warp operations let the others go on, but a loop
-that waits for its lock or its flag would spin for ever. Such loops get a `mir.poll`.
+A thread that fails a check exits. Barriers and warp operations let the others continue, but a loop
+that waits for that thread's lock or flag would spin for ever. Such loops get a `mir.poll`, which
+ends the thread once a failure has been reported.
 """
 
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import Pure
 
-from tenorite.analysis.cfg import Cfg, successors
+from tenorite.analysis.cfg import Cfg, defining_block, successors
 from tenorite.analysis.edges import incoming
 from tenorite.analysis.effects import must_trap
 from tenorite.dialects import mir
@@ -22,52 +23,57 @@ from tenorite.ir.traits import Synchronises, trait_of
 
 @dataclass(frozen=True)
 class InsertPolls(ModulePass):
-    """In a kernel with checks, poll in each loop whose end may depend on another thread."""
+    """In a kernel with checks, poll in each loop whose exit may depend on another thread."""
 
     name = "insert-polls"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op, mir.FuncOp):
-            ops = list(function.operations())
-            if any(isinstance(each, mir.AssertOp) for each in ops) and any(map(_listens, ops)):
-                if must_trap(function):
-                    continue
-                for header, body in Cfg(function.body).loops():
-                    first = header.first_op
-                    if first and not isinstance(first, mir.PollOp) and _may_wait(header, body):
-                        header.insert_op_before(mir.PollOp.create(location=first.location), first)
+        for function in filter(_may_hang, functions(op, mir.FuncOp)):
+            for header, body in Cfg(function.body).loops():
+                first = header.first_op
+                if first and not isinstance(first, mir.PollOp) and _may_spin(header, body):
+                    header.insert_op_before(mir.PollOp.create(location=first.location), first)
 
 
-def _listens(op: Operation) -> bool:
+def _may_hang(function: mir.FuncOp) -> bool:
+    """A kernel that traps on a failure needs no polls, since the trap ends every thread."""
+    has_checks = any(isinstance(op, mir.AssertOp) for op in function.operations())
+    return (
+        has_checks
+        and any(map(_observes_threads, function.operations()))
+        and not must_trap(function)
+    )
+
+
+def _observes_threads(op: Operation) -> bool:
+    """Whether a thread can learn through this op what another has done."""
     if isinstance(op, mir.AtomicOp):
         return any(result.uses for result in op.results)
     return trait_of(op, Synchronises) is not None
 
 
-def _may_wait(header: Block, body: set[Block]) -> bool:
-    if not any(_listens(op) for block in body for op in block.ops):
+def _may_spin(header: Block, body: set[Block]) -> bool:
+    if not any(_observes_threads(op) for block in body for op in block.ops):
         return False
     exits = [block.last_op for block in body if not body.issuperset(successors(block))]
-    tests = [op.condition for op in exits if isinstance(op, mir.CondBrOp)]
-    return not tests or not _is_own_arithmetic(tests, header, body)
+    conditions = [op.condition for op in exits if isinstance(op, mir.CondBrOp)]
+    return not conditions or not _is_predetermined(conditions, header, body)
 
 
-def _is_own_arithmetic(pending: list[SSAValue], header: Block, body: set[Block]) -> bool:
-    """Whether the values follow from the loop's start alone, whatever it reads or branches on."""
-    seen: set[SSAValue] = set()
-    while pending:
-        value = pending.pop()
-        owner = value.owner
-        if value in seen or (owner if isinstance(owner, Block) else owner.parent) not in body:
+def _is_predetermined(worklist: list[SSAValue], header: Block, body: set[Block]) -> bool:
+    """Whether values follow from the state before the loop, whatever it reads or branches on."""
+    visited = set()
+    while worklist:
+        if (value := worklist.pop()) in visited or defining_block(value) not in body:
             continue
-        seen.add(value)
+        visited.add(value)
         if isinstance(value, BlockArgument):
-            carried = {each for source, each in incoming(value) if source in body}
-            if owner is not header or len(carried) > 1:
+            carried = {operand for source, operand in incoming(value) if source in body}
+            if value.block is not header or len(carried) > 1:
                 return False
-            pending += carried
-        elif isinstance(owner, Operation) and trait_of(owner, Pure):
-            pending += owner.operands
+            worklist += carried
+        elif isinstance(value, OpResult) and trait_of(value.op, Pure):
+            worklist += value.op.operands
         else:
             return False
     return True

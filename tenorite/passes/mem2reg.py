@@ -1,4 +1,8 @@
-"""Turns slots into SSA values. It knows ops only through their traits."""
+"""Promotes slots to SSA values, by the algorithm of Cytron et al., pruned by liveness.
+
+The frontend keeps each variable in a slot. The phases are: find the promotable slots, record which
+blocks read and write them, add block arguments, and rename. It knows ops only through their traits.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,10 +12,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue, Use
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.cfg import Cfg, successors
+from tenorite.analysis.cfg import Cfg, successors, terminator
+from tenorite.analysis.edges import branch_trait, edges
 from tenorite.ir.function_ops import Function, functions
-from tenorite.ir.traits import Branch, Slot, SlotRead, SlotWrite, trait_of
-from tenorite.passes.edit import erase, erase_unreachable
+from tenorite.ir.traits import Slot, SlotRead, SlotWrite, trait_of
+from tenorite.passes import edit
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Mem2Reg(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op, Function):
-            promote(function.body)
+            promote_slots(function.body)
 
 
 @dataclass(eq=False)
@@ -32,26 +37,28 @@ class _Variable:
     content: Attribute
     writers: set[Block] = field(default_factory=set)
     readers: set[Block] = field(default_factory=set)
-    """The blocks that read it before they write it."""
+    """The blocks that read the variable before they write it."""
     values: list[SSAValue] = field(default_factory=list)
-    """While renaming: its values along the path from the entry."""
+    """While renaming, the values that it has had along the path from the entry."""
 
 
 _Variables = dict[SSAValue, _Variable]
-_Merges = dict[Block, list[tuple[_Variable, BlockArgument]]]
+_Phis = dict[Block, dict[_Variable, BlockArgument]]
+"""For each block, the argument that has been added for each variable: its phi node."""
 
 
-def promote(region: Region) -> None:
-    erase_unreachable(region)
+def promote_slots(region: Region) -> None:
+    """Run mem2reg on the body of one function."""
+    edit.erase_unreachable_blocks(region)
     cfg = Cfg(region)
-    if variables := _promotable(cfg):
-        _scan(cfg, variables)
-        _rename(cfg, variables, _place(cfg, variables))
+    if variables := _find_promotable(cfg):
+        _record_accesses(cfg, variables)
+        _rename(cfg, variables, _add_arguments(cfg, variables))
         for variable in variables.values():
-            erase(variable.allocation)
+            edit.erase(variable.allocation)
 
 
-def _promotable(cfg: Cfg) -> _Variables:
+def _find_promotable(cfg: Cfg) -> _Variables:
     variables: _Variables = {}
     for block in cfg.reverse_postorder:
         for op in block.ops:
@@ -72,7 +79,7 @@ def _is_whole_access(use: Use, content: Attribute) -> bool:
 
 
 def _access(op: Operation, variables: _Variables) -> tuple[_Variable | None, SSAValue | None]:
-    """The variable that an op reads or writes, if any, and the value if it writes."""
+    """Return the variable that an op reads or writes, if any, and the value if it writes."""
     if read := trait_of(op, SlotRead):
         return variables.get(op.operands[read.address]), None
     if write := trait_of(op, SlotWrite):
@@ -80,7 +87,7 @@ def _access(op: Operation, variables: _Variables) -> tuple[_Variable | None, SSA
     return None, None
 
 
-def _scan(cfg: Cfg, variables: _Variables) -> None:
+def _record_accesses(cfg: Cfg, variables: _Variables) -> None:
     for block in cfg.reverse_postorder:
         for op in block.ops:
             variable, written = _access(op, variables)
@@ -90,52 +97,52 @@ def _scan(cfg: Cfg, variables: _Variables) -> None:
                 variable.readers.add(block)
 
 
-def _live_in(cfg: Cfg, variable: _Variable) -> set[Block]:
-    live, pending = set(variable.readers), list(variable.readers)
-    while pending:
-        for block in cfg.predecessors[pending.pop()]:
+def _live_in_blocks(cfg: Cfg, variable: _Variable) -> set[Block]:
+    live, worklist = set(variable.readers), list(variable.readers)
+    while worklist:
+        for block in cfg.predecessors[worklist.pop()]:
             if block not in live and block not in variable.writers:
                 live.add(block)
-                pending.append(block)
+                worklist.append(block)
     return live
 
 
-def _place(cfg: Cfg, variables: _Variables) -> _Merges:
-    """Add an argument to each block on a variable's iterated frontier where it is live."""
-    merges: _Merges = defaultdict(list)
+def _add_arguments(cfg: Cfg, variables: _Variables) -> _Phis:
+    """Add an argument where a variable is live in the iterated dominance frontier of its writes."""
+    phis: _Phis = defaultdict(dict)
     for slot, variable in variables.items():
-        pending = [block for block in variable.writers if cfg.frontiers[block]]
-        live = _live_in(cfg, variable) if pending else set()
-        while pending:
-            for block in cfg.frontiers[pending.pop()]:
+        worklist = [block for block in variable.writers if cfg.dominance_frontiers[block]]
+        live = _live_in_blocks(cfg, variable) if worklist else set()
+        while worklist:
+            for block in cfg.dominance_frontiers[worklist.pop()]:
                 if block in live:
                     live.remove(block)
-                    pending.append(block)
-                    argument = block.insert_arg(variable.content, len(block.args))
-                    argument.name_hint = slot.name_hint
-                    merges[block].append((variable, argument))
-    return merges
+                    worklist.append(block)
+                    arg = block.insert_arg(variable.content, len(block.args))
+                    arg.name_hint = slot.name_hint
+                    phis[block][variable] = arg
+    return phis
 
 
-def _rename(cfg: Cfg, variables: _Variables, merges: _Merges) -> None:
+def _rename(cfg: Cfg, variables: _Variables, phis: _Phis) -> None:
+    """Walk the dominator tree, replacing each read with the value that reaches it."""
+
     def current(variable: _Variable) -> SSAValue:
         if not variable.values:
             undefined = variable.trait.undefined(variable.allocation)
-            assert cfg.entry.first_op is not None
-            cfg.entry.insert_op_before(undefined, cfg.entry.first_op)
+            edit.insert_before(cfg.entry.first_op, [undefined])
             variable.values.append(undefined.results[0])
         return variable.values[-1]
 
-    defined: dict[Block, list[_Variable]] = {}
-    for block, entering in cfg.walk_tree():
+    scopes: list[list[_Variable]] = []
+    for block, entering in cfg.walk_dominator_tree():
         if not entering:
-            for each in defined.pop(block):
-                each.values.pop()
+            for assigned in scopes.pop():
+                assigned.values.pop()
             continue
-        defined[block] = here = []
-        for each, argument in merges.get(block, ()):
-            each.values.append(argument)
-            here.append(each)
+        scopes.append(list(phis[block]))
+        for assigned, arg in phis[block].items():
+            assigned.values.append(arg)
         for op in block.ops:
             variable, written = _access(op, variables)
             if variable is None:
@@ -143,17 +150,11 @@ def _rename(cfg: Cfg, variables: _Variables, merges: _Merges) -> None:
             if written:
                 written.name_hint = written.name_hint or variable.allocation.results[0].name_hint
                 variable.values.append(written)
-                here.append(variable)
+                scopes[-1].append(variable)
             else:
                 op.results[0].replace_all_uses_with(current(variable))
-            erase(op)
-        if any(target in merges for target in successors(block)):
-            assert block.last_op is not None
-            branch = trait_of(block.last_op, Branch)
-            assert branch is not None
-            edges = zip(branch.arguments(block.last_op), successors(block), strict=True)
-            extended = [
-                [*passed, *(current(each) for each, _ in merges.get(target, ()))]
-                for passed, target in edges
-            ]
-            branch.set_arguments(block.last_op, extended)
+            edit.erase(op)
+        if any(phis[target] for target in successors(block)):
+            branch = terminator(block)
+            operands = [[*passed, *map(current, phis[target])] for target, passed in edges(branch)]
+            branch_trait(branch).set_arguments(branch, operands)

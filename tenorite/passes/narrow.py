@@ -1,4 +1,7 @@
-"""Does in 32 bits the arithmetic on `int`s that is known to fit: a GPU is a 32-bit machine."""
+"""Narrows 64-bit integer arithmetic to 32 bits, where the range analysis shows that it fits.
+
+A GPU is a 32-bit machine, on which a 64-bit operation takes several instructions and registers.
+"""
 
 from dataclasses import dataclass
 
@@ -8,14 +11,15 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite.analysis import intervals
+from tenorite.analysis.cfg import parent_block
 from tenorite.analysis.edges import edges
-from tenorite.analysis.intervals import I32, I64, U32, Interval
+from tenorite.analysis.intervals import I32, I64, U32, Interval, is_i64
 from tenorite.analysis.ranges import Ranges
-from tenorite.analysis.small_arrays import accessed
+from tenorite.analysis.small_arrays import accessed_array
 from tenorite.dialects import mir
-from tenorite.ir.builder import UNIT, Builder
-from tenorite.ir.value_ops import number
-from tenorite.passes.edit import erase_dead, insert_after
+from tenorite.ir.builder import UNIT
+from tenorite.passes import edit
+from tenorite.passes.mir_builder import make_constant
 from tenorite.types import core
 
 _SI32, _UI32, _UI64 = map(mir.encode, (core.I32, core.U32, core.U64))
@@ -23,110 +27,106 @@ _SI32, _UI32, _UI64 = map(mir.encode, (core.I32, core.U32, core.U64))
 
 @dataclass(frozen=True)
 class Narrow(ModulePass):
-    """Retype integers, and mark the accesses and tests whose indices fit 32 bits."""
+    """Retype integers, and mark the accesses and bounds tests whose indices fit 32 bits."""
 
     name = "narrow"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
-            _Plan(kernel).carry_out()
-            erase_dead(kernel)
+            _Narrower(kernel).rewrite()
+            edit.erase_dead_ops(kernel)
 
 
-def _holding(*spans: Interval) -> Attribute | None:
-    for limits, narrow in ((I32, _SI32), (U32, _UI32)):
-        if all(each.within(limits) for each in spans):
-            return narrow
+def _holding(*ranges: Interval) -> Attribute | None:
+    """Return a 32-bit type that holds all of these ranges, if there is one."""
+    for limits, ty in ((I32, _SI32), (U32, _UI32)):
+        if all(interval.within(limits) for interval in ranges):
+            return ty
     return None
 
 
-class _Plan:
+class _Narrower:
+    """Chooses all the new types first, since the analysis needs the old ones; then rewrites."""
+
     def __init__(self, kernel: mir.FuncOp) -> None:
         self._ranges = ranges = Ranges(kernel)
-        self._values: dict[SSAValue, Attribute] = {}
-        self._ops: dict[Operation, Attribute] = {}
-        """The type that these take their `int` operands in."""
+        self._value_types: dict[SSAValue, Attribute] = {}
+        self._operand_types: dict[Operation, Attribute] = {}
+        """The type in which each narrowed op takes its `int` operands."""
         self._casts: dict[tuple[SSAValue, int], SSAValue] = {}
         for op in ranges.walk():
             if op.prev_op is None and op.parent is not kernel.entry:
-                for arg in op.parent.args:  # type: ignore[union-attr]
-                    if self._is_int(arg) and (narrow := _holding(ranges.at_definition(arg))):
-                        self._values[arg] = narrow
-            self._decide(op)
+                for arg in filter(is_i64, parent_block(op).args):
+                    if ty := _holding(ranges.argument_intervals[arg]):
+                        self._value_types[arg] = ty
+            self._plan(op)
 
-    def _is_int(self, value: SSAValue) -> bool:
-        return self._ranges.limits(value) == I64
-
-    def _decide(self, op: Operation) -> None:
-        ranges = self._ranges
-        if array := accessed(op):
-            if ranges.extents.is_small(array) and mir.array_of(array).rank:
+    def _plan(self, op: Operation) -> None:
+        interval = self._ranges.interval
+        if array := accessed_array(op):
+            if array in self._ranges.small_arrays and mir.array_of(array).rank:
                 op.attributes[mir.NARROW] = UNIT
         elif isinstance(op, mir.InBoundsOp):
-            # A negative index is then above any size, as it is in 64 bits.
-            index, size = ranges.of(op.index), ranges.of(op.size)
-            if _holding(index) and size.within(intervals.SMALL_SIZE):
+            # Read as unsigned, a negative index is then above any size, as it is in 64 bits.
+            if _holding(interval(op.index)) and interval(op.size).within(intervals.SMALL_SIZE):
                 op.attributes[mir.NARROW] = UNIT
         elif isinstance(op, mir.CmpOp):
-            if all(map(self._is_int, op.operands)):
-                if narrow := _holding(*map(ranges.of, op.operands)):
-                    self._ops[op] = narrow
+            if all(map(is_i64, op.operands)) and (ty := _holding(*map(interval, op.operands))):
+                self._operand_types[op] = ty
         elif isinstance(op, mir.SelectOp):
-            if self._is_int(op.result) and (narrow := _holding(*map(ranges.of, op.operands[1:]))):
-                self._ops[op] = self._values[op.result] = narrow
-        elif (rule := intervals.BINARY.get(type(op))) and self._is_int(op.results[0]):
-            a, b = map(ranges.of, op.operands)
-            if exact := rule(a, b):
-                self._decide_binary(op, a, b, exact)
+            if is_i64(op.result) and (ty := _holding(*map(interval, op.operands[1:]))):
+                self._operand_types[op] = self._value_types[op.result] = ty
+        elif (transfer := intervals.TRANSFER_FUNCTIONS.get(type(op))) and is_i64(op.results[0]):
+            a, b = map(interval, op.operands)
+            if exact := transfer(a, b):
+                self._plan_binary(op, a, b, exact)
 
-    def _decide_binary(self, op: Operation, a: Interval, b: Interval, exact: Interval) -> None:
+    def _plan_binary(self, op: Operation, a: Interval, b: Interval, exact: Interval) -> None:
         if isinstance(op, mir.ShiftOp):
-            narrow = _holding(a, exact) if b.within(Interval(0, 31)) else None
+            ty = _holding(a, exact) if b.within(Interval(0, 31)) else None
         elif isinstance(op, mir.FloorDivOp | mir.ModOp) and a.low >= 0 and b.low >= 0:
-            # Unsigned division needs no correction towards the floor.
-            narrow = _UI32 if a.hull(b).within(U32) else _UI64 if b.low != b.high else None
+            # Unsigned division needs no correction towards the floor, even in 64 bits.
+            ty = _UI32 if a.union(b).within(U32) else _UI64 if b.low != b.high else None
         else:
-            narrow = _holding(a, b, exact)
+            ty = _holding(a, b, exact)
         if isinstance(op, mir.AddOp | mir.SubOp | mir.MulOp | mir.AdvanceOp):
-            if narrow or (isinstance(op, mir.AdvanceOp) and exact.within(I64)):
+            if ty or (isinstance(op, mir.AdvanceOp) and exact.within(I64)):
                 op.attributes[mir.NO_WRAP] = UNIT
-        if narrow:
-            self._ops[op] = self._values[op.results[0]] = narrow
+        if ty:
+            self._operand_types[op] = self._value_types[op.results[0]] = ty
 
-    def carry_out(self) -> None:
-        ops = [op for block in self._ranges.cfg.reverse_postorder for op in block.ops]
-        wanted = {op: self._wanted(op) for op in ops}
-        for value, narrow in self._values.items():
-            # In place: xDSL's own way makes a new value, and moves every use.
-            value._type = narrow
-        for op in ops:
-            for at, to in wanted[op]:
-                op.operands[at] = self._cast(op.operands[at], to, op)
+    def rewrite(self) -> None:
+        required = {op: self._required_types(op) for op in self._ranges.cfg.operations()}
+        for value, ty in self._value_types.items():
+            # xDSL's public way to retype a value makes a new one, and moves every use.
+            value._type = ty
+        for op, types in required.items():
+            for index, ty in types.items():
+                op.operands[index] = self._cast(op.operands[index], ty, op)
 
-    def _wanted(self, op: Operation) -> list[tuple[int, Attribute]]:
-        """The operands that may need a cast, and the type that each must have."""
-        takes: list[Attribute | None] = [None] * len(op.operands)
-        if op in self._ops:
-            takes = [self._ops[op]] * len(op.operands)
-        elif op.successors:
-            passed = [self._values.get(arg) for target, _ in edges(op) for arg in target.args]
-            takes[len(takes) - len(passed) :] = passed
-        return [
-            (at, to or mir.INDEX)
-            for at, (value, to) in enumerate(zip(op.operands, takes, strict=True))
-            if value in self._values or (to and self._is_int(value))
-        ]
+    def _required_types(self, op: Operation) -> dict[int, Attribute]:
+        """Return the type that each operand must have, by index, for those that may need a cast."""
+        types = [self._operand_types.get(op)] * len(op.operands)
+        if op.successors:
+            passed = [self._value_types.get(arg) for target, _ in edges(op) for arg in target.args]
+            types[len(types) - len(passed) :] = passed
+        return {
+            index: ty or mir.INDEX
+            for index, (operand, ty) in enumerate(zip(op.operands, types, strict=True))
+            if operand in self._value_types or (ty and is_i64(operand))
+        }
 
-    def _cast(self, value: SSAValue, to: Attribute, user: Operation) -> SSAValue:
-        if self._values.get(value, mir.INDEX) is to:
+    def _cast(self, value: SSAValue, ty: Attribute, user: Operation) -> SSAValue:
+        """Return the value in a type. All users share one cast, just after the definition."""
+        if self._value_types.get(value, mir.INDEX) is ty:
             return value
-        if (key := (value, id(to))) not in self._casts:
+        if (key := (value, id(ty))) not in self._casts:
             owner = value.owner
-            out = Builder(Block(), user.location if isinstance(owner, Block) else owner.location)
+            location = (user if isinstance(owner, Block) else owner).location
             if isinstance(owner, mir.ConstantOp):
-                cast: Operation = out.make(mir.ConstantOp, (), [to], value=number(owner.number, to))
+                cast: Operation = make_constant(owner.number, ty, location)
             else:
-                cast = out.make(mir.ConvertOp, (value,), [to])
-            insert_after(value, cast)
+                cast = mir.ConvertOp.create(operands=[value], result_types=[ty], location=location)
+            edit.insert_after_definition(value, cast)
             self._casts[key] = cast.results[0]
         return self._casts[key]

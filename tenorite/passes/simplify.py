@@ -1,106 +1,108 @@
-"""Makes equal integers one value, so that what is learned of one use holds for the others."""
+"""Merges blocks, and eliminates common subexpressions (CSE) among integers and views.
+
+LLVM does both later. They are done here for the range analysis: once equal integers are one value,
+what it learns of one use holds for the others.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerType, ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import Pure
 
 from tenorite.analysis.access_rules import check_accesses
 from tenorite.analysis.cfg import Cfg
-from tenorite.analysis.effects import effects_of
+from tenorite.analysis.effects import memory_effects
 from tenorite.dialects import mir
-from tenorite.ir.builder import Builder, attribute
+from tenorite.ir.builder import attribute
 from tenorite.ir.traits import trait_of
-from tenorite.ir.value_ops import number
-from tenorite.passes.edit import erase, erase_blocks, erase_dead, erase_unreachable, move_from
+from tenorite.passes import edit
+from tenorite.passes.mir_builder import make_constant
 
 _VIEWS = mir.SubarrayOp, mir.SliceOp, mir.PermuteOp, mir.ReshapeOp, mir.FieldOp, mir.ForgetOp
 
 
 @dataclass(frozen=True)
 class Simplify(ModulePass):
-    """Join straight runs of blocks, trace sizes through views, and share integers and views."""
+    """Merge straight-line blocks, fold sizes through views, and apply CSE to integers and views."""
 
     name = "simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
-            erase_unreachable(kernel.body)
-            # Now, while each index still has the form in which it was written.
-            check_accesses(kernel, effects_of(kernel))
+            edit.erase_unreachable_blocks(kernel.body)
+            # This is checked now, while each index is still as the user wrote it.
+            check_accesses(kernel, memory_effects(kernel))
             kernel.forget_fact("disjoint")
-            _join_blocks(kernel)
-            _share(kernel)
-            erase_dead(kernel)
+            _merge_blocks(kernel)
+            _eliminate_common_subexpressions(kernel)
+            edit.erase_dead_ops(kernel)
 
 
-def _join_blocks(kernel: mir.FuncOp) -> None:
+def _merge_blocks(kernel: mir.FuncOp) -> None:
+    """Merge each block into its only predecessor, if that has no other successor."""
     cfg = Cfg(kernel.body)
     for block in cfg.reverse_postorder:
-        while block.parent and isinstance(jump := block.last_op, mir.BrOp):
-            if len(cfg.predecessors[target := jump.target]) != 1:
+        while block.parent and isinstance(branch := block.last_op, mir.BrOp):
+            if len(cfg.predecessors[target := branch.target]) != 1:
                 break
-            for arg, value in zip(target.args, jump.operands, strict=True):
-                value.name_hint = value.name_hint or arg.name_hint
-                arg.replace_all_uses_with(value)
-            erase(jump)
-            move_from(target.first_op, block)
-            erase_blocks([target])
+            for arg, operand in zip(target.args, branch.operands, strict=True):
+                operand.name_hint = operand.name_hint or arg.name_hint
+                arg.replace_all_uses_with(operand)
+            edit.erase(branch)
+            edit.move_tail(target.first_op, block)
+            edit.erase_blocks([target])
 
 
-def _share(kernel: mir.FuncOp) -> None:
-    """What depends only on the launch goes to the entry, so that no copied region defines it."""
-    entry, known, added = kernel.entry, dict[Hashable, SSAValue](), list[list[Hashable]]()
-    everywhere: list[Operation] = []
-    for block, entering in Cfg(kernel.body).walk_tree():
+def _eliminate_common_subexpressions(kernel: mir.FuncOp) -> None:
+    """Walk the dominator tree with a scoped table of available values, as LLVM's EarlyCSE does.
+
+    What depends only on the launch moves to the entry, so that no versioned region defines it.
+    """
+    available, scopes, hoisted = dict[Hashable, SSAValue](), list[list[Hashable]](), []
+    entry = kernel.entry
+    for block, entering in Cfg(kernel.body).walk_dominator_tree():
         if not entering:
-            for key in added.pop():
-                del known[key]
+            for key in scopes.pop():
+                del available[key]
             continue
-        added.append([])
-        for op in list(block.ops):
-            if not _is_shared(op):
-                continue
+        scopes.append([])
+        for op in filter(_is_cse_candidate, list(block.ops)):
             if isinstance(op, mir.DimOp):
-                op = _traced(op)
-            key = _key(op)
-            if (same := known.get(key)) is not None:
-                same.name_hint = same.name_hint or op.results[0].name_hint
-                op.results[0].replace_all_uses_with(same)
-                erase(op)
-                continue
-            known[key] = op.results[0]
-            if not op.operands or (isinstance(op, mir.DimOp) and op.array.owner is entry):
-                everywhere.append(block.detach_op(op))
+                op = _fold_dim(op)
+            key, result = _cse_key(op), op.results[0]
+            if (earlier := available.setdefault(key, result)) is not result:
+                earlier.name_hint = earlier.name_hint or result.name_hint
+                edit.replace(op, earlier)
+            elif not op.operands or (isinstance(op, mir.DimOp) and op.array.owner is entry):
+                hoisted.append(block.detach_op(op))
             else:
-                added[-1].append(key)
-    assert entry.first_op is not None
-    entry.insert_ops_before(everywhere, entry.first_op)
+                scopes[-1].append(key)
+    edit.insert_before(entry.first_op, hoisted)
 
 
-def _is_shared(op: Operation) -> bool:
+def _is_cse_candidate(op: Operation) -> bool:
     if len(op.results) != 1 or not trait_of(op, Pure) or isinstance(op, mir.UndefOp):
         return False
     return isinstance(op.results[0].type, IntegerType) or isinstance(op, _VIEWS)
 
 
-def _key(op: Operation) -> Hashable:
-    operands: Hashable = tuple(op.operands)
-    if isinstance(op, mir.AddOp | mir.MulOp):
-        operands = frozenset(op.operands)
+def _cse_key(op: Operation) -> Hashable:
+    inputs: Hashable = tuple(op.operands)
+    if isinstance(op, mir.AddOp | mir.MulOp):  # commutative
+        inputs = frozenset(op.operands)
     if isinstance(op, mir.ConstantOp):
-        operands = op.number
+        inputs = op.number
     elif op.properties:
-        operands = operands, *op.properties.values()
-    return type(op), operands, op.results[0].type
+        inputs = inputs, *op.properties.values()
+    return type(op), inputs, op.results[0].type
 
 
-def _traced(op: mir.DimOp) -> Operation:
-    """The op that now gives the size: a constant, or that of the array that this is a view of."""
+def _fold_dim(op: mir.DimOp) -> Operation:
+    """Trace a size back through views. Return the op that now gives it: `op`, or a constant."""
     array, axis = op.array, op.axis.value.data
     while (size := mir.array_of(array).shape[axis]) is None:
         match view := array.owner:
@@ -117,11 +119,7 @@ def _traced(op: mir.DimOp) -> Operation:
                     op.operands[0], op.properties["axis"] = array, attribute(axis)
                 return op
         array = view.operands[0]
-    assert op.parent is not None
-    known = Builder(Block(), op.location).make(
-        mir.ConstantOp, (), [mir.INDEX], value=number(size, mir.INDEX)
-    )
-    op.parent.insert_op_before(known, op)
-    op.result.replace_all_uses_with(known.result)
-    erase(op)
-    return known
+    constant = make_constant(size, mir.INDEX, op.location)
+    edit.insert_before(op, [constant])
+    edit.replace(op, constant.result)
+    return constant

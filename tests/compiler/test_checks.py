@@ -17,13 +17,13 @@ def increment(a):
     a[tn.thread_idx.x] += 1
 
 
-def failure(kind, launch, *arguments):
-    """The error that a launch must raise. The device must work afterwards."""
+def expect_failure(error_type, launch, *arguments):
+    """Return the error that a launch must raise, having checked that the device still works."""
     with pytest.raises(tn.KernelError) as caught:
         launch(*arguments)
-        if not any(isinstance(each, np.ndarray) for each in arguments):
+        if not any(isinstance(argument, np.ndarray) for argument in arguments):
             tn.synchronize()
-    assert isinstance(caught.value, kind)
+    assert isinstance(caught.value, error_type)
     assert_device_works()
     return caught.value
 
@@ -39,7 +39,7 @@ def test_an_index_error_says_where_and_what():
         i = tn.thread_idx.x
         out[i] = a[i + 1]  # here
 
-    error = failure(IndexError, tn.kernel(shift)[1, 4], np.zeros(4), np.zeros(4))
+    error = expect_failure(IndexError, tn.kernel(shift)[1, 4], np.zeros(4), np.zeros(4))
     line = marked_line(shift)
     assert (error.location.file, error.location.line) == (__file__, line)
     assert (error.block, error.thread, error.calls) == ((0, 0, 0), (3, 0, 0), [])
@@ -55,7 +55,7 @@ def test_the_error_names_a_block_and_thread_in_three_dimensions():
         if tn.global_idx.x == 9 and tn.global_idx.y == 5 and tn.global_idx.z == 1:
             a[1] = 0
 
-    error = failure(IndexError, one_fails[(3, 2, 2), (4, 3, 2)], np.zeros(1))
+    error = expect_failure(IndexError, one_fails[(3, 2, 2), (4, 3, 2)], np.zeros(1))
     assert (error.block, error.thread) == ((2, 1, 0), (1, 2, 1))
 
 
@@ -64,7 +64,7 @@ def test_many_failures_give_one_coherent_report():
     def all_fail(a):
         a[tn.global_idx.x + 1000] = 0
 
-    error = failure(IndexError, all_fail[16, 128], np.zeros(4))
+    error = expect_failure(IndexError, all_fail[16, 128], np.zeros(4))
     assert f"index {error.block[0] * 128 + error.thread[0] + 1000} is" in str(error)
 
 
@@ -81,28 +81,28 @@ def test_the_error_shows_the_calls_that_failed():
 
     kernel = tn.kernel(top)
     for indices, mark in (((9, 0), "# first"), ((0, 9), "# second")):
-        error = failure(IndexError, kernel[1, 1], np.zeros(1), *indices)
+        error = expect_failure(IndexError, kernel[1, 1], np.zeros(1), *indices)
         assert error.location.line == marked_line(inner)
         assert [call.line for call in error.calls] == [marked_line(outer), marked_line(top, mark)]
 
 
 def test_the_error_survives_pickling():
-    error = failure(IndexError, increment[1, 5], np.arange(4))
+    error = expect_failure(IndexError, increment[1, 5], np.arange(4))
     copy = pickle.loads(pickle.dumps(error))
     assert isinstance(copy, IndexError)
     assert str(copy) == str(error)
 
 
-@pytest.mark.parametrize("kind", INTEGERS)
-def test_indices_of_every_type_are_checked_at_full_width(kind):
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_indices_of_every_type_are_checked_at_full_width(dtype):
     @tn.kernel
     def read(a, index):
         a[0] = a[index[0]]
 
-    info = np.iinfo(kind)
-    indices = {4, info.max, *((-5, info.min) if kind in SIGNED else ())}
+    info = np.iinfo(dtype)
+    indices = {4, info.max, *((-5, info.min) if dtype in SIGNED else ())}
     for index in indices | ({2**32, 2**32 - 1} if info.bits == 64 else set()):
-        error = failure(IndexError, read[1, 1], np.zeros(4), np.array([index], kind))
+        error = expect_failure(IndexError, read[1, 1], np.zeros(4), np.array([index], dtype))
         assert f"index {index} is" in str(error)
 
 
@@ -112,7 +112,7 @@ def test_each_axis_is_checked():
         m[i, j] = 1
 
     for i, j, index, axis in ((0, 3, 3, 1), (2, 0, 2, 0), (1, -4, -4, 1), (-3, 0, -3, 0)):
-        error = failure(IndexError, write[1, 1], np.zeros((2, 3)), i, j)
+        error = expect_failure(IndexError, write[1, 1], np.zeros((2, 3)), i, j)
         assert f"index {index} is out of bounds for axis {axis} of 'm'" in str(error)
         assert "(2, 3)" in str(error)
 
@@ -123,7 +123,7 @@ def test_an_empty_array_has_no_index():
         a[i] = 1
 
     for index in (0, -1):
-        assert "(0,)" in str(failure(IndexError, write[1, 1], np.zeros(0), index))
+        assert "(0,)" in str(expect_failure(IndexError, write[1, 1], np.zeros(0), index))
 
 
 # A statement, the error it can raise, values of `n` that pass and values that fail.
@@ -183,14 +183,14 @@ STATEMENTS = [
 
 
 @pytest.mark.parametrize(
-    ("body", "kind", "passing", "failing"), STATEMENTS, ids=[row[0] for row in STATEMENTS]
+    ("body", "error_type", "passing", "failing"), STATEMENTS, ids=[body for body, *_ in STATEMENTS]
 )
-def test_statement(body, kind, passing, failing):
+def test_statement(body, error_type, passing, failing):
     launch = kernel_from(["a", "m", "n"], body)[1, 1]
     for n in passing:
         launch(np.ones(4, tn.i64), np.ones((2, 3), tn.i64), n)
     for n in failing:
-        error = failure(kind, launch, np.ones(4, tn.i64), np.ones((2, 3), tn.i64), n)
+        error = expect_failure(error_type, launch, np.ones(4, tn.i64), np.ones((2, 3), tn.i64), n)
         assert error.location.excerpt()[0].strip() == body.splitlines()[-1]
 
 
@@ -201,10 +201,10 @@ def test_messages_are_reported_as_written():
             raise OverflowError("deux, c'est trop élevé")  # two
 
     launch = tn.kernel(validate)[1, 1]
-    error = failure(AssertionError, launch, 1)
+    error = expect_failure(AssertionError, launch, 1)
     assert error.location.line == marked_line(validate, "# one")
     assert "AssertionError: one is {not} 100% fine" in str(error)
-    error = failure(OverflowError, launch, 2)
+    error = expect_failure(OverflowError, launch, 2)
     assert error.location.line == marked_line(validate, "# two")
     assert "OverflowError: deux, c'est trop élevé" in str(error)
 
@@ -215,7 +215,7 @@ def test_a_thread_reports_its_first_failure():
         quotient = 1 // n
         a[9] = quotient
 
-    failure(ZeroDivisionError, twice_wrong[1, 1], np.zeros(1), 0)
+    expect_failure(ZeroDivisionError, twice_wrong[1, 1], np.zeros(1), 0)
 
 
 def test_a_helper_that_raises_on_one_path_has_a_result():
@@ -231,7 +231,7 @@ def test_a_helper_that_raises_on_one_path_has_a_result():
     a = np.array([6])
     halve[1, 1](a)
     assert a[0] == 3
-    failure(ValueError, halve[1, 1], a)
+    expect_failure(ValueError, halve[1, 1], a)
 
 
 def test_each_call_starts_with_unassigned_variables():
@@ -245,12 +245,12 @@ def test_each_call_starts_with_unassigned_variables():
         for k in range(len(a)):
             a[k] = sometimes(k)
 
-    failure(UnboundLocalError, repeat[1, 1], np.zeros(2))
+    expect_failure(UnboundLocalError, repeat[1, 1], np.zeros(2))
 
 
 def test_a_failed_store_touches_nothing_outside_the_array():
     base = np.zeros(8, tn.i64)
-    failure(IndexError, increment[1, 8], base[:4])
+    expect_failure(IndexError, increment[1, 8], base[:4])
     assert_same(base[4:], [0] * 4)
 
 
@@ -286,6 +286,9 @@ def test_a_late_error_names_the_kernel_that_failed():
     tn.synchronize()
 
 
+# A failed check must not hang the threads that wait for the failed one.
+
+
 def test_a_failure_while_others_wait_at_a_barrier():
     @tn.kernel
     def rounds(a, culprit):
@@ -295,7 +298,7 @@ def test_a_failure_while_others_wait_at_a_barrier():
             tn.barrier()
 
     for culprit in (0, 45, 127):
-        error = failure(IndexError, rounds[1, 128], np.zeros(128), culprit)
+        error = expect_failure(IndexError, rounds[1, 128], np.zeros(128), culprit)
         assert error.thread == (culprit, 0, 0)
 
 
@@ -307,7 +310,7 @@ def test_a_failure_while_others_wait_at_a_shuffle():
             value += tn.warp.shuffle_xor(value, 1 << k, mask=0xFFFFFFFF)
         a[tn.thread_idx.x] = value
 
-    assert failure(IndexError, total[1, 32], np.zeros(31)).thread == (31, 0, 0)
+    assert expect_failure(IndexError, total[1, 32], np.zeros(31)).thread == (31, 0, 0)
 
 
 @pytest.mark.parametrize(("grid", "block"), [(1, 32), (1, 128), (8, 1)])
@@ -321,7 +324,9 @@ def test_a_failure_while_holding_a_lock(grid, block):
         tn.atomic.store(lock, 0, 0, order="release")
 
     lock, length = np.zeros(1, tn.i32), np.zeros(1, tn.i32)
-    assert "index 3 is" in str(failure(IndexError, append[grid, block], lock, length, np.zeros(3)))
+    assert "index 3 is" in str(
+        expect_failure(IndexError, append[grid, block], lock, length, np.zeros(3))
+    )
 
 
 def test_a_failure_before_setting_an_atomic_flag():
@@ -335,7 +340,7 @@ def test_a_failure_before_setting_an_atomic_flag():
             tn.atomic.store(flag, 0, 1 + 1 // n, order="release")
         wait_for(flag)
 
-    failure(ZeroDivisionError, signal[4, 64], np.zeros(1, tn.i32), 0)
+    expect_failure(ZeroDivisionError, signal[4, 64], np.zeros(1, tn.i32), 0)
 
 
 def test_a_failure_before_setting_a_shared_flag():
@@ -355,7 +360,7 @@ def test_a_failure_before_setting_a_shared_flag():
             tn.barrier()
 
     iterate[2, 96](np.array([0, 0, 1], tn.i32))
-    failure(IndexError, iterate[2, 96], np.array([0, 0, 0], tn.i32))
+    expect_failure(IndexError, iterate[2, 96], np.array([0, 0, 0], tn.i32))
 
 
 def test_a_failure_while_a_warp_polls_the_failed_lane():
@@ -366,7 +371,10 @@ def test_a_failure_while_a_warp_polls_the_failed_lane():
             k += 1
 
     search[1, 32](np.array([0, 0, 1]))
-    failure(IndexError, search[1, 32], np.array([0, 0, 0]))
+    expect_failure(IndexError, search[1, 32], np.array([0, 0, 0]))
+
+
+# Turning checks off.
 
 
 def test_without_checks_negative_indices_still_wrap():
@@ -398,7 +406,7 @@ def test_checks_resume_after_an_unchecked_block():
     a = np.array([0, 5])
     partly[1, 1](a, 0)
     assert_same(a, [10, 5])
-    failure(IndexError, partly[1, 1], a, 2)
+    expect_failure(IndexError, partly[1, 1], a, 2)
 
 
 def test_dropped_checks_do_not_fire(gpu):

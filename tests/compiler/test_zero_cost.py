@@ -15,16 +15,16 @@ def instructions(ptx):
 
 def assert_costs_nothing(abstract, arguments, by_hand, plain_arguments):
     ptx = tn.compile(abstract, arguments).ptx
-    found, plain = instructions(ptx), instructions(tn.compile(by_hand, plain_arguments).ptx)
-    assert any(name.startswith("st.global") for name in found)
-    assert len(found) <= len(plain), ptx
+    actual, expected = instructions(ptx), instructions(tn.compile(by_hand, plain_arguments).ptx)
+    assert any(name.startswith("st.global") for name in actual)
+    assert len(actual) <= len(expected), ptx
     assert ".local" not in ptx
 
 
 def floats(*shape):
-    """Aligned alike, since an example's alignment is a part of what is compiled."""
-    spare = np.zeros(np.prod(shape) + 4, tn.f32)
-    return spare[-spare.ctypes.data % 16 // 4 :][: np.prod(shape)].reshape(shape)
+    """Return an array aligned to 16 bytes, since a compile specialises on alignment."""
+    padded = np.zeros(np.prod(shape) + 4, tn.f32)
+    return padded[-padded.ctypes.data % 16 // 4 :][: np.prod(shape)].reshape(shape)
 
 
 def test_a_generic_map_of_a_closure_from_the_host():
@@ -43,7 +43,7 @@ def test_a_generic_map_of_a_closure_from_the_host():
 
 
 def test_closures_made_in_the_kernel():
-    def each(a, visit):
+    def for_each(a, visit):
         for k in range(len(a)):
             visit(a[k])
 
@@ -54,7 +54,7 @@ def test_closures_made_in_the_kernel():
             nonlocal total
             total += x * factor
 
-        each(a, add)
+        for_each(a, add)
         out[0] = total
 
     def by_hand(a, out, factor):

@@ -1,305 +1,230 @@
-"""Bounds an index over all the trips of a loop, by what can be computed before the loop.
+"""Bounds an index over all the iterations of a loop, by expressions that are invariant in it.
 
-All reasoning here takes it that the check runs. If it never does, any guard is right.
+Each variable of the index that varies is replaced, innermost first, by its upper or lower bound.
+All reasoning here assumes that the check runs. If it never does, any guard is right.
 """
 
-from collections.abc import Container
 from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tenorite.analysis import affine, intervals
-from tenorite.analysis.affine import Affine, Atom
-from tenorite.analysis.intervals import I64, Interval
+from tenorite.analysis.affine import AffineExpr, Variable
+from tenorite.analysis.intervals import I64, Interval, is_i64, type_range
 from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.ir.builder import Builder
-from tenorite.ir.value_ops import constant_value, number
-from tenorite.passes.checks.versioning import can_speculate
+from tenorite.ir.value_ops import constant_value
+from tenorite.passes.checks.invariants import Invariants
 
-_FACTOR = 2**30
-"""The most that a factor of a product may be, so that a few products can be added."""
-_ROOM = Interval(-(2**62), 2**62)
-_MOST_STEPS, _DEEPEST = 40, 12
+_MAX_FACTOR = 2**30
+"""The limit on a factor of a product, so that a few products can be added without wrapping."""
+_SIZE_RANGE = Interval(-(2**62), 2**62)
+"""The limits on an array's size, which need not be tight, since nothing multiplies it."""
+_MAX_SUBSTITUTIONS = 40
 
-
-@dataclass(frozen=True)
-class Product:
-    a: Affine
-    b: Affine
+_LOWER, _UPPER = -1, 1
 
 
 @dataclass(frozen=True)
-class Quotient:
-    """By a divisor that is positive, as the guard sees it, whether or not the check runs."""
+class Symbolic:
+    """A variable that stands for a product or a floor quotient, which the guard will compute.
 
-    a: Affine
-    b: Affine
+    A divisor is positive if the check runs.
+    """
+
+    op_type: type[Operation]
+    lhs: AffineExpr
+    rhs: AffineExpr
 
 
 class Unbounded(Exception):
-    pass
-
-
-class Invariants:
-    """Which values are the same on every trip of a loop, and can be had before it."""
-
-    def __init__(self, ranges: Ranges, header: Block, body: Container[Block]) -> None:
-        self._cfg, self._header, self.body = ranges.cfg, header, body
-        self._known: dict[SSAValue, bool] = {}
-
-    def is_outside(self, value: SSAValue) -> bool:
-        return _block_of(value) not in self.body
-
-    def has(self, value: SSAValue, depth: int = 0) -> bool:
-        if value not in self._known:
-            op = value.owner
-            if self.is_outside(value):
-                found = self._cfg.dominates(_block_of(value), self._header)
-            else:
-                found = isinstance(op, Operation) and can_speculate(op) and depth < _DEEPEST
-                found = found and all(self.has(each, depth + 1) for each in op.operands)  # type: ignore[union-attr]
-            self._known[value] = found
-        return self._known[value]
+    """No condition that can be tested before the loop makes the check pass."""
 
 
 class Bounds:
-    """For one check, while `ranges` stands at it. The methods raise `Unbounded`."""
+    """Collects loop-invariant conditions under which one check passes in every iteration.
+
+    The walk of `ranges` must be at the check. The `require` methods raise `Unbounded`.
+    """
 
     def __init__(self, ranges: Ranges, invariants: Invariants, is_small: bool) -> None:
+        """`is_small` says that the array is small, so that variables may be limited to 32 bits."""
         self._ranges, self._invariants = ranges, invariants
-        self._limit = intervals.I32 if is_small else Interval(-(2**48), 2**48)
-        self._made: dict[Atom, Interval] = {}
-        self._steps = _MOST_STEPS
-        self.limits: list[Affine] = []
-        """These keep the arithmetic of the conditions from wrapping."""
-        self.conditions: list[Affine] = []
+        self._variable_range = intervals.I32 if is_small else Interval(-(2**48), 2**48)
+        self._symbolic: dict[Variable, Interval] = {}
+        self._substitutions_left = _MAX_SUBSTITUTIONS
+        self.conditions: list[AffineExpr] = []
         """If none of these or of the limits is negative, all that was required holds."""
+        self.limits: list[AffineExpr] = []
+        """Conditions on single variables, which keep the guard's own arithmetic from wrapping."""
 
-    def require_natural(self, index: SSAValue) -> None:
-        self._require(self._extreme(self._ranges.wrapping(index), -1))
+    def require_non_negative(self, index: SSAValue) -> None:
+        self._require(self._bound_value(index, _LOWER))
 
-    def require_below(self, index: SSAValue, size: SSAValue, by: int) -> None:
-        """With `require_natural`, the form cannot have wrapped, so it is the index."""
-        if not self._invariants.has(size):
+    def require_below(self, index: SSAValue, size: SSAValue, gap: int) -> None:
+        """Require `index + gap <= size`.
+
+        Together with `require_non_negative`, it also shows that the index has not wrapped.
+        """
+        if size not in self._invariants:
             raise Unbounded
-        most = self._extreme(self._ranges.wrapping(index), 1)
-        bound = affine.of(size) if self._ranges.wrapping(size).terms else self._ranges.form(size)
-        self._require((bound - most).shifted(-by), exempt=size)
+        upper, size_expr = self._bound_value(index, _UPPER), self._ranges.modular_expr(size)
+        size_expr = affine.variable(size) if size_expr.terms else self._ranges.exact_expr(size)
+        self._require(size_expr - upper - gap, size)
 
     def require_unwrapped(self, index: SSAValue) -> None:
-        """For an index of which only the sign matters."""
-        if not self._ranges.span(form := self._ranges.wrapping(index)).within(I64):
-            self._span(self._extreme(form, 1))
+        """Require that an index fits 64 bits. It is for one of which only the sign matters."""
+        if not self._ranges.fits_i64(self._ranges.modular_expr(index)):
+            self._limit(self._bound_value(index, _UPPER))
 
     def require_no_overflow(self, condition: SSAValue) -> None:
-        """For the condition of an overflow check: it holds if the operands are modest."""
+        """Require operands small enough for the condition of an overflow check to hold."""
         match op := condition.owner:
             case mir.AndOp():
-                for part in op.operands:
-                    self.require_no_overflow(part)
-            case mir.OrOp():  # the other side is a rare way out
+                for operand in op.operands:
+                    self.require_no_overflow(operand)
+            case mir.OrOp():  # the right operand covers a rare case
                 self.require_no_overflow(op.lhs)
             case mir.FitsOp() if op.operation.data != "shl":
                 limit = 2**31 if op.operation.data == "mul" else 2**62 - 1
                 for operand in op.operands:
                     self._require_within(operand, Interval(-limit, limit))
-            case mir.CmpOp(predicate=predicate) if predicate.data in ("le", "ge"):
+            case mir.CmpOp() if op.predicate.data in ("le", "ge"):
                 if not isinstance(bound := constant_value(op.rhs), int):
                     raise Unbounded
-                is_upper = predicate.data == "le"
+                is_upper = op.predicate.data == "le"
                 allowed = Interval(I64.low, bound) if is_upper else Interval(bound, I64.high)
                 self._require_within(op.lhs, allowed)
             case _:
                 raise Unbounded
 
     def _require_within(self, value: SSAValue, allowed: Interval) -> None:
-        if self._ranges.limits(value) != I64:
+        if not is_i64(value):
             raise Unbounded
-        if self._ranges.of(value).within(allowed):
+        if self._ranges.interval(value).within(allowed):
             return
-        least, most = (self._extreme(self._ranges.wrapping(value), sign) for sign in (-1, 1))
-        if self._span(least).low < allowed.low:
-            self._require(least.shifted(-allowed.low))
-        if self._span(most).high > allowed.high:
-            self._require(affine.constant(allowed.high) - most)
+        lower, upper = self._bound_value(value, _LOWER), self._bound_value(value, _UPPER)
+        if self._limit(lower).low < allowed.low:
+            self._require(lower - allowed.low)
+        if self._limit(upper).high > allowed.high:
+            self._require(allowed.high - upper)
 
-    def _require(self, form: Affine, exempt: Atom = None) -> None:
-        if (span := self._span(form, exempt)).high < 0:  # it would always take the original code
+    def _require(self, expr: AffineExpr, size: SSAValue | None = None) -> None:
+        """Add the condition `expr >= 0`, unless it is known to hold."""
+        low, high = self._limit(expr, size)
+        if high < 0:  # the guard would always choose the fallback
             raise Unbounded
-        if span.low < 0 and (self._has_made(form) or not self._ranges.proves(form)):
-            self.conditions.append(form)
+        is_symbolic = any(var in self._symbolic for var in expr.terms)
+        if low < 0 and (is_symbolic or not self._ranges.constraints.proves_non_negative(expr)):
+            self.conditions.append(expr)
 
-    def _has_made(self, form: Affine) -> bool:
-        return any(atom in self._made for atom in form.terms)
-
-    def _span(self, form: Affine, exempt: Atom = None) -> Interval:
-        """Once its atoms are limited. No partial sum of it leaves 64 bits."""
-        span, size = Interval(form.constant, form.constant), abs(form.constant)
-        for atom, factor in form.terms.items():
-            whole = self._made.get(atom) or self._limited(atom, atom is exempt)
-            part = intervals.product(whole, Interval(factor, factor))
-            span, size = Interval(span.low + part.low, span.high + part.high), size + part.magnitude
-        if size >= 2**63 - 2**42 or abs(form.constant) > 2**40:
+    def _limit(self, expr: AffineExpr, size: SSAValue | None = None) -> Interval:
+        """Limit an expression's variables so that no partial sum wraps, and return its range."""
+        total, magnitude = Interval(expr.constant, expr.constant), abs(expr.constant)
+        for var, coefficient in expr.terms.items():
+            allowed = _SIZE_RANGE if var is size else self._variable_range
+            interval = self._symbolic.get(var) or self._limit_variable(var, allowed)
+            term = intervals.multiply(interval, Interval(coefficient, coefficient))
+            total, magnitude = intervals.add(total, term), magnitude + term.magnitude
+        if magnitude >= 2**63 - 2**42 or abs(expr.constant) > 2**40:
             raise Unbounded
-        return span
+        return total
 
-    def _limited(self, atom: SSAValue, is_exempt: bool) -> Interval:
-        known, limit = self._ranges.of(atom), _ROOM if is_exempt else self._limit
-        if not (self._ranges.limits(atom) or I64).within(I64):
+    def _limit_variable(self, var: SSAValue, allowed: Interval) -> Interval:
+        if not (type_range(var) or I64).within(I64):
             raise Unbounded
-        if known.low < limit.low:
-            self.limits.append(affine.of(atom).shifted(-limit.low))
-        if known.high > limit.high:
-            self.limits.append(affine.constant(limit.high) - affine.of(atom))
-        return known.meet(limit)
+        interval = self._ranges.interval(var)
+        if interval.low < allowed.low:
+            self.limits.append(affine.variable(var) - allowed.low)
+        if interval.high > allowed.high:
+            self.limits.append(allowed.high - affine.variable(var))
+        return interval.intersect(allowed)
 
-    def _varies(self, atom: Atom) -> bool:
-        return atom not in self._made and not self._invariants.has(atom)
+    def _varies(self, var: Variable) -> bool:
+        return var not in self._symbolic and var not in self._invariants
 
-    def _extreme(self, form: Affine, sign: int) -> Affine:
-        """An invariant form that is at least as large (1), or as small (-1)."""
-        while varying := [atom for atom in form.terms if self._varies(atom)]:
-            self._steps -= 1
-            if self._steps < 0:
+    def _rank(self, var: Variable) -> int:
+        return self._ranges.rank.get(var, 0) if self._varies(var) else -1
+
+    def _bound_value(self, value: SSAValue, side: int) -> AffineExpr:
+        return self._bound_expr(self._ranges.modular_expr(value), side)
+
+    def _bound_expr(self, expr: AffineExpr, side: int) -> AffineExpr:
+        """Return an invariant bound on an expression. `side` is `_LOWER` or `_UPPER`."""
+        while varying := [*filter(self._varies, expr.terms)]:
+            self._substitutions_left -= 1
+            if self._substitutions_left < 0:
                 raise Unbounded
-            atom = max(varying, key=self._rank)
-            is_alone = len(varying) == 1 and form.constant * sign <= 0
-            way = sign if form.terms[atom] > 0 else -sign
-            form = form.replacing(atom, self._bound(atom, way, is_alone))
-        return form
+            var = max(varying, key=self._rank)
+            is_alone = len(varying) == 1 and expr.constant * side <= 0
+            bound = self._bound_variable(var, side if expr.terms[var] > 0 else -side, is_alone)
+            expr = expr.substitute(var, bound)
+        return expr
 
-    def _rank(self, atom: Atom) -> int:
-        return self._ranges.rank.get(atom, 0) if self._varies(atom) else -1
+    def _bound_variable(self, var: SSAValue, side: int, is_alone: bool) -> AffineExpr:
+        """Return a bound on a variable, in terms of variables that are defined before it.
 
-    def _bound(self, atom: SSAValue, sign: int, is_alone: bool) -> Affine:
-        """In terms of atoms that come before this one."""
-        ranges, op = self._ranges, atom.owner
-        for fact in ranges.facts_about(atom):
-            if fact.terms[atom] == -sign and max(fact.terms, key=self._rank) is atom:
-                bound = affine.of(atom).plus(fact, sign)
-                return self._last(atom, bound, sign, is_alone) or bound
-        if divisor := ranges.divisor_of(op):
-            whole = self._extreme(ranges.form(op.operands[0]), sign)  # type: ignore[union-attr]
-            return self._quotient(whole, affine.constant(divisor))
-        if isinstance(op, mir.MulOp) and ranges.limits(atom) == I64:
-            return self._product(op, sign)
-        # What was read from memory may be anything that its type holds, and seldom is.
-        is_computed = atom in ranges.inductions or isinstance(op, mir.BinaryOp | mir.SelectOp)
-        end = ranges.of(atom)[sign > 0]
-        if not is_computed or abs(end) > _FACTOR:
+        `is_alone` says that nothing else in the index varies, or pushes it towards `side`.
+        """
+        ranges, op = self._ranges, var.owner
+        for inequality in ranges.constraints.inequalities.get(var, ()):
+            if inequality.terms[var] == -side and max(inequality.terms, key=self._rank) is var:
+                bound = affine.variable(var).add_scaled(inequality, side)
+                return self._last_value(var, bound, side, is_alone) or bound
+        if division := ranges.as_division(op):
+            dividend = self._bound_expr(ranges.exact_expr(division.dividend), side)
+            return self._quotient(dividend, affine.constant(division.divisor))
+        if isinstance(op, mir.MulOp) and is_i64(var):
+            return self._bound_product(op, side)
+        # A value from memory is bounded only by its type, and a guard on that would seldom pass.
+        is_computed = var in ranges.inductions or isinstance(op, mir.BinaryOp | mir.SelectOp)
+        end = ranges.interval(var)[side == _UPPER]
+        if not is_computed or abs(end) > _MAX_FACTOR:
             raise Unbounded
         return affine.constant(end)
 
-    def _last(self, atom: SSAValue, bound: Affine, sign: int, is_alone: bool) -> Affine | None:
-        """The last value of a counter with a long step, which may be well short of the bound."""
-        ranges, counter = self._ranges, self._ranges.inductions.get(atom)
-        if not (counter and counter.step and counter.direction == sign):
+    def _last_value(
+        self, var: SSAValue, bound: AffineExpr, side: int, is_alone: bool
+    ) -> AffineExpr | None:
+        """Return an induction variable's last value, which a long step leaves short of `bound`."""
+        ranges, induction = self._ranges, self._ranges.inductions.get(var)
+        if not (induction and induction.step and induction.direction == side):
             return None
-        start, step = ranges.form(counter.start), ranges.wrapping(counter.step).times(sign)
-        steps = ranges.span(step)
+        start, step = ranges.exact_expr(induction.start), ranges.modular_expr(induction.step) * side
+        steps = ranges.constraints.interval(step)
         if any(map(self._varies, (*start.terms, *step.terms, *bound.terms))):
             return None
-        # A division costs as much as many checks, and an index that is the counter needs none.
+        # A division costs as much as many checks, and an index that is just `var` needs none.
         if not steps.within(Interval(1, 2**48)) or steps.high == 1 or (step.terms and is_alone):
             return None
-        trips = self._quotient((bound - start).times(sign), step)
+        distance = (bound - start) * side
+        trips = self._quotient(distance, step)
         if not step.terms:
-            return start.plus(trips, sign * step.constant)
-        self._made[made := Product(trips, step)] = self._span((bound - start).times(sign)).hull(
-            Interval(0, 0)
-        )
-        return start.plus(affine.of(made), sign)
+            return start.add_scaled(trips, side * step.constant)
+        interval = self._limit(distance).union(Interval(0, 0))
+        return start.add_scaled(self._declare(Symbolic(mir.MulOp, trips, step), interval), side)
 
-    def _quotient(self, a: Affine, b: Affine) -> Affine:
+    def _quotient(self, a: AffineExpr, b: AffineExpr) -> AffineExpr:
         if not (a.terms or b.terms):
             return affine.constant(a.constant // b.constant)
-        self._span(b)
-        least = self._ranges.span(b).low
-        low, high = self._span(a)
-        self._made[made := Quotient(a, b)] = Interval(min(low // least, 0), max(high // least, 0))
-        return affine.of(made)
+        self._limit(b)
+        min_divisor = self._ranges.constraints.interval(b).low
+        low, high = self._limit(a)
+        interval = Interval(min(low // min_divisor, 0), max(high // min_divisor, 0))
+        return self._declare(Symbolic(mir.FloorDivOp, a, b), interval)
 
-    def _product(self, op: mir.MulOp, sign: int) -> Affine:
-        factors, highs = [], []
-        for each in op.operands:
-            least, most = (self._extreme(self._ranges.wrapping(each), way) for way in (-1, 1))
-            self._require(least)
-            self._require(affine.constant(_FACTOR) - most)
-            factors.append(most if sign > 0 else least)
-            highs.append(min(self._span(most).high, _FACTOR))
-        a, b = factors
-        if not (a.terms and b.terms):
-            return a.times(b.constant) if a.terms else b.times(a.constant)
-        self._made[made := Product(a, b)] = Interval(0, max(highs[0], 0) * max(highs[1], 0))
-        return affine.of(made)
+    def _bound_product(self, op: mir.MulOp, side: int) -> AffineExpr:
+        """Require non-negative factors, so that the product of their bounds bounds the product."""
+        factors, max_product = [], 1
+        for operand in op.operands:
+            lower, upper = self._bound_value(operand, _LOWER), self._bound_value(operand, _UPPER)
+            self._require(lower)
+            self._require(_MAX_FACTOR - upper)
+            factors.append(upper if side == _UPPER else lower)
+            max_product *= max(min(self._limit(upper).high, _MAX_FACTOR), 0)
+        product = Symbolic(mir.MulOp, *factors)
+        return affine.product(*factors) or self._declare(product, Interval(0, max_product))
 
-
-class Writer:
-    """Emits invariant values, and conditions on forms of them, before a loop."""
-
-    def __init__(self, out: Builder, body: Container[Block]) -> None:
-        self._out, self._body = out, body
-        self._made: dict[Atom, SSAValue] = {}
-
-    def value(self, value: SSAValue) -> SSAValue:
-        if _block_of(value) in self._body and value not in self._made:
-            op = value.owner
-            assert isinstance(op, Operation)
-            copy = op.clone_without_regions({each: self.value(each) for each in op.operands})
-            copy.location = op.location
-            self._out.block.add_op(copy)
-            self._made[value] = copy.results[0]
-        return self._made.get(value, value)
-
-    def is_natural(self, form: Affine) -> SSAValue:
-        above = Affine({a: k for a, k in form.terms.items() if k > 0}, max(form.constant, 0))
-        below, predicate = above - form, "le"
-        if below.constant == 1 and below.terms:
-            below, predicate = below.shifted(-1), "lt"
-        if len(form.terms) == 1:  # with nothing added to it, so that it cannot wrap
-            side = Affine({atom: abs(factor) for atom, factor in form.terms.items()})
-            is_least = bool(above.terms)
-            below = affine.constant(-form.constant) if is_least else side
-            above, predicate = side if is_least else affine.constant(form.constant), "le"
-        sides = self._sum(below), self._sum(above)
-        return self._out.value(mir.CmpOp, mir.BOOL, *sides, predicate=predicate)
-
-    def _constant(self, value: int) -> SSAValue:
-        return self._out.value(mir.ConstantOp, mir.INDEX, value=number(value, mir.INDEX))
-
-    def _sum(self, form: Affine) -> SSAValue:
-        if form not in self._made:
-            out, total = self._out, None
-            for atom, factor in form.terms.items():
-                term = self._atom(atom)
-                if factor != 1:
-                    term = out.value(mir.MulOp, mir.INDEX, term, self._constant(factor))
-                total = term if total is None else out.value(mir.AddOp, mir.INDEX, total, term)
-            if total is None or form.constant:
-                term = self._constant(form.constant)
-                total = term if total is None else out.value(mir.AddOp, mir.INDEX, total, term)
-            self._made[form] = total
-        return self._made[form]
-
-    def _atom(self, atom: Atom) -> SSAValue:
-        out = self._out
-        if not isinstance(atom, Product | Quotient):
-            value = self.value(atom)
-            return value if value.type == mir.INDEX else out.value(mir.ConvertOp, mir.INDEX, value)
-        if atom not in self._made:
-            a, b = self._sum(atom.a), self._sum(atom.b)
-            if isinstance(atom, Quotient) and atom.b.terms:
-                # It is positive if the check runs; here it must be so anyway.
-                one = self._constant(1)
-                is_positive = out.value(mir.CmpOp, mir.BOOL, b, one, predicate="gt")
-                b = out.value(mir.SelectOp, mir.INDEX, is_positive, b, one)
-            kind = mir.MulOp if isinstance(atom, Product) else mir.FloorDivOp
-            self._made[atom] = out.value(kind, mir.INDEX, a, b)
-        return self._made[atom]
-
-
-def _block_of(value: SSAValue) -> Block:
-    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
-    assert block is not None
-    return block
+    def _declare(self, var: Symbolic, interval: Interval) -> AffineExpr:
+        self._symbolic[var] = interval
+        return affine.variable(var)

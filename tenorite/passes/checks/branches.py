@@ -1,162 +1,171 @@
 """Merges the checks of neighbouring conditional reads, as in `a[i] if i < n else 0`.
 
-The guard asks of each check that it passes, or that its branch is not taken. With no checks left
-among them, the loads issue together.
+It is a part of `merge-checks`. The guard asks of each check that it passes, or that its branch is
+not taken. With no checks left among them, the loads issue together.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
-from tenorite.analysis.cfg import Cfg, successors
+from tenorite.analysis.cfg import Cfg, parent_block, successors, terminator
+from tenorite.analysis.conditions import Outcome, edge_outcomes
 from tenorite.analysis.ranges import Ranges
-from tenorite.analysis.small_arrays import accessed
+from tenorite.analysis.small_arrays import accessed_array
 from tenorite.dialects import mir
-from tenorite.ir.builder import Builder, named_block
+from tenorite.ir.builder import named_block
+from tenorite.passes import edit
 from tenorite.passes.checks import versioning
-from tenorite.passes.checks.bounds import Invariants, Writer
-from tenorite.passes.checks.versioning import Bound
-from tenorite.passes.edit import erase
+from tenorite.passes.checks.invariants import Invariants
+from tenorite.passes.checks.versioning import BoundsTest, FallbackCloner
+from tenorite.passes.mir_builder import MirBuilder
 
-_MOST_BLOCKS, _MOST_OPS, _MOST_FORKS = 6, 48, 9
+_MAX_BLOCKS, _MAX_OPS = 6, 48
+"""The limits on the size of one diamond."""
+_MAX_DIAMONDS = 9
 
-Path = tuple[tuple[SSAValue, bool], ...]
-"""The outcomes of the branches that lead to a block."""
+
+class _Diamond(NamedTuple):
+    """The blocks between a conditional branch and the block where its paths join."""
+
+    arms: list[Block]
+    join: Block
 
 
-@dataclass
+@dataclass(eq=False)
 class _Chain:
-    """Forks in a row, each of which joins again where the next starts."""
+    """Diamonds in a row, each of which starts where the one before it joins."""
 
     head: Block
     join: Block
     blocks: list[Block] = field(default_factory=list)
-    """Those after the head, up to the last join."""
-    paths: dict[Block, Path] = field(default_factory=dict)
-    covered: dict[Block, list[tuple[mir.AssertOp, Bound]]] = field(default_factory=dict)
-    forks: int = 0
+    """The blocks strictly between the head and the last join."""
+    paths: dict[Block, list[Outcome]] = field(default_factory=dict)
+    """The outcomes that lead to a block, for each block that only one path reaches."""
+    covered: dict[Block, dict[mir.AssertOp, BoundsTest]] = field(default_factory=dict)
+    """The checks that the guard replaces."""
+    diamonds: int = 0
 
 
 def merge_across_branches(kernel: mir.FuncOp) -> bool:
-    """The result says whether mem2reg must run."""
-    if not (chains := [each for each in _chains(Cfg(kernel.body)) if each.forks > 1]):
+    """Return whether mem2reg must run."""
+    if not (chains := [chain for chain in _find_chains(Cfg(kernel.body)) if chain.diamonds > 1]):
         return False
-    ranges = Ranges(kernel, trusts_checks=False)
-    early = {id(c): Invariants(ranges, c.head, set(c.blocks)) for c in chains}
-    chain_of = {block: each for each in chains for block in each.paths}
-    for op in ranges.walk():
-        if isinstance(op, mir.AssertOp) and op.parent and (chain := chain_of.get(op.parent)):
-            if not versioning.is_fallback(op) and (bound := versioning.bound_of(op, ranges)):
-                needed = bound.index, bound.size, *(each for each, _ in chain.paths[op.parent])
-                if all(map(early[id(chain)].has, needed)):
-                    chain.covered.setdefault(op.parent, []).append((op, bound))
-    worthy = (c for c in reversed(chains) if sum(bool(c.paths[b]) for b in c.covered) > 1)
-    return any([_version(kernel, each) for each in worthy])  # noqa: C419
+    ranges = Ranges(kernel, assume_checks=False)
+    invariants = {chain: Invariants(ranges.cfg, chain.head, set(chain.blocks)) for chain in chains}
+    chain_of = {block: chain for chain in chains for block in chain.paths}
+    for op in filter(versioning.is_versionable_check, ranges.walk()):
+        block = parent_block(op)
+        if (chain := chain_of.get(block)) and (test := versioning.bounds_test(op, ranges)):
+            inputs = test.index, test.size, *(condition for condition, _ in chain.paths[block])
+            if all(value in invariants[chain] for value in inputs):
+                chain.covered.setdefault(block, {})[op] = test
+    changed = False
+    for chain in reversed(chains):
+        if sum(bool(chain.paths[block]) for block in chain.covered) > 1:
+            changed |= _version(kernel, chain, invariants[chain])
+    return changed
 
 
-def _chains(cfg: Cfg) -> Iterator[_Chain]:
-    taken: set[Block] = set()
+def _find_chains(cfg: Cfg) -> Iterator[_Chain]:
+    claimed: set[Block] = set()
     for head in cfg.reverse_postorder:
-        chain, at = _Chain(head, head), head
-        while head not in taken and chain.forks < _MOST_FORKS and (fork := _fork(cfg, at)):
-            if at is not head:
-                if not _is_small([at]):
+        if head in claimed:
+            continue
+        chain = _Chain(head, join=head)
+        while chain.diamonds < _MAX_DIAMONDS and (diamond := _match_diamond(cfg, chain.join)):
+            if chain.join is not head:
+                if not _is_cheap_to_clone([chain.join]):
                     break
-                chain.blocks.append(at)
-                chain.paths[at] = ()
-            inner, at = fork
-            chain.blocks, chain.join = chain.blocks + inner, at
-            chain.forks += 1
-            for block in inner:
-                (source, *others), above = cfg.predecessors[block], cfg.idom[block]
-                branch = source.last_op
-                if not others and (above in chain.paths or above is head):
-                    step: Path = ()
-                    if isinstance(branch, mir.CondBrOp):
-                        step = ((branch.condition, block is branch.if_true),)
-                    chain.paths[block] = chain.paths.get(above, ()) + step
-        taken.update(chain.blocks)
+                chain.blocks.append(chain.join)
+                chain.paths[chain.join] = []
+            chain.blocks += diamond.arms
+            chain.join = diamond.join
+            chain.diamonds += 1
+            for block in diamond.arms:
+                source, *others = cfg.predecessors[block]
+                if not others and (source in chain.paths or source is head):
+                    chain.paths[block] = chain.paths.get(source, []) + edge_outcomes(source, block)
+        claimed.update(chain.blocks)
         yield chain
 
 
-def _fork(cfg: Cfg, head: Block) -> tuple[list[Block], Block] | None:
-    """The blocks between a branch and its join, if they are few and only read; and the join."""
+def _match_diamond(cfg: Cfg, head: Block) -> _Diamond | None:
+    """Return the diamond that starts at a block, if its arms are small and write no memory."""
     if not isinstance(head.last_op, mir.CondBrOp):
         return None
-    inner, reached = list[Block](), dict.fromkeys(successors(head))
-    while len(reached) > 1 and len(inner) < _MOST_BLOCKS:
-        known = {head, *inner}
-        block = next((b for b in reached if known.issuperset(cfg.predecessors[b])), None)
+    arms, inside, frontier = list[Block](), {head}, dict.fromkeys(successors(head))
+    while len(frontier) > 1 and len(arms) < _MAX_BLOCKS:
+        block = next((b for b in frontier if inside.issuperset(cfg.predecessors[b])), None)
         if block is None or not successors(block):
             return None
-        del reached[block]
-        inner.append(block)
-        reached.update(dict.fromkeys(successors(block)))
-    join, *others = reached
-    if others or not {head, *inner}.issuperset(cfg.predecessors[join]) or join in (head, *inner):
+        del frontier[block]
+        arms.append(block)
+        inside.add(block)
+        frontier.update(dict.fromkeys(successors(block)))
+    join, *others = frontier
+    if others or join in inside or not inside.issuperset(cfg.predecessors[join]):
         return None
-    writes = (isinstance(op, mir.WriteOp | mir.AtomicOp) for each in inner for op in each.ops)
-    return (inner, join) if _is_small(inner) and not any(writes) else None
+    writes = any(isinstance(op, mir.WriteOp | mir.AtomicOp) for arm in arms for op in arm.ops)
+    return _Diamond(arms, join) if _is_cheap_to_clone(arms) and not writes else None
 
 
-def _is_small(blocks: Sequence[Block]) -> bool:
-    ops = [op for each in blocks for op in each.ops]
-    return len(ops) <= _MOST_OPS and all(map(versioning.can_copy, ops))
+def _is_cheap_to_clone(blocks: Sequence[Block]) -> bool:
+    ops = [op for block in blocks for op in block.ops]
+    return len(ops) <= _MAX_OPS and versioning.can_duplicate(ops)
 
 
-def _version(kernel: mir.FuncOp, chain: _Chain) -> bool:
-    fork, fast = chain.head.last_op, named_block("unchecked")
-    assert fork is not None
-    fast.add_op(chain.head.detach_op(fork))
+def _version(kernel: mir.FuncOp, chain: _Chain, invariants: Invariants) -> bool:
+    """Return whether mem2reg must run."""
+    branch, fast = terminator(chain.head), named_block("unchecked")
+    edit.move_tail(branch, fast)
     kernel.body.insert_block_after(fast, chain.head)
-    out, tests = Builder(chain.head, fork.location), []
-    writer = Writer(out, set(chain.blocks))
+    out, hoist = MirBuilder(chain.head, branch.location), partial(invariants.hoist, chain.head)
+    conditions = []
     for block, checks in chain.covered.items():
-        test = versioning.all_of(out, (bound.test(out, writer.value) for _, bound in checks))
-        assert test is not None
+        is_safe = out.conjunction(test.emit(out, hoist) for test in checks.values())
         for condition, outcome in chain.paths[block]:
-            skipped = writer.value(condition)
-            skipped = out.value(mir.NotOp, mir.BOOL, skipped) if outcome else skipped
-            test = out.value(mir.OrOp, mir.BOOL, test, skipped)
-        tests.append(test)
-    passes, copies = versioning.all_of(out, tests), versioning.Copies(kernel)
-    assert passes is not None
-    versioning.guard(out, passes, fast, copies.make([fast, *chain.blocks]))
-    joined = copies.join()
+            value = hoist(condition)
+            is_skipped = out.value(mir.NotOp, mir.BOOL, value) if outcome else value
+            is_safe = out.binary(mir.OrOp, is_safe, is_skipped)
+        conditions.append(is_safe)
+    cloner = FallbackCloner(kernel)
+    versioning.emit_guard(out, conditions, fast, cloner.clone([fast, *chain.blocks]))
+    changed = cloner.demote_live_outs()
     for block, checks in chain.covered.items():
-        for check, bound in checks:
-            erase(check)
-            if bound.wrap:
-                versioning.unwrap(bound.wrap, block)
-    _delay_writes(kernel, chain, fast)
-    return joined
+        for check, test in checks.items():
+            edit.erase(check)
+            if test.wrap:
+                versioning.bypass_wrap(test.wrap, block)
+    if writes := list(_sinkable_writes(chain)):
+        _sink_writes(kernel, chain, fast, writes)
+    return changed
 
 
-def _delay_writes(kernel: mir.FuncOp, chain: _Chain, first: Block) -> None:
-    """A write waits for the load of its value, and so would hold up the loads after it."""
-    writes: list[Operation] = []
+def _sinkable_writes(chain: _Chain) -> Iterator[Operation]:
+    """Yield, last first, the unconditional shared writes that only global reads follow."""
     for block in reversed(chain.blocks):
-        for op in reversed(list(block.ops)):
-            space = mir.array_of(array).space if (array := accessed(op)) else None
-            if isinstance(op, mir.WriteOp) and space == "shared" and chain.paths.get(block) == ():
-                writes.append(op)
+        for op in reversed(block.ops):
+            space = mir.array_of(array).space if (array := accessed_array(op)) else None
+            if isinstance(op, mir.WriteOp) and space == "shared" and chain.paths.get(block) == []:
+                yield op
             elif isinstance(op, mir.ReadOp) and space == "global":
                 continue
             elif space or isinstance(op, mir.FenceOp | mir.PrintOp):
-                return _land(kernel, chain, first, writes)
-    return _land(kernel, chain, first, writes)
+                return
 
 
-def _land(kernel: mir.FuncOp, chain: _Chain, first: Block, writes: Sequence[Operation]) -> None:
-    if not writes:
-        return
-    landing = named_block("loaded", chain.join.arg_types)
-    kernel.body.insert_block_after(landing, chain.blocks[-1])
-    for block in (first, *chain.blocks):
-        assert block.last_op is not None
-        block.last_op.successors = [landing if b is chain.join else b for b in successors(block)]
-    for op in reversed(writes):
-        assert op.parent is not None
-        landing.add_op(op.parent.detach_op(op))
-    Builder(landing, writes[0].location).emit(mir.BrOp, landing.args, successors=[chain.join])
+def _sink_writes(kernel: mir.FuncOp, chain: _Chain, fast: Block, writes: list[Operation]) -> None:
+    """Move writes to the end of the fast version.
+
+    A write waits for the load of its value, and so would hold up the loads after it.
+    """
+    tail = named_block("loaded", chain.join.arg_types)
+    kernel.body.insert_block_after(tail, chain.blocks[-1])
+    for block in (fast, *chain.blocks):
+        terminator(block).successors = [tail if b is chain.join else b for b in successors(block)]
+    tail.add_ops(map(edit.detach, reversed(writes)))
+    MirBuilder(tail, writes[0].location).branch(chain.join, *tail.args)

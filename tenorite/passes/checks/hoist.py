@@ -1,4 +1,8 @@
-"""Tests a loop's indices once, before it, and runs a copy with no checks if they are in range."""
+"""Loop versioning: tests a loop's indices once, before it, and runs it with no checks if they pass.
+
+The purpose is that of LLVM's InductiveRangeCheckElimination and LoopPredication. `bounds.py` finds
+the conditions of the guard, and `trip_guards.py` handles the overflow checks that remain.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -9,19 +13,24 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite.analysis import intervals
-from tenorite.analysis.affine import Affine
+from tenorite.analysis.affine import AffineExpr
+from tenorite.analysis.cfg import Cfg, parent_block, terminator
 from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.ir.builder import Builder, named_block
+from tenorite.ir.builder import named_block
+from tenorite.passes import edit
 from tenorite.passes.checks import versioning
-from tenorite.passes.checks.bounds import Bounds, Invariants, Unbounded, Writer
-from tenorite.passes.checks.trip_guards import guard_trips
-from tenorite.passes.edit import erase, erase_dead
-from tenorite.passes.mem2reg import promote
+from tenorite.passes.checks.bounds import Bounds, Unbounded
+from tenorite.passes.checks.expander import AffineExpander
+from tenorite.passes.checks.invariants import Invariants
+from tenorite.passes.checks.trip_guards import guard_iterations
+from tenorite.passes.checks.versioning import FallbackCloner
+from tenorite.passes.mem2reg import promote_slots
+from tenorite.passes.mir_builder import MirBuilder
 
-_MOST_CONDITIONS = 40
-_DEEPEST = 4
-"""Guards in one nest of loops. Each copies what is inside it."""
+_MAX_CONDITIONS = 40
+_MAX_NESTED_GUARDS = 4
+"""The limit for one nest of loops, since each guard clones all that is inside it."""
 
 
 @dataclass(frozen=True)
@@ -32,134 +41,135 @@ class HoistChecks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
-            if loops := _plan(kernel):
-                copies = versioning.Copies(kernel)
-                for loop in loops:
-                    _version(loop, copies)
-                copies.join()
-                for wrap in (each for loop in loops for each in loop.covered):
-                    if isinstance(wrap, mir.WrapIndexOp):
-                        wrap.result.replace_all_uses_with(wrap.index)
-                promote(kernel.body)
-                erase_dead(kernel)
-            if guard_trips(kernel):
-                promote(kernel.body)
-                erase_dead(kernel)
+            for add_guards in (_guard_loops, guard_iterations):
+                if add_guards(kernel):
+                    promote_slots(kernel.body)
+                    edit.erase_dead_ops(kernel)
 
 
 @dataclass(eq=False)
 class _Loop:
+    """A loop that can be versioned, and the guard that is planned for it."""
+
     header: Block
-    body: set[Block]
-    entry: Block
-    latches: list[Block]
+    preheader: Block
     invariants: Invariants
     depth: int
     blocks: list[Block] = field(default_factory=list)
-    """The body, in order."""
-    limits: dict[Hashable, Affine] = field(default_factory=dict)
-    conditions: dict[Hashable, Affine] = field(default_factory=dict)
-    truths: dict[SSAValue, None] = field(default_factory=dict)
+    """The body, in reverse postorder."""
+    # These are as in `Bounds`. Of those that differ by a constant, only the strictest is kept.
+    limits: dict[Hashable, AffineExpr] = field(default_factory=dict)
+    conditions: dict[Hashable, AffineExpr] = field(default_factory=dict)
+    invariant_conditions: dict[SSAValue, None] = field(default_factory=dict)
+    """The conditions of checks that the guard tests as they are."""
     covered: list[Operation] = field(default_factory=list)
-    """The checks and wraps that the guard stands for."""
+    """The checks and wraps that the guard replaces."""
 
 
-def _loops_around(ranges: Ranges) -> dict[Block, list[_Loop]]:
-    """For each block, those of its loops that can be copied, the outermost first."""
-    cfg, around = ranges.cfg, dict[Block, list[_Loop]]()
-    fixed = {
-        block for block in cfg.reverse_postorder if not all(map(versioning.can_copy, block.ops))
-    }
+def _guard_loops(kernel: mir.FuncOp) -> bool:
+    """Return whether anything changed, so that mem2reg must run."""
+    loops, cloner = _plan_guards(kernel), FallbackCloner(kernel)
+    for loop in loops:
+        _version(loop, cloner)
+    cloner.demote_live_outs()
+    for loop in loops:
+        for op in loop.covered:
+            if isinstance(op, mir.WrapIndexOp):
+                op.result.replace_all_uses_with(op.index)
+    return bool(loops)
+
+
+def _enclosing_loops(cfg: Cfg) -> dict[Block, list[_Loop]]:
+    """Return, for each block, the loops around it that can be versioned, outermost first."""
+    enclosing: dict[Block, list[_Loop]] = {}
+    pinned = {block for block in cfg.reverse_postorder if not versioning.can_duplicate(block.ops)}
     for header, body in cfg.loops():
-        entries = [each for each in cfg.predecessors[header] if each not in body]
-        latches = [each for each in cfg.predecessors[header] if each in body]
-        if (
-            fixed.isdisjoint(body)
-            and len(entries) == 1
-            and isinstance(entries[0].last_op, mir.BrOp)
-        ):
-            invariants, depth = Invariants(ranges, header, body), len(around.get(header, ()))
-            loop = _Loop(header, body, entries[0], latches, invariants, depth)
+        preheader, *others = (pred for pred in cfg.predecessors[header] if pred not in body)
+        if pinned.isdisjoint(body) and not others and isinstance(preheader.last_op, mir.BrOp):
+            depth = len(enclosing.get(header, ()))
+            loop = _Loop(header, preheader, Invariants(cfg, header, body), depth)
             for block in body:
-                around.setdefault(block, []).append(loop)
+                enclosing.setdefault(block, []).append(loop)
     for block in cfg.reverse_postorder:
-        for loop in around.get(block, ()):
+        for loop in enclosing.get(block, ()):
             loop.blocks.append(block)
-    return around
+    return enclosing
 
 
-def _plan(kernel: mir.FuncOp) -> list[_Loop]:
+def _plan_guards(kernel: mir.FuncOp) -> list[_Loop]:
+    """Give each check to the outermost loop that can cover it. Return those loops, outer first."""
     # One check must not bound another's index: the arrays may differ in size, and both be right.
-    ranges = Ranges(kernel, trusts_checks=False)
-    if not (around := _loops_around(ranges)):
+    ranges = Ranges(kernel, assume_checks=False)
+    if not (enclosing := _enclosing_loops(ranges.cfg)):
         return []
     planned: dict[_Loop, None] = {}
     for op in ranges.walk():
         if isinstance(op, mir.AssertOp | mir.WrapIndexOp) and not versioning.is_fallback(op):
-            loops = around.get(op.parent, [])[-_DEEPEST:]  # type: ignore[arg-type]
-            if loop := next((each for each in loops if _cover(op, each, ranges)), None):
-                planned[loop] = None
+            for loop in enclosing.get(parent_block(op), [])[-_MAX_NESTED_GUARDS:]:
+                if _try_cover(op, loop, ranges):
+                    loop.covered.append(op)
+                    planned[loop] = None
+                    break
     return sorted(planned, key=lambda loop: loop.depth)
 
 
-def _cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) -> bool:
-    """Add what makes the op do nothing to a loop's guard, if that can be done."""
+def _try_cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) -> bool:
+    """Add to a loop's guard the conditions under which an op does nothing, if there are any."""
+
+    def bounds_for(size: SSAValue) -> Bounds:
+        return Bounds(ranges, loop.invariants, ranges.interval(size).within(intervals.SMALL_SIZE))
+
     try:
         if isinstance(op, mir.WrapIndexOp):
-            if ranges.of(op.index).high <= 0:
+            if ranges.interval(op.index).high <= 0:
                 return False
-            bounds = _bounds_for(op.size, loop, ranges)
-            bounds.require_natural(op.index)
+            bounds = bounds_for(op.size)
+            bounds.require_non_negative(op.index)
             bounds.require_unwrapped(op.index)
-        elif bound := versioning.bound_of(op, ranges):
-            bounds = _bounds_for(bound.size, loop, ranges)
-            bounds.require_natural(bound.index)
-            bounds.require_below(bound.index, bound.size, bound.width)
-        elif op.error.data == "OverflowError" and not loop.invariants.has(op.condition):
+        elif test := versioning.bounds_test(op, ranges):
+            bounds = bounds_for(test.size)
+            bounds.require_non_negative(test.index)
+            bounds.require_below(test.index, test.size, test.width)
+        elif op.error.data == "OverflowError" and op.condition not in loop.invariants:
             bounds = Bounds(ranges, loop.invariants, is_small=False)
             bounds.require_no_overflow(op.condition)
         else:
-            return _cover_invariant(op, loop, ranges)
+            return _try_cover_invariant(op, loop, ranges.cfg)
     except Unbounded:
         return False
-    new = {each.shape for each in bounds.conditions} - loop.conditions.keys()
-    if len(loop.conditions) + len(new) > _MOST_CONDITIONS:
+    added = {expr.linear_part for expr in bounds.conditions}
+    if len(loop.conditions.keys() | added) > _MAX_CONDITIONS:
         return False
-    for known, forms in ((loop.limits, bounds.limits), (loop.conditions, bounds.conditions)):
-        for form in forms:
-            known[form.shape] = min(known.get(form.shape, form), form, key=lambda f: f.constant)
-    loop.covered.append(op)
+    for strictest, exprs in ((loop.limits, bounds.limits), (loop.conditions, bounds.conditions)):
+        for expr in exprs:
+            if expr.constant < strictest.setdefault(expr.linear_part, expr).constant:
+                strictest[expr.linear_part] = expr
     return True
 
 
-def _bounds_for(size: SSAValue, loop: _Loop, ranges: Ranges) -> Bounds:
-    return Bounds(ranges, loop.invariants, ranges.of(size).within(intervals.SMALL_SIZE))
-
-
-def _cover_invariant(check: mir.AssertOp, loop: _Loop, ranges: Ranges) -> bool:
-    """One that only some trips make may well be false, and the guard would then always fail."""
-    assert check.parent is not None
-    inside = (each for each in loop.latches if not ranges.cfg.dominates(check.parent, each))
-    if any(inside) or not loop.invariants.has(check.condition):
+def _try_cover_invariant(check: mir.AssertOp, loop: _Loop, cfg: Cfg) -> bool:
+    # A check that only some iterations make may well be false, and the guard would always fail.
+    runs_always = cfg.is_in_every_iteration(parent_block(check), loop.header)
+    if not runs_always or check.condition not in loop.invariants:
         return False
-    loop.truths[check.condition] = None
-    loop.covered.append(check)
+    loop.invariant_conditions[check.condition] = None
     return True
 
 
-def _version(loop: _Loop, copies: versioning.Copies) -> None:
-    jump, before = loop.entry.last_op, named_block("guard")
-    assert isinstance(jump, mir.BrOp)
-    out = Builder(before, loop.covered[0].location)
-    writer = Writer(out, loop.body)
-    forms = *loop.limits.values(), *loop.conditions.values()
-    tests = [*map(writer.is_natural, forms), *map(writer.value, loop.truths)]
-    if condition := versioning.all_of(out, tests):
-        original = copies.make(loop.blocks)
-        copies.kernel.body.insert_block_before(before, loop.header)
-        versioning.guard(out, condition, loop.header, original, [*jump.operands])
-        Builder(loop.entry, jump.location).emit(mir.BrOp, successors=[before])
-        erase(jump)
+def _version(loop: _Loop, cloner: FallbackCloner) -> None:
+    branch, guard = terminator(loop.preheader), named_block("guard")
+    out = MirBuilder(guard, loop.covered[0].location)
+    expander = AffineExpander(out, loop.invariants)
+    conditions = [
+        *map(expander.is_non_negative, (*loop.limits.values(), *loop.conditions.values())),
+        *(loop.invariants.hoist(guard, condition) for condition in loop.invariant_conditions),
+    ]
+    if conditions:
+        fallback = cloner.clone(loop.blocks)
+        cloner.kernel.body.insert_block_before(guard, loop.header)
+        versioning.emit_guard(out, conditions, loop.header, fallback, branch.operands)
+        MirBuilder(loop.preheader, branch.location).branch(guard)
+        edit.erase(branch)
     for op in loop.covered:
         if isinstance(op, mir.AssertOp):
-            erase(op)
+            edit.erase(op)

@@ -1,27 +1,30 @@
-"""Puts neighbouring checks under one branch, so that the loads after them can issue together."""
+"""Puts neighbouring checks under one guard, so that the loads after them can issue together.
 
-from collections.abc import Hashable, Iterator
+Each check is otherwise a branch, and no load can move above the branch that protects it.
+"""
+
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeGuard
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.intervals import I64
+from tenorite.analysis.cfg import parent_block
 from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
 from tenorite.ir.builder import Builder, named_block
+from tenorite.passes import edit
 from tenorite.passes.checks import versioning
 from tenorite.passes.checks.branches import merge_across_branches
-from tenorite.passes.checks.versioning import Bound
-from tenorite.passes.edit import erase, erase_dead, move_from
-from tenorite.passes.mem2reg import promote
+from tenorite.passes.checks.versioning import BoundsTest, FallbackCloner, is_versionable_check
+from tenorite.passes.mem2reg import promote_slots
+from tenorite.passes.mir_builder import MirBuilder
 
-_LONGEST = 400
-"""The ops that one guard covers."""
-_MOST_TESTS = 16
+_MAX_OPS, _MAX_TESTS = 400, 16
+"""The limits on the ops that one guard covers, and on the conditions that it tests."""
 
 
 @dataclass(frozen=True)
@@ -32,141 +35,147 @@ class MergeChecks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
-            if merge_across_branches(kernel):
-                promote(kernel.body)
-            # The last first, so that splitting a block moves each op only once.
-            if groups := _plan(kernel)[::-1]:
-                if any([_version(kernel, each) for each in groups]):  # noqa: C419
-                    promote(kernel.body)
-            erase_dead(kernel)
+            for add_guards in (merge_across_branches, _merge_within_blocks):
+                if add_guards(kernel):
+                    promote_slots(kernel.body)
+            edit.erase_dead_ops(kernel)
+
+
+class _Extreme(NamedTuple):
+    """The test of the lowest or the highest of some indices that differ by constants."""
+
+    offset: int
+    test: BoundsTest
 
 
 @dataclass
 class _Group:
-    """Checks of one block, all of which can be decided where the first stands."""
+    """Checks of one block, all of which can be decided at the position of the first."""
 
     ops: list[Operation] = field(default_factory=list)
-    """From the first check on."""
-    late: set[SSAValue] = field(default_factory=set)
-    """What cannot be had before the first."""
+    """All the ops from the first check on."""
+    unavailable: set[SSAValue] = field(default_factory=set)
+    """The values that cannot be computed before the first check."""
     checks: list[mir.AssertOp] = field(default_factory=list)
     wraps: dict[mir.WrapIndexOp, None] = field(default_factory=dict)
-    least: dict[Hashable, tuple[int, Bound]] = field(default_factory=dict)
-    most: dict[Hashable, tuple[int, Bound]] = field(default_factory=dict)
-    """Of indices that differ by constants, only the ends are tested."""
-    truths: dict[SSAValue, None] = field(default_factory=dict)
+    # Of indices that differ by constants, only the two ends are tested.
+    lowest: dict[Hashable, _Extreme] = field(default_factory=dict)
+    highest: dict[Hashable, _Extreme] = field(default_factory=dict)
+    conditions: dict[SSAValue, None] = field(default_factory=dict)
+    """The conditions of the checks that are not bounds checks."""
 
     def add(self, check: mir.AssertOp, ranges: Ranges) -> None:
         self.checks.append(check)
-        if (bound := versioning.bound_of(check, ranges)) is None:
-            self.truths[check.condition] = None
+        if (test := versioning.bounds_test(check, ranges)) is None:
+            self.conditions[check.condition] = None
             return
-        form = ranges.form(bound.index)
-        key, low, high = (form.shape, bound.size), form.constant, form.constant + bound.width
-        if not ranges.span(form).within(I64) or abs(low) > 2**40:
-            key, low, high = (bound.index, bound.size), 0, bound.width
-        if key not in self.most or high > self.most[key][0]:
-            self.most[key] = high, bound
-        if not ranges.is_natural(bound.index) and (
-            key not in self.least or low < self.least[key][0]
-        ):
-            self.least[key] = low, bound
-        if bound.wrap:
-            self.wraps[bound.wrap] = None
+        expr = ranges.exact_expr(test.index)
+        base, low = expr.linear_part, expr.constant
+        if not ranges.fits_i64(expr) or abs(low) > 2**40:
+            base, low = test.index, 0
+        key, high = (base, test.size), low + test.width
+        if key not in self.highest or high > self.highest[key].offset:
+            self.highest[key] = _Extreme(high, test)
+        is_lowest = key not in self.lowest or low < self.lowest[key].offset
+        if is_lowest and not ranges.is_at_least(test.index, 0):
+            self.lowest[key] = _Extreme(low, test)
+        if test.wrap:
+            self.wraps[test.wrap] = None
 
     @property
     def is_full(self) -> bool:
-        return len(self.ops) > _LONGEST or len(self.most) + len(self.truths) >= _MOST_TESTS
+        return len(self.ops) > _MAX_OPS or len(self.highest) + len(self.conditions) >= _MAX_TESTS
 
-    def tests(self, out: Builder) -> Iterator[SSAValue]:
-        yield from self.truths
-        ends = (bound for _, bound in (*self.least.values(), *self.most.values()))
-        yield from (each.test(out) for each in {each[:3]: each for each in ends}.values())
+    def _bounds_tests(self) -> Iterable[BoundsTest]:
+        extremes = *self.lowest.values(), *self.highest.values()
+        return {(test.index, test.size, test.width): test for _, test in extremes}.values()
+
+    def tests(self, out: Builder) -> list[SSAValue]:
+        """Emit and return the conditions of the guard."""
+        return [*self.conditions, *(test.emit(out) for test in self._bounds_tests())]
+
+    def guard_inputs(self) -> set[SSAValue]:
+        """Return the values that the guard's conditions are computed from."""
+        inputs = set(self.conditions)
+        for test in self._bounds_tests():
+            inputs |= {test.index, test.size}
+        for op in reversed(self.ops):
+            if not inputs.isdisjoint(op.results):
+                inputs.update(op.operands)
+        return inputs
+
+    def covered_ops(self) -> list[Operation]:
+        """Return the ops up to the last check, or up to the last use of a wrap if that is later."""
+        wrapped = {wrap.result for wrap in self.wraps}
+        end = max(
+            index
+            for index, op in enumerate(self.ops)
+            if op is self.checks[-1] or (op.next_op and not wrapped.isdisjoint(op.operands))
+        )
+        return self.ops[: end + 1]
 
 
-def _is_open(op: Operation) -> TypeGuard[mir.AssertOp]:
-    return isinstance(op, mir.AssertOp) and not versioning.is_fallback(op)
+def _merge_within_blocks(kernel: mir.FuncOp) -> bool:
+    """Return whether mem2reg must run."""
+    changed = False
+    # The last first, so that splitting a block moves each op only once.
+    for group in reversed(_find_groups(kernel)):
+        changed |= _version(kernel, group)
+    return changed
 
 
-def _plan(kernel: mir.FuncOp) -> list[_Group]:
-    checks = (sum(map(_is_open, block.ops)) for block in kernel.body.blocks)
-    if max(checks) < 2:
+def _find_groups(kernel: mir.FuncOp) -> list[_Group]:
+    if all(sum(map(is_versionable_check, block.ops)) < 2 for block in kernel.body.blocks):
         return []
-    ranges, groups, group = Ranges(kernel, trusts_checks=False), list[_Group](), None
+    ranges, groups, group = Ranges(kernel, assume_checks=False), list[_Group](), None
     for op in ranges.walk():
-        if group and (group.is_full or op.successors or not versioning.can_copy(op)):
+        if group and (group.is_full or op.successors or not versioning.can_duplicate([op])):
             group = None
-        if _is_open(op):
-            if group is None or (op.condition in group.late and len(group.checks) < 2):
+        if is_versionable_check(op):
+            if group is None or (op.condition in group.unavailable and len(group.checks) < 2):
                 groups.append(group := _Group())
-            if op.condition not in group.late:
+            if op.condition not in group.unavailable:
                 group.add(op, ranges)
         if group:
             group.ops.append(op)
-            if not versioning.can_speculate(op) or not group.late.isdisjoint(op.operands):
-                group.late.update(op.results)
+            if not versioning.can_speculate(op) or not group.unavailable.isdisjoint(op.operands):
+                group.unavailable.update(op.results)
         if op.next_op is None:
             group = None
-    return [each for each in groups if len(each.checks) > 1]
-
-
-def _end(group: _Group) -> int:
-    """After the last check, and after the last access that a wrap leads to."""
-    wrapped = {each.result for each in group.wraps}
-    last = group.checks[-1]
-    return 1 + max(
-        at
-        for at, op in enumerate(group.ops)
-        if op is last or (op.next_op is not None and not wrapped.isdisjoint(op.operands))
-    )
+    return [group for group in groups if len(group.checks) > 1]
 
 
 def _version(kernel: mir.FuncOp, group: _Group) -> bool:
-    """The result says whether mem2reg must run."""
-    first, ops = group.checks[0], group.ops[: _end(group)]
-    head, fast, after = first.parent, named_block("unchecked"), named_block("checked")
-    assert head is not None
-    move_from(ops[-1].next_op, after)
-    # What the guard needs stays before it. So does every other integer, which keeps what is known
-    # of it for later, unless it depends on a wrap.
-    wrapped: set[SSAValue] = set()
+    """Return whether mem2reg must run."""
+    first, ops = group.checks[0], group.covered_ops()
+    head, fast, tail = parent_block(first), named_block("unchecked"), named_block("checked")
+    edit.move_tail(ops[-1].next_op, tail)
+    # What the guard needs stays before it. So does every other value that can, which keeps what is
+    # known of it for later, unless it depends on a wrap.
+    inputs, wrapped = group.guard_inputs(), set[SSAValue]()
     for op in ops:
         if op in group.wraps or not wrapped.isdisjoint(op.operands):
             wrapped.update(op.results)
-    needed = _needed(group)
-    for op in ops:
-        results = op.results
-        is_early = results and results[0] not in group.late and results[0] not in wrapped
-        if not (is_early or (results and results[0] in needed)):
+        result = op.results[0] if op.results else None
+        can_stay = result and result not in group.unavailable and result not in wrapped
+        if not can_stay and result not in inputs:
             fast.add_op(head.detach_op(op))
-    kernel.body.insert_block_after([fast, after], head)
-    out = Builder(head, first.location)
-    condition = versioning.all_of(out, list(group.tests(out)))
-    assert condition is not None
-    original = (copies := versioning.Copies(kernel)).make([fast])
-    versioning.guard(out, condition, fast, original)
-    Builder(fast, first.location).emit(mir.BrOp, successors=[after])
-    if not group.wraps:  # then the guard fails only if a check does
-        Builder(original, first.location).emit(mir.UnreachableOp)
-        for op in reversed(list(original.ops)):
+    kernel.body.insert_block_after([fast, tail], head)
+    out, cloner = MirBuilder(head, first.location), FallbackCloner(kernel)
+    fallback = cloner.clone([fast])
+    versioning.emit_guard(out, group.tests(out), fast, fallback)
+    MirBuilder(fast, first.location).branch(tail)
+    out.block, changed = fallback, False
+    if group.wraps:
+        out.branch(tail)
+        changed = cloner.demote_live_outs()
+    else:  # the guard fails only if a check does, so the fallback never reaches its end
+        out.emit(mir.UnreachableOp)
+        for op in reversed(list(fallback.ops)):
             if op.results and not op.results[0].uses and not isinstance(op, mir.AtomicOp):
-                erase(op)
-        joined = False
-    else:
-        Builder(original, first.location).emit(mir.BrOp, successors=[after])
-        joined = copies.join()
+                edit.erase(op)
     for check in group.checks:
-        erase(check)
+        edit.erase(check)
     for wrap in group.wraps:
-        versioning.unwrap(wrap, fast)
-    return joined
-
-
-def _needed(group: _Group) -> set[SSAValue]:
-    """What the guard's tests are computed from."""
-    ends = (bound for _, bound in (*group.least.values(), *group.most.values()))
-    needed = {*group.truths, *(value for each in ends for value in (each.index, each.size))}
-    for op in reversed(group.ops):
-        if not needed.isdisjoint(op.results):
-            needed.update(op.operands)
-    return needed
+        versioning.bypass_wrap(wrap, fast)
+    return changed

@@ -1,8 +1,8 @@
-"""Raises `OverflowError` where a kernel needs more of an `int` than its 64 bits hold.
+"""Inserts checks that raise `OverflowError` where a kernel needs more than 64 bits of an `int`.
 
-Most checks stand at the operation that overflows. Where only a run-time operand tells whether the
-high bits matter, as in `x % n` or `x & mask`, an overflow flag travels beside the value, and is
-tested there.
+The demanded-bits analysis says where that is. Most checks go at the op that overflows. Where only a
+run-time operand tells whether the high bits matter, as in `x % n` or `x & mask`, an overflow flag
+travels beside the value, and is tested at that use. Flags are slots until mem2reg promotes them.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,17 +14,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.demanded_bits import WORD, DemandedBits, may_recover
-from tenorite.analysis.edges import edges, incoming
-from tenorite.analysis.intervals import Interval
+from tenorite.analysis.cfg import terminator
+from tenorite.analysis.demanded_bits import WORD_BITS, DemandedBits, may_recover
+from tenorite.analysis.edges import edges
+from tenorite.analysis.intervals import Interval, type_range
 from tenorite.dialects import mir
 from tenorite.ir.function_ops import functions
-from tenorite.passes.checks.overflow_tests import Test, Tests
-from tenorite.passes.edit import erase, erase_dead, erase_unreachable, insert_first
-from tenorite.passes.mem2reg import promote
-from tenorite.types import core
+from tenorite.passes import edit
+from tenorite.passes.checks.overflow_tests import Condition, Tests
+from tenorite.passes.mem2reg import promote_slots
 
-_SYMBOLS: dict[type[Operation], str] = {
+_OP_FORMATS: dict[type[Operation], str] = {
     mir.AddOp: "{} + {}",
     mir.SubOp: "{} - {}",
     mir.MulOp: "{} * {}",
@@ -34,6 +34,7 @@ _SYMBOLS: dict[type[Operation], str] = {
     mir.MathOp: "abs({})",
     mir.ConvertOp: "{}",
 }
+"""How an error message shows each op, with fields for its operands."""
 
 
 @dataclass(frozen=True)
@@ -44,19 +45,21 @@ class CheckOverflow(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op, mir.FuncOp):
-            ops = list(function.operations())
-            if checked := [each for each in ops if mir.CHECKED in each.attributes]:
-                erase_unreachable(function.body)
-                erase_dead(function)  # so that an unused comparison demands nothing
-                _Checker(function).insert_checks()
-            for each in checked:
-                del each.attributes[mir.CHECKED]
-            # `tn.u8(n)` starts with a bitcast that changes nothing but which bits are needed.
-            for each in ops:
-                if isinstance(each, mir.BitcastOp) and each.parent and each.parent.parent:
-                    if each.value.type == each.result.type:
-                        each.result.replace_all_uses_with(each.value)
-                        erase(each)
+            _check_function(function)
+
+
+def _check_function(function: mir.FuncOp) -> None:
+    ops = list(function.operations())
+    if checked := [op for op in ops if mir.CHECKED in op.attributes]:
+        edit.erase_unreachable_blocks(function.body)
+        edit.erase_dead_ops(function)  # so that an unused comparison demands nothing
+        _CheckInserter(function).run()
+    for op in checked:
+        del op.attributes[mir.CHECKED]
+    # `tn.u8(n)` starts with a bitcast to the same type, which only limits the demanded bits.
+    for op in ops:
+        if isinstance(op, mir.BitcastOp) and op.parent_region() and op.value.type == op.result.type:
+            edit.replace(op, op.value)
 
 
 def _is_signed(value: SSAValue) -> bool:
@@ -67,24 +70,22 @@ def _type_name(value: SSAValue) -> str:
     return "a 64-bit int" if _is_signed(value) else "an unsigned 64-bit int"
 
 
-class _Checker:
+class _CheckInserter:
     def __init__(self, function: mir.FuncOp) -> None:
         self._function, self._bits = function, DemandedBits(function)
         self._flags: dict[tuple[SSAValue, bool], SSAValue] = {}
-        """For a value and a signedness, a slot that says if its bits, read so, are its value."""
+        """For a value and a signedness, a slot that says whether its bits, read so, are exact."""
         self._unwritten: list[tuple[SSAValue, bool]] = []
+        """The flags that have been read, but have no stores yet."""
 
-    def insert_checks(self) -> None:
+    def run(self) -> None:
         bits = self._bits
-        ops = (
-            [op for block in bits.ranges.cfg.reverse_postorder for op in block.ops]
-            if bits.demands
-            else []
-        )
-        for op in ops:
+        if not bits.demands:
+            return
+        for op in bits.ranges.cfg.operations():
             if isinstance(op, mir.ModOp) and not bits.is_exact(op.lhs):
                 self._check_remainder(op)
-            elif bits.shift_is_tested(op):
+            elif bits.needs_shift_check(op):
                 self._check_shift(op)
             elif len(op.results) == 1 and op.results[0] in bits.demands:
                 self._check_result(op, op.results[0])
@@ -95,107 +96,103 @@ class _Checker:
                 with self._before(op) as out:
                     op.operands[0] = out.modulo_word(op.operands[0])
         if self._flags:
-            promote(self._function.body)
+            promote_slots(self._function.body)
 
     @contextmanager
-    def _before(self, op: Operation | None, place: Operation | None = None) -> Iterator[Tests]:
-        """Emit ops before `op`, at the source line of `place` or else its own."""
-        assert op is not None and op.parent is not None
-        out = Tests(Block(), (place or op).location, self._bits)
+    def _before(self, op: Operation | None, origin: Operation | None = None) -> Iterator[Tests]:
+        """Emit ops before `op`, with the location of `origin` if that is given."""
+        assert op is not None
+        out = Tests(Block(), (origin or op).location, self._bits)
         yield out
-        for made in list(out.block.ops):
-            op.parent.insert_op_before(out.block.detach_op(made), op)
+        edit.splice_before(op, out.block)
 
     # Checks
 
     def _check_result(self, op: Operation, result: SSAValue) -> None:
         bits = self._bits
-        if not (bits.is_exact(result) and bits.ranges.limits(result)):
+        if not (bits.is_exact(result) and type_range(result)):
             return
         inexact = not all(map(bits.is_exact, op.operands))
         if op in bits.overflowing or (inexact and may_recover(op)):
             with self._before(op) as out:
-                test = self._result_fits(out, op, _is_signed(result))
+                condition = self._result_fits(out, op, _is_signed(result))
                 if inexact:
-                    out.check(test, f"this value does not fit {_type_name(result)}")
+                    out.check(condition, f"this value does not fit {_type_name(result)}")
                 else:
-                    message = f"{_SYMBOLS[type(op)]} does not fit {_type_name(result)}"
-                    out.check(test, message, *op.operands)
+                    message = f"{_OP_FORMATS[type(op)]} does not fit {_type_name(result)}"
+                    out.check(condition, message, *op.operands)
 
     def _check_remainder(self, op: mir.ModOp) -> None:
-        if self._bits.constant(op.rhs) is None:
+        if self._bits.exact_constant(op.rhs) is None:
             with self._before(op) as out:
-                kept = WORD - self._bits.lost_bits[op.lhs]
+                correct_bits = WORD_BITS - self._bits.lost_bits[op.lhs]
                 fits = self._fits(out, op.lhs, _is_signed(op.lhs))
                 message = f"the left operand of % does not fit {_type_name(op.lhs)}"
-                out.check(out.either(fits, out.is_power_of_two(op.rhs, kept)), message)
+                out.check(out.any_of(fits, out.is_power_of_two(op.rhs, correct_bits)), message)
 
     def _check_shift(self, op: Operation) -> None:
         (value, count), bits = op.operands, self._bits
         if not bits.is_exact(value):
             with self._before(op) as out:
-                spare = WORD - bits.lost_bits[value] - bits.demands[op.results[0]].bits
+                max_count = WORD_BITS - bits.lost_bits[value] - bits.demands[op.results[0]].bits
                 fits = self._fits(out, value, _is_signed(value))
                 message = f"the left operand of >> does not fit {_type_name(value)}"
-                out.check(out.either(fits, out.within(count, Interval(0, spare))), message)
+                out.check(out.any_of(fits, out.within(count, Interval(0, max_count))), message)
 
     # Overflow flags
 
-    def _fits(self, out: Tests, value: SSAValue, signed: bool) -> Test:
-        """Whether a value's bits, read as signed or as unsigned, are the number that Python has."""
+    def _fits(self, out: Tests, value: SSAValue, signed: bool) -> Condition:
+        """Emit whether a value's bits, read as signed or unsigned, are the number Python has."""
         if self._bits.is_exact(value):
             return signed == _is_signed(value) or out.top_bit_is_clear(value)
         if (value, signed) not in self._flags:
             self._flags[value, signed] = self._new_slot(out)
             self._unwritten.append((value, signed))
-        return out.value(mir.LoadOp, mir.BOOL, self._flags[value, signed])
+        return out.load(self._flags[value, signed])
 
     def _new_slot(self, out: Tests) -> SSAValue:
-        slot = out.make(mir.AllocaOp, (), [mir.slot_of(core.BOOL)])
-        slot.slot.name_hint = "fits"
-        insert_first(self._function.entry, slot)
-        return slot.slot
+        return edit.add_slot(self._function, mir.BOOL, "fits", out.location)
 
     def _write_flag(self, value: SSAValue, signed: bool) -> None:
+        """Store a value's flag where the value is defined."""
         flag = self._flags[value, signed]
         if isinstance(value, BlockArgument):
             with self._before(value.block.first_op) as out:
                 # A branch may pass one argument's value to another, so edges get their own slot.
-                passed = self._new_slot(out)
-                out.store(out.value(mir.LoadOp, mir.BOOL, passed), flag)
-            for source, operand in self._edges_into(value):
+                edge_slot = self._new_slot(out)
+                out.store(out.load(edge_slot), flag)
+            for source in dict.fromkeys(self._bits.ranges.cfg.predecessors[value.block]):
                 with self._before(source.last_op) as out:
-                    out.store(self._edge_test(out, source, value, operand, signed), passed)
+                    out.store_flag(self._edge_fits(out, source, value, signed), edge_slot)
             return
         op = value.owner
         assert isinstance(op, Operation)
         with self._before(op.next_op, op) as out:
-            test = self._result_fits(out, op, signed)
+            condition = self._result_fits(out, op, signed)
             if signed != _is_signed(value) and not may_recover(op):
-                own = out.both(self._result_fits(out, op, not signed), out.top_bit_is_clear(value))
-                test = out.either(test, own)
-            out.store(test, flag)
+                is_exact = self._result_fits(out, op, not signed)
+                condition = out.any_of(condition, out.all_of(is_exact, out.top_bit_is_clear(value)))
+            out.store_flag(condition, flag)
 
-    def _edges_into(self, argument: BlockArgument) -> list[tuple[Block, SSAValue]]:
-        """In an order that does not depend on that of use lists."""
-        order = self._bits.ranges.cfg.predecessors[argument.block]
-        passed = dict(incoming(argument))
-        return [(source, passed[source]) for source in dict.fromkeys(order)]
+    def _edge_fits(self, out: Tests, source: Block, arg: BlockArgument, signed: bool) -> Condition:
+        """Like `_fits`, for what a block passes to an argument of its successor."""
+        branch = terminator(source)
+        arms = [
+            self._fits(out, operands[arg.index], signed)
+            for target, operands in edges(branch)
+            if target is arg.block
+        ]
+        return out.choose(branch.operands[0], *arms) if len(arms) > 1 else arms[0]
 
-    def _edge_test(
-        self, out: Tests, source: Block, argument: BlockArgument, operand: SSAValue, signed: bool
-    ) -> Test:
-        fork = source.last_op
-        if isinstance(fork, mir.CondBrOp) and fork.if_true is fork.if_false:
-            arms = [passed[argument.index] for _, passed in edges(fork)]
-            return out.choice(fork.condition, *(self._fits(out, arm, signed) for arm in arms))
-        return self._fits(out, operand, signed)
+    def _result_fits(self, out: Tests, op: Operation, signed: bool) -> Condition:
+        """Like `_fits`, but computed from an op's operands.
 
-    def _result_fits(self, out: Tests, op: Operation, signed: bool) -> Test:
-        """Like `_fits`, from an op's operands. It may say no where the other reading says yes."""
-        is_own_type = signed == _is_signed(op.results[0])
+        For the signedness that the result does not have, it may be false although the bits fit.
+        """
+        is_native = signed == _is_signed(op.results[0])
         if isinstance(op, mir.SelectOp):
-            return out.choice(op.condition, *(self._fits(out, x, signed) for x in op.operands[1:]))
+            arms = (self._fits(out, arm, signed) for arm in op.operands[1:])
+            return out.choose(op.condition, *arms)
         if isinstance(op, mir.AndOp):
             return self._masked_fits(out, op, signed)
         if _is_from_float(op):
@@ -204,24 +201,24 @@ class _Checker:
             return self._fits(out, op.value, signed)
         is_bitwise = isinstance(op, mir.OrOp | mir.XorOp)
         is_checked = mir.CHECKED in op.attributes
-        in_both_types = isinstance(op, mir.AddOp | mir.SubOp | mir.MulOp | mir.ShlOp) and is_checked
-        if not (is_own_type or is_bitwise or in_both_types):
+        is_testable = is_checked and isinstance(op, mir.AddOp | mir.SubOp | mir.MulOp | mir.ShlOp)
+        if not (is_native or is_bitwise or is_testable):
             return False
         operands: Sequence[SSAValue] = op.operands[: 1 if isinstance(op, mir.ShiftOp) else None]
-        test = out.both(*(self._fits(out, operand, signed) for operand in operands))
-        if is_checked and (op in self._bits.overflowing or not is_own_type):
-            return out.both(test, out.no_overflow(op, signed))
-        return test
+        condition = out.all_of(*(self._fits(out, operand, signed) for operand in operands))
+        if is_checked and (op in self._bits.overflowing or not is_native):
+            return out.all_of(condition, out.no_overflow(op, signed))
+        return condition
 
-    def _masked_fits(self, out: Tests, op: mir.AndOp, signed: bool) -> Test:
-        """Either operand makes the result exact if it is a mask that keeps only right bits."""
-        test = out.both(*(self._fits(out, operand, signed) for operand in op.operands))
+    def _masked_fits(self, out: Tests, op: mir.AndOp, signed: bool) -> Condition:
+        """An `and` is also exact if either operand is a mask that keeps only correct bits."""
+        condition = out.all_of(*(self._fits(out, operand, signed) for operand in op.operands))
         for mask, other in (op.operands, op.operands[::-1]):
             if not self._bits.is_exact(other) or not signed:
-                kept = min(WORD - self._bits.lost_bits.get(other, 0), WORD - signed)
-                is_mask = self._fits(out, mask, signed), out.has_only_low_bits(mask, kept)
-                test = out.either(test, out.both(*is_mask))
-        return test
+                correct_bits = WORD_BITS - max(self._bits.lost_bits.get(other, 0), signed)
+                is_mask = self._fits(out, mask, signed), out.has_only_low_bits(mask, correct_bits)
+                condition = out.any_of(condition, out.all_of(*is_mask))
+        return condition
 
 
 def _is_from_float(op: Operation) -> bool:

@@ -8,9 +8,7 @@ from xdsl.passes import ModulePass
 
 from tenorite.analysis.ranges import Ranges
 from tenorite.dialects import mir
-from tenorite.passes.edit import erase, erase_dead
-
-_CHECKS = mir.AssertOp, mir.WrapIndexOp
+from tenorite.passes import edit
 
 
 @dataclass(frozen=True)
@@ -21,23 +19,22 @@ class RemoveChecks(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in mir.kernels(op):
-            if not any(isinstance(each, _CHECKS) for each in kernel.operations()):
-                continue
-            ranges = Ranges(kernel)
-            for each in ranges.walk():
-                if isinstance(each, mir.AssertOp) and ranges.truth(each.condition):
-                    erase(each)
-                elif isinstance(each, mir.AssertOp):
-                    _drop_proven_half(each, ranges)
-                elif isinstance(each, mir.WrapIndexOp) and ranges.is_natural(each.index):
-                    each.result.replace_all_uses_with(each.index)
-                    erase(each)
-            erase_dead(kernel)
+            _remove_checks(kernel)
 
 
-def _drop_proven_half(check: mir.AssertOp, ranges: Ranges) -> None:
-    """Of a test that a value is between two bounds, often only one end can fail."""
-    if isinstance(both := check.condition.owner, mir.AndOp):
-        for proven, other in (both.operands, both.operands[::-1]):
-            if ranges.truth(proven):
-                check.operands[0] = other
+def _remove_checks(kernel: mir.FuncOp) -> None:
+    if not any(isinstance(op, mir.AssertOp | mir.WrapIndexOp) for op in kernel.operations()):
+        return
+    ranges = Ranges(kernel)
+    for op in ranges.walk():
+        if isinstance(op, mir.WrapIndexOp) and ranges.is_at_least(op.index, 0):
+            edit.replace(op, op.index)
+        elif isinstance(op, mir.AssertOp):
+            if ranges.truth(op.condition):
+                edit.erase(op)
+            elif isinstance(conjunction := op.condition.owner, mir.AndOp):
+                # Of a test that a value is between two bounds, often only one half can fail.
+                for half, other in (conjunction.operands, conjunction.operands[::-1]):
+                    if ranges.truth(half):
+                        op.operands[0] = other
+    edit.erase_dead_ops(kernel)

@@ -1,34 +1,40 @@
-"""Gives a part of a kernel two versions: one that a guard makes safe, and the original."""
+"""Code versioning: gives a region of a kernel a fast version and a fallback, behind a guard.
+
+The region's own blocks become the fast version, from which the caller erases the checks. The
+fallback is a clone. Its checks are marked, so that no pass versions them again.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Pure
 
-from tenorite.analysis.ranges import Ranges, width_of
+from tenorite.analysis.ranges import Ranges, access_width
 from tenorite.dialects import mir
 from tenorite.ir.builder import UNIT, Builder, named_block
 from tenorite.ir.traits import trait_of
 from tenorite.ir.value_ops import constant_value
-from tenorite.passes.edit import insert_after, insert_first
+from tenorite.passes import edit
+from tenorite.passes.mir_builder import MirBuilder
 
-_ONE_COPY = (
+_NO_DUPLICATE = (
     *(mir.BarrierOp, mir.WarpSyncOp, mir.ShuffleOp, mir.VoteOp, mir.AsmOp, mir.InstructionOp),
     *(mir.AllocOp, mir.AllocaOp, mir.StackOp, mir.CallOp, mir.CallExternalOp),
 )  # fmt: skip
-"""Threads that took different versions would not meet at these, or would not share their memory."""
+"""The ops that may be convergent or allocate. Threads that took different versions would not meet
+at these, or would not share their memory."""
 
 
-def can_copy(op: Operation) -> bool:
-    return not isinstance(op, _ONE_COPY)
+def can_duplicate(ops: Iterable[Operation]) -> bool:
+    return not any(isinstance(op, _NO_DUPLICATE) for op in ops)
 
 
 def can_speculate(op: Operation) -> bool:
-    """Whether it may run where it would not have."""
+    """Whether an op may safely run on a path where it would not have."""
     if isinstance(op, mir.FloorDivOp | mir.ModOp):
         return bool(constant_value(op.rhs))
-    # These take it that a check, or a loop's test, has passed.
+    # These assume that a check, or a loop's test, has passed.
     is_guarded = isinstance(op, mir.AdvanceOp | mir.AddressOp | mir.SliceOp | mir.ReshapeOp)
     return trait_of(op, Pure) is not None and not is_guarded
 
@@ -37,99 +43,104 @@ def is_fallback(op: Operation) -> bool:
     return mir.FALLBACK in op.attributes
 
 
-class Bound(NamedTuple):
-    """That `0 <= index` and `index + width <= size`."""
+def is_versionable_check(op: Operation) -> TypeGuard[mir.AssertOp]:
+    """Whether an op is a check that is not already in a fallback."""
+    return isinstance(op, mir.AssertOp) and not is_fallback(op)
+
+
+class BoundsTest(NamedTuple):
+    """The condition that `0 <= index` and `index + width <= size`."""
 
     index: SSAValue  # type: ignore[assignment]
     size: SSAValue
     width: int
     wrap: mir.WrapIndexOp | None
-    """What has nothing to do if this holds."""
+    """The wrap of the index, which does nothing if the condition holds."""
 
-    def test(self, out: Builder, fetch: Callable[[SSAValue], SSAValue] = lambda v: v) -> SSAValue:
-        index, size, width = fetch(self.index), fetch(self.size), self.width
-        return out.value(mir.InBoundsOp, mir.BOOL, index, size, width=width if width > 1 else None)
+    def emit(self, out: Builder, remap: Callable[[SSAValue], SSAValue] = lambda v: v) -> SSAValue:
+        width = self.width if self.width > 1 else None
+        return out.value(mir.InBoundsOp, mir.BOOL, remap(self.index), remap(self.size), width=width)
 
 
-def bound_of(check: mir.AssertOp, ranges: Ranges) -> Bound | None:
-    """What makes a check of an index pass. A negative index is left to the original code."""
+def bounds_test(check: mir.AssertOp, ranges: Ranges) -> BoundsTest | None:
+    """Return a condition under which a bounds check passes, or None for any other check.
+
+    It tests the index before any wrap, and so leaves negative indices to the fallback.
+    """
     if not isinstance(test := check.condition.owner, mir.InBoundsOp):
         return None
     wrap = test.index.owner
-    if isinstance(wrap, mir.WrapIndexOp) and ranges.of(wrap.index).high > 0:
-        return Bound(wrap.index, test.size, width_of(test), wrap)
-    return Bound(test.index, test.size, width_of(test), None)
+    if isinstance(wrap, mir.WrapIndexOp) and ranges.interval(wrap.index).high > 0:
+        return BoundsTest(wrap.index, test.size, access_width(test), wrap)
+    return BoundsTest(test.index, test.size, access_width(test), None)
 
 
-def all_of(out: Builder, conditions: Iterable[SSAValue]) -> SSAValue | None:
-    result = None
-    for each in conditions:
-        result = each if result is None else out.value(mir.AndOp, mir.BOOL, result, each)
-    return result
-
-
-def guard(
-    out: Builder, condition: SSAValue, fast: Block, slow: Block, passed: Sequence[SSAValue] = ()
+def emit_guard(
+    out: MirBuilder,
+    conditions: Iterable[SSAValue],
+    fast: Block,
+    fallback: Block,
+    operands: Sequence[SSAValue] = (),
 ) -> None:
-    fork = mir.CondBrOp.on(condition, [fast, slow], out.location, passed, passed)
-    fork.attributes[mir.LIKELY] = UNIT
-    out.block.add_op(fork)
+    """End the current block with a branch to `fast` if all conditions hold, as is likely.
+
+    Each of the two blocks receives `operands` if it has arguments.
+    """
+    condition, fast_operands = out.conjunction(conditions), operands if fast.args else ()
+    branch = mir.CondBrOp.on(condition, [fast, fallback], out.location, fast_operands, operands)
+    branch.attributes[mir.LIKELY] = UNIT
+    out.block.add_op(branch)
 
 
-class Copies:
-    """The originals that have been made of a kernel's regions, the outer ones first."""
+class FallbackCloner:
+    """Clones regions of one kernel, outer ones first, and then repairs the uses outside them."""
 
     def __init__(self, kernel: mir.FuncOp) -> None:
         self.kernel = kernel
-        self._values: dict[SSAValue, list[SSAValue]] = {}
+        self.latest_region: set[Block] = set()
+        """The blocks that were cloned last. Add to it any block that is then split from them."""
+        self._clones: dict[SSAValue, list[SSAValue]] = {}
         self._regions: dict[SSAValue, set[Block]] = {}
-        self._latest: set[Block] = set()
+        """The innermost cloned region that defines each value."""
 
-    def make(self, blocks: Sequence[Block]) -> Block:
-        """The copy of the first. Each block must come after its dominators."""
-        copies = {each: named_block("original", each.arg_types) for each in blocks}
+    def clone(self, blocks: Sequence[Block]) -> Block:
+        """Clone blocks, each given after its dominators, and return the clone of the first."""
         values: dict[SSAValue, SSAValue] = {}
-        for block, copy in copies.items():
-            for old, new in zip(block.args, copy.args, strict=True):
-                values[old], new.name_hint = new, old.name_hint
+        clones = {block: named_block("original", block.arg_types) for block in blocks}
+        for block, clone in clones.items():
+            edit.map_arguments(block, clone, values)
             for op in block.ops:
-                copy.add_op(made := op.clone_without_regions(values, copies))
-                made.location = op.location
-                if isinstance(made, mir.AssertOp | mir.WrapIndexOp):
-                    made.attributes[mir.FALLBACK] = UNIT
-        self.kernel.body.insert_block_after([*copies.values()], blocks[-1])
-        region = self._latest = set(blocks)
-        for value, copied in values.items():
-            self._regions[value] = region
-            self._values.setdefault(value, []).append(copied)
-        return copies[blocks[0]]
+                clone.add_op(new_op := op.clone_without_regions(values, clones))
+                new_op.location = op.location
+                if isinstance(op, mir.AssertOp | mir.WrapIndexOp):
+                    new_op.attributes[mir.FALLBACK] = UNIT
+        self.kernel.body.insert_block_after([*clones.values()], blocks[-1])
+        self.latest_region = set(blocks)
+        for value, new_value in values.items():
+            self._regions[value] = self.latest_region
+            self._clones.setdefault(value, []).append(new_value)
+        return clones[blocks[0]]
 
-    def extend_region(self, block: Block, added: Block) -> None:
-        """Note that `added` has been split from a block of the latest region."""
-        assert block in self._latest
-        self._latest.add(added)
+    def demote_live_outs(self) -> bool:
+        """Pass each value that is used outside its region through a slot, which all versions store.
 
-    def join(self) -> bool:
-        """Put what is used after its region in a slot. The result says if mem2reg must run."""
-        out, joined = Builder(Block(), self.kernel.location), False
-        for value, copies in self._values.items():
-            inside = self._regions[value]
-            if not (uses := [use for use in value.uses if use.operation.parent not in inside]):
-                continue
-            slot, joined = out.make(mir.AllocaOp, (), [mir.SlotType(value.type)]), True
-            slot.slot.name_hint = value.name_hint
-            insert_first(self.kernel.entry, slot)
-            for each in (value, *copies):
-                insert_after(each, out.make(mir.StoreOp, (each, slot.slot)))
-            for use in uses:
-                load, user = out.make(mir.LoadOp, (slot.slot,), [value.type]), use.operation
-                assert user.parent is not None
-                user.parent.insert_op_before(load, user)
-                user.operands[use.index] = load.result
-        return joined
+        Return whether there was any, so that mem2reg must run.
+        """
+        location, changed = self.kernel.location, False
+        for value, clones in self._clones.items():
+            region = self._regions[value]
+            if uses := [use for use in value.uses if use.operation.parent not in region]:
+                slot = edit.add_slot(self.kernel, value.type, value.name_hint, location)
+                for version in (value, *clones):
+                    edit.store_after_definition(version, slot, location)
+                for use in uses:
+                    edit.load_before_use(use, slot)
+                changed = True
+        return changed
 
 
-def unwrap(wrap: mir.WrapIndexOp, block: Block) -> None:
-    """Let a block use the index itself."""
-    for use in [each for each in wrap.result.uses if each.operation.parent is block]:
-        use.operation.operands[use.index] = wrap.index
+def bypass_wrap(wrap: mir.WrapIndexOp, block: Block) -> None:
+    """Make the ops of one block use the index as it was before the wrap."""
+    for use in list(wrap.result.uses):
+        if use.operation.parent is block:
+            use.operation.operands[use.index] = wrap.index

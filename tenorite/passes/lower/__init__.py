@@ -1,4 +1,8 @@
-"""From `mir` to `llvm` and `nvvm`. Each file lowers one family of ops."""
+"""Lowers `mir` to the `llvm` and `nvvm` dialects.
+
+Each op has one rule, which `@lowers` registers, in the file for its family of ops. `function.py`
+builds the new function and applies the rules, and `context.py` holds the state that they share.
+"""
 
 from dataclasses import dataclass
 
@@ -9,7 +13,7 @@ from xdsl.passes import ModulePass
 from tenorite.dialects import mir
 from tenorite.ir.locations import error_at
 from tenorite.passes.edit import erase
-from tenorite.passes.lower import (
+from tenorite.passes.lower import (  # noqa: F401 (importing a family registers its rules)
     arithmetic,
     arrays,
     assembly,
@@ -22,26 +26,9 @@ from tenorite.passes.lower import (
     threads,
     views,
 )
+from tenorite.passes.lower.context import _RULES
 from tenorite.passes.lower.function import lower_function
 from tenorite.passes.lower.symbols import Symbols
-
-_RULES = {
-    kind: rule
-    for family in (
-        arithmetic,
-        arrays,
-        assembly,
-        atomics,
-        checks,
-        control,
-        hardware,
-        maths,
-        stacks,
-        threads,
-        views,
-    )
-    for kind, rule in family.lowers.table.items()
-}
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,7 @@ class Lower(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         symbols = Symbols(op)
-        for function in [each for each in op.ops if isinstance(each, mir.FuncOp)]:
+        for function in [child for child in op.ops if isinstance(child, mir.FuncOp)]:
             if function.is_inlined:
                 raise error_at(function, "a helper cannot be lowered", "run inline first")
             op.body.block.insert_op_before(lower_function(function, symbols, _RULES), function)

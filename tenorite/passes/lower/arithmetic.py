@@ -1,4 +1,4 @@
-"""Python's arithmetic, in instructions that are never poison."""
+"""Lowers arithmetic, comparisons and conversions with Python's semantics, and never to poison."""
 
 from functools import partial
 
@@ -8,14 +8,12 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tenorite.dialects import llvm, mir
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.lower import small_floats
-from tenorite.passes.lower.context import Lowering, Rules, flat_types, lowered, type_of
+from tenorite.passes.lower.context import Lowering, flat_types, llvm_type, lowered_type, lowers
 from tenorite.passes.lower.instructions import NSW, NUW, Instructions
 from tenorite.passes.lower.maths import at_least_f32, libdevice
 from tenorite.types.core import BF16, BOOL, F32, F64, I64, U64, Scalar
 
-lowers = Rules()
-
-_INTEGER: dict[type[Operation], type[Operation]] = {
+_INTEGER_OPS: dict[type[Operation], type[Operation]] = {
     mir.AddOp: llvm.AddOp,
     mir.SubOp: llvm.SubOp,
     mir.MulOp: llvm.MulOp,
@@ -23,7 +21,7 @@ _INTEGER: dict[type[Operation], type[Operation]] = {
     mir.OrOp: llvm.OrOp,
     mir.XorOp: llvm.XorOp,
 }
-_FLOAT: dict[type[Operation], type[Operation]] = {
+_FLOAT_OPS: dict[type[Operation], type[Operation]] = {
     mir.AddOp: llvm.FAddOp,
     mir.SubOp: llvm.FSubOp,
     mir.MulOp: llvm.FMulOp,
@@ -33,9 +31,9 @@ _FLOAT: dict[type[Operation], type[Operation]] = {
 
 @lowers(mir.ConstantOp)
 def _constant(state: Lowering, op: mir.ConstantOp) -> SSAValue:
-    of = mir.element_of(op.result)
-    value = of.dtype.type(op.number).tobytes()[0] if of.is_storage else op.number
-    return state.out.constant(value, lowered(of))
+    ty = mir.element_of(op.result)
+    value = ty.dtype.type(op.number).tobytes()[0] if ty.is_storage else op.number
+    return state.out.constant(value, llvm_type(ty))
 
 
 @lowers(mir.UndefOp)
@@ -43,86 +41,86 @@ def _undefined(state: Lowering, op: mir.UndefOp) -> None:
     # A guard may test an integer before the check that it was assigned, and must not see `undef`.
     out, types = state.out, flat_types(op.result)
     parts = [
-        out.constant(0, of) if isinstance(of, IntegerType) else out.undefined(of) for of in types
+        out.constant(0, ty) if isinstance(ty, IntegerType) else out.undefined(ty) for ty in types
     ]
     state.bind(op.result, parts)
 
 
-@lowers(*_INTEGER, *_FLOAT)
+@lowers(*_INTEGER_OPS, *_FLOAT_OPS)
 def _binary(state: Lowering, op: mir.BinaryOp) -> SSAValue:
     a, b = state[op.lhs], state[op.rhs]
     if mir.element_of(op.result).is_float:
-        return state.out.binary(_FLOAT[type(op)], a, b, state.float_flags)
-    return state.out.binary(_INTEGER[type(op)], a, b, _wrapping(op))
+        return state.out.binary(_FLOAT_OPS[type(op)], a, b, state.float_flags)
+    flags = _no_wrap_flag(op) if mir.NO_WRAP in op.attributes else None
+    return state.out.binary(_INTEGER_OPS[type(op)], a, b, flags)
 
 
-def _wrapping(op: mir.BinaryOp) -> Attribute | None:
-    if mir.NO_WRAP not in op.attributes:
-        return None
+def _no_wrap_flag(op: mir.BinaryOp) -> Attribute:
     return NSW if mir.element_of(op.result).kind == "i" else NUW
 
 
 @lowers(mir.AdvanceOp)
 def _advance(state: Lowering, op: mir.AdvanceOp) -> SSAValue:
-    a, b, sign = state[op.lhs], state[op.rhs], "s" if mir.element_of(op.result).kind == "i" else "u"
+    a, b, flag = state[op.lhs], state[op.rhs], _no_wrap_flag(op)
     if mir.NO_WRAP in op.attributes or constant_value(op.rhs) in (1, -1):
-        return state.out.binary(llvm.AddOp, a, b, NSW if sign == "s" else NUW)
-    return state.out.intrinsic(f"{sign}add.sat", a, b)
+        return state.out.binary(llvm.AddOp, a, b, flag)
+    return state.out.intrinsic("sadd.sat" if flag is NSW else "uadd.sat", a, b)
 
 
 @lowers(mir.FloorDivOp, mir.ModOp)
 def _divide(state: Lowering, op: mir.BinaryOp) -> SSAValue:
     out, a, b = state.out, state[op.lhs], state[op.rhs]
-    of, quotient = mir.element_of(op.result), isinstance(op, mir.FloorDivOp)
-    if of.is_float:
-        return at_least_f32(out, partial(_float_divide, state, quotient), a, b)
-    if of.kind == "u":
-        return out.binary(llvm.UDivOp if quotient else llvm.URemOp, a, b)
-    known = int(constant_value(op.rhs) or 0)
-    if known > 0 and known & (known - 1) == 0:
-        if quotient:
-            return out.binary(llvm.AShrOp, a, known.bit_length() - 1)
-        return out.binary(llvm.AndOp, a, known - 1)
-    # The least integer over -1 is undefined in LLVM, and must wrap.
+    ty, is_quotient = mir.element_of(op.result), isinstance(op, mir.FloorDivOp)
+    if ty.is_float:
+        return at_least_f32(out, partial(_float_divide, state, is_quotient), a, b)
+    if ty.kind == "u":
+        return out.binary(llvm.UDivOp if is_quotient else llvm.URemOp, a, b)
+    constant = int(constant_value(op.rhs) or 0)
+    if constant > 0 and constant & (constant - 1) == 0:
+        if is_quotient:
+            return out.binary(llvm.AShrOp, a, constant.bit_length() - 1)
+        return out.binary(llvm.AndOp, a, constant - 1)
+    # The minimum integer divided by -1 is undefined in LLVM, but must wrap here.
     negate = out.icmp("eq", b, -1)
     divisor = out.select(negate, 1, b)
-    rest = out.binary(llvm.SRemOp, a, divisor)
-    signs_differ = out.icmp("slt", out.binary(llvm.XorOp, rest, b), 0)
-    rounded_up = out.both(out.icmp("ne", rest, 0), signs_differ)
-    if not quotient:
-        return out.binary(llvm.AddOp, rest, out.select(rounded_up, b, 0))
+    remainder = out.binary(llvm.SRemOp, a, divisor)
+    signs_differ = out.icmp("slt", out.binary(llvm.XorOp, remainder, b), 0)
+    rounded_up = out.both(out.icmp("ne", remainder, 0), signs_differ)
+    if not is_quotient:
+        return out.binary(llvm.AddOp, remainder, out.select(rounded_up, b, 0))
     truncated = out.binary(llvm.SDivOp, a, divisor)
     floored = out.binary(llvm.SubOp, truncated, out.resize(rounded_up, a.type))
     return out.select(negate, out.binary(llvm.SubOp, 0, a), floored)
 
 
-def _float_divide(state: Lowering, quotient: bool, a: SSAValue, b: SSAValue) -> SSAValue:
-    """Both come from the exact remainder, as in Python: `floor(a / b)` can be one too high."""
+def _float_divide(state: Lowering, is_quotient: bool, a: SSAValue, b: SSAValue) -> SSAValue:
+    """Compute `//` or `%` from the exact remainder, as Python does. `floor(a / b)` can be wrong."""
     out, zero = state.out, state.out.constant(0, a.type)
-    rest = libdevice(state, "fmod", a, b)  # LLVM's `frem` is not exact on NVPTX
-    signs_differ = out.binary(llvm.XorOp, out.fcmp("olt", rest, 0), out.fcmp("olt", b, 0))
-    inexact = out.fcmp("une", rest, 0)
+    remainder = libdevice(state, "fmod", a, b)  # LLVM's `frem` is not exact on NVPTX
+    signs_differ = out.binary(llvm.XorOp, out.fcmp("olt", remainder, 0), out.fcmp("olt", b, 0))
+    inexact = out.fcmp("une", remainder, 0)
     adjust = out.both(inexact, signs_differ)
-    if not quotient:
-        moved = out.select(adjust, out.binary(llvm.FAddOp, rest, b), rest)
-        return out.select(inexact, moved, out.intrinsic("copysign", zero, b))
+    if not is_quotient:
+        adjusted = out.select(adjust, out.binary(llvm.FAddOp, remainder, b), remainder)
+        return out.select(inexact, adjusted, out.intrinsic("copysign", zero, b))
     ratio = out.binary(llvm.FDivOp, a, b)
-    near = out.binary(llvm.FDivOp, out.binary(llvm.FSubOp, a, rest), b)
-    near = out.select(adjust, out.binary(llvm.FSubOp, near, 1), near)
-    below = out.intrinsic("floor", near)
-    missed = out.fcmp("ogt", out.binary(llvm.FSubOp, near, below), 0.5)
-    whole = out.select(missed, out.binary(llvm.FAddOp, below, 1), below)
-    whole = out.select(out.fcmp("une", near, 0), whole, out.intrinsic("copysign", zero, ratio))
-    return out.select(out.fcmp("oeq", b, 0), ratio, whole)
+    estimate = out.binary(llvm.FDivOp, out.binary(llvm.FSubOp, a, remainder), b)
+    estimate = out.select(adjust, out.binary(llvm.FSubOp, estimate, 1), estimate)
+    floor = out.intrinsic("floor", estimate)
+    rounds_up = out.fcmp("ogt", out.binary(llvm.FSubOp, estimate, floor), 0.5)
+    quotient = out.select(rounds_up, out.binary(llvm.FAddOp, floor, 1), floor)
+    is_nonzero = out.fcmp("une", estimate, 0)
+    quotient = out.select(is_nonzero, quotient, out.intrinsic("copysign", zero, ratio))
+    return out.select(out.fcmp("oeq", b, 0), ratio, quotient)
 
 
 @lowers(mir.ShlOp, mir.ShrOp)
 def _shift(state: Lowering, op: mir.ShiftOp) -> SSAValue:
-    out, value, of = state.out, state[op.value], mir.element_of(op.value)
-    in_range = out.icmp("ult", state[op.count], of.bits)
+    out, value, ty = state.out, state[op.value], mir.element_of(op.value)
+    in_range = out.icmp("ult", state[op.count], ty.bits)
     count = out.resize(state[op.count], value.type)
-    if isinstance(op, mir.ShrOp) and of.kind == "i":
-        return out.binary(llvm.AShrOp, value, out.select(in_range, count, of.bits - 1))
+    if isinstance(op, mir.ShrOp) and ty.kind == "i":
+        return out.binary(llvm.AShrOp, value, out.select(in_range, count, ty.bits - 1))
     shifted = out.binary(llvm.ShlOp if isinstance(op, mir.ShlOp) else llvm.LShrOp, value, count)
     return out.select(in_range, shifted, 0)
 
@@ -140,7 +138,7 @@ def _invert(state: Lowering, op: mir.NotOp) -> SSAValue:
     return state.out.binary(llvm.XorOp, state[op.value], -1)
 
 
-_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+_SWAPPED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
 @lowers(mir.CmpOp)
@@ -148,28 +146,32 @@ def _compare(state: Lowering, op: mir.CmpOp) -> SSAValue:
     out, a, b, predicate = state.out, state[op.lhs], state[op.rhs], op.predicate.data
     left, right = mir.element_of(op.lhs), mir.element_of(op.rhs)
     if left is right:
-        return compare(out, predicate, a, b, left)
+        return _comparison(out, predicate, a, b, left)
+    # Two of i64, u64 and f64 are compared exactly. Put them in that order.
     if right is I64 or left is F64:
-        a, b, left, right, predicate = b, a, right, left, _MIRRORED[predicate]
+        a, b, left, right, predicate = b, a, right, left, _SWAPPED[predicate]
+    if_less = predicate in ("ne", "lt", "le")
     if right is U64:
         negative = out.icmp("slt", a, 0)
-        return out.select(
-            negative, predicate in ("ne", "lt", "le"), compare(out, predicate, a, b, U64)
-        )
+        return out.select(negative, if_less, _comparison(out, predicate, a, b, U64))
     # Rounding keeps order, so only a tie needs the integer's low bits. The largest integers round
     # to a float that is above them all.
     rounded, past_end = convert(out, a, left, F64), float(left.limits[1] + 1)
-    tie = compare(out, predicate, a, convert(out, b, F64, left), left)
-    tie = out.select(out.fcmp("oeq", b, past_end), predicate in ("ne", "lt", "le"), tie)
-    return out.select(out.fcmp("oeq", rounded, b), tie, compare(out, predicate, rounded, b, F64))
+    tie = _comparison(out, predicate, a, convert(out, b, F64, left), left)
+    tie = out.select(out.fcmp("oeq", b, past_end), if_less, tie)
+    return out.select(
+        out.fcmp("oeq", rounded, b), tie, _comparison(out, predicate, rounded, b, F64)
+    )
 
 
-def compare(out: Instructions, predicate: str, a: SSAValue, b: SSAValue, of: Scalar) -> SSAValue:
-    if of.is_float:
-        # Beside a comparison with -0.0, LLVM takes a clamp's two zeros for one.
-        a, b = (out.constant(0.0, a.type) if constant_value(each) == 0 else each for each in (a, b))
+def _comparison(
+    out: Instructions, predicate: str, a: SSAValue, b: SSAValue, ty: Scalar
+) -> SSAValue:
+    if ty.is_float:
+        # Compare with 0.0, never -0.0, or LLVM confuses the two zeros of a clamp.
+        a, b = (out.constant(0.0, a.type) if constant_value(x) == 0 else x for x in (a, b))
         return out.fcmp("une" if predicate == "ne" else f"o{predicate}", a, b)
-    sign = "" if predicate in ("eq", "ne") else "s" if of.kind == "i" else "u"
+    sign = "" if predicate in ("eq", "ne") else "s" if ty.kind == "i" else "u"
     return out.icmp(sign + predicate, a, b)
 
 
@@ -188,12 +190,12 @@ def _fits(state: Lowering, op: mir.FitsOp) -> SSAValue:
         restored = out.binary(llvm.AShrOp if signed else llvm.LShrOp, shifted, clamped)
         is_negative = mir.element_of(op.rhs).kind == "i" and out.icmp("slt", count, 0)
         is_zero = out.icmp("eq", a, 0)
-        beyond = out.binary(llvm.OrOp, is_zero, is_negative) if is_negative else is_zero
-        return out.select(out.icmp("ult", count, 64), out.icmp("eq", restored, a), beyond)
+        fits_any_count = out.binary(llvm.OrOp, is_zero, is_negative) if is_negative else is_zero
+        return out.select(out.icmp("ult", count, 64), out.icmp("eq", restored, a), fits_any_count)
     result = out.binary(llvm.AddOp if operation == "add" else llvm.SubOp, a, b)
     if not signed:
         return out.icmp("uge", result, a) if operation == "add" else out.icmp("uge", a, b)
-    # A sum overflows if its sign differs from both operands'. Likewise `a`, in `result + b`.
+    # A sum overflows if its sign differs from both operands'. For a difference, `a = result + b`.
     total, first = (result, a) if operation == "add" else (a, result)
     signs = out.binary(llvm.XorOp, total, first), out.binary(llvm.XorOp, total, b)
     return out.icmp("sge", out.both(*signs), 0)
@@ -215,7 +217,7 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
         return value
     if width := llvm.width_of(value.type):
         lanes = (out.extract(value, lane) for lane in range(width))
-        return out.vector([convert(out, each, source, target) for each in lanes])
+        return out.vector([convert(out, lane, source, target) for lane in lanes])
     if source.is_storage:
         return convert(out, small_floats.decode(out, value, source), F32, target)
     if target.is_storage:
@@ -223,42 +225,42 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
         return small_floats.encode(out, convert(out, value, source, wide), wide, target)
     if target is BF16 and source.is_integer and source.bits > 16:
         wide = F32 if source.bits == 32 else F64
-        exact = convert(out, _rounded_to_odd(out, value, source, wide), source, wide)
+        exact = convert(out, _round_to_odd(out, value, source, wide), source, wide)
         return convert(out, exact, wide, BF16)
     if source is BF16:
-        # Given an `fpext`, LLVM takes bf16 to fit f16, and narrows arithmetic on the two to that.
+        # Given an `fpext`, LLVM assumes that bf16 fits f16, and narrows mixed arithmetic to f16.
         high = out.binary(llvm.ShlOp, out.resize(out.bits(value), i32), 16)
         return convert(out, out.bitcast(high, f32), F32, target)
-    halves = [each for each in (source, target) if each.is_float and each.bits == 16]
-    if halves and not {source, target} & {F32, F64}:
+    has_half = any(ty.is_float and ty.bits == 16 for ty in (source, target))
+    if has_half and not {source, target} & {F32, F64}:
         return convert(out, convert(out, value, source, F32), F32, target)
-    to = lowered(target)
+    ty = llvm_type(target)
     if target is BOOL:
-        return compare(out, "ne", value, out.constant(0, value.type), source)
+        return _comparison(out, "ne", value, out.constant(0, value.type), source)
     if source.is_float and target.is_float:
-        return out.value(llvm.FPExtOp if target.bits > source.bits else llvm.FPTruncOp, to, value)
+        return out.value(llvm.FPExtOp if target.bits > source.bits else llvm.FPTruncOp, ty, value)
     if target.is_float:
-        return out.value(llvm.SIToFPOp if source.kind == "i" else llvm.UIToFPOp, to, value)
+        return out.value(llvm.SIToFPOp if source.kind == "i" else llvm.UIToFPOp, ty, value)
     if source.is_float:
         sign = "s" if target.kind == "i" else "u"
-        name = f"llvm.fpto{sign}i.sat.{llvm.overload(to)}.{llvm.overload(value.type)}"
-        return out.value(llvm.CallIntrinsicOp, to, value, intrinsic=name)
-    return out.resize(value, to, signed=source.kind == "i")
+        name = f"llvm.fpto{sign}i.sat.{llvm.overload(ty)}.{llvm.overload(value.type)}"
+        return out.value(llvm.CallIntrinsicOp, ty, value, intrinsic=name)
+    return out.resize(value, ty, signed=source.kind == "i")
 
 
-def _rounded_to_odd(out: Instructions, value: SSAValue, of: Scalar, exact_in: Scalar) -> SSAValue:
-    """A large integer's low bits, as one that says if any was set. Then it is rounded only once."""
+def _round_to_odd(out: Instructions, value: SSAValue, ty: Scalar, exact_in: Scalar) -> SSAValue:
+    """Fold the low bits of a large integer into a sticky bit, to avoid double rounding."""
     precision = 24 if exact_in is F32 else 53
-    low = (1 << of.bits - precision) - 1
+    low = (1 << ty.bits - precision) - 1
     lost = out.binary(llvm.AddOp, out.binary(llvm.AndOp, value, low), low)
     sticky = out.binary(llvm.AndOp, out.binary(llvm.OrOp, value, lost), ~low)
-    size = out.binary(llvm.AddOp, value, 1 << precision - 1) if of.kind == "i" else value
+    size = out.binary(llvm.AddOp, value, 1 << precision - 1) if ty.kind == "i" else value
     return out.select(out.icmp("ult", size, 1 << precision), value, sticky)
 
 
 @lowers(mir.BitcastOp)
 def _bitcast(state: Lowering, op: mir.BitcastOp) -> SSAValue:
-    return state.out.bitcast(state[op.value], type_of(op.result))
+    return state.out.bitcast(state[op.value], lowered_type(op.result))
 
 
 @lowers(mir.VectorOp)

@@ -1,33 +1,31 @@
-"""Arrays become a pointer, sizes and strides; accesses become addresses."""
+"""Lowers arrays to a pointer, sizes and strides, and their accesses to loads and stores."""
 
 from collections.abc import Callable, Sequence
 
 from xdsl.dialects.builtin import StringAttr, i8, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenorite.analysis.alignment import known_trailing_zeros
+from tenorite.analysis.known_bits import known_trailing_zeros
 from tenorite.dialects import llvm, mir
 from tenorite.ir.builder import Builder, attribute, named_block
 from tenorite.ir.value_ops import constant_value
-from tenorite.passes.lower.context import Lowering, Rules, flat_types, stored, type_of
+from tenorite.passes.lower.context import Lowering, flat_types, lowered_type, lowers, storage_type
 from tenorite.passes.lower.instructions import NSW
 from tenorite.passes.lower.kernel_metadata import ALLOCATION
 from tenorite.passes.lower.shared import ALIGNMENT
 from tenorite.types.core import BOOL
 
-lowers = Rules()
-
-WIDEST = 16
-"""The bytes that one access can move."""
+_MAX_ACCESS_BYTES = 16
 
 
-def address(
+def element_address(
     state: Lowering, array: SSAValue, indices: Sequence[SSAValue], op: Operation | None = None
 ) -> SSAValue:
-    out, view, total = state.out, state.views[array], None
-    # With no product to save, 32 bits would only hide from LLVM that two indices are neighbours.
-    is_direct = len(view.strides) == 1 and constant_value(view.strides[0]) == 1
-    width = i32 if op and mir.NARROW in op.attributes and not is_direct else i64
+    """Emit the address of an element or subarray. If `op` is `narrow`, offsets take 32 bits."""
+    out, view, total = state.out, state.arrays[array], None
+    # With no multiplication to speed up, 32 bits would only hide adjacent indices from LLVM.
+    is_unit_stride = len(view.strides) == 1 and constant_value(view.strides[0]) == 1
+    width = i32 if op and mir.NARROW in op.attributes and not is_unit_stride else i64
     for index, stride in zip(indices, view.strides, strict=False):
         step = out.resize(state[index], width)
         if constant_value(stride) != 1:
@@ -35,7 +33,7 @@ def address(
         total = step if total is None else out.binary(llvm.AddOp, total, step, NSW)
     if total is None:
         return view.pointer
-    return out.offset(view.pointer, total, stored(mir.array_of(array).element))
+    return out.offset(view.pointer, total, storage_type(mir.array_of(array).element))
 
 
 @lowers(mir.AllocOp)
@@ -44,28 +42,28 @@ def _allocate(state: Lowering, op: mir.AllocOp) -> None:
     if array.space == "shared":
         pointer = state.shared.address(out, op)
     else:
-        content = llvm.ArrayType((array.nbytes // array.element.size, stored(array.element)))
+        content = llvm.ArrayType((array.nbytes // array.element.size, storage_type(array.element)))
         # The memory is made at the entry; this op marks where the array's life begins.
         pointer = out.offset(out.alloca(content, ALIGNMENT), out.constant(0, i64), i8)
-    _bind_new(state, op.result, pointer, op.label.data)
+    _bind_allocation(state, op.result, pointer, op.label.data)
 
 
 @lowers(mir.DynamicSharedOp)
 def _dynamic_shared(state: Lowering, op: mir.DynamicSharedOp) -> None:
     out = state.out
-    pointer, size = state.shared.reserved(out)
+    pointer, size = state.shared.dynamic_region(out)
     count = out.binary(llvm.UDivOp, size, mir.array_of(op.result).element.size)
-    _bind_new(state, op.result, pointer, op.label.data, count)
+    _bind_allocation(state, op.result, pointer, op.label.data, count)
 
 
 @lowers(mir.GetTableOp)
 def _table(state: Lowering, op: mir.GetTableOp) -> None:
-    pointer = state.out.value(llvm.AddressOfOp, type_of(op.result), global_name=op.table)
-    _bind_new(state, op.result, pointer, op.symbol)
+    pointer = state.out.value(llvm.AddressOfOp, lowered_type(op.result), global_name=op.table)
+    _bind_allocation(state, op.result, pointer, op.symbol)
 
 
 def lower_table(table: mir.TableOp) -> llvm.GlobalOp:
-    """In global memory, because the constant bank serves a warp one address at a time."""
+    """A table goes in global memory, since constant memory serves a warp one address at a time."""
     data = table.data.data or "00"
     return Builder(Block(), table.location).make(
         llvm.GlobalOp,
@@ -78,30 +76,30 @@ def lower_table(table: mir.TableOp) -> llvm.GlobalOp:
     )
 
 
-def _bind_new(
+def _bind_allocation(
     state: Lowering, value: SSAValue, pointer: SSAValue, label: str, *sizes: SSAValue
 ) -> None:
+    """Bind an array that is not a parameter, and describe it for the simulator."""
     array, pointer.name_hint = mir.array_of(value), value.name_hint
     assert isinstance(pointer.owner, Operation)
     shape = tuple(-1 if size is None else size for size in array.shape)
-    note = label, shape, array.element.size, array.element.grain
-    pointer.owner.attributes[ALLOCATION] = attribute(note)
-    # The type says the rest about sizes and strides.
-    rest = map(state.out.undefined, flat_types(value)[1 + len(sizes) :])
-    state.bind(value, [pointer, *sizes, *rest])
+    metadata = label, shape, array.element.size, array.element.grain
+    pointer.owner.attributes[ALLOCATION] = attribute(metadata)
+    # `bind` takes the other sizes and strides from the type.
+    placeholders = map(state.out.undefined, flat_types(value)[1 + len(sizes) :])
+    state.bind(value, [pointer, *sizes, *placeholders])
 
 
 @lowers(mir.DimOp)
 def _dim(state: Lowering, op: mir.DimOp) -> SSAValue:
-    return state.views[op.array].sizes[op.axis.value.data]
+    return state.arrays[op.array].sizes[op.axis.value.data]
 
 
 @lowers(mir.WrapIndexOp)
 def _wrap(state: Lowering, op: mir.WrapIndexOp) -> SSAValue:
     out, index = state.out, state[op.index]
-    return out.select(
-        out.icmp("slt", index, 0), out.binary(llvm.AddOp, index, state[op.size]), index
-    )
+    is_negative = out.icmp("slt", index, 0)
+    return out.select(is_negative, out.binary(llvm.AddOp, index, state[op.size]), index)
 
 
 @lowers(mir.InBoundsOp)
@@ -115,24 +113,24 @@ def _in_bounds(state: Lowering, op: mir.InBoundsOp) -> SSAValue:
 
 @lowers(mir.AddressOp)
 def _address(state: Lowering, op: mir.AddressOp) -> SSAValue:
-    return state.out.value(llvm.PtrToIntOp, i64, address(state, op.array, op.indices))
+    return state.out.value(llvm.PtrToIntOp, i64, element_address(state, op.array, op.indices))
 
 
 @lowers(mir.ReadOp)
 def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     out, element = state.out, mir.element_of(op.result)
-    start, held = address(state, op.array, op.indices, op), stored(element)
+    start, ty = element_address(state, op.array, op.indices, op), storage_type(element)
     if (width := mir.width_of(op.result)) is None:
-        value = out.load(start, held)
+        value = out.load(start, ty)
     else:
-        (value,) = _wide_or_narrow(
-            state,
-            op,
-            start,
-            width,
-            wide=lambda alignment: [out.load(start, llvm.vector(held, width), alignment)],
-            narrow=lambda each: [out.vector([out.load(place, held) for place in each])],
-        )
+
+        def vectorised(alignment: int) -> list[SSAValue]:
+            return [out.load(start, llvm.vector(ty, width), alignment)]
+
+        def scalarised(pointers: list[SSAValue]) -> list[SSAValue]:
+            return [out.vector([out.load(pointer, ty) for pointer in pointers])]
+
+        (value,) = _vector_or_scalar(state, op, start, width, vectorised, scalarised)
     if element is not BOOL:
         return value
     if width is None:
@@ -145,58 +143,58 @@ def _write(state: Lowering, op: mir.WriteOp) -> None:
     out, value, width = state.out, state[op.value], mir.width_of(op.value)
     if mir.element_of(op.value) is BOOL:
         value = out.resize(value, llvm.vector(i8, width) if width else i8)
-    start = address(state, op.array, op.indices, op)
+    start = element_address(state, op.array, op.indices, op)
     if width is None:
         out.store(value, start)
         return
 
-    def wide(alignment: int) -> list[SSAValue]:
+    def vectorised(alignment: int) -> list[SSAValue]:
         out.store(value, start, alignment)
         return []
 
-    def narrow(places: list[SSAValue]) -> list[SSAValue]:
-        for lane, place in enumerate(places):
-            out.store(out.extract(value, lane), place)
+    def scalarised(pointers: list[SSAValue]) -> list[SSAValue]:
+        for lane, pointer in enumerate(pointers):
+            out.store(out.extract(value, lane), pointer)
         return []
 
-    _wide_or_narrow(state, op, start, width, wide, narrow)
+    _vector_or_scalar(state, op, start, width, vectorised, scalarised)
 
 
-def _wide_or_narrow(
+def _vector_or_scalar(
     state: Lowering,
     op: mir.ReadOp | mir.WriteOp,
     start: SSAValue,
     width: int,
-    wide: Callable[[int], list[SSAValue]],
-    narrow: Callable[[list[SSAValue]], list[SSAValue]],
+    vectorised: Callable[[int], list[SSAValue]],
+    scalarised: Callable[[list[SSAValue]], list[SSAValue]],
 ) -> Sequence[SSAValue]:
-    """Access neighbours at once if they are dense and aligned, else one by one.
+    """Emit one vector access if the elements are contiguous and aligned, and else scalar ones.
 
     The test is made at run time, so it is right for any array. LLVM folds it away where the
-    launch's facts and the index's low bits decide it.
+    launch's hints and the index's low bits decide it.
     """
-    out, of, stride = state.out, mir.array_of(op.array), state.views[op.array].strides[-1]
+    out, array, stride = state.out, mir.array_of(op.array), state.arrays[op.array].strides[-1]
 
-    def places() -> list[SSAValue]:
+    def pointers() -> list[SSAValue]:
         steps = (out.binary(llvm.MulOp, stride, lane, NSW) for lane in range(1, width))
-        return [start, *(out.offset(start, step, stored(of.element)) for step in steps)]
+        return [start, *(out.offset(start, step, storage_type(array.element)) for step in steps)]
 
-    size = width * of.element.size
-    alignment = min(size & -size, WIDEST)
+    size = width * array.element.size
+    alignment = min(size & -size, _MAX_ACCESS_BYTES)
     # Taking a local array's address as a number would keep it out of registers.
-    if alignment == of.element.size or of.space == "local":
-        return narrow(places())
-    # If the line's start decides it, the accesses along a line share one test.
-    keeps_step = of.element.size << known_trailing_zeros(op.indices[-1]) >= alignment
-    tested = address(state, op.array, op.indices[:-1], op) if keeps_step else start
+    if alignment == array.element.size or array.space == "local":
+        return scalarised(pointers())
+    # If the index preserves alignment, test the row's start, so that its accesses share one test.
+    keeps_alignment = array.element.size << known_trailing_zeros(op.indices[-1]) >= alignment
+    tested = element_address(state, op.array, op.indices[:-1], op) if keeps_alignment else start
     low_bits = out.binary(llvm.AndOp, out.value(llvm.PtrToIntOp, i32, tested), alignment - 1)
-    fits = out.both(out.icmp("eq", stride, 1), out.icmp("eq", low_bits, 0))
+    can_vectorise = out.both(out.icmp("eq", stride, 1), out.icmp("eq", low_bits, 0))
     slow = named_block("narrow")
-    out.proceed_if(fits, slow, "wide")
-    results = wide(alignment)
-    done = named_block("accessed", [each.type for each in results])
+    out.proceed_if(can_vectorise, slow, "wide")
+    results = vectorised(alignment)
+    done = named_block("accessed", [result.type for result in results])
     out.jump(done, *results)
     out.enter(slow)
-    out.jump(done, *narrow(places()))
+    out.jump(done, *scalarised(pointers()))
     out.enter(done)
     return done.args

@@ -1,21 +1,21 @@
-"""Atomics and fences, in PTX's memory model."""
+"""Lowers atomics and fences to PTX's memory model."""
 
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.ir import Attribute, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.ir.builder import named_block
-from tenorite.passes.lower.arrays import address
-from tenorite.passes.lower.context import Lowering, Rules, lowered
+from tenorite.passes.lower.arrays import element_address
+from tenorite.passes.lower.context import Lowering, llvm_type, lowers
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.types.core import Scalar
 
-lowers = Rules()
-
 _SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
-_AFTER_FENCE = {"load": "acquire", "store": "relaxed"}
-_LEAST_ADDEND = 2.0**-101
+_ORDER_AFTER_FENCE = {"load": "acquire", "store": "relaxed"}
+"""The order of a `seq_cst` access, after its fence. An update takes `acq_rel`."""
+_MIN_ADDEND = 2.0**-101
 """In global memory, PTX's atomic add of `f32` flushes subnormal operands and sums to zero. An
 addend this large makes no subnormal sum, and a subnormal operand is too small to change it."""
 
@@ -29,31 +29,31 @@ def _fence(state: Lowering, op: mir.FenceOp) -> None:
 def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
     out, action, element = state.out, op.action.data, mir.array_of(op.array).element
     assert isinstance(element, Scalar)
-    place, values = address(state, op.array, op.indices, op), state.flatten(op.values)
+    pointer, values = element_address(state, op.array, op.indices, op), state.flatten(op.values)
     order, scope = op.order.data, _SCOPES[op.scope.data]
     if order == "seq_cst":
         # PTX has no such order: it is a sequentially consistent fence, then the access.
         out.emit(nvvm.FenceOp, scope=scope)
-        order = _AFTER_FENCE.get(action, "acq_rel")
-    word, of = f"b{element.bits}", lowered(element)
-    how = {"order": order, "scope": scope}
+        order = _ORDER_AFTER_FENCE.get(action, "acq_rel")
+    word, ty = f"b{element.bits}", llvm_type(element)
+    modifiers = {"order": order, "scope": scope}
 
     if action == "load":
-        return out.bitcast(out.gpu(nvvm.LoadOp, place, type=word, **how), of)
+        return out.bitcast(out.gpu(nvvm.LoadOp, pointer, type=word, **modifiers), ty)
     if action == "store":
-        out.emit(nvvm.StoreOp, (place, out.bits(values[0])), order=order, scope=scope, type=word)
+        out.emit(nvvm.StoreOp, (pointer, out.bits(values[0])), order=order, scope=scope, type=word)
         return None
     if action == "compare_exchange":
         words = map(out.bits, values)
-        return out.bitcast(out.gpu(nvvm.CompareAndSwapOp, place, *words, type=word, **how), of)
+        old = out.gpu(nvvm.CompareAndSwapOp, pointer, *words, type=word, **modifiers)
+        return out.bitcast(old, ty)
     (value,) = values
+    cas_loop = partial(_cas_loop, out, pointer, ty, modifiers)
     if action in ("min", "max") and element.is_float:
-        beats = "olt" if action == "min" else "ogt"
-        return _by_swapping(
-            out, place, of, lambda old: out.select(out.fcmp(beats, value, old), value, old), how
-        )
+        predicate = "olt" if action == "min" else "ogt"
+        return cas_loop(lambda old: out.select(out.fcmp(predicate, value, old), value, old))
     if action == "sub":
-        negated = out.value(llvm.FNegOp, of, value) if element.is_float else None
+        negated = out.value(llvm.FNegOp, ty, value) if element.is_float else None
         action, value = "add", negated or out.binary(llvm.SubOp, 0, value)
     if action == "add":
         update = f"add.{'f' if element.is_float else 'u'}{element.bits}"
@@ -62,53 +62,50 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
     else:
         update, value = f"{'exch' if action == 'exchange' else action}.{word}", out.bits(value)
 
-    def in_hardware() -> SSAValue:
+    def emit_native() -> SSAValue:
         if op in state.reductions:
-            out.emit(nvvm.RedOp, (place, value), order=order, scope=scope, update=update)
-            return out.constant(0, of)  # for computations whose results are unused
-        return out.bitcast(out.gpu(nvvm.AtomOp, place, value, update=update, **how), of)
+            out.emit(nvvm.RedOp, (pointer, value), order=order, scope=scope, update=update)
+            return out.constant(0, ty)  # nothing that has an effect uses it
+        return out.bitcast(out.gpu(nvvm.AtomOp, pointer, value, update=update, **modifiers), ty)
 
     may_flush = state.fastmath or mir.MAY_FLUSH in op.attributes
     if update != "add.f32" or mir.array_of(op.array).space == "shared" or may_flush:
-        return in_hardware()
-    tiny, added = named_block("tiny"), named_block("added", [of])
-    out.proceed_if(out.fcmp("uge", out.intrinsic("fabs", value), _LEAST_ADDEND), tiny, "usual")
-    out.jump(added, in_hardware())
+        return emit_native()
+    tiny, added = named_block("tiny"), named_block("added", [ty])
+    out.proceed_if(out.fcmp("uge", out.intrinsic("fabs", value), _MIN_ADDEND), tiny, "usual")
+    out.jump(added, emit_native())
     out.enter(tiny)
-    total = _by_swapping(out, place, of, lambda old: out.binary(llvm.FAddOp, old, value), how)
+    total = cas_loop(lambda old: out.binary(llvm.FAddOp, old, value))
     out.jump(added, total)
     out.enter(added)
     return added.args[0]
 
 
-def _by_swapping(
+def _cas_loop(
     out: Instructions,
-    place: SSAValue,
-    of: Attribute,
+    pointer: SSAValue,
+    ty: Attribute,
+    modifiers: dict[str, str],
     update: Callable[[SSAValue], SSAValue],
-    how: dict[str, str],
 ) -> SSAValue:
-    """An update that PTX lacks: swap until no other thread has come between."""
-    word = f"b{llvm.bits_of(of)}"
-    first = out.gpu(nvvm.LoadOp, place, order="relaxed", scope=how["scope"], type=word)
-    attempt, swap, done = (
-        named_block("attempt", [first.type]),
-        named_block("swap"),
-        named_block("swapped"),
-    )
+    """Emit an update that PTX lacks, as a compare-and-swap loop. Return the old value."""
+    word = f"b{llvm.bits_of(ty)}"
+    first = out.gpu(nvvm.LoadOp, pointer, order="relaxed", scope=modifiers["scope"], type=word)
+    attempt = named_block("attempt", [first.type])
+    swap, done = named_block("swap"), named_block("swapped")
     out.jump(attempt, first)
     out.enter(attempt)
-    (seen,) = attempt.args
-    old = out.bitcast(seen, of)
+    (expected,) = attempt.args
+    old = out.bitcast(expected, ty)
     new = out.bits(update(old))
     # A relaxed update that changes nothing is only a read; an ordered one must still write.
-    if how["order"] == "relaxed":
-        out.fork(out.icmp("ne", new, seen), swap, done)
+    if modifiers["order"] == "relaxed":
+        out.fork(out.icmp("ne", new, expected), swap, done)
     else:
         out.jump(swap)
     out.enter(swap)
-    held = out.gpu(nvvm.CompareAndSwapOp, place, seen, new, type=word, **how)
-    unchanged = out.icmp("eq", held, seen)
-    out.block.add_op(llvm.CondBrOp.on(unchanged, [done, attempt], out.location, if_false=[held]))
+    actual = out.gpu(nvvm.CompareAndSwapOp, pointer, expected, new, type=word, **modifiers)
+    unchanged = out.icmp("eq", actual, expected)
+    out.block.add_op(llvm.CondBrOp.on(unchanged, [done, attempt], out.location, if_false=[actual]))
     out.enter(done)
     return old

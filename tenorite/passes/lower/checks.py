@@ -1,4 +1,4 @@
-"""Checks become branches to the kernel's one reporting block; prints, entries in the log."""
+"""Lowers checks to branches that report a failure, and prints to entries in the launch's log."""
 
 from collections.abc import Sequence
 
@@ -9,17 +9,16 @@ from tenorite import abi
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.ir.builder import named_block
 from tenorite.passes.lower.arithmetic import convert
-from tenorite.passes.lower.context import Lowering, Rules
+from tenorite.passes.lower.context import Lowering, lowers
 from tenorite.types.core import F64, I64
 
-lowers = Rules()
 
-
-def _words(state: Lowering, values: Sequence[SSAValue]) -> list[SSAValue]:
+def _as_words(state: Lowering, values: Sequence[SSAValue]) -> list[SSAValue]:
+    """Widen the values of a message to 64-bit words."""
     out, types = state.out, map(mir.element_of, values)
     return [
-        out.bitcast(convert(out, state[value], of, F64 if of.is_float else I64), i64)
-        for value, of in zip(values, types, strict=True)
+        out.bitcast(convert(out, state[value], ty, F64 if ty.is_float else I64), i64)
+        for value, ty in zip(values, types, strict=True)
     ]
 
 
@@ -29,27 +28,28 @@ def _assert(state: Lowering, op: mir.AssertOp) -> None:
     out.fork(state[op.condition], passed, failed, likely=True)
     out.enter(failed)
     kinds = mir.message_for(op.message, op.values).kinds
-    state.reporter.fail(op.error.data, op.message.data, kinds, _words(state, op.values))
+    state.reporter.fail(op.error.data, op.message.data, kinds, _as_words(state, op.values))
     out.enter(passed)
 
 
 @lowers(mir.PrintOp)
 def _print(state: Lowering, op: mir.PrintOp) -> None:
-    out, log, done = state.out, state.services[mir.PrintOp], named_block("printed")
-    wanted = out.both(state[op.condition], out.icmp("ne", log, out.zero(log.type)))
-    out.fork(wanted, block := named_block("print"), done)
+    out, log, done = state.out, state.hidden_parameters[mir.PrintOp], named_block("printed")
+    is_enabled = out.both(state[op.condition], out.icmp("ne", log, out.zero(log.type)))
+    out.fork(is_enabled, block := named_block("print"), done)
     out.enter(block)
     tag = out.constant(abi.tag_of(mir.message_for(op.message, op.values)), i64)
-    words = [tag, *_words(state, op.values)]
+    words = [tag, *_as_words(state, op.values)]
     size = out.constant(len(words), i64)
-    taken = out.gpu(nvvm.AtomOp, log, size, order="relaxed", scope="gpu", update="add.u64")
-    out.proceed_if(out.icmp("ult", taken, abi.LOG_WORDS - len(words)), done, "entry")
-    for at, word in enumerate(words, 1):
-        out.store(word, out.offset(log, out.binary(llvm.AddOp, taken, at), i64))
+    start = out.gpu(nvvm.AtomOp, log, size, order="relaxed", scope="gpu", update="add.u64")
+    out.proceed_if(out.icmp("ult", start, abi.LOG_WORDS - len(words)), done, "entry")
+    for index, word in enumerate(words, 1):
+        out.store(word, out.offset(log, out.binary(llvm.AddOp, start, index), i64))
     out.jump(done)
     out.enter(done)
 
 
 @lowers(mir.PollOp)
 def _poll(state: Lowering, op: mir.PollOp) -> None:
-    state.reporter.poll()
+    if record := state.hidden_parameters.get(mir.AssertOp):
+        state.reporter.poll(record)

@@ -1,51 +1,52 @@
-"""What the lowering rules work with."""
+"""What the lowering rules share: the type conversion, the state of a function, and their table."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i8, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.passes.lower.check_failure import Reporter
-from tenorite.passes.lower.instructions import NO_WRAP, Instructions, fast_math
+from tenorite.passes.lower.check_failure import FailureReporter
+from tenorite.passes.lower.instructions import NO_WRAP, Instructions
 from tenorite.passes.lower.shared import SharedMemory
 from tenorite.passes.lower.symbols import Symbols
 from tenorite.types.core import BOOL, ArrayType, Element, Leaf, Record, VectorType
 
 _SPACES = {"global": llvm.GLOBAL, "shared": llvm.SHARED}
+_fast_math = cache(llvm.FastMath)
 
 
 @cache
-def lowered(leaf: Leaf) -> Attribute:
-    """The LLVM type of a number or vector, or of an array's pointer."""
+def llvm_type(leaf: Leaf) -> Attribute:
+    """Return the LLVM type of a number or vector, or of an array's pointer."""
     if isinstance(leaf, ArrayType):
         return llvm.pointer(_SPACES.get(leaf.space, llvm.GENERIC))
     if isinstance(leaf, VectorType):
-        return llvm.vector(lowered(leaf.element), leaf.width)
+        return llvm.vector(llvm_type(leaf.element), leaf.width)
     return mir.encode(leaf) if leaf.is_float and not leaf.is_storage else llvm.integer(leaf.bits)
 
 
-def stored(element: Element) -> Attribute:
-    """The LLVM type of an array's element."""
+def storage_type(element: Element) -> Attribute:
+    """Return the LLVM type of an array's element in memory, where a bool is a byte."""
     if isinstance(element, Record):
         return llvm.ArrayType((element.size, i8))
-    return i8 if element is BOOL else lowered(element)
+    return i8 if element is BOOL else llvm_type(element)
 
 
-def type_of(value: SSAValue) -> Attribute:
-    return lowered(mir.decode(value.type))
+def lowered_type(value: SSAValue) -> Attribute:
+    return llvm_type(mir.decode(value.type))
 
 
 def flat_types(value: SSAValue) -> list[Attribute]:
-    """The types of the LLVM values that one mir value becomes."""
+    """Return the types of the LLVM values that one mir value becomes."""
     leaf = mir.decode(value.type)
-    return [lowered(leaf), *[i64] * (2 * leaf.rank if isinstance(leaf, ArrayType) else 0)]
+    return [llvm_type(leaf), *[i64] * (2 * leaf.rank if isinstance(leaf, ArrayType) else 0)]
 
 
-class View(NamedTuple):
-    """A lowered array. Strides count elements."""
+class Descriptor(NamedTuple):
+    """A lowered array, like MLIR's memref descriptor. Its strides count elements."""
 
     pointer: SSAValue
     sizes: Sequence[SSAValue]
@@ -53,88 +54,72 @@ class View(NamedTuple):
 
 
 class Lowering:
-    """One kernel on its way down: where each value and block went."""
+    """The state of lowering one function: its builder, and what each value and block has become."""
 
-    def __init__(
-        self,
-        out: Instructions,
-        function: mir.FuncOp,
-        symbols: Symbols,
-        shared: SharedMemory,
-        reporter: Reporter,
-        services: dict[type[Operation], SSAValue],
-    ) -> None:
-        self.out, self.has_small_grid, options = out, function.has_small_grid, function.options
-        self.symbols = symbols
-        self.shared = shared
-        self.reporter = reporter
-        self.services = services
-        """The pointer parameter that an op of each kind needs."""
-        self.tensor_maps: dict[Operation, SSAValue] = {}
-        self.reductions: set[Operation] = set()
-        """The atomics that become `red`."""
-        self.stacks: dict[SSAValue, list[SSAValue]] = {}
+    def __init__(self, out: Instructions, function: mir.FuncOp, symbols: Symbols) -> None:
+        self.out, self.symbols = out, symbols
+        self.has_small_grid, options = function.has_small_grid, function.options
         self.fastmath = options.fastmath
         # Never nnan or ninf: they make poison of the -inf that a softmax starts from.
         flags = ("nsz", "arcp", "afn", "reassoc") * options.fastmath + ("contract",) * options.fma
-        self.float_flags = fast_math(flags) if flags else None
+        self.float_flags = _fast_math(flags) if flags else None
+        self.shared = SharedMemory(function, symbols)
+        self.reporter = FailureReporter(out, function)
+        self.hidden_parameters: dict[type[Operation], SSAValue] = {}
+        """The pointer parameter that the ops of each type need."""
+        self.tensor_maps: dict[Operation, SSAValue] = {}
+        """The parameter that each `mir.tensor_map` becomes."""
+        self.reductions: set[Operation] = set()
+        """The atomics that become PTX's `red`."""
+        self.stacks: dict[SSAValue, list[SSAValue]] = {}
         self.blocks: dict[Block, Block] = {}
         self.values: dict[SSAValue, SSAValue] = {}
-        self.views: dict[SSAValue, View] = {}
+        self.arrays: dict[SSAValue, Descriptor] = {}
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
         return self.values[value]
 
     def flatten(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        """Return the lowered values, with each array as its pointer, sizes and strides."""
         flat: list[SSAValue] = []
         for value in values:
-            view = self.views.get(value)
+            view = self.arrays.get(value)
             flat += (view.pointer, *view.sizes, *view.strides) if view else (self[value],)
         return flat
 
     def bind(self, value: SSAValue, parts: Sequence[SSAValue]) -> None:
-        """The inverse of `flatten` for one value. What an array's type knows replaces its parts."""
+        """Record what one value has become, given as `flatten` would return it.
+
+        The sizes and strides that an array's type determines replace those in `parts`.
+        """
         array = mir.decode(value.type)
         if not isinstance(array, ArrayType):
             self.values[value] = parts[0]
             return
         sizes = [
-            given if known is None else self.out.constant(known, i64)
-            for known, given in zip(array.shape, parts[1:], strict=False)
+            dynamic if static is None else self.out.constant(static, i64)
+            for static, dynamic in zip(array.shape, parts[1:], strict=False)
         ]
         strides = list(parts[1 + array.rank :])
         if array.rank and array.layout != "strided":
             strides[-1] = self.out.constant(1, i64)
         if array.layout == "contiguous":
             for axis in reversed(range(1, array.rank)):
-                inner = strides[axis], sizes[axis]
-                last = axis == array.rank - 1
-                strides[axis - 1] = (
-                    sizes[axis] if last else self.out.binary(llvm.MulOp, *inner, NO_WRAP)
-                )
-        self.views[value] = View(parts[0], sizes, strides)
-
-    def call(self, name: str, result: Attribute, *operands: SSAValue) -> SSAValue:
-        """Call a function that is linked in later."""
-        callee = self.symbols.function(
-            name, [each.type for each in operands], [result], self.out.location
-        )
-        return self.out.value(llvm.CallOp, result, *operands, callee=callee)
+                stride = sizes[axis]
+                if axis < array.rank - 1:
+                    stride = self.out.binary(llvm.MulOp, strides[axis], stride, NO_WRAP)
+                strides[axis - 1] = stride
+        self.arrays[value] = Descriptor(parts[0], sizes, strides)
 
 
 Rule = Callable[[Lowering, Any], SSAValue | None]
-"""Emits what one op becomes. It returns the op's result, unless it has none or has bound it."""
+"""A rule emits what one op becomes. It returns the result, unless there is none or it binds it."""
 
-R = TypeVar("R", bound=Rule)
+RuleTable = dict[type[Operation], Rule]
+
+_RULES: RuleTable = {}
 
 
-class Rules:
-    def __init__(self) -> None:
-        self.table: dict[type[Operation], Rule] = {}
-
-    def __call__(self, *kinds: type[Operation]) -> Callable[[R], R]:
-        def register(rule: R) -> R:
-            self.table.update(dict.fromkeys(kinds, rule))
-            return rule
-
-        return register
+def lowers(*op_types: type[Operation]) -> Callable[[Rule], None]:
+    """Return a decorator that registers a function as the rule for these ops."""
+    return lambda rule: _RULES.update(dict.fromkeys(op_types, rule))

@@ -1,27 +1,25 @@
-"""Calls and terminators."""
+"""Lowers calls and terminators."""
 
 from xdsl.ir import SSAValue
 
 from tenorite.analysis.edges import edges
 from tenorite.dialects import llvm, mir
-from tenorite.passes.lower.context import Lowering, Rules, type_of
-
-lowers = Rules()
+from tenorite.passes.lower.context import Lowering, lowered_type, lowers
 
 
 @lowers(mir.BrOp)
-def _jump(state: Lowering, op: mir.BrOp) -> None:
+def _branch(state: Lowering, op: mir.BrOp) -> None:
     state.out.jump(state.blocks[op.target], *state.flatten(op.operands))
 
 
 @lowers(mir.CondBrOp)
-def _fork(state: Lowering, op: mir.CondBrOp) -> None:
-    targets = [state.blocks[each] for each in op.successors]
+def _conditional_branch(state: Lowering, op: mir.CondBrOp) -> None:
+    targets = [state.blocks[block] for block in op.successors]
     passed = [state.flatten(arguments) for _, arguments in edges(op)]
-    fork = llvm.CondBrOp.on(state[op.condition], targets, op.location, *passed)
+    branch = llvm.CondBrOp.on(state[op.condition], targets, op.location, *passed)
     if mir.LIKELY in op.attributes:
-        fork.attributes[llvm.LIKELY] = op.attributes[mir.LIKELY]
-    state.out.block.add_op(fork)
+        branch.attributes[llvm.LIKELY] = op.attributes[mir.LIKELY]
+    state.out.block.add_op(branch)
 
 
 @lowers(mir.ReturnOp)
@@ -31,7 +29,7 @@ def _return(state: Lowering, op: mir.ReturnOp) -> None:
 
 @lowers(mir.CallOp)
 def _call(state: Lowering, op: mir.CallOp) -> SSAValue | None:
-    results = [type_of(each) for each in op.results]
+    results = [*map(lowered_type, op.results)]
     call = state.out.emit(llvm.CallOp, state.flatten(op.operands), results, callee=op.callee)
     return call.results[0] if results else None
 

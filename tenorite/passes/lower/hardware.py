@@ -1,4 +1,4 @@
-"""An instruction becomes its nvvm op; a tensor map, a parameter that the launch fills."""
+"""Lowers `mir.instruction` to its nvvm op, and a tensor map to a parameter of the kernel."""
 
 from xdsl.dialects.builtin import i64
 from xdsl.ir import BlockArgument
@@ -6,23 +6,23 @@ from xdsl.ir import BlockArgument
 from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.ir.locations import error_at
-from tenorite.passes.lower.context import Lowering, Rules, type_of
-
-lowers = Rules()
+from tenorite.passes.lower.context import Lowering, lowered_type, lowers
 
 
 @lowers(mir.InstructionOp)
 def _instruction(state: Lowering, op: mir.InstructionOp) -> None:
-    operands = [state.flatten([each])[0] for each in op.operands]
-    emitted = state.out.emit(op.kind, operands, [*map(type_of, op.results)], (), **op.modifiers)
+    operands = [state.flatten([operand])[0] for operand in op.operands]
+    emitted = state.out.emit(
+        op.kind, operands, [*map(lowered_type, op.results)], (), **op.modifiers
+    )
     for old, new in zip(op.results, emitted.results, strict=True):
         if isinstance(old.type, mir.Array):
-            state.views[old] = state.views[op.operands[0]]._replace(pointer=new)
+            state.arrays[old] = state.arrays[op.operands[0]]._replace(pointer=new)
         else:
             state.values[old] = new
 
 
-def tensor_map_of(op: mir.TensorMapOp, kernel: mir.FuncOp, stores: bool) -> abi.TensorMap:
+def describe_tensor_map(op: mir.TensorMapOp, kernel: mir.FuncOp, is_written: bool) -> abi.TensorMap:
     array = op.array
     while isinstance(array.owner, mir.ForgetOp):
         array = array.owner.value
@@ -32,10 +32,10 @@ def tensor_map_of(op: mir.TensorMapOp, kernel: mir.FuncOp, stores: bool) -> abi.
             "TMA needs one of the kernel's arguments, not a view or a choice of arrays",
             "pass the view as an argument, or give the index of each axis",
         )
-    before = kernel.entry.args[: array.index]
-    number = sum(isinstance(each.type, mir.Array) for each in before)
+    earlier = kernel.entry.args[: array.index]
+    array_index = sum(isinstance(arg.type, mir.Array) for arg in earlier)
     return abi.TensorMap(
-        number, op.rows.value.data, op.columns.value.data, bool(op.transposed), stores
+        array_index, op.rows.value.data, op.columns.value.data, bool(op.transposed), is_written
     )
 
 

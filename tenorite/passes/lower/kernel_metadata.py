@@ -1,6 +1,9 @@
-"""The notes that lowering leaves on a kernel for its launcher, and how to read them back."""
+"""The attributes that lowering leaves on a kernel for its launcher, and how to read them back."""
 
+from collections.abc import Mapping
 from typing import Any
+
+from xdsl.ir import Attribute
 
 from tenorite import abi
 from tenorite.abi.messages import Message
@@ -13,45 +16,40 @@ ARRAY = "tenorite.array"
 TENSOR_MAP = "tenorite.tensor_map"
 """On a tensor map parameter: the fields of an `abi.TensorMap`."""
 ALLOCATION = "tenorite.allocation"
-"""On the op that gives the address of an array that is no argument: its name, its shape, and its
-element's size and grain. The shape of dynamic shared memory is (-1,)."""
+"""On the op that gives the address of an array that is not an argument: its name, its shape, and
+its element's size and grain. The shape of dynamic shared memory is (-1,)."""
 PRINTS = "tenorite.prints"
 """On a kernel: the message and value kinds of each print."""
 COOPERATIVE = "tenorite.cooperative"
+"""On a kernel that must launch cooperatively, because it has a grid barrier."""
 WGMMA = "tenorite.wgmma"
 """On a kernel that has the instructions of sm_90a."""
 CHECK = "tenorite.check"
 """On the branch that reports a check: its number, error, message and value kinds."""
 STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shared"
+"""On a kernel: the bytes that its shared arrays take, in static or in dynamic memory."""
 
 
 def interface_of(kernel: llvm.FuncOp) -> abi.Interface:
     checks = {}
     for block in kernel.body.blocks:
-        if block.last_op and CHECK in block.last_op.attributes:
-            note: Any = plain(block.last_op.attributes[CHECK])
-            number, error, message, kinds = note
-            checks[number] = abi.Check(
-                error, Message(message, kinds), tuple(places(block.last_op.location))
-            )
-    uses = (plain(each[ARRAY]) for each in kernel.parameter_attributes() if ARRAY in each)
-    sizes: list[Any] = [
-        plain(kernel.attributes[name]) if name in kernel.attributes else 0
-        for name in (STATIC_SHARED, DYNAMIC_SHARED)
-    ]
-    written = tuple(use == "write" for use in uses)
-    prints: Any = plain(kernel.attributes[PRINTS]) if PRINTS in kernel.attributes else ()
-    maps: list[Any] = [
-        plain(each[TENSOR_MAP]) for each in kernel.parameter_attributes() if TENSOR_MAP in each
-    ]
+        if (branch := block.last_op) and CHECK in branch.attributes:
+            number, error, text, kinds = _read(branch.attributes, CHECK)
+            checks[number] = abi.Check(error, Message(text, kinds), tuple(places(branch.location)))
+    parameters = kernel.parameter_attributes()
+    tensor_maps = (_read(attrs, TENSOR_MAP) for attrs in parameters if TENSOR_MAP in attrs)
     return abi.Interface(
         kernel.symbol,
-        written,
+        tuple(_read(attrs, ARRAY) == "write" for attrs in parameters if ARRAY in attrs),
         tuple(checks[number] for number in sorted(checks)),
-        tuple(Message(*each) for each in prints),
+        tuple(Message(*fields) for fields in _read(kernel.attributes, PRINTS, ())),
         COOPERATIVE in kernel.attributes,
-        sizes[0],
-        sizes[1],
-        tuple(abi.TensorMap(*each) for each in maps),
+        _read(kernel.attributes, STATIC_SHARED, 0),
+        _read(kernel.attributes, DYNAMIC_SHARED, 0),
+        tuple(abi.TensorMap(*fields) for fields in tensor_maps),
         WGMMA in kernel.attributes,
     )
+
+
+def _read(attributes: Mapping[str, Attribute], name: str, default: object = None) -> Any:
+    return plain(attributes[name]) if name in attributes else default

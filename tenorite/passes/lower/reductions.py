@@ -5,12 +5,15 @@ which assembles our kernels. The two differ in PTX's memory model: an `atom` and
 acquire operation form an acquire pattern, and a `red` never does.
 """
 
+from collections.abc import Iterable
+
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import Pure
 
-from tenorite.analysis.cfg import Cfg
-from tenorite.analysis.edges import edges
-from tenorite.analysis.effects import Effects
+from tenorite.analysis.cfg import Cfg, parent_block, terminator
+from tenorite.analysis.edges import receiving_arguments
+from tenorite.analysis.effects import MemoryEffects
+from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir
 from tenorite.ir.traits import Branch, Synchronises, trait_of
 
@@ -18,12 +21,12 @@ _ACTIONS = "add", "sub", "min", "max", "and", "or", "xor"
 _ORDERS = "relaxed", "release"
 
 
-def find_reductions(function: mir.FuncOp, effects: Effects) -> set[Operation]:
-    """The atomics whose result is unused, and which cannot begin an acquire pattern."""
+def find_reductions(function: mir.FuncOp, effects: MemoryEffects) -> set[Operation]:
+    """Return the atomics whose result is unused, and which cannot begin an acquire pattern."""
     if not function.is_kernel:  # its caller may hold a fence
         return set()
     ops = list(function.operations())
-    found: set[Operation] = {
+    reductions: set[Operation] = {
         op
         for op in ops
         if isinstance(op, mir.AtomicOp)
@@ -31,53 +34,41 @@ def find_reductions(function: mir.FuncOp, effects: Effects) -> set[Operation]:
         and op.order.data in _ORDERS
         and not _is_used(op.results[0])
     }
-    if found and (effects.acquires or any(isinstance(op, mir.CallOp) for op in ops)):
-        found -= _before_synchronisation(function, ops)
-    return found
+    if reductions and (effects.acquires or any(isinstance(op, mir.CallOp) for op in ops)):
+        reductions -= _before_synchronisation(function)
+    return reductions
 
 
 def _synchronises(op: Operation) -> bool:
-    """Barriers count, because another thread may make the fence after one."""
+    """Barriers count, because another thread may execute the fence after one."""
     if isinstance(op, mir.AtomicOp):
         return op.order.data not in _ORDERS
     return isinstance(op, mir.CallOp) or trait_of(op, Synchronises) is not None
 
 
-def _before_synchronisation(function: mir.FuncOp, ops: list[Operation]) -> set[Operation]:
-    """The ops from which a thread can go on to one that synchronises."""
+def _before_synchronisation(function: mir.FuncOp) -> set[Operation]:
+    """Return the ops from which a thread can reach one that synchronises."""
     predecessors = Cfg(function.body).predecessors
-    pending, reached = [op for op in ops if _synchronises(op)], set[Operation]()
-    while pending:
-        if (op := pending.pop()) in reached:
-            continue
-        reached.add(op)
-        if op.prev_op is not None:
-            pending.append(op.prev_op)
-        elif op.parent is not None:
-            pending += (block.last_op for block in predecessors[op.parent] if block.last_op)
-    return reached
+
+    def previous_ops(op: Operation) -> Iterable[Operation]:
+        return [op.prev_op] if op.prev_op else map(terminator, predecessors[parent_block(op)])
+
+    return set(reachable(filter(_synchronises, function.operations()), previous_ops))
 
 
-def _is_used(value: SSAValue) -> bool:
-    """Whether the value, or one computed from it, reaches an effect or decides a branch."""
-    pending, seen = [value], set[SSAValue]()
-    while pending:
-        if (value := pending.pop()) in seen:
+def _is_used(result: SSAValue) -> bool:
+    """Whether a value, or one computed from it, reaches an effect or decides a branch."""
+    worklist, visited = [result], set()
+    while worklist:
+        if (value := worklist.pop()) in visited:
             continue
-        seen.add(value)
+        visited.add(value)
         for op in {use.operation for use in value.uses}:
-            if trait_of(op, Branch):
-                passed = [
-                    argument
-                    for target, operands in edges(op)
-                    for argument, operand in zip(target.args, operands, strict=True)
-                    if operand is value
-                ]
-                if len(passed) < sum(operand is value for operand in op.operands):
-                    return True
-                pending += passed
-            elif trait_of(op, Pure):
-                pending += op.results
-            else:
+            if trait_of(op, Pure) and not trait_of(op, Branch):
+                worklist += op.results
+                continue
+            args = list(receiving_arguments(op, value))
+            if len(args) < sum(operand is value for operand in op.operands):
                 return True
+            worklist += args
     return False

@@ -1,4 +1,4 @@
-"""Gives a kernel's shared arrays their memory."""
+"""Lays out a kernel's shared arrays in static or dynamic shared memory."""
 
 from xdsl.dialects.builtin import SymbolRefAttr, i8, i64
 from xdsl.ir import SSAValue
@@ -9,7 +9,8 @@ from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.symbols import Symbols
 
 ALIGNMENT = 16
-"""Of every shared and local array, so that it can be read in the widest accesses."""
+"""The alignment of every shared and local array, which allows the widest vector access."""
+_POINTER = llvm.pointer(llvm.SHARED)
 
 
 def _alignment(op: mir.AllocOp) -> int:
@@ -17,7 +18,10 @@ def _alignment(op: mir.AllocOp) -> int:
 
 
 class SharedMemory:
-    """A global for each array; or, past PTX's limit on those, parts of the dynamic memory."""
+    """Each array is a global of its own, unless their total is over PTX's static limit.
+
+    In that case, they all lie at the start of the dynamic shared memory.
+    """
 
     def __init__(self, kernel: mir.FuncOp, symbols: Symbols) -> None:
         self._kernel, self._symbols = kernel.symbol, symbols
@@ -29,32 +33,29 @@ class SharedMemory:
                 self._offsets[op] = self.size
                 self.size += -(-max(array.nbytes, 1) // ALIGNMENT) * ALIGNMENT
         self.is_dynamic = self.size > abi.MAX_STATIC_SHARED
-        self._dynamic: SymbolRefAttr | None = None
+        self._dynamic_symbol: SymbolRefAttr | None = None
 
     def address(self, out: Instructions, op: mir.AllocOp) -> SSAValue:
-        shared = llvm.pointer(llvm.SHARED)
         if not self.is_dynamic:
             size = max(mir.array_of(op.result).nbytes, 1)
-            symbol = self._define(out, op.label.data, "internal", size, _alignment(op))
-            return out.value(llvm.AddressOfOp, shared, global_name=symbol)
-        return self._in_dynamic(out, self._offsets[op])
+            symbol = self._add_global(out, op.label.data, "internal", size, _alignment(op))
+            return out.value(llvm.AddressOfOp, _POINTER, global_name=symbol)
+        return self._dynamic_address(out, self._offsets[op])
 
-    def reserved(self, out: Instructions) -> tuple[SSAValue, SSAValue]:
-        """The address and the size of what the launch reserves beyond the kernel's own arrays."""
-        own = self.size * self.is_dynamic
+    def dynamic_region(self, out: Instructions) -> tuple[SSAValue, SSAValue]:
+        """Return the address and size of what a launch reserves beyond the kernel's own arrays."""
+        used = self.size * self.is_dynamic
         total = out.resize(out.gpu(nvvm.DynamicSharedSizeOp), i64)
-        return self._in_dynamic(out, own), out.binary(llvm.SubOp, total, own)
+        return self._dynamic_address(out, used), out.binary(llvm.SubOp, total, used)
 
-    def _in_dynamic(self, out: Instructions, offset: int) -> SSAValue:
-        if self._dynamic is None:
-            widest = max(
-                map(_alignment, self._offsets if self.is_dynamic else ()), default=ALIGNMENT
-            )
-            self._dynamic = self._define(out, "shared", "external", 0, widest)
-        base = out.value(llvm.AddressOfOp, llvm.pointer(llvm.SHARED), global_name=self._dynamic)
+    def _dynamic_address(self, out: Instructions, offset: int) -> SSAValue:
+        if self._dynamic_symbol is None:
+            alignment = max(map(_alignment, self._offsets)) if self.is_dynamic else ALIGNMENT
+            self._dynamic_symbol = self._add_global(out, "shared", "external", 0, alignment)
+        base = out.value(llvm.AddressOfOp, _POINTER, global_name=self._dynamic_symbol)
         return out.offset(base, out.constant(offset, i64), i8)
 
-    def _define(
+    def _add_global(
         self, out: Instructions, label: str, linkage: str, size: int, alignment: int
     ) -> SymbolRefAttr:
         name = self._symbols.names.fresh(f"{self._kernel}_{label}")

@@ -1,6 +1,6 @@
 """Conversions to and from the 8-bit floats, in integer arithmetic.
 
-The hardware's own need sm_89, and saturate where ml_dtypes gives NaN or infinity.
+The hardware's conversions need sm_89, and saturate where ml_dtypes gives NaN or infinity.
 """
 
 from typing import NamedTuple
@@ -14,19 +14,19 @@ from tenorite.types.core import F8E5M2, Scalar, ml_dtypes
 
 
 class _Format(NamedTuple):
-    fraction: int
+    fraction_bits: int
     bias: int
 
 
-def _format(of: Scalar) -> _Format:
-    info = ml_dtypes().finfo(of.dtype)
+def _format(ty: Scalar) -> _Format:
+    info = ml_dtypes().finfo(ty.dtype)
     return _Format(int(info.nmant), 1 - int(info.minexp))
 
 
-def decode(out: Instructions, byte: SSAValue, of: Scalar) -> SSAValue:
-    """As an f32, by way of the f16 that has the same sign, fraction and exponent field."""
+def decode(out: Instructions, byte: SSAValue, ty: Scalar) -> SSAValue:
+    """Convert to f32, by way of the f16 that has the same sign, fraction and exponent field."""
     high = out.binary(llvm.ShlOp, out.resize(byte, i16), 8)
-    if of is F8E5M2:
+    if ty is F8E5M2:
         return out.value(llvm.FPExtOp, f32, out.bitcast(high, f16))
     half = out.binary(llvm.AndOp, out.binary(llvm.AShrOp, high, 1), 0xBFFF)
     is_nan = out.icmp("eq", out.binary(llvm.AndOp, byte, 0x7F), 0x7F)
@@ -37,21 +37,17 @@ def decode(out: Instructions, byte: SSAValue, of: Scalar) -> SSAValue:
 def encode(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) -> SSAValue:
     """Round an f32 or an f64 to the nearest, with ties to even."""
     wide, narrow = _format(source), _format(target)
-    size = out.intrinsic("fabs", value)
-    bits, dropped = out.bits(size), wide.fraction - narrow.fraction
+    magnitude = out.intrinsic("fabs", value)
+    bits, dropped = out.bits(magnitude), wide.fraction_bits - narrow.fraction_bits
     odd = out.binary(llvm.AndOp, out.binary(llvm.LShrOp, bits, dropped), 1)
-    raised = out.binary(llvm.AddOp, out.binary(llvm.AddOp, bits, odd), (1 << dropped - 1) - 1)
-    normal = out.binary(
-        llvm.SubOp,
-        out.binary(llvm.LShrOp, raised, dropped),
-        wide.bias - narrow.bias << narrow.fraction,
-    )
-    # Adding a number whose last place is the least subnormal makes the hardware round.
+    rounded = out.binary(llvm.AddOp, out.binary(llvm.AddOp, bits, odd), (1 << dropped - 1) - 1)
+    bias_difference = wide.bias - narrow.bias << narrow.fraction_bits
+    normal = out.binary(llvm.SubOp, out.binary(llvm.LShrOp, rounded, dropped), bias_difference)
+    # Adding a number whose last place is the smallest subnormal makes the hardware round.
     anchor = out.constant(2.0 ** (1 - narrow.bias + dropped), value.type)
-    subnormal = out.binary(
-        llvm.SubOp, out.bits(out.binary(llvm.FAddOp, size, anchor)), out.bits(anchor)
-    )
-    code = out.select(out.fcmp("olt", size, 2.0 ** (1 - narrow.bias)), subnormal, normal)
+    anchored = out.bits(out.binary(llvm.FAddOp, magnitude, anchor))
+    subnormal = out.binary(llvm.SubOp, anchored, out.bits(anchor))
+    code = out.select(out.fcmp("olt", magnitude, 2.0 ** (1 - narrow.bias)), subnormal, normal)
     overflow, nan = (0x7C, 0x7E) if target is F8E5M2 else (0x7F, 0x7F)
     code = out.resize(out.intrinsic("umin", code, out.constant(overflow, code.type)), i8)
     code = out.select(out.fcmp("uno", value, value), nan, code)

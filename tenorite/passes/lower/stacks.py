@@ -1,40 +1,39 @@
-"""A stack is an array in local memory for each part of its values."""
+"""Lowers the stacks of recursion. Each part of a lowered value gets an array in local memory."""
 
 from xdsl.ir import Attribute, SSAValue
 
 from tenorite.dialects import llvm, mir
-from tenorite.passes.lower.context import Lowering, Rules, flat_types
-
-lowers = Rules()
+from tenorite.passes.lower.context import Lowering, flat_types, lowers
 
 
-def _places(state: Lowering, op: mir.SaveOp | mir.RestoreOp, value: SSAValue) -> list[SSAValue]:
-    out, types = state.out, flat_types(value)
+def _part_addresses(state: Lowering, op: mir.SaveOp | mir.RestoreOp) -> list[SSAValue]:
+    """Return the address of each part of the value, at the op's depth."""
+    out, types = state.out, flat_types(op.value if isinstance(op, mir.SaveOp) else op.result)
     if op.stack not in state.stacks:
-        made = op.stack.owner
-        assert isinstance(made, mir.StackOp)
-        depth = made.depth.value.data
-        state.stacks[op.stack] = [out.alloca(llvm.ArrayType((depth, each)), 16) for each in types]
-    homes = zip(state.stacks[op.stack], types, strict=True)
-    return [out.offset(home, state[op.depth], each) for home, each in homes]
+        stack = op.stack.owner
+        assert isinstance(stack, mir.StackOp)
+        depth = stack.depth.value.data
+        state.stacks[op.stack] = [out.alloca(llvm.ArrayType((depth, ty)), 16) for ty in types]
+    arrays = zip(state.stacks[op.stack], types, strict=True)
+    return [out.offset(array, state[op.depth], ty) for array, ty in arrays]
 
 
-def _alignment(of: Attribute) -> int:
-    return llvm.size_of(llvm.element_type(of))
+def _alignment(ty: Attribute) -> int:
+    return llvm.size_of(llvm.element_type(ty))
 
 
 @lowers(mir.StackOp)
 def _stack(state: Lowering, op: mir.StackOp) -> None:
-    """Its first use makes the memory."""
+    """A stack is allocated at its first use, so an unused one takes no memory."""
 
 
 @lowers(mir.SaveOp)
 def _save(state: Lowering, op: mir.SaveOp) -> None:
-    for part, place in zip(state.flatten([op.value]), _places(state, op, op.value), strict=True):
-        state.out.store(part, place, _alignment(part.type))
+    for part, pointer in zip(state.flatten([op.value]), _part_addresses(state, op), strict=True):
+        state.out.store(part, pointer, _alignment(part.type))
 
 
 @lowers(mir.RestoreOp)
 def _restore(state: Lowering, op: mir.RestoreOp) -> None:
-    places = zip(_places(state, op, op.result), flat_types(op.result), strict=True)
-    state.bind(op.result, [state.out.load(place, of, _alignment(of)) for place, of in places])
+    pointers = zip(_part_addresses(state, op), flat_types(op.result), strict=True)
+    state.bind(op.result, [state.out.load(pointer, ty, _alignment(ty)) for pointer, ty in pointers])

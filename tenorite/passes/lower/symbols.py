@@ -16,6 +16,7 @@ class Symbols:
         taken = (op.sym_name.data for op in module.ops if isinstance(op, Function | Global))
         self.names = SymbolNames(taken)
         self.added: list[Operation] = []
+        """The new ops, which the caller must insert in the module."""
         self.tables = {op.sym_name.data: op for op in module.ops if isinstance(op, mir.TableOp)}
         self._declared: dict[str, SymbolRefAttr] = {}
 
@@ -27,6 +28,7 @@ class Symbols:
         location: LocationAttr,
         convergent: bool = False,
     ) -> SymbolRefAttr:
+        """Declare an external function, unless that has been done, and return its symbol."""
         if name not in self._declared:
             self._declared[name] = SymbolRefAttr(name)
             self.added.append(llvm.FuncOp.declare(name, inputs, results, location))

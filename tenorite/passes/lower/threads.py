@@ -1,13 +1,11 @@
-"""Thread indices, barriers and warp operations."""
+"""Lowers thread coordinates, barriers and warp operations."""
 
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
-from tenorite.passes.lower.context import Lowering, Rules
+from tenorite.passes.lower.context import Lowering, lowers
 from tenorite.passes.lower.instructions import NO_WRAP
-
-lowers = Rules()
 
 _REGISTERS = {"thread_idx": "tid", "block_idx": "ctaid", "block_dim": "ntid", "grid_dim": "nctaid"}
 
@@ -16,11 +14,10 @@ _REGISTERS = {"thread_idx": "tid", "block_idx": "ctaid", "block_dim": "ntid", "g
 def _coordinate(state: Lowering, op: mir.CoordinateOp) -> SSAValue:
     out = state.out
     name, _, axis = op.which.data.partition(".")
-
     is_wide = name.startswith("global") and axis == "x" and not state.has_small_grid
 
     def read(register: str) -> SSAValue:
-        value = out.register(f"{register}.{axis}" if axis else register)
+        value = out.gpu(nvvm.ReadRegisterOp, register=f"{register}.{axis}" if axis else register)
         return out.resize(value, i64) if is_wide else value
 
     if name == "global_dim":
@@ -40,7 +37,7 @@ def _barrier(state: Lowering, op: mir.BarrierOp) -> None:
 
 @lowers(mir.GridCounterOp)
 def _grid_counter(state: Lowering, op: mir.GridCounterOp) -> None:
-    state.bind(op.result, [state.services[mir.GridCounterOp]])
+    state.bind(op.result, [state.hidden_parameters[mir.GridCounterOp]])
 
 
 @lowers(mir.WarpSyncOp)
@@ -48,8 +45,8 @@ def _warp_sync(state: Lowering, op: mir.WarpSyncOp) -> None:
     state.out.emit(nvvm.WarpSyncOp, [state[op.mask]]).attributes.update(op.attributes)
 
 
-def _noted(op: Operation, result: SSAValue) -> SSAValue:
-    """Pass on the note that says a mask is the default."""
+def _with_attributes(op: Operation, result: SSAValue) -> SSAValue:
+    """Copy an op's attributes, such as the mark of a default mask, to the op of `result`."""
     assert isinstance(result.owner, Operation)
     result.owner.attributes.update(op.attributes)
     return result
@@ -61,21 +58,19 @@ def _shuffle(state: Lowering, op: mir.ShuffleOp) -> SSAValue:
     if mode != "idx":
         # The hardware reads five bits, which would turn an offset of 33 into 1.
         lane = out.select(out.icmp("ult", lane, 32), lane, 0)
-    where = out.resize(lane, i32), out.constant(0 if mode == "up" else 31, i32)
+    lane_and_clamp = out.resize(lane, i32), out.constant(0 if mode == "up" else 31, i32)
 
-    def exchange(bits: SSAValue) -> SSAValue:
-        operands = state[op.mask], out.resize(bits, i32), *where
-        moved = _noted(
-            op, out.gpu(nvvm.ShuffleOp, *operands, mode="bfly" if mode == "xor" else mode)
-        )
-        return out.resize(moved, bits.type)
+    def shuffle_word(bits: SSAValue) -> SSAValue:
+        operands = state[op.mask], out.resize(bits, i32), *lane_and_clamp
+        shuffled = out.gpu(nvvm.ShuffleOp, *operands, mode="bfly" if mode == "xor" else mode)
+        return out.resize(_with_attributes(op, shuffled), bits.type)
 
     bits = out.bits(value)
-    moved = exchange(bits)
+    shuffled = shuffle_word(bits)
     if bits.type == i64:
-        high = exchange(out.binary(llvm.LShrOp, bits, 32))
-        moved = out.binary(llvm.OrOp, moved, out.binary(llvm.ShlOp, high, 32))
-    return out.bitcast(moved, value.type)
+        high = shuffle_word(out.binary(llvm.LShrOp, bits, 32))
+        shuffled = out.binary(llvm.OrOp, shuffled, out.binary(llvm.ShlOp, high, 32))
+    return out.bitcast(shuffled, value.type)
 
 
 @lowers(mir.VoteOp)
@@ -84,7 +79,7 @@ def _vote(state: Lowering, op: mir.VoteOp) -> SSAValue:
     if mode == "match":
         size = max(32, llvm.bits_of(value.type))
         word = out.resize(out.bits(value), llvm.integer(size))
-        return _noted(op, out.gpu(nvvm.MatchOp, mask, word, type=f"b{size}"))
+        return _with_attributes(op, out.gpu(nvvm.MatchOp, mask, word, type=f"b{size}"))
     if mode == "ballot":
-        return _noted(op, out.gpu(nvvm.BallotOp, mask, value))
-    return _noted(op, out.gpu(nvvm.VoteOp, mask, value, mode=mode))
+        return _with_attributes(op, out.gpu(nvvm.BallotOp, mask, value))
+    return _with_attributes(op, out.gpu(nvvm.VoteOp, mask, value, mode=mode))

@@ -1,34 +1,32 @@
-"""A view is arithmetic on an array's pointer, sizes and strides."""
+"""Lowers views to arithmetic on an array's pointer, sizes and strides."""
 
 from xdsl.dialects.builtin import i8, i64
 
 from tenorite.dialects import llvm, mir
-from tenorite.passes.lower.arrays import address
-from tenorite.passes.lower.context import Lowering, Rules, View, stored, type_of
+from tenorite.passes.lower.arrays import element_address
+from tenorite.passes.lower.context import Descriptor, Lowering, lowered_type, lowers, storage_type
 from tenorite.passes.lower.instructions import NSW
 from tenorite.types.core import row_major
-
-lowers = Rules()
 
 
 @lowers(mir.SubarrayOp)
 def _subarray(state: Lowering, op: mir.SubarrayOp) -> None:
-    view, fixed = state.views[op.array], len(op.indices)
-    pointer = address(state, op.array, op.indices)
-    state.views[op.result] = View(pointer, view.sizes[fixed:], view.strides[fixed:])
+    view, fixed = state.arrays[op.array], len(op.indices)
+    pointer = element_address(state, op.array, op.indices)
+    state.arrays[op.result] = Descriptor(pointer, view.sizes[fixed:], view.strides[fixed:])
 
 
 @lowers(mir.SliceOp)
 def _slice(state: Lowering, op: mir.SliceOp) -> None:
-    out, view, axis = state.out, state.views[op.array], op.axis.value.data
+    out, view, axis = state.out, state.arrays[op.array], op.axis.value.data
     sizes, strides = list(view.sizes), list(view.strides)
-    # Neither is marked in range: an empty slice may start outside, and a short one have any step.
+    # No `inbounds` or `nsw`: an empty slice may start outside, and a short one have any step.
     pointer = out.value(
         llvm.GetElementPtrOp,
         view.pointer.type,
         view.pointer,
         out.binary(llvm.MulOp, state[op.start], strides[axis]),
-        element=stored(mir.array_of(op.array).element),
+        element=storage_type(mir.array_of(op.array).element),
     )
     sizes[axis] = state[op.count]
     strides[axis] = out.binary(llvm.MulOp, strides[axis], state[op.step])
@@ -37,13 +35,14 @@ def _slice(state: Lowering, op: mir.SliceOp) -> None:
 
 @lowers(mir.PermuteOp)
 def _permute(state: Lowering, op: mir.PermuteOp) -> None:
-    pointer, *extents = state.views[op.array]
-    state.views[op.result] = View(pointer, *([each[axis] for axis in op.order] for each in extents))
+    view = state.arrays[op.array]
+    sizes, strides = ([old[axis] for axis in op.order] for old in (view.sizes, view.strides))
+    state.arrays[op.result] = Descriptor(view.pointer, sizes, strides)
 
 
 @lowers(mir.ReshapeOp)
 def _reshape(state: Lowering, op: mir.ReshapeOp) -> None:
-    out, view, sizes = state.out, state.views[op.array], state.flatten(op.sizes)
+    out, view, sizes = state.out, state.arrays[op.array], state.flatten(op.sizes)
     strides = [view.strides[-1] if view.strides else out.constant(1, i64)]
     for size in reversed(sizes[1:]):
         strides.insert(0, out.binary(llvm.MulOp, strides[0], size))
@@ -52,11 +51,11 @@ def _reshape(state: Lowering, op: mir.ReshapeOp) -> None:
 
 @lowers(mir.FieldOp)
 def _field(state: Lowering, op: mir.FieldOp) -> None:
-    out, view = state.out, state.views[op.array]
-    whole, part = mir.array_of(op.array), mir.array_of(op.result)
-    inner = [size or 0 for size in part.shape[whole.rank :]]
-    scale = whole.element.size // part.element.size
-    state.views[op.result] = View(
+    out, view = state.out, state.arrays[op.array]
+    records, field = mir.array_of(op.array), mir.array_of(op.result)
+    inner = [size or 0 for size in field.shape[records.rank :]]
+    scale = records.element.size // field.element.size
+    state.arrays[op.result] = Descriptor(
         out.offset(view.pointer, out.constant(op.offset.value.data, i64), i8),
         [*view.sizes, *(out.constant(size, i64) for size in inner)],
         [
@@ -68,7 +67,7 @@ def _field(state: Lowering, op: mir.FieldOp) -> None:
 
 @lowers(mir.ForgetOp)
 def _forget(state: Lowering, op: mir.ForgetOp) -> None:
-    view = state.views[op.value]
-    if view.pointer.type != (to := type_of(op.result)):
-        view = view._replace(pointer=state.out.value(llvm.AddrSpaceCastOp, to, view.pointer))
-    state.views[op.result] = view
+    view = state.arrays[op.value]
+    if view.pointer.type != (ty := lowered_type(op.result)):
+        view = view._replace(pointer=state.out.value(llvm.AddrSpaceCastOp, ty, view.pointer))
+    state.arrays[op.result] = view

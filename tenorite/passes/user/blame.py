@@ -1,4 +1,4 @@
-"""Verifies what a user's code has made, and names that code if it is invalid."""
+"""Verifies the IR that a user's code has produced, and names that code in any error."""
 
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 
@@ -9,11 +9,12 @@ from tenorite.ir.locations import error_at
 
 
 def verify_after(culprit: str, module: ModuleOp) -> None:
+    """Verify a module that `culprit`, a phrase such as "the pass 'x'", has just changed."""
     try:
         for op in module.walk(reverse=True):
-            # An op that xDSL's own tools made has no location. It most likely serves the next.
-            if isinstance(op.location, UnknownLoc) and (model := op.next_op or op.parent_op()):
-                op.location = model.location
+            # An op made by xDSL's own tools has no location, so it takes that of the next op.
+            if isinstance(op.location, UnknownLoc) and (neighbour := op.next_op or op.parent_op()):
+                op.location = neighbour.location
             if text.op_named(op.name) is not type(op):
                 hint = "add its dialect with tenorite.extend.add_dialect"
                 raise error_at(op, f"{op.name} is no known op", hint)
@@ -21,5 +22,5 @@ def verify_after(culprit: str, module: ModuleOp) -> None:
     except CompileError as error:
         error.message = f"{culprit} left invalid IR: {error.message}"
         raise
-    except Exception as error:  # it is too malformed for the verifier to walk
+    except Exception as error:  # the IR is so malformed that the verifier itself failed
         raise CompileError(f"{culprit} left invalid IR: {error!r}") from error

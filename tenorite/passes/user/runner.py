@@ -1,4 +1,4 @@
-"""Runs a user's pass, and names it as the cause of whatever it breaks."""
+"""Runs a user's pass, checks what it leaves, and names it in any error that it causes."""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
@@ -13,7 +13,7 @@ from tenorite.passes.user.rewrite import Compilation
 
 
 def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
-    culprit, before = f"the pass '{pass_.name}'", _signatures(module)
+    culprit, before = f"the pass '{pass_.name}'", _kernel_signatures(module)
     for dialect in text.context().loaded_dialects:
         if not ctx.get_optional_dialect(dialect.name):
             ctx.load_dialect(dialect)
@@ -25,19 +25,18 @@ def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
             raise
     observe_reads(type(pass_).apply, ctx.guards)
     verify_after(culprit, module)
-    own = [each.name for each in text.OWN_DIALECTS]
+    builtin_dialects = [dialect.name for dialect in text.OWN_DIALECTS]
     for op in module.walk() if ctx.has_lowered_dialects else ():
-        if op.dialect_name() not in own:
+        if op.dialect_name() not in builtin_dialects:
             hint = 'add the pass at an earlier point, such as before="lower-dialects"'
             raise error_at(op, f"{culprit} emits {op.name} too late for it to be lowered", hint)
-    after = _signatures(module)
-    for name in (name for name in before | after if before.get(name) != after.get(name)):
-        raise CompileError(
-            f"{culprit} added or removed the kernel @{name}, or changed its parameters",
-            "a launch depends on those, so leave them as they are",
-        )
+    after = _kernel_signatures(module)
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            message = f"{culprit} added or removed the kernel @{name}, or changed its parameters"
+            raise CompileError(message, "a launch depends on those, so leave them as they are")
 
 
-def _signatures(module: ModuleOp) -> dict[str, Attribute]:
+def _kernel_signatures(module: ModuleOp) -> dict[str, Attribute]:
     functions = (op for op in module.ops if isinstance(op, mir.FuncOp | llvm.FuncOp))
     return {op.symbol: op.function_type for op in functions if op.is_kernel}

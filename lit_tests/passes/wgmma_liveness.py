@@ -2,11 +2,11 @@
 import tenorite as tn
 
 
-def factors():
+def operands():
     return tn.wgmma.zeros((64, 16)).result().astype(tn.f16), tn.swizzled((16, 16), tn.f16).T
 
 
-# The first wait leaves this product running, so it is the second that frees its registers.
+# The first wait leaves this wgmma running, so only the second frees its operand registers.
 # CHECK-LABEL: @overlapped
 # CHECK: "wgmma.mma_async" {{.*}}"registers"
 # CHECK-NEXT: "wgmma.wait_group" ["1"]
@@ -14,7 +14,7 @@ def factors():
 # CHECK-NEXT: "wgmma.keep"
 @tn.kernel(checks=False)
 def overlapped():
-    product = tn.wgmma.multiply(*factors())
+    product = tn.wgmma.multiply(*operands())
     tn.wgmma.wait(1)
     product.result()
 
@@ -27,7 +27,7 @@ def overlapped():
 @tn.kernel(checks=False)
 def looped(n: int):
     for _ in range(n):
-        tn.wgmma.multiply(*factors())
+        tn.wgmma.multiply(*operands())
         tn.wgmma.wait(1)
 
 

@@ -1,7 +1,7 @@
 // RUN: not tenorite opt -p lower --no-locations --split-input-file %s 2> %t | filecheck %s
 // RUN: filecheck --check-prefix=ERROR %s < %t
 
-// The pointers have a fixed order, whatever the order of the ops. A message is noted once.
+// The pointers have a fixed order, whatever the order of the ops. A message is recorded once.
 // CHECK-LABEL: llvm.func @all(%p: i8, %log: !llvm.ptr<1>, %counter: !llvm.ptr<1>, %record: !llvm.ptr<1>)
 // CHECK-SAME: {nvvm.kernel, tenorite.prints = [{{.}}"twice", ""]], tenorite.cooperative}
 // CHECK: {tenorite.check = [0 : i64, "k.Mine(KeyError)", "", ""]}
@@ -71,7 +71,7 @@ mir.func @assembly(%a: !mir.array<?xf32>, %b: !mir.array<?xf32> {distinct}, %h: 
 }
 
 // -----
-// ERROR: lower_services.mlir:[[# @LINE + 1]]:1: a function that is not inlined cannot have mir.print
+// ERROR: lower_hidden_parameters.mlir:[[# @LINE + 1]]:1: a function that is not inlined cannot have mir.print
 mir.func @prints(%p: i1) attributes {no_inline} {
   mir.print %p, ""
   mir.return
