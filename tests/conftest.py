@@ -1,3 +1,5 @@
+"""The fixtures that choose a device or a stand-in driver, and the `--thorough` option."""
+
 import gc
 import importlib
 import os
@@ -20,16 +22,16 @@ def pytest_addoption(parser):
 
 def _is_extra(item):
     for mark in item.iter_markers("usually"):
-        if any(item.callspec.params[name] not in kept for name, kept in mark.kwargs.items()):
+        if any(item.callspec.params[name] not in usual for name, usual in mark.kwargs.items()):
             return True
     return item.get_closest_marker("thorough") is not None
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("thorough"):
-        extra = {each for each in items if _is_extra(each)}
+        extra = {item for item in items if _is_extra(item)}
         config.hook.pytest_deselected(items=[*extra])
-        items[:] = [each for each in items if each not in extra]
+        items[:] = [item for item in items if item not in extra]
 
 
 def pytest_configure(config):
@@ -52,7 +54,10 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def reproducers(monkeypatch):
-    """A crash is a `CompileError`, which many tests expect. A test of crashes empties this."""
+    """Fail a test in which the compiler crashes, although the `CompileError` may be expected.
+
+    A test of crashes empties this list of the reproducers that were written.
+    """
     written, write = [], reproducer._write
 
     def noting(*arguments):
@@ -131,10 +136,10 @@ def two_gpus(stand_in):
 
 @pytest.fixture
 def bindings_made(monkeypatch):
-    """The calls that have taken the full path."""
-    made, bind = [], binding.Parameters.bind
-    monkeypatch.setattr(binding.Parameters, "bind", lambda *given: made.append(1) or bind(*given))
-    return made
+    """A list that gains an item for each call that takes the full path."""
+    calls, bind = [], binding.Parameters.bind
+    monkeypatch.setattr(binding.Parameters, "bind", lambda *args: calls.append(1) or bind(*args))
+    return calls
 
 
 @pytest.fixture
@@ -145,9 +150,14 @@ def torch(gpu):
     return module
 
 
+@pytest.fixture
+def cupy(gpu):
+    return pytest.importorskip("cupy")
+
+
 @pytest.fixture(params=["sim", "gpu", "numba-cuda"])
 def numba(request):
-    """Our stand-in for the package; and the real one, to show that the tests expect its ways."""
+    """Our compatibility layer, or the real package, which shows that the tests expect its ways."""
     request.getfixturevalue("sim" if request.param == "sim" else "gpu")
     if request.param != "numba-cuda":
         return importlib.import_module("tenorite.compat.numba")

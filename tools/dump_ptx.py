@@ -12,9 +12,8 @@ import operator
 import re
 import runpy
 import sys
-from collections import Counter
+from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -24,33 +23,33 @@ sys.path.insert(0, str(ROOT))
 import numpy as np
 
 import tenorite as tn
-from tenorite.abi.packing import packer_for
 from tenorite.codegen.nvptx.targets import target_for
 from tenorite.compiler.driver import compile_kernel
 from tenorite.runtime.devices import SIMULATOR
-from tenorite.runtime.interface import Work
+from tenorite.runtime.interface import Executable, Work
+
+
+class NoOp(Executable):
+    """A kernel whose launches do nothing, for operators that would be slow to simulate."""
+
+    check = resources = None
+
+    def work(self, *arguments):
+        return Work(lambda stream: None, [])
 
 
 @contextlib.contextmanager
 def dumping(folder, prefix, capability=90, simulate=True):
     """Write the PTX of each kernel that the block launches on the simulator, in order."""
-    build, numbers = SIMULATOR.build, Counter()
+    build, numbers = SIMULATOR.build, count(1)
 
-    def build_and_dump(function, signature, options, policy):
-        request = function, signature, options
+    def build_and_dump(request, policy):
         compiled = compile_kernel(request, target_for(capability), policy=policy)
-        numbers[prefix] += 1
-        path = folder / f"{prefix}.sm_{capability}.{numbers[prefix]}.ptx"
+        path = folder / f"{prefix}.sm_{capability}.{next(numbers)}.ptx"
         path.write_text(compiled.ptx, encoding="utf-8")
         if simulate:
-            return build(function, signature, options, policy)
-        return SimpleNamespace(
-            interface=compiled.interface,
-            guards=compiled.guards,
-            packer=packer_for(signature.types, compiled.guards),
-            table_copies={},
-            work=lambda *arguments: Work(lambda stream: None, []),
-        )
+            return build(request, policy)
+        return NoOp(prefix, request.signature.types, compiled.interface, compiled.guards)
 
     with (
         mock.patch.object(SIMULATOR, "build", build_and_dump),
@@ -72,7 +71,7 @@ def dump_examples(folder):
 
 
 def dump_extension(folder):
-    """This one changes how later kernels compile, so it comes last."""
+    """Dump the example of an extension. It changes how later kernels compile, so it comes last."""
     with dumping(folder, "scramble"):
         runpy.run_path(str(EXAMPLES / "extension" / "scramble.py"), run_name="__main__")
 

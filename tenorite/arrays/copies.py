@@ -5,8 +5,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tenorite.abi.strides import StridedLayout, dense
+from tenorite.abi.strides import dense
 from tenorite.errors import LaunchError
 from tenorite.jit import dispatch
 from tenorite.jit.kernel import Kernel, kernel
@@ -18,13 +19,11 @@ from tenorite.runtime.interop.operands import overlapping
 from tenorite.types.core import SCALARS
 
 
-def allocate(name: str, layout: StridedLayout, queue: Queue, blank: bool = False) -> ArrayArg:
-    memory = queue.device.allocate(layout.nbytes, queue, blank)
-    return ArrayArg(name, layout, memory.pointer, queue.device, memory=memory)
-
-
 def copy(target: ArrayArg, source: ArrayArg, stream: streams.StreamArg, wait: bool = False) -> None:
-    """The two have one shape and dtype. Only a copy with pinned memory leaves the host waiting."""
+    """Copy between arrays of one shape and dtype.
+
+    The host waits for a copy to or from its own memory, unless that is pinned and `wait` is False.
+    """
     if why := target.why_unwritable:
         raise LaunchError(f"the target of the copy is {why}")
     if not target.layout.size:
@@ -32,98 +31,95 @@ def copy(target: ArrayArg, source: ArrayArg, stream: streams.StreamArg, wait: bo
     if target.tensor is not None:
         streams.declare_tensors("a copy from a device array", [(target, True)])
     if target.device and source.device and target.device is not source.device:
-        between = np.empty(source.layout.shape, source.layout.element.dtype)
-        copy(host_arrays.operand("target", between), source, None, wait=True)
-        source = host_arrays.operand("source", between)
+        via_host = np.empty(source.layout.shape, source.layout.element.dtype)
+        copy(host_arrays.operand("target", via_host), source, None, wait=True)
+        source = host_arrays.operand("source", via_host)
     device = streams.device_of((target, source), stream)
     queue = streams.queue_for(device, stream, (target.stream, source.stream))
     if source.host is not None:
-        _upload(target, source.host, queue, wait)
-    elif target.host is not None:
-        _download(target.host, source, queue, wait)
+        _copy_with_host(np.asarray(source.host, order="C"), target, queue, wait, is_upload=True)
+    elif (host := target.host) is not None:
+        contiguous = host if host.flags.c_contiguous else np.empty(host.shape, host.dtype)
+        _copy_with_host(contiguous, source, queue, wait, is_upload=False)
+        if contiguous is not host:
+            host[...] = contiguous
     elif overlapping(target.extent(), source.extent()):
-        move(target, packed(source, queue), queue)
+        move(target, dense_copy(source, queue), queue)
     else:
         move(target, source, queue)
 
 
-def packed(source: ArrayArg, queue: Queue) -> ArrayArg:
-    copied = allocate("copy", dense(source.layout.element, source.layout.shape), queue, True)
+def dense_copy(source: ArrayArg, queue: Queue) -> ArrayArg:
+    copied = queue.allocate("copy", source.dense_layout, blank=True)
     move(copied, source, queue)
     return copied
 
 
-def _on_host(array: Any, like: ArrayArg, queue: Queue, wait: bool) -> ArrayArg:
-    """`held` says that the copy need not be waited for."""
-    laid = dense(like.layout.element, like.layout.shape)
-    held = not wait and host_arrays.is_pinned(array)
+def _copy_with_host(
+    host: NDArray[Any], array: ArrayArg, queue: Queue, wait: bool, is_upload: bool
+) -> None:
+    """Copy between a contiguous NumPy array and an array on a device."""
+    held = not wait and host_arrays.is_pinned(host)
     if not held:
         remedy = "use copy_from or copy_to, with a contiguous tn.pinned array"
         streams.refuse_in_graph(queue.device, "a copy that waits for the host", remedy)
-    return ArrayArg("host", laid, array.ctypes.data, owner=array, held=held)
-
-
-def _upload(target: ArrayArg, array: Any, queue: Queue, wait: bool) -> None:
-    source = _on_host(np.asarray(array, order="C"), target, queue, wait)
-    move(target, source if target.layout.is_dense else packed(source, queue), queue)
-    if not source.held:
+    on_host = ArrayArg("host", array.dense_layout, host.ctypes.data, owner=host, held=held)
+    target, source = (array, on_host) if is_upload else (on_host, array)
+    # Only a kernel can follow strides, and it cannot reach the host, so those need two steps.
+    move(target, source if array.layout.is_dense else dense_copy(source, queue), queue)
+    if not held:
         queue.device.finish(queue)
-
-
-def _download(array: Any, source: ArrayArg, queue: Queue, wait: bool) -> None:
-    whole = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
-    target = _on_host(whole, source, queue, wait)
-    move(target, source if source.layout.is_dense else packed(source, queue), queue)
-    if not target.held:
-        queue.device.finish(queue)
-    if whole is not array:
-        array[...] = whole
 
 
 def move(target: ArrayArg, source: ArrayArg, queue: Queue) -> None:
+    """Copy between arrays that do not overlap: by the driver if it can, or else by a kernel."""
     run = queue.device.copy_op(target, source)
-    work = Work(run, [(target, True), (source, False)]) if run else by_kernel(target, source, queue)
+    work = (
+        Work(run, [(target, True), (source, False)])
+        if run
+        else copy_by_kernel(target, source, queue)
+    )
     streams.submit(work, queue)
 
 
-def by_kernel(target: ArrayArg, source: ArrayArg, queue: Queue) -> Work:
-    """Whatever their type and rank, the arrays go as words, along as few axes as they allow."""
+def copy_by_kernel(target: ArrayArg, source: ArrayArg, queue: Queue) -> Work:
+    """Copy any arrays as unsigned words, with adjacent axes merged, so that few kernels compile."""
     element = target.layout.element
     word = SCALARS[f"u{8 * element.alignment}"]
     words = element.size // word.size
-    laid = zip(target.layout.shape, target.layout.strides, source.layout.strides, strict=True)
-    axes = [(words, 1, 1)]
+    dims = zip(target.layout.shape, target.layout.strides, source.layout.strides, strict=True)
+    axes = [(words, 1, 1)]  # each is a size, the target's stride and the source's, in words
     # The target's closest elements go to neighbouring threads.
-    for size, to, at in sorted(laid, key=lambda axis: abs(axis[1])):
-        inner, inner_to, inner_at = axes[-1]
-        if size > 1 and (to * words, at * words) == (inner * inner_to, inner * inner_at):
-            axes[-1] = inner * size, inner_to, inner_at
+    for size, dst, src in sorted(dims, key=lambda dim: abs(dim[1])):
+        inner, inner_dst, inner_src = axes[-1]
+        if size > 1 and (dst * words, src * words) == (inner * inner_dst, inner * inner_src):
+            axes[-1] = inner * size, inner_dst, inner_src
         elif size > 1:
-            axes[len(axes) - (inner == 1) :] = [(size, to * words, at * words)]
+            axes[len(axes) - (inner == 1) :] = [(size, dst * words, src * words)]
 
     def flat(array: ArrayArg) -> ArrayArg:
         low, high = array.extent()
         return replace(array, layout=dense(word, ((high - low) // word.size,)), pointer=low)
 
-    starts = tuple(-each.layout.low // word.size for each in (target, source))
+    starts = tuple(-array.layout.low // word.size for array in (target, source))
     count = target.layout.size * words
     arguments = flat(target), flat(source), starts, tuple(axes), count
-    prepared = dispatch.prepare(_strided_copy().over(count), arguments, {}, queue)
-    assert prepared is not None
+    prepared = dispatch.prepare(_strided_copy_kernel().over(count), arguments, {}, queue)
+    assert prepared
     return prepared.work()
 
 
 @cache
-def _strided_copy() -> Kernel:
+def _strided_copy_kernel() -> Kernel:
     return kernel(checks=False)(strided_copy)
 
 
 def strided_copy(target: Any, source: Any, starts: Any, axes: Any, count: int) -> None:
     rest = threads.global_idx.x
     if rest < count:
-        to, at = starts
-        for size, to_step, at_step in axes:
+        dst, src = starts
+        for size, dst_stride, src_stride in axes:
             rest, index = divmod(rest, size)
-            to += index * to_step
-            at += index * at_step
-        target[to] = source[at]
+            dst += index * dst_stride
+            src += index * src_stride
+        target[dst] = source[src]

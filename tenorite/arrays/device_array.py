@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tenorite.abi.strides import StridedLayout, dense, new_array
+from tenorite.abi.strides import StridedLayout, new_array
 from tenorite.arrays import copies
 from tenorite.errors import LaunchError, also
 from tenorite.lang.arrays import Shape
@@ -32,14 +32,11 @@ class DeviceArray(DeviceArrayBase):
     @classmethod
     def _of(cls, array: ArrayArg) -> Self:
         assert array.device and array.memory
-        made = cls.__new__(cls)
-        made._place(array.device, array.memory, array.pointer, array.layout)
-        return made
+        return cls.__new__(cls)._place(array.device, array.memory, array.pointer, array.layout)
 
     def _view(self, layout: StridedLayout, offset: int = 0) -> Self:
         view = self.__new__(type(self))
-        view._place(self._device, self._memory, self._pointer + offset, layout)
-        return view
+        return view._place(self._device, self.memory, self._pointer + offset, layout)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -47,7 +44,7 @@ class DeviceArray(DeviceArrayBase):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes, as NumPy's are."""
+        """The strides in bytes, as NumPy's are."""
         return self._layout.byte_strides
 
     @property
@@ -68,7 +65,7 @@ class DeviceArray(DeviceArrayBase):
 
     @property
     def device(self) -> str:
-        """Its name for `tn.use_device`."""
+        """The name of the array's device, as `tn.use_device` takes it."""
         return self._device.name
 
     def __len__(self) -> int:
@@ -108,25 +105,23 @@ class DeviceArray(DeviceArrayBase):
         """A row-major copy on the same device."""
         stream, source = streams.check_stream(stream), self._operand()
         queue = streams.queue_for(streams.device_of([source], stream), stream)
-        target = copies.allocate("copy", _row_major(source), queue, blank=True)
+        target = queue.allocate("copy", source.dense_layout, blank=True)
         copies.copy(target, source, stream)
         return self._of(target)
 
     @entry_point
     def copy_from(self, source: Any, *, stream: Any = None) -> None:
-        """Take the contents of an array of the same shape and dtype, wherever it is."""
-        copies.copy(
-            self._operand("self"), self._peer("source", source), streams.check_stream(stream)
-        )
+        """Copy into this array from one of the same shape and dtype, on the host or any device."""
+        source = self._copy_partner("source", source)
+        copies.copy(self._operand("self"), source, streams.check_stream(stream))
 
     @entry_point
     def copy_to(self, target: Any, *, stream: Any = None) -> None:
-        """Give its contents to an array of the same shape and dtype, wherever that is."""
-        copies.copy(
-            self._peer("target", target), self._operand("self"), streams.check_stream(stream)
-        )
+        """Copy this array into one of the same shape and dtype, on the host or any device."""
+        target = self._copy_partner("target", target)
+        copies.copy(target, self._operand("self"), streams.check_stream(stream))
 
-    def _peer(self, name: str, value: object) -> ArrayArg:
+    def _copy_partner(self, name: str, value: object) -> ArrayArg:
         if (other := array_arg_for(name, value)) is None:
             raise LaunchError(f"{name} must be an array, not {type(value).__name__}")
         shape, dtype = other.layout.shape, other.layout.element.dtype
@@ -139,18 +134,18 @@ class DeviceArray(DeviceArrayBase):
 
     @entry_point
     def __setitem__(self, index: Any, value: Any) -> None:
-        """It broadcasts. A value on the host is converted as NumPy would convert it."""
+        """Assign with broadcasting. A value on the host is converted as NumPy would convert it."""
         target = self[index]._operand("self")
         source = None if isinstance(value, np.ndarray) else array_arg_for("value", value)
         if source is None or source.host is not None:
-            given = _as_host(value if source is None else source.host, self.dtype)
-            while given.ndim > len(target.layout.shape) and len(given) == 1:
-                given = given[0, ...]
-            source = host_arrays.operand("value", given)
-            if given.shape != target.layout.shape or not given.shape:
+            host = _as_numpy(value if source is None else source.host, self.dtype)
+            while host.ndim > len(target.layout.shape) and len(host) == 1:
+                host = host[0, ...]
+            source = host_arrays.operand("value", host)
+            if host.shape != target.layout.shape or not host.shape:
                 source.layout.broadcast(target.layout.shape)  # it raises before any copy
                 with devices.on(self._device):
-                    source = to_device(given)._operand("value")
+                    source = to_device(host)._operand("value")
         if (dtype := source.layout.element.dtype) != self.dtype:
             raise LaunchError(f"value has dtype {dtype}, but this array has {self.dtype}")
         source = replace(source, layout=source.layout.broadcast(target.layout.shape))
@@ -169,7 +164,7 @@ class DeviceArray(DeviceArrayBase):
         return np.asarray(self.numpy(), dtype)
 
     def item(self) -> Any:
-        """Its one element, as a Python number."""
+        """Return the array's only element, as a Python number."""
         if self.size != 1:
             raise also(LaunchError, ValueError)(f"an array of shape {self.shape} is not one number")
         return self.numpy().item()
@@ -195,8 +190,7 @@ class DeviceArray(DeviceArrayBase):
 
     __hash__ = DeviceArrayBase.__hash__
 
-    def __copy__(self) -> Self:
-        return self.copy()
+    __copy__ = copy
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()
@@ -218,39 +212,41 @@ class DeviceArray(DeviceArrayBase):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        own = self.__dlpack_device__()
-        versioned, where = dlpack.check_request(self._operand(), max_version, dl_device or own)
-        if where != own:
-            if where != (dlpack.CPU, 0) or copy is False:
+        location = self.__dlpack_device__()
+        versioned, requested = dlpack.check_request(
+            self._operand(), max_version, dl_device or location
+        )
+        if requested != location:
+            if requested != (dlpack.CPU, 0) or copy is False:
                 raise also(LaunchError, BufferError)(
                     f"an array on {self.device} reaches no other device but the CPU, as a copy"
                 )
             array = self.numpy()
-            packed = ArrayArg("array", _row_major(self._operand()), array.ctypes.data, owner=array)
-            return dlpack.export(packed, where, versioned, copied=True)
+            packed = ArrayArg("array", self._operand().dense_layout, array.ctypes.data, owner=array)
+            return dlpack.export(packed, requested, versioned, copied=True)
         if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
             raise also(LaunchError, ValueError)(
                 f"stream must be None, -1 or a handle, where 1 is the default, not {stream!r}"
             )
-        if stream is not None and own[0] == dlpack.CPU:
+        if stream is not None and location[0] == dlpack.CPU:
             raise also(LaunchError, ValueError)("an array in host memory takes no stream")
         if copy:
             streams.refuse_in_graph(self._device, "a copy for another library")
         shared = (self.copy() if copy else self)._operand()
         if shared.layout.low:
-            # DLPack allows them, but torch aborts the process.
+            # DLPack allows negative strides, but torch aborts the process.
             raise also(LaunchError, BufferError)(
                 "this view has negative strides; export its .copy()"
             )
         self._share(shared, stream or 0)
-        return dlpack.export(shared, where, versioned, copied=bool(copy))
+        return dlpack.export(shared, requested, versioned, copied=bool(copy))
 
     def _share(self, array: ArrayArg, stream: int) -> None:
         """Make a DLPack consumer's stream wait for the array's work. It may be on another GPU."""
         device = self._device
         if stream == -1:
             return device.share(array, None)
-        if (consumer := devices.of_stream(stream) or device) is device:
+        if (consumer := devices.gpu_of_stream(stream) or device) is device:
             return device.share(array, device.queue_at(stream))
         device.share(array, device.default)
         device.mark(device.default).precede(consumer.queue_at(stream))
@@ -259,12 +255,11 @@ class DeviceArray(DeviceArrayBase):
     def __cuda_array_interface__(self) -> dict[str, object]:
         if not isinstance(gpu := self._device, Gpu):
             raise AttributeError("an array on the simulator is in host memory; use DLPack")
-        # The default stream, since the one that we name must last as long as the array. In a
-        # capture we name none and wait ourselves, as the consumer's wait would end the capture.
-        interface = cuda_array_interface.describe(
-            self._operand(), names_stream=not gpu.has_capture()
-        )
-        gpu.share(self._operand(), gpu.default)
+        # We name the default stream, as the named one must last as long as the array. In a capture
+        # we name none and wait ourselves, as the consumer's wait would end the capture.
+        array, names_stream = self._operand(), not gpu.captures.is_any_active()
+        interface = cuda_array_interface.describe(array, names_stream)
+        gpu.share(array, gpu.default)
         return interface
 
     def __cupy_get_ndarray__(self) -> object:
@@ -273,13 +268,9 @@ class DeviceArray(DeviceArrayBase):
         return cupy.from_dlpack(self) if isinstance(self._device, Gpu) else cupy.array(self.numpy())
 
 
-def _row_major(array: ArrayArg) -> StridedLayout:
-    return dense(array.layout.element, array.layout.shape)
-
-
-def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
+def _as_numpy(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
     try:
-        # As a Python number it is refused if it does not fit, and not wrapped.
+        # NumPy wraps one of its own scalars that does not fit, but refuses a Python number.
         must_fit = {"i": (np.floating, np.integer), "u": np.floating}
         is_checked = isinstance(value, must_fit.get(np.dtype(dtype or float).kind, ()))  # type: ignore[arg-type]
         return np.asarray(value.item() if is_checked else value, dtype)
@@ -287,22 +278,23 @@ def _as_host(value: Any, dtype: DTypeLike | None = None) -> NDArray[Any]:
         raise LaunchError(f"cannot make an array of this {type(value).__name__}: {error}") from None
 
 
-def _new(layout: StridedLayout, stream: streams.StreamArg, blank: bool) -> ArrayArg:
-    queue = streams.queue_for(streams.device_of((), stream), stream)
-    return copies.allocate("array", layout, queue, blank)
+def _allocate(layout: StridedLayout, stream: streams.StreamArg, blank: bool) -> ArrayArg:
+    return streams.queue_for(streams.device_of((), stream), stream).allocate("array", layout, blank)
 
 
 @entry_point
 def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """An uninitialised device array."""
-    return DeviceArray._of(_new(new_array(shape, dtype), streams.check_stream(stream), blank=True))
+    return DeviceArray._of(
+        _allocate(new_array(shape, dtype), streams.check_stream(stream), blank=True)
+    )
 
 
 @entry_point
 def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """A device array of zeros."""
     stream = streams.check_stream(stream)
-    array = _new(new_array(shape, dtype), stream, blank=False)
+    array = _allocate(new_array(shape, dtype), stream, blank=False)
     assert array.device
     if array.layout.size:
         work = Work(array.device.fill_op(array), [(array, True)])
@@ -314,26 +306,25 @@ def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
 def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
     """A row-major copy of any array, on the current device. It is made now, even in a graph."""
     stream = streams.check_stream(stream)
-    source = array_arg_for("array", array) or host_arrays.operand("array", _as_host(array))
-    streams.begin(source, None)
+    source = array_arg_for("array", array) or host_arrays.operand("array", _as_numpy(array))
+    streams.enter_scope(source, None)
     try:
-        target = _new(_row_major(source), stream, blank=False)
+        target = _allocate(source.dense_layout, stream, blank=False)
         copies.copy(target, source, stream, wait=True)
     finally:
-        streams.leave(source)
+        streams.leave_scope(source)
     return DeviceArray._of(target)
 
 
 def borrowed(value: Any) -> DeviceArray:
-    """A view of another library's array on a GPU, once its owner's work so far is done."""
+    """Return a view of another library's GPU array, after waiting for that library's work."""
     if (array := array_arg_for("array", value)) is None or array.host is not None:
         raise LaunchError(f"this {type(value).__name__} is not an array on a GPU")
     device = streams.device_of([array])
     if array.stream:
         device.finish(device.queue_at(array.stream))
-    return DeviceArray._of(
-        replace(array, device=device, memory=Borrowed(replace(array, owner=(value, array.owner))))
-    )
+    memory = Borrowed(replace(array, owner=(value, array.owner)))
+    return DeviceArray._of(replace(array, device=device, memory=memory))
 
 
 def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
@@ -349,7 +340,7 @@ def memory_usage() -> MemoryUsage:
 
 
 def release_memory() -> None:
-    """Wait for the current device, and give back all of its pool that no array is using."""
+    """Wait for the current device, and free all of its pool that no array is using."""
     device = devices.current()
     streams.refuse_in_graph(device, "tn.release_memory()")
     device.release()

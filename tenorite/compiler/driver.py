@@ -1,4 +1,8 @@
-"""The runtime's one door to the compiler, which is slow to import and so loads late."""
+"""Compiles a request to PTX, through the disk cache. It knows no device and no `Kernel`.
+
+The frontend and the pipeline load xDSL, which is slow. A cache hit does not need them, so they are
+imported inside the functions that do.
+"""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -6,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tenorite import abi, config, forks, registry
 from tenorite.cache import store, toolchain
@@ -25,54 +29,68 @@ if TYPE_CHECKING:
 
     from tenorite.pipeline import Unit
 
-CompileRequest = tuple[FunctionType, Specialisation, Options]
+
+class CompileRequest(NamedTuple):
+    """A kernel to compile, with the types of its arguments."""
+
+    function: Any  # a `FunctionType`, which mypy would take for a method
+    signature: Specialisation
+    options: Options
+
+    def with_environment(self) -> "CompileRequest":
+        """Apply the environment variables that override the kernel's options."""
+        options = replace(self.options, lineinfo=True) if wants_lineinfo() else self.options
+        return self._replace(options=options)
 
 
-_importing = forks.awaited(forks.lock())
+_import_lock = forks.awaited(forks.lock())
 
 
 def load() -> None:
+    """Import the compiler, and start the LLVM worker process."""
     backends.LLVMLITE.start()  # it loads LLVM while we load xDSL
     _import_stages()
 
 
 @cache
 def _import_stages() -> None:
-    with _importing, gc_paused(), unpatched.restored():
+    with _import_lock, gc_paused(), unpatched.restored():
         import_module("tenorite.frontend.module_builder")
         import_module("tenorite.pipeline")
 
 
-def _mark(function: FunctionType) -> str:
+def _marker_name(function: FunctionType) -> str:
+    """Name the empty cache file that says that some variant of a function has been cached."""
     code = function.__code__
     place = code.co_filename, code.co_firstlineno, code.co_code, code.co_names
     return f"{store.digest(toolchain.compiler(), *place)}.seen"
 
 
 def was_cached(function: FunctionType) -> bool:
-    """A guess, for when the target and the arguments are not yet known."""
-    return store.read(_mark(function)) is not None
+    """Guess whether a launch will hit the cache, before its target and arguments are known."""
+    return store.read(_marker_name(function)) is not None
 
 
 def to_mir(
     requests: Iterable[CompileRequest], simulated: bool = False, policy: TablePolicy | None = None
 ) -> tuple["ModuleOp", Guards]:
+    """Run the frontend, and return one module with all the kernels."""
     load()
     from tenorite.frontend.module_builder import ModuleBuilder
 
-    program = ModuleBuilder(simulated=simulated, policy=policy)
+    builder = ModuleBuilder(simulated=simulated, policy=policy)
     for request in requests:
-        program.add_kernel(*request)
-    module = program.module()
-    if program.guards.is_extended:
+        builder.add_kernel(*request)
+    module = builder.module()
+    if builder.guards.is_extended:
         from tenorite.passes.user.blame import verify_after
 
         verify_after("an intrinsic", module)
-    return module, program.guards
+    return module, builder.guards
 
 
 class Assembler(NamedTuple):
-    """Makes what a driver loads."""
+    """Turns PTX into the image that a driver loads. Its name is part of the cache key."""
 
     name: str
     run: Callable[[Compiled], bytes]
@@ -82,12 +100,8 @@ def wants_lineinfo() -> bool:
     return config.LINEINFO.is_on()
 
 
-def with_environment(options: Options) -> Options:
-    return replace(options, lineinfo=True) if wants_lineinfo() else options
-
-
 def flags_for(arch: str | None, backend: backends.Backend) -> list[str]:
-    """Those that choose the same on the command line."""
+    """Return the command-line flags that select this architecture and back end."""
     llc = ["--llc", backend.path] if isinstance(backend, backends.Llc) else []
     return ["--arch", arch, *llc] if arch else llc
 
@@ -99,22 +113,21 @@ def compile_kernel(
     assembler: Assembler | None = None,
     policy: TablePolicy | None = None,
 ) -> Compiled:
-    """From the disk cache, if it is there. With no policy, every table is embedded."""
+    """Compile a kernel, or find it in the disk cache. With no policy, every table is embedded."""
     backend = backend or backends.backend()
-    entries = KernelCache(
-        *request, policy, target.name, backend.identity, assembler and assembler.name
-    )
-    if not (dumps.are_wanted() or registry.changes_kernels()) and (found := entries.find()):
-        return found
-    compiled = _compile(request, target, backend, entries, bool(assembler), policy)
+    tools = target.name, backend.identity, assembler and assembler.name
+    disk_cache = KernelCache(*request, policy, *tools)
+    if not (dumps.are_wanted() or registry.changes_kernels()) and (cached := disk_cache.find()):
+        return cached
+    compiled = _compile(request, target, backend, disk_cache, bool(assembler), policy)
     if assembler:
-        compiled = compiled._replace(binary=_assembled(compiled, assembler))
-    entries.finish(compiled)
+        compiled = compiled._replace(binary=_assemble(compiled, assembler))
+    disk_cache.finish(compiled)
     return compiled
 
 
 def is_extended(guards: Guards) -> bool:
-    """Users' compiler code may depend on anything, so only its output can be a cache's key."""
+    """Return whether users' compiler code took part, in which case only IR can be a cache key."""
     return guards.is_extended or registry.changes_kernels()
 
 
@@ -122,20 +135,21 @@ def _compile(
     request: CompileRequest,
     target: Target,
     backend: backends.Backend,
-    entries: KernelCache,
+    disk_cache: KernelCache,
     is_for_gpu: bool,
     policy: TablePolicy | None,
 ) -> Compiled:
     interface: abi.Interface | None = None
 
     def begin_entry(unit: "Unit") -> None:
+        """Start the cache entry. The pipeline calls this while it waits for LLVM."""
         nonlocal interface
         interface = replace(unit.interfaces()[0], exceptions=guards.exceptions)
         if not is_extended(guards):
-            entries.begin(interface, guards, unit.uses_libdevice)
-            if is_for_gpu and not was_cached(request[0]):
-                store.write(_mark(request[0]), b"")
-        # Once the IR is garbage one collection frees it, while LLVM works.
+            disk_cache.begin(interface, guards, unit.uses_libdevice)
+            if is_for_gpu and not was_cached(request.function):
+                store.write(_marker_name(request.function), b"")
+        # The IR is no longer needed, and one collection can free it while LLVM runs.
         del unit.module
         pause.close()
 
@@ -147,12 +161,12 @@ def _compile(
 
         unit = pipeline.Unit(module, target, backend, while_llvm_runs=begin_entry, guards=guards)
         del module
-        dump = dumps.Dump(request[0].__name__) if dumps.are_wanted() else None
+        dump = dumps.Dump(request.function.__name__) if dumps.are_wanted() else None
         for stage in pipeline.run(unit):
             if dump:
                 dump.write(stage.file, unit.dump())
             elif stage.name == "llvm-ir":
-                unit.text = _ptx_kept(unit) if is_extended(guards) else pipeline.ptx_of(unit)
+                unit.text = _cached_ptx(unit) if is_extended(guards) else pipeline.ptx_of(unit)
                 break
         if interface is None:
             begin_entry(unit)
@@ -160,7 +174,8 @@ def _compile(
     return Compiled(unit.dump(), interface, guards)
 
 
-def _ptx_kept(unit: "Unit") -> str:
+def _cached_ptx(unit: "Unit") -> str:
+    """Run the back end, through a cache that is keyed by the LLVM IR."""
     from tenorite.pipeline import ptx_of
 
     libdevice = unit.uses_libdevice and toolchain.libdevice()
@@ -169,7 +184,7 @@ def _ptx_kept(unit: "Unit") -> str:
     return store.get_or_create("ptx", key, lambda: ptx_of(unit).encode()).decode()
 
 
-def _assembled(compiled: Compiled, assembler: Assembler) -> bytes:
+def _assemble(compiled: Compiled, assembler: Assembler) -> bytes:
     if is_extended(compiled.guards) and not compiled.guards.externals:
         return store.get_or_create(
             "cubin", (assembler.name, compiled.ptx), lambda: assembler.run(compiled)

@@ -1,7 +1,7 @@
-"""`TENORITE_DUMP_DIR`: the stages of every kernel that a program compiles."""
+"""Writes the stages of every kernel that a program compiles to `TENORITE_DUMP_DIR`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -15,26 +15,22 @@ def are_wanted() -> bool:
 
 
 class Dump:
-    """A new folder, for one compile."""
+    """A new, numbered folder for the stages of one compile."""
 
     def __init__(self, kernel: str) -> None:
-        name = SymbolNames().fresh(kernel)[:100]
-        with _writing():
-            (root := Path(config.DUMP_DIR.get())).mkdir(parents=True, exist_ok=True)
-            for number in count(1):
-                with suppress(FileExistsError):
-                    (folder := root / f"{name}.{number}").mkdir()
-                    self._folder = folder
-                    return
+        self._name = SymbolNames().fresh(kernel)[:100]
+
+    @cached_property
+    def _folder(self) -> Path:
+        for number in count(1):
+            with suppress(FileExistsError):
+                (folder := Path(config.DUMP_DIR.get(), f"{self._name}.{number}")).mkdir()
+                break
+        return folder
 
     def write(self, file: str, text: str) -> None:
-        with _writing():
+        try:
+            Path(config.DUMP_DIR.get()).mkdir(parents=True, exist_ok=True)
             (self._folder / file).write_text(text, encoding="utf-8", newline="\n")
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DriverError(f"cannot write to {config.DUMP_DIR.name}: {error}") from None
+        except OSError as error:
+            raise DriverError(f"cannot write to {config.DUMP_DIR.name}: {error}") from None

@@ -14,7 +14,7 @@ _was_enabled = False
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """IR is many small objects that all stay alive. Collections would walk them again and again."""
+    """Pause the collector, which would walk the many small, live objects of the IR many times."""
     global _was_enabled
     with _lock:
         if not _pausing_threads:
@@ -35,6 +35,7 @@ def _end_pause(thread: int) -> None:
 
 
 def _end_pauses_of_lost_threads() -> None:
+    """End the pauses of the threads that do not exist in a forked child."""
     for thread in [*_pausing_threads]:
         if thread != threading.get_ident():
             _end_pause(thread)

@@ -16,6 +16,8 @@ loaded_files: list[str] = []
 
 
 class Reproducer(NamedTuple):
+    """The contents of a file that reproduces a crash."""
+
     text: str
     suffix: str
     command: Sequence[str]
@@ -23,33 +25,36 @@ class Reproducer(NamedTuple):
 
 
 @contextmanager
-def reported(evidence: Callable[[], Reproducer]) -> Iterator[None]:
+def reported(make_reproducer: Callable[[], Reproducer]) -> Iterator[None]:
+    """Turn an unexpected exception in the block into a `CompilerCrash` that names a reproducer."""
     try:
         yield
     except CompilerCrash as crash:
         if not crash.hint:
-            _explain(crash, crash, evidence)
+            _add_reproducer(crash, crash, make_reproducer)
         raise
     except (TenoriteError, OSError, MemoryError, ImportError, Warning):
         raise
     except Exception as error:
-        made = CompilerCrash(f"the compiler crashed with {type(error).__name__}: {error}")
-        _explain(made, error, evidence)
-        raise made from error
+        wrapped = CompilerCrash(f"the compiler crashed with {type(error).__name__}: {error}")
+        _add_reproducer(wrapped, error, make_reproducer)
+        raise wrapped from error
 
 
-def _explain(crash: CompilerCrash, cause: Exception, evidence: Callable[[], Reproducer]) -> None:
+def _add_reproducer(
+    crash: CompilerCrash, cause: Exception, make_reproducer: Callable[[], Reproducer]
+) -> None:
     crash.hint = "this is a bug in Tenorite"
     try:
-        text, suffix, (command, *options) = evidence()
+        text, suffix, (command, *options) = make_reproducer()
         trace = f"Tenorite {tenorite.__version__}\n{''.join(traceback.format_exception(cause))}"
         comment = "# " if suffix == ".py" else "// "
         notes = "".join(f"{comment}{line}\n" for line in trace.splitlines())
         crash.reproducer = _write(f"{text}\n{notes}", suffix)
-    except Exception as error:
+    except Exception as error:  # pickling runs users' code, and must not hide the crash
         crash.hint += f"; no file could be written to reproduce it: {error}"
         return
-    loads = [word for each in loaded_files for word in ("--load", each)]
+    loads = [word for file in loaded_files for word in ("--load", file)]
     words = shlex.join(["tenorite", command, crash.reproducer, *options, *loads])
     crash.hint += f"; please report it, with the file that reproduces it:\n    {words}"
 

@@ -1,4 +1,4 @@
-"""Compiling without launching: `tn.compile`."""
+"""`tn.compile`: compiles without launching. The stages and the viewer are imported on demand."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -10,14 +10,7 @@ from tenorite.capture.source import place_of
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, Target, target_named
 from tenorite.compiler import reproducer
-from tenorite.compiler.driver import (
-    CompileRequest,
-    compile_kernel,
-    flags_for,
-    is_extended,
-    to_mir,
-    with_environment,
-)
+from tenorite.compiler.driver import CompileRequest, compile_kernel, flags_for, is_extended, to_mir
 from tenorite.errors import CompileError, DriverError, LaunchError
 from tenorite.jit import reproducers
 from tenorite.jit.binding import Arguments, Declared
@@ -34,29 +27,28 @@ if TYPE_CHECKING:
 class CompiledKernel:
     """The result of `tn.compile`."""
 
-    ptx: str
-
     def __init__(self, request: CompileRequest, arch: str, llc: str | None) -> None:
         self._request = request
         self._target, self._backend = target_named(arch), backends.backend(llc)
-        with self._guarded():
-            self.ptx, _, self._observed, *_ = compile_kernel(request, self._target, self._backend)
-        self._is_extended = is_extended(self._observed)
+        with self._reporting_crashes():
+            compiled = compile_kernel(request, self._target, self._backend)
+        self.ptx, self._guards = compiled.ptx, compiled.guards
+        self._is_extended = is_extended(self._guards)
 
-    def _unit(self) -> "Unit":
-        """Printing takes longer than compiling, so it is compiled again for those who ask."""
+    def _new_unit(self) -> "Unit":
+        """Run the frontend again. Stages are not kept, as printing is slower than compiling."""
         from tenorite.pipeline import Unit
 
-        if not self._observed.all_hold():
-            raise _changed("a constant that the kernel uses")
+        if not self._guards.all_hold():
+            raise _changed_error("a constant that the kernel uses")
         module, guards = to_mir([self._request])
         return Unit(module, self._target, self._backend, verify=True, guards=guards)
 
-    def _check(self, ptx: str) -> None:
+    def _check_unchanged(self, ptx: str) -> None:
         if ptx != self.ptx:
-            raise _changed("a pass or an intrinsic")
+            raise _changed_error("a pass or an intrinsic")
 
-    def _guarded(self) -> AbstractContextManager[None]:
+    def _reporting_crashes(self) -> AbstractContextManager[None]:
         flags = flags_for(self._target.name, self._backend)
         return reproducer.reported(partial(reproducers.of_requests, [self._request], flags))
 
@@ -65,15 +57,15 @@ class CompiledKernel:
         """The text of each stage, by name and in order."""
         from tenorite import pipeline
 
-        with self._guarded():
-            unit = self._unit()
+        with self._reporting_crashes():
+            unit = self._new_unit()
             stages = {stage.name: unit.dump() for stage in pipeline.run(unit)}
-        self._check(stages["ptx"])
+        self._check_unchanged(stages["ptx"])
         return stages
 
     @cached_property
     def cubin(self) -> bytes:
-        return cubin_of(self.ptx, self._target, self._observed)
+        return cubin_of(self.ptx, self._target, self._guards)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -81,11 +73,11 @@ class CompiledKernel:
         from tenorite import pipeline
         from tenorite.abi import manifest
 
-        with self._guarded():
-            entries = pipeline.manifest_entries(unit := self._unit())
-            self._check(pipeline.finish(unit).dump())
+        with self._reporting_crashes():
+            entries = pipeline.manifest_entries(unit := self._new_unit())
+            self._check_unchanged(pipeline.finish(unit).dump())
         code = [self.ptx.encode()]
-        with suppress(DriverError):  # then there is no cubin for it to describe
+        with suppress(DriverError):  # with no ptxas, the manifest describes the PTX alone
             code.append(self.cubin)
         return manifest.describe(entries(), self._target.name, code)
 
@@ -94,10 +86,10 @@ class CompiledKernel:
         """A page with its source and its stages side by side."""
         from tenorite.view import page, trace
 
-        if self._is_extended or is_extended(self._observed):
-            self._check(compile_kernel(self._request, self._target, self._backend).ptx)
-        with self._guarded():
-            return page.page(trace.trace(self._unit))
+        if self._is_extended or is_extended(self._guards):
+            self._check_unchanged(compile_kernel(self._request, self._target, self._backend).ptx)
+        with self._reporting_crashes():
+            return page.page(trace.trace(self._new_unit))
 
     def _repr_html_(self) -> str:
         from tenorite.view import page
@@ -105,19 +97,20 @@ class CompiledKernel:
         return page.framed(self.html)
 
     def __repr__(self) -> str:
-        return f"<kernel {self._request[0].__name__}, compiled for {self._target.name}>"
+        return f"<kernel {self._request.function.__name__}, compiled for {self._target.name}>"
 
 
-def _changed(what: str) -> CompileError:
+def _changed_error(what: str) -> CompileError:
     return CompileError(f"{what} has changed since it was compiled", "call tn.compile again")
 
 
 def cubin_of(ptx: str, target: Target, guards: Guards) -> bytes:
-    from tenorite.compiler.cuda_cpp.linking import linked
+    """Assemble PTX, and link it with the CUDA code that it calls."""
+    from tenorite.compiler.cuda_cpp.linking import link_externals
     from tenorite.toolkit import programs
 
     if guards.externals:
-        return linked(ptx, guards.externals.values(), target.name)
+        return link_externals(ptx, guards.externals.values(), target.name)
     if ".extern .func" in ptx:
         hint = "IR does not hold the CUDA code that it calls, so compile from the Python file"
         raise CompileError("this calls a function that it does not define", hint)
@@ -146,42 +139,44 @@ def compile(
 def request_for(
     target: Any, positional: Sequence[object], named: Mapping[str, object]
 ) -> CompileRequest:
+    """Make the request to compile a kernel or a function for some types or example values."""
     target = getattr(target, "untuned", target)  # a `TunedKernel` has the kernel that it tunes
     kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
     if not kernel._is_python:
         raise CompileError(f"{kernel.__name__} is CUDA code, and not a Python function")
-    parameters = kernel._current_parameters()
+    parameters = kernel.current_parameters()
     unnamed = [name for name in parameters.names if name not in named]
-    signature = f"{parameters.kernel}({', '.join(parameters.names)})"
+    heading = f"{parameters.kernel}({', '.join(parameters.names)})"
     for name in named.keys() - set(parameters.names):
-        raise LaunchError(f"{signature} has no parameter '{name}'")
+        raise LaunchError(f"{heading} has no parameter '{name}'")
     if len(positional) > len(unnamed):
-        raise LaunchError(f"{signature} cannot take {len(positional) + len(named)} arguments")
-    given = {**dict(zip(unnamed, positional, strict=False)), **named}
+        raise LaunchError(f"{heading} cannot take {len(positional) + len(named)} arguments")
+    supplied = {
+        name: value if parameters.is_constant(name) else _as_argument(value)
+        for name, value in dict(zip(unnamed, positional, strict=False), **named).items()
+    }
     values = [
-        _undeclared(kernel, name)
-        if name not in given
-        else given[name]
-        if parameters.is_constant(name)
-        else _declared(given[name])
+        supplied[name] if name in supplied else _default_argument(kernel, name)
         for name in parameters.names
     ]
-    fitted = kernel._fit(Arguments(parameters, values))
-    return kernel._function, fitted, with_environment(kernel._options)
+    signature = kernel._fit(Arguments(parameters, values))
+    return CompileRequest(kernel._function, signature, kernel._options).with_environment()
 
 
-def _declared(argument: object) -> object:
+def _as_argument(argument: object) -> object:
+    """Turn a type into a placeholder argument. An example value is returned as it is."""
     if type(argument) is tuple:
-        return tuple(map(_declared, argument))
-    named = type_named_by(pattern_of(argument))
-    return Declared(named) if named else argument
+        return tuple(map(_as_argument, argument))
+    ty = type_named_by(pattern_of(argument))
+    return Declared(ty) if ty else argument
 
 
-def _undeclared(kernel: Kernel, name: str) -> object:
+def _default_argument(kernel: Kernel, name: str) -> object:
+    """Make an argument that `args` leaves out, from the parameter's annotation or default."""
     parameters = kernel._parameters
-    parameter = parameters.signature.parameters[name]
-    if named := type_named_by(parameters.patterns.get(name)):
-        return Declared(named)
+    parameter = parameters.python_signature.parameters[name]
+    if ty := type_named_by(parameters.patterns.get(name)):
+        return Declared(ty)
     if parameter.default is not parameter.empty:
         return parameter.default
     what = "value" if parameters.is_constant(name) else "type"

@@ -46,32 +46,37 @@ from tenorite.types.matching import Mismatch, match_annotations, with_fields_con
 from tenorite.types.reflection import evaluated_annotations, signature_of
 from tenorite.types.subclasses import overridden_method
 
-_MOST_ITEMS = 1 << 14
-"""Far more than the parameters can hold. Closures that share parts can be exponentially many."""
+_MAX_ITEMS = 1 << 14
+"""Far more items than fit in the parameters. Closures that share parts can expand exponentially."""
+
+
+Args = Sequence[object]
+Keywords = Mapping[str, object]
 
 
 @dataclass(frozen=True)
 class Declared:
-    """Stands for an argument of which only the type is known."""
+    """A placeholder for an argument of which only the type is known, as in `tn.compile`."""
 
     type: Type
 
 
 class Parameters:
+    """The parameters of a kernel: their names, defaults and annotations."""
+
     def __init__(self, function: FunctionType, patterns: dict[str, Pattern] | None = None) -> None:
-        """`patterns` takes the place of its annotations, and of those of structs' fields."""
+        """`patterns`, if given, replaces the annotations of the function and of structs' fields."""
         self.kernel = function.__name__
         self._function, self._declaration = function, _declaration(function)
-        self.signature = signature_of(function, follow_wrapped=False)
-        self.names = tuple(self.signature.parameters)
+        self.python_signature = signature_of(function, follow_wrapped=False)
+        declared = self.python_signature.parameters
+        self.names = tuple(declared)
         with source.placing(function):
             self.patterns = patterns_of(function) if patterns is None else patterns
-        self._annotated = patterns is None
-        self._may_be_none = [
-            name for name, each in self.signature.parameters.items() if each.default is None
-        ]
-        kinds = {each.kind for each in self.signature.parameters.values()}
-        self._positional = kinds <= {inspect.Parameter.POSITIONAL_OR_KEYWORD}
+        self._is_annotated = patterns is None
+        self._may_be_none = [name for name in declared if declared[name].default is None]
+        kinds = {parameter.kind for parameter in declared.values()}
+        self._is_positional = kinds <= {inspect.Parameter.POSITIONAL_OR_KEYWORD}
 
     def are_current(self) -> bool:
         """Return whether the function still has the code, defaults and annotations that it had."""
@@ -81,10 +86,10 @@ class Parameters:
     def is_constant(self, name: str) -> bool:
         return isinstance(self.patterns.get(name), ConstPattern)
 
-    def bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> "Arguments":
-        if kwargs or not self._positional or len(args) != len(self.names):
+    def bind(self, args: Args, kwargs: Keywords) -> "Arguments":
+        if kwargs or not self._is_positional or len(args) != len(self.names):
             try:
-                bound = self.signature.bind(*args, **kwargs)
+                bound = self.python_signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise LaunchError(
                     f"bad call of {self.kernel}({', '.join(self.names)}): {error}"
@@ -93,18 +98,23 @@ class Parameters:
             args = list(bound.arguments.values())
         return self.arguments(args)
 
-    def arguments(self, values: Sequence[object]) -> "Arguments":
+    def arguments(self, values: Args) -> "Arguments":
+        """Flatten one value for each parameter. A subclass may adjust the values first."""
         return Arguments(self, values)
 
-    def fit(self, given: Specialisation) -> Specialisation:
-        """The types that the annotations make of the arguments' own."""
+    def specialise(self, signature: Specialisation) -> Specialisation:
+        """Match the arguments' types to the annotations, and return the signature to compile."""
         try:
-            types = map(with_fields_conformed, given.types) if self._annotated else given.types
+            types = (
+                map(with_fields_conformed, signature.types)
+                if self._is_annotated
+                else signature.types
+            )
             named = dict(zip(self.names, types, strict=True))
-            fitted = match_annotations(self.patterns, named, self._may_be_none)
+            matched = match_annotations(self.patterns, named, self._may_be_none)
         except Mismatch as mismatch:
             raise LaunchError(f"in this call of {self.kernel}, parameter {mismatch}") from None
-        return Specialisation(tuple(fitted.values()), given.hints, given.small_grid)
+        return Specialisation(tuple(matched.values()), signature.hints, signature.small_grid)
 
 
 def _declaration(function: FunctionType) -> tuple[object, ...]:
@@ -113,186 +123,174 @@ def _declaration(function: FunctionType) -> tuple[object, ...]:
     return function.__code__, function.__defaults__, *chain.from_iterable(named)
 
 
-_Part = ArrayArg | ArrayType | tuple[str, object]
-"""An array; an array that is only declared; or a parameter's name and its number."""
+class _Number(NamedTuple):
+    parameter: str
+    value: object
 
 
-class Nest(NamedTuple):
-    """A tuple's type, with each array left as an operand: staging may change its strides."""
+class BoundAggregate(NamedTuple):
+    """A tuple, struct or closure. Its arrays have no type yet: staging may change their strides."""
 
     items: list[Any]
     kind: AggregateKind | None
 
 
 class Arguments:
-    """The values of one call, flattened as the ABI has them."""
+    """The values of one call, flattened into the arrays and numbers that the ABI passes."""
 
     def __init__(
-        self, parameters: Parameters, values: Sequence[object], tables: Sequence[ArrayArg] = ()
+        self, parameters: Parameters, values: Args, tables: Sequence[ArrayArg] = ()
     ) -> None:
         """`tables` are host arrays that share memory with arguments, and travel with those."""
         self.values = values
-        self._parts: list[_Part] = []
-        self._open: list[int] = []
-        self._items = 0
-        self._disjoint: set[int] = set()
+        self._parts: list[ArrayArg | ArrayHints | _Number] = []
+        """The arrays and numbers, in order. An array that is only `Declared` has just its hints."""
+        self._enclosing_ids: list[int] = []
+        self._item_count = 0
         self.nodes = [
             self._add(name, value, parameters.patterns.get(name))
             for name, value in zip(parameters.names, values, strict=True)
         ]
-        self.arrays = [each for each in self._parts if isinstance(each, ArrayArg)]
-        self.transfers = staging.plan([*self.arrays, *tables])
-        mark_overlaps([*self.arrays, *tables])
-        facts = (
-            each.hints(at in self._disjoint)
-            if isinstance(each, ArrayArg)
-            else ArrayHints(disjoint=at in self._disjoint)
-            for at, each in enumerate(self._parts)
-            if not isinstance(each, tuple)
-        )
-        self.given = Specialisation(tuple(map(_settled, self.nodes)), tuple(facts))
+        """For each parameter: a type, an `ArrayArg`, or a `BoundAggregate` of such nodes."""
+        self.arrays = [part for part in self._parts if isinstance(part, ArrayArg)]
+        self.transfers = staging.plan(all_arrays := [*self.arrays, *tables])
+        mark_overlaps(all_arrays)
+        parts = (part for part in self._parts if not isinstance(part, _Number))
+        hints = (part.hints() if isinstance(part, ArrayArg) else part for part in parts)
+        self.signature = Specialisation(tuple(map(_type_of, self.nodes)), tuple(hints))
+        """The types and hints of the arguments as they are, before annotations convert them."""
 
     def add_hidden(self, table: ArrayArg) -> None:
         """Append an array that follows the kernel's own parameters."""
         self._parts.append(table)
         self.arrays.append(table)
 
-    @property
-    def disjoint(self) -> list[ArrayArg]:
-        parts = [self._parts[at] for at in sorted(self._disjoint)]
-        return [each for each in parts if isinstance(each, ArrayArg)]
-
     def _add(self, name: str, value: Any, pattern: Pattern, captured: bool = False) -> Any:
-        """Record a value's parts, and give its type. A closure may capture any constant."""
+        """Record a value's parts, and return its node. A `captured` value may be any constant."""
         if isinstance(pattern, ConstPattern):
-            return constant(name, value)
+            return constant_type(name, value)
         if isinstance(pattern, OptionalPattern):
             pattern = pattern.of
         if isinstance(value, Enum) and not isinstance(pattern, Scalar | ComplexPattern):
-            if choice := enum_kind_of(value):
-                self._parts.append((name, choice.codes[value]))
-                return AggregateType((INT,), choice)
+            if enum := enum_kind_of(value):
+                self._parts.append(_Number(name, enum.codes[value]))
+                return AggregateType((INT,), enum)
         if scalar := scalar_of(value):
-            self._parts.append((name, exact(value)))
+            self._parts.append(_Number(name, exact(value)))
             if isinstance(pattern, ComplexPattern):
-                self._parts.append((name, 0.0))
+                self._parts.append(_Number(name, 0.0))
             return scalar
-        if operand := array_arg_for(name, value):
-            self._add_array(operand, pattern)
-            return operand
+        if array := array_arg_for(name, value):
+            array.disjoint = _is_disjoint(pattern)
+            self._parts.append(array)
+            return array
         if isinstance(value, Declared):
             self._declare(value.type, pattern)
             return value.type
         if value is None or isinstance(value, Flag):
             return Static(value)
-        if id(value) in self._open:
-            if callable(value):  # it calls itself
+        if id(value) in self._enclosing_ids:
+            if callable(value):  # a recursive closure captures itself
                 return Static(value)
             raise LaunchError(f"parameter '{name}' contains itself")
         if parts := flatten_host(value) or closure_of(value):
-            return self._add_parts(name, value, parts, pattern, captured)
-        if isinstance(value, int | float | complex) and (own := overridden_method(type(value))):
+            return self._add_aggregate(name, value, parts, pattern, captured)
+        if isinstance(value, int | float | complex) and (method := overridden_method(type(value))):
             raise LaunchError(
-                f"parameter '{name}' is a {type(value).__name__}, whose own {own} a kernel cannot "
-                "follow; pass a plain number"
+                f"parameter '{name}' is a {type(value).__name__}, whose own {method} a kernel "
+                "cannot follow; pass a plain number"
             )
         if (captured or callable(value)) and not isinstance(value, list | dict | set):
             return Static(value)
         if kind := struct_kind(type(value)):
-            odd = sorted(set(kind.fields) ^ set(getattr(value, "__dict__", ())))
+            mismatched = sorted(set(kind.fields) ^ set(getattr(value, "__dict__", ())))
             raise LaunchError(
                 f"parameter '{name}' is a {kind.cls.__name__} whose attributes are not its fields: "
-                f"{', '.join(odd)}; declare and set each as a field"
+                f"{', '.join(mismatched)}; declare and set each as a field"
             )
-        fix = (
+        remedy = (
             "make it an array with np.array, or a tuple"
             if isinstance(value, list)
             else "or annotate it tn.Const"
         )
         raise LaunchError(
             f"parameter '{name}' is {type(value).__name__}, but a kernel takes arrays, numbers "
-            f"({SUPPORTED}), tuples, dataclasses, enums, functions and None; {fix}"
+            f"({SUPPORTED}), tuples, dataclasses, enums, functions and None; {remedy}"
         )
 
-    def _add_parts(
+    def _add_aggregate(
         self, name: str, value: object, parts: FlatHost, pattern: Pattern, captured: bool
-    ) -> Nest:
-        self._items += len(parts.items)
-        if self._items > _MOST_ITEMS:
-            raise LaunchError(f"the arguments have more than {_MOST_ITEMS} items; pass an array")
-        if len(self._open) == MAX_NESTING:
+    ) -> BoundAggregate:
+        self._item_count += len(parts.items)
+        if self._item_count > _MAX_ITEMS:
+            raise LaunchError(f"the arguments have more than {_MAX_ITEMS} items; pass an array")
+        if len(self._enclosing_ids) == MAX_NESTING:
             raise LaunchError(f"an argument is nested more than {MAX_NESTING} deep")
-        names = [f"{name}.{each}" for each in parts.names] or [
-            f"{name}[{at}]" for at in range(len(parts.items))
+        names = [f"{name}.{field}" for field in parts.names] or [
+            f"{name}[{index}]" for index in range(len(parts.items))
         ]
-        patterns = chain(_item_patterns(parts.kind, pattern), repeat(None))
-        # A struct may have a name or a dtype among its fields.
+        patterns = _item_patterns(parts.kind, pattern)
+        # Like a closure, a struct may hold constants: a string or a dtype, say.
         captured = captured or parts.kind is not None
-        self._open.append(id(value))
-        items = [
-            self._add(*each, captured) for each in zip(names, parts.items, patterns, strict=False)
-        ]
-        self._open.pop()
-        return Nest(items, parts.kind)
+        self._enclosing_ids.append(id(value))
+        items = [*map(self._add, names, parts.items, patterns, repeat(captured))]
+        self._enclosing_ids.pop()
+        return BoundAggregate(items, parts.kind)
 
-    def _add_array(self, array: ArrayArg | ArrayType, pattern: Pattern) -> None:
-        if isinstance(pattern, ArrayPattern) and pattern.disjoint:
-            self._disjoint.add(len(self._parts))
-        self._parts.append(array)
-
-    def _declare(self, of: Type, pattern: Pattern) -> None:
-        if isinstance(of, ArrayType):
-            self._add_array(of, pattern)
-        elif isinstance(of, AggregateType):
-            patterns = chain(_item_patterns(of.kind, pattern), repeat(None))
-            for item, inner in zip(of.items, patterns, strict=False):
+    def _declare(self, ty: Type, pattern: Pattern) -> None:
+        if isinstance(ty, ArrayType):
+            self._parts.append(ArrayHints(disjoint=_is_disjoint(pattern)))
+        elif isinstance(ty, AggregateType):
+            for item, inner in zip(ty.items, _item_patterns(ty.kind, pattern), strict=False):
                 self._declare(item, inner)
 
     def pack(self, packer: ParamPacker, pointers: Iterable[int]) -> bytes:
+        """Return the kernel's parameter bytes, with these addresses for its arrays."""
         flat: list[Any] = []
         pointers = iter(pointers)
         for part in self._parts:
             if isinstance(part, ArrayArg):
                 flat += next(pointers), part.layout.packed
-            elif isinstance(part, tuple):
-                flat.append(part[1])
-        return packer.pack(flat, (part for part in self._parts if isinstance(part, tuple)))
+            elif isinstance(part, _Number):
+                flat.append(part.value)
+        return packer.pack(flat, (part for part in self._parts if isinstance(part, _Number)))
+
+
+def _is_disjoint(pattern: Pattern) -> bool:
+    return isinstance(pattern, ArrayPattern) and pattern.disjoint
 
 
 def _item_patterns(kind: AggregateKind | None, pattern: Pattern) -> Iterable[Pattern]:
+    """Return the annotation of each item of an aggregate. The result never runs out."""
     if isinstance(kind, Struct):
-        return field_patterns(kind)
+        return chain(field_patterns(kind), repeat(None))
     if isinstance(pattern, EachPattern):
         return repeat(pattern.of)
-    return pattern.items if isinstance(pattern, TuplePattern) else ()
+    return chain(pattern.items if isinstance(pattern, TuplePattern) else (), repeat(None))
 
 
-def _settled(shape: Any) -> Type:
-    if isinstance(shape, Nest):
-        return AggregateType(tuple(map(_settled, shape.items)), shape.kind)
-    settled: Type = shape.layout.type if isinstance(shape, ArrayArg) else shape
-    return settled
+def _type_of(node: BoundAggregate | ArrayArg | Type) -> Type:
+    if isinstance(node, BoundAggregate):
+        return AggregateType(tuple(map(_type_of, node.items)), node.kind)
+    return node.layout.type if isinstance(node, ArrayArg) else node
 
 
-def constant(name: str, value: object, depth: int = 0) -> Type:
+def constant_type(name: str, value: object, depth: int = 0) -> Type:
+    """Return the type, which includes the value, of the argument for a `tn.Const` parameter."""
     if isinstance(value, Declared):
         value = value.type
     if isinstance(value, Scalar):  # for a constant, a type's name stands for the type itself
         return Static(class_of(value))
     if isinstance(value, Static | ArrayType):
         return value
-    if (
-        isinstance(value, AggregateType)
-        and value.kind is COMPLEX
-        and isinstance(value.items[0], Scalar)
-    ):
-        return Static(class_of(value.items[0], is_complex=True))
+    match value:
+        case AggregateType(items=(Scalar() as real, *_)) if value.kind is COMPLEX:
+            return Static(class_of(real, is_complex=True))
     if parts := value if isinstance(value, AggregateType) else flatten_host(value):
         if depth == MAX_NESTING:
             raise LaunchError(f"parameter '{name}' is nested more than {MAX_NESTING} deep")
-        return AggregateType(
-            tuple(constant(name, each, depth + 1) for each in parts.items), parts.kind
-        )
+        items = tuple(constant_type(name, item, depth + 1) for item in parts.items)
+        return AggregateType(items, parts.kind)
     if isinstance(value, list | dict | set) or array_arg_for(name, value):
         raise LaunchError(
             f"parameter '{name}' is a tn.Const, which takes a number, string, dtype, tuple or "

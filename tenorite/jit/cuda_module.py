@@ -1,4 +1,4 @@
-"""`tn.CudaModule`."""
+"""`tn.CudaModule`: kernels and device functions that are written in CUDA C++, PTX or a cubin."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +11,7 @@ from tenorite import forks
 from tenorite.abi import manifest as manifests
 from tenorite.capture import source as sources
 from tenorite.compiler.cuda_cpp import linking, shims
-from tenorite.compiler.cuda_cpp.source import CudaSource, Function
+from tenorite.compiler.cuda_cpp.source import CudaSource, KernelSymbol
 from tenorite.errors import CompileError, LaunchError
 from tenorite.ir.symbols import SymbolNames, is_safe
 from tenorite.jit.kernel import Kernel
@@ -62,8 +62,8 @@ class CudaModule:
 
     def __setstate__(self, state: tuple[CudaSource, dict[str, manifests.Entry] | None]) -> None:
         self._code, self._entries = state
-        self._kernels: dict[str, _Kernel] = {}
-        self._loaded: dict[tuple[Gpu, str], tuple[LoadedModule, Function]] = {}
+        self._kernels: dict[str, _CudaKernel] = {}
+        self._loaded: dict[tuple[Gpu, str], tuple[LoadedModule, KernelSymbol]] = {}
         self._lock = forks.lock()
 
     def __repr__(self) -> str:
@@ -73,13 +73,16 @@ class CudaModule:
         """A `__global__` function, which is launched as a Python kernel is."""
         if self._entries is not None and isinstance(name, str) and name not in self._entries:
             name = SymbolNames().fresh(name)
-        shims.checked_name(name)
+        shims.check_name(name)
         if self._code.kind != "c++":
-            self._code.function(name)
+            self._code.find_kernel(name)
         if self._entries is not None and name not in self._entries:
             hint = f"it has {', '.join(self._entries) or 'none'}"
             raise CompileError(f"the manifest has no kernel named {name!r}", hint)
-        return self._kernels.get(name) or self._kernels.setdefault(name, _Kernel(self, name))
+        entry = self._entries[name] if self._entries else None
+        return self._kernels.get(name) or self._kernels.setdefault(
+            name, _CudaKernel(self, name, entry)
+        )
 
     def device_function(self, name: str, /, *, const: Collection[str] = ()) -> Callable[[F], F]:
         """Decorate a Python declaration of a `__device__` function, so that kernels can call it.
@@ -88,7 +91,7 @@ class CudaModule:
         """
         if callable(name):
             raise CompileError('write @module.device_function("name"), with its name in C++')
-        shims.checked_name(name)
+        shims.check_name(name)
         code, read_only = self._code, [const] if isinstance(const, str) else const
         if code.kind == "cubin":
             raise CompileError(f"{code.file} is a cubin", "a device function is in C++ or in PTX")
@@ -100,40 +103,42 @@ class CudaModule:
                 raise CompileError(f"device_function() decorates a def, not {body!r}")
             sources.remember(body)
             remember_scope(body)
-            made = DeviceFunction(body, code, name, read_only)
+            function = DeviceFunction(body, code, name, read_only)
             if code.kind == "ptx":
-                linking.check_prototype(code.text, code.file, made)
-            return cast(F, made)
+                linking.check_prototype(code.text, code.file, function)
+            return cast(F, function)
 
         return declare
 
-    def _on(self, gpu: Gpu, name: str) -> tuple[LoadedModule, Function]:
+    def load_kernel(self, gpu: Gpu, name: str) -> tuple[LoadedModule, KernelSymbol]:
+        """Return the module that holds a kernel on a GPU, and its symbol. It is loaded once."""
         with self._lock:
             if (gpu, name) not in self._loaded:
                 self._load(gpu, name)
             return self._loaded[gpu, name]
 
     def _load(self, gpu: Gpu, name: str) -> None:
-        known = [module for (at, _), (module, _) in self._loaded.items() if at is gpu]
-        # One compile, and one copy of the variables, for all that have been asked for.
-        names = [name] if known else sorted(self._kernels)
+        modules = [module for (owner, _), (module, _) in self._loaded.items() if owner is gpu]
+        # The first load takes every kernel asked for so far, so that they share one compile and one
+        # copy of the module's variables.
+        names = [name] if modules else sorted(self._kernels)
         try:
             image = self._code.image(gpu.arch, names)
         except CompileError:
             if names == [name]:
                 raise
-            sound = [each for each in names if each == name or self._compiles(gpu, each)]
-            image = self._code.image(gpu.arch, sound)
+            valid = [other for other in names if other == name or self._compiles(gpu, other)]
+            image = self._code.image(gpu.arch, valid)
         symbol = image.kernels[name].symbol.encode()
-        having = (each for each in known if b".text.%s\0" % symbol in each.image.data)
-        module = next(iter(known) if self._code.kind != "c++" else having, None)
-        if module is None and known and image.uses_variables:
+        containing = (module for module in modules if b".text.%s\0" % symbol in module.image.data)
+        module = next(iter(modules) if self._code.kind != "c++" else containing, None)
+        if module is None and modules and image.uses_variables:
             raise LaunchError(
                 f"{name} would not share the variables of {self._code.file} with the kernels that "
                 "have run; call .kernel() for each template before the first launch"
             )
         module = module or LoadedModule(gpu, image, self._code.file)
-        self._loaded |= {(gpu, each): (module, found) for each, found in image.kernels.items()}
+        self._loaded |= {(gpu, other): (module, image.kernels[other]) for other in image.kernels}
 
     def _compiles(self, gpu: Gpu, name: str) -> bool:
         with suppress(CompileError):
@@ -152,24 +157,26 @@ def _read(path: Any) -> bytes:
         raise CompileError(f"cannot read {str(path)[:200]}: {why}", hint) from None
 
 
-class _Kernel(Kernel):
+class _CudaKernel(Kernel):
+    """A kernel of a `CudaModule`. Its Python function only collects the arguments."""
+
     _is_python = False
 
-    def __init__(self, module: CudaModule, name: str) -> None:
+    def __init__(self, module: CudaModule, name: str, entry: manifests.Entry | None) -> None:
         def declaration(*args: object) -> None:
             """A kernel that was loaded from CUDA C++, PTX or a cubin."""
 
         declaration.__name__ = declaration.__qualname__ = name
-        self._module, self._entry = module, (module._entries or {}).get(name)
-        options = Options(block=self._entry.block if self._entry else None)
+        self._module, self._entry = module, entry
+        options = Options(block=entry.block if entry else None)
         super().__init__(cast(FunctionType, declaration), options)
 
     def __reduce__(self) -> tuple[object, ...]:
         return self._module.kernel, (self.__name__,)
 
-    def _build(self, device: Device, given: Specialisation) -> Executable:
+    def _build(self, device: Device, signature: Specialisation) -> Executable:
         if not isinstance(device, Gpu):
             raise LaunchError(f"{self.__name__} is CUDA code, which needs a GPU, not the simulator")
         device.context.check()
-        module, function = self._module._on(device, self.__name__)
-        return LoadedKernel(module, self.__name__, function, given, self._entry)
+        module, symbol = self._module.load_kernel(device, self.__name__)
+        return LoadedKernel(module, self.__name__, symbol, signature, self._entry)

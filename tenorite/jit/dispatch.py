@@ -1,12 +1,18 @@
-"""The full path from a call to a device."""
+"""The full path from a call to a device: it binds, compiles, checks, stages and submits.
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+The fast path skips all of this, so whatever a decision here depends on must also be in the key that
+fast_launch/binder.py reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from tenorite.errors import LaunchError
 from tenorite.jit import tables
-from tenorite.jit.binding import Arguments
-from tenorite.jit.launch import Launch, Launcher
+from tenorite.jit.binding import Args, Arguments, Keywords
+from tenorite.jit.fast_launch import Launcher
 from tenorite.jit.requirements import check_disjoint
 from tenorite.runtime import devices, streams, tensor_maps
 from tenorite.runtime.cuda.kernel import GpuKernel
@@ -15,91 +21,99 @@ from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.runtime.resources import Resources
 from tenorite.types.core import Specialisation
 
-Args = Sequence[object]
-Keywords = Mapping[str, object]
+if TYPE_CHECKING:
+    from tenorite.jit.launch import Launch
 
 
-class Prepared(NamedTuple):
-    shape: LaunchConfig
+class PreparedLaunch(NamedTuple):
+    """A launch that has been checked and compiled, but not yet submitted."""
+
+    config: LaunchConfig
     arguments: Arguments
-    given: Specialisation
+    signature: Specialisation
     executable: Executable
     queue: Queue
 
     def work(self) -> Work:
-        """It takes the host's arrays to the device."""
+        """Upload the host's arrays, and return the work to submit."""
         arguments, queue = self.arguments, self.queue
         if arguments.transfers:
-            name = next(each.parameter for each in arguments.arrays if each.host is not None)
+            name = next(array.parameter for array in arguments.arrays if array.host is not None)
             what = f"parameter '{name}' is on the host, so this launch"
             streams.refuse_in_graph(queue.device, what, "pass tn.to_device() of it")
         for transfer in arguments.transfers:
             transfer.upload(queue)
-        return self.executable.work(self.shape, arguments.arrays, arguments.pack, queue)
+        return self.executable.work(self.config, arguments.arrays, arguments.pack, queue)
 
 
 def prepare(
-    call: Launch, args: Args, kwargs: Keywords, queue: Queue | None = None
-) -> Prepared | None:
-    """Check a call, and compile for it. None if the grid is empty."""
-    kernel, shape = call._kernel, call._shape
-    arguments = kernel._current_parameters().bind(args, kwargs)
-    given = kernel._fit(arguments, shape.is_small)
-    if kernel._requirement:
-        kernel._requirement.check(arguments.values)
-    check_disjoint(arguments.disjoint, shape)
-    if 0 in shape.grid:
+    launch: Launch, args: Args, kwargs: Keywords, queue: Queue | None = None
+) -> PreparedLaunch | None:
+    """Check a call, and compile for it. Return None if the grid is empty."""
+    kernel, config = launch._kernel, launch._shape
+    arguments = kernel.current_parameters().bind(args, kwargs)
+    signature = kernel._fit(arguments, config.is_small)
+    if kernel.requirement:
+        kernel.requirement.check(arguments.values)
+    check_disjoint(arguments.arrays, config)
+    if 0 in config.grid:
         return None
-    device = queue.device if queue else _device(call, arguments.arrays)
-    executable, bindings = kernel._checked_variant(device, given)
+    device = queue.device if queue else _device_for(launch, arguments.arrays)
+    executable, bindings = kernel.checked_variant(device, signature)
     if shared := tables.overlapping_writes(executable, bindings, arguments.arrays):
         # The kernel must read its own writes, so these tables travel with the arguments.
         arguments = Arguments(kernel._parameters, arguments.values, [*shared.values()])
-        given = kernel._fit(arguments, shape.is_small)
-        check_disjoint(arguments.disjoint, shape)
-        executable, bindings = kernel._checked_variant(device, given, frozenset(shared))
+        signature = kernel._fit(arguments, config.is_small)
+        check_disjoint(arguments.arrays, config)
+        executable, bindings = kernel.checked_variant(device, signature, frozenset(shared))
         tables.check_shared(executable, shared)
-    if executable.interface.cooperative and kernel._cooperates_unasked:
-        shape = shape._replace(cooperative=True)
-    _check(call, shape, arguments.arrays, executable)
-    owners = [each.stream for each in arguments.arrays]
-    queue = queue or streams.queue_for(device, call._stream, owners)
+    if executable.interface.cooperative and not config.cooperative:
+        if not kernel._cooperates_unasked:
+            raise LaunchError(
+                f"{kernel.__name__} has a tn.grid_barrier(), which needs a cooperative launch: "
+                f"{kernel.__name__}.configure(grid, block, cooperative=True)"
+            )
+        config = config._replace(cooperative=True)
+    _check_arrays(arguments.arrays, executable)
+    owner_streams = [array.stream for array in arguments.arrays]
+    queue = queue or streams.queue_for(device, launch.stream, owner_streams)
     tables.add_hidden(executable, bindings, shared, arguments, queue)
-    return Prepared(shape, arguments, given, executable, queue)
+    return PreparedLaunch(config, arguments, signature, executable, queue)
 
 
-def launch(call: Launch, args: Args, kwargs: Keywords, learn: bool) -> Launcher | None:
-    if (prepared := prepare(call, args, kwargs)) is None:
+def run(launch: Launch, args: Args, kwargs: Keywords, learn: bool) -> Launcher | None:
+    """Make a launch. If `learn` is set, return a launcher that repeats it, if one is possible."""
+    if (prepared := prepare(launch, args, kwargs)) is None:
         return None
-    _, arguments, _, executable, queue = prepared
-    work, name = prepared.work(), call._kernel.__name__
-    streams.declare_tensors(f"the kernel {name}", work.accesses)
+    arguments, executable, queue = prepared.arguments, prepared.executable, prepared.queue
+    work = prepared.work()
+    streams.declare_tensors(f"the kernel {launch._kernel.__name__}", work.accesses)
     streams.submit(work, queue)
     if graph := streams.recording():
         contents = tuple((index, copy.contents) for index, copy in executable.table_copies.items())
-        graph.kernels.append(streams.RecordedKernel(name, executable.guards, contents))
+        graph.kernels.append(streams.RecordedKernel(executable, contents))
     if arguments.transfers:
         queue.device.finish(queue)  # after a failure, the host's arrays stay as they were
-        written = [each for each, writes in work.accesses if writes]
+        written = [array for array, writes in work.accesses if writes]
         for transfer in arguments.transfers:
             transfer.download(queue, written)
     elif learn and isinstance(executable, GpuKernel):
-        return call._kernel._shortcuts.learn(call, args, kwargs, arguments, executable)
+        return launch._kernel.launchers.learn(launch, args, kwargs, arguments, executable)
     return None
 
 
-def resources(call: Launch, args: Args, kwargs: Keywords) -> Resources:
-    kernel, shape = call._kernel, call._shape
-    arguments = kernel._current_parameters().bind(args, kwargs)
-    given, device = kernel._fit(arguments, shape.is_small), _device(call, arguments.arrays)
-    return kernel._variant(device, given).resources(shape)
+def resources(launch: Launch, args: Args, kwargs: Keywords) -> Resources:
+    kernel, config = launch._kernel, launch._shape
+    arguments = kernel.current_parameters().bind(args, kwargs)
+    signature = kernel._fit(arguments, config.is_small)
+    return kernel._variant(_device_for(launch, arguments.arrays), signature).resources(config)
 
 
-def _device(call: Launch, arrays: Sequence[ArrayArg]) -> Device:
-    device = streams.device_of(arrays, call._stream)
-    # Running on the GPU after all would look like a clean bill from the simulator.
+def _device_for(launch: Launch, arrays: Sequence[ArrayArg]) -> Device:
+    device = streams.device_of(arrays, launch.stream)
+    # If this ran on the GPU after all, the user would think that the simulator had found no fault.
     if device is not devices.SIMULATOR and devices.requested() is devices.SIMULATOR:
-        names = [f"parameter '{each.parameter}'" for each in arrays if each.device]
+        names = [f"parameter '{array.parameter}'" for array in arrays if array.device]
         raise LaunchError(
             f"{[*names, 'the stream'][0]} is on {device.name}, but the simulator is in use; "
             "pass a copy on the host"
@@ -107,18 +121,10 @@ def _device(call: Launch, arrays: Sequence[ArrayArg]) -> Device:
     return device
 
 
-def _check(
-    call: Launch, shape: LaunchConfig, arrays: Sequence[ArrayArg], executable: Executable
-) -> None:
-    if executable.interface.cooperative and not shape.cooperative:
-        name = call._kernel.__name__
-        raise LaunchError(
-            f"{name} has a tn.grid_barrier(), which needs a cooperative launch: "
-            f"{name}.configure(grid, block, cooperative=True)"
-        )
+def _check_arrays(arrays: Sequence[ArrayArg], executable: Executable) -> None:
     tensor_maps.check(executable.interface.tensor_maps, arrays)
-    for each, writes in zip(arrays, executable.interface.written, strict=False):
-        if writes and (why := each.why_unwritable):
+    for array, writes in zip(arrays, executable.interface.written, strict=False):
+        if writes and (why := array.why_unwritable):
             raise LaunchError(
-                f"parameter '{each.parameter}' is {why}, but the kernel writes it; pass a copy"
+                f"parameter '{array.parameter}' is {why}, but the kernel writes it; pass a copy"
             )

@@ -1,6 +1,5 @@
 """`tn.from_source`: kernels from a string of Python."""
 
-import builtins
 import hashlib
 import io
 import linecache
@@ -36,16 +35,16 @@ def from_source(text: str) -> ModuleType:
 
 
 def code_of(source: str | bytes, file: str) -> CodeType:
-    """Python's own compile, with its errors as ours."""
+    """Compile Python source, and raise a `CompileError` for what Python rejects."""
     try:
-        code = builtins.compile(source, file, "exec", dont_inherit=True)
+        code = compile(source, file, "exec", dont_inherit=True)
     except SyntaxError as error:
         place = Location(file, error.lineno or 1, max(error.offset or 1, 1), text=error.text or "")
         raise CompileError(f"{type(error).__name__}: {error.msg}", location=place) from None
     except (ValueError, RecursionError, MemoryError) as error:
         reason = str(error) or "it is nested too deeply"
         raise CompileError(f"Python cannot compile {file}: {reason}") from None
-    if isinstance(source, bytes):  # a file's, which may be edited while the code runs
+    if isinstance(source, bytes):  # it is from a file, which may be edited while the code runs
         with suppress(UnicodeError):  # Python lets a comment hold any bytes
             file_sources.note(code, decode_source(source))
     return code

@@ -1,10 +1,11 @@
-"""`@tn.kernel`, and launching one."""
+"""`@tn.kernel`: a function, its compiled variants, and the ways to configure a launch of it."""
 
 from __future__ import annotations
 
 import functools
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import fields
 from types import FunctionType
@@ -14,7 +15,8 @@ from tenorite import forks, registry
 from tenorite.capture import annotation_scopes, source
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit import warmup
-from tenorite.jit.launch import Launch, Launcher
+from tenorite.jit.launch import Launch
+from tenorite.memo import Memo
 from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.types.options import (
     MAX_BLOCK,
@@ -27,12 +29,14 @@ from tenorite.types.options import (
     grid_shape,
 )
 
-# The rest waits until it is needed, when it can load while the driver starts.
+# Defining a kernel should be quick. So the rest of the JIT is imported by the methods that need it,
+# at the first launch, when it can load while the driver starts.
 if TYPE_CHECKING:
     import threading
 
     from tenorite.capture.snapshots import Bindings
     from tenorite.jit.binding import Arguments, Parameters
+    from tenorite.jit.fast_launch import Launcher
     from tenorite.jit.fast_launch.launcher import LauncherCache
     from tenorite.jit.requirements import Requirement
     from tenorite.runtime.interface import Device, Executable
@@ -40,9 +44,9 @@ if TYPE_CHECKING:
 
 Extent = int | tuple[int, ...]
 
-_THREADS = 256
-"""In a block that `over` picks: enough to fill a multiprocessor, and few enough for any kernel."""
-_MOST_LAUNCHES = 256
+_DEFAULT_THREADS = 256
+"""The block size that `over` picks. It can fill a multiprocessor, and any kernel can have it."""
+_MAX_LAUNCHES = 256
 
 
 class Kernel:
@@ -51,8 +55,9 @@ class Kernel:
     __name__: str
     __qualname__: str
     _is_python = True
+    """False for a kernel that is loaded from CUDA C++, PTX or a cubin."""
     _cooperates_unasked = False
-    """If it has a grid barrier."""
+    """Whether a grid barrier makes a launch cooperative, as in numba, instead of an error."""
 
     def __init__(
         self,
@@ -69,91 +74,88 @@ class Kernel:
         source.remember(function)
         warmup.defined.add(function)
         annotation_scopes.remember(function)
-        self._function, self._options, self._requires = function, options, requires
-        self._requirement: Requirement | None = None
+        self._function, self._options, self.requires = function, options, requires
+        self.requirement: Requirement | None = None
         if requires is not None:
             from tenorite.jit import requirements
 
-            self._requirement = requirements.Requirement(requires, function)
-        self._fitted: dict[Specialisation, Specialisation] = {}
+            self.requirement = requirements.Requirement(requires, function)
+        self._specialised: dict[Specialisation, Specialisation] = {}
         self._variants: dict[tuple[Device, Specialisation], Executable] = {}
-        self._changing_tables: dict[tuple[Device, Specialisation], frozenset[int]] = {}
+        self._changing_tables: dict[object, frozenset[int]] = defaultdict(frozenset)
         """For each variant, the positions of the tables that it must not embed."""
-        self._compiling: dict[object, threading.RLock] = {}
-        self._latest: dict[object, Launcher] = {}
-        """By the launches' keys."""
-        self._launches: dict[object, Launch] = {}
-        self._covers: dict[object, Launch] = {}
+        self._compile_locks: dict[object, threading.RLock] = {}
+        self.latest_launchers: Memo[object, Launcher] = Memo(1024)
+        """By `Launch.key`, the launcher that was last used. A new `Launch` tries it first."""
+        self._launches: Memo[object, Launch] = Memo(_MAX_LAUNCHES)
+        self._launches_over: Memo[object, Launch] = Memo(_MAX_LAUNCHES)
 
     def __reduce__(self) -> tuple[object, ...]:
-        from tenorite.jit.pickling import reduced
+        from tenorite.jit.pickling import reduce_kernel
 
-        return reduced(self)
+        return reduce_kernel(self)
 
     def _remade(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
-        """How another process makes it."""
-        return Kernel, (self._function, self._options, self._requires)
+        """Return the constructor and the arguments that rebuild the kernel in another process."""
+        return Kernel, (self._function, self._options, self.requires)
 
     @functools.cached_property
-    def _carrier(self) -> Callable[[], object]:
-        from tenorite.jit.pickling import carrier
+    def carrier(self) -> Callable[[], object]:
+        """The function through which a kernel that has a name in a module is pickled."""
+        from tenorite.jit.pickling import make_carrier
 
-        return carrier(self)
+        return make_carrier(self)
 
     @functools.cached_property
-    def _shortcuts(self) -> LauncherCache:
+    def launchers(self) -> LauncherCache:
         from tenorite.jit.fast_launch.launcher import LauncherCache
 
         return LauncherCache()
 
     @functools.cached_property
     def _parameters(self) -> Parameters:
-        # Not before it is needed: an annotation in a string may name something defined later.
+        # They are read late, because a string annotation may name something that is defined later.
         from tenorite.jit.binding import Parameters
 
         return Parameters(self._function)
 
     def __repr__(self) -> str:
-        return f"<kernel {self._function.__qualname__}>"
+        return f"<kernel {self.__qualname__}>"
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        name = self._function.__name__
+        name = self.__name__
         raise LaunchError(
             f"a launch needs a shape: {name}[grid, block](...) or {name}.over(n)(...)"
         )
 
-    def __getitem__(self, shape: tuple[Extent, Extent]) -> Launch:
+    def __getitem__(self, extents: tuple[Extent, Extent]) -> Launch:
         """`kernel[grid, block]`: a launch of `grid` blocks, each of `block` threads."""
         try:
-            return self._launches[shape]
+            return self._launches[extents]
         except (KeyError, TypeError):
             pass
-        if not isinstance(shape, tuple) or len(shape) != 2:
-            raise LaunchError(f"write {self._function.__name__}[grid, block], not [{shape!r}]")
-        return self._keep(shape, self.configure(*shape), *shape)
+        if not isinstance(extents, tuple) or len(extents) != 2:
+            raise LaunchError(f"write {self.__name__}[grid, block], not [{extents!r}]")
+        return self._keep(extents, self.configure(*extents), *extents)
 
     def _keep(self, key: tuple[Any, ...], launch: Launch, *sizes: object) -> Launch:
-        # Only under what cannot change: a tensor that holds a size can.
-        return _kept(self._launches, key, launch) if all(map(_is_sizes, sizes)) else launch
+        """Cache a launch, unless one of its sizes could change, as one in a tensor can."""
+        return self._launches.store(key, launch) if all(map(_is_plain_extent, sizes)) else launch
 
     def over(self, x: int, y: int = 1, z: int = 1) -> Launch:
         """A launch with at least this many threads along each axis. Surplus threads run too."""
         try:
-            return self._covers[x, y, z]
+            return self._launches_over[x, y, z]
         except (KeyError, TypeError):
             pass
-        if (
-            type(x) is type(y) is type(z) is int
-            and x > 0
-            and y == z == 1
-            and not self._options.block
-        ):
-            shape = LaunchConfig(grid_shape(-(-x // _THREADS)), (_THREADS, 1, 1))
-            return _kept(self._covers, (x, 1, 1), Launch(self, shape))
+        is_plain = type(x) is type(y) is type(z) is int
+        if is_plain and x > 0 and y == z == 1 and not self._options.block:  # the usual case, faster
+            config = LaunchConfig(grid_shape(-(-x // _DEFAULT_THREADS)), (_DEFAULT_THREADS, 1, 1))
+            return self._launches_over.store((x, 1, 1), Launch(self, config))
         x, y, z = threads = dim3("the number of threads", (x, y, z), least=0)
         block = self._options.block or _block_over(threads)
         grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
-        return _kept(self._covers, threads, Launch(self, LaunchConfig(grid, block)))
+        return self._launches_over.store(threads, Launch(self, LaunchConfig(grid, block)))
 
     def configure(
         self,
@@ -176,100 +178,96 @@ class Kernel:
         clusters = None if cluster is None else cluster_shape(cluster, blocks)
         if self._options.block not in (None, threads):
             raise LaunchError(
-                f"{self._function.__name__} is declared with block={self._options.block}, "
+                f"{self.__name__} is declared with block={self._options.block}, "
                 f"but was launched with {threads}"
             )
-        shape = LaunchConfig(blocks, threads, _bytes(shared), bool(cooperative), clusters)
+        config = LaunchConfig(blocks, threads, _shared_bytes(shared), bool(cooperative), clusters)
         if stream is not None:
             from tenorite.runtime.streams import check_stream
 
             stream = check_stream(stream)
-        return Launch(self, shape, stream)
+        return Launch(self, config, stream)
 
-    def _current_parameters(self) -> Parameters:
+    def current_parameters(self) -> Parameters:
         """Return the parameters, read again if the function's defaults or annotations changed."""
         if not self._parameters.are_current():
             vars(self).pop("_parameters", None)
-            self._fitted.clear()
+            self._specialised.clear()
         return self._parameters
 
-    def _variant(self, device: Device, given: Specialisation) -> Executable:
-        return self._checked_variant(device, given)[0]
+    def _variant(self, device: Device, signature: Specialisation) -> Executable:
+        return self.checked_variant(device, signature)[0]
 
-    def _checked_variant(
-        self, device: Device, given: Specialisation, passed: frozenset[int] = frozenset()
+    def checked_variant(
+        self, device: Device, signature: Specialisation, passed: frozenset[int] = frozenset()
     ) -> tuple[Executable, Bindings]:
-        """Find or compile a variant whose guards hold, and say where its tables are now.
+        """Find or compile a variant whose guards hold. The bindings say where its tables are now.
 
         `passed` has the positions of tables that must be hidden arguments.
         """
-        key = device, given
+        key = device, signature
         variant = self._variants.get(key)
-        if variant and (not passed or passed <= self._changing_tables.get(key, frozenset())):
+        if variant and (not passed or passed <= self._changing_tables[key]):
             if (bindings := variant.guards.check()) is not None:
                 return variant, bindings
-        with self._compiling.setdefault(key, forks.lock()):
+        with self._compile_locks.setdefault(key, forks.lock()):
             if self._variants.get(key) is variant:
-                if changing := passed.union(variant.guards.changed_tables() if variant else ()):
-                    self._changing_tables[key] = changing.union(self._changing_tables.get(key, ()))
+                changed = variant.guards.changed_tables() if variant else ()
+                self._changing_tables[key] |= passed.union(changed)
                 from tenorite.capture.snapshots import Bindings
 
-                self._variants[key] = built = self._build(device, given)
-                return built, Bindings()
-        return self._checked_variant(device, given, passed)  # another thread has compiled it
+                self._variants[key] = executable = self._build(device, signature)
+                return executable, Bindings()
+        return self.checked_variant(device, signature, passed)  # another thread has compiled it
 
-    def _build(self, device: Device, given: Specialisation) -> Executable:
+    def _build(self, device: Device, signature: Specialisation) -> Executable:
+        from tenorite.compiler.driver import CompileRequest
         from tenorite.jit import reproducers, tables
 
-        added, changing = registry.added(), self._changing_tables.get((device, given), ())
-        policy = tables.policy_for(given, changing) if self._options.follows_tables else None
-        with reproducers.reporting_crashes((self._function, given, self._options), device):
-            built = device.build(self._function, given, self._options, policy)
-            if policy and tables.are_written(built):
+        added, changing = registry.added(), self._changing_tables[device, signature]
+        policy = tables.policy_for(signature, changing) if self._options.follows_tables else None
+        request = CompileRequest(self._function, signature, self._options)
+        with reproducers.reporting_crashes(request, device):
+            executable = device.build(request, policy)
+            if policy and tables.are_written(executable):
                 # With the tables embedded, the compiler refuses the write at its line.
-                built = device.build(self._function, given, self._options, None)
-        built.guards.expect(registry.state, registry.ADDED, added)
-        return built
+                executable = device.build(request, None)
+        executable.guards.expect(registry.state, registry.ADDED, added)
+        return executable
 
     def _fit(self, arguments: Arguments, small_grid: bool = False) -> Specialisation:
-        given = arguments.given._replace(small_grid=small_grid)
-        if (fitted := self._fitted.get(given)) is None:
-            fitted = self._fitted[given] = self._parameters.fit(given)
-        return fitted
+        """Return the signature to compile for these arguments."""
+        signature = arguments.signature._replace(small_grid=small_grid)
+        if (specialised := self._specialised.get(signature)) is None:
+            specialised = self._specialised[signature] = self._parameters.specialise(signature)
+        return specialised
 
 
-def _kept(launches: dict[object, Launch], key: tuple[Any, ...], launch: Launch) -> Launch:
-    if len(launches) >= _MOST_LAUNCHES:
-        launches.clear()
-    launches[key] = launch
-    return launch
+def _is_plain_extent(extent: object) -> bool:
+    return type(extent) is int or (type(extent) is tuple and {*map(type, extent)} == {int})
 
 
-def _is_sizes(given: object) -> bool:
-    return type(given) is int or (type(given) is tuple and {*map(type, given)} == {int})
-
-
-def _bytes(given: Any) -> int:
+def _shared_bytes(shared: Any) -> int:
     try:
-        if (value := operator.index(given)) >= 0:
+        if (value := operator.index(shared)) >= 0:
             return value
     except TypeError:
         pass
-    raise LaunchError(f"shared must be a number of bytes, not {given!r}")
+    raise LaunchError(f"shared must be a number of bytes, not {shared!r}")
 
 
 def _block_over(threads: Dim3) -> Dim3:
-    """A warp's width along x where there is that much, and the rest along y and z."""
+    """Choose a block: up to a warp along x, and the remaining threads along y and z."""
     block = [1, 1, 1]
-    while math.prod(block) < _THREADS:
+    while math.prod(block) < _DEFAULT_THREADS:
         blocks = [-(-n // size) for n, size in zip(threads, block, strict=True)]
         if block[2] == MAX_BLOCK[2]:
             blocks[2] = 0
         # y and z allow far fewer blocks than x.
-        crowded = [axis for axis in (1, 2) if blocks[axis] > MAX_GRID[axis]]
-        roomy = [axis for axis in (1, 2) if blocks[axis] > 1]
-        narrow = block[0] < 32 and blocks[0] > 1
-        block[crowded[0] if crowded else 0 if narrow or not roomy else roomy[0]] *= 2
+        too_many = [axis for axis in (1, 2) if blocks[axis] > MAX_GRID[axis]]
+        splittable = [axis for axis in (1, 2) if blocks[axis] > 1]
+        is_narrow = block[0] < 32 and blocks[0] > 1
+        block[too_many[0] if too_many else 0 if is_narrow or not splittable else splittable[0]] *= 2
     return block[0], block[1], block[2]
 
 
@@ -297,9 +295,9 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     requires: a predicate over arguments, by name, that each launch must satisfy.
     lineinfo: put Python's line numbers in the PTX, for debuggers and profilers.
     """
-    known = [*(field.name for field in fields(Options)), "requires"]
-    for name in options.keys() - set(known):
-        raise LaunchError(f"tn.kernel has no option '{name}'; it has {', '.join(known)}")
+    names = [*(field.name for field in fields(Options)), "requires"]
+    for name in options.keys() - set(names):
+        raise LaunchError(f"tn.kernel has no option '{name}'; it has {', '.join(names)}")
     if options.get("block") is not None:
         options["block"] = block_shape(options["block"])
     requires = options.pop("requires", None)

@@ -1,13 +1,13 @@
-"""A kernel with its launch shape. What a call needs is imported at the first call."""
+"""A kernel with its launch configuration, and the choice between the fast path and the full one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib import import_module
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from tenorite.errors import LaunchError
 from tenorite.jit import warmup
+from tenorite.jit.fast_launch import Launcher, MissReason
 from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.launch_config import GRID, LaunchConfig
 
@@ -16,69 +16,63 @@ if TYPE_CHECKING:
     from tenorite.runtime.resources import Resources
     from tenorite.runtime.streams import StreamArg
 
-Launcher = Callable[..., None]
-"""It takes the `Launch`, then the call's arguments."""
-
 
 @cache
 def _dispatch() -> Any:
-    return import_module("tenorite.jit.dispatch")
+    """Import the full path at the first launch, when it can load while the driver starts."""
+    from tenorite.jit import dispatch
+
+    return dispatch
 
 
-def _no_shortcut(launch: "Launch", /, *args: object, **kwargs: object) -> None:
-    launch._search(args, kwargs)
+def _always_miss(launch: "Launch", /, *args: object, **kwargs: object) -> None:
+    launch.on_miss(MissReason.OTHER_KEY, args, kwargs)
 
 
 class Launch:
-    """Call it with the kernel's arguments, as often as you like."""
+    """A kernel with a grid and a block. Call it with the kernel's arguments, as often as needed."""
 
-    __slots__ = ("_grid", "_kernel", "_key", "_shape", "_shortcut", "_stream")
+    __slots__ = ("_kernel", "_launcher", "_shape", "key", "packed_grid", "stream")
 
-    def __init__(self, kernel: "Kernel", shape: LaunchConfig, stream: "StreamArg" = None) -> None:
-        self._kernel, self._shape, self._stream = kernel, shape, stream
-        x, y, z = shape.grid
-        self._grid = GRID.pack(x, y, z)
-        self._key = shape[1:], x * y * z == 0, y == z == 1, shape.is_small
-        """Equal for shapes that pass the same checks, and take the same kernel."""
-        self._shortcut = MethodType(kernel._latest.get(self._key, _no_shortcut), self)
+    def __init__(self, kernel: "Kernel", config: LaunchConfig, stream: "StreamArg" = None) -> None:
+        self._kernel, self._shape, self.stream = kernel, config, stream
+        x, y, z = config.grid
+        self.packed_grid = GRID.pack(x, y, z)
+        self.key = config[1:], x * y * z == 0, y == z == 1, config.is_small
+        """Launches with equal keys pass the same checks and use the same compiled variant."""
+        self._launcher = MethodType(kernel.latest_launchers.get(self.key, _always_miss), self)
 
     def __repr__(self) -> str:
         return f"<launch of {self._kernel.__name__}[{self._shape.grid}, {self._shape.block}]>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        if isinstance(self._stream, int):
+        if isinstance(self.stream, int):
             raise LaunchError("a stream belongs to its process, and cannot be pickled or copied")
-        return Launch, (self._kernel, self._shape, self._stream)
+        return Launch, (self._kernel, self._shape, self.stream)
 
     if TYPE_CHECKING:
 
         def __call__(self, /, *args: object, **kwargs: object) -> None: ...
 
     @entry_point
-    def _search(self, args: Sequence[object], kwargs: Mapping[str, object]) -> None:
-        warmup.before_launch(self._kernel._function, (*args, *kwargs.values()))
-        if shortcut := self._kernel._shortcuts.find(self, args, kwargs):
-            self._take(shortcut)
-            return shortcut(self, *args, **kwargs)
-        return self._launch(args, kwargs, learn=True)
+    def on_miss(self, why: MissReason, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Make a call that the current launcher has declined, by another or by the full path."""
+        if why is MissReason.OTHER_KEY:
+            warmup.before_launch(self._kernel._function, (*args, *kwargs.values()))
+            if launcher := self._kernel.launchers.find(self, args, kwargs):
+                self._install(launcher)
+                return launcher(self, *args, **kwargs)
+        if launcher := _dispatch().run(self, args, kwargs, why is not MissReason.UNUSUAL):
+            self._install(launcher)
 
-    @entry_point
-    def _launch(self, args: Sequence[object], kwargs: Mapping[str, object], learn: bool) -> None:
-        if shortcut := _dispatch().launch(self, args, kwargs, learn):
-            self._take(shortcut)
-
-    def _take(self, shortcut: Launcher) -> None:
-        if len(latest := self._kernel._latest) > 1024:
-            latest.clear()
-        latest[self._key] = shortcut
-        self._shortcut = MethodType(shortcut, self)
+    def _install(self, launcher: Launcher) -> None:
+        self._launcher = MethodType(self._kernel.latest_launchers.store(self.key, launcher), self)
 
     @entry_point
     def resources(self, /, *args: object, **kwargs: object) -> "Resources":
-        """What this launch would take with these arguments. It compiles, but runs nothing."""
-        found: Resources = _dispatch().resources(self, args, kwargs)
-        return found
+        """Return what this launch would use with these arguments. It compiles, but runs nothing."""
+        return _dispatch().resources(self, args, kwargs)  # type: ignore[no-any-return]
 
 
-# Calling a launch calls what is in that slot, with no frame of Python's in between.
-Launch.__call__ = vars(Launch)["_shortcut"]  # type: ignore[method-assign]
+# Calling a launch calls the launcher in its slot directly, with no Python frame in between.
+Launch.__call__ = vars(Launch)["_launcher"]  # type: ignore[method-assign]

@@ -1,7 +1,8 @@
 """Sends a kernel to another process.
 
-One that has a name in a module goes as a function would: by that name with `pickle`, and whole with
-`cloudpickle` if the module is `__main__`. Any other goes whole. Whole means with its source text.
+A kernel that has a name in a module travels as a function would: by that name with `pickle`, and by
+value with `cloudpickle` if the module is `__main__`. Any other travels by value, which includes its
+source text. cloudpickle is imported late, to keep start-up short.
 """
 
 import io
@@ -11,24 +12,25 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, reduce
+from functools import reduce
 from types import CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import tenorite
 from tenorite.capture import annotation_scopes, source
 from tenorite.errors import LaunchError, also
+from tenorite.memo import Memo
 from tenorite.types import enclosing
 
-if TYPE_CHECKING:
-    from tenorite.jit.kernel import Kernel
+_received: Memo[bytes, Any] = Memo(64)
+"""The kernels that have been unpickled. A worker gets one with each task, but compiles it once."""
 
 SOURCE_MODULE = "tenorite_source_"
-"""How the names of `tn.from_source`'s modules start."""
+"""The prefix of the names of the modules that `tn.from_source` makes."""
 
 
-class _Context(NamedTuple):
-    """What compiling a function needs, and pickling it leaves behind."""
+class _FunctionSource(NamedTuple):
+    """What the compiler needs of a function, but pickling leaves behind."""
 
     function: FunctionType
     file: str
@@ -37,73 +39,91 @@ class _Context(NamedTuple):
     """The variables that its annotations use, where Python has not evaluated those."""
 
 
+class DeferredCall(NamedTuple):
+    """A call for another process to make, with the source of the functions in its arguments."""
+
+    make: Callable[..., Any]
+    arguments: tuple[object, ...]
+    sources: list[_FunctionSource]
+
+    def run(self) -> Any:
+        for function, file, lines, names in self.sources:
+            function.__code__ = _with_filename(function.__code__, file)
+            source.remember(function, lines)
+            enclosing.remember_names(function, names)
+        return self.make(*self.arguments)
+
+
 class _Parcel:
     """Unpickles as the kernel, with its classes and functions as the pickler in use treats them."""
 
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: Any) -> None:
         self.kernel = kernel
 
     def __reduce__(self) -> tuple[object, ...]:
-        contents = _contents(self.kernel)
-        return _unpack, (dumps(contents), contents)
+        call = with_sources(*self.kernel._remade())
+        return _rebuild, (dumps(call), call)
 
 
-def carrier(kernel: "Kernel") -> Callable[[], object]:
-    """A function that pickles by the kernel's name, and holds all of it if pickled by value."""
+def make_carrier(kernel: Any) -> Callable[[], object]:
+    """Return a function that pickles as the kernel's name, or by value as the whole kernel."""
     parcel = _Parcel(kernel)
 
     def carry() -> object:
         return parcel
 
-    carry.__module__, carry.__qualname__ = kernel.__module__, f"{kernel.__qualname__}._carrier"
+    carry.__module__, carry.__qualname__ = kernel.__module__, f"{kernel.__qualname__}.carrier"
     return carry
 
 
-def is_named(kernel: Any) -> bool:
-    """Whether another process can find it in its module."""
+def is_importable(kernel: Any) -> bool:
+    """Return whether another process can find a kernel by its name in its module."""
     module, path = kernel.__module__ or "", kernel.__qualname__.split(".")
-    named: object = reduce(lambda at, name: getattr(at, name, None), path, sys.modules.get(module))
+    named: object = reduce(
+        lambda holder, name: getattr(holder, name, None), path, sys.modules.get(module)
+    )
     return named is kernel and not module.startswith(SOURCE_MODULE)
 
 
-def reduced(kernel: "Kernel") -> tuple[object, ...]:
-    if is_named(kernel):
-        return _open, (kernel._carrier,)
-    return _unpack, (dumps(_contents(kernel)),)
+def reduce_kernel(kernel: Any) -> tuple[object, ...]:
+    if is_importable(kernel):
+        return _open_carrier, (kernel.carrier,)
+    return _rebuild, (dumps(with_sources(*kernel._remade())),)
 
 
-def _open(carry: Callable[[], Any]) -> "Kernel":
+def _open_carrier(carry: Callable[[], Any]) -> Any:
     carried = carry()
     return carried.kernel if isinstance(carried, _Parcel) else carried
 
 
-def _contents(kernel: "Kernel") -> tuple[object, ...]:
-    own = kernel._remade()
-    contexts: dict[FunctionType, _Context] = {}
+def with_sources(make: Callable[..., Any], arguments: tuple[object, ...]) -> DeferredCall:
+    """Gather the source of every function that would be pickled by value with these arguments."""
+    sources: dict[FunctionType, _FunctionSource] = {}
 
     def note(function: FunctionType) -> None:
-        if function not in contexts:
+        if function not in sources:
             file = source.place_of(function).file
             names = enclosing.names_in_strings(function) | annotation_scopes.values_of(function)
-            contexts[function] = _Context(function, file, source.lines_of(function), names)
+            sources[function] = _FunctionSource(function, file, source.lines_of(function), names)
 
-    # An annotation may name a class whose methods are new to us.
-    known = -1
-    while known != len(contexts):
-        known = len(contexts)
-        dumps((own, [each.names for each in contexts.values()]), note)
-    return *own, [*contexts.values()]
+    # This runs to a fixed point, as an annotation may name a class that has more functions.
+    count = -1
+    while count != len(sources):
+        count = len(sources)
+        dumps((make, arguments, [entry.names for entry in sources.values()]), note)
+    return DeferredCall(make, arguments, [*sources.values()])
 
 
 def dumps(value: object, note: Callable[[FunctionType], None] = lambda function: None) -> bytes:
+    """Pickle with cloudpickle, and call `note` on each function that is pickled by value."""
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, obj: object) -> object:
-            how = super().reducer_override(obj)
-            if how is not NotImplemented and isinstance(obj, FunctionType):
+            reduction = super().reducer_override(obj)
+            if reduction is not NotImplemented and isinstance(obj, FunctionType):
                 note(obj)
-            return how
+            return reduction
 
     for name, module in list(sys.modules.items()):
         if re.fullmatch(f"{SOURCE_MODULE}[0-9a-f]+", name):
@@ -118,56 +138,35 @@ def dumps(value: object, note: Callable[[FunctionType], None] = lambda function:
 
 
 @contextmanager
-def users_modules_whole() -> Iterator[None]:
-    """For a reader that has the installed packages, but not the user's own files."""
+def users_modules_by_value() -> Iterator[None]:
+    """Pickle the user's own modules by value, for a reader that has only installed packages."""
     import cloudpickle
 
     paths = sysconfig.get_paths()
-    installed = (*(paths[each] for each in ("stdlib", "purelib", "platlib")), *tenorite.__path__)
-    files = {
-        module: getattr(module, "__dict__", {}).get("__file__")
+    installed = (*(paths[name] for name in ("stdlib", "purelib", "platlib")), *tenorite.__path__)
+    eligible = sys.modules.keys() - cloudpickle.list_registry_pickle_by_value()
+    users_modules = {
+        module
         for module in [*sys.modules.values()]
         if isinstance(module, ModuleType)
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        if file.endswith(".py") and not file.startswith(installed)
+        if "-packages" not in file and module.__name__ in eligible
     }
-    before = cloudpickle.list_registry_pickle_by_value()
-    own = [
-        module
-        for module, file in files.items()
-        if isinstance(file, str) and file.endswith(".py") and not file.startswith(installed)
-        if "-packages" not in file and module.__name__ in sys.modules.keys() - before
-    ]
-    for each in own:
-        cloudpickle.register_pickle_by_value(each)
+    for module in users_modules:
+        cloudpickle.register_pickle_by_value(module)
     try:
         yield
     finally:
-        for each in own:
-            cloudpickle.unregister_pickle_by_value(each)
+        for module in users_modules:
+            cloudpickle.unregister_pickle_by_value(module)
 
 
-class _Slot:
-    kernel: "Kernel | None" = None
-
-
-@lru_cache(maxsize=64)
-def _slot(whole: bytes) -> _Slot:
-    """A worker is sent the same kernel with each task, and should compile it once."""
-    return _Slot()
-
-
-def _in_file(code: CodeType, file: str) -> CodeType:
-    """Newer cloudpickle drops the name, which errors need."""
-    inner = (_in_file(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
+def _with_filename(code: CodeType, file: str) -> CodeType:
+    """Restore the file name, which errors need and newer versions of cloudpickle drop."""
+    inner = (_with_filename(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
     return code.replace(co_filename=file, co_consts=tuple(inner))
 
 
-def _unpack(whole: bytes, contents: Any = None) -> "Kernel":
-    if (slot := _slot(whole)).kernel is None:
-        make, arguments, contexts = contents or pickle.loads(whole)
-        for each in contexts:
-            each.function.__code__ = _in_file(each.function.__code__, each.file)
-            source.remember(each.function, each.lines)
-            enclosing.remember_names(each.function, each.names)
-        slot.kernel = make(*arguments)
-    assert slot.kernel
-    return slot.kernel
+def _rebuild(pickled: bytes, call: DeferredCall | None = None) -> Any:
+    return _received.get(pickled) or _received.store(pickled, (call or pickle.loads(pickled)).run())

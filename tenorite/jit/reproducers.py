@@ -4,7 +4,7 @@ import base64
 import pickle
 import textwrap
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 from tenorite.capture import source
 from tenorite.codegen.nvptx import backends
@@ -12,7 +12,6 @@ from tenorite.compiler import driver
 from tenorite.compiler.driver import CompileRequest
 from tenorite.compiler.reproducer import Reproducer, reported
 from tenorite.jit import pickling
-from tenorite.jit.kernel import Kernel
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.devices import SIMULATOR
 from tenorite.runtime.interface import Device
@@ -24,49 +23,63 @@ REQUESTS = "tenorite_requests"
 def reporting_crashes(request: CompileRequest, device: Device) -> AbstractContextManager[None]:
     """Turn a fault in compiling a request for a device into a `CompilerCrash` with a reproducer."""
 
-    def evidence() -> Reproducer:
+    def make_reproducer() -> Reproducer:
         if not isinstance(device, Gpu):
             return of_requests([request], simulated=True)
         return of_requests([request], driver.flags_for(device.target.name, backends.backend()))
 
-    return reported(evidence)
+    return reported(make_reproducer)
 
 
 def of_requests(
-    requests: Sequence[CompileRequest], options: Sequence[str] = (), simulated: bool = False
+    requests: Sequence[CompileRequest], flags: Sequence[str] = (), simulated: bool = False
 ) -> Reproducer:
-    """The `mir` stage, if the compiler gets that far. It needs none of the user's files."""
+    """Make a reproducer that needs none of the user's files.
 
-    from tenorite.dialects.text import to_text
-
-    if not simulated:
-        with suppress(Exception):  # the frontend has crashed, so the kernels are pickled
-            return Reproducer(to_text(driver.to_mir(requests)[0]), ".mlir", ["compile", *options])
-    kernels = [(Kernel(function, chosen), given) for function, given, chosen in requests]
-    with pickling.users_modules_whole():
+    It is the `mir` stage if the compiler gets that far, and otherwise a script of pickled kernels.
+    """
+    command = ["compile", *flags]
+    if not simulated and (mir := _mir_text(requests)):
+        return Reproducer(mir, ".mlir", command)
+    with pickling.users_modules_by_value():
+        # The signatures stay apart, as restoring a function's source replaces its code object.
+        kernels = [
+            (pickling.with_sources(CompileRequest, (function, None, options)), signature)
+            for function, signature, options in requests
+        ]
         packed = base64.b64encode(pickling.dumps((kernels, simulated))).decode()
     lines = [
-        *(f"# {each.__qualname__}{given.types}" for each, given, _ in requests),
-        *(f"#     {line}" for each in requests for line in _lines(source.lines_of(each[0]), each)),
+        *map(_comment_with_source, requests),
         "from tenorite.jit.reproducers import restore",
         f'{REQUESTS} = restore("""',
         *textwrap.wrap(packed, 96),
         '""")',
     ]
-    return Reproducer("\n".join(lines), ".py", ["compile", *options])
+    return Reproducer("\n".join(lines), ".py", command)
 
 
-def _lines(lines: Sequence[str], request: CompileRequest) -> list[str]:
-    code = request[0].__code__
+def _mir_text(requests: Sequence[CompileRequest]) -> str | None:
+    """Run the frontend again. Return None if it is the part that crashes, with whatever error."""
+    from tenorite.dialects.text import to_text  # it loads xDSL
+
+    try:
+        return to_text(driver.to_mir(requests)[0])
+    except Exception:
+        return None
+
+
+def _comment_with_source(request: CompileRequest) -> str:
+    code = request.function.__code__
     last = max(line or 0 for _, _, line in code.co_lines())
-    return "".join(lines[code.co_firstlineno - 1 : last]).splitlines()
+    lines = "".join(source.lines_of(request.function)[code.co_firstlineno - 1 : last]).splitlines()
+    return "\n#     ".join([f"# {request.function.__qualname__}{request.signature.types}", *lines])
 
 
 def restore(packed: str) -> list[CompileRequest]:
-
+    """Unpickle a script's requests. A crash of the simulator's happens again here."""
     kernels, simulated = pickle.loads(base64.b64decode(packed))
-    requests = [(each._function, given, each._options) for each, given in kernels]
-    for each in requests if simulated else ():
-        with reporting_crashes(each, SIMULATOR):
-            SIMULATOR.build(*each, None)
+    requests = [call.run()._replace(signature=signature) for call, signature in kernels]
+    for request in requests if simulated else ():
+        with reporting_crashes(request, SIMULATOR):
+            SIMULATOR.build(request, None)
     return requests

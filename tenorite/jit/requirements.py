@@ -1,4 +1,4 @@
-"""What a kernel demands of a launch: `requires=`, `tn.Disjoint`, and a cooperative grid."""
+"""Checks what a kernel demands of a launch: its `requires=` predicate, and `tn.Disjoint`."""
 
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -12,7 +12,7 @@ from tenorite.types.reflection import signature_of
 
 
 class Requirement:
-    """A predicate. It takes the arguments that it names, or else all of them in order."""
+    """A function of a kernel's arguments. It takes those that it names, or else all, in order."""
 
     def __init__(
         self,
@@ -21,66 +21,74 @@ class Requirement:
         names: Sequence[str] = (),
         role: str = "requires",
     ) -> None:
-        kernel = function.__name__
-        names = names or tuple(signature_of(function, follow_wrapped=False).parameters)
-        self._predicate, self._kernel, self._names = predicate, kernel, names
+        self._predicate, self._kernel = predicate, function.__name__
+        self._names = names = names or tuple(
+            signature_of(function, follow_wrapped=False).parameters
+        )
         try:
-            own = signature_of(predicate)
+            signature = signature_of(predicate)
         except (TypeError, ValueError):
             raise LaunchError(f"{role} must be a function, not {predicate!r}") from None
-        needed = [each for each in own.parameters.values() if each.default is each.empty]
-        named = all(
-            each.name in names and each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
-            for each in needed
+        required = [
+            param for param in signature.parameters.values() if param.default is param.empty
+        ]
+        is_by_name = all(
+            param.name in names and param.kind in (param.POSITIONAL_OR_KEYWORD, param.KEYWORD_ONLY)
+            for param in required
         )
-        self._wanted = [name for name in own.parameters if name in names] if named else None
+        self._wanted = (
+            [name for name in signature.parameters if name in names] if is_by_name else None
+        )
         try:
-            named or own.bind(*names)
+            is_by_name or signature.bind(*names)
         except TypeError:
             raise LaunchError(
-                f"{role} takes {own}, but the parameters of {kernel} are ({', '.join(names)})"
+                f"{role} takes {signature}, but the parameters of {self._kernel} are "
+                f"({', '.join(names)})"
             ) from None
 
-    def _shown(self, values: Sequence[object]) -> dict[str, object]:
-        given = dict(zip(self._names, values, strict=True))
-        return given if self._wanted is None else {name: given[name] for name in self._wanted}
+    def _selected(self, values: Sequence[object]) -> dict[str, object]:
+        by_name = dict(zip(self._names, values, strict=True))
+        return by_name if self._wanted is None else {name: by_name[name] for name in self._wanted}
 
     def apply(self, values: Sequence[object]) -> Any:
         if self._wanted is None:
             return self._predicate(*values)
-        return self._predicate(**self._shown(values))
+        return self._predicate(**self._selected(values))
 
     def check(self, values: Sequence[object]) -> None:
+        """Raise a `LaunchError` that shows the arguments, unless the function returns true."""
         try:
             if self.apply(values):
                 return
             cause, outcome = None, "is false"
-        except KernelError:  # an earlier kernel's, which the predicate has waited for
+        except KernelError:  # it is from an earlier kernel, for which the predicate has waited
             raise
         except Exception as error:
             cause, outcome = error, f"raised {type(error).__name__}: {error}"
-        listed = ", ".join(f"{name}={_brief(value)}" for name, value in self._shown(values).items())
+        listed = ", ".join(
+            f"{name}={_describe(value)}" for name, value in self._selected(values).items()
+        )
         lines = [f"what {self._kernel} requires {outcome} for {listed}"]
-        if isinstance(
-            function := getattr(self._predicate, "__func__", self._predicate), FunctionType
-        ):
+        function = getattr(self._predicate, "__func__", self._predicate)
+        if isinstance(function, FunctionType):
             place = place_of(function)
             lines += f"  at {place.file}:{place.line}", *place.excerpt()[:1]
         raise LaunchError("\n".join(lines)) from cause
 
 
-def _brief(value: object) -> str:
+def _describe(value: object) -> str:
     shape = getattr(value, "shape", ())
     return f"an array of shape {tuple(shape)}" if shape else repr(value)
 
 
-def check_disjoint(arrays: Sequence[ArrayArg], shape: LaunchConfig) -> None:
-    for each in arrays:
-        subject = f"parameter '{each.parameter}' is tn.Disjoint"
-        if shape.grid[1:] + shape.block[1:] != (1, 1, 1, 1):
+def check_disjoint(arrays: Sequence[ArrayArg], config: LaunchConfig) -> None:
+    for array in (array for array in arrays if array.disjoint):
+        subject = f"parameter '{array.parameter}' is tn.Disjoint"
+        if not config.is_1d:
             raise LaunchError(
-                f"{subject}, which needs a 1-D launch, but the grid is {shape.grid} and the block "
-                f"{shape.block}"
+                f"{subject}, which needs a 1-D launch, but the grid is {config.grid} and the block "
+                f"{config.block}"
             )
-        if not each.distinct:
+        if not array.distinct:
             raise LaunchError(f"{subject}, but it overlaps another argument; pass a copy")

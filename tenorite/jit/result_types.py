@@ -1,19 +1,19 @@
-"""Finds what a function takes to a kernel and what it gives there, without compiling one."""
+"""Infers the result type of a device function, without compiling a kernel. `tn.ops` needs that."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenorite.capture.guards import Guards
 from tenorite.compiler import driver
 from tenorite.errors import CompileError
 from tenorite.jit.binding import Declared, Parameters
+from tenorite.memo import Memo
 from tenorite.runtime.interface import ArrayArg
 from tenorite.types.core import Type
 from tenorite.types.options import TablePolicy
 
-_MOST_KEPT = 1024
 _PASS_ALL = TablePolicy(range(sys.maxsize), sys.maxsize)
-"""No type depends on a table's elements, so they need no guard."""
+"""Every table is passed. No type depends on a table's elements, so those need no guard."""
 
 
 def _call(function: Any, arguments: Any) -> Any:
@@ -22,27 +22,33 @@ def _call(function: Any, arguments: Any) -> Any:
 
 _PARAMETERS = Parameters(_call)  # type: ignore[arg-type]
 _FUNCTION = Parameters(lambda function: None)  # type: ignore[arg-type]
-_known: dict[object, tuple[Type | None, Guards]] = {}
+
+
+class _Result(NamedTuple):
+    type: Type | None
+    guards: Guards
+
+
+_results: Memo[object, _Result] = Memo(1024)
 
 
 def arrays_in(function: object) -> list[ArrayArg]:
+    """Return the arrays that a function has captured, and so would take to a kernel."""
     return _FUNCTION.bind((function,), {}).arrays
 
 
 def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
-    """None if it never returns."""
-    key = _FUNCTION.bind((function,), {}).given.types, arguments
-    if (found := _known.get(key)) is None or not found[1].all_hold():
+    """Return the type of a function's result for these argument types; None if it never returns."""
+    key = _FUNCTION.bind((function,), {}).signature.types, arguments
+    if (cached := _results.get(key)) is None or not cached.guards.all_hold():
         driver.load()
-        from tenorite.frontend.module_builder import ModuleBuilder
+        from tenorite.frontend.module_builder import ModuleBuilder  # it loads xDSL
 
-        program = ModuleBuilder(policy=_PASS_ALL)
-        given = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).given
+        builder = ModuleBuilder(policy=_PASS_ALL)
+        signature = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).signature
         try:
-            result = program.result_of(_call, _PARAMETERS.fit(given).types)  # type: ignore[arg-type]
+            result = builder.result_of(_call, _PARAMETERS.specialise(signature).types)  # type: ignore[arg-type]
         except CompileError as error:
             raise error.with_traceback(None) from error.__cause__
-        if len(_known) >= _MOST_KEPT:
-            _known.clear()
-        found = _known[key] = result, program.guards
-    return found[0]
+        cached = _results.store(key, _Result(result, builder.guards))
+    return cached.type

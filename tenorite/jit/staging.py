@@ -1,7 +1,7 @@
-"""Takes host arrays to the device for one launch, and back.
+"""Copies host arrays to the device for one launch, and the written ones back.
 
-An array on its own travels packed. Arrays that share memory travel as the bytes that they span, so
-that they share it on the device too.
+An array that overlaps no other is packed into row-major order. Arrays that share memory are copied
+as the whole range of bytes that they span, so that they share it on the device too.
 """
 
 from collections.abc import Collection, Sequence
@@ -15,67 +15,72 @@ from numpy.typing import NDArray
 from tenorite.abi.strides import strided_layout
 from tenorite.errors import LaunchError
 from tenorite.runtime.interface import ArrayArg, Queue, Work
-from tenorite.runtime.interop import host_arrays as hosts
+from tenorite.runtime.interop import host_arrays
 
 
-def _host(operand: ArrayArg) -> NDArray[Any]:
-    assert operand.host is not None
-    return operand.host
+def _host(array: ArrayArg) -> NDArray[Any]:
+    assert array.host is not None
+    return array.host
 
 
 def _send(address: int, size: int, padding: int, queue: Queue) -> ArrayArg:
-    """The host's bytes must stay until the queue has been waited for."""
-    source, memory = hosts.at(address, size), queue.device.allocate(padding + size, queue)
+    """Upload bytes to new memory. The host must keep them until the queue has been waited for."""
+    source, memory = host_arrays.at(address, size), queue.device.allocate(padding + size, queue)
     target = replace(source, pointer=memory.pointer + padding, device=queue.device, memory=memory)
-    _copy(target, source, queue)
+    submit_copy(target, source, queue)
     return target
 
 
 def _fetch(array: NDArray[Any], source: ArrayArg, queue: Queue) -> None:
-    _copy(hosts.at(array.ctypes.data, array.nbytes), source, queue)
+    submit_copy(host_arrays.at(array.ctypes.data, array.nbytes), source, queue)
     queue.device.finish(queue)
 
 
-def _copy(target: ArrayArg, source: ArrayArg, queue: Queue) -> None:
+def submit_copy(target: ArrayArg, source: ArrayArg, queue: Queue) -> None:
+    """Queue a copy between dense arrays at once, even while a graph is being recorded."""
     if target.layout.size and (run := queue.device.copy_op(target, source)):
         queue.device.submit(Work(run, [(target, True), (source, False)]), queue)
 
 
-class Packed:
-    def __init__(self, operand: ArrayArg) -> None:
-        self._operand = operand
+class _PackedTransfer:
+    """Moves one array, whose copy on the device is dense."""
+
+    def __init__(self, array: ArrayArg) -> None:
+        self._array, self._host = array, _host(array)
 
     def upload(self, queue: Queue) -> None:
-        self._packed = np.asarray(_host(self._operand), order="C")
+        self._packed = np.asarray(self._host, order="C")
         self._sent = _send(self._packed.ctypes.data, self._packed.nbytes, 0, queue)
-        self._operand.pointer, self._operand.memory = self._sent.pointer, self._sent.memory
+        self._array.pointer, self._array.memory = self._sent.pointer, self._sent.memory
 
     def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
-        if self._operand in written:
+        if self._array in written:
             _fetch(self._packed, self._sent, queue)
-            if self._packed is not (host := _host(self._operand)):
-                host[...] = self._packed
+            if self._packed is not self._host:
+                self._host[...] = self._packed
 
 
-class Span:
-    def __init__(self, operands: Sequence[ArrayArg]) -> None:
-        self._operands = operands
-        lows, highs = zip(*(byte_bounds(_host(each)) for each in operands), strict=True)
+class _SpanTransfer:
+    """Moves a range of bytes that holds overlapping arrays, which keep their strides."""
+
+    def __init__(self, arrays: Sequence[ArrayArg]) -> None:
+        self._arrays = arrays
+        lows, highs = zip(*(byte_bounds(_host(array)) for array in arrays), strict=True)
         self._low, self._size = min(lows), max(highs) - min(lows)
         self._padding = self._low % 16  # keeps every array's alignment
-        for each in operands:
-            _take_strides(each)
-            each.pointer = _host(each).ctypes.data - self._low + self._padding
-            each.distinct = len(operands) == 1
+        for array in arrays:
+            _use_host_strides(array)
+            array.pointer = _host(array).ctypes.data - self._low + self._padding
+            array.distinct = len(arrays) == 1
 
     def upload(self, queue: Queue) -> None:
         self._sent = _send(self._low, self._size, self._padding, queue)
-        for each in self._operands:
-            each.pointer += self._sent.pointer - self._padding
-            each.memory = self._sent.memory
+        for array in self._arrays:
+            array.pointer += self._sent.pointer - self._padding
+            array.memory = self._sent.memory
 
     def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
-        if targets := [_host(each) for each in self._operands if each in written]:
+        if targets := [_host(array) for array in self._arrays if array in written]:
             _fetch(span := np.empty(self._size, np.uint8), self._sent, queue)
             # Through the views, so that the bytes between their elements are left alone.
             for host in targets:
@@ -83,66 +88,65 @@ class Span:
                 host[...] = np.ndarray(host.shape, host.dtype, span.data, offset, host.strides)
 
 
-def _take_strides(operand: ArrayArg) -> None:
-    host, element = _host(operand), operand.layout.element
-    if not _is_regular(host, element.alignment):
+def _use_host_strides(array: ArrayArg) -> None:
+    host, element = _host(array), array.layout.element
+    if host.ctypes.data % element.alignment or any(step % host.itemsize for step in host.strides):
         raise LaunchError(
-            f"parameter '{operand.parameter}' is misaligned, and shares memory with an "
+            f"parameter '{array.parameter}' is misaligned, and shares memory with an "
             "argument; pass a copy"
         )
     strides = tuple(stride // host.itemsize for stride in host.strides)
-    operand.layout = strided_layout(element, host.shape, strides)
+    array.layout = strided_layout(element, host.shape, strides)
 
 
-def _join_simulated(operand: ArrayArg, others: Sequence[ArrayArg]) -> None:
-    """The simulator's arrays are in host memory, so another library's view of one is, too."""
-    address = _host(operand).ctypes.data
+def _join_simulated(array: ArrayArg, others: Sequence[ArrayArg]) -> None:
+    """If a host array is a view of one of the simulator's arrays, use it there, with no copy."""
+    address = _host(array).ctypes.data
     for other in others:
         if (memory := other.memory) and 0 <= address - memory.pointer < memory.size:
-            _take_strides(operand)
-            operand.pointer, operand.device, operand.memory = address, other.device, memory
-            operand.host = None
+            _use_host_strides(array)
+            array.pointer, array.device, array.memory = address, other.device, memory
+            array.host = None
             return
 
 
 class Transfer(Protocol):
+    """The copying of some host arrays: `upload` before a launch, and `download` after it."""
+
     def upload(self, queue: Queue) -> None: ...
 
     def download(self, queue: Queue, written: Collection[ArrayArg]) -> None: ...
 
 
-def plan(operands: Sequence[ArrayArg]) -> list[Transfer]:
+def plan(arrays: Sequence[ArrayArg]) -> list[Transfer]:
     """Decide how each host array travels, and give it the strides and offset that it will have."""
     groups: list[list[ArrayArg]] = []
-    resident = [each for each in operands if each.memory]
-    for operand in operands:
-        if resident and operand.host is not None:
-            _join_simulated(operand, resident)
-        if operand.host is not None:
-            met = [group for group in groups if any(overlap(operand.host, x.host) for x in group)]
-            groups = [group for group in groups if group not in met]
-            groups.append([*(each for group in met for each in group), operand])
+    resident = [other for other in arrays if other.memory]
+    for array in arrays:
+        if resident and array.host is not None:
+            _join_simulated(array, resident)
+        if array.host is not None:
+            overlapped = [g for g in groups if any(overlap(array.host, other.host) for other in g)]
+            groups = [group for group in groups if group not in overlapped]
+            groups.append([*(other for group in overlapped for other in group), array])
     return [
-        Span(group) if group[1:] or _may_repeat(_host(group[0])) else Packed(group[0])
+        _SpanTransfer(group)
+        if group[1:] or _may_repeat(_host(group[0]))
+        else _PackedTransfer(group[0])
         for group in groups
     ]
 
 
 def overlap(a: Any, b: Any) -> bool:
+    """Return whether two NumPy arrays share memory, or may do if that is hard to decide."""
     try:
         return np.shares_memory(a, b, max_work=10_000)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _is_regular(array: NDArray[Any], alignment: int) -> bool:
-    return not (
-        array.ctypes.data % alignment or any(each % array.itemsize for each in array.strides)
-    )
-
-
 def _may_repeat(array: NDArray[Any]) -> bool:
-    """Whether two of its elements may be at one address, as in a broadcast or a sliding window."""
+    """Return whether two elements may have one address, as in a broadcast or a sliding window."""
     if array.flags.c_contiguous:
         return False
     reach = array.itemsize

@@ -1,4 +1,8 @@
-"""Takes a kernel's tables to the device, where they are hidden arguments."""
+"""Passes a kernel's tables as hidden arguments, and keeps their copies on the device current.
+
+A table is a NumPy array that a kernel reads from a global or a closure. A small one that has never
+changed is embedded in the code instead.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -14,7 +18,7 @@ from tenorite.errors import LaunchError
 from tenorite.jit import staging
 from tenorite.jit.binding import Arguments
 from tenorite.runtime import devices
-from tenorite.runtime.interface import ArrayArg, Executable, Queue, Work
+from tenorite.runtime.interface import ArrayArg, Executable, Queue
 from tenorite.runtime.interop import host_arrays
 from tenorite.runtime.interop.operands import DeviceArrayBase
 from tenorite.types.core import Specialisation
@@ -24,36 +28,36 @@ _RESERVED_BYTES = 8 * abi.TENSOR_MAP_BYTES
 """Parameter space that is kept for tensor maps and for the pointers that follow them."""
 
 
-def policy_for(given: Specialisation, changing: Collection[int]) -> TablePolicy:
-    room = abi.MAX_PARAMETER_BYTES - _RESERVED_BYTES - ParamPacker(given.types).size
+def policy_for(signature: Specialisation, changing: Collection[int]) -> TablePolicy:
+    """Tell the frontend which tables it must pass, and how many parameter bytes are free."""
+    room = abi.MAX_PARAMETER_BYTES - _RESERVED_BYTES - ParamPacker(signature.types).size
     return TablePolicy(tuple(sorted(changing)), room)
 
 
 def are_written(executable: Executable) -> bool:
     """Return whether a kernel may write one of its hidden arguments."""
-    count = sum(table.is_passed for table in executable.guards.tables)
+    count = len(executable.passed_tables)
     return count > 0 and any(executable.interface.written[-count:])
 
 
-class Copy(DeviceArrayBase):
+class TableCopy(DeviceArrayBase):
     """A table on a device. It is never changed, as queued work and graphs may still read it."""
 
     __slots__ = ("contents",)
 
     def __init__(self, array: NDArray[Any], queue: Queue) -> None:
         self.contents = array.tobytes()
-        device, layout = queue.device, host_arrays.operand("table", array).layout
-        memory = device.allocate(len(self.contents), queue)
-        self._place(device, memory, memory.pointer, layout)
-        if self.contents:
-            address = np.frombuffer(self.contents, np.uint8).ctypes.data
-            source = ArrayArg("table", layout, address, owner=self.contents, held=True)
-            run = device.copy_op(target := self._operand(), source)
-            assert run is not None
-            device.submit(Work(run, [(target, True), (source, False)]), queue)
+        layout = host_arrays.operand("table", array).layout
+        memory = queue.device.allocate(len(self.contents), queue)
+        self._place(queue.device, memory, memory.pointer, layout)
+        address = np.frombuffer(self.contents, np.uint8).ctypes.data
+        source = ArrayArg("table", layout, address, owner=self.contents, held=True)
+        staging.submit_copy(self._operand(), source, queue)
 
 
-def current_copy(copies: Mapping[int, Copy], index: int, array: NDArray[Any]) -> Copy | None:
+def current_copy(
+    copies: Mapping[int, TableCopy], index: int, array: NDArray[Any]
+) -> TableCopy | None:
     """Return the device's copy of a hidden argument, unless the array has changed since."""
     copy = copies.get(index)
     return copy if copy and has_bytes(array, copy.contents) else None
@@ -82,7 +86,7 @@ def add_hidden(
                     f"the table '{table.name}' must be copied to {queue.device.name}, which cannot "
                     "be part of another library's graph; launch the kernel once beforehand"
                 )
-            copy = executable.table_copies[index] = Copy(array, queue)
+            copy = executable.table_copies[index] = TableCopy(array, queue)
         arguments.add_hidden(copy._operand(table.name))
 
 
@@ -93,7 +97,9 @@ def overlapping_writes(
     if not (tables := executable.guards.tables):
         return {}
     pairs = zip(arrays, executable.interface.written, strict=False)
-    written = [view for array, writes in pairs if writes and (view := _on_host(array)) is not None]
+    written = [
+        view for array, writes in pairs if writes and (view := _host_view(array)) is not None
+    ]
     return {
         position: host_arrays.operand(table.name, bindings(table.value))
         for position, table in enumerate(tables)
@@ -101,7 +107,7 @@ def overlapping_writes(
     }
 
 
-def _on_host(array: ArrayArg) -> NDArray[Any] | None:
+def _host_view(array: ArrayArg) -> NDArray[Any] | None:
     if array.device is devices.SIMULATOR and array.layout.size:
         return array.layout.array_at(array.pointer)
     return array.host
@@ -109,12 +115,11 @@ def _on_host(array: ArrayArg) -> NDArray[Any] | None:
 
 def check_shared(executable: Executable, shared: Mapping[int, ArrayArg]) -> None:
     """Raise unless the kernel can take these tables where the arguments' memory puts them."""
-    known = dict(enumerate(executable.guards.tables))
-    for position, operand in shared.items():
-        table = known.get(position)
-        is_passed = table is not None and table.is_passed and table.name == operand.parameter
-        if not (is_passed and operand.layout.is_dense):
+    tables = enumerate(executable.guards.tables)
+    passed = {(position, table.name) for position, table in tables if table.is_passed}
+    for position, array in shared.items():
+        if not ((position, array.parameter) in passed and array.layout.is_dense):
             raise LaunchError(
-                f"the table '{operand.parameter}' shares memory with an argument that the kernel "
+                f"the table '{array.parameter}' shares memory with an argument that the kernel "
                 "writes, which it can do only if it is contiguous; pass it as an argument too"
             )

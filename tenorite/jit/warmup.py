@@ -1,4 +1,4 @@
-"""The driver takes a fifth of a second to start. Imports that will be needed go on meanwhile."""
+"""Overlaps the imports of the first launch with the driver's start, which takes 0.2 seconds."""
 
 import sys
 from collections.abc import Sequence
@@ -26,20 +26,21 @@ def before_launch(function: FunctionType, arguments: Sequence[object]) -> None:
         or {"tenorite.runtime.devices", "torch", "cupy", "jax"} & sys.modules.keys()
     ):
         return
-    array = getattr(sys.modules.get("numpy"), "ndarray", ())
-    is_plain = all(isinstance(each, array | int | float) for each in arguments) if array else False
+    ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
+    is_plain = ndarray and all(isinstance(arg, ndarray | int | float) for arg in arguments)
     if is_plain and config.DEVICE.get() in ("", "gpu", "gpu:0"):
         _launching.add(function)
         startup.start_gpu(0)
 
 
 def _import_what_launches_need() -> None:
+    """Import the launch path; and the compiler too, if no kernel seems to be in the disk cache."""
     from tenorite.compiler import driver
 
     import_module("tenorite.jit.dispatch")
     import_module("tenorite.jit.fast_launch.launcher")
-    if (known := [*map(driver.was_cached, [*_launching] or [*defined])]) and not any(known):
+    if (cached := [*map(driver.was_cached, [*_launching] or [*defined])]) and not any(cached):
         driver.load()
 
 
-startup.meanwhile.append(_import_what_launches_need)
+startup.while_starting.append(_import_what_launches_need)

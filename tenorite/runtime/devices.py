@@ -1,6 +1,5 @@
-"""Which device work goes to."""
+"""Opens devices, and decides which one is current: the one for work that no array ties to any."""
 
-import os
 import re
 import sys
 import threading
@@ -16,7 +15,7 @@ from tenorite.runtime.cuda import driver, startup
 from tenorite.runtime.cuda.context import PER_THREAD_STREAM
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.interface import Device, Queue
-from tenorite.runtime.simulated import Simulator
+from tenorite.runtime.simulated.device import Simulator
 from tenorite.simulator.checks import Checks
 
 
@@ -29,41 +28,39 @@ _gpus: dict[int, Gpu] = {}
 _lock = forks.lock()
 _chosen: ContextVar[_Choice | None] = ContextVar("tenorite_device", default=None)
 _chosen_by_main: _Choice | None = None
-"""What threads that have made no choice of their own follow."""
+"""The main thread's choice, which a thread follows unless it has made its own."""
 fast_path_blockers: set[str] = set()
-"""While there is none, a GPU's arrays can always be launched on."""
+"""Events since which a launcher must check that it may use its GPU: "fork" and "simulator"."""
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: fast_path_blockers.add("fork"))
+forks.in_child(lambda: fast_path_blockers.add("fork"))
 
 
-def _choice() -> _Choice | None:
+def _current_choice() -> _Choice | None:
     if threading.current_thread() is threading.main_thread():
         return _chosen.get()
     return _chosen.get() or _chosen_by_main
 
 
-def _validated(checks: dict[str, bool]) -> dict[str, bool]:
-    for name, on in checks.items():
+def _validate_checks(checks: dict[str, bool]) -> dict[str, bool]:
+    for name, is_on in checks.items():
         if name not in Checks._fields:
             raise DriverError(
                 f"the simulator has no check '{name}' to switch; it has "
                 f"{', '.join(Checks._fields)}, and always checks bounds"
             )
-        if not isinstance(on, bool):
-            raise DriverError(f"{name} must be True or False, not {on!r}")
+        if not isinstance(is_on, bool):
+            raise DriverError(f"{name} must be True or False, not {is_on!r}")
     return checks
 
 
-def _checks() -> Checks:
+def _simulator_checks() -> Checks:
     skipped = config.SIM_SKIP.get().replace(",", " ").split()
-    choice = _choice()
-    return Checks(
-        **{**_validated(dict.fromkeys(skipped, False)), **(choice.checks if choice else {})}
-    )
+    choice = _current_choice()
+    checks = _validate_checks(dict.fromkeys(skipped, False))
+    return Checks(**checks | (choice.checks if choice else {}))
 
 
-SIMULATOR = Simulator(_checks)
+SIMULATOR = Simulator(_simulator_checks)
 
 
 def gpu(ordinal: int) -> Gpu:
@@ -74,7 +71,7 @@ def gpu(ordinal: int) -> Gpu:
     return _gpus[ordinal]
 
 
-def _named(name: object) -> Device:
+def _device_named(name: object) -> Device:
     if name == "sim":
         fast_path_blockers.add("simulator")
         return SIMULATOR
@@ -97,15 +94,15 @@ def _default() -> Device:
 
 
 def requested() -> Device | None:
-    """The device that the user has named, if any."""
-    if choice := _choice():
+    """Return the device that `use_device` or `TENORITE_DEVICE` names, if either does."""
+    if choice := _current_choice():
         return choice.device
     name = config.DEVICE.get()
-    return _named(name) if name else None
+    return _device_named(name) if name else None
 
 
 def current() -> Device:
-    """The device for work that no array ties to one."""
+    """Return the requested device; or else the first GPU, or the simulator if there is none."""
     return requested() or _default()
 
 
@@ -117,9 +114,9 @@ class use_device:
     """
 
     def __init__(self, name: str, /, **checks: bool) -> None:
-        self._before = _chosen.get()
-        self._own = _Choice(_named(name), _validated(checks))
-        self._choose(self._own)
+        self._previous = _chosen.get()
+        self._choice = _Choice(_device_named(name), _validate_checks(checks))
+        self._choose(self._choice)
 
     @staticmethod
     def _choose(choice: _Choice | None) -> None:
@@ -129,15 +126,15 @@ class use_device:
             _chosen_by_main = choice
 
     def __enter__(self) -> None:
-        self._choose(self._own)
+        self._choose(self._choice)
 
     def __exit__(self, *exception: object) -> None:
-        self._choose(self._before)
+        self._choose(self._previous)
 
 
-def enter(device: Device) -> object:
-    """Choose a device for this thread or task alone. The result is for `leave`."""
-    before, choice = _chosen.get(), _choice()
+def enter(device: Device) -> Any:
+    """Choose a device for this thread or task alone. Pass the result to `leave`."""
+    before, choice = _chosen.get(), _current_choice()
     if device is SIMULATOR:
         fast_path_blockers.add("simulator")
     if choice is None or choice.device is not device:
@@ -145,8 +142,7 @@ def enter(device: Device) -> object:
     return before
 
 
-def leave(before: Any) -> None:
-    _chosen.set(before)
+leave = _chosen.set
 
 
 @contextmanager
@@ -158,27 +154,26 @@ def on(device: Device) -> Iterator[None]:
         leave(before)
 
 
-def gpus() -> list[Gpu]:
-    """Those that have been used, in this process and not only in its parent."""
-    return [each for each in list(_gpus.values()) if not each.context.is_forked]
+def open_gpus() -> list[Gpu]:
+    """Return the GPUs that this process has used, and not those that it inherited from a fork."""
+    return [device for device in list(_gpus.values()) if not device.context.is_forked]
 
 
 def in_use() -> list[Device]:
     """Return the devices that may have queued work. It opens no context that is not open."""
-    if chosen := requested():
-        return [*dict.fromkeys([chosen, *gpus()])]
+    first = requested()
     with suppress(NoGpuError):
-        if 0 in _gpus or driver.load().is_in_use(0):  # perhaps by another library alone
-            return [*dict.fromkeys([gpu(0), *gpus()])]
-    return [*gpus()]
+        if not first and (0 in _gpus or driver.load().is_in_use(0)):  # by any library
+            first = gpu(0)
+    return [*dict.fromkeys(filter(None, [first, *open_gpus()]))]
 
 
 def for_pinned_memory() -> Device:
     """Return a device to pin host memory with. Any GPU can use what another has pinned."""
-    return requested() or next(iter(gpus()), None) or _default()
+    return requested() or next(iter(open_gpus()), None) or _default()
 
 
-def of_stream(handle: int) -> Device | None:
+def gpu_of_stream(handle: int) -> Device | None:
     """Return the GPU of another library's stream. A default stream has none of its own."""
     if handle <= PER_THREAD_STREAM:
         return None
@@ -197,5 +192,5 @@ def captured_queue(ordinal: int) -> Queue | None:
 
 
 def finish_queued_work() -> None:
-    for device in gpus():
+    for device in open_gpus():
         device.synchronize()

@@ -1,7 +1,6 @@
 """The decorator of the functions by which users' code enters the runtime."""
 
 import os
-import sys
 from collections.abc import Callable
 from functools import wraps
 from types import TracebackType
@@ -17,15 +16,16 @@ _USERS_MISTAKES = errors.CompileError, errors.KernelError, errors.LaunchError
 
 
 def entry_point(function: F) -> F:
-    """Keep torch.compile from tracing into a function, and our frames out of users' mistakes."""
-    untraced: list[Callable[..., object]] = []
+    """Keep torch.compile from tracing a function, and our frames out of the errors of users."""
+    target: Callable[..., object] = function
 
     @wraps(function)
     def enter(*args: object, **kwargs: object) -> object:
-        if not untraced and torch_private.is_compiler_loaded():
-            untraced.append(sys.modules["torch"].compiler.disable(function))
+        nonlocal target
+        if target is function and torch_private.is_compiler_loaded():
+            target = torch_private.torch_module().compiler.disable(function)
         try:
-            return (untraced[0] if untraced else function)(*args, **kwargs)
+            return target(*args, **kwargs)
         except _USERS_MISTAKES as error:
             _drop_our_frames(error)
             raise
@@ -39,8 +39,7 @@ def _drop_our_frames(error: BaseException) -> None:
 
     Such an error has its own place and chain of calls, which the compiler's frames would bury.
     """
-    wants_all = config.FULL_TRACEBACK.is_on()
-    if wants_all or isinstance(error, errors.CompilerCrash):
+    if config.FULL_TRACEBACK.is_on() or isinstance(error, errors.CompilerCrash):
         return
     seen: set[int] = set()
     link: BaseException | None = error
@@ -51,11 +50,11 @@ def _drop_our_frames(error: BaseException) -> None:
 
 
 def _users_frames(entry: TracebackType | None) -> TracebackType | None:
-    theirs = []
+    entries = []
     while entry is not None:
         if not entry.tb_frame.f_code.co_filename.startswith(_OUR_FILES):
-            theirs.append(entry)
+            entries.append(entry)
         entry = entry.tb_next
-    for kept in reversed(theirs):
-        entry = TracebackType(entry, kept.tb_frame, kept.tb_lasti, kept.tb_lineno)
+    for user in reversed(entries):
+        entry = TracebackType(entry, user.tb_frame, user.tb_lasti, user.tb_lineno)
     return entry

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from tenorite.errors import TenoriteError
 
 _STATUS = 1
-_waits: list[Callable[[], None]] = []
+_watchers: list[Callable[[], None]] = []
 
 
 def watch(wait: Callable[[], None]) -> None:
     """Call `wait` when the process ends. It raises the error of a kernel that has failed."""
-    _waits.append(wait)
+    _watchers.append(wait)
     processes = sys.modules.get("multiprocessing")
     if processes and processes.parent_process() and processes.get_start_method() != "spawn":
         from multiprocessing.util import Finalize
@@ -24,9 +24,9 @@ def watch(wait: Callable[[], None]) -> None:
 
 def _report_failures() -> bool:
     has_failed = False
-    while _waits:
+    while _watchers:
         try:
-            _waits.pop()()
+            _watchers.pop()()
         except TenoriteError as error:
             has_failed = True
             message = f"tenorite: a kernel failed, and nothing collected the error:\n{error}"

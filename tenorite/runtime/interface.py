@@ -1,47 +1,53 @@
-"""What the runtime asks of something that runs kernels."""
+"""The interface of a device, which a GPU and the simulator implement, and the types it uses."""
 
 import math
 import struct
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from tenorite import abi
-from tenorite.abi.packing import ParamPacker
-from tenorite.abi.strides import StridedLayout
+from tenorite.abi.packing import ParamPacker, packer_for
+from tenorite.abi.strides import StridedLayout, dense
 from tenorite.capture.guards import Guards
+from tenorite.compiler.driver import CompileRequest
 from tenorite.errors import LaunchError
 from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.runtime.resources import Resources
-from tenorite.types.core import ArrayHints, Specialisation
-from tenorite.types.options import Options, TablePolicy
+from tenorite.types.core import ArrayHints, Type
+from tenorite.types.options import TablePolicy
 
-Run = Callable[[int], None]
-"""Puts something on the stream that has this handle. It can be called any number of times."""
+Run = Callable[[int], object]
+"""Queues some work on the stream that has this handle. It can be called any number of times."""
 Pack = Callable[[ParamPacker, Sequence[int]], bytes]
-"""Lays a call's arguments out, given its arrays' pointers."""
+"""Packs a call's arguments into parameter bytes, given the addresses of its arrays."""
 
 
 class Memory:
     """An allocation of ours, aligned to 256 bytes. It is freed with this object."""
 
     is_borrowed = False
-    """Then it is another library's, is not aligned, and may overlap any other."""
+    """Borrowed memory is another library's. It may be unaligned, and may overlap any other."""
 
     def __init__(self, pointer: int, size: int) -> None:
         self.pointer, self.size = pointer, size
 
 
 class Queue:
-    """A stream, as a device sees it."""
+    """A device's side of a stream."""
 
     def __init__(self, device: "Device", handle: int = 0) -> None:
         self.device, self.handle = device, handle
         self.is_exposed = self.is_closed = False
-        """Whether another library may have its handle; and whether it must not be used again."""
+        """An exposed queue's handle may be in another library. A closed one must not be used."""
+
+    def allocate(self, name: str, layout: StridedLayout, blank: bool = False) -> "ArrayArg":
+        memory = self.device.allocate(layout.nbytes, self, blank)
+        return ArrayArg(name, layout, memory.pointer, self.device, memory=memory)
 
     def is_capturing(self) -> bool:
         return False
@@ -49,31 +55,38 @@ class Queue:
 
 @dataclass(slots=True, eq=False)
 class ArrayArg:
-    """An array of any kind, as one launch or copy sees it."""
+    """An array of any library, on the host or a device, as one launch or copy sees it."""
 
     parameter: str
     layout: StridedLayout
     pointer: int
-    """For a host array that is staged, an offset into its memory until that is allocated."""
+    """For a staged host array, this is an offset until the device memory is allocated."""
     device: "Device | None" = None
     writable: bool = True
     host: NDArray[Any] | None = None
     memory: Memory | None = None
-    """The allocation that it is in, if that is ours."""
+    """The allocation that holds the array, if that is ours."""
     owner: object = None
-    """What keeps another library's array alive."""
+    """The object that keeps another library's array alive."""
     stream: int | None = None
-    """Where that library queues its work."""
-    ask_stream: Callable[[], int | None] | None = None
-    """Finds that anew."""
+    """The handle of the stream on which that library queues its work."""
+    get_stream: Callable[[], int | None] | None = None
+    """Asks the library for that handle again, as each replay of a graph must."""
     held: bool = False
-    """Its owner may reuse the memory at once, so we must keep it until our work is done."""
+    """Whether we must keep the owner until our work is done, as it may reuse the memory at once."""
     distinct: bool = True
+    """Whether it overlaps no other argument."""
+    disjoint: bool = False
+    """Whether its parameter is annotated `tn.Disjoint`."""
     tensor: Any = None
     """The torch tensor that it describes, if it is one."""
 
+    @property
+    def dense_layout(self) -> StridedLayout:
+        return dense(self.layout.element, self.layout.shape)
+
     def extent(self) -> tuple[int, int]:
-        """The bytes that it spans."""
+        """Return the lowest address of the array, and the address just past its highest byte."""
         low, high = self.layout.low, self.layout.high
         return (self.pointer + low, self.pointer + high) if high else (0, 0)
 
@@ -83,14 +96,15 @@ class ArrayArg:
             return "a broadcast view"
         if not self.writable:
             return "read-only"
-        # A host array's geometry is that of its packed copy.
+        # A host array's layout is that of its packed copy.
         if (host := self.host) is not None and 0 in host.strides and host.size:
             if any(n > 1 and not step for n, step in zip(host.shape, host.strides, strict=True)):
                 return "a broadcast view"
         return None
 
-    def hints(self, disjoint: bool) -> ArrayHints:
-        return ArrayHints(self.pointer % 16 == 0, self.layout.is_small, self.distinct, disjoint)
+    def hints(self) -> ArrayHints:
+        is_aligned = self.pointer % 16 == 0
+        return ArrayHints(is_aligned, self.layout.is_small, self.distinct, self.disjoint)
 
 
 Access = tuple[ArrayArg, bool]
@@ -99,116 +113,161 @@ Access = tuple[ArrayArg, bool]
 
 @dataclass(slots=True, eq=False)
 class Work:
-    """A launch, a copy or a graph."""
+    """A launch, a copy or a graph, with the arrays that it reads and writes."""
 
     run: Run
     accesses: Sequence[Access]
-    kept: object = None
-    """What else must last as long as it may run."""
+    keep_alive: object = None
+    """An object that must live for as long as the work may run."""
     streams: Collection[int] | None = None
-    """Those of the arrays' owners, if the operands' own are out of date."""
-    notes: dict[object, Any] = field(default_factory=dict)
-    """What the device has worked out, for the next time."""
+    """The streams of the arrays' owners. If it is None, each array's `stream` is used."""
+    cache: dict[object, Any] = field(default_factory=dict)
+    """What the device has computed about this work, for the next time that it is submitted."""
 
 
-class DeviceEvent(Protocol):
-    """A point in a queue."""
+class DeviceEvent:
+    """A point in a queue's work. This base class is for a device whose work is already done."""
 
-    def is_done(self) -> bool: ...
+    def __init__(self) -> None:
+        self._time = time.perf_counter()
 
-    def wait(self) -> None: ...
+    def is_done(self) -> bool:
+        return True
+
+    def wait(self) -> None:
+        """Make the host wait for the event."""
 
     def precede(self, queue: Queue) -> None:
-        """Make later work on a queue wait for it."""
+        """Make later work on a queue wait for the event."""
 
-    def milliseconds_to(self, later: Any) -> float: ...
+    def milliseconds_to(self, later: Any) -> float:
+        return float(1000 * (later._time - self._time))
 
 
-class Executable(Protocol):
-    interface: abi.Interface
-    guards: Guards
-    packer: ParamPacker
-    """Of the kernel's own parameters, and then of its hidden arguments."""
-    table_copies: dict[int, Any]
-    """The latest copy on the device of each hidden argument, by its position among them."""
+class Executable(ABC):
+    """One variant of a kernel, compiled for one device."""
 
+    def __init__(
+        self, name: str, types: Sequence[Type], interface: abi.Interface, guards: Guards
+    ) -> None:
+        self.name, self.interface, self.guards = name, interface, guards
+        self.packer = packer_for(types, guards)
+        self.table_copies: dict[int, Any] = {}
+        """The latest copy on the device of each table in `passed_tables`, by its index there."""
+
+    @property
+    def passed_tables(self) -> list[NDArray[Any]]:
+        """The tables that are hidden arguments. They follow the kernel's own parameters."""
+        return [table.value for table in self.guards.tables if table.is_passed]
+
+    @abstractmethod
     def work(
-        self, shape: LaunchConfig, arrays: Sequence[ArrayArg], pack: Pack, queue: Queue
+        self, config: LaunchConfig, arrays: Sequence[ArrayArg], pack: Pack, queue: Queue
     ) -> Work:
-        """A launch."""
+        """Return the work of one launch."""
 
-    def check(self, shape: LaunchConfig) -> None:
-        """Raise if it cannot be launched so."""
+    @abstractmethod
+    def check(self, config: LaunchConfig) -> None:
+        """Raise a `LaunchError` if the device cannot run the kernel with this configuration."""
 
-    def resources(self, shape: LaunchConfig) -> Resources: ...
+    @abstractmethod
+    def resources(self, config: LaunchConfig) -> Resources: ...
+
+    def _check_shared(self, config: LaunchConfig, limit: int) -> None:
+        total = self.interface.static_shared + self.interface.dynamic_shared + config.shared
+        if total > limit:
+            raise LaunchError(
+                f"{self.name} asks for {total} bytes of shared memory a block, but this device's "
+                f"limit is {limit}; use smaller tiles, or keep part of the data in a global array"
+            )
+
+    def _check_resident(self, config: LaunchConfig, limit: int) -> None:
+        if (count := math.prod(config.grid)) > limit:
+            raise LaunchError(
+                f"a cooperative launch of {self.name} has {count} blocks, but only {limit} of this "
+                "size fit on the device at once; use fewer blocks, and let each thread loop"
+            )
 
 
 class MemoryUsage(NamedTuple):
     """Bytes of one device's memory."""
 
     used: int
-    """By device arrays."""
+    """The bytes that device arrays hold."""
     reserved: int
-    """By Tenorite's pool, whether in use or not."""
+    """The bytes that Tenorite's pool holds, whether in use or not."""
 
 
-class Device(Protocol):
+class Device:
+    """Runs kernels. The methods that are not abstract suit a device that runs work at once."""
+
     name: str
     model: str
     ordinal: int
     capability: int
-    """Times ten."""
+    """The compute capability, times ten."""
     multiprocessors: int
     max_shared_bytes: int
-    """Bytes for one block."""
+    """The limit for one block."""
     default: Queue
 
-    def build(
-        self,
-        function: FunctionType,
-        given: Specialisation,
-        options: Options,
-        policy: TablePolicy | None,
-    ) -> Executable: ...
+    @abstractmethod
+    def build(self, request: CompileRequest, policy: TablePolicy | None) -> Executable: ...
 
+    @abstractmethod
     def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
-        """`blank` says that the host will not fill it, so that reading it first is an error."""
+        """Allocate in stream order. Reading `blank` memory before writing it is an error."""
 
+    @abstractmethod
     def pin(self, size: int) -> Memory:
-        """Host memory that can be copied without waiting."""
+        """Allocate page-locked host memory, which can be copied without waiting."""
 
+    @abstractmethod
     def usage(self) -> MemoryUsage: ...
 
     def release(self) -> None:
-        """Give back what the pool holds and no array uses."""
+        """Free the memory of the pool that no array uses."""
 
+    @abstractmethod
     def fill_op(self, target: ArrayArg) -> Run: ...
 
+    @abstractmethod
     def copy_op(self, target: ArrayArg, source: ArrayArg) -> Run | None:
-        """None if it takes a kernel. The two have one shape and do not overlap."""
+        """Copy between disjoint arrays of one shape. Return None if that needs a kernel."""
 
-    def graph(self, runs: Sequence[Run]) -> Run: ...
+    def graph(self, runs: Sequence[Run]) -> Run:
+        """Combine runs into one."""
+        return lambda stream: [run(stream) for run in runs]
 
     def submit(self, work: Work, queue: Queue) -> None:
-        """Queue work, after what it depends on. Raises the error of a kernel that has failed."""
+        """Queue work after what it depends on. It raises the error of a kernel that has failed."""
+        work.run(0)
 
+    @abstractmethod
     def share(self, array: ArrayArg, queue: Queue | None) -> None:
         """Let another library use our array, on this queue if it names one."""
 
     def new_queue(self, after: Queue | None = None) -> Queue:
-        """`after` is a closed one, whose work it follows."""
+        """Make a queue. `after` is a closed queue, whose work the new one follows."""
+        return self.default
 
     def queue_at(self, handle: int) -> Queue:
-        """Another library's stream."""
+        """Return the queue for the handle of another library's stream."""
+        return self.default
 
-    def close(self, queue: Queue) -> None: ...
+    def close(self, queue: Queue) -> None:
+        """Destroy a queue, without waiting for its work."""
 
     def captured_queue(self) -> Queue | None:
         """Return the current stream of torch or CuPy, if that library is capturing it."""
+        return None
 
-    def mark(self, queue: Queue) -> DeviceEvent: ...
+    def mark(self, queue: Queue) -> DeviceEvent:
+        """Record an event after the work that is now on a queue."""
+        return DeviceEvent()
 
-    def is_idle(self, queue: Queue) -> bool: ...
+    def is_idle(self, queue: Queue) -> bool:
+        return True
 
     def finish(self, queue: Queue) -> None:
         """Wait for a queue, then `report`."""
@@ -220,25 +279,8 @@ class Device(Protocol):
         """Show what kernels have printed, and raise the error of one that has failed."""
 
 
-def check_shared(kernel: str, interface: abi.Interface, shape: LaunchConfig, limit: int) -> None:
-    total = interface.static_shared + interface.dynamic_shared + shape.shared
-    if total > limit:
-        raise LaunchError(
-            f"{kernel} asks for {total} bytes of shared memory a block, but this device's limit "
-            f"is {limit}; use smaller tiles, or keep part of the data in a global array"
-        )
-
-
-def check_resident(kernel: str, shape: LaunchConfig, limit: int) -> None:
-    if (count := math.prod(shape.grid)) > limit:
-        raise LaunchError(
-            f"a cooperative launch of {kernel} has {count} blocks, but only {limit} of this size "
-            "fit on the device at once; use fewer blocks, and let each thread loop"
-        )
-
-
 def with_pointers(parameters: bytes, pointers: Sequence[int]) -> bytes:
-    """Append those that follow a kernel's own parameters."""
+    """Append 8-byte aligned pointers to a kernel's parameter bytes."""
     if not pointers:
         return parameters
     return parameters + struct.pack(f"={-len(parameters) % 8}x{len(pointers)}Q", *pointers)

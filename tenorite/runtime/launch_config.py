@@ -1,4 +1,4 @@
-"""The shape of a launch."""
+"""The configuration of a launch: its grid, its block, and the settings that go with them."""
 
 import struct
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tenorite.types.options import Dim3
 
 GRID = struct.Struct("=3I")
-"""As the driver takes it."""
+"""The layout of a grid in the driver's `CUlaunchConfig`."""
 
 
 class LaunchConfig(NamedTuple):
@@ -19,5 +19,9 @@ class LaunchConfig(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        """Along y and z there can never be 2^31 threads."""
+        """Whether each axis has under 2^31 threads. Only x can ever have more."""
         return self.grid[0] * self.block[0] < 2**31
+
+    @property
+    def is_1d(self) -> bool:
+        return self.grid[1:] + self.block[1:] == (1, 1, 1, 1)

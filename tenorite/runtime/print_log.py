@@ -1,33 +1,31 @@
-"""What kernels print. They leave numbers in a log in host memory, and the host makes the text."""
+"""Kernels' `print`. They write numbers to a log in host memory, and the host formats the text."""
 
 import ctypes
 import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
 
-import numpy as np
-
 from tenorite import abi, forks
 from tenorite.abi.messages import Message
+from tenorite.runtime.interface import Memory
 
 LOG_BYTES = 8 * abi.LOG_WORDS
 
 
-class Log:
-    """One device's. Its memory is taken when the first kernel that prints is loaded."""
+class PrintLog:
+    """The log of one device. It is allocated when the first kernel that prints is loaded."""
 
-    def __init__(self, allocate: Callable[[int], int]) -> None:
-        self._allocate, self._lock = allocate, forks.lock()
+    def __init__(self, pin: Callable[[int], Memory]) -> None:
+        self._pin, self._lock = pin, forks.lock()
         self._messages: dict[int, Message] = {}
         self.address = 0
 
     def register(self, messages: Iterable[Message]) -> None:
         with self._lock:
-            self._messages.update({abi.tag_of(each): each for each in messages})
+            self._messages.update({abi.tag_of(message): message for message in messages})
             if self._messages and not self.address:
-                address = self._allocate(LOG_BYTES)
-                ctypes.memset(address, 0, LOG_BYTES)
-                self.address = address
+                self._memory = self._pin(LOG_BYTES)
+                self.address = ctypes.memset(self._memory.pointer, 0, LOG_BYTES)
 
     @property
     def has_entries(self) -> bool:
@@ -38,19 +36,16 @@ class Log:
         if not self.has_entries:
             return
         with self._lock:
-            log = np.ctypeslib.as_array(
-                (ctypes.c_uint64 * abi.LOG_WORDS).from_address(self.address)
-            )
-            taken = int(log[0])
-            words = iter(log[1 : taken + 1].tolist())
-            log[: taken + 1] = 0
+            log = (ctypes.c_uint64 * abi.LOG_WORDS).from_address(self.address)
+            used = log[0]
+            words = iter(log[1 : used + 1])
+            ctypes.memset(log, 0, min(8 * (used + 1), LOG_BYTES))
         # An entry that did not fit, or whose thread was stopped first, is still zeros.
         messages = (self._messages[tag] for tag in words if tag in self._messages)
-        sys.stdout.write(
-            "".join(each.filled([*islice(words, len(each.kinds))]) for each in messages)
-        )
+        texts = (message.filled([*islice(words, len(message.kinds))]) for message in messages)
+        sys.stdout.write("".join(texts))
         sys.stdout.flush()
-        if taken >= abi.LOG_WORDS:
+        if used >= abi.LOG_WORDS:
             print(
                 "tenorite: kernels printed more than the log holds, and the rest is lost; "
                 "print less, or synchronise more often",

@@ -3,23 +3,31 @@
 import operator
 import weakref
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from tenorite.capture.guards import Guards
 from tenorite.errors import LaunchError
 from tenorite.runtime import devices
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.entry_point import entry_point
-from tenorite.runtime.interface import Access, ArrayArg, Device, DeviceEvent, Queue, Work
+from tenorite.runtime.interface import (
+    Access,
+    ArrayArg,
+    Device,
+    DeviceEvent,
+    Executable,
+    Queue,
+    Work,
+)
 from tenorite.runtime.interop import torch_autograd
 
 
 @dataclass
 class Recording:
-    """The work of a graph that is being made."""
+    """The work that a `tn.Graph` has recorded so far."""
 
     work: list[Work] = field(default_factory=list)
     device: Device | None = None
@@ -29,21 +37,22 @@ class Recording:
 
 
 class RecordedKernel(NamedTuple):
-    """What a launch in a graph has taken from the host."""
+    """The host state that a recorded launch depends on, which each replay checks."""
 
-    name: str
-    guards: Guards
+    executable: Executable
     contents: tuple[tuple[int, bytes], ...]
     """The position and the bytes of each hidden argument that was copied to the device."""
 
 
 class _Scope(NamedTuple):
+    """The state inside a `with` block of a stream or a graph. `owner` is what was entered."""
+
     stream: "Stream | None"
     recording: Recording | None
     outer: "_Scope | None"
     owner: object
-    choice: object = None
-    """Of a device, to go back to."""
+    choice: Any = None
+    """The earlier choice of a device, which leaving the block restores."""
 
 
 _scope: ContextVar[_Scope | None] = ContextVar("tenorite_scope", default=None)
@@ -65,7 +74,7 @@ class Stream:
 
     @property
     def _queue(self) -> Queue:
-        # In a cycle of garbage, others' finalisers can use it after its own has run.
+        # In a reference cycle, another object's finaliser can use the stream after it is closed.
         return self._open(self._own.device, self._own) if self._own.is_closed else self._own
 
     @property
@@ -90,10 +99,10 @@ class Stream:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        devices.leave(leave(self).choice)
+        devices.leave(leave_scope(self).choice)
 
     def record(self) -> "Event":
-        """An event that follows the work queued so far."""
+        """Return an event that follows the work queued so far."""
         return Event().record(self)
 
     def wait(self, other: "Event | Stream") -> None:
@@ -102,11 +111,11 @@ class Stream:
             raise LaunchError(f"a stream waits for a tn.Event or a tn.Stream, not {other!r}")
         refuse_in_graph(self._queue.device, "a stream's wait", "its work is in order already")
         event = other.record() if isinstance(other, Stream) else other
-        if event._marker:
-            event._marker.precede(self._queue)
+        if event._event:
+            event._event.precede(self._queue)
 
     def query(self) -> bool:
-        """Whether all its work is done."""
+        """Return whether all its work is done."""
         return self._queue.device.is_idle(self._queue)
 
     @entry_point
@@ -123,97 +132,97 @@ class Event:
     """A point in a stream's work. Until it is recorded, it counts as done. It can be awaited."""
 
     def __init__(self) -> None:
-        self._marker: DeviceEvent | None = None
+        self._event: DeviceEvent | None = None
         self._device: Device | None = None
 
     def __reduce__(self) -> Any:
         raise LaunchError("an event belongs to its process, and cannot be pickled or copied")
 
     def __copy__(self) -> "Event":
-        same = Event()
-        same._marker, same._device = self._marker, self._device
-        return same
+        event = Event()
+        event._event, event._device = self._event, self._device
+        return event
 
     def record(self, stream: Any = None) -> Self:
-        """Put it after the work now queued on a stream, by default the current one."""
+        """Place the event after the work now queued on a stream, by default the current one."""
         stream = check_stream(stream)
         device = device_of((), stream)
         refuse_in_graph(device, "recording an event")
-        self._marker, self._device = device.mark(queue_for(device, stream)), device
+        self._event, self._device = device.mark(queue_for(device, stream)), device
         return self
 
     def query(self) -> bool:
-        """Whether the work before it is done."""
-        return self._marker is None or self._marker.is_done()
+        """Return whether the work before it is done."""
+        return self._event is None or self._event.is_done()
 
     @entry_point
     def synchronize(self) -> None:
         """Wait for the work before it. Raises `KernelError` if a kernel has failed a check."""
-        if self._marker and self._device:
+        if self._event and self._device:
             refuse_in_graph(self._device, "waiting for an event")
-            self._marker.wait()
+            self._event.wait()
             self._device.report()
 
     def elapsed_time(self, later: "Event") -> float:
-        """The milliseconds from this event to another. It waits for both."""
-        if not (isinstance(later, Event) and self._marker and self._device is later._device):
+        """Return the milliseconds from this event to another. It waits for both."""
+        if not (isinstance(later, Event) and self._event and self._device is later._device):
             raise LaunchError("elapsed_time() needs two events that were recorded on one device")
         self.synchronize()
         later.synchronize()
-        return self._marker.milliseconds_to(later._marker)
+        return self._event.milliseconds_to(later._event)
 
     def __await__(self) -> Generator[Any, None, None]:
         import asyncio
 
         if self._device:
             refuse_in_graph(self._device, "waiting for an event")
-        # Even if it is done: reporting what a kernel printed waits for the whole device.
+        # A thread waits even if the event is done, as showing prints waits for the whole device.
         yield from asyncio.get_running_loop().run_in_executor(None, copy(self).synchronize)
 
 
 StreamArg = Stream | int | None
-"""Ours, the handle of another library's, or the current one."""
+"""A stream of ours, the handle of another library's, or None for the current one."""
 
 
 def check_stream(stream: Any) -> StreamArg:
+    """Convert a user's `stream=` argument, or raise if it is not a stream."""
     if stream is None or isinstance(stream, Stream):
         return stream
-    try:
+    with suppress(TypeError, ValueError):
         if hasattr(stream, "__cuda_stream__"):
             protocol = stream.__cuda_stream__
             version, handle = protocol() if callable(protocol) else protocol
             handle = handle if version == 0 else None
-        elif any("Stream" in each.__name__ for each in type(stream).__mro__):
+        elif any("Stream" in cls.__name__ for cls in type(stream).__mro__):
             handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", None))
         else:
             handle = None if isinstance(stream, bool) else stream
-        # The driver would follow any other as a pointer.
+        # The driver would dereference any other number, and crash.
         if 0 <= (number := operator.index(handle)) <= 2 or 4096 <= number < 2**64:  # type: ignore[arg-type]
             return number
-    except (TypeError, ValueError):
-        pass
     raise LaunchError(
         f"stream must be a tn.Stream, a torch or CuPy stream, or a stream's handle, not {stream!r}"
     )
 
 
 def device_of(arrays: Iterable[ArrayArg], stream: StreamArg = None) -> Device:
-    placed = {each.device: f"parameter '{each.parameter}'" for each in arrays if each.device}
+    """Return the one device that the arrays and the stream are on, or else the current one."""
+    placed = {array.device: f"parameter '{array.parameter}'" for array in arrays if array.device}
     if isinstance(stream, Stream):
         placed.setdefault(stream._queue.device, "the stream")
     elif stream and not placed and devices.requested() is not devices.SIMULATOR:
-        return devices.of_stream(stream) or devices.current()
+        return devices.gpu_of_stream(stream) or devices.current()
     if len(placed) > 1:
-        where = " and ".join(f"{name} is on {on.name}" for on, name in placed.items())
+        where = " and ".join(f"{name} is on {device.name}" for device, name in placed.items())
         raise LaunchError(f"{where}; they must be on one device")
     return next(iter(placed), None) or devices.current()
 
 
 def queue_for(device: Device, stream: StreamArg, owners: Iterable[int | None] = ()) -> Queue:
-    """The named stream; else the one of a `with` block, or of the arrays' owner, or the default."""
+    """Choose a queue: the named stream, a captured one, a `with` block's, or an array owner's."""
     if isinstance(stream, int):
         return device.queue_at(stream)
-    # Anywhere else it would run once, now, and be missing from the graph.
+    # On any stream but the captured one, the work would run now and be missing from the graph.
     if captured := device.captured_queue():
         return captured
     if stream is None and (scope := _scope.get()):
@@ -226,8 +235,8 @@ def queue_for(device: Device, stream: StreamArg, owners: Iterable[int | None] = 
 current_scope = _scope.get
 
 
-def plain_queue(device: Gpu, stream: StreamArg) -> Queue | None:
-    """What `queue_for` gives for our own arrays outside a capture, unless anything is unusual."""
+def fast_path_queue(device: Gpu, stream: StreamArg) -> Queue | None:
+    """Do a launcher's part of `queue_for`. Return None if the full path must decide."""
     if devices.fast_path_blockers:
         if device.context.is_forked or devices.requested() is devices.SIMULATOR:
             return None
@@ -248,13 +257,13 @@ def recording() -> Recording | None:
     return scope.recording if scope and scope.recording and scope.recording.is_open else None
 
 
-def begin(owner: object, new: Recording | None) -> None:
-    """Send work to a recording, or with None to the device, until `leave`."""
+def enter_scope(owner: object, recording: Recording | None) -> None:
+    """Send work to a recording, or with None to the device, until `leave_scope`."""
     outer = _scope.get()
-    _scope.set(_Scope(outer and outer.stream, new, outer, owner))
+    _scope.set(_Scope(outer and outer.stream, recording, outer, owner))
 
 
-def leave(owner: object) -> _Scope:
+def leave_scope(owner: object) -> _Scope:
     if (scope := _scope.get()) is None or scope.owner is not owner:
         raise LaunchError("a stream or a graph must be left where it was entered, innermost first")
     _scope.set(scope.outer)
@@ -262,10 +271,10 @@ def leave(owner: object) -> _Scope:
 
 
 def submit(work: Work, queue: Queue) -> None:
+    """Queue work, or add it to the graph that is being recorded."""
     if (graph := recording()) is None:
         return queue.device.submit(work, queue)
-    if graph.device not in (None, queue.device):
-        assert graph.device
+    if graph.device and graph.device is not queue.device:
         raise LaunchError(
             f"this graph has work on {graph.device.name}, and cannot add {queue.device.name}'s"
         )
@@ -275,7 +284,7 @@ def submit(work: Work, queue: Queue) -> None:
 
 def declare_tensors(name: str, accesses: Sequence[Access]) -> None:
     """Tell torch about work that is about to be queued; or, in a graph, at each replay."""
-    if use := torch_autograd.use_of(name, accesses):
+    if use := torch_autograd.tensor_use(name, accesses):
         if graph := recording():
             graph.tensor_uses.append(use)
         else:

@@ -6,6 +6,7 @@ way takes its place if this torch lacks it or has changed it. torch must have be
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -36,14 +37,12 @@ class Functions(NamedTuple):
 
 @cache
 def functions() -> Functions:
-    torch, replaced = _torch(), list[str]()
+    torch, replaced = torch_module(), list[str]()
 
-    def chosen(path: str, fallback: Any, works: Callable[[Any], object]) -> Any:
-        try:
+    def choose(path: str, fallback: Any, works: Callable[[Any], object]) -> Any:
+        with suppress(*_CHANGED):
             if works(private := attrgetter(path)(torch)):
                 return private
-        except _CHANGED:
-            pass
         replaced.append(path)
         return fallback
 
@@ -51,20 +50,20 @@ def functions() -> Functions:
         return isinstance(function(), int)
 
     # Calling this one would start CUDA. A build with no CUDA does not have it.
-    stream = chosen("_C._cuda_getCurrentRawStream", _public_current_stream, callable)
+    stream = choose("_C._cuda_getCurrentRawStream", _public_current_stream, callable)
     return Functions(
         stream,
-        chosen("_C._increment_version", _public_bump_versions, lambda bump: bump(()) is None),
-        chosen("_C._len_torch_dispatch_stack", _always, gives_int),
-        chosen("_C._len_torch_function_stack", _always, gives_int),
-        chosen("_C._is_fwd_grad_enabled", _always, gives_int),
-        chosen("autograd.forward_ad._current_level", None, lambda level: level >= -1) is not None,
-        chosen("_C._dynamo.guards.TensorGuards", None, callable) is not None,
+        choose("_C._increment_version", _public_bump_versions, lambda bump: bump(()) is None),
+        choose("_C._len_torch_dispatch_stack", _always, gives_int),
+        choose("_C._len_torch_function_stack", _always, gives_int),
+        choose("_C._is_fwd_grad_enabled", _always, gives_int),
+        choose("autograd.forward_ad._current_level", None, lambda level: level >= -1) is not None,
+        choose("_C._dynamo.guards.TensorGuards", None, callable) is not None,
         tuple(replaced),
     )
 
 
-def _torch() -> Any:
+def torch_module() -> Any:
     return sys.modules["torch"]
 
 
@@ -73,7 +72,7 @@ def _always() -> bool:
 
 
 def _public_current_stream(ordinal: int) -> int:
-    return int(_torch().cuda.current_stream(ordinal).cuda_stream)
+    return int(torch_module().cuda.current_stream(ordinal).cuda_stream)
 
 
 def _public_bump_versions(tensors: Sequence[Any]) -> None:
@@ -91,14 +90,16 @@ def base_of(tensor: Any) -> Any:
 
 def may_have_tangents() -> bool:
     """Return whether a tensor may have a forward-mode tangent now."""
-    return not functions().has_dual_level or bool(_torch().autograd.forward_ad._current_level >= 0)
+    return not functions().has_dual_level or bool(
+        torch_module().autograd.forward_ad._current_level >= 0
+    )
 
 
 def tangent_test(name: Callable[[object], str]) -> str:
     """Write `may_have_tangents()` as an expression, in which `name` spells each object."""
     if not functions().has_dual_level:
         return "True"
-    return f"{name(_torch().autograd.forward_ad)}._current_level >= 0"
+    return f"{name(torch_module().autograd.forward_ad)}._current_level >= 0"
 
 
 # torch.compile
@@ -110,12 +111,10 @@ def tensor_guard(*tensors: Any) -> TensorTest:
     It compares the class, dtype, device, sizes, strides, `requires_grad` and dispatch keys. It
     also fails if it is given one tensor twice.
     """
-    guards = _torch()._C._dynamo.guards.TensorGuards
+    guards = torch_module()._C._dynamo.guards.TensorGuards
     sizes, strides = [[*t.shape] for t in tensors], [[*t.stride()] for t in tensors]
-    test: TensorTest = guards(
-        *tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides
-    ).check
-    return test
+    guard = guards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides)
+    return guard.check  # type: ignore[no-any-return]
 
 
 @cache
@@ -123,7 +122,7 @@ def tensor_guards_work() -> bool:
     """Return whether `tensor_guard` tells tensors apart. No mode or tracer may be active."""
     if not functions().has_tensor_guards:
         return False
-    torch = _torch()
+    torch = torch_module()
     try:
         like = torch.empty((2, 2), dtype=torch.complex64, device="cpu")
         others = [like.T, like[:1], like[0], like.conj(), like._neg_view(), like.view(torch.int64)]

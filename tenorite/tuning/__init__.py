@@ -1,4 +1,4 @@
-"""`tn.autotune`: a kernel that picks its constants and its launch shape by timing them."""
+"""`tn.autotune`: a kernel that picks its constants and its launch configuration by timing them."""
 
 import functools
 import pickle
@@ -12,10 +12,11 @@ import numpy as np
 from tenorite import forks
 from tenorite.errors import LaunchError, TenoriteError
 from tenorite.jit import pickling
-from tenorite.jit.binding import constant
+from tenorite.jit.binding import constant_type
 from tenorite.jit.kernel import Kernel
 from tenorite.jit.launch import Launch
 from tenorite.jit.requirements import Requirement
+from tenorite.memo import Memo
 from tenorite.runtime import devices, streams
 from tenorite.runtime.entry_point import entry_point
 from tenorite.tuning import benchmark, results
@@ -26,10 +27,12 @@ Config = Mapping[str, Any]
 Key = Sequence[str] | Callable[..., Hashable] | None
 
 _SETTINGS = "block", "shared", "cluster", "max_registers"
-_MOST_KEYS = 4096
+_MAX_KEYS = 4096
 
 
 class Candidate:
+    """One config, split into the kernel's constants and the settings of its launch."""
+
     def __init__(self, kernel: Kernel, config: Config, variants: dict[Options, Kernel]) -> None:
         if not isinstance(config, Mapping):
             raise LaunchError(f"each of autotune's configs is a dict, not {config!r}")
@@ -45,7 +48,7 @@ class Candidate:
 
     @functools.cached_property
     def kernel(self) -> Kernel:
-        """With its block as a contract, which `over` follows and the compiler can use."""
+        """The kernel with this config's options. `over` follows its block, as does the compiler."""
         plain, options = self._kernel, self._kernel._options
         if "block" in self.settings:
             options = replace(options, block=block_shape(self.settings["block"]))
@@ -54,36 +57,40 @@ class Candidate:
         if "max_registers" in self.settings:
             options = replace(options, max_registers=self.settings["max_registers"])
         if options not in self._variants:
-            self._variants[options] = Kernel(plain._function, options, plain._requires)
+            self._variants[options] = Kernel(plain._function, options, plain.requires)
         return self._variants[options]
 
-    def value(self, given: Any) -> Any:
-        return _applied("a size", given, self.config) if callable(given) else given
+    def _resolve(self, size: Any) -> Any:
+        return _call_users_function("a size", size, self.config) if callable(size) else size
 
     def over(self, *sizes: Any) -> Launch:
-        launch = self.kernel.over(*map(self.value, sizes))
+        launch = self.kernel.over(*map(self._resolve, sizes))
         if "shared" in self.settings or "cluster" in self.settings:
             return self.configure(launch._shape.grid, launch._shape.block, {})
         return launch
 
     def configure(self, grid: Any, block: Any, settings: Config) -> Launch:
-        own_block, block = self.kernel._options.block, self.value(block)
-        if block is None and (block := own_block) is None:
+        fixed_block, block = self.kernel._options.block, self._resolve(block)
+        if block is None and (block := fixed_block) is None:
             raise LaunchError("give a block, in the launch or in each config")
-        if "block" in self.settings and block_shape(block) != own_block:
-            raise LaunchError(f"its block is {own_block}, but the launch's is {block}")
-        own = {k: v for k, v in self.settings.items() if k in ("shared", "cluster")}
-        if not (own or settings):
-            return self.kernel[self.value(grid), block]
-        given = {k: v if k == "stream" else self.value(v) for k, v in settings.items()}
-        return self.kernel.configure(self.value(grid), block, **own | given)
+        if "block" in self.settings and block_shape(block) != fixed_block:
+            raise LaunchError(f"its block is {fixed_block}, but the launch's is {block}")
+        from_config = {k: v for k, v in self.settings.items() if k in ("shared", "cluster")}
+        if not (from_config or settings):
+            return self.kernel[self._resolve(grid), block]
+        from_launch = {k: v if k == "stream" else self._resolve(v) for k, v in settings.items()}
+        return self.kernel.configure(self._resolve(grid), block, **from_config | from_launch)
 
 
-Shaper = Callable[[Candidate], Launch]
+LaunchMaker = Callable[[Candidate], Launch]
+"""Makes a candidate's launch from the sizes that the user gave."""
 
 
 class TunedKernel:
-    """Launch it as a kernel. Any size may be a function of the config, which may give the block."""
+    """A kernel under `tn.autotune`. It is launched as any kernel is.
+
+    Any size may be a function of the config, and the block may come from the config.
+    """
 
     __name__: str
     __qualname__: str
@@ -93,7 +100,7 @@ class TunedKernel:
             raise LaunchError("@tn.autotune goes above @tn.kernel")
         functools.update_wrapper(self, kernel._function, updated=())
         self.untuned, self._configs, self._key = kernel, configs, key
-        self._winners: dict[Hashable, Candidate] = {}
+        self._best_by_key: Memo[Hashable, Candidate] = Memo(_MAX_KEYS)
         self._lock = forks.lock()
         self.best: Config | None = None
         """The config of the latest launch."""
@@ -102,19 +109,19 @@ class TunedKernel:
         return f"<tuned kernel {self.__qualname__}>"
 
     def __reduce__(self) -> str | tuple[object, ...]:
-        if pickling.is_named(self) and self.__module__ != "__main__":
+        if pickling.is_importable(self) and self.__module__ != "__main__":
             return self.__qualname__
-        return _received, (self.untuned, pickling.dumps((self._configs, self._key)))
+        return _unpickle, (self.untuned, pickling.dumps((self._configs, self._key)))
 
     @functools.cached_property
     def _candidates(self) -> list[Candidate]:
         variants = {self.untuned._options: self.untuned}
-        return [Candidate(self.untuned, each, variants) for each in self._configs]
+        return [Candidate(self.untuned, config, variants) for config in self._configs]
 
     @functools.cached_property
     def _names(self) -> list[str]:
-        """The parameters that a call gives, in order."""
-        tuned = {name for each in self._candidates for name in each.constants}
+        """The parameters that a call passes, in order: those that no config sets."""
+        tuned = {name for candidate in self._candidates for name in candidate.constants}
         names = [name for name in self.untuned._parameters.names if name not in tuned]
         for name in () if self._key is None or callable(self._key) else self._key:
             if name not in names:
@@ -122,61 +129,60 @@ class TunedKernel:
         return names
 
     @functools.cached_property
-    def _needed(self) -> set[str]:
-        parameters = self.untuned._parameters.signature.parameters
+    def _required(self) -> set[str]:
+        parameters = self.untuned._parameters.python_signature.parameters
         return {name for name in self._names if parameters[name].default is Parameter.empty}
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         self.untuned(*args, **kwargs)
 
-    def __getitem__(self, shape: Any) -> Callable[..., None]:
+    def __getitem__(self, extents: Any) -> Callable[..., None]:
         """`k[grid, block]`, or `k[grid]` with each config's block."""
-        is_pair = isinstance(shape, tuple) and len(shape) == 2
-        if is_pair and any("block" in each.settings for each in self._candidates):
+        is_pair = isinstance(extents, tuple) and len(extents) == 2
+        if is_pair and any("block" in candidate.settings for candidate in self._candidates):
             raise LaunchError(
                 "the configs give the block; for a 2-D grid write k.configure((x, y))"
             )
-        return self.configure(*shape) if is_pair else self.configure(shape)
+        return self.configure(*extents) if is_pair else self.configure(extents)
 
     def over(self, x: Any, y: Any = 1, z: Any = 1) -> Callable[..., None]:
-        return functools.partial(self._launch, lambda each: each.over(x, y, z))
+        return functools.partial(self._launch, lambda c: c.over(x, y, z))
 
     def configure(self, grid: Any, block: Any = None, **settings: Any) -> Callable[..., None]:
         for name in settings.keys() - {"shared", "stream", "cluster", "cooperative"}:
             raise LaunchError(f"configure() has no setting {name!r}")
-        return functools.partial(self._launch, lambda each: each.configure(grid, block, settings))
+        return functools.partial(self._launch, lambda c: c.configure(grid, block, settings))
 
     @entry_point
-    def _launch(self, shaper: Shaper, /, *args: object, **kwargs: object) -> None:
+    def _launch(self, make_launch: LaunchMaker, /, *args: object, **kwargs: object) -> None:
         named = dict(zip(self._names, args, strict=False), **kwargs)
-        is_whole = self._needed <= named.keys() <= {*self._names}
-        if len(named) != len(args) + len(kwargs) or not is_whole:
+        is_complete = self._required <= named.keys() <= {*self._names}
+        if len(named) != len(args) + len(kwargs) or not is_complete:
             raise LaunchError(f"bad call of {self.__name__}({', '.join(self._names)})")
         key = self._key_of(named)
         is_constant = self.untuned._parameters.is_constant
-        kinds = (constant(k, v) if is_constant(k) else _kind(v) for k, v in named.items())
-        # The host's arrays do not tell the device, and a GPU's winner has not been checked.
-        known = key, devices.requested() is devices.SIMULATOR, *kinds
-        if (winner := self._winners.get(known)) is None:
+        kinds = (constant_type(k, v) if is_constant(k) else _type_key(v) for k, v in named.items())
+        # Host arrays do not say which device they go to, and the simulator must check every config.
+        full_key = key, devices.requested() is devices.SIMULATOR, *kinds
+        if (best := self._best_by_key.get(full_key)) is None:
             with self._lock:
-                if (winner := self._winners.get(known) or self._tune(shaper, named, key)) is None:
+                best = self._best_by_key.get(full_key) or self._tune(make_launch, named, key)
+                if best is None:
                     return  # every launch is empty
-                if len(self._winners) >= _MOST_KEYS:
-                    self._winners.clear()
-                self._winners[known] = winner
-        self.best = winner.config
-        shaper(winner)(**named, **winner.constants)
+                self._best_by_key.store(full_key, best)
+        self.best = best.config
+        make_launch(best)(**named, **best.constants)
 
     def _key_of(self, named: dict[str, Any]) -> Hashable:
         if self._key is None:
             return tuple(map(_shape, filter(_is_array, _leaves(named.values()))))
-        parameters = self.untuned._parameters.signature.parameters
+        parameters = self.untuned._parameters.python_signature.parameters
         values = [named.get(name, parameters[name].default) for name in self._names]
         if callable(self._key):
-            key = _applied("the key", self._keyer.apply, values)
+            key = _call_users_function("the key", self._key_function.apply, values)
         else:
             chosen = (values[self._names.index(name)] for name in self._key)
-            key = tuple(_shape(each) if _is_array(each) else each for each in chosen)
+            key = tuple(_shape(value) if _is_array(value) else value for value in chosen)
         try:
             hash(key)
         except TypeError:
@@ -184,36 +190,39 @@ class TunedKernel:
         return key  # type: ignore[no-any-return]
 
     @functools.cached_property
-    def _keyer(self) -> Requirement:
+    def _key_function(self) -> Requirement:
         assert callable(self._key)
         return Requirement(self._key, self.untuned._function, self._names, "key")
 
-    def _tune(self, shaper: Shaper, named: dict[str, Any], key: Hashable) -> Candidate | None:
-        contest = benchmark.Contest(self._candidates, shaper, named)
-        if (first := contest.first()) is None:
+    def _tune(
+        self, make_launch: LaunchMaker, named: dict[str, Any], key: Hashable
+    ) -> Candidate | None:
+        trials = benchmark.Benchmark(self._candidates, make_launch, named)
+        if (first := trials.first_launchable()) is None:
             return None
-        device = first.call.queue.device
-        if device is devices.SIMULATOR:  # whose times would say nothing of a GPU's
+        device = first.prepared.queue.device
+        if device is devices.SIMULATOR:  # its times would say nothing of a GPU's
             streams.refuse_in_graph(device, "tuning", "launch it once beforehand")
-            contest.check()
+            trials.check()
             return first.candidate
-        record = results.Record(self.untuned, self._configs, key, first)
-        if (stored := record.read()) is not None:
-            trial = contest.prepare(self._candidates[stored.config])
-            if trial and stored.source == results.source_digest(trial.call.executable):
+        result_file = results.ResultFile(self.untuned, self._configs, key, first)
+        if (stored := result_file.read()) is not None:
+            trial = trials.prepare(self._candidates[stored.winner])
+            if trial and stored.source == results.source_digest(trial.prepared.executable):
                 return trial.candidate
         streams.refuse_in_graph(device, "tuning", "launch it once beforehand")
-        best, times = contest.run()
-        record.write(self._candidates.index(best.candidate), best.call.executable, times)
+        best, times = trials.run()
+        result_file.write(self._candidates.index(best.candidate), best.prepared.executable, times)
         return best.candidate
 
 
 @functools.lru_cache(maxsize=64)
-def _received(kernel: Kernel, settings: bytes) -> TunedKernel:
+def _unpickle(kernel: Kernel, settings: bytes) -> TunedKernel:
     return TunedKernel(kernel, *pickle.loads(settings))
 
 
-def _applied(role: str, function: Callable[[Any], Any], argument: object) -> Any:
+def _call_users_function(role: str, function: Callable[[Any], Any], argument: object) -> Any:
+    """Call a function of the user's, and report whatever it raises as a `LaunchError`."""
     try:
         return function(argument)
     except TenoriteError:
@@ -240,12 +249,12 @@ def _shape(array: Any) -> tuple[int, ...]:
     return tuple(array.shape)
 
 
-def _kind(value: Any) -> object:
-    """What chooses the kernel, as far as is quick to tell."""
+def _type_key(value: Any) -> object:
+    """Return a quick approximation of the type that an argument has in a kernel."""
     if isinstance(value, int | float):
         return type(value)
     if not _is_array(value) and flatten_host(value):
-        return tuple(_kind(each) for each in _leaves([value]) if not flatten_host(each))
+        return tuple(_type_key(leaf) for leaf in _leaves([value]) if not flatten_host(leaf))
     if (dtype := getattr(value, "dtype", None)) is None:
         return getattr(value, "__code__", type(value))
     return dtype, getattr(value, "ndim", 0), str(getattr(value, "device", ""))
@@ -258,14 +267,9 @@ def autotune(configs: Iterable[Config], key: Key = None) -> Callable[[Kernel], T
     key: parameters' names, of which an array stands for its shape; or a function of arguments, by
     name. By default, the shapes of all the arrays.
     """
-    if (
-        not isinstance(configs, Iterable)
-        or isinstance(configs, Mapping)
-        or not (listed := [*configs])
-    ):
+    is_list = isinstance(configs, Iterable) and not isinstance(configs, Mapping)
+    if not (is_list and (listed := [*configs])):
         raise LaunchError(f"autotune takes a list of configs, each a dict, not {configs!r}")
     if not (key is None or callable(key) or isinstance(key, str | list | tuple)):
         raise LaunchError(f"the key is a list of parameters' names or a function, not {key!r}")
-    return functools.partial(
-        TunedKernel, configs=listed, key=[key] if isinstance(key, str) else key
-    )
+    return lambda kernel: TunedKernel(kernel, listed, [key] if isinstance(key, str) else key)

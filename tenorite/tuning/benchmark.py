@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tenorite.abi.strides import dense
 from tenorite.arrays import copies
 from tenorite.errors import CompileError, CompilerCrash, KernelError, LaunchError
-from tenorite.jit.dispatch import Prepared, prepare
+from tenorite.jit.dispatch import PreparedLaunch, prepare
 from tenorite.jit.launch import Launch
 from tenorite.runtime import devices, streams
 from tenorite.runtime.interface import Queue, Work
@@ -18,85 +18,90 @@ from tenorite.types.core import U8
 if TYPE_CHECKING:
     from tenorite.tuning import Candidate
 
-_SCRUB = dense(U8, (1 << 27,))
-"""Clearing this empties the GPU's cache, and keeps it busy while the host queues the launch."""
-_MILLISECONDS, _FEWEST, _MOST = 10, 3, 20
+_CACHE_FLUSH = dense(U8, (1 << 27,))
+"""Clearing this array empties the L2 cache, and keeps the GPU busy while the launch is queued."""
+_TARGET_MILLISECONDS, _MIN_RUNS, _MAX_RUNS = 10, 3, 20
 """How long to time each candidate for, and in how many runs."""
 
 
 class Trial(NamedTuple):
+    """A candidate with its prepared launch."""
+
     candidate: "Candidate"
-    call: Prepared
+    prepared: PreparedLaunch
 
 
-class Contest:
+class Benchmark:
+    """The candidates of a tuned kernel, for the arguments of one call."""
+
     def __init__(
         self,
         candidates: Sequence["Candidate"],
-        shaper: Callable[["Candidate"], Launch],
+        make_launch: Callable[["Candidate"], Launch],
         named: Mapping[str, Any],
     ) -> None:
-        self._candidates, self._shaper, self._named = candidates, shaper, named
-        self._refusals: dict[Candidate, Exception] = {}
+        self._candidates, self._make_launch, self._named = candidates, make_launch, named
+        self._errors: dict[Candidate, Exception] = {}
 
     def prepare(self, candidate: "Candidate") -> Trial | None:
-        """None if it cannot launch, or has nothing to do."""
+        """Compile a candidate. Return None if it cannot launch, or its grid is empty."""
         try:
-            if call := prepare(self._shaper(candidate), (), {**self._named, **candidate.constants}):
-                call.executable.check(call.shape)
-                return Trial(candidate, call)
+            kwargs = {**self._named, **candidate.constants}
+            if prepared := prepare(self._make_launch(candidate), (), kwargs):
+                prepared.executable.check(prepared.config)
+                return Trial(candidate, prepared)
         except CompilerCrash:
             raise
         except (LaunchError, CompileError) as error:
-            self._refusals[candidate] = error
+            self._errors[candidate] = error
         return None
 
-    def first(self) -> Trial | None:
-        """The first that can launch. None if all launches are empty."""
-        found = next(filter(None, map(self.prepare, self._candidates)), None)
-        if found is None and len(self._refusals) == len(self._candidates):
-            errors = [*self._refusals.values()]
-            if len({str(each) for each in errors}) == 1:  # it is the call that is wrong
+    def first_launchable(self) -> Trial | None:
+        """Return the first candidate that can launch, or None if every grid is empty."""
+        trial = next(filter(None, map(self.prepare, self._candidates)), None)
+        if trial is None and len(self._errors) == len(self._candidates):
+            errors = [*self._errors.values()]
+            if len(set(map(str, errors))) == 1:  # it is the call that is wrong
                 raise errors[0]
-            reasons = (f"  {each.config}: {error}" for each, error in self._refusals.items())
+            reasons = (
+                f"  {candidate.config}: {error}" for candidate, error in self._errors.items()
+            )
             raise LaunchError("\n".join(["no config can launch:", *reasons]))
-        return found
+        return trial
 
     def check(self) -> None:
         """Run each candidate that can launch once on the simulator, and undo its writes."""
-        for candidate, call in filter(None, map(self.prepare, self._candidates)):
-            work = call.work()  # the host's arrays are never copied back
-            restore = _save_written(work, call.queue)
+        for candidate, prepared in filter(None, map(self.prepare, self._candidates)):
+            work = prepared.work()  # the host's arrays are never copied back
+            restore = _save_written(work, prepared.queue)
             try:
                 with devices.SIMULATOR.silenced():
-                    streams.submit(work, call.queue)
+                    streams.submit(work, prepared.queue)
             except KernelError as error:
-                blame = f"autotune was checking the config {candidate.config}"
-                error.hint = "; ".join(filter(None, [error.hint, blame]))
+                note = f"autotune was checking the config {candidate.config}"
+                error.hint = "; ".join(filter(None, [error.hint, note]))
                 raise
             finally:
                 restore()
 
     def run(self) -> tuple[Trial, list[float | None]]:
-        """The fastest, and each candidate's milliseconds."""
+        """Time the candidates. Return the fastest, and the milliseconds of each."""
         from concurrent.futures import ThreadPoolExecutor  # it brings in logging, which is slow
 
         with ThreadPoolExecutor() as pool:
             pending = [pool.submit(copy_context().run, self.prepare, c) for c in self._candidates]
-        # Again in this thread, now that they are compiled: torch keeps its stream by thread.
-        trials = [
-            self.prepare(c) if f.result() else None
-            for c, f in zip(self._candidates, pending, strict=True)
-        ]
-        times = [_milliseconds(each.call) if each else None for each in trials]
-        fastest = min((time, at) for at, time in enumerate(times) if time is not None)[1]
+        # Now that they are compiled, prepare them again here: torch's current stream is per thread.
+        viable = [future.result() for future in pending]
+        trials = [trial and self.prepare(trial.candidate) for trial in viable]
+        times = [_milliseconds(trial.prepared) if trial else None for trial in trials]
+        fastest = min((time, index) for index, time in enumerate(times) if time is not None)[1]
         return trials[fastest], times  # type: ignore[return-value]
 
 
 def _save_written(work: Work, queue: Queue) -> Callable[[], None]:
     """Copy the arrays that the work writes, and return a function that puts them back."""
     written = [array for array, writes in work.accesses if writes and array.layout.size]
-    saved = [(array, copies.packed(array, queue)) for array in written]
+    saved = [(array, copies.dense_copy(array, queue)) for array in written]
 
     def restore() -> None:
         for array, contents in saved:
@@ -105,16 +110,16 @@ def _save_written(work: Work, queue: Queue) -> Callable[[], None]:
     return restore
 
 
-def _milliseconds(call: Prepared) -> float:
-    queue, device = call.queue, call.queue.device
-    work = call.work()  # the host's arrays are never copied back
+def _milliseconds(prepared: PreparedLaunch) -> float:
+    queue, device = prepared.queue, prepared.queue.device
+    work = prepared.work()  # the host's arrays are never copied back
     restore = _save_written(work, queue)
-    scrub = copies.allocate("scrub", _SCRUB, queue)
+    flush = queue.allocate("flush", _CACHE_FLUSH)
 
     def timed(count: int) -> float:
         marks = []
         for _ in range(count):
-            streams.submit(Work(device.fill_op(scrub), [(scrub, True)]), queue)
+            streams.submit(Work(device.fill_op(flush), [(flush, True)]), queue)
             start = device.mark(queue)
             streams.submit(work, queue)
             marks.append((start, device.mark(queue)))
@@ -124,7 +129,7 @@ def _milliseconds(call: Prepared) -> float:
 
     try:
         once = timed(1)
-        return timed(max(_FEWEST, min(int(_MILLISECONDS / max(once, 1e-3)), _MOST)))
+        return timed(max(_MIN_RUNS, min(int(_TARGET_MILLISECONDS / max(once, 1e-3)), _MAX_RUNS)))
     except BaseException:
         with suppress(KernelError):  # from another run that was in flight
             device.finish(queue)

@@ -29,10 +29,10 @@ def folder() -> Path:
     return store.root() / "tuning"
 
 
-def _words(value: Any) -> object:
-    """As JSON, and in terms that no release of ours or of Python's changes."""
+def _stable_json(value: Any) -> object:
+    """Convert a value to JSON, in terms that no release of Tenorite or of Python changes."""
     if isinstance(value, Static | FunctionCode):
-        return _words(value.value if isinstance(value, Static) else value.function)
+        return _stable_json(value.value if isinstance(value, Static) else value.function)
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         value = value.item()
     if type(value) in (NoneType, bool, int, str):
@@ -40,17 +40,16 @@ def _words(value: Any) -> object:
     if isinstance(value, FunctionType):
         return source.text_of(value)
     if isinstance(value, Mapping):
-        return {str(name): _words(each) for name, each in value.items()}
+        return {str(name): _stable_json(item) for name, item in value.items()}
     if isinstance(value, tuple | list):
-        return [*map(_words, value)]
+        return [*map(_stable_json, value)]
     if isinstance(value, AggregateType):
-        code = [_words(value.kind.code)] if isinstance(value.kind, Closure) else []
-        return [*code, *map(_words, value.items)]
+        code = [_stable_json(value.kind.code)] if isinstance(value.kind, Closure) else []
+        return [*code, *map(_stable_json, value.items)]
     if isinstance(value, ArrayType):
         return f"{value.element.dtype}[{value.rank}]"
-    if isinstance(value, float | complex | np.dtype) or (
-        hasattr(value, "dtype") and hasattr(value, "bits")
-    ):
+    is_scalar_type = hasattr(value, "dtype") and hasattr(value, "bits")
+    if is_scalar_type or isinstance(value, float | complex | np.dtype):
         return str(value)
     return getattr(value, "__name__", None) or getattr(value, "name", type(value).__name__)
 
@@ -62,49 +61,53 @@ def _digest(*parts: object) -> str:
 def source_digest(executable: Executable) -> str:
     """Digest the user's functions and numbers that a kernel has reached by name."""
     kinds = FunctionType, int, float, str, np.number
-    kept = (
-        guard
+    reads = {
+        json.dumps([guard.name, _stable_json(guard.value)])
         for guard in executable.guards.by_key.values()
         if isinstance(guard, ReadGuard) and isinstance(guard.value, kinds)
         if guard.holder is not math and guard.holder is not np
-    )
-    return _digest(*sorted({json.dumps([each.name, _words(each.value)]) for each in kept}))
+    }
+    return _digest(*sorted(reads))
 
 
-class Winner(NamedTuple):
-    config: int
+class StoredResult(NamedTuple):
+    winner: int
+    """The position of the fastest config."""
     source: str
+    """The `source_digest` of the kernel that was timed."""
 
 
-class Record:
-    """For one kernel, list of configs, key, set of argument types and model of GPU."""
+class ResultFile:
+    """The stored result for one kernel, list of configs, key, signature and model of GPU."""
 
     def __init__(
         self, kernel: "Kernel", configs: Sequence[Any], key: object, trial: "Trial"
     ) -> None:
-        pairs = zip(kernel._parameters.names, trial.call.given.types, strict=True)
-        types = {name: of for name, of in pairs if name not in trial.candidate.constants}
-        self._about = {
+        pairs = zip(kernel._parameters.names, trial.prepared.signature.types, strict=True)
+        types = {name: ty for name, ty in pairs if name not in trial.candidate.constants}
+        self._subject = {
             "kernel": kernel.__name__,
-            "gpu": trial.call.queue.device.model,
-            "key": _words(key),
-            "types": _words(types),
-            "configs": _words(configs),
+            "gpu": trial.prepared.queue.device.model,
+            "key": _stable_json(key),
+            "types": _stable_json(types),
+            "configs": _stable_json(configs),
         }
         self._count = len(configs)
-        self._path = folder() / f"{_digest(self._about, _words(kernel._function))}.json"
+        self._path = folder() / f"{_digest(self._subject, _stable_json(kernel._function))}.json"
         self._is_newer = False
 
-    def read(self) -> Winner | None:
+    def read(self) -> StoredResult | None:
         with suppress(OSError, ValueError, TypeError, KeyError):
-            found = json.loads(self._path.read_bytes())
-            self._is_newer = found["version"] > VERSION
-            if found["version"] == VERSION and type(at := found["winner"]) is int:
-                return Winner(at, found["source"]) if 0 <= at < self._count else None
+            stored = json.loads(self._path.read_bytes())
+            self._is_newer = stored["version"] > VERSION
+            if stored["version"] == VERSION and type(index := stored["winner"]) is int:
+                return StoredResult(index, stored["source"]) if 0 <= index < self._count else None
         return None
 
-    def write(self, config: int, executable: Executable, times: Sequence[float | None]) -> None:
-        result = {"winner": config, "source": source_digest(executable), "milliseconds": times}
-        if not self._is_newer:  # a later release's is not ours to replace
-            text = json.dumps({"version": VERSION, **self._about, **result}, indent=1, default=str)
+    def write(self, winner: int, executable: Executable, times: Sequence[float | None]) -> None:
+        result = {"winner": winner, "source": source_digest(executable), "milliseconds": times}
+        if not self._is_newer:  # the file of a later release is left alone
+            text = json.dumps(
+                {"version": VERSION, **self._subject, **result}, indent=1, default=str
+            )
             store.replace(self._path, text.encode())

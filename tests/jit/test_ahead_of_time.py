@@ -1,3 +1,5 @@
+"""`tn.compile`: cubins and manifests, and launching what they describe."""
+
 import json
 import re
 import shutil
@@ -22,20 +24,20 @@ def mixed(flag: bool, a: tn.Array2[tn.f16], pair: tuple[tn.i16, float], out: tn.
 
 
 def sizes_in(ptx):
-    found = re.findall(r"\.param (?:\.align \d+ )?\.[a-z](\d+)[^\[\n]*(?:\[(\d+)\])?", ptx)
-    return [int(bits) // 8 * int(count or 1) for bits, count in found]
+    matches = re.findall(r"\.param (?:\.align \d+ )?\.[a-z](\d+)[^\[\n]*(?:\[(\d+)\])?", ptx)
+    return [int(bits) // 8 * int(count or 1) for bits, count in matches]
 
 
 def test_the_manifest_agrees_with_the_ptx():
-    made = tn.compile(mixed)
-    (kernel,) = made.manifest["kernels"]
-    assert [each["size"] for each in kernel["parameters"]] == sizes_in(made.ptx)
-    assert [(each["role"], each["offset"]) for each in kernel["parameters"]] == [
+    compiled = tn.compile(mixed)
+    (kernel,) = compiled.manifest["kernels"]
+    assert [param["size"] for param in kernel["parameters"]] == sizes_in(compiled.ptx)
+    assert [(param["role"], param["offset"]) for param in kernel["parameters"]] == [
         *[("value", 0), ("pointer", 8), ("size", 16), ("size", 24), ("stride", 32), ("stride", 40)],
         *[("value", 48), ("value", 56), ("pointer", 64), ("size", 72), ("stride", 80)],
         *[("log", 88), ("counter", 96), ("record", 104)],
     ]
-    assert [each.get("written") for each in kernel["arguments"]] == [None, False, None, None, True]
+    assert [arg.get("written") for arg in kernel["arguments"]] == [None, False, None, None, True]
     assert kernel["cooperative"] and kernel["prints"][0]["message"] == "pair {!s}\n"
 
 
@@ -43,10 +45,10 @@ def test_the_manifest_of_a_kernel_with_tensor_maps():
     file = STORED / "hopper" / "format_1.mlir"
     described = cli("compile", file, "--arch", "sm_90a", "--manifest", "-", "-o", "/dev/null").out
     kernels = json.loads(described)["kernels"]
-    sizes = [each["size"] for kernel in kernels for each in kernel["parameters"]]
+    sizes = [param["size"] for kernel in kernels for param in kernel["parameters"]]
     assert 128 in sizes and sizes == sizes_in(compiled(file, "--arch", "sm_90a"))
-    maps = [each for kernel in kernels for each in kernel["parameters"] if each["size"] == 128]
-    assert {each["offset"] % 64 for each in maps} == {0}
+    maps = [param for kernel in kernels for param in kernel["parameters"] if param["size"] == 128]
+    assert {param["offset"] % 64 for param in maps} == {0}
 
 
 def copy(a, b):
@@ -81,7 +83,7 @@ def test_version_1_still_opens():
     entries = manifest.read((STORED / "manifest_1.json").read_bytes(), "it", b"code")
     stored = json.loads((STORED / "manifest_1.json").read_text())
     assert manifest.describe(entries.values(), stored["target"], [])["kernels"] == stored["kernels"]
-    assert any(each.interface.tensor_maps for each in entries.values())
+    assert any(entry.interface.tensor_maps for entry in entries.values())
 
 
 @pytest.mark.parametrize(
@@ -99,16 +101,18 @@ def test_a_bad_manifest(change, words):
         manifest.read(change((STORED / "manifest_1.json").read_text()), "it", b"code")
 
 
-def saved(made, folder, suffix):
-    (folder / f"k{suffix}").write_bytes(made.cubin if suffix == ".cubin" else made.ptx.encode())
-    (folder / "k.json").write_text(json.dumps(made.manifest))
+def saved(compiled, folder, suffix):
+    (folder / f"k{suffix}").write_bytes(
+        compiled.cubin if suffix == ".cubin" else compiled.ptx.encode()
+    )
+    (folder / "k.json").write_text(json.dumps(compiled.manifest))
     return tn.CudaModule(folder / f"k{suffix}", manifest=folder / "k.json")
 
 
 @pytest.mark.parametrize("suffix", [".ptx", ".cubin"])
 def test_a_saved_kernel_runs_with_its_checks_and_prints(gpu, tmp_path, capsys, suffix):
-    made = tn.compile(mixed, arch=tn.runtime.devices.current().target.name)
-    launch = saved(made, tmp_path, suffix).kernel("mixed").configure(1, 1, cooperative=True)
+    compiled = tn.compile(mixed, arch=tn.runtime.devices.current().target.name)
+    launch = saved(compiled, tmp_path, suffix).kernel("mixed").configure(1, 1, cooperative=True)
     a, out = np.float16([[1, 2], [3, 4]]), np.zeros(3, np.complex64)
     launch(True, tn.to_device(a).T, (2, 1.5), out)
     assert out.tolist() == [0, 0, 4.5] and capsys.readouterr().out == "pair 2\n"
@@ -157,7 +161,7 @@ def build_host(*flags):
     if not (shutil.which("g++") and (headers := libraries.headers("cudart"))):
         pytest.skip("no g++, or no cuda.h")
     command = ["g++", "-std=c++17", "-Wall", "-Werror", EXAMPLE / "host.cpp", f"-I{headers}"]
-    stubs = (f"-L{each}" for each in Path(headers).resolve().parent.glob("lib*/stubs"))
+    stubs = (f"-L{folder}" for folder in Path(headers).resolve().parent.glob("lib*/stubs"))
     subprocess.run([*command, *stubs, *flags], check=True)
 
 

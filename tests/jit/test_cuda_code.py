@@ -76,7 +76,7 @@ def test_cpp_tells_its_parameters_types(module):
     names = ["saxpy", "mixed", "ns::fill<double, 3>", "by_value"]
     kernels = module._code.image("sm_80", names).kernels
     pointer = ParameterSlot(8, "p", F32)
-    numbers = [ParameterSlot(each.size, "if", each) for each in (BOOL, I8, F16, U8, I64, I32, F32)]
+    numbers = [ParameterSlot(ty.size, "if", ty) for ty in (BOOL, I8, F16, U8, I64, I32, F32)]
     assert kernels["saxpy"].slots == [*numbers[5:], pointer._replace(is_const=True), pointer]
     assert kernels["mixed"].slots == [
         *numbers[:2],
@@ -101,7 +101,7 @@ FLOATS = ArrayType(F32, (None,), "contiguous")
 
 
 @pytest.mark.parametrize(
-    ("slot", "given", "outcome"),
+    ("slot", "ty", "outcome"),
     [
         (ParameterSlot(4, "if", F32), INT, F32),
         (ParameterSlot(4, "if", I32), FLOAT, "must be i32, not float"),
@@ -122,12 +122,12 @@ FLOATS = ArrayType(F32, (None,), "contiguous")
         (ParameterSlot(0, ""), INT, "is a struct"),
     ],
 )
-def test_what_a_parameter_takes(slot, given, outcome):
+def test_what_a_parameter_takes(slot, ty, outcome):
     if isinstance(outcome, str):
         with pytest.raises(tn.LaunchError, match=f"argument 0 of k .*{outcome}"):
-            parameters.fit("k", [slot], [given])
+            parameters.match_slots("k", [slot], [ty])
     else:
-        assert parameters.fit("k", [slot], [given]) == [outcome]
+        assert parameters.match_slots("k", [slot], [ty]) == [outcome]
 
 
 def test_a_cpp_kernel_takes_every_kind_of_array(gpu, module):
@@ -136,7 +136,7 @@ def test_a_cpp_kernel_takes_every_kind_of_array(gpu, module):
     saxpy.over(1000)(1000, 2, x, y := np.ones(1000, "f"))
     assert (y == 2 * x + 1).all()
     x, y = tn.to_device(x), tn.zeros((10, 100), "f")
-    for alpha in (1.0, 2.0, 3.0):  # all but the first take the shortcut
+    for alpha in (1.0, 2.0, 3.0):  # all but the first take the fast path
         saxpy[4, 256](1000, alpha, x, y)
     assert (np.asarray(y).ravel() == 6 * np.arange(1000)).all()
     with pytest.raises(tn.LaunchError, match="does not fit i32"):
@@ -229,15 +229,15 @@ def test_a_kernel_pickles_and_needs_a_gpu(sim, module):
 @pytest.mark.parametrize(
     ("make", "words"),
     [
-        (lambda at: tn.CudaModule(), "a file's path, or source="),
-        (lambda at: tn.CudaModule(at / "absent.cu"), "cannot read"),
-        (lambda at: tn.CudaModule("__global__ void f() {}"), "write source="),
-        (lambda at: tn.CudaModule(source="", options="-O3"), "a list of strings"),
-        (lambda at: tn.CudaModule(source=PTX, options=["-DA"]), "options are for C"),
-        (lambda at: tn.CudaModule(source=PTX).kernel("get"), "it has _Z3putPffj"),
-        (lambda at: tn.CudaModule(source="").kernel("f(); }"), "not a function's name"),
-        (lambda at: tn.CudaModule(at / "cut.cubin"), "not a whole cubin"),
-        (lambda at: tn.compile(tn.CudaModule(source="").kernel("f")), "not a Python function"),
+        (lambda folder: tn.CudaModule(), "a file's path, or source="),
+        (lambda folder: tn.CudaModule(folder / "absent.cu"), "cannot read"),
+        (lambda folder: tn.CudaModule("__global__ void f() {}"), "write source="),
+        (lambda folder: tn.CudaModule(source="", options="-O3"), "a list of strings"),
+        (lambda folder: tn.CudaModule(source=PTX, options=["-DA"]), "options are for C"),
+        (lambda folder: tn.CudaModule(source=PTX).kernel("get"), "it has _Z3putPffj"),
+        (lambda folder: tn.CudaModule(source="").kernel("f(); }"), "not a function's name"),
+        (lambda folder: tn.CudaModule(folder / "cut.cubin"), "not a whole cubin"),
+        (lambda folder: tn.compile(tn.CudaModule(source="").kernel("f")), "not a Python function"),
     ],
 )
 def test_bad_input(make, words, tmp_path):
@@ -263,7 +263,7 @@ def test_a_missing_library_is_named(module, monkeypatch):
 @pytest.mark.parametrize("form", [["-I{}"], ["-I", "{}"], [" --include-path={} "]])
 def test_the_cache_follows_headers_and_options(tmp_path, monkeypatch, form):
     compiles, real = [], nvrtc._compile
-    monkeypatch.setattr(nvrtc, "_compile", lambda *given: compiles.append(1) or real(*given))
+    monkeypatch.setattr(nvrtc, "_compile", lambda *args: compiles.append(1) or real(*args))
     (tmp_path / "far").mkdir()
     (tmp_path / "near.h").write_text("#include /* why */ \\\n <far.h>")
     file = tmp_path / "k.cu"
@@ -271,11 +271,11 @@ def test_the_cache_follows_headers_and_options(tmp_path, monkeypatch, form):
 
     def cubin(a, b):
         (tmp_path / "far/far.h").write_text(f"#define A {a}")
-        options = [*(each.format(tmp_path / "far") for each in form), f"-DB={b}"]
+        options = [*(flag.format(tmp_path / "far") for flag in form), f"-DB={b}"]
         return tn.CudaModule(file, options=options)._code.image("sm_80", ["f"]).data
 
-    made = [cubin(1, 10), cubin(2, 10), cubin(1, 20), cubin(1, 10)]
-    assert (len(set(made)), len(compiles)) == (3, 3)
+    cubins = [cubin(1, 10), cubin(2, 10), cubin(1, 20), cubin(1, 10)]
+    assert (len(set(cubins)), len(compiles)) == (3, 3)
 
 
 # Device functions
@@ -308,9 +308,9 @@ def bump(counter: tn.Array[tn.i64]) -> None:
 
 @tn.kernel
 def uses_all(a: tn.Array2[tn.f64], out: tn.Array[tn.f64], counts: tn.Array[tn.i64]):
-    own, shared = tn.local(3, tn.f64), tn.shared(3, tn.f64)
-    own[:], shared[:] = a[0], 2
-    out[0], out[1] = dot(a[0], a[1]), dot(own, b=shared, n=2)
+    local, shared = tn.local(3, tn.f64), tn.shared(3, tn.f64)
+    local[:], shared[:] = a[0], 2
+    out[0], out[1] = dot(a[0], a[1]), dot(local, b=shared, n=2)
     bump(counts[1:] if is_odd(-3) else counts)
 
 
@@ -369,8 +369,8 @@ def test_a_change_in_the_cpp_is_seen(gpu):
 def test_the_cub_example(device, capsys):
     scope = runpy.run_path(str(ROOT / "examples/cuda/row_medians.py"), run_name="__main__")
     assert "match NumPy" in capsys.readouterr().out
-    made = tn.compile(scope["row_medians"])
-    assert b"block_sort" in made.cubin and "linked in" in made.html
+    compiled = tn.compile(scope["row_medians"])
+    assert b"block_sort" in compiled.cubin and "linked in" in compiled.html
 
 
 def test_modules_keep_their_own_symbols(device):
@@ -395,7 +395,7 @@ def test_modules_keep_their_own_symbols(device):
         a[:] = [function(8) for function in functions]
 
     listing = programs.disassemble(tn.compile(halve).cubin)
-    assert all(each in listing for each in ("111", "222", "3.5", "4.5"))
+    assert all(text in listing for text in ("111", "222", "3.5", "4.5"))
     halve[1, 1](a := np.zeros(4, "f"))
     assert a.tolist() == [230, 452, 28, 36]
 

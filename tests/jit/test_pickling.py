@@ -25,7 +25,7 @@ def test_every_public_name_keeps_its_identity():
     homes = [tn, tn.atomic, tn.warp, tn.block, tn.fast]
     names = [(home, name) for home in homes for name in getattr(home, "__all__", dir(home))]
     values = [getattr(home, name) for home, name in names if not name.startswith("_")]
-    assert [each for each in values if pickle.loads(cloudpickle.dumps(each)) != each] == []
+    assert [value for value in values if pickle.loads(cloudpickle.dumps(value)) != value] == []
 
 
 def test_a_local_kernel_goes_whole_and_is_unpacked_once(sim):
@@ -48,7 +48,7 @@ def test_a_local_kernel_goes_whole_and_is_unpacked_once(sim):
 
 
 def test_what_cannot_be_pickled_is_named():
-    generator = (each for each in ())
+    generator = (item for item in ())
 
     @tn.kernel
     def local(out):

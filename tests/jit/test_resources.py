@@ -11,9 +11,9 @@ from tenorite.runtime import resources
 
 def test_a_small_kernel_fills_the_multiprocessor_and_does_not_run(device):
     y = floats(4)
-    found = saxpy[1, 256].resources(2.0, floats(4), y=y)
-    assert 4 < found.registers <= 32
-    assert (found.shared, found.local, found.spills, found.occupancy) == (0, 0, 0, 1)
+    used = saxpy[1, 256].resources(2.0, floats(4), y=y)
+    assert 4 < used.registers <= 32
+    assert (used.shared, used.local, used.spills, used.occupancy) == (0, 0, 0, 1)
     assert_same(y, floats(4))
 
 
@@ -36,8 +36,8 @@ def test_shared_memory_above_48_kb_is_counted_and_works(device):
         a[i] = tile[i - len(a)] + rest[i - len(a)]
 
     a, launch = tn.to_device(np.arange(32, dtype=tn.f32)), reverse.configure(1, 32, shared=16_000)
-    found = launch.resources(a)
-    assert found.shared == 96_000 and found.blocks in (1, 2)
+    used = launch.resources(a)
+    assert used.shared == 96_000 and used.blocks in (1, 2)
     assert reverse.configure(1, 32, shared=2**20).resources(a).blocks == 0
     for _ in range(3):
         launch(a)
@@ -50,8 +50,8 @@ def test_the_simulators_occupancy_is_a_hoppers(gpu):
     a, kernels = np.ones((1024, 40)), [hungry(40, max_registers=cap) for cap in (None, 40, 72)]
     for kernel in kernels:
         for block, shared in ((32, 0), (96, 7000), (200, 50_000), (640, 0)):
-            found = kernel.configure(1, block, shared=shared).resources(a, 1)
-            assert found.blocks == resources.blocks_on_h100((block,), shared, found.registers)
+            used = kernel.configure(1, block, shared=shared).resources(a, 1)
+            assert used.blocks == resources.blocks_on_h100((block,), shared, used.registers)
 
 
 def test_clusters(device):

@@ -22,9 +22,9 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def contests(monkeypatch):
-    held, run = [], benchmark.Contest.run
-    monkeypatch.setattr(benchmark.Contest, "run", lambda self: held.append(1) or run(self))
+def benchmarks(monkeypatch):
+    held, run = [], benchmark.Benchmark.run
+    monkeypatch.setattr(benchmark.Benchmark, "run", lambda self: held.append(1) or run(self))
     return held
 
 
@@ -123,13 +123,13 @@ def test_what_one_candidate_writes_is_unwritten_for_the_next(sim):
         relay[1, 1](tn.empty(2, tn.f32), tn.zeros(1, tn.f32))
 
 
-def test_it_tunes_for_each_key_and_stores_the_winner(gpu, contests, folder, monkeypatch):
+def test_it_tunes_for_each_key_and_stores_the_winner(gpu, benchmarks, folder, monkeypatch):
     def run(*sizes, kind=tn.f32):
         tuned = tn.autotune(CONFIGS[3:5], key=lambda a: len(a) > 50)(bump)
         for n in sizes:
             tuned.over(n)(tn.zeros(n, kind))
         assert tuned.best == CONFIGS[4]
-        return len(contests)
+        return len(benchmarks)
 
     assert run(10, 20, 100) == 2
     assert run(30, 200) == 2
@@ -171,7 +171,7 @@ def test_other_constants_and_what_tuples_hold_have_their_own_winners(device):
 
     for least, n, kind in ((1, 1, tn.i32), (3, 1, tn.i32), (3, 2, tn.i32), (3, 2, tn.i64)):
         mark[1, 1]((a := tn.zeros(n, kind),), least)
-    assert (a[0].item(), len(mark._winners)) == (4, 4)
+    assert (a[0].item(), len(mark._best_by_key)) == (4, 4)
 
 
 def test_what_is_wrong_is_named(device):
@@ -225,11 +225,13 @@ def k(a, N: tn.Const[int]):
 
 def stored_record():
     kernel = tn.from_source(STORED_KERNEL).k
-    given = Specialisation((ArrayType(F32, (None,)), Static(1)), ())
-    call = SimpleNamespace(given=given, queue=SimpleNamespace(device=SimpleNamespace(model="H200")))
-    trial = SimpleNamespace(call=call, candidate=SimpleNamespace(constants={"N": 1}))
-    record = results.Record(kernel, [{"N": 1}, {"N": 2, "block": (8, 8)}], ((4,), 0.5), trial)
-    return record, SimpleNamespace(guards=tn.compile(kernel, (tn.Array[tn.f32], 1))._observed)
+    signature = Specialisation((ArrayType(F32, (None,)), Static(1)), ())
+    call = SimpleNamespace(
+        signature=signature, queue=SimpleNamespace(device=SimpleNamespace(model="H200"))
+    )
+    trial = SimpleNamespace(prepared=call, candidate=SimpleNamespace(constants={"N": 1}))
+    record = results.ResultFile(kernel, [{"N": 1}, {"N": 2, "block": (8, 8)}], ((4,), 0.5), trial)
+    return record, SimpleNamespace(guards=tn.compile(kernel, (tn.Array[tn.f32], 1))._guards)
 
 
 def test_a_result_of_version_1_is_still_found_and_a_newer_one_is_left(folder):

@@ -9,6 +9,7 @@ from launching import launches, refused
 
 import tenorite as tn
 from tenorite import ops
+from tenorite.jit.fast_launch import MissReason
 
 torch = pytest.importorskip("torch")
 # These import torch.cuda, which the stand-in for the driver hides.
@@ -113,13 +114,13 @@ def test_the_fast_path_tells_tensors_apart(cuda, bindings_made, monkeypatch):
     ours = tn.zeros(8, tn.f32)
     calls = [(a, b), (a, a), (b, a), (a[:4], b), (a[::2], b), (a, a[1:]), (ours, b), (a, ours)]
     for call in calls:
-        launch._launch(call, {}, learn=False)
+        launch.on_miss(MissReason.UNUSUAL, call, {})
     for call in calls:
         launch(*call)
     bindings_made.clear()
     for call in calls:
         launch(*call)
-    sent = [each.details for each in launches(cuda)]
+    sent = [op.details for op in launches(cuda)]
     assert sent == sent[: len(calls)] * 3 and not bindings_made
 
 
@@ -385,8 +386,8 @@ def test_attentions_hint_gives_the_same_result(sim):
     q, k, v = np.random.default_rng(0).standard_normal((3, 1, 1, 4, 32)).astype(tn.f16)
     with refused("pad q k and v with zeros", "scale=32 ** -0.5"):
         ops.attention(q, k, v)
-    padded = [np.pad(each, [(0, 0)] * 3 + [(0, 32)]) for each in (q, k, v)]
+    padded = [np.pad(array, [(0, 0)] * 3 + [(0, 32)]) for array in (q, k, v)]
     result = ops.attention(*padded, scale=32**-0.5)[..., :32]
-    tensors = [torch.from_numpy(each).float() for each in (q, k, v)]
+    tensors = [torch.from_numpy(array).float() for array in (q, k, v)]
     expected = torch.nn.functional.scaled_dot_product_attention(*tensors)
     np.testing.assert_allclose(result, expected, atol=1e-2)

@@ -30,14 +30,14 @@ def api(request, stand_in):
 @contextmanager
 def capture(api, is_blocking, stream=None):
     """Capture a stream in the strictest mode. Leaving the block raises if that has been ended."""
-    own = stream or int(api.cuStreamCreate(0 if is_blocking else 1))
-    api.cuStreamBeginCapture(own, api.bindings.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
+    handle = stream or int(api.cuStreamCreate(0 if is_blocking else 1))
+    api.cuStreamBeginCapture(handle, api.bindings.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)
     try:
-        yield own
+        yield handle
     finally:
-        api.cuGraphDestroy(api.cuStreamEndCapture(own))
+        api.cuGraphDestroy(api.cuStreamEndCapture(handle))
         if not stream:
-            api.cuStreamDestroy(own)
+            api.cuStreamDestroy(handle)
 
 
 def used_array(size=8):
@@ -170,8 +170,8 @@ def test_memory_that_is_dropped_in_a_capture_is_freed_after_it(cuda):
 
 
 def test_exported_memory_is_freed_only_after_every_stream(cuda):
-    theirs, array = cuda.cuStreamCreate(1)[1], tn.empty(cuda.room // 60, tn.u8)
-    cuda.cuMemsetD8Async(array.__cuda_array_interface__["data"][0], 0, 8, theirs)
+    foreign, array = cuda.cuStreamCreate(1)[1], tn.empty(cuda.room // 60, tn.u8)
+    cuda.cuMemsetD8Async(array.__cuda_array_interface__["data"][0], 0, 8, foreign)
     use = len(cuda.operations) - 1
     del array
     tn.empty(1, tn.u8)
@@ -255,11 +255,11 @@ def test_in_a_capture_of_cupys(gpu, is_blocking):
 
 
 def test_a_graph_of_ours_is_collected_in_a_capture_of_torchs(torch):
-    total, theirs = torch.zeros(8, device="cuda"), torch.cuda.CUDAGraph()
+    total, foreign = torch.zeros(8, device="cuda"), torch.cuda.CUDAGraph()
     drop = drop_a_graph()
-    with torch.cuda.graph(theirs):
+    with torch.cuda.graph(foreign):
         total += 1
         drop()
         gc.collect()
-    theirs.replay()
+    foreign.replay()
     assert np.array_equal(total.cpu(), floats(8))

@@ -149,10 +149,10 @@ def test_rank_zero(device):
         a[()] += 1
 
     host, on_device = np.array(4), tn.to_device(np.array(4))
-    for each in (host, on_device, on_device, on_device):
-        bump[1, 1](each)
+    for array in (host, on_device, on_device, on_device):
+        bump[1, 1](array)
     assert (host, on_device.item(), int(on_device), float(on_device)) == (5, 7, 7, 7.0)
-    assert [bool(each) for each in tn.to_device([0, 2])] == [False, True]
+    assert [bool(item) for item in tn.to_device([0, 2])] == [False, True]
 
 
 # Copies
@@ -168,7 +168,9 @@ def test_the_kernel_that_copies_with_strides(device, kind):
     expected = np.zeros((2, 4, 7), kind)
     expected[:, :, 5::-2] = host.transpose(2, 0, 1)[:, :, 3:]
     ends = target[:, :, 5::-2]._operand(), source.transpose(2, 0, 1)[:, :, 3:]._operand()
-    target._device.submit(copies.by_kernel(*ends, target._device.default), target._device.default)
+    target._device.submit(
+        copies.copy_by_kernel(*ends, target._device.default), target._device.default
+    )
     assert target.numpy().tobytes() == expected.tobytes()
 
 
@@ -217,10 +219,10 @@ def test_copies_that_cannot_be_made(device):
 
 def test_pickles_and_copies_hold_the_contents(device):
     view = tn.to_device(CUBE)[1].T
-    made = [pickle.loads(pickle.dumps(view)), shallow_copy(view), deepcopy(view)]
+    clones = [pickle.loads(pickle.dumps(view)), shallow_copy(view), deepcopy(view)]
     view[...] = 0
-    for each in made:
-        assert_same(each.numpy(), CUBE[1].T)
+    for clone in clones:
+        assert_same(clone.numpy(), CUBE[1].T)
 
 
 def test_a_copy_carries_what_is_unwritten(sim):

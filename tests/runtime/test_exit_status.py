@@ -18,7 +18,7 @@ def launch(index):
     from tenorite.runtime import devices
     from tenorite.runtime.cuda import driver
 
-    if STAND_IN and not devices.gpus():
+    if STAND_IN and not devices.open_gpus():
         from fake_driver import FakeBindings
 
         driver.load = functools.cache(lambda: driver.Driver(FakeBindings(1)))

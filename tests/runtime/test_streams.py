@@ -72,7 +72,7 @@ def test_an_array_outlives_the_work_queued_on_it(gpu):
 
 def test_it_would_be_reused_if_its_freeing_did_not_wait(gpu, monkeypatch):
     tn.release_memory()
-    monkeypatch.setattr(GpuQueue, "follow", lambda self, epochs: None)
+    monkeypatch.setattr(GpuQueue, "wait_for_epochs", lambda self, epochs: None)
     assert_same(copied_from_a_temporary(), floats(256, 9))
 
 
@@ -200,9 +200,9 @@ def test_what_is_no_stream(device):
             store.configure(1, 1, stream=stream)
     with refused("tn.Event"):
         tn.Stream().wait(5)
-    for each in (tn.Stream(), tn.Event(), tn.Graph()):
+    for value in (tn.Stream(), tn.Event(), tn.Graph()):
         with refused("pickled"):
-            pickle.dumps(each)
+            pickle.dumps(value)
 
 
 # Graphs
@@ -350,7 +350,7 @@ def test_torch_captures_launches(torch, warm):
 
 
 def test_torch_captures_a_graph_of_ours_and_its_failure(torch):
-    a, index, theirs = torch.arange(4.0).cuda(), torch.tensor([2]).cuda(), torch.cuda.CUDAGraph()
+    a, index, foreign = torch.arange(4.0).cuda(), torch.tensor([2]).cuda(), torch.cuda.CUDAGraph()
 
     @tn.kernel
     def pick(a, index):
@@ -358,12 +358,12 @@ def test_torch_captures_a_graph_of_ours_and_its_failure(torch):
 
     with tn.Graph() as graph:
         pick[1, 1](a, index)
-    with torch.cuda.graph(theirs):
+    with torch.cuda.graph(foreign):
         graph.replay()
-    theirs.replay()
+    foreign.replay()
     assert a[0].item() == 2
     index.fill_(9)
-    theirs.replay()
+    foreign.replay()
     with pytest.raises(IndexError, match="index 9"):
         tn.synchronize()
 

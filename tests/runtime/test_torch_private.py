@@ -7,6 +7,7 @@ import pytest
 from launching import copy, refused
 
 import tenorite as tn
+from tenorite.memo import Memo
 from tenorite.runtime import torch_private
 from tenorite.runtime.interop import torch_tensors
 
@@ -38,8 +39,8 @@ def without_them(monkeypatch):
         return get
 
     monkeypatch.setattr(torch_private, "attrgetter", nothing)
-    for descriptions in ("_known", "_groups"):
-        monkeypatch.setattr(torch_tensors, descriptions, {})
+    for descriptions in ("_descriptions", "_groups"):
+        monkeypatch.setattr(torch_tensors, descriptions, Memo(64))
     cached = torch_private.functions, torch_private.tensor_guards_work
     for function in cached:
         function.cache_clear()

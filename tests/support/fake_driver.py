@@ -19,6 +19,7 @@ import numpy as np
 import pytest
 from cuda.bindings import driver as real
 
+from tenorite.memo import Memo
 from tenorite.runtime import devices, torch_private
 from tenorite.runtime.cuda import driver, startup
 from tenorite.runtime.interop import torch_tensors
@@ -59,7 +60,7 @@ NON_BLOCKING = 1
 
 
 class Refused(Exception):
-    """It carries the status that a call returns."""
+    """Raised inside the stand-in, with the status that the call must return."""
 
 
 @dataclass
@@ -342,7 +343,7 @@ class FakeBindings:
             self._finished |= {len(self.operations) - 1}
 
     def _cuMemPoolGetAttribute(self, pool, which):
-        return sum(len(each) - 256 for each in self.live["memory"].values())
+        return sum(len(buffer) - 256 for buffer in self.live["memory"].values())
 
     def _cuMemGetInfo(self):
         return self.room - self._cuMemPoolGetAttribute(1, None), self.room
@@ -404,9 +405,9 @@ class FakeBindings:
 
     def _cuStreamWaitEvent(self, handle, event, flags):
         stream, state = self._stream(handle), self.live["event"][event]
-        if state.capture is not (own := self._captures.get(handle)):
+        if state.capture is not (current := self._captures.get(handle)):
             isolation = Result.CUDA_ERROR_STREAM_CAPTURE_ISOLATION
-            self._ruin(lambda capture: capture is own or capture is state.capture, isolation)
+            self._ruin(lambda capture: capture is current or capture is state.capture, isolation)
         self._tails[stream] = self._tails.get(stream, frozenset()) | state.after
 
     def _cuStreamBeginCapture(self, stream, mode):
@@ -494,5 +495,5 @@ def pose_as_cuda(monkeypatch, torch):
     monkeypatch.setattr(torch.Tensor, "get_device", lambda tensor: 0, raising=False)
     private = torch_private.functions()._replace(current_stream=abs)  # 0 for GPU 0
     monkeypatch.setattr(torch_private, "functions", lambda: private)
-    for descriptions in ("_known", "_groups"):  # which later tests must not find
-        monkeypatch.setattr(torch_tensors, descriptions, {})
+    for descriptions in ("_descriptions", "_groups"):  # which later tests must not find
+        monkeypatch.setattr(torch_tensors, descriptions, Memo(64))

@@ -1,6 +1,7 @@
 """Small kernels that the tests of the runtime share."""
 
 import contextlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,6 +34,19 @@ def copy2(source, target):
 @tn.kernel
 def store(value, out):
     out[0] = value
+
+
+def fresh_copy(kernel):
+    """Return a kernel of the same function that has never been launched."""
+    return tn.kernel(kernel.__wrapped__)
+
+
+SMALL_FLOATS = [tn.f16, tn.bf16, tn.f8e4m3fn, tn.f8e5m2]
+
+
+def only_dlpack(array):
+    """Hide all of an array but its DLPack methods."""
+    return SimpleNamespace(__dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__)
 
 
 def floats(n, value=1):

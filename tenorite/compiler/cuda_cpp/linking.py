@@ -1,7 +1,7 @@
-"""Joins a Python kernel with the `__device__` functions that it calls.
+"""Links a Python kernel with the `__device__` functions that it calls.
 
-nvJitLink lets clashing symbols and wrong prototypes through, and links a wrong program. So each
-part shows it only symbols of ours, and prototypes are checked here.
+nvJitLink accepts clashing symbols and wrong prototypes, and links a wrong program. So each input
+exposes only the symbols that we have named, and prototypes are checked here.
 """
 
 import re
@@ -16,41 +16,47 @@ from tenorite.types.device_function import DeviceFunction, transport
 _LINKAGE = re.compile(r"(?<![\w$])\.(?:visible|weak|common)\s+([^;{]*)")
 
 
-def linked(ptx: str, functions: Collection[DeviceFunction], arch: str) -> bytes:
-    """A cubin."""
-    by_code: dict[str, list[DeviceFunction]] = {}
-    for each in functions:
-        by_code.setdefault(each.library.digest, []).append(each)
+def link_externals(ptx: str, functions: Collection[DeviceFunction], arch: str) -> bytes:
+    """Return a cubin of a kernel's PTX and the functions that it calls."""
+    by_library: dict[str, list[DeviceFunction]] = {}
+    for function in functions:
+        by_library.setdefault(function.library.digest, []).append(function)
     parts = [("kernel", ptx)]
-    for own in by_code.values():
-        parts.append((own[0].library.file, _showing(own[0].library.defining(arch, own), own)))
+    for group in by_library.values():
+        parts.append(
+            (
+                group[0].library.file,
+                _hide_other_symbols(group[0].library.ptx_defining(arch, group), group),
+            )
+        )
     return nvjitlink.link(parts, arch)
 
 
-def _showing(ptx: str, functions: Sequence[DeviceFunction]) -> str:
-    symbols = {each.symbol for each in functions}
+def _hide_other_symbols(ptx: str, functions: Sequence[DeviceFunction]) -> str:
+    symbols = {function.symbol for function in functions}
 
-    def hide(found: re.Match[str]) -> str:
-        is_ours = symbols.intersection(re.findall(r"\w+", found[1]))
-        return f".visible {found[1]}" if is_ours else found[1]
+    def hide(match: re.Match[str]) -> str:
+        is_ours = symbols.intersection(re.findall(r"\w+", match[1]))
+        return f".visible {match[1]}" if is_ours else match[1]
 
     return _LINKAGE.sub(hide, parameters.without_comments(ptx))
 
 
 def check_prototype(ptx: str, file: str, function: DeviceFunction) -> None:
-    if (found := parameters.prototype_in_ptx(ptx, function.name)) is None:
+    """Raise unless the Python declaration of a function matches its prototype in PTX."""
+    if (prototype := parameters.prototype_in_ptx(ptx, function.name)) is None:
         raise CompileError(f"{file} has no visible function named {function.name!r}")
     declared = [function.result] if function.result else [], function.parameters.values()
-    for own, given in zip(found, declared, strict=True):
-        if len(own) != len(given) or not all(map(_fits, own, given)):
-            results, taken = (", ".join(map(str, each)) or "nothing" for each in found)
+    for slots, types in zip(prototype, declared, strict=True):
+        if len(slots) != len(types) or not all(map(_slot_accepts, slots, types)):
+            results, inputs = (", ".join(map(str, part)) or "nothing" for part in prototype)
             raise CompileError(
-                f"{function.name} in {file} takes {taken}, and gives {results}",
+                f"{function.name} in {file} takes {inputs}, and gives {results}",
                 f"annotate {function.__name__} to match",
             )
 
 
-def _fits(slot: parameters.ParameterSlot, declared: object) -> bool:
+def _slot_accepts(slot: parameters.ParameterSlot, declared: object) -> bool:
     if not isinstance(declared, Scalar):
-        return slot.size == 8 and "p" in slot.holds
-    return slot.size == transport(declared).size and "if"[declared.is_float] in slot.holds
+        return slot.size == 8 and "p" in slot.kinds
+    return slot.size == transport(declared).size and "if"[declared.is_float] in slot.kinds

@@ -1,4 +1,4 @@
-"""Fits a call's arguments to the parameters of a kernel that is compiled already."""
+"""Matches a call's arguments to the parameters of a kernel that is already compiled."""
 
 import re
 from collections.abc import Sequence
@@ -25,133 +25,142 @@ _PTX_PARAMETER = re.compile(r"\.param\s+(?:\.align\s+\d+\s+)?\.([bsuf])(\d+)\b[^
 
 
 class ParameterSlot(NamedTuple):
-    """As much as is known of a parameter."""
+    """What is known of one parameter. C++ tells the most, PTX less, and a cubin only the size."""
 
     size: int
-    holds: str = "pif"
-    """It may be a pointer, an integer or a float."""
+    kinds: str = "pif"
+    """What it may hold: "p" for a pointer, "i" an integer, "f" a float. A struct has none."""
     number: Scalar | None = None
-    """Its type, or that which it points to."""
+    """The type of the number that it holds or points to, if that is known."""
     is_const: bool = False
 
     def __str__(self) -> str:
-        if self.holds == "p":
+        if self.kinds == "p":
             return f"a pointer to {self.number}" if self.number else "a pointer"
-        kind = {"f": " float", "i": " integer", "pi": " pointer or integer"}.get(self.holds, "")
+        kind = {"f": " float", "i": " integer", "pi": " pointer or integer"}.get(self.kinds, "")
         return str(self.number or f"a {self.size}-byte{kind or ' value'}")
 
 
+STRUCT = ParameterSlot(0, "")
+"""A parameter that no argument can be passed to."""
+
+
 def without_comments(ptx: str) -> str:
-    """Lines keep their numbers."""
-    found = r'("(?:\\.|[^"\\\n])*")|//.*|(?s:/\*.*?\*/)'
-    return re.sub(found, lambda each: each[1] or " " + "\n" * each[0].count("\n"), ptx)
+    """Remove the comments from PTX, and keep its line numbers."""
+    pattern = r'("(?:\\.|[^"\\\n])*")|//.*|(?s:/\*.*?\*/)'
+    return re.sub(pattern, lambda match: match[1] or " " + "\n" * match[0].count("\n"), ptx)
 
 
 def slots_in_ptx(ptx: str) -> dict[str, list[ParameterSlot]]:
-    """By kernel."""
+    """Return the parameters of each kernel in some PTX, by the kernel's symbol."""
     entries = re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?", without_comments(ptx))
-    return {name: _slots(own) for name, own in entries}
+    return {name: _parse_slots(parameters) for name, parameters in entries}
 
 
 def prototype_in_ptx(ptx: str, name: str) -> tuple[list[ParameterSlot], list[ParameterSlot]] | None:
-    """A function's results and parameters."""
-    listed = r"\s*(?:\(([^)]*)\))?\s*"
-    pattern = rf"\.(?:visible|weak)\s+\.func{listed}\b{name}(?![\w$]){listed}"
-    found = re.search(pattern, without_comments(ptx))
-    return (_slots(found[1] or ""), _slots(found[2] or "")) if found else None
+    """Return the results and the parameters of a visible function, or None if there is none."""
+    parenthesised = r"\s*(?:\(([^)]*)\))?\s*"
+    pattern = rf"\.(?:visible|weak)\s+\.func{parenthesised}\b{name}(?![\w$]){parenthesised}"
+    match = re.search(pattern, without_comments(ptx))
+    return (_parse_slots(match[1] or ""), _parse_slots(match[2] or "")) if match else None
 
 
-def _slots(listed: str) -> list[ParameterSlot]:
-    found = (_PTX_PARAMETER.search(each) for each in listed.split(",") if each.strip())
-    return [_slot(*each.groups()) if each else ParameterSlot(0, "") for each in found]
+def _parse_slots(parameters: str) -> list[ParameterSlot]:
+    matches = (_PTX_PARAMETER.search(text) for text in parameters.split(",") if text.strip())
+    return [_parse_slot(*match.groups()) if match else STRUCT for match in matches]
 
 
-def _slot(kind: str, bits: str, count: str | None) -> ParameterSlot:
+def _parse_slot(kind: str, bits: str, count: str | None) -> ParameterSlot:
     size = int(bits) // 8 * int(count or 1)
     return ParameterSlot(size, {"f": "f", "b": "pif"}.get(kind, "pi" if size == 8 else "i"))
 
 
-def fit(kernel: str, slots: Sequence[ParameterSlot], given: Sequence[Type]) -> list[Type]:
-    """An array is passed as its pointer alone."""
-    _check_count(kernel, len(slots), len(given))
-    return [
-        _fitted(f"argument {at} of {kernel}", *pair)
-        for at, pair in enumerate(zip(slots, given, strict=True))
-    ]
+def match_slots(kernel: str, slots: Sequence[ParameterSlot], types: Sequence[Type]) -> list[Type]:
+    """Return the types to pass the arguments as. An array is passed as its pointer alone."""
+    _check_count(kernel, len(slots), len(types))
+    return [_match_slot(f"argument {n} of {kernel}", slots[n], ty) for n, ty in enumerate(types)]
 
 
-def _check_count(kernel: str, wanted: int, given: int) -> None:
-    if wanted != given:
-        noun = "argument" + "s" * (wanted != 1)
-        raise LaunchError(f"{kernel} takes {wanted} {noun}, but was given {given}")
+def _check_count(kernel: str, expected: int, actual: int) -> None:
+    if expected != actual:
+        noun = "argument" + "s" * (expected != 1)
+        raise LaunchError(f"{kernel} takes {expected} {noun}, but was given {actual}")
 
 
-def _fitted(subject: str, slot: ParameterSlot, given: Type) -> Type:
-    def misfit(remedy: str = "") -> LaunchError:
-        return LaunchError(f"{subject} must be {slot}, not {given}{remedy and '; '}{remedy}")
+def _match_slot(subject: str, slot: ParameterSlot, ty: Type) -> Type:
+    def mismatch(remedy: str = "") -> LaunchError:
+        return LaunchError(f"{subject} must be {slot}, not {ty}{remedy and '; '}{remedy}")
 
-    if not slot.holds:
+    if not slot.kinds:
         raise LaunchError(f"{subject} is a struct, which cannot be passed; pass a pointer to it")
-    if isinstance(given, ArrayType):
-        if "p" not in slot.holds or slot.size != 8 or slot.number not in (None, given.element):
-            raise misfit()
-        if given.layout != "contiguous":
+    if isinstance(ty, ArrayType):
+        if "p" not in slot.kinds or slot.size != 8 or slot.number not in (None, ty.element):
+            raise mismatch()
+        if ty.layout != "contiguous":
             raise LaunchError(f"{subject} must be contiguous: the kernel gets only its pointer")
-        return given
-    if not isinstance(given, Scalar):
-        raise misfit()
-    if slot.holds == "p":
-        if given is not U64:
-            raise misfit("pass an array, or an address as np.uint64")
-        return given
+        return ty
+    if not isinstance(ty, Scalar):
+        raise mismatch()
+    if slot.kinds == "p":
+        if ty is not U64:
+            raise mismatch("pass an array, or an address as np.uint64")
+        return ty
     if slot.number:
-        if given.is_float > slot.number.is_float or (slot.number is BOOL and given is not BOOL):
-            raise misfit()
+        if ty.is_float > slot.number.is_float or (slot.number is BOOL and ty is not BOOL):
+            raise mismatch()
         return slot.number
-    if not given.weak:
-        if given.size != slot.size or "if"[given.is_float] not in slot.holds:
-            raise misfit()
-        return given
-    kind = "f" if slot.holds == "f" else "i" if "f" not in slot.holds and given.is_integer else ""
+    if not ty.weak:
+        if ty.size != slot.size or "if"[ty.is_float] not in slot.kinds:
+            raise mismatch()
+        return ty
+    kind = "f" if slot.kinds == "f" else "i" if "f" not in slot.kinds and ty.is_integer else ""
     if (number := SCALARS.get(f"{kind}{8 * slot.size}")) is None:
-        raise misfit("the file does not give its type, so pass a NumPy scalar, such as np.int32(n)")
+        raise mismatch(
+            "the file does not give its type, so pass a NumPy scalar, such as np.int32(n)"
+        )
     return number
 
 
-def fit_to_manifest(entry: Entry, given: Specialisation) -> list[Type]:
-    kernel, flat = entry.interface.symbol, [*leaves(AggregateType(given.types))]
+def match_manifest(entry: Entry, signature: Specialisation) -> list[Type]:
+    """Return the types to pass the arguments as, to a kernel that Tenorite compiled earlier."""
+    kernel, flat = entry.interface.symbol, [*leaves(AggregateType(signature.types))]
     _check_count(kernel, len(entry.arguments), len(flat))
-    if entry.small_grid and not given.small_grid:
+    if entry.small_grid and not signature.small_grid:
         raise LaunchError(f"{kernel} was compiled for fewer than 2^31 threads along each axis")
-    facts, fitted = iter(given.hints), []
-    for wanted, of in zip(entry.arguments, flat, strict=True):
-        subject = f"parameter '{wanted.name}' of {kernel}"
-        if isinstance(wanted.type, Scalar):
-            fitted.append(_fitted(subject, ParameterSlot(wanted.type.size, "if", wanted.type), of))
+    hints, types = iter(signature.hints), []
+    for expected, ty in zip(entry.arguments, flat, strict=True):
+        subject = f"parameter '{expected.name}' of {kernel}"
+        if isinstance(expected.type, Scalar):
+            types.append(
+                _match_slot(subject, ParameterSlot(expected.type.size, "if", expected.type), ty)
+            )
             continue
-        if not (isinstance(of, ArrayType) and _is_alike(wanted.type, of)):
-            raise LaunchError(f"{subject} must be {wanted.type}, not {of}")
-        if unmet := _unmet(wanted, of, next(facts)):
+        if not (isinstance(ty, ArrayType) and _is_compatible(expected.type, ty)):
+            raise LaunchError(f"{subject} must be {expected.type}, not {ty}")
+        if unmet := _unmet_assumption(expected, ty, next(hints)):
             raise LaunchError(f"{subject} must {unmet}: the kernel was compiled for such an array")
-        fitted.append(of)
-    return fitted
+        types.append(ty)
+    return types
 
 
-def _is_alike(wanted: ArrayType, given: ArrayType) -> bool:
-    a, b = wanted.element, given.element
+def _is_compatible(expected: ArrayType, actual: ArrayType) -> bool:
+    a, b = expected.element, actual.element
     if isinstance(a, Record) and isinstance(b, Record):
-        return wanted.rank == given.rank and a.size == b.size and a.alignment <= b.alignment
-    return wanted.rank == given.rank and a is b
+        return expected.rank == actual.rank and a.size == b.size and a.alignment <= b.alignment
+    return expected.rank == actual.rank and a is b
 
 
-def _unmet(wanted: Argument, given: ArrayType, facts: ArrayHints) -> str:
-    assert isinstance(wanted.type, ArrayType)
-    if LAYOUTS.index(given.layout) < LAYOUTS.index(wanted.type.layout):
-        return "have an innermost stride of 1" if wanted.type.layout == "unit" else "be contiguous"
-    if wanted.facts.aligned and not facts.aligned:
+def _unmet_assumption(expected: Argument, actual: ArrayType, hints: ArrayHints) -> str:
+    """Say which assumption of the compiled kernel an array breaks, or return an empty string."""
+    assert isinstance(expected.type, ArrayType)
+    if LAYOUTS.index(actual.layout) < LAYOUTS.index(expected.type.layout):
+        return (
+            "have an innermost stride of 1" if expected.type.layout == "unit" else "be contiguous"
+        )
+    if expected.facts.aligned and not hints.aligned:
         return "start on a 16-byte boundary"
-    if wanted.facts.small and not facts.small:
+    if expected.facts.small and not hints.small:
         return "span fewer than 2^31 elements"
-    if (wanted.facts.distinct or wanted.facts.disjoint) and not facts.distinct:
+    if (expected.facts.distinct or expected.facts.disjoint) and not hints.distinct:
         return "overlap no other argument"
     return ""

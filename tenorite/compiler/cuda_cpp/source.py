@@ -15,22 +15,22 @@ from tenorite.errors import CompileError
 from tenorite.toolkit import nvrtc
 from tenorite.types.device_function import DeviceFunction
 
-_ELF = struct.Struct("<4s28xQQ6xHHHH")
-"""Its magic number; then where its two tables are, and the size and count of each's entries."""
+_ELF_HEADER = struct.Struct("<4s28xQQ6xHHHH")
+"""The magic number, the offsets of ELF's two tables, and the entry size and count of each."""
 
 
-class Function(NamedTuple):
+class KernelSymbol(NamedTuple):
     symbol: str
     slots: list[ParameterSlot] | None
-    """None if only the driver can tell."""
+    """The kernel's parameters. None for a cubin, where only the driver can tell."""
 
 
 class Image(NamedTuple):
-    """What a driver loads."""
+    """The bytes that a driver loads, and the kernels in them."""
 
     data: bytes
-    kernels: dict[str, Function]
-    """By the names that were asked for."""
+    kernels: dict[str, KernelSymbol]
+    """The kernels, by the names that the user asked for."""
     uses_variables: bool = False
 
 
@@ -45,10 +45,8 @@ class CudaSource:
         suffix = self.file.lower().rpartition(".")[2]
         if self.data.startswith(b"\x7fELF") or suffix == "cubin":
             return "cubin"
-        is_ptx = suffix == "ptx" or re.search(
-            rb"^\s*\.version\s+\d+\.\d+\s+\.target", self.data, re.M
-        )
-        return "ptx" if is_ptx else "c++"
+        has_header = re.search(rb"^\s*\.version\s+\d+\.\d+\s+\.target", self.data, re.M)
+        return "ptx" if suffix == "ptx" or has_header else "c++"
 
     @cached_property
     def digest(self) -> str:
@@ -59,49 +57,56 @@ class CudaSource:
         return self.data.rstrip(b"\0").decode("utf-8-sig", errors="surrogateescape")
 
     def check(self) -> None:
+        """Raise if the contents or the options do not suit the kind of file."""
         if self.options and self.kind != "c++":
             raise CompileError(f"options are for C++, but {self.file} is {self.kind}")
         if self.kind != "cubin":
             if b"\0" in self.data.rstrip(b"\0"):
                 raise CompileError(f"{self.file} is not CUDA C++, PTX or a cubin")
             return
-        # The driver is not told its length, and would read past the end.
-        magic, a, b, *sizes = _ELF.unpack_from(self.data.ljust(_ELF.size))
-        ends = a + sizes[0] * sizes[1], b + sizes[2] * sizes[3]
+        # The driver is not told a cubin's length, so it would read past the end of a truncated one.
+        magic, segments, sections, *sizes = _ELF_HEADER.unpack_from(
+            self.data.ljust(_ELF_HEADER.size)
+        )
+        ends = segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]
         if magic != b"\x7fELF" or max(ends) > len(self.data):
             raise CompileError(f"{self.file} is not a whole cubin")
 
-    def function(self, name: str) -> Function:
-        """A kernel in PTX or a cubin, by its symbol or the name that that is mangled from."""
+    def find_kernel(self, name: str) -> KernelSymbol:
+        """Find a kernel in PTX or a cubin, by its symbol or by its unmangled name."""
         slots = slots_in_ptx(self.text) if self.kind == "ptx" else {}
         sections = re.findall(rb"\0\.text\.([\w$]+)(?=\0)", self.data)
-        symbols = [*dict.fromkeys([*slots, *(each.decode() for each in sections)])]
-        mangled = [each for each in symbols if re.match(rf"_ZL?{len(name)}{re.escape(name)}", each)]
-        if len(found := [name] if name in symbols else mangled) != 1:
+        symbols = [*dict.fromkeys([*slots, *(section.decode() for section in sections)])]
+        mangled = filter(re.compile(rf"_ZL?{len(name)}{re.escape(name)}").match, symbols)
+        if len(matches := [name] if name in symbols else [*mangled]) != 1:
             raise CompileError(
-                f"{self.file} has {'more than one' if found else 'no'} kernel named {name!r}",
-                f"it has {', '.join(found or symbols) or 'none'}",
+                f"{self.file} has {'more than one' if matches else 'no'} kernel named {name!r}",
+                f"it has {', '.join(matches or symbols) or 'none'}",
             )
-        return Function(found[0], slots.get(found[0]))
+        return KernelSymbol(matches[0], slots.get(matches[0]))
 
     def _flags(self, arch: str) -> list[str]:
         return [f"-arch={arch}", *["-lineinfo"] * wants_lineinfo(), *self.options]
 
     def image(self, arch: str, names: Sequence[str]) -> Image:
+        """Return an image that has these kernels. C++ is compiled for it."""
         if self.kind != "c++":
-            return Image(self.data + b"\0", {name: self.function(name) for name in names})
-        asked = [*names, *map(shims.probe_of, names)]
-        made = nvrtc.compile(shims.with_probe(self.text), self.file, self._flags(arch), asked)
+            return Image(self.data + b"\0", {name: self.find_kernel(name) for name in names})
+        probes = {name: shims.probe_expression(name) for name in names}
+        expressions = [*names, *probes.values()]
+        output = nvrtc.compile(
+            shims.with_probe(self.text), self.file, self._flags(arch), expressions
+        )
         kernels = {
-            name: Function(made.symbols[name], shims.slots_in(made.symbols[shims.probe_of(name)]))
-            for name in names
+            name: KernelSymbol(output.symbols[name], shims.slots_in_probe(output.symbols[probe]))
+            for name, probe in probes.items()
         }
-        return Image(made.cubin, kernels, made.uses_variables)
+        return Image(output.cubin, kernels, output.uses_variables)
 
-    def defining(self, arch: str, functions: Sequence[DeviceFunction]) -> str:
-        """PTX in which each has its `symbol`."""
+    def ptx_defining(self, arch: str, functions: Sequence[DeviceFunction]) -> str:
+        """Return PTX in which each of these functions is defined under its `symbol`."""
         if self.kind == "c++":
             source = shims.with_wrappers(self.text, functions)
             return nvrtc.compile(source, self.file, [*self._flags(arch), "-rdc=true"]).ptx
-        symbols = {each.name: each.symbol for each in functions}
+        symbols = {function.name: function.symbol for function in functions}
         return re.sub(r"[\w$%.]+", lambda word: symbols.get(word[0], word[0]), self.text)

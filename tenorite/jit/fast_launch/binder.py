@@ -1,194 +1,214 @@
-"""Writes Python that reads one form of call: so many arguments, of these classes, nested so.
+"""Generates the Python code that reads the arguments of calls that have one structure.
 
-The code makes a key that holds all that the full path in `dispatch.py` bases its choices on, and
-the values that go to the kernel. No text of the user's is in it: their names are constants.
+A structure is the number of arguments, their keywords, their classes and their nesting. The code
+yields the values that go to the kernel, and a key. Whatever the full path in dispatch.py bases a
+decision on must be part of that key. No text of the user's is in the code: even keywords and field
+names are passed as constants.
 """
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import combinations
 from types import FunctionType, NoneType
 from typing import Any
 
-from tenorite.jit.binding import Arguments, Nest, Parameters, constant
+from tenorite.jit.binding import Arguments, BoundAggregate, Parameters, constant_type
+from tenorite.runtime import torch_private
 from tenorite.runtime.interface import ArrayArg
-from tenorite.runtime.interop import libraries, torch_tensors
+from tenorite.runtime.interop import cupy_arrays, libraries, torch_tensors
 from tenorite.runtime.interop.operands import DeviceArrayBase, overlapping
 from tenorite.types.aggregates import Closure, EnumKind, Partial, Struct
 from tenorite.types.core import AggregateType, Scalar, Static, identity
 from tenorite.types.host_values import WithGlobals, closure_of, flatten_host
 from tenorite.types.reflection import evaluated_annotations
 
-_MOST_PAIRED = 8
-"""More arrays than this are sorted to find their overlaps."""
+_MAX_PAIRED = 8
+"""Up to this many arrays are tested for overlap in pairs. More are sorted by address."""
 _TENSOR_PARTS = "kind", "packed", "high", "ordinal", "pointer", "end"
-"""The variables that the code keeps for each tensor. `describe_all` gives the first four."""
+"""The variables that the code keeps for each tensor. `describe_all` returns the first four."""
 
 
-class OtherForm(Exception):
-    """The call is not of this form, or of any that can be read."""
+class StructureMismatch(Exception):
+    """A call has another structure than the expected one, or one that no launcher can read."""
 
 
-def listed(items: Sequence[str]) -> str:
-    return "".join(f"{each}, " for each in items)
+def comma_list(items: Iterable[str]) -> str:
+    return "".join(f"{item}, " for item in items)
 
 
 class Binder:
+    """Collects the code for the structure of one call, which the full path has already bound."""
+
     def __init__(
         self, parameters: Parameters, arguments: Arguments, count: int, keywords: Sequence[str]
     ) -> None:
-        self.constants: dict[str, object] = {"OtherForm": OtherForm}
-        self.memos: dict[str, object] = {}
-        """Variables in which the code keeps what it saw last."""
+        self.constants: dict[str, object] = {"StructureMismatch": StructureMismatch}
+        self.caches: dict[str, object] = {}
+        """Globals in which the code remembers what it saw last."""
         self.reads: list[str] = []
-        """Statements, over `args` and `kwargs`. For another form of call, they raise."""
+        """Statements that read `args` and `kwargs`. They raise for a call of another structure."""
         self.key: list[str] = []
+        """The expressions that make up the key."""
         self.flat: list[str] = []
-        self.ours: dict[int, str] = {}
-        """The device arrays, by their places among all the arrays."""
+        """The expressions for the values to pack, in the order of the ABI."""
+        self.device_arrays: dict[int, str] = {}
+        """The variables that hold our own arrays, by their positions among all the arrays."""
         self.streams: dict[str, str] = {}
-        """The current one of each library that owns an array."""
+        """For each library that owns an array, the variable that holds its current stream."""
         self.values: list[str] = []
-        """Of the kernel's parameters."""
+        """The variable of each of the kernel's parameters."""
         self.tensors: dict[int, str] = {}
-        """The torch tensors, by their places among all the arrays."""
+        """The variables that hold torch tensors, by their positions among all the arrays."""
         self._extents: list[tuple[str, str]] = []
         self._tensor_names: dict[int, str] = {}
         self._tensor_reads: list[str] = []
         self._any_is_borrowed = False
-        given = self._unpacked("args", count)
-        self._guard(f"len(kwargs) != {len(keywords)}" if keywords else "kwargs")
+        positional = self._unpack("args", count)
+        self._mismatch_if(f"len(kwargs) != {len(keywords)}" if keywords else "kwargs")
         named = {name: self._let(f"kwargs[{self.constant(name)}]") for name in keywords}
-        bound = parameters.signature.bind(*given, **named).arguments
+        bound = parameters.python_signature.bind(*positional, **named).arguments
         for name, node, value in zip(
             parameters.names, arguments.nodes, arguments.values, strict=True
         ):
-            found = bound.get(name) or self.constant(value)
-            found = self._let(f"({listed(found)})") if isinstance(found, tuple) else found
-            self.values.append(found)
+            variable = bound.get(name) or self.constant(value)
+            variable = (
+                self._let(f"({comma_list(variable)})") if isinstance(variable, tuple) else variable
+            )
+            self.values.append(variable)
             if parameters.is_constant(name) and not isinstance(node, Static):
-                self.key.append(f"{self.constant(constant)}('', {found})")
+                self.key.append(f"{self.constant(constant_type)}('', {variable})")
             else:
-                self._add(found, node, value)
+                self._add(variable, node, value)
         if not self._extents:  # nothing says which device it is for
-            raise OtherForm
+            raise StructureMismatch
         if self.tensors:
             self._add_tensor_reads()
         self._add_overlaps()
 
     def constant(self, value: object) -> str:
+        """Return the name of a new global of the generated code, which holds this value."""
         self.constants[name := f"c{len(self.constants)}"] = value
         return name
 
-    def add_hidden(self, count: int) -> list[str]:
-        """Append hidden arguments, and return the variables that must hold their device copies."""
-        names = [f"hidden{index}" for index in range(count)]
-        self.ours |= dict(enumerate(names, len(self._extents)))
-        self.flat += (f"{name}._packed" for name in names)
-        return names
+    def equality_test(self, expression: str, value: object) -> str:
+        """Write the cheapest test that an expression has this value."""
+        if value is False:
+            return f"not ({expression})"
+        return f"({expression}) {'is' if type(value) is object else '=='} {self.constant(value)}"
 
-    def _names(self, count: int) -> list[str]:
-        return [f"v{len(self.reads)}_{n}" for n in range(count)]
+    def add_hidden(self, count: int) -> None:
+        self.hidden = [f"hidden{index}" for index in range(count)]
+        """The variables that must hold the device copies of the kernel's hidden arguments."""
+        self.device_arrays |= dict(enumerate(self.hidden, len(self._extents)))
+        self.flat += (f"{name}.packed" for name in self.hidden)
 
     def _let(self, expression: str) -> str:
-        (name,) = self._names(1)
+        name = f"v{len(self.reads)}"
         self.reads.append(f"{name} = {expression}")
         return name
 
-    def _unpacked(self, expression: str, count: int) -> list[str]:
-        names = self._names(count)
-        self.reads.append(f"({listed(names)}) = {expression}")
+    def _unpack(self, expression: str, count: int) -> list[str]:
+        names = [f"v{len(self.reads)}_{n}" for n in range(count)]
+        self.reads.append(f"({comma_list(names)}) = {expression}")
         return names
 
-    def _guard(self, wrong: str) -> None:
-        self.reads.append(f"if {wrong}: raise OtherForm")
+    def _mismatch_if(self, condition: str) -> None:
+        self.reads.append(f"if {condition}: raise StructureMismatch")
 
     def _add(self, name: str, node: object, value: Any) -> None:
-        if not (
-            isinstance(value, DeviceArrayBase) or libraries.is_tensor(value)
-        ):  # their kinds tell
-            self._guard(f"type({name}) is not {self.constant(type(value))}")
+        """Read the variable `name`, which the full path bound as `node` when it held `value`."""
+        # The key of one of these arrays already says what it is.
+        if not (isinstance(value, DeviceArrayBase) or libraries.is_tensor(value)):
+            self._mismatch_if(f"type({name}) is not {self.constant(type(value))}")
         match node:
             case Scalar():
                 self.flat.append(name)
             case Static():
                 is_plain = type(value) in (int, bool, str, type, NoneType)
                 self.key.append(name if is_plain else f"{self.constant(identity)}({name})")
-            case AggregateType(kind=EnumKind() as choice):
-                self.flat.append(f"{self.constant(_codes(choice))}[{name}]")
+            case AggregateType(kind=EnumKind() as enum):
+                self.flat.append(f"{self.constant(_interned_codes(enum))}[{name}]")
             case ArrayArg():
                 self._add_array(name, value)
-            case Nest():
+            case BoundAggregate():
                 parts = flatten_host(value) or closure_of(value)
                 assert parts
                 items = self._items(name, node, value, parts.names)
-                for each in zip(items, node.items, parts.items, strict=True):
-                    self._add(*each)
+                for item in zip(items, node.items, parts.items, strict=True):
+                    self._add(*item)
             case _:
-                raise OtherForm
+                raise StructureMismatch
 
-    def _items(self, name: str, node: Nest, value: Any, fields: Sequence[str]) -> list[str]:
+    def _items(
+        self, name: str, node: BoundAggregate, value: Any, fields: Sequence[str]
+    ) -> list[str]:
+        """Read the items of an aggregate, and return their variables."""
         if node.kind is None:
-            return self._unpacked(name, len(node.items))
+            return self._unpack(name, len(node.items))
         if isinstance(value, WithGlobals):
             self._add_code(self._let(f"{name}.function"), value.function)
             self.key.append(f"{name}.names")
-            return self._unpacked(f"{name}.items", len(node.items))
+            return self._unpack(f"{name}.items", len(node.items))
         if isinstance(node.kind, Closure):
             return self._captures(name, value)
         if isinstance(node.kind, Partial):
             parts = self._let(f"{self.constant(flatten_host)}({name})")
             self.key.append(f"{parts}.kind")
-            return self._unpacked(f"{parts}.items", len(node.items))
+            return self._unpack(f"{parts}.items", len(node.items))
         if isinstance(node.kind, Struct) and hasattr(value, "__dict__"):
-            self._guard(f"not {name}.__dict__.keys() <= {self.constant(_set(tuple(fields)))}")
-        return [self._let(f"getattr({name}, {self.constant(each)})") for each in fields]
+            self._mismatch_if(
+                f"not {name}.__dict__.keys() <= {self.constant(_interned_set(tuple(fields)))}"
+            )
+        return [self._let(f"getattr({name}, {self.constant(field)})") for field in fields]
 
     def _add_code(self, name: str, function: FunctionType) -> None:
         if function.__kwdefaults__ or evaluated_annotations(function) is None:
-            raise OtherForm
-        self._guard(f"{name}.__kwdefaults__")
+            raise StructureMismatch
+        self._mismatch_if(f"{name}.__kwdefaults__")
         annotations = f"tuple({name}.__annotations__.values())"
         self.key += f"id({name}.__code__)", f"id({name}.__globals__)", annotations
 
     def _captures(self, name: str, function: FunctionType) -> list[str]:
         self._add_code(name, function)
-        defaults = self._unpacked(f"{name}.__defaults__ or ()", len(function.__defaults__ or ()))
-        cells = self._unpacked(f"{name}.__closure__ or ()", len(function.__closure__ or ()))
-        return [*defaults, *(self._let(f"{each}.cell_contents") for each in cells)]
+        defaults = self._unpack(f"{name}.__defaults__ or ()", len(function.__defaults__ or ()))
+        cells = self._unpack(f"{name}.__closure__ or ()", len(function.__closure__ or ()))
+        return [*defaults, *(self._let(f"{cell}.cell_contents") for cell in cells)]
 
     def _add_array(self, name: str, value: Any) -> None:
         if isinstance(value, DeviceArrayBase):
-            self.ours[len(self._extents)] = name
-            self._any_is_borrowed |= value._memory.is_borrowed
-            self.key.append(f"{name}._kind")
-            self.flat.append(f"{name}._packed")
-            self._extents.append((f"{name}._low", f"{name}._high"))
+            self.device_arrays[len(self._extents)] = name
+            self._any_is_borrowed |= value.memory.is_borrowed
+            self.key.append(f"{name}.kind")
+            self.flat.append(f"{name}.packed")
+            self._extents.append((f"{name}.low", f"{name}.high"))
             return
         if libraries.is_tensor(value):
             # torch's test takes each tensor once, so one that is repeated has one name.
             if (first := self._tensor_names.setdefault(id(value), name)) != name:
-                self._guard(f"{name} is not {first}")
+                self._mismatch_if(f"{name} is not {first}")
             self.tensors[len(self._extents)] = name = first
             # `_add_tensor_reads` gives these their values.
             kind, packed, high, ordinal, pointer, end = (f"{name}_{part}" for part in _TENSOR_PARTS)
-            low, library, ask = pointer, "torch", libraries.torch_streams()  # no negative strides
+            low = pointer  # as torch has no negative strides
+            library, get_stream = "torch", torch_private.functions().current_stream
             reads = self._tensor_reads
             reads += f"{pointer} = {name}.data_ptr()", f"{end} = {pointer} + {high}"
-        elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
-            library, ask, reads = "cupy", libraries.cupy_stream, self.reads
-            find, memory = self.constant(libraries.cupy_layout), self._let(f"{name}.data")
-            laid = self._let(f"{find}({name}.dtype, {name}.shape, {name}.strides)")
-            kind, packed = f"{laid}.kind", f"{laid}.packed"
+        elif libraries.is_cupy_array(value):
+            library, get_stream, reads = "cupy", cupy_arrays.current_stream, self.reads
+            layout_of, memory = self.constant(cupy_arrays.layout_of), self._let(f"{name}.data")
+            layout = self._let(f"{layout_of}({name}.dtype, {name}.shape, {name}.strides)")
+            kind, packed = f"{layout}.kind", f"{layout}.packed"
             pointer, ordinal = self._let(f"{memory}.ptr"), self._let(f"{memory}.device_id")
-            low, end = self._let(f"{pointer} + {laid}.low"), self._let(f"{pointer} + {laid}.high")
+            low, end = (
+                self._let(f"{pointer} + {layout}.low"),
+                self._let(f"{pointer} + {layout}.high"),
+            )
             self.key.append(ordinal)
         else:
-            raise OtherForm
+            raise StructureMismatch
         if library not in self.streams:
             self.streams[library] = stream = f"{library}_stream"
-            reads.append(f"{stream} = {self.constant(ask)}({ordinal})")
+            reads.append(f"{stream} = {self.constant(get_stream)}({ordinal})")
             self.key.append(f"not {stream}")
         self.key += kind, f"{pointer} & 15 if {pointer} else 16"
         self.flat += pointer, packed
@@ -198,32 +218,32 @@ class Binder:
         """Test all the tensors in one call of torch's, against those that were seen last."""
         names = self._tensor_names.values()
         described = [f"{name}_{part}" for name in names for part in _TENSOR_PARTS[:4]]
-        targets, given = f"fits, {listed(described)}", listed([*names])
-        self.memos["latest"] = [(torch_tensors.never, *[None] * len(described))]
+        targets, tensors = f"matches, {comma_list(described)}", comma_list(names)
+        self.caches["latest"] = [(torch_tensors.never, *[None] * len(described))]
         describe = self.constant(torch_tensors.describe_all)
         self.reads += (
             f"{targets} = latest[0]",
-            f"if not fits({given}): {targets} = latest[0] = {describe}({given})",
+            f"if not matches({tensors}): {targets} = latest[0] = {describe}({tensors})",
             *dict.fromkeys(self._tensor_reads),
         )
 
     def _add_overlaps(self) -> None:
-        if len(self._extents) > _MOST_PAIRED:
-            extents = listed([f"({low}, {high})" for low, high in self._extents])
+        if len(self._extents) > _MAX_PAIRED:
+            extents = comma_list(f"({low}, {high})" for low, high in self._extents)
             self.key.append(f"{self.constant(overlapping)}({extents})")
         else:
-            for (m, a), (n, b) in combinations(enumerate(self._extents), 2):
-                meet = f"{a[0]} < {b[1]} and {b[0]} < {a[1]}"
-                if m in self.ours and n in self.ours and not self._any_is_borrowed:
-                    # This is quicker to rule out.
-                    meet = f"{self.ours[m]}._memory is {self.ours[n]}._memory and {meet}"
-                self.key.append(meet)
+            owned = {} if self._any_is_borrowed else self.device_arrays
+            for (m, (low, high)), (n, (start, end)) in combinations(enumerate(self._extents), 2):
+                test = f"{low} < {end} and {start} < {high}"
+                if m in owned and n in owned:  # different allocations are quick to rule out
+                    test = f"{owned[m]}.memory is {owned[n]}.memory and {test}"
+                self.key.append(test)
 
 
-# A form is known by its constants' identities, so equal ones must be the same.
-_set: Any = lru_cache(maxsize=256)(frozenset)
+# A structure is identified by the identities of its constants, so equal ones must be one object.
+_interned_set: Any = lru_cache(maxsize=256)(frozenset)
 
 
 @lru_cache(maxsize=256)
-def _codes(choice: EnumKind) -> dict[Any, int]:
-    return choice.codes
+def _interned_codes(enum: EnumKind) -> dict[Any, int]:
+    return enum.codes

@@ -1,252 +1,252 @@
-"""The fast way to launch: a function, written for one launch that has been made, that repeats it.
-
-It decides nothing itself. If a call has the same key, it sends the new values to the kernel that
-the full path chose. If not, or if anything is unusual, it leaves the call to that path.
-"""
+"""Generates launchers, and keeps those of each kernel."""
 
 import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tenorite.abi.packing import ParamPacker
 from tenorite.capture.snapshots import Bindings
 from tenorite.jit import tables
-from tenorite.jit.binding import Arguments
-from tenorite.jit.fast_launch.binder import Binder, OtherForm, listed
-from tenorite.jit.launch import Launch, Launcher
+from tenorite.jit.binding import Args, Arguments, Keywords
+from tenorite.jit.fast_launch import Launcher, MissReason
+from tenorite.jit.fast_launch.binder import Binder, StructureMismatch, comma_list
+from tenorite.memo import Memo
 from tenorite.runtime import devices, streams, torch_private
-from tenorite.runtime.cuda.kernel import GpuKernel
+from tenorite.runtime.cuda.kernel import HEADER, GpuKernel
 from tenorite.runtime.interop import torch_autograd
 from tenorite.runtime.interop.operands import DeviceArrayBase
 from tenorite.types.core import identity
 
-_MOST_FORMS, _MOST_OF_A_FORM = 64, 1024
+if TYPE_CHECKING:
+    from tenorite.jit.launch import Launch
 
-_KEY_OF = """
-def made(args, kwargs):
+_MAX_STRUCTURES, _MAX_LAUNCHERS_PER_STRUCTURE = 64, 1024
+
+_KEY_FUNCTION = """
+def generated(args, kwargs):
     {reads}
     return ({key})
 """
 
-# `way` says how far it got: 1, another key; 2, a kernel that is out of date; 3, something unusual.
-_SHORTCUT = """
-def made(launch, /, *args, **kwargs):
-    way = 1
+# Each `try` reads users' objects, which may raise anything. That is a miss like any other: if it is
+# a real error, the full path meets it again and reports it. `on_miss` is called outside the
+# handler, so that its own errors are not chained to that one. `miss` is None while all is well.
+_LAUNCHER = """
+def generated(launch, /, *args, **kwargs):
     try:
         {reads}
-        if {same}:
-            way = 2
-            if {holds}:
-                way = 3
-                {copies}
-                queue = default
-                if fast_path_blockers or current_scope() or launch._stream is not None:
-                    queue = plain_queue(gpu, launch._stream)
-                stream = {stream}
-                if not (claim.value or {unusual}):
-                    buffer, arguments = taken = spare.pop() if spare else new_buffer()
-                    fill(buffer, 0, launch._grid, block, stream, tail, {flat})
-                    {maps}
-                    way = 0
-    except Exception:
-        pass
-    if way:
-        return launch._search(args, kwargs) if way == 1 else launch._launch(args, kwargs, way == 2)
-    {requirement}
-    {bump}
-    {before}
-    if attempt(*arguments):
-        insist(arguments)
+        miss = None if {has_same_key} else OTHER_KEY
+    except Exception:  # the call has another structure
+        miss = OTHER_KEY
+    try:
+        if not (miss or {guards_hold}):
+            miss = STALE
+    except Exception:  # a variable or an attribute that the kernel read has gone
+        miss = STALE
+    if miss:
+        return launch.on_miss(miss, args, kwargs)
+    try:
+        {find_tables}
+        queue = default
+        if fast_path_blockers or current_scope() or launch.stream is not None:
+            queue = fast_path_queue(gpu, launch.stream)
+        stream = {stream}
+        if failure.value or {is_unusual}:
+            miss = UNUSUAL
+        else:
+            buffer, pointers = taken = spare.pop() if spare else new_buffer()
+            fill(buffer, 0, launch.packed_grid, block, stream, tail, {values})
+            {fill_maps}
+    except Exception:  # `queue` is None, or a number does not fit its parameter
+        miss = UNUSUAL
+    if miss:
+        return launch.on_miss(miss, args, kwargs)
+    {check_requirement}
+    {bump_versions}
+    {claim_before}
+    if try_launch(*pointers):
+        launch_in_context(pointers)
     spare.append(taken)
-    {after}
+    {claim_after}
 """
 
 
-class _Known(NamedTuple):
-    key_of: Callable[[Sequence[object], Mapping[str, object]], tuple[object, ...]]
-    shortcuts: dict[object, Launcher]
+class _Structure(NamedTuple):
+    """The launchers for calls of one structure, by the launch's key and the arguments' key."""
+
+    key_of: Callable[[Args, Keywords], tuple[object, ...]]
+    launchers: Memo[object, Launcher]
+
+    def find(self, launch: "Launch", args: Args, kwargs: Keywords) -> Launcher | None:
+        try:
+            return self.launchers[launch.key, self.key_of(args, kwargs)]
+        except Exception:  # the key is new, or reading a call of another structure has raised
+            return None
 
 
 class LauncherCache:
-    """One kernel's."""
+    """The launchers of one kernel, grouped by the structure of their calls."""
 
     def __init__(self) -> None:
-        self._forms: dict[object, _Known] = {}
+        self._structures: Memo[object, _Structure] = Memo(_MAX_STRUCTURES)
 
-    def find(
-        self, launch: Launch, args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> Launcher | None:
-        for known in tuple(self._forms.values()):
-            try:
-                return known.shortcuts[launch._key, known.key_of(args, kwargs)]
-            except Exception:
-                continue
+    def find(self, launch: "Launch", args: Args, kwargs: Keywords) -> Launcher | None:
+        for structure in tuple(self._structures.values()):
+            if launcher := structure.find(launch, args, kwargs):
+                return launcher
         return None
 
     def learn(
-        self,
-        launch: Launch,
-        args: Sequence[object],
-        kwargs: Mapping[str, object],
-        arguments: Arguments,
-        kernel: GpuKernel,
+        self, launch: "Launch", args: Args, kwargs: Keywords, bound: Arguments, kernel: GpuKernel
     ) -> Launcher | None:
-        """Remember a launch that the full path has made."""
-        if arguments.transfers or launch._shape.cooperative or kernel.interface.cooperative:
+        """Generate a launcher for a call that the full path has just made, if it can have one."""
+        if launch._shape.cooperative or kernel.interface.cooperative:
             return None
         try:
-            form = Binder(launch._kernel._parameters, arguments, len(args), tuple(kwargs))
-            known = self._known(form)
-            hash(key := known.key_of(args, kwargs))
-        except (OtherForm, TypeError, ValueError):  # the last is for a tensor under a torch mode
+            binder = Binder(launch._kernel._parameters, bound, len(args), tuple(kwargs))
+            structure = self._structure_for(binder)
+            hash(key := structure.key_of(args, kwargs))
+        except (StructureMismatch, TypeError, ValueError):  # the last is a tensor in a torch mode
             return None
-        hidden = form.add_hidden(sum(table.is_passed for table in kernel.guards.tables))
-        packer = ParamPacker(kernel.packer.types, joined=form.ours)
-        if len(form.flat) != packer.count:  # a real number has become a complex one
+        binder.add_hidden(len(kernel.passed_tables))
+        packer = ParamPacker(kernel.packer.types, joined=binder.device_arrays)
+        if len(binder.flat) != packer.count:  # a real number was passed for a complex parameter
             return None
-        if any(each.stream for each in arguments.arrays):
+        if any(array.stream for array in bound.arrays):
             kernel.keep_loaded()
-        if len(known.shortcuts) >= _MOST_OF_A_FORM:
-            known.shortcuts.clear()
-        form.constant(arguments.given)  # which keeps alive what the key has the `id` of
-        made = known.shortcuts[launch._key, key] = _shortcut(
-            form, key, launch, kernel, packer, hidden, arguments
+        binder.constant(bound.signature)  # it keeps alive the objects whose `id` is in the key
+        launcher = _generate(binder, key, launch, kernel, packer, bound)
+        return structure.launchers.store((launch.key, key), launcher)
+
+    def _structure_for(self, binder: Binder) -> _Structure:
+        source = _KEY_FUNCTION.format(reads=_lines(binder.reads, 1), key=comma_list(binder.key))
+        name = source, *map(identity, binder.constants.values())
+        return self._structures.get(name) or self._structures.store(
+            name, _Structure(_define(source, binder, {}), Memo(_MAX_LAUNCHERS_PER_STRUCTURE))
         )
-        return made
-
-    def _known(self, form: Binder) -> _Known:
-        source = _KEY_OF.format(reads=_lines(form.reads, 1), key=listed(form.key))
-        name = source, *map(identity, form.constants.values())
-        if (known := self._forms.get(name)) is None:
-            if len(self._forms) >= _MOST_FORMS:
-                self._forms.clear()
-            known = self._forms[name] = _Known(_made(source, form.constants | form.memos), {})
-        return known
 
 
-def _shortcut(
-    form: Binder,
+def _generate(
+    binder: Binder,
     key: Sequence[object],
-    launch: Launch,
+    launch: "Launch",
     kernel: GpuKernel,
     packer: ParamPacker,
-    hidden: Sequence[str],
-    arguments: Arguments,
+    bound: Arguments,
 ) -> Launcher:
-    gpu, launcher = kernel.gpu, kernel.driver_launch(launch._shape)
-    fill = struct.Struct(f"={launcher.head()}{packer.format}").pack_into
-    requirement, owners = launch._kernel._requirement, [*form.streams.values()]
-    # No stream may have to wait for an owner's, or be one whose capture the arrays do not show.
-    unusual = [f"stream != {each}" for each in owners]
-    if "torch" not in form.streams:
-        unusual.append("gpu.torch_stream() and gpu.captured_queue()")
-    if "cupy" not in form.streams:
-        unusual.append("'cupy' in modules and gpu.cupy_stream().ptr and gpu.captured_queue()")
-    unusual += (f"{name} is None" for name in hidden)
-    written = [name for at, name in form.tensors.items() if kernel.interface.written[at]]
-    if form.tensors:
-        requires_grad = any(arguments.arrays[at].tensor.requires_grad for at in form.tensors)
-        unusual += torch_autograd.fast_path_tests(form.constant, bool(written) and requires_grad)
-    bump = ""
-    if written:
-        bump = f"{form.constant(torch_private.functions().bump_versions)}(({listed(written)}))"
-    follows = owners and not form.ours
-    source = _SHORTCUT.format(
-        reads=_lines(form.reads, 2),
-        same=" and ".join(_same(form, *pair) for pair in zip(form.key, key, strict=True)),
-        **_guards(form, kernel, hidden),
-        bump=bump,
-        stream=f"{owners[0]} if queue is default else queue.handle" if follows else "queue.handle",
-        unusual=" or ".join(unusual),
-        requirement=f"check(({listed(form.values)}))" if requirement else "",
-        maps="fill_maps(buffer)" if kernel.interface.tensor_maps else "",
-        flat=listed(form.flat),
-        **_claims(form, kernel.interface.written),
+    gpu, driver_launch = kernel.gpu, kernel.driver_launch(launch._shape)
+    requirement, owners = launch._kernel.requirement, [*binder.streams.values()]
+    # The launch's stream must need no wait for the stream of an array's library. And a library that
+    # owns none of the arrays must not be capturing, as the launch would have to join its graph.
+    unusual = [f"stream != {owner}" for owner in owners]
+    if "torch" not in binder.streams:
+        unusual.append("captures.torch_stream() and gpu.captured_queue()")
+    if "cupy" not in binder.streams:
+        unusual.append("'cupy' in modules and captures.cupy_stream().ptr and gpu.captured_queue()")
+    unusual += (f"{name} is None" for name in binder.hidden)
+    written = [name for index, name in binder.tensors.items() if kernel.interface.written[index]]
+    if binder.tensors:
+        requires_grad = any(bound.arrays[index].tensor.requires_grad for index in binder.tensors)
+        unusual += torch_autograd.fast_path_tests(binder.constant, bool(written) and requires_grad)
+    stream, values = "queue.handle", comma_list(binder.flat)
+    if owners and not binder.device_arrays:
+        stream = f"{owners[0]} if queue is default else {stream}"
+    source = _LAUNCHER.format(
+        reads=_lines(binder.reads, 2),
+        has_same_key=" and ".join(map(binder.equality_test, binder.key, key)),
+        **_guard_code(binder, kernel),
+        stream=stream,
+        is_unusual=" or ".join(unusual),
+        values=f"*narrowed([{values}])" if packer.has_narrow else values,
+        fill_maps="fill_maps(buffer)" if kernel.interface.tensor_maps else "",
+        check_requirement=f"check(({comma_list(binder.values)}))" if requirement else "",
+        bump_versions=f"bump_versions(({comma_list(written)}))" if written else "",
+        **_claim_code(binder, kernel.interface.written),
     )
     scope = {
+        **MissReason.__members__,
         "fast_path_blockers": devices.fast_path_blockers,
         "current_scope": streams.current_scope,
-        "plain_queue": streams.plain_queue,
-        "kernel": kernel,
+        "fast_path_queue": streams.fast_path_queue,
+        "kernel": kernel,  # which stays loaded for as long as the launcher lives
         "modules": sys.modules,
         "check": requirement and requirement.check,
+        "bump_versions": written and torch_private.functions().bump_versions,
+        "claim": _claim,
         "gpu": gpu,
+        "captures": gpu.captures,
         "default": gpu.default,
-        "claim": gpu.failures.claim,
-        "fill": partial(_fill_narrow, fill, packer) if packer.has_narrow else fill,
+        "failure": gpu.failures.claim,
+        "fill": struct.Struct(HEADER + packer.format).pack_into,
+        "narrowed": packer.narrowed,
     }
-    for name in ("spare", "new_buffer", "block", "tail", "fill_maps", "attempt", "insist"):
-        scope[name] = getattr(launcher, name)
-    made: Launcher = _made(source, form.constants | form.memos | scope)
-    torch_private.hide_from_compiler(made)
-    return made
+    for name in "spare new_buffer block tail fill_maps try_launch launch_in_context".split():
+        scope[name] = getattr(driver_launch, name)
+    launcher: Launcher = _define(source, binder, scope)
+    torch_private.hide_from_compiler(launcher)
+    return launcher
 
 
-def _guards(form: Binder, kernel: GpuKernel, hidden: Sequence[str]) -> dict[str, str]:
+def _guard_code(binder: Binder, kernel: GpuKernel) -> dict[str, str]:
     """Write the test of the kernel's guards, and the lines that find its hidden arguments."""
-    guards, name = kernel.guards, form.constant
-    quick, check = guards.as_test(name), name(guards.check)
-    if not hidden:
-        return {"holds": f"{quick} or {check}()", "copies": ""}
+    name = binder.constant
+    quick, check = kernel.guards.as_test(name), name(kernel.guards.check)
+    if not binder.hidden:
+        return {"guards_hold": f"{quick} or {check}()", "find_tables": ""}
     find, copies = name(tables.current_copy), name(kernel.table_copies)
-    arrays = [name(table.value) for table in guards.tables if table.is_passed]
     lines = [
-        f"{variable} = {find}({copies}, {index}, bindings({array}))"
-        for index, (variable, array) in enumerate(zip(hidden, arrays, strict=True))
+        f"{binder.hidden[index]} = {find}({copies}, {index}, bindings({name(array)}))"
+        for index, array in enumerate(kernel.passed_tables)
     ]
-    holds = f"(bindings := {name(Bindings())} if {quick} else {check}())"
-    return {"holds": holds, "copies": _lines(lines, 4)}
+    hold = f"(bindings := {name(Bindings())} if {quick} else {check}())"
+    return {"guards_hold": hold, "find_tables": _lines(lines, 2)}
 
 
-def _same(form: Binder, expression: str, value: object) -> str:
-    if value is False:
-        return f"not ({expression})"
-    return f"({expression}) {'is' if type(value) is object else '=='} {form.constant(value)}"
+_EPOCH_ATTRIBUTES = "read_epoch", "write_epoch"
+"""Where a device array notes its latest claim, indexed by whether that was for writing."""
 
 
-def _claims(form: Binder, written: Sequence[bool]) -> dict[str, str]:
-    if not form.ours:
-        return {"before": "", "after": ""}
-    arrays = [(name, written[at]) for at, name in form.ours.items()]
-    new = " or ".join(f"{name}.{_SEEN[writes]} is not epoch" for name, writes in arrays)
-    pairs = listed([f"({name}, {writes})" for name, writes in arrays])
-    claim = f"{form.constant(_claim)}(gpu, queue, {pairs})"
-    before = ["epoch = queue.epoch", f"if {new}: epoch = {claim}"]
-    return {"before": _lines(before, 1), "after": f"if queue.epoch is not epoch: {claim}"}
+def _claim_code(binder: Binder, written: Sequence[bool]) -> dict[str, str]:
+    """Write the code that orders the launch with other streams' uses of our own arrays.
 
-
-_SEEN = "_read_in", "_written_in"
+    It does nothing if all are already claimed in the queue's open epoch: see cuda/hazards.py.
+    """
+    if not binder.device_arrays:
+        return {"claim_before": "", "claim_after": ""}
+    arrays = [(name, written[index]) for index, name in binder.device_arrays.items()]
+    is_new = (f"{name}.{_EPOCH_ATTRIBUTES[writes]} is not epoch" for name, writes in arrays)
+    claim = f"claim(gpu, queue, {comma_list(f'({name}, {writes})' for name, writes in arrays)})"
+    return {
+        "claim_before": f"epoch = queue.epoch\n    if {' or '.join(is_new)}: epoch = {claim}",
+        "claim_after": f"if queue.epoch is not epoch: {claim}",
+    }
 
 
 def _claim(gpu: Any, queue: Any, *arrays: tuple[DeviceArrayBase, bool]) -> object:
-    spans = [(each._memory, each._low, each._high, writes) for each, writes in arrays]
+    spans = [(array.memory, array.low, array.high, writes) for array, writes in arrays]
     with gpu.context.current():
-        epoch = gpu.order.claim(queue, spans)
-    for each, writes in arrays:
-        setattr(each, _SEEN[writes], epoch)
+        epoch = gpu.hazards.claim(queue, spans)
+    for array, writes in arrays:
+        setattr(array, _EPOCH_ATTRIBUTES[writes], epoch)
     return epoch
-
-
-def _fill_narrow(fill: Callable[..., None], packer: ParamPacker, *values: Any) -> None:
-    buffer, offset, grid, block, stream, tail, *flat = values
-    fill(buffer, offset, grid, block, stream, tail, *packer.narrowed(flat))
 
 
 def _lines(lines: Sequence[str], depth: int) -> str:
     return ("\n" + "    " * depth).join(lines)
 
 
-def _made(source: str, constants: Mapping[str, object]) -> Any:
-    exec(_compiled(source), scope := dict(constants))
-    made: Any = scope.pop("made")
-    # Its own copy of the code, as the interpreter tunes that to the globals.
-    made.__code__ = made.__code__.replace()
-    return made
+def _define(source: str, binder: Binder, names: Mapping[str, object]) -> Any:
+    """Return the function that a template defines, with the binder's names and these as globals."""
+    exec(_compile(source), scope := {**binder.constants, **binder.caches, **names})
+    function: Any = scope.pop("generated")
+    # It gets its own copy of the code object, as the interpreter specialises that to the globals.
+    function.__code__ = function.__code__.replace()
+    return function
 
 
 @lru_cache(maxsize=256)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<tenorite shortcut>", "exec")
+def _compile(source: str) -> CodeType:
+    return compile(source, "<tenorite launcher>", "exec")

@@ -21,10 +21,11 @@ from typing import Any
 from tenorite import forks
 from tenorite.errors import DriverError
 from tenorite.runtime.cuda import driver
-from tenorite.runtime.interface import Queue
+from tenorite.runtime.interface import DeviceEvent, Queue
 
 _UNTIMED, _SLEEPING = 2, 1
-"""Flags of an event: the cheapest kind; and one whose waiting thread takes no processor."""
+"""Event flags. An untimed event is cheapest; a thread that waits for a sleeping one does not spin.
+"""
 _RELAXED = 2
 NON_BLOCKING = 1
 """The flag of a stream that does not wait for the default one."""
@@ -34,8 +35,8 @@ PER_THREAD_STREAM = 2
 """The handle of the thread's own default stream. Only the handles above it belong to one GPU."""
 
 
-def explicit(stream: int) -> int:
-    """cuda-bindings can be set to read 0 as the thread's own stream; 1 is always the default."""
+def explicit_handle(stream: int) -> int:
+    """Spell the default stream as 1, as cuda-bindings can be set to read 0 as the thread's own."""
     return stream or LEGACY_STREAM
 
 
@@ -51,16 +52,16 @@ class Context:
         """False once finalisers must leave the driver alone."""
         self.is_forked = False
         self.explain: Callable[[DriverError], None] = lambda error: None
-        """It may raise an error that says more."""
-        self.whole = forks.lock()
-        """Held to capture a graph, or to wait for all streams, which would spoil a capture."""
+        """It is called on a driver error, and may raise a kernel's failure in its place."""
+        self.capture_lock = forks.lock()
+        """Held to capture a graph, or to wait for all streams, which would end a capture."""
         atexit.register(setattr, self, "is_open", False)
-        forks.in_child(self._forked)
+        forks.in_child(self._mark_forked)
         with self.current():
             # It keeps a page mapped, from which `drain` can allocate quickly, even on a full GPU.
             cuda.cuMemAlloc(1)
 
-    def _forked(self) -> None:
+    def _mark_forked(self) -> None:
         self.is_open, self.is_forked = False, True
 
     def attribute(self, name: str) -> int:
@@ -70,12 +71,12 @@ class Context:
         if self.is_forked:
             raise DriverError(driver.AFTER_FORK)
 
-    def current(self) -> "_Entry":
-        """Make it the thread's, for a `with` block. Other libraries' choice of GPU is kept."""
-        return _Entry(self)
+    def current(self) -> "_CurrentContext":
+        """Make this context current for a `with` block. Another library's is restored after."""
+        return _CurrentContext(self)
 
     def synchronize(self) -> None:
-        with self.current() as cuda, self.whole:
+        with self.current() as cuda, self.capture_lock:
             cuda.cuCtxSynchronize()
 
     def drain(self) -> None:
@@ -86,7 +87,7 @@ class Context:
 
     def is_blocked(self, stream: int) -> bool:
         """Return whether a capture rules out ordinary use of a stream. The context is current."""
-        status, capture = self.cuda.bindings.cuStreamIsCapturing(explicit(stream))
+        status, capture = self.cuda.bindings.cuStreamIsCapturing(explicit_handle(stream))
         if status and status.name != "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT":
             raise self.cuda.error("cuStreamIsCapturing", status)
         return bool(status or capture)
@@ -106,15 +107,15 @@ class Context:
         return not status
 
 
-class _Thread(threading.local):
+class _ThreadState(threading.local):
     context: Context | None = None
-    """The one that it has entered."""
+    """The context that this thread has entered, if any."""
 
 
-_thread = _Thread()
+_thread = _ThreadState()
 
 
-class _Entry:
+class _CurrentContext:
     __slots__ = ("_context", "_is_pushed", "_mode", "_outer")
 
     def __init__(self, context: Context) -> None:
@@ -133,7 +134,7 @@ class _Entry:
                 self._is_pushed = False
             elif self._is_pushed:
                 context.cuda.cuCtxPushCurrent(context.handle)
-            # While anyone captures a graph, the default mode makes loading or allocating spoil it.
+            # While anyone captures a graph, the default mode lets a load or an allocation end it.
             self._mode = ctypes.byref(ctypes.c_int(_RELAXED))
             context.exchange_mode(self._mode)
             _thread.context = context
@@ -149,8 +150,8 @@ class _Entry:
                 context.explain(error)
 
 
-class Event:
-    """One record of a CUDA event. The context must be current when it is made."""
+class Event(DeviceEvent):
+    """A CUDA event that is recorded once. The context must be current when it is made."""
 
     _handle: Any = None
 
@@ -160,7 +161,7 @@ class Event:
         if context.is_blocked(stream):
             context.drain()  # and an event that has not been recorded counts as done
         else:
-            self._cuda.cuEventRecord(self._handle, explicit(stream))
+            self._cuda.cuEventRecord(self._handle, explicit_handle(stream))
 
     def __del__(self) -> None:
         if self._handle is not None and self._context.is_open:
@@ -173,22 +174,22 @@ class Event:
         with self._context.current() as cuda:
             cuda.cuEventSynchronize(self._handle)
 
-    def hold_up(self, stream: int) -> None:
-        """Make a stream's later work wait for it. The stream's context must be current."""
+    def precede_stream(self, stream: int) -> None:
+        """Make a stream's later work wait for the event. The stream's context must be current."""
         if self._context.is_blocked(stream):
             self.wait()
         else:
-            self._cuda.cuStreamWaitEvent(explicit(stream), self._handle, 0)
+            self._cuda.cuStreamWaitEvent(explicit_handle(stream), self._handle, 0)
 
     def precede(self, queue: Queue) -> None:
-        if (context := getattr(queue, "context", None)) is None:  # the simulator's work is ours
+        if (context := getattr(queue, "context", None)) is None:  # the simulator runs on the host
             return self.wait()
         with context.current():
-            self.hold_up(queue.handle)
+            self.precede_stream(queue.handle)
 
     def milliseconds_to(self, later: "Event") -> float:
-        elapsed, events = ctypes.c_float(), (self._handle, later._handle)
+        elapsed = ctypes.c_float()
         with self._context.current() as cuda:
-            handles = (ctypes.c_void_p(int(event)) for event in events)
+            handles = (ctypes.c_void_p(int(event._handle)) for event in (self, later))
             cuda.call_direct("cuEventElapsedTime", ctypes.byref(elapsed), *handles)
         return elapsed.value

@@ -17,11 +17,11 @@ _LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
 class Driver:
-    """`driver.cuMemAlloc(size)` returns the call's results, or raises."""
+    """Wraps cuda-bindings: `driver.cuMemAlloc(size)` returns the call's results, or raises."""
 
     def __init__(self, bindings: Any) -> None:
         self.bindings = bindings
-        self._direct: dict[str, Any] = {}
+        self.direct = cache(self._look_up)
 
     def __getattr__(self, name: str) -> Any:
         function = getattr(self.bindings, name)
@@ -48,18 +48,17 @@ class Driver:
     def version(self) -> int:
         return int(self.cuDriverGetVersion())
 
-    def direct(self, name: str) -> Any:
+    def _look_up(self, name: str) -> Any:
         """Return the C function as CUDA 12.0 has it, in which stream 0 is the legacy default.
 
         The function returns a status.
         """
-        if name not in self._direct:
-            address, _ = self.cuGetProcAddress(name.encode(), versions.MIN_VERSION, _LEGACY_STREAM)
-            if not address:
-                raise DriverError(f"NVIDIA's driver has no {name}; upgrade it")
-            self._direct[name] = ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
-            self._direct[name].argtypes = None
-        return self._direct[name]
+        address, _ = self.cuGetProcAddress(name.encode(), versions.MIN_VERSION, _LEGACY_STREAM)
+        if not address:
+            raise DriverError(f"NVIDIA's driver has no {name}; upgrade it")
+        function: Any = ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
+        function.argtypes = None
+        return function
 
     def call_direct(self, name: str, *arguments: object) -> None:
         """Call a function that cuda-bindings would look up in a version that old drivers lack."""
@@ -72,8 +71,8 @@ class Driver:
         return 10 * major + self.attribute(ordinal, "COMPUTE_CAPABILITY_MINOR")
 
     def attribute(self, ordinal: int, name: str) -> int:
-        which = getattr(self.bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(self.cuDeviceGetAttribute(which, self.cuDeviceGet(ordinal)))
+        attribute = getattr(self.bindings.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self.cuDeviceGetAttribute(attribute, self.cuDeviceGet(ordinal)))
 
     def model(self, ordinal: int) -> str:
         name: bytes = self.cuDeviceGetName(256, self.cuDeviceGet(ordinal))
@@ -96,6 +95,7 @@ class Driver:
 
 @cache
 def load() -> Driver:
+    """Initialise the driver. cuda-bindings is optional and slow to load, so it is imported here."""
     try:
         from cuda.bindings import driver as bindings
     except ImportError as error:

@@ -13,8 +13,8 @@ from tenorite import forks
 from tenorite.runtime.cuda.context import Context, Event
 from tenorite.runtime.interface import Device, Memory, Queue
 
-_MOST_USES = 16
-"""An allocation's list is tidied when it grows past this."""
+_MAX_USES = 16
+"""An allocation's list of uses is compacted when it grows to this length."""
 
 
 class Epoch:
@@ -24,40 +24,41 @@ class Epoch:
         self.queue = queue
         self.end: Event | None = None
 
-    def ended(self) -> Event:
+    def close(self) -> Event:
+        """End the epoch if it is still open, and return the event at its end."""
         if self.end is None:
-            # First the new epoch: a launch that still sees this one is then before the event.
+            # The new epoch comes first, so a launch that still sees this one precedes the event.
             self.queue.epoch = Epoch(self.queue)
             self.end = Event(self.queue.context, self.queue.handle)
         return self.end
 
 
 class GpuQueue(Queue):
-    def __init__(self, device: Device, context: Context, handle: int, borrowed: bool) -> None:
+    def __init__(self, device: Device, context: Context, handle: int, is_borrowed: bool) -> None:
         super().__init__(device, handle)
         self.context, self.epoch = context, Epoch(self)
-        self.borrowed = borrowed
-        """Its owner may destroy it, so its epochs end before we return."""
+        self.is_borrowed = is_borrowed
+        """Another library may destroy a borrowed stream, so its epochs end before we return."""
         self.is_used = False
-        self.last: Epoch | None = None
-        """Set when its `Stream` is dropped."""
-        self.follows: WeakSet[Epoch] = WeakSet()
+        self.final_epoch: Epoch | None = None
+        """Its last epoch, which is set when its `Stream` is dropped."""
+        self._awaited: WeakSet[Epoch] = WeakSet()
 
     def is_capturing(self) -> bool:
-        """Whether another library is making a graph of its work."""
-        is_theirs = self.borrowed or (self.is_exposed and self.handle != 0)
-        return (
-            is_theirs and not self.last and bool(self.context.cuda.cuStreamIsCapturing(self.handle))
-        )
+        """Return whether another library is capturing this stream into a graph."""
+        is_visible = self.is_borrowed or (self.is_exposed and self.handle != 0)
+        if not is_visible or self.final_epoch:
+            return False
+        return bool(self.context.cuda.cuStreamIsCapturing(self.handle))
 
-    def follow(self, epochs: Iterable[Epoch]) -> None:
-        new = [each for each in epochs if each.queue is not self and each not in self.follows]
+    def wait_for_epochs(self, epochs: Iterable[Epoch]) -> None:
+        new = [epoch for epoch in epochs if epoch.queue is not self and epoch not in self._awaited]
         if new and self.is_used:
             # Whoever needs the work so far should not have to wait for these too.
-            self.epoch.ended()
-        for each in new:
-            each.ended().hold_up(self.handle)
-            self.follows.add(each)
+            self.epoch.close()
+        for epoch in new:
+            epoch.close().precede_stream(self.handle)
+            self._awaited.add(epoch)
 
 
 class Use(NamedTuple):
@@ -67,21 +68,21 @@ class Use(NamedTuple):
     writes: bool
 
 
-class Tracked(Memory):
+class TrackedMemory(Memory):
     def __init__(self, pointer: int, size: int) -> None:
         super().__init__(pointer, size)
         self.uses: list[Use] = []
 
 
-Span = tuple[Tracked, int, int, bool]
+Span = tuple[TrackedMemory, int, int, bool]
 """An allocation, two addresses in it, and whether the bytes between them are written."""
 
 
-class Order:
-    """The context must be current for all of this."""
+class HazardTracker:
+    """Finds read and write hazards between streams. The context must be current for each method."""
 
     def __init__(self) -> None:
-        self.lock = forks.lock()  # a finaliser can come back in
+        self.lock = forks.lock()  # reentrant, as a finaliser may run while it is held
 
     def claim(self, queue: GpuQueue, spans: Sequence[Span]) -> Epoch:
         """Make a queue wait for the uses that conflict with these, and list these as its own.
@@ -89,26 +90,26 @@ class Order:
         If the epoch has ended by the time that the work is queued, claim again.
         """
         with self.lock:
-            queue.follow(_conflicts(spans))
+            queue.wait_for_epochs(_conflicts(spans))
             queue.is_used = True
             for memory, *extent in spans:
-                _add(memory, Use(queue.epoch, *extent))  # type: ignore[arg-type]
+                _add_use(memory, Use(queue.epoch, *extent))  # type: ignore[arg-type]
             return queue.epoch
 
     def wait_for(self, spans: Sequence[Span]) -> None:
         """Make the host wait for the uses that conflict with these."""
         with self.lock:
-            events = [epoch.ended() for epoch in _conflicts(spans)]
+            events = [epoch.close() for epoch in _conflicts(spans)]
         for event in events:
             event.wait()
 
-    def settle(self, queue: GpuQueue, spans: Sequence[Span], epoch: Epoch) -> Epoch:
-        """Call this once the work is queued."""
+    def confirm(self, queue: GpuQueue, spans: Sequence[Span], epoch: Epoch) -> Epoch:
+        """Call this once the work is queued. It claims again if the epoch has ended meanwhile."""
         if queue.epoch is not epoch:
             epoch = self.claim(queue, spans)
-        if queue.borrowed:
+        if queue.is_borrowed:
             with self.lock:
-                epoch.ended()
+                epoch.close()
         return epoch
 
 
@@ -121,17 +122,17 @@ def _conflicts(spans: Sequence[Span]) -> Iterable[Epoch]:
     }
 
 
-def _add(memory: Tracked, new: Use) -> None:
-    if any(each.epoch is new.epoch and _covers(each, new) for each in memory.uses):
+def _add_use(memory: TrackedMemory, new: Use) -> None:
+    if any(use.epoch is new.epoch and _covers(use, new) for use in memory.uses):
         return
     # Work that must wait for a covered use must wait for the new one, which comes after it.
     memory.uses = [
-        each
-        for each in memory.uses
-        if not (_covers(new, each) and (new.writes or each.epoch.queue is new.epoch.queue))
+        use
+        for use in memory.uses
+        if not (_covers(new, use) and (new.writes or use.epoch.queue is new.epoch.queue))
     ]
-    if len(memory.uses) >= _MOST_USES:
-        memory.uses = _tidied(memory.uses, new.epoch)
+    if len(memory.uses) >= _MAX_USES:
+        memory.uses = _compact(memory.uses, new.epoch)
     memory.uses.append(new)
 
 
@@ -139,16 +140,12 @@ def _covers(a: Use, b: Use) -> bool:
     return a.low <= b.low and b.high <= a.high and a.writes >= b.writes
 
 
-def _tidied(uses: Sequence[Use], current: Epoch) -> list[Use]:
-    """One use for each stream's reads and one for its writes, less those that are over."""
+def _compact(uses: Sequence[Use], current: Epoch) -> list[Use]:
+    """Merge the uses into one read and one write for each stream, and drop those that are over."""
     merged: dict[tuple[GpuQueue, bool], Use] = {}
     for use in uses:
         old = merged.get(key := (use.epoch.queue, use.writes), use)
         merged[key] = use._replace(low=min(old.low, use.low), high=max(old.high, use.high))
-    if len(merged) < _MOST_USES // 2:
+    if len(merged) < _MAX_USES // 2:
         return [*merged.values()]
-    return [
-        each
-        for each in merged.values()
-        if each.epoch is current or not each.epoch.ended().is_done()
-    ]
+    return [u for u in merged.values() if u.epoch is current or not u.epoch.close().is_done()]

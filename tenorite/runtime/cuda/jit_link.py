@@ -1,8 +1,8 @@
 """Has the driver turn PTX into machine code. A context must be current.
 
-Only its linker hands the code back, for the disk cache. But that treats a kernel as one part of a
-program, so it ignores `setmaxnreg` and may make `wgmma` wait. Such kernels are loaded as PTX, and
-the driver's own cache keeps their code.
+Only the driver's linker returns the code, which the disk cache needs. But the linker treats a
+kernel as one part of a program, so it ignores `setmaxnreg` and may serialise `wgmma`. Such kernels
+are loaded as PTX instead, and the driver's own cache keeps their code.
 """
 
 import ctypes
@@ -41,7 +41,7 @@ def as_image(ptx: str) -> bytes:
 
 
 def link(cuda: Any, ptx: str, log: _Log | None = None) -> bytes:
-    """A cubin."""
+    """Compile PTX to a cubin."""
     text = as_image(ptx)
     with (log or _Log()).options(cuda, text) as options:
         linker = cuda.cuLinkCreate(*options)
@@ -55,7 +55,7 @@ def link(cuda: Any, ptx: str, log: _Log | None = None) -> bytes:
 
 
 def load(cuda: Any, image: bytes, is_ptx: bool, log: _Log | None = None) -> Any:
-    """A module."""
+    """Load a cubin or PTX, and return the module's handle."""
     if image.startswith(b"\x7fELF"):
         versions.require_for_cubin(cuda.version, image)
     if not is_ptx:
@@ -64,8 +64,8 @@ def load(cuda: Any, image: bytes, is_ptx: bool, log: _Log | None = None) -> Any:
         return cuda.cuModuleLoadDataEx(image, *options)
 
 
-def report(cuda: Any, ptx: str, is_loaded_as_ptx: bool) -> str:
-    """What the assembler says of a kernel."""
+def compile_log(cuda: Any, ptx: str, is_loaded_as_ptx: bool) -> str:
+    """Return the assembler's verbose log for a kernel."""
     log = _Log(verbose=True)
     if is_loaded_as_ptx:
         cuda.cuModuleUnload(load(cuda, as_image(ptx), True, log))

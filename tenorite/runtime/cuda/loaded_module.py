@@ -1,17 +1,15 @@
-"""Such code on a GPU."""
+"""A `tn.CudaModule`'s code, loaded on a GPU, and the kernels in it."""
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import count
 from typing import Any
 
 from tenorite import abi
 from tenorite.abi import manifest
-from tenorite.abi.packing import ParamPacker
 from tenorite.cache.kernels import Compiled
 from tenorite.capture.guards import Guards
 from tenorite.compiler.cuda_cpp import parameters
-from tenorite.compiler.cuda_cpp.source import Function, Image
+from tenorite.compiler.cuda_cpp.source import Image, KernelSymbol
 from tenorite.errors import DriverError, LaunchError
 from tenorite.runtime.cuda import jit_link, versions
 from tenorite.runtime.cuda.device import Gpu
@@ -21,7 +19,7 @@ from tenorite.types.core import AggregateType, ArrayType, Specialisation
 
 
 class LoadedModule:
-    """Its kernels share it, as they share its variables."""
+    """A module of the driver's. Its kernels share it, and so share its variables."""
 
     handle: object = None
 
@@ -35,25 +33,23 @@ class LoadedModule:
 
     def __del__(self) -> None:
         if self.handle is not None:
-            self.gpu.retired.append(partial(unload, self.gpu, self.handle, ()))
+            self.gpu.cleanup.unloads.append(partial(unload, self.gpu, self.handle, ()))
 
-    def slots_of(self, function: Function) -> list[parameters.ParameterSlot]:
+    def slots_of(self, function: KernelSymbol) -> list[parameters.ParameterSlot]:
         if function.slots is not None:
             return function.slots
         versions.require(self.gpu.context.cuda.version, 12040, "launching a cubin")
-        found = []
+        slots: list[parameters.ParameterSlot] = []
         with self.gpu.context.current() as cuda:
             handle = cuda.cuModuleGetFunction(self.handle, function.symbol.encode())
-            for at in count():
-                try:
-                    found.append(
-                        parameters.ParameterSlot(int(cuda.cuFuncGetParamInfo(handle, at)[1]))
-                    )
-                except DriverError as error:  # which is how it says that there are no more
-                    if error.code != "CUDA_ERROR_INVALID_VALUE":
-                        raise
-                    break
-        return found
+            try:
+                while True:
+                    _, size = cuda.cuFuncGetParamInfo(handle, len(slots))
+                    slots.append(parameters.ParameterSlot(int(size)))
+            except DriverError as error:  # this is how the driver says that there are no more
+                if error.code != "CUDA_ERROR_INVALID_VALUE":
+                    raise
+        return slots
 
 
 class LoadedKernel(GpuKernel):
@@ -61,24 +57,24 @@ class LoadedKernel(GpuKernel):
         self,
         module: LoadedModule,
         name: str,
-        function: Function,
-        given: Specialisation,
+        function: KernelSymbol,
+        signature: Specialisation,
         entry: manifest.Entry | None,
     ) -> None:
-        self._module, self._entry, own = module, entry, module.slots_of(function)
+        self._module, self._entry, slots = module, entry, module.slots_of(function)
         if entry:
-            if [each.size for each in own] != [each["size"] for each in manifest.parameters(entry)]:
+            if [slot.size for slot in slots] != [
+                item["size"] for item in manifest.parameters(entry)
+            ]:
                 raise LaunchError(f"the manifest is not of this {name}: their parameters differ")
-            types, interface = parameters.fit_to_manifest(entry, given), entry.interface
+            types, interface = parameters.match_manifest(entry, signature), entry.interface
         else:
-            assert isinstance(given.types[0], AggregateType)
-            types = parameters.fit(name, own, given.types[0].items)
-            arrays = (
-                slot for slot, of in zip(own, types, strict=True) if isinstance(of, ArrayType)
-            )
-            written = tuple(not each.is_const for each in arrays)
+            assert isinstance(signature.types[0], AggregateType)
+            types = parameters.match_slots(name, slots, signature.types[0].items)
+            pairs = zip(slots, types, strict=True)
+            written = tuple(not slot.is_const for slot, ty in pairs if isinstance(ty, ArrayType))
             interface = abi.Interface(function.symbol, written, (), (), False, 0, 0, (), False)
-        super().__init__(module.gpu, name, Compiled("", interface, Guards()), ParamPacker(types))
+        super().__init__(module.gpu, name, types, Compiled("", interface, Guards()))
 
     def _load(self, cuda: Any, compiled: Compiled) -> object:
         self._unload = partial(_release, self._module, self._record)
@@ -86,23 +82,25 @@ class LoadedKernel(GpuKernel):
 
     def keep_loaded(self) -> None:
         if self._unload:
-            self.gpu.kept.append(self._module)
+            self.gpu.permanent.append(self._module)
         super().keep_loaded()
 
     def _own_offsets(self) -> Sequence[int]:
         if self._entry:
             return self.packer.offsets
-        extents = [range(at + 8, at + 8 + 16 * of.rank) for at, of in self.packer.arrays]
-        return [at for at in self.packer.offsets if not any(at in each for each in extents)]
+        # CUDA code takes an array's pointer alone, so its shape and strides are left out.
+        extents = [range(start + 8, start + 8 + 16 * ty.rank) for start, ty in self.packer.arrays]
+        return [n for n in self.packer.offsets if not any(n in extent for extent in extents)]
 
-    def check(self, shape: LaunchConfig) -> None:
-        if self._entry and shape.grid[1:] + shape.block[1:] != (1, 1, 1, 1):
-            for each in (each for each in self._entry.arguments if each.facts.disjoint):
+    def check(self, config: LaunchConfig) -> None:
+        for arg in self._entry.arguments if self._entry else ():
+            if arg.facts.disjoint and not config.is_1d:
                 raise LaunchError(
-                    f"parameter '{each.name}' is tn.Disjoint, so it needs a 1-D launch"
+                    f"parameter '{arg.name}' is tn.Disjoint, so it needs a 1-D launch"
                 )
-        super().check(shape)
+        super().check(config)
 
 
 def _release(module: LoadedModule, records: Sequence[int]) -> None:
+    """Free a kernel's error record. Until then, this call's argument keeps the module loaded."""
     unload(module.gpu, None, records)

@@ -1,13 +1,14 @@
 """A GPU's memory, from a pool of the driver's, in stream order."""
 
 import gc
+import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
 from tenorite.errors import OutOfMemoryError
-from tenorite.runtime.cuda.context import Context, explicit
-from tenorite.runtime.cuda.hazards import GpuQueue, Order, Tracked, Use
+from tenorite.runtime.cuda.context import Context, explicit_handle
+from tenorite.runtime.cuda.hazards import GpuQueue, HazardTracker, TrackedMemory, Use
 from tenorite.runtime.interface import ArrayArg, Memory, MemoryUsage
 
 _PORTABLE, _MAPPED = 1, 2
@@ -15,19 +16,19 @@ _SHARED_FRACTION = 64
 """Memory that other libraries have used is freed once it is this fraction of the GPU's."""
 
 
-class Allocation(Tracked):
+class Allocation(TrackedMemory):
     def __init__(self, pool: "Pool", pointer: int, size: int) -> None:
         super().__init__(pointer, size)
         self._pool = pool
         self.is_shared = False
-        """Another library has seen it, and may use it on any stream."""
+        """Whether another library has seen the memory, and so may use it on any stream."""
 
     def __del__(self) -> None:
         self._pool.free(self.pointer, self.uses, self.is_shared)
 
 
-class Borrowed(Tracked):
-    """Another library's array. Our own streams order their uses of it."""
+class Borrowed(TrackedMemory):
+    """The memory of another library's array. Our own streams order their uses of it."""
 
     is_borrowed = is_shared = True
 
@@ -37,27 +38,21 @@ class Borrowed(Tracked):
         self._array = array
 
 
-class _Pinned(Memory):
-    def __init__(self, freed: deque[int], pointer: int, size: int) -> None:
-        super().__init__(pointer, size)
-        self._freed = freed
-
-    def __del__(self) -> None:
-        self._freed.append(self.pointer)
-
-
 class Pool:
-    def __init__(self, context: Context, order: Order, new_queue: Callable[[], GpuQueue]) -> None:
-        self._context, self._order, self._new_queue = context, order, new_queue
-        self._own: GpuQueue | None = None
+    def __init__(
+        self, context: Context, hazards: HazardTracker, new_queue: Callable[[], GpuQueue]
+    ) -> None:
+        self._context, self.hazards, self._new_queue = context, hazards, new_queue
+        self._queue: GpuQueue | None = None
         self._dropped: deque[tuple[int, list[Use]]] = deque()
-        self._shared: deque[int] = deque()
+        self.shared: deque[int] = deque()
+        """Dropped allocations that another library has seen. Only a wait makes them free."""
         self._shared_bytes = 0
         self._pinned: deque[int] = deque()
         self._sizes: dict[int, int] = {}
         self._handle = self._create() if context.attribute("MEMORY_POOLS_SUPPORTED") else None
         total = int(context.cuda.cuDeviceTotalMem(context.device))
-        self._max_shared_bytes = total // _SHARED_FRACTION
+        self._shared_limit = total // _SHARED_FRACTION
         self._has_peer_access = False
 
     def _create(self) -> object:
@@ -68,7 +63,7 @@ class Pool:
             properties.location.type = bindings.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
             properties.location.id = self._context.ordinal
             pool = cuda.cuMemPoolCreate(properties)
-            # Or the pool would empty at each synchronisation.
+            # By default the pool would release its memory at each synchronisation.
             keep = bindings.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             cuda.cuMemPoolSetAttribute(pool, keep, bindings.cuuint64_t(2**64 - 1))
             return pool
@@ -94,20 +89,20 @@ class Pool:
 
     def allocate_now(self, size: int, make_room: Callable[[], None]) -> Allocation:
         """Allocate outside any capture, for use on any stream. The context must be current."""
-        memory = self.allocate(size, queue := self._own_queue(), make_room)
+        memory = self.allocate(size, queue := self._private_queue(), make_room)
         self._context.cuda.cuStreamSynchronize(queue.handle)
         memory.uses = []
         return memory
 
     def allocate(self, size: int, queue: GpuQueue, make_room: Callable[[], None]) -> Allocation:
-        """The context must be current."""
+        """Allocate in a queue's order. The context must be current."""
         try:
-            pointer = self._take(size, queue)
+            pointer = self._driver_allocate(size, queue)
         except OutOfMemoryError:
             gc.collect()
             make_room()
             try:
-                pointer = self._take(size, queue)
+                pointer = self._driver_allocate(size, queue)
             except OutOfMemoryError:
                 free, total = self._context.cuda.cuMemGetInfo()
                 raise OutOfMemoryError(
@@ -117,11 +112,11 @@ class Pool:
         memory = Allocation(self, pointer, size)
         self._sizes[pointer] = size
         spans = [(memory, pointer, pointer + max(size, 1), True)]
-        self._order.settle(queue, spans, self._order.claim(queue, spans))
+        self.hazards.confirm(queue, spans, self.hazards.claim(queue, spans))
         return memory
 
-    def _take(self, size: int, queue: GpuQueue) -> int:
-        cuda, stream = self._context.cuda, explicit(queue.handle)
+    def _driver_allocate(self, size: int, queue: GpuQueue) -> int:
+        cuda, stream = self._context.cuda, explicit_handle(queue.handle)
         if self._handle is None:
             return int(cuda.cuMemAlloc(max(size, 1)))
         return int(cuda.cuMemAllocFromPoolAsync(max(size, 1), self._handle, stream))
@@ -133,15 +128,17 @@ class Pool:
                 pointer = int(cuda.cuMemHostAlloc(max(size, 1), _PORTABLE | _MAPPED))
             except OutOfMemoryError:
                 raise OutOfMemoryError(f"the host cannot pin {size} more bytes") from None
-        return _Pinned(self._pinned, pointer, size)
+        memory = Memory(pointer, size)
+        weakref.finalize(memory, self._pinned.append, pointer).atexit = False
+        return memory
 
     def free(self, pointer: int, uses: list[Use], is_shared: bool) -> None:
-        """A finaliser calls this, so it can come in the middle of anything."""
+        """Free an allocation. A finaliser calls this, so it can interrupt any other method."""
         size = self._sizes.pop(pointer, 0)
         # A stream that another library has may be in a capture, which a free must not join.
-        if is_shared or any(each.epoch.queue.is_exposed for each in uses):
+        if is_shared or any(use.epoch.queue.is_exposed for use in uses):
             self._shared_bytes += max(size, 1 << 16)
-            self._shared.append(pointer)
+            self.shared.append(pointer)
         else:
             self._dropped.append((pointer, uses))
             self._context.finalise(self.free_dropped)
@@ -150,57 +147,52 @@ class Pool:
         """Free in stream order. While a capture blocks the default stream, that is put off."""
         if not self._dropped or self._context.is_blocked(0):
             return
-        if not self._order.lock.acquire(blocking=False):
+        if not self.hazards.lock.acquire(blocking=False):
             return
         try:
             while self._dropped:
                 pointer, uses = self._dropped.popleft()
-                queue = uses[0].epoch.queue if uses else None
-                is_private = queue is not None and not (queue.borrowed or queue.is_exposed)
-                if not (queue and is_private) or any(u.epoch.queue is not queue for u in uses):
-                    queue = self._own_queue()
-                    queue.follow(each.epoch for each in uses)
-                self._give(pointer, queue)
+                queue, *others = {use.epoch.queue for use in uses} or [None]
+                if not queue or others or queue.is_borrowed or queue.is_exposed:
+                    queue = self._private_queue()
+                    queue.wait_for_epochs(use.epoch for use in uses)
+                self._driver_free(pointer, queue)
         finally:
-            self._order.lock.release()
-
-    @property
-    def has_shared(self) -> bool:
-        return bool(self._shared)
+            self.hazards.lock.release()
 
     @property
     def has_much_shared(self) -> bool:
-        return self._shared_bytes > self._max_shared_bytes
+        return self._shared_bytes > self._shared_limit
 
     def free_shared(self, wait: Callable[[], None]) -> None:
         """Free the memory that any stream may be using, once `wait` has waited for them all."""
-        with self._order.lock:
+        with self.hazards.lock:
             self._shared_bytes = 0
-            pointers = [self._shared.popleft() for _ in range(len(self._shared))]
+            pointers = [self.shared.popleft() for _ in range(len(self.shared))]
         try:
             wait()
         except BaseException:
-            self._shared += pointers
+            self.shared += pointers
             raise
         for pointer in pointers:
             self._context.cuda.cuMemFree(pointer)
 
     def free_pinned(self) -> None:
-        """The driver may wait for the GPU."""
+        """Free the dropped pinned memory. The driver may wait for the GPU to do that."""
         with suppress(IndexError):
             while True:
                 self._context.cuda.cuMemFreeHost(self._pinned.popleft())
 
-    def _own_queue(self) -> GpuQueue:
-        """Where memory waits for several streams, and holds none of them up."""
-        self._own = self._own or self._new_queue()
-        return self._own
+    def _private_queue(self) -> GpuQueue:
+        """Return the queue on which a free can wait for several streams, and delay none of them."""
+        self._queue = self._queue or self._new_queue()
+        return self._queue
 
-    def _give(self, pointer: int, queue: GpuQueue) -> None:
+    def _driver_free(self, pointer: int, queue: GpuQueue) -> None:
         if self._handle is None:
             self._context.cuda.cuMemFree(pointer)  # it waits for the work in flight
         else:
-            self._context.cuda.cuMemFreeAsync(pointer, explicit(queue.handle))
+            self._context.cuda.cuMemFreeAsync(pointer, explicit_handle(queue.handle))
 
     def trim(self) -> None:
         if self._handle is not None:
@@ -210,5 +202,5 @@ class Pool:
         used, cuda = sum(self._sizes.copy().values()), self._context.cuda
         if self._handle is None:
             return MemoryUsage(used, used)
-        which = cuda.bindings.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        return MemoryUsage(used, int(cuda.cuMemPoolGetAttribute(self._handle, which)))
+        attribute = cuda.bindings.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
+        return MemoryUsage(used, int(cuda.cuMemPoolGetAttribute(self._handle, attribute)))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-meanwhile: list[Callable[[], None]] = []
+while_starting: list[Callable[[], None]] = []
 """What to do while the driver starts. Higher layers add the imports that they will need."""
 
 _once = threading.Lock()
@@ -15,7 +15,7 @@ def has_started() -> bool:
 
 
 def start_gpu(ordinal: int) -> None:
-    """Open a GPU's context, the first time. Whoever needs the GPU meets any error again."""
+    """Open a GPU's context, on the first call only. Errors are left for its first user to meet."""
     if not _once.acquire(blocking=False):
         return
     try:
@@ -32,7 +32,7 @@ def start_gpu(ordinal: int) -> None:
 
     (thread := threading.Thread(target=start, name="tenorite-startup")).start()
     try:
-        for work in meanwhile:
+        for work in while_starting:
             work()
     finally:
         thread.join()

@@ -1,6 +1,7 @@
-"""Fills a launch's tensor maps from its arrays' parameters."""
+"""Encodes the tensor maps of a launch, from the parameters of its arrays."""
 
 import ctypes
+import struct
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
@@ -15,46 +16,45 @@ _TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 _SWIZZLES = {32: 1, 64: 2, 128: 3}
 _NO_INTERLEAVE, _FETCH_128_BYTES, _FILL_WITH_ZEROS = 0, 2, 0
 
-_MOST_KEPT = 256
+_MAX_CACHED = 256
 
 
-class TensorMaps:
-    """One kernel's. They follow its own parameters in a launch's buffer."""
+class TensorMapEncoder:
+    """The tensor maps of one kernel, which follow its own parameters in a launch's buffer."""
 
     def __init__(
         self, context: Context, maps: Sequence[abi.TensorMap], packer: ParamPacker
     ) -> None:
         first = packer.size + -packer.size % 8
         self.offsets = range(first, first + len(maps) * abi.TENSOR_MAP_BYTES, abi.TENSOR_MAP_BYTES)
-        self._each = []
-        for offset, each in zip(self.offsets, maps, strict=True):
-            start, array = packer.arrays[each.array]
-            encode = lru_cache(_MOST_KEPT)(partial(_encode, context, each, array.element.size))
-            self._each.append((start, start + 8 + 16 * array.rank, offset, encode))
+        self._slots = []
+        for offset, box in zip(self.offsets, maps, strict=True):
+            start, array = packer.arrays[box.array]
+            encode = lru_cache(_MAX_CACHED)(partial(_encode, context, box, array.element.size))
+            self._slots.append((start, start + 8 + 16 * array.rank, offset, encode))
 
     def fill(self, buffer: bytearray, base: int) -> None:
-        """`base` is where the parameters start."""
-        for start, end, offset, encode in self._each:
-            at = base + offset
-            buffer[at : at + abi.TENSOR_MAP_BYTES] = encode(
-                bytes(buffer[base + start : base + end])
-            )
+        """Write the maps into a buffer whose parameters start at `base`."""
+        for start, end, offset, encode in self._slots:
+            encoded = encode(bytes(buffer[base + start : base + end]))
+            buffer[base + offset : base + offset + len(encoded)] = encoded
 
 
 def _encode(context: Context, box: abi.TensorMap, size: int, parameters: bytes) -> bytes:
-    pointer, axes = tensor_maps.unpack(parameters, size, box.transposed)
-    if why := tensor_maps.why_not(axes, size, box.transposed, box.stores):
+    pointer, *extents = struct.unpack(f"=Q{len(parameters) // 8 - 1}q", parameters)
+    rank = len(extents) // 2
+    axes = tensor_maps.axes_of(extents[:rank], extents[rank:], size, box.transposed)
+    if why := tensor_maps.why_axes_unsupported(axes, size, box.transposed, box.stores):
         raise LaunchError(f"an array {why}")
-    rank, room = len(axes.sizes), ctypes.create_string_buffer(2 * abi.TENSOR_MAP_BYTES)
+    room = ctypes.create_string_buffer(2 * abi.TENSOR_MAP_BYTES)
     address = ctypes.addressof(room) + abi.TENSOR_MAP_BYTES - 1 & -abi.TENSOR_MAP_BYTES
     wide, narrow = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
     with context.current() as cuda:
-        status = cuda.direct("cuTensorMapEncodeTiled")(
+        cuda.call_direct(
+            "cuTensorMapEncodeTiled",
             *(ctypes.c_void_p(address), _TYPES[size], rank, ctypes.c_void_p(pointer)),
             *(wide(*axes.sizes), wide(*axes.strides[1:])),
             *(narrow(box.columns, box.rows, *[1] * (rank - 2)), narrow(*[1] * rank)),
             *(_NO_INTERLEAVE, _SWIZZLES[box.columns * size], _FETCH_128_BYTES, _FILL_WITH_ZEROS),
         )
-        if status:
-            raise cuda.error("cuTensorMapEncodeTiled", status)
     return ctypes.string_at(address, abi.TENSOR_MAP_BYTES)

@@ -1,4 +1,4 @@
-"""The CUDA array interface, to version 3."""
+"""Reads and writes the CUDA array interface, up to version 3."""
 
 import math
 import operator
@@ -17,7 +17,8 @@ from tenorite.runtime.interop import checks
 VERSION = 3
 
 
-def of(parameter: str, value: object, or_none: bool = False) -> Any:
+def interface_of(parameter: str, value: object, or_none: bool = False) -> Any:
+    """Get a value's interface, if it has one. The property is the producer's, and may raise."""
     try:
         return getattr(value, "__cuda_array_interface__", None)
     except Exception as error:
@@ -29,14 +30,14 @@ def of(parameter: str, value: object, or_none: bool = False) -> Any:
 
 
 def is_complete(interface: Any, value: object) -> bool:
-    """Whether it names a stream, and a type that is more than bytes."""
+    """Return whether an interface names a stream, and a type that is more than plain bytes."""
     try:
         return interface.get("stream") is not None and _dtype(interface, value) is not None
     except (AttributeError, KeyError, TypeError, ValueError):
         return False
 
 
-def operand(parameter: str, value: object, interface: Any) -> ArrayArg:
+def read(parameter: str, value: object, interface: Any) -> ArrayArg:
     subject = f"parameter '{parameter}'"
     try:
         version, stream = operator.index(interface["version"]), _stream(interface)
@@ -59,28 +60,18 @@ def operand(parameter: str, value: object, interface: Any) -> ArrayArg:
     if interface.get("mask") is not None:
         raise LaunchError(f"{subject} is a masked array; pass its data and its mask apart")
     element = element_for(np.dtype(interface["typestr"]) if dtype is None else dtype, subject)
-    if 0 in shape:  # it has no pointer to show its GPU, and suits any
-        return ArrayArg(parameter, dense(element, shape), 0, writable=not is_read_only)
-    layout = (
-        dense(element, shape)
-        if not strides
-        else from_byte_strides(subject, element, shape, strides)
-    )
+    layout = dense(element, shape)
+    if 0 in shape:  # an empty array has no pointer to show its GPU, and suits any
+        return ArrayArg(parameter, layout, 0, writable=not is_read_only)
+    if strides:
+        layout = from_byte_strides(subject, element, shape, strides)
     checks.check_pointer(parameter, pointer, layout)
     gpu = checks.gpu_holding(parameter, pointer)
-    if stream and (other := devices.of_stream(stream) or gpu) is not gpu:
+    if stream and (other := devices.gpu_of_stream(stream) or gpu) is not gpu:
         raise LaunchError(f"{subject} is on {gpu.name}, but names a stream on {other.name}")
-    return ArrayArg(
-        parameter,
-        layout,
-        pointer,
-        gpu,
-        not is_read_only,
-        owner=value,
-        stream=stream,
-        ask_stream=lambda: _stream(of(parameter, value)),
-        held=True,
-    )
+    array = ArrayArg(parameter, layout, pointer, gpu, not is_read_only, owner=value, stream=stream)
+    array.get_stream, array.held = lambda: _stream(interface_of(parameter, value)), True
+    return array
 
 
 def _stream(interface: Mapping[str, Any]) -> int | None:
@@ -93,10 +84,10 @@ def _stream(interface: Mapping[str, Any]) -> int | None:
 
 def _dtype(interface: Mapping[str, Any], value: object) -> np.dtype[Any] | None:
     text, fields = interface["typestr"], interface.get("descr")
-    own = getattr(value, "dtype", None)
+    declared = getattr(value, "dtype", None)
     # The text has no spelling for bf16 or fp8.
-    if isinstance(own, np.dtype) and own.str == text:
-        return own
+    if isinstance(declared, np.dtype) and declared.str == text:
+        return declared
     dtype: np.dtype[Any] = np.dtype(text)
     if dtype.kind != "V":
         return dtype

@@ -1,4 +1,4 @@
-"""DLPack, with and without versions."""
+"""Imports and exports arrays by DLPack, in both its versioned and its unversioned capsules."""
 
 import ctypes
 import weakref
@@ -9,13 +9,13 @@ import numpy as np
 from tenorite.abi.strides import element_for, strided_layout
 from tenorite.errors import LaunchError, also
 from tenorite.runtime import devices
-from tenorite.runtime.cuda.context import explicit
+from tenorite.runtime.cuda.context import explicit_handle
 from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import checks, host_arrays
 from tenorite.types.core import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, Element, row_major
 
 VERSION = 1, 1
-"""The first that has the 8-bit floats."""
+"""The first version that has the 8-bit floats."""
 
 CPU, CUDA, _PINNED, _MANAGED = 1, 2, 3, 13
 _READ_ONLY, _COPIED = 1, 2
@@ -23,10 +23,13 @@ _READ_ONLY, _COPIED = 1, 2
 _KINDS = {"i": 0, "u": 1, "f": 2, "b": 6}
 _SPECIAL: dict[Element, int] = {BF16: 4, F8E4M3FN: 10, F8E5M2: 12}
 _CODES: dict[Element, tuple[int, int, int]] = {
-    **{each: (_SPECIAL.get(each) or _KINDS[each.kind], 8 * each.size, 1) for each in SIZED},
+    **{
+        scalar: (_SPECIAL.get(scalar) or _KINDS[scalar.kind], 8 * scalar.size, 1)
+        for scalar in SIZED
+    },
     **{element_for(np.dtype(f"c{size}"), ""): (5, 8 * size, 1) for size in (8, 16)},
 }
-"""The code, the bits and the lanes."""
+"""The DLPack type of each element: its code, its bits and its lanes."""
 _ELEMENTS = {code: element for element, code in _CODES.items()}
 
 
@@ -72,14 +75,17 @@ _Deleter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
 """It is called with the GIL held, as a capsule's destructor would call it."""
 
 
-def _lasting(text: bytes) -> ctypes.c_char_p:
+def _immortal_string(text: bytes) -> ctypes.c_char_p:
     """Copy text to memory that is never freed. A capsule keeps only the address of its name."""
     allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)
     address = allocate(("PyMem_RawMalloc", ctypes.pythonapi))(len(text) + 1)
     return ctypes.c_char_p(ctypes.memmove(address, text, len(text) + 1))
 
 
-_USED, _USED_VERSIONED = _lasting(b"used_dltensor"), _lasting(b"used_dltensor_versioned")
+_USED, _USED_VERSIONED = (
+    _immortal_string(b"used_dltensor"),
+    _immortal_string(b"used_dltensor_versioned"),
+)
 
 
 class _Opened(NamedTuple):
@@ -96,10 +102,12 @@ def _open(capsule: object) -> _Opened | None:
     return None
 
 
-class _Consumed:
+class _TensorOwner:
     """Owns the tensor that a capsule held, and calls the producer's deleter when it is dropped."""
 
-    def __init__(self, capsule: object, opened: _Opened) -> None:
+    def __init__(self, capsule: object, opened: _Opened, stream: int) -> None:
+        self.opened, self.stream = opened, stream
+        """The stream is the one that the producer has made wait for its work."""
         managed = opened.header or _Unversioned.from_address(ctypes.addressof(opened.tensor))
         _rename(capsule, _USED_VERSIONED if opened.header else _USED)
         if managed.deleter:
@@ -107,12 +115,8 @@ class _Consumed:
             weakref.finalize(self, delete, ctypes.addressof(managed)).atexit = False
 
 
-def is_offered(value: object) -> bool:
-    return hasattr(value, "__dlpack__") and hasattr(value, "__dlpack_device__")
-
-
-def _request(parameter: str, value: Any) -> tuple[_Consumed, _Opened, int]:
-    """Take a producer's tensor. The last result is the stream that now waits for its work."""
+def _consume(parameter: str, value: Any) -> _TensorOwner:
+    """Ask a producer for a capsule, and take ownership of the tensor in it."""
     try:
         kind, ordinal = value.__dlpack_device__()
         if kind not in (CPU, CUDA, _PINNED, _MANAGED):
@@ -120,23 +124,24 @@ def _request(parameter: str, value: Any) -> tuple[_Consumed, _Opened, int]:
         # A wait of the default stream for a captured one would end the capture.
         captured = devices.captured_queue(ordinal) if kind == CUDA else None
         stream = captured.handle if captured else 0
-        where = {"stream": explicit(stream)} if kind in (CUDA, _MANAGED) else {}
+        where = {"stream": explicit_handle(stream)} if kind in (CUDA, _MANAGED) else {}
         try:
             capsule = value.__dlpack__(max_version=VERSION, **where)
         except TypeError:
             capsule = value.__dlpack__(**where)
-    except Exception as error:
+    except Exception as error:  # the producer's methods may raise anything
         raise LaunchError(f"parameter '{parameter}' cannot be shared by DLPack: {error}") from error
     if (opened := _open(capsule)) is None:
         raise LaunchError(
             f"parameter '{parameter}' gave {capsule!r}, which is no unused DLPack capsule"
         )
-    return _Consumed(capsule, opened), opened, stream
+    return _TensorOwner(capsule, opened, stream)
 
 
-def operand(parameter: str, value: Any) -> ArrayArg:
+def read(parameter: str, value: Any) -> ArrayArg:
     subject = f"parameter '{parameter}'"
-    owner, (tensor, header), stream = _request(parameter, value)
+    owner = _consume(parameter, value)
+    tensor, header = owner.opened
     if header and header.major != VERSION[0]:
         raise LaunchError(f"{subject} has version {header.major} of DLPack, not {VERSION[0]}")
     if (element := _ELEMENTS.get(code := (tensor.code, tensor.bits, tensor.lanes))) is None:
@@ -148,29 +153,26 @@ def operand(parameter: str, value: Any) -> ArrayArg:
     if min((tensor.ndim, *shape)) < 0 or tensor.device_type not in (CPU, CUDA, _PINNED, _MANAGED):
         raise LaunchError(f"{subject} has a faulty capsule: {shape} on device {tensor.device_type}")
     strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape)
-    laid = strided_layout(element, shape, tuple(strides))
+    layout = strided_layout(element, shape, tuple(strides))
     pointer = (tensor.data or 0) + tensor.byte_offset
     # What is written to a copy would never reach the array.
     writable = not (header and header.flags & (_READ_ONLY | _COPIED))
     if tensor.device_type in (CPU, _PINNED):
-        checks.check_pointer(parameter, pointer and laid.element.alignment, laid)
-        return host_arrays.operand(parameter, laid.array_at(pointer, owner, writable=writable))
-    checks.check_pointer(parameter, pointer, laid)
-    if tensor.device_type == _MANAGED and laid.size:  # whose number is always 0
+        checks.check_pointer(parameter, pointer and layout.element.alignment, layout)
+        return host_arrays.operand(parameter, layout.array_at(pointer, owner, writable=writable))
+    checks.check_pointer(parameter, pointer, layout)
+    if tensor.device_type == _MANAGED and layout.size:  # its device id is always 0
         device = checks.gpu_holding(parameter, pointer)
     else:
         device = checks.gpu_for(parameter, tensor.device_id)
 
-    def ask_stream() -> int:
-        return _request(parameter, value)[2]
-
-    return ArrayArg(
-        parameter, laid, pointer, device, writable, None, None, owner, stream, ask_stream, held=True
-    )
+    array = ArrayArg(parameter, layout, pointer, device, writable, owner=owner, stream=owner.stream)
+    array.get_stream, array.held = lambda: _consume(parameter, value).stream, True
+    return array
 
 
 def check_request(array: ArrayArg, version: Any, device: Any) -> tuple[bool, tuple[int, int]]:
-    """Whether the consumer takes a capsule with a version, and where it wants the array."""
+    """Return whether a consumer takes a versioned capsule, and the device that it asks for."""
     if (element := array.layout.element) not in _CODES:
         raise also(LaunchError, BufferError)(f"DLPack has no type for {element.dtype}")
     try:
@@ -183,19 +185,20 @@ def check_request(array: ArrayArg, version: Any, device: Any) -> tuple[bool, tup
 
 
 def export(array: ArrayArg, where: tuple[int, int], versioned: bool, copied: bool) -> object:
-    """NumPy makes the capsule, of an array that it never reads, and so supplies a deleter in C.
+    """Make a capsule. NumPy makes it, of an array that it never reads, to supply a deleter in C.
 
-    One in Python could be called with an exception pending, or after the interpreter has gone.
+    A deleter in Python could be called with an exception pending, or after the interpreter has
+    gone.
     """
-    laid, element = array.layout, array.layout.element
+    layout, element = array.layout, array.layout.element
     stand_in = np.dtype(f"u{element.size}") if element in _SPECIAL else element.dtype
-    capsule = laid.array_at(array.pointer, array.memory or array.owner, stand_in).__dlpack__(
+    capsule = layout.array_at(array.pointer, array.memory or array.owner, stand_in).__dlpack__(
         max_version=VERSION if versioned else None
     )
     tensor, header = _open(capsule)  # type: ignore[misc]
     tensor.device_type, tensor.device_id = where
     tensor.code = _CODES[element][0]
-    if not laid.size:
+    if not layout.size:
         tensor.data = None
     if header:
         header.minor = max(header.minor, VERSION[1])

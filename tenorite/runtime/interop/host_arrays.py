@@ -1,4 +1,4 @@
-"""NumPy's arrays, and the pinned ones among them."""
+"""Reads NumPy's arrays, and recognises the pinned ones."""
 
 import sys
 from typing import Any
@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from tenorite.abi.strides import dense, element_for
 from tenorite.errors import LaunchError
 from tenorite.runtime.interface import ArrayArg, Memory
+from tenorite.types.core import U8
 from tenorite.types.subclasses import overridden_method
 
 
 def operand(parameter: str, array: NDArray[Any]) -> ArrayArg:
-    """As it would be if packed. It has no pointer until it is staged."""
+    """Describe an array by the layout of its packed copy. It has no pointer until it is staged."""
     element = element_for(array.dtype, f"parameter '{parameter}'")
     if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise LaunchError(f"parameter '{parameter}' is a masked array; pass its .filled() or .data")
@@ -26,10 +27,9 @@ def operand(parameter: str, array: NDArray[Any]) -> ArrayArg:
     return ArrayArg(parameter, layout, 0, writable=writable, host=np.asarray(array))
 
 
-def at(address: int, size: int, owner: object = None) -> ArrayArg:
-    """Bytes, as one end of a copy."""
-    bytes_ = dense(element_for(np.dtype("u1"), ""), (size,))
-    return ArrayArg("host", bytes_, address, owner=owner)
+def at(address: int, size: int) -> ArrayArg:
+    """Describe some bytes of host memory, as one end of a copy."""
+    return ArrayArg("host", dense(U8, (size,)), address)
 
 
 class Pinned:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from tenorite.errors import LaunchError, also
 from tenorite.runtime import torch_private
 from tenorite.runtime.interface import Access
+from tenorite.runtime.torch_private import torch_module
 
 
 class TensorUse(NamedTuple):
@@ -25,7 +26,7 @@ class TensorUse(NamedTuple):
     def declare(self) -> None:
         """Call this before the tensors are written. It raises if torch forbids the write."""
         sources = [tensor for tensor in self.sources if tensor.requires_grad]
-        if sources and _torch().is_grad_enabled():
+        if sources and torch_module().is_grad_enabled():
             targets = [t for t in self.written if t.is_floating_point() or t.is_complex()]
             for target in targets:
                 _refuse_leaf(self.name, target)
@@ -34,35 +35,31 @@ class TensorUse(NamedTuple):
         torch_private.functions().bump_versions(self.written)
 
 
-def use_of(name: str, accesses: Sequence[Access]) -> TensorUse | None:
+def tensor_use(name: str, accesses: Sequence[Access]) -> TensorUse | None:
     """Describe the tensors among some arrays, if one of them is written."""
     written = [array.tensor for array, writes in accesses if writes and array.tensor is not None]
     if not written:
         return None
     tensors = [array.tensor for array, _ in accesses if array.tensor is not None]
-    return TensorUse(name, written, tensors if _torch().is_grad_enabled() else ())
+    return TensorUse(name, written, tensors if torch_module().is_grad_enabled() else ())
 
 
-def merged(name: str, uses: Sequence[TensorUse]) -> list[TensorUse]:
+def merge_uses(name: str, uses: Sequence[TensorUse]) -> list[TensorUse]:
     """Join uses into one for those made with gradients on, and one for the rest."""
     groups = [use for use in uses if use.sources], [use for use in uses if not use.sources]
     return [
         TensorUse(
             name,
-            _distinct(tensor for use in group for tensor in use.written),
-            _distinct(tensor for use in group for tensor in use.sources),
+            _deduplicate(tensor for use in group for tensor in use.written),
+            _deduplicate(tensor for use in group for tensor in use.sources),
         )
         for group in groups
         if group
     ]
 
 
-def _distinct(tensors: Iterable[Any]) -> list[Any]:
+def _deduplicate(tensors: Iterable[Any]) -> list[Any]:
     return [*{id(tensor): tensor for tensor in tensors}.values()]
-
-
-def _torch() -> Any:
-    return sys.modules["torch"]
 
 
 # The backward node
@@ -80,14 +77,14 @@ def _refuse_leaf(name: str, target: Any) -> None:
 def _attach_node(name: str, target: Any, sources: Sequence[Any]) -> None:
     try:
         # torch lets a function change a view in place only if that is its first input and output.
-        _node().apply(target, name, *(source for source in sources if source is not target))
+        _node_class().apply(target, name, *(source for source in sources if source is not target))
     except RuntimeError as error:
         raise also(LaunchError, RuntimeError)(f"{name} cannot write a tensor: {error}") from None
 
 
 @cache
-def _node() -> Any:
-    class TenoriteKernel(_torch().autograd.Function):  # type: ignore[misc]
+def _node_class() -> Any:
+    class TenoriteKernel(torch_module().autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(ctx: Any, target: Any, name: str, *sources: Any) -> Any:
             ctx.kernel_name = name
@@ -109,7 +106,7 @@ def _node() -> Any:
 
 def check_visible(parameter: str, tensor: Any) -> None:
     """Raise if torch is following this tensor in a way that would miss a kernel's work."""
-    torch, private = _torch(), torch_private.functions()
+    torch, private = torch_module(), torch_private.functions()
     if (private.has_dispatch_mode() or private.has_function_mode()) and _has_proxy_mode():
         _refuse_tracer(parameter, "make_fx or torch.export")
     # The graph calls an autograd.Function again, and only in one are tangents off like this.
@@ -139,7 +136,7 @@ def _has_proxy_mode() -> bool:
 def is_intercepted() -> bool:
     """Return whether a mode or a tracer may be active, so that each tensor must be checked."""
     has_mode = torch_private.functions().has_dispatch_mode()
-    return bool(has_mode or _torch().jit.is_tracing() or _has_proxy_mode())
+    return bool(has_mode or torch_module().jit.is_tracing() or _has_proxy_mode())
 
 
 def needs_checks() -> bool:
@@ -148,7 +145,7 @@ def needs_checks() -> bool:
 
 
 def fast_path_tests(name: Callable[[object], str], requires_grad: bool) -> list[str]:
-    """Write tests, for a repeated launch, of which one is true if it needs more than a bump.
+    """Write a launcher's tests, of which one is true if a version bump is not enough.
 
     These are the tests of `needs_checks`. Other tracers change the thread's dispatch keys, which
     the tensors' own guard compares.
@@ -156,5 +153,5 @@ def fast_path_tests(name: Callable[[object], str], requires_grad: bool) -> list[
     return [
         f"{name(torch_private.functions().has_dispatch_mode)}()",
         torch_private.tangent_test(name),
-        *[f"{name(_torch().is_grad_enabled)}()"] * requires_grad,
+        *[f"{name(torch_module().is_grad_enabled)}()"] * requires_grad,
     ]

@@ -1,0 +1,1 @@
+"""The simulator as a device. Its launches finish before they return."""
