@@ -32,8 +32,8 @@ def copy(target: ArrayArg, source: ArrayArg, stream: streams.StreamArg, wait: bo
         streams.declare_tensors("a copy from a device array", [(target, True)])
     if target.device and source.device and target.device is not source.device:
         via_host = np.empty(source.layout.shape, source.layout.element.dtype)
-        copy(host_arrays.operand("target", via_host), source, None, wait=True)
-        source = host_arrays.operand("source", via_host)
+        copy(host_arrays.read("target", via_host), source, None, wait=True)
+        source = host_arrays.read("source", via_host)
     device = streams.device_of((target, source), stream)
     queue = streams.queue_for(device, stream, (target.stream, source.stream))
     if source.host is not None:

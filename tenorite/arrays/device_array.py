@@ -31,6 +31,7 @@ class DeviceArray(DeviceArrayBase):
 
     @classmethod
     def _of(cls, array: ArrayArg) -> Self:
+        """Wrap memory that is already on a device."""
         assert array.device and array.memory
         return cls.__new__(cls)._place(array.device, array.memory, array.pointer, array.layout)
 
@@ -86,11 +87,11 @@ class DeviceArray(DeviceArrayBase):
         return map(self.__getitem__, range(len(self)))
 
     def reshape(self, *shape: Any) -> Self:
-        """A view with another shape, in which one size may be -1."""
+        """Return a view with another shape, in which one size may be -1."""
         return self._view(self._layout.reshaped(shape[0] if len(shape) == 1 else shape))
 
     def transpose(self, *axes: Any) -> Self:
-        """A view with the axes in this order, or else reversed."""
+        """Return a view with the axes in this order, or else reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
         return self._view(self._layout.transposed(order))
 
@@ -102,7 +103,7 @@ class DeviceArray(DeviceArrayBase):
 
     @entry_point
     def copy(self, *, stream: Any = None) -> Self:
-        """A row-major copy on the same device."""
+        """Return a row-major copy on the same device."""
         stream, source = streams.check_stream(stream), self._operand()
         queue = streams.queue_for(streams.device_of([source], stream), stream)
         target = queue.allocate("copy", source.dense_layout, blank=True)
@@ -141,7 +142,7 @@ class DeviceArray(DeviceArrayBase):
             host = _as_numpy(value if source is None else source.host, self.dtype)
             while host.ndim > len(target.layout.shape) and len(host) == 1:
                 host = host[0, ...]
-            source = host_arrays.operand("value", host)
+            source = host_arrays.read("value", host)
             if host.shape != target.layout.shape or not host.shape:
                 source.layout.broadcast(target.layout.shape)  # it raises before any copy
                 with devices.on(self._device):
@@ -153,9 +154,9 @@ class DeviceArray(DeviceArrayBase):
 
     @entry_point
     def numpy(self) -> NDArray[Any]:
-        """A copy on the host, once the work queued on the array is done."""
+        """Return a copy on the host, once the work queued on the array is done."""
         array = np.empty(self.shape, self.dtype)
-        copies.copy(host_arrays.operand("target", array), self._operand(), None, wait=True)
+        copies.copy(host_arrays.read("target", array), self._operand(), None, wait=True)
         return array
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -284,7 +285,7 @@ def _allocate(layout: StridedLayout, stream: streams.StreamArg, blank: bool) -> 
 
 @entry_point
 def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
-    """An uninitialised device array."""
+    """Return an uninitialised device array."""
     return DeviceArray._of(
         _allocate(new_array(shape, dtype), streams.check_stream(stream), blank=True)
     )
@@ -292,7 +293,7 @@ def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
 
 @entry_point
 def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
-    """A device array of zeros."""
+    """Return a device array of zeros."""
     stream = streams.check_stream(stream)
     array = _allocate(new_array(shape, dtype), stream, blank=False)
     assert array.device
@@ -304,9 +305,9 @@ def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
 
 @entry_point
 def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
-    """A row-major copy of any array, on the current device. It is made now, even in a graph."""
+    """Copy any array to the current device, in row-major order. It copies now, even in a graph."""
     stream = streams.check_stream(stream)
-    source = array_arg_for("array", array) or host_arrays.operand("array", _as_numpy(array))
+    source = array_arg_for("array", array) or host_arrays.read("array", _as_numpy(array))
     streams.enter_scope(source, None)
     try:
         target = _allocate(source.dense_layout, stream, blank=False)
@@ -328,14 +329,14 @@ def borrowed(value: Any) -> DeviceArray:
 
 
 def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
-    """An uninitialised NumPy array in page-locked memory. Copies with it do not wait."""
+    """Return an uninitialised NumPy array in page-locked memory. Copies with it do not wait."""
     layout = new_array(shape, dtype)
     memory = devices.for_pinned_memory().pin(layout.nbytes)
     return layout.array_at(memory.pointer, host_arrays.Pinned(memory))
 
 
 def memory_usage() -> MemoryUsage:
-    """The bytes that device arrays take on the current device, and that its pool has reserved."""
+    """Return the bytes that arrays take on the current device, and that its pool has reserved."""
     return devices.current().usage()
 
 

@@ -69,7 +69,7 @@ class CompiledKernel:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        """What a host must know to launch it, ready for `json.dump`."""
+        """What a host program must know to launch the kernel, ready for `json.dump`."""
         from tenorite import pipeline
         from tenorite.abi import manifest
 
@@ -83,7 +83,7 @@ class CompiledKernel:
 
     @cached_property
     def html(self) -> str:
-        """A page with its source and its stages side by side."""
+        """A page that shows the kernel's source and its stages side by side."""
         from tenorite.view import page, trace
 
         if self._is_extended or is_extended(self._guards):

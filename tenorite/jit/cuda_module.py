@@ -70,7 +70,7 @@ class CudaModule:
         return f"<CUDA module {self._code.file}>"
 
     def kernel(self, name: str, /) -> Kernel:
-        """A `__global__` function, which is launched as a Python kernel is."""
+        """Return a `__global__` function, which is launched as a Python kernel is."""
         if self._entries is not None and isinstance(name, str) and name not in self._entries:
             name = SymbolNames().fresh(name)
         shims.check_name(name)

@@ -12,7 +12,7 @@ from tenorite.runtime.interop import libraries, torch_autograd
 
 
 class Graph:
-    """In a `with` statement it records launches and copies instead of running them.
+    """In a `with` statement, a graph records launches and copies instead of running them.
 
     It keeps their arrays alive. Numbers are fixed when recorded; arrays are read when replayed.
     A replay raises if a global or a table that a kernel reads has changed since.

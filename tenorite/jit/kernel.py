@@ -143,7 +143,7 @@ class Kernel:
         return self._launches.store(key, launch) if all(map(_is_plain_extent, sizes)) else launch
 
     def over(self, x: int, y: int = 1, z: int = 1) -> Launch:
-        """A launch with at least this many threads along each axis. Surplus threads run too."""
+        """Make a launch with at least this many threads along each axis. The surplus runs too."""
         try:
             return self._launches_over[x, y, z]
         except (KeyError, TypeError):
@@ -167,7 +167,7 @@ class Kernel:
         cluster: Extent | None = None,
         cooperative: bool = False,
     ) -> Launch:
-        """A launch with more settings.
+        """Make a launch with more settings than a grid and a block.
 
         shared: bytes of shared memory for `tn.dynamic_shared`.
         stream: where to queue it.
@@ -227,7 +227,7 @@ class Kernel:
         added, changing = registry.added(), self._changing_tables[device, signature]
         policy = tables.policy_for(signature, changing) if self._options.follows_tables else None
         request = CompileRequest(self._function, signature, self._options)
-        with reproducers.reporting_crashes(request, device):
+        with reproducers.reporting_crashes_on(request, device):
             executable = device.build(request, policy)
             if policy and tables.are_written(executable):
                 # With the tables embedded, the compiler refuses the write at its line.

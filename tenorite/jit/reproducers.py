@@ -20,7 +20,7 @@ REQUESTS = "tenorite_requests"
 """The global of a Python reproducer that the command line compiles, in place of its kernels."""
 
 
-def reporting_crashes(request: CompileRequest, device: Device) -> AbstractContextManager[None]:
+def reporting_crashes_on(request: CompileRequest, device: Device) -> AbstractContextManager[None]:
     """Turn a fault in compiling a request for a device into a `CompilerCrash` with a reproducer."""
 
     def make_reproducer() -> Reproducer:
@@ -80,6 +80,6 @@ def restore(packed: str) -> list[CompileRequest]:
     kernels, simulated = pickle.loads(base64.b64decode(packed))
     requests = [call.run()._replace(signature=signature) for call, signature in kernels]
     for request in requests if simulated else ():
-        with reporting_crashes(request, SIMULATOR):
+        with reporting_crashes_on(request, SIMULATOR):
             SIMULATOR.build(request, None)
     return requests

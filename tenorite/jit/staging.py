@@ -82,7 +82,7 @@ class _SpanTransfer:
     def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
         if targets := [_host(array) for array in self._arrays if array in written]:
             _fetch(span := np.empty(self._size, np.uint8), self._sent, queue)
-            # Through the views, so that the bytes between their elements are left alone.
+            # Assigning through the views leaves alone the bytes between their elements.
             for host in targets:
                 offset = host.ctypes.data - self._low
                 host[...] = np.ndarray(host.shape, host.dtype, span.data, offset, host.strides)

@@ -47,7 +47,7 @@ class TableCopy(DeviceArrayBase):
 
     def __init__(self, array: NDArray[Any], queue: Queue) -> None:
         self.contents = array.tobytes()
-        layout = host_arrays.operand("table", array).layout
+        layout = host_arrays.read("table", array).layout
         memory = queue.device.allocate(len(self.contents), queue)
         self._place(queue.device, memory, memory.pointer, layout)
         address = np.frombuffer(self.contents, np.uint8).ctypes.data
@@ -101,7 +101,7 @@ def overlapping_writes(
         view for array, writes in pairs if writes and (view := _host_view(array)) is not None
     ]
     return {
-        position: host_arrays.operand(table.name, bindings(table.value))
+        position: host_arrays.read(table.name, bindings(table.value))
         for position, table in enumerate(tables)
         if any(staging.overlap(view, bindings(table.value)) for view in written)
     }

@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from tenorite import config
 
-# It registers its exit handler now, before the program's own.
+# Importing `exit_status` now registers its exit handler before any of the program's own.
 from tenorite.runtime import exit_status  # noqa: F401
 from tenorite.runtime.cuda import startup
 

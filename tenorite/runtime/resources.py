@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 
 class Resources(NamedTuple):
-    """On the simulator the figures are an H100's, and those that need ptxas are None without it."""
+    """What a launch uses of a multiprocessor.
+
+    On the simulator the figures are an H100's, and those that need ptxas are None without it.
+    """
 
     registers: int | None
     """Registers for each thread."""

@@ -292,6 +292,7 @@ def declare_tensors(name: str, accesses: Sequence[Access]) -> None:
 
 
 def refuse_in_graph(device: Device, what: str, remedy: str = "do that outside it") -> None:
+    """Raise if a `tn.Graph` is recording, or another library is capturing its current stream."""
     if recording() or device.captured_queue():
         raise LaunchError(f"{what} cannot be part of a graph; {remedy}")
 

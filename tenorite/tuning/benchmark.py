@@ -131,7 +131,7 @@ def _milliseconds(prepared: PreparedLaunch) -> float:
         once = timed(1)
         return timed(max(_MIN_RUNS, min(int(_TARGET_MILLISECONDS / max(once, 1e-3)), _MAX_RUNS)))
     except BaseException:
-        with suppress(KernelError):  # from another run that was in flight
+        with suppress(KernelError):  # another run that was in flight may fail too
             device.finish(queue)
         restore()
         raise

@@ -79,7 +79,7 @@ class Binder:
                 self.key.append(f"{self.constant(constant_type)}('', {variable})")
             else:
                 self._add(variable, node, value)
-        if not self._extents:  # nothing says which device it is for
+        if not self._extents:  # with no array, the key cannot tell the device
             raise StructureMismatch
         if self.tensors:
             self._add_tensor_reads()

@@ -82,8 +82,8 @@ class _Structure(NamedTuple):
 
     def find(self, launch: "Launch", args: Args, kwargs: Keywords) -> Launcher | None:
         try:
-            return self.launchers[launch.key, self.key_of(args, kwargs)]
-        except Exception:  # the key is new, or reading a call of another structure has raised
+            return self.launchers.get((launch.key, self.key_of(args, kwargs)))
+        except Exception:  # reading a call of another structure may raise anything
             return None
 
 

@@ -41,6 +41,8 @@ def explicit_handle(stream: int) -> int:
 
 
 class Context:
+    """The primary context of one GPU, which other libraries in the process share."""
+
     def __init__(self, ordinal: int) -> None:
         self.cuda = cuda = driver.load()
         self.ordinal, self.device = ordinal, cuda.cuDeviceGet(ordinal)
@@ -58,7 +60,7 @@ class Context:
         atexit.register(setattr, self, "is_open", False)
         forks.in_child(self._mark_forked)
         with self.current():
-            # It keeps a page mapped, from which `drain` can allocate quickly, even on a full GPU.
+            # This byte keeps a page mapped, so `drain` can allocate quickly, even on a full GPU.
             cuda.cuMemAlloc(1)
 
     def _mark_forked(self) -> None:
@@ -95,7 +97,8 @@ class Context:
     def finalise(self, action: Callable[[], object]) -> None:
         """Call the driver for a finaliser, which cannot raise. A dead context needs no tidying."""
         if self.is_open:
-            # An error that left the context's block would collect a kernel's failure.
+            # The inner `suppress` keeps the error from `explain`, which would take a kernel's
+            # failure that the user has yet to see.
             with suppress(DriverError), self.current(), suppress(DriverError):
                 action()
 
@@ -159,7 +162,7 @@ class Event(DeviceEvent):
         self._context, self._cuda = context, context.cuda
         self._handle = self._cuda.cuEventCreate(_SLEEPING if timed else _UNTIMED)
         if context.is_blocked(stream):
-            context.drain()  # and an event that has not been recorded counts as done
+            context.drain()  # the host waits instead, and an unrecorded event counts as done
         else:
             self._cuda.cuEventRecord(self._handle, explicit_handle(stream))
 

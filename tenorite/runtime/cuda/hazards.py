@@ -18,6 +18,8 @@ _MAX_USES = 16
 
 
 class Epoch:
+    """A stretch of one stream's work, with no wait for another stream inside it."""
+
     __slots__ = ("__weakref__", "end", "queue")
 
     def __init__(self, queue: "GpuQueue") -> None:
@@ -54,7 +56,7 @@ class GpuQueue(Queue):
     def wait_for_epochs(self, epochs: Iterable[Epoch]) -> None:
         new = [epoch for epoch in epochs if epoch.queue is not self and epoch not in self._awaited]
         if new and self.is_used:
-            # Whoever needs the work so far should not have to wait for these too.
+            # A stream that needs this one's earlier work should not have to wait for these too.
             self.epoch.close()
         for epoch in new:
             epoch.close().precede_stream(self.handle)
@@ -62,6 +64,8 @@ class GpuQueue(Queue):
 
 
 class Use(NamedTuple):
+    """A read or a write of a range of addresses, by the work of an epoch."""
+
     epoch: Epoch
     low: int
     high: int
@@ -69,6 +73,8 @@ class Use(NamedTuple):
 
 
 class TrackedMemory(Memory):
+    """An allocation that lists the uses that later work may have to wait for."""
+
     def __init__(self, pointer: int, size: int) -> None:
         super().__init__(pointer, size)
         self.uses: list[Use] = []

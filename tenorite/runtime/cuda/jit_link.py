@@ -17,6 +17,8 @@ _LOG_SIZE = 1 << 16
 
 
 class _Log:
+    """A buffer for the messages of the driver's compiler."""
+
     def __init__(self, verbose: bool = False) -> None:
         self._buffer, self._verbose = bytearray(_LOG_SIZE), verbose
 
@@ -25,6 +27,7 @@ class _Log:
 
     @contextmanager
     def options(self, cuda: Any, image: bytes) -> Iterator[tuple[int, list[object], list[object]]]:
+        """Yield the JIT options that fill this log, and add it to an error from the block."""
         option, kind = cuda.bindings.CUjit_option, "INFO" if self._verbose else "ERROR"
         names = [getattr(option, f"CU_JIT_{kind}_LOG_BUFFER{end}") for end in ("", "_SIZE_BYTES")]
         try:

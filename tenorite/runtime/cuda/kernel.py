@@ -62,6 +62,7 @@ class GpuKernel(Executable):
         return module
 
     def _own_offsets(self) -> Sequence[int]:
+        """Return the offset of each parameter that stands for an argument."""
         return self.packer.offsets
 
     def __del__(self) -> None:
@@ -100,6 +101,7 @@ class GpuKernel(Executable):
         return with_pointers(parameters, [*self._log, *counter, *self._record])
 
     def _check_block(self, config: LaunchConfig) -> None:
+        """Raise if a block is too large. Opt in to more shared memory if the block needs it."""
         if (threads := math.prod(config.block)) > self._max_threads:
             raise LaunchError(
                 f"{self.name} uses {self._registers} registers a thread, which limits a block to "

@@ -17,6 +17,8 @@ _SHARED_FRACTION = 64
 
 
 class Allocation(TrackedMemory):
+    """Memory from the pool, to which it returns when this object is dropped."""
+
     def __init__(self, pool: "Pool", pointer: int, size: int) -> None:
         super().__init__(pointer, size)
         self._pool = pool
@@ -124,7 +126,7 @@ class Pool:
     def pin(self, size: int) -> Memory:
         with self._context.current() as cuda:
             try:
-                # With unified addressing, the device sees it at the host's address.
+                # With unified addressing, the GPU sees the memory at the host's address.
                 pointer = int(cuda.cuMemHostAlloc(max(size, 1), _PORTABLE | _MAPPED))
             except OutOfMemoryError:
                 raise OutOfMemoryError(f"the host cannot pin {size} more bytes") from None

@@ -12,7 +12,7 @@ from tenorite.runtime.interface import ArrayArg, Device
 
 
 def check_pointer(parameter: str, pointer: int, layout: StridedLayout) -> None:
-    # Either would fault the GPU, and end all work in the process's context.
+    # A null or misaligned pointer would fault the GPU, and end all work in its context.
     if layout.size and not pointer:
         raise LaunchError(f"parameter '{parameter}' has no memory behind it")
     if layout.size and pointer % layout.element.alignment:

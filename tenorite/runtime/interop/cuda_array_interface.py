@@ -85,7 +85,7 @@ def _stream(interface: Mapping[str, Any]) -> int | None:
 def _dtype(interface: Mapping[str, Any], value: object) -> np.dtype[Any] | None:
     text, fields = interface["typestr"], interface.get("descr")
     declared = getattr(value, "dtype", None)
-    # The text has no spelling for bf16 or fp8.
+    # A type string cannot spell bf16 or fp8, so the value's own dtype is preferred.
     if isinstance(declared, np.dtype) and declared.str == text:
         return declared
     dtype: np.dtype[Any] = np.dtype(text)

@@ -159,7 +159,7 @@ def read(parameter: str, value: Any) -> ArrayArg:
     writable = not (header and header.flags & (_READ_ONLY | _COPIED))
     if tensor.device_type in (CPU, _PINNED):
         checks.check_pointer(parameter, pointer and layout.element.alignment, layout)
-        return host_arrays.operand(parameter, layout.array_at(pointer, owner, writable=writable))
+        return host_arrays.read(parameter, layout.array_at(pointer, owner, writable=writable))
     checks.check_pointer(parameter, pointer, layout)
     if tensor.device_type == _MANAGED and layout.size:  # its device id is always 0
         device = checks.gpu_holding(parameter, pointer)

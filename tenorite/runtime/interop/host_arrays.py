@@ -13,7 +13,7 @@ from tenorite.types.core import U8
 from tenorite.types.subclasses import overridden_method
 
 
-def operand(parameter: str, array: NDArray[Any]) -> ArrayArg:
+def read(parameter: str, array: NDArray[Any]) -> ArrayArg:
     """Describe an array by the layout of its packed copy. It has no pointer until it is staged."""
     element = element_for(array.dtype, f"parameter '{parameter}'")
     if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):

@@ -63,7 +63,7 @@ def array_arg_for(parameter: str, value: Any) -> ArrayArg | None:
     if isinstance(value, DeviceArrayBase):
         return value._operand(parameter)
     if isinstance(value, np.ndarray):
-        return host_arrays.operand(parameter, value)
+        return host_arrays.read(parameter, value)
     if isinstance(value, ArrayArg):
         return replace(value)
     if isinstance(value, _NOT_ARRAYS):

@@ -109,7 +109,8 @@ def check_visible(parameter: str, tensor: Any) -> None:
     torch, private = torch_module(), torch_private.functions()
     if (private.has_dispatch_mode() or private.has_function_mode()) and _has_proxy_mode():
         _refuse_tracer(parameter, "make_fx or torch.export")
-    # The graph calls an autograd.Function again, and only in one are tangents off like this.
+    # A traced graph calls an autograd.Function again, so a launch inside one is safe. Only there
+    # are forward gradients off outside inference mode.
     if torch.jit.is_tracing():
         if private.is_forward_grad_enabled() or torch.is_inference_mode_enabled():
             _refuse_tracer(parameter, "torch.jit.trace")

@@ -72,7 +72,7 @@ def read_in_full(parameter: str, tensor: Any) -> ArrayArg:
         return _read_cuda_tensor(parameter, tensor, layout, tensor.get_device())
     pointer = _address(parameter, tensor)
     checks.check_pointer(parameter, pointer and element.alignment, layout)
-    array = host_arrays.operand(parameter, layout.array_at(pointer, tensor))
+    array = host_arrays.read(parameter, layout.array_at(pointer, tensor))
     array.tensor = tensor
     return array
 
@@ -95,7 +95,7 @@ def read(parameter: str, tensor: Any) -> ArrayArg:
     """Read a tensor as `read_in_full` does, but skip what a known description says."""
     try:
         description = _find_description(tensor)
-    except RuntimeError:  # it has no size in bytes, and the full reading says why
+    except RuntimeError:  # the tensor has no `nbytes`, and `read_in_full` says why
         description = None
     if description and not torch_autograd.needs_checks():
         return _read_cuda_tensor(parameter, tensor, description.layout, description.ordinal)

@@ -10,6 +10,8 @@ from tenorite.runtime.interface import ArrayArg, Memory
 
 
 class HostMemory(Memory):
+    """An allocation. If it is `blank`, `written` marks which of its bytes have been written."""
+
     def __init__(self, size: int, blank: bool = False) -> None:
         try:
             self._contents = np.zeros(size + 256, np.uint8)
