@@ -1,11 +1,11 @@
-"""Rewrites a lowered kernel as a coroutine for the host.
+"""Rewrites a lowered kernel as an LLVM coroutine for the host. Each GPU thread is one instance.
 
-Arithmetic and control flow stay as they are. The ops in `forms.py` become calls of the engine, and
-the thread pauses wherever another should get a turn.
+Arithmetic and control flow stay as they are. The ops in `op_lowering.py` become calls of the
+engine, and the coroutine suspends wherever another thread should get a turn.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, i1, i8, i32, i64
@@ -20,247 +20,266 @@ from tenorite.ir.locations import error_at
 from tenorite.passes.lower import kernel_metadata
 from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.symbols import Symbols
-from tenorite.simulator.engine import blocks, faults, loops, memory
-from tenorite.simulator.engine.native import symbol_of
+from tenorite.simulator.engine import blocks, faults, loops, memory, native
 from tenorite.simulator.engine.state import GLOBAL, LOCAL, OFFSET_BITS, SHARED
-from tenorite.simulator.jit import returns_a_word
-from tenorite.simulator.spin_state import steering_arguments
+from tenorite.simulator.spin_state import spin_state_indices
 
 ENTRY = "kernel"
+"""The symbol of the coroutine."""
+POINTER = llvm.pointer(llvm.GENERIC)
 
-_POINTER = llvm.pointer(llvm.GENERIC)
 _SPACES = {llvm.GENERIC: LOCAL, llvm.SHARED: SHARED, llvm.GLOBAL: GLOBAL}
-_MIX = 0x9E3779B97F4A7C15 - 2**64
+_HASH_MULTIPLIER = 0x9E3779B97F4A7C15 - 2**64
 
 
 class Allocation(NamedTuple):
-    """A shared or local array, or a table."""
+    """A shared array, a local array, or a constant array in global memory."""
 
     space: int
     name: str
     shape: tuple[int, ...]
-    """(-1,) for the dynamic shared memory."""
     item_size: int
     grain: int
+    """The size in bytes of its smallest access."""
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether it is the dynamic shared memory, whose size only a launch knows."""
+        return self.shape == (-1,)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.item_size
 
 
-@dataclass(frozen=True)
-class HostKernel:
+class HostKernel(NamedTuple):
+    """A kernel as a coroutine, with what the engine and its reports need to know about it."""
+
     module: ModuleOp
     sites: list[Operation]
-    """The ops of the lowered kernel that a report may name."""
+    """The ops of the lowered kernel that a report may name. A site is an index into this list."""
     allocations: list[Allocation]
-    """These are the first regions, numbered from 1."""
-    loops: int
+    """These become the first regions of a launch, numbered from 1."""
+    loop_count: int
 
 
-Form = Callable[["Rewriter", Any], SSAValue | list[SSAValue] | None]
-"""Emits what an op becomes on the host, and returns its results."""
+OpLowering = Callable[["Rewriter", Any], SSAValue | list[SSAValue] | None]
+"""Emits the host code for an op, and returns the values that replace its results."""
 
 
 class Rewriter:
-    def __init__(self, kernel: llvm.FuncOp, forms: dict[type[Operation], Form]) -> None:
-        self._kernel, self._forms = kernel, forms
-        self.out = Instructions(Block(arg_types=[_POINTER]), kernel.location)
+    """Copies a kernel op by op into a coroutine. Its public methods are for the op lowerings."""
+
+    def __init__(self, kernel: llvm.FuncOp, lowerings: dict[type[Operation], OpLowering]) -> None:
+        self.kernel, self._lowerings = kernel, lowerings
+        self.out = Instructions(Block(arg_types=[POINTER]), kernel.location)
         self._symbols = Symbols(ModuleOp([]))
         self._values: dict[SSAValue, SSAValue] = {}
         self._sites: list[Operation] = []
         self._allocations: dict[object, Allocation] = {}
-        self._regions: dict[object, int] = {}
-        self._cfg = Cfg(kernel.body)
-        self._blocks = {
-            each: named_block(each.name_hint, each.arg_types)
-            for each in self._cfg.reverse_postorder
-        }
-        self._loops = dict(self._cfg.loops())
-        self._numbers = {header: number for number, header in enumerate(self._loops)}
-        self._around: dict[Block, list[Block]] = {each: [] for each in self._cfg.reverse_postorder}
+        self._region_numbers: dict[object, int] = {}
+        cfg = Cfg(kernel.body)
+        self._order = cfg.reverse_postorder
+        self._blocks = {old: named_block(old.name_hint, old.arg_types) for old in self._order}
+        self._loops = dict(cfg.loops())
+        self._loop_numbers = {header: number for number, header in enumerate(self._loops)}
+        self._enclosing_loops: dict[Block, list[Block]] = {block: [] for block in self._order}
         for header, body in self._loops.items():
             for block in body:
-                self._around[block].append(header)
-        self._paused = named_block("paused")
+                self._enclosing_loops[block].append(header)
+        self._suspended = named_block("suspended")
 
     def rewrite(self) -> HostKernel:
         out = self.out
-        handle = self._begin()
-        out.jump(self._blocks[self._kernel.entry], *self._parameters())
+        handle = self._begin_coroutine()
+        out.jump(self._blocks[self.kernel.entry], *self._load_parameters())
         for old, new in self._blocks.items():
             self._values.update(zip(old.args, new.args, strict=True))
         for old, new in self._blocks.items():
             out.enter(new)
             for op in old.ops:
                 out.location = op.location
-                self._op(op)
-        out.enter(self._paused)
-        self._coroutine("end", None, handle, out.constant(0, i1), out.zero(llvm.TOKEN))
+                self._rewrite_op(op)
+        out.enter(self._suspended)
+        self._call_coro("end", None, handle, out.constant(0, i1), out.zero(llvm.TOKEN))
         out.emit(llvm.ReturnOp, [handle])
-        function = llvm.FuncOp.define(ENTRY, out.finish(), [_POINTER], self._kernel.location)
+        function = llvm.FuncOp.define(ENTRY, out.finish(), [POINTER], self.kernel.location)
         function.attributes[llvm.COROUTINE] = UNIT
         module = ModuleOp([*self._symbols.added, function])
         return HostKernel(module, self._sites, [*self._allocations.values()], len(self._loops))
 
     def __getitem__(self, value: SSAValue) -> SSAValue:
+        """Return the coroutine's value for a value of the kernel."""
         return self._values[value]
 
-    @property
-    def limits(self) -> dict[str, Attribute]:
-        """The kernel's block and its cap on registers, where it states them."""
-        names, stated = (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS), self._kernel.attributes
-        return {name: stated[name] for name in names if name in stated}
+    def operands(self, op: Operation) -> list[SSAValue]:
+        return [self[operand] for operand in op.operands]
 
-    def site(self, op: Operation) -> int:
+    def clone(self, op: Operation) -> None:
+        """Copy an op into the coroutine unchanged."""
+        self.out.block.add_op(op.clone_without_regions(self._values, clone_name_hints=False))
+
+    def add_site(self, op: Operation) -> int:
+        """Return a new number by which the engine can name an op in a fault."""
         self._sites.append(op)
         return len(self._sites) - 1
 
     def position(self, op: Operation) -> list[SSAValue | int]:
-        """Words that order the threads which are at such ops by how far they have come."""
+        """Return words that tell how far a thread at this op has come. See `convergence.py`."""
         assert op.parent is not None
         words: list[SSAValue | int] = []
-        for header in self._around[op.parent]:
-            trips = self.engine(loops.trips_made, self._numbers[header])
-            words += self._cfg.reverse_postorder.index(header), trips
-        return [*words, self._cfg.reverse_postorder.index(op.parent), self.site(op)]
+        for header in self._enclosing_loops[op.parent]:
+            iterations = self.call_engine(loops.iteration_count, self._loop_numbers[header])
+            words += self._order.index(header), iterations
+        return [*words, self._order.index(op.parent), self.add_site(op)]
 
-    def word(self, value: SSAValue | int) -> SSAValue:
-        """A number's bits, or a pointer, in 64 bits."""
+    def to_word(self, value: SSAValue | int) -> SSAValue:
+        """Convert a pointer, or the bits of a number, to the `i64` that the engine takes."""
         if isinstance(value, int):
             return self.out.constant(value, i64)
         if isinstance(value.type, llvm.PointerType):
             return self.out.value(llvm.PtrToIntOp, i64, value)
         return self.out.resize(self.out.bits(value), i64)
 
-    def unword(self, word: SSAValue, to: Attribute) -> SSAValue:
-        if isinstance(to, llvm.PointerType):
-            return self.out.value(llvm.IntToPtrOp, to, word)
-        return self.out.bitcast(self.out.resize(word, llvm.integer(llvm.bits_of(to))), to)
+    def from_word(self, word: SSAValue, ty: Attribute) -> SSAValue:
+        if isinstance(ty, llvm.PointerType):
+            return self.out.value(llvm.IntToPtrOp, ty, word)
+        return self.out.bitcast(self.out.resize(word, llvm.integer(llvm.bits_of(ty))), ty)
 
-    def call(self, symbol: str, result: Attribute | None, *operands: SSAValue) -> Any:
-        results = [result] if result else []
-        callee = self._symbols.function(
-            symbol, [each.type for each in operands], results, self.out.location
-        )
-        return next(
-            iter(self.out.emit(llvm.CallOp, operands, results, callee=callee).results), None
-        )
+    def call(self, symbol: str, result_type: Attribute | None, *operands: SSAValue) -> Any:
+        """Declare and call an external function, and return its result if it has one."""
+        inputs, results = [value.type for value in operands], [result_type] if result_type else []
+        callee = self._symbols.function(symbol, inputs, results, self.out.location)
+        op = self.out.emit(llvm.CallOp, operands, results, callee=callee)
+        return op.results[0] if results else None
 
-    def engine(self, routine: Callable[..., object], *operands: SSAValue | int) -> Any:
-        result = i64 if returns_a_word(routine) else None
-        return self.call(symbol_of(routine), result, *map(self.word, operands))
+    def call_engine(self, routine: Any, *args: SSAValue | int, ty: Attribute = i64) -> Any:
+        """Call an engine routine, and return any result as a `ty`. Omitted arguments are 0."""
+        args += (0,) * (routine.__code__.co_argcount - len(args))
+        result_type = i64 if native.has_result(routine) else None
+        word = self.call(native.symbol_of(routine), result_type, *map(self.to_word, args))
+        return word and self.from_word(word, ty)
 
-    def pause(self) -> None:
+    def call_and_suspend(self, routine: Any, *args: SSAValue | int) -> None:
+        """Call an engine routine that may block the thread, and return to the scheduler."""
+        self.call_engine(routine, *args)
+        self.suspend()
+
+    def suspend(self) -> None:
         out, resumed = self.out, named_block("resumed")
-        outcome = self._coroutine("suspend", i8, out.zero(llvm.TOKEN), out.constant(0, i1))
-        out.fork(out.icmp("eq", outcome, 0), resumed, self._paused)
+        outcome = self._call_coro("suspend", i8, out.zero(llvm.TOKEN), out.constant(0, i1))
+        out.fork(out.icmp("eq", outcome, 0), resumed, self._suspended)
         out.enter(resumed)
 
-    def _coroutine(self, name: str, result: Attribute | None, *operands: SSAValue) -> Any:
-        results = [result] if result else []
-        op = self.out.emit(llvm.CallIntrinsicOp, operands, results, intrinsic=f"llvm.coro.{name}")
-        return next(iter(op.results), None)
+    def exit_thread(self, op: Operation) -> None:
+        """End the thread in place of this op."""
+        self.call_engine(blocks.exit_thread)
+        self.out.jump(self._suspended)
 
-    def _begin(self) -> SSAValue:
-        null = self.out.zero(_POINTER)
-        identity = self._coroutine("id", llvm.TOKEN, self.out.constant(0, i32), null, null, null)
-        size, alignment = (self._coroutine(f"{each}.i64", i64) for each in ("size", "align"))
-        frame = self.unword(self.engine(blocks.new_frame, size, alignment), _POINTER)
-        handle: SSAValue = self._coroutine("begin", _POINTER, identity, frame)
-        return handle
+    def _call_coro(self, name: str, result_type: Attribute | None, *operands: SSAValue) -> Any:
+        results, intrinsic = [result_type] if result_type else [], f"llvm.coro.{name}"
+        return self.out.emit(llvm.CallIntrinsicOp, operands, results, intrinsic=intrinsic).result
 
-    def _parameters(self) -> list[SSAValue]:
-        """Read from a buffer that is laid out as a GPU's is."""
-        out, types = self.out, self._kernel.entry.arg_types
+    def _begin_coroutine(self) -> Any:
+        """Allocate the coroutine's frame, and return its handle."""
+        null = self.out.zero(POINTER)
+        token = self._call_coro("id", llvm.TOKEN, self.out.constant(0, i32), null, null, null)
+        size, alignment = self._call_coro("size.i64", i64), self._call_coro("align.i64", i64)
+        frame = self.call_engine(blocks.allocate_frame, size, alignment, ty=POINTER)
+        return self._call_coro("begin", POINTER, token, frame)
+
+    def _load_parameters(self) -> list[SSAValue]:
+        """Load the kernel's parameters from a buffer that is laid out as on a GPU."""
+        out, types = self.out, self.kernel.entry.arg_types
         buffer, offsets = out.blocks[0].args[0], abi.parameter_offsets(map(llvm.size_of, types))
-        places = (out.offset(buffer, out.constant(each, i64), i8) for each in offsets)
-        return [out.load(place, of) for of, place in zip(types, places, strict=False)]
+        addresses = (out.offset(buffer, self.to_word(offset), i8) for offset in offsets)
+        return [*map(out.load, addresses, types)]
 
-    def _op(self, op: Operation) -> None:
+    def _rewrite_op(self, op: Operation) -> None:
         if kernel_metadata.ALLOCATION in op.attributes:
-            result: SSAValue | list[SSAValue] | None = self._allocate(op)
+            result: SSAValue | list[SSAValue] | None = self._rewrite_allocation(op)
         elif kernel_metadata.CHECK in op.attributes:
-            return self._fail(op)
+            return self._rewrite_failed_check(op)
         elif op.successors:
-            return self._branch(op)
-        elif form := self._forms.get(type(op)):
-            result = form(self, op)
+            return self._rewrite_branch(op)
+        elif lowering := self._lowerings.get(type(op)):
+            result = lowering(self, op)
         elif isinstance(op, nvvm.NvvmOp | llvm.InlineAsmOp):
             raise error_at(op, f"the simulator cannot run {op.name}")
         else:
-            return self.keep(op)
+            return self.clone(op)
         if result is not None:
             values = result if isinstance(result, list) else [result]
             self._values.update(zip(op.results, values, strict=True))
 
-    def keep(self, op: Operation) -> None:
-        copy = op.clone_without_regions(self._values, clone_name_hints=False)
-        self.out.block.add_op(copy)
-
-    def _allocate(self, op: Operation) -> SSAValue:
-        note: Any = plain(op.attributes[kernel_metadata.ALLOCATION])
-        of = op.results[0].type
-        assert isinstance(of, llvm.PointerType)
-        made = Allocation(space := _SPACES[of.data], *note)
-        # All that name one table, or the dynamic shared memory, are one region.
-        key = made.name if space == GLOBAL else None if made.shape == (-1,) else op
-        first = self._allocations.setdefault(key, made)
-        self._allocations[key] = first._replace(grain=min(first.grain, made.grain))
-        pointer = self._regions.setdefault(key, len(self._allocations)) << OFFSET_BITS
+    def _rewrite_allocation(self, op: Operation) -> SSAValue:
+        """Give an array a region, and return the constant pointer to the start of that."""
+        metadata: Any = plain(op.attributes[kernel_metadata.ALLOCATION])
+        ty = op.results[0].type
+        assert isinstance(ty, llvm.PointerType)
+        array = Allocation(space := _SPACES[ty.data], *metadata)
+        # All ops that name one constant array share a region, as do all views of dynamic memory.
+        key = array.name if space == GLOBAL else None if array.is_dynamic else op
+        first = self._allocations.setdefault(key, array)
+        self._allocations[key] = first._replace(grain=min(first.grain, array.grain))
+        pointer = self._region_numbers.setdefault(key, len(self._allocations)) << OFFSET_BITS
         if space == LOCAL:
-            self.engine(memory.renew, pointer)
-        return self.unword(self.word(pointer), op.results[0].type)
+            self.call_engine(memory.reset_local_array, pointer)
+        return self.from_word(self.to_word(pointer), ty)
 
-    def _fail(self, op: Operation) -> None:
-        check, *words = (self[each] for each in op.operands)
-        note: Any = plain(op.attributes[kernel_metadata.CHECK])
-        for index, word in enumerate(words[: len(note[-1])]):
-            self.engine(faults.report_value, index, word)
-        self.engine(faults.fail_check, check)
-        self.stop()
+    def _rewrite_failed_check(self, op: Operation) -> None:
+        check, *values = self.operands(op)
+        metadata: Any = plain(op.attributes[kernel_metadata.CHECK])
+        for index, value in enumerate(values[: len(metadata[-1])]):
+            self.call_engine(faults.set_check_value, index, value)
+        self.call_engine(faults.fail_check, check)
+        self.exit_thread(op)
 
-    def stop(self) -> None:
-        self.engine(blocks.finish)
-        self.out.jump(self._paused)
-
-    def _branch(self, op: Operation) -> None:
+    def _rewrite_branch(self, op: Operation) -> None:
+        """Copy a branch. Each loop exit and back edge is split by a block that calls the engine."""
         assert op.parent is not None
-        out, source, here = self.out, op.parent, self.out.block
-        targets, passed = [], []
-        for target, arguments in edges(op):
-            values = [self[each] for each in arguments]
-            left = [header for header in self._around[source] if target not in self._loops[header]]
-            goes_round = target in self._around[source]
-            destination = self._blocks[target]
-            if left or goes_round:
-                out.enter(detour := named_block("edge"))
-                for header in left:
-                    self.engine(loops.leave_loop, self._numbers[header])
-                if goes_round:
-                    self._go_round(target, values)
-                out.jump(destination, *values)
-                destination, values = detour, []
-            targets.append(destination)
-            passed.append(values)
-        out.block = here
+        out, headers, source = self.out, self._enclosing_loops[op.parent], self.out.block
+        successors, successor_args = [], []
+        for target, args in edges(op):
+            successor, values = self._blocks[target], [self[arg] for arg in args]
+            exited = [header for header in headers if target not in self._loops[header]]
+            if exited or target in headers:
+                out.enter(edge := named_block("edge"))
+                for header in exited:
+                    self.call_engine(loops.on_loop_exit, self._loop_numbers[header])
+                if target in headers:
+                    self._emit_back_edge(target, values)
+                out.jump(successor, *values)
+                successor, values = edge, []
+            successors.append(successor)
+            successor_args.append(values)
+        out.block = source
         if isinstance(op, llvm.CondBrOp):
-            here.add_op(llvm.CondBrOp.on(self[op.condition], targets, op.location, *passed))
+            condition = self[op.condition]
+            source.add_op(llvm.CondBrOp.on(condition, successors, op.location, *successor_args))
         else:
-            out.jump(targets[0], *passed[0])
+            out.jump(successors[0], *successor_args[0])
 
-    def _go_round(self, header: Block, values: Sequence[SSAValue]) -> None:
-        out, state = self.out, self.word(0)
-        for index in steering_arguments(header, self._loops[header]):
-            for part in elements(out, values[index]):
-                state = out.binary(llvm.MulOp, out.binary(llvm.XorOp, state, self.word(part)), _MIX)
+    def _emit_back_edge(self, header: Block, args: Sequence[SSAValue]) -> None:
+        """Hash the loop's state for spin detection, and suspend if the engine says to."""
+        out, state = self.out, self.to_word(0)
+        for index in spin_state_indices(header, self._loops[header]):
+            for scalar in scalarise(out, args[index]):
+                state = out.binary(llvm.XorOp, state, self.to_word(scalar))
+                state = out.binary(llvm.MulOp, state, _HASH_MULTIPLIER)
                 state = out.binary(llvm.XorOp, state, out.binary(llvm.LShrOp, state, 32))
         assert header.last_op is not None
-        tired = self.engine(loops.go_round, self._numbers[header], state, self.site(header.last_op))
-        rest, onward = named_block("rest"), named_block("onward")
-        out.fork(out.icmp("eq", tired, 0), onward, rest, likely=True)
-        out.enter(rest)
-        self.pause()
+        number, site = self._loop_numbers[header], self.add_site(header.last_op)
+        is_preempted = self.call_engine(loops.on_back_edge, number, state, site)
+        preempted, onward = named_block("preempted"), named_block("onward")
+        out.fork(out.icmp("eq", is_preempted, 0), onward, preempted, likely=True)
+        out.enter(preempted)
+        self.suspend()
         out.jump(onward)
         out.enter(onward)
 
 
-def elements(out: Instructions, value: SSAValue) -> list[SSAValue]:
+def scalarise(out: Instructions, value: SSAValue) -> list[SSAValue]:
+    """Return the elements of a vector, or a scalar by itself."""
     width = llvm.width_of(value.type)
-    return [out.extract(value, lane) for lane in range(width)] if width else [value]
+    return [out.extract(value, index) for index in range(width)] if width else [value]

@@ -1,4 +1,5 @@
-"""The limits of the GPU that the simulator stands for."""
+"""The limits of the GPU that the simulator models, an H100."""
 
 MAX_SHARED = 227 * 1024
-MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, BLOCKS_EACH = 132, 2048, 32
+"""The maximum number of bytes of shared memory in one thread block."""
+MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR, BLOCKS_PER_MULTIPROCESSOR = 132, 2048, 32

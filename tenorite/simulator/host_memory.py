@@ -1,4 +1,4 @@
-"""The size of the host's memory, which is the simulator's too."""
+"""Finds the size of the host's memory, which is also the simulated device's memory."""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""Runs one kernel on the engine."""
+"""Compiles a kernel for the simulator, and runs its launches on the engine."""
 
 import ctypes
 import math
@@ -16,195 +16,197 @@ from tenorite.dialects import llvm
 from tenorite.ir.function_ops import functions
 from tenorite.passes.lower.kernel_metadata import interface_of
 from tenorite.passes.user.rewrite import Compilation
-from tenorite.simulator import h100, host_memory, tensor_op_lowering
+from tenorite.simulator import h100, host_memory, jit, op_lowering, tensor_op_lowering
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.coroutine import ENTRY, Rewriter
-from tenorite.simulator.diagnosis import Diagnosis
-from tenorite.simulator.engine import races, state
-from tenorite.simulator.engine.blocks import bytes_for_block
-from tenorite.simulator.engine.native import WORD, Record
-from tenorite.simulator.jit import engine
-from tenorite.simulator.op_lowering import FORMS
+from tenorite.simulator.diagnosis import Diagnoser
+from tenorite.simulator.engine import blocks, races, state
+from tenorite.simulator.engine.native import WORD, NativeStruct
 from tenorite.simulator.regions import GlobalRegion, NamedArray
 from tenorite.types.core import row_major
 from tenorite.types.options import Dim3
 
-R = TypeVar("R", bound=Record)
+S = TypeVar("S", bound=NativeStruct)
 
-_WORK = 1 << 20
-"""Between two chances for Python to take Ctrl-C."""
-_PATIENCE = 64
-"""How many such stretches a read of unwritten memory waits to be shown a race."""
+_WORK_PER_SLICE = 1 << 20
+"""The engine returns to Python after each slice of this much work, so that Ctrl-C can stop it."""
+_MAX_DEFERRED_SLICES = 64
+"""How many slices may run after an uninitialised read, in case one shows it to be a race."""
 
-_lock = forks.lock()
+_engine_lock = forks.lock()
 
 
-class _Pool:
-    """Zeroed memory that lasts as long as this object."""
+class _Buffers:
+    """Host memory for the engine, which lasts as long as this object. Methods return addresses."""
 
     def __init__(self) -> None:
-        self._buffers: list[Any] = []
+        self._arrays: list[Any] = []
 
-    def bytes(self, size: int) -> int:
-        self._buffers.append(np.zeros(size // WORD + 2, np.int64))
-        return int(self._buffers[-1].ctypes.data) + 15 & -16
+    def keep_alive(self, array: Any) -> int:
+        self._arrays.append(array)
+        return int(array.ctypes.data)
 
-    def records(self, kind: type[R], count: int = 1) -> R:
-        return kind(self.bytes(kind.SIZE * count))
+    def allocate(self, size: int) -> int:
+        """Return zeroed memory on a 16-byte boundary."""
+        return self.keep_alive(np.zeros(size // WORD + 2, np.int64)) + 15 & -16
 
-    def holding(self, contents: Any) -> int:
-        self._buffers.append(contents)
-        return int(contents.ctypes.data)
+    def new(self, struct: type[S], count: int = 1) -> S:
+        return struct(self.allocate(struct.SIZE * count))
 
-    def words(self, values: Sequence[int]) -> int:
-        return self.holding(np.array(values, np.int64))
+    def store_words(self, values: Sequence[int]) -> int:
+        return self.keep_alive(np.array(values, np.int64))
 
 
-class TensorMaps(_Pool):
-    """What stands for them here. A kernel's parameter is the address of one."""
+class TensorMaps(_Buffers):
+    """The tensor maps of one simulated launch."""
 
     def add(
         self, box: abi.TensorMap, pointer: int, sizes: Sequence[int], strides: Sequence[int]
     ) -> int:
-        made = self.records(state.TensorMap)
-        made.first_element, made.item_size, made.axis_count = pointer, strides[0], len(sizes)
-        made.sizes, made.strides = self.words(sizes), self.words(strides)
-        made.box_rows, made.box_columns = box.rows, box.columns
-        return made.address
+        """Build a tensor map, and return its address, which the kernel takes as a parameter."""
+        tensor = self.new(state.TensorMap)
+        tensor.first_element, tensor.item_size, tensor.axis_count = pointer, strides[0], len(sizes)
+        tensor.sizes, tensor.strides = self.store_words(sizes), self.store_words(strides)
+        tensor.box_rows, tensor.box_columns = box.rows, box.columns
+        return tensor.address
 
 
 class SimulatedKernel:
+    """A kernel that has been compiled from `mir` to host code, and linked to the engine."""
+
     def __init__(self, name: str, module: ModuleOp, guards: Guards) -> None:
         pipeline.lower(module, Compilation(guards, simulated=True))
-        (lowered,) = functions(module, llvm.FuncOp)
+        (kernel,) = functions(module, llvm.FuncOp)
         self._name = name
-        self.interface = replace(interface_of(lowered), exceptions=guards.exceptions)
-        self._tables = {
+        self.interface = replace(interface_of(kernel), exceptions=guards.exceptions)
+        self._constant_arrays = {
             op.sym_name.data: np.frombuffer(bytes.fromhex(op.value.data), np.uint8)
             for op in module.ops
             if isinstance(op, llvm.GlobalOp) and op.value is not None
         }
-        self._has_units = any(type(op) in tensor_op_lowering.FORMS for op in lowered.operations())
-        self._host = Rewriter(lowered, FORMS).rewrite()
-        local = (each for each in self._host.allocations if each.space == state.LOCAL)
-        abi.check_stack(name, sum(math.prod(each.shape) * each.item_size for each in local))
-        with _lock:
-            self._engine = engine()
+        op_types = map(type, kernel.operations())
+        self._has_async_ops = not tensor_op_lowering.LOWERINGS.keys().isdisjoint(op_types)
+        self._host = Rewriter(kernel, op_lowering.LOWERINGS).rewrite()
+        allocations = self._host.allocations
+        abi.check_stack(name, sum(a.nbytes for a in allocations if a.space == state.LOCAL))
+        self.first_global_region = len(allocations)
+        """The index of the first of the regions that `run` is given."""
+        with _engine_lock:
+            self._engine = jit.current_engine()
             self._library = self._engine.load(self._host.module, ENTRY)
-
-    @property
-    def first_global_region(self) -> int:
-        return len(self._host.allocations)
 
     def run(
         self,
         grid: Dim3,
         block: Dim3,
         cluster: Dim3,
-        reserved: int,
+        dynamic_shared: int,
         parameters: bytes,
         regions: Sequence[GlobalRegion],
         checks: Checks,
     ) -> None:
-        pool = _Pool()
-        sim = pool.records(state.Simulation)
+        """Run a launch to its end, and raise the first error that the engine finds."""
+        buffers = _Buffers()
+        sim = buffers.new(state.Simulation)
         sim.entry = self._library[ENTRY]
-        # A null error record follows: failed checks come to the engine instead.
-        sim.parameters = pool.holding(np.frombuffer(parameters + bytes(2 * WORD), np.uint8).copy())
-        sim.grid, sim.block_shape, sim.cluster_shape = map(pool.words, (grid, block, cluster))
-        sim.cluster_size, sim.has_units = math.prod(cluster), self._has_units
-        sim.block_count, sim.block_size = math.prod(grid), math.prod(block)
-        sim.max_resident = self.max_blocks(block, reserved)
-        sim.dynamic_shared = self.interface.dynamic_shared + reserved
-        sim.finds_races, sim.finds_barriers, sim.finds_deadlock, sim.finds_unwritten = checks
-        sim.failure, sim.suspicion = pool.records(state.Fault), pool.records(state.Fault)
-        sim.heap, sim.clock_heap = pool.records(state.Arena), pool.records(state.Arena)
-        sim.values, sim.version = pool.bytes(abi.MAX_VALUES * WORD), 1
-        arrays = self._lay_out(sim, pool, regions, reserved, checks.races)
+        # A null error record follows the parameters, since failed checks go to the engine instead.
+        padded = np.frombuffer(parameters + bytes(2 * WORD), np.uint8)
+        sim.parameters = buffers.keep_alive(padded.copy())
+        shapes = grid, block, cluster
+        sim.grid_shape, sim.block_shape, sim.cluster_shape = map(buffers.store_words, shapes)
+        sim.block_count, sim.block_size, sim.cluster_size = map(math.prod, shapes)
+        sim.has_async_ops, sim.memory_version = self._has_async_ops, 1
+        sim.max_resident = self.max_blocks(block, dynamic_shared)
+        sim.dynamic_shared = self.interface.dynamic_shared + dynamic_shared
+        sim.check_races, sim.check_barriers, sim.check_deadlock, sim.check_uninitialized = checks
+        sim.fault, sim.deferred_fault = buffers.new(state.Fault), buffers.new(state.Fault)
+        sim.heap, sim.clock_heap = buffers.new(state.Arena), buffers.new(state.Arena)
+        sim.check_values = buffers.allocate(abi.MAX_VALUES * WORD)
+        arrays = self._lay_out_regions(sim, buffers, regions, dynamic_shared)
         # This is well short of what would make the system end the process.
         sim.memory_limit = host_memory.physical_bytes() // 2
-        sim.spare = pool.bytes(
-            sim.cluster_size * bytes_for_block(sim.block_size, sim.storage_size)
-            + sim.workspace_size
-            + 2**25
-        )
-        with _lock:
-            native = self._engine
-            native.attach(sim.address)
+        cluster_bytes = sim.cluster_size * blocks.bytes_for_block(sim.block_size, sim.storage_size)
+        sim.emergency_memory = buffers.allocate(cluster_bytes + sim.workspace_size + 2**25)
+        with _engine_lock:
+            self._engine.attach(sim.address)
             try:
-                patience = _PATIENCE
-                while native.advance(_WORK) and patience:
-                    patience -= bool(sim.suspicion.fault)
-                if sim.failure.fault or sim.suspicion.fault:
-                    raise Diagnosis(
-                        self._name, self.interface, self._host.sites, arrays, grid, block
-                    ).of(sim)
+                slices_left = _MAX_DEFERRED_SLICES
+                while self._engine.advance(_WORK_PER_SLICE) and slices_left:
+                    slices_left -= bool(sim.deferred_fault.kind)
+                if sim.fault.kind or sim.deferred_fault.kind:
+                    kernel = self._name, self.interface, self._host.sites
+                    raise Diagnoser(*kernel, sim, arrays, grid, block).diagnose()
             finally:
-                native.clean_up()
+                self._engine.clean_up()
 
-    def max_blocks(self, block: Dim3, reserved: int) -> int:
-        """How many blocks fit on the device at once."""
-        shared = self.interface.static_shared + self.interface.dynamic_shared + reserved
-        by_threads = h100.THREADS_PER_MULTIPROCESSOR // (-(-math.prod(block) // 32) * 32)
-        return h100.MULTIPROCESSORS * min(
-            h100.BLOCKS_EACH, by_threads, h100.MAX_SHARED // max(shared, 1)
-        )
+    def max_blocks(self, block: Dim3, dynamic_shared: int) -> int:
+        """Return how many thread blocks can be resident on the device at once."""
+        shared = self.interface.static_shared + self.interface.dynamic_shared + dynamic_shared
+        by_threads = h100.THREADS_PER_MULTIPROCESSOR // (math.prod(block) + 31 & -32)
+        by_shared = h100.MAX_SHARED // max(shared, 1)
+        return h100.MULTIPROCESSORS * min(h100.BLOCKS_PER_MULTIPROCESSOR, by_threads, by_shared)
 
-    def _lay_out(
+    def _lay_out_regions(
         self,
         sim: state.Simulation,
-        pool: _Pool,
-        regions: Sequence[GlobalRegion],
-        reserved: int,
-        watch: bool,
+        buffers: _Buffers,
+        global_regions: Sequence[GlobalRegion],
+        dynamic_shared: int,
     ) -> list[Sequence[NamedArray]]:
-        """Fill the table of regions; the result has the arrays in each."""
-        own = self._host.allocations
-        sim.first_peer_region, sim.regions_per_peer = len(own) + len(regions), len(own)
-        peers = sim.cluster_size * self._has_units
-        sim.region_count = sim.first_peer_region + peers * len(own)
-        sim.regions = table = pool.records(state.Region, sim.region_count)
+        """Fill in the engine's table of regions, and return the arrays that are in each region.
+
+        The kernel's allocations come first, then the global regions. For distributed shared memory,
+        the allocations then repeat once for each block of the cluster.
+        """
+        count = sim.regions_per_peer = self.first_global_region
+        sim.first_peer_region = count + len(global_regions)
+        peers = sim.cluster_size * self._has_async_ops
+        sim.region_count = sim.first_peer_region + peers * count
+        sim.regions = table = buffers.new(state.Region, sim.region_count)
+        arrays = self._lay_out_allocations(sim, dynamic_shared)
+        for index, source in enumerate(global_regions, count):
+            region = table.item(index)
+            region.space, region.nbytes = state.GLOBAL, source.size
+            region.data, region.init_flags = source.data, source.init_flags
+            region.log_granule = _log2(min(array.grain for array in source.arrays))
+            if sim.check_races and source.changes:
+                pages = (source.size >> region.log_granule + races.PAGE_BITS) + 1
+                region.has_shadow, region.shadow = True, buffers.allocate(WORD * pages)
+            arrays.append(source.arrays)
+        for rank, index in product(range(peers), range(count)):
+            region = table.item(len(arrays))
+            ctypes.memmove(region.address, table.item(index).address, region.SIZE)
+            region.peer_rank = rank + 1
+            arrays.append(arrays[index])
+        return arrays
+
+    def _lay_out_allocations(
+        self, sim: state.Simulation, dynamic_shared: int
+    ) -> list[Sequence[NamedArray]]:
+        """Place the shared arrays in a block's storage, and local ones in a thread's workspace."""
         arrays: list[Sequence[NamedArray]] = []
-        used = {state.SHARED: 0, state.LOCAL: (self._host.loops + 1) * state.Watch.SIZE}
-        for number, each in enumerate(own):
-            region, shape = table.item(number), each.shape
-            size = math.prod(shape) * each.item_size
-            if shape == (-1,):
-                size, shape = reserved, (-(-reserved // each.item_size),)
-            region.space, region.extent, region.granule = each.space, size, _log(each.grain)
-            if each.space == state.GLOBAL:
-                region.data = self._tables[each.name].ctypes.data
+        regions = [*map(sim.regions.item, range(self.first_global_region))]
+        used = {state.SHARED: 0, state.LOCAL: (self._host.loop_count + 1) * state.LoopState.SIZE}
+        for region, allocation in zip(regions, self._host.allocations, strict=True):
+            (space, name, shape, item_size, grain), size = allocation, allocation.nbytes
+            if allocation.is_dynamic:
+                size, shape = dynamic_shared, (-(-dynamic_shared // item_size),)
+            region.space, region.nbytes, region.log_granule = space, size, _log2(grain)
+            if space == state.GLOBAL:
+                region.data = self._constant_arrays[name].ctypes.data
             else:
                 padded = (size + 16) & -16
-                region.data, region.written = used[each.space], used[each.space] + padded
-                used[each.space] += 2 * padded
-            arrays.append(
-                [NamedArray(each.name, 0, each.item_size, each.grain, shape, row_major(shape))]
-            )
+                region.data, region.init_flags = used[space], used[space] + padded
+                used[space] += 2 * padded
+            arrays.append([NamedArray(name, 0, item_size, grain, shape, row_major(shape))])
         sim.workspace_size = used[state.LOCAL]
-        sim.first_shared_cell = sim.storage_size = used[state.SHARED]
-        for region in map(table.item, range(len(own))):
-            if watch and region.space == state.SHARED:
-                region.watched, region.cells = True, sim.storage_size
-                sim.storage_size += (region.extent >> region.granule) * state.Cell.SIZE
-        for number, given in enumerate(regions, len(own)):
-            region = table.item(number)
-            region.space, region.extent = state.GLOBAL, given.size
-            region.data, region.written = given.data, given.written
-            region.granule = _log(min(each.grain for each in given.arrays))
-            if watch and given.changes:
-                region.watched = True
-                region.cells = pool.bytes(
-                    WORD * ((given.size >> region.granule + races.PAGE_BITS) + 1)
-                )
-            arrays.append(given.arrays)
-        for rank, number in product(range(peers), range(len(own))):
-            region = table.item(len(arrays))
-            ctypes.memmove(region.address, table.item(number).address, region.SIZE)
-            region.peer_rank = rank + 1
-            arrays.append(arrays[number])
+        sim.shadow_offset = sim.storage_size = used[state.SHARED]
+        for region in regions:
+            if sim.check_races and region.space == state.SHARED:
+                region.has_shadow, region.shadow = True, sim.storage_size
+                sim.storage_size += (region.nbytes >> region.log_granule) * state.ShadowCell.SIZE
         return arrays
 
 
-def _log(power_of_two: int) -> int:
+def _log2(power_of_two: int) -> int:
     return power_of_two.bit_length() - 1

@@ -1,4 +1,9 @@
-"""What each op that cannot run on the host becomes there. Every nvvm row has a form."""
+"""Lowers each op that cannot run on the host as it is, mostly to a call of the engine.
+
+Every nvvm op needs an entry in `LOWERINGS`, here or in `tensor_op_lowering.py`. A test checks that.
+"""
+
+from typing import Any
 
 from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import Operation, SSAValue
@@ -7,15 +12,17 @@ from tenorite.dialects import llvm, mir, nvvm
 from tenorite.ir.builder import named_block
 from tenorite.passes.lower.kernel_metadata import ALLOCATION
 from tenorite.simulator import tensor_op_lowering
-from tenorite.simulator.coroutine import Form, Rewriter, elements
+from tenorite.simulator.coroutine import OpLowering, Rewriter, scalarise
 from tenorite.simulator.engine import atomics, barriers, blocks, convergence, loops, memory, warps
 
-_REGISTERS = {
+_SPECIAL_REGISTERS = {
     "tid": blocks.THREAD_INDEX,
     "ntid": blocks.BLOCK_SHAPE,
     "ctaid": blocks.BLOCK_INDEX,
     "nctaid": blocks.GRID_SHAPE,
     "laneid": blocks.LANE,
+    "ctarank": blocks.CLUSTER_RANK,
+    "nctarank": blocks.CLUSTER_SIZE,
 }
 _WARP_MODES = {
     "idx": warps.INDEX,
@@ -26,7 +33,7 @@ _WARP_MODES = {
     "all": warps.ALL,
 }
 _WARP_OPS = {nvvm.BallotOp: warps.BALLOT, nvvm.MatchOp: warps.MATCH, nvvm.WarpSyncOp: warps.SYNC}
-_UPDATES = {
+_ATOMIC_UPDATES = {
     "add.u": atomics.ADD,
     "add.f": atomics.FLOAT_ADD,
     "min.s": atomics.MIN,
@@ -38,12 +45,12 @@ _UPDATES = {
     "xor.b": atomics.XOR,
     "exch.b": atomics.EXCHANGE,
 }
-_ATOMICS = {
+_ATOMIC_OPS = {
     nvvm.LoadOp: atomics.LOAD,
     nvvm.StoreOp: atomics.STORE,
     nvvm.CompareAndSwapOp: atomics.CAS,
 }
-_ORDERS = {
+_ORDER_FLAGS = {
     "relaxed": 0,
     "acquire": atomics.ACQUIRES,
     "release": atomics.RELEASES,
@@ -51,153 +58,138 @@ _ORDERS = {
 }
 
 
-def _is_private(address: SSAValue) -> bool:
-    """Memory that lowering made for itself, and that no array is in."""
+def _is_compiler_temporary(address: SSAValue) -> bool:
+    """Return whether an address is in a stack slot that lowering made, and that holds no array."""
     op = address.owner
     if isinstance(op, llvm.GetElementPtrOp) and ALLOCATION not in op.attributes:
         op = op.base.owner
     return isinstance(op, llvm.AllocaOp)
 
 
-def _load(host: Rewriter, op: llvm.LoadOp) -> SSAValue | None:
-    if _is_private(op.address):
-        host.keep(op)
+def _lower_load(rw: Rewriter, op: llvm.LoadOp) -> SSAValue | None:
+    if _is_compiler_temporary(op.address):
+        rw.clone(op)
         return None
-    of, site = llvm.element_type(op.result.type), host.site(op)
-    size = llvm.size_of(of)
-    width = llvm.width_of(op.result.type)
-    places = _places(host, op.address, size, width or 1)
-    parts = [host.unword(host.engine(memory.load, each, size, site), of) for each in places]
-    return host.out.vector(parts) if width else parts[0]
+    ty, width = llvm.element_type(op.result.type), llvm.width_of(op.result.type)
+    size, site = llvm.size_of(ty), rw.add_site(op)
+    pointers = _element_pointers(rw, op.address, size, width or 1)
+    scalars = [rw.call_engine(memory.load, pointer, size, site, ty=ty) for pointer in pointers]
+    return rw.out.vector(scalars) if width else scalars[0]
 
 
-def _store(host: Rewriter, op: llvm.StoreOp) -> None:
-    if _is_private(op.address):
+def _lower_store(rw: Rewriter, op: llvm.StoreOp) -> None:
+    if _is_compiler_temporary(op.address):
         if not isinstance(op.address.owner, llvm.AllocaOp):
-            host.engine(loops.note_progress)
-        return host.keep(op)
-    parts, site = elements(host.out, host[op.value]), host.site(op)
-    size = llvm.size_of(parts[0].type)
-    for place, part in zip(_places(host, op.address, size, len(parts)), parts, strict=True):
-        host.engine(memory.store, place, size, site, part)
+            rw.call_engine(loops.on_stack_write)
+        return rw.clone(op)
+    scalars, site = scalarise(rw.out, rw[op.value]), rw.add_site(op)
+    size = llvm.size_of(scalars[0].type)
+    for index, pointer in enumerate(_element_pointers(rw, op.address, size, len(scalars))):
+        rw.call_engine(memory.store, pointer, size, site, scalars[index])
 
 
-def _places(host: Rewriter, address: SSAValue, size: int, count: int) -> list[SSAValue]:
-    first = host.word(host[address])
-    return [first, *(host.out.binary(llvm.AddOp, first, lane * size) for lane in range(1, count))]
+def _element_pointers(rw: Rewriter, base: SSAValue, size: int, count: int) -> list[SSAValue]:
+    first = rw.to_word(rw[base])
+    return [first, *(rw.out.binary(llvm.AddOp, first, index * size) for index in range(1, count))]
 
 
-def _libm(host: Rewriter, op: llvm.CallOp) -> SSAValue:
-    """libdevice cannot run here. The host's functions of the same names stand in."""
-    out, operands = host.out, [host[each] for each in op.operands]
+def _lower_libdevice_call(rw: Rewriter, op: llvm.CallOp) -> Any:
+    """Call the host's libm function of the same name, since libdevice cannot run here."""
+    out, operands = rw.out, rw.operands(op)
     name = op.symbol.removeprefix("__nv_").removeprefix("fast_")
     if name in ("rsqrt", "rsqrtf"):
         return out.binary(llvm.FDivOp, 1, out.intrinsic("sqrt", *operands))
-    if name in ("hypotf", "ldexpf"):  # Windows has these only in its headers
+    if name in ("hypotf", "ldexpf"):  # Windows has these only in its headers.
         wide = (out.value(llvm.FPExtOp, f64, x) if x.type == f32 else x for x in operands)
-        return out.value(llvm.FPTruncOp, f32, host.call(name.removesuffix("f"), f64, *wide))
-    result: SSAValue = host.call(name, op.results[0].type, *operands)
-    return result
+        return out.value(llvm.FPTruncOp, f32, rw.call(name.removesuffix("f"), f64, *wide))
+    return rw.call(name, *op.result_types, *operands)
 
 
-def _exp2(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
-    power = host.call("exp2f", op.results[0].type, host[op.operands[0]])
-    return host.out.select(host.out.fcmp("olt", power, 2.0**-126), 0, power)
+def _lower_exp2(rw: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
+    """The GPU's instruction flushes a subnormal result to zero."""
+    power = rw.call("exp2f", f32, *rw.operands(op))
+    return rw.out.select(rw.out.fcmp("olt", power, atomics.MIN_NORMAL_F32), 0, power)
 
 
-def _intrinsic(host: Rewriter, op: llvm.CallIntrinsicOp) -> SSAValue | None:
-    # As on the GPU, these put -0.0 below 0.0.
+def _lower_intrinsic(rw: Rewriter, op: llvm.CallIntrinsicOp) -> SSAValue | None:
+    # `minimumnum` and `maximumnum` put -0.0 below 0.0, as the GPU does.
     name = op.intrinsic.data.replace("minnum", "minimumnum").replace("maxnum", "maximumnum")
-    operands = [host[each] for each in op.operands]
-    call = host.out.emit(llvm.CallIntrinsicOp, operands, op.result_types, intrinsic=name)
-    return call.result
+    return rw.out.emit(
+        llvm.CallIntrinsicOp, rw.operands(op), op.result_types, intrinsic=name
+    ).result
 
 
-def _register(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
+def _lower_special_register(rw: Rewriter, op: nvvm.NvvmOp) -> Any:
     name, _, axis = op.modifiers["register"].partition(".")
-    return host.unword(host.engine(blocks.coordinate, _REGISTERS[name], "xyz".index(axis)), i32)
+    register = _SPECIAL_REGISTERS[name]
+    return rw.call_engine(blocks.read_special_register, register, "xyz".index(axis), ty=i32)
 
 
-def _barrier(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    host.engine(barriers.barrier, host.site(op))
-    host.pause()
+def _lower_warp_op(rw: Rewriter, op: nvvm.NvvmOp) -> SSAValue | None:
+    opcode = _WARP_OPS[type(op)] if type(op) in _WARP_OPS else _WARP_MODES[op.modifiers["mode"]]
+    mask, *operands = rw.operands(op)
+    is_explicit = mir.DEFAULT_MASK not in op.attributes
+    rw.call_and_suspend(warps.begin_warp_op, opcode, rw.add_site(op), mask, is_explicit, *operands)
+    return rw.call_engine(warps.warp_op_result, ty=op.results[0].type) if op.results else None
 
 
-def _warp(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue | None:
-    operation = _WARP_OPS[type(op)] if type(op) in _WARP_OPS else _WARP_MODES[op.modifiers["mode"]]
-    mask, *rest = (host[each] for each in op.operands)
-    named = mir.DEFAULT_MASK not in op.attributes
-    host.engine(warps.offer, operation, host.site(op), mask, named, *rest, *[0] * (3 - len(rest)))
-    host.pause()
-    return host.unword(host.engine(warps.result), op.results[0].type) if op.results else None
-
-
-def _active_mask(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
-    out, words = host.out, [*host.position(op), convergence.END]
+def _lower_active_mask(rw: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
+    out, words = rw.out, [*rw.position(op), convergence.END_OF_POSITION]
     position = out.alloca(llvm.ArrayType((len(words), i64)), 8)
     for index, word in enumerate(words):
-        out.store(host.word(word), out.offset(position, out.constant(index, i64), i64))
-    host.engine(convergence.ask_for_mask, position)
+        out.store(rw.to_word(word), out.offset(position, rw.to_word(index), i64))
+    rw.call_engine(convergence.request_active_mask, position)
     waiting, converged = named_block("waiting"), named_block("converged")
     out.jump(waiting)
     out.enter(waiting)
-    host.pause()
-    mask = host.engine(convergence.active_mask)
+    rw.suspend()
+    mask: SSAValue = rw.call_engine(convergence.poll_active_mask, ty=i32)
     out.fork(out.icmp("eq", mask, 0), waiting, converged)
     out.enter(converged)
-    return host.unword(mask, i32)
+    return mask
 
 
-def _scope(op: nvvm.NvvmOp) -> int:
-    return atomics.DEVICE_WIDE * (op.modifiers["scope"] != "cta")
+def _scope_flag(op: nvvm.NvvmOp) -> int:
+    return atomics.DEVICE_SCOPE * (op.modifiers["scope"] != "cta")
 
 
 def _is_used(value: SSAValue) -> bool:
-    return any(
-        not isinstance(use.operation, llvm.BitcastOp) or _is_used(use.operation.result)
-        for use in value.uses
-    )
+    """Return whether a value has any use, apart from bitcasts that are themselves unused."""
+    users = (use.operation for use in value.uses)
+    return any(not isinstance(op, llvm.BitcastOp) or _is_used(op.result) for op in users)
 
 
-def _atomic(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue | None:
-    pointer, *values = (host[each] for each in op.operands)
+def _lower_atomic(rw: Rewriter, op: nvvm.NvvmOp) -> SSAValue | None:
+    pointer, *values = rw.operands(op)
     update = op.modifiers.get("update")
-    action = _UPDATES[update[:-2]] if update else _ATOMICS[type(op)]
-    flags = (
-        _ORDERS[op.modifiers["order"]]
-        | _scope(op)
-        | atomics.OBSERVES * any(map(_is_used, op.results))
-    )
-    size = llvm.size_of((op.results or values)[0].type)
-    # The new value comes first, then what a compare-and-swap expects.
-    operands: list[SSAValue | int] = [*reversed(values), *[0] * (2 - len(values))]
-    old = host.engine(atomics.atomic, pointer, size, host.site(op), action, flags, *operands)
-    host.pause()
-    return host.unword(old, op.results[0].type) if op.results else None
+    opcode = _ATOMIC_UPDATES[update[:-2]] if update else _ATOMIC_OPS[type(op)]
+    observes = any(map(_is_used, op.results))
+    flags = _ORDER_FLAGS[op.modifiers["order"]] | _scope_flag(op) | atomics.OBSERVES * observes
+    size, site = llvm.size_of((op.results or values)[0].type), rw.add_site(op)
+    # The engine takes the new value first, and then the one that a compare-and-swap expects.
+    old = rw.call_engine(atomics.atomic, pointer, size, site, opcode, flags, *reversed(values))
+    rw.suspend()
+    return rw.from_word(old, op.results[0].type) if op.results else None
 
 
-def _nothing(host: Rewriter, op: Operation) -> None:
-    """For the ends of the code that reports on a GPU. A failed check never gets that far here."""
-
-
-FORMS: dict[type[Operation], Form] = {
-    llvm.LoadOp: _load,
-    llvm.StoreOp: _store,
-    llvm.CallOp: _libm,
-    llvm.CallIntrinsicOp: _intrinsic,
-    llvm.AddressOfOp: lambda host, op: host.out.zero(op.result.type),
-    llvm.ReturnOp: lambda host, op: host.stop(),
-    llvm.UnreachableOp: lambda host, op: host.stop(),
-    nvvm.ReadRegisterOp: _register,
-    nvvm.DynamicSharedSizeOp: lambda host, op: host.unword(
-        host.engine(blocks.dynamic_shared_size), i32
-    ),
-    nvvm.BarrierOp: _barrier,
-    nvvm.ActiveMaskOp: _active_mask,
-    nvvm.Exp2Op: _exp2,
-    nvvm.FenceOp: lambda host, op: host.engine(atomics.fence, _scope(op)),
-    **dict.fromkeys((nvvm.ShuffleOp, nvvm.VoteOp, *_WARP_OPS), _warp),
-    **dict.fromkeys((nvvm.AtomOp, nvvm.RedOp, *_ATOMICS), _atomic),
-    **dict.fromkeys((nvvm.ClaimOp, nvvm.ExitOp, nvvm.TrapOp), _nothing),
-    **tensor_op_lowering.FORMS,
+LOWERINGS: dict[type[Operation], OpLowering] = {
+    llvm.LoadOp: _lower_load,
+    llvm.StoreOp: _lower_store,
+    llvm.CallOp: _lower_libdevice_call,
+    llvm.CallIntrinsicOp: _lower_intrinsic,
+    llvm.AddressOfOp: lambda rw, op: rw.out.zero(op.result.type),
+    llvm.ReturnOp: Rewriter.exit_thread,
+    llvm.UnreachableOp: Rewriter.exit_thread,
+    nvvm.ReadRegisterOp: _lower_special_register,
+    nvvm.ClusterRegisterOp: _lower_special_register,
+    nvvm.DynamicSharedSizeOp: tensor_op_lowering.as_engine_call(blocks.dynamic_shared_size),
+    nvvm.BarrierOp: lambda rw, op: rw.call_and_suspend(barriers.block_barrier, rw.add_site(op)),
+    nvvm.ActiveMaskOp: _lower_active_mask,
+    nvvm.Exp2Op: _lower_exp2,
+    nvvm.FenceOp: lambda rw, op: rw.call_engine(atomics.fence, _scope_flag(op)),
+    **dict.fromkeys((nvvm.ShuffleOp, nvvm.VoteOp, *_WARP_OPS), _lower_warp_op),
+    **dict.fromkeys((nvvm.AtomOp, nvvm.RedOp, *_ATOMIC_OPS), _lower_atomic),
+    # These belong to the code that reports a failed check on a GPU, which is never reached here.
+    **dict.fromkeys((nvvm.ClaimOp, nvvm.ExitOp, nvvm.TrapOp), lambda rw, op: None),
+    **tensor_op_lowering.LOWERINGS,
 }

@@ -1,4 +1,7 @@
-"""Finds the values that steer a loop, for telling a spin from slow progress."""
+"""Picks the loop-carried values that the engine hashes, to tell a spin from slow progress.
+
+They are the backward slice of the loop's branches and side effects. See `engine/loops.py`.
+"""
 
 from xdsl.ir import Block, BlockArgument, OpResult, SSAValue
 from xdsl.traits import Pure
@@ -8,25 +11,26 @@ from tenorite.dialects import llvm
 from tenorite.ir.traits import trait_of
 
 
-def steering_arguments(header: Block, body: set[Block]) -> list[int]:
-    """Which of the header's arguments can reach a branch, memory or another thread in the loop.
+def spin_state_indices(header: Block, body: set[Block]) -> list[int]:
+    """Return the indices of the loop header's arguments that affect what the loop does.
 
-    A count of attempts that only the code after the loop reads is not among them.
+    Those are the ones that reach a branch, memory or another thread in the loop. A count of
+    attempts that only the code after the loop reads is not among them.
     """
-    pending: list[SSAValue] = []
+    worklist: list[SSAValue] = []
     for block in body:
         for op in block.ops:
             if isinstance(op, llvm.CondBrOp):
-                pending.append(op.condition)
+                worklist.append(op.condition)
             elif not isinstance(op, llvm.BrOp | llvm.CallOp | llvm.CallIntrinsicOp):
-                pending += () if trait_of(op, Pure) else op.operands
+                worklist += () if trait_of(op, Pure) else op.operands
     reached: set[SSAValue] = set()
-    while pending:
-        if (value := pending.pop()) in reached:
+    while worklist:
+        if (value := worklist.pop()) in reached:
             continue
         reached.add(value)
         if isinstance(value, BlockArgument) and value.block in body:
-            pending += (each for source, each in incoming(value) if source in body)
+            worklist += (operand for source, operand in incoming(value) if source in body)
         elif isinstance(value, OpResult) and value.op.parent in body:
-            pending += value.op.operands
-    return [each.index for each in header.args if each in reached]
+            worklist += value.op.operands
+    return [arg.index for arg in header.args if arg in reached]

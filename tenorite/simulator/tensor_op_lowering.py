@@ -1,4 +1,4 @@
-"""What the ops of tensor cores, asynchronous copies and clusters become on the host."""
+"""Lowers the ops for tensor cores, asynchronous copies, mbarriers and clusters to engine calls."""
 
 import math
 from collections.abc import Sequence
@@ -9,194 +9,177 @@ from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, nvvm
 from tenorite.ir.builder import plain
-from tenorite.simulator.coroutine import Form, Rewriter
+from tenorite.simulator.coroutine import POINTER, OpLowering, Rewriter
 from tenorite.simulator.engine import (
     async_agents,
     async_copies,
-    blocks,
     counting_barriers,
-    matrices,
     memory,
     state,
+    tensor_cores,
+    warpgroups,
     warps,
 )
 
-_TYPES = dict(zip(("tf32", "f16", "bf16", "s8", "u8", "e4m3", "e5m2"), matrices.TYPES, strict=True))
-_MAJORS = {
-    "k_major": matrices.K_MAJOR,
-    "mn_major": matrices.MN_MAJOR,
-    "registers": matrices.REGISTERS,
-}
+_ELEMENT_TYPES = "tf32", "f16", "bf16", "s8", "u8", "e4m3", "e5m2"
+_OPERAND_LAYOUTS = "k_major", "mn_major", "registers"
+"""Both are in the order of the constants in `engine/tensor_cores.py`."""
 _CHANNELS = {
-    **dict.fromkeys((nvvm.CopyCommitOp, nvvm.CopyWaitOp), state.COPY),
-    **dict.fromkeys((nvvm.WgmmaCommitOp, nvvm.WgmmaWaitOp), state.PRODUCT),
-    **dict.fromkeys((nvvm.StoreCommitOp, nvvm.StoreReadWaitOp), state.STORE_SOURCE),
-    nvvm.StoreWaitOp: state.STORE_TARGET,
+    **dict.fromkeys((nvvm.CopyCommitOp, nvvm.CopyWaitOp), state.CP_ASYNC),
+    **dict.fromkeys((nvvm.WgmmaCommitOp, nvvm.WgmmaWaitOp), state.WGMMA),
+    **dict.fromkeys((nvvm.StoreCommitOp, nvvm.StoreReadWaitOp), state.TMA_STORE_READ),
+    nvvm.StoreWaitOp: state.TMA_STORE_WRITE,
 }
-_REGISTER_FILE = 1 << 16
+_REGISTERS_PER_BLOCK = 1 << 16
 
 
-def _operands(host: Rewriter, op: Operation) -> list[SSAValue]:
-    return [host[each] for each in op.operands]
-
-
-def _meet(host: Rewriter, op: Operation, words: Sequence[SSAValue] = ()) -> int:
-    """Wait for the warp's 32 lanes. The result is the op's site."""
-    host.engine(matrices.meet, site := host.site(op), *words, *[0] * (6 - len(words)))
-    host.pause()
+def _post_operands(rw: Rewriter, op: Operation, words: Sequence[SSAValue] = ()) -> int:
+    """Share words with the other lanes, wait for all 32 of them, and return the op's site."""
+    rw.call_and_suspend(tensor_cores.post_operands, site := rw.add_site(op), *words)
     return site
 
 
-def _in_scratch(host: Rewriter, count: int) -> list[SSAValue]:
-    """The places of so many 32-bit values."""
-    first = host.unword(host.engine(async_agents.scratch), llvm.pointer(llvm.GENERIC))
-    return [host.out.offset(first, host.word(at), i32) for at in range(count)]
+def _scratch_addresses(rw: Rewriter, count: int) -> list[SSAValue]:
+    """Return the addresses of the first `count` 32-bit slots in the thread's scratch area."""
+    first = rw.call_engine(async_agents.scratch, ty=POINTER)
+    return [rw.out.offset(first, rw.to_word(index), i32) for index in range(count)]
 
 
-def _stow(host: Rewriter, values: Sequence[SSAValue]) -> None:
-    for value, place in zip(values, _in_scratch(host, len(values)), strict=True):
-        host.out.store(value, place)
+def _store_to_scratch(rw: Rewriter, values: Sequence[SSAValue]) -> None:
+    for value, address in zip(values, _scratch_addresses(rw, len(values)), strict=True):
+        rw.out.store(value, address)
 
 
-def _load_matrix(host: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
-    site, turned = _meet(host, op, _operands(host, op)), op.modifiers["order"] == "trans"
-    words = (host.engine(matrices.load_matrix, each.index, turned, site) for each in op.results)
-    return [host.unword(each, i32) for each in words]
-
-
-def _store_matrix(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    pointer, *words = _operands(host, op)
-    site = _meet(host, op, [pointer])
-    for at, word in enumerate(words):
-        host.engine(matrices.store_matrix, at, op.modifiers["order"] == "trans", word, site)
-
-
-def _mma(host: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
-    operands, of = _operands(host, op), _TYPES[op.modifiers["type"]]
-    _meet(host, op, operands[:6])
+def _lower_load_matrix(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
+    site, transposed = _post_operands(rw, op, rw.operands(op)), op.modifiers["order"] == "trans"
     return [
-        host.unword(host.engine(matrices.multiply_add, of, at, each), each.type)
-        for at, each in enumerate(operands[6:])
+        rw.call_engine(tensor_cores.load_matrix, result.index, transposed, site, ty=i32)
+        for result in op.results
     ]
 
 
-def _wgmma(host: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
-    words, tied, operands = op.modifiers, op.form().tied, _operands(host, op)
+def _lower_store_matrix(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    pointer, *words = rw.operands(op)
+    site, transposed = _post_operands(rw, op, [pointer]), op.modifiers["order"] == "trans"
+    for matrix, word in enumerate(words):
+        rw.call_engine(tensor_cores.store_matrix, matrix, transposed, word, site)
+
+
+def _lower_mma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
+    operands, element_type = rw.operands(op), _ELEMENT_TYPES.index(op.modifiers["type"])
+    _post_operands(rw, op, operands[:6])
+    return [
+        rw.call_engine(tensor_cores.mma, element_type, index, accumulator, ty=accumulator.type)
+        for index, accumulator in enumerate(operands[6:])
+    ]
+
+
+def _lower_wgmma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
+    # The tied operands are the accumulators. There are none if the op overwrites them.
+    modifiers, tied, operands = op.modifiers, op.form().tied, rw.operands(op)
     *a, b = operands[tied:]
-    site = _meet(host, op, a) if words["a"] == "registers" else host.site(op)
-    _stow(host, operands[:tied])
-    factors = a[0], _MAJORS[words["a"]], b, _MAJORS[words.get("b", "k_major")]
-    host.engine(
-        matrices.multiply_async, _TYPES[words["type"]], int(words["n"]), tied, *factors, site
-    )
-    places = _in_scratch(host, len(op.results))
-    return [host.out.load(*pair) for pair in zip(places, op.result_types, strict=True)]
+    site = _post_operands(rw, op, a) if modifiers["a"] == "registers" else rw.add_site(op)
+    _store_to_scratch(rw, operands[:tied])
+    ty, n = _ELEMENT_TYPES.index(modifiers["type"]), int(modifiers["n"])
+    a_layout, b_layout = (_OPERAND_LAYOUTS.index(modifiers.get(name, "k_major")) for name in "ab")
+    rw.call_engine(tensor_cores.wgmma, ty, n, tied, a[0], a_layout, b, b_layout, site)
+    return [*map(rw.out.load, _scratch_addresses(rw, len(op.results)), op.result_types)]
 
 
-def _commit(host: Rewriter, op: nvvm.NvvmOp) -> None:
+def _lower_commit(rw: Rewriter, op: nvvm.NvvmOp) -> None:
     if isinstance(op, nvvm.WgmmaCommitOp):
-        _meet(host, op)
-    host.engine(async_agents.commit_group, _CHANNELS[type(op)])
+        _post_operands(rw, op)
+    rw.call_engine(async_agents.commit_group, _CHANNELS[type(op)])
 
 
-def _wait(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    host.engine(async_agents.wait_group, _CHANNELS[type(op)], int(op.modifiers["pending"]))
+def _lower_wait(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    rw.call_engine(async_agents.wait_group, _CHANNELS[type(op)], int(op.modifiers["pending"]))
 
 
-def _move_registers(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    stated: Any = {name: plain(each) for name, each in host.limits.items()}
-    share = min(_REGISTER_FILE // (-(-math.prod(stated[llvm.REQUIRED_BLOCK]) // 128) * 128), 256)
-    first = stated.get(llvm.MAX_REGISTERS, share) & -8
-    count, grows = int(op.modifiers["count"]), op.modifiers["change"] == "inc"
-    host.engine(matrices.move_registers, first, count, grows, host.site(op))
+def _lower_set_registers(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    """A thread starts with the kernel's register limit, or else its share of the register file."""
+    names, attributes = (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS), rw.kernel.attributes
+    limits: Any = {name: plain(attributes[name]) for name in names if name in attributes}
+    threads = math.prod(limits[llvm.REQUIRED_BLOCK]) + 127 & -128
+    initial = limits.get(llvm.MAX_REGISTERS, min(_REGISTERS_PER_BLOCK // threads, 256)) & -8
+    count, is_increase = int(op.modifiers["count"]), op.modifiers["change"] == "inc"
+    rw.call_engine(warpgroups.set_max_registers, initial, count, is_increase, rw.add_site(op))
 
 
-def _copy(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    target, source, filled = _operands(host, op)
+def _lower_cp_async(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    target, source, source_size = rw.operands(op)
     size = int(op.modifiers.get("size", 16))
-    if isinstance(op, nvvm.CopyOrClearOp):
-        filled = host.out.select(filled, host.word(size), 0)
-    host.engine(async_copies.copy_async, target, source, size, filled, host.site(op))
+    if isinstance(op, nvvm.CopyOrClearOp):  # Its last operand is a predicate instead.
+        source_size = rw.out.select(source_size, rw.to_word(size), 0)
+    rw.call_engine(async_copies.cp_async, target, source, size, source_size, rw.add_site(op))
 
 
-def _load_box(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    operands, end = _operands(host, op), 3 + int(op.modifiers["rank"])
-    _stow(host, operands[3:end])
-    routine = async_copies.multicast_box if operands[end:] else async_copies.load_box
-    host.engine(routine, *operands[:3], *operands[end:], host.site(op))
+def _lower_tma_load(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    tile, mbarrier, tensor, *rest = rw.operands(op)
+    rank = int(op.modifiers["rank"])
+    corner, multicast_mask = rest[:rank], rest[rank:]
+    _store_to_scratch(rw, corner)
+    routine = async_copies.tma_multicast if multicast_mask else async_copies.tma_load
+    rw.call_engine(routine, tile, mbarrier, tensor, *multicast_mask, rw.add_site(op))
 
 
-def _store_box(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    tile, tensor, *corner = _operands(host, op)
-    _stow(host, corner)
-    host.engine(async_copies.store_box, tile, tensor, host.site(op))
+def _lower_tma_store(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    tile, tensor, *corner = rw.operands(op)
+    _store_to_scratch(rw, corner)
+    rw.call_engine(async_copies.tma_store, tile, tensor, rw.add_site(op))
 
 
-def _arrive(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    pointer, *rest = _operands(host, op)
+def _lower_init_mbarrier(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    rw.call_engine(counting_barriers.init_mbarrier, *rw.operands(op), rw.add_site(op))
+
+
+def _lower_arrive(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    pointer, *rest = rw.operands(op)
     if isinstance(op, nvvm.RemoteArriveOp):
-        pointer = host.engine(memory.peer_pointer, pointer, rest.pop())
-    host.engine(counting_barriers.arrive, pointer, rest[0] if rest else 0, host.site(op))
+        pointer = rw.call_engine(memory.peer_pointer, pointer, rest.pop())
+    rw.call_engine(counting_barriers.arrive_on_mbarrier, pointer, rw.add_site(op), *rest)
 
 
-def _try_wait(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
-    pointer, parity = _operands(host, op)
-    host.engine(counting_barriers.await_phase, pointer, parity, host.site(op))
-    host.pause()
-    return host.unword(host.engine(counting_barriers.phase_is_over, parity), i1)
+def _lower_try_wait(rw: Rewriter, op: nvvm.NvvmOp) -> Any:
+    pointer, parity = rw.operands(op)
+    rw.call_and_suspend(counting_barriers.begin_try_wait, pointer, parity, rw.add_site(op))
+    return rw.call_engine(counting_barriers.end_try_wait, parity, ty=i1)
 
 
-def _named_barrier(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    host.engine(warps.offer, warps.SYNC, site := host.site(op), 2**32 - 1, False, 0, 0, 0)
-    host.pause()
-    host.engine(
-        counting_barriers.named_barrier,
-        *_operands(host, op),
-        op.modifiers["action"] == "sync",
-        site,
-    )
-    host.pause()
+def _lower_named_barrier(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    site, waits = rw.add_site(op), op.modifiers["action"] == "sync"
+    rw.call_and_suspend(warps.begin_warp_op, warps.SYNC, site, warps.FULL_MASK)
+    rw.call_and_suspend(counting_barriers.named_barrier, *rw.operands(op), waits, site)
 
 
-def _cluster_barrier(host: Rewriter, op: nvvm.NvvmOp) -> None:
-    host.engine(counting_barriers.cluster_barrier, host.site(op))
-    host.pause()
+def _lower_cluster_barrier(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    rw.call_and_suspend(counting_barriers.cluster_barrier, rw.add_site(op))
 
 
-def _cluster_register(host: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
-    which = blocks.CLUSTER_RANK if op.modifiers["register"] == "ctarank" else blocks.CLUSTER_SIZE
-    return host.unword(host.engine(blocks.coordinate, which, 0), i32)
+def as_engine_call(routine: Any) -> OpLowering:
+    """Return the lowering for an op whose one result a routine computes from its operands."""
+    return lambda rw, op: rw.call_engine(routine, *rw.operands(op), ty=op.results[0].type)
 
 
-def _function(routine: Any) -> Form:
-    """For an op whose result a routine gives from its operands."""
-    return lambda host, op: host.unword(
-        host.engine(routine, *_operands(host, op)), op.results[0].type
-    )
-
-
-FORMS: dict[type[Operation], Form] = {
-    nvvm.LoadMatrixOp: _load_matrix,
-    nvvm.StoreMatrixOp: _store_matrix,
-    nvvm.ToTf32Op: _function(matrices.to_tf32),
-    **dict.fromkeys((nvvm.MmaOp, nvvm.SmallFloatMmaOp), _mma),
-    nvvm.DescriptorOp: _function(matrices.describe),
-    **dict.fromkeys((nvvm.WgmmaOp, nvvm.SmallFloatWgmmaOp), _wgmma),
-    **dict.fromkeys((nvvm.WgmmaFenceOp, nvvm.KeepOp, nvvm.PrefetchOp), lambda host, op: None),
-    nvvm.PinOp: _operands,
-    nvvm.SetRegistersOp: _move_registers,
-    **{kind: _wait if kind.spec.modifiers else _commit for kind in _CHANNELS},
-    **dict.fromkeys((nvvm.CopyOp, nvvm.CopyOrClearOp), _copy),
-    nvvm.ProxyFenceOp: lambda host, op: host.engine(async_agents.fence_proxy),
-    nvvm.TensorLoadOp: _load_box,
-    nvvm.TensorStoreOp: _store_box,
-    nvvm.InitBarrierOp: lambda host, op: host.engine(
-        counting_barriers.init_gate, *_operands(host, op), host.site(op)
-    ),
-    **dict.fromkeys((nvvm.ArriveOp, nvvm.ExpectOp, nvvm.RemoteArriveOp), _arrive),
-    **dict.fromkeys((nvvm.TryWaitOp, nvvm.ClusterTryWaitOp), _try_wait),
-    nvvm.NamedBarrierOp: _named_barrier,
-    nvvm.ClusterBarrierOp: _cluster_barrier,
-    nvvm.ClusterRegisterOp: _cluster_register,
-    nvvm.PeerOp: _function(memory.peer_pointer),
+LOWERINGS: dict[type[Operation], OpLowering] = {
+    nvvm.LoadMatrixOp: _lower_load_matrix,
+    nvvm.StoreMatrixOp: _lower_store_matrix,
+    nvvm.ToTf32Op: as_engine_call(tensor_cores.to_tf32),
+    **dict.fromkeys((nvvm.MmaOp, nvvm.SmallFloatMmaOp), _lower_mma),
+    nvvm.DescriptorOp: as_engine_call(tensor_cores.make_descriptor),
+    **dict.fromkeys((nvvm.WgmmaOp, nvvm.SmallFloatWgmmaOp), _lower_wgmma),
+    **dict.fromkeys((nvvm.WgmmaFenceOp, nvvm.KeepOp, nvvm.PrefetchOp), lambda rw, op: None),
+    nvvm.PinOp: Rewriter.operands,
+    nvvm.SetRegistersOp: _lower_set_registers,
+    **{op_type: _lower_wait if op_type.spec.modifiers else _lower_commit for op_type in _CHANNELS},
+    **dict.fromkeys((nvvm.CopyOp, nvvm.CopyOrClearOp), _lower_cp_async),
+    nvvm.ProxyFenceOp: lambda rw, op: rw.call_engine(async_agents.fence_proxy),
+    nvvm.TensorLoadOp: _lower_tma_load,
+    nvvm.TensorStoreOp: _lower_tma_store,
+    nvvm.InitBarrierOp: _lower_init_mbarrier,
+    **dict.fromkeys((nvvm.ArriveOp, nvvm.ExpectOp, nvvm.RemoteArriveOp), _lower_arrive),
+    **dict.fromkeys((nvvm.TryWaitOp, nvvm.ClusterTryWaitOp), _lower_try_wait),
+    nvvm.NamedBarrierOp: _lower_named_barrier,
+    nvvm.ClusterBarrierOp: _lower_cluster_barrier,
+    nvvm.PeerOp: as_engine_call(memory.peer_pointer),
 }

@@ -85,7 +85,7 @@ def test_kernels_outlive_the_turn_of_their_engine(sim, monkeypatch):
     for kernel in kernels * 2:
         kernel[1, 1](a)
     assert a[0] == 222
-    assert jit.engine().loaded == 0
+    assert jit.current_engine().kernel_count == 0
 
 
 def test_the_simulator_needs_no_sysconf(sim, monkeypatch):

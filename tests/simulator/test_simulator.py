@@ -34,7 +34,7 @@ def comment(place):
 
 
 def test_every_nvvm_op_has_a_form():
-    assert [op.name for op in nvvm.OPS if op not in op_lowering.FORMS] == []
+    assert [op.name for op in nvvm.OPS if op not in op_lowering.LOWERINGS] == []
 
 
 def test_the_engine_is_valid_ir():

@@ -1,92 +1,87 @@
-"""Asynchronous work, as the race check sees it.
+"""How the race detector models asynchronous operations: cp.async, TMA and wgmma.
 
-It is all done at once, when it is started. But its accesses are stamped with the id of an agent:
-the thread's own, with a channel's number above it. No thread follows those until it has waited.
+An operation is carried out whole when it is issued. But its accesses are stamped with the id of a
+separate agent: the issuing thread's id, with a channel number above it. Those accesses happen
+before no thread's until a thread waits for them, which adds the agent to its vector clock.
 """
 
 from typing import Any
 
-from tenorite.simulator.engine.native import WORD, nth, peek, poke, routine
-from tenorite.simulator.engine.state import (
-    CHANNEL_SHIFT,
-    COPY,
-    GROUPS,
-    PRODUCT,
-    STORE_SOURCE,
-    STORE_TARGET,
-    THREAD_BITS,
-    Block,
-    Unit,
-    sim,
-)
-from tenorite.simulator.engine.vector_clocks import join, tick, until
+from tenorite.simulator.engine import state
+from tenorite.simulator.engine.native import WORD, get_word, nth, routine, set_word
+from tenorite.simulator.engine.state import AsyncState, Block, sim
+from tenorite.simulator.engine.vector_clocks import agent_clock, join, tick
 
-MAILBOX_WORDS = 8
-_QUEUE = (1 + GROUPS) * WORD
-"""The number of groups that were committed, and the times of the latest."""
-_QUEUES, _MAILBOXES = Unit.SIZE, Unit.SIZE + 3 * _QUEUE
-_SUMS = _MAILBOXES + 2 * MAILBOX_WORDS * WORD
-UNIT_BYTES = _SUMS + 128 * 4
+_MAX_GROUPS = 8
+"""This is one more than the number of commit groups that a wait can leave pending."""
+_QUEUE_BYTES = (1 + _MAX_GROUPS) * WORD
+"""A queue holds the number of commit groups so far, and a ring of the times of the latest."""
+_MAILBOX_BYTES = 8 * WORD
+
+# After each thread's `AsyncState` come three queues, two mailboxes and a scratch area.
+_MAILBOX_OFFSET = AsyncState.SIZE + 3 * _QUEUE_BYTES
+_SCRATCH_OFFSET = _MAILBOX_OFFSET + 2 * _MAILBOX_BYTES
+ASYNC_STATE_BYTES = _SCRATCH_OFFSET + 128 * 4
 
 
-def unit_of(block: Block, thread: int) -> Any:
-    return nth(block.units, thread & (1 << THREAD_BITS) - 1, UNIT_BYTES)
+def async_state_of(block: Block, thread_id: int) -> Any:
+    return nth(block.async_states, thread_id & (1 << state.THREAD_BITS) - 1, ASYNC_STATE_BYTES)
 
 
-def own_unit() -> Any:
-    return unit_of(sim.current.block, sim.current.id)
+def async_state() -> Any:
+    """Return the `AsyncState` of the running thread."""
+    return async_state_of(sim.current.block, sim.current.id)
 
 
-def mailbox(lane: int, parity: int) -> Any:
-    """Of a lane of the running warp."""
-    unit = unit_of(sim.current.block, sim.current.id & -32 | lane)
-    return unit + _MAILBOXES + parity * MAILBOX_WORDS * WORD
+def mailbox(lane: int) -> Any:
+    """Return the words that a lane of the running warp posts for the current tensor core op."""
+    first = async_state_of(sim.current.block, sim.current.id & -32 | lane) + _MAILBOX_OFFSET
+    return nth(first, async_state().mailbox_parity, _MAILBOX_BYTES)
 
 
 @routine
 def scratch() -> Any:
-    """Room for the operands that are too many for a call."""
-    return own_unit() + _SUMS
+    """Return the running thread's room for 128 32-bit operands, which are too many for a call."""
+    return async_state() + _SCRATCH_OFFSET
 
 
 def agent_for(channel: int) -> int:
-    # A warp waits for its products as one.
-    thread = sim.current.id & -32 if channel == PRODUCT else sim.current.id
-    return channel << CHANNEL_SHIFT | thread
+    # A warp waits for its wgmma operations as a whole, so its lanes share one agent.
+    thread_id = sim.current.id & -32 if channel == state.WGMMA else sim.current.id
+    return channel << state.CHANNEL_SHIFT | thread_id
 
 
-def act_as(channel: int) -> None:
-    """Stamp the running thread's accesses so, until it is called with 0."""
-    sim.disguise = agent_for(channel) ^ sim.current.id
+def set_channel(channel: int) -> None:
+    """Attribute the thread's accesses to its agent on this channel, until that is set to 0."""
+    sim.agent_xor = agent_for(channel) ^ sim.current.id
 
 
-def _queue(channel: int) -> Any:
-    return own_unit() + _QUEUES + (min(channel, STORE_SOURCE) - COPY) * _QUEUE
+def _group_queue(channel: int) -> Any:
+    """Return the thread's queue for a channel. The reads and writes of TMA stores share one."""
+    index = min(channel, state.TMA_STORE_READ) - state.CP_ASYNC
+    return nth(async_state() + AsyncState.SIZE, index, _QUEUE_BYTES)
 
 
 @routine
 def commit_group(channel: int) -> None:
-    count = peek(queue := _queue(channel), WORD)
-    poke(queue + (1 + count % GROUPS) * WORD, WORD, tick())
-    poke(queue, WORD, count + 1)
+    count = get_word(queue := _group_queue(channel), 0)
+    set_word(queue, 1 + count % _MAX_GROUPS, tick())
+    set_word(queue, 0, count + 1)
 
 
 @routine
 def wait_group(channel: int, pending: int) -> None:
-    done = peek(queue := _queue(channel), WORD) - pending
-    if done > 0 and sim.finds_races:
-        thread, time = sim.current, peek(queue + (1 + (done - 1) % GROUPS) * WORD, WORD)
-        thread.known = join(thread.known, until(agent_for(channel), time))
-        if channel == STORE_TARGET:
-            wait_group(STORE_SOURCE, pending)
+    """Make all but the latest `pending` commit groups happen before the running thread."""
+    completed = get_word(queue := _group_queue(channel), 0) - pending
+    if completed > 0 and sim.check_races:
+        thread, time = sim.current, get_word(queue, 1 + (completed - 1) % _MAX_GROUPS)
+        thread.clock = join(thread.clock, agent_clock(agent_for(channel), time))
+        if channel == state.TMA_STORE_WRITE:
+            wait_group(state.TMA_STORE_READ, pending)
 
 
 @routine
 def fence_proxy() -> None:
-    unit = own_unit()
-    unit.proxy_fenced, unit.known_at_fence = tick(), sim.current.known
-
-
-def join_in_group(site: int) -> None:
-    unit = own_unit()
-    unit.group_ops, unit.group_site = unit.group_ops + 1, site
+    """Record a `fence.proxy.async`, for `async_copies.py` to check later accesses against."""
+    fencer = async_state()
+    fencer.proxy_fence_time, fencer.proxy_fence_clock = tick(), sim.current.clock

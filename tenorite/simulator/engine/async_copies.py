@@ -1,120 +1,119 @@
-"""cp.async and TMA."""
+"""Runs cp.async and TMA copies, and checks the fences between the generic and async proxies."""
 
 from typing import Any
 
 from tenorite.lang.scalars import i32
-from tenorite.simulator.engine.async_agents import act_as, agent_for, own_unit, scratch, unit_of
-from tenorite.simulator.engine.counting_barriers import gate_at, report
-from tenorite.simulator.engine.faults import fail_with
-from tenorite.simulator.engine.memory import load, offset_of, peer_pointer, region_of, store
-from tenorite.simulator.engine.native import WORD, peek, routine
-from tenorite.simulator.engine.races import cell_at, owner_of, site_of
-from tenorite.simulator.engine.state import (
-    CHANNEL_SHIFT,
-    COPY,
-    STORE_SOURCE,
-    STORE_TARGET,
-    THREAD_BITS,
-    UNFENCED,
-    Access,
-    Block,
-    TensorMap,
-    Unit,
-    sim,
-)
-from tenorite.simulator.engine.vector_clocks import covers, precedes, tick, until
+from tenorite.simulator.engine import async_agents, counting_barriers, faults, races, state
+from tenorite.simulator.engine.async_agents import set_channel
+from tenorite.simulator.engine.memory import begin_access, load, offset_of, peer_pointer, store
+from tenorite.simulator.engine.native import get_word, peek, routine
+from tenorite.simulator.engine.state import Access, AsyncState, Block, TensorMap, sim
+from tenorite.simulator.engine.vector_clocks import agent_clock, covers, happens_before, tick
 
 
 @routine
-def copy_async(target: int, source: int, size: int, filled: int, site: int) -> None:
-    if not (region := region_of(target, size, site)):
+def cp_async(target: int, source: int, size: int, source_size: int, site: int) -> None:
+    """Copy `source_size` bytes, and fill the rest of the target's `size` bytes with zeros."""
+    if not (region := begin_access(target, size, site)):
         return
-    act_as(COPY)
-    for at in range(0, size, step := 1 << region.granule):
-        store(target + at, step, site, load(source + at, step, site) if at < filled else 0)
-    act_as(0)
+    set_channel(state.CP_ASYNC)
+    for offset in range(0, size, step := 1 << region.log_granule):
+        bits = load(source + offset, step, site) if offset < source_size else 0
+        store(target + offset, step, site, bits)
+    set_channel(0)
 
 
 def swizzle(pointer: int, width: int) -> int:
-    """Where a byte lies, in rows of so many bytes. Regions are as aligned as any pattern needs."""
+    """Apply the swizzle for rows of `width` bytes. Regions are as aligned as any pattern needs."""
     return pointer ^ pointer >> 3 & width - 16
 
 
-def _is_fenced(access: Access, unit: Unit) -> bool:
-    if access.by >> CHANNEL_SHIFT:  # the copy must have been waited for
-        return bool(unit.known_at_fence and covers(unit.known_at_fence, access))
-    return unit.proxy_fenced > access.when
+def _is_before_proxy_fence(access: Access, fencer: AsyncState) -> bool:
+    if access.agent >> state.CHANNEL_SHIFT:  # A cp.async must be waited for before the fence.
+        return covers(fencer.proxy_fence_clock, access)
+    return fencer.proxy_fence_time > access.time
 
 
 @routine
 def _check_fenced(access: Access, block: Block, pointer: int, site: int) -> None:
-    """TMA and wgmma follow other kinds of access only through a fence, by either thread."""
+    """Check for a proxy fence after each listed generic-proxy access, by its thread or this one."""
     while access:
-        channel, by = divmod(access.by, 1 << CHANNEL_SHIFT)
-        if channel <= COPY and by >> THREAD_BITS == block.number:
-            if not (_is_fenced(access, unit_of(block, by)) or _is_fenced(access, own_unit())):
-                if precedes(access, sim.current):  # or else it is a plain race
-                    fail_with(UNFENCED, site, pointer, by, site_of(access))
+        channel, thread_id = divmod(access.agent, 1 << state.CHANNEL_SHIFT)
+        if (
+            channel <= state.CP_ASYNC
+            and thread_id >> state.THREAD_BITS == block.number
+            and not _is_before_proxy_fence(access, async_agents.async_state_of(block, thread_id))
+            and not _is_before_proxy_fence(access, async_agents.async_state())
+            and happens_before(access, sim.current)  # Otherwise it is reported as a plain race.
+        ):
+            kind = faults.MISSING_PROXY_FENCE
+            faults.fail_with_other(kind, site, pointer, thread_id, races.site_of(access))
         access = access.earlier
 
 
 @routine
-def _check_proxy(pointer: int, size: int, overwrites: int, site: int) -> None:
-    if (region := region_of(pointer, size, site)) and region.watched:
-        cell, block = cell_at(region, offset_of(pointer)), owner_of(region)
+def _check_async_proxy(pointer: int, size: int, is_write: int, site: int) -> None:
+    """Check an access to shared memory through the async proxy, which TMA and wgmma use."""
+    if (region := begin_access(pointer, size, site)) and region.has_shadow:
+        cell, block = races.shadow_cell(region, offset_of(pointer)), races.owner_of(region)
         _check_fenced(cell.writes, block, pointer, site)
-        if overwrites:
+        if is_write:
             _check_fenced(cell.reads, block, pointer, site)
 
 
-def load_by_proxy(pointer: int, size: int, site: int) -> int:
-    """A read by TMA or wgmma."""
-    _check_proxy(pointer, size, False, site)
+def load_through_async_proxy(pointer: int, size: int, site: int) -> int:
+    _check_async_proxy(pointer, size, False, site)
     return load(pointer, size, site)
 
 
-def _element(tensor: TensorMap, row: int, column: int) -> Any:
-    """The pointer to one of a box's, or 0 if it is outside. The corner is in the scratch area."""
-    pointer, corner = tensor.first_element, scratch()
+def _global_pointer(tensor: TensorMap, element: int) -> Any:
+    """Return where an element of a box is in the tensor, or 0 if it is out of bounds.
+
+    The coordinates of the box's corner are in the scratch area.
+    """
+    pointer, corner = tensor.first_element, async_agents.scratch()
+    row, column = divmod(element, tensor.box_columns)
     for axis in range(tensor.axis_count):
         index = int(i32(peek(corner + 4 * axis, 4))) + (column if axis == 0 else row * (axis == 1))
-        if not 0 <= index < peek(tensor.sizes + axis * WORD, WORD):
+        if not 0 <= index < get_word(tensor.sizes, axis):
             return 0
-        pointer += index * peek(tensor.strides + axis * WORD, WORD)
+        pointer += index * get_word(tensor.strides, axis)
     return pointer
 
 
-def _in_tile(tile: int, tensor: TensorMap, at: int) -> int:
-    return swizzle(tile + at * tensor.item_size, tensor.box_columns * tensor.item_size)
+def _shared_pointer(tile: int, tensor: TensorMap, element: int) -> int:
+    return swizzle(tile + element * tensor.item_size, tensor.box_columns * tensor.item_size)
 
 
 @routine
-def load_box(tile: int, barrier: int, tensor: TensorMap, site: int) -> None:
-    if not (gate := gate_at(barrier, site)):
+def tma_load(tile: int, mbarrier: int, tensor: TensorMap, site: int) -> None:
+    if not (barrier := counting_barriers.load_mbarrier(mbarrier, site)):
         return
     size, count = tensor.item_size, tensor.box_rows * tensor.box_columns
-    act_as(gate.channel)
-    for at in range(count):
-        source = _element(tensor, at // tensor.box_columns, at % tensor.box_columns)
-        _check_proxy(target := _in_tile(tile, tensor, at), size, True, site)
+    set_channel(barrier.channel)
+    for element in range(count):
+        source, target = _global_pointer(tensor, element), _shared_pointer(tile, tensor, element)
+        _check_async_proxy(target, size, True, site)
         store(target, size, site, source and load(source, size, site))
-    act_as(0)
-    report(gate, 0, -count * size, until(agent_for(gate.channel), tick()), site)
+    set_channel(0)
+    clock = agent_clock(async_agents.agent_for(barrier.channel), tick())
+    counting_barriers.update_mbarrier(barrier, 0, -count * size, clock, site)
 
 
 @routine
-def multicast_box(tile: int, barrier: int, tensor: TensorMap, mask: int, site: int) -> None:
+def tma_multicast(tile: int, mbarrier: int, tensor: TensorMap, mask: int, site: int) -> None:
     for rank in range(sim.cluster_size):
         if mask >> rank & 1:
-            load_box(peer_pointer(tile, rank), peer_pointer(barrier, rank), tensor, site)
+            tma_load(peer_pointer(tile, rank), peer_pointer(mbarrier, rank), tensor, site)
 
 
 @routine
-def store_box(tile: int, tensor: TensorMap, site: int) -> None:
-    for at in range(tensor.box_rows * tensor.box_columns):
-        if target := _element(tensor, at // tensor.box_columns, at % tensor.box_columns):
-            act_as(STORE_SOURCE)
-            bits = load_by_proxy(_in_tile(tile, tensor, at), tensor.item_size, site)
-            act_as(STORE_TARGET)
-            store(target, tensor.item_size, site, bits)
-    act_as(0)
+def tma_store(tile: int, tensor: TensorMap, site: int) -> None:
+    size = tensor.item_size
+    for element in range(tensor.box_rows * tensor.box_columns):
+        if target := _global_pointer(tensor, element):
+            set_channel(state.TMA_STORE_READ)
+            bits = load_through_async_proxy(_shared_pointer(tile, tensor, element), size, site)
+            set_channel(state.TMA_STORE_WRITE)
+            store(target, size, site, bits)
+    set_channel(0)

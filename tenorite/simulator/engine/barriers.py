@@ -1,56 +1,57 @@
-"""The block's barrier."""
+"""The barrier of a whole thread block: `tn.barrier()`, or `bar.sync 0`."""
 
 from tenorite.simulator.engine import sync_edges
-from tenorite.simulator.engine.faults import fail_with
+from tenorite.simulator.engine.faults import DIVERGENT_BARRIER, fail_with_other
 from tenorite.simulator.engine.native import nth, routine
-from tenorite.simulator.engine.queue import wake
-from tenorite.simulator.engine.state import AT_BARRIER, SPLIT_BARRIER, Block, Thread, sim
-from tenorite.simulator.engine.vector_clocks import clock_of, join, tick
+from tenorite.simulator.engine.ready_queue import wake
+from tenorite.simulator.engine.state import AT_BARRIER, Block, Thread, sim
+from tenorite.simulator.engine.vector_clocks import join, tick, whole_block_clock
 
 
 @routine
-def barrier(site: int) -> None:
-    thread = sim.current
-    block = thread.block
+def block_barrier(site: int) -> None:
+    """Make the running thread wait at its block's barrier. It must suspend next."""
+    thread, block = sim.current, sim.current.block
     if not block.arrived:
         block.first_arrival = thread
-    elif sim.finds_barriers and (first := block.first_arrival).site != site:
-        fail_with(SPLIT_BARRIER, site, 0, first.id, first.site)
+    elif sim.check_barriers and (first := block.first_arrival).site != site:
+        fail_with_other(DIVERGENT_BARRIER, site, 0, first.id, first.site)
     thread.status, thread.site = AT_BARRIER, site
     block.arrived += 1
-    count_in(thread)
+    on_arrival_or_exit(thread)
 
 
-def count_in(thread: Thread) -> None:
-    """A thread has arrived or returned, and may be the last that the others wait for."""
+def on_arrival_or_exit(thread: Thread) -> None:
+    """Add a thread's clock to its block's, and complete the barrier if it was the last to come."""
     block = thread.block
-    if thread.known:
-        block.pooled = join(block.pooled, thread.known)
+    if thread.clock:
+        block.block_clock = join(block.block_clock, thread.clock)
     if block.arrived and block.arrived == block.unfinished:
-        _release(block)
+        _complete_barrier(block)
 
 
-def _release(block: Block) -> None:
-    block.arrived, block.block_synced = 0, tick()
-    if hands_over := sim.finds_races and (sim.fenced or sim.published):
-        _gather(block)
+def _complete_barrier(block: Block) -> None:
+    block.arrived, block.block_sync_time = 0, tick()
+    if merges_fences := sim.check_races and (sim.any_device_fence or sim.any_release):
+        _merge_fences(block)
     for index in range(sim.block_size):
         thread = nth(block.threads, index, Thread.SIZE)
         if thread.status == AT_BARRIER:
-            thread.known = block.pooled
-            if hands_over:
-                sync_edges.take(thread)
+            thread.clock = block.block_clock
+            if merges_fences:
+                sync_edges.receive_merged(thread)
             wake(thread)
 
 
 @routine
-def _gather(block: Block) -> None:
-    everyone = True
+def _merge_fences(block: Block) -> None:
+    all_fenced = True  # Whether a device fence follows every access by the block's threads.
     for index in range(sim.block_size):
         thread = nth(block.threads, index, Thread.SIZE)
-        everyone &= sync_edges.is_fenced(thread) or not thread.accesses
-    sync_edges.begin()
-    if everyone and sim.fenced:  # the usual case, and one entry in place of a thousand
-        sim.met_fenced = clock_of(block.threads.id, block.pooled, 0, 0, block.block_synced)
+        all_fenced &= thread.fenced_access_count == thread.access_count
+    sync_edges.begin_merge()
+    if all_fenced and sim.any_device_fence:  # This usual case needs one entry, not a thousand.
+        whole_block = whole_block_clock(block.threads.id, block.block_sync_time)
+        sim.merged_release = join(whole_block, block.block_clock)
     for index in range(sim.block_size):
-        sync_edges.bring(nth(block.threads, index, Thread.SIZE), not everyone)
+        sync_edges.contribute(nth(block.threads, index, Thread.SIZE), not all_fenced)

@@ -1,84 +1,72 @@
-"""The beginning and end of blocks and threads. Their records are used again."""
+"""Starts and retires clusters, thread blocks and threads, and gives each thread its coordinates.
+
+The structs, coroutine frames and workspaces of those that have exited are reused.
+"""
 
 from typing import Any
 
-from tenorite.simulator.engine.arena import allocate, empty
-from tenorite.simulator.engine.async_agents import UNIT_BYTES, unit_of
-from tenorite.simulator.engine.barriers import count_in
-from tenorite.simulator.engine.counting_barriers import count_in_cluster
-from tenorite.simulator.engine.faults import note
-from tenorite.simulator.engine.native import NULL, WORD, clear, nth, peek, poke, routine
-from tenorite.simulator.engine.queue import wake
-from tenorite.simulator.engine.races import forget_all, site_of
-from tenorite.simulator.engine.state import (
-    ABANDONED,
-    CHANNEL_SHIFT,
-    DONE,
-    NO_REGISTERS,
-    PART_OF_GROUP,
-    STORE_SOURCE,
-    THREAD_BITS,
-    Access,
-    Block,
-    Cell,
-    Gate,
-    Moment,
-    Thread,
-    Warp,
-    sim,
-)
+from tenorite.simulator.engine import barriers, counting_barriers, races, state, warpgroups, warps
+from tenorite.simulator.engine.arena import allocate, free_arena
+from tenorite.simulator.engine.async_agents import ASYNC_STATE_BYTES
+from tenorite.simulator.engine.faults import OWNER_EXITED, record_fault
+from tenorite.simulator.engine.native import NULL, get_word, nth, routine, set_word, zero_fill
+from tenorite.simulator.engine.ready_queue import wake
+from tenorite.simulator.engine.state import THREAD_BITS, Access, Block, Thread, Warp, sim
 from tenorite.simulator.engine.vector_clocks import covers
-from tenorite.simulator.engine.warps import after_exit
 
+# The special registers that `read_special_register` can read.
 THREAD_INDEX, BLOCK_SHAPE, BLOCK_INDEX, GRID_SHAPE, LANE, CLUSTER_RANK, CLUSTER_SIZE = range(7)
 
-_THREAD_BYTES = Thread.SIZE + 2 * Moment.SIZE
+_THREAD_BYTES = Thread.SIZE + 2 * state.ClockSnapshot.SIZE
+_NAMED_BARRIER_BYTES = 16 * state.CountingBarrier.SIZE
 
 
 def bytes_for_block(threads: int, storage: int) -> int:
+    """Return the size of a `Block` with its warps, threads, clock snapshots and shared memory."""
     return Block.SIZE + threads * _THREAD_BYTES + 32 * Warp.SIZE + storage + 16
 
 
-def _bytes_for_units() -> int:
-    return 16 * Gate.SIZE + (sim.block_size + 31 & -32) * UNIT_BYTES
+def _bytes_for_async_ops() -> int:
+    return _NAMED_BARRIER_BYTES + (sim.block_size + 31 & -32) * ASYNC_STATE_BYTES
 
 
-def _new_block() -> Block:
+def _allocate_block() -> Block:
     block: Block = allocate(sim.heap, bytes_for_block(sim.block_size, sim.storage_size))
     block.warps = nth(block, 1, Block.SIZE)
     block.threads = nth(block.warps, 32, Warp.SIZE)
     block.storage = nth(block.threads, sim.block_size, _THREAD_BYTES) + 15 & -16
-    if sim.has_units:
-        block.gates = allocate(sim.heap, _bytes_for_units())
-        block.units = nth(block.gates, 16, Gate.SIZE)
-    block.older, sim.blocks = sim.blocks, block
+    if sim.has_async_ops:
+        block.named_barriers = start = allocate(sim.heap, _bytes_for_async_ops())
+        block.async_states = start + _NAMED_BARRIER_BYTES
+    block.next_allocated, sim.blocks = sim.blocks, block
     return block
 
 
 @routine
-def admit() -> None:
-    """Start the next cluster."""
-    if not sim.resident and not sim.published:
-        empty(sim.clock_heap)  # only finished threads can have held these clocks
-    cluster = sim.started // sim.cluster_size
-    leader = last = _start_block(_number_of(cluster, 0))
+def start_cluster() -> None:
+    """Start the blocks of the next cluster. In a launch without clusters, that is one block."""
+    if not sim.resident_blocks and not sim.any_release:
+        free_arena(sim.clock_heap)  # Only threads that have exited can have held these clocks.
+    cluster = sim.started_blocks // sim.cluster_size
+    leader = last = _start_block(_block_number(cluster, 0))
     leader.leader, leader.rank, leader.blocks_left = leader, 0, sim.cluster_size
     for rank in range(1, sim.cluster_size):
-        block = _start_block(_number_of(cluster, rank))
+        block = _start_block(_block_number(cluster, rank))
         block.leader, block.rank, last.next_peer, last = leader, rank, block, block
-    if sim.has_units:
-        leader.gates.expected = leader.gates.missing = sim.cluster_size * sim.block_size
+    if sim.has_async_ops:
+        barrier = counting_barriers.cluster_barrier_of(leader)
+        barrier.expected_count = barrier.pending_count = sim.cluster_size * sim.block_size
 
 
-def _number_of(cluster: int, rank: int) -> int:
-    """A block's, in the grid."""
+def _block_number(cluster: int, rank: int) -> int:
+    """Return the linear index in the grid of the block that has this rank in this cluster."""
     if sim.cluster_size == 1:
         return cluster
     number, stride = 0, 1
-    for at in range(0, 3 * WORD, WORD):
-        size, part = peek(sim.grid + at, WORD), peek(sim.cluster_shape + at, WORD)
-        number += (cluster % (size // part) * part + rank % part) * stride
-        cluster, rank, stride = cluster // (size // part), rank // part, stride * size
+    for axis in range(3):
+        size, width = get_word(sim.grid_shape, axis), get_word(sim.cluster_shape, axis)
+        number += (cluster % (size // width) * width + rank % width) * stride
+        cluster, rank, stride = cluster // (size // width), rank // width, stride * size
     return number
 
 
@@ -86,91 +74,86 @@ def _number_of(cluster: int, rank: int) -> int:
 def _start_block(number: int) -> Block:
     if block := sim.free_blocks:
         sim.free_blocks = block.next_free
-        clear(block.warps, 32 * Warp.SIZE + sim.block_size * _THREAD_BYTES)
-        clear(block.storage, sim.first_shared_cell)
-        if sim.has_units:
-            clear(block.gates, _bytes_for_units())
+        zero_fill(block.warps, 32 * Warp.SIZE + sim.block_size * _THREAD_BYTES)
+        zero_fill(block.storage, sim.shadow_offset)
+        if sim.has_async_ops:
+            zero_fill(block.named_barriers, _bytes_for_async_ops())
     else:
-        block = _new_block()
+        block = _allocate_block()
     block.number, block.unfinished = number, sim.block_size
-    block.next_peer, block.register_debt = NULL, 0
-    block.block_synced, block.pooled = 0, NULL
-    moments = nth(block.threads, sim.block_size, Thread.SIZE)
+    block.next_peer = block.register_debt = block.block_sync_time = block.block_clock = NULL
+    snapshots = nth(block.threads, sim.block_size, Thread.SIZE)
     for index in range(sim.block_size):
-        thread, warp = (
-            nth(block.threads, index, Thread.SIZE),
-            nth(block.warps, index >> 5, Warp.SIZE),
-        )
-        thread.id, thread.block, thread.warp = block.number << THREAD_BITS | index, block, warp
-        thread.block_fence = nth(moments, 2 * index, Moment.SIZE)
-        thread.device_fence = nth(moments, 2 * index + 1, Moment.SIZE)
+        thread = nth(block.threads, index, Thread.SIZE)
+        thread.warp = warp = nth(block.warps, index >> 5, Warp.SIZE)
+        thread.id, thread.lane, thread.block = number << THREAD_BITS | index, index & 31, block
+        thread.block_fence = nth(snapshots, 2 * index, state.ClockSnapshot.SIZE)
+        thread.device_fence = thread.block_fence + state.ClockSnapshot.SIZE
         warp.lanes = warp.lanes or thread
-        warp.existing = warp.alive = warp.alive | 1 << (index & 31)
+        warp.existing = warp.alive = warp.alive | 1 << thread.lane
         wake(thread)
-    sim.started += 1
-    sim.resident += 1
-    sim.live += sim.block_size
-    sim.idle = sim.age = sim.futile = 0
-    sim.chores += sim.storage_size
+    sim.started_blocks += 1
+    sim.resident_blocks += 1
+    sim.live_threads += sim.block_size
+    sim.spinning_turns = sim.turns = sim.repeated_polls = 0
+    sim.uncounted_bytes += sim.storage_size
     return block
 
 
-def give_workspace(thread: Thread) -> None:
+def allocate_workspace(thread: Thread) -> None:
     if reused := sim.free_workspaces:
-        sim.free_workspaces = peek(reused, WORD)
-        clear(reused, sim.workspace_size)
-    sim.chores += sim.workspace_size
+        sim.free_workspaces = get_word(reused, 0)
+        zero_fill(reused, sim.workspace_size)
+    sim.uncounted_bytes += sim.workspace_size
     thread.workspace = reused or allocate(sim.heap, sim.workspace_size)
 
 
 @routine
-def new_frame(size: int, alignment: int) -> Any:
-    """Memory for the running thread's coroutine."""
+def allocate_frame(size: int, alignment: int) -> Any:
+    """Return memory for the frame of the running thread's coroutine."""
     if reused := sim.free_frames:
-        sim.free_frames = peek(reused, WORD)
+        sim.free_frames = get_word(reused, 0)
     sim.current.frame = reused or allocate(sim.heap, size + alignment) + alignment - 1 & -alignment
     return sim.current.frame
 
 
 @routine
-def finish() -> None:
-    """The running thread has returned."""
-    sim.current.status = DONE
+def exit_thread() -> None:
+    """Mark the running thread as done. The scheduler retires it once it has suspended."""
+    sim.current.status = state.DONE
 
 
-def retire(thread: Thread) -> None:
-    poke(thread.frame, WORD, sim.free_frames)
-    poke(thread.workspace, WORD, sim.free_workspaces)
+def retire_thread(thread: Thread) -> None:
+    """Recycle an exited thread's memory, and complete whatever was waiting only for it."""
+    set_word(thread.frame, 0, sim.free_frames)
+    set_word(thread.workspace, 0, sim.free_workspaces)
     sim.free_frames, sim.free_workspaces = thread.frame, thread.workspace
     block = thread.block
-    sim.live -= 1
+    sim.live_threads -= 1
     block.unfinished -= 1
-    thread.warp.alive &= ~(1 << (thread.id & 31))
-    after_exit(thread.warp)
-    count_in(thread)
-    if sim.has_units:
-        count_in_cluster(block, thread.known, True)
+    warps.on_lane_exit(thread)
+    barriers.on_arrival_or_exit(thread)
+    if sim.has_async_ops:
+        counting_barriers.arrive_in_cluster(block, thread.clock, True)
     if not block.unfinished:
-        _end_block(block)
+        _retire_block(block)
 
 
-def _end_block(block: Block) -> None:
-    for offset in range(sim.first_shared_cell, sim.storage_size, Cell.SIZE):
+def _retire_block(block: Block) -> None:
+    for offset in range(sim.shadow_offset, sim.storage_size, state.ShadowCell.SIZE):
         cell = nth(block.storage, offset, 1)
-        if cell.reads or cell.writes or cell.signal:
-            if sim.has_units:
-                _check_over(cell.reads, block)
-                _check_over(cell.writes, block)
-                if cell.signal:
-                    _check_over(cell.signal.atomic_reads, block)
-                    _check_over(cell.signal.atomic_writes, block)
-            forget_all(cell)
-    if sim.has_units:
-        _check_groups(block)
-    if block.register_debt > 0:
-        note(sim.failure, NO_REGISTERS, block.borrower, block.borrower_site, 0)
-    sim.resident -= 1
-    sim.age = sim.futile = 0
+        if cell.reads or cell.writes or cell.atomics:
+            if sim.has_async_ops:
+                _check_completed(cell.reads, block)
+                _check_completed(cell.writes, block)
+                if cell.atomics:
+                    _check_completed(cell.atomics.atomic_reads, block)
+                    _check_completed(cell.atomics.atomic_writes, block)
+            races.reset_cell(cell)
+    if sim.has_async_ops:
+        warpgroups.check_warpgroups(block)
+    sim.resident_blocks -= 1
+    sim.turns = sim.repeated_polls = 0
     block = block.leader
     block.blocks_left -= 1
     if not block.blocks_left:
@@ -179,23 +162,13 @@ def _end_block(block: Block) -> None:
 
 
 @routine
-def _check_groups(block: Block) -> None:
-    """Each thread has made as many of a warpgroup's operations as the other 127."""
-    for index in range(sim.block_size):
-        unit, other = unit_of(block, index), index & -128 | index + 1 & 127
-        if unit.group_ops > (unit_of(block, other).group_ops if other < sim.block_size else 0):
-            thread = block.number << THREAD_BITS | index
-            note(sim.failure, PART_OF_GROUP, thread, unit.group_site, other)
-
-
-@routine
-def _check_over(access: Access, block: Block) -> None:
-    """A block must outlast what TMA and other blocks do with its shared memory."""
+def _check_completed(access: Access, block: Block) -> None:
+    """Check that each listed access by TMA or by another block happens before this block exits."""
     while access:
-        channel, by = divmod(access.by, 1 << CHANNEL_SHIFT)
-        if channel >= STORE_SOURCE or by >> THREAD_BITS != block.number:
-            if not (block.pooled and covers(block.pooled, access)):
-                note(sim.failure, ABANDONED, by, site_of(access), 0)
+        channel, thread_id = divmod(access.agent, 1 << state.CHANNEL_SHIFT)
+        if channel >= state.TMA_STORE_READ or thread_id >> THREAD_BITS != block.number:
+            if not covers(block.block_clock, access):
+                record_fault(sim.fault, OWNER_EXITED, thread_id, races.site_of(access), 0)
         access = access.earlier
 
 
@@ -205,18 +178,18 @@ def dynamic_shared_size() -> int:
 
 
 @routine
-def coordinate(which: int, axis: int) -> int:
+def read_special_register(register: int, axis: int) -> int:
     thread = sim.current
-    if which == LANE:
-        return thread.id & 31
-    if which >= CLUSTER_RANK:
-        return thread.block.rank if which == CLUSTER_RANK else sim.cluster_size
-    in_block = which <= BLOCK_SHAPE
-    sizes = sim.block_shape if in_block else sim.grid
-    size = peek(sizes + axis * WORD, WORD)
-    if which in (BLOCK_SHAPE, GRID_SHAPE):
+    if register == LANE:
+        return thread.lane
+    if register >= CLUSTER_RANK:
+        return thread.block.rank if register == CLUSTER_RANK else sim.cluster_size
+    in_block = register <= BLOCK_SHAPE
+    shape = sim.block_shape if in_block else sim.grid_shape
+    size = get_word(shape, axis)
+    if register in (BLOCK_SHAPE, GRID_SHAPE):
         return size
     index = thread.id & (1 << THREAD_BITS) - 1 if in_block else thread.block.number
-    for inner in range(axis):
-        index //= peek(sizes + inner * WORD, WORD)
+    for inner_axis in range(axis):
+        index //= get_word(shape, inner_axis)
     return index if index < size else index % size

@@ -1,64 +1,59 @@
-"""`activemask`: which lanes of a warp run an instruction together.
+"""Simulates `activemask`, which tells which lanes of a warp run an instruction together.
 
-Lanes part at a branch, and run together again as soon as their paths join. A lane that asks for
-the mask waits until the other lanes have gone as far as they can. Then the lanes that are least far
-through the kernel get their mask and go on, which lets them catch up with the rest.
+Lanes diverge at a branch, and reconverge as soon as their paths join, as under minimum-PC
+scheduling. A lane that asks for the mask waits until the other lanes have gone as far as they can.
+Then the lanes that are furthest behind get their mask and go on, which lets them catch up.
 
-A lane's position is a list of words, compared in order: for each loop round it, the loop's place in
-the kernel and the trips made, and then the instruction's own place.
+A lane's position is a list of words that compare lexicographically. For each enclosing loop it has
+the loop's place in the kernel and the iteration count, and then the place of the instruction.
 """
 
 from tenorite.simulator.engine.loops import is_spinning
-from tenorite.simulator.engine.native import NULL, WORD, nth, peek, routine
-from tenorite.simulator.engine.state import READY, Thread, Warp, sim
+from tenorite.simulator.engine.native import NULL, get_word, nth, routine
+from tenorite.simulator.engine.state import READY, Thread, sim
 
-END = -1
-"""The last word of a position."""
-_PATIENCE = 1 << 14
-"""Turns to wait for a lane that stays busy, as it may be waiting for the caller."""
-
-
-def _lane(warp: Warp, lane: int) -> Thread:
-    thread: Thread = nth(warp.lanes, lane, Thread.SIZE)
-    return thread
+END_OF_POSITION = -1
+_MAX_TURNS_WAITED = 1 << 14
+"""The wait for a lane that stays busy has a limit, as that lane may be waiting for the caller."""
 
 
-def _compare(first: int, second: int) -> int:
-    """Negative, zero or positive, as the first position is before, at or after the second."""
-    while peek(first, WORD) == peek(second, WORD) != END:
-        first, second = first + WORD, second + WORD
-    return peek(first, WORD) - peek(second, WORD)
+def _compare_positions(first: int, second: int) -> int:
+    """Return a negative number, zero or a positive one, as `first` is before, at or after."""
+    index = 0
+    while get_word(first, index) == get_word(second, index) != END_OF_POSITION:
+        index += 1
+    return get_word(first, index) - get_word(second, index)
 
 
 @routine
-def ask_for_mask(position: int) -> None:
-    """The thread then pauses until `active_mask` gives a mask."""
+def request_active_mask(position: int) -> None:
+    """Start an `activemask`. The thread must then suspend until `poll_active_mask` gives one."""
     thread = sim.current
-    thread.position, thread.turns_waited, thread.received = position, 0, 0
+    thread.position, thread.turns_waited, thread.result = position, 0, 0
 
 
 @routine
-def active_mask() -> int:
-    """The running thread's mask, or 0 if it must wait longer."""
+def poll_active_mask() -> int:
+    """Return the running thread's active mask, or 0 if it must wait longer."""
     thread = sim.current
     if not thread.position:
-        return thread.received
-    warp, together = thread.warp, 0
+        return thread.result
+    warp, converged = thread.warp, 0
     thread.turns_waited += 1
     for lane in range(32):
-        other = _lane(warp, lane)
+        other = nth(warp.lanes, lane, Thread.SIZE)
         if not warp.alive >> lane & 1:
             continue
         if other.position:
-            order = _compare(other.position, thread.position)
-            together |= (order == 0) << lane
+            order = _compare_positions(other.position, thread.position)
+            converged |= (order == 0) << lane
             is_behind = order < 0
         else:
             is_behind = other.status == READY and not is_spinning(other)
-        if is_behind and thread.turns_waited < _PATIENCE:
+        if is_behind and thread.turns_waited < _MAX_TURNS_WAITED:
             return 0
     for lane in range(32):
-        if together >> lane & 1:
-            other = _lane(warp, lane)
-            other.position, other.received = NULL, together
-    return together
+        if converged >> lane & 1:
+            other = nth(warp.lanes, lane, Thread.SIZE)
+            other.position, other.result = NULL, converged
+    return converged

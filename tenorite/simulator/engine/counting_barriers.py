@@ -1,140 +1,139 @@
-"""The barriers that count: mbarriers, named barriers, and a cluster's."""
+"""The barriers that count arrivals in phases: mbarriers, named barriers and the cluster barrier.
+
+An mbarrier's word in shared memory holds the address of its `CountingBarrier`.
+"""
 
 from typing import Any
 
 from tenorite.lang.numbers import popcount
+from tenorite.simulator.engine import state
 from tenorite.simulator.engine.arena import allocate
-from tenorite.simulator.engine.faults import fail
+from tenorite.simulator.engine.faults import ARRIVAL_MISMATCH, fail
 from tenorite.simulator.engine.memory import load, store
 from tenorite.simulator.engine.native import NULL, WORD, nth, routine
-from tenorite.simulator.engine.queue import wake
-from tenorite.simulator.engine.state import (
-    AT_GATE,
-    FIRST_LOAD,
-    LOAD_CHANNELS,
-    MISCOUNT,
-    Block,
-    Clock,
-    Gate,
-    sim,
-)
-from tenorite.simulator.engine.vector_clocks import clock_now, clock_of, join, tick
+from tenorite.simulator.engine.ready_queue import wake
+from tenorite.simulator.engine.state import Block, Clock, CountingBarrier, sim
+from tenorite.simulator.engine.vector_clocks import current_clock, join, tick, whole_block_clock
+
+_LOAD_CHANNELS = 1 << 17
+"""After this many mbarriers, the channels for their TMA loads are reused."""
 
 
-def _sleep(gate: Gate, site: int) -> None:
+def _wait(barrier: CountingBarrier, site: int) -> None:
     thread = sim.current
-    thread.status, thread.site, thread.gate = AT_GATE, site, gate
-    thread.next_sleeper, gate.sleepers = gate.sleepers, thread
+    thread.status, thread.site, thread.barrier = state.AT_COUNTING_BARRIER, site, barrier
+    thread.next_waiter, barrier.waiters = barrier.waiters, thread
 
 
-def _gather(gate: Gate, clock: Clock) -> None:
-    gate.gathered = join(gate.gathered, clock)
+def _add_clock(barrier: CountingBarrier, clock: Clock) -> None:
+    barrier.arrival_clock = join(barrier.arrival_clock, clock)
 
 
-def _end_phase(gate: Gate) -> None:
-    gate.phase += 1
-    gate.missing, gate.completed = gate.expected, gate.gathered
-    sim.version += 1
-    while thread := gate.sleepers:
-        gate.sleepers, thread.known = thread.next_sleeper, join(thread.known, gate.completed)
+def _complete_phase(barrier: CountingBarrier) -> None:
+    barrier.phase += 1
+    barrier.pending_count, barrier.phase_clock = barrier.expected_count, barrier.arrival_clock
+    sim.memory_version += 1
+    while thread := barrier.waiters:
+        barrier.waiters, thread.clock = thread.next_waiter, join(thread.clock, barrier.phase_clock)
         wake(thread)
 
 
-# An mbarrier's word holds the address of its gate.
+@routine
+def init_mbarrier(pointer: int, arrivals: int, site: int) -> None:
+    barrier = allocate(sim.heap, CountingBarrier.SIZE)
+    barrier.expected_count = barrier.pending_count = arrivals
+    barrier.channel = state.TMA_LOAD + sim.mbarrier_count % _LOAD_CHANNELS
+    sim.mbarrier_count += 1
+    store(pointer, WORD, site, barrier)
+
+
+def load_mbarrier(pointer: int, site: int) -> Any:
+    """Return the `CountingBarrier` of the mbarrier at a pointer, or NULL after a fault."""
+    barrier = load(pointer, WORD, site)
+    return NULL if sim.fault.kind else barrier
+
+
+def update_mbarrier(barrier: Any, arrivals: int, nbytes: int, clock: Clock, site: int) -> None:
+    """Count arrivals and bytes. `nbytes` is positive for expect-tx, negative for complete-tx."""
+    if sim.check_races:
+        _add_clock(barrier, join(clock, current_clock(sim.current)))
+    barrier.pending_count -= arrivals
+    barrier.tx_count += nbytes
+    if barrier.pending_count < 0:
+        fail(ARRIVAL_MISMATCH, site, barrier.expected_count)
+    elif not (barrier.pending_count or barrier.tx_count):
+        _complete_phase(barrier)
 
 
 @routine
-def init_gate(pointer: int, arrivals: int, site: int) -> None:
-    gate = allocate(sim.heap, Gate.SIZE)
-    gate.expected = gate.missing = arrivals
-    gate.channel, sim.gate_count = FIRST_LOAD + sim.gate_count % LOAD_CHANNELS, sim.gate_count + 1
-    store(pointer, WORD, site, gate)
-
-
-def gate_at(pointer: int, site: int) -> Any:
-    """NULL if the launch is ending."""
-    gate = load(pointer, WORD, site)
-    return NULL if sim.failure.fault else gate
-
-
-def report(gate: Any, arrivals: int, nbytes: int, clock: Clock, site: int) -> None:
-    """Bytes that are expected count up, and those that have come count down."""
-    if sim.finds_races:
-        _gather(gate, join(clock, clock_now(sim.current)))
-    gate.missing -= arrivals
-    gate.bytes_due += nbytes
-    if gate.missing < 0:
-        fail(MISCOUNT, site, gate)
-    elif not (gate.missing or gate.bytes_due):
-        _end_phase(gate)
+def arrive_on_mbarrier(pointer: int, site: int, expected_bytes: int) -> None:
+    if barrier := load_mbarrier(pointer, site):
+        update_mbarrier(barrier, 1, expected_bytes, NULL, site)
 
 
 @routine
-def arrive(pointer: int, nbytes: int, site: int) -> None:
-    if gate := gate_at(pointer, site):
-        report(gate, 1, nbytes, NULL, site)
+def begin_try_wait(pointer: int, parity: int, site: int) -> None:
+    """Wait for an mbarrier's phase. The thread must suspend next, and then call `end_try_wait`."""
+    barrier = sim.current.barrier = load_mbarrier(pointer, site)
+    if barrier and barrier.phase & 1 == parity:
+        _wait(barrier, site)
 
 
 @routine
-def await_phase(pointer: int, parity: int, site: int) -> None:
-    """The thread pauses next, and then asks `phase_is_over`."""
-    gate = sim.current.gate = gate_at(pointer, site)
-    if gate and gate.phase & 1 == parity:
-        _sleep(gate, site)
-
-
-@routine
-def phase_is_over(parity: int) -> bool:
+def end_try_wait(parity: int) -> bool:
+    """Return whether the phase with this parity has completed, and if so acquire its clock."""
     thread = sim.current
-    if not thread.gate or thread.gate.phase & 1 == parity:
+    if not thread.barrier or thread.barrier.phase & 1 == parity:
         return False
-    thread.known = join(thread.known, thread.gate.completed)
+    thread.clock = join(thread.clock, thread.barrier.phase_clock)
     return True
 
 
 @routine
 def named_barrier(number: int, threads: int, waits: int, site: int) -> None:
-    """The lanes of the warp have just met."""
-    thread = sim.current
-    gate, alive = nth(thread.block.gates, number & 15, Gate.SIZE), thread.warp.alive
-    if gate.missing == gate.expected:
-        gate.missing = gate.expected = threads
-    elif gate.expected != threads:
-        fail(MISCOUNT, site, gate)
-    # A warp counts as 32, however many lanes it has. The first stands for the absent ones.
-    if not alive & (1 << (thread.id & 31)) - 1:
-        gate.missing -= 32 - popcount(alive)
-        if sim.finds_races:
-            _gather(gate, clock_now(thread))
-    gate.missing -= 1
+    """Run `bar.sync`, or `bar.arrive` unless it `waits`. The warp must have just synchronised."""
+    thread, alive = sim.current, sim.current.warp.alive
+    barrier = nth(thread.block.named_barriers, number & 15, CountingBarrier.SIZE)
+    if barrier.pending_count == barrier.expected_count:
+        barrier.pending_count = barrier.expected_count = threads
+    elif barrier.expected_count != threads:
+        fail(ARRIVAL_MISMATCH, site, barrier.expected_count)
+    # A warp counts as 32 threads, however many it has. Its first lane arrives for the absent ones.
+    if not alive & (1 << thread.lane) - 1:
+        barrier.pending_count -= 32 - popcount(alive)
+        if sim.check_races:
+            _add_clock(barrier, current_clock(thread))
+    barrier.pending_count -= 1
     if waits:
-        _sleep(gate, site)
-    if gate.missing <= 0:
-        _end_phase(gate)
-        gate.gathered = NULL
+        _wait(barrier, site)
+    if barrier.pending_count <= 0:
+        _complete_phase(barrier)
+        barrier.arrival_clock = NULL
 
 
-def _cluster_gate(block: Block) -> Any:
-    """That of the named barrier 0, which no kernel uses."""
-    return block.leader.gates
+def cluster_barrier_of(block: Block) -> CountingBarrier:
+    """Return the cluster's barrier. It is the leader's named barrier 0, which no kernel uses."""
+    return block.leader.named_barriers
 
 
 @routine
 def cluster_barrier(site: int) -> None:
-    _sleep(_cluster_gate(sim.current.block), site)
-    count_in_cluster(sim.current.block, sim.current.known, False)
+    """Make the running thread wait at its cluster's barrier. It must suspend next."""
+    _wait(cluster_barrier_of(sim.current.block), site)
+    arrive_in_cluster(sim.current.block, sim.current.clock, False)
 
 
 @routine
-def count_in_cluster(block: Block, known: Clock, has_returned: int) -> None:
-    gate = _cluster_gate(block)
-    _gather(gate, known)
-    gate.missing -= 1
-    gate.expected -= has_returned
-    if gate.missing or not gate.sleepers:
+def arrive_in_cluster(block: Block, clock: Clock, has_exited: int) -> None:
+    """Count a thread at the cluster's barrier. If it has exited, later phases do not expect it."""
+    barrier = cluster_barrier_of(block)
+    _add_clock(barrier, clock)
+    barrier.pending_count -= 1
+    barrier.expected_count -= has_exited
+    if barrier.pending_count or not barrier.waiters:
         return
     block, now = block.leader, tick()
     while block:
-        _gather(gate, clock_of(block.threads.id, NULL, 0, 0, now))
+        _add_clock(barrier, whole_block_clock(block.threads.id, now))
         block = block.next_peer
-    _end_phase(gate)
+    _complete_phase(barrier)

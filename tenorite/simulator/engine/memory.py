@@ -1,108 +1,109 @@
-"""A kernel's loads and stores."""
+"""Runs a kernel's plain loads and stores, with the checks for races and uninitialised reads."""
 
 from typing import Any
 
-from tenorite.simulator.engine.faults import fail, note
-from tenorite.simulator.engine.native import NULL, clear, nth, peek, poke, routine
-from tenorite.simulator.engine.races import cell_at, on_read, on_write, owner_of
-from tenorite.simulator.engine.state import (
-    ABANDONED,
-    GLOBAL,
-    OFFSET_BITS,
-    SHARED,
-    UNWRITTEN,
-    WILD_ACCESS,
-    Region,
-    sim,
-)
+from tenorite.simulator.engine import faults, races
+from tenorite.simulator.engine.native import NULL, nth, peek, poke, routine, zero_fill
+from tenorite.simulator.engine.state import GLOBAL, OFFSET_BITS, SHARED, Region, sim
 
 
 def offset_of(pointer: int) -> int:
     return pointer & (1 << OFFSET_BITS) - 1
 
 
-def region_of(pointer: int, size: int, site: int) -> Any:
-    """The region that an access is in; or NULL if it must not happen."""
-    if sim.failure.fault:
+def region_at(number: int) -> Any:
+    """Return the region with this number. They count from 1, so that no pointer is null."""
+    return nth(sim.regions, number - 1, Region.SIZE)
+
+
+def begin_access(pointer: int, size: int, site: int) -> Any:
+    """Count and validate an access. Return its region, or NULL if it must not take place."""
+    if sim.fault.kind:
         return NULL
-    sim.current.accesses += 1
-    # The kernel has checked its indices already. This guards the process against our own faults.
+    sim.current.access_count += 1
+    # The kernel has checked its indices already. This protects the process from compiler bugs.
     if 0 < (number := pointer >> OFFSET_BITS) <= sim.region_count:
-        region = nth(sim.regions, number - 1, Region.SIZE)
-        if region.peer_rank and not owner_of(region).unfinished:
-            fail(ABANDONED, site, pointer)
-        elif offset_of(pointer) + size <= region.extent and not pointer & size - 1:
+        region = region_at(number)
+        if region.peer_rank and not races.owner_of(region).unfinished:
+            faults.fail(faults.OWNER_EXITED, site, pointer)
+        elif offset_of(pointer) + size <= region.nbytes and not pointer & size - 1:
             return region
-    fail(WILD_ACCESS, site, pointer)
+    faults.fail(faults.INVALID_ACCESS, site, pointer)
     return NULL
 
 
-def _origin(region: Region) -> int:
+def _base(region: Region) -> int:
+    """Return the host address that a region's `data` and `init_flags` are relative to."""
     if region.space == GLOBAL:
         return 0
-    return owner_of(region).storage if region.space == SHARED else sim.current.workspace
+    return races.owner_of(region).storage if region.space == SHARED else sim.current.workspace
 
 
-def ones(size: int) -> int:
+def all_ones(size: int) -> int:
     return (1 << 8 * size) - 1
 
 
-def held(region: Region, offset: int, size: int) -> int:
-    return peek(_origin(region) + region.data + offset, size)
+def read_raw(region: Region, offset: int, size: int) -> int:
+    """Read from a region with no checks."""
+    return peek(_base(region) + region.data + offset, size)
 
 
-def note_read(region: Region, pointer: int, size: int, site: int) -> None:
-    sim.current.last_read = pointer
-    sim.current.read_count += 1
-    if region.written and sim.finds_unwritten:
-        if peek(_origin(region) + region.written + offset_of(pointer), size) != ones(size):
-            if region.watched:
-                note(sim.suspicion, UNWRITTEN, sim.current.id, site, pointer)
+def write_raw(region: Region, offset: int, size: int, bits: int) -> None:
+    """Write to a region with no checks, and mark the bytes as initialised."""
+    if read_raw(region, offset, size) != bits:
+        poke(_base(region) + region.data + offset, size, bits)
+        sim.memory_version += 1
+    if region.init_flags:
+        poke(_base(region) + region.init_flags + offset, size, -1)
+
+
+def track_read(region: Region, pointer: int, size: int, site: int) -> None:
+    """Record a read for spin detection, and check that its bytes are initialised."""
+    thread = sim.current
+    thread.last_read = pointer
+    thread.read_count += 1
+    if region.init_flags and sim.check_uninitialized:
+        if peek(_base(region) + region.init_flags + offset_of(pointer), size) != all_ones(size):
+            kind = faults.UNINITIALIZED_READ
+            if region.has_shadow:
+                faults.record_fault(sim.deferred_fault, kind, thread.id, site, pointer)
             else:
-                fail(UNWRITTEN, site, pointer)
-
-
-def put(region: Region, offset: int, size: int, bits: int) -> None:
-    if held(region, offset, size) != bits:
-        poke(_origin(region) + region.data + offset, size, bits)
-        sim.version += 1
-    if region.written:
-        poke(_origin(region) + region.written + offset, size, -1)
+                faults.fail(kind, site, pointer)
 
 
 @routine
 def peer_pointer(pointer: int, rank: int) -> int:
-    """The same place in another block of the cluster."""
+    """Map a pointer into shared memory to another block of the cluster, as `mapa` does."""
     return pointer + (sim.first_peer_region + rank * sim.regions_per_peer << OFFSET_BITS)
 
 
 @routine
-def renew(pointer: int) -> None:
-    """A local array is being made, perhaps not for the first time."""
-    region = nth(sim.regions, (pointer >> OFFSET_BITS) - 1, Region.SIZE)
-    clear(sim.current.workspace + region.written, region.extent)
-    sim.quantum -= region.extent >> 8
+def reset_local_array(pointer: int) -> None:
+    """Mark a local array as uninitialised, each time that the kernel allocates it."""
+    region = region_at(pointer >> OFFSET_BITS)
+    zero_fill(sim.current.workspace + region.init_flags, region.nbytes)
+    sim.quantum -= region.nbytes >> 8
 
 
 @routine
 def load(pointer: int, size: int, site: int) -> int:
-    if not (region := region_of(pointer, size, site)):
+    if not (region := begin_access(pointer, size, site)):
         return 0
     offset = offset_of(pointer)
-    if region.watched:
-        for part in range(offset, offset + size, 1 << region.granule):
-            on_read(cell_at(region, part), pointer, site)
-    note_read(region, pointer, size, site)
-    return held(region, offset, size)
+    if region.has_shadow:
+        for granule in range(offset, offset + size, 1 << region.log_granule):
+            races.on_read(races.shadow_cell(region, granule), pointer, site)
+    track_read(region, pointer, size, site)
+    return read_raw(region, offset, size)
 
 
 @routine
 def store(pointer: int, size: int, site: int, bits: int) -> None:
-    if not (region := region_of(pointer, size, site)):
+    if not (region := begin_access(pointer, size, site)):
         return
     offset = offset_of(pointer)
-    if region.watched:
-        changes = held(region, offset, size) != bits
-        for part in range(offset, offset + size, 1 << region.granule):
-            on_write(cell_at(region, part), pointer, site, changes)
-    put(region, offset, size, bits)
+    if region.has_shadow:
+        changes_value = read_raw(region, offset, size) != bits
+        for granule in range(offset, offset + size, 1 << region.log_granule):
+            races.on_write(races.shadow_cell(region, granule), pointer, site, changes_value)
+    write_raw(region, offset, size, bits)

@@ -1,73 +1,75 @@
-"""Runs the threads in turn.
+"""A deterministic round-robin scheduler for the threads of a launch.
 
-One block or cluster runs at a time, which keeps memory small. When the running blocks wait for ones
-that have not started, more start, up to as many as a GPU holds at once.
+One block or cluster is resident at a time, which keeps memory small. When the resident blocks seem
+to wait for ones that have not started, more start, up to as many as a GPU holds at once.
 """
 
-from tenorite.simulator.engine.arena import empty
-from tenorite.simulator.engine.blocks import admit, give_workspace, retire
-from tenorite.simulator.engine.faults import note
+from tenorite.simulator.engine import blocks
+from tenorite.simulator.engine.arena import free_arena
+from tenorite.simulator.engine.faults import DEADLOCK, LIVELOCK, record_fault
 from tenorite.simulator.engine.loops import is_spinning
-from tenorite.simulator.engine.native import resume, routine, start
-from tenorite.simulator.engine.queue import take, wake
-from tenorite.simulator.engine.state import BLOCKED, DONE, RUNNING, SPINNING, Thread, sim
+from tenorite.simulator.engine.native import resume_coroutine, routine, start_coroutine
+from tenorite.simulator.engine.ready_queue import pop_ready, wake
+from tenorite.simulator.engine.state import DONE, RUNNING, Thread, sim
 
-QUANTUM = 1 << 12
-"""Trips round loops in one turn."""
+_QUANTUM = 1 << 12
+"""The number of back edges that a thread may take in one turn."""
 
-# In turns for each live thread.
-_IDLE_BEFORE_MORE = 2
-_IDLE_BEFORE_DEADLOCK = 32
-_AGE_BEFORE_MORE = 1 << 12
-"""For blocks that wait in a way that `loops.py` cannot see."""
+# These thresholds are in turns for each live thread.
+_SPINS_BEFORE_STALL = 2
+_SPINS_BEFORE_LIVELOCK = 32
+_TURNS_BEFORE_STALL = 1 << 12
+"""This one is for blocks that wait in a way that `loops.py` cannot detect."""
 
 
 @routine
 def advance(work: int) -> bool:
-    """Run for about that many turns and trips. Whether there is more to do."""
-    while work > 0 and not sim.failure.fault:
+    """Run for about `work` turns and back edges, and return whether there is more to do."""
+    while work > 0 and not sim.fault.kind:
         if sim.first_ready:
-            thread = take()
-            _turn(thread)
-            work -= 1 + QUANTUM - sim.quantum + (sim.chores >> 8)
-            sim.chores &= 255
-            waits = max(sim.idle, sim.futile) > _IDLE_BEFORE_MORE * sim.live
-            if waits or sim.age > _AGE_BEFORE_MORE * sim.live:
-                _unstick(thread)
-        elif sim.live:
-            note(sim.failure, BLOCKED, 0, 0, 0)
-        elif sim.started < sim.block_count:
-            admit()
+            thread = pop_ready()
+            _run_turn(thread)
+            work -= 1 + _QUANTUM - sim.quantum + (sim.uncounted_bytes >> 8)
+            sim.uncounted_bytes &= 255
+            spins, live = max(sim.spinning_turns, sim.repeated_polls), sim.live_threads
+            if spins > _SPINS_BEFORE_STALL * live or sim.turns > _TURNS_BEFORE_STALL * live:
+                _handle_stall(thread)
+        elif sim.live_threads:
+            record_fault(sim.fault, DEADLOCK, 0, 0, 0)
+        elif sim.started_blocks < sim.block_count:
+            blocks.start_cluster()
         else:
             return False
-    return not sim.failure.fault
+    return not sim.fault.kind
 
 
-def _turn(thread: Thread) -> None:
-    sim.current, sim.quantum, thread.status = thread, QUANTUM, RUNNING
+def _run_turn(thread: Thread) -> None:
+    sim.current, sim.quantum, thread.status = thread, _QUANTUM, RUNNING
     if thread.frame:
-        resume(thread.frame)
+        resume_coroutine(thread.frame)
     else:
-        give_workspace(thread)
-        start(sim.entry, sim.parameters)
-    sim.age += 1
-    sim.idle = sim.idle + 1 if is_spinning(thread) else 0
+        blocks.allocate_workspace(thread)
+        start_coroutine(sim.entry, sim.parameters)
+    sim.turns += 1
+    sim.spinning_turns = sim.spinning_turns + 1 if is_spinning(thread) else 0
     if thread.status == RUNNING:
         wake(thread)
     elif thread.status == DONE:
-        retire(thread)
+        blocks.retire_thread(thread)
 
 
-def _unstick(thread: Thread) -> None:
-    room = min(sim.resident, sim.block_count - sim.started, sim.max_resident - sim.resident)
-    while room > 0 and not sim.failure.fault:
-        admit()
+def _handle_stall(thread: Thread) -> None:
+    """Double the number of resident blocks. If none can start, and all threads spin, fail."""
+    resident = sim.resident_blocks
+    room = min(resident, sim.block_count - sim.started_blocks, sim.max_resident - resident)
+    while room > 0 and not sim.fault.kind:
+        blocks.start_cluster()
         room -= sim.cluster_size
-    if sim.finds_deadlock and sim.idle > _IDLE_BEFORE_DEADLOCK * sim.live:
-        note(sim.failure, SPINNING, thread.id, thread.spin_site, thread.spin_pointer)
+    if sim.check_deadlock and sim.spinning_turns > _SPINS_BEFORE_LIVELOCK * sim.live_threads:
+        record_fault(sim.fault, LIVELOCK, thread.id, thread.spin_site, thread.spin_pointer)
 
 
 @routine
 def clean_up() -> None:
-    empty(sim.heap)
-    empty(sim.clock_heap)
+    free_arena(sim.heap)
+    free_arena(sim.clock_heap)

@@ -1,357 +1,389 @@
-"""The engine's records."""
+"""The structs that hold the state of a simulated launch.
+
+Three terms recur. A *site* is the number of an op in the kernel, by which a report finds the source
+line. An *agent* is whatever makes a memory access: a thread, or asynchronous work that one started.
+A *turn* is one run of a thread's coroutine, from when it resumes to when it suspends.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
-from tenorite.simulator.engine.native import Record
+from tenorite.simulator.engine.native import NativeStruct
 
-# A kernel's pointers are not the host's: they are a region's number, then an offset into it.
 OFFSET_BITS = 40
+"""A kernel's pointer is not a host address, but `region number << OFFSET_BITS | offset`."""
 GLOBAL, SHARED, LOCAL = range(3)
 
-# A thread's id is its block's number, then its own within the block.
 THREAD_BITS = 10
+"""A thread's id is `block number << THREAD_BITS | index in the block`."""
 
-# Above that, an agent's id has a channel. Each mbarrier has one for its loads. See `agents.py`.
 CHANNEL_SHIFT = 42
-COPY, PRODUCT, STORE_SOURCE, STORE_TARGET, FIRST_LOAD = range(1, 6)
-LOAD_CHANNELS = 1 << 17
-GROUPS = 8
-"""The most that a wait can leave pending, and one."""
+"""An agent's id is `channel << CHANNEL_SHIFT | thread id`. The thread itself has channel 0."""
+# The channels: cp.async, wgmma, a TMA store's reads, its writes, and TMA loads. The loads have one
+# channel for each mbarrier, from TMA_LOAD up. See `async_agents.py`.
+CP_ASYNC, WGMMA, TMA_STORE_READ, TMA_STORE_WRITE, TMA_LOAD = range(1, 6)
 
-READY, RUNNING, AT_BARRIER, IN_WARP_OP, AT_GATE, DONE = range(6)
-
-(
-    FAILED_CHECK,
-    WILD_ACCESS,
-    RACE,
-    UNWRITTEN,
-    SPLIT_BARRIER,
-    NOT_IN_MASK,
-    ABSENT_SOURCE,
-    BLOCKED,
-    SPINNING,
-    OUT_OF_MEMORY,
-    MISCOUNT,
-    UNFENCED,
-    ABANDONED,
-    NO_REGISTERS,
-    WRONG_WAY,
-    PART_OF_GROUP,
-) = range(1, 17)
+# The values of `Thread.status`.
+READY, RUNNING, AT_BARRIER, IN_WARP_OP, AT_COUNTING_BARRIER, DONE = range(6)
 
 
-class Fault(Record):
-    """Something to report. A site is the number of an op in the kernel."""
+class Fault(NativeStruct):
+    """An error that the engine has found, with the one or two agents that take part in it."""
 
-    fault: int
+    kind: int
+    """One of the constants in `faults.py`, or 0 if there is no fault."""
     culprit: int
     culprit_site: int
-    rival: int
-    rival_site: int
+    other: int
+    other_site: int
     detail: int
-    """A pointer, a lane or a mask, as the fault has it."""
+    """A pointer, a lane, a mask or a count, depending on the kind."""
 
 
-class Clock(Record):
-    """A node of an immutable Patricia tree, from ids to times. See `clocks.py`."""
+class Clock(NativeStruct):
+    """A node of an immutable Patricia tree that maps ids to times. See `vector_clocks.py`."""
 
     key: int
-    """A leaf's id; or the bits that all ids below a branch share."""
+    """A leaf's id, or the prefix that all ids below a branch share."""
     bit: int
-    """The bit that a branch tests; 0 in a leaf."""
+    """The bit that a branch tests. It is 0 in a leaf."""
     low: Any
-    """A branch's child where that bit is clear; or a leaf's time."""
+    """A branch's child for the ids where that bit is clear, or a leaf's time."""
     high: Any
 
 
-class Moment(Record):
-    """What came before a point in a thread. It is made into a `Clock` only if it is published."""
+class ClockSnapshot(NativeStruct):
+    """What happened before a fence. It becomes a vector clock only if an atomic releases it."""
 
-    known_then: Clock
+    saved_clock: Clock
     thread_time: int
     warp_time: int
     block_time: int
-    as_clock: Clock
+    full_clock: Clock
+    """The join of the other four fields, once it has been built."""
 
 
-class Access(Record):
-    """An entry in a list of accesses to one element, newest first."""
+class Access(NativeStruct):
+    """An entry in a list of accesses to one element, newest first. Agent and time are its epoch."""
 
     earlier: Access
-    by: int
-    when: int
-    where: int
-    """The site, then the entry's depth in its list. See `races.py`."""
+    agent: int
+    time: int
+    site_and_depth: int
+    """The site, packed with the length of the list from this entry on. See `races.py`."""
 
 
-class Signal(Record):
-    """The history of an element that atomics have touched."""
+class AtomicShadow(NativeStruct):
+    """The extra shadow state of an element that atomics have accessed."""
 
     atomic_reads: Access
     atomic_writes: Access
     observers: Access
-    """The atomics that have looked at the latest atomic write."""
-    for_device: Clock
-    """What an acquire by any thread learns here."""
-    for_block: Clock
-    """What one by a thread in the block of `publisher` learns."""
-    publisher: int
-    next_signal: Signal
+    """The atomics that have read the latest atomic write, and whose result the kernel uses."""
+    device_release: Clock
+    """The clock that an acquire of this element gives to any thread."""
+    block_release: Clock
+    """The clock that it gives to a thread in the same block as `last_writer`."""
+    last_writer: int
+    next_free_shadow: AtomicShadow
 
 
-class Cell(Record):
-    """The history of one element."""
+class ShadowCell(NativeStruct):
+    """The shadow memory of one element: the accesses that a later one could race with."""
 
     reads: Access
     writes: Access
-    signal: Signal
+    atomics: AtomicShadow
 
 
-class Region(Record):
-    """An allocation. In shared and local memory, addresses count from the owner's storage."""
+class Region(NativeStruct):
+    """An allocation that a kernel can point into.
+
+    In shared memory its addresses are offsets into `Block.storage`, and in local memory into
+    `Thread.workspace`.
+    """
 
     space: int
-    extent: int
+    nbytes: int
     data: int
-    written: int
-    """A byte for each byte, set once it is written; 0 if all has been."""
-    granule: int
-    """The log of the bytes that a cell covers."""
-    watched: bool
-    """Whether it can race: it is shared by threads, and the kernel writes it."""
-    cells: int
-    """Global: a table of pages of cells. Shared: where they start in the block's storage."""
+    init_flags: int
+    """The address of one flag byte for each byte, set once that is written; or 0 if all are."""
+    log_granule: int
+    """The base-2 logarithm of the number of bytes that one shadow cell covers."""
+    has_shadow: bool
+    """Whether it is checked for races, because threads share it and the kernel writes it."""
+    shadow: int
+    """In global memory, a page table of shadow cells. In shared memory, the first cell's offset."""
     peer_rank: int
-    """1 more than the rank of the block that has it, if it is reached through the cluster."""
+    """For distributed shared memory, 1 plus the rank of the block that owns it; otherwise 0."""
 
 
-class TensorMap(Record):
+class TensorMap(NativeStruct):
+    """The simulator's version of a `CUtensorMap`, which describes an array to TMA."""
+
     first_element: int
     item_size: int
     axis_count: int
     sizes: int
+    """The address of one word for each axis, starting with the contiguous axis."""
     strides: int
-    """Each is the address of a word for each axis, from the dense one on. Strides are in bytes."""
+    """These are laid out like `sizes`, and are in bytes."""
     box_rows: int
     box_columns: int
 
 
-class Gate(Record):
-    """A barrier that counts. See `gates.py`."""
+class CountingBarrier(NativeStruct):
+    """An mbarrier, a named barrier or a cluster barrier. The counts have PTX's mbarrier names."""
 
-    expected: int
-    missing: int
-    bytes_due: int
+    expected_count: int
+    pending_count: int
+    tx_count: int
+    """The bytes that have been announced, less those that TMA loads have delivered."""
     phase: int
-    gathered: Clock
-    completed: Clock
-    """What came before the end of the last phase."""
-    sleepers: Thread
+    arrival_clock: Clock
+    """What happened before the arrivals so far."""
+    phase_clock: Clock
+    """What happened before the last phase completed."""
+    waiters: Thread
     channel: int
+    """The channel of the TMA loads that complete on this mbarrier."""
 
 
-class Unit(Record):
-    """A thread's state for tensor cores and asynchronous work. More follows it: see `agents.py`."""
+class AsyncState(NativeStruct):
+    """A thread's state for tensor cores and asynchronous copies.
 
-    parity: int
-    proxy_fenced: int
-    known_at_fence: Clock
+    More words follow it in memory, which `async_agents.py` lays out.
+    """
+
+    mailbox_parity: int
+    proxy_fence_time: int
+    proxy_fence_clock: Clock
+    """The thread's clock at its latest `fence.proxy.async`."""
     registers: int
-    group_ops: int
-    """How many it has made of those that take a whole warpgroup."""
-    group_site: int
+    """The register count from its latest `setmaxnreg`, or 0 before the first."""
+    warpgroup_ops: int
+    """How many warpgroup-wide operations it has run."""
+    warpgroup_site: int
 
 
-class Watch(Record):
-    """Looks for a cycle in one thread's trips round one loop. See `loops.py`."""
+class LoopState(NativeStruct):
+    """The state of the cycle detector, for one thread in one loop. See `loops.py`."""
 
-    saved_state: int
+    saved_hash: int
     saved_version: int
     saved_reads: int
-    saved_laps: int
-    trips: int
+    saved_back_edges: int
+    since_saved: int
+    """The number of iterations since the hash was saved, or last matched."""
     period: int
-    all_trips: int
-    """Trips since the thread entered the loop."""
+    """The number of iterations after which a new hash is saved."""
+    iterations: int
+    """The number of iterations since the thread entered the loop."""
 
 
-class Warp(Record):
+class Warp(NativeStruct):
     lanes: Thread
+    # Three masks of lanes: those that exist, have not returned, and wait in a warp operation.
     existing: int
     alive: int
     waiting: int
-    warp_synced: int
-    """When all of its lanes last met at `warp.sync`."""
+    warp_sync_time: int
+    """The time of the latest `warp.sync` by all of its lanes."""
 
 
-class Block(Record):
+class Block(NativeStruct):
+    """A resident thread block. The struct is reused for a later block once its cluster exits."""
+
     number: int
     threads: Thread
     warps: Warp
     storage: int
+    """The address of its shared arrays and their init flags, followed by their shadow cells."""
     unfinished: int
     arrived: int
+    """The number of threads that wait at the block's barrier."""
     first_arrival: Thread
-    block_synced: int
-    """When its threads last met at a barrier."""
-    pooled: Clock
-    """What the threads that have arrived, or returned, know."""
-    older: Block
-    """Every block record is on this list; those that are not in use are also on the next."""
+    block_sync_time: int
+    """The time when the block's barrier last completed."""
+    block_clock: Clock
+    """The join of the clocks of the threads that have arrived at the barrier, or returned."""
+    next_allocated: Block
+    """Every `Block` is on this list. Those that are not in use are also on the free list."""
     next_free: Block
 
     rank: int
     leader: Block
+    """The block of rank 0 in its cluster, which starts a list of them all, in order of rank."""
     next_peer: Block
-    """The blocks of a cluster are a list, in the order of their ranks."""
     blocks_left: int
-    """In the leader: those of the cluster that have not ended."""
-    units: int
-    gates: Gate
-    """Of the 16 named barriers. These two exist if the kernel needs them."""
+    """In the leader, the number of the cluster's blocks that have not exited."""
+
+    # These exist only if the kernel has asynchronous operations.
+    async_states: int
+    named_barriers: CountingBarrier
     register_debt: int
+    """The registers that its threads have gained by `setmaxnreg`, less those given up."""
     borrower: int
+    """The latest thread to gain registers."""
     borrower_site: int
 
 
-class Thread(Record):
+class Thread(NativeStruct):
     id: int
+    lane: int
     block: Block
     warp: Warp
     status: int
     next_ready: Thread
     frame: int
+    """The address of its coroutine's frame, or 0 before its first turn."""
     workspace: int
-    """Holds a `Watch` for each loop, then the local arrays."""
+    """The address of a `LoopState` for each loop, followed by its local arrays."""
     site: int
-    """Where it waits."""
-    gate: Gate
-    next_sleeper: Thread
+    """The site where it waits."""
+    barrier: CountingBarrier
+    next_waiter: Thread
 
     # The warp operation that it waits in.
-    operation: int
+    opcode: int
     mask: int
-    named: int
-    """Whether the kernel spelled the mask out, so that every lane in it must come."""
-    offered: int
-    source: int
-    received: int
+    has_explicit_mask: int
+    """Whether the kernel gave a mask, in which case every lane in the mask must take part."""
+    operand: int
+    source_lane: int
+    result: int
     position: int
-    """Where it waits for its active mask, if it does. See `convergence.py`."""
+    """Its position in the kernel while it waits in `activemask`, or 0. See `convergence.py`."""
     turns_waited: int
 
-    spin: Watch
-    """The loop in which it has been seen to go round in a circle."""
+    # Spin detection. See `loops.py`.
+    spin_loop: LoopState
+    """The loop in which its state has been seen to repeat."""
     spin_version: int
     spin_site: int
     spin_pointer: int
-    """The last place that it looked at in that loop, if any."""
+    """The last pointer that it read in that loop, or 0."""
     spin_until: int
-    """The lap by which it will have come round again, if it still spins."""
-    laps: int
-    """Trips round any loop."""
-    accesses: int
+    """The value of `back_edges` by which its state will have repeated again, if it still spins."""
+    back_edges: int
+    """The number of back edges that it has taken, in all loops."""
     read_count: int
     last_read: int
-    last_polled: int
-    last_seen: int
-    """The place and the value of its latest atomic that looked at memory."""
+    polled_pointer: int
+    """The pointer of its latest atomic whose result the kernel uses."""
+    polled_value: int
 
-    known: Clock
-    """What is ordered before it, besides what barriers and whole-warp syncs order."""
-    seen_in_block: Clock
-    seen_in_device: Clock
-    """What relaxed atomics have shown it, for a later fence to acquire."""
-    block_fence: Moment
-    device_fence: Moment
-    """Its latest fences, for a later relaxed atomic to release."""
-    fenced_accesses: int
-    fenced_by_others: Clock
+    # Race detection.
+    clock: Clock
+    """What happens before it, apart from what `block_sync_time` and `warp_sync_time` imply."""
+    block_acquire: Clock
+    """The releases that its relaxed atomics have read, which its next fence acquires."""
+    device_acquire: Clock
+    """The same, for a fence of device scope."""
+    block_fence: ClockSnapshot
+    """Its latest fence of any scope, which a later relaxed atomic write releases."""
+    device_fence: ClockSnapshot
+    """The same, for a fence of device scope."""
+    access_count: int
+    fenced_access_count: int
+    """The value of `access_count` at its latest fence of device scope."""
+    peer_release: Clock
+    """The fences of the threads that it has synchronised with. See `sync_edges.py`."""
 
 
-class Arena(Record):
+class Arena(NativeStruct):
+    """A bump allocator over a linked list of chunks."""
+
     chunks: int
     top: int
     end: int
     reserved: int
 
 
-class Simulation(Record):
-    """One launch."""
+class Simulation(NativeStruct):
+    """The state of one launch."""
 
-    # From the host.
+    # `simulator/launch.py` fills these in.
     entry: int
     parameters: int
     regions: Region
     region_count: int
-    grid: int
+    # Each of the three shapes is the address of three words.
+    grid_shape: int
     block_shape: int
-    """Each is the address of three words."""
+    cluster_shape: int
     block_count: int
     block_size: int
-    cluster_shape: int
     cluster_size: int
-    has_units: bool
+    has_async_ops: bool
+    """Whether the kernel has any op that `simulator/tensor_op_lowering.py` lowers."""
     first_peer_region: int
     regions_per_peer: int
     max_resident: int
     dynamic_shared: int
     storage_size: int
-    first_shared_cell: int
+    shadow_offset: int
+    """The offset of the first shadow cell in `Block.storage`."""
     workspace_size: int
-    finds_races: bool
-    finds_barriers: bool
-    finds_deadlock: bool
-    finds_unwritten: bool
+    check_races: bool
+    check_barriers: bool
+    check_deadlock: bool
+    check_uninitialized: bool
     memory_limit: int
-    spare: int
-    """Zeroed memory that lets the engine stop in good order when the system has no more."""
+    emergency_memory: int
+    """Zeroed memory that lets the engine stop cleanly when the system has no more."""
     heap: Arena
     clock_heap: Arena
 
-    # To the host.
-    failure: Fault
-    suspicion: Fault
-    """A read of unwritten memory. It waits, since a later write may show it to be a race."""
-    values: int
-    """Those of a failed check."""
+    # `simulator/diagnosis.py` reads these.
+    fault: Fault
+    deferred_fault: Fault
+    """A read of uninitialised memory. It is deferred, as a later write may show it to be a race."""
+    check_values: int
+    """The address of the values that the message of a failed check shows."""
     blocks: Block
 
+    # The scheduler.
     current: Thread
-    disguise: int
-    """The bits in which the id on an access differs from the running thread's."""
-    gate_count: int
     first_ready: Thread
     last_ready: Thread
     quantum: int
-    started: int
-    resident: int
-    live: int
-    idle: int
+    """The number of back edges left in this turn."""
+    started_blocks: int
+    resident_blocks: int
+    live_threads: int
+    spinning_turns: int
     """How many turns in a row have ended with the thread spinning."""
-    futile: int
-    """Atomics that saw nothing new, since a block last started or ended."""
-    chores: int
-    """Bytes cleared or scanned, and not yet counted as work."""
-    age: int
-    """Turns since a block last started or ended."""
-    version: int
-    """Grows whenever a byte of memory changes."""
-    now: int
-    """Grows at each synchronisation."""
-    published: bool
-    fenced: bool
-    met_fenced: Clock
-    met_seen: Clock
+    repeated_polls: int
+    """How many atomics have read the same value again, since a block last started or exited."""
+    turns: int
+    """The number of turns since a block last started or exited."""
+    uncounted_bytes: int
+    """The bytes that have been cleared or scanned, and not yet counted as work."""
+    memory_version: int
+    """This grows whenever a byte of memory changes."""
 
+    # The race detector.
+    now: int
+    """The logical time, which grows at each synchronisation."""
+    agent_xor: int
+    """The bits in which the id of the agent that now makes accesses differs from the thread's."""
+    mbarrier_count: int
+    any_release: bool
+    """Whether an atomic has stored a vector clock in shadow memory."""
+    any_device_fence: bool
+    # What the threads bring to the barrier that is completing. See `sync_edges.py`.
+    merged_release: Clock
+    merged_acquire: Clock
+
+    # Free lists.
     free_blocks: Block
     free_accesses: Access
-    free_signals: Signal
+    free_atomic_shadows: AtomicShadow
     free_frames: int
     free_workspaces: int
 
 
 sim = Simulation(0)
-"""In engine code, the running launch."""
+"""In engine code, this name stands for the running launch."""

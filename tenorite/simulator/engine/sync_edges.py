@@ -1,30 +1,27 @@
-"""What threads hand to one another when they meet at a barrier or a `warp.sync`.
+"""Passes pending releases and acquires among the threads at a barrier or a `warp.sync`.
 
-Fences are sequentially consistent, so they need not be in the thread that makes the atomic: each
-thread may fence, and one announce it after a barrier; or one may hear, and each fence after.
+Fences are sequentially consistent, so a fence need not be in the thread that runs the atomic. Every
+thread may fence, and one thread set a flag after a barrier. Or one thread may read the flag, and
+every thread fence after a barrier. So the threads merge their fence state when they synchronise:
+`begin_merge`, then `contribute` for each thread, then `receive_merged` for each.
 """
 
 from tenorite.simulator.engine.native import NULL, routine
 from tenorite.simulator.engine.state import Thread, sim
-from tenorite.simulator.engine.vector_clocks import clock_at, join
+from tenorite.simulator.engine.vector_clocks import join, snapshot_clock
 
 
-def begin() -> None:
-    sim.met_fenced = sim.met_seen = NULL
-
-
-def is_fenced(thread: Thread) -> bool:
-    """Whether a device-wide fence follows all of its accesses."""
-    return bool(thread.device_fence.thread_time) and thread.fenced_accesses == thread.accesses
+def begin_merge() -> None:
+    sim.merged_release = sim.merged_acquire = NULL
 
 
 @routine
-def bring(thread: Thread, with_fence: int) -> None:
-    sim.met_seen = join(sim.met_seen, thread.seen_in_device)
-    sim.met_fenced = join(sim.met_fenced, thread.fenced_by_others)
-    if with_fence:
-        sim.met_fenced = join(sim.met_fenced, clock_at(thread.device_fence, thread))
+def contribute(thread: Thread, include_fence: int) -> None:
+    sim.merged_acquire = join(sim.merged_acquire, thread.device_acquire)
+    sim.merged_release = join(sim.merged_release, thread.peer_release)
+    if include_fence:
+        sim.merged_release = join(sim.merged_release, snapshot_clock(thread.device_fence, thread))
 
 
-def take(thread: Thread) -> None:
-    thread.seen_in_device, thread.fenced_by_others = sim.met_seen, sim.met_fenced
+def receive_merged(thread: Thread) -> None:
+    thread.device_acquire, thread.peer_release = sim.merged_acquire, sim.merged_release

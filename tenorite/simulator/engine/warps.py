@@ -1,139 +1,139 @@
-"""Shuffles, votes and `warp.sync`. Lanes meet if they have the same operation and mask."""
+"""Runs shuffles, votes, matches and `warp.sync`.
+
+Each lane posts its operand and suspends. The operation completes once every live lane of the mask
+waits with the same opcode and the same mask.
+"""
 
 from typing import Any
 
 from tenorite.lang.numbers import popcount
 from tenorite.simulator.engine import sync_edges
-from tenorite.simulator.engine.faults import fail, note
+from tenorite.simulator.engine.faults import INACTIVE_LANE, NOT_IN_MASK, fail, record_fault
 from tenorite.simulator.engine.native import NULL, nth, routine
-from tenorite.simulator.engine.queue import wake
-from tenorite.simulator.engine.state import (
-    ABSENT_SOURCE,
-    IN_WARP_OP,
-    NOT_IN_MASK,
-    Thread,
-    Warp,
-    sim,
-)
-from tenorite.simulator.engine.vector_clocks import clock_now, join, tick
+from tenorite.simulator.engine.ready_queue import wake
+from tenorite.simulator.engine.state import IN_WARP_OP, Thread, Warp, sim
+from tenorite.simulator.engine.vector_clocks import current_clock, join, tick
 
-INDEX, UP, DOWN, BUTTERFLY, ANY, ALL, BALLOT, MATCH, SYNC, MEET = range(10)
-"""The operations from `MEET` up only bring the lanes together; there is one for each site."""
+INDEX, UP, DOWN, BUTTERFLY, ANY, ALL, BALLOT, MATCH, SYNC, RENDEZVOUS = range(10)
+"""The opcodes. `RENDEZVOUS + site` only makes the lanes wait for each other at that site."""
+FULL_MASK = 2**32 - 1
 
 
-def _lowest(warp: Warp, lanes: int) -> Any:
-    """The first thread in a set of lanes. `lanes &= lanes - 1` then drops it."""
+def _first_thread(warp: Warp, lanes: int) -> Any:
+    """Return the lowest thread in a mask of lanes. `lanes &= lanes - 1` then removes it."""
     return nth(warp.lanes, popcount(~lanes & lanes - 1), Thread.SIZE)
 
 
-def _source(operation: int, lane: int, amount: int, clamp: int) -> int:
-    """The lane that a shuffle reads. `clamp` is PTX's: a segment mask, then a bound."""
+def _source_lane(opcode: int, lane: int, amount: int, clamp: int) -> int:
+    """Return the lane that a shuffle reads. As in PTX, `clamp` packs a segment mask and a bound."""
     amount, segment = amount & 31, clamp >> 8 & 31
     bound = lane & segment | clamp & 31 & ~segment
-    if operation == UP:
+    if opcode == UP:
         return lane - amount if lane - amount >= bound else lane
-    if operation == INDEX:
+    if opcode == INDEX:
         source = lane & segment | amount & ~segment
     else:
-        source = lane + amount if operation == DOWN else lane ^ amount
+        source = lane + amount if opcode == DOWN else lane ^ amount
     return source if source <= bound else lane
 
 
 @routine
-def offer(
-    operation: int, site: int, mask: int, named: int, value: int, amount: int, clamp: int
+def begin_warp_op(
+    opcode: int, site: int, mask: int, is_explicit: int, operand: int, amount: int, clamp: int
 ) -> None:
-    """Join a warp operation. The thread pauses next, and asks for `result` when it wakes."""
+    """Enter a warp operation. The thread must suspend next, and then call `warp_op_result`."""
     thread = sim.current
-    lane = thread.id & 31
-    if not mask >> lane & 1:
-        if sim.finds_barriers:
+    if not mask >> thread.lane & 1:
+        if sim.check_barriers:
             fail(NOT_IN_MASK, site, mask)
-        thread.received = value
+        thread.result = operand
         return
-    thread.status, thread.site = IN_WARP_OP, site
-    thread.operation, thread.mask, thread.named, thread.offered = operation, mask, named, value
-    thread.source = _source(operation, lane, amount, clamp)
-    thread.warp.waiting |= 1 << lane
-    complete(thread)
+    thread.status, thread.site, thread.opcode, thread.operand = IN_WARP_OP, site, opcode, operand
+    thread.mask, thread.has_explicit_mask = mask, is_explicit
+    thread.source_lane = _source_lane(opcode, thread.lane, amount, clamp)
+    thread.warp.waiting |= 1 << thread.lane
+    _try_complete(thread)
 
 
 @routine
-def result() -> int:
-    return sim.current.received
+def warp_op_result() -> int:
+    return sim.current.result
 
 
-def after_exit(warp: Warp) -> None:
-    """The lane that has returned may be all that others were waiting for."""
-    unchecked = warp.waiting
-    while unchecked:
-        complete(_lowest(warp, unchecked))
-        unchecked &= unchecked - 1 & warp.waiting
+def on_lane_exit(thread: Thread) -> None:
+    """Remove a thread from its warp, and complete the operations that waited only for it."""
+    warp = thread.warp
+    warp.alive &= ~(1 << thread.lane)
+    lanes = warp.waiting
+    while lanes:
+        _try_complete(_first_thread(warp, lanes))
+        lanes &= lanes - 1 & warp.waiting
 
 
 @routine
-def complete(caller: Thread) -> None:
-    """Carry out a thread's operation, if every lane of it has come."""
-    warp, operation = caller.warp, caller.operation
+def _try_complete(caller: Thread) -> None:
+    """Carry out a thread's warp operation, if every lane of its mask has arrived."""
+    warp, opcode = caller.warp, caller.opcode
     members = caller.mask & warp.alive
     if members & ~warp.waiting:
         return
-    votes, rest = 0, members
-    while rest:
-        thread = _lowest(warp, rest)
-        if thread.operation != operation or not _agree(thread, caller, members):
+    votes, lanes = 0, members
+    while lanes:
+        thread = _first_thread(warp, lanes)
+        if thread.opcode != opcode or not _has_same_mask(thread, members):
             return
-        votes |= bool(thread.offered) << (thread.id & 31)
-        rest &= rest - 1
+        votes |= bool(thread.operand) << thread.lane
+        lanes &= lanes - 1
     warp.waiting &= ~members
-    if operation == SYNC and sim.finds_races:
-        _order(warp, members, members == (warp.existing if caller.named else warp.alive))
-    rest = members
-    while rest:
-        thread = _lowest(warp, rest)
-        thread.received = _outcome(thread, members, votes)
+    if opcode == SYNC and sim.check_races:
+        whole_warp = warp.existing if caller.has_explicit_mask else warp.alive
+        _synchronise(warp, members, members == whole_warp)
+    lanes = members
+    while lanes:
+        thread = _first_thread(warp, lanes)
+        thread.result = _compute_result(thread, members, votes)
         wake(thread)
-        rest &= rest - 1
+        lanes &= lanes - 1
 
 
-def _agree(thread: Thread, caller: Thread, members: int) -> bool:
-    if thread.named and sim.finds_barriers:
+def _has_same_mask(thread: Thread, members: int) -> bool:
+    if thread.has_explicit_mask and sim.check_barriers:
         return thread.mask == members
-    return thread.mask & caller.warp.alive == members
+    return thread.mask & thread.warp.alive == members
 
 
-def _outcome(thread: Thread, members: int, votes: int) -> Any:
-    operation = thread.operation
-    if operation <= BUTTERFLY:
-        if members >> thread.source & 1:
-            return nth(thread.warp.lanes, thread.source, Thread.SIZE).offered
-        if sim.finds_barriers:
-            note(sim.failure, ABSENT_SOURCE, thread.id, thread.site, thread.source)
-        return thread.offered
-    if operation == MATCH:
+def _compute_result(thread: Thread, members: int, votes: int) -> Any:
+    opcode = thread.opcode
+    if opcode <= BUTTERFLY:
+        if members >> thread.source_lane & 1:
+            return nth(thread.warp.lanes, thread.source_lane, Thread.SIZE).operand
+        if sim.check_barriers:
+            record_fault(sim.fault, INACTIVE_LANE, thread.id, thread.site, thread.source_lane)
+        return thread.operand
+    if opcode == MATCH:
         equal = 0
         while members:
-            other = _lowest(thread.warp, members)
-            equal |= (other.offered == thread.offered) << (other.id & 31)
+            other = _first_thread(thread.warp, members)
+            equal |= (other.operand == thread.operand) << other.lane
             members &= members - 1
         return equal
-    return votes != 0 if operation == ANY else votes == members if operation == ALL else votes
+    return votes != 0 if opcode == ANY else votes == members if opcode == ALL else votes
 
 
-def _order(warp: Warp, members: int, whole: bool) -> None:
-    """Put each member's earlier accesses before every member's later ones."""
-    sync_edges.begin()
-    shared, rest = NULL, members
-    while rest:
-        thread = _lowest(warp, rest)
-        shared = join(shared, thread.known if whole else clock_now(thread))
-        if sim.fenced or sim.published:
-            sync_edges.bring(thread, True)
-        rest &= rest - 1
-    if whole:
-        warp.warp_synced = tick()
+def _synchronise(warp: Warp, members: int, is_whole_warp: bool) -> None:
+    """Make each member's earlier accesses happen before every member's later ones."""
+    sync_edges.begin_merge()
+    clock, lanes = NULL, members
+    while lanes:
+        thread = _first_thread(warp, lanes)
+        clock = join(clock, thread.clock if is_whole_warp else current_clock(thread))
+        if sim.any_device_fence or sim.any_release:
+            sync_edges.contribute(thread, True)
+        lanes &= lanes - 1
+    if is_whole_warp:
+        warp.warp_sync_time = tick()
     while members:
-        thread = _lowest(warp, members)
-        thread.known = shared
-        sync_edges.take(thread)
+        thread = _first_thread(warp, members)
+        thread.clock = clock
+        sync_edges.receive_merged(thread)
         members &= members - 1

@@ -1,4 +1,4 @@
-"""The threads that can run, in the order that they will."""
+"""The first-in, first-out queue of the threads that are ready to run."""
 
 from tenorite.simulator.engine.native import NULL
 from tenorite.simulator.engine.state import READY, Thread, sim
@@ -13,7 +13,7 @@ def wake(thread: Thread) -> None:
     sim.last_ready = thread
 
 
-def take() -> Thread:
+def pop_ready() -> Thread:
     thread = sim.first_ready
     sim.first_ready = thread.next_ready
     return thread
