@@ -1,1 +1,1 @@
-"""Other libraries' interfaces, over Tenorite's."""
+"""Compatibility layers, which run programs that were written for other libraries."""

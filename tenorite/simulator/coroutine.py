@@ -5,6 +5,7 @@ engine, and the coroutine suspends wherever another thread should get a turn.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -77,13 +78,12 @@ class Rewriter:
         self._values: dict[SSAValue, SSAValue] = {}
         self._sites: list[Operation] = []
         self._allocations: dict[object, Allocation] = {}
-        self._region_numbers: dict[object, int] = {}
         cfg = Cfg(kernel.body)
         self._order = cfg.reverse_postorder
         self._blocks = {old: named_block(old.name_hint, old.arg_types) for old in self._order}
         self._loops = dict(cfg.loops())
         self._loop_numbers = {header: number for number, header in enumerate(self._loops)}
-        self._enclosing_loops: dict[Block, list[Block]] = {block: [] for block in self._order}
+        self._enclosing_loops: dict[Block, list[Block]] = defaultdict(list)
         for header, body in self._loops.items():
             for block in body:
                 self._enclosing_loops[block].append(header)
@@ -222,7 +222,7 @@ class Rewriter:
         key = array.name if space == GLOBAL else None if array.is_dynamic else op
         first = self._allocations.setdefault(key, array)
         self._allocations[key] = first._replace(grain=min(first.grain, array.grain))
-        pointer = self._region_numbers.setdefault(key, len(self._allocations)) << OFFSET_BITS
+        pointer = [*self._allocations].index(key) + 1 << OFFSET_BITS
         if space == LOCAL:
             self.call_engine(memory.reset_local_array, pointer)
         return self.from_word(self.to_word(pointer), ty)
@@ -232,7 +232,7 @@ class Rewriter:
         metadata: Any = plain(op.attributes[kernel_metadata.CHECK])
         for index, value in enumerate(values[: len(metadata[-1])]):
             self.call_engine(faults.set_check_value, index, value)
-        self.call_engine(faults.fail_check, check)
+        self.call_engine(faults.fail, faults.FAILED_CHECK, 0, check)
         self.exit_thread(op)
 
     def _rewrite_branch(self, op: Operation) -> None:

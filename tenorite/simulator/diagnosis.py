@@ -3,7 +3,7 @@
 import ctypes
 import linecache
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
@@ -104,10 +104,9 @@ class Diagnoser:
         A race in the same array explains the read. Any other fault may only be its consequence.
         """
         fault, read = self.sim.fault, self.sim.deferred_fault
-        if not read.kind:
+        if fault.kind == faults.RACE and self._arrays_at(fault) is self._arrays_at(read):
             return fault
-        is_race = fault.kind == faults.RACE
-        return fault if is_race and self._arrays_at(fault) is self._arrays_at(read) else read
+        return read if read.kind else fault
 
     def _explain_at_site(self, fault: Fault, party: Party) -> KernelError:
         if self._is_in_collective(self.sites[fault.culprit_site]):
@@ -213,17 +212,15 @@ class Diagnoser:
             hint = f"in a cluster, put a tn.cluster.sync() between the two; otherwise {hint}"
         return "another block", hint
 
-    def _blocked_threads(self) -> Iterator[Thread]:
-        """Yield the threads that wait for others, in the order of their ids."""
-        blocks, block = [], self.sim.blocks
+    def _blocked_threads(self) -> list[Thread]:
+        """Return the threads that wait for others, in the order of their ids."""
+        threads, block = [], self.sim.blocks
         while block:
-            if block.unfinished:
-                blocks.append(block)
-            block = block.next_allocated
-        for block in sorted(blocks, key=lambda block: block.number):
             for thread in map(block.threads.item, range(self.sim.block_size)):
                 if thread.status in (state.AT_BARRIER, state.IN_WARP_OP, state.AT_COUNTING_BARRIER):
-                    yield thread
+                    threads.append(thread)
+            block = block.next_allocated
+        return sorted(threads, key=lambda thread: thread.id)
 
     def _blame_order(self, thread: Thread) -> int:
         """Rank a deadlock's waits. Lowest are those that can hang even if every thread arrives."""
@@ -269,7 +266,7 @@ class Diagnoser:
         message = (
             f"deadlock: this loop {what} no longer changes; every other thread waits or spins too"
         )
-        waiter, hint = next(self._blocked_threads(), None), ""
+        waiter, hint = next(iter(self._blocked_threads()), None), ""
         other = self._party(waiter.id, waiter.site, "another waits here") if waiter else None
         if unstarted := self.sim.block_count - self.sim.started_blocks:
             hint = (

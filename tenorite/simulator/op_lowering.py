@@ -102,7 +102,7 @@ def _lower_libdevice_call(rw: Rewriter, op: llvm.CallOp) -> Any:
     if name in ("hypotf", "ldexpf"):  # Windows has these only in its headers.
         wide = (out.value(llvm.FPExtOp, f64, x) if x.type == f32 else x for x in operands)
         return out.value(llvm.FPTruncOp, f32, rw.call(name.removesuffix("f"), f64, *wide))
-    return rw.call(name, *op.result_types, *operands)
+    return rw.call(name, op.results[0].type, *operands)
 
 
 def _lower_exp2(rw: Rewriter, op: nvvm.NvvmOp) -> SSAValue:

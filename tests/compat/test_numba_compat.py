@@ -1,4 +1,4 @@
-"""The stand-in for numba: whole programs, `install`, and what it lacks."""
+"""The numba compatibility layer as a whole: full programs, `install`, and missing names."""
 
 import importlib.util
 import pickle
@@ -14,7 +14,7 @@ from tenorite.compat import numba
 from tenorite.compat.numba import cuda
 
 PROGRAMS = ROOT / "examples" / "numba_programs"
-NAMES = sorted(each.stem for each in PROGRAMS.glob("*.py") if "cuda.jit" in each.read_text())
+NAMES = sorted(path.stem for path in PROGRAMS.glob("*.py") if "cuda.jit" in path.read_text())
 HAS_NUMBA = importlib.util.find_spec("numba") is not None
 
 
@@ -204,9 +204,9 @@ def test_a_pickled_kernel_keeps_its_rules(device):
 
 
 def test_its_arrays_and_streams_are_also_ours(device):
-    there, stream = cuda.to_device(np.arange(4.0)), cuda.stream()
+    array, stream = cuda.to_device(np.arange(4.0)), cuda.stream()
     with stream:
-        doubled = tn.ops.map(lambda x: 2 * x, there)
+        doubled = tn.ops.map(lambda x: 2 * x, array)
     stream.synchronize()
     assert cuda.as_cuda_array(doubled).copy_to_host().tolist() == [0, 2, 4, 6]
 

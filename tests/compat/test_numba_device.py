@@ -1,4 +1,4 @@
-"""What a kernel finds in `numba.cuda`."""
+"""The parts of `numba.cuda` that kernels use."""
 
 import ctypes
 import math
@@ -34,13 +34,13 @@ def test_local_shared_and_constant_arrays(numba):
 
     @cuda.jit
     def mix(a):
-        own, i = cuda.local.array(shape=(2, 2), dtype=numba.int32), cuda.threadIdx.x
+        private, i = cuda.local.array(shape=(2, 2), dtype=numba.int32), cuda.threadIdx.x
         fixed, dynamic = cuda.shared.array(4, np.int64), cuda.shared.array(0, numba.float32)
         table = cuda.const.array_like(weights)
         fixed[i], dynamic[i] = a[i], a[i] + 0.5
         cuda.syncthreads()
-        own[i // 2, i % 2] = fixed[3 - i] * table[i // 2, i % 2]
-        a[i] = own[i // 2, i % 2] + dynamic[3 - i] + dynamic.size
+        private[i // 2, i % 2] = fixed[3 - i] * table[i // 2, i % 2]
+        a[i] = private[i // 2, i % 2] + dynamic[3 - i] + dynamic.size
 
     mix[1, 4, 0, 24](a := np.arange(1.0, 5))
     assert a.tolist() == [14.5, 39.5, 208.5, 1007.5]
@@ -185,8 +185,8 @@ def test_the_last_block_sees_what_the_others_fenced(numba):
         if cuda.atomic.add(done, 0, 1) == cuda.gridDim.x - 1:
             cuda.threadfence_system()
             cuda.nanosleep(10)
-            for each in parts:
-                out[0] += each
+            for part in parts:
+                out[0] += part
 
     total[5, 1](np.zeros(5), np.zeros(1, np.int32), out := np.zeros(1))
     assert out[0] == 15
@@ -214,14 +214,14 @@ def test_records(numba):
 
     @cuda.jit
     def move(bodies):
-        own = bodies[cuda.grid(1)]
-        own.at[1] += own["mass"] * 0.1
-        own.hits += 200
+        item = bodies[cuda.grid(1)]
+        item.at[1] += item["mass"] * 0.1
+        item.hits += 200
 
     (bodies := np.zeros(2, body))["mass"] = 1, 3
-    move[1, 2](there := cuda.to_device(bodies))
-    assert there.copy_to_host()["at"].tolist() == [[0, 0.1, 0], [0, 3 * 0.1, 0]]
-    assert there.copy_to_host()["hits"].tolist() == [-56, -56]
+    move[1, 2](on_device := cuda.to_device(bodies))
+    assert on_device.copy_to_host()["at"].tolist() == [[0, 0.1, 0], [0, 3 * 0.1, 0]]
+    assert on_device.copy_to_host()["hits"].tolist() == [-56, -56]
 
 
 def test_array_methods(numba):
@@ -282,14 +282,14 @@ def test_random_numbers_come_in_numbas_streams(numba):
 
 
 def swapper(numba):
-    """A device function that leaves a number in its shared array, and returns the last one."""
+    """Return a device function that swaps a number with the one in its shared array."""
     cuda = numba.cuda
 
     @cuda.jit(device=True)
     def swap(value, is_first):
-        kept = cuda.shared.array(1, np.int64)
-        old = -1 if is_first else kept[0]
-        kept[0] = value
+        slot = cuda.shared.array(1, np.int64)
+        old = -1 if is_first else slot[0]
+        slot[0] = value
         return old
 
     return swap
@@ -431,9 +431,9 @@ def test_the_simulators_lanes_run_together_again_where_their_paths_join(sim):
     @cuda.jit
     def k(out, flag):
         i = cuda.threadIdx.x
-        for trip in range(2):
-            out[trip, i] = cuda.activemask()
-            if i == trip:
+        for iteration in range(2):
+            out[iteration, i] = cuda.activemask()
+            if i == iteration:
                 for _ in range(3):
                     cuda.atomic.add(flag, 1, 1)
                 out[2, i] = cuda.activemask()

@@ -1,4 +1,4 @@
-"""`cuda.jit`, and the rest of `numba.cuda` on the host."""
+"""`cuda.jit`, and the parts of `numba.cuda` that the host uses."""
 
 import numpy as np
 import pytest
@@ -140,50 +140,56 @@ def test_debug_raises(numba, by, error):
 @pytest.mark.parametrize("order", "CF")
 def test_copies_keep_the_order(numba, order):
     cuda, host = numba.cuda, np.arange(24, dtype=np.int16).reshape((2, 3, 4), order=order)
-    there = cuda.to_device(host)
-    like, empty = cuda.device_array_like(there), cuda.device_array((2, 3, 4), np.int16, order=order)
+    on_device = cuda.to_device(host)
+    like, empty = (
+        cuda.device_array_like(on_device),
+        cuda.device_array((2, 3, 4), np.int16, order=order),
+    )
     pinned = cuda.pinned_array_like(host)
-    like.copy_to_device(there)
+    like.copy_to_device(on_device)
     empty.copy_to_device(host)
     assert like.copy_to_host(pinned) is pinned
-    for each in (there, like, empty, pinned, back := empty.copy_to_host()):
-        assert (each.shape, each.strides, each.dtype) == (host.shape, host.strides, host.dtype)
-    assert (there.is_c_contiguous(), there.is_f_contiguous()) == (order == "C", order == "F")
+    for array in (on_device, like, empty, pinned, back := empty.copy_to_host()):
+        assert (array.shape, array.strides, array.dtype) == (host.shape, host.strides, host.dtype)
+    assert (on_device.is_c_contiguous(), on_device.is_f_contiguous()) == (
+        order == "C",
+        order == "F",
+    )
     assert back.tolist() == pinned.tolist() == host.tolist()
-    assert there.ravel(order).copy_to_host().tolist() == [*range(24)]
+    assert on_device.ravel(order).copy_to_host().tolist() == [*range(24)]
 
 
 def test_indexing(numba):
     host = np.arange(12, dtype=np.float32).reshape(3, 4)
-    there = numba.cuda.to_device(host)
-    assert (there[1, -1], type(there[1][2])) == (7, np.float32)
-    for array in (host, there):
+    on_device = numba.cuda.to_device(host)
+    assert (on_device[1, -1], type(on_device[1][2])) == (7, np.float32)
+    for array in (host, on_device):
         array[0, 0] = 9
         array[1] = np.arange(4)
         array[2, 1:3] = 0.5
     numba.cuda.synchronize()
-    assert there.copy_to_host().tolist() == host.tolist()
-    assert there[1:].copy_to_host().tolist() == host[1:].tolist()
-    assert (len(there), there.size, there.ndim, there.nbytes) == (3, 12, 2, 48)
+    assert on_device.copy_to_host().tolist() == host.tolist()
+    assert on_device[1:].copy_to_host().tolist() == host[1:].tolist()
+    assert (len(on_device), on_device.size, on_device.ndim, on_device.nbytes) == (3, 12, 2, 48)
     with pytest.raises(IndexError):
-        there[3]
+        on_device[3]
 
 
 def test_views(numba):
     host = np.arange(6, dtype=np.float32)
-    there = numba.cuda.to_device(host)
-    assert there.view(np.uint16).copy_to_host().tolist() == host.view(np.uint16).tolist()
-    assert there.reshape(2, 1, 3).squeeze().shape == (2, 3)
-    assert there.reshape(2, 3).T.copy_to_host().tolist() == host.reshape(2, 3).T.tolist()
-    assert [each.copy_to_host().tolist() for each in there.split(4)] == [[0, 1, 2, 3], [4, 5]]
+    on_device = numba.cuda.to_device(host)
+    assert on_device.view(np.uint16).copy_to_host().tolist() == host.view(np.uint16).tolist()
+    assert on_device.reshape(2, 1, 3).squeeze().shape == (2, 3)
+    assert on_device.reshape(2, 3).T.copy_to_host().tolist() == host.reshape(2, 3).T.tolist()
+    assert [array.copy_to_host().tolist() for array in on_device.split(4)] == [[0, 1, 2, 3], [4, 5]]
 
 
 def test_copies_that_do_not_fit(numba):
-    there = numba.cuda.device_array(4)
+    on_device = numba.cuda.device_array(4)
     with pytest.raises(TypeError):
-        there.copy_to_device(np.zeros(4, np.float32))
+        on_device.copy_to_device(np.zeros(4, np.float32))
     with pytest.raises(ValueError, match="shape"):
-        there.copy_to_host(np.zeros(5))
+        on_device.copy_to_host(np.zeros(5))
 
 
 @pytest.mark.parametrize("numba", ["gpu", "numba-cuda"], indirect=True)
@@ -215,13 +221,13 @@ def test_streams_and_events(numba):
     first, second = cuda.stream(), cuda.stream()
     start, middle, end = cuda.event(), cuda.event(timing=False), cuda.event()
     start.record(first)
-    there = cuda.to_device(host, stream=first)
-    double[2, 32, first](there)
+    on_device = cuda.to_device(host, stream=first)
+    double[2, 32, first](on_device)
     middle.record(first)
     middle.wait(second)
     with second.auto_synchronize():
-        double[2, 32, second, 0](there)
-        there.copy_to_host(host, stream=second)
+        double[2, 32, second, 0](on_device)
+        on_device.copy_to_host(host, stream=second)
     end.record()
     end.synchronize()
     assert host.tolist() == [12] * 64
@@ -261,12 +267,12 @@ def test_a_kernel_reads_its_globals_again_for_new_argument_types(numba):
     def put(a):
         a[0] = value
 
-    def launched(dtype, start=0):
+    def launch_and_read(dtype, start=0):
         put[1, 1]((a := numba.cuda.to_device(np.zeros(2, dtype)))[start:])
         return a.copy_to_host()[start]
 
-    assert launched(np.int32) == 1
+    assert launch_and_read(np.int32) == 1
     value = 2
-    assert launched(np.float64) == 2
+    assert launch_and_read(np.float64) == 2
     value = 3
-    assert (launched(np.int32, start=1), launched(np.float64, start=1)) == (1, 2)
+    assert (launch_and_read(np.int32, start=1), launch_and_read(np.float64, start=1)) == (1, 2)

@@ -1,4 +1,4 @@
-"""numba's typing. The values are chosen so that any other type would give another result."""
+"""numba's typing rules. The values are chosen so that any other type gives another result."""
 
 import math
 import textwrap
@@ -10,7 +10,7 @@ import tenorite as tn
 
 OPERANDS = {
     "i8": np.int8(100),
-    "least": np.int8(-128),
+    "min_i8": np.int8(-128),
     "u8": np.uint8(200),
     "i32": np.int32(2**31 - 1),
     "u32": np.uint32(2**32 - 1),
@@ -36,8 +36,8 @@ TABLES = {
         "u8 - 201": -1,
         "u8 << 8": 51_200,
         "i32 << three": (2**31 - 1) * 8,
-        "-least": -128,
-        "abs(least)": -128,
+        "-min_i8": -128,
+        "abs(min_i8)": -128,
         "~u8": 55,
         "yes + yes": 2,
         "u64 + three": -(2**63) + 4,
@@ -93,7 +93,7 @@ TABLES = {
         "(i64 if yes else f32) - i64 + 1": 1.0,
         "(u64 if yes else i8) / 2": 2.0**62,
         "u64 == 2**63 - 1": 1,
-        "min(u8, least)": -128,
+        "min(u8, min_i8)": -128,
         "(i64 if abs(-1) else 0.5) - 1": 2.0**53 - 1,
         "(f32 if yes else 0) * f32": TENTH * TENTH,
     },
@@ -109,17 +109,17 @@ def module_of(numba, source):
 def test_expressions(numba, name):
     table = TABLES[name]
     lines = [
-        f"    {'whole' if type(value) is int else 'real'}[{at}] = {text}"
-        for at, (text, value) in enumerate(table.items())
+        f"    {'whole' if type(value) is int else 'real'}[{index}] = {text}"
+        for index, (text, value) in enumerate(table.items())
     ]
     head = f"@cuda.jit\ndef kernel(whole, real, {', '.join(OPERANDS)}):"
     whole, real = np.zeros(len(table), np.int64), np.zeros(len(table))
     module_of(numba, "\n".join([head, *lines])).kernel[1, 1](whole, real, *OPERANDS.values())
-    found = {
-        text: repr((whole if type(value) is int else real)[at].item())
-        for at, (text, value) in enumerate(table.items())
+    results = {
+        text: repr((whole if type(value) is int else real)[index].item())
+        for index, (text, value) in enumerate(table.items())
     }
-    assert found == {text: repr(value) for text, value in table.items()}
+    assert results == {text: repr(value) for text, value in table.items()}
 
 
 def test_a_python_float_argument_has_64_bits(numba):
@@ -135,9 +135,9 @@ def test_an_accumulator_that_starts_from_a_literal_has_64_bits(numba):
     @numba.cuda.jit
     def total(a, out):
         wide, narrow = 0, numba.float32(0)
-        for each in a:
-            wide += each
-            narrow += each
+        for value in a:
+            wide += value
+            narrow += value
         out[0], out[1] = wide, narrow
 
     total[1, 1](np.float32([2**24, 1, 1]), out := np.zeros(2))
@@ -191,10 +191,10 @@ def test_the_rules_reach_helpers_and_no_native_kernel(device):
 def test_nothing_is_checked_on_the_gpu():
     from tenorite.compat.numba import cuda
 
-    def store(a, at):
-        if at:
-            x = at
-        a[at] = x // at
+    def store(a, index):
+        if index:
+            x = index
+        a[index] = x // index
 
     plain, debug = (
         tn.compile(cuda.jit(debug=on)(store), (np.zeros(3), 1), arch="sm_90").stages["opt"]

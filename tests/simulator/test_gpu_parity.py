@@ -1,4 +1,4 @@
-"""The simulator against a real GPU, on the same random input."""
+"""The simulator gives the same results as a real GPU, on the same random input."""
 
 import math
 
@@ -13,7 +13,7 @@ COUNT = 1 << 14
 MATH_ULPS = 16
 
 
-def on_both(kernel, result, *inputs):
+def run_on_both(kernel, result, *inputs):
     results = []
     for name in ("sim", "gpu"):
         results.append(result.copy())
@@ -28,7 +28,7 @@ def random_bits(dtype, seed):
 
 def assert_same_bits(a, b):
     if a.dtype.kind == "f":
-        a, b = (np.where(np.isnan(each), np.nan, each).view(f"u{a.itemsize}") for each in (a, b))
+        a, b = (np.where(np.isnan(x), np.nan, x).view(f"u{a.itemsize}") for x in (a, b))
     np.testing.assert_array_equal(a, b)
 
 
@@ -58,7 +58,7 @@ def integers(out, xs, ys):
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
 def test_integers(dtype):
     inputs = random_bits(dtype, 0), random_bits(dtype, 1)
-    assert_same_bits(*on_both(integers, np.zeros((COUNT, 16), np.int64), *inputs))
+    assert_same_bits(*run_on_both(integers, np.zeros((COUNT, 16), np.int64), *inputs))
 
 
 @tn.kernel(fma=False)
@@ -87,22 +87,22 @@ def test_float_arithmetic_without_fma(dtype):
     ordinary = (100 * np.random.default_rng(2).standard_normal((2, COUNT))).astype(dtype)
     anything = (np.where(np.isnan(x := random_bits(dtype, n)), np.nan, x) for n in (0, 1))
     for inputs in (ordinary, anything):
-        assert_same_bits(*on_both(floats, np.zeros((COUNT, 14), dtype), *inputs))
+        assert_same_bits(*run_on_both(floats, np.zeros((COUNT, 14), dtype), *inputs))
 
 
 @tn.kernel
 def atomic_sums(out, xs):
-    i, own = tn.global_idx.x, tn.shared(256, tn.f32)
+    i, sums = tn.global_idx.x, tn.shared(256, tn.f32)
     t = tn.thread_idx.x
-    own[t] = out[i, 0] = xs[i]
-    tn.atomic.add(own, t, xs[i - 1])
+    sums[t] = out[i, 0] = xs[i]
+    tn.atomic.add(sums, t, xs[i - 1])
     tn.atomic.add(out, (i, 0), xs[i - 1])
-    out[i, 1] = own[t]
+    out[i, 1] = sums[t]
 
 
 def test_atomic_sums_near_underflow():
     tiny = (np.random.default_rng(0).standard_normal(COUNT) * 2e-38).astype(np.float32)
-    assert_same_bits(*on_both(atomic_sums, np.zeros((COUNT, 2), np.float32), tiny))
+    assert_same_bits(*run_on_both(atomic_sums, np.zeros((COUNT, 2), np.float32), tiny))
 
 
 NAMES = """sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2 log10
@@ -122,7 +122,7 @@ def functions(out, xs):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_math_functions(dtype):
     xs = (3 * np.random.default_rng(0).standard_normal(COUNT)).astype(dtype)
-    sim, gpu = on_both(functions, np.zeros((COUNT, len(FUNCTIONS) + 3), dtype), xs)
+    sim, gpu = run_on_both(functions, np.zeros((COUNT, len(FUNCTIONS) + 3), dtype), xs)
     finite = np.isfinite(sim)
     assert_same_bits(sim[~finite], gpu[~finite])
     worst = (abs(sim[finite] - gpu[finite]) / np.spacing(abs(sim[finite]))).max()

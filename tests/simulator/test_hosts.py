@@ -1,4 +1,4 @@
-"""Other hosts, as far as this one can stand in for them."""
+"""The simulator on other hosts, as far as this one can imitate them."""
 
 import os
 import platform
@@ -31,7 +31,7 @@ def other_host(request, monkeypatch, sim):
     monkeypatch.setattr(jit, "_latest_engine", cache(jit.Engine))
 
 
-def launched(expression, kind, *arrays):
+def evaluate(expression, dtype, *arrays):
     """Return the expression's value for each element of the arrays, which it calls x and y."""
     source = f"""
         import math
@@ -42,7 +42,7 @@ def launched(expression, kind, *arrays):
                 x, y = a[i], b[i]
                 out[i] = {expression}
     """
-    out = np.zeros(len(arrays[0]), kind)
+    out = np.zeros(len(arrays[0]), dtype)
     tn.from_source(source).k[1, 1](out, arrays[0], arrays[-1])
     return out
 
@@ -57,10 +57,10 @@ def assert_same_bits(actual, expected):
 def test_every_half_converts_and_every_tie_rounds(other_host):
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     for wide in (np.float32, np.float64):
-        assert_same_bits(launched("x", wide, halves), exact := halves.astype(wide))
+        assert_same_bits(evaluate("x", wide, halves), exact := halves.astype(wide))
         ties = np.append((exact[1:] + exact[:-1]) / 2, wide([65520, -65520, 1e30, 1e-30]))
         near = np.concatenate([exact, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties)])
-        assert_same_bits(launched("tn.f16(x)", np.float16, near), near.astype(np.float16))
+        assert_same_bits(evaluate("tn.f16(x)", np.float16, near), near.astype(np.float16))
 
 
 def test_operations_that_a_plain_cpu_lacks(other_host):
@@ -73,12 +73,12 @@ def test_operations_that_a_plain_cpu_lacks(other_host):
         "math.ldexp(x, -140)": np.ldexp(wide, -140),
         "tn.bf16(x) * tn.bf16(tn.f64(y))": x.astype(tn.bf16) * y.astype(tn.bf16),
     }.items():
-        assert_same_bits(launched(expression, np.float32, x, y), expected.astype(np.float32))
+        assert_same_bits(evaluate(expression, np.float32, x, y), expected.astype(np.float32))
     with pytest.raises(OverflowError):
-        launched("float(int(x) * int(y))", np.float64, np.float64([2**40]))
+        evaluate("float(int(x) * int(y))", np.float64, np.float64([2**40]))
 
 
-def test_kernels_outlive_the_turn_of_their_engine(sim, monkeypatch):
+def test_kernels_still_run_after_their_engine_is_replaced(sim, monkeypatch):
     monkeypatch.setattr(jit, "_KERNELS_PER_ENGINE", 1)
     source = "import tenorite as tn\n@tn.kernel\ndef k(a): a[0] += {}"
     kernels, a = [tn.from_source(source.format(10**n)).k for n in range(3)], np.zeros(1)
@@ -90,7 +90,7 @@ def test_kernels_outlive_the_turn_of_their_engine(sim, monkeypatch):
 
 def test_the_simulator_needs_no_sysconf(sim, monkeypatch):
     monkeypatch.delattr(os, "sysconf", raising=False)
-    assert launched("x + y", np.float64, np.ones(1)) == 2
+    assert evaluate("x + y", np.float64, np.ones(1)) == 2
     free, total = cuda.current_context().get_memory_info()
     assert 0 < free <= total
 

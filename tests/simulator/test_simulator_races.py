@@ -1,4 +1,4 @@
-"""The race check: what PTX's memory model orders is quiet, and what it does not is reported."""
+"""The race detector accepts what PTX's memory model orders, and reports what it does not."""
 
 import ast
 import inspect
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from simulator_helpers import comment_at, error_from, ints
 
 import tenorite as tn
 
@@ -15,20 +16,9 @@ pytestmark = pytest.mark.usefixtures("sim")
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
 
 
-def ints(size=1):
-    return np.zeros(size, np.int32)
-
-
-def race(launch, *arguments):
-    with pytest.raises(tn.RaceError) as caught:
-        launch(*arguments)
-    return caught.value
-
-
 def lines_of(error):
-    """The comments that end the two lines."""
-    places = error.location, error.other.location
-    return {each.excerpt()[0].rpartition("# ")[2] for each in places}
+    """Return the comments that end the source lines of the two accesses."""
+    return {comment_at(error), comment_at(error.other)}
 
 
 def outcome(launch, *arguments):
@@ -78,14 +68,14 @@ def test_how_far_each_operation_orders(between, reach):
 
 
 def test_a_report_names_both_threads_both_lines_and_the_element():
-    error = race(rotate[1, 64], ints(64), 33, "")
+    error = error_from(tn.RaceError, rotate[1, 64], ints(64), 33, "")
     assert lines_of(error) == {"read", "write"}
     assert {error.thread, error.other.thread} == {(1, 0, 0), (32, 0, 0)}
     assert error.message == "this write of s[32] races with a read by another warp"
     assert f":{error.other.location.line}:" in str(error) and "tn.barrier()" in error.hint
     assert isinstance(error, tn.KernelError)
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
-    assert str(race(rotate[1, 64], ints(64), 33, "")) == str(error)
+    assert str(error_from(tn.RaceError, rotate[1, 64], ints(64), 33, "")) == str(error)
 
 
 def test_a_write_after_a_read_needs_its_own_barrier():
@@ -100,7 +90,7 @@ def test_a_write_after_a_read_needs_its_own_barrier():
                 tn.barrier()
 
     twice[1, 64](ints(64), True)
-    assert lines_of(race(twice[1, 64], ints(64), False)) == {"read", "write"}
+    assert lines_of(error_from(tn.RaceError, twice[1, 64], ints(64), False)) == {"read", "write"}
 
 
 def test_a_barrier_does_not_order_blocks():
@@ -111,7 +101,7 @@ def test_a_barrier_does_not_order_blocks():
         tn.barrier()
         grid[y, x] += grid[1, 2]  # read
 
-    error = race(neighbours[(3, 2), 1], np.zeros((3, 2), np.int32).T)
+    error = error_from(tn.RaceError, neighbours[(3, 2), 1], np.zeros((3, 2), np.int32).T)
     assert "grid[1, 2]" in error.message and "another block" in error.message
     assert error.block == (2, 1, 0) and error.other.block != error.block
 
@@ -152,7 +142,7 @@ def test_one_unordered_reader_among_many_is_found(late):
 
 
 @pytest.mark.parametrize("early", [1, 15, 16, 17, 64])
-def test_a_reader_in_another_block_outlasts_a_crowd_of_near_ones(early):
+def test_a_reader_in_another_block_is_kept_when_the_shadow_cell_is_full(early):
     @tn.kernel
     def overwrite(a, out, early):
         if tn.block_idx.x or tn.thread_idx.x < early:
@@ -161,7 +151,10 @@ def test_a_reader_in_another_block_outlasts_a_crowd_of_near_ones(early):
         if tn.global_idx.x == 256:
             a[0] = 1
 
-    assert "another block" in race(overwrite[2, 256], ints(), ints(512), early).message
+    assert (
+        "another block"
+        in error_from(tn.RaceError, overwrite[2, 256], ints(), ints(512), early).message
+    )
 
 
 def test_overlapping_arguments_race_under_the_name_on_the_line():
@@ -172,7 +165,7 @@ def test_overlapping_arguments_race_under_the_name_on_the_line():
 
     a = np.arange(9)
     copy[1, 8](a[:8], a[:8])
-    assert "source[1]" in race(copy[1, 8], a[:8], a[1:]).message
+    assert "source[1]" in error_from(tn.RaceError, copy[1, 8], a[:8], a[1:]).message
 
 
 def test_neighbouring_bytes_do_not_race_but_a_wider_view_does():
@@ -194,7 +187,7 @@ def test_vectors_race_by_element():
         tn.store(a, t * stride, tn.Vector(t, t, t, t))
 
     fill[1, 4](ints(16), 4)
-    assert "a[3]" in race(fill[1, 4], ints(16), 3).message
+    assert "a[3]" in error_from(tn.RaceError, fill[1, 4], ints(16), 3).message
 
 
 @pytest.mark.parametrize("plain", ["read", "write"])
@@ -211,13 +204,16 @@ def test_atomics_race_with_plain_accesses_and_not_each_other(plain, who):
             else:
                 total[0] = -1
 
-    assert "atomic update" in race(count[1, 64], ints(), ints(), plain, who, False).message
+    assert (
+        "atomic update"
+        in error_from(tn.RaceError, count[1, 64], ints(), ints(), plain, who, False).message
+    )
     assert outcome(count[1, 64], ints(), ints(), plain, who, True) == "quiet"
 
 
 @tn.kernel
 def message(data, flag, out, send: tn.Const[tuple], receive: tn.Const[tuple], sender):
-    """Each side is a fence's scope or None, then its atomic's order and scope."""
+    """`send` and `receive` each hold a fence's scope or None, then an atomic's order and scope."""
     if tn.global_idx.x == sender:
         data[0] = 42
         if send[0]:
@@ -259,8 +255,8 @@ RELAXED, FENCED = (None, "relaxed", "device"), ("device", "relaxed", "device")
 def test_message_passing(send, receive, reach):
     for sender in (0, 1):
         for shape, ordered in (((1, 2), reach), ((2, 1), reach == "device")):
-            found = outcome(message[shape], ints(), ints(), ints(), send, receive, sender)
-            assert found == ("quiet" if ordered else "race"), (sender, shape)
+            result = outcome(message[shape], ints(), ints(), ints(), send, receive, sender)
+            assert result == ("quiet" if ordered else "race"), (sender, shape)
 
 
 def test_a_release_covers_only_what_came_before_it():
@@ -339,23 +335,23 @@ def test_a_store_by_another_thread_ends_a_release_sequence():
 
 
 @pytest.mark.parametrize(
-    ("take", "give", "expected"),
+    ("lock_order", "unlock_order", "expected"),
     [
         ("acquire", "release", "quiet"),
         ("relaxed", "release", "race"),
         ("acquire", "relaxed", "race"),
     ],
 )
-def test_a_lock_needs_both_orders(take, give, expected):
+def test_a_lock_needs_both_orders(lock_order, unlock_order, expected):
     @tn.kernel
-    def locked(lock, count, take: tn.Const[str], give: tn.Const[str]):
-        while tn.atomic.compare_exchange(lock, 0, 0, 1, order=take):
+    def locked(lock, count, lock_order: tn.Const[str], unlock_order: tn.Const[str]):
+        while tn.atomic.compare_exchange(lock, 0, 0, 1, order=lock_order):
             pass
         count[0] += 1
-        tn.atomic.store(lock, 0, 0, order=give)
+        tn.atomic.store(lock, 0, 0, order=unlock_order)
 
     count = ints()
-    assert outcome(locked[40, 50], ints(), count, take, give) == expected
+    assert outcome(locked[40, 50], ints(), count, lock_order, unlock_order) == expected
     assert expected == "race" or count[0] == 2000
 
 
@@ -393,11 +389,13 @@ def test_the_examples_with_barriers_are_found():
     assert {path.stem for path, _ in BARRIERS} >= {"histogram", "matmul", "reduction", "softmax"}
 
 
-@pytest.mark.parametrize(("path", "line"), BARRIERS, ids=lambda each: getattr(each, "stem", each))
+@pytest.mark.parametrize(
+    ("path", "line"), BARRIERS, ids=lambda param: getattr(param, "stem", param)
+)
 def test_removing_any_barrier_from_an_example_is_reported(path, line):
     lines = path.read_text().splitlines()
     lines[line - 1] = lines[line - 1].replace("tn.barrier()", "pass")
-    race(tn.from_source("\n".join(lines)).main)
+    error_from(tn.RaceError, tn.from_source("\n".join(lines)).main)
 
 
 @pytest.mark.parametrize("fencers", [64, 40, 0])
@@ -422,8 +420,8 @@ def test_fences_pair_through_an_atomic_across_barriers(fencers, acquirers):
             out[t] = parts[0, t]
 
     arrays = np.zeros((3, 40), np.int32), ints(), ints(40)
-    found = outcome(last_block[3, 64], *arrays, fencers, acquirers)
-    assert found == ("quiet" if fencers and acquirers else "race")
+    result = outcome(last_block[3, 64], *arrays, fencers, acquirers)
+    assert result == ("quiet" if fencers and acquirers else "race")
 
 
 def test_a_mask_does_not_order_returned_lanes_outside_it():
@@ -439,7 +437,7 @@ def test_a_mask_does_not_order_returned_lanes_outside_it():
     assert outcome(k[1, 32], ints(32)) == "race"
 
 
-def test_a_crowd_that_has_seen_an_atomic_write_does_not_cover_a_stranger():
+def test_many_observers_of_an_atomic_write_do_not_order_an_unrelated_thread():
     @tn.kernel
     def k(flag, out):
         t = tn.thread_idx.x
@@ -459,4 +457,4 @@ def test_the_array_at_the_caret_is_named():
         a[tn.thread_idx.x] = b[tn.thread_idx.x] + 1
 
     x = np.arange(9)
-    assert "read of b[1]" in race(k[1, 8], x[1:], x[:-1]).message
+    assert "read of b[1]" in error_from(tn.RaceError, k[1, 8], x[1:], x[:-1]).message

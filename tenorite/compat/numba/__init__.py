@@ -1,4 +1,9 @@
-"""numba's names, for programs that were written for `numba.cuda`. See docs/numba.md."""
+"""Runs programs that were written for `numba.cuda`. See docs/numba.md.
+
+`_cuda/` has the names of `numba.cuda`, and `importing.py` makes them importable under that name.
+`cuda.jit` in `kernels.py` makes an ordinary Tenorite kernel, whose options tell the frontend to
+follow numba's typing rules in `rules/`. `missing.py` explains the names that are not provided.
+"""
 
 from tenorite.compat.numba import _cuda as cuda
 from tenorite.compat.numba import config, cpu, errors, types
@@ -9,13 +14,13 @@ from tenorite.compat.numba.errors import (
     NumbaWarning,
     TypingError,
 )
-from tenorite.compat.numba.importing import add_cuda, install
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.importing import install, register_cuda
+from tenorite.compat.numba.missing import module_getattr
 from tenorite.compat.numba.types import *
 
 # numba-cuda's import hook recurses for ever on a name that holds "numba.cuda", so no file has one.
-add_cuda(f"{__name__}.cuda")
+register_cuda(f"{__name__}.cuda")
 
 __all__ = ["config", "cuda", "errors", "install", "jit", "njit", "prange", "types"]  # noqa: F405
 __all__ += types.__all__
-__getattr__ = refusing("numba", __all__, prange=cpu.prange)
+__getattr__ = module_getattr("numba", __all__, prange=cpu.prange)

@@ -1,4 +1,4 @@
-"""Where numba passes arguments otherwise than we do."""
+"""Binds a launch's arguments as numba does, where that differs from a native kernel."""
 
 from collections.abc import Collection, Sequence
 from itertools import combinations
@@ -14,38 +14,43 @@ from tenorite.types.core import BOOL, Scalar
 
 
 class NumbaParameters(Parameters):
+    """Wraps integers into range, and gives each of two overlapping host arrays its own copy."""
+
     def arguments(self, values: Sequence[object]) -> Arguments:
-        given = [
-            _fitted(value, self.patterns.get(name))
+        args = [
+            _wrap_integer(value, self.patterns.get(name))
             for name, value in zip(self.names, values, strict=True)
         ]
-        hosts = {at: each for at, each in enumerate(given) if isinstance(each, np.ndarray)}
+        hosts = {index: arg for index, arg in enumerate(args) if isinstance(arg, np.ndarray)}
         pairs = (pair for pair in combinations(hosts, 2) if staging.overlap(*map(hosts.get, pair)))
-        shared = sorted({at for pair in pairs for at in pair})
-        for at in shared:
-            given[at] = hosts[at].copy("K")
-            given[at].flags.writeable = hosts[at].flags.writeable
-        arguments = Arguments(self, given)
-        arguments.transfers += (_Copy(hosts[at], given[at]) for at in shared)
+        overlapping = sorted({index for pair in pairs for index in pair})
+        for index in overlapping:
+            args[index] = hosts[index].copy("K")
+            args[index].flags.writeable = hosts[index].flags.writeable
+        arguments = Arguments(self, args)
+        arguments.transfers += (_CopyBack(hosts[index], args[index]) for index in overlapping)
         return arguments
 
 
-class _Copy:
-    """Each of two arrays that overlap on the host has its own copy, and the last to return wins."""
+class _CopyBack:
+    """Copies a host array's private copy back after a launch. Where two overlap, the last wins."""
 
     def __init__(self, host: NDArray[Any], copy: NDArray[Any]) -> None:
         self._host, self._copy = host, copy
 
     def upload(self, queue: Queue) -> None:
-        """The copy travels like any array."""
+        """Do nothing, since the copy is uploaded like any other argument."""
 
     def download(self, queue: Queue, written: Collection[ArrayArg]) -> None:
         if self._host.flags.writeable:
             self._host[...] = self._copy
 
 
-def _fitted(value: Any, pattern: object) -> Any:
-    """An integer wraps into its parameter's type. One that fits stays, as does the quick launch."""
+def _wrap_integer(value: Any, pattern: object) -> Any:
+    """Wrap an integer into the range of its parameter's type.
+
+    One that fits is returned unchanged, which keeps the launch on the fast path.
+    """
     if not isinstance(value, int | np.integer) or not -(2**63) <= value < 2**64:
         return value
     if pattern is BOOL:

@@ -1,6 +1,6 @@
 """The classes that programs name to filter numba's warnings, or to catch its errors."""
 
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 from tenorite.errors import CompileError, DriverError, TenoriteError
 
 NumbaError, TypingError, CudaSupportError = TenoriteError, CompileError, DriverError
@@ -8,19 +8,19 @@ CudaDriverError = DriverError
 
 
 class NumbaWarning(Warning):
-    """The base of those below."""
+    """The base class of numba's warnings."""
 
 
 class NumbaPerformanceWarning(NumbaWarning):
-    """Tenorite never gives it."""
+    """Tenorite never issues this warning."""
 
 
 class NumbaDeprecationWarning(NumbaWarning, DeprecationWarning):
-    """Tenorite never gives it."""
+    """Tenorite never issues this warning."""
 
 
 class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
-    """Tenorite never gives it."""
+    """Tenorite never issues this warning."""
 
 
-__getattr__ = refusing("numba.errors", [*globals()])
+__getattr__ = module_getattr("numba.errors", [*globals()])

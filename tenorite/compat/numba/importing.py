@@ -1,4 +1,4 @@
-"""`install`, which makes `from numba import cuda` give ours."""
+"""Makes this package importable under numba's names, so that programs run unchanged."""
 
 import sys
 from importlib import import_module
@@ -6,72 +6,80 @@ from multiprocessing import spawn
 from types import ModuleType
 
 from tenorite.compat.numba import cpu
-from tenorite.compat.numba.missing import lacking, refusing
+from tenorite.compat.numba.missing import missing_error, module_getattr, public_names
 
-_OURS = "tenorite.compat.numba"
-_CUDA = {
-    **{name: f"_cuda.{name}" for name in "atomic cg const local random shared".split()},
-    **dict.fromkeys(("devicearray", "cudadrv.devicearray"), "_cuda.devicearray"),
-    **dict.fromkeys(("errors", "core.errors", "cudadrv.error"), "errors"),
+_PACKAGE = "tenorite.compat.numba"
+# Each table maps the names of numba's submodules to the modules here that stand in for them.
+_COMMON_MODULES = {
+    **dict.fromkeys(("errors", "core.errors"), "errors"),
     **dict.fromkeys(("config", "core.config"), "config"),
     "types": "types",
 }
-_THE_REST = {
-    **dict.fromkeys(("types", "core.types"), "types"),
-    **dict.fromkeys(("errors", "core.errors"), "errors"),
-    **dict.fromkeys(("config", "core.config"), "config"),
+_CUDA_MODULES = {
+    **{name: f"_cuda.{name}" for name in "atomic cg const local random shared".split()},
+    **dict.fromkeys(("devicearray", "cudadrv.devicearray"), "_cuda.devicearray"),
+    "cudadrv.error": "errors",
+    **_COMMON_MODULES,
 }
 
 
-class _Refuser:
-    """Comes before the finders that would load numba's own modules under ours."""
+class _MissingModuleFinder:
+    """An import finder that stops the real numba's submodules from loading under our package."""
 
     def __init__(self, package: str) -> None:
         self.package = package
 
     def find_spec(self, name: str, *rest: object) -> None:
-        owner, _, own = name.rpartition(".")
-        if f"{owner}.".startswith(f"{self.package}."):
-            known = [each for each in vars(sys.modules[owner]) if not each.startswith("_")]
-            raise lacking(owner, own, known, ModuleNotFoundError)
+        parent, _, leaf = name.rpartition(".")
+        if f"{parent}.".startswith(f"{self.package}."):
+            available = public_names(sys.modules[parent])
+            raise missing_error(parent, leaf, available, ModuleNotFoundError)
 
 
 class _Installer:
-    """A process that `multiprocessing` spawns unpickles it before it imports the program."""
+    """Calls `install` when it is unpickled.
+
+    A process that `multiprocessing` spawns unpickles it before importing the program.
+    """
 
     def __reduce__(self) -> tuple[object, ...]:
         return install, ()
 
 
 def install() -> None:
-    """For this process and its workers. Of an installed numba, all but `numba.cuda` stays."""
-    if any(isinstance(each, _Refuser) for each in sys.meta_path):
+    """Make `numba.cuda` refer to Tenorite's, in this process and in those that it spawns.
+
+    If the real numba is installed, the rest of it stays as it is.
+    """
+    if any(isinstance(finder, _MissingModuleFinder) for finder in sys.meta_path):
         return
-    if numba := cpu.installed():
+    if numba := cpu.real_numba():
         for name in [name for name in sys.modules if name.startswith("numba.cuda.")]:
             del sys.modules[name]
     else:
-        _add("numba", import_module(_OURS), _THE_REST)
-    add_cuda("numba.cuda")
+        _register("numba", import_module(_PACKAGE), {**_COMMON_MODULES, "core.types": "types"})
+    register_cuda("numba.cuda")
     if numba:
         numba.cuda = sys.modules["numba.cuda"]
-    sys.meta_path.insert(0, _Refuser("numba.cuda" if numba else "numba"))
+    sys.meta_path.insert(0, _MissingModuleFinder("numba.cuda" if numba else "numba"))
     prepare = spawn.get_preparation_data
-    spawn.get_preparation_data = lambda name: {**prepare(name), _OURS: _Installer()}
+    spawn.get_preparation_data = lambda name: {**prepare(name), _PACKAGE: _Installer()}
 
 
-def add_cuda(name: str) -> None:
-    _add(name, import_module(f"{_OURS}._cuda"), _CUDA)
+def register_cuda(name: str) -> None:
+    """Make `_cuda` and its submodules importable under a name."""
+    _register(name, import_module(f"{_PACKAGE}._cuda"), _CUDA_MODULES)
 
 
-def _add(package: str, module: ModuleType, members: dict[str, str]) -> None:
+def _register(package: str, module: ModuleType, submodules: dict[str, str]) -> None:
+    """Put a module and its submodules in `sys.modules`, creating the packages in between."""
     sys.modules[package] = module
-    for name, ours in members.items():
-        holder, _, own = f"{package}.{name}".rpartition(".")
-        if holder not in sys.modules:
-            part = holder.rpartition(".")[2]
-            between = vars(module).setdefault(part, ModuleType(f"{module.__name__}.{part}"))
-            between.__path__, between.__getattr__ = [], refusing(holder, vars(between))
-            sys.modules[holder] = sys.modules[between.__name__] = between
-        sys.modules[f"{holder}.{own}"] = member = import_module(f"{_OURS}.{ours}")
-        setattr(sys.modules[holder], own, member)
+    for name, stand_in in submodules.items():
+        parent, _, leaf = f"{package}.{name}".rpartition(".")
+        if parent not in sys.modules:
+            segment = parent.rpartition(".")[2]
+            middle = vars(module).setdefault(segment, ModuleType(f"{module.__name__}.{segment}"))
+            middle.__path__, middle.__getattr__ = [], module_getattr(parent, vars(middle))
+            sys.modules[parent] = sys.modules[middle.__name__] = middle
+        sys.modules[f"{parent}.{leaf}"] = submodule = import_module(f"{_PACKAGE}.{stand_in}")
+        setattr(sys.modules[parent], leaf, submodule)

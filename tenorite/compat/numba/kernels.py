@@ -1,128 +1,116 @@
-"""`cuda.jit`."""
+"""`cuda.jit`, and the kernels that it makes.
+
+The imports inside functions are for start-up time: defining a kernel loads neither the compiler
+nor the code that binds arguments.
+"""
 
 import copy
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from tenorite.compat.numba import signatures, types
-from tenorite.compat.numba.functions import DeviceFunction, Jitted
-from tenorite.compat.numba.missing import Partial, lacking
+from tenorite.compat.numba.functions import DeviceFunction, JitFunction
+from tenorite.compat.numba.missing import PartialInterface, missing_error
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit.kernel import Kernel
 from tenorite.jit.launch import Launch
+from tenorite.runtime import devices
+from tenorite.runtime.interface import Device, Executable
 from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.types.core import AggregateType, ArrayHints, ArrayType, Specialisation, Type, leaves
-from tenorite.types.matching import Mismatch, match_annotation, type_named_by
+from tenorite.types.matching import type_named_by
 from tenorite.types.options import REGISTERS, Options, block_shape
 
 if TYPE_CHECKING:
     from tenorite.jit.binding import Arguments, Parameters
-    from tenorite.runtime.interface import Device, Executable
 
-_WITHOUT_EFFECT = "forceinline", "cache", "opt", "lto", "nopython", "nogil"
-"""Every helper is inlined, and every kernel is optimised and cached."""
-_OPTIONS = (
-    "device",
-    "inline",
-    "fastmath",
-    "debug",
-    "boundscheck",
-    "lineinfo",
-    "max_registers",
-    "launch_bounds",
-)
+_OPTIONS = """
+    device inline fastmath debug boundscheck lineinfo max_registers launch_bounds
+    forceinline cache opt lto nopython nogil
+""".split()
+"""The second line has no effect: every helper is inlined, and every kernel optimised and cached."""
 
 
 @dataclass(frozen=True)
 class NumbaOptions(Options):
+    """Compile options that select numba's typing rules."""
+
     def language_hooks(self) -> Any:
         from tenorite.compat.numba.rules import NumbaRules
 
         return NumbaRules(self.fma)
 
 
-class Dispatcher(Jitted, Kernel, Partial):
-    """A kernel. Another kernel may also call it."""
+class Dispatcher(JitFunction, Kernel, PartialInterface):
+    """A kernel with the interface of numba's. Another kernel may also call it."""
 
     _cooperates_unasked = True
 
     def __init__(
         self, function: Any, options: Options, signatures: Sequence[types.Signature] = ()
     ) -> None:
-        Jitted.__init__(self, function, signatures)
-        for each in signatures:
-            if each.return_type not in (None, types.none):
-                raise CompileError("a kernel returns nothing", "write void(...), or device=True")
+        JitFunction.__init__(self, function, signatures)
+        if any(signature.return_type not in (None, types.none) for signature in signatures):
+            raise CompileError("a kernel returns nothing", "write void(...), or device=True")
         Kernel.__init__(self, self._copy, options)
         self.__module__ = self.py_func.__module__
         self._snapshots: dict[Hashable, Dispatcher | None] = {}
-        """By numba's argument types: a copy that holds newer globals than this one, if any."""
-
-    @property
-    def __wrapped__(self) -> FunctionType:
-        return self._frozen()
-
-    @__wrapped__.setter
-    def __wrapped__(self, function: FunctionType) -> None:
-        """It is that already."""
+        """For each tuple of numba types, a copy with newer globals, or None to use this kernel."""
 
     def _remade(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
-        return Dispatcher, (self._frozen(), self._options, self._signatures)
+        return Dispatcher, (self.freeze(), self._options, self.declared_signatures)
 
     @functools.cached_property
     def _parameters(self) -> "Parameters":
         from tenorite.compat.numba.arguments import NumbaParameters
 
-        # Annotations mean nothing to numba. What all the signatures agree on takes their place.
-        names, columns = self._copy.__code__.co_varnames, zip(*self._stated, strict=True)
-        agreed = {
-            name: signatures.pattern_for(each[0])
-            for name, each in zip(names, columns, strict=False)
-            if len(set(each)) == 1
+        # numba ignores annotations. The types on which all the signatures agree take their place.
+        columns = zip(*(signature.args for signature in self.declared_signatures), strict=True)
+        patterns = {
+            name: signatures.pattern_for(column[0])
+            for name, column in zip(self._copy.__code__.co_varnames, columns, strict=False)
+            if len(set(column)) == 1
         }
-        return NumbaParameters(self._frozen(), agreed)
+        return NumbaParameters(self.freeze(), patterns)
 
-    def _build(self, device: "Device", given: Specialisation) -> "Executable":
-        built = Kernel._build(self._snapshot_for(given.types), device, given)
-        # numba never compiles again because a value has changed.
-        built.guards = copy.copy(built.guards)
-        built.guards.by_key = {}
-        return built
+    def _build(self, device: Device, signature: Specialisation) -> Executable:
+        executable = Kernel._build(self._snapshot_for(signature.types), device, signature)
+        # Drop the guards, since numba never compiles again because a value has changed.
+        executable.guards = copy.copy(executable.guards)
+        executable.guards.by_key = {}
+        return executable
 
-    def _snapshot_for(self, given: Sequence[Type]) -> "Dispatcher":
-        """numba reads the globals again for each new tuple of argument types."""
-        from tenorite.compat.numba.rules.storage import numba_type
+    def _snapshot_for(self, arg_types: Sequence[Type]) -> "Dispatcher":
+        """Return the kernel to compile. numba reads the globals again for new argument types."""
+        from tenorite.compat.numba.rules.storage import numba_type_key
 
-        if (key := tuple(map(numba_type, given))) not in self._snapshots:
-            is_stale = not (self._signatures or self._has_current_values())
+        if (key := tuple(map(numba_type_key, arg_types))) not in self._snapshots:
+            is_stale = not self.declared_signatures and self._is_stale()
             self._snapshots[key] = Dispatcher(self.py_func, self._options) if is_stale else None
         snapshot = self._snapshots[key] or self
-        snapshot._take_values()
+        snapshot.freeze()
         return snapshot
 
     def _fit(self, arguments: "Arguments", small_grid: bool = False) -> Specialisation:
-        self._take_values()
-        given = super()._fit(arguments, small_grid)
-        if len(self._signatures) < 2:
-            return given
-        return given._replace(types=best_fit(self, given.types)[1])
+        self.freeze()
+        signature = super()._fit(arguments, small_grid)
+        if len(self.declared_signatures) < 2:
+            return signature
+        return signature._replace(types=self.select_signature(signature.types).arg_types)
 
-    def __getitem__(self, shape: Any) -> Launch:
-        """`kernel[grid, block]`, then perhaps a stream, and bytes of dynamic shared memory."""
+    def __getitem__(self, config: Any) -> Launch:
+        """Configure a launch: `kernel[grid, block]`, with an optional stream and shared bytes."""
         try:
-            return self._launches[shape]
+            return self._launches[config]
         except (KeyError, TypeError):
             pass
-        if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4:
+        if not isinstance(config, tuple) or not 2 <= len(config) <= 4:
             raise LaunchError(f"write {self.__name__}[grid, block, stream, shared], with 2 to 4")
-        grid, block, stream, shared = (*shape, 0, 0)[:4]
-        launch = self.configure(grid, block, stream, shared)
-        return self._keep(shape, launch, grid, block, shared)
+        grid, block, stream, shared = (*config, 0, 0)[:4]
+        return self._keep(config, self.configure(grid, block, stream, shared), grid, block, shared)
 
     def configure(  # type: ignore[override]
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
@@ -133,13 +121,14 @@ class Dispatcher(Jitted, Kernel, Partial):
         return launch
 
     def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Launch:
-        """At least that many threads, along x."""
+        """Configure a launch with at least `ntasks` threads along x, in blocks of `tpb`."""
         if not ntasks:
             return self.over(0)
         if tpb:
             return self[-(-ntasks // tpb), tpb, stream, sharedmem]
         launch = self.over(ntasks)
-        return self[(*launch._shape[:2], stream, sharedmem)] if stream or sharedmem else launch
+        config = launch._shape
+        return self[config.grid, config.block, stream, sharedmem] if stream or sharedmem else launch
 
     def specialize(self, *args: object) -> "Dispatcher":
         return self
@@ -150,95 +139,65 @@ class Dispatcher(Jitted, Kernel, Partial):
 
     @property
     def overloads(self) -> dict[object, "Overload"]:
-        """For the signatures that it was given; or else for the types that it was launched with."""
-        stated: dict[object, Sequence[Type]] = {
-            args: [*filter(None, (type_named_by(signatures.pattern_for(x)) for x in args))]
-            for args in self._stated
-        }
-        found = stated or {given.types: given.types for _, given in self._variants}
-        return {key: Overload(self, tuple(each)) for key, each in found.items()}
+        """One overload for each declared signature, or else for each that launches have used."""
+        overloads: dict[object, Overload] = {}
+        for declared in self.declared_signatures:
+            arg_types = map(type_named_by, map(signatures.pattern_for, declared.args))
+            overloads[declared.args] = Overload(self, tuple(filter(None, arg_types)))
+        return overloads or {used.types: Overload(self, used.types) for _, used in self._variants}
 
 
-class Overload(Partial):
-    """A kernel under one of its signatures."""
+class Overload(PartialInterface):
+    """A kernel with one of its signatures."""
 
-    def __init__(self, kernel: Dispatcher, args: tuple[Type, ...]) -> None:
-        self._kernel, self._args = kernel, args
+    def __init__(self, kernel: Dispatcher, arg_types: tuple[Type, ...]) -> None:
+        self._kernel, self._arg_types = kernel, arg_types
 
     def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
-        from tenorite.runtime import devices
-
-        arrays = [each for each in leaves(AggregateType(self._args)) if isinstance(each, ArrayType)]
-        self._kernel._take_values()
-        device = devices.current()
-        built = self._kernel._variant(
-            device, Specialisation(self._args, (ArrayHints(),) * len(arrays))
-        )
-        shape = LaunchConfig((1, 1, 1), block_shape(blockdim), dynsmemsize)
-        return built.resources(shape).blocks * device.multiprocessors
-
-
-def best_fit(function: Jitted, given: Sequence[Type]) -> tuple[types.Signature, tuple[Type, ...]]:
-    """The first signature that converts fewest numbers, and the types that they take."""
-    fits = []
-    for each in function._signatures:
-        with suppress(Mismatch):
-            pairs = zip(map(signatures.pattern_for, each.args), given, strict=True)
-            fitted = tuple(match_annotation(pattern, of, {}) for pattern, of in pairs)
-            old, new = ([*map(_sized, leaves(AggregateType(tuple(x))))] for x in (given, fitted))
-            if len(old) == len(new):
-                fits.append((sum(a != b for a, b in zip(old, new, strict=True)), each, fitted))
-    if not fits:
-        raise LaunchError(
-            f"{function.py_func.__name__} has no signature for ({', '.join(map(str, given))}); "
-            f"it has {', '.join(map(str, function._stated))}"
-        )
-    return min(fits, key=lambda each: each[0])[1:]
-
-
-def _sized(leaf: Any) -> object:
-    return getattr(leaf, "sized", leaf)
+        arrays = sum(isinstance(leaf, ArrayType) for leaf in leaves(AggregateType(self._arg_types)))
+        self._kernel.freeze()
+        signature = Specialisation(self._arg_types, (ArrayHints(),) * arrays)
+        executable = self._kernel._variant(device := devices.current(), signature)
+        config = LaunchConfig((1, 1, 1), block_shape(blockdim), dynsmemsize)
+        return executable.resources(config).blocks * device.multiprocessors
 
 
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     """Make a function a kernel; or, with `device=True`, a function that kernels call."""
-    for name in options.keys() - {*_OPTIONS, *_WITHOUT_EFFECT}:
+    for name in options.keys() - _OPTIONS:
         if name not in ("link", "extensions") or options[name]:
-            raise lacking("cuda.jit", name, (*_OPTIONS, *_WITHOUT_EFFECT), TypeError)
-    is_listed = isinstance(func_or_sig, list)
-    is_bare = not (func_or_sig is None or is_listed or signatures.is_signature(func_or_sig))
-    stated = func_or_sig if is_listed else [] if is_bare or func_or_sig is None else [func_or_sig]
-    read, chosen = [*map(signatures.read, stated)], _options(**options)
+            raise missing_error("cuda.jit", name, _OPTIONS, TypeError)
+    spellings = signatures.list_signatures(func_or_sig)
+    declared, kernel_options = [*map(signatures.read, spellings or ())], _convert_options(**options)
 
-    def decorate(function: Any) -> Jitted:
+    def decorate(function: Any) -> JitFunction:
         if not device:
-            return Dispatcher(function, chosen, read)
-        return DeviceFunction(function, read, options.get("inline") in (True, "always"))
+            return Dispatcher(function, kernel_options, declared)
+        return DeviceFunction(function, declared, options.get("inline") in (True, "always"))
 
-    return decorate(func_or_sig) if is_bare else decorate
+    return decorate(func_or_sig) if spellings is None else decorate
 
 
-def _options(
+def _convert_options(
     fastmath: Any = False,
     debug: Any = False,
     boundscheck: Any = False,
     lineinfo: Any = False,
     max_registers: int | None = None,
     launch_bounds: Any = None,
-    **without_effect: object,
+    **ignored: object,
 ) -> Options:
-    if launch_bounds:
-        threads, blocks, *_ = (
-            (*launch_bounds, 1) if isinstance(launch_bounds, tuple) else (launch_bounds, 1)
-        )
-        room = 65536 // (32 * math.ceil(threads / 32) * blocks) // 8 * 8
-        max_registers = min(room, max_registers or room)
+    if launch_bounds:  # They become the register limit under which that many blocks fit.
+        bounds = launch_bounds if isinstance(launch_bounds, tuple) else (launch_bounds,)
+        threads, blocks, *_ = *bounds, 1
+        limit = 65536 // (32 * math.ceil(threads / 32) * blocks) // 8 * 8
+        max_registers = min(limit, max_registers or limit)
+    if max_registers:
+        max_registers = min(max(max_registers, REGISTERS[0]), REGISTERS[-1])
     return NumbaOptions(
         checks=bool(debug or boundscheck),
-        # With only some of LLVM's flags, the exact result is one that they allow.
+        # A subset of LLVM's fast-math flags is ignored, since they all allow the exact result.
         fastmath="fast" in fastmath if isinstance(fastmath, set | dict) else bool(fastmath),
         lineinfo=bool(debug or lineinfo),
-        max_registers=min(max(max_registers, REGISTERS[0]), REGISTERS[-1])
-        if max_registers
-        else None,
+        max_registers=max_registers or None,
     )

@@ -1,14 +1,14 @@
-"""Errors for numba's names that we lack. Each says what comes nearest."""
+"""The errors for those of numba's names that Tenorite lacks. Each suggests an alternative."""
 
 import difflib
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from tenorite.errors import CompileError, also
 from tenorite.types.bytecode import is_importing_name
 
-_NEAREST = {
+_ALTERNATIVES = {
     "managed_array mapped mapped_array mapped_array_like": (
         "use cuda.pinned_array and cuda.to_device, or pass a NumPy array, which is copied both ways"
     ),
@@ -51,40 +51,44 @@ _NEAREST = {
 }
 
 
-def lacking(owner: str, name: str, known: Iterable[str], kind: type[Exception]) -> CompileError:
-    hint = next((text for names, text in _NEAREST.items() if name in names.split()), None)
+def public_names(namespace: object) -> list[str]:
+    return [name for name in dir(namespace) if not name.startswith("_")]
+
+
+def missing_error(owner: str, name: str, names: Iterable[str], kind: Any) -> Exception:
+    """Return a `CompileError` for a name that `owner` lacks, which is also of the class `kind`."""
+    hint = next((text for key, text in _ALTERNATIVES.items() if name in key.split()), None)
     if hint is None:
-        close = difflib.get_close_matches(name, [*known], n=1, cutoff=0.6)
+        close = difflib.get_close_matches(name, [*names], n=1, cutoff=0.6)
         hint = f"the nearest is '{close[0]}'" if close else "see docs/numba.md for what it has"
-    error = also(CompileError, cast(Any, kind))(f"Tenorite's {owner} has no '{name}'", hint)
-    assert isinstance(error, CompileError)
-    return error
+    return also(CompileError, kind)(f"Tenorite's {owner} has no '{name}'", hint)
 
 
-def refusing(
-    module: str, known: Iterable[str], **deferred: Callable[[], object]
+def module_getattr(
+    module: str, names: Iterable[str], **deferred: Callable[[], object]
 ) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `deferred` makes the names that cost an import."""
+    """Return a module `__getattr__` that raises the error for a missing name.
 
-    def refuse(name: str) -> Any:
+    `deferred` has functions that produce the names which would cost an import.
+    """
+
+    def get_attribute(name: str) -> Any:
         if name in deferred:
             return deferred[name]()
         # `from ... import` would replace the text of an AttributeError with its own.
         is_import = is_importing_name(sys._getframe(1))
-        raise lacking(module, name, known, ImportError if is_import else AttributeError)
+        raise missing_error(module, name, names, ImportError if is_import else AttributeError)
 
-    return refuse
+    return get_attribute
 
 
-class Partial:
-    """For a class that has only some of the attributes of numba's."""
+class PartialInterface:
+    """A mixin for a class that has only some of numba's attributes. It explains the others."""
 
     __slots__ = ()
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_"):
+        # If the class has the name, then a property has raised AttributeError.
+        if name.startswith("_") or hasattr(type(self), name):
             raise AttributeError(name)
-        if hasattr(type(self), name):  # a property has said that it is absent
-            raise AttributeError(name)
-        known = [each for each in dir(type(self)) if not each.startswith("_")]
-        raise lacking(type(self).__name__, name, known, AttributeError)
+        raise missing_error(type(self).__name__, name, public_names(type(self)), AttributeError)

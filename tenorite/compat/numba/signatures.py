@@ -1,4 +1,4 @@
-"""Reads signatures: ours, those of an installed numba, and strings."""
+"""Reads signatures, which may be strings or be built from our types or the real numba's."""
 
 import ast
 from typing import Any
@@ -11,60 +11,65 @@ from tenorite.types.annotations import ArrayPattern, Pattern, TuplePattern, patt
 from tenorite.types.core import element_with
 
 
-def is_numbas(thing: object) -> bool:
-    """Whether it is one of the types of numba itself, or of numba-cuda."""
+def is_numba_type(value: object) -> bool:
+    """Return whether a value is a type object of the real numba or numba-cuda."""
     return any(
-        each.__name__ == "Type" and each.__module__.startswith("numba.")
-        for each in type(thing).__mro__
+        cls.__name__ == "Type" and cls.__module__.startswith("numba.")
+        for cls in type(value).__mro__
     )
 
 
-def as_type(thing: Any) -> types.Type:
-    if isinstance(thing, types.Array):
-        return types.Array(as_type(thing.dtype), thing.ndim, thing.layout)
-    if isinstance(thing, types.Tuple):
-        return types.Tuple([*map(as_type, thing.types)])
-    if isinstance(thing, types.Type):
-        return thing
-    if is_numbas(thing):
-        match type(thing).__name__:
+def as_type(value: Any) -> types.Type:
+    """Convert a type to ours. It may be numba's, or one of ours with numba's inside it."""
+    if isinstance(value, types.Type) or is_numba_type(value):
+        match type(value).__name__:
             case "Array":
-                return types.Array(as_type(thing.dtype), thing.ndim, thing.layout)
+                return types.Array(as_type(value.dtype), value.ndim, value.layout)
             case "Tuple" | "UniTuple":
-                return types.Tuple([*map(as_type, thing.types)])
+                return types.Tuple([*map(as_type, value.types)])
+            case _ if isinstance(value, types.Type):
+                return value
             case "Record":
-                return types.Record(thing.dtype)
+                return types.Record(value.dtype)
             case "NoneType":
                 return types.none
             case "Boolean" | "Integer" | "Float" | "Complex":
-                return types.Number(thing.name)
+                return types.Number(value.name)
     raise CompileError(
-        f"a signature cannot hold {thing!r}", "use numbers, arrays and tuples; or give no signature"
+        f"a signature cannot hold {value!r}", "use numbers, arrays and tuples; or give no signature"
     )
 
 
-def is_signature(thing: object) -> bool:
-    return isinstance(thing, str | tuple) or hasattr(thing, "return_type")
+def list_signatures(argument: Any) -> list[Any] | None:
+    """Return the signatures in a decorator's first argument, or None if that is the function."""
+    if argument is None or isinstance(argument, list):
+        return argument or []
+    is_signature = isinstance(argument, str | tuple) or hasattr(argument, "return_type")
+    return [argument] if is_signature else None
 
 
-def read(given: Any) -> types.Signature:
-    """Its result's type is None if it names none."""
-    if isinstance(given, str):
+def read(spelling: Any) -> types.Signature:
+    """Convert any spelling of a signature to ours. The return type is None if it has none."""
+    if isinstance(spelling, str):
         try:
-            given = _evaluated(ast.parse(given.strip(), mode="eval").body)
+            spelling = _evaluate(ast.parse(spelling.strip(), mode="eval").body)
         except (SyntaxError, ValueError, TypeError, RecursionError) as error:
-            raise CompileError(f"cannot read the signature {given!r}: {error}") from None
-        given = (given,) if isinstance(given, types.Type) else given
-    if isinstance(given, tuple):
-        return types.Signature(None, [*map(as_type, given)])
-    if not hasattr(given, "return_type"):
-        raise CompileError(f"{given!r} is not a signature", 'write one such as "void(f4[:], i8)"')
-    result = given.return_type
-    return types.Signature(None if result is None else as_type(result), [*map(as_type, given.args)])
+            raise CompileError(f"cannot read the signature {spelling!r}: {error}") from None
+        spelling = (spelling,) if isinstance(spelling, types.Type) else spelling
+    if isinstance(spelling, tuple):
+        return types.Signature(None, [*map(as_type, spelling)])
+    if not hasattr(spelling, "return_type"):
+        raise CompileError(
+            f"{spelling!r} is not a signature", 'write one such as "void(f4[:], i8)"'
+        )
+    result = spelling.return_type
+    return types.Signature(
+        None if result is None else as_type(result), [*map(as_type, spelling.args)]
+    )
 
 
-def _evaluated(node: ast.expr | None) -> Any:
-    """Without `eval`, so that the text can name only types."""
+def _evaluate(node: ast.expr | None) -> Any:
+    """Evaluate a signature's text without `eval`, so that it can name only types."""
     match node:
         case None:
             return None
@@ -75,20 +80,21 @@ def _evaluated(node: ast.expr | None) -> Any:
         case ast.Name("bool"):
             return types.boolean
         case ast.Tuple(items) | ast.List(items):
-            return tuple(map(_evaluated, items))
+            return tuple(map(_evaluate, items))
         case ast.Slice(start, stop, step):
-            return slice(*map(_evaluated, (start, stop, step)))
+            return slice(*map(_evaluate, (start, stop, step)))
         case ast.Subscript(base, index):
-            return _evaluated(base)[_evaluated(index)]
+            return _evaluate(base)[_evaluate(index)]
         case ast.Call(function, args, keywords):
-            named = {str(each.arg): _evaluated(each.value) for each in keywords}
-            return _evaluated(function)(*map(_evaluated, args), **named)
+            kwargs = {str(keyword.arg): _evaluate(keyword.value) for keyword in keywords}
+            return _evaluate(function)(*map(_evaluate, args), **kwargs)
     raise ValueError(f"{ast.unparse(node)} is no type")
 
 
-def pattern_for(of: types.Type) -> Pattern:
-    if isinstance(of, types.Array):
-        return ArrayPattern(element_with(np.dtype(getattr(of.dtype, "dtype", "V"))), of.ndim)
-    if isinstance(of, types.Tuple):
-        return TuplePattern(tuple(map(pattern_for, of.types)))
-    return pattern_of(of.dtype.type) if isinstance(of, types.Number) else None
+def pattern_for(ty: types.Type) -> Pattern:
+    """Return the pattern of the native annotation that means the same as a type."""
+    if isinstance(ty, types.Array):
+        return ArrayPattern(element_with(np.dtype(getattr(ty.dtype, "dtype", "V"))), ty.ndim)
+    if isinstance(ty, types.Tuple):
+        return TuplePattern(tuple(map(pattern_for, ty.types)))
+    return pattern_of(ty.dtype.type) if isinstance(ty, types.Number) else None

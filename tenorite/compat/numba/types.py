@@ -1,4 +1,4 @@
-"""numba's types, as signatures and kernels name them."""
+"""`numba.types`: the type objects that signatures, casts and array allocations name."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 from tenorite.errors import CompileError
 
 __all__ = """
@@ -17,7 +17,7 @@ __all__ = """
 
 
 class Type:
-    """Calling one with types makes a signature, and slicing one makes an array's type."""
+    """A numba type. Calling it with types makes a signature, and slicing it an array type."""
 
     name: str
 
@@ -35,12 +35,14 @@ class Type:
 
     def __getitem__(self, axes: slice | tuple[slice, ...]) -> "Array":
         spans = axes if isinstance(axes, tuple) else (axes,)
-        if not spans or any(each not in (slice(None), slice(None, None, 1)) for each in spans):
+        if not spans or any(span not in (slice(None), slice(None, None, 1)) for span in spans):
             raise CompileError(f"{self}[...] takes a : or a ::1 for each axis")
         return Array(self, len(spans), "C" if spans[-1].step else "F" if spans[0].step else "A")
 
 
 class Number(Type):
+    """A scalar type. Calling it with a number converts the number."""
+
     def __init__(self, name: str) -> None:
         self.name, self.dtype = name, np.dtype(name)
         self.bitwidth = 8 * self.dtype.itemsize
@@ -52,7 +54,7 @@ class Number(Type):
 
     @property
     def _numba_type_(self) -> object:
-        """For numba itself, if it compiles a function that names this for the CPU."""
+        """The real numba reads this when it compiles a CPU function that names this type."""
         from numba.core import types
 
         return types.NumberClass(getattr(types, self.name.replace("bool", "boolean")))
@@ -114,12 +116,14 @@ complex128 = c16 = Number("complex128")
 
 
 def from_dtype(dtype: DTypeLike) -> Type:
-    own = np.dtype(dtype)
-    if own.names:
-        return Record(own)
-    if own.kind not in "biufc":
-        raise CompileError(f"a kernel has no type for {own}", "use numbers, or a structured dtype")
-    return Number(own.name)
+    dtype = np.dtype(dtype)
+    if dtype.names:
+        return Record(dtype)
+    if dtype.kind not in "biufc":
+        raise CompileError(
+            f"a kernel has no type for {dtype}", "use numbers, or a structured dtype"
+        )
+    return Number(dtype.name)
 
 
 def typeof(value: Any) -> Type:
@@ -129,8 +133,12 @@ def typeof(value: Any) -> Type:
         return Tuple([*map(typeof, value)])
     if not getattr(value, "ndim", 0):
         return from_dtype(np.asarray(value).dtype)
-    layout = "C" if value.flags["C_CONTIGUOUS"] else "F" if value.flags["F_CONTIGUOUS"] else "A"
-    return Array(from_dtype(value.dtype), value.ndim, layout)
+    return Array(from_dtype(value.dtype), value.ndim, layout_of(value))
 
 
-__getattr__ = refusing("numba.types", [*__all__, "Array", "Record", "Tuple", "UniTuple"])
+def layout_of(array: Any) -> str:
+    """Return numba's letter for an array's layout: row-major, column-major or any other."""
+    return "C" if array.flags["C_CONTIGUOUS"] else "F" if array.flags["F_CONTIGUOUS"] else "A"
+
+
+__getattr__ = module_getattr("numba.types", [*__all__, "Array", "Record", "Tuple", "UniTuple"])

@@ -31,6 +31,7 @@ def record_fault(fault: Fault, kind: int, agent: int, site: int, detail: int) ->
     return True
 
 
+@routine
 def fail(kind: int, site: int, detail: int) -> bool:
     """Blame the running thread for a fault, and return whether it is the launch's first.
 
@@ -50,8 +51,3 @@ def fail_with_other(kind: int, site: int, detail: int, other: int, other_site: i
 def set_check_value(index: int, bits: int) -> None:
     """Save one of the values that the message of a failed check shows."""
     set_word(sim.check_values, index, bits)
-
-
-@routine
-def fail_check(check: int) -> None:
-    fail(FAILED_CHECK, 0, check)

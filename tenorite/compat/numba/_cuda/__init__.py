@@ -1,4 +1,8 @@
-"""`numba.cuda`."""
+"""The names of `numba.cuda`.
+
+The functions that kernels call are written in the native kernel language, over Tenorite's own
+intrinsics. `rules/calls.py` adjusts the arguments of some.
+"""
 
 from tenorite.compat.numba import config, errors, types
 from tenorite.compat.numba._cuda import atomic, cg, const, devicearray, local, random, shared
@@ -27,7 +31,8 @@ from tenorite.compat.numba._cuda.memory import (
     pinned_array_like,
     to_device,
 )
-from tenorite.compat.numba._cuda.queues import (
+from tenorite.compat.numba._cuda.reduction import Reduce, reduce
+from tenorite.compat.numba._cuda.streams import (
     default_stream,
     event,
     event_elapsed_time,
@@ -35,7 +40,6 @@ from tenorite.compat.numba._cuda.queues import (
     legacy_default_stream,
     stream,
 )
-from tenorite.compat.numba._cuda.reduction import Reduce, reduce
 from tenorite.compat.numba._cuda.threads import (
     blockDim,
     blockIdx,
@@ -71,9 +75,9 @@ from tenorite.compat.numba._cuda.warps import (
 )
 from tenorite.compat.numba.errors import CudaSupportError
 from tenorite.compat.numba.kernels import jit
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 from tenorite.compat.numba.types import *
 
-_PRIVATE = "bits contexts memory queues reduction refusing threads warps".split()
+_PRIVATE = "bits contexts memory module_getattr reduction streams threads warps".split()
 __all__ = [name for name in dir() if not name.startswith("_") and name not in _PRIVATE]
-__getattr__ = refusing("numba.cuda", __all__)
+__getattr__ = module_getattr("numba.cuda", __all__)

@@ -1,9 +1,9 @@
-"""`cuda.atomic`. Each gives the element's old value."""
+"""`cuda.atomic`. Each function returns the element's old value."""
 
 from typing import Any
 
 import tenorite as tn
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 
 __all__ = "add and_ cas compare_and_swap dec exch inc max min nanmax nanmin or_ sub xor".split()
 
@@ -17,6 +17,7 @@ def compare_and_swap(ary: Any, old: Any, val: Any) -> Any:
 
 
 def _update(ary: Any, idx: Any, change: Any) -> Any:
+    """Apply `change` to an element in a compare-and-swap loop, and return the old value."""
     old = tn.atomic.load(ary, idx)
     while True:
         new = ary.dtype.type(change(old))
@@ -60,4 +61,4 @@ def dec(ary: Any, idx: Any, val: Any) -> Any:
     return _update(ary, idx, lambda old: limit if old == 0 or old > limit else old - 1)
 
 
-__getattr__ = refusing("cuda.atomic", __all__)
+__getattr__ = module_getattr("cuda.atomic", __all__)

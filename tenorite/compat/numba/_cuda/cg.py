@@ -1,9 +1,9 @@
-"""`cuda.cg`."""
+"""`cuda.cg`: cooperative groups, of which numba has only the grid group."""
 
 from dataclasses import dataclass
 
 import tenorite as tn
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 
 
 @dataclass(frozen=True)
@@ -16,4 +16,4 @@ def this_grid() -> GridGroup:
     return GridGroup()
 
 
-__getattr__ = refusing("cuda.cg", ["this_grid"])
+__getattr__ = module_getattr("cuda.cg", ["this_grid"])

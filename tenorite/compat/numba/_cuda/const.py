@@ -1,13 +1,13 @@
-"""`cuda.const`."""
+"""`cuda.const`: arrays in constant memory."""
 
 from typing import Any
 
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 
 
 def array_like(ndarray: Any) -> Any:
-    """A global NumPy array is a table already."""
+    """Return the array, since a global NumPy array is already compiled as a constant array."""
     return ndarray
 
 
-__getattr__ = refusing("cuda.const", ["array_like"])
+__getattr__ = module_getattr("cuda.const", ["array_like"])

@@ -1,12 +1,13 @@
-"""Devices. The simulator counts as one, where kernels run on it."""
+"""numba's devices and contexts. When kernels run on the simulator, it is the only device."""
 
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import tenorite as tn
-from tenorite.compat.numba.missing import Partial, lacking
+from tenorite.compat.numba.missing import PartialInterface, missing_error
 from tenorite.runtime import devices
 from tenorite.runtime.cuda import driver
 from tenorite.runtime.cuda.device import Gpu
@@ -14,7 +15,7 @@ from tenorite.simulator import h100
 from tenorite.simulator.host_memory import physical_bytes
 from tenorite.types.options import MAX_BLOCK, MAX_GRID, MAX_THREADS
 
-_SIMULATED = {
+_SIMULATOR_ATTRIBUTES = {
     "WARP_SIZE": 32,
     "MULTIPROCESSOR_COUNT": h100.MULTIPROCESSORS,
     "MAX_THREADS_PER_BLOCK": MAX_THREADS,
@@ -35,20 +36,20 @@ class MemoryInfo(NamedTuple):
 
 
 class Device:
-    """Its other attributes are the driver's, such as `MULTIPROCESSOR_COUNT`."""
+    """A GPU or the simulator. Upper-case attributes, such as `WARP_SIZE`, are the driver's."""
 
     def __init__(self, ordinal: int | None) -> None:
-        """None stands for the simulator. Describing a GPU opens no context on it."""
+        """An ordinal of None stands for the simulator. This opens no context on a GPU."""
         self._ordinal, self.id = ordinal, ordinal or 0
         if ordinal is None:
             self.name, capability = devices.SIMULATOR.model, devices.SIMULATOR.capability
         else:
             self.name, capability = driver.load().model(ordinal), driver.load().capability(ordinal)
         self.compute_capability = divmod(capability, 10)
-        self._choices: list[tn.use_device] = []
+        self._device_scopes: list[tn.use_device] = []
 
     @property
-    def _own(self) -> Any:
+    def _runtime_device(self) -> Any:
         return devices.SIMULATOR if self._ordinal is None else devices.gpu(self._ordinal)
 
     def __repr__(self) -> str:
@@ -61,54 +62,49 @@ class Device:
         return hash(self._ordinal)
 
     def __getattr__(self, name: str) -> int:
-        # numba keeps the older spelling.
-        own = name.replace("MULTI_PROCESSOR", "MULTIPROCESSOR")
-        try:
+        # numba keeps the driver's older spelling.
+        attribute = name.replace("MULTI_PROCESSOR", "MULTIPROCESSOR")
+        with suppress(AttributeError, KeyError):
             if name.isupper():
                 if self._ordinal is None:
-                    return _SIMULATED[own]
-                return driver.load().attribute(self._ordinal, own)
-        except (AttributeError, KeyError):
-            pass
-        raise lacking("device", name, [*_SIMULATED, "compute_capability"], AttributeError)
+                    return _SIMULATOR_ATTRIBUTES[attribute]
+                return driver.load().attribute(self._ordinal, attribute)
+        raise missing_error(
+            "device", name, [*_SIMULATOR_ATTRIBUTES, "compute_capability"], AttributeError
+        )
 
     def __enter__(self) -> Self:
-        self._choices.append(tn.use_device(self._own.name))
+        self._device_scopes.append(tn.use_device(self._runtime_device.name))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._choices.pop().__exit__()
+        self._device_scopes.pop().__exit__()
 
     def reset(self) -> None:
-        """It gives back the memory that no array uses. The arrays stay valid."""
+        """Release the memory that no array uses. Unlike in numba, the arrays stay valid."""
         gc.collect()
-        with devices.on(self._own):
+        with devices.on(self._runtime_device):
             tn.release_memory()
 
 
-class Context(Partial):
+class Context(PartialInterface):
     def __init__(self, device: Device) -> None:
-        self.device, self.deallocations = device, _Deallocations(device)
+        self.device, self.deallocations = device, SimpleNamespace(clear=device.reset)
 
     def get_memory_info(self) -> MemoryInfo:
-        if not isinstance(own := self.device._own, Gpu):
+        if not isinstance(device := self.device._runtime_device, Gpu):
             total = physical_bytes()
-            return MemoryInfo(total - own.usage().used, total)
-        used, reserved = own.usage()
-        with own.context.current() as cuda:
+            return MemoryInfo(total - device.usage().used, total)
+        used, reserved = device.usage()
+        with device.context.current() as cuda:
             free, total = cuda.cuMemGetInfo()
         return MemoryInfo(free + reserved - used, total)
 
     def synchronize(self) -> None:
-        self.device._own.synchronize()
+        self.device._runtime_device.synchronize()
 
     def reset(self) -> None:
         self.device.reset()
-
-
-class _Deallocations:
-    def __init__(self, device: Device) -> None:
-        self.clear = device.reset
 
 
 def _current_ordinal() -> int | None:
@@ -122,13 +118,15 @@ def _current_ordinal() -> int | None:
 
 
 class _Devices(Sequence[Device]):
+    """The type of `cuda.gpus`."""
+
     def __len__(self) -> int:
         return driver.load().cuDeviceGetCount() if _current_ordinal() is not None else 1
 
-    def __getitem__(self, number: Any) -> Any:
-        if isinstance(chosen := range(len(self))[number], range):
-            return [self[each] for each in chosen]
-        return Device(None if _current_ordinal() is None else chosen)
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(selected := range(len(self))[index], range):
+            return [self[ordinal] for ordinal in selected]
+        return Device(None if _current_ordinal() is None else selected)
 
     def __repr__(self) -> str:
         return ", ".join(map(repr, self))
@@ -156,7 +154,7 @@ def get_current_device() -> Device:
 def select_device(device_id: int) -> Device:
     device: Device = gpus[device_id]
     if device != gpus.current:
-        tn.use_device(device._own.name)
+        tn.use_device(device._runtime_device.name)
     return device
 
 
@@ -165,7 +163,7 @@ def current_context(devnum: int | None = None) -> Context:
 
 
 def is_available() -> bool:
-    """Whether there is a GPU, or the simulator has been asked for."""
+    """Return whether there is a GPU, or the simulator has been asked for."""
     try:
         return bool(devices.requested() or driver.load().cuDeviceGetCount())
     except tn.DriverError:
@@ -173,13 +171,13 @@ def is_available() -> bool:
 
 
 def detect() -> bool:
-    for each in gpus:
-        print("{}, compute capability {}.{}".format(each, *each.compute_capability))
+    for device in gpus:
+        print("{}, compute capability {}.{}".format(device, *device.compute_capability))
     return is_available()
 
 
 def require_context(function: Any) -> Any:
-    """Every call here makes its own context current."""
+    """Return the function unchanged, since every call here makes its own context current."""
     return function
 
 
@@ -193,5 +191,5 @@ def close() -> None:
 
 @contextmanager
 def defer_cleanup() -> Iterator[None]:
-    """Freeing an array never waits here, so there is nothing to put off."""
+    """Do nothing. Freeing an array never waits here, so there is nothing to defer."""
     yield

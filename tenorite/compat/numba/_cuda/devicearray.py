@@ -1,25 +1,28 @@
 """numba's device array, which is also a `tn.DeviceArray`."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenorite.abi.strides import element_for, from_byte_strides
 from tenorite.arrays.device_array import DeviceArray
-from tenorite.compat.numba.missing import Partial, refusing
+from tenorite.compat.numba.missing import PartialInterface, module_getattr
+from tenorite.compat.numba.types import layout_of
 from tenorite.errors import LaunchError, also
 
+_HOST_TYPES = int, float, complex, list, tuple, np.generic, np.ndarray
 
-class DeviceNDArray(DeviceArray, Partial):
+
+class DeviceNDArray(DeviceArray, PartialInterface):
     __slots__ = ("_stream",)
     __cuda_ndarray__ = True
     _stream: Any
 
     @property
     def stream(self) -> Any:
-        """The one that its copies go to, unless they name another."""
+        """The stream for its copies that name no other."""
         return getattr(self, "_stream", 0)
 
     def bind(self, stream: Any = 0) -> Self:
@@ -39,22 +42,21 @@ class DeviceNDArray(DeviceArray, Partial):
 
     @property
     def _numba_type_(self) -> object:
-        """For `typeof`, if that is numba's own."""
+        """The real numba's `typeof` reads this."""
         import numba
 
-        layout = "C" if self.is_c_contiguous() else "F" if self.is_f_contiguous() else "A"
-        return numba.types.Array(numba.from_dtype(self.dtype), self.ndim, layout)
+        return numba.types.Array(numba.from_dtype(self.dtype), self.ndim, layout_of(self))
 
     @property
     def alloc_size(self) -> int:
         return self.nbytes
 
     def __getitem__(self, index: Any) -> Any:
-        """An element comes to the host."""
+        """Return a view, or copy a single element to the host."""
         view = super().__getitem__(index)
         if view.ndim:
             return view.bind(self.stream) if self.stream else view
-        (value := view.numpy()).flags.writeable = False  # a change to a record would be lost
+        (value := view.numpy()).flags.writeable = False  # A write to a record would be lost.
         return value[()]
 
     def getitem(self, item: Any, stream: Any = 0) -> Any:
@@ -64,69 +66,71 @@ class DeviceNDArray(DeviceArray, Partial):
         self[key] = value
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        """As in a kernel, a value of another type is converted."""
+        """Assign to a part of the array. As in a kernel, a value of another type is converted."""
         if isinstance(value, DeviceArray) and value.dtype != self.dtype:
             value = value.numpy()
-        if not isinstance(value, DeviceArray) and self.dtype.names is None:
-            value = np.asarray(value).astype(self.dtype) if _is_on_host(value) else value
+        if isinstance(value, _HOST_TYPES) and self.dtype.names is None:
+            value = np.asarray(value).astype(self.dtype)
         DeviceArray._of(self._operand())[index] = value
 
     def copy_to_host(self, ary: NDArray[Any] | None = None, stream: Any = 0) -> NDArray[Any]:
         if ary is None:
-            by_columns = self.is_f_contiguous() and not self.is_c_contiguous()
-            ary = np.empty(self.shape, self.dtype, "F" if by_columns else "C")
-        own, other = self._beside(ary)
+            ary = np.empty(self.shape, self.dtype, memory_order(self))
+        view, other = self._match_for_copy(ary)
         stream = stream or self.stream
-        own.copy_to(other, stream=stream or None)
-        if not stream:  # even with pinned memory
+        view.copy_to(other, stream=stream or None)
+        if not stream:  # Without a stream the copy is synchronous, even to pinned memory.
             self._device.finish(self._device.default)
         return ary
 
     def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
-        own, other = self._beside(ary)
+        view, other = self._match_for_copy(ary)
         stream = stream or self.stream
-        own.copy_from(other, stream=stream or None)
+        view.copy_from(other, stream=stream or None)
         if not stream and isinstance(ary, np.ndarray):
             self._device.finish(self._device.default)
 
-    def _beside(self, other: Any) -> tuple[DeviceArray, Any]:
-        """The two ends of a copy, in one shape. numba disregards axes of size 1."""
+    def _match_for_copy(self, other: Any) -> tuple[DeviceArray, Any]:
+        """Return both ends of a copy as views with one shape. numba ignores axes of size 1."""
         if not hasattr(other, "shape"):
             raise also(LaunchError, TypeError)(f"a {type(other).__name__} is not an array")
         if other.dtype != self.dtype and isinstance(other.dtype, np.dtype):
             raise also(LaunchError, TypeError)(f"one has {self.dtype}, and the other {other.dtype}")
-        if _squeezed(other.shape) != _squeezed(self.shape):
+        if _squeeze(other.shape) != _squeeze(self.shape):
             raise also(LaunchError, ValueError)(
                 f"one has shape {self.shape}, the other {other.shape}"
             )
-        own = self.reshape(tuple(other.shape))
-        by_columns = own.is_f_contiguous() and not own.is_c_contiguous()
-        return (own._turned(), _turned(other)) if by_columns else (own, other)
+        view = self.reshape(tuple(other.shape))
+        if memory_order(view) == "C":
+            return view, other
+        return view._reverse_axes(), other._reverse_axes() if isinstance(
+            other, DeviceNDArray
+        ) else other.T
 
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         if order == "C" or (order == "A" and not self.is_f_contiguous()):
             return super().reshape(*shape)
         sizes = np.ravel(shape[0] if len(shape) == 1 else shape).tolist()
-        return self._turned().reshape(sizes[::-1])._turned()
+        return self._reverse_axes().reshape(sizes[::-1])._reverse_axes()
 
     def ravel(self, order: str = "C", stream: Any = 0) -> Self:
         return self.reshape(-1, order=order)
 
-    def _turned(self) -> Self:
-        return self._view(self._layout.transposed(None))
+    def _reverse_axes(self) -> Self:
+        """Return a view with the axes reversed. `T` cannot be used, as it copies here."""
+        return super().transpose()
 
     def transpose(self, axes: Any = None) -> Self:
-        """As in numba, it is a copy."""
+        """Return a transposed copy, as numba does, and not a view."""
         if axes is not None and tuple(axes) == tuple(range(self.ndim)):
             return self
-        return self._view(self._layout.transposed(axes)).copy()
+        return super().transpose(axes).copy()
 
     def squeeze(self, axis: Any = None, stream: Any = 0) -> Self:
         return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)
 
     def view(self, dtype: Any) -> Self:
-        """The same bytes, as another type."""
-
+        """Return a view of the same bytes as another type."""
         element = element_for(np.dtype(dtype), "the view")
         shape, strides = [*self.shape], [*self.strides]
         if element.size != self.dtype.itemsize:
@@ -139,26 +143,28 @@ class DeviceNDArray(DeviceArray, Partial):
         return self._view(from_byte_strides("the view", element, (*shape,), strides))
 
     def split(self, section: int, stream: Any = 0) -> Iterator[Self]:
-        return (self[at : at + section].bind(stream) for at in range(0, len(self), section))
+        return (
+            self[start : start + section].bind(stream) for start in range(0, len(self), section)
+        )
 
 
 DeviceNDArrayBase = DeviceNDArray
 
 
-def _turned(array: Any) -> Any:
-    return array._turned() if isinstance(array, DeviceNDArray) else array.T
+def memory_order(array: Any) -> Literal["C", "F"]:
+    """Return "F" if an array of any library is column-major and not row-major, and else "C"."""
+    try:
+        return "F" if layout_of(array) == "F" else "C"
+    except (AttributeError, KeyError, TypeError):
+        return "C"
 
 
-def _squeezed(shape: Any) -> list[int]:
+def _squeeze(shape: Any) -> list[int]:
     return [size for size in shape if size != 1]
-
-
-def _is_on_host(value: object) -> bool:
-    return isinstance(value, int | float | complex | list | tuple | np.generic | np.ndarray)
 
 
 def is_cuda_ndarray(obj: object) -> bool:
     return isinstance(obj, DeviceArray)
 
 
-__getattr__ = refusing("cuda.devicearray", ["DeviceNDArray", "is_cuda_ndarray"])
+__getattr__ = module_getattr("cuda.devicearray", ["DeviceNDArray", "is_cuda_ndarray"])

@@ -1,4 +1,4 @@
-"""`cuda.reduce`."""
+"""`cuda.reduce`, which launches a block reduction until one value is left."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,25 +12,25 @@ from tenorite.compat.numba.kernels import Dispatcher, NumbaOptions
 from tenorite.errors import LaunchError, also
 from tenorite.types.annotations import ConstPattern
 
-_THREADS, _MOST_BLOCKS = 256, 1024
+_THREADS, _MAX_BLOCKS = 256, 1024
 
 
 def _reduce_blocks(functor: Any, values: Any, totals: Any, init: Any) -> None:
-    """There are no more threads than values."""
+    """Write one total for each block. The launch must not have more threads than values."""
 
     def combine(a: Any, b: Any) -> Any:
         return values.dtype.type(functor(a, b))
 
-    own = values[tn.global_idx.x]
-    for at in range(tn.global_idx.x + tn.global_dim.x, len(values), tn.global_dim.x):
-        own = combine(own, values[at])
-    total = tn.block.reduce(own, combine)
+    partial = values[tn.global_idx.x]
+    for index in range(tn.global_idx.x + tn.global_dim.x, len(values), tn.global_dim.x):
+        partial = combine(partial, values[index])
+    total = tn.block.reduce(partial, combine)
     if tn.thread_idx.x == 0:
         totals[tn.block_idx.x] = total if init is None else combine(total, init)
 
 
 class Reduce:
-    """Reduces a 1-D array by a function of two values, which must associate and commute."""
+    """Reduces a 1-D array by a binary function, which must be associative and commutative."""
 
     def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
         self._functor = DeviceFunction(functor, ())
@@ -50,10 +50,10 @@ class Reduce:
             return first
         while True:
             threads = min(len(values), _THREADS)
-            blocks = min(len(values) // threads, _MOST_BLOCKS) if len(values) > _MOST_BLOCKS else 1
+            blocks = min(len(values) // threads, _MAX_BLOCKS) if len(values) > _MAX_BLOCKS else 1
             totals = memory.device_array(blocks, values.dtype, stream=stream)
             launch = self._kernel[blocks, threads, stream]
-            launch(self._functor.__wrapped__, values, totals, first if blocks == 1 else None)
+            launch(self._functor.freeze(), values, totals, first if blocks == 1 else None)
             if (values := totals).size == 1:
                 return totals[0] if res is None else res[:1].copy_to_device(totals, stream)
 

@@ -1,14 +1,14 @@
-"""`cuda.shared`."""
+"""`cuda.shared`: arrays in a thread block's shared memory. `rules/calls.py` compiles the calls."""
 
 from typing import Any
 
 import tenorite as tn
-from tenorite.compat.numba.missing import refusing
+from tenorite.compat.numba.missing import module_getattr
 
 
 def array(shape: Any, dtype: Any, alignment: int | None = None) -> Any:
-    """With a size of 0 it views the launch's dynamic shared memory."""
+    """Allocate a shared array. With a size of 0, view the launch's dynamic shared memory."""
     return tn.shared(shape, dtype)
 
 
-__getattr__ = refusing("cuda.shared", ["array"])
+__getattr__ = module_getattr("cuda.shared", ["array"])

@@ -1,4 +1,4 @@
-"""Indices, barriers and fences. Like all that kernels call here, these are in our own language."""
+"""The thread indices, barriers and fences of `numba.cuda`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,43 +8,52 @@ import tenorite as tn
 
 @dataclass(frozen=True)
 class Dim3:
-    _of: Any
+    """One of the native index vectors, with the `int32` components that numba gives it."""
+
+    _vector: Any
     _shows_as_coordinates = True
 
     @property
     def x(self) -> Any:
-        return tn.i32(self._of.x)
+        return tn.i32(self._vector.x)
 
     @property
     def y(self) -> Any:
-        return tn.i32(self._of.y)
+        return tn.i32(self._vector.y)
 
     @property
     def z(self) -> Any:
-        return tn.i32(self._of.z)
+        return tn.i32(self._vector.z)
 
 
 threadIdx, blockIdx = Dim3(tn.thread_idx), Dim3(tn.block_idx)
 blockDim, gridDim = Dim3(tn.block_dim), Dim3(tn.grid_dim)
 
 
-def _axes(of: Any, ndim: tn.Const[int]) -> Any:
+def _first_axes(vector: Any, ndim: tn.Const[int]) -> Any:
     tn.static_assert(1 <= ndim <= 3, "a grid has 1, 2 or 3 axes")
-    return of.x if ndim == 1 else (of.x, of.y) if ndim == 2 else (of.x, of.y, of.z)
+    return (
+        vector.x
+        if ndim == 1
+        else (vector.x, vector.y)
+        if ndim == 2
+        else (vector.x, vector.y, vector.z)
+    )
 
 
 def grid(ndim: tn.Const[int]) -> Any:
-    return _axes(tn.global_idx, ndim)
+    return _first_axes(tn.global_idx, ndim)
 
 
 def gridsize(ndim: tn.Const[int]) -> Any:
-    return _axes(tn.global_dim, ndim)
+    return _first_axes(tn.global_dim, ndim)
 
 
 syncthreads = tn.barrier
 
 
 def _count_in_memory(holds: bool) -> Any:
+    """Count the threads for which a predicate holds, where inline PTX cannot run."""
     total = tn.shared(1, tn.i32)
     tn.atomic.store(total, 0, 0)
     tn.barrier()

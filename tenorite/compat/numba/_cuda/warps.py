@@ -1,4 +1,4 @@
-"""Operations among a warp's lanes."""
+"""The warp-level intrinsics of `numba.cuda`. Those with `sync` in their name take a mask first."""
 
 from typing import Any
 
@@ -10,43 +10,43 @@ from tenorite.lang.tensor.primitives import instruction
 warpsize = np.int32(32)
 
 
-class _Lane:
-    """`cuda.laneid`. In a kernel, reading that attribute gives the lane."""
+class _LaneId:
+    """The type of `cuda.laneid`, a marker that `NumbaRules.field` replaces with the lane index."""
 
 
-laneid = _Lane()
+laneid = _LaneId()
 
 
-def _lanes(mask: Any) -> Any:
+def _as_mask(mask: Any) -> Any:
     return None if mask is None else tn.u32(mask)
 
 
 def syncwarp(mask: Any = None) -> None:
-    tn.warp.sync(_lanes(mask))
+    tn.warp.sync(_as_mask(mask))
 
 
 def shfl_sync(membermask: Any, value: Any, src_lane: Any) -> Any:
-    return tn.warp.shuffle(value, int(src_lane), _lanes(membermask))
+    return tn.warp.shuffle(value, int(src_lane), _as_mask(membermask))
 
 
 def shfl_up_sync(membermask: Any, value: Any, delta: Any) -> Any:
-    return tn.warp.shuffle_up(value, int(delta) & 31, _lanes(membermask))
+    return tn.warp.shuffle_up(value, int(delta) & 31, _as_mask(membermask))
 
 
 def shfl_down_sync(membermask: Any, value: Any, delta: Any) -> Any:
-    return tn.warp.shuffle_down(value, int(delta) & 31, _lanes(membermask))
+    return tn.warp.shuffle_down(value, int(delta) & 31, _as_mask(membermask))
 
 
 def shfl_xor_sync(membermask: Any, value: Any, lane_mask: Any) -> Any:
-    return tn.warp.shuffle_xor(value, int(lane_mask) & 31, _lanes(membermask))
+    return tn.warp.shuffle_xor(value, int(lane_mask) & 31, _as_mask(membermask))
 
 
 def all_sync(mask: Any, predicate: Any) -> bool:
-    return tn.warp.all(predicate, _lanes(mask))
+    return tn.warp.all(predicate, _as_mask(mask))
 
 
 def any_sync(mask: Any, predicate: Any) -> bool:
-    return tn.warp.any(predicate, _lanes(mask))
+    return tn.warp.any(predicate, _as_mask(mask))
 
 
 def eq_sync(mask: Any, predicate: Any) -> bool:
@@ -54,15 +54,15 @@ def eq_sync(mask: Any, predicate: Any) -> bool:
 
 
 def ballot_sync(mask: Any, predicate: Any) -> Any:
-    return tn.i32(tn.warp.ballot(predicate, _lanes(mask)))
+    return tn.i32(tn.warp.ballot(predicate, _as_mask(mask)))
 
 
 def match_any_sync(mask: Any, value: Any) -> Any:
-    return tn.i32(tn.warp.match(value, _lanes(mask)))
+    return tn.i32(tn.warp.match(value, _as_mask(mask)))
 
 
 def match_all_sync(mask: Any, value: Any) -> tuple[Any, bool]:
-    same, present = tn.warp.match(value, _lanes(mask)), tn.warp.ballot(True, _lanes(mask))
+    same, present = tn.warp.match(value, _as_mask(mask)), tn.warp.ballot(True, _as_mask(mask))
     return tn.i32(same if same == present else 0), bool(same == present)
 
 

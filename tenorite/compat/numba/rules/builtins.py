@@ -1,196 +1,242 @@
-"""Python's functions, under numba's types. A handler gives None to leave a call to our own."""
+"""Python's built-in functions, `math`, `cmath`, `operator` and array methods, as numba types them.
+
+A handler returns None to leave the call to the native rules.
+"""
 
 import cmath
+import inspect
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 
+import numpy as np
+
 from tenorite.compat.numba.rules import library, numbers, operators, promotion
+from tenorite.errors import CompileError
 from tenorite.frontend import intrinsics
 from tenorite.frontend.core import folding
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import Aggregate, Value, array_type
 from tenorite.frontend.intrinsics import maths
-from tenorite.frontend.semantics import comparisons, complexes, indexing
+from tenorite.frontend.semantics import comparisons, complexes, indexing, iteration
 from tenorite.frontend.semantics import operators as native
+from tenorite.types.aggregates import Partial
 from tenorite.types.core import BOOL, F32, F64, I8, I32, INT, U64, Scalar, Static
 
 Handler = Callable[..., Value | None]
 
 
-def _ours(e: Emitter, function: object, *args: Value) -> Value | None:
+def _call_native(e: Emitter, function: object, *args: Value) -> Value | None:
     return intrinsics.call(e, Static(function), args, {})
 
 
-def _of_one(rule: Callable[[Emitter, Value, Scalar], Value | None]) -> Handler:
+def _on_one_real(rule: Callable[[Emitter, Value, Scalar], Value | None]) -> Handler:
+    """Make a handler from a rule for calls whose only argument is a real number."""
+
     def handle(e: Emitter, *args: Value) -> Value | None:
-        plain, found = numbers.types_of(e, args)
-        return rule(e, plain[0], found[0]) if len(found) == 1 else None
+        values, types = numbers.as_reals(e, args)
+        return rule(e, values[0], types[0]) if len(types) == 1 else None
 
     return handle
 
 
-@_of_one
-def _int(e: Emitter, x: Value, of: Scalar) -> Value:
-    return numbers.casts(e, [x], of if of.is_integer else INT)[0]
+@_on_one_real
+def _int(e: Emitter, x: Value, ty: Scalar) -> Value:
+    return numbers.cast(e, x, ty if ty.is_integer else INT)
 
 
-@_of_one
-def _float(e: Emitter, x: Value, of: Scalar) -> Value:
-    return e.cast(x, of if of.is_float else F64)
+@_on_one_real
+def _float(e: Emitter, x: Value, ty: Scalar) -> Value:
+    return e.cast(x, ty if ty.is_float else F64)
 
 
-@_of_one
-def _abs(e: Emitter, x: Value, of: Scalar) -> Value | None:
-    result = _ours(e, abs, e.cast(x, I8 if of is BOOL else of))
-    return result and (numbers.wrapped(result) if of is INT else result)
+@_on_one_real
+def _abs(e: Emitter, x: Value, ty: Scalar) -> Value | None:
+    result = _call_native(e, abs, e.cast(x, I8 if ty is BOOL else ty))
+    return result and (numbers.wrap_constant(result) if ty is INT else result)
 
 
 def _round(e: Emitter, *args: Value) -> Value | None:
-    plain, found = numbers.types_of(e, args)
-    if not found or len(found) > 2:
+    values, types = numbers.as_reals(e, args)
+    if not 1 <= len(types) <= 2:
         return None
-    x = e.cast(plain[0], promotion.floating(found[0], least=F32))
-    if len(found) == 2:
-        return e.call(library.rounded, e.materialise(x), e.cast(plain[1], INT))
-    return numbers.casts(e, [maths.apply("rint", e, x)], INT)[0]
+    x = e.cast(values[0], promotion.float_type(types[0]))
+    if len(types) == 2:
+        return e.call(library.round_to_digits, e.materialise(x), e.cast(values[1], INT))
+    return numbers.cast(e, maths.apply("rint", e, x), INT)
 
 
-def _extreme(symbol: str, e: Emitter, *args: Value) -> Value | None:
-    """Two floats skip a NaN. Any other call keeps the first, unless a later one beats it."""
+def _min_or_max(symbol: str, e: Emitter, *args: Value) -> Value | None:
+    """A call with two floats skips a NaN. Any other keeps the first, unless a later one wins."""
     items = indexing.items(e, args[0]) if len(args) == 1 else args
-    plain, found = numbers.types_of(e, items or ())
-    if not found:
+    values, types = numbers.as_reals(e, items or ())
+    if not types:
         return None
-    if len(args) == 2 and {*found} <= {F32, F64}:
+    if len(args) == 2 and {*types} <= {F32, F64}:
         name = "fmin" if symbol == "<" else "fmax"
-        return maths.apply(name, e, *numbers.casts(e, plain, promotion.unify(*found)))
-    best, of = plain[0], found[0]
-    for value, own in zip(plain[1:], found[1:], strict=True):
-        of = promotion.unify(of, own)
-        best = comparisons.extreme(e, symbol, *numbers.casts(e, (best, value), of))
+        return maths.apply(name, e, *numbers.cast_all(e, values, promotion.unify(*types)))
+    best, common = values[0], types[0]
+    for value, ty in zip(values[1:], types[1:], strict=True):
+        common = promotion.unify(common, ty)
+        best = comparisons.extreme(e, symbol, *numbers.cast_all(e, (best, value), common))
     return best
 
 
 def _divmod(e: Emitter, *args: Value) -> Value | None:
-    plain, found = numbers.types_of(e, args)
-    if len(found) != 2:
+    values, types = numbers.as_reals(e, args)
+    if len(types) != 2:
         return None
-    of = promotion.arithmetic(*found)
-    if BOOL in found and "u" in (found[0].kind, found[1].kind):
-        of = U64
-    elif U64 in found and of is INT:
-        of = F64
-    return Aggregate(
-        tuple(operators.divide(e, symbol, plain[0], plain[1], of) for symbol in ("//", "%"))
-    )
+    ty, (a, b) = promotion.arithmetic_type(*types), values
+    if BOOL in types and "u" in (types[0].kind, types[1].kind):
+        ty = U64
+    elif U64 in types and ty is INT:
+        ty = F64
+    return Aggregate((operators.divide(e, "//", a, b, ty), operators.divide(e, "%", a, b, ty)))
 
 
 def _complex(e: Emitter, *args: Value) -> Value | None:
-    plain, found = numbers.types_of(e, args)
-    if not 1 <= len(found) <= 2:
-        return plain[0] if len(plain) == 1 and complexes.is_complex(plain[0]) else None
-    return complexes.make(e, F32 if {*found} == {F32} else F64, [*plain, Static(0)][:2])
+    values, types = numbers.as_reals(e, args)
+    if not 1 <= len(types) <= 2:
+        return values[0] if len(values) == 1 and complexes.is_complex(values[0]) else None
+    return complexes.make(e, F32 if {*types} == {F32} else F64, [*values, Static(0)][:2])
 
 
-def _sum(
-    e: Emitter, values: Value | None = None, start: Value | None = None, *rest: Value
-) -> Value | None:
-    if values is None or rest:
+def _sum(e: Emitter, *args: Value) -> Value | None:
+    if not 1 <= len(args) <= 2:
         return None
-    total = start or Static(0)
+    values, start, *_ = *args, Static(0)
     if (array := array_type(values)) and isinstance(array.element, Scalar) and array.rank == 1:
-        if own := numbers.type_of(total):
-            return e.call(
-                library.total,
-                values,
-                e.materialise(e.cast(total, promotion.arithmetic(own, array.element))),
-            )
+        if ty := numbers.type_of(start):
+            start = e.cast(start, promotion.arithmetic_type(ty, array.element))
+            return e.call(library.sum_array, values, e.materialise(start))
     items = indexing.items(e, values)
-    return None if items is None else reduce(partial(_binary, "+", e), items, total)
+    return None if items is None else reduce(partial(_add, e), items, start)
+
+
+def _add(e: Emitter, a: Value, b: Value) -> Value:
+    return operators.binary(e, "+", a, b) or native.binary(e, "+", a, b)
 
 
 def _range(e: Emitter, *args: Value) -> Value | None:
-    plain, found = numbers.types_of(e, args)
-    return _ours(e, range, *numbers.casts(e, plain, INT)) if found else None
+    values, types = numbers.as_reals(e, args)
+    return _call_native(e, range, *numbers.cast_all(e, values, INT)) if types else None
 
 
-def _binary(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
-    return operators.binary(e, symbol, a, b) or native.binary(e, symbol, a, b)
+def iterate_range(e: Emitter, /, *bounds: Value) -> iteration.Iteration:
+    """Start a `for` loop over a range. The bounds may be floats, as numba's `math.ceil` is one."""
+    values, types = numbers.as_reals(e, bounds)
+    if not 1 <= len(types) <= 3:
+        raise CompileError("range() takes one, two or three numbers")
+    ty = promotion.range_type(types)
+    values = [e.cast(value, INT) for value in numbers.cast_all(e, values, ty)]
+    # The step is always checked, since a step of 0 must not hang the GPU.
+    was_checked, e.checked = e.checked, True
+    loop = iteration.over_range(e, *map(numbers.wrap_constant, values))
+    e.checked = was_checked
+    return replace(loop, item=lambda state: e.cast(state[0], ty))
 
 
-def _operator(apply: Handler, symbol: str, count: int, e: Emitter, *args: Value) -> Value | None:
-    return apply(e, symbol, *args) if len(args) == count else None
+def _operator(apply: Handler, symbol: str, arity: int, e: Emitter, *args: Value) -> Value | None:
+    return apply(e, symbol, *args) if len(args) == arity else None
 
 
-def _math(function: Callable[..., object], e: Emitter, *args: Value) -> Value | None:
-    plain, found = numbers.types_of(e, args)
-    if not found:
+def _math(name: str, e: Emitter, *args: Value) -> Value | None:
+    values, types = numbers.as_reals(e, args)
+    if not types:
         return None
-    name = function.__name__
-    if name in _AS_OPERATORS or any(each.is_float for each in found):
-        of = promotion.floating(
-            *found, least=F32 if len(found) > 1 else found[0] if found[0].is_float else F32
-        )
+    function = getattr(math, name)
+    if name == "pow" and types[1].kind == "i" and types[1].bits <= 32:
+        base = e.cast(values[0], promotion.float_type(types[0]))
+        return operators.binary(e, "**", base, values[1])
+    if name == "ldexp" and len(types) == 2:
+        x = e.cast(values[0], promotion.float_type(types[0]))
+        return _call_native(e, function, x, e.cast(values[1], I32))
+    if name in _MATH_LIKE_OPERATORS or any(ty.is_float for ty in types):
+        ty = types[0] if len(types) == 1 and types[0].is_float else promotion.float_type(*types)
     else:
-        of = F64
-    if name == "pow" and found[1].kind == "i" and found[1].bits <= 32:
-        base = e.cast(plain[0], promotion.floating(found[0], least=F32))
-        return operators.binary(e, "**", base, plain[1])
-    if name == "ldexp" and len(found) == 2:
-        x = e.cast(plain[0], promotion.floating(found[0], least=F32))
-        return _ours(e, function, x, e.cast(plain[1], I32))
-    given = numbers.casts(e, plain, of)
+        ty = F64
+    values = numbers.cast_all(e, values, ty)
     if name in ("floor", "ceil", "trunc"):
-        return maths.apply(name, e, *given)
-    result = _ours(e, function, *given)
+        return maths.apply(name, e, *values)
+    result = _call_native(e, function, *values)
     if name == "frexp" and isinstance(result, Aggregate):
-        return Aggregate((result.items[0], e.cast(result.items[1], I32)))
+        mantissa, exponent = result.items
+        return Aggregate((mantissa, e.cast(exponent, I32)))
     return result
 
 
 def _cmath(function: object, e: Emitter, *args: Value) -> Value | None:
-    given = numbers.as_complex(e, [e.decay(each) for each in args])
+    values = numbers.as_complex(e, [*map(e.decay, args)])
     if function is cmath.rect:
-        given = [numbers.sized(e, each) for each in args]
-    return _ours(e, function, *given) if given else None
+        values = [numbers.to_sized(e, arg) for arg in args]
+    return _call_native(e, function, *values) if values else None
 
 
-_AS_OPERATORS = "pow", "copysign", "fmod", "remainder", "nextafter", "frexp"
-"""These take small integers for 32-bit floats."""
-_REAL = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh degrees erf erfc exp
-    exp2 expm1 fabs floor fmod frexp gamma hypot ldexp lgamma log log10 log1p log2 modf nextafter
-    pow radians remainder sin sinh sqrt tan tanh trunc""".split()
+def bind_method(function: object, *args: Value) -> Value:
+    """Return a bound method: a function with its first arguments, like `functools.partial`."""
+    return Aggregate((Static(function), *args), Partial())
+
+
+def array_attribute(e: Emitter, array: Value, name: str) -> Value | None:
+    """Return an attribute or a method that arrays have in numba, or None for any other."""
+    if not (ty := array_type(array)):
+        return None
+    if name == "itemsize":
+        return Static(ty.element.size)
+    if name == "nbytes":
+        return e.call(library.nbytes, array, Static(ty.element.size))
+    if not isinstance(element := ty.element, Scalar):
+        return None
+    match name:
+        case "sum":
+            zero = e.cast(Static(0), promotion.arithmetic_type(element))
+            return bind_method(library.sum_array, array, e.materialise(zero))
+        case "mean":
+            zero = e.cast(Static(0), element if element.is_float else F64)
+            return bind_method(library.mean, array, e.materialise(zero))
+        case "fill":
+            return bind_method(library.fill, array)
+        case "ravel":
+            return bind_method(np.reshape, array, Static(-1))
+        case "min" | "max" if ty.rank == 1:
+            return bind_method(min if name == "min" else max, array)
+    return None
+
+
+_MATH_LIKE_OPERATORS = "pow", "copysign", "fmod", "remainder", "nextafter", "frexp"
+"""These convert small integers to 32-bit floats, where other functions use 64 bits."""
+_MATH_FUNCTIONS = """
+    acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh degrees erf erfc exp exp2
+    expm1 fabs floor fmod frexp gamma hypot ldexp lgamma log log10 log1p log2 modf nextafter pow
+    radians remainder sin sinh sqrt tan tanh trunc
+""".split()
 _HANDLERS: dict[object, Handler] = {
     int: _int,
     float: _float,
     complex: _complex,
     abs: _abs,
     round: _round,
-    min: partial(_extreme, "<"),
-    max: partial(_extreme, ">"),
+    min: partial(_min_or_max, "<"),
+    max: partial(_min_or_max, ">"),
     divmod: _divmod,
     sum: _sum,
     range: _range,
     pow: partial(_operator, operators.binary, "**", 2),
-    **{getattr(math, name): partial(_math, getattr(math, name)) for name in _REAL},
+    operator.pos: partial(_operator, operators.unary, "+", 1),
+    operator.neg: partial(_operator, operators.unary, "-", 1),
+    operator.invert: partial(_operator, operators.unary, "~", 1),
+    **{getattr(math, name): partial(_math, name) for name in _MATH_FUNCTIONS},
+    **{func: partial(_cmath, func) for func in filter(inspect.isbuiltin, vars(cmath).values())},
     **{
-        each: partial(_cmath, each)
-        for each in vars(cmath).values()
-        if type(each) is type(cmath.exp)
+        function: partial(_operator, operators.binary, symbol, 2)
+        for symbol, function in folding.OPERATORS.items()
     },
     **{
-        each: partial(_operator, operators.binary, key, 2)
-        for key, each in folding.OPERATORS.items()
-    },
-    **{
-        getattr(operator, name): partial(_operator, operators.compare, key, 2)
-        for key, name in comparisons.PREDICATES.items()
-    },
-    **{
-        each: partial(_operator, operators.unary, key, 1)
-        for key, each in {"+": operator.pos, "-": operator.neg, "~": operator.invert}.items()
+        getattr(operator, name): partial(_operator, operators.compare, symbol, 2)
+        for symbol, name in comparisons.PREDICATES.items()
     },
 }
 HANDLERS = {id(function): handler for function, handler in _HANDLERS.items()}
+"""These are keyed by `id`, since a kernel may call an object that cannot be hashed."""

@@ -1,7 +1,10 @@
-"""Calls of numba's types, of decorated functions, and of those that differ from ours."""
+"""Compiles the calls that mean something else in numba than in the native language.
+
+These are calls of decorated functions, of numba's types, and of some of `numba.cuda`'s intrinsics.
+A function here that returns None leaves the call to the native rules.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -12,92 +15,79 @@ import tenorite as tn
 from tenorite.capture.guards import is_ours
 from tenorite.compat.numba import cpu, signatures, types
 from tenorite.compat.numba._cuda import atomic, bits, local, shared, warps
-from tenorite.compat.numba.functions import Jitted
-from tenorite.compat.numba.kernels import best_fit
-from tenorite.compat.numba.missing import lacking
-from tenorite.compat.numba.rules import builtins, library, numbers, promotion, storage
+from tenorite.compat.numba.functions import JitFunction
+from tenorite.compat.numba.missing import missing_error
+from tenorite.compat.numba.rules import builtins, numbers, promotion, storage
 from tenorite.dialects import mir
 from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import intrinsics
-from tenorite.frontend.core import arguments
+from tenorite.frontend.core import arguments, values
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import (
-    NONE,
-    Aggregate,
-    Dynamic,
-    Value,
-    array_type,
-    as_tuple,
-    constant,
-    is_constant,
-    type_of,
-)
-from tenorite.frontend.semantics import arrays, iteration
+from tenorite.frontend.core.values import NONE, Aggregate, Dynamic, Value, as_tuple, constant
 from tenorite.ir.builder import UNIT
-from tenorite.types.aggregates import Partial
-from tenorite.types.core import (
-    F32,
-    F64,
-    I8,
-    INT,
-    U32,
-    Scalar,
-    Static,
-    complex_named_by,
-    scalar_named_by,
-)
+from tenorite.types.core import I8, INT, U32, Static, complex_named_by, scalar_named_by
 
 Args = Sequence[Value]
 Keywords = Mapping[str, Value]
 
-_MASKED = (
-    *(warps.shfl_sync, warps.shfl_up_sync, warps.shfl_down_sync, warps.shfl_xor_sync),
-    *(warps.all_sync, warps.any_sync, warps.eq_sync, warps.ballot_sync, warps.match_any_sync),
-    *(warps.match_all_sync, warps.syncwarp),
-)  # fmt: skip
-_ATOMIC = [getattr(atomic, name) for name in atomic.__all__ if name != "compare_and_swap"]
+# These are sets of ids, since a kernel may call an object that cannot be hashed.
+_TAKE_A_MASK = {id(function) for name, function in vars(warps).items() if "sync" in name}
+_TAKE_AN_INDEX = {id(getattr(atomic, name)) for name in {*atomic.__all__} - {"compare_and_swap"}}
 
 
 def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | None:
-    if isinstance(function, Jitted):
-        return _jitted(e, function, args, kwargs)
+    if isinstance(function, JitFunction):
+        return _call_jit_function(e, function, args, kwargs)
     if handler := builtins.HANDLERS.get(id(function)):
-        return None if kwargs else numbers.computed(e, handler(e, *args))
-    if function is shared.array or function is local.array:
-        return _allocate(e, function, args, kwargs)
-    if any(function is each for each in _MASKED):
-        # Programs name all 32 lanes in a warp that has fewer, which the GPU allows.
-        is_full = args and numbers.known(args[0]) in (Static(-1), Static(2**32 - 1))
-        return e.caller(e, Static(function), [NONE, *args[1:]], kwargs) if is_full else None
-    if function is bits.popc or function is bits.clz or function is bits.brev:
-        plain, found = numbers.types_of(e, args)
-        if len(found) == 1 and not found[0].is_integer:
-            word = numbers.casts(e, plain, U32 if function is bits.brev else I8)
-            return e.caller(e, Static(function), word, kwargs)
-    if len(args) > 2 and any(function is each for each in _ATOMIC):
-        if (index := _whole(e, args[1])) != args[1]:
-            return e.caller(e, Static(function), [args[0], index, *args[2:]], kwargs)
-    if function is atomic.add or function is atomic.sub:
-        old = intrinsics.call(e, Static(function), args, kwargs)
-        assert isinstance(old, Dynamic) and isinstance(old.ssa.owner, mir.AtomicOp)
-        old.ssa.owner.attributes[mir.MAY_FLUSH] = UNIT  # numba's is the bare instruction
-        return old
-    if function is np.sum and len(args) == 1 and array_type(args[0]) and not kwargs:
-        return e.caller(e, of_array(e, args[0], "sum") or NONE, [], {})
+        return None if kwargs else numbers.hide_constant(e, handler(e, *args))
+    if result := _call_cuda_intrinsic(e, function, args, kwargs):
+        return result
+    if function is np.sum and len(args) == 1 and values.array_type(args[0]) and not kwargs:
+        return e.caller(e, builtins.array_attribute(e, args[0], "sum") or NONE, [], {})
     if isinstance(function, np.ufunc):
-        return _ufunc(e, function, args, kwargs)
+        return _call_ufunc(e, function, args, kwargs)
     if (dtype := _dtype_named_by(e, function)) is not None:
         if kwargs or len(args) != 1:
             return intrinsics.call(e, Static(dtype.type), args, kwargs)
-        return numbers.computed(e, converted(e, args[0], types.from_dtype(dtype)))
-    if isinstance(function, FunctionType) and not is_ours(function):
-        if cpu.is_overloaded(function):
-            raise lacking("numba", "overload", (), TypeError)
+        return numbers.hide_constant(e, _convert(e, args[0], types.from_dtype(dtype)))
+    return _call_numba_object(e, function, args, kwargs)
+
+
+def _call_cuda_intrinsic(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | None:
+    """Adjust a call of a function in `_cuda/`, in the ways that its own body cannot."""
+    callee = Static(function)
+    if function is shared.array or function is local.array:
+        return _allocate_array(e, function, args, kwargs)
+    # Programs name all 32 lanes in a warp that has fewer, which the GPU allows.
+    if id(function) in _TAKE_A_MASK and args:
+        if numbers.recover_constants(args[0]) in (Static(-1), Static(2**32 - 1)):
+            return e.caller(e, callee, [NONE, *args[1:]], kwargs)
+    if function is bits.popc or function is bits.clz or function is bits.brev:
+        operands, operand_types = numbers.as_reals(e, args)
+        if len(operand_types) == 1 and not operand_types[0].is_integer:
+            ty = U32 if function is bits.brev else I8
+            return e.caller(e, callee, numbers.cast_all(e, operands, ty), kwargs)
+    if id(function) in _TAKE_AN_INDEX and len(args) > 2:
+        if (index := _to_integer_index(e, args[1])) != args[1]:
+            return e.caller(e, callee, [args[0], index, *args[2:]], kwargs)
+    if function is atomic.add or function is atomic.sub:
+        old = intrinsics.call(e, callee, args, kwargs)
+        assert isinstance(old, Dynamic) and isinstance(old.ssa.owner, mir.AtomicOp)
+        # numba emits the bare instruction, which flushes subnormal numbers.
+        old.ssa.owner.attributes[mir.MAY_FLUSH] = UNIT
+        return old
+    return None
+
+
+def _call_numba_object(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | None:
+    """Call an `njit` function, or one of an installed numba's own. Refuse those that we lack."""
+    if isinstance(function, FunctionType) and not is_ours(function) and cpu.is_overloaded(function):
+        raise missing_error("numba", "overload", (), TypeError)
     if type(function).__module__.startswith(("numba.", "tenorite.compat.")):
-        if callable(source := e.guards.attribute(function, "py_func")):
+        if callable(py_func := e.guards.attribute(function, "py_func")):
             if getattr(function, "locals", None):
-                raise lacking("njit, in a kernel,", "locals", (), TypeError)
-            return _call_overload(e, function, Static(source), args, kwargs)
+                raise missing_error("njit, in a kernel,", "locals", (), TypeError)
+            return _call_overload(e, function, Static(py_func), args, kwargs)
     if not str(getattr(function, "__module__", "")).startswith("numba."):
         return None
     match name := getattr(function, "__name__", type(function).__name__):
@@ -105,134 +95,95 @@ def call(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | Non
             return e.caller(e, Static(range), args, kwargs)
         case "literal_unroll" if len(args) == 1:
             return args[0]
-    is_ufunc = "ufunc" in function.__module__
-    raise lacking("numba", "vectorize" if is_ufunc else name, (), TypeError)
+    name = "vectorize" if "ufunc" in function.__module__ else name
+    raise missing_error("numba", name, (), TypeError)
 
 
-def _whole(e: Emitter, index: Value) -> Value:
-    """An atomic's index may be a float, as `math.floor` gives."""
-    if parts := as_tuple(index):
-        return parts.map(partial(_whole, e))
-    of = numbers.type_of(index)
-    return numbers.casts(e, [index], INT)[0] if of and of.is_float else index
+def _to_integer_index(e: Emitter, index: Value) -> Value:
+    """Convert the floats in an atomic's index, where numba's `math.floor` often puts them."""
+    if indices := as_tuple(index):
+        return indices.map(partial(_to_integer_index, e))
+    ty = numbers.type_of(index)
+    return numbers.cast(e, index, INT) if ty and ty.is_float else index
 
 
 def _dtype_named_by(e: Emitter, spelling: Any) -> np.dtype[Any] | None:
-    if signatures.is_numbas(spelling):
-        e.guards.attribute(spelling, "name")  # which is all that tells them apart on disk
+    if signatures.is_numba_type(spelling):
+        e.guards.attribute(spelling, "name")  # Only the name tells two apart in the disk cache.
         spelling = signatures.as_type(spelling)
     if isinstance(spelling, types.Number | types.Record):
         return spelling.dtype
-    is_numpys = isinstance(spelling, type) and issubclass(spelling, np.generic)
-    known = is_numpys and (scalar_named_by(spelling) or complex_named_by(spelling))
-    return np.dtype(spelling) if known else None
+    is_numpy_type = isinstance(spelling, type) and issubclass(spelling, np.generic)
+    is_number = is_numpy_type and (scalar_named_by(spelling) or complex_named_by(spelling))
+    return np.dtype(spelling) if is_number else None
 
 
-def converted(e: Emitter, value: Value, to: types.Type | None) -> Value:
-    """As a cast, or a signature, converts. An array stays as it is."""
-    if isinstance(to, types.Tuple) and (whole := as_tuple(value)):
-        if len(whole.items) == len(to.types):
-            return Aggregate(tuple(map(partial(converted, e), whole.items, to.types)), whole.kind)
-    if not isinstance(to, types.Number):
+def _convert(e: Emitter, value: Value, ty: types.Type | None) -> Value:
+    """Convert a value as a cast or a signature does. An array stays as it is."""
+    if isinstance(ty, types.Tuple) and (group := as_tuple(value)):
+        if len(group.items) == len(ty.types):
+            return Aggregate(tuple(map(partial(_convert, e), group.items, ty.types)), group.kind)
+    if not isinstance(ty, types.Number):
         return value
-    if (number := scalar_named_by(to.dtype)) and numbers.type_of(e.decay(value)):
-        return numbers.casts(e, [value], promotion.type_of(number) or number)[0]
-    return intrinsics.call(e, Static(to.dtype.type), [value], {}) or value
+    if (scalar := scalar_named_by(ty.dtype)) and numbers.type_of(e.decay(value)):
+        return numbers.cast(e, value, promotion.real_type(scalar) or scalar)
+    return intrinsics.call(e, Static(ty.dtype.type), [value], {}) or value
 
 
-def _jitted(e: Emitter, function: Jitted, args: Args, kwargs: Keywords) -> Value:
-    body = Static(function._frozen())
-    if function._is_inlined_untyped:
-        return e.caller(e, body, args, kwargs)
-    if not function._signatures:
-        return _call_overload(e, function, body, args, kwargs)
-    own = arguments.signature_of(body.value)
-    given = [*arguments.bind(body.value.__name__, own, args, kwargs).values()]
-    chosen = function._signatures[0]
-    if len(function._signatures) > 1:
+def _call_jit_function(e: Emitter, function: JitFunction, args: Args, kwargs: Keywords) -> Value:
+    body, declared = function.freeze(), function.declared_signatures
+    if function.is_inlined_untyped:
+        return e.caller(e, Static(body), args, kwargs)
+    if not declared:
+        return _call_overload(e, function, Static(body), args, kwargs)
+    bound = arguments.bind(body.__name__, arguments.signature_of(body), args, kwargs)
+    signature = declared[0]
+    if len(declared) > 1:
+        arg_types = [values.type_of(e.make_dynamic(arg)) for arg in bound.values()]
         try:
-            chosen = best_fit(function, [type_of(e.make_dynamic(each)) for each in given])[0]
+            signature = function.select_signature(arg_types).signature
         except LaunchError as error:
             raise CompileError(str(error)) from None
-    fitted = []
-    for name, value, to in zip(own.parameters, given, chosen.args, strict=True):
-        pattern = signatures.pattern_for(to) if isinstance(to, types.Array) else None
-        subject = f"{body.value.__name__}'s parameter '{name}'"
-        fitted.append(arguments.annotated(e, pattern, converted(e, value, to), subject))
-    result = e.caller(e, body, fitted, {})
-    numbers.rules_of(e).storage.mark_call(e, function, function._signatures.index(chosen))
-    return converted(e, result, chosen.return_type)
+    converted = []
+    for (name, arg), ty in zip(bound.items(), signature.args, strict=True):
+        pattern = signatures.pattern_for(ty) if isinstance(ty, types.Array) else None
+        subject = f"{body.__name__}'s parameter '{name}'"
+        converted.append(arguments.annotated(e, pattern, _convert(e, arg, ty), subject))
+    result = e.caller(e, Static(body), converted, {})
+    numbers.rules_of(e).storage_keys.mark_call(e, function, declared.index(signature))
+    return _convert(e, result, signature.return_type)
 
 
 def _call_overload(e: Emitter, function: Any, body: Static, args: Args, kwargs: Keywords) -> Value:
     """Call a function that numba compiles once for each tuple of argument types."""
     result = e.caller(e, body, args, kwargs)
-    overload = storage.overload_for(arguments.signature_of(body.value), args, kwargs)
-    numbers.rules_of(e).storage.mark_call(e, function, overload)
+    overload = storage.overload_key(arguments.signature_of(body.value), args, kwargs)
+    numbers.rules_of(e).storage_keys.mark_call(e, function, overload)
     return result
 
 
-def _allocate(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value:
-    """Here, and not in a helper, so that the array takes its variable's name."""
-    shape, dtype, _ = arguments.bind(
-        "array", arguments.signature_of(function), args, kwargs
-    ).values()
-    shape = numbers.known(shape)
-    named = _dtype_named_by(e, spelling := constant(dtype, "the dtype"))
-    element = Static(
-        np.dtype(spelling) if isinstance(spelling, str) else spelling if named is None else named
-    )
+def _allocate_array(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value:
+    """Allocate in the caller, and not in a helper, so that the array takes its variable's name."""
+    bound = arguments.bind("array", arguments.signature_of(function), args, kwargs)
+    shape = numbers.recover_constants(bound["shape"])
+    spelling = constant(bound["dtype"], "the dtype")
+    dtype = np.dtype(spelling) if isinstance(spelling, str) else _dtype_named_by(e, spelling)
+    element = Static(spelling if dtype is None else dtype)
     if function is local.array:
         return e.call(tn.local, shape, element)
-    if is_constant(shape) and constant(shape, "the shape") in (0, (0,)):
+    if values.is_constant(shape) and constant(shape, "the shape") in (0, (0,)):
         return e.call(tn.dynamic_shared, element)
     array = e.call(tn.shared, shape, element)
-    numbers.rules_of(e).storage.mark_array(e, array)
+    numbers.rules_of(e).storage_keys.mark_array(e, array)
     return array
 
 
-def _ufunc(e: Emitter, function: np.ufunc, args: Args, kwargs: Keywords) -> Value | None:
-    plain, found = numbers.types_of(e, args)
-    given = [numbers.sized(e, each) for each in plain]
-    if found and not any(each[0] in "bhilqBHILQ?" for each in function.types):
-        given = numbers.casts(e, plain, promotion.floating(*found, least=F32))
-    elif len(found) == 2 and function is not np.ldexp:
-        given = numbers.casts(e, plain, promotion.unify(*found).sized)
-    return intrinsics.call(e, Static(function), given, kwargs)
-
-
-def over_range(e: Emitter, /, *bounds: Value) -> iteration.Iteration:
-    """Even floats will do, since `math.ceil` gives one."""
-    plain, found = numbers.types_of(e, bounds)
-    if not 1 <= len(found) <= 3:
-        raise CompileError("range() takes one, two or three numbers")
-    of = promotion.counter(found)
-    fitted = [e.cast(each, INT) for each in numbers.casts(e, plain, of)]
-    # A step of 0 must not hang the GPU.
-    checked, e.checked = e.checked, True
-    counting = iteration.over_range(e, *map(numbers.wrapped, fitted))
-    e.checked = checked
-    return replace(counting, item=lambda at: e.cast(at[0], of))
-
-
-def of_array(e: Emitter, array: Value, name: str) -> Value | None:
-    of = arrays.type_of_array(array)
-    if name == "itemsize":
-        return Static(of.element.size)
-    if name == "nbytes":
-        return e.call(library.bytes_in, array, Static(of.element.size))
-    if not isinstance(of.element, Scalar):
-        return None
-    if name == "sum":
-        start = e.materialise(e.cast(Static(0), promotion.arithmetic(of.element, of.element)))
-        return Aggregate((Static(library.total), array, start), Partial())
-    if name == "fill":
-        return Aggregate((Static(library.fill), array), Partial())
-    if name == "mean":
-        start = e.materialise(e.cast(Static(0), of.element if of.element.is_float else F64))
-        return Aggregate((Static(library.mean), array, start), Partial())
-    if name == "ravel":
-        return Aggregate((Static(np.reshape), array, Static(-1)), Partial())
-    if name in ("min", "max") and of.rank == 1:
-        return Aggregate((Static(min if name == "min" else max), array), Partial())
-    return None
+def _call_ufunc(e: Emitter, function: np.ufunc, args: Args, kwargs: Keywords) -> Value | None:
+    reals, real_types = numbers.as_reals(e, args)
+    operands = [numbers.to_sized(e, real) for real in reals]
+    has_integer_loop = any(loop[0] in "bhilqBHILQ?" for loop in function.types)
+    if real_types and not has_integer_loop:
+        operands = numbers.cast_all(e, reals, promotion.float_type(*real_types))
+    elif len(real_types) == 2 and function is not np.ldexp:
+        operands = numbers.cast_all(e, reals, promotion.unify(*real_types).sized)
+    return intrinsics.call(e, Static(function), operands, kwargs)

@@ -1,4 +1,4 @@
-"""Works out expressions of literals as CPython does, before numba ever sees them."""
+"""Folds expressions of literals as CPython's compiler does, before numba ever sees them."""
 
 import ast
 import operator

@@ -1,4 +1,4 @@
-"""Which type numba computes in. `int` stands for its int64, which the passes know best."""
+"""numba's type promotion rules. `INT` stands for its int64, since the passes optimise that best."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -25,55 +25,57 @@ from tenorite.types.core import (
     number_type,
 )
 
+_FLOAT_FOR_INTEGER = {BOOL: F16, I8: F16, U8: F32, I16: F32}
 
-def type_of(of: Type) -> Scalar | None:
-    """Of a real number. A literal does not yield to what it meets."""
-    if (number := number_type(of)) is INT and isinstance(of, Static) and of.value >= 2**63:
+
+def real_type(ty: Type) -> Scalar | None:
+    """Return numba's type for a real number. A literal does not adopt the other operand's type."""
+    if (number := number_type(ty)) is INT and isinstance(ty, Static) and ty.value >= 2**63:
         return U64
     return number and (INT if number.sized is I64 else number.sized)
 
 
 def unify(a: Scalar, b: Scalar) -> Scalar:
-    """Where paths join, in comparisons of integers, and in `min` and `max`."""
+    """Return the common type for a control-flow join, an integer comparison, `min` or `max`."""
     common = BY_DTYPE_NAME[np.promote_types(a.dtype, b.dtype).name]
     return INT if common is I64 else common
 
 
-def floating(*numbers: Scalar, least: Scalar = F16) -> Scalar:
-    """The narrowest float that numba takes to hold them all."""
-
-    def own(of: Scalar) -> Scalar:
-        return of if of.is_float else F16 if of in (BOOL, I8) else F32 if of in (U8, I16) else F64
-
-    return max((least, *map(own, numbers)), key=lambda each: each.bits)
+def float_type(*types: Scalar, min_type: Scalar = F32) -> Scalar:
+    """Return the narrowest float type, from `min_type` up, to which numba promotes them all."""
+    floats = (ty if ty.is_float else _FLOAT_FOR_INTEGER.get(ty, F64) for ty in types)
+    return max(min_type, *floats, key=lambda ty: ty.bits)
 
 
-def arithmetic(a: Scalar, b: Scalar) -> Scalar:
-    if a.is_float or b.is_float:
-        return floating(a, b)
-    return U64 if a.kind == b.kind == "u" else INT
+def arithmetic_type(*types: Scalar) -> Scalar:
+    """Return the type in which an operator computes. Integers are widened to 64 bits."""
+    if any(ty.is_float for ty in types):
+        return float_type(*types, min_type=F16)
+    return U64 if all(ty.kind == "u" for ty in types) else INT
 
 
-def comparison(a: Scalar, b: Scalar) -> Scalar:
-    return floating(a, b) if a.is_float or b.is_float else unify(a, b)
+def comparison_type(a: Scalar, b: Scalar) -> Scalar:
+    return arithmetic_type(a, b) if a.is_float or b.is_float else unify(a, b)
 
 
-def counter(bounds: Sequence[Scalar]) -> Scalar:
-    """What a `range` counts in: whichever takes its bounds with the fewest and safest changes."""
+def range_type(bounds: Sequence[Scalar]) -> Scalar:
+    """Return the type that a `range` counts in: the cheapest to convert its bounds to."""
 
-    def cost(of: Scalar, to: Scalar) -> int:
-        if of.dtype == to.dtype:
+    def cost(ty: Scalar, to: Scalar) -> int:
+        if ty.dtype == to.dtype:
             return 0
-        if of.kind == to.kind and of.bits < to.bits:
+        if ty.kind == to.kind and ty.bits < to.bits:
             return 1
-        return 10 if of is BOOL or (of.kind == "u" and of.bits < to.bits) else 100
+        return 10 if ty is BOOL or (ty.kind == "u" and ty.bits < to.bits) else 100
 
-    return min((I32, INT, U64), key=lambda to: sum(cost(each, to) for each in bounds))
+    return min((I32, INT, U64), key=lambda to: sum(cost(ty, to) for ty in bounds))
 
 
-class _Joins(TypingRules):
+class _JoinRules(TypingRules):
+    """The frontend's rules for a control-flow join, with numba's promotion of numbers."""
+
     def promote(self, a: Number, b: Number) -> Scalar:
-        left, right = type_of(a), type_of(b)
+        left, right = real_type(a), real_type(b)
         assert left and right
         return unify(left, right)
 
@@ -81,10 +83,10 @@ class _Joins(TypingRules):
         return reduce(self.promote, numbers, F32)
 
     def join(self, types: Sequence[Type]) -> Type:
-        found = [*filter(None, map(type_of, types))]
-        if len(found) < len(types) or len(set(types)) == 1:
+        reals = [*filter(None, map(real_type, types))]
+        if len(reals) < len(types) or len(set(types)) == 1:
             return super().join(types)
-        return reduce(unify, sorted(found, key=lambda each: each.bits))
+        return reduce(unify, sorted(reals, key=lambda ty: ty.bits))
 
 
-JOINS = _Joins()
+JOIN_RULES = _JoinRules()

@@ -1,4 +1,4 @@
-"""Which shared arrays are one memory.
+"""Decides which shared arrays are the same memory, as they are in numba.
 
 numba compiles a device function once for each tuple of argument types, and each `shared.array` in
 that code is one array, however many calls reach it. An `int` or `bool` literal has a type of its
@@ -39,25 +39,25 @@ class StorageKeys:
         return str(self._numbers.setdefault(identity, len(self._numbers)))
 
 
-def overload_for(
+def overload_key(
     signature: Signature, args: Sequence[Value], kwargs: Mapping[str, Value]
 ) -> Hashable:
-    """A value that is equal for two calls if numba gives their arguments the same types."""
+    """Return a key that is equal for two calls if numba gives their arguments the same types."""
     positions = {name: index for index, name in enumerate(signature.parameters)}
-    given = [*enumerate(args), *((positions.get(name, name), kwargs[name]) for name in kwargs)]
-    return frozenset((position, numba_type(type_of(value))) for position, value in given)
+    indexed = [*enumerate(args), *((positions.get(name, name), kwargs[name]) for name in kwargs)]
+    return frozenset((position, numba_type_key(type_of(value))) for position, value in indexed)
 
 
-def numba_type(of: Type) -> Hashable:
-    """A value that is equal for two of our types if they are one type to numba."""
-    if isinstance(of, AggregateType):
-        return of.kind, *map(numba_type, of.items)
-    if isinstance(array := table_type(of) or of, ArrayType):
-        is_read_only = array is not of
+def numba_type_key(ty: Type) -> Hashable:
+    """Return a key that is equal for two of our types if they are one type to numba."""
+    if isinstance(ty, AggregateType):
+        return ty.kind, *map(numba_type_key, ty.items)
+    if isinstance(array := table_type(ty) or ty, ArrayType):
+        is_read_only = array is not ty
         return array.element, array.rank, array.layout == "contiguous", is_read_only
-    if isinstance(of, Static):
-        if type(of.value) in (int, bool):
-            return of
-        if choice := enum_kind_of(of.value):
-            return choice, INT
-    return promotion.type_of(of) or of
+    if isinstance(ty, Static):
+        if type(ty.value) in (int, bool):
+            return ty
+        if enum := enum_kind_of(ty.value):
+            return enum, INT
+    return promotion.real_type(ty) or ty

@@ -1,4 +1,4 @@
-"""Streams and events."""
+"""numba's streams and events, which are also a `tn.Stream` and a `tn.Event`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,11 +6,11 @@ from typing import Any, Self
 from weakref import WeakSet
 
 import tenorite as tn
-from tenorite.compat.numba.missing import Partial
+from tenorite.compat.numba.missing import PartialInterface
 from tenorite.runtime import devices, streams
 
 
-class Stream(tn.Stream, Partial):
+class Stream(tn.Stream, PartialInterface):
     def __int__(self) -> int:
         return self.handle
 
@@ -20,20 +20,20 @@ class Stream(tn.Stream, Partial):
         self.synchronize()
 
 
-_open: WeakSet[Stream] = WeakSet()
+_live_streams: WeakSet[Stream] = WeakSet()
 
 
 def stream() -> Stream:
-    _open.add(made := Stream())
-    return made
+    _live_streams.add(new_stream := Stream())
+    return new_stream
 
 
 def external_stream(ptr: int) -> Stream:
-    """Another library's, by its handle."""
-    made = Stream.__new__(Stream)
+    """Wrap another library's stream, given its handle."""
+    new_stream = Stream.__new__(Stream)
     handle = int(streams.check_stream(ptr) or 0)  # type: ignore[arg-type]
-    made._own = streams.device_of((), handle).queue_at(handle)
-    return made
+    new_stream._own = streams.device_of((), handle).queue_at(handle)
+    return new_stream
 
 
 def default_stream() -> Stream:
@@ -43,18 +43,17 @@ def default_stream() -> Stream:
 legacy_default_stream = default_stream
 
 
-class Event(tn.Event, Partial):
+class Event(tn.Event, PartialInterface):
     def record(self, stream: Any = 0) -> Self:
-        if not stream:  # numba's default stream follows all others, which timings rely on
-            for other in [*_open]:
+        if not stream:  # numba's default stream waits for all others, and timings rely on that.
+            for other in [*_live_streams]:
                 if other._queue.device is devices.current():
                     default_stream().wait(other)
         return super().record(stream or None)
 
     def wait(self, stream: Any = 0) -> None:
-        """Make later work on a stream wait for it."""
-        own = stream if isinstance(stream, tn.Stream) else external_stream(stream)
-        own.wait(self)
+        """Make later work on a stream wait for this event."""
+        (stream if isinstance(stream, tn.Stream) else external_stream(stream)).wait(self)
 
 
 def event(timing: bool = True) -> Event:
