@@ -103,9 +103,8 @@ class DeviceNDArray(DeviceArray, PartialInterface):
         view = self.reshape(tuple(other.shape))
         if memory_order(view) == "C":
             return view, other
-        return view._reverse_axes(), other._reverse_axes() if isinstance(
-            other, DeviceNDArray
-        ) else other.T
+        other = other._reverse_axes() if isinstance(other, DeviceNDArray) else other.T
+        return view._reverse_axes(), other
 
     def reshape(self, *shape: Any, order: str = "C") -> Self:
         if order == "C" or (order == "A" and not self.is_f_contiguous()):
