@@ -56,7 +56,9 @@ def test_the_simulators_page_shows_what_happens(tmp_path):
         assert done.stdout + done.stderr == output
 
 
-@pytest.mark.parametrize(("name", "value"), [("streams", 64), ("tuning", 2)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("launching", 6), ("arrays", 9), ("streams", 64), ("tuning", 2)]
+)
 def test_a_pages_code_runs(device, tmp_path, name, value):
     script = tmp_path / "page.py"
     script.write_text("".join(re.findall(r"```python\n(.*?)```", page(f"docs/{name}.md"), re.S)))
