@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from tenorite.jit.aot import compile
     from tenorite.jit.cuda_module import CudaModule
     from tenorite.jit.from_source import from_source
+    from tenorite.jit.graphs import Graph
     from tenorite.jit.kernel import kernel
     from tenorite.lang import atomic, block, fast, warp
     from tenorite.lang.arrays import (
@@ -90,7 +91,6 @@ if TYPE_CHECKING:
     )
     from tenorite.lang.vector import Vector
     from tenorite.runtime.devices import use_device
-    from tenorite.runtime.graphs import Graph
     from tenorite.runtime.streams import Event, Stream, synchronize
     from tenorite.tuning import autotune
 
@@ -111,7 +111,7 @@ _LAZY_NAMES = {
     "jit.from_source": "from_source",
     "jit.cuda_module": "CudaModule",
     "runtime.devices": "use_device",
-    "runtime.graphs": "Graph",
+    "jit.graphs": "Graph",
     "jit.kernel": "kernel",
     "tuning": "autotune",
     "runtime.streams": "Event Stream synchronize",

@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tenorite import abi, registry
-from tenorite.abi import manifest
 from tenorite.analysis.verify import verify
 from tenorite.capture.guards import Guards
 from tenorite.codegen import metadata
@@ -204,10 +203,6 @@ def lower(module: ModuleOp, ctx: Compilation | None = None) -> ModuleOp:
         for pass_ in scheduled_passes(stage) if ctx else stage.passes:
             apply(pass_, ctx or Compilation(), module)
     return module
-
-
-def manifest_entries(unit: Unit) -> Callable[[], list[manifest.Entry]]:
-    return metadata.manifest_entries(unit.module)
 
 
 def verify_or_crash(module: ModuleOp, producer: str) -> None:

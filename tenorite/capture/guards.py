@@ -287,6 +287,8 @@ class Guards:
 
     def attribute(self, holder: object, name: str) -> object:
         """Read and guard an attribute. If the read fails, raise a `CompileError`."""
+        if isinstance(earlier := self.by_key.get((id(holder), name)), ReadGuard):
+            return earlier.value  # a property runs the user's code, so a compile reads it once
         try:
             return self.observe(holder, name)
         except Unstable:

@@ -43,7 +43,7 @@ class ModuleBuilder:
 
     def __init__(
         self,
-        extension: LanguageHooks | None = None,
+        hooks: LanguageHooks | None = None,
         simulated: bool = False,
         guards: Guards | None = None,
         taken: Iterable[str] = (),
@@ -56,7 +56,7 @@ class ModuleBuilder:
         self.guards, self._policy = guards or Guards(), policy
         tables = Tables(SymbolNames(taken), self.guards, policy)
         self._context = FrontendContext(
-            extension or LanguageHooks(), self.guards, tables, InferredFacts(), simulated
+            hooks or LanguageHooks(), self.guards, tables, InferredFacts(), simulated
         )
         self._functions = FunctionCompiler(self._context, MAX_CALL_DEPTH, MAX_HELPERS)
         self._roots: list[mir.FuncOp] = []

@@ -72,9 +72,10 @@ class CompiledKernel:
         """What a host program must know to launch the kernel, ready for `json.dump`."""
         from tenorite import pipeline
         from tenorite.abi import manifest
+        from tenorite.codegen.metadata import manifest_entries
 
         with self._reporting_crashes():
-            entries = pipeline.manifest_entries(unit := self._new_unit())
+            entries = manifest_entries((unit := self._new_unit()).module)
             self._check_unchanged(pipeline.finish(unit).dump())
         code = [self.ptx.encode()]
         with suppress(DriverError):  # with no ptxas, the manifest describes the PTX alone

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 from tenorite.capture.guards import has_bytes
-from tenorite.capture.snapshots import Bindings
 from tenorite.errors import LaunchError
 from tenorite.runtime import streams
 from tenorite.runtime.entry_point import entry_point
@@ -95,27 +94,14 @@ class _ReplayCheck:
     """Runs the guards of a recorded kernel, and compares the tables that were copied for it."""
 
     def __init__(self, kernel: streams.RecordedKernel) -> None:
-        self.kernel, scope = kernel, dict[str, object]()
-
-        def name(value: object) -> str:
-            scope[key := f"c{len(scope)}"] = value
-            return key
-
-        self._quick = eval(f"lambda: {kernel.executable.guards.as_test(name)}", scope)
+        self.kernel, self._check = kernel, kernel.executable.guards.compile_check()
         arrays = kernel.executable.passed_tables
         self._hidden = [(arrays[index], contents) for index, contents in kernel.contents]
 
     def holds(self) -> bool:
-        try:
-            is_unchanged = self._quick()
-        except Exception:  # a name has gone, or a property raises: the full check decides
-            is_unchanged = False
-        if is_unchanged and not self._hidden:
-            return True
-        bindings = Bindings() if is_unchanged else self.kernel.executable.guards.check()
-        return bindings is not None and all(
-            has_bytes(bindings(array), contents) for array, contents in self._hidden
-        )
+        if (bindings := self._check()) is None:
+            return False
+        return all(has_bytes(bindings(array), contents) for array, contents in self._hidden)
 
 
 def _deduplicate(accesses: list[Access]) -> list[Access]:

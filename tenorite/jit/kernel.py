@@ -152,7 +152,7 @@ class Kernel:
         if is_plain and x > 0 and y == z == 1 and not self._options.block:  # the usual case, faster
             config = LaunchConfig(grid_shape(-(-x // _DEFAULT_THREADS)), (_DEFAULT_THREADS, 1, 1))
             return self._launches_over.store((x, 1, 1), Launch(self, config))
-        x, y, z = threads = dim3("the number of threads", (x, y, z), least=0)
+        x, y, z = threads = dim3("the number of threads", (x, y, z), minimum=0)
         block = self._options.block or _block_over(threads)
         grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
         return self._launches_over.store(threads, Launch(self, LaunchConfig(grid, block)))

@@ -72,7 +72,7 @@ def _locate_field(e: Emitter, struct: Value, name: str) -> tuple[Value, Value] |
 
 def engine_module() -> ModuleOp:
     """Compile the engine to `mir`."""
-    builder = ModuleBuilder(extension=_EngineHooks())
+    builder = ModuleBuilder(hooks=_EngineHooks())
     for function in native.ROUTINES:
         builder.add_routine(native.symbol_of(function), function, native.has_result(function))
     module = builder.module()

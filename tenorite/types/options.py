@@ -60,16 +60,16 @@ class TablePolicy(NamedTuple):
     """The bytes that the kernel's own parameters leave free for hidden ones."""
 
 
-def dim3(name: str, value: Any, least: int) -> Dim3:
-    """Validate one to three integers, none below `least`, and pad them with ones."""
+def dim3(name: str, value: Any, minimum: int) -> Dim3:
+    """Validate one to three integers, none below `minimum`, and pad them with ones."""
     try:
         sizes = [*map(operator.index, value if isinstance(value, tuple | list) else (value,))]
     except TypeError:
         sizes = []
     if not 1 <= len(sizes) <= 3:
         raise LaunchError(f"{name} must be an integer or a tuple of up to three, not {value!r}")
-    if min(sizes) < least:
-        raise LaunchError(f"{name} is {value!r}, but each size must be at least {least}")
+    if min(sizes) < minimum:
+        raise LaunchError(f"{name} is {value!r}, but each size must be at least {minimum}")
     x, y, z, *_ = *sizes, 1, 1
     return x, y, z
 
@@ -77,7 +77,7 @@ def dim3(name: str, value: Any, least: int) -> Dim3:
 def block_shape(value: object) -> Dim3:
     if type(value) is int and 0 < value <= MAX_THREADS:
         return value, 1, 1
-    block = dim3("block", value, least=1)
+    block = dim3("block", value, minimum=1)
     if (threads := math.prod(block)) > MAX_THREADS:
         raise LaunchError(
             f"block {block} has {threads} threads, but the limit is {MAX_THREADS}; "
@@ -90,13 +90,13 @@ def block_shape(value: object) -> Dim3:
 def grid_shape(value: object) -> Dim3:
     if type(value) is int and 0 <= value <= MAX_GRID[0]:
         return value, 1, 1
-    grid = dim3("grid", value, least=0)
+    grid = dim3("grid", value, minimum=0)
     _check_axes("grid", grid, MAX_GRID, "put the long side along x, or let each thread loop")
     return grid
 
 
 def cluster_shape(value: object, grid: Dim3) -> Dim3:
-    cluster = dim3("cluster", value, least=1)
+    cluster = dim3("cluster", value, minimum=1)
     if (blocks := math.prod(cluster)) > MAX_CLUSTER:
         raise LaunchError(f"cluster {cluster} has {blocks} blocks, but the limit is {MAX_CLUSTER}")
     if any(size % part for size, part in zip(grid, cluster, strict=True)):

@@ -202,3 +202,14 @@ def test_nothing_is_checked_on_the_gpu():
     )
     assert "Error" in debug
     assert "Error" not in plain
+
+
+def test_a_math_function_with_too_few_arguments_is_an_error_at_its_line(sim):
+    from tenorite.compat.numba import cuda
+
+    @cuda.jit
+    def kernel(a):
+        a[0] = math.pow(a[0])
+
+    with pytest.raises(tn.CompileError, match=r"math\.pow\(a\[0\]\)"):
+        kernel[1, 1](np.ones(1))

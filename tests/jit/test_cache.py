@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from toolchain import cli, llc, python
+from toolchain import ROOT, cli, llc, python
 
 import tenorite as tn
 from tenorite.cache import store, toolchain
@@ -340,3 +340,32 @@ def test_a_second_process_loads_no_compiler(tmp_path, device):
     first, second = (python(script, device) for _ in range(2))
     assert first == (0, "Odd: it is 5 11\n['xdsl']\n", "")
     assert second == (0, "Odd: it is 5 11\n[]\n", "")
+
+
+LAUNCH_ON_A_STAND_IN = """\
+import functools
+import sys
+import numpy as np
+import tenorite as tn
+from fake_driver import FakeBindings
+from tenorite.compat.numba import cuda
+from tenorite.runtime.cuda import driver
+
+driver.load = functools.cache(lambda: driver.Driver(FakeBindings(1)))
+
+@{decorator}
+def k(a, n):
+    a[0] = n
+
+k[1, 1](np.zeros(1), 2)
+print(sorted({{"xdsl", "llvmlite"}} & sys.modules.keys()))
+"""
+
+
+@pytest.mark.parametrize("decorator", ["tn.kernel", "cuda.jit"])
+def test_a_launch_that_hits_the_cache_loads_no_compiler(tmp_path, decorator):
+    pytest.importorskip("cuda.bindings")
+    (script := tmp_path / "script.py").write_text(LAUNCH_ON_A_STAND_IN.format(decorator=decorator))
+    support = str(ROOT / "tests" / "support")
+    first, second = (python(script, PYTHONPATH=os.pathsep.join([*sys.path, support])) for _ in "12")
+    assert (first, second) == ((0, "['xdsl']\n", ""), (0, "[]\n", ""))

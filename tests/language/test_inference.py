@@ -88,7 +88,6 @@ def test_an_impure_comptime_runs_twice():
     assert len(calls) == 2
 
 
-@pytest.mark.xfail(strict=True, reason="Guards.attribute reads the attribute at each call")
 def test_a_property_of_a_host_object_runs_no_more_with_more_walks():
     calls = []
 

@@ -26,7 +26,7 @@ def test_the_readme_example_runs(device, tmp_path, capsys):
 
 
 def test_the_table_of_nvvm_ops_is_current():
-    with_table = runpy.run_path(str(ROOT / "docs/rows.py"))["with_table"]
+    with_table = runpy.run_path(str(ROOT / "docs/op_specs.py"))["with_table"]
     assert with_table(page("docs/ir.md")) == page("docs/ir.md")
 
 

@@ -34,6 +34,15 @@ _OPTIONS = """
 """The second line has no effect: every helper is inlined, and every kernel optimised and cached."""
 
 
+def _as_numba_sees(ty: Type) -> Hashable:
+    """Return a key that is equal for two types of argument if they are one type to numba."""
+    if isinstance(ty, AggregateType):
+        return ty.kind, *map(_as_numba_sees, ty.items)
+    if isinstance(ty, ArrayType):
+        return ty.element, ty.rank, ty.layout == "contiguous"
+    return getattr(ty, "sized", ty)
+
+
 @dataclass(frozen=True)
 class NumbaOptions(Options):
     """Compile options that select numba's typing rules."""
@@ -85,9 +94,7 @@ class Dispatcher(JitFunction, Kernel, PartialInterface):
 
     def _snapshot_for(self, arg_types: Sequence[Type]) -> "Dispatcher":
         """Return the kernel to compile. numba reads the globals again for new argument types."""
-        from tenorite.compat.numba.rules.storage import numba_type_key
-
-        if (key := tuple(map(numba_type_key, arg_types))) not in self._snapshots:
+        if (key := tuple(map(_as_numba_sees, arg_types))) not in self._snapshots:
             is_stale = not self.declared_signatures and self._is_stale()
             self._snapshots[key] = Dispatcher(self.py_func, self._options) if is_stale else None
         snapshot = self._snapshots[key] or self

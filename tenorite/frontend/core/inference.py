@@ -110,15 +110,15 @@ class InferredFacts:
             if self.cell_types.get(origin) != new:
                 self.cell_types[origin] = new
                 self.revision += 1
-                if self._is_suspicious and F64 in _scalars(new):
+                if self._is_suspicious and F64 in scalars_in(new):
                     self._suspects.add(origin)
         # Promotion is not monotonic: `x / 2` is f64 for an i32, but f32 for an f32. So from here
         # on, an f64 may be due only to an integer that was read from this cell before it widened.
-        if any(ty.is_integer and not ty.weak for ty in _scalars(old)):
-            self._is_suspicious |= any(ty.is_float and ty.bits < 64 for ty in _scalars(new))
+        if any(ty.is_integer and not ty.weak for ty in scalars_in(old)):
+            self._is_suspicious |= any(ty.is_float and ty.bits < 64 for ty in scalars_in(new))
 
 
-def _scalars(ty: Type) -> list[Scalar]:
+def scalars_in(ty: Type) -> list[Scalar]:
     elements = (leaf.element if isinstance(leaf, VectorType) else leaf for leaf in leaves(ty))
     return [element for element in elements if isinstance(element, Scalar)]
 

@@ -8,13 +8,14 @@ from functools import partial
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.inference import scalars_in
 from tenorite.frontend.core.values import Aggregate, Value, type_of
 from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.frontend.syntax.name_analysis import ALL, Names
-from tenorite.frontend.visit.cfg_builder import Branches, CfgBuilder, OpenBlock, Variables
+from tenorite.frontend.visit.cfg_builder import Binding, Branches, CfgBuilder, OpenBlock, Variables
 from tenorite.frontend.visit.scope import Scope
 from tenorite.ir.builder import named_block
-from tenorite.types.core import INT, Static
+from tenorite.types.core import F64, INT, Scalar, Static
 
 MAX_UNROLLED = 1 << 14
 """The limit on the copies of loop bodies in one function."""
@@ -53,8 +54,7 @@ class Loops:
 
         Each attempt compiles the inner loops again, which would double the work at each level of
         a nest. So a loop that is entered with the same types as before starts from its last result.
-        One that keeps being entered with new types starts from what it widened last time. That is
-        a last resort: promotion is not monotonic, so it can give a wider type than is needed.
+        One that keeps being entered with new types starts from what it widened last time.
         """
         cfg, live, mentioned = self._cfg, ALL, ALL
         if isinstance(node, ast.stmt):
@@ -75,7 +75,9 @@ class Loops:
         if key in self._head_types:
             variables |= self._head_types[key]
         elif len(history) >= _MAX_FRESH_STARTS:
-            variables = cfg.merge([variables, variables | history[-1]], live)
+            variables = cfg.merge(
+                [variables, variables | _still_needed(history[-1], variables)], live
+            )
         mark, unrolled = cfg.mark(), self._unrolled
         while True:
             head, revision = OpenBlock(named_block(name), variables), self._e.facts.revision
@@ -155,3 +157,18 @@ class Loops:
                 break
         self._trip_numbers = outer
         return [*done, *cfg.leave()]
+
+
+def _still_needed(widened: Variables, entry: Variables) -> Variables:
+    """Return the earlier widenings of a loop that its new entry types are sure to need too.
+
+    Promotion is not monotonic: `x / 2` is f64 for an i32, but f32 for an f32. So once a narrower
+    float has appeared, each f64 must be found again.
+    """
+
+    def scalars(binding: object) -> list[Scalar]:
+        return scalars_in(binding.type) if isinstance(binding, Binding) else []
+
+    if not any(ty.is_float and ty.bits < 64 for held in entry.values() for ty in scalars(held)):
+        return widened
+    return {name: binding for name, binding in widened.items() if F64 not in scalars(binding)}

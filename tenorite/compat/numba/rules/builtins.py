@@ -147,7 +147,7 @@ def _math(name: str, e: Emitter, *args: Value) -> Value | None:
     if not types:
         return None
     function = getattr(math, name)
-    if name == "pow" and types[1].kind == "i" and types[1].bits <= 32:
+    if name == "pow" and len(types) == 2 and types[1].kind == "i" and types[1].bits <= 32:
         base = e.cast(values[0], promotion.float_type(types[0]))
         return operators.binary(e, "**", base, values[1])
     if name == "ldexp" and len(types) == 2:
