@@ -1,4 +1,4 @@
-"""`python -m fuzz`"""
+"""The fuzzer's command line, `python -m fuzz`."""
 
 import argparse
 import os
@@ -32,9 +32,9 @@ def main() -> int:
             pass
     except tn.DriverError as error:
         parser.error(str(error))
-    os.environ.setdefault("TENORITE_CACHE_MB", "0")  # no program is wanted again
+    os.environ.setdefault("TENORITE_CACHE_MB", "0")  # no program is compiled twice
     seeds = range(options.start, options.start + options.seeds)
-    began, failures = time.monotonic(), 0
+    start_time, failures = time.monotonic(), 0
     for finding in findings(
         seeds, options.device, options.jobs, options.kind, not options.no_shrink
     ):
@@ -42,7 +42,7 @@ def main() -> int:
         print(finding, flush=True)
     print(
         f"{len(seeds) - failures} of {len(seeds)} programs agree on {options.device} "
-        f"(seeds {seeds[0]} to {seeds[-1]}, {time.monotonic() - began:.0f} s)"
+        f"(seeds {seeds[0]} to {seeds[-1]}, {time.monotonic() - start_time:.0f} s)"
     )
     return 1 if failures else 0
 

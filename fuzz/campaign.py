@@ -1,4 +1,4 @@
-"""Takes seeds through generating, comparing and shrinking, in one process or several."""
+"""Generates, compares and shrinks the program of each seed, in one process or several."""
 
 import multiprocessing
 from collections.abc import Iterator
@@ -15,39 +15,42 @@ from fuzz.shrink import shrink
 
 @dataclass(frozen=True)
 class Finding:
+    """A program whose kernel disagrees with the reference."""
+
     seed: int
     source: str
     disagreement: Disagreement
 
     def __str__(self) -> str:
-        found = self.disagreement
-        rows = [f"{name}[row] = {values}" for name, values in found.given.items()]
-        title = f"seed {self.seed}: {found.symptom}"
-        return "\n".join([title, "", self.source, *rows, found.detail, ""])
+        rows = [
+            f"{name}[row] = {values}" for name, values in self.disagreement.thread_inputs.items()
+        ]
+        title = f"seed {self.seed}: {self.disagreement.symptom}"
+        return "\n".join([title, "", self.source, *rows, self.disagreement.detail, ""])
 
 
-def try_seed(seed: int, device: str, kind: str, shrinks: bool = True) -> Finding | None:
+def try_seed(seed: int, device: str, kind: str, should_shrink: bool = True) -> Finding | None:
     with tn.use_device(device):
         if family := {"indexing": indexing, "integers": integers}.get(kind):
-            found = family.compare(source := family.generate(seed), seed)
-            return Finding(seed, source, found) if found else None
+            failure = family.compare(source := family.generate(seed), seed)
+            return Finding(seed, source, failure) if failure else None
         if kind == "numba":
-            from fuzz import numba_peer
+            from fuzz import numba_peer  # only this kind pays for importing numba's rules
 
-            source, found = numba_peer.try_seed(seed)
-            if found and shrinks:
-                source, found = shrink(source, seed, found, numba_peer.compare)
-            return Finding(seed, source, found) if found else None
-        found = compare(source := generate(seed), seed)
-        if found and shrinks:
-            source, found = shrink(source, seed, found)
-        return Finding(seed, source, found) if found else None
+            source, failure = numba_peer.try_seed(seed)
+            if failure and should_shrink:
+                source, failure = shrink(source, seed, failure, numba_peer.compare)
+            return Finding(seed, source, failure) if failure else None
+        failure = compare(source := generate(seed), seed)
+        if failure and should_shrink:
+            source, failure = shrink(source, seed, failure)
+        return Finding(seed, source, failure) if failure else None
 
 
 def findings(
-    seeds: range, device: str, jobs: int = 1, kind: str = "language", shrinks: bool = True
+    seeds: range, device: str, jobs: int = 1, kind: str = "language", should_shrink: bool = True
 ) -> Iterator[Finding]:
-    attempt = partial(try_seed, device=device, kind=kind, shrinks=shrinks)
+    attempt = partial(try_seed, device=device, kind=kind, should_shrink=should_shrink)
     if jobs == 1:
         yield from filter(None, map(attempt, seeds))
         return

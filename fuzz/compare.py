@@ -1,4 +1,4 @@
-"""Runs a program in the oracle and on the current device, and says how the two differ."""
+"""Runs a program in the oracle and on the current device, and reports how the two differ."""
 
 import sys
 from collections.abc import Sequence
@@ -9,55 +9,67 @@ import numpy as np
 
 import tenorite as tn
 from fuzz import inputs
-from fuzz.expectation import Arrays, Expectation, expect, launches
+from fuzz.expectation import Arrays, Expectation, expect, host_states
 from fuzz.oracle.host import CHANGE
 
 
 @dataclass(frozen=True)
 class Disagreement:
     symptom: str
-    """What a shrunk program must still show."""
+    """The class of failure, such as "wrong value". A shrunk program must show the same one."""
     detail: str
-    given: dict[str, list[Any]] = field(default_factory=dict)
+    thread_inputs: dict[str, list[Any]] = field(default_factory=dict)
     """The input rows of the thread that went wrong."""
 
 
 def compare(source: str, seed: int) -> Disagreement | None:
-    """`seed` chooses the inputs. It raises `Unspecified` if the oracle has no answer."""
-    expectations = [expect(source, seed, changed) for changed in (False, True)[: launches(source)]]
+    """Return the first disagreement on the inputs that `seed` chooses, if there is one.
+
+    Raises `Unspecified` if the oracle has no answer for the program.
+    """
+    expectations = [expect(source, seed, changed) for changed in host_states(source)]
     module = tn.from_source(source)
     sys.modules.pop(module.__name__, None)  # or a long run would keep them all
     for expectation in expectations:
         if expectation is not expectations[0]:
             getattr(module, CHANGE)()
-        if found := _compare_rows(module.program, expectation):
-            return found
+        if disagreement := _compare_rows(module.program, expectation):
+            return disagreement
     return None
 
 
 def _compare_rows(kernel: Any, expectation: Expectation) -> Disagreement | None:
-    given, expected, outcomes, overflowing = expectation
+    arguments, expected, overflowing = (
+        expectation.before,
+        expectation.after,
+        expectation.overflowing,
+    )
     # A launch reports one failure, so rows that may raise are launched apart from the others.
-    for error_kind, rows in outcomes.items():
-        certain = [row for row in rows if row not in overflowing]
-        groups = [[row] for row in certain[:2]] if error_kind else [certain] * bool(certain)
+    for error_type, rows in expectation.rows.items():
+        exact_rows = [row for row in rows if row not in overflowing]
+        groups = (
+            [[row] for row in exact_rows[:2]] if error_type else [exact_rows] * bool(exact_rows)
+        )
         for group in (*groups, *([row] for row in rows if row in overflowing)):
-            found = _launch(kernel, group, given, error_kind or expected, group[0] in overflowing)
-            if found:
-                return found
+            disagreement = _launch(
+                kernel, group, arguments, error_type or expected, group[0] in overflowing
+            )
+            if disagreement:
+                return disagreement
     return None
 
 
 def _launch(
     kernel: Any,
     rows: Sequence[int],
-    given: Arrays,
+    arguments: Arrays,
     expected: Arrays | type[Exception],
     may_overflow: bool,
 ) -> Disagreement | None:
+    """Launch one thread for each of `rows`. `expected` is the results, or the error to raise."""
     # The shapes stay the same, so that the kernel compiles once.
     order = np.resize(rows, inputs.ROWS)
-    actual = {name: array[order] for name, array in given.items()}
+    actual = {name: array[order] for name, array in arguments.items()}
     try:
         kernel[1, len(rows)](*actual.values())
         tn.synchronize()
@@ -66,34 +78,42 @@ def _launch(
             return None
         if not isinstance(expected, dict) and isinstance(error, expected):
             return None
-        wanted = "no error" if isinstance(expected, dict) else expected.__name__
-        detail = f"expected {wanted}, but got:\n{error}"
-        return Disagreement("wrong error", detail, _inputs_of(given, rows[error.thread[0]]))
+        description = "no error" if isinstance(expected, dict) else expected.__name__
+        detail = f"expected {description}, but got:\n{error}"
+        return Disagreement("wrong error", detail, _thread_inputs(arguments, rows[error.thread[0]]))
     except Exception as error:  # a refusal or a crash is a finding too
         return Disagreement(type(error).__name__, str(error))
     if not isinstance(expected, dict):
         return Disagreement(
-            "missing error", f"expected {expected.__name__}", _inputs_of(given, rows[0])
+            "missing error", f"expected {expected.__name__}", _thread_inputs(arguments, rows[0])
         )
     return first_difference(
-        actual, {name: each[rows] for name, each in expected.items()}, given, rows
+        actual, {name: array[rows] for name, array in expected.items()}, arguments, rows
     )
 
 
-def _inputs_of(given: Arrays, row: int) -> dict[str, list[Any]]:
-    return {name: each[row].tolist() for name, each in given.items() if name.startswith("in_")}
+def _thread_inputs(arguments: Arrays, row: int) -> dict[str, list[Any]]:
+    return {
+        name: array[row].tolist() for name, array in arguments.items() if name.startswith("in_")
+    }
 
 
 def first_difference(
-    actual: Arrays, expected: Arrays, given: Arrays, rows: Sequence[int]
+    actual: Arrays, expected: Arrays, arguments: Arrays, rows: Sequence[int]
 ) -> Disagreement | None:
-    """The first two start with the results of those rows of `given`."""
+    """Compare the arrays bit for bit.
+
+    Row `k` of `actual` and of `expected` holds the results for row `rows[k]` of `arguments`.
+    """
     for name, array in actual.items():
-        got, want = array[: len(rows)], expected[name]
-        bits = f"u{array.itemsize}"
+        actual_rows, expected_rows = array[: len(rows)], expected[name]
+        bits_dtype = f"u{array.itemsize}"
         # The sign and payload of a NaN differ between processors.
-        wrong = (got.view(bits) != want.view(bits)) & ((got == got) | (want == want))
+        wrong = (actual_rows.view(bits_dtype) != expected_rows.view(bits_dtype)) & (
+            (actual_rows == actual_rows) | (expected_rows == expected_rows)
+        )
         for k, column in np.argwhere(wrong):
-            detail = f"{name}[row, {column}] is {got[k, column]!s}, not {want[k, column]!s}"
-            return Disagreement("wrong value", detail, _inputs_of(given, rows[k]))
+            got, want = actual_rows[k, column], expected_rows[k, column]
+            detail = f"{name}[row, {column}] is {got!s}, not {want!s}"
+            return Disagreement("wrong value", detail, _thread_inputs(arguments, rows[k]))
     return None

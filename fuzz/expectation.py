@@ -1,4 +1,4 @@
-"""Runs each thread of a program in the oracle."""
+"""Runs each thread of a program in the oracle, to find what the kernel must do."""
 
 import ast
 from typing import Any, NamedTuple
@@ -13,40 +13,47 @@ from fuzz.oracle.program import Translation
 
 Arrays = dict[str, NDArray[Any]]
 
-_CHECKS = ArithmeticError, IndexError, ValueError, AssertionError, UnboundLocalError
+_KERNEL_ERRORS = ArithmeticError, IndexError, ValueError, AssertionError, UnboundLocalError
 
 
 class Expectation(NamedTuple):
+    """The arguments before and after a launch, and the outcome of each row's thread."""
+
     before: Arrays
     after: Arrays
     rows: dict[type[Exception] | None, list[int]]
-    """The rows that raise each error, and under None those that finish."""
+    """The rows that raise each type of error. Those that finish are under None."""
     overflowing: set[int]
     """The rows in which an `int` leaves 64 bits, so that they may raise `OverflowError` instead."""
 
 
-def launches(source: str) -> int:
-    """A program with host state is launched again after that has changed."""
-    return 1 + (CHANGE in source)
+def host_states(source: str) -> tuple[bool, ...]:
+    """Return `changed` for each launch. A program with host state runs again once that changes."""
+    return (False, True) if CHANGE in source else (False,)
 
 
 def expect(source: str, seed: int, changed: bool = False) -> Expectation:
-    """With `changed`, it is for a launch after the program's host state has changed."""
-    thread = Translation(source, changed).kernel()
+    """Run the oracle. If `changed`, the launch comes after the host state has changed."""
+    run_thread = Translation(source, changed).kernel()
     definition = ast.parse(source).body[-1]
     assert isinstance(definition, ast.FunctionDef)
-    before = {each.arg: inputs.array(seed, each.arg) for each in definition.args.args}
-    found = Expectation(before, {name: array.copy() for name, array in before.items()}, {}, set())
+    before = {
+        parameter.arg: inputs.random_array(seed, parameter.arg)
+        for parameter in definition.args.args
+    }
+    expectation = Expectation(
+        before, {name: array.copy() for name, array in before.items()}, {}, set()
+    )
     for row in range(inputs.ROWS):
         try:
             with np.errstate(all="ignore"):
-                thread({name: array[row] for name, array in found.after.items()})
+                run_thread({name: array[row] for name, array in expectation.after.items()})
         except TooLarge:
             continue
-        except _CHECKS as error:
-            found.rows.setdefault(type(error), []).append(row)
+        except _KERNEL_ERRORS as error:
+            expectation.rows.setdefault(type(error), []).append(row)
         else:
-            found.rows.setdefault(None, []).append(row)
+            expectation.rows.setdefault(None, []).append(row)
         if overflows:
-            found.overflowing.add(row)
-    return found
+            expectation.overflowing.add(row)
+    return expectation

@@ -17,16 +17,18 @@ import numpy as np
 import tenorite as tn
 from fuzz.compare import Disagreement
 
-THREADS, TRIALS, MOST_STEPS = 4, 24, 3000
+THREADS, TRIALS, MAX_STEPS = 4, 24, 3000
 _RANKS = {"a": 1, "b": 1, "grid": 2, "picks": 1}
 _HUGE = 2**31 - 1, 2**31, 2**32 + 1, 2**62, 2**63 - 1, -(2**31), -(2**63), 2**63 - 3
 
 
 class _Writer:
+    """Writes the program of one seed. A `scope` lists the integer variables that are defined."""
+
     def __init__(self, seed: int) -> None:
         self._random = random.Random(f"indexing {seed}")
         self._lines: list[str] = []
-        self._names = 0
+        self._name_count = 0
 
     def program(self) -> str:
         scope = ["t", "n", "m"]
@@ -42,7 +44,7 @@ class _Writer:
         return self._random.choice(choices)
 
     def _name(self, scope: list[str]) -> str:
-        """Mostly the latest, which are the loops' own."""
+        """Choose a variable. The last two, usually loop counters, are the most likely."""
         return str(self._pick(*scope, *scope[-2:] * 2))
 
     def _size(self) -> str:
@@ -53,62 +55,73 @@ class _Writer:
         if depth > 1 or self._random.random() < 0.3 + 0.35 * depth:
             return name
         x, y, size = self._index(scope, depth + 1), self._index(scope, depth + 1), self._size()
-        forms = [f"{x} + {small}", f"{x} - {small}", f"{x} + {y}", f"{x} * {size} + {y}"] * 3
-        forms += f"{x} - {y}", f"{small} * {x}", f"{x} // {small}", f"{x} % {size}", f"{x} & 7"
-        forms += f"{size} - 1 - {x}", f"min({x}, {size} - 1)", f"max({x} - {small}, 0)", f"-{x}"
-        forms += f"{x} >> 1", f"{x} << {small}", f"picks[{x}]", f"{x} // {size}", f"{x} * {y}"
-        forms += f"{x} ^ 1", f"abs({x})", f"{x} if {self._test(scope, 2)} else {y}", f"{-small}"
-        return f"({self._pick(*forms)})"
+        choices = [f"{x} + {small}", f"{x} - {small}", f"{x} + {y}", f"{x} * {size} + {y}"] * 3
+        choices += f"{x} - {y}", f"{small} * {x}", f"{x} // {small}", f"{x} % {size}", f"{x} & 7"
+        choices += f"{size} - 1 - {x}", f"min({x}, {size} - 1)", f"max({x} - {small}, 0)", f"-{x}"
+        choices += f"{x} >> 1", f"{x} << {small}", f"picks[{x}]", f"{x} // {size}", f"{x} * {y}"
+        choices += (
+            f"{x} ^ 1",
+            f"abs({x})",
+            f"{x} if {self._condition(scope, 2)} else {y}",
+            f"{-small}",
+        )
+        return f"({self._pick(*choices)})"
 
-    def _test(self, scope: list[str], depth: int = 0) -> str:
+    def _condition(self, scope: list[str], depth: int = 0) -> str:
         x, size = self._index(scope, max(depth, 1)), self._size()
-        forms = [f"{x} < {size}"] * 3 + [f"0 <= {x} < {size}", f"{x} + 1 < {size}", f"{x} > 0"]
-        forms += f"{x} <= {size}", f"{x} != {self._pick(0, size)}", f"{x} >= {self._name(scope)}"
-        forms += f"{x} == {size} - 1", f"not {x} >= {size}", f"{x} % 2 == 0"
-        test = str(self._pick(*forms))
+        choices = [f"{x} < {size}"] * 3 + [f"0 <= {x} < {size}", f"{x} + 1 < {size}", f"{x} > 0"]
+        choices += f"{x} <= {size}", f"{x} != {self._pick(0, size)}", f"{x} >= {self._name(scope)}"
+        choices += f"{x} == {size} - 1", f"not {x} >= {size}", f"{x} % 2 == 0"
+        test = str(self._pick(*choices))
         if depth < 1 and self._random.random() < 0.3:
-            return f"{test} {self._pick('and', 'or')} {self._test(scope, depth + 1)}"
+            return f"{test} {self._pick('and', 'or')} {self._condition(scope, depth + 1)}"
         return test
 
     def _read(self, scope: list[str]) -> str:
         x, y = self._index(scope), self._index(scope)
-        forms = [f"a[{x}]", f"a[{x}]", f"b[{x}]", f"b[{x}]", f"grid[{x}, {y}]", f"grid[{x}][{y}]"]
-        forms += f"a[{x}] + a[{x} + 1] + a[{x} - 1]", f"(b[{x}] if {self._test(scope)} else 1)"
-        forms += f"a[1:][{x}]", f"grid.T[{x}, {y}]", f"(a[{x}] if {x} < {self._size()} else 2)"
-        return str(self._pick(*forms))
+        choices = [f"a[{x}]", f"a[{x}]", f"b[{x}]", f"b[{x}]", f"grid[{x}, {y}]", f"grid[{x}][{y}]"]
+        choices += (
+            f"a[{x}] + a[{x} + 1] + a[{x} - 1]",
+            f"(b[{x}] if {self._condition(scope)} else 1)",
+        )
+        choices += f"a[1:][{x}]", f"grid.T[{x}, {y}]", f"(a[{x}] if {x} < {self._size()} else 2)"
+        return str(self._pick(*choices))
 
     def _loop(self, scope: list[str], name: str) -> list[str]:
+        """Return `[for header]`, or `[initialisation, while header, update of the counter]`."""
         start, stop, step = self._index(scope, 1), self._size(), self._pick(2, 3, 4, "m")
         ranges = [f"range({stop})"] * 4 + [f"range({start}, {stop})", f"range({stop} - 1)"]
         ranges += f"range({start}, {stop}, {step})", f"range(0, {stop}, {step})", f"range({start})"
         ranges += (f"range({stop} - 1, {self._pick(-1, 0, start)}, -{self._pick(1, step)})",)
         ranges += f"range(t, {stop}, tn.global_dim.x)", f"reversed(range({stop}))"
-        forms = [[f"for {name} in {each}:"] for each in ranges]
-        forms.append([f"for {name}, _ in enumerate({self._pick('a', 'b')}):"])
-        move = self._pick(f"+= {step}", "+= 1")
-        forms.append([f"{name} = {start}", f"while {name} {self._pick('<', '<=')} {stop}:", move])
-        forms.append([f"{name} = {stop}", f"while {name} > 0:", self._pick("//= 2", "-= 2")])
-        return list(self._pick(*forms))
+        choices = [[f"for {name} in {iterable}:"] for iterable in ranges]
+        choices.append([f"for {name}, _ in enumerate({self._pick('a', 'b')}):"])
+        update = self._pick(f"+= {step}", "+= 1")
+        choices.append(
+            [f"{name} = {start}", f"while {name} {self._pick('<', '<=')} {stop}:", update]
+        )
+        choices.append([f"{name} = {stop}", f"while {name} > 0:", self._pick("//= 2", "-= 2")])
+        return list(self._pick(*choices))
 
     def _block(self, scope: list[str], indent: int, loops: int) -> None:
         scope, pad = [*scope], "    " * indent
         for _ in range(self._random.randint(1, 3)):
-            self._names += 1
-            name, roll = f"v{self._names}", self._random.random() + 0.12 * (indent - 1)
+            self._name_count += 1
+            name, roll = f"v{self._name_count}", self._random.random() + 0.12 * (indent - 1)
             if roll < 0.4 and indent < 5:
                 lines = self._loop(scope, name)
-                self._lines += (pad + each for each in lines[:2])
+                self._lines += (pad + text for text in lines[:2])
                 self._block([*scope, name], indent + 1, loops + 1)
-                self._lines += (f"{pad}    {name} {each}" for each in lines[2:])
+                self._lines += (f"{pad}    {name} {text}" for text in lines[2:])
                 scope += [name] * (len(lines) > 1)
             elif roll < 0.55 and indent < 5:
-                self._lines.append(f"{pad}{name} = {self._test(scope)}")
-                self._lines.append(f"{pad}if {self._pick(name, self._test(scope))}:")
+                self._lines.append(f"{pad}{name} = {self._condition(scope)}")
+                self._lines.append(f"{pad}if {self._pick(name, self._condition(scope))}:")
                 self._block(scope, indent + 1, loops)
             else:
                 lines = [f"total = total * 3 + {self._read(scope)}"] * 5
                 lines += [f"out[t, {self._index(scope)}] += {self._read(scope)}"] * 2
-                lines += [f"if {self._test(scope)}: break"] * bool(loops)
+                lines += [f"if {self._condition(scope)}: break"] * bool(loops)
                 lines.append(f"{name} = {self._index(scope)}")
                 self._lines.append(pad + (line := self._pick(*lines)))
                 scope += [name] * line.startswith(name)
@@ -118,8 +131,8 @@ def generate(seed: int) -> str:
     return _Writer(seed).program()
 
 
-class _Noted(ast.NodeTransformer):
-    """Passes the result of each operator to `note`, and makes loops end."""
+class _Instrumenter(ast.NodeTransformer):
+    """Passes the result of each operator to `note`, and calls `step` in each loop iteration."""
 
     def _call(self, function: str, node: ast.expr) -> ast.AST:
         return ast.copy_location(ast.Call(ast.Name(function, ast.Load()), [node], []), node)
@@ -145,18 +158,22 @@ class _Noted(ast.NodeTransformer):
 
 
 class _OutOfRange(IndexError):
-    pass
+    """An index, which is the exception's argument, is out of range."""
 
 
 class _TooLong(Exception):
-    pass
+    """A thread has run more than `MAX_STEPS` loop iterations."""
 
 
 class _Array:
-    """Reports its bad indices as a kernel's does, and notes the sizes that it needs."""
+    """An array that reports a bad index as a kernel does.
 
-    def __init__(self, array: Any, needs: list[int], axes: tuple[int, ...]) -> None:
-        self._array, self._needs, self._axes, self.shape = array, needs, axes, array.shape
+    It records in `min_shape` the smallest shape that holds every access so far. `axes` maps the
+    axes of this view to those of the original array.
+    """
+
+    def __init__(self, array: Any, min_shape: list[int], axes: tuple[int, ...]) -> None:
+        self._array, self._min_shape, self._axes, self.shape = array, min_shape, axes, array.shape
 
     def __len__(self) -> int:
         return len(self._array)
@@ -166,43 +183,47 @@ class _Array:
 
     @property
     def T(self) -> "_Array":
-        return _Array(self._array.T, self._needs, self._axes[::-1])
+        return _Array(self._array.T, self._min_shape, self._axes[::-1])
 
-    def _checked(self, index: Any) -> tuple[int, ...]:
+    def _check_index(self, index: Any) -> tuple[int, ...]:
         indices = index if isinstance(index, tuple) else (index,)
-        for each, size, axis in zip(indices, self.shape, self._axes, strict=False):
-            if not -size <= each < size:
-                raise _OutOfRange(each)
-            self._needs[axis] = max(self._needs[axis], each + 1, -each)
+        for position, size, axis in zip(indices, self.shape, self._axes, strict=False):
+            if not -size <= position < size:
+                raise _OutOfRange(position)
+            self._min_shape[axis] = max(self._min_shape[axis], position + 1, -position)
         return indices
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return _Array(self._array[index], self._needs, self._axes)
-        found = self._array[indices := self._checked(index)]
-        return _Array(found, self._needs, self._axes[len(indices) :]) if found.ndim else int(found)
+            return _Array(self._array[index], self._min_shape, self._axes)
+        item = self._array[indices := self._check_index(index)]
+        return _Array(item, self._min_shape, self._axes[len(indices) :]) if item.ndim else int(item)
 
     def __setitem__(self, index: Any, value: int) -> None:
-        self._array[self._checked(index)] = value
+        self._array[self._check_index(index)] = value
 
 
 class _Failure(NamedTuple):
-    kind: type[Exception]
+    error_type: type[Exception]
     line: int
-    at: int | None
+    bad_index: int | None
 
 
 class _Outcomes(NamedTuple):
     failures: list[_Failure | None]
+    """The error that each thread raises, or None if it finishes."""
     overflowing: set[int]
     """The threads in which an `int` leaves 64 bits."""
 
 
-def _by_cpython(code: Any, given: dict[str, Any], needs: dict[str, list[int]]) -> _Outcomes:
-    """It writes `out`."""
-    outcomes, overflowing = found = _Outcomes([], set())
+def _run_in_cpython(
+    code: Any, arguments: dict[str, Any], min_shapes: dict[str, list[int]]
+) -> _Outcomes:
+    """Run every thread in CPython, which updates the `out` argument and `min_shapes`."""
+    failures: list[_Failure | None] = []
+    overflowing: set[int] = set()
     for thread in range(THREADS):
-        steps = iter(range(MOST_STEPS))
+        steps = iter(range(MAX_STEPS))
 
         def step(steps: Any = steps) -> None:
             if next(steps, None) is None:
@@ -213,27 +234,33 @@ def _by_cpython(code: Any, given: dict[str, Any], needs: dict[str, list[int]]) -
                 overflowing.add(thread)
             return number
 
-        place = {"global_idx": SimpleNamespace(x=thread), "global_dim": SimpleNamespace(x=THREADS)}
-        fake = SimpleNamespace(**place, barrier=lambda: None, kernel=lambda function: function)
-        scope: dict[str, Any] = {"tn": fake, "note": note, "step": step}
+        indices = {
+            "global_idx": SimpleNamespace(x=thread),
+            "global_dim": SimpleNamespace(x=THREADS),
+        }
+        fake_tn = SimpleNamespace(**indices, barrier=lambda: None, kernel=lambda function: function)
+        scope: dict[str, Any] = {"tn": fake_tn, "note": note, "step": step}
         scope["abs"] = lambda number, note=note: note(abs(number))
         exec(code, scope)
         arrays = {
-            name: _Array(given[name], each, (0, 1)[: len(each)]) for name, each in needs.items()
+            name: _Array(arguments[name], shape, (0, 1)[: len(shape)])
+            for name, shape in min_shapes.items()
         }
         try:
-            scope["program"](**given | arrays)
-            outcomes.append(None)
+            scope["program"](**arguments | arrays)
+            failures.append(None)
         except (_OutOfRange, ArithmeticError, ValueError) as error:
             line = error.__traceback__.tb_next.tb_lineno  # type: ignore[union-attr]
-            at = error.args[0] if isinstance(error, _OutOfRange) else None
-            outcomes.append(_Failure(IndexError if at is not None else type(error), line, at))
+            bad_index = error.args[0] if isinstance(error, _OutOfRange) else None
+            failures.append(
+                _Failure(IndexError if bad_index is not None else type(error), line, bad_index)
+            )
             if isinstance(error, OverflowError):  # in a store
                 overflowing.add(thread)
-    return found
+    return _Outcomes(failures, overflowing)
 
 
-def _inputs(rng: Any, sizes: dict[str, list[int]], n: int, m: int) -> dict[str, Any]:
+def _random_arguments(rng: Any, sizes: dict[str, list[int]], n: int, m: int) -> dict[str, Any]:
     arrays = {name: rng.integers(-50, 50, shape) for name, shape in sizes.items()}
     return arrays | {"picks": rng.integers(-1, 6, sizes["picks"]).astype(np.int32), "n": n, "m": m}
 
@@ -241,7 +268,7 @@ def _inputs(rng: Any, sizes: dict[str, list[int]], n: int, m: int) -> dict[str, 
 def compare(source: str, seed: int, trials: int = TRIALS) -> Disagreement | None:
     tree = ast.parse(source)
     del tree.body[0]
-    code = compile(ast.fix_missing_locations(_Noted().visit(tree)), "<oracle>", "exec")
+    code = compile(ast.fix_missing_locations(_Instrumenter().visit(tree)), "<oracle>", "exec")
     module, rng = tn.from_source(source), np.random.default_rng(seed)
     kernel = sys.modules.pop(module.__name__, module).program
     for _ in range(trials):
@@ -250,18 +277,24 @@ def compare(source: str, seed: int, trials: int = TRIALS) -> Disagreement | None
         )
         sizes = {name: rng.choice([5, 12, 40], rank).tolist() for name, rank in _RANKS.items()}
         sizes["out"] = [THREADS, 40]
-        # First to learn what the sizes must be; then with those, of which one may be too small.
+        # The first run finds the smallest shapes that fit. The second uses those, but one of them
+        # may be an element short.
         for is_fitted in (False, True):
-            given, needs = _inputs(rng, sizes, n, m), {k: [0] * len(v) for k, v in sizes.items()}
-            expected = given | {"out": given["out"].copy()}
+            arguments, min_shapes = (
+                _random_arguments(rng, sizes, n, m),
+                {name: [0] * len(shape) for name, shape in sizes.items()},
+            )
+            expected = arguments | {"out": arguments["out"].copy()}
             try:
-                outcomes = _by_cpython(code, expected, needs)
+                outcomes = _run_in_cpython(code, expected, min_shapes)
             except _TooLong:
                 break
-            if found := _launch(kernel, given, expected["out"], outcomes):
-                return found
+            if disagreement := _launch(kernel, arguments, expected["out"], outcomes):
+                return disagreement
             if not is_fitted:
-                sizes = {k: [max(each, 1) for each in v] for k, v in needs.items()}
+                sizes = {
+                    name: [max(size, 1) for size in shape] for name, shape in min_shapes.items()
+                }
                 short = sizes[rng.choice([*sizes])]
                 short[-1] -= int(rng.random() < 0.6 and short[-1] > 1)
                 sizes["out"][0] = THREADS
@@ -269,24 +302,30 @@ def compare(source: str, seed: int, trials: int = TRIALS) -> Disagreement | None
 
 
 def _launch(
-    kernel: Any, given: dict[str, Any], out: Any, outcomes: _Outcomes
+    kernel: Any, arguments: dict[str, Any], expected_out: Any, outcomes: _Outcomes
 ) -> Disagreement | None:
-    shown = {name: [getattr(each, "shape", each)] for name, each in given.items()}
+    summary = {name: [getattr(value, "shape", value)] for name, value in arguments.items()}
     try:
-        kernel[1, THREADS](**given)
+        kernel[1, THREADS](**arguments)
     except tn.KernelError as error:
         if isinstance(error, OverflowError) and error.thread[0] in outcomes.overflowing:
             return None
-        wanted = outcomes.failures[error.thread[0]]
-        at = re.match(r"IndexError: index (\S+)", error.message)
-        found = error.location.line, at and int(at[1])
-        if wanted and isinstance(error, wanted.kind) and found == wanted[1:]:
+        expected = outcomes.failures[error.thread[0]]
+        match = re.match(r"IndexError: index (\S+)", error.message)
+        line, bad_index = error.location.line, int(match[1]) if match else None
+        if (
+            expected
+            and isinstance(error, expected.error_type)
+            and (line, bad_index) == (expected.line, expected.bad_index)
+        ):
             return None
-        return Disagreement("wrong error", f"expected {wanted}, but got:\n{error}", shown)
+        return Disagreement("wrong error", f"expected {expected}, but got:\n{error}", summary)
     except Exception as error:  # a refusal or a crash is a finding too
-        return Disagreement(type(error).__name__, str(error), shown)
+        return Disagreement(type(error).__name__, str(error), summary)
     if any(outcomes.failures):
-        return Disagreement("missing error", f"expected one of {outcomes.failures}", shown)
-    if not np.array_equal(given["out"], out):
-        return Disagreement("wrong value", f"out is\n{given['out']}\nand not\n{out}", shown)
+        return Disagreement("missing error", f"expected one of {outcomes.failures}", summary)
+    if not np.array_equal(arguments["out"], expected_out):
+        return Disagreement(
+            "wrong value", f"out is\n{arguments['out']}\nand not\n{expected_out}", summary
+        )
     return None

@@ -19,7 +19,7 @@ from fuzz.compare import Disagreement
 
 TRIALS, RESULTS = 24, 6
 
-_NAMES = "x", "y", "z"
+_VARIABLES = "x", "y", "z"
 _FACTORS = 2, 3, 31, -7, 65537, 2654435761, 0x5DEECE66D, 6364136223846793005, -(2**62)
 _UNSIGNED = 0x9E3779B97F4A7C15, 0xCBF29CE484222325, 2**63
 _MASKED = "# Only low bits are used."
@@ -43,6 +43,8 @@ def program(given, size: int, out):
 
 
 class _Writer:
+    """Writes the program of one seed. Those of even seeds use only the low bits of values."""
+
     def __init__(self, seed: int) -> None:
         self._random = random.Random(f"integers {seed}")
         self._choose = self._random.choice
@@ -50,7 +52,9 @@ class _Writer:
 
     def program(self) -> str:
         body = [line for _ in range(self._random.randint(2, 5)) for line in self._statement(2)]
-        body += (f"out[{at}] = {self._exact(self._choose([0, 0, 1]))}" for at in range(RESULTS))
+        body += (
+            f"out[{index}] = {self._exact(self._choose([0, 0, 1]))}" for index in range(RESULTS)
+        )
         lines = [_MASKED] * self._is_masked + body
         return _HEADER + "".join(f"    {line}\n" for line in lines)
 
@@ -58,7 +62,7 @@ class _Writer:
         kind = self._choose(["assign"] * 4 + ["field", "swap"] + ["for", "for", "if"] * bool(depth))
         if kind == "assign":
             value = self._choose([self._wide, self._wide, self._exact])(2)
-            return [f"{self._choose(_NAMES)} {self._choose(['', '', '+', '^', '*'])}= {value}"]
+            return [f"{self._choose(_VARIABLES)} {self._choose(['', '', '+', '^', '*'])}= {value}"]
         if kind == "field":
             return [f"state.word = {self._wide(2)}"]
         if kind == "swap":
@@ -72,12 +76,12 @@ class _Writer:
         return [*lines, *(f"    {line}" for line in otherwise)]
 
     def _wide(self, depth: int) -> str:
-        """An expression whose low 64 bits are right whatever overflows."""
+        """Write an expression whose low 64 bits are right even if it overflows."""
         if depth <= 0:
-            return self._choose([*_NAMES, *_NAMES, "k", "size", "state.word"])
+            return self._choose([*_VARIABLES, *_VARIABLES, "k", "size", "state.word"])
         a, b = self._wide(depth - 1), self._wide(depth - 1 - self._choose([0, 1]))
         constant = self._choose(_FACTORS + _UNSIGNED * self._has_unsigned)
-        forms = [
+        choices = [
             *(f"{a} {symbol} {b}" for symbol in "+-*^|&"),
             *(f"{a} {symbol} {constant}" for symbol in "+**^"),
             f"{constant} - {a}",
@@ -90,12 +94,12 @@ class _Writer:
             self._exact(depth - 1),
             *[f"{a} & 2**64 - 1", f"{a} % 2**64"] * self._has_unsigned,
         ]
-        return f"({self._choose(forms)})"
+        return f"({self._choose(choices)})"
 
     def _exact(self, depth: int) -> str:
-        """An expression whose whole value is needed."""
+        """Write an expression for a place that needs the whole value."""
         a, b, bits = self._wide(depth), self._wide(0), self._choose([1, 8, 31, 32, 48, 63])
-        forms = [
+        choices = [
             f"{a} & {2**bits - 1}",
             f"{a} % 2**{bits}",
             f"int(tn.{self._choose(['u8', 'i32', 'u32', 'i64'])}({a}))",
@@ -104,17 +108,17 @@ class _Writer:
             f"({a} & 2**64 - 1) >> {self._choose([1, 33])}" if self._has_unsigned else f"{a} & 7",
         ]
         if not self._is_masked:
-            forms += [a, a, f"{a} % 97", f"{a} >> 3", f"{a} // 7", f"abs({a})", f"min({a}, {b})"]
-            forms += [f"{a} % size", f"{a} & size - 1", f"{a} >> k & 255", f"{a} >> 9 & size"]
-            forms += [f"{a} >> 40 & {2**32 - 1}", f"{a} // (size - 5 or 1)", f"int({a} < {b})"]
-        return f"({self._choose(forms)})"
+            choices += [a, a, f"{a} % 97", f"{a} >> 3", f"{a} // 7", f"abs({a})", f"min({a}, {b})"]
+            choices += [f"{a} % size", f"{a} & size - 1", f"{a} >> k & 255", f"{a} >> 9 & size"]
+            choices += [f"{a} >> 40 & {2**32 - 1}", f"{a} // (size - 5 or 1)", f"int({a} < {b})"]
+        return f"({self._choose(choices)})"
 
 
 def generate(seed: int) -> str:
     return _Writer(seed).program()
 
 
-class _Noted(ast.NodeTransformer):
+class _Instrumenter(ast.NodeTransformer):
     """Passes the result of each operator to `note`."""
 
     def visit_BinOp(self, node: ast.expr) -> ast.AST:
@@ -129,16 +133,17 @@ class _Noted(ast.NodeTransformer):
 
 
 class _TooLarge(Exception):
-    pass
+    """An `int` has grown so large that computing it exactly would take too long."""
 
 
-def _wrapping(name: str) -> Any:
+def _make_wrapper(name: str) -> Any:
+    """Return a function that wraps an `int` to the sized integer type called `name`."""
     low, bits = int(np.iinfo(getattr(tn, name)).min), int(name[1:])
     return lambda number: (number - low) % 2**bits + low
 
 
-def _by_cpython(source: str, given: list[int], size: int) -> tuple[list[int], bool]:
-    """The results, and whether any `int` on the way left 64 bits."""
+def _run_in_cpython(source: str, initial_values: list[int], size: int) -> tuple[list[int], bool]:
+    """Return CPython's results, and whether any intermediate `int` left 64 bits."""
     overflows, out = list[int](), [0] * RESULTS
 
     def note(number: int) -> int:
@@ -147,13 +152,13 @@ def _by_cpython(source: str, given: list[int], size: int) -> tuple[list[int], bo
         overflows.extend([number] * (not -(2**63) <= number < 2**63))
         return number
 
-    types = {name: _wrapping(name) for name in ("u8", "i32", "u32", "i64")}
-    fake = SimpleNamespace(**types, kernel=lambda function: function)
-    tree = _Noted().visit(ast.parse(source.replace("import tenorite as tn", "")))
-    scope: dict[str, Any] = {"tn": fake, "note": note, "__name__": __name__}
+    types = {name: _make_wrapper(name) for name in ("u8", "i32", "u32", "i64")}
+    fake_tn = SimpleNamespace(**types, kernel=lambda function: function)
+    tree = _Instrumenter().visit(ast.parse(source.replace("import tenorite as tn", "")))
+    scope: dict[str, Any] = {"tn": fake_tn, "note": note, "__name__": __name__}
     scope["abs"] = lambda number: note(abs(number))
     exec(compile(ast.fix_missing_locations(tree), "<oracle>", "exec"), scope)
-    scope["program"](given, size, out)
+    scope["program"](initial_values, size, out)
     for result in out:
         note(result)
     return out, bool(overflows)
@@ -162,23 +167,23 @@ def _by_cpython(source: str, given: list[int], size: int) -> tuple[list[int], bo
 def compare(source: str, seed: int) -> Disagreement | None:
     module, rng = tn.from_source(source), random.Random(seed)
     kernel = sys.modules.pop(module.__name__, module).program
-    # Beside an unsigned `int`, a negative one overflows too.
+    # Where it meets an unsigned `int`, a negative one overflows too.
     has_unsigned = "2**64" in source or any(str(constant) in source for constant in _UNSIGNED)
     for _ in range(TRIALS):
-        given = [inputs.number(rng, int) for _ in _NAMES]
+        initial_values = [inputs.random_number(rng, int) for _ in _VARIABLES]
         size = rng.choice([1, 2, 4, 6, 16, 1000, 2**20, 2**32, 2**56, 2**62, 2**63 - 1])
         try:
-            expected, overflows = _by_cpython(source, given, size)
+            expected, overflows = _run_in_cpython(source, initial_values, size)
         except _TooLarge:
             continue
-        shown, out = {"given": given, "size": [size]}, np.zeros(RESULTS, np.int64)
+        summary, out = {"given": initial_values, "size": [size]}, np.zeros(RESULTS, np.int64)
         try:
-            kernel[1, 1](np.array(given), size, out)
+            kernel[1, 1](np.array(initial_values), size, out)
         except Exception as error:  # a refusal or a crash is a finding too
             may_raise = (overflows or has_unsigned) and _MASKED not in source
             if may_raise and isinstance(error, tn.KernelError) and isinstance(error, OverflowError):
                 continue
-            return Disagreement("wrong error", f"expected {expected}, but got:\n{error}", shown)
+            return Disagreement("wrong error", f"expected {expected}, but got:\n{error}", summary)
         if out.tolist() != expected:
-            return Disagreement("wrong value", f"out is {out.tolist()}, not {expected}", shown)
+            return Disagreement("wrong value", f"out is {out.tolist()}, not {expected}", summary)
     return None

@@ -1,4 +1,4 @@
-"""Cuts a failing program down, an edit at a time, for as long as it fails in the same way."""
+"""Test-case reduction: greedily edits a failing program while it still fails in the same way."""
 
 import ast
 import re
@@ -12,50 +12,53 @@ from fuzz.generator.text import with_kernel
 from fuzz.oracle import Unspecified
 from fuzz.oracle.host import is_host_statement
 
-MOST_TRIES = 1500
+MAX_TRIES = 1500
 
 Replacements = Callable[[ast.AST, ast.AST], list[list[Any]]]
-"""Given a parent and a child, the lists of nodes that may stand in the child's place."""
+"""A function from a parent and its child to the lists of nodes that may replace the child."""
 
 
 def shrink(
     source: str,
     seed: int,
-    found: Disagreement,
+    disagreement: Disagreement,
     compare: Callable[[str, int], Disagreement | None] = compare,
 ) -> tuple[str, Disagreement]:
+    """Return the smallest failing program that was reached, and its disagreement."""
     tried, previous = {source}, ""
 
-    def fails_alike(candidate: str) -> Disagreement | None:
-        if candidate in tried or len(tried) > MOST_TRIES:
+    def reproduce(candidate: str) -> Disagreement | None:
+        if candidate in tried or len(tried) > MAX_TRIES:
             return None
         tried.add(candidate)
         try:
-            again = compare(candidate, seed)
+            repeated = compare(candidate, seed)
         except Unspecified:
             return None
-        return again if again and again.symptom == found.symptom else None
+        return repeated if repeated and repeated.symptom == disagreement.symptom else None
 
     while source != previous:
         previous = source
-        for replacements in (_statements, _expressions):
-            edits = _smaller(source, replacements, 0)
+        for replacements in (_statement_replacements, _expression_replacements):
+            edits = _smaller_programs(source, replacements, 0)
             while edit := next(edits, None):
                 position, candidate = edit
-                if again := fails_alike(candidate):
-                    source, found = candidate, again
-                    edits = _smaller(source, replacements, position)
-    return source, found
+                if repeated := reproduce(candidate):
+                    source, disagreement = candidate, repeated
+                    edits = _smaller_programs(source, replacements, position)
+    return source, disagreement
 
 
-def _smaller(source: str, replacements: Replacements, start: int) -> Iterator[tuple[int, str]]:
-    """The programs that are one edit away, each with the edit's position, from `start` on."""
+def _smaller_programs(
+    source: str, replacements: Replacements, start: int
+) -> Iterator[tuple[int, str]]:
+    """Yield each shorter program that is one edit away, with the edit's number, from `start` on."""
     nodes = ast.parse(source).body
     host = "".join(f"{ast.unparse(node)}\n" for node in nodes if is_host_statement(node))
     nodes = [node for node in nodes if not is_host_statement(node)]
     *definitions, kernel = (n for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef))
     del kernel.body[0]  # `with_kernel` writes it
-    edits = (edit for node in (kernel, *definitions) for edit in _edits(node, replacements))
+    edits = (edit for node in (kernel, *definitions) for edit in _apply_edits(node, replacements))
     for position, _ in islice(enumerate(edits), start, None):
         body, needed = "\n".join(map(ast.unparse, kernel.body)), ""
         for definition in reversed(definitions):
@@ -71,14 +74,14 @@ def _smaller(source: str, replacements: Replacements, start: int) -> Iterator[tu
             yield position, candidate
 
 
-def _edits(parent: ast.AST, replacements: Replacements) -> Iterator[None]:
-    """Make each edit below `parent` in turn, yielding while it stands."""
+def _apply_edits(parent: ast.AST, replacements: Replacements) -> Iterator[None]:
+    """Apply each edit below `parent` in place, yield, and then undo it."""
     for field, original in ast.iter_fields(parent):
         if field in ("decorator_list", "bases", "func", "annotation", "pattern"):
             continue
         is_list = isinstance(original, list)
         children = original if is_list else [original]
-        # From the last, since a statement can go only after those that read what it defines.
+        # Go backwards: a statement can be deleted only after those that read what it defines.
         for k, child in reversed(list(enumerate(children))):
             if not isinstance(child, ast.AST) or _must_stay(parent, child):
                 continue
@@ -87,11 +90,11 @@ def _edits(parent: ast.AST, replacements: Replacements) -> Iterator[None]:
                 setattr(parent, field, edited if is_list else edited[0])
                 yield
             setattr(parent, field, original)
-            yield from _edits(child, replacements)
+            yield from _apply_edits(child, replacements)
 
 
 def _must_stay(parent: ast.AST, node: ast.AST) -> bool:
-    """What bounds a loop stays, or it might never end."""
+    """Whether `node` bounds a loop, which might never end without it."""
     match node:
         case ast.Compare(ast.Name(name)):
             return name.startswith("trips")
@@ -102,7 +105,7 @@ def _must_stay(parent: ast.AST, node: ast.AST) -> bool:
     return False
 
 
-def _statements(parent: ast.AST, node: ast.AST) -> list[list[Any]]:
+def _statement_replacements(parent: ast.AST, node: ast.AST) -> list[list[Any]]:
     match node:
         case ast.If() | ast.For() | ast.While():
             return [[], node.body, node.orelse, [ast.Pass()]]
@@ -113,18 +116,18 @@ def _statements(parent: ast.AST, node: ast.AST) -> list[list[Any]]:
     return [[], [ast.Pass()]] if isinstance(node, ast.stmt) else []
 
 
-def _expressions(parent: ast.AST, node: ast.AST) -> list[list[Any]]:
+def _expression_replacements(parent: ast.AST, node: ast.AST) -> list[list[Any]]:
     match parent, node:
         case ast.While(), ast.BoolOp(_, [bound, *_]):
             return [[bound]]
         case ast.Call(ast.Name("range")), _:
             return [[ast.Constant(1)]]
         case _, ast.expr() if not isinstance(getattr(node, "ctx", None), ast.Store):
-            parts = (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+            parts = (child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr))
             inner = (
-                each
+                child
                 for part in parts
-                for each in (part.elts if isinstance(part, ast.Tuple) else [part])
+                for child in (part.elts if isinstance(part, ast.Tuple) else [part])
             )
-            return [[each] for each in (*inner, ast.Constant(1))]
+            return [[child] for child in (*inner, ast.Constant(1))]
     return []

@@ -1,23 +1,23 @@
-"""A random program for each seed. The oracle's types steer it away from what is not allowed."""
+"""Generates a random program for each seed, using the oracle's types to keep it valid."""
 
 from random import Random
 
 from fuzz import inputs
-from fuzz.expectation import expect, launches
+from fuzz.expectation import expect, host_states
 from fuzz.generator.statements import random_module
 from fuzz.oracle import Unspecified
 
 
 def generate(seed: int) -> str:
-    """The text of a module whose kernel is `program`."""
+    """Return the source of a module whose kernel is called `program`."""
     random = Random(seed)
     while True:
         try:
             source = random_module(random)
-            states = (False, True)[: launches(source)]
-            finished = min((expect(source, seed, x).rows.get(None, []) for x in states), key=len)
+            expectations = [expect(source, seed, changed) for changed in host_states(source)]
         except Unspecified:
             continue
-        # A thread that raises shows none of its values.
-        if len(finished) >= inputs.ROWS // 3:
+        # The values of a thread that raises are not compared, so enough threads must finish.
+        finished = min(len(expectation.rows.get(None, [])) for expectation in expectations)
+        if finished >= inputs.ROWS // 3:
             return source

@@ -1,4 +1,4 @@
-"""The frame round a program's statements."""
+"""Puts generated statements together as the source of a module."""
 
 import ast
 import re
@@ -7,11 +7,12 @@ from textwrap import indent
 
 
 def suite(header: str, body: Sequence[str]) -> str:
+    """Return a compound statement, with `body` indented under `header`."""
     return f"{header}:\n" + indent("\n".join(body), "    ")
 
 
 def with_kernel(definitions: str, body: str) -> str:
-    """A module whose kernel takes the arrays that `body` names."""
+    """Return a module whose kernel has `body`, and takes the arrays that `body` names."""
     arrays = ", ".join(sorted(set(re.findall(r"\b(?:in|out)_\w+", body))))
     kernel = suite(f"def program({arrays})", ["row = tn.global_idx.x", body])
     imports = ["import math"] * ("math." in definitions + body)

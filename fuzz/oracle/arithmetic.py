@@ -1,4 +1,7 @@
-"""What operations give: CPython's and NumPy's answers, but for the listed differences."""
+"""The run-time library of a rewritten program, which has this module's names as its globals.
+
+Results are CPython's and NumPy's, except for the differences that docs/language.md lists.
+"""
 
 import math
 import operator
@@ -16,12 +19,13 @@ UNSIGNED = (np.uint8, np.uint16, np.uint32, np.uint64)
 HALVES = (np.float16, bfloat16)
 FLOATS = (float, *HALVES, np.float32, np.float64)
 INTEGERS = (int, *SIGNED, *UNSIGNED)
-NAMES: dict[type, str] = {bool: "bool", int: "int", float: "float", bfloat16: "bf16"} | {
-    kind: f"{np.dtype(kind).kind}{np.dtype(kind).itemsize * 8}"
-    for kind in (*SIGNED, *UNSIGNED, np.float16, np.float32, np.float64)
+TYPE_NAMES: dict[type, str] = {bool: "bool", int: "int", float: "float", bfloat16: "bf16"} | {
+    ty: f"{np.dtype(ty).kind}{np.dtype(ty).itemsize * 8}"
+    for ty in (*SIGNED, *UNSIGNED, np.float16, np.float32, np.float64)
 }
-KINDS = {name: kind for kind, name in NAMES.items()}
+TYPES_BY_NAME = {name: ty for ty, name in TYPE_NAMES.items()}
 UNWRITTEN = object()
+"""The value of an element of a local array that has not been assigned."""
 
 
 class TooLarge(Exception):
@@ -33,118 +37,123 @@ overflows: list[int] = []
 `OverflowError`; if it does not, it must still give Python's answer."""
 
 
-def noted(value: int, kind: type = int) -> int:
-    least, most = limits(kind)
+def note_overflow(value: int, ty: type = int) -> int:
+    """Return `value`, and add it to `overflows` if it does not fit `ty`."""
+    low, high = limits(ty)
     if value.bit_length() > 1000:
         raise TooLarge
-    if not least <= value <= most:
+    if not low <= value <= high:
         overflows.append(value)
     return value
 
 
-def spelling(kind: type) -> str:
-    """How a kernel names a number type."""
-    return NAMES[kind] if kind in (bool, int, float) else f"tn.{NAMES[kind]}"
+def source_name(ty: type) -> str:
+    """Return the name of a number type in a kernel's source."""
+    return TYPE_NAMES[ty] if ty in (bool, int, float) else f"tn.{TYPE_NAMES[ty]}"
 
 
-def limits(kind: Any) -> tuple[int, int]:
-    info = np.iinfo(kind)
+def limits(ty: Any) -> tuple[int, int]:
+    info = np.iinfo(ty)
     return info.min, info.max
 
 
-def convert(value: Any, kind: Any) -> Any:
-    """The conversion of an operand, or where paths join. A tuple takes a tuple of kinds."""
+def convert(value: Any, ty: Any) -> Any:
+    """Convert implicitly, as for an operand or where paths join. A tuple takes a tuple of types."""
     require(value is not UNWRITTEN, "an element that was never written")
-    if value is None or kind is None:
+    if value is None or ty is None:
         return value
-    if isinstance(kind, tuple):
-        return tuple(map(convert, value, kind))
-    if type(value) is int and kind in INTEGERS:
-        noted(value, kind)
-    return cast(value, kind)
+    if isinstance(ty, tuple):
+        return tuple(map(convert, value, ty))
+    if type(value) is int and ty in INTEGERS:
+        note_overflow(value, ty)
+    return cast(value, ty)
 
 
-def cast(value: Any, kind: Any) -> Any:
-    """`kind(value)` in a kernel. A sized integer wraps, or saturates a float; `int` is exact."""
-    if kind is int:
-        return noted(int(value))
-    if kind in FLOATS and type(value) is int:
+def cast(value: Any, ty: Any) -> Any:
+    """Return `ty(value)` as in a kernel. Sized integers wrap, floats saturate, `int` is exact."""
+    if ty is int:
+        return note_overflow(int(value))
+    if ty in FLOATS and type(value) is int:
         fits = -(2**63) <= value < 2**64
-        return kind(np.array(value).astype(kind) if fits else float(value))
-    if kind is bool or kind in FLOATS:
-        return kind(value)
-    least, most = limits(kind)
+        return ty(np.array(value).astype(ty) if fits else float(value))
+    if ty is bool or ty in FLOATS:
+        return ty(value)
+    low, high = limits(ty)
     if type(value) in FLOATS:
-        return kind(0 if math.isnan(value) else int(max(least, min(float(value), most))))
-    return kind((int(value) - least) % (most - least + 1) + least)
+        return ty(0 if math.isnan(value) else int(max(low, min(float(value), high))))
+    return ty((int(value) - low) % (high - low + 1) + low)
 
 
-def stored(value: Any, kind: Any) -> Any:
-    """A number must fit an array of integers. A sized one need only fit narrower, signed ones."""
-    size = np.dtype(kind).itemsize
-    is_cut = kind in INTEGERS and limits(kind)[0] < 0 and np.dtype(type(value)).itemsize > size
-    if is_cut or (kind in INTEGERS and type(value) in (int, *FLOATS)):
-        least, most = limits(kind)
-        if not least <= int(value) <= most:
+def convert_for_store(value: Any, ty: Any) -> Any:
+    """Convert `value` for a store to an array of `ty`, or raise `OverflowError`.
+
+    An `int` or a float must fit an integer array. A sized integer must fit only if the array's
+    elements are signed and narrower. Otherwise it wraps.
+    """
+    size = np.dtype(ty).itemsize
+    is_narrowed = ty in INTEGERS and limits(ty)[0] < 0 and np.dtype(type(value)).itemsize > size
+    if is_narrowed or (ty in INTEGERS and type(value) in (int, *FLOATS)):
+        low, high = limits(ty)
+        if not low <= int(value) <= high:
             raise OverflowError
-    return cast(value, kind)
+    return cast(value, ty)
 
 
-def binary(name: str, kind: Any, a: Any, b: Any) -> Any:
-    """The function `name` of `operator`, with both operands and the result a `kind`."""
+def binary(name: str, ty: Any, a: Any, b: Any) -> Any:
+    """Apply the function `name` of `operator`, with both operands and the result of type `ty`."""
     if name == "truediv" and {type(a), type(b)} <= {int, bool}:
         return a / b
-    a, b = convert(a, kind), convert(b, kind)
-    if kind in INTEGERS and name in ("floordiv", "mod") and b == 0:
+    a, b = convert(a, ty), convert(b, ty)
+    if ty in INTEGERS and name in ("floordiv", "mod") and b == 0:
         raise ZeroDivisionError
-    if kind is float and b == 0:
+    if ty is float and b == 0:
         a = np.float64(a)  # which gives inf or NaN where Python raises
-    return convert(getattr(operator, name)(a, b), kind)
+    return convert(getattr(operator, name)(a, b), ty)
 
 
-def shift(name: str, kind: Any, a: Any, count: Any) -> Any:
-    if count < 0 and kind is int and type(count) is int:
+def shift(name: str, ty: Any, a: Any, count: Any) -> Any:
+    if count < 0 and ty is int and type(count) is int:
         raise ValueError
-    if count < 0 or kind is not int:  # NumPy takes a negative count for an oversized one
+    if count < 0 or ty is not int:  # NumPy takes a negative count for an oversized one
         shifted = getattr(operator, name)(int(a), int(count) if 0 <= count < 64 else 64)
-        return cast(0 if count < 0 and name == "lshift" else shifted, kind)
-    return noted(getattr(operator, name)(int(a), min(int(count), 2000)))
+        return cast(0 if count < 0 and name == "lshift" else shifted, ty)
+    return note_overflow(getattr(operator, name)(int(a), min(int(count), 2000)))
 
 
-def power(kind: Any, a: Any, exponent: Any) -> Any:
-    a = convert(a, kind)
-    if kind in FLOATS:
+def power(ty: Any, a: Any, exponent: Any) -> Any:
+    a = convert(a, ty)
+    if ty in FLOATS:
         return math.prod([a] * (exponent - 1), start=a)
     if exponent < 0:
         raise ValueError
-    if kind is int:
-        return noted(a ** min(int(exponent), 2000 + int(exponent) % 2))
-    return cast(pow(int(a), int(exponent), 2**64), kind)
+    if ty is int:
+        return note_overflow(a ** min(int(exponent), 2000 + int(exponent) % 2))
+    return cast(pow(int(a), int(exponent), 2**64), ty)
 
 
-def unary(name: str, kind: Any, a: Any) -> Any:
-    if kind is bool:
+def unary(name: str, ty: Any, a: Any) -> Any:
+    if ty is bool:
         return not a
-    return convert(getattr(operator, name)(convert(a, kind)), kind)
+    return convert(getattr(operator, name)(convert(a, ty)), ty)
 
 
-def whole(rounding: Callable[[Any], int], a: Any) -> Any:
-    """`round`, `math.floor` and the like."""
-    return noted(rounding(float(a)) if type(a) in FLOATS else int(a))
+def round_to_int(rounding: Callable[[Any], int], a: Any) -> Any:
+    """Apply `round`, `math.floor` or a similar function that returns an `int`."""
+    return note_overflow(rounding(float(a)) if type(a) in FLOATS else int(a))
 
 
-def total(kind: Any, items: Iterable[Any]) -> Any:
-    return reduce(partial(binary, "add", kind), items, kind(0))
+def sum_as(ty: Any, items: Iterable[Any]) -> Any:
+    return reduce(partial(binary, "add", ty), items, ty(0))
 
 
-def position(index: Any) -> int:
-    """NumPy would raise another error for an index from 2^63 up."""
+def clamp_index(index: Any) -> int:
+    """Clamp an index, since NumPy raises a different error for one from 2^63 up."""
     return min(int(index), 2**62)
 
 
-def contains(a: Any, among: tuple[Any, ...]) -> bool:
-    """`in` itself would find a NaN by its identity."""
-    return any(a == b for b in among)
+def contains(a: Any, items: tuple[Any, ...]) -> bool:
+    """Compare by value alone, since `in` would find a NaN by its identity."""
+    return any(a == b for b in items)
 
 
 def popcount(a: Any, bits: int) -> int:

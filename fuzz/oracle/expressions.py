@@ -1,4 +1,4 @@
-"""Rewrites a kernel's expressions."""
+"""Infers the types of a kernel's expressions, and rewrites them as plain Python."""
 
 import ast
 import math
@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzz.oracle import Unspecified, require
-from fuzz.oracle.arithmetic import INTEGERS, KINDS, NAMES
+from fuzz.oracle.arithmetic import INTEGERS, TYPE_NAMES, TYPES_BY_NAME
 from fuzz.oracle.host import is_host_expression
-from fuzz.oracle.operations import binary, builtin, reduction, stream, unary
-from fuzz.oracle.promotion import is_python_number, one_of, widened
+from fuzz.oracle.operations import binary, builtin, reduce_in_loop, reduce_unrolled, unary
+from fuzz.oracle.promotion import is_python_number, select_among, widen_half
 from fuzz.oracle.terms import (
     NONE,
     Array,
@@ -21,11 +21,11 @@ from fuzz.oracle.terms import (
     Maybe,
     Term,
     Variables,
-    bound,
-    computed,
-    converted,
+    bind,
+    convert_text,
+    fold,
+    make_dynamic,
     tuple_of,
-    varying,
 )
 
 _BINARY = {
@@ -47,54 +47,61 @@ _COMPARE = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: "
 
 
 class Iteration(NamedTuple):
+    """The rewritten iterable of a loop, and the types of its items."""
+
     text: str
     items: Sequence[Term]
-    """The type of each trip's item if the loop is unrolled, or else the one type of all."""
+    """The type of each item if the loop is unrolled, or else the one type that all have."""
     unrolled: bool = False
 
 
-def function_of(node: ast.Lambda) -> ast.FunctionDef:
+def lambda_as_def(node: ast.Lambda) -> ast.FunctionDef:
     (definition,) = ast.parse(f"def f({ast.unparse(node.args)}): return 0").body
     assert isinstance(definition, ast.FunctionDef)
     definition.body = [ast.Return(node.body)]
     return definition
 
 
-def _array(text: str, kind: type) -> Term:
-    return Term(text, Array, items=(Term("", kind),))
+def _array(text: str, ty: type) -> Term:
+    return Term(text, Array, items=(Term("", ty),))
 
 
 @dataclass(frozen=True)
-class Expressions:
+class ExpressionRewriter:
+    """Rewrites expressions, given the variables at one point of a function."""
+
     variables: Variables
     call: Callable[[str | Term | ast.expr, Sequence[Term]], Term]
-    """Calls a closure, or what the module defines under a name; or reads host state."""
+    """Rewrites a call of a closure or of a module-level name, or a read of host state."""
     updates: bool = False
-    """The value is for a variable that holds a Python number, and yields to no 16-bit float."""
+    """Whether the value updates a variable that holds a Python number, as in `s += v`.
+
+    16-bit floats then widen to `f32`, so that the variable does not become one.
+    """
 
     def operate(self, op: ast.operator, a: Term, b: Term) -> Term:
         if self.updates and (is_python_number(a) or is_python_number(b)):
-            a, b = widened(a), widened(b)
+            a, b = widen_half(a), widen_half(b)
         return binary(_BINARY[type(op)], a, b)
 
     def number(self, node: ast.expr) -> Term:
         term = self.term(node)
-        require(term.kind in NAMES, "not a number")
+        require(term.ty in TYPE_NAMES, "not a number")
         return term
 
     def integer(self, node: ast.expr) -> Term:
         term = self.term(node)
-        require(term.kind in INTEGERS and term.fits(np.int64), "not an integer that fits")
+        require(term.ty in INTEGERS and term.fits(np.int64), "not an integer that fits")
         return term
 
     def test(self, node: ast.expr) -> Term:
-        """Only the truth of a condition matters, so its operands are not promoted."""
+        """Rewrite a condition. Only its truth matters, so its operands are not promoted."""
         if not isinstance(node, ast.BoolOp):
             term = self.number(node)
-            return computed(f"bool({term.text})", bool, term)
-        is_and, read, texts = isinstance(node.op, ast.And), self, []
+            return fold(f"bool({term.text})", bool, term)
+        is_and, rewriter, texts = isinstance(node.op, ast.And), self, []
         for value in node.values:
-            part, read = read.test(value), read.given(value, is_and)
+            part, rewriter = rewriter.test(value), rewriter.assuming(value, is_and)
             if not part.is_constant:
                 texts.append(part.text)
             elif part.value != is_and:
@@ -104,19 +111,19 @@ class Expressions:
             return part
         return Term(f"({(' and ' if is_and else ' or ').join(texts)})", bool)
 
-    def given(self, test: ast.expr, outcome: bool) -> "Expressions":
-        """The variables once `test` has come out so: it may have shown that one is not None."""
+    def assuming(self, test: ast.expr, outcome: bool) -> "ExpressionRewriter":
+        """Narrow the optionals that are known not to be None once `test` has given `outcome`."""
         match test:
             case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op]):
                 term = self.variables.get(name, NONE)
-                if term.kind is Maybe and isinstance(op, ast.IsNot) == outcome:
-                    present = varying(name, term.items[0])
+                if term.ty is Maybe and isinstance(op, ast.IsNot) == outcome:
+                    present = make_dynamic(name, term.items[0])
                     return replace(self, variables=self.variables | {name: present})
             case ast.UnaryOp(ast.Not(), operand):
-                return self.given(operand, not outcome)
+                return self.assuming(operand, not outcome)
             case ast.BoolOp(op, values) if isinstance(op, ast.And) == outcome:
                 for value in values:
-                    self = self.given(value, outcome)
+                    self = self.assuming(value, outcome)
         return self
 
     def term(self, node: ast.expr) -> Term:
@@ -129,38 +136,38 @@ class Expressions:
                 return Term(f"({ast.unparse(node)})", type(value), value)
             case ast.Attribute(ast.Name("math"), "inf" | "nan" as name):
                 return Term(f"math.{name}", float, getattr(math, name))
-            case ast.Attribute(whole, name):
-                record = self.term(whole)
-                require(record.kind is tuple and name in record.fields, "no such field")
+            case ast.Attribute(base, name):
+                record = self.term(base)
+                require(record.ty is tuple and name in record.fields, "no such field")
                 return self._item(record, record.fields.index(name))
             case ast.Name(name) if name in self.variables:
                 term = self.variables[name]
                 return self._closure(term.definition) if term.text == "def" else term
             case ast.Lambda():
-                return self._closure(function_of(node))
+                return self._closure(lambda_as_def(node))
             case ast.Tuple(items):
                 return tuple_of([self.number(item) for item in items])
             case ast.BinOp(left, op, right):
                 return self.operate(op, self.number(left), self.number(right))
             case ast.UnaryOp(ast.Not(), operand):
                 test = self.test(operand)
-                return computed(f"(not {test.text})", bool, test)
+                return fold(f"(not {test.text})", bool, test)
             case ast.UnaryOp(op, operand):
                 return unary(_UNARY[type(op)], self.number(operand))
             case ast.BoolOp(op, [left, right]):
                 is_and = isinstance(op, ast.And)
-                a, b = self.number(left), self.given(left, is_and).number(right)
+                a, b = self.number(left), self.assuming(left, is_and).number(right)
                 if a.is_constant:
                     return b if bool(a.value) == is_and else a
-                return one_of(f"({a.text} {'and' if is_and else 'or'} {b.text})", [a, b])
+                return select_among(f"({a.text} {'and' if is_and else 'or'} {b.text})", [a, b])
             case ast.IfExp(condition, left, right):
                 if (test := self.test(condition)).is_constant:
                     return self.term(left if test.value else right)
-                a = self.given(condition, True).term(left)
-                b = self.given(condition, False).term(right)
-                # That is a constant whose test may raise, and a constant's text must not.
+                a = self.assuming(condition, True).term(left)
+                b = self.assuming(condition, False).term(right)
+                # That would be a constant whose test may raise, but a constant must never raise.
                 require(not (a.is_constant and a.value == b.value), "one constant on both sides")
-                return one_of(f"({a.text} if {test.text} else {b.text})", [a, b], test)
+                return select_among(f"({a.text} if {test.text} else {b.text})", [a, b], test)
             case ast.Compare():
                 return self._compare(node)
             case ast.Subscript():
@@ -174,129 +181,150 @@ class Expressions:
             case [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]:
                 require(isinstance(node.left, ast.Name), "`is` on more than a name")
                 a, is_none = self.term(node.left), isinstance(op, ast.Is)
-                if a.kind is Maybe:
+                if a.ty is Maybe:
                     return Term(f"({a.text} {'is' if is_none else 'is not'} None)", bool)
-                require(a.kind is NoneType and a.certain, "a test that may be decided")
-                return computed(str(is_none), bool)
+                require(a.ty is NoneType and a.is_assigned, "a test that may be decided")
+                return fold(str(is_none), bool)
             case [ast.In() | ast.NotIn() as op], [right]:
-                a, among = self.number(node.left), self.term(right)
-                require(among.kind is tuple and among.items, "`in` without a tuple")
+                a, container = self.number(node.left), self.term(right)
+                require(container.ty is tuple and container.items, "`in` without a tuple")
                 require(not a.is_constant, "a comparison that may be decided")
-                found = f"contains({a.text}, {among.text})"
-                return Term(found if isinstance(op, ast.In) else f"(not {found})", bool)
+                text = f"contains({a.text}, {container.text})"
+                return Term(text if isinstance(op, ast.In) else f"(not {text})", bool)
         require(all(type(op) in _COMPARE for op in node.ops), "a chain with `in` or `is`")
-        terms = [self.number(each) for each in (node.left, *node.comparators)]
+        terms = [self.number(operand) for operand in (node.left, *node.comparators)]
         constants = sum(term.is_constant for term in terms)
         require(len(terms) == 2 or constants < 2, "a comparison that may be decided")
         links = zip(node.ops, terms[1:], strict=True)
         rest = "".join(f" {_COMPARE[type(op)]} {term.text}" for op, term in links)
-        return computed(f"bool({terms[0].text}{rest})", bool, *terms)
+        return fold(f"bool({terms[0].text}{rest})", bool, *terms)
 
-    def place(self, node: ast.Subscript) -> tuple[Term, ast.expr]:
-        """What is indexed, and by what. A thread is given only its own row of each argument."""
+    def split_subscript(self, node: ast.Subscript) -> tuple[Term, ast.expr]:
+        """Return the indexed value and the index. A thread gets only its row of an argument."""
         match node:
-            case ast.Subscript(ast.Name(name), ast.Tuple([ast.Name("row"), where])):
+            case ast.Subscript(ast.Name(name), ast.Tuple([ast.Name("row"), subscript])):
                 require(name.startswith(("in_", "out_")), "not an argument")
-                return _array(name, KINDS[name.partition("_")[2]]), where
+                return _array(name, TYPES_BY_NAME[name.partition("_")[2]]), subscript
         return self.term(node.value), node.slice
 
-    def element(self, array: Term, where: ast.expr) -> str:
-        """The text of an element, for reading or writing."""
-        require(array.kind is Array, "not an array")
-        return f"{array.text}[position({self.integer(where).text})]"
+    def element(self, array: Term, subscript: ast.expr) -> str:
+        """Return the text of an array element, for reading or writing."""
+        require(array.ty is Array, "not an array")
+        return f"{array.text}[clamp_index({self.integer(subscript).text})]"
 
     def _subscript(self, node: ast.Subscript) -> Term:
         match node:
             case ast.Subscript(ast.Name(name), ast.Name("row")) if name.startswith("in_"):
-                return _array(name, KINDS[name.partition("_")[2]])
-        whole, where = self.place(node)
-        if whole.kind is tuple:
-            index = self.integer(where)
+                return _array(name, TYPES_BY_NAME[name.partition("_")[2]])
+        base, subscript = self.split_subscript(node)
+        if base.ty is tuple:
+            index = self.integer(subscript)
             if index.is_constant:
-                return self._item(whole, int(index.value))
-            return one_of(f"{whole.text}[position({index.text})]", whole.items, index)
-        require(whole.kind is Array, "not an array")
-        if not isinstance(where, ast.Slice):
-            return Term(converted(self.element(whole, where), whole.items[0]), whole.items[0].kind)
-        parts = [each and self.integer(each) for each in (where.lower, where.upper, where.step)]
+                return self._item(base, int(index.value))
+            return select_among(f"{base.text}[clamp_index({index.text})]", base.items, index)
+        require(base.ty is Array, "not an array")
+        if not isinstance(subscript, ast.Slice):
+            return Term(
+                convert_text(self.element(base, subscript), base.items[0]), base.items[0].ty
+            )
+        parts = [
+            limit and self.integer(limit)
+            for limit in (subscript.lower, subscript.upper, subscript.step)
+        ]
         require(not parts[2] or parts[2].value != 0, "a constant step of zero")
         text = ":".join(part.text if part else "" for part in parts)
-        return varying(f"{whole.text}[{text}]", whole)
+        return make_dynamic(f"{base.text}[{text}]", base)
 
-    def _item(self, whole: Term, position: int) -> Term:
-        require(-len(whole.items) <= position < len(whole.items), "no such item")
-        require(not whole.items[position].is_constant, "an item that may be constant")
-        return whole.item(position)
+    def _item(self, aggregate: Term, position: int) -> Term:
+        require(-len(aggregate.items) <= position < len(aggregate.items), "no such item")
+        require(not aggregate.items[position].is_constant, "an item that may be constant")
+        return aggregate.item(position)
 
-    def _call(self, name: str, given: Sequence[ast.expr]) -> Term:
-        match name, given:
-            case "tn.local", [ast.Constant(int(length)), ast.Attribute(_, spelled)]:
-                return _array(f"np.full({length}, UNWRITTEN)", KINDS[spelled])
-            case "len", [array] if (whole := self.term(array)).kind is Array:
-                return Term(f"len({whole.text})", int)
-            case _, [ast.GeneratorExp(item, [ast.comprehension(ast.Name(own), over, filters)])]:
-                if name == "tuple" or self.iteration(over).unrolled:
+    def _call(self, name: str, arguments: Sequence[ast.expr]) -> Term:
+        match name, arguments:
+            case "tn.local", [ast.Constant(int(length)), ast.Attribute(_, type_name)]:
+                return _array(f"np.full({length}, UNWRITTEN)", TYPES_BY_NAME[type_name])
+            case "len", [array] if (term := self.term(array)).ty is Array:
+                return Term(f"len({term.text})", int)
+            case _, [
+                ast.GeneratorExp(item, [ast.comprehension(ast.Name(target), iterable, filters)])
+            ]:
+                if name == "tuple" or self.iteration(iterable).unrolled:
                     require(not filters, "a filter that may decide which types meet")
-                    return self._each_item(name, item, own, self._fixed(over))
-                return self._any_length(name, item, own, self.iteration(over), filters)
+                    return self._unrolled_generator(
+                        name, item, target, self._constant_length_items(iterable)
+                    )
+                return self._looping_generator(
+                    name, item, target, self.iteration(iterable), filters
+                )
         if name in self.variables:
-            return self.call(self.term(ast.Name(name)), [self.term(each) for each in given])
+            return self.call(
+                self.term(ast.Name(name)), [self.term(argument) for argument in arguments]
+            )
         if name.startswith(("helper", "Record")):
-            return self.call(name, [self.term(each) for each in given])
-        return builtin(name, [self.number(each) for each in given])
+            return self.call(name, [self.term(argument) for argument in arguments])
+        return builtin(name, [self.number(argument) for argument in arguments])
 
-    def _enclosed(self) -> Variables:
-        """What an inner scope may read. Python raises another error for an unassigned variable."""
-        return {name: term for name, term in self.variables.items() if term.certain}
+    def _capturable(self) -> Variables:
+        """Return the variables that an inner scope may read: those that are surely assigned.
+
+        Python raises a different error when an inner scope reads an unassigned one.
+        """
+        return {name: term for name, term in self.variables.items() if term.is_assigned}
 
     def _closure(self, definition: ast.FunctionDef | None) -> Term:
-        """A function with the variables as they are now. None can change before it returns."""
+        """Capture variables by value. That is sound, as none changes before the call returns."""
         assert definition is not None
-        own = {each.arg for each in definition.args.args}
+        local_names = {parameter.arg for parameter in definition.args.args}
         names = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
-        own |= {
+        local_names |= {
             node.id
             for node in ast.walk(definition)
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
         }
-        captured = sorted(self.variables.keys() & names - own)
-        require(self._enclosed().keys() >= set(captured), "a capture that may be unassigned")
-        whole = tuple_of([self.term(ast.Name(name)) for name in captured], captured)
-        return replace(whole, kind=Closure, definition=definition)
+        captured = sorted(self.variables.keys() & names - local_names)
+        require(self._capturable().keys() >= set(captured), "a capture that may be unassigned")
+        captures = tuple_of([self.term(ast.Name(name)) for name in captured], captured)
+        return replace(captures, ty=Closure, definition=definition)
 
-    def _fixed(self, node: ast.expr) -> Term:
-        """What a comprehension runs over."""
+    def _constant_length_items(self, node: ast.expr) -> Term:
+        """Return the items of an iterable of constant length, as a tuple."""
         match node:
             case ast.Call(ast.Name("range"), [ast.Constant(int(length))]):
                 return tuple_of([Term(str(k), int, k) for k in range(length)])
-        require((whole := self.term(node)).kind is tuple, "a comprehension of unknown length")
-        return whole
+        require((term := self.term(node)).ty is tuple, "a comprehension of unknown length")
+        return term
 
-    def _each_item(self, function: str, node: ast.expr, own: str, trips: Term) -> Term:
-        """A generator whose items may differ in type. Only `tuple` makes its variable constant."""
+    def _unrolled_generator(self, function: str, node: ast.expr, target: str, trips: Term) -> Term:
+        """Rewrite `function` of an unrolled generator, whose items may differ in type.
+
+        Only `tuple` makes the generator's variable a constant.
+        """
         items = []
         for k, item in enumerate(trips.items):
-            variable = bound(own, item, once=function == "tuple")
-            term = replace(self, variables=self._enclosed() | {own: variable}).number(node)
+            variable = bind(target, item, once=function == "tuple")
+            term = replace(self, variables=self._capturable() | {target: variable}).number(node)
             require(not term.is_constant, "an item that may be constant")
-            items.append(Term(f"(lambda {own}: {term.text})(trips[{k}])", term.kind))
-        result = reduction(function, items)
+            items.append(Term(f"(lambda {target}: {term.text})(trips[{k}])", term.ty))
+        result = reduce_unrolled(function, items)
         return replace(result, text=f"(lambda trips: {result.text})({trips.text})")
 
-    def _any_length(
-        self, function: str, node: ast.expr, own: str, trips: Iteration, filters: list[ast.expr]
+    def _looping_generator(
+        self, function: str, node: ast.expr, target: str, trips: Iteration, filters: list[ast.expr]
     ) -> Term:
-        variable = varying(converted(own, trips.items[0]), trips.items[0])
-        inside = replace(self, variables=self._enclosed() | {own: variable})
-        item, tests = inside.number(node), [inside.test(each) for each in filters]
+        """Rewrite `function` of a generator whose length is known only at run time."""
+        variable = make_dynamic(convert_text(target, trips.items[0]), trips.items[0])
+        inside = replace(self, variables=self._capturable() | {target: variable})
+        item, tests = inside.number(node), [inside.test(condition) for condition in filters]
         require(not any(term.is_constant for term in (item, *tests)), "it may be decided")
-        text = f"({item.text} for {own} in {trips.text}{''.join(' if ' + t.text for t in tests)})"
-        return stream(function, replace(item, text=text))
+        conditions = "".join(f" if {test.text}" for test in tests)
+        text = f"({item.text} for {target} in {trips.text}{conditions})"
+        return reduce_in_loop(function, replace(item, text=text))
 
     def iteration(self, node: ast.expr) -> Iteration:
         match node:
             case ast.Call(ast.Name("range"), bounds):
-                texts = ", ".join(self.integer(each).text for each in bounds)
+                texts = ", ".join(self.integer(limit).text for limit in bounds)
                 return Iteration(f"range({texts})", [Term("", int)])
             case ast.Call(ast.Name("enumerate"), [inner]):
                 text, items, unrolled = self.iteration(inner)
@@ -311,6 +339,6 @@ class Expressions:
                 require(a.unrolled == b.unrolled, "an unrolled loop that may end early")
                 pairs = [tuple_of(pair) for pair in zip(a.items, b.items, strict=False)]
                 return Iteration(f"zip({a.text}, {b.text})", pairs, a.unrolled)
-        whole = self.term(node)
-        require(whole.kind in (tuple, Array), "a loop over something else")
-        return Iteration(whole.text, varying("", whole).items, whole.kind is tuple)
+        term = self.term(node)
+        require(term.ty in (tuple, Array), "a loop over something else")
+        return Iteration(term.text, make_dynamic("", term).items, term.ty is tuple)

@@ -1,4 +1,4 @@
-"""The host state that a program reads. CPython runs the module's `host` statements to find it."""
+"""The host state that a program reads, found by running the definitions named `host…`."""
 
 import ast
 import math
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fuzz.oracle import Unspecified
-from fuzz.oracle.arithmetic import KINDS, NAMES
+from fuzz.oracle.arithmetic import TYPE_NAMES, TYPES_BY_NAME
 from fuzz.oracle.terms import Array, Term
 
 CHANGE = "host_change"
-"""The function that changes the state between two launches."""
+"""The name of the function that changes the state between two launches."""
 
 
 def is_host_statement(node: ast.stmt) -> bool:
@@ -23,20 +23,22 @@ def is_host_statement(node: ast.stmt) -> bool:
 
 
 def is_host_expression(node: ast.expr) -> bool:
-    """Whether it reads a number or a table from the host, by whatever way."""
+    """Whether `node` reads a number or a table from the host, directly or not."""
     match node:
         case ast.Name(name):
             return name.startswith("host")
-        case ast.Attribute(whole) | ast.Subscript(ast.Name("host_tuple") as whole):
-            return is_host_expression(whole)
+        case ast.Attribute(base) | ast.Subscript(ast.Name("host_tuple") as base):
+            return is_host_expression(base)
         case ast.Call(function):
             return ast.unparse(function) == "tn.comptime"
     return False
 
 
 class Host:
+    """A program's host state, before or after it is `changed`."""
+
     def __init__(self, module: ast.Module, changed: bool) -> None:
-        tn = SimpleNamespace(**KINDS, comptime=lambda value: value)
+        tn = SimpleNamespace(**TYPES_BY_NAME, comptime=lambda value: value)
         self._scope: dict[str, Any] = {
             "tn": tn,
             "np": np,
@@ -54,15 +56,15 @@ class Host:
         except (NameError, AttributeError, IndexError) as error:
             raise Unspecified("no such host state") from error
         if isinstance(value, np.ndarray):
-            kind = value.dtype.type
+            ty = value.dtype.type
             items = "".join(f"{_literal(item)}, " for item in value)
-            return Term(f"np.array(({items}), {NAMES[kind]})", Array, items=(Term("", kind),))
-        if type(value) not in NAMES:
+            return Term(f"np.array(({items}), {TYPE_NAMES[ty]})", Array, items=(Term("", ty),))
+        if type(value) not in TYPE_NAMES:
             raise Unspecified("host state that is no number")
         return Term(_literal(value), type(value), value)
 
 
 def _literal(value: Any) -> str:
-    plain = value.item() if isinstance(value, np.generic) else value
-    text = f"float.fromhex({plain.hex()!r})" if isinstance(plain, float) else repr(plain)
-    return f"{NAMES[type(value)]}({text})"
+    number = value.item() if isinstance(value, np.generic) else value
+    text = f"float.fromhex({number.hex()!r})" if isinstance(number, float) else repr(number)
+    return f"{TYPE_NAMES[type(value)]}({text})"

@@ -1,4 +1,4 @@
-"""The type of each result, written from docs/language.md and not from the compiler."""
+"""The rules of type promotion, written from docs/language.md and not from the compiler."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,25 +7,25 @@ from types import NoneType
 import numpy as np
 
 from fuzz.oracle import require
-from fuzz.oracle.arithmetic import FLOATS, HALVES, INTEGERS, NAMES, SIGNED
-from fuzz.oracle.terms import NONE, Maybe, Term, computed, converted, varying
+from fuzz.oracle.arithmetic import FLOATS, HALVES, INTEGERS, SIGNED, TYPE_NAMES
+from fuzz.oracle.terms import NONE, Maybe, Term, convert_text, fold, make_dynamic
 
 
-def promoted(*terms: Term) -> type:
-    """The type in which numbers meet: in arithmetic, and where paths join."""
-    kinds = {term.kind for term in terms}
-    require(kinds <= NAMES.keys(), "not a number")
-    is_wide = any(kind in INTEGERS[1:] and np.dtype(kind).itemsize > 1 for kind in kinds)
-    if kinds >= set(HALVES) or (is_wide and not kinds.isdisjoint(HALVES)):
-        kinds.add(np.float32)
-    for kind in (np.float64, np.float32, *HALVES, float):
-        if kind in kinds:
-            return kind
-    if kinds == {bool}:
+def promote(*terms: Term) -> type:
+    """Return the common type of numbers, in arithmetic and where paths join."""
+    types = {term.ty for term in terms}
+    require(types <= TYPE_NAMES.keys(), "not a number")
+    is_wide = any(ty in INTEGERS[1:] and np.dtype(ty).itemsize > 1 for ty in types)
+    if types >= set(HALVES) or (is_wide and not types.isdisjoint(HALVES)):
+        types.add(np.float32)
+    for ty in (np.float64, np.float32, *HALVES, float):
+        if ty in types:
+            return ty
+    if types == {bool}:
         return bool
-    sized = kinds - {bool, int}
+    sized = types - {bool, int}
     require(np.uint64 not in sized or sized.isdisjoint(SIGNED), "u64 with a signed integer")
-    has_int = any(term.kind is int and not term.adapts for term in terms)
+    has_int = any(term.ty is int and not term.is_int_constant for term in terms)
     result: type = int
     if np.uint64 in sized or (sized and not has_int):
         result = np.result_type(*sized).type
@@ -34,65 +34,66 @@ def promoted(*terms: Term) -> type:
 
 
 def is_python_number(term: Term) -> bool:
-    """Whether it is an `int` or a `float` that is no constant."""
-    return term.kind in (int, float) and not term.is_constant
+    """Whether `term` is an `int` or a `float` that is not a constant."""
+    return term.ty in (int, float) and not term.is_constant
 
 
-def widened(term: Term) -> Term:
-    """A 16-bit float as `f32`."""
+def widen_half(term: Term) -> Term:
+    """Convert a 16-bit float to `f32`, and leave anything else as it is."""
     return (
-        computed(converted(term.text, np.float32), np.float32, term)
-        if term.kind in HALVES
-        else term
+        fold(convert_text(term.text, np.float32), np.float32, term) if term.ty in HALVES else term
     )
 
 
-def joined(terms: Sequence[Term]) -> Term:
-    """The type of a value that is one of `terms`, as a term with no text."""
+def join_types(terms: Sequence[Term]) -> Term:
+    """Return the type of a value that may be any of `terms`, as a term with no text."""
     first = terms[0]
-    if any(term.kind in (NoneType, Maybe) for term in terms):
-        held = [t.items[0] if t.kind is Maybe else t for t in terms if t.kind is not NoneType]
-        return Term("", Maybe, items=(joined(held),)) if held else NONE
-    if first.kind in NAMES:
-        kind = promoted(*terms)
-        return Term(
-            "", np.float32 if kind in HALVES and any(map(is_python_number, terms)) else kind
-        )
-    if first.kind is tuple:
-        forms = {(term.kind, len(term.items), term.fields) for term in terms}
-        require(len(forms) == 1, "tuples of different forms")
+    if any(term.ty in (NoneType, Maybe) for term in terms):
+        payloads = [t.items[0] if t.ty is Maybe else t for t in terms if t.ty is not NoneType]
+        return Term("", Maybe, items=(join_types(payloads),)) if payloads else NONE
+    if first.ty in TYPE_NAMES:
+        ty = promote(*terms)
+        return Term("", np.float32 if ty in HALVES and any(map(is_python_number, terms)) else ty)
+    if first.ty is tuple:
+        layouts = {(term.ty, len(term.items), term.fields) for term in terms}
+        require(len(layouts) == 1, "tuples of different forms")
         columns = zip(*(term.items for term in terms), strict=True)
-        return replace(varying("", first), items=tuple(map(joined, columns)))
-    require(len({varying("", term) for term in terms}) == 1, "different arrays or functions")
-    return varying("", first)
+        return replace(make_dynamic("", first), items=tuple(map(join_types, columns)))
+    require(len({make_dynamic("", term) for term in terms}) == 1, "different arrays or functions")
+    return make_dynamic("", first)
 
 
-def one_of(text: str, choices: Sequence[Term], *deciders: Term) -> Term:
-    """`text` gives one of `choices`, so it has their promoted type."""
-    result = joined(choices)
-    if result.kind in NAMES:
-        return computed(converted(text, result), result.kind, *choices, *deciders)
-    return replace(result, text=converted(text, result))
+def select_among(text: str, choices: Sequence[Term], *selectors: Term) -> Term:
+    """Return a term for `text`, which evaluates to one of `choices` and has their common type.
+
+    It is a constant only if the choices and the `selectors` that pick among them are.
+    """
+    result = join_types(choices)
+    if result.ty in TYPE_NAMES:
+        return fold(convert_text(text, result), result.ty, *choices, *selectors)
+    return replace(result, text=convert_text(text, result))
 
 
-def counted(kind: type) -> type:
-    """Booleans add as `int`."""
-    return int if kind is bool else kind
+def arithmetic_type(ty: type) -> type:
+    """Return the type that `ty` has in arithmetic, where booleans count as `int`."""
+    return int if ty is bool else ty
 
 
-def result_of(name: str, a: Term, b: Term) -> type:
-    """The type of the function `name` of `operator`."""
-    has_float = a.kind in FLOATS or b.kind in FLOATS
+def binary_result_type(name: str, a: Term, b: Term) -> type:
+    """Return the result type of the function `name` of `operator`."""
+    has_float = a.ty in FLOATS or b.ty in FLOATS
     if name in ("lshift", "rshift"):
         require(not has_float, "a shift of floats")
         require(not b.is_constant or b.value >= 0, "a constant negative count")
         require(a.fits(int), "it does not fit")
-        return counted(a.kind)
+        return arithmetic_type(a.ty)
     if name in ("and_", "or_", "xor"):
         require(not has_float, "the bits of a float")
-        return promoted(a, b)
+        return promote(a, b)
     if name == "truediv" and not has_float:
-        # It accepts any constant. Operands that meet as `int` give Python's `float`.
-        meeting = promoted(*(replace(term, value=0) if term.adapts else term for term in (a, b)))
-        return float if meeting in (bool, int) else np.float64
-    return counted(promoted(a, b))
+        # Division accepts any constant. Operands that promote to `int` give Python's `float`.
+        common = promote(
+            *(replace(term, value=0) if term.is_int_constant else term for term in (a, b))
+        )
+        return float if common in (bool, int) else np.float64
+    return arithmetic_type(promote(a, b))

@@ -1,4 +1,4 @@
-"""Rewrites the statements of a function."""
+"""Infers the types of a function's variables, and rewrites its statements as plain Python."""
 
 import ast
 from collections import Counter
@@ -6,53 +6,59 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from fuzz.oracle import Unspecified, require
-from fuzz.oracle.arithmetic import FLOATS, KINDS, NAMES
-from fuzz.oracle.expressions import Expressions, Iteration, function_of
-from fuzz.oracle.flow import Path, Suite, join, path
+from fuzz.oracle.arithmetic import FLOATS, TYPE_NAMES, TYPES_BY_NAME
+from fuzz.oracle.expressions import ExpressionRewriter, Iteration, lambda_as_def
+from fuzz.oracle.flow import Edge, Suite, edge_from, join
 from fuzz.oracle.promotion import is_python_number
 from fuzz.oracle.terms import (
     NONE,
     Closure,
     Term,
     Variables,
-    bound,
-    cast,
-    computed,
-    converted,
-    varying,
+    bind,
+    cast_text,
+    convert_text,
+    fold,
+    make_dynamic,
 )
 
 
 @dataclass
 class Loop:
-    breaks: list[Path] = field(default_factory=list)
-    continues: list[Path] = field(default_factory=list)
+    """The edges that the `break` and `continue` statements of one loop create."""
+
+    breaks: list[Edge] = field(default_factory=list)
+    continues: list[Edge] = field(default_factory=list)
 
 
-def annotated(annotation: ast.expr) -> type:
-    return KINDS[ast.unparse(annotation).removeprefix("tn.")]
+def annotation_type(annotation: ast.expr) -> type:
+    return TYPES_BY_NAME[ast.unparse(annotation).removeprefix("tn.")]
 
 
-def pinned(term: Term, kind: type) -> Term:
-    """`term` under an annotation."""
-    require(term.kind in NAMES and term.fits(kind), "not a number that fits")
-    require(kind in FLOATS or term.kind not in FLOATS, "a float annotated as an integer")
-    return computed(cast(term.text, kind), kind, term)
+def apply_annotation(term: Term, ty: type) -> Term:
+    """Convert `term` for a variable, parameter or field that is annotated as `ty`."""
+    require(term.ty in TYPE_NAMES and term.fits(ty), "not a number that fits")
+    require(ty in FLOATS or term.ty not in FLOATS, "a float annotated as an integer")
+    return fold(cast_text(term.text, ty), ty, term)
 
 
-def _updates(name: str, value: ast.expr, variables: Variables) -> bool:
-    """Whether it is like `s = s + v`, where `s` holds a Python number."""
+def _is_update(name: str, value: ast.expr, variables: Variables) -> bool:
+    """Whether `name = value` is like `s = s + v`, where `s` holds a Python number."""
     is_read = any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(value))
     return is_read and is_python_number(variables.get(name, NONE))
 
 
 @dataclass
-class Function:
-    """One specialisation. Its methods take the variables before, and give those after or None."""
+class FunctionRewriter:
+    """Rewrites one specialisation of a function.
+
+    Its methods append to `out`. They take the variables before a statement, and return those after
+    it, or None if control does not get there.
+    """
 
     call: Callable[[str | Term | ast.expr, Sequence[Term]], Term]
     assignments: Counter[str]
-    pins: dict[str, type] = field(default_factory=dict)
+    annotations: dict[str, type] = field(default_factory=dict)
     results: list[Term] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
 
@@ -64,51 +70,55 @@ class Function:
         return variables
 
     def _statement(self, node: ast.stmt, out: Suite, variables: Variables) -> Variables | None:
-        read = Expressions(variables, self.call)
+        rewriter = ExpressionRewriter(variables, self.call)
         match node:
             case ast.Pass() | ast.Assign([ast.Name("row")]):
                 pass  # a launch renumbers the rows, so `row` serves only to index them
             case ast.FunctionDef(name):
                 variables[name] = Term("def", Closure, definition=node)
             case ast.Assign([ast.Name(name)], ast.Lambda() as function):
-                variables[name] = Term("def", Closure, definition=function_of(function))
-            case ast.Assign([ast.Name(name) as target], value) if _updates(name, value, variables):
-                self._assign(target, replace(read, updates=True).term(value), out, variables)
+                variables[name] = Term("def", Closure, definition=lambda_as_def(function))
+            case ast.Assign([ast.Name(name) as target], value) if _is_update(
+                name, value, variables
+            ):
+                self._assign(target, replace(rewriter, updates=True).term(value), out, variables)
             case ast.Assign([target], value):
-                self._assign(target, read.term(value), out, variables)
+                self._assign(target, rewriter.term(value), out, variables)
             case ast.AugAssign(target, op, value):
-                old, operand = read.number(target), read.number(value)
+                old, operand = rewriter.number(target), rewriter.number(value)
                 updates = isinstance(target, ast.Name) and is_python_number(old)
-                term = replace(read, updates=updates).operate(op, old, operand)
+                term = replace(rewriter, updates=updates).operate(op, old, operand)
                 self._assign(target, term, out, variables)
             case ast.AnnAssign(ast.Name(name) as target, annotation, ast.expr() as value):
-                self.pins[name], term = annotated(annotation), read.term(value)
+                self.annotations[name], term = annotation_type(annotation), rewriter.term(value)
                 require(not term.is_constant or self.assignments[name] != 1, "a pinned constant")
                 self._assign(target, term, out, variables)
             case ast.Assert(condition):
-                require(not (test := read.test(condition)).is_constant, "a decided assertion")
+                require(not (test := rewriter.test(condition)).is_constant, "a decided assertion")
                 out.body.append(f"assert {test.text}")
-                return read.given(condition, True).variables
+                return rewriter.assuming(condition, True).variables
             case ast.If(condition, body, otherwise):
-                if (test := read.test(condition)).is_constant:
+                if (test := rewriter.test(condition)).is_constant:
                     return self.block(body if test.value else otherwise, out, variables)
-                yes, no = (read.given(condition, outcome).variables for outcome in (True, False))
+                yes, no = (
+                    rewriter.assuming(condition, outcome).variables for outcome in (True, False)
+                )
                 taken = self._branch(body, out.open(f"if {test.text}"), yes)
                 return join(taken + self._branch(otherwise, out.open("else"), no))
             case ast.Match():
-                return self._match(node, out, read)
-            case ast.For(iter=over) if (trips := read.iteration(over)).unrolled:
+                return self._match(node, out, rewriter)
+            case ast.For(iter=iterable) if (trips := rewriter.iteration(iterable)).unrolled:
                 return self._unrolled(node, trips, out, variables)
             case ast.While() | ast.For():
                 return self._loop(node, out, variables)
             case ast.Break() | ast.Continue() if self.loops:
                 loop = self.loops[-1]
-                paths = loop.breaks if isinstance(node, ast.Break) else loop.continues
-                paths += path(out, variables)
+                edges = loop.breaks if isinstance(node, ast.Break) else loop.continues
+                edges += edge_from(out, variables)
                 out.body.append(ast.unparse(node))
                 return None
             case ast.Return(value):
-                self.results.append(read.term(value) if value else NONE)
+                self.results.append(rewriter.term(value) if value else NONE)
                 out.body.append(f"return {self.results[-1].text}")
                 return None
             case _:
@@ -116,54 +126,62 @@ class Function:
         return variables
 
     def _assign(self, target: ast.expr, term: Term, out: Suite, variables: Variables) -> None:
-        require(term.kind is not Closure, "a closure that may outlive its captures")
+        require(term.ty is not Closure, "a closure that may outlive its captures")
         match target:
             case ast.Tuple(targets):
-                require(term.kind is tuple and len(term.items) == len(targets), "not as many items")
-                out.body.append(f"{(whole := f'items{len(term.text)}')} = {term.text}")
-                for k, (each, item) in enumerate(zip(targets, term.items, strict=True)):
-                    item = item if item.is_constant else replace(item, text=f"{whole}[{k}]")
-                    self._assign(each, item, out, variables)
+                require(term.ty is tuple and len(term.items) == len(targets), "not as many items")
+                out.body.append(f"{(temporary := f'items{len(term.text)}')} = {term.text}")
+                for k, (subtarget, item) in enumerate(zip(targets, term.items, strict=True)):
+                    item = item if item.is_constant else replace(item, text=f"{temporary}[{k}]")
+                    self._assign(subtarget, item, out, variables)
             case ast.Name(name):
-                term = pinned(term, self.pins[name]) if name in self.pins else term
-                variables[name] = bound(name, term, self.assignments[name] == 1)
+                term = (
+                    apply_annotation(term, self.annotations[name])
+                    if name in self.annotations
+                    else term
+                )
+                variables[name] = bind(name, term, self.assignments[name] == 1)
                 out.body.append(f"{name} = {term.text}")
             case ast.Subscript():
-                read = Expressions(variables, self.call)
-                array, where = read.place(target)
-                element, kind = read.element(array, where), array.items[0].kind
-                require(term.kind in NAMES, "not a number")
+                rewriter = ExpressionRewriter(variables, self.call)
+                array, subscript = rewriter.split_subscript(target)
+                element, ty = rewriter.element(array, subscript), array.items[0].ty
+                require(term.ty in TYPE_NAMES, "not a number")
                 # The value comes first, then the index, and then the conversion.
-                out.body.append(f"{element} = stored(({term.text}, {element})[0], {NAMES[kind]})")
+                out.body.append(
+                    f"{element} = convert_for_store(({term.text}, {element})[0], {TYPE_NAMES[ty]})"
+                )
             case _:
                 raise Unspecified(f"the target {ast.unparse(target)}")
 
-    def _branch(self, nodes: Sequence[ast.stmt], out: Suite, variables: Variables) -> list[Path]:
-        return path(out, self.block(nodes, out, variables))
+    def _branch(self, nodes: Sequence[ast.stmt], out: Suite, variables: Variables) -> list[Edge]:
+        return edge_from(out, self.block(nodes, out, variables))
 
-    def _match(self, node: ast.Match, out: Suite, read: Expressions) -> Variables | None:
-        require(not (subject := read.integer(node.subject)).is_constant, "a decided match")
+    def _match(self, node: ast.Match, out: Suite, rewriter: ExpressionRewriter) -> Variables | None:
+        require(not (subject := rewriter.integer(node.subject)).is_constant, "a decided match")
         out, ends = out.open(f"match {subject.text}"), []
         for case in node.cases:
             header = f"case {ast.unparse(case.pattern)}"
             if case.guard:
-                require(not (guard := read.test(case.guard)).is_constant, "a decided guard")
+                require(not (guard := rewriter.test(case.guard)).is_constant, "a decided guard")
                 header += f" if {guard.text}"
-            variables = read.given(case.guard, True).variables if case.guard else read.variables
+            variables = (
+                rewriter.assuming(case.guard, True).variables if case.guard else rewriter.variables
+            )
             ends += self._branch(case.body, out.open(header), variables)
             if header == "case _":
                 return join(ends)
-        return join(ends + path(out.open("case _"), read.variables))
+        return join(ends + edge_from(out.open("case _"), rewriter.variables))
 
-    def _trip(self, node: ast.For, item: Term, out: Suite, before: Variables) -> list[Path]:
+    def _trip(self, node: ast.For, item: Term, out: Suite, before: Variables) -> list[Edge]:
         variables = dict(before)
-        self._assign(node.target, varying(converted("item", item), item), out, variables)
+        self._assign(node.target, make_dynamic(convert_text("item", item), item), out, variables)
         return self._branch(node.body, out, variables)
 
     def _unrolled(
         self, node: ast.For, trips: Iteration, out: Suite, entry: Variables
     ) -> Variables | None:
-        """Each trip has its own types, and so its own copy of the body."""
+        """Give each iteration a copy of the body, since the types may differ between them."""
         counter, breaks = f"trip{len(self.loops)}", []
         body = out.open(f"for {counter}, item in enumerate({trips.text})")
         variables: Variables | None = entry
@@ -178,28 +196,36 @@ class Function:
         return join(ends + breaks)
 
     def _loop(self, node: ast.While | ast.For, out: Suite, entry: Variables) -> Variables | None:
-        """Rewrite the body again for as long as that widens a type at its top."""
-        top, results = entry, len(self.results)
-        for _ in NAMES:
-            del self.results[results:]
+        """Iterate to a fixed point: rewrite the body until no type at the loop header widens."""
+        at_header, result_count = entry, len(self.results)
+        for _ in TYPE_NAMES:
+            del self.results[result_count:]
             self.loops.append(loop := Loop())
-            attempt, read, finished = Suite(), Expressions(top, self.call), top
+            attempt, rewriter, finished = (
+                Suite(),
+                ExpressionRewriter(at_header, self.call),
+                at_header,
+            )
             if isinstance(node, ast.For):
                 # The header sees the variables as they were before the loop converts them.
-                trips = Expressions(entry, self.call).iteration(node.iter)
+                trips = ExpressionRewriter(entry, self.call).iteration(node.iter)
                 attempt.body.append(f"items = {trips.text}")
-                paths = path(attempt, entry)
-                paths += self._trip(node, trips.items[0], attempt.open("for item in items"), top)
+                edges = edge_from(attempt, entry)
+                edges += self._trip(
+                    node, trips.items[0], attempt.open("for item in items"), at_header
+                )
             else:
-                require(not (test := read.test(node.test)).is_constant, "a decided loop")
-                paths = path(attempt, entry)
-                inside, finished = (read.given(node.test, each).variables for each in (True, False))
-                paths += self._branch(node.body, attempt.open(f"while {test.text}"), inside)
+                require(not (test := rewriter.test(node.test)).is_constant, "a decided loop")
+                edges = edge_from(attempt, entry)
+                inside, finished = (
+                    rewriter.assuming(node.test, outcome).variables for outcome in (True, False)
+                )
+                edges += self._branch(node.body, attempt.open(f"while {test.text}"), inside)
             self.loops.pop()
-            widened = join([*paths, *loop.continues, Path(Suite(), top)])
-            assert widened is not None
-            if widened == top:
+            merged = join([*edges, *loop.continues, Edge(Suite(), at_header)])
+            assert merged is not None
+            if merged == at_header:
                 out.body.append(attempt)
                 return join(self._branch(node.orelse, attempt.open("else"), finished) + loop.breaks)
-            top = widened
+            at_header = merged
         raise Unspecified("types that never settle")

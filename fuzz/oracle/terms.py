@@ -1,4 +1,4 @@
-"""What the oracle knows of an expression before it runs."""
+"""Terms: what the oracle knows about an expression before it runs."""
 
 import ast
 from collections.abc import Sequence
@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from fuzz.oracle import Unspecified, arithmetic, require
-from fuzz.oracle.arithmetic import KINDS, NAMES, limits
+from fuzz.oracle.arithmetic import TYPE_NAMES, TYPES_BY_NAME, limits
 
-SCOPE: dict[str, Any] = {**vars(arithmetic), **KINDS}
+SCOPE: dict[str, Any] = {**vars(arithmetic), **TYPES_BY_NAME}
 """The globals of the rewritten text."""
 
 
 class Maybe:
-    """The kind of a value that may be None."""
+    """The type of a value that may be None."""
 
 
 class Array:
-    """The kind of a 1-D array."""
+    """The type of a 1-D array."""
 
 
 class Closure:
-    """The kind of a function. Its value is the tuple of what it captures."""
+    """The type of a function. Its value is the tuple of what it captures."""
 
 
 @dataclass(frozen=True)
@@ -32,35 +32,36 @@ class Term:
     """Python text that computes a value, and the value's type."""
 
     text: str
-    kind: type
+    ty: type
     value: Any = None
-    """Of a constant number."""
+    """The value, if the term is a constant number."""
     items: tuple["Term", ...] = ()
     """A tuple's items, a closure's captures, or the one thing that an `Array` or `Maybe` holds."""
     fields: tuple[str, ...] = ()
     """The names of the items, if they have any."""
     definition: ast.FunctionDef | None = None
-    certain: bool = True
-    """False for a variable that only some paths assign."""
+    is_assigned: bool = True
+    """Whether the variable is assigned on every path."""
 
     @property
     def is_constant(self) -> bool:
         return self.value is not None
 
     @property
-    def adapts(self) -> bool:
-        return self.is_constant and self.kind is int
+    def is_int_constant(self) -> bool:
+        """Whether it is an `int` constant, which takes the type of the other operand."""
+        return self.is_constant and self.ty is int
 
-    def fits(self, kind: type) -> bool:
-        """False only for an integer constant that an integer type cannot hold."""
-        if not self.adapts or kind not in arithmetic.INTEGERS:
+    def fits(self, ty: type) -> bool:
+        """Return False only for an integer constant that an integer type cannot hold."""
+        if not self.is_int_constant or ty not in arithmetic.INTEGERS:
             return True
-        least, most = (-(2**63), 2**64 - 1) if kind is int else limits(kind)
-        return bool(least <= self.value <= most)
+        low, high = (-(2**63), 2**64 - 1) if ty is int else limits(ty)
+        return bool(low <= self.value <= high)
 
     def item(self, position: int) -> "Term":
-        """Its text computes the whole tuple, since the other items may raise."""
-        return varying(f"{self.text}[{position}]", self.items[position])
+        """Return an item. Its text computes the whole tuple, since the other items may raise."""
+        return make_dynamic(f"{self.text}[{position}]", self.items[position])
 
 
 Variables = dict[str, Term]
@@ -68,30 +69,33 @@ Variables = dict[str, Term]
 NONE = Term("None", NoneType)
 
 
-def varying(text: str, term: Term) -> Term:
-    """`text` has the type of `term`, and is not a constant."""
+def make_dynamic(text: str, term: Term) -> Term:
+    """Return a term for `text` that has the type of `term`, and is not a constant."""
     require(term.fits(int), "it does not fit")
-    items = tuple(varying("", item) for item in term.items)
-    return replace(term, text=text, value=None, items=items, certain=True)
+    items = tuple(make_dynamic("", item) for item in term.items)
+    return replace(term, text=text, value=None, items=items, is_assigned=True)
 
 
-def bound(name: str, term: Term, once: bool) -> Term:
-    """The variable `name` after it is given `term`. Only one assigned `once` can be a constant."""
-    if term.kind is Closure:
+def bind(name: str, term: Term, once: bool) -> Term:
+    """Return the term for `name` after `term` is assigned to it.
+
+    Only a variable that is assigned `once` can be a constant.
+    """
+    if term.ty is Closure:
         return replace(term, text=name)
     if once and term.is_constant:
         return term
     require(not (once and any(item.is_constant for item in term.items)), "partly constant")
-    return varying(name, term)
+    return make_dynamic(name, term)
 
 
-def computed(text: str, kind: type, *operands: Term) -> Term:
-    """An expression of constants is a constant."""
+def fold(text: str, ty: type, *operands: Term) -> Term:
+    """Return a term for `text`, which is folded to a constant if all its operands are."""
     if not all(operand.is_constant for operand in operands):
-        return Term(text, kind)
+        return Term(text, ty)
     try:
         with np.errstate(all="ignore"):
-            return Term(text, kind, eval(text, SCOPE))
+            return Term(text, ty, eval(text, SCOPE))
     except (ArithmeticError, IndexError, ValueError, arithmetic.TooLarge) as error:
         raise Unspecified("a constant that raises") from error
 
@@ -101,17 +105,17 @@ def tuple_of(items: Sequence[Term], fields: Sequence[str] = ()) -> Term:
     return Term(text, tuple, items=tuple(items), fields=tuple(fields))
 
 
-def converted(text: str, to: Term | type) -> str:
-    """`text` converted to a number type, or to the type of a term."""
-    return f"convert({text}, {_shape(to) if isinstance(to, Term) else NAMES[to]})"
+def convert_text(text: str, to: Term | type) -> str:
+    """Wrap `text` in an implicit conversion to a number type, or to the type of a term."""
+    return f"convert({text}, {_type_text(to) if isinstance(to, Term) else TYPE_NAMES[to]})"
 
 
-def cast(text: str, kind: type) -> str:
-    """`text` under an explicit conversion, or an annotation."""
-    return f"cast({text}, {NAMES[kind]})"
+def cast_text(text: str, ty: type) -> str:
+    """Wrap `text` in an explicit conversion, which is also what an annotation does."""
+    return f"cast({text}, {TYPE_NAMES[ty]})"
 
 
-def _shape(term: Term) -> str:
-    if term.kind is tuple:
-        return f"({''.join(_shape(item) + ', ' for item in term.items)})"
-    return _shape(term.items[0]) if term.kind is Maybe else NAMES.get(term.kind, "None")
+def _type_text(term: Term) -> str:
+    if term.ty is tuple:
+        return f"({''.join(_type_text(item) + ', ' for item in term.items)})"
+    return _type_text(term.items[0]) if term.ty is Maybe else TYPE_NAMES.get(term.ty, "None")

@@ -1,3 +1,5 @@
+"""A short run of each kind of fuzzing, and planted compiler faults that the fuzzer must find."""
+
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +19,7 @@ from tenorite.passes import lower, narrow
 from tenorite.passes.checks import bounds, merge, overflow_tests
 from tenorite.passes.lower.instructions import Instructions
 
-QUICK = range(20)
+QUICK_SEEDS = range(20)
 
 
 def truncate_floor_division(monkeypatch):
@@ -27,7 +29,7 @@ def truncate_floor_division(monkeypatch):
         if mir.element_of(op.result).kind != "i":
             return floor(state, op)
         out, a, b = state.out, state[op.lhs], state[op.rhs]
-        # The least integer over -1 would trap, so that divisor keeps the right rule.
+        # The minimum integer divided by -1 would trap, so that divisor keeps the right rule.
         negate = out.icmp("eq", b, -1)
         quotient = out.binary(llvm.SDivOp, a, out.select(negate, 1, b))
         return out.select(negate, floor(state, op), quotient)
@@ -44,6 +46,7 @@ def lose_sign_extension(monkeypatch):
 
 @pytest.fixture
 def plant(sim, monkeypatch, tmp_path):
+    """A function that plants a fault in the compiler for the rest of the test."""
     # The simulator's engine is itself a kernel, so it must be compiled before there is a fault.
     assert compare(generate(0), 0) is None
     # A cache must neither hide the fault nor keep it.
@@ -52,19 +55,21 @@ def plant(sim, monkeypatch, tmp_path):
 
 
 def test_random_programs_agree(device):
-    assert "\n".join(map(str, findings(QUICK, device))) == ""
+    assert "\n".join(map(str, findings(QUICK_SEEDS, device))) == ""
 
 
 @pytest.mark.parametrize("fault", [truncate_floor_division, lose_sign_extension])
 @pytest.mark.usually(fault=[lose_sign_extension])
 def test_the_quick_run_finds_a_planted_fault(plant, fault):
     plant(fault)
-    found = (compare(generate(seed), seed) for seed in QUICK)
-    assert any(each.symptom == "wrong value" for each in found if each)
+    disagreements = (compare(generate(seed), seed) for seed in QUICK_SEEDS)
+    assert any(
+        disagreement.symptom == "wrong value" for disagreement in disagreements if disagreement
+    )
 
 
 def test_random_indexing_agrees(device):
-    assert "\n".join(map(str, findings(QUICK, device, kind="indexing"))) == ""
+    assert "\n".join(map(str, findings(QUICK_SEEDS, device, kind="indexing"))) == ""
 
 
 def prove_one_too_many(monkeypatch):
@@ -74,12 +79,12 @@ def prove_one_too_many(monkeypatch):
 
 def hoist_one_too_few(monkeypatch):
     below = bounds.Bounds.require_below
-    monkeypatch.setattr(bounds.Bounds, "require_below", lambda *given: below(*given[:3], 0))
+    monkeypatch.setattr(bounds.Bounds, "require_below", lambda *args: below(*args[:3], 0))
 
 
 def merge_only_the_last(monkeypatch):
     tests = merge._Group.tests
-    monkeypatch.setattr(merge._Group, "tests", lambda *given: [*tests(*given)][-1:])
+    monkeypatch.setattr(merge._Group, "tests", lambda *args: [*tests(*args)][-1:])
 
 
 def narrow_everything(monkeypatch):
@@ -134,8 +139,8 @@ def test_random_programs_agree_with_numba(gpu):
 def test_only_threads_that_numba_leaves_undefined_are_dropped(sim, statement, dropped):
     body = f"row = tn.global_idx.x; n = rows[row]; {statement}"
     source = f"import tenorite as tn\ndef program(rows, out): {body}"
-    given = {"rows": np.arange(inputs.ROWS), "out": np.zeros((inputs.ROWS, 1), int)}
-    assert sorted({*range(inputs.ROWS)} - {*numba_peer.defined_rows(source, given)}) == dropped
+    arguments = {"rows": np.arange(inputs.ROWS), "out": np.zeros((inputs.ROWS, 1), int)}
+    assert sorted({*range(inputs.ROWS)} - {*numba_peer.defined_rows(source, arguments)}) == dropped
 
 
 def test_shrinking_leaves_only_the_fault(plant):
@@ -150,9 +155,9 @@ out_f64[row, 1] = v2
 """
     source = with_kernel(helper, body)
     plant(truncate_floor_division)
-    small, found = shrink(source, 0, compare(source, 0))
-    assert found.symptom == "wrong value"
-    assert small == with_kernel("", "v1 = in_i32[row, 0]\nout_i64[row, 0] = v1 // 7")
+    shrunk, disagreement = shrink(source, 0, compare(source, 0))
+    assert disagreement.symptom == "wrong value"
+    assert shrunk == with_kernel("", "v1 = in_i32[row, 0]\nout_i64[row, 0] = v1 // 7")
 
 
 def test_the_oracle_shares_no_code_with_the_compiler():
