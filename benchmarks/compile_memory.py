@@ -52,7 +52,7 @@ def main():
     parser.add_argument("--kernels", type=int, default=5000)
     parser.add_argument("--simulator", action="store_true", help="launch them, and make no PTX")
     options = parser.parse_args()
-    step, workers = options.kernels // 10, []
+    step, worker_sizes = options.kernels // 10, []
     print(f"{'kernels':>8}{'worker MB':>11}{'parent MB':>11}{'ms each':>9}")
     for first in range(0, 10 * step, step):
         start = time.perf_counter()
@@ -60,10 +60,13 @@ def main():
             compile_kernel(number, options.simulator)
         milliseconds = (time.perf_counter() - start) / step * 1000
         gc.collect()
-        workers.append(sum(resident_megabytes(worker.child.pid) for worker in LLVMLITE._idle))
-        parent = resident_megabytes(os.getpid())
-        print(f"{first + step:8}{workers[-1]:11.1f}{parent:11.1f}{milliseconds:9.1f}", flush=True)
-    sys.exit(max(workers) - workers[0] > ALLOWED_MEGABYTES)
+        worker_sizes.append(sum(resident_megabytes(worker.child.pid) for worker in LLVMLITE._idle))
+        parent_size = resident_megabytes(os.getpid())
+        print(
+            f"{first + step:8}{worker_sizes[-1]:11.1f}{parent_size:11.1f}{milliseconds:9.1f}",
+            flush=True,
+        )
+    sys.exit(max(worker_sizes) - worker_sizes[0] > ALLOWED_MEGABYTES)
 
 
 if __name__ == "__main__":

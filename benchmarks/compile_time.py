@@ -74,53 +74,57 @@ print(time.perf_counter() - start)
 """
 
 
-def saved(text):
+def write_program(text):
+    """Write `text` to a file in a new folder, and return its path."""
     (path := Path(tempfile.mkdtemp(dir=FOLDER.name), "program.py")).write_text(text)
     return str(path)
 
 
 def warm():
-    """A kernel that no cache has seen, in a process that has compiled others."""
+    """Time a kernel that no cache has seen, in a process that has compiled others."""
     import torch
 
     a, times = torch.ones(1024, device="cuda"), {OURS: [], TRITON: []}
     for factor in range(2, 65):
-        for text, spent in times.items():
-            path, out = saved(text.format(f"{factor}.5")), torch.zeros_like(a)
+        for text, timings in times.items():
+            path, out = write_program(text.format(f"{factor}.5")), torch.zeros_like(a)
             start = time.perf_counter()
             runpy.run_path(path)["launch"](a, a, out)
             result = out[-1].item()
-            spent.append(time.perf_counter() - start)
+            timings.append(time.perf_counter() - start)
             assert result == factor + 1.5
-    ours, triton = (1e3 * statistics.median(each[3:]) for each in times.values())
+    ours, triton = (1e3 * statistics.median(samples[3:]) for samples in times.values())
     print(
         f"a new kernel, source to result: {ours:.1f} ms; Triton {triton:.1f}; {ours / triton:.2f}"
     )
 
 
 def fresh():
-    """From a process's first import to its first result."""
+    """Time a fresh process, from its first import to its first result."""
 
     def seconds(path, cache):
         paths = os.pathsep.join(sys.path)
-        settings = os.environ | {"PYTHONPATH": paths, "TENORITE_CACHE_DIR": cache}
+        environment = os.environ | {"PYTHONPATH": paths, "TENORITE_CACHE_DIR": cache}
         # Every package has its bytecode, as it does once pip has installed it.
-        settings |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{FOLDER.name}/pyc"}
+        environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{FOLDER.name}/pyc"}
         command = [sys.executable, "-W", "ignore", path]
-        return float(subprocess.check_output(command, env=settings))
+        return float(subprocess.check_output(command, env=environment))
 
-    ours, numba = (saved(PROCESS.format(each.format(3))) for each in (OURS, NUMBA))
+    ours, numba = (write_program(PROCESS.format(text.format(3))) for text in (OURS, NUMBA))
     rounds = []
     for _ in range(6):  # the first fills Python's own cache of bytecode
         cache = tempfile.mkdtemp(dir=FOLDER.name)
-        rounds.append([seconds(each, cache) for each in (ours, ours, numba)])
-    empty, full, peer = (1e3 * statistics.median(each[1:]) for each in zip(*rounds, strict=True))
+        rounds.append([seconds(path, cache) for path in (ours, ours, numba)])
+    empty, full, peer = (
+        1e3 * statistics.median(samples[1:]) for samples in zip(*rounds, strict=True)
+    )
     print(f"a fresh process: numba-cuda {peer:.0f} ms")
     print(f"  ours, empty cache: {empty:.0f} ms; {empty / peer:.2f}")
     print(f"  ours, full cache: {full:.0f} ms; {full / peer:.2f}")
 
 
 def statements(count):
+    """Return the lines of a kernel that has `count` statements."""
     body = (
         f"    x = x * a[i + {k}] + b[i, {k % 7}] if x < {k} else x - a[i]" for k in range(count)
     )
@@ -128,6 +132,7 @@ def statements(count):
 
 
 def helpers(count):
+    """Return the lines of a kernel that calls `count` helpers."""
     lines = []
     for k in range(count):
         lines += f"def step{k}(a, x):", "    for j in range(len(a)):", f"        if a[j] > {k}:"
@@ -137,7 +142,7 @@ def helpers(count):
 
 
 def growth():
-    """From source to PTX."""
+    """Show how the time from source to PTX grows with the size of a kernel."""
     import numpy as np
 
     import tenorite as tn
@@ -152,13 +157,13 @@ def growth():
     for program, counts in ((statements, (10, 100, 1000)), (helpers, (4, 40, 400))):
         times = [min(seconds(program(n), salt) for salt in range(3)) for n in counts]
         listed = ", ".join(
-            f"{n}: {1e3 * each:.0f} ms" for n, each in zip(counts, times, strict=True)
+            f"{n}: {1e3 * elapsed:.0f} ms" for n, elapsed in zip(counts, times, strict=True)
         )
         ratios = " and ".join(f"{b / a:.1f}" for a, b in itertools.pairwise(times))
         print(f"{program.__name__}, {listed}; ten times as many take {ratios} times as long")
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (growth, warm, fresh)}
+    parts = {part.__name__: part for part in (growth, warm, fresh)}
     for name in sys.argv[1:] or parts:
         parts[name]()

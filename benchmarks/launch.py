@@ -56,7 +56,7 @@ int main() {{
 
 
 TABLE = np.zeros(256, np.float32)
-"""1 KiB, which each launch compares with the kernel's copy."""
+"""A table of 1 KiB, which each launch compares with the copy compiled into the kernel."""
 
 
 @tn.kernel
@@ -73,12 +73,15 @@ def triton_add(a, b, out):
 
 
 def contenders():
-    """Each is written as a user would write it, shape and all, and has its own output."""
+    """Return each launch function with its arrays, after checking its result.
+
+    Each is written as a user would write it, launch configuration included, and has its own output.
+    """
     a, b = np.random.default_rng().random((2, N), np.float32)
     raw, prepared = cupy.RawKernel(CUDA, "add"), vecadd[4, 256]
 
-    def case(move, launch):
-        arrays = move(a), move(b), move(np.full(N, np.nan, np.float32))
+    def case(to_device, launch):
+        arrays = to_device(a), to_device(b), to_device(np.full(N, np.nan, np.float32))
         launch(*arrays)
         np.testing.assert_array_equal(tn.to_device(arrays[2]).numpy(), a + b)
         return launch, arrays
@@ -98,8 +101,11 @@ def contenders():
     }
 
 
-def microseconds(cases):
-    """In turn, in batches too short to fill the GPU's queue."""
+def launch_microseconds(cases):
+    """Return the median time of each case's launch.
+
+    The cases take turns, in batches too short to fill the GPU's queue.
+    """
     times = {name: [] for name in cases}
     for _ in range(ROUNDS):
         for name, (launch, (a, b, out)) in cases.items():
@@ -108,10 +114,10 @@ def microseconds(cases):
             for _ in range(BATCH):
                 launch(a, b, out)
             times[name].append((time.perf_counter() - start) / BATCH * 1e6)
-    return {name: statistics.median(each) for name, each in times.items()}
+    return {name: statistics.median(samples) for name, samples in times.items()}
 
 
-def in_cpp():
+def cpp_launch_microseconds():
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder, "launch.cu")).write_text(CUDA + HOST)
         program = source.with_suffix("")
@@ -120,12 +126,12 @@ def in_cpp():
 
 
 def main():
-    times = microseconds(contenders())
+    times = launch_microseconds(contenders())
     if shutil.which("nvcc"):
-        times["C++"] = in_cpp()
+        times["C++"] = cpp_launch_microseconds()
     print(f"{torch.cuda.get_device_name()}, microseconds a launch")
-    for name, each in times.items():
-        print(f"{name:<22}{each:6.2f}")
+    for name, elapsed in times.items():
+        print(f"{name:<22}{elapsed:6.2f}")
     for ours, peer in (("device arrays", "CuPy RawKernel"), ("torch tensors", "Triton")):
         print(f"{ours} over {peer}: {times[f'ours, {ours}'] / times[peer]:.2f}")
 

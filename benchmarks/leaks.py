@@ -20,8 +20,8 @@ from vecadd import vecadd
 import tenorite as tn
 
 
-def memory():
-    """The process's resident bytes, Python's blocks, and the GPU's bytes in use."""
+def memory_in_use():
+    """Return the process's resident bytes, Python's allocated blocks, and the GPU's used bytes."""
     gc.collect()
     tn.release_memory()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
@@ -30,23 +30,23 @@ def memory():
 
 
 def main():
-    ours = [tn.zeros(1024, tn.f32) for _ in range(3)]
+    arrays = [tn.zeros(1024, tn.f32) for _ in range(3)]
     tensors = [torch.zeros(1024, device="cuda") for _ in range(3)]
     streams = [tn.Stream() for _ in range(3)]
 
     def allocate(k):
-        vecadd[4, 256](*ours[:2], tn.empty(1024, tn.f32))
+        vecadd[4, 256](*arrays[:2], tn.empty(1024, tn.f32))
 
     def allocate_across_streams(k):
         a = tn.zeros(1 + k % 1024, tn.f32, stream=streams[k % 3])
         with streams[k % 2]:
-            vecadd.over(len(a))(a, ours[0], a)
+            vecadd.over(len(a))(a, arrays[0], a)
 
     def export(k):
         torch.from_dlpack(tn.empty(1024, tn.f32))
 
     loops = {
-        "launches, device arrays": (10**6, lambda k: vecadd[4, 256](*ours)),
+        "launches, device arrays": (10**6, lambda k: vecadd[4, 256](*arrays)),
         "launches, torch tensors": (10**6, lambda k: vecadd[4, 256](*tensors)),
         "allocations, each launched on": (10**5, allocate),
         "allocations, across streams": (10**5, allocate_across_streams),
@@ -60,13 +60,15 @@ def main():
         for k in range(count // 10):
             step(k)
         for _ in range(5):
-            before, start = memory(), time.perf_counter()
+            before, start = memory_in_use(), time.perf_counter()
             for k in range(count):
                 step(k)
-            each = (time.perf_counter() - start) / count * 1e6
-            host, blocks, gpu = (now - then for now, then in zip(memory(), before, strict=True))
-            print(f"{count:>9,} {name:<30}{host // 1024:8}{blocks:8}{gpu // 1024:8}{each:9.1f}")
-            if max(host, gpu) < count:  # under a byte each
+            mean_us = (time.perf_counter() - start) / count * 1e6
+            host, blocks, gpu = (
+                now - then for now, then in zip(memory_in_use(), before, strict=True)
+            )
+            print(f"{count:>9,} {name:<30}{host // 1024:8}{blocks:8}{gpu // 1024:8}{mean_us:9.1f}")
+            if max(host, gpu) < count:  # under a byte for each iteration
                 break
 
 

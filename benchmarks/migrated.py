@@ -14,7 +14,7 @@ sys.path[:0] = str(ROOT), str(ROOT / "examples" / "numba_programs")
 import numpy as np
 import torch
 from check import FOLDER, NAMES, assert_agree
-from launch import microseconds
+from launch import launch_microseconds
 
 import tenorite as tn
 
@@ -33,31 +33,32 @@ def add(a, b, out):
 """
 
 
-def both(source):
-    """Ours, and numba-cuda's."""
+def load_both(source):
+    """Load `source` twice: with its imports changed to ours, and as it is, for numba-cuda."""
     changed = re.sub("^from numba", "from tenorite.compat.numba", source, flags=re.M)
     return tn.from_source(changed), tn.from_source(source)
 
 
-def profiled(program):
-    """Its results, and the milliseconds for which its kernels ran."""
+def run_profiled(program):
+    """Run a program, and return its results and the milliseconds spent in its kernels."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         results = program.run(program.LARGE)
         torch.cuda.synchronize()
-    kernels = [
-        each.device_time
-        for each in profile.events()
-        if each.device_type.name == "CUDA" and not each.name.startswith(("Memcpy", "Memset"))
+    kernel_times = [
+        event.device_time
+        for event in profile.events()
+        if event.device_type.name == "CUDA" and not event.name.startswith(("Memcpy", "Memset"))
     ]
-    return results, sum(kernels) / 1e3
+    return results, sum(kernel_times) / 1e3
 
 
 def compare(name):
-    programs = both((FOLDER / f"{name}.py").read_text())
+    """Check that the two versions agree, and return the median kernel time of each."""
+    programs = load_both((FOLDER / f"{name}.py").read_text())
     times = []
     for _ in range(ROUNDS):
-        results, spent = zip(*map(profiled, programs), strict=True)
-        times.append(spent)
+        results, milliseconds = zip(*map(run_profiled, programs), strict=True)
+        times.append(milliseconds)
     assert_agree(*results)
     return [*map(statistics.median, zip(*times, strict=True))]
 
@@ -79,16 +80,16 @@ def main():
     ratios, wrong = [], []
     for name in sys.argv[1:] or NAMES:
         try:
-            ours, theirs = compare(name)
+            ours, peer = compare(name)
         except AssertionError as error:
             wrong.append(name)
             print(f"{name} differs: {error}")
             continue
-        ratios.append(ours / theirs)
-        print(f"{name:<22}{ours:9.3f}{theirs:9.3f}{ratios[-1]:7.3f}", flush=True)
+        ratios.append(ours / peer)
+        print(f"{name:<22}{ours:9.3f}{peer:9.3f}{ratios[-1]:7.3f}", flush=True)
     print(f"geometric mean {statistics.geometric_mean(ratios):.3f}, worst {max(ratios):.3f}")
-    ours, theirs = microseconds(dict(enumerate(map(launch_case, both(ADD))))).values()
-    print(f"a launch: {ours:.2f} against {theirs:.2f} microseconds, or {ours / theirs:.3f}")
+    ours, peer = launch_microseconds(dict(enumerate(map(launch_case, load_both(ADD))))).values()
+    print(f"a launch: {ours:.2f} against {peer:.2f} microseconds, or {ours / peer:.3f}")
     if wrong:
         sys.exit(f"these differ from numba-cuda: {', '.join(wrong)}")
 

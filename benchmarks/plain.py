@@ -1,4 +1,4 @@
-"""Plainly written kernels with their checks on, beside unchecked CUDA C++ and numba-cuda.
+"""Times plainly written kernels, with checks on, beside unchecked CUDA C++ and numba-cuda.
 
 python benchmarks/plain.py   # needs a GPU, torch, CuPy and numba-cuda
 """
@@ -56,14 +56,14 @@ def tiled(a, b, out):
         out[i, j] = total
 
 
-def collatz(kind):
-    """Counts the steps to 1, with the numbers as a `kind`."""
+def collatz(int_type):
+    """Return a kernel that counts the steps to 1, computing in `int_type`."""
 
     @tn.kernel
     def count_steps(starts, out):
         i = tn.global_idx.x
         if i < len(out):
-            n, steps = kind(starts[i]), 0
+            n, steps = int_type(starts[i]), 0
             while n != 1:
                 if n % 2 == 0:
                     n //= 2
@@ -88,9 +88,9 @@ KERNEL add(IN a, IN b, OUT out, int rows, int cols, int depth) {{
 }}
 KERNEL stencil(IN a, OUT out, int rows, int cols, int depth) {{
     PLACE;
-    int at = i * cols + j;
+    int idx = i * cols + j;
     if (1 <= i && i < rows - 1 && 1 <= j && j < cols - 1)
-        out[at] = 0.2f * (a[at] + a[at - cols] + a[at + cols] + a[at - 1] + a[at + 1]);
+        out[idx] = 0.2f * (a[idx] + a[idx - cols] + a[idx + cols] + a[idx - 1] + a[idx + 1]);
 }}
 KERNEL naive(IN a, IN b, OUT out, int rows, int cols, int depth) {{
     PLACE;
@@ -116,8 +116,11 @@ KERNEL tiled(IN a, IN b, OUT out, int rows, int cols, int depth) {{
 """
 
 
-def numbas():
-    """The same, with f32 constants: numba would compute in f64 otherwise."""
+def numba_kernels():
+    """Return numba's `cuda` module, and the same kernels written for it.
+
+    Their constants are f32, since numba would otherwise compute in f64.
+    """
     np.row_stack = np.vstack  # which numba-cuda still uses
     from numba import cuda, float32
 
@@ -155,37 +158,41 @@ def numbas():
         if i < rows and j < cols:
             out[i, j] = total
 
-    return cuda, {each.__name__: cuda.jit(each) for each in (add, stencil, naive, tiled)}
+    return cuda, {
+        function.__name__: cuda.jit(function) for function in (add, stencil, naive, tiled)
+    }
 
 
-def smoothed(a):
+def stencil_reference(a):
     around = a[1:-1, 1:-1] + a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]
     return 0.2 * around
 
 
 CASES = [
     (add, 16384, 2, (32, 8), lambda a, b: a + b),
-    (stencil, 16384, 1, (32, 8), smoothed),
+    (stencil, 16384, 1, (32, 8), stencil_reference),
     (naive, 2048, 2, (TILE, TILE), lambda a, b: a @ b),
     (tiled, 4096, 2, (TILE, TILE), lambda a, b: a @ b),
 ]
-"""The kernel, the side of its square arrays, how many it reads, its block, and the answer."""
+"""Each case is a kernel, the side of its square arrays, the number of inputs, its thread block, and
+a function that computes the right answer.
+"""
 
 
-def compare(kernel, n, count, block, answer, raw, cuda, jitted):
+def compare(kernel, n, input_count, block, reference, cpp_kernel, cuda, numba_kernel):
     import cupy
     import torch
     from run import median_seconds
 
-    arrays = [torch.randn(n, n, device="cuda") for _ in range(count + 1)]
+    arrays = [torch.randn(n, n, device="cuda") for _ in range(input_count + 1)]
     grid, out, sizes = (n // block[0], n // block[1]), arrays[-1], (np.int32(n),) * 3
     in_cupy, in_numba = ([*map(view, arrays)] for view in (cupy.asarray, cuda.as_cuda_array))
     contenders = [
         lambda: kernel[grid, block](*arrays),
-        lambda: raw(grid, block, (*in_cupy, *sizes)),
-        lambda: jitted[grid, block](*in_numba),
+        lambda: cpp_kernel(grid, block, (*in_cupy, *sizes)),
+        lambda: numba_kernel[grid, block](*in_numba),
     ]
-    expected = answer(*(each.double() for each in arrays[:-1]))
+    expected = reference(*(array.double() for array in arrays[:-1]))
     for run in contenders:
         out.fill_(torch.nan)
         run()
@@ -196,13 +203,13 @@ def compare(kernel, n, count, block, answer, raw, cuda, jitted):
 
 
 def compare_collatz(count=2**24):
-    """What checking `int` for overflow costs, in a loop that does nothing else."""
+    """Measure the cost of checking `int` for overflow, in a loop that does nothing else."""
     import torch
     from run import median_seconds
 
     starts = torch.arange(1, count + 1, device="cuda")
     outs = [torch.zeros_like(starts) for _ in range(2)]
-    launches = [collatz(kind).over(count) for kind in (int, tn.i64)]
+    launches = [collatz(int_type).over(count) for int_type in (int, tn.i64)]
     checked, wrapping = median_seconds(*map(partial, launches, [starts] * 2, outs))
     if not torch.equal(*outs) or outs[0][26] != 111:
         sys.exit("collatz is wrong")
@@ -214,14 +221,14 @@ def main():
     import cupy
     import torch
 
-    module, (cuda, jitted) = cupy.RawModule(code=CUDA), numbas()
+    module, (cuda, jitted) = cupy.RawModule(code=CUDA), numba_kernels()
     print(f"{torch.cuda.get_device_name()}, milliseconds")
     print(f"{'kernel':<10}{'ours':>8}{'C++':>8}{'numba':>8}{'/ C++':>8}{'/ numba':>8}")
     for case in CASES:
         name = case[0].__name__
         ours, *peers = compare(*case, module.get_function(name), cuda, jitted[name])
-        times = "".join(f"{1e3 * each:8.3f}" for each in (ours, *peers))
-        print(f"{name:<10}{times}{''.join(f'{ours / each:8.3f}' for each in peers)}")
+        times = "".join(f"{1e3 * seconds:8.3f}" for seconds in (ours, *peers))
+        print(f"{name:<10}{times}{''.join(f'{ours / seconds:8.3f}' for seconds in peers)}")
     compare_collatz()
 
 

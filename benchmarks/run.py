@@ -37,20 +37,22 @@ class Case:
     peer: Callable[[], object]
     peer_name: str
     result: torch.Tensor
-    """Where ours writes."""
+    """The tensor that our kernel writes."""
     reference: Callable[[], torch.Tensor]
-    """The answer, in float64."""
+    """A function that returns the right answer, in float64."""
     work: float
+    """The number of bytes moved or of floating-point operations, as `unit` says."""
     unit: str = "GB/s"
     tolerance: float = 1e-6
 
 
-def poisoned(*shape):
+def nan_tensor(*shape):
+    """Return an output full of NaN, so that an element left unwritten fails the check."""
     return torch.full(shape, torch.nan, device="cuda")
 
 
-def adding(launch):
-    a, b, out = torch.randn(N, device="cuda"), torch.randn(N, device="cuda"), poisoned(N)
+def add_case(launch):
+    a, b, out = torch.randn(N, device="cuda"), torch.randn(N, device="cuda"), nan_tensor(N)
     return Case(
         lambda: launch(a, b, out),
         lambda: torch.add(a, b, out=out),
@@ -61,8 +63,8 @@ def adding(launch):
     )
 
 
-def rectifying():
-    x, out, launch = torch.randn(N, device="cuda"), poisoned(N), relu.relu.over(N // relu.WIDTH)
+def relu_case():
+    x, out, launch = torch.randn(N, device="cuda"), nan_tensor(N), relu.relu.over(N // relu.WIDTH)
     return Case(
         lambda: launch(x, out),
         lambda: torch.clamp(x, min=0, out=out),
@@ -73,8 +75,8 @@ def rectifying():
     )
 
 
-def summing():
-    x, total = torch.rand(N, device="cuda"), poisoned(1)
+def sum_case():
+    x, total = torch.rand(N, device="cuda"), nan_tensor(1)
     launch = reduction.reduce_sum[tn.cdiv(N, reduction.TILE), reduction.THREADS]
     return Case(
         lambda: launch(x, total.zero_()),
@@ -87,7 +89,7 @@ def summing():
     )
 
 
-def counting():
+def histogram_case():
     data = torch.randint(256, (N,), dtype=torch.uint8, device="cuda")
     words, launch = torch.full((256,), -1, dtype=torch.int32, device="cuda"), histogram.histogram
     return Case(
@@ -101,9 +103,9 @@ def counting():
     )
 
 
-def normalising():
+def softmax_case():
     rows, cols = 65536, 4096
-    x, out = torch.randn(rows, cols, device="cuda"), poisoned(rows, cols)
+    x, out = torch.randn(rows, cols, device="cuda"), nan_tensor(rows, cols)
     launch = softmax.softmax[rows, softmax.THREADS]
     return Case(
         lambda: launch(x, out),
@@ -115,9 +117,9 @@ def normalising():
     )
 
 
-def multiplying():
+def matmul_case():
     n = 4096
-    a, b, out = torch.randn(n, n, device="cuda"), torch.randn(n, n, device="cuda"), poisoned(n, n)
+    a, b, out = torch.randn(n, n, device="cuda"), torch.randn(n, n, device="cuda"), nan_tensor(n, n)
     launch = matmul.matmul.over(n, n)
     return Case(
         lambda: launch(a, b, out),
@@ -132,13 +134,13 @@ def multiplying():
 
 
 CASES = {
-    "add": lambda: adding(vecadd.vecadd4.over(N // 4)),
-    "add-scalar": lambda: adding(vecadd.vecadd.over(N)),
-    "relu": rectifying,
-    "sum": summing,
-    "histogram": counting,
-    "softmax": normalising,
-    "matmul": multiplying,
+    "add": lambda: add_case(vecadd.vecadd4.over(N // 4)),
+    "add-scalar": lambda: add_case(vecadd.vecadd.over(N)),
+    "relu": relu_case,
+    "sum": sum_case,
+    "histogram": histogram_case,
+    "softmax": softmax_case,
+    "matmul": matmul_case,
 }
 
 
@@ -152,7 +154,10 @@ def check(name, case):
 
 
 def median_seconds(*contenders):
-    """Time them in turn. Nothing waits between launches, so the host's cost stays out."""
+    """Return the median GPU time of each function.
+
+    They take turns. Nothing waits between launches, so the host's time is not counted.
+    """
     timings = [[] for _ in contenders]
     for _ in range(WARM_UP + ROUNDS):
         for run, events in zip(contenders, timings, strict=True):
@@ -181,7 +186,7 @@ def main():
     for name in names:
         case = CASES[name]()
         check(name, case)
-        ours, peer = (case.work / each / 1e9 for each in median_seconds(case.ours, case.peer))
+        ours, peer = (case.work / seconds / 1e9 for seconds in median_seconds(case.ours, case.peer))
         print(
             f"{name:<12}{ours:8.0f}{peer:8.0f}  {case.unit:<9}{ours / peer:5.3f}  {case.peer_name}"
         )

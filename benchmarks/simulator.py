@@ -11,6 +11,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -21,6 +22,13 @@ import tenorite as tn
 BLOCK = 256
 WARPS = BLOCK // 32
 ROUNDS = 3
+
+
+class Result(NamedTuple):
+    rate: float
+    """Threads simulated each second."""
+    seconds: float
+    megabytes: float
 
 
 def warp_sum(value):
@@ -43,8 +51,8 @@ def with_shuffles(x, sums):
             sums[tn.block_idx.x] = value
 
 
-def with_barriers():
-    """numba's simulator has no warp operations."""
+def make_numba_kernel():
+    """Return the kernel for numba's simulator, which has no warp operations."""
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
     vars(np).setdefault("row_stack", np.vstack)  # numba-cuda still uses it
     global cuda  # the simulator swaps this global for each thread's own
@@ -73,9 +81,9 @@ def peak_megabytes():
     )
 
 
-def measure(ours, threads):
-    """The first launch's seconds, the median seconds, and the peak memory."""
-    kernel, timings = with_shuffles if ours else with_barriers(), []
+def measure(is_ours, threads):
+    """Return the first launch's time, the median time of the rest, and the peak memory."""
+    kernel, timings = with_shuffles if is_ours else make_numba_kernel(), []
     tn.use_device("sim")
     for blocks in (1, *[threads // BLOCK] * ROUNDS):
         x = np.random.default_rng().random(blocks * BLOCK, np.float32)
@@ -93,17 +101,17 @@ def main():
         f"{'simulator':<10}{'threads':>12}{'first, s':>10}{'s':>8}{'threads/s':>12}{'peak MB':>9}"
     )
     results = []
-    for ours, threads in ((False, 2**11), (True, 2**20), (True, 10 * 2**20)):
-        # A process each, so that the peaks are their own.
+    for is_ours, threads in ((False, 2**11), (True, 2**20), (True, 10 * 2**20)):
+        # Each runs in a new process, so that its peak memory is its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            first, seconds, memory = pool.submit(measure, ours, threads).result()
-        name, rate = "tenorite" if ours else "numba", threads / seconds
+            first, seconds, memory = pool.submit(measure, is_ours, threads).result()
+        name, rate = "tenorite" if is_ours else "numba", threads / seconds
         print(f"{name:<10}{threads:12,}{first:10.2f}{seconds:8.2f}{rate:12,.0f}{memory:9.0f}")
-        results.append((rate, seconds, memory))
+        results.append(Result(rate, seconds, memory))
     peer, small, large = results
-    print(f"ours over numba's: {small[0] / peer[0]:,.0f} times")
-    print(f"at ten times the size: {large[1] / small[1]:.1f} times the time, ", end="")
-    print(f"{large[2] / small[2]:.1f} times the memory")
+    print(f"ours over numba's: {small.rate / peer.rate:,.0f} times")
+    print(f"at ten times the size: {large.seconds / small.seconds:.1f} times the time, ", end="")
+    print(f"{large.megabytes / small.megabytes:.1f} times the memory")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""tn.ops.matmul and tn.ops.attention beside cuBLAS, cuDNN and torch's flash kernel.
+"""Times tn.ops.matmul and tn.ops.attention beside cuBLAS, cuDNN and torch's flash kernel.
 
 python benchmarks/tensor_cores.py [gemm] [attention] [shapes] [steps] [--plot FILE]
 
@@ -26,23 +26,23 @@ import tenorite as tn
 from tenorite.ops import gemm, host
 
 TOLERANCE = {torch.bfloat16: 4e-3, torch.float16: 5e-4, torch.float32: 1e-5}
-"""Of the error's norm over the result's."""
+"""The maximum relative error: the norm of the error over the norm of the result."""
 
 
-def random(*shape, dtype=torch.bfloat16):
+def random_tensor(*shape, dtype=torch.bfloat16):
     return torch.randn(shape, device="cuda", dtype=dtype)
 
 
-def rates(flops, *functions, rounds=5, duration=100):
-    """TFLOP/s. They take turns, so that each meets the same temperature and power."""
+def measure_tflops(flops, *functions, rounds=5, duration=100):
+    """Return each function's TFLOP/s. They take turns, to run at the same temperature and power."""
     times = [
-        [do_bench(each, warmup=10, rep=duration, return_mode="median") for each in functions]
+        [do_bench(run, warmup=10, rep=duration, return_mode="median") for run in functions]
         for _ in range(rounds)
     ]
-    return [flops / statistics.median(each) / 1e9 for each in zip(*times, strict=True)]
+    return [flops / statistics.median(samples) / 1e9 for samples in zip(*times, strict=True)]
 
 
-def error_of(run, out, exact):
+def check_error(run, out, exact):
     out.fill_(math.nan)
     run()
     error = ((out.double() - exact).norm() / exact.norm()).item()
@@ -50,31 +50,42 @@ def error_of(run, out, exact):
     return error
 
 
-def compare(name, flops, ours, out, exact, peers, **effort):
-    """`peers` has each one's function, and the share of its speed that we must reach."""
-    error = error_of(ours, out, exact)
-    own, *others = rates(flops, ours, *(run for run, _ in peers.values()), **effort)
-    line = f"{name:<34}{own:6.1f} TFLOP/s, error {error:.0e}"
-    for (peer, (_, bar)), rate in zip(peers.items(), others, strict=True):
-        verdict = "" if bar is None else f" (bar {bar}{', MISSED' * (own < bar * rate)})"
-        line += f"; {peer} {rate:.1f}, ratio {own / rate:.2f}{verdict}"
+def compare(name, flops, ours, out, exact, peers, **timing_options):
+    """Check and time `ours` beside its peers, and print one line.
+
+    `peers` maps a name to a function, and the fraction of its speed that is our target.
+    """
+    error = check_error(ours, out, exact)
+    our_rate, *peer_rates = measure_tflops(
+        flops, ours, *(run for run, _ in peers.values()), **timing_options
+    )
+    line = f"{name:<34}{our_rate:6.1f} TFLOP/s, error {error:.0e}"
+    for (peer, (_, bar)), rate in zip(peers.items(), peer_rates, strict=True):
+        verdict = "" if bar is None else f" (bar {bar}{', MISSED' * (our_rate < bar * rate)})"
+        line += f"; {peer} {rate:.1f}, ratio {our_rate / rate:.2f}{verdict}"
     print(line, flush=True)
 
 
-def by_kernel(choose, *arrays):
-    return partial(host.launch, choose, [host.given("array", each) for each in arrays], None)
+def launch_with(choose, *arrays):
+    """Return a function that launches the kernel that `choose` picks, not the default one."""
+    return partial(host.launch, choose, [host.given("array", array) for array in arrays], None)
 
 
-def product(name, a, b, bar=None, choose=None, **effort):
+def compare_matmul(name, a, b, bar=None, choose=None, **timing_options):
     exact = a.double() @ b.double()
     c, d = (torch.empty_like(exact, dtype=a.dtype) for _ in range(2))
-    ours = by_kernel(choose, a, b, c) if choose else partial(tn.ops.matmul, a, b, out=c)
+    ours = launch_with(choose, a, b, c) if choose else partial(tn.ops.matmul, a, b, out=c)
     peers = {"cuBLAS": (partial(torch.matmul, a, b, out=d), bar)}
-    compare(name, 2 * exact.numel() * a.shape[-1], ours, c, exact, peers, **effort)
+    compare(name, 2 * exact.numel() * a.shape[-1], ours, c, exact, peers, **timing_options)
 
 
-def fused(n):
-    a, b, bias, c = random(n, n), random(n, n) / n**0.5, random(n), random(n, n)
+def compare_fused(n):
+    a, b, bias, c = (
+        random_tensor(n, n),
+        random_tensor(n, n) / n**0.5,
+        random_tensor(n),
+        random_tensor(n, n),
+    )
 
     def epilogue(value, row, column):
         x = value + bias[column]
@@ -86,25 +97,33 @@ def fused(n):
     compare(f"bf16 {n}, bias and GELU", 2 * n**3, ours, c, exact, peers)
 
 
-def products():
+def compare_matmuls():
     for n in (4096, 8192):
-        a, b = random(n, n), random(n, n)
-        product(f"bf16 {n}", a, b, 0.97)
-        product(f"bf16 {n}, b transposed", a, b.T, 0.97)
-        fused(n)
-    product("bf16 4096 by mma.sync", random(4096, 4096), random(4096, 4096), 0.55, gemm.by_mma)
-    a, b = (random(4096, 4096, dtype=torch.float32) for _ in range(2))
-    product("f32 4096", a, b, 0.80)
+        a, b = random_tensor(n, n), random_tensor(n, n)
+        compare_matmul(f"bf16 {n}", a, b, 0.97)
+        compare_matmul(f"bf16 {n}, b transposed", a, b.T, 0.97)
+        compare_fused(n)
+    compare_matmul(
+        "bf16 4096 by mma.sync",
+        random_tensor(4096, 4096),
+        random_tensor(4096, 4096),
+        0.55,
+        gemm.by_mma,
+    )
+    a, b = (random_tensor(4096, 4096, dtype=torch.float32) for _ in range(2))
+    compare_matmul("f32 4096", a, b, 0.80)
 
 
 def shapes():
-    """Those with no bar."""
+    """Time shapes that have no target speed, and the host's side of a call."""
     sizes = (512,) * 3, (1024,) * 3, (2048,) * 3, (16, 8192, 8192), (256, 256, 65536), (4095,) * 3
     for m, n, k in sizes:
-        product(f"bf16 {m} x {n} x {k}", random(m, k), random(k, n), rounds=3, duration=20)
-    a, b = random(64, 512, 512), random(64, 512, 512)
-    product("bf16 64 batches of 512", a, b, rounds=3, duration=20)
-    a, c = random(64, 64), random(64, 64)
+        compare_matmul(
+            f"bf16 {m} x {n} x {k}", random_tensor(m, k), random_tensor(k, n), rounds=3, duration=20
+        )
+    a, b = random_tensor(64, 512, 512), random_tensor(64, 512, 512)
+    compare_matmul("bf16 64 batches of 512", a, b, rounds=3, duration=20)
+    a, c = random_tensor(64, 64), random_tensor(64, 64)
     for name, call in ("tn.ops.matmul", tn.ops.matmul), ("torch.matmul", torch.matmul):
         seconds = min(timeit.repeat(partial(call, a, a, out=c), number=500, repeat=5)) / 500
         print(f"host time of {name}: {seconds * 1e6:.1f} µs")
@@ -112,10 +131,10 @@ def shapes():
 
 def attention():
     for dim, causal, bars in (128, False, (0.85, 1.4)), (128, True, None), (64, False, None):
-        q, k, v, out = (random(4, 16, 4096, dim) for _ in range(4))
+        q, k, v, out = (random_tensor(4, 16, 4096, dim) for _ in range(4))
         attend = partial(scaled_dot_product_attention, is_causal=causal)
-        heads = zip(*(each.flatten(0, 1).double() for each in (q, k, v)), strict=True)
-        exact = torch.stack([attend(*each) for each in heads]).view(q.shape)
+        heads = zip(*(tensor.flatten(0, 1).double() for tensor in (q, k, v)), strict=True)
+        exact = torch.stack([attend(*head) for head in heads]).view(q.shape)
 
         def peer(backend, run=partial(attend, q, k, v)):  # noqa: B008
             with sdpa_kernel(backend):
@@ -130,34 +149,35 @@ def attention():
 
 
 def steps(n=4096):
-    a, b, c = random(n, n), random(n, n), random(n, n)
-    short = runpy.run_path(str(ROOT / "examples/gemm/steps.py"))["launches"](n, n)
+    """Time each step of the tutorial in docs/gemm.md."""
+    a, b, c = random_tensor(n, n), random_tensor(n, n), random_tensor(n, n)
+    launches = runpy.run_path(str(ROOT / "examples/gemm/steps.py"))["launches"](n, n)
     runs = {
-        "1. A thread for each element": partial(short["naive"], a, b, c),
-        "2. Tiles in shared memory": partial(short["tiled"], a, b, c),
-        "3. Tiles in registers": by_kernel(gemm.by_registers, a, b, c),
-        "4. Tensor cores": partial(short["by_warps"], a, b, c),
-        "5. Copies ahead of time": by_kernel(gemm.by_mma, a, b, c),
-        "6. TMA and wgmma": partial(short["by_warpgroup"], a, b, c),
+        "1. A thread for each element": partial(launches["naive"], a, b, c),
+        "2. Tiles in shared memory": partial(launches["tiled"], a, b, c),
+        "3. Tiles in registers": launch_with(gemm.by_registers, a, b, c),
+        "4. Tensor cores": partial(launches["by_warps"], a, b, c),
+        "5. Copies ahead of time": launch_with(gemm.by_mma, a, b, c),
+        "6. TMA and wgmma": partial(launches["by_warpgroup"], a, b, c),
         "7. Specialised warps": partial(tn.ops.matmul, a, b, out=c),
         "cuBLAS": partial(torch.matmul, a, b, out=c),
     }
     exact = a.double() @ b.double()
     for run in runs.values():
-        error_of(run, c, exact)
-    found = dict(zip(runs, rates(2 * n**3, *runs.values(), rounds=3), strict=True))
-    for name, rate in found.items():
+        check_error(run, c, exact)
+    results = dict(zip(runs, measure_tflops(2 * n**3, *runs.values(), rounds=3), strict=True))
+    for name, rate in results.items():
         print(f"{name:<34}{rate:6.1f} TFLOP/s")
-    return found
+    return results
 
 
-def plot(found, path):
+def plot(results, path):
     from matplotlib import pyplot, rcParams
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"})
     figure, axes = pyplot.subplots(figsize=(7.5, 3.4), layout="constrained")
-    colours = ["#76b900" if name == "cuBLAS" else "#3b6ea5" for name in found]
-    axes.bar_label(axes.barh([*found], [*found.values()], color=colours), fmt="%.0f", padding=3)
+    colours = ["#76b900" if name == "cuBLAS" else "#3b6ea5" for name in results]
+    axes.bar_label(axes.barh([*results], [*results.values()], color=colours), fmt="%.0f", padding=3)
     axes.set_xlabel(f"TFLOP/s for a bf16 product of 4096³, on an {torch.cuda.get_device_name()}")
     axes.invert_yaxis()
     axes.margins(x=0.08)
@@ -166,7 +186,7 @@ def plot(found, path):
 
 
 def main():
-    parts = {"gemm": products, "attention": attention, "shapes": shapes, "steps": steps}
+    parts = {"gemm": compare_matmuls, "attention": attention, "shapes": shapes, "steps": steps}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="part")
     parser.add_argument("--plot", help="where to draw the steps of docs/gemm.md")
@@ -176,9 +196,9 @@ def main():
     torch.backends.cuda.matmul.allow_tf32 = False
     print(torch.cuda.get_device_name(), f"torch {torch.__version__}")
     for name in options.parts or parts:
-        found = parts[name]()
-        if found and options.plot:
-            plot(found, options.plot)
+        results = parts[name]()
+        if results and options.plot:
+            plot(results, options.plot)
 
 
 if __name__ == "__main__":
