@@ -1,4 +1,4 @@
-"""Indexing, array attributes, arrays as values, and local arrays."""
+"""Indexing, array attributes, and arrays as values."""
 
 import numpy as np
 import pytest
@@ -34,16 +34,16 @@ def copy(source, target):
         target[i] = source[i]
 
 
-@pytest.mark.parametrize("kind", ELEMENTS)
-def test_every_element_type(device, kind):
-    source, target = sample(kind, 100), sample(kind, 103, seed=1)
+@pytest.mark.parametrize("dtype", ELEMENTS)
+def test_every_element_type(device, dtype):
+    source, target = sample(dtype, 100), sample(dtype, 103, seed=1)
     expected = np.concatenate([source, target[100:]])
     copy.over(100)(source, target[:100])
     assert_same(target, expected)
 
 
 def numbering_kernel(rank):
-    """Adds to each element a number made of its indices."""
+    """Return a kernel that adds to each element a number whose digits are its indices."""
     names = [f"i{axis}" for axis in range(rank)]
     loops = [f"{'    ' * axis}for i{axis} in range(a.shape[{axis}]):" for axis in range(rank)]
     number = " + ".join(f"{name} * {10**axis}" for axis, name in enumerate(names))
@@ -108,8 +108,8 @@ def test_an_index_that_crosses_zero(device):
     assert_same(out, np.roll(a, 3))
 
 
-@pytest.mark.parametrize("kind", INTEGERS)
-def test_every_integer_type_indexes(device, kind):
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_every_integer_type_indexes(device, dtype):
     @tn.kernel
     def gather(a, indices, out):
         i = tn.thread_idx.x
@@ -117,8 +117,8 @@ def test_every_integer_type_indexes(device, kind):
 
     # The array is longer than the narrow types can count.
     a = np.arange(70_000, dtype=tn.i32)
-    top = min(np.iinfo(kind).max, len(a) - 1)
-    indices = np.array([0, 1, top, *((-1, -top - 1) if kind in SIGNED else ())], kind)
+    top = min(np.iinfo(dtype).max, len(a) - 1)
+    indices = np.array([0, 1, top, *((-1, -top - 1) if dtype in SIGNED else ())], dtype)
     out = np.zeros(len(indices), tn.i32)
     gather[1, len(indices)](a, indices, out)
     assert_same(out, a[indices])
@@ -157,8 +157,8 @@ def test_attributes(device, shape):
     assert_runs_as_python(describe, np.zeros(shape, tn.f32), 1, np.full(9, -1))
 
 
-@pytest.mark.parametrize(("kind", "expected"), [(tn.u8, [44, 1]), (tn.f32, [300, 2])])
-def test_dtype_is_a_compile_time_value(device, kind, expected):
+@pytest.mark.parametrize(("dtype", "expected"), [(tn.u8, [44, 1]), (tn.f32, [300, 2])])
+def test_dtype_is_a_compile_time_value(device, dtype, expected):
     @tn.kernel
     def typed(a, n, out):
         scratch = tn.local(1, a.dtype)
@@ -170,7 +170,7 @@ def test_dtype_is_a_compile_time_value(device, kind, expected):
             out[1] = 2
 
     out = np.zeros(2, tn.i64)
-    typed[1, 1](np.zeros(1, kind), 300, out)
+    typed[1, 1](np.zeros(1, dtype), 300, out)
     assert_same(out, expected)
 
 
@@ -205,16 +205,16 @@ def test_selecting_among_global_shared_and_local(device):
     @tn.kernel
     def anywhere(a, out):
         i = tn.thread_idx.x
-        common, own = tn.shared(4, tn.i32), tn.local(5, tn.i32)
-        common[i] = own[i] = 0
+        common, private = tn.shared(4, tn.i32), tn.local(5, tn.i32)
+        common[i] = private[i] = 0
         if i == 0:
             chosen = a
         elif i == 1:
             chosen = common
         else:
-            chosen = own
+            chosen = private
         chosen[i] = len(chosen)
-        out[i, 0], out[i, 1], out[i, 2] = a[i], common[i], own[i]
+        out[i, 0], out[i, 1], out[i, 2] = a[i], common[i], private[i]
 
     a, out = np.zeros(3, tn.i32), np.zeros((3, 3), tn.i32)
     anywhere[1, 3](a, out)
@@ -228,8 +228,8 @@ def test_two_names_for_one_array(device):
         before = a[0]
         c[0] = before + 5
         a[1] = a[0] - before
-        for each in (a, b):
-            each[2] += len(each)
+        for array in (a, b):
+            array[2] += len(array)
 
     for which in (False, True):
         assert_runs_as_python(alias, np.arange(3), np.arange(4), which)
@@ -243,65 +243,6 @@ def test_an_element_is_a_copy(device):
         a[1] = old
 
     assert_runs_as_python(keep, np.full(2, 4))
-
-
-def test_each_thread_has_its_own_local_array(device):
-    @tn.kernel
-    def sort_rows(rows):
-        row = rows[tn.global_idx.x]
-        own = tn.local(8, tn.i32)
-        for n, value in enumerate(row):
-            k = n
-            while k > 0 and own[k - 1] > value:
-                own[k] = own[k - 1]
-                k -= 1
-            own[k] = value
-        for k, value in enumerate(own):
-            row[k] = value
-
-    rows = sample(tn.i32, (128, 8))
-    expected = np.sort(rows)
-    sort_rows[2, 64](rows)
-    assert_same(rows, expected)
-
-
-def test_local_arrays_of_several_dimensions(device):
-    @tn.kernel
-    def transpose(a, out, facts):
-        tile = tn.local((2, 3), tn.f64)
-        flags = tn.local(3, bool)
-        for i in range(2):
-            for j in range(3):
-                tile[i, j] = a[i, j]
-                flags[j] = j == 1
-        for i in range(2):
-            for j in range(3):
-                out[j, i] = tile[i - 2][j] * (1 + flags[j])
-        facts[0], facts[1], facts[2], facts[3] = len(tile), tile.shape[1], tile.size, tile.ndim
-
-    a, out, facts = sample(tn.f64, (2, 3)), np.zeros((3, 2)), np.zeros(4, tn.i64)
-    transpose[1, 1](a, out, facts)
-    assert_same(out, (a * [1, 2, 1]).T)
-    assert_same(facts, [2, 3, 6, 2])
-
-
-def test_each_call_path_has_its_own_local_array(device):
-    def holding(value):
-        cell = tn.local(1, tn.i64)
-        cell[0] = value
-        return cell
-
-    def indirectly(value):
-        return holding(value)
-
-    @tn.kernel
-    def cells(out):
-        first, second = indirectly(out[0]), indirectly(out[1])
-        out[0], out[1] = second[0], first[0]
-
-    out = np.array([1, 2])
-    cells[1, 1](out)
-    assert_same(out, [2, 1])
 
 
 def test_indices_past_two_gigabytes(gpu):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from harness import agrees_on, assert_refused, assert_runs_as_python, assert_same, check
+from harness import agrees_on, assert_refused, assert_runs_as_python, assert_same, check_values
 
 import tenorite as tn
 
 SMALL = range(-4, 6)
 COUNTS = range(8)
-LEAST, GREATEST = -(2**63), 2**63 - 1
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 
 @agrees_on(SMALL, SMALL)
@@ -134,8 +134,8 @@ def test_sum_of_a_descending_range(device):
     assert_same(out, [9, 9])
 
 
-ENDS = [LEAST, LEAST + 1, LEAST + 5, -1, 0, GREATEST - 5, GREATEST - 1, GREATEST]
-STEPS = [1, -1, 3, -3, 2**62, -(2**62), GREATEST, LEAST]
+ENDS = [INT_MIN, INT_MIN + 1, INT_MIN + 5, -1, 0, INT_MAX - 5, INT_MAX - 1, INT_MAX]
+STEPS = [1, -1, 3, -3, 2**62, -(2**62), INT_MAX, INT_MIN]
 
 
 @agrees_on(ENDS, ENDS, STEPS)
@@ -152,11 +152,11 @@ def test_range_near_the_ends_of_int(start, stop, step):
 @agrees_on(range(8))
 def test_constant_steps_near_the_ends_of_int(gap):
     trips = 0
-    for k in range(GREATEST - gap, GREATEST, 3):
+    for k in range(INT_MAX - gap, INT_MAX, 3):
         trips += 1 + k % 5
-    for k in range(LEAST + gap, LEAST, -3):
+    for k in range(INT_MIN + gap, INT_MIN, -3):
         trips += 100 + k % 5
-    for k in range(LEAST + gap, GREATEST, 2**62):
+    for k in range(INT_MIN + gap, INT_MAX, 2**62):
         trips += 10_000 + k % 5
     return trips
 
@@ -169,23 +169,23 @@ def test_reversed_range(start, stop, step):
     return trace
 
 
-@agrees_on([LEAST, LEAST + 5, GREATEST - 5], [LEAST + 7, GREATEST], [3, 2**62])
+@agrees_on([INT_MIN, INT_MIN + 5, INT_MAX - 5], [INT_MIN + 7, INT_MAX], [3, 2**62])
 def test_reversed_range_near_the_ends_of_int(start, stop, step):
     for k in reversed(range(start, stop, step)):
         return k
     return 0
 
 
-@pytest.mark.parametrize("kind", [tn.i8, tn.u8, tn.u32, tn.u64])
-def test_sized_integers_as_range_bounds(device, kind):
+@pytest.mark.parametrize("dtype", [tn.i8, tn.u8, tn.u32, tn.u64])
+def test_sized_integers_as_range_bounds(device, dtype):
     def total(bounds, out):
         for k in range(bounds[0], bounds[1], bounds[2]):
             out[0] += k * 1000
         for k in range(bounds[2]):
             out[1] += k - 100
 
-    top = min(np.iinfo(kind).max, 2**40)
-    assert_runs_as_python(total, np.array([top - 20, top, 7], kind), np.zeros(2, tn.i64))
+    top = min(np.iinfo(dtype).max, 2**40)
+    assert_runs_as_python(total, np.array([top - 20, top, 7], dtype), np.zeros(2, tn.i64))
 
 
 @agrees_on(range(1, 5))
@@ -509,7 +509,7 @@ def test_the_dead_side_of_a_constant_branch_is_not_compiled(device):
 
 def test_truth_of_floats(device):
     expectations = {"1 if x else 2": 1, "1 if y else 2": 2, "1 if z else 2": 1}
-    check(expectations, x=np.nan, y=-0.0, z=tn.f32(1e-45))
+    check_values(expectations, x=np.nan, y=-0.0, z=tn.f32(1e-45))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Each hook of Python's data model runs, or is refused. None is ignored."""
+"""Each special method of Python's data model either runs or is a compile error. None is ignored."""
 
 import ast
 import copy
@@ -242,6 +242,7 @@ class Loud(property):
 
 
 def struct(member, bases=""):
+    """Return the source of a dataclass `S`, with a field `n` and one more member."""
     return f"@dataclass\nclass S({bases}):\n    n: int\n    {member}\n"
 
 

@@ -1,4 +1,4 @@
-"""Python that a kernel cannot hold gets an error at its line, and says what to write instead."""
+"""Unsupported Python gets an error at its line, with a hint that says what to write instead."""
 
 import pickle
 import textwrap
@@ -56,7 +56,7 @@ def error_of(body):
     return caught.value
 
 
-# The error is on the body's last line.
+# Each case is a body, part of the message and part of the hint. The error is on its last line.
 CASES = [
     ("v = []", "an empty list", "tn.local"),
     ("v = [1, 2]\nv.append(3)", "is fixed", "tn.local"),

@@ -1,4 +1,4 @@
-"""The hints for calls that read or change the host, for which `tn.comptime` is no remedy."""
+"""The hints for calls that read or change the host's state, where `tn.comptime` would not help."""
 
 import numpy as np
 import pytest

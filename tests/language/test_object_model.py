@@ -423,12 +423,12 @@ def test_a_capture_is_checked_only_where_it_is_read(device):
     @tn.kernel
     def k(a):
         if a[0]:
-            found = a[0] * 2
-        get = lambda wanted: found if wanted else -1.0  # noqa: E731
+            doubled = a[0] * 2
+        get = lambda wanted: doubled if wanted else -1.0  # noqa: E731
         a[2] = get(a[1])
 
-    for given, expected in [([0, 0, 0], -1), ([4, 1, 0], 8)]:
-        k[1, 1](a := np.array(given, float))
+    for elements, expected in [([0, 0, 0], -1), ([4, 1, 0], 8)]:
+        k[1, 1](a := np.array(elements, float))
         assert a[2] == expected
     kernel_error(UnboundLocalError, k[1, 1], np.array([0.0, 1, 0]))
 

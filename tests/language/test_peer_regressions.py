@@ -1,4 +1,4 @@
-"""Inputs on which other GPU compilers have failed, where no other file holds them."""
+"""Programs that other GPU compilers have got wrong, and that no other test covers."""
 
 import numpy as np
 from harness import assert_same, kernel_from, literal_and_loaded
@@ -14,8 +14,8 @@ def test_floats_of_every_width_between_integer_parameters(device, literals):
             out[k] = value
 
     values = [-3, 1.5, 5, 1.5, 1.5, 1.5, -(2**40)]
-    kinds = [tn.i8, tn.f16, tn.i8, tn.bf16, tn.f32, tn.f64, tn.i64]
-    loaded = [np.array([value], kind)[0] for value, kind in zip(values, kinds, strict=True)]
+    dtypes = [tn.i8, tn.f16, tn.i8, tn.bf16, tn.f32, tn.f64, tn.i64]
+    loaded = [np.array([value], dtype)[0] for value, dtype in zip(values, dtypes, strict=True)]
     out = np.zeros(7)
     keep[1, 1](*(values if literals else loaded), out)
     assert out.tolist() == values

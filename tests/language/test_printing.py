@@ -31,6 +31,8 @@ class TooHeavy(ValueError):
 
 @pytest.fixture
 def printed(device, capsys):
+    """A function that runs a launch and returns what it printed."""
+
     def launch_and_read(launch, *arguments):
         capsys.readouterr()
         launch(*arguments)
@@ -57,10 +59,10 @@ def test_numbers_of_each_type(assert_prints_as_python):
             for x in a:
                 print(x, f"{x}")
 
-    arrays = [np.array(edges(kind), kind) for kind in ELEMENTS]
+    arrays = [np.array(edges(dtype), dtype) for dtype in ELEMENTS]
     some = [0.1, -0.0, 1000, math.inf, math.nan]
-    arrays += [np.array(some).astype(kind) for kind in (tn.f16, tn.bf16)]
-    arrays += [np.array([0.1 + 2j, -1j, 3], kind) for kind in (tn.c64, tn.c128)]
+    arrays += [np.array(some).astype(dtype) for dtype in (tn.f16, tn.bf16)]
+    arrays += [np.array([0.1 + 2j, -1j, 3], dtype) for dtype in (tn.c64, tn.c128)]
     assert_prints_as_python(show, tuple(arrays))
 
 
@@ -237,11 +239,11 @@ def test_coordinates_show_as_tuples(printed):
             print(tn.thread_idx, f"{tn.block_dim!r}")
 
     @cuda.jit
-    def numbas():
+    def numba_style():
         if cuda.threadIdx.x == cuda.threadIdx.y == 1:
             print(cuda.threadIdx, cuda.blockDim)
 
-    for kernel in (native, numbas):
+    for kernel in (native, numba_style):
         assert printed(kernel[1, (2, 3)]) == "(1, 1, 0) (2, 3, 1)\n"
 
 

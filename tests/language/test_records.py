@@ -18,13 +18,13 @@ SCATTERED = np.dtype(
     }
 )
 
-each_layout = pytest.mark.parametrize(
+record_layouts = pytest.mark.parametrize(
     "dtype", [ALIGNED, PACKED, SCATTERED], ids=["aligned", "packed", "scattered"]
 )
 
 
 def records(dtype, length):
-    """Every number in the array differs, as far as its type allows."""
+    """Return an array of records whose numbers all differ, as far as their types allow."""
     a, serial = np.zeros(length, dtype), iter(range(1, 10**6))
 
     def fill(part):
@@ -39,15 +39,15 @@ def records(dtype, length):
 
 
 def assert_runs_as_numpy(function, *arrays):
-    """A recarray gives NumPy the `a[i].x` spelling."""
+    """Compare a kernel with NumPy, which gets recarrays so that `a[i].x` works there too."""
     expected = [a.copy().view(np.recarray) if a.dtype.names else a.copy() for a in arrays]
     function(*expected)
     tn.kernel(function)[1, 1](*arrays)
-    for actual, wanted in zip(arrays, expected, strict=True):
-        assert (actual == np.asarray(wanted)).all(), f"{actual} is not {wanted}"
+    for actual, expected_array in zip(arrays, expected, strict=True):
+        assert (actual == np.asarray(expected_array)).all(), f"{actual} is not {expected_array}"
 
 
-@each_layout
+@record_layouts
 def test_each_way_to_reach_a_field(device, dtype):
     def reach(a, out):
         for i in range(len(a)):
@@ -61,7 +61,7 @@ def test_each_way_to_reach_a_field(device, dtype):
     assert_runs_as_numpy(reach, records(dtype, 5), np.zeros(5))
 
 
-@each_layout
+@record_layouts
 def test_a_record_is_a_view_and_assignment_copies(device, dtype):
     def grow(record):
         record["n"] *= 2
@@ -112,7 +112,7 @@ def test_strided_matrices_of_records(device):
     assert m.tolist() == expected.tolist()
 
 
-@each_layout
+@record_layouts
 def test_shared_and_device_arrays(device, dtype):
     @tn.kernel
     def reverse(a, out):

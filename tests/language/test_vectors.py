@@ -1,10 +1,11 @@
-"""`tn.load`, `tn.store` and `tn.Vector`."""
+"""Vectors: `tn.load`, `tn.store`, `tn.Vector`, and operations on them."""
 
 import math
 import re
 
 import numpy as np
 import pytest
+from expectations import refused
 from harness import ELEMENTS, assert_refused, assert_same, kernel_from, ptx_of, sample
 
 import tenorite as tn
@@ -17,19 +18,19 @@ def copy(source, target, width: tn.Const[int], start):
 
 
 @pytest.mark.parametrize(
-    ("kind", "width"),
+    ("dtype", "width"),
     [
-        *((kind, 4) for kind in ELEMENTS),
+        *((dtype, 4) for dtype in ELEMENTS),
         *((tn.f32, width) for width in (1, 2, 3, 8, 64)),
         (tn.u8, 16),
         (tn.i16, 7),
         (tn.f64, 2),
     ],
 )
-def test_copies_from_any_index(device, kind, width):
-    source = sample(kind, 8 * width + 8)
+def test_copies_from_any_index(device, dtype, width):
+    source = sample(dtype, 8 * width + 8)
     for start in (0, 1, 2, 4, 7):
-        target = sample(kind, len(source), seed=1)
+        target = sample(dtype, len(source), seed=1)
         expected = target.copy()
         expected[start : start + 8 * width] = source[start : start + 8 * width]
         copy[1, 8](source, target, width, start)
@@ -78,13 +79,17 @@ def test_shared_and_local_arrays(device):
     @tn.kernel
     def relay(a):
         i = tn.thread_idx.x
-        odd_bytes, tile, own = tn.shared(3, tn.u8), tn.shared((8, 4), tn.f32), tn.local(5, tn.f32)
+        odd_bytes, tile, private = (
+            tn.shared(3, tn.u8),
+            tn.shared((8, 4), tn.f32),
+            tn.local(5, tn.f32),
+        )
         if i < 3:
             odd_bytes[i] = i
         tn.store(tile, (i, 0), tn.load(a, i * 4, 4))
         tn.barrier()
-        tn.store(own, 1, tn.load(tile, (7 - i, 0), 4))
-        tn.store(a, i * 4, tn.load(own, 1, 4) + odd_bytes[i % 3])
+        tn.store(private, 1, tn.load(tile, (7 - i, 0), 4))
+        tn.store(a, i * 4, tn.load(private, 1, 4) + odd_bytes[i % 3])
 
     a = np.arange(32, dtype=tn.f32)
     expected = a.reshape(8, 4)[::-1] + (np.arange(8) % 3)[:, None]
@@ -92,8 +97,8 @@ def test_shared_and_local_arrays(device):
     assert_same(a.reshape(8, 4), expected)
 
 
-def by_element(expressions, v, w, s, out_type):
-    """What each expression gives for vectors `v` and `w`, and a scalar `s`."""
+def evaluate(expressions, v, w, s, out_type):
+    """Evaluate each expression in a kernel, for vectors `v` and `w` and a scalar `s`."""
     lines = [f"v, w = tn.load(a, 0, {len(v)}), tn.load(b, 0, {len(w)})"]
     lines += [f"tn.store(out, ({k}, 0), {text})" for k, text in enumerate(expressions)]
     out = np.zeros((len(expressions), len(v)), out_type)
@@ -119,9 +124,9 @@ SHARED_EXPRESSIONS += [
 ]
 
 
-@pytest.mark.parametrize("kind", [tn.i8, tn.u8, tn.i32, tn.u32, tn.i64])
-@pytest.mark.usually(kind=[tn.i8, tn.u32])
-def test_integer_operators(device, kind):
+@pytest.mark.parametrize("dtype", [tn.i8, tn.u8, tn.i32, tn.u32, tn.i64])
+@pytest.mark.usually(dtype=[tn.i8, tn.u32])
+def test_integer_operators(device, dtype):
     expressions = [
         *SHARED_EXPRESSIONS,
         "v & w",
@@ -132,21 +137,21 @@ def test_integer_operators(device, kind):
         "v >> w",
         "v ** 3",
     ]
-    v, w, s = sample(kind, 8), np.array([1, 2, 3, 7, 8, 31, 32, 100], kind), kind(77)
+    v, w, s = sample(dtype, 8), np.array([1, 2, 3, 7, 8, 31, 32, 100], dtype), dtype(77)
     v[1] = s
-    out = by_element(expressions, v, w, s, tn.f64)
+    out = evaluate(expressions, v, w, s, tn.f64)
     for expression, row in zip(expressions, out, strict=True):
         assert_same(row, on_numpy(expression, v=v, w=w, s=s).astype(tn.f64))
 
 
-@pytest.mark.parametrize("kind", [tn.f32, tn.f64])
-def test_float_operators(device, kind):
+@pytest.mark.parametrize("dtype", [tn.f32, tn.f64])
+def test_float_operators(device, dtype):
     expressions = [*SHARED_EXPRESSIONS, "v * 0.1", "1 / w", "np.maximum(v, w)", "np.fmin(v, s)"]
-    v = np.array([1.5, -7.5, 0.1, -0.0, np.inf, np.nan, 3e30, 0.3], kind)
-    w = np.array([2, 2, 0.3, 5, -1, 1, 1e-20, 0], kind)
-    out = by_element(expressions, v, w, kind(0.3), tn.f64)
+    v = np.array([1.5, -7.5, 0.1, -0.0, np.inf, np.nan, 3e30, 0.3], dtype)
+    w = np.array([2, 2, 0.3, 5, -1, 1, 1e-20, 0], dtype)
+    out = evaluate(expressions, v, w, dtype(0.3), tn.f64)
     for expression, row in zip(expressions, out, strict=True):
-        assert_same(row, on_numpy(expression, v=v, w=w, s=kind(0.3)))
+        assert_same(row, on_numpy(expression, v=v, w=w, s=dtype(0.3)))
 
 
 def test_functions(device):
@@ -166,7 +171,7 @@ def test_functions(device):
         "max(v, w, s)": lambda x, y: max(x, y, 2),
     }
     v, w = np.array([-1.5, 0.25, 3, np.nan], tn.f32), np.array([4, 0.125, 2.5, 9], tn.f32)
-    out = by_element(references, v, w, tn.f32(2), tn.f32)
+    out = evaluate(references, v, w, tn.f32(2), tn.f32)
     expected = [[*map(function, v.tolist(), w.tolist())] for function in references.values()]
     np.testing.assert_allclose(out, expected, rtol=1e-5)
 
@@ -183,14 +188,14 @@ def test_conversions_and_mixed_types(device):
         "w * 2": [2, 200, 144, 254],
         "w * s": [2, 200, 400, 510],
     }
-    out = by_element(expectations, v, w, 2, tn.f64)
+    out = evaluate(expectations, v, w, 2, tn.f64)
     for expected, row in zip(expectations.values(), out, strict=True):
         assert_same(row, expected)
 
 
 def test_a_store_converts(device):
     v = np.array([1, 255, 256, -1], tn.i32)
-    assert_same(by_element(["v", "w"], v, v % 256 + 0.5, 0, tn.u8), [[1, 255, 0, 255]] * 2)
+    assert_same(evaluate(["v", "w"], v, v % 256 + 0.5, 0, tn.u8), [[1, 255, 0, 255]] * 2)
 
 
 def test_building_and_taking_apart(device):
@@ -264,3 +269,29 @@ def test_aligned_neighbours_move_in_one_access():
 )
 def test_refused_uses(body):
     assert_refused(body, a=np.zeros(4, tn.f32))
+
+
+def test_slices_selection_and_products_of_vectors(device):
+    expressions = ["v[1:3]", "v[:-5]", "v[::-1]", "v[5:99]", "v[-2::-3]", "v[::2] + w[1::2]"]
+    expressions += ["np.where(v > w, v, w)", "np.where(v < 0, 0, v)", "np.where(w > 2, 0.5, -1.0)"]
+    expressions += ["np.where((v > 0) & (w < 4), v, w[0])", "np.clip(v, -1, 2.5)"]
+    expressions += ["np.clip(v, w - 5, w)", "v.astype(tn.f16)", "(w * 60).astype(tn.i32) // 7"]
+    expressions += ["(v > 0).astype(tn.f32)"]
+    lines = ["v, w = tn.load(a, 0, 8), tn.load(b, 0, 8)", "out[-1, 0] = v[4:] @ w[:4]"]
+    lines += [f"tn.store(out, ({k}, 0), {text})" for k, text in enumerate(expressions)]
+    v = np.array([0.1, -3, math.nan, 7, 2.5, -0.5, 4, 1], tn.f32)
+    w, out = np.arange(8, dtype=tn.f32), np.full((len(expressions) + 1, 8), 99.0)
+    kernel_from(["a", "b", "out"], "\n".join(lines))[1, 1](v, w, out)
+    for text, actual in zip([*expressions, "[v[4:] @ w[:4]]"], out, strict=True):
+        expected = eval(text, {"np": np, "tn": tn, "v": v, "w": w})
+        assert_same(actual, [*expected, *[99] * (8 - len(expected))])
+
+
+@refused("constant|compile")
+def test_a_slice_of_a_vector_needs_constant_bounds(a, n):
+    tn.store(a, 0, tn.load(a, 0, 4)[n:])  # here
+
+
+@refused("2|4")
+def test_a_product_needs_equal_widths(a):
+    a[0] = tn.load(a, 0, 2) @ tn.load(a, 0, 4)  # here

@@ -1,4 +1,4 @@
-"""Ways to state what a function must give as a kernel, or why it must be refused."""
+"""Helpers that state what a function must return in a kernel, or which error it must raise."""
 
 import inspect
 import re
@@ -11,8 +11,10 @@ import tenorite as tn
 
 
 def agrees_for(*domain):
-    """Make a test of a function from an `int` to a tuple of numbers: a kernel must agree with
-    CPython. Each argument has a thread, so the threads of a warp take different paths."""
+    """Turn a function from an `int` to a tuple of numbers into a test against CPython.
+
+    Each argument has a thread, so the threads of a warp take different paths.
+    """
 
     def decorate(function):
         def tabulate(arguments, out):
@@ -33,36 +35,41 @@ def agrees_for(*domain):
 
 
 def assert_compile_error(function, arguments, pattern=""):
-    """Compiling must fail at the function's `# here`, or in a call made there, with `pattern` in
-    the message or the hint."""
+    """Assert that compiling fails at the function's `# here`, or inside a call made there.
+
+    `pattern` must match the message or the hint. Returns the error.
+    """
     with pytest.raises(tn.CompileError) as caught:
         tn.compile(function, arguments)
     error = caught.value
-    assert marked_line(function) in [place.line for place in (error.location, *error.calls)]
+    assert marked_line(function) in [location.line for location in (error.location, *error.calls)]
     assert re.search(pattern, f"{error.message}\n{error.hint}"), str(error)
     return error
 
 
 def refused(pattern="", **examples):
-    """Make a test of a function that must not compile. Unless `examples` says otherwise, `a` and
-    `b` are arrays of f32, `m` is a matrix of them, and `n` is an `int`."""
-    usual = {"a": np.zeros(8, tn.f32), "b": np.zeros(8, tn.f32), "m": np.zeros((4, 4), tn.f32)}
-    known = {**usual, "n": 3, **examples}
+    """Turn a function into a test that it does not compile, as `assert_compile_error` checks.
+
+    Unless `examples` says otherwise, `a` and `b` are arrays of f32, `m` is a matrix of them, and
+    `n` is an `int`.
+    """
+    defaults = {"a": np.zeros(8, tn.f32), "b": np.zeros(8, tn.f32), "m": np.zeros((4, 4), tn.f32)}
+    arguments = {**defaults, "n": 3, **examples}
 
     def decorate(function):
         def test():
             names = inspect.signature(function).parameters
-            assert_compile_error(function, [known[name] for name in names], pattern)
+            assert_compile_error(function, [arguments[name] for name in names], pattern)
 
         return test
 
     return decorate
 
 
-def kernel_error(kind, launch, *arguments):
-    """The `KernelError` that a launch must raise, which is also a `kind`."""
+def kernel_error(error_type, launch, *arguments):
+    """Return the `KernelError` that a launch must raise, which must also be an `error_type`."""
     with pytest.raises(tn.KernelError) as caught:
         launch(*arguments)
         tn.synchronize()
-    assert isinstance(caught.value, kind), str(caught.value)
+    assert isinstance(caught.value, error_type), str(caught.value)
     return caught.value

@@ -1,4 +1,7 @@
-"""Helpers for the behaviour tests. Expected values come from CPython and NumPy, never Tenorite."""
+"""Helpers for tests of what kernels compute.
+
+Expected values come from CPython and NumPy, never from Tenorite.
+"""
 
 import copy
 import inspect
@@ -21,17 +24,18 @@ ELEMENTS = (bool, *INTEGERS, *FLOATS)
 NUMBERS = (*ELEMENTS, int, float)
 
 literal_and_loaded = pytest.mark.parametrize("literals", [True, False], ids=["literal", "loaded"])
+"""Runs a test twice: with its operands as literals, which fold, and loaded from arrays."""
 
 
-def spelling(kind):
-    """How a kernel names a number type."""
-    if kind in (bool, int, float):
-        return kind.__name__
-    return f"tn.{np.dtype(kind).kind}{np.dtype(kind).itemsize * 8}"
+def spelling(dtype):
+    """Return the name of a number type in a kernel's source."""
+    if dtype in (bool, int, float):
+        return dtype.__name__
+    return f"tn.{np.dtype(dtype).kind}{np.dtype(dtype).itemsize * 8}"
 
 
-def literal(value):
-    """Source text for a constant with the value and type of `value`."""
+def literal_source(value):
+    """Return the source of a constant with the value and type of `value`."""
     if math.isnan(value):
         text = "math.nan"
     elif math.isinf(value):
@@ -41,59 +45,59 @@ def literal(value):
     return f"{spelling(type(value))}({text})" if isinstance(value, np.generic) else f"({text})"
 
 
-def edges(kind):
-    """The values of a type on which arithmetic tends to go wrong."""
-    if kind is bool:
+def edges(dtype):
+    """Return the values of a type on which arithmetic tends to go wrong."""
+    if dtype is bool:
         return [False, True]
-    if np.dtype(kind).kind == "f":
-        info = np.finfo(kind)
+    if np.dtype(dtype).kind == "f":
+        info = np.finfo(dtype)
         sizes = [0, 0.1, 0.5, 1, 2, 2.5, 7.5, 255, 2**24, 2**31, 2**53, 2**63, 2**64, math.inf]
         sizes += [info.smallest_subnormal, info.max]
-        return [kind(math.nan), *(sign * kind(size) for size in sizes for sign in (1, -1))]
-    info = np.iinfo(np.dtype(kind))
+        return [dtype(math.nan), *(sign * dtype(size) for size in sizes for sign in (1, -1))]
+    info = np.iinfo(np.dtype(dtype))
     values = {0, 1, 2, 3, 7, 8, 31, 32, 63, 64, 200, 2**24 + 1, 2**32, 2**53 + 1, -1, -2, -7}
     values |= {info.bits - 1, info.bits, info.min, info.min + 1, info.max - 1, info.max}
     values |= {info.max // 2, info.max // 2 + 1}
-    return [kind(value) for value in sorted(values) if info.min <= value <= info.max]
+    return [dtype(value) for value in sorted(values) if info.min <= value <= info.max]
 
 
-def wrapped(value, kind):
-    """The low bits of an integer, as a `kind`."""
-    info = np.iinfo(np.dtype(kind))
-    return kind((int(value) - info.min) % 2**info.bits + info.min)
+def wrap_to(value, dtype):
+    """Return the low bits of an integer, as a `dtype`."""
+    info = np.iinfo(np.dtype(dtype))
+    return dtype((int(value) - info.min) % 2**info.bits + info.min)
 
 
-def fits(value, kind):
-    """Whether a number's whole part is a value of an integer type."""
-    info = np.iinfo(np.dtype(kind))
+def fits(value, dtype):
+    """Whether an integer type can hold the integer part of `value`."""
+    info = np.iinfo(np.dtype(dtype))
     return (type(value) is int or math.isfinite(value)) and info.min <= int(value) <= info.max
 
 
-def converted(value, kind):
-    """What a sized type's `kind(value)` gives in a kernel: integers wrap, and floats saturate."""
-    if kind is bool:
+def convert_as_kernel(value, dtype):
+    """Return what `dtype(value)` gives in a kernel, where integers wrap and floats saturate."""
+    if dtype is bool:
         return bool(value)
-    if np.dtype(kind).kind == "f":
+    if np.dtype(dtype).kind == "f":
         with np.errstate(over="ignore"):
-            return kind(np.array(value).astype(kind))
+            return dtype(np.array(value).astype(dtype))
     if not isinstance(value, float | np.floating):
-        return wrapped(value, kind)
-    info = np.iinfo(np.dtype(kind))
-    return kind(0 if math.isnan(value) else int(max(info.min, min(float(value), info.max))))
+        return wrap_to(value, dtype)
+    info = np.iinfo(np.dtype(dtype))
+    return dtype(0 if math.isnan(value) else int(max(info.min, min(float(value), info.max))))
 
 
-def sample(kind, shape, seed=0):
-    """Random elements; integers cover their whole range."""
+def sample(dtype, shape, seed=0):
+    """Return an array of random elements. Integers cover their whole range."""
     random = np.random.default_rng(seed)
-    if kind is bool:
+    if dtype is bool:
         return random.random(shape) < 0.5
-    if kind in FLOATS:
-        return random.standard_normal(shape).astype(kind)
-    return random.integers(np.iinfo(kind).min, np.iinfo(kind).max, shape, kind, endpoint=True)
+    if dtype in FLOATS:
+        return random.standard_normal(shape).astype(dtype)
+    return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
 def assert_same(actual, expected):
-    """Equal in shape and in every element. NaN equals NaN, and 0.0 differs from -0.0."""
+    """Assert equal shapes and elements. NaN equals NaN, and 0.0 differs from -0.0."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert actual.shape == expected.shape
     np.testing.assert_array_equal(actual, expected)
@@ -103,7 +107,7 @@ def assert_same(actual, expected):
 
 
 def kernel_from(parameters, body, helpers="", **options):
-    """A kernel made from text. `math`, `np` and `tn` are in scope."""
+    """Make a kernel from the source of its body. `math`, `np` and `tn` are in scope."""
     settings = ", ".join(f"{name}={value!r}" for name, value in options.items())
     lines = [
         "import math",
@@ -118,12 +122,12 @@ def kernel_from(parameters, body, helpers="", **options):
 
 
 def ptx_of(body, **arguments):
-    """Compile the text of a kernel's body for example arguments."""
+    """Compile the source of a kernel's body for example arguments, and return the PTX."""
     return tn.compile(kernel_from(arguments, body), tuple(arguments.values())).ptx
 
 
 def assert_refused(body, **arguments):
-    """The body must be a `CompileError` that points into it, at its `# here` if it has one."""
+    """Assert that `body` raises a `CompileError` at one of its lines: `# here`, if it has one."""
     with pytest.raises(tn.CompileError) as caught:
         ptx_of(body, **arguments)
     line = caught.value.location.excerpt()[0].strip()
@@ -132,7 +136,7 @@ def assert_refused(body, **arguments):
 
 
 def marked_line(function, mark="# here"):
-    """The number of the line in `function` that ends with `mark`."""
+    """Return the number of the line in `function` that ends with `mark`."""
     lines, first = inspect.getsourcelines(function)
     (offset,) = (k for k, line in enumerate(lines) if line.rstrip().endswith(mark))
     return first + offset
@@ -146,16 +150,17 @@ class Near:
     ulps: int
 
 
-def _matches(expected, whole, real):
+def _matches(expected, as_int, as_float):
+    """Whether a result, which was stored both as an i64 and as an f64, is the expected one."""
     if isinstance(expected, Near):
         value = expected.value
         if not math.isfinite(value):
-            return _matches(value, whole, real)
+            return _matches(value, as_int, as_float)
         unit = float(np.spacing(np.nextafter(abs(value), type(value)(0))))
-        return abs(real - float(value)) <= expected.ulps * unit
+        return abs(as_float - float(value)) <= expected.ulps * unit
     if isinstance(expected, float | np.floating):
-        return float(expected).hex() == real.hex()
-    return whole == wrapped(expected, int) and real == float(expected)
+        return float(expected).hex() == as_float.hex()
+    return as_int == wrap_to(expected, int) and as_float == float(expected)
 
 
 def _is_float(expected):
@@ -163,7 +168,8 @@ def _is_float(expected):
 
 
 def _statement(row, lane, expression, expected):
-    targets = ["real"] if any(map(_is_float, expected)) else ["whole", "real"]
+    """Return the statement that stores one result. A float is not stored as an i64."""
+    targets = ["as_float"] if any(map(_is_float, expected)) else ["as_int", "as_float"]
     return "".join(f"{target}[{row}, {lane}] = " for target in targets) + expression
 
 
@@ -173,19 +179,19 @@ def _literal_body(table, operands):
             if value is not None:
                 text = expression
                 for name, values in operands.items():
-                    text = re.sub(rf"(?<![\w.]){name}\b", literal(values[lane]), text)
+                    text = re.sub(rf"(?<![\w.]){name}\b", literal_source(values[lane]), text)
                 yield _statement(row, lane, text, [value])
 
 
 def _loaded_body(table, operands):
     yield "lane = tn.global_idx.x"
-    yield "if lane >= real.shape[1]: return"
+    yield "if lane >= as_float.shape[1]: return"
     for name, values in operands.items():
-        kind = type(values[0])
+        dtype = type(values[0])
         element = f"{name}_values[lane]"
         yield (
-            f"{name} = {kind.__name__}({element})"
-            if kind in (int, float)
+            f"{name} = {dtype.__name__}({element})"
+            if dtype in (int, float)
             else f"{name} = {element}"
         )
     for row, (expression, expected) in enumerate(table.items()):
@@ -204,39 +210,44 @@ def check_table(table, operands, *, literals=False, **options):
     """
     wanted = np.array([[value is not None for value in row] for row in table.values()])
     assert wanted.any()
-    whole, real = np.full(wanted.shape, 12345, tn.i64), np.full(wanted.shape, 12345.678)
+    as_int, as_float = np.full(wanted.shape, 12345, tn.i64), np.full(wanted.shape, 12345.678)
     if literals:
         body = "\n".join(_literal_body(table, operands))
-        kernel_from(["whole", "real"], body, **options)[1, 1](whole, real)
+        kernel_from(["as_int", "as_float"], body, **options)[1, 1](as_int, as_float)
     else:
-        parameters = ["whole", "real", "wanted", *(f"{name}_values" for name in operands)]
+        parameters = ["as_int", "as_float", "wanted", *(f"{name}_values" for name in operands)]
         kernel = kernel_from(parameters, "\n".join(_loaded_body(table, operands)), **options)
-        kernel.over(wanted.shape[1])(whole, real, wanted, *map(np.array, operands.values()))
+        kernel.over(wanted.shape[1])(as_int, as_float, wanted, *map(np.array, operands.values()))
     wrong = []
     for row, lane in zip(*wanted.nonzero(), strict=True):
         expression = list(table)[row]
-        expected, got = table[expression][lane], (int(whole[row, lane]), float(real[row, lane]))
-        if not _matches(expected, *got):
-            given = {name: values[lane] for name, values in operands.items()}
-            shown = got[1] if _is_float(expected) else f"{got[0]} as i64 and {got[1]} as f64"
-            wrong.append(f"{expression} with {given} gave {shown}, not {expected!r}")
+        expected, actual = (
+            table[expression][lane],
+            (int(as_int[row, lane]), float(as_float[row, lane])),
+        )
+        if not _matches(expected, *actual):
+            lane_operands = {name: values[lane] for name, values in operands.items()}
+            shown = (
+                actual[1] if _is_float(expected) else f"{actual[0]} as i64 and {actual[1]} as f64"
+            )
+            wrong.append(f"{expression} with {lane_operands} gave {shown}, not {expected!r}")
     assert not wrong, "\n".join([f"{len(wrong)} wrong results", *wrong[:: len(wrong) // 30 + 1]])
 
 
-def check(expectations, *, literals=False, **operands):
-    """`check_table` for one value of each operand."""
+def check_values(expectations, *, literals=False, **operands):
+    """Call `check_table` with one value for each operand."""
     table = {expression: [value] for expression, value in expectations.items()}
     check_table(table, {name: [value] for name, value in operands.items()}, literals=literals)
 
 
-def columns(**domains):
-    """Every combination of the domains' values, as operands for `check_table`."""
+def all_combinations(**domains):
+    """Return every combination of the domains' values, as operands for `check_table`."""
     combinations = itertools.product(*domains.values())
     return dict(zip(domains, zip(*combinations, strict=True), strict=True))
 
 
 def tabulate(references, operands):
-    """Turn a host function for each expression into a table for `check_table`."""
+    """Build a table for `check_table` from a reference function for each expression."""
     with np.errstate(all="ignore"):
         return {
             text: list(map(function, *operands.values())) for text, function in references.items()
@@ -244,28 +255,36 @@ def tabulate(references, operands):
 
 
 def fingerprint(value):
-    """Four numbers that tell a finite value's type. A `bool` shows as an `int`."""
+    """Return four numbers that identify a finite value's type. A `bool` looks like an `int`.
+
+    They show whether the type is signed, whether it has a negative zero, its width, and the
+    precision of its quotients. This runs both in kernels and on the host.
+    """
     one = value * 0 + 1
     p = one * 101
     return -one, -(one - one), p * p * p * p * p * p * p * p * p, one / 3 * tn.f32(1)
 
 
-def _fingerprint_of(kind):
+def _fingerprint_of(dtype):
     with np.errstate(over="ignore"):
-        marks = fingerprint(kind(1))
+        marks = fingerprint(dtype(1))
     return np.array(marks, float).tobytes()
 
 
 def type_with(marks):
-    """The type whose fingerprint is `marks`, an array of four f64."""
-    kinds = {_fingerprint_of(kind): kind for kind in NUMBERS if kind is not bool}
-    return kinds.get(marks.tobytes(), marks.tolist())
+    """Return the type whose fingerprint is `marks`, an array of four f64."""
+    dtypes = {_fingerprint_of(dtype): dtype for dtype in NUMBERS if dtype is not bool}
+    return dtypes.get(marks.tobytes(), marks.tolist())
 
 
 def check_types(expectations, setup=""):
-    """Each expression must have its type. `x_u8`, `x_int` and the like are run-time ones."""
-    names = {kind: "x_" + spelling(kind).removeprefix("tn.") for kind in NUMBERS}
-    lines = [f"{name} = {spelling(kind)}(ones[0])" for kind, name in names.items()]
+    """Assert that each expression has its type.
+
+    The expressions may use `x_u8`, `x_int` and so on, which are run-time values of those types, and
+    the variables that `setup` defines.
+    """
+    names = {dtype: "x_" + spelling(dtype).removeprefix("tn.") for dtype in NUMBERS}
+    lines = [f"{name} = {spelling(dtype)}(ones[0])" for dtype, name in names.items()]
     lines.append(textwrap.dedent(setup))
     for row, expression in enumerate(expectations):
         targets = ", ".join(f"marks[{row}, {k}]" for k in range(4))
@@ -277,7 +296,7 @@ def check_types(expectations, setup=""):
 
 
 def agrees_on(*domains):
-    """Make a test of a function of `int`s: a kernel that calls it must get what CPython gets.
+    """Turn a function of `int`s into a test that a kernel calling it gets CPython's result.
 
     Each combination of arguments has a thread, so the threads of a warp take different paths.
     """
@@ -299,11 +318,11 @@ def agrees_on(*domains):
 
 
 def assert_runs_as_python(function, *arguments):
-    """As a kernel of one thread, `function` must leave its arrays as CPython does."""
+    """Assert that `function`, as a kernel of one thread, leaves its arrays as CPython does."""
     expected = copy.deepcopy(arguments)
     with np.errstate(all="ignore"):
         function(*expected)
     tn.kernel(function)[1, 1](*arguments)
-    for actual, wanted in zip(arguments, expected, strict=True):
+    for actual, expected_array in zip(arguments, expected, strict=True):
         if isinstance(actual, np.ndarray):
-            assert_same(actual, wanted)
+            assert_same(actual, expected_array)

@@ -1,4 +1,4 @@
-"""What the tests that need no GPU share: the command line in this process, and outside tools."""
+"""Helpers that run the command line, a new Python, and external tools such as ptxas."""
 
 import io
 import os
@@ -30,25 +30,26 @@ class Outcome(NamedTuple):
 
 
 def cli(*arguments):
-    """Run `tenorite` here. Where a user would see a traceback, this raises."""
+    """Run the `tenorite` command in this process. Where a user would see a traceback, raise."""
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
         try:
-            status = main([str(each) for each in arguments])
+            status = main([str(argument) for argument in arguments])
         except SystemExit as stop:
             status = stop.code
     return Outcome(status, out.getvalue(), err.getvalue())
 
 
 def compiled(*arguments):
+    """Run `tenorite compile`, which must succeed, and return what it prints."""
     status, out, err = cli("compile", *arguments)
     assert status == 0, err
     return out
 
 
 def python(*arguments, input="", **environment):
-    """Run a new Python that imports this tree."""
-    done = subprocess.run(
+    """Run a new Python process that imports this source tree."""
+    process = subprocess.run(
         [sys.executable, *map(str, arguments)],
         input=input,
         env={
@@ -59,45 +60,45 @@ def python(*arguments, input="", **environment):
         capture_output=True,
         encoding="utf-8",
     )
-    return Outcome(done.returncode, done.stdout, done.stderr)
+    return Outcome(process.returncode, process.stdout, process.stderr)
 
 
-def _needed(path, remedy):
-    """A missing tool skips a test, except in CI, where a skip would go unseen."""
+def _require_tool(path, remedy):
+    """Return `path`, or skip the test if it is None. In CI, where skips go unseen, fail instead."""
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(remedy)
     return path
 
 
 def program(name):
-    """One of the toolkit's that the `dev` extra installs."""
-    return _needed(programs.find(name), f"no {name}: {programs.REMEDIES[name]}")
+    """Return the path of a CUDA toolkit program that the `dev` extra installs."""
+    return _require_tool(programs.find(name), f"no {name}: {programs.REMEDIES[name]}")
 
 
 def chromium():
-    return _needed(shutil.which("chromium"), "no chromium: install Debian's")
+    return _require_tool(shutil.which("chromium"), "no chromium: install Debian's")
 
 
 def nvrtc():
-    """And all else in the `cpp` extra."""
+    """Skip the test unless NVRTC and the rest of the `cpp` extra are installed."""
     try:
-        found = (
+        headers = (
             libraries.load("nvrtc") and libraries.load("nvJitLink") and libraries.headers("cccl")
         )
     except DriverError:
-        found = None
-    _needed(found, f"no NVRTC: {libraries.REMEDY}")
+        headers = None
+    _require_tool(headers, f"no NVRTC: {libraries.REMEDY}")
 
 
 def llc():
-    return _needed(shutil.which("llc-22"), "no llc-22: install Debian's llvm-22")
+    return _require_tool(shutil.which("llc-22"), "no llc-22: install Debian's llvm-22")
 
 
 def assemble(ptx, arch, folder, allowed=None, level=0):
-    """Fail unless ptxas takes the PTX without a warning, but for those that hold `allowed`."""
+    """Assert that ptxas accepts the PTX, with no warnings except those that contain `allowed`."""
     ptxas = program("ptxas")
     (source := folder / "kernel.ptx").write_text(ptx, encoding="utf-8")
     command = [ptxas, f"-arch={arch}", f"-O{level}", "-o", folder / "kernel.cubin", source]
-    done = subprocess.run(command, capture_output=True, text=True)
-    said = [line for line in done.stderr.splitlines() if not (allowed and allowed in line)]
-    assert (done.returncode, said) == (0, [])
+    process = subprocess.run(command, capture_output=True, text=True)
+    warnings = [line for line in process.stderr.splitlines() if not (allowed and allowed in line)]
+    assert (process.returncode, warnings) == (0, [])

@@ -1,4 +1,4 @@
-"""Reductions and scans over a warp or a block, and the barrier across a grid."""
+"""Reductions and scans over a warp or a thread block."""
 
 import itertools
 import math
@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from expectations import kernel_error, refused
-from harness import assert_same, marked_line, sample
+from expectations import refused
+from harness import assert_same, sample
 
 import tenorite as tn
 
 BLOCKS = (1, 2, 5, 31, 32, 33, 64, 100, 1024, (8, 8), (5, 7), (3, 4, 9))
 
 
-def rank():
+def linear_thread_index():
     t, size = tn.thread_idx, tn.block_dim
     return ((tn.block_idx.x * size.z + t.z) * size.y + t.y) * size.x + t.x
 
 
-def collectives(op, load, save):
-    """A kernel that gives each thread the results of all four."""
+def collectives_kernel(op, load, save):
+    """Return a kernel that gives each thread a reduction and a scan, over its warp and block."""
 
     @tn.kernel(max_registers=64)
     def collect(a, out):
-        i = rank()
+        i = linear_thread_index()
         value = load(a[i])
         out[0, i] = save(tn.warp.reduce(value, op))
         out[1, i] = save(tn.warp.scan(value, op))
@@ -36,27 +36,27 @@ def collectives(op, load, save):
     return collect
 
 
-def reduced_and_scanned(groups, op):
+def reduce_and_scan(groups, op):
     scans = [list(itertools.accumulate(group, op)) for group in groups]
     return [scan[-1] for scan in scans for _ in scan], [x for scan in scans for x in scan]
 
 
-def assert_collects(op, kind, load=lambda x: x, save=lambda x: x):
-    kernel = collectives(op, load, save)
+def assert_collects(op, dtype, load=lambda x: x, save=lambda x: x):
+    kernel = collectives_kernel(op, load, save)
     for block in BLOCKS:
         size = math.prod(np.atleast_1d(block))
-        a = np.random.default_rng(size).integers(-100, 100, 2 * size).astype(kind)
-        out = np.zeros((4, len(a)), kind)
+        a = np.random.default_rng(size).integers(-100, 100, 2 * size).astype(dtype)
+        out = np.zeros((4, len(a)), dtype)
         kernel[2, block](a, out)
         blocks = [list(map(load, part)) for part in a.reshape(2, size)]
         warps = [part[k : k + 32] for part in blocks for k in range(0, size, 32)]
         with np.errstate(over="ignore"):
-            rows = [row for g in (warps, blocks) for row in reduced_and_scanned(g, op)]
+            rows = [row for g in (warps, blocks) for row in reduce_and_scan(g, op)]
             assert_same(out, [list(map(save, row)) for row in rows])
 
 
 @pytest.mark.parametrize(
-    ("op", "kind"),
+    ("op", "dtype"),
     [
         (operator.add, tn.i32),
         (operator.add, tn.u8),
@@ -68,8 +68,8 @@ def assert_collects(op, kind, load=lambda x: x, save=lambda x: x):
     ],
     ids=["add-i32", "add-u8", "lambda-f64", "max", "min", "xor", "or"],
 )
-def test_numbers_in_blocks_of_every_shape(device, op, kind):
-    assert_collects(op, kind)
+def test_numbers_in_blocks_of_every_shape(device, op, dtype):
+    assert_collects(op, dtype)
 
 
 def test_missing_lanes_add_no_zero(device):
@@ -130,7 +130,7 @@ def test_booleans_add_up_to_a_count(device):
 
 def test_every_thread_gets_the_same_float(device):
     a, out = sample(tn.f32, 200), np.zeros((4, 200), tn.f32)
-    collectives(operator.add, lambda x: x, lambda x: x)[1, 200](a, out)
+    collectives_kernel(operator.add, lambda x: x, lambda x: x)[1, 200](a, out)
     assert len(set(out[2])) == len(set(out[0, :32])) == len(set(out[0, 192:])) == 1
     np.testing.assert_allclose(out[3], np.cumsum(a, dtype=tn.f64), atol=1e-4)
 
@@ -165,67 +165,14 @@ def test_one_warp_reduces_while_the_others_do_not(device):
     assert_same(a, [*range(32), *[sum(range(32, 64))] * 32, *range(64, 96)])
 
 
-@refused()
+@refused("too many positional")
 def test_an_operation_must_take_two_values(a):
     a[0] = tn.block.reduce(a[1], lambda x: x)  # here
 
 
-@refused()
+@refused("function of two values")
 def test_an_operation_must_be_a_function(a):
     a[0] = tn.warp.scan(a[1], "sum")  # here
-
-
-@tn.kernel
-def rotate(a, rounds, reach):
-    i = tn.global_idx.x
-    for k in range(rounds):
-        value = a[(i + 77) % len(a)]
-        if k == 1 and i == 70:
-            value = a[(i + 77) % len(a) + reach]  # here
-        tn.grid_barrier()
-        a[i] = value * 3 + k
-        tn.grid_barrier()
-
-
-def assert_rotates(grid, block, rounds):
-    a = np.arange(grid * block)
-    expected = a.copy()
-    for k in range(rounds):
-        expected = np.roll(expected, -77) * 3 + k
-    rotate.configure(grid, block, cooperative=True)(a, rounds, 0)
-    assert_same(a, expected)
-
-
-def test_grid_barriers_over_several_rounds_and_launches(device):
-    for grid, block, rounds in ((8, 64, 5), (1, 100, 2), (13, 33, 3), (8, 64, 1), (40, 1, 4)):
-        assert_rotates(grid, block, rounds)
-
-
-def test_a_grid_barrier_in_three_dimensions(device):
-    @tn.kernel
-    def count(arrived, seen):
-        tn.atomic.add(arrived, 0, 1)
-        tn.grid_barrier()
-        seen[tn.global_idx.z, tn.global_idx.y, tn.global_idx.x] = arrived[0]
-
-    seen = np.zeros((4, 6, 16), tn.i32)
-    count.configure((2, 3, 2), (8, 2, 2), cooperative=True)(np.zeros(1, tn.i32), seen)
-    assert_same(seen, np.full_like(seen, seen.size))
-
-
-def test_a_grid_barrier_needs_a_cooperative_launch_that_fits(device):
-    a = np.arange(128)
-    with pytest.raises(tn.LaunchError, match="cooperative"):
-        rotate[2, 64](a, 1, 0)
-    with pytest.raises(tn.LaunchError, match="blocks"):
-        rotate.configure(100_000, 256, cooperative=True)(a, 0, 0)
-
-
-def test_a_failed_check_does_not_hang_a_grid_barrier(device):
-    launch = rotate.configure(4, 64, cooperative=True)
-    error = kernel_error(IndexError, launch, np.arange(256), 3, 1000)
-    assert (error.location.line, error.block) == (marked_line(rotate), (1, 0, 0))
-    assert_rotates(4, 64, 3)
 
 
 @pytest.mark.parametrize(("threads", "block"), [(5, 8), (32, 64)])

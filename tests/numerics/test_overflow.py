@@ -16,7 +16,7 @@ MIN, MAX, M64 = -(2**63), 2**63 - 1, 2**64 - 1
 
 
 def evaluator(expression, **options):
-    """A function of `a`, `b` and `c` that evaluates the expression in a kernel, as `int`s."""
+    """Return a function of `a`, `b` and `c` that evaluates `expression` in a kernel."""
     kernel = kernel_from(["a", "b", "c", "out"], f"out[0] = {expression}", **options)
 
     def run(a=0, b=0, c=0, dtype=tn.i64):
@@ -27,7 +27,7 @@ def evaluator(expression, **options):
     return run
 
 
-def by_python(expression, a=0, b=0, c=0):
+def eval_in_python(expression, a=0, b=0, c=0):
     return eval(expression, {"math": math, "np": np}, {"a": a, "b": b, "c": c})
 
 
@@ -70,7 +70,7 @@ def by_python(expression, a=0, b=0, c=0):
 )
 def test_an_int_is_right_up_to_the_edge_and_raises_past_it(device, expression, fits, overflows):
     run = evaluator(expression)
-    assert run(*fits) == by_python(expression, *fits)
+    assert run(*fits) == eval_in_python(expression, *fits)
     error = kernel_error(OverflowError, run, *overflows)
     assert expression in error.location.excerpt()[0]
 
@@ -99,13 +99,13 @@ def test_an_int_is_right_up_to_the_edge_and_raises_past_it(device, expression, f
 def test_low_bits_are_exact_whatever_overflows(device, expression):
     run = evaluator(expression)
     for operands in [(10**18 + 7, -(10**17) - 3, 2**20), (MAX, MAX, 2**44), (MIN, 3, 64)]:
-        assert run(*operands) == by_python(expression, *operands)
+        assert run(*operands) == eval_in_python(expression, *operands)
 
 
-@pytest.mark.parametrize("kind", ["u8", "i16", "u32", "i64", "u64"])
-def test_a_conversion_to_a_sized_integer_takes_the_low_bits(device, kind):
-    dtype, a = getattr(tn, kind), 10**18 + 12345
-    assert evaluator(f"tn.{kind}(a * a + 1)")(a, dtype=dtype) == np.uint64(
+@pytest.mark.parametrize("type_name", ["u8", "i16", "u32", "i64", "u64"])
+def test_a_conversion_to_a_sized_integer_takes_the_low_bits(device, type_name):
+    dtype, a = getattr(tn, type_name), 10**18 + 12345
+    assert evaluator(f"tn.{type_name}(a * a + 1)")(a, dtype=dtype) == np.uint64(
         (a * a + 1) & M64
     ).astype(dtype)
 
@@ -117,21 +117,23 @@ USES = """
     (7, 8, 9)[x]; 1 ** x; 256 >> x; len(range(x)); divmod(x, 7)[1]; round(x, -1); np.sign(x)
     math.copysign(1, x); math.ldexp(1, x); int(x) // 5; table[x]; len(table[x:]); sorted((x, 1))[0]
 """
+# Only these give Python's answer for an unsigned `int` that has gone below zero. The rest raise.
+EXACT_USES = {"len(range(x))", "math.ldexp(1, x)"}
+MINUS_TWO = "(b & 2**64 - 1) - 7"
 
 
-@pytest.mark.parametrize("use", [each.strip() for each in re.split("[;\n]", USES.strip())])
+@pytest.mark.parametrize("use", [use.strip() for use in re.split("[;\n]", USES.strip())])
 def test_no_use_sees_a_wrapped_value(sim, use):
-    """The low bits of each value look like a small number, which is not what Python has."""
+    """Each value overflows to bits that, if they were used, would give a wrong answer."""
     table = np.array([7, 8, 9])
-    for value in ("a * a", "(a & 2**64 - 1) * a", "(b & 2**64 - 1) - 7"):
+    for value in ("a * a", "(a & 2**64 - 1) * a", MINUS_TWO):
         kernel = kernel_from(["a", "b", "table", "out"], f"x = {value}; out[0] = {use}")
-        try:
-            kernel[1, 1](2**32, 5, table, out := np.zeros(1))
-        except tn.KernelError as error:
-            assert isinstance(error, OverflowError)
+        out = np.full(1, math.nan)
+        if value == MINUS_TWO and use in EXACT_USES:
+            kernel[1, 1](2**32, 5, table, out)
+            assert out[0] == eval(use, {"math": math, "x": -2})
         else:
-            x = by_python(value, 2**32, 5)
-            assert out[0] == eval(use, {"math": math, "np": np, "x": x, "table": table})
+            kernel_error(OverflowError, kernel[1, 1], 2**32, 5, table, out)
 
 
 def test_an_unsigned_int_converts_to_its_low_bits(device):
@@ -260,9 +262,9 @@ def test_an_unsigned_int_compares_converts_and_prints_as_pythons(device, capsys)
 
 
 def test_the_ways_to_opt_out_wrap(device):
-    wrapped = (10**20 - MIN) % 2**64 + MIN
-    assert evaluator("a * a", checks=False)(10**10) == wrapped
-    assert evaluator("tn.i64(a) * tn.i64(a)")(10**10) == wrapped
+    low_bits = (10**20 - MIN) % 2**64 + MIN
+    assert evaluator("a * a", checks=False)(10**10) == low_bits
+    assert evaluator("tn.i64(a) * tn.i64(a)")(10**10) == low_bits
 
     def square(n: tn.u64):
         return n
@@ -275,7 +277,7 @@ def test_the_ways_to_opt_out_wrap(device):
         out[1], out[2] = pinned, square(-a * -a)
 
     others[1, 1](10**10, out := np.zeros(3, tn.i64))
-    assert out.tolist() == [wrapped] * 3
+    assert out.tolist() == [low_bits] * 3
 
 
 def test_an_overflow_does_not_hide_behind_unchecked_code(device):
@@ -425,9 +427,9 @@ def test_the_hosts_store_takes_what_numpy_takes(device):
 )
 def test_every_kind_of_store_is_checked(device, statement):
     records = np.zeros(1, [("small", "u1"), ("packed", "i2")])
-    given = 300, np.zeros(2, tn.u8), np.full(2, 300, tn.f32), records, np.zeros(1, tn.u32)
+    arguments = 300, np.zeros(2, tn.u8), np.full(2, 300, tn.f32), records, np.zeros(1, tn.u32)
     kernel = kernel_from(["n", "out", "reals", "records", "words"], statement)
-    kernel_error(OverflowError, kernel[1, 1], *given)
+    kernel_error(OverflowError, kernel[1, 1], *arguments)
 
 
 def test_sized_integers_and_explicit_conversions_still_wrap(device):

@@ -26,9 +26,9 @@ BITWISE = {"and_": operator.and_, "or_": operator.or_, "xor": operator.xor}
 
 
 @pytest.mark.parametrize("space", ["global", "shared"])
-@pytest.mark.parametrize("kind", ELEMENTS)
-def test_each_operation_on_edge_values(device, kind, space):
-    updates = UPDATES | BITWISE if kind in INTEGERS else UPDATES
+@pytest.mark.parametrize("dtype", ELEMENTS)
+def test_each_operation_on_edge_values(device, dtype, space):
+    updates = UPDATES | BITWISE if dtype in INTEGERS else UPDATES
     target = "s, tn.thread_idx.x" if space == "shared" else "cells, ({k}, i)"
     lines = ["i = tn.global_idx.x", "s = tn.shared(BLOCK, cells.dtype)"]
     for k, name in enumerate(updates):
@@ -39,7 +39,7 @@ def test_each_operation_on_edge_values(device, kind, space):
             f"cells[{k}, i] = s[tn.thread_idx.x]",
         ]
         lines += staged if space == "shared" else [call]
-    domain = edges(kind)
+    domain = edges(dtype)
     starts, values = np.array(list(itertools.product(domain, domain))).T.copy()
     cells = np.tile(starts, (len(updates), 1))
     olds = np.zeros_like(cells)
@@ -51,8 +51,8 @@ def test_each_operation_on_edge_values(device, kind, space):
             assert_same(new, [*map(function, starts, values)])
 
 
-@pytest.mark.parametrize("kind", ELEMENTS)
-def test_compare_exchange_load_and_store(device, kind):
+@pytest.mark.parametrize("dtype", ELEMENTS)
+def test_compare_exchange_load_and_store(device, dtype):
     @tn.kernel
     def swap(cells, guesses, seen, copies):
         i = tn.global_idx.x
@@ -60,17 +60,17 @@ def test_compare_exchange_load_and_store(device, kind):
             seen[i] = tn.atomic.compare_exchange(cells, i, guesses[i], 42)
             tn.atomic.store(copies, i, tn.atomic.load(cells, i))
 
-    starts, guesses = np.array(list(itertools.product(edges(kind), repeat=2))).T.copy()
+    starts, guesses = np.array(list(itertools.product(edges(dtype), repeat=2))).T.copy()
     cells, seen, copies = starts.copy(), np.zeros_like(starts), np.zeros_like(starts)
     swap.over(len(cells))(cells, guesses, seen, copies)
     as_bits = f"u{starts.itemsize}"
     assert_same(seen, starts)
-    assert_same(cells, np.where(starts.view(as_bits) == guesses.view(as_bits), kind(42), starts))
+    assert_same(cells, np.where(starts.view(as_bits) == guesses.view(as_bits), dtype(42), starts))
     assert_same(copies, cells)
 
 
-@pytest.mark.parametrize("kind", ELEMENTS)
-def test_contended_updates_lose_nothing(device, kind):
+@pytest.mark.parametrize("dtype", ELEMENTS)
+def test_contended_updates_lose_nothing(device, dtype):
     @tn.kernel
     def contend(values, cells, tickets, replaced):
         i = tn.global_idx.x
@@ -80,9 +80,9 @@ def test_contended_updates_lose_nothing(device, kind):
         tn.atomic.max(cells, 3, values[i])
         replaced[i] = tn.atomic.exchange(cells, 4, i + 1)
 
-    values, cells = sample(kind, 512), np.array([0, 2000, 0, 0, 0], kind)
+    values, cells = sample(dtype, 512), np.array([0, 2000, 0, 0, 0], dtype)
     cells[2:4] = values[0]
-    tickets, replaced = np.zeros(512, kind), np.zeros(512, kind)
+    tickets, replaced = np.zeros(512, dtype), np.zeros(512, dtype)
     contend[4, 128](values, cells, tickets, replaced)
     assert cells[:4].tolist() == [512, 976, values.min(), values.max()]
     assert_same(np.sort(tickets), np.arange(512))
@@ -150,15 +150,16 @@ def test_an_array_selected_at_run_time(device):
 
 
 @pytest.mark.parametrize("scope", SCOPES)
-@pytest.mark.parametrize("kind", [tn.i32, tn.f64])
-def test_every_order(device, kind, scope):
+@pytest.mark.parametrize("dtype", [tn.i32, tn.f64])
+def test_every_order(device, dtype, scope):
     lines = ["i = tn.thread_idx.x"]
     for order in ORDERS:
-        how = f"order={order!r}, scope={scope!r}"
+        options = f"order={order!r}, scope={scope!r}"
+        old = f"tn.atomic.exchange(slots, i, 99, {options})"
         lines += [
-            f"tn.atomic.add(totals, 0, 1, {how})",
-            f"tn.atomic.max(totals, 1, i, {how})",
-            f"tn.atomic.compare_exchange(own, i, tn.atomic.exchange(own, i, 99, {how}), 0, {how})",
+            f"tn.atomic.add(totals, 0, 1, {options})",
+            f"tn.atomic.max(totals, 1, i, {options})",
+            f"tn.atomic.compare_exchange(slots, i, {old}, 0, {options})",
         ]
     for read, write in (("relaxed", "relaxed"), ("acquire", "release"), ("seq_cst", "seq_cst")):
         value = f"tn.atomic.load(steps, i, {read!r}, {scope!r}) + i"
@@ -166,10 +167,10 @@ def test_every_order(device, kind, scope):
             f"tn.atomic.store(steps, i, {value}, {write!r}, {scope!r})",
             f"tn.fence({scope!r})",
         ]
-    totals, own, steps = np.zeros(2, kind), np.ones(64, kind), np.zeros(64, kind)
-    kernel_from(["totals", "own", "steps"], "\n".join(lines))[1, 64](totals, own, steps)
+    totals, slots, steps = np.zeros(2, dtype), np.ones(64, dtype), np.zeros(64, dtype)
+    kernel_from(["totals", "slots", "steps"], "\n".join(lines))[1, 64](totals, slots, steps)
     assert_same(totals, [5 * 64, 63])
-    assert_same(own, [99] * 64)  # 99, 0, 99, 0, 99: the comparison succeeds in every other round
+    assert_same(slots, [99] * 64)  # 99, 0, 99, 0, 99: the comparison succeeds in every other round
     assert_same(steps, 3 * np.arange(64))
 
 
@@ -177,8 +178,8 @@ def test_a_compare_exchange_loop(device):
     @tn.kernel
     def multiply(cell):
         seen = tn.atomic.load(cell, 0)
-        while (found := tn.atomic.compare_exchange(cell, 0, seen, seen * 3)) != seen:
-            seen = found
+        while (current := tn.atomic.compare_exchange(cell, 0, seen, seen * 3)) != seen:
+            seen = current
 
     cell = np.ones(1, tn.u64)
     multiply[2, 48](cell)
@@ -259,6 +260,7 @@ def test_refused_uses(body):
 
 
 def updates_in(kernel, *args):
+    """Return the atomic instructions in a kernel's PTX, as pairs such as ("red", "add")."""
     return re.findall(r"\b(atom|red)\.\S*\.(add|exch|max|xor)", tn.compile(kernel, args).ptx)
 
 
@@ -307,8 +309,8 @@ def test_an_atomic_that_may_begin_an_acquire_pattern_is_no_reduction(acquire):
             tn.atomic.xor(a, 0, 1)  # the next trip may acquire
         tn.atomic.max(a, 0, 1)
 
-    found = set(updates_in(k, np.ones(4, np.int32))) - {("atom", "add")}
-    assert found == {("atom", "xor"), ("red", "max")}
+    updates = set(updates_in(k, np.ones(4, np.int32))) - {("atom", "add")}
+    assert updates == {("atom", "xor"), ("red", "max")}
 
 
 def test_another_thread_may_complete_an_acquire_pattern_after_a_barrier():
@@ -332,9 +334,9 @@ def test_an_atomic_add_keeps_subnormal_numbers(device):
         tn.barrier()
         tn.atomic.sub(totals, i, -values[i])
 
-    least = float(np.finfo(tn.f32).smallest_subnormal)
-    start = np.array([0, 7 * least, -(2.0**-120) - 2.0**-140, 1], tn.f32)
-    values = np.array([least, 0, 2.0**-125, 2], tn.f32)
+    tiny = float(np.finfo(tn.f32).smallest_subnormal)
+    start = np.array([0, 7 * tiny, -(2.0**-120) - 2.0**-140, 1], tn.f32)
+    values = np.array([tiny, 0, 2.0**-125, 2], tn.f32)
     add[1, 64](totals := start.copy(), values, olds := np.zeros(64, tn.f32))
-    assert totals.tolist() == [32 * least, 7 * least, -(2.0**-140), 65]
-    assert sorted(olds[::4]) == [count * least for count in range(16)]
+    assert totals.tolist() == [32 * tiny, 7 * tiny, -(2.0**-140), 65]
+    assert sorted(olds[::4]) == [count * tiny for count in range(16)]

@@ -1,4 +1,4 @@
-"""A narrow type does not swallow a wide value."""
+"""Results stay wide where 16-bit floats or narrow integers would overflow or lose a total."""
 
 import math
 from dataclasses import dataclass
@@ -64,13 +64,13 @@ def test_wide_results_of_halves_are_finite(device):
 
 @pytest.mark.parametrize("half", HALVES)
 def test_halves_stay_halves_where_numpys_do(half):
-    kept = """h * 2.0; h * alpha; h * n; h * tn.i8(n); max(h, 0.0); np.sqrt(h); np.hypot(h, h);
+    narrow = """h * 2.0; h * alpha; h * n; h * tn.i8(n); max(h, 0.0); np.sqrt(h); np.hypot(h, h);
         np.where(n, h, alpha); np.ldexp(h, n); np.modf(h)[0]; np.logaddexp(h, h); np.sinc(h);
         tn.fma(h, h, h); abs(h); h ** 2; tn.Vector(h, h) @ tn.Vector(h, h)"""
     widened = "h * tn.i16(n); math.sqrt(h); math.modf(h)[0]; h if n else alpha; sum((h, h))"
     lines = [
-        f"tn.static_assert(type({text.strip()}) is {wanted}, {text.strip()!r})"
-        for texts, wanted in ((kept, "type(h)"), (widened, "tn.f32"))
+        f"tn.static_assert(type({text.strip()}) is {expected_type}, {text.strip()!r})"
+        for texts, expected_type in ((narrow, "type(h)"), (widened, "tn.f32"))
         for text in texts.split(";")
     ]
     assert tn.compile(kernel_from(["h", "alpha", "n"], "\n".join(lines)), (half(1), 2.0, 3)).ptx

@@ -1,4 +1,4 @@
-"""`complex`, c64 and c128."""
+"""Complex numbers: `complex`, c64 and c128."""
 
 import cmath
 import itertools
@@ -11,13 +11,13 @@ from harness import assert_runs_as_python, assert_same, check_types, kernel_from
 
 import tenorite as tn
 
-each_kind = pytest.mark.parametrize("kind", [tn.c64, tn.c128])
+complex_dtypes = pytest.mark.parametrize("dtype", [tn.c64, tn.c128])
 ORDINARY = [1 + 2j, -0.3 + 0.7j, 2.5 - 4j, -3 - 0.125j, 1.5 + 0j, -2 + 0j, 0.75j, -1j]
 INF, NAN = math.inf, math.nan
 
 
 def evaluate(expressions, z, w):
-    """What each expression gives for each pair of elements, as c128."""
+    """Evaluate each expression in a kernel for each pair of elements, as c128."""
     lines = ["i = tn.thread_idx.x", "z, w = a[i], b[i]"]
     lines += [f"out[{k}, i] = {text}" for k, text in enumerate(expressions)]
     out = np.zeros((len(expressions), len(z)), tn.c128)
@@ -32,14 +32,14 @@ def on_host(text, z, w):
 
 
 def assert_close(expressions, z, w, ulps):
-    """The error is relative to the modulus, since either part may cancel."""
+    """Compare with the host. The error is relative to the modulus, as either part may cancel."""
     for text, actual in evaluate(expressions, z, w).items():
         tolerance = ulps * float(np.finfo(z.dtype).eps)
         np.testing.assert_allclose(actual, on_host(text, z, w), tolerance, err_msg=text)
 
 
-def pairs(values, kind):
-    return np.array(list(itertools.product(values, values)), kind).T
+def pairs(values, dtype):
+    return np.array(list(itertools.product(values, values)), dtype).T
 
 
 def test_the_types_are_numpys_own():
@@ -58,22 +58,22 @@ def test_literals_and_the_builtin_type(n):
     return *parts, *tests, round(abs(3 * n + 4j * n)), ((1 + 1j) ** 2).imag, n.real, (n / 2).imag
 
 
-@each_kind
-def test_exact_operations(device, kind):
+@complex_dtypes
+def test_exact_operations(device, dtype):
     expressions = ["z + w", "z - w", "-z", "+z", "z.real", "z.imag", "z.conjugate()", "z == w"]
     expressions += ["z != w", "z == 1.5", "bool(z)", "np.conj(z)", "np.real(z)", "np.imag(z)"]
     expressions += ["complex(z.imag, w.real)", "tn.c64(z)", "tn.c128(z.real)", "z if w else w"]
-    z, w = pairs([*ORDINARY, 0, complex(-0.0, -0.0), complex(NAN, 1), complex(1, INF)], kind)
+    z, w = pairs([*ORDINARY, 0, complex(-0.0, -0.0), complex(NAN, 1), complex(1, INF)], dtype)
     for text, actual in evaluate(expressions, z, w).items():
         with np.errstate(invalid="ignore"):
             assert_same(actual.view(tn.f64), on_host(text, z, w).view(tn.f64))
 
 
-@each_kind
-def test_products_quotients_and_powers(device, kind):
+@complex_dtypes
+def test_products_quotients_and_powers(device, dtype):
     expressions = ["z * w", "z / w", "abs(z)", "z * 0.1", "2 / z"]
     expressions += ["1j * z.real + 1", "z / 3", "z**2", "z**-3", "z**0", "z**0.5", "z**w", "2**z"]
-    assert_close(expressions, *pairs(ORDINARY, kind), ulps=64)
+    assert_close(expressions, *pairs(ORDINARY, dtype), ulps=64)
 
 
 def test_small_integer_powers_are_exact(device):
@@ -84,35 +84,35 @@ def test_small_integer_powers_are_exact(device):
     assert_runs_as_python(powers, np.array([1 + 2j, 0]), np.zeros(9, tn.c128))
 
 
-@each_kind
-def test_large_and_small_values_neither_overflow_nor_vanish(device, kind):
-    info = np.finfo(kind)
+@complex_dtypes
+def test_large_and_small_values_neither_overflow_nor_vanish(device, dtype):
+    info = np.finfo(dtype)
     for size in (float(info.max) / 64, float(info.smallest_normal) * 64):
-        z, w = pairs([size * value for value in (3 + 4j, -1 + 2j, 5, -2j)], kind)
+        z, w = pairs([size * value for value in (3 + 4j, -1 + 2j, 5, -2j)], dtype)
         assert_close(["z / w", "abs(z)", "np.abs(w)", "cmath.sqrt(z)", "cmath.log(z)"], z, w, 16)
 
 
-@each_kind
-def test_cmath_and_numpy_functions(device, kind):
+@complex_dtypes
+def test_cmath_and_numpy_functions(device, dtype):
     names = ["exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "phase"]
     expressions = [f"cmath.{name}(z)" for name in names]
     expressions += [f"np.{name}(z)" for name in ("angle", "abs", "exp", "sqrt")]
     expressions += ["cmath.polar(z)[0]", "cmath.polar(z)[1]", "cmath.rect(z.real, w.imag)"]
     expressions += ["cmath.sqrt(z.real)", "cmath.exp(1j * cmath.pi * z.real)"]
-    z = np.array([*ORDINARY, 1e-3 - 1e-3j], kind)
+    z = np.array([*ORDINARY, 1e-3 - 1e-3j], dtype)
     assert_close(expressions, z, z[::-1], ulps=32)
 
 
-@each_kind
-def test_branch_cuts_and_far_arguments(device, kind):
-    z = np.array([complex(-4, 0.0), complex(-4, -0.0), 500 + 1j, -500 + 1j, 1e-3 + 0j], kind)
+@complex_dtypes
+def test_branch_cuts_and_far_arguments(device, dtype):
+    z = np.array([complex(-4, 0.0), complex(-4, -0.0), 500 + 1j, -500 + 1j, 1e-3 + 0j], dtype)
     expressions = ["cmath.sqrt(z)", "cmath.log(z)", "cmath.phase(z)", "cmath.tanh(z)"]
     assert_close([*expressions, "cmath.tan(z * 1j)", "cmath.sqrt(z - z)"], z, z, ulps=32)
 
 
-@each_kind
-def test_classification_and_division_by_zero(device, kind):
-    z = np.array([complex(*parts) for parts in itertools.product([1, INF, NAN], repeat=2)], kind)
+@complex_dtypes
+def test_classification_and_division_by_zero(device, dtype):
+    z = np.array([complex(*parts) for parts in itertools.product([1, INF, NAN], repeat=2)], dtype)
     tests = [f"cmath.{name}(z)" for name in ("isnan", "isinf", "isfinite")]
     results = evaluate([*tests, "abs(z)", "z / w"], z, np.zeros_like(z))
     assert not np.isfinite(results.pop("z / w")).any()
@@ -153,8 +153,8 @@ def test_parameters(device):
     assert out.tolist() == [-1, complex(tn.c64(0.1 + 0.2j)), 0.3, 0.1 - 0.2j, 4j]
 
 
-@each_kind
-def test_the_parts_of_an_array_are_views(device, kind):
+@complex_dtypes
+def test_the_parts_of_an_array_are_views(device, dtype):
     def rewrite(a, out):
         real, imag = a.real, a.imag
         for i in range(len(real)):
@@ -163,19 +163,19 @@ def test_the_parts_of_an_array_are_views(device, kind):
         a.real[1] += a[0].imag
         a[::-2].imag[1] = -7
 
-    assert_runs_as_python(rewrite, np.array(ORDINARY, kind)[::-1], np.zeros(8))
+    assert_runs_as_python(rewrite, np.array(ORDINARY, dtype)[::-1], np.zeros(8))
 
 
-@each_kind
-def test_shared_arrays_and_shuffles(device, kind):
+@complex_dtypes
+def test_shared_arrays_and_shuffles(device, dtype):
     @tn.kernel
     def mirror(a):
-        i, tile = tn.thread_idx.x, tn.shared(32, kind)
+        i, tile = tn.thread_idx.x, tn.shared(32, dtype)
         tile[i] = tn.warp.shuffle_xor(a[i], 1)
         tn.barrier()
         a[i] += tile[31 - i]
 
-    a = (np.arange(32) ** 2 + 1j / np.arange(1, 33)).astype(kind)
+    a = (np.arange(32) ** 2 + 1j / np.arange(1, 33)).astype(dtype)
     on_device = tn.to_device(a)
     mirror[1, 32](on_device)
     assert_same(on_device.numpy(), a + a[np.arange(32) ^ 1][::-1])

@@ -11,22 +11,22 @@ from harness import kernel_from
 
 import tenorite as tn
 
-each_kind = pytest.mark.parametrize("kind", [tn.c64, tn.c128])
+complex_dtypes = pytest.mark.parametrize("dtype", [tn.c64, tn.c128])
 NAMES = "exp log log10 sqrt sinh cosh tanh asinh acosh atanh cos acos sin tan asin atan".split()
 
 
-def grid(sizes, kind):
+def grid(sizes, dtype):
     parts = [math.nan, *(sign * float(size) for size in sizes for sign in (1, -1))]
-    return np.array([complex(*pair) for pair in itertools.product(parts, parts)], kind)
+    return np.array([complex(*pair) for pair in itertools.product(parts, parts)], dtype)
 
 
-def whole_range(kind):
-    info = np.finfo(kind)
+def whole_range(dtype):
+    info = np.finfo(dtype)
     overflow = math.log(info.max)
     small = 0, info.smallest_subnormal, info.tiny, math.sqrt(info.tiny) / 8, 1e-9, 1e-4
-    most = info.max * (1 - 64 * info.eps)  # libdevice's `hypot` may round the very largest up
-    large = 30, overflow + 0.6, 1.9 * overflow, 3e8, math.sqrt(info.max) * 8, most, math.inf
-    return grid([*small, 0.5, 1 - info.epsneg, 1, 1 + info.eps, 2, 3, 5, *large], kind)
+    near_max = info.max * (1 - 64 * info.eps)  # libdevice's `hypot` may round the very largest up
+    large = 30, overflow + 0.6, 1.9 * overflow, 3e8, math.sqrt(info.max) * 8, near_max, math.inf
+    return grid([*small, 0.5, 1 - info.epsneg, 1, 1 + info.eps, 2, 3, 5, *large], dtype)
 
 
 def evaluate(expressions, z, w):
@@ -38,21 +38,31 @@ def evaluate(expressions, z, w):
 
 
 def mismatches(actual, expected, has_signs, ulps=32):
-    """Each part is compared on its own. Signs count only where `has_signs` says so."""
+    """Return a mask of the wrong elements, comparing real and imaginary parts separately.
+
+    The sign of a zero or an infinity counts only where `has_signs` is true.
+    """
     info, wrong = np.finfo(actual.dtype), np.zeros(len(actual), bool)
     with np.errstate(all="ignore"):
         expected = expected.astype(actual.dtype)
-        for found, wanted in (actual.real, expected.real), (actual.imag, expected.imag):
-            least = 4 * info.smallest_subnormal
-            wrong |= ~np.isclose(abs(found), abs(wanted), ulps * info.eps, least, equal_nan=True)
-            counts = (has_signs | np.isfinite(wanted) & (wanted != 0)) & ~np.isnan(wanted)
-            wrong |= counts & (np.signbit(found) != np.signbit(wanted))
+        for actual_part, expected_part in (
+            (actual.real, expected.real),
+            (actual.imag, expected.imag),
+        ):
+            atol = 4 * info.smallest_subnormal
+            wrong |= ~np.isclose(
+                abs(actual_part), abs(expected_part), ulps * info.eps, atol, equal_nan=True
+            )
+            sign_matters = (
+                has_signs | np.isfinite(expected_part) & (expected_part != 0)
+            ) & ~np.isnan(expected_part)
+            wrong |= sign_matters & (np.signbit(actual_part) != np.signbit(expected_part))
     return wrong
 
 
-@each_kind
-def test_cmath_agrees_with_cpython_wherever_that_raises_no_error(device, kind):
-    z = whole_range(kind)
+@complex_dtypes
+def test_cmath_agrees_with_cpython_wherever_that_raises_no_error(device, dtype):
+    z = whole_range(dtype)
     expressions = [f"cmath.{name}(z)" for name in (*NAMES, "phase")]
     expressions += ["cmath.rect(z.real, z.imag)", "complex(*cmath.polar(z))"]
     # Newer CPythons follow NumPy for an imaginary or real argument whose other part is NaN.
@@ -66,9 +76,9 @@ def test_cmath_agrees_with_cpython_wherever_that_raises_no_error(device, kind):
         assert z[mismatches(actual, expected, True)].tolist() == [], text
 
 
-@each_kind
-def test_the_ufuncs_agree_with_numpy(device, kind):
-    z = whole_range(kind)
+@complex_dtypes
+def test_the_ufuncs_agree_with_numpy(device, dtype):
+    z = whole_range(dtype)
     expressions = [f"np.{name}(z)" for name in (*NAMES, "abs", "angle", "reciprocal")]
     for text, actual in evaluate(expressions, z, z):
         with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""`math`, NumPy's ufuncs, and Tenorite's own functions of numbers."""
+"""The functions of `math`, NumPy's ufuncs, and Tenorite's own numeric functions."""
 
 import math
 import operator
@@ -11,12 +11,12 @@ from harness import (
     FLOATS,
     INTEGERS,
     Near,
+    all_combinations,
     assert_refused,
-    check,
     check_table,
     check_types,
-    columns,
-    converted,
+    check_values,
+    convert_as_kernel,
     edges,
     kernel_from,
     literal_and_loaded,
@@ -68,68 +68,70 @@ BINARY = {
     "copysign": (np.copysign, 0),
 }
 
-each_float = pytest.mark.parametrize("kind", [*FLOATS, float])
+float_dtypes = pytest.mark.parametrize("dtype", [*FLOATS, float])
 
 
-def rounded(function, kind, ulps, *arguments):
-    """Compute in f64, then round to `kind`."""
-    result = converted(function(*map(f64, arguments)), kind)
+def rounded_reference(function, dtype, ulps, *arguments):
+    """Compute in f64, round to `dtype`, and allow an error of `ulps`."""
+    result = convert_as_kernel(function(*map(f64, arguments)), dtype)
     return Near(result, ulps) if ulps else result
 
 
-def from_math_and_numpy(functions, kind, arguments):
-    found = {}
+def math_and_numpy_references(functions, dtype, arguments):
+    references = {}
     for name, (ufunc, ulps) in functions.items():
-        reference = partial(rounded, ufunc, kind, ulps)
-        found[f"math.{name}({arguments})"] = found[f"np.{ufunc.__name__}({arguments})"] = reference
-    return found
+        reference = partial(rounded_reference, ufunc, dtype, ulps)
+        references[f"math.{name}({arguments})"] = references[
+            f"np.{ufunc.__name__}({arguments})"
+        ] = reference
+    return references
 
 
-@each_float
-def test_functions_of_one_float(device, kind):
-    operands = {"x": [*map(kind, SPECIAL + ORDINARY)]}
-    check_table(tabulate(from_math_and_numpy(UNARY, kind, "x"), operands), operands)
+@float_dtypes
+def test_functions_of_one_float(device, dtype):
+    operands = {"x": [*map(dtype, SPECIAL + ORDINARY)]}
+    check_table(tabulate(math_and_numpy_references(UNARY, dtype, "x"), operands), operands)
 
 
-@each_float
-def test_functions_of_one_constant(device, kind):
-    operands = {"x": [*map(kind, [0.0, 0.3, -2.5, 1000])]}
+@float_dtypes
+def test_functions_of_one_constant(device, dtype):
+    operands = {"x": [*map(dtype, [0.0, 0.3, -2.5, 1000])]}
     functions = {
-        f"math.{name}(x)": partial(rounded, ufunc, kind, ulps)
+        f"math.{name}(x)": partial(rounded_reference, ufunc, dtype, ulps)
         for name, (ufunc, ulps) in UNARY.items()
     }
     check_table(tabulate(functions, operands), operands, literals=True)
 
 
 @literal_and_loaded
-@each_float
-def test_functions_of_two_floats(device, kind, literals):
-    values = [*map(kind, [0.0, -2.5, 3] if literals else SPECIAL + ORDINARY)]
-    operands = columns(x=values, y=values)
-    functions = from_math_and_numpy(BINARY, kind, "x, y")
+@float_dtypes
+def test_functions_of_two_floats(device, dtype, literals):
+    values = [*map(dtype, [0.0, -2.5, 3] if literals else SPECIAL + ORDINARY)]
+    operands = all_combinations(x=values, y=values)
+    functions = math_and_numpy_references(BINARY, dtype, "x, y")
     # `np.power(x, 0.5)` takes a square root, which differs from `pow` at -inf.
-    power = partial(rounded, operator.pow, kind, 5)
+    power = partial(rounded_reference, operator.pow, dtype, 5)
     functions["math.pow(x, y)"] = power
     functions["np.power(x, y)"] = lambda x, y: None if (x, y) == (-INF, 0.5) else power(x, y)
     check_table(tabulate(functions, operands), operands, literals=literals)
 
 
 @literal_and_loaded
-@each_float
-def test_error_and_gamma_functions(device, kind, literals):
-    operands = {"x": [*map(kind, [1e-5, 0.25, -0.5, 3.5, 5, 8.75])]}
+@float_dtypes
+def test_error_and_gamma_functions(device, dtype, literals):
+    operands = {"x": [*map(dtype, [1e-5, 0.25, -0.5, 3.5, 5, 8.75])]}
     # CPython's own gamma functions are several ulps off.
     errors = {"erf": 4, "erfc": 8, "gamma": 32, "lgamma": 32}
     functions = {
-        f"math.{name}(x)": partial(rounded, getattr(math, name), kind, ulps)
+        f"math.{name}(x)": partial(rounded_reference, getattr(math, name), dtype, ulps)
         for name, ulps in errors.items()
     }
     check_table(tabulate(functions, operands), operands, literals=literals)
 
 
 @literal_and_loaded
-@each_float
-def test_domain_errors_give_inf_or_nan(device, kind, literals):
+@float_dtypes
+def test_domain_errors_give_inf_or_nan(device, dtype, literals):
     expectations = {
         "math.sqrt(-x)": NAN,
         "math.log(z)": -INF,
@@ -144,14 +146,14 @@ def test_domain_errors_give_inf_or_nan(device, kind, literals):
         "math.gamma(-x)": NAN,
         "math.lgamma(z)": INF,
     }
-    check(expectations, literals=literals, x=kind(2), z=kind(0))
+    check_values(expectations, literals=literals, x=dtype(2), z=dtype(0))
 
 
 @literal_and_loaded
-@each_float
-def test_rounding(device, kind, literals):
+@float_dtypes
+def test_rounding(device, dtype, literals):
     values = [0.0, -0.0, 0.5, -0.5, 1.5, 2.5, -2.5, 2.7, -2.7, 2**23 + 1, 2**40]
-    operands = {"x": [*map(kind, values), kind(np.nextafter(kind(0.5), kind(0)))]}
+    operands = {"x": [*map(dtype, values), dtype(np.nextafter(dtype(0.5), dtype(0)))]}
     functions = {
         "round(x)": round,
         "math.floor(x)": math.floor,
@@ -163,23 +165,23 @@ def test_rounding(device, kind, literals):
     check_table(tabulate(functions, operands), operands, literals=literals)
 
 
-@each_float
-def test_unchecked_rounding_to_int_saturates(device, kind):
+@float_dtypes
+def test_unchecked_rounding_to_int_saturates(device, dtype):
     names = ["round", "math.floor", "math.ceil", "math.trunc"]
     table = {f"{name}(x)": [2**63 - 1, -(2**63), 2**63 - 1, 0] for name in names}
-    check_table(table, {"x": [*map(kind, [1e30, -1e30, INF, NAN])]}, checks=False)
+    check_table(table, {"x": [*map(dtype, [1e30, -1e30, INF, NAN])]}, checks=False)
 
 
 @literal_and_loaded
 def test_rounding_leaves_integers_exact(device, literals):
     names = ["round", "math.floor", "math.ceil", "math.trunc"]
-    check({f"{name}(a)": 2**62 + 1 for name in names}, literals=literals, a=2**62 + 1)
+    check_values({f"{name}(a)": 2**62 + 1 for name in names}, literals=literals, a=2**62 + 1)
 
 
 @literal_and_loaded
-@each_float
-def test_classification(device, kind, literals):
-    operands = {"x": edges(kind)}
+@float_dtypes
+def test_classification(device, dtype, literals):
+    operands = {"x": edges(dtype)}
     functions = {
         f"{module}.{name}(x)": getattr(math, name)
         for module in ("math", "np")
@@ -189,9 +191,9 @@ def test_classification(device, kind, literals):
 
 
 @literal_and_loaded
-@each_float
-def test_parts_of_a_float(device, kind, literals):
-    operands = {"x": edges(kind)}
+@float_dtypes
+def test_parts_of_a_float(device, dtype, literals):
+    operands = {"x": edges(dtype)}
     functions = {
         "math.modf(x)[0]": lambda x: math.modf(x)[0],
         "math.modf(x)[1]": lambda x: math.modf(x)[1],
@@ -202,31 +204,31 @@ def test_parts_of_a_float(device, kind, literals):
 
 
 @literal_and_loaded
-@each_float
-def test_ldexp(device, kind, literals):
+@float_dtypes
+def test_ldexp(device, dtype, literals):
     def reference(x, n):
         return np.ldexp(x, max(-5000, min(n, 5000)))
 
     powers = [0, 3, -3, 127, -140, 1024, -1070, 2**32, -(2**32)]
-    operands = columns(x=[*map(kind, [0.0, 0.75, -1.5])], n=powers)
+    operands = all_combinations(x=[*map(dtype, [0.0, 0.75, -1.5])], n=powers)
     check_table(tabulate({"math.ldexp(x, n)": reference}, operands), operands, literals=literals)
 
 
-@each_float
-def test_remainder_and_nextafter(device, kind):
-    values = [*map(kind, [0.1, 1, -1, 2, 2.5, -7.5, 5, 1e30])]
-    operands = columns(x=values, y=values)
+@float_dtypes
+def test_remainder_and_nextafter(device, dtype):
+    values = [*map(dtype, [0.1, 1, -1, 2, 2.5, -7.5, 5, 1e30])]
+    operands = all_combinations(x=values, y=values)
     functions = {"math.remainder(x, y)": math.remainder, "math.nextafter(x, y)": np.nextafter}
     check_table(tabulate(functions, operands), operands)
 
 
 @literal_and_loaded
-@each_float
-def test_log_with_a_base(device, kind, literals):
-    operands = columns(x=[*map(kind, [0.1, 1, 8, 1000])], b=[*map(kind, [0.5, 2, 10])])
+@float_dtypes
+def test_log_with_a_base(device, dtype, literals):
+    operands = all_combinations(x=[*map(dtype, [0.1, 1, 8, 1000])], b=[*map(dtype, [0.5, 2, 10])])
     functions = {
-        "math.log(x, b)": partial(rounded, math.log, kind, 6),
-        "math.log(x, 3)": lambda x, b: rounded(math.log, kind, 6, x, 3),
+        "math.log(x, b)": partial(rounded_reference, math.log, dtype, 6),
+        "math.log(x, 3)": lambda x, b: rounded_reference(math.log, dtype, 6, x, 3),
     }
     check_table(tabulate(functions, operands), operands, literals=literals)
 
@@ -234,7 +236,7 @@ def test_log_with_a_base(device, kind, literals):
 @literal_and_loaded
 def test_isclose(device, literals):
     values = [0.0, 1e-12, 1.0, 1 + 1e-10, 1.05, INF, -INF, NAN]
-    operands = columns(x=values, y=values[::2] if literals else values)
+    operands = all_combinations(x=values, y=values[::2] if literals else values)
     functions = {
         "math.isclose(x, y)": math.isclose,
         "math.isclose(x, y, rel_tol=0.1)": partial(math.isclose, rel_tol=0.1),
@@ -244,28 +246,28 @@ def test_isclose(device, literals):
 
 
 @literal_and_loaded
-@each_float
-def test_numpy_extremes(device, kind, literals):
-    values = [*map(kind, [NAN, -INF, -1.5, 0.0, 2.0])]
-    operands = columns(x=values, y=values)
+@float_dtypes
+def test_numpy_extremes(device, dtype, literals):
+    values = [*map(dtype, [NAN, -INF, -1.5, 0.0, 2.0])]
+    operands = all_combinations(x=values, y=values)
     functions = {f"np.{f.__name__}(x, y)": f for f in (np.maximum, np.minimum, np.fmax, np.fmin)}
     check_table(tabulate(functions, operands), operands, literals=literals)
 
 
-@pytest.mark.parametrize("kind", [tn.i8, u32, u64, int])
-def test_numpy_extremes_of_integers(device, kind):
-    operands = columns(a=edges(kind), b=edges(kind))
+@pytest.mark.parametrize("dtype", [tn.i8, u32, u64, int])
+def test_numpy_extremes_of_integers(device, dtype):
+    operands = all_combinations(a=edges(dtype), b=edges(dtype))
     functions = {f"np.{f.__name__}(a, b)": f for f in (np.maximum, np.minimum, np.fmax, np.fmin)}
     check_table(tabulate(functions, operands), operands)
 
 
-@pytest.mark.parametrize("kind", [i32, u32, u64, int])
-def test_gcd_and_isqrt(device, kind):
-    info = np.iinfo(np.dtype(kind))
+@pytest.mark.parametrize("dtype", [i32, u32, u64, int])
+def test_gcd_and_isqrt(device, dtype):
+    info = np.iinfo(np.dtype(dtype))
     root = math.isqrt(info.max)
-    values = [*edges(kind), kind(root**2), kind(root**2 - 1), kind(12), kind(18)]
+    values = [*edges(dtype), dtype(root**2), dtype(root**2 - 1), dtype(12), dtype(18)]
     values = [value for value in values if -(2**31) < value < 2**63]
-    operands = columns(a=values, b=values)
+    operands = all_combinations(a=values, b=values)
     functions = {
         "math.gcd(a, b)": math.gcd,
         "math.isqrt(a)": lambda a, b: math.isqrt(a) if a >= 0 else None,
@@ -285,7 +287,7 @@ def test_functions_of_integers(device, literals):
         "math.isnan(a)": False,
         "math.isfinite(c)": True,
     }
-    check(expectations, literals=literals, a=9, b=-6, c=i32(2), big=2**62 - 1)
+    check_values(expectations, literals=literals, a=9, b=-6, c=i32(2), big=2**62 - 1)
 
 
 def test_functions_keep_their_float_type(device):
@@ -326,9 +328,9 @@ def test_f32_functions_have_no_f64_in_their_ptx():
     assert ".f64" not in ptx
 
 
-@pytest.mark.parametrize("kind", FLOATS)
-def test_division_and_sqrt_round_correctly(device, kind):
-    operands = {"x": abs(sample(kind, 2000)), "y": sample(kind, 2000, seed=1)}
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_division_and_sqrt_round_correctly(device, dtype):
+    operands = {"x": abs(sample(dtype, 2000)), "y": sample(dtype, 2000, seed=1)}
     functions = {
         "x / y": np.divide,
         "1 / y": lambda x, y: 1 / y,
@@ -339,10 +341,10 @@ def test_division_and_sqrt_round_correctly(device, kind):
 
 
 @literal_and_loaded
-@pytest.mark.parametrize("kind", [*INTEGERS, int])
-def test_counting_bits(device, kind, literals):
-    bits = np.dtype(kind).itemsize * 8
-    operands = {"a": edges(kind)}
+@pytest.mark.parametrize("dtype", [*INTEGERS, int])
+def test_counting_bits(device, dtype, literals):
+    bits = np.dtype(dtype).itemsize * 8
+    operands = {"a": edges(dtype)}
     functions = {
         "tn.popcount(a)": lambda a: (int(a) % 2**bits).bit_count(),
         "tn.clz(a)": lambda a: bits - (int(a) % 2**bits).bit_length(),
@@ -351,21 +353,21 @@ def test_counting_bits(device, kind, literals):
 
 
 @literal_and_loaded
-@pytest.mark.parametrize("kinds", [(tn.i8, tn.u8), (i32, u32, f32), (tn.i64, u64, f64)])
-def test_bitcast(device, kinds, literals):
+@pytest.mark.parametrize("dtypes", [(tn.i8, tn.u8), (i32, u32, f32), (tn.i64, u64, f64)])
+def test_bitcast(device, dtypes, literals):
     table, operands = {}, {}
-    for name, source in zip("abc", kinds, strict=False):
+    for name, source in zip("abc", dtypes, strict=False):
         operands[name] = edges(source)[1:][:5] + edges(source)[-5:]
-        for target in kinds:
+        for target in dtypes:
             expression = f"tn.bitcast({name}, {spelling(target)})"
             table[expression] = [value.view(target) for value in operands[name]]
     check_table(table, operands, literals=literals)
 
 
 @literal_and_loaded
-@each_float
-def test_fma_rounds_once(device, kind, literals):
-    x = kind(1 + np.finfo(kind).eps)
+@float_dtypes
+def test_fma_rounds_once(device, dtype, literals):
+    x = dtype(1 + np.finfo(dtype).eps)
     exact = float(Fraction(float(x)) ** 2 - Fraction(float(x * x)))
     assert exact != 0
     operands = {"x": [x], "y": [-(x * x)]}
@@ -373,19 +375,21 @@ def test_fma_rounds_once(device, kind, literals):
 
 
 @literal_and_loaded
-@each_float
-def test_rsqrt(device, kind, literals):
-    operands = {"x": [*map(kind, SPECIAL + ORDINARY)]}
-    functions = {"tn.rsqrt(x)": partial(rounded, lambda x: 1 / np.sqrt(x), kind, 3)}
+@float_dtypes
+def test_rsqrt(device, dtype, literals):
+    operands = {"x": [*map(dtype, SPECIAL + ORDINARY)]}
+    functions = {"tn.rsqrt(x)": partial(rounded_reference, lambda x: 1 / np.sqrt(x), dtype, 3)}
     check_table(tabulate(functions, operands), operands, literals=literals)
 
 
-@pytest.mark.parametrize("kind", [i32, u32, int])
-def test_cdiv(device, kind):
+@pytest.mark.parametrize("dtype", [i32, u32, int])
+def test_cdiv(device, dtype):
     def reference(a, b):
-        return converted(-(-int(a) // int(b)), kind)
+        return convert_as_kernel(-(-int(a) // int(b)), dtype)
 
-    operands = columns(a=edges(kind), b=[value for value in edges(kind) if value not in (0, -1)])
+    operands = all_combinations(
+        a=edges(dtype), b=[value for value in edges(dtype) if value not in (0, -1)]
+    )
     check_table(tabulate({"tn.cdiv(a, b)": reference}, operands), operands)
 
 
@@ -397,17 +401,17 @@ FAST = ["exp", "exp2", "log", "log2", "sin", "cos"]
 
 
 @pytest.mark.parametrize(
-    ("module", "kind", "options", "tolerance"),
+    ("module", "dtype", "options", "tolerance"),
     [
         ("tn.fast", f32, {}, 1e-5),
         ("tn.fast", f64, {}, 1e-14),
         ("math", f32, {"fastmath": True}, 1e-5),
     ],
 )
-def test_fast_functions(device, module, kind, options, tolerance):
+def test_fast_functions(device, module, dtype, options, tolerance):
     lines = [f"out[{k}, i] = {module}.{name}(x[i])" for k, name in enumerate(FAST)]
     kernel = kernel_from(["x", "out"], "\n".join(["i = tn.thread_idx.x", *lines]), **options)
-    x, out = np.linspace(0.1, 3, 64, dtype=kind), np.zeros((len(FAST), 64), kind)
+    x, out = np.linspace(0.1, 3, 64, dtype=dtype), np.zeros((len(FAST), 64), dtype)
     kernel[1, 64](x, out)
     expected = [getattr(np, name)(x.astype(f64)) for name in FAST]
     np.testing.assert_allclose(out, expected, rtol=tolerance, atol=tolerance)
