@@ -6,7 +6,7 @@ EXAMPLE ?= examples/relu.py
 
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 # The tests of how Python's source and objects are read, which each Python version can break.
-LANGUAGE_TESTS := tests/language tests/capture tests/compat tests/jit/test_cache.py tests/jit/test_pickling.py
+LANGUAGE_TESTS := tests/language tests/numerics tests/threads tests/capture tests/compat tests/jit/test_cache.py tests/jit/test_pickling.py
 
 .PHONY: run test test-language lint compare-ptx clean
 
