@@ -9,7 +9,7 @@ BINS = 256
 
 @tn.kernel
 def histogram(data: tn.Array[tn.u8], counts: tn.Array[tn.u32]):
-    own = tn.shared(BINS, tn.u32)
+    own = tn.shared(BINS, tn.u32)  # the block's own histogram
     for b in range(tn.thread_idx.x, BINS, tn.block_dim.x):
         own[b] = 0
     tn.barrier()

@@ -1,4 +1,4 @@
-"""The Mandelbrot set: a thread for each pixel, and a loop that ends when it will."""
+"""The Mandelbrot set: a thread for each pixel, with a loop whose length depends on the data."""
 
 import numpy as np
 

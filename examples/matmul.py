@@ -18,16 +18,16 @@ def matmul(a: tn.Array2[tn.f32], b: tn.Array2[tn.f32], out: tn.Array2[tn.f32]):
     b_tile = tn.shared((TILE, TILE), tn.f32)
     y, x = tn.thread_idx.y, tn.thread_idx.x
     row, col = tn.global_idx.y, tn.global_idx.x
-    total = 0.0
+    acc = 0.0
     for start in range(0, a.shape[1], TILE):
         a_tile[y, x] = element_or_zero(a, row, start + x)
         b_tile[y, x] = element_or_zero(b, start + y, col)
         tn.barrier()
         for k in range(TILE):
-            total += a_tile[y, k] * b_tile[k, x]
+            acc += a_tile[y, k] * b_tile[k, x]
         tn.barrier()
     if row < out.shape[0] and col < out.shape[1]:
-        out[row, col] = total
+        out[row, col] = acc
 
 
 def main():

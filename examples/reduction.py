@@ -8,7 +8,7 @@ THREADS = 512
 WIDTH = 4
 LOADS = 8
 TILE = THREADS * WIDTH * LOADS
-"""The elements that one block sums."""
+"""The number of elements that one block sums."""
 
 
 def warp_sum(value):
@@ -18,7 +18,7 @@ def warp_sum(value):
 
 
 def block_sum(value):
-    """The sum over the block, in its first warp."""
+    """Sum over the block. Only the first warp's result is valid."""
     partial = tn.shared(THREADS // 32, tn.f32)
     warp, lane = divmod(tn.thread_idx.x, 32)
     value = warp_sum(value)
@@ -32,7 +32,7 @@ def block_sum(value):
 
 @tn.kernel(block=THREADS)
 def reduce_sum(x: tn.Array[tn.f32], total: tn.Array[tn.f32]):
-    """Adds the sum of `x` to `total[0]`."""
+    """Add the sum of `x` to `total[0]`."""
     start = tn.block_idx.x * TILE
     value = tn.f32(0)
     if start + TILE <= len(x):

@@ -1,4 +1,4 @@
-"""ReLU, with a vector of neighbours for each thread."""
+"""ReLU, with one vector load and one vector store for each thread."""
 
 import numpy as np
 

@@ -8,15 +8,15 @@ import tenorite as tn
 
 THREADS = 256
 WARPS = THREADS // 32
-NOTHING = (-math.inf, 0.0)
+EMPTY = (-math.inf, 0.0)
 
 
 def combine(a, b):
     """Merge two pairs of (maximum, sum of exp(x - maximum))."""
-    top = max(a[0], b[0])
-    if top == -math.inf:
-        return top, a[1] + b[1]
-    return top, a[1] * math.exp(a[0] - top) + b[1] * math.exp(b[0] - top)
+    maximum = max(a[0], b[0])
+    if maximum == -math.inf:
+        return maximum, a[1] + b[1]
+    return maximum, a[1] * math.exp(a[0] - maximum) + b[1] * math.exp(b[0] - maximum)
 
 
 def warp_combine(state):
@@ -32,19 +32,19 @@ def block_combine(state):
     if lane == 0:
         partial[warp, 0], partial[warp, 1] = state
     tn.barrier()
-    return warp_combine((partial[lane, 0], partial[lane, 1]) if lane < WARPS else NOTHING)
+    return warp_combine((partial[lane, 0], partial[lane, 1]) if lane < WARPS else EMPTY)
 
 
 @tn.kernel(block=THREADS)
 def softmax(x: tn.Array2[tn.f32], out: tn.Array2[tn.f32]):
-    """One block a row."""
+    """Each block takes one row."""
     row, result = x[tn.block_idx.x], out[tn.block_idx.x]
-    state = NOTHING
+    state = EMPTY
     for i in range(tn.thread_idx.x, len(row), THREADS):
         state = combine(state, (row[i], 1.0))
-    top, total = block_combine(state)
+    maximum, total = block_combine(state)
     for i in range(tn.thread_idx.x, len(row), THREADS):
-        result[i] = math.exp(row[i] - top) / total
+        result[i] = math.exp(row[i] - maximum) / total
 
 
 def main():

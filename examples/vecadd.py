@@ -1,4 +1,4 @@
-"""Add two vectors: one element a thread, then four."""
+"""Add two vectors: first with one element per thread, and then with four."""
 
 import numpy as np
 

@@ -8,7 +8,7 @@ import numpy as np
 import tenorite as tn
 
 THREADS, ITEMS = 128, 4
-WIDEST = THREADS * ITEMS
+MAX_WIDTH = THREADS * ITEMS
 
 library = tn.CudaModule(Path(__file__).with_name("block_sort.cu"))
 
@@ -17,19 +17,19 @@ library = tn.CudaModule(Path(__file__).with_name("block_sort.cu"))
 def block_sort(keys: tn.Array[tn.f32]) -> None:
     """The simulator runs this body in place of the C++."""
     if tn.thread_idx.x == 0:
-        for last in range(1, WIDEST):
-            at, key = last, keys[last]
-            while at > 0 and keys[at - 1] > key:
-                keys[at] = keys[at - 1]
-                at -= 1
-            keys[at] = key
+        for last in range(1, MAX_WIDTH):
+            slot, key = last, keys[last]
+            while slot > 0 and keys[slot - 1] > key:
+                keys[slot] = keys[slot - 1]
+                slot -= 1
+            keys[slot] = key
 
 
-@tn.kernel(block=THREADS, requires=lambda x: 0 < x.shape[1] <= WIDEST)
+@tn.kernel(block=THREADS, requires=lambda x: 0 < x.shape[1] <= MAX_WIDTH)
 def row_medians(x: tn.Array2[tn.f32], out: tn.Array[tn.f32]):
     row, width = tn.block_idx.x, x.shape[1]
-    keys = tn.shared(WIDEST, tn.f32)
-    for j in range(tn.thread_idx.x, WIDEST, THREADS):
+    keys = tn.shared(MAX_WIDTH, tn.f32)
+    for j in range(tn.thread_idx.x, MAX_WIDTH, THREADS):
         keys[j] = x[row, j] if j < width else math.inf
     tn.barrier()
     block_sort(keys)

@@ -1,6 +1,6 @@
 """An extension: a dialect with one op, its lowering, an intrinsic that emits it, and a pass.
 
-Importing this file puts them in force.
+Importing this file registers them.
 """
 
 from dataclasses import dataclass

@@ -19,54 +19,54 @@ def naive(a, b, c):
 def tiled(a, b, c):
     xs, ys = tn.shared((32, 32), tn.f32), tn.shared((32, 32), tn.f32)
     y, x = tn.thread_idx.y, tn.thread_idx.x
-    i, j, total = tn.global_idx.y, tn.global_idx.x, tn.f32(0)
+    i, j, acc = tn.global_idx.y, tn.global_idx.x, tn.f32(0)
     for k in range(0, len(b), 32):
         xs[y, x] = a[i, k + x] if i < len(a) and k + x < len(b) else 0
         ys[y, x] = b[k + y, j] if k + y < len(b) and j < b.shape[1] else 0
         tn.barrier()
-        total += sum(xs[y, n] * ys[n, x] for n in range(32))
+        acc += sum(xs[y, n] * ys[n, x] for n in range(32))
         tn.barrier()
     if i < c.shape[0] and j < c.shape[1]:
-        c[i, j] = total
+        c[i, j] = acc
 
 
 @tn.kernel(block=128)
 def by_warps(a, b, c):
-    xs, ys = tn.swizzled((128, 64), a.dtype), tn.swizzled((64, 128), b.dtype)
+    a_tile, b_tile = tn.swizzled((128, 64), a.dtype), tn.swizzled((64, 128), b.dtype)
     top, left = 128 * tn.block_idx.y, 128 * tn.block_idx.x
     i, j = divmod(tn.thread_idx.x // 32, 2)
-    total = tn.mma.zeros((64, 64))
+    acc = tn.mma.zeros((64, 64))
     for k in range(0, len(b), 64):
-        tn.async_copy.load(xs, a, (top, k), threads=128)
-        tn.async_copy.load(ys, b, (k, left), threads=128)
+        tn.async_copy.load(a_tile, a, (top, k), threads=128)
+        tn.async_copy.load(b_tile, b, (k, left), threads=128)
         tn.async_copy.commit()
         tn.async_copy.wait()
         tn.barrier()
-        total = tn.mma.multiply(xs.part((64, 64), i, 0), ys.part((64, 64), 0, j), total)
+        acc = tn.mma.multiply(a_tile.part((64, 64), i, 0), b_tile.part((64, 64), 0, j), acc)
         tn.barrier()
-    total.store(c, (top + 64 * i, left + 64 * j))
+    acc.store(c, (top + 64 * i, left + 64 * j))
 
 
 @tn.kernel(block=128)
 def by_warpgroup(a, b, c):
-    xs, ys = tn.swizzled((128, 64), a.dtype), tn.swizzled((64, 128), b.dtype)
+    a_tile, b_tile = tn.swizzled((128, 64), a.dtype), tn.swizzled((64, 128), b.dtype)
     top, left = 128 * tn.block_idx.y, 128 * tn.block_idx.x
-    arrival = tn.mbarrier.shared(arrivals=1)
-    total = tn.wgmma.zeros((128, 128))
+    barrier = tn.mbarrier.shared(arrivals=1)
+    acc = tn.wgmma.zeros((128, 128))
     for step, k in enumerate(range(0, len(b), 64)):
         if tn.thread_idx.x == 0:
-            arrival.expect(xs.nbytes + ys.nbytes)
-            tn.tma.load(xs, a, (top, k), arrival)
-            tn.tma.load(ys, b, (k, left), arrival)
-        arrival.wait(step)
-        total = tn.wgmma.multiply(xs, ys, total)
+            barrier.expect(a_tile.nbytes + b_tile.nbytes)
+            tn.tma.load(a_tile, a, (top, k), barrier)
+            tn.tma.load(b_tile, b, (k, left), barrier)
+        barrier.wait(step)
+        acc = tn.wgmma.multiply(a_tile, b_tile, acc)
         tn.wgmma.wait()
         tn.barrier()
-    total.result().store(c, (top, left))
+    acc.result().store(c, (top, left))
 
 
 def launches(rows, columns):
-    """Each kernel, with a shape that covers a result of this size."""
+    """Return a launch of each kernel, with a grid that covers a result of this size."""
     tiles = tn.cdiv(columns, 128), tn.cdiv(rows, 128)
     return {
         "naive": naive.over(columns, rows),

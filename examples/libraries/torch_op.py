@@ -45,7 +45,7 @@ def swiglu_backward(
     a: torch.Tensor, b: torch.Tensor, grad: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
     grad_a, grad_b = a.new_empty(a.shape), b.new_empty(b.shape)
-    backward.over(a.numel())(*(each.reshape(-1) for each in (a, b, grad, grad_a, grad_b)))
+    backward.over(a.numel())(*(x.reshape(-1) for x in (a, b, grad, grad_a, grad_b)))
     return grad_a, grad_b
 
 
@@ -66,10 +66,10 @@ def loss(gate, x, weights):
 def main(device, backend="inductor"):
     x = torch.randn(64, 32, device=device)
     weights = torch.randn(32, 96, device=device, requires_grad=True)
-    ours = torch.compile(loss, fullgraph=True, backend=backend)(swiglu, x, weights)
-    theirs = loss(lambda a, b: torch.nn.functional.silu(a) * b, x, weights)
-    torch.testing.assert_close(ours, theirs)
-    gradients = [torch.autograd.grad(each, weights) for each in (ours, theirs)]
+    actual = torch.compile(loss, fullgraph=True, backend=backend)(swiglu, x, weights)
+    expected = loss(lambda a, b: torch.nn.functional.silu(a) * b, x, weights)
+    torch.testing.assert_close(actual, expected)
+    gradients = [torch.autograd.grad(value, weights) for value in (actual, expected)]
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
     print(f"swiglu on {device}: the loss and its gradient match torch")
 

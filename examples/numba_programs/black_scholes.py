@@ -34,9 +34,9 @@ def run(n):
     options[:], size = start(n), n // STREAMS
     for first in range(0, n, size):
         stream, chunk = cuda.stream(), slice(first, first + size)
-        given = cuda.to_device(options[chunk], stream=stream)
+        inputs = cuda.to_device(options[chunk], stream=stream)
         result = cuda.device_array(size, stream=stream)
-        price[(size + 255) // 256, 256, stream](given, result)
+        price[(size + 255) // 256, 256, stream](inputs, result)
         result.copy_to_host(calls[chunk], stream=stream)
     cuda.synchronize()
     return [calls]

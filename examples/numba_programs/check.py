@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 FOLDER = Path(__file__).parent
-NAMES = sorted({each.stem for each in FOLDER.glob("*.py")} - {"check", "xoroshiro"})
+NAMES = sorted({path.stem for path in FOLDER.glob("*.py")} - {"check", "xoroshiro"})
 
 
 def assert_agree(results, expected):
-    """Integers exactly; floats to within rounding, on the scale of the largest."""
+    """Compare integers exactly, and floats to within rounding at the scale of the largest."""
     for result, wanted in zip(results, expected, strict=True):
         assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
         if result.dtype.kind in "iu":

@@ -8,9 +8,9 @@ ITERATIONS = 40
 
 
 @cuda.jit(uint8(f8, f8, uint32), device=True)
-def escape(x, y, most):
+def escape(x, y, max_steps):
     c, z = complex(x, y), 0.0j
-    for i in range(most):
+    for i in range(max_steps):
         z = z * z + c
         if z.real * z.real + z.imag * z.imag >= 4:
             return i

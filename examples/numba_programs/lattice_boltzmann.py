@@ -18,19 +18,19 @@ def stream_and_collide(f, new, omega):
     ny, nx = f.shape[1], f.shape[2]
     if x >= nx or y >= ny:
         return
-    own = cuda.local.array(9, float64)
+    cell = cuda.local.array(9, float64)
     rho = ux = uy = 0.0
     for q in range(9):
-        own[q] = f[q, (y - cy[q] + ny) % ny, (x - cx[q] + nx) % nx]
-        rho += own[q]
-        ux += cx[q] * own[q]
-        uy += cy[q] * own[q]
+        cell[q] = f[q, (y - cy[q] + ny) % ny, (x - cx[q] + nx) % nx]
+        rho += cell[q]
+        ux += cx[q] * cell[q]
+        uy += cy[q] * cell[q]
     ux /= rho
     uy /= rho
     for q in range(9):
         cu = 3 * (cx[q] * ux + cy[q] * uy)
         equilibrium = rho * w[q] * (1 + cu + 0.5 * cu**2 - 1.5 * (ux**2 + uy**2))
-        new[q, y, x] = own[q] - omega * (own[q] - equilibrium)
+        new[q, y, x] = cell[q] - omega * (cell[q] - equilibrium)
 
 
 def start(n):
@@ -46,7 +46,7 @@ def run(n):
 
 
 def reference(n):
-    f, cx, cy, w = start(n), *(each[:, None, None] for each in (CX, CY, WEIGHTS))
+    f, cx, cy, w = start(n), *(table[:, None, None] for table in (CX, CY, WEIGHTS))
     for _ in range(STEPS):
         f = np.array([np.roll(f[q], (CY[q], CX[q]), (0, 1)) for q in range(9)])
         rho = f.sum(0)

@@ -11,20 +11,20 @@ BINS = 90
 
 @cuda.jit
 def count_pairs(ra, dec, counts):
-    own = cuda.shared.array(0, int32)
+    block_counts = cuda.shared.array(0, int32)
     tid = cuda.threadIdx.x
     if tid < BINS:
-        own[tid] = 0
+        block_counts[tid] = 0
     cuda.syncthreads()
     i = cuda.blockIdx.x
     for j in range(i + 1 + tid, len(ra), cuda.blockDim.x):
         cosine = math.sin(dec[i]) * math.sin(dec[j])
         cosine += math.cos(dec[i]) * math.cos(dec[j]) * math.cos(ra[i] - ra[j])
         angle = math.degrees(math.acos(min(1.0, max(-1.0, cosine))))
-        cuda.atomic.add(own, int(angle // 2), 1)
+        cuda.atomic.add(block_counts, int(angle // 2), 1)
     cuda.syncthreads()
     if tid < BINS:
-        cuda.atomic.add(counts, tid, own[tid])
+        cuda.atomic.add(counts, tid, block_counts[tid])
 
 
 def start(n):

@@ -40,9 +40,9 @@ def start(n):
 
 
 def run(n):
-    given, y = [*map(cuda.to_device, start(n))], cuda.device_array((2, n))
-    by_threads[(n + 127) // 128, 128](*given, y[0])
-    by_warps[(n + 3) // 4, 128](*given, y[1])
+    inputs, y = [*map(cuda.to_device, start(n))], cuda.device_array((2, n))
+    by_threads[(n + 127) // 128, 128](*inputs, y[0])
+    by_warps[(n + 3) // 4, 128](*inputs, y[1])
     return [y.copy_to_host()]
 
 

@@ -1,4 +1,7 @@
-"""Standard operators. Their kernels are written in the public language."""
+"""`tn.ops`: standard operators, whose kernels are written in the public kernel language.
+
+Each operator checks and stages its arguments with `host`, picks a kernel, and launches it.
+"""
 
 from tenorite.ops.elementwise import map
 from tenorite.ops.flash import attention

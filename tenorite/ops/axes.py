@@ -1,64 +1,66 @@
-"""Fewer axes on the host; and in a kernel, indices and neighbours along them."""
+"""Helpers for arrays of any rank and strides.
+
+The host merges axes, so that a kernel sees as few as possible. A kernel then turns a linear index
+into the index of a *line*, a 1-D view along the last axis, and reads or writes a *run* of adjacent
+elements in it with one vector access.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tenorite as tn
 from tenorite.abi.strides import StridedLayout, strided_layout
+from tenorite.ops.type_aliases import Array1, Shape
 
-WIDEST = 16
-"""The bytes that one access can move."""
+MAX_ACCESS_BYTES = 16
+"""The size of the widest load or store."""
 
 
-def merged(arrays: Sequence[StridedLayout], *groups: Iterable[int]) -> list[StridedLayout]:
-    """Views of arrays of one shape, with each group's axes in its order and as few as can be.
+def merge_axes(layouts: Sequence[StridedLayout], *groups: Iterable[int]) -> list[StridedLayout]:
+    """Reorder the axes of arrays of one shape, and merge those that are contiguous in all of them.
 
-    Each group keeps at least one axis.
+    The axes come out in the order that the groups list them. Axes of different groups are never
+    merged, and each group keeps at least one axis.
     """
-    axes: list[tuple[int, list[int]]] = []
+    axes: list[tuple[int, list[int]]] = []  # the size of each new axis, and each array's stride
     for group in groups:
         first = len(axes)
         for axis in group:
-            size, strides = arrays[0].shape[axis], [each.strides[axis] for each in arrays]
+            size, strides = layouts[0].shape[axis], [layout.strides[axis] for layout in layouts]
             if size == 1:
                 continue
-            if len(axes) > first and axes[-1][1] == [size * each for each in strides]:
+            if len(axes) > first and axes[-1][1] == [size * stride for stride in strides]:
                 size *= axes.pop()[0]
             axes.append((size, strides))
         if len(axes) == first:
-            axes.append((1, [1] * len(arrays)))
-    shape = tuple(size for size, _ in axes)
-    return [
-        strided_layout(each.element, shape, tuple(strides[n] for _, strides in axes))
-        for n, each in enumerate(arrays)
-    ]
+            axes.append((1, [1] * len(layouts)))
+    shape, by_axis = zip(*axes)
+    return [strided_layout(x.element, shape, steps) for x, steps in zip(layouts, zip(*by_axis))]
 
 
-def unravel(number: Any, shape: Any) -> Any:
-    """An element's index, by its number in row-major order. The first axis takes any excess."""
+def next_power_of_2(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def unravel(linear: Any, shape: Shape) -> Any:
+    """Convert a row-major linear index to a tuple of indices. The first axis takes any excess."""
     if len(shape) < 2:
-        return (number,) if shape else ()
-    outer, last = divmod(tn.u64(number), tn.u64(shape[-1]))
+        return (linear,) if shape else ()
+    outer, last = divmod(tn.u64(linear), tn.u64(shape[-1]))
     return *unravel(int(outer), shape[:-1]), int(last)
 
 
-def neighbours(line: Any, first: int, count: tn.Const[int]) -> Any:
-    """A tuple of elements, read at once where they can be."""
+def load_run(line: Any, first: int, count: tn.Const[int]) -> Any:
+    """Read adjacent elements into a tuple, unchecked, with one vector load where possible."""
     with tn.unchecked():
         if line.dtype.kind == "c":
             return tuple(line[first + n] for n in range(count))
         return tuple(tn.load(line, first, count))
 
 
-def assigned(value: Any, dtype: Any) -> Any:
-    """Unlike a conversion, an assignment takes only what the dtype can stand for."""
-    held = tn.local(1, dtype)
-    held[0] = value
-    return held[0]
-
-
-def put(line: Any, first: int, values: Any) -> None:
-    values = [assigned(each, line.dtype) for each in values]
+def store_run(line: Array1, first: int, values: Any) -> None:
+    """Write adjacent elements. Their conversion is checked, but the indices are not."""
+    values = [cast_by_assignment(value, line.dtype) for value in values]
     with tn.unchecked():
         if line.dtype.kind == "c":
             for n, value in enumerate(values):
@@ -67,12 +69,19 @@ def put(line: Any, first: int, values: Any) -> None:
             tn.store(line, first, tn.Vector(*values))
 
 
+def cast_by_assignment(value: Any, dtype: Any) -> Any:
+    """Convert as an assignment to an array does: a value that the dtype cannot hold is an error."""
+    slot = tn.local(1, dtype)
+    slot[0] = value
+    return slot[0]
+
+
 @tn.kernel
-def _zero(array: Any) -> None:
+def _zero(array: Array1) -> None:
     if tn.global_idx.x < len(array):
         array[tn.global_idx.x] = 0
 
 
 def clear(array: Any) -> None:
-    """By a launch of ours, so that a graph records it whichever library owns the 1-D array."""
+    """Zero a 1-D array by a launch, which a graph records whichever library owns the array."""
     _zero.over(len(array))(array)

@@ -1,10 +1,10 @@
-"""`tn.ops.map`."""
+"""`tn.ops.map`: one fused elementwise kernel over broadcast arrays."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,108 +13,107 @@ from tenorite.abi.strides import StridedLayout
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit.launch import Launch
 from tenorite.ops import functions, host
-from tenorite.ops.axes import WIDEST, merged, neighbours, put, unravel
+from tenorite.ops.axes import MAX_ACCESS_BYTES, load_run, merge_axes, store_run, unravel
+from tenorite.ops.type_aliases import Array, Array1, Function, Shape
 from tenorite.runtime.entry_point import entry_point
 from tenorite.types.core import complex_named_by, scalar_named_by
 
-_THREADS = 256
 
-
-@tn.kernel(block=_THREADS)
-def _apply(f: Any, out: Any, operands: Any, width: tn.Const[int]) -> None:
+@tn.kernel(block=256)
+def _apply(f: Function, out: Array, operands: Any, width: tn.Const[int]) -> None:
+    """Each thread computes a run of `width` elements. An operand is an array or a number."""
     *outer, length = out.shape
     with tn.unchecked():
         *row, run = unravel(tn.global_idx.x, (*outer, tn.cdiv(length, width)))
         if row and row[0] >= len(out):
             return
-        target, first = out[*row, :], run * width
-        lines = [each[*row, :] if isinstance(each, np.ndarray) else each for each in operands]
+        out_line, first = out[*row, :], run * width
+        lines = [x[*row, :] if isinstance(x, np.ndarray) else x for x in operands]
     if first + width <= length:
-        _apply_to_run(f, target, lines, first, width)
+        _apply_to_run(f, out_line, lines, first, width)
     elif width > 1:
-        for at in range(first, length):
-            _apply_to_run(f, target, lines, at, 1)
+        for index in range(first, length):
+            _apply_to_run(f, out_line, lines, index, 1)
 
 
-def _apply_to_run(f: Any, target: Any, lines: Any, first: int, count: tn.Const[int]) -> None:
-    runs = [
-        neighbours(x, first, count) if isinstance(x, np.ndarray) else (x,) * count for x in lines
-    ]
-    put(target, first, [f(*[run[n] for run in runs]) for n in range(count)])
+def _apply_to_run(f: Function, out: Array1, lines: Any, first: int, count: tn.Const[int]) -> None:
+    runs = [load_run(x, first, count) if isinstance(x, np.ndarray) else (x,) * count for x in lines]
+    store_run(out, first, [f(*[run[n] for run in runs]) for n in range(count)])
 
 
 @entry_point
-def map(f: Callable[..., Any], *arrays: Any, out: Any = None) -> Any:
+def map(f: Function, *arrays: Any, out: Any = None) -> Any:
     """Apply `f` to the arrays' elements, in one kernel. They broadcast, and may be numbers too.
 
-    out: where to write the result. Without it, the dtype is that of what `f` gives.
+    out: where to write the result. Without it, the result has the dtype that `f` returns.
     """
-    function = functions.checked("map", "f", f)
-    inputs = {
-        n: host.read("map", f"arrays[{n}]", each)
-        for n, each in enumerate(arrays)
-        if not _is_number(each.__class__)
+    f = functions.prepare("map", "f", f)
+    by_position = {
+        n: host.check_array("map", f"arrays[{n}]", array)
+        for n, array in enumerate(arrays)
+        if not _is_number(array.__class__)
     }
-    given, dtype = [*inputs.values()], None
-    shapes = [each.shape for each in given]
+    inputs, dtype = [*by_position.values()], None
+    shapes = [x.shape for x in inputs]
     if out is not None:
-        shapes.append((out := host.read("map", "out", out)).shape)
+        out = host.check_array("map", "out", out)
+        shapes.append(out.shape)
     elif not inputs:
         raise LaunchError("map: at least one of the arrays must be an array, and not a number")
     else:
-        dtype = _dtype(function, arrays, inputs)
-    target = host.result("map", out, _broadcast(*shapes), given, dtype=dtype)
-    captured = () if out is None else functions.arrays_in(function)
-    with host.Staged("map", given, [target], True, captured, [function]) as (
-        sources,
-        (written,),
-    ):
-        if target.layout.size:
-            launch, width, own, *views = _plan(written.layout, *[x.layout for x in sources])
-            operands = [*arrays]
-            for n, each, view in zip(inputs, sources, views):
-                operands[n] = each.view(view)
+        dtype = _result_dtype(f, arrays, by_position)
+    result = host.prepare_output("map", out, _broadcast_shapes(*shapes), inputs, dtype=dtype)
+    with host.Staged("map", inputs, [result], [f], in_place=True) as (sources, (target,)):
+        if result.layout.size:
+            plan, operands = _plan(target.layout, *[x.layout for x in sources]), [*arrays]
+            for n, source, layout in zip(by_position, sources, plan.inputs):
+                operands[n] = source.view(layout)
             try:
-                launch(function, written.view(own), tuple(operands), width)
+                plan.launch(f, target.view(plan.out), tuple(operands), plan.width)
             except CompileError:
-                # With `out`, a call that works is spared this check, whose message is the better.
-                dtype = _dtype(function, arrays, inputs)
-                host.result("map", target, target.shape, given, dtype=dtype)
+                # With `out`, the type of `f` is checked only now, so that a valid call does not
+                # pay for it. If `f` is at fault, these checks have the clearer message.
+                dtype = _result_dtype(f, arrays, by_position)
+                host.prepare_output("map", result, result.shape, inputs, dtype=dtype)
                 raise
-    return target.value
+    return result.value
 
 
-def _dtype(function: object, arrays: Sequence[Any], inputs: dict[int, host.Given]) -> Any:
-    kinds = [inputs[n].element.dtype if n in inputs else type(x) for n, x in enumerate(arrays)]
-    if isinstance(dtype := functions.dtype_of_result("map", "f", function, *kinds), tuple):
-        raise LaunchError(f"map: f must give one number, not {len(dtype)}")
-    return dtype
+def _result_dtype(f: Function, arrays: Sequence[Any], inputs: dict[int, host.Operand]) -> Any:
+    dtypes = [inputs[n].element.dtype if n in inputs else type(x) for n, x in enumerate(arrays)]
+    return functions.number_dtype("map", "f", f, *dtypes)
 
 
 @lru_cache(maxsize=256)
-def _is_number(kind: Any) -> bool:
-    return issubclass(kind, int | float) or bool(scalar_named_by(kind) or complex_named_by(kind))
+def _is_number(cls: Any) -> bool:
+    return issubclass(cls, int | float) or bool(scalar_named_by(cls) or complex_named_by(cls))
 
 
 @lru_cache(maxsize=1024)
-def _broadcast(*shapes: tuple[int, ...]) -> tuple[int, ...]:
-    axes = [set(each) - {1} for each in zip_longest(*[x[::-1] for x in shapes], fillvalue=1)]
+def _broadcast_shapes(*shapes: Shape) -> Shape:
+    """Unlike `np.broadcast_shapes`, this takes more than 32 axes."""
+    axes = [set(sizes) - {1} for sizes in zip_longest(*[x[::-1] for x in shapes], fillvalue=1)]
     if any(len(sizes) > 1 for sizes in axes):
-        listed = ", ".join(str(each) for each in shapes)
+        listed = ", ".join(str(shape) for shape in shapes)
         raise LaunchError(f"map: the shapes {listed} do not broadcast")
     return tuple(max(sizes, default=1) for sizes in axes[::-1])
 
 
+class _Plan(NamedTuple):
+    launch: Launch
+    width: int
+    out: StridedLayout
+    inputs: list[StridedLayout]
+
+
 @lru_cache(maxsize=1024)
-def _plan(
-    out: StridedLayout, *inputs: StridedLayout
-) -> tuple[Launch, int, StridedLayout, *tuple[StridedLayout, ...]]:
-    """Threads follow the result's order in memory."""
+def _plan(out: StridedLayout, *inputs: StridedLayout) -> _Plan:
+    """Choose the views and the launch, so that threads follow the result's order in memory."""
     order = sorted(range(len(out.shape)), key=lambda axis: -abs(out.strides[axis]))
-    own, *views = merged([out, *(each.broadcast(out.shape) for each in inputs)], order)
-    *outer, length = own.shape
-    width = WIDEST // max(each.element.size for each in (out, *inputs))
-    # In a short or gapped line, a thread's own neighbours would only spread the warp's accesses.
-    if own.strides[-1] != 1 or (length % width and length < 32 * width and outer):
+    out, *views = merge_axes([out, *(x.broadcast(out.shape) for x in inputs)], order)
+    *outer, length = out.shape
+    width = MAX_ACCESS_BYTES // max(x.element.size for x in (out, *inputs))
+    # In a short or strided line, wider runs would only make a warp's accesses less coalesced.
+    if out.strides[-1] != 1 or (length % width and length < 32 * width and outer):
         width = 1
-    return _apply.over(math.prod(outer) * -(-length // width)), width, own, *views
+    return _Plan(_apply.over(math.prod(outer) * tn.cdiv(length, width)), width, out, views)

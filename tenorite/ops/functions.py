@@ -1,4 +1,4 @@
-"""The functions that users hand to operators."""
+"""Prepares the functions that users pass to operators, and infers the types that they return."""
 
 import operator
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 
 from tenorite.errors import CompileError, LaunchError
 from tenorite.jit import result_types
+from tenorite.ops.type_aliases import DType, Function
 from tenorite.runtime.interface import ArrayArg
 from tenorite.types.aggregates import COMPLEX
 from tenorite.types.bytecode import global_names
@@ -26,77 +27,92 @@ from tenorite.types.core import (
 from tenorite.types.host_values import WithGlobals, own_values
 
 
-def checked(op: str, name: str, function: object) -> object:
-    """A script's arrays are globals, and its lambdas should see them as a closure would."""
+def prepare(op_name: str, name: str, function: object) -> Any:
+    """Check that an argument is a function, and make it capture the global arrays that it reads.
+
+    A script's arrays are globals, and a kernel would treat those as constant tables. Once captured,
+    they are passed at each launch as a closure's are, so that new values need no new compile.
+    """
     if not callable(function):
-        raise LaunchError(f"{op}: {name} must be a function, not {type(function).__name__}")
-    return _lending(function, {})
+        raise LaunchError(f"{op_name}: {name} must be a function, not {type(function).__name__}")
+    return _capture_globals(function, {})
 
 
-def _lending(value: Any, seen: dict[FunctionType, Any]) -> Any:
-    """The value itself, unless it is a function that reaches a global array."""
+def _capture_globals(value: Any, visited: dict[FunctionType, Any]) -> Any:
+    """Return the value itself, unless it is a function that reaches a global array."""
     if type(value) is FunctionType:
-        if value not in seen:
-            seen[value] = value  # for its recursive calls
-            seen[value] = _with_globals(value, seen)
-        return seen[value]
-    if type(value) is partial and (inner := _lending(value.func, seen)) is not value.func:
-        return partial(inner, *value.args, **value.keywords)
-    if (
-        type(value) is MethodType
-        and (inner := _lending(value.__func__, seen)) is not value.__func__
-    ):
-        return MethodType(inner, value.__self__)
+        if value not in visited:
+            visited[value] = value  # so that a recursive call ends the walk
+            visited[value] = _wrap_function(value, visited)
+        return visited[value]
+    if type(value) is partial:
+        if (inner := _capture_globals(value.func, visited)) is not value.func:
+            return partial(inner, *value.args, **value.keywords)
+    elif type(value) is MethodType:
+        if (inner := _capture_globals(value.__func__, visited)) is not value.__func__:
+            return MethodType(inner, value.__self__)
     return value
 
 
-def _with_globals(function: FunctionType, seen: dict[FunctionType, Any]) -> Any:
-    if (function.__module__ or "").startswith("tenorite.") or (own := own_values(function)) is None:
+def _wrap_function(function: FunctionType, visited: dict[FunctionType, Any]) -> Any:
+    is_library = (function.__module__ or "").startswith("tenorite.")
+    if is_library or (captures := own_values(function)) is None:
         return function
-    items, names = [_lending(each, seen) for each in own], []
+    values, names = [_capture_globals(value, visited) for value in captures], []
     for name in global_names(function.__code__):
         value = function.__globals__.get(name)
-        if (lent := _lending(value, seen)) is not value or _is_array(value):
+        wrapped, cls = _capture_globals(value, visited), type(value)
+        is_array = hasattr(cls, "__dlpack__") or hasattr(cls, "__cuda_array_interface__")
+        if is_array or wrapped is not value:
             names.append(name)
-            items.append(lent)
-    if names or any(map(operator.is_not, own, items)):
-        return WithGlobals(function, tuple(names), items)
+            values.append(wrapped)
+    if names or any(map(operator.is_not, captures, values)):
+        return WithGlobals(function, tuple(names), values)
     return function
 
 
-def _is_array(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__") or hasattr(type(value), "__cuda_array_interface__")
-
-
-def arrays_in(function: object) -> list[ArrayArg]:
-    """Those on a device that a `checked` function has captured."""
+def captured_device_arrays(function: Function) -> list[ArrayArg]:
+    """Return the device arrays that a function from `prepare` has captured."""
     if type(function) is BuiltinFunctionType or (
         type(function) is FunctionType and all(map(scalar_of, own_values(function) or ()))
     ):
         return []
-    return [each for each in result_types.arrays_in(function) if each.host is None]
+    return [array for array in result_types.arrays_in(function) if array.host is None]
 
 
-def dtype_of_result(op: str, name: str, function: object, *arguments: Any) -> Any:
-    """A dtype, or a tuple of them. Each argument is one of those too, or a number's class."""
+def result_dtype(op_name: str, name: str, function: Function, *arguments: Any) -> Any:
+    """Infer the dtype, or the tuple of dtypes, that a function returns in a kernel.
+
+    Each argument is a dtype, a tuple of dtypes, or the class of a Python number.
+    """
     try:
-        found = result_types.result_type(function, tuple(map(_type_for, arguments)))
+        ty = result_types.result_type(function, tuple(map(_type_for, arguments)))
     except CompileError as error:
         if error.location and error.location.file != result_types.__file__:
-            raise
-        raise LaunchError(f"{op}: cannot call {name}: {error.message}") from None
-    is_tuple = isinstance(found, AggregateType) and found.kind is None and found.items
-    dtypes = [*map(_dtype_for, found.items if is_tuple else [found])]  # type: ignore[union-attr]
-    if any(each is None for each in dtypes):
-        raise LaunchError(f"{op}: {name} must give a number, not {found}")
-    return tuple(dtypes) if is_tuple else dtypes[0]
+            raise  # the fault is in the function's body, and the error names its line
+        raise LaunchError(f"{op_name}: cannot call {name}: {error.message}") from None
+    items = _tuple_items(ty)
+    dtypes = tuple(map(_dtype_for, items or [ty]))
+    if any(dtype is None for dtype in dtypes):
+        raise LaunchError(f"{op_name}: {name} must give a number, not {ty}")
+    return dtypes if items else dtypes[0]
 
 
-def gives_ints(function: object, *arguments: Any) -> tuple[bool, ...]:
-    """For each number in a result that `dtype_of_result` has accepted, whether it is an `int`."""
-    found = result_types.result_type(function, tuple(map(_type_for, arguments)))
-    parts = found.items if isinstance(found, AggregateType) and found.kind is None else [found]
-    return tuple(bool(each and (of := number_type(each)) and of.is_python_int) for each in parts)
+def number_dtype(op_name: str, name: str, *call: Any) -> Any:
+    """Like `result_dtype`, for a function that must return a single number."""
+    if isinstance(dtype := result_dtype(op_name, name, *call), tuple):
+        raise LaunchError(f"{op_name}: {name} must give a number, not a tuple") from None
+    return dtype
+
+
+def returns_python_ints(function: Function, dtype: DType) -> list[bool]:
+    """For each number in a result that `result_dtype` accepts, return whether it is an `int`."""
+    ty = result_types.result_type(function, (_type_for(dtype),))
+    return [bool(x and x.is_python_int) for x in map(number_type, _tuple_items(ty) or [ty])]
+
+
+def _tuple_items(ty: Type | None) -> Any:
+    return ty.items if isinstance(ty, AggregateType) and ty.kind is None else ()
 
 
 def _type_for(dtype: Any) -> Any:
@@ -104,13 +120,12 @@ def _type_for(dtype: Any) -> Any:
         return AggregateType(tuple(map(_type_for, dtype)))
     if part := complex_named_by(dtype):
         return complex_type(part)
-    # What is left is a subclass of one of Python's numbers.
+    # Anything that names no scalar is a subclass of one of Python's numbers.
     return scalar_named_by(dtype) or scalar_named_by(int if issubclass(dtype, int) else float)
 
 
-def _dtype_for(of: Type | None) -> np.dtype[Any] | None:
-    if isinstance(of, AggregateType) and of.kind is COMPLEX:
-        part = number_type(of.items[0])
+def _dtype_for(ty: Type | None) -> DType | None:
+    if isinstance(ty, AggregateType) and ty.kind is COMPLEX:
+        part = number_type(ty.items[0])
         return np.dtype(class_of(part, is_complex=True)) if isinstance(part, Scalar) else None
-    number = number_type(of) if of else None
-    return number.dtype if number else None
+    return number.dtype if ty and (number := number_type(ty)) else None

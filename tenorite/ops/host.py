@@ -1,4 +1,7 @@
-"""What every operator does on the host: read its arrays, and make or check its result."""
+"""What every operator does on the host: check its arguments, allocate its result, and stage both.
+
+`op_name` is the operator's name and `name` an argument's, for error messages.
+"""
 
 import math
 import sys
@@ -14,7 +17,9 @@ from tenorite.abi.strides import StridedLayout
 from tenorite.arrays.device_array import DeviceArray, empty, to_device
 from tenorite.errors import LaunchError
 from tenorite.jit import result_types
-from tenorite.ops.plans import Limits, Placement, Plan
+from tenorite.ops.functions import captured_device_arrays
+from tenorite.ops.plans import ALIGNMENT, DeviceLimits, Placement, Plan
+from tenorite.ops.type_aliases import DType, Function, Shape
 from tenorite.runtime import devices, streams
 from tenorite.runtime.interface import ArrayArg, Device
 from tenorite.runtime.interop.libraries import is_tensor
@@ -22,29 +27,30 @@ from tenorite.runtime.interop.operands import array_arg_for
 from tenorite.types.core import BF16, F16, F32, SIZED, Element, element_with, exact, scalar_of
 
 FLOATS = F32, F16, BF16
-NUMBERS: Any = *SIZED, *(element_with(np.dtype(each)) for each in (np.complex64, np.complex128))
+NUMBERS: Any = *SIZED, *(element_with(np.dtype(cls)) for cls in (np.complex64, np.complex128))
+_NEW_RESULT = "result"
+"""The name of an output that the operator has allocated, which therefore overlaps nothing."""
+_Functions = Sequence[Function | None]
 
 
-class Given:
-    """An array, and what a launch would find it to be."""
+class Operand:
+    """An input or output of an operator: the array `value`, and how a launch sees it, `arg`."""
 
-    __slots__ = "element", "layout", "operand", "shape", "value"
+    __slots__ = "arg", "element", "layout", "shape", "value"
 
-    def __init__(self, value: Any, operand: ArrayArg) -> None:
-        self.value, self.operand, self.layout = value, operand, operand.layout
+    def __init__(self, value: Any, arg: ArrayArg) -> None:
+        self.value, self.arg, self.layout = value, arg, arg.layout
         self.shape, self.element = self.layout.shape, self.layout.element
 
-    @property
-    def limits(self) -> Limits:
-        assert self.operand.device is not None
-        return Limits.of(self.operand.device)
-
-    def indexed(self, index: Any) -> "Given":
-        """By an index that keeps the first element."""
-        return given(self.operand.parameter, self.view(self.layout.indexed(index)[0]))
+    def __getitem__(self, index: Any) -> "Operand":
+        """Return a view, by an index that keeps the first element, such as a new axis."""
+        return given(self.arg.parameter, self.view(self.layout.indexed(index)[0]))
 
     def view(self, layout: StridedLayout) -> Any:
-        """Of an array on a device. It is of the same library, so that its launch is a fast one."""
+        """Return a view of this device array from its first element, with another layout.
+
+        The view is an array of the same library where possible, so that it gets a fast launch.
+        """
         value = self.value
         if layout.shape == self.shape and layout.strides == self.layout.strides:
             return value
@@ -54,11 +60,11 @@ class Given:
             return value.as_strided(layout.shape, layout.strides)
         if cupy := _cupy_for(value):
             return cupy.ndarray(layout.shape, value.dtype, value.data, layout.byte_strides)
-        return replace(self.operand, layout=layout)
+        return replace(self.arg, layout=layout)
 
-    def new(self, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> Any:
-        """An uninitialised array of the same kind, in the same place."""
-        value, device = self.value, self.operand.device
+    def new_array(self, shape: Shape, dtype: DType | None = None) -> Any:
+        """Allocate an uninitialised array of the same library, on the same device."""
+        value, device = self.value, self.arg.device
         dtype = self.element.dtype if dtype is None else dtype
         if is_tensor(value):
             return value.new_empty(shape, dtype=_torch_dtype(dtype))
@@ -70,90 +76,89 @@ class Given:
         with devices.on(device):
             return empty(shape, dtype)
 
-    def another(self, shape: tuple[int, ...], dtype: np.dtype[Any] | None = None) -> "Given":
-        return given("result", self.new(shape, dtype))
+    def new_result(self, shape: Shape, dtype: DType | None = None) -> "Operand":
+        return given(_NEW_RESULT, self.new_array(shape, dtype))
 
 
 @cache
-def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+def _torch_dtype(dtype: DType) -> Any:
     return getattr(sys.modules["torch"], dtype.name)
 
 
 def _cupy_for(value: object) -> Any:
+    """Return the `cupy` module if the value is one of its arrays, and otherwise None."""
     cupy: Any = sys.modules.get("cupy")
     return cupy if cupy and isinstance(value, cupy.ndarray) else None
 
 
-def given(name: str, array: object) -> Given:
-    operand = array_arg_for(name, array)
-    assert operand is not None
-    return Given(array, operand)
+def given(name: str, array: object) -> Operand:
+    """Describe a value that is known to be an array."""
+    arg = array_arg_for(name, array)
+    assert arg is not None
+    return Operand(array, arg)
 
 
-def read(op: str, name: str, value: object, allowed: Collection[Element] = NUMBERS) -> Given:
-    if (operand := array_arg_for(name, value)) is None:
-        raise LaunchError(f"{op}: {name} must be an array, not {type(value).__name__}")
-    if (element := operand.layout.element) not in allowed:
+def check_array(
+    op_name: str, name: str, value: object, allowed: Collection[Element] = NUMBERS
+) -> Operand:
+    if (arg := array_arg_for(name, value)) is None:
+        raise LaunchError(f"{op_name}: {name} must be an array, not {type(value).__name__}")
+    if (element := arg.layout.element) not in allowed:
         choices = ", ".join(map(str, allowed))
-        raise LaunchError(f"{op}: {name} is of {element}, but the choices are {choices}")
-    return Given(value, operand)
+        raise LaunchError(f"{op_name}: {name} is of {element}, but the choices are {choices}")
+    return Operand(value, arg)
 
 
-def flag(op: str, name: str, value: object) -> bool:
+def check_flag(op_name: str, name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise LaunchError(f"{op}: {name} must be True or False, not {value!r}")
+        raise LaunchError(f"{op_name}: {name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def finite(op: str, name: str, value: Any) -> float:
-    """One that `f32` holds."""
+def check_finite(op_name: str, name: str, value: Any) -> float:
+    """Return the argument as a float, after checking that it is finite as an `f32`."""
     if not (scalar_of(value) and -1e38 < exact(value) < 1e38):
-        raise LaunchError(f"{op}: {name} must be a finite number, not {value!r}")
+        raise LaunchError(f"{op_name}: {name} must be a finite number, not {value!r}")
     return float(value)
 
 
-def same_dtype(op: str, first: Given, *others: Given) -> None:
-    for each in others:
-        if each.element is not first.element:
+def check_same_dtype(op_name: str, first: Operand, *others: Operand) -> None:
+    for other in others:
+        if other.element is not first.element:
             raise LaunchError(
-                f"{op}: {first.operand.parameter} is of {first.element} and "
-                f"{each.operand.parameter} of {each.element}; convert one of them"
+                f"{op_name}: {first.arg.parameter} is of {first.element} and "
+                f"{other.arg.parameter} of {other.element}; convert one of them"
             )
 
 
-def result(
-    op: str,
+def prepare_output(
+    op_name: str,
     out: object,
-    shape: tuple[int, ...],
-    inputs: Sequence[Given],
+    shape: Shape,
+    inputs: Sequence[Operand],
     allowed: Collection[Element] = NUMBERS,
-    dtype: np.dtype[Any] | None = None,
-) -> Given:
-    """`out` once it is checked; or a new array of the kind that came in."""
+    dtype: DType | None = None,
+) -> Operand:
+    """Check that `out` can take the result. If it is None, allocate an array like the inputs."""
     if out is None:
-        placed = [each for each in inputs if each.operand.device]
-        return (placed or inputs)[0].another(shape, dtype)
-    target = out if isinstance(out, Given) else read(op, "out", out, allowed)
-    if target.shape != shape:
-        raise LaunchError(f"{op}: out has shape {target.shape}, but the result has {shape}")
-    if why := target.operand.why_unwritable:
-        raise LaunchError(f"{op}: out is {why}")
-    is_dense = target.operand.host is None and target.layout.type.layout == "contiguous"
-    if not is_dense and _overlaps_itself(target.operand):
-        raise LaunchError(f"{op}: some of the elements of out share their memory; pass a copy")
-    if dtype is not None and dtype.kind == "c" and target.element.dtype.kind != "c":
-        raise LaunchError(f"{op}: the result is complex, but out is of {target.element}")
-    return target
-
-
-def _overlaps_itself(array: ArrayArg) -> bool:
-    """Return whether two elements have one address, as in a view of sliding windows."""
-    laid = array.layout if array.host is None else array.host
-    return _repeats(laid.shape, laid.strides)
+        on_device = [x for x in inputs if x.arg.device]
+        return (on_device or inputs)[0].new_result(shape, dtype)
+    out = out if isinstance(out, Operand) else check_array(op_name, "out", out, allowed)
+    if out.shape != shape:
+        raise LaunchError(f"{op_name}: out has shape {out.shape}, but the result has {shape}")
+    if why := out.arg.why_unwritable:
+        raise LaunchError(f"{op_name}: out is {why}")
+    strided = out.layout if out.arg.host is None else out.arg.host
+    if _overlaps_itself(strided.shape, strided.strides):
+        raise LaunchError(f"{op_name}: some of the elements of out share their memory; pass a copy")
+    if dtype is not None and dtype.kind == "c" and out.element.dtype.kind != "c":
+        raise LaunchError(f"{op_name}: the result is complex, but out is of {out.element}")
+    return out
 
 
 @lru_cache(maxsize=256)
-def _repeats(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+def _overlaps_itself(shape: Shape, strides: Shape) -> bool:
+    """Return whether two elements have one address, as in a view of sliding windows."""
     axes = sorted((abs(stride), size) for size, stride in zip(shape, strides) if size > 1)
     spans = accumulate((stride * (size - 1) for stride, size in axes), initial=0)
     if 0 in shape or all(stride > span for (stride, _), span in zip(axes, spans)):
@@ -163,87 +168,89 @@ def _repeats(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
 
 
 class Staged:
-    """The same arrays, or stand-ins: all on the device, and the targets apart from the inputs.
+    """A context manager that gives the inputs and outputs that an operator's kernels should use.
 
-    With `in_place`, a target may be an input itself; but never one that a function has `captured`.
-    `closures` are the user's functions that the kernels will call.
+    An input on the host is copied to the device. An output that is on the host, or that overlaps an
+    input, is replaced by a temporary, which is copied to it on exit.
+
+    `functions` are the user's functions that the kernels will call, and the arrays that they
+    capture count as inputs. With `in_place`, an output may be exactly one of `inputs`, but still
+    not an array that a function has captured.
     """
 
-    __slots__ = "_inputs", "_targets", "_written"
+    __slots__ = "_copies", "_operands"
 
     def __init__(
         self,
-        op: str,
-        inputs: list[Given],
-        targets: list[Given],
+        op_name: str,
+        inputs: list[Operand],
+        outputs: list[Operand],
+        functions: _Functions = (),
         in_place: bool = False,
-        captured: Sequence[ArrayArg] = (),
-        closures: Sequence[object] = (),
     ) -> None:
-        arrays, self._targets, self._written = inputs + targets, targets, [*targets]
-        device, originals = arrays[0].operand.device, inputs
-        if device is None or any([each.operand.device is not device for each in arrays]):
-            device = streams.device_of([each.operand for each in arrays])
-            inputs = [each if each.operand.device else _moved(each, device) for each in inputs]
-        for n, each in enumerate(targets):
-            clashes = [_clash(each.operand, x.operand, in_place) for x in inputs]
-            if (
-                not each.operand.device
-                or any(clashes)
-                or (captured and any(_clash(each.operand, x) for x in captured))
-            ):
-                self._written[n] = _spare(each, device)
-        self._inputs = inputs
-        if inputs is not originals or self._written != targets:
-            _declare_tensors(op, originals, targets, closures)
+        arrays, sources, targets = inputs + outputs, inputs, [*outputs]
+        device = arrays[0].arg.device
+        if device is None or any([x.arg.device is not device for x in arrays]):
+            device = streams.device_of([x.arg for x in arrays])
+            sources = [x if x.arg.device else _copy_to_device(x, device) for x in inputs]
+        self._operands, self._copies = (sources, targets), []
+        for n, out in enumerate(outputs):
+            if not out.arg.device or _is_read(out.arg, sources, functions, in_place):
+                with devices.on(device):
+                    targets[n] = given("out", empty(out.shape, out.element.dtype))
+                self._copies.append((targets[n].value, out.value))
+        if sources is not inputs or self._copies:
+            _declare_tensors(op_name, inputs, outputs, functions)
 
-    def __enter__(self) -> tuple[list[Given], list[Given]]:
-        return self._inputs, self._written
+    def __enter__(self) -> tuple[list[Operand], list[Operand]]:
+        return self._operands
 
     def __exit__(self, error: object, *_: object) -> None:
-        if error is None and self._written != self._targets:
-            for target, spare in zip(self._targets, self._written, strict=True):
-                if spare is not target:
-                    spare.value.copy_to(target.value)
+        if error is None:
+            for temporary, out in self._copies:
+                temporary.copy_to(out)
 
 
-def launch(choose: Callable[..., Plan], arrays: Sequence[Given], *arguments: object) -> None:
-    """Run `choose(limits, *placements)` on staged arrays, of which the last is the result."""
+def launch(choose: Callable[..., Plan], arrays: Sequence[Operand], *arguments: object) -> None:
+    """Launch the plan `choose(limits, *placements)` on staged arrays. The last is the result."""
     if arrays[-1].layout.size:
-        placements = [Placement.of(each.operand) for each in arrays]
-        kernel, constants = choose(arrays[-1].limits, *placements)
-        kernel(*[each.value for each in arrays], *arguments, *constants)
+        device: Any = arrays[-1].arg.device
+        limits = DeviceLimits(device.capability, device.multiprocessors, device.max_shared_bytes)
+        plan = choose(limits, *[Placement(x.layout, x.arg.pointer % ALIGNMENT) for x in arrays])
+        plan.launch(*[x.value for x in arrays], *arguments, *plan.constants)
 
 
 def _declare_tensors(
-    op: str, inputs: Sequence[Given], targets: Sequence[Given], closures: Sequence[object]
+    op_name: str, inputs: list[Operand], outputs: list[Operand], functions: _Functions
 ) -> None:
-    """Tell torch what the results depend on, which the launches on stand-ins cannot."""
-    if any(target.operand.tensor is not None for target in targets):
-        read = [source.operand for source in inputs]
-        read += (
-            array for closure in closures if closure for array in result_types.arrays_in(closure)
-        )
-        accesses = [(array, False) for array in read] + [(x.operand, True) for x in targets]
-        streams.declare_tensors(f"tn.ops.{op}", accesses)
+    """Tell torch what the outputs depend on, which it cannot learn from launches on temporaries."""
+    if any(out.arg.tensor is not None for out in outputs):
+        reads = [x.arg for x in inputs]
+        reads += (array for f in functions if f for array in result_types.arrays_in(f))
+        accesses = [(array, False) for array in reads] + [(out.arg, True) for out in outputs]
+        streams.declare_tensors(f"tn.ops.{op_name}", accesses)
 
 
-def _clash(target: ArrayArg, source: ArrayArg, in_place: bool = False) -> bool:
-    a, b, gap = target.layout, source.layout, source.pointer - target.pointer
+def _is_read(out: ArrayArg, inputs: list[Operand], functions: _Functions, in_place: bool) -> bool:
+    """Return whether a kernel might read memory that it has already written as part of `out`."""
+    return out.parameter != _NEW_RESULT and any(
+        [_overlaps(out, x.arg, in_place) for x in inputs]
+        + [_overlaps(out, array) for f in functions if f for array in captured_device_arrays(f)]
+    )
+
+
+def _overlaps(out: ArrayArg, source: ArrayArg, in_place: bool = False) -> bool:
+    """Return whether the address ranges meet. With `in_place`, identical views do not count."""
+    a, b, gap = out.layout, source.layout, source.pointer - out.pointer
     if gap + b.low >= a.high or a.low >= gap + b.high or not (a.size and b.size):
         return False
     is_same = (gap, a.shape, a.byte_strides, a.high) == (0, b.shape, b.byte_strides, b.high)
     return not (in_place and is_same)
 
 
-def _moved(array: Given, device: Device) -> Given:
-    name = array.operand.parameter
+def _copy_to_device(array: Operand, device: Device) -> Operand:
+    name = array.arg.parameter
     what = f"{name} is on the host, so this call"
     streams.refuse_in_graph(device, what, "pass tn.to_device() of it")
     with devices.on(device):
         return given(name, to_device(array.value))
-
-
-def _spare(target: Given, device: Device) -> Given:
-    with devices.on(device):
-        return given("out", empty(target.shape, target.element.dtype))

@@ -1,67 +1,57 @@
-"""What the choice of a kernel depends on, and what comes of it. All of it can be remembered."""
+"""What matmul and attention choose a kernel from, and the plan that results.
+
+All of these are hashable, so that the choice can be cached.
+"""
 
 from typing import NamedTuple
 
 from tenorite.abi.strides import StridedLayout
 from tenorite.jit.launch import Launch
 from tenorite.runtime import tensor_maps
-from tenorite.runtime.interface import ArrayArg, Device
 
-_ALIGNMENT = 16
+ALIGNMENT = 16
+"""The alignment in bytes that TMA and the widest `cp.async` need."""
 
 
-class Limits(NamedTuple):
+class DeviceLimits(NamedTuple):
     capability: int
     multiprocessors: int
     max_shared_bytes: int
-
-    @classmethod
-    def of(cls, device: Device) -> "Limits":
-        return cls(device.capability, device.multiprocessors, device.max_shared_bytes)
 
 
 class Placement(NamedTuple):
     """How an array lies in memory."""
 
     layout: StridedLayout
-    skew: int
-    """The bytes from a multiple of 16 to its start."""
+    misalignment: int
+    """The address of the first element, modulo `ALIGNMENT`."""
 
-    @classmethod
-    def of(cls, array: ArrayArg) -> "Placement":
-        return cls(array.layout, array.pointer % _ALIGNMENT)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.layout.shape
-
-    def suits_tma(self, transposed: bool = False) -> bool:
-        return not tensor_maps.why_unsupported(self.skew, self.layout, transposed, stores=False)
+    def suits_tma(self, transposed: bool = False, stores: bool = False) -> bool:
+        return not tensor_maps.why_unsupported(self.misalignment, self.layout, transposed, stores)
 
     @property
-    def takes_tma_stores(self) -> bool:
-        """Of 16-bit numbers."""
-        why = tensor_maps.why_unsupported(self.skew, self.layout, False, stores=True)
-        return self.layout.element.size == 2 and not why
+    def suits_tma_epilogue(self) -> bool:
+        """Whether `store_by_tma` can write this array. `stmatrix` takes only 16-bit elements."""
+        return self.layout.element.size == 2 and self.suits_tma(stores=True)
 
     @property
     def is_transposed(self) -> bool:
-        """Whether its matrices are best read down their columns."""
+        """Whether the matrices are best read as column-major."""
         *_, down, across = self.layout.strides
         return not self.suits_tma() and (self.suits_tma(True) or 0 < abs(down) < abs(across))
 
     @property
     def is_aligned(self) -> bool:
-        """Whether it is dense the way it is best read, in lines that start and end on 16 bytes."""
-        strides, size = [*self.layout.byte_strides], self.layout.element.size
-        axis = -2 if self.is_transposed else -1
-        # A kernel may take any stride for an axis of one element.
-        is_dense = strides.pop(axis) == size and 1 not in self.shape[-2:]
-        ends = self.skew, self.shape[axis] * size, *strides
-        return is_dense and not any(each % _ALIGNMENT for each in ends)
+        """Whether each row, or column if transposed, is contiguous and aligned at both ends."""
+        shape, strides = self.layout.shape, [*self.layout.byte_strides]
+        axis, size = -2 if self.is_transposed else -1, self.layout.element.size
+        # A kernel may be given any stride for an axis of one element.
+        is_dense = strides.pop(axis) == size and 1 not in shape[-2:]
+        offsets = self.misalignment, shape[axis] * size, *strides
+        return is_dense and not any(offset % ALIGNMENT for offset in offsets)
 
 
 class Plan(NamedTuple):
     launch: Launch
     constants: tuple[object, ...]
-    """The kernel's last arguments."""
+    """The compile-time arguments, which end the kernel's parameter list."""

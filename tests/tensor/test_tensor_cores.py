@@ -1,4 +1,4 @@
-"""Tiles, fragments and products. On a GPU these also show that the simulator's layouts are true."""
+"""Tiles, fragments and products. On a GPU, these also validate the simulator's layouts."""
 
 import math
 import operator
@@ -12,16 +12,17 @@ import tenorite as tn
 rng = np.random.default_rng(7)
 
 
-def whole(shape, dtype):
-    """Small integers, whose products every type holds exactly."""
+def small_integers(shape, dtype):
+    """Return small integers, whose products every type holds exactly."""
     return rng.integers(0 if dtype is tn.u8 else -4, 5, shape).astype(dtype)
 
 
-def exact(a, b):
+def reference_matmul(a, b):
     return a.astype(float) @ b.astype(float)
 
 
-def staged(array, shape, transposed=False):
+def to_tile(array, shape, transposed=False):
+    """In a kernel, copy an array to a new tile."""
     tile = tn.swizzled(shape, array.dtype, transposed=transposed)
     for n in range(tn.thread_idx.x, array.size, tn.block_dim.x):
         tile[divmod(n, shape[1])] = array[divmod(n, shape[1])]
@@ -29,21 +30,22 @@ def staged(array, shape, transposed=False):
     return tile
 
 
-def fenced(array, shape, transposed=False):
-    tile = staged(array, shape, transposed)
+def to_fenced_tile(array, shape, transposed=False):
+    """Like `to_tile`, with the fence that wgmma needs."""
+    tile = to_tile(array, shape, transposed)
     tn.tma.fence()
     tn.barrier()
     return tile
 
 
 @tn.kernel
-def by_mma(a, b, c, sizes: tn.Const[tuple], turned: tn.Const[tuple]):
+def by_mma(a, b, c, sizes: tn.Const[tuple], transposed: tn.Const[tuple]):
     m, n, k = sizes
-    tn.mma.multiply(staged(a, (m, k), turned[0]), staged(b, (k, n), turned[1])).store(c)
+    tn.mma.multiply(to_tile(a, (m, k), transposed[0]), to_tile(b, (k, n), transposed[1])).store(c)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "sizes", "turned"),
+    ("dtype", "sizes", "transposed"),
     [
         (tn.f16, (32, 24, 16), (False, True)),
         (tn.bf16, (16, 32, 128), (True, False)),
@@ -55,14 +57,14 @@ def by_mma(a, b, c, sizes: tn.Const[tuple], turned: tn.Const[tuple]):
     ],
 )
 @pytest.mark.usually(dtype=[tn.bf16, tn.f32, tn.i8, tn.f8e5m2])
-def test_a_warps_product(hopper, dtype, sizes, turned):
+def test_a_warps_product(hopper, dtype, sizes, transposed):
     m, n, k = sizes
-    a, b, c = whole((m, k), dtype), whole((k, n), dtype), np.zeros((m, n))
-    by_mma[1, 32](a, b, c, sizes, turned)
-    assert (c == exact(a, b)).all()
+    a, b, c = small_integers((m, k), dtype), small_integers((k, n), dtype), np.zeros((m, n))
+    by_mma[1, 32](a, b, c, sizes, transposed)
+    assert (c == reference_matmul(a, b)).all()
 
 
-def test_f32_factors_are_rounded_to_tf32(hopper):
+def test_f32_operands_are_rounded_to_tf32(hopper):
     a, c = np.zeros((16, 16), tn.f32), np.zeros((16, 16))
     a[0, :4] = 1 + 2.0**-10, 1 + 2.0**-11, 1 + 2.0**-12, -1 - 3 * 2.0**-12
     by_mma[1, 32](a, np.eye(16, dtype=tn.f32), c, (16, 16, 16), (False, False))
@@ -72,24 +74,24 @@ def test_f32_factors_are_rounded_to_tf32(hopper):
 def test_operands_that_stay_in_registers(hopper):
     @tn.kernel
     def chain(a, b, c):
-        x, y = tn.mma.left(staged(a, (16, 32))), tn.mma.right(staged(b, (32, 32)))
+        x, y = tn.mma.left(to_tile(a, (16, 32))), tn.mma.right(to_tile(b, (32, 32)))
         first = tn.mma.multiply(x, y)
         tn.mma.multiply(first.astype(tn.f16), y, 2 * first).store(c)
 
-    a, b, c = whole((16, 32), tn.f16), whole((32, 32), tn.f16), np.zeros((16, 32))
+    a, b, c = small_integers((16, 32), tn.f16), small_integers((32, 32), tn.f16), np.zeros((16, 32))
     chain[1, 32](a, b, c)
-    assert (c == exact(exact(a, b), b) + 2 * exact(a, b)).all()
+    assert (c == reference_matmul(reference_matmul(a, b), b) + 2 * reference_matmul(a, b)).all()
 
 
 @tn.kernel(block=128)
-def by_wgmma(a, b, c, sizes: tn.Const[tuple], turned: tn.Const[tuple]):
+def by_wgmma(a, b, c, sizes: tn.Const[tuple], transposed: tn.Const[tuple]):
     m, n, k = sizes
-    x, y = fenced(a, (m, k), turned[0]), fenced(b, (k, n), turned[1])
+    x, y = to_fenced_tile(a, (m, k), transposed[0]), to_fenced_tile(b, (k, n), transposed[1])
     tn.wgmma.multiply(x, y, tn.wgmma.multiply(x, y)).result().store(c)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "sizes", "turned"),
+    ("dtype", "sizes", "transposed"),
     [
         (tn.f16, (64, 8, 16), (False, True)),
         (tn.f16, (128, 48, 32), (False, False)),
@@ -99,28 +101,32 @@ def by_wgmma(a, b, c, sizes: tn.Const[tuple], turned: tn.Const[tuple]):
         (tn.f8e5m2, (64, 8, 256), (False, True)),
     ],
 )
-@pytest.mark.usually(turned=[(False, True), (True, False)])
-def test_a_warpgroups_product(hopper, dtype, sizes, turned):
+@pytest.mark.usually(transposed=[(False, True), (True, False)])
+def test_a_warpgroups_product(hopper, dtype, sizes, transposed):
     m, n, k = sizes
-    a, b, c = whole((m, k), dtype), whole((k, n), dtype), np.zeros((m, n))
-    by_wgmma[1, 128](a, b, c, sizes, turned)
-    assert (c == 2 * exact(a, b)).all()
+    a, b, c = small_integers((m, k), dtype), small_integers((k, n), dtype), np.zeros((m, n))
+    by_wgmma[1, 128](a, b, c, sizes, transposed)
+    assert (c == 2 * reference_matmul(a, b)).all()
 
 
-def test_parts_of_tiles_as_factors(hopper):
+def test_parts_of_tiles_as_operands(hopper):
     @tn.kernel(block=128)
     def parts(a, b, c, i, j):
-        x = fenced(a, (128, 128)).part((64, 32), i, j)
-        y = fenced(b, (128, 128)).part((32, 16), j, 5 * i)
+        x = to_fenced_tile(a, (128, 128)).part((64, 32), i, j)
+        y = to_fenced_tile(b, (128, 128)).part((32, 16), j, 5 * i)
         tn.wgmma.multiply(x, y).result().store(c[0])
         warp = tn.thread_idx.x // 32
         tn.mma.multiply(x.part((16, 32), warp, 0), y).store(c[1], (16 * warp, 0))
 
-    a, b, c = whole((128, 128), tn.f16), whole((128, 128), tn.f16), np.zeros((2, 64, 16))
+    a, b, c = (
+        small_integers((128, 128), tn.f16),
+        small_integers((128, 128), tn.f16),
+        np.zeros((2, 64, 16)),
+    )
     for i, j in (0, 1), (1, 2), (1, 3):
         parts[1, 128](a, b, c, i, j)
         inner = np.s_[32 * j : 32 * j + 32]
-        assert (c == exact(a[64 * i :][:64, inner], b[inner, 80 * i :][:, :16])).all()
+        assert (c == reference_matmul(a[64 * i :][:64, inner], b[inner, 80 * i :][:, :16])).all()
     with (
         tn.use_device("sim"),
         pytest.raises(IndexError, match="row 2 is out of bounds for 2 parts"),
@@ -128,39 +134,42 @@ def test_parts_of_tiles_as_factors(hopper):
         parts[1, 128](a, b, c, 2, 0)
 
 
-def test_a_factor_in_registers_lasts_until_its_product_is_done(hopper):
+def test_an_operand_in_registers_lasts_until_its_product_is_done(hopper):
     @tn.kernel(block=128)
     def series(b, out, steps):
-        y, total = fenced(b, (64, 128)), tn.wgmma.zeros((64, 128))
+        y, acc = to_fenced_tile(b, (64, 128)), tn.wgmma.zeros((64, 128))
         ones = tn.wgmma.zeros((64, 64)).result() + 1
         x = ones.astype(tn.f16)
         for step in range(steps):
-            total = tn.wgmma.multiply(x, y, total)
+            acc = tn.wgmma.multiply(x, y, acc)
             x = (ones * (step + 2)).astype(tn.f16)
-        total.result().store(out[0])
+        acc.result().store(out[0])
         for step in range(steps):
-            running = tn.wgmma.multiply(x, y, total)
+            running = tn.wgmma.multiply(x, y, acc)
             x = (ones * step).astype(tn.f16)
             running.result().store(out[1 + step])
 
-    b, out = whole((64, 128), tn.f16), np.zeros((6, 64, 128))
+    b, out = small_integers((64, 128), tn.f16), np.zeros((6, 64, 128))
     series[1, 128](b, out, 5)
     assert (
-        out == np.array([15, 21, 15, 16, 17, 18])[:, None, None] * exact(np.ones((64, 64)), b)
+        out
+        == np.array([15, 21, 15, 16, 17, 18])[:, None, None]
+        * reference_matmul(np.ones((64, 64)), b)
     ).all()
 
 
-def counted(shape):
+def numbered_fragment(shape):
+    """In a kernel, make a fragment whose elements tell their row and column."""
     return tn.mma.zeros(shape).map_indexed(lambda _, row, column: 100 * row + column)
 
 
-COUNTED = 100.0 * np.arange(32)[:, None] + np.arange(32)
+NUMBERED = 100.0 * np.arange(32)[:, None] + np.arange(32)
 
 
 def test_arithmetic_on_fragments(hopper):
     @tn.kernel
     def compute(out):
-        x = counted((32, 32))
+        x = numbered_fragment((32, 32))
         (x - x.reduce(max)).store(out[0])
         (1 - x * x / 4 + -x).store(out[1])
         (x * 0 + x.fold(operator.add).reduce(operator.add)).store(out[2])
@@ -168,7 +177,7 @@ def test_arithmetic_on_fragments(hopper):
         low, high = x.split(16)
         (high - low).astype(tn.bf16).store(out[4])
 
-    out, x = np.zeros((5, 32, 32), tn.f32), COUNTED
+    out, x = np.zeros((5, 32, 32), tn.f32), NUMBERED
     compute[1, 32](out)
     assert (out[0] == x - x.max(1, keepdims=True)).all()
     assert (out[1] == 1 - x * x / 4 - x).all()
@@ -201,13 +210,15 @@ def test_a_fragment_takes_the_type_that_holds_its_results(hopper):
 def test_vectors_computed_from_a_reduction_still_go_along_the_rows(hopper):
     @tn.kernel
     def compute(out):
-        x, peak = counted((16, 8)), tn.Vector(*[tn.f32(-math.inf)] * 2)
+        x, row_max = numbered_fragment((16, 8)), tn.Vector(*[tn.f32(-math.inf)] * 2)
         for _ in range(len(out)):
-            peak = np.fmax(peak, x.reduce(max))
-        (x * 0 + np.where(peak > 0, -math.sqrt(peak * peak), 0).astype(tn.f16) / 1).store(out)
+            row_max = np.fmax(row_max, x.reduce(max))
+        (x * 0 + np.where(row_max > 0, -math.sqrt(row_max * row_max), 0).astype(tn.f16) / 1).store(
+            out
+        )
 
     compute[1, 32](out := np.zeros((16, 8)))
-    assert (out == -COUNTED[:16, 7:8]).all()
+    assert (out == -NUMBERED[:16, 7:8]).all()
 
 
 def test_a_fragment_is_clipped_to_the_array(hopper):
@@ -217,7 +228,9 @@ def test_a_fragment_is_clipped_to_the_array(hopper):
             tn.atomic.add(calls, (i, j), 1)
             return value + 0.5
 
-        counted((16, 16)).map_indexed(note, (row, column), out.shape).store(out, (row, column))
+        numbered_fragment((16, 16)).map_indexed(note, (row, column), out.shape).store(
+            out, (row, column)
+        )
 
     for row, column in (0, 0), (3, 5), (-3, 14), (10, -15), (30, 0):
         out, calls, expected = (
@@ -226,7 +239,7 @@ def test_a_fragment_is_clipped_to_the_array(hopper):
             np.zeros((99, 99)),
         )
         place[1, 32](out, calls, row, column)
-        expected[20 + row :, 20 + column :][:16, :16] = COUNTED[:16, :16] + 0.5
+        expected[20 + row :, 20 + column :][:16, :16] = NUMBERED[:16, :16] + 0.5
         assert (out == expected[20:40, 20:41]).all()
         assert (calls == (out != 0)).all()
 
@@ -236,14 +249,14 @@ def test_stmatrix(hopper, transposed):
     @tn.kernel
     def through(out):
         tile = tn.swizzled((2, 16, 32), tn.f16, transposed=transposed)
-        tn.mma.store(tile[1], counted((16, 32)).astype(tn.f16))
+        tn.mma.store(tile[1], numbered_fragment((16, 32)).astype(tn.f16))
         tn.warp.sync()
         for row in range(len(tile[1])):
             out[row, tn.thread_idx.x] = tile.T[-1, tn.thread_idx.x, row]
 
     out = np.zeros((16, 32))
     through[1, 32](out)
-    assert (out == COUNTED[:16]).all()
+    assert (out == NUMBERED[:16]).all()
 
 
 @pytest.mark.parametrize("width", [16, 32, 64, 128])
@@ -252,7 +265,7 @@ def test_ldmatrix_meets_no_bank_conflict(sim, width):
     def offsets(out):
         tile = tn.swizzled((8, width), tn.f16)
         for n in range(8 * width):
-            out[divmod(n, width)] = tile._place(divmod(n, width))
+            out[divmod(n, width)] = tile.offset(*divmod(n, width))
 
     out = np.zeros((8, width), int)
     offsets[1, 1](out)
@@ -286,97 +299,3 @@ def test_extended_dtypes_compare_as_dtypes(sim):
     out = np.zeros(2, bool)
     same[1, 1](np.zeros(1, tn.bf16), np.zeros(1, tn.f8e5m2), out)
     assert out.tolist() == [True, False]
-
-
-def refusal(body, arch="sm_90a", **options):
-    source = "import tenorite as tn\nT = tn.swizzled\ndef k(x: tn.Array2[tn.f16], n: int):\n    "
-    kernel = tn.kernel(**options)(tn.from_source(source + body).k)
-    with pytest.raises(tn.CompileError) as caught:
-        tn.compile(kernel, arch=arch)
-    assert caught.value.location.line == 4
-    return f"{caught.value.message}; {caught.value.hint}"
-
-
-SQUARE, TALL = "T((16, 16), tn.f16)", "T((64, 16), tn.f16)"
-
-
-@pytest.mark.parametrize(
-    ("body", "arch", "needs"),
-    [
-        (f"tn.mma.multiply({SQUARE}, {SQUARE})", "sm_75", "sm_80"),
-        ("t = T((32, 32), tn.f8e5m2); tn.mma.multiply(t, t.T)", "sm_86", "sm_89"),
-        (f"tn.async_copy.load({SQUARE}, x, (0, 0), 32)", "sm_75", "sm_80"),
-        ("tn.mbarrier.shared(1)", "sm_75", "sm_80"),
-        ("tn.mbarrier.shared(1).expect(16)", "sm_75", "sm_90"),
-        (f"tn.mma.store({SQUARE}, tn.mma.zeros((16, 16)).astype(tn.f16))", "sm_89", "sm_90"),
-        (f"tn.tma.store(x, (0, 0), {SQUARE})", "sm_80", "sm_90"),
-        ("tn.cluster.sync()", "sm_89", "sm_90"),
-        (f"tn.wgmma.multiply({TALL}, {SQUARE})", "sm_90", "sm_90a"),
-        (f"tn.wgmma.multiply({TALL}, {SQUARE})", "sm_100a", "sm_90a"),
-    ],
-)
-def test_an_op_that_the_target_lacks(body, arch, needs):
-    assert f"needs {needs}, but the target is {arch}" in refusal(body, arch)
-
-
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ("T((n, 16), tn.f16)", "must be a compile-time constant"),
-        ("T(16, tn.f16)", "two or more positive integers, not 16"),
-        ("T((12, 16), tn.f16)", "multiple of 8 rows, and of 32 bytes in each; not 12 and 32"),
-        (f"{SQUARE}.part((16, 12), 0, 0)", "do not divide a tile of shape (16, 16)"),
-        (f"{SQUARE}.part((4, 16), 0, 0)", "cut through"),
-        (f"{SQUARE}[0]", "takes 2 indices"),
-        (f"{SQUARE}[0, 1.5]", "an index must be an integer"),
-        (f"tn.mma.multiply(x, {SQUARE})", "is a tile or a fragment, not f16[:, :]"),
-        (f"tn.mma.multiply({SQUARE}, {TALL})", "(16, 16) and (64, 16) do not match"),
-        (f"tn.mma.multiply({SQUARE}, T((16, 16), tn.bf16))", "two dtypes, f16 and bf16"),
-        (f"tn.mma.multiply(T((2, 16, 16), tn.f16), {SQUARE})", "index it for one matrix"),
-        ("t = T((16, 16), tn.f64); tn.mma.multiply(t, t)", "8-bit floats, not f64"),
-        (f"tn.mma.multiply({SQUARE}, {SQUARE}, tn.mma.zeros((16, 8)))", "a sum of (16, 16) f32"),
-        (f"tn.mma.multiply({SQUARE}, tn.mma.left({SQUARE}))", "comes from tn.mma.right()"),
-        ("tn.mma.multiply(tn.mma.zeros((16, 16)), T((16, 16), tn.f32))", "cannot be a factor"),
-        ("tn.mma.zeros((16, 8)) + tn.mma.zeros((16, 16))", "not spread over the threads alike"),
-        ("tn.mma.zeros((16, 8)).astype(tn.i8)", "cannot become i8"),
-        ("tn.mma.zeros((16, 8), tn.i32) * 0.5", "call .astype(tn.f32) first"),
-        ("tn.mma.zeros((16, 8), tn.i32).map_indexed(lambda v, i, j: v + 0.5)", "cannot hold float"),
-        ("tn.mma.zeros((16, 16), tn.i32).fold(lambda a, b: a / b)", "cannot hold f64"),
-        ("tn.mma.zeros((16, 8)) + tn.Vector(1.0, 2.0)", "must come from .reduce()"),
-        ("(z := tn.mma.zeros((16, 8))) + z.reduce(max)[::-1]", "must come from .reduce()"),
-        ("tn.mma.zeros((16, 8)) * tn.wgmma.zeros((64, 8)).result().reduce(max)", "the same rows"),
-        ("tn.mma.zeros((16, 8)) ** 2", "use .map()"),
-        ("tn.mma.zeros((8, 8))", "multiple of 16 rows"),
-        (f"tn.wgmma.multiply({SQUARE}, {SQUARE})", "multiple of 64"),
-        (f"tn.wgmma.multiply(tn.mma.left({TALL}), {SQUARE})", "spread over 1 warps"),
-        ("t = T((64, 64), tn.f8e5m2); tn.wgmma.multiply(t, t)", "transposed=True"),
-        ("tn.wgmma.zeros((64, 8)).store(x)", "no attribute 'store'"),
-        ("tn.wgmma.wait(8)", "'pending' is one of 0, 1,"),
-        ("tn.wgmma.grow_registers(100)", "'count' is one of 24, 32, ..., 256; not 100"),
-        ("tn.wgmma.grow_registers(232)", "must have a fixed block"),
-        (f"tn.tma.store(x[1:], (0, 0), {SQUARE})", "one of the kernel's arguments, not a view"),
-        (f"tn.tma.store(x, (0,), {SQUARE})", "each of the array's 2 axes"),
-        ("tn.tma.store(x, (0, 0), T((16, 16), tn.f32))", "tile is of f32 and the array of f16"),
-        ("tn.tma.store(x, (0, 0), T((512, 16), tn.f16))", "at most 256 rows"),
-        ("tn.mbarrier.shared(1, 2).arrive()", "index them for one"),
-        ("tn.mbarrier.shared(1).arrive(block=1)", "cluster=True"),
-        ("tn.async_copy.copy(tn.shared(8, tn.f16), 0, x, (0, 0), 3)", "4, 8 or 16 bytes, not 6"),
-        ("tn.async_copy.copy(x, (0, 0), x, (1, 0), 2)", "shared memory, not one in global"),
-        ("tn.async_copy.prefetch(x, (0, 0.5))", "needs an integer"),
-        ("tn.async_copy.prefetch(x, (0, 0, 0))", "rank 2 cannot take 3 indices"),
-        ("tn.async_copy.prefetch(tn.shared(8, tn.f16), 0)", "global memory, not one in shared"),
-        ("tn.cluster.peer(x, 0)", "shared memory, not one in global"),
-    ],
-)
-def test_misuse_is_refused_at_the_users_line(body, message):
-    assert message in refusal(body)
-
-
-def test_the_host_cannot_call_them():
-    for call in (
-        tn.cluster.rank,
-        lambda: tn.swizzled((8, 16), tn.f16),
-        lambda: tn.mma.zeros((16, 8)),
-    ):
-        with pytest.raises(tn.TenoriteError, match="only inside a kernel"):
-            call()

@@ -1,4 +1,6 @@
 """Tensor cores, asynchronous copies and clusters.
 
-All of it is written in the kernel language, over the few intrinsics in `primitives`.
+All of it is written in the kernel language, on top of the few intrinsics in `primitives`. `tiles`
+and `fragments` define matrices in shared memory and in registers; each of the other modules wraps
+one family of PTX instructions.
 """

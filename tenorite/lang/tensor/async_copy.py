@@ -1,4 +1,4 @@
-"""Copies from global to shared memory that pass no registers, for sm_80 and newer.
+"""Copies from global to shared memory by `cp.async`, which bypasses registers. For sm_80 and newer.
 
 A thread starts copies, commits them as a group, and later waits for its own groups. Other threads
 may read the result after a barrier that follows the wait.
@@ -16,27 +16,26 @@ from tenorite.lang.tensor.primitives import (
     instruction,
     moved,
     require,
-    thread_number,
+    thread_rank,
 )
-from tenorite.lang.tensor.tiles import CHUNK, Tile, matrix
+from tenorite.lang.tensor.tiles import CHUNK_BYTES, Tile, as_matrix, as_tuple
 from tenorite.lang.vector import Vector
 
 __all__ = ["commit", "copy", "load", "prefetch", "wait"]
 
 
 def copy(target: Any, index: Any, source: Any, source_index: Any, width: Const[int]) -> None:
-    """Start to copy `width` neighbours, of 4, 8 or 16 bytes in all, and aligned to that."""
-    to, origin = element(target, index, width), element(source, source_index, width)
+    """Start to copy `width` adjacent elements: 4, 8 or 16 bytes in all, aligned to that size."""
+    dst, src = element(target, index, width), element(source, source_index, width)
     message = "copy() does not convert, but these arrays are of {} and {}"
-    require(to.dtype == origin.dtype, message, to.dtype, origin.dtype)
-    size = width * to.dtype.itemsize
+    require(dst.dtype == src.dtype, message, dst.dtype, src.dtype)
+    size = width * dst.dtype.itemsize
     require(size in (4, 8, 16), "a copy is of 4, 8 or 16 bytes, not {}", size)
-    fits = (address(to, ()) | address(origin, ())) % size == 0
-    dense = width == 1 or _is_dense(target) & _is_dense(source)
-    check(
-        fits & dense, ValueError, "both ends of a copy must be dense, and aligned to {} bytes", size
-    )
-    instruction("cp.async", to, origin, size, size=size)
+    is_aligned = (address(dst, ()) | address(src, ())) % size == 0
+    is_dense = width == 1 or _is_dense(target) & _is_dense(source)
+    message = "both ends of a copy must be dense, and aligned to {} bytes"
+    check(is_aligned & is_dense, ValueError, message, size)
+    instruction("cp.async", dst, src, size, size=size)
 
 
 def load(
@@ -49,23 +48,33 @@ def load(
 ) -> None:
     """Start to fill a tile from a 2-D array, at `origin`. What lies outside the array is zero.
 
-    The work is shared by `threads` threads, from a multiple of that on. It is fastest if the
-    array's rows, or for a transposed tile its columns, are dense, and start and end on multiples
-    of 16 bytes, as the origin does. `aligned=True` promises that, which spares a branch.
+    `threads` consecutive threads share the work, and the first is a multiple of that number. It is
+    fastest if the array's rows, or for a transposed tile its columns, are contiguous, and start and
+    end on multiples of 16 bytes, as the origin does. `aligned=True` promises it, to save a branch.
     """
     require(getattr(array, "ndim", 0) == 2, "load() needs a 2-D array, not {}", array)
     message = "load() does not convert, but the tile is of {} and the array of {}"
-    require(matrix(tile).dtype == array.dtype, message, tile.dtype, array.dtype)
+    require(as_matrix(tile).dtype == array.dtype, message, tile.dtype, array.dtype)
     require(0 < threads <= 1024, "the number of threads is from 1 to 1024, not {}", threads)
-    row, column = origin
-    if tile._layout.transposed:
-        _fill(tile.T, array.T, column, row, threads, aligned)
-    else:
-        _fill(tile, array, row, column, threads, aligned)
+    # From here on, rows and columns are those in memory.
+    layout, size = tile.layout, tile.dtype.itemsize
+    source, (top, left) = array.T if layout.transposed else array, layout.orient(*origin)
+    row_chunks = layout.columns * size // CHUNK_BYTES
+    low_bits = (address(source, (0, 0)) | _byte_stride(source, 0) | left * size) % CHUNK_BYTES
+    rows_start_aligned = _is_dense(source) & (low_bits == 0)
+    is_aligned = rows_start_aligned & (source.shape[1] * size % CHUNK_BYTES == 0)
+    if aligned:
+        check(is_aligned, ValueError, "this array or this origin is not aligned to 16 bytes")
+    divides_evenly = threads % row_chunks == layout.rows * row_chunks % threads == 0
+    with unchecked():
+        if divides_evenly and (aligned or is_aligned):
+            _load_aligned(tile, source, top, left, threads // row_chunks)
+        else:
+            _load_general(tile, source, top, left, threads, rows_start_aligned)
 
 
 def commit() -> None:
-    """Make a group of the thread's copies that are in none yet. It may be empty."""
+    """Make a group of the thread's copies since its last commit. The group may be empty."""
     instruction("cp.async.commit_group")
 
 
@@ -75,75 +84,59 @@ def wait(pending: Const[int] = 0) -> None:
 
 
 def prefetch(array: Any, index: Any) -> None:
-    """Start to bring an element into the L2 cache, on any GPU. Outside, it does nothing."""
+    """Start to bring an element into the L2 cache, on any GPU. Out of bounds, it does nothing."""
     require(getattr(array, "ndim", 0) > 0, "prefetch() needs an array, not {}", array)
-    parts = index if isinstance(index, tuple) else (index,)
-    numbers = array.real if array.dtype.kind == "c" else array
-    if all([0 <= at < size for at, size in zip(parts, array.shape)]):
+    scalars = array.real if array.dtype.kind == "c" else array
+    if all([0 <= i < size for i, size in zip(as_tuple(index), array.shape)]):
         with unchecked():
-            instruction("prefetch", element(numbers, index, 1))
+            instruction("prefetch", element(scalars, index, 1))
 
 
-def _stride(array: Any, axis: Const[int]) -> Any:
-    """In bytes."""
-    step = tuple(int(each == axis) for each in range(array.ndim))
+def _byte_stride(array: Any, axis: Const[int]) -> Any:
+    step = tuple(int(n == axis) for n in range(array.ndim))
     return address(array, step) - address(array, (0,) * array.ndim)
 
 
 def _is_dense(array: Any) -> Any:
-    return _stride(array, array.ndim - 1) == array.dtype.itemsize
+    return _byte_stride(array, array.ndim - 1) == array.dtype.itemsize
 
 
-def _fill(
-    tile: Any, array: Any, top: int, left: int, threads: Const[int], aligned: Const[bool]
-) -> None:
-    (rows, columns), size = tile.shape, tile.dtype.itemsize
-    across = columns * size // CHUNK
-    low_bits = (address(array, (0, 0)) | _stride(array, 0) | left * size) % CHUNK
-    is_wide = _is_dense(array) & (low_bits == 0)
-    is_whole = is_wide & (array.shape[1] * size % CHUNK == 0)
-    if aligned:
-        check(is_whole, ValueError, "this array or this origin is not aligned to 16 bytes")
-    with unchecked():
-        if threads % across == rows * across % threads == 0 and (aligned or is_whole):
-            _fill_evenly(tile, array, top, left, threads // across)
-        else:
-            _fill_anyhow(tile, array, top, left, threads, is_wide)
+def _load_aligned(tile: Tile, array: Any, top: int, left: int, row_step: Const[int]) -> None:
+    """Copy whole chunks, `row_step` rows at a time.
 
-
-def _fill_evenly(tile: Any, array: Any, top: int, left: int, step: Const[int]) -> None:
-    """With no branch, so that ptxas can spread it among the instructions around it."""
-    (rows, columns), size = tile.shape, tile.dtype.itemsize
-    chunk = CHUNK // size
-    down, across = divmod(thread_number() % (step * columns // chunk), columns // chunk)
-    own = moved(moved(array, (down, across * chunk)), (top, left))
+    The copies are predicated and have no branch, so ptxas can interleave them with other code.
+    """
+    layout, chunk = tile.layout, CHUNK_BYTES // tile.dtype.itemsize
+    row_chunks = layout.columns // chunk
+    down, across = divmod(thread_rank() % (row_step * row_chunks), row_chunks)
+    source = moved(moved(array, (down, across * chunk)), (top, left))
     has_column = u64(left + across * chunk) < u64(array.shape[1])
-    for row in unroll(range(0, rows, step)):
+    for row in unroll(range(0, layout.rows, row_step)):
         # Rows that are eight apart are swizzled alike.
-        offset = (
-            tile._offset(down + u32(row % 8), across * chunk) + u32(row & -8) * tile._layout.panel
-        )
+        offset = tile.offset(down + u32(row % 8), across * chunk)
+        offset += u32(row & -8) * layout.panel_width
         inside = has_column & (u64(top + down + row) < u64(len(array)))
-        instruction("cp.async.if", element(tile._memory, offset), moved(own, (row, 0)), inside)
+        instruction("cp.async.if", element(tile.memory, offset), moved(source, (row, 0)), inside)
 
 
-def _fill_anyhow(
-    tile: Any, array: Any, top: int, left: int, threads: Const[int], is_wide: bool
+def _load_general(
+    tile: Tile, array: Any, top: int, left: int, threads: Const[int], rows_start_aligned: bool
 ) -> None:
-    (rows, columns), size = tile.shape, tile.dtype.itemsize
-    chunk, at = CHUNK // size, thread_number() % threads
-    while at < rows * columns // chunk:
-        y, x = divmod(at * chunk, columns)
-        offset, line = tile._offset(y, x), moved(array, (top + y, left + x))
-        width = array.shape[1] * (0 <= top + y < len(array))
-        start, end = [i32(min(max(edge - left - x, 0), chunk)) for edge in (0, width)]
-        if is_wide:
-            filled = (end - start) * size
-            instruction("cp.async", element(tile._memory, offset), line, filled, size=CHUNK)
+    """Copy a chunk at a time: by a zero-filling `cp.async` if it can, or else through registers."""
+    layout, size = tile.layout, tile.dtype.itemsize
+    chunk, index = CHUNK_BYTES // size, thread_rank() % threads
+    while index < layout.rows * layout.columns // chunk:
+        row, column = divmod(index * chunk, layout.columns)
+        offset, source = tile.offset(row, column), moved(array, (top + row, left + column))
+        width = array.shape[1] * (0 <= top + row < len(array))
+        start, end = [i32(min(max(edge - left - column, 0), chunk)) for edge in (0, width)]
+        if rows_start_aligned:
+            nbytes = (end - start) * size
+            instruction("cp.async", element(tile.memory, offset), source, nbytes, size=CHUNK_BYTES)
         else:
             zero = tile.dtype.type(0)
-            numbers = [
-                element(line, (0, n))[()] if start <= n < end else zero for n in range(chunk)
+            values = [
+                element(source, (0, n))[()] if start <= n < end else zero for n in range(chunk)
             ]
-            store(tile._memory, offset, Vector(*numbers))
-        at += threads
+            store(tile.memory, offset, Vector(*values))
+        index += threads

@@ -1,4 +1,7 @@
-"""The blocks that a launch with `cluster=` runs together, for sm_90 and newer."""
+"""Thread block clusters and distributed shared memory, for sm_90 and newer.
+
+A cluster is the blocks that a launch with `cluster=` runs together.
+"""
 
 from typing import Any
 
@@ -8,12 +11,12 @@ __all__ = ["peer", "rank", "size", "sync"]
 
 
 def rank() -> int:
-    """The block's number in its cluster, with x running fastest."""
+    """Return the block's index in its cluster, with x running fastest."""
     return int(instruction("read.cluster", register="ctarank"))
 
 
 def size() -> int:
-    """The number of blocks in the cluster. It is 1 in a launch without clusters."""
+    """Return the number of blocks in the cluster. It is 1 in a launch without clusters."""
     return int(instruction("read.cluster", register="nctarank"))
 
 
@@ -23,9 +26,9 @@ def sync() -> None:
 
 
 def peer(array: Any, rank: int) -> Any:
-    """A view of the same shared array in another block of the cluster.
+    """Return a view of the same shared array in another block of the cluster.
 
-    That block must have started and must not end meanwhile, so call `sync` before and after.
+    That block must have started and must not exit meanwhile, so call `sync` before and after.
     """
     check_rank(rank)
     return instruction("mapa", array, rank)

@@ -1,4 +1,7 @@
-"""What this package has beyond the public language."""
+"""The private intrinsics that this package is built on, and a few helpers over them.
+
+`frontend/intrinsics/hardware.py` implements the intrinsics.
+"""
 
 from typing import Any
 
@@ -10,21 +13,22 @@ from tenorite.lang.threads import block_dim, thread_idx
 
 @intrinsic
 def instruction(name: str, /, *operands: Any, **modifiers: Any) -> Any:
-    """The nvvm op of that name. A dtype among the modifiers stands for PTX's name for it."""
+    """Emit the nvvm op of that name. A dtype among the modifiers stands for its name in PTX."""
 
 
 @intrinsic
-def aligned_shared(count: int, dtype: Any, alignment: int) -> Any: ...
+def aligned_shared(count: int, dtype: Any, alignment: int) -> Any:
+    """Allocate a 1-D shared array that starts on a multiple of `alignment` bytes."""
 
 
 @intrinsic
 def element(array: Any, index: Any, width: int | None = None) -> Any:
-    """A view of rank 0. Only with a width is the index wrapped and checked."""
+    """Return a rank-0 view of an element. The index is wrapped and checked only with a `width`."""
 
 
 @intrinsic
 def moved(array: Any, index: Any) -> Any:
-    """A view of the same shape that starts at an index."""
+    """Return a view that has the array's shape and strides, but starts at `index`."""
 
 
 @intrinsic
@@ -32,55 +36,57 @@ def address(array: Any, index: Any) -> int: ...
 
 
 @intrinsic
-def tensor_map(array: Any, rows: int, columns: int, transposed: bool) -> Any: ...
+def tensor_map(array: Any, rows: int, columns: int, transposed: bool) -> Any:
+    """Return the TMA descriptor of a kernel argument, for boxes of `rows` x `columns`."""
 
 
 @intrinsic
 def unpacked(word: Any, dtype: Any) -> Any:
-    """The vector whose bits a register holds."""
+    """Reinterpret a 32-bit register as a vector of `dtype`."""
 
 
 @intrinsic
 def result_dtype(dtype: Any, run: int, function: Any, *arguments: Any) -> Any:
-    """The dtype that a fragment needs to hold a function's results. The function is not run."""
+    """Return the dtype that a fragment needs for a function's results, without running it."""
 
 
 @intrinsic
 def for_rows(vector: Any, warps: int) -> Any:
-    """The vector, typed as one with a number for each of a thread's rows of a fragment."""
+    """Mark a vector as having a number for each row that this thread holds of a fragment."""
 
 
 @intrinsic
 def row_warps(vector: Any) -> int:
-    """The `warps` that `for_rows` gave to the vector, or to those it was computed from; or 0."""
+    """Return the `warps` that a vector, or those it was computed from, is marked with; or 0."""
 
 
 @intrinsic
 def require(condition: object, message: str, *shown: Any) -> None:
-    """Refuse to compile unless a constant holds. Each `{}` shows a constant, or a value's type."""
+    """Assert a constant at compile time. Each `{}` shows a constant, or a run-time value's type."""
 
 
 @intrinsic
 def check(condition: object, error: type[Exception], message: str, *values: Any) -> None:
-    """A check that the simulator keeps even in unchecked code."""
-
-
-def thread_number() -> Any:
-    return u32((thread_idx.z * block_dim.y + thread_idx.y) * block_dim.x + thread_idx.x)
-
-
-def position(index: Any, size: Const[int], message: str) -> Any:
-    """An index, wrapped and checked as an array's is."""
-    require(is_integer(index), "an index must be an integer, not {}", index)
-    check(-size <= index < size, IndexError, message, index, size)
-    return u32(index + size if index < 0 else index)
+    """Emit a run-time check, which the simulator keeps even in unchecked code."""
 
 
 @intrinsic
 def is_integer(value: Any) -> bool: ...
 
 
-def sizes(shape: Const[tuple[int, int]]) -> Any:
-    """A matrix's rows and columns."""
+def thread_rank() -> Any:
+    """Return the thread's linear index in its block, as a `u32`."""
+    return u32((thread_idx.z * block_dim.y + thread_idx.y) * block_dim.x + thread_idx.x)
+
+
+def checked_index(index: Any, size: Const[int], message: str) -> Any:
+    """Wrap a negative index and check its bounds, as for an array. The result is a `u32`."""
+    require(is_integer(index), "an index must be an integer, not {}", index)
+    check(-size <= index < size, IndexError, message, index, size)
+    return u32(index + size if index < 0 else index)
+
+
+def checked_shape(shape: Const[tuple[int, int]]) -> Any:
+    """Return the rows and columns of a matrix as `int`s, which must be positive."""
     require(shape[0] > 0 and shape[1] > 0, "the sizes of a matrix are positive, not {}", shape)
     return int(shape[0]), int(shape[1])

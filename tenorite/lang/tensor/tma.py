@@ -1,6 +1,7 @@
-"""Copies of whole tiles by the copy engine, for sm_90 and newer. One thread starts each.
+"""Copies of whole tiles by the Tensor Memory Accelerator (TMA), for sm_90 and newer.
 
-The array is one of the kernel's arguments, of rank 2 to 5. Each launch builds its tensor map.
+One thread starts each copy. The array must be one of the kernel's arguments, of rank 2 to 5, since
+the host builds its tensor map at each launch. An instruction copies one panel of the tile.
 """
 
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from typing import Any
 
 from tenorite.lang.control import Const, unroll
 from tenorite.lang.tensor.cluster import check_rank
-from tenorite.lang.tensor.mbarrier import Barrier, word_of
+from tenorite.lang.tensor.mbarrier import Barrier, barrier_address
 from tenorite.lang.tensor.primitives import (
     check,
     element,
@@ -17,11 +18,11 @@ from tenorite.lang.tensor.primitives import (
     require,
     tensor_map,
 )
-from tenorite.lang.tensor.tiles import CHUNK, Tile, matrix
+from tenorite.lang.tensor.tiles import CHUNK_BYTES, Tile, as_matrix
 
 __all__ = ["fence", "load", "store", "wait"]
 
-_MOST_ROWS = 256
+_MAX_BOX_ROWS = 256
 
 
 def load(
@@ -33,31 +34,27 @@ def load(
 ) -> None:
     """Start to fill a tile from the array's last two axes, at `origin`, with zeros outside it.
 
-    The barrier is told of `tile.nbytes` bytes. With `blocks`, a tuple or range of ranks in the
-    cluster, each of those blocks gets the tile, and its own barrier is told.
+    The copy counts `tile.nbytes` bytes towards the barrier. `blocks`, a tuple or range of ranks in
+    the cluster, multicasts it: each of those blocks gets the tile, and counts it on its barrier.
     """
-    described, word = _described(tile, array, origin), word_of(barrier)
-    to, mask = ("own", ()) if blocks is None else ("multicast", (_mask(blocks),))
-    for panel in unroll(range(tile._layout.columns // tile._layout.panel)):
-        place, corner = _box(tile, origin, panel)
-        name = "cp.async.bulk.tensor.load"
-        instruction(name, place, word, described, *corner, *mask, rank=len(origin), to=to)
+    descriptor, mbarrier = _tensor_map_for(tile, array, origin), barrier_address(barrier)
+    to, mask = ("own", ()) if blocks is None else ("multicast", (_multicast_mask(blocks),))
+    _copy_panels("cp.async.bulk.tensor.load", tile, origin, (mbarrier, descriptor), *mask, to=to)
 
 
 def store(array: Any, origin: tuple[int, ...], tile: Tile) -> None:
-    """Start to write a tile to the array at `origin`, less the elements that would fall outside."""
-    described = _described(tile, array, origin)
+    """Start to write a tile to the array at `origin`. Elements that fall outside are skipped."""
+    descriptor = _tensor_map_for(tile, array, origin)
     check(min(origin) >= 0, IndexError, "a store cannot start at {}", min(origin))
-    for panel in unroll(range(tile._layout.columns // tile._layout.panel)):
-        place, corner = _box(tile, origin, panel)
-        instruction("cp.async.bulk.tensor.store", place, described, *corner, rank=len(origin))
+    _copy_panels("cp.async.bulk.tensor.store", tile, origin, (descriptor,))
     instruction("cp.async.bulk.commit_group")
 
 
 def wait(pending: Const[int] = 0, *, written: Const[bool] = False) -> None:
     """Wait until all but the thread's latest `pending` stores have read their tiles.
 
-    With `written=True`, wait until they have reached the array too. A block must not end first.
+    With `written=True`, wait until they have reached the array too. A block must not exit while a
+    store is still reading its tile.
     """
     name = "cp.async.bulk.wait_group" if written else "cp.async.bulk.wait_group.read"
     instruction(name, pending=pending)
@@ -68,36 +65,39 @@ def fence() -> None:
     instruction("fence.proxy.async")
 
 
-def _described(tile: Any, array: Any, origin: Any) -> Any:
-    laid = matrix(tile)._layout
+def _tensor_map_for(tile: Any, array: Any, origin: Any) -> Any:
+    """Check that TMA can copy between the tile and the array, and return the tensor map."""
+    layout = as_matrix(tile).layout
     require(
-        laid.rows <= _MOST_ROWS and laid.columns % laid.panel == 0,
+        layout.rows <= _MAX_BOX_ROWS and layout.columns % layout.panel_width == 0,
         "in memory, TMA takes at most {} rows, and a multiple of {} columns; not {} and {}",
-        *(_MOST_ROWS, laid.panel, laid.rows, laid.columns),
+        *(_MAX_BOX_ROWS, layout.panel_width, layout.rows, layout.columns),
     )
-    described = tensor_map(array, laid.rows, laid.panel, laid.transposed)
+    descriptor = tensor_map(array, layout.rows, layout.panel_width, layout.transposed)
     message = "TMA does not convert, but the tile is of {} and the array of {}"
     require(tile.dtype == array.dtype, message, tile.dtype, array.dtype)
-    is_index = isinstance(origin, tuple) and all([is_integer(each) for each in origin])
+    is_index = isinstance(origin, tuple) and all([is_integer(index) for index in origin])
     message = "the origin needs an integer for each of the array's {} axes, not {}"
     require(is_index and len(origin) == array.ndim, message, array.ndim, origin)
-    start, chunk = origin[-2 if laid.transposed else -1], CHUNK // tile.dtype.itemsize
+    start, chunk = origin[-2 if layout.transposed else -1], CHUNK_BYTES // tile.dtype.itemsize
     message = "along memory, TMA starts at a multiple of {} elements, not at {}"
     check(start % chunk == 0, ValueError, message, chunk, start)
-    for each in origin:
-        check(-(2**31) <= each < 2**31, IndexError, "TMA cannot reach index {}", each)
-    return described
+    for index in origin:
+        check(-(2**31) <= index < 2**31, IndexError, "TMA cannot reach index {}", index)
+    return descriptor
 
 
-def _box(tile: Any, origin: Any, panel: int) -> Any:
-    """A panel's place, and its corner in the array from the dense axis outwards."""
-    laid = tile._layout
-    row, column = tile._turned(*origin[-2:])
-    place = element(tile._memory, tile._start + panel * laid.panel_stride)
-    return place, (column + panel * laid.panel, row, *origin[-3::-1])
+def _copy_panels(name: str, tile: Tile, origin: Any, handles: Any, *mask: Any, **to: Any) -> None:
+    """Issue an instruction for each panel. Its coordinates go from the innermost axis outwards."""
+    layout = tile.layout
+    row, column = layout.orient(*origin[-2:])
+    for panel in unroll(range(layout.columns // layout.panel_width)):
+        address = element(tile.memory, tile.start + panel * layout.panel_stride)
+        coordinates = column + panel * layout.panel_width, row, *origin[-3::-1]
+        instruction(name, address, *handles, *coordinates, *mask, rank=len(origin), **to)
 
 
-def _mask(blocks: Any) -> Any:
+def _multicast_mask(blocks: Any) -> Any:
     mask = 0
     for rank in unroll(blocks):
         check_rank(rank)

@@ -1,4 +1,4 @@
-"""What both attention kernels share: their tiles, and a softmax that sees keys a few at a time."""
+"""What both attention kernels share: the tile scheduler, the mask, and the online softmax."""
 
 import math
 import operator
@@ -7,77 +7,85 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tenorite as tn
+from tenorite.ops.type_aliases import Array, Fragment, Vector
 
-ROWS = 128
-"""Queries in a tile."""
-_EXACT_ENOUGH = 1024
-"""One fma scales and shifts a score. Past this, the shift's own rounding would show in a weight."""
+TILE_QUERIES = 128
+_MAX_FUSED_SHIFT = 1024
+"""One fma scales a score and shifts it. Past this, the shift's rounding would show in a weight."""
 
 
 class Scale(NamedTuple):
-    """Two factors that turn a score into a power of two."""
+    """The softmax scale times log2(e), for `exp2`, as a product of two factors."""
 
-    early: Any
-    """None if there is nothing to do before the maximum is taken."""
-    late: Any
-    """It is positive, so it can wait for the exponent, where it costs nothing."""
+    early: tn.f32 | None
+    """Applied before the row maximum is taken. It is None unless the scale is negative or zero."""
+    late: tn.f32
+    """Applied inside the exponential, where it costs nothing. So it must be positive."""
+
+    def apply_early(self, scores: Fragment) -> Fragment:
+        return scores if self.early is None else scores * self.early
 
 
-class Tile(NamedTuple):
+class Work(NamedTuple):
+    """One tile of work: `TILE_QUERIES` queries of one head."""
+
     batch: int
     head: int
-    key_head: int
-    row: int
-    keys: int
-    """How many its last query sees."""
+    kv_head: int
+    first_row: int
+    key_count: int
+    """How many keys the tile's last query sees."""
 
 
-def locate(number: int, q: Any, k: Any, causal: tn.Const[bool]) -> Tile:
-    """The last queries of a head come first: if it is causal, they take longest."""
-    down = tn.u32(tn.cdiv(q.shape[2], ROWS))
-    matrix, back = divmod(tn.u32(number), down)
+def locate_tile(index: int, q: Array, k: Array, causal: tn.Const[bool]) -> Work:
+    """Find a tile by its index. A head's last queries come first: if causal, they take longest."""
+    head_tiles = tn.u32(tn.cdiv(q.shape[2], TILE_QUERIES))
+    matrix, from_end = divmod(tn.u32(index), head_tiles)
     batch, head = divmod(matrix, tn.u32(q.shape[1]))
-    row, key_head = int(down - 1 - back) * ROWS, head // (tn.u32(q.shape[1]) // tn.u32(k.shape[1]))
-    keys = min(k.shape[2], row + ROWS) if causal else k.shape[2]
-    return Tile(int(batch), int(head), int(key_head), row, keys)
+    row = int(head_tiles - 1 - from_end) * TILE_QUERIES
+    kv_head = head // (tn.u32(q.shape[1]) // tn.u32(k.shape[1]))
+    key_count = min(k.shape[2], row + TILE_QUERIES) if causal else k.shape[2]
+    return Work(int(batch), int(head), int(kv_head), row, key_count)
 
 
-def scaled(scores: Any, scale: Scale) -> Any:
-    return scores if scale.early is None else scores * scale.early
+def apply_mask(
+    scores: Fragment, row: int, key: int, key_count: int, causal: tn.Const[bool]
+) -> Fragment:
+    """Set the scores of unseen keys to minus infinity. They start at query `row` and at `key`."""
+    limit, diagonal = tn.i32(min(key_count - key, 2**30)), tn.i32(min(row - key, 2**30))
+
+    def mask(score: Any, i: int, j: int) -> Any:
+        last = min(limit - 1, diagonal + tn.i32(i)) if causal else limit - 1
+        return score if tn.i32(j) <= last else -math.inf
+
+    return scores.map_indexed(mask)
 
 
-def masked(scores: Any, row: int, key: int, keys: int, causal: tn.Const[bool]) -> Any:
-    """Scores from query `row` and `key` on, with minus infinity for those that do not count."""
-    limit, lead = tn.i32(min(keys - key, 2**30)), tn.i32(min(row - key, 2**30))
+class OnlineSoftmax(NamedTuple):
+    """The running statistics of each query over the keys so far: `m` and `l` in FlashAttention."""
 
-    def hide(score: Any, down: int, across: int) -> Any:
-        last = min(limit - 1, lead + tn.i32(down)) if causal else limit - 1
-        return score if tn.i32(across) <= last else -math.inf
-
-    return scores.map_indexed(hide)
-
-
-class Softmax(NamedTuple):
-    """For each query, of the keys so far: the greatest score, and the weights' sum under it."""
-
-    peak: Any
-    total: Any
+    row_max: Vector
+    row_sum: Fragment
+    """This thread's part of the sum of the weights. The shuffles wait for `normalise`."""
 
     @staticmethod
-    def start(zeros: Any) -> "Softmax":
-        total = zeros.fold(operator.add)
-        return Softmax(total.reduce(np.fmax) - math.inf, total)
+    def start(zeros: Fragment) -> "OnlineSoftmax":
+        """Return the state before any key, for the rows of an accumulator of zeros."""
+        row_sum = zeros.fold(operator.add)
+        return OnlineSoftmax(row_sum.reduce(np.fmax) - math.inf, row_sum)
 
-    def add(self, scores: Any, scale: Scale) -> Any:
-        """The new state, the keys' weights, and the factor that earlier weights must shrink by."""
-        peak = np.fmax(self.peak, scores.reduce(np.fmax))
-        base = np.where(peak == -math.inf, 0, peak)
-        factor, shift = tn.fast.exp2((self.peak - base) * scale.late), base * scale.late
-        if max(abs(shift)) > _EXACT_ENOUGH:
+    def update(self, scores: Fragment, scale: Scale) -> Any:
+        """Return the new state, the keys' weights, and the factor to rescale the accumulator by."""
+        row_max: Any = np.fmax(self.row_max, scores.reduce(np.fmax))
+        base = np.where(row_max == -math.inf, 0, row_max)
+        correction = tn.fast.exp2((self.row_max - base) * scale.late)
+        shift: Any = base * scale.late
+        if max(abs(shift)) > _MAX_FUSED_SHIFT:
             scores, shift = scores - base, tn.Vector(*[tn.f32(0)] * len(shift))
-        weights = scores.map(lambda each, top: tn.fast.exp2(tn.fma(each, scale.late, -top)), shift)
-        return Softmax(peak, self.total * factor + weights.fold(operator.add)), weights, factor
+        weights = scores.map(lambda score, m: tn.fast.exp2(tn.fma(score, scale.late, -m)), shift)
+        row_sum = self.row_sum * correction + weights.fold(operator.add)
+        return OnlineSoftmax(row_max, row_sum), weights, correction
 
-    def normalise(self, weighted: Any) -> Any:
-        """A query with no finite score gets NaN."""
-        return weighted * (1 / self.total.reduce(operator.add))
+    def normalise(self, acc: Fragment) -> Fragment:
+        """Divide each row by its sum of weights. A query with no finite score gets NaN."""
+        return acc.map(operator.mul, 1 / self.row_sum.reduce(operator.add))

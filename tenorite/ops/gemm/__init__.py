@@ -1,59 +1,56 @@
-"""`tn.ops.matmul`: checks its arguments, and picks one of three kernels."""
+"""`tn.ops.matmul`: checks its arguments, and picks one of three GEMM kernels.
 
-from collections.abc import Callable
+docs/gemm.md explains the kernels step by step.
+"""
+
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from tenorite import cdiv
 from tenorite.errors import CompileError, LaunchError
 from tenorite.ops import functions, host
 from tenorite.ops.gemm import pipelined, register_tiled, warp_specialised
 from tenorite.ops.gemm.tiling import count_tiles
-from tenorite.ops.host import FLOATS
-from tenorite.ops.plans import Limits, Placement, Plan
+from tenorite.ops.plans import DeviceLimits, Placement, Plan
+from tenorite.ops.type_aliases import Epilogue, Shape
 from tenorite.runtime.entry_point import entry_point
 from tenorite.types.core import F32
-
-Epilogue = Callable[[Any, int, int], Any] | None
 
 
 @entry_point
 def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any:
-    """`a @ b`, as NumPy defines it, for `f32`, `f16` or `bf16`. Sums are kept in `f32`.
+    """Return `a @ b`, as NumPy defines it, for `f32`, `f16` or `bf16`. It accumulates in `f32`.
 
     out: where to write the result. It may be of any of the three dtypes.
-    epilogue: a function `(value, row, column)` that gives each element from its `f32` sum.
+    epilogue: a function `(value, row, column)` that computes each element from its accumulator.
     """
-    x, y = host.read("matmul", "a", a, FLOATS), host.read("matmul", "b", b, FLOATS)
-    host.same_dtype("matmul", x, y)
-    function = None if epilogue is None else functions.checked("matmul", "epilogue", epilogue)
-    target = host.result("matmul", out, _shape_of(x.shape, y.shape), (x, y), FLOATS)
-    # An epilogue that reads `out` must see it as it was, whichever element it reads.
-    captured = () if out is None or function is None else functions.arrays_in(function)
-    with host.Staged("matmul", [x, y], [target], False, captured, [function]) as ((x, y), (z,)):
-        if len(y.shape) == 1:
-            y, z = y.indexed(np.s_[:, None]), z.indexed(np.s_[..., None])
-        if len(x.shape) == 1:
-            x, z = x.indexed(np.s_[None]), z.indexed(np.s_[..., None, :])
+    a = host.check_array("matmul", "a", a, host.FLOATS)
+    b = host.check_array("matmul", "b", b, host.FLOATS)
+    host.check_same_dtype("matmul", a, b)
+    if epilogue is not None:
+        epilogue = functions.prepare("matmul", "epilogue", epilogue)
+    shape = _result_shape(a.shape, b.shape)
+    result = host.prepare_output("matmul", out, shape, (a, b), host.FLOATS)
+    with host.Staged("matmul", [a, b], [result], [epilogue]) as ((a, b), (c,)):
+        if len(b.shape) == 1:
+            b, c = b[:, None], c[..., None]
+        if len(a.shape) == 1:
+            a, c = a[None], c[..., None, :]
         try:
-            host.launch(_choose, (x, y, z), function)
+            host.launch(_choose, (a, b, c), epilogue)
         except CompileError:
-            if function is not None:
-                _check_epilogue(function)
+            # Type-check the epilogue alone, so that its fault is not reported as the kernel's.
+            if epilogue is not None:
+                name = "epilogue(value, row, column)"
+                functions.number_dtype("matmul", name, epilogue, F32.dtype, int, int)
             raise
-    return target.value
-
-
-def _check_epilogue(function: object) -> None:
-    """Tried by itself, its fault is not shown as the kernel's."""
-    name = "epilogue(value, row, column)"
-    if isinstance(functions.dtype_of_result("matmul", name, function, F32.dtype, int, int), tuple):
-        raise LaunchError(f"matmul: {name} must give a number, not a tuple") from None
+    return result.value
 
 
 @lru_cache(maxsize=1024)
-def _shape_of(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+def _result_shape(a: Shape, b: Shape) -> Shape:
     shapes = f"matmul: a has shape {a} and b has {b}"
     if not (a and b):
         raise LaunchError(f"{shapes}, but each needs an axis")
@@ -67,43 +64,44 @@ def _shape_of(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=1024)
-def _choose(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
+def _choose(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
     if a.layout.element is F32 or limits.capability < 80:
         return by_registers(limits, a, b, c)
-    if limits.capability == 90 and all(each.suits_tma(each.is_transposed) for each in (a, b)):
-        return by_wgmma(limits, a, b, c)
+    if limits.capability == 90 and all(x.suits_tma(x.is_transposed) for x in (a, b)):
+        return plan_warp_specialised(limits, a, b, c)
     return by_mma(limits, a, b, c)
 
 
-def by_registers(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
-    blocks = count_tiles(c.shape, register_tiled.TILE, register_tiled.TILE)
+def by_registers(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
+    blocks = count_tiles(c.layout.shape, register_tiled.TILE, register_tiled.TILE)
     launch = register_tiled.gemm[blocks, register_tiled.THREADS]
     return Plan(launch, (a.is_transposed, b.is_transposed))
 
 
-def by_mma(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
-    rows, columns = pipelined.ROWS, pipelined.COLUMNS
-    launch = pipelined.gemm[count_tiles(c.shape, rows, columns), pipelined.THREADS]
-    depth, stages = next(
-        (depth, stages)
-        for depth, stages in ((64, 3), (32, 4))
-        if 2 * (rows + columns) * depth * stages <= limits.max_shared_bytes
-    )
+def by_mma(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
+    tile_m, tile_n = pipelined.TILE_M, pipelined.TILE_N
+    launch = pipelined.gemm[count_tiles(c.layout.shape, tile_m, tile_n), pipelined.THREADS]
+    tile_k, stages = 64, 3
+    if 2 * (tile_m + tile_n) * tile_k * stages > limits.max_shared_bytes:
+        tile_k, stages = 32, 4
     aligned = a.is_aligned and b.is_aligned
-    return Plan(launch, (a.is_transposed, b.is_transposed, aligned, depth, stages))
+    return Plan(launch, (a.is_transposed, b.is_transposed, aligned, tile_k, stages))
 
 
-def by_wgmma(limits: Limits, a: Placement, b: Placement, c: Placement) -> Plan:
-    def tiles(columns: int, cluster: int) -> int:
-        return int(count_tiles(c.shape, cluster * warp_specialised.ROWS, columns))
+def plan_warp_specialised(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
+    """Pick the tile width and the cluster size whose waves of tiles should take the least time."""
+
+    def count_work(tile_n: int, cluster: int) -> tuple[int, int]:
+        """Return the number of cluster-sized tiles, and of clusters that can run at once."""
+        tiles = count_tiles(c.layout.shape, cluster * warp_specialised.TILE_M, tile_n)
+        return tiles, max(limits.multiprocessors // cluster, 1)
 
     def cost(choice: tuple[int, int]) -> float:
-        columns, cluster = choice
-        rounds = -(-tiles(columns, cluster) // max(limits.multiprocessors // cluster, 1))
-        # For each element, a narrow tile reads more, as does a block that shares nothing.
-        return rounds * (columns + 32) * (1.05 if cluster == 1 else 1)
+        tile_n, cluster = choice
+        # For each element, a narrow tile reads more, as does a block that shares no operand.
+        return cdiv(*count_work(*choice)) * (tile_n + 32) * (1.05 if cluster == 1 else 1)
 
-    columns, cluster = min((256, 2), (128, 2), (256, 1), (128, 1), (64, 1), key=cost)
-    blocks = cluster * min(tiles(columns, cluster), max(limits.multiprocessors // cluster, 1))
+    tile_n, cluster = min((256, 2), (128, 2), (256, 1), (128, 1), (64, 1), key=cost)
+    blocks = cluster * min(count_work(tile_n, cluster))
     launch = warp_specialised.gemm.configure(blocks, warp_specialised.THREADS, cluster=cluster)
-    return Plan(launch, (a.is_transposed, b.is_transposed, columns, cluster, c.takes_tma_stores))
+    return Plan(launch, (a.is_transposed, b.is_transposed, tile_n, cluster, c.suits_tma_epilogue))

@@ -1,113 +1,131 @@
-"""A product on the ordinary cores. Each thread keeps 16 x 8 sums in registers."""
+"""A double-buffered GEMM without tensor cores, which CUTLASS calls SIMT.
+
+Each thread keeps 16 x 8 accumulators in registers, and adds an outer product to them for each k.
+Its rows and columns come in groups of four, for vector loads, spread evenly over the tile.
+"""
 
 from typing import Any
 
 import tenorite as tn
-from tenorite.ops.gemm.tiling import locate, matrix
+from tenorite.ops.gemm.tiling import batch_matrix, locate_tile
+from tenorite.ops.type_aliases import Array, Array1, Epilogue, Vector
 
-TILE, DEPTH, THREADS = 128, 8, 128
-_ROWS, _COLUMNS = TILE * TILE // THREADS // 8, 8
-"""Of a thread's sums. They come in fours, which are spread evenly over the tile."""
+TILE, TILE_K, THREADS = 128, 8, 128
+_THREAD_M, _THREAD_N = 16, 8
 
 
 @tn.kernel(block=THREADS)
 def gemm(
-    a: Any, b: Any, c: Any, epilogue: Any, a_turned: tn.Const[bool], b_turned: tn.Const[bool]
+    a: Array,
+    b: Array,
+    c: Array,
+    epilogue: Epilogue,
+    a_transposed: tn.Const[bool],
+    b_transposed: tn.Const[bool],
 ) -> None:
-    # Both are held with a row for each k. The padding spreads a transposing write over the banks.
-    xs, ys = tn.shared((2, DEPTH, TILE + 4), tn.f32), tn.shared((2, DEPTH, TILE + 4), tn.f32)
+    # The tiles of A and of B both have a row for each k. The padding spreads a transposing store
+    # over the banks.
+    xs, ys = tn.shared((2, TILE_K, TILE + 4), tn.f32), tn.shared((2, TILE_K, TILE + 4), tn.f32)
     warp, lane = divmod(tn.thread_idx.x, 32)
     down, across = warp // 2 * 16 + lane // 8 * 4, warp % 2 * 32 + lane % 8 * 4
 
-    def fetch(first: int) -> Any:
-        return _fetch(x, first, not a_turned), _fetch(y, first, b_turned)
+    def load_tiles(k: int) -> Any:
+        return _load_global(a_panel, k, not a_transposed), _load_global(b_panel, k, b_transposed)
 
-    def stash(stage: int, fetched: Any) -> None:
-        _stash(xs[stage], fetched[0], not a_turned)
-        _stash(ys[stage], fetched[1], b_turned)
+    def store_tiles(stage: int, a_values: Any, b_values: Any) -> None:
+        _store_shared(xs[stage], a_values, not a_transposed)
+        _store_shared(ys[stage], b_values, b_transposed)
         tn.barrier()
 
-    def read(stage: int, k: int) -> Any:
-        return _own(xs[stage, k], down, _ROWS), _own(ys[stage, k], across, _COLUMNS)
+    def load_frags(stage: int, k: int) -> Any:
+        a_frag = _load_shared(xs[stage, k], down, _THREAD_M)
+        return a_frag, _load_shared(ys[stage, k], across, _THREAD_N)
 
     with tn.unchecked():
-        batch, top, left = locate(tn.block_idx.x, c.shape, TILE, TILE)
-        x, y, z = matrix(a, batch).T[:, top:], matrix(b, batch)[:, left:], matrix(c, batch)
-        sums = [tn.Vector(*[tn.f32(0)] * _COLUMNS)] * _ROWS
-        stash(0, fetch(0))
-        factors = read(0, 0)
-        # Each load is asked for well before its use: the next slab, and the next k's factors.
-        for first in range(0, len(x), DEPTH):
-            stage, fetched = first // DEPTH % 2, fetch(first + DEPTH)
-            for k in tn.unroll(range(1, DEPTH + 1)):
-                if k == DEPTH:
-                    stash(1 - stage, fetched)
-                (firsts, seconds), factors = factors, read(stage ^ k // DEPTH, k % DEPTH)
-                sums = [tn.fma(each, seconds, total) for each, total in zip(firsts, sums)]
-        # Stored with neighbours exchanged, a sum is not in the register bank of its factor.
-        held = tn.local((_ROWS, _COLUMNS), tn.f32)
-        for n, total in enumerate(sums):
-            tn.store(held, (n, 0), _exchanged(total))
-    for n, four in enumerate(held.reshape(-1, 4)):
-        i, j = divmod(4 * n, _COLUMNS)
-        row, column = top + down + _spread(i, _ROWS), left + across + _spread(j, _COLUMNS)
-        if row < len(z):
+        batch, top, left = locate_tile(tn.block_idx.x, c.shape, TILE, TILE)
+        a_panel, b_panel = batch_matrix(a, batch).T[:, top:], batch_matrix(b, batch)[:, left:]
+        c_matrix = batch_matrix(c, batch)
+        acc = [tn.Vector(*[tn.f32(0)] * _THREAD_N)] * _THREAD_M
+        store_tiles(0, *load_tiles(0))
+        frags = load_frags(0, 0)
+        # Each load is issued well before its use: the next tiles, and the next k's operands.
+        for first in range(0, len(a_panel), TILE_K):
+            stage, next_tiles = first // TILE_K % 2, load_tiles(first + TILE_K)
+            for k in tn.unroll(range(1, TILE_K + 1)):
+                if k == TILE_K:
+                    store_tiles(1 - stage, *next_tiles)
+                (a_frag, b_frag), frags = frags, load_frags(stage ^ k // TILE_K, k % TILE_K)
+                acc = [tn.fma(x, b_frag, row) for x, row in zip(a_frag, acc)]
+        # Storing them with neighbours swapped keeps an accumulator out of its operand's register
+        # bank.
+        results = tn.local((_THREAD_M, _THREAD_N), tn.f32)
+        for n, acc_row in enumerate(acc):
+            tn.store(results, (n, 0), _swap_pairs(acc_row))
+    for n, four in enumerate(results.reshape(-1, 4)):
+        i, j = divmod(4 * n, _THREAD_N)
+        row, column = top + down + _offset(i, _THREAD_M), left + across + _offset(j, _THREAD_N)
+        if row < len(c_matrix):
             with tn.unchecked():
-                four[:] = _exchanged(tn.load(four, 0, 4))
-            _write(z, row, column, four, epilogue)
+                four[:] = _swap_pairs(tn.load(four, 0, 4))
+            _store_result(c_matrix, row, column, four, epilogue)
 
 
-def _exchanged(vector: Any) -> Any:
+def _swap_pairs(vector: Vector) -> Vector:
     return tn.Vector(*[vector[n ^ 1] for n in range(len(vector))])
 
 
-def _spread(n: Any, count: tn.Const[int]) -> Any:
-    """How far a thread's row or column is from its first."""
+def _offset(n: Any, count: tn.Const[int]) -> Any:
+    """Return how far the `n`th of a thread's `count` rows, or columns, is from its first."""
     return n // 4 * (4 * TILE // count) + n % 4
 
 
-def _own(line: Any, first: int, count: tn.Const[int]) -> Any:
-    fours = [tn.load(line, first + _spread(n, count), 4) for n in range(0, count, 4)]
-    return tn.Vector(*[each for four in fours for each in four])
+def _load_shared(line: Array1, first: int, count: tn.Const[int]) -> Vector:
+    fours = [tn.load(line, first + _offset(n, count), 4) for n in range(0, count, 4)]
+    return tn.Vector(*[value for four in fours for value in four])
 
 
-def _shares(along_k: tn.Const[bool]) -> Any:
-    """Where in a DEPTH x TILE slab the fours start that this thread moves."""
-    numbers = [tn.thread_idx.x + first for first in range(0, DEPTH * TILE // 4, THREADS)]
-    if along_k:
-        return [(n // (2 * TILE) * 8 + n % 2 * 4, n // 2 % TILE) for n in numbers]
-    return [divmod(4 * n, TILE) for n in numbers]
+def _copy_origins(k_major: tn.Const[bool]) -> Any:
+    """Return the start `(k, n)` of each four elements that this thread copies of a tile.
+
+    The four are adjacent in global memory: along k if the operand is `k_major`, or else along n.
+    """
+    indices = [tn.thread_idx.x + first for first in range(0, TILE_K * TILE // 4, THREADS)]
+    if k_major:
+        return [(i // (2 * TILE) * 8 + i % 2 * 4, i // 2 % TILE) for i in indices]
+    return [divmod(4 * i, TILE) for i in indices]
 
 
-def _fetch(x: Any, first: int, along_k: tn.Const[bool]) -> Any:
-    source = x.T if along_k else x
-    places = [(n, first + k) if along_k else (first + k, n) for k, n in _shares(along_k)]
-    if first + DEPTH <= x.shape[0] and TILE <= x.shape[1]:
-        return [tn.load(source, place, 4).astype(tn.f32) for place in places]
-    return [tn.Vector(*[_or_zero(source, i, j + n) for n in range(4)]) for i, j in places]
+def _load_global(panel: Array, first: int, k_major: tn.Const[bool]) -> Any:
+    """Load this thread's share of the tile at row `first` of a panel, with zeros past the edges."""
+    source = panel.T if k_major else panel
+    origins = [(n, first + k) if k_major else (first + k, n) for k, n in _copy_origins(k_major)]
+    if first + TILE_K <= panel.shape[0] and TILE <= panel.shape[1]:
+        return [tn.load(source, origin, 4).astype(tn.f32) for origin in origins]
+    return [tn.Vector(*[_load_or_zero(source, i, j + n) for n in range(4)]) for i, j in origins]
 
 
-def _or_zero(x: Any, row: int, column: int) -> Any:
+def _load_or_zero(x: Array, row: int, column: int) -> tn.f32:
     return tn.f32(x[row, column]) if row < x.shape[0] and column < x.shape[1] else tn.f32(0)
 
 
-def _stash(slab: Any, fetched: Any, along_k: tn.Const[bool]) -> None:
-    for (k, n), four in zip(_shares(along_k), fetched):
-        if along_k:
-            for at, each in enumerate(tuple(four)):
-                slab[k + at, n] = each
+def _store_shared(tile: Array, fours: Any, k_major: tn.Const[bool]) -> None:
+    for (k, n), four in zip(_copy_origins(k_major), fours):
+        if k_major:
+            for i, value in enumerate(tuple(four)):
+                tile[k + i, n] = value
         else:
-            tn.store(slab, (k, n), four)
+            tn.store(tile, (k, n), four)
 
 
-def _write(z: Any, row: int, column: int, values: Any, epilogue: Any) -> None:
-    count = min(z.shape[1] - column, 4)
+def _store_result(c: Array, row: int, column: int, four: Array1, epilogue: Epilogue) -> None:
+    """Apply the epilogue to four adjacent results and write them, but not past the last column."""
+    count = min(c.shape[1] - column, 4)
     if epilogue is not None:
         for n in range(count):
-            values[n] = epilogue(values[n], row, column + n)
+            four[n] = epilogue(four[n], row, column + n)
     with tn.unchecked():
         if count == 4:
-            tn.store(z, (row, column), tn.load(values, 0, 4))
+            tn.store(c, (row, column), tn.load(four, 0, 4))
         else:
             for n in range(count):
-                z[row, column + n] = values[n]
+                c[row, column + n] = four[n]

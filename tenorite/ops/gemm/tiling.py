@@ -1,46 +1,53 @@
-"""Which tile of which matrix of a batch a block computes."""
+"""What the GEMM kernels share: the tile scheduler, batch indexing, and the user's epilogue."""
 
 import math
 from typing import Any
 
 import tenorite as tn
+from tenorite.ops.type_aliases import Array, Epilogue, Fragment, Shape
 
-_BAND = 2048
-"""Rows. Blocks that run at one time lie in one band, so that they share their operands in L2."""
+_GROUP_ROWS = 2048
+"""Tiles are ordered down the columns of a group of this many rows, and then group by group.
+
+Blocks that run together then share operands in L2. CUTLASS calls this a thread block swizzle.
+"""
 
 
-def count_tiles(shape: Any, rows: int, columns: int) -> Any:
-    return math.prod(shape[:-2]) * tn.cdiv(shape[-2], rows) * tn.cdiv(shape[-1], columns)
+def count_tiles(shape: Shape, tile_m: int, tile_n: int) -> int:
+    return math.prod(shape[:-2]) * tn.cdiv(shape[-2], tile_m) * tn.cdiv(shape[-1], tile_n)
 
 
-def locate(number: int, shape: Any, rows: tn.Const[int], columns: tn.Const[int]) -> Any:
-    """A tile's index along the leading axes, its first row, and its first column."""
-    down, across = tn.u32(tn.cdiv(shape[-2], rows)), tn.u32(tn.cdiv(shape[-1], columns))
-    matrix, tile = divmod(tn.u32(number), down * across)
-    band, within = divmod(tile, _BAND // rows * across)
-    first = band * (_BAND // rows)
-    height: Any = min(down - first, _BAND // rows)
+def locate_tile(index: int, shape: Shape, tile_m: tn.Const[int], tile_n: tn.Const[int]) -> Any:
+    """Return the batch index, the first row and the first column of a tile of the result."""
+    tiles_m, tiles_n = tn.u32(tn.cdiv(shape[-2], tile_m)), tn.u32(tn.cdiv(shape[-1], tile_n))
+    matrix, tile = divmod(tn.u32(index), tiles_m * tiles_n)
+    group_tiles = _GROUP_ROWS // tile_m
+    group, within = divmod(tile, group_tiles * tiles_n)
+    first = group * group_tiles
+    height: Any = min(tiles_m - first, group_tiles)
     column, row = divmod(within, height)
-    return _unravel(matrix, shape[:-2]), int(first + row) * rows, int(column) * columns
+    return _unravel_u32(matrix, shape[:-2]), int(first + row) * tile_m, int(column) * tile_n
 
 
-def _unravel(number: Any, shape: Any) -> Any:
+def _unravel_u32(linear: tn.u32, shape: Shape) -> Any:
     if not shape:
         return ()
-    outer, last = divmod(number, tn.u32(shape[-1]))
-    return *_unravel(outer, shape[:-1]), int(last)
+    outer, last = divmod(linear, tn.u32(shape[-1]))
+    return *_unravel_u32(outer, shape[:-1]), int(last)
 
 
-def broadcast(batch: Any, array: Any) -> Any:
-    """An operand's own index along its leading axes."""
-    own = batch[len(batch) + 2 - array.ndim :]
-    return tuple(at if size > 1 else 0 for at, size in zip(own, array.shape))
+def batch_index(array: Array, batch: Shape) -> Shape:
+    """Convert the result's batch index to an operand's, whose leading axes may be broadcast."""
+    indices = batch[len(batch) + 2 - array.ndim :]
+    return tuple(index if size > 1 else 0 for index, size in zip(indices, array.shape))
 
 
-def matrix(array: Any, batch: Any) -> Any:
-    return array[*broadcast(batch, array), ...]
+def batch_matrix(array: Array, batch: Shape) -> Any:
+    return array[*batch_index(array, batch), ...]
 
 
-def in_f32(epilogue: Any) -> Any:
-    """The epilogue with its result rounded to `f32`, so that the tile needs no more registers."""
-    return lambda value, row, column: tn.f32(epilogue(value, row, column))
+def apply_epilogue(epilogue: Epilogue, acc: Fragment, origin: Any, c: Any) -> Fragment:
+    """Apply the user's epilogue, if any. It is rounded to `f32`, to need no more registers."""
+    if epilogue is None:
+        return acc
+    return acc.map_indexed(lambda *args: tn.f32(epilogue(*args)), origin, c.shape[-2:])

@@ -1,91 +1,102 @@
-"""A product for sm_90. One warpgroup fetches tiles by TMA, and two multiply them by wgmma.
+"""A persistent, warp-specialised GEMM by TMA and wgmma, for sm_90.
 
-Each block stays for many tiles, so the fetching for one goes on while the last is stored. The
-blocks of a cluster take tiles one below the other, and each fetches a share of B for all.
+A producer warpgroup loads tiles, and two consumer warpgroups multiply 64 rows each. A block works
+through many tiles, so the loads for one overlap the epilogue of the one before. The blocks of a
+cluster take tiles one below the other, and each multicasts its share of their common tile of B.
 """
 
 from typing import Any
 
 import tenorite as tn
-from tenorite.ops.epilogue import staging, store_by_tma
-from tenorite.ops.gemm.tiling import broadcast, count_tiles, in_f32, locate, matrix
+from tenorite.ops.epilogue import allocate_staging, store_by_tma
+from tenorite.ops.gemm.tiling import (
+    apply_epilogue,
+    batch_index,
+    batch_matrix,
+    count_tiles,
+    locate_tile,
+)
+from tenorite.ops.type_aliases import Array, Epilogue
 
-ROWS, DEPTH, THREADS = 128, 64, 384
-_RING_BYTES = 192 * 1024
+TILE_M, TILE_K, THREADS = 128, 64, 384
+_PIPELINE_BYTES = 192 * 1024
 
 
 @tn.kernel(block=THREADS)
 def gemm(
-    a: Any,
-    b: Any,
-    c: Any,
-    epilogue: Any,
-    a_turned: tn.Const[bool],
-    b_turned: tn.Const[bool],
-    columns: tn.Const[int],
-    blocks: tn.Const[int],
-    by_tma: tn.Const[bool],
+    a: Array,
+    b: Array,
+    c: Array,
+    epilogue: Epilogue,
+    a_transposed: tn.Const[bool],
+    b_transposed: tn.Const[bool],
+    tile_n: tn.Const[int],
+    cluster: tn.Const[int],
+    tma_epilogue: tn.Const[bool],
 ) -> None:
-    stages = _RING_BYTES // (2 * DEPTH * (ROWS + columns))
-    xs = tn.swizzled((stages, ROWS, DEPTH), a.dtype, transposed=a_turned)
-    ys = tn.swizzled((stages, DEPTH, columns), b.dtype, transposed=b_turned)
-    buffers = staging(2, c.dtype) if by_tma else None
+    stage_bytes = 2 * TILE_K * (TILE_M + tile_n)
+    stages = _PIPELINE_BYTES // stage_bytes
+    a_tiles = tn.swizzled((stages, TILE_M, TILE_K), a.dtype, transposed=a_transposed)
+    b_tiles = tn.swizzled((stages, TILE_K, tile_n), b.dtype, transposed=b_transposed)
+    staging = allocate_staging(c.dtype) if tma_epilogue else None
     with tn.unchecked():
-        ring = tn.mbarrier.pipeline(stages, warps=8, blocks=blocks)
-    rank, group = tn.cluster.rank(), tn.wgmma.group()
-    count = count_tiles(c.shape, blocks * ROWS, columns)
-    first, stride = tn.block_idx.x // blocks, tn.grid_dim.x // blocks
+        pipe = tn.mbarrier.pipeline(stages, warps=8, blocks=cluster)
+    rank, warpgroup = tn.cluster.rank(), tn.wgmma.group()
+    tile_count = count_tiles(c.shape, cluster * TILE_M, tile_n)
+    first_tile, clusters = tn.block_idx.x // cluster, tn.grid_dim.x // cluster
 
-    def place(number: int) -> Any:
-        batch, top, left = locate(number, c.shape, blocks * ROWS, columns)
-        return batch, top + rank * ROWS, left
+    def locate(index: int) -> Any:
+        batch, top, left = locate_tile(index, c.shape, cluster * TILE_M, tile_n)
+        return batch, top + rank * TILE_M, left
 
-    def fetch() -> None:
-        step, share = tn.u32(0), columns // blocks
-        for number in range(first, count, stride):
-            batch, top, left = place(number)
-            for k in range(0, a.shape[-1], DEPTH):
-                stage, arrival = ring.fill(step, (xs.nbytes + ys.nbytes) // stages)
-                tn.tma.load(xs[stage], a, (*broadcast(batch, a), top, k), arrival)
-                own = ys[stage].part((DEPTH, share), 0, rank)
-                origin = *broadcast(batch, b), k, left + rank * share
-                tn.tma.load(own, b, origin, arrival, range(blocks) if blocks > 1 else None)
+    def produce() -> None:
+        step, share = tn.u32(0), tile_n // cluster
+        for index in range(first_tile, tile_count, clusters):
+            batch, top, left = locate(index)
+            for k in range(0, a.shape[-1], TILE_K):
+                stage, barrier = pipe.fill(step, stage_bytes)
+                tn.tma.load(a_tiles[stage], a, (*batch_index(a, batch), top, k), barrier)
+                b_part = b_tiles[stage].part((TILE_K, share), 0, rank)
+                origin = *batch_index(b, batch), k, left + rank * share
+                tn.tma.load(b_part, b, origin, barrier, range(cluster) if cluster > 1 else None)
                 step += 1
 
-    def multiply(step: Any, half: int) -> Any:
-        total = tn.wgmma.zeros((64, columns))
-        for k in range(0, a.shape[-1], DEPTH):
-            stage = ring.wait(step)
-            total = tn.wgmma.multiply(xs[stage].part((64, DEPTH), half, 0), ys[stage], total)
+    def main_loop(step: tn.u32, consumer: int) -> Any:
+        """Multiply one tile. Return the next step of the pipeline, and the accumulator."""
+        acc = tn.wgmma.zeros((64, tile_n))
+        for k in range(0, a.shape[-1], TILE_K):
+            stage = pipe.wait(step)
+            a_part = a_tiles[stage].part((64, TILE_K), consumer, 0)
+            acc = tn.wgmma.multiply(a_part, b_tiles[stage], acc)
             tn.wgmma.wait(1)
             if k:
-                ring.release(step - 1, fence=False)
+                pipe.release(step - 1, fence=False)
             step += 1
-        result = total.result()
-        ring.release(step - 1, fence=False)
+        result = acc.result()
+        pipe.release(step - 1, fence=False)
         return step, result
 
-    if group == 0:
+    if warpgroup == 0:
         tn.wgmma.shrink_registers(40)
         if tn.thread_idx.x == 0:
             with tn.unchecked():
-                fetch()
+                produce()
     else:
         tn.wgmma.grow_registers(232)
-        step, half, number = tn.u32(0), (group - 1) & 1, first
-        while number < count:
+        step, consumer, index = tn.u32(0), (warpgroup - 1) & 1, first_tile
+        while index < tile_count:
             with tn.unchecked():
-                step, total = multiply(step, half)
-                batch, top, left = place(number)
-            origin = top + 64 * half, left
-            if epilogue is not None:
-                total = total.map_indexed(in_f32(epilogue), origin, c.shape[-2:])
+                step, acc = main_loop(step, consumer)
+                batch, top, left = locate(index)
+            origin = top + 64 * consumer, left
+            acc = apply_epilogue(epilogue, acc, origin, c)
             with tn.unchecked():
-                if buffers is None:
-                    total.store(matrix(c, batch), origin)
+                if staging is None:
+                    acc.store(batch_matrix(c, batch), origin)
                 else:
-                    store_by_tma(c, (*batch, *origin), total, buffers[half])
-            number += stride
+                    store_by_tma(c, (*batch, *origin), acc, staging[consumer])
+            index += clusters
         tn.tma.wait()
+    # A block must not exit while others in its cluster may still arrive at its barriers.
     tn.warp.sync()
     tn.cluster.sync()

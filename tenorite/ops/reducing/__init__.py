@@ -1,165 +1,159 @@
 """`tn.ops.reduce` and `tn.ops.sum`.
 
-Each pass cuts the last axis into chunks and leaves a value for each, until one is left. The cuts
-depend on the array's shape and strides alone, so a result is the same on every run.
+The reduced axes are moved to the end. Each pass cuts the last axis into chunks and leaves a value
+for each, until one is left. The cuts depend only on the array's shape and strides, and there are no
+atomics, so the result is deterministic.
 """
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenorite import cdiv
 from tenorite.abi.strides import StridedLayout, dense, strided_layout
 from tenorite.errors import LaunchError
 from tenorite.jit.launch import Launch
 from tenorite.ops import accumulators, functions, host
-from tenorite.ops.axes import WIDEST, merged
-from tenorite.ops.host import Given
-from tenorite.ops.reducing import kernels
-from tenorite.ops.reducing.kernels import LOADS, Fold, parts
+from tenorite.ops.axes import MAX_ACCESS_BYTES, merge_axes, next_power_of_2
+from tenorite.ops.host import Operand
+from tenorite.ops.reducing.kernels import LOADS, Fold, as_tuple, by_blocks, by_lanes, by_threads
+from tenorite.ops.type_aliases import BinaryOp, Function, Shape
 from tenorite.runtime.entry_point import entry_point
 
 Axis = int | tuple[int, ...] | None
 
-_MOST_THREADS, _ENOUGH_THREADS = 512, 1 << 18
-_SERIAL = range(32, 513)
-"""How many elements one thread may combine on its own."""
+_MAX_BLOCK_THREADS = 512
+_TARGET_THREADS = 1 << 18
+"""Enough threads to fill a GPU."""
+_MIN_SERIAL, _MAX_SERIAL = 32, 512
+"""The range of sizes of a chunk that one thread reduces on its own."""
 _MANY_LINES = 1024
-"""With more, a block for each short line would cost more to start than to run."""
+"""With more lines, a block for each short line would cost more to start than to run."""
 
 
 @entry_point
 def reduce(
-    op: Callable[[Any, Any], Any],
-    x: Any,
-    initial: Any,
-    *,
-    axis: Axis = None,
-    transform: Callable[[Any], Any] | None = None,
+    op: BinaryOp, x: Any, initial: Any, *, axis: Axis = None, transform: Function | None = None
 ) -> Any:
     """Combine `initial` and the elements, in their order, by an associative `op`.
 
-    axis: the axis or axes to combine along; by default all.
-    transform: a function to apply to each element first. It may give a tuple of numbers; then
-        `initial` is one too, and the result is a tuple of arrays.
+    axis: the axis or axes to reduce along; by default all.
+    transform: a function to apply to each element first. It may return a tuple of numbers; then
+        `initial` is a tuple too, and the result is a tuple of arrays.
     """
-    source, function = host.read("reduce", "x", x), functions.checked("reduce", "op", op)
-    axes, element, first = _axes("reduce", axis, source.shape), source.element.dtype, None
+    x, op = host.check_array("reduce", "x", x), functions.prepare("reduce", "op", op)
+    axes, dtype = _check_axes("reduce", axis, x.shape), x.element.dtype
     if transform is not None:
-        first = functions.checked("reduce", "transform", transform)
-        element = functions.dtype_of_result("reduce", "transform", first, element)
-    function, start, dtypes = accumulators.settled("reduce", function, element, initial)
-    if first is not None:
-        gives = functions.gives_ints(first, source.element.dtype)
-        which = tuple(is_int and type(each) is int for is_int, each in zip(gives, parts(initial)))
-        if any(which):
-            function = accumulators.OnInts(function, which if isinstance(start, tuple) else True)
-    results = folded(source, axes, Fold(function, first, start, False), parts(dtypes))
+        transform = functions.prepare("reduce", "transform", transform)
+        dtype = functions.result_dtype("reduce", "transform", transform, dtype)
+    combine, start, dtype = accumulators.infer("reduce", op, dtype, initial)
+    if transform is not None:
+        parts = zip(functions.returns_python_ints(transform, x.element.dtype), as_tuple(initial))
+        is_int = tuple(returns_int and type(part) is int for returns_int, part in parts)
+        if any(is_int):
+            combine = accumulators.WithPythonInts(combine, is_int)
+    results = run_reduction(x, axes, Fold(combine, transform, start, False), as_tuple(dtype))
     return tuple(results) if isinstance(start, tuple) else results[0]
 
 
 @entry_point
 def sum(x: Any, *, axis: Axis = None) -> Any:
-    """The sum along an axis or axes, by default all, in NumPy's dtype for it.
+    """Return the sum along an axis or axes, by default all, in NumPy's dtype for it.
 
-    Floats of under 32 bits are added in `f32`.
+    Floats of under 32 bits accumulate in `f32`.
     """
-    source = host.read("sum", "x", x)
-    zero, dtype = accumulators.for_sums(source.element.dtype)
+    x = host.check_array("sum", "x", x)
+    zero, dtype = accumulators.infer_for_sum(x.element.dtype)
     fold = Fold(operator.add, None, zero, True)
-    return folded(source, _axes("sum", axis, source.shape), fold, [dtype])[0]
+    return run_reduction(x, _check_axes("sum", axis, x.shape), fold, [dtype])[0]
 
 
-def _axes(op: str, axis: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+def _check_axes(op_name: str, axis: Any, shape: Shape) -> Shape:
     if axis is None:
         return tuple(range(len(shape)))
     try:
         return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, len(shape))))
     except (TypeError, ValueError, OverflowError):
-        raise LaunchError(f"{op}: {axis!r} is no axis, or set of axes, of shape {shape}") from None
+        message = f"{op_name}: {axis!r} is no axis, or set of axes, of shape {shape}"
+        raise LaunchError(message) from None
 
 
-def folded(x: Given, axes: tuple[int, ...], fold: Fold, dtypes: Sequence[Any]) -> list[Any]:
-    """An array for each part of the result."""
+def run_reduction(x: Operand, axes: Shape, fold: Fold, dtypes: Sequence[Any]) -> list[Any]:
+    """Launch the passes of a reduction, and return an array for each part of its accumulator."""
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-    targets = [x.another(shape, each) for each in dtypes]
-    with host.Staged("reduce", [x], targets, closures=[fold.op, fold.transform]) as (
-        sources,
-        written,
-    ):
-        passes = _passes(sources[0].layout, axes, fold.commutes)
-        for launch, source, out, is_last, sizes in passes:
-            outs = written
+    results = [x.new_result(shape, dtype) for dtype in dtypes]
+    op, transform, initial, commutes = fold
+    with host.Staged("reduce", [x], results, [op, transform]) as (sources, targets):
+        for launch, source, out, is_last, sizes in _plan_passes(sources[0].layout, axes, commutes):
+            outs = targets
             if not is_last:
-                outs = [sources[0].another(out.shape, each.dtype) for each in parts(fold.initial)]
+                outs = [sources[0].new_result(out.shape, part.dtype) for part in as_tuple(initial)]
             launch(fold, _views(sources, source), _views(outs, out), is_last, *sizes)
-            sources, fold = outs, Fold(fold.op, None, fold.initial, fold.commutes)
-    return [each.value for each in targets]
+            sources, fold = outs, Fold(op, None, initial, commutes)
+    return [result.value for result in results]
 
 
-def _views(arrays: Sequence[Given], like: StridedLayout) -> tuple[Any, ...]:
-    return tuple(
-        [each.view(strided_layout(each.element, like.shape, like.strides)) for each in arrays]
-    )
+def _views(arrays: list[Operand], like: StridedLayout) -> tuple[Any, ...]:
+    return tuple([x.view(strided_layout(x.element, like.shape, like.strides)) for x in arrays])
 
 
 class _Pass(NamedTuple):
     launch: Launch
     source: StridedLayout
     out: StridedLayout
-    """The source's shape, but for a value for each chunk along the last axis."""
+    """It has the source's shape, but with one element for each chunk along the last axis."""
     is_last: bool
-    sizes: tuple[int, ...]
-    """The kernel's last arguments."""
+    sizes: Shape
+    """The arguments that end the kernel's parameter list."""
 
 
 @lru_cache(maxsize=1024)
-def _passes(x: StridedLayout, axes: tuple[int, ...], commutes: bool) -> list[_Pass]:
-    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-    if 0 in (x.shape[axis] for axis in kept):
+def _plan_passes(x: StridedLayout, axes: Shape, commutes: bool) -> list[_Pass]:
+    result_axes = [axis for axis in range(len(x.shape)) if axis not in axes]
+    if 0 in (x.shape[axis] for axis in result_axes):
         return []
-    if commutes:
+    if commutes:  # then the elements may be taken in their order in memory
         axes = tuple(sorted(axes, key=lambda axis: -abs(x.strides[axis])))
-    count = len(merged([x], kept)[0].shape)
-    (x,) = merged([x], kept, axes)
+    return _plan_from(x, result_axes, axes)
+
+
+def _plan_from(x: StridedLayout, result_axes: Sequence[int], axes: Sequence[int]) -> list[_Pass]:
+    """Plan the pass that reduces the last of `axes` once they are merged, and all later passes."""
+    result_rank = len(merge_axes([x], result_axes)[0].shape)
+    (x,) = merge_axes([x], result_axes, axes)
     if not x.size:
-        x = dense(x.element, (*x.shape[:count], 0))
-    passes = [_pass(x, count)]
-    while not passes[-1].is_last:
-        out = passes[-1].out
-        (x,) = merged([out], range(count), range(count, len(out.shape)))
-        passes.append(_pass(x, count := len(merged([out], range(count))[0].shape)))
-    return passes
-
-
-def _pass(x: StridedLayout, kept: int) -> _Pass:
-    """Of a view whose first axes are kept."""
+        x = dense(x.element, (*x.shape[:result_rank], 0))
     *outer, length = x.shape
-    lines = math.prod(outer)
-    is_densest = all(abs(x.strides[-1]) <= abs(step) for n, step in zip(outer, x.strides) if n > 1)
-    is_shared = length >= _SERIAL.start and (is_densest or lines < 32)
-    width = WIDEST // max(x.element.size, 2) if x.strides[-1] == 1 else 1
-    even = math.gcd(width, length)
-    sizes: tuple[int, ...]
-    if not is_shared:
-        each = min(max(x.size // _ENOUGH_THREADS, _SERIAL.start), _SERIAL[-1])
-        chunks, sizes = max(-(-length // each), 1), (each,)
-        launch = kernels.by_threads.over(lines * chunks)
-    elif lines >= _MANY_LINES and length <= 32 * LOADS * even:
-        lanes = 1 << (-(-length // (LOADS * even)) - 1).bit_length()
-        launch, chunks, sizes = kernels.by_lanes.over(lines * lanes), 1, (even, lanes)
+    lines, stride = math.prod(outer), x.strides[-1]
+    is_innermost = all(abs(stride) <= abs(other) for n, other in zip(outer, x.strides) if n > 1)
+    is_serial = length < _MIN_SERIAL or not (is_innermost or lines < 32)
+    width = MAX_ACCESS_BYTES // max(x.element.size, 2) if stride == 1 else 1
+    even_width = math.gcd(width, length)
+    sizes: Shape
+    if is_serial:
+        chunk_size = min(max(x.size // _TARGET_THREADS, _MIN_SERIAL), _MAX_SERIAL)
+        chunks, sizes = max(cdiv(length, chunk_size), 1), (chunk_size,)
+        launch = by_threads.over(lines * chunks)
+    elif lines >= _MANY_LINES and length <= 32 * LOADS * even_width:
+        lanes = next_power_of_2(cdiv(length, LOADS * even_width))
+        launch, chunks, sizes = by_lanes.over(lines * lanes), 1, (even_width, lanes)
     else:
-        threads = min(-(-length // (32 * width * LOADS)) * 32, _MOST_THREADS)
-        chunks, sizes = -(-length // (threads * width * LOADS)), (width,)
-        launch = kernels.by_blocks[lines * chunks, threads]
+        threads = min(cdiv(length, 32 * width * LOADS) * 32, _MAX_BLOCK_THREADS)
+        chunks, sizes = cdiv(length, threads * width * LOADS), (width,)
+        launch = by_blocks[lines * chunks, threads]
     shape = *outer, chunks
-    out, is_last = dense(x.element, shape), math.prod(shape[kept:]) == 1
-    if not (is_shared or is_last):
-        # Neighbouring threads have neighbouring lines, now and in the next pass.
-        order = *range(kept, len(shape)), *range(kept)
+    out = dense(x.element, shape)
+    if math.prod(shape[result_rank:]) == 1:
+        return [_Pass(launch, x, out, True, sizes)]
+    result_axes, axes = range(result_rank), range(result_rank, len(shape))
+    if is_serial:
+        # Adjacent threads take adjacent lines. Storing those together coalesces this pass's stores
+        # and the next one's loads.
+        order = *axes, *result_axes
         stored = dense(x.element, tuple(shape[axis] for axis in order))
         out = stored.transposed(tuple(np.argsort(order)))
-    return _Pass(launch, x, out, is_last, sizes)
+    return [_Pass(launch, x, out, False, sizes), *_plan_from(out, result_axes, axes)]

@@ -1,163 +1,173 @@
-"""One pass of a reduction along the last axis: a block, some lanes or a thread for each chunk."""
+"""The kernels for one pass of a reduction along the last axis.
+
+A chunk is reduced by a block, by some lanes of a warp, or by one thread. An accumulator may be a
+tuple, so `xs` and `outs` have an array for each of its parts. None stands for "no element yet",
+because the operator need not have an identity.
+"""
 
 from functools import reduce
 from typing import Any, NamedTuple
 
 import tenorite as tn
-from tenorite.ops.accumulators import like
-from tenorite.ops.axes import neighbours, unravel
+from tenorite.ops.accumulators import cast_like
+from tenorite.ops.axes import load_run, unravel
+from tenorite.ops.type_aliases import Arrays, BinaryOp, Function
 
 LOADS = 8
-"""That each thread has in flight."""
+"""The number of loads that each thread has in flight."""
 
 
 class Fold(NamedTuple):
-    op: Any
-    transform: Any
+    """What a reduction computes, with methods that kernels use to load, combine and store."""
+
+    op: BinaryOp
+    transform: Function | None
     initial: Any
-    """It is also the model for the values' type."""
+    """The initial value, which also gives the accumulator its type."""
     commutes: tn.Const[bool]
 
     def combine(self, a: Any, b: Any) -> Any:
-        return like(self.initial, self.op(a, b))
+        return cast_like(self.initial, self.op(a, b))
 
-    def join(self, a: Any, b: Any) -> Any:
-        """Where there is no element, there is no value: `op` need not have an identity."""
+    def combine_optional(self, a: Any, b: Any) -> Any:
         return b if a is None else a if b is None else self.combine(a, b)
 
-    def read(self, lines: Any, first: int, count: tn.Const[int]) -> Any:
-        """Neighbours, combined. A tuple's parts are in an array each."""
-        values = [
-            like(self.initial, self._value(each))
-            for each in zip(*[neighbours(line, first, count) for line in lines])
-        ]
+    def load(self, lines: Any, first: int, count: tn.Const[int]) -> Any:
+        """Load a run of adjacent elements, transform them, and combine them."""
+        runs = [load_run(line, first, count) for line in lines]
+        values = [cast_like(self.initial, self._value_of(parts)) for parts in zip(*runs)]
         return reduce(self.combine, values)
 
-    def _value(self, stored: Any) -> Any:
+    def _value_of(self, parts: Any) -> Any:
         if self.transform is not None:
-            return self.transform(stored[0])
-        return stored if isinstance(self.initial, tuple) else stored[0]
+            return self.transform(parts[0])
+        return parts if isinstance(self.initial, tuple) else parts[0]
 
-    def write(self, outs: Any, index: Any, total: Any, is_last: tn.Const[bool]) -> None:
-        value = self.join(self.initial, total) if is_last else total
+    def store(self, outs: Arrays, index: Any, acc: Any, is_last: tn.Const[bool]) -> None:
+        """Store a chunk's value. Only the last pass includes `initial`."""
+        value = self.combine_optional(self.initial, acc) if is_last else acc
         with tn.unchecked():
-            for out, part in zip(outs, parts(value)):
+            for out, part in zip(outs, as_tuple(value)):
                 out[index] = part
+
+
+def as_tuple(value: Any) -> Any:
+    return value if isinstance(value, tuple) else (value,)
 
 
 @tn.kernel(max_registers=64)
 def by_blocks(
-    fold: Fold, xs: Any, outs: Any, is_last: tn.Const[bool], width: tn.Const[int]
+    fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], width: tn.Const[int]
 ) -> None:
-    """Each warp takes a stretch of the chunk, and reads it a run for each lane at a time."""
+    """A block reduces a chunk. Each warp takes a segment of it, in `LOADS` runs for each lane."""
     warp, lane = divmod(tn.thread_idx.x, 32)
     with tn.unchecked():
         index = unravel(tn.block_idx.x, outs[0].shape)
         lines = [x[*index[:-1], :] for x in xs]
-    length, stretch = len(lines[0]), LOADS * 32 * width
-    start = (index[-1] * (tn.block_dim.x // 32) + warp) * stretch
-    if start + stretch <= length:
-        runs = [fold.read(lines, start + (32 * n + lane) * width, width) for n in range(LOADS)]
-        total = _in_warp(fold, runs)
+    length, segment = len(lines[0]), LOADS * 32 * width
+    start = (index[-1] * (tn.block_dim.x // 32) + warp) * segment
+    if start + segment <= length:
+        runs = [fold.load(lines, start + (32 * n + lane) * width, width) for n in range(LOADS)]
+        acc = _warp_reduce(fold, runs)
     else:
-        total = _to_end(fold, lines, start, width)
-    totals = [tn.shared(32, each.dtype) for each in parts(fold.initial)]
+        acc = _warp_reduce_tail(fold, lines, start, width)
+    totals = [tn.shared(32, part.dtype) for part in as_tuple(fold.initial)]
     with tn.unchecked():
-        if lane == 0 and total is not None:
-            for held, part in zip(totals, parts(like(fold.initial, total))):
-                held[warp] = part
+        if lane == 0 and acc is not None:
+            for slots, part in zip(totals, as_tuple(cast_like(fold.initial, acc))):
+                slots[warp] = part
     tn.barrier()
     if warp == 0:
-        own = None
-        if lane < tn.block_dim.x // 32 and start + lane * stretch < length:
-            own = fold._replace(transform=None).read(totals, lane, 1)
-        total = tn.warp.reduce(own, fold.join)
+        warp_total = None
+        if lane < tn.block_dim.x // 32 and start + lane * segment < length:
+            warp_total = fold._replace(transform=None).load(totals, lane, 1)
+        acc = tn.warp.reduce(warp_total, fold.combine_optional)
         if lane == 0:
-            with tn.unchecked():
-                present = like(fold.initial, total)
-            fold.write(outs, index, present, is_last)
+            with tn.unchecked():  # a chunk is never empty, so `acc` is not None
+                block_total = cast_like(fold.initial, acc)
+            fold.store(outs, index, block_total, is_last)
 
 
-def parts(value: Any) -> Any:
-    return value if isinstance(value, tuple) else (value,)
-
-
-def _in_warp(fold: Fold, runs: Any) -> Any:
+def _warp_reduce(fold: Fold, runs: Any) -> Any:
+    """Combine all lanes' runs. To keep their order, each run needs a warp reduction of its own."""
+    combine = fold.combine
     if fold.commutes:
-        return tn.warp.reduce(reduce(fold.combine, runs), fold.combine)
-    return reduce(fold.combine, [tn.warp.reduce(each, fold.combine) for each in runs])
+        return tn.warp.reduce(reduce(combine, runs), combine)
+    return reduce(combine, [tn.warp.reduce(run, combine) for run in runs])
 
 
-def _to_end(fold: Fold, lines: Any, start: int, width: tn.Const[int]) -> Any:
-    total, length = None, len(lines[0])
-    for row in range(start, length, 32 * width):
-        first = row + tn.thread_idx.x % 32 * width
-        is_whole = first + width <= length
-        run = fold.read(lines, first, width) if is_whole else _serial(fold, lines, first, length)
-        total = fold.join(total, run if fold.commutes else tn.warp.reduce(run, fold.join))
-    return tn.warp.reduce(total, fold.join) if fold.commutes else total
+def _warp_reduce_tail(fold: Fold, lines: Any, start: int, width: tn.Const[int]) -> Any:
+    """Reduce a segment that the end of the line cuts short."""
+    acc, length, combine = None, len(lines[0]), fold.combine_optional
+    for warp_first in range(start, length, 32 * width):
+        first = warp_first + tn.thread_idx.x % 32 * width
+        fits = first + width <= length
+        run = fold.load(lines, first, width) if fits else _serial_reduce(fold, lines, first, length)
+        acc = combine(acc, run if fold.commutes else tn.warp.reduce(run, combine))
+    return tn.warp.reduce(acc, combine) if fold.commutes else acc
 
 
-def _serial(fold: Fold, lines: Any, start: int, stop: int) -> Any:
+def _serial_reduce(fold: Fold, lines: Any, start: int, stop: int) -> Any:
     if start >= stop:
         return None
-    total = fold.read(lines, start, 1)
-    for at in range(start + 1, stop):
-        total = fold.combine(total, fold.read(lines, at, 1))
-    return total
+    acc = fold.load(lines, start, 1)
+    for index in range(start + 1, stop):
+        acc = fold.combine(acc, fold.load(lines, index, 1))
+    return acc
 
 
 @tn.kernel
-def by_threads(fold: Fold, xs: Any, outs: Any, is_last: tn.Const[bool], count: int) -> None:
+def by_threads(fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], size: int) -> None:
+    """A thread reduces a chunk of `size` elements. Adjacent threads take adjacent lines."""
     *outer, chunks = outs[0].shape
     with tn.unchecked():
-        chunk, *line = unravel(tn.global_idx.x, (chunks, *outer))
+        chunk, *index = unravel(tn.global_idx.x, (chunks, *outer))
         if chunk >= chunks:
             return
-        lines = [x[*line, :] for x in xs]
-        start, stop, total = chunk * count, min((chunk + 1) * count, len(lines[0])), None
+        lines = [x[*index, :] for x in xs]
+        start, stop, acc = chunk * size, min((chunk + 1) * size, len(lines[0])), None
     while start <= stop - LOADS:
-        batch = [fold.read(lines, start + n, 1) for n in range(LOADS)]
-        start, total = start + LOADS, fold.join(total, reduce(fold.combine, batch))
-    total = fold.join(total, _serial(fold, lines, start, stop))
-    # Only a last pass can have a chunk with no element.
-    fold.write(
-        outs, (*line, chunk), total if is_last or total is not None else fold.initial, is_last
-    )
+        batch = [fold.load(lines, start + n, 1) for n in range(LOADS)]
+        start += LOADS
+        acc = fold.combine_optional(acc, reduce(fold.combine, batch))
+    acc = fold.combine_optional(acc, _serial_reduce(fold, lines, start, stop))
+    # Only a last pass can have an empty chunk, but the compiler cannot know that.
+    total = acc if is_last or acc is not None else fold.initial
+    fold.store(outs, (*index, chunk), total, is_last)
 
 
 @tn.kernel(block=256, max_registers=64)
 def by_lanes(
-    fold: Fold, xs: Any, outs: Any, is_last: tn.Const[bool], width: tn.Const[int], lanes: int
+    fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], width: tn.Const[int], lanes: int
 ) -> None:
-    """Whole lines, each with a power of two of lanes. `width` divides their length."""
-    number, lane = tn.global_idx.x >> 31 - tn.clz(tn.u32(lanes)), tn.thread_idx.x & lanes - 1
+    """A group of `lanes` lanes, a power of two, reduces a whole line, which `width` divides."""
+    line, lane = tn.global_idx.x >> 31 - tn.clz(tn.u32(lanes)), tn.thread_idx.x & lanes - 1
     with tn.unchecked():
         # Surplus threads repeat the last line, since they must still join the shuffles.
-        index = unravel(min(number, outs[0].size - 1), outs[0].shape[:-1])
+        index = unravel(min(line, outs[0].size - 1), outs[0].shape[:-1])
         lines = [x[*index, :] for x in xs]
-    count = len(lines[0]) // width
+    run_count = len(lines[0]) // width
 
-    def across(value: Any, place: int) -> Any:
-        """For a line's lowest lane: the values of those that have one."""
-        step = 1
-        while step < lanes:
-            above = tn.warp.shuffle_down(value, step)
-            if lane & 2 * step - 1 == 0 and place + step < count:
+    def reduce_lanes(value: Any, position: int) -> Any:
+        """Combine the values of the lanes inside the line, into the group's first lane."""
+        distance = 1
+        while distance < lanes:
+            above = tn.warp.shuffle_down(value, distance)
+            if lane & 2 * distance - 1 == 0 and position + distance < run_count:
                 value = fold.combine(value, above)
-            step *= 2
+            distance *= 2
         return value
 
-    places = [n * lanes + lane for n in range(LOADS)]
-    # Reading the last run again costs less than a branch round each load.
-    runs = [fold.read(lines, min(each, count - 1) * width, width) for each in places]
+    positions = [n * lanes + lane for n in range(LOADS)]
+    # Loading the last run again costs less than a branch around each load.
+    runs = [fold.load(lines, min(n, run_count - 1) * width, width) for n in positions]
     if not fold.commutes:
-        runs = [across(*each) for each in zip(runs, places)]
-    total = runs[0]
-    for run, place in zip(runs[1:], places[1:]):
-        if place < count:
-            total = fold.combine(total, run)
+        runs = [reduce_lanes(*pair) for pair in zip(runs, positions)]
+    acc = runs[0]
+    for run, position in zip(runs[1:], positions[1:]):
+        if position < run_count:
+            acc = fold.combine(acc, run)
     if fold.commutes:
-        total = across(total, lane)
-    if lane == 0 and number < outs[0].size:
-        fold.write(outs, (*index, 0), total, is_last)
+        acc = reduce_lanes(acc, lane)
+    if lane == 0 and line < outs[0].size:
+        fold.store(outs, (*index, 0), acc, is_last)

@@ -1,70 +1,69 @@
 """`tn.ops.scan` and `tn.ops.cumsum`."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tenorite import cdiv
 from tenorite.ops import accumulators, elementwise, functions, host
-from tenorite.ops.axes import WIDEST, clear, merged
-from tenorite.ops.host import Given
+from tenorite.ops.axes import MAX_ACCESS_BYTES, clear, merge_axes
+from tenorite.ops.host import Operand
 from tenorite.ops.scanning.kernel import LOADS, THREADS, scan_tiles
+from tenorite.ops.type_aliases import BinaryOp
 from tenorite.runtime.entry_point import entry_point
 
 
 @entry_point
-def scan(
-    op: Callable[[Any, Any], Any], x: Any, initial: Any, *, exclusive: bool = False, out: Any = None
-) -> Any:
-    """For each element, `initial` and all up to it, combined in order by an associative `op`.
+def scan(op: BinaryOp, x: Any, initial: Any, *, exclusive: bool = False, out: Any = None) -> Any:
+    """Return each prefix of the elements, combined in order after `initial` by an associative `op`.
 
     An array with several axes is flattened first.
 
-    exclusive: leave the element itself out, so that the first result is `initial`.
+    exclusive: leave out the element itself, so that the first result is `initial`.
     """
-    source, function = host.read("scan", "x", x), functions.checked("scan", "op", op)
-    function, start, dtype = accumulators.settled("scan", function, source.element.dtype, initial)
-    exclusive = host.flag("scan", "exclusive", exclusive)
-    target = host.result("scan", out, (source.layout.size,), [source], dtype=dtype)
-    return _scanned(function, source, start, exclusive, target)
+    x, op = host.check_array("scan", "x", x), functions.prepare("scan", "op", op)
+    op, initial, dtype = accumulators.infer("scan", op, x.element.dtype, initial)
+    exclusive = host.check_flag("scan", "exclusive", exclusive)
+    result = host.prepare_output("scan", out, (x.layout.size,), [x], dtype=dtype)
+    return _run_scan(op, x, initial, exclusive, result)
 
 
 @entry_point
 def cumsum(x: Any, *, out: Any = None) -> Any:
-    """Running sums of the flattened array, in NumPy's dtype for them.
+    """Return the running sums of the flattened array, in NumPy's dtype for them.
 
-    Floats of under 32 bits are added in `f32`.
+    Floats of under 32 bits accumulate in `f32`.
     """
-    source = host.read("cumsum", "x", x)
-    zero, dtype = accumulators.for_sums(source.element.dtype)
-    target = host.result("cumsum", out, (source.layout.size,), [source], dtype=dtype)
-    if target.element.dtype.kind in "fc":
-        zero = np.result_type(zero, target.element.dtype).type(0)
-    # Minus zero is the one that changes no float.
-    return _scanned(operator.add, source, zero if zero.dtype.kind in "iu" else -zero, False, target)
+    x = host.check_array("cumsum", "x", x)
+    zero, dtype = accumulators.infer_for_sum(x.element.dtype)
+    result = host.prepare_output("cumsum", out, (x.layout.size,), [x], dtype=dtype)
+    if result.element.dtype.kind in "fc":
+        zero = np.result_type(zero, result.element.dtype).type(0)
+    # For floats, the identity of addition is -0.0.
+    return _run_scan(operator.add, x, zero if zero.dtype.kind in "iu" else -zero, False, result)
 
 
-def _scanned(op: object, x: Given, initial: Any, exclusive: bool, target: Given) -> Any:
-    staged = host.Staged("scan", [x], [target], True, functions.arrays_in(op), [op])
-    with staged as ((source,), (written,)):
+def _run_scan(op: BinaryOp, x: Operand, initial: Any, exclusive: bool, result: Operand) -> Any:
+    with host.Staged("scan", [x], [result], [op], in_place=True) as ((source,), (target,)):
         if size := source.layout.size:
-            width = WIDEST // max(initial.itemsize, source.element.size, 4)
-            tiles, words = -(-size // (THREADS * LOADS * width)), -(-initial.itemsize // 4)
-            clear(status := source.new((tiles * words,), np.dtype(np.uint64)))
-            arrays = _flat(source), written.value, status
+            width = MAX_ACCESS_BYTES // max(initial.itemsize, source.element.size, 4)
+            tiles, words = cdiv(size, THREADS * LOADS * width), cdiv(initial.itemsize, 4)
+            clear(status := source.new_array((tiles * words,), np.dtype(np.uint64)))
+            arrays = _flatten(source), target.value, status
             scan_tiles[tiles, THREADS](op, initial, *arrays, exclusive, width)
-    return target.value
+    return result.value
 
 
-def _flat(x: Given) -> Any:
+def _flatten(x: Operand) -> Any:
+    """Return a 1-D view of the array, or of a copy if its strides allow none."""
     if len(x.shape) == 1:
         return x.value
-    (line,) = merged([x.layout], range(len(x.shape)))
-    if len(line.shape) == 1:
-        return x.view(line)
-    return _flat(host.given("x", elementwise.map(_same, x.value)))
+    (layout,) = merge_axes([x.layout], range(len(x.shape)))
+    if len(layout.shape) == 1:
+        return x.view(layout)
+    return elementwise.map(_identity, x.value).reshape(-1)
 
 
-def _same(value: Any) -> Any:
+def _identity(value: Any) -> Any:
     return value

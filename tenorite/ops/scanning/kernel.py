@@ -1,168 +1,177 @@
-"""A scan in one pass, by decoupled look-back (Merrill and Garland, 2016).
+"""A single-pass scan by decoupled look-back (Merrill and Garland, 2016).
 
-Each block announces its tile's total, and then looks back over those of earlier tiles until it
-meets one that already knows its whole prefix. That relies on blocks starting in order.
+Each block publishes its tile's aggregate, and then looks back over those of earlier tiles until it
+meets one that has published its inclusive prefix. That relies on blocks starting in order.
+
+A tile's status is a 64-bit word for each 32 bits of its value, with the state in the upper half. So
+a state and its value arrive together, and need no fence.
 """
 
 from functools import reduce
 from typing import Any
 
 import tenorite as tn
-from tenorite.ops.accumulators import like
-from tenorite.ops.axes import neighbours, put
+from tenorite.ops.accumulators import cast_like
+from tenorite.ops.axes import load_run, store_run
+from tenorite.ops.type_aliases import Array1, BinaryOp, Function
 
 THREADS, LOADS = 512, 8
-_AHEAD, _LINE = 1 << 21, 128
-"""How far ahead a tile prefetches, and a cache line, in bytes. At 8 MB the gain is gone."""
 _WARPS = THREADS // 32
-_NOTHING, _TOTAL, _PREFIX = range(3)
+_PREFETCH_DISTANCE, _CACHE_LINE = 1 << 21, 128
+"""Both are in bytes. At a distance of 8 MB, prefetching no longer helps."""
+_NOT_READY, _AGGREGATE, _PREFIX = range(3)
 
 
 @tn.kernel(block=THREADS, max_registers=64)
 def scan_tiles(
-    op: Any,
+    op: BinaryOp,
     initial: Any,
-    x: Any,
-    out: Any,
-    status: Any,
+    x: Array1,
+    out: Array1,
+    status: Array1,
     exclusive: tn.Const[bool],
     width: tn.Const[int],
 ) -> None:
+    """Each warp scans a segment of a tile, of which a lane loads `LOADS` runs of `width`."""
+
     def combine(a: Any, b: Any) -> Any:
-        return like(initial, op(a, b))
+        return cast_like(initial, op(a, b))
 
     warp, lane = divmod(tn.thread_idx.x, 32)
-    stretch = LOADS * 32 * width
-    start = (tn.block_idx.x * _WARPS + warp) * stretch
-    own_start, is_whole = start + lane * width, start + stretch <= len(x)
-    steps, left = [32 * n * width for n in range(LOADS)], tn.i32(min(len(x) - own_start, stretch))
+    segment = LOADS * 32 * width
+    warp_start = (tn.block_idx.x * _WARPS + warp) * segment
+    start, is_full = warp_start + lane * width, warp_start + segment <= len(x)
+    offsets, valid = [32 * n * width for n in range(LOADS)], tn.i32(min(len(x) - start, segment))
 
-    def read(at: int) -> Any:
+    def load_guarded(offset: int) -> Any:
         with tn.unchecked():
-            # Nobody reads the results past the end.
-            return like(initial, x[own_start + at]) if at < left else initial
+            # Any value will do past the end, since those results are not stored.
+            return cast_like(initial, x[start + offset]) if offset < valid else initial
 
-    # So memory stays busy while blocks wait for one another.
+    # Prefetching a later tile keeps memory busy while blocks wait for one another.
     size = x.dtype.itemsize
-    for at in tn.unroll(range(0, stretch * size, 32 * _LINE)):
-        tn.async_copy.prefetch(x, start + (_AHEAD + at) // size + lane * (_LINE // size))
-    if is_whole:
-        runs = [[like(initial, v) for v in neighbours(x, own_start + at, width)] for at in steps]
+    for byte in tn.unroll(range(0, segment * size, 32 * _CACHE_LINE)):
+        ahead = warp_start + (_PREFETCH_DISTANCE + byte) // size
+        tn.async_copy.prefetch(x, ahead + lane * (_CACHE_LINE // size))
+    if is_full:
+        runs = [[cast_like(initial, v) for v in load_run(x, start + i, width)] for i in offsets]
     else:
-        runs = [[read(at + n) for n in range(width)] for at in steps]
-    # For each load, the runs of this lane and those below it, combined.
-    scanned = [tn.warp.scan(reduce(combine, run), combine) for run in runs]
+        runs = [[load_guarded(i + n) for n in range(width)] for i in offsets]
+
+    # Scan the runs' totals across each warp, and then the warps' totals across the block.
+    warp_scans = [tn.warp.scan(reduce(combine, run), combine) for run in runs]
     totals, prefixes = tn.shared(_WARPS, initial.dtype), tn.shared(_WARPS, initial.dtype)
     if lane == 31:
-        totals[warp] = reduce(combine, scanned)
+        totals[warp] = reduce(combine, warp_scans)
     tn.barrier()
     if warp == 0:
-        own = tn.warp.scan(totals[lane % _WARPS], combine)
-        before = _look_back(status, tn.warp.shuffle(own, _WARPS - 1), initial, combine)
-        below = tn.warp.shuffle_up(own, 1)
+        block_scan = tn.warp.scan(totals[lane % _WARPS], combine)
+        tile_prefix = _look_back(status, tn.warp.shuffle(block_scan, _WARPS - 1), initial, combine)
+        lower_warps = tn.warp.shuffle_up(block_scan, 1)
         if lane < _WARPS:
-            prefixes[lane] = combine(before, below) if lane else before
+            prefixes[lane] = combine(tile_prefix, lower_warps) if lane else tile_prefix
     tn.barrier()
 
-    def finish(write: Any) -> None:
-        carried = prefixes[warp]
-        for at, run, inclusive in zip(steps, runs, scanned):
-            below = tn.warp.shuffle_up(inclusive, 1)
-            results = _running(combine(carried, below) if lane else carried, run, combine)
+    def finish(store: Function) -> None:
+        """Scan each run from its exclusive prefix, and store the results."""
+        carry = prefixes[warp]
+        for offset, run, inclusive in zip(offsets, runs, warp_scans):
+            lower_lanes = tn.warp.shuffle_up(inclusive, 1)
+            results = _serial_scan(combine(carry, lower_lanes) if lane else carry, run, combine)
             if initial.dtype.kind in "iu":  # sized integers wrap, as in `np.cumsum`
-                results = [out.dtype.type(each) for each in results]
-            write(at, results[:-1] if exclusive else results[1:])
-            carried = combine(carried, tn.warp.shuffle(inclusive, 31))
+                results = [out.dtype.type(result) for result in results]
+            store(offset, results[:-1] if exclusive else results[1:])
+            carry = combine(carry, tn.warp.shuffle(inclusive, 31))
 
-    def write_inside(at: int, results: Any) -> None:
-        for n, each in enumerate(results):
-            if at + n < left:
-                put(out, own_start + at + n, (each,))
+    def store_guarded(offset: int, results: Any) -> None:
+        for n, result in enumerate(results):
+            if offset + n < valid:
+                store_run(out, start + offset + n, (result,))
 
-    if is_whole:
-        finish(lambda at, results: put(out, own_start + at, results))
+    if is_full:
+        finish(lambda offset, results: store_run(out, start + offset, results))
     else:
-        finish(write_inside)
+        finish(store_guarded)
 
 
-def _running(before: Any, values: Any, combine: Any) -> Any:
-    """`before`, and then the result for each value."""
-    return (
-        (before, *_running(combine(before, values[0]), values[1:], combine))
-        if values
-        else (before,)
-    )
+def _serial_scan(prefix: Any, values: Any, combine: BinaryOp) -> Any:
+    """Return `prefix`, followed by the inclusive result for each value."""
+    if not values:
+        return (prefix,)
+    return prefix, *_serial_scan(combine(prefix, values[0]), values[1:], combine)
 
 
-def _look_back(status: Any, total: Any, initial: Any, combine: Any) -> Any:
-    """All that comes before this tile."""
-    tile, lane, before = tn.block_idx.x, tn.thread_idx.x, initial
+def _look_back(status: Array1, aggregate: Any, initial: Any, combine: BinaryOp) -> Any:
+    """Return this tile's exclusive prefix, and publish its inclusive one.
+
+    The block's first warp calls it, and inspects a window of 32 earlier tiles at a time.
+    """
+    tile, lane, prefix = tn.block_idx.x, tn.thread_idx.x, initial
     if tile > 0:
-        _announce(status, _TOTAL, total)
+        _publish(status, _AGGREGATE, aggregate)
         end, is_done = tile, False
         while not is_done:
-            state, value = _state_of(status, max(end - 32 + lane, 0), initial)
-            found, missing = tn.warp.ballot(state == _PREFIX), tn.warp.ballot(state == _NOTHING)
+            state, value = _read_status(status, max(end - 32 + lane, 0), initial)
+            has_prefix = tn.warp.ballot(state == _PREFIX)
+            waiting = tn.warp.ballot(state == _NOT_READY)
             # Only the tiles from the nearest prefix on count.
-            first = max(31 - int(tn.clz(found)), 0)
-            if missing >> first:
+            first = max(31 - int(tn.clz(has_prefix)), 0)
+            if waiting >> first:
                 continue
-            window = _combined_from(first, value, combine)
-            before, end = window if end == tile else combine(window, before), end - 32
-            is_done = found != 0
-    _announce(status, _PREFIX, combine(before, total))
-    return before
+            window = _reduce_from_lane(first, value, combine)
+            prefix, end = window if end == tile else combine(window, prefix), end - 32
+            is_done = has_prefix != 0
+    _publish(status, _PREFIX, combine(prefix, aggregate))
+    return prefix
 
 
-def _combined_from(first: int, value: Any, combine: Any) -> Any:
-    """The values of the lanes from `first` on."""
-    for step in tn.unroll((1, 2, 4, 8, 16)):
-        below = tn.warp.shuffle_up(value, step)
-        if tn.thread_idx.x - step >= first:
-            value = combine(below, value)
+def _reduce_from_lane(first: int, value: Any, combine: BinaryOp) -> Any:
+    """Combine the values of lanes `first` to 31, in order."""
+    for distance in tn.unroll((1, 2, 4, 8, 16)):
+        lower = tn.warp.shuffle_up(value, distance)
+        if tn.thread_idx.x - distance >= first:
+            value = combine(lower, value)
     return tn.warp.shuffle(value, 31)
 
 
-# A tile's status is a word for each 32 bits of its value, with the state above those. So a state
-# and its value arrive together, and need no fence.
-
-
-def _announce(status: Any, state: int, value: Any) -> None:
-    pieces = _pieces(value)
+def _publish(status: Array1, state: int, value: Any) -> None:
+    words = _to_words(value)
     if tn.thread_idx.x == 0:
         with tn.unchecked():
-            for n, piece in enumerate(pieces):
-                tn.atomic.store(
-                    status, tn.block_idx.x * len(pieces) + n, tn.u64(state) << 32 | piece
-                )
+            for n, word in enumerate(words):
+                tn.atomic.store(status, tn.block_idx.x * len(words) + n, tn.u64(state) << 32 | word)
 
 
-def _state_of(status: Any, tile: int, model: Any) -> Any:
-    count = len(_pieces(model))
+def _read_status(status: Array1, tile: int, model: Any) -> Any:
+    """Return a tile's state, and its value in the type of `model`. A torn read is not ready."""
+    count = len(_to_words(model))
     with tn.unchecked():
         words = [tn.atomic.load(status, tile * count + n) for n in range(count)]
     state = words[0] >> 32
-    agree = all([each >> 32 == state for each in words[1:]])
-    return int(state) if agree else _NOTHING, _assembled([tn.u32(each) for each in words], model)
+    agree = all([word >> 32 == state for word in words[1:]])
+    return int(state) if agree else _NOT_READY, _from_words([tn.u32(x) for x in words], model)
 
 
-def _unsigned(dtype: Any) -> Any:
+def _unsigned_type(dtype: Any) -> Any:
     return (tn.u8, tn.u16, tn.u32, tn.u64)[dtype.itemsize.bit_length() - 1]
 
 
-def _pieces(value: Any) -> Any:
-    if value.dtype.kind == "c":
-        return *_pieces(value.real), *_pieces(value.imag)
-    bits = tn.u8(value) if value.dtype.kind == "b" else tn.bitcast(value, _unsigned(value.dtype))
-    return (tn.u32(bits), tn.u32(bits >> 32)) if value.dtype.itemsize == 8 else (tn.u32(bits),)
+def _to_words(value: Any) -> Any:
+    """Split a number's bits into a tuple of `u32`s."""
+    dtype = value.dtype
+    if dtype.kind == "c":
+        return *_to_words(value.real), *_to_words(value.imag)
+    bits = tn.u8(value) if dtype.kind == "b" else tn.bitcast(value, _unsigned_type(dtype))
+    return (tn.u32(bits), tn.u32(bits >> 32)) if dtype.itemsize == 8 else (tn.u32(bits),)
 
 
-def _assembled(pieces: Any, model: Any) -> Any:
-    if model.dtype.kind == "c":
-        half = len(pieces) // 2
-        parts = _assembled(pieces[:half], model.real), _assembled(pieces[half:], model.real)
-        return model.dtype.type(*parts)
-    if model.dtype.kind == "b":
-        return pieces[0] != 0
-    bits = tn.u64(pieces[1]) << 32 | pieces[0] if len(pieces) == 2 else pieces[0]
-    return tn.bitcast(_unsigned(model.dtype)(bits), model.dtype)
+def _from_words(words: Any, model: Any) -> Any:
+    """Undo `_to_words`, for a number of the type of `model`."""
+    dtype, half = model.dtype, len(words) // 2
+    if dtype.kind == "c":
+        real, imag = _from_words(words[:half], model.real), _from_words(words[half:], model.real)
+        return dtype.type(real, imag)
+    if dtype.kind == "b":
+        return words[0] != 0
+    bits = tn.u64(words[1]) << 32 | words[0] if len(words) == 2 else words[0]
+    return tn.bitcast(_unsigned_type(dtype)(bits), dtype)

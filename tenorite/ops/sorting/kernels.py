@@ -1,8 +1,10 @@
-"""A radix sort that reads and writes each key once for each byte (Adinets and Merrill, 2022).
+"""Onesweep radix sort (Adinets and Merrill, 2022), which moves each key once for each of its bytes.
 
-A block ranks its tile's keys by one byte, and sorts them in shared memory. Then it learns where
-each digit's keys go, by looking back over earlier tiles' counts. That relies on blocks starting
-in order.
+A digit is one byte. A block ranks its tile's keys by a digit, and sorts them in shared memory. Then
+it finds where each digit's keys go, by a decoupled look-back over the counts of earlier tiles. That
+relies on blocks starting in order.
+
+`status[pass % 2, tile, digit]` has a state in its top two bits, and a count below them.
 """
 
 import math
@@ -12,49 +14,51 @@ from typing import Any
 import numpy as np
 
 import tenorite as tn
+from tenorite.ops.type_aliases import Array, Array1, Arrays, DType
 
-DIGITS, THREADS = 256, 384
+RADIX, THREADS = 256, 384
 _WARPS = THREADS // 32
-_REACH = 2
-"""Earlier tiles whose statuses are read at once."""
-_NOTHING, _COUNT, _END = range(3)
-"""What a status holds: the tile's own count of a digit, or where its last such key goes."""
+_LOOK_BACK_WINDOW = 2
+"""How many earlier tiles' statuses are read at once."""
+_NOT_READY, _AGGREGATE, _PREFIX = range(3)
+"""An aggregate is a tile's own count of a digit. A prefix is where its keys with that digit end."""
 
 
-def ordinal(key: Any, descending: tn.Const[bool]) -> Any:
-    """An unsigned number that is in the order that the keys should be."""
-    size = 8 * key.dtype.itemsize
-    kinds: Any = (tn.u32, tn.i32) if size == 32 else (tn.u64, tn.i64)
-    unsigned, signed = kinds
+def _radix_key(key: Any, descending: tn.Const[bool]) -> Any:
+    """Map a key to an unsigned integer whose ascending order is the order of the sort."""
+    width = 8 * key.dtype.itemsize
+    types: Any = (tn.u32, tn.i32) if width == 32 else (tn.u64, tn.i64)
+    unsigned, signed = types
     if key.dtype.kind == "f":
-        bits = tn.bitcast(key + 0, unsigned)  # which makes the two zeros one
-        flips = unsigned(signed(bits) >> size - 1) | 1 << size - 1
+        bits = tn.bitcast(key + 0, unsigned)  # adding 0 turns -0.0 into 0.0
+        flips = unsigned(signed(bits) >> width - 1) | 1 << width - 1
         return ~unsigned(0) if math.isnan(key) else bits ^ (~flips if descending else flips)
-    number = unsigned(key) ^ (1 << size - 1 if key.dtype.kind == "i" else 0)
-    return ~number if descending else number
+    biased = unsigned(key) ^ (1 << width - 1 if key.dtype.kind == "i" else 0)
+    return ~biased if descending else biased
 
 
-def _last(dtype: Any, descending: tn.Const[bool]) -> Any:
+def _padding_key(dtype: DType, descending: tn.Const[bool]) -> Any:
+    """Return a key that sorts last."""
     if dtype.kind == "f":
         return dtype.type(math.nan)
     return dtype.type(np.iinfo(dtype).min if descending else np.iinfo(dtype).max)
 
 
 @tn.kernel(block=512, checks=False)
-def count_digits(keys: Any, counts: Any, status: Any, descending: tn.Const[bool]) -> None:
-    """How many keys have each digit, for all bytes at once. It also clears the first statuses."""
-    places = keys.dtype.itemsize
-    own, width = tn.shared(places * DIGITS, tn.u32), 16 // places
+def count_digits(keys: Array1, counts: Array1, status: Array, descending: tn.Const[bool]) -> None:
+    """Build the digit histograms of all passes at once, and clear the first pass's statuses."""
+    passes = keys.dtype.itemsize
+    own, width = tn.shared(passes * RADIX, tn.u32), 16 // passes  # the block's own histograms
 
     def count(key: Any) -> None:
-        number = ordinal(key, descending)
-        for place in tn.unroll(range(places)):
-            tn.atomic.add(own, place * DIGITS + (number >> 8 * place & 255), 1, scope="block")
+        bits = _radix_key(key, descending)
+        for byte in tn.unroll(range(passes)):
+            tn.atomic.add(own, byte * RADIX + (bits >> 8 * byte & 255), 1, scope="block")
 
-    for at in range(tn.thread_idx.x, len(own), tn.block_dim.x):
-        own[at] = 0
-    for at in range(tn.global_idx.x, status[0].size, tn.global_dim.x):
-        status[0, at // DIGITS, at % DIGITS] = 0
+    for i in range(tn.thread_idx.x, len(own), tn.block_dim.x):
+        own[i] = 0
+    for i in range(tn.global_idx.x, status[0].size, tn.global_dim.x):
+        status[0, i // RADIX, i % RADIX] = 0
     tn.barrier()
     for first in range(tn.global_idx.x * width, len(keys), tn.global_dim.x * width):
         if first + width <= len(keys):
@@ -64,141 +68,146 @@ def count_digits(keys: Any, counts: Any, status: Any, descending: tn.Const[bool]
             for key in keys[first:]:
                 count(key)
     tn.barrier()
-    for at in range(tn.thread_idx.x, len(own), tn.block_dim.x):
-        tn.atomic.add(counts, at, own[at])
+    for i in range(tn.thread_idx.x, len(own), tn.block_dim.x):
+        tn.atomic.add(counts, i, own[i])
 
 
 @tn.kernel(block=THREADS, checks=False, max_registers=80)
 def distribute(
-    sources: Any,
-    targets: Any,
-    counts: Any,
+    sources: Arrays,
+    targets: Arrays,
+    counts: Array1,
     status: Any,
-    place: int,
+    byte: int,
     descending: tn.Const[bool],
-    count: tn.Const[int],
+    items: tn.Const[int],
 ) -> None:
-    """Move keys, and any values, to their places by one byte. Each thread takes `count`."""
-    # For each warp and digit: first how many keys, then the next rank to give out.
-    ranks, offsets = tn.shared((_WARPS, DIGITS), tn.u32), tn.shared(DIGITS, status.dtype)
-    thread, tile, size = tn.thread_idx.x, tn.block_idx.x, THREADS * count
-    (warp, lane), shift = divmod(thread, 32), 8 * (place & 7)
-    present = int(tn.i32(min(len(sources[0]) - tile * size, size)))
+    """Sort by one byte, with `items` keys per thread. The tuples hold the keys, and any values."""
+    # For each warp and digit, `ranks` has first the number of keys, and then the next free rank.
+    ranks, offsets = tn.shared((_WARPS, RADIX), tn.u32), tn.shared(RADIX, status.dtype)
+    thread, tile, tile_size = tn.thread_idx.x, tn.block_idx.x, THREADS * items
+    (warp, lane), shift = divmod(thread, 32), 8 * (byte & 7)
+    valid = int(tn.i32(min(len(sources[0]) - tile * tile_size, tile_size)))
+    key_dtype = sources[0].dtype
 
-    def digit_of(key: Any) -> Any:
-        return tn.u32(ordinal(key, descending) >> shift % (8 * key.dtype.itemsize)) & 255
+    def digit_of(key: Any) -> tn.u32:
+        return tn.u32(_radix_key(key, descending) >> shift % (8 * key_dtype.itemsize)) & 255
 
-    def read(array: Any, padding: Any) -> Any:
-        first = warp * 32 * count + lane
-        if present == size:
-            return [array[tile * size + first + 32 * n] for n in range(count)]
-        return [
-            array[tile * size + at] if at < present else padding
-            for at in [first + 32 * n for n in range(count)]
-        ]
+    def load_warp_striped(array: Array, padding: Any) -> Any:
+        first = warp * 32 * items + lane
+        if valid == tile_size:
+            return [array[tile * tile_size + first + 32 * n] for n in range(items)]
+        indices = [first + 32 * n for n in range(items)]
+        return [array[tile * tile_size + i] if i < valid else padding for i in indices]
 
-    keys = read(sources[0], _last(sources[0].dtype, descending))
-    for digit in tn.unroll(range(0, DIGITS, 32)):
+    # Count each warp's digits.
+    keys = load_warp_striped(sources[0], _padding_key(key_dtype, descending))
+    for digit in tn.unroll(range(0, RADIX, 32)):
         ranks[warp, digit + lane] = 0
     tn.warp.sync()
     for key in keys:
         tn.atomic.add(ranks, (warp, digit_of(key)), 1, scope="block")
     tn.barrier()
 
-    # Here a thread stands for a digit.
-    states = status[place & 1]
-    total: Any = tn.u32(0)
-    if thread < DIGITS:
-        total = sum([ranks[n, thread] for n in range(_WARPS)])
+    # With a thread for each digit, publish the tile's counts, and scan them into first ranks.
+    pass_status = status[byte & 1]
+    count: Any = tn.u32(0)
+    if thread < RADIX:
+        count = sum([ranks[n, thread] for n in range(_WARPS)])
         if tile > 0:
-            _announce(states, _COUNT, total)
-        status[~place & 1, tile, thread] = 0
-    start = tn.block.scan(total, operator.add) - total
-    if thread < DIGITS:
-        rank = start
+            _publish(pass_status, _AGGREGATE, count)
+        status[~byte & 1, tile, thread] = 0  # for the next pass
+    first_rank = tn.block.scan(count, operator.add) - count
+    if thread < RADIX:
+        rank = first_rank
         for n in tn.unroll(range(_WARPS)):
             ranks[n, thread], rank = rank, rank + ranks[n, thread]
-    before = status.dtype.type(0)
+    prefix = status.dtype.type(0)
     if tile == 0:
-        everywhere = counts[place * DIGITS + thread % DIGITS]
-        before = tn.block.scan(everywhere, operator.add) - everywhere
+        global_count = counts[byte * RADIX + thread % RADIX]
+        prefix = tn.block.scan(global_count, operator.add) - global_count
     tn.barrier()
 
-    # The compiler cannot tell that this is 0, so it works the digits out again, and spills none.
-    blank = sources[0].dtype.type(place // 8)
-    ordered = tn.dynamic_shared(sources[0].dtype)
+    # Sort the tile in shared memory. The compiler cannot tell that `opaque_zero` is 0, so it
+    # computes the digits again, instead of spilling them.
+    opaque_zero = key_dtype.type(byte // 8)
+    sorted_keys: Array1 = tn.dynamic_shared(key_dtype)
 
-    def settle(key: Any) -> Any:
-        ordered[rank := _rank(ranks[warp], digit_of(key + blank))] = key
+    def place(key: Any) -> Any:
+        sorted_keys[rank := _rank_in_warp(ranks[warp], digit_of(key + opaque_zero))] = key
         return rank
 
-    own = [settle(key) for key in keys]
-    if thread < DIGITS:
+    key_ranks = [place(key) for key in keys]
+
+    # For each digit, find the offset from a rank in the tile to a position in the result.
+    if thread < RADIX:
         if tile > 0:
-            before = _look_back(states)
-        _announce(states, _END, before + total)
-        offsets[thread] = before - start
+            prefix = _look_back(pass_status)
+        _publish(pass_status, _PREFIX, prefix + count)
+        offsets[thread] = prefix - first_rank
     tn.barrier()
 
-    def scatter(is_whole: tn.Const[bool]) -> None:
-        places = [thread + THREADS * n for n in range(count)]
+    def scatter(is_full_tile: tn.Const[bool]) -> None:
+        indices = [thread + THREADS * n for n in range(items)]
 
-        def write(target: Any, goal: Any, at: int, value: Any) -> Any:
-            if is_whole or at < present:
-                target[goal] = value
-            return goal
+        def store(target: Array, position: Any, i: int, value: Any) -> Any:
+            if is_full_tile or i < valid:
+                target[position] = value
+            return position
 
-        goals = [
-            write(targets[0], offsets[digit_of(key)] + tn.u32(at), at, key)
-            for at in places
-            for key in [ordered[at]]
+        positions = [
+            store(targets[0], offsets[digit_of(key)] + tn.u32(i), i, key)
+            for i in indices
+            for key in [sorted_keys[i]]
         ]
         if len(sources) == 2:
-            values = read(sources[1], sources[1].dtype.type(0))
-            moved = tn.dynamic_shared(sources[1].dtype)
+            values = load_warp_striped(sources[1], sources[1].dtype.type(0))
+            sorted_values: Array1 = tn.dynamic_shared(
+                sources[1].dtype
+            )  # the same memory as the keys
             tn.barrier()
-            for value, rank in zip(values, own):
-                moved[rank] = value
+            for value, rank in zip(values, key_ranks):
+                sorted_values[rank] = value
             tn.barrier()
-            for at, goal in zip(places, goals):
-                write(targets[1], goal, at, moved[at])
+            for i, position in zip(indices, positions):
+                store(targets[1], position, i, sorted_values[i])
 
-    if present == size:
+    if valid == tile_size:
         scatter(True)
     else:
         scatter(False)
 
 
-def _rank(ranks: Any, digit: Any) -> Any:
-    """A key comes after all with its digit that came earlier, or are in a lower lane."""
-    peers, own = ~tn.u32(0), tn.u32(1) << tn.thread_idx.x % 32
-    # Eight votes are faster than `tn.warp.match`.
+def _rank_in_warp(next_ranks: Array1, digit: tn.u32) -> Any:
+    """Rank a key after those with its digit that were ranked earlier, or are in a lower lane."""
+    peers, lane_bit = ~tn.u32(0), tn.u32(1) << tn.thread_idx.x % 32
+    # Eight ballots are faster than `tn.warp.match`.
     for bit in tn.unroll(range(8)):
         is_set = digit & 1 << bit != 0
         peers &= tn.warp.ballot(is_set) ^ (0 if is_set else ~tn.u32(0))
-    rank = ranks[digit] + tn.u32(tn.popcount(peers & own - 1))
+    rank = next_ranks[digit] + tn.u32(tn.popcount(peers & lane_bit - 1))
     tn.warp.sync()
-    if not peers & -own << 1:
-        ranks[digit] = rank + 1
+    if not peers & -lane_bit << 1:  # this is the highest lane with the digit
+        next_ranks[digit] = rank + 1
     tn.warp.sync()
     return rank
 
 
-def _announce(states: Any, state: int, number: Any) -> None:
-    tag = states.dtype.type(state) << 8 * states.dtype.itemsize - 2
-    tn.atomic.store(states, (tn.block_idx.x, tn.thread_idx.x), tag | number)
+def _publish(status: Array, state: int, count: Any) -> None:
+    tag = status.dtype.type(state) << 8 * status.dtype.itemsize - 2
+    tn.atomic.store(status, (tn.block_idx.x, tn.thread_idx.x), tag | count)
 
 
-def _look_back(states: Any) -> Any:
-    """Where this tile's first key with the thread's digit goes."""
-    bits, tile = 8 * states.dtype.itemsize - 2, tn.i32(tn.block_idx.x)
-    before, state = states.dtype.type(0), states.dtype.type(_NOTHING)
-    while state != _END:
-        earlier: Any = [max(tile - n, 0) for n in range(1, _REACH + 1)]
-        state = states.dtype.type(_COUNT)
-        for word in [tn.atomic.load(states, (tn.u32(each), tn.thread_idx.x)) for each in earlier]:
-            if state == _COUNT:
-                state = word >> bits
-                before += word & (1 << bits) - 1
-                tile -= state != _NOTHING
-    return before
+def _look_back(status: Array) -> Any:
+    """Return the position in the result of this tile's first key with the thread's digit."""
+    count_bits, tile = 8 * status.dtype.itemsize - 2, tn.i32(tn.block_idx.x)
+    prefix, state = status.dtype.type(0), status.dtype.type(_NOT_READY)
+    while state != _PREFIX:
+        window: Any = [max(tile - n, 0) for n in range(1, _LOOK_BACK_WINDOW + 1)]
+        state = status.dtype.type(_AGGREGATE)
+        for word in [tn.atomic.load(status, (tn.u32(i), tn.thread_idx.x)) for i in window]:
+            if state == _AGGREGATE:
+                state = word >> count_bits
+                prefix += word & (1 << count_bits) - 1
+                tile -= state != _NOT_READY
+    return prefix

@@ -1,0 +1,70 @@
+"""tn.ops.scan and tn.ops.cumsum, against NumPy."""
+
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from operator_support import (
+    LAYOUTS,
+    affine_maps,
+    assert_equal,
+    compose,
+    compose_prefixes,
+    derandomised,
+    integers,
+    lengths,
+    with_layout,
+)
+
+import tenorite as tn
+
+
+@derandomised
+@given(length=lengths, layout=st.sampled_from(LAYOUTS[:2]), exclusive=st.booleans())
+def test_scan_keeps_the_order(device, length, layout, exclusive):
+    maps, initial = affine_maps(length), tn.u32(0x30005)
+    actual, expected = (
+        tn.ops.scan(compose, with_layout(maps, layout), initial, exclusive=exclusive),
+        compose_prefixes(maps, initial),
+    )
+    assert_equal(actual, expected[:-1] if exclusive else expected[1:])
+
+
+def test_scan_in_place_over_many_tiles(device):
+    maps, initial = affine_maps(1_300_001 if device == "sim" else 20_000_001), tn.u32(0x30005)
+    x = tn.to_device(maps)
+    assert tn.ops.scan(compose, x, initial, out=x) is x
+    assert_equal(x, compose_prefixes(maps, initial)[1:])
+
+
+@pytest.mark.parametrize("dtype", [tn.i8, tn.f16, np.complex128])
+@pytest.mark.usually(dtype=[tn.i8, tn.f16])
+def test_cumsum_flattens_and_has_numpys_dtype(device, dtype):
+    x = integers((130, 131), dtype)
+    expected = x.cumsum(dtype=tn.f32).astype(dtype) if dtype is tn.f16 else x.cumsum()
+    assert_equal(tn.ops.cumsum(with_layout(x, "transposed")), expected)
+
+
+def test_cumsum_adds_as_floats_for_an_out_of_floats(device):
+    assert tn.ops.cumsum(np.full(3, 2**62), out=np.ones(3))[-1] == 3 * 2.0**62
+
+
+def test_a_scan_of_ints_does_not_wrap(device):
+    with pytest.raises(OverflowError):
+        tn.ops.scan(lambda a, b: int(a) * int(b), np.arange(1, 23), 1)
+
+
+def test_a_scan_stores_as_an_assignment_does(device):
+    with pytest.raises(ValueError, match="NaN"):
+        tn.ops.cumsum(np.array([1, np.nan]), out=np.zeros(2, tn.i32))
+
+
+def test_a_total_of_halves_that_starts_as_a_python_number_keeps_counting(device):
+    ones = np.ones(4096, tn.bf16)
+    running = tn.ops.scan(operator.add, ones, 0.0)
+    assert running.dtype == tn.bf16
+    assert running.tolist() == np.arange(1, 4097).astype(tn.bf16).tolist()
+    tall = np.ones((400, 64), tn.bf16) * tn.bf16(1 + 2**-7)
+    assert (tn.ops.reduce(operator.add, tall, 0.0, axis=0) == tn.bf16(403.125)).all()
