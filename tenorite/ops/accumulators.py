@@ -60,14 +60,14 @@ class WithPythonInts(NamedTuple):
 
     op: BinaryOp
     is_int: tn.Const[Any]
-    """A flag for each part of the accumulator, of which at least one is set."""
+    """Whether to convert the accumulator; for a tuple, a flag for each of its parts."""
 
     def __call__(self, a: Any, b: Any) -> Any:
         return self.op(_as_ints(a, self.is_int), _as_ints(b, self.is_int))
 
 
 def _as_ints(value: Any, is_int: tn.Const[Any]) -> Any:
-    if isinstance(value, tuple):
+    if isinstance(is_int, tuple):
         return tuple(_as_ints(*pair) for pair in zip(value, is_int))
     return value.item() if is_int else value
 

@@ -225,9 +225,9 @@ def _declare_tensors(
 ) -> None:
     """Tell torch what the outputs depend on, which it cannot learn from launches on temporaries."""
     if any(out.arg.tensor is not None for out in outputs):
-        reads = [x.arg for x in inputs]
-        reads += (array for f in functions if f for array in result_types.arrays_in(f))
-        accesses = [(array, False) for array in reads] + [(out.arg, True) for out in outputs]
+        accesses = [(x.arg, False) for x in inputs]
+        accesses += ((array, False) for f in functions if f for array in result_types.arrays_in(f))
+        accesses += ((out.arg, True) for out in outputs)
         streams.declare_tensors(f"tn.ops.{op_name}", accesses)
 
 

@@ -79,10 +79,10 @@ def by_registers(limits: DeviceLimits, a: Placement, b: Placement, c: Placement)
 
 
 def by_mma(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
-    tile_m, tile_n = pipelined.TILE_M, pipelined.TILE_N
-    launch = pipelined.gemm[count_tiles(c.layout.shape, tile_m, tile_n), pipelined.THREADS]
+    tile = pipelined.TILE_M, pipelined.TILE_N
+    launch = pipelined.gemm[count_tiles(c.layout.shape, *tile), pipelined.THREADS]
     tile_k, stages = 64, 3
-    if 2 * (tile_m + tile_n) * tile_k * stages > limits.max_shared_bytes:
+    if 2 * sum(tile) * tile_k * stages > limits.max_shared_bytes:
         tile_k, stages = 32, 4
     aligned = a.is_aligned and b.is_aligned
     return Plan(launch, (a.is_transposed, b.is_transposed, aligned, tile_k, stages))

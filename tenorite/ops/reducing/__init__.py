@@ -51,13 +51,14 @@ def reduce(
         transform = functions.prepare("reduce", "transform", transform)
         dtype = functions.result_dtype("reduce", "transform", transform, dtype)
     combine, start, dtype = accumulators.infer("reduce", op, dtype, initial)
+    is_tuple = isinstance(start, tuple)
     if transform is not None:
         parts = zip(functions.returns_python_ints(transform, x.element.dtype), as_tuple(initial))
         is_int = tuple(returns_int and type(part) is int for returns_int, part in parts)
         if any(is_int):
-            combine = accumulators.WithPythonInts(combine, is_int)
+            combine = accumulators.WithPythonInts(combine, is_int if is_tuple else True)
     results = run_reduction(x, axes, Fold(combine, transform, start, False), as_tuple(dtype))
-    return tuple(results) if isinstance(start, tuple) else results[0]
+    return tuple(results) if is_tuple else results[0]
 
 
 @entry_point
@@ -88,7 +89,8 @@ def run_reduction(x: Operand, axes: Shape, fold: Fold, dtypes: Sequence[Any]) ->
     results = [x.new_result(shape, dtype) for dtype in dtypes]
     op, transform, initial, commutes = fold
     with host.Staged("reduce", [x], results, [op, transform]) as (sources, targets):
-        for launch, source, out, is_last, sizes in _plan_passes(sources[0].layout, axes, commutes):
+        passes = [] if 0 in shape else _plan_passes(sources[0].layout, axes, commutes)
+        for launch, source, out, is_last, sizes in passes:
             outs = targets
             if not is_last:
                 outs = [sources[0].new_result(out.shape, part.dtype) for part in as_tuple(initial)]
@@ -114,8 +116,6 @@ class _Pass(NamedTuple):
 @lru_cache(maxsize=1024)
 def _plan_passes(x: StridedLayout, axes: Shape, commutes: bool) -> list[_Pass]:
     result_axes = [axis for axis in range(len(x.shape)) if axis not in axes]
-    if 0 in (x.shape[axis] for axis in result_axes):
-        return []
     if commutes:  # then the elements may be taken in their order in memory
         axes = tuple(sorted(axes, key=lambda axis: -abs(x.strides[axis])))
     return _plan_from(x, result_axes, axes)

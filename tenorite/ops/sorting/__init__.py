@@ -7,7 +7,6 @@ import numpy as np
 
 from tenorite import cdiv
 from tenorite.errors import LaunchError
-from tenorite.jit.launch import Launch
 from tenorite.ops import host
 from tenorite.ops.axes import clear
 from tenorite.ops.sorting.kernels import RADIX, THREADS, count_digits, distribute
@@ -18,6 +17,8 @@ _KEY_TYPES = I32, U32, F32, I64, U64, F64
 _MAX_THREAD_BYTES, _MAX_THREAD_ITEMS = 112, 44
 """What a thread can hold: bytes of keys or of values, and the number of both together."""
 _HISTOGRAM_BLOCK_KEYS = 1 << 16
+
+_configure_pass = lru_cache(maxsize=256)(distribute.configure)
 
 
 @entry_point
@@ -52,15 +53,10 @@ def _radix_sort(inputs: list[host.Operand], outs: list[Any], descending: bool) -
     clear(counts := keys.new_array((passes * RADIX,), word))
     status = keys.new_array((2, tiles, RADIX), word)
     count_digits[cdiv(size, _HISTOGRAM_BLOCK_KEYS), 512](keys.value, counts, status, descending)
-    launch = _configure_pass(tiles, tile_size * item_bytes)
+    launch = _configure_pass(tiles, THREADS, shared=tile_size * item_bytes)
     source, scratch = tuple(x.value for x in inputs), [x.new_array(x.shape) for x in inputs]
     # The number of passes is even, so the last one writes to `outs`.
     for byte in range(passes):
         target = tuple(outs if byte % 2 else scratch)
         launch(source, target, counts, status, byte, descending, items)
         source = target
-
-
-@lru_cache(maxsize=256)
-def _configure_pass(tiles: int, shared_bytes: int) -> Launch:
-    return distribute.configure(tiles, THREADS, shared=shared_bytes)
