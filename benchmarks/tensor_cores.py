@@ -68,7 +68,7 @@ def compare(name, flops, ours, out, exact, peers, **timing_options):
 
 def launch_with(choose, *arrays):
     """Return a function that launches the kernel that `choose` picks, not the default one."""
-    return partial(host.launch, choose, [host.given("array", array) for array in arrays], None)
+    return partial(host.launch, choose, [host.as_operand("array", array) for array in arrays], None)
 
 
 def compare_matmul(name, a, b, bar=None, choose=None, **timing_options):
@@ -108,7 +108,7 @@ def compare_matmuls():
         random_tensor(4096, 4096),
         random_tensor(4096, 4096),
         0.55,
-        gemm.by_mma,
+        gemm.plan_pipelined,
     )
     a, b = (random_tensor(4096, 4096, dtype=torch.float32) for _ in range(2))
     compare_matmul("f32 4096", a, b, 0.80)
@@ -155,9 +155,9 @@ def steps(n=4096):
     runs = {
         "1. A thread for each element": partial(launches["naive"], a, b, c),
         "2. Tiles in shared memory": partial(launches["tiled"], a, b, c),
-        "3. Tiles in registers": launch_with(gemm.by_registers, a, b, c),
+        "3. Tiles in registers": launch_with(gemm.plan_register_tiled, a, b, c),
         "4. Tensor cores": partial(launches["by_warps"], a, b, c),
-        "5. Copies ahead of time": launch_with(gemm.by_mma, a, b, c),
+        "5. Copies ahead of time": launch_with(gemm.plan_pipelined, a, b, c),
         "6. TMA and wgmma": partial(launches["by_warpgroup"], a, b, c),
         "7. Specialised warps": partial(tn.ops.matmul, a, b, out=c),
         "cuBLAS": partial(torch.matmul, a, b, out=c),

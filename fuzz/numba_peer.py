@@ -70,7 +70,7 @@ class _StrictRules(NumbaRules):
     """If a variable is only ever assigned one integer literal, numba reads that and not zero."""
 
     def cast(self, e: Emitter, value: Value, to: Scalar) -> Value:
-        if to.is_integer and (source := numbers.type_of(value)) and source.is_float:
+        if to.is_integer and (source := numbers.real_type_of(value)) and source.is_float:
             low, high = (Static(float(limit)) for limit in (to.limits[0] - 1, to.limits[1] + 1))
             e.check(e.call(fits, value, low, high), OverflowError, "")
         return super().cast(e, value, to)
@@ -78,7 +78,7 @@ class _StrictRules(NumbaRules):
     def binary(self, e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
         result = super().binary(e, symbol, a, b)
         # numba tells LLVM that these never overflow.
-        if result and symbol in ("+", "-", "*", "**") and numbers.type_of(result) is INT:
+        if result and symbol in ("+", "-", "*", "**") and numbers.real_type_of(result) is INT:
             operands = (e.cast(operand, INT) for operand in (a, b))
             e.check(e.call(has_not_wrapped, result, *operands, Static(symbol)), OverflowError, "")
         return result
@@ -100,7 +100,7 @@ class _StrictRules(NumbaRules):
 
         That is a ptxas bug, which `peepholes.widen_negations` works around in our own PTX.
         """
-        if numbers.type_of(value := e.decay(value)) is I16:
+        if numbers.real_type_of(value := e.decay(value)) is I16:
             e.check(e.call(is_not_min_i16, value), OverflowError, "")
 
     def check_remainder(self, e: Emitter, a: Value, b: Value) -> None:

@@ -75,7 +75,7 @@ class CompileError(TenoriteError):
         self.calls: list[Location] = []
         """The calls that led to `location`, innermost first."""
 
-    def at(self, *locations: Location) -> Self:
+    def add_locations(self, *locations: Location) -> Self:
         """Add locations, innermost first, and return the error.
 
         The first one outside Tenorite's library becomes `location`, unless the error already has
@@ -125,7 +125,9 @@ class OutOfMemoryError(DriverError, MemoryError):
 
 
 @cache
-def also(error_class: type[TenoriteError], builtin: type[Exception]) -> type[TenoriteError]:
+def combined_error_class(
+    error_class: type[TenoriteError], builtin: type[Exception]
+) -> type[TenoriteError]:
     """Return a subclass of a Tenorite error that is also a built-in exception.
 
     Code that was written for NumPy, or for a Python protocol, can then catch it.
@@ -139,13 +141,13 @@ def also(error_class: type[TenoriteError], builtin: type[Exception]) -> type[Ten
 
 
 def _unpickle_error(error_class: Any, builtin: Any, *args: object) -> Exception:
-    return also(error_class, builtin)(*args)
+    return combined_error_class(error_class, builtin)(*args)
 
 
-class Party(NamedTuple):
+class ThreadSite(NamedTuple):
     """A thread that is involved in a kernel error, and the source line that it had reached."""
 
-    places: tuple[Location, ...]
+    locations: tuple[Location, ...]
     """The thread's line, followed by the calls that led there."""
     block: tuple[int, ...]
     thread: tuple[int, ...]
@@ -154,13 +156,13 @@ class Party(NamedTuple):
 
     @property
     def location(self) -> Location:
-        return self.places[0]
+        return self.locations[0]
 
     def describe(self, message: str, kernel: str) -> list[str]:
         return [
             f"{self.location}: {message}",
             *self.location.excerpt(),
-            *_format_calls(self.places[1:]),
+            *_format_calls(self.locations[1:]),
             f"  in kernel {kernel}, block {self.block}, thread {self.thread}",
         ]
 
@@ -172,11 +174,16 @@ class KernelError(TenoriteError):
     """
 
     def __init__(
-        self, message: str, kernel: str, culprit: Party, other: Party | None = None, hint: str = ""
+        self,
+        message: str,
+        kernel: str,
+        culprit: ThreadSite,
+        other: ThreadSite | None = None,
+        hint: str = "",
     ) -> None:
         Exception.__init__(self, message)  # skips the `__init__` of the built-in base
         self.message, self.kernel, self.hint = message, kernel, hint
-        self.location, *self.calls = culprit.places
+        self.location, *self.calls = culprit.locations
         self.block, self.thread = culprit.block, culprit.thread
         self._site = culprit
         self.other = other

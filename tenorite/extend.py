@@ -45,7 +45,7 @@ def add_dialect(dialect: Dialect, /, lowering: Mapping[type[Operation], Rule]) -
     """Register a dialect. `lowering` maps each of its op classes to a rule that emits `mir`."""
     if not isinstance(dialect, Dialect):
         raise CompileError(f"add_dialect() takes an xdsl.ir.Dialect, not {dialect!r}")
-    if dialect.name in (builtin.name for builtin in text.OWN_DIALECTS):
+    if dialect.name in (builtin.name for builtin in text.BUILTIN_DIALECTS):
         raise CompileError(f"the name '{dialect.name}' is taken", "give the dialect another name")
     if not isinstance(lowering, Mapping):
         raise CompileError(f"lowering must be a dict from op classes to rules, not {lowering!r}")
@@ -56,7 +56,7 @@ def add_dialect(dialect: Dialect, /, lowering: Mapping[type[Operation], Rule]) -
             raise CompileError(f"{op.name} has no lowering", "give it a rule(out, op)")
     for op in lowering.keys() - set(dialect.operations):
         raise CompileError(f"{op!r} has a lowering, but is not in the dialect {dialect.name}")
-    return registry.add(Registration("dialect", dialect, _lowering=dict(lowering)))
+    return registry.add(Registration("dialect", dialect, lowering=dict(lowering)))
 
 
 def intrinsic(function: Callable[..., object], /) -> Callable[..., Any]:

@@ -38,19 +38,19 @@ def lock() -> threading.RLock:
     return new_lock
 
 
-def awaited(lock: threading.RLock) -> threading.RLock:
+def block_forks_on(lock: threading.RLock) -> threading.RLock:
     """Make every later fork wait for a lock, which must only ever be held briefly."""
     _awaited_locks.append(lock)
     return lock
 
 
-def in_child(callback: Callable[[], None]) -> None:
+def after_fork_in_child(callback: Callable[[], None]) -> None:
     """Call a function in the child after each fork, on hosts that can fork."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=callback)
 
 
-_spawn_lock = awaited(lock())
+_spawn_lock = block_forks_on(lock())
 
 
 def spawn(command: Sequence[str | os.PathLike[str]], **options: Any) -> Popen[Any]:
@@ -82,7 +82,7 @@ def run(command: Sequence[str | os.PathLike[str]], stdin: Any = None) -> Complet
     return CompletedProcess(command, process.returncode, output, errors)
 
 
-def _imports_for_us(frame: FrameType | None) -> bool:
+def _is_importing_for_tenorite(frame: FrameType | None) -> bool:
     """Return whether a stack is importing a Tenorite module, or a module that Tenorite asked for.
 
     A user's module that launches kernels while it is being imported is neither.
@@ -111,7 +111,7 @@ def _try_to_block_threads() -> ExitStack | None:
         held.callback(_imp.release_lock)
         stacks = sys._current_frames()
         del stacks[threading.get_ident()]
-        return None if any(map(_imports_for_us, stacks.values())) else held.pop_all()
+        return None if any(map(_is_importing_for_tenorite, stacks.values())) else held.pop_all()
 
 
 def _before_fork() -> None:

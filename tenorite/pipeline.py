@@ -35,7 +35,7 @@ from tenorite.passes.mem2reg import Mem2Reg
 from tenorite.passes.narrow import Narrow
 from tenorite.passes.simplify import Simplify
 from tenorite.passes.user import runner
-from tenorite.passes.user.rewrite import Compilation, LowerDialects
+from tenorite.passes.user.rewrite import LowerDialects, PassContext
 
 
 @dataclass
@@ -105,7 +105,7 @@ def _assemble(unit: Unit) -> str:
     return unit.backend.assemble(unit.dump(), unit.target, unit.ptx_version)
 
 
-def ptx_of(unit: Unit) -> str:
+def compile_to_ptx(unit: Unit) -> str:
     """Go from the llvm-ir stage straight to PTX, which saves a round trip to LLVM's process."""
     if unit.backend is backends.LLVMLITE:
         return backends.LLVMLITE.compile(
@@ -143,7 +143,7 @@ BUILTIN_PASSES = [pass_ for stage in STAGES for pass_ in stage.passes]
 
 def passes_by_name() -> dict[str, ModulePass]:
     """Return the built-in passes and those that users have added."""
-    user_passes = (registration._item for registration in registry.passes())
+    user_passes = (registration.item for registration in registry.passes())
     return {pass_.name: pass_ for pass_ in (*BUILTIN_PASSES, *user_passes)}
 
 
@@ -151,17 +151,17 @@ def scheduled_passes(stage: Stage) -> Iterator[ModulePass]:
     """Yield a stage's passes in order, with users' passes inserted at their points."""
     user_passes = registry.passes()
     for builtin in stage.passes:
-        yield from (user._item for user in user_passes if user._point == ("before", builtin.name))
+        yield from (user.item for user in user_passes if user.point == ("before", builtin.name))
         yield builtin
-        yield from (user._item for user in user_passes if user._point == ("after", builtin.name))
+        yield from (user.item for user in user_passes if user.point == ("after", builtin.name))
 
 
-def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
+def apply(pass_: ModulePass, ctx: PassContext, module: ModuleOp) -> None:
     """Run one pass. A user's pass is checked afterwards, and is named in any error."""
     if any(pass_ is builtin for builtin in BUILTIN_PASSES):
         pass_.apply(ctx, module)
     else:
-        runner.apply(pass_, ctx, module)
+        runner.run_user_pass(pass_, ctx, module)
 
 
 def stages_from(module: ModuleOp) -> Sequence[Stage]:
@@ -179,7 +179,7 @@ def run(unit: Unit) -> Iterator[Stage]:
 
     The caller stops the pipeline at any stage by not asking for the next.
     """
-    ctx = Compilation(unit.guards)
+    ctx = PassContext(unit.guards)
     for index, stage in enumerate(stages_from(unit.module)):
         if stage.translate:
             unit.text = stage.translate(unit)
@@ -194,14 +194,14 @@ def run(unit: Unit) -> Iterator[Stage]:
         yield stage
 
 
-def lower(module: ModuleOp, ctx: Compilation | None = None) -> ModuleOp:
+def lower(module: ModuleOp, ctx: PassContext | None = None) -> ModuleOp:
     """Lower a `mir` module to the llvm stage in place, for the simulator. It needs no target.
 
     Without `ctx`, the module is not a user's kernel, so users' passes do not run.
     """
     for stage in STAGES:
         for pass_ in scheduled_passes(stage) if ctx else stage.passes:
-            apply(pass_, ctx or Compilation(), module)
+            apply(pass_, ctx or PassContext(), module)
     return module
 
 
@@ -211,7 +211,7 @@ def verify_or_crash(module: ModuleOp, producer: str) -> None:
         verify(module)
     except CompileError as error:
         crash = CompilerCrash(f"{producer} made invalid IR: {error.message}")
-        raise crash.at(*filter(None, [error.location, *error.calls])) from None
+        raise crash.add_locations(*filter(None, [error.location, *error.calls])) from None
 
 
 def finish(unit: Unit) -> Unit:

@@ -16,9 +16,9 @@ from tenorite.errors import CompileError
 
 GROUP = "tenorite.extensions"
 """The entry point group through which an installed package registers its extensions."""
-ADDED = "added"
+REGISTRATIONS_KEY = "added"
 
-state: dict[str, tuple["Registration", ...]] = {ADDED: ()}
+state: dict[str, tuple["Registration", ...]] = {REGISTRATIONS_KEY: ()}
 """The registrations. Each compiled kernel guards this item as it would a global variable."""
 
 _lock = forks.lock()
@@ -34,19 +34,21 @@ class Registration:
     Used as a context manager, it is removed when the block ends.
     """
 
-    _kind: Literal["pass", "dialect"]
-    _item: Any
-    _point: tuple[Literal["before", "after"], str] | None = None
+    kind: Literal["pass", "dialect"]
+    item: Any
+    point: tuple[Literal["before", "after"], str] | None = None
     """Where a pass runs in the pipeline. If this is None, it runs only when asked for by name."""
-    _lowering: Mapping[Any, Callable[..., object]] = field(default_factory=dict)
+    lowering: Mapping[Any, Callable[..., object]] = field(default_factory=dict)
     """For a dialect, the function that lowers each of its op classes."""
 
     def __repr__(self) -> str:
-        return f"<{' '.join([self._kind, self._item.name, *(self._point or ())])}>"
+        return f"<{' '.join([self.kind, self.item.name, *(self.point or ())])}>"
 
     def remove(self) -> None:
         with _lock:
-            state[ADDED] = tuple(other for other in state[ADDED] if other is not self)
+            state[REGISTRATIONS_KEY] = tuple(
+                other for other in state[REGISTRATIONS_KEY] if other is not self
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -61,13 +63,13 @@ def add(new: Registration) -> Registration:
     It replaces an earlier one of the same name, as is needed when a notebook cell is run again.
     """
     with _lock:
-        key = new._kind, new._item.name
-        updated = [new if (old._kind, old._item.name) == key else old for old in added()]
-        state[ADDED] = tuple(updated) if new in updated else (*updated, new)
+        key = new.kind, new.item.name
+        updated = [new if (old.kind, old.item.name) == key else old for old in registrations()]
+        state[REGISTRATIONS_KEY] = tuple(updated) if new in updated else (*updated, new)
     return new
 
 
-def added() -> tuple[Registration, ...]:
+def registrations() -> tuple[Registration, ...]:
     """Return all registrations. The first call loads the entry points."""
     global _entry_points_are_loaded, _loading_thread
     with _lock:
@@ -79,20 +81,20 @@ def added() -> tuple[Registration, ...]:
                 _entry_points_are_loaded = True
             finally:
                 _loading_thread = None
-        return state[ADDED]
+        return state[REGISTRATIONS_KEY]
 
 
 def passes() -> list[Registration]:
-    return [entry for entry in added() if entry._kind == "pass"]
+    return [entry for entry in registrations() if entry.kind == "pass"]
 
 
 def changes_kernels() -> bool:
     """Return whether a user's pass runs as part of the pipeline."""
-    return any(entry._point for entry in added())
+    return any(entry.point for entry in registrations())
 
 
 def dialects() -> list[Registration]:
-    return [entry for entry in added() if entry._kind == "dialect"]
+    return [entry for entry in registrations() if entry.kind == "dialect"]
 
 
 def import_path() -> list[str]:

@@ -64,7 +64,7 @@ def dump_examples(folder):
     sys.path.insert(0, str(EXAMPLES / "extension"))
     scripts = [*sorted(EXAMPLES.glob("*.py")), EXAMPLES / "gemm" / "steps.py"]
     for script in scripts:
-        with dumping(folder, script.stem):
+        with dumping(folder, f"example_{script.stem}"):
             runpy.run_path(str(script), run_name="__main__")
     gather = runpy.run_path(str(EXAMPLES / "aot" / "gather.py"))["gather"]
     (folder / "gather.ptx").write_text(tn.compile(gather).ptx, encoding="utf-8")

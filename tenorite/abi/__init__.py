@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tenorite.abi.messages import Message
-from tenorite.errors import KernelError, LaunchError, Location, Party, kernel_error
+from tenorite.errors import KernelError, LaunchError, Location, ThreadSite, kernel_error
 
 VERSION = 1
 
@@ -30,7 +30,7 @@ MAX_STATIC_SHARED = 48 * 1024
 
 
 MAX_PARAMETER_BYTES = 4096
-MAX_LOCAL = 512 * 1024
+MAX_LOCAL_BYTES = 512 * 1024
 """The maximum size in bytes of one thread's stack, which holds its local arrays."""
 TENSOR_MAP_BYTES, TENSOR_MAP_ALIGNMENT = 128, 64
 
@@ -48,20 +48,20 @@ def parameter_offsets(sizes: Iterable[int]) -> list[int]:
 
 
 def check_stack(kernel: str, size: int) -> None:
-    if size > MAX_LOCAL:
+    if size > MAX_LOCAL_BYTES:
         raise LaunchError(
-            f"{kernel} needs {size} bytes of stack a thread, but the limit is {MAX_LOCAL}; "
+            f"{kernel} needs {size} bytes of stack a thread, but the limit is {MAX_LOCAL_BYTES}; "
             "make its local arrays smaller, or pass a scratch array"
         )
 
 
-def tag_of(message: Message) -> int:
+def print_tag(message: Message) -> int:
     """Return the word that starts a print's entry in the log. It is never zero."""
     digest = hashlib.sha256(f"{message.kinds}:{message.template}".encode()).digest()
     return int.from_bytes(digest[:8], "little") >> 1 | 1
 
 
-def exception_named(name: str) -> type[Exception] | None:
+def builtin_exception_for(name: str) -> type[Exception] | None:
     """Return the built-in exception class that a `Check.error` names, directly or as a base."""
     name = name.rpartition("(")[2].removesuffix(")")
     if name.startswith(("Unicode", "ExceptionGroup")):  # these need more than a message
@@ -132,7 +132,11 @@ class Interface:
     ) -> KernelError:
         """Return the error for a failed check, given the thread and the values that it reported."""
         check = self.checks[number]
-        kind = self.exceptions.get(check.error) or exception_named(check.error) or RuntimeError
-        message = check.message.filled(words)
+        kind = (
+            self.exceptions.get(check.error) or builtin_exception_for(check.error) or RuntimeError
+        )
+        message = check.message.format_words(words)
         text = f"{kind.__name__}: {message}" if message else kind.__name__
-        return kernel_error(kind, text, kernel, Party(check.places, tuple(block), tuple(thread)))
+        return kernel_error(
+            kind, text, kernel, ThreadSite(check.places, tuple(block), tuple(thread))
+        )

@@ -23,7 +23,7 @@ FORMAT, VERSION = "tenorite-manifest", 1
 class Argument(NamedTuple):
     name: str
     type: Scalar | ArrayType
-    facts: ArrayHints
+    hints: ArrayHints
 
 
 class Entry(NamedTuple):
@@ -80,7 +80,7 @@ def _write_kernel(entry: Entry) -> dict[str, Any]:
             for check in interface.checks
         ],
         "prints": [
-            {"tag": f"{abi.tag_of(message):#x}", **_write_message(message)}
+            {"tag": f"{abi.print_tag(message):#x}", **_write_message(message)}
             for message in interface.prints
         ],
     }

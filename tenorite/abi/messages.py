@@ -18,7 +18,7 @@ from tenorite.types.core import BF16, F16, F32, FLOAT, Scalar, class_of
 _FLOATS = {"f": FLOAT, "s": F32, "h": F16, "g": BF16}
 
 
-def letter_of(scalar: Scalar) -> str:
+def kind_letter(scalar: Scalar) -> str:
     """Return the letter for a type in `Message.kinds`.
 
     Every value is reported as a 64-bit integer or a double, and the letter says how to show it.
@@ -40,7 +40,7 @@ def count_values(template: str) -> int:
 class Message:
     template: str
     kinds: str
-    """The type of each value, as a letter from `letter_of`."""
+    """The type of each value, as a letter from `kind_letter`."""
 
     def check(self) -> None:
         """Raise `ValueError` unless the template can format every possible set of values."""
@@ -49,9 +49,9 @@ class Message:
         specs = [spec for _, _, spec, _ in string.Formatter().parse(self.template) if spec]
         if any(re.search(r"\d{5}", spec) for spec in specs):
             raise ValueError("a width or a precision is at most 9999")
-        self.filled([0] * len(self.kinds))
+        self.format_words([0] * len(self.kinds))
 
-    def filled(self, words: Sequence[int]) -> str:
+    def format_words(self, words: Sequence[int]) -> str:
         """Format the message with the 64-bit words that a kernel reported."""
         values = map(_decode, self.kinds, words)
         parts = []

@@ -51,7 +51,7 @@ class ParamPacker:
         self.format, self.count, self.has_narrow = "".join(fields), len(fields), bool(self._narrow)
         self._struct = struct.Struct(f"={self.format}")
 
-    def narrowed(self, values: list[Any]) -> list[Any]:
+    def pack_narrow_floats(self, values: list[Any]) -> list[Any]:
         """Replace each float that `struct` cannot pack with its bytes, in place."""
         for index, scalar in self._narrow:
             values[index] = _pack_narrow_float(values[index], scalar)
@@ -60,7 +60,7 @@ class ParamPacker:
     def pack(self, values: list[Any], named_numbers: Iterable[tuple[str, object]]) -> bytes:
         """Pack the values. `named_numbers` repeats the numbers with their names, for an error."""
         try:
-            return self._struct.pack(*self.narrowed(values))
+            return self._struct.pack(*self.pack_narrow_floats(values))
         except (struct.error, OverflowError):
             for (name, value), scalar in zip(named_numbers, self._numbers, strict=True):
                 if not _fits(value, scalar):
@@ -91,7 +91,7 @@ def _pack_narrow_float(value: Any, scalar: Scalar) -> bytes:
 def _fits(value: object, scalar: Scalar) -> bool:
     packer = ParamPacker([scalar])
     try:
-        packer._struct.pack(*packer.narrowed([value]))
+        packer._struct.pack(*packer.pack_narrow_floats([value]))
     except (struct.error, OverflowError):
         return False
     return True

@@ -11,15 +11,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenorite.errors import LaunchError, also
-from tenorite.types.core import SUPPORTED, ArrayType, Element, Layout, element_with, row_major
+from tenorite.errors import LaunchError, combined_error_class
+from tenorite.types.core import (
+    SUPPORTED_TYPE_NAMES,
+    ArrayType,
+    Element,
+    Layout,
+    element_for_dtype,
+    row_major_strides,
+)
 
 
 def element_for(dtype: np.dtype[Any], subject: str) -> Element:
     """Return the element type for a dtype, or raise a `LaunchError` that names `subject`."""
-    if (element := element_with(dtype)) is None:
+    if (element := element_for_dtype(dtype)) is None:
         fix = "convert it with .astype()" if dtype.isnative else "its byte order is not native"
-        choices = f"{SUPPORTED}, and structured dtypes of these"
+        choices = f"{SUPPORTED_TYPE_NAMES}, and structured dtypes of these"
         raise LaunchError(f"{subject} has dtype {dtype}, but the choices are {choices}; {fix}")
     return element
 
@@ -96,12 +103,12 @@ class StridedLayout:
         dummy = np.broadcast_to(np.empty((), "V0"), self.shape)
         shape = _call_numpy(dummy.reshape, _parse_shape(shape)).shape  # this resolves any -1
         if self.is_dense:
-            return dense(self.element, shape)
+            return dense_layout(self.element, shape)
         try:
             return self._view(lambda array: array.reshape(shape, copy=False))[0]
         except LaunchError:
             message = f"no view of this array has shape {shape}; reshape its .copy()"
-            raise also(LaunchError, ValueError)(message) from None
+            raise combined_error_class(LaunchError, ValueError)(message) from None
 
     def transposed(self, axes: Any) -> "StridedLayout":
         return self._view(np.transpose, axes)[0]
@@ -128,9 +135,9 @@ strided_layout = lru_cache(maxsize=4096)(StridedLayout)
 
 
 @lru_cache(maxsize=4096)
-def dense(element: Element, shape: tuple[int, ...]) -> StridedLayout:
+def dense_layout(element: Element, shape: tuple[int, ...]) -> StridedLayout:
     """Return the row-major layout of a shape."""
-    return StridedLayout(element, shape, row_major(shape))
+    return StridedLayout(element, shape, row_major_strides(shape))
 
 
 def from_byte_strides(
@@ -145,7 +152,7 @@ def from_byte_strides(
     return strided_layout(element, shape, tuple(stride // element.size for stride in strides))
 
 
-def new_array(shape: Any, dtype: Any) -> StridedLayout:
+def layout_for_new_array(shape: Any, dtype: Any) -> StridedLayout:
     """Validate a user's shape and dtype, and return the row-major layout of a new array."""
     try:
         sizes, element = _parse_shape(shape), element_for(np.dtype(dtype), "the array")
@@ -157,14 +164,14 @@ def new_array(shape: Any, dtype: Any) -> StridedLayout:
         raise LaunchError(f"shape {shape!r} must have sizes from 0 up, and under 2^62 bytes")
     if len(sizes) > 64:
         raise LaunchError(f"an array has at most 64 axes, not {len(sizes)}")
-    return dense(element, sizes)
+    return dense_layout(element, sizes)
 
 
 def _parse_shape(shape: Any) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, shape if isinstance(shape, tuple | list) else (shape,)))
     except TypeError:
-        raise also(LaunchError, TypeError)("a shape is made of integers") from None
+        raise combined_error_class(LaunchError, TypeError)("a shape is made of integers") from None
 
 
 def _void_array(
@@ -186,7 +193,7 @@ def _check_basic_index(index: Any) -> Any:
         return index
     if isinstance(index, int | np.integer) and not isinstance(index, bool):
         return index
-    raise also(LaunchError, IndexError)(
+    raise combined_error_class(LaunchError, IndexError)(
         f"a device array takes integers, slices, ... and None as indices, not "
         f"{type(index).__name__}; to pick other elements, write a kernel"
     )
@@ -199,4 +206,4 @@ def _call_numpy(function: Any, *arguments: object) -> Any:
         return function(*arguments)
     except kinds as error:
         kind = next(cls for cls in kinds if isinstance(error, cls))
-        raise also(LaunchError, kind)(str(error)) from None
+        raise combined_error_class(LaunchError, kind)(str(error)) from None

@@ -20,7 +20,7 @@ def check_accesses(kernel: mir.FuncOp, effects: MemoryEffects) -> None:
                 f"this may write '{array.owner.symbol}', but a global array is a read-only table",
                 "pass the array to the kernel as an argument",
             )
-    for arg, hints in zip(kernel.entry.args, kernel.facts, strict=True):
+    for arg, hints in zip(kernel.entry.args, kernel.hints, strict=True):
         if hints.disjoint and (misuses := set(_non_disjoint_uses(arg))):
             raise error_at(
                 next(op for op in kernel.operations() if op in misuses),

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING
 from xdsl.ir import BlockArgument, SSAValue
 
 from tenorite.analysis.cfg import Cfg, defining_block
-from tenorite.analysis.edges import incoming, receiving_arguments
+from tenorite.analysis.edges import incoming_values, receiving_arguments
 from tenorite.analysis.inductions import MAX_TRIP_COUNT, InductionVariable
 from tenorite.analysis.intervals import I64, Interval, is_i64
 from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir
 
 if TYPE_CHECKING:
-    from tenorite.analysis.ranges import Ranges
+    from tenorite.analysis.ranges import ValueRanges
 
 _MAX_PARTIAL_SUMS = 64
 """This keeps the time for one loop bounded."""
 
 
 def bound_accumulator(
-    ranges: "Ranges", total: BlockArgument, inductions: Sequence[InductionVariable]
+    ranges: "ValueRanges", total: BlockArgument, inductions: Sequence[InductionVariable]
 ) -> Interval | None:
     """Return the range of `total`, an argument of the loop header that the walk has just entered.
 
@@ -47,7 +47,7 @@ def bound_accumulator(
             starts.append(ranges.interval(value))
         elif isinstance(value, BlockArgument):
             in_inner_loop |= value is not total and bool(ranges.cfg.latches(value.block))
-            worklist += (operand for _, operand in incoming(value))
+            worklist += (operand for _, operand in incoming_values(value))
         elif isinstance(op, mir.SelectOp):
             worklist += op.if_true, op.if_false
         else:
@@ -84,7 +84,7 @@ def _partial_sums(cfg: Cfg, total: BlockArgument) -> Iterator[SSAValue]:
     return reachable([total], lambda value: filter(is_dominated, updates(value)))
 
 
-def _max_trip_count(ranges: "Ranges", inductions: Sequence[InductionVariable]) -> int:
+def _max_trip_count(ranges: "ValueRanges", inductions: Sequence[InductionVariable]) -> int:
     trips = MAX_TRIP_COUNT
     for induction in inductions:
         if induction.step and (min_step := min(map(abs, ranges.interval(induction.step)))):

@@ -14,9 +14,9 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue, Use
 
 from tenorite.analysis import intervals
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.analysis.intervals import I64, Interval, type_range
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir
 
@@ -61,7 +61,7 @@ class DemandedBits:
     """The demands on those values of one function that an overflow may reach."""
 
     def __init__(self, kernel: mir.FuncOp) -> None:
-        self.ranges = Ranges.flow_insensitive(kernel)
+        self.ranges = ValueRanges.flow_insensitive(kernel)
         self.overflowing = dict.fromkeys(filter(self._may_overflow, self.ranges.cfg.operations()))
         """The checked ops whose own result may not fit, as an ordered set."""
         self.demands: dict[SSAValue, Demand] = {}
@@ -121,7 +121,7 @@ class DemandedBits:
         """Return the values whose low bits follow from the low bits of this operand."""
         op, index = use.operation, use.index
         if op.successors:  # the operands that a branch passes on are its last
-            args = [arg for target, _ in edges(op) for arg in target.args]
+            args = [arg for target, _ in outgoing_edges(op) for arg in target.args]
             return [args[index - len(op.operands) + len(args)]]
         if isinstance(op, mir.WriteOp):
             return [op.array] if index == 0 and _holds_variable(op.array) else []

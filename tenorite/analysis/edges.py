@@ -14,7 +14,7 @@ def branch_trait(op: Operation) -> Branch:
     return trait
 
 
-def edges(op: Operation) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
+def outgoing_edges(op: Operation) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
     """Yield each successor of an op, with the operands that are passed to its arguments."""
     if branch := trait_of(op, Branch):
         yield from zip(op.successors, branch.arguments(op), strict=True)
@@ -23,12 +23,12 @@ def edges(op: Operation) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
 def incoming_edges(cfg: Cfg, block: Block) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
     """Yield the source and operands of each reachable edge into a block, in a fixed order."""
     for source in dict.fromkeys(cfg.predecessors[block]):
-        for target, operands in edges(terminator(source)):
+        for target, operands in outgoing_edges(terminator(source)):
             if target is block:
                 yield source, operands
 
 
-def incoming(arg: BlockArgument) -> Iterator[tuple[Block, SSAValue]]:
+def incoming_values(arg: BlockArgument) -> Iterator[tuple[Block, SSAValue]]:
     """Yield each predecessor with the value that it passes to `arg`, in no particular order."""
     for use in arg.block.uses:
         op = use.operation
@@ -37,5 +37,5 @@ def incoming(arg: BlockArgument) -> Iterator[tuple[Block, SSAValue]]:
 
 def receiving_arguments(op: Operation, value: SSAValue) -> Iterator[BlockArgument]:
     """Yield the block arguments to which an op passes `value`. Only a branch has any."""
-    for target, operands in edges(op):
+    for target, operands in outgoing_edges(op):
         yield from (arg for arg in target.args if operands[arg.index] is value)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from tenorite.analysis.edges import incoming
+from tenorite.analysis.edges import incoming_values
 from tenorite.dialects import mir
 
 
@@ -33,11 +33,11 @@ def memory_effects(kernel: mir.FuncOp) -> MemoryEffects:
             shares_writes = True
             acquires |= isinstance(op, mir.FenceOp)
         elif isinstance(op, mir.AsmOp | mir.CallExternalOp):
-            arrays = _array_operands(op) if isinstance(op, mir.AsmOp) else op.written
+            arrays = _array_operands(op) if isinstance(op, mir.AsmOp) else op.written_arrays
             worklist += ((array, op) for array in arrays)
             shares_writes = acquires = True  # either may contain a barrier or a fence
         elif isinstance(op, mir.InstructionOp):
-            if (index := op.kind.spec.writes) is not None:
+            if (index := op.op_class.spec.writes) is not None:
                 worklist.append((op.operands[index], op))
             shares_writes = True
     written = {}
@@ -52,7 +52,7 @@ def memory_effects(kernel: mir.FuncOp) -> MemoryEffects:
 def must_trap(kernel: mir.FuncOp) -> bool:
     """Whether a thread that fails a check must end the launch, as its block cannot continue."""
     instructions = (op for op in kernel.operations() if isinstance(op, mir.InstructionOp))
-    return any(op.kind.spec.trap_on_failure for op in instructions)
+    return any(op.op_class.spec.trap_on_failure for op in instructions)
 
 
 def _array_operands(op: Operation) -> list[SSAValue]:
@@ -62,7 +62,7 @@ def _array_operands(op: Operation) -> list[SSAValue]:
 def _underlying_arrays(array: SSAValue) -> list[SSAValue]:
     """Return the arrays that `array` may be a copy or a view of, one step back."""
     if isinstance(array, BlockArgument):
-        return [value for _, value in incoming(array)]
+        return [value for _, value in incoming_values(array)]
     assert isinstance(array, OpResult)
     if isinstance(array.op, mir.RestoreOp):
         users = (use.operation for use in array.op.stack.uses)

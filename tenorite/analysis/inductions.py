@@ -16,7 +16,7 @@ from tenorite.analysis.intervals import Interval, is_i64, type_range
 from tenorite.dialects import mir
 
 if TYPE_CHECKING:
-    from tenorite.analysis.ranges import Ranges
+    from tenorite.analysis.ranges import ValueRanges
 
 MAX_TRIP_COUNT = 2**60
 """More iterations than any loop will run: at one a nanosecond, they take 36 years."""
@@ -32,7 +32,7 @@ class InductionVariable(NamedTuple):
     """The value that each iteration adds, if the update is an addition."""
 
     def inequalities(
-        self, ranges: "Ranges", siblings: Sequence["InductionVariable"]
+        self, ranges: "ValueRanges", siblings: Sequence["InductionVariable"]
     ) -> Iterator[AffineExpr]:
         """Yield expressions that are non-negative throughout the loop."""
         distance = self._distance(ranges)
@@ -44,7 +44,7 @@ class InductionVariable(NamedTuple):
                 if sibling is not self and sibling.step is self.step:
                     yield distance - sibling._distance(ranges)
 
-    def _distance(self, ranges: "Ranges") -> AffineExpr:
+    def _distance(self, ranges: "ValueRanges") -> AffineExpr:
         return affine.variable(self.value) - ranges.exact_expr(self.start)
 
 
@@ -60,7 +60,7 @@ class _LoopTest(NamedTuple):
 _DIRECTION_AND_GAP = {"lt": (1, 1), "le": (1, 0), "gt": (-1, 1), "ge": (-1, 0)}
 
 
-def find_induction_variables(ranges: "Ranges", header: Block) -> list[InductionVariable]:
+def find_induction_variables(ranges: "ValueRanges", header: Block) -> list[InductionVariable]:
     """The walk of `ranges` must have just entered the header, and know nothing of its arguments."""
     entry_edges, back_edges = list[Sequence[SSAValue]](), list[Sequence[SSAValue]]()
     for source, operands in incoming_edges(ranges.cfg, header):
@@ -74,7 +74,7 @@ def find_induction_variables(ranges: "Ranges", header: Block) -> list[InductionV
     return inductions
 
 
-def _loop_tests(ranges: "Ranges", header: Block) -> Iterator[_LoopTest]:
+def _loop_tests(ranges: "ValueRanges", header: Block) -> Iterator[_LoopTest]:
     branch, cfg = header.last_op, ranges.cfg
     if not isinstance(branch, mir.CondBrOp):
         return
@@ -82,14 +82,18 @@ def _loop_tests(ranges: "Ranges", header: Block) -> Iterator[_LoopTest]:
         if cfg.predecessors[body] == [header] and cfg.is_in_every_iteration(body, header):
             for condition, holds in ranges.conditions.implied_by(branch.condition, taken):
                 op = condition.owner
-                if is_integer_comparison(op) and op.outcome(holds) in _DIRECTION_AND_GAP:
-                    direction, gap = _DIRECTION_AND_GAP[op.outcome(holds)]
+                if is_integer_comparison(op) and op.predicate_when(holds) in _DIRECTION_AND_GAP:
+                    direction, gap = _DIRECTION_AND_GAP[op.predicate_when(holds)]
                     yield _LoopTest(op.lhs, op.rhs, direction, gap)
                     yield _LoopTest(op.rhs, op.lhs, -direction, gap)
 
 
 def _match(
-    ranges: "Ranges", arg: BlockArgument, start: SSAValue, update: SSAValue, tests: list[_LoopTest]
+    ranges: "ValueRanges",
+    arg: BlockArgument,
+    start: SSAValue,
+    update: SSAValue,
+    tests: list[_LoopTest],
 ) -> InductionVariable | None:
     """Return `arg` as an induction variable, if its update moves it one way and cannot wrap."""
     if not (limits := type_range(arg)):

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from tenorite.dialects import mir
-from tenorite.ir.xdsl_patches import by_identity
+from tenorite.ir.type_cache import by_identity
 from tenorite.types.core import Scalar
 from tenorite.types.options import MAX_BLOCK, MAX_GRID, Dim3
 

@@ -7,7 +7,7 @@ its affine expression only where that is known to fit 64 bits.
 
 A pass asks its questions during the walk, and they are answered for the point before the op:
 
-    ranges = Ranges(kernel)
+    ranges = ValueRanges(kernel)
     for op in ranges.walk():
         if isinstance(op, mir.AssertOp) and ranges.truth(op.condition):
             erase(op)
@@ -25,7 +25,7 @@ from tenorite.analysis.affine import AffineExpr
 from tenorite.analysis.cfg import Cfg
 from tenorite.analysis.conditions import ImpliedConditions, is_integer_comparison
 from tenorite.analysis.constraints import MAX_TERMS, ConstraintSystem, Scopes
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.analysis.inductions import InductionVariable, find_induction_variables
 from tenorite.analysis.intervals import I64, Interval, is_i64, type_range
 from tenorite.analysis.small_arrays import SmallArrays
@@ -47,7 +47,7 @@ def access_width(op: mir.InBoundsOp) -> int:
     return op.width.value.data if op.width else 1
 
 
-class Ranges:
+class ValueRanges:
     """The ranges of one kernel's integers, at the point that `walk` has reached."""
 
     def __init__(self, kernel: mir.FuncOp, assume_checks: bool = True) -> None:
@@ -72,7 +72,7 @@ class Ranges:
         """The ops, by name and operands, that are known not to overflow."""
 
     @classmethod
-    def flow_insensitive(cls, kernel: mir.FuncOp) -> "Ranges":
+    def flow_insensitive(cls, kernel: mir.FuncOp) -> "ValueRanges":
         """Return ranges that hold everywhere, from each value's op alone. It needs no walk."""
         ranges = cls(kernel)
         for op in ranges.cfg.operations():
@@ -149,9 +149,13 @@ class Ranges:
             case mir.FitsOp():
                 return intervals.always_fits(op, *map(self.interval, op.operands)) or None
             case mir.CmpOp() if is_integer_comparison(op):
-                if self._proves_comparison(op.outcome(True), *op.operands):
+                if self._proves_comparison(op.predicate_when(True), *op.operands):
                     return True
-                return False if self._proves_comparison(op.outcome(False), *op.operands) else None
+                return (
+                    False
+                    if self._proves_comparison(op.predicate_when(False), *op.operands)
+                    else None
+                )
             case mir.ConvertOp() if type_range(op.value):
                 return self.interval(op.value).high < 0 or self.is_at_least(op.value, 1) or None
             case mir.NotOp():
@@ -185,7 +189,7 @@ class Ranges:
                 key = f"mir.{op.operation.data}", *op.operands
                 self._scopes.assign(self._no_overflow, key, True)
             elif is_integer_comparison(op):
-                self._assume_comparison(op.outcome(holds), *op.operands)
+                self._assume_comparison(op.predicate_when(holds), *op.operands)
             elif isinstance(op, mir.ConvertOp) and holds and type_range(op.value):
                 if self.interval(op.value).low == 0:  # a true integer is not zero
                     self.constraints.restrict(op.value, low=1)
@@ -243,7 +247,7 @@ class Ranges:
         elif isinstance(op, mir.AssertOp) and self._assume_checks:
             self._assume(op.condition, True)
         elif op.successors:
-            for target, operands in edges(op):
+            for target, operands in outgoing_edges(op):
                 for arg in filter(type_range, target.args):
                     interval = self.interval(operands[arg.index])
                     self._incoming[arg] = interval.union(self._incoming.get(arg, interval))

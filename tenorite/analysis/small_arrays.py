@@ -12,7 +12,7 @@ class SmallArrays:
     """The set of one kernel's small arrays, which is computed as it is asked about."""
 
     def __init__(self, kernel: mir.FuncOp) -> None:
-        parameters = zip(kernel.entry.args, kernel.facts, strict=True)
+        parameters = zip(kernel.entry.args, kernel.hints, strict=True)
         self._is_small: dict[SSAValue, bool] = {arg: hints.small for arg, hints in parameters}
 
     def __contains__(self, array: SSAValue) -> bool:

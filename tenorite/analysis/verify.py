@@ -12,11 +12,11 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.analysis.cfg import Cfg
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.dialects import llvm
 from tenorite.errors import CompileError, Location
 from tenorite.ir import header
-from tenorite.ir.constraints import require, same_types
+from tenorite.ir.constraints import require, require_types
 from tenorite.ir.function_ops import Function, Global, SymbolUser
 from tenorite.ir.locations import error_at
 from tenorite.ir.traits import trait_of
@@ -52,7 +52,7 @@ class _Verifier:
             if (version := module.attributes.get(header.VERSION)) is not None:
                 if not isinstance(version, IntegerAttr):
                     raise VerifyException(f"{header.VERSION} must be an integer, not {version}")
-                if problem := header.check_version(version.value.data):
+                if problem := header.version_error(version.value.data):
                     raise VerifyException(problem)
         for op in module.ops:
             with self._checking(op):
@@ -86,8 +86,10 @@ class _Verifier:
         illegal = ("builtin", *(["mir"] if isinstance(function, llvm.FuncOp) else ["llvm", "nvvm"]))
         require(op.dialect_name() not in illegal, f"cannot stand in a {function.name}")
         op.verify_()
-        for target, operands in edges(op):
-            same_types("branch operands", (operand.type for operand in operands), target.arg_types)
+        for target, operands in outgoing_edges(op):
+            require_types(
+                "branch operands", (operand.type for operand in operands), target.arg_types
+            )
         if isinstance(op, SymbolUser):
             require(op.symbol in self._symbols, f"@{op.symbol} is not defined")
             op.verify_symbol(self._symbols[op.symbol])

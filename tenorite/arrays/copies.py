@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenorite.abi.strides import dense
+from tenorite.abi.strides import dense_layout
 from tenorite.errors import LaunchError
 from tenorite.jit import dispatch
 from tenorite.jit.kernel import Kernel, kernel
@@ -15,7 +15,7 @@ from tenorite.lang import threads
 from tenorite.runtime import streams
 from tenorite.runtime.interface import ArrayArg, Queue, Work
 from tenorite.runtime.interop import host_arrays
-from tenorite.runtime.interop.operands import overlapping
+from tenorite.runtime.interop.array_args import overlapping
 from tenorite.types.core import SCALARS
 
 
@@ -99,7 +99,7 @@ def copy_by_kernel(target: ArrayArg, source: ArrayArg, queue: Queue) -> Work:
 
     def flat(array: ArrayArg) -> ArrayArg:
         low, high = array.extent()
-        return replace(array, layout=dense(word, ((high - low) // word.size,)), pointer=low)
+        return replace(array, layout=dense_layout(word, ((high - low) // word.size,)), pointer=low)
 
     starts = tuple(-array.layout.low // word.size for array in (target, source))
     count = target.layout.size * words

@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tenorite.abi.strides import StridedLayout, new_array
+from tenorite.abi.strides import StridedLayout, layout_for_new_array
 from tenorite.arrays import copies
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 from tenorite.lang.arrays import Shape
 from tenorite.runtime import devices, streams
 from tenorite.runtime.cuda.device import Gpu
@@ -18,7 +18,7 @@ from tenorite.runtime.cuda.pool import Borrowed
 from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.interface import ArrayArg, MemoryUsage, Work
 from tenorite.runtime.interop import cuda_array_interface, dlpack, host_arrays
-from tenorite.runtime.interop.operands import DeviceArrayBase, array_arg_for
+from tenorite.runtime.interop.array_args import DeviceArrayBase, array_arg_for
 
 
 class DeviceArray(DeviceArrayBase):
@@ -30,12 +30,12 @@ class DeviceArray(DeviceArrayBase):
         raise LaunchError("make a device array with tn.to_device, tn.empty or tn.zeros")
 
     @classmethod
-    def _of(cls, array: ArrayArg) -> Self:
+    def from_array_arg(cls, array: ArrayArg) -> Self:
         """Wrap memory that is already on a device."""
         assert array.device and array.memory
         return cls.__new__(cls)._place(array.device, array.memory, array.pointer, array.layout)
 
-    def _view(self, layout: StridedLayout, offset: int = 0) -> Self:
+    def with_layout(self, layout: StridedLayout, offset: int = 0) -> Self:
         view = self.__new__(type(self))
         return view._place(self._device, self.memory, self._pointer + offset, layout)
 
@@ -71,7 +71,7 @@ class DeviceArray(DeviceArrayBase):
 
     def __len__(self) -> int:
         if not self.shape:
-            raise also(LaunchError, TypeError)("an array of rank 0 has no length")
+            raise combined_error_class(LaunchError, TypeError)("an array of rank 0 has no length")
         return self.shape[0]
 
     def __repr__(self) -> str:
@@ -81,19 +81,19 @@ class DeviceArray(DeviceArrayBase):
 
     @entry_point
     def __getitem__(self, index: Any) -> Self:
-        return self._view(*self._layout.indexed(index))
+        return self.with_layout(*self._layout.indexed(index))
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
 
     def reshape(self, *shape: Any) -> Self:
         """Return a view with another shape, in which one size may be -1."""
-        return self._view(self._layout.reshaped(shape[0] if len(shape) == 1 else shape))
+        return self.with_layout(self._layout.reshaped(shape[0] if len(shape) == 1 else shape))
 
     def transpose(self, *axes: Any) -> Self:
         """Return a view with the axes in this order, or else reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return self._view(self._layout.transposed(order))
+        return self.with_layout(self._layout.transposed(order))
 
     @property
     def T(self) -> Self:
@@ -104,23 +104,23 @@ class DeviceArray(DeviceArrayBase):
     @entry_point
     def copy(self, *, stream: Any = None) -> Self:
         """Return a row-major copy on the same device."""
-        stream, source = streams.check_stream(stream), self._operand()
+        stream, source = streams.check_stream(stream), self.as_array_arg()
         queue = streams.queue_for(streams.device_of([source], stream), stream)
         target = queue.allocate("copy", source.dense_layout, blank=True)
         copies.copy(target, source, stream)
-        return self._of(target)
+        return self.from_array_arg(target)
 
     @entry_point
     def copy_from(self, source: Any, *, stream: Any = None) -> None:
         """Copy into this array from one of the same shape and dtype, on the host or any device."""
         source = self._copy_partner("source", source)
-        copies.copy(self._operand("self"), source, streams.check_stream(stream))
+        copies.copy(self.as_array_arg("self"), source, streams.check_stream(stream))
 
     @entry_point
     def copy_to(self, target: Any, *, stream: Any = None) -> None:
         """Copy this array into one of the same shape and dtype, on the host or any device."""
         target = self._copy_partner("target", target)
-        copies.copy(target, self._operand("self"), streams.check_stream(stream))
+        copies.copy(target, self.as_array_arg("self"), streams.check_stream(stream))
 
     def _copy_partner(self, name: str, value: object) -> ArrayArg:
         if (other := array_arg_for(name, value)) is None:
@@ -136,7 +136,7 @@ class DeviceArray(DeviceArrayBase):
     @entry_point
     def __setitem__(self, index: Any, value: Any) -> None:
         """Assign with broadcasting. A value on the host is converted as NumPy would convert it."""
-        target = self[index]._operand("self")
+        target = self[index].as_array_arg("self")
         source = None if isinstance(value, np.ndarray) else array_arg_for("value", value)
         if source is None or source.host is not None:
             host = _as_numpy(value if source is None else source.host, self.dtype)
@@ -145,8 +145,8 @@ class DeviceArray(DeviceArrayBase):
             source = host_arrays.read("value", host)
             if host.shape != target.layout.shape or not host.shape:
                 source.layout.broadcast(target.layout.shape)  # it raises before any copy
-                with devices.on(self._device):
-                    source = to_device(host)._operand("value")
+                with devices.using(self._device):
+                    source = to_device(host).as_array_arg("value")
         if (dtype := source.layout.element.dtype) != self.dtype:
             raise LaunchError(f"value has dtype {dtype}, but this array has {self.dtype}")
         source = replace(source, layout=source.layout.broadcast(target.layout.shape))
@@ -156,18 +156,22 @@ class DeviceArray(DeviceArrayBase):
     def numpy(self) -> NDArray[Any]:
         """Return a copy on the host, once the work queued on the array is done."""
         array = np.empty(self.shape, self.dtype)
-        copies.copy(host_arrays.read("target", array), self._operand(), None, wait=True)
+        copies.copy(host_arrays.read("target", array), self.as_array_arg(), None, wait=True)
         return array
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
-            raise also(LaunchError, ValueError)("a device array reaches the host only as a copy")
+            raise combined_error_class(LaunchError, ValueError)(
+                "a device array reaches the host only as a copy"
+            )
         return np.asarray(self.numpy(), dtype)
 
     def item(self) -> Any:
         """Return the array's only element, as a Python number."""
         if self.size != 1:
-            raise also(LaunchError, ValueError)(f"an array of shape {self.shape} is not one number")
+            raise combined_error_class(LaunchError, ValueError)(
+                f"an array of shape {self.shape} is not one number"
+            )
         return self.numpy().item()
 
     def __bool__(self) -> bool:
@@ -186,7 +190,9 @@ class DeviceArray(DeviceArrayBase):
         # Python's own answer, by identity, would make `a[0] == 1` quietly false.
         is_data = isinstance(other, int | float | complex | list | tuple) or hasattr(other, "shape")
         if is_data and other is not self:
-            raise also(LaunchError, TypeError)("compare a device array's .numpy() or .item()")
+            raise combined_error_class(LaunchError, TypeError)(
+                "compare a device array's .numpy() or .item()"
+            )
         return NotImplemented
 
     __hash__ = DeviceArrayBase.__hash__
@@ -215,28 +221,32 @@ class DeviceArray(DeviceArrayBase):
     ) -> object:
         location = self.__dlpack_device__()
         versioned, requested = dlpack.check_request(
-            self._operand(), max_version, dl_device or location
+            self.as_array_arg(), max_version, dl_device or location
         )
         if requested != location:
             if requested != (dlpack.CPU, 0) or copy is False:
-                raise also(LaunchError, BufferError)(
+                raise combined_error_class(LaunchError, BufferError)(
                     f"an array on {self.device} reaches no other device but the CPU, as a copy"
                 )
             array = self.numpy()
-            packed = ArrayArg("array", self._operand().dense_layout, array.ctypes.data, owner=array)
+            packed = ArrayArg(
+                "array", self.as_array_arg().dense_layout, array.ctypes.data, owner=array
+            )
             return dlpack.export(packed, requested, versioned, copied=True)
         if stream is not None and (type(stream) is not int or stream < -1 or stream == 0):
-            raise also(LaunchError, ValueError)(
+            raise combined_error_class(LaunchError, ValueError)(
                 f"stream must be None, -1 or a handle, where 1 is the default, not {stream!r}"
             )
         if stream is not None and location[0] == dlpack.CPU:
-            raise also(LaunchError, ValueError)("an array in host memory takes no stream")
+            raise combined_error_class(LaunchError, ValueError)(
+                "an array in host memory takes no stream"
+            )
         if copy:
             streams.refuse_in_graph(self._device, "a copy for another library")
-        shared = (self.copy() if copy else self)._operand()
+        shared = (self.copy() if copy else self).as_array_arg()
         if shared.layout.low:
             # DLPack allows negative strides, but torch aborts the process.
-            raise also(LaunchError, BufferError)(
+            raise combined_error_class(LaunchError, BufferError)(
                 "this view has negative strides; export its .copy()"
             )
         self._share(shared, stream or 0)
@@ -258,7 +268,7 @@ class DeviceArray(DeviceArrayBase):
             raise AttributeError("an array on the simulator is in host memory; use DLPack")
         # We name the default stream, as the named one must last as long as the array. In a capture
         # we name none and wait ourselves, as the consumer's wait would end the capture.
-        array, names_stream = self._operand(), not gpu.captures.is_any_active()
+        array, names_stream = self.as_array_arg(), not gpu.captures.is_any_active()
         interface = cuda_array_interface.describe(array, names_stream)
         gpu.share(array, gpu.default)
         return interface
@@ -286,8 +296,8 @@ def _allocate(layout: StridedLayout, stream: streams.StreamArg, blank: bool) -> 
 @entry_point
 def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """Return an uninitialised device array."""
-    return DeviceArray._of(
-        _allocate(new_array(shape, dtype), streams.check_stream(stream), blank=True)
+    return DeviceArray.from_array_arg(
+        _allocate(layout_for_new_array(shape, dtype), streams.check_stream(stream), blank=True)
     )
 
 
@@ -295,12 +305,12 @@ def empty(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
 def zeros(shape: Shape, dtype: DTypeLike, *, stream: Any = None) -> DeviceArray:
     """Return a device array of zeros."""
     stream = streams.check_stream(stream)
-    array = _allocate(new_array(shape, dtype), stream, blank=False)
+    array = _allocate(layout_for_new_array(shape, dtype), stream, blank=False)
     assert array.device
     if array.layout.size:
         work = Work(array.device.fill_op(array), [(array, True)])
         streams.submit(work, streams.queue_for(array.device, stream))
-    return DeviceArray._of(array)
+    return DeviceArray.from_array_arg(array)
 
 
 @entry_point
@@ -314,10 +324,10 @@ def to_device(array: Any, *, stream: Any = None) -> DeviceArray:
         copies.copy(target, source, stream, wait=True)
     finally:
         streams.leave_scope(source)
-    return DeviceArray._of(target)
+    return DeviceArray.from_array_arg(target)
 
 
-def borrowed(value: Any) -> DeviceArray:
+def borrow_array(value: Any) -> DeviceArray:
     """Return a view of another library's GPU array, after waiting for that library's work."""
     if (array := array_arg_for("array", value)) is None or array.host is not None:
         raise LaunchError(f"this {type(value).__name__} is not an array on a GPU")
@@ -325,12 +335,12 @@ def borrowed(value: Any) -> DeviceArray:
     if array.stream:
         device.finish(device.queue_at(array.stream))
     memory = Borrowed(replace(array, owner=(value, array.owner)))
-    return DeviceArray._of(replace(array, device=device, memory=memory))
+    return DeviceArray.from_array_arg(replace(array, device=device, memory=memory))
 
 
 def pinned(shape: Shape, dtype: DTypeLike) -> NDArray[Any]:
     """Return an uninitialised NumPy array in page-locked memory. Copies with it do not wait."""
-    layout = new_array(shape, dtype)
+    layout = layout_for_new_array(shape, dtype)
     memory = devices.for_pinned_memory().pin(layout.nbytes)
     return layout.array_at(memory.pointer, host_arrays.Pinned(memory))
 

@@ -40,7 +40,7 @@ class KernelCache:
         self._pending: tuple[str, dict[str, object]] | None = None
         """The name of the entry that `begin` has prepared, and the fields of its interface."""
         with suppress(Uncacheable):
-            if store.limit():
+            if store.max_size():
                 self._request.add(toolchain.compiler(), *request)
                 self._guard_lists_name = f"{self._request.digest}.guards"
 
@@ -50,7 +50,7 @@ class KernelCache:
 
     def begin(self, interface: abi.Interface, guards: Guards, uses_libdevice: bool) -> None:
         """Store the guard list of a new entry. This can run while LLVM generates the code."""
-        if not (self._guard_lists_name and guards.is_complete):
+        if not (self._guard_lists_name and guards.is_cacheable):
             return
         with suppress(Uncacheable):
             key = self._start_key(uses_libdevice)

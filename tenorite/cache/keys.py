@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from tenorite.capture import annotation_scopes, source
-from tenorite.capture.guards import MISSING, is_importable, is_ours
+from tenorite.capture.guards import MISSING, is_importable, is_tenorite
 from tenorite.errors import CompileError
 from tenorite.types.aggregates import struct_kind
 from tenorite.types.annotations import field_patterns, pattern_of, patterns_of
@@ -122,9 +122,9 @@ class Fingerprint:
         elif cls is MethodType:
             self._add_all("method", value.__func__, value.__self__)
         # Tenorite's types, aggregate kinds and patterns compare by value, so they get no number.
-        elif is_ours(cls) and isinstance(value, tuple):
+        elif is_tenorite(cls) and isinstance(value, tuple):
             self._add_all(cls.__name__, *value)
-        elif is_ours(cls) and dataclasses.is_dataclass(value):
+        elif is_tenorite(cls) and dataclasses.is_dataclass(value):
             fields = dataclasses.fields(value)
             self._add_all(cls.__name__, *(getattr(value, field.name) for field in fields))
         elif self._register(value):
@@ -168,7 +168,7 @@ class Fingerprint:
         self._add(cls := type(value))
         if cls.__name__ == "TypeAliasType":
             self._add(pattern_of(value))
-        elif is_ours(cls):
+        elif is_tenorite(cls):
             self._write(getattr(value, "name", None))
             self._add(getattr(value, "__wrapped__", None))  # for a kernel that is called
         elif isinstance(value, tuple):
@@ -186,11 +186,11 @@ class Fingerprint:
 
     def _add_function(self, function: FunctionType) -> None:
         self._write("function", function.__module__, function.__qualname__, function.__name__)
-        if is_ours(function) and not function.__closure__:
+        if is_tenorite(function) and not function.__closure__:
             self._write(function.__code__.co_firstlineno)
             return
         # The source text has what the bytecode lacks, such as the annotations of local variables.
-        self._write(source.text_of(function), source.place_of(function).file)
+        self._write(source.text_of(function), source.location_of(function).file)
         self._add_all("uncaptured", *annotation_scopes.values_of(function).items())
         self._add(function.__code__)
         try:

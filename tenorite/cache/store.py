@@ -34,7 +34,7 @@ def root() -> Path:
     return platformdirs.user_cache_path("tenorite", appauthor=False)
 
 
-def limit() -> int:
+def max_size() -> int:
     """Return the cache's maximum size in bytes. 0 turns the cache off."""
     text = config.CACHE_MB.get() or str(_DEFAULT_MEGABYTES)
     if not re.fullmatch(r"[0-9]{1,12}", text):
@@ -52,7 +52,7 @@ def _checksum(name: str, data: bytes) -> bytes:
 
 def read(name: str) -> bytes | None:
     """Return an entry, or None if it is absent, damaged, or was written under another name."""
-    if not limit():
+    if not max_size():
         return None
     try:
         contents = (path := _folder() / name).read_bytes()
@@ -66,9 +66,9 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, data: bytes) -> None:
-    contents, max_bytes = _checksum(name, data) + data, limit()
+    contents, max_bytes = _checksum(name, data) + data, max_size()
     blocks = -(-len(contents) // _BLOCK_BYTES)
-    if blocks * _BLOCK_BYTES > max_bytes // 2 or not replace(_folder() / name, contents):
+    if blocks * _BLOCK_BYTES > max_bytes // 2 or not write_atomically(_folder() / name, contents):
         return
     # The tally file grows by a byte for each block written. Its length estimates the cache's size,
     # so the folder seldom has to be listed.
@@ -85,7 +85,7 @@ def get_or_create(kind: str, key: object, create: Callable[[], bytes]) -> bytes:
     return data
 
 
-def replace(path: Path, data: bytes) -> bool:
+def write_atomically(path: Path, data: bytes) -> bool:
     """Write a file atomically, and return whether that succeeded."""
     partial = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
     try:

@@ -48,7 +48,7 @@ def _hash(text: str) -> int:
     return hash(text.rstrip("\n"))
 
 
-def note(code: CodeType, text: str) -> None:
+def record(code: CodeType, text: str) -> None:
     """Record that some code, and all the code inside it, was compiled from this text."""
     digest, pending = _hash(text), [code]
     while pending:
@@ -72,7 +72,7 @@ def note_definition(function: FunctionType, text: str) -> None:
     while frame and not (frame.f_globals is scope and frame.f_code.co_name == "<module>"):
         frame = frame.f_back
     if frame and frame.f_code.co_filename == code.co_filename:
-        note(frame.f_code, text)
+        record(frame.f_code, text)
 
 
 def is_original(function: FunctionType, text: str) -> bool | None:
@@ -99,7 +99,7 @@ def _wrap_get_code(get_code: Callable[..., CodeType | None]) -> Callable[..., Co
         code = get_code(loader, fullname)
         if code and _has_changed(file := code.co_filename):
             with suppress(OSError, SyntaxError, UnicodeError), open(file, "rb") as stream:
-                note(code, decode_source(stream.read()))
+                record(code, decode_source(stream.read()))
         return code
 
     return get_and_record_code

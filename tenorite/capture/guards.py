@@ -41,7 +41,7 @@ def _package(value: Any) -> str:
     return str(name).partition(".")[0]
 
 
-def is_ours(value: ModuleType | FunctionType | type) -> bool:
+def is_tenorite(value: ModuleType | FunctionType | type) -> bool:
     """Return whether a module, a function or a class is part of Tenorite."""
     # A user's wrapper of a Tenorite function copies its `__module__`, but not its globals.
     if isinstance(value, FunctionType):
@@ -49,7 +49,7 @@ def is_ours(value: ModuleType | FunctionType | type) -> bool:
     return _package(value) == "tenorite"
 
 
-def is_users(cls: type) -> bool:
+def is_user_class(cls: type) -> bool:
     """Return whether a class is from neither Python, NumPy nor Tenorite."""
     return _package(cls) not in _TRUSTED_PACKAGES and _package(cls) not in sys.stdlib_module_names
 
@@ -64,11 +64,11 @@ def _is_immutable(holder: Any, is_item: bool) -> bool:
     if is_item:
         return str(holder.get("__name__")).partition(".")[0] == "tenorite"
     if isinstance(holder, FunctionType):
-        return is_ours(holder) and not holder.__closure__
+        return is_tenorite(holder) and not holder.__closure__
     if isinstance(holder, type):
         return _package(holder) in _TRUSTED_PACKAGES and is_importable(holder)
     if isinstance(holder, ModuleType):
-        return is_ours(holder) or unpatched.is_copy(holder)
+        return is_tenorite(holder) or unpatched.is_copy(holder)
     return type(holder) in (int, float, str, range) or isinstance(holder, _IMMUTABLE_NUMPY_TYPES)
 
 
@@ -166,15 +166,15 @@ class Guards:
     def __init__(self) -> None:
         self.by_key: dict[Hashable, Guard] = {}
         """The guards, in the order of their reads: a later one may read an earlier one's value."""
-        self.is_complete = True
+        self.is_cacheable = True
         """Whether another process could check all the inputs, as the disk cache requires."""
-        self.is_extended = False
+        self.uses_extensions = False
         """Whether the kernel uses an extension or CUDA code, so that only its IR identifies it."""
         self.externals: dict[str, DeviceFunction] = {}
         """The CUDA functions that the kernel must be linked with, by symbol."""
         self.exceptions: dict[str, type[Exception]] = {}
         """The user's exception classes that the kernel raises, by the names that its checks use."""
-        self.private: dict[int, NDArray[Any]] = {}
+        self.private_arrays: dict[int, NDArray[Any]] = {}
         """The arrays that were created while compiling, and that nothing else can reach, by id."""
 
     # Checking
@@ -186,7 +186,7 @@ class Guards:
         next compile reports the error with its source line.
         """
         bindings = Bindings()
-        for array in self.private.values():
+        for array in self.private_arrays.values():
             bindings.bind(array, array)
         try:
             for guard in self.by_key.values():
@@ -204,7 +204,7 @@ class Guards:
             scope[name := f"c{len(scope)}"] = value
             return name
 
-        is_unchanged = eval(f"lambda: {self.as_test(add_constant)}", scope)
+        is_unchanged = eval(f"lambda: {self.as_expression(add_constant)}", scope)
         no_rebindings = Bindings()
 
         def check() -> Bindings | None:
@@ -231,7 +231,7 @@ class Guards:
             return frozenset()
         return frozenset(i for i, table in enumerate(self.tables) if table.has_changed(bindings))
 
-    def as_test(self, constant: Namer) -> str:
+    def as_expression(self, constant: Namer) -> str:
         """Return a Python expression that is faster than `check`, and true only if that would pass.
 
         It may be false, or raise, although the guards hold. `constant` names the objects that the
@@ -279,7 +279,7 @@ class Guards:
             except ValueError:
                 raise CompileError(f"the enclosing variable '{name}' has no value yet") from None
         value = self.observe(function.__globals__, name, is_item=True)
-        if is_ours(function):  # Tenorite's own kernel code must not see a user's patches
+        if is_tenorite(function):  # Tenorite's own kernel code must not see a user's patches
             if value is MISSING:
                 return getattr(unpatched.unpatched(builtins), name, MISSING)
             return unpatched.unpatched(value)
@@ -314,7 +314,7 @@ class Guards:
         `evaluate` must look up the host objects that it uses in the bindings that it is given.
         Calls with the same key share one result. `what` names the code in an error.
         """
-        self.is_complete = False
+        self.is_cacheable = False
         if (key := (ComputedGuard, key)) not in self.by_key:
             value = evaluate(Bindings())
             try:

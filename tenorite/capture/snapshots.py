@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tenorite.types.core import identity
+from tenorite.types.core import constant_key
 from tenorite.types.host_values import MAX_NESTING
 
 Namer = Callable[[object], str]
@@ -66,7 +66,7 @@ class Identical:
     value: object
 
     def matches(self, current: Any, bindings: Bindings) -> bool:
-        return current is self.value or identity(current) == identity(self.value)
+        return current is self.value or constant_key(current) == constant_key(self.value)
 
     def conditions(self, expression: str, name_of: Namer) -> Iterator[str]:
         yield f"{expression} is {name_of(self.value)}"
@@ -163,7 +163,9 @@ def take(value: Any, reread: Any, enclosing: tuple[int, ...] = ()) -> Snapshot:
         if value is not reread and not _are_equal(value, reread):
             raise Unstable
         return ArrayLayout(value)
-    if not isinstance(value, tuple | np.void | MethodType) and identity(value) == identity(reread):
+    if not isinstance(value, tuple | np.void | MethodType) and constant_key(value) == constant_key(
+        reread
+    ):
         return Identical(value)
     if id(value) in enclosing:
         return _BackReference(value)
@@ -200,7 +202,7 @@ def _decompose(value: Any) -> tuple[object, Sequence[object]]:
         case dict():
             return None, [part for item in value.items() for part in item]
         case set() | frozenset():
-            return frozenset(map(identity, value)), ()
+            return frozenset(map(constant_key, value)), ()
         case np.void():
             return (value.dtype, value.tobytes()), ()
         case bytes() | bytearray():

@@ -68,14 +68,14 @@ def remember(function: FunctionType, lines: list[str] | None = None) -> None:
         _remembered_lines[function] = lines
         if lines and function.__code__.co_filename.startswith("<"):
             string_sources.record_function(function.__code__, "".join(lines))
-        file_sources.note(function.__code__, "".join(lines))
+        file_sources.record(function.__code__, "".join(lines))
     elif not _remembered_lines.get(function):
         _remembered_lines[function] = lines = _current_lines(function)
         if lines:
             file_sources.note_definition(function, "".join(lines))
 
 
-def share(function: FunctionType, copy: FunctionType) -> None:
+def share_text(function: FunctionType, copy: FunctionType) -> None:
     """Give `copy` the remembered text of `function`, whose code it has but not its globals."""
     remember(function)
     _remembered_lines[copy] = _remembered_lines[function]
@@ -106,7 +106,7 @@ def lines_of(function: FunctionType) -> list[str]:
     return source.lines if (source := try_source_of(function)) else []
 
 
-def lines_compiled(file: str) -> Sequence[str]:
+def last_compiled_lines(file: str) -> Sequence[str]:
     """Return a file's lines as of the last compile of a function in it, if there has been one."""
     return {source.file: source.lines for _, source in [*_sources.values()]}.get(file, ())
 
@@ -118,7 +118,7 @@ def text_of(function: FunctionType) -> str:
     return ""
 
 
-def place_of(function: FunctionType) -> Location:
+def location_of(function: FunctionType) -> Location:
     """Return the location of a function's first line. A string gets a unique file name."""
     code = function.__code__
     if source := try_source_of(function):
@@ -127,12 +127,12 @@ def place_of(function: FunctionType) -> Location:
 
 
 @contextmanager
-def placing(function: FunctionType) -> Iterator[None]:
+def errors_at(function: FunctionType) -> Iterator[None]:
     """Report any `CompileError` from a block at the function's first line."""
     try:
         yield
     except CompileError as error:
-        error.location = place_of(function)
+        error.location = location_of(function)
         raise
 
 

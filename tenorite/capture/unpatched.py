@@ -59,12 +59,12 @@ def _apply_swaps(swaps: Sequence[_Swap]) -> Iterator[None]:
             scope[name] = value
 
 
-def restored() -> AbstractContextManager[None]:
+def patches_undone() -> AbstractContextManager[None]:
     """Undo all patches during a block, which imports code that identifies functions by identity."""
     return _apply_swaps(_find_patches())
 
 
-def shielded() -> AbstractContextManager[None]:
+def frontend_unpatched() -> AbstractContextManager[None]:
     """Point the frontend's modules at the copies of any patched modules, for one compile.
 
     Their handlers name functions such as `math.atan2` to build other functions from them.

@@ -21,7 +21,7 @@ def run(options: Namespace) -> int:
     print(f"folder:          {store.root()}")
     print(f"kernels:         {suffixes.count('.kernel')}")
     print(f"simulator code:  {suffixes.count('.object')}")
-    limit = f" of {store.limit() >> 20}" if store.limit() else "; the cache is switched off"
+    limit = f" of {store.max_size() >> 20}" if store.max_size() else "; the cache is switched off"
     print(f"size:            {size / 2**20:.1f} MB{limit}")
     print(f"tuning results:  {len(list(store.files(results.folder())))}")
     return 0

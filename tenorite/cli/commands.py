@@ -18,7 +18,7 @@ from tenorite.compiler import reproducer
 from tenorite.dialects.text import to_text
 from tenorite.errors import CompileError
 from tenorite.jit.aot import cubin_of
-from tenorite.passes.user.rewrite import Compilation
+from tenorite.passes.user.rewrite import PassContext
 from tenorite.view import trace
 
 _SEPARATOR = re.compile(r"^// -----.*$", re.M)
@@ -37,7 +37,7 @@ def compile(options: Namespace) -> int:
     _check_diff_option(options)
     source = inputs.prepare(options)
     # What a user's pass prints must not land in the result.
-    with reproducer.reported(source.make_reproducer), redirect_stdout(sys.stderr):
+    with reproducer.reporting_crashes(source.make_reproducer), redirect_stdout(sys.stderr):
         unit = source.make_unit()
         remaining = [stage.name for stage in pipeline.stages_from(unit.module)]
         too_late = f"{source.file} is at the {remaining[0]} stage"
@@ -73,7 +73,7 @@ def _check_diff_option(options: Namespace) -> None:
 def show_pipeline(options: Namespace) -> int:
     requested = parse_names(options.stages, "stage", _STAGES)
     source = inputs.prepare(options)
-    with reproducer.reported(source.make_reproducer):
+    with reproducer.reporting_crashes(source.make_reproducer):
         if options.time:
             pipeline.finish(source.make_unit())  # this loads the tools, outside the timing
             _print_times(trace.time_stages(source.make_unit))
@@ -81,7 +81,7 @@ def show_pipeline(options: Namespace) -> int:
             from tenorite.view import page  # it imports Pygments, which is slow
 
             with redirect_stdout(sys.stderr):
-                html = page.page(trace.trace(source.make_unit))
+                html = page.render_page(trace.trace_stages(source.make_unit))
             files.write(options.html, html, input_file=source.file)
         is_summary = options.time or options.html is not None or options.print_after
         if not is_summary or requested or options.print_after or options.dump_dir is not None:
@@ -130,12 +130,12 @@ def opt(options: Namespace) -> int:
             reproducer.Reproducer, part, ".mlir", ["opt", "-p", ",".join(names)]
         )
         try:
-            with reproducer.reported(make_reproducer), redirect_stdout(sys.stderr):
+            with reproducer.reporting_crashes(make_reproducer), redirect_stdout(sys.stderr):
                 # Blank lines in place of the earlier parts keep the line numbers right.
                 module = inputs.parse("\n" * line_offset + part, options.input)
                 printer = PassPrinter(Display(sys.stderr, options), options, module)
                 for name in names:
-                    pipeline.apply(passes[name], Compilation(), module)
+                    pipeline.apply(passes[name], PassContext(), module)
                     pipeline.verify_or_crash(module, f"the pass '{name}'")
                     printer(passes[name], module)
                 printer.finish()

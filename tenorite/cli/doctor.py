@@ -57,12 +57,14 @@ def _llc() -> str:
 
 
 def _libdevice() -> str:
-    from tenorite.toolkit.remedies import how_to_get
+    from tenorite.toolkit.remedies import install_advice
 
     try:
         return str(import_module("cuda.pathfinder").find_bitcode_lib("device"))
     except (ImportError, RuntimeError):
-        raise DriverError(f"it was not found; {how_to_get('pip install nvidia-nvvm')}") from None
+        raise DriverError(
+            f"it was not found; {install_advice('pip install nvidia-nvvm')}"
+        ) from None
 
 
 def _program(name: str) -> str:
@@ -87,7 +89,7 @@ def _headers() -> str:
     from tenorite.toolkit import libraries
 
     if not libraries.headers("cudart") or not (folder := libraries.headers("cccl")):
-        raise DriverError(f"they were not found; to get them: {libraries.REMEDY}")
+        raise DriverError(f"they were not found; to get them: {libraries.INSTALL_COMMAND}")
     return folder
 
 
@@ -141,9 +143,9 @@ def _cache() -> str:
 
     folder = store.root()
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if store.limit() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+    if store.max_size() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise DriverError(f"{folder} cannot be written; set TENORITE_CACHE_DIR")
-    return str(folder) if store.limit() else "switched off"
+    return str(folder) if store.max_size() else "switched off"
 
 
 def _components() -> list[_Component]:
@@ -170,7 +172,7 @@ def _components() -> list[_Component]:
         _Component("nvJitLink", partial(_library, "nvJitLink"), "calling __device__ functions"),
         _Component("CUB's headers", _headers, "C++ that includes CUDA's or CUB's headers"),
         _Component("cache", _cache, "keeping compiled kernels"),
-        _Component("extensions", lambda: ", ".join(map(repr, registry.added())) or "none"),
+        _Component("extensions", lambda: ", ".join(map(repr, registry.registrations())) or "none"),
     ]
 
 

@@ -11,7 +11,7 @@ from types import ModuleType
 from tenorite.cli import files
 from tenorite.codegen.nvptx import backends
 from tenorite.errors import CompileError, DriverError, KernelError, Location
-from tenorite.jit.from_source import code_of
+from tenorite.jit.from_source import compile_python
 
 
 def import_file(file: str, reuse: bool = False) -> ModuleType:
@@ -22,7 +22,7 @@ def import_file(file: str, reuse: bool = False) -> ModuleType:
     source = files.read_bytes(file)
     if source.startswith(files.UTF16_BOMS):
         raise CompileError(f"{file} is UTF-16, which Python cannot read", "save it as UTF-8")
-    code, path = code_of(source, file), Path(file).resolve()
+    code, path = compile_python(source, file), Path(file).resolve()
     packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), path.parents))
     is_name_taken = path.stem in sys.modules or path.stem == "__main__"
     module = ModuleType(f"{path.stem}_input" if is_name_taken else path.stem)

@@ -26,7 +26,7 @@ from tenorite.dialects.text import Reader
 from tenorite.errors import CompileError
 from tenorite.ir import header
 from tenorite.ir.symbols import SymbolNames
-from tenorite.jit import reproducers
+from tenorite.jit import crash_files
 from tenorite.jit.aot import request_for
 from tenorite.jit.kernel import Kernel
 from tenorite.passes.edit import erase
@@ -76,7 +76,7 @@ def prepare(options: Namespace) -> Input:
     def make_reproducer() -> reproducer.Reproducer:
         flags = [*flags_for(options.arch, backend), *["--lineinfo"] * options.lineinfo]
         if requests:
-            return reproducers.of_requests(requests, flags)
+            return crash_files.reproducer_for(requests, flags)
         return reproducer.Reproducer(text, ".mlir", ["compile", *flags])
 
     return Input(file, make_unit, make_reproducer)
@@ -123,8 +123,8 @@ def _from_ir(text: str, file: str, name: str | None) -> ModuleOp:
 def _from_python(file: str, name: str | None, arguments: str) -> list[CompileRequest]:
     positional, named = parse_arguments(arguments)
     scope = vars(import_file(file))
-    if reproducers.REQUESTS in scope:
-        return list(scope[reproducers.REQUESTS])
+    if crash_files.REQUESTS in scope:
+        return list(scope[crash_files.REQUESTS])
     members = {
         key: value.untuned if isinstance(value, TunedKernel) else value
         for key, value in scope.items()
@@ -132,12 +132,12 @@ def _from_python(file: str, name: str | None, arguments: str) -> list[CompileReq
     kernels = {
         key: kernel
         for key, kernel in members.items()
-        if isinstance(kernel, Kernel) and kernel._is_python
+        if isinstance(kernel, Kernel) and kernel.is_python
     }
     if name is None:
         # Prefer the kernels that the file defines to those that it imports or generates.
         defined_here = [
-            kernel for kernel in kernels.values() if kernel._function.__globals__ is scope
+            kernel for kernel in kernels.values() if kernel.function.__globals__ is scope
         ]
         chosen = list(dict.fromkeys(defined_here or kernels.values()))
     else:

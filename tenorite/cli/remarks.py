@@ -12,7 +12,7 @@ from tenorite.codegen.line_table import request_line_tables
 from tenorite.codegen.nvptx import source_maps
 from tenorite.dialects import mir
 from tenorite.errors import Location
-from tenorite.ir.locations import places
+from tenorite.ir.locations import user_locations
 from tenorite.types.core import F64
 
 Remark = tuple[Location, str]
@@ -42,7 +42,7 @@ def _format(file: str, line: int, text: str, count: int) -> str:
 
 
 def _remark_on(op: Operation, text: str) -> Iterator[Remark]:
-    if site := next(places(op.location), None):
+    if site := next(user_locations(op.location), None):
         yield site, text
 
 

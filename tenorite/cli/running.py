@@ -9,12 +9,12 @@ from types import ModuleType
 from tenorite import config
 from tenorite.cli import files
 from tenorite.errors import TenoriteError
-from tenorite.jit.from_source import code_of
+from tenorite.jit.from_source import compile_python
 from tenorite.runtime import devices
 
 
 def run(options: Namespace) -> int:
-    code = code_of(files.read_bytes(options.input), options.input)
+    code = compile_python(files.read_bytes(options.input), options.input)
     # These set environment variables, so that the script's threads and child processes see them.
     if options.device:
         config.DEVICE.set(options.device)

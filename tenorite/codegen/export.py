@@ -13,12 +13,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite import abi
 from tenorite.analysis.cfg import blocks_in_reverse_postorder
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.codegen.line_table import LineTable
 from tenorite.codegen.quoting import identifier, quoted
 from tenorite.dialects import llvm, nvvm
-from tenorite.dialects.llvm import spelling
-from tenorite.ir.builder import plain
+from tenorite.dialects.llvm import type_text
+from tenorite.ir.builder import python_value
 from tenorite.ir.locations import error_at
 
 _LIKELY = '!{!"branch_weights", i32 2000, i32 1}'
@@ -37,7 +37,7 @@ def export(module: ModuleOp, triple: str | None = None, sm: int = 90) -> str:
         elif op.body.first_block:
             parts.append(_FunctionWriter(op, declarations, line_table, sm).text())
         else:
-            inputs = ", ".join(map(spelling, op.function_type.inputs))
+            inputs = ", ".join(map(type_text, op.function_type.inputs))
             result = _return_type(op.function_type.outputs)
             # LLVM would turn the host's `fmod(x, NaN)` into poison.
             attrs = "nobuiltin" + " convergent nounwind" * (llvm.CONVERGENT in op.attributes)
@@ -54,12 +54,12 @@ def _global(op: llvm.GlobalOp) -> str:
     space, kind = op.addr_space.value.data, "global" if op.value is None else "constant"
     return (
         f"@{identifier(op.sym_name.data)} = {op.linkage.data} addrspace({space}) "
-        f"{kind} {spelling(op.content)}{value}, align {op.alignment.value.data}"
+        f"{kind} {type_text(op.content)}{value}, align {op.alignment.value.data}"
     )
 
 
 def _return_type(types: Iterable[Attribute]) -> str:
-    texts = [*map(spelling, types)]
+    texts = [*map(type_text, types)]
     return f"{{{', '.join(texts)}}}" if len(texts) > 1 else "".join(texts) or "void"
 
 
@@ -80,20 +80,20 @@ _INLINE_OPERANDS: dict[type[Operation], Callable[[Any], str]] = {
 
 
 def _parameter(ty: Attribute, attributes: dict[str, Attribute]) -> str:
-    parts = [spelling(ty)]
+    parts = [type_text(ty)]
     parts += (name[5:] for name in (llvm.NOALIAS, llvm.READONLY) if name in attributes)
     if llvm.ALIGN in attributes:
-        parts.append(f"align {plain(attributes[llvm.ALIGN])}")
+        parts.append(f"align {python_value(attributes[llvm.ALIGN])}")
     if llvm.GRID_CONSTANT in attributes:
         size, alignment = abi.TENSOR_MAP_BYTES, abi.TENSOR_MAP_ALIGNMENT
         parts.append(f'byval([{size} x i8]) align {alignment} "{llvm.GRID_CONSTANT}"')
     if llvm.RANGE in attributes:
-        parts.append(f"range({spelling(ty)} {_comma_separated(attributes[llvm.RANGE])})")
+        parts.append(f"range({type_text(ty)} {_comma_separated(attributes[llvm.RANGE])})")
     return " ".join(parts)
 
 
 def _comma_separated(numbers: Attribute) -> str:
-    values = plain(numbers)
+    values = python_value(numbers)
     return ",".join(map(str, values)) if isinstance(values, tuple) else str(values)
 
 
@@ -128,7 +128,7 @@ class _FunctionWriter:
         self._names[item] = "%" + identifier(f"{item.name_hint or default}.{len(self._names)}")
 
     def _record_edges(self, label: str, terminator: Operation) -> None:
-        for index, (target, arguments) in enumerate(edges(terminator)):
+        for index, (target, arguments) in enumerate(outgoing_edges(terminator)):
             if index and target is terminator.successors[0]:
                 # A phi cannot tell two edges from one block apart, so the second gets a block.
                 label = self._split_edges[terminator] = f"%detour{len(self._split_edges)}"
@@ -146,7 +146,7 @@ class _FunctionWriter:
         attrs = ["convergent", "nounwind"]
         if llvm.COROUTINE in function.attributes:
             attrs.append("presplitcoroutine")
-        for name in (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS, llvm.LEAST_BLOCKS):
+        for name in (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS, llvm.MIN_BLOCKS):
             if name in function.attributes:
                 attrs.append(f'"{name}"="{_comma_separated(function.attributes[name])}"')
         if self._line_table:
@@ -165,7 +165,7 @@ class _FunctionWriter:
     def _phi(self, block: Block, index: int) -> str:
         arg, names = block.args[index], self._names
         sources = (f"[{names[passed[index]]}, {label}]" for label, passed in self._incoming[block])
-        return f"  {names[arg]} = phi {spelling(arg.type)} {', '.join(sources)}"
+        return f"  {names[arg]} = phi {type_text(arg.type)} {', '.join(sources)}"
 
     def _line(self, op: Operation) -> str:
         line, results = self._instruction(op), [self._names[result] for result in op.results]
@@ -179,7 +179,7 @@ class _FunctionWriter:
         return "\n".join([f"  {packed} = {line}", *extracts])
 
     def _typed(self, *values: SSAValue) -> str:
-        return ", ".join([f"{spelling(value.type)} {self._names[value]}" for value in values])
+        return ", ".join([f"{type_text(value.type)} {self._names[value]}" for value in values])
 
     def _instruction(self, op: Operation) -> str:
         names, typed, opcode = self._names, self._typed, op.name.removeprefix("llvm.")
@@ -191,19 +191,19 @@ class _FunctionWriter:
             case llvm.CompareOp():
                 return f"{opcode} {op.predicate.data} {typed(op.lhs)}, {names[op.rhs]}"
             case llvm.CastOp():
-                return f"{opcode} {typed(op.value)} to {spelling(op.result.type)}"
+                return f"{opcode} {typed(op.value)} to {type_text(op.result.type)}"
             case llvm.SelectOp() | llvm.FNegOp() | llvm.ExtractElementOp() | llvm.InsertElementOp():
                 return f"{opcode} {typed(*op.operands)}"
             case llvm.GetElementPtrOp():
                 inbounds = " inbounds" if op.inbounds else ""
-                return f"{opcode}{inbounds} {spelling(op.element)}, {typed(*op.operands)}"
+                return f"{opcode}{inbounds} {type_text(op.element)}, {typed(*op.operands)}"
             case llvm.LoadOp():
-                ty = spelling(op.result.type)
+                ty = type_text(op.result.type)
                 return f"load {ty}, {typed(op.address)}, align {op.alignment.value.data}"
             case llvm.StoreOp():
                 return f"store {typed(*op.operands)}, align {op.alignment.value.data}"
             case llvm.AllocaOp():
-                return f"alloca {spelling(op.content)}, align {op.alignment.value.data}"
+                return f"alloca {type_text(op.content)}, align {op.alignment.value.data}"
             case llvm.BrOp():
                 return f"br label {names[op.target]}"
             case llvm.CondBrOp():
@@ -225,7 +225,7 @@ class _FunctionWriter:
             case llvm.InlineAsmOp():
                 return self._call(op, _inline_asm(op, op.template.data)) + " convergent"
             case nvvm.NvvmOp():
-                variant, effects = op.form(self._sm), op.spec.effects
+                variant, effects = op.variant(self._sm), op.spec.effects
                 if op.spec.intrinsic:
                     callee = self._declare(op, variant.text)
                 else:
@@ -240,7 +240,7 @@ class _FunctionWriter:
         return f"{head} {callee}({self._typed(*op.operands)})"
 
     def _declare(self, op: Operation, name: str) -> str:
-        callee, inputs = f"@{identifier(name)}", ", ".join(map(spelling, op.operand_types))
+        callee, inputs = f"@{identifier(name)}", ", ".join(map(type_text, op.operand_types))
         self._declarations[name] = f"declare {_return_type(op.result_types)} {callee}({inputs})"
         return callee
 

@@ -7,7 +7,7 @@ from tenorite.codegen.quoting import escape_file_name, quoted
 from tenorite.dialects import llvm, mir
 from tenorite.errors import Location
 from tenorite.ir.builder import UNIT, attribute
-from tenorite.ir.locations import frames, places
+from tenorite.ir.locations import user_frames, user_locations
 
 
 def request_line_tables(module: ModuleOp) -> None:
@@ -42,7 +42,7 @@ class LineTable:
 
     def enter(self, function: llvm.FuncOp) -> str:
         """Start a function, and return its `DISubprogram` node."""
-        site = next(places(function.location), Location("<unknown>", 0))
+        site = next(user_locations(function.location), Location("<unknown>", 0))
         file = self._file(site)
         # `LineTablesOnly` would mark the whole target `debug`, which turns ptxas's optimiser off.
         self._unit = self._unit or self._node(
@@ -55,7 +55,7 @@ class LineTable:
     def location(self, op: Operation) -> str | None:
         """Return the op's `DILocation` node, which is chained to those of its call sites."""
         node = None
-        for site, name in reversed(frames(op.location)):
+        for site, name in reversed(user_frames(op.location)):
             file = self._file(site)
             if node is None:
                 block = f"scope: {self._scope}, file: {file}, discriminator: 0"

@@ -9,13 +9,13 @@ from tenorite.abi import manifest
 from tenorite.dialects import llvm, mir
 from tenorite.errors import CompileError
 from tenorite.ir.function_ops import functions
-from tenorite.passes.lower.kernel_metadata import interface_of
+from tenorite.passes.lower.kernel_metadata import read_interface
 from tenorite.types.core import ArrayType, Scalar
 
 
 def interfaces(module: ModuleOp) -> list[abi.Interface]:
     """Return the interface of each kernel in a lowered module."""
-    return [interface_of(op) for op in functions(module, llvm.FuncOp) if op.is_kernel]
+    return [read_interface(op) for op in functions(module, llvm.FuncOp) if op.is_kernel]
 
 
 def manifest_entries(module: ModuleOp) -> Callable[[], list[manifest.Entry]]:
@@ -35,7 +35,7 @@ def manifest_entries(module: ModuleOp) -> Callable[[], list[manifest.Entry]]:
 
 
 def _arguments(kernel: mir.FuncOp) -> Iterator[manifest.Argument]:
-    for arg, hints in zip(kernel.entry.args, kernel.facts, strict=True):
+    for arg, hints in zip(kernel.entry.args, kernel.hints, strict=True):
         ty = mir.decode(arg.type)
         assert isinstance(ty, Scalar | ArrayType)
         yield manifest.Argument(arg.name_hint or str(arg.index), ty, hints)

@@ -37,7 +37,7 @@ def error_text(log: str) -> str:
 
 
 _workers: WeakSet["Worker"] = WeakSet()
-_lock = forks.awaited(forks.lock())
+_lock = forks.block_forks_on(forks.lock())
 """Protects the lists of workers, so that a forked child knows every pipe that it inherits."""
 
 
@@ -105,7 +105,7 @@ class WorkerPool:
     def __init__(self) -> None:
         self._reset()
         atexit.register(self.stop)
-        forks.in_child(self._reset)
+        forks.after_fork_in_child(self._reset)
 
     def _reset(self) -> None:
         self._idle: list[Worker] = []
@@ -176,4 +176,4 @@ def _disown_workers() -> None:
         _workers.pop().disown()
 
 
-forks.in_child(_disown_workers)
+forks.after_fork_in_child(_disown_workers)

@@ -43,7 +43,7 @@ class CompileRequest(NamedTuple):
         return self._replace(options=options)
 
 
-_import_lock = forks.awaited(forks.lock())
+_import_lock = forks.block_forks_on(forks.lock())
 
 
 def load() -> None:
@@ -54,7 +54,7 @@ def load() -> None:
 
 @cache
 def _import_stages() -> None:
-    with _import_lock, gc_paused(), unpatched.restored():
+    with _import_lock, gc_paused(), unpatched.patches_undone():
         import_module("tenorite.frontend.module_builder")
         import_module("tenorite.pipeline")
 
@@ -82,8 +82,8 @@ def to_mir(
     for request in requests:
         builder.add_kernel(*request)
     module = builder.module()
-    if builder.guards.is_extended:
-        from tenorite.passes.user.blame import verify_after
+    if builder.guards.uses_extensions:
+        from tenorite.passes.user.verification import verify_after
 
         verify_after("an intrinsic", module)
     return module, builder.guards
@@ -128,7 +128,7 @@ def compile_kernel(
 
 def is_extended(guards: Guards) -> bool:
     """Return whether users' compiler code took part, in which case only IR can be a cache key."""
-    return guards.is_extended or registry.changes_kernels()
+    return guards.uses_extensions or registry.changes_kernels()
 
 
 def _compile(
@@ -166,7 +166,9 @@ def _compile(
             if dump:
                 dump.write(stage.file, unit.dump())
             elif stage.name == "llvm-ir":
-                unit.text = _cached_ptx(unit) if is_extended(guards) else pipeline.ptx_of(unit)
+                unit.text = (
+                    _cached_ptx(unit) if is_extended(guards) else pipeline.compile_to_ptx(unit)
+                )
                 break
         if interface is None:
             begin_entry(unit)
@@ -176,12 +178,12 @@ def _compile(
 
 def _cached_ptx(unit: "Unit") -> str:
     """Run the back end, through a cache that is keyed by the LLVM IR."""
-    from tenorite.pipeline import ptx_of
+    from tenorite.pipeline import compile_to_ptx
 
     libdevice = unit.uses_libdevice and toolchain.libdevice()
     tools = toolchain.compiler(), unit.backend.identity, libdevice
     key = tools, unit.target, unit.ptx_version, unit.dump()
-    return store.get_or_create("ptx", key, lambda: ptx_of(unit).encode()).decode()
+    return store.get_or_create("ptx", key, lambda: compile_to_ptx(unit).encode()).decode()
 
 
 def _assemble(compiled: Compiled, assembler: Assembler) -> bytes:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from tenorite import forks
 
-_lock = forks.awaited(forks.lock())
+_lock = forks.block_forks_on(forks.lock())
 _pausing_threads: list[int] = []
 _was_enabled = False
 
@@ -41,4 +41,4 @@ def _end_pauses_of_lost_threads() -> None:
             _end_pause(thread)
 
 
-forks.in_child(_end_pauses_of_lost_threads)
+forks.after_fork_in_child(_end_pauses_of_lost_threads)

@@ -25,7 +25,7 @@ class Reproducer(NamedTuple):
 
 
 @contextmanager
-def reported(make_reproducer: Callable[[], Reproducer]) -> Iterator[None]:
+def reporting_crashes(make_reproducer: Callable[[], Reproducer]) -> Iterator[None]:
     """Turn an unexpected exception in the block into a `CompilerCrash` that names a reproducer."""
     try:
         yield

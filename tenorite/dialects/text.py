@@ -24,13 +24,16 @@ _VERSION = re.compile(
 )
 
 
-OWN_DIALECTS = Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM
+BUILTIN_DIALECTS = Builtin, mir.MIR, llvm.LLVM, nvvm.NVVM
 
 
 def context() -> Context:
     """Create a context that has Tenorite's dialects and those that users have added."""
     ctx = Context()
-    for dialect in (*OWN_DIALECTS, *(registration._item for registration in registry.dialects())):
+    for dialect in (
+        *BUILTIN_DIALECTS,
+        *(registration.item for registration in registry.dialects()),
+    ):
         ctx.load_dialect(dialect)
     return ctx
 
@@ -42,7 +45,7 @@ def _ops(registrations: object) -> dict[str, type[Operation]]:
 
 
 def op_named(name: str) -> type[Operation] | None:
-    return _ops(registry.added()).get(name)
+    return _ops(registry.registrations()).get(name)
 
 
 class _Printer(Printer):
@@ -118,7 +121,7 @@ class Reader(Parser):
     def read(self) -> ModuleOp:
         # A newer file may not even parse, so its version is checked first.
         if (version := _VERSION.search(self._text)) and (
-            message := header.check_version(int(version[1]))
+            message := header.version_error(int(version[1]))
         ):
             raise CompileError(message, "upgrade Tenorite", self._location_at(version.start(1)))
         try:

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation
 from tenorite import forks
 from tenorite.capture import unpatched
 from tenorite.capture.guards import Guards
-from tenorite.capture.source import place_of
+from tenorite.capture.source import location_of
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import hidden_arguments
@@ -20,7 +20,7 @@ from tenorite.frontend.core.constant_arrays import Tables, table_type
 from tenorite.frontend.core.emitter import Emitter, FrontendContext
 from tenorite.frontend.core.hooks import LanguageHooks
 from tenorite.frontend.core.inference import InferredFacts
-from tenorite.frontend.core.values import NONE, Dynamic, observe_constants
+from tenorite.frontend.core.values import NONE, Dynamic, guard_constants
 from tenorite.frontend.visit.functions import FunctionCompiler, FunctionInstance, InstanceKey
 from tenorite.ir.builder import UNIT
 from tenorite.ir.symbols import SymbolNames
@@ -66,7 +66,7 @@ class ModuleBuilder:
         self, function: FunctionType, signature: Specialisation, options: Options
     ) -> None:
         self._context.hooks = options.language_hooks() or LanguageHooks()
-        op = self._settled(function, signature.types, options.checks, is_kernel=True).op
+        op = self._compile_root(function, signature.types, options.checks, is_kernel=True).op
         assert op is not None
         table_count = self._add_table_parameters(op)
         # A table that shares memory with an argument is not copied, so it may be unaligned.
@@ -77,7 +77,7 @@ class ModuleBuilder:
 
     def result_of(self, function: FunctionType, types: tuple[Type, ...]) -> Type | None:
         """Return the type of a helper's result, or None if it never returns."""
-        return self._settled(function, types, checked=True, is_kernel=False).result
+        return self._compile_root(function, types, checked=True, is_kernel=False).result
 
     def add_code(
         self, location: LocationAttr, checked: bool, write: Callable[[Emitter], T]
@@ -130,7 +130,7 @@ class ModuleBuilder:
         module.location = reached[0].location
         return module
 
-    def _settled(
+    def _compile_root(
         self, function: FunctionType, types: tuple[Type, ...], checked: bool, is_kernel: bool
     ) -> FunctionInstance:
         """Compile a function that has no caller, and infer its facts from scratch."""
@@ -138,7 +138,7 @@ class ModuleBuilder:
         context.facts = InferredFacts()
         self._functions = functions = FunctionCompiler(context, MAX_CALL_DEPTH, MAX_HELPERS)
         for ty in types:
-            observe_constants(ty, self.guards)
+            guard_constants(ty, self.guards)
         key = InstanceKey(functions.definition(function), NONE, types, checked)
 
         def walk() -> FunctionInstance:
@@ -154,11 +154,11 @@ class ModuleBuilder:
             if inner.location:
                 raise
             error = inner
-        raise error.at(place_of(function))
+        raise error.add_locations(location_of(function))
 
     def _infer(self, walk: Callable[[], T]) -> T:
         """Run the walks in one thread at a time, with a deep stack and no patched functions."""
-        with _walk_lock, unpatched.shielded():
+        with _walk_lock, unpatched.frontend_unpatched():
             limit = sys.getrecursionlimit()
             sys.setrecursionlimit(limit + _EXTRA_STACK_FRAMES)
             try:

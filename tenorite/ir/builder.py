@@ -32,12 +32,12 @@ def attribute(value: Plain) -> Attribute:
     return IntegerAttr.from_bool(value) if isinstance(value, bool) else IntegerAttr(value, i64)
 
 
-def plain(attr: Attribute) -> Plain:
+def python_value(attr: Attribute) -> Plain:
     """Convert an attribute to a Python value. This is the inverse of `attribute`."""
     if isinstance(attr, StringAttr):
         return attr.data
     if isinstance(attr, ArrayAttr):
-        return tuple(map(plain, attr.data))
+        return tuple(map(python_value, attr.data))
     if isinstance(attr, IntegerAttr):
         return attr.value.data if attr.type == i64 else bool(attr.value.data)
     raise VerifyException(f"expected a boolean, an integer, a string or a list, not {attr}")

@@ -17,11 +17,11 @@ def require(condition: object, message: str) -> None:
         raise VerifyException(message)
 
 
-def one_of(what: str, attr: StringAttr, allowed: Collection[str]) -> None:
+def require_one_of(what: str, attr: StringAttr, allowed: Collection[str]) -> None:
     require(attr.data in allowed, f"unknown {what} {attr}; expected one of {', '.join(allowed)}")
 
 
-def same_types(what: str, actual: Iterable[Attribute], expected: Iterable[Attribute]) -> None:
+def require_types(what: str, actual: Iterable[Attribute], expected: Iterable[Attribute]) -> None:
     actual, expected = tuple(actual), tuple(expected)
     if actual != expected:
         got, wanted = (", ".join(map(str, types)) for types in (actual, expected))

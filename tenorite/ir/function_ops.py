@@ -36,7 +36,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, SymbolOpInterface
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.ir.builder import attribute
-from tenorite.ir.constraints import require, same_types
+from tenorite.ir.constraints import require, require_types
 from tenorite.ir.operation import BaseOp
 from tenorite.ir.traits import Branch
 
@@ -112,7 +112,7 @@ class Function(BaseOp):
             len(self.parameter_attributes()) == len(inputs), "needs one arg_attrs per parameter"
         )
         if entry := self.body.first_block:
-            same_types("parameters", entry.arg_types, inputs)
+            require_types("parameters", entry.arg_types, inputs)
             require(not entry.uses, "nothing may branch to the entry block")
 
     def print(self, printer: Printer) -> None:
@@ -199,8 +199,8 @@ class Call(SymbolUser):
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, Function) or target.dialect_name() != self.dialect_name():
             raise VerifyException(f"{self.callee} is not a {self.dialect_name()}.func")
-        same_types("arguments", self.operand_types, target.function_type.inputs)
-        same_types("results", self.result_types, target.function_type.outputs)
+        require_types("arguments", self.operand_types, target.function_type.inputs)
+        require_types("results", self.result_types, target.function_type.outputs)
 
 
 class Return(BaseOp):
@@ -212,7 +212,7 @@ class Return(BaseOp):
     def verify_(self) -> None:
         function = self.parent_op()
         assert isinstance(function, Function)
-        same_types("results", self.operand_types, function.function_type.outputs)
+        require_types("results", self.operand_types, function.function_type.outputs)
 
 
 class Unreachable(BaseOp):
@@ -240,7 +240,7 @@ _SEGMENTS = "operandSegmentSizes"
 
 
 @cache
-def segments(*sizes: int) -> Attribute:
+def segment_sizes(*sizes: int) -> Attribute:
     """Return the `operandSegmentSizes` property for operand groups of these sizes."""
     return DenseArrayBase.from_list(i32, sizes)
 
@@ -254,7 +254,7 @@ class _ConditionalJumpEdges(Branch):
     def set_arguments(self, op: Operation, arguments: Sequence[Sequence[SSAValue]]) -> None:
         if_true, if_false = arguments
         op.operands = [op.operands[0], *if_true, *if_false]
-        op.properties[_SEGMENTS] = segments(1, len(if_true), len(if_false))
+        op.properties[_SEGMENTS] = segment_sizes(1, len(if_true), len(if_false))
 
 
 class ConditionalJump(BaseOp):
@@ -273,7 +273,7 @@ class ConditionalJump(BaseOp):
     """
 
     @classmethod
-    def on(
+    def branch_on(
         cls,
         condition: SSAValue,
         targets: Sequence[Block],
@@ -285,7 +285,7 @@ class ConditionalJump(BaseOp):
         return cls.create(
             operands=[condition, *if_true, *if_false],
             successors=targets,
-            properties={_SEGMENTS: segments(1, len(if_true), len(if_false))},
+            properties={_SEGMENTS: segment_sizes(1, len(if_true), len(if_false))},
             location=location,
         )
 

@@ -23,7 +23,7 @@ def read(module: ModuleOp, name: str) -> str | None:
     return None if value is None else value.data
 
 
-def check_version(version: int) -> str | None:
+def version_error(version: int) -> str | None:
     """Return an error message if this release cannot read that format version."""
     if version != FORMAT_VERSION:
         return f"this file has format version {version}; this Tenorite reads {FORMAT_VERSION}"

@@ -16,12 +16,12 @@ def file_location(file: str, line: int, column: int) -> FileLineColLoc:
     return FileLineColLoc.new((attribute(file), _int_attr(line), _int_attr(column)))
 
 
-def places(location: Attribute) -> Iterator[Location]:
+def user_locations(location: Attribute) -> Iterator[Location]:
     """Yield the location in the user's code, then the call sites that it was inlined through."""
-    return (site for site, _ in frames(location))
+    return (site for site, _ in user_frames(location))
 
 
-def frames(location: Attribute) -> list[tuple[Location, str]]:
+def user_frames(location: Attribute) -> list[tuple[Location, str]]:
     """Return the user's frames, innermost first, each with its function's name if that is known.
 
     Frames in Tenorite's own library are left out, unless there are no others.
@@ -30,7 +30,7 @@ def frames(location: Attribute) -> list[tuple[Location, str]]:
     return [(site, name) for site, name in stack if not site.is_in_library] or stack
 
 
-def all_places(location: Attribute) -> Iterator[Location]:
+def all_locations(location: Attribute) -> Iterator[Location]:
     """Yield the location and all of its call sites, those in Tenorite's library included."""
     return (site for site, _ in _all_frames(location))
 
@@ -48,4 +48,4 @@ def _all_frames(location: Attribute) -> Iterator[tuple[Location, str]]:
 
 
 def error_at(op: Operation, message: str, hint: str = "") -> CompileError:
-    return CompileError(message, hint).at(*places(op.location))
+    return CompileError(message, hint).add_locations(*user_locations(op.location))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _RESERVED = re.compile(r"_|A7|WARP_SZ|function_name|inlined_at|vprintf|__.*|\d.*")
 
 
-def is_safe(symbol: str) -> bool:
+def is_ptx_name(symbol: str) -> bool:
     """Whether the symbol is an identifier that LLVM and PTX take without quoting."""
     return re.fullmatch(r"[A-Za-z_]\w*", symbol, re.ASCII) is not None
 

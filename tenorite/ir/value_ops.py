@@ -23,7 +23,7 @@ T = VarConstraint("T", AnyAttr())
 I64Attr: TypeAlias = IntegerAttr[I64]
 
 
-def number(value: float, ty: Attribute) -> Attribute:
+def number_attr(value: float, ty: Attribute) -> Attribute:
     """Return the interned attribute for a constant of this type. Integers wrap to fit."""
     # Floats are keyed by their hex text, because -0.0 == 0.0 would give them one cache entry.
     return _number(value if isinstance(ty, IntegerType) else float(value).hex(), ty)

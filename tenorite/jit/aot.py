@@ -6,13 +6,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from tenorite.capture.guards import Guards
-from tenorite.capture.source import place_of
+from tenorite.capture.source import location_of
 from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.targets import DEFAULT_ARCH, Target, target_named
 from tenorite.compiler import reproducer
 from tenorite.compiler.driver import CompileRequest, compile_kernel, flags_for, is_extended, to_mir
 from tenorite.errors import CompileError, DriverError, LaunchError
-from tenorite.jit import reproducers
+from tenorite.jit import crash_files
 from tenorite.jit.binding import Arguments, Declared
 from tenorite.jit.kernel import Kernel
 from tenorite.runtime.entry_point import entry_point
@@ -50,7 +50,9 @@ class CompiledKernel:
 
     def _reporting_crashes(self) -> AbstractContextManager[None]:
         flags = flags_for(self._target.name, self._backend)
-        return reproducer.reported(partial(reproducers.of_requests, [self._request], flags))
+        return reproducer.reporting_crashes(
+            partial(crash_files.reproducer_for, [self._request], flags)
+        )
 
     @cached_property
     def stages(self) -> dict[str, str]:
@@ -90,12 +92,12 @@ class CompiledKernel:
         if self._is_extended or is_extended(self._guards):
             self._check_unchanged(compile_kernel(self._request, self._target, self._backend).ptx)
         with self._reporting_crashes():
-            return page.page(trace.trace(self._new_unit))
+            return page.render_page(trace.trace_stages(self._new_unit))
 
     def _repr_html_(self) -> str:
         from tenorite.view import page
 
-        return page.framed(self.html)
+        return page.in_iframe(self.html)
 
     def __repr__(self) -> str:
         return f"<kernel {self._request.function.__name__}, compiled for {self._target.name}>"
@@ -143,7 +145,7 @@ def request_for(
     """Make the request to compile a kernel or a function for some types or example values."""
     target = getattr(target, "untuned", target)  # a `TunedKernel` has the kernel that it tunes
     kernel = target if isinstance(target, Kernel) else Kernel(target, Options())
-    if not kernel._is_python:
+    if not kernel.is_python:
         raise CompileError(f"{kernel.__name__} is CUDA code, and not a Python function")
     parameters = kernel.current_parameters()
     unnamed = [name for name in parameters.names if name not in named]
@@ -160,8 +162,8 @@ def request_for(
         supplied[name] if name in supplied else _default_argument(kernel, name)
         for name in parameters.names
     ]
-    signature = kernel._fit(Arguments(parameters, values))
-    return CompileRequest(kernel._function, signature, kernel._options).with_environment()
+    signature = kernel.specialise(Arguments(parameters, values))
+    return CompileRequest(kernel.function, signature, kernel.options).with_environment()
 
 
 def _as_argument(argument: object) -> object:
@@ -174,7 +176,7 @@ def _as_argument(argument: object) -> object:
 
 def _default_argument(kernel: Kernel, name: str) -> object:
     """Make an argument that `args` leaves out, from the parameter's annotation or default."""
-    parameters = kernel._parameters
+    parameters = kernel.parameters
     parameter = parameters.python_signature.parameters[name]
     if ty := type_named_by(parameters.patterns.get(name)):
         return Declared(ty)
@@ -185,5 +187,5 @@ def _default_argument(kernel: Kernel, name: str) -> object:
         f"the {what} of {parameters.kernel}'s parameter '{name}' is not known",
         f"{'give it a default' if what == 'value' else 'annotate it'}, or pass args "
         '(on the command line, such as --args "f32[:], int, BLOCK=128")',
-        place_of(kernel._function),
+        location_of(kernel.function),
     )

@@ -14,22 +14,22 @@ from tenorite.capture import source
 from tenorite.errors import LaunchError
 from tenorite.jit import staging
 from tenorite.runtime.interface import ArrayArg
-from tenorite.runtime.interop.operands import array_arg_for, mark_overlaps
+from tenorite.runtime.interop.array_args import array_arg_for, mark_overlaps
 from tenorite.types.aggregates import COMPLEX, AggregateKind, Struct, enum_kind_of, struct_kind
 from tenorite.types.annotations import (
     ArrayPattern,
     ComplexPattern,
     ConstPattern,
-    EachPattern,
     OptionalPattern,
     Pattern,
     TuplePattern,
+    VarArgsPattern,
     field_patterns,
     patterns_of,
 )
 from tenorite.types.core import (
     INT,
-    SUPPORTED,
+    SUPPORTED_TYPE_NAMES,
     AggregateType,
     ArrayHints,
     ArrayType,
@@ -38,11 +38,11 @@ from tenorite.types.core import (
     Static,
     Type,
     class_of,
-    exact,
     scalar_of,
+    to_python_number,
 )
-from tenorite.types.host_values import MAX_NESTING, FlatHost, closure_of, flatten_host
-from tenorite.types.matching import Mismatch, match_annotations, with_fields_conformed
+from tenorite.types.host_values import MAX_NESTING, FlatHost, flatten_closure, flatten_host
+from tenorite.types.matching import Mismatch, match_annotations, match_field_annotations
 from tenorite.types.reflection import evaluated_annotations, signature_of
 from tenorite.types.subclasses import overridden_method
 
@@ -71,7 +71,7 @@ class Parameters:
         self.python_signature = signature_of(function, follow_wrapped=False)
         declared = self.python_signature.parameters
         self.names = tuple(declared)
-        with source.placing(function):
+        with source.errors_at(function):
             self.patterns = patterns_of(function) if patterns is None else patterns
         self._is_annotated = patterns is None
         self._may_be_none = [name for name in declared if declared[name].default is None]
@@ -96,9 +96,9 @@ class Parameters:
                 ) from None
             bound.apply_defaults()
             args = list(bound.arguments.values())
-        return self.arguments(args)
+        return self.flatten(args)
 
-    def arguments(self, values: Args) -> "Arguments":
+    def flatten(self, values: Args) -> "Arguments":
         """Flatten one value for each parameter. A subclass may adjust the values first."""
         return Arguments(self, values)
 
@@ -106,7 +106,7 @@ class Parameters:
         """Match the arguments' types to the annotations, and return the signature to compile."""
         try:
             types = (
-                map(with_fields_conformed, signature.types)
+                map(match_field_annotations, signature.types)
                 if self._is_annotated
                 else signature.types
             )
@@ -170,13 +170,13 @@ class Arguments:
         if isinstance(pattern, ConstPattern):
             return constant_type(name, value)
         if isinstance(pattern, OptionalPattern):
-            pattern = pattern.of
+            pattern = pattern.inner
         if isinstance(value, Enum) and not isinstance(pattern, Scalar | ComplexPattern):
             if enum := enum_kind_of(value):
                 self._parts.append(_Number(name, enum.codes[value]))
                 return AggregateType((INT,), enum)
         if scalar := scalar_of(value):
-            self._parts.append(_Number(name, exact(value)))
+            self._parts.append(_Number(name, to_python_number(value)))
             if isinstance(pattern, ComplexPattern):
                 self._parts.append(_Number(name, 0.0))
             return scalar
@@ -193,7 +193,7 @@ class Arguments:
             if callable(value):  # a recursive closure captures itself
                 return Static(value)
             raise LaunchError(f"parameter '{name}' contains itself")
-        if parts := flatten_host(value) or closure_of(value):
+        if parts := flatten_host(value) or flatten_closure(value):
             return self._add_aggregate(name, value, parts, pattern, captured)
         if isinstance(value, int | float | complex) and (method := overridden_method(type(value))):
             raise LaunchError(
@@ -215,7 +215,7 @@ class Arguments:
         )
         raise LaunchError(
             f"parameter '{name}' is {type(value).__name__}, but a kernel takes arrays, numbers "
-            f"({SUPPORTED}), tuples, dataclasses, enums, functions and None; {remedy}"
+            f"({SUPPORTED_TYPE_NAMES}), tuples, dataclasses, enums, functions and None; {remedy}"
         )
 
     def _add_aggregate(
@@ -264,8 +264,8 @@ def _item_patterns(kind: AggregateKind | None, pattern: Pattern) -> Iterable[Pat
     """Return the annotation of each item of an aggregate. The result never runs out."""
     if isinstance(kind, Struct):
         return chain(field_patterns(kind), repeat(None))
-    if isinstance(pattern, EachPattern):
-        return repeat(pattern.of)
+    if isinstance(pattern, VarArgsPattern):
+        return repeat(pattern.inner)
     return chain(pattern.items if isinstance(pattern, TuplePattern) else (), repeat(None))
 
 

@@ -13,7 +13,7 @@ from tenorite.capture import source as sources
 from tenorite.compiler.cuda_cpp import linking, shims
 from tenorite.compiler.cuda_cpp.source import CudaSource, KernelSymbol
 from tenorite.errors import CompileError, LaunchError
-from tenorite.ir.symbols import SymbolNames, is_safe
+from tenorite.ir.symbols import SymbolNames, is_ptx_name
 from tenorite.jit.kernel import Kernel
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.cuda.loaded_module import LoadedKernel, LoadedModule
@@ -95,7 +95,7 @@ class CudaModule:
         code, read_only = self._code, [const] if isinstance(const, str) else const
         if code.kind == "cubin":
             raise CompileError(f"{code.file} is a cubin", "a device function is in C++ or in PTX")
-        if code.kind == "ptx" and not is_safe(name):
+        if code.kind == "ptx" and not is_ptx_name(name):
             raise CompileError(f"{name!r} is not a symbol", 'declare the function extern "C"')
 
         def declare(body: F) -> F:
@@ -160,7 +160,7 @@ def _read(path: Any) -> bytes:
 class _CudaKernel(Kernel):
     """A kernel of a `CudaModule`. Its Python function only collects the arguments."""
 
-    _is_python = False
+    is_python = False
 
     def __init__(self, module: CudaModule, name: str, entry: manifests.Entry | None) -> None:
         def declaration(*args: object) -> None:

@@ -50,9 +50,9 @@ def prepare(
     launch: Launch, args: Args, kwargs: Keywords, queue: Queue | None = None
 ) -> PreparedLaunch | None:
     """Check a call, and compile for it. Return None if the grid is empty."""
-    kernel, config = launch._kernel, launch._shape
+    kernel, config = launch.kernel, launch.config
     arguments = kernel.current_parameters().bind(args, kwargs)
-    signature = kernel._fit(arguments, config.is_small)
+    signature = kernel.specialise(arguments, config.is_small)
     if kernel.requirement:
         kernel.requirement.check(arguments.values)
     check_disjoint(arguments.arrays, config)
@@ -62,13 +62,13 @@ def prepare(
     executable, bindings = kernel.checked_variant(device, signature)
     if shared := tables.overlapping_writes(executable, bindings, arguments.arrays):
         # The kernel must read its own writes, so these tables travel with the arguments.
-        arguments = Arguments(kernel._parameters, arguments.values, [*shared.values()])
-        signature = kernel._fit(arguments, config.is_small)
+        arguments = Arguments(kernel.parameters, arguments.values, [*shared.values()])
+        signature = kernel.specialise(arguments, config.is_small)
         check_disjoint(arguments.arrays, config)
         executable, bindings = kernel.checked_variant(device, signature, frozenset(shared))
         tables.check_shared(executable, shared)
     if executable.interface.cooperative and not config.cooperative:
-        if not kernel._cooperates_unasked:
+        if not kernel.is_implicitly_cooperative:
             raise LaunchError(
                 f"{kernel.__name__} has a tn.grid_barrier(), which needs a cooperative launch: "
                 f"{kernel.__name__}.configure(grid, block, cooperative=True)"
@@ -87,7 +87,7 @@ def run(launch: Launch, args: Args, kwargs: Keywords, learn: bool) -> Launcher |
         return None
     arguments, executable, queue = prepared.arguments, prepared.executable, prepared.queue
     work = prepared.work()
-    streams.declare_tensors(f"the kernel {launch._kernel.__name__}", work.accesses)
+    streams.declare_tensors(f"the kernel {launch.kernel.__name__}", work.accesses)
     streams.submit(work, queue)
     if graph := streams.recording():
         contents = tuple((index, copy.contents) for index, copy in executable.table_copies.items())
@@ -98,15 +98,15 @@ def run(launch: Launch, args: Args, kwargs: Keywords, learn: bool) -> Launcher |
         for transfer in arguments.transfers:
             transfer.download(queue, written)
     elif learn and isinstance(executable, GpuKernel):
-        return launch._kernel.launchers.learn(launch, args, kwargs, arguments, executable)
+        return launch.kernel.launchers.learn(launch, args, kwargs, arguments, executable)
     return None
 
 
 def resources(launch: Launch, args: Args, kwargs: Keywords) -> Resources:
-    kernel, config = launch._kernel, launch._shape
+    kernel, config = launch.kernel, launch.config
     arguments = kernel.current_parameters().bind(args, kwargs)
-    signature = kernel._fit(arguments, config.is_small)
-    return kernel._variant(_device_for(launch, arguments.arrays), signature).resources(config)
+    signature = kernel.specialise(arguments, config.is_small)
+    return kernel.variant(_device_for(launch, arguments.arrays), signature).resources(config)
 
 
 def _device_for(launch: Launch, arrays: Sequence[ArrayArg]) -> Device:

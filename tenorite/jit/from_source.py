@@ -30,11 +30,11 @@ def from_source(text: str) -> ModuleType:
     # A class's annotations are read in its module, which is found by name.
     if re.search(r"^\s*class\s", text, re.M):
         sys.modules[module.__name__] = module
-    exec(code_of(text, file), vars(module))
+    exec(compile_python(text, file), vars(module))
     return module
 
 
-def code_of(source: str | bytes, file: str) -> CodeType:
+def compile_python(source: str | bytes, file: str) -> CodeType:
     """Compile Python source, and raise a `CompileError` for what Python rejects."""
     try:
         code = compile(source, file, "exec", dont_inherit=True)
@@ -46,5 +46,5 @@ def code_of(source: str | bytes, file: str) -> CodeType:
         raise CompileError(f"Python cannot compile {file}: {reason}") from None
     if isinstance(source, bytes):  # it is from a file, which may be edited while the code runs
         with suppress(UnicodeError):  # Python lets a comment hold any bytes
-            file_sources.note(code, decode_source(source))
+            file_sources.record(code, decode_source(source))
     return code

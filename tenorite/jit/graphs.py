@@ -62,8 +62,8 @@ class Graph:
         stream = streams.check_stream(stream)
         if (device := self._device) is None:
             return
-        if isinstance(stream, streams.Stream) and stream._queue.device is not device:
-            where = stream._queue.device.name
+        if isinstance(stream, streams.Stream) and stream.queue.device is not device:
+            where = stream.queue.device.name
             raise LaunchError(f"the graph is on {device.name}, but the stream is on {where}")
         for check in self._checks:
             if not check.holds():

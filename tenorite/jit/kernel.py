@@ -54,9 +54,9 @@ class Kernel:
 
     __name__: str
     __qualname__: str
-    _is_python = True
+    is_python = True
     """False for a kernel that is loaded from CUDA C++, PTX or a cubin."""
-    _cooperates_unasked = False
+    is_implicitly_cooperative = False
     """Whether a grid barrier makes a launch cooperative, as in numba, instead of an error."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Kernel:
         source.remember(function)
         warmup.defined.add(function)
         annotation_scopes.remember(function)
-        self._function, self._options, self.requires = function, options, requires
+        self.function, self.options, self.requires = function, options, requires
         self.requirement: Requirement | None = None
         if requires is not None:
             from tenorite.jit import requirements
@@ -95,9 +95,9 @@ class Kernel:
 
         return reduce_kernel(self)
 
-    def _remade(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
+    def constructor_call(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
         """Return the constructor and the arguments that rebuild the kernel in another process."""
-        return Kernel, (self._function, self._options, self.requires)
+        return Kernel, (self.function, self.options, self.requires)
 
     @functools.cached_property
     def carrier(self) -> Callable[[], object]:
@@ -113,11 +113,11 @@ class Kernel:
         return LauncherCache()
 
     @functools.cached_property
-    def _parameters(self) -> Parameters:
+    def parameters(self) -> Parameters:
         # They are read late, because a string annotation may name something that is defined later.
         from tenorite.jit.binding import Parameters
 
-        return Parameters(self._function)
+        return Parameters(self.function)
 
     def __repr__(self) -> str:
         return f"<kernel {self.__qualname__}>"
@@ -136,9 +136,9 @@ class Kernel:
             pass
         if not isinstance(extents, tuple) or len(extents) != 2:
             raise LaunchError(f"write {self.__name__}[grid, block], not [{extents!r}]")
-        return self._keep(extents, self.configure(*extents), *extents)
+        return self._cache_launch(extents, self.configure(*extents), *extents)
 
-    def _keep(self, key: tuple[Any, ...], launch: Launch, *sizes: object) -> Launch:
+    def _cache_launch(self, key: tuple[Any, ...], launch: Launch, *sizes: object) -> Launch:
         """Cache a launch, unless one of its sizes could change, as one in a tensor can."""
         return self._launches.store(key, launch) if all(map(_is_plain_extent, sizes)) else launch
 
@@ -149,11 +149,11 @@ class Kernel:
         except (KeyError, TypeError):
             pass
         is_plain = type(x) is type(y) is type(z) is int
-        if is_plain and x > 0 and y == z == 1 and not self._options.block:  # the usual case, faster
+        if is_plain and x > 0 and y == z == 1 and not self.options.block:  # the usual case, faster
             config = LaunchConfig(grid_shape(-(-x // _DEFAULT_THREADS)), (_DEFAULT_THREADS, 1, 1))
             return self._launches_over.store((x, 1, 1), Launch(self, config))
         x, y, z = threads = dim3("the number of threads", (x, y, z), minimum=0)
-        block = self._options.block or _block_over(threads)
+        block = self.options.block or _block_over(threads)
         grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
         return self._launches_over.store(threads, Launch(self, LaunchConfig(grid, block)))
 
@@ -176,9 +176,9 @@ class Kernel:
         """
         blocks, threads = grid_shape(grid), block_shape(block)
         clusters = None if cluster is None else cluster_shape(cluster, blocks)
-        if self._options.block not in (None, threads):
+        if self.options.block not in (None, threads):
             raise LaunchError(
-                f"{self.__name__} is declared with block={self._options.block}, "
+                f"{self.__name__} is declared with block={self.options.block}, "
                 f"but was launched with {threads}"
             )
         config = LaunchConfig(blocks, threads, _shared_bytes(shared), bool(cooperative), clusters)
@@ -190,12 +190,12 @@ class Kernel:
 
     def current_parameters(self) -> Parameters:
         """Return the parameters, read again if the function's defaults or annotations changed."""
-        if not self._parameters.are_current():
-            vars(self).pop("_parameters", None)
+        if not self.parameters.are_current():
+            vars(self).pop("parameters", None)
             self._specialised.clear()
-        return self._parameters
+        return self.parameters
 
-    def _variant(self, device: Device, signature: Specialisation) -> Executable:
+    def variant(self, device: Device, signature: Specialisation) -> Executable:
         return self.checked_variant(device, signature)[0]
 
     def checked_variant(
@@ -222,24 +222,24 @@ class Kernel:
 
     def _build(self, device: Device, signature: Specialisation) -> Executable:
         from tenorite.compiler.driver import CompileRequest
-        from tenorite.jit import reproducers, tables
+        from tenorite.jit import crash_files, tables
 
-        added, changing = registry.added(), self._changing_tables[device, signature]
-        policy = tables.policy_for(signature, changing) if self._options.follows_tables else None
-        request = CompileRequest(self._function, signature, self._options)
-        with reproducers.reporting_crashes_on(request, device):
+        added, changing = registry.registrations(), self._changing_tables[device, signature]
+        policy = tables.policy_for(signature, changing) if self.options.follows_tables else None
+        request = CompileRequest(self.function, signature, self.options)
+        with crash_files.reporting_crashes_on(request, device):
             executable = device.build(request, policy)
             if policy and tables.are_written(executable):
                 # With the tables embedded, the compiler refuses the write at its line.
                 executable = device.build(request, None)
-        executable.guards.expect(registry.state, registry.ADDED, added)
+        executable.guards.expect(registry.state, registry.REGISTRATIONS_KEY, added)
         return executable
 
-    def _fit(self, arguments: Arguments, small_grid: bool = False) -> Specialisation:
+    def specialise(self, arguments: Arguments, small_grid: bool = False) -> Specialisation:
         """Return the signature to compile for these arguments."""
         signature = arguments.signature._replace(small_grid=small_grid)
         if (specialised := self._specialised.get(signature)) is None:
-            specialised = self._specialised[signature] = self._parameters.specialise(signature)
+            specialised = self._specialised[signature] = self.parameters.specialise(signature)
         return specialised
 
 

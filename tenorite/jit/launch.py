@@ -32,10 +32,10 @@ def _always_miss(launch: "Launch", /, *args: object, **kwargs: object) -> None:
 class Launch:
     """A kernel with a grid and a block. Call it with the kernel's arguments, as often as needed."""
 
-    __slots__ = ("_kernel", "_launcher", "_shape", "key", "packed_grid", "stream")
+    __slots__ = ("_launcher", "config", "kernel", "key", "packed_grid", "stream")
 
     def __init__(self, kernel: "Kernel", config: LaunchConfig, stream: "StreamArg" = None) -> None:
-        self._kernel, self._shape, self.stream = kernel, config, stream
+        self.kernel, self.config, self.stream = kernel, config, stream
         x, y, z = config.grid
         self.packed_grid = GRID.pack(x, y, z)
         self.key = config[1:], x * y * z == 0, y == z == 1, config.is_small
@@ -43,12 +43,12 @@ class Launch:
         self._launcher = MethodType(kernel.latest_launchers.get(self.key, _always_miss), self)
 
     def __repr__(self) -> str:
-        return f"<launch of {self._kernel.__name__}[{self._shape.grid}, {self._shape.block}]>"
+        return f"<launch of {self.kernel.__name__}[{self.config.grid}, {self.config.block}]>"
 
     def __reduce__(self) -> tuple[object, ...]:
         if isinstance(self.stream, int):
             raise LaunchError("a stream belongs to its process, and cannot be pickled or copied")
-        return Launch, (self._kernel, self._shape, self.stream)
+        return Launch, (self.kernel, self.config, self.stream)
 
     if TYPE_CHECKING:
 
@@ -58,15 +58,15 @@ class Launch:
     def on_miss(self, why: MissReason, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Make a call that the current launcher has declined, by another or by the full path."""
         if why is MissReason.OTHER_KEY:
-            warmup.before_launch(self._kernel._function, (*args, *kwargs.values()))
-            if launcher := self._kernel.launchers.find(self, args, kwargs):
+            warmup.before_launch(self.kernel.function, (*args, *kwargs.values()))
+            if launcher := self.kernel.launchers.find(self, args, kwargs):
                 self._install(launcher)
                 return launcher(self, *args, **kwargs)
         if launcher := _dispatch().run(self, args, kwargs, why is not MissReason.UNUSUAL):
             self._install(launcher)
 
     def _install(self, launcher: Launcher) -> None:
-        self._launcher = MethodType(self._kernel.latest_launchers.store(self.key, launcher), self)
+        self._launcher = MethodType(self.kernel.latest_launchers.store(self.key, launcher), self)
 
     @entry_point
     def resources(self, /, *args: object, **kwargs: object) -> "Resources":

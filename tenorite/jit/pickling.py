@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import tenorite
 from tenorite.capture import annotation_scopes, source
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 from tenorite.memo import Memo
 from tenorite.types import enclosing
 
@@ -61,7 +61,7 @@ class _Parcel:
         self.kernel = kernel
 
     def __reduce__(self) -> tuple[object, ...]:
-        call = with_sources(*self.kernel._remade())
+        call = with_sources(*self.kernel.constructor_call())
         return _rebuild, (dumps(call), call)
 
 
@@ -88,7 +88,7 @@ def is_importable(kernel: Any) -> bool:
 def reduce_kernel(kernel: Any) -> tuple[object, ...]:
     if is_importable(kernel):
         return _open_carrier, (kernel.carrier,)
-    return _rebuild, (dumps(with_sources(*kernel._remade())),)
+    return _rebuild, (dumps(with_sources(*kernel.constructor_call())),)
 
 
 def _open_carrier(carry: Callable[[], Any]) -> Any:
@@ -102,7 +102,7 @@ def with_sources(make: Callable[..., Any], arguments: tuple[object, ...]) -> Def
 
     def note(function: FunctionType) -> None:
         if function not in sources:
-            file = source.place_of(function).file
+            file = source.location_of(function).file
             names = enclosing.names_in_strings(function) | annotation_scopes.values_of(function)
             sources[function] = _FunctionSource(function, file, source.lines_of(function), names)
 
@@ -131,7 +131,7 @@ def dumps(value: object, note: Callable[[FunctionType], None] = lambda function:
     try:
         Pickler(stream := io.BytesIO()).dump(value)
     except (pickle.PicklingError, TypeError, NameError) as error:
-        raise also(LaunchError, pickle.PicklingError)(
+        raise combined_error_class(LaunchError, pickle.PicklingError)(
             f"the kernel uses something that cannot be pickled: {error}"
         ) from error
     return stream.getvalue()

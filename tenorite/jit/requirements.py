@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from tenorite.capture.source import place_of
+from tenorite.capture.source import location_of
 from tenorite.errors import KernelError, LaunchError
 from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.launch_config import LaunchConfig
@@ -72,7 +72,7 @@ class Requirement:
         lines = [f"what {self._kernel} requires {outcome} for {listed}"]
         function = getattr(self._predicate, "__func__", self._predicate)
         if isinstance(function, FunctionType):
-            place = place_of(function)
+            place = location_of(function)
             lines += f"  at {place.file}:{place.line}", *place.excerpt()[:1]
         raise LaunchError("\n".join(lines)) from cause
 

@@ -25,14 +25,17 @@ def _host(array: ArrayArg) -> NDArray[Any]:
 
 def _send(address: int, size: int, padding: int, queue: Queue) -> ArrayArg:
     """Upload bytes to new memory. The host must keep them until the queue has been waited for."""
-    source, memory = host_arrays.at(address, size), queue.device.allocate(padding + size, queue)
+    source, memory = (
+        host_arrays.bytes_at(address, size),
+        queue.device.allocate(padding + size, queue),
+    )
     target = replace(source, pointer=memory.pointer + padding, device=queue.device, memory=memory)
     submit_copy(target, source, queue)
     return target
 
 
 def _fetch(array: NDArray[Any], source: ArrayArg, queue: Queue) -> None:
-    submit_copy(host_arrays.at(array.ctypes.data, array.nbytes), source, queue)
+    submit_copy(host_arrays.bytes_at(array.ctypes.data, array.nbytes), source, queue)
     queue.device.finish(queue)
 
 

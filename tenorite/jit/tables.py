@@ -20,7 +20,7 @@ from tenorite.jit.binding import Arguments
 from tenorite.runtime import devices
 from tenorite.runtime.interface import ArrayArg, Executable, Queue
 from tenorite.runtime.interop import host_arrays
-from tenorite.runtime.interop.operands import DeviceArrayBase
+from tenorite.runtime.interop.array_args import DeviceArrayBase
 from tenorite.types.core import Specialisation
 from tenorite.types.options import TablePolicy
 
@@ -52,7 +52,7 @@ class TableCopy(DeviceArrayBase):
         self._place(queue.device, memory, memory.pointer, layout)
         address = np.frombuffer(self.contents, np.uint8).ctypes.data
         source = ArrayArg("table", layout, address, owner=self.contents, held=True)
-        staging.submit_copy(self._operand(), source, queue)
+        staging.submit_copy(self.as_array_arg(), source, queue)
 
 
 def current_copy(
@@ -87,7 +87,7 @@ def add_hidden(
                     "be part of another library's graph; launch the kernel once beforehand"
                 )
             copy = executable.table_copies[index] = TableCopy(array, queue)
-        arguments.add_hidden(copy._operand(table.name))
+        arguments.add_hidden(copy.as_array_arg(table.name))
 
 
 def overlapping_writes(

@@ -12,7 +12,7 @@ from tenorite.errors import LaunchError
 from tenorite.ops import functions
 from tenorite.ops.axes import cast_by_assignment
 from tenorite.ops.type_aliases import BinaryOp, DType
-from tenorite.types.core import complex_named_by, element_with, scalar_of
+from tenorite.types.core import complex_named_by, element_for_dtype, scalar_of
 
 _MAX_WIDENINGS = 4
 _PYTHON_REALS = bool, int, float
@@ -112,11 +112,11 @@ def _promote(op_name: str, dtype: Any, other: Any, what: str) -> Any:
     if common.kind == "f" and dtype.kind in "iu" and np.result_type(other).kind in "iu":
         if not isinstance(other, np.dtype):
             raise LaunchError(
-                f"{op_name}: no integer type holds both {element_with(dtype)} and {what}, "
+                f"{op_name}: no integer type holds both {element_for_dtype(dtype)} and {what}, "
                 f"which is {scalar_of(other)}"
             )
         return np.dtype(np.uint64)
-    assert element_with(common)
+    assert element_for_dtype(common)
     return common
 
 
@@ -132,7 +132,7 @@ def _convert_initial(op_name: str, initial: Any, dtype: Any) -> Any:
             converted = dtype.type(initial)
     except (OverflowError, FloatingPointError):
         raise LaunchError(
-            f"{op_name}: initial is {initial}, which does not fit {element_with(dtype)}; "
+            f"{op_name}: initial is {initial}, which does not fit {element_for_dtype(dtype)}; "
             "give it as a wider NumPy number"
         ) from None
     # As in a kernel's loop, 16-bit floats accumulate in `f32` if they start from a Python number.

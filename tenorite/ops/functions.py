@@ -24,7 +24,7 @@ from tenorite.types.core import (
     scalar_named_by,
     scalar_of,
 )
-from tenorite.types.host_values import WithGlobals, own_values
+from tenorite.types.host_values import WithGlobals, defaults_and_captures
 
 
 def prepare(op_name: str, name: str, function: object) -> Any:
@@ -56,7 +56,7 @@ def _capture_globals(value: Any, visited: dict[FunctionType, Any]) -> Any:
 
 def _wrap_function(function: FunctionType, visited: dict[FunctionType, Any]) -> Any:
     is_library = (function.__module__ or "").startswith("tenorite.")
-    if is_library or (captures := own_values(function)) is None:
+    if is_library or (captures := defaults_and_captures(function)) is None:
         return function
     values, names = [_capture_globals(value, visited) for value in captures], []
     for name in global_names(function.__code__):
@@ -74,7 +74,8 @@ def _wrap_function(function: FunctionType, visited: dict[FunctionType, Any]) -> 
 def captured_device_arrays(function: Function) -> list[ArrayArg]:
     """Return the device arrays that a function from `prepare` has captured."""
     if type(function) is BuiltinFunctionType or (
-        type(function) is FunctionType and all(map(scalar_of, own_values(function) or ()))
+        type(function) is FunctionType
+        and all(map(scalar_of, defaults_and_captures(function) or ()))
     ):
         return []
     return [array for array in result_types.arrays_in(function) if array.host is None]

@@ -22,12 +22,21 @@ from tenorite.ops.plans import ALIGNMENT, DeviceLimits, Placement, Plan
 from tenorite.ops.type_aliases import DType, Function, Shape
 from tenorite.runtime import devices, streams
 from tenorite.runtime.interface import ArrayArg, Device
+from tenorite.runtime.interop.array_args import array_arg_for
 from tenorite.runtime.interop.libraries import is_tensor
-from tenorite.runtime.interop.operands import array_arg_for
-from tenorite.types.core import BF16, F16, F32, SIZED, Element, element_with, exact, scalar_of
+from tenorite.types.core import (
+    BF16,
+    F16,
+    F32,
+    SIZED,
+    Element,
+    element_for_dtype,
+    scalar_of,
+    to_python_number,
+)
 
 FLOATS = F32, F16, BF16
-NUMBERS: Any = *SIZED, *(element_with(np.dtype(cls)) for cls in (np.complex64, np.complex128))
+NUMBERS: Any = *SIZED, *(element_for_dtype(np.dtype(cls)) for cls in (np.complex64, np.complex128))
 _NEW_RESULT = "result"
 """The name of an output that the operator has allocated, which therefore overlaps nothing."""
 _Functions = Sequence[Function | None]
@@ -44,7 +53,7 @@ class Operand:
 
     def __getitem__(self, index: Any) -> "Operand":
         """Return a view, by an index that keeps the first element, such as a new axis."""
-        return given(self.arg.parameter, self.view(self.layout.indexed(index)[0]))
+        return as_operand(self.arg.parameter, self.view(self.layout.indexed(index)[0]))
 
     def view(self, layout: StridedLayout) -> Any:
         """Return a view of this device array from its first element, with another layout.
@@ -55,7 +64,7 @@ class Operand:
         if layout.shape == self.shape and layout.strides == self.layout.strides:
             return value
         if isinstance(value, DeviceArray):
-            return value._view(layout)
+            return value.with_layout(layout)
         if is_tensor(value):
             return value.as_strided(layout.shape, layout.strides)
         if cupy := _cupy_for(value):
@@ -73,11 +82,11 @@ class Operand:
         if cupy := _cupy_for(value):
             with value.device:
                 return cupy.empty(shape, dtype)
-        with devices.on(device):
+        with devices.using(device):
             return empty(shape, dtype)
 
     def new_result(self, shape: Shape, dtype: DType | None = None) -> "Operand":
-        return given(_NEW_RESULT, self.new_array(shape, dtype))
+        return as_operand(_NEW_RESULT, self.new_array(shape, dtype))
 
 
 @cache
@@ -91,7 +100,7 @@ def _cupy_for(value: object) -> Any:
     return cupy if cupy and isinstance(value, cupy.ndarray) else None
 
 
-def given(name: str, array: object) -> Operand:
+def as_operand(name: str, array: object) -> Operand:
     """Describe a value that is known to be an array."""
     arg = array_arg_for(name, array)
     assert arg is not None
@@ -117,7 +126,7 @@ def check_flag(op_name: str, name: str, value: object) -> bool:
 
 def check_finite(op_name: str, name: str, value: Any) -> float:
     """Return the argument as a float, after checking that it is finite as an `f32`."""
-    if not (scalar_of(value) and -1e38 < exact(value) < 1e38):
+    if not (scalar_of(value) and -1e38 < to_python_number(value) < 1e38):
         raise LaunchError(f"{op_name}: {name} must be a finite number, not {value!r}")
     return float(value)
 
@@ -196,8 +205,8 @@ class Staged:
         self._operands, self._copies = (sources, targets), []
         for n, out in enumerate(outputs):
             if not out.arg.device or _is_read(out.arg, sources, functions, in_place):
-                with devices.on(device):
-                    targets[n] = given("out", empty(out.shape, out.element.dtype))
+                with devices.using(device):
+                    targets[n] = as_operand("out", empty(out.shape, out.element.dtype))
                 self._copies.append((targets[n].value, out.value))
         if sources is not inputs or self._copies:
             _declare_tensors(op_name, inputs, outputs, functions)
@@ -252,5 +261,5 @@ def _copy_to_device(array: Operand, device: Device) -> Operand:
     name = array.arg.parameter
     what = f"{name} is on the host, so this call"
     streams.refuse_in_graph(device, what, "pass tn.to_device() of it")
-    with devices.on(device):
-        return given(name, to_device(array.value))
+    with devices.using(device):
+        return as_operand(name, to_device(array.value))

@@ -199,7 +199,7 @@ class _LoopBuilder:
                 out.store(result, slot)
             depth, pop = out.load(self._depth_slot), self._add_block("back", op)
             is_outermost = out.compare("eq", depth, constant(0))
-            block.add_op(mir.CondBrOp.on(is_outermost, [self._exit, pop.block], op.location))
+            block.add_op(mir.CondBrOp.branch_on(is_outermost, [self._exit, pop.block], op.location))
             depth = pop.binary(mir.SubOp, depth, constant(1))
             pop.store(depth, self._depth_slot)
             pop.branch(self._dispatcher, pop.value(mir.RestoreOp, mir.INDEX, self._stack(), depth))
@@ -211,7 +211,7 @@ class _LoopBuilder:
         for block in tested:
             matches = out.compare("eq", self._dispatcher.args[0], self._resume_points[block])
             otherwise = last if block is tested[-1] else self._add_block("recur", self._entry).block
-            out.block.add_op(mir.CondBrOp.on(matches, [block, otherwise], out.location))
+            out.block.add_op(mir.CondBrOp.branch_on(matches, [block, otherwise], out.location))
             out.block = otherwise
         for block in self._resume_points:
             for arg in block.args[::-1]:

@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.traits import Pure
 
 from tenorite.analysis.cfg import Cfg, defining_block, successors
-from tenorite.analysis.edges import incoming
+from tenorite.analysis.edges import incoming_values
 from tenorite.analysis.effects import must_trap
 from tenorite.dialects import mir
 from tenorite.ir.function_ops import functions
@@ -68,7 +68,7 @@ def _is_predetermined(worklist: list[SSAValue], header: Block, body: set[Block])
             continue
         visited.add(value)
         if isinstance(value, BlockArgument):
-            carried = {operand for source, operand in incoming(value) if source in body}
+            carried = {operand for source, operand in incoming_values(value) if source in body}
             if value.block is not header or len(carried) > 1:
                 return False
             worklist += carried

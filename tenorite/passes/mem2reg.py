@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite.analysis.cfg import Cfg, successors, terminator
-from tenorite.analysis.edges import branch_trait, edges
+from tenorite.analysis.edges import branch_trait, outgoing_edges
 from tenorite.ir.function_ops import Function, functions
 from tenorite.ir.traits import Slot, SlotRead, SlotWrite, trait_of
 from tenorite.passes import edit
@@ -156,5 +156,7 @@ def _rename(cfg: Cfg, variables: _Variables, phis: _Phis) -> None:
             edit.erase(op)
         if any(phis[target] for target in successors(block)):
             branch = terminator(block)
-            operands = [[*passed, *map(current, phis[target])] for target, passed in edges(branch)]
+            operands = [
+                [*passed, *map(current, phis[target])] for target, passed in outgoing_edges(branch)
+            ]
             branch_trait(branch).set_arguments(branch, operands)

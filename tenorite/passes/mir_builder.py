@@ -8,12 +8,12 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import mir
 from tenorite.ir.builder import Builder
-from tenorite.ir.value_ops import number
+from tenorite.ir.value_ops import number_attr
 
 
 def make_constant(value: float, ty: Attribute, location: LocationAttr) -> mir.ConstantOp:
     """Return a constant that is in no block yet."""
-    properties = {"value": number(value, ty)}
+    properties = {"value": number_attr(value, ty)}
     return mir.ConstantOp.create(result_types=[ty], properties=properties, location=location)
 
 
@@ -21,7 +21,7 @@ class MirBuilder(Builder):
     """A builder in which a Python number, as a right operand, has the left operand's type."""
 
     def constant(self, value: float, ty: Attribute = mir.INDEX) -> SSAValue:
-        return self.value(mir.ConstantOp, ty, value=number(value, ty))
+        return self.value(mir.ConstantOp, ty, value=number_attr(value, ty))
 
     def _operands(self, lhs: SSAValue, rhs: SSAValue | float) -> tuple[SSAValue, SSAValue]:
         return lhs, rhs if isinstance(rhs, SSAValue) else self.constant(rhs, lhs.type)

@@ -12,9 +12,9 @@ from xdsl.passes import ModulePass
 
 from tenorite.analysis import intervals
 from tenorite.analysis.cfg import parent_block
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.analysis.intervals import I32, I64, U32, Interval, is_i64
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.analysis.small_arrays import accessed_array
 from tenorite.dialects import mir
 from tenorite.ir.builder import UNIT
@@ -37,7 +37,7 @@ class Narrow(ModulePass):
             edit.erase_dead_ops(kernel)
 
 
-def _holding(*ranges: Interval) -> Attribute | None:
+def _narrow_type(*ranges: Interval) -> Attribute | None:
     """Return a 32-bit type that holds all of these ranges, if there is one."""
     for limits, ty in ((I32, _SI32), (U32, _UI32)):
         if all(interval.within(limits) for interval in ranges):
@@ -49,7 +49,7 @@ class _Narrower:
     """Chooses all the new types first, since the analysis needs the old ones; then rewrites."""
 
     def __init__(self, kernel: mir.FuncOp) -> None:
-        self._ranges = ranges = Ranges(kernel)
+        self._ranges = ranges = ValueRanges(kernel)
         self._value_types: dict[SSAValue, Attribute] = {}
         self._operand_types: dict[Operation, Attribute] = {}
         """The type in which each narrowed op takes its `int` operands."""
@@ -57,7 +57,7 @@ class _Narrower:
         for op in ranges.walk():
             if op.prev_op is None and op.parent is not kernel.entry:
                 for arg in filter(is_i64, parent_block(op).args):
-                    if ty := _holding(ranges.argument_intervals[arg]):
+                    if ty := _narrow_type(ranges.argument_intervals[arg]):
                         self._value_types[arg] = ty
             self._plan(op)
 
@@ -68,13 +68,13 @@ class _Narrower:
                 op.attributes[mir.NARROW] = UNIT
         elif isinstance(op, mir.InBoundsOp):
             # Read as unsigned, a negative index is then above any size, as it is in 64 bits.
-            if _holding(interval(op.index)) and interval(op.size).within(intervals.SMALL_SIZE):
+            if _narrow_type(interval(op.index)) and interval(op.size).within(intervals.SMALL_SIZE):
                 op.attributes[mir.NARROW] = UNIT
         elif isinstance(op, mir.CmpOp):
-            if all(map(is_i64, op.operands)) and (ty := _holding(*map(interval, op.operands))):
+            if all(map(is_i64, op.operands)) and (ty := _narrow_type(*map(interval, op.operands))):
                 self._operand_types[op] = ty
         elif isinstance(op, mir.SelectOp):
-            if is_i64(op.result) and (ty := _holding(*map(interval, op.operands[1:]))):
+            if is_i64(op.result) and (ty := _narrow_type(*map(interval, op.operands[1:]))):
                 self._operand_types[op] = self._value_types[op.result] = ty
         elif (transfer := intervals.TRANSFER_FUNCTIONS.get(type(op))) and is_i64(op.results[0]):
             a, b = map(interval, op.operands)
@@ -83,12 +83,12 @@ class _Narrower:
 
     def _plan_binary(self, op: Operation, a: Interval, b: Interval, exact: Interval) -> None:
         if isinstance(op, mir.ShiftOp):
-            ty = _holding(a, exact) if b.within(Interval(0, 31)) else None
+            ty = _narrow_type(a, exact) if b.within(Interval(0, 31)) else None
         elif isinstance(op, mir.FloorDivOp | mir.ModOp) and a.low >= 0 and b.low >= 0:
             # Unsigned division needs no correction towards the floor, even in 64 bits.
             ty = _UI32 if a.union(b).within(U32) else _UI64 if b.low != b.high else None
         else:
-            ty = _holding(a, b, exact)
+            ty = _narrow_type(a, b, exact)
         if isinstance(op, mir.AddOp | mir.SubOp | mir.MulOp | mir.AdvanceOp):
             if ty or (isinstance(op, mir.AdvanceOp) and exact.within(I64)):
                 op.attributes[mir.NO_WRAP] = UNIT
@@ -108,7 +108,11 @@ class _Narrower:
         """Return the type that each operand must have, by index, for those that may need a cast."""
         types = [self._operand_types.get(op)] * len(op.operands)
         if op.successors:
-            passed = [self._value_types.get(arg) for target, _ in edges(op) for arg in target.args]
+            passed = [
+                self._value_types.get(arg)
+                for target, _ in outgoing_edges(op)
+                for arg in target.args
+            ]
             types[len(types) - len(passed) :] = passed
         return {
             index: ty or mir.INDEX

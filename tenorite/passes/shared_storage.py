@@ -8,8 +8,8 @@ has a key of its own, so all calls with one key share their callee's arrays.
 from xdsl.ir import Attribute, Operation
 
 from tenorite.dialects import mir
-from tenorite.ir.builder import attribute, plain
-from tenorite.ir.locations import all_places
+from tenorite.ir.builder import attribute, python_value
+from tenorite.ir.locations import all_locations
 from tenorite.passes import edit
 
 
@@ -41,8 +41,8 @@ def merge_shared_arrays(function: mir.FuncOp) -> None:
 
 def _storage_key(op: Operation) -> str:
     key = op.attributes.get(mir.STORAGE_KEY)
-    return "" if key is None else str(plain(key))
+    return "" if key is None else str(python_value(key))
 
 
 def _source_position(op: Operation) -> str:
-    return ",".join(f"{place.line}:{place.column}" for place in all_places(op.location))
+    return ",".join(f"{place.line}:{place.column}" for place in all_locations(op.location))

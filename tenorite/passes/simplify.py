@@ -36,7 +36,7 @@ class Simplify(ModulePass):
             edit.erase_unreachable_blocks(kernel.body)
             # This is checked now, while each index is still as the user wrote it.
             check_accesses(kernel, memory_effects(kernel))
-            kernel.forget_fact("disjoint")
+            kernel.remove_hint("disjoint")
             _merge_blocks(kernel)
             _eliminate_common_subexpressions(kernel)
             edit.erase_dead_ops(kernel)

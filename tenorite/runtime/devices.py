@@ -32,7 +32,7 @@ _chosen_by_main: _Choice | None = None
 fast_path_blockers: set[str] = set()
 """Events since which a launcher must check that it may use its GPU: "fork" and "simulator"."""
 
-forks.in_child(lambda: fast_path_blockers.add("fork"))
+forks.after_fork_in_child(lambda: fast_path_blockers.add("fork"))
 
 
 def _current_choice() -> _Choice | None:
@@ -146,7 +146,7 @@ leave = _chosen.set
 
 
 @contextmanager
-def on(device: Device) -> Iterator[None]:
+def using(device: Device) -> Iterator[None]:
     before = enter(device)
     try:
         yield

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tenorite import abi
 from tenorite.abi.packing import ParamPacker, packer_for
-from tenorite.abi.strides import StridedLayout, dense
+from tenorite.abi.strides import StridedLayout, dense_layout
 from tenorite.capture.guards import Guards
 from tenorite.compiler.driver import CompileRequest
 from tenorite.errors import LaunchError
@@ -83,7 +83,7 @@ class ArrayArg:
 
     @property
     def dense_layout(self) -> StridedLayout:
-        return dense(self.layout.element, self.layout.shape)
+        return dense_layout(self.layout.element, self.layout.shape)
 
     def extent(self) -> tuple[int, int]:
         """Return the lowest address of the array, and the address just past its highest byte."""

@@ -22,7 +22,7 @@ class PrintLog:
 
     def register(self, messages: Iterable[Message]) -> None:
         with self._lock:
-            self._messages.update({abi.tag_of(message): message for message in messages})
+            self._messages.update({abi.print_tag(message): message for message in messages})
             if self._messages and not self.address:
                 self._memory = self._pin(LOG_BYTES)
                 self.address = ctypes.memset(self._memory.pointer, 0, LOG_BYTES)
@@ -42,7 +42,7 @@ class PrintLog:
             ctypes.memset(log, 0, min(8 * (used + 1), LOG_BYTES))
         # An entry that did not fit, or whose thread was stopped first, is still zeros.
         messages = (self._messages[tag] for tag in words if tag in self._messages)
-        texts = (message.filled([*islice(words, len(message.kinds))]) for message in messages)
+        texts = (message.format_words([*islice(words, len(message.kinds))]) for message in messages)
         sys.stdout.write("".join(texts))
         sys.stdout.flush()
         if used >= abi.LOG_WORDS:

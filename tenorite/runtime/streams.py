@@ -68,33 +68,37 @@ class Stream:
         self._open(devices.current())
 
     def _open(self, device: Device, after: Queue | None = None) -> Queue:
-        self._own = device.new_queue(after)
-        weakref.finalize(self, device.close, self._own).atexit = False
-        return self._own
+        self._last_queue = device.new_queue(after)
+        weakref.finalize(self, device.close, self._last_queue).atexit = False
+        return self._last_queue
 
     @property
-    def _queue(self) -> Queue:
+    def queue(self) -> Queue:
         # In a reference cycle, another object's finaliser can use the stream after it is closed.
-        return self._open(self._own.device, self._own) if self._own.is_closed else self._own
+        return (
+            self._open(self._last_queue.device, self._last_queue)
+            if self._last_queue.is_closed
+            else self._last_queue
+        )
 
     @property
     def handle(self) -> int:
         """The driver's `CUstream`; 0 on the simulator."""
-        self._queue.is_exposed = True
-        return self._queue.handle
+        self.queue.is_exposed = True
+        return self.queue.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
 
     def __repr__(self) -> str:
-        return f"<Stream {self._own.handle:#x} on {self._own.device.name}>"
+        return f"<Stream {self._last_queue.handle:#x} on {self._last_queue.device.name}>"
 
     def __reduce__(self) -> Any:
         raise LaunchError("a stream belongs to its process, and cannot be pickled or copied")
 
     def __enter__(self) -> Self:
         outer = _scope.get()
-        choice = devices.enter(self._queue.device)
+        choice = devices.enter(self.queue.device)
         _scope.set(_Scope(self, outer and outer.recording, outer, self, choice))
         return self
 
@@ -109,20 +113,20 @@ class Stream:
         """Make later work on this stream wait for an event, or for another stream's work so far."""
         if not isinstance(other, Event | Stream):
             raise LaunchError(f"a stream waits for a tn.Event or a tn.Stream, not {other!r}")
-        refuse_in_graph(self._queue.device, "a stream's wait", "its work is in order already")
+        refuse_in_graph(self.queue.device, "a stream's wait", "its work is in order already")
         event = other.record() if isinstance(other, Stream) else other
         if event._event:
-            event._event.precede(self._queue)
+            event._event.precede(self.queue)
 
     def query(self) -> bool:
         """Return whether all its work is done."""
-        return self._queue.device.is_idle(self._queue)
+        return self.queue.device.is_idle(self.queue)
 
     @entry_point
     def synchronize(self) -> None:
         """Wait for its work. Raises `KernelError` if a kernel has failed a check."""
-        refuse_in_graph(self._queue.device, "waiting for a stream")
-        self._queue.device.finish(self._queue)
+        refuse_in_graph(self.queue.device, "waiting for a stream")
+        self.queue.device.finish(self.queue)
 
     def __await__(self) -> Generator[Any, None, None]:
         return self.record().__await__()
@@ -209,7 +213,7 @@ def device_of(arrays: Iterable[ArrayArg], stream: StreamArg = None) -> Device:
     """Return the one device that the arrays and the stream are on, or else the current one."""
     placed = {array.device: f"parameter '{array.parameter}'" for array in arrays if array.device}
     if isinstance(stream, Stream):
-        placed.setdefault(stream._queue.device, "the stream")
+        placed.setdefault(stream.queue.device, "the stream")
     elif stream and not placed and devices.requested() is not devices.SIMULATOR:
         return devices.gpu_of_stream(stream) or devices.current()
     if len(placed) > 1:
@@ -227,8 +231,8 @@ def queue_for(device: Device, stream: StreamArg, owners: Iterable[int | None] = 
         return captured
     if stream is None and (scope := _scope.get()):
         stream = scope.stream
-    if stream and stream._queue.device is device:
-        return stream._queue
+    if stream and stream.queue.device is device:
+        return stream.queue
     return device.queue_at(next(filter(None, owners), 0))
 
 
@@ -247,7 +251,7 @@ def fast_path_queue(device: Gpu, stream: StreamArg) -> Queue | None:
             stream = scope.stream
     if stream is None:
         return device.default
-    if not isinstance(stream, Stream) or (queue := stream._own).device is not device:
+    if not isinstance(stream, Stream) or (queue := stream._last_queue).device is not device:
         return None
     return None if queue.is_closed or (queue.is_exposed and queue.is_capturing()) else queue
 

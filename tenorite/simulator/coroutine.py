@@ -14,13 +14,13 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite import abi
 from tenorite.analysis.cfg import Cfg
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.dialects import llvm, nvvm
-from tenorite.ir.builder import UNIT, named_block, plain
+from tenorite.ir.builder import UNIT, named_block, python_value
 from tenorite.ir.locations import error_at
 from tenorite.passes.lower import kernel_metadata
-from tenorite.passes.lower.instructions import Instructions
-from tenorite.passes.lower.symbols import Symbols
+from tenorite.passes.lower.llvm_builder import LlvmBuilder
+from tenorite.passes.lower.symbols import ModuleSymbols
 from tenorite.simulator.engine import blocks, faults, loops, memory, native
 from tenorite.simulator.engine.state import GLOBAL, LOCAL, OFFSET_BITS, SHARED
 from tenorite.simulator.spin_state import spin_state_indices
@@ -73,8 +73,8 @@ class Rewriter:
 
     def __init__(self, kernel: llvm.FuncOp, lowerings: dict[type[Operation], OpLowering]) -> None:
         self.kernel, self._lowerings = kernel, lowerings
-        self.out = Instructions(Block(arg_types=[POINTER]), kernel.location)
-        self._symbols = Symbols(ModuleOp([]))
+        self.out = LlvmBuilder(Block(arg_types=[POINTER]), kernel.location)
+        self._symbols = ModuleSymbols(ModuleOp([]))
         self._values: dict[SSAValue, SSAValue] = {}
         self._sites: list[Operation] = []
         self._allocations: dict[object, Allocation] = {}
@@ -92,15 +92,15 @@ class Rewriter:
     def rewrite(self) -> HostKernel:
         out = self.out
         handle = self._begin_coroutine()
-        out.jump(self._blocks[self.kernel.entry], *self._load_parameters())
+        out.branch(self._blocks[self.kernel.entry], *self._load_parameters())
         for old, new in self._blocks.items():
             self._values.update(zip(old.args, new.args, strict=True))
         for old, new in self._blocks.items():
-            out.enter(new)
+            out.start_block(new)
             for op in old.ops:
                 out.location = op.location
                 self._rewrite_op(op)
-        out.enter(self._suspended)
+        out.start_block(self._suspended)
         self._call_coro("end", None, handle, out.constant(0, i1), out.zero(llvm.TOKEN))
         out.emit(llvm.ReturnOp, [handle])
         function = llvm.FuncOp.define(ENTRY, out.finish(), [POINTER], self.kernel.location)
@@ -139,7 +139,7 @@ class Rewriter:
             return self.out.constant(value, i64)
         if isinstance(value.type, llvm.PointerType):
             return self.out.value(llvm.PtrToIntOp, i64, value)
-        return self.out.resize(self.out.bits(value), i64)
+        return self.out.resize(self.out.as_integer(value), i64)
 
     def from_word(self, word: SSAValue, ty: Attribute) -> SSAValue:
         if isinstance(ty, llvm.PointerType):
@@ -149,7 +149,7 @@ class Rewriter:
     def call(self, symbol: str, result_type: Attribute | None, *operands: SSAValue) -> Any:
         """Declare and call an external function, and return its result if it has one."""
         inputs, results = [value.type for value in operands], [result_type] if result_type else []
-        callee = self._symbols.function(symbol, inputs, results, self.out.location)
+        callee = self._symbols.declare_function(symbol, inputs, results, self.out.location)
         op = self.out.emit(llvm.CallOp, operands, results, callee=callee)
         return op.results[0] if results else None
 
@@ -168,13 +168,13 @@ class Rewriter:
     def suspend(self) -> None:
         out, resumed = self.out, named_block("resumed")
         outcome = self._call_coro("suspend", i8, out.zero(llvm.TOKEN), out.constant(0, i1))
-        out.fork(out.icmp("eq", outcome, 0), resumed, self._suspended)
-        out.enter(resumed)
+        out.cond_branch(out.icmp("eq", outcome, 0), resumed, self._suspended)
+        out.start_block(resumed)
 
     def exit_thread(self, op: Operation) -> None:
         """End the thread in place of this op."""
         self.call_engine(blocks.exit_thread)
-        self.out.jump(self._suspended)
+        self.out.branch(self._suspended)
 
     def _call_coro(self, name: str, result_type: Attribute | None, *operands: SSAValue) -> Any:
         results, intrinsic = [result_type] if result_type else [], f"llvm.coro.{name}"
@@ -192,7 +192,7 @@ class Rewriter:
         """Load the kernel's parameters from a buffer that is laid out as on a GPU."""
         out, types = self.out, self.kernel.entry.arg_types
         buffer, offsets = out.blocks[0].args[0], abi.parameter_offsets(map(llvm.size_of, types))
-        addresses = (out.offset(buffer, self.to_word(offset), i8) for offset in offsets)
+        addresses = (out.gep(buffer, self.to_word(offset), i8) for offset in offsets)
         return [*map(out.load, addresses, types)]
 
     def _rewrite_op(self, op: Operation) -> None:
@@ -214,7 +214,7 @@ class Rewriter:
 
     def _rewrite_allocation(self, op: Operation) -> SSAValue:
         """Give an array a region, and return the constant pointer to the start of that."""
-        metadata: Any = plain(op.attributes[kernel_metadata.ALLOCATION])
+        metadata: Any = python_value(op.attributes[kernel_metadata.ALLOCATION])
         ty = op.results[0].type
         assert isinstance(ty, llvm.PointerType)
         array = Allocation(space := _SPACES[ty.data], *metadata)
@@ -229,7 +229,7 @@ class Rewriter:
 
     def _rewrite_failed_check(self, op: Operation) -> None:
         check, *values = self.operands(op)
-        metadata: Any = plain(op.attributes[kernel_metadata.CHECK])
+        metadata: Any = python_value(op.attributes[kernel_metadata.CHECK])
         for index, value in enumerate(values[: len(metadata[-1])]):
             self.call_engine(faults.set_check_value, index, value)
         self.call_engine(faults.fail, faults.FAILED_CHECK, 0, check)
@@ -240,25 +240,27 @@ class Rewriter:
         assert op.parent is not None
         out, headers, source = self.out, self._enclosing_loops[op.parent], self.out.block
         successors, successor_args = [], []
-        for target, args in edges(op):
+        for target, args in outgoing_edges(op):
             successor, values = self._blocks[target], [self[arg] for arg in args]
             exited = [header for header in headers if target not in self._loops[header]]
             if exited or target in headers:
-                out.enter(edge := named_block("edge"))
+                out.start_block(edge := named_block("edge"))
                 for header in exited:
                     self.call_engine(loops.on_loop_exit, self._loop_numbers[header])
                 if target in headers:
                     self._emit_back_edge(target, values)
-                out.jump(successor, *values)
+                out.branch(successor, *values)
                 successor, values = edge, []
             successors.append(successor)
             successor_args.append(values)
         out.block = source
         if isinstance(op, llvm.CondBrOp):
             condition = self[op.condition]
-            source.add_op(llvm.CondBrOp.on(condition, successors, op.location, *successor_args))
+            source.add_op(
+                llvm.CondBrOp.branch_on(condition, successors, op.location, *successor_args)
+            )
         else:
-            out.jump(successors[0], *successor_args[0])
+            out.branch(successors[0], *successor_args[0])
 
     def _emit_back_edge(self, header: Block, args: Sequence[SSAValue]) -> None:
         """Hash the loop's state for spin detection, and suspend if the engine says to."""
@@ -272,14 +274,14 @@ class Rewriter:
         number, site = self._loop_numbers[header], self.add_site(header.last_op)
         is_preempted = self.call_engine(loops.on_back_edge, number, state, site)
         preempted, onward = named_block("preempted"), named_block("onward")
-        out.fork(out.icmp("eq", is_preempted, 0), onward, preempted, likely=True)
-        out.enter(preempted)
+        out.cond_branch(out.icmp("eq", is_preempted, 0), onward, preempted, likely=True)
+        out.start_block(preempted)
         self.suspend()
-        out.jump(onward)
-        out.enter(onward)
+        out.branch(onward)
+        out.start_block(onward)
 
 
-def scalarise(out: Instructions, value: SSAValue) -> list[SSAValue]:
+def scalarise(out: LlvmBuilder, value: SSAValue) -> list[SSAValue]:
     """Return the elements of a vector, or a scalar by itself."""
     width = llvm.width_of(value.type)
     return [out.extract(value, index) for index in range(width)] if width else [value]

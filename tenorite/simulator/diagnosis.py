@@ -10,9 +10,9 @@ from xdsl.ir import Operation
 
 from tenorite import abi, errors
 from tenorite.dialects import llvm, nvvm
-from tenorite.errors import KernelError, Party
+from tenorite.errors import KernelError, ThreadSite
 from tenorite.frontend.library import collectives
-from tenorite.ir.locations import all_places, places
+from tenorite.ir.locations import all_locations, user_locations
 from tenorite.simulator.engine import faults, state, warps
 from tenorite.simulator.engine.state import Fault, Thread
 from tenorite.simulator.regions import NamedArray
@@ -108,7 +108,7 @@ class Diagnoser:
             return fault
         return read if read.kind else fault
 
-    def _explain_at_site(self, fault: Fault, party: Party) -> KernelError:
+    def _explain_at_site(self, fault: Fault, party: ThreadSite) -> KernelError:
         if self._is_in_collective(self.sites[fault.culprit_site]):
             hint = "let surplus threads call it too, with a neutral value, and return afterwards"
             return self._barrier_error("some threads never make this call", party, hint)
@@ -139,11 +139,11 @@ class Diagnoser:
 
         A report from there must not name shuffles, arrays and loops that the user never wrote.
         """
-        is_in_library = next(all_places(op.location)).file == collectives.__file__
+        is_in_library = next(all_locations(op.location)).file == collectives.__file__
         return is_in_library and not isinstance(op, nvvm.NamedBarrierOp)
 
     def _barrier_error(
-        self, message: str, party: Party, hint: str = "", other: Party | None = None
+        self, message: str, party: ThreadSite, hint: str = "", other: ThreadSite | None = None
     ) -> KernelError:
         return errors.BarrierError(message, self.kernel_name, party, other, hint)
 
@@ -152,8 +152,10 @@ class Diagnoser:
         block, thread = divmod(agent % (1 << state.CHANNEL_SHIFT), 1 << state.THREAD_BITS)
         return _unravel(block, self.grid), _unravel(thread, self.block)
 
-    def _party(self, agent: int, site: int, role: str = "") -> Party:
-        return Party(tuple(places(self.sites[site].location)), *self._coordinates(agent), role)
+    def _party(self, agent: int, site: int, role: str = "") -> ThreadSite:
+        return ThreadSite(
+            tuple(user_locations(self.sites[site].location)), *self._coordinates(agent), role
+        )
 
     def _arrays_at(self, fault: Fault) -> Sequence[NamedArray]:
         """Return the arrays in the region that a fault's pointer is in."""
@@ -162,7 +164,7 @@ class Diagnoser:
     def _element(self, fault: Fault) -> str:
         """Name the element that a fault's pointer refers to, as in `tile[3, 4]`."""
         # Where arguments overlap, use the first that is named at the caret, or else in a caller.
-        stack = places(self.sites[fault.culprit_site].location)
+        stack = user_locations(self.sites[fault.culprit_site].location)
         lines = (linecache.getline(place.file, place.line)[place.column - 1 :] for place in stack)
         names, arrays = re.findall(r"\w+", " ".join(lines)), self._arrays_at(fault)
         for array in sorted(arrays, key=lambda array: [*names, array.name].index(array.name)):
@@ -259,7 +261,7 @@ class Diagnoser:
                 return self._barrier_error(f"{waits}, which never comes", party, hint, other)
         return self._barrier_error("the lanes of this warp operation disagree on its mask", party)
 
-    def _livelock(self, fault: Fault, party: Party) -> KernelError:
+    def _livelock(self, fault: Fault, party: ThreadSite) -> KernelError:
         what = (
             f"spins on {self._element(fault)}, which" if fault.detail else "never ends, and memory"
         )

@@ -32,7 +32,7 @@ _CONVERSIONS = "__extendhfsf2", "__truncsfhf2", "__truncdfhf2", "__truncsfbf2", 
 
 # llvmlite holds this lock during each call. A fork waits for it, since the child could not use
 # what such a call had left half done.
-forks.awaited(llvm.ffi.lib._lock._lock)
+forks.block_forks_on(llvm.ffi.lib._lock._lock)
 
 
 class _EngineHooks(LanguageHooks):
@@ -51,7 +51,7 @@ class _EngineHooks(LanguageHooks):
         word = Dynamic(call.results[0], INT)
         return e.truth(word) if function.__annotations__["return"] is bool else word
 
-    def field(self, e: Emitter, holder: Value, name: str) -> Value | None:
+    def get_field(self, e: Emitter, holder: Value, name: str) -> Value | None:
         location = _locate_field(e, holder, name)
         return location and e.call(native.get_word, *location)
 

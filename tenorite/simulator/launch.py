@@ -14,8 +14,8 @@ from tenorite import abi, forks, pipeline
 from tenorite.capture.guards import Guards
 from tenorite.dialects import llvm
 from tenorite.ir.function_ops import functions
-from tenorite.passes.lower.kernel_metadata import interface_of
-from tenorite.passes.user.rewrite import Compilation
+from tenorite.passes.lower.kernel_metadata import read_interface
+from tenorite.passes.user.rewrite import PassContext
 from tenorite.simulator import h100, host_memory, jit, op_lowering, tensor_op_lowering
 from tenorite.simulator.checks import Checks
 from tenorite.simulator.coroutine import ENTRY, Rewriter
@@ -23,7 +23,7 @@ from tenorite.simulator.diagnosis import Diagnoser
 from tenorite.simulator.engine import blocks, races, state
 from tenorite.simulator.engine.native import WORD, NativeStruct
 from tenorite.simulator.regions import GlobalRegion, NamedArray
-from tenorite.types.core import row_major
+from tenorite.types.core import row_major_strides
 from tenorite.types.options import Dim3
 
 S = TypeVar("S", bound=NativeStruct)
@@ -75,10 +75,10 @@ class SimulatedKernel:
     """A kernel that has been compiled from `mir` to host code, and linked to the engine."""
 
     def __init__(self, name: str, module: ModuleOp, guards: Guards) -> None:
-        pipeline.lower(module, Compilation(guards, simulated=True))
+        pipeline.lower(module, PassContext(guards, simulated=True))
         (kernel,) = functions(module, llvm.FuncOp)
         self._name = name
-        self.interface = replace(interface_of(kernel), exceptions=guards.exceptions)
+        self.interface = replace(read_interface(kernel), exceptions=guards.exceptions)
         self._constant_arrays = {
             op.sym_name.data: np.frombuffer(bytes.fromhex(op.value.data), np.uint8)
             for op in module.ops
@@ -116,7 +116,7 @@ class SimulatedKernel:
         sim.grid_shape, sim.block_shape, sim.cluster_shape = map(buffers.store_words, shapes)
         sim.block_count, sim.block_size, sim.cluster_size = map(math.prod, shapes)
         sim.has_async_ops, sim.memory_version = self._has_async_ops, 1
-        sim.max_resident = self.max_blocks(block, dynamic_shared)
+        sim.max_resident = self.max_resident_blocks(block, dynamic_shared)
         sim.dynamic_shared = self.interface.dynamic_shared + dynamic_shared
         sim.check_races, sim.check_barriers, sim.check_deadlock, sim.check_uninitialized = checks
         sim.fault, sim.deferred_fault = buffers.new(state.Fault), buffers.new(state.Fault)
@@ -139,11 +139,11 @@ class SimulatedKernel:
             finally:
                 self._engine.clean_up()
 
-    def max_blocks(self, block: Dim3, dynamic_shared: int) -> int:
+    def max_resident_blocks(self, block: Dim3, dynamic_shared: int) -> int:
         """Return how many thread blocks can be resident on the device at once."""
         shared = self.interface.static_shared + self.interface.dynamic_shared + dynamic_shared
         by_threads = h100.THREADS_PER_MULTIPROCESSOR // (math.prod(block) + 31 & -32)
-        by_shared = h100.MAX_SHARED // max(shared, 1)
+        by_shared = h100.MAX_SHARED_BYTES // max(shared, 1)
         return h100.MULTIPROCESSORS * min(h100.BLOCKS_PER_MULTIPROCESSOR, by_threads, by_shared)
 
     def _lay_out_regions(
@@ -169,7 +169,7 @@ class SimulatedKernel:
             region.space, region.nbytes = state.GLOBAL, source.size
             region.data, region.init_flags = source.data, source.init_flags
             region.log_granule = _log2(min(array.grain for array in source.arrays))
-            if sim.check_races and source.changes:
+            if sim.check_races and source.is_written:
                 pages = (source.size >> region.log_granule + races.PAGE_BITS) + 1
                 region.has_shadow, region.shadow = True, buffers.allocate(WORD * pages)
             arrays.append(source.arrays)
@@ -198,7 +198,7 @@ class SimulatedKernel:
                 padded = (size + 16) & -16
                 region.data, region.init_flags = used[space], used[space] + padded
                 used[space] += 2 * padded
-            arrays.append([NamedArray(name, 0, item_size, grain, shape, row_major(shape))])
+            arrays.append([NamedArray(name, 0, item_size, grain, shape, row_major_strides(shape))])
         sim.workspace_size = used[state.LOCAL]
         sim.shadow_offset = sim.storage_size = used[state.SHARED]
         for region in regions:

@@ -137,15 +137,15 @@ def _lower_active_mask(rw: Rewriter, op: nvvm.NvvmOp) -> SSAValue:
     out, words = rw.out, [*rw.position(op), convergence.END_OF_POSITION]
     position = out.alloca(llvm.ArrayType((len(words), i64)), 8)
     for index, word in enumerate(words):
-        out.store(rw.to_word(word), out.offset(position, rw.to_word(index), i64))
+        out.store(rw.to_word(word), out.gep(position, rw.to_word(index), i64))
     rw.call_engine(convergence.request_active_mask, position)
     waiting, converged = named_block("waiting"), named_block("converged")
-    out.jump(waiting)
-    out.enter(waiting)
+    out.branch(waiting)
+    out.start_block(waiting)
     rw.suspend()
     mask: SSAValue = rw.call_engine(convergence.poll_active_mask, ty=i32)
-    out.fork(out.icmp("eq", mask, 0), waiting, converged)
-    out.enter(converged)
+    out.cond_branch(out.icmp("eq", mask, 0), waiting, converged)
+    out.start_block(converged)
     return mask
 
 

@@ -49,7 +49,7 @@ class GlobalRegion:
     size: int
     init_flags: int
     """The address of one flag byte for each byte, set once that is written; or 0 if all are."""
-    changes: bool = False
+    is_written: bool = False
     """Whether the kernel may write it. If not, it needs no race detection."""
     arrays: list[NamedArray] = field(default_factory=list)
 

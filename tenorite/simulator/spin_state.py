@@ -6,7 +6,7 @@ They are the backward slice of the loop's branches and side effects. See `engine
 from xdsl.ir import Block, BlockArgument, OpResult, SSAValue
 from xdsl.traits import Pure
 
-from tenorite.analysis.edges import incoming
+from tenorite.analysis.edges import incoming_values
 from tenorite.dialects import llvm
 from tenorite.ir.traits import trait_of
 
@@ -30,7 +30,7 @@ def spin_state_indices(header: Block, body: set[Block]) -> list[int]:
             continue
         reached.add(value)
         if isinstance(value, BlockArgument) and value.block in body:
-            worklist += (operand for source, operand in incoming(value) if source in body)
+            worklist += (operand for source, operand in incoming_values(value) if source in body)
         elif isinstance(value, OpResult) and value.op.parent in body:
             worklist += value.op.operands
     return [arg.index for arg in header.args if arg in reached]

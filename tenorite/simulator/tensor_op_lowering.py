@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import i1, i32
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, nvvm
-from tenorite.ir.builder import plain
+from tenorite.ir.builder import python_value
 from tenorite.simulator.coroutine import POINTER, OpLowering, Rewriter
 from tenorite.simulator.engine import (
     async_agents,
@@ -42,7 +42,7 @@ def _post_operands(rw: Rewriter, op: Operation, words: Sequence[SSAValue] = ()) 
 def _scratch_addresses(rw: Rewriter, count: int) -> list[SSAValue]:
     """Return the addresses of the first `count` 32-bit slots in the thread's scratch area."""
     first = rw.call_engine(async_agents.scratch, ty=POINTER)
-    return [rw.out.offset(first, rw.to_word(index), i32) for index in range(count)]
+    return [rw.out.gep(first, rw.to_word(index), i32) for index in range(count)]
 
 
 def _store_to_scratch(rw: Rewriter, values: Sequence[SSAValue]) -> None:
@@ -76,7 +76,7 @@ def _lower_mma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
 
 def _lower_wgmma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
     # The tied operands are the accumulators. There are none if the op overwrites them.
-    modifiers, tied, operands = op.modifiers, op.form().tied, rw.operands(op)
+    modifiers, tied, operands = op.modifiers, op.variant().tied, rw.operands(op)
     *a, b = operands[tied:]
     site = _post_operands(rw, op, a) if modifiers["a"] == "registers" else rw.add_site(op)
     _store_to_scratch(rw, operands[:tied])
@@ -99,7 +99,7 @@ def _lower_wait(rw: Rewriter, op: nvvm.NvvmOp) -> None:
 def _lower_set_registers(rw: Rewriter, op: nvvm.NvvmOp) -> None:
     """A thread starts with the kernel's register limit, or else its share of the register file."""
     names, attributes = (llvm.REQUIRED_BLOCK, llvm.MAX_REGISTERS), rw.kernel.attributes
-    limits: Any = {name: plain(attributes[name]) for name in names if name in attributes}
+    limits: Any = {name: python_value(attributes[name]) for name in names if name in attributes}
     threads = math.prod(limits[llvm.REQUIRED_BLOCK]) + 127 & -128
     initial = limits.get(llvm.MAX_REGISTERS, min(_REGISTERS_PER_BLOCK // threads, 256)) & -8
     count, is_increase = int(op.modifiers["count"]), op.modifiers["change"] == "inc"

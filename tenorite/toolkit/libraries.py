@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from tenorite.errors import DriverError
-from tenorite.toolkit.remedies import how_to_get
+from tenorite.toolkit.remedies import install_advice
 
-REMEDY = "pip install 'tenorite[cpp]'"
+INSTALL_COMMAND = "pip install 'tenorite[cpp]'"
 _DISPLAY_NAMES = {"nvrtc": "NVRTC", "nvJitLink": "nvJitLink"}
 
 
@@ -28,7 +28,9 @@ def load(name: str) -> Library:
         path = load_nvidia_dynamic_lib(name).abs_path
         return Library(import_module(f"cuda.bindings.{name.lower()}"), path or name)
     except (ImportError, RuntimeError, OSError) as error:
-        raise DriverError(f"{_DISPLAY_NAMES[name]} was not found; {how_to_get(REMEDY)}") from error
+        raise DriverError(
+            f"{_DISPLAY_NAMES[name]} was not found; {install_advice(INSTALL_COMMAND)}"
+        ) from error
 
 
 @cache

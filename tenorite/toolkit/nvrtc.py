@@ -131,7 +131,7 @@ def _compile(source: str, file: str, flags: Sequence[str], names: Sequence[str])
         if status:
             log = _get_output("ProgramLog", program).rstrip(b"\0").decode(errors="replace").strip()
             lacks_headers = "open source file" in log and not all(_system_headers())
-            hint = f"for CUDA's and CUB's headers: {libraries.REMEDY}" * lacks_headers
+            hint = f"for CUDA's and CUB's headers: {libraries.INSTALL_COMMAND}" * lacks_headers
             raise CompileError(f"NVRTC cannot compile {file}:\n{log or status.name}", hint)
         lowered = (_call("nvrtcGetLoweredName", program, name.encode()).decode() for name in names)
         if not (cubin := _get_output("CUBIN", program)):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from tenorite import forks
 from tenorite.errors import CompileError, DriverError
-from tenorite.toolkit.remedies import how_to_get
+from tenorite.toolkit.remedies import install_advice
 
-REMEDIES = {
+INSTALL_COMMANDS = {
     "ptxas": "pip install nvidia-cuda-nvcc",
     "nvdisasm": "pip install nvidia-cuda-nvdisasm",
     "compute-sanitizer": "pip install nvidia-cuda-sanitizer-api",
@@ -36,7 +36,7 @@ def require(name: str) -> str:
     """Return the path of a program, or raise a `DriverError` that says how to install it."""
     if path := find(name):
         return path
-    raise DriverError(f"{name} was not found; {how_to_get(REMEDIES[name])}")
+    raise DriverError(f"{name} was not found; {install_advice(INSTALL_COMMANDS[name])}")
 
 
 def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:

@@ -3,7 +3,7 @@
 import sys
 
 
-def how_to_get(command: str) -> str:
+def install_advice(command: str) -> str:
     """Return the clause that ends the error for a missing part, given the command to install it."""
     if sys.platform in ("linux", "win32"):
         return f"to get it: {command}"

@@ -36,7 +36,7 @@ class Candidate:
     def __init__(self, kernel: Kernel, config: Config, variants: dict[Options, Kernel]) -> None:
         if not isinstance(config, Mapping):
             raise LaunchError(f"each of autotune's configs is a dict, not {config!r}")
-        parameters, self.config = kernel._parameters, dict(config)
+        parameters, self.config = kernel.parameters, dict(config)
         self.constants = {k: v for k, v in config.items() if parameters.is_constant(k)}
         self.settings = {k: v for k, v in config.items() if k not in self.constants}
         for name in self.settings.keys() - set(_SETTINGS):
@@ -49,15 +49,15 @@ class Candidate:
     @functools.cached_property
     def kernel(self) -> Kernel:
         """The kernel with this config's options. `over` follows its block, as does the compiler."""
-        plain, options = self._kernel, self._kernel._options
+        plain, options = self._kernel, self._kernel.options
         if "block" in self.settings:
             options = replace(options, block=block_shape(self.settings["block"]))
-            if plain._options.block not in (None, options.block):
-                raise LaunchError(f"{plain.__name__} is declared with block={plain._options.block}")
+            if plain.options.block not in (None, options.block):
+                raise LaunchError(f"{plain.__name__} is declared with block={plain.options.block}")
         if "max_registers" in self.settings:
             options = replace(options, max_registers=self.settings["max_registers"])
         if options not in self._variants:
-            self._variants[options] = Kernel(plain._function, options, plain.requires)
+            self._variants[options] = Kernel(plain.function, options, plain.requires)
         return self._variants[options]
 
     def _resolve(self, size: Any) -> Any:
@@ -66,11 +66,11 @@ class Candidate:
     def over(self, *sizes: Any) -> Launch:
         launch = self.kernel.over(*map(self._resolve, sizes))
         if "shared" in self.settings or "cluster" in self.settings:
-            return self.configure(launch._shape.grid, launch._shape.block, {})
+            return self.configure(launch.config.grid, launch.config.block, {})
         return launch
 
     def configure(self, grid: Any, block: Any, settings: Config) -> Launch:
-        fixed_block, block = self.kernel._options.block, self._resolve(block)
+        fixed_block, block = self.kernel.options.block, self._resolve(block)
         if block is None and (block := fixed_block) is None:
             raise LaunchError("give a block, in the launch or in each config")
         if "block" in self.settings and block_shape(block) != fixed_block:
@@ -98,7 +98,7 @@ class TunedKernel:
     def __init__(self, kernel: Kernel, configs: Sequence[Config], key: Key) -> None:
         if not isinstance(kernel, Kernel):
             raise LaunchError("@tn.autotune goes above @tn.kernel")
-        functools.update_wrapper(self, kernel._function, updated=())
+        functools.update_wrapper(self, kernel.function, updated=())
         self.untuned, self._configs, self._key = kernel, configs, key
         self._best_by_key: Memo[Hashable, Candidate] = Memo(_MAX_KEYS)
         self._lock = forks.lock()
@@ -115,14 +115,14 @@ class TunedKernel:
 
     @functools.cached_property
     def _candidates(self) -> list[Candidate]:
-        variants = {self.untuned._options: self.untuned}
+        variants = {self.untuned.options: self.untuned}
         return [Candidate(self.untuned, config, variants) for config in self._configs]
 
     @functools.cached_property
     def _names(self) -> list[str]:
         """The parameters that a call passes, in order: those that no config sets."""
         tuned = {name for candidate in self._candidates for name in candidate.constants}
-        names = [name for name in self.untuned._parameters.names if name not in tuned]
+        names = [name for name in self.untuned.parameters.names if name not in tuned]
         for name in () if self._key is None or callable(self._key) else self._key:
             if name not in names:
                 raise LaunchError(f"the key has {name!r}, but a call gives {', '.join(names)}")
@@ -130,7 +130,7 @@ class TunedKernel:
 
     @functools.cached_property
     def _required(self) -> set[str]:
-        parameters = self.untuned._parameters.python_signature.parameters
+        parameters = self.untuned.parameters.python_signature.parameters
         return {name for name in self._names if parameters[name].default is Parameter.empty}
 
     def __call__(self, *args: object, **kwargs: object) -> NoReturn:
@@ -160,7 +160,7 @@ class TunedKernel:
         if len(named) != len(args) + len(kwargs) or not is_complete:
             raise LaunchError(f"bad call of {self.__name__}({', '.join(self._names)})")
         key = self._key_of(named)
-        is_constant = self.untuned._parameters.is_constant
+        is_constant = self.untuned.parameters.is_constant
         kinds = (constant_type(k, v) if is_constant(k) else _type_key(v) for k, v in named.items())
         # Host arrays do not say which device they go to, and the simulator must check every config.
         full_key = key, devices.requested() is devices.SIMULATOR, *kinds
@@ -176,7 +176,7 @@ class TunedKernel:
     def _key_of(self, named: dict[str, Any]) -> Hashable:
         if self._key is None:
             return tuple(map(_shape, filter(_is_array, _leaves(named.values()))))
-        parameters = self.untuned._parameters.python_signature.parameters
+        parameters = self.untuned.parameters.python_signature.parameters
         values = [named.get(name, parameters[name].default) for name in self._names]
         if callable(self._key):
             key = _call_users_function("the key", self._key_function.apply, values)
@@ -192,7 +192,7 @@ class TunedKernel:
     @functools.cached_property
     def _key_function(self) -> Requirement:
         assert callable(self._key)
-        return Requirement(self._key, self.untuned._function, self._names, "key")
+        return Requirement(self._key, self.untuned.function, self._names, "key")
 
     def _tune(
         self, make_launch: LaunchMaker, named: dict[str, Any], key: Hashable

@@ -6,7 +6,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tenorite.abi.strides import dense
+from tenorite.abi.strides import dense_layout
 from tenorite.arrays import copies
 from tenorite.errors import CompileError, CompilerCrash, KernelError, LaunchError
 from tenorite.jit.dispatch import PreparedLaunch, prepare
@@ -18,7 +18,7 @@ from tenorite.types.core import U8
 if TYPE_CHECKING:
     from tenorite.tuning import Candidate
 
-_CACHE_FLUSH = dense(U8, (1 << 27,))
+_CACHE_FLUSH = dense_layout(U8, (1 << 27,))
 """Clearing this array empties the L2 cache, and keeps the GPU busy while the launch is queued."""
 _TARGET_MILLISECONDS, _MIN_RUNS, _MAX_RUNS = 10, 3, 20
 """How long to time each candidate for, and in how many runs."""

@@ -83,7 +83,7 @@ class ResultFile:
     def __init__(
         self, kernel: "Kernel", configs: Sequence[Any], key: object, trial: "Trial"
     ) -> None:
-        pairs = zip(kernel._parameters.names, trial.prepared.signature.types, strict=True)
+        pairs = zip(kernel.parameters.names, trial.prepared.signature.types, strict=True)
         types = {name: ty for name, ty in pairs if name not in trial.candidate.constants}
         self._subject = {
             "kernel": kernel.__name__,
@@ -93,7 +93,7 @@ class ResultFile:
             "configs": _stable_json(configs),
         }
         self._count = len(configs)
-        self._path = folder() / f"{_digest(self._subject, _stable_json(kernel._function))}.json"
+        self._path = folder() / f"{_digest(self._subject, _stable_json(kernel.function))}.json"
         self._is_newer = False
 
     def read(self) -> StoredResult | None:
@@ -110,4 +110,4 @@ class ResultFile:
             text = json.dumps(
                 {"version": VERSION, **self._subject, **result}, indent=1, default=str
             )
-            store.replace(self._path, text.encode())
+            store.write_atomically(self._path, text.encode())

@@ -66,7 +66,7 @@ class Struct(AggregateKind):
     """An instance of a named tuple or a dataclass, with an item for each field."""
 
     cls: type
-    unfinished: bool = False
+    is_initialising: bool = False
     """Whether the instance's `__init__` or `__post_init__` is still running."""
     origins: frozenset[Hashable] = frozenset()
     """The instance's allocation sites, tracked only if the kernel assigns its class's fields."""
@@ -166,7 +166,7 @@ class Closure(AggregateKind):
     """The `FunctionCode` of a host function, or the definition of one nested in kernel code."""
     defaults: tuple[str, ...]
     captures: tuple[str, ...]
-    fleeting: bool = False
+    captures_loop_variable: bool = False
     """Whether it captures a comprehension's variable, and so is valid only until that changes."""
 
     def describe(self, items: Sequence[Type]) -> str:
@@ -183,7 +183,7 @@ class Captured(AggregateKind):
 
     A negative number instead counts outwards to the enclosing `Captured` that holds the value.
     """
-    held: tuple[str, ...] = ()
+    item_names: tuple[str, ...] = ()
     """The variables whose values are the items: this one, and all those reachable from it."""
 
     def describe(self, items: Sequence[Type]) -> str:

@@ -23,7 +23,7 @@ from tenorite.lang.control import COMPILE_TIME, Const
 from tenorite.types import reflection
 from tenorite.types.aggregates import EnumKind, Struct, struct_kind
 from tenorite.types.core import (
-    SUPPORTED,
+    SUPPORTED_TYPE_NAMES,
     Element,
     Scalar,
     complex_named_by,
@@ -54,17 +54,17 @@ class TuplePattern:
 
 
 @dataclass(frozen=True)
-class EachPattern:
+class VarArgsPattern:
     """The pattern of `*args`, whose annotation applies to each argument."""
 
-    of: Pattern
+    inner: Pattern
 
 
 @dataclass(frozen=True)
 class ConstPattern:
     """The pattern of `tn.Const[T]`."""
 
-    of: Pattern
+    inner: Pattern
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,10 @@ class ComplexPattern:
 
 @dataclass(frozen=True)
 class OptionalPattern:
-    of: Pattern
+    inner: Pattern
 
     def __str__(self) -> str:
-        return f"{self.of} or None"
+        return f"{self.inner} or None"
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ Pattern: TypeAlias = (
     | TypeVar
     | ArrayPattern
     | TuplePattern
-    | EachPattern
+    | VarArgsPattern
     | ConstPattern
     | ComplexPattern
     | OptionalPattern
@@ -178,7 +178,9 @@ def _element_pattern(spelling: object) -> Element | TypeVar | None:
 
 def _unsupported_type_error(spelling: object) -> CompileError:
     name = getattr(spelling, "__name__", spelling)
-    return CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
+    return CompileError(
+        f"{name} is not a supported number type", f"use one of {SUPPORTED_TYPE_NAMES}"
+    )
 
 
 def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
@@ -197,10 +199,10 @@ def patterns_of(function: types.FunctionType) -> dict[str, Pattern]:
             for name, annotation in annotations.items()
         }
     except CompileError as error:
-        raise error.at(Location(code.co_filename, code.co_firstlineno)) from None
+        raise error.add_locations(Location(code.co_filename, code.co_firstlineno)) from None
     _, varargs, varkw = inspect.getargs(code)
     if varargs:
-        patterns[varargs] = EachPattern(patterns.get(varargs))
+        patterns[varargs] = VarArgsPattern(patterns.get(varargs))
     if varkw:
         patterns.pop(varkw, None)
     return patterns

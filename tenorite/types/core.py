@@ -58,7 +58,7 @@ class Scalar:
         return self.is_float and self.bits == 16
 
     @property
-    def is_storage(self) -> bool:
+    def is_storage_only(self) -> bool:
         """Whether this is an 8-bit float, which has conversions but no arithmetic."""
         return self.is_float and self.bits == 8
 
@@ -79,7 +79,7 @@ class Scalar:
         low = -(1 << self.bits - 1) if self.kind == "i" else 0
         return low, low + (1 << self.bits) - 1
 
-    def holds(self, value: int) -> bool:
+    def can_represent(self, value: int) -> bool:
         """Return whether an integer is within this type's range."""
         low, high = self.limits
         return low <= value <= high
@@ -110,7 +110,7 @@ FLOAT = Scalar("float", "f", 64, "float64", weak=True)
 SIZED = BOOL, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3FN, F8E5M2
 BY_DTYPE_NAME = {scalar.dtype_name: scalar for scalar in SIZED}
 SCALARS = {scalar.name: scalar for scalar in (*SIZED, INT, FLOAT)}
-SUPPORTED = ", ".join([*(scalar.name for scalar in SIZED), "c64", "c128"])
+SUPPORTED_TYPE_NAMES = ", ".join([*(scalar.name for scalar in SIZED), "c64", "c128"])
 """The names of the supported element types, for error messages."""
 
 _CLASSES: dict[type, Scalar] = {
@@ -131,7 +131,7 @@ def _scalar_of_class(cls: type) -> Scalar | None:
     return scalar
 
 
-def sized_with(dtype: np.dtype[Any]) -> Scalar | None:
+def scalar_for_dtype(dtype: np.dtype[Any]) -> Scalar | None:
     """Return the scalar type that has this dtype, if there is one."""
     return _scalar_of_class(dtype.type) if dtype.isnative else None
 
@@ -139,7 +139,7 @@ def sized_with(dtype: np.dtype[Any]) -> Scalar | None:
 def scalar_named_by(spelling: object) -> Scalar | None:
     """Return the scalar type that a class or a dtype stands for, if it is a supported one."""
     if isinstance(spelling, np.dtype):
-        return sized_with(spelling)
+        return scalar_for_dtype(spelling)
     return _scalar_of_class(spelling) if isinstance(spelling, type) else None
 
 
@@ -194,7 +194,7 @@ class Record:
     def sized(self) -> Record:
         return self
 
-    def piece(self, size: int, offset: int) -> int:
+    def access_size(self, size: int, offset: int) -> int:
         """Return the size of each access to a field. A misaligned field takes several accesses."""
         bits = size | offset | self.alignment
         return bits & -bits
@@ -202,21 +202,21 @@ class Record:
     def __str__(self) -> str:
         if part := complex_named_by(self.dtype):
             return str(complex_type(part))
-        return f"packed {scalar}" if (scalar := sized_with(self.dtype)) else "record"
+        return f"packed {scalar}" if (scalar := scalar_for_dtype(self.dtype)) else "record"
 
 
 Element: TypeAlias = Scalar | Record
 
 
 @cache
-def element_with(dtype: np.dtype[Any]) -> Element | None:
+def element_for_dtype(dtype: np.dtype[Any]) -> Element | None:
     """Return the element type for a dtype, or None if kernels cannot use it."""
-    if number := sized_with(dtype):
+    if number := scalar_for_dtype(dtype):
         return number
     if dtype.subdtype or not dtype.itemsize or None in (numbers := list(_record_numbers(dtype, 0))):
         return None
     record = Record(dtype.itemsize, min(dtype.itemsize & -dtype.itemsize, 8), 1)
-    grain = min((record.piece(*field) for field in numbers if field), default=1)
+    grain = min((record.access_size(*field) for field in numbers if field), default=1)
     return replace(record, grain=grain, dtype=dtype)
 
 
@@ -232,7 +232,7 @@ def _record_numbers(dtype: np.dtype[Any], offset: int) -> Iterator[tuple[int, in
         for field, start, *_ in dtype.fields.values():
             yield from _record_numbers(field, offset | start)
     else:
-        number = sized_with(dtype) or complex_named_by(dtype)
+        number = scalar_for_dtype(dtype) or complex_named_by(dtype)
         yield (number.size, offset) if number else None
 
 
@@ -241,10 +241,10 @@ def element_named_by(spelling: object) -> Element | None:
     if scalar := scalar_named_by(spelling):
         return scalar.sized
     is_supported = isinstance(spelling, np.dtype) or complex_named_by(spelling)
-    return element_with(np.dtype(spelling)) if is_supported else None  # type: ignore[call-overload]
+    return element_for_dtype(np.dtype(spelling)) if is_supported else None  # type: ignore[call-overload]
 
 
-def exact(number: Any) -> Any:
+def to_python_number(number: Any) -> Any:
     """Convert a NumPy scalar to the Python number of the same value. Anything else is unchanged."""
     return number.item() if isinstance(number, np.generic) else number
 
@@ -278,7 +278,7 @@ class ArrayType:
         return f"{self.element}[{', '.join(':' * self.rank) or '()'}]"
 
 
-def row_major(shape: Sequence[int]) -> list[int]:
+def row_major_strides(shape: Sequence[int]) -> list[int]:
     """Return the strides of a contiguous array, in elements."""
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
@@ -335,10 +335,10 @@ class Static:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and identity(self.value) == identity(other.value)
+        return isinstance(other, Static) and constant_key(self.value) == constant_key(other.value)
 
     def __hash__(self) -> int:
-        return hash(identity(self.value))
+        return hash(constant_key(self.value))
 
     def __str__(self) -> str:
         if self.value is None:
@@ -348,7 +348,7 @@ class Static:
         return str(scalar_of(self.value) or type(self.value).__name__)
 
 
-def identity(value: object) -> object:
+def constant_key(value: object) -> object:
     """Return a key that is equal only for constants that compile alike.
 
     So 1, 1.0 and True have different keys, as do 0.0 and -0.0.
@@ -360,7 +360,7 @@ def identity(value: object) -> object:
     if isinstance(value, MethodType):  # each attribute look-up creates a new bound method
         return id(value.__self__), id(value.__func__)
     if isinstance(value, tuple):
-        return type(value), *map(identity, value)
+        return type(value), *map(constant_key, value)
     if isinstance(value, int | str | range | np.dtype):
         return type(value), value
     return id(value)

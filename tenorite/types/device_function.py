@@ -14,7 +14,7 @@ from tenorite.types.core import F32, I32, U32, Scalar
 from tenorite.types.reflection import annotations_of, signature_of
 
 
-def transport(number: Scalar) -> Scalar:
+def abi_type(number: Scalar) -> Scalar:
     """Return the type that a call passes a number as. PTX has no parameters of under 32 bits."""
     if number.bits >= 32:
         return number.sized
@@ -70,4 +70,4 @@ class DeviceFunction:
 
 
 def _is_passable(number: object) -> bool:
-    return isinstance(number, Scalar) and not number.is_storage
+    return isinstance(number, Scalar) and not number.is_storage_only

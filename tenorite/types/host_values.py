@@ -48,7 +48,7 @@ class WithGlobals:
     def __init__(
         self, function: FunctionType, names: tuple[str, ...], items: Sequence[object]
     ) -> None:
-        """`items` stands for the function's `own_values`, followed by the globals in `names`."""
+        """`items` stands for the function's `defaults_and_captures`, followed by the globals in `names`."""
         self.function, self.names, self.items = function, names, items
 
     def __call__(self, *args: object, **kwargs: object) -> object:
@@ -82,7 +82,7 @@ class FunctionCode:
         return hash(self._key)
 
 
-def own_values(function: FunctionType) -> list[object] | None:
+def defaults_and_captures(function: FunctionType) -> list[object] | None:
     """Return a function's defaults and then its captures, or None if a capture is unassigned."""
     try:
         captured = [cell.cell_contents for cell in function.__closure__ or ()]
@@ -91,13 +91,13 @@ def own_values(function: FunctionType) -> list[object] | None:
     return [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values(), *captured]
 
 
-def closure_of(host: object) -> FlatHost | None:
+def flatten_closure(host: object) -> FlatHost | None:
     """Flatten a lambda or a nested function into its code, and its defaults and captures."""
     items: Sequence[object] | None
     if isinstance(host, WithGlobals):
         global_names, items, host = host.names, host.items, host.function
     elif isinstance(host, FunctionType) and "<" in host.__code__.co_qualname:
-        global_names, items = (), own_values(host)
+        global_names, items = (), defaults_and_captures(host)
     else:
         return None
     # An intrinsic's stub is a closure too, but the frontend recognises it by identity.

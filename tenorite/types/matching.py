@@ -10,10 +10,10 @@ from tenorite.types.annotations import (
     ClassPattern,
     ComplexPattern,
     ConstPattern,
-    EachPattern,
     OptionalPattern,
     Pattern,
     TuplePattern,
+    VarArgsPattern,
     field_patterns,
 )
 from tenorite.types.core import (
@@ -64,7 +64,7 @@ def match_annotation(pattern: Pattern, ty: Type, bindings: _TypeVarBindings) -> 
             return AggregateType((is_present, match_annotation(pattern, value, bindings)), kind)
         case OptionalPattern(inner):
             return ty if ty == Static(None) else match_annotation(inner, ty, bindings)
-        case EachPattern(inner) if isinstance(ty, AggregateType):
+        case VarArgsPattern(inner) if isinstance(ty, AggregateType):
             return AggregateType(tuple(match_annotation(inner, item, bindings) for item in items))
         case TypeVar():
             return _match_type_variable(pattern, ty, bindings)
@@ -107,7 +107,7 @@ def match_annotations(
     return matched
 
 
-def yielding(expected: Type, actual: Type) -> Type:
+def relax_annotation(expected: Type, actual: Type) -> Type:
     """Relax an annotated type, so that `float` lets a sized float through unchanged.
 
     Helpers' signatures and structs' fields follow this rule, so that `f32` does not drift to `f64`.
@@ -115,7 +115,9 @@ def yielding(expected: Type, actual: Type) -> Type:
     """
     if isinstance(expected, AggregateType) and isinstance(actual, AggregateType):
         if expected.kind == actual.kind:
-            return AggregateType(tuple(map(yielding, expected.items, actual.items)), expected.kind)
+            return AggregateType(
+                tuple(map(relax_annotation, expected.items, actual.items)), expected.kind
+            )
     scalar = number_type(actual)
     if expected is INT and needs_unsigned(actual):
         return UINT
@@ -124,18 +126,20 @@ def yielding(expected: Type, actual: Type) -> Type:
     return scalar if expected is FLOAT and scalar and scalar.is_float else expected
 
 
-def with_fields_conformed(ty: Type) -> Type:
+def match_field_annotations(ty: Type) -> Type:
     """Match each struct field within a host value's type against the field's annotation."""
     if not isinstance(ty, AggregateType):
         return ty
-    items = tuple(map(with_fields_conformed, ty.items))
+    items = tuple(map(match_field_annotations, ty.items))
     if isinstance(ty.kind, Struct):
         names = [f"{ty}.{name}" for name in ty.kind.fields]
         patterns = dict(zip(names, field_patterns(ty.kind), strict=True))
         matched = match_annotations(patterns, dict(zip(names, items, strict=True)), names).values()
         # A field that is a constant stays a constant.
         pairs = zip(matched, items, strict=True)
-        items = tuple(old if _is_constant(old) else yielding(new, old) for new, old in pairs)
+        items = tuple(
+            old if _is_constant(old) else relax_annotation(new, old) for new, old in pairs
+        )
     return AggregateType(items, ty.kind)
 
 
@@ -150,7 +154,7 @@ def type_named_by(pattern: Pattern, enclosing: tuple[Struct, ...] = ()) -> Type 
         case ComplexPattern():
             return complex_type(pattern.part)
         case OptionalPattern():
-            return type_named_by(pattern.of, enclosing)
+            return type_named_by(pattern.inner, enclosing)
         case ArrayPattern(Scalar() | Record() as element, rank):
             return ArrayType(element, (None,) * rank)
         case TuplePattern(parts):
@@ -168,9 +172,9 @@ def type_named_by(pattern: Pattern, enclosing: tuple[Struct, ...] = ()) -> Type 
 def _match_const(pattern: ConstPattern, ty: Type, bindings: _TypeVarBindings) -> Type:
     if not _is_constant(ty):
         raise Mismatch(f"must be a compile-time constant, but is a run-time {ty}")
-    matched = match_annotation(pattern.of, ty, bindings)
+    matched = match_annotation(pattern.inner, ty, bindings)
     if isinstance(matched, Scalar) and not matched.weak and isinstance(ty, Static):
-        if matched.is_integer and not matched.holds(int(ty.value)):
+        if matched.is_integer and not matched.can_represent(int(ty.value)):
             raise Mismatch(f"is {ty.value}, which does not fit {matched}")
         return Static(class_of(matched)(ty.value))
     return ty

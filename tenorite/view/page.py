@@ -17,7 +17,7 @@ LineIds = dict[tuple[str, int], int]
 _INITIALLY_OPEN = "opt", "ptx", "sass"
 
 
-def page(trace: Trace) -> str:
+def render_page(trace: Trace) -> str:
     lines = (line for listing in trace.listings for line in listing.lines)
     locations = [site for line in lines for site in reversed(line.locations)]
     ids: LineIds = {}
@@ -56,7 +56,7 @@ script-src 'sha256-{digest}'">
     return text.encode(errors="replace").decode()
 
 
-def framed(html: str) -> str:
+def in_iframe(html: str) -> str:
     """Wrap a page in a sandboxed iframe, which isolates it and a notebook from each other."""
     style = "width: 100%; height: 640px; border: 1px solid #8884; resize: vertical"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{escape(html)}"></iframe>'

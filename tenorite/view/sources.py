@@ -26,7 +26,7 @@ def excerpts(locations: Iterable[Location]) -> list[Excerpt]:
         used.setdefault(site.file, set()).add(site.line)
     result = []
     for file, numbers in used.items():
-        lines = [] if "\0" in file else source.lines_compiled(file) or linecache.getlines(file)
+        lines = [] if "\0" in file else source.last_compiled_lines(file) or linecache.getlines(file)
         result.append(Excerpt(file, lines, sorted(_lines_to_show(numbers, lines))))
     return result
 

@@ -11,7 +11,7 @@ from tenorite.codegen.nvptx import source_maps
 from tenorite.codegen.nvptx.source_maps import Line
 from tenorite.dialects.text import lines_of
 from tenorite.errors import TenoriteError
-from tenorite.ir.locations import places
+from tenorite.ir.locations import user_locations
 from tenorite.toolkit import programs
 
 
@@ -47,7 +47,7 @@ def time_stages(make_unit: Callable[[], pipeline.Unit]) -> dict[str, float]:
     return seconds
 
 
-def trace(make_unit: Callable[[], pipeline.Unit]) -> Trace:
+def trace_stages(make_unit: Callable[[], pipeline.Unit]) -> Trace:
     unit, texts = make_unit(), {}
     for stage in pipeline.run(unit):
         if stage.translate:
@@ -55,7 +55,7 @@ def trace(make_unit: Callable[[], pipeline.Unit]) -> Trace:
             texts[stage.name, stage.suffix] = [*read_lines(unit.dump())]
             continue
         texts[stage.name, stage.suffix] = [
-            Line(text, tuple(places(op.location)) if op else ())
+            Line(text, tuple(user_locations(op.location)) if op else ())
             for text, op in lines_of(unit.module)
         ]
         if stage.name == "llvm":  # only now, so that the attribute shows in no listing

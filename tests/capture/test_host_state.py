@@ -39,11 +39,11 @@ sizes = pytest.mark.parametrize("size", [SMALL, LARGE])
 @pytest.fixture
 def compiles(monkeypatch):
     """Return a list that gets an entry for each run of the frontend, with the disk cache off."""
-    calls, original = [], module_builder.ModuleBuilder._settled
+    calls, original = [], module_builder.ModuleBuilder._compile_root
     monkeypatch.setenv("TENORITE_CACHE_MB", "0")
     monkeypatch.setattr(
         module_builder.ModuleBuilder,
-        "_settled",
+        "_compile_root",
         lambda *args, **kwargs: calls.append(1) or original(*args, **kwargs),
     )
     return calls
@@ -61,7 +61,7 @@ def quick_guards_agree(monkeypatch):
             scope[key := f"c{len(scope)}"] = value
             return key
 
-        test = guards.as_test(name)
+        test = guards.as_expression(name)
         if (bindings := check(guards)) is None:
             with contextlib.suppress(KeyError, AttributeError):
                 misses.extend([test] * bool(eval(test, scope)))
@@ -445,7 +445,7 @@ def last_table(cuda, size):
     """Return the table passed to the latest launch, whose only other argument is a 1-D array."""
     pointer, length, stride = struct.unpack_from("3Q", launches(cuda)[-1].details.parameters, 24)
     assert (length, stride) == (size, 1)
-    return host_arrays.at(pointer, 8 * size).layout.array_at(pointer).view(np.float64)
+    return host_arrays.bytes_at(pointer, 8 * size).layout.array_at(pointer).view(np.float64)
 
 
 @sizes

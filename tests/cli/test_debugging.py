@@ -117,4 +117,4 @@ def test_a_bad_breakpoint(script, line, status, words):
 def test_a_missing_tool_is_named(command, tool, script, monkeypatch):
     monkeypatch.setattr(programs, "find", lambda name: None)
     status, _, err = cli(command, script, "--device", "gpu")
-    assert status == 1 and f"{tool} was not found" in err and programs.REMEDIES[tool] in err
+    assert status == 1 and f"{tool} was not found" in err and programs.INSTALL_COMMANDS[tool] in err

@@ -31,7 +31,7 @@ def test_doctor_has_a_remedy_for_each_thing_missing(monkeypatch):
     status, out, _ = cli("doctor")
     report = rows(out)
     assert status == 0 and "llvm-22" in report["llc"][1]
-    for name in (*programs.REMEDIES, "libdevice", "NVRTC", "nvJitLink", "CUB's headers"):
+    for name in (*programs.INSTALL_COMMANDS, "libdevice", "NVRTC", "nvJitLink", "CUB's headers"):
         assert report[name][0] == "missing" and " install " in report[name][1]
 
 

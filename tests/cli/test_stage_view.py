@@ -146,7 +146,7 @@ def test_a_missing_tool_is_named(tool, source_file, monkeypatch):
     find = programs.find
     monkeypatch.setattr(programs, "find", lambda name: None if name == tool else find(name))
     html = cli("pipeline", source_file, "--html", "-").out
-    assert programs.REMEDIES[tool] in html and 'data-stage="sass"' not in html
+    assert programs.INSTALL_COMMANDS[tool] in html and 'data-stage="sass"' not in html
     assert (" registers" in html) == (tool == "nvdisasm")
 
 

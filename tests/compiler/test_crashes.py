@@ -110,5 +110,5 @@ def test_a_reproducer_needs_none_of_the_users_files(sim, monkeypatch, tmp_path):
 def test_a_crash_with_nowhere_to_write(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     with pytest.raises(tn.CompileError, match=r"(?s)planted.*no file could be written"):
-        with reproducer.reported(lambda: reproducer.Reproducer("", ".mlir", ["opt"])):
+        with reproducer.reporting_crashes(lambda: reproducer.Reproducer("", ".mlir", ["opt"])):
             fault()

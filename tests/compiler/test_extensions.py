@@ -20,7 +20,7 @@ EXAMPLE = ROOT / "examples" / "extension"
 
 @pytest.fixture(autouse=True)
 def restore_registry(monkeypatch):
-    monkeypatch.setitem(registry.state, registry.ADDED, registry.added())
+    monkeypatch.setitem(registry.state, registry.REGISTRATIONS_KEY, registry.registrations())
     yield
     sys.modules.pop("bits", None)
 
@@ -328,4 +328,4 @@ def test_an_intrinsic_whose_dialect_is_missing():
 def test_a_bad_registration(call, words):
     with pytest.raises(tn.CompileError, match=words):
         call()
-    assert registry.added() == ()
+    assert registry.registrations() == ()

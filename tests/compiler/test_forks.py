@@ -108,13 +108,13 @@ def test_a_fork_waits_only_for_imports_of_ours(sim, tmp_path, monkeypatch):
     monkeypatch.setattr(forking, "main", lambda: None)
 
     def holds_a_fork_back():
-        return any(map(forks._imports_for_us, sys._current_frames().values()))
+        return any(map(forks._is_importing_for_tenorite, sys._current_frames().values()))
 
     with stopped_in(worker_pool.Worker, "ask", lambda: import_module("launches")):
         assert not holds_a_fork_back()
     monkeypatch.setattr(registry, "_entry_points_are_loaded", False)
     monkeypatch.setattr(registry, "_load_entry_points", lambda: import_module("extension"))
-    with stopped_in(forking, "main", registry.added):
+    with stopped_in(forking, "main", registry.registrations):
         assert holds_a_fork_back()
 
 

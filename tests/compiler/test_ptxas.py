@@ -151,7 +151,7 @@ MATRICES = [np.zeros((8, 8), tn.bf16)] * 3
 HEADS = [np.zeros((1, 1, 8, 128), tn.bf16)] * 4
 SCALE = Scale(None, tn.f32(1))
 LINE, WORDS = np.zeros(8, tn.f16), np.zeros((2, 2, 256), tn.u32)
-KEYS, FOLD = (np.zeros(8),), reducing.Fold(max, None, tn.f16(0), False)
+KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ KEYS, FOLD = (np.zeros(8),), reducing.Fold(max, None, tn.f16(0), False)
         (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),
         (scanning.scan_tiles, (max, tn.f16(0), LINE, LINE, np.zeros(8, tn.u64), True, 4), "sm_75"),
         (sorting.distribute, (KEYS, KEYS, WORDS[0, 0], WORDS, 0, False, 2), "sm_75"),
-        (normalise.held.softmax, (*MATRICES[:2], normalise.held.Share(64, 2, 8)), "sm_75"),
+        (normalise.held.softmax, (*MATRICES[:2], normalise.held.RowPartition(64, 2, 8)), "sm_75"),
     ],
 )
 @pytest.mark.usually(arch=["sm_75", "sm_90a"])

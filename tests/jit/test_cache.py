@@ -301,7 +301,7 @@ def test_a_reader_sees_a_whole_entry_or_none():
 
 def test_the_command_shows_and_clears_it(folder):
     tn.compile(small)
-    store.replace(tuned := folder.parent / "tuning" / ("d" * 40 + ".json"), b"{}")
+    store.write_atomically(tuned := folder.parent / "tuning" / ("d" * 40 + ".json"), b"{}")
     status, out, _ = cli("cache")
     assert status == 0 and str(folder.parent) in out and "kernels:         1" in out
     assert "kernels:         0" in cli("cache", "clear").out

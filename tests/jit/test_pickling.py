@@ -18,7 +18,7 @@ def test_a_kernel_in_a_module_goes_by_name():
     for dumps in (pickle.dumps, cloudpickle.dumps):
         assert pickle.loads(dumps(saxpy)) is saxpy
         launch = pickle.loads(dumps(saxpy.configure(3, 8, shared=16)))
-        assert (launch._kernel, launch._shape) == (saxpy, saxpy.configure(3, 8, shared=16)._shape)
+        assert (launch.kernel, launch.config) == (saxpy, saxpy.configure(3, 8, shared=16).config)
 
 
 def test_every_public_name_keeps_its_identity():
@@ -42,7 +42,7 @@ def test_a_local_kernel_goes_whole_and_is_unpacked_once(sim):
     for kernel, expected in ((first, 5), (other, 6)):
         kernel[1, 1](out := np.zeros(1))
         assert out[0] == expected
-    assert first._function.__code__.co_filename == __file__
+    assert first.function.__code__.co_filename == __file__
     with refused("requires"):
         first[1, 1](np.zeros(2))
 

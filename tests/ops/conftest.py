@@ -14,7 +14,7 @@ def launched(monkeypatch):
     def spy(choose):
         def record(*arguments):
             plan = choose(*arguments)
-            names.append(plan.launch._kernel.__module__.rpartition(".")[2])
+            names.append(plan.launch.kernel.__module__.rpartition(".")[2])
             return plan
 
         return record

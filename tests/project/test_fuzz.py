@@ -13,17 +13,17 @@ from fuzz.compare import compare
 from fuzz.generator import generate
 from fuzz.generator.text import with_kernel
 from fuzz.shrink import shrink
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.dialects import llvm, mir
 from tenorite.passes import lower, narrow
-from tenorite.passes.checks import bounds, merge, overflow_tests
-from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.checks import bounds, merge, overflow_conditions
+from tenorite.passes.lower.llvm_builder import LlvmBuilder
 
 QUICK_SEEDS = range(20)
 
 
 def truncate_floor_division(monkeypatch):
-    floor = lower._RULES[mir.FloorDivOp]
+    floor = lower.RULES[mir.FloorDivOp]
 
     def truncate(state, op):
         if mir.element_of(op.result).kind != "i":
@@ -34,13 +34,13 @@ def truncate_floor_division(monkeypatch):
         quotient = out.binary(llvm.SDivOp, a, out.select(negate, 1, b))
         return out.select(negate, floor(state, op), quotient)
 
-    monkeypatch.setitem(lower._RULES, mir.FloorDivOp, truncate)
+    monkeypatch.setitem(lower.RULES, mir.FloorDivOp, truncate)
 
 
 def lose_sign_extension(monkeypatch):
-    resize = Instructions.resize
+    resize = LlvmBuilder.resize
     monkeypatch.setattr(
-        Instructions, "resize", lambda out, value, to, signed=False: resize(out, value, to)
+        LlvmBuilder, "resize", lambda out, value, to, signed=False: resize(out, value, to)
     )
 
 
@@ -73,22 +73,24 @@ def test_random_indexing_agrees(device):
 
 
 def prove_one_too_many(monkeypatch):
-    is_below = Ranges.is_below
-    monkeypatch.setattr(Ranges, "is_below", lambda self, a, b, by=1: is_below(self, a, b, by - 1))
+    is_below = ValueRanges.is_below
+    monkeypatch.setattr(
+        ValueRanges, "is_below", lambda self, a, b, by=1: is_below(self, a, b, by - 1)
+    )
 
 
 def hoist_one_too_few(monkeypatch):
-    below = bounds.Bounds.require_below
-    monkeypatch.setattr(bounds.Bounds, "require_below", lambda *args: below(*args[:3], 0))
+    below = bounds.LoopBounds.require_below
+    monkeypatch.setattr(bounds.LoopBounds, "require_below", lambda *args: below(*args[:3], 0))
 
 
 def merge_only_the_last(monkeypatch):
-    tests = merge._Group.tests
-    monkeypatch.setattr(merge._Group, "tests", lambda *args: [*tests(*args)][-1:])
+    tests = merge._Group.emit_conditions
+    monkeypatch.setattr(merge._Group, "emit_conditions", lambda *args: [*tests(*args)][-1:])
 
 
 def narrow_everything(monkeypatch):
-    monkeypatch.setattr(narrow, "_holding", lambda *spans: narrow._SI32)
+    monkeypatch.setattr(narrow, "_narrow_type", lambda *spans: narrow._SI32)
 
 
 @pytest.mark.parametrize(
@@ -105,12 +107,12 @@ def test_random_integers_agree(device):
 
 
 def trust_every_product(monkeypatch):
-    no_overflow = overflow_tests.Tests.no_overflow
+    no_overflow = overflow_conditions.ConditionBuilder.no_overflow
 
     def trusting(tests, op, signed):
         return isinstance(op, mir.MulOp) or no_overflow(tests, op, signed)
 
-    monkeypatch.setattr(overflow_tests.Tests, "no_overflow", trusting)
+    monkeypatch.setattr(overflow_conditions.ConditionBuilder, "no_overflow", trusting)
 
 
 def test_random_integers_find_a_planted_fault(plant):

@@ -36,8 +36,8 @@ def test_the_stated_limits():
         inline.MAX_OPS,
         folding.MAX_BITS,
         values.MAX_TUPLE,
-        abi.MAX_LOCAL,
+        abi.MAX_LOCAL_BYTES,
         constant_arrays.MAX_BYTES,
-        iterables.MOST_SORTED,
+        iterables.MAX_SORTED,
         abi.MAX_VALUES,
     ]

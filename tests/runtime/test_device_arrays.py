@@ -167,7 +167,7 @@ def test_the_kernel_that_copies_with_strides(device, kind):
     source, target = tn.to_device(host), tn.zeros((2, 4, 7), kind)
     expected = np.zeros((2, 4, 7), kind)
     expected[:, :, 5::-2] = host.transpose(2, 0, 1)[:, :, 3:]
-    ends = target[:, :, 5::-2]._operand(), source.transpose(2, 0, 1)[:, :, 3:]._operand()
+    ends = target[:, :, 5::-2].as_array_arg(), source.transpose(2, 0, 1)[:, :, 3:].as_array_arg()
     target._device.submit(
         copies.copy_by_kernel(*ends, target._device.default), target._device.default
     )

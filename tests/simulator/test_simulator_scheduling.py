@@ -43,7 +43,7 @@ def test_one_barrier_reached_through_two_calls_is_two():
             meet()
 
     error = error_from(tn.BarrierError, k[1, 2])
-    assert error.location == error.other.location and error.calls[0] != error.other.places[1]
+    assert error.location == error.other.location and error.calls[0] != error.other.locations[1]
 
 
 @tn.kernel

@@ -72,7 +72,7 @@ def _require_tool(path, remedy):
 
 def program(name):
     """Return the path of a CUDA toolkit program that the `dev` extra installs."""
-    return _require_tool(programs.find(name), f"no {name}: {programs.REMEDIES[name]}")
+    return _require_tool(programs.find(name), f"no {name}: {programs.INSTALL_COMMANDS[name]}")
 
 
 def chromium():
@@ -87,7 +87,7 @@ def nvrtc():
         )
     except DriverError:
         headers = None
-    _require_tool(headers, f"no NVRTC: {libraries.REMEDY}")
+    _require_tool(headers, f"no NVRTC: {libraries.INSTALL_COMMAND}")
 
 
 def llc():

@@ -94,7 +94,7 @@ UNWAITED = "comes before an asynchronous {} has been waited for"
 def run_faulty(name, skip):
     kernel = getattr(_faulty, name)
     grid = 2 if name == "blocks" else 1
-    launch = kernel.configure(grid, kernel._options.block, cluster=grid)
+    launch = kernel.configure(grid, kernel.options.block, cluster=grid)
     launch(np.ones((64, 16), tn.f16), np.zeros((64, 16), tn.f16), skip)
 
 

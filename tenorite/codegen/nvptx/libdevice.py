@@ -7,7 +7,7 @@ import llvmlite.binding as llvm
 
 from tenorite.codegen.nvptx.targets import LIBDEVICE_PREFIX
 from tenorite.errors import CompileError, DriverError
-from tenorite.toolkit.remedies import how_to_get
+from tenorite.toolkit.remedies import install_advice
 
 
 @cache
@@ -17,7 +17,7 @@ def _library() -> llvm.ModuleRef:
 
         path = Path(find_bitcode_lib("device"))
     except (ImportError, RuntimeError) as error:
-        remedy = how_to_get("pip install nvidia-nvvm cuda-pathfinder")
+        remedy = install_advice("pip install nvidia-nvvm cuda-pathfinder")
         raise DriverError(
             f"math functions need NVIDIA's libdevice, which was not found; {remedy}"
         ) from error

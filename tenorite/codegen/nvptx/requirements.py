@@ -7,7 +7,7 @@ from tenorite.codegen.nvptx.targets import Target
 from tenorite.dialects import llvm, nvvm
 from tenorite.ir.function_ops import functions
 from tenorite.ir.locations import error_at
-from tenorite.ir.symbols import is_safe
+from tenorite.ir.symbols import is_ptx_name
 
 INLINED_AT_PTX = 72
 """The PTX version that added `inlined_at` to line tables."""
@@ -17,7 +17,7 @@ def ptx_version(module: ModuleOp, target: Target) -> int:
     """Return the oldest PTX version, times ten, for the module. Raise if the target lacks an op."""
     versions = {target.min_ptx}
     for op in module.ops:
-        if isinstance(op, llvm.FuncOp | llvm.GlobalOp) and not is_safe(op.sym_name.data):
+        if isinstance(op, llvm.FuncOp | llvm.GlobalOp) and not is_ptx_name(op.sym_name.data):
             raise error_at(op, f"{op.sym_name} is not a PTX name", "use letters, digits and _")
     for function in functions(module, llvm.FuncOp):
         if llvm.LINE_TABLE in function.attributes:

@@ -66,7 +66,7 @@ def _waits_for(wgmma: Operation, cfg: Cfg) -> list[Operation]:
 
 
 def _is_instruction(op: Operation, op_class: type[nvvm.NvvmOp]) -> TypeGuard[mir.InstructionOp]:
-    return isinstance(op, mir.InstructionOp) and op.kind is op_class
+    return isinstance(op, mir.InstructionOp) and op.op_class is op_class
 
 
 def _completes(op: Operation, groups: int) -> bool:

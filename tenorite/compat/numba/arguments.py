@@ -16,7 +16,7 @@ from tenorite.types.core import BOOL, Scalar
 class NumbaParameters(Parameters):
     """Wraps integers into range, and gives each of two overlapping host arrays its own copy."""
 
-    def arguments(self, values: Sequence[object]) -> Arguments:
+    def flatten(self, values: Sequence[object]) -> Arguments:
         args = [
             _wrap_integer(value, self.patterns.get(name))
             for name, value in zip(self.names, values, strict=True)
@@ -55,6 +55,6 @@ def _wrap_integer(value: Any, pattern: object) -> Any:
         return value
     if pattern is BOOL:
         return value if isinstance(value, bool) else bool(value)
-    if isinstance(pattern, Scalar) and pattern.is_integer and not pattern.holds(int(value)):
+    if isinstance(pattern, Scalar) and pattern.is_integer and not pattern.can_represent(int(value)):
         return np.asarray(value).astype(pattern.dtype)[()]
     return np.uint64(value) if value >= 2**63 else value

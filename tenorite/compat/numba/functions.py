@@ -49,7 +49,7 @@ class JitFunction:
         self._copy = FunctionType(function.__code__, scope, None, function.__defaults__, cells)
         self._copy.__kwdefaults__ = function.__kwdefaults__
         self._copy.__qualname__, self._copy.__doc__ = function.__qualname__, function.__doc__
-        source.share(function, self._copy)
+        source.share_text(function, self._copy)
         if signatures:  # numba would compile it now.
             self.freeze()
 

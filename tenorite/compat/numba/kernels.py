@@ -56,7 +56,7 @@ class NumbaOptions(Options):
 class Dispatcher(JitFunction, Kernel, PartialInterface):
     """A kernel with the interface of numba's. Another kernel may also call it."""
 
-    _cooperates_unasked = True
+    is_implicitly_cooperative = True
 
     def __init__(
         self, function: Any, options: Options, signatures: Sequence[types.Signature] = ()
@@ -69,11 +69,11 @@ class Dispatcher(JitFunction, Kernel, PartialInterface):
         self._snapshots: dict[Hashable, Dispatcher | None] = {}
         """For each tuple of numba types, a copy with newer globals, or None to use this kernel."""
 
-    def _remade(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
-        return Dispatcher, (self.freeze(), self._options, self.declared_signatures)
+    def constructor_call(self) -> tuple[Callable[..., Kernel], tuple[object, ...]]:
+        return Dispatcher, (self.freeze(), self.options, self.declared_signatures)
 
     @functools.cached_property
-    def _parameters(self) -> "Parameters":
+    def parameters(self) -> "Parameters":
         from tenorite.compat.numba.arguments import NumbaParameters
 
         # numba ignores annotations. The types on which all the signatures agree take their place.
@@ -96,14 +96,14 @@ class Dispatcher(JitFunction, Kernel, PartialInterface):
         """Return the kernel to compile. numba reads the globals again for new argument types."""
         if (key := tuple(map(_as_numba_sees, arg_types))) not in self._snapshots:
             is_stale = not self.declared_signatures and self._is_stale()
-            self._snapshots[key] = Dispatcher(self.py_func, self._options) if is_stale else None
+            self._snapshots[key] = Dispatcher(self.py_func, self.options) if is_stale else None
         snapshot = self._snapshots[key] or self
         snapshot.freeze()
         return snapshot
 
-    def _fit(self, arguments: "Arguments", small_grid: bool = False) -> Specialisation:
+    def specialise(self, arguments: "Arguments", small_grid: bool = False) -> Specialisation:
         self.freeze()
-        signature = super()._fit(arguments, small_grid)
+        signature = super().specialise(arguments, small_grid)
         if len(self.declared_signatures) < 2:
             return signature
         return signature._replace(types=self.select_signature(signature.types).arg_types)
@@ -117,13 +117,15 @@ class Dispatcher(JitFunction, Kernel, PartialInterface):
         if not isinstance(config, tuple) or not 2 <= len(config) <= 4:
             raise LaunchError(f"write {self.__name__}[grid, block, stream, shared], with 2 to 4")
         grid, block, stream, shared = (*config, 0, 0)[:4]
-        return self._keep(config, self.configure(grid, block, stream, shared), grid, block, shared)
+        return self._cache_launch(
+            config, self.configure(grid, block, stream, shared), grid, block, shared
+        )
 
     def configure(  # type: ignore[override]
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
     ) -> Launch:
         launch = super().configure(griddim, blockdim, stream=stream or None, shared=sharedmem)
-        if 0 in launch._shape.grid:
+        if 0 in launch.config.grid:
             raise LaunchError(f"the grid {griddim} is empty; round up, or use forall")
         return launch
 
@@ -134,7 +136,7 @@ class Dispatcher(JitFunction, Kernel, PartialInterface):
         if tpb:
             return self[-(-ntasks // tpb), tpb, stream, sharedmem]
         launch = self.over(ntasks)
-        config = launch._shape
+        config = launch.config
         return self[config.grid, config.block, stream, sharedmem] if stream or sharedmem else launch
 
     def specialize(self, *args: object) -> "Dispatcher":
@@ -164,7 +166,7 @@ class Overload(PartialInterface):
         arrays = sum(isinstance(leaf, ArrayType) for leaf in leaves(AggregateType(self._arg_types)))
         self._kernel.freeze()
         signature = Specialisation(self._arg_types, (ArrayHints(),) * arrays)
-        executable = self._kernel._variant(device := devices.current(), signature)
+        executable = self._kernel.variant(device := devices.current(), signature)
         config = LaunchConfig((1, 1, 1), block_shape(blockdim), dynsmemsize)
         return executable.resources(config).blocks * device.multiprocessors
 

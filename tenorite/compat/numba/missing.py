@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from tenorite.errors import CompileError, also
+from tenorite.errors import CompileError, combined_error_class
 from tenorite.types.bytecode import is_importing_name
 
 _ALTERNATIVES = {
@@ -61,7 +61,7 @@ def missing_error(owner: str, name: str, names: Iterable[str], kind: Any) -> Exc
     if hint is None:
         close = difflib.get_close_matches(name, [*names], n=1, cutoff=0.6)
         hint = f"the nearest is '{close[0]}'" if close else "see docs/numba.md for what it has"
-    return also(CompileError, kind)(f"Tenorite's {owner} has no '{name}'", hint)
+    return combined_error_class(CompileError, kind)(f"Tenorite's {owner} has no '{name}'", hint)
 
 
 def module_getattr(

@@ -8,7 +8,7 @@ import numpy as np
 from tenorite.compat.numba import types
 from tenorite.errors import CompileError
 from tenorite.types.annotations import ArrayPattern, Pattern, TuplePattern, pattern_of
-from tenorite.types.core import element_with
+from tenorite.types.core import element_for_dtype
 
 
 def is_numba_type(value: object) -> bool:
@@ -94,7 +94,7 @@ def _evaluate(node: ast.expr | None) -> Any:
 def pattern_for(ty: types.Type) -> Pattern:
     """Return the pattern of the native annotation that means the same as a type."""
     if isinstance(ty, types.Array):
-        return ArrayPattern(element_with(np.dtype(getattr(ty.dtype, "dtype", "V"))), ty.ndim)
+        return ArrayPattern(element_for_dtype(np.dtype(getattr(ty.dtype, "dtype", "V"))), ty.ndim)
     if isinstance(ty, types.Tuple):
         return TuplePattern(tuple(map(pattern_for, ty.types)))
     return pattern_of(ty.dtype.type) if isinstance(ty, types.Number) else None

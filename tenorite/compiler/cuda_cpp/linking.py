@@ -11,7 +11,7 @@ from tenorite.compiler.cuda_cpp import parameters
 from tenorite.errors import CompileError
 from tenorite.toolkit import nvjitlink
 from tenorite.types.core import Scalar
-from tenorite.types.device_function import DeviceFunction, transport
+from tenorite.types.device_function import DeviceFunction, abi_type
 
 _LINKAGE = re.compile(r"(?<![\w$])\.(?:visible|weak|common)\s+([^;{]*)")
 
@@ -59,4 +59,4 @@ def check_prototype(ptx: str, file: str, function: DeviceFunction) -> None:
 def _slot_accepts(slot: parameters.ParameterSlot, declared: object) -> bool:
     if not isinstance(declared, Scalar):
         return slot.size == 8 and "p" in slot.kinds
-    return slot.size == transport(declared).size and "if"[declared.is_float] in slot.kinds
+    return slot.size == abi_type(declared).size and "if"[declared.is_float] in slot.kinds

@@ -157,10 +157,10 @@ def _unmet_assumption(expected: Argument, actual: ArrayType, hints: ArrayHints) 
         return (
             "have an innermost stride of 1" if expected.type.layout == "unit" else "be contiguous"
         )
-    if expected.facts.aligned and not hints.aligned:
+    if expected.hints.aligned and not hints.aligned:
         return "start on a 16-byte boundary"
-    if expected.facts.small and not hints.small:
+    if expected.hints.small and not hints.small:
         return "span fewer than 2^31 elements"
-    if (expected.facts.distinct or expected.facts.disjoint) and not hints.distinct:
+    if (expected.hints.distinct or expected.hints.disjoint) and not hints.distinct:
         return "overlap no other argument"
     return ""

@@ -7,7 +7,7 @@ from tenorite.compiler.cuda_cpp.parameters import STRUCT, ParameterSlot
 from tenorite.errors import CompileError
 from tenorite.types.annotations import ArrayPattern
 from tenorite.types.core import SCALARS, Scalar
-from tenorite.types.device_function import DeviceFunction, transport
+from tenorite.types.device_function import DeviceFunction, abi_type
 
 _SPELLINGS = {
     "bool": "bool",
@@ -91,12 +91,12 @@ def _wrapper(function: DeviceFunction) -> str:
             arguments.append(f"tn_{index}")
             used.append(ty.element)
         else:
-            parameters.append(f"{_spelling(transport(ty))} tn_{index}")
+            parameters.append(f"{_spelling(abi_type(ty))} tn_{index}")
             arguments.append(f"({_spelling(ty)})tn_{index}")
             used.append(ty)
     call, result = f"{function.name}({', '.join(arguments)})", function.result
     body = f"{_spelling(result)} tn_result = {call}; return tn_result;" if result else f"{call};"
-    returns = _spelling(transport(result)) if result else "void"
+    returns = _spelling(abi_type(result)) if result else "void"
     headers = (header for name, header in _HEADERS.items() if SCALARS[name] in used)
     return "".join(f"#include <{header}>\n" for header in headers) + (
         f'extern "C" __device__ {returns} {function.symbol}({", ".join(parameters)}) {{\n'

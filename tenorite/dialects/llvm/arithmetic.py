@@ -26,7 +26,7 @@ from tenorite.dialects.llvm.types import (
     width_of,
 )
 from tenorite.ir import value_ops
-from tenorite.ir.constraints import one_of, op_family, require, same_types
+from tenorite.ir.constraints import op_family, require, require_one_of, require_types
 from tenorite.ir.operation import PureOp
 from tenorite.ir.value_ops import T
 
@@ -160,7 +160,7 @@ class CompareOp(PureOp):
     assembly_format = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs)"
 
     def verify_(self) -> None:
-        one_of("predicate", self.predicate, self.PREDICATES)
+        require_one_of("predicate", self.predicate, self.PREDICATES)
         ty = self.lhs.type
         is_valid = is_float(ty) if isinstance(self, FCmpOp) else is_integer(ty) or _is_pointer(ty)
         require(is_valid and width_of(ty) is None, f"cannot compare {ty}")
@@ -301,4 +301,4 @@ class InsertElementOp(PureOp):
 
 def _check_element(vector: Attribute, element: Attribute) -> None:
     require(width_of(vector), f"{vector} is not a vector")
-    same_types("element", [element], [element_type(vector)])
+    require_types("element", [element], [element_type(vector)])

@@ -14,15 +14,15 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from tenorite.dialects.llvm.types import FastMath, constraint_for, is_integer, spelling
+from tenorite.dialects.llvm.types import FastMath, constraint_for, is_integer, type_text
 from tenorite.ir import function_ops, value_ops
-from tenorite.ir.builder import plain
+from tenorite.ir.builder import python_value
 from tenorite.ir.constraints import require
 from tenorite.ir.operation import BaseOp
 
 KERNEL, REQUIRED_BLOCK, MAX_REGISTERS = "nvvm.kernel", "nvvm.reqntid", "nvvm.maxnreg"
 NOALIAS, READONLY, ALIGN, RANGE = "llvm.noalias", "llvm.readonly", "llvm.align", "llvm.range"
-LEAST_BLOCKS = "nvvm.minctasm"
+MIN_BLOCKS = "nvvm.minctasm"
 GRID_CONSTANT = "nvvm.grid_constant"
 """Marks a pointer to a tensor map, which is passed by value and not copied to local memory."""
 COROUTINE = "llvm.presplitcoroutine"
@@ -41,7 +41,7 @@ _FUNCTION_ATTRIBUTES = {
     CONVERGENT: UnitAttr,
     REQUIRED_BLOCK: ArrayAttr,
     MAX_REGISTERS: IntegerAttr,
-    LEAST_BLOCKS: IntegerAttr,
+    MIN_BLOCKS: IntegerAttr,
 }
 _PARAMETER_ATTRIBUTES = {
     NOALIAS: UnitAttr,
@@ -59,7 +59,7 @@ def _check_attributes(attributes: dict[str, Attribute], allowed: Mapping[str, ty
             require(name in allowed, f"unknown attribute '{name}'")
             require(isinstance(value, allowed[name]), f"bad value for '{name}': {value}")
             if isinstance(value, ArrayAttr):
-                are_integers = all(type(plain(item)) is int for item in value.data)
+                are_integers = all(type(python_value(item)) is int for item in value.data)
                 count = 2 if name == RANGE else 3
                 require(are_integers and len(value) == count, f"'{name}' needs {count} integers")
 
@@ -78,10 +78,10 @@ class FuncOp(function_ops.Function):
         require(len(signature.outputs) <= (not self.is_kernel), "returns too many values")
         # `type_text` raises for a type that LLVM does not have.
         for ty in (*signature.inputs, *signature.outputs):
-            spelling(ty)
+            type_text(ty)
         for block in self.body.blocks:
             for value in (*block.args, *(result for op in block.ops for result in op.results)):
-                spelling(value.type)
+                type_text(value.type)
         _check_attributes(self.attributes, _FUNCTION_ATTRIBUTES)
         for ty, attributes in zip(signature.inputs, self.parameter_attributes(), strict=True):
             _check_attributes(attributes, _PARAMETER_ATTRIBUTES)

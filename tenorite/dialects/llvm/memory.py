@@ -21,9 +21,9 @@ from tenorite.dialects.llvm.types import (
     is_integer,
     pointer,
     size_of,
-    spelling,
+    type_text,
 )
-from tenorite.ir.constraints import one_of, require, require_hex, same_types
+from tenorite.ir.constraints import require, require_hex, require_one_of, require_types
 from tenorite.ir.function_ops import Global, SymbolUser
 from tenorite.ir.operation import BaseOp, PureOp
 from tenorite.ir.traits import Slot, SlotRead, SlotWrite
@@ -59,8 +59,8 @@ class GlobalOp(Global, _Aligned):
     assembly_format = "$linkage $sym_name `(` `)` attr-dict `:` $content"
 
     def verify_(self) -> None:
-        one_of("linkage", self.linkage, ("internal", "external"))
-        spelling(self.content)
+        require_one_of("linkage", self.linkage, ("internal", "external"))
+        type_text(self.content)
         size = size_of(self.content)
         if self.value is not None:
             is_global = (self.linkage.data, self.addr_space.value.data) == ("internal", GLOBAL)
@@ -82,7 +82,7 @@ class AddressOfOp(SymbolUser, PureOp):
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, GlobalOp):
             raise VerifyException(f"{self.global_name} is not a global")
-        same_types("result", self.result_types, [pointer(target.addr_space.value.data)])
+        require_types("result", self.result_types, [pointer(target.addr_space.value.data)])
 
 
 class _AllocaSlot(Slot):
@@ -104,7 +104,7 @@ class AllocaOp(_Aligned):
     assembly_format = "$content attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        spelling(self.content)
+        type_text(self.content)
         super().verify_()
 
 
@@ -150,4 +150,4 @@ class GetElementPtrOp(PureOp):
     def verify_(self) -> None:
         require(isinstance(self.base.type, PointerType), f"{self.base.type} is not a pointer")
         require(is_integer(self.offset.type), "the offset must be an integer")
-        spelling(self.element)
+        type_text(self.element)

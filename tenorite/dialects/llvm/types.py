@@ -10,7 +10,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from tenorite.ir.xdsl_patches import by_identity
+from tenorite.ir.type_cache import by_identity
 
 GENERIC, GLOBAL, SHARED = 0, 1, 3
 """NVPTX's address spaces."""
@@ -137,7 +137,7 @@ def size_of(ty: Attribute) -> int:
 
 
 @by_identity
-def spelling(ty: Attribute) -> str:
+def type_text(ty: Attribute) -> str:
     """Return the type as LLVM IR writes it, or raise if LLVM has no such type."""
     match ty:
         case IntegerType() if ty.signedness.data == Signedness.SIGNLESS:
@@ -147,15 +147,15 @@ def spelling(ty: Attribute) -> str:
         case PointerType():
             return "ptr" if ty.data == GENERIC else f"ptr addrspace({ty.data})"
         case VectorType() if ty.get_num_dims() == 1 and not ty.get_num_scalable_dims():
-            return f"<{width_of(ty)} x {spelling(ty.element_type)}>"
+            return f"<{width_of(ty)} x {type_text(ty.element_type)}>"
         case ArrayType():
-            return f"[{ty.data[0]} x {spelling(ty.data[1])}]"
+            return f"[{ty.data[0]} x {type_text(ty.data[1])}]"
     if ty in _FLOATS:
         return _FLOATS[ty]
     raise VerifyException(f"{ty} is not an LLVM type")
 
 
-def overload(ty: Attribute) -> str:
+def overload_suffix(ty: Attribute) -> str:
     """Return the suffix that selects this type's overload of an intrinsic, such as `v2f16`."""
     width = width_of(ty)
     return f"{f'v{width}' if width else ''}{element_type(ty)}"
@@ -166,4 +166,4 @@ def constraint_for(ty: Attribute) -> str:
     if isinstance(ty, PointerType):
         return "r" if ty.data == SHARED else "l"
     letters = {"i1": "b", "i16": "h", "i32": "r", "i64": "l", "float": "f", "double": "d"}
-    return letters.get(spelling(ty), "")
+    return letters.get(type_text(ty), "")

@@ -22,7 +22,7 @@ from tenorite.dialects.mir.types import (
     width_of,
 )
 from tenorite.ir import value_ops
-from tenorite.ir.constraints import one_of, op_family, require, same_types
+from tenorite.ir.constraints import op_family, require, require_one_of, require_types
 from tenorite.ir.operation import PureOp
 from tenorite.ir.value_ops import I64Attr, T
 from tenorite.types import core
@@ -170,12 +170,12 @@ class CmpOp(_Test):
 
     assembly_format = "$predicate $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
 
-    def outcome(self, holds: bool) -> str:
+    def predicate_when(self, holds: bool) -> str:
         """Return the predicate that integer operands satisfy when this op's result is `holds`."""
         return self.predicate.data if holds else _NEGATED[self.predicate.data]
 
     def verify_(self) -> None:
-        one_of("predicate", self.predicate, PREDICATES)
+        require_one_of("predicate", self.predicate, PREDICATES)
         require_number(self.lhs, "biuf")
         types = {decode(ty) for ty in self.operand_types}
         are_64_bits = types <= {core.I64, core.U64, core.F64}
@@ -195,12 +195,12 @@ class FitsOp(_Test):
     assembly_format = "$operation $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)"
 
     def verify_(self) -> None:
-        one_of("operation", self.operation, ("add", "sub", "mul", "shl"))
+        require_one_of("operation", self.operation, ("add", "sub", "mul", "shl"))
         for operand in self.operands:
             require_number(operand, "iu")
         require(element_of(self.lhs).bits == 64, "the left operand must have 64 bits")
         if self.operation.data != "shl":
-            same_types("operands", self.operand_types, [self.lhs.type] * 2)
+            require_types("operands", self.operand_types, [self.lhs.type] * 2)
 
 
 @irdl_op_definition
@@ -312,7 +312,9 @@ class VectorOp(PureOp):
     def verify_(self) -> None:
         width = width_of(self.result)
         require(width, f"the result must be a vector, not {self.result.type}")
-        same_types("elements", self.operand_types, [encode(element_of(self.result))] * (width or 0))
+        require_types(
+            "elements", self.operand_types, [encode(element_of(self.result))] * (width or 0)
+        )
 
 
 @irdl_op_definition
@@ -328,4 +330,4 @@ class ExtractOp(PureOp):
     def verify_(self) -> None:
         is_in_range = 0 <= self.position.value.data < (width_of(self.vector) or 0)
         require(is_in_range, f"{self.vector.type} has no element {self.position.value.data}")
-        same_types("result", self.result_types, [encode(element_of(self.vector))])
+        require_types("result", self.result_types, [encode(element_of(self.vector))])

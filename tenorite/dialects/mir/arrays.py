@@ -16,7 +16,7 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, element_of, encode, width_of
-from tenorite.ir.constraints import require, require_hex, same_types
+from tenorite.ir.constraints import require, require_hex, require_types
 from tenorite.ir.function_ops import Global, SymbolUser
 from tenorite.ir.operation import BaseOp, PureOp
 from tenorite.ir.value_ops import I64Attr
@@ -66,7 +66,7 @@ class DynamicSharedOp(PureOp):
 
     def verify_(self) -> None:
         expected = ArrayType(array_of(self.result).element, (None,), "contiguous", "shared")
-        same_types("result", self.result_types, [encode(expected)])
+        require_types("result", self.result_types, [encode(expected)])
 
 
 @irdl_op_definition
@@ -100,7 +100,7 @@ class GetTableOp(SymbolUser, PureOp):
     def verify_symbol(self, target: Operation) -> None:
         if not isinstance(target, TableOp):
             raise VerifyException(f"{self.table} is not a table")
-        same_types("result", self.result_types, [target.content])
+        require_types("result", self.result_types, [target.content])
 
 
 @irdl_op_definition

@@ -17,7 +17,7 @@ from xdsl.irdl import (
 from tenorite.dialects.mir.types import Array, decode
 from tenorite.ir.constraints import require
 from tenorite.ir.operation import BaseOp
-from tenorite.ir.symbols import is_safe
+from tenorite.ir.symbols import is_ptx_name
 from tenorite.ir.traits import Synchronises
 from tenorite.ir.value_ops import InlineAsm
 from tenorite.types.core import ArrayType, Leaf, Scalar
@@ -26,7 +26,7 @@ PLACEHOLDER = re.compile(r"%%|%([0-9]+)")
 PTX_COMMENT = re.compile(r"//.*|/\*[\s\S]*?\*/")
 
 
-def assembly_objection(template: str, results: Sequence[Leaf], operands: Sequence[Leaf]) -> str:
+def inline_ptx_error(template: str, results: Sequence[Leaf], operands: Sequence[Leaf]) -> str:
     """Return what is wrong with this inline PTX, or "". LLVM would abort on many such mistakes."""
     for ty in (*results, *operands):
         is_address = isinstance(ty, ArrayType) and ty not in results
@@ -66,7 +66,7 @@ class AsmOp(InlineAsm):
 
     def verify_(self) -> None:
         results, operands = [*map(decode, self.result_types)], [*map(decode, self.operand_types)]
-        error = assembly_objection(self.template.data, results, operands)
+        error = inline_ptx_error(self.template.data, results, operands)
         require(not error, error)
 
 
@@ -92,7 +92,7 @@ class CallExternalOp(BaseOp):
     """
 
     @property
-    def written(self) -> list[SSAValue]:
+    def written_arrays(self) -> list[SSAValue]:
         read_only = [index.value.data for index in self.read_only or ()]
         return [
             operand
@@ -101,7 +101,7 @@ class CallExternalOp(BaseOp):
         ]
 
     def verify_(self) -> None:
-        require(is_safe(self.callee.data), f"{self.callee} is not a PTX name")
+        require(is_ptx_name(self.callee.data), f"{self.callee} is not a PTX name")
         require(len(self.results) < 2, "has too many results")
         inputs = [ty for ty in self.operand_types if not isinstance(ty, Array)]
         for ty in map(decode, (*inputs, *self.result_types)):

@@ -15,11 +15,11 @@ from xdsl.irdl import (
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite import abi
-from tenorite.abi.messages import Message, letter_of
+from tenorite.abi.messages import Message, kind_letter
 from tenorite.dialects.mir.types import BOOL, decode, element_of, require_number
 from tenorite.errors import LaunchError
 from tenorite.ir import function_ops
-from tenorite.ir.builder import UNIT, attribute, plain
+from tenorite.ir.builder import UNIT, attribute, python_value
 from tenorite.ir.constraints import require
 from tenorite.ir.operation import BaseOp
 from tenorite.types.core import ArrayHints, ArrayType, Scalar, Specialisation
@@ -67,7 +67,7 @@ class FuncOp(function_ops.Function):
     def has_small_grid(self) -> bool:
         return SMALL_GRID in self.attributes
 
-    def forget_fact(self, name: str) -> None:
+    def remove_hint(self, name: str) -> None:
         """Remove a hint from every parameter. This has no effect if no other hint would be left."""
         parameters = self.parameter_attributes()
         for attributes in parameters:
@@ -96,7 +96,7 @@ class FuncOp(function_ops.Function):
         names = [name for name in self.attributes if name not in ("kernel", NO_INLINE, SMALL_GRID)]
         for name in set(names) - {field.name for field in fields(Options)}:
             raise VerifyException(f"unknown kernel option '{name}'")
-        values: dict[str, Any] = {name: plain(self.attributes[name]) for name in names}
+        values: dict[str, Any] = {name: python_value(self.attributes[name]) for name in names}
         try:
             if "block" in values:
                 values["block"] = block_shape(values["block"])
@@ -105,7 +105,7 @@ class FuncOp(function_ops.Function):
             raise VerifyException(str(error)) from None
 
     @property
-    def facts(self) -> list[ArrayHints]:
+    def hints(self) -> list[ArrayHints]:
         """The hints of each parameter, which are all false for a scalar."""
         for attributes in (parameters := self.parameter_attributes()):
             for name in attributes:
@@ -125,7 +125,7 @@ class FuncOp(function_ops.Function):
             require(self.is_inlined or len(self.function_type.outputs) < 2, "has too many results")
             return
         require(self.options and not self.function_type.outputs.data, "a kernel returns nothing")
-        for arg, _ in zip(self.entry.args, self.facts, strict=True):
+        for arg, _ in zip(self.entry.args, self.hints, strict=True):
             leaf = decode(arg.type)
             is_global_array = isinstance(leaf, ArrayType) and leaf.space == "global"
             require(is_global_array or isinstance(leaf, Scalar), f"a kernel cannot take {arg.type}")
@@ -197,7 +197,9 @@ class AssertOp(_Report):
     """
 
     def verify_(self) -> None:
-        require(abi.exception_named(self.error.data), f"{self.error} is not a built-in exception")
+        require(
+            abi.builtin_exception_for(self.error.data), f"{self.error} is not a built-in exception"
+        )
         require(len(self.values) <= abi.MAX_VALUES, f"reports at most {abi.MAX_VALUES} values")
         super().verify_()
 
@@ -212,7 +214,7 @@ class PrintOp(_Report):
 
 
 def message_for(template: StringAttr, values: Sequence[SSAValue]) -> Message:
-    return Message(template.data, "".join(letter_of(element_of(value)) for value in values))
+    return Message(template.data, "".join(kind_letter(element_of(value)) for value in values))
 
 
 @irdl_op_definition

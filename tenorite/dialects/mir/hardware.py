@@ -19,7 +19,7 @@ from tenorite import abi
 from tenorite.dialects import nvvm
 from tenorite.dialects.mir.types import Array, array_of, decode, encode
 from tenorite.dialects.nvvm import clusters, copies, matrices
-from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.constraints import require, require_one_of, require_types
 from tenorite.ir.function_ops import op_classes
 from tenorite.ir.operation import BaseOp
 from tenorite.ir.traits import Synchronises
@@ -42,7 +42,7 @@ REGISTER_TYPES: Mapping[str, Scalar] = {
 """The `mir` type for each PTX type name in an `OpSpec`. Any other name is an address space."""
 
 
-def result_of(name: str, first_operand: Leaf | None) -> Leaf:
+def instruction_result_type(name: str, first_operand: Leaf | None) -> Leaf:
     """Return the type of a result. An address is the first operand's array, in generic space."""
     if name in REGISTER_TYPES:
         return REGISTER_TYPES[name]
@@ -67,27 +67,33 @@ class InstructionOp(BaseOp):
     )
 
     @property
-    def kind(self) -> type[nvvm.NvvmOp]:
+    def op_class(self) -> type[nvvm.NvvmOp]:
         return INSTRUCTIONS[self.opcode.data]
 
     @property
     def modifiers(self) -> dict[str, str]:
         values = (value.data for value in self.modifier_values)
-        return dict(zip(self.kind.spec.modifiers, values, strict=True))
+        return dict(zip(self.op_class.spec.modifiers, values, strict=True))
 
     def verify_(self) -> None:
-        one_of("instruction", self.opcode, INSTRUCTIONS)
-        choices = self.kind.spec.modifiers
+        require_one_of("instruction", self.opcode, INSTRUCTIONS)
+        choices = self.op_class.spec.modifiers
         require(len(self.modifier_values) == len(choices), f"takes {len(choices)} modifiers")
         for value, (name, allowed) in zip(self.modifier_values, choices.items(), strict=True):
-            one_of(name, value, allowed)
-        variant, types = self.kind.spec.variant(self.modifiers), [*map(decode, self.operand_types)]
+            require_one_of(name, value, allowed)
+        variant, types = (
+            self.op_class.spec.variant(self.modifiers),
+            [*map(decode, self.operand_types)],
+        )
         require(len(types) == len(variant.operands), f"takes {len(variant.operands)} operands")
         for name, ty in zip(variant.operands, types, strict=True):
             actual = ty.space if isinstance(ty, ArrayType) else ty
             require(actual == REGISTER_TYPES.get(name, name), f"takes {name}, not {encode(ty)}")
-        results = [encode(result_of(name, next(iter(types), None))) for name in variant.results]
-        same_types("results", self.result_types, results)
+        results = [
+            encode(instruction_result_type(name, next(iter(types), None)))
+            for name in variant.results
+        ]
+        require_types("results", self.result_types, results)
 
 
 TENSOR_MAP = ArrayType(core.U8, (abi.TENSOR_MAP_BYTES,), "contiguous", "generic")

@@ -13,7 +13,7 @@ from xdsl.irdl import (
 )
 
 from tenorite.dialects.mir.types import BOOL, INDEX, Array, array_of, encode, require_number
-from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.constraints import require, require_one_of, require_types
 from tenorite.ir.operation import BaseOp, PureOp
 from tenorite.ir.traits import Synchronises
 from tenorite.ir.value_ops import T
@@ -44,7 +44,7 @@ class CoordinateOp(PureOp):
     assembly_format = "$which attr-dict"
 
     def verify_(self) -> None:
-        one_of("coordinate", self.which, COORDINATES)
+        require_one_of("coordinate", self.which, COORDINATES)
 
 
 @irdl_op_definition
@@ -79,7 +79,7 @@ class FenceOp(BaseOp):
     assembly_format = "$scope attr-dict"
 
     def verify_(self) -> None:
-        one_of("scope", self.scope, SCOPES)
+        require_one_of("scope", self.scope, SCOPES)
 
 
 @irdl_op_definition
@@ -106,7 +106,7 @@ class ShuffleOp(BaseOp):
     assembly_format = "$mode $mask `,` $value `,` $lane attr-dict `:` type($result)"
 
     def verify_(self) -> None:
-        one_of("mode", self.mode, ("idx", "up", "down", "xor"))
+        require_one_of("mode", self.mode, ("idx", "up", "down", "xor"))
         require_number(self.value)
 
 
@@ -128,10 +128,10 @@ class VoteOp(BaseOp):
     assembly_format = "$mode $mask `,` $value attr-dict `:` type($value) `->` type($result)"
 
     def verify_(self) -> None:
-        one_of("mode", self.mode, ("any", "all", "ballot", "match"))
+        require_one_of("mode", self.mode, ("any", "all", "ballot", "match"))
         mode = self.mode.data
         require_number(self.value, "" if mode == "match" else "b")
-        same_types("result", self.result_types, [BOOL if mode in ("any", "all") else MASK])
+        require_types("result", self.result_types, [BOOL if mode in ("any", "all") else MASK])
 
 
 ATOMICS = {
@@ -144,7 +144,7 @@ ATOMICS = {
 _INVALID_ORDERS = {"load": ("release", "acq_rel"), "store": ("acquire", "acq_rel")}
 
 
-def atomic_objection(action: str, array: ArrayType, order: object, scope: object) -> str | None:
+def atomic_error(action: str, array: ArrayType, order: object, scope: object) -> str | None:
     """Return an error message if there is no such atomic operation."""
     orders = [name for name in ORDERS if name not in _INVALID_ORDERS.get(action, ())]
     if order not in orders:
@@ -184,12 +184,12 @@ class AtomicOp(BaseOp):
     """
 
     def verify_(self) -> None:
-        one_of("action", self.action, ATOMICS)
+        require_one_of("action", self.action, ATOMICS)
         action, array = self.action.data, array_of(self.array)
-        error = atomic_objection(action, array, self.order.data, self.scope.data)
+        error = atomic_error(action, array, self.order.data, self.scope.data)
         require(not error, error or "")
         require(len(self.indices) == array.rank, f"needs {array.rank} indices")
         assert isinstance(array.element, Scalar)
         element = encode(array.element)
-        same_types("values", self.values.types, [element] * ATOMICS[action])
-        same_types("result", self.result_types, [element] * (action != "store"))
+        require_types("values", self.values.types, [element] * ATOMICS[action])
+        require_types("result", self.result_types, [element] * (action != "store"))

@@ -17,7 +17,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from tenorite.ir.constraints import require
-from tenorite.ir.xdsl_patches import by_identity
+from tenorite.ir.type_cache import by_identity
 from tenorite.types import core
 from tenorite.types.core import ArrayType, Leaf, Record, Scalar, VectorType
 
@@ -167,7 +167,7 @@ def require_number(value: SSAValue, kinds: str = "", vectors: bool = False) -> N
 
     With no `kinds`, any number is accepted, even an 8-bit float, which has no arithmetic.
     """
-    require(not (kinds and element_of(value).is_storage), f"{value.type} is only for storage")
+    require(not (kinds and element_of(value).is_storage_only), f"{value.type} is only for storage")
     kinds = kinds or "biuf"
     allowed = ", ".join(_KIND_NAMES[kind] for kind in kinds)
     is_valid = element_of(value).kind in kinds and (vectors or width_of(value) is None)

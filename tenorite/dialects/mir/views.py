@@ -14,7 +14,7 @@ from xdsl.irdl import (
 
 from tenorite.dialects.mir.types import INDEX, Array, array_of, encode
 from tenorite.ir import value_ops
-from tenorite.ir.constraints import require, same_types
+from tenorite.ir.constraints import require, require_types
 from tenorite.ir.operation import PureOp
 from tenorite.ir.value_ops import I64Attr, constant_value
 from tenorite.types.core import LAYOUTS, ArrayType, Layout, Record
@@ -54,14 +54,16 @@ class SubarrayOp(_View):
     def verify_(self) -> None:
         array, count = array_of(self.array), len(self.indices)
         require(count <= array.rank, "too many indices")
-        same_types("result", self.result_types, [encode(replace(array, shape=array.shape[count:]))])
+        require_types(
+            "result", self.result_types, [encode(replace(array, shape=array.shape[count:]))]
+        )
 
 
 def _non_contiguous_layout(layout: Layout, keeps_last_stride: bool) -> Layout:
     return "unit" if keeps_last_stride and layout != "strided" else "strided"
 
 
-def sliced(array: ArrayType, axis: int, count: SSAValue, step: SSAValue) -> ArrayType:
+def sliced_type(array: ArrayType, axis: int, count: SSAValue, step: SSAValue) -> ArrayType:
     has_unit_step = _static_size(step) == 1
     layout = _non_contiguous_layout(array.layout, has_unit_step or axis < array.rank - 1)
     shape = *array.shape[:axis], _static_size(count), *array.shape[axis + 1 :]
@@ -90,10 +92,10 @@ class SliceOp(_View):
     def verify_(self) -> None:
         array, axis = array_of(self.array), self.axis.value.data
         require(0 <= axis < array.rank, f"{self.array.type} has no axis {axis}")
-        _check_view_type(self.result, sliced(array, axis, self.count, self.step))
+        _check_view_type(self.result, sliced_type(array, axis, self.count, self.step))
 
 
-def permuted(array: ArrayType, axes: tuple[int, ...]) -> ArrayType:
+def permuted_type(array: ArrayType, axes: tuple[int, ...]) -> ArrayType:
     layout = _non_contiguous_layout(array.layout, axes[-1:] == (array.rank - 1,))
     return replace(array, shape=tuple(array.shape[axis] for axis in axes), layout=layout)
 
@@ -116,10 +118,10 @@ class PermuteOp(_View):
     def verify_(self) -> None:
         array = array_of(self.array)
         require(sorted(self.order) == list(range(array.rank)), "needs each axis once")
-        _check_view_type(self.result, permuted(array, self.order))
+        _check_view_type(self.result, permuted_type(array, self.order))
 
 
-def reshaped(array: ArrayType, sizes: list[SSAValue]) -> ArrayType:
+def reshaped_type(array: ArrayType, sizes: list[SSAValue]) -> ArrayType:
     layout: Layout = "strided" if array.layout == "strided" else "contiguous"
     return replace(array, shape=tuple(map(_static_size, sizes)), layout=layout)
 
@@ -138,7 +140,7 @@ class ReshapeOp(_View):
     def verify_(self) -> None:
         array = array_of(self.array)
         require(array.rank <= 1 or array.layout == "contiguous", "needs a contiguous or 1-D array")
-        _check_view_type(self.result, reshaped(array, list(self.sizes)))
+        _check_view_type(self.result, reshaped_type(array, list(self.sizes)))
 
 
 @irdl_op_definition

@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tenorite.dialects.llvm import types as llvm
 from tenorite.ir.builder import attribute
-from tenorite.ir.constraints import one_of, require, same_types
+from tenorite.ir.constraints import require, require_one_of, require_types
 from tenorite.ir.operation import OpMeta
 
 _TYPES: dict[str, Attribute] = {
@@ -121,11 +121,11 @@ class NvvmOp(Operation, metaclass=OpMeta):
             value = self.properties.get(name)
             if not isinstance(value, StringAttr):
                 raise VerifyException(f"needs the modifier '{name}'")
-            one_of(name, value, allowed)
+            require_one_of(name, value, allowed)
             modifiers[name] = value.data
         return modifiers
 
-    def form(self, sm: int = 90) -> Variant:
+    def variant(self, sm: int = 90) -> Variant:
         """Return the variant for this op's modifiers and address space, on a target."""
         pointers = (ty for ty in self.operand_types if isinstance(ty, llvm.PointerType))
         space = next((SPACE_SUFFIXES[ty.data] for ty in pointers), "")
@@ -143,8 +143,8 @@ class NvvmOp(Operation, metaclass=OpMeta):
                 is_valid = isinstance(ty, llvm.PointerType) and ty.data in SPACE_SUFFIXES
                 require(is_valid, f"takes a generic, global or shared pointer, not {ty}")
             else:
-                same_types("operand", [ty], [type_named(name)])
-        same_types("result", self.result_types, map(type_named, variant.results))
+                require_types("operand", [ty], [type_named(name)])
+        require_types("result", self.result_types, map(type_named, variant.results))
 
     def print(self, printer: Printer) -> None:
         printer.print_string("".join(f" {value}" for value in self.modifiers.values()))

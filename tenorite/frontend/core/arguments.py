@@ -23,7 +23,7 @@ from tenorite.types.core import (
     kind_of,
     number_type,
 )
-from tenorite.types.matching import Mismatch, match_annotation, yielding
+from tenorite.types.matching import Mismatch, match_annotation, relax_annotation
 
 R = TypeVar("R")
 
@@ -72,7 +72,7 @@ def check_arguments(
         raise CompileError(f"bad call of {name}(): {error}") from None
 
 
-def call_checked(
+def call_handler(
     name: str,
     handler: Callable[..., R],
     e: Emitter,
@@ -84,7 +84,9 @@ def call_checked(
     return handler(e, *args, **kwargs)
 
 
-def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: bool = False) -> Value:
+def apply_annotation(
+    e: Emitter, pattern: Pattern, value: Value, name: str, yields: bool = False
+) -> Value:
     """Convert a value as the annotation of a variable, a field or a result asks.
 
     A constant stays a constant. With `yields`, a `float` annotation lets a sized float keep its
@@ -101,16 +103,20 @@ def annotated(e: Emitter, pattern: Pattern, value: Value, name: str, yields: boo
         ) from None
     if declared is FLOAT and not yields and (ty := number_type(type_of(value))) and ty.is_half:
         declared = F32  # as a `float`, it would yield to the next half that is added to it
-    return converted(e, value, yielding(declared, type_of(value)) if yields else declared)
+    return convert_to_declared(
+        e, value, relax_annotation(declared, type_of(value)) if yields else declared
+    )
 
 
-def converted(e: Emitter, value: Value, to: Type) -> Value:
+def convert_to_declared(e: Emitter, value: Value, to: Type) -> Value:
     """Convert a value to the type that it matched. A sized integer type keeps the low bits."""
     if isinstance(to, AggregateType):
         if to.kind is COMPLEX and kind_of(value) is not COMPLEX:
             value = Aggregate((value, Static(0.0)), COMPLEX)
         if isinstance(value, Aggregate) and len(value.items) == len(to.items):
-            return Aggregate(tuple(map(partial(converted, e), value.items, to.items)), value.kind)
+            return Aggregate(
+                tuple(map(partial(convert_to_declared, e), value.items, to.items)), value.kind
+            )
     if not isinstance(to, Scalar) or to is number_type(type_of(value)):
         return value
     wraps = to.is_integer and not to.weak and not isinstance(value, Static)

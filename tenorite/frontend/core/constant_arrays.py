@@ -15,7 +15,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.ir.builder import Builder
 from tenorite.ir.symbols import SymbolNames
-from tenorite.types.core import SUPPORTED, ArrayType, Static, element_with
+from tenorite.types.core import SUPPORTED_TYPE_NAMES, ArrayType, Static, element_for_dtype
 from tenorite.types.options import TablePolicy
 from tenorite.types.subclasses import overridden_method
 
@@ -29,7 +29,7 @@ def table_type(value: object) -> ArrayType | None:
     None."""
     if not (isinstance(value, Static) and isinstance(host := value.value, np.ndarray)):
         return None
-    element = element_with(host.dtype)
+    element = element_for_dtype(host.dtype)
     if method := overridden_method(type(host)):
         raise CompileError(
             f"a table cannot be a {type(host).__name__}, which has its own {method}",
@@ -38,7 +38,7 @@ def table_type(value: object) -> ArrayType | None:
     if element is None:
         raise CompileError(
             f"a table cannot be a {type(host).__name__} of {host.dtype}",
-            f"make it a plain array of one of {SUPPORTED}",
+            f"make it a plain array of one of {SUPPORTED_TYPE_NAMES}",
         )
     if host.nbytes > MAX_BYTES:
         raise CompileError(
@@ -69,7 +69,7 @@ class Tables:
             symbol, text = self.symbols.fresh(name), StringAttr(data.hex())
             return builder.make(mir.TableOp, sym_name=symbol, content=mir.encode(ty), data=text)
 
-        is_private = id(host) in self._guards.private
+        is_private = id(host) in self._guards.private_arrays
         data = host.tobytes() if is_private else self._guard(host, name).contents
         if data is None:
             if id(host) not in self.placeholders:

@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 from tenorite.dialects import mir
-from tenorite.frontend.core.emitter import Emitter, number_of
+from tenorite.frontend.core.emitter import Emitter, require_number
 from tenorite.frontend.core.typing_rules import scalar
 from tenorite.frontend.core.values import Dynamic, Value, type_of, vector_type
-from tenorite.types.core import BOOL, F32, INT, Scalar, Static, exact, number_type
+from tenorite.types.core import BOOL, F32, INT, Scalar, Static, number_type, to_python_number
 
 
 def element_type(value: Value) -> Scalar | None:
@@ -36,7 +36,7 @@ def cast(e: Emitter, value: Value, to: Scalar) -> Value:
 
 
 def _to_int(e: Emitter, value: Value) -> Value:
-    ty = scalar(number_of(value, "int()"))
+    ty = scalar(require_number(value, "int()"))
     if isinstance(value, Static) and not ty.is_float:
         return Static(int(value.value))
     if not ty.is_float:
@@ -52,13 +52,13 @@ def _to_int(e: Emitter, value: Value) -> Value:
     return e.arithmetic(mir.ConvertOp, INT, value)
 
 
-def for_store(e: Emitter, value: Value, to: Scalar) -> Value:
+def cast_for_store(e: Emitter, value: Value, to: Scalar) -> Value:
     """Convert a number or a vector to an array's element type.
 
     The value must fit an integer type. As in NumPy, a sized integer is not checked if the elements
     are unsigned, or keep all of its bits.
     """
-    if converted := e.hooks.stored(e, value, to):
+    if converted := e.hooks.cast_for_store(e, value, to):
         return converted
     ty = element_type(value := e.decay(value))
     if not (ty and to.is_integer and e.checks_overflow) or ty is BOOL:
@@ -75,7 +75,7 @@ def for_store(e: Emitter, value: Value, to: Scalar) -> Value:
 def check_range(e: Emitter, value: Value, low: int, high: int, message: str) -> None:
     """Emit a check that raises `OverflowError` unless a number's integer part is in the range."""
     ty = _scalar_type(value)
-    if isinstance(value, Static) and low - 1 < exact(value.value) < high + 1:
+    if isinstance(value, Static) and low - 1 < to_python_number(value.value) < high + 1:
         return
     value = _checked_float(e, value) if ty.is_float else e.materialise(value)
     ty = _scalar_type(value)
@@ -83,14 +83,14 @@ def check_range(e: Emitter, value: Value, low: int, high: int, message: str) -> 
         is_exact = float(ty.dtype.type(low - 1)) == low - 1
         tests = [("gt", low - 1) if is_exact else ("ge", low), ("lt", high + 1)]
     else:
-        tests = [(name, end) for name, end in (("ge", low), ("le", high)) if ty.holds(end)]
+        tests = [(name, end) for name, end in (("ge", low), ("le", high)) if ty.can_represent(end)]
     first, *second = (_compare(e, predicate, value, end) for predicate, end in tests)
     fits = e.op(mir.AndOp, BOOL, first, *second) if second else first
     e.check(fits, OverflowError, message, value)
 
 
 def _scalar_type(value: Value) -> Scalar:
-    return scalar(number_of(value, "this"))
+    return scalar(require_number(value, "this"))
 
 
 def _checked_float(e: Emitter, value: Value) -> Dynamic:

@@ -27,17 +27,17 @@ from tenorite.frontend.core.values import (
     Value,
     as_tuple,
     assemble,
+    dynamic_leaves,
     is_immutable,
-    items_as,
+    items_if_kind,
     lift,
-    runtime_parts,
     type_error,
     type_of,
     vector_type,
 )
 from tenorite.frontend.library import sequences
 from tenorite.ir.builder import UNIT, Builder, Plain
-from tenorite.ir.value_ops import number
+from tenorite.ir.value_ops import number_attr
 from tenorite.lang.vector import MAX_WIDTH
 from tenorite.types.aggregates import (
     COMPLEX,
@@ -64,11 +64,11 @@ from tenorite.types.core import (
     Type,
     VectorType,
     combined_vector,
-    exact,
     kind_of,
     leaves,
     needs_unsigned,
     number_type,
+    to_python_number,
 )
 from tenorite.types.subclasses import overridden_method
 
@@ -98,11 +98,11 @@ class CaptureBinder:
 
 def _decayed_type(value: Value) -> Type:
     """Return the type that `Emitter.decay` would give a number."""
-    ty = type_of(parts[1] if (parts := items_as(value, OPTIONAL)) else value)
+    ty = type_of(parts[1] if (parts := items_if_kind(value, OPTIONAL)) else value)
     return INT if isinstance(ty, AggregateType) and number_type(ty) else ty
 
 
-def number_of(value: Value, user: str) -> Number:
+def require_number(value: Value, user: str) -> Number:
     """Return the type of a real number, or raise an error that says that `user` needs one."""
     ty = _decayed_type(value)
     if not isinstance(ty, Scalar | Static) or number_type(ty) is None:
@@ -119,7 +119,7 @@ def number_of(value: Value, user: str) -> Number:
     return ty
 
 
-def integer_of(value: Value, user: str) -> Scalar:
+def require_integer(value: Value, user: str) -> Scalar:
     """Return the type of an integer, or raise an error that says that `user` needs one."""
     ty = number_type(_decayed_type(value))
     if ty is None or ty.is_float:
@@ -129,7 +129,7 @@ def integer_of(value: Value, user: str) -> Scalar:
     return ty
 
 
-def literal(text: str) -> str:
+def escape_braces(text: str) -> str:
     """Escape the braces in a user's text, for a check's message."""
     return text.replace("{", "{{").replace("}", "}}")
 
@@ -157,7 +157,7 @@ class Emitter(Builder):
         super().__init__(Block(), location)
         self.hooks, self.guards, self.tables = context.hooks, context.guards, context.tables
         self.facts, self.simulated, self.caller = context.facts, context.simulated, caller
-        self.captures_binder = CaptureBinder()
+        self.capture_binder = CaptureBinder()
         self.checked = checked
         """Whether the user wants run-time checks here."""
 
@@ -208,12 +208,14 @@ class Emitter(Builder):
 
     def unwrap_optional(self, value: Value, error: type[Exception] = TypeError) -> Value:
         """Return an optional's value, and check that it is not None. Leave other values alone."""
-        if not (parts := items_as(value, OPTIONAL)):
+        if not (parts := items_if_kind(value, OPTIONAL)):
             return value
         flag, inner = parts
-        name = next(runtime_parts(value)).name
-        subject = f"'{literal(name)}'" if name else "this value"
-        self.check(flag, error, f"{subject} is None, but is used as {literal(str(type_of(inner)))}")
+        name = next(dynamic_leaves(value)).name
+        subject = f"'{escape_braces(name)}'" if name else "this value"
+        self.check(
+            flag, error, f"{subject} is None, but is used as {escape_braces(str(type_of(inner)))}"
+        )
         return inner
 
     def decay(self, value: Value) -> Value:
@@ -262,16 +264,16 @@ class Emitter(Builder):
         """Return a number, a vector or an array as a run-time value. A constant is emitted."""
         if isinstance(value := self.decay(value), Dynamic):
             return value
-        ty = number_type(number_of(value, "this"))
+        ty = number_type(require_number(value, "this"))
         assert ty is not None and isinstance(value, Static)
-        host = exact(value.value)
+        host = to_python_number(value.value)
         if ty is INT and not -(2**63) <= host < 2**64:
             raise _does_not_fit_error(host, ty)
         return self._constant(host, UINT if needs_unsigned(value) else ty)
 
     def _constant(self, host: float, ty: Scalar) -> Dynamic:
         ir_type = mir.encode(ty)
-        return Dynamic(self.value(mir.ConstantOp, ir_type, value=number(host, ir_type)), ty)
+        return Dynamic(self.value(mir.ConstantOp, ir_type, value=number_attr(host, ir_type)), ty)
 
     def make_dynamic(self, value: Value) -> Value:
         """Materialise the constant numbers in a value, except in functions and `Const` fields."""
@@ -299,7 +301,7 @@ class Emitter(Builder):
         if vector := vector_type(value := self.decay(value)):
             source, result = vector.element, combined_vector(to, vector.width, [vector])
         else:
-            source, result = number_of(value, f"a conversion to {to}"), to
+            source, result = require_number(value, f"a conversion to {to}"), to
         if isinstance(source, Static):
             host = folding.convert(source.value, to)
             return self._constant(int(host), to) if to is UINT else Static(host)
@@ -312,7 +314,7 @@ class Emitter(Builder):
         """Convert as an operator does. An integer constant must keep its value, and so must a
         number that is, or becomes, Python's `int`."""
         if isinstance(value, Static) and number_type(value) is INT and to.is_integer:
-            if not (to.holds(value.value) or to is UINT):
+            if not (to.can_represent(value.value) or to is UINT):
                 raise _does_not_fit_error(value.value, to)
         return self.cast_exactly(value, to)
 
@@ -323,7 +325,7 @@ class Emitter(Builder):
         if not (ty and ty.is_integer and to.is_integer and (ty.weak or to.weak) and to.bits == 64):
             return self.cast(value, to)
         if isinstance(value, Static):
-            if to.holds(int(value.value)):
+            if to.can_represent(int(value.value)):
                 return self.cast(value, to)
             value = self.materialise(value)
             ty = UINT if ty.kind == to.kind == "i" else ty
@@ -411,7 +413,7 @@ class Emitter(Builder):
                 )
             return self.coerce(chosen, ty)
         pairs = zip(
-            *(runtime_parts(self.coerce(side, ty)) for side in (if_true, if_false)), strict=True
+            *(dynamic_leaves(self.coerce(side, ty)) for side in (if_true, if_false)), strict=True
         )
         return assemble(ty, (self.op(mir.SelectOp, a.type, condition, a, b).ssa for a, b in pairs))
 
@@ -425,7 +427,9 @@ class Emitter(Builder):
         """Build a vector from numbers, in their common type."""
         if not 1 <= len(elements) <= MAX_WIDTH:
             raise CompileError(f"a vector has 1 to {MAX_WIDTH} elements, not {len(elements)}")
-        element = number_type(self.rules.join([number_of(value, "a vector") for value in elements]))
+        element = number_type(
+            self.rules.join([require_number(value, "a vector") for value in elements])
+        )
         assert element is not None
         parts = [self.implicit_cast(value, element) for value in elements]
         return self.op(mir.VectorOp, VectorType(element, len(parts)), *parts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import CompileError
-from tenorite.types.core import BOOL, FLOAT, INT, Scalar, exact
+from tenorite.types.core import BOOL, FLOAT, INT, Scalar, to_python_number
 
 MAX_BITS = 1 << 14
 """The size limit of an integer constant. Past it, folding could take unbounded time and memory."""
@@ -39,7 +39,7 @@ def wrap(number: int, to: Scalar) -> int:
 
 def convert(number: Any, to: Scalar) -> Any:
     """Cast a constant. An integer wraps, and a float saturates, with NaN as zero."""
-    value = exact(number)
+    value = to_python_number(number)
     if to is BOOL:
         return bool(value)
     if to.is_float:

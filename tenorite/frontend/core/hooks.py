@@ -24,7 +24,7 @@ class LanguageHooks:
     zeroes_unassigned = False
     """Whether a variable is zero on the paths that do not assign it."""
 
-    def within(self, function: FunctionType) -> "LanguageHooks":
+    def for_function(self, function: FunctionType) -> "LanguageHooks":
         """Return the hooks that apply in a function's body."""
         return self
 
@@ -33,14 +33,14 @@ class LanguageHooks:
     ) -> Value | None:
         return None
 
-    def field(self, e: "Emitter", holder: Value, name: str) -> Value | None:
+    def get_field(self, e: "Emitter", holder: Value, name: str) -> Value | None:
         return None
 
     def set_field(self, e: "Emitter", holder: Value, name: str, value: Value) -> bool:
         """Assign an attribute, and return whether that was done."""
         return False
 
-    def folded(self, e: "Emitter", node: ast.BinOp | ast.UnaryOp) -> Value | None:
+    def fold(self, e: "Emitter", node: ast.BinOp | ast.UnaryOp) -> Value | None:
         """Return the value of an operator's expression before its operands are evaluated."""
         return None
 
@@ -57,15 +57,15 @@ class LanguageHooks:
         """Return the type of a value where control-flow paths meet."""
         return None
 
-    def stored(self, e: "Emitter", value: Value, to: Scalar) -> Value | None:
+    def cast_for_store(self, e: "Emitter", value: Value, to: Scalar) -> Value | None:
         """Convert a number for a store into an array whose elements have the type `to`."""
         return None
 
-    def bound(self, e: "Emitter", value: Value) -> Value | None:
+    def cast_slice_bound(self, e: "Emitter", value: Value) -> Value | None:
         """Convert a slice's start, stop or step."""
         return None
 
-    def iteration(self, function: object) -> Callable[..., Any] | None:
+    def iteration_builder(self, function: object) -> Callable[..., Any] | None:
         """Return the function that builds the `Iteration` of a loop whose header calls this."""
         return None
 

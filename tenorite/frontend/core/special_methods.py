@@ -34,7 +34,7 @@ def is_generated(method: FunctionType) -> bool:
     return is_dataclass_method or code.co_filename in _GENERATORS
 
 
-def overrides(right: Value, left: Value) -> bool:
+def is_right_operand_first(right: Value, left: Value) -> bool:
     """Return whether Python asks the right operand first, as its class derives from the left's."""
     derived, base = user_class(right), user_class(left)
     return bool(derived and base and derived is not base and issubclass(derived, base))
@@ -69,14 +69,14 @@ def _is_built_in(owner: type, name: str, method: object) -> bool:
     return is_inherited and getattr(method, "__name__", None) == name
 
 
-def refuse_hooks(cls: type | None, names: Iterable[str], guards: Guards) -> None:
+def reject_overrides(cls: type | None, names: Iterable[str], guards: Guards) -> None:
     """Raise an error if a class defines one of these methods, which a kernel would not run."""
     for name in names:
         if cls and find_method(cls, name, guards):
-            raise hook_error(cls, name)
+            raise override_error(cls, name)
 
 
-def hook_error(cls: type, name: str) -> CompileError:
+def override_error(cls: type, name: str) -> CompileError:
     return CompileError(
         f"{cls.__name__} has its own {name}, which a kernel cannot follow",
         "do that work in a plain function or method",
@@ -90,6 +90,6 @@ def has_own_lookup(cls: type[enum.Enum]) -> bool:
     return not is_pythons or type(cls).__call__ is not enum.EnumType.__call__
 
 
-def how_to_define(cls: type, method: str) -> str:
+def missing_operator_hint(cls: type, method: str) -> str:
     """Return the hint for an operator that a class lacks. Our classes say what to use instead."""
     return getattr(cls, "_operator_hint", f"define __{method}__ in {cls.__name__}")

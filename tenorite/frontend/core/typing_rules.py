@@ -61,7 +61,7 @@ def scalar(number: Number) -> Scalar:
 
 def _arithmetic_type(number: Number) -> Scalar:
     """Return a number's type, which must not be one that is only for storage."""
-    if (ty := scalar(number)).is_storage:
+    if (ty := scalar(number)).is_storage_only:
         raise CompileError(f"{ty} is only for storage", "convert it first, with tn.f32(...)")
     return ty
 
@@ -165,14 +165,14 @@ class TypingRules:
             return INT
         return INT if ty is BOOL and operator != "~" else ty
 
-    def floating(self, numbers: Sequence[Number]) -> Scalar:
+    def math_type(self, numbers: Sequence[Number]) -> Scalar:
         """Return the type in which a `math` function computes."""
         floats = [ty for ty in map(_arithmetic_type, numbers) if ty.is_float]
         return reduce(self.promote, floats, FLOAT)
 
     def complex_part(self, numbers: Sequence[Number]) -> Scalar:
         """Return the type of the parts of a complex result, given those of its operands."""
-        part = self.floating(numbers)
+        part = self.math_type(numbers)
         return F32 if part.bits < 32 else part
 
     def comparison(self, a: Number, b: Number) -> tuple[Scalar, Scalar]:

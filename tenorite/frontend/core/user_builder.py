@@ -29,9 +29,9 @@ from tenorite.frontend.core.values import (
     Value,
     as_tuple,
     assemble,
-    constant,
     flatten,
     is_constant,
+    require_constant,
     type_of,
 )
 from tenorite.lang.intrinsic import outside_kernel
@@ -43,7 +43,7 @@ _FRAMEWORKS = [Path(package.__path__[0]) for package in (tenorite, xdsl)]
 
 
 @contextmanager
-def blamed(culprit: str) -> Iterator[None]:
+def blame_user_code(culprit: str) -> Iterator[None]:
     """Report any exception from a user's code as a `CompileError` at the user's own line."""
     try:
         yield
@@ -57,10 +57,10 @@ def blamed(culprit: str) -> Iterator[None]:
             and frame.filename != inspect.getfile(contextmanager)
         ]
         message = f"{culprit} raised {type(error).__name__}: {error}"
-        raise CompileError(message).at(*user_frames[-1:]) from error
+        raise CompileError(message).add_locations(*user_frames[-1:]) from error
 
 
-def observe_reads(function: object, guards: Guards) -> None:
+def guard_reads(function: object, guards: Guards) -> None:
     """Guard the globals and captures that a user's function names.
 
     Call this after the function has run, since it may count its own runs in one of them.
@@ -155,7 +155,7 @@ class Builder:
         if isinstance(value, Dynamic):
             return self._typed.setdefault(value.ssa, value).ssa
         if is_constant(value):
-            host = constant(value, "a closure")
+            host = require_constant(value, "a closure")
             _guard_elements(host, "table", self._e.guards)
             return host
         if items := as_tuple(value):
@@ -209,7 +209,7 @@ class Intrinsic:
 
     def compile(self, e: Emitter, args: Sequence[Value], kwargs: Mapping[str, Value]) -> Value:
         """Emit a call. If an earlier walk met the same call, copy the ops that it emitted."""
-        e.guards.is_extended = True
+        e.guards.uses_extensions = True
         arguments = Aggregate((*args, *kwargs.values()))
         call = self, e.location, e.checked, type_of(arguments), *kwargs
         e.facts.expansion_counts[call] += 1
@@ -236,7 +236,7 @@ class Intrinsic:
         inputs = [*map(out._from_value, args)]
         keywords = {name: out._from_value(value) for name, value in kwargs.items()}
         check_arguments(self.__name__, signature_of(self._write), [out, *inputs], keywords)
-        with blamed(culprit):
+        with blame_user_code(culprit):
             result = out._to_value(self._write(out, *inputs, **keywords))
-        observe_reads(self._write, e.guards)
+        guard_reads(self._write, e.guards)
         return result

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
-from tenorite.capture.guards import Guards, is_ours, is_users
+from tenorite.capture.guards import Guards, is_tenorite, is_user_class
 from tenorite.capture.snapshots import Bindings
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
@@ -87,7 +87,7 @@ def lift(host: object, guards: Guards | None = None) -> Value:
 
 def _guard_parts(host: object, parts: FlatHost | None, guards: Guards) -> None:
     """Guard the parts of an object that can change while it stays the same object."""
-    if is_users(type(host)) and not isinstance(host, Enum | type):
+    if is_user_class(type(host)) and not isinstance(host, Enum | type):
         guards.attribute(host, "__class__")
     if parts is None:
         if isinstance(host, tuple):  # `as_tuple` will take it apart
@@ -96,30 +96,30 @@ def _guard_parts(host: object, parts: FlatHost | None, guards: Guards) -> None:
     elif type(host) is partial:
         for name in ("func", "args", "keywords"):
             guards.attribute(host, name)
-    elif isinstance(parts.kind, Struct) and not is_ours(type(host)):
+    elif isinstance(parts.kind, Struct) and not is_tenorite(type(host)):
         for name in () if parts.kind.is_tuple else parts.names:
             guards.attribute(host, name)
         if hasattr(host, "__dict__"):  # a new entry could hide a method
             guards.attribute(host, "__dict__")
 
 
-def observe_constants(ty: Type, guards: Guards) -> None:
+def guard_constants(ty: Type, guards: Guards) -> None:
     """Guard the parts of the constants in an argument's type, which a launch knows by identity."""
     if isinstance(ty, AggregateType):
         for item in ty.items:
-            observe_constants(item, guards)
+            guard_constants(item, guards)
     elif isinstance(ty, Static):
         lift(ty.value, guards)
 
 
-def rebound(value: Value, bindings: Bindings) -> Value:
+def rebind_constants(value: Value, bindings: Bindings) -> Value:
     """Return a constant with its host objects replaced by those that a launch has found."""
     if isinstance(value, Aggregate):
-        return value.map(lambda item: rebound(item, bindings))
+        return value.map(lambda item: rebind_constants(item, bindings))
     return Static(bindings(value.value)) if isinstance(value, Static) else value
 
 
-def tuple_of(items: Sequence[Value], kind: AggregateKind | None = None) -> Aggregate:
+def make_aggregate(items: Sequence[Value], kind: AggregateKind | None = None) -> Aggregate:
     """Make an aggregate, within the size limits. One that holds another twice can double in size
     at each line."""
     level, count = items, 0
@@ -144,17 +144,17 @@ def type_of(value: Value) -> Type:
     return value.type if isinstance(value, Dynamic) else value
 
 
-def runtime_parts(value: Value) -> Iterator[Dynamic]:
+def dynamic_leaves(value: Value) -> Iterator[Dynamic]:
     if isinstance(value, Dynamic):
         yield value
     elif isinstance(value, Aggregate):
         for item in value.items:
-            yield from runtime_parts(item)
+            yield from dynamic_leaves(item)
 
 
 def flatten(value: Value) -> list[SSAValue]:
     """Return the SSA values of a value's run-time leaves, in order."""
-    return [leaf.ssa for leaf in runtime_parts(value)]
+    return [leaf.ssa for leaf in dynamic_leaves(value)]
 
 
 def ir_types(ty: Type) -> list[Attribute]:
@@ -186,10 +186,10 @@ def kinds_in(value: Value) -> Iterator[AggregateKind | None]:
 
 
 def is_constant(value: Value) -> bool:
-    return next(runtime_parts(value), None) is None
+    return next(dynamic_leaves(value), None) is None
 
 
-def constant(value: Value, what: str) -> Any:
+def require_constant(value: Value, what: str) -> Any:
     """Return the host object for a value that must be constant. `what` names it in the error."""
     if isinstance(value, Static):
         return value.value
@@ -198,7 +198,7 @@ def constant(value: Value, what: str) -> Any:
             f"{what} must be a compile-time constant",
             "use a literal, a global, a tn.Const parameter, or a local assigned once from those",
         )
-    items = [constant(item, what) for item in value.items]
+    items = [require_constant(item, what) for item in value.items]
     match value.kind:
         case Struct(cls) if value.kind.is_tuple:
             return tuple.__new__(cls, items)
@@ -250,7 +250,7 @@ def as_tuple(value: Value) -> Aggregate | None:
     return None
 
 
-def items_as(value: Value, kind: AggregateKind | type[AggregateKind]) -> tuple[Value, ...]:
+def items_if_kind(value: Value, kind: AggregateKind | type[AggregateKind]) -> tuple[Value, ...]:
     """Return a value's items if it has that kind, or a kind of that class, and otherwise `()`."""
     if not isinstance(value, Aggregate):
         return ()
@@ -258,9 +258,9 @@ def items_as(value: Value, kind: AggregateKind | type[AggregateKind]) -> tuple[V
     return value.items if matches else ()
 
 
-def viewed(value: Value) -> Value:
+def underlying_array(value: Value) -> Value:
     """Return the array that a view of a field or a record lies in, or else the value itself."""
-    return next(iter(items_as(value, Field)), value)
+    return next(iter(items_if_kind(value, Field)), value)
 
 
 def array_type(value: Value) -> ArrayType | None:

@@ -55,9 +55,9 @@ import numpy as np
 
 from tenorite.capture import string_sources
 from tenorite.errors import CompileError
-from tenorite.frontend.core.arguments import bind, call_checked, signature_of
+from tenorite.frontend.core.arguments import bind, call_handler, signature_of
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
+from tenorite.frontend.core.special_methods import find_method, reject_overrides, user_class
 from tenorite.frontend.core.user_builder import Intrinsic
 from tenorite.frontend.core.values import Value, type_error
 from tenorite.frontend.intrinsics import (  # noqa: F401 (importing a module registers its handlers)
@@ -74,7 +74,7 @@ from tenorite.frontend.intrinsics import (  # noqa: F401 (importing a module reg
 from tenorite.frontend.intrinsics.registry import HANDLERS
 from tenorite.frontend.intrinsics.unsupported import is_kernel, is_numpy_function, unsupported_call
 from tenorite.frontend.semantics import classes, externals, operators, structs
-from tenorite.frontend.semantics.iteration import source_for
+from tenorite.frontend.semantics.iteration import find_loop_function
 from tenorite.lang.control import unchecked
 from tenorite.types.aggregates import struct_kind
 from tenorite.types.core import Static, complex_named_by, scalar_named_by
@@ -99,11 +99,11 @@ def call(
         # A declaration under `@intrinsic` supplies the signature and the defaults.
         if hasattr(function, "__wrapped__") and function.__module__.startswith("tenorite."):
             return entry.handler(e, *bind(name, signature_of(function), args, kwargs).values())
-        return call_checked(name, entry.handler, e, args, kwargs)
+        return call_handler(name, entry.handler, e, args, kwargs)
     # This one is not registered, since that would import ml_dtypes. `call` is never a callee.
     if function is getattr(sys.modules.get("ml_dtypes"), "finfo", call):
         return builtins.call_on_host(function, e, *args, **kwargs)
-    if source_for(callee):
+    if find_loop_function(callee):
         raise CompileError(
             f"{name}() cannot be kept or passed on",
             "use it directly in a for loop, sum(...) or tuple(...)",
@@ -136,7 +136,7 @@ def _call_special_method(e: Emitter, function: typing.Any, args: Sequence[Value]
         return None
     if isinstance(function, np.ufunc):
         for arg in args:
-            refuse_hooks(user_class(arg), ["__array_ufunc__"], e.guards)
+            reject_overrides(user_class(arg), ["__array_ufunc__"], e.guards)
     if function not in _OVERLOADABLE or (function is pow and len(args) == 2):
         return None
     if function is divmod and len(args) == 2:
@@ -151,7 +151,7 @@ def _instantiate(
     if kind := struct_kind(cls):
         return structs.construct(e, kind, args, kwargs)
     if part_type := complex_named_by(cls):
-        return call_checked("complex", partial(complex_maths.construct, part_type), e, args, kwargs)
+        return call_handler("complex", partial(complex_maths.construct, part_type), e, args, kwargs)
     if not ((ty := scalar_named_by(cls)) or isinstance(cls, EnumType)):
         return None
     if kwargs or len(args) > 1 or not (ty or args):

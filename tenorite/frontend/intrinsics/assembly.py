@@ -9,7 +9,7 @@ from tenorite.frontend.core.values import (
     Dynamic,
     Value,
     as_tuple,
-    constant,
+    require_constant,
     type_of,
 )
 from tenorite.frontend.intrinsics.memory import number_named_by
@@ -22,12 +22,12 @@ from tenorite.types.core import Scalar
 
 @handles(control.asm)
 def _asm(e: Emitter, template: Value, result: Value, operands: Aggregate, fallback: Value) -> Value:
-    if not isinstance(text := constant(template, "the PTX"), str):
+    if not isinstance(text := require_constant(template, "the PTX"), str):
         raise CompileError(f"the PTX must be a string, not {type_of(template)}")
     result_tuple = as_tuple(result)
     dtypes = result_tuple.items if result_tuple else [] if result == NONE else [result]
     types, inputs = [*map(number_named_by, dtypes)], [*map(e.materialise, operands.items)]
-    if objection := mir.assembly_objection(text, types, [operand.type for operand in inputs]):
+    if objection := mir.inline_ptx_error(text, types, [operand.type for operand in inputs]):
         raise CompileError(
             objection, "write PTX statements, with %0 and so on for the results, then the operands"
         )
@@ -48,7 +48,7 @@ def _call_fallback(
             "pass fallback=, a Python function of the operands that does the same",
         )
     result = e.call(fallback, *inputs)
-    values = indexing.items(e, result) if returns_tuple else [result] * len(types)
+    values = indexing.fixed_items(e, result) if returns_tuple else [result] * len(types)
     if values is None or len(values) != len(types):
         raise CompileError(
             f"the fallback must give {len(types)} values, but gives {type_of(result)}"

@@ -13,7 +13,7 @@ import numpy as np
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions, folding
-from tenorite.frontend.core.emitter import Emitter, number_of
+from tenorite.frontend.core.emitter import Emitter, require_number
 from tenorite.frontend.core.special_methods import user_class
 from tenorite.frontend.core.values import (
     NONE,
@@ -21,20 +21,20 @@ from tenorite.frontend.core.values import (
     Aggregate,
     Value,
     array_type,
-    constant,
     is_constant,
-    items_as,
+    items_if_kind,
     lift,
-    tuple_of,
+    make_aggregate,
+    require_constant,
     type_of,
     vector_type,
 )
 from tenorite.frontend.intrinsics import registry
 from tenorite.frontend.library import numbers, sequences
 from tenorite.frontend.semantics import attributes, classes, complexes, indexing, iteration, structs
-from tenorite.frontend.semantics.comparisons import PREDICATES, compare, compare_items, extreme
+from tenorite.frontend.semantics.comparisons import PREDICATES, compare, compare_items, min_or_max
 from tenorite.frontend.semantics.operands import host_of, number_type_of, require_integers
-from tenorite.frontend.semantics.operators import METHODS, binary, negate, unary
+from tenorite.frontend.semantics.operators import METHOD_NAMES, binary, negate, unary
 from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang import control
 from tenorite.types.aggregates import (
@@ -47,7 +47,7 @@ from tenorite.types.aggregates import (
     Partial,
     Struct,
 )
-from tenorite.types.core import INT, Record, Scalar, Static, exact
+from tenorite.types.core import INT, Record, Scalar, Static, to_python_number
 
 handles = partial(registry.handles, decay=False)
 """These functions must see optionals and enum members as they are."""
@@ -70,8 +70,8 @@ def call_on_host(
 ) -> Value:
     """Call a function at compile time. Its arguments must be constants."""
     what = f"an argument of {function.__name__}()"
-    hosts = [constant(arg, what) for arg in args]
-    keywords = {name: constant(arg, what) for name, arg in kwargs.items()}
+    hosts = [require_constant(arg, what) for arg in args]
+    keywords = {name: require_constant(arg, what) for name, arg in kwargs.items()}
     try:
         call = f"{function.__name__}({keywords or ''})"
         return lift(run_guarded(e.guards, call, partial(function, **keywords), *hosts))
@@ -87,7 +87,7 @@ for _function in (np.dtype, np.finfo, np.iinfo, np.issubdtype, issubclass, ord):
 def _range(e: Emitter, first: Value, /, *rest: Value) -> Value:
     if len(rest) > 2 or all(map(is_constant, (first, *rest))):
         return call_on_host(range, e, first, *rest)
-    (counter,) = iteration.over_range(e, first, *rest).counters
+    (counter,) = iteration.iterate_range(e, first, *rest).counters
     return Aggregate(tuple(filter(None, counter)), RANGE)
 
 
@@ -97,8 +97,8 @@ def _slice(e: Emitter, first: Value, stop: Value | None = None, step: Value = NO
 
 
 handles(len)(indexing.length)
-handles(structs.initialise)(structs.initialise)
-handles(dataclasses.replace)(structs.replaced)
+handles(structs.run_generated_init)(structs.run_generated_init)
+handles(dataclasses.replace)(structs.replace_fields)
 handles(sequences.compare_items)(compare_items)
 handles(sequences.unwrap)(Emitter.unwrap_optional)
 
@@ -107,12 +107,12 @@ handles(sequences.unwrap)(Emitter.unwrap_optional)
 @handles(operator.abs)
 def absolute(e: Emitter, value: Value, /) -> Value:
     def scalar_abs(number: Value) -> Value:
-        ty = e.rules.unary("+", number_of(number, "abs()"))
+        ty = e.rules.unary("+", require_number(number, "abs()"))
         number = e.cast(number, ty)
         if isinstance(number, Static):
-            return Static(folding.convert(abs(exact(number.value)), ty))
+            return Static(folding.convert(abs(to_python_number(number.value)), ty))
         if ty.kind == "u":  # an unsigned `int` may have gone below zero, which a comparison detects
-            return extreme(e, ">", number, Static(0))
+            return min_or_max(e, ">", number, Static(0))
         return e.arithmetic(mir.MathOp, ty, number, function="abs")
 
     if complexes.is_complex(value := e.unwrap_optional(value)):
@@ -127,7 +127,7 @@ def _pow(e: Emitter, base: Value, exp: Value, mod: Value = NONE) -> Value:
     require_integers("pow() with a modulus", base, exp, mod)
     if all(map(is_constant, (base, exp, mod))):
         return call_on_host(pow, e, *(e.cast(arg, INT) for arg in (base, exp, mod)))
-    ty = e.rules.binary("%", number_of(base, "pow()"), number_of(mod, "pow()"))
+    ty = e.rules.binary("%", require_number(base, "pow()"), require_number(mod, "pow()"))
     return e.cast(e.call(numbers.modular_power, base, exp, mod), ty)
 
 
@@ -138,7 +138,7 @@ def _divmod(e: Emitter, a: Value, b: Value, /) -> Value:
 
 @handles(isinstance)
 def _isinstance(e: Emitter, value: Value, cls: Value, /) -> Value:
-    return classes.is_instance(e, value, constant(cls, "the class"))
+    return classes.is_instance(e, value, require_constant(cls, "the class"))
 
 
 @handles(type)
@@ -148,7 +148,7 @@ def _type(e: Emitter, value: Value, /) -> Value:
 
 @handles(getattr)
 def _getattr(e: Emitter, value: Value, name: Value, default: Value | None = None, /) -> Value:
-    text = str(constant(name, "the attribute's name"))
+    text = str(require_constant(name, "the attribute's name"))
     if default is not None and _class_defines(value, text) is False:
         return default
     try:
@@ -166,11 +166,11 @@ def _getattr(e: Emitter, value: Value, name: Value, default: Value | None = None
 
 @handles(hasattr)
 def _hasattr(e: Emitter, value: Value, name: Value, /) -> Value:
-    if items_as(value, OPTIONAL):
+    if items_if_kind(value, OPTIONAL):
         raise CompileError(
             "what an optional has is known only at run time", "test it with `is None`"
         )
-    answer = _class_defines(value, str(constant(name, "the attribute's name")))
+    answer = _class_defines(value, str(require_constant(name, "the attribute's name")))
     return Static(_getattr(e, value, name, UNSET) is not UNSET if answer is None else answer)
 
 
@@ -192,14 +192,14 @@ def _class_defines(value: Value, name: str) -> bool | None:
 
 _VECTOR_METHODS = {
     *("__len__", "__iter__", "__getitem__", "__neg__", "__pos__", "__abs__", "__invert__"),
-    *(f"__{side}{name}__" for name in METHODS.values() for side in ("", "r")),
+    *(f"__{side}{name}__" for name in METHOD_NAMES.values() for side in ("", "r")),
     *dir(object),
 }
 
 
 @handles(object.__setattr__)
 def _setattr(e: Emitter, instance: Value, name: Value, value: Value, /) -> Value:
-    field = constant(name, "the attribute's name")
+    field = require_constant(name, "the attribute's name")
     match instance:
         case Aggregate(kind=Struct(is_tuple=False, fields=fields)) if field in fields:
             structs.force_field(e, instance, field, value)
@@ -212,12 +212,12 @@ def _setattr(e: Emitter, instance: Value, name: Value, value: Value, /) -> Value
 
 @handles(copy.copy)
 def _copy(e: Emitter, value: Value, /) -> Value:
-    return structs.copy_of(e, e.unwrap_optional(value), deep=False)
+    return structs.copy_value(e, e.unwrap_optional(value), deep=False)
 
 
 @handles(copy.deepcopy)
 def _deep_copy(e: Emitter, value: Value, /) -> Value:
-    return structs.copy_of(e, value, deep=True)
+    return structs.copy_value(e, value, deep=True)
 
 
 @handles(wraps)
@@ -228,7 +228,7 @@ def _wraps(e: Emitter, wrapped: Value, /) -> Value:
 
 @handles(partial)
 def _partial(e: Emitter, function: Value, /, *args: Value, **kwargs: Value) -> Value:
-    return tuple_of((function, *args, *kwargs.values()), Partial(tuple(kwargs)))
+    return make_aggregate((function, *args, *kwargs.values()), Partial(tuple(kwargs)))
 
 
 @handles(typing.cast)
@@ -238,8 +238,8 @@ def _cast(e: Emitter, ty: Value, value: Value, /) -> Value:
 
 @handles(control.static_assert)
 def _static_assert(e: Emitter, condition: Value, message: Value) -> Value:
-    if not constant(e.truth(condition), "the condition of static_assert()"):
-        reason = constant(message, "the message")
+    if not require_constant(e.truth(condition), "the condition of static_assert()"):
+        reason = require_constant(message, "the message")
         raise CompileError(f"static assertion failed{': ' * bool(reason)}{reason}")
     return NONE
 
@@ -258,7 +258,7 @@ def apply_unary(symbol: str, e: Emitter, a: Value, /) -> Value:
     return unary(e, symbol, a)
 
 
-for _symbol, _name in METHODS.items():
+for _symbol, _name in METHOD_NAMES.items():
     handles(getattr(operator, f"__{_name}__"), binary, _symbol)(apply_operator)
 for _symbol, _name in {**PREDICATES, "is": "is_", "is not": "is_not"}.items():
     handles(getattr(operator, _name), compare, _symbol)(apply_operator)

@@ -12,7 +12,7 @@ from xdsl.ir import Block
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, Unreachable, integer_of, number_of
+from tenorite.frontend.core.emitter import Emitter, Unreachable, require_integer, require_number
 from tenorite.frontend.core.typing_rules import Number, scalar
 from tenorite.frontend.core.values import (
     NONE,
@@ -20,8 +20,8 @@ from tenorite.frontend.core.values import (
     Dynamic,
     Value,
     array_type,
-    constant,
     is_constant,
+    require_constant,
     type_error,
     type_of,
 )
@@ -52,7 +52,7 @@ _OPERAND_NAMES = {"f32": "tf32", "i8": "s8", "f8e4m3fn": "e4m3", "f8e5m2": "e5m2
 
 def _modifier(name: str, value: Value, allowed: Sequence[str]) -> str:
     """Return the PTX spelling of one of an instruction's modifiers, which must be in `allowed`."""
-    host = constant(value, f"'{name}'")
+    host = require_constant(value, f"'{name}'")
     number = scalar_named_by(host)
     modifier = _OPERAND_NAMES.get(number.name, number.name) if number else str(host)
     if modifier not in allowed:
@@ -65,7 +65,7 @@ def _operand(e: Emitter, expected: str, value: Value) -> Dynamic:
     """Convert an operand to the register type, or check it for the memory space, that is named."""
     if expected in mir.REGISTER_TYPES:
         if (to := mir.REGISTER_TYPES[expected]).is_integer:
-            integer_of(value, "this")
+            require_integer(value, "this")
         return e.materialise(e.cast(value, to))
     if (ty := array_type(value)) is None or ty.space != expected:
         actual = f"one in {ty.space} memory" if ty else str(type_of(value))
@@ -83,7 +83,10 @@ def _instruction(e: Emitter, name: Static, operands: Aggregate, modifiers: Aggre
     }
     variant = spec.variant(chosen)
     inputs = [_operand(e, *pair) for pair in zip(variant.operands, operands.items, strict=True)]
-    types = [mir.result_of(ty, inputs[0].type if inputs else None) for ty in variant.results]
+    types = [
+        mir.instruction_result_type(ty, inputs[0].type if inputs else None)
+        for ty in variant.results
+    ]
     words = tuple(chosen.values())
     results = emit_op(e, mir.InstructionOp, inputs, types, which=spec.name, words=words)
     return Aggregate(tuple(results)) if spec.build_variant else results[0] if results else NONE
@@ -103,18 +106,18 @@ def _element(e: Emitter, array: Dynamic, index: Value, width: Value) -> Value:
     if width == NONE:
         positions = [e.materialise(e.cast(item, INT)) for item in arrays.indices_of(index)]
     else:
-        integer_of(width, "the width")
-        if (count := int(constant(width, "the width"))) < 1:
+        require_integer(width, "the width")
+        if (count := int(require_constant(width, "the width"))) < 1:
             raise CompileError(f"the width must be at least 1, not {count}")
         positions = arrays.check_indices(e, array, index, count if count > 1 else None)
     return arrays.subarray(e, array, positions)
 
 
-@handles(primitives.moved)
+@handles(primitives.offset_view)
 def _moved(e: Emitter, array: Value, index: Aggregate) -> Value:
     for axis, start in enumerate(index.items):
         count, step = arrays.size(e, array, axis), e.materialise(Static(1))
-        ty = mir.sliced(arrays.type_of_array(array), axis, count.ssa, step.ssa)
+        ty = mir.sliced_type(arrays.type_of_array(array), axis, count.ssa, step.ssa)
         array = e.op(mir.SliceOp, ty, array, e.cast(start, INT), count, step, axis=axis)
     return array
 
@@ -144,7 +147,7 @@ def _tensor_map(
     )
 
 
-@handles(primitives.unpacked)
+@handles(primitives.unpack_register)
 def _unpacked(e: Emitter, word: Value, dtype: Value) -> Value:
     ty = number_named_by(dtype)
     return e.op(mir.BitcastOp, VectorType(ty, 32 // ty.bits), word)
@@ -155,7 +158,7 @@ def _result_dtype(e: Emitter, dtype: Value, run: Static, function: Value, args: 
     element, current_block = number_named_by(dtype), e.block
     e.block = Block()  # only the result's type is wanted, so the call's ops are thrown away
     try:
-        result = number_of(e.call(function, *args.items), "a fragment")
+        result = require_number(e.call(function, *args.items), "a fragment")
     except Unreachable:
         result = element
     finally:
@@ -185,7 +188,7 @@ def _fragment_element_type(e: Emitter, element: Scalar, result: Number, run: int
     return promoted
 
 
-@handles(primitives.for_rows)
+@handles(primitives.as_row_vector)
 def _for_rows(e: Emitter, vector: Dynamic, warps: Static) -> Value:
     assert isinstance(vector.type, VectorType)
     return Dynamic(vector.ssa, replace(vector.type, row_warps=warps.value))
@@ -201,13 +204,13 @@ def _describe(value: Value) -> str:
     """Return the text for a value in an error message: a constant itself, or else its type."""
     if not is_constant(value):
         return str(type_of(value))
-    host = constant(value, "")
+    host = require_constant(value, "")
     return str((scalar_named_by(host) if isinstance(host, np.dtype) else None) or host)
 
 
 @handles(primitives.require)
 def _require(e: Emitter, condition: Value, message: Static, values: Aggregate) -> Value:
-    if not constant(e.truth(condition), "this"):
+    if not require_constant(e.truth(condition), "this"):
         raise CompileError(message.value.format(*map(_describe, values.items)))
     return NONE
 
@@ -228,6 +231,6 @@ def _check(
 @handles(block.sync, "sync")
 @handles(block.arrive, "arrive")
 def _named_barrier(action: str, e: Emitter, number: Value, threads: Value) -> Value:
-    integer_of(number, "a barrier's number")
-    integer_of(threads, "a barrier's count of threads")
+    require_integer(number, "a barrier's number")
+    require_integer(threads, "a barrier's count of threads")
     return e.call(collectives.named_barrier, Static(action), number, threads)

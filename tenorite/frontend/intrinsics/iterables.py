@@ -11,25 +11,32 @@ from functools import partial, reduce
 from tenorite.errors import CompileError
 from tenorite.frontend.core.conversions import widen_half
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import MAX_TUPLE, NONE, Aggregate, Value, array_type, tuple_of
+from tenorite.frontend.core.values import (
+    MAX_TUPLE,
+    NONE,
+    Aggregate,
+    Value,
+    array_type,
+    make_aggregate,
+)
 from tenorite.frontend.intrinsics.maths import to_float
 from tenorite.frontend.intrinsics.registry import Handler, handles
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import indexing
-from tenorite.frontend.semantics.comparisons import extreme
+from tenorite.frontend.semantics.comparisons import min_or_max
 from tenorite.frontend.semantics.operands import ONE, ZERO, operand_error
 from tenorite.frontend.semantics.operators import all_of, any_of, binary
 from tenorite.frontend.semantics.reductions import REDUCTIONS, accumulate
 from tenorite.types.aggregates import LIST
 from tenorite.types.core import Static
 
-MOST_SORTED = 64
+MAX_SORTED = 64
 _FALSE = Static(False)
 
 
 def _items(e: Emitter, value: Value, operation: str) -> Sequence[Value]:
     """Return the items of a value whose length is a constant, which may be an array."""
-    if (items := indexing.items(e, value)) is not None:
+    if (items := indexing.fixed_items(e, value)) is not None:
         return items
     if (array := array_type(value)) and array.rank and (count := array.shape[0]) is not None:
         count = min(count, MAX_TUPLE + 1)  # the caller raises the error for too many
@@ -41,14 +48,14 @@ def _items(e: Emitter, value: Value, operation: str) -> Sequence[Value]:
 @handles(tuple)
 @handles(iter)
 def _tuple(e: Emitter, value: Value | None = None, /) -> Value:
-    return tuple_of(_items(e, value, "tuple()") if value else ())
+    return make_aggregate(_items(e, value, "tuple()") if value else ())
 
 
 @handles(list)
 def _list(e: Emitter, value: Value | None = None, /) -> Value:
     if value is None:
         raise CompileError("a list cannot grow in a kernel", "make an array with tn.local")
-    return tuple_of(_items(e, value, "list()"), LIST)
+    return make_aggregate(_items(e, value, "list()"), LIST)
 
 
 @handles(min, min, decay=False)
@@ -64,27 +71,27 @@ def _min_or_max(
 ) -> Value:
     is_min = function is min
     first = first if rest else e.decay(first)
-    values = [*map(e.unwrap_optional, (first, *rest))] if rest else indexing.items(e, first)
+    values = [*map(e.unwrap_optional, (first, *rest))] if rest else indexing.fixed_items(e, first)
     if values is None:
         return e.call(sequences.best_of, first, key, Static(is_min), *filter(None, [default]))
     if not values and default is None:
         raise CompileError("min() or max() of an empty sequence", "give a default=")
     if values and key == NONE:
-        return extreme(e, "<" if is_min else ">", *values)
+        return min_or_max(e, "<" if is_min else ">", *values)
     fold = REDUCTIONS[function](e, key=key, default=default)
     return fold.finish(reduce(fold.step, values, fold.start))
 
 
 @handles(sum)
 def _sum(e: Emitter, values: Value, /, start: Value = ZERO) -> Value:
-    if (items := indexing.items(e, values)) is None:
+    if (items := indexing.fixed_items(e, values)) is None:
         return e.call(sequences.sum_of, values, start)
     return reduce(partial(accumulate, e, "+"), items, start)
 
 
 @handles(math.prod)
 def _product(e: Emitter, values: Value, /, *, start: Value = ONE) -> Value:
-    if (items := indexing.items(e, values)) is None:
+    if (items := indexing.fixed_items(e, values)) is None:
         return e.call(sequences.product_of, values, start)
     return reduce(partial(accumulate, e, "*"), items, start)
 
@@ -92,13 +99,13 @@ def _product(e: Emitter, values: Value, /, *, start: Value = ONE) -> Value:
 @handles(any, any_of, sequences.any_of)
 @handles(all, all_of, sequences.all_of)
 def _any_or_all(unrolled: Handler, loop: object, e: Emitter, values: Value, /) -> Value:
-    items = indexing.items(e, values)
+    items = indexing.fixed_items(e, values)
     return e.call(loop, values) if items is None else unrolled(e, items)
 
 
 @handles(reduce, decay=False)
 def _reduce(e: Emitter, function: Value, values: Value, initial: Value | None = None, /) -> Value:
-    if (items := indexing.items(e, values := e.decay(values))) is None:
+    if (items := indexing.fixed_items(e, values := e.decay(values))) is None:
         return e.call(sequences.fold, function, values, initial or NONE, Static(initial is None))
     if not (items := [initial, *items] if initial else items):
         raise CompileError("reduce() of no items needs an initial value")
@@ -122,9 +129,9 @@ def _distance(e: Emitter, p: Value, q: Value, /) -> Value:
 @handles(sorted)
 def _sorted(e: Emitter, values: Value, /, *, key: Value = NONE, reverse: Value = _FALSE) -> Value:
     """Emit a fully unrolled insertion sort of (key, item) pairs. It is stable, as Python's is."""
-    if len(items := _items(e, values, "sorted()")) > MOST_SORTED:
+    if len(items := _items(e, values, "sorted()")) > MAX_SORTED:
         raise CompileError(
-            f"sorted() takes at most {MOST_SORTED} items", "sort a tn.local array in a loop"
+            f"sorted() takes at most {MAX_SORTED} items", "sort a tn.local array in a loop"
         )
     pairs: list[Value] = [Aggregate((x if key == NONE else e.call(key, x), x)) for x in items]
     for end in range(1, len(pairs)):

@@ -11,8 +11,15 @@ import numpy as np
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions, folding
-from tenorite.frontend.core.emitter import Emitter, common_width, integer_of, number_of
-from tenorite.frontend.core.values import NONE, Value, constant, is_constant, type_of, vector_type
+from tenorite.frontend.core.emitter import Emitter, common_width, require_integer, require_number
+from tenorite.frontend.core.values import (
+    NONE,
+    Value,
+    is_constant,
+    require_constant,
+    type_of,
+    vector_type,
+)
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handler, elementwise, handles
 from tenorite.frontend.library import numbers as library
@@ -41,7 +48,7 @@ HOST_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def _float_type(e: Emitter, name: str, *args: Value) -> Scalar:
     """Return the float type in which the function `name` is computed for these arguments."""
-    return e.rules.floating([number_of(arg, f"{name}()") for arg in args])
+    return e.rules.math_type([require_number(arg, f"{name}()") for arg in args])
 
 
 def to_float(e: Emitter, x: Value, name: str) -> Value:
@@ -53,11 +60,11 @@ def check_arity(name: str, arity: int, args: Sequence[Value]) -> None:
         raise CompileError(f"{name}() takes {arity} argument{'s' * (arity > 1)}, not {len(args)}")
 
 
-def apply(name: str, e: Emitter, /, *args: Value) -> Value:
+def float_function(name: str, e: Emitter, /, *args: Value) -> Value:
     """Emit one of the float functions in `mir.MATH`, in its arguments' float type."""
     check_arity(name, mir.MATH[name].arity, args)
     if mir.MATH[name].vectors and (width := common_width(args)):
-        element = e.rules.floating([element_or_number(arg, name) for arg in args])
+        element = e.rules.math_type([element_or_number(arg, name) for arg in args])
         vector = combined_vector(element, width, map(type_of, args))
         return e.op(mir.MathOp, vector, *(e.coerce(arg, vector) for arg in args), function=name)
     return e.map_elements(partial(_scalar_float_function, name, e), *args)
@@ -71,7 +78,7 @@ def _scalar_float_function(name: str, e: Emitter, *args: Value) -> Value:
     # The host's nextafter steps in f64, so it cannot fold a narrower type.
     can_fold = name in HOST_FUNCTIONS and (name != "nextafter" or ty.bits == 64)
     if can_fold and all(map(is_constant, operands)):
-        hosts = [float(constant(operand, name)) for operand in operands]
+        hosts = [float(require_constant(operand, name)) for operand in operands]
         if name in ("fmin", "fmax") and not any(hosts):  # the GPU orders -0.0 below 0.0
             sign = (min if name == "fmin" else max)(math.copysign(1, host) for host in hosts)
             return e.cast(Static(0.0 * sign), ty)
@@ -94,26 +101,30 @@ def _widen_halves(handler: Handler) -> Handler:
 
 for _name, _host in HOST_FUNCTIONS.items():
     if not isinstance(_host, np.ufunc):
-        handles(_host)(_widen_halves(partial(apply, _name)))
+        handles(_host)(_widen_halves(partial(float_function, _name)))
 for _name in ("exp", "exp2", "log", "log2", "sin", "cos"):
-    handles(getattr(fast, _name), f"fast_{_name}")(apply)
-handles(numbers.rsqrt, "rsqrt")(apply)
-handles(numbers.fma, "fma")(apply)
+    handles(getattr(fast, _name), f"fast_{_name}")(float_function)
+handles(numbers.rsqrt, "rsqrt")(float_function)
+handles(numbers.fma, "fma")(float_function)
 if hasattr(math, "fma"):
-    handles(math.fma)(_widen_halves(partial(apply, "fma")))
+    handles(math.fma)(_widen_halves(partial(float_function, "fma")))
 
 
 @handles(math.log)
 @_widen_halves
 def _log(e: Emitter, x: Value, base: Value | None = None, /) -> Value:
-    natural = apply("log", e, x)
-    return natural if base is None else binary(e, "/", natural, apply("log", e, base))
+    natural = float_function("log", e, x)
+    return natural if base is None else binary(e, "/", natural, float_function("log", e, base))
 
 
 @handles(math.hypot)
 @_widen_halves
 def _hypot(e: Emitter, first: Value, /, *rest: Value) -> Value:
-    return reduce(partial(apply, "hypot", e), rest, first) if rest else apply("abs", e, first)
+    return (
+        reduce(partial(float_function, "hypot", e), rest, first)
+        if rest
+        else float_function("abs", e, first)
+    )
 
 
 def multiply_by(factor: float, e: Emitter, x: Value, /) -> Value:
@@ -131,7 +142,7 @@ for _name, _factor in ANGLE_FACTORS.items():
 def _to_integer(name: str, e: Emitter, x: Value, /) -> Value:
     def per_element(number: Value) -> Value:
         is_float = scalar_type(number, "round()" if name == "rint" else f"{name}()").is_float
-        return conversions.cast(e, apply(name, e, number) if is_float else number, INT)
+        return conversions.cast(e, float_function(name, e, number) if is_float else number, INT)
 
     return e.map_elements(per_element, x)
 
@@ -145,8 +156,10 @@ def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
         return _to_integer("rint", e, number)
     ty = scalar_type(number, "round()")
     if is_constant(number) and is_constant(ndigits):
-        integer_of(ndigits, "round()")
-        return Static(round(constant(number, ""), max(-400, int(constant(ndigits, "")))))
+        require_integer(ndigits, "round()")
+        return Static(
+            round(require_constant(number, ""), max(-400, int(require_constant(ndigits, ""))))
+        )
     if ty is FLOAT:
         raise CompileError(
             "round() of a float to digits works in decimal, which a kernel cannot do",
@@ -166,8 +179,11 @@ def _round_as_numpy(e: Emitter, a: Value, decimals: Value = ZERO) -> Value:
 
 def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
     """Round to a constant number of decimal digits. A float is scaled, rounded and scaled back."""
-    integer_of(digits, "round()")
-    count, ty = int(constant(digits, "the number of digits")), scalar_type(number, "round()")
+    require_integer(digits, "round()")
+    count, ty = (
+        int(require_constant(digits, "the number of digits")),
+        scalar_type(number, "round()"),
+    )
     if not ty.is_float:
         if count >= 0:
             return number
@@ -177,7 +193,9 @@ def _round_to(e: Emitter, number: Value, digits: Value) -> Value:
         return e.cast_exactly(rounded, ty) if ty.weak else conversions.cast(e, rounded, ty)
     scale = Static(10.0 ** min(abs(count), 308))
     scale_by, unscale_by = "*/" if count >= 0 else "/*"
-    return binary(e, unscale_by, apply("rint", e, binary(e, scale_by, number, scale)), scale)
+    return binary(
+        e, unscale_by, float_function("rint", e, binary(e, scale_by, number, scale)), scale
+    )
 
 
 @handles(math.isnan)
@@ -190,14 +208,14 @@ def _isnan(e: Emitter, x: Value, /) -> Value:
 @handles(math.isinf, "==")
 @handles(math.isfinite, "<")
 def _compare_with_infinity(symbol: str, e: Emitter, x: Value, /) -> Value:
-    return compare(e, symbol, apply("abs", e, x), Static(math.inf))
+    return compare(e, symbol, float_function("abs", e, x), Static(math.inf))
 
 
 @handles(math.ldexp)
 @_widen_halves
 @elementwise
 def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
-    integer_of(exponent, "ldexp()")
+    require_integer(exponent, "ldexp()")
     ty = _float_type(e, "ldexp", x)
     return e.op(mir.LdexpOp, ty, e.cast(x, ty), e.implicit_cast(exponent, INT))
 
@@ -205,7 +223,7 @@ def _ldexp(e: Emitter, x: Value, exponent: Value, /) -> Value:
 @handles(math.modf)
 @_widen_halves
 def _modf(e: Emitter, x: Value, /) -> Value:
-    return e.call(library.modf, to_float(e, x, "modf"), apply("trunc", e, x))
+    return e.call(library.modf, to_float(e, x, "modf"), float_function("trunc", e, x))
 
 
 @handles(math.frexp)
@@ -228,7 +246,7 @@ def _isclose(
 def _gcd_or_lcm(name: str, identity: int, e: Emitter, /, *args: Value) -> Value:
     require_integers(f"{name}()", *args)
     if all(map(is_constant, args)):
-        return Static(getattr(math, name)(*(int(constant(arg, name)) for arg in args)))
+        return Static(getattr(math, name)(*(int(require_constant(arg, name)) for arg in args)))
     args = tuple(map(e.make_dynamic, args))  # raises an error for a constant that would wrap
     first, *rest = args if len(args) > 1 else (Static(identity), *args)
     result = reduce(partial(e.call, getattr(library, name)), rest, first)
@@ -244,7 +262,7 @@ def _combinatorics(name: str, arities: Sequence[int], e: Emitter, /, *args: Valu
         raise CompileError(f"{name}() cannot take {len(args)} arguments")
     if not all(isinstance(arg, Static) and arg.value >= 0 for arg in args):
         return e.call(library.comb if name == "comb" else library.perm, *args)
-    hosts = [int(constant(arg, name)) for arg in args]
+    hosts = [int(require_constant(arg, name)) for arg in args]
     n, k = hosts[0], hosts[-1]
     # Too many factors give too many bits, so the host need not spend long to find that out.
     factors = min(k, n - k) if name == "comb" else k * (k <= n)
@@ -256,7 +274,7 @@ def _combinatorics(name: str, arities: Sequence[int], e: Emitter, /, *args: Valu
 
 @handles(int.bit_length)
 def _bit_length(e: Emitter, n: Value, /) -> Value:
-    integer_of(n, "bit_length()")
+    require_integer(n, "bit_length()")
     if isinstance(n, Static):
         return Static(int(n.value).bit_length())
     return e.call(library.bit_length, n)
@@ -264,7 +282,7 @@ def _bit_length(e: Emitter, n: Value, /) -> Value:
 
 @handles(int.bit_count)
 def _bit_count(e: Emitter, n: Value, /) -> Value:
-    integer_of(n, "bit_count()")
+    require_integer(n, "bit_count()")
     if isinstance(n, Static):
         return Static(int(n.value).bit_count())
     return _count_bits("popcount", e, e.call(library.magnitude, n))
@@ -272,13 +290,13 @@ def _bit_count(e: Emitter, n: Value, /) -> Value:
 
 @handles(float.is_integer)
 def _is_integer(e: Emitter, x: Value, /) -> Value:
-    fraction = binary(e, "-", to_float(e, x, "is_integer"), apply("trunc", e, x))
+    fraction = binary(e, "-", to_float(e, x, "is_integer"), float_function("trunc", e, x))
     return compare(e, "==", fraction, ZERO)
 
 
 @handles(math.isqrt)
 def _isqrt(e: Emitter, n: Value, /) -> Value:
-    integer_of(n, "isqrt()")
+    require_integer(n, "isqrt()")
     if isinstance(n, Static) and n.value >= 0:
         return Static(math.isqrt(int(n.value)))
     e.check(compare(e, ">=", n, ZERO), ValueError, "isqrt() of the negative number {}", n)
@@ -297,7 +315,7 @@ def _cdiv(e: Emitter, a: Value, b: Value) -> Value:
 @handles(numbers.clz, "clz")
 def _count_bits(name: str, e: Emitter, value: Value) -> Value:
     def per_element(number: Value) -> Value:
-        ty = e.rules.unary("+", integer_of(number, f"{name}()"))
+        ty = e.rules.unary("+", require_integer(number, f"{name}()"))
         return e.cast(e.op(mir.MathOp, ty, e.cast(number, ty), function=name), INT)
 
     return e.map_elements(per_element, value)

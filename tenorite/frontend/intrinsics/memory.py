@@ -14,26 +14,26 @@ from tenorite.frontend.core.values import (
     Aggregate,
     Dynamic,
     Value,
-    constant,
-    items_as,
+    items_if_kind,
+    require_constant,
     type_error,
     type_of,
+    underlying_array,
     vector_type,
-    viewed,
 )
 from tenorite.frontend.intrinsics.registry import handles
 from tenorite.frontend.library import copies
 from tenorite.frontend.semantics import arrays, indexing
 from tenorite.frontend.semantics.operands import ONE, ZERO, emit_op
 from tenorite.frontend.semantics.operators import binary
-from tenorite.ir.function_ops import segments
+from tenorite.ir.function_ops import segment_sizes
 from tenorite.lang import arrays as declared
 from tenorite.lang import atomic
 from tenorite.lang.vector import MAX_WIDTH, Vector
 from tenorite.types.aggregates import Field
 from tenorite.types.core import (
     INT,
-    SUPPORTED,
+    SUPPORTED_TYPE_NAMES,
     ArrayType,
     Element,
     Scalar,
@@ -44,22 +44,24 @@ from tenorite.types.core import (
     scalar_of,
 )
 
-_MAX_BYTES = {"local": abi.MAX_LOCAL, "shared": 2**30}
+_MAX_BYTES = {"local": abi.MAX_LOCAL_BYTES, "shared": 2**30}
 """The largest array in each space. The device's own limit on shared memory is checked at launch."""
 
 
 def element_type(dtype: Value) -> Element:
     """Return the array element type that a constant such as `tn.f32` or a NumPy dtype names."""
-    spelling = constant(dtype, "the dtype")
+    spelling = require_constant(dtype, "the dtype")
     if (element := element_named_by(spelling)) is None:
         name = getattr(spelling, "__name__", repr(spelling))
-        raise CompileError(f"{name} is not a supported number type", f"use one of {SUPPORTED}")
+        raise CompileError(
+            f"{name} is not a supported number type", f"use one of {SUPPORTED_TYPE_NAMES}"
+        )
     return element
 
 
 def number_named_by(dtype: Value) -> Scalar:
     """Like `element_type`, but a complex or structured type is an error."""
-    if (ty := scalar_named_by(constant(dtype, "the type"))) is None:
+    if (ty := scalar_named_by(require_constant(dtype, "the type"))) is None:
         raise CompileError(f"this needs a real number type, not {element_type(dtype)}")
     return ty
 
@@ -74,7 +76,7 @@ def _require_count(value: object, what: str, minimum: int) -> int:
 @handles(declared.shared, "shared")
 @handles(declared.local, "local")
 def _allocate(space: Space, e: Emitter, shape: Value, dtype: Value) -> Value:
-    host = constant(shape, f"the shape of a {space} array")
+    host = require_constant(shape, f"the shape of a {space} array")
     extents = host if isinstance(host, tuple | list) else (host,)
     sizes = tuple(_require_count(extent, "a size", 0) for extent in extents)
     ty = ArrayType(element_type(dtype), sizes, "contiguous", space)
@@ -97,7 +99,7 @@ handles(np.reshape)(arrays.reshape)
 
 def _require_array(value: Value, operation: str, min_rank: int = 0) -> Dynamic:
     """Return the value, after checking that it is an array that one instruction can access."""
-    if items_as(value, Field):
+    if items_if_kind(value, Field):
         raise CompileError(
             f"{operation} needs an aligned array of real numbers, not {type_of(value)}",
             "make the dtype with align=True",
@@ -111,7 +113,7 @@ def _require_array(value: Value, operation: str, min_rank: int = 0) -> Dynamic:
 @handles(declared.load)
 def _load(e: Emitter, array: Value, index: Value, width: Value) -> Value:
     source = _require_array(array, "load()", min_rank=1)
-    if (count := _require_count(constant(width, "the width"), "the width", 1)) > MAX_WIDTH:
+    if (count := _require_count(require_constant(width, "the width"), "the width", 1)) > MAX_WIDTH:
         raise CompileError(f"a vector has 1 to {MAX_WIDTH} elements, not {count}")
     return arrays.read(e, source, arrays.check_indices(e, source, index, count), count)
 
@@ -145,14 +147,14 @@ def _atomic_operand(e: Emitter, action: str, value: Value, to: Scalar) -> Value:
             conversions.check_range(e, value, -limit - 1, limit, f"{{}} is out of bounds for {to}")
         return e.cast(value, to)
     wraps = not e.checks_overflow or (ty and ty.is_integer and not ty.weak)
-    return e.cast(value, to) if wraps else conversions.for_store(e, value, to)
+    return e.cast(value, to) if wraps else conversions.cast_for_store(e, value, to)
 
 
 def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -> Value:
     """Emit an atomic operation. `rest` is its operands, then the memory order and the scope."""
     target = _require_array(array, f"atomic.{action}()")
-    order, scope = constant(rest[-2], "the order"), constant(rest[-1], "the scope")
-    if objection := mir.atomic_objection(action, arrays.type_of_array(target), order, scope):
+    order, scope = require_constant(rest[-2], "the order"), require_constant(rest[-1], "the scope")
+    if objection := mir.atomic_error(action, arrays.type_of_array(target), order, scope):
         raise CompileError(objection)
     positions, element = arrays.check_indices(e, target, index), arrays.scalar_element(target)
     values = [e.materialise(_atomic_operand(e, action, value, element)) for value in rest[:-2]]
@@ -164,7 +166,7 @@ def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -
         action=action,
         order=order,
         scope=scope,
-        operandSegmentSizes=segments(1, len(positions), len(values)),
+        operandSegmentSizes=segment_sizes(1, len(positions), len(values)),
     )
     return results[0] if results else NONE
 
@@ -176,8 +178,8 @@ for _action in mir.ATOMICS:
 
 @handles(copies.placement)
 def _placement(e: Emitter, view: Value, other: Value) -> Value:
-    ty = arrays.type_of_array(array := viewed(view))
-    spaces = {ty.space, arrays.type_of_array(viewed(other)).space}
+    ty = arrays.type_of_array(array := underlying_array(view))
+    spaces = {ty.space, arrays.type_of_array(underlying_array(other)).space}
     if len(spaces - {"generic"}) > 1:
         return NONE
     if "generic" in spaces:

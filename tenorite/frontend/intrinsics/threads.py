@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.core.emitter import Emitter, require_integer, require_number
 from tenorite.frontend.core.special_methods import user_class
 from tenorite.frontend.core.values import (
     NONE,
@@ -15,7 +15,7 @@ from tenorite.frontend.core.values import (
     Dynamic,
     Value,
     array_type,
-    constant,
+    require_constant,
     type_of,
 )
 from tenorite.frontend.intrinsics import registry
@@ -39,7 +39,7 @@ def _barrier(e: Emitter) -> Value:
 
 @handles(threads.fence)
 def _fence(e: Emitter, scope: Value) -> Value:
-    if (name := constant(scope, "the scope")) not in threads.SCOPES:
+    if (name := require_constant(scope, "the scope")) not in threads.SCOPES:
         raise CompileError(f"the scope is one of {', '.join(threads.SCOPES)}; not {name!r}")
     e.emit(mir.FenceOp, scope=name)
     return NONE
@@ -61,7 +61,7 @@ def _emit_warp_op(
     """Emit an op among the lanes of a mask. `ty` is the type of its result, if it has one."""
     # The hardware does not wait for lanes that have exited or do not exist, so all ones will do.
     lanes = Static(-1) if mask == NONE else mask
-    integer_of(lanes, "a mask")
+    require_integer(lanes, "a mask")
     inputs = [e.materialise(arg).ssa for arg in (e.cast(lanes, U32), *args)]
     op = e.emit(op_class, inputs, [mir.encode(ty)] if ty else [], mode=mode)
     if mask == NONE:
@@ -80,7 +80,7 @@ def _sync(e: Emitter, mask: Value) -> Value:
 @handles(warp.shuffle_xor, "xor")
 def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> Value:
     """Shuffle a value of any type, one number at a time."""
-    integer_of(lane, "a shuffle's lane")
+    require_integer(lane, "a shuffle's lane")
     source = e.materialise(e.implicit_cast(lane, INT))
 
     def move(part: Value) -> Value:
@@ -98,7 +98,7 @@ def _shuffle(mode: str, e: Emitter, value: Value, lane: Value, mask: Value) -> V
         operand = e.materialise(number)
         return _emit_warp_op(e, mir.ShuffleOp, operand.type, mode, mask, operand, source)
 
-    return structs.copied(e, move(structs.snapshot(e, value)))
+    return structs.from_snapshot(e, move(structs.snapshot(e, value)))
 
 
 @handles(warp.ballot, "ballot")
@@ -112,9 +112,9 @@ def _vote(mode: str, e: Emitter, predicate: Value, mask: Value) -> Value:
 @handles(warp.match)
 def _match(e: Emitter, value: Value, mask: Value) -> Value:
     value = structs.snapshot(e, value)
-    if parts := value.items if isinstance(value, Aggregate) else indexing.items(e, value):
+    if parts := value.items if isinstance(value, Aggregate) else indexing.fixed_items(e, value):
         return reduce(partial(binary, e, "&"), [_match(e, part, mask) for part in parts])
-    number_of(value, "match()")
+    require_number(value, "match()")
     return _emit_warp_op(e, mir.VoteOp, U32, "match", mask, value)
 
 
@@ -128,7 +128,7 @@ def _collective(function: object, e: Emitter, value: Value, op: Value) -> Value:
             "op must be a function of two values", "pass operator.add, max or a lambda"
         )
     # Without the copy, a thread that combines nothing would get its own instance back.
-    return e.call(function, structs.copied(e, structs.snapshot(e, value)), op)
+    return e.call(function, structs.from_snapshot(e, structs.snapshot(e, value)), op)
 
 
 @handles(threads.grid_barrier)
@@ -146,7 +146,7 @@ class _Storage(AggregateKind):
 @handles(collectives.shared_like)
 def _shared_like(e: Emitter, value: Value, count: Value) -> Value:
     content = type_of(e.make_dynamic(structs.snapshot(e, value)))
-    items = storage.allocate(e, content, "shared", "totals", constant(count, "the count"))
+    items = storage.allocate(e, content, "shared", "totals", require_constant(count, "the count"))
     return Aggregate(items, _Storage(content))
 
 
@@ -160,4 +160,4 @@ def _put(e: Emitter, memory: Aggregate, index: Value, value: Value) -> Value:
 @handles(collectives.get)
 def _get(e: Emitter, memory: Aggregate, index: Value) -> Value:
     assert isinstance(memory.kind, _Storage)
-    return structs.copied(e, storage.load(e, memory.items, memory.kind.content, index))
+    return structs.from_snapshot(e, storage.load(e, memory.items, memory.kind.content, index))

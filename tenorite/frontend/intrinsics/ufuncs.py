@@ -7,22 +7,22 @@ import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
-from tenorite.frontend.core.emitter import Emitter, number_of
+from tenorite.frontend.core.emitter import Emitter, require_number
 from tenorite.frontend.core.values import NONE, Aggregate, Value, vector_type
 from tenorite.frontend.intrinsics import complex_maths
 from tenorite.frontend.intrinsics.builtins import absolute, apply_operator, apply_unary
 from tenorite.frontend.intrinsics.maths import (
     ANGLE_FACTORS,
     HOST_FUNCTIONS,
-    apply,
     check_arity,
+    float_function,
     multiply_by,
 )
 from tenorite.frontend.intrinsics.memory import element_type
 from tenorite.frontend.intrinsics.registry import Handler, elementwise, handles
 from tenorite.frontend.library import numbers
 from tenorite.frontend.semantics import complexes
-from tenorite.frontend.semantics.comparisons import compare, extreme
+from tenorite.frontend.semantics.comparisons import compare, min_or_max
 from tenorite.frontend.semantics.operands import ONE, ZERO, number_type_of, scalar_type
 from tenorite.frontend.semantics.operators import all_of, any_of, binary, negate
 from tenorite.types.core import BOOL, F16, F32, F64, FLOAT, INT, U8, U64, UINT, Static, ml_dtypes
@@ -41,7 +41,7 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
     def per_element(*operands: Value) -> Value:
         if any(map(complexes.is_complex, operands)):
             return _complex_ufunc(name, e, *operands)
-        types = [number_of(operand, f"{name}()") for operand in operands]
+        types = [require_number(operand, f"{name}()") for operand in operands]
         if name in _UNPROMOTED:
             return _UNPROMOTED[name](e, *operands)
         ty = e.rules.promote(types[0], types[-1]).sized
@@ -52,7 +52,9 @@ def _ufunc(name: str, e: Emitter, /, *args: Value) -> Value:
     check_arity(name, getattr(np, name).nin, args)
     vectors = filter(None, map(vector_type, args))
     if name in ("fmin", "fmax") and any(vector.element.is_float for vector in vectors):
-        return apply(name, e, *args)  # on the whole vector, so that 16-bit floats go in pairs
+        return float_function(
+            name, e, *args
+        )  # on the whole vector, so that 16-bit floats go in pairs
     return e.map_elements(per_element, *args)
 
 
@@ -73,13 +75,13 @@ def _is_float(value: Value) -> bool:
 
 
 def _round_if_float(name: str, e: Emitter, x: Value) -> Value:
-    return apply(name, e, x) if _is_float(x) else x
+    return float_function(name, e, x) if _is_float(x) else x
 
 
 def _fmod(e: Emitter, a: Value, b: Value) -> Value:
     """Emit C's remainder, which has the sign of the dividend."""
     if _is_float(a):
-        return apply("fmod", e, a, b)
+        return float_function("fmod", e, a, b)
     floored = binary(e, "%", a, b)
     signs_differ = compare(e, "<", binary(e, "^", a, b), ZERO)
     return e.select(all_of(e, (floored, signs_differ)), binary(e, "-", floored, b), floored)
@@ -88,7 +90,7 @@ def _fmod(e: Emitter, a: Value, b: Value) -> Value:
 def _shift(symbol: str, e: Emitter, x: Value, count: Value) -> Value:
     ty, count_type = scalar_type(x, symbol), scalar_type(count, symbol)
     if not count_type.weak:
-        ty = e.rules.promote(number_of(x, symbol), count_type)
+        ty = e.rules.promote(require_number(x, symbol), count_type)
     return binary(e, symbol, e.implicit_cast(x, ty.sized), count)
 
 
@@ -116,15 +118,15 @@ def _reciprocal(e: Emitter, x: Value) -> Value:
 
 def _minimum_or_maximum(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
     """Emit `np.minimum` or `np.maximum`, which gives NaN if either operand is NaN."""
-    best = extreme(e, symbol, a, b)
+    best = min_or_max(e, symbol, a, b)
     return e.select(compare(e, "!=", b, b), b, best) if _is_float(b) else best
 
 
 def _fmin_or_fmax(symbol: str, e: Emitter, a: Value, b: Value) -> Value:
     """Emit `np.fmin` or `np.fmax`, which gives NaN only if both operands are NaN."""
     if _is_float(a):
-        return apply("fmin" if symbol == "<" else "fmax", e, a, b)
-    return extreme(e, symbol, a, b)
+        return float_function("fmin" if symbol == "<" else "fmax", e, a, b)
+    return min_or_max(e, symbol, a, b)
 
 
 def _sign(e: Emitter, x: Value) -> Value:
@@ -162,19 +164,19 @@ _UNPROMOTED: dict[str, Handler] = {
     "logical_or": lambda e, *both: any_of(e, both),
     "logical_xor": lambda e, a, b: binary(e, "^", e.truth(a), e.truth(b)),
     "logical_not": negate,
-    "signbit": lambda e, x: compare(e, "<", apply("copysign", e, ONE, x), ZERO),
+    "signbit": lambda e, x: compare(e, "<", float_function("copysign", e, ONE, x), ZERO),
     "ldexp": lambda e, x, n: _call_keeping_type(math.ldexp, e, _ufunc("copysign", e, x, x), n),
 }
 """The handlers of the ufuncs whose arguments are not converted to a common type."""
 _FLOAT_ONLY: dict[str, Handler] = {
     **{
-        name: partial(apply, name)
+        name: partial(float_function, name)
         for name in HOST_FUNCTIONS.keys()
         - {*_OPERATORS, "abs", "floor", "ceil", "trunc", "fmod", "fmin", "fmax"}
         if hasattr(np, name)
     },
     **{name: partial(multiply_by, factor) for name, factor in ANGLE_FACTORS.items()},
-    "fabs": partial(apply, "abs"),
+    "fabs": partial(float_function, "abs"),
     "logaddexp": partial(_call_keeping_type, numbers.logaddexp),
     "heaviside": partial(_call, numbers.heaviside),
     "frexp": partial(_call_keeping_type, math.frexp),
@@ -212,7 +214,7 @@ for _name in (*_PROMOTED, *_UNPROMOTED):
 def _where(e: Emitter, condition: Value, a: Value, b: Value, /) -> Value:
     # Unlike in a conditional expression, a Python `float` is narrowed even to a 16-bit type.
     if number_type_of(a) and number_type_of(b):
-        common = e.rules.promote(number_of(a, "where()"), number_of(b, "where()"))
+        common = e.rules.promote(require_number(a, "where()"), require_number(b, "where()"))
         a, b = (e.cast(arm, common) if common.is_half else arm for arm in (a, b))
     chosen = e.select(e.truth(condition), a, b)
     return e.cast(chosen, ty.sized) if (ty := number_type_of(chosen)) else chosen

@@ -6,7 +6,7 @@ import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.syntax.hints import advice_on_arrays
-from tenorite.types.core import SUPPORTED
+from tenorite.types.core import SUPPORTED_TYPE_NAMES
 
 _ALLOCATORS = "zeros", "ones", "empty", "array", "full", "arange", "bytearray"
 _PURE_PACKAGES = "builtins", "math", "cmath", "numpy", "_operator", "_struct", "_bisect", "zlib"
@@ -32,7 +32,7 @@ def _advice(function: object) -> str:
     if is_kernel(function):
         return "it is a kernel; a helper is a plain function, with no decorator"
     if isinstance(function, type) and hasattr(function, "itemsize"):
-        return f"the number types are {SUPPORTED}"
+        return f"the number types are {SUPPORTED_TYPE_NAMES}"
     if name.removesuffix("_like") in _ALLOCATORS:
         return "a kernel allocates with tn.local or tn.shared; a table comes from tn.comptime(...)"
     if is_numpy_function(function) and name in ("ndindex", "ndenumerate", "nditer"):

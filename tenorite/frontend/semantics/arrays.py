@@ -8,7 +8,7 @@ from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
-from tenorite.frontend.core.emitter import Emitter, integer_of, literal
+from tenorite.frontend.core.emitter import Emitter, escape_braces, require_integer
 from tenorite.frontend.core.values import (
     NONE,
     Aggregate,
@@ -16,12 +16,12 @@ from tenorite.frontend.core.values import (
     Value,
     array_type,
     as_tuple,
-    items_as,
+    items_if_kind,
     type_error,
     type_of,
 )
 from tenorite.frontend.library import sequences
-from tenorite.frontend.semantics.comparisons import compare, extreme
+from tenorite.frontend.semantics.comparisons import compare, min_or_max
 from tenorite.frontend.semantics.operands import ONE, ZERO, emit_op, require_integers
 from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.types.aggregates import LIST, SLICE
@@ -66,7 +66,7 @@ def wrap_index(e: Emitter, index: Value, extent: Value, width: int | None) -> tu
 
     With a `width`, that many elements from the index must be in bounds.
     """
-    ty = integer_of(index, "an index")
+    ty = require_integer(index, "an index")
     if ty is BOOL:
         raise CompileError("a bool is not an index", "convert it with int(...)")
     # An unsigned index of 2^63 or more becomes negative here, and so fails the check.
@@ -89,7 +89,7 @@ def _check_index(
 ) -> Dynamic:
     """Wrap the index of one axis, and emit the check that raises `IndexError`."""
     wrapped, in_bounds = wrap_index(e, index := e.decay(index), sizes[axis], width)
-    name = f"'{literal(array.name)}'" if array.name else "the array"
+    name = f"'{escape_braces(array.name)}'" if array.name else "the array"
     subject = f"{width} elements from index {{}} are" if width else "index {} is"
     message = f"{subject} out of bounds for axis {axis} of {name}, whose "
     if len(sizes) < abi.MAX_VALUES:
@@ -130,7 +130,7 @@ def check_indices(
 def selects_element(array: Value, index: Value) -> bool:
     """Whether a subscript selects one element, rather than a view."""
     indices = indices_of(index)
-    makes_view = any(items_as(item, SLICE) or item in (NONE, _ELLIPSIS) for item in indices)
+    makes_view = any(items_if_kind(item, SLICE) or item in (NONE, _ELLIPSIS) for item in indices)
     return not makes_view and len(indices) >= rank_of(array)
 
 
@@ -142,7 +142,7 @@ def read(e: Emitter, array: Value, positions: Sequence[Value], width: int | None
 
 def write(e: Emitter, array: Value, positions: Sequence[Value], value: Value) -> None:
     """Convert a number or a vector and store it. The positions must be in bounds."""
-    stored = conversions.for_store(e, value, scalar_element(array))
+    stored = conversions.cast_for_store(e, value, scalar_element(array))
     emit_op(e, mir.WriteOp, (stored, array, *positions))
 
 
@@ -193,7 +193,7 @@ def view(e: Emitter, array: Dynamic, index: Value) -> Dynamic:
     sizes = [size(e, array, axis) for axis in range(rank)]
     fixed, result = {}, array
     for axis, axis_index in enumerate(indices):
-        if not (bounds := items_as(axis_index, SLICE)):
+        if not (bounds := items_if_kind(axis_index, SLICE)):
             fixed[axis] = _check_index(e, array, axis, axis_index, sizes)
         elif axis_index != FULL_SLICE:
             result = _slice(e, result, axis, *bounds)
@@ -208,7 +208,7 @@ def _slice(
 ) -> Dynamic:
     require_integers("a slice", *(bound for bound in (start, stop, step) if bound != NONE))
     if type_of(step) in (U64, UINT):
-        step = extreme(e, "<", step, Static(2**62))
+        step = min_or_max(e, "<", step, Static(2**62))
     step = ONE if step == NONE else e.implicit_cast(step, INT)
     e.check(e.truth(step), ValueError, "the step of a slice must not be zero")
     # Constant bounds are clamped so that they fit 64 bits. No array has 2^62 elements.
@@ -222,7 +222,7 @@ def _slice(
         span = e.call(sequences.slice_span, start, stop, step, folded_size(e, array, axis))
     assert isinstance(span, Aggregate)
     first, count, stride = (e.materialise(e.coerce(part, INT)) for part in (*span.items, step))
-    ty = mir.sliced(type_of_array(array), axis, count.ssa, stride.ssa)
+    ty = mir.sliced_type(type_of_array(array), axis, count.ssa, stride.ssa)
     return e.op(mir.SliceOp, ty, array, first, count, stride, axis=axis)
 
 
@@ -230,7 +230,7 @@ def permute(e: Emitter, array: Dynamic, axes: tuple[int, ...]) -> Dynamic:
     """Return the view whose axes are the array's in this order."""
     if axes == tuple(sorted(axes)):
         return array
-    ty = mir.permuted(type_of_array(array), axes)
+    ty = mir.permuted_type(type_of_array(array), axes)
     return _name_view(e.op(mir.PermuteOp, ty, array, axes=axes), array)
 
 
@@ -262,5 +262,5 @@ def reshape(e: Emitter, array: Value, /, *shape: Value) -> Value:
     message = "an array of {} elements cannot take this shape"
     e.check(all_of(e, tests), ValueError, message, total)
     operands = [*map(e.materialise, sizes)]
-    reshaped = mir.reshaped(ty, [operand.ssa for operand in operands])
+    reshaped = mir.reshaped_type(ty, [operand.ssa for operand in operands])
     return _name_view(e.op(mir.ReshapeOp, reshaped, source, *operands), source)

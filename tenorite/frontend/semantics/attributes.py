@@ -15,23 +15,23 @@ from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.special_methods import (
     find_method,
-    hook_error,
     is_generated,
-    refuse_hooks,
+    override_error,
+    reject_overrides,
     user_class,
 )
 from tenorite.frontend.core.values import (
     Aggregate,
     Value,
     array_type,
-    items_as,
+    items_if_kind,
     type_of,
     vector_type,
 )
 from tenorite.frontend.semantics import arrays, complexes, indexing, records, structs
 from tenorite.frontend.semantics.indexing import Place
 from tenorite.frontend.semantics.operands import ONE, ZERO, host_of, number_type_of
-from tenorite.frontend.syntax.hints import advice_on_arrays, suggestion
+from tenorite.frontend.syntax.hints import advice_on_arrays, spelling_hint
 from tenorite.lang.threads import Coordinates
 from tenorite.types.aggregates import LIST, EnumKind, Field, Partial, Struct, Super
 from tenorite.types.core import BOOL, INT, Static, class_of, kind_of, number_type
@@ -60,14 +60,14 @@ def _bind_method(function: object, receiver: Value) -> Value:
 
 def get(e: Emitter, base: Value, name: str, spelling: str = "") -> Value:
     """Compile `base.name`. `spelling` is the source text of `base`, for error messages."""
-    if result := e.hooks.field(e, base, name):
+    if result := e.hooks.get_field(e, base, name):
         return result
     base = e.unwrap_optional(base, AttributeError)
     if isinstance(base, Static):
         return _constant_attribute(e, base, name, spelling)
     if isinstance(base, Aggregate) and isinstance(kind := base.kind, Struct | EnumKind | Super):
         return _instance_attribute(e, base, kind, name)
-    if array_type(base) or items_as(base, Field):
+    if array_type(base) or items_if_kind(base, Field):
         return _array_attribute(e, base, name)
     if result := _number_attribute(e, base, name):
         return result
@@ -84,7 +84,7 @@ def _attribute_error(
     subject: str, name: str, names: Iterable[str], advice: str = ""
 ) -> CompileError:
     """Return the error for a missing attribute. It suggests one of `names`, or gives `advice`."""
-    hint = suggestion(name, names) or advice
+    hint = spelling_hint(name, names) or advice
     error = CompileError(f"{subject} has no attribute '{name}'", hint)
     error.python_error = AttributeError  # which `getattr` and `hasattr` look for
     return error
@@ -185,9 +185,9 @@ def _instance_attribute(
         raise CompileError(
             f"super() needs an instance of {kind.cls.__name__}, not {type_of(instance)}"
         )
-    refuse_hooks(cls, ["__getattribute__"], e.guards)
+    reject_overrides(cls, ["__getattribute__"], e.guards)
     if isinstance(kind, Struct) and name in kind.fields:
-        return structs.field(e, base, name)
+        return structs.get_field(e, base, name)
     if name == "__class__" and not any(name in vars(ancestor) for ancestor in cls.__mro__[:-1]):
         return Static(cls)
     if isinstance(kind, Struct) and kind.is_tuple and name == "_replace":
@@ -197,7 +197,9 @@ def _instance_attribute(
     match attribute := _find_in_mro(e, mro, name):
         case FunctionType() if name == "__init__" and is_generated(attribute):
             owner = next(ancestor for ancestor in mro if name in vars(ancestor))
-            return Aggregate((Static(structs.initialise), Static(owner), instance), Partial())
+            return Aggregate(
+                (Static(structs.run_generated_init), Static(owner), instance), Partial()
+            )
         case FunctionType():
             return _bind_method(attribute, instance)
         case property(fget=getter) if getter and type(attribute).__get__ is property.__get__:
@@ -213,10 +215,10 @@ def _instance_attribute(
     if isinstance(kind, EnumKind):
         return _member_attribute(e, base, kind, name)
     if attribute is MISSING:
-        refuse_hooks(cls, ["__getattr__"], e.guards)
+        reject_overrides(cls, ["__getattr__"], e.guards)
         raise _attribute_error(cls.__name__, name, (*dir(cls), *getattr(kind, "fields", ())))
     if hasattr(type(attribute), "__get__"):
-        raise hook_error(cls, f"{type(attribute).__name__} for '{name}'")
+        raise override_error(cls, f"{type(attribute).__name__} for '{name}'")
     return e.lift(attribute, name)
 
 
@@ -256,12 +258,12 @@ def _assign(e: Emitter, base: Value, name: str, value: Value) -> None:
             f"an attribute of {type_of(base)} cannot be assigned in a kernel",
             "use a variable, an array's element, or a field of a dataclass",
         )
-    refuse_hooks(kind.cls, ["__setattr__"], e.guards)
+    reject_overrides(kind.cls, ["__setattr__"], e.guards)
     if name in kind.fields:
         return structs.set_field(e, base, name, value)
     match descriptor := _find_in_mro(e, kind.cls.__mro__, name):
         case property(fset=setter) if setter and type(descriptor).__set__ is property.__set__:
             e.call(setter, base, value)
         case _:
-            hint = suggestion(name, kind.fields) or "declare it as a field of the class"
+            hint = spelling_hint(name, kind.fields) or "declare it as a field of the class"
             raise CompileError(f"{kind.cls.__name__} has no field '{name}' to assign", hint)

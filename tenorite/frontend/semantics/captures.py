@@ -12,7 +12,7 @@ which counts the enclosing captures like a de Bruijn index.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from tenorite.frontend.core.values import Aggregate, Value, tuple_of
+from tenorite.frontend.core.values import Aggregate, Value, make_aggregate
 from tenorite.types.aggregates import Captured
 
 
@@ -21,7 +21,7 @@ def _back_references(value: Value, nesting: int = 0) -> Iterator[str]:
     if isinstance(value, Aggregate):
         if (
             isinstance(kind := value.kind, Captured)
-            and not kind.held
+            and not kind.item_names
             and kind.owner == -1 - nesting
         ):
             yield kind.name
@@ -37,7 +37,7 @@ def _map_names(
     if not isinstance(value, Aggregate):
         return value
     owner = -1 - nesting if depth is None else depth
-    if isinstance(kind := value.kind, Captured) and not kind.held and kind.owner == owner:
+    if isinstance(kind := value.kind, Captured) and not kind.item_names and kind.owner == owner:
         return function(kind.name, nesting)
     nesting += isinstance(kind, Captured)
     return value.map(lambda item: _map_names(item, depth, function, nesting))
@@ -54,7 +54,7 @@ def _bound_capture(name: str, owner: int | None, read: Callable[[str], Value]) -
     if owner is None and not any(_back_references(values[name])):
         return values[name]
     held = tuple(sorted(values))
-    return tuple_of([values[variable] for variable in held], Captured(name, owner, held))
+    return make_aggregate([values[variable] for variable in held], Captured(name, owner, held))
 
 
 def bind(value: Value, depth: int, read: Callable[[str], Value], escapes: bool) -> Value:
@@ -68,7 +68,7 @@ def bind(value: Value, depth: int, read: Callable[[str], Value], escapes: bool) 
 
     owner = None if escapes else depth
     bound = _map_names(value, depth, lambda name, _: _bound_capture(name, owner, read_variable))
-    tuple_of([bound])  # checks the size limits
+    make_aggregate([bound])  # checks the size limits
     return bound
 
 
@@ -77,7 +77,7 @@ def unbind(value: Value, depth: int) -> Value:
     if not isinstance(value, Aggregate):
         return value
     if isinstance(kind := value.kind, Captured) and kind.owner == depth:
-        return Aggregate((), replace(kind, held=()))
+        return Aggregate((), replace(kind, item_names=()))
     return value.map(lambda item: unbind(item, depth))
 
 
@@ -85,7 +85,7 @@ def value_of(capture: Value) -> Value:
     """Return the value of a captured variable, with the closures in it bound in their turn."""
     if not (isinstance(capture, Aggregate) and isinstance(kind := capture.kind, Captured)):
         return capture
-    read = dict(zip(kind.held, capture.items, strict=True)).__getitem__
+    read = dict(zip(kind.item_names, capture.items, strict=True)).__getitem__
     return value_of(
         _map_names(read(kind.name), None, lambda name, _: _bound_capture(name, kind.owner, read))
     )

@@ -11,16 +11,16 @@ import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
-from tenorite.frontend.core.emitter import Emitter, literal, number_of
-from tenorite.frontend.core.special_methods import has_own_lookup, hook_error
+from tenorite.frontend.core.emitter import Emitter, escape_braces, require_number
+from tenorite.frontend.core.special_methods import has_own_lookup, override_error
 from tenorite.frontend.core.values import (
     NONE,
     Aggregate,
     Value,
     array_type,
-    items_as,
+    items_if_kind,
     type_of,
-    viewed,
+    underlying_array,
 )
 from tenorite.frontend.semantics import flags
 from tenorite.frontend.semantics.comparisons import compare
@@ -62,7 +62,11 @@ def python_class(value: Value) -> type:
         case Closure():
             return FunctionType
         case Field():
-            return np.ndarray if (array := array_type(viewed(value))) and array.rank else np.void
+            return (
+                np.ndarray
+                if (array := array_type(underlying_array(value))) and array.rank
+                else np.void
+            )
         case aggregates.COMPLEX if part := number_type(ty.items[0]):
             return class_of(part, is_complex=True)
         case kind if kind in _BUILTIN_CLASSES:
@@ -72,7 +76,7 @@ def python_class(value: Value) -> type:
 
 def is_instance(e: Emitter, value: Value, classes: object) -> Value:
     """Compile `isinstance`. The answer is a constant, unless the value is an optional."""
-    if parts := items_as(value, aggregates.OPTIONAL):
+    if parts := items_if_kind(value, aggregates.OPTIONAL):
         return e.select(parts[0], *(is_instance(e, case, classes) for case in (parts[1], NONE)))
     try:
         return Static(_is_instance(e, value, classes))
@@ -95,12 +99,12 @@ def _is_instance(e: Emitter, value: Value, classes: Any) -> bool:
         return bool(array and array.rank == classes.ndim)
     if isinstance(classes, type) and type(classes).__instancecheck__ not in _STANDARD_CHECKS:
         if not isinstance(value, Static):
-            raise hook_error(type(classes), "__instancecheck__")
+            raise override_error(type(classes), "__instancecheck__")
         return run_guarded(e.guards, "isinstance()", isinstance, value.value, classes)
     if flags.class_of(value) is aggregates.IntOrFlag and not issubclass(classes, Enum):
         return issubclass(int, classes)
     # Bound methods and partials have one representation, so the answer must hold for both.
-    possible = (MethodType, partial) if items_as(value, Partial) else (python_class(value),)
+    possible = (MethodType, partial) if items_if_kind(value, Partial) else (python_class(value),)
     answers = {run_guarded(e.guards, "issubclass()", issubclass, cls, classes) for cls in possible}
     if len(answers) > 1:
         raise CompileError("a kernel cannot tell a partial from a bound method", "drop this test")
@@ -120,7 +124,7 @@ def member_by_value(e: Emitter, cls: type[Enum], value: Value) -> Value:
     if isinstance(value, Static):
         member, failure = run_guarded(e.guards, "this look-up", _look_up, cls, value.value)
         if member is None:
-            raise e.fail(ValueError, literal(failure))
+            raise e.fail(ValueError, escape_braces(failure))
         return Static(member)
     if kind_of(value) == EnumKind(cls):
         return value
@@ -133,9 +137,9 @@ def member_by_value(e: Emitter, cls: type[Enum], value: Value) -> Value:
             f"a member of {cls.__name__} cannot be looked up at run time",
             "use an Enum of numbers, with no _missing_; or compute with the integers",
         )
-    number_of(value, f"{cls.__name__}()")
+    require_number(value, f"{cls.__name__}()")
     matches = {member: compare(e, "==", value, Static(member.value)) for member in cls}
-    message = f"{{}} is not a valid {literal(cls.__name__)}"
+    message = f"{{}} is not a valid {escape_braces(cls.__name__)}"
     e.check(any_of(e, matches.values()), ValueError, message, value)
     # If each member's code is its value, there is nothing to translate.
     if all(type(member.value) is int and member.value == kind.codes[member] for member in cls):

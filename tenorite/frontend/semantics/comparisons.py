@@ -10,12 +10,18 @@ from functools import partial
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import folding
-from tenorite.frontend.core.emitter import Emitter, common_width, integer_of, literal, number_of
+from tenorite.frontend.core.emitter import (
+    Emitter,
+    common_width,
+    escape_braces,
+    require_integer,
+    require_number,
+)
 from tenorite.frontend.core.special_methods import (
     find_method,
-    how_to_define,
-    overrides,
-    refuse_hooks,
+    is_right_operand_first,
+    missing_operator_hint,
+    reject_overrides,
     user_class,
 )
 from tenorite.frontend.core.values import (
@@ -25,10 +31,10 @@ from tenorite.frontend.core.values import (
     Value,
     array_type,
     as_tuple,
-    constant,
     is_constant,
     is_immutable,
-    items_as,
+    items_if_kind,
+    require_constant,
     type_error,
     type_of,
     vector_type,
@@ -38,7 +44,17 @@ from tenorite.frontend.semantics import complexes, flags, structs
 from tenorite.frontend.semantics.operands import host_of, number_type_of
 from tenorite.frontend.semantics.operators import all_of, any_of, binary, negate
 from tenorite.types.aggregates import COMPLEX, LIST, OPTIONAL, RANGE, EnumKind, Struct
-from tenorite.types.core import BOOL, FLOAT, INT, Scalar, Static, Type, exact, kind_of, number_type
+from tenorite.types.core import (
+    BOOL,
+    FLOAT,
+    INT,
+    Scalar,
+    Static,
+    Type,
+    kind_of,
+    number_type,
+    to_python_number,
+)
 
 PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 """Each operator's predicate in mir, which is also its special method without the underscores."""
@@ -82,14 +98,20 @@ def _compare_builtin(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
             raise type_error(operand, "a {} cannot be compared in a kernel")
     if is_constant(a) and is_constant(b):
         with suppress(TypeError):  # Python cannot order them either
-            return Static(bool(_compare_on_host(symbol, constant(a, symbol), constant(b, symbol))))
+            return Static(
+                bool(
+                    _compare_on_host(
+                        symbol, require_constant(a, symbol), require_constant(b, symbol)
+                    )
+                )
+            )
     raise _comparison_error(symbol, a, b)
 
 
 def _compare_optionals(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
     """Compile `is`, `==` or `!=` if an operand is None or an optional. Otherwise return None."""
     for operand, other in ((a, b), (b, a)):
-        if parts := items_as(operand, OPTIONAL):
+        if parts := items_if_kind(operand, OPTIONAL):
             if other == NONE:
                 return parts[0] if symbol == "!=" else negate(e, parts[0])
             if find_method(user_class(parts[1]), "__eq__", e.guards):
@@ -106,7 +128,7 @@ def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | N
     It returns None if the operands are to be compared as the tuples or numbers that they also are.
     """
     calls = (PREDICATES[symbol], a, b), (_SWAPPED[symbol], b, a)
-    for name, receiver, other in calls[:: -1 if overrides(b, a) else 1]:
+    for name, receiver, other in calls[:: -1 if is_right_operand_first(b, a) else 1]:
         if result := e.call_special_method(f"__{name}__", receiver, other):
             return result
         if as_tuple(receiver) and as_tuple(other):  # a named tuple inherits them all
@@ -138,7 +160,7 @@ def _compare_instances(e: Emitter, symbol: str, a: Value, b: Value) -> Value | N
 def _comparison_error(symbol: str, a: Value, b: Value) -> CompileError:
     hint = "compare numbers, or tuples of them"
     if cls := user_class(a) or user_class(b):
-        hint = how_to_define(cls, PREDICATES[symbol])
+        hint = missing_operator_hint(cls, PREDICATES[symbol])
     error = CompileError(f"{symbol} cannot compare {type_of(a)} with {type_of(b)}", hint)
     error.python_error = TypeError
     return error
@@ -150,16 +172,18 @@ def _compare_on_host(symbol: str, a: object, b: object) -> object:
 
 def _compare_numbers(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     """Compare two real numbers, even where a constant does not fit the type of the other."""
-    left, right = e.rules.comparison(number_of(a, symbol), number_of(b, symbol))
+    left, right = e.rules.comparison(require_number(a, symbol), require_number(b, symbol))
     if isinstance(a, Static) and isinstance(b, Static):
         hosts = (
-            exact(side.value if ty.is_integer or ty.weak else folding.convert(side.value, ty))
+            to_python_number(
+                side.value if ty.is_integer or ty.weak else folding.convert(side.value, ty)
+            )
             for side, ty in ((a, left), (b, right))
         )
         return Static(_compare_on_host(symbol, *hosts))
     static, ty, other = (a, left, b) if isinstance(a, Static) else (b, right, a)
     if isinstance(static, Static):
-        if ty.is_integer and not ty.holds(int(static.value)):
+        if ty.is_integer and not ty.can_represent(int(static.value)):
             # Every value of the type is on the same side of the constant, so zero can stand in.
             hosts = (int(static.value) if side is static else 0 for side in (a, b))
             # That is true only of an `int` that has not overflowed, so the result must use it.
@@ -221,7 +245,7 @@ def compare_items(e: Emitter, symbol: Static, a: Value, b: Value) -> Value:
     except CompileError as error:
         if error.python_error is not TypeError or error.location:
             raise
-        raise e.fail(TypeError, literal(error.message)) from None
+        raise e.fail(TypeError, escape_braces(error.message)) from None
 
 
 def _compare_identity(e: Emitter, a: Value, b: Value) -> Value:
@@ -233,7 +257,9 @@ def _compare_identity(e: Emitter, a: Value, b: Value) -> Value:
             if user_class(other) is not kind.cls:
                 return Static(False)
             codes = (e.coerce(side, type_of(operand)) for side in (operand, other))
-            return _compare_numbers(e, "==", *(items_as(member, EnumKind)[0] for member in codes))
+            return _compare_numbers(
+                e, "==", *(items_if_kind(member, EnumKind)[0] for member in codes)
+            )
         if isinstance(host_of(other), bool):
             return _compare_numbers(e, "==", a, b) if type_of(operand) is BOOL else Static(False)
     if any(isinstance(x, Static) and (user_class(x) or not number_type(x)) for x in (a, b)):
@@ -249,20 +275,20 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
         return e.truth(result)
     if (flag := flags.class_of(container)) and flags.class_of(item) is flag:
         return compare(e, "==", binary(e, "&", container, item), item)
-    bounds = items_as(container, RANGE)
+    bounds = items_if_kind(container, RANGE)
     if isinstance(host := host_of(container), range):
         if isinstance(item, Static):
-            return Static(exact(item.value) in host)
+            return Static(to_python_number(item.value) in host)
         bounds = tuple(map(Static, (host.start, host.stop, host.step)))
     if bounds:
-        integer_of(item, "`in` with a range")
+        require_integer(item, "`in` with a range")
         return e.call(sequences.in_range, item, *bounds)
     if isinstance(host, str | Enum) and isinstance(host_of(item), type(host)):
         return Static(host_of(item) in host)  # type: ignore[operator]
     if (array := array_type(container := e.decay(container))) and array.rank == 1:
         return e.call(sequences.contains, container, item)
     if isinstance(host := host_of(container), bytes | frozenset):
-        refuse_hashing(e, item)
+        refuse_custom_hash(e, item)
         container = e.lift(tuple(sorted(host, key=repr)))
     sequence = as_tuple(container)
     members = (
@@ -275,17 +301,17 @@ def _contains(e: Emitter, container: Value, item: Value) -> Value:
     return any_of(e, (compare(e, "==", item, member) for member in members))
 
 
-def refuse_hashing(e: Emitter, item: Value) -> None:
+def refuse_custom_hash(e: Emitter, item: Value) -> None:
     """Raise an error unless the item can be looked for in a set by `==` alone.
 
     A kernel searches a set as it would a tuple, which is right only if equal items hash alike.
     """
     if (cls := user_class(item)) and cls.__hash__ is None:
         raise CompileError(f"a {cls.__name__} is unhashable, so no set holds one", "use a tuple")
-    refuse_hooks(cls, ["__hash__"], e.guards)
+    reject_overrides(cls, ["__hash__"], e.guards)
 
 
-def extreme(e: Emitter, symbol: str, *operands: Value) -> Value:
+def min_or_max(e: Emitter, symbol: str, *operands: Value) -> Value:
     """Compile `min` (with "<") or `max` (with ">"), element by element for vectors.
 
     As in Python, an operand replaces the best so far only if it beats it.

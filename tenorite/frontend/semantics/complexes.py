@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, number_of
-from tenorite.frontend.core.values import Aggregate, Value, items_as
+from tenorite.frontend.core.emitter import Emitter, require_number
+from tenorite.frontend.core.values import Aggregate, Value, items_if_kind
 from tenorite.types.aggregates import COMPLEX
 from tenorite.types.core import Scalar, Static
 
@@ -15,20 +15,20 @@ def is_complex(value: Value) -> bool:
 
 def parts(value: Value) -> Sequence[Value]:
     """Return the real and imaginary parts. A real number has a constant zero for the second."""
-    return items_as(value, COMPLEX) or (value, Static(0.0))
+    return items_if_kind(value, COMPLEX) or (value, Static(0.0))
 
 
 def make(e: Emitter, part_type: Scalar, pair: Sequence[Value]) -> Aggregate:
     """Build a complex number from two real ones, converted to `part_type`."""
     for number in pair:
-        number_of(number, "a complex number")
+        require_number(number, "a complex number")
     return Aggregate(tuple(e.cast(number, part_type) for number in pair), COMPLEX)
 
 
 def promote_parts(e: Emitter, operation: str, *numbers: Value) -> tuple[Scalar, list[Value]]:
     """Return the common type of the numbers' parts, and all of those parts converted to it."""
     all_parts = [part for number in numbers for part in parts(number)]
-    part_type = e.rules.complex_part([number_of(part, operation) for part in all_parts])
+    part_type = e.rules.complex_part([require_number(part, operation) for part in all_parts])
     return part_type, [e.cast(part, part_type) for part in all_parts]
 
 

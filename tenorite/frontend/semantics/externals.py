@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.arguments import annotated, bind
+from tenorite.frontend.core.arguments import apply_annotation, bind
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import NONE, Value, type_of
 from tenorite.frontend.library import copies
 from tenorite.frontend.semantics.operands import emit_op
 from tenorite.types.core import ArrayType, Scalar
-from tenorite.types.device_function import DeviceFunction, transport
+from tenorite.types.device_function import DeviceFunction, abi_type
 
 
 def call(
@@ -20,7 +20,9 @@ def call(
     name, result = function.__name__, function.result
     bound = bind(name, function.signature, args, kwargs)
     values = {
-        param: e.materialise(annotated(e, pattern, bound[param], f"{name}'s parameter '{param}'"))
+        param: e.materialise(
+            apply_annotation(e, pattern, bound[param], f"{name}'s parameter '{param}'")
+        )
         for param, pattern in function.parameters.items()
     }
     for arg in values.values():
@@ -28,14 +30,14 @@ def call(
             e.call(copies.check_contiguous, arg)
     if e.simulated:
         return _call_python_body(e, function, values)
-    e.guards.is_extended = True
+    e.guards.uses_extensions = True
     e.guards.externals[function.symbol] = function
     operands = [
-        e.cast(arg, transport(arg.type)) if isinstance(arg.type, Scalar) else arg
+        e.cast(arg, abi_type(arg.type)) if isinstance(arg.type, Scalar) else arg
         for arg in values.values()
     ]
     read_only = tuple(index for index, param in enumerate(values) if param in function.const)
-    types = [transport(result)] if result else []
+    types = [abi_type(result)] if result else []
     results = emit_op(
         e, mir.CallExternalOp, operands, types, callee=function.symbol, read_only=read_only or None
     )

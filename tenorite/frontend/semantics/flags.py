@@ -9,7 +9,7 @@ from typing import Any
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, integer_of
+from tenorite.frontend.core.emitter import Emitter, require_integer
 from tenorite.frontend.core.special_methods import has_own_lookup, user_class
 from tenorite.frontend.core.values import Aggregate, Value
 from tenorite.frontend.library import numbers
@@ -38,7 +38,7 @@ def refuse_mixed(cls: object, operation: str) -> None:
 
 def from_integer(e: Emitter, cls: Any, value: Value) -> Value:
     """Compile `cls(value)`, which turns a negative number into the flags that it leaves set."""
-    integer_of(value, f"{cls.__name__}()")
+    require_integer(value, f"{cls.__name__}()")
     if cls._boundary_ is not enum.KEEP or has_own_lookup(cls):
         raise CompileError(
             f"a {cls.__name__} cannot be made from an integer at run time",

@@ -12,19 +12,19 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from tenorite import abi
-from tenorite.abi.messages import Message, letter_of
+from tenorite.abi.messages import Message, kind_letter
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, literal
-from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
+from tenorite.frontend.core.emitter import Emitter, escape_braces
+from tenorite.frontend.core.special_methods import find_method, reject_overrides, user_class
 from tenorite.frontend.core.values import (
     NONE,
     Aggregate,
     Dynamic,
     Value,
     as_tuple,
-    constant,
     is_constant,
+    require_constant,
     type_of,
     vector_type,
 )
@@ -69,12 +69,12 @@ def is_text(node: ast.expr, literal_only: bool = False) -> bool:
     return isinstance(node, ast.JoinedStr) and not literal_only
 
 
-def fixed(text: str) -> Text:
+def literal_text(text: str) -> Text:
     """Return the text of a string constant."""
-    return [Variant(literal(text.encode(errors="backslashreplace").decode()))]
+    return [Variant(escape_braces(text.encode(errors="backslashreplace").decode()))]
 
 
-def joined(texts: Iterable[Text], separator: str = "") -> Text:
+def join_texts(texts: Iterable[Text], separator: str = "") -> Text:
     """Concatenate texts. The result has a variant for each combination of theirs."""
     variants = [Variant("")]
     for index, text in enumerate(texts):
@@ -83,7 +83,7 @@ def joined(texts: Iterable[Text], separator: str = "") -> Text:
                 f"this text has over {MAX_VARIANTS} forms, by its enums and optionals",
                 "print them one at a time",
             )
-        gap = fixed(separator)[0].template if index else ""
+        gap = literal_text(separator)[0].template if index else ""
         variants = [
             Variant(a.template + gap + b.template, a.values + b.values, a.conditions + b.conditions)
             for a, b in product(variants, text)
@@ -95,35 +95,35 @@ def _add_condition(condition: Value, text: Text) -> Text:
     return [variant._replace(conditions=(*variant.conditions, condition)) for variant in text]
 
 
-def either(e: Emitter, condition: Value, if_true: Text, if_false: Text) -> Text:
+def select_text(e: Emitter, condition: Value, if_true: Text, if_false: Text) -> Text:
     """Return the text that is one of two, by a condition."""
     if isinstance(condition, Static):
         return if_true if condition.value else if_false
     return [*_add_condition(condition, if_true), *_add_condition(negate(e, condition), if_false)]
 
 
-def known(text: Text, hint: str) -> str:
+def constant_text(text: Text, hint: str) -> str:
     """Return the string of a text that must have no run-time parts."""
     if len(text) > 1 or text[0].values:
         raise CompileError(
             "this f-string has run-time values, but strings exist only at compile time", hint
         )
-    return Message(text[0].template, "").filled(())
+    return Message(text[0].template, "").format_words(())
 
 
-def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Text:
+def format_value(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Text:
     """Return the text of `f"{value!conversion:spec}"`. The conversion is "s", "r", "a" or empty."""
     match value:
         case Dynamic(type=Scalar()):
             return _format_numbers("!s" if conversion else "", spec, value)
         case Aggregate((is_present, inner), kind) if kind is OPTIONAL:
-            absent = shown(e, NONE, conversion or "s", spec if conversion else "")
-            return either(e, is_present, shown(e, inner, conversion, spec), absent)
+            absent = format_value(e, NONE, conversion or "s", spec if conversion else "")
+            return select_text(e, is_present, format_value(e, inner, conversion, spec), absent)
         case Aggregate((bits,), EnumKind(cls, is_flag=True)) if conversion in ("", "s"):
-            refuse_hooks(cls, ("__str__", "__format__"), e.guards)
-            return shown(e, bits, conversion, spec)  # an IntFlag prints as its number
+            reject_overrides(cls, ("__str__", "__format__"), e.guards)
+            return format_value(e, bits, conversion, spec)  # an IntFlag prints as its number
         case Aggregate(kind=EnumKind()):
-            return by_member(e, value, Static, conversion, spec)
+            return format_by_member(e, value, Static, conversion, spec)
     axes = _axes_of(e, value)
     if not axes and (isinstance(value, Static) or (is_constant(value) and not as_tuple(value))):
         return _format_constant(e, value, conversion, spec)
@@ -137,7 +137,7 @@ def shown(e: Emitter, value: Value, conversion: str = "s", spec: str = "") -> Te
 
 def _format_constant(e: Emitter, value: Value, conversion: str, spec: str) -> Text:
     """Format a constant on the host. If that runs the user's code, the result is guarded."""
-    host = constant(value, "what is shown")
+    host = require_constant(value, "what is shown")
     is_number = (number_type_of(value) and not user_class(value)) or complexes.is_complex(value)
     convert = {"s": str, "r": str if is_number else repr, "a": ascii}.get(conversion)
 
@@ -153,7 +153,7 @@ def _format_constant(e: Emitter, value: Value, conversion: str, spec: str) -> Te
             f"{type_of(value)} cannot be shown, as its text is only an address on the host",
             "call it, or show its __name__" if callable(host) else "show its attributes",
         )
-    return fixed(result)
+    return literal_text(result)
 
 
 def _axes_of(e: Emitter, value: Value) -> Aggregate | None:
@@ -166,7 +166,7 @@ def _axes_of(e: Emitter, value: Value) -> Aggregate | None:
     return None
 
 
-def by_member(
+def format_by_member(
     e: Emitter, choice: Aggregate, select_part: Callable[[Any], Value], conversion: str, spec: str
 ) -> Text:
     """Format `select_part(member)` for an enum member that is chosen at run time."""
@@ -179,7 +179,9 @@ def by_member(
     variants: list[Variant] = []
     for member in kind.cls:
         is_chosen = compare(e, "is", choice, Static(member))
-        variants += _add_condition(is_chosen, shown(e, select_part(member), conversion, spec))
+        variants += _add_condition(
+            is_chosen, format_value(e, select_part(member), conversion, spec)
+        )
     return variants
 
 
@@ -190,7 +192,7 @@ def _format_error(spec: str, value: Value, why: object) -> CompileError:
 def _format_numbers(conversion: str, spec: str, *values: Dynamic) -> Text:
     """Return the text of one run-time number, or of the two parts of a complex one."""
     template = f"{{{conversion}{':' * bool(spec)}{spec}}}"
-    kinds = "".join(letter_of(scalar_type(value)) for value in values)
+    kinds = "".join(kind_letter(scalar_type(value)) for value in values)
     try:
         if "{" in spec or "}" in spec:
             raise ValueError("a brace cannot be the fill")
@@ -214,10 +216,12 @@ def _format_compound(e: Emitter, value: Value) -> Text:
             title = kind.cls.__qualname__
             names = tuple(field.name for field in dataclasses.fields(kind.cls) if field.repr)
         fields = [
-            joined([fixed(f"{name}="), shown(e, structs.field(e, value, name), "r")])
+            join_texts(
+                [literal_text(f"{name}="), format_value(e, structs.get_field(e, value, name), "r")]
+            )
             for name in names
         ]
-        return joined([fixed(f"{title}("), joined(fields, ", "), fixed(")")])
+        return join_texts([literal_text(f"{title}("), join_texts(fields, ", "), literal_text(")")])
     if sequence := as_tuple(value):
         items, opening = sequence.items, "[" if sequence.kind is LIST else "("
     elif vector_type(value):
@@ -227,8 +231,8 @@ def _format_compound(e: Emitter, value: Value) -> Text:
     if items is None:
         raise CompileError(f"{type_of(value)} cannot be shown", "show its elements, one by one")
     closing = "]" if opening == "[" else ",)" if len(items) == 1 else ")"
-    inside = joined((shown(e, item, "r") for item in items), ", ")
-    return joined([fixed(opening), inside, fixed(closing)])
+    inside = join_texts((format_value(e, item, "r") for item in items), ", ")
+    return join_texts([literal_text(opening), inside, literal_text(closing)])
 
 
 def emit_print(e: Emitter, text: Text) -> None:

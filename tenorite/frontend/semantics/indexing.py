@@ -12,8 +12,8 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.constant_arrays import table_type
-from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
-from tenorite.frontend.core.special_methods import find_method, refuse_hooks, user_class
+from tenorite.frontend.core.emitter import Emitter, require_integer, require_number
+from tenorite.frontend.core.special_methods import find_method, reject_overrides, user_class
 from tenorite.frontend.core.values import (
     MAX_TUPLE,
     Aggregate,
@@ -21,13 +21,13 @@ from tenorite.frontend.core.values import (
     Value,
     array_type,
     as_tuple,
-    constant,
     is_constant,
-    items_as,
+    items_if_kind,
+    require_constant,
     type_error,
     type_of,
+    underlying_array,
     vector_type,
-    viewed,
 )
 from tenorite.frontend.library import copies, sequences
 from tenorite.frontend.semantics import arrays, records, structs
@@ -48,27 +48,27 @@ class Place(NamedTuple):
 
     get: Callable[[], Value]
     set: Callable[[Value], object]
-    is_plain: bool = False
+    is_variable_or_field: bool = False
     """Whether it is a variable or a field, where storing what it already holds does nothing."""
 
 
 def length(e: Emitter, value: Value) -> Value:
     """Compile `len(value)`."""
     if result := e.call_special_method("__len__", value := e.unwrap_optional(value)):
-        integer_of(result, "__len__()")
+        require_integer(result, "__len__()")
         size = conversions.cast(e, result, INT)
         e.check(compare(e, ">=", size, ZERO), ValueError, "__len__() should return >= 0")
         return size
     if (fields := records.fields_of(e, value)) is not None:
         return Static(len(fields))
-    value = viewed(value)
+    value = underlying_array(value)
     if array := array_type(value) or table_type(value):
         if not array.rank:
             raise CompileError("an array of rank 0 has no length", "read its element with a[()]")
         return Static(array.shape[0]) if isinstance(value, Static) else arrays.size(e, value, 0)
     if vector := vector_type(value):
         return Static(vector.width)
-    if bounds := items_as(value, RANGE):
+    if bounds := items_if_kind(value, RANGE):
         return e.call(sequences.range_length, *bounds)
     if isinstance(host := host_of(value), range):
         return Static(max(0, -((host.start - host.stop) // host.step)))  # len() stops at 2^63
@@ -79,10 +79,10 @@ def length(e: Emitter, value: Value) -> Value:
     raise type_error(value, "{} has no length")
 
 
-def items(e: Emitter, value: Value) -> Sequence[Value] | None:
+def fixed_items(e: Emitter, value: Value) -> Sequence[Value] | None:
     """Return the items of a value whose length is known at compile time, or else None."""
     if iterator := e.call_special_method("__iter__", value := e.unwrap_optional(value)):
-        return items(e, iterator)
+        return fixed_items(e, iterator)
     if sequence := as_tuple(value):
         return sequence.items
     if isinstance(host := host_of(value), range | str | bytes | EnumType):
@@ -164,8 +164,8 @@ def _assign_field(e: Emitter, array: Dynamic, field: Field, value: Value) -> Non
     if not (names := field.dtype.names):
         return records.write_field(e, array, field, value)
     if isinstance(value, Aggregate) and isinstance(value.kind, Struct):
-        value = Aggregate(tuple(structs.field(e, value, name) for name in value.kind.fields))
-    parts = [value] * len(names) if number_type_of(value) else items(e, value)
+        value = Aggregate(tuple(structs.get_field(e, value, name) for name in value.kind.fields))
+    parts = [value] * len(names) if number_type_of(value) else fixed_items(e, value)
     if parts is None or len(parts) != len(names):
         raise CompileError(
             f"a record of {len(names)} fields cannot take {type_of(value)}",
@@ -173,7 +173,7 @@ def _assign_field(e: Emitter, array: Dynamic, field: Field, value: Value) -> Non
         )
     for name, part in zip(names, parts, strict=True):
         target = records.subfield(field, name)
-        if target.dtype.shape and items_as(value, Field):  # records never partly overlap
+        if target.dtype.shape and items_if_kind(value, Field):  # records never partly overlap
             e.call(copies.copy_disjoint, records.read_field(e, array, target), part)
         else:
             _assign_field(e, array, target, part)
@@ -184,13 +184,13 @@ def _assign_all(e: Emitter, view: Value, value: Value) -> None:
     array, field = records.as_field(view) or (view, None)
     rank = arrays.rank_of(array) + len(field.dtype.shape if field else ())
     value = e.decay(value)
-    has_axes = (source := array_type(viewed(value))) and source.rank
+    has_axes = (source := array_type(underlying_array(value))) and source.rank
     if has_axes and rank:
         e.call(copies.copy, view, value)
     elif not rank:
         place(e, view, Aggregate(())).set(require_scalar(value) if has_axes else value)
     elif _nesting_rank(e, value, tuples_are_records=bool(field and field.dtype.names)) >= rank:
-        parts = items(e, value) or ()
+        parts = fixed_items(e, value) or ()
         if len(parts) == 1:
             return _assign_all(e, view, parts[0])
         size, message = length(e, view), f"{len(parts)} items cannot be assigned to {{}}"
@@ -199,7 +199,7 @@ def _assign_all(e: Emitter, view: Value, value: Value) -> None:
             place(e, view, Static(index)).set(part)
     else:
         if isinstance(element := arrays.type_of_array(array).element, Scalar):
-            value = e.hooks.stored(e, value, element) or value
+            value = e.hooks.cast_for_store(e, value, element) or value
         e.call(copies.fill, view, value)
 
 
@@ -214,7 +214,9 @@ def _nesting_rank(e: Emitter, value: Value, tuples_are_records: bool) -> int:
         raise CompileError(
             "a tuple of arrays cannot be assigned to a view", "assign each array to its own row"
         )
-    if (parts := items(e, value)) is None or (tuples_are_records and kind_of(value) is not LIST):
+    if (parts := fixed_items(e, value)) is None or (
+        tuples_are_records and kind_of(value) is not LIST
+    ):
         return 0
     if isinstance(value, Static) and not isinstance(value.value, range):
         return 0
@@ -229,7 +231,7 @@ def require_scalar(value: Value) -> Value:
         raise CompileError(
             "a vector does not fit one element", "use tn.store(array, index, vector)"
         )
-    number_of(value, "an array element")
+    require_number(value, "an array element")
     return value
 
 
@@ -240,15 +242,17 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
         return result
     if array_place := _array_place(e, container := e.decay(container), index):
         return array_place.get()
-    if items_as(index := e.decay(index), SLICE):
-        return _slice_sequence(e, container, constant(index, f"a slice of a {type_of(container)}"))
+    if items_if_kind(index := e.decay(index), SLICE):
+        return _slice_sequence(
+            e, container, require_constant(index, f"a slice of a {type_of(container)}")
+        )
     if (vector := vector_type(container)) and isinstance(index, Static):
-        if integer_of(index, "an index") and -vector.width <= index.value < vector.width:
+        if require_integer(index, "an index") and -vector.width <= index.value < vector.width:
             lane = int(index.value) % vector.width
             return e.op(mir.ExtractOp, vector.element, container, position=lane)
     if (parts := _indexable_items(e, container)) is None:
         raise type_error(container, "{} cannot be indexed")
-    index_type, count = integer_of(index, "an index"), len(parts)
+    index_type, count = require_integer(index, "an index"), len(parts)
     if isinstance(index, Static) and -count <= index.value < count:
         return parts[int(index.value)]
     if isinstance(index, Static) or not parts:
@@ -262,9 +266,11 @@ def subscript(e: Emitter, container: Value, index: Value) -> Value:
 def _indexable_items(e: Emitter, container: Value) -> Sequence[Value] | None:
     """Return the items that a subscript selects among. A class's own `__iter__` is not asked."""
     if isinstance(host := host_of(container), str | bytes):
-        refuse_hooks(type(host), ("__getitem__", "__iter__"), e.guards)
+        reject_overrides(type(host), ("__getitem__", "__iter__"), e.guards)
     sequence = as_tuple(container)
-    return sequence.items if sequence else None if user_class(container) else items(e, container)
+    return (
+        sequence.items if sequence else None if user_class(container) else fixed_items(e, container)
+    )
 
 
 def _slice_sequence(e: Emitter, container: Value, span: slice) -> Value:
@@ -295,7 +301,7 @@ def _select_item(e: Emitter, parts: Sequence[Value], position: Value) -> Value:
             columns = zip(*(row.items for row in tuples), strict=True)
             return Aggregate(tuple(_select_item(e, column, position) for column in columns), kind)
         if isinstance(common, Scalar):
-            hosts = [constant(e.implicit_cast(part, common.sized), "") for part in parts]
+            hosts = [require_constant(e.implicit_cast(part, common.sized), "") for part in parts]
             table = e.materialise(Static(np.array(hosts, common.dtype)))
             return e.cast(arrays.read(e, table, [position]), common)
     chosen, *others = (e.coerce(part, common) for part in parts)

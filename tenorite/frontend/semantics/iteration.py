@@ -13,11 +13,18 @@ from functools import partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
-from tenorite.frontend.core.emitter import Emitter, integer_of
-from tenorite.frontend.core.values import Aggregate, Value, array_type, constant, items_as, viewed
+from tenorite.frontend.core.emitter import Emitter, require_integer
+from tenorite.frontend.core.values import (
+    Aggregate,
+    Value,
+    array_type,
+    items_if_kind,
+    require_constant,
+    underlying_array,
+)
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import arrays, indexing
-from tenorite.frontend.semantics.comparisons import compare, extreme
+from tenorite.frontend.semantics.comparisons import compare, min_or_max
 from tenorite.frontend.semantics.operands import ONE, ZERO, host_of, operand_error, require_integers
 from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.lang.control import unroll
@@ -37,7 +44,7 @@ class Counter(NamedTuple):
         bounds = [bound.value for bound in self if isinstance(bound, Static)]
         return range(*bounds) if len(bounds) == 3 and bounds[2] else None
 
-    def at(self, e: Emitter, trip: Value) -> Value:
+    def position_at(self, e: Emitter, trip: Value) -> Value:
         """Return the position on the trip with this number, counted from zero."""
         # A position before the end fits, even where the product on the way to it wraps.
         with e.unchecked() if self.stop else contextlib.nullcontext():
@@ -72,17 +79,17 @@ class Iteration:
         return min((len(span[:limit]) for span in spans if span is not None), default=None)
 
 
-def over(e: Emitter, value: Value) -> Iteration:
+def iterate(e: Emitter, value: Value) -> Iteration:
     """Return the iteration over a range, an array's first axis, or a fixed number of items."""
     if isinstance(span := host_of(value), range):
-        return over_range(e, Static(span.start), Static(span.stop), Static(span.step))
-    if bounds := items_as(value := e.decay(value), RANGE):
-        return over_range(e, *bounds)
-    array = viewed(value)
+        return iterate_range(e, Static(span.start), Static(span.stop), Static(span.step))
+    if bounds := items_if_kind(value := e.decay(value), RANGE):
+        return iterate_range(e, *bounds)
+    array = underlying_array(value)
     if (ty := array_type(array)) and (ty.rank or array is value):
         count = arrays.folded_size(e, array, 0) if ty.rank else indexing.length(e, array)
         return Iteration([Counter(ZERO, count)], lambda pos: indexing.element(e, value, pos[0]))
-    if (parts := indexing.items(e, value)) is None:
+    if (parts := indexing.fixed_items(e, value)) is None:
         hint = "it runs over a range, an array, a tuple, or what an __iter__ returns"
         raise operand_error(value, "a loop cannot run over {}", hint)
     # The items may differ in type, so each gets its own copy of the body.
@@ -90,7 +97,7 @@ def over(e: Emitter, value: Value) -> Iteration:
     return Iteration([counter], lambda pos: indexing.subscript(e, items, pos[0]), unrolled=True)
 
 
-def over_range(
+def iterate_range(
     e: Emitter, first: Value, stop: Value | None = None, step: Value = ONE, /
 ) -> Iteration:
     """Return the iteration for a call of `range` with these arguments."""
@@ -103,7 +110,7 @@ def over_range(
 
 
 def _enumerate(e: Emitter, iterable: Iteration, /, start: Value = ZERO) -> Iteration:
-    integer_of(start, "enumerate()")
+    require_integer(start, "enumerate()")
     counter = Counter(e.implicit_cast(start, INT), stop=None)
     return _zip(e, Iteration([counter], lambda pos: pos[0]), iterable)
 
@@ -112,7 +119,7 @@ def _zip(
     e: Emitter, first: Iteration, /, *rest: Iteration, strict: Value | None = None
 ) -> Iteration:
     parts = first, *rest
-    if strict and constant(strict, "strict"):
+    if strict and require_constant(strict, "strict"):
         count, *others = (_trip_count(e, part) for part in parts)
         for other_count in others:
             message = "zip() was given {} items and {} items"
@@ -144,7 +151,9 @@ def _reversed(e: Emitter, forwards: Iteration, /) -> Iteration:
     last = binary(e, "-", _trip_count(e, forwards), ONE)
     return Iteration(
         [Counter(last, Static(-1), Static(-1))],
-        lambda pos: forwards.item([counter.at(e, pos[0]) for counter in forwards.counters]),
+        lambda pos: forwards.item(
+            [counter.position_at(e, pos[0]) for counter in forwards.counters]
+        ),
         forwards.unrolled,
     )
 
@@ -160,19 +169,19 @@ def _trip_count(e: Emitter, iteration: Iteration) -> Value:
             lengths.append(indexing.length(e, Static(span)))
         elif stop := counter.stop:
             lengths.append(e.call(sequences.range_length, counter.start, stop, counter.step))
-    return reduce(partial(extreme, e, "<"), lengths)
+    return reduce(partial(min_or_max, e, "<"), lengths)
 
 
 class LoopFunction(NamedTuple):
     """How to compile a function such as `zip`, whose result can only be iterated over."""
 
     build: Callable[..., Iteration]
-    iterables: range
+    iterable_args: range
     """The positions of the arguments that `build` takes as an `Iteration`."""
 
 
 _LOOP_FUNCTIONS: dict[object, LoopFunction] = {
-    range: LoopFunction(over_range, range(0)),
+    range: LoopFunction(iterate_range, range(0)),
     enumerate: LoopFunction(_enumerate, range(1)),
     zip: LoopFunction(_zip, range(sys.maxsize)),
     map: LoopFunction(_map, range(1, sys.maxsize)),
@@ -181,7 +190,7 @@ _LOOP_FUNCTIONS: dict[object, LoopFunction] = {
 }
 
 
-def source_for(callee: Value) -> LoopFunction | None:
+def find_loop_function(callee: Value) -> LoopFunction | None:
     """Return the entry for `range`, `zip` or the like. The callee need not be hashable."""
     function = host_of(callee)
     return next((entry for key, entry in _LOOP_FUNCTIONS.items() if key is function), None)

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, integer_of, number_of
+from tenorite.frontend.core.emitter import Emitter, require_integer, require_number
 from tenorite.frontend.core.typing_rules import Number, scalar
 from tenorite.frontend.core.values import Dynamic, Value, type_error, type_of, vector_type
 from tenorite.types.core import Leaf, Scalar, Static, number_type
@@ -30,17 +30,17 @@ def number_type_of(value: Value) -> Scalar | None:
 
 def scalar_type(value: Value, operation: str = "this function") -> Scalar:
     """Return the type of an operand that must be a real number."""
-    return scalar(number_of(value, operation))
+    return scalar(require_number(value, operation))
 
 
 def element_or_number(value: Value, operation: str) -> Number:
-    """Like `number_of`, but a vector is accepted too, and gives its element type."""
-    return vector.element if (vector := vector_type(value)) else number_of(value, operation)
+    """Like `require_number`, but a vector is accepted too, and gives its element type."""
+    return vector.element if (vector := vector_type(value)) else require_number(value, operation)
 
 
 def require_integers(operation: str, *values: Value) -> None:
     for value in values:
-        integer_of(value, operation)
+        require_integer(value, operation)
 
 
 def operand_error(value: Value, complaint: str, hint: str) -> CompileError:

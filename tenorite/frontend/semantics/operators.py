@@ -14,11 +14,11 @@ from xdsl.ir import Operation
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import folding
-from tenorite.frontend.core.emitter import Emitter, common_width, number_of
+from tenorite.frontend.core.emitter import Emitter, common_width, require_number
 from tenorite.frontend.core.special_methods import (
-    how_to_define,
-    overrides,
-    refuse_hooks,
+    is_right_operand_first,
+    missing_operator_hint,
+    reject_overrides,
     user_class,
 )
 from tenorite.frontend.core.typing_rules import BITWISE, SHIFTS, Number, scalar
@@ -27,9 +27,9 @@ from tenorite.frontend.core.values import (
     Aggregate,
     Value,
     as_tuple,
-    constant,
     is_constant,
-    tuple_of,
+    make_aggregate,
+    require_constant,
     type_of,
     vector_type,
 )
@@ -54,7 +54,7 @@ from tenorite.types.core import (
     Scalar,
     Static,
     combined_vector,
-    exact,
+    to_python_number,
 )
 
 _OPS: dict[str, type[Operation]] = {
@@ -68,7 +68,7 @@ _OPS: dict[str, type[Operation]] = {
 }
 """The operators that are one mir op with no check of the operands, and so take whole vectors."""
 
-METHODS = {
+METHOD_NAMES = {
     **{symbol: function.__name__.rstrip("_") for symbol, function in folding.OPERATORS.items()},
     "@": "matmul",
 }
@@ -79,12 +79,12 @@ _UNARY_METHODS = {"+": "__pos__", "-": "__neg__", "~": "__invert__"}
 def call_special_method(e: Emitter, name: str, a: Value, b: Value) -> Value | None:
     """Call `a.__name__(b)` or `b.__rname__(a)`, in Python's order. None if neither applies."""
     if getattr(user_class(b), "__array_ufunc__", None) and not user_class(a):
-        refuse_hooks(user_class(b), ["__array_ufunc__"], e.guards)
+        reject_overrides(user_class(b), ["__array_ufunc__"], e.guards)
     calls = [(f"__{name}__", a, b), (reflected := f"__r{name}__", b, a)]
     left, right = (getattr(user_class(side), reflected, None) for side in (a, b))
     # `float`'s own method takes an `IntEnum`, so the enum is never asked.
     float_takes_it = number_type_of(a) is FLOAT and number_type_of(b) is INT
-    if overrides(b, a) and left is not right:
+    if is_right_operand_first(b, a) and left is not right:
         calls.reverse()
     elif user_class(a) is user_class(b) or float_takes_it:
         del calls[1]
@@ -95,7 +95,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     """Compile `a <symbol> b`, for any operator in `METHOD_NAMES`."""
     a, b = e.unwrap_optional(a), e.unwrap_optional(b)
     if user_class(a) or user_class(b):
-        if result := call_special_method(e, METHODS[symbol], a, b):
+        if result := call_special_method(e, METHOD_NAMES[symbol], a, b):
             return result
         if not (is_constant(a) and is_constant(b)) and (flag := flags.combine(e, symbol, a, b)):
             return flag
@@ -107,7 +107,7 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if cls := next((user_class(side) for side in (a, b) if not number_type_of(side)), None):
         raise CompileError(
             f"{symbol} cannot combine {type_of(a)} and {type_of(b)}",
-            how_to_define(cls, "r" * (cls is not user_class(a)) + METHODS[symbol]),
+            missing_operator_hint(cls, "r" * (cls is not user_class(a)) + METHOD_NAMES[symbol]),
         )
     if symbol == "@":
         return _dot(e, a, b)
@@ -131,7 +131,7 @@ def _real_arithmetic(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     if isinstance(a, Static) and isinstance(b, Static) and (folded := _fold(e, symbol, a, b, ty)):
         return folded
     if symbol == "%" and ty.is_python_int and b in (Static(2**63), Static(2**64)):
-        return binary(e, "&", a, Static(constant(b, symbol) - 1))
+        return binary(e, "&", a, Static(require_constant(b, symbol) - 1))
     if symbol == "/" and _are_python_ints(left, right) and e.hooks.has_python_numbers:
         return _divide_ints(e, a, b)
     result = _emit_binary(e, symbol, a, b, ty)
@@ -153,7 +153,7 @@ def _emit_binary(e: Emitter, symbol: str, a: Value, b: Value, ty: Scalar) -> Val
     if symbol in SHIFTS:
         return _shift(e, symbol, a, b, ty)
     if symbol == "**":
-        if ty is FLOAT and _are_python_ints(number_of(a, symbol), number_of(b, symbol)):
+        if ty is FLOAT and _are_python_ints(require_number(a, symbol), require_number(b, symbol)):
             if e.checks_overflow:
                 e.check(e.truth(a), ZeroDivisionError, "zero cannot be raised to a negative power")
         return _power(e, e.coerce(a, ty), b, ty)
@@ -188,9 +188,9 @@ def _fold(e: Emitter, symbol: str, a: Static, b: Static, ty: Scalar) -> Static |
         quotient = folding.divide(symbol, int(left), int(right))
         return None if quotient is None else Static(quotient)
     if ty is not INT:
-        left = constant(e.implicit_cast(a, ty), symbol)
+        left = require_constant(e.implicit_cast(a, ty), symbol)
         if symbol not in SHIFTS:
-            right = constant(e.implicit_cast(b, ty), symbol)
+            right = require_constant(e.implicit_cast(b, ty), symbol)
     folded = folding.binary(symbol, left, right, ty)
     return None if folded is None else Static(folded)
 
@@ -218,7 +218,7 @@ def _shift(e: Emitter, symbol: str, value: Value, count: Value, ty: Scalar) -> V
 
 def _power(e: Emitter, base: Value, exponent: Value, ty: Scalar) -> Value:
     """Emit `**`. A constant exponent becomes a chain of multiplications, by repeated squaring."""
-    power = exact(exponent.value) if isinstance(exponent, Static) else None
+    power = to_python_number(exponent.value) if isinstance(exponent, Static) else None
     one = e.cast(ONE, ty)
     if ty.is_float:
         if power == -1:
@@ -302,7 +302,7 @@ def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
     elif (
         symbol == "*" and (sequence := left or right) and number_type_of(count) not in (None, FLOAT)
     ):
-        items, times = sequence.items, int(constant(count, "the number of repeats"))
+        items, times = sequence.items, int(require_constant(count, "the number of repeats"))
     else:
         raise CompileError(
             f"{symbol} cannot combine {type_of(a)} and {type_of(b)}",
@@ -310,7 +310,7 @@ def _tuple_arithmetic(symbol: str, a: Value, b: Value) -> Value:
         )
     # This is just enough to pass the limit, for which `tuple_of` raises the error.
     repeats = max(0, min(times, MAX_TUPLE // max(len(items), 1) + 2))
-    return tuple_of(items * repeats, LIST if True in is_list else None)
+    return make_aggregate(items * repeats, LIST if True in is_list else None)
 
 
 def unary(e: Emitter, symbol: str, value: Value) -> Value:
@@ -327,12 +327,12 @@ def unary(e: Emitter, symbol: str, value: Value) -> Value:
         return value.map(partial(unary, e, symbol))
     if vector_type(value):
         return e.map_elements(partial(unary, e, symbol), value)
-    ty = e.rules.unary(symbol, number_of(value, f"unary {symbol}"))
+    ty = e.rules.unary(symbol, require_number(value, f"unary {symbol}"))
     value = e.cast(value, ty) if isinstance(value, Static) else e.cast_exactly(value, ty)
     if symbol == "+":
         return value
     if isinstance(value, Static):
-        host = exact(value.value)
+        host = to_python_number(value.value)
         result = -host if symbol == "-" else not host if ty is BOOL else ~host
         return Static(folding.convert(result, ty))
     return e.arithmetic(mir.NegOp, ty, value) if symbol == "-" else e.op(mir.NotOp, ty, value)

@@ -13,7 +13,7 @@ from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import Aggregate, Dynamic, Value
 from tenorite.frontend.semantics import arrays, complexes
 from tenorite.frontend.semantics.operators import binary
-from tenorite.frontend.syntax.hints import suggestion
+from tenorite.frontend.syntax.hints import spelling_hint
 from tenorite.types.aggregates import Field
 from tenorite.types.core import (
     SCALARS,
@@ -23,7 +23,7 @@ from tenorite.types.core import (
     Scalar,
     Static,
     complex_named_by,
-    sized_with,
+    scalar_for_dtype,
 )
 
 
@@ -50,7 +50,7 @@ def subfield(field: Field, name: str) -> Field:
         names = field.dtype.names or ()
         if name == "copy":
             raise CompileError("a record has no copy()", "tuple(record) holds its fields' values")
-        hint = suggestion(name, names) or (f"it has {', '.join(names)}" if names else "")
+        hint = spelling_hint(name, names) or (f"it has {', '.join(names)}" if names else "")
         raise CompileError(f"the dtype has no field '{name}'", hint)
     dtype, offset, *_ = field.dtype.fields[name]
     return Field(dtype, field.offset + offset)
@@ -64,7 +64,7 @@ def _record_type(array: Dynamic) -> Record:
 
 def _piece_type(array: Dynamic, number: Scalar, offset: int) -> Scalar:
     """Return the widest unsigned type in which the number at this offset has aligned accesses."""
-    return SCALARS[f"u{8 * _record_type(array).piece(number.size, offset)}"]
+    return SCALARS[f"u{8 * _record_type(array).access_size(number.size, offset)}"]
 
 
 def _view(e: Emitter, array: Dynamic, element: Element, offset: int, *axes: int) -> Dynamic:
@@ -77,7 +77,7 @@ def _view(e: Emitter, array: Dynamic, element: Element, offset: int, *axes: int)
 def read_field(e: Emitter, array: Dynamic, field: Field) -> Value:
     """Read a field. That gives a number or a record if the array has rank 0, and a view if not."""
     dtype, offset, rank = field.dtype, field.offset, arrays.rank_of(array)
-    number = sized_with(dtype.base)
+    number = scalar_for_dtype(dtype.base)
     if number and _piece_type(array, number, offset).size == number.size:
         view = _view(e, array, number, offset, *dtype.shape)
         return view if rank or dtype.shape else arrays.read(e, view, [])
@@ -85,7 +85,7 @@ def read_field(e: Emitter, array: Dynamic, field: Field) -> Value:
         return Aggregate((array,), field)
     if dtype.shape:
         record, size = _record_type(array), dtype.base.itemsize
-        inner = Record(size, record.piece(size, offset), record.grain, dtype.base)
+        inner = Record(size, record.access_size(size, offset), record.grain, dtype.base)
         return _view(e, array, inner, offset, *dtype.shape)
     if part_type := complex_named_by(dtype):
         parts = [read_field(e, array, subfield(field, name)) for name in ("real", "imag")]
@@ -106,12 +106,14 @@ def write_field(e: Emitter, array: Dynamic, field: Field, value: Value) -> None:
         for name, part in zip(("real", "imag"), complexes.parts(value), strict=True):
             write_field(e, array, subfield(field, name), e.cast(part, part_type))
         return
-    number = sized_with(field.dtype)
+    number = scalar_for_dtype(field.dtype)
     assert number is not None
     piece = _piece_type(array, number, field.offset)
     if piece.size == number.size:
         return arrays.write(e, _view(e, array, number, field.offset), [], value)
-    bits = e.op(mir.BitcastOp, SCALARS[f"u{number.bits}"], conversions.for_store(e, value, number))
+    bits = e.op(
+        mir.BitcastOp, SCALARS[f"u{number.bits}"], conversions.cast_for_store(e, value, number)
+    )
     for start in range(0, number.size, piece.size):
         shifted = binary(e, ">>", bits, Static(8 * start))
         arrays.write(e, _view(e, array, piece, field.offset + start), [], shifted)

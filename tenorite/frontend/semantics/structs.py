@@ -11,11 +11,16 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tenorite.capture.guards import is_ours
+from tenorite.capture.guards import is_tenorite
 from tenorite.errors import CompileError
-from tenorite.frontend.core.arguments import annotated, bind
+from tenorite.frontend.core.arguments import apply_annotation, bind
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.special_methods import find_method, hook_error, refuse_hooks, user_class
+from tenorite.frontend.core.special_methods import (
+    find_method,
+    override_error,
+    reject_overrides,
+    user_class,
+)
 from tenorite.frontend.core.values import (
     NONE,
     UNSET,
@@ -23,7 +28,7 @@ from tenorite.frontend.core.values import (
     Value,
     array_type,
     is_immutable,
-    tuple_of,
+    make_aggregate,
     type_error,
 )
 from tenorite.frontend.semantics import cells
@@ -48,7 +53,7 @@ def _convert_field(e: Emitter, cls: type, name: str, value: Value) -> Value:
     if value in (NONE, UNSET) or not e.hooks.reads_annotations:
         return value
     pattern = field_patterns(kind := Struct(cls))[kind.fields.index(name)]
-    return annotated(e, pattern, value, f"'{cls.__name__}.{name}'", yields=True)
+    return apply_annotation(e, pattern, value, f"'{cls.__name__}.{name}'", yields=True)
 
 
 def _new_instance(
@@ -63,24 +68,24 @@ def _new_instance(
             value = cells.make(e, [origin], f"{cls.__name__}.{name}", value)
         items.append(value)
     origins = [origin] if e.facts.tracks_origins(cls) else []
-    return tuple_of(items, Struct(cls, unfinished, frozenset(origins)))
+    return make_aggregate(items, Struct(cls, unfinished, frozenset(origins)))
 
 
 def _check_supported(e: Emitter, kind: Struct) -> None:
     """Reject a class that customises creation or field access in a way that a kernel would skip."""
     cls = kind.cls
-    refuse_hooks(cls, ("__setattr__", "__getattribute__", "__del__"), e.guards)
-    refuse_hooks(type(cls), ["__call__"], e.guards)
+    reject_overrides(cls, ("__setattr__", "__getattribute__", "__del__"), e.guards)
+    reject_overrides(type(cls), ["__call__"], e.guards)
     bases = (base for base in cls.__mro__ if "_fields" not in vars(base))
     if any(isinstance(vars(base).get("__new__"), staticmethod) for base in bases):
-        raise hook_error(cls, "__new__")
+        raise override_error(cls, "__new__")
     for name in kind.fields:
         attribute = inspect.getattr_static(cls, name, None)
         if (
             inspect.isdatadescriptor(attribute)
             and type(attribute).__name__ not in _PLAIN_DESCRIPTORS
         ):
-            raise hook_error(cls, f"descriptor for '{name}'")
+            raise override_error(cls, f"descriptor for '{name}'")
     if inspect.isabstract(cls) and not kind.is_tuple:
         raise CompileError(f"{cls.__name__} is abstract, so it has no instances", "make a subclass")
 
@@ -105,7 +110,7 @@ def construct(
         item if ((cls, e.location), name) in e.facts.assigned_fields else _load(e, instance, name)
         for name, item in zip(kind.fields, instance.items, strict=True)
     ]
-    return tuple_of(items, Struct(cls, origins=_kind(instance).origins))
+    return make_aggregate(items, Struct(cls, origins=_kind(instance).origins))
 
 
 def _cell(e: Emitter, instance: Aggregate, name: str) -> Aggregate | None:
@@ -114,7 +119,7 @@ def _cell(e: Emitter, instance: Aggregate, name: str) -> Aggregate | None:
     if isinstance(item, Aggregate) and isinstance(item.kind, Cell):
         return item
     if e.facts.is_stale and cells.can_hold(item):
-        owners = [*kind.origins, *[kind.cls] * kind.unfinished]
+        owners = [*kind.origins, *[kind.cls] * kind.is_initialising]
         if any((owner, name) in e.facts.assigned_fields for owner in owners):
             return cells.make(e, kind.origins or owners, f"{kind.cls.__name__}.{name}", item)
     return None
@@ -129,7 +134,7 @@ def _load(e: Emitter, instance: Aggregate, name: str) -> Value:
     return cells.read(e, cell) if cell else _item(instance, name)
 
 
-def initialise(
+def run_generated_init(
     e: Emitter, cls: Static, instance: Aggregate, /, *args: Value, **kwargs: Value
 ) -> Value:
     """Run a dataclass's generated `__init__` on an existing instance, as `super()` does."""
@@ -150,7 +155,7 @@ def _init_arguments(
     signature = signature.replace(parameters=[*signature.parameters.values()][1:])
     values = bind(cls.__name__, signature, args, kwargs)
     defaults = _field_defaults(e, cls, signature.bind(*args, **kwargs).arguments)
-    if inspect.isfunction(init := e.guards.attribute(cls, "__init__")) and not is_ours(cls):
+    if inspect.isfunction(init := e.guards.attribute(cls, "__init__")) and not is_tenorite(cls):
         e.guards.declaration(init)
     # A plain default comes from `__init__`, whose defaults may have been replaced since.
     for name in defaults:
@@ -184,22 +189,22 @@ def _field_defaults(e: Emitter, cls: type, passed: Mapping[str, Value] | None) -
     return defaults
 
 
-def replaced(e: Emitter, instance: Value, /, **changes: Value) -> Value:
+def replace_fields(e: Emitter, instance: Value, /, **changes: Value) -> Value:
     """Compile `dataclasses.replace`, or a named tuple's `_replace`."""
     if not (isinstance(instance, Aggregate) and isinstance(kind := instance.kind, Struct)):
         raise type_error(instance, "replace() needs a dataclass or a named tuple, not {}")
     names = (name for name in signature_of(kind.cls).parameters if name in kind.fields)
-    unchanged = {name: field(e, instance, name) for name in names if name not in changes}
+    unchanged = {name: get_field(e, instance, name) for name in names if name not in changes}
     return construct(e, Struct(kind.cls), (), {**unchanged, **changes})
 
 
-def field(e: Emitter, instance: Aggregate, name: str) -> Value:
+def get_field(e: Emitter, instance: Aggregate, name: str) -> Value:
     if (value := _load(e, instance, name)) == UNSET:
         raise CompileError(f"the field '{name}' is read before it is assigned", "give it a default")
     return value
 
 
-def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
+def copy_value(e: Emitter, value: Value, deep: bool) -> Value:
     """Compile `copy.copy` or `copy.deepcopy`."""
     if array_type(value):
         raise CompileError("an array cannot be copied into new memory", advice_on_arrays("copy"))
@@ -207,19 +212,19 @@ def copy_of(e: Emitter, value: Value, deep: bool) -> Value:
     if not (isinstance(value, Static) and is_immutable(value.value) and not user_class(value)):
         if not deep and (method := find_method(cls, "__copy__", e.guards)):
             return e.call(method, value)
-        refuse_hooks(cls, ("__deepcopy__",) * deep + _PICKLING_METHODS, e.guards)
+        reject_overrides(cls, ("__deepcopy__",) * deep + _PICKLING_METHODS, e.guards)
     if not isinstance(value, Aggregate):
         return value
     if deep:
         _check_unshared(e, value, set())
     if not isinstance(kind := value.kind, Struct):
         copies_items = deep and not isinstance(kind, Closure | Partial)
-        return value.map(lambda item: copy_of(e, item, deep)) if copies_items else value
-    fields = {name: field(e, value, name) for name in kind.fields}
+        return value.map(lambda item: copy_value(e, item, deep)) if copies_items else value
+    fields = {name: get_field(e, value, name) for name in kind.fields}
     return _new_instance(
         e,
         kind.cls,
-        {name: copy_of(e, item, deep) if deep else item for name, item in fields.items()},
+        {name: copy_value(e, item, deep) if deep else item for name, item in fields.items()},
     )
 
 
@@ -245,11 +250,11 @@ def snapshot(e: Emitter, value: Value) -> Value:
     return cells.read(e, value) if isinstance(value.kind, Cell) else value.map(partial(snapshot, e))
 
 
-def copied(e: Emitter, value: Value) -> Value:
+def from_snapshot(e: Emitter, value: Value) -> Value:
     """Make new instances from a snapshot."""
     if not isinstance(value, Aggregate):
         return value
-    value = value.map(partial(copied, e))
+    value = value.map(partial(from_snapshot, e))
     if isinstance(kind := value.kind, Struct) and not kind.is_tuple:
         return _new_instance(e, kind.cls, dict(zip(kind.fields, value.items, strict=True)))
     return value
@@ -258,7 +263,7 @@ def copied(e: Emitter, value: Value) -> Value:
 def compared_fields(e: Emitter, instance: Aggregate, cls: Any) -> Aggregate:
     """Return the fields that a dataclass's generated comparisons use."""
     names = (spec.name for spec in dataclasses.fields(cls) if spec.compare)
-    return Aggregate(tuple(field(e, instance, name) for name in names))
+    return Aggregate(tuple(get_field(e, instance, name) for name in names))
 
 
 def set_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> None:
@@ -278,7 +283,7 @@ def force_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> Non
     while not (cell := _cell(e, instance, name)):  # the second try finds a stand-in
         if not cells.can_hold(_item(instance, name)):
             raise cells.cannot_hold_error(subject)
-        if not kind.unfinished:
+        if not kind.is_initialising:
             e.facts.mutate_class(kind.cls)
             if not kind.origins:
                 raise CompileError(
@@ -287,5 +292,5 @@ def force_field(e: Emitter, instance: Aggregate, name: str, value: Value) -> Non
                     "change a copy, from copy.deepcopy(...) or dataclasses.replace(...); "
                     "or write to an array",
                 )
-        e.facts.assign_field([kind.cls] if kind.unfinished else kind.origins, name)
+        e.facts.assign_field([kind.cls] if kind.is_initialising else kind.origins, name)
     cells.write(e, cell, _convert_field(e, kind.cls, name, value), subject)

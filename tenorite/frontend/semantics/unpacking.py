@@ -12,7 +12,7 @@ from tenorite.types.aggregates import LIST
 from tenorite.types.core import Static
 
 
-def gather(parts: Sequence[Value], count: int, star: int | None) -> list[Value] | None:
+def distribute(parts: Sequence[Value], count: int, star: int | None) -> list[Value] | None:
     """Return a value for each of `count` targets, or None if the numbers do not match.
 
     The target at position `star`, if there is one, gets a list of the spare parts.
@@ -28,7 +28,7 @@ def unpack(e: Emitter, targets: Sequence[ast.expr], value: Value) -> list[tuple[
     star = next(
         (index for index, node in enumerate(targets) if isinstance(node, ast.Starred)), None
     )
-    parts = indexing.items(e, value := e.decay(value))
+    parts = indexing.fixed_items(e, value := e.decay(value))
     if array_type(value) and star is None:
         size = indexing.length(e, value)
         message = f"cannot unpack {{}} values into {len(targets)} targets"
@@ -36,7 +36,7 @@ def unpack(e: Emitter, targets: Sequence[ast.expr], value: Value) -> list[tuple[
         parts = [indexing.element(e, value, Static(index)) for index in range(len(targets))]
     if parts is None:
         raise type_error(value, "{} cannot be unpacked here")
-    if (values := gather(parts, len(targets), star)) is None:
+    if (values := distribute(parts, len(targets), star)) is None:
         raise CompileError(
             f"cannot unpack {len(parts)} values into {len(targets)} targets",
             "give each value a target, or collect the rest with *_",

@@ -11,7 +11,7 @@ from typing import Self
 from xdsl.dialects.builtin import LocationAttr
 
 from tenorite.capture import annotation_scopes
-from tenorite.capture.source import Node, Source, as_definition, placing, source_of
+from tenorite.capture.source import Node, Source, as_definition, errors_at, source_of
 from tenorite.errors import CompileError
 from tenorite.frontend.syntax.name_analysis import Names, first_yield
 from tenorite.frontend.syntax.unsupported import unsupported
@@ -56,7 +56,7 @@ class Definition:
         constants. A closure gets its defaults and the named captures with each call.
         """
         # Recursion needs an annotated result, so without annotations any function may recurse.
-        with placing(function):
+        with errors_at(function):
             patterns = patterns_of(function) if is_annotated else {"return": None}
         definition = cls(function, source_of(function), patterns, captures or ())
         if captures is None:
@@ -106,7 +106,7 @@ class Definition:
         """Give an error a node's location, unless it already has one in the user's code."""
         if error.location and not error.location.is_in_library:
             return error
-        return error.at(self.source.location(node))
+        return error.add_locations(self.source.location(node))
 
 
 def defaults_of(args: ast.arguments) -> dict[str, ast.expr]:

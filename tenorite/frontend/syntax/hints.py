@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 
 
-def suggestion(name: str, candidates: Iterable[str]) -> str:
+def spelling_hint(name: str, candidates: Iterable[str]) -> str:
     """Return a hint with the closest spelling of a name, or an empty string if none is close."""
     close = difflib.get_close_matches(name, candidates, n=1)
     return f"did you mean '{close[0]}'?" if close else ""

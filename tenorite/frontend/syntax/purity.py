@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tenorite.capture.guards import Guards, is_ours
+from tenorite.capture.guards import Guards, is_tenorite
 from tenorite.errors import CompileError
 from tenorite.types.bytecode import outside_reads
 from tenorite.types.core import Static
@@ -83,7 +83,7 @@ def is_inert(value: object) -> bool:
     if isinstance(value, UnionType):
         return is_inert(value.__args__)
     if isinstance(value, type):  # only an abstract base class can gain virtual subclasses
-        return type(value) is type or is_ours(value) or value.__module__ == "numbers"
+        return type(value) is type or is_tenorite(value) or value.__module__ == "numbers"
     return type(value) in _DATA or isinstance(value, np.number | np.bool_ | np.dtype)
 
 
@@ -110,14 +110,14 @@ def guard_if_pure(code: CodeType, names: Mapping[str, object], guards: Guards) -
     Any other expression could read a list, a file or a clock, so only its result can be guarded.
     """
     trial = Guards()
-    trial.private = guards.private
+    trial.private_arrays = guards.private_arrays
     try:
         is_pure = _PurityChecker(trial).is_pure_code(code, names.__getitem__, ())
     except (CompileError, KeyError):  # running it will say what is wrong, if that line is reached
         return False
     if is_pure:
         guards.by_key |= trial.by_key
-        guards.is_complete &= trial.is_complete
+        guards.is_cacheable &= trial.is_cacheable
     return is_pure
 
 
@@ -148,14 +148,14 @@ class _PurityChecker:
 
     def _allow_log(self) -> bool:
         """Accept a call that reads nothing, but has an effect that the disk cache would skip."""
-        self._guards.is_complete = False
+        self._guards.is_cacheable = False
         return True
 
     def _is_immutable(self, value: object) -> bool:
         """Return whether a value is immutable, and leads to nothing that is not."""
         if type(value) in (tuple, TypeSummary):
             return all(map(self._is_immutable, value))  # type: ignore[call-overload]
-        if id(value) in _PURE or id(value) in self._guards.private:
+        if id(value) in _PURE or id(value) in self._guards.private_arrays:
             return True
         if isinstance(value, type) and issubclass(value, np.generic):
             return value.__module__ in ("numpy", "ml_dtypes")
@@ -165,7 +165,7 @@ class _PurityChecker:
         return type(value) in _DATA or is_numpys or isinstance(value, np.dtype)
 
     def _is_pure_function(self, function: FunctionType) -> bool:
-        if is_ours(function):
+        if is_tenorite(function):
             return not function.__closure__ and ".runtime." not in function.__module__
         if function in self._visited:
             return True

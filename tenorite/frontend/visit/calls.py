@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from tenorite.capture.snapshots import Bindings
 from tenorite.errors import CompileError, Location
-from tenorite.frontend.core.arguments import call_checked
+from tenorite.frontend.core.arguments import call_handler
 from tenorite.frontend.core.values import (
     NONE,
     Aggregate,
     Dynamic,
     Value,
-    constant,
-    rebound,
+    rebind_constants,
+    require_constant,
     type_of,
 )
 from tenorite.frontend.semantics import attributes, formatting
@@ -56,7 +56,7 @@ class Calls:
             build = next((builder for key, builder in REDUCTIONS.items() if key is function), None)
             if build and (function in (sum, next) or len(node.args) == 1):
                 rest = expressions.spread(node.args[1:]), expressions.keywords(node)
-                reduction = call_checked(ast.unparse(node.func), build, e, *rest)
+                reduction = call_handler(ast.unparse(node.func), build, e, *rest)
                 return expressions.comprehensions.reduce(node.args[0], reduction)
         is_eager = consumes and any(function is consumer for consumer in _EAGER_CONSUMERS)
         args, kwargs = expressions.spread(node.args, is_eager), expressions.keywords(node)
@@ -78,7 +78,7 @@ class Calls:
                 message = f"{name} is, or is wrapped by, library code that a kernel cannot hold"
                 error = CompileError(message, f"write it out in plain Python ({inner.message})")
             # An error from inside the callee has a location already, and gains this call site.
-            raise error.at(place) from error.__cause__
+            raise error.add_locations(place) from error.__cause__
 
     def _print(self, node: ast.Call) -> Value:
         e, expressions = self._e, self._expressions
@@ -94,18 +94,20 @@ class Calls:
             with self._state.located(arg):
                 if isinstance(part, Value):
                     spec = e.hooks.print_format(part)
-                    part = formatting.shown(e, part, "" if spec else "s", spec or "")
+                    part = formatting.format_value(e, part, "" if spec else "s", spec or "")
                 parts.append(part)
         options = {"sep": " ", "end": "\n"}
         for name, value in expressions.keywords(node).items():
-            if name in options and isinstance(option := constant(value, name), str | None):
+            if name in options and isinstance(option := require_constant(value, name), str | None):
                 options[name] = options[name] if option is None else option
             elif name != "flush":
                 raise CompileError(
                     f"print() cannot take this {name}=", "it takes strings for sep and end"
                 )
-        line = formatting.joined(parts, options["sep"])
-        formatting.emit_print(e, formatting.joined([line, formatting.fixed(options["end"])]))
+        line = formatting.join_texts(parts, options["sep"])
+        formatting.emit_print(
+            e, formatting.join_texts([line, formatting.literal_text(options["end"])])
+        )
         return NONE
 
     def _read(self, name: str, node: ast.expr) -> Value:
@@ -129,7 +131,7 @@ class Calls:
             evaluate = functools.partial(_evaluate, code, inputs)
             if guard_if_pure(code, _host_objects(inputs, Bindings()), guards):
                 results[key] = evaluate(Bindings())
-                guards.private |= {id(array): array for array in _arrays_in(results[key])}
+                guards.private_arrays |= {id(array): array for array in _arrays_in(results[key])}
             else:
                 results[key] = guards.computed(key, "this comptime() expression", evaluate)
         return self._e.lift(results[key])
@@ -144,16 +146,22 @@ class Calls:
             if isinstance(node, ast.Name) and node.id == name
         ]
         if isinstance(value, Dynamic) and {*attrs} <= {*TypeSummary._fields}:
-            summary = {attr: constant(attributes.get(self._e, value, attr), attr) for attr in attrs}
+            summary = {
+                attr: require_constant(attributes.get(self._e, value, attr), attr) for attr in attrs
+            }
             return Static(TypeSummary(**summary))
-        constant(value, f"in comptime(), '{name}'")  # it raises an error if this is not a constant
+        require_constant(
+            value, f"in comptime(), '{name}'"
+        )  # it raises an error if this is not a constant
         return value
 
     def _super(self, node: ast.Call) -> Value:
         args = self._expressions.spread(node.args)
         if not args and (first := next(iter(self._state.definition.signature.parameters), None)):
             args = [self._read("__class__", node), self._read(first, node)]
-        if len(args) != 2 or not isinstance(cls := constant(args[0], "super()'s class"), type):
+        if len(args) != 2 or not isinstance(
+            cls := require_constant(args[0], "super()'s class"), type
+        ):
             raise CompileError("super() stands in a method, and takes no arguments")
         return Aggregate((args[1],), Super(cls))
 
@@ -183,7 +191,10 @@ def _is_in_stdlib(place: Location) -> bool:
 
 
 def _host_objects(inputs: Mapping[str, Value], bindings: Bindings) -> dict[str, object]:
-    return {name: constant(rebound(value, bindings), name) for name, value in inputs.items()}
+    return {
+        name: require_constant(rebind_constants(value, bindings), name)
+        for name, value in inputs.items()
+    }
 
 
 def _evaluate(code: CodeType, inputs: Mapping[str, Value], bindings: Bindings) -> object:

@@ -21,10 +21,10 @@ from tenorite.frontend.core.values import (
     Dynamic,
     Value,
     assemble,
+    dynamic_leaves,
     flatten,
     has_array,
     ir_types,
-    runtime_parts,
     type_of,
 )
 from tenorite.frontend.syntax.name_analysis import ALL, Live, Names
@@ -98,7 +98,7 @@ class CfgBuilder:
         return self._allocas[key].results[0]
 
     def store(self, name: str, value: Value) -> None:
-        for index, leaf in enumerate(runtime_parts(value)):
+        for index, leaf in enumerate(dynamic_leaves(value)):
             self._e.emit(mir.StoreOp, (leaf.ssa, self._slot(name, index, leaf.type)))
 
     def load(self, name: str, ty: Type) -> Value:
@@ -172,7 +172,7 @@ class CfgBuilder:
         assert isinstance(condition, Dynamic)
         ((block, variables),) = paths
         if_true, if_false = map(named_block, names)
-        block.add_op(mir.CondBrOp.on(condition.ssa, [if_true, if_false], self._e.location))
+        block.add_op(mir.CondBrOp.branch_on(condition.ssa, [if_true, if_false], self._e.location))
         return [OpenBlock(if_true, variables)], [OpenBlock(if_false, dict(variables))]
 
     def join(self, paths: Sequence[OpenBlock], name: str, live: Live = ALL) -> bool:

@@ -11,10 +11,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tenorite.errors import CompileError
-from tenorite.frontend.core.arguments import call_checked
+from tenorite.frontend.core.arguments import call_handler
 from tenorite.frontend.core.emitter import Unreachable
-from tenorite.frontend.core.special_methods import refuse_hooks, user_class
-from tenorite.frontend.core.values import NONE, Aggregate, Value, tuple_of
+from tenorite.frontend.core.special_methods import reject_overrides, user_class
+from tenorite.frontend.core.values import NONE, Aggregate, Value, make_aggregate
 from tenorite.frontend.semantics import iteration
 from tenorite.frontend.semantics.iteration import Iteration
 from tenorite.frontend.semantics.reductions import Reduction
@@ -43,7 +43,7 @@ class Comprehensions:
         if not isinstance(node, ast.Call):
             return isinstance(node, ast.GeneratorExp)
         callee = self._expressions.peek(node.func)
-        return callee is not None and iteration.source_for(callee) is not None
+        return callee is not None and iteration.find_loop_function(callee) is not None
 
     def iterate(self, node: ast.expr) -> Iteration:
         """Evaluate the iterable of a loop."""
@@ -52,26 +52,26 @@ class Comprehensions:
             if isinstance(node, ast.GeneratorExp):
                 return self._generator(node)
             if not (isinstance(node, ast.Call) and self.is_iterator(node)):
-                return iteration.over(e, expressions.evaluate(node))
-            source = iteration.source_for(callee := expressions.evaluate(node.func))
+                return iteration.iterate(e, expressions.evaluate(node))
+            source = iteration.find_loop_function(callee := expressions.evaluate(node.func))
             assert source is not None and isinstance(callee, Static)
-            build = e.hooks.iteration(callee.value) or source.build
+            build = e.hooks.iteration_builder(callee.value) or source.build
             args: list[Value | Iteration] = []
             for arg in node.args:
                 if callee.value is reversed and not self.is_iterator(arg):
                     value = next(iter(expressions.spread([arg])), NONE)
                     if result := e.call_special_method("__reversed__", e.unwrap_optional(value)):
-                        return iteration.over(e, result)
-                    refuse_hooks(user_class(value), _SEQUENCE_METHODS, e.guards)
-                    args.append(iteration.over(e, value))
-                elif len(args) in source.iterables and not isinstance(arg, ast.Starred):
+                        return iteration.iterate(e, result)
+                    reject_overrides(user_class(value), _SEQUENCE_METHODS, e.guards)
+                    args.append(iteration.iterate(e, value))
+                elif len(args) in source.iterable_args and not isinstance(arg, ast.Starred):
                     args.append(self.iterate(arg))
                 else:
                     for value in expressions.spread([arg]):
-                        is_iterable = len(args) in source.iterables
-                        args.append(iteration.over(e, value) if is_iterable else value)
+                        is_iterable = len(args) in source.iterable_args
+                        args.append(iteration.iterate(e, value) if is_iterable else value)
             name = ast.unparse(node.func)
-            return call_checked(name, build, e, args, expressions.keywords(node))
+            return call_handler(name, build, e, args, expressions.keywords(node))
 
     def _generator(self, node: ast.GeneratorExp) -> Iteration:
         clause, *rest = node.generators
@@ -121,13 +121,13 @@ class Comprehensions:
                 self._collect(node, node.generators, items)
             else:
                 items += self._unrolled_items(node)
-            return tuple_of(items, kind)
+            return make_aggregate(items, kind)
 
     def _unrolled_items(self, node: ast.expr) -> Iterator[Value]:
         e, source = self._e, self.iterate(node)
         trips = self._state.loops.count_unrolled(source)
         for number in range(trips or 0):
-            positions = [counter.at(e, Static(number)) for counter in source.counters]
+            positions = [counter.position_at(e, Static(number)) for counter in source.counters]
             if not isinstance(source.has_item(e, positions), Static):
                 trips = None
                 break

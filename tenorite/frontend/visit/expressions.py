@@ -16,12 +16,12 @@ from tenorite.frontend.core.values import (
     Aggregate,
     Dynamic,
     Value,
-    constant,
-    tuple_of,
+    make_aggregate,
+    require_constant,
     type_error,
 )
 from tenorite.frontend.semantics import attributes, formatting, indexing, operators
-from tenorite.frontend.semantics.comparisons import compare, refuse_hashing
+from tenorite.frontend.semantics.comparisons import compare, refuse_custom_hash
 from tenorite.frontend.semantics.formatting import Text, is_text
 from tenorite.frontend.syntax.definition import defaults_of
 from tenorite.frontend.syntax.unsupported import unsupported
@@ -31,7 +31,7 @@ from tenorite.frontend.visit.comprehensions import Comprehensions
 from tenorite.frontend.visit.function_state import FunctionState
 from tenorite.frontend.visit.scope import check_outlives_step
 from tenorite.types.aggregates import LIST, SLICE, EnumKind, Keywords
-from tenorite.types.annotations import EachPattern, Pattern, pattern_of
+from tenorite.types.annotations import Pattern, VarArgsPattern, pattern_of
 from tenorite.types.core import Scalar, Static
 
 _SYMBOLS: dict[type[ast.AST], str] = {
@@ -157,12 +157,12 @@ class Expressions:
         values."""
         with self.state.located(node):
             if isinstance(node, ast.JoinedStr):
-                return formatting.joined([self.text(part) for part in node.values])
+                return formatting.join_texts([self.text(part) for part in node.values])
             if isinstance(node, ast.BinOp) and is_text(node):
-                return formatting.joined([self.text(node.left), self.text(node.right)])
+                return formatting.join_texts([self.text(node.left), self.text(node.right)])
             if isinstance(node, ast.IfExp) and is_text(node):
                 condition = self._e.truth(self.evaluate(node.test))
-                return formatting.either(
+                return formatting.select_text(
                     self._e, condition, self.text(node.body), self.text(node.orelse)
                 )
             if not isinstance(node, ast.FormattedValue):
@@ -172,21 +172,21 @@ class Expressions:
             spec = ""
             if node.format_spec:
                 hint = "a format's width and precision are constants"
-                spec = formatting.known(self.text(node.format_spec), hint)
+                spec = formatting.constant_text(self.text(node.format_spec), hint)
             conversion = chr(node.conversion) if node.conversion > 0 else ""
             return self._format(node.value, conversion, spec)
 
     def _format(self, node: ast.expr, conversion: str, spec: str) -> Text:
         e = self._e
         if not (isinstance(node, ast.Attribute) and node.attr == "name"):
-            return formatting.shown(e, self.evaluate(node), conversion, spec)
+            return formatting.format_value(e, self.evaluate(node), conversion, spec)
         # The name of an enum's run-time member can be printed, although it is not a value.
         base = self.evaluate(node.value)
         if isinstance(base, Aggregate) and isinstance(base.kind, EnumKind):
-            return formatting.by_member(
+            return formatting.format_by_member(
                 e, base, lambda member: Static(member.name), conversion, spec
             )
-        return formatting.shown(e, attributes.get(e, base, node.attr), conversion, spec)
+        return formatting.format_value(e, attributes.get(e, base, node.attr), conversion, spec)
 
     def pattern(self, annotation: ast.expr) -> Pattern:
         """Evaluate an annotation."""
@@ -195,7 +195,7 @@ class Expressions:
         if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
             raise CompileError("an annotation in a kernel cannot be a string", "drop the quotes")
         with self.state.located(annotation):
-            return pattern_of(constant(self.evaluate(annotation), "an annotation"))
+            return pattern_of(require_constant(self.evaluate(annotation), "an annotation"))
 
     def closure(self, node: ast.Lambda | ast.FunctionDef) -> Value:
         args = node.args
@@ -203,7 +203,7 @@ class Expressions:
         parameters = *args.posonlyargs, *args.args, *args.kwonlyargs, *filter(None, [args.vararg])
         patterns = {arg.arg: self.pattern(arg.annotation) for arg in parameters if arg.annotation}
         if args.vararg:
-            patterns[args.vararg.arg] = EachPattern(patterns.get(args.vararg.arg))
+            patterns[args.vararg.arg] = VarArgsPattern(patterns.get(args.vararg.arg))
         if isinstance(node, ast.FunctionDef) and node.returns:
             patterns["return"] = self.pattern(node.returns)
         return self.state.scope.closure(node, defaults, patterns)
@@ -213,7 +213,7 @@ class Expressions:
 
     def _f_string(self, node: ast.JoinedStr) -> Value:
         hint = "write it directly in print(...), assert or raise"
-        return Static(formatting.known(self.text(node), hint))
+        return Static(formatting.constant_text(self.text(node), hint))
 
     def _name(self, node: ast.Name) -> Value:
         return self.state.scope.read(node)
@@ -232,7 +232,7 @@ class Expressions:
         base, index = self.evaluate(node.value), self.evaluate(node.slice)
         if isinstance(base, Static) and _is_generic(base.value):
             try:
-                return Static(base.value[constant(index, "a type's argument")])
+                return Static(base.value[require_constant(index, "a type's argument")])
             except (TypeError, KeyError) as error:
                 raise CompileError(f"{type(error).__name__}: {error}") from None
         return indexing.subscript(self._e, base, index)
@@ -240,15 +240,17 @@ class Expressions:
     def _slice(self, node: ast.Slice) -> Value:
         e, parts = self._e, (node.lower, node.upper, node.step)
         bounds = [self.evaluate(part) if part else NONE for part in parts]
-        return Aggregate(tuple(e.hooks.bound(e, bound) or bound for bound in bounds), SLICE)
+        return Aggregate(
+            tuple(e.hooks.cast_slice_bound(e, bound) or bound for bound in bounds), SLICE
+        )
 
     def _tuple(self, node: ast.Tuple) -> Value:
-        return tuple_of(self.spread(node.elts))
+        return make_aggregate(self.spread(node.elts))
 
     def _list(self, node: ast.List) -> Value:
         if not node.elts:
             raise unsupported(node)
-        return tuple_of(self.spread(node.elts), LIST)
+        return make_aggregate(self.spread(node.elts), LIST)
 
     def _comprehension(self, node: ast.ListComp) -> Value:
         return self.comprehensions.collect(node, LIST)
@@ -261,7 +263,7 @@ class Expressions:
                 values.append(self.evaluate_eagerly(node) if is_eager else self.evaluate(node))
                 continue
             starred = self.evaluate_eagerly(node.value)
-            if (items := indexing.items(self._e, starred)) is None:
+            if (items := indexing.fixed_items(self._e, starred)) is None:
                 raise type_error(starred, "* needs a tuple or a vector, not {}")
             values += items
         return values
@@ -287,7 +289,7 @@ class Expressions:
         return self.calls.call(node)
 
     def _binary(self, node: ast.BinOp) -> Value:
-        return self._e.hooks.folded(self._e, node) or self.operate(
+        return self._e.hooks.fold(self._e, node) or self.operate(
             node.op, self.evaluate(node.left), self.evaluate(node.right)
         )
 
@@ -299,7 +301,7 @@ class Expressions:
 
     def _unary(self, node: ast.UnaryOp) -> Value:
         e = self._e
-        if folded := e.hooks.folded(e, node):
+        if folded := e.hooks.fold(e, node):
             return folded
         operand = self.evaluate(node.operand)
         if isinstance(node.op, ast.Not):
@@ -314,7 +316,7 @@ class Expressions:
             nonlocal left
             # A set that is only searched is as good as a tuple.
             if isinstance(operand, ast.Set) and isinstance(operator, ast.In | ast.NotIn):
-                refuse_hashing(self._e, left)
+                refuse_custom_hash(self._e, left)
                 operand = ast.copy_location(ast.Tuple(operand.elts), operand)
             before, left = left, self.evaluate(operand)
             operands = self._e, symbol_of(operator), before, left

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import SymbolRefAttr
 
-from tenorite.capture.guards import is_ours
+from tenorite.capture.guards import is_tenorite
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend import intrinsics
 from tenorite.frontend.core import inference
-from tenorite.frontend.core.arguments import annotated, bind, converted
+from tenorite.frontend.core.arguments import apply_annotation, bind, convert_to_declared
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter, FrontendContext, Unreachable
 from tenorite.frontend.core.special_methods import find_method, user_class
@@ -34,7 +34,7 @@ from tenorite.types.aggregates import Cell, Closure, Partial, enum_kind_of, stru
 from tenorite.types.annotations import ArrayPattern, ConstPattern
 from tenorite.types.core import INT, AggregateType, ArrayType, Scalar, Static, Type, number_type
 from tenorite.types.host_values import FunctionCode
-from tenorite.types.matching import Mismatch, match_annotations, yielding
+from tenorite.types.matching import Mismatch, match_annotations, relax_annotation
 
 
 class InstanceKey(NamedTuple):
@@ -89,7 +89,7 @@ class FunctionCompiler:
                     raise CompileError(f"{code.__name__}() runs on the host, not in a kernel")
                 self._context.guards.declaration(code)
                 function, captures = code, None
-            is_annotated = self._context.hooks.within(function).reads_annotations
+            is_annotated = self._context.hooks.for_function(function).reads_annotations
             self._definitions[code] = Definition.parse(function, captures, is_annotated)
         return self._definitions[code]
 
@@ -109,7 +109,11 @@ class FunctionCompiler:
             return self.call(e, Static(method), [callee, *args], kwargs)
         if not isinstance(callee, Static):
             raise type_error(callee, "{} cannot be called")
-        if (struct := struct_kind(callee.value)) and struct.is_tuple and not is_ours(struct.cls):
+        if (
+            (struct := struct_kind(callee.value))
+            and struct.is_tuple
+            and not is_tenorite(struct.cls)
+        ):
             # A named tuple keeps the defaults of its fields there.
             e.guards.attribute(e.guards.attribute(struct.cls, "__new__"), "__defaults__")
         return (
@@ -127,7 +131,7 @@ class FunctionCompiler:
         kwargs: Mapping[str, Value],
     ) -> Value:
         """Emit a call of a function that is compiled from its Python source."""
-        patterns, closure = definition.patterns, e.captures_binder.bind(closure)
+        patterns, closure = definition.patterns, e.capture_binder.bind(closure)
         values = _bind_arguments(e, definition, closure, args, kwargs)
         actual = {name: type_of(value) for name, value in values.items()}
         try:
@@ -137,12 +141,12 @@ class FunctionCompiler:
                 f"in this call of {definition.__name__}(), parameter {mismatch}",
                 "convert the argument, or change the annotation",
             ) from None
-        types = tuple(map(yielding, declared.values(), actual.values()))
+        types = tuple(map(relax_annotation, declared.values(), actual.values()))
         key = self._generalise(InstanceKey(definition, type_of(closure), types, e.checked))
         operands = flatten(closure)
         for (name, value), ty in zip(values.items(), key.types, strict=True):
             operands += flatten(
-                e.coerce(converted(e, value, ty) if name in patterns else value, ty)
+                e.coerce(convert_to_declared(e, value, ty) if name in patterns else value, ty)
             )
         instance = self._instance(key)
         outputs = ir_types(instance.result or NONE)
@@ -150,7 +154,7 @@ class FunctionCompiler:
         if instance.result is None:
             e.emit(mir.UnreachableOp)
             raise Unreachable
-        return e.captures_binder.unbind(assemble(instance.result, iter(call.results)))
+        return e.capture_binder.unbind(assemble(instance.result, iter(call.results)))
 
     def _instance(self, key: InstanceKey) -> FunctionInstance:
         """Return the instance for a call, and compile it if need be."""
@@ -206,7 +210,7 @@ class FunctionCompiler:
             if not is_kernel:
                 self.instances[key] = instance
             e = Emitter(location, context, self.call, key.checked)
-            e.hooks = e.hooks.within(definition.function)
+            e.hooks = e.hooks.for_function(definition.function)
             state = FunctionState(definition, e, len(self._stack))
             with state.located(definition.node):
                 _emit_parameters(state, key)
@@ -247,7 +251,7 @@ def _bind_arguments(
     return {
         name: e.decay(value)
         if isinstance(definition.patterns.get(name), ArrayPattern) and table_type(value)
-        else e.captures_binder.bind(value)
+        else e.capture_binder.bind(value)
         for name, value in values.items()
     }
 
@@ -304,7 +308,7 @@ def _emit_returns(
                 raise CompileError(
                     "a kernel cannot return a value", "write it to an array argument"
                 )
-            values.append(annotated(e, pattern, site.value, "the result", yields=True))
+            values.append(apply_annotation(e, pattern, site.value, "the result", yields=True))
             if site is returns[-1]:
                 result = e.join([*filter(None, [assumed]), *map(type_of, values)])
     for site, value in zip(returns, values, strict=True):

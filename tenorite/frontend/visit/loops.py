@@ -150,7 +150,7 @@ class Loops:
         outer = self._trip_numbers
         for number in range(trips):
             self._trip_numbers = (*outer, number)
-            positions = [counter.at(e, Static(number)) for counter in iteration.counters]
+            positions = [counter.position_at(e, Static(number)) for counter in iteration.counters]
             inside, ended = cfg.fork(iteration.has_item(e, positions), BLOCK_NAMES)
             done += ended
             if not (cfg.join(inside, "body") and trip(partial(iteration.item, positions))):

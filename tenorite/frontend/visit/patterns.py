@@ -11,14 +11,14 @@ from tenorite.frontend.core.values import (
     Value,
     array_type,
     as_tuple,
-    constant,
-    items_as,
+    items_if_kind,
+    require_constant,
     type_of,
     vector_type,
 )
 from tenorite.frontend.semantics import attributes, classes, indexing
 from tenorite.frontend.semantics.comparisons import compare
-from tenorite.frontend.semantics.unpacking import gather
+from tenorite.frontend.semantics.unpacking import distribute
 from tenorite.frontend.visit.cfg_builder import Branches, OpenBlock
 from tenorite.frontend.visit.expressions import Expressions
 from tenorite.types.aggregates import OPTIONAL
@@ -92,7 +92,7 @@ class Patterns:
                         "a mapping pattern cannot be compiled in a kernel",
                         "match a tuple or a dataclass",
                     )
-            if parts := items_as(subject, OPTIONAL):
+            if parts := items_if_kind(subject, OPTIONAL):
                 return self._all(
                     [partial(self._when, parts[0]), partial(self._match, pattern, parts[1])]
                 )
@@ -123,13 +123,13 @@ class Patterns:
         stars = (index for index, item in enumerate(patterns) if isinstance(item, ast.MatchStar))
         star = next(stars, None)
         is_range = isinstance(subject, Static) and isinstance(subject.value, range)
-        items = indexing.items(self._e, subject) if is_range or as_tuple(subject) else None
-        if items is None or (parts := gather(items, len(patterns), star)) is None:
+        items = indexing.fixed_items(self._e, subject) if is_range or as_tuple(subject) else None
+        if items is None or (parts := distribute(items, len(patterns), star)) is None:
             return self._when(Static(False))
         return self._all(partial(self._match, *pair) for pair in zip(patterns, parts, strict=True))
 
     def _instance(self, pattern: ast.MatchClass, subject: Value) -> Branches:
-        cls = constant(self._expressions.evaluate(pattern.cls), "a pattern's class")
+        cls = require_constant(self._expressions.evaluate(pattern.cls), "a pattern's class")
         names: Sequence[str | None] = getattr(
             cls, "__match_args__", [None] * (cls in _MATCH_THEMSELVES)
         )

@@ -7,12 +7,19 @@ from collections.abc import Hashable, Mapping
 from tenorite.capture import annotation_scopes
 from tenorite.capture.guards import MISSING
 from tenorite.errors import CompileError
-from tenorite.frontend.core.arguments import annotated
+from tenorite.frontend.core.arguments import apply_annotation
 from tenorite.frontend.core.emitter import CaptureBinder, Emitter
-from tenorite.frontend.core.values import UNSET, Aggregate, Value, items_as, kinds_in, tuple_of
+from tenorite.frontend.core.values import (
+    UNSET,
+    Aggregate,
+    Value,
+    items_if_kind,
+    kinds_in,
+    make_aggregate,
+)
 from tenorite.frontend.semantics import captures, cells
 from tenorite.frontend.syntax.definition import Definition
-from tenorite.frontend.syntax.hints import suggestion
+from tenorite.frontend.syntax.hints import spelling_hint
 from tenorite.frontend.syntax.name_analysis import free_names
 from tenorite.frontend.visit.cfg_builder import CfgBuilder, unassigned_message
 from tenorite.types.aggregates import MAYBE_UNASSIGNED, Captured, Cell, Closure
@@ -30,7 +37,7 @@ class Scope(CaptureBinder):
         self.overlay: dict[str, Value] = {}
         """The variables of the comprehensions that are being compiled."""
         if self._names.makes_closures:
-            e.captures_binder = self
+            e.capture_binder = self
 
     def enter(self, closure: Value, instance: Hashable) -> None:
         """Bind a closure's captures and allocate the cells. This must precede any assignment."""
@@ -54,7 +61,7 @@ class Scope(CaptureBinder):
 
     def assign(self, name: str, value: Value) -> None:
         if pattern := self.annotations.get(name):
-            value = annotated(self._e, pattern, value, f"'{name}'")
+            value = apply_annotation(self._e, pattern, value, f"'{name}'")
         if cell := self._cell(name):
             cells.write(self._e, cell, value, f"the nonlocal '{name}'")
         else:
@@ -67,7 +74,7 @@ class Scope(CaptureBinder):
             return annotation_scopes.value_of(function, name)
         if (host := self._e.guards.variable(function, name)) is MISSING:
             candidates = *self.overlay, *self._cfg.variables, *function.__globals__, *dir(builtins)
-            raise CompileError(f"name '{name}' is not defined", suggestion(name, candidates))
+            raise CompileError(f"name '{name}' is not defined", spelling_hint(name, candidates))
         return host
 
     def is_local(self, name: str) -> bool:
@@ -85,7 +92,7 @@ class Scope(CaptureBinder):
             self.unassigned_reads.setdefault(node, self._definition.blame(error, node))
             raise e.fail(*failure)
         value = captures.value_of(value)
-        if parts := items_as(value, MAYBE_UNASSIGNED):
+        if parts := items_if_kind(value, MAYBE_UNASSIGNED):
             is_assigned, value = parts
             e.check(is_assigned, *failure)
         if isinstance(value, Aggregate) and isinstance(value.kind, Cell):
@@ -109,9 +116,11 @@ class Scope(CaptureBinder):
             name for name in used if self._names.is_local(name) and name not in by_value
         )
         code = self._definition.nested(node, patterns, by_value + by_name)
-        kind = Closure(code, tuple(defaults), by_value + by_name, fleeting=bool(by_value))
+        kind = Closure(
+            code, tuple(defaults), by_value + by_name, captures_loop_variable=bool(by_value)
+        )
         names = (Aggregate((), Captured(name, self._depth)) for name in by_name)
-        return tuple_of(
+        return make_aggregate(
             (*defaults.values(), *(self.overlay[name] for name in by_value), *names), kind
         )
 
@@ -126,7 +135,7 @@ class Scope(CaptureBinder):
 
 def check_outlives_step(value: Value) -> Value:
     """Return a value, after checking that it may outlive one step of a comprehension."""
-    if any(isinstance(kind, Closure) and kind.fleeting for kind in kinds_in(value)):
+    if any(isinstance(kind, Closure) and kind.captures_loop_variable for kind in kinds_in(value)):
         raise CompileError(
             "this function outlives the comprehension whose variable it captures",
             "give it the variable as a default, as in `lambda x, i=i: ...`",

@@ -10,7 +10,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Unreachable
 from tenorite.frontend.core.special_methods import find_method, user_class
-from tenorite.frontend.core.values import NONE, Dynamic, Value, constant
+from tenorite.frontend.core.values import NONE, Dynamic, Value, require_constant
 from tenorite.frontend.semantics import attributes, formatting, indexing, operators
 from tenorite.frontend.semantics.indexing import Place
 from tenorite.frontend.semantics.unpacking import unpack
@@ -141,11 +141,13 @@ class Statements:
             raise CompileError(
                 "a list cannot grow in a kernel", "use a tuple, or an array from tn.local"
             )
-        name = f"__i{operators.METHODS[symbol]}__"
+        name = f"__i{operators.METHOD_NAMES[symbol]}__"
         if (new := e.call_special_method(name, old, operand)) is None:
-            with self._expressions.updating(place.is_plain and is_python_number(old)):
+            with self._expressions.updating(place.is_variable_or_field and is_python_number(old)):
                 new = self._expressions.operate(node.op, old, operand)
-        elif place.is_plain and (method := find_method(user_class(old), name, e.guards)):
+        elif place.is_variable_or_field and (
+            method := find_method(user_class(old), name, e.guards)
+        ):
             if Definition.parse(method).returns_self:
                 return  # there is nothing to store, and a field then needs no cell
         place.set(new)
@@ -237,7 +239,7 @@ class Statements:
     def _raise(self, node: ast.Raise) -> None:
         call = node.exc if isinstance(node.exc, ast.Call) else None
         raised, args = (call.func, call.args) if call else (node.exc, [])
-        cls = constant(self._evaluate(raised), "the exception") if raised else None
+        cls = require_constant(self._evaluate(raised), "the exception") if raised else None
         name = self._exception_name(cls)
         if len(args) > 1 or (call and call.keywords):
             raise CompileError(
@@ -246,7 +248,7 @@ class Statements:
         self._fail(name, args[0] if args else None)
 
     def _fail(self, error: str, message: ast.expr | None, default: str = "") -> None:
-        text = self._expressions.text(message) if message else formatting.fixed(default)
+        text = self._expressions.text(message) if message else formatting.literal_text(default)
         formatting.emit_failure(self._e, error, text)
         raise Unreachable
 
@@ -256,7 +258,7 @@ class Statements:
         user_classes = [base for base in classes if base.__module__ != "builtins"]
         base = next((parent for parent in classes if parent not in user_classes), object)
         has_constructor = any({"__init__", "__new__"} & vars(base).keys() for base in user_classes)
-        if abi.exception_named(base.__name__) is not base or has_constructor:
+        if abi.builtin_exception_for(base.__name__) is not base or has_constructor:
             raise CompileError(
                 "a kernel raises only built-in exceptions, and subclasses with no __init__",
                 "raise ValueError(...), for one",

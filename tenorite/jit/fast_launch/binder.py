@@ -16,10 +16,10 @@ from tenorite.jit.binding import Arguments, BoundAggregate, Parameters, constant
 from tenorite.runtime import torch_private
 from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import cupy_arrays, libraries, torch_tensors
-from tenorite.runtime.interop.operands import DeviceArrayBase, overlapping
+from tenorite.runtime.interop.array_args import DeviceArrayBase, overlapping
 from tenorite.types.aggregates import Closure, EnumKind, Partial, Struct
-from tenorite.types.core import AggregateType, Scalar, Static, identity
-from tenorite.types.host_values import WithGlobals, closure_of, flatten_host
+from tenorite.types.core import AggregateType, Scalar, Static, constant_key
+from tenorite.types.host_values import WithGlobals, flatten_closure, flatten_host
 from tenorite.types.reflection import evaluated_annotations
 
 _MAX_PAIRED = 8
@@ -125,13 +125,13 @@ class Binder:
                 self.flat.append(name)
             case Static():
                 is_plain = type(value) in (int, bool, str, type, NoneType)
-                self.key.append(name if is_plain else f"{self.constant(identity)}({name})")
+                self.key.append(name if is_plain else f"{self.constant(constant_key)}({name})")
             case AggregateType(kind=EnumKind() as enum):
                 self.flat.append(f"{self.constant(_interned_codes(enum))}[{name}]")
             case ArrayArg():
                 self._add_array(name, value)
             case BoundAggregate():
-                parts = flatten_host(value) or closure_of(value)
+                parts = flatten_host(value) or flatten_closure(value)
                 assert parts
                 items = self._items(name, node, value, parts.names)
                 for item in zip(items, node.items, parts.items, strict=True):

@@ -17,8 +17,8 @@ from tenorite.memo import Memo
 from tenorite.runtime import devices, streams, torch_private
 from tenorite.runtime.cuda.kernel import HEADER, GpuKernel
 from tenorite.runtime.interop import torch_autograd
-from tenorite.runtime.interop.operands import DeviceArrayBase
-from tenorite.types.core import identity
+from tenorite.runtime.interop.array_args import DeviceArrayBase
+from tenorite.types.core import constant_key
 
 if TYPE_CHECKING:
     from tenorite.jit.launch import Launch
@@ -103,10 +103,10 @@ class LauncherCache:
         self, launch: "Launch", args: Args, kwargs: Keywords, bound: Arguments, kernel: GpuKernel
     ) -> Launcher | None:
         """Generate a launcher for a call that the full path has just made, if it can have one."""
-        if launch._shape.cooperative or kernel.interface.cooperative:
+        if launch.config.cooperative or kernel.interface.cooperative:
             return None
         try:
-            binder = Binder(launch._kernel._parameters, bound, len(args), tuple(kwargs))
+            binder = Binder(launch.kernel.parameters, bound, len(args), tuple(kwargs))
             structure = self._structure_for(binder)
             hash(key := structure.key_of(args, kwargs))
         except (StructureMismatch, TypeError, ValueError):  # the last is a tensor in a torch mode
@@ -123,7 +123,7 @@ class LauncherCache:
 
     def _structure_for(self, binder: Binder) -> _Structure:
         source = _KEY_FUNCTION.format(reads=_lines(binder.reads, 1), key=comma_list(binder.key))
-        name = source, *map(identity, binder.constants.values())
+        name = source, *map(constant_key, binder.constants.values())
         return self._structures.get(name) or self._structures.store(
             name, _Structure(_define(source, binder, {}), Memo(_MAX_LAUNCHERS_PER_STRUCTURE))
         )
@@ -137,8 +137,8 @@ def _generate(
     packer: ParamPacker,
     bound: Arguments,
 ) -> Launcher:
-    gpu, driver_launch = kernel.gpu, kernel.driver_launch(launch._shape)
-    requirement, owners = launch._kernel.requirement, [*binder.streams.values()]
+    gpu, driver_launch = kernel.gpu, kernel.driver_launch(launch.config)
+    requirement, owners = launch.kernel.requirement, [*binder.streams.values()]
     # The launch's stream must need no wait for the stream of an array's library. And a library that
     # owns none of the arrays must not be capturing, as the launch would have to join its graph.
     unusual = [f"stream != {owner}" for owner in owners]
@@ -181,7 +181,7 @@ def _generate(
         "default": gpu.default,
         "failure": gpu.failures.claim,
         "fill": struct.Struct(HEADER + packer.format).pack_into,
-        "narrowed": packer.narrowed,
+        "narrowed": packer.pack_narrow_floats,
     }
     for name in "spare new_buffer block tail fill_maps try_launch launch_in_context".split():
         scope[name] = getattr(driver_launch, name)
@@ -193,7 +193,7 @@ def _generate(
 def _guard_code(binder: Binder, kernel: GpuKernel) -> dict[str, str]:
     """Write the test of the kernel's guards, and the lines that find its hidden arguments."""
     name = binder.constant
-    quick, check = kernel.guards.as_test(name), name(kernel.guards.check)
+    quick, check = kernel.guards.as_expression(name), name(kernel.guards.check)
     if not binder.hidden:
         return {"guards_hold": f"{quick} or {check}()", "find_tables": ""}
     find, copies = name(tables.current_copy), name(kernel.table_copies)

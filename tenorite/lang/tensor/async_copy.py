@@ -14,7 +14,7 @@ from tenorite.lang.tensor.primitives import (
     check,
     element,
     instruction,
-    moved,
+    offset_view,
     require,
     thread_rank,
 )
@@ -109,14 +109,16 @@ def _load_aligned(tile: Tile, array: Any, top: int, left: int, row_step: Const[i
     layout, chunk = tile.layout, CHUNK_BYTES // tile.dtype.itemsize
     row_chunks = layout.columns // chunk
     down, across = divmod(thread_rank() % (row_step * row_chunks), row_chunks)
-    source = moved(moved(array, (down, across * chunk)), (top, left))
+    source = offset_view(offset_view(array, (down, across * chunk)), (top, left))
     has_column = u64(left + across * chunk) < u64(array.shape[1])
     for row in unroll(range(0, layout.rows, row_step)):
         # Rows that are eight apart are swizzled alike.
         offset = tile.offset(down + u32(row % 8), across * chunk)
         offset += u32(row & -8) * layout.panel_width
         inside = has_column & (u64(top + down + row) < u64(len(array)))
-        instruction("cp.async.if", element(tile.memory, offset), moved(source, (row, 0)), inside)
+        instruction(
+            "cp.async.if", element(tile.memory, offset), offset_view(source, (row, 0)), inside
+        )
 
 
 def _load_general(
@@ -127,7 +129,7 @@ def _load_general(
     chunk, index = CHUNK_BYTES // size, thread_rank() % threads
     while index < layout.rows * layout.columns // chunk:
         row, column = divmod(index * chunk, layout.columns)
-        offset, source = tile.offset(row, column), moved(array, (top + row, left + column))
+        offset, source = tile.offset(row, column), offset_view(array, (top + row, left + column))
         width = array.shape[1] * (0 <= top + row < len(array))
         start, end = [i32(min(max(edge - left - column, 0), chunk)) for edge in (0, width)]
         if rows_start_aligned:

@@ -19,13 +19,13 @@ from tenorite.lang.control import Const, unchecked
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import u32, u64
 from tenorite.lang.tensor.primitives import (
+    as_row_vector,
     checked_shape,
-    for_rows,
     require,
     result_dtype,
     row_warps,
     thread_rank,
-    unpacked,
+    unpack_register,
 )
 from tenorite.lang.vector import MAX_WIDTH, Vector
 
@@ -139,7 +139,7 @@ class Fragment:
             return op(value, warp.shuffle_xor(value, 2))
 
         totals = Vector(*[across_lanes(reduce(op, values)) for values in self._elements()])
-        return for_rows(totals, self.layout.warps)
+        return as_row_vector(totals, self.layout.warps)
 
     def fold(self, op: Callable[[Any, Any], Any]) -> "Fragment":
         """Do the part of `reduce` that needs no shuffle. The result is a narrow fragment."""
@@ -195,7 +195,9 @@ class Fragment:
         """Return the thread's elements in each band, unpacked from their registers."""
         if self.dtype.itemsize >= 4:
             return self.bands
-        return [[x for word in band for x in unpacked(word, self.dtype)] for band in self.bands]
+        return [
+            [x for word in band for x in unpack_register(word, self.dtype)] for band in self.bands
+        ]
 
     def _broadcast(self, other: Any) -> Any:
         """Return the value of an elementwise operand for each of the thread's elements."""

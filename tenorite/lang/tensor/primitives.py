@@ -27,7 +27,7 @@ def element(array: Any, index: Any, width: int | None = None) -> Any:
 
 
 @intrinsic
-def moved(array: Any, index: Any) -> Any:
+def offset_view(array: Any, index: Any) -> Any:
     """Return a view that has the array's shape and strides, but starts at `index`."""
 
 
@@ -41,7 +41,7 @@ def tensor_map(array: Any, rows: int, columns: int, transposed: bool) -> Any:
 
 
 @intrinsic
-def unpacked(word: Any, dtype: Any) -> Any:
+def unpack_register(word: Any, dtype: Any) -> Any:
     """Reinterpret a 32-bit register as a vector of `dtype`."""
 
 
@@ -51,7 +51,7 @@ def result_dtype(dtype: Any, run: int, function: Any, *arguments: Any) -> Any:
 
 
 @intrinsic
-def for_rows(vector: Any, warps: int) -> Any:
+def as_row_vector(vector: Any, warps: int) -> Any:
     """Mark a vector as having a number for each row that this thread holds of a fragment."""
 
 

@@ -66,19 +66,19 @@ def _result_shape(a: Shape, b: Shape) -> Shape:
 @lru_cache(maxsize=1024)
 def _choose(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
     if a.layout.element is F32 or limits.capability < 80:
-        return by_registers(limits, a, b, c)
+        return plan_register_tiled(limits, a, b, c)
     if limits.capability == 90 and all(x.suits_tma(x.is_transposed) for x in (a, b)):
         return plan_warp_specialised(limits, a, b, c)
-    return by_mma(limits, a, b, c)
+    return plan_pipelined(limits, a, b, c)
 
 
-def by_registers(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
+def plan_register_tiled(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
     blocks = count_tiles(c.layout.shape, register_tiled.TILE, register_tiled.TILE)
     launch = register_tiled.gemm[blocks, register_tiled.THREADS]
     return Plan(launch, (a.is_transposed, b.is_transposed))
 
 
-def by_mma(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
+def plan_pipelined(limits: DeviceLimits, a: Placement, b: Placement, c: Placement) -> Plan:
     tile = pipelined.TILE_M, pipelined.TILE_N
     launch = pipelined.gemm[count_tiles(c.layout.shape, *tile), pipelined.THREADS]
     tile_k, stages = 64, 3

@@ -11,7 +11,7 @@ from tenorite.abi.strides import StridedLayout
 from tenorite.errors import LaunchError
 from tenorite.ops import host
 from tenorite.ops.axes import MAX_ACCESS_BYTES, merge_axes, next_power_of_2
-from tenorite.ops.normalise import held, streamed
+from tenorite.ops.normalise import in_registers, streamed
 from tenorite.runtime.entry_point import entry_point
 
 _TARGET_THREAD_BYTES = 64
@@ -63,7 +63,7 @@ def _normalise_rows(op_name: str, x: Any, out: Any, affine: dict[str, Any], *eps
     with host.Staged(op_name, inputs, [result], in_place=True) as ((x, *staged), (target,)):
         args = [None if array is None else staged.pop(0).value for array in affine.values()]
         if plan := x.layout.size and _plan(x.layout, target.layout):
-            launch = getattr(held, op_name)[plan.blocks, plan.threads]
+            launch = getattr(in_registers, op_name)[plan.blocks, plan.threads]
             launch(x.view(plan.x), target.view(plan.out), *args, *scalars, plan.partition)
         elif x.layout.size:
             getattr(streamed, op_name)(x, target, *args, *scalars)
@@ -75,7 +75,7 @@ class _Plan(NamedTuple):
     out: StridedLayout
     blocks: int
     threads: int
-    partition: held.Share
+    partition: in_registers.RowPartition
 
 
 @lru_cache(maxsize=1024)
@@ -91,5 +91,5 @@ def _plan(x: StridedLayout, out: StridedLayout) -> _Plan | None:
     lanes = max(lanes, min(next_power_of_2(length // width), 32))
     # Only rows that fit in a warp, and so need no barrier, share a block.
     threads = lanes if lanes > 32 else _MULTI_ROW_THREADS
-    partition = held.Share(lanes, cdiv(length, lanes * width), width)
+    partition = in_registers.RowPartition(lanes, cdiv(length, lanes * width), width)
     return _Plan(x, out, cdiv(math.prod(outer), threads // lanes), threads, partition)

@@ -14,9 +14,9 @@ import tenorite as tn
 from tenorite.ops import elementwise
 from tenorite.ops.axes import unravel
 from tenorite.ops.host import Operand
-from tenorite.ops.normalise.held import is_accurate
+from tenorite.ops.normalise.in_registers import is_accurate
 from tenorite.ops.reducing import run_reduction
-from tenorite.ops.reducing.kernels import Fold, as_tuple
+from tenorite.ops.reducing.kernels import Reduction, as_tuple
 from tenorite.ops.type_aliases import Array, Array1, Function
 
 _THREADS = 256
@@ -26,7 +26,7 @@ _ZERO, _ONE, _F32_MAX = tn.f32(0), tn.f32(1), float(np.finfo(tn.f32).max)
 def _reduce_rows(x: Operand, op: Function, transform: Function, initial: Any) -> list[Any]:
     """Return each row's statistics, with a last axis of one so that they broadcast along it."""
     dtypes = [part.dtype for part in as_tuple(initial)]
-    results = run_reduction(x, (len(x.shape) - 1,), Fold(op, transform, initial, True), dtypes)
+    results = run_reduction(x, (len(x.shape) - 1,), Reduction(op, transform, initial, True), dtypes)
     return [result[..., None] for result in results]
 
 

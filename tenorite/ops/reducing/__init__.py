@@ -14,13 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenorite import cdiv
-from tenorite.abi.strides import StridedLayout, dense, strided_layout
+from tenorite.abi.strides import StridedLayout, dense_layout, strided_layout
 from tenorite.errors import LaunchError
 from tenorite.jit.launch import Launch
 from tenorite.ops import accumulators, functions, host
 from tenorite.ops.axes import MAX_ACCESS_BYTES, merge_axes, next_power_of_2
 from tenorite.ops.host import Operand
-from tenorite.ops.reducing.kernels import LOADS, Fold, as_tuple, by_blocks, by_lanes, by_threads
+from tenorite.ops.reducing.kernels import (
+    LOADS,
+    Reduction,
+    as_tuple,
+    by_blocks,
+    by_lanes,
+    by_threads,
+)
 from tenorite.ops.type_aliases import BinaryOp, Function, Shape
 from tenorite.runtime.entry_point import entry_point
 
@@ -57,7 +64,7 @@ def reduce(
         is_int = tuple(returns_int and type(part) is int for returns_int, part in parts)
         if any(is_int):
             combine = accumulators.WithPythonInts(combine, is_int if is_tuple else True)
-    results = run_reduction(x, axes, Fold(combine, transform, start, False), as_tuple(dtype))
+    results = run_reduction(x, axes, Reduction(combine, transform, start, False), as_tuple(dtype))
     return tuple(results) if is_tuple else results[0]
 
 
@@ -69,7 +76,7 @@ def sum(x: Any, *, axis: Axis = None) -> Any:
     """
     x = host.check_array("sum", "x", x)
     zero, dtype = accumulators.infer_for_sum(x.element.dtype)
-    fold = Fold(operator.add, None, zero, True)
+    fold = Reduction(operator.add, None, zero, True)
     return run_reduction(x, _check_axes("sum", axis, x.shape), fold, [dtype])[0]
 
 
@@ -83,7 +90,7 @@ def _check_axes(op_name: str, axis: Any, shape: Shape) -> Shape:
         raise LaunchError(message) from None
 
 
-def run_reduction(x: Operand, axes: Shape, fold: Fold, dtypes: Sequence[Any]) -> list[Any]:
+def run_reduction(x: Operand, axes: Shape, fold: Reduction, dtypes: Sequence[Any]) -> list[Any]:
     """Launch the passes of a reduction, and return an array for each part of its accumulator."""
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     results = [x.new_result(shape, dtype) for dtype in dtypes]
@@ -95,7 +102,7 @@ def run_reduction(x: Operand, axes: Shape, fold: Fold, dtypes: Sequence[Any]) ->
             if not is_last:
                 outs = [sources[0].new_result(out.shape, part.dtype) for part in as_tuple(initial)]
             launch(fold, _views(sources, source), _views(outs, out), is_last, *sizes)
-            sources, fold = outs, Fold(op, None, initial, commutes)
+            sources, fold = outs, Reduction(op, None, initial, commutes)
     return [result.value for result in results]
 
 
@@ -126,7 +133,7 @@ def _plan_from(x: StridedLayout, result_axes: Sequence[int], axes: Sequence[int]
     result_rank = len(merge_axes([x], result_axes)[0].shape)
     (x,) = merge_axes([x], result_axes, axes)
     if not x.size:
-        x = dense(x.element, (*x.shape[:result_rank], 0))
+        x = dense_layout(x.element, (*x.shape[:result_rank], 0))
     *outer, length = x.shape
     lines, stride = math.prod(outer), x.strides[-1]
     is_innermost = all(abs(stride) <= abs(other) for n, other in zip(outer, x.strides) if n > 1)
@@ -146,7 +153,7 @@ def _plan_from(x: StridedLayout, result_axes: Sequence[int], axes: Sequence[int]
         chunks, sizes = cdiv(length, threads * width * LOADS), (width,)
         launch = by_blocks[lines * chunks, threads]
     shape = *outer, chunks
-    out = dense(x.element, shape)
+    out = dense_layout(x.element, shape)
     if math.prod(shape[result_rank:]) == 1:
         return [_Pass(launch, x, out, True, sizes)]
     result_axes, axes = range(result_rank), range(result_rank, len(shape))
@@ -154,6 +161,6 @@ def _plan_from(x: StridedLayout, result_axes: Sequence[int], axes: Sequence[int]
         # Adjacent threads take adjacent lines. Storing those together coalesces this pass's stores
         # and the next one's loads.
         order = *axes, *result_axes
-        stored = dense(x.element, tuple(shape[axis] for axis in order))
+        stored = dense_layout(x.element, tuple(shape[axis] for axis in order))
         out = stored.transposed(tuple(np.argsort(order)))
     return [_Pass(launch, x, out, False, sizes), *_plan_from(out, result_axes, axes)]

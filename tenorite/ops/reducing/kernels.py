@@ -17,7 +17,7 @@ LOADS = 8
 """The number of loads that each thread has in flight."""
 
 
-class Fold(NamedTuple):
+class Reduction(NamedTuple):
     """What a reduction computes, with methods that kernels use to load, combine and store."""
 
     op: BinaryOp
@@ -57,7 +57,7 @@ def as_tuple(value: Any) -> Any:
 
 @tn.kernel(max_registers=64)
 def by_blocks(
-    fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], width: tn.Const[int]
+    fold: Reduction, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], width: tn.Const[int]
 ) -> None:
     """A block reduces a chunk. Each warp takes a segment of it, in `LOADS` runs for each lane."""
     warp, lane = divmod(tn.thread_idx.x, 32)
@@ -88,7 +88,7 @@ def by_blocks(
             fold.store(outs, index, block_total, is_last)
 
 
-def _warp_reduce(fold: Fold, runs: Any) -> Any:
+def _warp_reduce(fold: Reduction, runs: Any) -> Any:
     """Combine all lanes' runs. To keep their order, each run needs a warp reduction of its own."""
     combine = fold.combine
     if fold.commutes:
@@ -96,7 +96,7 @@ def _warp_reduce(fold: Fold, runs: Any) -> Any:
     return reduce(combine, [tn.warp.reduce(run, combine) for run in runs])
 
 
-def _warp_reduce_tail(fold: Fold, lines: Any, start: int, width: tn.Const[int]) -> Any:
+def _warp_reduce_tail(fold: Reduction, lines: Any, start: int, width: tn.Const[int]) -> Any:
     """Reduce a segment that the end of the line cuts short."""
     acc, length, combine = None, len(lines[0]), fold.combine_optional
     for warp_first in range(start, length, 32 * width):
@@ -107,7 +107,7 @@ def _warp_reduce_tail(fold: Fold, lines: Any, start: int, width: tn.Const[int]) 
     return tn.warp.reduce(acc, combine) if fold.commutes else acc
 
 
-def _serial_reduce(fold: Fold, lines: Any, start: int, stop: int) -> Any:
+def _serial_reduce(fold: Reduction, lines: Any, start: int, stop: int) -> Any:
     if start >= stop:
         return None
     acc = fold.load(lines, start, 1)
@@ -117,7 +117,9 @@ def _serial_reduce(fold: Fold, lines: Any, start: int, stop: int) -> Any:
 
 
 @tn.kernel
-def by_threads(fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], size: int) -> None:
+def by_threads(
+    fold: Reduction, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], size: int
+) -> None:
     """A thread reduces a chunk of `size` elements. Adjacent threads take adjacent lines."""
     *outer, chunks = outs[0].shape
     with tn.unchecked():
@@ -138,7 +140,12 @@ def by_threads(fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], si
 
 @tn.kernel(block=256, max_registers=64)
 def by_lanes(
-    fold: Fold, xs: Arrays, outs: Arrays, is_last: tn.Const[bool], width: tn.Const[int], lanes: int
+    fold: Reduction,
+    xs: Arrays,
+    outs: Arrays,
+    is_last: tn.Const[bool],
+    width: tn.Const[int],
+    lanes: int,
 ) -> None:
     """A group of `lanes` lanes, a power of two, reduces a whole line, which `width` divides."""
     line, lane = tn.global_idx.x >> 31 - tn.clz(tn.u32(lanes)), tn.thread_idx.x & lanes - 1

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from tenorite.analysis import affine, intervals
 from tenorite.analysis.affine import AffineExpr, Variable
 from tenorite.analysis.intervals import I64, Interval, is_i64, type_range
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.dialects import mir
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.checks.invariants import Invariants
@@ -41,13 +41,13 @@ class Unbounded(Exception):
     """No condition that can be tested before the loop makes the check pass."""
 
 
-class Bounds:
+class LoopBounds:
     """Collects loop-invariant conditions under which one check passes in every iteration.
 
     The walk of `ranges` must be at the check. The `require` methods raise `Unbounded`.
     """
 
-    def __init__(self, ranges: Ranges, invariants: Invariants, is_small: bool) -> None:
+    def __init__(self, ranges: ValueRanges, invariants: Invariants, is_small: bool) -> None:
         """`is_small` says that the array is small, so that variables may be limited to 32 bits."""
         self._ranges, self._invariants = ranges, invariants
         self._variable_range = intervals.I32 if is_small else Interval(-(2**48), 2**48)

@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation
 
 from tenorite.analysis.cfg import Cfg, parent_block, successors, terminator
 from tenorite.analysis.conditions import Outcome, edge_outcomes
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.analysis.small_arrays import accessed_array
 from tenorite.dialects import mir
 from tenorite.ir.builder import named_block
@@ -54,7 +54,7 @@ def merge_across_branches(kernel: mir.FuncOp) -> bool:
     """Return whether mem2reg must run."""
     if not (chains := [chain for chain in _find_chains(Cfg(kernel.body)) if chain.diamonds > 1]):
         return False
-    ranges = Ranges(kernel, assume_checks=False)
+    ranges = ValueRanges(kernel, assume_checks=False)
     invariants = {chain: Invariants(ranges.cfg, chain.head, set(chain.blocks)) for chain in chains}
     chain_of = {block: chain for chain in chains for block in chain.paths}
     for op in filter(versioning.is_versionable_check, ranges.walk()):

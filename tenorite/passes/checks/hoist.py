@@ -15,12 +15,12 @@ from xdsl.passes import ModulePass
 from tenorite.analysis import intervals
 from tenorite.analysis.affine import AffineExpr
 from tenorite.analysis.cfg import Cfg, parent_block, terminator
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.dialects import mir
 from tenorite.ir.builder import named_block
 from tenorite.passes import edit
 from tenorite.passes.checks import versioning
-from tenorite.passes.checks.bounds import Bounds, Unbounded
+from tenorite.passes.checks.bounds import LoopBounds, Unbounded
 from tenorite.passes.checks.expander import AffineExpander
 from tenorite.passes.checks.invariants import Invariants
 from tenorite.passes.checks.trip_guards import guard_iterations
@@ -57,7 +57,7 @@ class _Loop:
     depth: int
     blocks: list[Block] = field(default_factory=list)
     """The body, in reverse postorder."""
-    # These are as in `Bounds`. Of those that differ by a constant, only the strictest is kept.
+    # These are as in `LoopBounds`. Of those that differ by a constant, only the strictest is kept.
     limits: dict[Hashable, AffineExpr] = field(default_factory=dict)
     conditions: dict[Hashable, AffineExpr] = field(default_factory=dict)
     invariant_conditions: dict[SSAValue, None] = field(default_factory=dict)
@@ -99,7 +99,7 @@ def _enclosing_loops(cfg: Cfg) -> dict[Block, list[_Loop]]:
 def _plan_guards(kernel: mir.FuncOp) -> list[_Loop]:
     """Give each check to the outermost loop that can cover it. Return those loops, outer first."""
     # One check must not bound another's index: the arrays may differ in size, and both be right.
-    ranges = Ranges(kernel, assume_checks=False)
+    ranges = ValueRanges(kernel, assume_checks=False)
     if not (enclosing := _enclosing_loops(ranges.cfg)):
         return []
     planned: dict[_Loop, None] = {}
@@ -113,11 +113,13 @@ def _plan_guards(kernel: mir.FuncOp) -> list[_Loop]:
     return sorted(planned, key=lambda loop: loop.depth)
 
 
-def _try_cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) -> bool:
+def _try_cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: ValueRanges) -> bool:
     """Add to a loop's guard the conditions under which an op does nothing, if there are any."""
 
-    def bounds_for(size: SSAValue) -> Bounds:
-        return Bounds(ranges, loop.invariants, ranges.interval(size).within(intervals.SMALL_SIZE))
+    def bounds_for(size: SSAValue) -> LoopBounds:
+        return LoopBounds(
+            ranges, loop.invariants, ranges.interval(size).within(intervals.SMALL_SIZE)
+        )
 
     try:
         if isinstance(op, mir.WrapIndexOp):
@@ -131,7 +133,7 @@ def _try_cover(op: mir.AssertOp | mir.WrapIndexOp, loop: _Loop, ranges: Ranges) 
             bounds.require_non_negative(test.index)
             bounds.require_below(test.index, test.size, test.width)
         elif op.error.data == "OverflowError" and op.condition not in loop.invariants:
-            bounds = Bounds(ranges, loop.invariants, is_small=False)
+            bounds = LoopBounds(ranges, loop.invariants, is_small=False)
             bounds.require_no_overflow(op.condition)
         else:
             return _try_cover_invariant(op, loop, ranges.cfg)

@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tenorite.analysis.cfg import parent_block
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.dialects import mir
 from tenorite.ir.builder import Builder, named_block
 from tenorite.passes import edit
@@ -64,7 +64,7 @@ class _Group:
     conditions: dict[SSAValue, None] = field(default_factory=dict)
     """The conditions of the checks that are not bounds checks."""
 
-    def add(self, check: mir.AssertOp, ranges: Ranges) -> None:
+    def add(self, check: mir.AssertOp, ranges: ValueRanges) -> None:
         self.checks.append(check)
         if (test := versioning.bounds_test(check, ranges)) is None:
             self.conditions[check.condition] = None
@@ -90,7 +90,7 @@ class _Group:
         extremes = *self.lowest.values(), *self.highest.values()
         return {(test.index, test.size, test.width): test for _, test in extremes}.values()
 
-    def tests(self, out: Builder) -> list[SSAValue]:
+    def emit_conditions(self, out: Builder) -> list[SSAValue]:
         """Emit and return the conditions of the guard."""
         return [*self.conditions, *(test.emit(out) for test in self._bounds_tests())]
 
@@ -127,7 +127,7 @@ def _merge_within_blocks(kernel: mir.FuncOp) -> bool:
 def _find_groups(kernel: mir.FuncOp) -> list[_Group]:
     if all(sum(map(is_versionable_check, block.ops)) < 2 for block in kernel.body.blocks):
         return []
-    ranges, groups, group = Ranges(kernel, assume_checks=False), list[_Group](), None
+    ranges, groups, group = ValueRanges(kernel, assume_checks=False), list[_Group](), None
     for op in ranges.walk():
         if group and (group.is_full or op.successors or not versioning.can_duplicate([op])):
             group = None
@@ -163,7 +163,7 @@ def _version(kernel: mir.FuncOp, group: _Group) -> bool:
     kernel.body.insert_block_after([fast, tail], head)
     out, cloner = MirBuilder(head, first.location), FallbackCloner(kernel)
     fallback = cloner.clone([fast])
-    versioning.emit_guard(out, group.tests(out), fast, fallback)
+    versioning.emit_guard(out, group.emit_conditions(out), fast, fallback)
     MirBuilder(fast, first.location).branch(tail)
     out.block, changed = fallback, False
     if group.wraps:

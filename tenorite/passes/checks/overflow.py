@@ -16,12 +16,12 @@ from xdsl.passes import ModulePass
 
 from tenorite.analysis.cfg import terminator
 from tenorite.analysis.demanded_bits import WORD_BITS, DemandedBits, may_recover
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.analysis.intervals import Interval, type_range
 from tenorite.dialects import mir
 from tenorite.ir.function_ops import functions
 from tenorite.passes import edit
-from tenorite.passes.checks.overflow_tests import Condition, Tests
+from tenorite.passes.checks.overflow_conditions import Condition, ConditionBuilder
 from tenorite.passes.mem2reg import promote_slots
 
 _OP_FORMATS: dict[type[Operation], str] = {
@@ -99,10 +99,12 @@ class _CheckInserter:
             promote_slots(self._function.body)
 
     @contextmanager
-    def _before(self, op: Operation | None, origin: Operation | None = None) -> Iterator[Tests]:
+    def _before(
+        self, op: Operation | None, origin: Operation | None = None
+    ) -> Iterator[ConditionBuilder]:
         """Emit ops before `op`, with the location of `origin` if that is given."""
         assert op is not None
-        out = Tests(Block(), (origin or op).location, self._bits)
+        out = ConditionBuilder(Block(), (origin or op).location, self._bits)
         yield out
         edit.splice_before(op, out.block)
 
@@ -141,7 +143,7 @@ class _CheckInserter:
 
     # Overflow flags
 
-    def _fits(self, out: Tests, value: SSAValue, signed: bool) -> Condition:
+    def _fits(self, out: ConditionBuilder, value: SSAValue, signed: bool) -> Condition:
         """Emit whether a value's bits, read as signed or unsigned, are the number Python has."""
         if self._bits.is_exact(value):
             return signed == _is_signed(value) or out.top_bit_is_clear(value)
@@ -150,7 +152,7 @@ class _CheckInserter:
             self._unwritten.append((value, signed))
         return out.load(self._flags[value, signed])
 
-    def _new_slot(self, out: Tests) -> SSAValue:
+    def _new_slot(self, out: ConditionBuilder) -> SSAValue:
         return edit.add_slot(self._function, mir.BOOL, "fits", out.location)
 
     def _write_flag(self, value: SSAValue, signed: bool) -> None:
@@ -174,17 +176,19 @@ class _CheckInserter:
                 condition = out.any_of(condition, out.all_of(is_exact, out.top_bit_is_clear(value)))
             out.store_flag(condition, flag)
 
-    def _edge_fits(self, out: Tests, source: Block, arg: BlockArgument, signed: bool) -> Condition:
+    def _edge_fits(
+        self, out: ConditionBuilder, source: Block, arg: BlockArgument, signed: bool
+    ) -> Condition:
         """Like `_fits`, for what a block passes to an argument of its successor."""
         branch = terminator(source)
         arms = [
             self._fits(out, operands[arg.index], signed)
-            for target, operands in edges(branch)
+            for target, operands in outgoing_edges(branch)
             if target is arg.block
         ]
         return out.choose(branch.operands[0], *arms) if len(arms) > 1 else arms[0]
 
-    def _result_fits(self, out: Tests, op: Operation, signed: bool) -> Condition:
+    def _result_fits(self, out: ConditionBuilder, op: Operation, signed: bool) -> Condition:
         """Like `_fits`, but computed from an op's operands.
 
         For the signedness that the result does not have, it may be false although the bits fit.
@@ -210,7 +214,7 @@ class _CheckInserter:
             return out.all_of(condition, out.no_overflow(op, signed))
         return condition
 
-    def _masked_fits(self, out: Tests, op: mir.AndOp, signed: bool) -> Condition:
+    def _masked_fits(self, out: ConditionBuilder, op: mir.AndOp, signed: bool) -> Condition:
         """An `and` is also exact if either operand is a mask that keeps only correct bits."""
         condition = out.all_of(*(self._fits(out, operand, signed) for operand in op.operands))
         for mask, other in (op.operands, op.operands[::-1]):

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.dialects import mir
 from tenorite.passes import edit
 
@@ -25,7 +25,7 @@ class RemoveChecks(ModulePass):
 def _remove_checks(kernel: mir.FuncOp) -> None:
     if not any(isinstance(op, mir.AssertOp | mir.WrapIndexOp) for op in kernel.operations()):
         return
-    ranges = Ranges(kernel)
+    ranges = ValueRanges(kernel)
     for op in ranges.walk():
         if isinstance(op, mir.WrapIndexOp) and ranges.is_at_least(op.index, 0):
             edit.replace(op, op.index)

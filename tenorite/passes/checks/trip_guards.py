@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tenorite.analysis import intervals
 from tenorite.analysis.cfg import Cfg, defining_block, parent_block, successors
 from tenorite.analysis.intervals import I64, Interval
-from tenorite.analysis.ranges import Ranges
+from tenorite.analysis.ranges import ValueRanges
 from tenorite.dialects import mir
 from tenorite.ir.builder import named_block
 from tenorite.ir.value_ops import constant_value
@@ -49,7 +49,7 @@ def guard_iterations(kernel: mir.FuncOp) -> bool:
     """Return whether anything changed, so that mem2reg must run."""
     if not any(map(_is_overflow_check, kernel.operations())):
         return False
-    ranges = Ranges(kernel, assume_checks=False)
+    ranges = ValueRanges(kernel, assume_checks=False)
     if not (loops := list(_innermost_loops(ranges.cfg))):
         return False
     loop_of = {block: loop for loop in loops for block in loop.blocks}
@@ -80,7 +80,7 @@ def _innermost_loops(cfg: Cfg) -> Iterator[_Loop]:
             yield _Loop(header, blocks, first if skips_header else header)
 
 
-def _try_cover(check: mir.AssertOp, loop: _Loop, ranges: Ranges) -> None:
+def _try_cover(check: mir.AssertOp, loop: _Loop, ranges: ValueRanges) -> None:
     """Add to a loop's guard the widest limit under which a check passes, if there is one."""
     for width in _WIDTHS:
         assumption = _Assumption(loop, ranges, width)
@@ -96,7 +96,7 @@ def _try_cover(check: mir.AssertOp, loop: _Loop, ranges: Ranges) -> None:
 class _Assumption:
     """Interval arithmetic in which the values that an iteration starts with fit `width` bits."""
 
-    def __init__(self, loop: _Loop, ranges: Ranges, width: int) -> None:
+    def __init__(self, loop: _Loop, ranges: ValueRanges, width: int) -> None:
         self._loop, self._ranges, self._allowed = loop, ranges, Interval(-(2**width), 2**width - 1)
         self.limited: list[SSAValue] = []
         """The values for which the assumption has been used, and which the guard must test."""

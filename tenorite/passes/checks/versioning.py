@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeGuard
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import Pure
 
-from tenorite.analysis.ranges import Ranges, access_width
+from tenorite.analysis.ranges import ValueRanges, access_width
 from tenorite.dialects import mir
 from tenorite.ir.builder import UNIT, Builder, named_block
 from tenorite.ir.traits import trait_of
@@ -62,7 +62,7 @@ class BoundsTest(NamedTuple):
         return out.value(mir.InBoundsOp, mir.BOOL, remap(self.index), remap(self.size), width=width)
 
 
-def bounds_test(check: mir.AssertOp, ranges: Ranges) -> BoundsTest | None:
+def bounds_test(check: mir.AssertOp, ranges: ValueRanges) -> BoundsTest | None:
     """Return a condition under which a bounds check passes, or None for any other check.
 
     It tests the index before any wrap, and so leaves negative indices to the fallback.
@@ -87,7 +87,9 @@ def emit_guard(
     Each of the two blocks receives `operands` if it has arguments.
     """
     condition, fast_operands = out.conjunction(conditions), operands if fast.args else ()
-    branch = mir.CondBrOp.on(condition, [fast, fallback], out.location, fast_operands, operands)
+    branch = mir.CondBrOp.branch_on(
+        condition, [fast, fallback], out.location, fast_operands, operands
+    )
     branch.attributes[mir.LIKELY] = UNIT
     out.block.add_op(branch)
 

@@ -26,9 +26,9 @@ from tenorite.passes.lower import (  # noqa: F401 (importing a family registers 
     threads,
     views,
 )
-from tenorite.passes.lower.context import _RULES
+from tenorite.passes.lower.context import RULES
 from tenorite.passes.lower.function import lower_function
-from tenorite.passes.lower.symbols import Symbols
+from tenorite.passes.lower.symbols import ModuleSymbols
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Lower(ModulePass):
     name = "lower"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        symbols = Symbols(op)
+        symbols = ModuleSymbols(op)
         for function in [child for child in op.ops if isinstance(child, mir.FuncOp)]:
             if function.is_inlined:
                 raise error_at(function, "a helper cannot be lowered", "run inline first")
-            op.body.block.insert_op_before(lower_function(function, symbols, _RULES), function)
+            op.body.block.insert_op_before(lower_function(function, symbols, RULES), function)
             erase(function)
         for table in symbols.tables.values():
             symbols.added.append(arrays.lower_table(table))

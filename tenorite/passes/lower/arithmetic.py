@@ -9,7 +9,7 @@ from tenorite.dialects import llvm, mir
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.lower import small_floats
 from tenorite.passes.lower.context import Lowering, flat_types, llvm_type, lowered_type, lowers
-from tenorite.passes.lower.instructions import NSW, NUW, Instructions
+from tenorite.passes.lower.llvm_builder import NSW, NUW, LlvmBuilder
 from tenorite.passes.lower.maths import at_least_f32, libdevice
 from tenorite.types.core import BF16, BOOL, F32, F64, I64, U64, Scalar
 
@@ -32,7 +32,7 @@ _FLOAT_OPS: dict[type[Operation], type[Operation]] = {
 @lowers(mir.ConstantOp)
 def _constant(state: Lowering, op: mir.ConstantOp) -> SSAValue:
     ty = mir.element_of(op.result)
-    value = ty.dtype.type(op.number).tobytes()[0] if ty.is_storage else op.number
+    value = ty.dtype.type(op.number).tobytes()[0] if ty.is_storage_only else op.number
     return state.out.constant(value, llvm_type(ty))
 
 
@@ -164,9 +164,7 @@ def _compare(state: Lowering, op: mir.CmpOp) -> SSAValue:
     )
 
 
-def _comparison(
-    out: Instructions, predicate: str, a: SSAValue, b: SSAValue, ty: Scalar
-) -> SSAValue:
+def _comparison(out: LlvmBuilder, predicate: str, a: SSAValue, b: SSAValue, ty: Scalar) -> SSAValue:
     if ty.is_float:
         # Compare with 0.0, never -0.0, or LLVM confuses the two zeros of a clamp.
         a, b = (out.constant(0.0, a.type) if constant_value(x) == 0 else x for x in (a, b))
@@ -212,15 +210,15 @@ def _convert(state: Lowering, op: mir.ConvertOp) -> SSAValue:
     return convert(state.out, state[op.value], mir.element_of(op.value), mir.element_of(op.result))
 
 
-def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) -> SSAValue:
+def convert(out: LlvmBuilder, value: SSAValue, source: Scalar, target: Scalar) -> SSAValue:
     if source is target:
         return value
     if width := llvm.width_of(value.type):
         lanes = (out.extract(value, lane) for lane in range(width))
         return out.vector([convert(out, lane, source, target) for lane in lanes])
-    if source.is_storage:
+    if source.is_storage_only:
         return convert(out, small_floats.decode(out, value, source), F32, target)
-    if target.is_storage:
+    if target.is_storage_only:
         wide = F64 if source.bits == 64 else F32
         return small_floats.encode(out, convert(out, value, source, wide), wide, target)
     if target is BF16 and source.is_integer and source.bits > 16:
@@ -229,7 +227,7 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
         return convert(out, exact, wide, BF16)
     if source is BF16:
         # Given an `fpext`, LLVM assumes that bf16 fits f16, and narrows mixed arithmetic to f16.
-        high = out.binary(llvm.ShlOp, out.resize(out.bits(value), i32), 16)
+        high = out.binary(llvm.ShlOp, out.resize(out.as_integer(value), i32), 16)
         return convert(out, out.bitcast(high, f32), F32, target)
     has_half = any(ty.is_float and ty.bits == 16 for ty in (source, target))
     if has_half and not {source, target} & {F32, F64}:
@@ -243,12 +241,12 @@ def convert(out: Instructions, value: SSAValue, source: Scalar, target: Scalar) 
         return out.value(llvm.SIToFPOp if source.kind == "i" else llvm.UIToFPOp, ty, value)
     if source.is_float:
         sign = "s" if target.kind == "i" else "u"
-        name = f"llvm.fpto{sign}i.sat.{llvm.overload(ty)}.{llvm.overload(value.type)}"
+        name = f"llvm.fpto{sign}i.sat.{llvm.overload_suffix(ty)}.{llvm.overload_suffix(value.type)}"
         return out.value(llvm.CallIntrinsicOp, ty, value, intrinsic=name)
     return out.resize(value, ty, signed=source.kind == "i")
 
 
-def _round_to_odd(out: Instructions, value: SSAValue, ty: Scalar, exact_in: Scalar) -> SSAValue:
+def _round_to_odd(out: LlvmBuilder, value: SSAValue, ty: Scalar, exact_in: Scalar) -> SSAValue:
     """Fold the low bits of a large integer into a sticky bit, to avoid double rounding."""
     precision = 24 if exact_in is F32 else 53
     low = (1 << ty.bits - precision) - 1

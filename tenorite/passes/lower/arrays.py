@@ -10,8 +10,8 @@ from tenorite.dialects import llvm, mir
 from tenorite.ir.builder import Builder, attribute, named_block
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.lower.context import Lowering, flat_types, lowered_type, lowers, storage_type
-from tenorite.passes.lower.instructions import NSW
 from tenorite.passes.lower.kernel_metadata import ALLOCATION
+from tenorite.passes.lower.llvm_builder import NSW
 from tenorite.passes.lower.shared import ALIGNMENT
 from tenorite.types.core import BOOL
 
@@ -33,7 +33,7 @@ def element_address(
         total = step if total is None else out.binary(llvm.AddOp, total, step, NSW)
     if total is None:
         return view.pointer
-    return out.offset(view.pointer, total, storage_type(mir.array_of(array).element))
+    return out.gep(view.pointer, total, storage_type(mir.array_of(array).element))
 
 
 @lowers(mir.AllocOp)
@@ -44,7 +44,7 @@ def _allocate(state: Lowering, op: mir.AllocOp) -> None:
     else:
         content = llvm.ArrayType((array.nbytes // array.element.size, storage_type(array.element)))
         # The memory is made at the entry; this op marks where the array's life begins.
-        pointer = out.offset(out.alloca(content, ALIGNMENT), out.constant(0, i64), i8)
+        pointer = out.gep(out.alloca(content, ALIGNMENT), out.constant(0, i64), i8)
     _bind_allocation(state, op.result, pointer, op.label.data)
 
 
@@ -177,7 +177,7 @@ def _vector_or_scalar(
 
     def pointers() -> list[SSAValue]:
         steps = (out.binary(llvm.MulOp, stride, lane, NSW) for lane in range(1, width))
-        return [start, *(out.offset(start, step, storage_type(array.element)) for step in steps)]
+        return [start, *(out.gep(start, step, storage_type(array.element)) for step in steps)]
 
     size = width * array.element.size
     alignment = min(size & -size, _MAX_ACCESS_BYTES)
@@ -193,8 +193,8 @@ def _vector_or_scalar(
     out.proceed_if(can_vectorise, slow, "wide")
     results = vectorised(alignment)
     done = named_block("accessed", [result.type for result in results])
-    out.jump(done, *results)
-    out.enter(slow)
-    out.jump(done, *scalarised(pointers()))
-    out.enter(done)
+    out.branch(done, *results)
+    out.start_block(slow)
+    out.branch(done, *scalarised(pointers()))
+    out.start_block(done)
     return done.args

@@ -21,7 +21,11 @@ def _asm(state: Lowering, op: mir.AsmOp) -> None:
     def lower_operand(value: SSAValue) -> SSAValue:
         if view := state.arrays.get(value):
             return view.pointer
-        return state[value] if llvm.constraint_for(lowered_type(value)) else out.bits(state[value])
+        return (
+            state[value]
+            if llvm.constraint_for(lowered_type(value))
+            else out.as_integer(state[value])
+        )
 
     # PTX keeps 16-bit floats in untyped registers.
     types = [ty if llvm.constraint_for(ty) else i16 for ty in map(lowered_type, op.results)]
@@ -46,5 +50,7 @@ def _call_external(state: Lowering, op: mir.CallExternalOp) -> SSAValue | None:
 
     operands, results = [*map(lower_argument, op.operands)], [*map(lowered_type, op.results)]
     inputs = [operand.type for operand in operands]
-    callee = state.symbols.function(op.callee.data, inputs, results, out.location, convergent=True)
+    callee = state.symbols.declare_function(
+        op.callee.data, inputs, results, out.location, convergent=True
+    )
     return next(iter(out.emit(llvm.CallOp, operands, results, callee=callee).results), None)

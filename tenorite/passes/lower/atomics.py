@@ -9,7 +9,7 @@ from tenorite.dialects import llvm, mir, nvvm
 from tenorite.ir.builder import named_block
 from tenorite.passes.lower.arrays import element_address
 from tenorite.passes.lower.context import Lowering, llvm_type, lowers
-from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.llvm_builder import LlvmBuilder
 from tenorite.types.core import Scalar
 
 _SCOPES = {"block": "cta", "device": "gpu", "system": "sys"}
@@ -41,10 +41,12 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
     if action == "load":
         return out.bitcast(out.gpu(nvvm.LoadOp, pointer, type=word, **modifiers), ty)
     if action == "store":
-        out.emit(nvvm.StoreOp, (pointer, out.bits(values[0])), order=order, scope=scope, type=word)
+        out.emit(
+            nvvm.StoreOp, (pointer, out.as_integer(values[0])), order=order, scope=scope, type=word
+        )
         return None
     if action == "compare_exchange":
-        words = map(out.bits, values)
+        words = map(out.as_integer, values)
         old = out.gpu(nvvm.CompareAndSwapOp, pointer, *words, type=word, **modifiers)
         return out.bitcast(old, ty)
     (value,) = values
@@ -60,7 +62,10 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
     elif action in ("min", "max"):
         update = f"{action}.{'s' if element.kind == 'i' else 'u'}{element.bits}"
     else:
-        update, value = f"{'exch' if action == 'exchange' else action}.{word}", out.bits(value)
+        update, value = (
+            f"{'exch' if action == 'exchange' else action}.{word}",
+            out.as_integer(value),
+        )
 
     def emit_native() -> SSAValue:
         if op in state.reductions:
@@ -73,16 +78,16 @@ def _atomic(state: Lowering, op: mir.AtomicOp) -> SSAValue | None:
         return emit_native()
     tiny, added = named_block("tiny"), named_block("added", [ty])
     out.proceed_if(out.fcmp("uge", out.intrinsic("fabs", value), _MIN_ADDEND), tiny, "usual")
-    out.jump(added, emit_native())
-    out.enter(tiny)
+    out.branch(added, emit_native())
+    out.start_block(tiny)
     total = cas_loop(lambda old: out.binary(llvm.FAddOp, old, value))
-    out.jump(added, total)
-    out.enter(added)
+    out.branch(added, total)
+    out.start_block(added)
     return added.args[0]
 
 
 def _cas_loop(
-    out: Instructions,
+    out: LlvmBuilder,
     pointer: SSAValue,
     ty: Attribute,
     modifiers: dict[str, str],
@@ -93,19 +98,21 @@ def _cas_loop(
     first = out.gpu(nvvm.LoadOp, pointer, order="relaxed", scope=modifiers["scope"], type=word)
     attempt = named_block("attempt", [first.type])
     swap, done = named_block("swap"), named_block("swapped")
-    out.jump(attempt, first)
-    out.enter(attempt)
+    out.branch(attempt, first)
+    out.start_block(attempt)
     (expected,) = attempt.args
     old = out.bitcast(expected, ty)
-    new = out.bits(update(old))
+    new = out.as_integer(update(old))
     # A relaxed update that changes nothing is only a read; an ordered one must still write.
     if modifiers["order"] == "relaxed":
-        out.fork(out.icmp("ne", new, expected), swap, done)
+        out.cond_branch(out.icmp("ne", new, expected), swap, done)
     else:
-        out.jump(swap)
-    out.enter(swap)
+        out.branch(swap)
+    out.start_block(swap)
     actual = out.gpu(nvvm.CompareAndSwapOp, pointer, expected, new, type=word, **modifiers)
     unchanged = out.icmp("eq", actual, expected)
-    out.block.add_op(llvm.CondBrOp.on(unchanged, [done, attempt], out.location, if_false=[actual]))
-    out.enter(done)
+    out.block.add_op(
+        llvm.CondBrOp.branch_on(unchanged, [done, attempt], out.location, if_false=[actual])
+    )
+    out.start_block(done)
     return old

@@ -13,8 +13,8 @@ from tenorite import abi
 from tenorite.analysis.effects import must_trap
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.ir.builder import attribute, named_block
-from tenorite.passes.lower.instructions import Instructions
 from tenorite.passes.lower.kernel_metadata import CHECK
+from tenorite.passes.lower.llvm_builder import LlvmBuilder
 
 _POLL_INTERVAL = 4096
 """Only one poll in this many reads the claim word, which is in host memory and slow to read."""
@@ -23,7 +23,7 @@ _CHECKS_PER_REPORT = 32
 
 
 class FailureReporter:
-    def __init__(self, out: Instructions, kernel: mir.FuncOp) -> None:
+    def __init__(self, out: LlvmBuilder, kernel: mir.FuncOp) -> None:
         self._out, self._traps = out, must_trap(kernel)
         checks = (op for op in kernel.operations() if isinstance(op, mir.AssertOp))
         self._max_values = max((len(check.values) for check in checks), default=0)
@@ -37,7 +37,7 @@ class FailureReporter:
         if self._checks % _CHECKS_PER_REPORT == 0:
             self._reports.append(named_block("report", [i32, *[i64] * self._max_values]))
         padding = [out.undefined(i64)] * (self._max_values - len(words))
-        branch = out.jump(self._reports[-1], out.constant(self._checks, i32), *words, *padding)
+        branch = out.branch(self._reports[-1], out.constant(self._checks, i32), *words, *padding)
         branch.attributes[CHECK] = attribute((self._checks, error, message, kinds))
         self._checks += 1
 
@@ -49,13 +49,13 @@ class FailureReporter:
         count = out.binary(llvm.AddOp, out.load(counter, i32), 1)
         out.store(count, counter)
         skips = out.icmp("ne", out.binary(llvm.AndOp, count, _POLL_INTERVAL - 1), 0)
-        out.fork(skips, done, read, likely=True)
-        out.enter(read)
+        out.cond_branch(skips, done, read, likely=True)
+        out.start_block(read)
         out.proceed_if(out.icmp("ne", record, out.zero(record.type)), done, "recorded")
         claim_word = out.load(record, record.type, 8)
         claim = out.gpu(nvvm.LoadOp, claim_word, order="relaxed", scope="gpu", type="b64")
-        out.fork(out.icmp("eq", claim, 0), done, self._stop)
-        out.enter(done)
+        out.cond_branch(out.icmp("eq", claim, 0), done, self._stop)
+        out.start_block(done)
 
     def emit_reports(self, record: SSAValue) -> None:
         """Fill the blocks that the checks branch to. `record` points to the error record."""
@@ -64,16 +64,16 @@ class FailureReporter:
 
     def _emit_report(self, record: SSAValue, report: Block, stop: Block) -> None:
         out, (check, *words) = self._out, report.args
-        out.enter(report)
+        out.start_block(report)
         out.emit(nvvm.ClaimOp, (record, check), ending="trap" if self._traps else "exit")
         for index, word in enumerate(words):
             offset = out.constant(abi.VALUES_OFFSET + 8 * index, i64)
-            out.store(word, out.offset(record, offset, i8))
+            out.store(word, out.gep(record, offset, i8))
         if self._traps:
             out.emit(nvvm.FenceOp, scope="sys")
             out.emit(nvvm.TrapOp)
-        out.jump(stop)
+        out.branch(stop)
         # Without an effect before `unreachable`, LLVM would delete the checks.
-        out.enter(stop)
+        out.start_block(stop)
         out.emit(nvvm.ExitOp)
         out.emit(llvm.UnreachableOp)

@@ -25,28 +25,28 @@ def _as_words(state: Lowering, values: Sequence[SSAValue]) -> list[SSAValue]:
 @lowers(mir.AssertOp)
 def _assert(state: Lowering, op: mir.AssertOp) -> None:
     out, failed, passed = state.out, named_block("failed"), named_block("checked")
-    out.fork(state[op.condition], passed, failed, likely=True)
-    out.enter(failed)
+    out.cond_branch(state[op.condition], passed, failed, likely=True)
+    out.start_block(failed)
     kinds = mir.message_for(op.message, op.values).kinds
     state.reporter.fail(op.error.data, op.message.data, kinds, _as_words(state, op.values))
-    out.enter(passed)
+    out.start_block(passed)
 
 
 @lowers(mir.PrintOp)
 def _print(state: Lowering, op: mir.PrintOp) -> None:
     out, log, done = state.out, state.hidden_parameters[mir.PrintOp], named_block("printed")
     is_enabled = out.both(state[op.condition], out.icmp("ne", log, out.zero(log.type)))
-    out.fork(is_enabled, block := named_block("print"), done)
-    out.enter(block)
-    tag = out.constant(abi.tag_of(mir.message_for(op.message, op.values)), i64)
+    out.cond_branch(is_enabled, block := named_block("print"), done)
+    out.start_block(block)
+    tag = out.constant(abi.print_tag(mir.message_for(op.message, op.values)), i64)
     words = [tag, *_as_words(state, op.values)]
     size = out.constant(len(words), i64)
     start = out.gpu(nvvm.AtomOp, log, size, order="relaxed", scope="gpu", update="add.u64")
     out.proceed_if(out.icmp("ult", start, abi.LOG_WORDS - len(words)), done, "entry")
     for index, word in enumerate(words, 1):
-        out.store(word, out.offset(log, out.binary(llvm.AddOp, start, index), i64))
-    out.jump(done)
-    out.enter(done)
+        out.store(word, out.gep(log, out.binary(llvm.AddOp, start, index), i64))
+    out.branch(done)
+    out.start_block(done)
 
 
 @lowers(mir.PollOp)

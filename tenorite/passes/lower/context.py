@@ -9,9 +9,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir
 from tenorite.passes.lower.check_failure import FailureReporter
-from tenorite.passes.lower.instructions import NO_WRAP, Instructions
+from tenorite.passes.lower.llvm_builder import NO_WRAP, LlvmBuilder
 from tenorite.passes.lower.shared import SharedMemory
-from tenorite.passes.lower.symbols import Symbols
+from tenorite.passes.lower.symbols import ModuleSymbols
 from tenorite.types.core import BOOL, ArrayType, Element, Leaf, Record, VectorType
 
 _SPACES = {"global": llvm.GLOBAL, "shared": llvm.SHARED}
@@ -25,7 +25,9 @@ def llvm_type(leaf: Leaf) -> Attribute:
         return llvm.pointer(_SPACES.get(leaf.space, llvm.GENERIC))
     if isinstance(leaf, VectorType):
         return llvm.vector(llvm_type(leaf.element), leaf.width)
-    return mir.encode(leaf) if leaf.is_float and not leaf.is_storage else llvm.integer(leaf.bits)
+    return (
+        mir.encode(leaf) if leaf.is_float and not leaf.is_storage_only else llvm.integer(leaf.bits)
+    )
 
 
 def storage_type(element: Element) -> Attribute:
@@ -56,7 +58,7 @@ class Descriptor(NamedTuple):
 class Lowering:
     """The state of lowering one function: its builder, and what each value and block has become."""
 
-    def __init__(self, out: Instructions, function: mir.FuncOp, symbols: Symbols) -> None:
+    def __init__(self, out: LlvmBuilder, function: mir.FuncOp, symbols: ModuleSymbols) -> None:
         self.out, self.symbols = out, symbols
         self.has_small_grid, options = function.has_small_grid, function.options
         self.fastmath = options.fastmath
@@ -117,9 +119,9 @@ Rule = Callable[[Lowering, Any], SSAValue | None]
 
 RuleTable = dict[type[Operation], Rule]
 
-_RULES: RuleTable = {}
+RULES: RuleTable = {}
 
 
 def lowers(*op_types: type[Operation]) -> Callable[[Rule], None]:
     """Return a decorator that registers a function as the rule for these ops."""
-    return lambda rule: _RULES.update(dict.fromkeys(op_types, rule))
+    return lambda rule: RULES.update(dict.fromkeys(op_types, rule))

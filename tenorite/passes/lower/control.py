@@ -2,21 +2,21 @@
 
 from xdsl.ir import SSAValue
 
-from tenorite.analysis.edges import edges
+from tenorite.analysis.edges import outgoing_edges
 from tenorite.dialects import llvm, mir
 from tenorite.passes.lower.context import Lowering, lowered_type, lowers
 
 
 @lowers(mir.BrOp)
 def _branch(state: Lowering, op: mir.BrOp) -> None:
-    state.out.jump(state.blocks[op.target], *state.flatten(op.operands))
+    state.out.branch(state.blocks[op.target], *state.flatten(op.operands))
 
 
 @lowers(mir.CondBrOp)
 def _conditional_branch(state: Lowering, op: mir.CondBrOp) -> None:
     targets = [state.blocks[block] for block in op.successors]
-    passed = [state.flatten(arguments) for _, arguments in edges(op)]
-    branch = llvm.CondBrOp.on(state[op.condition], targets, op.location, *passed)
+    passed = [state.flatten(arguments) for _, arguments in outgoing_edges(op)]
+    branch = llvm.CondBrOp.branch_on(state[op.condition], targets, op.location, *passed)
     if mir.LIKELY in op.attributes:
         branch.attributes[llvm.LIKELY] = op.attributes[mir.LIKELY]
     state.out.block.add_op(branch)

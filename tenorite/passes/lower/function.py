@@ -19,10 +19,10 @@ from tenorite.passes.edit import erase_unreachable_blocks
 from tenorite.passes.lower import kernel_metadata
 from tenorite.passes.lower.context import Lowering, RuleTable, flat_types, llvm_type
 from tenorite.passes.lower.hardware import describe_tensor_map
-from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.llvm_builder import LlvmBuilder
 from tenorite.passes.lower.reductions import find_reductions
 from tenorite.passes.lower.shared import SharedMemory
-from tenorite.passes.lower.symbols import Symbols
+from tenorite.passes.lower.symbols import ModuleSymbols
 from tenorite.types.core import BOOL, ArrayHints, ArrayType
 
 Attributes = dict[str, Attribute]
@@ -31,7 +31,7 @@ _HIDDEN_PARAMETERS = {mir.PrintOp: "log", mir.GridCounterOp: "counter", mir.Asse
 """The pointers that follow a kernel's own parameters, in order, by the op that needs each."""
 
 
-def lower_function(function: mir.FuncOp, symbols: Symbols, rules: RuleTable) -> llvm.FuncOp:
+def lower_function(function: mir.FuncOp, symbols: ModuleSymbols, rules: RuleTable) -> llvm.FuncOp:
     results = [llvm_type(mir.decode(ty)) for ty in function.function_type.outputs]
     if not function.body.first_block:
         inputs = [llvm_type(mir.decode(ty)) for ty in function.function_type.inputs]
@@ -46,7 +46,7 @@ def lower_function(function: mir.FuncOp, symbols: Symbols, rules: RuleTable) -> 
         i8 if ty == mir.BOOL and function.is_kernel else ty for ty in _arg_types(function.entry)
     ]
     entry = Block(arg_types=types)
-    state = Lowering(Instructions(entry, function.location), function, symbols)
+    state = Lowering(LlvmBuilder(entry, function.location), function, symbols)
     state.reductions = find_reductions(function, effects)
     attributes = [
         *_parameter_attributes(function, effects),
@@ -101,7 +101,7 @@ def _lower_blocks(state: Lowering, function: mir.FuncOp, rules: RuleTable) -> No
     state.blocks = {block: named_block(block.name_hint, _arg_types(block)) for block in blocks[1:]}
     for block in blocks:
         if block is not function.entry:
-            out.enter(state.blocks[block])
+            out.start_block(state.blocks[block])
         _bind_arguments(state, block)
         for op in block.ops:
             if (rule := rules.get(type(op))) is None:
@@ -149,7 +149,7 @@ def _bind_arguments(state: Lowering, block: Block) -> None:
 
 def _parameter_attributes(kernel: mir.FuncOp, effects: MemoryEffects) -> Iterator[Attributes]:
     """Yield the attributes of each lowered parameter, which tell LLVM the launch's hints."""
-    parameters = list(zip(kernel.entry.args, kernel.facts, strict=True))
+    parameters = list(zip(kernel.entry.args, kernel.hints, strict=True))
     writes_overlap = any(arg in effects.written for arg, hints in parameters if not hints.distinct)
     for arg, hints in parameters:
         array = mir.decode(arg.type)
@@ -188,14 +188,14 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
     for op in kernel.operations():
         if not isinstance(op, mir.InstructionOp):
             continue
-        if op.kind.spec.arch_specific:
+        if op.op_class.spec.arch_specific:
             attributes[kernel_metadata.WGMMA] = UNIT
-        if op.kind is nvvm.SetRegistersOp:
+        if op.op_class is nvvm.SetRegistersOp:
             if not options.block:
                 message = "a kernel that reallocates registers must have a fixed block size"
                 raise error_at(op, message, "declare it with @tn.kernel(block=...)")
             # Without a known register count at the start, ptxas ignores the instruction.
-            attributes[llvm.LEAST_BLOCKS] = attribute(1)
+            attributes[llvm.MIN_BLOCKS] = attribute(1)
     if options.lineinfo:
         attributes[llvm.LINE_TABLE] = UNIT
     prints = [op for op in kernel.operations() if isinstance(op, mir.PrintOp)]

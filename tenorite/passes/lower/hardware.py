@@ -13,7 +13,7 @@ from tenorite.passes.lower.context import Lowering, lowered_type, lowers
 def _instruction(state: Lowering, op: mir.InstructionOp) -> None:
     operands = [state.flatten([operand])[0] for operand in op.operands]
     emitted = state.out.emit(
-        op.kind, operands, [*map(lowered_type, op.results)], (), **op.modifiers
+        op.op_class, operands, [*map(lowered_type, op.results)], (), **op.modifiers
     )
     for old, new in zip(op.results, emitted.results, strict=True):
         if isinstance(old.type, mir.Array):

@@ -8,8 +8,8 @@ from xdsl.ir import Attribute
 from tenorite import abi
 from tenorite.abi.messages import Message
 from tenorite.dialects import llvm
-from tenorite.ir.builder import plain
-from tenorite.ir.locations import places
+from tenorite.ir.builder import python_value
+from tenorite.ir.locations import user_locations
 
 ARRAY = "tenorite.array"
 """On an array's pointer parameter: "read" or "write"."""
@@ -30,12 +30,14 @@ STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shar
 """On a kernel: the bytes that its shared arrays take, in static or in dynamic memory."""
 
 
-def interface_of(kernel: llvm.FuncOp) -> abi.Interface:
+def read_interface(kernel: llvm.FuncOp) -> abi.Interface:
     checks = {}
     for block in kernel.body.blocks:
         if (branch := block.last_op) and CHECK in branch.attributes:
             number, error, text, kinds = _read(branch.attributes, CHECK)
-            checks[number] = abi.Check(error, Message(text, kinds), tuple(places(branch.location)))
+            checks[number] = abi.Check(
+                error, Message(text, kinds), tuple(user_locations(branch.location))
+            )
     parameters = kernel.parameter_attributes()
     tensor_maps = (_read(attrs, TENSOR_MAP) for attrs in parameters if TENSOR_MAP in attrs)
     return abi.Interface(
@@ -52,4 +54,4 @@ def interface_of(kernel: llvm.FuncOp) -> abi.Interface:
 
 
 def _read(attributes: Mapping[str, Attribute], name: str, default: object = None) -> Any:
-    return plain(attributes[name]) if name in attributes else default
+    return python_value(attributes[name]) if name in attributes else default

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.passes.lower.context import Lowering, lowers
-from tenorite.passes.lower.instructions import Instructions
+from tenorite.passes.lower.llvm_builder import LlvmBuilder
 
 # Only these are safe as intrinsics. `llvm.sin` and the like abort the back end, `llvm.exp2` is
 # approximate, and so is libdevice's `sqrtf` by default.
@@ -27,12 +27,12 @@ def libdevice(state: Lowering, name: str, *operands: SSAValue) -> SSAValue:
     """Call the libdevice function for the first operand's type. It is linked in later."""
     out, types = state.out, [operand.type for operand in operands]
     symbol = f"__nv_{name}f" if types[0] == f32 else f"__nv_{name}"
-    callee = state.symbols.function(symbol, types, types[:1], out.location)
+    callee = state.symbols.declare_function(symbol, types, types[:1], out.location)
     return out.value(llvm.CallOp, types[0], *operands, callee=callee)
 
 
 def at_least_f32(
-    out: Instructions, function: Callable[..., SSAValue], *operands: SSAValue
+    out: LlvmBuilder, function: Callable[..., SSAValue], *operands: SSAValue
 ) -> SSAValue:
     """Compute on 16-bit floats in f32, and round the result."""
     if llvm.bits_of(ty := operands[0].type) > 16:

@@ -15,7 +15,7 @@ def _part_addresses(state: Lowering, op: mir.SaveOp | mir.RestoreOp) -> list[SSA
         depth = stack.depth.value.data
         state.stacks[op.stack] = [out.alloca(llvm.ArrayType((depth, ty)), 16) for ty in types]
     arrays = zip(state.stacks[op.stack], types, strict=True)
-    return [out.offset(array, state[op.depth], ty) for array, ty in arrays]
+    return [out.gep(array, state[op.depth], ty) for array, ty in arrays]
 
 
 def _alignment(ty: Attribute) -> int:

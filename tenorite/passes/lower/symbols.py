@@ -11,7 +11,7 @@ from tenorite.ir.function_ops import Function, Global
 from tenorite.ir.symbols import SymbolNames
 
 
-class Symbols:
+class ModuleSymbols:
     def __init__(self, module: ModuleOp) -> None:
         taken = (op.sym_name.data for op in module.ops if isinstance(op, Function | Global))
         self.names = SymbolNames(taken)
@@ -20,7 +20,7 @@ class Symbols:
         self.tables = {op.sym_name.data: op for op in module.ops if isinstance(op, mir.TableOp)}
         self._declared: dict[str, SymbolRefAttr] = {}
 
-    def function(
+    def declare_function(
         self,
         name: str,
         inputs: Sequence[Attribute],

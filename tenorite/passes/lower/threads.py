@@ -5,7 +5,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.passes.lower.context import Lowering, lowers
-from tenorite.passes.lower.instructions import NO_WRAP
+from tenorite.passes.lower.llvm_builder import NO_WRAP
 
 _REGISTERS = {"thread_idx": "tid", "block_idx": "ctaid", "block_dim": "ntid", "grid_dim": "nctaid"}
 
@@ -65,7 +65,7 @@ def _shuffle(state: Lowering, op: mir.ShuffleOp) -> SSAValue:
         shuffled = out.gpu(nvvm.ShuffleOp, *operands, mode="bfly" if mode == "xor" else mode)
         return out.resize(_with_attributes(op, shuffled), bits.type)
 
-    bits = out.bits(value)
+    bits = out.as_integer(value)
     shuffled = shuffle_word(bits)
     if bits.type == i64:
         high = shuffle_word(out.binary(llvm.LShrOp, bits, 32))
@@ -78,7 +78,7 @@ def _vote(state: Lowering, op: mir.VoteOp) -> SSAValue:
     out, mask, value, mode = state.out, state[op.mask], state[op.value], op.mode.data
     if mode == "match":
         size = max(32, llvm.bits_of(value.type))
-        word = out.resize(out.bits(value), llvm.integer(size))
+        word = out.resize(out.as_integer(value), llvm.integer(size))
         return _with_attributes(op, out.gpu(nvvm.MatchOp, mask, word, type=f"b{size}"))
     if mode == "ballot":
         return _with_attributes(op, out.gpu(nvvm.BallotOp, mask, value))

@@ -5,8 +5,8 @@ from xdsl.dialects.builtin import i8, i64
 from tenorite.dialects import llvm, mir
 from tenorite.passes.lower.arrays import element_address
 from tenorite.passes.lower.context import Descriptor, Lowering, lowered_type, lowers, storage_type
-from tenorite.passes.lower.instructions import NSW
-from tenorite.types.core import row_major
+from tenorite.passes.lower.llvm_builder import NSW
+from tenorite.types.core import row_major_strides
 
 
 @lowers(mir.SubarrayOp)
@@ -56,11 +56,11 @@ def _field(state: Lowering, op: mir.FieldOp) -> None:
     inner = [size or 0 for size in field.shape[records.rank :]]
     scale = records.element.size // field.element.size
     state.arrays[op.result] = Descriptor(
-        out.offset(view.pointer, out.constant(op.offset.value.data, i64), i8),
+        out.gep(view.pointer, out.constant(op.offset.value.data, i64), i8),
         [*view.sizes, *(out.constant(size, i64) for size in inner)],
         [
             *(out.binary(llvm.MulOp, stride, scale, NSW) for stride in view.strides),
-            *(out.constant(stride, i64) for stride in row_major(inner)),
+            *(out.constant(stride, i64) for stride in row_major_strides(inner)),
         ],
     )
 

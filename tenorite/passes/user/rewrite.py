@@ -14,14 +14,14 @@ from tenorite.capture.guards import Guards
 from tenorite.dialects import mir, text
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter, Unreachable
-from tenorite.frontend.core.user_builder import Builder, blamed, observe_reads
+from tenorite.frontend.core.user_builder import Builder, blame_user_code, guard_reads
 from tenorite.frontend.module_builder import ModuleBuilder
 from tenorite.ir.function_ops import Function, Global, functions
-from tenorite.ir.locations import error_at, places
+from tenorite.ir.locations import error_at, user_locations
 from tenorite.passes import edit
 from tenorite.passes.inline import Inline
 from tenorite.passes.mem2reg import Mem2Reg
-from tenorite.passes.user.blame import verify_after
+from tenorite.passes.user.verification import verify_after
 from tenorite.types.core import scalar_of
 
 Rule = Callable[[Builder, Any], object]
@@ -30,7 +30,7 @@ Rule = Callable[[Builder, Any], object]
 _MAX_ROUNDS = 32
 
 
-class Compilation(Context):
+class PassContext(Context):
     """The context of a pass: the state of one compile, to which users' rules add guards."""
 
     def __init__(self, guards: Guards | None = None, simulated: bool = False) -> None:
@@ -55,9 +55,9 @@ class LowerDialects(ModulePass):
     name = "lower-dialects"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if isinstance(ctx, Compilation):
+        if isinstance(ctx, PassContext):
             ctx.has_lowered_dialects = True
-        lowerings = (dialect._lowering.items() for dialect in registry.dialects())
+        lowerings = (dialect.lowering.items() for dialect in registry.dialects())
         if not (rules := {op_type.name: rule for items in lowerings for op_type, rule in items}):
             return
         # A rule may emit the ops of another dialect.
@@ -87,8 +87,8 @@ def _apply_rules(
         # What a dead op is lowered to may have effects, and then could not be removed.
         for function in changed:
             edit.erase_dead_ops(function)
-    if not isinstance(ctx, Compilation):
-        ctx = Compilation()
+    if not isinstance(ctx, PassContext):
+        ctx = PassContext()
     taken = [op.sym_name.data for op in module.ops if isinstance(op, Function | Global)]
     module_builder = ModuleBuilder(simulated=ctx.simulated, guards=ctx.guards, taken=taken)
     for op, function in matches.items():
@@ -97,10 +97,10 @@ def _apply_rules(
             if op.parent:  # otherwise it has been erased
                 _apply_rule(module_builder, op, rules[op.name], checked, is_lowering)
         except CompileError as error:
-            raise error.at(*places(op.location)) from error.__cause__
+            raise error.add_locations(*user_locations(op.location)) from error.__cause__
     names = [*dict.fromkeys(op.name for op in matches)]
     for name in names:
-        observe_reads(rules[name], ctx.guards)
+        guard_reads(rules[name], ctx.guards)
     module.body.block.add_ops(added := module_builder.definitions())
     verify_after(_culprit(" or ".join(names), is_lowering), module)
     for function in changed:
@@ -121,7 +121,7 @@ def _apply_rule(
     culprit = _culprit(op.name, is_lowering)
 
     def emit_rule(emitter: Emitter) -> Sequence[SSAValue] | None:
-        with blamed(culprit):
+        with blame_user_code(culprit):
             returned: Any = rule(out := Builder(emitter, culprit), op)
         if returned is None and not is_lowering:
             return None

@@ -6,26 +6,26 @@ from xdsl.passes import ModulePass
 
 from tenorite.dialects import llvm, mir, text
 from tenorite.errors import CompileError
-from tenorite.frontend.core.user_builder import blamed, observe_reads
+from tenorite.frontend.core.user_builder import blame_user_code, guard_reads
 from tenorite.ir.locations import error_at
-from tenorite.passes.user.blame import verify_after
-from tenorite.passes.user.rewrite import Compilation
+from tenorite.passes.user.rewrite import PassContext
+from tenorite.passes.user.verification import verify_after
 
 
-def apply(pass_: ModulePass, ctx: Compilation, module: ModuleOp) -> None:
+def run_user_pass(pass_: ModulePass, ctx: PassContext, module: ModuleOp) -> None:
     culprit, before = f"the pass '{pass_.name}'", _kernel_signatures(module)
     for dialect in text.context().loaded_dialects:
         if not ctx.get_optional_dialect(dialect.name):
             ctx.load_dialect(dialect)
-    with blamed(culprit):
+    with blame_user_code(culprit):
         try:
             pass_.apply(ctx, module)
         except CompileError as error:
             error.message = f"in {culprit}, {error.message}"
             raise
-    observe_reads(type(pass_).apply, ctx.guards)
+    guard_reads(type(pass_).apply, ctx.guards)
     verify_after(culprit, module)
-    builtin_dialects = [dialect.name for dialect in text.OWN_DIALECTS]
+    builtin_dialects = [dialect.name for dialect in text.BUILTIN_DIALECTS]
     for op in module.walk() if ctx.has_lowered_dialects else ():
         if op.dialect_name() not in builtin_dialects:
             hint = 'add the pass at an earlier point, such as before="lower-dialects"'

@@ -58,7 +58,7 @@ class Context:
         self.capture_lock = forks.lock()
         """Held to capture a graph, or to wait for all streams, which would end a capture."""
         atexit.register(setattr, self, "is_open", False)
-        forks.in_child(self._mark_forked)
+        forks.after_fork_in_child(self._mark_forked)
         with self.current():
             # This byte keeps a page mapped, so `drain` can allocate quickly, even on a full GPU.
             cuda.cuMemAlloc(1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tenorite.errors import DriverError, NoGpuError, OutOfMemoryError
 from tenorite.runtime.cuda import versions
-from tenorite.toolkit.remedies import how_to_get
+from tenorite.toolkit.remedies import install_advice
 
 _WITHOUT_GPU = "tn.compile and `tenorite compile` need no GPU"
 AFTER_FORK = "CUDA cannot be used after a fork of a process that used it; start with 'spawn'"
@@ -99,7 +99,7 @@ def load() -> Driver:
     try:
         from cuda.bindings import driver as bindings
     except ImportError as error:
-        remedy = how_to_get("pip install cuda-bindings")
+        remedy = install_advice("pip install cuda-bindings")
         raise NoGpuError(f"cuda-bindings is missing; {remedy}; {_WITHOUT_GPU}") from error
     # cuda-bindings cannot load an older driver, and would not say why.
     versions.require(installed_version(), versions.MIN_VERSION, "Tenorite")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tenorite import abi
-from tenorite.abi.strides import dense
+from tenorite.abi.strides import dense_layout
 from tenorite.cache.kernels import Compiled
 from tenorite.errors import LaunchError
 from tenorite.memo import Memo
@@ -139,7 +139,7 @@ class GpuKernel(Executable):
         counters = []
         if self.interface.cooperative:
             # Launches may overlap, so each has its own counter for the grid barrier.
-            counters.append(counter := queue.allocate("counter", dense(U64, ())))
+            counters.append(counter := queue.allocate("counter", dense_layout(U64, ())))
             accesses.append((counter, True))
         launch, grid = self.driver_launch(config), GRID.pack(*config.grid)
         parameters = self._with_service_pointers(parameters, [arg.pointer for arg in counters])

@@ -94,7 +94,7 @@ class LoadedKernel(GpuKernel):
 
     def check(self, config: LaunchConfig) -> None:
         for arg in self._entry.arguments if self._entry else ():
-            if arg.facts.disjoint and not config.is_1d:
+            if arg.hints.disjoint and not config.is_1d:
                 raise LaunchError(
                     f"parameter '{arg.name}' is tn.Disjoint, so it needs a 1-D launch"
                 )

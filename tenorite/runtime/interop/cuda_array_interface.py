@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.abi.strides import dense, element_for, from_byte_strides
-from tenorite.errors import LaunchError, also
+from tenorite.abi.strides import dense_layout, element_for, from_byte_strides
+from tenorite.errors import LaunchError, combined_error_class
 from tenorite.runtime import devices
 from tenorite.runtime.cuda.context import LEGACY_STREAM
 from tenorite.runtime.interface import ArrayArg
@@ -60,7 +60,7 @@ def read(parameter: str, value: object, interface: Any) -> ArrayArg:
     if interface.get("mask") is not None:
         raise LaunchError(f"{subject} is a masked array; pass its data and its mask apart")
     element = element_for(np.dtype(interface["typestr"]) if dtype is None else dtype, subject)
-    layout = dense(element, shape)
+    layout = dense_layout(element, shape)
     if 0 in shape:  # an empty array has no pointer to show its GPU, and suits any
         return ArrayArg(parameter, layout, 0, writable=not is_read_only)
     if strides:
@@ -105,7 +105,7 @@ def describe(array: ArrayArg, names_stream: bool) -> dict[str, object]:
     """Describe one of our arrays, for a consumer that is to follow the default stream or none."""
     layout, dtype = array.layout, array.layout.element.dtype
     if not _has_type_string(dtype):
-        raise also(LaunchError, AttributeError)(
+        raise combined_error_class(LaunchError, AttributeError)(
             f"the CUDA array interface has no type for {dtype}; use DLPack, as in "
             "torch.from_dlpack(array)"
         )

@@ -7,12 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenorite.abi.strides import element_for, strided_layout
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 from tenorite.runtime import devices
 from tenorite.runtime.cuda.context import explicit_handle
 from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import checks, host_arrays
-from tenorite.types.core import BF16, F8E4M3FN, F8E5M2, SIZED, SUPPORTED, Element, row_major
+from tenorite.types.core import (
+    BF16,
+    F8E4M3FN,
+    F8E5M2,
+    SIZED,
+    SUPPORTED_TYPE_NAMES,
+    Element,
+    row_major_strides,
+)
 
 VERSION = 1, 1
 """The first version that has the 8-bit floats."""
@@ -147,12 +155,12 @@ def read(parameter: str, value: Any) -> ArrayArg:
     if (element := _ELEMENTS.get(code := (tensor.code, tensor.bits, tensor.lanes))) is None:
         raise LaunchError(
             f"{subject} has the DLPack type {code} (code, bits, lanes), but the choices are "
-            f"{SUPPORTED}"
+            f"{SUPPORTED_TYPE_NAMES}"
         )
     shape = tuple(tensor.shape[: tensor.ndim]) if tensor.ndim > 0 else ()
     if min((tensor.ndim, *shape)) < 0 or tensor.device_type not in (CPU, CUDA, _PINNED, _MANAGED):
         raise LaunchError(f"{subject} has a faulty capsule: {shape} on device {tensor.device_type}")
-    strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major(shape)
+    strides = tensor.strides[: tensor.ndim] if tensor.strides else row_major_strides(shape)
     layout = strided_layout(element, shape, tuple(strides))
     pointer = (tensor.data or 0) + tensor.byte_offset
     # What is written to a copy would never reach the array.
@@ -174,12 +182,14 @@ def read(parameter: str, value: Any) -> ArrayArg:
 def check_request(array: ArrayArg, version: Any, device: Any) -> tuple[bool, tuple[int, int]]:
     """Return whether a consumer takes a versioned capsule, and the device that it asks for."""
     if (element := array.layout.element) not in _CODES:
-        raise also(LaunchError, BufferError)(f"DLPack has no type for {element.dtype}")
+        raise combined_error_class(LaunchError, BufferError)(
+            f"DLPack has no type for {element.dtype}"
+        )
     try:
         (major, _), (kind, number) = (0, 0) if version is None else version, device
         return major >= 1, (int(kind), int(number))
     except (TypeError, ValueError):
-        raise also(LaunchError, TypeError)(
+        raise combined_error_class(LaunchError, TypeError)(
             "max_version and dl_device are pairs of integers"
         ) from None
 

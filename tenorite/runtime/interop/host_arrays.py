@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenorite.abi.strides import dense, element_for
+from tenorite.abi.strides import dense_layout, element_for
 from tenorite.errors import LaunchError
 from tenorite.runtime.interface import ArrayArg, Memory
 from tenorite.types.core import U8
@@ -23,13 +23,13 @@ def read(parameter: str, array: NDArray[Any]) -> ArrayArg:
             f"parameter '{parameter}' is a {type(array).__name__}, whose own {method} a kernel "
             "cannot follow; pass np.asarray() of it"
         )
-    layout, writable = dense(element, array.shape), array.flags.writeable
+    layout, writable = dense_layout(element, array.shape), array.flags.writeable
     return ArrayArg(parameter, layout, 0, writable=writable, host=np.asarray(array))
 
 
-def at(address: int, size: int) -> ArrayArg:
+def bytes_at(address: int, size: int) -> ArrayArg:
     """Describe some bytes of host memory, as one end of a copy."""
-    return ArrayArg("host", dense(U8, (size,)), address)
+    return ArrayArg("host", dense_layout(U8, (size,)), address)
 
 
 class Pinned:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 from tenorite.runtime import torch_private
 from tenorite.runtime.interface import Access
 from tenorite.runtime.torch_private import torch_module
@@ -68,7 +68,7 @@ def _deduplicate(tensors: Iterable[Any]) -> list[Any]:
 def _refuse_leaf(name: str, target: Any) -> None:
     base = torch_private.base_of(target)
     if target.requires_grad and base.requires_grad and base.is_leaf:
-        raise also(LaunchError, RuntimeError)(
+        raise combined_error_class(LaunchError, RuntimeError)(
             f"{name} writes a leaf tensor that requires a gradient, or a view of one, which torch "
             "forbids; do it under torch.no_grad()"
         )
@@ -79,7 +79,9 @@ def _attach_node(name: str, target: Any, sources: Sequence[Any]) -> None:
         # torch lets a function change a view in place only if that is its first input and output.
         _node_class().apply(target, name, *(source for source in sources if source is not target))
     except RuntimeError as error:
-        raise also(LaunchError, RuntimeError)(f"{name} cannot write a tensor: {error}") from None
+        raise combined_error_class(LaunchError, RuntimeError)(
+            f"{name} cannot write a tensor: {error}"
+        ) from None
 
 
 @cache
@@ -93,7 +95,7 @@ def _node_class() -> Any:
 
         @staticmethod
         def backward(ctx: Any, gradient: Any) -> NoReturn:
-            raise also(LaunchError, NotImplementedError)(
+            raise combined_error_class(LaunchError, NotImplementedError)(
                 f"{ctx.kernel_name} has no gradient; give it one with a torch.autograd.Function, "
                 "or detach its inputs"
             )
@@ -116,14 +118,14 @@ def check_visible(parameter: str, tensor: Any) -> None:
             _refuse_tracer(parameter, "torch.jit.trace")
     unpack_dual = torch.autograd.forward_ad.unpack_dual
     if torch_private.may_have_tangents() and unpack_dual(tensor).tangent is not None:
-        raise also(LaunchError, NotImplementedError)(
+        raise combined_error_class(LaunchError, NotImplementedError)(
             f"parameter '{parameter}' has a forward-mode tangent, which a kernel would drop; "
             "give the kernel a jvp with a torch.autograd.Function, or pass the primal"
         )
 
 
 def _refuse_tracer(parameter: str, tracer: str) -> NoReturn:
-    raise also(LaunchError, RuntimeError)(
+    raise combined_error_class(LaunchError, RuntimeError)(
         f"parameter '{parameter}' is being traced by {tracer}, whose graph would lack the kernel; "
         "wrap the call in torch.library.custom_op"
     )

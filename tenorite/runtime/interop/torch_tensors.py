@@ -18,7 +18,7 @@ from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.interop import checks, host_arrays, torch_autograd
 from tenorite.runtime.torch_private import TensorTest
-from tenorite.types.core import BY_DTYPE_NAME, SUPPORTED, Element, element_with
+from tenorite.types.core import BY_DTYPE_NAME, SUPPORTED_TYPE_NAMES, Element, element_for_dtype
 
 _MAX_SIZES, _MAX_PER_SIZE = 4096, 8
 _COMPLEX = "complex64", "complex128"
@@ -42,7 +42,7 @@ _groups: Memo[object, tuple[object, ...]] = Memo(_MAX_SIZES)
 @cache
 def _element_of(dtype: object) -> Element | None:
     name = str(dtype).removeprefix("torch.")
-    return element_with(np.dtype(name)) if name in _COMPLEX else BY_DTYPE_NAME.get(name)
+    return element_for_dtype(np.dtype(name)) if name in _COMPLEX else BY_DTYPE_NAME.get(name)
 
 
 @lru_cache(maxsize=4096)
@@ -61,7 +61,9 @@ def read_in_full(parameter: str, tensor: Any) -> ArrayArg:
     torch_autograd.check_visible(parameter, tensor)
     subject = f"parameter '{parameter}'"
     if (element := _element_of(dtype := tensor.dtype)) is None:
-        raise LaunchError(f"{subject} has dtype {dtype}, but the choices are {SUPPORTED}")
+        raise LaunchError(
+            f"{subject} has dtype {dtype}, but the choices are {SUPPORTED_TYPE_NAMES}"
+        )
     if tensor.is_neg() or tensor.is_conj():
         raise LaunchError(f"{subject} is a lazy view; pass its .resolve_conj().resolve_neg()")
     is_dense = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested

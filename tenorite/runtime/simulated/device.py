@@ -20,7 +20,7 @@ class Simulator(Device):
     """Runs work as soon as it is submitted, so it has one queue and never has to wait."""
 
     name, model, ordinal = "sim", "simulator", 0
-    capability, multiprocessors, max_shared_bytes = 90, h100.MULTIPROCESSORS, h100.MAX_SHARED
+    capability, multiprocessors, max_shared_bytes = 90, h100.MULTIPROCESSORS, h100.MAX_SHARED_BYTES
 
     def __init__(self, checks: Callable[[], Checks]) -> None:
         self.checks, self.default = checks, Queue(self)
@@ -28,7 +28,7 @@ class Simulator(Device):
         self.lock = forks.lock()
         self.is_silent = False
         self._allocations: WeakSet[Memory] = WeakSet()
-        forks.in_child(self._forget_launch)
+        forks.after_fork_in_child(self._forget_launch)
 
     def _forget_launch(self) -> None:
         """Drop what is left of a launch that another thread was running at a fork."""

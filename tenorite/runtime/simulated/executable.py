@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from tenorite.runtime.simulated.device import Simulator
 
 _TARGET = target_named("sm_90a")
-_printing = forks.awaited(forks.lock())
+_printing = forks.block_forks_on(forks.lock())
 """Held while the log is printed, since a forked child would find stdout locked."""
 
 
@@ -54,7 +54,9 @@ class SimulatorExecutable(Executable):
     def check(self, config: LaunchConfig) -> None:
         self._check_shared(config, self._device.max_shared_bytes)
         if config.cooperative:
-            self._check_resident(config, self._kernel.max_blocks(config.block, config.shared))
+            self._check_resident(
+                config, self._kernel.max_resident_blocks(config.block, config.shared)
+            )
 
     def work(
         self, config: LaunchConfig, arrays: Sequence[ArrayArg], pack: Pack, queue: Queue
@@ -111,7 +113,7 @@ class SimulatorExecutable(Executable):
             flags = 0 if memory.written is None else memory.written.ctypes.data
             region = regions.setdefault(memory, GlobalRegion(memory.pointer, memory.size, flags))
             offset = array.pointer - memory.pointer if array.memory else 0
-            region.changes |= written
+            region.is_written |= written
             size, grain = layout.element.size, layout.element.grain
             region.arrays.append(
                 NamedArray(array.parameter, offset, size, grain, layout.shape, layout.strides)

@@ -21,8 +21,8 @@ _SIMULATOR_ATTRIBUTES = {
     "MAX_THREADS_PER_BLOCK": MAX_THREADS,
     "MAX_THREADS_PER_MULTIPROCESSOR": h100.THREADS_PER_MULTIPROCESSOR,
     "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": h100.MAX_SHARED,
-    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": h100.MAX_SHARED + 1024,
+    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": h100.MAX_SHARED_BYTES,
+    "MAX_SHARED_MEMORY_PER_MULTIPROCESSOR": h100.MAX_SHARED_BYTES + 1024,
     "MAX_REGISTERS_PER_BLOCK": 65536,
     "COOPERATIVE_LAUNCH": 1,
     **{f"MAX_BLOCK_DIM_{axis}": size for axis, size in zip("XYZ", MAX_BLOCK, strict=True)},
@@ -83,7 +83,7 @@ class Device:
     def reset(self) -> None:
         """Release the memory that no array uses. Unlike in numba, the arrays stay valid."""
         gc.collect()
-        with devices.on(self._runtime_device):
+        with devices.using(self._runtime_device):
             tn.release_memory()
 
 

@@ -10,7 +10,7 @@ from tenorite.abi.strides import element_for, from_byte_strides
 from tenorite.arrays.device_array import DeviceArray
 from tenorite.compat.numba.missing import PartialInterface, module_getattr
 from tenorite.compat.numba.types import layout_of
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 
 _HOST_TYPES = int, float, complex, list, tuple, np.generic, np.ndarray
 
@@ -26,7 +26,7 @@ class DeviceNDArray(DeviceArray, PartialInterface):
         return getattr(self, "_stream", 0)
 
     def bind(self, stream: Any = 0) -> Self:
-        view = self._view(self._layout)
+        view = self.with_layout(self._layout)
         view._stream = stream
         return view
 
@@ -71,7 +71,7 @@ class DeviceNDArray(DeviceArray, PartialInterface):
             value = value.numpy()
         if isinstance(value, _HOST_TYPES) and self.dtype.names is None:
             value = np.asarray(value).astype(self.dtype)
-        DeviceArray._of(self._operand())[index] = value
+        DeviceArray.from_array_arg(self.as_array_arg())[index] = value
 
     def copy_to_host(self, ary: NDArray[Any] | None = None, stream: Any = 0) -> NDArray[Any]:
         if ary is None:
@@ -93,11 +93,15 @@ class DeviceNDArray(DeviceArray, PartialInterface):
     def _match_for_copy(self, other: Any) -> tuple[DeviceArray, Any]:
         """Return both ends of a copy as views with one shape. numba ignores axes of size 1."""
         if not hasattr(other, "shape"):
-            raise also(LaunchError, TypeError)(f"a {type(other).__name__} is not an array")
+            raise combined_error_class(LaunchError, TypeError)(
+                f"a {type(other).__name__} is not an array"
+            )
         if other.dtype != self.dtype and isinstance(other.dtype, np.dtype):
-            raise also(LaunchError, TypeError)(f"one has {self.dtype}, and the other {other.dtype}")
+            raise combined_error_class(LaunchError, TypeError)(
+                f"one has {self.dtype}, and the other {other.dtype}"
+            )
         if _squeeze(other.shape) != _squeeze(self.shape):
-            raise also(LaunchError, ValueError)(
+            raise combined_error_class(LaunchError, ValueError)(
                 f"one has shape {self.shape}, the other {other.shape}"
             )
         view = self.reshape(tuple(other.shape))
@@ -135,11 +139,15 @@ class DeviceNDArray(DeviceArray, PartialInterface):
         if element.size != self.dtype.itemsize:
             size = shape[-1] * self.dtype.itemsize if shape and self.is_c_contiguous() else 1
             if size % element.size or not self.is_c_contiguous() or not shape:
-                raise also(LaunchError, ValueError)(f"these rows cannot be viewed as {dtype}")
+                raise combined_error_class(LaunchError, ValueError)(
+                    f"these rows cannot be viewed as {dtype}"
+                )
             shape[-1], strides[-1] = size // element.size, element.size
         if self._pointer % element.alignment:
-            raise also(LaunchError, ValueError)(f"this array is not aligned for {dtype}")
-        return self._view(from_byte_strides("the view", element, (*shape,), strides))
+            raise combined_error_class(LaunchError, ValueError)(
+                f"this array is not aligned for {dtype}"
+            )
+        return self.with_layout(from_byte_strides("the view", element, (*shape,), strides))
 
     def split(self, section: int, stream: Any = 0) -> Iterator[Self]:
         return (

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tenorite as tn
-from tenorite.arrays.device_array import borrowed
+from tenorite.arrays.device_array import borrow_array
 from tenorite.compat.numba import signatures
 from tenorite.compat.numba._cuda.devicearray import DeviceNDArray, memory_order
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 
 
 def _wrap(array: tn.DeviceArray, stream: Any = 0) -> DeviceNDArray:
-    return DeviceNDArray._of(array._operand()).bind(stream)
+    return DeviceNDArray.from_array_arg(array.as_array_arg()).bind(stream)
 
 
 def _allocate(allocate: Any, shape: Any, dtype: Any, strides: Any, order: str) -> Any:
@@ -25,7 +25,7 @@ def _allocate(allocate: Any, shape: Any, dtype: Any, strides: Any, order: str) -
     dtype = signatures.as_type(dtype) if signatures.is_numba_type(dtype) else dtype
     sizes = [*shape] if np.ndim(shape) else [shape]
     if order not in ("C", "F"):
-        raise also(LaunchError, ValueError)(f"order is 'C' or 'F', not {order!r}")
+        raise combined_error_class(LaunchError, ValueError)(f"order is 'C' or 'F', not {order!r}")
     axes = [*range(len(sizes))][:: 1 if order == "C" else -1]
     if strides is not None:
         steps, dense_step = np.ravel(strides).tolist(), np.dtype(dtype).itemsize
@@ -84,8 +84,10 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
         return obj if isinstance(obj, DeviceNDArray) else _wrap(obj)
     if not is_cuda_array(obj):
         kind = type(obj).__name__
-        raise also(LaunchError, TypeError)(f"a {kind} has no __cuda_array_interface__")
-    return _wrap(borrowed(obj))
+        raise combined_error_class(LaunchError, TypeError)(
+            f"a {kind} has no __cuda_array_interface__"
+        )
+    return _wrap(borrow_array(obj))
 
 
 def from_cuda_array_interface(desc: Any, owner: object = None, sync: bool = True) -> DeviceNDArray:

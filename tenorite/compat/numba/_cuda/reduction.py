@@ -9,7 +9,7 @@ import tenorite as tn
 from tenorite.compat.numba._cuda import memory
 from tenorite.compat.numba.functions import DeviceFunction
 from tenorite.compat.numba.kernels import Dispatcher, NumbaOptions
-from tenorite.errors import LaunchError, also
+from tenorite.errors import LaunchError, combined_error_class
 from tenorite.types.annotations import ConstPattern
 
 _THREADS, _MAX_BLOCKS = 256, 1024
@@ -35,13 +35,15 @@ class Reduce:
     def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
         self._functor = DeviceFunction(functor, ())
         self._kernel = Dispatcher(_reduce_blocks, NumbaOptions(checks=False))
-        self._kernel._parameters.patterns["functor"] = ConstPattern(None)
+        self._kernel.parameters.patterns["functor"] = ConstPattern(None)
 
     def __call__(
         self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0
     ) -> Any:
         if arr.ndim != 1:
-            raise also(LaunchError, TypeError)(f"reduce takes a 1-D array, not one of {arr.ndim}-D")
+            raise combined_error_class(LaunchError, TypeError)(
+                f"reduce takes a 1-D array, not one of {arr.ndim}-D"
+            )
         values = memory.to_device(arr[:size], stream)
         first = values.dtype.type(init)
         if not len(values):

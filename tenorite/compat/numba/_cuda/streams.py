@@ -32,7 +32,7 @@ def external_stream(ptr: int) -> Stream:
     """Wrap another library's stream, given its handle."""
     new_stream = Stream.__new__(Stream)
     handle = int(streams.check_stream(ptr) or 0)  # type: ignore[arg-type]
-    new_stream._own = streams.device_of((), handle).queue_at(handle)
+    new_stream._last_queue = streams.device_of((), handle).queue_at(handle)
     return new_stream
 
 
@@ -47,7 +47,7 @@ class Event(tn.Event, PartialInterface):
     def record(self, stream: Any = 0) -> Self:
         if not stream:  # numba's default stream waits for all others, and timings rely on that.
             for other in [*_live_streams]:
-                if other._queue.device is devices.current():
+                if other.queue.device is devices.current():
                     default_stream().wait(other)
         return super().record(stream or None)
 

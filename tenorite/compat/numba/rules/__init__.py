@@ -9,7 +9,7 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, ModuleType
 
-from tenorite.capture.guards import is_ours
+from tenorite.capture.guards import is_tenorite
 from tenorite.compat.numba._cuda import warps
 from tenorite.compat.numba.rules import (
     builtins,
@@ -50,25 +50,25 @@ class NumbaRules(LanguageHooks):
         self.uses_fma = uses_fma
         self.storage_keys = StorageKeys()
 
-    def within(self, function: FunctionType) -> LanguageHooks:
-        return _LIBRARY_RULES if is_ours(function) else self
+    def for_function(self, function: FunctionType) -> LanguageHooks:
+        return _LIBRARY_RULES if is_tenorite(function) else self
 
     def call(
         self, e: Emitter, function: object, args: Sequence[Value], kwargs: Mapping[str, Value]
     ) -> Value | None:
         return calls.call(e, function, args, kwargs)
 
-    def field(self, e: Emitter, holder: Value, name: str) -> Value | None:
+    def get_field(self, e: Emitter, holder: Value, name: str) -> Value | None:
         if isinstance(holder, Static) and isinstance(module := holder.value, ModuleType):
             # For a missing name, this `getattr` raises the error that suggests an alternative.
             is_compat = module.__name__.startswith("tenorite.compat.")
             if is_compat and getattr(module, name) is warps.laneid:
                 return e.cast(e.call(warp.lane), I32)
-        if name == "view" and numbers.type_of(holder):
+        if name == "view" and numbers.real_type_of(holder):
             return builtins.bind_method(library.view_as, numbers.to_sized(e, holder))
         return builtins.array_attribute(e, holder, name)
 
-    def folded(self, e: Emitter, node: ast.BinOp | ast.UnaryOp) -> Value | None:
+    def fold(self, e: Emitter, node: ast.BinOp | ast.UnaryOp) -> Value | None:
         """Fold literals by Python's rules, as CPython does before numba sees them."""
         return None if (number := literals.fold(node)) is None else e.lift(number)
 
@@ -84,13 +84,13 @@ class NumbaRules(LanguageHooks):
     def join(self, types: Sequence[Type]) -> Type | None:
         return promotion.JOIN_RULES.join(types)
 
-    def stored(self, e: Emitter, value: Value, to: Scalar) -> Value | None:
+    def cast_for_store(self, e: Emitter, value: Value, to: Scalar) -> Value | None:
         return self.cast(e, value, to) if number_type(type_of(value)) else None
 
-    def bound(self, e: Emitter, value: Value) -> Value | None:
-        return self.stored(e, value, INT)
+    def cast_slice_bound(self, e: Emitter, value: Value) -> Value | None:
+        return self.cast_for_store(e, value, INT)
 
-    def iteration(self, function: object) -> Callable[..., Iteration] | None:
+    def iteration_builder(self, function: object) -> Callable[..., Iteration] | None:
         return builtins.iterate_range if function is range else None
 
     def print_format(self, value: Value) -> str | None:

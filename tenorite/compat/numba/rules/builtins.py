@@ -65,22 +65,22 @@ def _round(e: Emitter, *args: Value) -> Value | None:
     x = e.cast(values[0], promotion.float_type(types[0]))
     if len(types) == 2:
         return e.call(library.round_to_digits, e.materialise(x), e.cast(values[1], INT))
-    return numbers.cast(e, maths.apply("rint", e, x), INT)
+    return numbers.cast(e, maths.float_function("rint", e, x), INT)
 
 
 def _min_or_max(symbol: str, e: Emitter, *args: Value) -> Value | None:
     """A call with two floats skips a NaN. Any other keeps the first, unless a later one wins."""
-    items = indexing.items(e, args[0]) if len(args) == 1 else args
+    items = indexing.fixed_items(e, args[0]) if len(args) == 1 else args
     values, types = numbers.as_reals(e, items or ())
     if not types:
         return None
     if len(args) == 2 and {*types} <= {F32, F64}:
         name = "fmin" if symbol == "<" else "fmax"
-        return maths.apply(name, e, *numbers.cast_all(e, values, promotion.unify(*types)))
+        return maths.float_function(name, e, *numbers.cast_all(e, values, promotion.unify(*types)))
     best, common = values[0], types[0]
     for value, ty in zip(values[1:], types[1:], strict=True):
         common = promotion.unify(common, ty)
-        best = comparisons.extreme(e, symbol, *numbers.cast_all(e, (best, value), common))
+        best = comparisons.min_or_max(e, symbol, *numbers.cast_all(e, (best, value), common))
     return best
 
 
@@ -108,10 +108,10 @@ def _sum(e: Emitter, *args: Value) -> Value | None:
         return None
     values, start, *_ = *args, Static(0)
     if (array := array_type(values)) and isinstance(array.element, Scalar) and array.rank == 1:
-        if ty := numbers.type_of(start):
+        if ty := numbers.real_type_of(start):
             start = e.cast(start, promotion.arithmetic_type(ty, array.element))
             return e.call(library.sum_array, values, e.materialise(start))
-    items = indexing.items(e, values)
+    items = indexing.fixed_items(e, values)
     return None if items is None else reduce(partial(_add, e), items, start)
 
 
@@ -133,7 +133,7 @@ def iterate_range(e: Emitter, /, *bounds: Value) -> iteration.Iteration:
     values = [e.cast(value, INT) for value in numbers.cast_all(e, values, ty)]
     # The step is always checked, since a step of 0 must not hang the GPU.
     was_checked, e.checked = e.checked, True
-    loop = iteration.over_range(e, *map(numbers.wrap_constant, values))
+    loop = iteration.iterate_range(e, *map(numbers.wrap_constant, values))
     e.checked = was_checked
     return replace(loop, item=lambda state: e.cast(state[0], ty))
 
@@ -159,7 +159,7 @@ def _math(name: str, e: Emitter, *args: Value) -> Value | None:
         ty = F64
     values = numbers.cast_all(e, values, ty)
     if name in ("floor", "ceil", "trunc"):
-        return maths.apply(name, e, *values)
+        return maths.float_function(name, e, *values)
     result = _call_native(e, function, *values)
     if name == "frexp" and isinstance(result, Aggregate):
         mantissa, exponent = result.items

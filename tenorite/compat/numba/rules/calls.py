@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import tenorite as tn
-from tenorite.capture.guards import is_ours
+from tenorite.capture.guards import is_tenorite
 from tenorite.compat.numba import cpu, signatures, types
 from tenorite.compat.numba._cuda import atomic, bits, local, shared, warps
 from tenorite.compat.numba.functions import JitFunction
@@ -23,7 +23,14 @@ from tenorite.errors import CompileError, LaunchError
 from tenorite.frontend import intrinsics
 from tenorite.frontend.core import arguments, values
 from tenorite.frontend.core.emitter import Emitter
-from tenorite.frontend.core.values import NONE, Aggregate, Dynamic, Value, as_tuple, constant
+from tenorite.frontend.core.values import (
+    NONE,
+    Aggregate,
+    Dynamic,
+    Value,
+    as_tuple,
+    require_constant,
+)
 from tenorite.ir.builder import UNIT
 from tenorite.types.core import I8, INT, U32, Static, complex_named_by, scalar_named_by
 
@@ -81,7 +88,11 @@ def _call_cuda_intrinsic(e: Emitter, function: Any, args: Args, kwargs: Keywords
 
 def _call_numba_object(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> Value | None:
     """Call an `njit` function, or one of an installed numba's own. Refuse those that we lack."""
-    if isinstance(function, FunctionType) and not is_ours(function) and cpu.is_overloaded(function):
+    if (
+        isinstance(function, FunctionType)
+        and not is_tenorite(function)
+        and cpu.is_overloaded(function)
+    ):
         raise missing_error("numba", "overload", (), TypeError)
     if type(function).__module__.startswith(("numba.", "tenorite.compat.")):
         if callable(py_func := e.guards.attribute(function, "py_func")):
@@ -103,7 +114,7 @@ def _to_integer_index(e: Emitter, index: Value) -> Value:
     """Convert the floats in an atomic's index, where numba's `math.floor` often puts them."""
     if indices := as_tuple(index):
         return indices.map(partial(_to_integer_index, e))
-    ty = numbers.type_of(index)
+    ty = numbers.real_type_of(index)
     return numbers.cast(e, index, INT) if ty and ty.is_float else index
 
 
@@ -125,7 +136,7 @@ def _convert(e: Emitter, value: Value, ty: types.Type | None) -> Value:
             return Aggregate(tuple(map(partial(_convert, e), group.items, ty.types)), group.kind)
     if not isinstance(ty, types.Number):
         return value
-    if (scalar := scalar_named_by(ty.dtype)) and numbers.type_of(e.decay(value)):
+    if (scalar := scalar_named_by(ty.dtype)) and numbers.real_type_of(e.decay(value)):
         return numbers.cast(e, value, promotion.real_type(scalar) or scalar)
     return intrinsics.call(e, Static(ty.dtype.type), [value], {}) or value
 
@@ -148,7 +159,7 @@ def _call_jit_function(e: Emitter, function: JitFunction, args: Args, kwargs: Ke
     for (name, arg), ty in zip(bound.items(), signature.args, strict=True):
         pattern = signatures.pattern_for(ty) if isinstance(ty, types.Array) else None
         subject = f"{body.__name__}'s parameter '{name}'"
-        converted.append(arguments.annotated(e, pattern, _convert(e, arg, ty), subject))
+        converted.append(arguments.apply_annotation(e, pattern, _convert(e, arg, ty), subject))
     result = e.caller(e, Static(body), converted, {})
     numbers.rules_of(e).storage_keys.mark_call(e, function, declared.index(signature))
     return _convert(e, result, signature.return_type)
@@ -166,12 +177,12 @@ def _allocate_array(e: Emitter, function: Any, args: Args, kwargs: Keywords) -> 
     """Allocate in the caller, and not in a helper, so that the array takes its variable's name."""
     bound = arguments.bind("array", arguments.signature_of(function), args, kwargs)
     shape = numbers.recover_constants(bound["shape"])
-    spelling = constant(bound["dtype"], "the dtype")
+    spelling = require_constant(bound["dtype"], "the dtype")
     dtype = np.dtype(spelling) if isinstance(spelling, str) else _dtype_named_by(e, spelling)
     element = Static(spelling if dtype is None else dtype)
     if function is local.array:
         return e.call(tn.local, shape, element)
-    if values.is_constant(shape) and constant(shape, "the shape") in (0, (0,)):
+    if values.is_constant(shape) and require_constant(shape, "the shape") in (0, (0,)):
         return e.call(tn.dynamic_shared, element)
     array = e.call(tn.shared, shape, element)
     numbers.rules_of(e).storage_keys.mark_array(e, array)

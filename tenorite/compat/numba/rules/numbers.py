@@ -16,7 +16,7 @@ if typing.TYPE_CHECKING:
     from tenorite.compat.numba.rules import NumbaRules
 
 
-def type_of(value: Value) -> Scalar | None:
+def real_type_of(value: Value) -> Scalar | None:
     """Return numba's type for a real number, or None for any other value."""
     return promotion.real_type(values.type_of(value))
 
@@ -24,13 +24,13 @@ def type_of(value: Value) -> Scalar | None:
 def as_reals(e: Emitter, args: Sequence[Value]) -> tuple[list[Value], list[Scalar]]:
     """Return the decayed values, and their types if all are real numbers, or else no types."""
     decayed = [*map(e.decay, args)]
-    types = [*filter(None, map(type_of, decayed))]
+    types = [*filter(None, map(real_type_of, decayed))]
     return decayed, types if len(types) == len(decayed) else []
 
 
 def emit_cast(e: Emitter, value: Value, to: Scalar) -> Value:
     """Convert a number as numba does. Call it through `cast`, which the fuzzer can intercept."""
-    ty = type_of(value := e.decay(value))
+    ty = real_type_of(value := e.decay(value))
     if ty and ty.is_float and to.is_integer and to.bits == 8:
         value = e.cast(value, I16 if to.kind == "i" else U16)  # The GPU has no narrower conversion.
     if isinstance(value, Static) and type(number := value.value) is int:
@@ -77,7 +77,7 @@ def to_sized(e: Emitter, value: Value) -> Value:
     """Give Python numbers NumPy's types, so that none adopts the type of the other operand."""
     if isinstance(value, Aggregate) and (values.as_tuple(value) or complexes.is_complex(value)):
         return value.map(lambda arg: to_sized(e, arg))
-    ty = type_of(value)
+    ty = real_type_of(value)
     return e.cast(value, ty.sized) if ty else value
 
 

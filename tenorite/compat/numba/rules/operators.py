@@ -115,7 +115,7 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value | None:
 
 
 def _compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    left, right = numbers.type_of(a), numbers.type_of(b)
+    left, right = numbers.real_type_of(a), numbers.real_type_of(b)
     if left and right:
         a, b = numbers.cast_all(e, (a, b), promotion.comparison_type(left, right))
     elif pair := _as_complex_pair(e, a, b):

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from tenorite.dialects import llvm, nvvm
 from tenorite.dialects.nvvm.spec import type_named
 from tenorite.ir.builder import UNIT, Builder, named_block
-from tenorite.ir.value_ops import number
+from tenorite.ir.value_ops import number_attr
 
 Operand = SSAValue | float
 """A number stands for a constant of the other operand's type."""
@@ -18,7 +18,7 @@ NUW = llvm.Overflow(("nuw",))
 NO_WRAP = llvm.Overflow(("nsw", "nuw"))
 
 
-class Instructions(Builder):
+class LlvmBuilder(Builder):
     """Constants and allocas go to the entry block, and all else to the end of `block`."""
 
     def __init__(self, entry: Block, location: LocationAttr) -> None:
@@ -35,7 +35,7 @@ class Instructions(Builder):
         self.blocks[0].insert_ops_before(used, first)
         return self.blocks
 
-    def enter(self, block: Block) -> None:
+    def start_block(self, block: Block) -> None:
         """Append a block to the function, and emit into it from now on."""
         self.block = block
         self.blocks.append(block)
@@ -48,7 +48,7 @@ class Instructions(Builder):
         return op.results[0]
 
     def constant(self, value: float, ty: Attribute) -> SSAValue:
-        attr = number(value, ty)
+        attr = number_attr(value, ty)
         # The key is by identity, since hashing an attribute is slow. The op keeps both alive.
         if (key := (id(attr), id(ty))) not in self._constants:
             self._constants[key] = self._entry_value(
@@ -108,7 +108,7 @@ class Instructions(Builder):
             value,
         )
 
-    def bits(self, value: SSAValue) -> SSAValue:
+    def as_integer(self, value: SSAValue) -> SSAValue:
         """Bitcast a number to the integer type of its width."""
         return self.bitcast(value, llvm.integer(llvm.bits_of(value.type)))
 
@@ -118,7 +118,7 @@ class Instructions(Builder):
     def intrinsic(self, name: str, *operands: SSAValue) -> SSAValue:
         """Call an intrinsic that is overloaded on its first operand's type, and returns it."""
         ty = operands[0].type
-        mangled = f"llvm.{name}.{llvm.overload(ty)}"
+        mangled = f"llvm.{name}.{llvm.overload_suffix(ty)}"
         return self.value(llvm.CallIntrinsicOp, ty, *operands, intrinsic=mangled)
 
     def gpu(self, op_type: type[nvvm.NvvmOp], *operands: SSAValue, **modifiers: str) -> SSAValue:
@@ -126,7 +126,7 @@ class Instructions(Builder):
         (result,) = op_type.spec.variant(modifiers).results
         return self.value(op_type, type_named(result), *operands, **modifiers)
 
-    def offset(self, base: SSAValue, index: SSAValue, element: Attribute) -> SSAValue:
+    def gep(self, base: SSAValue, index: SSAValue, element: Attribute) -> SSAValue:
         """Emit an inbounds `getelementptr`."""
         return self.value(
             llvm.GetElementPtrOp, base.type, base, index, element=element, inbounds=UNIT
@@ -150,13 +150,13 @@ class Instructions(Builder):
             vector = self.value(llvm.InsertElementOp, ty, vector, element, index)
         return vector
 
-    def jump(self, target: Block, *arguments: SSAValue) -> llvm.BrOp:
+    def branch(self, target: Block, *arguments: SSAValue) -> llvm.BrOp:
         return self.emit(llvm.BrOp, arguments, successors=[target])
 
-    def fork(
+    def cond_branch(
         self, condition: SSAValue, if_true: Block, if_false: Block, likely: bool = False
     ) -> None:
-        op = llvm.CondBrOp.on(condition, [if_true, if_false], self.location)
+        op = llvm.CondBrOp.branch_on(condition, [if_true, if_false], self.location)
         if likely:
             op.attributes[llvm.LIKELY] = UNIT
         self.block.add_op(op)
@@ -164,5 +164,5 @@ class Instructions(Builder):
     def proceed_if(self, condition: SSAValue, otherwise: Block, name: str) -> None:
         """Continue in a new block when the condition holds, as it nearly always does."""
         block = named_block(name)
-        self.fork(condition, block, otherwise, likely=True)
-        self.enter(block)
+        self.cond_branch(condition, block, otherwise, likely=True)
+        self.start_block(block)

@@ -20,7 +20,7 @@ def is_accurate(mean_square: tn.f32) -> bool:
     return bool((_MIN_MEAN_SQUARE <= mean_square) & (mean_square < math.inf))
 
 
-class Share(NamedTuple):
+class RowPartition(NamedTuple):
     """A row has `lanes` threads, a power of two. Each holds `runs` vectors of `width` elements."""
 
     lanes: tn.Const[int]
@@ -35,10 +35,10 @@ class Row(NamedTuple):
     out: Array1
     is_surplus: bool
     """Whether the thread is past the last row. It joins the shuffles, but writes nothing."""
-    partition: Share
+    partition: RowPartition
 
     @staticmethod
-    def of_thread(x: Array, out: Array, partition: Share) -> "Row":
+    def of_thread(x: Array, out: Array, partition: RowPartition) -> "Row":
         row, last = tn.global_idx.x // partition.lanes, max(math.prod(x.shape[:-1]) - 1, 0)
         index = unravel(min(row, last), x.shape[:-1])
         return Row(x[*index, :], out[*index, :], row > last, partition)
@@ -108,7 +108,7 @@ def _butterfly_reduce(value: Any, op: Function, lanes: tn.Const[int], mask: Any 
 
 
 @tn.kernel(checks=False, max_registers=64)
-def softmax(x: Array, out: Array, partition: Share) -> None:
+def softmax(x: Array, out: Array, partition: RowPartition) -> None:
     row = Row.of_thread(x, out, partition)
     runs = row.load(-math.inf)
     row_max = row.all_reduce(runs, np.fmax)
@@ -120,7 +120,9 @@ def softmax(x: Array, out: Array, partition: Share) -> None:
 
 
 @tn.kernel(checks=False, max_registers=64)
-def layer_norm(x: Array, out: Array, weight: Any, bias: Any, eps: tn.f64, partition: Share) -> None:
+def layer_norm(
+    x: Array, out: Array, weight: Any, bias: Any, eps: tn.f64, partition: RowPartition
+) -> None:
     """This is the corrected two-pass algorithm for the variance, on shifted data."""
     row = Row.of_thread(x, out, partition)
     # Shifted by one of its own elements, a row loses no accuracy to a mean that dwarfs its spread.
@@ -141,7 +143,7 @@ def layer_norm(x: Array, out: Array, weight: Any, bias: Any, eps: tn.f64, partit
 
 
 @tn.kernel(checks=False, max_registers=64)
-def rms_norm(x: Array, out: Array, weight: Any, eps: tn.f64, partition: Share) -> None:
+def rms_norm(x: Array, out: Array, weight: Any, eps: tn.f64, partition: RowPartition) -> None:
     row = Row.of_thread(x, out, partition)
     runs = row.load(0)
     mean_square = row.mean([run * run for run in runs]) + tn.f32(eps)

@@ -10,7 +10,7 @@ from tenorite.capture import source
 from tenorite.codegen.nvptx import backends
 from tenorite.compiler import driver
 from tenorite.compiler.driver import CompileRequest
-from tenorite.compiler.reproducer import Reproducer, reported
+from tenorite.compiler.reproducer import Reproducer, reporting_crashes
 from tenorite.jit import pickling
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.devices import SIMULATOR
@@ -25,13 +25,13 @@ def reporting_crashes_on(request: CompileRequest, device: Device) -> AbstractCon
 
     def make_reproducer() -> Reproducer:
         if not isinstance(device, Gpu):
-            return of_requests([request], simulated=True)
-        return of_requests([request], driver.flags_for(device.target.name, backends.backend()))
+            return reproducer_for([request], simulated=True)
+        return reproducer_for([request], driver.flags_for(device.target.name, backends.backend()))
 
-    return reported(make_reproducer)
+    return reporting_crashes(make_reproducer)
 
 
-def of_requests(
+def reproducer_for(
     requests: Sequence[CompileRequest], flags: Sequence[str] = (), simulated: bool = False
 ) -> Reproducer:
     """Make a reproducer that needs none of the user's files.
@@ -50,7 +50,7 @@ def of_requests(
         packed = base64.b64encode(pickling.dumps((kernels, simulated))).decode()
     lines = [
         *map(_comment_with_source, requests),
-        "from tenorite.jit.reproducers import restore",
+        "from tenorite.jit.crash_files import restore",
         f'{REQUESTS} = restore("""',
         *textwrap.wrap(packed, 96),
         '""")',

@@ -22,7 +22,7 @@ Condition: TypeAlias = SSAValue | bool
 _ANY = I64.union(U64)
 
 
-class Tests(MirBuilder):
+class ConditionBuilder(MirBuilder):
     """A builder of conditions, which folds those whose values are known."""
 
     def __init__(self, block: Block, location: LocationAttr, bits: DemandedBits) -> None:

@@ -52,7 +52,7 @@ class DeviceArrayBase:
         self.read_epoch = self.write_epoch = None
         return self
 
-    def _operand(self, name: str = "array") -> ArrayArg:
+    def as_array_arg(self, name: str = "array") -> ArrayArg:
         return ArrayArg(name, self._layout, self._pointer, self._device, memory=self.memory)
 
 
@@ -61,7 +61,7 @@ def array_arg_for(parameter: str, value: Any) -> ArrayArg | None:
     if read := _readers.get(type(value)):
         return read(parameter, value)
     if isinstance(value, DeviceArrayBase):
-        return value._operand(parameter)
+        return value.as_array_arg(parameter)
     if isinstance(value, np.ndarray):
         return host_arrays.read(parameter, value)
     if isinstance(value, ArrayArg):
