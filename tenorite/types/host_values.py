@@ -48,7 +48,7 @@ class WithGlobals:
     def __init__(
         self, function: FunctionType, names: tuple[str, ...], items: Sequence[object]
     ) -> None:
-        """`items` stands for the function's `defaults_and_captures`, followed by the globals in `names`."""
+        """`items` has the function's `defaults_and_captures`, then the globals in `names`."""
         self.function, self.names, self.items = function, names, items
 
     def __call__(self, *args: object, **kwargs: object) -> object:
