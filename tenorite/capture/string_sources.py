@@ -79,6 +79,9 @@ def _recording_compile(
     **kwargs: Any,
 ) -> Any:
     caller = sys._getframe().f_back
+    if caller and caller.f_globals.get("__name__") == "bdb":
+        # The debugger is about to run this code, and would stop in our wrapper first.
+        caller.f_globals.update({"exec": _exec, "eval": _eval})
     try:
         if caller and not dont_inherit:
             flags |= caller.f_code.co_flags & _FUTURES
@@ -120,7 +123,7 @@ def _wrap_runner(run: Callable[..., Any], mode: str) -> Callable[..., Any]:
 
 
 def _strip_indent(source: str | bytes) -> str | bytes:
-    return source.lstrip(" \t") if isinstance(source, str) else source.lstrip(b" \t")
+    return str.lstrip(source, " \t") if isinstance(source, str) else bytes.lstrip(source, b" \t")
 
 
 def _locals_of(frame: FrameType) -> Any:
@@ -129,9 +132,16 @@ def _locals_of(frame: FrameType) -> Any:
     return scope.copy() if type(scope).__name__ == "FrameLocalsProxy" else scope
 
 
-WRAPPERS = _recording_compile, _wrap_runner(_exec, "exec"), _wrap_runner(_eval, "eval")
-"""The functions that take the place of the builtins. A kernel treats them as builtins too."""
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """Makes a wrapper act as a builtin does: it is no method in a class, and pickles by name."""
 
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+_FUNCTIONS = _recording_compile, _wrap_runner(_exec, "exec"), _wrap_runner(_eval, "eval")
+WRAPPERS = [*map(_Builtin, _FUNCTIONS)]
+"""The functions that take the place of the builtins. A kernel treats them as builtins too."""
 
 # Imports keep the real builtins: warnings and tracebacks count on the frames of the import system.
 vars(_bootstrap).setdefault("exec", _exec)

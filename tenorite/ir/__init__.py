@@ -1,1 +1,6 @@
-"""Support that all dialects share: building ops, locations, traits, symbols and common ops."""
+"""Support that all dialects share: building ops, locations, traits, symbols and common ops.
+
+`operation` is the base class of ops, and `function_ops` and `value_ops` hold those that `mir` and
+`llvm` have in common. `builder` makes ops, `constraints` verifies them, and `traits` describes them
+to passes.
+"""

@@ -1,4 +1,12 @@
-"""Shorthand for emitting the `mir` ops that passes commonly add."""
+"""Shorthand for emitting the `mir` ops that passes commonly add.
+
+To replace an op, emit into a scratch block, and move its ops into place:
+
+    out = MirBuilder(scratch := Block(), op.location)
+    doubled = out.binary(mir.AddOp, op.lhs, op.lhs)
+    edit.splice_before(op, scratch)
+    edit.replace(op, doubled)
+"""
 
 from collections.abc import Iterable
 from functools import partial, reduce

@@ -580,7 +580,7 @@ def test_comptime_of_a_pure_function_is_not_run_again(cuda):
 
     kernel, out = kernel_calling(lambda: tn.comptime(window(2000))[1]), tn.zeros(1, tn.f64)
     kernel[1, 1](out)
-    with mock.patch("tenorite.frontend.visit.calls._frozen", side_effect=AssertionError):
+    with mock.patch("tenorite.frontend.visit.calls._lists_to_tuples", side_effect=AssertionError):
         kernel[1, 1](out)
     assert len(launches(cuda)) == 2
 

@@ -244,3 +244,16 @@ def test_a_traceback_through_exec_has_no_frame_of_ours(text, inner):
     with pytest.raises((ZeroDivisionError, SyntaxError)) as caught:
         exec(text)
     assert [frame.filename for frame in traceback.extract_tb(caught.tb)] == [__file__, *inner]
+
+
+def test_the_wrappers_are_no_methods_and_pickle_by_name():
+    class Calculator:
+        run = eval
+
+    assert Calculator().run("1 + 1") == 2
+    assert [pickle.loads(pickle.dumps(f)) for f in (eval, exec, compile)] == [eval, exec, compile]
+
+
+def test_the_debugger_stops_in_the_users_string():
+    status, out, _ = python("-c", "import tenorite, pdb; pdb.run('x = 1')", input="c\n")
+    assert status == 0 and "<string>(" in out and "string_sources" not in out

@@ -165,7 +165,11 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),
         (scanning.scan_tiles, (max, tn.f16(0), LINE, LINE, np.zeros(8, tn.u64), True, 4), "sm_75"),
         (sorting.distribute, (KEYS, KEYS, WORDS[0, 0], WORDS, 0, False, 2), "sm_75"),
-        (normalise.held.softmax, (*MATRICES[:2], normalise.held.RowPartition(64, 2, 8)), "sm_75"),
+        (
+            normalise.in_registers.softmax,
+            (*MATRICES[:2], normalise.in_registers.RowPartition(64, 2, 8)),
+            "sm_75",
+        ),
     ],
 )
 @pytest.mark.usually(arch=["sm_75", "sm_90a"])

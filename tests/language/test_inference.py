@@ -156,3 +156,21 @@ def test_a_stale_integer_does_not_widen_another_cell(device):
     out = np.zeros(1)
     kernel[1, 1](np.ones(1, tn.f32), out)
     assert out[0] == float(tn.f32(1) / 3)
+
+
+def test_a_cell_widens_from_an_integer_to_f32_and_then_to_f64(device):
+    def kernel(out, counts, x):
+        box, total = Box(counts[0]), counts[0]
+
+        def assign(value):
+            nonlocal total
+            total = value
+
+        box.value = x[0]
+        assign(x[0])
+        box.value = counts[1] / 3
+        assign(counts[1] / 7)
+        out[0], out[1] = box.value, total
+
+    tn.kernel(kernel)[1, 1](out := np.zeros(2), np.ones(2, np.int32), np.ones(1, np.float32))
+    assert out.tolist() == [1 / 3, 1 / 7]

@@ -68,17 +68,17 @@ def test_a_pages_code_runs(device, tmp_path, name, value):
 @pytest.mark.parametrize("name", ["tensor_cores", "ops"])
 def test_a_page_for_hopper_runs(hopper, tmp_path, name):
     blocks = re.findall(r"```python\n(.*?)```", page(f"docs/{name}.md"), re.S)
-    assert all("assert" in each for each in blocks)
+    assert all("assert" in block for block in blocks)
     (script := tmp_path / "page.py").write_text("".join(blocks))
     runpy.run_path(str(script))
 
 
 def test_the_tutorial_quotes_the_real_kernels():
     files = *ROOT.glob("examples/gemm/*.py"), *ROOT.glob("tenorite/ops/gemm/*.py")
-    sources = [" ".join(page(each).split()) for each in files]
+    sources = [" ".join(page(file).split()) for file in files]
     blocks = re.findall(r"```python\n(.*?)```", page("docs/gemm.md"), re.S)
     assert len(blocks) >= 7
-    assert [b for b in blocks if not any(" ".join(b.split()) in each for each in sources)] == []
+    assert [b for b in blocks if not any(" ".join(b.split()) in text for text in sources)] == []
 
 
 def test_the_page_on_cuda_runs(gpu, tmp_path):

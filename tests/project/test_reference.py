@@ -26,7 +26,7 @@ def test_block(device, block):
 
 def test_the_stated_limits():
     table = PAGE.partition("## Limits")[2]
-    stated = [int(each.replace(",", "")) for each in re.findall(r"\| ([\d,]+) \|", table)]
+    stated = [int(n.replace(",", "")) for n in re.findall(r"\| ([\d,]+) \|", table)]
     assert stated == [
         module_builder.MAX_CALL_DEPTH,
         eliminate_recursion.MAX_DEPTH,

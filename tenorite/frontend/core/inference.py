@@ -52,8 +52,8 @@ class InferredFacts:
     """It goes up whenever a field or a cell changes type."""
     _tracks_all_origins: bool = False
     _is_suspicious: bool = False
-    _suspects: set[Hashable] = field(default_factory=set)
-    """The origins of the cells whose types the next walk must find again. See `widen_cell`."""
+    _last_certain: dict[Hashable, Type] = field(default_factory=dict)
+    """The types to go back to, for cells whose widening is in doubt. See `widen_cell`."""
 
     def infer_to_fixpoint(self, walk: Callable[[], T]) -> T:
         """Call `walk` until it learns nothing, and return that call's result or raise its error."""
@@ -73,8 +73,8 @@ class InferredFacts:
                 # Stand-ins can cause any error. If it is a real one, the last walk meets it too.
                 if not self.is_stale:
                     raise
-            while self._suspects:
-                del self.cell_types[self._suspects.pop()]
+            self.cell_types |= self._last_certain
+            self._last_certain = {}
             if needs_origins or len(self.assigned_fields) > field_count:
                 self.result_types.clear()  # the structs in them may lack origins or cells
         raise no_fixpoint()
@@ -108,14 +108,14 @@ class InferredFacts:
         self.is_stale = True
         for origin in origins:
             if self.cell_types.get(origin) != new:
+                if self._is_suspicious and F64 in scalars_in(new):
+                    self._last_certain.setdefault(origin, self.cell_types.get(origin, old))
                 self.cell_types[origin] = new
                 self.revision += 1
-                if self._is_suspicious and F64 in scalars_in(new):
-                    self._suspects.add(origin)
         # Promotion is not monotonic: `x / 2` is f64 for an i32, but f32 for an f32. So from here
         # on, an f64 may be due only to an integer that was read from this cell before it widened.
         if any(ty.is_integer and not ty.weak for ty in scalars_in(old)):
-            self._is_suspicious |= any(ty.is_float and ty.bits < 64 for ty in scalars_in(new))
+            self._is_suspicious |= any(ty.is_float and ty != F64 for ty in scalars_in(new))
 
 
 def scalars_in(ty: Type) -> list[Scalar]:

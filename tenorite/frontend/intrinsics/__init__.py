@@ -6,27 +6,28 @@ only if it is not an intrinsic.
 
 To add an intrinsic:
 
-1. Declare it in `tenorite/lang/`, with no body, and export it as its neighbours are. A function of
-   Python's or NumPy's needs no declaration.
+1. Declare it in `tenorite/lang/`, with no body, and export it in `tenorite/__init__.py`. A function
+   of Python's or NumPy's needs no declaration.
 
        @intrinsic
-       def cdiv(a: int, b: int) -> int:
-           "`a / b`, rounded up."
+       def popcount(value: Any) -> int:
+           "Return the number of bits that are set in an integer."
 
-2. Write its handler in one of the modules below. `registry.py` says what a handler receives.
+2. Write its handler in one of the modules below. `registry.py` says what a handler receives. This
+   is a shortened `_count_bits`, from `maths.py`:
 
-       @handles(numbers.cdiv)
-       def _cdiv(e: Emitter, a: Value, b: Value) -> Value:
-           require_integers("cdiv()", a, b)
-           return binary(e, "+", binary(e, "//", a, b), e.truth(binary(e, "%", a, b)))
+       @handles(numbers.popcount)
+       def _popcount(e: Emitter, value: Value) -> Value:
+           ty = e.rules.unary("+", require_integer(value, "popcount()"))
+           return e.cast(e.op(mir.MathOp, ty, e.cast(value, ty), function="popcount"), INT)
 
 3. Build the result in the first of these ways that can express it:
 
-   - From other operations, with the functions of `semantics/`, as above. These fold constants.
-   - From plain Python in `library/`, with `e.call`, if it needs a loop or a branch. See `_isqrt`
-     in `maths.py`.
-   - From a mir op, with `e.op`, or `emit_op` if it has no result or several. See `_lane` in
-     `threads.py`. A new op also needs its class in `dialects/mir/` and a rule in `passes/lower/`.
+   - From other operations, with the functions of `semantics/`, which fold constants. See `_cdiv`.
+   - From plain Python in `library/`, with `e.call`, if it needs a loop or a branch. See `_isqrt`.
+   - From `mir.MathOp`, as above, if LLVM has an intrinsic for it. Add its name to `mir.MATH`.
+   - From another mir op, with `e.op`, or `emit_op` if it has no result or several. See `_lane` in
+     `threads.py`. docs/architecture.md lists what a new op needs.
 
 4. Describe it in docs/, and test it in tests/language/.
 
