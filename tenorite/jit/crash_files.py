@@ -11,7 +11,6 @@ from tenorite.codegen.nvptx import backends
 from tenorite.compiler import driver
 from tenorite.compiler.driver import CompileRequest
 from tenorite.compiler.reproducer import Reproducer, reporting_crashes
-from tenorite.jit import pickling
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.devices import SIMULATOR
 from tenorite.runtime.interface import Device
@@ -38,6 +37,8 @@ def reproducer_for(
 
     It is the `mir` stage if the compiler gets that far, and otherwise a script of pickled kernels.
     """
+    from tenorite.jit import pickling  # every launch loads this module, and few need that
+
     command = ["compile", *flags]
     if not simulated and (mir := _mir_text(requests)):
         return Reproducer(mir, ".mlir", command)

@@ -7,9 +7,8 @@ from weakref import WeakSet
 
 from tenorite import forks
 from tenorite.compiler.driver import CompileRequest
-from tenorite.runtime.interface import ArrayArg, Device, Memory, MemoryUsage, Queue, Run
+from tenorite.runtime.interface import ArrayArg, Device, Executable, Memory, MemoryUsage, Queue, Run
 from tenorite.runtime.print_log import LOG_BYTES, PrintLog
-from tenorite.runtime.simulated.executable import SimulatorExecutable
 from tenorite.runtime.simulated.memory import HostMemory, copy_elements, mark_written
 from tenorite.simulator import h100
 from tenorite.simulator.checks import Checks
@@ -49,7 +48,10 @@ class Simulator(Device):
             finally:
                 self.is_silent = False
 
-    def build(self, request: CompileRequest, policy: TablePolicy | None) -> SimulatorExecutable:
+    def build(self, request: CompileRequest, policy: TablePolicy | None) -> Executable:
+        # A process that uses only a GPU need not load this.
+        from tenorite.runtime.simulated.executable import SimulatorExecutable
+
         return SimulatorExecutable(self, request, policy)
 
     def allocate(self, size: int, queue: Queue, blank: bool = False) -> Memory:
