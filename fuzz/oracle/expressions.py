@@ -166,7 +166,7 @@ class ExpressionRewriter:
                 a = self.assuming(condition, True).term(left)
                 b = self.assuming(condition, False).term(right)
                 # That would be a constant whose test may raise, but a constant must never raise.
-                is_decided = a.is_constant and a.kind is b.kind and a.value == b.value
+                is_decided = a.is_constant and a.ty is b.ty and a.value == b.value
                 require(not is_decided, "one constant on both sides")
                 return select_among(f"({a.text} if {test.text} else {b.text})", [a, b], test)
             case ast.Compare():

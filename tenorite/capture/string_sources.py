@@ -112,9 +112,7 @@ def _wrap_runner(run: Callable[..., Any], mode: str) -> Callable[..., Any]:
                     text = _strip_indent(source) if mode == "eval" else source
                     source = _compile(text, "<string>", mode, flags, True)
                     _record_if_users(caller, source, text)
-            if kwargs:
-                return run(source, globals, locals, **kwargs)
-            return run(source, globals, locals)
+            return run(source, globals, locals, **kwargs)
         except BaseException as error:
             _drop_own_frame(error)
             raise
@@ -139,12 +137,10 @@ class _Builtin(staticmethod):  # type: ignore[type-arg]
         return self.__name__
 
 
-_FUNCTIONS = _recording_compile, _wrap_runner(_exec, "exec"), _wrap_runner(_eval, "eval")
-WRAPPERS = [*map(_Builtin, _FUNCTIONS)]
-"""The functions that take the place of the builtins. A kernel treats them as builtins too."""
+_WRAPPERS: Any = _recording_compile, _wrap_runner(_exec, "exec"), _wrap_runner(_eval, "eval")
 
 # Imports keep the real builtins: warnings and tracebacks count on the frames of the import system.
 vars(_bootstrap).setdefault("exec", _exec)
 vars(_bootstrap_external).setdefault("exec", _exec)
 vars(_bootstrap_external).setdefault("compile", _compile)
-vars(builtins).update({wrapper.__name__: wrapper for wrapper in WRAPPERS})
+vars(builtins).update({wrapper.__name__: _Builtin(wrapper) for wrapper in _WRAPPERS})

@@ -54,7 +54,6 @@ from types import FunctionType
 
 import numpy as np
 
-from tenorite.capture import string_sources
 from tenorite.errors import CompileError
 from tenorite.frontend.core.arguments import bind, call_handler, signature_of
 from tenorite.frontend.core.emitter import Emitter
@@ -111,9 +110,8 @@ def call(
         )
     if function is unchecked:
         raise CompileError("unchecked() can stand only in a with statement")
-    if isinstance(function, FunctionType):
-        if not is_numpy_function(function) and function not in string_sources.WRAPPERS:
-            return None
+    if isinstance(function, FunctionType) and not is_numpy_function(function):
+        return None
     if isinstance(function, Intrinsic):
         return function.compile(e, args, kwargs)
     if isinstance(function, DeviceFunction):
