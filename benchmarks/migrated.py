@@ -13,7 +13,7 @@ sys.path[:0] = str(ROOT), str(ROOT / "examples" / "numba_programs")
 
 import numpy as np
 import torch
-from check import FOLDER, NAMES, assert_agree
+from check import NAMES, PATHS, assert_agree
 from launch import launch_microseconds
 
 import tenorite as tn
@@ -54,7 +54,7 @@ def run_profiled(program):
 
 def compare(name):
     """Check that the two versions agree, and return the median kernel time of each."""
-    programs = load_both((FOLDER / f"{name}.py").read_text())
+    programs = load_both(PATHS[name].read_text())
     times = []
     for _ in range(ROUNDS):
         results, milliseconds = zip(*map(run_profiled, programs), strict=True)

@@ -120,10 +120,10 @@ def dump_operators(folder):
 
 
 def dump_numba_programs(folder):
-    programs = EXAMPLES / "numba_programs"
-    sys.path.insert(0, str(programs))
-    for name in importlib.import_module("check").NAMES:
-        source = (programs / f"{name}.py").read_text(encoding="utf-8")
+    sys.path.insert(0, str(EXAMPLES / "numba_programs"))
+    check = importlib.import_module("check")
+    for name in check.NAMES:
+        source = check.PATHS[name].read_text(encoding="utf-8")
         program = tn.from_source(re.sub("(?m)^from numba", "from tenorite.compat.numba", source))
         with dumping(folder, name), np.errstate(all="ignore"):
             program.run(program.SMALL)

@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 
 FOLDER = Path(__file__).parent
-NAMES = sorted({path.stem for path in FOLDER.glob("*.py")} - {"check", "xoroshiro"})
+PATHS = {path.stem: path for path in FOLDER.rglob("*.py")}
+NAMES = sorted(PATHS.keys() - {"check", "xoroshiro"})
+sys.path.append(str(FOLDER / "monte_carlo"))
 
 
 def assert_agree(results, expected):

@@ -14,14 +14,16 @@ from tenorite.compat import numba
 from tenorite.compat.numba import cuda
 
 PROGRAMS = ROOT / "examples" / "numba_programs"
-NAMES = sorted(path.stem for path in PROGRAMS.glob("*.py") if "cuda.jit" in path.read_text())
+PATHS = {path.stem: path for path in PROGRAMS.rglob("*.py") if "cuda.jit" in path.read_text()}
+NAMES = sorted(PATHS)
 HAS_NUMBA = importlib.util.find_spec("numba") is not None
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_programs_match_numpy(name, device, monkeypatch):
     monkeypatch.syspath_prepend(PROGRAMS)
-    source = (PROGRAMS / f"{name}.py").read_text()
+    monkeypatch.syspath_prepend(PATHS[name].parent)
+    source = PATHS[name].read_text()
     program = tn.from_source(re.sub("(?m)^from numba", "from tenorite.compat.numba", source))
     results, expected = program.run(program.SMALL), program.reference(program.SMALL)
     importlib.import_module("check").assert_agree(results, expected)
