@@ -60,21 +60,7 @@ if TYPE_CHECKING:
     )
     from tenorite.lang.control import Const, asm, comptime, static_assert, unchecked, unroll
     from tenorite.lang.numbers import bitcast, cdiv, clz, fma, popcount, rsqrt
-    from tenorite.lang.scalars import (
-        c64,
-        c128,
-        f16,
-        f32,
-        f64,
-        i8,
-        i16,
-        i32,
-        i64,
-        u8,
-        u16,
-        u32,
-        u64,
-    )
+    from tenorite.lang.scalars import c64, c128, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
     from tenorite.lang.small_floats import bf16, f8e4m3fn, f8e5m2
     from tenorite.lang.tensor import async_copy, cluster, mbarrier, mma, tma, wgmma
     from tenorite.lang.tensor.tiles import Tile, swizzled

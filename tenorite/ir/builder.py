@@ -4,14 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias, TypeVar
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    IntegerAttr,
-    LocationAttr,
-    StringAttr,
-    UnitAttr,
-    i64,
-)
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, LocationAttr, StringAttr, UnitAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 

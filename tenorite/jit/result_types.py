@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from tenorite.capture.guards import Guards
 from tenorite.compiler import driver
-from tenorite.errors import CompileError
 from tenorite.jit.binding import Declared, Parameters
 from tenorite.memo import Memo
 from tenorite.runtime.interface import ArrayArg
@@ -46,9 +45,6 @@ def result_type(function: object, arguments: tuple[Type, ...]) -> Type | None:
 
         builder = ModuleBuilder(policy=_PASS_ALL)
         signature = _PARAMETERS.bind((function, tuple(map(Declared, arguments))), {}).signature
-        try:
-            result = builder.result_of(_call, _PARAMETERS.specialise(signature).types)  # type: ignore[arg-type]
-        except CompileError as error:
-            raise error.with_traceback(None) from error.__cause__
+        result = builder.result_of(_call, _PARAMETERS.specialise(signature).types)  # type: ignore[arg-type]
         cached = _results.store(key, _Result(result, builder.guards))
     return cached.type

@@ -35,7 +35,10 @@ _OPTIONS = """
 
 
 def _as_numba_sees(ty: Type) -> Hashable:
-    """Return a key that is equal for two types of argument if they are one type to numba."""
+    """Return a key that is equal for two types of argument if they are one type to numba.
+
+    `numba_type_key` in `rules/storage.py` does this for any value, but loads the compiler.
+    """
     if isinstance(ty, AggregateType):
         return ty.kind, *map(_as_numba_sees, ty.items)
     if isinstance(ty, ArrayType):

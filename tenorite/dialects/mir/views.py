@@ -4,13 +4,7 @@ from dataclasses import replace
 
 from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import (
-    irdl_op_definition,
-    operand_def,
-    prop_def,
-    result_def,
-    var_operand_def,
-)
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
 
 from tenorite.dialects.mir.types import INDEX, Array, array_of, encode
 from tenorite.ir import value_ops

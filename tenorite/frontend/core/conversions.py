@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 
 from tenorite.dialects import mir
-from tenorite.frontend.core.emitter import Emitter, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import require_number
 from tenorite.frontend.core.typing_rules import scalar
 from tenorite.frontend.core.values import Dynamic, Value, type_of, vector_type
 from tenorite.types.core import BOOL, F32, INT, Scalar, Static, number_type, to_python_number

@@ -17,6 +17,7 @@ from tenorite.frontend.core import folding
 from tenorite.frontend.core.constant_arrays import Tables, table_type
 from tenorite.frontend.core.hooks import LanguageHooks
 from tenorite.frontend.core.inference import InferredFacts
+from tenorite.frontend.core.operands import common_width, decayed_type, require_number
 from tenorite.frontend.core.special_methods import find_method, user_class
 from tenorite.frontend.core.typing_rules import Number, TypingRules
 from tenorite.frontend.core.values import (
@@ -70,7 +71,6 @@ from tenorite.types.core import (
     number_type,
     to_python_number,
 )
-from tenorite.types.subclasses import overridden_method
 
 _TRUTH_METHODS = "__bool__", "__len__"
 
@@ -94,39 +94,6 @@ class CaptureBinder:
 
     def unbind(self, value: Value) -> Value:
         return value
-
-
-def _decayed_type(value: Value) -> Type:
-    """Return the type that `Emitter.decay` would give a number."""
-    ty = type_of(parts[1] if (parts := items_if_kind(value, OPTIONAL)) else value)
-    return INT if isinstance(ty, AggregateType) and number_type(ty) else ty
-
-
-def require_number(value: Value, user: str) -> Number:
-    """Return the type of a real number, or raise an error that says that `user` needs one."""
-    ty = _decayed_type(value)
-    if not isinstance(ty, Scalar | Static) or number_type(ty) is None:
-        real = "real " * (kind_of(ty) is COMPLEX)
-        error = type_error(value, f"{user} needs a {real}number, not {{}}")
-        if real:
-            error.hint = "take its .real or abs(...), or use a function of cmath"
-        elif isinstance(ty, Static) and isinstance(ty.value, int | float | complex):
-            method = overridden_method(type(ty.value))
-            error.hint = f"its class has its own {method}; convert it to a plain number"
-        elif isinstance(ty, ArrayType):
-            error.hint = "a kernel computes one element at a time: index the array"
-        raise error
-    return ty
-
-
-def require_integer(value: Value, user: str) -> Scalar:
-    """Return the type of an integer, or raise an error that says that `user` needs one."""
-    ty = number_type(_decayed_type(value))
-    if ty is None or ty.is_float:
-        error = type_error(value, f"{user} needs an integer, not {{}}")
-        error.hint = error.hint or ("convert it with int(...), or divide with //" if ty else "")
-        raise error
-    return ty
 
 
 def escape_braces(text: str) -> str:
@@ -244,6 +211,13 @@ class Emitter(Builder):
         op = self.emit(kind, self.operands(*operands), [mir.encode(ty)], (), **properties)
         return Dynamic(op.results[0], ty)
 
+    def op_results(
+        self, kind: type[Operation], args: Sequence[Value], types: Sequence[Leaf] = (), **props: Any
+    ) -> list[Dynamic]:
+        """Like `op`, for an op with any number of results, whose types are `types`."""
+        op = self.emit(kind, self.operands(*args), [*map(mir.encode, types)], **props)
+        return [*map(Dynamic, op.results, types)]
+
     def operands(self, *values: Value) -> list[SSAValue]:
         """Return the SSA value of each number, vector or array."""
         return [self.materialise(value).ssa for value in values]
@@ -321,7 +295,7 @@ class Emitter(Builder):
     def cast_exactly(self, value: Value, to: Scalar) -> Value:
         """Like `implicit_cast`, but a constant that does not fit fails at run time, as the result
         of arithmetic would."""
-        ty = vector.element if (vector := vector_type(value)) else number_type(_decayed_type(value))
+        ty = vector.element if (vector := vector_type(value)) else number_type(decayed_type(value))
         if not (ty and ty.is_integer and to.is_integer and (ty.weak or to.weak) and to.bits == 64):
             return self.cast(value, to)
         if isinstance(value, Static):
@@ -511,14 +485,6 @@ class Emitter(Builder):
                 chosen = self.op(mir.CmpOp, BOOL, choice.items[0], Static(code), predicate="eq")
                 result = self.select(chosen, self.coerce(value, common), result)
         return result
-
-
-def common_width(operands: Sequence[Value]) -> int | None:
-    """Return the width that all the vectors among the operands have, or None if there are none."""
-    widths = sorted({ty.width for ty in map(vector_type, operands) if ty})
-    if len(widths) > 1:
-        raise CompileError(f"vectors of {widths[0]} and {widths[1]} elements do not combine")
-    return widths[0] if widths else None
 
 
 def _does_not_fit_error(value: int, to: Scalar) -> CompileError:

@@ -26,8 +26,8 @@ To add an intrinsic:
    - From other operations, with the functions of `semantics/`, which fold constants. See `_cdiv`.
    - From plain Python in `library/`, with `e.call`, if it needs a loop or a branch. See `_isqrt`.
    - From `mir.MathOp`, as above, if LLVM has an intrinsic for it. Add its name to `mir.MATH`.
-   - From another mir op, with `e.op`, or `emit_op` if it has no result or several. See `_lane` in
-     `threads.py`. docs/architecture.md lists what a new op needs.
+   - From another mir op, with `e.op`, or `e.op_results` if it has no result or several. See
+     `_lane` in `threads.py`. docs/architecture.md lists what a new op needs.
 
 4. Describe it in docs/, and test it in tests/language/.
 

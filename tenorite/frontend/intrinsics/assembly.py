@@ -15,7 +15,6 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import handles
 from tenorite.frontend.semantics import indexing
-from tenorite.frontend.semantics.operands import emit_op
 from tenorite.lang import control
 from tenorite.types.core import Scalar
 
@@ -34,7 +33,7 @@ def _asm(e: Emitter, template: Value, result: Value, operands: Aggregate, fallba
     if e.simulated:
         results = _call_fallback(e, fallback, inputs, types, result_tuple is not None)
     else:
-        results = emit_op(e, mir.AsmOp, inputs, types, template=text)
+        results = e.op_results(mir.AsmOp, inputs, types, template=text)
     return Aggregate(tuple(results)) if result_tuple else results[0] if results else NONE
 
 

@@ -13,7 +13,13 @@ import numpy as np
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions, folding
-from tenorite.frontend.core.emitter import Emitter, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import (
+    host_of,
+    number_type_of,
+    require_integers,
+    require_number,
+)
 from tenorite.frontend.core.special_methods import user_class
 from tenorite.frontend.core.values import (
     NONE,
@@ -33,7 +39,6 @@ from tenorite.frontend.intrinsics import registry
 from tenorite.frontend.library import numbers, sequences
 from tenorite.frontend.semantics import attributes, classes, complexes, indexing, iteration, structs
 from tenorite.frontend.semantics.comparisons import PREDICATES, compare, compare_items, min_or_max
-from tenorite.frontend.semantics.operands import host_of, number_type_of, require_integers
 from tenorite.frontend.semantics.operators import METHOD_NAMES, binary, negate, unary
 from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang import control

@@ -12,7 +12,8 @@ from xdsl.ir import Block
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, Unreachable, require_integer, require_number
+from tenorite.frontend.core.emitter import Emitter, Unreachable
+from tenorite.frontend.core.operands import number_type_of, require_integer, require_number
 from tenorite.frontend.core.typing_rules import Number, scalar
 from tenorite.frontend.core.values import (
     NONE,
@@ -29,7 +30,6 @@ from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import handles
 from tenorite.frontend.library import collectives
 from tenorite.frontend.semantics import arrays
-from tenorite.frontend.semantics.operands import emit_op, number_type_of
 from tenorite.ir.builder import UNIT
 from tenorite.lang import block
 from tenorite.lang.tensor import primitives
@@ -88,7 +88,7 @@ def _instruction(e: Emitter, name: Static, operands: Aggregate, modifiers: Aggre
         for ty in variant.results
     ]
     words = tuple(chosen.values())
-    results = emit_op(e, mir.InstructionOp, inputs, types, which=spec.name, words=words)
+    results = e.op_results(mir.InstructionOp, inputs, types, which=spec.name, words=words)
     return Aggregate(tuple(results)) if spec.build_variant else results[0] if results else NONE
 
 

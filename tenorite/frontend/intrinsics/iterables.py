@@ -11,6 +11,7 @@ from functools import partial, reduce
 from tenorite.errors import CompileError
 from tenorite.frontend.core.conversions import widen_half
 from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import ONE, ZERO, operand_error
 from tenorite.frontend.core.values import (
     MAX_TUPLE,
     NONE,
@@ -24,7 +25,6 @@ from tenorite.frontend.intrinsics.registry import Handler, handles
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import indexing
 from tenorite.frontend.semantics.comparisons import min_or_max
-from tenorite.frontend.semantics.operands import ONE, ZERO, operand_error
 from tenorite.frontend.semantics.operators import all_of, any_of, binary
 from tenorite.frontend.semantics.reductions import REDUCTIONS, accumulate
 from tenorite.types.aggregates import LIST

@@ -11,7 +11,16 @@ import numpy as np
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions, folding
-from tenorite.frontend.core.emitter import Emitter, common_width, require_integer, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import (
+    ZERO,
+    common_width,
+    element_or_number,
+    require_integer,
+    require_integers,
+    require_number,
+    scalar_type,
+)
 from tenorite.frontend.core.values import (
     NONE,
     Value,
@@ -24,12 +33,6 @@ from tenorite.frontend.intrinsics.memory import number_named_by
 from tenorite.frontend.intrinsics.registry import Handler, elementwise, handles
 from tenorite.frontend.library import numbers as library
 from tenorite.frontend.semantics.comparisons import compare
-from tenorite.frontend.semantics.operands import (
-    ZERO,
-    element_or_number,
-    require_integers,
-    scalar_type,
-)
 from tenorite.frontend.semantics.operators import binary
 from tenorite.lang import fast, numbers
 from tenorite.types.core import FLOAT, INT, Scalar, Static, combined_vector

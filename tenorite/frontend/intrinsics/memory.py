@@ -9,6 +9,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import ONE, ZERO
 from tenorite.frontend.core.values import (
     NONE,
     Aggregate,
@@ -24,7 +25,6 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.intrinsics.registry import handles
 from tenorite.frontend.library import copies
 from tenorite.frontend.semantics import arrays, indexing
-from tenorite.frontend.semantics.operands import ONE, ZERO, emit_op
 from tenorite.frontend.semantics.operators import binary
 from tenorite.ir.function_ops import segment_sizes
 from tenorite.lang import arrays as declared
@@ -158,8 +158,7 @@ def _atomic(action: str, e: Emitter, array: Value, index: Value, *rest: Value) -
         raise CompileError(objection)
     positions, element = arrays.check_indices(e, target, index), arrays.scalar_element(target)
     values = [e.materialise(_atomic_operand(e, action, value, element)) for value in rest[:-2]]
-    results = emit_op(
-        e,
+    results = e.op_results(
         mir.AtomicOp,
         (target, *positions, *values),
         [] if action == "store" else [element],

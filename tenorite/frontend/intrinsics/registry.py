@@ -12,11 +12,10 @@ How the arguments arrive depends on where the intrinsic is declared:
 - For one of Python's or NumPy's, the call is bound to the handler's own signature. So that must
   have the real function's keywords, and its defaults as values.
 
-A handler checks its own arguments. These raise the usual errors: `require_number` and
-`require_integer` of `core/emitter.py`, which return one value's type; `require_constant` of
-`core/values.py`; and `require_integers` of `semantics/operands.py`, which takes the function's name
-and then several values. For any other error, raise `CompileError(message, hint)`, to which the
-caller adds the source location. `e.check` emits a check that is made at run time.
+A handler checks its own arguments. `core/operands.py` has the checks that raise the usual errors,
+such as `require_integer`, and `core/values.py` has `require_constant`. For any other error, raise
+`CompileError(message, hint)`, to which the caller adds the source location. `e.check` emits a check
+that is made at run time.
 """
 
 from collections.abc import Callable

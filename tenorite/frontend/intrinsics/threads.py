@@ -7,7 +7,8 @@ from xdsl.ir import Operation
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, require_integer, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import require_integer, require_number
 from tenorite.frontend.core.special_methods import user_class
 from tenorite.frontend.core.values import (
     NONE,
@@ -62,7 +63,7 @@ def _emit_warp_op(
     # The hardware does not wait for lanes that have exited or do not exist, so all ones will do.
     lanes = Static(-1) if mask == NONE else mask
     require_integer(lanes, "a mask")
-    inputs = [e.materialise(arg).ssa for arg in (e.cast(lanes, U32), *args)]
+    inputs = e.operands(e.cast(lanes, U32), *args)
     op = e.emit(op_class, inputs, [mir.encode(ty)] if ty else [], mode=mode)
     if mask == NONE:
         op.attributes[mir.DEFAULT_MASK] = UNIT

@@ -7,7 +7,8 @@ import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
-from tenorite.frontend.core.emitter import Emitter, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import ONE, ZERO, number_type_of, require_number, scalar_type
 from tenorite.frontend.core.values import NONE, Aggregate, Value, vector_type
 from tenorite.frontend.intrinsics import complex_maths
 from tenorite.frontend.intrinsics.builtins import absolute, apply_operator, apply_unary
@@ -23,7 +24,6 @@ from tenorite.frontend.intrinsics.registry import Handler, elementwise, handles
 from tenorite.frontend.library import numbers
 from tenorite.frontend.semantics import complexes
 from tenorite.frontend.semantics.comparisons import compare, min_or_max
-from tenorite.frontend.semantics.operands import ONE, ZERO, number_type_of, scalar_type
 from tenorite.frontend.semantics.operators import all_of, any_of, binary, negate
 from tenorite.types.core import BOOL, F16, F32, F64, FLOAT, INT, U8, U64, UINT, Static, ml_dtypes
 

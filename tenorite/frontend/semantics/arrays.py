@@ -8,7 +8,8 @@ from tenorite import abi
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
-from tenorite.frontend.core.emitter import Emitter, escape_braces, require_integer
+from tenorite.frontend.core.emitter import Emitter, escape_braces
+from tenorite.frontend.core.operands import ONE, ZERO, require_integer, require_integers
 from tenorite.frontend.core.values import (
     NONE,
     Aggregate,
@@ -22,7 +23,6 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics.comparisons import compare, min_or_max
-from tenorite.frontend.semantics.operands import ONE, ZERO, emit_op, require_integers
 from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.types.aggregates import LIST, SLICE
 from tenorite.types.core import BOOL, INT, U64, UINT, ArrayType, Scalar, Static, VectorType
@@ -143,7 +143,7 @@ def read(e: Emitter, array: Value, positions: Sequence[Value], width: int | None
 def write(e: Emitter, array: Value, positions: Sequence[Value], value: Value) -> None:
     """Convert a number or a vector and store it. The positions must be in bounds."""
     stored = conversions.cast_for_store(e, value, scalar_element(array))
-    emit_op(e, mir.WriteOp, (stored, array, *positions))
+    e.op_results(mir.WriteOp, (stored, array, *positions))
 
 
 def scalar_element(array: Value) -> Scalar:

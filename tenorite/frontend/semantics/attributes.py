@@ -13,6 +13,7 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
 from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import ONE, ZERO, host_of, number_type_of
 from tenorite.frontend.core.special_methods import (
     find_method,
     is_generated,
@@ -30,7 +31,6 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.semantics import arrays, complexes, indexing, records, structs
 from tenorite.frontend.semantics.indexing import Place
-from tenorite.frontend.semantics.operands import ONE, ZERO, host_of, number_type_of
 from tenorite.frontend.syntax.hints import advice_on_arrays, spelling_hint
 from tenorite.lang.threads import Coordinates
 from tenorite.types.aggregates import LIST, EnumKind, Field, Partial, Struct, Super

@@ -11,7 +11,8 @@ import numpy as np
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.constant_arrays import table_type
-from tenorite.frontend.core.emitter import Emitter, escape_braces, require_number
+from tenorite.frontend.core.emitter import Emitter, escape_braces
+from tenorite.frontend.core.operands import require_number
 from tenorite.frontend.core.special_methods import has_own_lookup, override_error
 from tenorite.frontend.core.values import (
     NONE,

@@ -10,10 +10,11 @@ from functools import partial
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import folding
-from tenorite.frontend.core.emitter import (
-    Emitter,
+from tenorite.frontend.core.emitter import Emitter, escape_braces
+from tenorite.frontend.core.operands import (
     common_width,
-    escape_braces,
+    host_of,
+    number_type_of,
     require_integer,
     require_number,
 )
@@ -41,7 +42,6 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import complexes, flags, structs
-from tenorite.frontend.semantics.operands import host_of, number_type_of
 from tenorite.frontend.semantics.operators import all_of, any_of, binary, negate
 from tenorite.types.aggregates import COMPLEX, LIST, OPTIONAL, RANGE, EnumKind, Struct
 from tenorite.types.core import (

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import require_number
 from tenorite.frontend.core.values import Aggregate, Value, items_if_kind
 from tenorite.types.aggregates import COMPLEX
 from tenorite.types.core import Scalar, Static

@@ -8,7 +8,6 @@ from tenorite.frontend.core.arguments import apply_annotation, bind
 from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.values import NONE, Value, type_of
 from tenorite.frontend.library import copies
-from tenorite.frontend.semantics.operands import emit_op
 from tenorite.types.core import ArrayType, Scalar
 from tenorite.types.device_function import DeviceFunction, abi_type
 
@@ -38,8 +37,8 @@ def call(
     ]
     read_only = tuple(index for index, param in enumerate(values) if param in function.const)
     types = [abi_type(result)] if result else []
-    results = emit_op(
-        e, mir.CallExternalOp, operands, types, callee=function.symbol, read_only=read_only or None
+    results = e.op_results(
+        mir.CallExternalOp, operands, types, callee=function.symbol, read_only=read_only or None
     )
     return e.cast(results[0], result) if result else NONE
 

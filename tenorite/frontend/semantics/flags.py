@@ -9,11 +9,11 @@ from typing import Any
 
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
-from tenorite.frontend.core.emitter import Emitter, require_integer
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import ZERO, number_type_of, require_integer
 from tenorite.frontend.core.special_methods import has_own_lookup, user_class
 from tenorite.frontend.core.values import Aggregate, Value
 from tenorite.frontend.library import numbers
-from tenorite.frontend.semantics.operands import ZERO, number_type_of
 from tenorite.types.aggregates import EnumKind, IntOrFlag, enum_kind_of
 from tenorite.types.core import BOOL, INT, Static
 

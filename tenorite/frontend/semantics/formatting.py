@@ -16,6 +16,7 @@ from tenorite.abi.messages import Message, kind_letter
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter, escape_braces
+from tenorite.frontend.core.operands import host_of, number_type_of, scalar_type
 from tenorite.frontend.core.special_methods import find_method, reject_overrides, user_class
 from tenorite.frontend.core.values import (
     NONE,
@@ -30,7 +31,6 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.semantics import complexes, records, structs
 from tenorite.frontend.semantics.comparisons import compare
-from tenorite.frontend.semantics.operands import emit_op, host_of, number_type_of, scalar_type
 from tenorite.frontend.semantics.operators import all_of, negate
 from tenorite.frontend.syntax.purity import run_guarded
 from tenorite.lang.threads import Coordinates
@@ -238,7 +238,7 @@ def _format_compound(e: Emitter, value: Value) -> Text:
 def emit_print(e: Emitter, text: Text) -> None:
     """Emit a print for each variant, predicated on its conditions."""
     for template, values, conditions in text:
-        emit_op(e, mir.PrintOp, (all_of(e, conditions), *values), message=template)
+        e.op_results(mir.PrintOp, (all_of(e, conditions), *values), message=template)
 
 
 def emit_failure(e: Emitter, error: str, text: Text) -> None:
@@ -251,5 +251,5 @@ def emit_failure(e: Emitter, error: str, text: Text) -> None:
             )
         # The last variant fails whenever it is reached.
         passes = Static(False) if variant is text[-1] else negate(e, all_of(e, variant.conditions))
-        emit_op(e, mir.AssertOp, (passes, *variant.values), error=error, message=variant.template)
+        e.op_results(mir.AssertOp, (passes, *variant.values), error=error, message=variant.template)
     e.emit(mir.UnreachableOp)

@@ -12,7 +12,15 @@ from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.constant_arrays import table_type
-from tenorite.frontend.core.emitter import Emitter, require_integer, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import (
+    ZERO,
+    host_of,
+    number_type_of,
+    operand_error,
+    require_integer,
+    require_number,
+)
 from tenorite.frontend.core.special_methods import find_method, reject_overrides, user_class
 from tenorite.frontend.core.values import (
     MAX_TUPLE,
@@ -32,7 +40,6 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.library import copies, sequences
 from tenorite.frontend.semantics import arrays, records, structs
 from tenorite.frontend.semantics.comparisons import compare
-from tenorite.frontend.semantics.operands import ZERO, host_of, number_type_of, operand_error
 from tenorite.types.aggregates import LIST, RANGE, SLICE, Field, Struct
 from tenorite.types.core import BOOL, INT, AggregateType, Scalar, Static, kind_of
 

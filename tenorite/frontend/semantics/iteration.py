@@ -13,7 +13,15 @@ from functools import partial, reduce
 from itertools import islice
 from typing import NamedTuple
 
-from tenorite.frontend.core.emitter import Emitter, require_integer
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import (
+    ONE,
+    ZERO,
+    host_of,
+    operand_error,
+    require_integer,
+    require_integers,
+)
 from tenorite.frontend.core.values import (
     Aggregate,
     Value,
@@ -25,7 +33,6 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.library import sequences
 from tenorite.frontend.semantics import arrays, indexing
 from tenorite.frontend.semantics.comparisons import compare, min_or_max
-from tenorite.frontend.semantics.operands import ONE, ZERO, host_of, operand_error, require_integers
 from tenorite.frontend.semantics.operators import all_of, binary
 from tenorite.lang.control import unroll
 from tenorite.types.aggregates import RANGE

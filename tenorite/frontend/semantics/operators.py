@@ -14,7 +14,17 @@ from xdsl.ir import Operation
 from tenorite.dialects import mir
 from tenorite.errors import CompileError
 from tenorite.frontend.core import folding
-from tenorite.frontend.core.emitter import Emitter, common_width, require_number
+from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import (
+    ONE,
+    ZERO,
+    common_width,
+    element_or_number,
+    host_of,
+    number_type_of,
+    require_number,
+    scalar_type,
+)
 from tenorite.frontend.core.special_methods import (
     is_right_operand_first,
     missing_operator_hint,
@@ -35,14 +45,6 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.library import complex_math, numbers
 from tenorite.frontend.semantics import complexes, flags
-from tenorite.frontend.semantics.operands import (
-    ONE,
-    ZERO,
-    element_or_number,
-    host_of,
-    number_type_of,
-    scalar_type,
-)
 from tenorite.types.aggregates import LIST
 from tenorite.types.core import (
     BOOL,

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
+from tenorite.frontend.core.operands import ONE, ZERO
 from tenorite.frontend.core.values import NONE, Aggregate, Value
 from tenorite.frontend.library import sequences
-from tenorite.frontend.semantics.operands import ONE, ZERO
 from tenorite.frontend.semantics.operators import binary
 from tenorite.types.core import INT, U64, Static, number_type
 
