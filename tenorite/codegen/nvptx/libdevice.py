@@ -1,5 +1,6 @@
 """Links NVIDIA's math library into a module. This runs in the LLVM worker."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +9,13 @@ import llvmlite.binding as llvm
 from tenorite.codegen.nvptx.targets import LIBDEVICE_PREFIX
 from tenorite.errors import CompileError, DriverError
 from tenorite.toolkit.remedies import install_advice
+
+_COMMON = [
+    f"{LIBDEVICE_PREFIX}{name}{suffix}"
+    for name in "exp exp2 expm1 log log2 log1p pow rsqrt sin cos tanh erf".split()
+    for suffix in ("f", "")
+]
+"""Taking anything out of the library copies all of it, so these are taken out together."""
 
 
 @cache
@@ -29,20 +37,35 @@ def _library() -> llvm.ModuleRef:
     return library
 
 
+def _extract(
+    library: llvm.ModuleRef, names: Iterable[str], triple: str, layout: str
+) -> llvm.ModuleRef:
+    """Return a module with some of a library's functions, and their callees."""
+    library.triple, library.data_layout = triple, layout
+    declarations = []
+    for name in names:
+        try:
+            signature = str(library.get_function(name).global_value_type)
+        except NameError:
+            raise CompileError(f"libdevice has no function {name}") from None
+        result, _, inputs = signature.partition(" (")
+        declarations.append(f"declare {result} @{name}({inputs}")
+    module = llvm.parse_assembly("\n".join(declarations))
+    module.triple, module.data_layout = triple, layout
+    module.link_in(library, preserve=True)
+    return module
+
+
+@cache
+def _common_library(triple: str, layout: str) -> llvm.ModuleRef:
+    return _extract(_library(), _COMMON, triple, layout)
+
+
 @cache
 def _function_bitcode(name: str, triple: str, layout: str) -> bytes:
     """Return the bitcode of one function and its callees, which links fifty times faster."""
-    library = _library()
-    library.triple, library.data_layout = triple, layout
-    try:
-        signature = str(library.get_function(name).global_value_type)
-    except NameError:
-        raise CompileError(f"libdevice has no function {name}") from None
-    result, _, inputs = signature.partition(" (")
-    module = llvm.parse_assembly(f"declare {result} @{name}({inputs}")
-    module.triple, module.data_layout = triple, layout
-    module.link_in(library, preserve=True)
-    with module:
+    library = _common_library(triple, layout) if name in _COMMON else _library()
+    with _extract(library, [name], triple, layout) as module:
         return bytes(module.as_bitcode())
 
 
