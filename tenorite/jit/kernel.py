@@ -101,8 +101,9 @@ class Kernel:
         self._compile_locks: dict[object, threading.RLock] = {}
         self.latest_launchers: Memo[object, Launcher] = Memo(1024)
         """By `Launch.key`, the launcher that was last used. A new `Launch` tries it first."""
-        self._launches: Memo[object, Launch] = Memo(_MAX_LAUNCHES)
-        self._launches_over: Memo[object, Launch] = Memo(_MAX_LAUNCHES)
+        # These are no `Memo`s, as indexing a subclass of dict takes twice as long.
+        self._launches: dict[object, Launch] = {}
+        self._launches_over: dict[object, Launch] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         from tenorite.jit.pickling import reduce_kernel
@@ -185,7 +186,8 @@ class Kernel:
 
     def _cache_launch(self, key: object, launch: Launch, *sizes: object) -> Launch:
         """Cache a launch, unless one of its sizes could change, as one in a tensor can."""
-        return self._launches.store(key, launch) if all(map(_is_plain_extent, sizes)) else launch
+        is_plain = all(map(_is_plain_extent, sizes))
+        return remember_launch(self._launches, key, launch) if is_plain else launch
 
     @tracing.configures
     def over(self, x: int, y: int = 1, z: int = 1) -> Launch:
@@ -197,13 +199,15 @@ class Kernel:
         is_plain = type(x) is type(y) is type(z) is int
         if is_plain and x > 0 and y == z == 1 and not self.options.block:  # the usual case, faster
             config = LaunchConfig(grid_shape(-(-x // _DEFAULT_THREADS)), (_DEFAULT_THREADS, 1, 1))
-            return self._launches_over.store((x, 1, 1), Launch(self, config))
+            return remember_launch(self._launches_over, (x, 1, 1), Launch(self, config))
         if tracing.has_symbols((x, y, z)):
             return self.deferred("over", x, y, z)
         x, y, z = threads = dim3("the number of threads", (x, y, z), minimum=0)
         block = self.options.block or _block_over(threads)
         grid = grid_shape((-(-x // block[0]), -(-y // block[1]), -(-z // block[2])))
-        return self._launches_over.store(threads, Launch(self, LaunchConfig(grid, block)))
+        return remember_launch(
+            self._launches_over, threads, Launch(self, LaunchConfig(grid, block))
+        )
 
     @tracing.configures
     def configure(
@@ -345,6 +349,14 @@ class Kernel:
         if (specialised := self._specialised.get(signature)) is None:
             specialised = self._specialised[signature] = self.parameters.specialise(signature)
         return specialised
+
+
+def remember_launch(launches: dict[object, Launch], key: object, launch: Launch) -> Launch:
+    """Store a launch in one of a kernel's bounded caches, and return it."""
+    if len(launches) >= _MAX_LAUNCHES:
+        launches.clear()
+    launches[key] = launch
+    return launch
 
 
 def _is_plain_extent(extent: object) -> bool:

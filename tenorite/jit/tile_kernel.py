@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from tenorite.errors import LaunchError
 from tenorite.jit import tracing
-from tenorite.jit.kernel import Extent, Kernel, decorator_for
+from tenorite.jit.kernel import Extent, Kernel, decorator_for, remember_launch
 from tenorite.jit.launch import Launch
 from tenorite.runtime.launch_config import ANY_BLOCK, LaunchConfig
 from tenorite.types.options import Dim3, TileOptions, block_shape, grid_shape
@@ -52,7 +52,8 @@ class LaunchedByBlocks(Kernel):
         if not is_plain and tracing.has_symbols((x, y, z)):
             return self.deferred("over", x, y, z)
         grid = grid_shape(x if is_plain and y == z == 1 else (x, y, z))
-        return self._launches_over.store(grid, Launch(self, LaunchConfig(grid, self._fixed_block)))
+        launch = Launch(self, LaunchConfig(grid, self._fixed_block))
+        return remember_launch(self._launches_over, grid, launch)
 
     @tracing.configures
     def configure(self, grid: Extent, block: Extent | None = None, **settings: Any) -> Launch:

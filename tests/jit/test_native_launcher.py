@@ -198,6 +198,72 @@ def test_a_launch_under_make_fx_joins_the_graph(posing, cuda, pre_dispatch):
     assert "tenorite" in graph.code
 
 
+def test_versions_are_bumped_as_torch_would(posing, cuda, pointers_read):
+    launch, a, whole = fresh_copy(copy)[1, 8], posing.zeros(8), posing.zeros(16)
+    heat(launch, a, view := whole[:8])
+    pointers_read.clear()
+    launch(a, view)
+    assert (a._version, whole._version, pointers_read) == (0, 4, [])
+    with posing.inference_mode():
+        unversioned, rebound = posing.zeros(8), posing.zeros(8)
+    rebound.data = posing.zeros(8)  # it gets an ordinary tensor's dispatch keys, but no counter
+    with pytest.raises(RuntimeError, match="inference tensor"):
+        launch(a, rebound)
+    heat(launch := fresh_copy(copy)[1, 8], a, unversioned)
+    pointers_read.clear()
+    launch(a, unversioned)
+    assert not pointers_read
+
+
+def test_a_dispatch_mode_gets_no_shortcut(posing, cuda, pointers_read):
+    class Passing(posing.utils._python_dispatch.TorchDispatchMode):
+        @classmethod
+        def _should_skip_dynamo(cls):  # which would take a second to import
+            return False
+
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            return function(*args, **kwargs or {})
+
+    heat(launch := fresh_copy(copy)[1, 8], *(pair := [*posing.zeros(2, 8)]))
+    pointers_read.clear()
+    with Passing():
+        launch(*pair)
+    assert pointers_read
+
+
+def test_a_foreign_stream_is_ordered_with_torch_s(posing, cuda, pointers_read):
+    stream = cuda.cuStreamCreate(1)[1]
+    launch, pair = fresh_copy(copy).configure(1, 8, stream=stream), [*posing.zeros(2, 8)]
+    heat(launch, *pair)
+    pointers_read.clear()
+    cuda.calls.clear()
+    start = len(cuda.operations)
+    cuda._queue("torch", 0, None)
+    launch(*pair)
+    cuda._queue("torch", 0, None)
+    _, ours, later = cuda.operations[start:]
+    assert ours.stream == (0, stream) and start in ours.after and start + 1 in later.after
+    assert not pointers_read
+    assert (cuda.calls["cuEventRecord"], cuda.calls["cuStreamWaitEvent"]) == (2, 2)
+    with ThreadPoolExecutor(1) as pool:  # its thread has no context
+        pool.submit(launch, *pair).result()
+    assert start + 2 in cuda.operations[-1].after
+    cuda.cuStreamBeginCapture(stream, 0)
+    launch(*pair)
+    assert [op.kind for op in cuda.cuStreamEndCapture(stream)[1].operations] == ["launch"]
+
+
+def test_a_hot_launcher_of_device_arrays_sends_the_same(cuda, monkeypatch):
+    monkeypatch.setattr(sender, "HOT", 1)
+    assert native.LOADER.wait()
+    launch, x, y = fresh_copy(saxpy)[2, 8], tn.zeros(16, tn.f32), tn.zeros(16, tn.f32)
+    heat(launch, 1.0, x, y)
+    assert "send" in launch._launcher.__func__.__code__.co_names
+    call = 2.5, x[4:], y[:12]
+    launch(*call)
+    assert launches(cuda)[-1].details == by_full_path(cuda, launch, *call)
+
+
 def test_the_installed_torch_has_what_it_needs(installed_torch):
     assert sender.slots_like([0], [installed_torch.zeros(1)])
 
@@ -254,3 +320,17 @@ def test_hot_launches_on_a_gpu(torch, monkeypatch):
                 y = torch.ones(n, device="cuda")
                 heat(kernel.over(n), 2.0, x[start : start + n], y)
                 assert y.tolist() == (1 + 6 * x[start : start + n]).tolist()
+                assert y._version == 3
+
+
+def test_hot_launches_on_another_stream_of_a_gpu(torch, monkeypatch):
+    monkeypatch.setattr(sender, "HOT", 1)
+    assert native.LOADER.wait()
+    n, stream = 1 << 22, torch.cuda.Stream()
+    launch = fresh_copy(saxpy).configure(n // 256, 256, stream=stream)
+    x, y = torch.zeros(n, device="cuda"), torch.zeros(n, device="cuda")
+    for _ in range(50):
+        x += 1
+        launch(1.0, x, y)
+        y -= x
+    assert not y.any()

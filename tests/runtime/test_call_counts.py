@@ -74,7 +74,7 @@ def test_tensors_on_another_stream_than_torch_s(request, bindings_made, monkeypa
     stream, pair = foreign_stream(cuda), torch.zeros(2, 8)
     launch = fresh_copy(copy).configure(1, 8, stream=stream)
     calls = calls_of(cuda, lambda: launch(*pair))
-    assert (calls["cuEventRecord"], calls["cuStreamWaitEvent"], sum(calls.values())) == (2, 2, 8)
+    assert (calls["cuEventRecord"], calls["cuStreamWaitEvent"], sum(calls.values())) == (2, 2, 6)
     cuda.cuMemsetD8Async(pair.data_ptr(), 0, 4, 0)
     launch(*pair)
     cuda.cuMemsetD8Async(pair.data_ptr(), 0, 4, 0)

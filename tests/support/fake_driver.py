@@ -131,6 +131,9 @@ class FakeBindings:
             b"cuThreadExchangeStreamCaptureMode": _as_c(self._exchange_mode, 1),
             b"cuEventElapsedTime": _as_c(self._elapsed_time, 3),
             b"cuStreamGetCaptureInfo": _as_c(self._capture_info, 6),
+            b"cuStreamIsCapturing": _as_c(self._is_capturing, 2),
+            b"cuEventRecord": _as_c(lambda *call: self._status("cuEventRecord", *call), 2),
+            b"cuStreamWaitEvent": _as_c(lambda *call: self._status("cuStreamWaitEvent", *call), 3),
         }
 
     def __getattr__(self, name):
@@ -218,6 +221,14 @@ class FakeBindings:
             "launch", handle, Launched(ptx, (*sizes[:3],), (*sizes[3:],), shared, parameters)
         )
         return 0
+
+    def _status(self, name, *handles):
+        return getattr(self, name)(*(handle or 0 for handle in handles))[0]
+
+    def _is_capturing(self, stream, address):
+        status, capture = self.cuStreamIsCapturing(stream or 0)
+        ctypes.c_int.from_address(address).value = capture or 0
+        return status
 
     def _cuGetProcAddress(self, name, version, flags):
         assert version <= self.version

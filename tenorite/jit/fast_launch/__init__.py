@@ -7,6 +7,8 @@ kernel's guards hold, it packs the new values and calls the driver (launcher.py)
 queues       chooses and orders streams other than the default one
 small_hosts  stages small NumPy arrays
 shortcut     takes a hot launcher's tensors to the machine code of native.ll, by way of sender.py
+
+Any other hot launcher uses that machine code only to call the driver.
 """
 
 from collections.abc import Callable

@@ -12,11 +12,20 @@ from tenorite.abi.packing import ParamPacker
 from tenorite.capture.snapshots import Bindings
 from tenorite.jit import array_lists, tables
 from tenorite.jit.binding import Args, Keywords
-from tenorite.jit.fast_launch import Launcher, MissReason, queues, sender, shortcut, small_hosts
+from tenorite.jit.fast_launch import (
+    Launcher,
+    MissReason,
+    native,
+    queues,
+    sender,
+    shortcut,
+    small_hosts,
+)
 from tenorite.jit.fast_launch.binder import Binder, LaunchBinder, StructureMismatch, comma_list
 from tenorite.memo import Memo
 from tenorite.runtime import devices, streams, torch_private
 from tenorite.runtime.cuda.kernel import HEADER, GpuKernel
+from tenorite.runtime.launch_config import LaunchConfig
 from tenorite.types.core import constant_key
 
 if TYPE_CHECKING:
@@ -55,9 +64,7 @@ def generated(launch, /, *args, **kwargs):
             miss = UNUSUAL
         else:
             {place}
-            buffer, pointers = taken = spare.pop() if spare else new_buffer()
-            fill(buffer, 0, launch.packed_grid, block, stream, tail, {values})
-            {fill_maps}
+            {pack}
     except Exception:  # `queue` is None, or a number does not fit its parameter
         miss = UNUSUAL
     if miss:
@@ -68,13 +75,22 @@ def generated(launch, /, *args, **kwargs):
     {bump_versions}
     {follow_owners}
     {claim_before}
-    if try_launch(*pointers):
-        launch_in_context(pointers)
-    spare.append(taken)
+    {send}
     {claim_after}
     {precede_owners}
     {fetch}
 """
+_PACK_FOR_CTYPES = """\
+buffer, pointers = taken = spare.pop() if spare else new_buffer()
+            fill(buffer, 0, launch.packed_grid, block, stream, tail, {values})
+            {fill_maps}"""
+_SEND_BY_CTYPES = """\
+if try_launch(*pointers):
+        launch_in_context(pointers)
+    spare.append(taken)"""
+_SEND_NATIVELY = """\
+if send(launch.packed_grid, stream, parameters):
+        send_in_context(launch.packed_grid, stream, parameters)"""
 
 
 class _Structure(NamedTuple):
@@ -171,36 +187,39 @@ def _generate(
     for index, variables in binder.lists.items():
         if variables.library == "torch" and kernel.interface.written[index]:
             written.append(f"*{variables.arrays}")
-    is_recorded = record = ""
+    is_recorded = record = mode_test = ""
     if "torch" in binder.streams:
         tests, is_recorded, record = _autograd_code(binder, launch, prepared, bool(written))
         unusual += tests
+        mode_test = tests[0]
     guard_code, values = _guard_code(binder, kernel), comma_list(binder.flat)
     shared = shortcut.SharedCode(
         [*unusual, is_recorded] if record else unusual,
         guard_code["guards_hold"],
         f"check(({comma_list(binder.values)}))" if requirement else "",
-        f"bump_versions(({comma_list(written)}))" if written else "",
+        mode_test,
     )
-    shortcut_source = warm_up = ""
+    values = f"*narrowed([{values}]), " if packer.has_narrow else values
+    shortcut_source, warm_up = "", "" if kernel.interface.tensor_maps else "if is_hot(): install()"
     if binder.tensors and shortcut.is_possible(binder, kernel, prepared.arguments.arrays):
         shortcut_source = shortcut.write(binder, key, kernel, shared)
-        warm_up = f"if is_hot(): install_shortcut({comma_list(binder.tensors.values())})"
-    source = _LAUNCHER.format(
+        warm_up = f"if is_hot(): install({comma_list(binder.tensors.values())})"
+    write = partial(
+        _LAUNCHER.format,
         reads=_lines(binder.reads, 2),
         has_same_key=" and ".join(map(binder.equality_test, binder.key, key)),
         **guard_code,
         **_stream_code(binder),
         **_placing_code(binder, kernel.interface.written),
         is_unusual=" or ".join(unusual),
-        values=f"*narrowed([{values}])" if packer.has_narrow else values,
-        fill_maps="fill_maps(buffer)" if kernel.interface.tensor_maps else "",
-        warm_up=warm_up,
         record=record and f"if {is_recorded}: {record}",
         check_requirement=shared.check_requirement,
-        bump_versions=shared.bump_versions,
+        bump_versions=f"bump_versions(({comma_list(written)}))" if written else "",
         **_claim_code(binder, kernel.interface.written),
     )
+    fill_maps = "fill_maps(buffer)" if kernel.interface.tensor_maps else ""
+    pack = _PACK_FOR_CTYPES.format(values=values, fill_maps=fill_maps)
+    source = write(pack=pack, warm_up=warm_up, send=_SEND_BY_CTYPES)
     scope = {
         **MissReason.__members__,
         "fast_path_blockers": devices.fast_path_blockers,
@@ -229,8 +248,30 @@ def _generate(
     if shortcut_source:
         make_code = partial(_untraced_code, shortcut_source)
         install = partial(shortcut.install, launcher, make_code, kernel, config)
-        launcher.__globals__["install_shortcut"] = install
+    else:
+        pack = f"parameters = pack({values}suffix)"
+        hot_source = partial(write, pack=pack, warm_up="", send=_SEND_NATIVELY)
+        install = partial(_send_natively, launcher, hot_source, kernel, config, packer)
+    launcher.__globals__["install"] = install
     return launcher
+
+
+def _send_natively(
+    launcher: Any,
+    write_source: Callable[[], str],
+    kernel: GpuKernel,
+    config: LaunchConfig,
+    packer: ParamPacker,
+) -> None:
+    """Make a hot launcher that has no shortcut call the driver by machine code, if there is any."""
+    if native.LOADER.poll() and (send := (maker := sender.Sender(kernel, config)).native(())):
+        launcher.__globals__.update(
+            send=send,
+            send_in_context=maker.send_in_context,
+            pack=struct.Struct(f"={packer.format}{len(maker.suffix)}s").pack,
+            suffix=maker.suffix,
+        )
+        launcher.__code__ = _untraced_code(write_source())
 
 
 def _autograd_code(

@@ -19,12 +19,14 @@ from typing import Any, NamedTuple
 from tenorite.cache import store
 from tenorite.errors import TenoriteError
 
+_SOURCES = "native.ll", "tensors.ll", "streams.ll"
+"""The files of one LLVM module."""
 _HOST = "x86_64-unknown-linux-gnu", "x86-64", "", True
 _BYTES_HEADER = 32
 """Where native.ll expects the contents of a bytes object."""
 _METH_FASTCALL = 0x80
 _PYTHON_FUNCTIONS = (
-    "PyBytes_AsStringAndSize", "PyBytes_FromStringAndSize", "PyErr_Clear", "PyEval_RestoreThread",
+    "PyBytes_Type", "PyBytes_FromStringAndSize", "PyErr_Clear", "PyEval_RestoreThread",
     "PyEval_SaveThread", "PyLong_AsVoidPtr", "PyLong_FromLong",
 )  # fmt: skip
 _SECTION = struct.Struct("<I20xQQ24x")
@@ -36,6 +38,8 @@ class Code(NamedTuple):
 
     send: Callable[[bytes], Callable[..., int]]
     extents: Callable[[bytes], Callable[[Any], bytes]]
+    capture_status: Callable[[bytes], Callable[[int], int]]
+    order: Callable[[bytes], Callable[[int, int, int], int]]
 
 
 class Loader:
@@ -49,7 +53,7 @@ class Loader:
     def poll(self) -> Code | None:
         """Return the code if it is ready. The first call loads it, or starts to build it."""
         if self._once.acquire(blocking=False) and is_supported():
-            source = files(__package__).joinpath("native.ll").read_text("utf-8")
+            source = "".join((files(__package__) / part).read_text("utf-8") for part in _SOURCES)
             if image := store.read(name := f"{store.digest(source, _HOST)}.launcher"):
                 self._code = _load(image)
             elif threading.main_thread().is_alive():  # no thread can start while Python exits
@@ -90,7 +94,7 @@ def address_of(function: Any) -> int:
 
 @cache
 def python_functions() -> bytes:
-    """Return the addresses of the interpreter's functions, as a plan holds them."""
+    """Return the addresses of the interpreter's symbols, as a plan holds them."""
     addresses = [address_of(ctypes.pythonapi[name]) for name in _PYTHON_FUNCTIONS]
     return struct.pack(f"={len(addresses)}Q", *addresses)
 

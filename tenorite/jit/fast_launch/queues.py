@@ -6,7 +6,7 @@ These repeat `streams.queue_for` and `Gpu.submit`, but leave every capture to th
 from typing import Any
 
 from tenorite.runtime import streams
-from tenorite.runtime.cuda.context import Event
+from tenorite.runtime.cuda.context import PER_THREAD_STREAM, Event
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.interface import Queue
 from tenorite.runtime.interop.array_args import DeviceArrayBase
@@ -27,26 +27,34 @@ def chosen_queue(gpu: Gpu, named: streams.StreamArg, owner: int) -> Queue | None
 
 
 def chosen_stream(gpu: Gpu, named: streams.StreamArg, owner: int) -> int | None:
-    """Like `chosen_queue`, for a launch with no memory of ours, which needs only a handle."""
-    if named == owner:
-        return owner if streams.may_skip_full_path(gpu) else None
+    """Like `chosen_queue`, for a launch with no memory of ours, which needs only a handle.
+
+    Unless that is `owner`, the caller must ask whether it is being captured.
+    """
+    if isinstance(named, int) and (
+        named == owner or (gpu.is_only_gpu and named > PER_THREAD_STREAM)
+    ):
+        return named if streams.may_skip_full_path(gpu) else None
     if (queue := chosen_queue(gpu, named, 0)) is None:
         return None
     return owner if queue is gpu.default and named is None else queue.handle
 
 
 def is_any_captured(gpu: Gpu, *handles: int) -> bool:
+    if not any(map(gpu.try_capture_status, handles)):
+        return False
     with gpu.context.current():
         return any(map(gpu.context.is_blocked, handles))
 
 
 def order(gpu: Gpu, first: int, second: int) -> None:
     """Make a stream's later work wait for another's work so far. Neither may be being captured."""
-    with gpu.context.current():
-        event = gpu.spare_events.pop(first, None)
-        if not (event and event.move_to_end(first)):
-            event = Event(gpu.context, first)
-        event.precede_unblocked(second)
+    event = gpu.spare_events.pop(first, None)
+    if event is None or gpu.try_order(event.address, first, second):
+        with gpu.context.current():
+            if not (event and event.move_to_end(first)):
+                event = Event(gpu.context, first)
+            event.precede_unblocked(second)
     # A wait is for the event as it was then, so it can be recorded again at once.
     gpu.spare_events.store(first, event)
 

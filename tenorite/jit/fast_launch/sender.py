@@ -9,11 +9,12 @@ import struct
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
-from itertools import cycle
+from itertools import cycle, zip_longest
 from typing import Any, NamedTuple
 
 from tenorite.abi.strides import StridedLayout
 from tenorite.jit.fast_launch import native, torch_private
+from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.cuda.kernel import HEADER, GpuKernel
 from tenorite.runtime.interop import torch_tensors
 from tenorite.runtime.launch_config import LaunchConfig
@@ -40,18 +41,22 @@ class Slot(NamedTuple):
     dtype: int = 0
     requires_grad: int = 0
     device: int = 0
+    bumps_version: bool = False
 
 
-def slots_like(offsets: Sequence[int], tensors: Sequence[Any]) -> list[Slot] | None:
+def slots_like(
+    offsets: Sequence[int], tensors: Sequence[Any], written: Sequence[bool] = ()
+) -> list[Slot] | None:
     """Return slots that take only tensors that a launch treats as it does these, if any can.
 
-    A launch must have accepted these, and none may be empty.
+    A launch must have accepted these, and none may be empty. It adds one to the version of each
+    tensor that is `written`.
     """
     if not ((viewer := _tensor_viewer()) and (internals := torch_private.internals())):
         return None
     describe = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)(viewer)
     view, slots, spans = (ctypes.c_uint64 * 6)(), [], list[tuple[int, int]]()
-    for offset, tensor in zip(offsets, tensors, strict=True):
+    for offset, tensor, writes in zip_longest(offsets, tensors, written):
         try:
             describe(tensor, view)
         except (BufferError, RuntimeError):  # DLPack lacks its dtype
@@ -60,7 +65,8 @@ def slots_like(offsets: Sequence[int], tensors: Sequence[Any]) -> list[Slot] | N
         low, high = (address := tensor.data_ptr()), address + layout.high
         overlaps = sum((low < end and start < high) << n for n, (start, end) in enumerate(spans))
         placement = len(layout.shape), layout.element.size, _layout_code(layout), low % 16, overlaps
-        slots.append(Slot(offset, *placement, *internals.identity(tensor), view[1]))
+        bumps = bool(writes) and not tensor.is_inference()  # which its dispatch keys decide
+        slots.append(Slot(offset, *placement, *internals.identity(tensor), view[1], bumps))
         spans.append((low, high))
     return slots
 
@@ -134,6 +140,7 @@ class Sender:
         if not (code := native.LOADER.poll()) or (slots and not extents_reader(code)):
             return None
         launch, context = self._launch, self._kernel.gpu.context
+        _order_natively(self._kernel.gpu, code)
         driver = map(
             native.address_of, (context.cuda.direct("cuLaunchKernelEx"), context.get_current)
         )
@@ -145,11 +152,24 @@ class Sender:
             struct.pack("=4Q", *driver, required, launch.function),
             struct.pack(HEADER, b"", launch.block, 0, launch.tail),
             struct.pack("=4Q", self._size, len(launch.offsets), len(slots), failure),
-            struct.pack("=6Q", *(internals or [0] * 6)),
-            *(struct.pack("=5q6Q", *slot) for slot in slots),
+            struct.pack("=9Q", *(internals or [0] * 9)),
+            *(struct.pack("=5q7Q", *slot) for slot in slots),
             struct.pack(f"={len(launch.offsets)}Q", *launch.offsets),
         )
         return code.send(b"".join(plan))
+
+
+def _order_natively(gpu: Gpu, code: native.Code) -> None:
+    """Give a GPU the entry points of streams.ll, which queues.py then tries first."""
+    context, direct = gpu.context, gpu.context.cuda.direct
+
+    def plan(first: str, second: str) -> bytes:
+        functions = direct(first), context.get_current, direct(second)
+        call, get_current, other_call = map(native.address_of, functions)
+        return _plan_head(0) + struct.pack("=4Q", call, get_current, context.address, other_call)
+
+    gpu.try_capture_status = code.capture_status(plan("cuStreamIsCapturing", "cuStreamIsCapturing"))
+    gpu.try_order = code.order(plan("cuEventRecord", "cuStreamWaitEvent"))
 
 
 def _plan_head(viewer: int) -> bytes:

@@ -1,7 +1,8 @@
 """Puts a shortcut through machine code in front of a hot launcher whose arrays are all tensors.
 
-The shortcut makes the launcher's tests, but leaves those of the tensors to native.ll, which makes
-them as it packs each one. Any call that it does not launch goes on to the launcher.
+The shortcut makes the launcher's tests, but leaves those of the tensors to tensors.ll, which makes
+them as it packs each one, and bumps their versions. Any call that it does not launch goes on to the
+launcher.
 """
 
 import re
@@ -30,17 +31,24 @@ def generated(launch, {positional}/, *surplus, **kwargs):
     except Exception:  # the launcher meets it again
         pass
     else:
-        if not send(launch.packed_grid, torch_stream, parameters, {tensors}):
-            {bump_versions}
-            return
+        if stream is torch_stream:
+            if not send(launch.packed_grid, stream, parameters, {tensors}):
+                return
+        else:
+            order(gpu, torch_stream, stream)
+            if not send(launch.packed_grid, stream, parameters, {tensors}):
+                return order(gpu, stream, torch_stream)
     launcher(launch, *[arg for arg in ({positional}) if arg is not ABSENT], *surplus, **kwargs)
 """
 _ABSENT = object()
-_HAS_OTHER_STREAM = (
-    "launch.stream is not None and launch.stream != torch_stream "
-    "or (fast_path_blockers or current_scope()) "
-    "and chosen_stream(gpu, launch.stream, torch_stream) != torch_stream"
-)
+_CHOOSE_STREAM = """\
+stream = torch_stream = {current_stream}({ordinal})
+        if launch.stream is not None and launch.stream != stream or fast_path_blockers \
+or current_scope():
+            if (chosen := chosen_stream(gpu, launch.stream, stream)) != stream:
+                if chosen is None or is_any_captured(gpu, chosen, stream):
+                    raise StructureMismatch
+                stream = chosen"""
 
 
 def is_possible(binder: LaunchBinder, kernel: GpuKernel, arrays: Sequence[ArrayArg]) -> bool:
@@ -61,7 +69,8 @@ class SharedCode(NamedTuple):
     unusual: Sequence[str]
     guards_hold: str
     check_requirement: str
-    bump_versions: str
+    mode_test: str
+    """The one of `unusual` that looks for a dispatch mode."""
 
 
 def write(
@@ -83,8 +92,10 @@ def write(
             reads.append(f"if type({name}) not in plain_classes: raise StructureMismatch")
         if needs_extents:
             reads.append(f"{name}_packed = extents({name})")
-    reads.append(f"torch_stream = {current_stream}({kernel.gpu.ordinal})")
-    is_unusual = " or ".join([_HAS_OTHER_STREAM, *shared.unusual])
+    reads.append(_CHOOSE_STREAM.format(current_stream=current_stream, ordinal=kernel.gpu.ordinal))
+    # The machine code looks for dispatch modes too, but a requirement must not run under one.
+    mode_test = not shared.check_requirement and shared.mode_test
+    is_unusual = " or ".join(test for test in shared.unusual if test != mode_test)
     return _SHORTCUT.format(
         positional=comma_list(binder.positional),
         reads="\n        ".join(reads),
@@ -92,7 +103,6 @@ def write(
         check_requirement=shared.check_requirement,
         pack=f"parameters = {_packing_code(binder, kernel)}",
         tensors=comma_list(binder.tensors.values()),
-        bump_versions=shared.bump_versions,
     )
 
 
@@ -123,7 +133,8 @@ def install(
     """
     if not (code := native.LOADER.poll()):
         return
-    slots = sender.slots_like([offset for offset, _ in kernel.packer.arrays], tensors)
+    offsets = [offset for offset, _ in kernel.packer.arrays]
+    slots = sender.slots_like(offsets, tensors, kernel.interface.written)
     if not (slots and (send := (maker := sender.Sender(kernel, config)).native(slots))):
         return
     (scope := launcher.__globals__)["send"] = send

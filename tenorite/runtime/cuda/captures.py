@@ -3,8 +3,8 @@
 import ctypes
 import sys
 from collections.abc import Callable
-from functools import cache, partial
-from types import SimpleNamespace
+from functools import cache
+from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from tenorite.errors import LaunchError
@@ -32,13 +32,14 @@ class ForeignCaptures:
         is_initialized = getattr(sys.modules.get("torch.cuda"), "is_initialized", None)
         if not (is_initialized and is_initialized()):
             return 0
-        self.torch_stream = partial(torch_private.functions().current_stream, self._context.ordinal)
+        current_stream = torch_private.functions().current_stream
+        self.torch_stream = MethodType(current_stream, self._context.ordinal)
         return int(self.torch_stream())
 
     def _find_cupy_stream(self) -> Any:
         if not (get_stream := getattr(sys.modules.get("cupy.cuda"), "get_current_stream", None)):
             return _NO_STREAM
-        self.cupy_stream = partial(get_stream, self._context.ordinal)
+        self.cupy_stream = MethodType(get_stream, self._context.ordinal)
         return self.cupy_stream()
 
     def captured_stream(self) -> int | None:

@@ -16,6 +16,7 @@ import ctypes
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 from tenorite import forks
@@ -173,6 +174,10 @@ class Event(DeviceEvent):
         if self._handle is not None and self._context.is_open:
             self._cuda.bindings.cuEventDestroy(self._handle)
             self._handle = None
+
+    @cached_property
+    def address(self) -> int:
+        return int(self._handle)
 
     def move_to_end(self, stream: int) -> bool:
         """Record it again, on a stream that is not being captured. Return whether that worked."""

@@ -1,7 +1,7 @@
 """A GPU's implementation of `Device`. The other modules of this package are its parts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import cast
 
@@ -57,6 +57,9 @@ class Gpu(Device):
         self._borrowed: Memo[int, Queue] = Memo(_MAX_BORROWED_QUEUES)
         self.spare_events: Memo[int, Event] = Memo(_MAX_BORROWED_QUEUES)
         """The events with which launchers order streams, by the handle that each was last on."""
+        self.try_capture_status: Callable[[int], int] = lambda stream: 1
+        self.try_order: Callable[[int, int, int], int] = lambda event, first, second: 1
+        """Hot launchers replace these two with machine code. A status other than 0 says nothing."""
         self.permanent: list[object] = []
         """Objects that must live as long as the process."""
         self.failures = ErrorRecords(self._pool.pin, self._drain)
