@@ -53,24 +53,32 @@ class StridedLayout:
         self.strides = tuple(strides)
         """The strides, in elements."""
         layout: Layout = "contiguous"
-        low, high, dense_stride, has_zero_stride = 0, 1, 1, False
-        for axis, (size, stride) in enumerate(zip(shape[::-1], strides[::-1], strict=True)):
+        low, high, dense_stride, has_zero_stride, is_small = 0, 1, 1, False, True
+        axis = rank = len(shape)
+        while axis:  # each new size of an operator's arguments runs this, so it makes no calls
+            axis -= 1
+            size, stride = shape[axis], strides[axis]
             if size > 1:
                 if stride != dense_stride and layout == "contiguous":
-                    layout = "unit" if axis else "strided"
-                low, high = low + min(stride, 0) * (size - 1), high + max(stride, 0) * (size - 1)
-                has_zero_stride |= stride == 0
+                    layout = "strided" if axis == rank - 1 else "unit"
+                if stride > 0:
+                    high += stride * (size - 1)
+                elif stride < 0:
+                    low += stride * (size - 1)
+                else:
+                    has_zero_stride = True
+            is_small = is_small and size < 2**31 and -(2**31) < stride < 2**31
             dense_stride *= size
         if not self.size:
             low = high = 0
         self.low, self.high = low * element.size, high * element.size
         """The range of bytes that the array spans, relative to its first element."""
-        self.type = array_type(element, len(shape), layout)
-        self.is_small = max((high - low, *shape, *map(abs, strides))) < 2**31
+        self.type = array_type(element, rank, layout)
+        self.is_small = is_small and high - low < 2**31
         self.is_broadcast = has_zero_stride and self.size > 0
-        self.packed = struct.pack(f"={2 * len(shape)}q", *shape, *strides)
+        self.packed = struct.pack(f"={2 * rank}q", *shape, *strides)
         """The sizes and strides as kernel parameters, which follow the array's pointer."""
-        self.kind = token(self.type, self.is_small, self.is_broadcast, self.size > 0)
+        self.kind = token(element, rank, layout, self.is_small, self.is_broadcast, self.size > 0)
         """A token that is the same for any two layouts that a launch treats alike."""
 
     @property

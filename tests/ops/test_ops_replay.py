@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import operator
 import random
 import struct
@@ -179,6 +180,20 @@ def test_new_sizes_and_new_lambdas_need_no_planning(driver, planned, new):
         assert tuple(result.shape) == (n,) and sent.grid == (1, 1, 1)
         assert struct.unpack_from("q", sent.parameters) == (n,)
     assert len(planned) == 1
+
+
+def test_sizes_that_come_once_leave_the_collector_nothing(driver, posed_torch):
+    driver._queue = lambda *operation: None
+    first, *views = (posed_torch.zeros(n) for n in range(100, 150))
+    ops.map(operator.neg, first)
+    gc.disable()
+    try:
+        before = len(gc.get_objects(0))
+        for view in views:  # too few to be hot, which has objects of its own
+            ops.map(operator.neg, view)
+        assert len(gc.get_objects(0)) - before < 25
+    finally:
+        gc.enable()
 
 
 def test_each_layout_and_overlap_has_its_own_replay(driver, planned):

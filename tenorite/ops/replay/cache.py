@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from tenorite.errors import LaunchError
 from tenorite.jit import tracing
@@ -12,6 +12,7 @@ from tenorite.memo import Memo
 from tenorite.ops.call_traces import CallTrace
 from tenorite.ops.replay.generator import Variant, generate
 from tenorite.ops.replay.reader import CallBinder, can_read, named_arguments
+from tenorite.ops.replay.tensors import Sightings
 from tenorite.runtime import torch_private
 from tenorite.runtime.cuda.device import Gpu
 from tenorite.runtime.interop import torch_autograd
@@ -24,14 +25,11 @@ Key = tuple[object, ...]
 """A call's kind, which is all that a launcher would compare; then each given array's extents."""
 
 
-class _Entry(NamedTuple):
-    replay: Callable[..., object]
-    sizes: tuple[object, ...] = ()
-    variant: Variant | None = None
+_Entry = tuple[Callable[..., object], tuple[object, ...], Variant | None]
+"""A replay, its sizes and its variant. A named tuple would be slower to make and to unpack."""
 
-
-_UNKNOWN = _Entry(lambda *values: None)
-_REFUSED = _Entry(_UNKNOWN.replay)
+_UNKNOWN: _Entry = lambda *values: None, (), None
+_REFUSED: _Entry = lambda *values: None, (), None
 """The entry of a call that can have no replay."""
 
 
@@ -42,6 +40,7 @@ class _Structure:
         self._entries: Memo[Key, _Entry] = Memo(_MAX_SIZES)
         self._variants: Memo[object, tuple[Variant, ...]] = Memo(_MAX_KINDS)
         self._seen_once: Memo[object, bool] = Memo(_MAX_KINDS)
+        self._sightings = Sightings(_MAX_SIZES)
         self.read = binder.define_reader(self._entries.get, self._resize)
         self.key_of = binder.define_key()
         """It returns None, or raises, for a call of another structure."""
@@ -52,19 +51,19 @@ class _Structure:
         kind, extents = key[: self._kind_length], key[self._kind_length :]
         for variant in self._variants.get(kind, ()):
             if sizes := variant.sizer(*extents):
-                return self._entries.store(key, _Entry(variant.replay, sizes, variant))
+                entry = variant.replay, sizes, variant
+                return self._entries.store(key, entry) if self._sightings.is_repeat(key) else entry
         return _UNKNOWN
 
     def has_nothing_to_learn(self, args: Args, kwargs: Keywords) -> bool:
         try:
-            key = self.key_of(args, kwargs)
-            entry = self._entries.get(key)
+            if (key := self.key_of(args, kwargs)) is None:
+                return False
+            _, _, variant = entry = self._entries.get(key) or self._resize(key)
         except Exception:  # reading a call of another structure may raise anything
             return False
-        if key is None:
-            return False
-        if entry:
-            return entry.variant is None or entry.variant.is_current()
+        if entry is not _UNKNOWN:
+            return variant is None or variant.is_current()
         kind = key[: self._kind_length]
         is_new = kind not in self._variants and kind not in self._seen_once
         return is_new and len(self._variants) >= _MANY_KINDS and self._seen_once.store(kind, True)
@@ -77,6 +76,7 @@ class _Structure:
         if len(current := [old for old in earlier if old.is_current()]) < len(earlier):
             self._entries.clear()
         self._variants.store(kind, (variant, *current[: _MAX_VARIANTS - 1]))
+        self._entries.pop(key, None)
         if self._resize(key) is _UNKNOWN:
             self._entries.store(key, _REFUSED)
 

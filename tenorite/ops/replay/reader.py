@@ -194,8 +194,9 @@ class CallBinder(Binder):
             f"if not matches({tensors}): {targets} = latest[0] = find_group({tensors})"
         )
         for name in names:
-            packed = f"({name}_packed := {extents}.read({name}))"
-            self.reads.append(f"{name}_kind, {name}_high = {name}_layouts[{packed}]")
+            found = f"{name}_layouts.get({name}_packed) or {name}_layouts.describe({name}_packed)"
+            self.reads.append(f"{name}_packed = {extents}.read({name})")
+            self.reads.append(f"{name}_kind, {name}_high = {found}")
         self.reads += dict.fromkeys(self._tensor_reads)
 
     def _key_expression(self) -> str:

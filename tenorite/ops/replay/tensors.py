@@ -10,6 +10,7 @@ from typing import Any
 
 from tenorite.abi.strides import StridedLayout, token
 from tenorite.jit.fast_launch import native, sender
+from tenorite.memo import Memo
 from tenorite.ops.replay.torch_private import guard_for_any_size
 from tenorite.runtime.entry_point import entry_point
 from tenorite.runtime.interop import torch_autograd, torch_tensors
@@ -34,19 +35,36 @@ class ExtentsReader:
 EXTENTS = ExtentsReader()
 
 
-class _Layouts(dict[bytes, tuple[object, int]]):
+class Sightings:
+    """Tells which keys come again, and so are worth a cache entry.
+
+    Entries for sizes that never recur would push out the others, and set off garbage collections.
+    """
+
+    def __init__(self, max_size: int) -> None:
+        self._hashes, self._max_size = set[int](), max_size
+
+    def is_repeat(self, key: object) -> bool:
+        if (number := hash(key)) in (hashes := self._hashes):
+            return True
+        if len(hashes) >= self._max_size:
+            hashes.clear()
+        hashes.add(number)
+        return False
+
+
+class _Layouts(Memo[bytes, tuple[object, int]]):
     """The kind and the end of each layout of tensors that are otherwise alike, by its extents."""
 
     def __init__(self, element: Element, traits: tuple[object, ...]) -> None:
-        self._element, self._traits = element, traits
+        super().__init__(_MAX_LAYOUTS)
+        self._element, self._traits, self._sightings = element, traits, Sightings(_MAX_LAYOUTS)
 
-    def __missing__(self, extents: bytes) -> tuple[object, int]:
-        if len(self) >= _MAX_LAYOUTS:
-            self.clear()
+    def describe(self, extents: bytes) -> tuple[object, int]:
         numbers, rank = struct.unpack(f"={len(extents) // 8}q", extents), len(extents) // 16
         layout = StridedLayout(self._element, numbers[:rank], numbers[rank:])
-        self[extents] = found = token(layout.kind, *self._traits), layout.high
-        return found
+        found = token(layout.kind, self._traits), layout.high
+        return self.store(extents, found) if self._sightings.is_repeat(extents) else found
 
 
 _layouts_for: Any = lru_cache(maxsize=256)(_Layouts)
