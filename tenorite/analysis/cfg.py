@@ -9,6 +9,7 @@ from functools import cached_property, reduce
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tenorite.analysis.worklist import reachable
+from tenorite.ir.nodes import successors_of
 
 
 def parent_block(op: Operation) -> Block:
@@ -26,7 +27,7 @@ def terminator(block: Block) -> Operation:
 
 
 def successors(block: Block) -> Sequence[Block]:
-    return block.last_op.successors[:] if block.last_op else ()
+    return () if (last := block.last_op) is None else successors_of(last)
 
 
 def blocks_in_reverse_postorder(entry: Block) -> list[Block]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from tenorite.analysis.cfg import Cfg, parent_block, terminator
+from tenorite.ir.nodes import successors_of
 from tenorite.ir.traits import Branch, trait_of
 
 
@@ -15,9 +16,10 @@ def branch_trait(op: Operation) -> Branch:
 
 
 def outgoing_edges(op: Operation) -> Iterator[tuple[Block, Sequence[SSAValue]]]:
-    """Yield each successor of an op, with the operands that are passed to its arguments."""
+    """Return each successor of an op, with the operands that are passed to its arguments."""
     if branch := trait_of(op, Branch):
-        yield from zip(op.successors, branch.arguments(op), strict=True)
+        return zip(successors_of(op), branch.arguments(op), strict=True)
+    return iter(())
 
 
 def incoming_edges(cfg: Cfg, block: Block) -> Iterator[tuple[Block, Sequence[SSAValue]]]:

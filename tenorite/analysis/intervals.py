@@ -53,7 +53,7 @@ SMALL_SIZE, ANY_SIZE = Interval(0, 2**31 - 1), Interval(0, 2**62 - 1)
 
 
 @by_identity
-def _range_of_type(ty: Attribute) -> Interval | None:
+def range_of_type(ty: Attribute) -> Interval | None:
     if not isinstance(ty, IntegerType) or ty.signedness.data is Signedness.SIGNLESS:
         return None  # a user's dialect may have signless integers
     if ty.width.data in (8, 16, 32, 64) and isinstance(scalar := mir.decode(ty), Scalar):
@@ -63,11 +63,11 @@ def _range_of_type(ty: Attribute) -> Interval | None:
 
 def type_range(value: SSAValue) -> Interval | None:
     """Return the range of a value's type, or None if it is not an integer. A bool is not one."""
-    return _range_of_type(value.type)
+    return range_of_type(value.type)
 
 
 def is_i64(value: SSAValue) -> bool:
-    return _range_of_type(value.type) == I64
+    return range_of_type(value.type) == I64
 
 
 def _corners(function: Callable[[int, int], int], a: Interval, b: Interval) -> Interval:

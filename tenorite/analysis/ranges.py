@@ -27,9 +27,11 @@ from tenorite.analysis.conditions import ImpliedConditions, is_integer_compariso
 from tenorite.analysis.constraints import MAX_TERMS, ConstraintSystem, Scopes
 from tenorite.analysis.edges import outgoing_edges
 from tenorite.analysis.inductions import InductionVariable, find_induction_variables
-from tenorite.analysis.intervals import I64, Interval, is_i64, type_range
+from tenorite.analysis.intervals import I64, Interval, range_of_type, type_range
 from tenorite.analysis.small_arrays import SmallArrays
 from tenorite.dialects import mir
+from tenorite.ir.nodes import operands_of, successors_of
+from tenorite.ir.operation import FastOp
 
 Op = TypeVar("Op", bound=Operation)
 
@@ -254,20 +256,21 @@ class ValueRanges:
 
     def _visit(self, op: Operation) -> None:
         if op.results:
-            for result in filter(type_range, op.results):
-                self._define_result(op, result)
+            for result in op.results:
+                if limits := range_of_type(result.type):
+                    self._define_result(op, result, limits)
         elif isinstance(op, mir.AssertOp) and self._assume_checks:
             self._assume(op.condition, True)
-        elif op.successors:
+        elif (targets := successors_of(op)) and any(target.args for target in targets):
             for target, operands in outgoing_edges(op):
                 for arg in filter(type_range, target.args):
                     interval = self.interval(operands[arg.index])
                     self._incoming[arg] = interval.union(self._incoming.get(arg, interval))
 
-    def _define_result(self, op: Operation, result: SSAValue) -> None:
+    def _define_result(self, op: Operation, result: SSAValue, limits: Interval) -> None:
         self.rank[result] = len(self.rank)
         self.constraints.intervals[result] = self._infer_interval(result)
-        if not is_i64(result):
+        if limits != I64 or type(op) is mir.ConstantOp:
             return
         if (expr := self._infer_expr(op)) and len(expr.terms) <= MAX_TERMS:
             self._exprs[result] = expr
@@ -316,18 +319,21 @@ class ValueRanges:
 
     def _infer_interval(self, value: SSAValue, depth: int = 0) -> Interval:
         """Return a value's range from its op, which in a loop the walk may not have reached yet."""
-        limits, op = type_range(value), value.owner
+        if isinstance(op := value.owner, mir.ConstantOp):
+            return Interval(number := int(op.number), number)
+        limits = range_of_type(value.type)
         assert limits is not None
-        if isinstance(op, mir.ConstantOp):
-            return Interval(int(op.number), int(op.number))
-        exact = self._unwrapped_interval(op, limits, depth) if depth <= _MAX_DEPTH else None
+        if depth > _MAX_DEPTH or not isinstance(op, FastOp):  # all of mir's ops are
+            return limits
+        exact = self._unwrapped_interval(op, limits, depth)
         return exact if exact and exact.within(limits) else limits
 
-    def _unwrapped_interval(self, op: object, limits: Interval, depth: int) -> Interval | None:
+    def _unwrapped_interval(self, op: Operation, limits: Interval, depth: int) -> Interval | None:
         """Return the range that an op's result would have if its type did not wrap."""
-        if isinstance(op, Operation) and (transfer := intervals.TRANSFER_FUNCTIONS.get(type(op))):
-            exact = transfer(*(self.interval(operand, depth) for operand in op.operands))
-            fits = isinstance(op, mir.AdvanceOp) or (op.name, *op.operands) in self._no_overflow
+        if transfer := intervals.TRANSFER_FUNCTIONS.get(type(op)):
+            lhs, rhs = operands_of(op)
+            exact = transfer(self.interval(lhs, depth), self.interval(rhs, depth))
+            fits = isinstance(op, mir.AdvanceOp) or (op.name, lhs, rhs) in self._no_overflow
             return exact.intersect(limits) if exact and fits else exact
         match op:
             case mir.CoordinateOp():

@@ -20,6 +20,7 @@ from tenorite.dialects.llvm import type_text
 from tenorite.ir.builder import python_value
 from tenorite.ir.debug_types import DEBUG_BUILD
 from tenorite.ir.locations import error_at
+from tenorite.ir.nodes import operands_of
 
 _MAX_SPELLED_RESULTS = 4
 """More results than this get a named struct type, since each `extractvalue` repeats the type."""
@@ -230,7 +231,7 @@ class _FunctionWriter:
         return f"  {names[arg]} = phi {type_text(arg.type)} {', '.join(sources)}"
 
     def _line(self, op: Operation) -> str:
-        line, results = self._instruction(op), [self._names[result] for result in op.results]
+        line, results = self._instruction(op), [*map(self._names.__getitem__, op.results)]
         if self._line_table and (location := self._line_table.location(op)):
             line += f", !dbg {location}"
         if len(results) < 2:
@@ -248,9 +249,9 @@ class _FunctionWriter:
         match op:
             case llvm.GetElementPtrOp():
                 inbounds = " inbounds" if op.inbounds else ""
-                return f"{opcode}{inbounds} {type_text(op.element)}, {typed(*op.operands)}"
+                return f"{opcode}{inbounds} {type_text(op.element)}, {typed(*operands_of(op))}"
             case llvm.IntegerOp() | llvm.FloatOp():
-                (lhs, rhs), flags = op.operands, op.flags
+                (lhs, rhs), flags = operands_of(op), op.flags
                 head = " ".join((opcode, *flags.data)) if flags else opcode
                 return f"{head} {typed(lhs)}, {names[rhs]}"
             case llvm.CompareOp():
@@ -258,12 +259,12 @@ class _FunctionWriter:
             case llvm.CastOp():
                 return f"{opcode} {typed(op.value)} to {type_text(op.result.type)}"
             case llvm.SelectOp() | llvm.FNegOp() | llvm.ExtractElementOp() | llvm.InsertElementOp():
-                return f"{opcode} {typed(*op.operands)}"
+                return f"{opcode} {typed(*operands_of(op))}"
             case llvm.LoadOp():
                 ty = type_text(op.result.type)
                 return f"load {ty}, {typed(op.address)}, align {op.alignment.value.data}"
             case llvm.StoreOp():
-                return f"store {typed(*op.operands)}, align {op.alignment.value.data}"
+                return f"store {typed(*operands_of(op))}, align {op.alignment.value.data}"
             case llvm.AllocaOp():
                 return f"alloca {type_text(op.content)}, align {op.alignment.value.data}"
             case llvm.BrOp():
@@ -278,7 +279,7 @@ class _FunctionWriter:
                     hints += f", !llvm.loop {self._metadata.unrolled_loop()}"
                 return f"br {typed(op.condition)}, label {if_true}, label {if_false}{hints}"
             case llvm.ReturnOp():
-                return f"ret {typed(*op.operands) or 'void'}"
+                return f"ret {typed(*operands_of(op)) or 'void'}"
             case llvm.UnreachableOp():
                 return opcode
             case llvm.CallOp():
@@ -298,7 +299,7 @@ class _FunctionWriter:
         if is_asm and len(op.results) > _MAX_SPELLED_RESULTS:  # an intrinsic's must be a literal
             ty = self._structs.setdefault(ty, f"%registers{len(self._structs)}")
         head, self._returned = " ".join(("call", *flags, ty)), ty
-        return f"{head} {callee}({self._typed(*op.operands)})"
+        return f"{head} {callee}({self._typed(*operands_of(op))})"
 
     def _declare(self, op: Operation, name: str) -> str:
         callee, inputs = f"@{identifier(name)}", ", ".join(map(type_text, op.operand_types))

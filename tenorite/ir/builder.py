@@ -48,15 +48,29 @@ def python_value(attr: Attribute) -> Plain:
     raise VerifyException(f"expected a boolean, an integer, a string or a list, not {attr}")
 
 
+_valid_name = lru_cache(maxsize=4096)(Block.extract_valid_name)
+"""What xDSL's setter of a name hint stores, after it has tested the name with two regexes."""
+
+
+def set_hint(target: SSAValue, hint: str | None) -> None:
+    """Do what assigning `target.name_hint` does, but faster."""
+    target._name = _valid_name(hint)
+
+
 def set_name(target: SSAValue | Block, name: str) -> None:
     """Set a name hint that survives printing and parsing.
 
     xDSL reserves a suffix such as `_1` for making names unique, so that becomes `.1`.
     """
+    target._name = _as_hint(name)
+
+
+@lru_cache(maxsize=4096)
+def _as_hint(name: str) -> str | None:
     if not name.isascii():
         name = "".join(char if char.isascii() else f"u{ord(char):x}" for char in name)
     stem, underscore, digits = name.rpartition("_")
-    target.name_hint = f"{stem or '_'}.{digits}" if underscore and digits.isdigit() else name
+    return _valid_name(f"{stem or '_'}.{digits}" if underscore and digits.isdigit() else name)
 
 
 def copy_name(source: SSAValue, target: SSAValue, suffix: str = "") -> None:
@@ -68,7 +82,7 @@ def copy_name(source: SSAValue, target: SSAValue, suffix: str = "") -> None:
 
 def named_block(name: str | None, arg_types: Sequence[Attribute] = ()) -> Block:
     block = BasicBlock(arg_types=arg_types)
-    block.name_hint = name
+    block._name = _valid_name(name)
     return block
 
 

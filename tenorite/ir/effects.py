@@ -24,6 +24,7 @@ from xdsl.traits import (
     RecursiveMemoryEffect,
 )
 
+from tenorite.ir.nodes import operands_of
 from tenorite.ir.traits import trait_of
 from tenorite.ir.type_cache import by_identity
 
@@ -72,7 +73,7 @@ def may_refer_to_memory(ty: Attribute) -> bool:
 
 
 def memory_operands(op: Operation) -> tuple[SSAValue, ...]:
-    return tuple(operand for operand in op.operands if may_refer_to_memory(operand.type))
+    return tuple([value for value in operands_of(op) if may_refer_to_memory(value.type)])
 
 
 class EffectTrait(MemoryEffect):
@@ -183,6 +184,7 @@ class _Declaration(NamedTuple):
     traits: tuple[MemoryEffect, ...]
     is_effect_free: bool
     describes_memory: bool
+    is_terminator: bool
 
 
 @cache
@@ -192,14 +194,17 @@ def _declaration(op_class: type[Operation]) -> _Declaration:
         tuple(traits),
         bool(traits) and all(isinstance(trait, NoMemoryEffect) for trait in traits),
         any(getattr(trait, "describes_memory", True) for trait in traits),
+        op_class.get_trait(IsTerminator) is not None,
     )
 
 
 def effects_of(op: Operation) -> Effects:
     """Return all that an op may do, which includes what the ops in its regions may do."""
-    traits, is_effect_free, describes_memory = _declaration(type(op))
+    traits, is_effect_free, describes_memory, _ = _declaration(type(op))
     if is_effect_free and not op.regions:
         return NO_EFFECTS
+    if len(traits) == 1 and describes_memory and not op.regions:
+        return _effects_from(traits[0], op)
     parts = [_effects_from(trait, op) for trait in traits] or [EVERYTHING]
     if not describes_memory and (operands := memory_operands(op)):
         parts.append(Effects(operands, operands))
@@ -245,7 +250,7 @@ def has_no_effects(op: Operation) -> bool:
     """Whether an op only computes its results from its operands. A terminator does more."""
     declaration = _declaration(type(op))
     if declaration.is_effect_free and not op.regions:
-        return not trait_of(op, IsTerminator)
+        return not declaration.is_terminator
     return bool(op.regions) and bool(declaration.traits) and not any(effects_of(op))
 
 

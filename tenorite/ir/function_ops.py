@@ -37,13 +37,15 @@ from xdsl.utils.exceptions import VerifyException
 
 from tenorite.ir.builder import attribute, unverified
 from tenorite.ir.constraints import require, require_types
+from tenorite.ir.nodes import operands_of
 from tenorite.ir.operation import BaseOp
 from tenorite.ir.traits import Branch
 
 
 def ops_in(region: Region) -> Iterator[Operation]:
-    for block in region.blocks:
-        op = block.first_op
+    following = region.first_block
+    while (block := following) is not None:
+        following, op = block.next_block, block.first_op
         while op is not None:  # this takes half the time of iterating over `block.ops`
             next_op = op.next_op
             yield op
@@ -248,7 +250,7 @@ class Unreachable(BaseOp):
 
 class _JumpEdges(Branch):
     def arguments(self, op: Operation) -> list[Sequence[SSAValue]]:
-        return [tuple(op.operands)]
+        return [(*operands_of(op),)]
 
     def set_arguments(self, op: Operation, arguments: Sequence[Sequence[SSAValue]]) -> None:
         (op.operands,) = arguments
@@ -275,7 +277,7 @@ def segment_sizes(*sizes: int) -> Attribute:
 
 class _ConditionalJumpEdges(Branch):
     def arguments(self, op: Operation) -> list[Sequence[SSAValue]]:
-        _, *passed = op.operands
+        _, *passed = operands_of(op)
         split = len(passed) and op.properties[SEGMENTS].get_values()[1]  # type: ignore[attr-defined]
         return [tuple(passed[:split]), tuple(passed[split:])]
 

@@ -10,15 +10,16 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Self
 
-from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Block, Operation, OpSuccessors, Region, SSAValue, Use
 from xdsl.irdl import IRDLOperation, VarIRConstruct, traits_def
 from xdsl.irdl.operations import BeforeVariadicSingleAccessor
 from xdsl.traits import NoMemoryEffect, Pure
 
-from tenorite.ir.nodes import Operands, Result, Values
+from tenorite.ir.nodes import UNKNOWN_LOCATION, Operands, Result, Values
 
-_UNKNOWN_LOCATION = UnknownLoc()
+_NO_VALUES = Values()
+_new = object.__new__
 _type_of = attrgetter("_type")
 
 
@@ -47,17 +48,18 @@ class OpMeta(ABCMeta):
         super().__setattr__(name, value)
 
 
-class BaseOp(IRDLOperation, metaclass=OpMeta):
-    """An IRDL op whose properties and attributes have no default values."""
+class FastOp(Operation, metaclass=OpMeta):
+    """An op that is created, read and erased in fewer calls than xDSL's own."""
 
     def __post_init__(self) -> None:
         """Skip xDSL's search for default values to fill in: 1.0%, 1.4%, 1.5%."""
 
     if not TYPE_CHECKING:
-        operands = property(Operands, IRDLOperation.operands.fset)
+        __hash__, __eq__ = object.__hash__, object.__eq__
+        operands = property(Operands, Operation.operands.fset)
         next_op, prev_op = property(attrgetter("_next_op")), property(attrgetter("_prev_op"))
 
-        @IRDLOperation.successors.getter
+        @Operation.successors.getter
         def successors(self):
             return self._successors and OpSuccessors(self)
 
@@ -82,30 +84,56 @@ class BaseOp(IRDLOperation, metaclass=OpMeta):
         regions: Sequence[Region] = (),
     ) -> Self:
         """Create an op as xDSL does, in a third of the time. See `nodes.py`."""
-        op = object.__new__(cls)
+        # The fields are set here, because a call of `__init__` costs more than its body.
+        op = _new(cls)
         op.parent = op._next_op = op._prev_op = None
-        op._operands = values = Values(operands)
+        op._operands = values = Values(operands) if operands else _NO_VALUES
         uses: list[Use] = []
         for value in values:
-            following = value.first_use
-            value.first_use = use = Use(op, len(uses), None, following)
+            use, following = _new(Use), value.first_use
+            use._operation, use._index = op, len(uses)
+            use._prev_use, use._next_use = None, following
+            value.first_use = use
             if following is not None:
                 following._prev_use = use
             uses.append(use)
         op._operand_uses = tuple(uses)
         results: list[Result] = []
         for ty in result_types:
-            results.append(Result(ty, op, len(results)))
-        op.results = Values(results)
+            result = _new(Result)
+            result.first_use = result._name = None
+            result._type, result.op, result.index = ty, op, len(results)
+            results.append(result)
+        op.results = Values(results) if results else _NO_VALUES
         op.properties, op.attributes = {**properties}, {**attributes}
-        op.location = _UNKNOWN_LOCATION if location is None else location
+        op.location = UNKNOWN_LOCATION if location is None else location
         op.regions = op._successors = op._successor_uses = ()
         if successors:
-            op.successors = successors
+            op._successors = tuple(successors)
+            op._successor_uses = tuple([Use(op, index) for index in range(len(successors))])
+            for successor, use in zip(op._successors, op._successor_uses, strict=True):
+                successor.add_use(use)
         for region in regions:
             op.add_region(region)
         op.__post_init__()
         return op
+
+    def drop_all_references(self) -> None:
+        for value, use in zip(self._operands, self._operand_uses):  # noqa: B905 (it may run twice)
+            preceding, following = use._prev_use, use._next_use
+            if preceding is None:
+                value.first_use = following
+            else:
+                preceding._next_use = following
+            if following is not None:
+                following._prev_use = preceding
+        self.parent, self._operand_uses = None, ()
+        if self._successors or self.regions:
+            super().drop_all_references()
+
+
+class BaseOp(FastOp, IRDLOperation):
+    """An IRDL op whose properties and attributes have no default values."""
 
 
 class PureOp(BaseOp):

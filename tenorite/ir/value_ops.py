@@ -18,6 +18,7 @@ from xdsl.irdl import (
 
 from tenorite.ir.operation import BaseOp, PureOp
 from tenorite.ir.traits import MovesValues
+from tenorite.memo import Memo
 
 T = VarConstraint("T", AnyAttr())
 """The type variable for operands and results that must have one type."""
@@ -28,7 +29,14 @@ I64Attr: TypeAlias = IntegerAttr[I64]
 def number_attr(value: float, ty: Attribute) -> Attribute:
     """Return the interned attribute for a constant of this type. Integers wrap to fit."""
     # Floats are keyed by their hex text, because -0.0 == 0.0 would give them one cache entry.
-    return _number(value if isinstance(ty, IntegerType) else float(value).hex(), ty)
+    key = value if type(ty) is IntegerType else float(value).hex()
+    # The entry keeps the type alive, so that no other object can take its `id`.
+    entry = _numbers.get((key, id(ty))) or _numbers.store((key, id(ty)), (_number(key, ty), ty))
+    return entry[0]
+
+
+_numbers = Memo[tuple[object, int], tuple[Attribute, Attribute]](4096)
+"""This stands in front of `_number`, because hashing a type takes three calls."""
 
 
 @lru_cache(maxsize=4096)

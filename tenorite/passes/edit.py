@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, Use
 
 from tenorite.analysis.cfg import blocks_in_reverse_postorder, parent_block
 from tenorite.dialects import mir
+from tenorite.ir.builder import set_hint
 from tenorite.ir.effects import has_no_effects
 from tenorite.ir.function_ops import SEGMENTS, Function, segment_sizes
 
@@ -59,12 +60,16 @@ def erase_dead_ops(holder: Operation) -> None:
     for region in holder.regions:
         blocks = blocks_in_reverse_postorder(region.first_block) if region.first_block else []
         for block in reversed(blocks):
-            for op in reversed(block.ops):
+            preceding = block.last_op
+            while (op := preceding) is not None:
+                preceding = op.prev_op
                 if op.regions:
                     erase_dead_ops(op)
-                results = op.results
-                if results and results[0].first_use is None and has_no_effects(op):
-                    if not any(result.first_use for result in results[1:]):
+                for result in op.results:
+                    if result.first_use is not None:
+                        break
+                else:
+                    if op.results and has_no_effects(op):
                         erase(op)
 
 
@@ -76,7 +81,8 @@ def erase_blocks(blocks: Collection[Block]) -> None:
 
 
 def erase_unreachable_blocks(region: Region) -> None:
-    if region.first_block:
+    if region.first_block is not region.last_block:
+        assert region.first_block is not None
         reachable = set(blocks_in_reverse_postorder(region.first_block))
         erase_blocks([block for block in region.blocks if block not in reachable])
 
@@ -108,7 +114,8 @@ def insert_after_definition(value: SSAValue, op: Operation) -> None:
 def map_arguments(block: Block, clone: Block, mapping: dict[SSAValue, SSAValue]) -> None:
     """Record that the arguments of a clone stand for the block's, and give them their names."""
     for old, new in zip(block.args, clone.args, strict=True):
-        mapping[old], new.name_hint = new, old.name_hint
+        mapping[old] = new
+        set_hint(new, old.name_hint)
 
 
 # These demote an SSA value to a slot, as LLVM's reg2mem does. A pass that changes the CFG uses

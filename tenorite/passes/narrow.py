@@ -18,6 +18,7 @@ from tenorite.analysis.ranges import ValueRanges
 from tenorite.analysis.small_arrays import accessed_array
 from tenorite.dialects import mir
 from tenorite.ir.builder import UNIT
+from tenorite.ir.nodes import operands_of
 from tenorite.passes import edit
 from tenorite.passes.flat import require_flat
 from tenorite.passes.gate import should_rewrite
@@ -88,7 +89,7 @@ class _Narrower:
                 if should_rewrite(op, "narrowed"):
                     self._operand_types[op] = self._value_types[op.result] = ty
         elif (transfer := intervals.TRANSFER_FUNCTIONS.get(type(op))) and is_i64(op.results[0]):
-            a, b = map(interval, op.operands)
+            a, b = map(interval, operands_of(op))
             if exact := transfer(a, b):
                 self._plan_binary(op, a, b, exact)
 
@@ -110,7 +111,12 @@ class _Narrower:
             self._operand_types[op] = self._value_types[op.results[0]] = ty
 
     def rewrite(self) -> None:
-        required = {op: self._required_types(op) for op in self._ranges.cfg.operations()}
+        users = {use.operation for value in self._value_types for use in value.uses}
+        ops = self._ranges.cfg.operations()
+        affected = (
+            op for op in ops if op in users or op in self._operand_types or op.next_op is None
+        )
+        required = {op: self._required_types(op) for op in affected}
         for value, ty in self._value_types.items():
             # xDSL's public way to retype a value makes a new one, and moves every use.
             value._type = ty
@@ -120,7 +126,7 @@ class _Narrower:
 
     def _required_types(self, op: Operation) -> dict[int, Attribute]:
         """Return the type that each operand must have, by index, for those that may need a cast."""
-        operands, own_type = [*op.operands], self._operand_types.get(op)
+        operands, own_type = operands_of(op), self._operand_types.get(op)
         if not (own_type or op.successors) and self._value_types.keys().isdisjoint(operands):
             return {}
         types = [own_type] * len(operands)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerType, ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.traits import Commutative
 
@@ -17,9 +17,11 @@ from tenorite.analysis.access_rules import check_accesses
 from tenorite.analysis.cfg import Cfg
 from tenorite.analysis.effects import memory_effects
 from tenorite.dialects import mir
-from tenorite.ir.builder import attribute
+from tenorite.ir.builder import attribute, set_hint
 from tenorite.ir.effects import has_no_effects
+from tenorite.ir.nodes import operands_of
 from tenorite.ir.traits import trait_of
+from tenorite.ir.type_cache import by_identity
 from tenorite.passes import edit
 from tenorite.passes.flat import require_flat
 from tenorite.passes.gate import should_rewrite
@@ -59,7 +61,7 @@ def merge_blocks(kernel: mir.FuncOp) -> None:
             if not should_rewrite(branch, "merged the blocks on either side of"):
                 break
             for arg, operand in zip(target.args, branch.operands, strict=True):
-                operand.name_hint = operand.name_hint or arg.name_hint
+                set_hint(operand, operand.name_hint or arg.name_hint)
                 arg.replace_all_uses_with(operand)
             edit.erase(branch)
             edit.move_tail(target.first_op, block)
@@ -85,7 +87,7 @@ def _eliminate_common_subexpressions(kernel: mir.FuncOp) -> None:
             key, result = _cse_key(op), op.results[0]
             if (earlier := available.setdefault(key, result)) is not result:
                 if should_rewrite(op, "replaced {} with an earlier value"):
-                    earlier.name_hint = earlier.name_hint or result.name_hint
+                    set_hint(earlier, earlier.name_hint or result.name_hint)
                     edit.replace(op, earlier)
                     if isinstance(op, mir.ConstantOp):
                         earlier.name_hint = None  # it is no longer one variable's
@@ -105,24 +107,27 @@ def _is_cse_candidate(op: Operation) -> bool:
         return False
     if op.attributes:  # such as `checked`, which the key does not have
         return False
-    return isinstance(op.results[0].type, IntegerType) or _is_view(op)
-
-
-def _is_view(op: Operation) -> bool:
-    return bool(op.operands) and all(
-        isinstance(value.type, mir.Array) for value in (op.operands[0], op.results[0])
-    )
+    if (kind := type(op.results[0].type)) is not mir.Array:
+        return kind is IntegerType
+    return bool(op.operands) and isinstance(op.operands[0].type, mir.Array)  # it is a view
 
 
 def _cse_key(op: Operation) -> Hashable:
-    inputs: Hashable = tuple(op.operands)
-    if trait_of(op, Commutative):
-        inputs = frozenset(op.operands)
+    inputs: Hashable = operands_of(op)
     if isinstance(op, mir.ConstantOp):
         inputs = op.number
-    elif op.properties:
-        inputs = inputs, *op.properties.values()
-    return type(op), inputs, op.results[0].type
+    else:
+        if trait_of(op, Commutative):
+            inputs = frozenset(operands_of(op))
+        if op.properties:
+            inputs = inputs, *op.properties.values()
+    return type(op), inputs, _type_key(op.results[0].type)
+
+
+@by_identity
+def _type_key(ty: Attribute) -> Hashable:
+    """Return a key that is equal for equal types. An integer type itself is slow to hash."""
+    return str(ty) if isinstance(ty, IntegerType) else ty
 
 
 def _fold_dim(op: mir.DimOp) -> Operation:

@@ -16,6 +16,7 @@ from xdsl.ir import Operation
 
 from tenorite.errors import CompileError
 from tenorite.ir.function_ops import Call, Function
+from tenorite.ir.nodes import operands_of, successors_of
 
 Subject = TypeVar("Subject", bound=Operation)
 Options = ParamSpec("Options")
@@ -72,11 +73,11 @@ def _fingerprint(subject: Operation) -> list[object]:
     worklist: list[Operation] = [*pending]
     while worklist:
         op = worklist.pop()
-        items += (op, *op.operands, None, *op.successors, None)
+        items += (op, *operands_of(op), None, *successors_of(op), None)
         for result in op.results:
             items += result, result.type
-        for table in op.properties, op.attributes:
-            items += (*table, *table.values(), None)
+        properties, attributes = op.properties, op.attributes
+        items += (*properties, *properties.values(), None, *attributes, *attributes.values(), None)
         for region in op.regions:
             items.append(region)
             for block in region.blocks:

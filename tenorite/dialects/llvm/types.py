@@ -174,6 +174,7 @@ def overload_suffix(ty: Attribute) -> str:
     return f"{f'v{width}' if width else ''}{element_type(ty)}"
 
 
+@by_identity
 def constraint_for(ty: Attribute) -> str:
     """Return the inline assembly constraint for the type, or "" if no PTX register holds it."""
     if isinstance(ty, PointerType):

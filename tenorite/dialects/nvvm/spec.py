@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from xdsl.dialects.builtin import StringAttr, f32, f64, i1, i16, i32, i64
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -16,7 +17,8 @@ from tenorite.dialects.llvm import types as llvm
 from tenorite.ir.builder import attribute
 from tenorite.ir.constraints import require, require_one_of, require_types
 from tenorite.ir.effects import Convergent, SideEffect
-from tenorite.ir.operation import OpMeta
+from tenorite.ir.operation import FastOp
+from tenorite.memo import Memo
 
 _TYPES: dict[str, Attribute] = {
     "pred": i1,
@@ -100,7 +102,15 @@ class OpSpec:
         """Return the oldest PTX version, times ten, that has the op's variant for a target."""
         return (sm >= 90 and self.min_ptx_from_sm_90) or self.min_ptx
 
+    @cached_property
+    def _variants(self) -> Memo[tuple[object, ...], Variant]:
+        return Memo(256)
+
     def variant(self, modifiers: Mapping[str, str], space: str = "", sm: int = 90) -> Variant:
+        key, known = (space, sm, *modifiers.items()), self._variants
+        return known.get(key) or known.store(key, self._build(modifiers, space, sm))
+
+    def _build(self, modifiers: Mapping[str, str], space: str, sm: int) -> Variant:
         if self.build_variant and self.varies_by_target:
             return self.build_variant(**modifiers, space=space, sm=sm)
         if self.build_variant:
@@ -117,7 +127,7 @@ def type_named(name: str) -> Attribute:
     return _TYPES[name]
 
 
-class NvvmOp(Operation, metaclass=OpMeta):
+class NvvmOp(FastOp):
     """The base of all nvvm ops. The syntax is `nvvm.name modifier... %a, %b : (A, B) -> R`."""
 
     spec: ClassVar[OpSpec]
@@ -135,7 +145,7 @@ class NvvmOp(Operation, metaclass=OpMeta):
 
     def variant(self, sm: int = 90) -> Variant:
         """Return the variant for this op's modifiers and address space, on a target."""
-        pointers = (ty for ty in self.operand_types if isinstance(ty, llvm.PointerType))
+        pointers = (ty for ty in self.operand_types if type(ty) is llvm.PointerType)
         space = next((SPACE_SUFFIXES[ty.data] for ty in pointers), "")
         return self.spec.variant(self.modifiers, space, sm)
 

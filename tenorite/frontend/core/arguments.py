@@ -143,6 +143,8 @@ def apply_annotation(
 def convert_to_declared(e: Emitter, value: Value, to: Type) -> Value:
     """Convert a value to the type that it matched. A sized integer type keeps the low bits."""
     if isinstance(to, AggregateType):
+        if type_of(value) is to:
+            return value
         if to.kind is COMPLEX and kind_of(value) is not COMPLEX:
             value = Aggregate((value, Static(0.0)), COMPLEX)
         if isinstance(value, Aggregate) and len(value.items) == len(to.items):

@@ -17,19 +17,19 @@ from tenorite.frontend.core import folding
 from tenorite.frontend.core.constant_arrays import Tables, table_type
 from tenorite.frontend.core.hooks import LanguageHooks, TileRules
 from tenorite.frontend.core.inference import InferredFacts
-from tenorite.frontend.core.operands import common_width, decayed_type, require_number
+from tenorite.frontend.core.operands import common_width, decayed_type, plain_number, require_number
 from tenorite.frontend.core.special_methods import find_method, plain_class, user_class
 from tenorite.frontend.core.truth import truth
 from tenorite.frontend.core.typing_rules import Number, TypingRules
 from tenorite.frontend.core.values import (
     NONE,
+    PLAIN_CLASSES,
     UNSET,
     Aggregate,
     Dynamic,
     Value,
     assemble,
     dynamic_leaves,
-    items_if_kind,
     lift,
     type_of,
     vector_type,
@@ -218,6 +218,8 @@ class Emitter(Builder):
 
     def lift(self, host: object, name: str = "") -> Value:
         """Turn a host object into a value. If it is an array, its table takes the name."""
+        if type(host) in PLAIN_CLASSES:
+            return Static(host)
         if name and (list_type := global_list_type(host)):
             (ty,), self.tables.names[id(host)] = list_type.items, name
             assert isinstance(ty, ArrayType)
@@ -229,9 +231,9 @@ class Emitter(Builder):
 
     def unwrap_optional(self, value: Value, error: type[Exception] = TypeError) -> Value:
         """Return an optional's value, and check that it is not None. Leave other values alone."""
-        if not (parts := items_if_kind(value, OPTIONAL)):
+        if not (isinstance(value, Aggregate) and value.kind is OPTIONAL):
             return value
-        flag, inner = parts
+        flag, inner = value.items
         name = next(dynamic_leaves(value)).name
         subject = f"'{escape_braces(name)}'" if name else "this value"
         self.check(
@@ -241,7 +243,7 @@ class Emitter(Builder):
 
     def decay(self, value: Value) -> Value:
         """Return an optional's value, an IntEnum's number or a table's array, as an op needs."""
-        if isinstance(value, Dynamic):
+        if isinstance(value, Dynamic) or plain_number(value):
             return value
         value = self.unwrap_optional(value)
         match value:
@@ -274,7 +276,7 @@ class Emitter(Builder):
 
     def operands(self, *values: Value) -> list[SSAValue]:
         """Return the SSA value of each number, vector or array."""
-        return [self.materialise(value).ssa for value in values]
+        return [(x if isinstance(x, Dynamic) else self.materialise(x)).ssa for x in values]
 
     def arithmetic(
         self, kind: type[Operation], ty: Scalar, *operands: Value, **properties: Plain
@@ -324,6 +326,8 @@ class Emitter(Builder):
         A constant stays one unless it becomes `UINT`, which the type of an `int` constant cannot
         say.
         """
+        if isinstance(value, Dynamic) and value.type is to:
+            return Dynamic(value.ssa, to)
         source: Number
         result: Leaf
         if vector := vector_type(value := self.decay(value)):
@@ -349,6 +353,8 @@ class Emitter(Builder):
     def cast_exactly(self, value: Value, to: Scalar) -> Value:
         """Like `implicit_cast`, but a constant that does not fit fails at run time, as the result
         of arithmetic would."""
+        if isinstance(value, Dynamic) and value.type is to:
+            return Dynamic(value.ssa, to)
         ty = vector.element if (vector := vector_type(value)) else number_type(decayed_type(value))
         if not (ty and ty.is_integer and to.is_integer and (ty.weak or to.weak) and to.bits == 64):
             return self.cast(value, to)
@@ -374,6 +380,8 @@ class Emitter(Builder):
             return value
         if value is UNSET:
             return self._placeholder(to)
+        if isinstance(value, Aggregate) and value.known_type is to and not self.facts.is_stale:
+            return value
         if isinstance(to, AggregateType):
             return self._coerce_items(value, to)
         if isinstance(to, ArrayType):

@@ -4,12 +4,13 @@ An `operation` parameter, here and throughout, names the user's operation in err
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core.typing_rules import Number, scalar
 from tenorite.frontend.core.values import (
     ARRAY_ARITHMETIC_HINT,
+    Dynamic,
     Value,
     items_if_kind,
     type_error,
@@ -30,11 +31,27 @@ from tenorite.types.core import (
 from tenorite.types.subclasses import overridden_method
 
 ZERO, ONE = Static(0), Static(1)
+_PYTHON_NUMBERS = frozenset((int, float, bool))
 
 
 def host_of(value: Value) -> Any:
     """Return the Python object that a `Static` holds, or None for any other value."""
     return value.value if isinstance(value, Static) else None
+
+
+def is_small_int(value: object) -> TypeGuard[Static]:
+    """Return whether a value is a constant Python `int` on which no arithmetic can overflow."""
+    return type(value) is Static and type(host := value.value) is int and -(2**31) < host < 2**31
+
+
+def plain_number(value: Value) -> Number | None:
+    """Return the type of a run-time number, or of a constant of one of Python's own classes.
+
+    These are most operands, and need none of the tests for optionals, enums, tables and classes.
+    """
+    if type(value) is Dynamic:
+        return value.type if type(value.type) is Scalar else None
+    return value if type(value) is Static and type(value.value) in _PYTHON_NUMBERS else None
 
 
 def number_type_of(value: Value) -> Scalar | None:
@@ -50,6 +67,8 @@ def decayed_type(value: Value) -> Type:
 
 def require_number(value: Value, operation: str) -> Number:
     """Return the type of a real number, or raise an error that says that `operation` needs one."""
+    if plain := plain_number(value):
+        return plain
     ty = decayed_type(value)
     if not isinstance(ty, Scalar | Static) or number_type(ty) is None:
         real = "real " * (kind_of(ty) is COMPLEX)
@@ -79,10 +98,12 @@ def require_integer(value: Value, operation: str) -> Scalar:
 
 def common_width(operands: Sequence[Value]) -> int | None:
     """Return the width that all the vectors among the operands have, or None if there are none."""
+    if not any(map(vector_type, operands)):
+        return None
     widths = sorted({ty.width for ty in map(vector_type, operands) if ty})
     if len(widths) > 1:
         raise CompileError(f"vectors of {widths[0]} and {widths[1]} elements do not combine")
-    return widths[0] if widths else None
+    return widths[0]
 
 
 def scalar_type(value: Value, operation: str = "this function") -> Scalar:

@@ -41,6 +41,8 @@ _TRUTH_METHODS = "__bool__", "__len__"
 
 def truth(e: "Emitter", value: Value) -> Value:
     """Return `bool(value)`."""
+    if isinstance(value, Static) and type(value.value) is bool:
+        return value
     for name in _TRUTH_METHODS:
         if result := e.call_special_method(name, value):
             return truth(e, result)

@@ -7,10 +7,10 @@ every pass sees through them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from itertools import repeat
 from types import BuiltinFunctionType, FunctionType, ModuleType, NoneType
 from typing import Any, TypeAlias
@@ -68,6 +68,9 @@ class Aggregate:
 
     items: tuple[Value, ...]
     kind: AggregateKind | None = None
+    # An aggregate never changes, and may hold hundreds of registers, so these are worked out once.
+    known_type: AggregateType | None = field(default=None, init=False, compare=False, repr=False)
+    known_leaves: list[Dynamic] | None = field(default=None, init=False, compare=False, repr=False)
 
     def map(self, function: Callable[[Value], Value]) -> Aggregate:
         return Aggregate(tuple(map(function, self.items)), self.kind)
@@ -78,6 +81,9 @@ Value: TypeAlias = Dynamic | Aggregate | Static
 NONE = Static(None)
 
 MAX_TUPLE = 1 << 12
+
+PLAIN_CLASSES = frozenset((int, float, bool, str, NoneType, FunctionType, BuiltinFunctionType))
+"""The commonest classes of constants. Their instances have no parts to lift or to guard."""
 
 ARRAY_ARITHMETIC_HINT = (
     "a kernel computes one element at a time: index the array, or use @tn.tile_kernel"
@@ -93,6 +99,8 @@ UNSET = Static(_Unset())
 
 def lift(host: object, guards: Guards | None = None) -> Value:
     """Turn a host object into a value, and guard those of its parts that can change."""
+    if type(host) in PLAIN_CLASSES:
+        return Static(host)
     if type(host) is list:
         items = guards.items(host).items if guards else host
         return Aggregate(tuple(lift(item, guards) for item in items), aggregates.LIST)
@@ -159,26 +167,47 @@ def make_aggregate(items: Sequence[Value], kind: AggregateKind | None = None) ->
 
 def type_of(value: Value) -> Type:
     if isinstance(value, Aggregate):
-        return AggregateType(tuple(map(type_of, value.items)), value.kind)
+        if value.known_type is None:
+            types = [item.type if type(item) is Dynamic else type_of(item) for item in value.items]
+            value.known_type = AggregateType(tuple(types), value.kind)
+        return value.known_type
     return value.type if isinstance(value, Dynamic) else value
 
 
-def dynamic_leaves(value: Value) -> Iterator[Dynamic]:
-    if isinstance(value, Dynamic):
-        yield value
-    elif isinstance(value, Aggregate):
+def _leaves(value: Value) -> Sequence[Dynamic]:
+    if not isinstance(value, Aggregate):
+        return (value,) if isinstance(value, Dynamic) else ()
+    if value.known_leaves is None:
+        found: list[Dynamic] = []
         for item in value.items:
-            yield from dynamic_leaves(item)
+            if isinstance(item, Dynamic):
+                found.append(item)
+            elif isinstance(item, Aggregate):
+                found += _leaves(item)
+        value.known_leaves = found
+    return value.known_leaves
+
+
+def dynamic_leaves(value: Value) -> Iterator[Dynamic]:
+    return iter(_leaves(value))
 
 
 def flatten(value: Value) -> list[SSAValue]:
     """Return the SSA values of a value's run-time leaves, in order."""
-    return [leaf.ssa for leaf in dynamic_leaves(value)]
+    return [value.ssa] if isinstance(value, Dynamic) else [leaf.ssa for leaf in _leaves(value)]
 
 
 def ir_types(ty: Type) -> list[Attribute]:
     """Return the types of the IR values that `flatten` gives for a value of this type."""
-    return [mir.encode(leaf) for leaf in leaves(ty)]
+    if not isinstance(ty, AggregateType):
+        return [] if isinstance(ty, Static) else [mir.encode(ty)]
+    types: list[Attribute] = []
+    for item in ty.items:
+        if isinstance(item, AggregateType):
+            types += ir_types(item)
+        elif not isinstance(item, Static):
+            types.append(mir.encode(item))
+    return types
 
 
 def has_array(ty: Type) -> bool:
@@ -189,11 +218,41 @@ def assemble(ty: Type, parts: Iterator[SSAValue], name: str = "") -> Value:
     """Build a value of a type from the SSA values of its leaves. This undoes `flatten`."""
     if not isinstance(ty, AggregateType):
         return ty if isinstance(ty, Static) else Dynamic(next(parts), ty, name)
-    if isinstance(ty.kind, Struct):
-        names = [name and f"{name}.{field}" for field in ty.kind.fields]
-    else:
-        names = [name if ty.kind or not name else f"{name}[{n}]" for n in range(len(ty.items))]
-    return Aggregate(tuple(map(assemble, ty.items, repeat(parts), names)), ty.kind)
+    items = [
+        assemble(item, parts, item_name)
+        if isinstance(item, AggregateType)
+        else item
+        if isinstance(item, Static)
+        else Dynamic(next(parts), item, item_name)
+        for item, item_name in zip(ty.items, _item_names(ty, name), strict=False)
+    ]
+    value = Aggregate(tuple(items), ty.kind)
+    value.known_type = ty
+    return value
+
+
+def renamed(value: Value, name: str) -> Value:
+    """Return a value as `assemble` would give it for a variable of this name."""
+    if not isinstance(value, Aggregate):
+        return Dynamic(value.ssa, value.type, name) if isinstance(value, Dynamic) else value
+    if not _leaves(value):
+        return value
+    ty = type_of(value)
+    assert isinstance(ty, AggregateType)
+    result = Aggregate(tuple(map(renamed, value.items, _item_names(ty, name))), value.kind)
+    result.known_type = ty
+    return result
+
+
+def _item_names(ty: AggregateType, name: str) -> Iterable[str]:
+    if name and isinstance(ty.kind, Struct):
+        return [f"{name}.{field_name}" for field_name in ty.kind.fields]
+    return repeat(name) if ty.kind or not name else _subscripts(name, len(ty.items))
+
+
+@lru_cache(maxsize=512)
+def _subscripts(name: str, count: int) -> tuple[str, ...]:
+    return tuple(f"{name}[{index}]" for index in range(count))
 
 
 def kinds_in(value: Value) -> Iterator[AggregateKind | None]:
@@ -205,7 +264,7 @@ def kinds_in(value: Value) -> Iterator[AggregateKind | None]:
 
 
 def is_constant(value: Value) -> bool:
-    if next(dynamic_leaves(value), None) is not None:
+    if _leaves(value):
         return False
     return not any(isinstance(kind, aggregates.Instance) for kind in kinds_in(value))
 
@@ -230,8 +289,8 @@ def require_constant(value: Value, what: str) -> Any:
             return tuple.__new__(cls, items)
         case Struct(cls):
             instance: object = object.__new__(cls)
-            for field in zip(value.kind.fields, items, strict=True):
-                object.__setattr__(instance, *field)
+            for name, item in zip(value.kind.fields, items, strict=True):
+                object.__setattr__(instance, name, item)
             return instance
         case Partial(keywords):
             split = len(items) - len(keywords)

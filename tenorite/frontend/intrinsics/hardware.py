@@ -8,6 +8,7 @@ code calls them, so a handler may take an argument to be the constant that its s
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from xdsl.ir import Block
@@ -190,6 +191,12 @@ def _tensor_map(
 def _unpacked(e: Emitter, word: Value, dtype: Value) -> Value:
     ty = number_named_by(dtype)
     return e.op(mir.BitcastOp, VectorType(ty, 32 // ty.bits), word)
+
+
+@handles(primitives.interleaved)
+def _interleaved(e: Emitter, sequences: Aggregate) -> Value:
+    columns = (cast(Aggregate, sequence).items for sequence in sequences.items)
+    return Aggregate(tuple(item for row in zip(*columns, strict=True) for item in row))
 
 
 @handles(primitives.result_dtype)

@@ -11,6 +11,7 @@ which counts the enclosing captures like a de Bruijn index.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from operator import is_
 
 from tenorite.frontend.core.values import Aggregate, Value, make_aggregate
 from tenorite.types.aggregates import Captured
@@ -29,6 +30,12 @@ def _back_references(value: Value, nesting: int = 0) -> Iterator[str]:
             yield from _back_references(item, nesting + isinstance(kind, Captured))
 
 
+def _map_aggregates(value: Aggregate, function: Callable[[Value], Value]) -> Aggregate:
+    """Apply a function to the items that are aggregates. If none changes, return the value."""
+    items = [function(item) if isinstance(item, Aggregate) else item for item in value.items]
+    return value if all(map(is_, items, value.items)) else Aggregate(tuple(items), value.kind)
+
+
 def _map_names(
     value: Value, depth: int | None, function: Callable[[str, int], Value], nesting: int = 0
 ) -> Value:
@@ -40,7 +47,7 @@ def _map_names(
     if isinstance(kind := value.kind, Captured) and not kind.item_names and kind.owner == owner:
         return function(kind.name, nesting)
     nesting += isinstance(kind, Captured)
-    return value.map(lambda item: _map_names(item, depth, function, nesting))
+    return _map_aggregates(value, lambda item: _map_names(item, depth, function, nesting))
 
 
 def _bound_capture(name: str, owner: int | None, read: Callable[[str], Value]) -> Value:
@@ -66,6 +73,8 @@ def bind(value: Value, depth: int, read: Callable[[str], Value], escapes: bool) 
     def read_variable(name: str) -> Value:
         return _map_names(read(name), depth, back_reference)
 
+    if not isinstance(value, Aggregate):
+        return value
     owner = None if escapes else depth
     bound = _map_names(value, depth, lambda name, _: _bound_capture(name, owner, read_variable))
     make_aggregate([bound])  # checks the size limits
@@ -78,7 +87,7 @@ def unbind(value: Value, depth: int) -> Value:
         return value
     if isinstance(kind := value.kind, Captured) and kind.owner == depth:
         return Aggregate((), replace(kind, item_names=()))
-    return value.map(lambda item: unbind(item, depth))
+    return _map_aggregates(value, lambda item: unbind(item, depth))
 
 
 def value_of(capture: Value) -> Value:

@@ -14,7 +14,9 @@ from tenorite.frontend.core.emitter import Emitter, escape_braces
 from tenorite.frontend.core.operands import (
     common_width,
     host_of,
+    is_small_int,
     number_type_of,
+    plain_number,
     require_integer,
     require_number,
 )
@@ -72,6 +74,10 @@ def compare(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
         return _contains(e, e.unwrap_optional(b), a)
     if e.tiles and (result := e.tiles.compare(e, symbol, a, b)):
         return result
+    if symbol != "is" and plain_number(a) and plain_number(b):
+        if is_small_int(a) and is_small_int(b):
+            return Static(_compare_on_host(symbol, a.value, b.value))
+        return _compare_numbers(e, symbol, a, b)
     if isinstance(a, Dynamic) and isinstance(b, Dynamic) and symbol != "is":
         return _compare_builtin(e, symbol, a, b)
     if symbol in ("is", "==", "!=") and (result := _compare_optionals(e, symbol, a, b)):

@@ -16,6 +16,7 @@ from tenorite.frontend.core.emitter import Emitter
 from tenorite.frontend.core.operands import (
     ZERO,
     host_of,
+    is_small_int,
     number_type_of,
     operand_error,
     require_integer,
@@ -329,6 +330,9 @@ def require_scalar(value: Value) -> Value:
 
 def subscript(e: Emitter, container: Value, index: Value) -> Value:
     """Compile `container[index]`."""
+    if isinstance(container, Aggregate) and container.kind is None and is_small_int(index):
+        if -len(container.items) <= index.value < len(container.items):
+            return container.items[int(index.value)]
     container = e.unwrap_optional(container)
     if result := e.call_special_method("__getitem__", container, index):
         return result

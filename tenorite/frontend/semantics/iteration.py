@@ -7,10 +7,10 @@ combine iterations at compile time, and `visit/loops.py` emits the loop.
 
 import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import islice
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from tenorite.frontend.core.operands import (
     ONE,
     ZERO,
     host_of,
+    is_small_int,
     number_type_of,
     operand_error,
     require_integer,
@@ -61,8 +62,8 @@ class Counter(NamedTuple):
 
     def position_at(self, e: Emitter, trip: Value) -> Value:
         """Return the position on the trip with this number, counted from zero."""
-        if _are_small_ints((self.start, trip, self.step)):
-            return Static(host_of(self.start) + host_of(trip) * host_of(self.step))
+        if is_small_int(self.start) and is_small_int(trip) and is_small_int(self.step):
+            return Static(self.start.value + trip.value * self.step.value)
         # A position before the end fits, even where the product on the way to it wraps.
         with e.unchecked() if self.stop else contextlib.nullcontext():
             return binary(e, "+", self.start, binary(e, "*", trip, self.step))
@@ -79,14 +80,6 @@ class Counter(NamedTuple):
             return compare(e, "<" if self.step.value > 0 else ">", position, self.stop)
         below, above = (compare(e, symbol, position, self.stop) for symbol in "<>")
         return e.select(compare(e, ">", self.step, ZERO), below, above)
-
-
-def _are_small_ints(values: Sequence[Value | None]) -> bool:
-    """Return whether values are all constant Python ints, on which no arithmetic can overflow."""
-    return all(
-        isinstance(value, Static) and type(value.value) is int and -(2**31) < value.value < 2**31
-        for value in values
-    )
 
 
 def _is_before_constant_stop(counter: Counter, position: Value) -> bool:
@@ -110,9 +103,16 @@ class Iteration:
     def has_item(self, e: Emitter, positions: Sequence[Value]) -> Value:
         """Emit the loop's condition for these positions."""
         pairs = [*zip(self.counters, positions, strict=True)]
-        if all(_are_small_ints((*counter, position)) for counter, position in pairs):
+        if all(all(map(is_small_int, (*counter, position))) for counter, position in pairs):
             return Static(all(_is_before_constant_stop(*pair) for pair in pairs))
         return all_of(e, (counter.is_before_stop(e, pos) for counter, pos in pairs if counter.stop))
+
+    def constant_positions(self, trips: int) -> Iterable[Sequence[Value]] | None:
+        """Return the positions on each of `max_trips`, if all the bounds are small constants."""
+        if not all(is_small_int(bound) for counter in self.counters for bound in counter):
+            return None
+        spans = [counter.as_range() or () for counter in self.counters]
+        return zip(*(map(Static, span[:trips]) for span in spans), strict=True)
 
     def max_trips(self, limit: int) -> int | None:
         """Return a constant bound on the number of trips, capped at `limit`, if there is one."""
@@ -192,11 +192,11 @@ def _zip(
             message = "zip() was given {} items and {} items"
             e.check(compare(e, "==", count, other_count), ValueError, message, count, other_count)
 
+    bounds = [0, *accumulate(len(part.counters) for part in parts)]
+    shares = [(part.item, slice(*pair)) for part, pair in zip(parts, pairwise(bounds), strict=True)]
+
     def item(positions: Sequence[Value]) -> Value:
-        remaining = iter(positions)
-        return Aggregate(
-            tuple(part.item(list(islice(remaining, len(part.counters)))) for part in parts)
-        )
+        return Aggregate(tuple([emit(positions[share]) for emit, share in shares]))
 
     counters = [counter for part in parts for counter in part.counters]
     is_unrolled = any(part.unrolled for part in parts)
@@ -293,9 +293,9 @@ _LOOP_FUNCTIONS: dict[object, LoopFunction] = {
     spans: LoopFunction(_spans, range(0)),
     unroll: LoopFunction(_unroll, range(1)),
 }
+_LOOP_FUNCTIONS_BY_ID = {id(function): entry for function, entry in _LOOP_FUNCTIONS.items()}
 
 
 def find_loop_function(callee: Value) -> LoopFunction | None:
     """Return the entry for `range`, `zip` or the like. The callee need not be hashable."""
-    function = host_of(callee)
-    return next((entry for key, entry in _LOOP_FUNCTIONS.items() if key is function), None)
+    return _LOOP_FUNCTIONS_BY_ID.get(id(host_of(callee)))

@@ -22,7 +22,9 @@ from tenorite.frontend.core.operands import (
     common_width,
     element_or_number,
     host_of,
+    is_small_int,
     number_type_of,
+    plain_number,
     require_number,
     scalar_type,
 )
@@ -71,6 +73,9 @@ _OPS: dict[str, type[Operation]] = {
 }
 """The operators that are one mir op with no check of the operands, and so take whole vectors."""
 
+_EXACT_ON_INTS = frozenset(("+", "-", "*", "//", "%", "&", "|", "^"))
+"""The operators that give an `int` of bounded size for two `int`s."""
+
 METHOD_NAMES = {
     **{symbol: function.__name__.rstrip("_") for symbol, function in folding.OPERATORS.items()},
     "@": "matmul",
@@ -99,6 +104,11 @@ def binary(e: Emitter, symbol: str, a: Value, b: Value) -> Value:
     a, b = e.unwrap_optional(a), e.unwrap_optional(b)
     if e.tiles and (result := e.tiles.binary(e, symbol, a, b)):
         return result
+    if is_small_int(a) and is_small_int(b) and symbol in _EXACT_ON_INTS:
+        if b.value or symbol not in ("//", "%"):
+            return Static(folding.OPERATORS[symbol](a.value, b.value))
+    if symbol != "@" and plain_number(a) and plain_number(b):
+        return _real_arithmetic(e, symbol, a, b)
     if user_class(a) or user_class(b):
         if result := call_special_method(e, METHOD_NAMES[symbol], a, b):
             return result

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import cache
 from inspect import Parameter, Signature
 from types import FunctionType
 from typing import Self
@@ -13,7 +14,7 @@ from xdsl.dialects.builtin import LocationAttr
 from tenorite.capture import annotation_scopes
 from tenorite.capture.source import Node, Source, as_definition, errors_at, source_of
 from tenorite.errors import CompileError
-from tenorite.frontend.syntax.name_analysis import Names, first_yield
+from tenorite.frontend.syntax.name_analysis import Names, first_yield, free_names
 from tenorite.frontend.syntax.unsupported import unsupported
 from tenorite.ir.locations import file_location
 from tenorite.types.annotations import Pattern, patterns_of
@@ -38,6 +39,8 @@ class Definition:
         self.uncaptured = annotation_scopes.names_of(function)
         """The enclosing variables that Python did not capture, as only annotations use them."""
         self.signature = _signature(self.node.args)
+        self.free_names = cache(free_names)
+        """Returns the free names of a function inside this one."""
         self._locations: dict[tuple[int, int], LocationAttr] = {}
         self._nested: dict[Hashable, Definition] = {}
         if node := first_yield(self.node):

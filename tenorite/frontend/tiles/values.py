@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 
 from tenorite.dialects import mir, tile
 from tenorite.errors import CompileError, ShapeError
@@ -29,6 +29,7 @@ from tenorite.frontend.core.values import (
 )
 from tenorite.frontend.semantics import arrays, complexes, indexing, records
 from tenorite.ir.builder import Plain
+from tenorite.ir.nodes import BasicBlock
 from tenorite.types.aggregates import COMPLEX, Field, Tiled
 from tenorite.types.core import (
     INT,
@@ -310,7 +311,7 @@ def element_region(
 
     The result has sized, run-time numbers, which the region yields. It is None if it always fails.
     """
-    block, outer, arguments = Block(), e.block, list[Value]()
+    block, outer, arguments = BasicBlock(), e.block, list[Value]()
     for kind in kinds:
         ty = mir.encode(kind.element)
         parts = [

@@ -31,6 +31,7 @@ from tenorite.frontend.core.values import (
     flatten,
     has_array,
     ir_types,
+    renamed,
     type_of,
 )
 from tenorite.frontend.syntax.name_analysis import ALL, Live, Names
@@ -195,7 +196,7 @@ class CfgBuilder:
         self.variables[name] = Binding(ty)
         if not self._avoids_slots(parts):
             return self.store(name, value)
-        named = assemble(ty, iter(parts), name)
+        named = renamed(value, name)
         if name in self._names.single_valued:
             self._without_slots[name] = ty, named
             if len(parts) == 1 and not parts[0].name_hint:

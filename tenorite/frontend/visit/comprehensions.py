@@ -126,6 +126,9 @@ class Comprehensions:
     def _unrolled_items(self, node: ast.expr) -> Iterator[Value]:
         e, source = self._e, self.iterate(node)
         trips = self._state.loops.count_unrolled(source)
+        if trips and (constants := source.constant_positions(trips)):
+            yield from map(source.item, constants)
+            return
         for number in range(trips or 0):
             positions = [counter.position_at(e, Static(number)) for counter in source.counters]
             if not isinstance(source.has_item(e, positions), Static):

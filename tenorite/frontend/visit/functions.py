@@ -4,9 +4,10 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from types import FunctionType
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.ir import BlockArgument
 
 from tenorite.capture.guards import is_tenorite
 from tenorite.dialects import mir
@@ -38,6 +39,7 @@ from tenorite.frontend.syntax.definition import Definition
 from tenorite.frontend.visit.function_state import FunctionState
 from tenorite.frontend.visit.statements import Return, Statements
 from tenorite.ir.builder import copy_name, set_name
+from tenorite.ir.nodes import add_arguments
 from tenorite.lang import derivatives
 from tenorite.types.aggregates import Cell, Closure, Partial, enum_kind_of, struct_kind
 from tenorite.types.annotations import ArrayPattern, ConstPattern
@@ -72,6 +74,8 @@ class FunctionInstance:
     """None while it is being compiled."""
     cycle: set[InstanceKey] = field(default_factory=set)
     """The instances through which it calls itself, with its own key. Empty if it does not."""
+    forwarded: list[int] | None = None
+    """If a call need not be emitted, as it only returns some of its operands, their positions."""
 
 
 class FunctionCompiler:
@@ -172,6 +176,9 @@ class FunctionCompiler:
                 e.coerce(convert_to_declared(e, value, ty) if name in patterns else value, ty)
             )
         instance = self._instance(key)
+        if instance.result is not None and instance.forwarded is not None:
+            results = (operands[index] for index in instance.forwarded)
+            return e.capture_binder.unbind(assemble(instance.result, results))
         outputs = ir_types(instance.result or NONE)
         call = e.emit(mir.CallOp, operands, outputs, callee=_reference_to(instance.symbol))
         if instance.result is None:
@@ -264,12 +271,22 @@ class FunctionCompiler:
         e.drop_unused_regions()
         outputs = ir_types(result or NONE)
         instance.op = mir.FuncOp.define(symbol, state.cfg.finish(), outputs, location)
+        # A debugger, a derivative and the rules for tiles can each tell a call from its result.
+        if is_tenorite(definition.function) and not (e.debug or e.tiles or e.is_differentiated):
+            instance.forwarded = _forwarded_parameters(instance.op)
         return instance
 
 
 _reference_to = lru_cache(maxsize=1024)(SymbolRefAttr)
 _parse_library_function = lru_cache(maxsize=1024)(Definition.parse)
 """Tenorite's own functions never change, so all compiles share one parse of each."""
+
+
+def _forwarded_parameters(function: mir.FuncOp) -> list[int] | None:
+    """Return the positions of the parameters that a function returns, if it does nothing else."""
+    if not isinstance(first := function.entry.first_op, mir.ReturnOp):
+        return None
+    return [cast(BlockArgument, value).index for value in first.operands]
 
 
 def _is_derivative_wrapper(definition: Definition) -> bool:
@@ -327,7 +344,7 @@ def _emit_parameters(state: FunctionState, key: InstanceKey) -> None:
     block, patterns = state.e.block, key.definition.patterns
 
     def add_parameter(name: str, ty: Type) -> Value:
-        args = [block.insert_arg(ir_type, len(block.args)) for ir_type in ir_types(ty)]
+        args = add_arguments(block, ir_types(ty))
         for arg in args[:1]:
             set_name(arg, name)
         for arg in args[1:]:

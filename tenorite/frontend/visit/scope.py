@@ -12,6 +12,7 @@ from tenorite.frontend.core.emitter import CaptureBinder, Emitter
 from tenorite.frontend.core.values import (
     UNSET,
     Aggregate,
+    Dynamic,
     Value,
     items_if_kind,
     kinds_in,
@@ -20,7 +21,6 @@ from tenorite.frontend.core.values import (
 from tenorite.frontend.semantics import captures, cells
 from tenorite.frontend.syntax.definition import Definition
 from tenorite.frontend.syntax.hints import spelling_hint
-from tenorite.frontend.syntax.name_analysis import free_names
 from tenorite.frontend.visit.cfg_builder import CfgBuilder, unassigned_message
 from tenorite.types.aggregates import MAYBE_UNASSIGNED, Captured, Cell, Closure
 from tenorite.types.annotations import Pattern
@@ -86,8 +86,11 @@ class Scope(CaptureBinder):
             return self.overlay[name]
         if not self._names.is_local(name):
             return e.lift(self.host(name), name)
+        if isinstance(value := self._cfg.read(name), Dynamic):
+            self.unassigned_reads[node] = None
+            return value
         failure = UnboundLocalError, unassigned_message(name)
-        if (value := self._cfg.read(name)) is None:
+        if value is None:
             error = CompileError(unassigned_message(name), "give it a value first")
             self.unassigned_reads.setdefault(node, self._definition.blame(error, node))
             raise e.fail(*failure)
@@ -110,7 +113,7 @@ class Scope(CaptureBinder):
     ) -> Aggregate:
         """Make a nested function's value. It holds a comprehension's variables by value, and this
         function's variables by name."""
-        used = free_names(node)
+        used = self._definition.free_names(node)
         by_value = tuple(name for name in used if name in self.overlay)
         by_name = tuple(
             name for name in used if self._names.is_local(name) and name not in by_value
@@ -135,6 +138,8 @@ class Scope(CaptureBinder):
 
 def check_outlives_step(value: Value) -> Value:
     """Return a value, after checking that it may outlive one step of a comprehension."""
+    if not isinstance(value, Aggregate):
+        return value
     if any(isinstance(kind, Closure) and kind.captures_loop_variable for kind in kinds_in(value)):
         raise CompileError(
             "this function outlives the comprehension whose variable it captures",

@@ -138,8 +138,10 @@ class Fragment:
         layout = self.layout.widened(function, self._elements()[0][0], top, left)
         if shape is not None and not self._is_inside(origin, shape):
             return self._map_clipped(function, origin, shape, layout)
+        run, count = layout.run, self.shape[1] // 4
+        columns = [left + (start + n) for start in range(0, 4 * count, 4 * run) for n in range(run)]
         rows = [
-            [function(value, row, left + layout.column(n)) for n, value in enumerate(values)]
+            [function(value, row, column) for value, column in zip(values, columns)]
             for band, values in enumerate(self._elements())
             for row in [top + layout.row(band)]
         ]

@@ -13,7 +13,7 @@ from tenorite.lang.control import Const, unchecked
 from tenorite.lang.numbers import bitcast
 from tenorite.lang.scalars import f32, i32, u32
 from tenorite.lang.tensor.fragments import Fragment, FragmentLayout, zero_accumulator
-from tenorite.lang.tensor.primitives import element, instruction, require, thread_rank
+from tenorite.lang.tensor.primitives import element, instruction, interleaved, require, thread_rank
 from tenorite.lang.tensor.tiles import CHUNK_BYTES, Tile, as_matrix
 
 __all__ = ["Fragment", "RightOperand", "left", "multiply", "right", "store", "zeros"]
@@ -139,14 +139,14 @@ def to_registers(acc: Fragment) -> Any:
     For each eight columns, that is two registers of the upper band and then two of the lower.
     """
     return [
-        tuple(x for c0, c1 in zip(_pairs(upper), _pairs(lower)) for x in (*c0, *c1))
+        interleaved(upper[::2], upper[1::2], lower[::2], lower[1::2])
         for upper, lower in _pairs(acc.bands)
     ]
 
 
 def from_registers(rows: Any, layout: FragmentLayout) -> Fragment:
     """Undo `to_registers`."""
-    bands = [tuple(x for run in _pairs(row)[n::2] for x in run) for row in rows for n in (0, 1)]
+    bands = [interleaved(row[n::4], row[n + 1 :: 4]) for row in rows for n in (0, 2)]
     return Fragment(tuple(bands), layout)
 
 

@@ -49,6 +49,11 @@ def unpack_register(word: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def interleaved(*sequences: Any) -> Any:
+    """Return a tuple of the first item of each sequence, then the second of each, and so on."""
+
+
+@intrinsic
 def result_dtype(dtype: Any, run: int, function: Any, *arguments: Any) -> Any:
     """Return the dtype that a fragment needs for a function's results, without running it."""
 

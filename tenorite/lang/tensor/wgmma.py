@@ -159,14 +159,15 @@ def _descriptors(tile: Tile, height: Const[int]) -> Any:
     fields = swizzle_mode << 62 | stride_offset << 32 | leading_offset << 16
     corner = element(tile.memory, tile.start + tile.first_column)
     first = instruction("wgmma.descriptor", corner, u64(fields))
-
-    def descriptor(row: Const[int], column: Const[int]) -> Any:
-        offset = row * panel + column // panel * layout.panel_stride + column % panel
-        return first + offset * size // CHUNK_BYTES
-
+    (rows, depth), stride, transposed = tile.shape, layout.panel_stride, layout.transposed
     return [
-        [(descriptor(*layout.orient(row, k)),) for row in range(0, tile.shape[0], height)]
-        for k in range(0, tile.shape[1], mma.K_BYTES // size)
+        [
+            (first + offset * size // CHUNK_BYTES,)
+            for outer in range(0, rows, height)
+            for row, column in [(k, outer) if transposed else (outer, k)]
+            for offset in [row * panel + column // panel * stride + column % panel]
+        ]
+        for k in range(0, depth, mma.K_BYTES // size)
     ]
 
 

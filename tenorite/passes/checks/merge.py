@@ -154,10 +154,11 @@ def _merge_within_blocks(kernel: mir.FuncOp) -> bool:
 
 
 def _find_groups(kernel: mir.FuncOp) -> list[_Group]:
-    if all(sum(map(is_versionable_check, block.ops)) < 2 for block in kernel.body.blocks):
+    blocks = (b for b in kernel.body.blocks if sum(map(is_versionable_check, b.ops)) > 1)
+    if not (ops := [op for block in blocks for op in block.ops]):
         return []
     ranges, groups, group = ValueRanges(kernel, assume_checks=False), list[_Group](), None
-    for op in ranges.walk():
+    for op in ranges.walk_to(ops):
         if group and (group.is_full or op.successors or not can_duplicate(op)):
             group = None
         if is_versionable_check(op):

@@ -8,7 +8,14 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tenorite.dialects import llvm, mir
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.lower import small_floats
-from tenorite.passes.lower.context import Lowering, llvm_type, lowered_parts, lowered_type, lowers
+from tenorite.passes.lower.context import (
+    Lowering,
+    is_held_in_registers,
+    llvm_type,
+    lowered_parts,
+    lowered_type,
+    lowers,
+)
 from tenorite.passes.lower.llvm_builder import NSW, NUW, LlvmBuilder
 from tenorite.passes.lower.maths import at_least_f32, libdevice
 from tenorite.passes.lower.target import OLDEST_SM, target_sm
@@ -328,10 +335,16 @@ def _bitcast(state: Lowering, op: mir.BitcastOp) -> SSAValue:
 
 
 @lowers(mir.VectorOp)
-def _vector(state: Lowering, op: mir.VectorOp) -> SSAValue:
-    return state.out.vector(state.flatten(op.operands))
+def _vector(state: Lowering, op: mir.VectorOp) -> SSAValue | None:
+    elements, user = state.flatten(op.operands), op.result.get_user_of_unique_use()
+    if isinstance(user, mir.WriteOp) and is_held_in_registers(user.array):
+        state.scattered[op.result] = elements
+        return None
+    return state.out.vector(elements)
 
 
 @lowers(mir.ExtractOp)
 def _extract(state: Lowering, op: mir.ExtractOp) -> SSAValue:
+    if elements := state.scattered.get(op.vector):
+        return elements[op.position.value.data]
     return state.out.extract(state[op.vector], op.position.value.data)

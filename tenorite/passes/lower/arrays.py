@@ -1,6 +1,7 @@
 """Lowers arrays to a pointer, sizes and strides, and their accesses to loads and stores."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import StringAttr, i8, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -11,6 +12,7 @@ from tenorite.ir.builder import Builder, attribute, named_block
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.lower.context import (
     Lowering,
+    is_held_in_registers,
     lowered_parts,
     lowered_type,
     lowers,
@@ -140,7 +142,7 @@ def _cache_hint(op: mir.ReadOp | mir.WriteOp) -> StringAttr | None:
 
 
 @lowers(mir.ReadOp)
-def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
+def _read(state: Lowering, op: mir.ReadOp) -> SSAValue | None:
     out, element, cache = state.out, mir.element_of(op.result), _cache_hint(op)
 
     def load(address: SSAValue, loaded: Attribute, alignment: int = element.size) -> SSAValue:
@@ -149,6 +151,10 @@ def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     start, ty = element_address(state, op.array, op.indices, op), storage_type(element)
     if (width := mir.width_of(op.result)) is None:
         value = load(start, ty)
+    elif is_held_in_registers(op.array) and _is_only_taken_apart(op.result):
+        pointers = _element_pointers(state, op.array, start, width)
+        state.scattered[op.result] = [load(pointer, ty) for pointer in pointers]
+        return None
     else:
 
         def vectorised(alignment: int) -> list[SSAValue]:
@@ -165,14 +171,25 @@ def _read(state: Lowering, op: mir.ReadOp) -> SSAValue:
     return out.vector([out.icmp("ne", out.extract(value, lane), 0) for lane in range(width)])
 
 
+def _is_only_taken_apart(vector: SSAValue) -> bool:
+    return all(isinstance(use.operation, mir.ExtractOp) for use in vector.uses)
+
+
 @lowers(mir.WriteOp)
 def _write(state: Lowering, op: mir.WriteOp) -> None:
-    out, value, width = state.out, state[op.value], mir.width_of(op.value)
+    out, width = state.out, mir.width_of(op.value)
     element, cache = mir.element_of(op.value), _cache_hint(op)
 
     def store(stored: SSAValue, address: SSAValue, alignment: int = element.size) -> None:
         out.emit(llvm.StoreOp, (stored, address), alignment=alignment, cache=cache)
 
+    if elements := state.scattered.get(op.value):
+        start = element_address(state, op.array, op.indices, op)
+        pointers = _element_pointers(state, op.array, start, len(elements))
+        for stored, pointer in zip(elements, pointers, strict=True):
+            store(stored, pointer)
+        return
+    value = state[op.value]
     if element is BOOL:
         value = out.resize(value, llvm.vector(i8, width) if width else i8)
     start = element_address(state, op.array, op.indices, op)
@@ -192,6 +209,19 @@ def _write(state: Lowering, op: mir.WriteOp) -> None:
     _vector_or_scalar(state, op, start, width, vectorised, scalarised)
 
 
+def _element_pointers(
+    state: Lowering, array: SSAValue, start: SSAValue, width: int
+) -> list[SSAValue]:
+    """Emit the address of each element of a vector access."""
+    out, stride = state.out, state.arrays[array].strides[-1]
+    is_dense, ty = constant_value(stride) == 1, storage_type(mir.array_of(array).element)
+    steps = (
+        out.constant(lane, i64) if is_dense else out.binary(llvm.MulOp, stride, lane, NSW)
+        for lane in range(1, width)
+    )
+    return [start, *(out.gep(start, step, ty) for step in steps)]
+
+
 def _vector_or_scalar(
     state: Lowering,
     op: mir.ReadOp | mir.WriteOp,
@@ -206,11 +236,7 @@ def _vector_or_scalar(
     launch's hints and the index's low bits decide it. An `aligned` access needs no test.
     """
     out, array, stride = state.out, mir.array_of(op.array), state.arrays[op.array].strides[-1]
-
-    def pointers() -> list[SSAValue]:
-        steps = (out.binary(llvm.MulOp, stride, lane, NSW) for lane in range(1, width))
-        return [start, *(out.gep(start, step, storage_type(array.element)) for step in steps)]
-
+    pointers = partial(_element_pointers, state, op.array, start, width)
     size = width * array.element.size
     alignment = min(size & -size, _MAX_ACCESS_BYTES)
     # Taking a local array's address as a number would keep it out of registers.

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from tenorite.dialects import llvm, mir, nvvm
 from tenorite.errors import CompileError
+from tenorite.ir.builder import set_hint
 from tenorite.ir.locations import error_at
 from tenorite.ir.type_cache import by_identity
 from tenorite.passes.conversion.core import RegionConversion
@@ -41,8 +42,14 @@ def storage_type(element: Element) -> Attribute:
     return i8 if element is BOOL else llvm_type(element)
 
 
+def is_held_in_registers(array: SSAValue) -> bool:
+    """Return whether a vector access to an array is just a plain access for each element."""
+    ty = mir.array_of(array)
+    return ty.space == "local" and ty.element is not BOOL
+
+
 def lowered_type(value: SSAValue) -> Attribute:
-    return llvm_type(mir.decode(value.type))
+    return lowered_parts(value.type)[0]
 
 
 @by_identity
@@ -85,6 +92,8 @@ class Lowering(RegionConversion["Rule"]):
         self.stacks: dict[SSAValue, list[SSAValue]] = {}
         self.values: dict[SSAValue, SSAValue] = {}
         self.arrays: dict[SSAValue, Descriptor] = {}
+        self.scattered: dict[SSAValue, list[SSAValue]] = {}
+        """The elements of the vectors that are never built, as only their elements are needed."""
 
     @cached_property
     def has_peer_arrays(self) -> bool:
@@ -101,7 +110,7 @@ class Lowering(RegionConversion["Rule"]):
             axes = range(len(parts) // 2)
             suffixes = (f".{field}{axis}" for field in ("size", "stride") for axis in axes)
             for part, suffix in zip(parts, ("", *suffixes), strict=True):
-                part.name_hint = name + suffix
+                set_hint(part, name + suffix)
         if mir.decode(arg.type) is BOOL and parts[0].type == i8:
             parts = [self.out.icmp("ne", parts[0], 0)]
         self.bind(arg, parts)
@@ -109,9 +118,11 @@ class Lowering(RegionConversion["Rule"]):
     def apply(self, pattern: "Rule", op: Operation) -> None:
         self.out.location = op.location
         if (value := pattern(self, op)) is not None:
-            self.values[op.results[0]] = value
-            if op.results[0].name_hint and not isinstance(value.owner, llvm.ConstantOp):
-                value.name_hint = value.name_hint or op.results[0].name_hint
+            self.values[result := op.results[0]] = value
+            if result.name_hint and not (
+                value.name_hint or isinstance(value.owner, llvm.ConstantOp)
+            ):
+                set_hint(value, result.name_hint)
 
     def convert_unmatched(self, op: Operation) -> None:
         raise unlowered_error(op)

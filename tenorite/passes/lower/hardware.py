@@ -11,12 +11,15 @@ from tenorite.passes.lower.context import Lowering, lowered_type, lowers
 
 @lowers(mir.InstructionOp)
 def _instruction(state: Lowering, op: mir.InstructionOp) -> None:
-    operands = [state.flatten([operand])[0] for operand in op.operands]
+    operands = [
+        view.pointer if (view := state.arrays.get(operand)) else state.values[operand]
+        for operand in op.operands
+    ]
     emitted = state.out.emit(
         op.op_class, operands, [*map(lowered_type, op.results)], (), **op.modifiers
     )
     for old, new in zip(op.results, emitted.results, strict=True):
-        if isinstance(old.type, mir.Array):
+        if type(old.type) is mir.Array:
             state.arrays[old] = state.arrays[op.operands[0]]._replace(pointer=new)
         else:
             state.values[old] = new

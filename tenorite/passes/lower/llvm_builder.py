@@ -31,7 +31,7 @@ class LlvmBuilder(Builder):
         """Put the entry ops that are used in place, and return the function's blocks."""
         first = self.blocks[0].first_op
         assert first is not None
-        used = [op for op in self._prologue if all(result.uses for result in op.results)]
+        used = [op for op in self._prologue if all(result.first_use for result in op.results)]
         self.blocks[0].insert_ops_before(used, first)
         return self.blocks
 

@@ -11,6 +11,7 @@ from tenorite.analysis.cfg import Cfg
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import Plain
 from tenorite.ir.effects import can_speculate, effects_of
+from tenorite.ir.nodes import BasicBlock
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes import edit
 from tenorite.passes.mir_builder import MirBuilder
@@ -38,7 +39,7 @@ class TileBuilder(MirBuilder):
 
     def region(self, types: Sequence[Attribute], body: Body) -> tuple[Region, Sequence[SSAValue]]:
         """Return a region of one block, and the values that it yields."""
-        inner = TileBuilder(block := Block(arg_types=types), self.location)
+        inner = TileBuilder(block := BasicBlock(arg_types=types), self.location)
         inner.tile_op(tile.YieldOp, yielded := body(inner, *block.args))
         return Region(block), yielded
 
@@ -106,7 +107,7 @@ class TileBuilder(MirBuilder):
 def inserting_before(op: Operation | None) -> Iterator[TileBuilder]:
     """Give a builder whose ops go before an op, and have its location."""
     assert op is not None
-    out = TileBuilder(Block(), op.location)
+    out = TileBuilder(BasicBlock(), op.location)
     yield out
     edit.splice_before(op, out.block)
 

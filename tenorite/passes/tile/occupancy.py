@@ -47,9 +47,9 @@ def _is_fused(op: Operation) -> bool:
 
 def registers_needed(kernel: mir.FuncOp) -> int | None:
     """Return about how many registers a thread needs, if its tiles decide that."""
-    ops, live = Cfg(kernel.body).operations(), liveness(kernel)
-    if not all(map(_is_plain, ops)):
+    if not all(map(_is_plain, ops := Cfg(kernel.body).operations())):
         return None
+    live = liveness(kernel)
     makers = (op for op in ops if any(map(tile.is_tile, op.results)) and not _is_fused(op))
     # A product's operands stay in shared memory, and its addresses in the uniform registers.
     spare = _SPARE - 4 * any(getattr(op, "unit", "") == "wgmma" for op in ops)
@@ -67,5 +67,5 @@ def limit_registers(kernel: mir.FuncOp, blocks_by_memory: int) -> None:
     """Keep ptxas from taking a few more registers at the cost of a large block's only neighbour."""
     options, limit = kernel.options, REGISTERS_PER_BLOCK // (2 * 32 * warps_of(kernel))
     if options.max_registers is None and not options.debug and limit in REGISTERS:
-        if min(blocks_by_registers(kernel), blocks_by_memory) > 1:
+        if blocks_by_memory > 1 and blocks_by_registers(kernel) > 1:
             kernel.attributes["max_registers"] = attribute(limit)

@@ -12,6 +12,8 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from tenorite.analysis.cfg import blocks_in_reverse_postorder
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import UNIT, named_block
+from tenorite.ir.nodes import BasicBlock
+from tenorite.ir.operation import clone_flat
 from tenorite.passes import edit
 from tenorite.passes.mir_builder import MirBuilder, make_constant
 from tenorite.types.core import BOOL, U32, ArrayType, Scalar, Space, VectorType
@@ -25,9 +27,9 @@ class Code(MirBuilder):
     def __init__(self, kernel: mir.FuncOp) -> None:
         super().__init__(kernel.entry, kernel.location)
         self._kernel = kernel
-        self.prologue = MirBuilder(Block(), kernel.location)
+        self.prologue = MirBuilder(BasicBlock(), kernel.location)
         """Builds the constants and the allocations, which go at the start of the kernel."""
-        self._constants: dict[tuple[float, Attribute], SSAValue] = {}
+        self._constants: dict[tuple[float, int], SSAValue] = {}
         self.contents: dict[SSAValue, Sequence[SSAValue]] = {}
         """The elements of the local arrays that were filled from separate values."""
         thread = self.prologue.value(mir.CoordinateOp, mir.INDEX, which="thread_idx.x")
@@ -35,7 +37,8 @@ class Code(MirBuilder):
         self.thread.name_hint = "thread"
 
     def constant(self, value: float, ty: Attribute = mir.INDEX) -> SSAValue:
-        if (key := (value, ty)) not in self._constants:
+        # Hashing a type is slow. The op keeps it alive, so no other object can take its `id`.
+        if (key := (value, id(ty))) not in self._constants:
             self.prologue.block.add_op(op := make_constant(value, ty, self.prologue.location))
             self._constants[key] = op.result
         return self._constants[key]
@@ -177,7 +180,7 @@ class Code(MirBuilder):
         values: dict[SSAValue, SSAValue] = dict(zip(entry.args, arguments, strict=True))
         last = entry.last_op
         if not others and isinstance(last, tile.YieldOp):
-            self.block.add_ops(op.clone(values) for op in entry.ops if op is not last)
+            self.block.add_ops(_clone(op, values, {}) for op in entry.ops if op is not last)
             return [values.get(operand, operand) for operand in last.operands]
         copies = {block: named_block(block.name_hint, block.arg_types) for block in others}
         holder = region.parent
@@ -192,7 +195,7 @@ class Code(MirBuilder):
                 if isinstance(op, tile.YieldOp):
                     self.branch(done, *(values.get(operand, operand) for operand in op.operands))
                 else:
-                    self.block.add_op(op.clone(values, copies))
+                    self.block.add_op(_clone(op, values, copies))
         self.start_block(done)
         return done.args
 
@@ -283,6 +286,12 @@ class Code(MirBuilder):
 def vector_type(element: Scalar, width: int) -> Attribute:
     """Return the type of some elements. One alone is a number."""
     return mir.encode(VectorType(element, width) if width > 1 else element)
+
+
+def _clone(
+    op: Operation, values: dict[SSAValue, SSAValue], blocks: dict[Block, Block]
+) -> Operation:
+    return op.clone(values, blocks) if op.regions else clone_flat(op, values, blocks)
 
 
 def _marked(op: Operation, array: SSAValue, width: int) -> Operation:

@@ -7,8 +7,9 @@ from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import mir, tile
 from tenorite.dialects.tile import Bits
+from tenorite.lang.vector import MAX_WIDTH
 from tenorite.passes import edit
-from tenorite.passes.tile.lower.code import Code, Word
+from tenorite.passes.tile.lower.code import Code, Word, vector_type
 from tenorite.types.core import Scalar
 
 
@@ -64,8 +65,10 @@ def stored(code: Code, source: Registers, name: str | None = None) -> Registers:
 def fill(code: Code, target: Registers, values: Sequence[SSAValue]) -> Registers:
     """Write a value for each register. Nothing else may write the target."""
     assert target.array is not None
-    for number, value in enumerate(values):
-        put(code, target, number, value)
+    width = _vector_width(target)
+    for first in range(0, len(values), width):
+        part, ty = values[first : first + width], vector_type(target.element, width)
+        put(code, target, first, code.value(mir.VectorOp, ty, *part) if width > 1 else part[0])
     code.contents[target.array] = values
     return target
 
@@ -75,7 +78,18 @@ def elements(code: Code, source: Registers) -> Sequence[SSAValue]:
     if source.array in code.contents:
         return code.contents[source.array]
     source = stored(code, source) if source.is_costly else source
-    return [*map(source.get, range(source.count))]
+    if source.array is None or (width := _vector_width(source)) == 1:
+        return [*map(source.get, range(source.count))]
+    starts, ty = range(0, source.count, width), mir.encode(source.element)
+    vectors = (code.read(source.array, [code.index(first)], width) for first in starts)
+    return [
+        code.value(mir.ExtractOp, ty, part, position=n) for part in vectors for n in range(width)
+    ]
+
+
+def _vector_width(registers: Registers) -> int:
+    """Return how many registers one access covers, which spares the passes an access for each."""
+    return min(registers.count, MAX_WIDTH)
 
 
 def erase_unread(code: Code) -> None:
