@@ -373,6 +373,8 @@ def constant_key(value: object) -> object:
 
     So 1, 1.0 and True have different keys, as do 0.0 and -0.0.
     """
+    if (cls := type(value)) is int or cls is bool or cls is str:  # these are the commonest
+        return cls, value
     if isinstance(value, np.generic) and not isinstance(value, np.void):
         return type(value), value.tobytes()
     if isinstance(value, float | complex):
