@@ -41,6 +41,8 @@ _host_machine = cache(host_target.target_machine)
 
 def _parse(text: str, machine: llvm.TargetMachine, context: llvm.ContextRef) -> llvm.ModuleRef:
     """Parse a module. Its constants and metadata stay in the context until that is closed."""
+    if must_unroll(text):
+        text = peepholes.mark_back_edges(text)
     module = llvm.parse_assembly(text, context)
     module.name = "tenorite"
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import tenorite as tn
+from tenorite.codegen.nvptx.backends import LLVMLITE
+from tenorite.codegen.nvptx.targets import TARGETS
 
 
 @tn.kernel
@@ -156,3 +158,35 @@ def test_a_narrow_store_to_a_generic_address_is_masked_too():
         target[0] = tn.bitcast(x + x, tn.u64)
 
     assert re.search(r"\bst\.b32\s+\[%rd\d+\], low0;", tn.compile(k).ptx)
+
+
+NESTED_LOOPS = """
+define ptx_kernel void @nest() {
+entry:
+  br label %outer
+outer:
+  %i = phi i32 [0, %entry], [%next_i, %done]
+  %goes_on = icmp ult i32 %i, 500
+  br i1 %goes_on, label %body, label %end
+body:
+  %next_i = add i32 %i, 1
+  br label %inner
+inner:
+  %j = phi i32 [0, %body], [%next_j, %inner]
+  call void asm sideeffect "// step", ""()
+  %next_j = add i32 %j, 1
+  %more = icmp ult i32 %next_j, 4
+  br i1 %more, label %inner, label %done, !llvm.loop !0
+done:
+  br label %outer
+end:
+  ret void
+}
+!0 = distinct !{!0, !{!"llvm.loop.unroll.full"}}
+"""
+
+
+def test_a_loop_does_not_take_its_last_inner_loops_request_to_be_unrolled():
+    target = TARGETS["sm_80"]
+    ptx = LLVMLITE.compile(NESTED_LOOPS, target, target.min_ptx)
+    assert 4 <= ptx.count("// step") < 500

@@ -1,7 +1,7 @@
 """Text rewrites of LLVM IR and PTX that avoid bugs and slow code in NVPTX and ptxas.
 
-LLVM itself creates these patterns, so they can be rewritten only in its output. Inline PTX is never
-changed.
+LLVM itself creates most of these patterns, so they can be rewritten only in its output. Inline PTX
+is never changed.
 """
 
 import re
@@ -13,6 +13,10 @@ from tenorite.codegen.nvptx.parameter_names import name_parameters
 _NAME = r'%(?:[-\w$.]+|"[^"]*")'
 _ZERO_OR = re.compile(rf"= select i1 {_NAME}, i\d+ (?:({_NAME}), i\d+ 0|0, i\d+ ({_NAME}))")
 _SHIFT = re.compile(rf"^  ({_NAME}) = ((?:shl|lshr) [a-z ]*i(16|32|64) [^,]+), ({_NAME})", re.M)
+
+_LABEL_OR_BRANCH = re.compile(r'\n(?:([-\w$.]+|"[^"\n]*"):|  br .*|define )')
+_TARGET = re.compile(rf"label ({_NAME})")
+_METADATA_NUMBER = re.compile(r"!(\d+)\s*=")
 
 _NEGATE_16 = re.compile(r"^(\s*)(neg|abs)\.s16\s+(%\w+), (%\w+);", re.M)
 
@@ -30,6 +34,31 @@ _BIT_TEST = re.compile(
 _STORE = re.compile(r"^(\s*)(st(?:\.[\w:]+)*\.[bsu](8|16|32)\s+\[[^\]]*\],)([^;]*);", re.M)
 _REGISTER = re.compile(r"%(rs|r|rd)\d+")
 _REGISTER_BITS = {"rs": 16, "r": 32, "rd": 64}
+
+
+def mark_back_edges(ir: str) -> str:
+    """Give each plain backward jump loop metadata that asks for nothing, before LLVM optimises.
+
+    When a loop ends with an inner one, LLVM merges their latches unless both have metadata. The
+    outer loop then takes the inner one's request to be fully unrolled, however long it is.
+    """
+    node = f"!{max(map(int, _METADATA_NUMBER.findall(ir)), default=-1) + 1}"
+    earlier, parts, done = set[str](), list[str](), 0
+    for match in _LABEL_OR_BRANCH.finditer(ir):
+        line, label = match[0], match[1]
+        if label:
+            earlier.add(f"%{label}")
+        elif line == "\ndefine ":
+            earlier.clear()
+        elif earlier.isdisjoint(_TARGET.findall(line)):
+            if "!llvm.loop" in line:  # this request reaches its own latch only by such a merge
+                return ir
+        elif line.startswith("\n  br label") and "!llvm.loop" not in line and ";" not in line:
+            parts += ir[done : match.end()], f", !llvm.loop {node}"
+            done = match.end()
+    # LLVM ignores a node with no property, so this has one that it does not know.
+    definition = f'\n{node} = distinct !{{{node}, !{{!"tenorite.loop"}}}}\n'
+    return "".join([*parts, ir[done:], definition])
 
 
 def mask_guarded_shifts(ir: str) -> str:
