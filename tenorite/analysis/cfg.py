@@ -117,13 +117,22 @@ class Cfg:
                 stack += ((child, True) for child in reversed(self.dominator_tree[block]))
 
     @cached_property
-    def _dfs_numbers(self) -> dict[tuple[Block, bool], int]:
-        return {visit: number for number, visit in enumerate(self.walk_dominator_tree())}
+    def _subtrees(self) -> dict[Block, range]:
+        """For each block, the preorder numbers of its subtree of the dominator tree."""
+        sizes, idom = dict.fromkeys(self.reverse_postorder, 1), self.idom
+        for block in reversed(self.reverse_postorder[1:]):
+            sizes[idom[block]] += sizes[block]
+        subtrees, unused = {self.entry: range(sizes[self.entry])}, {self.entry: 1}
+        for block in self.reverse_postorder[1:]:
+            start = unused[parent := idom[block]]
+            unused[parent], unused[block] = start + sizes[block], start + 1
+            subtrees[block] = range(start, start + sizes[block])
+        return subtrees
 
     def dominates(self, a: Block, b: Block) -> bool:
         """Whether every path from the entry to `b` includes `a`. A block dominates itself."""
-        numbers = self._dfs_numbers
-        return numbers[a, True] <= numbers[b, True] <= numbers[a, False]
+        subtrees = self._subtrees
+        return subtrees[b].start in subtrees[a]
 
     @cached_property
     def dominance_frontiers(self) -> dict[Block, list[Block]]:

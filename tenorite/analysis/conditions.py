@@ -10,6 +10,7 @@ from tenorite.analysis.cfg import Cfg
 from tenorite.analysis.edges import incoming_edges
 from tenorite.analysis.intervals import type_range
 from tenorite.dialects import mir
+from tenorite.ir.nodes import operands_of, successors_of
 
 Outcome = tuple[SSAValue, bool]
 """A condition, and the truth value that it is known to have."""
@@ -19,15 +20,16 @@ _MAX_DEPTH, _FAN_OUT_COST, _MAX_PATH_OUTCOMES = 48, 6, 6
 
 
 def is_integer_comparison(op: object) -> TypeGuard[mir.CmpOp]:
-    return isinstance(op, mir.CmpOp) and all(map(type_range, op.operands))
+    return isinstance(op, mir.CmpOp) and all(map(type_range, operands_of(op)))
 
 
 def edge_outcomes(source: Block, target: Block) -> list[Outcome]:
     """Return the outcome that sends control along an edge, or nothing if it is unconditional."""
     branch = source.last_op
-    if isinstance(branch, mir.CondBrOp) and branch.if_true is not branch.if_false:
-        return [(branch.condition, target is branch.if_true)]
-    return []
+    if not isinstance(branch, mir.CondBrOp):
+        return []
+    if_true, if_false = successors_of(branch)
+    return [] if if_true is if_false else [(operands_of(branch)[0], target is if_true)]
 
 
 @dataclass

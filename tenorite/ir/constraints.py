@@ -18,7 +18,8 @@ def require(condition: object, message: str) -> None:
 
 
 def require_one_of(what: str, attr: StringAttr, allowed: Collection[str]) -> None:
-    require(attr.data in allowed, f"unknown {what} {attr}; expected one of {', '.join(allowed)}")
+    if attr.data not in allowed:
+        raise VerifyException(f"unknown {what} {attr}; expected one of {', '.join(allowed)}")
 
 
 def require_types(what: str, actual: Iterable[Attribute], expected: Iterable[Attribute]) -> None:

@@ -110,7 +110,7 @@ class FastOp(Operation, metaclass=OpMeta):
         op.regions = op._successors = op._successor_uses = ()
         if successors:
             op._successors = tuple(successors)
-            op._successor_uses = tuple([Use(op, index) for index in range(len(successors))])
+            op._successor_uses = tuple([Use(op, index) for index in range(len(op._successors))])
             for successor, use in zip(op._successors, op._successor_uses, strict=True):
                 successor.add_use(use)
         for region in regions:
@@ -154,7 +154,7 @@ def clone_flat(
     """Clone an op that has no regions, as `clone_without_regions` does, and map its results."""
     clone = op.create(
         operands=[*map(values.get, op._operands, op._operands)],
-        result_types=op.result_types,
+        result_types=[*map(_type_of, op.results)],
         properties=op.properties,
         attributes=op.attributes,
         location=op.location,

@@ -244,8 +244,8 @@ class _CalleeCloner:
         clone.location = self._inlined_location(op)
         if isinstance(clone, (mir.CallOp, mir.AllocOp)):
             qualify_key(op, clone, self._call)
-        if isinstance(clone, mir.CallOp):
-            self.nested_calls.append(clone)
+            if isinstance(clone, mir.CallOp):
+                self.nested_calls.append(clone)
         return clone
 
     def _inlined_location(self, op: Operation) -> LocationAttr:

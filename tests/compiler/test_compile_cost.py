@@ -1,6 +1,7 @@
 """What makes compiles cheap: threads that overlap, and fewer ops."""
 
 import io
+import re
 import sys
 import threading
 
@@ -103,3 +104,28 @@ def test_a_wide_value_has_slots_only_where_paths_can_disagree(device):
     assert out.tolist() == [240, 720]
     text = tn.compile(sums, (a, out)).stages["mir"]
     assert "%changing.addr" in text and "%fixed.addr" not in text
+
+
+def test_only_the_librarys_empty_helpers_are_not_called():
+    def same(value):
+        return value
+
+    @tn.kernel
+    def corner(out):
+        tile = tn.swizzled((8, 16), tn.f16)
+        out[0] = same(tile.T.shape[0])
+
+    text = tn.compile(corner, (np.zeros(1, np.int64),)).stages["mir"]
+    assert {*re.findall(r"mir\.call @(\w+)", text)} == {"swizzled", "same"}
+
+
+def test_a_vector_that_only_crosses_a_local_array_is_never_built(device):
+    @tn.kernel
+    def reverse(a):
+        scratch = tn.local(4, tn.f32)
+        tn.store(scratch, 0, tn.Vector(a[3], a[2], a[1], a[0]))
+        a[0], a[1], a[2], a[3] = tn.load(scratch, 0, 4)
+
+    reverse[1, 1](a := np.arange(4, dtype=np.float32))
+    assert a.tolist() == [3, 2, 1, 0]
+    assert "<4 x float>" not in tn.compile(reverse, (a,)).stages["llvm-ir"]

@@ -168,6 +168,7 @@ def type_text(ty: Attribute) -> str:
     raise VerifyException(f"{ty} is not an LLVM type")
 
 
+@by_identity
 def overload_suffix(ty: Attribute) -> str:
     """Return the suffix that selects this type's overload of an intrinsic, such as `v2f16`."""
     width = width_of(ty)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from inspect import Parameter, Signature
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
@@ -38,6 +38,20 @@ def _takes_exactly(signature: Signature, count: int) -> bool:
     return not count or [*parameters.values()][-1].kind < Parameter.VAR_POSITIONAL
 
 
+def _bind_positional(signature: Signature, args: Sequence[object]) -> dict[str, Any] | None:
+    """Do what `signature.bind(*args)` does, but faster. None if the arguments do not fit."""
+    passed: dict[str, Any] = {}
+    position = 0
+    for name, parameter in signature.parameters.items():
+        if (kind := parameter.kind) is Parameter.VAR_POSITIONAL:
+            passed[name], position = tuple(args[position:]), len(args)
+        elif kind < Parameter.VAR_POSITIONAL and position < len(args):
+            passed[name], position = args[position], position + 1
+        elif kind is not Parameter.VAR_KEYWORD and parameter.default is Parameter.empty:
+            return None
+    return passed if position == len(args) else None
+
+
 def bind(
     name: str,
     signature: Signature,
@@ -49,7 +63,8 @@ def bind(
     if not kwargs and _takes_exactly(signature, len(args)):
         return dict(zip(signature.parameters, args, strict=True))
     try:
-        passed = signature.bind(*args, **kwargs).arguments
+        passed = _bind_positional(signature, args) if not kwargs else None
+        passed = passed or signature.bind(*args, **kwargs).arguments
     except TypeError as error:
         unannotated = [
             parameter.replace(annotation=parameter.empty)
@@ -76,7 +91,7 @@ def bind(
 def check_arguments(
     name: str, signature: Signature, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> None:
-    if not kwargs and _takes_exactly(signature, len(args)):
+    if not kwargs and (_takes_exactly(signature, len(args)) or _bind_positional(signature, args)):
         return
     try:
         signature.bind(*args, **kwargs)

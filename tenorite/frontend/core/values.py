@@ -260,7 +260,8 @@ def kinds_in(value: Value) -> Iterator[AggregateKind | None]:
     if isinstance(value, Aggregate):
         yield value.kind
         for item in value.items:
-            yield from kinds_in(item)
+            if isinstance(item, Aggregate):
+                yield from kinds_in(item)
 
 
 def is_constant(value: Value) -> bool:

@@ -8,6 +8,7 @@ import ast
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache, reduce
+from itertools import dropwhile
 from operator import or_
 from typing import NamedTuple
 
@@ -52,8 +53,11 @@ class Names:
         )
         self._uses, self.mentioned = cache(self._find_uses), cache(self._find_mentioned)
         self.live_after: dict[ast.stmt, Live] = {}
+        """What is live after each statement that has a body."""
         self.live_at_head: dict[ast.AST, Live] = {}
-        self._block(function.body, 0, _Exits(0, 0), record=True)
+        # The statements before the first such one do not affect either table.
+        rest = [*dropwhile(lambda node: not isinstance(node, _Compound), function.body)]
+        self._block(rest, 0, _Exits(0, 0), record=True)
 
     def is_local(self, name: str) -> bool:
         return name in self._bits
@@ -156,12 +160,31 @@ def is_spelled_unchecked(item: ast.withitem) -> bool:
     return False
 
 
+_Compound = ast.If | ast.While | ast.For | ast.Match | ast.With
+_BINDS_NOTHING = {ast.Constant, ast.Attribute, ast.Call, ast.BinOp, ast.Subscript, ast.Tuple}
 _Scope = ast.FunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
 
 
-def _names_in(node: ast.AST) -> list[ast.Name]:
-    return [child for child in ast.walk(node) if isinstance(child, ast.Name)]
+def _children(node: ast.AST) -> list[ast.AST]:
+    """Do what `ast.iter_child_nodes` does, in a third of the time, but leave out contexts."""
+    children: list[ast.AST] = []
+    for field in node._fields:
+        if type(value := getattr(node, field, None)) is list:
+            children += [item for item in value if isinstance(item, ast.AST)]
+        elif field != "ctx" and isinstance(value, ast.AST):
+            children.append(value)
+    return children
+
+
+def _names_in(root: ast.AST) -> list[ast.Name]:
+    names, pending = [], [root]
+    while pending:
+        if isinstance(node := pending.pop(), ast.Name):
+            names.append(node)
+        else:
+            pending += _children(node)
+    return names
 
 
 def _definition_time_nodes(scope: _Scope) -> list[ast.expr]:
@@ -187,16 +210,24 @@ def _body(scope: _Scope) -> list[ast.AST]:
 
 @lru_cache(maxsize=16)  # several questions about one function follow one another
 def _own_nodes(scope: _Scope) -> Sequence[ast.AST]:
-    """Return a function's nodes, without nested functions' bodies and comprehensions' targets."""
+    """Return a function's nodes, without nested functions' bodies and comprehensions' targets.
+
+    The commonest kinds, which bind nothing, are left out too.
+    """
     nodes, pending = [], _body(scope)[::-1]
     while pending:
-        nodes.append(node := pending.pop())
+        if type(node := pending.pop()) in _BINDS_NOTHING:
+            pending += _children(node)
+            continue
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
+            continue
+        nodes.append(node)
         if isinstance(node, _Scope):
             pending += _definition_time_nodes(node)
         elif isinstance(node, ast.comprehension):
             pending += node.iter, *node.ifs
         elif not isinstance(node, ast.ClassDef):
-            pending += ast.iter_child_nodes(node)
+            pending += _children(node)
     return nodes
 
 
@@ -241,7 +272,7 @@ def free_names(root: ast.AST) -> list[str]:
     pending = [(root, frozenset[str]())]
     while pending:
         node, bound = pending.pop()
-        children = list(ast.iter_child_nodes(node))
+        children = _children(node)
         if isinstance(node, ast.Name | ast.Nonlocal):
             names = [node.id] if isinstance(node, ast.Name) else node.names
             free.update({name: None for name in names if name not in bound})

@@ -6,6 +6,7 @@ the conditions of the guard, and `trip_guards.py` handles the overflow checks th
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -86,12 +87,12 @@ def _guard_loops(kernel: mir.FuncOp) -> bool:
 def _enclosing_loops(cfg: Cfg) -> dict[Block, list[_Loop]]:
     """Return, for each block, the loops around it that can be versioned, outermost first."""
     enclosing: dict[Block, list[_Loop]] = {}
-    pinned = {block for block in cfg.reverse_postorder if not all(map(can_duplicate, block.ops))}
+    can_copy = cache(lambda block: all(map(can_duplicate, block.ops)))
     for header, body in cfg.loops():
         if versioning.is_unrolled(cfg, header):
             continue
         preheader, *others = (pred for pred in cfg.predecessors[header] if pred not in body)
-        if pinned.isdisjoint(body) and not others and isinstance(preheader.last_op, mir.BrOp):
+        if not others and isinstance(preheader.last_op, mir.BrOp) and all(map(can_copy, body)):
             depth = len(enclosing.get(header, ()))
             loop = _Loop(header, preheader, Invariants(cfg, header, body), depth)
             for block in body:

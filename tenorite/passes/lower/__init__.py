@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from tenorite.dialects import mir
 from tenorite.ir.locations import error_at
-from tenorite.passes.edit import erase
+from tenorite.passes.edit import detach, erase
 from tenorite.passes.lower import (  # noqa: F401 (importing a family registers its rules)
     arithmetic,
     arrays,
@@ -55,7 +55,7 @@ class Lower(ModulePass):
             if has_fallbacks(function):
                 isolate_fallbacks(lowered)
             op.body.block.insert_op_before(lowered, function)
-            erase(function)
+            detach(function)  # it is isolated, so its ops need no unlinking
         for table in symbols.tables.values():
             symbols.added.append(arrays.lower_table(table))
             erase(table)

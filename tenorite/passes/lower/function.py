@@ -168,7 +168,8 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
         attributes[kernel_metadata.ASSUMES] = kernel.attributes[mir.ASSUMES]
     if options.max_registers:
         attributes[llvm.MAX_REGISTERS] = attribute(options.max_registers)
-    for op in kernel.operations():
+    ops = [*kernel.operations()]
+    for op in ops:
         if not isinstance(op, mir.InstructionOp):
             continue
         if op.op_class.spec.arch_specific:
@@ -188,10 +189,10 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
             attributes.setdefault(llvm.MAX_REGISTERS, attribute(64))
     if options.has_line_table:
         attributes[llvm.LINE_TABLE] = UNIT
-    prints = [op for op in kernel.operations() if isinstance(op, mir.PrintOp)]
+    prints = [op for op in ops if isinstance(op, mir.PrintOp)]
     if messages := dict.fromkeys(mir.message_for(op.message, op.values) for op in prints):
         attributes[kernel_metadata.PRINTS] = attribute(tuple(map(astuple, messages)))
-    if any(isinstance(op, mir.GridCounterOp) for op in kernel.operations()):
+    if any(isinstance(op, mir.GridCounterOp) for op in ops):
         attributes[kernel_metadata.COOPERATIVE] = UNIT
     if grain := narrowed_grain(kernel):
         attributes[kernel_metadata.GRAIN] = attribute(grain)
