@@ -22,8 +22,8 @@ def _bound(arrays: Arrays, array: int, axis: int) -> int:
 
 
 def _size(arrays: Arrays, array: int, axis: int) -> int:
-    size = arrays[array].shape[axis]
-    return size if size.bit_count() == 1 else 0
+    bound = _bound(arrays, array, axis)
+    return bound if arrays[array].shape[axis] == bound else 0
 
 
 def _is_multiple(arrays: Arrays, array: int, axis: int, factor: int) -> bool:

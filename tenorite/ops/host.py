@@ -236,7 +236,7 @@ def run(
     if is_staged := arrays != inputs + outputs:
         _declare_tensors(op_name, inputs, outputs, functions)
     launches = []
-    if outputs[0].layout.size:
+    if any(out.layout.size for out in outputs):
         views = [x.in_slot(slot) for slot, x in enumerate(arrays)]
         planner(schedule := Schedule(device, views[: len(inputs)], views[len(inputs) :]))
         arrays += [arrays[0].new_result(x.shape, x.element.dtype) for x in schedule.new]

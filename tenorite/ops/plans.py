@@ -2,18 +2,21 @@
 
 A planner is a function that fills in a `Schedule`. It sees no array and no user's function, and
 must hold none. The fast path runs it once more on symbolic sizes and strides, so it may use those
-only in arithmetic and comparisons: it cannot hash them, or hand them to NumPy.
+only in arithmetic and comparisons: it cannot hash them, or hand them to NumPy. For a cost model, or
+any other work that needs plain numbers, it calls `decide` or `compute`.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from tenorite import abi, cdiv
 from tenorite.errors import LaunchError
 from tenorite.jit.kernel import Kernel
 from tenorite.jit.launch import Launch
+from tenorite.ops.symbols import Symbol
 from tenorite.ops.type_aliases import Shape
 from tenorite.runtime import tensor_maps
 from tenorite.runtime.interface import Device
@@ -22,6 +25,7 @@ from tenorite.types.core import Element, row_major_strides
 ALIGNMENT = 16
 """The alignment in bytes that TMA and the widest `cp.async` need."""
 _THREADS = 256
+T = TypeVar("T")
 
 
 class View(NamedTuple):
@@ -94,17 +98,18 @@ class Step(NamedTuple):
     """A launch, among whose arguments a `View` stands for each array."""
 
     kernel: Kernel
-    blocks: int
-    threads: int
+    grid: tuple[int, int, int]
+    threads: int | None
+    """The size of a block, which a tile kernel leaves to the compiler."""
     args: tuple[Any, ...]
     shared: int
     cluster: int | None
 
     def launch(self) -> Launch:
-        kernel, blocks, threads, _, shared, cluster = self
+        kernel, grid, threads, _, shared, cluster = self
         if shared or cluster:
-            return kernel.configure(blocks, threads, shared=shared, cluster=cluster)
-        return kernel[blocks, threads]
+            return kernel.configure(grid, threads, shared=shared, cluster=cluster)  # type: ignore[arg-type]
+        return kernel.over(*grid) if threads is None else kernel[grid, threads]
 
 
 class Schedule:
@@ -120,11 +125,16 @@ class Schedule:
         self.new: list[View] = []
         self.steps: list[Step] = []
 
-    def results(self, shape: Shape) -> list[View]:
-        """Return the outputs. A planner calls this once, before it allocates anything."""
-        if any(isinstance(out, View) and out.shape != shape for out in self._outputs):
-            raise LaunchError(f"out must have shape {shape}")
-        return [x if isinstance(x, View) else self.allocate(x, shape) for x in self._outputs]
+    def results(self, *shapes: Shape) -> list[View]:
+        """Return the outputs, which have a shape each, or all have one.
+
+        A planner calls this once, before it allocates anything.
+        """
+        pairs = [*zip(self._outputs, shapes * (len(self._outputs) // len(shapes)), strict=True)]
+        for out, shape in pairs:
+            if isinstance(out, View) and out.shape != shape:
+                raise LaunchError(f"out must have shape {shape}")
+        return [x if isinstance(x, View) else self.allocate(x, shape) for x, shape in pairs]
 
     def allocate(self, element: Element, shape: Shape) -> View:
         """Return a new, uninitialised, row-major array."""
@@ -141,7 +151,12 @@ class Schedule:
         shared: int = 0,
         cluster: int | None = None,
     ) -> None:
-        self.steps.append(Step(kernel, blocks, threads, args, shared, cluster))
+        self.steps.append(Step(kernel, (blocks, 1, 1), threads, args, shared, cluster))
+
+    def launch_tiles(self, kernel: Kernel, grid: Shape, *args: object, **options: object) -> None:
+        """Add a launch of a tile kernel. `options`, such as `warps`, replace the kernel's own."""
+        x, y, z, *_ = *grid, 1, 1
+        self.steps.append(Step(with_options(kernel, **options), (x, y, z), None, args, 0, None))
 
     def launch_over(self, kernel: Kernel, threads: int, *args: object) -> None:
         """Add a launch of at least this many threads."""
@@ -149,3 +164,29 @@ class Schedule:
 
 
 Planner = Callable[[Schedule], None]
+
+
+@cache
+def with_options(kernel: Kernel, **options: Any) -> Kernel:
+    """Return the kernel with some other options."""
+    changed = replace(kernel.options, **options)
+    return kernel if changed == kernel.options else type(kernel)(kernel.function, changed)
+
+
+@cache
+def _memoised(function: Callable[..., T]) -> Callable[..., T]:
+    return lru_cache(maxsize=4096)(function)
+
+
+def compute(function: Callable[..., int], *arguments: Any) -> int:
+    """Return a size that a pure, module-level function gives for sizes and hashable constants.
+
+    The function is given plain numbers, and is called once for each set of them.
+    """
+    return Symbol.call(_memoised(function), arguments)  # type: ignore[no-any-return]
+
+
+def decide(function: Callable[..., T], *arguments: Any) -> T:
+    """Like `compute`, for a choice such as a tile's shape. Each choice gets its own fast path."""
+    choice = Symbol.call(_memoised(function), arguments)
+    return choice.trace.pin(choice) if isinstance(choice, Symbol) else choice  # type: ignore[no-any-return]

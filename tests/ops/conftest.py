@@ -4,7 +4,7 @@ import pytest
 
 import tenorite as tn
 from tenorite.ops import flash, reducing, scanning, sorting
-from tenorite.ops.plans import Schedule
+from tenorite.ops.plans import Step
 from tenorite.runtime import devices
 
 
@@ -35,13 +35,13 @@ def as_if_large(monkeypatch, forget_replays):
 @pytest.fixture
 def launched(monkeypatch, forget_replays):
     """A list that gets the module name of each kernel that an operator plans to launch."""
-    names, launch = [], Schedule.launch
+    names, launch = [], Step.launch
 
-    def record(schedule, kernel, *args, **settings):
-        names.append(kernel.__module__.rpartition(".")[2])
-        launch(schedule, kernel, *args, **settings)
+    def record(step):
+        names.append(step.kernel.__module__.rpartition(".")[2])
+        return launch(step)
 
-    monkeypatch.setattr(Schedule, "launch", record)
+    monkeypatch.setattr(Step, "launch", record)
     return names
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import math
 import operator
 import random
 import struct
@@ -15,7 +16,7 @@ from launching import launches, refused
 
 import tenorite as tn
 from tenorite.jit.fast_launch.launcher import LauncherCache
-from tenorite.ops import host
+from tenorite.ops import host, plans, replay
 from tenorite.runtime import devices
 from tenorite.runtime.interop.array_args import array_arg_for
 
@@ -171,6 +172,45 @@ def test_tensor_maps_follow_the_arrays(driver, planned, new):
         ops.matmul(a, a)
     assert mapped == [array_arg_for("", a).pointer for a in operands]
     assert len(planned) == 1
+
+
+@tn.tile_kernel
+def copy_rows(x, out, first, rows: tn.Const[int], parts):
+    part = tn.span(tn.block_idx.x, rows)
+    out[part] = x[part] * parts
+    if tn.block_idx.y:
+        first[part] = x[part, 0]
+
+
+def choose_rows(count):
+    return {"few": (2, 1), "many": (4, 2)}["few" if count in range(8) else "many"]
+
+
+def plan_copy(schedule):
+    (x,) = schedule.inputs
+    out, first = schedule.results(x.shape, x.shape[:1])
+    rows, warps = plans.decide(choose_rows, x.shape[0])
+    args = x, out, first, rows, plans.compute(math.isqrt, x.shape[0])
+    schedule.launch_tiles(copy_rows, (tn.cdiv(x.shape[0], rows), 2), *args, warps=warps)
+
+
+def copy_by_tiles(x, *, out=None):
+    x = host.check_array("copy", "x", x)
+    results = [host.prepare_output("copy", out, x.shape, [x]), x.new_result(x.shape[:1])]
+    host.run("copy", plan_copy, [x], results)
+    return tuple(result.value for result in results)
+
+
+@pytest.mark.parametrize("has_out", [False, True])
+@pytest.mark.usually(has_out=[True])
+def test_a_tile_kernel_is_repeated_only_where_its_assumptions_hold(driver, planned, has_out):
+    copy = replay.with_fast_path(copy_by_tiles, lambda full_path: full_path)
+    for shape in (9, 12), (17, 12), (25, 16), (9, 11), (3, 12), (11, 20), (37, 12):
+        out = {"out": tn.empty(shape, F32)} if has_out else {}
+        assert_repeats(driver, planned, copy, tn.empty(shape, F32), **out)
+    planned.clear()
+    copy(tn.empty((101, 12), F32), **({"out": tn.empty((101, 12), F32)} if has_out else {}))
+    assert not planned
 
 
 def test_new_sizes_and_new_lambdas_need_no_planning(driver, planned, new):

@@ -3,7 +3,7 @@
 The full path traces each call. If that ran one schedule on a GPU, three functions are generated:
 
 reader     reads a key from any call of the same structure, as a kernel's launcher does (reader.py)
-sizer      is the planner's arithmetic alone, for any sizes that would be planned alike (symbols.py)
+sizer      is the planner's arithmetic alone, for any sizes that are planned alike (ops/symbols.py)
 replay     checks the guards, allocates, and sends each kernel's parameters (generator.py)
 
 None of them makes a decision or reports an error. Whatever is unusual goes to the full path.

@@ -21,13 +21,13 @@ from tenorite.ops import host
 from tenorite.ops.call_traces import Run
 from tenorite.ops.plans import ALIGNMENT, Passed, Schedule, Step, View
 from tenorite.ops.replay.reader import CallBinder, define, library_of, lines
-from tenorite.ops.replay.symbols import SizeTrace, Symbol
 from tenorite.ops.replay.torch_private import allocator_for
+from tenorite.ops.symbols import SizeTrace, Symbol
 from tenorite.runtime import devices, streams, torch_private
 from tenorite.runtime.cuda.kernel import GpuKernel
 from tenorite.runtime.interface import ArrayArg
 from tenorite.runtime.launch_config import GRID, LaunchConfig
-from tenorite.types.core import U8, Scalar, to_python_number
+from tenorite.types.core import U8, Geometry, Scalar, to_python_number
 from tenorite.types.host_values import flatten_host
 from tenorite.types.options import MAX_GRID
 
@@ -104,12 +104,14 @@ class _Generator:
     def __init__(self, binder: CallBinder, run: Run) -> None:
         self._binder, self._run, self._name = binder, run, binder.constant
         self._gpu: Any = run.outputs[0].arg.device
-        self._trace = SizeTrace()
+        self._trace = SizeTrace(self._name)
         self._sizes: dict[str, str] = {}
         """The replay's variable for each of the sizer's results."""
         self._kernels: list[GpuKernel] = []
         self._allocate, self._pack, self._send = list[str](), list[str](), list[str]()
         self._written: dict[_Array, bool] = {}
+        self._geometries: dict[int, Geometry] = {}
+        """The views among the arrays of the step that is being added, by their positions."""
         self._check_overlaps()
         schedule = self._plan()
         self._slots = [self._given(part.flat[0], part.arrays[0]) for part in binder.given]
@@ -130,9 +132,8 @@ class _Generator:
             views.append(view.with_axes(numbers[:rank], numbers[rank:]))
         inputs, given = views[: len(run.inputs)], views[len(run.inputs) :]
         _require(all(host.has_nested_axes(out.shape, out.strides) for out in given))
-        run.planner(
-            schedule := Schedule(self._gpu, inputs, given or [x.element for x in run.outputs])
-        )
+        outputs = [*given, *(out.element for out in run.outputs[len(given) :])]
+        run.planner(schedule := Schedule(self._gpu, inputs, outputs))
         return schedule
 
     def _size(self, expression: object) -> str:
@@ -156,7 +157,7 @@ class _Generator:
 
     def _add_new(self, views: Sequence[View]) -> list[str]:
         """Allocate each result, and one block for all the scratch arrays. Return the results."""
-        outputs = [] if self._binder.out else self._run.outputs
+        outputs = self._run.outputs[bool(self._binder.out) :]
         for out, view in zip(outputs, views):
             self._slots.append(self._add_allocation(f"r{view.slot}", out.value, view))
             _require(library_of(out.value) != "torch" or type(out.value) is _tensor_class())
@@ -199,13 +200,23 @@ class _Generator:
         kernel, config, trace = prepared.executable, prepared.config, self._trace
         assert isinstance(kernel, GpuKernel)
         _require(not (kernel.passed_tables or kernel.buffers or config.cooperative))
-        grid = LaunchConfig((step.blocks, 1, 1), (trace.pin(step.threads), 1, 1))
-        _require(0 < step.blocks <= MAX_GRID[0] and grid.is_small == config.is_small)
+        _require(all(0 < blocks <= limit for blocks, limit in zip(step.grid, MAX_GRID)))
+        # A tile kernel is specialised before its block is known.
+        block = (
+            step.kernel.over(1).config.block
+            if step.threads is None
+            else (trace.pin(step.threads), 1, 1)
+        )
+        _require(LaunchConfig(step.grid, block).is_small == prepared.signature.small_grid)
         _require(trace.pin(step.shared) == config.shared)
         arrays: list[_Array] = []
+        self._geometries.clear()
         nodes = prepared.arguments.nodes
         args = *step.args, *prepared.arguments.values[len(step.args) :]
         values = [text for pair in zip(args, nodes) for text in self._flatten(*pair, arrays)]
+        geometries = [*map(self._geometries.get, range(len(arrays)))]
+        for fact in kernel.interface.assumptions:
+            _require(fact.is_about(geometries) and fact.matches(geometries))
         joined = [index for index, array in enumerate(arrays) if array.is_packed]
         packer = ParamPacker(kernel.packer.types, joined)
         _require(len(values) == packer.count)
@@ -220,7 +231,7 @@ class _Generator:
         if kernel.interface.tensor_maps:
             packing = f"{name(sender.delegate_maps())}({packing})"
         self._pack.append(f"{packed} = {packing}")
-        call = f"({self._size(f'{name(GRID.pack)}({step.blocks}, 1, 1)')}, stream, {packed})"
+        call = f"({self._size(f'{name(GRID.pack)}{step.grid}')}, stream, {packed})"
         self._send.append(f"if {(to := name(sender))}.send{call}: {to}.send_in_context{call}")
         self._kernels.append(kernel)
 
@@ -253,6 +264,7 @@ class _Generator:
         kind = self._trace.kind_of(view.element, view.shape, view.strides)
         _require(kind is node.layout.kind and node.pointer % ALIGNMENT == view.misalignment)
         rank = len(view.shape)
+        self._geometries[len(arrays)] = Geometry(view.shape, view.strides)
         arrays.append(array := self._slots[view.slot])
         numbers = comma_list(map(str, (*view.shape, *view.strides)))
         extents = self._size(f"pack('={2 * rank}q', {numbers})")
@@ -271,7 +283,7 @@ class _Generator:
             for kernel in self._kernels:
                 kernel.keep_loaded()
         before, after = self._ordering_code()
-        results = [binder.out] if binder.out else self._results
+        results = [*filter(None, [binder.out]), *self._results]
         source = _REPLAY.format(
             values=comma_list([*(f"f{n}" for n in range(len(binder.flat))), *binder.carried]),
             choose_stream=lines(self._stream_code(), 2),

@@ -162,6 +162,9 @@ class CallBinder(Binder):
             range(flat, len(self.flat)), range(arrays, len(self._extents))
         )
 
+    def _add_answers(self, kernel: object, arrays: object) -> None:
+        """Leave a tile kernel's assumptions to the sizer, as they are about a schedule's views."""
+
     def _add_code(self, name: str, function: FunctionType) -> None:
         super()._add_code(name, function)
         if not function.__annotations__:

@@ -16,7 +16,9 @@ from tenorite.types.core import Element
 class SizeTrace:
     """The body of a function of sizes, which returns None at the first guard that fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, name_constant: Callable[[Any], str]) -> None:
+        """`name_constant` returns the name by which the function can refer to a value."""
+        self.name_constant = name_constant
         self._names: dict[str, str] = {}
         self._statements: dict[str, None] = {}
         self.is_packing = False
@@ -44,7 +46,7 @@ class SizeTrace:
     def pin(self, number: Any) -> Any:
         """Return a number's present value, and guard that it keeps it."""
         if isinstance(number, Symbol):
-            self.guard(f"{number} == {number.value}", True)
+            self.guard(f"{number} == {self.name_constant(number.value)}", True)
             return number.value
         return number
 
@@ -101,6 +103,17 @@ class Symbol:
 
     def __repr__(self) -> str:
         return self.name
+
+    @staticmethod
+    def call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """Call a pure function on the arguments' values. If any is a symbol, so is the result."""
+        symbols = [item for item in arguments if isinstance(item, Symbol)]
+        result = function(*(item.value if isinstance(item, Symbol) else item for item in arguments))
+        if not symbols:
+            return result
+        name = symbols[0].trace.name_constant
+        texts = (item.name if isinstance(item, Symbol) else name(item) for item in arguments)
+        return symbols[0].derive(f"{name(function)}({', '.join(texts)})", result)
 
     def derive(self, expression: str, value: Any) -> "Symbol":
         return Symbol(self.trace, self.trace.let(expression), value)
