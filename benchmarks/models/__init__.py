@@ -1,0 +1,1 @@
+"""Times `tn.ops` on shapes from published models, beside the fastest of torch's back ends."""
