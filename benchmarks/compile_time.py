@@ -106,8 +106,7 @@ def tensor_core_job(name):
     times = {who: timed["seconds"] for who, timed in figures["timed"].items()}
     triton = times.get("Triton")
     lines = [f"{name}, tile kernel: {compared(times['ours'], triton, TILE_BAR)}"]
-    # Smaller arrays would get the kernels for small arrays, which compile faster.
-    shape = {"matmul": (128, 128) if IS_DRY else (4096, 4096), "attention": (1, 1, 512, 128)}[name]
+    shape = {"matmul": (128, 128) if IS_DRY else (4096, 4096), "attention": (1, 1, 128, 128)}[name]
     for which, dtype in ("first", torch.float16), ("second", torch.bfloat16):
         x = torch.ones(shape, dtype=dtype, device="cpu" if IS_DRY else "cuda")
         workers.finish(x)

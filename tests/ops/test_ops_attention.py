@@ -11,7 +11,6 @@ from operator_support import assert_close, normal, reference_attention, to_padde
 
 import tenorite as tn
 from tenorite.ops import flash
-from tenorite.ops.plans import Schedule
 
 
 @pytest.mark.parametrize(
@@ -40,29 +39,7 @@ def test_attention_at_any_length(pretend, launched, kernel, capability, dtype, d
     assert set(launched) == {kernel}
 
 
-@pytest.mark.parametrize(
-    ("dtype", "dim", "causal"), [(tn.bf16, 64, True), (tn.f16, 64, False), (tn.f16, 128, True)]
-)
-@pytest.mark.usually(dtype=[tn.bf16])
-def test_a_small_attention_takes_the_small_tile(pretend, monkeypatch, dtype, dim, causal):
-    pretend(90, multiprocessors=6)
-    tiles, launch = [], Schedule.launch
-
-    def record(schedule, kernel, *args):
-        tiles.append(args[-1])
-        launch(schedule, kernel, *args)
-
-    monkeypatch.setattr(Schedule, "launch", record)
-    for queries, keys in (131, 70), (1, 1), (65, 256):
-        q = normal((1, 2, queries, dim), dtype)
-        k, v = (normal((1, 1, keys, dim), dtype) for _ in range(2))
-        k *= np.linspace(0.5, 4, keys).astype(dtype)[:, None]
-        out = tn.ops.attention(*map(tn.to_device, (q, k, v)), causal=causal)
-        assert_close(out, reference_attention(q, k, v, causal), dtype, slack=2)
-    assert tiles == [flash.pipelined.SMALL_TILE] * 3
-
-
-def test_attention_on_awkward_input(hopper, as_if_large, launched):
+def test_attention_on_awkward_input(hopper, launched):
     q, k, v = (normal((1, 2, length, 64), tn.f16) for length in (40, 150, 150))
     by_length = [tn.to_device(x.swapaxes(1, 2)).transpose(0, 2, 1, 3) for x in (q, k, v)]
     for scale in 0, -0.3:
@@ -140,11 +117,8 @@ def huge_values(q, k, v):
     v[...] = 3e38
 
 
-@pytest.mark.parametrize("kernel", ["pipelined", "warp_specialised", "small"])
-def test_attention_is_right_where_the_tensor_cores_give_no_finite_result(hopper, request, kernel):
-    if kernel == "warp_specialised":
-        request.getfixturevalue("as_if_large")
-
+@pytest.mark.parametrize("by_wgmma", [False, True])
+def test_attention_is_right_where_the_tensor_cores_give_no_finite_result(hopper, by_wgmma):
     def launch(*arrays):
         scale = flash.softmax.Scale(None, tn.f32(np.log2(np.e) / 8))
         flash.pipelined.attend[1, flash.pipelined.THREADS](*arrays, scale, True, 64, True)
@@ -153,7 +127,7 @@ def test_attention_is_right_where_the_tensor_cores_give_no_finite_result(hopper,
         q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1, 40, 64)).astype(tn.bf16)
         spoil(q, k, v)
         out = np.zeros_like(q)
-        if kernel != "pipelined":
+        if by_wgmma:
             tn.ops.attention(q, k, v, causal=True, out=out)
         else:
             launch(q, k, v, out)

@@ -8,14 +8,10 @@ import tenorite as tn
 from tenorite.errors import LaunchError
 from tenorite.ops import host, recording
 from tenorite.ops.flash import pipelined, warp_specialised
-from tenorite.ops.flash.softmax import Scale
+from tenorite.ops.flash.softmax import TILE_QUERIES, Scale
 from tenorite.ops.plans import Schedule
 from tenorite.ops.type_aliases import Shape
 from tenorite.types.core import BF16, F16, F32
-
-_MAX_SMALL_KEYS = 256
-"""With at most this many keys, and a multiprocessor for each small tile, a call takes that tile.
-It spreads the little work over more of the GPU, and is much quicker to compile."""
 
 
 @recording.operator
@@ -73,17 +69,9 @@ def _plan(causal: bool, scale: float | None, schedule: Schedule) -> None:
     (out,) = schedule.results(inputs[0].shape)
     batch, heads, length, _ = out.shape
     dim = 64 if out.shape[-1] == 64 else 128
+    tiles = batch * heads * tn.cdiv(length, TILE_QUERIES)
     args = *inputs, out, _split_scale(dim**-0.5 if scale is None else scale), causal, dim
-
-    def count_tiles(tile_queries: int) -> int:
-        return batch * heads * tn.cdiv(length, tile_queries)
-
-    is_small = (
-        inputs[1].shape[2] <= _MAX_SMALL_KEYS
-        and count_tiles(pipelined.SMALL_TILE[0]) <= device.multiprocessors
-    )
-    if device.capability == 90 and not is_small and all(x.suits_tma() for x in inputs):
-        tiles = count_tiles(warp_specialised.TILE_QUERIES)
+    if device.capability == 90 and all(x.suits_tma() for x in inputs):
         # Blocks are persistent, unless the attention is causal. Tiles then differ in length, which
         # the GPU's own scheduler balances best.
         blocks = tiles if causal else min(tiles, device.multiprocessors)
@@ -91,6 +79,4 @@ def _plan(causal: bool, scale: float | None, schedule: Schedule) -> None:
         schedule.launch(kernel, blocks, threads, *args, out.suits_tma_epilogue)
     else:
         aligned = all(x.is_aligned and not x.is_transposed for x in inputs)
-        tile = pipelined.SMALL_TILE if is_small else pipelined.LARGE_TILE
-        blocks = count_tiles(tile[0])
-        schedule.launch(pipelined.attend, blocks, pipelined.THREADS, *args, aligned, tile)
+        schedule.launch(pipelined.attend, tiles, pipelined.THREADS, *args, aligned)

@@ -6,12 +6,11 @@ next tile of K while `P @ V` is.
 
 import tenorite as tn
 from tenorite.ops.flash.exact import attend_in_f64, is_finite
-from tenorite.ops.flash.softmax import OnlineSoftmax, Scale, apply_mask, locate_tile
+from tenorite.ops.flash.softmax import TILE_QUERIES, OnlineSoftmax, Scale, apply_mask, locate_tile
 from tenorite.ops.type_aliases import Array
 
-THREADS = 128
-LARGE_TILE, SMALL_TILE = (128, 64), (64, 32)
-"""The queries of a block, and the keys of one step."""
+TILE_KEYS, THREADS = 64, 128
+_WARP_QUERIES = TILE_QUERIES * 32 // THREADS
 
 
 @tn.kernel(block=THREADS, checks=False)
@@ -24,15 +23,12 @@ def attend(
     causal: tn.Const[bool],
     dim: tn.Const[int],
     aligned: tn.Const[bool],
-    tile_shape: tn.Const[tuple[int, int]] = LARGE_TILE,
 ) -> None:
-    tile_queries, tile_keys = tile_shape
-    warp_rows = tile_queries * 32 // THREADS
-    queries = tn.swizzled((tile_queries, dim), q.dtype)
-    keys, values = tn.swizzled((tile_keys, dim), q.dtype), tn.swizzled((tile_keys, dim), q.dtype)
-    tile, warp = locate_tile(tn.block_idx.x, q, k, causal, tile_queries), tn.thread_idx.x // 32
-    warp_queries = queries.part((warp_rows, dim), warp, 0)
-    row, key_count = tile.first_row + warp * warp_rows, tile.key_count
+    queries = tn.swizzled((TILE_QUERIES, dim), q.dtype)
+    keys, values = tn.swizzled((TILE_KEYS, dim), q.dtype), tn.swizzled((TILE_KEYS, dim), q.dtype)
+    tile, warp = locate_tile(tn.block_idx.x, q, k, causal), tn.thread_idx.x // 32
+    warp_queries = queries.part((_WARP_QUERIES, dim), warp, 0)
+    row, key_count = tile.first_row + warp * _WARP_QUERIES, tile.key_count
 
     def start_load(target: tn.Tile, array: Array, head: int, first: int) -> None:
         tn.async_copy.load(target, array[tile.batch, head], (first, 0), THREADS, aligned=aligned)
@@ -44,16 +40,16 @@ def attend(
 
     start_load(queries, q, tile.head, tile.first_row)
     start_load(keys, k, tile.kv_head, 0)
-    acc = tn.mma.zeros((warp_rows, dim))
+    acc = tn.mma.zeros((_WARP_QUERIES, dim))
     softmax = OnlineSoftmax.start(acc)
-    for key in range(0, key_count, tile_keys):
+    for key in range(0, key_count, TILE_KEYS):
         wait_for_loads()
         start_load(values, v, tile.kv_head, key)
         scores = scale.apply_early(tn.mma.multiply(warp_queries, keys.T))
         wait_for_loads()
-        if key + tile_keys < key_count:
-            start_load(keys, k, tile.kv_head, key + tile_keys)
-        if key + tile_keys > (min(key_count, row + 1) if causal else key_count):
+        if key + TILE_KEYS < key_count:
+            start_load(keys, k, tile.kv_head, key + TILE_KEYS)
+        if key + TILE_KEYS > (min(key_count, row + 1) if causal else key_count):
             scores = apply_mask(scores, row, key, key_count, causal)
         softmax, weights, correction = softmax.update(scores, scale)
         acc = tn.mma.multiply(weights.astype(q.dtype), values, acc * correction)
@@ -62,4 +58,4 @@ def attend(
     if is_finite(result):
         result.store(out[tile.batch, tile.head], (row, 0))
     else:
-        attend_in_f64((q, k, v, out), tile, range(row, row + warp_rows), scale, causal, dim)
+        attend_in_f64((q, k, v, out), tile, range(row, row + _WARP_QUERIES), scale, causal, dim)

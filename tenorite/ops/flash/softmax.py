@@ -9,6 +9,7 @@ import numpy as np
 import tenorite as tn
 from tenorite.ops.type_aliases import Array, Fragment, Vector
 
+TILE_QUERIES = 128
 _MAX_FUSED_SHIFT = 1024
 """One fma scales a score and shifts it. Past this, the shift's rounding would show in a weight."""
 
@@ -26,7 +27,7 @@ class Scale(NamedTuple):
 
 
 class Work(NamedTuple):
-    """One tile of work: some consecutive queries of one head."""
+    """One tile of work: `TILE_QUERIES` queries of one head."""
 
     batch: int
     head: int
@@ -36,16 +37,14 @@ class Work(NamedTuple):
     """How many keys the tile's last query sees."""
 
 
-def locate_tile(
-    index: int, q: Array, k: Array, causal: tn.Const[bool], tile_queries: tn.Const[int]
-) -> Work:
+def locate_tile(index: int, q: Array, k: Array, causal: tn.Const[bool]) -> Work:
     """Find a tile by its index. A head's last queries come first: if causal, they take longest."""
-    head_tiles = tn.u32(tn.cdiv(q.shape[2], tile_queries))
+    head_tiles = tn.u32(tn.cdiv(q.shape[2], TILE_QUERIES))
     matrix, from_end = divmod(tn.u32(index), head_tiles)
     batch, head = divmod(matrix, tn.u32(q.shape[1]))
-    row = int(head_tiles - 1 - from_end) * tile_queries
+    row = int(head_tiles - 1 - from_end) * TILE_QUERIES
     kv_head = head // (tn.u32(q.shape[1]) // tn.u32(k.shape[1]))
-    key_count = min(k.shape[2], row + tile_queries) if causal else k.shape[2]
+    key_count = min(k.shape[2], row + TILE_QUERIES) if causal else k.shape[2]
     return Work(int(batch), int(head), int(kv_head), row, key_count)
 
 
@@ -57,7 +56,7 @@ def apply_mask(
 
     def mask(score: Any, i: int, j: int) -> Any:
         last = min(limit - 1, diagonal + tn.i32(i)) if causal else limit - 1
-        return np.where(tn.i32(j) <= last, score, -math.inf)
+        return score if tn.i32(j) <= last else -math.inf
 
     return scores.map_indexed(mask)
 

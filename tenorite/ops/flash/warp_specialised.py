@@ -12,10 +12,10 @@ from typing import Any
 import tenorite as tn
 from tenorite.ops.epilogue import allocate_staging, store_by_tma
 from tenorite.ops.flash.exact import attend_in_f64, is_finite
-from tenorite.ops.flash.softmax import OnlineSoftmax, Scale, apply_mask, locate_tile
+from tenorite.ops.flash.softmax import TILE_QUERIES, OnlineSoftmax, Scale, apply_mask, locate_tile
 from tenorite.ops.type_aliases import Array
 
-TILE_QUERIES, TILE_KEYS, STAGES, THREADS = 128, 128, 2, 384
+TILE_KEYS, STAGES, THREADS = 128, 2, 384
 
 
 @tn.kernel(block=THREADS, checks=False)
@@ -47,7 +47,7 @@ def attend(
     def produce() -> None:
         step = tn.u32(0)
         for q_step, index in enumerate(tile_indices):
-            tile = locate_tile(index, q, k, causal, TILE_QUERIES)
+            tile = locate_tile(index, q, k, causal)
             load(queries, q_pipe, q_step, q, tile.batch, tile.head, tile.first_row)
             # The keys go backwards, so that the only ones that need a mask come first.
             for key in range((tile.key_count - 1) // TILE_KEYS * TILE_KEYS, -1, -TILE_KEYS):
@@ -68,7 +68,7 @@ def attend(
         if consumer == 1:
             tn.block.arrive(1, 256)  # consumer 0 has the first turn
         for q_step, index in enumerate(tile_indices):
-            tile = locate_tile(index, q, k, causal, TILE_QUERIES)
+            tile = locate_tile(index, q, k, causal)
             row, steps = tile.first_row + 64 * consumer, tn.cdiv(tile.key_count, TILE_KEYS)
             acc = tn.wgmma.zeros((64, dim)).result()
             q_pipe.wait(q_step)
