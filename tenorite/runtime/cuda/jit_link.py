@@ -9,16 +9,12 @@ import ctypes
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
-
-import numpy as np
 
 from tenorite.errors import DriverError
 from tenorite.toolkit import driver_versions
 
 _LOG_SIZE = 1 << 16
-_HEAP_BYTES = 24 << 20
 _DEBUG_TARGET = re.compile(rb"\n\.target \w+, debug\b")
 
 
@@ -50,16 +46,6 @@ class _Log:
             raise
 
 
-@cache
-def _keep_heap() -> None:
-    """Stop glibc from returning the compiler's memory to the system after each kernel.
-
-    Even a tiny kernel would take 750 page faults. Freeing one large block, which is never touched,
-    raises the threshold for trimming the heap, unless the user has set it.
-    """
-    np.empty(_HEAP_BYTES, np.uint8)
-
-
 def as_image(ptx: str) -> bytes:
     return ptx.encode() + b"\0"
 
@@ -84,7 +70,6 @@ def load(cuda: Any, image: bytes, is_ptx: bool, log: _Log | None = None) -> Any:
         driver_versions.require_for_cubin(cuda.version, image)
     if not is_ptx:
         return cuda.cuModuleLoadData(image)
-    _keep_heap()
     with (log or _Log()).options(cuda, image) as options:
         return cuda.cuModuleLoadDataEx(image, *options)
 
