@@ -5,7 +5,7 @@ xDSL's exporter is not used, because it drops alignment, atomic orderings and fu
 
 import re
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -34,6 +34,14 @@ class Callee(NamedTuple):
     is_asm: bool = False
 
 
+class Chain(NamedTuple):
+    """Ops of one block that are written as one `asm` call, with the last's place and results."""
+
+    ops: Sequence[Operation]
+    callee: str
+    operands: Sequence[SSAValue]
+
+
 class Conventions:
     """The parts of LLVM IR that depend on the machine. These defaults assume nothing of it."""
 
@@ -45,6 +53,10 @@ class Conventions:
 
     def parameter_attributes(self, attributes: Mapping[str, Attribute]) -> list[str]:
         return []
+
+    def chains(self, ops: Sequence[Operation]) -> Iterable[Chain]:
+        """Find the chains among the instructions of a block."""
+        return ()
 
     def callee(self, op: nvvm.NvvmOp | llvm.InlineAsmOp) -> Callee:
         """Name a function for the back end to define: the op, its modifiers and address spaces."""
@@ -169,6 +181,7 @@ class _FunctionWriter:
         self._incoming: dict[Block, list[tuple[str, Any]]] = {block: [] for block in self._blocks}
         self._split_edges: dict[Operation, str] = {}
         self._instructions: dict[Block, list[Operation]] = {}
+        self._chains: dict[Operation, Chain] = {}
         for block in self._blocks:
             self._name(block, "b")
             for arg in block.args:
@@ -179,9 +192,19 @@ class _FunctionWriter:
                     self._names[op.results[0]] = inline(op)
                 else:
                     instructions.append(op)
-                    for result in op.results:
-                        self._name(result, "v")
+            if not self._line_table:  # which needs a location for each op
+                self._join_chains(instructions)
+            for op in instructions:
+                for result in op.results:
+                    self._name(result, "v")
             self._record_edges(self._names[block], instructions[-1])
+
+    def _join_chains(self, instructions: list[Operation]) -> None:
+        """Leave only the last op of each chain among the instructions."""
+        if chains := [*self._conventions.chains(instructions)]:
+            self._chains.update((chain.ops[-1], chain) for chain in chains)
+            joined = {op for chain in chains for op in chain.ops[:-1]}
+            instructions[:] = [op for op in instructions if op not in joined]
 
     def _name(self, item: SSAValue | Block, default: str) -> None:
         hint, number = item.name_hint, len(self._names)
@@ -288,7 +311,8 @@ class _FunctionWriter:
                 callee = self._declare(op, op.intrinsic.data)
                 return self._call(op, callee, *op.flags.data if op.flags else ())
             case llvm.InlineAsmOp() | nvvm.NvvmOp():
-                text, is_asm = self._conventions.callee(op)
+                chain = self._chains.get(op)
+                text, is_asm = (chain.callee, True) if chain else self._conventions.callee(op)
                 is_convergent = isinstance(op, llvm.InlineAsmOp) or op.spec.convergent
                 call = self._call(op, text if is_asm else self._declare(op, text), is_asm=is_asm)
                 return call + " convergent" * is_convergent
@@ -299,7 +323,8 @@ class _FunctionWriter:
         if is_asm and len(op.results) > _MAX_SPELLED_RESULTS:  # an intrinsic's must be a literal
             ty = self._structs.setdefault(ty, f"%registers{len(self._structs)}")
         head, self._returned = " ".join(("call", *flags, ty)), ty
-        return f"{head} {callee}({self._typed(*operands_of(op))})"
+        operands = self._chains[op].operands if op in self._chains else operands_of(op)
+        return f"{head} {callee}({self._typed(*operands)})"
 
     def _declare(self, op: Operation, name: str) -> str:
         callee, inputs = f"@{identifier(name)}", ", ".join(map(type_text, op.operand_types))

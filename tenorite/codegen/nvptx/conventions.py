@@ -1,12 +1,13 @@
 """What the exporter writes for NVPTX alone: kernels' attributes, intrinsics and inline PTX."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from xdsl.ir import Attribute, Operation
 
 from tenorite import abi
-from tenorite.codegen.export import Callee, Conventions, comma_separated
+from tenorite.codegen.export import Callee, Chain, Conventions, comma_separated
 from tenorite.codegen.nvptx.targets import TRIPLE
+from tenorite.codegen.nvptx.wgmma_chains import wgmma_chains
 from tenorite.codegen.quoting import quoted
 from tenorite.dialects import llvm, nvvm
 
@@ -29,6 +30,9 @@ class NvptxConventions(Conventions):
             return []
         size, alignment = abi.TENSOR_MAP_BYTES, abi.TENSOR_MAP_ALIGNMENT
         return [f'byval([{size} x i8]) align {alignment} "{llvm.GRID_CONSTANT}"']
+
+    def chains(self, ops: Sequence[Operation]) -> Iterable[Chain]:
+        return wgmma_chains(ops, self._sm)
 
     def callee(self, op: nvvm.NvvmOp | llvm.InlineAsmOp) -> Callee:
         if isinstance(op, llvm.InlineAsmOp):
