@@ -145,8 +145,9 @@ def grid_barrier(counter: Any) -> None:
 
 
 def named_barrier(action: str, number: int, threads: int) -> None:
-    check(1 <= number <= 15, ValueError, "a barrier's number is from 1 to 15, not {}", number)
-    is_valid = (threads % 32 == 0) & (0 < threads < _block_size() + 32)
+    exists = (number >= 1) & (number <= 15)
+    check(exists, ValueError, "a barrier's number is from 1 to 15, not {}", number)
+    is_valid = (threads % 32 == 0) & (threads > 0) & (threads < _block_size() + 32)
     check(
         is_valid, ValueError, "a barrier cannot wait for {} threads of {}", threads, _block_size()
     )

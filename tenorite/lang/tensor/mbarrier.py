@@ -43,7 +43,8 @@ class Barrier:
 
     def expect(self, nbytes: int) -> None:
         """Arrive, and make the phase also wait for `nbytes` from `tn.tma.load`. Needs sm_90."""
-        check(0 <= nbytes <= _MAX_COUNT, ValueError, "a barrier cannot expect {} bytes", nbytes)
+        fits = (nbytes >= 0) & (nbytes <= _MAX_COUNT)
+        check(fits, ValueError, "a barrier cannot expect {} bytes", nbytes)
         instruction("mbarrier.arrive.expect_tx", barrier_address(self), nbytes)
 
     def wait(self, phase: int) -> None:
@@ -139,7 +140,8 @@ def pipeline(stages: Const[int], warps: int, *, blocks: Const[int] = 1) -> Pipel
 
 def _allocate(arrivals: int, count: Const[int]) -> Any:
     require(count > 0, "the number of barriers must be positive, not {}", count)
-    check(1 <= arrivals <= _MAX_COUNT, ValueError, "a barrier cannot take {} arrivals", arrivals)
+    fits = (arrivals >= 1) & (arrivals <= _MAX_COUNT)
+    check(fits, ValueError, "a barrier cannot take {} arrivals", arrivals)
     mbarrier = shared_array(count, u64)
     if thread_rank() == 0:
         with unchecked():

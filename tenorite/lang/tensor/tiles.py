@@ -102,7 +102,7 @@ class Tile:
         matrix = checked_index(indices[0], count, "index {} is out of bounds for {} matrices")
         start = self.start + matrix * (math.prod(stack) * layout.matrix_stride)
         inner = Tile(self.memory, start, self.first_column, layout._replace(stack=tuple(stack)))
-        return inner[indices[1:]]
+        return inner[indices[1:]] if len(indices) > 1 else inner
 
     def __setitem__(self, index: Any, value: Any) -> None:
         offset = self._checked_offset(as_tuple(index))

@@ -83,8 +83,12 @@ def _tensor_map_for(tile: Any, array: Any, origin: Any) -> Any:
     message = "along memory, TMA starts at a multiple of {} elements, not at {}"
     check(start % chunk == 0, ValueError, message, chunk, start)
     for index in origin:
-        check(-(2**31) <= index < 2**31, IndexError, "TMA cannot reach index {}", index)
+        _check_coordinate(index)
     return descriptor
+
+
+def _check_coordinate(index: Any) -> None:
+    check((index >= -(2**31)) & (index < 2**31), IndexError, "TMA cannot reach index {}", index)
 
 
 def _copy_panels(name: str, tile: Tile, origin: Any, handles: Any, *mask: Any, **to: Any) -> None:

@@ -159,16 +159,21 @@ def _descriptors(tile: Tile, height: Const[int]) -> Any:
     fields = swizzle_mode << 62 | stride_offset << 32 | leading_offset << 16
     corner = element(tile.memory, tile.start + tile.first_column)
     first = instruction("wgmma.descriptor", corner, u64(fields))
-    (rows, depth), stride, transposed = tile.shape, layout.panel_stride, layout.transposed
-    return [
-        [
-            (first + offset * size // CHUNK_BYTES,)
-            for outer in range(0, rows, height)
-            for row, column in [(k, outer) if transposed else (outer, k)]
-            for offset in [row * panel + column // panel * stride + column % panel]
-        ]
-        for k in range(0, depth, mma.K_BYTES // size)
-    ]
+    (rows, depth), k_step = tile.shape, mma.K_BYTES // size
+    outers = _chunk_offsets(layout, size, rows, height, not layout.transposed)
+    steps = _chunk_offsets(layout, size, depth, k_step, layout.transposed)
+    return [[(first + (step + outer),) for outer in outers] for step in steps]
+
+
+def _chunk_offsets(
+    layout: Const[Any], size: Const[int], count: Const[int], step: Const[int], down: Const[bool]
+) -> Any:
+    """Return the offset in chunks of every `step`th row in memory if `down`, or else column."""
+    unit = CHUNK_BYTES // size
+    panel, stride = layout.panel_width // unit, layout.panel_stride // unit
+    if down:
+        return tuple(range(0, count * panel, step * panel))
+    return [n // panel * stride + n % panel for n in range(0, count // unit, step // unit)]
 
 
 def _pin(fragment: Any) -> Fragment:
