@@ -45,10 +45,14 @@ def attend_in_f64(
             score = tn.warp.reduce(query @ load(keys[key]), operator.add) * factor
             old_max, row_max = row_max, np.fmax(row_max, score)
             base = 0.0 if row_max == -math.inf else row_max
-            correction, weight = math.exp2(old_max - base), math.exp2(score - base)
+            # One of the two factors is 1, or NaN for an infinite score, so one `exp2` is enough.
+            is_max = score > old_max
+            smaller = math.exp2((old_max if is_max else score) - base)
+            correction, weight = (smaller, 1 + (score - base)) if is_max else (1.0, smaller)
             row_sum = row_sum * correction + weight
             acc = acc * correction + weight * load(values[key])
             if tn.warp.all(all(acc != acc)):  # no later key can change a row of NaN
                 break
-        for column, value in zip(columns, tuple(acc)):
-            out[tile.batch, tile.head, row, column] = value / row_sum if key_count else 0
+        line, result = out[tile.batch, tile.head, row], acc * (1 / row_sum if key_count else 0.0)
+        for column, value in zip(columns, tuple(result)):
+            line[column] = value

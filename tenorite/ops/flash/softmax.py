@@ -56,7 +56,7 @@ def apply_mask(
 
     def mask(score: Any, i: int, j: int) -> Any:
         last = min(limit - 1, diagonal + tn.i32(i)) if causal else limit - 1
-        return score if tn.i32(j) <= last else -math.inf
+        return np.where(tn.i32(j) <= last, score, -math.inf)
 
     return scores.map_indexed(mask)
 
@@ -82,7 +82,7 @@ class OnlineSoftmax(NamedTuple):
         shift: Any = base * scale.late
         if max(abs(shift)) > _MAX_FUSED_SHIFT:
             scores, shift = scores - base, tn.Vector(*[tn.f32(0)] * len(shift))
-        weights = scores.map(lambda score, m: tn.fast.exp2(tn.fma(score, scale.late, -m)), shift)
+        weights = scores.map(lambda score, m: tn.fast.exp2(tn.fma(score, scale.late, m)), -shift)
         row_sum = self.row_sum * correction + weights.fold(operator.add)
         return OnlineSoftmax(row_max, row_sum), weights, correction
 
