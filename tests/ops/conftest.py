@@ -3,7 +3,7 @@
 import pytest
 
 import tenorite as tn
-from tenorite.ops import flash, reducing, scanning, sorting
+from tenorite.ops import reducing, scanning, sorting
 from tenorite.ops.plans import Step
 from tenorite.runtime import devices
 
@@ -24,7 +24,6 @@ def forget_replays():
 @pytest.fixture
 def as_if_large(monkeypatch, forget_replays):
     """Give arrays of any size the kernels that large ones get."""
-    monkeypatch.setattr(flash, "_MAX_SMALL_KEYS", 0)
     monkeypatch.setattr(reducing, "_MAX_SMALL_BYTES", 0)
     monkeypatch.setattr(scanning, "_MAX_SERIAL_TILES", 0)
     monkeypatch.setattr(scanning, "_MAX_SMALL_TILES", 0)
