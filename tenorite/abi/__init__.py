@@ -186,6 +186,8 @@ class Interface:
     """
     untouched: tuple[int, ...] = ()
     """The indices of the array parameters whose elements a derivative kernel never accesses."""
+    early_launch: bool = False
+    """Whether the kernel waits for the one before it in the stream, and so may start early."""
 
     def failure(self, kernel: str, record: bytes) -> KernelError:
         """Return the error that a filled-in error record describes."""

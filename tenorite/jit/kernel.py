@@ -401,6 +401,7 @@ def kernel(
     requires: Callable[..., object] | None = ...,
     lineinfo: bool = ...,
     debug: bool = ...,
+    early_launch: bool = ...,
 ) -> Callable[[Callable[..., object]], Kernel]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Make a function a kernel.
@@ -413,6 +414,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     requires: a predicate over arguments, by name, that each launch must satisfy.
     lineinfo: put Python's line numbers in the PTX, for debuggers and profilers.
     debug: make an unoptimised build, whose variables cuda-gdb can print.
+    early_launch: let the GPU set the kernel up while the one before it in the stream still runs.
     """
     make = decorator_for("tn.kernel", Kernel, Options, options)
     return make if function is None else make(function)

@@ -140,6 +140,7 @@ def tile_kernel(
     requires: Callable[..., object] | None = ...,
     lineinfo: bool = ...,
     debug: bool = ...,
+    early_launch: bool = ...,
 ) -> Callable[[Callable[..., object]], TileKernel]: ...
 def tile_kernel(function: Any = None, /, **options: Any) -> Any:
     """Make a function a tile kernel, whose body is NumPy on small arrays and runs once per block.

@@ -30,9 +30,10 @@ class Options:
     block: Dim3 | None = None
     max_registers: int | None = None
     debug: bool = False
+    early_launch: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("checks", "fastmath", "fma", "lineinfo", "debug"):
+        for name in ("checks", "fastmath", "fma", "lineinfo", "debug", "early_launch"):
             if not isinstance(getattr(self, name), bool):
                 raise LaunchError(f"{name} must be True or False, not {getattr(self, name)!r}")
         count = self.max_registers

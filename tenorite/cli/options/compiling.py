@@ -16,6 +16,7 @@ _OPTION_HELP = {
     "fma": "fuse a multiplication and an addition",
     "lineinfo": "add line tables, for debuggers and profilers",
     "debug": "make an unoptimised build, whose variables cuda-gdb can print",
+    "early_launch": "let the GPU set a kernel up while the one before it still runs",
     "block": "fix the block's size, such as 256 or 16,16",
     "max_registers": "limit the registers of a thread",
     "warps": "the warps in a tile kernel's block",

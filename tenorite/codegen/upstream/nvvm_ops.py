@@ -192,6 +192,7 @@ RULES: dict[type[Operation], Rule] = {
     nvvm.ActiveMaskOp: _as('llvm.call_intrinsic "llvm.nvvm.activemask"() : () -> i32'),
     nvvm.PermuteOp: _as('llvm.call_intrinsic "llvm.nvvm.prmt"({operands}) : ({types}) -> i32'),
     nvvm.ExitOp: _as("nvvm.exit"),
+    nvvm.LaunchDependentsOp: _as("nvvm.griddepcontrol launch_dependents"),
     nvvm.FenceOp: _fence,
     nvvm.CopyOp: _copy,
     nvvm.CopyCommitOp: _as("nvvm.cp.async.commit.group"),
@@ -233,6 +234,7 @@ RULES: dict[type[Operation], Rule] = {
     nvvm.FromSmallFloatsOp: _inline_ptx,
     # MLIR has no op for these.
     nvvm.TanhOp: _inline_ptx,
+    nvvm.AwaitGridOp: _inline_ptx,
     nvvm.TimedOp: _inline_ptx,
     nvvm.OpaqueOp: _inline_ptx,
     nvvm.SmallFloatMmaOp: _inline_ptx,

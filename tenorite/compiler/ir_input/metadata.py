@@ -82,7 +82,7 @@ _FORMS: dict[str, tuple[Callable[[Any], object], str]] = {
     names.DYNAMIC_SHARED: (_is_size, "a number of bytes"),
 }
 """For each attribute that has a value: a test of that, and what an error says it must be."""
-_FLAGS = names.COOPERATIVE, names.WGMMA, names.SMALL_GRID, names.TILE
+_FLAGS = names.COOPERATIVE, names.WGMMA, names.EARLY_LAUNCH, names.SMALL_GRID, names.TILE
 
 
 def _check_attributes(op: Operation, attributes: Mapping[str, Attribute]) -> None:

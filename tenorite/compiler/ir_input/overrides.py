@@ -28,6 +28,7 @@ _OPEN_STAGES = {
     "max_sm": _up_to("differentiate"),
     "fastmath": _MIR_STAGES,
     "fma": _MIR_STAGES,
+    "early_launch": _MIR_STAGES,
     "lineinfo": _MIR_STAGES,
     "max_registers": _MIR_STAGES,
 }

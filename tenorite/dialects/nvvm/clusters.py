@@ -1,4 +1,4 @@
-"""Thread block clusters, whose blocks run together and can access one another's shared memory."""
+"""Thread block clusters, whose blocks share their shared memory, and grids that overlap in time."""
 
 from tenorite.dialects.nvvm.spec import define
 
@@ -18,6 +18,23 @@ ClusterBarrierOp = define(
     ptx="barrier.cluster.arrive; barrier.cluster.wait;",
     convergent=True,
     effects="memory",
+    min_sm=90,
+    min_ptx=78,
+)
+AwaitGridOp = define(
+    "griddepcontrol.wait",
+    "Waits for the earlier kernel in the stream, and for its writes. It gives an opaque true.",
+    result="pred",
+    ptx="{{ .reg .b64 grid; griddepcontrol.wait; mov.u64 grid, %gridid; "
+    "setp.ne.u64 $0, grid, -1; }}",
+    effects="memory",
+    min_sm=90,
+    min_ptx=78,
+)
+LaunchDependentsOp = define(
+    "griddepcontrol.launch_dependents",
+    "Lets the next kernel in the stream start once every block has run this, if it launches early.",
+    ptx="griddepcontrol.launch_dependents;",
     min_sm=90,
     min_ptx=78,
 )

@@ -16,7 +16,7 @@ from tenorite.ir.debug_types import DEBUG_BUILD
 from tenorite.ir.locations import error_at
 from tenorite.passes.conversion.core import flat_types
 from tenorite.passes.edit import erase_unreachable_blocks
-from tenorite.passes.lower import kernel_metadata
+from tenorite.passes.lower import early_launch, kernel_metadata
 from tenorite.passes.lower.context import Lowering, llvm_type, lowered_parts
 from tenorite.passes.lower.hardware import describe_tensor_map
 from tenorite.passes.lower.llvm_builder import LlvmBuilder
@@ -62,6 +62,8 @@ def lower_function(function: mir.FuncOp, symbols: ModuleSymbols) -> llvm.FuncOp:
     state.out.location = function.location
     if record := state.hidden_parameters.get(mir.AssertOp):
         state.reporter.emit_reports(record)
+    if early_launch.launches_early(function):
+        early_launch.add_wait(state.out)
     result = llvm.FuncOp.define(function.symbol, state.out.finish(), results, function.location)
     result.set_parameter_attributes(attributes)
     if function.is_kernel:
@@ -180,6 +182,8 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
                 raise error_at(op, message, "declare it with @tn.kernel(block=...)")
             # Without a known register count at the start, ptxas ignores the instruction.
             attributes[llvm.MIN_BLOCKS] = attribute(1)
+    if early_launch.launches_early(kernel):
+        attributes[kernel_metadata.EARLY_LAUNCH] = UNIT
     if kernel.has_small_grid:
         attributes[kernel_metadata.SMALL_GRID] = UNIT
     if options.debug:

@@ -57,6 +57,8 @@ COOPERATIVE = "tenorite.cooperative"
 """On a kernel that must launch cooperatively, because it has a grid barrier."""
 WGMMA = "tenorite.wgmma"
 """On a kernel that has the instructions of sm_90a."""
+EARLY_LAUNCH = "tenorite.early_launch"
+"""On a kernel that starts with `nvvm.griddepcontrol.wait`, and so may overlap the one before it."""
 CHECK = "tenorite.check"
 """On the branch that reports a check: its number, error, message and value kinds."""
 STATIC_SHARED, DYNAMIC_SHARED = "tenorite.static_shared", "tenorite.dynamic_shared"
@@ -104,6 +106,7 @@ def read_interface(kernel: llvm.FuncOp) -> abi.Interface:
         assumptions=_read_assumptions(kernel) if ASSUMES in kernel.attributes else (),
         covers=_read_covers(kernel),
         untouched=tuple(index for index, attrs in enumerate(arrays) if UNTOUCHED in attrs),
+        early_launch=EARLY_LAUNCH in kernel.attributes,
     )
 
 

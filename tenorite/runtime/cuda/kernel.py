@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 _BLOCK = struct.Struct("=4I4x")
 # A CUlaunchAttribute: its id, and a union.
 _ATTRIBUTE = struct.Struct("=I4x3I52x")
-_COOPERATIVE, _CLUSTER = 2, 4
+_COOPERATIVE, _CLUSTER, _PROGRAMMATIC_SERIALISATION = 2, 4, 6
+_EARLY_LAUNCHES_IN_GRAPHS = 12030
+"""The first version of the driver that can capture a programmatic dependent launch."""
 
 HEADER = f"={GRID.size}s{_BLOCK.size}sQ16s"
 """The format of the `CUlaunchConfig` at the start of a buffer: grid, `block`, stream and `tail`."""
@@ -92,7 +94,8 @@ class GpuKernel(Executable):
         counter = [0] * self.interface.cooperative
         template, maps = self._with_service_pointers(bytes(self.packer.size), counter), self._maps
         offsets = *self._own_offsets(), *maps.offsets, *range(maps.offsets.stop, len(template), 8)
-        launch = DriverLaunch(self.gpu, int(self._function), config, template, offsets, maps)
+        function, is_early = int(self._function), self.interface.early_launch
+        launch = DriverLaunch(self.gpu, function, config, template, offsets, maps, is_early)
         return self._driver_launches.store(key, launch)
 
     def _with_service_pointers(self, parameters: bytes, counter: Sequence[int]) -> bytes:
@@ -189,6 +192,7 @@ class DriverLaunch:
         template: bytes,
         offsets: Sequence[int],
         maps: TensorMapEncoder,
+        is_early: bool,
     ) -> None:
         """`template` is the parameter bytes, with those that never change filled in."""
         self._context, self.function, self.template = gpu.context, function, template
@@ -197,6 +201,9 @@ class DriverLaunch:
         attributes = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] * config.cooperative
         if config.cluster:
             attributes.append(_ATTRIBUTE.pack(_CLUSTER, *config.cluster))
+        can_be_early = gpu.context.cuda.version >= _EARLY_LAUNCHES_IN_GRAPHS
+        if is_early and can_be_early and not config.cooperative:
+            attributes.append(_ATTRIBUTE.pack(_PROGRAMMATIC_SERIALISATION, 1, 0, 0))
         self._attributes = ctypes.create_string_buffer(b"".join(attributes))
         self.block = _BLOCK.pack(*config.block, config.shared)
         self.tail = struct.pack("=QI4x", ctypes.addressof(self._attributes), len(attributes))
