@@ -149,6 +149,13 @@ def dense_layout(element: Element, shape: tuple[int, ...]) -> StridedLayout:
     return StridedLayout(element, shape, row_major_strides(shape))
 
 
+def strides_in_order(shape: Sequence[int], order: Sequence[int] = ()) -> tuple[int, ...]:
+    """Return a dense array's strides. `order`, if any, lists its axes from the outermost."""
+    axes = order or range(len(shape))
+    strides = dict(zip(axes, row_major_strides([shape[axis] for axis in axes]), strict=True))
+    return tuple(strides[axis] for axis in range(len(shape)))
+
+
 def from_byte_strides(
     subject: str, element: Element, shape: tuple[int, ...], strides: Sequence[int]
 ) -> StridedLayout:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tenorite.abi.strides import StridedLayout, strided_layout
+from tenorite.abi.strides import StridedLayout, strided_layout, strides_in_order
 from tenorite.arrays.device_array import DeviceArray, empty, to_device
 from tenorite.errors import LaunchError
 from tenorite.jit import result_types, torch_writes
@@ -79,24 +79,34 @@ class Operand:
             return cupy.ndarray(layout.shape, value.dtype, value.data, layout.byte_strides)
         return replace(self.arg, layout=layout)
 
-    def new_array(self, shape: Shape, dtype: DType | None = None) -> Any:
+    def new_array(self, shape: Shape, dtype: DType | None = None, order: Shape = ()) -> Any:
         """Allocate an uninitialised array of the same library, on the same device."""
         value, device = self.value, self.arg.device
         if is_tensor(value):  # NumPy's dtype for `bf16` takes half a second to import
-            return value.new_empty(shape, dtype=None if dtype is None else torch_dtype(dtype))
+            kind = None if dtype is None else torch_dtype(dtype)
+            return value.new_empty_strided(shape, strides_in_order(shape, order), dtype=kind)
         dtype = self.element.dtype if dtype is None else dtype
         if isinstance(value, Placeholder):
-            return value.new(shape, dtype)
+            return value.new(shape, dtype, order)
         if device is None:
-            return np.empty(shape, dtype)
+            return empty_in_order(np.empty, order, shape, dtype)
         if cupy := _cupy_for(value):
             with value.device:
-                return cupy.empty(shape, dtype)
+                return empty_in_order(cupy.empty, order, shape, dtype)
         with devices.using(device):
-            return empty(shape, dtype)
+            return empty_in_order(empty, order, shape, dtype)
 
-    def new_result(self, shape: Shape, dtype: DType | None = None) -> "Operand":
-        return as_operand(_NEW_RESULT, self.new_array(shape, dtype))
+    def new_result(self, shape: Shape, dtype: DType | None = None, order: Shape = ()) -> "Operand":
+        """`order` lists the axes from the outermost in memory, if the result is not row-major."""
+        return as_operand(_NEW_RESULT, self.new_array(shape, dtype, order))
+
+
+def empty_in_order(allocate: Function, order: Shape, shape: Shape, dtype: DType) -> Any:
+    """Call a function like `np.empty`, for an array whose axes lie in memory in this order."""
+    if not order:
+        return allocate(shape, dtype)
+    array = allocate(tuple(shape[axis] for axis in order), dtype)
+    return array.transpose(*map(order.index, range(len(order))))
 
 
 @cache
@@ -162,11 +172,12 @@ def prepare_output(
     inputs: Sequence[Operand],
     allowed: Collection[Element] = NUMBERS,
     dtype: DType | None = None,
+    order: Shape = (),
 ) -> Operand:
     """Check that `out` can take the result. If it is None, allocate an array like the inputs."""
     if out is None:
         on_device = [x for x in inputs if x.arg.device]
-        return (on_device or inputs)[0].new_result(shape, dtype)
+        return (on_device or inputs)[0].new_result(shape, dtype, order)
     out = out if isinstance(out, Operand) else check_array(op_name, "out", out, allowed)
     if out.shape != shape:
         raise LaunchError(f"{op_name}: out has shape {out.shape}, but the result has {shape}")

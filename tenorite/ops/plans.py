@@ -13,6 +13,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from tenorite import abi, cdiv
+from tenorite.abi.strides import strides_in_order
 from tenorite.errors import LaunchError
 from tenorite.jit.kernel import Kernel
 from tenorite.jit.launch import Launch
@@ -20,7 +21,7 @@ from tenorite.ops.symbols import Symbol
 from tenorite.ops.type_aliases import Shape
 from tenorite.runtime import tensor_maps
 from tenorite.runtime.interface import Device
-from tenorite.types.core import Element, row_major_strides
+from tenorite.types.core import Element
 
 ALIGNMENT = 16
 """The alignment in bytes that TMA and the widest `cp.async` need."""
@@ -123,23 +124,33 @@ class Schedule:
         self.given = [*inputs, *(out for out in outputs if isinstance(out, View))]
         """The arrays that exist already."""
         self.new: list[View] = []
+        self.orders: dict[int, Shape] = {}
+        """The order in memory of each new array's axes, by its slot. It is empty if row-major."""
         self.steps: list[Step] = []
 
-    def results(self, *shapes: Shape) -> list[View]:
+    def results(self, *shapes: Shape, order: Shape = ()) -> list[View]:
         """Return the outputs, which have a shape each, or all have one.
 
-        A planner calls this once, before it allocates anything.
+        A planner calls this once, before it allocates anything. `order` is that of the first
+        output's axes in memory, as `Operand.new_result` was given it.
         """
         pairs = [*zip(self._outputs, shapes * (len(self._outputs) // len(shapes)), strict=True)]
         for out, shape in pairs:
             if isinstance(out, View) and out.shape != shape:
                 raise LaunchError(f"out must have shape {shape}")
-        return [x if isinstance(x, View) else self.allocate(x, shape) for x, shape in pairs]
+        return [
+            out if isinstance(out, View) else self._add(out, shape, () if position else order)
+            for position, (out, shape) in enumerate(pairs)
+        ]
 
     def allocate(self, element: Element, shape: Shape) -> View:
         """Return a new, uninitialised, row-major array."""
+        return self._add(element, shape, ())
+
+    def _add(self, element: Element, shape: Shape, order: Shape) -> View:
         slot = len(self.given) + len(self.new)
-        self.new.append(view := View(slot, element, shape, tuple(row_major_strides(shape))))
+        self.new.append(view := View(slot, element, shape, strides_in_order(shape, order)))
+        self.orders[slot] = order
         return view
 
     def launch(

@@ -65,19 +65,19 @@ def _arithmetic(function: Callable[..., Any], sign: str, identity: int | None) -
     def forward(self: "Symbol", other: Any) -> Any:
         if type(other) is int and other == identity:
             return self
-        return self.derive(f"{self} {sign} {other!r}", function(self.value, _value_of(other)))
+        return self.derive(f"{self} {sign} {other!r}", function(self.value, value_of(other)))
 
     def reflected(self: "Symbol", other: Any) -> Any:
         if sign in "+*":
             return forward(self, other)
-        return self.derive(f"({other!r}) {sign} {self}", function(_value_of(other), self.value))
+        return self.derive(f"({other!r}) {sign} {self}", function(value_of(other), self.value))
 
     return forward, reflected
 
 
 def _comparison(function: Callable[..., Any], sign: str) -> Any:
     def compare(self: "Symbol", other: Any) -> Any:
-        holds = function(self.value, _value_of(other))
+        holds = function(self.value, value_of(other))
         if isinstance(other, Symbol) and other.name == self.name:
             return holds
         return self.trace.guard(f"{self} {sign} {other!r}", holds)
@@ -85,7 +85,7 @@ def _comparison(function: Callable[..., Any], sign: str) -> Any:
     return compare
 
 
-def _value_of(number: Any) -> Any:
+def value_of(number: Any) -> Any:
     if isinstance(number, Symbol):
         return number.value
     if type(number) not in (bool, int, float):

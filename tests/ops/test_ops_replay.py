@@ -188,7 +188,7 @@ def choose_rows(count):
 
 def plan_copy(schedule):
     (x,) = schedule.inputs
-    out, first = schedule.results(x.shape, x.shape[:1])
+    out, first = schedule.results(x.shape, x.shape[:1], order=(1, 0))
     rows, warps = plans.decide(choose_rows, x.shape[0])
     args = x, out, first, rows, plans.compute(math.isqrt, x.shape[0])
     schedule.launch_tiles(copy_rows, (tn.cdiv(x.shape[0], rows), 2), *args, warps=warps)
@@ -196,13 +196,14 @@ def plan_copy(schedule):
 
 def copy_by_tiles(x, *, out=None):
     x = host.check_array("copy", "x", x)
-    results = [host.prepare_output("copy", out, x.shape, [x]), x.new_result(x.shape[:1])]
+    result = host.prepare_output("copy", out, x.shape, [x], order=(1, 0))
+    results = [result, x.new_result(x.shape[:1])]
     host.run("copy", plan_copy, [x], results)
     return tuple(result.value for result in results)
 
 
 @pytest.mark.parametrize("has_out", [False, True])
-@pytest.mark.usually(has_out=[True])
+@pytest.mark.usually(has_out=[False])
 def test_a_tile_kernel_is_repeated_only_where_its_assumptions_hold(driver, planned, has_out):
     copy = replay.with_fast_path(copy_by_tiles, lambda full_path: full_path)
     for shape in (9, 12), (17, 12), (25, 16), (9, 11), (3, 12), (11, 20), (37, 12):

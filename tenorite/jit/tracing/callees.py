@@ -62,12 +62,14 @@ class Rule(NamedTuple):
 
     function: Callable[..., Any]
     shape: Callable[..., Sequence[Any]]
-    """Gives the shape of each result, from sizes that may be symbolic."""
+    """Gives the results' shape, or a list of one for each, from sizes that may be symbolic."""
     backward: Callable[..., Gradients | None] | None = None
     """It is given a `Pullback` first. If it gives None, the call is repeated under autograd."""
     saves_result: bool = False
     autocasts: bool = False
     """Whether autocast converts the first two arguments, if their dtypes differ."""
+    order: Callable[..., Sequence[int]] | None = None
+    """Gives the first result's axes, from the outermost in memory, if it may not be row-major."""
 
 
 class Pullback(NamedTuple):

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from tenorite import __version__
+from tenorite.abi.strides import strides_in_order
 from tenorite.errors import LaunchError
 from tenorite.jit import pickling, tracing
 from tenorite.jit.tracing import aliases
@@ -178,11 +179,16 @@ class Call:
             pairs = zip(self.wiring.slots, self._forms, strict=False)
             own = [tensors[n] if form == "tensor" else 1.0 for n, form in pairs]
             _, args, kwargs = self.site.template.tree.build(Inputs(own, symbols))
-            shape = self.callee.rule.shape(*args, **kwargs)
+            rule, count = self.callee.rule, len(self.summary.results)
+            shape = rule.shape(*args, **kwargs)
+            shapes = shape if any(isinstance(item, Sequence) for item in shape) else [shape] * count
+            order = rule.order(*args, **kwargs) if rule.order else ()
             operands = [x for x in (*args, *kwargs.values()) if hasattr(x, "new_empty")]
             like = next((x for x in operands if x.device.type != "cpu"), operands[0])
             dtypes = (getattr(torch_module(), dtype.name) for dtype in self.summary.results)
-            results = [like.new_empty(shape, dtype=dtype) for dtype in dtypes]
+            for sizes, dtype in zip(shapes, dtypes, strict=True):
+                strides = strides_in_order(sizes, () if results else order)
+                results.append(like.new_empty_strided(sizes, strides, dtype=dtype))
         return results + [x.new_empty(x.shape) for x in tensors[self.wiring.read_count :]]
 
     def restored(self, saved: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.strides import StridedLayout, dense_layout, element_for
+from tenorite.abi.strides import StridedLayout, element_for, strides_in_order
 from tenorite.capture.guards import has_bytes
 from tenorite.compiler import driver
 from tenorite.compiler.driver import CompileRequest
@@ -43,8 +43,9 @@ class Placeholder(ArrayArg):
     def __bool__(self) -> bool:
         return True
 
-    def new(self, shape: Sequence[int], dtype: np.dtype[Any]) -> "Placeholder":
-        layout = dense_layout(element_for(dtype, "the result"), tuple(shape))
+    def new(self, shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
+        element = element_for(dtype, "the result")
+        layout = StridedLayout(element, tuple(shape), strides_in_order(shape, order))
         return Placeholder("result", layout, next(_addresses), self.device)
 
 

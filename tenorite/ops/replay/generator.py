@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tenorite import cdiv
 from tenorite.abi.packing import ParamPacker
-from tenorite.abi.strides import dense_layout
+from tenorite.abi.strides import StridedLayout
 from tenorite.arrays.device_array import DeviceArray
 from tenorite.capture.guards import Guards
 from tenorite.jit import tracing
@@ -22,7 +22,7 @@ from tenorite.ops.call_traces import Run
 from tenorite.ops.plans import ALIGNMENT, Passed, Schedule, Step, View
 from tenorite.ops.replay.reader import CallBinder, define, library_of, lines
 from tenorite.ops.replay.torch_private import allocator_for
-from tenorite.ops.symbols import SizeTrace, Symbol
+from tenorite.ops.symbols import SizeTrace, Symbol, value_of
 from tenorite.runtime import devices, streams, torch_private
 from tenorite.runtime.cuda.kernel import GpuKernel
 from tenorite.runtime.interface import ArrayArg
@@ -114,6 +114,7 @@ class _Generator:
         """The views among the arrays of the step that is being added, by their positions."""
         self._check_overlaps()
         schedule = self._plan()
+        self._orders = schedule.orders
         self._slots = [self._given(part.flat[0], part.arrays[0]) for part in binder.given]
         self._results = self._add_new(schedule.new)
         for step, prepared in zip(schedule.steps, binder.launches, strict=True):
@@ -159,6 +160,7 @@ class _Generator:
         """Allocate each result, and one block for all the scratch arrays. Return the results."""
         outputs = self._run.outputs[bool(self._binder.out) :]
         for out, view in zip(outputs, views):
+            _require(tuple(map(value_of, view.strides)) == out.layout.strides)
             self._slots.append(self._add_allocation(f"r{view.slot}", out.value, view))
             _require(library_of(out.value) != "torch" or type(out.value) is _tensor_class())
         if scratch := views[len(outputs) :]:
@@ -177,7 +179,8 @@ class _Generator:
         """Allocate an array of the library of `like`: a result, or with no slot the scratch."""
         name, library, pointer = self._name, library_of(like), f"{variable}_at"
         if library == "tenorite":
-            layout = self._size(f"{name(dense_layout)}({name(view.element)}, {view.shape})")
+            fields = f"{name(view.element)}, {view.shape}, {view.strides}"
+            layout = self._size(f"{name(StridedLayout)}({fields})")
             call, address = f"{name(DeviceArray.allocate)}({layout}, queue)", "low"
         elif library == "torch":
             allocate = name(allocator_for(like.device, self._gpu.is_only_gpu))
@@ -188,6 +191,8 @@ class _Generator:
             empty = sys.modules["cupy"].empty
             if not self._gpu.is_only_gpu:
                 empty = partial(_call_on, self._gpu.ordinal, empty)
+            if order := self._orders.get(view.slot):
+                empty = partial(host.empty_in_order, empty, order)
             call = f"{name(empty)}({self._size(view.shape)}, {name(view.element.dtype)})"
             address = "data.ptr"
         self._allocate += f"{variable} = {call}", f"{pointer} = {variable}.{address}"
