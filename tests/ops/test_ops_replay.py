@@ -354,7 +354,7 @@ def test_torch_still_sees_what_it_must(driver, planned, posed_torch):
         ops.sum(plain)
     with Counting():
         ops.sum(plain)
-    assert torch.ops.aten.new_empty.default in seen
+    assert torch.ops.aten.new_empty_strided.default in seen
 
 
 @pytest.mark.thorough

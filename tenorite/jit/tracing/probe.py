@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.strides import StridedLayout, element_for, strides_in_order
+from tenorite.abi.strides import StridedLayout, dense_layout, element_for, strides_in_order
 from tenorite.capture.guards import has_bytes
 from tenorite.compiler import driver
 from tenorite.compiler.driver import CompileRequest
