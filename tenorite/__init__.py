@@ -84,6 +84,7 @@ if TYPE_CHECKING:
     )
     from tenorite.lang.tiles import span, spans, threads
     from tenorite.lang.vector import Vector
+    from tenorite.lang.windows import im2col
     from tenorite.runtime.devices import use_device
     from tenorite.runtime.streams import Event, Stream, synchronize
     from tenorite.tuning import autotune
@@ -101,6 +102,7 @@ _LAZY_NAMES = {
     "lang.threads": """barrier block_dim block_idx clock fence global_dim global_idx global_timer
         grid_barrier grid_dim thread_idx""",
     "lang.tiles": "span spans threads",
+    "lang.windows": "im2col",
     "lang.vector": "Vector",
     "arrays.device_array": "DeviceArray empty memory_usage pinned release_memory to_device zeros",
     "jit.aot": "compile",
@@ -192,6 +194,7 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "im2col",
     "jvp",
     "kernel",
     "load",

@@ -17,6 +17,7 @@ _LIBRARY_FOLDERS = tuple(
         "lang/derivatives.py",
         "lang/portable.py",
         "lang/tiles.py",
+        "lang/windows.py",
         "compat/",
     )
 )

@@ -104,9 +104,12 @@ class TensorMap:
 
     They are the map's two innermost dimensions. The other axes follow, from the last to the first.
     """
+    windows: tuple[int, ...] = ()
+    """For im2col mode, in which a box's rows are windows: a `Slide` down, and then one across."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "axes", tuple(self.axes))  # JSON gives a list
+        object.__setattr__(self, "windows", tuple(self.windows))
 
     @property
     def inner_axes(self) -> tuple[int, ...]:

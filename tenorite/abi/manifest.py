@@ -15,6 +15,7 @@ from tenorite import abi
 from tenorite.abi.assumptions import Assumption, assumption_from_fields
 from tenorite.abi.messages import Message
 from tenorite.abi.parameters import buffer_from_fields, buffer_type, type_from_fields
+from tenorite.abi.windows import suit_tma
 from tenorite.errors import CompileError, LaunchError, Location
 from tenorite.types.core import LAYOUTS, SCALARS, ArrayHints, ArrayType, Record, Scalar
 from tenorite.types.options import Dim3, block_shape
@@ -114,7 +115,8 @@ def _write_assumptions(entry: Entry) -> list[dict[str, Any]]:
 
 def _write_tensor_map(box: abi.TensorMap) -> dict[str, Any]:
     fields = asdict(box)
-    return fields | {"axes": [*axes]} if (axes := fields.pop("axes")) else fields
+    lists = {name: [*items] for name in ("axes", "windows") if (items := fields.pop(name))}
+    return fields | lists
 
 
 def _write_message(message: Message) -> dict[str, str]:
@@ -215,6 +217,8 @@ def _with_assumptions(entry: Entry, listed: Any) -> Entry:
 def _read_tensor_map(fields: Any) -> abi.TensorMap:
     if (box := abi.TensorMap(**fields)).axes and not abi.are_inner_axes(box.axes):
         raise ValueError(f"{fields['axes']!r} is no pair of axes")
+    if box.windows and not suit_tma(box.windows):
+        raise ValueError(f"{fields['windows']!r} are no windows that TMA can copy")
     return box
 
 

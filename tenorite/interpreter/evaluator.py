@@ -25,6 +25,7 @@ from tenorite.interpreter.tiles import update as update_tile
 from tenorite.lang import control, derivatives
 from tenorite.lang import tiles as declared_tiles
 from tenorite.lang.vector import Vector
+from tenorite.lang.windows import im2col
 from tenorite.types.core import scalar_named_by
 
 _STDLIB = os.path.dirname(os.__file__), "<frozen "
@@ -221,6 +222,7 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     control.unroll: _unroll,
     control.comptime: _comptime,
     derivatives.stop_gradient: lambda value: value,
+    im2col: lambda *a, **k: as_tile(im2col(*a, **k)),
     declared_tiles.span: _span,
     declared_tiles.spans: lambda *a, **k: map(_run_time_span, declared_tiles.spans(*a, **k)),
     Vector: lambda *items: as_tile(np.array(numbers.promoted(*items))),

@@ -28,6 +28,7 @@ _ACCESS_NAMES: dict[type[Operation], str] = {
     nvvm.CopyOp: "asynchronous copy",
     nvvm.CopyOrClearOp: "asynchronous copy",
     nvvm.TensorLoadOp: "asynchronous copy",
+    nvvm.WindowLoadOp: "asynchronous copy",
     nvvm.TensorStoreOp: "asynchronous store",
     **dict.fromkeys(nvvm.WGMMA_OPS, "asynchronous product"),
 }
@@ -72,6 +73,6 @@ def _describe_site(op: Operation) -> Site:
         tuple(user_locations(op.location)),
         _ACCESS_NAMES.get(type(op), "use"),
         is_in_collective=is_in_library and not isinstance(op, nvvm.NamedBarrierOp),
-        is_tensor_load=isinstance(op, nvvm.TensorLoadOp),
+        is_tensor_load=isinstance(op, nvvm.TensorLoadOp | nvvm.WindowLoadOp),
         is_cluster_barrier=isinstance(op, nvvm.ClusterBarrierOp),
     )

@@ -63,6 +63,7 @@ class TensorMaps(Buffers):
         tensor.first_element, tensor.item_size, tensor.axis_count = pointer, strides[0], len(sizes)
         tensor.sizes, tensor.strides = self.store_words(sizes), self.store_words(strides)
         tensor.box_rows, tensor.box_columns = box.rows, box.columns
+        tensor.windows = self.store_words(box.windows) if box.windows else 0
         return tensor.address
 
 

@@ -39,7 +39,7 @@ def safeguard(kernel: llvm.FuncOp, module: ModuleOp) -> None:
     for op in [*kernel.operations()]:
         if isinstance(op, llvm.AddressOfOp):
             _describe_global(op, variables[op.symbol])
-        elif isinstance(op, nvvm.TensorLoadOp | nvvm.TensorStoreOp):
+        elif isinstance(op, nvvm.TensorLoadOp | nvvm.WindowLoadOp | nvvm.TensorStoreOp):
             _check_tensor_map(op, kernel)
         elif isinstance(op, nvvm.SetRegistersOp) and llvm.REQUIRED_BLOCK not in kernel.attributes:
             raise error_at(op, f"a kernel with {op.name} needs {llvm.REQUIRED_BLOCK}")
@@ -98,7 +98,7 @@ def _inline_calls(kernel: llvm.FuncOp, defined: dict[str, llvm.FuncOp]) -> None:
 def _check_tensor_map(op: Operation, kernel: llvm.FuncOp) -> None:
     """The engine reads a tensor map directly, so the pointer must be one that the launch made."""
     attributes, seen = kernel.parameter_attributes(), set()
-    pending = [op.operands[2 if isinstance(op, nvvm.TensorLoadOp) else 1]]
+    pending = [op.operands[1 if isinstance(op, nvvm.TensorStoreOp) else 2]]
     while pending:
         if (value := pending.pop()) in seen:
             continue

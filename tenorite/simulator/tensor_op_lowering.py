@@ -78,6 +78,15 @@ def _lower_mma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
     ]
 
 
+def _lower_double_mma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
+    operands = rw.operands(op)
+    _post_operands(rw, op, operands[:6])
+    return [
+        rw.call_engine(tensor_cores.double_mma, index, accumulator, ty=accumulator.type)
+        for index, accumulator in enumerate(operands[6:])
+    ]
+
+
 def _lower_wgmma(rw: Rewriter, op: nvvm.NvvmOp) -> list[SSAValue]:
     # The tied operands are the accumulators. There are none if the op overwrites them.
     modifiers, tied, operands = op.modifiers, op.variant().tied, rw.operands(op)
@@ -127,6 +136,13 @@ def _lower_tma_load(rw: Rewriter, op: nvvm.NvvmOp) -> None:
     rw.call_engine(routine, tile, mbarrier, tensor, *multicast_mask, rw.add_site(op))
 
 
+def _lower_window_load(rw: Rewriter, op: nvvm.NvvmOp) -> None:
+    tile, mbarrier, tensor, *corner, across, down = rw.operands(op)
+    offsets = (rw.out.value(llvm.ZExtOp, i32, offset) for offset in (across, down))
+    _store_to_scratch(rw, [*corner, *offsets])
+    rw.call_engine(async_copies.tma_load, tile, mbarrier, tensor, rw.add_site(op))
+
+
 def _lower_tma_store(rw: Rewriter, op: nvvm.NvvmOp) -> None:
     tile, tensor, *corner = rw.operands(op)
     _store_to_scratch(rw, corner)
@@ -170,6 +186,7 @@ LOWERINGS: dict[type[Operation], OpLowering] = {
     nvvm.StoreMatrixOp: _lower_store_matrix,
     nvvm.ToTf32Op: as_engine_call(tensor_cores.to_tf32),
     **dict.fromkeys((nvvm.MmaOp, nvvm.SmallFloatMmaOp), _lower_mma),
+    nvvm.DoubleMmaOp: _lower_double_mma,
     nvvm.DescriptorOp: as_engine_call(tensor_cores.make_descriptor),
     **dict.fromkeys(nvvm.WGMMA_OPS, _lower_wgmma),
     **dict.fromkeys((nvvm.WgmmaFenceOp, nvvm.KeepOp, nvvm.PrefetchOp), lambda rw, op: None),
@@ -179,6 +196,7 @@ LOWERINGS: dict[type[Operation], OpLowering] = {
     **dict.fromkeys((nvvm.CopyOp, nvvm.CopyOrClearOp), _lower_cp_async),
     nvvm.ProxyFenceOp: lambda rw, op: rw.call_engine(async_agents.fence_proxy),
     nvvm.TensorLoadOp: _lower_tma_load,
+    nvvm.WindowLoadOp: _lower_window_load,
     nvvm.TensorStoreOp: _lower_tma_store,
     nvvm.InitBarrierOp: _lower_init_mbarrier,
     **dict.fromkeys((nvvm.ArriveOp, nvvm.ExpectOp, nvvm.RemoteArriveOp), _lower_arrive),

@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 from tenorite import abi
 from tenorite.abi.messages import Message
 from tenorite.abi.parameters import item_from_fields, type_from_fields
+from tenorite.abi.windows import suit_tma
 from tenorite.dialects import llvm
 from tenorite.errors import LaunchError
 from tenorite.ir.builder import attribute, python_value
@@ -51,6 +52,8 @@ def _is_allocation(value: Any) -> bool:
 
 def _is_tensor_map(value: Any) -> bool:
     match value:
+        case (*fields, (), windows) if len(fields) == 5:
+            return suit_tma(windows) and _is_tensor_map(fields)
         case (*fields, axes) if len(fields) == 5:
             return abi.are_inner_axes(axes) and _is_tensor_map(fields)
         case (int(array), int(rows), int(columns), bool(), bool()):

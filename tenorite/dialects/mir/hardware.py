@@ -17,6 +17,7 @@ from xdsl.irdl import (
 )
 
 from tenorite import abi
+from tenorite.abi.windows import suit_tma
 from tenorite.dialects import nvvm
 from tenorite.dialects.mir.types import Array, array_of, decode, encode
 from tenorite.dialects.nvvm import clusters, copies, matrices
@@ -39,6 +40,7 @@ REGISTER_TYPES: Mapping[str, Scalar] = {
     "s32": core.I32,
     "b64": core.U64,
     "f32": core.F32,
+    "f64": core.F64,
 }
 """The `mir` type for each PTX type name in an `OpSpec`. Any other name is an address space."""
 
@@ -123,7 +125,8 @@ class TensorMapOp(GuardedOp):
 
     A row has 32, 64 or 128 bytes, and is swizzled. `transposed` swaps the last two axes.
     `axes` names the array's dense axis and its row axis instead, if they are not its last two. A
-    box's other coordinates then follow from the last axis to the first.
+    box's other coordinates then follow from the last axis to the first. `windows` makes it a
+    descriptor for im2col mode, and is as for `tile.im2col`.
     """
 
     name = "mir.tensor_map"
@@ -133,17 +136,22 @@ class TensorMapOp(GuardedOp):
     columns = prop_def(I64Attr)
     transposed = opt_prop_def(UnitAttr)
     axes = opt_prop_def(ArrayAttr[I64Attr])
+    windows = opt_prop_def(ArrayAttr[I64Attr])
     result = result_def(encode(TENSOR_MAP))
 
     assembly_format = """
-        $array `,` $rows `,` $columns (`transposed` $transposed^)? (`axes` $axes^)? attr-dict
-        `:` type($array)
+        $array `,` $rows `,` $columns (`transposed` $transposed^)? (`axes` $axes^)?
+        (`windows` $windows^)? attr-dict `:` type($array)
     """
 
     @property
     def inner_axes(self) -> tuple[int, ...]:
         """The dense axis and the row axis, or nothing if they are the array's last two."""
         return tuple(axis.value.data for axis in self.axes or ())
+
+    @property
+    def window_numbers(self) -> tuple[int, ...]:
+        return tuple(number.value.data for number in self.windows or ())
 
     def verify_(self) -> None:
         array, rows, columns = array_of(self.array), self.rows.value.data, self.columns.value.data
@@ -157,3 +165,6 @@ class TensorMapOp(GuardedOp):
             are_valid = len(self.axes) == len({*self.inner_axes} & {*range(array.rank)}) == 2
             require(are_valid, "axes names two different axes of the array")
             require(self.transposed is None, "cannot have both axes and transposed")
+        if self.windows is not None:
+            is_plain = array.rank == 4 and self.axes is None and self.transposed is None
+            require(is_plain and suit_tma(self.window_numbers), "TMA cannot copy such windows")

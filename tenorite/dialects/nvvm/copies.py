@@ -119,6 +119,12 @@ def _load_variant(rank: str, to: str) -> Variant:
     return Variant(text, (*operands, "b16"))
 
 
+def _im2col_variant() -> Variant:
+    name = "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+    operands = "shared", "shared", "generic", *("s32",) * 4, "b16", "b16"
+    return Variant(f"{name} [$0], {_box_operand(2, '4')}, [$1], {{$7, $8}};", operands)
+
+
 def _store_variant(rank: str) -> Variant:
     name = f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group"
     return Variant(
@@ -132,6 +138,14 @@ TensorLoadOp = _hopper(
     "coordinates with the last axis first, and for a multicast a mask of blocks.",
     modifiers={**_RANKS, "to": ["own", "multicast"]},
     build_variant=_load_variant,
+    trap_on_failure=True,
+)
+WindowLoadOp = _hopper(
+    "cp.async.bulk.tensor.im2col",
+    "Starts a TMA load of one element of each of some windows. Takes the destination, an mbarrier, "
+    "a tensor map, the first window's channel, column, row and image, and the element's column and "
+    "row in a window.",
+    build_variant=_im2col_variant,
     trap_on_failure=True,
 )
 TensorStoreOp = _hopper(

@@ -21,7 +21,7 @@ from tenorite.dialects.tile.base import (
 from tenorite.dialects.tile.types import tile_of, unbounded_type
 from tenorite.ir.constraints import require, require_types
 from tenorite.ir.effects import MayFail, Reads, Writes
-from tenorite.types.core import BOOL, F32, I32, I64, Scalar
+from tenorite.types.core import BOOL, F32, I32, I64, ArrayType, Scalar
 
 
 def _require_view_of(array: SSAValue, tile: SSAValue) -> None:
@@ -49,6 +49,51 @@ class ReadOp(TileOp):
     def check(self) -> None:
         self.require_counts(1, 1)
         _require_view_of(self.array, self.result)
+
+
+class Im2colOp(TileOp):
+    """Reads a row for each of some windows over a batch of images, with zeros outside the images.
+
+    It takes the images, whose last axis is the channel, the first window's number, how many windows
+    to read, and how far down and across in each. `windows` is a stride, a lower margin and an upper
+    one for the rows, and then for the columns: windows start in `range(lower, size + upper, stride)`.
+    `is_far` says that an offset may be too large for TMA.
+    """
+
+    name = "tile.im2col"
+    traits = traits_def(Reads("array"))
+
+    windows = Property[tuple[int, ...]]((), required=True)
+    is_far = Property(False)
+
+    @property
+    def array(self) -> SSAValue:
+        return self.operands[0]
+
+    @property
+    def first(self) -> SSAValue:
+        return self.operands[1]
+
+    @property
+    def count(self) -> SSAValue:
+        return self.operands[2]
+
+    @property
+    def offsets(self) -> tuple[SSAValue, ...]:
+        return tuple(self.operands[3:])
+
+    def check(self) -> None:
+        self.require_counts(5, 1)
+        view = mir.array_of(self.array)
+        require_windows(self.windows, view)
+        require_types("tile", self.result_types, [unbounded_type(2, tile_of(self.result).element)])
+        require(view.element is tile_of(self.result).element, "the array holds no such tile")
+        require_indices(self.operands[1:])
+
+
+def require_windows(windows: tuple[int, ...], view: ArrayType) -> None:
+    require(view.rank == 4 and view.space == "global", "windows need a global array of rank 4")
+    require(len(windows) == 6 and min(windows[::3]) > 0, "needs two strides, with their margins")
 
 
 class WriteOp(TileOp):

@@ -8,7 +8,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import NoMemoryEffect
 
 from tenorite.dialects import mir
-from tenorite.dialects.tile.array_ops import product_type
+from tenorite.dialects.tile.array_ops import product_type, require_windows
 from tenorite.dialects.tile.base import (
     Property,
     TileOp,
@@ -39,6 +39,9 @@ class Access(TileOp):
     The origin has an index for each axis of the array. `axes` has the array's axis for each of the
     tile's, or -1 for an axis of one element. Along the tile's axis `dense`, if it is not -1, the
     stride is 1, and runs of `width` elements are aligned and end with the extent.
+
+    With `windows`, the tile's rows are as for `tile.im2col`. The origin is then the first window's
+    image, row and column, the first channel, and the offsets down and across in a window.
     """
 
     LEADING: ClassVar[int] = 0
@@ -47,6 +50,7 @@ class Access(TileOp):
     axes = Property[tuple[int, ...]]((), required=True)
     dense = Property(-1)
     width = Property(1)
+    windows = Property[tuple[int, ...]](())
 
     @property
     def array(self) -> SSAValue:
@@ -63,7 +67,12 @@ class Access(TileOp):
     def check_access(self, tile: Tile) -> None:
         self.require_some(self.LEADING + 1, len(self.results))
         array = mir.array_of(self.array)
-        self.require_counts(self.LEADING + 1 + array.rank + tile.rank, len(self.results))
+        if self.windows:
+            require_windows(self.windows, array)
+            is_read = self.axes == (0, 3) and not isinstance(self, StoreOp)
+            require(is_read and self.dense != 0, "windows are read, as rows of channels")
+        origin = array.rank + 2 * bool(self.windows)
+        self.require_counts(self.LEADING + 1 + origin + tile.rank, len(self.results))
         require(tile.is_bounded and array.element is tile.element, "the array holds no such tile")
         used = [axis for axis in self.axes if axis != -1]
         is_valid = len({*used} & {*range(array.rank)}) == len(used) and len(self.axes) == tile.rank
@@ -80,10 +89,12 @@ class Fetch(Access):
 
     `invariant` says that the array does not change during the launch, and `mappable` that TMA can
     copy the box. Along the axes in `edges`, the extent is short only where the array ends.
+    `chunked` says that the rows start on 16 bytes, though they may end anywhere.
     """
 
     invariant = Property(False)
     mappable = Property(False)
+    chunked = Property(False)
     edges = Property[tuple[int, ...]](())
 
     def check_access(self, tile: Tile) -> None:
@@ -218,7 +229,7 @@ class CopyOp(OnBuffer, Fetch):
         self.check_buffer()
         require(not self.results, "has no results")
         self.check_access(tile := contents_of(self.buffer))
-        is_wide = self.width * tile.element.size >= 4
+        is_wide = self.chunked or self.width * tile.element.size >= 4
         require(
             is_wide and self.dense == buffer_of(self.buffer).dense_axis, "its runs are too short"
         )
@@ -258,6 +269,8 @@ class DotOp(TileOp):
     The padding along the inner axis is zero. `unit` is `wgmma`, `mma` or `fma` once it has been
     chosen, and `b`, and perhaps `a`, are then buffers. With `in_flight`, the op waits only for the
     product before it, and its result may go only to the next such op or to a `tile.settle`.
+    `transposed` lists the operands, 0 or 1, whose buffers hold their transposes. If `columns` is
+    not 0, the result's columns from there on are always padding, and need not be computed.
     """
 
     name = "tile.dot"
@@ -265,6 +278,14 @@ class DotOp(TileOp):
 
     unit = Property("")
     in_flight = Property(False)
+    transposed = Property[tuple[int, ...]](())
+    columns = Property(0)
+
+    def factor(self, index: int) -> Tile:
+        """Return what `a` or `b` is, whether or not its buffer holds the transpose."""
+        contents = contents_of(self.operands[index])
+        is_transposed = index in self.transposed
+        return contents._replace(shape=contents.shape[::-1]) if is_transposed else contents
 
     @property
     def buffers(self) -> list[SSAValue]:
@@ -277,7 +298,9 @@ class DotOp(TileOp):
     def check(self) -> None:
         self.require_counts(min(max(len(self.operands), 2), 3), 1)
         require_bounded(self.result)
-        a, b, result = *map(contents_of, self.operands[:2]), tile_of(self.result)
+        a, b, result = self.factor(0), self.factor(1), tile_of(self.result)
+        in_buffers = {n for n in (0, 1) if self.operands[n] in self.buffers and a.rank == 2}
+        require({*self.transposed} <= in_buffers, "only a matrix in a buffer can be transposed")
         require(a.rank == b.rank == result.rank and a.rank in (2, 3), "takes tiles of rank 2 or 3")
         shapes = (*result.shape[:-1], a.shape[-1]), (*a.shape[:-2], a.shape[-1], result.shape[-1])
         require((a.shape, b.shape) == shapes, "the shapes do not match")
@@ -288,6 +311,7 @@ class DotOp(TileOp):
         needed = self.operands[self.unit != "fma" : 2] if self.unit else ()
         require({*needed} <= {*self.buffers} and (self.unit or not self.buffers), "needs buffers")
         require(all(buffer_of(value).stages == 1 for value in self.buffers), "takes single stages")
+        require(0 <= self.columns <= result.shape[-1], f"has no {self.columns} columns")
         require(self.unit == "wgmma" or not self.in_flight, "only wgmma can stay in flight")
 
 
@@ -353,12 +377,15 @@ class TmaOp(OnRing, Access):
     """Takes a ring, a condition, a stage that it has claimed, and a buffer with the ring's stages.
 
     If the condition holds, it starts to fill the stage from a box of one of the kernel's arrays.
-    What lies outside the array is zero, and the extents are not used.
+    What lies outside the array is zero, and the extents are not used. If there are `sizes`, only
+    so much of each axis needs to be filled.
     """
 
     name = "tile.tma"
     traits = traits_def(Reads("array"), Writes("buffer"), Convergent())
     LEADING = 4
+
+    sizes = Property[tuple[int, ...]](())
 
     @property
     def buffer(self) -> SSAValue:
@@ -373,7 +400,9 @@ class TmaOp(OnRing, Access):
         self.check_access(tile := contents_of(self.buffer))
         is_matrix = sum(size > 1 for n, size in enumerate(tile.shape) if n != self.dense) < 2
         require(is_matrix and self.dense == buffer.dense_axis, "TMA copies dense matrices")
-        require(2 <= len(self.origin) <= 5, "TMA needs an array of rank 2 to 5")
+        require(2 <= mir.array_of(self.array).rank <= 5, "TMA needs an array of rank 2 to 5")
+        fits = [0 < size <= most for size, most in zip(self.sizes, tile.shape, strict=False)]
+        require(not self.sizes or fits == [True] * tile.rank, "its sizes must fit the buffer")
 
 
 class PopOp(OnRing):

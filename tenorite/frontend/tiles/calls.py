@@ -20,6 +20,7 @@ from tenorite.frontend.tiles import (  # noqa: F401 (importing a module register
     shapes,
     subscripts,
     values,
+    windows,
 )
 from tenorite.frontend.tiles.table import FUNCTIONS, Entry
 from tenorite.frontend.tiles.values import is_rank_0_view, is_tile, is_tile_like

@@ -38,7 +38,8 @@ def describe_tensor_map(op: mir.TensorMapOp, kernel: mir.FuncOp, is_written: boo
     earlier = kernel.entry.args[: array.index]
     array_index = sum(isinstance(arg.type, mir.Array) for arg in earlier)
     rows, columns = op.rows.value.data, op.columns.value.data
-    return abi.TensorMap(array_index, rows, columns, bool(op.transposed), is_written, op.inner_axes)
+    box = rows, columns, bool(op.transposed), is_written, op.inner_axes, op.window_numbers
+    return abi.TensorMap(array_index, *box)
 
 
 @lowers(mir.TensorMapOp)

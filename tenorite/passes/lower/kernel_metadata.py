@@ -45,7 +45,7 @@ HINTS = "tenorite.hints"
 SMALL_GRID = "tenorite.small_grid"
 """On a kernel that assumes fewer than 2^31 threads along each axis."""
 TENSOR_MAP = "tenorite.tensor_map"
-"""On a tensor map parameter: the fields of an `abi.TensorMap`, without `axes` if it is empty."""
+"""On a tensor map parameter: the fields of an `abi.TensorMap`, but for empty ones at the end."""
 ALLOCATION = "tenorite.allocation"
 """On the op that gives the address of an array that is not an argument: its name, its shape, and
 its element's size and grain. The shape of dynamic shared memory is (-1,)."""
@@ -77,7 +77,9 @@ def describe_argument(ty: Scalar | ArrayType, hints: ArrayHints) -> Mapping[str,
 def describe_map_parameter(tensor_map: abi.TensorMap) -> Attribute:
     fields = astuple(tensor_map)
     # The cache of `attribute` would take a tuple with booleans for one with 0 and 1.
-    return ArrayAttr(map(attribute, fields if tensor_map.axes else fields[:-1]))
+    return ArrayAttr(
+        map(attribute, fields[: 7 if tensor_map.windows else 5 + bool(tensor_map.axes)])
+    )
 
 
 def read_interface(kernel: llvm.FuncOp) -> abi.Interface:

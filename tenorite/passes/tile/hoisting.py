@@ -72,7 +72,7 @@ def guard(out: TileBuilder, op: tile.Access, *conditions: SSAValue) -> None:
     """
     tests = [*conditions]
     for axis, index in enumerate(op.origin):
-        if axis not in op.axes:
+        if axis not in op.axes and not op.windows:
             size = out.value(mir.DimOp, mir.INDEX, op.array, axis=axis)
             tests.append(out.value(mir.InBoundsOp, mir.BOOL, index, size))
     if tests:

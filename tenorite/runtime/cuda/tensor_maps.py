@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 
 from tenorite import abi
 from tenorite.abi.packing import ParamPacker
+from tenorite.abi.windows import slides_of
 from tenorite.errors import LaunchError
 from tenorite.runtime import tensor_maps
 from tenorite.runtime.cuda.context import Context
@@ -49,12 +50,19 @@ def _encode(context: Context, box: abi.TensorMap, size: int, parameters: bytes) 
     room = ctypes.create_string_buffer(2 * abi.TENSOR_MAP_BYTES)
     address = ctypes.addressof(room) + abi.TENSOR_MAP_BYTES - 1 & -abi.TENSOR_MAP_BYTES
     wide, narrow = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
+    shape: tuple[object, ...] = (
+        narrow(box.columns, box.rows, *[1] * (rank - 2)),
+        narrow(*[1] * rank),
+    )
+    if box.windows:
+        strides, *corners = zip(*reversed(slides_of(box.windows)), strict=True)
+        pairs = ((ctypes.c_int32 * 2)(*corner) for corner in corners)
+        shape = *pairs, box.columns, box.rows, narrow(1, *strides, 1)
     with context.current() as cuda:
         cuda.call_direct(
-            "cuTensorMapEncodeTiled",
+            "cuTensorMapEncodeIm2col" if box.windows else "cuTensorMapEncodeTiled",
             *(ctypes.c_void_p(address), _TYPES[size], rank, ctypes.c_void_p(pointer)),
-            *(wide(*axes.sizes), wide(*axes.strides[1:])),
-            *(narrow(box.columns, box.rows, *[1] * (rank - 2)), narrow(*[1] * rank)),
+            *(wide(*axes.sizes), wide(*axes.strides[1:]), *shape),
             *(_NO_INTERLEAVE, _SWIZZLES[box.columns * size], _FETCH_128_BYTES, _FILL_WITH_ZEROS),
         )
     return ctypes.string_at(address, abi.TENSOR_MAP_BYTES)

@@ -67,15 +67,41 @@ def load_through_async_proxy(pointer: int, size: int, site: int) -> int:
     return load(pointer, size, site)
 
 
+def _coordinate(axis: int) -> int:
+    return int(i32(peek(async_agents.scratch() + 4 * axis, 4)))
+
+
+@routine
+def _window_pointer(tensor: TensorMap, element: int) -> int:
+    """Like `_global_pointer`, in im2col mode. The offsets in a window follow the coordinates."""
+    carry, channel = divmod(element, tensor.box_columns)
+    pointer = tensor.first_element
+    for axis in range(4):
+        index = _coordinate(axis) + (channel if axis == 0 else carry * (axis == 3))
+        size = get_word(tensor.sizes, axis)
+        if 0 < axis < 3:
+            slide = 6 - 3 * axis
+            stride, lower = get_word(tensor.windows, slide), get_word(tensor.windows, slide + 1)
+            count = (size + get_word(tensor.windows, slide + 2) - lower - 1) // stride + 1
+            carry, window = divmod((index - lower) // stride + carry, max(count, 1))
+            index = lower + window * stride + _coordinate(axis + 3)
+        if not 0 <= index < size:
+            return 0
+        pointer += index * get_word(tensor.strides, axis)
+    return pointer
+
+
 def _global_pointer(tensor: TensorMap, element: int) -> Any:
     """Return where an element of a box is in the tensor, or 0 if it is out of bounds.
 
     The coordinates of the box's corner are in the scratch area.
     """
-    pointer, corner = tensor.first_element, async_agents.scratch()
+    if tensor.windows:
+        return _window_pointer(tensor, element)
+    pointer = tensor.first_element
     row, column = divmod(element, tensor.box_columns)
     for axis in range(tensor.axis_count):
-        index = int(i32(peek(corner + 4 * axis, 4))) + (column if axis == 0 else row * (axis == 1))
+        index = _coordinate(axis) + (column if axis == 0 else row * (axis == 1))
         if not 0 <= index < get_word(tensor.sizes, axis):
             return 0
         pointer += index * get_word(tensor.strides, axis)

@@ -134,6 +134,8 @@ class TensorMap(NativeStruct):
     """These are laid out like `sizes`, and are in bytes."""
     box_rows: int
     box_columns: int
+    windows: int
+    """In im2col mode, the address of a word for each of `abi.TensorMap.windows`. Otherwise 0."""
 
 
 class CountingBarrier(NativeStruct):

@@ -10,7 +10,7 @@ from tenorite.dialects import mir, tile
 from tenorite.ir.function_ops import Function, Global
 from tenorite.ir.symbols import SymbolNames
 from tenorite.passes.tile.builder import replaced
-from tenorite.passes.tile.lower import registers
+from tenorite.passes.tile.lower import registers, windows
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, lowers, ragged
 from tenorite.passes.tile.lower.registers import Registers, Runs
@@ -62,6 +62,8 @@ def _indexer(
 
 @lowers(tile.LoadOp)
 def _load(state: Lowering, op: tile.LoadOp) -> Registers:
+    if op.windows:
+        return _load_windows(state, op)
     if op.stretched:
         return _load_clamped(state, op)
     code, contents, layout = state.code, tile.tile_of(op.result), tile.layout_of(op.result)
@@ -71,6 +73,17 @@ def _load(state: Lowering, op: tile.LoadOp) -> Registers:
 
     def get_run(number: Word) -> SSAValue:
         return code.read_if(mask(number), view, indices(number), runs.width)
+
+    return runs.collect(code, contents.element, get_run, op.result.name_hint)
+
+
+def _load_windows(state: Lowering, op: tile.LoadOp) -> Registers:
+    """With no branch round them, the loads overlap. One outside the images reads a table."""
+    code, contents, runs = state.code, tile.tile_of(op.result), _runs(op, op.result)
+    find = windows.locate(state, op, contents.shape, tile.layout_of(op.result).threads, runs.others)
+
+    def get_run(number: Word) -> SSAValue:
+        return code.read(_or_zeros(state, *find(number)), [code.constant(0)] * 4, runs.width)
 
     return runs.collect(code, contents.element, get_run, op.result.name_hint)
 
@@ -168,32 +181,56 @@ def _store(state: Lowering, op: tile.StoreOp) -> None:
             (code.atomic_add if op.adds else code.write)(view, indices(number), run)
 
 
+def _locate(
+    state: Lowering,
+    op: tile.Access,
+    shape: tile.Shape,
+    threads: Sequence[int],
+    steps: Sequence[int],
+) -> Callable[[Word], tuple[SSAValue, SSAValue]]:
+    """Return a function from a run's number to the view that it starts, and whether it is real."""
+    code, (view, order) = state.code, _view(state.code, op)
+    indices = _indexer(state, shape, order, threads, steps)
+    mask = state.masks(shape, dict(enumerate(op.extents)), threads, steps)
+
+    def find(number: Word) -> tuple[SSAValue, SSAValue]:
+        source = view
+        for axis, index in enumerate(indices(number)):
+            source = code.offset_view(source, axis, index)
+        return source, code.conjunction(mask(number) or [code.constant(1, mir.BOOL)])
+
+    return find
+
+
 @lowers(tile.CopyOp)
 def _copy(state: Lowering, op: tile.CopyOp) -> None:
     code, buffer = state.code, tile.buffer_of(op.buffer)
-    shape, size = buffer.shape, op.width * buffer.element.size
+    width = tile.CHUNK_BYTES // buffer.element.size if op.chunked else op.width
+    shape, size = buffer.shape, width * buffer.element.size
     # Each run is one element of a coarser tile, which the threads share out.
-    coarse = replaced(shape, op.dense, shape[op.dense] // op.width)
-    run = tile.axis_bits(shape, op.dense)[: tile.log2(op.width)]
+    coarse = replaced(shape, op.dense, shape[op.dense] // width)
+    run = tile.axis_bits(shape, op.dense)[: tile.log2(width)]
     bits = [bit for bit in tile.all_bits(shape) if bit not in run]
     layout = tile.coalesced(coarse, op.dense, 1, state.warps).mapped(
         lambda bit: bits[tile.log2(bit)]
     )
-    (view, order), steps = _view(code, op), layout.registers
-    indices = _indexer(state, shape, order, layout.threads, steps)
-    mask = state.masks(shape, dict(enumerate(op.extents)), layout.threads, steps)
-    offset = buffer.swizzle.offset
+    steps = layout.registers
+    find = (windows.locate if op.windows else _locate)(state, op, shape, layout.threads, steps)
+    along, offset = state.positions(shape, op.dense, layout.threads, steps), buffer.swizzle.offset
     address = code.addresses([*map(offset, layout.threads)], [*map(offset, steps)])
     with code.when(*state.owners(layout)):
         for number in code.repeat(layout.register_count):
-            source, target = view, code.offset_view(state.buffers[op.buffer], 0, address(number))
-            for axis, index in enumerate(indices(number)):
-                source = code.offset_view(source, axis, index)
-            counts = code.conjunction(mask(number) or [code.constant(1, mir.BOOL)])
-            if size == tile.CHUNK_BYTES:
+            target = code.offset_view(state.buffers[op.buffer], 0, address(number))
+            source, counts = find(number)
+            if size == tile.CHUNK_BYTES and not op.chunked:
                 code.instruction("cp.async.if", target, source, counts)
             else:
-                nbytes = code.select(counts, code.word(size), code.word(0))
+                nbytes = code.word(size)
+                if op.chunked:  # a row's last run may be short
+                    left = code.binary(mir.SubOp, op.extents[op.dense], code.index(along(number)))
+                    left = code.select(code.compare("lt", left, width), left, code.constant(width))
+                    nbytes = code.binary(mir.MulOp, code.convert(left, WORD), buffer.element.size)
+                nbytes = code.select(counts, nbytes, code.word(0))
                 code.instruction("cp.async", target, source, nbytes, size=size)
 
 

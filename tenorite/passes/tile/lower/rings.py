@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import UNIT
 from tenorite.passes.tile.builder import POSITION
+from tenorite.passes.tile.lower import windows
 from tenorite.passes.tile.lower.buffers import stage_of
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, Ring, lowers
@@ -92,11 +93,17 @@ def _claim(state: Lowering, op: tile.ClaimOp) -> SSAValue:
 @lowers(tile.TmaOp)
 def _tma(state: Lowering, op: tile.TmaOp) -> None:
     code, ring, (runs, stage) = state.code, state.rings[op.ring], op.operands[1:3]
+    if op.windows:
+        with code.when(runs, _is_producer(state)), code.when(_is_first(code)):
+            target = stage_of(state, op.buffer, stage)
+            windows.start_tma(code, op, target, _barrier(code, ring, stage))
+        return
     buffer, rank, along = tile.buffer_of(op.buffer), len(op.origin), op.axes[op.dense]
     tall = (axis for n, axis in enumerate(op.axes) if n != op.dense and buffer.shape[n] > 1)
     across = next(tall, rank - 1 if along != rank - 1 else rank - 2)
     swizzle, is_last = buffer.swizzle, {along, across} == {rank - 2, rank - 1}
-    rows = min(swizzle.rows, _MAX_BOX_ROWS)
+    height, panels = swizzle.cover(op.sizes)
+    rows = min(height, _MAX_BOX_ROWS)
     with code.when(runs, _is_producer(state)), code.when(_is_first(code)):
         tensor_map = code.value(
             mir.TensorMapOp,
@@ -112,8 +119,8 @@ def _tma(state: Lowering, op: tile.TmaOp) -> None:
         column, row, *outer = (
             code.convert(op.origin[axis], POSITION) for axis in (along, across, *rest)
         )
-        for top in range(0, swizzle.rows, rows):
-            for panel in range(swizzle.panel_count):
+        for top in range(0, height, rows):
+            for panel in range(panels):
                 start = code.constant(panel * swizzle.panel_stride + top * swizzle.panel_width)
                 box = code.add(column, panel * swizzle.panel_width), code.add(row, top)
                 operands = (

@@ -10,6 +10,7 @@ from tenorite.passes.tile.builder import TileBuilder
 from tenorite.passes.tile.hardware import Hardware
 from tenorite.passes.tile.shapes.boxes import Box, BoxAnalysis, box_of
 from tenorite.passes.tile.shapes.sized import Extent, Sizer, dimension
+from tenorite.passes.tile.shapes.windows import load_windows
 
 
 class Accesses:
@@ -34,11 +35,12 @@ class Accesses:
             exprs = sizer.analysis.shapes[op.array]
             # An earlier block's copy would hold its registers for all the time between.
             if (key := (sizer.block, box.array, box.axes, starts, exprs)) not in loads:
-                wants_tma = (
-                    is_invariant and self._hardware.has_tma and sizer.block in self._in_loops
+                may_prefetch, has_tma = sizer.block in self._in_loops, self._hardware.has_tma
+                properties = self._boxes.fetch(
+                    box, op.array, shape, is_invariant and may_prefetch, has_tma
                 )
-                properties = self._boxes.fetch(box, op.array, shape, wants_tma)
-                origin = self._origin(out, box, is_mapped="mappable" in properties)
+                dense = properties["dense"] if "mappable" in properties else None
+                origin = self._origin(out, box, box.axes[dense] if isinstance(dense, int) else None)
                 operands = [box.array, *origin, *(extent.value for extent in extents)]
                 ty = tile.tile_type(shape, tile.tile_of(op.result).element)
                 loads[key] = out.tile_op(
@@ -48,6 +50,9 @@ class Accesses:
             return loads[key]
 
         sizer.define(op, extents, load)
+
+    def read_windows(self, out: TileBuilder, op: tile.Im2colOp) -> None:
+        load_windows(self._sizer, self._boxes, self._hardware, out, op)
 
     def write(self, out: TileBuilder, op: tile.WriteOp) -> None:
         sizer, box, extents = self._sizer, box_of(op.array), self._extents(out, op.array)
@@ -64,14 +69,21 @@ class Accesses:
             for axis, expr in enumerate(self._sizer.analysis.shapes[view])
         ]
 
-    def _origin(self, out: TileBuilder, box: Box, is_mapped: bool = False) -> list[SSAValue]:
-        """An empty box may start anywhere, unless TMA is to fill it with zeros."""
+    def _origin(self, out: TileBuilder, box: Box, mapped: int | None = None) -> list[SSAValue]:
+        """An empty box may start anywhere, unless TMA is to fill it with zeros.
+
+        `mapped` is then the array's dense axis, along which the box must start on 16 bytes.
+        """
+        is_mapped = mapped is not None
         origin, add = [], partial(out.binary, mir.AddOp)
         for axis, starts in enumerate(box.starts):
             expr = self._boxes.origin(box, axis)
             may_wrap = self._sizer.algebra.upper(expr) >= 2**63
             must_clamp = is_mapped and axis in box.axes and not self._boxes.fits_tma(box, axis)
             size = dimension(out, box.array, axis) if must_clamp else None
+            if size and axis == mapped and not self._boxes.has_aligned_end(box, axis):
+                slack = tile.CHUNK_BYTES - 1
+                size = out.binary(mir.AndOp, add(size, slack), ~slack)
             if may_wrap:
                 index = reduce(add, [out.extreme("lt", n, size) if size else n for n in starts])
             else:

@@ -251,6 +251,8 @@ class ExtentAnalysis:
                 return tuple(map(self.integer, operands[1:]))
             case tile.ArangeOp():
                 return (self.integers.arange_length(op),)
+            case tile.Im2colOp():
+                return self.integer(op.count), source[3]
             case tile.MapOp():
                 return self.broadcast(op, op.tiles)
             case tile.BroadcastToOp():

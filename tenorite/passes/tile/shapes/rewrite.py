@@ -84,6 +84,7 @@ class _Rewriter:
         self._rules: dict[type[Operation], Callable[..., None]] = {
             **{op_class: partial(rule, sizer) for op_class, rule in RULES.items()},
             tile.ReadOp: accesses.read,
+            tile.Im2colOp: accesses.read_windows,
             tile.WriteOp: accesses.write,
         }
         self._passed: dict[BlockArgument, list[int]] = {}
