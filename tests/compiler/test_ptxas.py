@@ -122,6 +122,7 @@ INSTRUCTIONS = {
     "cp.async.bulk.tensor.load": "complete_tx",
     "cp.async.bulk.tensor.store": "bulk_group",
     "mma.sync.fp8": "m16n8k32",
+    "mma.sync.f64": "m8n8k4",
     "wgmma.mma_async.fp8": "k32.f32.e",
     "wgmma.mma_async.int8": "k32.s32.",
     "wgmma.mma_async.int8.mixed": "s32.s8.u8|s32.u8.s8",

@@ -76,6 +76,7 @@ builtin.module {
     %now = nvvm.clock clock64 : i64
     %34, %35, %36, %37 = nvvm.wgmma.mma_async.int8 s8 8 replace k_major %4, %4 : (i64, i64) -> (i32, i32, i32, i32)
     %38, %39, %40, %41 = nvvm.wgmma.mma_async.int8.mixed u8.s8 8 replace k_major %4, %4 : (i64, i64) -> (i32, i32, i32, i32)
+    %42, %43, %44, %45 = nvvm.mma.sync.f64 %x, %x, %x, %x, %x, %x, %x, %x, %x, %x : (f64, f64, f64, f64, f64, f64, f64, f64, f64, f64) -> (f64, f64, f64, f64)
     nvvm.claim_record exit %global, %8 : (!llvm.ptr<1>, i32) -> ()
     nvvm.trap
     nvvm.exit

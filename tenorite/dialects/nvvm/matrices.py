@@ -102,6 +102,33 @@ SmallFloatMmaOp = define(
 )
 
 
+def _double_mma(space: str, sm: int) -> Variant:
+    """Before sm_90 the only shape is 8 x 8 x 4, so each half of the rows takes two instructions."""
+    steps: list[list[Iterable[int]]] = [[range(4), range(4, 8), range(8, 10), range(10, 14)]]
+    if sm < 90:
+        sums, totals = ((0, 1), (2, 3)), ((10, 11), (12, 13))
+        steps = [
+            [sums[half], [4 + 2 * k + half], [8 + k], (sums if k else totals)[half]]
+            for k in range(2)
+            for half in range(2)
+        ]
+    name = f"mma.sync.aligned.{'m8n8k4' if sm < 90 else 'm16n8k8'}.row.col.f64.f64.f64.f64"
+    text = " ".join(f"{name} {', '.join(map(_register_list, groups))};" for groups in steps)
+    return Variant(text, ("f64",) * 10, ("f64",) * 4)
+
+
+DoubleMmaOp = define(
+    "mma.sync.f64",
+    "Is `mma.sync` for `f64`, with the layouts of tf32. It rounds as fused multiply-adds do.",
+    build_variant=_double_mma,
+    varies_by_target=True,
+    convergent=True,
+    min_sm=80,
+    min_ptx=70,
+    min_ptx_from_sm_90=78,
+)
+
+
 _hopper = partial(
     define,
     convergent=True,

@@ -8,8 +8,8 @@ import math
 from typing import Any
 
 from tenorite.lang.arrays import local
-from tenorite.lang.numbers import bitcast
-from tenorite.lang.scalars import f16, f32, f64, i8, u16, u32
+from tenorite.lang.numbers import bitcast, fma
+from tenorite.lang.scalars import f16, f32, f64, i8, i64, u16, u32
 from tenorite.simulator.engine import warpgroups, warps
 from tenorite.simulator.engine.async_agents import async_state, mailbox, scratch, set_channel
 from tenorite.simulator.engine.async_copies import load_through_async_proxy, swizzle
@@ -111,6 +111,18 @@ def mma(a_type: int, b_type: int, index: int, accumulator: int) -> int:
         factor = _read_fragment(row, k, index >> 1, 2, a_type)
         total += factor * _read_fragment(column, k, 4, 1, b_type)
     return _accumulate(accumulator, total, a_type)
+
+
+@routine
+def double_mma(index: int, accumulator: int) -> int:
+    """Compute one of the thread's four results in `f64`, where each posted word is one element."""
+    row, column = sim.current.lane >> 2, (sim.current.lane & 3) * 2 + (index & 1)
+    total = bitcast(accumulator, f64)
+    for k in range(8):
+        a = get_word(mailbox(4 * row + (k & 3)), (index >> 1) + (k >> 2) * 2)
+        b = get_word(mailbox(4 * column + (k & 3)), 4 + (k >> 2))
+        total = fma(bitcast(a, f64), bitcast(b, f64), total)
+    return int(bitcast(total, i64))
 
 
 @routine
