@@ -11,60 +11,93 @@ from tenorite.errors import CompileError, LaunchError
 from tenorite.ops import functions, host, recording
 from tenorite.ops.axes import broadcast_shapes
 from tenorite.ops.captures import Captures
-from tenorite.ops.gemm import backward, pipelined, register_tiled, simple, warp_specialised
+from tenorite.ops.gemm import backward, pipelined, register_tiled, scaling, simple, warp_specialised
+from tenorite.ops.gemm.planner import plan_product
 from tenorite.ops.gemm.tiling import count_tiles
+from tenorite.ops.gemm.units import along_inner_axis, choose_unit
 from tenorite.ops.plans import Passed, Schedule, View
 from tenorite.ops.type_aliases import Epilogue, Function, Shape
 from tenorite.runtime.torch_private import torch_module
-from tenorite.types.core import F32, F64
+from tenorite.types.core import BF16, F8E4M3FN, F8E5M2, F32, F64, I8, I32, I64, U8
 
-_MAX_SIMPLE_TILES = 12
-"""With up to this many small tiles for each multiprocessor, large ones would leave most idle."""
+_FLOAT8, _INT8 = (F8E4M3FN, F8E5M2), (I8, U8)
+_OPERANDS = *host.FLOATS, *_FLOAT8, *_INT8
+_Names = tuple[str, ...]
 
 
 @recording.operator
-def matmul(a: Any, b: Any, *, out: Any = None, epilogue: Epilogue = None) -> Any:
-    """Return `a @ b`, as NumPy defines it, for floats. It accumulates in at least `f32`.
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    out: Any = None,
+    epilogue: Epilogue = None,
+    a_scale: Any = None,
+    b_scale: Any = None,
+) -> Any:
+    """Return `a @ b`, as NumPy defines it. Floats accumulate in at least `f32`.
 
-    out: where to write the result. It may be of another float dtype.
-    epilogue: a function `(value, row, column)` that computes each element from its accumulator.
+    The result has the operands' dtype, but is `i32` for 8-bit integers, and `bf16` for 8-bit floats
+    or with a scale.
+
+    out: where to write the result. It may be of another dtype.
+    epilogue: a function `(value, row, column)` that computes each element from its scaled sum.
+    a_scale: for 8-bit operands, a factor for all of `a`, or an array of one for each of its rows.
+    b_scale: a factor for all of `b`, or an array of one for each of its columns.
     """
-    a = host.check_array("matmul", "a", a, host.FLOATS)
-    b = host.check_array("matmul", "b", b, host.FLOATS)
-    if a.element is not b.element:
-        a, b = _autocast(a), _autocast(b)
+    a = host.check_array("matmul", "a", a, _OPERANDS)
+    b = host.check_array("matmul", "b", b, _OPERANDS)
+    if a.element is not b.element and {a.element, b.element} not in ({*_FLOAT8}, {*_INT8}):
+        a, b = autocast(a), autocast(b)
         host.check_same_dtype("matmul", a, b)
+    arrays, numbers = scaling.check(a, a_scale=a_scale, b_scale=b_scale)
     objects: list[Any] = []
     if epilogue is not None:
         epilogue = functions.prepare("matmul", "epilogue", epilogue, objects)
-    shape = _result_shape(a.shape, b.shape)
-    result = host.prepare_output("matmul", out, shape, (a, b), host.FLOATS)
-    if recording.may_be_needed((a, b, result), objects) and recording.can_carry_gradient(result):
-        captured = [] if epilogue is None else Captures(epilogue, *_check(epilogue, a)).tensors
-        if recording.is_needed((a, b, result), captured):
-            return recording.run("matmul", partial(_record, epilogue), (a, b), result, captured)
-    passed = {} if epilogue is None else {"epilogue": epilogue}
+    inputs, shape = [a, b, *arrays], _result_shape(a.shape, b.shape)
+    sums, default, allowed = _result_types(a.element, bool(arrays or numbers))
+    result = host.prepare_output("matmul", out, shape, inputs, allowed, default.dtype)
+    names, operands = tuple(x.arg.parameter for x in arrays), (*inputs, result)
+    if recording.may_be_needed(operands, objects) and recording.can_carry_gradient(result):
+        captured = [] if epilogue is None else Captures(epilogue, *_check(epilogue, sums)).tensors
+        if recording.is_needed(operands, captured):
+            record = partial(_record, epilogue)
+            if a.element.size == 1:
+                record = partial(_record_bytes, {"epilogue": epilogue, **numbers}, names, captured)
+            return recording.run("matmul", record, inputs, result, captured)
+    passed = numbers if epilogue is None else {"epilogue": epilogue, **numbers}
     try:
-        planner = partial(_plan, Passed("epilogue") if passed else None)
-        host.run("matmul", planner, [a, b], [result], passed)
+        planner = partial(
+            _plan, None if epilogue is None else Passed("epilogue"), names, (*numbers,)
+        )
+        host.run("matmul", planner, inputs, [result], passed)
     except CompileError:
         # Type-check the epilogue alone, so that its fault is not reported as the kernel's.
         if epilogue is not None:
-            _check(epilogue, a)
+            _check(epilogue, sums)
         raise
     return result.value
 
 
-def _check(epilogue: Function, a: host.Operand) -> tuple[Any, ...]:
+def _result_types(operand: Any, is_scaled: bool) -> tuple[Any, Any, tuple[Any, ...]]:
+    """Return the type of the sums, that of a new result, and those that `out` may have."""
+    if operand.size > 1:
+        return F64 if operand is F64 else F32, operand, host.FLOATS
+    if operand.is_float or is_scaled:
+        return F32, BF16, (*host.FLOATS, *_FLOAT8)
+    return I32, I32, (I32, I64, *_INT8, *host.FLOATS)
+
+
+def _check(epilogue: Function, sums: Any) -> tuple[Any, ...]:
     """Check that an epilogue gives a number, and return the dtypes of its arguments."""
-    dtypes = (F64 if a.element is F64 else F32).dtype, int, int
+    dtypes = sums.dtype, int, int
     functions.number_dtype("matmul", "epilogue(value, row, column)", epilogue, *dtypes)
     return dtypes
 
 
-def _autocast(x: host.Operand) -> host.Operand:
+def autocast(x: host.Operand) -> host.Operand:
     """Convert a tensor as `torch.autocast` would for a product, if that is on."""
-    if (tensor := x.arg.tensor) is None or x.element is F64:
+    if (tensor := x.arg.tensor) is None or x.element is F64 or x.element.size == 1:
         return x
     torch, kind = torch_module(), tensor.device.type
     if not torch.is_autocast_enabled(kind):
@@ -84,6 +117,15 @@ def _record(epilogue: Epilogue, target: Any, a: Any, b: Any) -> Any:
     return backward.apply_epilogue(epilogue, values, target, m, n)
 
 
+def _record_bytes(
+    options: dict[str, Any], names: _Names, captured: list[Any], target: Any, *tensors: Any
+) -> Any:
+    a, b, *scales = tensors
+    forward = partial(matmul, a, b, out=target, **options, **dict(zip(names, scales, strict=True)))
+    what, remedy = "matmul of 8-bit operands", "convert them to bf16"
+    return recording.with_no_backward(what, remedy, forward, [*tensors, *captured])
+
+
 def matmul_backward(gradient: Any, needs: recording.Needs, a: Any, b: Any) -> tuple[Any, Any]:
     """Return the gradients of the tensors `a` and `b`, for a product with no epilogue."""
     return backward.products(matmul, gradient, needs, a, b)
@@ -100,24 +142,18 @@ def _result_shape(a: Shape, b: Shape) -> Shape:
     return *batch, *a[-2:-1], *b[1:][-1:]
 
 
-def _plan(epilogue: Passed | None, schedule: Schedule) -> None:
-    a, b = schedule.inputs
+def _plan(epilogue: Passed | None, names: _Names, numbers: _Names, schedule: Schedule) -> None:
+    """`names` are those of the scales that are arrays, and `numbers` those of the others."""
+    a, b, *arrays = schedule.inputs
     (c,), device = schedule.results(_result_shape(a.shape, b.shape)), schedule.device
     if len(b.shape) == 1:
         b, c = b.with_new_axis(-1), c.with_new_axis(-1)
     if len(a.shape) == 1:
         a, c = a.with_new_axis(-2), c.with_new_axis(-2)
-    # The kernels for tensor cores cannot store `f64`.
-    if a.element in (F32, F64) or c.element is F64 or device.capability < 80:
-        tiles = count_tiles(c.shape, simple.TILE, simple.TILE)
-        if a.element is F64 or tiles <= _MAX_SIMPLE_TILES * device.multiprocessors:
-            schedule.launch(simple.gemm, tiles, simple.THREADS, a, b, c, epilogue)
-        else:
-            plan_register_tiled(schedule, a, b, c, epilogue)
-    elif device.capability == 90 and all(x.suits_tma(x.is_transposed) for x in (a, b)):
-        plan_warp_specialised(schedule, a, b, c, epilogue)
-    else:
-        plan_pipelined(schedule, a, b, c, epilogue)
+    scales = scaling.describe(names, numbers, arrays, c) if names or numbers else None
+    if a.element.size == 1 and device.capability >= 80:
+        a, b = along_inner_axis(schedule, a, b)
+    plan_product(schedule, a, b, c, epilogue, choose_unit(device.capability, a), scales)
 
 
 def plan_register_tiled(schedule: Schedule, a: View, b: View, c: View, epilogue: Any) -> None:

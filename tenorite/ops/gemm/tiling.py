@@ -19,6 +19,12 @@ def count_tiles(shape: Shape, tile_m: int, tile_n: int) -> int:
 
 def locate_tile(index: int, shape: Shape, tile_m: tn.Const[int], tile_n: tn.Const[int]) -> Any:
     """Return the batch index, the first row and the first column of a tile of the result."""
+    batch, i, j = find_tile(index, shape, tile_m, tile_n)
+    return batch, i * tile_m, j * tile_n
+
+
+def find_tile(index: int, shape: Shape, tile_m: tn.Const[int], tile_n: tn.Const[int]) -> Any:
+    """Return the batch index of a tile of the result, and its row and column among the tiles."""
     tiles_m, tiles_n = tn.u32(tn.cdiv(shape[-2], tile_m)), tn.u32(tn.cdiv(shape[-1], tile_n))
     matrix, tile = divmod(tn.u32(index), tiles_m * tiles_n)
     group_tiles = _GROUP_ROWS // tile_m
@@ -26,7 +32,7 @@ def locate_tile(index: int, shape: Shape, tile_m: tn.Const[int], tile_n: tn.Cons
     first = group * group_tiles
     height: Any = min(tiles_m - first, group_tiles)
     column, row = divmod(within, height)
-    return _unravel_u32(matrix, shape[:-2]), int(first + row) * tile_m, int(column) * tile_n
+    return _unravel_u32(matrix, shape[:-2]), int(first + row), int(column)
 
 
 def _unravel_u32(linear: tn.u32, shape: Shape) -> Any:
