@@ -136,6 +136,11 @@ class Swizzle(NamedTuple):
         """The number of elements, padding included."""
         return self.panel_count * self.panel_stride
 
+    def cover(self, sizes: Shape) -> tuple[int, int]:
+        """Return how many rows and panels hold so much of each axis of a matrix, or all of it."""
+        length = (sizes or self.shape)[self.dense_axis]
+        return math.prod(sizes or self.shape) // length, -(-length // self.panel_width)
+
     def _row_and_column(self, index: int) -> tuple[int, int]:
         stride, length = math.prod(self.shape[self.dense_axis + 1 :]), self.shape[self.dense_axis]
         outer, inner = divmod(index, stride)

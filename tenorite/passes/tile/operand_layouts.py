@@ -4,9 +4,15 @@ from typing import NamedTuple
 
 from tenorite.dialects import tile
 from tenorite.dialects.tile import Bits, Layout, axis_bits, log2
+from tenorite.types.core import Scalar
 
 _FMA_DEPTH = 4
 """How much of the inner axis one step of the plain product covers."""
+
+
+def instruction_depth(element: Scalar) -> int:
+    """Return how much of the inner axis one `mma.sync` or wgmma instruction covers."""
+    return 32 // min(element.size, 4)
 
 
 class Product(NamedTuple):
@@ -16,10 +22,20 @@ class Product(NamedTuple):
     a: tile.Tile
     b: tile.Tile
     result: tile.Tile
+    k_major: tuple[bool, bool] = False, False
+    """For each operand, whether it is a buffer that is dense along the inner axis."""
 
     @classmethod
     def of(cls, op: tile.DotOp) -> "Product":
-        return cls(op.unit, *map(tile.contents_of, (*op.operands[:2], op.result)))
+        result = tile.tile_of(op.result)
+
+        def is_k_major(index: int) -> bool:
+            value, inner_axis = op.operands[index], result.rank - 1 - index
+            if tile.is_tile(value):
+                return False
+            return (tile.buffer_of(value).dense_axis == inner_axis) != (index in op.transposed)
+
+        return cls(op.unit, op.factor(0), op.factor(1), result, (is_k_major(0), is_k_major(1)))
 
     def bits(self, of_tile: tile.Tile, axis: int) -> Bits:
         """Return the bits of one of the last two axes, which are -2 and -1."""
@@ -33,7 +49,7 @@ class Product(NamedTuple):
         """With `keeps_rows`, warps share out the rows first, so that a result can be an operand."""
         m, n = [*self.bits(self.result, -2)], [*self.bits(self.result, -1)]
         if self.unit == "fma":
-            return _plain_accumulator([*m, *self.batch], n, log2(warps))
+            return _plain_accumulator([*m, *self.batch], n, log2(warps), self.k_major)
         lanes, first = (n[1], n[2], *m[:3]), (n[0], m[3])
         rows, columns, spread = [*m[4:], *self.batch], n[3:], list[int]()
         while len(spread) < log2(warps):
@@ -50,8 +66,8 @@ class Product(NamedTuple):
         """Return whether the unit can hold its accumulator in a layout."""
         if self.unit == "fma":
             return True
-        depth = self.a.shape[-1] * self.a.element.size
-        is_large = self.result.shape[-2] >= (64 if self.unit == "wgmma" else 16) and depth >= 32
+        is_deep = self.a.shape[-1] >= instruction_depth(self.a.element)
+        is_large = self.result.shape[-2] >= (64 if self.unit == "wgmma" else 16) and is_deep
         if not (is_large and self.result.shape[-1] >= 8):
             return False
         expected = self.accumulator(1 << len(layout.warps), keeps_rows=True)
@@ -73,7 +89,11 @@ class Product(NamedTuple):
         if self.unit == "fma":
             inner = min(log2(_FMA_DEPTH), len(k))
             return own._replace(registers=(*k[:inner], *own.registers)), k[inner:]
-        word = log2(4 // self.a.element.size)
+        word = log2(instruction_depth(self.a.element) // 8)
+        if self.a.element.size == 8:
+            # The operands may take the inner axis in any one order. These avoid bank conflicts.
+            first = 2 if any(self.k_major) and len(k) > 3 else 1
+            k = *k[first : first + 2], *k[:first], *k[first + 2 :]
         # Of the accumulator's first two registers, A has the rows' and B has neither.
         registers = *k[:word], *own.registers[:is_left], k[word + 2], *own.registers[1:]
         outer = self.bits(self.a, -2) if is_left else self.bits(self.b, -1)
@@ -85,15 +105,47 @@ class Product(NamedTuple):
         return layout.with_registers(steps)
 
 
-def _plain_accumulator(rows: list[int], columns: list[int], warp_bits: int) -> Layout:
-    """Give each thread blocks of 4 x 4, as square a set as may be, so that it loads the least."""
+def computed_columns(op: tile.DotOp) -> int:
+    """Return how many columns a product computes. wgmma stops near a bound such as 96 or 192."""
+    result, layout = tile.tile_of(op.result), tile.layout_of(op.result)
+    is_spread = {*layout.warps} & {*axis_bits(result.shape, result.rank - 1)}
+    if op.unit != "wgmma" or not op.columns or is_spread:
+        return result.shape[-1]
+    step = 16 if result.element.is_integer else 8
+    return min(op.columns + -op.columns % step, result.shape[-1])
 
-    def take(first: list[int], second: list[int]) -> int:
-        return first.pop(0) if first else second.pop(0) if second else 0
 
-    spare = max(len(rows) + len(columns) - tile.LANE_BITS - warp_bits, 0)
-    orders = (columns, rows), (rows, columns)
-    registers = [take(*orders[n % 2]) for n in range(min(spare, 4))]
-    lanes = [take(*orders[n >= 3]) for n in range(tile.LANE_BITS)]
-    warps = [take(*orders[len(rows) >= len(columns)]) for _ in range(warp_bits)]
-    return Layout((*registers, *columns, *rows), tuple(lanes), tuple(warps))
+def read_shape(op: tile.DotOp, index: int) -> tile.Shape:
+    """Return how much of each axis of an operand's buffer a product reads."""
+    shape = op.factor(index).shape
+    shape = (*shape[:-1], computed_columns(op)) if index == 1 else shape
+    return shape[::-1] if index in op.transposed else shape
+
+
+def _plain_accumulator(
+    rows: list[int], columns: list[int], warp_bits: int, k_major: tuple[bool, bool]
+) -> Layout:
+    """Give each thread as square a set of elements as may be, so that it loads the least.
+
+    Neighbouring lanes share a row or a column, which halves the cost of a wide load. Such a load
+    gives a thread four neighbours of an operand, unless that is dense along the inner axis. Then
+    the lanes take neighbours instead, as only those lie in different banks.
+    """
+    axes, left = (rows, columns), [len(rows), len(columns)]
+
+    def share_out(preferred: int) -> int | None:
+        """Count one bit of an axis as taken, and return that axis."""
+        axis = next((axis for axis in (preferred, 1 - preferred) if left[axis]), None)
+        if axis is not None:
+            left[axis] -= 1
+        return axis
+
+    spare = max(sum(left) - tile.LANE_BITS - warp_bits, 0)
+    runs = [share_out(1 - n % 2) for n in range(min(spare, 4))]
+    lanes = [share_out(1 - n % 2) for n in range(tile.LANE_BITS)]
+    warps = [share_out(int(left[0] < left[1])) for _ in range(warp_bits)]
+    registers = [axes[axis].pop(0) for axis in runs if axis is not None and not k_major[axis]]
+    threads = [0 if axis is None else axes[axis].pop(0) for axis in (*lanes, *warps)]
+    return Layout(
+        (*registers, *columns, *rows), (*threads[: tile.LANE_BITS],), (*threads[tile.LANE_BITS :],)
+    )

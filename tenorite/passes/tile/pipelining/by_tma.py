@@ -11,6 +11,7 @@ from tenorite.passes.tile.pipelining.feeds import (
     Feed,
     readers_of,
     redirect,
+    sizes_read,
     stage_of,
 )
 from tenorite.passes.tile.pipelining.trips import Trips
@@ -29,6 +30,7 @@ class Ring:
     ) -> None:
         self._trips, self._feeds, self._last_use = trips, feeds, last_use
         self._readers = [op for feed in feeds for op in readers_of(feed.copy)]
+        self._sizes = {feed.copy: sizes_read(feed.copy) for feed in feeds}
         self._keeps_stage = any(op in in_flight for op in self._readers)
         # A trip refills the stage of the one before, so as not to wait for the slower warps.
         self.distance = stages - 1 if stages > 2 or self._keeps_stage else stages
@@ -41,12 +43,11 @@ class Ring:
     def push(
         self, out: TileBuilder, counters: dict[SSAValue, SSAValue], is_first: bool = False
     ) -> None:
-        runs, contents = (
-            self._trips.runs(out, counters),
-            [tile.buffer_of(f.stages) for f in self._feeds],
-        )
-        swizzles = (buffer.swizzle for buffer in contents)
-        nbytes = sum(s.rows * s.panel_count * s.panel_bytes for s in swizzles)
+        runs, nbytes = self._trips.runs(out, counters), 0
+        for feed in self._feeds:
+            swizzle = tile.buffer_of(feed.stages).swizzle
+            rows, panels = swizzle.cover(self._sizes[feed.copy])
+            nbytes += rows * panels * swizzle.panel_bytes
         operands = self._ring, runs, *(feed.stages for feed in self._feeds if is_first)
         stage = out.tile_op(tile.ClaimOp, operands, [tile.STAGE], nbytes=nbytes).result
         for copy, code, stages in self._feeds:
@@ -54,6 +55,7 @@ class Ring:
             box = [values.get(operand, operand) for operand in copy.operands[1:]]
             out.location = copy.location
             properties = {name: getattr(copy, name) for name in tile.Access.PROPERTIES}
+            properties["sizes"] = self._sizes[copy]
             out.tile_op(tile.TmaOp, [self._ring, runs, stage, stages, *box], **properties)
             out.location = outer
 

@@ -9,7 +9,10 @@ from tenorite.dialects import tile
 from tenorite.passes import edit
 from tenorite.passes.tile.builder import TileBuilder, inserting_before, users
 from tenorite.passes.tile.hoisting import Slice
+from tenorite.passes.tile.operand_layouts import read_shape
 from tenorite.passes.tile.products import copy_to_buffer
+
+_MAX_BOX_SIZE = 256
 
 
 class Feed(NamedTuple):
@@ -45,6 +48,18 @@ def as_copy(load: tile.LoadOp) -> Operation:
 
 def readers_of(copy: tile.CopyOp) -> list[Operation]:
     return [op for op in users(copy.buffer) if isinstance(op, tile.DotOp | tile.GetOp)]
+
+
+def sizes_read(copy: tile.CopyOp) -> tile.Shape:
+    """Return how much of each axis of a copy's buffer is read, or nothing if all of it is."""
+    whole = tile.buffer_of(copy.buffer).shape
+    shapes = [
+        read_shape(use.operation, use.index) if isinstance(use.operation, tile.DotOp) else whole
+        for use in copy.buffer.uses
+        if use.operation in readers_of(copy)
+    ]
+    sizes = tuple(map(max, zip(*shapes, strict=True)))
+    return sizes if sizes != whole and max(whole) <= _MAX_BOX_SIZE else ()
 
 
 def stage_of(out: TileBuilder, feed: Feed, index: SSAValue) -> SSAValue:

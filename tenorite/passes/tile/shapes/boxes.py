@@ -110,11 +110,12 @@ class BoxAnalysis:
             width //= 2
         return {"axes": box.axes, "dense": dense, "width": width}
 
-    def _is_aligned(self, box: Box, view: SSAValue, dense: int, width: int) -> bool:
+    def _is_aligned(self, box: Box, view: SSAValue | None, dense: int, width: int) -> bool:
+        """Return whether rows start on multiples of `width`, and, given a view, end on them."""
         axis, divides = box.axes[dense], self._algebra.divides
         if not (self._starts_aligned(box.array) and divides(width, self.origin(box, axis))):
             return False
-        if not divides(width, self._extents.shapes[view][dense]):
+        if view and not divides(width, self._extents.shapes[view][dense]):
             return False
         if (ty := mir.array_of(box.array)).rank == 1:
             return True
@@ -131,31 +132,32 @@ class BoxAnalysis:
         return is_ours and mir.array_of(array).space != "local"
 
     def fetch(
-        self, box: Box, view: SSAValue, shape: tile.Shape, wants_tma: bool
+        self, box: Box, view: SSAValue, shape: tile.Shape, may_prefetch: bool, has_tma: bool
     ) -> dict[str, Plain]:
-        """Return the properties that a load has, with those for TMA if it is wanted."""
+        """Return the properties that a load has, with those for copies if a loop may make them."""
         properties, ty = self.access(box, view, shape), mir.array_of(box.array)
         index, dense = self._parameter(box.array), properties.get("dense")
         width = tile.CHUNK_BYTES // ty.element.size
-        if (
-            not wants_tma
-            or index is None
-            or properties.get("width") != width
-            or not 2 <= ty.rank <= 5
-        ):
+        if not (may_prefetch and isinstance(dense, int)) or index is None or ty.rank < 2:
             return properties
-        assert isinstance(dense, int)
+        if properties["width"] != width:
+            if shape[dense] < width or not self._is_aligned(box, None, dense, width):
+                return properties
+            properties["chunked"] = True
+        if not has_tma or ty.rank > 5:
+            return properties
         others = [axis for n, axis in enumerate(box.axes) if n != dense and shape[n] > 1]
-        # An origin past the end is moved back there, and must then still be aligned.
-        along = box.axes[dense]
-        size = self._extents.shapes[box.array][along]
-        is_whole = self.fits_tma(box, along) or self._algebra.divides(width, size)
-        if len(others) < 2 and is_whole and self._facts.ask("mappable", index):
+        if len(others) < 2 and self._facts.ask("mappable", index):
             edges = (
                 axis for axis in range(len(shape)) if self._ends_at_edge(box, view, shape, axis)
             )
             properties |= {"mappable": True, "edges": tuple(edges)}
         return properties
+
+    def has_aligned_end(self, box: Box, axis: int) -> bool:
+        """Return whether the array's length along an axis is a multiple of 16 bytes."""
+        width = tile.CHUNK_BYTES // mir.array_of(box.array).element.size
+        return self._algebra.divides(width, self._extents.shapes[box.array][axis])
 
     def fits_tma(self, box: Box, axis: int) -> bool:
         """Return whether the origin fits a 32-bit coordinate. That of an empty box may not."""

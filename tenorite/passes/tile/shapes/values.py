@@ -156,7 +156,8 @@ def _matmul(sizer: Sizer, out: TileBuilder, op: tile.MatmulOp) -> None:
         element = tile.tile_of(op.result).element
         if 1 in (*shape[-2:], size):
             return _sum_of_products(out, *operands, shape, element)  # type: ignore[call-arg,arg-type]
-        return out.tile_op(tile.DotOp, operands, [tile.tile_type(shape, element)]).result
+        bound, types = int(sizer.bound(b.extents[-1].expr)), [tile.tile_type(shape, element)]
+        return out.tile_op(tile.DotOp, operands, types, columns=bound % shape[-1]).result
 
     sizer.define(op, [*batch, a.extents[-2], b.extents[-1]], emit)
 
