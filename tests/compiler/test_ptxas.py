@@ -5,6 +5,8 @@ from itertools import product
 
 import numpy as np
 import pytest
+from tenorite.ops.flash.problem import Problem
+from tenorite.ops.flash.warp_specialised import Shapes
 from toolchain import ROOT, STORED, assemble, compiled, each_example
 
 import tenorite as tn
@@ -12,7 +14,6 @@ from tenorite.codegen.nvptx.targets import TARGETS
 from tenorite.dialects import nvvm
 from tenorite.dialects.nvvm.spec import SPACE_SUFFIXES, type_named
 from tenorite.ops import flash, gemm, normalise, reducing, scanning, sorting
-from tenorite.ops.flash.softmax import Scale
 from tenorite.toolkit import programs
 
 
@@ -159,7 +160,7 @@ def test_every_op_has_its_version_on_later_targets(arch, tmp_path):
 
 MATRICES = [np.zeros((8, 8), tn.bf16)] * 3
 HEADS = [np.zeros((1, 1, 8, 128), tn.bf16)] * 4
-SCALE = Scale(None, tn.f32(1))
+CAUSAL = (*HEADS, None, Problem(tn.f32(1), 0, *[None] * 6))
 LINE, WORDS = np.zeros(8, tn.f16), np.zeros((2, 2, 256), tn.u32)
 STATUS = np.zeros(8, tn.u64)
 KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
@@ -171,8 +172,8 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (gemm.register_tiled.gemm, (*MATRICES, None, False, False), "sm_75"),
         (gemm.pipelined.gemm, (*MATRICES, None, False, False, True, 64, 3), "sm_80"),
         (gemm.warp_specialised.gemm, (*MATRICES, None, False, False, 256, 2, True), "sm_90a"),
-        (flash.pipelined.attend, (*HEADS, SCALE, True, 128, True), "sm_80"),
-        (flash.warp_specialised.attend, (*HEADS, SCALE, False, 128, True), "sm_90a"),
+        (flash.tiled.attend, (*CAUSAL, None, 1, 128, 64, True, 0), "sm_80"),
+        (flash.warp_specialised.attend, (*CAUSAL, 0, Shapes(2, 128, 128, 128, 2, 2, 128)), "sm_90a"),
         (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),
         (scanning.scan_tiles, (max, tn.f16(0), LINE, LINE, STATUS, True, 4, 8), "sm_75"),
         (scanning.scan_in_one_block, (max, tn.f16(0), LINE, LINE, True, 4, 2), "sm_75"),

@@ -25,7 +25,8 @@ from tenorite.dialects import llvm, nvvm
 from tenorite.dialects.nvvm.spec import SPACE_SUFFIXES, type_named
 from tenorite.jit.aot import request_for
 from tenorite.ops import flash, gemm
-from tenorite.ops.flash.softmax import Scale
+from tenorite.ops.flash.problem import Problem
+from tenorite.ops.flash.warp_specialised import Shapes
 from tenorite.passes.reading import read_module
 from tenorite.runtime.simulated.executable import SimulatorExecutable
 
@@ -201,12 +202,12 @@ def test_operators_do_the_same_work(name, check_launched):
     check_launched()
 
 
-FACTORS, SCALE = [np.zeros((8, 8), tn.bf16)] * 3, Scale(None, tn.f32(1))
+FACTORS = [np.zeros((8, 8), tn.bf16)] * 3
+CAUSAL = (*[HEADS] * 4, None, Problem(tn.f32(1), 0, *[None] * 6))
 TENSOR_KERNELS = {
     "gemm": (gemm.pipelined.gemm, (*FACTORS, None, False, False, True, 64, 3)),
     "gemm_90": (gemm.warp_specialised.gemm, (*FACTORS, None, False, False, 256, 2, True)),
-    "flash": (flash.pipelined.attend, (*[HEADS] * 4, SCALE, True, 64, True)),
-    "flash_90": (flash.warp_specialised.attend, (*[HEADS] * 4, SCALE, False, 64, True)),
+    "flash_90": (flash.warp_specialised.attend, (*CAUSAL, 0, Shapes(2, 128, 64, 64, 2, 2, 64))),
 }
 
 

@@ -1,82 +1,78 @@
-"""`tn.ops.attention`: checks its arguments, and picks one of two FlashAttention kernels."""
+"""`tn.ops.attention`, by FlashAttention: the scores come a tile at a time, and are never stored.
 
-import math
+arguments, planning   check a call, and describe it as the `Problem` that all the kernels take
+forward               chooses between `tiled` and `warp_specialised`, the kernels for many queries
+blocks                lists the blocks of a mask that a kernel must visit
+exact                 recomputes the rare queries that the tensor cores get wrong
+gradients             records a call for torch's autograd
+"""
+
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-import tenorite as tn
 from tenorite.errors import LaunchError
 from tenorite.ops import host, recording
-from tenorite.ops.flash import pipelined, warp_specialised
-from tenorite.ops.flash.softmax import TILE_QUERIES, Scale
+from tenorite.ops.flash import arguments, forward, gradients
+from tenorite.ops.flash.planning import Settings, describe, result_order
 from tenorite.ops.plans import Schedule
-from tenorite.ops.type_aliases import Shape
+from tenorite.ops.type_aliases import Function
 from tenorite.types.core import BF16, F16, F32
 
 
 @recording.operator
 def attention(
-    q: Any, k: Any, v: Any, *, causal: bool = False, scale: float | None = None, out: Any = None
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    causal: bool | Literal["end"] = False,
+    scale: float | None = None,
+    mask: Any = None,
+    score: Function | None = None,
+    lengths: Any = None,
+    query_lengths: Any = None,
+    pages: Any = None,
+    return_lse: bool = False,
+    out: Any = None,
 ) -> Any:
     """Return `softmax(scale * q @ k.T) @ v`, for arrays of shape (batch, heads, length, dim).
 
-    causal: query `i` sees only keys 0 to `i`.
+    causal: if True, query `i` sees only keys 0 to `i`. "end" aligns the last query and key.
     scale: by default `dim ** -0.5`.
-    out: where to write the result, which has the shape of `q`. It may also be of `f32`.
+    mask: booleans, or a function `(batch, head, query, key)`, true where the key is seen.
+    score: a function `(score, batch, head, query, key)` that changes each scaled score.
+    lengths, query_lengths: the number of keys, and of queries, in each sequence.
+    pages: each sequence's pages, if `k` and `v` have the shape (pages, heads, page size, dim).
+    return_lse: also return the logarithm of each query's sum of exponentials.
+    out: where to write the result. It may also be of `f32`.
     """
-    inputs = [host.check_array("attention", *pair, (F16, BF16)) for pair in zip("qkv", (q, k, v))]
-    host.check_same_dtype("attention", *inputs)
-    _check_shapes(*[x.shape for x in inputs])
-    shape, causal = inputs[0].shape, host.check_flag("attention", "causal", causal)
-    scale = None if scale is None else host.check_finite("attention", "scale", scale)
-    result = host.prepare_output("attention", out, shape, inputs, (F16, BF16, F32))
-    if recording.is_needed([*inputs, result]) and recording.can_carry_gradient(result):
-        return recording.run("attention", partial(_record, causal, scale), inputs, result)
-    host.run("attention", partial(_plan, causal, scale), inputs, [result])
-    return result.value
+    sequences = {"lengths": lengths, "query_lengths": query_lengths, "pages": pages}
+    call = arguments.check(q, k, v, causal=causal, scale=scale, mask=mask, score=score, **sequences)
+    return_lse = host.check_flag("attention", "return_lse", return_lse)
+    inputs, order = call.inputs, result_order(call.inputs[0].layout)
+    shape = *inputs[0].shape[:3], inputs[2].shape[3]
+    like = next((x for x in inputs[:3] if x.arg.device), inputs[0])
+    results = [host.prepare_output("attention", out, shape, [like], (F16, BF16, F32), order=order)]
+    if return_lse:
+        results.append(like.new_result(shape[:3], F32.dtype))
+    values = gradients.record(attention, _backward, call, results, causal=causal, scale=scale)
+    if values is None:
+        host.run(
+            "attention", partial(_plan, call.settings, return_lse), inputs, results, call.passed
+        )
+        values = tuple(result.value for result in results)
+    return values if return_lse else values[0]
 
 
-def _record(causal: bool, scale: float | None, target: Any, *tensors: Any) -> Any:
-    forward = partial(attention, *tensors, causal=causal, scale=scale, out=target)
-    remedy = "write it as a tile kernel, use torch's scaled_dot_product_attention"
-    return recording.with_no_backward("tn.ops.attention", remedy, forward, tensors)
+def _backward(*args: Any, **options: Any) -> Any:
+    raise LaunchError("tn.ops.attention has no gradient")
 
 
-def _check_shapes(q: Shape, k: Shape, v: Shape) -> None:
-    shapes = f"attention: q has shape {q}, k has {k} and v has {v}"
-    if not len(q) == len(k) == len(v) == 4:
-        raise LaunchError(f"{shapes}, but each must be (batch, heads, length, dim)")
-    batch, heads, _, dim = q
-    if k != v or (batch, dim) != (k[0], k[3]):
-        raise LaunchError(f"{shapes}; k and v need one shape, with the batch and the dim of q")
-    if heads != k[1] and (not k[1] or heads % k[1]):
-        raise LaunchError(f"{shapes}; the heads of q must be a multiple of those of k")
-    if dim not in (64, 128):
-        hint = f"; pad q, k and v with zeros, and pass scale={dim} ** -0.5 to keep the default"
-        raise LaunchError(f"{shapes}, but dim must be 64 or 128{hint if 0 < dim < 128 else ''}")
-
-
-def _split_scale(scale: float) -> Scale:
-    for_exp2 = tn.f32(scale * math.log2(math.e))
-    return Scale(None, for_exp2) if for_exp2 > 0 else Scale(for_exp2, tn.f32(1))
-
-
-def _plan(causal: bool, scale: float | None, schedule: Schedule) -> None:
-    inputs, device = schedule.inputs, schedule.device
+def _plan(settings: Settings, return_lse: bool, schedule: Schedule) -> None:
+    (q, k, v, *optional), device = schedule.inputs, schedule.device
     if device.capability < 80:
         raise LaunchError(f"attention needs sm_80, but this GPU is sm_{device.capability}")
-    _check_shapes(*[x.shape for x in inputs])
-    (out,) = schedule.results(inputs[0].shape)
-    batch, heads, length, _ = out.shape
-    dim = 64 if out.shape[-1] == 64 else 128
-    tiles = batch * heads * tn.cdiv(length, TILE_QUERIES)
-    args = *inputs, out, _split_scale(dim**-0.5 if scale is None else scale), causal, dim
-    if device.capability == 90 and all(x.suits_tma() for x in inputs):
-        # Blocks are persistent, unless the attention is causal. Tiles then differ in length, which
-        # the GPU's own scheduler balances best.
-        blocks = tiles if causal else min(tiles, device.multiprocessors)
-        kernel, threads = warp_specialised.attend, warp_specialised.THREADS
-        schedule.launch(kernel, blocks, threads, *args, out.suits_tma_epilogue)
-    else:
-        aligned = all(x.is_aligned and not x.is_transposed for x in inputs)
-        schedule.launch(pipelined.attend, tiles, pipelined.THREADS, *args, aligned)
+    problem = describe(settings, q, k, v, optional)
+    shapes = [(*q.shape[:3], v.shape[3]), q.shape[:3]][: 1 + return_lse]
+    out, lse, *_ = *schedule.results(*shapes, order=result_order(q)), None
+    forward.plan(schedule, problem, forward.Arrays(q, k, v, out, lse))

@@ -1,58 +1,96 @@
-"""The fallback for the rare tiles that the tensor cores get wrong: attention in `f64`.
+"""The fallback for the rare queries that the tensor cores get wrong: attention in `f64`.
 
 The tensor cores give a result that is not finite when a score or an accumulator overflows `f32`,
 and when a masked row of `v` holds an infinity or NaN, which they multiply by a weight of zero.
+Every kernel includes this code, so it is written to be short, and not to be fast.
 """
 
 import math
-import operator
-from typing import Any
-
-import numpy as np
 
 import tenorite as tn
-from tenorite.ops.flash.softmax import Scale, Work
-from tenorite.ops.type_aliases import Array1, Fragment
+from tenorite.ops.flash.problem import Problem, count_key_slots, diagonal, score_one, sees_one
+from tenorite.ops.type_aliases import Array
 
-
-def is_finite(result: Fragment) -> bool:
-    """Return whether all of the warp's part of a result is finite."""
-    return tn.warp.all(math.isfinite(sum(result.reduce(operator.add))))
+MAX_DIM = 256
+MIN_MASS = 0.5
+"""A query's largest weight is 1, unless its top score is so large that its rounding shows. So a
+smaller sum of weights than this needs the fallback too."""
 
 
 def attend_in_f64(
-    arrays: Any, tile: Work, rows: range, scale: Scale, causal: tn.Const[bool], dim: tn.Const[int]
+    problem: Problem,
+    q: Array,
+    k: Array,
+    v: Array,
+    out: Array,
+    lse: Array | None,
+    batch: int,
+    head: int,
+    row: int,
 ) -> None:
-    """Compute and write `rows` of the tile's head, by an online softmax over one key at a time.
+    """Compute and write one query's result, by an online softmax over one key at a time.
 
-    All lanes of a warp call it, and each takes every 32nd column.
+    All lanes of a warp call it, and each takes every 32nd column. The kernel has checked the
+    lengths and the pages. A row past the last query is left as it is.
     """
-    q, k, v, out = arrays
-    keys, values = k[tile.batch, tile.kv_head], v[tile.batch, tile.kv_head]
-    factor = tn.f64(scale.late) * (1 if scale.early is None else scale.early)
-    columns = [tn.thread_idx.x % 32 + first for first in range(0, dim, 32)]
-
-    def load(line: Array1) -> Any:
-        return tn.Vector(*[tn.f64(line[column]) for column in columns])
-
-    for row in rows:
-        if row >= q.shape[2]:
+    with tn.unchecked():
+        lane, key_head = int(tn.warp.lane()), _divide(head, _divide(q.shape[1], k.shape[1]))
+        query_count = _length(problem.query_lengths, batch, q.shape[2])
+        key_count = _length(problem.lengths, batch, count_key_slots(problem, k))
+        if row >= query_count:
+            return
+        shift = diagonal(problem, query_count, key_count)
+        top, mass, total = -math.inf, 0.0, tn.local(MAX_DIM // 32, tn.f64)
+        has_score = False
+    for key in range(key_count if problem.causal is None else min(key_count, row + shift + 1)):
+        if not sees_one(problem, shift, batch, head, row, key):
+            continue
+        with tn.unchecked():
+            matrix, line = _locate(problem, k, batch, key)
+            score = _dot(q[batch, head, row], k[matrix, key_head, line], lane) * problem.scale
+        if problem.score is not None:
+            score = tn.f64(score_one(problem, tn.f32(score), batch, head, row, key))
+        with tn.unchecked():
+            if problem.score is not None and score == -math.inf:
+                continue
+            old, top = top, max(top, score)
+            base = 0.0 if top == -math.inf else top
+            fade, weight = tn.fast.exp(tn.f32(old - base)), tn.fast.exp(tn.f32(score - base))
+            mass, column = mass * fade + weight, lane
+            while column < v.shape[3]:
+                kept = total[column // 32] * fade if has_score else 0.0
+                total[column // 32] = kept + weight * tn.f64(v[matrix, key_head, line, column])
+                column += 32
+            has_score = True
+        if mass != mass:  # no later key can change a row of NaN
             break
-        query = load(q[tile.batch, tile.head, row])
-        key_count = min(len(keys), row + 1) if causal else len(keys)
-        row_max, row_sum, acc = -math.inf, 0.0, tn.Vector(*[tn.f64(0) for _ in columns])
-        for key in range(key_count):
-            score = tn.warp.reduce(query @ load(keys[key]), operator.add) * factor
-            old_max, row_max = row_max, np.fmax(row_max, score)
-            base = 0.0 if row_max == -math.inf else row_max
-            # One of the two factors is 1, or NaN for an infinite score, so one `exp2` is enough.
-            is_max = score > old_max
-            smaller = math.exp2((old_max if is_max else score) - base)
-            correction, weight = (smaller, 1 + (score - base)) if is_max else (1.0, smaller)
-            row_sum = row_sum * correction + weight
-            acc = acc * correction + weight * load(values[key])
-            if tn.warp.all(all(acc != acc)):  # no later key can change a row of NaN
-                break
-        line, result = out[tile.batch, tile.head, row], acc * (1 / row_sum if key_count else 0.0)
-        for column, value in zip(columns, tuple(result)):
-            line[column] = value
+    with tn.unchecked():
+        column, factor = lane, tn.fast.exp2(-tn.fast.log2(tn.f32(mass)))
+        while column < v.shape[3]:
+            out[batch, head, row, column] = tn.f32(total[column // 32] * factor) if has_score else 0
+            column += 32
+        if lse is not None and lane == 0:
+            lse[batch, head, row] = tn.f32(top) + tn.fast.log(tn.f32(mass))
+
+
+def _divide(a: int, b: int) -> int:
+    return int(tn.u32(a) // tn.u32(b))
+
+
+def _length(lengths: Array | None, batch: int, most: int) -> int:
+    return most if lengths is None else int(lengths[batch])
+
+
+def _locate(problem: Problem, k: Array, batch: int, key: int) -> tuple[int, int]:
+    """Return the indices of a key along the first and the third axis of `k` and `v`."""
+    if problem.pages is None:
+        return batch, key
+    return int(problem.pages[batch, key // k.shape[2]]), key % k.shape[2]
+
+
+def _dot(a: Array, b: Array, lane: int) -> float:
+    total, column = 0.0, lane
+    while column < len(a):
+        total += tn.f64(a[column]) * tn.f64(b[column])
+        column += 32
+    return tn.warp.reduce(total, lambda x, y: x + y)

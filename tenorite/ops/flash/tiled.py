@@ -1,0 +1,132 @@
+"""Attention for many queries as a tile kernel, as in FlashAttention-2 (Dao, 2023).
+
+It takes every option, and arrays of any layout. Each block has one tile of one head's queries, and
+keeps their top score, their sum of weights and their weighted sum of values over the keys so far.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.ops.flash.blocks import Blocks, seen_in_block
+from tenorite.ops.flash.exact import MIN_MASS, attend_in_f64
+from tenorite.ops.flash.problem import (
+    LOG2_E,
+    Problem,
+    check_pages,
+    count_key_slots,
+    count_keys,
+    count_queries,
+    diagonal,
+    positions,
+    read_keys,
+    to_scores,
+)
+from tenorite.ops.type_aliases import Array
+
+
+def locate_tile(q: Array, tile_q: tn.Const[int], section: int) -> tuple[int, int, int]:
+    """Return the batch, the head and the tile of queries of this block.
+
+    The last queries may see the most keys, so they start first, for `section` heads at a time.
+    """
+    tiles, heads, size = tn.u32(tn.cdiv(q.shape[2], tile_q)), tn.u32(q.shape[1]), tn.u32(section)
+    done, rest = divmod(tn.u32(tn.block_idx.x), size * tiles)
+    from_end, offset = divmod(rest, min(size, tn.u32(len(q)) * heads - done * size))
+    batch, head = divmod(done * size + offset, heads)
+    return int(batch), int(head), int(tiles - 1 - from_end)
+
+
+def update(top: Any, mass: Any, scores: Any, factor: Any) -> Any:
+    """Return the new top score and sum of weights, the weights, and the factor for the old sums.
+
+    A positive `factor` takes the scores, and so the top one, to powers of two. With None they are
+    natural, and are shifted first: one that a function has set to -1e30 then cancels exactly.
+    """
+    highest = scores.max(axis=1, keepdims=True)
+    new = np.fmax(top, highest if factor is None else highest * factor)
+    base = np.where(new == -np.inf, 0, new)
+    if factor is None:
+        weights, fade = tn.fast.exp2((scores - base) * LOG2_E), tn.fast.exp2((top - base) * LOG2_E)
+    else:
+        weights, fade = tn.fast.exp2(tn.fma(scores, factor, -base)), tn.fast.exp2(top - base)
+    return new, mass * fade + weights.sum(axis=1, keepdims=True), weights, fade
+
+
+@tn.tile_kernel
+def attend(
+    q: Array,
+    k: Array,
+    v: Array,
+    out: Array,
+    lse: tn.Array3[tn.f32] | None,
+    problem: Problem,
+    blocks: Blocks | None,
+    section: int,
+    tile_q: tn.Const[int],
+    tile_k: tn.Const[int],
+    scales_late: tn.Const[bool],
+    whole_pages: tn.Const[int],
+) -> None:
+    """With `scales_late`, the scale is positive, and no function needs the scaled scores."""
+    with tn.unchecked():
+        batch, head, tile = locate_tile(q, tile_q, section)
+        key_head = int(tn.u32(head) // (tn.u32(q.shape[1]) // tn.u32(k.shape[1])))
+        rows, shape = tn.span(tile, tile_q), (q.shape[2], count_key_slots(problem, k))
+    query_count, key_count = count_queries(problem, q, batch), count_keys(problem, k, batch)
+    check_pages(problem, k, batch, 0, key_count)
+    with tn.unchecked():
+        shift, stop = diagonal(problem, query_count, key_count), key_count
+        if problem.causal is not None:
+            stop = min(max(rows.stop + shift, 0), key_count)
+        steps = tn.cdiv(stop, tile_k) if rows.start < query_count else 0
+        if blocks is not None:
+            steps = blocks.count_before(batch, head, tile, steps)
+        x, query = q[batch, head, rows], positions(rows, shape[0])[:, None]
+        total = np.zeros_like(out[batch, head, rows], np.float32)
+        top, mass = np.full_like(query, -np.inf, np.float32), np.zeros_like(query, np.float32)
+        has_key = np.zeros_like(query, bool)
+    factor = problem.scale * LOG2_E if scales_late else None
+    for step in range(steps):
+        with tn.unchecked():
+            index, is_whole = (
+                (step, True) if blocks is None else blocks.entry(batch, head, tile, step)
+            )
+            keys = tn.span(index, tile_k)
+            if problem.lengths is not None:
+                keys = slice(keys.start, min(keys.stop, key_count))
+            if problem.causal is not None:
+                is_whole &= keys.stop <= rows.start + shift + 1
+            scores = x @ read_keys(problem, k, batch, key_head, keys, whole_pages).T
+        if not scales_late:
+            scores = to_scores(problem, scores, batch, head, query, positions(keys, shape[1]))
+        if (blocks is None and problem.causal is None) or is_whole:
+            has_key = np.ones_like(has_key)
+        else:
+            seen = seen_in_block(problem, shift, batch, head, rows, keys, shape)
+            with tn.unchecked():
+                scores = np.where(seen, scores, -np.inf)
+                if blocks is not None:
+                    has_key = has_key | seen.any(axis=1, keepdims=True)
+        with tn.unchecked():
+            top, mass, weights, fade = update(top, mass, scores, factor)
+            values = read_keys(problem, v, batch, key_head, keys, whole_pages)
+            total = total * fade + weights.astype(v.dtype) @ values
+    with tn.unchecked():
+        if problem.score is not None:  # which masks a key by giving minus infinity
+            has_key = mass != 0
+        elif blocks is None:
+            has_key = (query + shift >= 0) & (steps > 0)
+        has_key = has_key & (query < query_count)
+        result = np.where(has_key, total * (1 / mass), 0)
+        out[batch, head, rows] = result
+        if lse is not None:
+            logs = (top / LOG2_E if scales_late else top) + tn.fast.log(mass)
+            lse[batch, head, rows] = np.where(has_key, logs, -np.inf)[:, 0]
+        is_sound = np.isfinite(mass + result.sum(axis=1, keepdims=True)) & (mass >= MIN_MASS)
+        is_right = (is_sound | ~has_key).all()
+    if not is_right:
+        for thread in tn.threads():
+            for row in range(thread // 32, tile_q, tn.block_dim.x // 32):
+                attend_in_f64(problem, q, k, v, out, lse, batch, head, rows.start + row)
