@@ -23,7 +23,7 @@ from tenorite.dialects.tile.base import (
     require_bounded,
     require_indices,
 )
-from tenorite.dialects.tile.layouts import Bits, all_bits, axis_bits, combine, log2
+from tenorite.dialects.tile.layouts import Bits, Layout, all_bits, axis_bits, combine, log2
 from tenorite.dialects.tile.types import is_tile, tile_of
 from tenorite.ir.constraints import require, require_types
 from tenorite.ir.effects import Convergent
@@ -168,7 +168,8 @@ class ScanOp(Combining):
 class SortOp(Combining):
     """Sorts along an axis. The region tells whether one tuple of elements comes before another.
 
-    Nothing comes after the numbers.
+    Nothing comes after the numbers. The results have the operands' layout, but with the bits of the
+    axis in order: the lowest in a register's number, and the highest in a warp's.
     """
 
     name = "tile.sort"
@@ -177,8 +178,17 @@ class SortOp(Combining):
 
     def check(self) -> None:
         self.check_tiles([self.axis])
-        require_alike((*self.tiles, *self.results))
+        tile, result = tile_of(self.tiles[0]), tile_of(self.result)
+        require(result.shape == tile.shape, "it keeps the shape")
+        layout = tile.layout and self.sorted_layout(tile.layout)
+        require(result.layout == layout, "the result's layout must follow from the operand's")
         self.require_region(element_types(self.tiles) * 2, [mir.BOOL])
+
+    def sorted_layout(self, layout: Layout) -> Layout:
+        """Return the results' layout, given the operands'."""
+        along = axis_bits(tile_of(self.result).shape, self.axis)
+        places = [bit for bit in (*layout.registers, *layout.threads) if bit in along]
+        return layout.mapped(lambda bit: along[places.index(bit)] if bit in along else bit)
 
 
 class PadOp(TileOp):

@@ -20,7 +20,7 @@ from tenorite.frontend.tiles.elementwise import binary_of_numbers, extreme
 from tenorite.frontend.tiles.table import FALSE, LAST_AXIS, axes_named, kind_named, on_tiles
 from tenorite.frontend.tiles.values import TileKind, kind_for, mapped, rank_of, shape_of
 from tenorite.ir.builder import Plain
-from tenorite.types.core import BOOL, F32, F64, I32, I64, U8, U64, Scalar, Static
+from tenorite.types.core import BOOL, F32, F64, I32, I64, U8, U32, U64, Scalar, Static
 
 _LAST_POSITION = Static(np.int32(2**31 - 1))
 Combine = Callable[..., Value]
@@ -335,9 +335,30 @@ def _sort(
     if not gives_positions:
         (ordered,) = _combined(e, tile.SortOp, [keys], [last], precedes, axis=number)
         return _as(e, ordered, kind_for(a))
+    if (element := kind_for(keys).element).bits <= 32 and not element.is_float:
+        return _argsort_of_integers(e, keys, number)
     tiles, is_before = (keys, _positions(e, keys, [number])), partial(_wins, e, precedes)
     _, found = _combined(e, tile.SortOp, tiles, (last, _LAST_POSITION), is_before, axis=number)
     return values.converted(e, found, I64)
+
+
+def _argsort_of_integers(e: Emitter, keys: Value, axis: int) -> Value:
+    """Sort integers that have a key in their upper half, and its position in their lower half.
+
+    A tile has too few elements for a position to need more than 16 bits.
+    """
+    element = kind_for(keys).element
+    is_signed, half = element.kind == "i", max(element.bits, 16)
+    wide = (I32 if is_signed else U32) if half == 16 else (I64 if is_signed else U64)
+
+    def pack(key: Value, position: Value) -> Value:
+        upper = binary(e, "<<", e.cast(key, wide), Static(half))
+        return binary(e, "|", upper, e.cast(position, wide))
+
+    packed = mapped(e, pack, keys, _positions(e, keys, [axis]))
+    last, precedes = _worst(e, packed, is_min=True), partial(compare, e, "<")
+    (ordered,) = _combined(e, tile.SortOp, [packed], [last], precedes, axis=axis)
+    return mapped(e, lambda x: e.cast(binary(e, "&", x, Static(0xFFFF)), I64), ordered)
 
 
 @on_tiles(np.ndarray.sort)

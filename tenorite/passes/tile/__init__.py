@@ -4,7 +4,7 @@ Each has a module here, which is imported on use, as most compiles have no tile 
 
     prepare      tile-inline     one function, and the errors of what a block cannot do
     shapes/      tile-shapes     sizes that are known at compile time, and checks of extents
-    expand       tile-expand     scans and sorts as exchanges of elements
+    expand       tile-expand     scans as exchanges of elements
     warps        tile-warps      the size of a block
     products     tile-products   the instruction of each product, and buffers for its operands
     layouts      tile-layouts    which thread holds which element; `inference` chooses
@@ -53,7 +53,7 @@ class TileShapes(_TilePass):
 
 
 class TileExpand(_TilePass):
-    """Rewrite scans and sorts as exchanges between the elements of a tile."""
+    """Rewrite scans as exchanges between the elements of a tile."""
 
     name = "tile-expand"
     MODULE = "expand"

@@ -34,7 +34,28 @@ def plan_for(op: Operation) -> Trip:
         )
     if isinstance(op, tile.ReduceOp) and (warps := len(reduced_warp_bits(op))):
         return Trip(sum(partials_bytes(op, index, warps) for index in range(len(op.results))))
+    if isinstance(op, tile.SortOp):
+        layout = tile.layout_of(op.result)
+        if _count_along(op, layout.warps):
+            size = max(tile.tile_of(value).element.size for value in op.tiles)
+            return Trip(size * layout.register_count << len(layout.threads))
     return Trip()
+
+
+def _count_along(op: tile.SortOp, bits: Bits) -> int:
+    return len({*bits} & {*tile.axis_bits(tile.tile_of(op.result).shape, op.axis)})
+
+
+def layout_for_sort(op: tile.SortOp, layout: Layout) -> Layout:
+    """Return a layout if a sort is efficient in it, and else one where it is.
+
+    A step of a sort is cheapest between registers, and dearest between warps.
+    """
+    shape = tile.tile_of(op.result).shape
+    best = tile.coalesced(shape, op.axis, shape[op.axis], 1 << len(layout.warps))
+    has_registers = _count_along(op, layout.registers) + 1 >= _count_along(op, best.registers)
+    is_near = _count_along(op, layout.warps) <= _count_along(op, best.warps)
+    return layout if has_registers and is_near else best
 
 
 def reduced_warp_bits(op: tile.ReduceOp) -> list[int]:

@@ -1,4 +1,4 @@
-"""The `tile-expand` pass: rewrites scans and sorts as exchanges of elements, one bit at a time.
+"""The `tile-expand` pass: rewrites scans as exchanges of elements, one bit at a time.
 
 Whether an exchange is between registers, lanes or warps is then a matter of the layout.
 """
@@ -21,9 +21,9 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
     for op in [*kernel.operations()]:
         if isinstance(op, tile.Combining) and not is_speculatable(op.body):
             raise error_at(op, f"the region of {op.name} must be one block that cannot fail")
-        if isinstance(op, tile.ScanOp | tile.SortOp):
+        if isinstance(op, tile.ScanOp):
             with inserting_before(op) as out:
-                results = _scan(out, op) if isinstance(op, tile.ScanOp) else _sort(out, op)
+                results = _scan(out, op)
             edit.replace(op, *results)
 
 
@@ -78,23 +78,3 @@ def _scan(out: TileBuilder, op: tile.ScanOp) -> Tiles:
         positions = out.iota(replaced(shape, axis, size), axis)
         prefixes = out.map_all(partial(prefix, is_last), positions, *operands)
     return prefixes
-
-
-def _sort(out: TileBuilder, op: tile.SortOp) -> Tiles:
-    """Run a bitonic sorting network, in the form whose comparisons all have one direction."""
-    values, shape, count = op.tiles, tile.tile_of(op.result).shape, len(op.tiles)
-
-    def exchange(bit: int, inner: TileBuilder, position: SSAValue, *both: SSAValue) -> Tiles:
-        own, other = both[:count], both[count:]
-        is_second = _has_bit(inner, position, bit)
-        late = [*map(partial(inner.select, is_second), own, other)]
-        early = [*map(partial(inner.select, is_second), other, own)]
-        (swaps,) = apply_region(inner, op.body, [*late, *early])
-        return [*map(partial(inner.select, swaps), other, own)]
-
-    positions = out.iota(shape, op.axis)
-    for top in (1 << n for n in range(tile.log2(shape[op.axis]))):
-        for bit in (top >> n for n in range(tile.log2(top) + 1)):
-            partners = _flipped(out, values, op.axis, 2 * bit - 1 if bit == top else bit)
-            values = out.map_all(partial(exchange, bit), positions, *values, *partners)
-    return values

@@ -15,6 +15,7 @@ from tenorite.dialects import tile
 from tenorite.dialects.tile import Layout
 from tenorite.ir.effects import has_no_effects
 from tenorite.passes.tile.builder import users
+from tenorite.passes.tile.exchanges import layout_for_sort
 from tenorite.passes.tile.operand_layouts import Product
 
 _MAX_FORMULA_OPS = 16
@@ -107,7 +108,7 @@ class LayoutInference:
                 groups = [tiles_of(op)]
             elif isinstance(op, tile.StackAccess):
                 groups = [stacked_with(op)]
-            elif isinstance(op, tile.ReduceOp):
+            elif isinstance(op, tile.ReduceOp | tile.SortOp):
                 groups = op.tiles, op.results
             elif isinstance(op, tile.TakeOp | tile.DotOp):
                 groups = [
@@ -187,3 +188,5 @@ def _related(value: SSAValue, layout: Layout) -> Iterator[tuple[SSAValue, Layout
             yield user.result, _pushed_forward(user, layout)
         elif isinstance(user, tile.ReduceOp):
             yield user.result, layout.mapped(user.image)
+        elif isinstance(user, tile.SortOp):
+            yield user.result, user.sorted_layout(layout_for_sort(user, layout))

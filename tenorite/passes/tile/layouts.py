@@ -12,6 +12,7 @@ from tenorite.dialects.tile import Layout
 from tenorite.ir.locations import error_at, too_large_at
 from tenorite.passes import edit
 from tenorite.passes.tile.builder import TileBuilder, inserting_after, inserting_before, retype
+from tenorite.passes.tile.exchanges import layout_for_sort
 from tenorite.passes.tile.hardware import warps_of
 from tenorite.passes.tile.inference import LayoutInference, pulled_back, stacked_with
 from tenorite.passes.tile.operand_layouts import Product
@@ -39,9 +40,7 @@ class _Assignment:
         ]
         for op in self._ops:
             for value in filter(tile.is_tile, op.results):
-                is_early = (
-                    isinstance(op, tile.ScanOp | tile.SortOp) or getattr(op, "unit", None) == ""
-                )
+                is_early = isinstance(op, tile.ScanOp) or getattr(op, "unit", None) == ""
                 if is_early or not tile.tile_of(value).is_bounded:
                     raise error_at(
                         op, f"{op.name} cannot have a layout", "run the earlier tile passes"
@@ -91,6 +90,10 @@ class _Assignment:
             layout = self._any_layout(op.tiles)
             wanted = dict.fromkeys(wanted, layout)
             layouts |= dict.fromkeys(op.results, layout.mapped(op.image))
+        elif isinstance(op, tile.SortOp):
+            layout = layout_for_sort(op, self._any_layout(op.tiles))
+            wanted = dict.fromkeys(wanted, layout)
+            layouts |= dict.fromkeys(op.results, op.sorted_layout(layout))
         elif isinstance(op, tile.MapOp | tile.PadOp | tile.TakeOp | tile.FlipOp):
             layout = self._any_layout([*op.results, *(operands[n] for n in wanted)])
             wanted = {n: None if isinstance(op, tile.TakeOp) and not n else layout for n in wanted}

@@ -12,6 +12,7 @@ from tenorite.passes.tile.lower import idioms, registers
 from tenorite.passes.tile.lower.code import WORD, Word
 from tenorite.passes.tile.lower.context import Lowering, lowers
 from tenorite.passes.tile.lower.registers import Registers, Runs, numbers_of
+from tenorite.types.core import I32, U32
 
 
 @lowers(tile.TransposeOp, tile.ReshapeOp, tile.ResizeOp, tile.FlipOp, tile.ConvertOp)
@@ -115,6 +116,10 @@ def _reduce(state: Lowering, op: tile.ReduceOp) -> Sequence[Registers]:
         for number in code.repeat(totals[0].count) if is_short and factor else ():
             _assign(state, totals, number, [code.binary(mir.MulOp, totals[0].get(number), factor)])  # type: ignore[arg-type]
     lanes = [1 << n for n, bit in enumerate(layout.lanes) if bit and not op.image(bit)]
+    if len(lanes) == tile.LANE_BITS and _adds_words(op):
+        for number in code.repeat(totals[0].count):
+            _assign(state, totals, number, [_sum_over_warp(state, totals[0].get(number))])
+        lanes = []
     for lane in reversed(lanes):
         for number in code.repeat(totals[0].count):
             own = [total.get(number) for total in totals]
@@ -123,6 +128,22 @@ def _reduce(state: Lowering, op: tile.ReduceOp) -> Sequence[Registers]:
     if reduced_warp_bits(op):
         _accumulate(state, op, totals, _partials(state, op, totals))
     return totals
+
+
+def _adds_words(op: tile.ReduceOp) -> bool:
+    """Return whether a reduction is a sum of 32-bit integers, which a warp takes in one step."""
+    first, *rest = op.entry.ops
+    return (
+        isinstance(first, mir.AddOp)
+        and tile.tile_of(op.result).element in (I32, U32)
+        and {*first.operands} == {*op.entry.args}
+        and rest[0].operands[:] == first.results
+    )
+
+
+def _sum_over_warp(state: Lowering, value: SSAValue) -> SSAValue:
+    code = state.code
+    return code.value(mir.ReduxOp, value.type, code.word(2**32 - 1), value, mode="add")
 
 
 def _shortcut(

@@ -25,6 +25,7 @@ from tenorite.passes.tile.lower import (  # noqa: F401 (importing a family regis
     products,
     registers,
     rings,
+    sorts,
     stacks,
 )
 from tenorite.passes.tile.lower.context import RULES, Lowering
