@@ -9,9 +9,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenorite.jit.tracing.callees import RULES, Gradients, Pullback, Rule
-from tenorite.ops import elementwise, flash, functions, gemm, normalise, reducing, scanning, sorting
+from tenorite.ops import (
+    elementwise,
+    flash,
+    functions,
+    gemm,
+    losses,
+    normalise,
+    reducing,
+    scanning,
+    sorting,
+)
+from tenorite.ops.gemm import grouped
 from tenorite.ops.normalise.backward import norm_backward, softmax_backward
-from tenorite.ops.reducing.backward import sum_backward
+from tenorite.ops.reducing import statistics
+from tenorite.ops.reducing.backward import extreme_backward, mean_backward, sum_backward
+from tenorite.ops.sorting.top import topk
 from tenorite.runtime.interop.libraries import is_tensor
 from tenorite.runtime.torch_private import torch_module
 
@@ -48,11 +61,15 @@ def _map_backward(pull: Pullback, f: Any, *arrays: Any, out: None = None) -> Gra
 
 
 def _matmul_backward(
-    pull: Pullback, a: Any, b: Any, out: None = None, epilogue: Any = None
+    pull: Pullback, a: Any, b: Any, out: None = None, epilogue: Any = None, **scales: Any
 ) -> Gradients | None:
-    if epilogue is not None:
+    if epilogue is not None or a.element_size() == 1:
         return None
     return zip((a, b), gemm.matmul_backward(pull.gradient, pull.needs(a, b), a, b))
+
+
+def _grouped_backward(pull: Pullback, a: Any, b: Any, ends: Any, out: None = None) -> Gradients:
+    return zip((a, b), grouped.grouped_backward(pull.gradient, pull.needs(a, b), a, b, ends))
 
 
 def _softmax_backward(pull: Pullback, x: Any, out: None = None) -> Gradients:
@@ -69,8 +86,29 @@ def _sum_backward(pull: Pullback, x: Any, axis: Any = None) -> Gradients:
     return [(x, sum_backward(pull.gradient, x.shape, _axes_of(x, axis), x.dtype))]
 
 
-def _cumsum_backward(pull: Pullback, x: Any, out: None = None) -> Gradients:
-    return [(x, scanning.cumsum_backward(pull.gradient, x.shape, x.dtype))]
+def _mean_backward(pull: Pullback, x: Any, axis: Any = None) -> Gradients:
+    return [(x, mean_backward(pull.gradient, x.shape, _axes_of(x, axis)))]
+
+
+def _extreme_backward(pull: Pullback, x: Any, axis: Any = None) -> Gradients:
+    return [(x, extreme_backward(pull.gradient, x, pull.result, _axes_of(x, axis)))]
+
+
+def _cross_entropy_backward(pull: Pullback, logits: Any, targets: Any, **named: Any) -> Gradients:
+    tensors, options = (logits, targets, *pull.saved), losses.Options(**named)
+    return [(logits, losses.cross_entropy_backward(pull.gradient, options, *tensors))]
+
+
+def _cumsum_backward(pull: Pullback, x: Any, axis: Any = None, out: None = None) -> Gradients:
+    return [(x, scanning.cumsum_backward(pull.gradient, x.shape, x.dtype, axis))]
+
+
+def _flat_without_axis(x: Any, axis: Any = None, **kwargs: object) -> Sizes:
+    return [math.prod(x.shape)] if axis is None else [*x.shape]
+
+
+def _topk_shape(x: Any, k: Any, axis: Any = -1, largest: Any = True) -> Sizes:
+    return [k if n in _axes_of(x, axis) else size for n, size in enumerate(x.shape)]
 
 
 _RULES = (
@@ -80,6 +118,12 @@ _RULES = (
         _map_backward,
     ),
     Rule(gemm.matmul, _product_shape, _matmul_backward, autocasts=True),
+    Rule(
+        grouped.grouped_matmul,
+        lambda a, b, ends, **_: (a.shape[0], b.shape[2]),
+        _grouped_backward,
+        autocasts=True,
+    ),
     Rule(flash.attention, lambda q, *args, **_: q.shape),
     Rule(normalise.softmax, _same_shape, _softmax_backward, saves_result=True),
     Rule(
@@ -96,10 +140,23 @@ _RULES = (
             pull, (x, weight, None), eps, False
         ),
     ),
+    Rule(
+        losses.cross_entropy,
+        lambda logits, targets, **options: losses.Options(**options).shapes(targets.shape),
+        _cross_entropy_backward,
+        saves_result=True,
+        with_saved=losses.with_statistics,
+    ),
+    Rule(statistics.mean, _reduced_shape, _mean_backward),
+    Rule(statistics.max, _reduced_shape, _extreme_backward, saves_result=True),
+    Rule(statistics.min, _reduced_shape, _extreme_backward, saves_result=True),
+    Rule(statistics.argmax, _reduced_shape),
+    Rule(statistics.argmin, _reduced_shape),
     Rule(reducing.sum, _reduced_shape, _sum_backward),
     Rule(reducing.reduce, lambda op, x, initial, axis=None, **_: _reduced_shape(x, axis)),
-    Rule(scanning.cumsum, lambda x, **_: [math.prod(x.shape)], _cumsum_backward),
-    Rule(scanning.scan, lambda op, x, *args, **_: [math.prod(x.shape)]),
-    Rule(sorting.sort, lambda keys, *args, **_: keys.shape),
+    Rule(scanning.cumsum, _flat_without_axis, _cumsum_backward),
+    Rule(scanning.scan, lambda op, x, initial, axis=None, **_: _flat_without_axis(x, axis)),
+    Rule(sorting.sort, lambda keys, *args, axis=-1, **_: _flat_without_axis(keys, axis)),
+    Rule(topk, _topk_shape),
 )
 RULES.update({rule.function.__name__: rule for rule in _RULES})

@@ -56,8 +56,8 @@ class Im2colOp(TileOp):
 
     It takes the images, whose last axis is the channel, the first window's number, how many windows
     to read, and how far down and across in each. `windows` is a stride, a lower margin and an upper
-    one for the rows, and then for the columns: windows start in `range(lower, size + upper, stride)`.
-    `is_far` says that an offset may be too large for TMA.
+    one for the rows, and then for the columns. Windows start in
+    `range(lower, size + upper, stride)`. `is_far` says that an offset may be too large for TMA.
     """
 
     name = "tile.im2col"
@@ -241,8 +241,14 @@ def product_type(operand: Scalar) -> Scalar:
     return I32 if operand.bits == 8 else operand
 
 
+def can_multiply(a: Scalar, b: Scalar) -> bool:
+    """Return whether a product takes operands of two types as they are."""
+    is_alike = (a.is_float and b.is_float) or (a.is_integer and b.is_integer)
+    return a is b or (a.bits == b.bits == 8 and is_alike)
+
+
 class MatmulOp(TileOp):
-    """Multiplies two matrices, or two stacks of them, of one element type.
+    """Multiplies two matrices, or two stacks of them, of one element type or two 8-bit ones.
 
     It raises `ValueError` unless their extents match.
     """
@@ -258,7 +264,9 @@ class MatmulOp(TileOp):
             tile_of(self.operands[0])[1],
         )
         require(rank in (2, 3) and element is not BOOL, "takes numbers, in tiles of rank 2 or 3")
-        expected = [unbounded_type(rank, ty) for ty in (element, element, product_type(element))]
+        other = tile_of(self.operands[1]).element
+        elements = element, other if can_multiply(element, other) else element
+        expected = [unbounded_type(rank, ty) for ty in (*elements, product_type(element))]
         require_types("tiles", (*self.operand_types, *self.result_types), expected)
 
 

@@ -8,7 +8,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import NoMemoryEffect
 
 from tenorite.dialects import mir
-from tenorite.dialects.tile.array_ops import product_type, require_windows
+from tenorite.dialects.tile.array_ops import can_multiply, product_type, require_windows
 from tenorite.dialects.tile.base import (
     Property,
     TileOp,
@@ -270,7 +270,8 @@ class DotOp(TileOp):
     chosen, and `b`, and perhaps `a`, are then buffers. With `in_flight`, the op waits only for the
     product before it, and its result may go only to the next such op or to a `tile.settle`.
     `transposed` lists the operands, 0 or 1, whose buffers hold their transposes. If `columns` is
-    not 0, the result's columns from there on are always padding, and need not be computed.
+    not 0, the result's columns from there on are always padding, and need not be computed. `depth`
+    says the same of the inner axis.
     """
 
     name = "tile.dot"
@@ -280,6 +281,7 @@ class DotOp(TileOp):
     in_flight = Property(False)
     transposed = Property[tuple[int, ...]](())
     columns = Property(0)
+    depth = Property(0)
 
     def factor(self, index: int) -> Tile:
         """Return what `a` or `b` is, whether or not its buffer holds the transpose."""
@@ -304,14 +306,15 @@ class DotOp(TileOp):
         require(a.rank == b.rank == result.rank and a.rank in (2, 3), "takes tiles of rank 2 or 3")
         shapes = (*result.shape[:-1], a.shape[-1]), (*a.shape[:-2], a.shape[-1], result.shape[-1])
         require((a.shape, b.shape) == shapes, "the shapes do not match")
-        is_typed = a.element is b.element and result.element is product_type(a.element)
+        is_typed = can_multiply(a.element, b.element) and result.element is product_type(a.element)
         require(is_typed, "the element types do not match")
         require_types("total", self.operand_types[2:], self.result_types[: self.total is not None])
         require(self.unit in ("", *UNITS), f"the unit is one of {', '.join(UNITS)}")
         needed = self.operands[self.unit != "fma" : 2] if self.unit else ()
         require({*needed} <= {*self.buffers} and (self.unit or not self.buffers), "needs buffers")
         require(all(buffer_of(value).stages == 1 for value in self.buffers), "takes single stages")
-        require(0 <= self.columns <= result.shape[-1], f"has no {self.columns} columns")
+        fits = 0 <= self.columns <= result.shape[-1] and 0 <= self.depth <= a.shape[-1]
+        require(fits, "its columns and its depth must fit the tiles")
         require(self.unit == "wgmma" or not self.in_flight, "only wgmma can stay in flight")
 
 

@@ -35,13 +35,14 @@ def matmul(e: Emitter, a: Value, b: Value, /) -> Value:
     element = _operand_type(e, left.element, right.element)
     if left.is_complex or right.is_complex:
         element = e.rules.complex_part([left.element, right.element])
+    elements = element, element
+    if left.element is not right.element and tile.can_multiply(left.element, right.element):
+        elements = left.element, right.element
     first, second = (
-        values.planes_of(
-            e, values.converted(e, values.with_rank(e, x, rank), element, kind.is_complex)
-        )
-        for x, kind in ((a, left), (b, right))
+        values.planes_of(e, values.converted(e, values.with_rank(e, x, rank), ty, kind.is_complex))
+        for x, kind, ty in zip((a, b), (left, right), elements, strict=True)
     )
-    types = [tile.unbounded_type(rank, tile.product_type(element))]
+    types = [tile.unbounded_type(rank, tile.product_type(elements[0]))]
     terms = [values.emit(e, tile.MatmulOp, [x, y], types).result for x in first for y in second]
     if len(terms) == 4:
         rr, ri, ir, ii = (values.from_planes([term]) for term in terms)

@@ -115,10 +115,19 @@ def computed_columns(op: tile.DotOp) -> int:
     return min(op.columns + -op.columns % step, result.shape[-1])
 
 
+def computed_depth(op: tile.DotOp) -> int:
+    """Return how much of the inner axis a product covers. Tensor cores stop near its bound."""
+    a = op.factor(0)
+    if op.unit == "fma" or a.element.size == 8 or not op.depth:  # `f64` takes it in another order
+        return a.shape[-1]
+    return min(op.depth + -op.depth % instruction_depth(a.element), a.shape[-1])
+
+
 def read_shape(op: tile.DotOp, index: int) -> tile.Shape:
     """Return how much of each axis of an operand's buffer a product reads."""
-    shape = op.factor(index).shape
-    shape = (*shape[:-1], computed_columns(op)) if index == 1 else shape
+    *batch, rows, _ = op.factor(0).shape
+    depth = computed_depth(op)
+    shape = (*batch, depth, computed_columns(op)) if index else (*batch, rows, depth)
     return shape[::-1] if index in op.transposed else shape
 
 

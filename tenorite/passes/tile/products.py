@@ -4,9 +4,11 @@ from collections import defaultdict
 from itertools import takewhile
 
 from xdsl.context import Context
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tenorite.analysis.cfg import Cfg, defining_block, parent_block, terminator
+from tenorite.analysis.edges import incoming_values
+from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir, tile
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes import edit
@@ -22,10 +24,10 @@ from tenorite.passes.tile.builder import (
 )
 from tenorite.passes.tile.hardware import Hardware, options_of, warps_of
 from tenorite.passes.tile.hoisting import Slice
-from tenorite.types.core import F16, F32
+from tenorite.passes.tile.sharing import share_copies
+from tenorite.passes.tile.operand_layouts import instruction_depth
+from tenorite.types.core import F16, F32, F64
 
-K_BYTES = 32
-"""How much of the inner axis one `mma.sync` or wgmma instruction covers."""
 _NAMES = {"wgmma": "wgmma", "mma": "mma.sync", "fma": "plain multiplies and adds"}
 
 
@@ -34,8 +36,19 @@ def unit_for(kernel: mir.FuncOp, op: tile.DotOp, warps: int) -> str:
     is_small = a.element.is_half or a.element.bits == 8
     if is_small and hardware.has_wgmma and a.rank == 2 and a.shape[0] >= 64 and warps % 4 == 0:
         return "wgmma"
-    has_tensor_cores = is_small or (a.element is F32 and options_of(kernel).tf32)
+    has_tensor_cores = (
+        is_small or a.element is F64 or (a.element is F32 and options_of(kernel).tf32)
+    )
     return "mma" if has_tensor_cores and hardware.sm >= 80 else "fma"
+
+
+def is_promoted(kernel: mir.FuncOp, op: tile.DotOp) -> bool:
+    """Return whether a product is taken in short sums, which plain additions then accumulate.
+
+    The tensor cores keep only about 14 bits of a sum of 8-bit floats, and truncate the rest.
+    """
+    is_float8 = tile.contents_of(op.operands[0]).element.is_storage_only
+    return op.unit != "fma" and is_float8 and not (kernel.options.fastmath or op.in_flight)
 
 
 def run(ctx: Context, kernel: mir.FuncOp) -> None:
@@ -62,6 +75,7 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
                 if (value, dense) not in buffers:
                     buffers[value, dense] = _to_buffer(kernel, op, value, dense)
                 op.operands[index] = buffers[value, dense]
+    share_copies(kernel)
     erase_unused(kernel)
 
 
@@ -82,6 +96,7 @@ def _absorb_addition(op: tile.DotOp) -> None:
     totals = [value for value in add.operands if value is not op.result]
     if len(totals) == 1 and should_rewrite(op, "made a sum the accumulator of"):
         new = tile.DotOp.make([*op.operands, *totals], op.result_types, op.location)
+        new.columns, new.depth = op.columns, op.depth
         new.result.name_hint = add.result.name_hint
         edit.insert_before(add, [new])
         edit.replace(add, new.result)
@@ -151,14 +166,14 @@ def _prepare(kernel: mir.FuncOp, op: tile.DotOp) -> None:
         depth = old_depth
         if unit != "fma":
             rows, columns = max(rows, 16), max(columns, 8)
-            depth = max(depth, K_BYTES // tile.tile_of(a).element.size)
+            depth = max(depth, instruction_depth(tile.tile_of(a).element))
         operands, shape, extent = [], (*batch, rows, columns), out.constant(old_depth)
         for value, sizes, axis in (a, (rows, depth), 1), (b, (depth, columns), 0):
             grown = out.resize(value, (*batch, *sizes))
             operands.append(out.pad(grown, len(batch) + axis, extent, out.zero(grown)))
         operands += [out.resize(op.total, shape)] if op.total else []
         new = out.tile_op(tile.DotOp, operands, [tile.tile_type(shape, result.element)], unit=unit)
-        new.result.name_hint = op.result.name_hint
+        new.result.name_hint, new.columns, new.depth = op.result.name_hint, op.columns, op.depth
         value = out.resize(new.result, result.shape)
     edit.replace(op, value)
 
@@ -209,7 +224,23 @@ def _only_pads(op: tile.ResizeOp) -> bool:
 def _stays_in_registers(op: tile.DotOp) -> bool:
     """Return whether the left operand has just been computed, so that a buffer gains nothing."""
     a = op.operands[0]
-    return op.unit != "fma" and defining_block(a) is op.parent and _loaded(a)[0] is None
+    if op.unit == "fma" or _is_transposed_product(a):
+        return False
+    return defining_block(a) is op.parent and _loaded(a)[0] is None
+
+
+def _is_transposed_product(value: SSAValue) -> bool:
+    """Return whether a tile is the transpose of one that has an accumulator's layout."""
+
+    def sources(part: SSAValue) -> list[SSAValue]:
+        is_alike = isinstance(op := part.owner, tile.MapOp | tile.PadOp)
+        if isinstance(part, BlockArgument):
+            return [source for _, source in incoming_values(part)]
+        return [*filter(tile.is_tile, op.operands)] if is_alike else []  # type: ignore[union-attr]
+
+    owners = (part.owner for part in reachable([value], sources))
+    flipped = [op.source for op in owners if isinstance(op, tile.TransposeOp)]
+    return any(isinstance(part.owner, tile.DotOp) for part in reachable(flipped, sources))
 
 
 def _to_buffer(kernel: mir.FuncOp, dot: Operation, value: SSAValue, dense: int | None) -> SSAValue:
@@ -227,7 +258,8 @@ def _to_buffer(kernel: mir.FuncOp, dot: Operation, value: SSAValue, dense: int |
 
 def can_copy(load: tile.LoadOp, hardware: Hardware) -> bool:
     is_wide = load.dense != -1 and load.width * tile.tile_of(load.result).element.size >= 4
-    return hardware.has_cp_async and is_wide and mir.array_of(load.array).space == "global"
+    is_global = mir.array_of(load.array).space == "global"
+    return hardware.has_cp_async and (is_wide or load.chunked) and is_global
 
 
 def copy_to_buffer(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -12,15 +13,19 @@ from tenorite.passes.tile.lower.buffers import fetch
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, lowers
 from tenorite.passes.tile.lower.registers import Registers, Runs, numbers_of
-from tenorite.passes.tile.operand_layouts import Product
-from tenorite.types.core import F32, U64, Scalar
+from tenorite.passes.tile.operand_layouts import Product, computed_columns, computed_depth
+from tenorite.passes.tile.products import is_promoted
+from tenorite.types.core import F32, F64, U64
 
 _PTX_TYPES = {"f32": "tf32", "i8": "s8", "f8e4m3fn": "e4m3", "f8e5m2": "e5m2"}
 _MAX_PINNED = 128
+_PROMOTED_STEPS, _PROMOTED_REGISTERS = 4, 64
+"""The wgmmas in one short sum, and the registers for the short sums that run together."""
 
 
 @lowers(tile.DotOp)
 def _dot(state: Lowering, op: tile.DotOp) -> Registers:
+    _view_transposes(state, op)
     product, layout, a = Product.of(op), tile.layout_of(op.result), op.operands[0]
     if not (op.unit and product.suits(layout)) or (
         tile.is_tile(a) and tile.layout_of(a) != product.left(layout)
@@ -41,7 +46,7 @@ def _dot(state: Lowering, op: tile.DotOp) -> Registers:
         product.fragment(False, layout),
     )
     left = registers.stored(code, state[a]) if tile.is_tile(a) else None
-    for step in code.repeat(1 << len(a_steps), is_unrolled=op.unit == "mma"):
+    for step in code.repeat(_count_steps(op, a_steps), is_unrolled=op.unit == "mma"):
         a_part = (
             _part(code, left, a_layout.registers, step)
             if left
@@ -52,8 +57,27 @@ def _dot(state: Lowering, op: tile.DotOp) -> Registers:
             registers.reordered(code, a_part, a_layout.registers),
             registers.reordered(code, b_part, b_layout.registers),
         )
-        (_mma_step if op.unit == "mma" else _fma_step)(code, product, total, *parts)
+        if op.unit == "mma":
+            _mma_step(code, product, total, *parts, is_promoted(state.kernel, op))
+        else:
+            _fma_step(code, product, total, *parts)
     return total
+
+
+def _count_steps(op: tile.DotOp, step_bits: tile.Bits) -> int:
+    return (computed_depth(op) << len(step_bits)) // op.factor(0).shape[-1]
+
+
+def _view_transposes(state: Lowering, op: tile.DotOp) -> None:
+    """A buffer's bytes are also those of the transpose's buffer, whose other axis is dense."""
+    for index in op.transposed:
+        buffer = tile.buffer_of(value := op.operands[index])
+        flipped = buffer._replace(shape=buffer.shape[::-1], dense_axis=1 - buffer.dense_axis)
+        view = op.operands[index] = tile.BufferOp.make(
+            [], [tile.BufferType(flipped)], op.location
+        ).result
+        state.buffers[view] = state.buffers[value]
+    op.transposed = ()
 
 
 def _part(code: Code, whole: Registers, bits: tile.Bits, step: Word) -> Registers:
@@ -63,7 +87,9 @@ def _part(code: Code, whole: Registers, bits: tile.Bits, step: Word) -> Register
 
 
 def _words(code: Code, source: Registers) -> Callable[[Word], SSAValue]:
-    """Return a function that emits the 32-bit register of an operand that has a given number."""
+    """Return a function that emits the register of an operand that has a given number."""
+    if source.element is F64:
+        return source.get
     runs = Runs.of(source.bits, source.bits[: tile.log2(4 // source.element.size)])
     get_run = runs.reader(code, source)
     if source.element is F32:
@@ -71,14 +97,17 @@ def _words(code: Code, source: Registers) -> Callable[[Word], SSAValue]:
     return lambda number: code.value(mir.BitcastOp, WORD, get_run(number))
 
 
-def _ptx_type(element: Scalar) -> str:
-    return _PTX_TYPES.get(element.name, element.name)
+def _ptx_type(product: Product) -> str:
+    names = dict.fromkeys(operand.element.name for operand in (product.a, product.b))
+    return ".".join(_PTX_TYPES.get(name, name) for name in names)
 
 
-def _mma_step(code: Code, product: Product, total: Registers, a: Registers, b: Registers) -> None:
+def _mma_step(
+    code: Code, product: Product, total: Registers, a: Registers, b: Registers, promotes: bool
+) -> None:
     """Issue an `mma.sync` for each block of 16 x 8, which takes four accumulator registers."""
-    packed, blocks = tile.log2(4 // a.element.size), total.bits[2:]
-    name = "mma.sync.fp8" if a.element.is_storage_only else "mma.sync"
+    packed, blocks = tile.log2(max(4 // a.element.size, 1)), total.bits[2:]
+    name = "mma.sync" + (".fp8" if a.element.is_storage_only else ".f64" * (a.element is F64))
     readers = _words(code, a), _words(code, b)
     for block in code.repeat(1 << len(blocks)):
         operands: list[SSAValue] = []
@@ -88,11 +117,17 @@ def _mma_step(code: Code, product: Product, total: Registers, a: Registers, b: R
             operands += (get_word(code.add(first, n)) for n in range(4 if is_left else 2))
         first = code.linear(block, [4 << n for n in range(len(blocks))])
         numbers = [code.add(first, n) for n in range(4)]
-        sums = code.instruction(
-            name, *operands, *map(total.get, numbers), type=_ptx_type(a.element)
-        )
-        for number, value in zip(numbers, sums, strict=True):
+        old = [*map(total.get, numbers)]
+        start = [code.constant(0, old[0].type)] * 4 if promotes else old
+        sums = code.instruction(name, *operands, *start, type=_ptx_type(product))
+        for number, value in zip(
+            numbers, _added(code, old, sums) if promotes else sums, strict=True
+        ):
             registers.put(code, total, number, value)
+
+
+def _added(code: Code, old: Sequence[SSAValue], new: Sequence[SSAValue]) -> list[SSAValue]:
+    return [code.binary(mir.AddOp, *pair) for pair in zip(old, new, strict=True)]
 
 
 def _fma_step(code: Code, product: Product, total: Registers, a: Registers, b: Registers) -> None:
@@ -131,6 +166,15 @@ def _collected(code: Code, like: SSAValue, values: Sequence[SSAValue]) -> Regist
     return registers.fill(code, result, values)
 
 
+class _Chain(NamedTuple):
+    """The wgmmas that add to one block of a result, at some steps along the inner axis."""
+
+    block: int
+    steps: range
+    start: Sequence[SSAValue]
+    """The registers that they add to, if any."""
+
+
 def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
     """One instruction multiplies 64 rows of A by up to 256 columns of B, over 32 bytes."""
     code, layout, element, (a, b) = (
@@ -140,7 +184,8 @@ def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
         op.operands[:2],
     )
     columns = sum(bit in product.bits(product.result, -1) for bit in layout.registers[2:])
-    own = 2 + min(columns, 4 if element.is_integer else 5)
+    promotes = is_promoted(state.kernel, op)
+    own = 2 + min(columns, 4 if element.is_integer or promotes else 5)
     count, blocks = 1 << own, layout.registers[own:]
     a_layout, a_steps = product.fragment(True, layout)
     b_steps = product.fragment(False, layout)[1]
@@ -169,19 +214,49 @@ def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
     name = "wgmma.mma_async" + (
         "" if element.size == 2 else ".int8" if element.is_integer else ".fp8"
     )
-    modes = {"a": _major(a, 1), "b": _major(b, 0), "n": 2 * count, "type": _ptx_type(element)}
-    steps = [(block, step) for step in range(1 << len(a_steps)) for block in range(len(sums))]
-    operands = [
-        (*get_a(block, step), get_b(tile.combine(blocks, block), step)) for block, step in steps
-    ]
-    code.instruction("wgmma.fence")
-    for (block, _), factors in zip(steps, operands, strict=True):
-        how = "add" if sums[block] else "replace"
-        sums[block] = code.instruction(name, *sums[block], *factors, sum=how, **modes)
-    code.instruction("wgmma.commit_group")
-    code.instruction("wgmma.wait_group", pending=int(op.in_flight))
-    values = [value for block in sums for value in block]
-    return _collected(code, op.result, values if op.in_flight else _pinned(code, values))
+    name += ".mixed" * (element.is_integer and element is not product.b.element)
+    modes = {"a": _major(a, 1), "b": _major(b, 0), "type": _ptx_type(product)}
+    zero = code.constant(0, mir.encode(product.result.element))
+
+    def width_of(block: int) -> int:
+        """Return how many of a block's columns are computed. Each two take one register."""
+        first = tile.coordinate(product.result.shape, 1, tile.combine(blocks, block))
+        return min(max(computed_columns(op) - first, 0), 2 * count)
+
+    def multiply(chains: Sequence[_Chain]) -> list[Sequence[SSAValue]]:
+        """Run some chains as one group, and return their sums."""
+        work = [
+            (n, (*get_a(block, steps[k]), get_b(tile.combine(blocks, block), steps[k])))
+            for k in range(len(chains[0].steps))
+            for n, (block, steps, _) in enumerate(chains)
+        ]
+        results = [chain.start for chain in chains]
+        code.instruction("wgmma.fence")
+        for n, factors in work:
+            how = "add" if results[n] else "replace"
+            old, used = results[n] or [zero] * count, width_of(chains[n].block) // 2
+            operands = *results[n][:used], *factors
+            new = code.instruction(name, *operands, sum=how, n=2 * used, **modes) if used else ()
+            results[n] = [*new, *old[used:]]
+        code.instruction("wgmma.commit_group")
+        code.instruction("wgmma.wait_group", pending=int(op.in_flight))
+        return results if op.in_flight else [_pinned(code, result) for result in results]
+
+    steps = range(_count_steps(op, a_steps))
+    if promotes:
+        runs = [steps[first : first + _PROMOTED_STEPS] for first in steps[::_PROMOTED_STEPS]]
+        chains = [_Chain(block, run, ()) for run in runs for block in range(len(sums))]
+        together = _PROMOTED_REGISTERS // count
+        for first in range(0, len(chains), together):
+            group = chains[first : first + together]
+            for (block, *_), part in zip(group, multiply(group), strict=True):
+                # Unless the additions stay before the next group, that needs registers of its own.
+                sums[block] = (
+                    _pinned(code, _added(code, sums[block], part)) if sums[block] else part
+                )
+    else:
+        sums = multiply([_Chain(block, steps, start) for block, start in enumerate(sums)])
+    return _collected(code, op.result, [value for block in sums for value in block])
 
 
 def _major(operand: SSAValue, inner_axis: int) -> str:

@@ -32,7 +32,7 @@ from tenorite.passes.tile.pipelining.feeds import (
     readers_of,
 )
 from tenorite.passes.tile.pipelining.trips import Trips
-from tenorite.passes.tile.products import can_copy
+from tenorite.passes.tile.products import can_copy, is_promoted
 
 _MOST_STAGES = 4
 _RESERVED_BYTES = 512
@@ -203,7 +203,7 @@ class _Pipeliner:
             are_kept = all(
                 b in ready or defining_block(b) not in self._loop.blocks for b in op.buffers
             )
-            if is_carried and is_alone and are_kept:
+            if is_carried and is_alone and are_kept and not is_promoted(self._kernel, op):
                 op.in_flight = True
                 buffers = [ready.get(buffer, buffer) for buffer in op.buffers]
                 settle = tile.SettleOp.make([total, *buffers], [total.type], op.location)
