@@ -36,6 +36,33 @@ def test_each_narrow_type_on_each_unit(device, dtype, unit):
     check(dtype, max_sm=UNITS[unit])
 
 
+@pytest.mark.usually(unit=["wgmma"], orders=["CF"], dtype=[tn.f16])
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize("orders", ["CF", "FC"])
+@pytest.mark.parametrize("dtype", [tn.f16, tn.i8, tn.f8e4m3fn], ids=lambda dtype: dtype.__name__)
+def test_spans_that_are_no_powers_of_two(device, dtype, orders, unit):
+    check(dtype, (80, 208, 240), (64, 144, 96), orders, max_sm=UNITS[unit], warps=4, stages=2)
+
+
+def test_wgmma_and_tma_stop_at_the_bounds():
+    a, b, c = np.zeros((64, 960), tn.f16), np.zeros((960, 960), tn.f16), np.zeros((64, 960), tn.f32)
+    ptx = tn.compile(tn.tile_kernel(product), (a, b, c, 64, 192, 48), arch="sm_90a").ptx
+    assert ptx.count("m64n192k16") == ptx.count("wgmma.mma_async") == 3
+    assert str(2 * (64 * 64 + 48 * 192)) in ptx  # the bytes that a stage expects
+
+
+@pytest.mark.usually(unit=["mma"])
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+def test_aligned_rows_are_prefetched_wherever_they_end(device, unit):
+    padded = np.full((2, 77, 80), np.nan, tn.f16)
+    padded[..., :77] = numbers((2, 77, 77), np.dtype(tn.f16))
+    (a, b), c = tn.to_device(padded)[..., :77], np.zeros((77, 77), tn.f32)
+    kernel, args = tn.tile_kernel(product, max_sm=UNITS[unit]), (a, b, c, 128, 128, 32)
+    kernel.over(1)(*args)
+    np.testing.assert_allclose(c, a.numpy().astype(float) @ b.numpy(), 1e-5, 1e-4)
+    assert "pipelined by" in str(tn.compile(kernel, args, arch="sm_90a").remarks)
+
+
 @pytest.mark.usually(dtype=[tn.f64])
 @pytest.mark.parametrize("dtype", WIDE, ids=lambda dtype: dtype.__name__)
 def test_each_wide_type(device, dtype):

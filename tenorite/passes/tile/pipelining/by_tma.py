@@ -72,7 +72,11 @@ class Ring:
         for copy, view in zip(copies, views, strict=True):
             with inserting_before(copy if start is copies[0] else start) as out:
                 for axis in sorted({*copy.zeroed} - {*copy.edges}):
-                    out.tile_op(tile.ClearOp, [view, copy.extents[axis]], axis=axis)
+                    extent = copy.extents[axis]
+                    if sizes := self._sizes[copy]:  # padding that no product reads can stay
+                        whole = out.constant(tile.buffer_of(view).shape[axis])
+                        extent = out.select(out.compare("lt", extent, sizes[axis]), extent, whole)
+                    out.tile_op(tile.ClearOp, [view, extent], axis=axis)
             redirect(copy, view)
         fence = is_cleared or any(getattr(op, "unit", "") != "wgmma" for op in self._readers)
         with inserting_before(self._last_use.next_op or self._last_use) as out:

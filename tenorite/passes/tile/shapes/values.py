@@ -156,8 +156,10 @@ def _matmul(sizer: Sizer, out: TileBuilder, op: tile.MatmulOp) -> None:
         element = tile.tile_of(op.result).element
         if 1 in (*shape[-2:], size):
             return _sum_of_products(out, *operands, shape, element)  # type: ignore[call-arg,arg-type]
-        bound, types = int(sizer.bound(b.extents[-1].expr)), [tile.tile_type(shape, element)]
-        return out.tile_op(tile.DotOp, operands, types, columns=bound % shape[-1]).result
+        dot = out.tile_op(tile.DotOp, operands, [tile.tile_type(shape, element)])
+        inner = min(sizer.bound(extent.expr) for extent in (depth, b.extents[-2]))
+        dot.columns, dot.depth = int(sizer.bound(b.extents[-1].expr)) % shape[-1], int(inner) % size
+        return dot.result
 
     sizer.define(op, [*batch, a.extents[-2], b.extents[-1]], emit)
 
