@@ -6,6 +6,7 @@ pairs the call with the operator's backward function.
 """
 
 from tenorite.ops import traced  # noqa: F401
+from tenorite.ops.convolution import conv2d
 from tenorite.ops.elementwise import map
 from tenorite.ops.flash import attention
 from tenorite.ops.gemm import matmul
@@ -22,6 +23,7 @@ __all__ = [
     "argmax",
     "argmin",
     "attention",
+    "conv2d",
     "cross_entropy",
     "cumsum",
     "grouped_matmul",

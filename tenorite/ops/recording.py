@@ -55,6 +55,14 @@ def operator(function: tracing.F) -> tracing.F:
     return replay.with_fast_path(function, lambda full_path: tracing.operator(full_path, divert))
 
 
+def inner_operator(function: tracing.F) -> tracing.F:
+    """Give the fast path to a part of an operator, such as its backward pass.
+
+    Its arguments have been checked, and torch neither records nor traces it.
+    """
+    return replay.with_fast_path(function, entry_point)
+
+
 def is_needed(operands: Sequence[Operand], captured: Sequence[Any] = ()) -> bool:
     """Return whether torch follows the derivative of an operand, or of a captured tensor."""
     may_have_tangent = _follows_tangents.get()

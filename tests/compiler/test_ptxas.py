@@ -5,8 +5,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from tenorite.ops.flash.problem import Problem
-from tenorite.ops.flash.warp_specialised import Shapes
 from toolchain import ROOT, STORED, assemble, compiled, each_example
 
 import tenorite as tn
@@ -14,6 +12,9 @@ from tenorite.codegen.nvptx.targets import TARGETS
 from tenorite.dialects import nvvm
 from tenorite.dialects.nvvm.spec import SPACE_SUFFIXES, type_named
 from tenorite.ops import flash, gemm, normalise, reducing, scanning, sorting
+from tenorite.ops.flash.problem import Problem
+from tenorite.ops.flash.warp_specialised import Shapes
+from tenorite.ops.row_tiles import Tiling
 from tenorite.toolkit import programs
 
 
@@ -173,7 +174,11 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (gemm.pipelined.gemm, (*MATRICES, None, False, False, True, 64, 3), "sm_80"),
         (gemm.warp_specialised.gemm, (*MATRICES, None, False, False, 256, 2, True), "sm_90a"),
         (flash.tiled.attend, (*CAUSAL, None, 1, 128, 64, True, 0), "sm_80"),
-        (flash.warp_specialised.attend, (*CAUSAL, 0, Shapes(2, 128, 128, 128, 2, 2, 128)), "sm_90a"),
+        (
+            flash.warp_specialised.attend,
+            (*CAUSAL, 0, Shapes(2, 128, 128, 128, 2, 2, 128)),
+            "sm_90a",
+        ),
         (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),
         (scanning.scan_tiles, (max, tn.f16(0), LINE, LINE, STATUS, True, 4, 8), "sm_75"),
         (scanning.scan_in_one_block, (max, tn.f16(0), LINE, LINE, True, 4, 2), "sm_75"),
@@ -181,8 +186,8 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (gemm.simple.gemm, (*MATRICES, None), "sm_75"),
         (sorting.distribute, (KEYS, KEYS, WORDS[0, 0], WORDS, 0, False, 2), "sm_75"),
         (
-            normalise.in_registers.softmax,
-            (*MATRICES[:2], normalise.in_registers.RowPartition(64, 2, 8)),
+            normalise.exponentials.softmax,
+            (*MATRICES[:2], None, np.float32, Tiling(4, None, 4)),
             "sm_75",
         ),
     ],

@@ -70,6 +70,12 @@ class Rule(NamedTuple):
     """Whether autocast converts the first two arguments, if their dtypes differ."""
     order: Callable[..., Sequence[int]] | None = None
     """Gives the first result's axes, from the outermost in memory, if it may not be row-major."""
+    with_saved: Callable[..., tuple[Any, ...]] | None = None
+    """What a graph calls instead. It gives the one result, and then arrays for `Pullback.saved`."""
+
+    @property
+    def in_graphs(self) -> Callable[..., Any]:
+        return self.with_saved or self.function
 
 
 class Pullback(NamedTuple):
@@ -78,6 +84,8 @@ class Pullback(NamedTuple):
     gradient: Any
     result: Any
     wanted: Sequence[Any]
+    saved: Sequence[Any] = ()
+    """The results after the first, if the rule saves its results."""
 
     def needs(self, *values: object) -> tuple[bool, ...]:
         return tuple(any(value is tensor for tensor in self.wanted) for value in values)
@@ -102,7 +110,7 @@ class OperatorCallee:
         return ()
 
     def launch(self, setup: Setup) -> Any:
-        return self.rule.function
+        return self.rule.in_graphs
 
 
 def _unpickle_operator(function: Callable[..., Any]) -> OperatorCallee:

@@ -124,7 +124,8 @@ def _by_rule(request: Request) -> list[Any] | None:
         return None
     _, args, kwargs = call.invocation(tensors, request.symbols)
     wanted = [tensors[n] for n in request.wanted]
-    pullback = Pullback(request.seeds[0], next(iter(request.results), None), wanted)
+    result, *saved = request.results or [None]
+    pullback = Pullback(request.seeds[0], result, wanted, saved)
     is_plain = sum(pullback.needs(*{id(x): x for x in (*args, *kwargs.values())}.values()))
     if not (rule := call.callee.rule.backward) or is_plain != len(wanted):
         return None

@@ -36,6 +36,10 @@ def autocasts(name: str) -> bool:
     return RULES[name].autocasts
 
 
+def has_saved_results(name: str) -> bool:
+    return RULES[name].with_saved is not None
+
+
 def constant_parameters(callee: Callee) -> tuple[int | str, ...]:
     return callee.constant_parameters()
 

@@ -257,7 +257,7 @@ class Probe:
                 raise LaunchError(f"the arrays of tn.ops.{callee} in a graph must be torch tensors")
         # Only a user's function can capture or write anything.
         self._compiles = any(callable(x) and type(x) is not BuiltinFunctionType for x in values)
-        results = callee.rule.function(*args, **kwargs)
+        results = callee.rule.in_graphs(*args, **kwargs)
         if isinstance(out, Placeholder) and out.position is not None:
             self._written.add(out.position)
             self._analysis.out = out.position

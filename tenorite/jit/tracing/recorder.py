@@ -32,6 +32,8 @@ def record_operator(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     if on_host(planning.autocasts, name):
         args, kwargs = _autocast(*args, **kwargs)
     results = _record(on_host(planning.operator_callee, name), ((), {}), args, kwargs)
+    if on_host(planning.has_saved_results, name):
+        return results[0]
     return results if kwargs.get("out") is None else kwargs["out"]
 
 

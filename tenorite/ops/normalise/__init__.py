@@ -1,27 +1,20 @@
 """`tn.ops.softmax`, `tn.ops.layer_norm` and `tn.ops.rms_norm`, which normalise rows."""
 
-import math
 from functools import partial
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
-from tenorite import cdiv
 from tenorite.errors import LaunchError
-from tenorite.ops import host, recording
-from tenorite.ops.axes import MAX_ACCESS_BYTES, dividing_width, merge_axes, next_power_of_2
-from tenorite.ops.normalise import in_f64, in_registers, streamed
+from tenorite.ops import host, recording, row_tiles
+from tenorite.ops.normalise import exponentials, moments
 from tenorite.ops.normalise.backward import norm_backward, softmax_backward
 from tenorite.ops.plans import Schedule, View
+from tenorite.ops.row_tiles import Tiling
 from tenorite.ops.type_aliases import Shape
-from tenorite.types.core import F64
+from tenorite.types.core import Scalar
 
-_TARGET_THREAD_BYTES = 64
-"""How much of a row one thread should read."""
-_MAX_THREAD_ELEMENTS, _MAX_THREADS = 32, 1024
-_MULTI_ROW_THREADS = 128
-"""The size of a block that takes several rows."""
+_THREAD_BYTES, _MAX_THREADS = 128, 1024
+"""The bytes of a thread's elements once they are widened, and the threads of the longest tile."""
 
 
 @recording.operator
@@ -51,7 +44,7 @@ def rms_norm(x: Any, weight: Any, eps: float = 1e-5, *, out: Any = None) -> Any:
 
 def _normalise_rows(op_name: str, x: Any, out: Any, affine: dict[str, Any], *eps: float) -> Any:
     """Run the operator `op_name`. `affine` has the optional arrays for the columns, by name."""
-    scalars = [np.float64(host.check_finite(op_name, "eps", value)) for value in eps]
+    scalars = [host.check_finite(op_name, "eps", value) for value in eps]
     inputs = [host.check_array(op_name, "x", x, host.FLOATS)]
     given = {name: array is not None for name, array in affine.items()}
     names = [name for name in affine if given[name]]
@@ -74,7 +67,7 @@ def _result_shape(op_name: str, given: dict[str, bool], x: Shape, *others: Shape
 
 
 def _record(
-    op_name: str, given: dict[str, bool], eps: list[Any], target: Any, x: Any, *tensors: Any
+    op_name: str, given: dict[str, bool], eps: list[float], target: Any, x: Any, *tensors: Any
 ) -> Any:
     """Normalise differentiably. `given` says which of the weight and the bias are in `tensors`."""
     remaining, dtype = iter(tensors), x.dtype
@@ -84,35 +77,34 @@ def _record(
         return recording.with_backward(
             forward, lambda gradient, _, y: [softmax_backward(gradient, y, dtype)], [x], "result"
         )
-    backward = partial(norm_backward, eps=float(eps[0]), centred=op_name == "layer_norm")
+    backward = partial(norm_backward, eps=eps[0], centred=op_name == "layer_norm")
     inputs = x, affine["weight"], affine.get("bias")
     return recording.with_backward(forward, backward, inputs, "inputs")
 
 
-def _plan(op_name: str, given: dict[str, bool], eps: list[Any], schedule: Schedule) -> None:
-    """Use the implementation in registers, unless the rows are too long or an array is `f64`."""
-    x, *affine = schedule.inputs
+def _plan(op_name: str, given: dict[str, bool], eps: list[float], schedule: Schedule) -> None:
+    x, *arrays = schedule.inputs
     (out,) = schedule.results(_result_shape(op_name, given, *[x.shape for x in schedule.inputs]))
-    args = *[affine.pop(0) if is_given else None for is_given in given.values()], *eps
-    if any(array.element is F64 for array in schedule.given):
-        rows = math.prod(x.shape[:-1])
-        schedule.launch(getattr(in_f64, op_name), rows, in_f64.THREADS, x, out, *args)
-    elif x.shape[-1] > _MAX_THREAD_ELEMENTS * _MAX_THREADS:
-        getattr(streamed, op_name)(schedule, x, out, *args)
-    else:
-        _plan_in_registers(schedule, getattr(in_registers, op_name), x, out, *args)
+    real = row_tiles.accumulator_for(schedule.given)
+    x, out = row_tiles.as_rows(x, out)
+    tiling = row_tiles.choose_tiling(schedule, x.shape, _THREAD_BYTES // real.size, _MAX_THREADS)
+    if op_name == "softmax":
+        return _add_softmax(schedule, x, out, real, tiling)
+    affine = {name: arrays.pop(0) for name in compress(given, given.values())}
+    norm = moments.Norm.with_eps(eps[0], op_name == "layer_norm", real.dtype.type)
+    summaries = row_tiles.add_summaries(
+        schedule, norm, moments.merge_moments, [x], [real] * moments.FORWARD_FIELDS, tiling
+    )
+    args = x, affine.get("weight"), affine.get("bias"), out, summaries, norm
+    tiling.launch(schedule, moments.normalise, x.shape, *args)
 
 
-def _plan_in_registers(schedule: Schedule, kernel: Any, x: View, out: View, *args: Any) -> None:
-    """Divide the rows among threads."""
-    *outer, length = x.shape
-    x, out = merge_axes([x, out], range(len(outer)), [len(outer)])
-    width = dividing_width(MAX_ACCESS_BYTES // x.element.size, length) if x.strides[-1] == 1 else 1
-    lanes = min(next_power_of_2(cdiv(length * x.element.size, _TARGET_THREAD_BYTES)), _MAX_THREADS)
-    # The threads of a short row should still read whole 32-byte sectors.
-    lanes = max(lanes, next_power_of_2(min(length // width, 32)))
-    # Only rows that fit in a warp, and so need no barrier, share a block.
-    threads = lanes if lanes > 32 else _MULTI_ROW_THREADS
-    partition = in_registers.RowPartition(lanes, cdiv(length, lanes * width), width)
-    blocks = cdiv(math.prod(outer), threads // lanes)
-    schedule.launch(kernel, blocks, threads, x, out, *args, partition)
+def _add_softmax(schedule: Schedule, x: View, out: View, real: Scalar, tiling: Tiling) -> None:
+    # The error of the fast exponential is far below the precision of a 16-bit result.
+    fastmath, dtype = out.element.size == 2, real.dtype.type
+    summary_of, merge = exponentials.Exponentials(dtype), exponentials.merge_exponentials
+    summaries = row_tiles.add_summaries(
+        schedule, summary_of, merge, [x], [real] * 2, tiling, fastmath=fastmath
+    )
+    args = x, out, summaries, dtype
+    tiling.launch(schedule, exponentials.softmax, x.shape, *args, fastmath=fastmath)

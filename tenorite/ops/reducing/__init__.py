@@ -61,7 +61,7 @@ def reduce(
     """
     objects: list[Any] = []
     x, op = host.check_array("reduce", "x", x), functions.prepare("reduce", "op", op, objects)
-    axes, dtype = _check_axes("reduce", axis, x.shape), x.element.dtype
+    axes, dtype = check_axes("reduce", axis, x.shape), x.element.dtype
     if transform is not None:
         transform = functions.prepare("reduce", "transform", transform, objects)
         dtype = functions.result_dtype("reduce", "transform", transform, dtype)
@@ -94,7 +94,7 @@ def sum(x: Any, *, axis: Axis = None) -> Any:
     x = host.check_array("sum", "x", x)
     zero, dtype = accumulators.infer_for_sum(x.element.dtype)
     fold = Reduction(operator.add, None, zero, True)
-    axes = _check_axes("sum", axis, x.shape)
+    axes = check_axes("sum", axis, x.shape)
     if recording.is_needed([x]):
         return _record_sum(partial(sum, x.value, axis=axes), x.value, axes)
     return _run(x, axes, fold, [dtype], {})[0]
@@ -132,7 +132,7 @@ def _record(
     )
 
 
-def _check_axes(op_name: str, axis: Any, shape: Shape) -> Shape:
+def check_axes(op_name: str, axis: Any, shape: Shape) -> Shape:
     if axis is None:
         return tuple(range(len(shape)))
     try:
@@ -146,18 +146,18 @@ def _run(
     x: Operand, axes: Shape, fold: Reduction, dtypes: Sequence[Any], passed: dict[str, Any]
 ) -> list[Any]:
     """Launch the passes of a reduction, and return an array for each part of its accumulator."""
-    results = [x.new_result(_result_shape(x.shape, axes), dtype) for dtype in dtypes]
+    results = [x.new_result(result_shape(x.shape, axes), dtype) for dtype in dtypes]
     host.run("reduce", partial(_plan, axes, fold), [x], results, passed)
     return [result.value for result in results]
 
 
-def _result_shape(shape: Shape, axes: Shape) -> Shape:
+def result_shape(shape: Shape, axes: Shape) -> Shape:
     return tuple(size for axis, size in enumerate(shape) if axis not in axes)
 
 
 def _plan(axes: Shape, fold: Reduction, schedule: Schedule) -> None:
     (x,) = schedule.inputs
-    add_reduction(schedule, x, axes, fold, schedule.results(_result_shape(x.shape, axes)))
+    add_reduction(schedule, x, axes, fold, schedule.results(result_shape(x.shape, axes)))
 
 
 def add_reduction(

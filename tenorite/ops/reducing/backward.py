@@ -1,5 +1,6 @@
 """The gradients of sums, maxima and minima, on torch's tensors."""
 
+import math
 import operator
 from types import FunctionType
 from typing import Any
@@ -31,7 +32,15 @@ def sum_backward(gradient: Any, shape: Shape, axes: Shape, dtype: Any) -> Any:
     return _with_axes(recording.converted(gradient, dtype), shape, axes).expand(shape)
 
 
-def extreme_backward(gradient: Any, x: Any, result: Any, axes: Shape, initial: float) -> Any:
+def mean_backward(gradient: Any, shape: Shape, axes: Shape) -> Any:
+    """Return the gradient of an input of this shape, as a broadcast view."""
+    count = math.prod(shape[axis] for axis in axes)
+    return _with_axes(gradient / count, shape, axes).expand(shape)
+
+
+def extreme_backward(
+    gradient: Any, x: Any, result: Any, axes: Shape, initial: float = math.nan
+) -> Any:
     """Share the gradient evenly among the elements that equal the result, and `initial` too."""
     result, gradient = _with_axes(result, x.shape, axes), _with_axes(gradient, x.shape, axes)
     wide = x.to(result.dtype)

@@ -71,7 +71,7 @@ def _is_option(value: object) -> bool:
     if type(value) is tuple:
         return all(map(_is_option, value))
     is_number = isinstance(value, np.generic) and not isinstance(value, np.void)
-    return is_number or type(value) in (NoneType, bool, int, float, complex)
+    return is_number or type(value) in (NoneType, bool, int, float, complex, str)
 
 
 class _CallParameters(Parameters):
