@@ -44,7 +44,7 @@ def window_axes(size: Any, stride: Any, padding: Any, dilation: Any) -> tuple[Wi
     is_nested = isinstance(padding, tuple | list) and len(padding) == 2
     sides = padding if is_nested else [(n, n) for n in _pair("padding", padding, 0)]
     steps = _pair("size", size, 1), _pair("stride", stride, 1), _pair("dilation", dilation, 1)
-    axes = tuple(WindowAxis(*own, *_pair("padding", side, 0)) for *own, side in zip(*steps, sides))
+    axes = tuple(WindowAxis(*own, *_pair("padding", side, 0)) for *own, side in zip(*steps, sides, strict=True))
     if any(axis.reach > MAX_REACH for axis in axes):
         raise ValueError(f"dilation must leave a window at most {MAX_REACH} elements across")
     return axes

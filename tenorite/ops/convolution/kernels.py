@@ -1,0 +1,158 @@
+"""The tile kernels that convolve. Images have the axes (image, row, column, channel)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.ops.convolution.windows import Window
+from tenorite.ops.type_aliases import Array, Function
+
+
+class Ending(NamedTuple):
+    """The epilogue, and the result's sizes, which give it an element's position."""
+
+    epilogue: Function
+    rows: int
+    columns: int
+
+
+def finish(total: Any, pixels: Any, channels: Any, ending: Ending | None) -> Any:
+    """Apply the epilogue to sums, given the numbers of their pixels and their channels."""
+    if ending is None:
+        return total
+    with tn.unchecked():
+        line, column = pixels // ending.columns, pixels % ending.columns
+        image, row = line // ending.rows, line % ending.rows
+    places = image[:, None], channels, row[:, None], column[:, None]
+    return np.vectorize(ending.epilogue)(total, *places).astype(total.dtype)
+
+
+def unravel(index: int, *sizes: int) -> tuple[int, ...]:
+    """Split a block's number into positions along some sizes, of which the first varies fastest."""
+    if len(sizes) == 0:
+        return (index,)
+    with tn.unchecked():
+        rest = tn.u32(index) // tn.u32(sizes[0])
+        position = tn.u32(index) - rest * tn.u32(sizes[0])
+    return (int(position), *unravel(int(rest), *sizes[1:]))
+
+
+def channels_of_group(x: Array, group: int, depth: int, pitch: tn.u32 | None) -> Array:
+    """`pitch` is the distance between groups, in units of 16 bytes. It is None for one group."""
+    if pitch is None:
+        return x
+    first = int(tn.u32(group) * pitch) * (16 // x.dtype.itemsize)
+    return x[..., first : first + depth]
+
+
+@tn.tile_kernel
+def implicit_gemm(
+    x: Array,
+    w: Array,
+    out: Array,
+    ending: Ending | None,
+    pitch: tn.u32 | None,
+    split_steps: tn.u32 | None,
+    window: tn.Const[Window],
+    tile_m: tn.Const[int],
+    tile_n: tn.Const[int],
+    tile_k: tn.Const[int],
+    is_swapped: tn.Const[bool],
+) -> None:
+    """Multiply the windows of `x` by `w`, whose axes are (group, filter, tap, channel).
+
+    `out` has the axes (part, group, pixel, filter), and its parts are consecutive runs of pixels.
+    With `split_steps`, each part is instead the sum of so many steps, for all of the pixels.
+    Each block takes tiles in turn, so any grid will do.
+    """
+    parts, groups, pixel_count, filter_count = out.shape
+    width, taps = window.size[1], window.size[0] * window.size[1]
+    across, down = tn.cdiv(filter_count, tile_n), tn.cdiv(pixel_count, tile_m)
+    for index in range(tn.block_idx.x, across * groups * down * parts, tn.grid_dim.x):
+        j, group, i, part = unravel(index, across, groups, down)
+        pixels, filters = tn.span(i, tile_m), tn.span(j, tile_n)
+        first, last, start = 0, tn.cdiv(w.shape[3], tile_k) * taps, 0
+        if split_steps is None:
+            start = part * pixel_count
+        else:
+            first = int(tn.u32(part) * split_steps)
+            last = min(first + int(split_steps), last)
+        windows = tn.span(start=start + pixels.start, size=tile_m)
+        images = channels_of_group(x, group, w.shape[3], pitch)
+        with tn.unchecked():
+            result, weights = out[part, group], w[group, filters]
+        shape = (len(weights), tile_m) if is_swapped else (tile_m, len(weights))
+        total = np.zeros(shape, np.float32)
+        for step in range(first, last):
+            with tn.unchecked():
+                block, tap = divmod(tn.u32(step), taps)
+                channels = tn.span(block, tile_k)
+                patches = tn.im2col(images[..., channels], windows, divmod(tap, width), *window)
+                factors = weights[:, tap, channels]
+            total += factors @ patches.T if is_swapped else patches @ factors.T
+        sums = (total.T if is_swapped else total)[: len(result[pixels])]
+        numbers = start + np.arange(pixel_count)[pixels]
+        own = group * filter_count + np.arange(filter_count)[filters]
+        result[pixels, filters] = finish(sums, numbers, own, ending)
+
+
+@tn.tile_kernel
+def add_partials(
+    partials: Array, out: Array, ending: Ending | None, tile_m: tn.Const[int], tile_n: tn.Const[int]
+) -> None:
+    """Sum `partials` over its first axis, in order. `out` has the axes (part, pixel, channel)."""
+    _, pixel_count, channel_count = out.shape
+    across, down = tn.cdiv(channel_count, tile_n), tn.cdiv(pixel_count, tile_m)
+    j, i, part = unravel(tn.block_idx.x, across, down)
+    pixels, channels = tn.span(i, tile_m), tn.span(j, tile_n)
+    total = np.zeros_like(out[part, pixels, channels], np.float32)
+    for split in range(len(partials)):
+        total += partials[split, part, pixels, channels]
+    numbers = part * pixel_count + np.arange(pixel_count)[pixels]
+    out[part, pixels, channels] = finish(total, numbers, np.arange(channel_count)[channels], ending)
+
+
+def _add_products(total: Any, pixels: tuple[Any, ...], weights: tuple[Any, ...]) -> Any:
+    for pixel, weight in zip(pixels, weights):  # noqa: B905
+        total = total + pixel * weight
+    return total
+
+
+@tn.tile_kernel
+def depthwise(
+    x: Array,
+    w: Array,
+    out: Array,
+    ending: Ending | None,
+    window: tn.Const[Window],
+    strip: tn.Const[int],
+    tile_m: tn.Const[int],
+    tile_n: tn.Const[int],
+) -> None:
+    """Convolve each channel with its own filter. `w` has the axes (row, column, channel).
+
+    `out` has the axes (part, strip, pixel, channel). A strip is some adjacent pixels of one row,
+    which are computed together from one wider window, so that they share their loads.
+    """
+    _, strip_count, _, channel_count = out.shape
+    across, down = tn.cdiv(channel_count, tile_n), tn.cdiv(strip_count, tile_m)
+    j, i, part = unravel(tn.block_idx.x, across, down)
+    strips, channels = tn.span(i, tile_m), tn.span(j, tile_n)
+    windows = tn.span(start=part * strip_count + strips.start, size=tile_m)
+    (height, width), step = window.size, window.stride[1]
+    size, stride = (height, width + (strip - 1) * step), (window.stride[0], strip * step)
+    images, result = x[..., channels], out[part, strips, :, channels]
+    totals = tuple(np.zeros((tile_m, images.shape[3]), np.float32) for _ in range(strip))
+    for row in range(height):
+        with tn.unchecked():
+            weights = tuple(w[row, n, channels].astype(np.float32) for n in range(width))
+            pixels = tuple(
+                tn.im2col(images, windows, (row, n), size, stride, *window[2:]).astype(np.float32)
+                for n in range(size[1])
+            )
+        totals = tuple(_add_products(totals[n], pixels[n * step :], weights) for n in range(strip))
+    numbers = (part * strip_count + np.arange(strip_count)[strips]) * strip
+    for n, total in enumerate(totals):
+        own = np.arange(channel_count)[channels]
+        result[:, n] = finish(total[: len(result)], numbers + n, own, ending)

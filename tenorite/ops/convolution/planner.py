@@ -1,0 +1,130 @@
+"""Plans a convolution: what to repack, and which kernels to launch."""
+
+from tenorite import cdiv
+from tenorite.ops import plans
+from tenorite.ops.convolution import costs, kernels, packing
+from tenorite.ops.convolution.costs import Strips, Tiling
+from tenorite.ops.convolution.kernels import Ending
+from tenorite.ops.convolution.packing import merged, permuted, split
+from tenorite.ops.convolution.windows import (
+    Settings,
+    Window,
+    result_order,
+    result_shape,
+    window_for,
+)
+from tenorite.ops.plans import Passed, Schedule, View
+from tenorite.types.core import F32
+
+_FEW_CHANNEL_BYTES = 32
+"""A pixel with fewer bytes would fill less than one step of the tensor cores."""
+_MAX_DEPTHWISE_WIDTH = 32
+"""The depthwise kernel unrolls a row of its window."""
+
+
+def plan(settings: Settings, epilogue: Passed | None, schedule: Schedule) -> None:
+    x, w = schedule.inputs
+    order = result_order(x.shape, x.strides, w.shape, w.strides)
+    (out,) = schedule.results(result_shape(settings, x.shape, w.shape), order=order)
+    if len(x.shape) == 3:
+        x, out = x.with_new_axis(-4), out.with_new_axis(-4)
+    x, w, out = (permuted(view, 0, 2, 3, 1) for view in (x, w, out))
+    window, groups = plans.decide(window_for, settings, *w.shape[1:3]), settings.groups
+    ending = epilogue and Ending(epilogue, *out.shape[1:3])  # type: ignore[arg-type]
+    is_depthwise = w.shape[3] == 1 and w.shape[0] == groups > 1
+    if is_depthwise and window.size[1] <= _MAX_DEPTHWISE_WIDTH:
+        return plan_depthwise(schedule, x, w, out, window, ending)
+    has_few_channels = groups == 1 and x.size and x.shape[3] * x.element.size < _FEW_CHANNEL_BYTES
+    if has_few_channels and window.size[1] > 1 and window.dilation[1] == 1:
+        width = packing.chunk_width(x.element)
+        depth = plans.decide(packing.aligned_depth, x.shape[3], window.stride[1], width)
+        x, w, window = packing.fold_columns(schedule, x, w, window, depth)
+    plan_product(schedule, x, w, out, window, groups, ending)
+
+
+def _as_matrices(images: View) -> View | None:
+    """Return images as (part, pixel, channel), in one part if they can be."""
+    if not (matrices := merged(images, 1)):
+        return None
+    return flat.with_new_axis(-3) if (flat := merged(matrices, 0)) else matrices
+
+
+def _staging_for(schedule: Schedule, out: View) -> tuple[View, View]:
+    """Return new images with the channels last, and the same as one matrix."""
+    images = packing.allocate_aligned(schedule, out.element, out.shape)
+    matrix = _as_matrices(images)
+    assert matrix is not None
+    return images, matrix
+
+
+def _by_groups(matrices: View, groups: int) -> View:
+    return permuted(split(matrices, 2, groups, matrices.shape[2] // groups), 0, 2, 1, 3)
+
+
+def choose_tiling(schedule: Schedule, w: View, out: View, groups: int) -> Tiling:
+    device, (count, height, width, depth), matrices = schedule.device, w.shape, _as_matrices(out)
+    parts, pixels, _ = matrices.shape if matrices else (1, out.size // count, count)
+    sizes = parts, pixels, groups, count // groups, height * width, depth, w.element.size
+    hardware = device.capability, device.multiprocessors, device.max_shared_bytes
+    return plans.decide(costs.choose_tiling, *sizes, *hardware)
+
+
+def plan_product(
+    schedule: Schedule, x: View, w: View, out: View, window: Window, groups: int, ending: Ending | None
+) -> None:
+    """Convolve by an implicit product. The arrays have their channels last, with any strides."""
+    tiling = choose_tiling(schedule, w, out, groups)
+    if tiling.merged > 1:
+        w, groups = packing.merge_groups(schedule, w, groups, tiling.merged), groups // tiling.merged
+    w = packing.aligned(schedule, w) if merged(w, 1) else packing.aligned_copy(schedule, w)
+    x, filters = packing.aligned_groups(schedule, x, groups), merged(w, 1)
+    assert filters is not None
+    filters = split(filters, 0, groups, w.shape[0] // groups)
+    staged, matrices = None, _as_matrices(out)
+    if not matrices or tiling.is_staged:
+        staged, matrices = _staging_for(schedule, out)
+    sums, split_steps = matrices, None
+    if tiling.splits > 1:
+        parts, pixels, channels = matrices.shape
+        sums = schedule.allocate(F32, (tiling.splits, parts * pixels, channels))
+        split_steps = cdiv(cdiv(w.shape[3], tiling.tile_k) * filters.shape[2], tiling.splits)
+    tile_m, tile_n, tile_k, warps, stages, residents = tiling[:6]
+    target, last = _by_groups(sums, groups), None if tiling.splits > 1 else ending
+    tiles = sums.shape[0] * groups * cdiv(sums.shape[1], tile_m) * cdiv(target.shape[3], tile_n)
+    blocks = min(tiles, residents * schedule.device.multiprocessors)
+    pitch = None if groups == 1 else x.shape[3] // groups // packing.chunk_width(x.element)
+    args = x, filters, target, last, pitch, split_steps, window, tile_m, tile_n, tile_k, tiling.is_swapped
+    schedule.launch_tiles(kernels.implicit_gemm, (blocks,), *args, warps=warps, stages=stages)
+    if tiling.splits > 1:
+        _plan_sum(schedule, split(sums, 1, *matrices.shape[:2]), matrices, ending)
+    if staged:
+        packing.copy(schedule, staged, out)
+
+
+def _plan_sum(schedule: Schedule, partials: View, out: View, ending: Ending | None) -> None:
+    (parts, pixels, channels), tile_m, tile_n = out.shape, 16, 32
+    blocks = parts * cdiv(pixels, tile_m) * cdiv(channels, tile_n)
+    args = partials, out, ending, tile_m, tile_n
+    schedule.launch_tiles(kernels.add_partials, (blocks,), *args, warps=4)
+
+
+def choose_strips(out: View, window: Window, item_size: int) -> Strips:
+    can_share = window.dilation[1] == 1 and window.stride[1] < window.size[1]
+    return plans.decide(costs.choose_strips, *out.shape[2:], window.size[1], can_share, item_size)
+
+
+def plan_depthwise(
+    schedule: Schedule, x: View, w: View, out: View, window: Window, ending: Ending | None
+) -> None:
+    strip, tile_m, tile_n, warps = choose_strips(out, window, x.element.size)
+    x, w = packing.aligned(schedule, x), packing.aligned(schedule, permuted(w, 3, 1, 2, 0))
+    staged, matrices = None, _as_matrices(out)
+    if not matrices or out.strides[3] != 1:
+        staged, matrices = _staging_for(schedule, out)
+    parts, pixels, channels = matrices.shape
+    blocks = parts * cdiv(pixels // strip, tile_m) * cdiv(channels, tile_n)
+    filters, strips = w.with_axes(w.shape[1:], w.strides[1:]), split(matrices, 1, pixels // strip, strip)
+    args = x, filters, strips, ending, window, strip, tile_m, tile_n
+    schedule.launch_tiles(kernels.depthwise, (blocks,), *args, warps=warps)
+    if staged:
+        packing.copy(schedule, staged, out)
