@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tenorite.dialects import mir, tile
+from tenorite.dialects.tile.marks import REPLACES_ATOMICS
 from tenorite.errors import CompileError
 from tenorite.frontend.core import conversions
 from tenorite.frontend.core.emitter import Emitter
@@ -34,8 +35,10 @@ from tenorite.frontend.tiles.values import (
     rank_of,
     shape_of,
 )
+from tenorite.ir.builder import UNIT
+from tenorite.lang import atomic as atomics
 from tenorite.types.aggregates import OPTIONAL, SLICE
-from tenorite.types.core import BOOL, I32, INT, Static
+from tenorite.types.core import BOOL, F32, I32, INT, Static
 
 
 def clipped(
@@ -278,7 +281,22 @@ def atomic(e: Emitter, function: object, array: Value, index: Value, *rest: Valu
         with e.unchecked():
             return e.call(function, *arguments)
 
-    return selection.each_element(e, apply, *rest)
+    if has_advanced_index(index) or not _is_plain_addition(function, array, rest):
+        return selection.each_element(e, apply, *rest)
+    view = indexing.subscript(e, array, index)
+    addend = _fitted(e, _stored_type(e, view, rest[0]), shape_of(e, view))
+    operands = *values.planes_of(e, addend), *values.view_planes(e, view)
+    old = selection.each_element(e, apply, addend, *rest[1:])
+    values.emit(e, tile.WriteOp, operands, [], adds=True).attributes[REPLACES_ATOMICS] = UNIT
+    return old
+
+
+def _is_plain_addition(function: object, array: Value, rest: Sequence[Value]) -> bool:
+    """Return whether an atomic adds a tile to an array of `f32`, with the default order and scope."""
+    if function is not atomics.add or not is_tile_like(rest[0]):
+        return False
+    is_default = [*rest[1:]] == [Static("relaxed"), Static("device")]
+    return is_default and kind_for(array).number_type is F32
 
 
 def take_along(e: Emitter, source: Value, indices: Value, axis: int) -> Value:

@@ -8,7 +8,7 @@ from tenorite.analysis.cfg import Cfg
 from tenorite.analysis.edges import incoming_values
 from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir, tile
-from tenorite.dialects.tile.marks import INFERRED_AXIS, SHARES_BYTES
+from tenorite.dialects.tile.marks import INFERRED_AXIS, REPLACES_ATOMICS, SHARES_BYTES
 from tenorite.ir.builder import attribute
 from tenorite.ir.effects import effects_of
 from tenorite.ir.function_ops import ops_in
@@ -42,6 +42,7 @@ def settle(kernel: mir.FuncOp) -> None:
     promote_slots(kernel.body)
     merge_blocks(kernel)
     _promote_cells(kernel)
+    _choose_atomics(kernel)
     aliasing = Aliasing(kernel)
     for op in Cfg(kernel.body).operations():
         _check(op, aliasing)
@@ -58,6 +59,16 @@ def settle(kernel: mir.FuncOp) -> None:
     for op in Cfg(kernel.body).operations():
         if isinstance(op, tile.SliceOp) and _is_formula(op.operands[0]):
             edit.replace(op, _sliced_formula(op, op.operands[0]))
+
+
+def _choose_atomics(kernel: mir.FuncOp) -> None:
+    """Add whole tiles to a global array, unless the kernel uses the elements' old values."""
+    for write in [*kernel.operations()]:
+        if isinstance(write, tile.WriteOp) and write.attributes.pop(REPLACES_ATOMICS, None):
+            atomics = write.prev_op
+            is_unused = isinstance(atomics, tile.MapOp) and not atomics.result.uses
+            is_global = mir.array_of(write.array).space == "global"
+            edit.erase(atomics if atomics and is_unused and is_global else write)
 
 
 def _check(op: Operation, aliasing: Aliasing) -> None:
