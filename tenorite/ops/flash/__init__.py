@@ -2,6 +2,8 @@
 
 arguments, planning   check a call, and describe it as the `Problem` that all the kernels take
 forward               chooses between `tiled` and `warp_specialised`, the kernels for many queries
+decoding              plans `decoding_kernels`, which take few queries
+backward              plans `backward_kernels`, which compute the gradients
 blocks                lists the blocks of a mask that a kernel must visit
 exact                 recomputes the rare queries that the tensor cores get wrong
 gradients             records a call for torch's autograd
@@ -12,7 +14,8 @@ from typing import Any, Literal
 
 from tenorite.errors import LaunchError
 from tenorite.ops import host, recording
-from tenorite.ops.flash import arguments, forward, gradients
+from tenorite.ops.flash import arguments, decoding, forward, gradients
+from tenorite.ops.flash.backward import attention_backward
 from tenorite.ops.flash.planning import Settings, describe, result_order
 from tenorite.ops.plans import Schedule
 from tenorite.ops.type_aliases import Function
@@ -55,17 +58,13 @@ def attention(
     results = [host.prepare_output("attention", out, shape, [like], (F16, BF16, F32), order=order)]
     if return_lse:
         results.append(like.new_result(shape[:3], F32.dtype))
-    values = gradients.record(attention, _backward, call, results, causal=causal, scale=scale)
+    values = gradients.record(attention, attention_backward, call, results, causal=causal, scale=scale)
     if values is None:
         host.run(
             "attention", partial(_plan, call.settings, return_lse), inputs, results, call.passed
         )
         values = tuple(result.value for result in results)
     return values if return_lse else values[0]
-
-
-def _backward(*args: Any, **options: Any) -> Any:
-    raise LaunchError("tn.ops.attention has no gradient")
 
 
 def _plan(settings: Settings, return_lse: bool, schedule: Schedule) -> None:
@@ -75,4 +74,6 @@ def _plan(settings: Settings, return_lse: bool, schedule: Schedule) -> None:
     problem = describe(settings, q, k, v, optional)
     shapes = [(*q.shape[:3], v.shape[3]), q.shape[:3]][: 1 + return_lse]
     out, lse, *_ = *schedule.results(*shapes, order=result_order(q)), None
-    forward.plan(schedule, problem, forward.Arrays(q, k, v, out, lse))
+    arrays = forward.Arrays(q, k, v, out, lse)
+    plan = decoding.plan if decoding.suits(schedule, problem, arrays) else forward.plan
+    plan(schedule, problem, arrays)
