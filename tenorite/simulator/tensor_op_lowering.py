@@ -203,6 +203,7 @@ LOWERINGS: dict[type[Operation], OpLowering] = {
     **dict.fromkeys((nvvm.TryWaitOp, nvvm.ClusterTryWaitOp), _lower_try_wait),
     nvvm.NamedBarrierOp: _lower_named_barrier,
     nvvm.ClusterBarrierOp: _lower_cluster_barrier,
+    nvvm.PrefetchMapOp: lambda rw, op: None,
     # Launches run one after another.
     nvvm.AwaitGridOp: lambda rw, op: rw.out.constant(1, i1),
     nvvm.LaunchDependentsOp: lambda rw, op: None,

@@ -35,6 +35,19 @@ def test_every_load_is_behind_the_wait_and_a_branch():
     ]
 
 
+def test_a_pipeline_is_set_up_before_the_wait():
+    @tn.tile_kernel(early_launch=True, stages=2)
+    def total(x, out):
+        sums = np.zeros_like(out[:8])
+        for columns in tn.spans(x.shape[1], 64):
+            sums += x[:8, columns].sum(axis=1)
+        out[:8] = sums
+
+    ptx = tn.compile(total, (np.zeros((8, 256), tn.f32), np.zeros(8, tn.f32)), arch="sm_90a").ptx
+    steps = r"prefetch.tensormap|mbarrier.init|griddepcontrol.wait|cp.async.bulk.tensor"
+    assert "|".join(dict.fromkeys(re.findall(steps, ptx))) == steps
+
+
 @pytest.mark.parametrize("arch", ["sm_75", "sm_89"])
 def test_an_older_target_has_no_wait(arch):
     assert "griddepcontrol" not in tn.compile(shift, EXAMPLE, arch=arch).ptx

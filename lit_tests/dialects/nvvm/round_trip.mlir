@@ -34,6 +34,7 @@ builtin.module {
     %waited = nvvm.griddepcontrol.wait : i1
     nvvm.griddepcontrol.launch_dependents
     %10 = nvvm.mapa %shared, %0 : (!llvm.ptr<3>, i32) -> !llvm.ptr
+    nvvm.prefetch.tensormap %10 : (!llvm.ptr) -> ()
     nvvm.cp.async 4 %shared, %global, %0 : (!llvm.ptr<3>, !llvm.ptr<1>, i32) -> ()
     nvvm.cp.async.if %shared, %global, %p : (!llvm.ptr<3>, !llvm.ptr<1>, i1) -> ()
     nvvm.cp.async.commit_group

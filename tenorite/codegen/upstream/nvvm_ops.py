@@ -228,6 +228,7 @@ RULES: dict[type[Operation], Rule] = {
     **dict.fromkeys(nvvm.WGMMA_OPS, _inline_ptx),
     # LLVM has the intrinsic of `nvvm.prefetch` only for later targets and versions than PTX has.
     nvvm.PrefetchOp: _inline_ptx,
+    nvvm.PrefetchMapOp: _inline_ptx,
     # `nvvm.read.ptx.sreg.clock64` lets memory accesses move across it.
     nvvm.ClockOp: _inline_ptx,
     # LLVM's intrinsics for these take a later PTX version than sm_90 needs.

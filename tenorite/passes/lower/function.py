@@ -63,7 +63,7 @@ def lower_function(function: mir.FuncOp, symbols: ModuleSymbols) -> llvm.FuncOp:
     if record := state.hidden_parameters.get(mir.AssertOp):
         state.reporter.emit_reports(record)
     if early_launch.launches_early(function):
-        early_launch.add_wait(state.out)
+        early_launch.add_wait(state.out, [*dict.fromkeys(state.tensor_maps.values())])
     result = llvm.FuncOp.define(function.symbol, state.out.finish(), results, function.location)
     result.set_parameter_attributes(attributes)
     if function.is_kernel:
