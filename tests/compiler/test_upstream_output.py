@@ -192,6 +192,7 @@ OPERATORS = {
     "softmax": lambda: tn.ops.softmax(ROWS),
     "sort": lambda: tn.ops.sort(np.arange(9, dtype=tn.i32)),
     "sum": lambda: tn.ops.sum(ROWS, axis=0),
+    "topk": lambda: tn.ops.topk(ROWS, 3),
 }
 
 

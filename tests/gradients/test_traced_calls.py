@@ -628,6 +628,10 @@ OPERATORS = {
     "reduce": lambda x, w: tn.ops.reduce(max, x * w, -math.inf, axis=(0,), transform=lambda a: -a),
     "cumsum": lambda x, w: tn.ops.cumsum((x * w).T),
     "scan": lambda x, w: tn.ops.scan(operator.add, x * w, 1.0, exclusive=True),
+    "cumsum along an axis": lambda x, w: tn.ops.cumsum(x * w, axis=0),
+    "sort along an axis": lambda x, w: tn.ops.sort(x * w, axis=0),
+    "flattening sort": lambda x, w: tn.ops.sort(x * w, axis=None),
+    "topk": lambda x, w: operator.mul(*tn.ops.topk(x * w, 2)),
     "sort": lambda x, w: tn.ops.sort(w, x[0], descending=True),
 }
 

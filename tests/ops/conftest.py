@@ -25,10 +25,10 @@ def forget_replays():
 def as_if_large(monkeypatch, forget_replays):
     """Give arrays of any size the kernels that large ones get."""
     monkeypatch.setattr(reducing, "_MAX_SMALL_BYTES", 0)
-    monkeypatch.setattr(scanning, "_MAX_SERIAL_TILES", 0)
-    monkeypatch.setattr(scanning, "_MAX_SMALL_TILES", 0)
-    monkeypatch.setattr(sorting, "_MAX_COMPARISONS", 0)
-    monkeypatch.setattr(sorting, "_MAX_SMALL_KEYS", 0)
+    monkeypatch.setattr(scanning.planner, "_MAX_SERIAL_TILES", 0)
+    monkeypatch.setattr(scanning.planner, "_MAX_SMALL_TILES", 0)
+    monkeypatch.setattr(sorting.planner, "_MAX_COMPARISONS", 0)
+    monkeypatch.setattr(sorting.planner, "_MAX_SMALL_KEYS", 0)
 
 
 @pytest.fixture

@@ -38,6 +38,26 @@ def integers(shape, dtype=tn.i32, bound=100):
     return rng.integers(-bound, bound, shape).astype(dtype)
 
 
+KEY_TYPES = [
+    *(bool, tn.i8, tn.u8, tn.i16, tn.u16, tn.i32, tn.u32, tn.i64, tn.u64),
+    *(tn.f8e4m3fn, tn.f8e5m2, tn.f16, tn.bf16, tn.f32, tn.f64),
+]
+
+
+def awkward_keys(shape, dtype, spread):
+    """Draw keys from `spread` random bit patterns, and from the dtype's extreme values."""
+    if (dtype := np.dtype(dtype)).kind == "b":
+        return rng.random(shape) < 0.5
+    pool = np.frombuffer(rng.bytes(spread * dtype.itemsize), dtype)
+    if dtype.kind in "iu":
+        ends = np.array([0, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+    else:
+        subnormal = np.ones(1, f"u{dtype.itemsize}").view(dtype)
+        ends = np.array([0.0, -0.0, math.inf, -math.inf, math.nan, -math.nan, 448, -448])
+        ends = np.concatenate([ends.astype(dtype), subnormal])
+    return rng.choice(np.concatenate([pool, ends]), shape)
+
+
 def assert_equal(actual, expected):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)

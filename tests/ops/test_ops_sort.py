@@ -1,40 +1,36 @@
 """tn.ops.sort, against NumPy."""
 
-import math
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from operator_support import assert_equal, derandomised, lengths, rng, with_layout
+from operator_support import (
+    KEY_TYPES,
+    assert_equal,
+    awkward_keys,
+    derandomised,
+    lengths,
+    rng,
+    with_layout,
+)
 
 import tenorite as tn
 
 
-def awkward_keys(length, dtype, spread):
-    """Draw keys from `spread` random bit patterns, and from the dtype's extreme values."""
-    size = np.dtype(dtype).itemsize
-    pool = np.frombuffer(rng.bytes(spread * size), dtype)
-    if np.dtype(dtype).kind == "f":
-        ends = [
-            0.0,
-            -0.0,
-            math.inf,
-            -math.inf,
-            math.nan,
-            -math.nan,
-            np.finfo(dtype).smallest_subnormal,
-        ]
-    else:
-        ends = [0, np.iinfo(dtype).min, np.iinfo(dtype).max]
-    return rng.choice(np.concatenate([pool, np.array(ends, dtype)]), length)
-
-
-def stable_order(keys, descending=False):
+def stable_order(keys, descending=False, axis=-1):
+    is_float = keys.dtype.kind not in "biu"
     with np.errstate(invalid="ignore"):
-        return np.argsort(
-            (-keys if keys.dtype.kind == "f" else ~keys) if descending else keys, kind="stable"
-        )
+        wide = keys.astype(float) if is_float else keys
+        return np.argsort((-wide if is_float else ~wide) if descending else wide, axis, "stable")
+
+
+def assert_sorts(keys, descending=False, axis=-1, layout="dense"):
+    """Check a sort of pairs, whose values tell every key from its equals."""
+    values, order = np.arange(keys.size, dtype=tn.i32), stable_order(keys, descending, axis)
+    pair = keys, values.reshape(keys.shape)
+    actual = tn.ops.sort(*(with_layout(x, layout) for x in pair), axis=axis, descending=descending)
+    for result, x in zip(actual, pair, strict=True):
+        assert_equal(result, np.take_along_axis(x, order, axis))
 
 
 @derandomised
@@ -81,3 +77,50 @@ def test_a_short_sort_is_one_stable_kernel(device, launched, descending):
 def test_large_tiles_are_stable(device, as_if_large):
     keys = awkward_keys(30_001, tn.i32, 2000)
     assert_equal(tn.ops.sort(keys, np.arange(len(keys)))[1], stable_order(keys))
+
+
+@pytest.mark.parametrize("length", [1, 3, 32, 100, 1000, 4096, 4097])
+@pytest.mark.usually(length=[3, 1000, 4097])
+def test_rows_are_sorted_apart(device, length):
+    assert_sorts(awkward_keys((2 + 3000 // length, length), tn.f32, 50), descending=length == 1000)
+
+
+@pytest.mark.parametrize("layout", ["dense", "skewed", "transposed", "reversed"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((3, 20, 70), 1), ((70, 5, 2), -2), ((4100, 3), 0), ((4, 5, 6), None)]
+)
+@pytest.mark.usually(layout=["transposed"])
+def test_sort_takes_any_axis(device, shape, axis, layout):
+    assert_sorts(awkward_keys(shape, tn.f32, 50), axis=axis, layout=layout)
+
+
+@pytest.mark.parametrize("shape", [(300,), (5, 60), (2, 5000)])
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("dtype", KEY_TYPES)
+@pytest.mark.usually(dtype=[bool, tn.bf16], descending=[True])
+def test_each_type_of_key_has_numpys_order(device, dtype, descending, shape):
+    assert_sorts(awkward_keys(shape, dtype, 300), descending)
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_rows_of_integers_need_no_values(device, descending):
+    keys = awkward_keys((9, 50), tn.i16, 30)
+    expected = np.take_along_axis(keys, stable_order(keys, descending), 1)
+    assert_equal(tn.ops.sort(keys, descending=descending), expected)
+
+
+@pytest.mark.parametrize("dtype", [bool, tn.f8e5m2, np.complex128])
+@pytest.mark.usually(dtype=[np.complex128])
+def test_rows_carry_values_of_any_type(device, dtype):
+    keys, values = awkward_keys((9, 50), tn.i16, 30), rng.integers(0, 2, (9, 50)).astype(dtype)
+    assert_equal(tn.ops.sort(keys, values)[1], np.take_along_axis(values, stable_order(keys), 1))
+
+
+@pytest.mark.parametrize(("dtype", "passes"), [(bool, 1), (tn.bf16, 2)])
+def test_a_radix_sort_has_a_pass_for_each_byte(device, launched, dtype, passes):
+    assert_sorts(awkward_keys((2, 5000), dtype, 300), descending=True)
+    assert launched.count("onesweep") == 1 + passes
+
+
+def test_many_keys_in_long_rows_are_stable(device):
+    assert_sorts(awkward_keys((3, 90_001) if device == "sim" else (40, 128_256), tn.f16, 3000))

@@ -2,6 +2,7 @@
 
 Each block publishes its tile's aggregate, and then looks back over those of earlier tiles until it
 meets one that has published its inclusive prefix. That relies on blocks starting in order.
+The lines of an array are scanned apart: no tile straddles two, and each one's first has its prefix.
 
 A tile's status is a 64-bit word for each 32 bits of its value, with the state in the upper half. So
 a state and its value arrive together, and need no fence.
@@ -13,7 +14,8 @@ from typing import Any
 import tenorite as tn
 from tenorite.ops.accumulators import cast_like
 from tenorite.ops.axes import load_run, store_run
-from tenorite.ops.type_aliases import Array1, BinaryOp, Function
+from tenorite.ops.lines import line_of, locate_block
+from tenorite.ops.type_aliases import Array, Array1, BinaryOp, Function
 
 THREADS = 512
 _WARPS = THREADS // 32
@@ -26,38 +28,41 @@ _NOT_READY, _AGGREGATE, _PREFIX = range(3)
 def scan_tiles(
     op: BinaryOp,
     initial: Any,
-    x: Array1,
-    out: Array1,
+    x: Array,
+    out: Array,
     status: Array1,
     exclusive: tn.Const[bool],
     width: tn.Const[int],
     loads: tn.Const[int],
 ) -> None:
     """Each block scans one tile."""
+    line, tile = locate_block(x, THREADS * loads * width)
+    source, target = line_of(x, line), line_of(out, line)
     # Prefetching a later tile keeps memory busy while blocks wait for one another.
-    warp, lane = divmod(tn.global_idx.x, 32)
+    warp, lane = divmod(tile * THREADS + tn.thread_idx.x, 32)
     size, segment = x.dtype.itemsize, loads * 32 * width
     for byte in tn.unroll(range(0, segment * size, 32 * _CACHE_LINE)):
         ahead = warp * segment + (_PREFETCH_DISTANCE + byte) // size
-        tn.async_copy.prefetch(x, ahead + lane * (_CACHE_LINE // size))
+        tn.async_copy.prefetch(source, ahead + lane * (_CACHE_LINE // size))
 
     def find_prefix(aggregate: Any, combine: BinaryOp) -> Any:
-        return _look_back(status, aggregate, initial, combine)
+        return _look_back(status, tile == 0, aggregate, initial, combine)
 
-    _scan_tile(op, initial, x, out, tn.block_idx.x, find_prefix, exclusive, width, loads)
+    _scan_tile(op, initial, source, target, tile, find_prefix, exclusive, width, loads)
 
 
 @tn.kernel(block=THREADS)
 def scan_in_one_block(
     op: BinaryOp,
     initial: Any,
-    x: Array1,
-    out: Array1,
+    x: Array,
+    out: Array,
     exclusive: tn.Const[bool],
     width: tn.Const[int],
     loads: tn.Const[int],
 ) -> None:
-    """One block scans the tiles in order, and so needs no statuses."""
+    """Each block scans the tiles of one line in order, and so needs no statuses."""
+    source, target = line_of(x, tn.block_idx.x), line_of(out, tn.block_idx.x)
     carries = tn.shared(32, initial.dtype)  # a copy for each lane of the first warp
     if tn.thread_idx.x < 32:
         carries[tn.thread_idx.x] = initial
@@ -67,8 +72,8 @@ def scan_in_one_block(
         carries[tn.thread_idx.x] = combine(prefix, aggregate)
         return prefix
 
-    for tile in range(tn.cdiv(len(x), THREADS * loads * width)):
-        _scan_tile(op, initial, x, out, tile, find_prefix, exclusive, width, loads)
+    for tile in range(tn.cdiv(len(source), THREADS * loads * width)):
+        _scan_tile(op, initial, source, target, tile, find_prefix, exclusive, width, loads)
 
 
 def _scan_tile(
@@ -125,10 +130,8 @@ def _scan_tile(
         carry = prefixes[warp]
         for offset, run, inclusive in zip(offsets, runs, warp_scans):
             lower_lanes = tn.warp.shuffle_up(inclusive, 1)
-            results = _serial_scan(combine(carry, lower_lanes) if lane else carry, run, combine)
-            if initial.dtype.kind in "iu":  # sized integers wrap, as in `np.cumsum`
-                results = [out.dtype.type(result) for result in results]
-            store(offset, results[:-1] if exclusive else results[1:])
+            results = serial_scan(combine(carry, lower_lanes) if lane else carry, run, combine)
+            store(offset, wrapped(results[:-1] if exclusive else results[1:], out))
             carry = combine(carry, tn.warp.shuffle(inclusive, 31))
 
     def store_guarded(offset: int, results: Any) -> None:
@@ -142,20 +145,27 @@ def _scan_tile(
         finish(store_guarded)
 
 
-def _serial_scan(prefix: Any, values: Any, combine: BinaryOp) -> Any:
+def wrapped(results: Any, out: Array) -> Any:
+    """Convert integers to the type of `out`. They wrap, as in `np.cumsum`."""
+    return [out.dtype.type(x) for x in results] if results[0].dtype.kind in "iu" else results
+
+
+def serial_scan(prefix: Any, values: Any, combine: BinaryOp) -> Any:
     """Return `prefix`, followed by the inclusive result for each value."""
     if not values:
         return (prefix,)
-    return prefix, *_serial_scan(combine(prefix, values[0]), values[1:], combine)
+    return prefix, *serial_scan(combine(prefix, values[0]), values[1:], combine)
 
 
-def _look_back(status: Array1, aggregate: Any, initial: Any, combine: BinaryOp) -> Any:
+def _look_back(
+    status: Array1, is_first: bool, aggregate: Any, initial: Any, combine: BinaryOp
+) -> Any:
     """Return this tile's exclusive prefix, and publish its inclusive one.
 
     The block's first warp calls it, and inspects a window of 32 earlier tiles at a time.
     """
     tile, lane, prefix = tn.block_idx.x, tn.thread_idx.x, initial
-    if tile > 0:
+    if not is_first:
         _publish(status, _AGGREGATE, aggregate)
         end, is_done = tile, False
         while not is_done:

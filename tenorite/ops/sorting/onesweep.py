@@ -4,87 +4,52 @@ A digit is one byte. A block ranks its tile's keys by a digit, and sorts them in
 it finds where each digit's keys go, by a decoupled look-back over the counts of earlier tiles. That
 relies on blocks starting in order.
 
-`status[pass % 2, tile, digit]` has a state in its top two bits, and a count below them.
+The arrays are one line, or a matrix whose rows are sorted apart: no tile straddles two, and a
+look-back ends at its row's first tile.
+
+`status[pass % 2, block, digit]` has a state in its top two bits, and a count below them.
 """
 
-import math
 import operator
 from typing import Any
 
-import numpy as np
-
 import tenorite as tn
-from tenorite.ops.type_aliases import Array, Array1, Arrays, DType
+from tenorite.ops.lines import line_of, locate_block
+from tenorite.ops.sorting.orders import Order, encode, last_key
+from tenorite.ops.type_aliases import Array, Array1, Arrays
 
 RADIX, THREADS = 256, 384
 _WARPS = THREADS // 32
-KEYS_PER_WARP = 4
-"""The number of keys that a warp of `sort_by_ranks` places."""
 _LOOK_BACK_WINDOW = 2
 """How many earlier tiles' statuses are read at once."""
 _NOT_READY, _AGGREGATE, _PREFIX = range(3)
 """An aggregate is a tile's own count of a digit. A prefix is where its keys with that digit end."""
 
 
-def _radix_key(key: Any, descending: tn.Const[bool]) -> Any:
-    """Map a key to an unsigned integer whose ascending order is the order of the sort."""
-    width = 8 * key.dtype.itemsize
-    types: Any = (tn.u32, tn.i32) if width == 32 else (tn.u64, tn.i64)
-    unsigned, signed = types
-    if key.dtype.kind == "f":
-        bits = tn.bitcast(key + 0, unsigned)  # adding 0 turns -0.0 into 0.0
-        flips = unsigned(signed(bits) >> width - 1) | 1 << width - 1
-        return ~unsigned(0) if math.isnan(key) else bits ^ (~flips if descending else flips)
-    biased = unsigned(key) ^ (1 << width - 1 if key.dtype.kind == "i" else 0)
-    return ~biased if descending else biased
-
-
-def _padding_key(dtype: DType, descending: tn.Const[bool]) -> Any:
-    """Return a key that sorts last."""
-    if dtype.kind == "f":
-        return dtype.type(math.nan)
-    return dtype.type(np.iinfo(dtype).min if descending else np.iinfo(dtype).max)
-
-
-@tn.kernel(block=256, checks=False)
-def sort_by_ranks(sources: Arrays, targets: Arrays, descending: tn.Const[bool]) -> None:
-    """Sort a short array. A warp places a few keys, by counting the keys that precede each."""
-    keys, lane = sources[0], tn.i32(tn.thread_idx.x % 32)
-    first, size = tn.i32(tn.global_idx.x // 32 * KEYS_PER_WARP), tn.i32(len(keys))
-    if first >= size:
-        return
-    indices = [min(first + n, size - 1) for n in range(KEYS_PER_WARP)]
-    own = [_radix_key(keys[index], descending) for index in indices]
-    ranks = [tn.i32(0)] * KEYS_PER_WARP
-    for position in range(lane, size, 32):
-        other = _radix_key(keys[position], descending)
-        ranks = [
-            rank + tn.i32((other < key) | (other == key) & (tn.i32(position) < index))
-            for rank, key, index in zip(ranks, own, indices)
-        ]
-    for n, rank in enumerate([tn.warp.reduce(rank, operator.add) for rank in ranks]):
-        if lane == n and first + n < size:
-            for source, target in zip(sources, targets):
-                target[rank] = source[first + n]
-
-
 @tn.kernel(block=512, checks=False)
-def count_digits(keys: Array1, counts: Array1, status: Array, descending: tn.Const[bool]) -> None:
-    """Build the digit histograms of all passes at once, and clear the first pass's statuses."""
-    passes = keys.dtype.itemsize
+def count_digits(
+    lines: Array, counts: Array1, status: Array, share: int, order: tn.Const[Order]
+) -> None:
+    """Build the digit histograms of all passes at once, and clear the first pass's statuses.
+
+    A line has a block for each `share` keys.
+    """
+    line, part = locate_block(lines, share)
+    keys, passes = line_of(lines, line), lines.dtype.itemsize
     own, width = tn.shared(passes * RADIX, tn.u32), 16 // passes  # the block's own histograms
 
     def count(key: Any) -> None:
-        bits = _radix_key(key, descending)
+        bits = encode(key, order)
         for byte in tn.unroll(range(passes)):
-            tn.atomic.add(own, byte * RADIX + (bits >> 8 * byte & 255), 1, scope="block")
+            tn.atomic.add(own, byte * RADIX + tn.u32(bits >> 8 * byte & 255), 1, scope="block")
 
     for i in range(tn.thread_idx.x, len(own), tn.block_dim.x):
         own[i] = 0
     for i in range(tn.global_idx.x, status[0].size, tn.global_dim.x):
         status[0, i // RADIX, i % RADIX] = 0
     tn.barrier()
-    for first in range(tn.global_idx.x * width, len(keys), tn.global_dim.x * width):
+    step = tn.cdiv(len(keys), share) * tn.block_dim.x * width
+    for first in range((part * tn.block_dim.x + tn.thread_idx.x) * width, len(keys), step):
         if first + width <= len(keys):
             for key in tuple(tn.load(keys, first, width)):
                 count(key)
@@ -93,29 +58,31 @@ def count_digits(keys: Array1, counts: Array1, status: Array, descending: tn.Con
                 count(key)
     tn.barrier()
     for i in range(tn.thread_idx.x, len(own), tn.block_dim.x):
-        tn.atomic.add(counts, i, own[i])
+        tn.atomic.add(counts, line * len(own) + i, own[i])
 
 
 @tn.kernel(block=THREADS, checks=False, max_registers=80)
 def distribute(
-    sources: Arrays,
-    targets: Arrays,
+    source_lines: Arrays,
+    target_lines: Arrays,
     counts: Array1,
     status: Any,
     byte: int,
-    descending: tn.Const[bool],
+    order: tn.Const[Order],
     items: tn.Const[int],
 ) -> None:
     """Sort by one byte, with `items` keys per thread. The tuples hold the keys, and any values."""
     # For each warp and digit, `ranks` has first the number of keys, and then the next free rank.
     ranks, offsets = tn.shared((_WARPS, RADIX), tn.u32), tn.shared(RADIX, status.dtype)
-    thread, tile, tile_size = tn.thread_idx.x, tn.block_idx.x, THREADS * items
+    thread, tile_size = tn.thread_idx.x, THREADS * items
+    line, tile = locate_block(source_lines[0], tile_size)
+    sources, targets = [[line_of(x, line) for x in side] for side in (source_lines, target_lines)]
     (warp, lane), shift = divmod(thread, 32), 8 * (byte & 7)
     valid = int(tn.i32(min(len(sources[0]) - tile * tile_size, tile_size)))
     key_dtype = sources[0].dtype
 
     def digit_of(key: Any) -> tn.u32:
-        return tn.u32(_radix_key(key, descending) >> shift % (8 * key_dtype.itemsize)) & 255
+        return tn.u32(encode(key, order) >> shift % (8 * key_dtype.itemsize)) & 255
 
     def load_warp_striped(array: Array, padding: Any) -> Any:
         first = warp * 32 * items + lane
@@ -125,7 +92,7 @@ def distribute(
         return [array[tile * tile_size + i] if i < valid else padding for i in indices]
 
     # Count each warp's digits.
-    keys = load_warp_striped(sources[0], _padding_key(key_dtype, descending))
+    keys = load_warp_striped(sources[0], last_key(key_dtype, order))
     for digit in tn.unroll(range(0, RADIX, 32)):
         ranks[warp, digit + lane] = 0
     tn.warp.sync()
@@ -140,7 +107,7 @@ def distribute(
         count = sum([ranks[n, thread] for n in range(_WARPS)])
         if tile > 0:
             _publish(pass_status, _AGGREGATE, count)
-        status[~byte & 1, tile, thread] = 0  # for the next pass
+        status[~byte & 1, tn.block_idx.x, thread] = 0  # for the next pass
     first_rank = tn.block.scan(count, operator.add) - count
     if thread < RADIX:
         rank = first_rank
@@ -148,17 +115,17 @@ def distribute(
             ranks[n, thread], rank = rank, rank + ranks[n, thread]
     prefix = status.dtype.type(0)
     if tile == 0:
-        global_count = counts[byte * RADIX + thread % RADIX]
+        global_count = counts[(line * key_dtype.itemsize + byte) * RADIX + thread % RADIX]
         prefix = tn.block.scan(global_count, operator.add) - global_count
     tn.barrier()
 
-    # Sort the tile in shared memory. The compiler cannot tell that `opaque_zero` is 0, so it
-    # computes the digits again, instead of spilling them.
-    opaque_zero = key_dtype.type(byte // 8)
+    # Sort the tile in shared memory. The compiler cannot tell that `byte // 8` is 0, so it computes
+    # the digits of wide keys again, instead of spilling them.
     sorted_keys: Array1 = tn.dynamic_shared(key_dtype)
 
     def place(key: Any) -> Any:
-        sorted_keys[rank := _rank_in_warp(ranks[warp], digit_of(key + opaque_zero))] = key
+        same = key + key_dtype.type(byte // 8) if key_dtype.itemsize >= 4 else key
+        sorted_keys[rank := _rank_in_warp(ranks[warp], digit_of(same))] = key
         return rank
 
     key_ranks = [place(key) for key in keys]

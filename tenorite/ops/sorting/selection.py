@@ -1,0 +1,154 @@
+"""The kernels that select the `k` first keys of a sort, and leave them in their old order.
+
+Each finds a *limit*: the greatest code that at most `k` keys are below. It keeps those keys, and
+makes up the number with the earliest that equal the limit. No step's time depends on ties.
+
+The `sources` are the keys and, once an earlier selection has moved them, their indices. The
+`targets` get both.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import tenorite as tn
+from tenorite.ops.lines import line_of, locate_block
+from tenorite.ops.sorting.onesweep import RADIX
+from tenorite.ops.sorting.orders import Order, code_type, encode_tile
+from tenorite.ops.type_aliases import Array, Array1, Arrays
+
+_STEP = 256
+"""The size of the tiles that copy keys, or add up the counts of blocks."""
+
+
+@tn.tile_kernel(checks=False)
+def select_in_tiles(
+    sources: Arrays, targets: Arrays, k: int, order: tn.Const[Order], size: tn.Const[int]
+) -> None:
+    """Each block keeps `k` keys of one tile of a line. It finds the limit bit by bit."""
+    line, part = locate_block(sources[0], size)
+    codes = _codes_in(line_of(sources[0], line), tn.span(part, size), order)
+    count, below = min(k, len(codes)), 0
+    limit, bit = codes.dtype.type(0), codes.dtype.type(1 << 8 * sources[0].dtype.itemsize - 1)
+    while bit != 0 and below != count:
+        found = int((codes < limit + bit).sum(dtype=tn.i32))
+        if found <= count:
+            limit, below = limit + bit, found
+        bit >>= 1
+    chosen = tn.shared(size, tn.u16)
+    _list_positions(codes, limit, count - below, chosen)
+    _copy_out(sources, targets, line, part * size, chosen, part * k, count)
+
+
+@tn.tile_kernel(checks=False)
+def count_next_digit(
+    keys: Array,
+    totals: Array,
+    smaller: Array,
+    equal: Array,
+    k: int,
+    done: int,
+    share: int,
+    order: tn.Const[Order],
+    size: tn.Const[int],
+) -> None:
+    """Each block counts a digit of `share` keys, if their `done` higher digits are the limit's.
+
+    For each value of the digit, `equal[line, part]` gets how many keys have it, and
+    `smaller[line, done, part]` how many have less. `totals[line, done]` sums those over the parts.
+    """
+    line, part = locate_block(keys, share)
+    own, counts = line_of(keys, line), tn.shared(RADIX, tn.i32)
+    known, left = code_type(keys.dtype)(0), k
+    for place in range(done):
+        digit, left = _next_digit(totals[line, place], left)
+        known = _append(known, digit)
+    shift = tn.u32(8 * (keys.dtype.itemsize - 1 - done))
+
+    def count(code: Any) -> bool:
+        if is_tied := code >> shift >> 8 == known:
+            tn.atomic.add(counts, code >> shift & RADIX - 1, 1, scope="block")
+        return bool(is_tied)
+
+    counts[:] = 0
+    for piece in tn.spans(min((part + 1) * share, len(own)), size, start=part * share):
+        np.vectorize(count)(_codes_in(own, piece, order))
+    equal[line, part] = counts
+    smaller[line, done, part] = before = counts.cumsum(dtype=tn.i32) - counts
+    tn.atomic.add(totals, (line, done, tn.span(0, RADIX)), before.astype(tn.i64))
+
+
+@tn.tile_kernel(checks=False)
+def select_by_digits(
+    sources: Arrays,
+    targets: Arrays,
+    totals: Array,
+    smaller: Array,
+    equal: Array,
+    share: int,
+    order: tn.Const[Order],
+    size: tn.Const[int],
+) -> None:
+    """Keep a line's keys, once `count_next_digit` has counted each digit with the same `share`."""
+    line, part = locate_block(sources[0], share)
+    own, chosen = line_of(sources[0], line), tn.shared(size, tn.u16)
+    limit, ties, digit, slot = code_type(own.dtype)(0), targets[0].shape[-1], 0, 0
+    for place in range(own.dtype.itemsize):
+        digit, ties = _next_digit(totals[line, place], ties)
+        limit, slot = _append(limit, digit), slot + _sum_before(smaller[line, place], part, digit)
+    taken = min(_sum_before(equal[line], part, digit), ties)
+    slot, ties = slot + taken, ties - taken
+    for piece in tn.spans(min((part + 1) * share, len(own)), size, start=part * share):
+        below, tied = _list_positions(_codes_in(own, piece, order), limit, min(ties, size), chosen)
+        _copy_out(sources, targets, line, piece.start, chosen, slot, below + tied)
+        slot, ties = slot + below + tied, ties - tied
+
+
+def _codes_in(keys: Array1, piece: slice, order: tn.Const[Order]) -> Any:
+    """Return the codes of some keys, in at least 32 bits."""
+    codes = encode_tile(keys[piece], order)
+    return codes if codes.dtype.itemsize == 8 else codes.astype(tn.u32)
+
+
+def _next_digit(smaller: Array1, left: int) -> tuple[int, int]:
+    """Return the limit's next digit, and how many keys are still wanted after those below it."""
+    digit = int((smaller <= left).sum(dtype=tn.i32)) - 1
+    return digit, left - int(smaller[digit])
+
+
+def _append(code: Any, digit: int) -> Any:
+    return code.dtype.type(tn.u64(code) << 8 | tn.u64(digit))
+
+
+def _sum_before(counts: Array, part: int, digit: int) -> int:
+    total = 0
+    for earlier in tn.spans(part, _STEP):
+        total += int(counts[earlier, digit].sum())
+    return total
+
+
+def _list_positions(codes: Any, limit: Any, ties: int, chosen: Array1) -> tuple[int, int]:
+    """List where the codes below a limit are, with up to `ties` that equal it. Count both."""
+    # One running sum counts both kinds, in the two halves of a word.
+    marks = np.where(codes == limit, tn.i32(1 << 16), codes < limit)
+    quota, positions = tn.i32(ties), np.arange(len(codes))
+
+    def place(mark: tn.i32, seen: tn.i32, position: int) -> bool:
+        if is_kept := (mark == 1) | (mark > 1) & (seen >> 16 <= quota):
+            chosen[(seen & 0xFFFF) + min(seen >> 16, quota) - 1] = tn.u16(position)
+        return bool(is_kept)
+
+    np.vectorize(place)(marks, marks.cumsum(dtype=tn.i32), positions)
+    tied, below = divmod(int(marks.sum(dtype=tn.i32)), 1 << 16)
+    return below, min(tied, ties)
+
+
+def _copy_out(
+    sources: Arrays, targets: Arrays, line: int, start: int, chosen: Array1, slot: int, count: int
+) -> None:
+    """Copy keys and their indices to the targets from a slot on. `chosen` counts from `start`."""
+    keys, indices = [line_of(target, line)[slot:] for target in targets]
+    for piece in tn.spans(count, _STEP):
+        positions = chosen[piece].astype(tn.i64) + start
+        keys[piece] = line_of(sources[0], line)[positions]
+        indices[piece] = line_of(sources[1], line)[positions] if len(sources) == 2 else positions
