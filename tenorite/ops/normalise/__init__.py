@@ -15,6 +15,8 @@ from tenorite.types.core import Scalar
 
 _THREAD_BYTES, _MAX_THREADS = 128, 1024
 """The bytes of a thread's elements once they are widened, and the threads of the longest tile."""
+_REGISTERS = 64
+"""With no more, 1,024 threads fit a multiprocessor."""
 
 
 @recording.operator
@@ -96,7 +98,7 @@ def _plan(op_name: str, given: dict[str, bool], eps: list[float], schedule: Sche
         schedule, norm, moments.merge_moments, [x], [real] * moments.FORWARD_FIELDS, tiling
     )
     args = x, affine.get("weight"), affine.get("bias"), out, summaries, norm
-    tiling.launch(schedule, moments.normalise, x.shape, *args)
+    tiling.launch(schedule, moments.normalise, x.shape, *args, max_registers=_REGISTERS)
 
 
 def _add_softmax(schedule: Schedule, x: View, out: View, real: Scalar, tiling: Tiling) -> None:
@@ -106,5 +108,5 @@ def _add_softmax(schedule: Schedule, x: View, out: View, real: Scalar, tiling: T
     summaries = row_tiles.add_summaries(
         schedule, summary_of, merge, [x], [real] * 2, tiling, fastmath=fastmath
     )
-    args = x, out, summaries, dtype
-    tiling.launch(schedule, exponentials.softmax, x.shape, *args, fastmath=fastmath)
+    args, options = (x, out, summaries, dtype), {"fastmath": fastmath, "max_registers": _REGISTERS}
+    tiling.launch(schedule, exponentials.softmax, x.shape, *args, **options)

@@ -11,7 +11,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tenorite.analysis.edges import incoming_values, receiving_arguments
 from tenorite.analysis.worklist import reachable
-from tenorite.dialects import tile
+from tenorite.dialects import mir, tile
 from tenorite.dialects.tile import Layout
 from tenorite.ir.effects import has_no_effects
 from tenorite.passes.tile.builder import users
@@ -19,6 +19,7 @@ from tenorite.passes.tile.exchanges import layout_for_sort
 from tenorite.passes.tile.operand_layouts import Product
 
 _MAX_FORMULA_OPS = 16
+_MIN_ADJACENT_LANES, _SECTOR_BYTES = 4, 32
 _MAX_GROWTH_BITS = 2
 """A tile stacked at most four times passes its layout on, with the new axis in registers."""
 
@@ -135,7 +136,12 @@ class LayoutInference:
         dense = accesses[0].dense if accesses else len(shape) - 1
         run = min((op.width for op in accesses if op.dense == dense), default=1)
         crossed = buffer and _for_transposing(buffer, dense, run, self._warps)
-        return crossed or tile.coalesced(shape, dense, run, self._warps)
+        layout = crossed or tile.coalesced(shape, dense, run, self._warps)
+        reductions = [op for m in members for op in users(m) if isinstance(op, tile.ReduceOp)]
+        if buffer or not (accesses and reductions):
+            return layout
+        size = min(mir.array_of(op.array).element.size for op in accesses)
+        return _for_reducing(layout, reductions, run, size)
 
     def for_access(self, op: tile.Access, contents: tile.Tile, layout: Layout | None) -> Layout:
         """Return a layout if a load or a store is efficient in it, and else one where it is."""
@@ -152,6 +158,32 @@ class LayoutInference:
         covered = bits[tile.log2(run) : tile.log2(sector)]
         is_wide = run * contents.element.size == tile.CHUNK_BYTES
         return layout if is_wide or {*covered} <= {*layout.lanes} else best
+
+
+def _for_reducing(
+    layout: Layout, reductions: Sequence[tile.ReduceOp], run: int, item_size: int
+) -> Layout:
+    """Move the bits that are reduced into registers, where they need no shuffle and no barrier.
+
+    The warps, and then the lanes, take bits that are kept in their place. A thread keeps its run,
+    and enough neighbouring lanes keep theirs for the accesses to be efficient.
+    """
+    registers, threads = [*layout.registers], [*layout.threads]
+    adjacent = max(_MIN_ADJACENT_LANES, _SECTOR_BYTES // (run * item_size))
+    reduced = [
+        n
+        for n in reversed(range(tile.log2(adjacent), len(threads)))
+        if threads[n] and not any(op.image(threads[n]) for op in reductions)
+    ]
+    kept = [
+        n
+        for n in reversed(range(tile.log2(run), len(registers)))
+        if all(op.image(registers[n]) for op in reductions)
+    ]
+    for thread, register in zip(reduced, kept, strict=False):
+        threads[thread], registers[register] = registers[register], threads[thread]
+    lanes, warps = threads[: tile.LANE_BITS], threads[tile.LANE_BITS :]
+    return Layout(tuple(registers), tuple(lanes), tuple(warps))
 
 
 def _for_transposing(buffer: tile.Buffer, dense: int, run: int, warps: int) -> Layout | None:

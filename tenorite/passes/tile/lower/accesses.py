@@ -1,6 +1,6 @@
 """Lowers loads, stores and the copies that `cp.async` makes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.dialects.builtin import SymbolRefAttr
@@ -9,12 +9,15 @@ from xdsl.ir import SSAValue
 from tenorite.dialects import mir, tile
 from tenorite.ir.function_ops import Function, Global
 from tenorite.ir.symbols import SymbolNames
+from tenorite.ir.value_ops import constant_value
 from tenorite.passes.tile.builder import replaced
 from tenorite.passes.tile.lower import registers, windows
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, lowers, ragged
 from tenorite.passes.tile.lower.registers import Registers, Runs
 from tenorite.types.core import U64, ArrayType
+
+_MANY_RUNS, _NARROW_RUN = 16, 2
 
 
 def _view(code: Code, op: tile.Access) -> tuple[SSAValue, list[int]]:
@@ -60,21 +63,65 @@ def _indexer(
     return lambda number: [index(number) for index in indices]
 
 
+def _has_many_narrow_runs(runs: Runs) -> bool:
+    """Return whether an access's masks and addresses would cost more than its elements do."""
+    return runs.count >= _MANY_RUNS and runs.width <= _NARROW_RUN
+
+
+def _addressing(
+    state: Lowering, op: tile.Access, value: SSAValue, runs: Runs
+) -> tuple[SSAValue, Callable[[Word], list[SSAValue]]]:
+    """Return a view, and a function from a run's number to its indices there."""
+    shape, threads = tile.tile_of(value).shape, tile.layout_of(value).threads
+    view, order = _view(state.code, op)
+    if _has_many_narrow_runs(runs):  # from the thread's first element, each index is a constant
+        for axis, index in enumerate(_indexer(state, shape, order, threads, ())(0)):
+            view = state.code.offset_view(view, axis, index)
+        threads = ()
+    return view, _indexer(state, shape, order, threads, runs.others)
+
+
+def _masks(
+    state: Lowering, op: tile.Access, value: SSAValue, runs: Runs
+) -> Iterator[Callable[[Word], list[SSAValue]]]:
+    """Yield the masks for each version of an access, while that version is being emitted.
+
+    With many runs, one branch skips the masks of the axes along which a thread is likely to have no
+    padding: those that are cut into spans, and those that the warps share out.
+    """
+    shape, layout = tile.tile_of(value).shape, tile.layout_of(value)
+    extents = ragged(shape, dict(enumerate(op.extents)))
+    likely = [
+        axis
+        for axis in extents
+        if op.axes[axis] == -1
+        or constant_value(op.origin[op.axes[axis]]) is None
+        or any(tile.coordinate(shape, axis, bit) for bit in layout.warps)
+    ]
+    varies = any(tile.coordinate(shape, axis, bit) for axis in likely for bit in runs.others)
+    if not (varies and _has_many_narrow_runs(runs)):
+        yield state.masks(shape, extents, layout.threads, runs.others)
+        return
+    tests = [state.has_no_padding(value, axis, extents[axis]) for axis in likely]
+    for is_whole in state.code.either(*tests):
+        masked = {axis: n for axis, n in extents.items() if not (is_whole and axis in likely)}
+        yield state.masks(shape, masked, layout.threads, runs.others)
+
+
 @lowers(tile.LoadOp)
 def _load(state: Lowering, op: tile.LoadOp) -> Registers:
     if op.windows:
         return _load_windows(state, op)
     if op.stretched:
         return _load_clamped(state, op)
-    code, contents, layout = state.code, tile.tile_of(op.result), tile.layout_of(op.result)
-    (view, order), runs = _view(code, op), _runs(op, op.result)
-    indices = _indexer(state, contents.shape, order, layout.threads, runs.others)
-    mask = state.masks(contents.shape, dict(enumerate(op.extents)), layout.threads, runs.others)
-
-    def get_run(number: Word) -> SSAValue:
-        return code.read_if(mask(number), view, indices(number), runs.width)
-
-    return runs.collect(code, contents.element, get_run, op.result.name_hint)
+    code, element, runs = state.code, tile.tile_of(op.result).element, _runs(op, op.result)
+    view, indices = _addressing(state, op, op.result, runs)
+    result = registers.allocate(code, runs.run + runs.others, element, op.result.name_hint)
+    for mask in _masks(state, op, op.result, runs):
+        for number in code.repeat(runs.count):
+            run = code.read_if(mask(number), view, indices(number), runs.width)
+            runs.put(code, result, number, run)
+    return result
 
 
 def _load_windows(state: Lowering, op: tile.LoadOp) -> Registers:
@@ -168,17 +215,14 @@ def _or_zeros(state: Lowering, view: SSAValue, is_real: SSAValue) -> SSAValue:
 @lowers(tile.StoreOp)
 def _store(state: Lowering, op: tile.StoreOp) -> None:
     code, value = state.code, op.operands[0]
-    shape, layout, runs = tile.tile_of(value).shape, tile.layout_of(value), _runs(op, value)
-    get_run, (view, order) = runs.reader(code, state[value]), _view(code, op)
-    indices = _indexer(state, shape, order, layout.threads, runs.others)
-    mask, owners = (
-        state.masks(shape, dict(enumerate(op.extents)), layout.threads, runs.others),
-        state.owners(layout),
-    )
-    for number in code.repeat(runs.count):
-        run = get_run(number)
-        with code.when(*owners, *mask(number)):
-            (code.atomic_add if op.adds else code.write)(view, indices(number), run)
+    get_run = (runs := _runs(op, value)).reader(code, state[value])
+    view, indices = _addressing(state, op, value, runs)
+    owners = state.owners(tile.layout_of(value))
+    for mask in _masks(state, op, value, runs):
+        for number in code.repeat(runs.count):
+            run = get_run(number)
+            with code.when(*owners, *mask(number)):
+                (code.atomic_add if op.adds else code.write)(view, indices(number), run)
 
 
 def _locate(

@@ -156,6 +156,10 @@ class Runs:
         assert array is not None
         return lambda number: code.read(array, [code.index(self._first(code, number))], self.width)
 
+    def put(self, code: Code, target: Registers, number: Word, run: SSAValue) -> None:
+        """Write a run to registers that are in the order of the runs."""
+        put(code, target, self._first(code, number), run)
+
     def collect(
         self,
         code: Code,
@@ -166,6 +170,5 @@ class Runs:
         """Return the registers whose runs a function emits."""
         result = allocate(code, self.run + self.others, element, name)
         for number in code.repeat(self.count):
-            value = get_run(number)
-            put(code, result, self._first(code, number), value)
+            self.put(code, result, number, get_run(number))
         return result
