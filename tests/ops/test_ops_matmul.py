@@ -8,51 +8,117 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from operator_support import assert_close, normal, reference_matmul, to_padded, zeros
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from operator_support import (
+    LAYOUTS,
+    assert_close,
+    assert_equal,
+    derandomised,
+    normal,
+    reference_matmul,
+    to_padded,
+    with_layout,
+    zeros,
+)
 
 import tenorite as tn
+from tenorite.ops.gemm import planner
+from tenorite.ops.gemm.costs import WGMMA, Tiling, choose_tiling
 
 
-@pytest.mark.parametrize(
-    ("kernel", "capability", "dtype", "transposed"),
-    [
-        ("simple", 90, tn.f32, (False, True)),
-        ("simple", 75, tn.f16, (True, False)),
-        ("register_tiled", 90, tn.f32, (False, False)),
-        ("register_tiled", 75, tn.f16, (True, True)),
-        ("pipelined", 80, tn.bf16, (False, False)),
-        ("pipelined", 86, tn.f16, (True, True)),
-        ("warp_specialised", 90, tn.bf16, (False, False)),
-        ("warp_specialised", 90, tn.f16, (True, True)),
-    ],
-)
-@pytest.mark.usually(capability=[90, 80], dtype=[tn.f32, tn.bf16])
-def test_each_kernel_at_ragged_shapes(pretend, launched, kernel, capability, dtype, transposed):
-    pretend(capability, multiprocessors=132 if kernel == "simple" else 2)
-    for m, n, k in (509, 248, 72), (131, 133, 327), (130, 129, 2):
-        a, b, padded = (
-            normal((m, k), dtype),
-            normal((k, n), dtype),
-            tn.to_device(np.ones((m + 1, 256), dtype)),
-        )
-        x, y = map(to_padded, (a, b), transposed)
-        tn.ops.matmul(x, y, out=padded[:m, :n])
-        assert_close(
-            padded.numpy(),
-            np.pad(reference_matmul(a, b), ((0, 1), (0, 256 - n)), constant_values=1),
-            dtype,
-        )
-    assert set(launched) == {kernel}
+TILINGS = {
+    "large": Tiling(128, 256, 64, 8, 4),
+    "uneven": Tiling(128, 80, 64, 8, 4),
+    "few rows": Tiling(16, 64, 128, 4, 4, is_swapped=True),
+    "split": Tiling(48, 128, 64, 4, 3, splits=3, is_swapped=True),
+    "misaligned": Tiling(64, 32, 64, 4, 1, splits=2, repacks=False),
+}
 
 
-@pytest.mark.parametrize(("skews", "step"), [((1, 0), 1), ((0, 3), 1), ((0, 0), -1)])
-@pytest.mark.usually(skews=[(0, 3)])
-def test_operands_that_tma_cannot_take(hopper, launched, skews, step):
-    a, b = normal((70, 90), tn.bf16), normal((90, 50), tn.bf16)
-    x, y = to_padded(a[::step], skew=skews[0])[::step], to_padded(b, skew=skews[1])
-    out = to_padded(np.zeros((70, 50), tn.bf16))
+@pytest.fixture
+def force(monkeypatch, forget_replays):
+    """A function that overrules the cost model."""
+    return lambda tiling: monkeypatch.setattr(planner, "choose_tiling", lambda *fields: tiling)
+
+
+@pytest.mark.usually(name=["uneven", "split"], capability=[90], transposed=[(False, True)])
+@pytest.mark.parametrize("transposed", [(False, True), (True, False)])
+@pytest.mark.parametrize("capability", [90, 80])
+@pytest.mark.parametrize("name", TILINGS)
+def test_each_tiling_at_a_ragged_shape(pretend, force, name, capability, transposed):
+    pretend(capability, multiprocessors=2)
+    force(TILINGS[name])
+    m, n, k = 131, 261, 327
+    a, b = normal((m, k), tn.bf16), normal((k, n), tn.bf16)
+    padded = tn.to_device(np.ones((m + 1, 264), tn.bf16))
+    tn.ops.matmul(*map(to_padded, (a, b), transposed), out=padded[:m, :n])
+    expected = np.pad(reference_matmul(a, b), ((0, 1), (0, 264 - n)), constant_values=1)
+    assert_close(padded.numpy(), expected, tn.bf16)
+
+
+@pytest.mark.usually(layout=["skewed"], name=["uneven"])
+@pytest.mark.parametrize("name", ["uneven", "misaligned"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_operands_that_tma_cannot_take(hopper, force, name, layout):
+    force(TILINGS[name])
+    a, b = normal((35, 530), tn.bf16), normal((530, 50), tn.bf16)
+    x, y, out = (with_layout(array, layout) for array in (a, b, np.zeros((35, 50), tn.bf16)))
     assert_close(tn.ops.matmul(x, y, out=out), reference_matmul(a, b), tn.bf16)
-    assert set(launched) == {"pipelined"}
+
+
+@pytest.mark.usually(capability=[86])
+@pytest.mark.parametrize("capability", [90, 86, 80, 75])
+def test_the_chosen_tiling_suits_the_gpu(pretend, capability):
+    pretend(capability)
+    a, b = normal((200, 136), tn.f16), normal((136, 264), tn.f16)
+    assert_close(tn.ops.matmul(a, b), reference_matmul(a, b), tn.f16)
+
+
+@pytest.mark.thorough
+@settings(derandomised, max_examples=12)
+@given(
+    sizes=st.tuples(*[st.sampled_from([1, 2, 8, 17, 64, 72, 200])] * 2, st.integers(0, 1500)),
+    batches=st.tuples(*[st.sampled_from([(), (1,), (3,), (2, 1)])] * 2),
+    layouts=st.tuples(*[st.sampled_from(LAYOUTS)] * 2),
+)
+def test_any_shapes_and_layouts(device, sizes, batches, layouts):
+    m, n, k = sizes
+    a, b = normal((*batches[0], m, k), tn.f16), normal((*batches[1], k, n), tn.f16)
+    assert_close(tn.ops.matmul(*map(with_layout, (a, b), layouts)), reference_matmul(a, b), tn.f16)
+
+
+def tiling_for(m, n, k, misaligned_bytes=0):
+    return choose_tiling(WGMMA, 1, m, n, k, 2, misaligned_bytes, 132, 227 * 1024)
+
+
+def test_few_rows_get_a_narrow_tile():
+    assert tiling_for(3, 5000, 3000).tile_m <= 16
+
+
+def test_only_a_small_result_is_split():
+    assert tiling_for(192, 320, 100_000).splits > 4
+    assert tiling_for(5000, 6000, 100_000).splits == 1
+
+
+def test_only_a_large_product_repacks():
+    assert tiling_for(3000, 3000, 3001, misaligned_bytes=4 * 3000 * 3001).repacks
+    assert not tiling_for(30, 30, 31, misaligned_bytes=4 * 30 * 31).repacks
+
+
+def test_a_split_sum_gets_its_epilogue_once_and_with_the_callers_rows(device, force):
+    force(Tiling(8, 64, 64, 4, 3, splits=19, is_swapped=True))
+    a, b = normal((3, 2, 1200), tn.f16), normal((1200, 24), tn.f16)
+    seen = np.zeros((2, 24), tn.i32)
+
+    def epilogue(value, row, column):
+        tn.atomic.add(seen, (row, column), 1)
+        return abs(value) + 100 * row
+
+    first, second = (tn.ops.matmul(a, b, epilogue=epilogue) for _ in range(2))
+    assert_close(first, abs(reference_matmul(a, b)) + [[0], [100]], tn.f16)
+    assert_equal(second, first)
+    assert (seen == 6).all()
 
 
 @pytest.mark.parametrize("dtype", [tn.f32, tn.bf16])

@@ -178,7 +178,7 @@ def test_a_pages_code_runs(device, tmp_path, name, value):
     assert runpy.run_path(str(script))["a"][0].item() == value
 
 
-@pytest.mark.parametrize("name", ["tensor_cores", "ops"])
+@pytest.mark.parametrize("name", ["tensor_cores", "matmul", "ops"])
 def test_a_page_for_hopper_runs(hopper, tmp_path, name):
     blocks = re.findall(r"```python\n(.*?)```", page(f"docs/{name}.md"), re.S)
     assert all("assert" in block for block in blocks)

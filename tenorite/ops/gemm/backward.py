@@ -19,9 +19,16 @@ def products(matmul: Function, gradient: Any, needs: Needs, a: Any, b: Any) -> t
         x, gradient = a[None], gradient[..., None, :]
     batch = gradient.shape[:-2]
     return (
-        _summed(matmul, gradient, y.mT, batch, x.shape).reshape(a.shape) if needs[0] else None,
-        _summed(matmul, x.mT, gradient, batch, y.shape).reshape(b.shape) if needs[1] else None,
+        _laid_out_as(x, matmul, gradient, y.mT, batch).reshape(a.shape) if needs[0] else None,
+        _laid_out_as(y, matmul, x.mT, gradient, batch).reshape(b.shape) if needs[1] else None,
     )
+
+
+def _laid_out_as(operand: Any, matmul: Function, left: Any, right: Any, batch: Shape) -> Any:
+    """Return an operand's gradient. That of `w.T` is column-major, so that `w` needs no copy."""
+    if operand.stride(-2) == 1 and operand.stride(-1) != 1:
+        return _summed(matmul, right.mT, left.mT, batch, operand.mT.shape).mT
+    return _summed(matmul, left, right, batch, operand.shape)
 
 
 def _summed(matmul: Function, left: Any, right: Any, batch: Shape, shape: Shape) -> Any:
