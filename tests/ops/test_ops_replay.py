@@ -143,6 +143,14 @@ CALLS = {
         {"epilogue": lambda value, row, column: value + n, "out": new(tn.f16, m)},
     ),
     "matmul by mma.sync": lambda new, m, n: (ops.matmul, new(tn.f16, m, n), new(tn.f16, n, 64)),
+    "scaled matmul": lambda new, m, n: (
+        *(ops.matmul, new(tn.i8, m, 64), new(tn.i8, 64, n)),
+        {"a_scale": new(F32, m, 1), "b_scale": m / 2},
+    ),
+    "grouped matmul": lambda new, m, n: (
+        *(ops.grouped_matmul, new(tn.f16, m, 64), new(tn.f16, n, 64, 32)),
+        new(tn.i32, n),
+    ),
     "attention": lambda new, m, n: (ops.attention, *[new(tn.f16, 1, 2, x, 64) for x in (m, n, n)]),
 }
 

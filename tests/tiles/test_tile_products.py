@@ -63,6 +63,39 @@ def test_aligned_rows_are_prefetched_wherever_they_end(device, unit):
     assert "pipelined by" in str(tn.compile(kernel, args, arch="sm_90a").remarks)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("tiles", [(64, 256, 256), (64, 144, 160), (64, 16, 160)], ids=str)
+def test_8_bit_floats_in_several_short_sums(device, tiles):
+    check(tn.f8e4m3fn, (70, 208, 336), tiles, "CF", warps=4, stages=2)
+
+
+@pytest.mark.parametrize(("fastmath", "pending"), [(False, 0), (True, 1)])
+@pytest.mark.usually(fastmath=[False])
+def test_only_fastmath_leaves_a_sum_of_8_bit_floats_to_the_tensor_cores(sim, fastmath, pending):
+    a, c = tn.zeros((64, 256), tn.f8e4m3fn), tn.zeros((64, 64), tn.f32)
+    kernel = tn.tile_kernel(fastmath=fastmath)(product)
+    ptx = tn.compile(kernel, (a, a.T, c, 64, 64, 128), arch="sm_90a").ptx
+    assert ("add.rn.f32" in ptx or "add.f32" in ptx) != fastmath
+    assert ptx.count("wgmma.wait_group.sync.aligned 1") == pending
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("dtypes", [(tn.u8, tn.i8), (tn.f8e4m3fn, tn.f8e5m2)], ids=str)
+def test_two_kinds_of_8_bit_operands(device, dtypes, unit):
+    a, b = numbers((80, 144), np.dtype(dtypes[0])), numbers((144, 48), np.dtype(dtypes[1]), seed=1)
+    c = np.zeros((80, 48), np.int32 if a.dtype.kind == "u" else np.float32)
+    tn.tile_kernel(max_sm=UNITS[unit])(product).over(2, 2)(a, b, c, 64, 32, 64)
+    assert (c == a.astype(float) @ b.astype(float)).all()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("orders", ["CF", "FC", "FF"])
+@pytest.mark.parametrize("dtype", [tn.f32, tn.f64], ids=lambda dtype: dtype.__name__)
+def test_wide_floats_in_each_order(device, dtype, orders):
+    check(dtype, tiles=(64, 32, 32), orders=orders)
+
+
 @pytest.mark.usually(dtype=[tn.f64])
 @pytest.mark.parametrize("dtype", WIDE, ids=lambda dtype: dtype.__name__)
 def test_each_wide_type(device, dtype):

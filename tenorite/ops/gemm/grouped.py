@@ -133,12 +133,13 @@ def launch_groups(schedule: Schedule, c: plans.View, tiles: Tiles) -> None:
     # Each group, and the rows after the last, may leave all but one row of a tile unused.
     row_tiles = min((rows + (b.shape[0] + 1) * (tiles.rows - 1)) // tiles.rows, rows)
     grid, args = (row_tiles * cdiv(columns, tiles.columns),), (a, b, ends, c, *tiles[:3])
-    schedule.launch_tiles(multiply_groups, grid, *args, warps=tiles.warps, stages=tiles.stages)
+    options = {"warps": tiles.warps, "stages": tiles.stages, "max_sm": schedule.device.capability}
+    schedule.launch_tiles(multiply_groups, grid, *args, **options)
 
 
 def _plan_sums(schedule: Schedule) -> None:
     a, b, ends = schedule.inputs
     (c,), size = schedule.results((*ends.shape, a.shape[1], b.shape[1])), a.element.size
     tile = (64, 64) if size == 8 or min(c.shape[1:]) <= 64 else (128, 128)
-    args = a, b, ends, c, *tile, _LINE_BYTES // size
-    schedule.launch_tiles(sum_groups, (count_tiles(c.shape, *tile),), *args)
+    grid, args = (count_tiles(c.shape, *tile),), (a, b, ends, c, *tile, _LINE_BYTES // size)
+    schedule.launch_tiles(sum_groups, grid, *args, max_sm=schedule.device.capability)

@@ -5,7 +5,7 @@ from tenorite.ops.gemm.planner import transposed, with_aligned_rows
 from tenorite.ops.plans import Schedule, View
 from tenorite.types.core import F64
 
-_BYTE_WIDTHS = 8, 16, 32, 64, 128, 256
+_BYTE_WIDTHS = 8, 16, 32, *range(48, 257, 16)
 WGMMA_INT8 = Unit(
     1,
     12000,
@@ -37,7 +37,8 @@ def choose_unit(capability: int, a: View) -> Unit:
         return WGMMA_FLOAT8 if a.element.is_float else WGMMA_INT8
     if size == 2:
         return WGMMA if capability == 90 else MMA
-    return MMA_BYTES if size == 1 else MMA_F64 if a.element is F64 else FMA_F32
+    unit = MMA_BYTES if size == 1 else MMA_F64 if a.element is F64 else FMA_F32
+    return unit._replace(max_sm=capability)
 
 
 def along_inner_axis(schedule: Schedule, a: View, b: View) -> tuple[View, View]:

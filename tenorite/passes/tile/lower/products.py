@@ -21,6 +21,8 @@ _PTX_TYPES = {"f32": "tf32", "i8": "s8", "f8e4m3fn": "e4m3", "f8e5m2": "e5m2"}
 _MAX_PINNED = 128
 _PROMOTED_STEPS, _PROMOTED_REGISTERS = 4, 64
 """The wgmmas in one short sum, and the registers for the short sums that run together."""
+_MAX_PROMOTED_COLUMNS = 192
+"""A wider sum would not fit a thread's registers beside its total."""
 
 
 @lowers(tile.DotOp)
@@ -185,7 +187,8 @@ def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
     )
     columns = sum(bit in product.bits(product.result, -1) for bit in layout.registers[2:])
     promotes = is_promoted(state.kernel, op)
-    own = 2 + min(columns, 4 if element.is_integer or promotes else 5)
+    is_halved = element.is_integer or (promotes and computed_columns(op) > _MAX_PROMOTED_COLUMNS)
+    own = 2 + min(columns, 4 if is_halved else 5)
     count, blocks = 1 << own, layout.registers[own:]
     a_layout, a_steps = product.fragment(True, layout)
     b_steps = product.fragment(False, layout)[1]
@@ -224,39 +227,41 @@ def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
         return min(max(computed_columns(op) - first, 0), 2 * count)
 
     def multiply(chains: Sequence[_Chain]) -> list[Sequence[SSAValue]]:
-        """Run some chains as one group, and return their sums."""
+        """Run some chains as one group, and return the registers that each has computed."""
         work = [
-            (n, (*get_a(block, steps[k]), get_b(tile.combine(blocks, block), steps[k])))
-            for k in range(len(chains[0].steps))
-            for n, (block, steps, _) in enumerate(chains)
+            (n, (*get_a(block, step), get_b(tile.combine(blocks, block), step)))
+            for step in steps
+            for n, (block, own_steps, _) in enumerate(chains)
+            if step in own_steps
         ]
         results = [chain.start for chain in chains]
         code.instruction("wgmma.fence")
         for n, factors in work:
-            how = "add" if results[n] else "replace"
-            old, used = results[n] or [zero] * count, width_of(chains[n].block) // 2
-            operands = *results[n][:used], *factors
-            new = code.instruction(name, *operands, sum=how, n=2 * used, **modes) if used else ()
-            results[n] = [*new, *old[used:]]
+            how, width = "add" if results[n] else "replace", width_of(chains[n].block)
+            results[n] = code.instruction(name, *results[n], *factors, sum=how, n=width, **modes)
         code.instruction("wgmma.commit_group")
         code.instruction("wgmma.wait_group", pending=int(op.in_flight))
         return results if op.in_flight else [_pinned(code, result) for result in results]
 
     steps = range(_count_steps(op, a_steps))
+    live = {n: start[: width_of(n) // 2] for n, start in enumerate(sums) if width_of(n)}
     if promotes:
         runs = [steps[first : first + _PROMOTED_STEPS] for first in steps[::_PROMOTED_STEPS]]
-        chains = [_Chain(block, run, ()) for run in runs for block in range(len(sums))]
-        together = _PROMOTED_REGISTERS // count
+        chains = [_Chain(block, run, ()) for run in runs for block in live]
+        together = max(_PROMOTED_REGISTERS // count, 1)
         for first in range(0, len(chains), together):
             group = chains[first : first + together]
             for (block, *_), part in zip(group, multiply(group), strict=True):
                 # Unless the additions stay before the next group, that needs registers of its own.
-                sums[block] = (
-                    _pinned(code, _added(code, sums[block], part)) if sums[block] else part
-                )
+                old = live[block]
+                live[block] = _pinned(code, _added(code, old, part)) if old else part
     else:
-        sums = multiply([_Chain(block, steps, start) for block, start in enumerate(sums)])
-    return _collected(code, op.result, [value for block in sums for value in block])
+        chains = [_Chain(block, steps, start) for block, start in live.items()]
+        live = dict(zip(live, multiply(chains), strict=True))
+    values = values or [zero] * layout.register_count
+    for block, part in live.items():
+        values[block * count : block * count + len(part)] = part
+    return _collected(code, op.result, values)
 
 
 def _major(operand: SSAValue, inner_axis: int) -> str:
