@@ -1,4 +1,4 @@
-"""Maps a key to its *code*: an unsigned integer of its size, whose ascending order is the sort's."""
+"""Maps a key to its *code*: an unsigned integer of its size, which sorts in ascending order."""
 
 import math
 from enum import Enum

@@ -1,7 +1,7 @@
 """The kernels that select the `k` first keys of a sort, and leave them in their old order.
 
-Each finds a *limit*: the greatest code that at most `k` keys are below. It keeps those keys, and
-makes up the number with the earliest that equal the limit. No step's time depends on ties.
+A radix select finds a *limit*, one byte at a time: the greatest code that at most `k` keys are
+below. Those keys are kept, and the earliest that equal the limit make up the number.
 
 The `sources` are the keys and, once an earlier selection has moved them, their indices. The
 `targets` get both.
@@ -14,7 +14,7 @@ import numpy as np
 import tenorite as tn
 from tenorite.ops.lines import line_of, locate_block
 from tenorite.ops.sorting.onesweep import RADIX
-from tenorite.ops.sorting.orders import Order, code_type, encode_tile
+from tenorite.ops.sorting.orders import Order, encode_tile
 from tenorite.ops.type_aliases import Array, Array1, Arrays
 
 _STEP = 256
@@ -25,18 +25,18 @@ _STEP = 256
 def select_in_tiles(
     sources: Arrays, targets: Arrays, k: int, order: tn.Const[Order], size: tn.Const[int]
 ) -> None:
-    """Each block keeps `k` keys of one tile of a line. It finds the limit bit by bit."""
+    """Each block keeps `k` keys of one tile of a line."""
     line, part = locate_block(sources[0], size)
     codes = _codes_in(line_of(sources[0], line), tn.span(part, size), order)
-    count, below = min(k, len(codes)), 0
-    limit, bit = codes.dtype.type(0), codes.dtype.type(1 << 8 * sources[0].dtype.itemsize - 1)
-    while bit != 0 and below != count:
-        found = int((codes < limit + bit).sum(dtype=tn.i32))
-        if found <= count:
-            limit, below = limit + bit, found
-        bit >>= 1
-    chosen = tn.shared(size, tn.u16)
-    _list_positions(codes, limit, count - below, chosen)
+    counts, chosen = tn.shared(RADIX + 1, tn.i32), tn.shared(size, tn.u16)
+    count = min(k, len(codes))
+    limit, ties, done = _first_limit(sources[0]), count, 0
+    while ties and done < sources[0].dtype.itemsize:
+        counts[:], shift = 0, _shift(sources[0], done)
+        _count_digits(codes, limit, shift, counts)
+        digit, ties = _next_digit(_count_smaller(counts), ties)
+        limit, done = limit + (limit.dtype.type(digit) << shift), done + 1
+    _list_positions(codes, limit, ties, chosen)
     _copy_out(sources, targets, line, part * size, chosen, part * k, count)
 
 
@@ -58,23 +58,16 @@ def count_next_digit(
     `smaller[line, done, part]` how many have less. `totals[line, done]` sums those over the parts.
     """
     line, part = locate_block(keys, share)
-    own, counts = line_of(keys, line), tn.shared(RADIX, tn.i32)
-    known, left = code_type(keys.dtype)(0), k
+    own, counts = line_of(keys, line), tn.shared(RADIX + 1, tn.i32)
+    limit, ties = _first_limit(keys), k
     for place in range(done):
-        digit, left = _next_digit(totals[line, place], left)
-        known = _append(known, digit)
-    shift = tn.u32(8 * (keys.dtype.itemsize - 1 - done))
-
-    def count(code: Any) -> bool:
-        if is_tied := code >> shift >> 8 == known:
-            tn.atomic.add(counts, code >> shift & RADIX - 1, 1, scope="block")
-        return bool(is_tied)
-
+        digit, ties = _next_digit(totals[line, place], ties)
+        limit += limit.dtype.type(digit) << _shift(keys, place)
     counts[:] = 0
     for piece in tn.spans(min((part + 1) * share, len(own)), size, start=part * share):
-        np.vectorize(count)(_codes_in(own, piece, order))
-    equal[line, part] = counts
-    smaller[line, done, part] = before = counts.cumsum(dtype=tn.i32) - counts
+        _count_digits(_codes_in(own, piece, order), limit, _shift(keys, done), counts)
+    equal[line, part] = counts[:RADIX]
+    smaller[line, done, part] = before = _count_smaller(counts)
     tn.atomic.add(totals, (line, done, tn.span(0, RADIX)), before.astype(tn.i64))
 
 
@@ -92,10 +85,11 @@ def select_by_digits(
     """Keep a line's keys, once `count_next_digit` has counted each digit with the same `share`."""
     line, part = locate_block(sources[0], share)
     own, chosen = line_of(sources[0], line), tn.shared(size, tn.u16)
-    limit, ties, digit, slot = code_type(own.dtype)(0), targets[0].shape[-1], 0, 0
+    limit, ties, digit, slot = _first_limit(own), targets[0].shape[-1], 0, 0
     for place in range(own.dtype.itemsize):
         digit, ties = _next_digit(totals[line, place], ties)
-        limit, slot = _append(limit, digit), slot + _sum_before(smaller[line, place], part, digit)
+        limit += limit.dtype.type(digit) << _shift(own, place)
+        slot += _sum_before(smaller[line, place], part, digit)
     taken = min(_sum_before(equal[line], part, digit), ties)
     slot, ties = slot + taken, ties - taken
     for piece in tn.spans(min((part + 1) * share, len(own)), size, start=part * share):
@@ -104,20 +98,35 @@ def select_by_digits(
         slot, ties = slot + below + tied, ties - tied
 
 
+def _first_limit(keys: Array) -> Any:
+    """Return a zero of the type that codes have here, which is of at least 32 bits."""
+    return tn.u64(0) if keys.dtype.itemsize == 8 else tn.u32(0)
+
+
 def _codes_in(keys: Array1, piece: slice, order: tn.Const[Order]) -> Any:
-    """Return the codes of some keys, in at least 32 bits."""
-    codes = encode_tile(keys[piece], order)
-    return codes if codes.dtype.itemsize == 8 else codes.astype(tn.u32)
+    return encode_tile(keys[piece], order).astype(_first_limit(keys).dtype)
 
 
-def _next_digit(smaller: Array1, left: int) -> tuple[int, int]:
+def _shift(keys: Array, place: int) -> tn.u32:
+    """Return the position of a digit's lowest bit. The places count from the highest digit."""
+    return tn.u32(8 * (keys.dtype.itemsize - 1 - place)) & 8 * keys.dtype.itemsize - 1
+
+
+def _count_digits(codes: Any, limit: Any, shift: tn.u32, counts: Array1) -> None:
+    """Count one digit of the codes whose higher digits are the limit's. A last bin has the rest."""
+    tn.atomic.add(counts, np.minimum(codes - limit >> shift, RADIX), 1, scope="block")
+
+
+def _count_smaller(counts: Array1) -> Any:
+    digits = counts[:RADIX].copy()
+    return digits.cumsum(dtype=tn.i32) - digits
+
+
+def _next_digit(smaller: Any, wanted: int) -> tuple[int, int]:
     """Return the limit's next digit, and how many keys are still wanted after those below it."""
-    digit = int((smaller <= left).sum(dtype=tn.i32)) - 1
-    return digit, left - int(smaller[digit])
-
-
-def _append(code: Any, digit: int) -> Any:
-    return code.dtype.type(tn.u64(code) << 8 | tn.u64(digit))
+    choices = smaller * RADIX + np.arange(RADIX, dtype=tn.i32)
+    below, digit = divmod(int(np.where(smaller <= wanted, choices, 0).max()), RADIX)
+    return digit, wanted - below
 
 
 def _sum_before(counts: Array, part: int, digit: int) -> int:
@@ -135,7 +144,7 @@ def _list_positions(codes: Any, limit: Any, ties: int, chosen: Array1) -> tuple[
 
     def place(mark: tn.i32, seen: tn.i32, position: int) -> bool:
         if is_kept := (mark == 1) | (mark > 1) & (seen >> 16 <= quota):
-            chosen[(seen & 0xFFFF) + min(seen >> 16, quota) - 1] = tn.u16(position)
+            chosen[tn.u32((seen & 0xFFFF) + min(seen >> 16, quota) - 1)] = tn.u16(position)
         return bool(is_kept)
 
     np.vectorize(place)(marks, marks.cumsum(dtype=tn.i32), positions)

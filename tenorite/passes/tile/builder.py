@@ -121,6 +121,16 @@ def inserting_after(value: SSAValue, like: Operation) -> Iterator[TileBuilder]:
         yield out
 
 
+def apply_region(
+    out: TileBuilder, region: Region, arguments: Sequence[SSAValue]
+) -> Sequence[SSAValue]:
+    """Copy a region of one block into the builder's block, and return what it yields."""
+    *ops, last = region.block.ops
+    values: dict[SSAValue, SSAValue] = dict(zip(region.block.args, arguments, strict=True))
+    out.block.add_ops(op.clone(values) for op in ops)
+    return [values.get(operand, operand) for operand in last.operands]
+
+
 def replaced(shape: tile.Shape, axis: int, *sizes: int) -> tile.Shape:
     """Return a shape with other sizes in place of one axis's."""
     return *shape[:axis], *sizes, *shape[axis + 1 :]

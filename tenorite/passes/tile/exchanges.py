@@ -1,12 +1,14 @@
 """Plans how an op passes elements between threads: what it needs of shared memory, and where."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from tenorite.dialects import tile
 from tenorite.dialects.tile import Bits, Layout, log2
+from tenorite.types.core import Scalar
 
 _BANK_BYTES, _ROW_BYTES = 4, 128
 """The size of a bank of shared memory, and of all 32 side by side."""
@@ -22,6 +24,37 @@ class Trip(NamedTuple):
     """The bits that one access covers, on both sides."""
 
 
+class ScanGroup(NamedTuple):
+    """Neighbouring bits of a scan's axis that all number registers, lanes or warps."""
+
+    kind: str
+    bits: Bits
+    offsets: Mapping[int, int]
+    """For warps, the image in shared memory of each bit that the lower groups have left."""
+    scratch: int
+    """Where its bytes start, within the op's."""
+
+    def bytes_for(self, element: Scalar) -> int:
+        return max(element.size << len(self.offsets), tile.CHUNK_BYTES) if self.offsets else 0
+
+    def nbytes(self, op: tile.ScanOp) -> int:
+        return sum(self.bytes_for(tile.tile_of(value).element) for value in op.tiles)
+
+
+def scan_groups(op: tile.ScanOp) -> list[ScanGroup]:
+    """Return the groups of a scan's bits, from the lowest up."""
+    layout, groups, scratch = tile.layout_of(op.result), [], 0
+    kinds = {bit: kind for kind, bits in layout._asdict().items() for bit in bits}
+    left = [bit for bit in (*layout.threads, *layout.registers) if bit]
+    for kind, members in groupby(
+        tile.axis_bits(tile.tile_of(op.result).shape, op.axis), kinds.__getitem__
+    ):
+        offsets = {bit: 1 << n for n, bit in enumerate(left)} if kind == "warps" else {}
+        groups.append(group := ScanGroup(kind, tuple(members), offsets, scratch))
+        left, scratch = [bit for bit in left if bit not in group.bits], scratch + group.nbytes(op)
+    return groups
+
+
 def plan_for(op: Operation) -> Trip:
     if isinstance(op, tile.Remap):
         return Trip() if stays_in_warps(op) else _remap_trip(op)
@@ -34,6 +67,8 @@ def plan_for(op: Operation) -> Trip:
         )
     if isinstance(op, tile.ReduceOp) and (warps := len(reduced_warp_bits(op))):
         return Trip(sum(partials_bytes(op, index, warps) for index in range(len(op.results))))
+    if isinstance(op, tile.ScanOp):
+        return Trip(sum(group.nbytes(op) for group in scan_groups(op)))
     if isinstance(op, tile.SortOp):
         layout = tile.layout_of(op.result)
         if _count_along(op, layout.warps):
@@ -83,11 +118,8 @@ def _remap_trip(op: tile.Remap) -> Trip:
     source, size = tile.layout_of(op.source), tile.tile_of(op.source).element.size
     wanted = tile.layout_of(op.result).mapped(op.index_map().image)
     kept = sorted(filter(None, (*wanted.registers, *wanted.threads)))
-    # A flip's offset must not reorder the elements of one access.
     shared = [bit for bit in kept if bit in source.registers and bit in wanted.registers]
-    run = [bit for bit in shared if not bit & op.index_map().offset][
-        : log2(tile.CHUNK_BYTES // size)
-    ]
+    run = shared[: log2(tile.CHUNK_BYTES // size)]
     offsets = _without_conflicts(kept, run, size << len(run), source, wanted)
     return Trip(max(size << len(kept), tile.CHUNK_BYTES), offsets, tuple(run))
 
