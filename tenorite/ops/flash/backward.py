@@ -79,8 +79,8 @@ def _empty_like(tensor: Any) -> Any:
 def choose_design(capability: int, widest: int, is_deterministic: bool) -> Design:
     """`widest` is the greater of the two head sizes."""
     if capability != 90:
-        config = Config(32, 32, 4, 2) if widest > 128 else Config(32, 64, 4, 2)
-        return Design(config, config._replace(queries=config.keys, keys=32), not is_deterministic)
+        short, long = (16, 32) if widest > 128 else (32, 64)
+        return Design(Config(short, long, 4, 2), Config(long, short, 4, 2), not is_deterministic)
     if widest > 128:
         return Design(Config(64, 64, 8, 2), Config(128, 32, 8, 2), False)
     if widest > 64:
