@@ -69,3 +69,18 @@ mir.func @fails_apart(%n: si64) attributes {kernel, tile, block = [32, 1, 1]} {
   }
   mir.return
 }
+
+// -----
+
+// Sixteen narrow loads have a version with no masks, for a tile that is whole.
+// CHECK-LABEL: @narrow_runs
+// CHECK: mir.cond_br {{.*}}likely
+// CHECK-NOT: mir.cmp "gt"
+// CHECK: mir.read {{.*}}?xf16
+// CHECK: mir.cmp "gt"
+// CHECK: mir.read {{.*}}?xf16
+mir.func @narrow_runs(%a: !mir.array<?xf16, contiguous> {small, distinct}, %out: !mir.array<?xf16, contiguous> {small, distinct}, %n: si64) attributes {kernel, tile, block = [32, 1, 1]} {
+  %t = tile.load %a, %n, %n <{axes = [0], dense = 0}> : (!mir.array<?xf16, contiguous>, si64, si64) -> !tile.value<512xf16, [a32, a64, a128, a256], [a1, a2, a4, a8, a16], []>
+  tile.store %t, %out, %n, %n <{axes = [0], dense = 0}> : (!tile.value<512xf16, [a32, a64, a128, a256], [a1, a2, a4, a8, a16], []>, !mir.array<?xf16, contiguous>, si64, si64) -> ()
+  mir.return
+}

@@ -206,7 +206,8 @@ def _transpose(
     )
     with torch.enable_grad():
         seed = torch.zeros_like(result, requires_grad=True)
-        parts = [*compress(rule(seed, needs, *saved), needs)]
+        pairs = zip(compress(rule(seed, needs, *saved), needs), tangents, strict=True)
+        parts, tangents = zip(*(pair for pair in pairs if pair[0] is not None), strict=True)
         return torch.autograd.grad(parts, seed, tangents, create_graph=has_history)[0]
 
 

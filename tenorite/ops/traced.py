@@ -10,6 +10,7 @@ from typing import Any
 
 from tenorite.jit.tracing.callees import RULES, Gradients, Pullback, Rule
 from tenorite.ops import (
+    convolution,
     elementwise,
     flash,
     functions,
@@ -20,10 +21,11 @@ from tenorite.ops import (
     scanning,
     sorting,
 )
+from tenorite.ops.convolution import windows
 from tenorite.ops.gemm import grouped
 from tenorite.ops.normalise.backward import norm_backward, softmax_backward
 from tenorite.ops.reducing import statistics
-from tenorite.ops.reducing.backward import extreme_backward, mean_backward, sum_backward
+from tenorite.ops.reducing.backward import mean_backward, sum_backward
 from tenorite.ops.sorting.top import topk
 from tenorite.runtime.interop.libraries import is_tensor
 from tenorite.runtime.torch_private import torch_module
@@ -72,6 +74,21 @@ def _grouped_backward(pull: Pullback, a: Any, b: Any, ends: Any, out: None = Non
     return zip((a, b), grouped.grouped_backward(pull.gradient, pull.needs(a, b), a, b, ends))
 
 
+def _convolved_shape(
+    x: Any, w: Any, epilogue: Any = None, out: Any = None, **options: Any
+) -> Sizes:
+    return windows.traced_shape(windows.check_settings(**options), x.shape, w.shape)
+
+
+def _conv2d_backward(
+    pull: Pullback, x: Any, w: Any, epilogue: Any = None, out: None = None, **options: Any
+) -> Gradients | None:
+    if epilogue is not None:
+        return None
+    settings, needs = windows.check_settings(**options), pull.needs(x, w)
+    return zip((x, w), convolution.conv2d_backward(settings, pull.gradient, needs, x, w))
+
+
 def _softmax_backward(pull: Pullback, x: Any, out: None = None) -> Gradients:
     return [(x, softmax_backward(pull.gradient, pull.result, x.dtype))]
 
@@ -91,7 +108,7 @@ def _mean_backward(pull: Pullback, x: Any, axis: Any = None) -> Gradients:
 
 
 def _extreme_backward(pull: Pullback, x: Any, axis: Any = None) -> Gradients:
-    return [(x, extreme_backward(pull.gradient, x, pull.result, _axes_of(x, axis)))]
+    return [(x, statistics.extreme_backward(pull.gradient, x, pull.result, _axes_of(x, axis)))]
 
 
 def _cross_entropy_backward(pull: Pullback, logits: Any, targets: Any, **named: Any) -> Gradients:
@@ -111,11 +128,26 @@ def _topk_shape(x: Any, k: Any, axis: Any = -1, largest: Any = True) -> Sizes:
     return [k if n in _axes_of(x, axis) else size for n, size in enumerate(x.shape)]
 
 
+def _attention_shapes(q: Any, k: Any, v: Any, return_lse: bool = False, **_: object) -> Sizes:
+    return [(*q.shape[:3], v.shape[3]), q.shape[:3]][: 1 + bool(return_lse)]
+
+
+def _attention_order(q: Any, *args: object, **_: object) -> Sizes:
+    return flash.planning.result_order(q.shape, q.stride())
+
+
 _RULES = (
     Rule(
         elementwise.map,
         lambda f, *arrays, **_: _broadcast(*(x.shape for x in arrays if is_tensor(x))),
         _map_backward,
+    ),
+    Rule(
+        convolution.conv2d,
+        _convolved_shape,
+        _conv2d_backward,
+        autocasts=True,
+        order=lambda x, w, **_: windows.result_order(x.shape, x.stride(), w.shape, w.stride()),
     ),
     Rule(gemm.matmul, _product_shape, _matmul_backward, autocasts=True),
     Rule(
@@ -124,7 +156,7 @@ _RULES = (
         _grouped_backward,
         autocasts=True,
     ),
-    Rule(flash.attention, lambda q, *args, **_: q.shape),
+    Rule(flash.attention, _attention_shapes, order=_attention_order),
     Rule(normalise.softmax, _same_shape, _softmax_backward, saves_result=True),
     Rule(
         normalise.layer_norm,

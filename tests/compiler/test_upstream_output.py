@@ -181,6 +181,12 @@ def test_numba_programs_do_the_same_work(name, check_launched, monkeypatch):
 
 ROWS, HEADS = np.ones((3, 40), tn.bf16), np.ones((1, 1, 8, 64), tn.bf16)
 OPERATORS = {
+    "argmax": lambda: tn.ops.argmax(ROWS, axis=1),
+    "argmin": lambda: tn.ops.argmin(ROWS),
+    "cross_entropy": lambda: tn.ops.cross_entropy(ROWS, np.arange(3)),
+    "max": lambda: tn.ops.max(ROWS, axis=0),
+    "mean": lambda: tn.ops.mean(ROWS),
+    "min": lambda: tn.ops.min(ROWS, axis=1),
     "attention": lambda: tn.ops.attention(HEADS, HEADS, HEADS, causal=True),
     "cumsum": lambda: tn.ops.cumsum(ROWS[0]),
     "layer_norm": lambda: tn.ops.layer_norm(ROWS, ROWS[0], ROWS[1]),

@@ -99,6 +99,14 @@ CASES = {
     "sort along an axis": (lambda keys, values: ops.sort(keys, values, axis=0), (3, 2), (3, 2)),
     "topk": (lambda x: ops.topk(x, 2)[0], (2, 4)),
     "sort": (lambda keys, values: ops.sort(keys, values, descending=True), (5,), (5,)),
+    "mean": (lambda x: ops.mean(x, axis=(0, -1)), (2, 3, 2)),
+    "max": (lambda x: ops.max(x, axis=1), (2, 3, 2)),
+    "min": (ops.min, (2, 3)),
+    "cross_entropy": (lambda x: ops.cross_entropy(x, positions(x), ignore_index=1), (4, 3)),
+    "smoothed cross_entropy": (
+        lambda x: ops.cross_entropy(x, positions(x), reduction="none", label_smoothing=0.2),
+        (4, 3),
+    ),
     "softmax": (ops.softmax, (2, 3)),
     "softmax of a view": (lambda x: ops.softmax(x.mT), (2, 3, 2)),
     "softmax of a vector": (ops.softmax, (1,)),
@@ -415,7 +423,6 @@ REFUSED = {
         lambda a, b: (a[0] + b[0], a[1] + b[1]), x, (0.0, 0), transform=lambda v: (v, 1)
     )[0],
     "scan": lambda x: ops.scan(max, x, 0),
-    "attention": lambda x: ops.attention(*[x.half().repeat(1, 1, 1, 16)] * 3),
 }
 
 

@@ -624,6 +624,12 @@ OPERATORS = {
     "softmax to out": lambda x, w: tn.ops.softmax(x * w, out=torch.empty_like(x)),
     "layer_norm": lambda x, w: tn.ops.layer_norm(x, w, w, eps=1e-3),
     "rms_norm": lambda x, w: tn.ops.rms_norm(x, weight=w),
+    "cross_entropy": lambda x, w: tn.ops.cross_entropy(x * w, tn.ops.argmin(x, axis=1)),
+    "unreduced cross_entropy": lambda x, w: tn.ops.cross_entropy(
+        x * w, targets=tn.ops.argmax(x, axis=-1), reduction="none", label_smoothing=0.25
+    ),
+    "mean": lambda x, w: tn.ops.mean(x * w, axis=0) + tn.ops.mean(x),
+    "extremes": lambda x, w: tn.ops.max(x * w, axis=1) + tn.ops.min(x),
     "sum": lambda x, w: tn.ops.sum(x * w, axis=-1) + tn.ops.sum(x),
     "reduce": lambda x, w: tn.ops.reduce(max, x * w, -math.inf, axis=(0,), transform=lambda a: -a),
     "cumsum": lambda x, w: tn.ops.cumsum((x * w).T),

@@ -125,3 +125,16 @@ def test_the_norms_of_huge_rows_can_be_written_in_place(device):
     tn.ops.rms_norm(y, None, out=y)
     np.testing.assert_allclose(x.numpy(), [[1, -1], [1, -1], [np.nan, np.nan]], 1e-5)
     np.testing.assert_allclose(y.numpy(), [[1, -1], [1, -1], [np.nan, 0]], 1e-5)
+
+
+@pytest.mark.thorough
+def test_rows_whose_chunks_are_merged_twice(device):
+    x = (rng.normal(0, 1, (2, 270_001)) * np.geomspace(1e-9, 3, 270_001) + 5).astype(tn.f32)
+    assert_rows_close(tn.ops.softmax(x), softmax(x), tn.f32)
+    assert_rows_close(tn.ops.layer_norm(x, None, None), layer_norm(x), tn.f32)
+
+
+def test_leading_axes_that_do_not_merge(device):
+    host = rng.normal(0, 3, (70, 3, 2, 9)).astype(tn.f32)
+    x = tn.to_device(host)[:, :2].transpose(0, 2, 1, 3)
+    assert_rows_close(tn.ops.softmax(x), softmax(x.numpy()), tn.f32)

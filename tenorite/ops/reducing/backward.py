@@ -38,9 +38,7 @@ def mean_backward(gradient: Any, shape: Shape, axes: Shape) -> Any:
     return _with_axes(gradient / count, shape, axes).expand(shape)
 
 
-def extreme_backward(
-    gradient: Any, x: Any, result: Any, axes: Shape, initial: float = math.nan
-) -> Any:
+def extreme_backward(gradient: Any, x: Any, result: Any, axes: Shape, initial: float) -> Any:
     """Share the gradient evenly among the elements that equal the result, and `initial` too."""
     result, gradient = _with_axes(result, x.shape, axes), _with_axes(gradient, x.shape, axes)
     wide = x.to(result.dtype)

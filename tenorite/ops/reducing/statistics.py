@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tenorite.errors import LaunchError, combined_error_class
-from tenorite.ops import host, recording
+from tenorite.ops import elementwise, host, recording
 from tenorite.ops.host import Operand
-from tenorite.ops.plans import Schedule
+from tenorite.ops.plans import Schedule, View
 from tenorite.ops.reducing import Axis, backward, check_axes, result_shape, tiled
 from tenorite.ops.type_aliases import DType, Function, Shape
-from tenorite.types.core import SIZED
+from tenorite.types.core import I64, SIZED
 
 
 @recording.operator
@@ -60,7 +60,7 @@ def _extreme(operator: Function, x: Any, axis: Axis) -> Any:
     x = host.check_array(op_name := operator.__name__, "x", x, SIZED)
     _check_elements(op_name, x.shape, axes := check_axes(op_name, axis, x.shape))
     if recording.is_needed([x]):
-        rule = partial(backward.extreme_backward, axes=axes)
+        rule = partial(extreme_backward, axes=axes)
         forward = partial(operator, x.value, axis=axes)
         return recording.with_backward(
             forward, lambda gradient, _, *saved: [rule(gradient, *saved)], [x.value], "both"
@@ -106,3 +106,42 @@ def _plan_extreme(op_name: str, axes: Shape, fold: tiled.Fold, schedule: Schedul
 def _plan(axes: Shape, fold: tiled.Fold, schedule: Schedule) -> None:
     (x,) = schedule.inputs
     tiled.add_passes(schedule, fold, x, axes, *schedule.results(result_shape(x.shape, axes)))
+
+
+def extreme_backward(gradient: Any, x: Any, result: Any, axes: Shape) -> Any:
+    """Share the gradient of a maximum or a minimum evenly among the elements that attain it."""
+    if recording.is_differentiated_again() or x.element_size() == 1:
+        return backward.extreme_backward(gradient, x, result, axes, math.nan)
+    return _extreme_gradient(x, result, gradient, axes)
+
+
+@recording.inner_operator
+def _extreme_gradient(x: Any, best: Any, gradient: Any, axes: Shape) -> Any:
+    inputs = [*map(host.as_operand, ("x", "best", "gradient"), (x, best, gradient))]
+    result = inputs[0].new_result(inputs[0].shape)
+    host.run("the extreme's gradient", partial(_plan_gradient, axes), inputs, [result])
+    return result.value
+
+
+def _plan_gradient(axes: Shape, schedule: Schedule) -> None:
+    x, best, gradient = schedule.inputs
+    (out,) = schedule.results(x.shape)
+    counts, shares = (schedule.allocate(element, best.shape) for element in (I64, x.element))
+
+    def spread(view: View) -> View:
+        strides = iter(view.strides)
+        return view.with_axes(
+            x.shape, [0 if n in axes else next(strides) for n in range(len(x.shape))]
+        )
+
+    tiled.add_passes(schedule, tiled.Ties(), x, axes, counts, spread(best))
+    elementwise.add_map(schedule, _share, shares, gradient, counts)
+    elementwise.add_map(schedule, _share_if_tied, out, x, spread(best), spread(shares))
+
+
+def _share(gradient: Any, count: Any) -> Any:
+    return np.float64(gradient) / count
+
+
+def _share_if_tied(value: Any, best: Any, share: Any) -> Any:
+    return share if tiled.is_tie(value, best) else share.dtype.type(0)

@@ -84,8 +84,7 @@ class ArgExtreme(NamedTuple):
         if values.dtype.kind not in "biu" and values.dtype.itemsize < 4:
             values = values.astype(np.float32)
         best = _extreme(values, self.is_max)
-        is_best = (values == best) | (values != values)  # if there is a NaN, it is the best
-        positions = np.arange(values.shape[-1], dtype=np.int32)
+        is_best, positions = is_tie(values, best), np.arange(values.shape[-1], dtype=np.int32)
         if len(arrays) == 1:
             first = _extreme(np.where(is_best, positions, np.iinfo(np.int32).max), False)
             return (first.astype(np.int64) + part.start) * self.step, best
@@ -93,29 +92,53 @@ class ArgExtreme(NamedTuple):
         return _extreme(np.where(is_best, indices, np.iinfo(np.int64).max), False), best
 
 
-Fold = Sum | Extreme | ArgExtreme
+def is_tie(value: Any, best: Any) -> Any:
+    """Return whether an element attains the extreme of its row, which any NaN does."""
+    return (value == best) | (value != value)
 
 
-def add_passes(schedule: Schedule, fold: Fold, x: View, axes: Shape, result: View) -> None:
-    """Reduce some axes of `x` into a dense result."""
+class Ties(NamedTuple):
+    """Counts the elements that attain the extreme, which the first pass is given too."""
+
+    def fields(self, x: Element) -> list[Element]:
+        return [I64]
+
+    def for_pass(self, step: int, is_last: bool) -> "Ties":
+        return self
+
+    def __call__(self, part: Part, x: Array, best: Array | None = None) -> Any:
+        if best is None:
+            return (x[part.index].sum(axis=-1, keepdims=True),)
+        ties = is_tie(x[part.index], best[part.column(0)])
+        return (ties.sum(axis=-1, dtype=np.int32, keepdims=True),)
+
+
+Fold = Sum | Extreme | ArgExtreme | Ties
+
+
+def add_passes(
+    schedule: Schedule, fold: Fold, x: View, axes: Shape, result: View, *others: View
+) -> None:
+    """Reduce some axes of `x` into a dense result. `others`, of its shape, go to the first pass."""
     kept = [axis for axis in range(len(x.shape)) if axis not in axes]
     if not isinstance(fold, ArgExtreme):  # in their order in memory, more of the axes merge
         axes = tuple(sorted(axes, key=lambda axis: -abs(x.strides[axis])))
-    rank = len(merge_axes([x], kept)[0].shape)
-    (x,) = merge_axes([x], kept, axes)
+    rank = len(merge_axes([x, *others], kept)[0].shape)
+    x, *more = merge_axes([x, *others], kept, axes)
     if not x.size:
         x = x.with_axes(shape := (*x.shape[:rank], 0), row_major_strides(shape))
     reduced = x.shape[rank:]
     strides = *row_major_strides(x.shape[:rank]), *[1] * len(reduced)
     result = result.with_axes((*x.shape[:rank], *[1] * len(reduced)), strides)
-    _add_pass(schedule, fold, [x], result, dict(enumerate(row_major_strides(reduced), rank)))
+    steps = dict(enumerate(row_major_strides(reduced), rank))
+    _add_pass(schedule, fold, [x, *more], result, steps)
 
 
 def _add_pass(
     schedule: Schedule, fold: Fold, sources: Sequence[View], result: View, steps: dict[int, int]
 ) -> None:
     """Add one pass and all later ones. `steps` has `ArgExtreme.step` for each axis that is left."""
-    x = sources[-1]
+    x = sources[-1 if isinstance(fold, ArgExtreme) else 0]
     inward = sorted(range(len(x.shape)), key=lambda n: (x.shape[n] == 1, _distance(x.strides[n])))
     axis = next(n for n in inward if n in steps)
     order = [*(n for n in reversed(inward) if n != axis), axis]
