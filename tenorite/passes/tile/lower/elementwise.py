@@ -9,11 +9,13 @@ from xdsl.ir import SSAValue
 from tenorite.dialects import mir, tile
 from tenorite.passes.tile.builder import POSITION, is_speculatable
 from tenorite.passes.tile.lower import idioms, registers
-from tenorite.passes.tile.lower.code import Code, Word
+from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, lowers
 from tenorite.passes.tile.lower.registers import Registers
 from tenorite.types.core import F32, I32
 
+_MANY_REGISTERS = 32
+"""With this many, a region that must skip padding gets a second copy for threads that have none."""
 _DIVIDEND_RANGE, _DIVISOR_RANGE = 2.0**90, 2.0**30
 """With sizes between these and their reciprocals, no step of a quotient leaves the range."""
 
@@ -42,6 +44,8 @@ def _map(state: Lowering, op: tile.MapOp) -> Sequence[Registers]:
     elements = [tile.tile_of(result).element for result in op.results]
     if not state.fastmath and op.results and (quotient := _divide_by_few(state, op.result)):
         return [quotient]
+    if source := idioms.widened_load(op):
+        return [_widen_pairs(code, state.tiles[source])]
 
     def compute(number: Word) -> Sequence[SSAValue]:
         return code.inline(op.body, [source.get(number) for source in sources])
@@ -55,14 +59,31 @@ def _map(state: Lowering, op: tile.MapOp) -> Sequence[Registers]:
     ]
     mask = state.masks(shape, dict(enumerate(op.extents)), layout.threads, layout.registers)
     owners = state.owners(layout) if op.once else []
-    for number in code.repeat(layout.register_count):
-        conditions = [*owners, *mask(number)]
-        for result in results if conditions else ():
-            registers.put(code, result, number, code.constant(0, mir.encode(result.element)))
-        with code.when(*conditions):
-            for result, value in zip(results, compute(number), strict=True):
-                registers.put(code, result, number, value)
+    # With no branch round each, a thread's elements share the loads and checks that they repeat.
+    last = mask(layout.register_count - 1) if layout.register_count >= _MANY_REGISTERS else []
+    for is_whole in code.either(*last) if last else [False]:
+        for number in code.repeat(layout.register_count):
+            conditions = owners if is_whole else [*owners, *mask(number)]
+            for result in results if conditions else ():
+                registers.put(code, result, number, code.constant(0, mir.encode(result.element)))
+            with code.when(*conditions):
+                for result, value in zip(results, compute(number), strict=True):
+                    registers.put(code, result, number, value)
     return results
+
+
+def _widen_pairs(code: Code, source: Registers) -> Registers:
+    """Convert `bf16` to `f32` by masking the words that were loaded, which need no unpacking."""
+
+    def get(number: Word) -> SSAValue:
+        assert source.array is not None
+        half = code.binary(mir.AndOp, code.word(number), 1)
+        pair = code.read(source.array, [code.index(code.xor(number, half))], 2)
+        scale = code.select(code.compare("eq", half, 0), code.word(1 << 16), code.word(1))
+        bits = code.binary(mir.MulOp, code.bitcast(pair, WORD), scale)
+        return code.bitcast(code.binary(mir.AndOp, bits, 0xFFFF0000), mir.encode(F32))
+
+    return Registers(source.bits, F32, get, is_costly=True)
 
 
 def _divide_by_few(state: Lowering, value: SSAValue) -> Registers | None:

@@ -11,7 +11,7 @@ from tenorite.dialects import mir, tile
 from tenorite.passes import edit
 from tenorite.passes.mir_builder import MirBuilder
 from tenorite.passes.tile.builder import inserting_before, is_speculatable
-from tenorite.types.core import F32
+from tenorite.types.core import BF16, F32
 
 _LOG2_E = math.log2(math.e)
 
@@ -71,6 +71,16 @@ def scaled(value: SSAValue) -> tuple[SSAValue, Uniform] | None:
             SSAValue() as source,
         ):
             return source, factor
+    return None
+
+
+def widened_load(op: tile.MapOp) -> SSAValue | None:
+    """Return the tile of `bf16`, loaded in runs, that a map does no more than convert to `f32`."""
+    match op.results and operands_of(op.result, mir.ConvertOp):
+        case (SSAValue(owner=tile.LoadOp() as load) as source,) if load.width > 1:
+            bits = tile.axis_bits(tile.tile_of(source).shape, load.dense)
+            if tile.tile_of(source).element is BF16 and tile.layout_of(source).run(bits) > 1:
+                return source
     return None
 
 
