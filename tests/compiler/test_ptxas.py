@@ -122,6 +122,7 @@ INSTRUCTIONS = {
     "mbarrier.try_wait.cluster": "acquire.cluster",
     "mbarrier.arrive.cluster": "shared::cluster.b64",
     "cp.async.bulk.tensor.load": "complete_tx",
+    "cp.async.bulk.tensor.im2col": ".im2col.",
     "cp.async.bulk.tensor.store": "bulk_group",
     "mma.sync.fp8": "m16n8k32",
     "mma.sync.f64": "m8n8k4",

@@ -50,6 +50,10 @@ def test_a_stored_file_with_a_list_of_arrays_still_compiles():
     assert "st.global" in compiled(STORED / "array_lists" / "format_1.mlir")
 
 
+def test_a_stored_file_with_windows_still_compiles():
+    assert ".im2col." in compiled(STORED / "windows" / "format_1.mlir")
+
+
 def test_a_stored_file_with_checked_arithmetic_still_compiles():
     status, out, err = cli("compile", STORED / "overflow" / "format_1.mlir", "--emit", "opt")
     assert status == 0, err

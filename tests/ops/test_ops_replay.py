@@ -137,6 +137,10 @@ CALLS = {
         *(ops.cross_entropy, new(F32, m, 99 * n), new(tn.i64, m)),
         {"reduction": "sum" if m % 2 else "none"},
     ),
+    "conv2d": lambda new, m, n: (
+        *(ops.conv2d, new(tn.f16, m, 16, 8, 8 * n), new(tn.f16, 16, 16, 3, 3)),
+        {"padding": "same", "epilogue": lambda value, image, channel, row, column: value + m},
+    ),
     "matmul": lambda new, m, n: (ops.matmul, new(F32, 3, m, n), new(F32, n, m)),
     "matmul of a vector": lambda new, m, n: (
         *(ops.matmul, new(F32, m, n), new(F32, n)),
@@ -150,6 +154,11 @@ CALLS = {
     "grouped matmul": lambda new, m, n: (
         *(ops.grouped_matmul, new(tn.f16, m, 64), new(tn.f16, n, 64, 32)),
         new(tn.i32, n),
+    ),
+    "masked attention": lambda new, m, n: (
+        *(ops.attention, *[new(tn.f16, 2, 2, x, 32) for x in (m + 64, n, n)]),
+        {"mask": lambda b, h, i, j: i - j < n, "score": lambda x, *_: x * m, "causal": "end"}
+        | {"lengths": new(tn.i32, 2), "return_lse": True},
     ),
     "attention": lambda new, m, n: (ops.attention, *[new(tn.f16, 1, 2, x, 64) for x in (m, n, n)]),
 }

@@ -127,6 +127,8 @@ class FakeBindings:
         self._numbers, self._thread = itertools.count(4096), threading.local()
         self._entries = {
             b"cuLaunchKernelEx": _as_c(self._launch, 4),
+            b"cuTensorMapEncodeTiled": _as_c(lambda *call: 0, 12),
+            b"cuTensorMapEncodeIm2col": _as_c(lambda *call: 0, 15),
             b"cuCtxGetCurrent": _as_c(self._get_current, 1),
             b"cuThreadExchangeStreamCaptureMode": _as_c(self._exchange_mode, 1),
             b"cuEventElapsedTime": _as_c(self._elapsed_time, 3),

@@ -68,3 +68,9 @@ def test_the_window_is_a_constant():
 
     with pytest.raises(tn.CompileError, match="are constants"):
         kernel.over(1)(images(1, 4, 4, 2), np.zeros((8, 2), np.float32), 2)
+
+
+def test_a_derivative_is_refused():
+    x, out = images(3, 5, 4, 3), np.ones((48, 3), np.float32)
+    with pytest.raises(tn.CompileError, match="im2col"):
+        gather.backward.over(3)(tn.Dual(x, x.copy()), tn.Dual(out, out.copy()), 0, 0)

@@ -48,6 +48,8 @@ builtin.module {
     nvvm.mbarrier.arrive.cluster cta %shared, %0 : (!llvm.ptr<3>, i32) -> ()
     nvvm.fence.proxy.async
     nvvm.cp.async.bulk.tensor.load 2 own %shared, %shared, %generic, %0, %0 : (!llvm.ptr<3>, !llvm.ptr<3>, !llvm.ptr, i32, i32) -> ()
+    %offset = llvm.trunc %0 : i32 to i16
+    nvvm.cp.async.bulk.tensor.im2col %shared, %shared, %generic, %0, %0, %0, %0, %offset, %offset : (!llvm.ptr<3>, !llvm.ptr<3>, !llvm.ptr, i32, i32, i32, i32, i16, i16) -> ()
     nvvm.cp.async.bulk.tensor.store 2 %shared, %generic, %0, %0 : (!llvm.ptr<3>, !llvm.ptr, i32, i32) -> ()
     nvvm.cp.async.bulk.commit_group
     nvvm.cp.async.bulk.wait_group 0

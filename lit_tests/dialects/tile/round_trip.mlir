@@ -61,7 +61,6 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     %turned = tile.transpose %t <{axes = [1, 0]}> : (!tile.value<8x16xf32>) -> !tile.value<16x8xf32>
     %flat = tile.reshape %t : (!tile.value<8x16xf32>) -> !tile.value<128xf32>
     %last = tile.resize %flat <{starts = [127]}> : (!tile.value<128xf32>) -> !tile.value<1xf32>
-    %swapped = tile.flip %t <{axis = 0, distance = 4}> : (!tile.value<8x16xf32>) -> !tile.value<8x16xf32>
     %number = tile.item %last : (!tile.value<1xf32>) -> f32
     tile.store %sums, %a, %n, %n, %n, %n <{axes = [0, 1]}> : (!tile.value<8x16xf32>, !mir.array<?x?xf32, contiguous>, si64, si64, si64, si64) -> ()
     tile.threads : () -> () {
@@ -98,6 +97,11 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     tile.release %ring <{keep = 1}> : (!tile.ring<3>) -> ()
     %total = tile.settle %running, %stages : (!tile.value<64x64xf32>, !tile.buffer<64x64xf16, dense 1, stages 3>) -> !tile.value<64x64xf32>
     tile.drain %ring, %stages : (!tile.ring<3>, !tile.buffer<64x64xf16, dense 1, stages 3>) -> ()
+    mir.return
+  }
+  mir.func @windows(%a: !mir.array<?x?x?x?xf16>, %n: si64) attributes {kernel, tile} {
+    %patches = tile.im2col %a, %n, %n, %n, %n <{windows = [2, -1, -1, 1, 0, -2]}> : (!mir.array<?x?x?x?xf16>, si64, si64, si64, si64) -> !tile.value<?x?xf16>
+    %sized = tile.load %a, %n, %n, %n, %n, %n, %n, %n, %n <{axes = [0, 3], windows = [2, -1, -1, 1, 0, -2]}> : (!mir.array<?x?x?x?xf16>, si64, si64, si64, si64, si64, si64, si64, si64) -> !tile.value<64x16xf16>
     mir.return
   }
   mir.func @lowered(%a: !mir.array<?x?x?xf16>, %b: !mir.array<?xf32, contiguous>, %n: si64, %more: i1) attributes {kernel, tile = "lowered", fails_together, block = [32 : i64, 1 : i64, 1 : i64]} {

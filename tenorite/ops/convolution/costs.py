@@ -127,7 +127,10 @@ def _pipelines(problem: Problem, tile_m: int, tile_n: int, warps: int) -> Iterat
         for residents in range(1, min(most, 4) + 1):
             room = problem.shared_bytes // residents - _RESERVED_BYTES
             stages = min(room // ((tile_m + columns) * tile_k * size), _MAX_STAGES)
-            slots, tiles = residents * problem.multiprocessors, _count_tiles(problem, tile_m, tile_n)
+            slots, tiles = (
+                residents * problem.multiprocessors,
+                _count_tiles(problem, tile_m, tile_n),
+            )
             counts = (min(waves * slots // tiles, steps // 4) for waves in (1, 2))
             splits = {1, *(cdiv(steps, cdiv(steps, count)) for count in counts if count > 1)}
             for count in sorted(splits) if stages > 2 else ():
@@ -167,7 +170,9 @@ def estimate(problem: Problem, tiling: Tiling) -> float:
     return float(time)
 
 
-def choose_strips(columns: int, channels: int, width: int, can_share: bool, item_size: int) -> Strips:
+def choose_strips(
+    columns: int, channels: int, width: int, can_share: bool, item_size: int
+) -> Strips:
     """Choose for a result of so many columns and channels, and a window of some width."""
     most = min(_MAX_UNROLLED_PRODUCTS // width, 7) if can_share else 1
     strip = max(n for n in range(1, max(most, 1) + 1) if columns % n == 0)
@@ -175,3 +180,15 @@ def choose_strips(columns: int, channels: int, width: int, can_share: bool, item
     # Narrow tiles waste fewer threads on a ragged edge, but make shorter accesses.
     tile_n = min((chunk << n for n in range(4)), key=lambda n: cdiv(channels, n) * (n + chunk))
     return Strips(strip, 128 * chunk // tile_n, tile_n, 4)
+
+
+def choose_correlation(
+    pixels: int, matrices: int, filters: int, depth: int, item_size: int, multiprocessors: int
+) -> tuple[int, ...]:
+    """Return the tile, the warps and the splits for the filters' gradient, a batch of matrices."""
+    tile_m, tile_n = (
+        min(max(next_power_of_2(n), least), 128) for n, least in ((filters, 64), (depth, 16))
+    )
+    tile_k, tiles = _ROW_BYTES // item_size, matrices * cdiv(filters, tile_m) * cdiv(depth, tile_n)
+    splits = min(2 * multiprocessors // tiles, pixels // (4 * tile_k))
+    return tile_m, tile_n, tile_k, 8 if tile_m * tile_n > 8192 else 4, max(splits, 1)

@@ -114,7 +114,7 @@ def add_partials(
 
 
 def _add_products(total: Any, pixels: tuple[Any, ...], weights: tuple[Any, ...]) -> Any:
-    for pixel, weight in zip(pixels, weights):  # noqa: B905
+    for pixel, weight in zip(pixels, weights):
         total = total + pixel * weight
     return total
 
@@ -153,6 +153,6 @@ def depthwise(
             )
         totals = tuple(_add_products(totals[n], pixels[n * step :], weights) for n in range(strip))
     numbers = (part * strip_count + np.arange(strip_count)[strips]) * strip
+    own = np.arange(channel_count)[channels]
     for n, total in enumerate(totals):
-        own = np.arange(channel_count)[channels]
         result[:, n] = finish(total[: len(result)], numbers + n, own, ending)

@@ -28,7 +28,12 @@ def repack(source: Array, target: Array, tile_m: tn.Const[int], tile_n: tn.Const
 
 @tn.tile_kernel(checks=False)
 def pad_rows(
-    x: Array, out: Array, left: int, depth: tn.Const[int], tile_m: tn.Const[int], tile_n: tn.Const[int]
+    x: Array,
+    out: Array,
+    left: int,
+    depth: tn.Const[int],
+    tile_m: tn.Const[int],
+    tile_n: tn.Const[int],
 ) -> None:
     """Copy each row of some images after `left` pixels of zeros, with `depth` channels a pixel."""
     _, height, length = out.shape
@@ -145,7 +150,7 @@ def aligned_depth(channels: int, stride: int, width: int) -> int:
 def fold_columns(
     schedule: Schedule, x: View, w: View, window: Window, depth: int
 ) -> tuple[View, View, Window]:
-    """Make each row of a window one pixel, of a view whose pixels overlap. That suits few channels."""
+    """Make each row of a window one pixel, of a view whose pixels overlap."""
     (height, width), (down, across), padding, dilation = window
     count = window.counts(*x.shape[1:3])[1]
     x = _padded_rows(schedule, x, padding[1][0], (count - 1) * across + width, depth)

@@ -42,7 +42,7 @@ def plan(settings: Settings, epilogue: Passed | None, schedule: Schedule) -> Non
     plan_product(schedule, x, w, out, window, groups, ending)
 
 
-def _as_matrices(images: View) -> View | None:
+def as_matrices(images: View) -> View | None:
     """Return images as (part, pixel, channel), in one part if they can be."""
     if not (matrices := merged(images, 1)):
         return None
@@ -52,9 +52,14 @@ def _as_matrices(images: View) -> View | None:
 def _staging_for(schedule: Schedule, out: View) -> tuple[View, View]:
     """Return new images with the channels last, and the same as one matrix."""
     images = packing.allocate_aligned(schedule, out.element, out.shape)
-    matrix = _as_matrices(images)
+    matrix = as_matrices(images)
     assert matrix is not None
     return images, matrix
+
+
+def pitch_of(x: View, groups: int) -> int | None:
+    """Return the distance between the groups of some aligned images, as the kernels take it."""
+    return None if groups == 1 else x.shape[3] // groups // packing.chunk_width(x.element)
 
 
 def _by_groups(matrices: View, groups: int) -> View:
@@ -62,7 +67,7 @@ def _by_groups(matrices: View, groups: int) -> View:
 
 
 def choose_tiling(schedule: Schedule, w: View, out: View, groups: int) -> Tiling:
-    device, (count, height, width, depth), matrices = schedule.device, w.shape, _as_matrices(out)
+    device, (count, height, width, depth), matrices = schedule.device, w.shape, as_matrices(out)
     parts, pixels, _ = matrices.shape if matrices else (1, out.size // count, count)
     sizes = parts, pixels, groups, count // groups, height * width, depth, w.element.size
     hardware = device.capability, device.multiprocessors, device.max_shared_bytes
@@ -70,17 +75,26 @@ def choose_tiling(schedule: Schedule, w: View, out: View, groups: int) -> Tiling
 
 
 def plan_product(
-    schedule: Schedule, x: View, w: View, out: View, window: Window, groups: int, ending: Ending | None
+    schedule: Schedule,
+    x: View,
+    w: View,
+    out: View,
+    window: Window,
+    groups: int,
+    ending: Ending | None,
 ) -> None:
     """Convolve by an implicit product. The arrays have their channels last, with any strides."""
     tiling = choose_tiling(schedule, w, out, groups)
     if tiling.merged > 1:
-        w, groups = packing.merge_groups(schedule, w, groups, tiling.merged), groups // tiling.merged
+        w, groups = (
+            packing.merge_groups(schedule, w, groups, tiling.merged),
+            groups // tiling.merged,
+        )
     w = packing.aligned(schedule, w) if merged(w, 1) else packing.aligned_copy(schedule, w)
     x, filters = packing.aligned_groups(schedule, x, groups), merged(w, 1)
     assert filters is not None
     filters = split(filters, 0, groups, w.shape[0] // groups)
-    staged, matrices = None, _as_matrices(out)
+    staged, matrices = None, as_matrices(out)
     if not matrices or tiling.is_staged:
         staged, matrices = _staging_for(schedule, out)
     sums, split_steps = matrices, None
@@ -92,16 +106,28 @@ def plan_product(
     target, last = _by_groups(sums, groups), None if tiling.splits > 1 else ending
     tiles = sums.shape[0] * groups * cdiv(sums.shape[1], tile_m) * cdiv(target.shape[3], tile_n)
     blocks = min(tiles, residents * schedule.device.multiprocessors)
-    pitch = None if groups == 1 else x.shape[3] // groups // packing.chunk_width(x.element)
-    args = x, filters, target, last, pitch, split_steps, window, tile_m, tile_n, tile_k, tiling.is_swapped
+    pitch = pitch_of(x, groups)
+    args = (
+        x,
+        filters,
+        target,
+        last,
+        pitch,
+        split_steps,
+        window,
+        tile_m,
+        tile_n,
+        tile_k,
+        tiling.is_swapped,
+    )
     schedule.launch_tiles(kernels.implicit_gemm, (blocks,), *args, warps=warps, stages=stages)
     if tiling.splits > 1:
-        _plan_sum(schedule, split(sums, 1, *matrices.shape[:2]), matrices, ending)
+        plan_sum(schedule, split(sums, 1, *matrices.shape[:2]), matrices, ending)
     if staged:
         packing.copy(schedule, staged, out)
 
 
-def _plan_sum(schedule: Schedule, partials: View, out: View, ending: Ending | None) -> None:
+def plan_sum(schedule: Schedule, partials: View, out: View, ending: Ending | None) -> None:
     (parts, pixels, channels), tile_m, tile_n = out.shape, 16, 32
     blocks = parts * cdiv(pixels, tile_m) * cdiv(channels, tile_n)
     args = partials, out, ending, tile_m, tile_n
@@ -118,12 +144,15 @@ def plan_depthwise(
 ) -> None:
     strip, tile_m, tile_n, warps = choose_strips(out, window, x.element.size)
     x, w = packing.aligned(schedule, x), packing.aligned(schedule, permuted(w, 3, 1, 2, 0))
-    staged, matrices = None, _as_matrices(out)
+    staged, matrices = None, as_matrices(out)
     if not matrices or out.strides[3] != 1:
         staged, matrices = _staging_for(schedule, out)
     parts, pixels, channels = matrices.shape
     blocks = parts * cdiv(pixels // strip, tile_m) * cdiv(channels, tile_n)
-    filters, strips = w.with_axes(w.shape[1:], w.strides[1:]), split(matrices, 1, pixels // strip, strip)
+    filters, strips = (
+        w.with_axes(w.shape[1:], w.strides[1:]),
+        split(matrices, 1, pixels // strip, strip),
+    )
     args = x, filters, strips, ending, window, strip, tile_m, tile_n
     schedule.launch_tiles(kernels.depthwise, (blocks,), *args, warps=warps)
     if staged:

@@ -39,16 +39,24 @@ class Settings(NamedTuple):
     dilation: Pair
     groups: int
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `conv2d` that give these settings."""
+        return self._asdict() | {"padding": self.padding or "same"}
 
-def check_settings(stride: Any, padding: Any, dilation: Any, groups: Any) -> Settings:
+
+def check_settings(
+    stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: Any = 1
+) -> Settings:
     if isinstance(padding, str) and padding not in ("same", "valid"):
         raise LaunchError(f'conv2d: padding must be numbers, "same" or "valid", not {padding!r}')
     if isinstance(groups, bool) or not hasattr(groups, "__index__") or groups < 1:
         raise LaunchError(f"conv2d: groups must be a positive integer, not {groups!r}")
-    _, stride, sides, dilation = _window(1, stride, 0 if isinstance(padding, str) else padding, dilation)
-    if is_same := isinstance(padding, str) and padding == "same":
-        if stride != (1, 1):
-            raise LaunchError(f'conv2d: padding="same" needs a stride of 1, not {stride}')
+    _, stride, sides, dilation = _window(
+        1, stride, 0 if isinstance(padding, str) else padding, dilation
+    )
+    if (is_same := isinstance(padding, str) and padding == "same") and stride != (1, 1):
+        raise LaunchError(f'conv2d: padding="same" needs a stride of 1, not {stride}')
     return Settings(stride, None if is_same else sides, dilation, int(groups))
 
 
@@ -88,8 +96,16 @@ def result_shape(settings: Settings, x: Shape, w: Shape) -> Shape:
     return *x[:-3], w[0], rows, columns
 
 
+def traced_shape(settings: Settings, x: Sequence[Any], w: Sequence[Any]) -> tuple[Any, ...]:
+    """Return the result's shape for a call that has been checked. Its sizes may be symbolic."""
+    if settings.padding is None:
+        return *x[:-3], w[0], *x[-2:]
+    axes = zip(w[2:], settings.stride, settings.dilation, settings.padding, x[-2:], strict=True)
+    return *x[:-3], w[0], *(WindowAxis(*own, *ends).slide.count(side) for *own, ends, side in axes)
+
+
 def result_order(x: Any, x_strides: Sequence[Any], w: Any, w_strides: Sequence[Any]) -> Shape:
-    """Return the result's order of axes in memory: as in torch, channels last if either input is."""
+    """Return the result's order of axes in memory. Its channels are last if either input's are."""
     is_batched = len(x) == 4
     if not is_batched:
         x, x_strides = (1, *x), (x[0] * x_strides[0], *x_strides)

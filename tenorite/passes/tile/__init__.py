@@ -4,10 +4,10 @@ Each has a module here, which is imported on use, as most compiles have no tile 
 
     prepare      tile-inline     one function, and the errors of what a block cannot do
     shapes/      tile-shapes     sizes that are known at compile time, and checks of extents
-    expand       tile-expand     scans as exchanges of elements
     warps        tile-warps      the size of a block
     products     tile-products   the instruction of each product, and buffers for its operands
     layouts      tile-layouts    which thread holds which element; `inference` chooses
+                                 and `fission` first splits the reads from maps that broadcast
     pipelining/  tile-pipeline   the copies of later trips, by TMA or cp.async
     memory       tile-memory     a place in shared memory for each buffer and exchange
     barriers     tile-barriers   barriers and proxy fences
@@ -50,13 +50,6 @@ class TileShapes(_TilePass):
 
     name = "tile-shapes"
     MODULE = "shapes.rewrite"
-
-
-class TileExpand(_TilePass):
-    """Rewrite scans as exchanges between the elements of a tile."""
-
-    name = "tile-expand"
-    MODULE = "expand"
 
 
 class TileWarps(_TilePass):

@@ -105,7 +105,7 @@ class LayoutInference:
             neighbours.append(value.owner)  # type: ignore[arg-type]
         for op in neighbours:
             groups: Sequence[Sequence[SSAValue]] = ()
-            if isinstance(op, tile.MapOp | tile.PadOp | tile.FlipOp):
+            if isinstance(op, tile.MapOp | tile.PadOp | tile.ScanOp):
                 groups = [tiles_of(op)]
             elif isinstance(op, tile.StackAccess):
                 groups = [stacked_with(op)]
@@ -212,11 +212,12 @@ def _related(value: SSAValue, layout: Layout) -> Iterator[tuple[SSAValue, Layout
     """Yield the tiles of other shapes whose layouts follow from this one's."""
     if (
         isinstance(op := value.owner, tile.Remap)
+        and not isinstance(op, tile.ConvertOp)
         and tile.tile_of(op.source).size <= tile.tile_of(value).size
     ):
         yield op.source, pulled_back(op, layout)
     for user in users(value):
-        if isinstance(user, tile.Remap):
+        if isinstance(user, tile.Remap) and not isinstance(user, tile.ConvertOp):
             yield user.result, _pushed_forward(user, layout)
         elif isinstance(user, tile.ReduceOp):
             yield user.result, layout.mapped(user.image)

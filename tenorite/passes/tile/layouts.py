@@ -13,6 +13,7 @@ from tenorite.ir.locations import error_at, too_large_at
 from tenorite.passes import edit
 from tenorite.passes.tile.builder import TileBuilder, inserting_after, inserting_before, retype
 from tenorite.passes.tile.exchanges import layout_for_sort
+from tenorite.passes.tile.fission import split_maps
 from tenorite.passes.tile.hardware import warps_of
 from tenorite.passes.tile.inference import LayoutInference, pulled_back, stacked_with
 from tenorite.passes.tile.operand_layouts import Product
@@ -23,6 +24,7 @@ _REGISTERS_PER_BLOCK, _REGISTERS_PER_THREAD, _SPARE_REGISTERS = 65536, 255, 26
 
 
 def run(ctx: Context, kernel: mir.FuncOp) -> None:
+    split_maps(kernel)
     _Assignment(kernel).run()
 
 
@@ -40,7 +42,7 @@ class _Assignment:
         ]
         for op in self._ops:
             for value in filter(tile.is_tile, op.results):
-                is_early = isinstance(op, tile.ScanOp) or getattr(op, "unit", None) == ""
+                is_early = getattr(op, "unit", None) == ""
                 if is_early or not tile.tile_of(value).is_bounded:
                     raise error_at(
                         op, f"{op.name} cannot have a layout", "run the earlier tile passes"
@@ -94,7 +96,7 @@ class _Assignment:
             layout = layout_for_sort(op, self._any_layout(op.tiles))
             wanted = dict.fromkeys(wanted, layout)
             layouts |= dict.fromkeys(op.results, op.sorted_layout(layout))
-        elif isinstance(op, tile.MapOp | tile.PadOp | tile.TakeOp | tile.FlipOp):
+        elif isinstance(op, tile.MapOp | tile.PadOp | tile.TakeOp | tile.ScanOp):
             layout = self._any_layout([*op.results, *(operands[n] for n in wanted)])
             wanted = {n: None if isinstance(op, tile.TakeOp) and not n else layout for n in wanted}
             layouts |= dict.fromkeys(op.results, layout)
