@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from tenorite.runtime.interface import Device, Executable
     from tenorite.types.core import Specialisation
 
+_PRODUCER_THREADS = 32, 128
+
 
 class LaunchedByBlocks(Kernel):
     """A tile kernel in any form. A launch gives the grid, and the compiler chooses the block."""
@@ -78,7 +80,9 @@ class LaunchedByBlocks(Kernel):
 
     def config_for(self, config: LaunchConfig, executable: Executable) -> LaunchConfig:
         block = executable.interface.block or config.block
-        if config.block not in (ANY_BLOCK, block):
+        # The warps of a producer, which only a kernel with TMA has, need not be counted.
+        added = _PRODUCER_THREADS if executable.interface.tensor_maps else ()
+        if config.block not in (ANY_BLOCK, block, *((block[0] - n, 1, 1) for n in added)):
             raise self._block_error(config.block, block)
         return config._replace(block=block)
 
@@ -132,6 +136,7 @@ def tile_kernel(
     stages: int | None = ...,
     tf32: bool = ...,
     max_sm: int | None = ...,
+    producer: bool = ...,
     checks: bool = ...,
     fastmath: bool = ...,
     fma: bool = ...,

@@ -30,6 +30,7 @@ _ACCESS_NAMES: dict[type[Operation], str] = {
     nvvm.TensorLoadOp: "asynchronous copy",
     nvvm.WindowLoadOp: "asynchronous copy",
     nvvm.TensorStoreOp: "asynchronous store",
+    nvvm.TensorAddOp: "atomic update",
     **dict.fromkeys(nvvm.WGMMA_OPS, "asynchronous product"),
 }
 

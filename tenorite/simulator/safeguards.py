@@ -28,6 +28,7 @@ _MAX_INLINED_OPS = 200_000
 _SHARED_POINTER = llvm.pointer(llvm.SHARED)
 _SIGNED_DIVISIONS = llvm.SDivOp, llvm.SRemOp
 _DIVISIONS = *_SIGNED_DIVISIONS, llvm.UDivOp, llvm.URemOp
+_TENSOR_WRITES = nvvm.TensorStoreOp | nvvm.TensorAddOp
 
 
 def safeguard(kernel: llvm.FuncOp, module: ModuleOp) -> None:
@@ -39,7 +40,7 @@ def safeguard(kernel: llvm.FuncOp, module: ModuleOp) -> None:
     for op in [*kernel.operations()]:
         if isinstance(op, llvm.AddressOfOp):
             _describe_global(op, variables[op.symbol])
-        elif isinstance(op, nvvm.TensorLoadOp | nvvm.WindowLoadOp | nvvm.TensorStoreOp):
+        elif isinstance(op, nvvm.TensorLoadOp | nvvm.WindowLoadOp | _TENSOR_WRITES):
             _check_tensor_map(op, kernel)
         elif isinstance(op, nvvm.SetRegistersOp) and llvm.REQUIRED_BLOCK not in kernel.attributes:
             raise error_at(op, f"a kernel with {op.name} needs {llvm.REQUIRED_BLOCK}")
@@ -98,7 +99,7 @@ def _inline_calls(kernel: llvm.FuncOp, defined: dict[str, llvm.FuncOp]) -> None:
 def _check_tensor_map(op: Operation, kernel: llvm.FuncOp) -> None:
     """The engine reads a tensor map directly, so the pointer must be one that the launch made."""
     attributes, seen = kernel.parameter_attributes(), set()
-    pending = [op.operands[1 if isinstance(op, nvvm.TensorStoreOp) else 2]]
+    pending = [op.operands[1 if isinstance(op, _TENSOR_WRITES) else 2]]
     while pending:
         if (value := pending.pop()) in seen:
             continue

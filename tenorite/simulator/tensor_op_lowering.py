@@ -146,7 +146,8 @@ def _lower_window_load(rw: Rewriter, op: nvvm.NvvmOp) -> None:
 def _lower_tma_store(rw: Rewriter, op: nvvm.NvvmOp) -> None:
     tile, tensor, *corner = rw.operands(op)
     _store_to_scratch(rw, corner)
-    rw.call_engine(async_copies.tma_store, tile, tensor, rw.add_site(op))
+    adds = isinstance(op, nvvm.TensorAddOp)
+    rw.call_engine(async_copies.tma_store, tile, tensor, adds, rw.add_site(op))
 
 
 def _lower_init_mbarrier(rw: Rewriter, op: nvvm.NvvmOp) -> None:
@@ -197,8 +198,9 @@ LOWERINGS: dict[type[Operation], OpLowering] = {
     nvvm.ProxyFenceOp: lambda rw, op: rw.call_engine(async_agents.fence_proxy),
     nvvm.TensorLoadOp: _lower_tma_load,
     nvvm.WindowLoadOp: _lower_window_load,
-    nvvm.TensorStoreOp: _lower_tma_store,
-    nvvm.InitBarrierOp: _lower_init_mbarrier,
+    nvvm.GlobalProxyFenceOp: lambda rw, op: None,
+    **dict.fromkeys((nvvm.TensorStoreOp, nvvm.TensorAddOp), _lower_tma_store),
+    **dict.fromkeys((nvvm.InitBarrierOp, nvvm.UnfencedInitOp), _lower_init_mbarrier),
     **dict.fromkeys((nvvm.ArriveOp, nvvm.ExpectOp, nvvm.RemoteArriveOp), _lower_arrive),
     **dict.fromkeys((nvvm.TryWaitOp, nvvm.ClusterTryWaitOp), _lower_try_wait),
     nvvm.NamedBarrierOp: _lower_named_barrier,

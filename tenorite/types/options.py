@@ -16,7 +16,7 @@ MAX_GRID: Dim3 = (2**31 - 1, 65535, 65535)
 MAX_CLUSTER = 8
 REGISTERS = range(24, 256)
 WARPS = 1, 2, 4, 8, 16, 32
-STAGES = range(1, 9)
+STAGES = range(1, 17)
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,13 @@ class TileOptions(Options):
     stages: int | None = None
     tf32: bool = False
     max_sm: int | None = None
+    producer: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.tf32, bool):
-            raise LaunchError(f"tf32 must be True or False, not {self.tf32!r}")
+        for name in "tf32", "producer":
+            if not isinstance(getattr(self, name), bool):
+                raise LaunchError(f"{name} must be True or False, not {getattr(self, name)!r}")
         for name, allowed, wanted in (
             ("warps", WARPS, f"a power of two up to {WARPS[-1]}"),
             ("stages", STAGES, f"from {STAGES[0]} to {STAGES[-1]}"),

@@ -22,6 +22,7 @@ _OPTION_HELP = {
     "warps": "the warps in a tile kernel's block",
     "stages": "the buffers that a tile kernel's loops fill ahead",
     "tf32": "let a tile kernel's f32 products round their operands to tf32",
+    "producer": "let a tile kernel's block have a further warp, which starts its copies",
     "max_sm": "let a tile kernel use no instruction newer than this architecture, such as 80",
 }
 

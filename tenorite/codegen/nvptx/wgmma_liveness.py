@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tenorite.analysis.cfg import Cfg, successors
+from tenorite.analysis.cfg import Cfg, defining_block, parent_block, successors
 from tenorite.dialects import mir, nvvm
 from tenorite.ir.builder import Builder
 
@@ -43,8 +43,9 @@ def _reads_registers(op: Operation) -> bool:
 
 def _waits_for(wgmma: Operation, cfg: Cfg) -> list[Operation]:
     """Return the first wait that completes the wgmma on each path, adding any that is missing."""
-    start, waits = wgmma.parent, dict[Operation, None]()
-    assert start is not None
+    # The operands can be kept wherever all of their definitions have run.
+    homes, waits = {*map(defining_block, wgmma.operands[-5:-1])}, dict[Operation, None]()
+    start = homes.pop() if len(homes) == 1 else parent_block(wgmma)
     worklist, seen = [(wgmma.next_op, 0)], set[tuple[Block, int]]()
     while worklist:
         op, groups = worklist.pop()

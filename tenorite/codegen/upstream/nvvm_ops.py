@@ -90,7 +90,7 @@ def _copy(out: Body, op: NvvmOp) -> None:
 
 def _init_barrier(out: Body, op: NvvmOp) -> None:
     out.write(f"nvvm.mbarrier.init {out.typed(op.operands)}")
-    if out.sm >= 90:
+    if out.sm >= 90 and isinstance(op, nvvm.InitBarrierOp):
         out.write(_PROXY_FENCE)
 
 
@@ -128,6 +128,14 @@ def _tensor_store(out: Body, op: NvvmOp) -> None:
     out.write(
         f"nvvm.cp.async.bulk.tensor.global.shared.cta {tensor_map}, {source}, "
         f"box[{', '.join(box)}] : !llvm.ptr, !llvm.ptr<3>"
+    )
+
+
+def _tensor_add(out: Body, op: NvvmOp) -> None:
+    source, tensor_map, *box = map(out.name, op.operands)
+    out.write(
+        f"nvvm.cp.async.bulk.tensor.reduce {tensor_map}, {source}, box[{', '.join(box)}] "
+        "{redKind = #nvvm.tma_redux_kind<add>} : !llvm.ptr, !llvm.ptr<3>"
     )
 
 
@@ -198,6 +206,7 @@ RULES: dict[type[Operation], Rule] = {
     nvvm.CopyCommitOp: _as("nvvm.cp.async.commit.group"),
     nvvm.CopyWaitOp: _as("nvvm.cp.async.wait.group {pending}"),
     nvvm.InitBarrierOp: _init_barrier,
+    nvvm.UnfencedInitOp: _init_barrier,
     nvvm.ArriveOp: _arrive,
     nvvm.ExpectOp: _expect,
     nvvm.TryWaitOp: _try_wait,
@@ -209,6 +218,8 @@ RULES: dict[type[Operation], Rule] = {
     nvvm.TensorLoadOp: _tensor_load,
     nvvm.WindowLoadOp: _inline_ptx,
     nvvm.TensorStoreOp: _tensor_store,
+    nvvm.TensorAddOp: _tensor_add,
+    nvvm.GlobalProxyFenceOp: _as("nvvm.fence.proxy {{kind = #nvvm.proxy_kind<async.global>}}"),
     nvvm.StoreCommitOp: _as("nvvm.cp.async.bulk.commit.group"),
     nvvm.StoreWaitOp: _as("nvvm.cp.async.bulk.wait_group {pending}"),
     nvvm.StoreReadWaitOp: _as("nvvm.cp.async.bulk.wait_group {pending} {{read}}"),

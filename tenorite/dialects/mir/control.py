@@ -41,7 +41,7 @@ from tenorite.ir.folding import Asserts
 from tenorite.ir.locations import error_at
 from tenorite.ir.operation import BaseOp
 from tenorite.types.core import ArrayHints, ArrayType, Geometry, Scalar, Specialisation
-from tenorite.types.options import Options, TileOptions, block_shape
+from tenorite.types.options import TILE_ONLY_OPTIONS, Options, TileOptions, block_shape
 
 KERNEL = "kernel"
 """Marks a function that is an entry point."""
@@ -82,9 +82,11 @@ BANDS = "bands"
 """On a kernel: its blocks run in bands, across which this axis of the grid, "x" or "y", goes."""
 FAILS_TOGETHER = "fails_together"
 """Marks a kernel whose checks all threads of a block make alike, so none waits for a failed one."""
+HAS_PRODUCER = "has_producer"
+"""Marks a lowered tile kernel whose block ends with warps that only start copies."""
 
 _LOWERED = attribute("lowered")
-_TILE_MARKS = TILE, ASSUMES, BANDS, FAILS_TOGETHER
+_TILE_MARKS = TILE, ASSUMES, BANDS, FAILS_TOGETHER, HAS_PRODUCER
 _DERIVATIVE_MARKS = DIFFERENTIATE, SINGLE_AXES, OMITS_RULES
 _MARKS = KERNEL, VISIBLE, GROUPING, NO_INLINE, SMALL_GRID, *_DERIVATIVE_MARKS, *_TILE_MARKS
 """The attributes of a function that are not options."""
@@ -219,6 +221,8 @@ class FuncOp(function_ops.Function):
         options_class = TileOptions if self.is_tile_kernel else Options
         for name in set(names) - {field.name for field in fields(options_class)}:
             raise VerifyException(f"unknown kernel option '{name}'")
+        if HAS_PRODUCER in self.attributes:  # its block is no longer that of its tiles
+            options_class, names = Options, [n for n in names if n not in TILE_ONLY_OPTIONS]
         values: dict[str, Any] = {name: python_value(self.attributes[name]) for name in names}
         try:
             if "block" in values:
@@ -309,7 +313,7 @@ class FuncOp(function_ops.Function):
 
     def _verify_tile_marks(self) -> None:
         require(not self.bands or TILE in self.attributes, f"{BANDS} is for tile kernels")
-        for name in TILE, FAILS_TOGETHER:
+        for name in TILE, FAILS_TOGETHER, HAS_PRODUCER:
             require(self.is_kernel or name not in self.attributes, f"{name} needs {KERNEL}")
         if (mark := self.attributes.get(TILE)) is None:
             require(ASSUMES not in self.attributes, f"{ASSUMES} needs {TILE}")

@@ -68,6 +68,12 @@ InitBarrierOp = _ampere(
     before_sm_90=_INIT,
     min_ptx_from_sm_90=80,
 )
+UnfencedInitOp = _ampere(
+    "mbarrier.init.unfenced",
+    "Is `mbarrier.init`, but TMA may use the mbarrier only after a `fence.proxy.async`.",
+    operands=("shared", "u32"),
+    ptx=_INIT,
+)
 ArriveOp = _ampere(
     "mbarrier.arrive",
     "Arrives at an mbarrier.",
@@ -111,6 +117,11 @@ ProxyFenceOp = _hopper(
     "Makes the thread's writes to shared memory visible to TMA and the tensor cores.",
     ptx="fence.proxy.async.shared::cta;",
 )
+GlobalProxyFenceOp = _hopper(
+    "fence.proxy.async.global",
+    "Orders the thread's writes to global memory before those of later TMA stores.",
+    ptx="fence.proxy.async.global;",
+)
 
 
 def _box_operand(map_index: int, rank: str) -> str:
@@ -134,8 +145,9 @@ def _im2col_variant() -> Variant:
     return Variant(f"{name} [$0], {_box_operand(2, '4')}, [$1], {{$7, $8}};", operands)
 
 
-def _store_variant(rank: str) -> Variant:
-    name = f"cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group"
+def _store_variant(rank: str, adds: bool = False) -> Variant:
+    action, update = ("cp.reduce", ".add") if adds else ("cp", "")
+    name = f"{action}.async.bulk.tensor.{rank}d.global.shared::cta{update}.bulk_group"
     return Variant(
         f"{name} {_box_operand(1, rank)}, [$0];", ("shared", "generic", *("s32",) * int(rank))
     )
@@ -162,6 +174,14 @@ TensorStoreOp = _hopper(
     "Starts a TMA store of a box. Takes the source, a tensor map and the box's coordinates.",
     modifiers=_RANKS,
     build_variant=_store_variant,
+    writes=1,
+    trap_on_failure=True,
+)
+TensorAddOp = _hopper(
+    "cp.async.bulk.tensor.add",
+    "Is `cp.async.bulk.tensor.store`, but adds each element, which is an `f32`, atomically.",
+    modifiers=_RANKS,
+    build_variant=partial(_store_variant, adds=True),
     writes=1,
     trap_on_failure=True,
 )

@@ -120,13 +120,17 @@ class LoadOp(Fetch):
 
 
 class StoreOp(Access):
-    """Writes a tile, but for its padding, to a box of an array. With `adds`, it adds atomically."""
+    """Writes a tile, but for its padding, to a box of an array. With `adds`, it adds atomically.
+
+    `mappable` says that TMA can write the array.
+    """
 
     name = "tile.store"
     traits = traits_def(Writes("array"))
     LEADING = 1
 
     adds = Property(False)
+    mappable = Property(False)
 
     def check(self) -> None:
         self.require_some(1, 0)
@@ -269,6 +273,8 @@ class DotOp(TileOp):
     The padding along the inner axis is zero. `unit` is `wgmma`, `mma` or `fma` once it has been
     chosen, and `b`, and perhaps `a`, are then buffers. With `in_flight`, the op waits only for the
     product before it, and its result may go only to the next such op or to a `tile.settle`.
+    With `runs_on` it does not wait at all. A fourth operand is a condition, without which the op
+    gives `total` and reads nothing.
     `transposed` lists the operands, 0 or 1, whose buffers hold their transposes. If `columns` is
     not 0, the result's columns from there on are always padding, and need not be computed. `depth`
     says the same of the inner axis.
@@ -279,6 +285,7 @@ class DotOp(TileOp):
 
     unit = Property("")
     in_flight = Property(False)
+    runs_on = Property(False)
     transposed = Property[tuple[int, ...]](())
     columns = Property(0)
     depth = Property(0)
@@ -298,7 +305,7 @@ class DotOp(TileOp):
         return self.operands[2] if len(self.operands) > 2 else None
 
     def check(self) -> None:
-        self.require_counts(min(max(len(self.operands), 2), 3), 1)
+        self.require_counts(min(max(len(self.operands), 2), 4), 1)
         require_bounded(self.result)
         a, b, result = self.factor(0), self.factor(1), tile_of(self.result)
         in_buffers = {n for n in (0, 1) if self.operands[n] in self.buffers and a.rank == 2}
@@ -308,23 +315,31 @@ class DotOp(TileOp):
         require((a.shape, b.shape) == shapes, "the shapes do not match")
         is_typed = can_multiply(a.element, b.element) and result.element is product_type(a.element)
         require(is_typed, "the element types do not match")
-        require_types("total", self.operand_types[2:], self.result_types[: self.total is not None])
+        require_types("total", self.operand_types[2:3], self.result_types[: self.total is not None])
+        require_types("condition", self.operand_types[3:], [mir.BOOL] * len(self.operands[3:]))
         require(self.unit in ("", *UNITS), f"the unit is one of {', '.join(UNITS)}")
         needed = self.operands[self.unit != "fma" : 2] if self.unit else ()
         require({*needed} <= {*self.buffers} and (self.unit or not self.buffers), "needs buffers")
         require(all(buffer_of(value).stages == 1 for value in self.buffers), "takes single stages")
         fits = 0 <= self.columns <= result.shape[-1] and 0 <= self.depth <= a.shape[-1]
         require(fits, "its columns and its depth must fit the tiles")
-        require(self.unit == "wgmma" or not self.in_flight, "only wgmma can stay in flight")
+        is_plain = not (self.in_flight or self.runs_on or self.operands[3:])
+        require(self.unit == "wgmma" or is_plain, "only wgmma can stay in flight")
 
 
 class SettleOp(TileOp):
-    """Waits for a product that is in flight, and gives it. The buffers that it reads follow it."""
+    """Waits for a product that is in flight, and gives it. The buffers that it reads follow it.
+
+    The latest `pending` products may run on.
+    """
 
     name = "tile.settle"
     traits = traits_def(Convergent())
 
+    pending = Property(0)
+
     def check(self) -> None:
+        require(0 <= self.pending < 8, "leaves 0 to 7 products pending")
         self.require_some(1, 1)
         require_bounded(self.result)
         require_types("result", self.result_types, self.operand_types[:1])
@@ -422,7 +437,8 @@ class PopOp(OnRing):
 class ReleaseOp(OnRing):
     """Frees the oldest stage that has been popped, unless only `keep` are held.
 
-    `fence` is for a stage that threads have read, and not only the tensor cores.
+    `fence` is for a stage that threads have read, and not only the tensor cores. A second operand
+    is a condition, without which the op does nothing.
     """
 
     name = "tile.release"
@@ -431,8 +447,9 @@ class ReleaseOp(OnRing):
     fence = Property(False)
 
     def check(self) -> None:
-        self.require_counts(1, 0)
+        self.require_counts(min(max(len(self.operands), 1), 2), 0)
         self.check_ring()
+        require_types("condition", self.operand_types[1:], [mir.BOOL] * len(self.operands[1:]))
         require(self.keep in (0, 1), "keeps one stage or none")
 
 

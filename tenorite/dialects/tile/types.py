@@ -28,7 +28,7 @@ from tenorite.types.core import SIZED, Scalar
 
 MAX_ELEMENTS = 1 << 24
 """No type has more elements. The hardware's limits are far lower, and have errors of their own."""
-MAX_STAGES = 8
+MAX_STAGES = 16
 
 
 class Tile(NamedTuple):

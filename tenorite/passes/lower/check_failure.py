@@ -28,17 +28,23 @@ class FailureReporter:
         self._out, self._traps, self._bands = out, must_trap(kernel), kernel.bands
         checks = (op for op in kernel.operations() if isinstance(op, mir.AssertOp))
         self._max_values = max((len(check.values) for check in checks), default=0)
-        self._reports: list[Block] = []
+        self._has_producer = mir.HAS_PRODUCER in kernel.attributes
+        self._reports: dict[Block, bool] = {}
+        """The blocks that checks branch to, and whether each traps."""
         self._stop = named_block("stop")
         self._checks = 0
 
     def fail(self, error: str, message: str, kinds: str, words: Sequence[SSAValue]) -> None:
         """End the current block by reporting the next check, with the values for its message."""
         out = self._out
-        if self._checks % _CHECKS_PER_REPORT == 0:
-            self._reports.append(named_block("report", [i32, *[i64] * self._max_values]))
+        # A producer checks for overflow only in what it uses, so it would wait for ever.
+        traps = self._traps or (self._has_producer and error == "OverflowError")
+        alike = [block for block, ending in self._reports.items() if ending == traps]
+        if not alike or alike[-1].uses.get_length() == _CHECKS_PER_REPORT:
+            alike.append(named_block("report", [i32, *[i64] * self._max_values]))
+            self._reports[alike[-1]] = traps
         padding = [out.undefined(i64)] * (self._max_values - len(words))
-        branch = out.branch(self._reports[-1], out.constant(self._checks, i32), *words, *padding)
+        branch = out.branch(alike[-1], out.constant(self._checks, i32), *words, *padding)
         branch.attributes[CHECK] = attribute((self._checks, error, message, kinds))
         self._checks += 1
 
@@ -66,7 +72,7 @@ class FailureReporter:
     def _emit_report(self, record: SSAValue, report: Block, stop: Block) -> None:
         out, (check, *words) = self._out, report.args
         out.start_block(report)
-        out.emit(nvvm.ClaimOp, (record, check), ending="trap" if self._traps else "exit")
+        out.emit(nvvm.ClaimOp, (record, check), ending="trap" if self._reports[report] else "exit")
         for index, value in enumerate(
             banded_index(out, self._bands).values() if self._bands else ()
         ):
@@ -75,7 +81,7 @@ class FailureReporter:
         for index, word in enumerate(words):
             offset = out.constant(abi.VALUES_OFFSET + 8 * index, i64)
             out.store(word, out.gep(record, offset, i8))
-        if self._traps:
+        if self._reports[report]:
             out.emit(nvvm.FenceOp, scope="sys")
             out.emit(nvvm.TrapOp)
         out.branch(stop)

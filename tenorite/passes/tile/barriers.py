@@ -135,6 +135,13 @@ def _behaviour(op: Operation, aliasing: Aliasing) -> _Behaviour:
             copies = (user for v in op.operands for user in users(v) if type(user) is tile.CopyOp)
             reads = [access for copy in copies for access in _in_arrays(copy, aliasing)]
             return _Behaviour(leaves=[*_in_buffers(op.operands, True), *reads])
+        case tile.SendOp():  # a warp orders its own pieces, and those that TMA writes
+            writes = _in_arrays(op, aliasing)
+            return _Behaviour(
+                [*_in_buffers([op.buffer], True), *writes], writes * (not op.mappable)
+            )
+        case tile.FlushOp():
+            return _Behaviour(leaves=_in_buffers(op.operands, True))
         case tile.ClaimOp():  # from the first claim on, the ring's mbarriers order its accesses
             return _Behaviour(_in_buffers(op.operands[2:], True, is_async=True))
         case _:

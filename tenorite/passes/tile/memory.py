@@ -14,9 +14,11 @@ from tenorite.analysis.queries.loops import failing_blocks
 from tenorite.dialects import mir, tile
 from tenorite.ir.locations import error_at, too_large_at
 from tenorite.passes.context import remark
+from tenorite.passes.tile.builder import retype
 from tenorite.passes.tile.exchanges import plan_for
-from tenorite.passes.tile.hardware import Hardware
-from tenorite.passes.tile.occupancy import limit_registers
+from tenorite.passes.tile.hardware import Hardware, warps_of
+from tenorite.passes.tile.occupancy import blocks_by_registers, limit_registers
+from tenorite.passes.tile.staging import buffer_type, slot_count, useful_slots
 
 BUFFER_ALIGNMENT = 1024
 """The hardware derives the swizzle from the address, and it repeats after this many bytes."""
@@ -75,6 +77,19 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
             contents = tile.tile_of(op.operands[0])
             remark(ctx, op, f"{what} {contents} goes through {size:,} bytes of shared memory")
     neighbours = _interference(kernel, sizes)
+    _add_slots(kernel, sizes, neighbours)
+    places = _place(sizes, neighbours)
+    for op, place in places.items():
+        setattr(op, "offset" if isinstance(op, tile.BufferOp) else "scratch", place.start)
+    total = _end_of(places) + bytes_outside_arena(kernel)
+    if places and total > (limit := Hardware.of(kernel).shared_bytes):
+        raise _too_large(max(places, key=sizes.__getitem__), total, limit)
+    limit_registers(kernel, Hardware.of(kernel).blocks_with(total))
+
+
+def _place(
+    sizes: dict[Operation, int], neighbours: dict[Operation, set[Operation]]
+) -> dict[Operation, Extent]:
     places: dict[Operation, Extent] = {}
     for op in sorted(sizes, key=sizes.__getitem__, reverse=True):
         start = 0
@@ -82,12 +97,29 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
             if other.overlaps(Extent(start, start + sizes[op])):
                 start = other.stop + -other.stop % _alignment(op)
         places[op] = Extent(start, start + sizes[op])
-    for op, place in places.items():
-        setattr(op, "offset" if isinstance(op, tile.BufferOp) else "scratch", place.start)
-    total = max((place.stop for place in places.values()), default=0) + bytes_outside_arena(kernel)
-    if places and total > (limit := Hardware.of(kernel).shared_bytes):
-        raise _too_large(max(places, key=sizes.__getitem__), total, limit)
-    limit_registers(kernel, Hardware.of(kernel).blocks_with(total))
+    return places
+
+
+def _end_of(places: dict[Operation, Extent]) -> int:
+    return max((place.stop for place in places.values()), default=0)
+
+
+def _add_slots(
+    kernel: mir.FuncOp, sizes: dict[Operation, int], neighbours: dict[Operation, set[Operation]]
+) -> None:
+    """Give the buffers of sends more slots, while as many blocks still fit a multiprocessor."""
+    wanted = {op: useful_slots(op.result) for op in sizes if isinstance(op, tile.BufferOp)}
+    if max(wanted.values(), default=0) < 2:
+        return
+    hardware, outside, warps = Hardware.of(kernel), bytes_outside_arena(kernel), warps_of(kernel)
+    blocks = hardware.blocks_with(_end_of(_place(sizes, neighbours)) + outside)
+    room = hardware.bytes_for(min(blocks, blocks_by_registers(kernel))) - outside
+    for op, most in wanted.items():
+        while most and (slots := 2 * slot_count(op.result, warps)) <= most:
+            if _end_of(_place(sizes | {op: 2 * sizes[op]}, neighbours)) > room:
+                break
+            sizes[op] *= 2
+            retype(op.result, buffer_type(slots, warps))
 
 
 def _interference(

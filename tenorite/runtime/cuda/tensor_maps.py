@@ -12,8 +12,8 @@ from tenorite.errors import LaunchError
 from tenorite.runtime import tensor_maps
 from tenorite.runtime.cuda.context import Context
 
-# The driver's codes. TMA only moves bits, so an unsigned type of each size will do.
-_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
+# The driver's codes. A copy only moves bits, so any type of each size will do. Only `f32` is added.
+_TYPES = {1: 0, 2: 1, 4: 7, 8: 4}
 _SWIZZLES = {32: 1, 64: 2, 128: 3}
 _NO_INTERLEAVE, _FETCH_128_BYTES, _FILL_WITH_ZEROS = 0, 2, 0
 

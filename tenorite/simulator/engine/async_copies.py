@@ -3,7 +3,7 @@
 from typing import Any
 
 from tenorite.lang.scalars import i32
-from tenorite.simulator.engine import async_agents, counting_barriers, faults, races, state
+from tenorite.simulator.engine import async_agents, atomics, counting_barriers, faults, races, state
 from tenorite.simulator.engine.async_agents import set_channel
 from tenorite.simulator.engine.hazards import record_hazard
 from tenorite.simulator.engine.memory import begin_access, load, offset_of, peer_pointer, store
@@ -135,12 +135,15 @@ def tma_multicast(tile: int, mbarrier: int, tensor: TensorMap, mask: int, site: 
 
 
 @routine
-def tma_store(tile: int, tensor: TensorMap, site: int) -> None:
+def tma_store(tile: int, tensor: TensorMap, adds: int, site: int) -> None:
     size = tensor.item_size
     for element in range(tensor.box_rows * tensor.box_columns):
         if target := _global_pointer(tensor, element):
             set_channel(state.TMA_STORE_READ)
             bits = load_through_async_proxy(_shared_pointer(tile, tensor, element), size, site)
             set_channel(state.TMA_STORE_WRITE)
-            store(target, size, site, bits)
+            if adds:
+                atomics.atomic(target, size, site, atomics.FLOAT_ADD, atomics.DEVICE_SCOPE, bits, 0)
+            else:
+                store(target, size, site, bits)
     set_channel(0)

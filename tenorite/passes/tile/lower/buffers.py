@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from tenorite.dialects import mir, tile
 from tenorite.dialects.tile import Bits, Layout
 from tenorite.passes.tile.lower import registers
-from tenorite.passes.tile.lower.code import Word, vector_type
+from tenorite.passes.tile.lower.code import WORD, Word, vector_type
 from tenorite.passes.tile.lower.context import Lowering, lowers
 from tenorite.passes.tile.lower.registers import Registers, Runs
 
@@ -48,13 +48,41 @@ def _offsets(buffer: tile.Buffer, bits: Sequence[int]) -> list[int]:
 
 @lowers(tile.PutOp)
 def _put(state: Lowering, op: tile.PutOp) -> None:
-    code, buffer, layout = state.code, tile.buffer_of(op.buffer), tile.layout_of(op.operands[1])
-    runs = Runs.along(layout, _chunk_bits(buffer), tile.CHUNK_BYTES)
-    get_run = runs.reader(code, state[op.operands[1]])
-    with code.when(*state.owners(layout)):
-        address = code.addresses(_offsets(buffer, layout.threads), _offsets(buffer, runs.others))
+    buffer, value = tile.buffer_of(op.buffer), op.operands[1]
+    layout = tile.layout_of(value)
+    deposit(state, state.buffers[op.buffer], buffer, layout, state[value], state.owners(layout))
+
+
+def deposit(
+    state: Lowering,
+    array: SSAValue,
+    buffer: tile.Buffer,
+    layout: Layout,
+    source: Registers,
+    conditions: Sequence[SSAValue] = (),
+) -> None:
+    """Write a tile to an array that is arranged as a buffer, if some conditions hold."""
+    code = state.code
+    matrices = _as_matrices(buffer, layout) if state.hardware.has_tma else None
+    runs, threads = (
+        matrices[1:]
+        if matrices
+        else (Runs.along(layout, _chunk_bits(buffer), tile.CHUNK_BYTES), layout.threads)
+    )
+    per_word = 4 // buffer.element.size if matrices else runs.width
+    bits = runs.run + runs.others
+    get_run = Runs.of(bits, bits[: tile.log2(per_word)]).reader(code, source)
+    with code.when(*conditions):
+        address = code.addresses(_offsets(buffer, threads), _offsets(buffer, runs.others))
         for number in code.repeat(runs.count):
-            code.write(state.buffers[op.buffer], [address(number)], get_run(number))
+            if not matrices:
+                code.write(array, [address(number)], get_run(number))
+                continue
+            count = runs.width // per_word
+            first = code.linear(number, [count << n for n in range(len(runs.others))])
+            words = [code.bitcast(get_run(code.add(first, n)), WORD) for n in range(count)]
+            row = code.offset_view(array, 0, address(number))
+            code.instruction("stmatrix", row, *words, count=f"x{count}", order=matrices[0])
 
 
 @lowers(tile.GetOp)

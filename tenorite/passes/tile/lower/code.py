@@ -21,27 +21,37 @@ from tenorite.types.core import BOOL, U32, ArrayType, Scalar, Space, VectorType
 WORD = mir.encode(U32)
 Word: TypeAlias = SSAValue | int
 """An index of 32 bits, which stays a Python number while it is a constant."""
+_CONSUMERS = 1
+"""The named barrier at which the consumers meet."""
 
 
 class Code(MirBuilder):
-    def __init__(self, kernel: mir.FuncOp) -> None:
+    def __init__(self, kernel: mir.FuncOp, consumers: int = 0) -> None:
+        """In a block that also has a producer, `consumers` counts the other threads."""
         super().__init__(kernel.entry, kernel.location)
-        self._kernel = kernel
+        self._kernel, self.consumers = kernel, consumers
         self.prologue = MirBuilder(BasicBlock(), kernel.location)
         """Builds the constants and the allocations, which go at the start of the kernel."""
-        self._constants: dict[tuple[float, int], SSAValue] = {}
+        self._constants: dict[tuple[float, int], tuple[SSAValue, Attribute]] = {}
+        self._distinct: dict[tuple[float, Attribute], SSAValue] = {}
         self.contents: dict[SSAValue, Sequence[SSAValue]] = {}
         """The elements of the local arrays that were filled from separate values."""
         thread = self.prologue.value(mir.CoordinateOp, mir.INDEX, which="thread_idx.x")
         self.thread_index, self.thread = thread, self.prologue.convert(thread, WORD)
+        self.any_thread = self.thread
+        """The index among all the block's threads, a producer's included."""
+        if consumers:  # LLVM cannot see through the shuffle on which the roles part
+            self.thread = self.prologue.binary(mir.AndOp, self.thread, consumers - 1)
         self.thread.name_hint = "thread"
 
     def constant(self, value: float, ty: Attribute = mir.INDEX) -> SSAValue:
-        # Hashing a type is slow. The op keeps it alive, so no other object can take its `id`.
+        # Hashing a type is slow. The table keeps it alive, so no other object can take its `id`.
         if (key := (value, id(ty))) not in self._constants:
-            self.prologue.block.add_op(op := make_constant(value, ty, self.prologue.location))
-            self._constants[key] = op.result
-        return self._constants[key]
+            if (value, ty) not in self._distinct:  # parsing makes equal types that are not the same
+                self.prologue.block.add_op(op := make_constant(value, ty, self.prologue.location))
+                self._distinct[value, ty] = op.result
+            self._constants[key] = self._distinct[value, ty], ty
+        return self._constants[key][0]
 
     def word(self, value: Word) -> SSAValue:
         return self.constant(value, WORD) if isinstance(value, int) else value
@@ -140,6 +150,21 @@ class Code(MirBuilder):
         yield
         self.branch(blocks[1])
         self.start_block(blocks[1])
+
+    def choose(
+        self,
+        condition: SSAValue,
+        types: Sequence[Attribute],
+        *arms: Callable[[], Sequence[SSAValue]],
+    ) -> Sequence[SSAValue]:
+        """Return what the first of two functions emits if a condition holds, else the second."""
+        blocks, done = (named_block("then"), named_block("else")), named_block("endif", types)
+        self.block.add_op(mir.CondBrOp.branch_on(condition, blocks, self.location))
+        for block, emit in zip(blocks, arms, strict=True):
+            self.start_block(block)
+            self.branch(done, *emit())
+        self.start_block(done)
+        return done.args
 
     def either(self, *conditions: SSAValue) -> Iterator[bool]:
         """Yield True for the code that runs if some likely conditions hold, then False."""
@@ -274,7 +299,13 @@ class Code(MirBuilder):
     def barrier(self, fence: bool = False) -> None:
         if fence:
             self.instruction("fence.proxy.async")
-        self.emit(mir.BarrierOp)
+        if self.consumers:
+            self.instruction("bar", *map(self.word, (_CONSUMERS, self.consumers)), action="sync")
+        else:
+            self.emit(mir.BarrierOp)
+
+    def sync_warp(self) -> None:
+        self.emit(mir.WarpSyncOp, [self.word(2**32 - 1)])
 
     def shuffle(self, mode: str, value: SSAValue, lane: Word) -> SSAValue:
         operands = self.word(2**32 - 1), value, self.index(lane)

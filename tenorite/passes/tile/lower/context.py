@@ -27,7 +27,8 @@ class Ring(NamedTuple):
 
 class Lowering:
     def __init__(self, kernel: mir.FuncOp) -> None:
-        self.kernel, self.code = kernel, Code(kernel)
+        self.fork = next((op for op in kernel.entry.ops if isinstance(op, tile.ForkOp)), None)
+        self.kernel, self.code = kernel, Code(kernel, 32 * warps_of(kernel) if self.fork else 0)
         self.warps, self.hardware, self.fastmath = (
             warps_of(kernel),
             Hardware.of(kernel),
@@ -36,12 +37,17 @@ class Lowering:
         self.tiles: dict[SSAValue, Registers] = {}
         self.scalar_arguments: dict[SSAValue, Sequence[SSAValue]] = {}
         """For each block argument that wgmma accumulates in, an argument for each register."""
+        self.packed_arguments: dict[SSAValue, Sequence[SSAValue]] = {}
+        """For each block argument that is only wgmma's left operand, one for each 32 bits."""
         self.buffers: dict[SSAValue, SSAValue] = {}
         """The 1-D array that each buffer, or stage of one, starts."""
         self.rings: dict[SSAValue, Ring] = {}
         self.stacks: dict[SSAValue, SSAValue] = {}
         """The local array of each stack of tiles."""
         ops = [*kernel.operations()]
+        self.takes_turns = any(isinstance(op, tile.TurnOp) for op in ops)
+        self.inner_rings = {op.prev_op for op in ops if isinstance(op, tile.RingOp)}
+        """The ops that a ring follows at once. One barrier serves a row of rings."""
         self.masked_on_use = {
             op.result for op in ops if isinstance(op, tile.PadOp) and _is_reduced(op)
         }
@@ -74,7 +80,7 @@ class Lowering:
         """The warp's index. A shuffle tells ptxas that it is uniform, as descriptors must be."""
         code, block = self.code, self.code.block
         code.block = code.prologue.block
-        warp = code.shuffle("idx", code.binary(mir.FloorDivOp, code.thread, 32), 0)
+        warp = code.shuffle("idx", code.binary(mir.FloorDivOp, code.any_thread, 32), 0)
         code.block, warp.name_hint = block, "warp"
         return warp
 

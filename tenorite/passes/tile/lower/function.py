@@ -9,7 +9,7 @@ from tenorite.analysis.cfg import Cfg, terminator
 from tenorite.analysis.edges import branch_trait, incoming_values, outgoing_edges
 from tenorite.analysis.queries.loops import failing_blocks
 from tenorite.dialects import mir, tile
-from tenorite.ir.builder import UNIT, named_block
+from tenorite.ir.builder import UNIT, attribute, named_block
 from tenorite.ir.effects import effects_of
 from tenorite.ir.function_ops import ops_in
 from tenorite.ir.locations import error_at
@@ -19,27 +19,36 @@ from tenorite.passes.tile.builder import TileBuilder, erase_unused
 from tenorite.passes.tile.lower import (  # noqa: F401 (importing a family registers its rules)
     accesses,
     buffers,
+    divisions,
     elementwise,
     exchanges,
     idioms,
     products,
     registers,
     rings,
+    roles,
+    scans,
+    sends,
     sorts,
     stacks,
 )
+from tenorite.passes.tile.lower.code import WORD
 from tenorite.passes.tile.lower.context import RULES, Lowering
 from tenorite.passes.tile.lower.registers import Registers
+from tenorite.passes.tile.occupancy import words_of
 
 
 def run(ctx: Context, kernel: mir.FuncOp) -> None:
     edit.erase_unreachable_blocks(kernel.body)
     _check(kernel, old := _tile_ops(kernel))
-    if kernel.options.fastmath:
-        for map_op in (op for op in old if isinstance(op, tile.MapOp)):
+    for map_op in (op for op in old if isinstance(op, tile.MapOp)):
+        if kernel.options.fastmath:
             idioms.use_fast_exponentials(map_op)
+        else:
+            divisions.split_off_divisions(map_op)
+    if kernel.options.fastmath:
         erase_unused(kernel)
-        old = _tile_ops(kernel)
+    old = _tile_ops(kernel)
     if _fails_together(kernel):
         kernel.attributes[mir.FAILS_TOGETHER] = UNIT
     _split_edges(kernel)
@@ -52,6 +61,9 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
         block, ty = arg.block, mir.encode(tile.tile_of(arg).element)
         added = (block.insert_arg(ty, len(block.args)) for _ in range(state.tiles[arg].count))
         state.scalar_arguments[arg] = [*added]
+    for arg in filter(_is_deferred_operand, arguments):
+        added = (arg.block.insert_arg(WORD, len(arg.block.args)) for _ in range(words_of(arg)))
+        state.packed_arguments[arg] = [*added]
     stay_lazy = {op.result for op in old if len(op.results) == 1 and _has_one_near_use(op)}
     for block in blocks:
         _lower_block(state, block, stay_lazy)
@@ -63,6 +75,9 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
     edit.erase_unreachable_blocks(kernel.body)
     edit.erase_dead_ops(kernel)
     kernel.mark_tiles_lowered()
+    if state.fork:
+        kernel.attributes[mir.HAS_PRODUCER] = UNIT
+        kernel.attributes["block"] = attribute((32 * (state.warps + state.fork.warps), 1, 1))
 
 
 def _tile_ops(kernel: mir.FuncOp) -> list[tile.TileOp]:
@@ -93,7 +108,11 @@ def _fails_together(kernel: mir.FuncOp) -> bool:
     """Return whether each check is one that all threads make, with no TMA or wgmma under way."""
     cfg = Cfg(kernel.body)
     failing, suspects = failing_blocks(cfg), list[Operation]()
-    for _, body in cfg.loops():
+    forks = [op for op in kernel.entry.ops if isinstance(op, tile.ForkOp)]
+    if any(op.skips_checks for op in forks):
+        return False
+    # A producer stops where the consumers do, and they have waited for all its copies by then.
+    for _, body in () if forks else cfg.loops():
         ops = [op for block in body for op in block.ops]
         is_innermost = not any(isinstance(op, tile.DrainOp | tile.SettleOp) for op in ops)
         if is_innermost and any(map(_outlasts_its_trip, ops)):
@@ -127,6 +146,14 @@ def _is_accumulator(arg: BlockArgument) -> bool:
     return any(isinstance(op, tile.DotOp) and op.in_flight for op in owners)
 
 
+def _is_deferred_operand(arg: BlockArgument) -> bool:
+    """Return whether a block argument is only the left operand of products that were put off."""
+    return bool(arg.uses) and all(
+        isinstance(use.operation, tile.DotOp) and use.operation.operands[3:] and not use.index
+        for use in arg.uses
+    )
+
+
 def _has_one_near_use(op: Operation) -> bool:
     """Return whether an op's result can be computed where it is used, as part of that op's loop."""
     use = op.results[0].get_unique_use()
@@ -140,7 +167,9 @@ def _lower_block(state: Lowering, block: Block, stay_lazy: set[SSAValue]) -> Non
         registers.fill(code, state.tiles[arg], state.scalar_arguments[arg])
     for op in ops:
         code.location = op.location
-        if not isinstance(op, tile.TileOp):
+        if isinstance(op, mir.BarrierOp) and state.fork:
+            code.barrier()
+        elif not isinstance(op, tile.TileOp):
             if isinstance(op, mir.BrOp):
                 _pass_tiles(state, op)
             code.block.add_op(op)
@@ -159,11 +188,13 @@ def _pass_tiles(state: Lowering, branch: mir.BrOp) -> None:
     """Copy tiles to a block's arguments. All are read first, as one may depend on an argument."""
     code, moves = state.code, []
     arrays = {state.tiles[arg].array for arg in branch.target.args if tile.is_tile(arg)}
-    scalars: list[SSAValue] = []
+    scalars, words = list[SSAValue](), list[SSAValue]()
     for arg, value in zip(branch.target.args, branch.operands, strict=False):
         if arg in state.scalar_arguments:
             source = registers.reordered(code, state[value], state.tiles[arg].bits)
             scalars += registers.elements(code, source)
+        elif arg in state.packed_arguments:
+            words += products.left_words(code, state[value])
         elif tile.is_tile(arg) and value is not arg:
             source = state[value]
             if (source.array is None or source.array in arrays) and not isinstance(
@@ -175,5 +206,5 @@ def _pass_tiles(state: Lowering, branch: mir.BrOp) -> None:
             moves.append((state.tiles[arg], source))
     for target, source in moves:
         registers.copy(code, target, source)
-    if scalars:
-        branch.operands = [*branch.operands, *scalars]
+    if scalars or words:
+        branch.operands = [*branch.operands, *scalars, *words]

@@ -157,6 +157,12 @@ def _pinned(code: Code, values: Sequence[SSAValue]) -> list[SSAValue]:
     ]
 
 
+def left_words(code: Code, source: Registers) -> list[SSAValue]:
+    """Emit the 32-bit registers in which wgmma takes a left operand."""
+    count = source.count * source.element.size // 4
+    return _pinned(code, [*map(_words(code, source), range(count))])
+
+
 def _elements(code: Code, source: Registers) -> list[SSAValue]:
     return _pinned(code, registers.elements(code, source))
 
@@ -194,9 +200,9 @@ def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
     b_steps = product.fragment(False, layout)[1]
     get_b = _descriptors(state, product, False, b, layout, b_steps)
     if tile.is_tile(a):
-        get_word, packed = _words(code, state[a]), tile.log2(4 // element.size)
+        packed = tile.log2(4 // element.size)
         word_bits = (*a_layout.registers, *a_steps)[packed:]
-        words = _pinned(code, [*map(get_word, range(1 << len(word_bits)))])
+        words = state.packed_arguments.get(a) or left_words(code, state[a])
         block_words = numbers_of([product.in_operand(True, bit) for bit in blocks], word_bits)
 
         def get_a(block: int, step: int) -> Sequence[SSAValue]:
@@ -235,11 +241,28 @@ def _wgmma(state: Lowering, op: tile.DotOp, product: Product) -> Registers:
             if step in own_steps
         ]
         results = [chain.start for chain in chains]
-        code.instruction("wgmma.fence")
-        for n, factors in work:
-            how, width = "add" if results[n] else "replace", width_of(chains[n].block)
-            results[n] = code.instruction(name, *results[n], *factors, sum=how, n=width, **modes)
-        code.instruction("wgmma.commit_group")
+
+        def start() -> list[SSAValue]:
+            code.instruction("wgmma.fence")
+            for n, factors in work:
+                how, width = "add" if results[n] else "replace", width_of(chains[n].block)
+                results[n] = code.instruction(
+                    name, *results[n], *factors, sum=how, n=width, **modes
+                )
+            code.instruction("wgmma.commit_group")
+            return [value for result in results for value in result]
+
+        def skip() -> list[SSAValue]:
+            # With one commit after the branch, ptxas would count the other arm's group twice.
+            code.instruction("wgmma.commit_group")
+            return old
+
+        old = [value for result in results for value in result]
+        types = [value.type for value in old]
+        new = iter(code.choose(op.operands[3], types, start, skip) if op.operands[3:] else start())
+        results = [[next(new) for _ in result] for result in results]
+        if op.runs_on:
+            return results
         code.instruction("wgmma.wait_group", pending=int(op.in_flight))
         return results if op.in_flight else [_pinned(code, result) for result in results]
 
@@ -308,5 +331,5 @@ def _descriptors(
 
 @lowers(tile.SettleOp)
 def _settle(state: Lowering, op: tile.SettleOp) -> Registers:
-    state.code.instruction("wgmma.wait_group", pending=0)
+    state.code.instruction("wgmma.wait_group", pending=op.pending)
     return _collected(state.code, op.result, _elements(state.code, state[op.operands[0]]))

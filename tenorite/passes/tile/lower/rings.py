@@ -1,9 +1,11 @@
 """Lowers rings to mbarriers, and their copies to TMA.
 
-Every thread keeps the counters. The block's first warp waits for a stage to be empty, and its first
-thread starts the copies. If that thread waited alone, ptxas would take the whole loop to diverge,
-and keep wgmma's descriptors out of the uniform registers.
+Every thread keeps the counters. With no producer, the block's first warp waits for a stage to be
+empty, and its first thread starts the copies. If that thread waited alone, ptxas would take the
+whole loop to diverge, and keep wgmma's descriptors out of the uniform registers.
 """
+
+from contextlib import AbstractContextManager
 
 from xdsl.ir import SSAValue
 
@@ -49,12 +51,37 @@ def _wait(code: Code, ring: Ring, which: int, is_empty: bool) -> None:
         pass
 
 
-def _is_first(code: Code) -> SSAValue:
-    return code.compare("eq", code.thread, 0)
+def _in_first_warp(state: Lowering, runs: SSAValue) -> AbstractContextManager[None]:
+    code = state.code
+    return code.when(runs, *([] if state.fork else [code.compare("eq", state.warp, 0)]))
 
 
-def _is_producer(state: Lowering) -> SSAValue:
-    return state.code.compare("eq", state.warp, 0)
+def _in_first_thread(state: Lowering) -> AbstractContextManager[None]:
+    return state.code.when(
+        *([] if state.fork else [state.code.compare("eq", state.code.thread, 0)])
+    )
+
+
+def box_coordinates(
+    code: Code, op: tile.Access, axes: tuple[int, int], shape: tile.Shape
+) -> tuple[SSAValue, list[SSAValue]]:
+    """Emit the tensor map for boxes of a shape, and an op's origin in the order that TMA takes.
+
+    `axes` has the array's dense axis, and then the one along which the rows follow each other.
+    """
+    rank, (along, across) = len(op.origin), axes
+    is_last = {along, across} == {rank - 2, rank - 1}
+    tensor_map = code.value(
+        mir.TensorMapOp,
+        mir.encode(mir.TENSOR_MAP),
+        op.array,
+        rows=shape[0],
+        columns=shape[1],
+        transposed=UNIT if is_last and along < across else None,
+        axes=None if is_last else axes,
+    )
+    rest = (axis for axis in reversed(range(rank)) if axis not in axes)
+    return tensor_map, [code.convert(op.origin[axis], POSITION) for axis in (*axes, *rest)]
 
 
 @lowers(tile.RingOp)
@@ -68,22 +95,25 @@ def _ring(state: Lowering, op: tile.RingOp) -> None:
     ring = state.rings[op.result] = Ring(stages, barriers, counters)
     for which in (_CLAIMED, _POPPED, _RELEASED):
         code.write(counters, [code.constant(which)], code.word(0))
-    with code.when(_is_first(code)):
+    with code.when(code.compare("eq", code.thread_index, 0)):
         for stage in code.repeat(stages):
-            code.instruction("mbarrier.init", _barrier(code, ring, stage), code.word(1))
+            code.instruction("mbarrier.init.unfenced", _barrier(code, ring, stage), code.word(1))
             code.instruction(
-                "mbarrier.init", _barrier(code, ring, stage, True), code.word(state.warps)
+                "mbarrier.init.unfenced", _barrier(code, ring, stage, True), code.word(state.warps)
             )
-    code.barrier()
+        if op not in state.inner_rings:
+            code.instruction("fence.proxy.async")
+    if op not in state.inner_rings:
+        code.emit(mir.BarrierOp)
 
 
 @lowers(tile.ClaimOp)
 def _claim(state: Lowering, op: tile.ClaimOp) -> SSAValue:
     code, ring, runs = state.code, state.rings[op.ring], op.operands[1]
     stage = _stage(code, ring, _CLAIMED)
-    with code.when(runs, _is_producer(state)):
+    with _in_first_warp(state, runs):
         _wait(code, ring, _CLAIMED, is_empty=True)
-        with code.when(_is_first(code)):
+        with _in_first_thread(state):
             barrier = _barrier(code, ring, stage)
             code.instruction("mbarrier.arrive.expect_tx", barrier, code.word(op.nbytes))
     _advance(code, ring, _CLAIMED, code.convert(runs, WORD))
@@ -94,31 +124,20 @@ def _claim(state: Lowering, op: tile.ClaimOp) -> SSAValue:
 def _tma(state: Lowering, op: tile.TmaOp) -> None:
     code, ring, (runs, stage) = state.code, state.rings[op.ring], op.operands[1:3]
     if op.windows:
-        with code.when(runs, _is_producer(state)), code.when(_is_first(code)):
+        with _in_first_warp(state, runs), _in_first_thread(state):
             target = stage_of(state, op.buffer, stage)
             windows.start_tma(code, op, target, _barrier(code, ring, stage))
         return
     buffer, rank, along = tile.buffer_of(op.buffer), len(op.origin), op.axes[op.dense]
     tall = (axis for n, axis in enumerate(op.axes) if n != op.dense and buffer.shape[n] > 1)
     across = next(tall, rank - 1 if along != rank - 1 else rank - 2)
-    swizzle, is_last = buffer.swizzle, {along, across} == {rank - 2, rank - 1}
+    swizzle = buffer.swizzle
     height, panels = swizzle.cover(op.sizes)
     rows = min(height, _MAX_BOX_ROWS)
-    with code.when(runs, _is_producer(state)), code.when(_is_first(code)):
-        tensor_map = code.value(
-            mir.TensorMapOp,
-            mir.encode(mir.TENSOR_MAP),
-            op.array,
-            rows=rows,
-            columns=swizzle.panel_width,
-            transposed=UNIT if is_last and along < across else None,
-            axes=None if is_last else (along, across),
-        )
+    with _in_first_warp(state, runs), _in_first_thread(state):
+        box_shape = rows, swizzle.panel_width
+        tensor_map, (column, row, *outer) = box_coordinates(code, op, (along, across), box_shape)
         barrier, target = _barrier(code, ring, stage), stage_of(state, op.buffer, stage)
-        rest = (axis for axis in reversed(range(rank)) if axis not in (along, across))
-        column, row, *outer = (
-            code.convert(op.origin[axis], POSITION) for axis in (along, across, *rest)
-        )
         for top in range(0, height, rows):
             for panel in range(panels):
                 start = code.constant(panel * swizzle.panel_stride + top * swizzle.panel_width)
@@ -150,12 +169,14 @@ def _held(code: Code, ring: Ring) -> SSAValue:
 
 
 def _release_stage(code: Code, ring: Ring, *conditions: SSAValue) -> None:
-    code.emit(mir.WarpSyncOp, [code.word(2**32 - 1)])
+    code.sync_warp()
     with code.when(*conditions, *code.thread_is(31)):
         code.instruction(
             "mbarrier.arrive", _barrier(code, ring, _stage(code, ring, _RELEASED), True)
         )
-    _advance(code, ring, _RELEASED, code.convert(conditions[0], WORD) if conditions else 1)
+    _advance(
+        code, ring, _RELEASED, code.convert(code.conjunction(conditions), WORD) if conditions else 1
+    )
 
 
 @lowers(tile.ReleaseOp)
@@ -163,9 +184,9 @@ def _release(state: Lowering, op: tile.ReleaseOp) -> None:
     code, ring = state.code, state.rings[op.ring]
     if op.fence:
         code.instruction("fence.proxy.async")
-    _release_stage(
-        code, ring, *([code.compare("gt", _held(code, ring), op.keep)] if op.keep else [])
-    )
+    conditions = [*op.operands[1:]]
+    conditions += [code.compare("gt", _held(code, ring), op.keep)] if op.keep else []
+    _release_stage(code, ring, *conditions)
 
 
 @lowers(tile.DrainOp)

@@ -16,6 +16,8 @@ from tenorite.passes.tile.pipelining.feeds import (
 )
 from tenorite.passes.tile.pipelining.trips import Trips
 
+_MOST_PENDING = 7
+
 
 def pipeline_by_groups(
     trips: Trips, exits: Sequence[Block], feeds: Sequence[Feed], stages: int, distance: int
@@ -43,7 +45,7 @@ def pipeline_by_groups(
     current.name_hint, free.name_hint = "stage", "free_stage"
     buffers = [feed.stages for feed in feeds]
     with inserting_before(feeds[0].copy) as out:
-        out.tile_op(tile.AwaitOp, buffers, pending=distance - 1)
+        out.tile_op(tile.AwaitOp, buffers, pending=min(distance - 1, _MOST_PENDING))
         start(out, trips.later_counters(out, distance), free)
         for feed in feeds:
             redirect(feed.copy, stage_of(out, feed, current))

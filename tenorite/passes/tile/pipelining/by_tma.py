@@ -9,6 +9,8 @@ from tenorite.dialects import mir, tile
 from tenorite.passes.tile.builder import TileBuilder, inserting_before
 from tenorite.passes.tile.pipelining.feeds import (
     Feed,
+    claim_and_fill,
+    clear_padding,
     readers_of,
     redirect,
     sizes_read,
@@ -30,7 +32,7 @@ class Ring:
     ) -> None:
         self._trips, self._feeds, self._last_use = trips, feeds, last_use
         self._readers = [op for feed in feeds for op in readers_of(feed.copy)]
-        self._sizes = {feed.copy: sizes_read(feed.copy) for feed in feeds}
+        self._sizes = [sizes_read(feed.copy) for feed in feeds]
         self._keeps_stage = any(op in in_flight for op in self._readers)
         # A trip refills the stage of the one before, so as not to wait for the slower warps.
         self.distance = stages - 1 if stages > 2 or self._keeps_stage else stages
@@ -43,21 +45,12 @@ class Ring:
     def push(
         self, out: TileBuilder, counters: dict[SSAValue, SSAValue], is_first: bool = False
     ) -> None:
-        runs, nbytes = self._trips.runs(out, counters), 0
-        for feed in self._feeds:
-            swizzle = tile.buffer_of(feed.stages).swizzle
-            rows, panels = swizzle.cover(self._sizes[feed.copy])
-            nbytes += rows * panels * swizzle.panel_bytes
-        operands = self._ring, runs, *(feed.stages for feed in self._feeds if is_first)
-        stage = out.tile_op(tile.ClaimOp, operands, [tile.STAGE], nbytes=nbytes).result
-        for copy, code, stages in self._feeds:
-            values, outer = code.emit(out, counters), out.location
-            box = [values.get(operand, operand) for operand in copy.operands[1:]]
-            out.location = copy.location
-            properties = {name: getattr(copy, name) for name in tile.Access.PROPERTIES}
-            properties["sizes"] = self._sizes[copy]
-            out.tile_op(tile.TmaOp, [self._ring, runs, stage, stages, *box], **properties)
-            out.location = outer
+        runs, boxes = self._trips.runs(out, counters), []
+        for copy, code, _ in self._feeds:
+            values = code.emit(out, counters)
+            boxes.append([values.get(operand, operand) for operand in copy.operands[1:]])
+        copies, _, buffers = zip(*self._feeds, strict=True)
+        claim_and_fill(out, self._ring, runs, copies, buffers, boxes, self._sizes, is_first)
 
     def connect(self, exits: Sequence[Block]) -> None:
         """Have each trip wait for its stage, release it, and start a later trip's copies."""
@@ -69,14 +62,9 @@ class Ring:
         with inserting_before(start) as out:
             stage = out.tile_op(tile.PopOp, [self._ring], [tile.STAGE]).result
             views = [stage_of(out, feed, stage) for feed in self._feeds]
-        for copy, view in zip(copies, views, strict=True):
+        for copy, view, sizes in zip(copies, views, self._sizes, strict=True):
             with inserting_before(copy if start is copies[0] else start) as out:
-                for axis in sorted({*copy.zeroed} - {*copy.edges}):
-                    extent = copy.extents[axis]
-                    if sizes := self._sizes[copy]:  # padding that no product reads can stay
-                        whole = out.constant(tile.buffer_of(view).shape[axis])
-                        extent = out.select(out.compare("lt", extent, sizes[axis]), extent, whole)
-                    out.tile_op(tile.ClearOp, [view, extent], axis=axis)
+                clear_padding(out, copy, view, sizes)
             redirect(copy, view)
         fence = is_cleared or any(getattr(op, "unit", "") != "wgmma" for op in self._readers)
         with inserting_before(self._last_use.next_op or self._last_use) as out:

@@ -1,11 +1,14 @@
 """The copies that each trip of a loop makes, and the edits that both kinds of ring need."""
 
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from tenorite.analysis.cfg import terminator
+from tenorite.analysis.cfg import Cfg, parent_block, terminator
 from tenorite.dialects import tile
+from tenorite.ir.effects import has_no_effects
 from tenorite.passes import edit
 from tenorite.passes.tile.builder import TileBuilder, inserting_before, users
 from tenorite.passes.tile.hoisting import Slice
@@ -60,6 +63,78 @@ def sizes_read(copy: tile.CopyOp) -> tile.Shape:
     ]
     sizes = tuple(map(max, zip(*shapes, strict=True)))
     return sizes if sizes != whole and max(whole) <= _MAX_BOX_SIZE else ()
+
+
+def claim_and_fill(
+    out: TileBuilder,
+    ring: SSAValue,
+    runs: SSAValue,
+    copies: Sequence[tile.CopyOp],
+    buffers: Sequence[SSAValue],
+    boxes: Sequence[Sequence[SSAValue]],
+    sizes: Sequence[tile.Shape],
+    is_first: bool = False,
+) -> None:
+    """Emit the claim of a stage, and for each copy a `tile.tma` of its box to its buffer."""
+    nbytes, outer = 0, out.location
+    for buffer, read in zip(buffers, sizes, strict=True):
+        swizzle = tile.buffer_of(buffer).swizzle
+        nbytes += math.prod(swizzle.cover(read)) * swizzle.panel_bytes
+    operands = ring, runs, *(buffers if is_first else ())
+    stage = out.tile_op(tile.ClaimOp, operands, [tile.STAGE], nbytes=nbytes).result
+    for copy, buffer, box, read in zip(copies, buffers, boxes, sizes, strict=True):
+        out.location = copy.location
+        properties = {name: getattr(copy, name) for name in tile.Access.PROPERTIES}
+        out.tile_op(tile.TmaOp, [ring, runs, stage, buffer, *box], sizes=read, **properties)
+    out.location = outer
+
+
+def clear_padding(out: TileBuilder, copy: tile.CopyOp, view: SSAValue, sizes: tile.Shape) -> None:
+    """Write the zeros that a product relies on, where TMA may have copied more of the array."""
+    for axis in sorted({*copy.zeroed} - {*copy.edges}):
+        extent = copy.extents[axis]
+        if sizes:  # padding that no product reads can stay
+            whole = out.constant(tile.buffer_of(view).shape[axis])
+            extent = out.select(out.compare("lt", extent, sizes[axis]), extent, whole)
+        out.tile_op(tile.ClearOp, [view, extent], axis=axis)
+
+
+def reuse_copies(
+    copies: Sequence[Operation], cfg: Cfg, streams: Callable[[Operation], bool]
+) -> list[Operation]:
+    """Have consecutive loops share an operand that each keeps. Return the copies that are left."""
+    kept: list[Operation] = []
+    for copy in copies:
+        earlier = (op for op in kept if not (streams(op) or streams(copy)))
+        for op in earlier:
+            is_alike = (op.properties, op.operand_types) == (copy.properties, copy.operand_types)
+            if is_alike and cfg.dominates(parent_block(op), parent_block(copy)):
+                if all(map(_are_equal, op.operands[1:], copy.operands[1:])):
+                    buffer = copy.operands[0]
+                    erase_copy(copy)  # type: ignore[arg-type]
+                    edit.replace(buffer.owner, op.operands[0])  # type: ignore[arg-type]
+                    break
+        else:
+            kept.append(copy)
+    return kept
+
+
+def _are_equal(first: SSAValue, second: SSAValue) -> bool:
+    """Return whether two numbers are computed alike from the same values."""
+    pending, seen = [(first, second)], set[tuple[SSAValue, SSAValue]]()
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        x, y = a.owner, b.owner
+        if not (isinstance(x, Operation) and type(x) is type(y) and isinstance(y, Operation)):
+            return False
+        is_plain = has_no_effects(x) and not x.regions and len(x.results) == 1
+        if not is_plain or (a.type, x.properties) != (b.type, y.properties):
+            return False
+        pending += zip(x.operands, y.operands, strict=True)
+    return True
 
 
 def stage_of(out: TileBuilder, feed: Feed, index: SSAValue) -> SSAValue:

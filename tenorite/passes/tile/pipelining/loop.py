@@ -3,25 +3,24 @@
 from collections.abc import Sequence
 
 from xdsl.context import Context
-from xdsl.ir import Block, BlockArgument, Operation
+from xdsl.ir import Operation
 
 from tenorite.analysis.cfg import Cfg, defining_block, parent_block, terminator
-from tenorite.analysis.edges import branch_trait, outgoing_edges
 from tenorite.analysis.queries.liveness import liveness
 from tenorite.analysis.queries.loops import Loop, loops
 from tenorite.dialects import mir, tile
-from tenorite.ir.builder import named_block
-from tenorite.passes import edit
 from tenorite.passes.context import PassContext, remark
 from tenorite.passes.gate import should_rewrite
 from tenorite.passes.tile.bands import choose_bands
-from tenorite.passes.tile.builder import TileBuilder, erase_unused, inserting_before, users
+from tenorite.passes.tile.builder import erase_unused, inserting_before
 from tenorite.passes.tile.exchanges import plan_for
-from tenorite.passes.tile.hardware import Hardware, options_of
+from tenorite.passes.tile.hardware import OFF, Hardware, options_of
 from tenorite.passes.tile.memory import bytes_outside_arena
 from tenorite.passes.tile.occupancy import blocks_by_registers
 from tenorite.passes.tile.pipelining.by_groups import pipeline_by_groups
+from tenorite.passes.tile.pipelining.by_producer import specialise
 from tenorite.passes.tile.pipelining.by_tma import Ring
+from tenorite.passes.tile.pipelining.exits import hoist_checks, split_exits
 from tenorite.passes.tile.pipelining.feeds import (
     Feed,
     as_copy,
@@ -31,8 +30,10 @@ from tenorite.passes.tile.pipelining.feeds import (
     is_awaited,
     readers_of,
 )
+from tenorite.passes.tile.pipelining.overlap import leave_in_flight, wait_late
 from tenorite.passes.tile.pipelining.trips import Trips
-from tenorite.passes.tile.products import can_copy, is_promoted
+from tenorite.passes.tile.products import can_copy
+from tenorite.passes.tile.staging import stage_stores
 
 _MOST_STAGES = 4
 _RESERVED_BYTES = 512
@@ -46,8 +47,13 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
         fetches = (op for op in ops if isinstance(op, tile.CopyOp | tile.LoadOp))
         if any(isinstance(op, tile.DotOp) for op in ops):
             choose_bands(kernel, [(op, _bytes_read(op)) for op in fetches])
+    stage_stores(kernel)
     if options.stages == 1 or not Hardware.of(kernel).has_cp_async:
         return
+    if specialise(ctx, kernel):
+        for block in kernel.body.blocks if "late" not in OFF else ():
+            wait_late(kernel, block)
+        return erase_unused(kernel)
     for header in [loop.header for loop in loops(kernel).innermost]:
         loop = next(loop for loop in loops(kernel) if loop.header is header)
         # With no product to feed, other blocks hide a load's latency at less cost.
@@ -62,9 +68,6 @@ class _Pipeliner:
         self._ctx, self._kernel, self._loop, self._hardware = ctx, kernel, loop, Hardware.of(kernel)
         self._cfg, self._latch = Cfg(kernel.body), loop.latches[0]
         self._trips, self._branch = Trips(loop), terminator(loop.header)
-        self._has_one_exit = all(
-            e.source is loop.header for e in loop.exits if e.target not in loop.failing
-        )
 
     def _ops(self) -> list[Operation]:
         return [op for block in self._loop.blocks for op in block.ops]
@@ -93,12 +96,13 @@ class _Pipeliner:
             return
         copies = [as_copy(op) if isinstance(op, tile.LoadOp) else op for op in fetches]
         self._preheader = self._trips.preheader
-        self._exits = self._split_exits()
-        self._hoist_checks()
+        self._exits = split_exits(self._loop)
+        hoist_checks(self._trips, self._cfg)
         feeds = [self._feed(op, stages) for op in copies if isinstance(op, tile.CopyOp)]
         by_tma = [feed for feed in feeds if feed.copy.mappable and self._hardware.has_tma]
         groups: dict[Operation, list[Feed]] = {}
-        in_flight = self._leave_in_flight(feeds if stages > 2 else by_tma)
+        ready = {feed.copy.buffer: feed.stages for feed in (feeds if stages > 2 else by_tma)}
+        in_flight = leave_in_flight(self._kernel, self._loop, self._exits, ready)
         for feed in by_tma:
             groups.setdefault(self._last_use(feed), []).append(feed)
         rings = [
@@ -140,38 +144,6 @@ class _Pipeliner:
         is_shared = half >= 3 and blocks_by_registers(self._kernel) > 1
         return min(half if is_shared else whole, _MOST_STAGES)
 
-    def _split_exits(self) -> list[Block]:
-        """Give each edge that leaves the loop a block, unless it leads to a failed check."""
-        blocks = []
-        for source in self._loop.exiting_blocks:
-            branch, passed = terminator(source), []
-            for index, (target, operands) in enumerate([*outgoing_edges(branch)]):
-                if target not in self._loop.blocks and target not in self._loop.failing:
-                    self._kernel.body.insert_block_before(block := named_block("drain"), target)
-                    TileBuilder(block, branch.location).branch(target, *operands)
-                    branch.successors[index], operands = block, ()
-                    blocks.append(block)
-                passed.append(operands)
-            branch_trait(branch).set_arguments(branch, passed)
-        return blocks
-
-    def _hoist_checks(self) -> None:
-        """Make the checks that every trip repeats before any copy has started."""
-        for op in self._ops() if self._has_one_exit else ():
-            if isinstance(op, mir.AssertOp) and self._cfg.dominates(parent_block(op), self._latch):
-                if code := self._trips.invariant_code(op.operands):
-                    with inserting_before(end_of_code(self._preheader)) as out:
-                        out.location = op.location
-                        is_skipped = out.value(
-                            mir.NotOp,
-                            mir.BOOL,
-                            self._trips.runs(out, self._trips.first_counters(out, 0)),
-                        )
-                        copy = op.clone(code.emit(out))
-                        copy.operands[0] = out.binary(mir.OrOp, is_skipped, copy.operands[0])
-                        out.block.add_op(copy)
-                    edit.erase(op)
-
     def _feed(self, copy: tile.CopyOp, stages: int) -> Feed:
         code = self._trips.trip_code([*copy.origin, *copy.extents])
         assert code is not None
@@ -185,41 +157,6 @@ class _Pipeliner:
         if readers and all(op.parent is block for op in readers):
             return max(readers, key=block.get_operation_index)
         return terminator(self._latch)
-
-    def _leave_in_flight(self, feeds: Sequence[Feed]) -> set[Operation]:
-        """Let each wgmma that only accumulates run on into the next trip, and return those."""
-        ready = {feed.copy.buffer: feed.stages for feed in feeds}
-        dots = set[Operation]()
-        for op in self._ops() if len(self._loop.exits) == len(self._exits) == 1 else ():
-            if not (isinstance(op, tile.DotOp) and op.unit == "wgmma" and len(op.buffers) == 2):
-                continue
-            total, back = op.total, terminator(self._latch)
-            is_argument = isinstance(total, BlockArgument) and total.block is self._loop.header
-            if not is_argument or users(op.result) != [back] or not self._runs_once_a_trip(op):
-                continue
-            assert isinstance(total, BlockArgument)
-            is_carried = [n for n, v in enumerate(back.operands) if v is op.result] == [total.index]
-            is_alone = [user for user in users(total) if user.parent in self._loop.blocks] == [op]
-            are_kept = all(
-                b in ready or defining_block(b) not in self._loop.blocks for b in op.buffers
-            )
-            if is_carried and is_alone and are_kept and not is_promoted(self._kernel, op):
-                op.in_flight = True
-                buffers = [ready.get(buffer, buffer) for buffer in op.buffers]
-                settle = tile.SettleOp.make([total, *buffers], [total.type], op.location)
-                for use in [use for use in total.uses if use.operation not in (op, settle)]:
-                    use.operation.operands[use.index] = settle.result
-                edit.insert_before(self._exits[0].first_op, [settle])
-                dots.add(op)
-                # Otherwise LLVM may set the total's registers just before that wait, on a path that
-                # has no trips, and ptxas then runs one wgmma at a time.
-                entering = terminator(self._preheader)
-                with inserting_before(end_of_code(self._preheader)) as out:
-                    first = out.tile_op(
-                        tile.SettleOp, [entering.operands[total.index]], [total.type]
-                    )
-                entering.operands[total.index] = first.result
-        return dots
 
 
 def _bytes_read(op: tile.CopyOp | tile.LoadOp) -> int:

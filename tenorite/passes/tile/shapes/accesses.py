@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 from xdsl.ir import SSAValue
 
+from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir, tile
 from tenorite.passes.tile.builder import TileBuilder
 from tenorite.passes.tile.hardware import Hardware
@@ -19,6 +20,12 @@ class Accesses:
     def __init__(self, sizer: Sizer, boxes: BoxAnalysis, hardware: Hardware) -> None:
         self._sizer, self._boxes, self._hardware = sizer, boxes, hardware
         self._in_loops = {block for _, body in sizer.analysis.cfg.loops() for block in body}
+        ops = sizer.analysis.cfg.operations()
+        products = [op for op in ops if isinstance(op, tile.MatmulOp)] if hardware.has_tma else []
+        self._has_products = bool(products)
+        operands = (v for op in products if op.parent in self._in_loops for v in op.operands)
+        self._kept_operands = {value.owner for value in reachable(operands, _transposed)}
+        """The ops that give the products in loops their operands, which a producer may copy."""
         self._invariant_loads: dict[Hashable, SSAValue] = {}
         self._other_loads: dict[Hashable, SSAValue] = {}
 
@@ -35,7 +42,8 @@ class Accesses:
             exprs = sizer.analysis.shapes[op.array]
             # An earlier block's copy would hold its registers for all the time between.
             if (key := (sizer.block, box.array, box.axes, starts, exprs)) not in loads:
-                may_prefetch, has_tma = sizer.block in self._in_loops, self._hardware.has_tma
+                has_tma = self._hardware.has_tma
+                may_prefetch = sizer.block in self._in_loops or op in self._kept_operands
                 properties = self._boxes.fetch(
                     box, op.array, shape, is_invariant and may_prefetch, has_tma
                 )
@@ -61,6 +69,9 @@ class Accesses:
         operands = [sizer.spread(out, source, extents), box.array, *self._origin(out, box)]
         properties = self._boxes.access(box, op.array, sizer.shape(sizer.analysis.shapes[op.array]))
         properties["adds"] = op.adds
+        properties["mappable"] = self._has_products and self._boxes.can_store_by_tma(
+            box, properties
+        )
         out.tile_op(tile.StoreOp, [*operands, *(e.value for e in extents)], (), None, **properties)
 
     def _extents(self, out: TileBuilder, view: SSAValue) -> list[Extent]:
@@ -90,3 +101,7 @@ class Accesses:
                 index = self._sizer.computed(out, expr, partial(reduce, add, starts)).value
             origin.append(out.extreme("lt", index, size) if size else index)
         return origin
+
+
+def _transposed(value: SSAValue) -> list[SSAValue]:
+    return [value.owner.operands[0]] if isinstance(value.owner, tile.TransposeOp) else []

@@ -154,6 +154,15 @@ class BoxAnalysis:
             properties |= {"mappable": True, "edges": tuple(edges)}
         return properties
 
+    def can_store_by_tma(self, box: Box, properties: dict[str, Plain]) -> bool:
+        """Return whether TMA can write a box, for which `access` has given these properties."""
+        ty, index = mir.array_of(box.array), self._parameter(box.array)
+        is_wide = properties.get("width") == tile.CHUNK_BYTES // ty.element.size
+        if not (is_wide and isinstance(dense := properties["dense"], int)) or index is None:
+            return False
+        is_whole = 2 <= ty.rank <= 5 and self.has_aligned_end(box, box.axes[dense])
+        return is_whole and bool(self._facts.ask("mappable", index))
+
     def has_aligned_end(self, box: Box, axis: int) -> bool:
         """Return whether the array's length along an axis is a multiple of 16 bytes."""
         width = tile.CHUNK_BYTES // mir.array_of(box.array).element.size

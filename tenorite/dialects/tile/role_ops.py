@@ -1,0 +1,97 @@
+"""The ops by which the warps of a block take different parts, or go their own ways for a while."""
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import traits_def
+
+from tenorite.dialects import mir
+from tenorite.dialects.tile.base import Property, TileOp
+from tenorite.dialects.tile.memory_ops import Access
+from tenorite.dialects.tile.types import buffer_of, tile_of
+from tenorite.ir.constraints import require, require_types
+from tenorite.ir.effects import Convergent, Writes
+
+
+class ForkOp(TileOp):
+    """Adds `warps` warps to the block, and tells whether the thread is in one of those.
+
+    They are the producer, which starts all the copies of the rings. The others are the consumers,
+    which hold the tiles and meet at the barriers. `skips_checks` says that a consumer may fail a
+    check that the producer does not make.
+    """
+
+    name = "tile.fork"
+    traits = traits_def(Convergent())
+
+    warps = Property(1, required=True)
+    skips_checks = Property(False)
+
+    def check(self) -> None:
+        self.require_counts(0, 1)
+        require_types("result", self.result_types, [mir.BOOL])
+        require(self.warps in (1, 4), "adds a warp or a warpgroup")
+
+
+class RoleOp(TileOp):
+    """Starts one side of a `tile.fork`, whose threads each get so many `registers`, unless it is 0.
+
+    On the producer's side it has a result, which holds in the one thread that has work to do.
+    """
+
+    name = "tile.role"
+    traits = traits_def(Convergent())
+
+    registers = Property(0)
+
+    def check(self) -> None:
+        self.require_counts(0, min(len(self.results), 1))
+        require_types("result", self.result_types, [mir.BOOL] * len(self.results))
+        require(self.registers in (0, *range(24, 257, 8)), "sets 24 to 256 registers, in eights")
+
+
+class TurnOp(TileOp):
+    """Waits for the warpgroup's turn at the tensor cores, or with `ends` passes it on."""
+
+    name = "tile.turn"
+    traits = traits_def(Convergent())
+
+    ends = Property(False)
+
+    def check(self) -> None:
+        self.require_counts(0, 0)
+
+
+class SendOp(Access):
+    """Takes a buffer of bytes and a tile, and is otherwise like `tile.store`.
+
+    Each warp passes its own elements through its own part of the buffer. With `mappable`, TMA may
+    go on reading them there until a `tile.flush`. `repeats` says that the op may run again, and
+    write the same elements.
+    """
+
+    name = "tile.send"
+    traits = traits_def(Writes("buffer", "array"), Convergent())
+    LEADING = 2
+
+    adds = Property(False)
+    mappable = Property(False)
+    repeats = Property(False)
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[0]
+
+    def check(self) -> None:
+        self.require_some(3, 0)
+        buffer_of(self.buffer)
+        self.check_access(tile_of(self.operands[1]))
+
+
+class FlushOp(TileOp):
+    """Waits until the warp's `tile.send`s have read a buffer."""
+
+    name = "tile.flush"
+    traits = traits_def(Convergent())
+
+    def check(self) -> None:
+        self.require_counts(1, 0)
+        buffer_of(self.operands[0])

@@ -1,0 +1,163 @@
+"""Lowers `tile.send`, in which each warp stores its own pieces of a tile. See ../staging.py."""
+
+from xdsl.ir import SSAValue
+
+from tenorite.dialects import mir, tile
+from tenorite.passes.tile.builder import POSITION
+from tenorite.passes.tile.lower import registers
+from tenorite.passes.tile.lower.accesses import _indexer, _view
+from tenorite.passes.tile.lower.buffers import deposit
+from tenorite.passes.tile.lower.code import Word
+from tenorite.passes.tile.lower.context import Lowering, lowers
+from tenorite.passes.tile.lower.registers import Registers
+from tenorite.passes.tile.lower.rings import box_coordinates
+from tenorite.passes.tile.memory import allocation_of
+from tenorite.passes.tile.staging import SLOT_BYTES, piece_of, slot_count
+from tenorite.types.core import BOOL
+
+
+class _Send:
+    def __init__(self, state: Lowering, op: tile.SendOp) -> None:
+        self._state, self._code, self._op = state, state.code, op
+        self._shape, self._element, _ = tile.tile_of(op.operands[1])
+        self._layout, piece = (tile.layout_of(op.operands[1]), piece_of(op.operands[1], op.dense))
+        assert piece is not None
+        self._piece, self._buffer = piece, tile.Buffer(piece.shape, self._element, 1)
+        self._steps = tuple(bit for bit in self._layout.registers if bit not in piece.bits)
+        """The bits of an element's index that the bits of a piece's number stand for."""
+
+    def emit(self) -> None:
+        state, code, op, piece = self._state, self._code, self._op, self._piece
+        slots, size = (slot_count(op.buffer, state.warps), SLOT_BYTES // self._element.size)
+        memory = state.shared(
+            allocation_of(op.buffer).offset, self._element, state.warps * slots * size
+        )
+        local = self._layout.mapped(lambda b: 1 << piece.bits.index(b) if b in piece.bits else 0)
+        own = tuple(bit for bit in self._layout.registers if bit in piece.bits)
+        source = registers.reordered(code, state[op.operands[1]], own + self._steps)
+        self._wait_for_earlier()
+        by_tma = self._suits_tma() if op.mappable else None
+        for number in code.repeat(1 << len(self._steps)):
+            kept = [size << n if 1 << n < slots else 0 for n in range(len(self._steps))]
+            start = code.add(
+                code.binary(mir.MulOp, state.warp, slots * size), code.linear(number, kept)
+            )
+            slot = code.offset_view(memory, 0, code.index(start))
+            first = code.linear(number, [1 << len(own) + n for n in range(len(self._steps))])
+            part = Registers(
+                local.registers,
+                self._element,
+                lambda n, f=first: source.get(code.add(f, n)),  # type: ignore[misc]
+            )
+            part = registers.stored(code, part)
+            if by_tma:
+                code.instruction("cp.async.bulk.wait_group.read", pending=slots - 1)
+            code.sync_warp()
+            deposit(state, slot, self._buffer, local, part)
+            if by_tma:
+                code.instruction("fence.proxy.async")
+            code.sync_warp()
+            if not by_tma:
+                self._by_threads(slot, number)
+                continue
+            for is_mapped in code.either(by_tma):
+                (self._by_tma if is_mapped else self._by_threads)(slot, number)
+            code.instruction("cp.async.bulk.commit_group")
+
+    def _wait_for_earlier(self) -> None:
+        """Wait until the slots are free, and for earlier runs that may have written the same box.
+
+        While every box starts on a multiple of the tile, only one warp ever writes an element.
+        """
+        code, op = self._code, self._op
+        if not (op.mappable and op.repeats and not op.adds):
+            code.instruction("cp.async.bulk.wait_group.read", pending=0)
+            return
+        code.instruction("cp.async.bulk.wait_group", pending=0)
+        flag, index = code.allocate(BOOL, 1, "has_strayed"), [code.constant(0)]
+        code.prologue.emit(mir.WriteOp, (code.constant(0, mir.BOOL), flag, *index))
+        has_strayed = code.read(flag, index)
+        for axis, size in enumerate(self._shape):
+            if any(tile.coordinate(self._shape, axis, bit) for bit in self._layout.warps):
+                rest = code.binary(mir.AndOp, op.origin[op.axes[axis]], size - 1)
+                has_strayed = code.binary(mir.OrOp, has_strayed, code.compare("ne", rest, 0))
+        code.write(flag, index, has_strayed)
+        with code.when(has_strayed):
+            code.barrier()
+
+    def _suits_tma(self) -> SSAValue:
+        """Emit whether each piece is all inside the extents or all outside, but past the array."""
+        code, op, tests = self._code, self._op, []
+        for axis, size in zip((self._piece.across, op.dense), self._piece.shape, strict=True):
+            extent, own = op.extents[axis], op.axes[axis]
+            end = code.binary(mir.AddOp, op.origin[own], extent)
+            is_at_edge = code.compare(
+                "eq", end, code.value(mir.DimOp, mir.INDEX, op.array, axis=own)
+            )
+            is_whole = code.compare("eq", code.binary(mir.AndOp, extent, size - 1), 0)
+            tests.append(code.binary(mir.OrOp, is_whole, is_at_edge))
+        return code.conjunction(tests)
+
+    def _by_tma(self, slot: SSAValue, number: Word) -> None:
+        state, code, op = self._state, self._code, self._op
+        corner, tests = [], code.thread_is(31)
+        for axis in op.dense, self._piece.across:
+            warps, steps = (
+                [tile.coordinate(self._shape, axis, bit) for bit in bits]
+                for bits in (self._layout.warps, self._steps)
+            )
+            offset = code.add(code.linear(state.warp, warps), code.linear(number, steps))
+            corner.append(code.convert(code.word(offset), POSITION))
+        for axis, extent in enumerate(op.extents):
+            offset = dict(zip((op.dense, self._piece.across), corner, strict=True)).get(axis)
+            start = offset or code.constant(0, POSITION)
+            tests.append(code.compare("lt", start, code.convert(extent, POSITION)))
+        with code.when(*tests):
+            axes = op.axes[op.dense], op.axes[self._piece.across]
+            tensor_map, origin = box_coordinates(code, op, axes, self._piece.shape)
+            origin[:2] = (
+                code.binary(mir.AddOp, *pair) for pair in zip(origin, corner, strict=False)
+            )
+            name = "cp.async.bulk.tensor." + ("add" if op.adds else "store")
+            code.instruction(name, slot, tensor_map, *origin, rank=len(origin))
+
+    def _by_threads(self, slot: SSAValue, number: Word) -> None:
+        """Where TMA usually does the work, this stays a loop."""
+        state, code, op, piece = self._state, self._code, self._op, self._piece
+        width = min(op.width, piece.shape[1])
+        inner = tile.coalesced(piece.shape, 1, width, 1)
+        width = min(width, inner.run(tile.axis_bits(piece.shape, 1)))
+        runs = inner.registers[tile.log2(width) :]
+        offset = self._buffer.swizzle.offset
+        address = code.addresses(
+            [*map(offset, inner.lanes), *[0] * len(self._layout.warps)], [*map(offset, runs)]
+        )
+        lanes, steps = (
+            tuple(bit and piece.bits[tile.log2(bit)] for bit in bits)
+            for bits in (inner.lanes, runs)
+        )
+        threads, steps = lanes + self._layout.warps, steps + self._steps
+        view, order = _view(code, op)
+        indices = _indexer(state, self._shape, order, threads, steps)
+        mask = state.masks(self._shape, dict(enumerate(op.extents)), threads, steps)
+        first = code.linear(number, [1 << len(runs) + n for n in range(len(self._steps))])
+        for run in code.repeat(1 << len(runs), is_unrolled=not op.mappable):
+            value, step = code.read(slot, [address(run)], width), code.add(first, run)
+            with code.when(*state.owners(inner), *mask(step)):
+                (code.atomic_add if op.adds else code.write)(view, indices(step), value)
+        if op.mappable and op.repeats and not op.adds:
+            code.instruction("fence.proxy.async.global")
+
+
+@lowers(tile.SendOp)
+def _send(state: Lowering, op: tile.SendOp) -> None:
+    code, thread = state.code, state.code.thread
+    if op.repeats:  # else LLVM would compute every address before the loop, and they would spill
+        code.thread = code.binary(mir.AndOp, code.shuffle("xor", thread, 0), 32 * state.warps - 1)
+    _Send(state, op).emit()
+    code.thread = thread
+
+
+@lowers(tile.FlushOp)
+def _flush(state: Lowering, op: tile.FlushOp) -> None:
+    state.code.instruction("cp.async.bulk.wait_group.read", pending=0)

@@ -1,0 +1,143 @@
+"""Turns the stores of a product's results into `tile.send`s, which need no barrier.
+
+Each warp writes one *piece* of its elements after another to its own *slots* of shared memory. TMA
+takes a piece from there while the warp goes on, or else the warp reads it back in whole rows.
+"""
+
+from itertools import takewhile
+from typing import NamedTuple
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from tenorite.analysis.cfg import Cfg, parent_block, successors, terminator
+from tenorite.analysis.queries.loops import Loop, failing_blocks, loops
+from tenorite.analysis.worklist import reachable
+from tenorite.dialects import mir, tile
+from tenorite.dialects.tile import Bits
+from tenorite.passes import edit
+from tenorite.passes.gate import should_rewrite
+from tenorite.passes.loops.editing import preheader_of
+from tenorite.passes.tile.aliasing import Aliasing, leaf_effects, touches_anything
+from tenorite.passes.tile.builder import inserting_before, users
+from tenorite.passes.tile.exchanges import plan_for
+from tenorite.passes.tile.hardware import OFF, Hardware, warps_of
+from tenorite.passes.tile.pipelining.exits import split_exits
+from tenorite.types.core import F32, U8
+
+SLOT_BYTES = 2048
+_MOST_SLOTS, _MOST_WARPS = 4, 16
+_LEAST_ROW_BYTES, _MOST_ROW_BYTES, _LEAST_ROWS = 32, 128, 8
+
+
+class Piece(NamedTuple):
+    """The bits of an element's index that give its column and its row in a piece."""
+
+    columns: Bits
+    rows: Bits
+    across: int
+    """The tile's axis along which the rows follow each other."""
+
+    @property
+    def bits(self) -> Bits:
+        return self.columns + self.rows
+
+    @property
+    def shape(self) -> tile.Shape:
+        return 1 << len(self.rows), 1 << len(self.columns)
+
+
+def piece_of(value: SSAValue, dense: int) -> Piece | None:
+    """Return the largest box of a matrix that fits a slot, and that each warp holds whole."""
+    (shape, element, _), layout = tile.tile_of(value), tile.layout_of(value)
+    others = [axis for axis, size in enumerate(shape) if size > 1 and axis != dense]
+    if dense == -1 or len(others) != 1 or 0 in layout.threads or element.kind == "b":
+        return None
+    held = {*layout.registers, *layout.lanes}
+    columns, rows = (
+        tuple(takewhile(held.__contains__, tile.axis_bits(shape, axis)))
+        for axis in (dense, *others)
+    )
+    columns = columns[: tile.log2(_MOST_ROW_BYTES // element.size)]
+    row_bytes = element.size << len(columns)
+    piece = Piece(columns, rows[: tile.log2(SLOT_BYTES // row_bytes)], others[0])
+    is_large = row_bytes >= _LEAST_ROW_BYTES and piece.shape[0] >= _LEAST_ROWS
+    return piece if is_large and {*layout.lanes} <= {*piece.bits} else None
+
+
+def slot_count(buffer: SSAValue, warps: int) -> int:
+    return tile.buffer_of(buffer).nbytes // (warps * SLOT_BYTES)
+
+
+def buffer_type(slots: int, warps: int) -> tile.BufferType:
+    shape = slots * warps * SLOT_BYTES // _MOST_ROW_BYTES, _MOST_ROW_BYTES
+    return tile.BufferType(tile.Buffer(shape, U8, 1))
+
+
+def useful_slots(buffer: SSAValue) -> int:
+    """Return the most slots that would help the sends through a buffer, or 0 if it has none."""
+    counts = [0]
+    for op in users(buffer):
+        if isinstance(op, tile.SendOp) and (piece := piece_of(op.operands[1], op.dense)):
+            size = 32 * tile.layout_of(op.operands[1]).register_count
+            counts.append(size >> len(piece.bits) if op.mappable else 1)
+    return min(max(counts), _MOST_SLOTS)
+
+
+def stage_stores(kernel: mir.FuncOp) -> None:
+    cfg, warps = Cfg(kernel.body), warps_of(kernel)
+    ops = cfg.operations()
+    has_products = any(isinstance(op, tile.DotOp) and op.unit != "fma" for op in ops)
+    if not (has_products and Hardware.of(kernel).has_tma) or warps > _MOST_WARPS or "send" in OFF:
+        return
+    failing, nest, aliasing = failing_blocks(cfg), loops(kernel), Aliasing(kernel)
+    places: dict[Loop | Block, list[tuple[tile.StoreOp, SSAValue, bool]]] = {}
+    for op in ops:
+        if isinstance(op, tile.StoreOp) and op.parent not in failing:
+            value, maker = op.operands[0], op.operands[0].owner
+            is_moved = isinstance(maker, tile.ConvertOp) and bool(plan_for(maker).nbytes)
+            if isinstance(maker, tile.ConvertOp) and is_moved and not maker.from_owners:
+                value = maker.source
+            by_tma = op.mappable and _is_unobserved(op, ops, aliasing) and "tmastore" not in OFF
+            by_tma &= not op.adds or tile.tile_of(value).element is F32
+            if (by_tma or value is not op.operands[0]) and piece_of(value, op.dense):
+                if should_rewrite(op, "staged"):
+                    outermost = next((loop for loop in nest.outermost if op in loop), None)
+                    places.setdefault(outermost or parent_block(op), []).append((op, value, by_tma))
+    for place, stores in places.items():
+        first: Operation = stores[0][0]
+        if isinstance(place, Loop):
+            first = terminator(preheader_of(place.header, place.blocks))
+        with inserting_before(first) as out:
+            out.location = stores[0][0].location
+            buffer = out.tile_op(tile.BufferOp, [], [buffer_type(1, warps)]).result
+        for op, value, by_tma in stores:
+            properties = {name: getattr(op, name) for name in tile.StoreOp.PROPERTIES}
+            properties |= {"mappable": by_tma, "repeats": isinstance(place, Loop)}
+            with inserting_before(op) as out:
+                last = out.tile_op(tile.SendOp, [buffer, value, *op.operands[1:]], **properties)
+            converted = op.operands[0]
+            edit.erase(op)
+            if not converted.uses:
+                edit.erase(converted.owner)  # type: ignore[arg-type]
+        ends = map(terminator, split_exits(place)) if isinstance(place, Loop) else [last.next_op]
+        for end in ends:
+            with inserting_before(end) as out:
+                out.tile_op(tile.FlushOp, [buffer])
+
+
+def _is_unobserved(store: tile.StoreOp, ops: list[Operation], aliasing: Aliasing) -> bool:
+    """Return whether nothing else in the block could tell when a store takes effect."""
+    block = parent_block(store)
+    later = {*reachable(successors(block), successors)}
+    for op in ops:
+        if op is store or (store.adds and isinstance(op, tile.StoreOp) and op.adds):
+            continue
+        follows = op.parent in later or (op.parent is block and store.is_before_in_block(op))
+        for effects in leaf_effects(op):
+            values = *effects.writes, *(effects.reads if follows else ())
+            arrays = (value for value in values if isinstance(value.type, mir.Array))
+            if touches_anything(effects) or any(
+                aliasing.memory.may_alias(store.array, array) for array in arrays
+            ):
+                return False
+    return True
