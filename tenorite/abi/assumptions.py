@@ -21,6 +21,10 @@ def _bound(arrays: Arrays, array: int, axis: int) -> int:
     return 1 << max(arrays[array].shape[axis] - 1, 0).bit_length()
 
 
+def _rounded(arrays: Arrays, array: int, axis: int, step: int) -> int:
+    return max(-(-arrays[array].shape[axis] // step), 1) * step
+
+
 def _size(arrays: Arrays, array: int, axis: int) -> int:
     bound = _bound(arrays, array, axis)
     return bound if arrays[array].shape[axis] == bound else 0
@@ -60,6 +64,7 @@ class _Kind(NamedTuple):
 
 KINDS = {
     "bound": _Kind(_bound, "ax", "{0}.shape[{1}] is at most {answer}"),
+    "rounded": _Kind(_rounded, "axn", "{0}.shape[{1}] is at most {answer}"),
     "size": _Kind(_size, "ax", "{0}.shape[{1}] is {answer}"),
     "multiple": _Kind(_is_multiple, "axn", "{0}.shape[{1}] is a multiple of {2}"),
     "equal": _Kind(_are_equal, "axax", "{0}.shape[{1}] equals {2}.shape[{3}]"),
@@ -97,7 +102,7 @@ class Assumption(NamedTuple):
 
     def holds(self, arrays: Examples) -> bool:
         """Return whether code that relies on this is right for some arrays."""
-        if self.kind == "bound":
+        if self.kind in ("bound", "rounded"):
             return KINDS[self.kind].ask(arrays, *self.arguments) <= self.answer
         return not self.answer or self.matches(arrays)
 

@@ -10,6 +10,7 @@ from tenorite.analysis.queries.loops import Loop
 from tenorite.dialects import mir
 from tenorite.ir.value_ops import constant_value
 from tenorite.passes.loops.editing import preheader_of
+from tenorite.passes.tile.aliasing import Aliasing
 from tenorite.passes.tile.builder import TileBuilder
 from tenorite.passes.tile.hoisting import Slice
 
@@ -31,13 +32,19 @@ class Trips:
         """The block before the loop, which is made on first use."""
         return preheader_of(self.loop.header, self.loop.blocks)
 
+    @cached_property
+    def _aliasing(self) -> Aliasing:
+        kernel = self.branch.parent_op()
+        assert isinstance(kernel, mir.FuncOp)
+        return Aliasing(kernel)
+
     def invariant_code(self, values: Sequence[SSAValue]) -> Slice | None:
         code = Slice.of(values, self.loop.blocks)
         return code if code and not code.arguments else None
 
     def trip_code(self, values: Sequence[SSAValue]) -> Slice | None:
         """Return the code that computes some values for any trip, from the loop's counters."""
-        code = Slice.of(values, self.loop.blocks)
+        code = Slice.of(values, self.loop.blocks, lambda array: self._aliasing.is_invariant(array))
         return code if code and code.arguments <= self._steps.keys() else None
 
     def first_counters(self, out: TileBuilder, trip: int) -> dict[SSAValue, SSAValue]:

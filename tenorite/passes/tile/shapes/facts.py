@@ -58,6 +58,8 @@ class Facts:
         if kind in ("bound", "size"):
             self.has_guessed_bound = True
             return DEFAULT_BOUND if is_typical or kind == "bound" else 0
+        if kind == "rounded":
+            return DEFAULT_BOUND
         if kind == "dense":
             return int(ty.layout != "strided" and arguments[1] == ty.rank - 1)
         return int(is_typical)

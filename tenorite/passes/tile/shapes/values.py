@@ -6,10 +6,11 @@ from functools import partial, reduce
 from xdsl.ir import Operation, SSAValue
 
 from tenorite.dialects import mir, tile
+from tenorite.ir.locations import error_at
 from tenorite.passes import edit
 from tenorite.passes.tile.aliasing import leaf_effects
 from tenorite.passes.tile.builder import TileBuilder, is_speculatable, replaced
-from tenorite.passes.tile.shapes.expressions import ONE
+from tenorite.passes.tile.shapes.expressions import ONE, Expr
 from tenorite.passes.tile.shapes.sized import Extent, Sizer, rewrites
 from tenorite.types.core import I64, Scalar
 
@@ -123,6 +124,8 @@ def _item(sizer: Sizer, out: TileBuilder, op: tile.ItemOp) -> None:
 
 @rewrites(tile.ReduceOp, tile.ScanOp, tile.SortOp)
 def _combine(sizer: Sizer, out: TileBuilder, op: tile.ReduceOp | tile.ScanOp | tile.SortOp) -> None:
+    if not is_speculatable(op.body):
+        raise error_at(op, f"the region of {op.name} must be one block that cannot fail")
     sources = [sizer.tiles[value] for value in op.tiles]
     extents = sizer.extents(out, op.result, [extent.value for extent in sources[0].extents])
     # A prefix never includes what comes after it.
@@ -157,11 +160,19 @@ def _matmul(sizer: Sizer, out: TileBuilder, op: tile.MatmulOp) -> None:
         if 1 in (*shape[-2:], size):
             return _sum_of_products(out, *operands, shape, element)  # type: ignore[call-arg,arg-type]
         dot = out.tile_op(tile.DotOp, operands, [tile.tile_type(shape, element)])
-        inner = min(sizer.bound(extent.expr) for extent in (depth, b.extents[-2]))
-        dot.columns, dot.depth = int(sizer.bound(b.extents[-1].expr)) % shape[-1], int(inner) % size
+        inner = min(_tight_bound(sizer, extent.expr) for extent in (depth, b.extents[-2]))
+        dot.columns, dot.depth = _tight_bound(sizer, b.extents[-1].expr) % shape[-1], inner % size
         return dot.result
 
     sizer.define(op, [*batch, a.extents[-2], b.extents[-1]], emit)
+
+
+def _tight_bound(sizer: Sizer, extent: Expr) -> int:
+    """Return an extent's bound. A short, whole axis, such as a head, is rounded up to 16 only."""
+    bound = int(sizer.bound(extent))
+    if (axis := extent.args_of("size")) and 32 < bound <= 256:
+        return min(sizer.algebra.facts.ask("rounded", *axis, 16) or bound, bound)
+    return bound
 
 
 def _retyped(op: Operation, shape: tile.Shape) -> list[tile.TileType]:
