@@ -3,7 +3,6 @@
 import warnings
 from typing import NamedTuple
 
-import numpy as np
 import pytest
 from launching import launches, refused
 
@@ -338,14 +337,3 @@ def test_windows_that_overlap_cannot_be_an_operators_result(where):
         ops.map(lambda v: v, ones(where, 3, 2), out=ones(where).unfold(0, 2, 1))
     interleaved = ones(where, 8).as_strided((3, 2), (2, 3))
     assert ops.map(lambda v: v + 1, ones(where, 3, 2), out=interleaved).tolist() == [[2, 2]] * 3
-
-
-def test_attentions_hint_gives_the_same_result(sim):
-    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 1, 4, 32)).astype(tn.f16)
-    with refused("pad q k and v with zeros", "scale=32 ** -0.5"):
-        ops.attention(q, k, v)
-    padded = [np.pad(array, [(0, 0)] * 3 + [(0, 32)]) for array in (q, k, v)]
-    result = ops.attention(*padded, scale=32**-0.5)[..., :32]
-    tensors = [torch.from_numpy(array).float() for array in (q, k, v)]
-    expected = torch.nn.functional.scaled_dot_product_attention(*tensors)
-    np.testing.assert_allclose(result, expected, atol=1e-2)

@@ -52,13 +52,15 @@ def attention(
     sequences = {"lengths": lengths, "query_lengths": query_lengths, "pages": pages}
     call = arguments.check(q, k, v, causal=causal, scale=scale, mask=mask, score=score, **sequences)
     return_lse = host.check_flag("attention", "return_lse", return_lse)
-    inputs, order = call.inputs, result_order(call.inputs[0].layout)
+    inputs, order = call.inputs, result_order(call.inputs[0].shape, call.inputs[0].layout.strides)
     shape = *inputs[0].shape[:3], inputs[2].shape[3]
     like = next((x for x in inputs[:3] if x.arg.device), inputs[0])
     results = [host.prepare_output("attention", out, shape, [like], (F16, BF16, F32), order=order)]
     if return_lse:
         results.append(like.new_result(shape[:3], F32.dtype))
-    values = gradients.record(attention, attention_backward, call, results, causal=causal, scale=scale)
+    values = gradients.record(
+        attention, attention_backward, call, results, causal=causal, scale=scale
+    )
     if values is None:
         host.run(
             "attention", partial(_plan, call.settings, return_lse), inputs, results, call.passed
@@ -73,7 +75,7 @@ def _plan(settings: Settings, return_lse: bool, schedule: Schedule) -> None:
         raise LaunchError(f"attention needs sm_80, but this GPU is sm_{device.capability}")
     problem = describe(settings, q, k, v, optional)
     shapes = [(*q.shape[:3], v.shape[3]), q.shape[:3]][: 1 + return_lse]
-    out, lse, *_ = *schedule.results(*shapes, order=result_order(q)), None
+    out, lse, *_ = *schedule.results(*shapes, order=result_order(q.shape, q.strides)), None
     arrays = forward.Arrays(q, k, v, out, lse)
     plan = decoding.plan if decoding.suits(schedule, problem, arrays) else forward.plan
     plan(schedule, problem, arrays)

@@ -42,7 +42,8 @@ def attend_in_f64(
         shift = diagonal(problem, query_count, key_count)
         top, mass, total = -math.inf, 0.0, tn.local(MAX_DIM // 32, tn.f64)
         has_score = False
-    for key in range(key_count if problem.causal is None else min(key_count, row + shift + 1)):
+        stop = key_count if problem.causal is None else min(key_count, row + shift + 1)
+    for key in range(stop):
         if not sees_one(problem, shift, batch, head, row, key):
             continue
         with tn.unchecked():

@@ -98,20 +98,23 @@ def choose_shapes(
     return min(filter(None, (fit_shapes(*tile, *sizes) for tile in tiles)), key=cycles)
 
 
+def choose_order(is_causal: bool, key_bytes: int, tiles: int, multiprocessors: int) -> int:
+    """Sorting causal tiles evens out the blocks best, but then they read all heads at once."""
+    if not is_causal:
+        return IN_ORDER
+    is_small = 2 * key_bytes <= 3 * _CACHED_BYTES or tiles <= 6 * multiprocessors
+    return LONGEST_FIRST if is_small else IN_PAIRS
+
+
 def launch_warp_specialised(
     schedule: Schedule, problem: Problem, arrays: Arrays, shapes: Shapes, order: int | None = None
 ) -> None:
     q, k, v, *_ = arrays
     multiprocessors = schedule.device.multiprocessors
     tiles = q.shape[0] * q.shape[1] * cdiv(q.shape[2], 64 * shapes.consumers)
-    if order is not None:
-        pass
-    elif problem.causal is None:
-        order = IN_ORDER
-    elif 2 * (k.size + v.size) <= 1.5 * _CACHED_BYTES or tiles <= 6 * multiprocessors:
-        order = LONGEST_FIRST
-    else:
-        order = IN_PAIRS
+    if order is None:
+        is_causal = problem.causal is not None
+        order = choose_order(is_causal, 2 * (k.size + v.size), tiles, multiprocessors)
     threads = 128 * (shapes.consumers + 1)
     kernel = plans.with_options(warp_specialised.attend, block=(threads, 1, 1))
     schedule.launch(kernel, min(tiles, multiprocessors), threads, *arrays, problem, order, shapes)
@@ -130,11 +133,15 @@ def choose_tiling(
     """Return the largest tiles that fit, and that leave no multiprocessor idle."""
     dim, v_dim = (max(1 << (size - 1).bit_length(), 16) for size in (dim, v_dim))
     is_few = queries <= 64 or heads * cdiv(queries, 128) <= multiprocessors // 2
-    tile_q = 64 if is_few or (128 * dim + 64 * (dim + v_dim)) * 2 + 4096 > shared else 128
+    tile_q = (
+        64
+        if is_few or max(128 * dim + 64 * (dim + v_dim), 256 * v_dim) * 2 + 4096 > shared
+        else 128
+    )
     tile_k = 128 if capability == 90 and keys > 64 and v_dim == 128 else 64
     while tile_k > 16 and (tile_q * dim + 2 * tile_k * (dim + v_dim)) * 2 + 4096 > shared:
         tile_k //= 2
-    return Tiling(tile_q, tile_k, tile_q // 16, None)
+    return Tiling(tile_q, tile_k, tile_q // 16, None if capability == 90 else 2)
 
 
 def launch_tiled(schedule: Schedule, problem: Problem, arrays: Arrays, tiling: Tiling) -> None:
@@ -150,4 +157,5 @@ def launch_tiled(schedule: Schedule, problem: Problem, arrays: Arrays, tiling: T
     whole_pages = tile_k if problem.pages is not None and k.shape[2] % tile_k == 0 else 0
     args = *arrays, problem, blocks, section, tile_q, tile_k, scales_late, whole_pages
     grid = (batch * heads * cdiv(queries, tile_q),)
-    schedule.launch_tiles(tiled.attend, grid, *args, warps=warps, stages=stages)
+    max_sm = 80 if schedule.device.capability < 90 else None
+    schedule.launch_tiles(tiled.attend, grid, *args, warps=warps, stages=stages, max_sm=max_sm)

@@ -7,7 +7,7 @@ import tenorite as tn
 from tenorite.errors import LaunchError
 from tenorite.ops import plans
 from tenorite.ops.flash.exact import MAX_DIM
-from tenorite.ops.flash.problem import Problem
+from tenorite.ops.flash.problem import MAX_LENGTH, Problem
 from tenorite.ops.plans import Passed, View
 from tenorite.ops.type_aliases import Shape
 
@@ -45,15 +45,17 @@ def check_shapes(q: Shape, k: Shape, v: Shape, others: Mapping[str, Shape]) -> S
     if pages is not None and (len(pages) != 2 or pages[0] != batch):
         raise LaunchError(f"attention: pages has shape {pages}, but needs {batch} rows of pages")
     scores = batch, heads, queries, k[2] if pages is None else pages[1] * k[2]
+    if max(scores[2:]) > MAX_LENGTH:
+        raise LaunchError(f"{shapes}, but a sequence can have at most {MAX_LENGTH:,} rows")
     mask = others.get("mask", ())
     if len(mask) > 4 or any(a != 1 and a != b for a, b in zip(mask[::-1], scores[::-1])):
         raise LaunchError(f"attention: mask has shape {mask}, which must broadcast to {scores}")
     return scores
 
 
-def result_order(q: Any) -> Shape:
-    """Return the order of a result's axes in memory, whose heads are interleaved as in `q`."""
-    is_interleaved = q.shape[1] > 1 and q.shape[2] > 1 and 0 < q.strides[1] < q.strides[2]
+def result_order(shape: Shape, strides: Shape) -> Shape:
+    """Return the order of a result's axes in memory, whose heads are interleaved as those of `q`."""
+    is_interleaved = shape[1] > 1 and shape[2] > 1 and 0 < strides[1] < strides[2]
     return (0, 2, 1, 3) if is_interleaved else ()
 
 

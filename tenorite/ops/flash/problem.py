@@ -12,6 +12,7 @@ import tenorite as tn
 from tenorite.ops.type_aliases import Array, Function
 
 LOG2_E = math.log2(math.e)
+MAX_LENGTH = 2**31 - 1
 _PAGES_AT_ONCE = 256
 
 
@@ -77,9 +78,14 @@ def diagonal(problem: Problem, query_count: int, key_count: int) -> int:
     return key_count - query_count if problem.causal is not None and problem.causal else 0
 
 
+def _as_ints(*position: Any) -> Any:
+    """Convert a position for a user's function. Its known range removes the checks for overflow."""
+    return [int(tn.u32(index)) for index in position]
+
+
 def score_one(problem: Problem, score: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
     """Return what the user's function makes of one scaled score."""
-    return tn.f32(problem.score(score, int(batch), int(head), int(query), int(key)))
+    return tn.f32(problem.score(score, *_as_ints(batch, head, query, key)))
 
 
 def to_scores(problem: Problem, products: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
@@ -104,7 +110,7 @@ def sees_one(problem: Problem, shift: int, batch: Any, head: Any, query: Any, ke
             return False
         if problem.mask_array is not None:
             return bool(problem.mask_array[batch, head, query, key])
-    return problem.mask is None or bool(problem.mask(int(batch), int(head), int(query), int(key)))
+    return problem.mask is None or bool(problem.mask(*_as_ints(batch, head, query, key)))
 
 
 def is_seen(problem: Problem, shift: int, batch: Any, head: Any, query: Any, key: Any) -> Any:
@@ -133,10 +139,10 @@ def read_keys(
     with tn.unchecked():
         if problem.pages is None:
             return array[batch, key_head, keys]
-        size = array.shape[2]
+        size = max(tn.u32(array.shape[2]), tn.u32(1))
         if whole_pages:
-            page, first = problem.pages[batch, keys.start // size], keys.start % size
-            count = min(keys.stop - keys.start, whole_pages)
-            return array[page, key_head, first : first + count]
-        key = positions(keys, count_key_slots(problem, array))
+            slot, first = divmod(tn.u32(keys.start), size)
+            count = min(max(keys.stop - keys.start, 0), whole_pages)
+            return array[problem.pages[batch, slot], key_head, int(first) : int(first) + count]
+        key = positions(keys, count_key_slots(problem, array)).astype(tn.u32)
         return array[problem.pages[batch, key // size], key_head, key % size]

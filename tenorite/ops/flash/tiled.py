@@ -11,6 +11,7 @@ import numpy as np
 import tenorite as tn
 from tenorite.ops.flash.blocks import Blocks, seen_in_block
 from tenorite.ops.flash.exact import MIN_MASS, attend_in_f64
+from tenorite.ops.flash.grids import locate_in_section
 from tenorite.ops.flash.problem import (
     LOG2_E,
     Problem,
@@ -24,18 +25,6 @@ from tenorite.ops.flash.problem import (
     to_scores,
 )
 from tenorite.ops.type_aliases import Array
-
-
-def locate_tile(q: Array, tile_q: tn.Const[int], section: int) -> tuple[int, int, int]:
-    """Return the batch, the head and the tile of queries of this block.
-
-    The last queries may see the most keys, so they start first, for `section` heads at a time.
-    """
-    tiles, heads, size = tn.u32(tn.cdiv(q.shape[2], tile_q)), tn.u32(q.shape[1]), tn.u32(section)
-    done, rest = divmod(tn.u32(tn.block_idx.x), size * tiles)
-    from_end, offset = divmod(rest, min(size, tn.u32(len(q)) * heads - done * size))
-    batch, head = divmod(done * size + offset, heads)
-    return int(batch), int(head), int(tiles - 1 - from_end)
 
 
 def update(top: Any, mass: Any, scores: Any, factor: Any) -> Any:
@@ -71,9 +60,15 @@ def attend(
 ) -> None:
     """With `scales_late`, the scale is positive, and no function needs the scaled scores."""
     with tn.unchecked():
-        batch, head, tile = locate_tile(q, tile_q, section)
+        # The last queries may see the most keys, so they start first.
+        tiles = tn.cdiv(q.shape[2], tile_q)
+        batch, head, from_end = locate_in_section(q.shape[1:2], tiles, section)
+        tile = max(tiles - 1 - from_end, 0)
         key_head = int(tn.u32(head) // (tn.u32(q.shape[1]) // tn.u32(k.shape[1])))
-        rows, shape = tn.span(tile, tile_q), (q.shape[2], count_key_slots(problem, k))
+        rows, shape = (
+            tn.span(tile, tile_q),
+            (q.shape[2], 2**62 if whole_pages else count_key_slots(problem, k)),
+        )
     query_count, key_count = count_queries(problem, q, batch), count_keys(problem, k, batch)
     check_pages(problem, k, batch, 0, key_count)
     with tn.unchecked():
@@ -99,6 +94,8 @@ def attend(
             if problem.causal is not None:
                 is_whole &= keys.stop <= rows.start + shift + 1
             scores = x @ read_keys(problem, k, batch, key_head, keys, whole_pages).T
+            if whole_pages:  # which shows the compiler that the positions fit the scores
+                keys = slice(keys.start, keys.start + scores.shape[1])
         if not scales_late:
             scores = to_scores(problem, scores, batch, head, query, positions(keys, shape[1]))
         if (blocks is None and problem.causal is None) or is_whole:
@@ -128,5 +125,8 @@ def attend(
         is_right = (is_sound | ~has_key).all()
     if not is_right:
         for thread in tn.threads():
-            for row in range(thread // 32, tile_q, tn.block_dim.x // 32):
-                attend_in_f64(problem, q, k, v, out, lse, batch, head, rows.start + row)
+            for row in range(rows.start, rows.stop):
+                with tn.unchecked():
+                    is_ours = row % (tn.block_dim.x // 32) == thread // 32
+                if is_ours:
+                    attend_in_f64(problem, q, k, v, out, lse, batch, head, row)

@@ -95,16 +95,14 @@ def attend(
 ) -> None:
     """The scale is positive, and each query sees the first key."""
     consumers, tile_k, tile_q = shapes.consumers, shapes.tile_k, 64 * shapes.consumers
-
-    def make_stages(stages: tn.Const[int], rows: tn.Const[int], columns: tn.Const[int]) -> Any:
-        tiles = tn.swizzled((stages, rows, columns), q.dtype)
-        return tiles, tn.mbarrier.pipeline(stages, warps=4 * consumers)
-
-    keys, k_pipe = make_stages(shapes.stages, tile_k, shapes.dim)
-    values, v_pipe = make_stages(shapes.stages, tile_k, shapes.v_dim)
-    queries, q_pipe = make_stages(shapes.q_stages, tile_q, shapes.dim)
+    keys = tn.swizzled((shapes.stages, tile_k, shapes.dim), q.dtype)
+    values = tn.swizzled((shapes.stages, tile_k, shapes.v_dim), q.dtype)
+    queries = tn.swizzled((shapes.q_stages, tile_q, shapes.dim), q.dtype)
     staging = tn.swizzled((consumers, 64, shapes.store_width), out.dtype)
     works = tn.shared((_SLOTS, 4), tn.i32)
+    k_pipe, v_pipe, q_pipe = [
+        tn.mbarrier.pipeline(len(tiles), warps=4 * consumers) for tiles in (keys, values, queries)
+    ]
     key_count, shift = tn.i32(k.shape[2]), tn.i32(diagonal(problem, q.shape[2], k.shape[2]))
     factor = problem.scale * LOG2_E
 
@@ -167,16 +165,18 @@ def attend(
         row, stop = tn.i32(0), tn.i32(0)
         if shapes.takes_turns and consumer == consumers - 1:
             tn.block.arrive(1, 256)  # consumer 0 has the first turn
+        k_pipe.wait(0)
+        v_pipe.wait(0)
         while True:
             if key == 0:
                 q_pipe.wait(turn)
                 _, _, row, stop = read_work(turn)
             q_part = queries[turn % shapes.q_stages].part((64, shapes.dim), consumer, 0)
-            next_keys, last_values = keys[k_pipe.wait(step)], values[v_pipe.wait(step)]
+            stage = step % shapes.stages
             if shapes.takes_turns:
                 tn.block.sync(1 + consumer, 256)
-            qk = tn.wgmma.multiply(q_part, next_keys.T)
-            pv = tn.wgmma.multiply(p, last_values, total)
+            qk = tn.wgmma.multiply(q_part, keys[stage].T)
+            pv = tn.wgmma.multiply(p, values[stage], total)
             if shapes.takes_turns:
                 tn.block.arrive(1 if consumer == consumers - 1 else 2 + consumer, 256)
             scores = qk.result(pending=1)
@@ -192,6 +192,10 @@ def attend(
                 new = np.where(new > old + shapes.slack, new, old)
             weights = scores.map(lambda x, base: tn.fast.exp2(tn.fma(x, factor, base)), -new)
             added, fade = weights.fold(operator.add), tn.fast.exp2(old - new)
+            # ptxas would move the wait for the product above the softmax, were these not between.
+            if stop:
+                k_pipe.wait(step + 1)
+                v_pipe.wait(step + 1)
             total = pv.result()
             v_pipe.release(step, fence=False)
             p = weights.astype(q.dtype)
