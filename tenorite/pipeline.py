@@ -62,7 +62,7 @@ COMMON_STAGES = (
     ),
 )
 _TILE_PASSES: dict[str, Sequence[ModulePass]] = {
-    "tile": [tile.TileInline(), tile.TileShapes(), tile.TileExpand()],
+    "tile": [tile.TileInline(), tile.TileShapes()],
     "tile-layout": [tile.TileWarps(), tile.TileProducts(), tile.TileLayouts()],
     "tile-schedule": [tile.TilePipeline(), tile.TileMemory(), tile.TileBarriers()],
     "tile-lowered": [tile.TileLower()],

@@ -45,3 +45,18 @@ mir.func @no_example(%a: !mir.array<?xf32, contiguous>, %out: !mir.array<?xf32, 
   tile.write %t, %out : (!tile.value<?xf32>, !mir.array<?xf32, contiguous>) -> ()
   mir.return
 }
+
+// -----
+
+// The region also runs on padding, so it must be safe on any elements.
+mir.func @may_fail(%a: !mir.array<8xf32>, %x: f32) attributes {kernel, tile} {
+  %t = tile.read %a : (!mir.array<8xf32>) -> !tile.value<?xf32>
+  // expected-error @below {{the region of tile.scan must be one block that cannot fail}}
+  %prefixes = tile.scan %t, %x <{axis = 0}> : (!tile.value<?xf32>, f32) -> !tile.value<?xf32> {
+  ^each(%p: f32, %q: f32):
+    %rises = mir.cmp "lt" %p, %q : f32, f32
+    mir.assert %rises, "ValueError", "out of order"
+    tile.yield %q : (f32) -> ()
+  }
+  mir.return
+}

@@ -19,7 +19,7 @@ LOG = Variable("TENORITE_BISECT_LOG")
 REQUIRED_PASSES = (
     *("mem2reg", "differentiate", "inline", "lower-dialects", "lower-loops", "lower"),
     *("check-overflow", "insert-polls", "keep-factors"),
-    *("tile-inline", "tile-shapes", "tile-expand", "tile-warps", "tile-products", "tile-layouts"),
+    *("tile-inline", "tile-shapes", "tile-warps", "tile-products", "tile-layouts"),
     *("tile-pipeline", "tile-memory", "tile-barriers", "tile-lower"),
 )
 """The passes without which a correct kernel may not compile, or may behave otherwise."""

@@ -232,14 +232,6 @@ mir.func @f(%t: !tile.value<8x16xf32>) {
 // -----
 
 mir.func @f(%t: !tile.value<8x16xf32>) {
-  // expected-error @below {{'tile.flip': the distance is out of range}}
-  %c = tile.flip %t <{axis = 0, distance = 8}> : (!tile.value<8x16xf32>) -> !tile.value<8x16xf32>
-  mir.return
-}
-
-// -----
-
-mir.func @f(%t: !tile.value<8x16xf32>) {
   // expected-error @below {{'tile.convert': it keeps the shape}}
   %c = tile.convert %t : (!tile.value<8x16xf32>) -> !tile.value<16x8xf32>
   mir.return

@@ -354,26 +354,6 @@ class ResizeOp(Remap):
             require(0 <= start < old and start % new == 0, f"cannot start at {start}")
 
 
-class FlipOp(Remap):
-    """Exchanges the elements whose positions along an axis differ by XOR with `distance`."""
-
-    name = "tile.flip"
-
-    axis = Property(0, required=True)
-    distance = Property(0, required=True)
-
-    def index_map(self) -> IndexMap:
-        shape = tile_of(self.source).shape
-        return IndexMap(all_bits(shape), self.distance * math.prod(shape[self.axis + 1 :]))
-
-    def check(self) -> None:
-        self.check_remap()
-        shape = tile_of(self.source).shape
-        require_axis(self.axis, len(shape))
-        require(0 <= self.distance < shape[self.axis], "the distance is out of range")
-        require(tile_of(self.result).shape == shape, "it keeps the shape")
-
-
 class ConvertOp(Remap):
     """Gives a tile another layout.
 

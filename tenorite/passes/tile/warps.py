@@ -28,7 +28,7 @@ def _choose(kernel: mir.FuncOp) -> int:
     if dots := [op for op in ops if isinstance(op, tile.DotOp)]:
         to_hold = min(max(sizes) // (32 * _BESIDE_PRODUCTS), _MOST)
         return max(to_hold, *(_for_product(kernel, op, len(dots)) for op in dots))
-    has_reduction = any(isinstance(op, tile.ReduceOp) for op in ops)
+    has_reduction = any(isinstance(op, tile.ReduceOp | tile.ScanOp) for op in ops)
     warps = max(sizes, default=0) // 32
     loads = (tile.tile_of(op.result) for op in ops if isinstance(op, tile.LoadOp))
     largest = max(loads, key=lambda contents: contents.size, default=None)

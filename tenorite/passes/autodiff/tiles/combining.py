@@ -7,8 +7,7 @@ from xdsl.ir import SSAValue
 from tenorite.analysis.cfg import terminator
 from tenorite.dialects import mir, tile
 from tenorite.passes.autodiff.tiles.code import TileCode
-from tenorite.passes.tile.builder import POSITION, TileBuilder
-from tenorite.passes.tile.expand import apply_region
+from tenorite.passes.tile.builder import POSITION, TileBuilder, apply_region
 from tenorite.types.core import I32
 
 

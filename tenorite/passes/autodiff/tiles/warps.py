@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import attribute
 from tenorite.passes.inline import used_by
-from tenorite.passes.tile import TileExpand, TileInline, TileShapes, TileWarps
+from tenorite.passes.tile import TileInline, TileShapes, TileWarps
 from tenorite.passes.tile.hardware import options_of, warps_of
 
 
@@ -25,7 +25,7 @@ def sees_its_threads(kernel: mir.FuncOp, module: ModuleOp) -> bool:
 
 def copy_warps(ctx: Context, kernel: mir.FuncOp, plain: ModuleOp) -> None:
     """Compile a module that has the kernel itself as far as the choice of warps, and keep that."""
-    for step in TileInline(), TileShapes(), TileExpand(), TileWarps():
+    for step in TileInline(), TileShapes(), TileWarps():
         step.apply(ctx, plain)
     original = next(other for other in mir.kernels(plain) if other.symbol == kernel.symbol)
     kernel.attributes["warps"] = attribute(warps_of(original))

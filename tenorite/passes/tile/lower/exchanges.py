@@ -15,7 +15,7 @@ from tenorite.passes.tile.lower.registers import Registers, Runs, numbers_of
 from tenorite.types.core import I32, U32
 
 
-@lowers(tile.TransposeOp, tile.ReshapeOp, tile.ResizeOp, tile.FlipOp, tile.ConvertOp)
+@lowers(tile.TransposeOp, tile.ReshapeOp, tile.ResizeOp, tile.ConvertOp)
 def _remap(state: Lowering, op: tile.Remap) -> Registers:
     code, source, index_map = state.code, state[op.source], op.index_map()
     layout, flip = tile.layout_of(op.result), index_map.offset
