@@ -81,7 +81,7 @@ _MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 4300, 8500, 75, 40
 """Bytes a nanosecond: from memory, from L2, into one multiprocessor, and out of one."""
 _MISALIGNED_RATE = 20
 """The rate at which a multiprocessor loads single elements."""
-_MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES = 8, 128, 2048
+_MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES, _STAGING_BYTES = 8, 128, 1024, 2048
 _REGISTERS, _SPARE_REGISTERS = 65536, 48
 
 
@@ -99,7 +99,7 @@ def candidates(problem: Problem) -> Iterator[Tiling]:
         accumulator = next_power_of_2(tile_m * tile_n) * max(problem.unit.item_size // 4, 1)
         most = _REGISTERS // (accumulator + 32 * warps * _SPARE_REGISTERS)
         for residents in range(1, min(most, 2) + 1):
-            room = problem.shared_bytes // residents - _RESERVED_BYTES
+            room = problem.shared_bytes // residents - _RESERVED_BYTES - warps * _STAGING_BYTES
             tile_k = _depth(problem, room // rows)
             stages = min(room // (rows * tile_k * problem.unit.item_size), _MAX_STAGES)
             for splits in _split_counts(problem, tiles, tile_k, residents) if stages > 2 else ():

@@ -53,7 +53,7 @@ def _end_of_setup(entry: Block) -> Operation | None:
             if isinstance(op, nvvm.BarrierOp | nvvm.ClusterBarrierOp):
                 barriers.append(op)
                 break
-            if isinstance(op, nvvm.InitBarrierOp):
+            if isinstance(op, nvvm.InitBarrierOp | nvvm.UnfencedInitOp):
                 inits.append(op)
             elif not _is_private(op):
                 return None
@@ -70,4 +70,4 @@ def _is_private(op: Operation) -> bool:
         return isinstance(source, llvm.AllocaOp)
     is_branch = bool(op.successors)
     is_pure = has_no_effects(op) and op.next_op is not None
-    return is_branch or is_pure or isinstance(op, nvvm.ShuffleOp)
+    return is_branch or is_pure or isinstance(op, nvvm.ShuffleOp | nvvm.ProxyFenceOp)

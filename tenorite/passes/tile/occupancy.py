@@ -9,6 +9,7 @@ from tenorite.analysis.queries.liveness import liveness
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import attribute
 from tenorite.passes.tile.hardware import Hardware, warps_of
+from tenorite.passes.tile.operand_layouts import computed_columns
 from tenorite.types.core import F64
 from tenorite.types.options import REGISTERS
 
@@ -111,7 +112,7 @@ def plan_registers(kernel: mir.FuncOp, needed: int | None, may_share: bool) -> R
         is_tight = (needed or 255) + 2 * _STEP > lone
         if is_tight and lone < 255 and Hardware.of(kernel).has_wgmma and warps % 4 == 0:
             start = _registers_each(blocks * (warps + 4))
-            for kept in 40, 24:
+            for kept in (40, 24) if start >= _registers_for_wgmma(kernel) else ():
                 grown = min((start * (warps + 4) - 4 * kept) // warps & -_STEP, 248)
                 if grown > plan.consumer and (plan.warps == 1 or (needed or 0) > plan.consumer):
                     plan = RegisterPlan(blocks, 4, start, grown, kept)
@@ -119,6 +120,14 @@ def plan_registers(kernel: mir.FuncOp, needed: int | None, may_share: bool) -> R
         if plan.consumer >= (needed if blocks > 1 else min(needed or 255, unspecialised - 24)):  # type: ignore[operator]
             return plan
     return None
+
+
+def _registers_for_wgmma(kernel: mir.FuncOp) -> int:
+    """Return the registers that ptxas needs a kernel to start with, whatever it takes later."""
+    dots = (op for op in kernel.operations() if isinstance(op, tile.DotOp) and op.unit == "wgmma")
+    return _SPARE + max(
+        (min(computed_columns(op) // 2, words_of(op.result)) for op in dots), default=0
+    )
 
 
 def _registers_each(warps: int) -> int:
