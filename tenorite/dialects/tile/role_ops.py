@@ -95,3 +95,18 @@ class FlushOp(TileOp):
     def check(self) -> None:
         self.require_counts(1, 0)
         buffer_of(self.operands[0])
+
+
+class LandOp(TileOp):
+    """Orders the thread's accesses to an array with the writes that TMA makes for its warp."""
+
+    name = "tile.land"
+    traits = traits_def(Writes("array"), Convergent())
+
+    @property
+    def array(self) -> SSAValue:
+        return self.operands[0]
+
+    def check(self) -> None:
+        self.require_counts(1, 0)
+        mir.array_of(self.array)

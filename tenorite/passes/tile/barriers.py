@@ -140,6 +140,8 @@ def _behaviour(op: Operation, aliasing: Aliasing) -> _Behaviour:
             return _Behaviour(
                 [*_in_buffers([op.buffer], True), *writes], writes * (not op.mappable)
             )
+        case tile.LandOp():
+            return _Behaviour(leaves=_in_arrays(op, aliasing))
         case tile.FlushOp():
             return _Behaviour(leaves=_in_buffers(op.operands, True))
         case tile.ClaimOp():  # from the first claim on, the ring's mbarriers order its accesses

@@ -4,6 +4,7 @@ Each warp writes one *piece* of its elements after another to its own *slots* of
 takes a piece from there while the warp goes on, or else the warp reads it back in whole rows.
 """
 
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -90,6 +91,7 @@ def stage_stores(kernel: mir.FuncOp) -> None:
     if not (has_products and Hardware.of(kernel).has_tma) or warps > _MOST_WARPS or "send" in OFF:
         return
     failing, nest, aliasing = failing_blocks(cfg), loops(kernel), Aliasing(kernel)
+    is_open = any(map(touches_anything, leaf_effects(kernel)))  # others may wait for the stores
     places: dict[Loop | Block, list[tuple[tile.StoreOp, SSAValue, bool]]] = {}
     for op in ops:
         if isinstance(op, tile.StoreOp) and op.parent not in failing:
@@ -97,12 +99,15 @@ def stage_stores(kernel: mir.FuncOp) -> None:
             is_moved = isinstance(maker, tile.ConvertOp) and bool(plan_for(maker).nbytes)
             if isinstance(maker, tile.ConvertOp) and is_moved and not maker.from_owners:
                 value = maker.source
-            by_tma = op.mappable and _is_unobserved(op, ops, aliasing) and "tmastore" not in OFF
+            by_tma = op.mappable and not is_open and "tmastore" not in OFF
             by_tma &= not op.adds or tile.tile_of(value).element is F32
             if (by_tma or value is not op.operands[0]) and piece_of(value, op.dense):
                 if should_rewrite(op, "staged"):
                     outermost = next((loop for loop in nest.outermost if op in loop), None)
                     places.setdefault(outermost or parent_block(op), []).append((op, value, by_tma))
+    for op, _, by_tma in (store for stores in places.values() for store in stores):
+        if by_tma:
+            _order_others(op, cfg, aliasing)
     for place, stores in places.items():
         first: Operation = stores[0][0]
         if isinstance(place, Loop):
@@ -125,19 +130,25 @@ def stage_stores(kernel: mir.FuncOp) -> None:
                 out.tile_op(tile.FlushOp, [buffer])
 
 
-def _is_unobserved(store: tile.StoreOp, ops: list[Operation], aliasing: Aliasing) -> bool:
-    """Return whether nothing else in the block could tell when a store takes effect."""
+def _order_others(store: tile.StoreOp, cfg: Cfg, aliasing: Aliasing) -> None:
+    """Keep the block's other accesses to an array in order with a store by TMA."""
     block = parent_block(store)
     later = {*reachable(successors(block), successors)}
-    for op in ops:
-        if op is store or (store.adds and isinstance(op, tile.StoreOp) and op.adds):
+    earlier = {*reachable(cfg.predecessors[block], cfg.predecessors.__getitem__)}
+
+    def overlap(values: Iterable[SSAValue]) -> bool:
+        arrays = (value for value in values if isinstance(value.type, mir.Array))
+        return any(aliasing.memory.may_alias(store.array, array) for array in arrays)
+
+    for op in cfg.operations():
+        is_add = isinstance(op, tile.StoreOp) and op.adds
+        if op is store or (store.adds and is_add) or isinstance(op, tile.LandOp):
             continue
-        follows = op.parent in later or (op.parent is block and store.is_before_in_block(op))
-        for effects in leaf_effects(op):
-            values = *effects.writes, *(effects.reads if follows else ())
-            arrays = (value for value in values if isinstance(value.type, mir.Array))
-            if touches_anything(effects) or any(
-                aliasing.memory.may_alias(store.array, array) for array in arrays
-            ):
-                return False
-    return True
+        writes = overlap(value for effects in leaf_effects(op) for value in effects.writes)
+        if writes or overlap(value for effects in leaf_effects(op) for value in effects.reads):
+            follows = op.parent is block and store.is_before_in_block(op)
+            anchors = [op] if follows or op.parent in later else []
+            if writes and (op.parent in earlier or (op.parent is block and not follows)):
+                anchors.append(op.next_op)  # type: ignore[arg-type]
+            for anchor in anchors:
+                edit.insert_before(anchor, [tile.LandOp.make([store.array], [], op.location)])

@@ -161,3 +161,9 @@ def _send(state: Lowering, op: tile.SendOp) -> None:
 @lowers(tile.FlushOp)
 def _flush(state: Lowering, op: tile.FlushOp) -> None:
     state.code.instruction("cp.async.bulk.wait_group.read", pending=0)
+
+
+@lowers(tile.LandOp)
+def _land(state: Lowering, op: tile.LandOp) -> None:
+    state.code.instruction("cp.async.bulk.wait_group", pending=0)
+    state.code.instruction("fence.proxy.async.global")

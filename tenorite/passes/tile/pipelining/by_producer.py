@@ -5,6 +5,7 @@ So a ring runs on from one loop to the next and across the trips of an outer loo
 may depend on branches and on numbers from memory.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -17,12 +18,13 @@ from tenorite.analysis.queries.loops import Loop, failing_blocks, loops
 from tenorite.analysis.worklist import reachable
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import attribute, named_block
+from tenorite.ir.effects import effects_of
 from tenorite.passes import edit
 from tenorite.passes.context import remark
 from tenorite.passes.gate import should_rewrite
 from tenorite.passes.tile.aliasing import Aliasing
 from tenorite.passes.tile.builder import TileBuilder, inserting_before, users
-from tenorite.passes.tile.hardware import OFF, Hardware, options_of
+from tenorite.passes.tile.hardware import OFF, Hardware, options_of, warps_of
 from tenorite.passes.tile.memory import bytes_of, bytes_outside_arena
 from tenorite.passes.tile.occupancy import RegisterPlan, plan_registers, registers_needed
 from tenorite.passes.tile.pipelining.exits import hoist_checks, split_edge, split_exits
@@ -81,9 +83,19 @@ def specialise(ctx: Context, kernel: mir.FuncOp) -> bool:
     is_allowed = options.producer and not options.debug and "producer" not in OFF
     if not (is_allowed and hardware.has_tma and loops(kernel)):
         return False
-    if any(isinstance(op, tile.ThreadsOp) for op in kernel.operations()):
-        return False  # its code would see the larger block
-    return _Specialiser(ctx, kernel).run()
+    code = (op for op in kernel.operations() if op.parent_region() is not kernel.body)
+    return not any(map(_sees_block, code)) and _Specialiser(ctx, kernel).run()
+
+
+def _sees_block(op: Operation) -> bool:
+    """Return whether an op of thread code could tell that the block has a producer."""
+    if isinstance(op, mir.CoordinateOp):
+        return op.which.data.startswith("global")
+    if isinstance(op, mir.AsmOp):
+        return bool(re.search(r"\bbar|%ntid|%nwarpid|setmaxnreg", op.template.data))
+    return isinstance(op, mir.BarrierOp | mir.InstructionOp) or (
+        isinstance(op, mir.CallOp) and effects_of(op).synchronises
+    )
 
 
 class _Specialiser:
@@ -140,13 +152,14 @@ class _Specialiser:
         exits = {loop: split_exits(loop) for loop in self._loops}
         self._shared = TileBuilder(Block(), self._kernel.location)
         self._connect(rings, exits)
+        self._fork(plan)
+        edit.erase_dead_ops(self._kernel)
         stages = max(ring.stages for ring in rings if ring.streams)
         for loop in self._loops:
             text = f"this loop is pipelined by TMA, in {stages} stages, from a producer warp"
             if 0 < wanted[loop] <= plan.consumer and deferrals[loop].apply(exits[loop]):
                 text += "; its last product overlaps the next iteration"
             remark(self._ctx, terminator(loop.header), text)
-        self._fork(plan)
         return True
 
     def _plan(self, fetches: Sequence[Operation], wanted: int) -> RegisterPlan | None:
@@ -304,6 +317,11 @@ class _Specialiser:
         role = out.tile_op(tile.RoleOp, [], [mir.BOOL], registers=plan.producer)
         producer.add_op(mir.CondBrOp.branch_on(role.result, [start, done], out.location))
         TileBuilder(done, out.location).emit(mir.ReturnOp)
+        for op in [*kernel.operations()]:
+            if isinstance(op, mir.CoordinateOp) and op.which.data == "block_dim.x":
+                with inserting_before(op) as out:
+                    threads = out.constant(32 * warps_of(kernel))
+                edit.replace(op, threads)
         if plan.limit:
             kernel.attributes["max_registers"] = attribute(plan.limit)
         edit.erase_unreachable_blocks(kernel.body)

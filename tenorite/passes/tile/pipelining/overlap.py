@@ -106,7 +106,8 @@ def _may_call(op: Operation, fastmath: bool) -> bool:
     """Return whether ptxas may make a call of an op, at which it would serialise every wgmma."""
     for inner in op.walk():
         if isinstance(inner, mir.FloorDivOp | mir.ModOp) and constant_value(inner.rhs) is None:
-            return True
+            if mir.element_of(inner.rhs).size == 8:
+                return True
         is_root = isinstance(inner, mir.MathOp) and "sqrt" in inner.function.data
         if is_root or isinstance(inner, mir.DivOp):
             if not fastmath or mir.element_of(inner.results[0]) is F64:
@@ -193,9 +194,6 @@ class Deferral:
         ops = _ops(loop)
         if not all(map(self._can_wait, late)) or ops.index(late[0]) < ops.index(early[-1]):
             return 0
-        between = ops[ops.index(early[0]) : ops.index(terminator(parent_block(late[0])))]
-        if any(_may_call(op, self._kernel.options.fastmath) for op in between):
-            return 0
         chained = {op.total for op in early}
         tiles = {op.result for op in (*early, *late)} - chained | {op.operands[0] for op in late}
         return sum(map(words_of, tiles)) + _SPARE_REGISTERS
@@ -222,6 +220,9 @@ class Deferral:
         readers = [op for op in readers if not isinstance(op, tile.ClearOp)]
         has_own = readers == late and len(releases) == len(rings)
         if not (has_own and len(exits) == 1 and exits[0] in terminator(loop.header).successors):
+            return False
+        between = ops[ops.index(early[0]) : ops.index(terminator(parent_block(late[0])))]
+        if any(_may_call(op, self._kernel.options.fastmath) for op in between):
             return False
         totals = [_carrier(op, loop) for op in late]
         if any(user.parent in loop.failing for t in totals if t for user in users(t)):
