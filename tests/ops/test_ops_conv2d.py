@@ -115,6 +115,14 @@ def test_any_geometry_and_strides(sim, data):
     check(*shapes, layout, padding=padding, dilation=dilation, groups=groups, **options)
 
 
+def test_an_infinity_stays_in_its_own_group(device):
+    x_shape, w_shape, options = CASES["narrow groups"]
+    x, w = operands(x_shape, w_shape)
+    x[1, 9, 2, 3] = np.inf
+    result = conv2d(on_device(x, "last"), on_device(w, "last"), **options)
+    np.testing.assert_array_equal(result.numpy(), reference(x, w, **options))
+
+
 def test_f32_keeps_all_of_its_bits(device):
     x, w = (
         rng.standard_normal((2, 16, 6, 5), np.float32),

@@ -9,7 +9,7 @@ import tenorite as tn
 from tenorite import cdiv
 from tenorite.ops import host, plans, recording
 from tenorite.ops.convolution import costs, packing, planner
-from tenorite.ops.convolution.kernels import channels_of_group, unravel
+from tenorite.ops.convolution.kernels import unravel
 from tenorite.ops.convolution.packing import permuted, split
 from tenorite.ops.convolution.windows import Settings, Window, window_for
 from tenorite.ops.plans import Schedule
@@ -26,7 +26,7 @@ def correlate(
     x: Array,
     gradient: Array,
     out: Array,
-    pitch: tn.u32 | None,
+    pitch: tn.u32,
     split_steps: int,
     window: tn.Const[Window],
     tile_m: tn.Const[int],
@@ -36,12 +36,14 @@ def correlate(
     """Multiply `gradient`, whose axes are (group, pixel, filter), by the windows of `x`.
 
     `out` has the axes (split, group, filter, tap, channel). A split sums a run of the pixels.
+    `pitch` is the distance between the groups of `x`, in units of 16 bytes.
     """
     _, groups, filter_count, taps, depth = out.shape
     across, down = cdiv(depth, tile_n), cdiv(filter_count, tile_m)
     j, tap, i, group, part = unravel(tn.block_idx.x, across, taps, down, groups)
     filters, channels, place = tn.span(i, tile_m), tn.span(j, tile_n), divmod(tap, window.size[1])
-    images = channels_of_group(x, group, depth, pitch)[..., channels]
+    start = int(tn.u32(group) * pitch) * (16 // x.dtype.itemsize)
+    images = x[..., start : start + depth][..., channels]
     terms, first = gradient[group, :, filters], part * split_steps
     total = np.zeros((terms.shape[1], images.shape[3]), np.float32)
     for step in range(first, min(first + split_steps, cdiv(len(terms), tile_k))):
@@ -54,7 +56,10 @@ def correlate(
 def _plan_correlation(window: Window, groups: int, shape: Shape, schedule: Schedule) -> None:
     x, gradient = (permuted(view, 0, 2, 3, 1) for view in schedule.inputs)
     (out,), (count, height, width, depth) = schedule.results(shape), shape
-    x, matrices = packing.aligned_groups(schedule, x, groups), planner.as_matrices(gradient)
+    chunk = packing.chunk_width(x.element)
+    if groups > 1 and depth % chunk:
+        x = packing.pad_groups(schedule, x, groups, cdiv(depth, chunk) * chunk)
+    x, matrices = packing.aligned(schedule, x), planner.as_matrices(gradient)
     if not (matrices and matrices.shape[0] == 1 and packing.has_aligned_rows(gradient)):
         matrices = planner.as_matrices(packing.aligned_copy(schedule, gradient))
     assert matrices is not None
@@ -64,7 +69,7 @@ def _plan_correlation(window: Window, groups: int, shape: Shape, schedule: Sched
     tile_m, tile_n, tile_k, warps, splits = plans.decide(costs.choose_correlation, *sizes)
     partials = schedule.allocate(F32, (splits, groups, filters, taps, depth))
     blocks = splits * groups * taps * cdiv(filters, tile_m) * cdiv(depth, tile_n)
-    steps, pitch = cdiv(cdiv(pixels, tile_k), splits), planner.pitch_of(x, groups)
+    steps, pitch = cdiv(cdiv(pixels, tile_k), splits), cdiv(depth, chunk)
     args = x, terms, partials, pitch, steps, window, tile_m, tile_n, tile_k
     schedule.launch_tiles(correlate, (blocks,), *args, warps=warps)
     matrix = out.with_axes((1, count, taps * depth), (0, taps * depth, 1))

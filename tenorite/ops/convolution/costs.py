@@ -45,6 +45,8 @@ class Tiling(NamedTuple):
     is_staged: bool = False
     """Whether the result goes through one matrix of all the pixels, and is then copied."""
     is_swapped: bool = False
+    depth: int = 0
+    """If it is not 0, each group is first widened with zeros to so many channels."""
 
 
 class Strips(NamedTuple):
@@ -79,14 +81,14 @@ def _rate(problem: Problem) -> int:
     return _WGMMA_RATE if problem.capability == 90 else _MMA_RATE
 
 
-def _as_launched(problem: Problem, merged: int, is_flat: bool) -> Problem:
-    parts, pixels, groups, filters, _, depth = problem[:6]
+def _as_launched(problem: Problem, depth: int, merged: int, is_flat: bool) -> Problem:
+    parts, pixels, groups, filters = problem[:4]
     return problem._replace(
         parts=1 if is_flat else parts,
         pixels=pixels * parts if is_flat else pixels,
         groups=groups // merged,
         filters=filters * merged,
-        depth=depth * merged,
+        depth=(depth or problem.depth) * merged,
     )
 
 
@@ -108,21 +110,36 @@ def _tile_shapes(problem: Problem) -> Iterator[tuple[int, int, int]]:
 
 def candidates(problem: Problem) -> Iterator[Tiling]:
     """Yield the tilings that fit the GPU."""
-    most = _MAX_MERGED_DEPTH // max(problem.depth, problem.filters // 2, 1) if problem.depth else 1
-    for merged in (n for n in range(1, max(most, 1) + 1) if problem.groups % n == 0):
-        flat = _as_launched(problem, merged, True)
+    for depth, merged in _packings(problem):
+        flat = _as_launched(problem, depth, merged, True)
         for tile_m, tile_n, warps in dict.fromkeys(_tile_shapes(flat)):
-            for tiling in _pipelines(flat, tile_m, tile_n, warps):
-                yield tiling._replace(merged=merged)
+            for plain in _pipelines(flat, tile_m, tile_n, warps):
+                if problem.groups > 1 and flat.depth % plain.tile_k:
+                    continue
+                tiling = plain._replace(merged=merged, depth=depth)
+                if merged == 1 or tiling.splits == 1:
+                    yield tiling
                 if problem.parts > 1 and tiling.splits == 1:
-                    yield tiling._replace(merged=merged, is_staged=True)
+                    yield tiling._replace(is_staged=True)
+
+
+def _packings(problem: Problem) -> Iterator[tuple[int, int]]:
+    """Yield the `depth` and `merged` of each way to make groups that fill the tensor cores."""
+    own = problem.depth
+    if problem.groups == 1:
+        yield 0, 1
+        return
+    for depth in sorted({own, min(next_power_of_2(own), cdiv(own, 8) * 8), cdiv(own, 16) * 16}):
+        most = max(_MAX_MERGED_DEPTH // max(depth, problem.filters // 2), 1)
+        counts = (n for n in range(1, most + 1) if problem.groups % n == 0)
+        yield from ((depth * (depth != own), count) for count in counts)
 
 
 def _pipelines(problem: Problem, tile_m: int, tile_n: int, warps: int) -> Iterator[Tiling]:
     size, columns = problem.item_size, next_power_of_2(tile_n)
     whole = min(max(next_power_of_2(problem.depth) * size, 32), _ROW_BYTES) // size
     most = _REGISTERS // (tile_m * columns + 32 * warps * _SPARE_REGISTERS)
-    for tile_k in (whole, whole // 2)[: 1 + (whole * size > 32)]:
+    for tile_k in (whole >> n for n in range(3) if whole * size >> n >= 32):
         steps = cdiv(problem.depth, tile_k) * problem.taps
         for residents in range(1, min(most, 4) + 1):
             room = problem.shared_bytes // residents - _RESERVED_BYTES
@@ -139,8 +156,8 @@ def _pipelines(problem: Problem, tile_m: int, tile_n: int, warps: int) -> Iterat
 
 def estimate(problem: Problem, tiling: Tiling) -> float:
     """Return the time of a convolution, with those of the copies that depend on the tiling."""
-    tile_m, tile_n, tile_k, _, stages, residents, splits, merged, is_staged, _ = tiling
-    own, size = _as_launched(problem, merged, is_staged or splits > 1), problem.item_size
+    tile_m, tile_n, tile_k, _, stages, residents, splits, merged, is_staged, _, depth = tiling
+    own, size = _as_launched(problem, depth, merged, is_staged or splits > 1), problem.item_size
     units = _count_tiles(own, tile_m, tile_n) * splits
     steps = cdiv(cdiv(own.depth, tile_k) * own.taps, splits)
     load = cdiv(units, problem.multiprocessors)
@@ -151,8 +168,6 @@ def estimate(problem: Problem, tiling: Tiling) -> float:
         stage_bytes / _FEED_RATE,
         max(_LATENCY / (stages - 1), _STEP) / together,
     )
-    if own.groups > 1 and own.depth % tile_k:  # the threads then clear the next group's channels
-        step += _LATENCY / cdiv(own.depth, tile_k)
     ends = _LATENCY + tile_m * tile_n * stored_size / _STORE_RATE
     pixels = own.parts * own.pixels * own.groups
     results = pixels * own.filters
@@ -162,11 +177,11 @@ def estimate(problem: Problem, tiling: Tiling) -> float:
         (traffic + results * splits * stored_size) / _MEMORY_RATE + ends,
         units * steps * stage_bytes / _L2_RATE + ends,
     )
-    time = _LAUNCH * (1 + (merged > 1)) + sum(bound**8 for bound in bounds) ** (1 / 8)
+    time = _LAUNCH * (1 + (problem.groups > 1)) + sum(bound**8 for bound in bounds) ** (1 / 8)
     if splits > 1 or is_staged:
         time += _LAUNCH + results * (splits * stored_size + size) / _MEMORY_RATE
-    if own.groups > 1 and own.depth * size % 16:
-        time += _LAUNCH + 4 * pixels * own.depth * size / _MEMORY_RATE
+    if depth:
+        time += 2 * _LAUNCH + 4 * pixels * own.depth * size / _MEMORY_RATE
     return float(time)
 
 

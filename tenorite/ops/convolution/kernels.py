@@ -38,12 +38,27 @@ def unravel(index: int, *sizes: int) -> tuple[int, ...]:
     return (int(position), *unravel(int(rest), *sizes[1:]))
 
 
-def channels_of_group(x: Array, group: int, depth: int, pitch: tn.u32 | None) -> Array:
-    """`pitch` is the distance between groups, in units of 16 bytes. It is None for one group."""
-    if pitch is None:
-        return x
-    first = int(tn.u32(group) * pitch) * (16 // x.dtype.itemsize)
-    return x[..., first : first + depth]
+def _sum_own(x: Array, w: Array, pixels: Any, filters: Any, merged: int, window: Window) -> Any:
+    """Return a tile of sums, each over the channels of only one of the `merged` groups."""
+    (height, width), stride, ((top, bottom), (left, right)), dilation = window
+    rows = (x.shape[1] + top + bottom - (height - 1) * dilation[0] - 1) // stride[0] + 1
+    columns = (x.shape[2] + left + right - (width - 1) * dilation[1] - 1) // stride[1] + 1
+    depth, filter_count = w.shape[2] // merged, len(w) // merged
+
+    def element(pixel: int, number: int) -> Any:
+        with tn.unchecked():
+            total, first = tn.f32(0), number // filter_count * depth
+            image, row, column = pixel // columns // rows, pixel // columns % rows, pixel % columns
+            for term in tn.unroll(range(height * width * depth), by=1):
+                channel, tap = first + term // (height * width), term % (height * width)
+                i = row * stride[0] - top + tap // width * dilation[0]
+                j = column * stride[1] - left + tap % width * dilation[1]
+                is_inside = 0 <= i < x.shape[1] and 0 <= j < x.shape[2]
+                value = tn.f32(x[image, i, j, channel]) if is_inside else tn.f32(0)
+                total += value * tn.f32(w[number, tap, channel])
+        return total
+
+    return np.vectorize(element)(pixels[:, None], filters)
 
 
 @tn.tile_kernel
@@ -52,7 +67,7 @@ def implicit_gemm(
     w: Array,
     out: Array,
     ending: Ending | None,
-    pitch: tn.u32 | None,
+    merged: int | None,
     split_steps: tn.u32 | None,
     window: tn.Const[Window],
     tile_m: tn.Const[int],
@@ -60,41 +75,49 @@ def implicit_gemm(
     tile_k: tn.Const[int],
     is_swapped: tn.Const[bool],
 ) -> None:
-    """Multiply the windows of `x` by `w`, whose axes are (group, filter, tap, channel).
+    """Multiply the windows of `x` by `w`, whose axes are (filter in a group, tap, channel of `x`).
 
     `out` has the axes (part, group, pixel, filter), and its parts are consecutive runs of pixels.
     With `split_steps`, each part is instead the sum of so many steps, for all of the pixels.
-    Each block takes tiles in turn, so any grid will do.
+    If there are several groups, `tile_k` must divide their channels. With `merged`, each stands for
+    so many, and a filter is zero outside its own. Blocks take tiles in turn, so any grid will do.
     """
     parts, groups, pixel_count, filter_count = out.shape
     width, taps = window.size[1], window.size[0] * window.size[1]
     across, down = tn.cdiv(filter_count, tile_n), tn.cdiv(pixel_count, tile_m)
+    _, blocks = unravel(tn.cdiv(x.shape[3], tile_k), groups)
     for index in range(tn.block_idx.x, across * groups * down * parts, tn.grid_dim.x):
         j, group, i, part = unravel(index, across, groups, down)
         pixels, filters = tn.span(i, tile_m), tn.span(j, tile_n)
-        first, last, start = 0, tn.cdiv(w.shape[3], tile_k) * taps, 0
-        if split_steps is None:
-            start = part * pixel_count
-        else:
-            first = int(tn.u32(part) * split_steps)
-            last = min(first + int(split_steps), last)
-        windows = tn.span(start=start + pixels.start, size=tile_m)
-        images = channels_of_group(x, group, w.shape[3], pitch)
         with tn.unchecked():
-            result, weights = out[part, group], w[group, filters]
+            first, last, start = group * blocks * taps, (group + 1) * blocks * taps, 0
+            if split_steps is None:
+                start = part * pixel_count
+            else:
+                first += int(tn.u32(part) * split_steps)
+                last = min(first + int(split_steps), last)
+            result, weights = out[part, group], w[filters]
+        windows = tn.span(start=start + pixels.start, size=tile_m)
         shape = (len(weights), tile_m) if is_swapped else (tile_m, len(weights))
         total = np.zeros(shape, np.float32)
         for step in range(first, last):
             with tn.unchecked():
                 block, tap = divmod(tn.u32(step), taps)
                 channels = tn.span(block, tile_k)
-                patches = tn.im2col(images[..., channels], windows, divmod(tap, width), *window)
+                patches = tn.im2col(x[..., channels], windows, divmod(tap, width), *window)
                 factors = weights[:, tap, channels]
             total += factors @ patches.T if is_swapped else patches @ factors.T
         sums = (total.T if is_swapped else total)[: len(result[pixels])]
-        numbers = start + np.arange(pixel_count)[pixels]
-        own = group * filter_count + np.arange(filter_count)[filters]
-        result[pixels, filters] = finish(sums, numbers, own, ending)
+        numbers, own = start + np.arange(pixel_count)[pixels], np.arange(filter_count)[filters]
+        names = group * filter_count + own
+        result[pixels, filters] = finish(sums, numbers, names, ending)
+        # A zero times another group's infinity is NaN, so such a tile is summed again, slowly.
+        if merged is not None and np.isnan(total.sum()):
+            channels = slice(group * blocks * tile_k, (group + 1) * blocks * tile_k)
+            for few in tn.spans(min(pixels.stop, pixel_count), 4, start=pixels.start):
+                places = start + np.arange(pixel_count)[few]
+                exact = _sum_own(x[..., channels], w[..., channels], places, own, merged, window)
+                result[few, filters] = finish(exact, places, names, ending)
 
 
 @tn.tile_kernel

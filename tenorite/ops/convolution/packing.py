@@ -6,7 +6,6 @@ import numpy as np
 
 import tenorite as tn
 from tenorite import cdiv
-from tenorite.ops import plans
 from tenorite.ops.convolution.kernels import unravel
 from tenorite.ops.convolution.windows import Window
 from tenorite.ops.plans import ALIGNMENT, Schedule, View
@@ -50,14 +49,20 @@ def pad_rows(
 
 
 @tn.tile_kernel(checks=False)
-def block_diagonal(w: Array, out: Array, group_size: int, merged: int) -> None:
-    """Widen each filter with zeros to the channels of `merged` groups. `out` has one axis."""
-    _, height, width, depth = w.shape
+def group_filters(w: Array, out: Array, groups: int, merged: int, depth: int) -> None:
+    """Lay filters out as (filter in a group, row, column, channel of all groups) in a flat array.
+
+    Each of the `groups` stands for `merged` of those of `w`, which each get `depth` channels. A
+    filter is zero outside its own.
+    """
+    count, height, width, _ = w.shape
+    size = tn.u32(count) // tn.u32(groups)
 
     def element(index: int) -> Any:
-        channel, group, column, row, number = unravel(index, depth, merged, width, height)
-        is_own = group == tn.u32(number) // tn.u32(group_size) % tn.u32(merged)
-        return w[number, row, column, channel] if is_own else w.dtype.type(0)
+        sizes = depth, merged, groups, width, height
+        channel, member, group, column, row, number = unravel(index, *sizes)
+        is_own = member == tn.u32(number * merged) // size and channel < w.shape[3]
+        return w[group * size + number, row, column, channel] if is_own else w.dtype.type(0)
 
     places = tn.span(tn.block_idx.x, 256)
     out[places] = np.vectorize(element)(np.arange(len(out))[places])
@@ -130,15 +135,12 @@ def aligned_copy(schedule: Schedule, view: View) -> View:
     return target
 
 
-def aligned_groups(schedule: Schedule, x: View, groups: int) -> View:
-    """Return images in which each group's channels start on 16 bytes, with gaps if need be."""
+def pad_groups(schedule: Schedule, x: View, groups: int, depth: int) -> View:
+    """Return a copy of some images in which zeros widen each group to `depth` channels."""
     _, height, width, channels = x.shape
-    if groups == 1 or channels // groups % chunk_width(x.element) == 0:
-        return aligned(schedule, x)
     pixels = merged(x, 1) or merged(aligned_copy(schedule, x), 1)
     assert pixels is not None
-    pitch = plans.decide(aligned_depth, channels // groups, 1, chunk_width(x.element))
-    spread = _padded_rows(schedule, split(pixels, 2, groups, channels // groups), 0, groups, pitch)
+    spread = _padded_rows(schedule, split(pixels, 2, groups, channels // groups), 0, groups, depth)
     return split(spread, 1, height, width)
 
 
@@ -172,9 +174,10 @@ def _padded_rows(schedule: Schedule, x: View, left: int, width: int, depth: int)
     return out.with_axes((count, height, width * depth), out.strides)
 
 
-def merge_groups(schedule: Schedule, w: View, groups: int, count: int) -> View:
-    """Return filters for groups that are each `count` of the old ones."""
-    out = schedule.allocate(w.element, (*w.shape[:3], w.shape[3] * count))
-    args = w, out.with_axes((out.size,), (1,)), w.shape[0] // groups, count
-    schedule.launch_tiles(block_diagonal, (cdiv(out.size, 256),), *args, warps=8)
+def grouped_filters(schedule: Schedule, w: View, groups: int, merged: int, depth: int) -> View:
+    """Return filters that span the channels of all groups, as `group_filters` lays them out."""
+    count, height, width, _ = w.shape
+    out = schedule.allocate(w.element, (count // groups, height, width, groups * merged * depth))
+    args = w, out.with_axes((out.size,), (1,)), groups, merged, depth
+    schedule.launch_tiles(group_filters, (cdiv(out.size, 256),), *args, warps=8)
     return out

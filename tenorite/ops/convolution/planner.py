@@ -30,6 +30,8 @@ def plan(settings: Settings, epilogue: Passed | None, schedule: Schedule) -> Non
         x, out = x.with_new_axis(-4), out.with_new_axis(-4)
     x, w, out = (permuted(view, 0, 2, 3, 1) for view in (x, w, out))
     window, groups = plans.decide(window_for, settings, *w.shape[1:3]), settings.groups
+    if not w.size:  # every sum is empty
+        groups = 1
     ending = epilogue and Ending(epilogue, *out.shape[1:3])  # type: ignore[arg-type]
     is_depthwise = w.shape[3] == 1 and w.shape[0] == groups > 1
     if is_depthwise and window.size[1] <= _MAX_DEPTHWISE_WIDTH:
@@ -57,11 +59,6 @@ def _staging_for(schedule: Schedule, out: View) -> tuple[View, View]:
     return images, matrix
 
 
-def pitch_of(x: View, groups: int) -> int | None:
-    """Return the distance between the groups of some aligned images, as the kernels take it."""
-    return None if groups == 1 else x.shape[3] // groups // packing.chunk_width(x.element)
-
-
 def _by_groups(matrices: View, groups: int) -> View:
     return permuted(split(matrices, 2, groups, matrices.shape[2] // groups), 0, 2, 1, 3)
 
@@ -85,15 +82,14 @@ def plan_product(
 ) -> None:
     """Convolve by an implicit product. The arrays have their channels last, with any strides."""
     tiling = choose_tiling(schedule, w, out, groups)
-    if tiling.merged > 1:
-        w, groups = (
-            packing.merge_groups(schedule, w, groups, tiling.merged),
-            groups // tiling.merged,
-        )
+    if tiling.depth:
+        x = packing.pad_groups(schedule, x, groups, tiling.depth)
+    if groups > 1:
+        groups, depth = groups // tiling.merged, tiling.depth or w.shape[3]
+        w = packing.grouped_filters(schedule, w, groups, tiling.merged, depth)
     w = packing.aligned(schedule, w) if merged(w, 1) else packing.aligned_copy(schedule, w)
-    x, filters = packing.aligned_groups(schedule, x, groups), merged(w, 1)
+    x, filters = packing.aligned(schedule, x), merged(w, 1)
     assert filters is not None
-    filters = split(filters, 0, groups, w.shape[0] // groups)
     staged, matrices = None, as_matrices(out)
     if not matrices or tiling.is_staged:
         staged, matrices = _staging_for(schedule, out)
@@ -101,25 +97,15 @@ def plan_product(
     if tiling.splits > 1:
         parts, pixels, channels = matrices.shape
         sums = schedule.allocate(F32, (tiling.splits, parts * pixels, channels))
-        split_steps = cdiv(cdiv(w.shape[3], tiling.tile_k) * filters.shape[2], tiling.splits)
+        split_steps = cdiv(
+            cdiv(w.shape[3] // groups, tiling.tile_k) * filters.shape[1], tiling.splits
+        )
     tile_m, tile_n, tile_k, warps, stages, residents = tiling[:6]
     target, last = _by_groups(sums, groups), None if tiling.splits > 1 else ending
     tiles = sums.shape[0] * groups * cdiv(sums.shape[1], tile_m) * cdiv(target.shape[3], tile_n)
     blocks = min(tiles, residents * schedule.device.multiprocessors)
-    pitch = pitch_of(x, groups)
-    args = (
-        x,
-        filters,
-        target,
-        last,
-        pitch,
-        split_steps,
-        window,
-        tile_m,
-        tile_n,
-        tile_k,
-        tiling.is_swapped,
-    )
+    numbers = tiling.merged if tiling.merged > 1 else None, split_steps
+    args = x, filters, target, last, *numbers, window, tile_m, tile_n, tile_k, tiling.is_swapped
     schedule.launch_tiles(kernels.implicit_gemm, (blocks,), *args, warps=warps, stages=stages)
     if tiling.splits > 1:
         plan_sum(schedule, split(sums, 1, *matrices.shape[:2]), matrices, ending)
