@@ -162,6 +162,7 @@ def test_every_op_has_its_version_on_later_targets(arch, tmp_path):
 
 MATRICES = [np.zeros((8, 8), tn.bf16)] * 3
 HEADS = [np.zeros((1, 1, 8, 128), tn.bf16)] * 4
+FLAGS, VARIANT = np.zeros((1, 1, 8), bool), flash.tiled.Variant(128, 64, True, 0, False)
 CAUSAL = (*HEADS, None, Problem(tn.f32(1), 0, *[None] * 6))
 LINE, WORDS = np.zeros(8, tn.f16), np.zeros((2, 2, 256), tn.u32)
 STATUS = np.zeros(8, tn.u64)
@@ -174,7 +175,7 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (gemm.register_tiled.gemm, (*MATRICES, None, False, False), "sm_75"),
         (gemm.pipelined.gemm, (*MATRICES, None, False, False, True, 64, 3), "sm_80"),
         (gemm.warp_specialised.gemm, (*MATRICES, None, False, False, 256, 2, True), "sm_90a"),
-        (flash.tiled.attend, (*CAUSAL, None, 1, 128, 64, True, 0), "sm_80"),
+        (flash.tiled.attend, (*CAUSAL, None, FLAGS, 1, VARIANT), "sm_80"),
         (
             flash.warp_specialised.attend,
             (*CAUSAL, 0, Shapes(2, 128, 128, 128, 2, 2, 128)),

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from tenorite import cdiv
 from tenorite.ops import plans
 from tenorite.ops.flash import tiled, warp_specialised
@@ -9,10 +11,12 @@ from tenorite.ops.flash.blocks import plan_blocks
 from tenorite.ops.flash.problem import Problem, count_key_slots
 from tenorite.ops.flash.warp_specialised import IN_ORDER, IN_PAIRS, LONGEST_FIRST, Shapes
 from tenorite.ops.plans import Schedule, View
+from tenorite.types.core import element_for_dtype
 
 _CACHED_BYTES = 24 << 20
 """How much of `k` and `v` the L2 cache can be relied on to keep."""
 _MAX_POSITION = 2**30
+_BOOL = element_for_dtype(np.dtype(bool))
 
 
 class Arrays(NamedTuple):
@@ -28,6 +32,8 @@ class Tiling(NamedTuple):
     tile_k: int
     warps: int
     stages: int | None
+    resident: int = 0
+    """How many persistent blocks each multiprocessor gets. With 0, each block takes one tile."""
 
 
 def plan(schedule: Schedule, problem: Problem, arrays: Arrays) -> None:
@@ -147,15 +153,26 @@ def choose_tiling(
 def launch_tiled(schedule: Schedule, problem: Problem, arrays: Arrays, tiling: Tiling) -> None:
     q, k, v, *_ = arrays
     (batch, heads, queries, _), keys = q.shape, count_key_slots(problem, k)
-    tile_q, tile_k, warps, stages = tiling
+    tile_q, tile_k, warps, stages, resident = tiling
     blocks = plan_blocks(schedule, problem, (batch, heads, queries, keys), tile_q, tile_k)
     if not keys:
         problem = problem._replace(mask_array=None, mask=None)
     head_bytes = max(2 * keys * (k.shape[3] + v.shape[3]), 1)
     section = min(cdiv(_CACHED_BYTES, head_bytes) * (heads // k.shape[1]), batch * heads)
+    if problem.causal is None and blocks is None:
+        section = 1
     scales_late = bool(problem.score is None and problem.scale > 0)
     whole_pages = tile_k if problem.pages is not None and k.shape[2] % tile_k == 0 else 0
-    args = *arrays, problem, blocks, section, tile_q, tile_k, scales_late, whole_pages
-    grid = (batch * heads * cdiv(queries, tile_q),)
-    max_sm = 80 if schedule.device.capability < 90 else None
-    schedule.launch_tiles(tiled.attend, grid, *args, warps=warps, stages=stages, max_sm=max_sm)
+    variant = tiled.Variant(tile_q, tile_k, scales_late, whole_pages, bool(resident))
+    are_right = schedule.allocate(_BOOL, (batch, heads, queries))
+    count = batch * heads * cdiv(queries, tile_q)
+    grid = (min(count, resident * schedule.device.multiprocessors) if resident else count,)
+    options = {
+        "warps": warps,
+        "stages": stages,
+        "max_sm": 80 if schedule.device.capability < 90 else None,
+    }
+    args = *arrays, problem, blocks, are_right, section, variant
+    schedule.launch_tiles(tiled.attend, grid, *args, **options)
+    grid = (batch * heads * cdiv(queries, tiled.REPAIR_ROWS),)
+    schedule.launch_tiles(tiled.repair, grid, tuple(arrays), problem, are_right)

@@ -1,5 +1,6 @@
 """Finds a block's work from its index in a grid of one axis, which has no low limit on its size."""
 
+import math
 from typing import Any
 
 import tenorite as tn
@@ -17,13 +18,13 @@ def locate_block(*sizes: int) -> Any:
     return _unravel(tn.u32(tn.block_idx.x), sizes)
 
 
-def locate_in_section(sizes: Any, tiles: int, section: int) -> Any:
-    """Like `locate_block(*sizes, tiles)`, but the matrices take turns, `section` at a time.
+def locate_in_section(index: int, sizes: Any, section: int) -> Any:
+    """Return a position in a grid whose last axis counts the tiles of a matrix.
 
-    If the first tiles take longest, all blocks then end at about the same time, and yet the blocks
-    that run together read few enough matrices to find them in the L2 cache.
+    The matrices take turns, `section` at a time. If the first tiles take longest, all blocks then
+    end at about the same time, and yet those that run together find their matrices in the L2 cache.
     """
-    index, count, width = tn.u32(tn.block_idx.x), tn.u32(tiles), tn.u32(section)
-    first = index // count // width * width
-    tile, matrix = divmod(index - first * count, min(width, tn.u32(tn.grid_dim.x) // count - first))
-    return *_unravel(first + matrix, sizes), int(tile)
+    position, tiles, width = tn.u32(index), tn.u32(sizes[-1]), tn.u32(section)
+    first, matrices = position // tiles // width * width, tn.u32(math.prod(sizes[:-1]))
+    tile, matrix = divmod(position - first * tiles, min(width, matrices - first))
+    return *_unravel(first + matrix, sizes[1:-1]), int(tile)

@@ -54,7 +54,7 @@ def check_shapes(q: Shape, k: Shape, v: Shape, others: Mapping[str, Shape]) -> S
 
 
 def result_order(shape: Shape, strides: Shape) -> Shape:
-    """Return the order of a result's axes in memory, whose heads are interleaved as those of `q`."""
+    """Return the order in memory of a result's axes. Heads are interleaved as they are in `q`."""
     is_interleaved = shape[1] > 1 and shape[2] > 1 and 0 < strides[1] < strides[2]
     return (0, 2, 1, 3) if is_interleaved else ()
 

@@ -73,6 +73,14 @@ def check_pages(problem: Problem, k: Array, batch: int, start: int, stop: int) -
                 )
 
 
+def check_page(problem: Problem, k: Array, batch: int, key: int) -> None:
+    """Raise unless the page exists that holds one of a sequence's keys."""
+    with tn.unchecked():
+        page = problem.pages[batch, tn.u32(key) // max(tn.u32(k.shape[2]), tn.u32(1))]
+    if not 0 <= page < len(k):
+        raise IndexError(f"attention: pages[{batch}] names a page outside the {len(k)} of k")
+
+
 def diagonal(problem: Problem, query_count: int, key_count: int) -> int:
     """Return how far past its own position a query sees, if the attention is causal."""
     return key_count - query_count if problem.causal is not None and problem.causal else 0

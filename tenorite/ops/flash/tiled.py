@@ -4,17 +4,18 @@ It takes every option, and arrays of any layout. Each block has one tile of one 
 keeps their top score, their sum of weights and their weighted sum of values over the keys so far.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import tenorite as tn
 from tenorite.ops.flash.blocks import Blocks, seen_in_block
 from tenorite.ops.flash.exact import MIN_MASS, attend_in_f64
-from tenorite.ops.flash.grids import locate_in_section
+from tenorite.ops.flash.grids import locate_block
 from tenorite.ops.flash.problem import (
     LOG2_E,
     Problem,
+    check_page,
     check_pages,
     count_key_slots,
     count_keys,
@@ -25,6 +26,8 @@ from tenorite.ops.flash.problem import (
     to_scores,
 )
 from tenorite.ops.type_aliases import Array
+
+REPAIR_ROWS, _REPAIR_WARPS = 256, 8
 
 
 def update(top: Any, mass: Any, scores: Any, factor: Any) -> Any:
@@ -43,6 +46,18 @@ def update(top: Any, mass: Any, scores: Any, factor: Any) -> Any:
     return new, mass * fade + weights.sum(axis=1, keepdims=True), weights, fade
 
 
+class Variant(NamedTuple):
+    """What the kernel is compiled for."""
+
+    tile_q: int
+    tile_k: int
+    scales_late: bool
+    """Whether the scale is positive, and no function needs the scaled scores."""
+    whole_pages: int
+    """As for `read_keys`."""
+    is_persistent: bool
+
+
 @tn.tile_kernel
 def attend(
     q: Array,
@@ -52,26 +67,43 @@ def attend(
     lse: tn.Array3[tn.f32] | None,
     problem: Problem,
     blocks: Blocks | None,
+    are_right: tn.Array3[bool],
     section: int,
-    tile_q: tn.Const[int],
-    tile_k: tn.Const[int],
-    scales_late: tn.Const[bool],
-    whole_pages: tn.Const[int],
+    variant: tn.Const[Variant],
 ) -> None:
-    """With `scales_late`, the scale is positive, and no function needs the scaled scores."""
-    with tn.unchecked():
-        # The last queries may see the most keys, so they start first.
-        tiles = tn.cdiv(q.shape[2], tile_q)
-        batch, head, from_end = locate_in_section(q.shape[1:2], tiles, section)
-        tile = max(tiles - 1 - from_end, 0)
-        key_head = int(tn.u32(head) // (tn.u32(q.shape[1]) // tn.u32(k.shape[1])))
-        rows, shape = (
-            tn.span(tile, tile_q),
-            (q.shape[2], 2**62 if whole_pages else count_key_slots(problem, k)),
-        )
+    """`are_right` gets whether each query can do without `repair`."""
+    shape = *q.shape[:2], tn.cdiv(q.shape[2], variant.tile_q)
+    first, count = tn.block_idx.x, int(tn.u32(shape[0]) * tn.u32(shape[1]) * tn.u32(shape[2]))
+    for index in range(first, count, tn.grid_dim.x) if variant.is_persistent else (first,):
+        with tn.unchecked():
+            place = _locate_tile(index, shape, section)
+        _attend_to_tile((q, k, v, out, lse, are_right), problem, blocks, place, variant)
+
+
+def _locate_tile(index: int, shape: Any, section: int) -> tuple[int, int, int]:
+    """Return a batch, a head and a tile of queries.
+
+    The last queries may see the most keys, so they start first, for `section` heads at a time.
+    """
+    (batches, heads, tiles), size = [tn.u32(n) for n in shape], tn.u32(section)
+    done, rest = divmod(tn.u32(index), size * tiles)
+    from_end, offset = divmod(rest, min(size, batches * heads - done * size))
+    batch, head = divmod(done * size + offset, heads)
+    return int(batch), int(head), int(tiles - 1 - from_end)
+
+
+def _attend_to_tile(
+    arrays: Any, problem: Problem, blocks: Blocks | None, place: Any, variant: tn.Const[Variant]
+) -> None:
+    (q, k, v, out, lse, are_right), (batch, head, tile) = arrays, place
+    tile_k, whole_pages = variant.tile_k, variant.whole_pages
     query_count, key_count = count_queries(problem, q, batch), count_keys(problem, k, batch)
-    check_pages(problem, k, batch, 0, key_count)
+    if not whole_pages:
+        check_pages(problem, k, batch, 0, key_count)
     with tn.unchecked():
+        key_head = int(tn.u32(head) // (tn.u32(q.shape[1]) // tn.u32(k.shape[1])))
+        rows = tn.span(tile, variant.tile_q)
+        shape = q.shape[2], 2**62 if whole_pages else count_key_slots(problem, k)
         shift, stop = diagonal(problem, query_count, key_count), key_count
         if problem.causal is not None:
             stop = min(max(rows.stop + shift, 0), key_count)
@@ -82,21 +114,25 @@ def attend(
         total = np.zeros_like(out[batch, head, rows], np.float32)
         top, mass = np.full_like(query, -np.inf, np.float32), np.zeros_like(query, np.float32)
         has_key = np.zeros_like(query, bool)
-    factor = problem.scale * LOG2_E if scales_late else None
+    factor = problem.scale * LOG2_E if variant.scales_late else None
     for step in range(steps):
         with tn.unchecked():
-            index, is_whole = (
-                (step, True) if blocks is None else blocks.entry(batch, head, tile, step)
-            )
+            index, is_whole = step, True
+            if blocks is not None:
+                index, is_whole = blocks.entry(batch, head, tile, step)
             keys = tn.span(index, tile_k)
             if problem.lengths is not None:
                 keys = slice(keys.start, min(keys.stop, key_count))
             if problem.causal is not None:
                 is_whole &= keys.stop <= rows.start + shift + 1
-            scores = x @ read_keys(problem, k, batch, key_head, keys, whole_pages).T
+        if whole_pages:
+            check_page(problem, k, batch, keys.start)
+        with tn.unchecked():
+            y, values = [read_keys(problem, a, batch, key_head, keys, whole_pages) for a in (k, v)]
+            scores = x @ y.T
             if whole_pages:  # which shows the compiler that the positions fit the scores
-                keys = slice(keys.start, keys.start + scores.shape[1])
-        if not scales_late:
+                keys = slice(keys.start, keys.start + len(y))
+        if not variant.scales_late:
             scores = to_scores(problem, scores, batch, head, query, positions(keys, shape[1]))
         if (blocks is None and problem.causal is None) or is_whole:
             has_key = np.ones_like(has_key)
@@ -108,7 +144,6 @@ def attend(
                     has_key = has_key | seen.any(axis=1, keepdims=True)
         with tn.unchecked():
             top, mass, weights, fade = update(top, mass, scores, factor)
-            values = read_keys(problem, v, batch, key_head, keys, whole_pages)
             total = total * fade + weights.astype(v.dtype) @ values
     with tn.unchecked():
         if problem.score is not None:  # which masks a key by giving minus infinity
@@ -116,17 +151,26 @@ def attend(
         elif blocks is None:
             has_key = (query + shift >= 0) & (steps > 0)
         has_key = has_key & (query < query_count)
-        result = np.where(has_key, total * (1 / mass), 0)
+        result = np.where(has_key, total * tn.fast.exp2(-tn.fast.log2(mass)), 0)
         out[batch, head, rows] = result
         if lse is not None:
-            logs = (top / LOG2_E if scales_late else top) + tn.fast.log(mass)
+            logs = (top * (1 / LOG2_E) if variant.scales_late else top) + tn.fast.log(mass)
             lse[batch, head, rows] = np.where(has_key, logs, -np.inf)[:, 0]
         is_sound = np.isfinite(mass + result.sum(axis=1, keepdims=True)) & (mass >= MIN_MASS)
-        is_right = (is_sound | ~has_key).all()
-    if not is_right:
+        are_right[batch, head, rows] = (is_sound | ~has_key)[:, 0]
+
+
+@tn.tile_kernel(warps=_REPAIR_WARPS)
+def repair(arrays: Any, problem: Problem, are_right: tn.Array3[bool]) -> None:
+    """Compute again, in `f64`, the queries that `attend` got wrong."""
+    q, k, v, out, lse = arrays
+    batch, head, part = locate_block(q.shape[1], tn.cdiv(q.shape[2], REPAIR_ROWS))
+    rows = tn.span(part, REPAIR_ROWS)
+    if not are_right[batch, head, rows].all():
+        # The launch before may have failed at these checks.
+        stop = min(rows.stop, count_queries(problem, q, batch))
+        check_pages(problem, k, batch, 0, count_keys(problem, k, batch))
         for thread in tn.threads():
-            for row in range(rows.start, rows.stop):
-                with tn.unchecked():
-                    is_ours = row % (tn.block_dim.x // 32) == thread // 32
-                if is_ours:
+            for row in range(rows.start + thread // 32, stop, _REPAIR_WARPS):
+                if not are_right[batch, head, row]:
                     attend_in_f64(problem, q, k, v, out, lse, batch, head, row)
