@@ -178,6 +178,13 @@ def _section(problem: Problem) -> int:
     return 1 if problem.causal is None and not has_mask(problem) else _SECTION
 
 
+def _count_blocks(problem: Problem, tiles: int, multiprocessors: int, config: Config) -> int:
+    """Blocks are persistent unless the tiles differ in length, which the GPU balances best."""
+    extras = problem.causal, problem.lengths, problem.query_lengths
+    is_even = all(extra is None for extra in extras) and not has_mask(problem)
+    return min(tiles, multiprocessors) if is_even and config.warps == 8 else tiles
+
+
 def _plan_keys(
     schedule: Schedule,
     problem: Problem,
@@ -201,7 +208,8 @@ def _plan_keys(
     shares = kernels.Shares(head_shares, tn.cdiv(query_tiles, query_shares))
     args = problem, inputs, *targets, dq_sums, blocks, shares, _section(problem), *config[:2]
     options = _launch_options(problem, config)
-    schedule.launch_tiles(kernels.differentiate_keys, (count * total,), *args, **options)
+    grid = (_count_blocks(problem, count * total, schedule.device.multiprocessors, config),)
+    schedule.launch_tiles(kernels.differentiate_keys, grid, *args, **options)
     for target, result in zip(targets, (dk, dv)) if total > 1 else ():
         _plan_sum(schedule, target, result, 1)
 

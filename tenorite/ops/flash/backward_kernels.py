@@ -4,6 +4,7 @@ With `P` the weights, `dP = dO @ V.T`, and `delta` each row's sum of `O * dO`, t
 scores is `dS = P * (dP - delta)`. Then `dV = P.T @ dO`, `dK = dS.T @ Q` and `dQ = dS @ K`.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,8 +123,7 @@ def _span_below(index: int, size: tn.Const[int], count: int) -> slice:
     return slice(span.start, min(span.stop, count))
 
 
-@tn.tile_kernel
-def differentiate_keys(
+def _differentiate_key_tile(
     problem: Problem,
     inputs: Inputs,
     dk: Array,
@@ -131,7 +131,7 @@ def differentiate_keys(
     dq_sums: Array | None,
     blocks: Blocks | None,
     shares: Shares,
-    section: int,
+    position: Any,
     tile_q: tn.Const[int],
     tile_k: tn.Const[int],
 ) -> None:
@@ -141,9 +141,7 @@ def differentiate_keys(
     """
     q, k, v, d_out, offsets, deltas = inputs
     shape, group = (q.shape[2], k.shape[2]), q.shape[1] // k.shape[1]
-    batch, key_head, share, tile = locate_in_section(
-        (k.shape[1], len(dk)), tn.cdiv(shape[1], tile_k), section
-    )
+    batch, key_head, share, tile = position
     key_count, query_count = count_keys(problem, k, batch), count_queries(problem, q, batch)
     shift, whole = diagonal(problem, query_count, key_count), tn.span(tile, tile_k)
     part, first_head = divmod(share, shares.heads)
@@ -192,6 +190,28 @@ def differentiate_keys(
 
 
 @tn.tile_kernel
+def differentiate_keys(
+    problem: Problem,
+    inputs: Inputs,
+    dk: Array,
+    dv: Array,
+    dq_sums: Array | None,
+    blocks: Blocks | None,
+    shares: Shares,
+    section: int,
+    tile_q: tn.Const[int],
+    tile_k: tn.Const[int],
+) -> None:
+    """A block may take several tiles, and then loads one's operands while it ends the last."""
+    sizes = *inputs.k.shape[:2], len(dk), tn.cdiv(inputs.k.shape[2], tile_k)
+    for index in range(tn.block_idx.x, math.prod(sizes), tn.grid_dim.x):
+        position = locate_in_section(index, sizes, section)
+        _differentiate_key_tile(
+            problem, inputs, dk, dv, dq_sums, blocks, shares, position, tile_q, tile_k
+        )
+
+
+@tn.tile_kernel
 def differentiate_queries(
     problem: Problem,
     inputs: Inputs,
@@ -204,7 +224,7 @@ def differentiate_queries(
     """Compute `dq` for a tile of queries, with no atomics."""
     q, k, v, d_out, offsets, deltas = inputs
     shape, tiles = (q.shape[2], k.shape[2]), tn.cdiv(q.shape[2], tile_q)
-    batch, head, from_end = locate_in_section((q.shape[1],), tiles, section)
+    batch, head, from_end = locate_in_section(tn.block_idx.x, (*q.shape[:2], tiles), section)
     key_head, tile = head // (q.shape[1] // k.shape[1]), max(tiles - 1 - from_end, 0)
     key_count, query_count = count_keys(problem, k, batch), count_queries(problem, q, batch)
     shift, whole = diagonal(problem, query_count, key_count), tn.span(tile, tile_q)
