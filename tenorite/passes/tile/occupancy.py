@@ -10,12 +10,16 @@ from tenorite.dialects import mir, tile
 from tenorite.ir.builder import attribute
 from tenorite.passes.tile.hardware import Hardware, warps_of
 from tenorite.passes.tile.operand_layouts import computed_columns
+from tenorite.passes.tile.products import is_promoted
 from tenorite.types.core import F64
 from tenorite.types.options import REGISTERS
 
 REGISTERS_PER_BLOCK = 65536
 _SPARE, _STEP = 28, 8
 """A thread needs some registers beyond its tiles. The hardware hands them out in steps."""
+_MARGIN = 32
+"""An estimate may be short by so many registers."""
+_PROMOTED_REGISTERS = 64
 _PARTITIONS, _REGISTERS_PER_LANE = 4, 512
 """A multiprocessor deals its warps out to partitions, each with its own registers."""
 _MOST_OPS_PER_ELEMENT = 24
@@ -59,6 +63,8 @@ def registers_needed(kernel: mir.FuncOp) -> int | None:
     makers = (op for op in ops if any(map(tile.is_tile, op.results)) and not _is_fused(op))
     # A product's operands stay in shared memory, and its addresses in the uniform registers.
     spare = _SPARE - 4 * any(getattr(op, "unit", "") == "wgmma" for op in ops)
+    promoted = (op for op in ops if isinstance(op, tile.DotOp) and is_promoted(kernel, op))
+    spare += max((min(words_of(op.result), _PROMOTED_REGISTERS) for op in promoted), default=0)
     return spare + max((sum(map(words_of, live.live_after(op))) for op in makers), default=0)
 
 
@@ -109,7 +115,7 @@ def plan_registers(kernel: mir.FuncOp, needed: int | None, may_share: bool) -> R
                 return RegisterPlan(blocks, 1, given, given, 0)
             continue
         plan = RegisterPlan(blocks, 1, lone * (blocks > 1), lone, 0)
-        is_tight = (needed or 255) + 2 * _STEP > lone
+        is_tight = (needed or 255) + _MARGIN > lone
         if is_tight and lone < 255 and Hardware.of(kernel).has_wgmma and warps % 4 == 0:
             start = _registers_each(blocks * (warps + 4))
             for kept in (40, 24) if start >= _registers_for_wgmma(kernel) else ():

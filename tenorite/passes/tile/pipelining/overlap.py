@@ -331,8 +331,8 @@ class Deferral:
         if any(isinstance(op, tile.ClearOp) or effects_of(op).may_fail for op in turn):
             return False
         has_barrier = any(
-            isinstance(op, tile.PutOp | tile.CopyOp | tile.StoreOp | tile.SendOp | mir.BarrierOp)
-            or plan_for(op).nbytes
+            isinstance(op, tile.PutOp | tile.CopyOp)
+            or (plan_for(op).nbytes and _runs_once_a_trip(op, self._loop, self._cfg))
             for op in ops
         )
         return warps_of(self._kernel) == 8 and not has_barrier and "turns" not in OFF
