@@ -12,9 +12,9 @@ from tenorite.ops.flash.problem import Problem, count_key_slots, diagonal, score
 from tenorite.ops.type_aliases import Array
 
 MAX_DIM = 256
-MIN_MASS = 0.5
+MIN_MASS, MAX_MASS = 0.5, 2.0**60
 """A query's largest weight is 1, unless its top score is so large that its rounding shows. So a
-smaller sum of weights than this needs the fallback too."""
+sum of weights outside this range needs the fallback too."""
 
 
 def attend_in_f64(

@@ -10,7 +10,7 @@ import numpy as np
 
 import tenorite as tn
 from tenorite.ops.flash.blocks import Blocks, seen_in_block
-from tenorite.ops.flash.exact import MIN_MASS, attend_in_f64
+from tenorite.ops.flash.exact import MAX_MASS, MIN_MASS, attend_in_f64
 from tenorite.ops.flash.grids import locate_block
 from tenorite.ops.flash.problem import (
     LOG2_E,
@@ -156,7 +156,8 @@ def _attend_to_tile(
         if lse is not None:
             logs = (top * (1 / LOG2_E) if variant.scales_late else top) + tn.fast.log(mass)
             lse[batch, head, rows] = np.where(has_key, logs, -np.inf)[:, 0]
-        is_sound = np.isfinite(mass + result.sum(axis=1, keepdims=True)) & (mass >= MIN_MASS)
+        is_finite = np.isfinite(result.sum(axis=1, keepdims=True))
+        is_sound = is_finite & (mass >= MIN_MASS) & (mass <= MAX_MASS)
         are_right[batch, head, rows] = (is_sound | ~has_key)[:, 0]
 
 

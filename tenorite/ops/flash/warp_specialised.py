@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tenorite as tn
-from tenorite.ops.flash.exact import MIN_MASS, attend_in_f64
+from tenorite.ops.flash.exact import MAX_MASS, MIN_MASS, attend_in_f64
 from tenorite.ops.flash.problem import LOG2_E, Problem, diagonal
 from tenorite.ops.type_aliases import Array, Fragment
 
@@ -138,7 +138,9 @@ def attend(
         """Store a tile's result. Each warp sees to its own 16 queries."""
         row, warp = work.row + 64 * consumer, tn.warp.shuffle(tn.thread_idx.x // 32 % 4, 0)
         checksum = sum(total.fold(operator.add).reduce(operator.add) + mass)
-        if not tn.warp.all(math.isfinite(checksum) & (min(mass) >= MIN_MASS)):
+        if not tn.warp.all(
+            math.isfinite(checksum) & (min(mass) >= MIN_MASS) & (max(mass) <= MAX_MASS)
+        ):
             for query in range(row + 16 * warp, row + 16 * warp + 16):
                 attend_in_f64(problem, q, k, v, out, lse, int(work.batch), int(work.head), query)
             return
