@@ -65,7 +65,7 @@ _MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 3000, 7000, 70, 40
 _WGMMA_RATE, _MMA_RATE, _FMA_RATE = 6000, 3000, 350
 """A multiprocessor's floating-point operations a nanosecond."""
 _MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES, _MAX_MERGED_DEPTH = 6, 128, 2048, 128
-_REGISTERS, _SPARE_REGISTERS = 65536, 56
+_SPARE_REGISTERS, _STAGING_BYTES = 32, 2048
 _MAX_UNROLLED_PRODUCTS = 36
 
 
@@ -73,6 +73,11 @@ def choose_tiling(*fields: int) -> Tiling:
     """Return the tiling that should be fastest, given the fields of a `Problem`."""
     problem = Problem(*fields)
     return min(candidates(problem), key=lambda tiling: estimate(problem, tiling))
+
+
+def registers_each(residents: int, warps: int) -> int:
+    """Return the most registers a thread with which so many blocks fit, each with a producer."""
+    return 512 // cdiv(residents * (warps + 1), 4) & -8
 
 
 def _rate(problem: Problem) -> int:
@@ -138,11 +143,11 @@ def _packings(problem: Problem) -> Iterator[tuple[int, int]]:
 def _pipelines(problem: Problem, tile_m: int, tile_n: int, warps: int) -> Iterator[Tiling]:
     size, columns = problem.item_size, next_power_of_2(tile_n)
     whole = min(max(next_power_of_2(problem.depth) * size, 32), _ROW_BYTES) // size
-    most = _REGISTERS // (tile_m * columns + 32 * warps * _SPARE_REGISTERS)
+    needed = tile_m * columns // (32 * warps) + _SPARE_REGISTERS * size // 2
     for tile_k in (whole >> n for n in range(3) if whole * size >> n >= 32):
         steps = cdiv(problem.depth, tile_k) * problem.taps
-        for residents in range(1, min(most, 4) + 1):
-            room = problem.shared_bytes // residents - _RESERVED_BYTES
+        for residents in (n for n in range(1, 5) if n == 1 or registers_each(n, warps) >= needed):
+            room = problem.shared_bytes // residents - _RESERVED_BYTES - warps * _STAGING_BYTES
             stages = min(room // ((tile_m + columns) * tile_k * size), _MAX_STAGES)
             slots, tiles = (
                 residents * problem.multiprocessors,

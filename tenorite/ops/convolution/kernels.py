@@ -69,7 +69,7 @@ def implicit_gemm(
     ending: Ending | None,
     merged: int | None,
     split_steps: tn.u32 | None,
-    window: tn.Const[Window],
+    window: tn.Const[Window | None],
     tile_m: tn.Const[int],
     tile_n: tn.Const[int],
     tile_k: tn.Const[int],
@@ -81,11 +81,13 @@ def implicit_gemm(
     With `split_steps`, each part is instead the sum of so many steps, for all of the pixels.
     If there are several groups, `tile_k` must divide their channels. With `merged`, each stands for
     so many, and a filter is zero outside its own. Blocks take tiles in turn, so any grid will do.
+
+    With no `window`, each pixel is its own, and `x` has the axes (part, pixel, channel).
     """
     parts, groups, pixel_count, filter_count = out.shape
-    width, taps = window.size[1], window.size[0] * window.size[1]
+    taps = 1 if window is None else window.size[0] * window.size[1]
     across, down = tn.cdiv(filter_count, tile_n), tn.cdiv(pixel_count, tile_m)
-    _, blocks = unravel(tn.cdiv(x.shape[3], tile_k), groups)
+    _, blocks = unravel(tn.cdiv(x.shape[-1], tile_k), groups)
     for index in range(tn.block_idx.x, across * groups * down * parts, tn.grid_dim.x):
         j, group, i, part = unravel(index, across, groups, down)
         pixels, filters = tn.span(i, tile_m), tn.span(j, tile_n)
@@ -98,13 +100,18 @@ def implicit_gemm(
                 last = min(first + int(split_steps), last)
             result, weights = out[part, group], w[filters]
         windows = tn.span(start=start + pixels.start, size=tile_m)
-        shape = (len(weights), tile_m) if is_swapped else (tile_m, len(weights))
+        height = len(result[pixels]) if window is None else tile_m
+        shape = (len(weights), height) if is_swapped else (height, len(weights))
         total = np.zeros(shape, np.float32)
         for step in range(first, last):
             with tn.unchecked():
                 block, tap = divmod(tn.u32(step), taps)
                 channels = tn.span(block, tile_k)
-                patches = tn.im2col(x[..., channels], windows, divmod(tap, width), *window)
+                if window is None:
+                    patches = x[part, pixels, channels]
+                else:
+                    place = divmod(tap, window.size[1])
+                    patches = tn.im2col(x[..., channels], windows, place, *window)
                 factors = weights[:, tap, channels]
             total += factors @ patches.T if is_swapped else patches @ factors.T
         sums = (total.T if is_swapped else total)[: len(result[pixels])]

@@ -7,6 +7,7 @@ from tenorite.ops.convolution.costs import Strips, Tiling
 from tenorite.ops.convolution.kernels import Ending
 from tenorite.ops.convolution.packing import merged, permuted, split
 from tenorite.ops.convolution.windows import (
+    POINTWISE,
     Settings,
     Window,
     result_order,
@@ -59,10 +60,6 @@ def _staging_for(schedule: Schedule, out: View) -> tuple[View, View]:
     return images, matrix
 
 
-def _by_groups(matrices: View, groups: int) -> View:
-    return permuted(split(matrices, 2, groups, matrices.shape[2] // groups), 0, 2, 1, 3)
-
-
 def choose_tiling(schedule: Schedule, w: View, out: View, groups: int) -> Tiling:
     device, (count, height, width, depth), matrices = schedule.device, w.shape, as_matrices(out)
     parts, pixels, _ = matrices.shape if matrices else (1, out.size // count, count)
@@ -88,29 +85,53 @@ def plan_product(
         groups, depth = groups // tiling.merged, tiling.depth or w.shape[3]
         w = packing.grouped_filters(schedule, w, groups, tiling.merged, depth)
     w = packing.aligned(schedule, w) if merged(w, 1) else packing.aligned_copy(schedule, w)
-    x, filters = packing.aligned(schedule, x), merged(w, 1)
+    staged, matrices, filters = None, as_matrices(out), merged(w, 1)
     assert filters is not None
-    staged, matrices = None, as_matrices(out)
     if not matrices or tiling.is_staged:
         staged, matrices = _staging_for(schedule, out)
-    sums, split_steps = matrices, None
     if tiling.splits > 1:
         parts, pixels, channels = matrices.shape
         sums = schedule.allocate(F32, (tiling.splits, parts * pixels, channels))
-        split_steps = cdiv(
-            cdiv(w.shape[3] // groups, tiling.tile_k) * filters.shape[1], tiling.splits
-        )
-    tile_m, tile_n, tile_k, warps, stages, residents = tiling[:6]
-    target, last = _by_groups(sums, groups), None if tiling.splits > 1 else ending
-    tiles = sums.shape[0] * groups * cdiv(sums.shape[1], tile_m) * cdiv(target.shape[3], tile_n)
-    blocks = min(tiles, residents * schedule.device.multiprocessors)
-    numbers = tiling.merged if tiling.merged > 1 else None, split_steps
-    args = x, filters, target, last, *numbers, window, tile_m, tile_n, tile_k, tiling.is_swapped
-    schedule.launch_tiles(kernels.implicit_gemm, (blocks,), *args, warps=warps, stages=stages)
-    if tiling.splits > 1:
-        plan_sum(schedule, split(sums, 1, *matrices.shape[:2]), matrices, ending)
+        _launch(schedule, packing.aligned(schedule, x), filters, sums, window, groups, None, tiling)
+        plan_sum(schedule, split(sums, 1, parts, pixels), matrices, ending)
+    elif window == POINTWISE and tiling.merged == 1 and (planes := _as_planes(x, matrices)):
+        _launch(schedule, planes, filters, matrices, None, groups, ending, tiling)
+    else:
+        x = packing.aligned(schedule, x)
+        _launch(schedule, x, filters, matrices, window, groups, ending, tiling)
     if staged:
         packing.copy(schedule, staged, out)
+
+
+def _as_planes(x: View, out: View) -> View | None:
+    """Return images as matrices like those of `out`, if their pixels are dense and aligned."""
+    planes = merged(x, 1)
+    if planes and planes.shape[0] == out.shape[0] and planes.shape[1] > 1:
+        return planes if packing.has_aligned_rows(permuted(planes, 0, 2, 1)) else None
+    return None
+
+
+def _launch(
+    schedule: Schedule,
+    x: View,
+    w: View,
+    out: View,
+    window: Window | None,
+    groups: int,
+    ending: Ending | None,
+    tiling: Tiling,
+) -> None:
+    tile_m, tile_n, tile_k, warps, stages, residents, splits, merged_groups = tiling[:8]
+    (parts, pixels, _), (filters, taps, channels) = out.shape, w.shape
+    tiles = parts * groups * cdiv(pixels, tile_m) * cdiv(filters, tile_n)
+    blocks = min(tiles, residents * schedule.device.multiprocessors)
+    steps = cdiv(cdiv(channels // groups, tile_k) * taps, splits) if splits > 1 else None
+    by_groups = permuted(split(out, 2, groups, filters), 0, 2, 1, 3)
+    args = x, w, by_groups, ending, merged_groups if merged_groups > 1 else None, steps, window
+    registers = costs.registers_each(residents, warps) if 2 < residents < 9 else None
+    options = {"warps": warps, "stages": stages, "max_registers": registers}
+    constants = tile_m, tile_n, tile_k, tiling.is_swapped
+    schedule.launch_tiles(kernels.implicit_gemm, (blocks,), *args, *constants, **options)
 
 
 def plan_sum(schedule: Schedule, partials: View, out: View, ending: Ending | None) -> None:

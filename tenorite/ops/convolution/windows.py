@@ -30,6 +30,9 @@ class Window(NamedTuple):
         return down.slide.count(height), across.slide.count(width)
 
 
+POINTWISE = Window((1, 1), (1, 1), ((0, 0), (0, 0)), (1, 1))
+
+
 class Settings(NamedTuple):
     """The options of a call, once they have been checked."""
 
