@@ -14,7 +14,7 @@ from operator_support import LAYOUTS, derandomised, with_layout, zeros
 
 import tenorite as tn
 from tenorite.ops import flash
-from tenorite.ops.flash import arguments, blocks, forward
+from tenorite.ops.flash import arguments, blocks, forward, intervals
 from tenorite.ops.flash.problem import Problem
 
 rng = np.random.default_rng(3)
@@ -159,7 +159,7 @@ def test_only_the_blocks_with_seen_keys_are_listed(device):
         tn.f32(1), None, None, lambda b, h, query, key: key % 128 < query, *[None] * 4
     )
     states = np.zeros((1, 1, 2, 5), np.uint8)
-    blocks.classify.over(states.size)(problem, states, 128, 300, 64, 64)
+    blocks.classify.over(4)(problem, states, 128, 300, 2, 64, 64)
     lists = blocks.Blocks(*(np.zeros(states.shape, np.int32) for _ in range(2)))
     blocks.list_blocks.over(2)(states, lists)
     assert lists.counts[0, 0].tolist() == [[1, 1, 2, 2, 3], [1, 2, 3, 4, 5]]
@@ -177,7 +177,52 @@ def test_only_the_blocks_with_seen_keys_are_listed(device):
     ],
 )
 def test_a_mask_is_evaluated_once_along_the_axes_that_it_ignores(mask, reads):
-    assert arguments.check(*[zeros(1, 1, 4, 8)] * 3, mask=mask).settings.mask_reads == reads
+    assert arguments.check(*[zeros(1, 1, 4, 8)] * 3, mask=mask).settings.mask_traits[:2] == reads
+
+
+def sink_or_window(batch, head, query, key):
+    if key < 4:
+        return True
+    return 0 <= query - key < 20
+
+
+ARITHMETIC_MASKS = [
+    sink_or_window,
+    lambda batch, head, query, key: (query // 12 == key // 12) | (abs(query - 2 * key) <= 5),
+    lambda batch, head, query, key: (query - key) % 32 >= 16 and not (20 - key) * -query > 50,
+    lambda batch, head, query, key: key // (query - 70) != -1 or bool(key % -9),
+    lambda batch, head, query, key: query * 2**40 > key * 2**41,
+]
+
+
+@tn.kernel
+def prove(mask, answers):
+    i, j = 4 * tn.thread_idx.y, 4 * tn.thread_idx.x
+    is_seen, is_proved = intervals.evaluate(mask, 0, 0, (i, i + 3), (j, j + 3))
+    answers[tn.thread_idx.y, tn.thread_idx.x] = int(is_seen) if is_proved else -1
+
+
+@pytest.mark.parametrize("number", range(len(ARITHMETIC_MASKS)))
+def test_intervals_prove_only_what_is_true(device, number):
+    mask, answers = ARITHMETIC_MASKS[number], np.zeros((16, 16), np.int32)
+    prove[1, (16, 16)](mask, answers)
+    seen = np.array([[mask(0, 0, query, key) for key in range(64)] for query in range(64)])
+    means = seen.reshape(16, 4, 16, 4).mean(axis=(1, 3))
+    assert (answers == means)[answers != -1].all()
+    assert (answers != -1).mean() > 0.5 or number >= 3
+
+
+@pytest.mark.parametrize(
+    ("mask", "takes_intervals"),
+    [
+        (sink_or_window, True),
+        (lambda batch, head, query, key: query / 2 > key, False),
+        (OPTIONS["captures"]["mask"], False),
+    ],
+)
+def test_only_a_mask_of_integer_arithmetic_takes_intervals(sim, mask, takes_intervals):
+    traits = arguments.check(*[zeros(1, 1, 4, 8)] * 3, mask=mask).settings.mask_traits
+    assert traits.takes_intervals == takes_intervals
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[1:])

@@ -4,7 +4,7 @@ arguments, planning   check a call, and describe it as the `Problem` that all th
 forward               chooses between `tiled` and `warp_specialised`, the kernels for many queries
 decoding              plans `decoding_kernels`, which take few queries
 backward              plans `backward_kernels`, which compute the gradients
-blocks                lists the blocks of a mask that a kernel must visit
+blocks, intervals     list the blocks of a mask that a kernel must visit
 exact                 recomputes the rare queries that the tensor cores get wrong
 gradients             records a call for torch's autograd
 """

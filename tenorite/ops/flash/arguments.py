@@ -1,15 +1,18 @@
 """Checks the arguments of `attention`, for its forward and its backward pass."""
 
 import dis
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.errors import LaunchError
+from tenorite.errors import CompileError, LaunchError
+from tenorite.memo import Memo
 from tenorite.ops import functions, host
+from tenorite.ops.flash import intervals
 from tenorite.ops.flash.planning import Settings, check_shapes
+from tenorite.ops.flash.problem import MaskTraits
 from tenorite.ops.host import Operand
 from tenorite.types.core import BF16, F16, SIZED, element_for_dtype
 
@@ -21,6 +24,7 @@ _SIGNATURES = {
 }
 _BOOLEANS = (element_for_dtype(np.dtype(bool)),)
 _INTEGERS = tuple(element for element in SIZED if element.dtype.kind in "iu")
+_refuse_intervals: Memo[CodeType, bool] = Memo(256)
 
 
 class Arguments(NamedTuple):
@@ -66,15 +70,15 @@ def check(
         if array is not None
     }
     check_shapes(*(x.shape for x in inputs), {name: x.shape for name, x in optional.items()})  # type: ignore[call-arg]
+    for name, function in passed.items():
+        _check_function(name, function)
     settings = Settings(
         _check_causal(causal),
         None if scale is None else host.check_finite("attention", "scale", scale),
-        _reads_batch_and_head(mask) if callable(mask) else None,
+        _find_traits(mask) if callable(mask) else None,
         score is not None,
         tuple(optional),
     )
-    for name, function in passed.items():
-        _check_function(name, function)
     return Arguments([*inputs, *optional.values()], settings, passed, objects)
 
 
@@ -94,8 +98,24 @@ def _check_function(name: str, function: Any) -> None:
         raise LaunchError(f"attention: score must give a real number, not {dtype}")
 
 
-def _reads_batch_and_head(mask: Any) -> tuple[bool, bool]:
-    return _reads_first_two(mask.__code__) if type(mask) is FunctionType else (True, True)
+def _find_traits(mask: Any) -> MaskTraits:
+    if type(mask) is not FunctionType:
+        return MaskTraits()
+    return MaskTraits(*_reads_first_two(mask.__code__), _takes_intervals(mask))
+
+
+def _takes_intervals(mask: FunctionType) -> bool:
+    """Return whether a mask compiles for intervals. One that may index an array is not tried."""
+    objects: list[Any] = []
+    functions.prepare("attention", "mask", mask, objects)
+    if objects or mask.__code__ in _refuse_intervals:
+        return False
+    try:
+        functions.guards_for(partial(intervals.evaluate, mask), int, int, (int, int), (int, int))
+    except CompileError:
+        _refuse_intervals.store(mask.__code__, True)
+        return False
+    return True
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,7 @@
 """Finds the blocks of a mask that a kernel must visit, and those in which every key is seen.
 
-One kernel evaluates the mask everywhere, but only once along an axis on which it does not depend.
-A second lists the blocks of each row that are not wholly masked.
+One kernel evaluates the mask, but only once along an axis on which it does not depend, and only
+once in a block that `intervals` decides. A second lists each row's blocks that are not wholly masked.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tenorite as tn
+from tenorite.ops.flash import intervals
+from tenorite.ops.flash.grids import locate_block
 from tenorite.ops.flash.problem import Problem, has_mask, is_seen, positions
 from tenorite.ops.plans import Schedule, View
 from tenorite.ops.type_aliases import Array, Shape
@@ -16,6 +18,7 @@ from tenorite.types.core import I32, U8
 
 _MASKED, _MIXED, _SEEN = range(3)
 _ROWS_AT_ONCE, _BLOCKS_AT_ONCE = 32, 128
+_BLOCKS_PER_MULTIPROCESSOR = 16
 
 
 class Blocks(NamedTuple):
@@ -63,24 +66,31 @@ def classify(
     states: tn.Array4[tn.u8],
     query_count: int,
     key_count: int,
+    shares: int,
     tile_q: tn.Const[int],
     tile_k: tn.Const[int],
 ) -> None:
-    rest, column = divmod(tn.u32(tn.block_idx.x), tn.u32(states.shape[3]))
-    rest, row = divmod(rest, tn.u32(states.shape[2]))
-    batch, head = divmod(rest, tn.u32(states.shape[1]))
-    first, keys, shape = int(row) * tile_q, tn.span(int(column), tile_k), (query_count, key_count)
-    count, size = 0, 0
-    for rows in tn.spans(min(first + tile_q, query_count), _ROWS_AT_ONCE, start=first):
-        seen = seen_in_block(problem, 0, int(batch), int(head), rows, keys, shape)
-        count, size = count + seen.astype(tn.i32).sum(dtype=tn.i32), size + seen.size
-    states[batch, head, row, column] = _SEEN if count == size else _MIXED if count else _MASKED
+    """`shares` blocks take turns with the tiles of each row."""
+    batch, head, row, share = locate_block(states.shape[1], states.shape[2], shares)
+    first, shape = row * tile_q, (query_count, key_count)
+    stop = min(first + tile_q, query_count)
+    for column in range(share, states.shape[3], shares):
+        keys, is_true, is_proved = tn.span(column, tile_k), False, False
+        if problem.mask_traits.takes_intervals:
+            ends = (first, stop - 1), (keys.start, min(keys.stop, key_count) - 1)
+            is_true, is_proved = intervals.evaluate(problem.mask, batch, head, *ends)
+        count, size = int(is_true), 1
+        if not is_proved:
+            count, size = 0, 0
+            for rows in tn.spans(stop, _ROWS_AT_ONCE, start=first):
+                seen = seen_in_block(problem, 0, batch, head, rows, keys, shape)
+                count, size = count + seen.astype(tn.i32).sum(dtype=tn.i32), size + seen.size
+        states[batch, head, row, column] = _SEEN if count == size else _MIXED if count else _MASKED
 
 
 @tn.tile_kernel(warps=1)
 def list_blocks(states: tn.Array4[tn.u8], blocks: Blocks) -> None:
-    rest, row = divmod(tn.u32(tn.block_idx.x), tn.u32(states.shape[2]))
-    batch, head = divmod(rest, tn.u32(states.shape[1]))
+    batch, head, row = locate_block(*states.shape[1:3])
     length, before = states.shape[3], tn.i32(0)
     for part in tn.spans(length, _BLOCKS_AT_ONCE):
         state, index = states[batch, head, row, part], positions(part, length).astype(tn.i32)
@@ -108,15 +118,20 @@ def plan_blocks(
     if not has_mask(problem) or 0 in shape:
         return None
     if (array := problem.mask_array) is None:
-        varies = *problem.mask_reads, True, True
+        varies = *problem.mask_traits[:2], True, True
     else:
         varies = *(stride != 0 for stride in array.strides[:3]), True
     batch, heads, queries, keys = sizes = [size if v else 1 for size, v in zip(shape, varies)]
     array = None if array is None else array.with_axes(sizes, array.strides)
-    mask_alone = Problem(tn.f32(1), None, array, problem.mask, None, None, None, None)
+    mask_alone = Problem(tn.f32(1), None, array, problem.mask, *[None] * 4, problem.mask_traits)
     states = schedule.allocate(U8, (batch, heads, tn.cdiv(queries, tile_q), tn.cdiv(keys, tile_k)))
-    args = mask_alone, states, queries, keys, tile_q, tile_k
-    schedule.launch_tiles(classify, (states.size,), *args)
+    lines, most = (
+        states.size // states.shape[3],
+        _BLOCKS_PER_MULTIPROCESSOR * schedule.device.multiprocessors,
+    )
+    shares = min(tn.cdiv(most, lines), states.shape[3])
+    args = mask_alone, states, queries, keys, shares, tile_q, tile_k
+    schedule.launch_tiles(classify, (lines * shares,), *args)
     rows, columns = tn.cdiv(shape[2], tile_q), tn.cdiv(shape[3], tile_k)
     if by_keys:
         states, rows, columns = (

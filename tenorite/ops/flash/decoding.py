@@ -92,7 +92,7 @@ def _packed(array: View, key_heads: int) -> View | None:
 def _depends_on_head(problem: Problem) -> bool:
     if problem.mask_array is not None:
         return problem.mask_array.strides[1] != 0
-    return problem.mask is not None and problem.mask_reads[1]
+    return problem.mask is not None and problem.mask_traits.reads_head
 
 
 def _bound(dim: int, value_dim: int) -> int:

@@ -7,7 +7,7 @@ import tenorite as tn
 from tenorite.errors import LaunchError
 from tenorite.ops import plans
 from tenorite.ops.flash.exact import MAX_DIM
-from tenorite.ops.flash.problem import MAX_LENGTH, Problem
+from tenorite.ops.flash.problem import MAX_LENGTH, MaskTraits, Problem
 from tenorite.ops.plans import Passed, View
 from tenorite.ops.type_aliases import Shape
 
@@ -18,8 +18,8 @@ class Settings(NamedTuple):
     causal: int | None
     """As in `Problem`."""
     scale: float | None
-    mask_reads: tuple[bool, bool] | None
-    """As in `Problem`. It is None unless the mask is a function."""
+    mask_traits: MaskTraits | None
+    """It is None unless the mask is a function."""
     has_score: bool
     names: tuple[str, ...]
     """The names of the optional arrays, which follow `q`, `k` and `v` among the inputs."""
@@ -72,8 +72,8 @@ def describe(settings: Settings, q: View, k: View, v: View, optional: Sequence[V
         tn.f32(scale),
         settings.causal,
         arrays["mask"].broadcast(shape) if "mask" in arrays else None,
-        Passed("mask") if settings.mask_reads else None,
+        Passed("mask") if settings.mask_traits else None,
         Passed("score") if settings.has_score else None,
         *map(arrays.get, ("lengths", "query_lengths", "pages")),
-        settings.mask_reads or (True, True),
+        settings.mask_traits or MaskTraits(),
     )

@@ -16,6 +16,14 @@ MAX_LENGTH = 2**31 - 1
 _PAGES_AT_ONCE = 256
 
 
+class MaskTraits(NamedTuple):
+    """What is known of a mask that is a function."""
+
+    reads_batch: bool = True
+    reads_head: bool = True
+    takes_intervals: bool = False
+
+
 class Problem(NamedTuple):
     """The options of one call. Those that it lacks are None, which a kernel sees as a constant."""
 
@@ -29,8 +37,7 @@ class Problem(NamedTuple):
     lengths: Array | None
     query_lengths: Array | None
     pages: Array | None
-    mask_reads: tn.Const[tuple[bool, bool]] = True, True
-    """Whether `mask` may depend on the batch, and on the head."""
+    mask_traits: tn.Const[MaskTraits] = MaskTraits()
 
 
 def has_mask(problem: Problem) -> bool:
