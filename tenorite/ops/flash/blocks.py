@@ -1,7 +1,7 @@
 """Finds the blocks of a mask that a kernel must visit, and those in which every key is seen.
 
 One kernel evaluates the mask, but only once along an axis on which it does not depend, and only
-once in a block that `intervals` decides. A second lists each row's blocks that are not wholly masked.
+once in a block that `intervals` decides. A second lists the blocks that are not wholly masked.
 """
 
 from typing import Any, NamedTuple
