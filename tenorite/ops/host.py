@@ -58,6 +58,13 @@ class Operand:
         self.value, self.arg, self.layout = value, arg, arg.layout
         self.shape, self.element = self.layout.shape, self.layout.element
 
+    @property
+    def strides(self) -> Shape:
+        """The array's own strides in elements, and not those of its copy on the device."""
+        if (source := self.arg.host) is None:
+            return self.layout.strides
+        return tuple(stride // source.itemsize for stride in source.strides)
+
     def in_slot(self, slot: int) -> View:
         """Return the array as a planner sees it."""
         layout = self.layout

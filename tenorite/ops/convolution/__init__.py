@@ -47,7 +47,7 @@ def conv2d(
     if epilogue is not None:
         epilogue = functions.prepare("conv2d", "epilogue", epilogue, objects)
     shape = result_shape(settings, x.shape, w.shape)
-    order = result_order(x.shape, _strides_of(x), w.shape, _strides_of(w))
+    order = result_order(x.shape, x.strides, w.shape, w.strides)
     result = host.prepare_output("conv2d", out, shape, (x, w), _ELEMENTS, order=order)
     if recording.may_be_needed((x, w, result), objects) and recording.can_carry_gradient(result):
         captured = [] if epilogue is None else Captures(epilogue, *_check(epilogue)).tensors
@@ -64,13 +64,6 @@ def conv2d(
             _check(epilogue)
         raise
     return result.value
-
-
-def _strides_of(array: host.Operand) -> tuple[int, ...]:
-    """Return an array's own strides in elements, and not those of its copy on the device."""
-    if (source := array.arg.host) is None:
-        return array.layout.strides
-    return tuple(stride // source.itemsize for stride in source.strides)
 
 
 def _check(epilogue: Function) -> tuple[Any, ...]:
