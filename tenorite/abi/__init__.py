@@ -189,6 +189,8 @@ class Interface:
     """
     untouched: tuple[int, ...] = ()
     """The indices of the array parameters whose elements a derivative kernel never accesses."""
+    cluster: int = 1
+    """The blocks along x that a tile kernel must launch as one cluster."""
     early_launch: bool = False
     """Whether the kernel waits for the one before it in the stream, and so may start early."""
 

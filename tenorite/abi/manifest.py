@@ -82,6 +82,7 @@ def _write_kernel(entry: Entry) -> dict[str, Any]:
         "parameter_bytes": size,
         "block": [*block] if (block := interface.block or entry.block) else None,
         **({"assumptions": _write_assumptions(entry)} if interface.block else {}),
+        **({"cluster": interface.cluster} if interface.cluster > 1 else {}),
         "small_grid": entry.small_grid,
         "cooperative": interface.cooperative,
         "static_shared": interface.static_shared,
@@ -196,6 +197,7 @@ def _read_kernel(kernel: Any) -> Entry:
         tuple(map(_read_tensor_map, kernel["tensor_maps"])),
         bool(kernel["wgmma"]),
         tuple(_read_buffer(arg) for arg in kernel["arguments"] if "buffer" in arg),
+        cluster=int(kernel.get("cluster", 1)),
     )
     block = block_shape(kernel["block"]) if kernel["block"] else None
     entry = Entry(interface, arguments, block, bool(kernel["small_grid"]))

@@ -12,7 +12,7 @@ from tenorite.jit import tracing
 from tenorite.jit.kernel import Extent, Kernel, decorator_for, remember_launch
 from tenorite.jit.launch import Launch
 from tenorite.runtime.launch_config import ANY_BLOCK, LaunchConfig
-from tenorite.types.options import Dim3, TileOptions, block_shape, grid_shape
+from tenorite.types.options import Dim3, TileOptions, block_shape, cluster_shape, grid_shape
 
 if TYPE_CHECKING:
     from tenorite.jit.binding import Arguments
@@ -54,13 +54,24 @@ class LaunchedByBlocks(Kernel):
         if not is_plain and tracing.has_symbols((x, y, z)):
             return self.deferred("over", x, y, z)
         grid = grid_shape(x if is_plain and y == z == 1 else (x, y, z))
+        self._check_cluster(grid)
         launch = Launch(self, LaunchConfig(grid, self._fixed_block))
         return remember_launch(self._launches_over, grid, launch)
 
     @tracing.configures
     def configure(self, grid: Extent, block: Extent | None = None, **settings: Any) -> Launch:
         """Make a launch with the settings of `Kernel.configure`. It needs no block."""
-        return super().configure(grid, block, **settings)  # type: ignore[arg-type]
+        launch = super().configure(grid, block, **settings)  # type: ignore[arg-type]
+        if type(launch) is Launch:
+            self._check_cluster(launch.config.grid)
+        return launch
+
+    def _check_cluster(self, grid: Dim3) -> None:
+        if isinstance(self.options, TileOptions) and grid[0] % (self.options.cluster or 1):
+            raise LaunchError(
+                f"{self.__name__} has cluster={self.options.cluster}, which must divide its blocks "
+                f"along x, but those are {grid[0]}"
+            )
 
     @functools.cached_property
     def _fixed_block(self) -> Dim3:
@@ -84,6 +95,10 @@ class LaunchedByBlocks(Kernel):
         added = _PRODUCER_THREADS if executable.interface.tensor_maps else ()
         if config.block not in (ANY_BLOCK, block, *((block[0] - n, 1, 1) for n in added)):
             raise self._block_error(config.block, block)
+        if (blocks := executable.interface.cluster) > 1:
+            if config.cluster not in (None, (blocks, 1, 1)):
+                raise LaunchError(f"{self.__name__} has cluster={blocks}, not {config.cluster}")
+            config = config._replace(cluster=cluster_shape(blocks, config.grid))
         return config._replace(block=block)
 
     def _block_error(self, given: object, chosen: Dim3 | None = None) -> LaunchError:
@@ -137,6 +152,7 @@ def tile_kernel(
     tf32: bool = ...,
     max_sm: int | None = ...,
     producer: bool = ...,
+    cluster: int | None = ...,
     checks: bool = ...,
     fastmath: bool = ...,
     fma: bool = ...,

@@ -23,6 +23,7 @@ _OPTION_HELP = {
     "stages": "the buffers that a tile kernel's loops fill ahead",
     "tf32": "let a tile kernel's f32 products round their operands to tf32",
     "producer": "let a tile kernel's block have a further warp, which starts its copies",
+    "cluster": "let so many blocks of a tile kernel share the operands that all of them load",
     "max_sm": "let a tile kernel use no instruction newer than this architecture, such as 80",
 }
 

@@ -25,6 +25,7 @@ _OPEN_STAGES = {
     "warps": _up_to("tile"),
     "stages": _up_to("tile-layout"),
     "producer": _up_to("tile-layout"),
+    "cluster": _up_to("tile-layout"),
     "tf32": _up_to("differentiate"),
     "max_sm": _up_to("differentiate"),
     "fastmath": _MIR_STAGES,

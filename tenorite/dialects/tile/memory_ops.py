@@ -348,12 +348,15 @@ class SettleOp(TileOp):
 
 
 class RingOp(TileOp):
-    """Makes a ring, which has no stage in use."""
+    """Makes a ring, which has no stage in use. A stage is free once so many `blocks` release it."""
 
     name = "tile.ring"
     traits = traits_def(Allocates(), Convergent())
 
+    blocks = Property(1)
+
     def check(self) -> None:
+        require(self.blocks in (1, 2, 4), "is for 1, 2 or 4 blocks")
         self.require_counts(0, 1)
         require(isinstance(self.result.type, RingType), "gives a ring")
 
@@ -396,7 +399,8 @@ class TmaOp(OnRing, Access):
 
     If the condition holds, it starts to fill the stage from a box of one of the kernel's arrays.
     What lies outside the array is zero, and the extents are not used. If there are `sizes`, only
-    so much of each axis needs to be filled.
+    so much of each axis needs to be filled. The blocks of the cluster whose ranks differ only in
+    the bits of `shared_ranks` have the same box, and each copies a part of it for all.
     """
 
     name = "tile.tma"
@@ -404,6 +408,7 @@ class TmaOp(OnRing, Access):
     LEADING = 4
 
     sizes = Property[tuple[int, ...]](())
+    shared_ranks = Property(0)
 
     @property
     def buffer(self) -> SSAValue:

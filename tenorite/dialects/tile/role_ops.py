@@ -5,7 +5,7 @@ from xdsl.irdl import traits_def
 
 from tenorite.dialects import mir
 from tenorite.dialects.tile.base import Property, TileOp
-from tenorite.dialects.tile.memory_ops import Access
+from tenorite.dialects.tile.memory_ops import Access, OnRing
 from tenorite.dialects.tile.types import buffer_of, tile_of
 from tenorite.ir.constraints import require, require_types
 from tenorite.ir.effects import Convergent, Writes
@@ -46,6 +46,16 @@ class RoleOp(TileOp):
         self.require_counts(0, min(len(self.results), 1))
         require_types("result", self.result_types, [mir.BOOL] * len(self.results))
         require(self.registers in (0, *range(24, 257, 8)), "sets 24 to 256 registers, in eights")
+
+
+class CloseOp(OnRing):
+    """Waits until every stage of a ring is free, so that no other block will arrive at it again."""
+
+    name = "tile.close"
+
+    def check(self) -> None:
+        self.require_counts(1, 0)
+        self.check_ring()
 
 
 class TurnOp(TileOp):

@@ -166,6 +166,8 @@ def _kernel_attributes(kernel: mir.FuncOp, shared: SharedMemory) -> Attributes:
         attributes[llvm.REQUIRED_BLOCK] = attribute(options.block)
     if kernel.is_tile_kernel:
         attributes[kernel_metadata.TILE] = UNIT
+    if mir.HAS_PRODUCER in kernel.attributes and "cluster" in kernel.attributes:
+        attributes[kernel_metadata.CLUSTER] = kernel.attributes["cluster"]
     if mir.ASSUMES in kernel.attributes:
         attributes[kernel_metadata.ASSUMES] = kernel.attributes[mir.ASSUMES]
     if options.max_registers:

@@ -57,6 +57,8 @@ COOPERATIVE = "tenorite.cooperative"
 """On a kernel that must launch cooperatively, because it has a grid barrier."""
 WGMMA = "tenorite.wgmma"
 """On a kernel that has the instructions of sm_90a."""
+CLUSTER = "tenorite.cluster"
+"""On a tile kernel that multicasts: the blocks along x that must launch as one cluster."""
 EARLY_LAUNCH = "tenorite.early_launch"
 """On a kernel that starts with `nvvm.griddepcontrol.wait`, and so may overlap the one before it."""
 CHECK = "tenorite.check"
@@ -108,6 +110,7 @@ def read_interface(kernel: llvm.FuncOp) -> abi.Interface:
         assumptions=_read_assumptions(kernel) if ASSUMES in kernel.attributes else (),
         covers=_read_covers(kernel),
         untouched=tuple(index for index, attrs in enumerate(arrays) if UNTOUCHED in attrs),
+        cluster=_read(kernel.attributes, CLUSTER, 1),
         early_launch=EARLY_LAUNCH in kernel.attributes,
     )
 

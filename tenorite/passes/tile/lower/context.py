@@ -23,6 +23,7 @@ class Ring(NamedTuple):
     """The mbarrier that says that each stage is full, and then those that say that it is empty."""
     counters: SSAValue
     """How many stages have been claimed, popped and released."""
+    blocks: int
 
 
 class Lowering:

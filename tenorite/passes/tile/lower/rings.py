@@ -6,6 +6,7 @@ whole loop to diverge, and keep wgmma's descriptors out of the uniform registers
 """
 
 from contextlib import AbstractContextManager
+from itertools import count
 
 from xdsl.ir import SSAValue
 
@@ -16,7 +17,7 @@ from tenorite.passes.tile.lower import windows
 from tenorite.passes.tile.lower.buffers import stage_of
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, Ring, lowers
-from tenorite.types.core import U32, U64
+from tenorite.types.core import U16, U32, U64
 
 _CLAIMED, _POPPED, _RELEASED = range(3)
 _MAX_BOX_ROWS = 256
@@ -92,18 +93,24 @@ def _ring(state: Lowering, op: tile.RingOp) -> None:
         code.allocate(U64, 2 * stages, "ring", "shared"),
         code.allocate(U32, 3, "steps"),
     )
-    ring = state.rings[op.result] = Ring(stages, barriers, counters)
+    ring = state.rings[op.result] = Ring(stages, barriers, counters, op.blocks)
     for which in (_CLAIMED, _POPPED, _RELEASED):
         code.write(counters, [code.constant(which)], code.word(0))
     with code.when(code.compare("eq", code.thread_index, 0)):
         for stage in code.repeat(stages):
             code.instruction("mbarrier.init.unfenced", _barrier(code, ring, stage), code.word(1))
             code.instruction(
-                "mbarrier.init.unfenced", _barrier(code, ring, stage, True), code.word(state.warps)
+                "mbarrier.init.unfenced",
+                _barrier(code, ring, stage, True),
+                code.word(state.warps * op.blocks),
             )
         if op not in state.inner_rings:
             code.instruction("fence.proxy.async")
-    if op not in state.inner_rings:
+    if op in state.inner_rings:
+        return
+    if any(ring.blocks > 1 for ring in state.rings.values()):
+        code.instruction("barrier.cluster")
+    else:
         code.emit(mir.BarrierOp)
 
 
@@ -133,11 +140,27 @@ def _tma(state: Lowering, op: tile.TmaOp) -> None:
     across = next(tall, rank - 1 if along != rank - 1 else rank - 2)
     swizzle = buffer.swizzle
     height, panels = swizzle.cover(op.sizes)
+    height >>= op.shared_ranks.bit_count()
     rows = min(height, _MAX_BOX_ROWS)
     with _in_first_warp(state, runs), _in_first_thread(state):
         box_shape = rows, swizzle.panel_width
         tensor_map, (column, row, *outer) = box_coordinates(code, op, (along, across), box_shape)
         barrier, target = _barrier(code, ring, stage), stage_of(state, op.buffer, stage)
+        mask: list[SSAValue] = []
+        if op.shared_ranks:
+            own = code.instruction("read.cluster", register="ctarank")[0]
+            parts = (height << n for n in count())
+            first = code.linear(
+                own, [op.shared_ranks >> n & 1 and next(parts) for n in range(2)], False
+            )
+            row = code.binary(mir.AddOp, row, code.convert(code.word(first), POSITION))
+            offset = code.binary(mir.MulOp, code.word(first), swizzle.panel_width)
+            target = code.offset_view(target, 0, code.index(offset))
+            peers = sum(1 << n for n in range(4) if not n & ~op.shared_ranks)
+            leader = code.binary(mir.AndOp, own, 3 & ~op.shared_ranks)
+            mask.append(
+                code.convert(code.binary(mir.ShlOp, code.word(peers), leader), mir.encode(U16))
+            )
         for top in range(0, height, rows):
             for panel in range(panels):
                 start = code.constant(panel * swizzle.panel_stride + top * swizzle.panel_width)
@@ -148,8 +171,22 @@ def _tma(state: Lowering, op: tile.TmaOp) -> None:
                     tensor_map,
                     *map(code.word, box),
                     *outer,
+                    *mask,
                 )
-                code.instruction("cp.async.bulk.tensor.load", *operands, rank=rank, to="own")
+                code.instruction(
+                    "cp.async.bulk.tensor.load",
+                    *operands,
+                    rank=rank,
+                    to="multicast" if mask else "own",
+                )
+
+
+@lowers(tile.CloseOp)
+def _close(state: Lowering, op: tile.CloseOp) -> None:
+    code, ring = state.code, state.rings[op.ring]
+    for _ in code.repeat(ring.stages, is_unrolled=False):
+        _wait(code, ring, _CLAIMED, is_empty=True)
+        _advance(code, ring, _CLAIMED)
 
 
 @lowers(tile.PopOp)
@@ -170,10 +207,13 @@ def _held(code: Code, ring: Ring) -> SSAValue:
 
 def _release_stage(code: Code, ring: Ring, *conditions: SSAValue) -> None:
     code.sync_warp()
-    with code.when(*conditions, *code.thread_is(31)):
-        code.instruction(
-            "mbarrier.arrive", _barrier(code, ring, _stage(code, ring, _RELEASED), True)
-        )
+    with code.when(*conditions, *code.thread_is(32 - ring.blocks)):
+        barrier = _barrier(code, ring, _stage(code, ring, _RELEASED), True)
+        if ring.blocks == 1:
+            code.instruction("mbarrier.arrive", barrier)
+        else:  # the reads are complete and no write is published, so block scope is enough
+            rank = code.binary(mir.AndOp, code.thread, ring.blocks - 1)
+            code.instruction("mbarrier.arrive.cluster", barrier, rank, scope="cta")
     _advance(
         code, ring, _RELEASED, code.convert(code.conjunction(conditions), WORD) if conditions else 1
     )

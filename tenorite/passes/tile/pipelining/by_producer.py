@@ -39,6 +39,7 @@ from tenorite.passes.tile.pipelining.feeds import (
     reuse_copies,
     sizes_read,
 )
+from tenorite.passes.tile.pipelining.multicast import share_copies
 from tenorite.passes.tile.pipelining.overlap import Deferral, leave_in_flight
 from tenorite.passes.tile.pipelining.slicing import ProducerSlice
 from tenorite.passes.tile.pipelining.trips import Trips
@@ -157,6 +158,7 @@ class _Specialiser:
         stages = max(ring.stages for ring in rings if ring.streams)
         for loop in self._loops:
             text = f"this loop is pipelined by TMA, in {stages} stages, from a producer warp"
+            text += ", with multicast" * bool(self._shared_rings)
             if 0 < wanted[loop] <= plan.consumer and deferrals[loop].apply(exits[loop]):
                 text += "; its last product overlaps the next iteration"
             remark(self._ctx, terminator(loop.header), text)
@@ -303,6 +305,8 @@ class _Specialiser:
         consumer, producer, done = map(named_block, ("consumer", "producer", "produced"))
         kernel.body.add_block([producer, done])
         start = code.emit(done)
+        blocks = options_of(kernel).cluster or 1
+        self._shared_rings = share_copies(start, blocks) if blocks > 1 else []
         for op in reversed(copies):
             edit.erase(op)
         kernel.body.insert_block_after(consumer, entry)
@@ -311,12 +315,25 @@ class _Specialiser:
         declared = {value.owner for value in self._declared}
         consumer.add_ops([edit.detach(op) for op in [*entry.ops] if op not in declared])
         out.block = entry
-        fork = out.tile_op(tile.ForkOp, [], [mir.BOOL], warps=plan.warps, skips_checks=skips_checks)
+        fork = out.tile_op(
+            tile.ForkOp,
+            [],
+            [mir.BOOL],
+            warps=plan.warps,
+            skips_checks=skips_checks or bool(self._shared_rings),
+        )
         entry.add_op(mir.CondBrOp.branch_on(fork.result, [producer, consumer], out.location))
         out.block = producer
         role = out.tile_op(tile.RoleOp, [], [mir.BOOL], registers=plan.producer)
-        producer.add_op(mir.CondBrOp.branch_on(role.result, [start, done], out.location))
-        TileBuilder(done, out.location).emit(mir.ReturnOp)
+        kernel.body.add_block(idle := named_block("idle"))
+        producer.add_op(mir.CondBrOp.branch_on(role.result, [start, idle], out.location))
+        out.block = done
+        for ring in self._shared_rings:
+            out.tile_op(tile.CloseOp, [ring])
+        for out.block in done, idle:
+            out.emit(mir.ReturnOp)
+        # Bands would number the blocks of a cluster apart.
+        kernel.attributes.pop(mir.BANDS if self._shared_rings else "cluster", None)
         for op in [*kernel.operations()]:
             if isinstance(op, mir.CoordinateOp) and op.which.data == "block_dim.x":
                 with inserting_before(op) as out:

@@ -25,7 +25,6 @@ from tenorite.passes.tile.hardware import OFF, warps_of
 from tenorite.passes.tile.occupancy import words_of
 from tenorite.passes.tile.pipelining.feeds import end_of_code
 from tenorite.passes.tile.products import is_promoted
-from tenorite.types.core import F64
 
 _SPARE_REGISTERS = 40
 """A thread needs these beyond the tiles of the products that run together."""
@@ -102,17 +101,13 @@ def _ring_of(buffer: SSAValue) -> SSAValue | None:
     return pop.ring if isinstance(pop, tile.PopOp) else None
 
 
-def _may_call(op: Operation, fastmath: bool) -> bool:
+def _may_call(op: Operation) -> bool:
     """Return whether ptxas may make a call of an op, at which it would serialise every wgmma."""
     for inner in op.walk():
-        if isinstance(inner, mir.FloorDivOp | mir.ModOp) and constant_value(inner.rhs) is None:
-            if mir.element_of(inner.rhs).size == 8:
+        if isinstance(inner, mir.FloorDivOp | mir.ModOp | mir.DivOp):
+            if mir.element_of(inner.rhs).size == 8 and constant_value(inner.rhs) is None:
                 return True
-        is_root = isinstance(inner, mir.MathOp) and "sqrt" in inner.function.data
-        if is_root or isinstance(inner, mir.DivOp):
-            if not fastmath or mir.element_of(inner.results[0]) is F64:
-                return True
-        if isinstance(inner, mir.CallOp | mir.PrintOp):
+        elif isinstance(inner, mir.CallOp | mir.PrintOp):
             return True
     return False
 
@@ -145,7 +140,6 @@ def wait_late(kernel: mir.FuncOp, block: Block) -> None:
     is_scheduled = any(op.in_flight or op.runs_on or op.operands[3:] for op in dots)
     if not dots or is_scheduled or any(is_promoted(kernel, op) for op in dots):
         return
-    fastmath = kernel.options.fastmath
     for op in ops:
         if isinstance(op, tile.ReleaseOp):
             for running in reversed(flight):
@@ -160,7 +154,7 @@ def wait_late(kernel: mir.FuncOp, block: Block) -> None:
                 new.buffers += running.buffers
                 new.releases += running.releases
                 flight.remove(running)
-        ends_all = op is block.last_op or (flight and _may_call(op, fastmath))
+        ends_all = op is block.last_op or (flight and _may_call(op))
         used = (n for n, r in enumerate(flight) if ends_all or r.dot.result in op.operands)
         if count := max(used, default=-1) + 1:
             for running in flight[:count]:
@@ -222,7 +216,7 @@ class Deferral:
         if not (has_own and len(exits) == 1 and exits[0] in terminator(loop.header).successors):
             return False
         between = ops[ops.index(early[0]) : ops.index(terminator(parent_block(late[0])))]
-        if any(_may_call(op, self._kernel.options.fastmath) for op in between):
+        if any(map(_may_call, between)):
             return False
         totals = [_carrier(op, loop) for op in late]
         if any(user.parent in loop.failing for t in totals if t for user in users(t)):
