@@ -1,6 +1,6 @@
 // RUN: tenorite opt %s -p tile-pipeline --split-input-file --no-locations | filecheck %s
 
-// TMA fills a ring, and each product runs on into the next trip.
+// With no producer, TMA fills a ring, and each product runs on into the next trip.
 // CHECK-LABEL: @by_tma
 // CHECK: %[[RING:[0-9]+]] = tile.ring : () -> !tile.ring<3>
 // CHECK: tile.buffer : () -> !tile.buffer<64x64xf16, dense 1, stages 3>
@@ -16,7 +16,7 @@
 // CHECK: tile.drain %[[RING]]
 // CHECK: tile.store %[[TOTAL]]
 builtin.module attributes {tenorite.target = "sm_90a"} {
-  mir.func @by_tma(%a: !mir.array<?x?xf16, contiguous> {aligned, small, distinct}, %out: !mir.array<?x?xf32, contiguous> {aligned, small, distinct}, %n: si64, %x: f32) attributes {kernel, tile, block = [128, 1, 1], stages = 3} {
+  mir.func @by_tma(%a: !mir.array<?x?xf16, contiguous> {aligned, small, distinct}, %out: !mir.array<?x?xf32, contiguous> {aligned, small, distinct}, %n: si64, %x: f32) attributes {kernel, tile, producer = false, block = [128, 1, 1], stages = 3} {
     %zero = mir.constant 0 : si64
     %size = mir.constant 64 : si64
     %start = tile.splat %x : (f32) -> !tile.value<64x64xf32, [b1, a8, b8, b16, b32], [b2, b4, a1, a2, a4], [a16, a32]>

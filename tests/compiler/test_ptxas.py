@@ -124,6 +124,8 @@ INSTRUCTIONS = {
     "cp.async.bulk.tensor.load": "complete_tx",
     "cp.async.bulk.tensor.im2col": ".im2col.",
     "cp.async.bulk.tensor.store": "bulk_group",
+    "cp.async.bulk.tensor.add": ".add.bulk_group",
+    "mbarrier.init.unfenced": "mbarrier.init.",
     "mma.sync.fp8": "m16n8k32",
     "mma.sync.f64": "m8n8k4",
     "wgmma.mma_async.fp8": "k32.f32.e",

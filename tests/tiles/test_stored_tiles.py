@@ -16,7 +16,7 @@ def test_the_stored_file_has_every_op_that_the_frontend_emits():
     texts = (path.read_text(encoding="utf-8") for path in PATH.parents[1].rglob("format_1.mlir"))
     stored = set(re.findall(r" (tile\.\w+)", "".join(texts)))
     later = {tile.SplatOp, tile.IotaOp, tile.PadOp, tile.ResizeOp, tile.ConvertOp}
-    from_passes = tile.adjoint_ops.__name__, tile.memory_ops.__name__
+    from_passes = tile.adjoint_ops.__name__, tile.memory_ops.__name__, tile.role_ops.__name__
     ops = {op for op in tile.TILE.operations if op.__module__ not in from_passes}
     assert stored == {op.name for op in ops - later}
 

@@ -90,7 +90,7 @@ def test_a_block_must_be_the_kernels_own(sim):
         (tn.kernel, {"warps": 4}, "tn.tile_kernel has it"),
         (tn.tile_kernel, {"num_warps": 4}, "warps stages"),
         (tn.tile_kernel, {"warps": 3}, "a power of two"),
-        (tn.tile_kernel, {"stages": 0}, "from 1 to 8"),
+        (tn.tile_kernel, {"stages": 0}, "from 1 to 16"),
         (tn.tile_kernel, {"block": (16, 16)}, "give only warps="),
     ],
 )

@@ -192,18 +192,21 @@ LOOPS = [
 ]
 
 
-@pytest.mark.usually(loop=[nested, deciding_after_the_product], max_sm=[90])
-@pytest.mark.parametrize("max_sm", [90, 80])
+PIPELINES = {"producer": {}, "tma": {"producer": False}, "cp.async": {"max_sm": 80}}
+
+
+@pytest.mark.usually(loop=[nested, deciding_after_the_product], pipeline=["producer"])
+@pytest.mark.parametrize("pipeline", PIPELINES)
 @pytest.mark.parametrize("loop", LOOPS, ids=lambda loop: loop.__name__)
-def test_a_loop_of_any_form_and_length(device, loop, max_sm):
-    kernel = tn.tile_kernel(max_sm=max_sm)(loop)
+def test_a_loop_of_any_form_and_length(device, loop, pipeline):
+    kernel = tn.tile_kernel(**PIPELINES[pipeline])(loop)
     for trips in 0, 1, 2, 5, 9:
         assert_kernel_agrees(kernel, *operands(), trips)
 
 
 @pytest.mark.usually(stages=[2], max_sm=[80])
 @pytest.mark.parametrize("max_sm", [90, 80])
-@pytest.mark.parametrize("stages", range(1, 9))
+@pytest.mark.parametrize("stages", [*range(1, 9), 16])
 def test_every_number_of_stages(device, stages, max_sm):
     kernel = tn.tile_kernel(max_sm=max_sm, stages=stages)(plain)
     for trips in 0, 1, stages, 20:
@@ -323,7 +326,8 @@ def checked_after_the_loop(a, b, c, n):
 @pytest.mark.thorough
 def test_only_a_failure_that_would_leave_tma_running_traps():
     def fails_together(function):
-        result = tn.compile(tn.tile_kernel(function), (*operands(), 1), arch="sm_90a")
+        kernel = tn.tile_kernel(producer=False)(function)
+        result = tn.compile(kernel, (*operands(), 1), arch="sm_90a")
         return "fails_together" in result.stages["tile-lowered"]
 
     assert fails_together(checked_after_the_loop) and not fails_together(checked_in_the_loop)

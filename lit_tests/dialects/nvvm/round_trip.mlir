@@ -41,6 +41,9 @@ builtin.module {
     nvvm.cp.async.wait_group 0
     nvvm.prefetch %global : (!llvm.ptr<1>) -> ()
     nvvm.mbarrier.init %shared, %0 : (!llvm.ptr<3>, i32) -> ()
+    nvvm.mbarrier.init.unfenced %shared, %0 : (!llvm.ptr<3>, i32) -> ()
+    nvvm.fence.proxy.async.global
+    nvvm.cp.async.bulk.tensor.add 2 %shared, %generic, %0, %0 : (!llvm.ptr<3>, !llvm.ptr, i32, i32) -> ()
     nvvm.mbarrier.arrive %shared : (!llvm.ptr<3>) -> ()
     %11 = nvvm.mbarrier.try_wait %shared, %0 : (!llvm.ptr<3>, i32) -> i1
     %12 = nvvm.mbarrier.try_wait.cluster %shared, %0 : (!llvm.ptr<3>, i32) -> i1

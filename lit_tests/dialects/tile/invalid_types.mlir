@@ -40,15 +40,15 @@ mir.func @f(!tile.value<4xf32, [b1], [a1, a2, 0, 0, 0], []>)
 
 // -----
 
-// expected-error @below {{a buffer has one of its axes dense, and 1 to 8 stages}}
+// expected-error @below {{a buffer has one of its axes dense, and 1 to 16 stages}}
 mir.func @f(!tile.buffer<8x8xf32, dense 2>)
 
 // -----
 
-// expected-error @below {{a buffer has one of its axes dense, and 1 to 8 stages}}
-mir.func @f(!tile.buffer<8x8xf32, dense 1, stages 9>)
+// expected-error @below {{a buffer has one of its axes dense, and 1 to 16 stages}}
+mir.func @f(!tile.buffer<8x8xf32, dense 1, stages 17>)
 
 // -----
 
-// expected-error @below {{a ring has 1 to 8 stages}}
+// expected-error @below {{a ring has 1 to 16 stages}}
 mir.func @f(!tile.ring<0>)
