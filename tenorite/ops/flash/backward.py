@@ -168,10 +168,11 @@ def _plan_sum(schedule: Schedule, shares: View, target: View, factor: float) -> 
     schedule.launch_tiles(kernels.add_shares, _row_grid(target), shares, target, tn.f32(factor))
 
 
-def _launch_options(problem: Problem, config: Config) -> dict[str, object]:
+def _launch_options(schedule: Schedule, problem: Problem, config: Config) -> dict[str, object]:
     """Only a user's function can make a mistake that the forward pass has not met."""
     checks = problem.mask is not None or problem.score is not None
-    return {"warps": config.warps, "stages": config.stages, "checks": checks}
+    max_sm = 80 if schedule.device.capability < 90 else None
+    return {"warps": config.warps, "stages": config.stages, "checks": checks, "max_sm": max_sm}
 
 
 def _section(problem: Problem) -> int:
@@ -207,7 +208,7 @@ def _plan_keys(
     blocks = plan_blocks(schedule, problem, shape, config.queries, config.keys, by_keys=True)
     shares = kernels.Shares(head_shares, tn.cdiv(query_tiles, query_shares))
     args = problem, inputs, *targets, dq_sums, blocks, shares, _section(problem), *config[:2]
-    options = _launch_options(problem, config)
+    options = _launch_options(schedule, problem, config)
     grid = (_count_blocks(problem, count * total, schedule.device.multiprocessors, config),)
     schedule.launch_tiles(kernels.differentiate_keys, grid, *args, **options)
     for target, result in zip(targets, (dk, dv)) if total > 1 else ():
@@ -222,5 +223,5 @@ def _plan_queries(
     blocks = plan_blocks(schedule, problem, shape, config.queries, config.keys)
     grid = (batch * heads * tn.cdiv(queries, config.queries),)
     args = problem, inputs, dq, blocks, _section(problem), *config[:2]
-    options = _launch_options(problem, config)
+    options = _launch_options(schedule, problem, config)
     schedule.launch_tiles(kernels.differentiate_queries, grid, *args, **options)

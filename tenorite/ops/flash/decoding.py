@@ -149,7 +149,8 @@ def launch(
     grid = (batch * splits * key_heads * cdiv(rows, config.rows),)
     whole = kernels.Arrays(*arrays)
     args = problem, whole, packed, target, blocks, splits, tiling
-    options = {"warps": config.warps, "stages": config.stages}
+    max_sm = 80 if schedule.device.capability < 90 else None
+    options = {"warps": config.warps, "stages": config.stages, "max_sm": max_sm}
     schedule.launch_tiles(kernels.attend_to_split, grid, *args, **options)
     if isinstance(target, kernels.Sums):
         schedule.launch_tiles(kernels.combine, (batch * key_heads * rows,), problem, whole, target)
