@@ -124,6 +124,24 @@ def test_two_warpgroups_take_turns_and_loops_share_their_rings():
     assert text.count("tile.turn <{ends = true}>") == 2 and text.count("= tile.ring ") == 3
 
 
+def both_ways(a, b, c, d):
+    total = c.copy()
+    for inner in tn.spans(a.shape[1], 64):
+        total += a[:, inner] @ b[inner]
+    c[:] = total
+    turned = d.copy()
+    for inner in tn.spans(a.shape[1], 64):
+        turned += b[inner].T @ a[:, inner].T
+    d[:] = turned
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("producer", [True, False])
+def test_loops_whose_buffers_differ_in_shape(device, producer):
+    arrays = halves(64, 200), halves(200, 128, seed=1), numbers((64, 128)), numbers((128, 64))
+    assert_agrees(both_ways, *arrays, stages=3, producer=producer)
+
+
 def overwriting(a, b, c, step):
     for trip in range(4):
         rows = tn.span(start=trip * step, size=64)

@@ -97,6 +97,7 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     tile.release %ring <{keep = 1}> : (!tile.ring<3>) -> ()
     %total = tile.settle %running, %stages : (!tile.value<64x64xf32>, !tile.buffer<64x64xf16, dense 1, stages 3>) -> !tile.value<64x64xf32>
     tile.drain %ring, %stages : (!tile.ring<3>, !tile.buffer<64x64xf16, dense 1, stages 3>) -> ()
+    %turned = tile.recast %buffer : (!tile.buffer<64x64xf16, dense 1>) -> !tile.buffer<64x64xf16, dense 0>
     %is_producer = tile.fork <{warps = 4}> : () -> i1
     %has_work = tile.role <{registers = 40}> : () -> i1
     tile.close %ring : (!tile.ring<3>) -> ()

@@ -162,6 +162,18 @@ class StageOp(TileOp):
         require_types("values", (self.operand_types[1], *self.result_types), [STAGE, stage])
 
 
+class RecastOp(TileOp):
+    """Gives a buffer's bytes as a buffer of another type, which has as many bytes and stages."""
+
+    name = "tile.recast"
+    traits = traits_def(NoMemoryEffect())
+
+    def check(self) -> None:
+        self.require_counts(1, 1)
+        old, new = buffer_of(self.operands[0]), buffer_of(self.result)
+        require((old.nbytes, old.stages) == (new.nbytes, new.stages), "keeps the size and stages")
+
+
 class OnBuffer(TileOp):
     """An op whose first operand is a buffer of one stage."""
 

@@ -42,7 +42,7 @@ def bytes_of(op: Operation) -> int:
 
 
 def allocation_of(buffer: SSAValue) -> tile.BufferOp:
-    while isinstance(op := buffer.owner, tile.StageOp):
+    while isinstance(op := buffer.owner, tile.StageOp | tile.RecastOp):
         buffer = op.operands[0]
     if not isinstance(op, tile.BufferOp):
         user = next(iter(buffer.uses)).operation

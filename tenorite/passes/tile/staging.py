@@ -130,6 +130,18 @@ def stage_stores(kernel: mir.FuncOp) -> None:
                 out.tile_op(tile.FlushOp, [buffer])
 
 
+def free_slots_early(kernel: mir.FuncOp) -> None:
+    """Have each send wait for its own pieces, so that its slots can share the bytes of a ring."""
+    for op in [*kernel.operations()]:
+        if isinstance(op, tile.SendOp):
+            old = op.buffer
+            with inserting_before(op) as out:
+                op.operands[0] = out.tile_op(tile.BufferOp, [], [old.type]).result
+            edit.insert_before(op.next_op, [tile.FlushOp.make([op.buffer], [], op.location)])
+        elif isinstance(op, tile.FlushOp):
+            edit.erase(op)
+
+
 def _order_others(store: tile.StoreOp, cfg: Cfg, aliasing: Aliasing) -> None:
     """Keep the block's other accesses to an array in order with a store by TMA."""
     block = parent_block(store)

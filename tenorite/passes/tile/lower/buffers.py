@@ -10,13 +10,14 @@ from tenorite.passes.tile.lower import registers
 from tenorite.passes.tile.lower.code import WORD, Word, vector_type
 from tenorite.passes.tile.lower.context import Lowering, lowers
 from tenorite.passes.tile.lower.registers import Registers, Runs
+from tenorite.passes.tile.memory import allocation_of
 
 
-@lowers(tile.BufferOp)
-def _buffer(state: Lowering, op: tile.BufferOp) -> None:
+@lowers(tile.BufferOp, tile.RecastOp)
+def _buffer(state: Lowering, op: tile.BufferOp | tile.RecastOp) -> None:
     buffer = tile.buffer_of(op.result)
     state.buffers[op.result] = state.shared(
-        op.offset, buffer.element, buffer.nbytes // buffer.element.size
+        allocation_of(op.result).offset, buffer.element, buffer.nbytes // buffer.element.size
     )
 
 

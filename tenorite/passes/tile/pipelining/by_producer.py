@@ -5,6 +5,7 @@ So a ring runs on from one loop to the next and across the trips of an outer loo
 may depend on branches and on numbers from memory.
 """
 
+import operator
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ from tenorite.passes.tile.products import can_copy
 
 _RESERVED_BYTES = 1024
 """The shared memory that is left for mbarriers and small reductions."""
-_USUAL_STAGES, _BYTES_IN_FLIGHT = 4, 96 * 1024
+_USUAL_STAGES, _MOST_STAGES, _BYTES_IN_FLIGHT = 4, 8, 192 * 1024
 """A ring has more than the usual stages only until a multiprocessor's rings hold so many bytes."""
 _SMALL_LOAD_BYTES = 2048
 """A load in a loop that TMA cannot make is left to the consumers, if it is no larger than this."""
@@ -57,7 +58,7 @@ _SMALL_LOAD_BYTES = 2048
 class _Ring:
     """A queue of stages, which groups of copies share if none is held while another is."""
 
-    types: tuple[tile.Buffer, ...]
+    footprints: tuple[tuple[int, int], ...]
     streams: bool
     """Whether innermost loops fill it. Otherwise it holds operands that they keep."""
     groups: list["_Group"]
@@ -65,7 +66,7 @@ class _Ring:
 
     @property
     def stage_bytes(self) -> int:
-        return sum(ty.nbytes for ty in self.types)
+        return sum(nbytes for nbytes, _ in self.footprints)
 
 
 @dataclass(eq=False)
@@ -140,12 +141,19 @@ class _Specialiser:
         self._loops = [loop for loop in self._loops if any(op in loop for op in fetches)]
         deferrals = {loop: Deferral(self._kernel, loop) for loop in self._loops}
         wanted = {loop: deferral.registers() for loop, deferral in deferrals.items()}
-        if not (plan := self._plan(fetches, max(wanted.values()))):
+        self._fixed = self._fixed_bytes(fetches)
+        largest = max(
+            sum(buffer_for(op).nbytes for op in fetches if op in loop) for loop in self._loops
+        )
+        if self._fixed + 2 * largest > self._hardware.shared_bytes:
             return False
         if not should_rewrite(terminator(self._loops[0].header), "gave a producer to the loop of"):
             return False
+        needed = max(registers_needed(self._kernel) or 0, *wanted.values()) or None
         copies = [as_copy(op) if isinstance(op, tile.LoadOp) else op for op in fetches]
         rings = self._share_rings(self._group(reuse_copies(copies, self._cfg, self._streams)))
+        if not (plan := self._plan(rings, needed, any(wanted.values()))):
+            return False
         self._count_stages(rings, plan.blocks)
         for loop in self._loops:
             if loop.bounds and len(loop.latches) == 1 and (trips := Trips(loop)).is_counted:
@@ -164,21 +172,21 @@ class _Specialiser:
             remark(self._ctx, terminator(loop.header), text)
         return True
 
-    def _plan(self, fetches: Sequence[Operation], wanted: int) -> RegisterPlan | None:
+    def _room(self, rings: Sequence[_Ring], blocks: int) -> tuple[int, int]:
+        """Return the bytes that are left for the rings that stream, and those of one stage."""
+        kept = sum(ring.stage_bytes for ring in rings if not ring.streams)
+        size = sum(ring.stage_bytes for ring in rings) - kept
+        return self._hardware.bytes_for(blocks) - self._fixed - kept, size
+
+    def _plan(
+        self, rings: Sequence[_Ring], needed: int | None, defers: bool
+    ) -> RegisterPlan | None:
         """Choose how many blocks share a multiprocessor, unless the rings would not fit one."""
-        stages, hardware = options_of(self._kernel).stages, self._hardware
-        self._fixed = self._fixed_bytes(fetches)
-        sizes: dict[Loop | None, list[tile.Buffer]] = {}
-        for op in fetches:
-            loop = self._loop_of[parent_block(op)] if self._streams(op) else None
-            sizes.setdefault(loop, []).append(buffer_for(op))
-        kept = sum(ty.nbytes for ty in sizes.pop(None, ()))
-        size = sum(ty.nbytes for types in {*map(tuple, sizes.values())} for ty in types)
-        whole, half = ((hardware.bytes_for(n) - self._fixed - kept) // size for n in (1, 2))
+        stages = options_of(self._kernel).stages
+        whole, half = (operator.floordiv(*self._room(rings, blocks)) for blocks in (1, 2))
         if whole < (stages if stages and not self._kernel.shadows else 2):
             return None
-        needed = max(registers_needed(self._kernel) or 0, wanted) or None
-        return plan_registers(self._kernel, needed, may_share=half >= (stages or 3 - bool(wanted)))
+        return plan_registers(self._kernel, needed, may_share=half >= (stages or 3 - defers))
 
     def _fixed_bytes(self, fetches: Sequence[Operation]) -> int:
         """Return the most other shared memory that is in use while the rings are."""
@@ -224,9 +232,9 @@ class _Specialiser:
             return a.loop is not b.loop or (is_optional(a) and is_optional(b))
 
         for group in groups:
-            types = tuple(tile.buffer_of(copy.buffer) for copy in group.copies)
-            key = types, group.loop in self._loops
-            alike = (ring for ring in rings if (ring.types, ring.streams) == key)
+            group.copies.sort(key=_footprint)
+            key = tuple(map(_footprint, group.copies)), group.loop in self._loops
+            alike = (ring for ring in rings if (ring.footprints, ring.streams) == key)
             if ring := next((r for r in alike if all(can_share(group, g) for g in r.groups)), None):
                 ring.groups.append(group)
             else:
@@ -234,15 +242,10 @@ class _Specialiser:
         return rings
 
     def _count_stages(self, rings: Sequence[_Ring], blocks: int) -> None:
-        room, stages = (
-            self._hardware.bytes_for(blocks) - self._fixed,
-            options_of(self._kernel).stages,
-        )
-        room -= sum(ring.stage_bytes for ring in rings if not ring.streams)
-        size = sum(ring.stage_bytes for ring in rings if ring.streams)
+        (room, size), stages = self._room(rings, blocks), options_of(self._kernel).stages
         if not stages or self._kernel.shadows:  # a derivative loads more than its kernel
-            enough = max(-(-_BYTES_IN_FLIGHT * 2 // (blocks * size)), _USUAL_STAGES)
-            stages = max(min(stages or enough, room // size, tile.MAX_STAGES // 2), 2)
+            enough = max(-(-_BYTES_IN_FLIGHT // (blocks * size)), _USUAL_STAGES)
+            stages = max(min(stages or enough, room // size, _MOST_STAGES), 2)
         room -= stages * size
         for ring in rings:
             if ring.streams:
@@ -258,8 +261,9 @@ class _Specialiser:
         stages_of: dict[SSAValue, SSAValue] = {}
         for ring in rings:
             buffers = []
-            for copy, ty in zip(ring.groups[0].copies, ring.types, strict=True):
-                shared.location, staged = copy.location, ty._replace(stages=ring.stages)
+            for copy in ring.groups[0].copies:
+                shared.location = copy.location
+                staged = tile.buffer_of(copy.buffer)._replace(stages=ring.stages)
                 buffers.append(shared.tile_op(tile.BufferOp, [], [tile.BufferType(staged)]).result)
             for group in ring.groups:
                 views[group] = _pop(group, ring_of[group], buffers)
@@ -281,7 +285,7 @@ class _Specialiser:
         for group, ends in places.items():
             readers = (op for view in views[group] for op in users(view))
             fence = any(
-                getattr(op, "unit", "") != "wgmma" and type(op) is not tile.SettleOp
+                getattr(op, "unit", "") != "wgmma" and type(op) not in (tile.SettleOp, tile.ClearOp)
                 for op in readers
             )
             for end in ends:
@@ -344,6 +348,12 @@ class _Specialiser:
         edit.erase_unreachable_blocks(kernel.body)
 
 
+def _footprint(copy: tile.CopyOp) -> tuple[int, int]:
+    """Return the size of a copy's buffer, and that of its rows, which decides its alignment."""
+    buffer = tile.buffer_of(copy.buffer)
+    return buffer.nbytes, buffer.swizzle.panel_bytes
+
+
 def _is_small(op: Operation) -> bool:
     contents = tile.tile_of(op.results[0])
     return contents.size * contents.element.size <= _SMALL_LOAD_BYTES
@@ -353,7 +363,11 @@ def _pop(group: _Group, ring: SSAValue, buffers: Sequence[SSAValue]) -> list[SSA
     """Replace a group's copies with a claim, copies by TMA and a pop. Return their new buffers."""
     views = []
     with inserting_before(group.anchor) as out:
-        boxes = [copy.operands[1:] for copy in group.copies]
+        boxes, buffers = [copy.operands[1:] for copy in group.copies], [*buffers]
+        for n, copy in enumerate(group.copies):
+            own = tile.buffer_of(copy.buffer)._replace(stages=tile.buffer_of(buffers[n]).stages)
+            if own != tile.buffer_of(buffers[n]):
+                buffers[n] = out.tile_op(tile.RecastOp, [buffers[n]], [tile.BufferType(own)]).result
         runs, sizes = out.constant(1, mir.BOOL), [*map(sizes_read, group.copies)]
         claim_and_fill(out, ring, runs, group.copies, buffers, boxes, sizes)
         stage = out.tile_op(tile.PopOp, [ring], [tile.STAGE]).result

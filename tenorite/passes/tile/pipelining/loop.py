@@ -33,7 +33,7 @@ from tenorite.passes.tile.pipelining.feeds import (
 from tenorite.passes.tile.pipelining.overlap import leave_in_flight, wait_late
 from tenorite.passes.tile.pipelining.trips import Trips
 from tenorite.passes.tile.products import can_copy
-from tenorite.passes.tile.staging import stage_stores
+from tenorite.passes.tile.staging import free_slots_early, stage_stores
 
 _MOST_STAGES = 4
 _RESERVED_BYTES = 512
@@ -54,6 +54,8 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
         for block in kernel.body.blocks if "late" not in OFF else ():
             wait_late(kernel, block)
         return erase_unused(kernel)
+    if options.stages:  # which may leave no room
+        free_slots_early(kernel)
     for header in [loop.header for loop in loops(kernel).innermost]:
         loop = next(loop for loop in loops(kernel) if loop.header is header)
         # With no product to feed, other blocks hide a load's latency at less cost.

@@ -88,7 +88,7 @@ class ProducerSlice:
         if isinstance(node, mir.ReadOp):
             return self._aliasing.is_invariant(node.array)
         is_plain = has_no_effects(node) and node.dialect_name() == "mir" and not node.regions
-        return is_plain or isinstance(node, mir.AssertOp | mir.BrOp | mir.CondBrOp)
+        return is_plain or isinstance(node, mir.AssertOp | mir.BrOp | mir.CondBrOp | tile.RecastOp)
 
     def _inputs(self, node: _Node) -> Iterator[_Node]:
         values: Iterable[SSAValue]
@@ -100,7 +100,7 @@ class ProducerSlice:
             values = node.operands[: len(node.successors) - 1] if node.successors else node.operands
             yield from map(terminator, self._backwards.dominance_frontiers[parent_block(node)])
         for value in values:
-            if isinstance(value.type, tile.BufferType | tile.RingType):
+            if isinstance(value.owner, tile.BufferOp | tile.RingOp):
                 continue  # both sides have these
             if isinstance(value.owner, Operation):
                 yield value.owner
