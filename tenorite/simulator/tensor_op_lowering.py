@@ -208,6 +208,5 @@ LOWERINGS: dict[type[Operation], OpLowering] = {
     nvvm.PrefetchMapOp: lambda rw, op: None,
     # Launches run one after another.
     nvvm.AwaitGridOp: lambda rw, op: rw.out.constant(1, i1),
-    nvvm.LaunchDependentsOp: lambda rw, op: None,
     nvvm.PeerOp: as_engine_call(memory.peer_pointer),
 }

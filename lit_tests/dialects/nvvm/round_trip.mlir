@@ -32,7 +32,6 @@ builtin.module {
     %9 = nvvm.read.cluster ctarank : i32
     nvvm.barrier.cluster
     %waited = nvvm.griddepcontrol.wait : i1
-    nvvm.griddepcontrol.launch_dependents
     %10 = nvvm.mapa %shared, %0 : (!llvm.ptr<3>, i32) -> !llvm.ptr
     nvvm.prefetch.tensormap %10 : (!llvm.ptr) -> ()
     nvvm.cp.async 4 %shared, %global, %0 : (!llvm.ptr<3>, !llvm.ptr<1>, i32) -> ()

@@ -200,7 +200,6 @@ RULES: dict[type[Operation], Rule] = {
     nvvm.ActiveMaskOp: _as('llvm.call_intrinsic "llvm.nvvm.activemask"() : () -> i32'),
     nvvm.PermuteOp: _as('llvm.call_intrinsic "llvm.nvvm.prmt"({operands}) : ({types}) -> i32'),
     nvvm.ExitOp: _as("nvvm.exit"),
-    nvvm.LaunchDependentsOp: _as("nvvm.griddepcontrol launch_dependents"),
     nvvm.FenceOp: _fence,
     nvvm.CopyOp: _copy,
     nvvm.CopyCommitOp: _as("nvvm.cp.async.commit.group"),

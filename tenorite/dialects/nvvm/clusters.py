@@ -31,13 +31,6 @@ AwaitGridOp = define(
     min_sm=90,
     min_ptx=78,
 )
-LaunchDependentsOp = define(
-    "griddepcontrol.launch_dependents",
-    "Lets the next kernel in the stream start once every block has run this, if it launches early.",
-    ptx="griddepcontrol.launch_dependents;",
-    min_sm=90,
-    min_ptx=78,
-)
 PeerOp = define(
     "mapa",
     "Maps a shared address to the same address in the cluster's block of a given rank.",

@@ -1,4 +1,8 @@
-"""Lowers `early_launch`: such a kernel first waits for the one before it in the stream."""
+"""Lowers `early_launch`: such a kernel first waits for the one before it in the stream.
+
+No kernel lets the next one start before its own blocks have exited. The GPU would crowd the next
+one's blocks onto whichever multiprocessors had room, which costs more than the overlap gains.
+"""
 
 from collections.abc import Sequence
 
@@ -35,14 +39,9 @@ def add_wait(out: LlvmBuilder, tensor_maps: Sequence[SSAValue]) -> None:
     out.blocks.insert(out.blocks.index(entry) + 1, code)
     out.block = entry
     has_waited = out.gpu(nvvm.AwaitGridOp)
-    _release(out)
     out.cond_branch(has_waited, code, never, likely=True)
     out.start_block(never)
     out.emit(llvm.ReturnOp)
-
-
-def _release(out: LlvmBuilder) -> None:
-    out.emit(nvvm.LaunchDependentsOp)
 
 
 def _end_of_setup(entry: Block) -> Operation | None:
