@@ -1,4 +1,4 @@
-"""Thread block clusters, whose blocks share their shared memory, and grids that overlap in time."""
+"""Thread block clusters, whose blocks run together and can access one another's shared memory."""
 
 from tenorite.dialects.nvvm.spec import define
 
@@ -17,16 +17,6 @@ ClusterBarrierOp = define(
     "Waits for the cluster's threads that have not exited.",
     ptx="barrier.cluster.arrive; barrier.cluster.wait;",
     convergent=True,
-    effects="memory",
-    min_sm=90,
-    min_ptx=78,
-)
-AwaitGridOp = define(
-    "griddepcontrol.wait",
-    "Waits for the earlier kernel in the stream, and for its writes. It gives an opaque true.",
-    result="pred",
-    ptx="{{ .reg .b64 grid; griddepcontrol.wait; mov.u64 grid, %gridid; "
-    "setp.ne.u64 $0, grid, -1; }}",
     effects="memory",
     min_sm=90,
     min_ptx=78,

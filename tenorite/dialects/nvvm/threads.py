@@ -46,6 +46,16 @@ NamedBarrierOp = define(
     effects="memory",
     trap_on_failure=True,
 )
+AwaitGridOp = define(
+    "griddepcontrol.wait",
+    "Waits for the earlier kernel in the stream, and for its writes. It gives an opaque true.",
+    result="pred",
+    ptx="{{ .reg .b64 grid; griddepcontrol.wait; mov.u64 grid, %gridid; "
+    "setp.ne.u64 $0, grid, -1; }}",
+    effects="memory",
+    min_sm=90,
+    min_ptx=78,
+)
 WarpSyncOp = define(
     "bar.warp.sync",
     "Waits for the lanes of a mask, and orders their memory accesses.",
