@@ -44,7 +44,6 @@ class Tiling(NamedTuple):
     """How many groups become one, with block-diagonal filters."""
     is_staged: bool = False
     """Whether the result goes through one matrix of all the pixels, and is then copied."""
-    is_swapped: bool = False
     depth: int = 0
     """If it is not 0, each group is first widened with zeros to so many channels."""
 
@@ -56,13 +55,16 @@ class Strips(NamedTuple):
     tile_m: int
     tile_n: int
     warps: int
+    registers: int | None = 128
+    stages: int | None = None
+    max_sm: int | None = None
 
 
 _LAUNCH, _LATENCY, _STEP = 1500, 900, 120
 """The fixed time of a kernel, that of a copy from memory, and the least for a trip of the loop."""
-_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 3000, 7000, 70, 40
+_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 3000, 11000, 90, 40
 """Bytes a nanosecond: from memory, from L2, into one multiprocessor, and out of one."""
-_WGMMA_RATE, _MMA_RATE, _FMA_RATE = 6000, 3000, 350
+_WGMMA_RATE, _MMA_RATE, _FMA_RATE = 5800, 3000, 300
 """A multiprocessor's floating-point operations a nanosecond."""
 _MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES, _MAX_MERGED_DEPTH = 6, 128, 2048, 128
 _SPARE_REGISTERS, _STAGING_BYTES = 32, 2048
@@ -161,7 +163,7 @@ def _pipelines(problem: Problem, tile_m: int, tile_n: int, warps: int) -> Iterat
 
 def estimate(problem: Problem, tiling: Tiling) -> float:
     """Return the time of a convolution, with those of the copies that depend on the tiling."""
-    tile_m, tile_n, tile_k, _, stages, residents, splits, merged, is_staged, _, depth = tiling
+    tile_m, tile_n, tile_k, _, stages, residents, splits, merged, is_staged, depth = tiling
     own, size = _as_launched(problem, depth, merged, is_staged or splits > 1), problem.item_size
     units = _count_tiles(own, tile_m, tile_n) * splits
     steps = cdiv(cdiv(own.depth, tile_k) * own.taps, splits)
@@ -169,16 +171,16 @@ def estimate(problem: Problem, tiling: Tiling) -> float:
     together, stored_size = min(load, residents), 4 if splits > 1 else size
     stage_bytes = (tile_m + tile_n) * max(tile_k * size, 96)
     step = max(
-        2 * tile_m * max(tile_n, 32 + tile_n / 2) * tile_k / _rate(problem),
+        2 * tile_m * max(tile_n, 56 + tile_n / 2) * tile_k / _rate(problem),
         stage_bytes / _FEED_RATE,
-        max(_LATENCY / (stages - 1), _STEP) / together,
+        max(_LATENCY / (stages - 2), _STEP) / together,
     )
     ends = _LATENCY + tile_m * tile_n * stored_size / _STORE_RATE
     pixels = own.parts * own.pixels * own.groups
     results = pixels * own.filters
     traffic = (pixels + own.groups * own.filters * own.taps) * own.depth * size
     bounds = (
-        load * (steps * step + ends / together),
+        _LATENCY + cdiv(load, together) * together * (steps * step + (ends - _LATENCY) / together),
         (traffic + results * splits * stored_size) / _MEMORY_RATE + ends,
         units * steps * stage_bytes / _L2_RATE + ends,
     )

@@ -73,7 +73,6 @@ def implicit_gemm(
     tile_m: tn.Const[int],
     tile_n: tn.Const[int],
     tile_k: tn.Const[int],
-    is_swapped: tn.Const[bool],
 ) -> None:
     """Multiply the windows of `x` by `w`, whose axes are (filter in a group, tap, channel of `x`).
 
@@ -101,8 +100,7 @@ def implicit_gemm(
             result, weights = out[part, group], w[filters]
         windows = tn.span(start=start + pixels.start, size=tile_m)
         height = len(result[pixels]) if window is None else tile_m
-        shape = (len(weights), height) if is_swapped else (height, len(weights))
-        total = np.zeros(shape, np.float32)
+        total = np.zeros((height, len(weights)), np.float32)
         for step in range(first, last):
             with tn.unchecked():
                 block, tap = divmod(tn.u32(step), taps)
@@ -113,8 +111,8 @@ def implicit_gemm(
                     place = divmod(tap, window.size[1])
                     patches = tn.im2col(x[..., channels], windows, place, *window)
                 factors = weights[:, tap, channels]
-            total += factors @ patches.T if is_swapped else patches @ factors.T
-        sums = (total.T if is_swapped else total)[: len(result[pixels])]
+            total += patches @ factors.T
+        sums = total[: len(result[pixels])]
         numbers, own = start + np.arange(pixel_count)[pixels], np.arange(filter_count)[filters]
         names = group * filter_count + own
         result[pixels, filters] = finish(sums, numbers, names, ending)

@@ -130,8 +130,9 @@ def _launch(
     args = x, w, by_groups, ending, merged_groups if merged_groups > 1 else None, steps, window
     registers = costs.registers_each(residents, warps) if 2 < residents < 9 else None
     options = {"warps": warps, "stages": stages, "max_registers": registers}
-    constants = tile_m, tile_n, tile_k, tiling.is_swapped
-    schedule.launch_tiles(kernels.implicit_gemm, (blocks,), *args, *constants, **options)
+    schedule.launch_tiles(
+        kernels.implicit_gemm, (blocks,), *args, tile_m, tile_n, tile_k, **options
+    )
 
 
 def plan_sum(schedule: Schedule, partials: View, out: View, ending: Ending | None) -> None:
@@ -149,7 +150,9 @@ def choose_strips(out: View, window: Window, item_size: int) -> Strips:
 def plan_depthwise(
     schedule: Schedule, x: View, w: View, out: View, window: Window, ending: Ending | None
 ) -> None:
-    strip, tile_m, tile_n, warps = choose_strips(out, window, x.element.size)
+    strip, tile_m, tile_n, warps, registers, stages, max_sm = choose_strips(
+        out, window, x.element.size
+    )
     x, w = packing.aligned(schedule, x), packing.aligned(schedule, permuted(w, 3, 1, 2, 0))
     staged, matrices = None, as_matrices(out)
     if not matrices or out.strides[3] != 1:
@@ -161,6 +164,14 @@ def plan_depthwise(
         split(matrices, 1, pixels // strip, strip),
     )
     args = x, filters, strips, ending, window, strip, tile_m, tile_n
-    schedule.launch_tiles(kernels.depthwise, (blocks,), *args, warps=warps)
+    schedule.launch_tiles(
+        kernels.depthwise,
+        (blocks,),
+        *args,
+        warps=warps,
+        max_registers=registers,
+        stages=stages,
+        max_sm=max_sm,
+    )
     if staged:
         packing.copy(schedule, staged, out)
