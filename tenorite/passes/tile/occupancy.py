@@ -103,12 +103,12 @@ class RegisterPlan(NamedTuple):
     """The registers that a producer's thread keeps, or 0 if it gives up none."""
 
 
-def plan_registers(kernel: mir.FuncOp, needed: int | None, may_share: bool) -> RegisterPlan | None:
+def plan_registers(kernel: mir.FuncOp, needed: int | None, most_blocks: int) -> RegisterPlan | None:
     """Plan for consumers that need so many registers. A producer must not make them spill."""
     warps, given = warps_of(kernel), kernel.options.max_registers
     if warps > 16:
         return None
-    for blocks in (2, 1) if may_share and (needed or given) else (1,):
+    for blocks in range(most_blocks if needed or given else 1, 0, -1):
         lone = _registers_each(blocks * (warps + 1))
         if given:
             if given <= lone:
@@ -116,7 +116,13 @@ def plan_registers(kernel: mir.FuncOp, needed: int | None, may_share: bool) -> R
             continue
         plan = RegisterPlan(blocks, 1, lone * (blocks > 1), lone, 0)
         is_tight = (needed or 255) + _MARGIN > lone
-        if is_tight and lone < 255 and Hardware.of(kernel).has_wgmma and warps % 4 == 0:
+        if (
+            is_tight
+            and blocks < 3
+            and lone < 255
+            and Hardware.of(kernel).has_wgmma
+            and warps % 4 == 0
+        ):
             start = _registers_each(blocks * (warps + 4))
             for kept in (40, 24) if start >= _registers_for_wgmma(kernel) else ():
                 grown = min((start * (warps + 4) - 4 * kept) // warps & -_STEP, 248)

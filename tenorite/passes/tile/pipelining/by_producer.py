@@ -27,7 +27,12 @@ from tenorite.passes.tile.aliasing import Aliasing
 from tenorite.passes.tile.builder import TileBuilder, inserting_before, users
 from tenorite.passes.tile.hardware import OFF, Hardware, options_of, warps_of
 from tenorite.passes.tile.memory import bytes_of, bytes_outside_arena
-from tenorite.passes.tile.occupancy import RegisterPlan, plan_registers, registers_needed
+from tenorite.passes.tile.occupancy import (
+    RegisterPlan,
+    blocks_by_registers,
+    plan_registers,
+    registers_needed,
+)
 from tenorite.passes.tile.pipelining.exits import hoist_checks, split_edge, split_exits
 from tenorite.passes.tile.pipelining.feeds import (
     as_copy,
@@ -41,7 +46,7 @@ from tenorite.passes.tile.pipelining.feeds import (
     sizes_read,
 )
 from tenorite.passes.tile.pipelining.multicast import share_copies
-from tenorite.passes.tile.pipelining.overlap import Deferral, leave_in_flight
+from tenorite.passes.tile.pipelining.overlap import Deferral, leave_in_flight, take_turns
 from tenorite.passes.tile.pipelining.slicing import ProducerSlice
 from tenorite.passes.tile.pipelining.trips import Trips
 from tenorite.passes.tile.products import can_copy
@@ -169,6 +174,8 @@ class _Specialiser:
             text += ", with multicast" * bool(self._shared_rings)
             if 0 < wanted[loop] <= plan.consumer and deferrals[loop].apply(exits[loop]):
                 text += "; its last product overlaps the next iteration"
+            else:
+                take_turns(self._kernel, loop)
             remark(self._ctx, terminator(loop.header), text)
         return True
 
@@ -183,10 +190,30 @@ class _Specialiser:
     ) -> RegisterPlan | None:
         """Choose how many blocks share a multiprocessor, unless the rings would not fit one."""
         stages = options_of(self._kernel).stages
-        whole, half = (operator.floordiv(*self._room(rings, blocks)) for blocks in (1, 2))
-        if whole < (stages if stages and not self._kernel.shadows else 2):
+        fitting = {blocks: operator.floordiv(*self._room(rings, blocks)) for blocks in (1, 2, 3, 4)}
+        if fitting[1] < (stages if stages and not self._kernel.shadows else 2):
             return None
-        return plan_registers(self._kernel, needed, may_share=half >= (stages or 3 - defers))
+        # The arithmetic between two products wants many warps, more than it does many stages.
+        choices = [
+            n for n in ((4, 3, 2) if defers else (2,)) if fitting[n] >= (stages or 3 - defers)
+        ]
+        plan = plan_registers(self._kernel, needed, max(choices, default=1))
+        costs_a_block = plan and plan.blocks == 1 and fitting[2] >= (stages or 3)
+        if costs_a_block and blocks_by_registers(self._kernel) > 1 and self._is_simple(rings):
+            return None
+        return plan
+
+    def _is_simple(self, rings: Sequence[_Ring]) -> bool:
+        """Return whether one counted loop, which runs once, makes all its copies on every trip."""
+        loop, *others = self._loops
+        if others or loop.parent or len(loop.latches) > 1 or not loop.bounds:
+            return False
+        trips, streamed = Trips(loop), (g for ring in rings if ring.streams for g in ring.groups)
+        return trips.is_counted and all(
+            self._cfg.dominates(parent_block(op), trips.latch) and trips.trip_code(op.operands[2:])
+            for group in streamed
+            for op in group.copies
+        )
 
     def _fixed_bytes(self, fetches: Sequence[Operation]) -> int:
         """Return the most other shared memory that is in use while the rings are."""

@@ -26,8 +26,8 @@ from tenorite.passes.tile.occupancy import words_of
 from tenorite.passes.tile.pipelining.feeds import end_of_code
 from tenorite.passes.tile.products import is_promoted
 
-_SPARE_REGISTERS = 40
-"""A thread needs these beyond the tiles of the products that run together."""
+_SPARE_REGISTERS, _MOST_REGISTERS = 40, 240
+"""A thread needs some registers beyond the tiles of the products that run together."""
 
 
 def _is_wgmma(op: Operation) -> bool:
@@ -188,9 +188,12 @@ class Deferral:
         ops = _ops(loop)
         if not all(map(self._can_wait, late)) or ops.index(late[0]) < ops.index(early[-1]):
             return 0
+        if any(op.operands[1] in other.operands for op in late for other in early):
+            return 0
         chained = {op.total for op in early}
         tiles = {op.result for op in (*early, *late)} - chained | {op.operands[0] for op in late}
-        return sum(map(words_of, tiles)) + _SPARE_REGISTERS
+        needed = sum(map(words_of, tiles)) + _SPARE_REGISTERS
+        return needed if needed <= _MOST_REGISTERS else 0
 
     def _can_wait(self, op: tile.DotOp) -> bool:
         """Return whether nothing needs a product until the same place in the next trip."""
@@ -324,9 +327,33 @@ class Deferral:
         turn = ops[ops.index(self._early[0]) : ops.index(self._early[-1])]
         if any(isinstance(op, tile.ClearOp) or effects_of(op).may_fail for op in turn):
             return False
-        has_barrier = any(
-            isinstance(op, tile.PutOp | tile.CopyOp)
-            or (plan_for(op).nbytes and _runs_once_a_trip(op, self._loop, self._cfg))
-            for op in ops
-        )
-        return warps_of(self._kernel) == 8 and not has_barrier and "turns" not in OFF
+        return _can_drift(self._kernel, self._loop, self._cfg) and "turns" not in OFF
+
+
+def _can_drift(kernel: mir.FuncOp, loop: Loop, cfg: Cfg) -> bool:
+    """Return whether a block has two warpgroups, which do not meet in each trip of a loop."""
+    return warps_of(kernel) == 8 and not any(
+        isinstance(op, tile.PutOp | tile.CopyOp)
+        or (plan_for(op).nbytes and _runs_once_a_trip(op, loop, cfg))
+        for op in _ops(loop)
+    )
+
+
+def take_turns(kernel: mir.FuncOp, loop: Loop) -> None:
+    """Have two warpgroups start a product with a computed operand one after the other.
+
+    They would otherwise stay in step, and leave the tensor cores idle while both compute.
+    """
+    cfg, dots = Cfg(kernel.body), [op for op in _ops(loop) if isinstance(op, tile.DotOp)]
+    are_plain = all(_is_wgmma(op) and not (op.in_flight or is_promoted(kernel, op)) for op in dots)
+    if (
+        are_plain
+        and len(loop.latches) == 1
+        and _can_drift(kernel, loop, cfg)
+        and "turns" not in OFF
+    ):
+        for op in reversed(dots):
+            if len(op.buffers) == 1 and _runs_once_a_trip(op, loop, cfg):
+                edit.insert_before(op, [tile.TurnOp.make([], [], op.location)])
+                edit.insert_before(op.next_op, [tile.TurnOp.make([], [], op.location, ends=True)])
+                return
