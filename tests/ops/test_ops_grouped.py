@@ -17,6 +17,7 @@ from operator_support import (
 
 import tenorite as tn
 from tenorite import ops
+from tenorite.ops.gemm import grouped
 
 
 def reference(a, b, ends):
@@ -73,6 +74,15 @@ def test_bad_ends_raise_and_leave_the_device_usable(hopper, ends):
     with pytest.raises(ValueError, match="ends must rise from 0"):
         ops.grouped_matmul(a, b, np.array([0] * 598 + ends))
     assert (ops.grouped_matmul(a, b, np.full(600, 60)) == 16).all()
+
+
+def test_blocks_that_take_the_tiles_in_turn(pretend, monkeypatch):
+    pretend(multiprocessors=2)
+    monkeypatch.setattr(grouped, "_PRODUCTS_PER_VISIT", 0)
+    check([130, 130, 300], 310, n=264, k=16)
+    with pytest.raises(ValueError, match="ends must rise from 0"):
+        check([130, 129, 300], 310, n=264, k=16)
+    check([0, 1, 310], 310, n=264, k=16)
 
 
 @pytest.mark.parametrize(

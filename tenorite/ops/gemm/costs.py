@@ -3,6 +3,7 @@
 Times are in nanoseconds. The constants were fitted on an H200, by `benchmarks/gemm_tilings.py`.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ class Unit(NamedTuple):
     """The height, the width and the warps of each accumulator to try, in increasing widths."""
     max_sm: int | None = None
     """The option of that name for the kernel."""
+    edge: float = 0
+    """If warps read the operands themselves, what a tile's row or column costs, in products."""
+    spare_registers: int = 48
+    """The registers that a thread needs besides the accumulator."""
 
 
 class Problem(NamedTuple):
@@ -36,6 +41,9 @@ class Problem(NamedTuple):
     """The size of the operands whose rows do not start on 16 bytes."""
     multiprocessors: int
     shared_bytes: int
+    a_straddles: bool = False
+    """Whether the rows of `a` start inside cache lines, so that a copy reads more of those."""
+    b_straddles: bool = False
 
 
 class Tiling(NamedTuple):
@@ -52,16 +60,23 @@ class Tiling(NamedTuple):
     """How many blocks to launch for each multiprocessor, at most."""
     repacks: bool = True
     """Whether a misaligned operand is first copied to aligned rows."""
+    cluster: tuple[int, int] = 1, 1
+    """The rows and the columns of tiles that a cluster of blocks computes together."""
+
+    @property
+    def patch(self) -> tuple[int, int]:
+        """The size of a cluster's part of the result."""
+        return self.cluster[0] * self.tile_m, self.cluster[1] * self.tile_n
 
 
 _WIDTHS = 8, 16, 32, *range(48, 257, 16)
 WGMMA = Unit(
     2,
-    6000,
+    6300,
     (
         *((64, width, 4) for width in _WIDTHS),
-        *((128, width, 4 if width <= 64 else 8) for width in _WIDTHS),
-        *((256, width, 8) for width in _WIDTHS if 64 <= width <= 128),
+        *((128, width, 4 if width <= 128 else 8) for width in _WIDTHS),
+        *((256, width, 8) for width in range(64, 129, 8)),
     ),
 )
 MMA = Unit(
@@ -75,14 +90,18 @@ MMA = Unit(
     max_sm=80,
 )
 
-_LAUNCH, _LATENCY, _STEP = 2000, 900, 120
-"""The fixed time of a kernel, that of a copy from memory, and the least for a trip of the loop."""
-_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 4300, 8500, 75, 40
+_LAUNCH, _LATENCY, _STEP, _TILE = 1100, 950, 130, 400
+"""The time to start a kernel, to copy from memory, and at least for a trip and for a tile."""
+_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 4400, 14000, 140, 70
 """Bytes a nanosecond: from memory, from L2, into one multiprocessor, and out of one."""
-_MISALIGNED_RATE = 20
-"""The rate at which a multiprocessor loads single elements."""
+_PARTIALS_RATE, _MISALIGNED_RATE = 2500, 20
+"""The rate at which splits are summed, and that at which a multiprocessor loads single elements."""
+_STRADDLING, _TRANSPOSING, _CLUSTERING = 2.2, 2.0, 1.02
+"""The factors for rows that straddle cache lines, for storing a transpose, and for clusters."""
+_EXTRA_COLUMNS = 12
+"""A product takes as long as if it were so much wider, as it also reads its left operand."""
 _MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES, _STAGING_BYTES = 8, 128, 1024, 2048
-_REGISTERS, _SPARE_REGISTERS = 65536, 48
+_REGISTERS = 65536
 
 
 def choose_tiling(*fields: object) -> Tiling:
@@ -97,17 +116,31 @@ def candidates(problem: Problem) -> Iterator[Tiling]:
         tiles = problem.batch * cdiv(problem.m, tile_m) * cdiv(problem.n, tile_n)
         rows = next_power_of_2(tile_m) + next_power_of_2(tile_n)
         accumulator = next_power_of_2(tile_m * tile_n) * max(problem.unit.item_size // 4, 1)
-        most = _REGISTERS // (accumulator + 32 * warps * _SPARE_REGISTERS)
+        most = _REGISTERS // (accumulator + 32 * warps * problem.unit.spare_registers)
         for residents in range(1, min(most, 2) + 1):
             room = problem.shared_bytes // residents - _RESERVED_BYTES - warps * _STAGING_BYTES
             tile_k = _depth(problem, room // rows)
             stages = min(room // (rows * tile_k * problem.unit.item_size), _MAX_STAGES)
             for splits in _split_counts(problem, tiles, tile_k, residents) if stages > 2 else ():
-                yield Tiling(tile_m, tile_n, tile_k, warps, stages, splits, is_swapped, residents)
+                tiling = Tiling(
+                    tile_m, tile_n, tile_k, warps, stages, splits, is_swapped, residents
+                )
+                yield tiling
+                if residents == 1:
+                    yield from (tiling._replace(cluster=pair) for pair in _pairs(problem, tiling))
         if problem.misaligned_bytes and max(tile_m, tile_n) <= 64:
             tile_k, residents = _depth(problem, 0), min(most, 4)
             for splits in _split_counts(problem, tiles, tile_k, residents):
                 yield Tiling(tile_m, tile_n, tile_k, warps, 1, splits, is_swapped, residents, False)
+
+
+def _pairs(problem: Problem, tiling: Tiling) -> Iterator[tuple[int, int]]:
+    """Yield the clusters of two blocks that can share a large operand's tiles by multicast."""
+    if problem.unit.max_sm is None and problem.multiprocessors > 1:
+        if problem.m > tiling.tile_m and tiling.tile_n >= 128:
+            yield 2, 1
+        if problem.n > tiling.tile_n and tiling.tile_m >= 128:
+            yield 1, 2
 
 
 def _tile_shapes(problem: Problem) -> Iterator[tuple[int, int, int, bool]]:
@@ -136,29 +169,52 @@ def _split_counts(problem: Problem, tiles: int, tile_k: int, residents: int) -> 
 
 def estimate(problem: Problem, tiling: Tiling) -> float:
     """Return the time of a product, with that of its sum of splits and its repacking."""
-    unit, batch, m, n, k, result_size, misaligned_bytes, multiprocessors, _ = problem
-    tile_m, tile_n, tile_k, _, stages, splits, is_swapped, residents, repacks = tiling
-    units = batch * cdiv(m, tile_m) * cdiv(n, tile_n) * splits
-    steps, load = cdiv(cdiv(k, tile_k), splits), cdiv(units, multiprocessors)
-    together = min(load, residents)
+    size, (patch_m, patch_n) = math.prod(tiling.cluster), tiling.patch
+    splits = problem.batch * tiling.splits
+    tiles = cdiv(problem.m, patch_m) * cdiv(problem.n, patch_n) * size * splits
+    slots = problem.multiprocessors * tiling.residents // size * size
+    waves, rest = divmod(tiles, slots)
+    time = waves and waves * _time_of_wave(problem, tiling, slots, tiles)
+    time += rest and _time_of_wave(problem, tiling, rest, tiles)
+    time = _LAUNCH + _LATENCY + time * (_CLUSTERING if size > 1 else 1)
+    if tiling.splits > 1:
+        time += _LAUNCH + problem.m * problem.n * splits * _sum_size(problem) / _PARTIALS_RATE
+    if tiling.repacks and problem.misaligned_bytes:
+        time += _LAUNCH + _LATENCY + 2.5 * problem.misaligned_bytes / _MEMORY_RATE
+    return time
+
+
+def _time_of_wave(problem: Problem, tiling: Tiling, blocks: int, tiles: int) -> float:
+    """Return the time in which so many blocks compute a tile each, out of all the tiles."""
+    unit, batch, m, n, k, result_size, *_ = problem
+    tile_m, tile_n, tile_k, _, stages, splits, is_swapped, _, repacks, cluster = tiling
+    together = cdiv(blocks, problem.multiprocessors)
     height, width = (tile_n, tile_m) if is_swapped else (tile_m, tile_n)
-    stage_bytes = (tile_m + tile_n) * tile_k * unit.item_size
-    stored_size = max(unit.item_size, 4) if splits > 1 else result_size
-    step = max(
-        2 * height * max(width, 32 + width / 2) * tile_k / unit.flops_per_ns,
-        stage_bytes / (_FEED_RATE if repacks else _MISALIGNED_RATE),
-        max(_LATENCY / max(stages - 1, 1), _STEP) / together,
+    if unit.edge:  # with fewer than eight warps, nothing hides those reads
+        products = height * width + unit.edge * (height + width)
+        busy = min(tiling.warps * together / 8, 1) ** 0.4
+        multiplying = 2 * products * tile_k / unit.flops_per_ns / busy
+    a_rows = tile_m / cluster[1] * (_STRADDLING if problem.a_straddles else 1)
+    b_rows = tile_n / cluster[0] * (_STRADDLING if problem.b_straddles else 1)
+    loaded = (a_rows + b_rows) * tile_k * unit.item_size
+    trip = _smooth_max(
+        together * 2 * height * (width + _EXTRA_COLUMNS) * tile_k / unit.flops_per_ns,
+        together * loaded / (_FEED_RATE if repacks else _MISALIGNED_RATE),
+        blocks * loaded / _L2_RATE,
+        max(_LATENCY / max(stages - 1, 1), _STEP),
     )
-    ends = _LATENCY + tile_m * tile_n * stored_size / _STORE_RATE
-    traffic = batch * ((m + n) * k * unit.item_size + m * n * splits * stored_size)
-    bounds = (
-        load * (steps * step + ends / together),
-        traffic / _MEMORY_RATE + ends,
-        units * steps * stage_bytes / _L2_RATE + ends,
-    )
-    time = _LAUNCH + sum(bound**8 for bound in bounds) ** (1 / 8)
-    if splits > 1:
-        time += _LAUNCH + batch * m * n * (splits * stored_size + result_size) / _MEMORY_RATE
-    if repacks and misaligned_bytes:
-        time += _LAUNCH + 3 * misaligned_bytes / _MEMORY_RATE
-    return float(time)
+    stored = tile_m * tile_n * (_sum_size(problem) if splits > 1 else result_size)
+    ending = _TILE + stored / _STORE_RATE * (_TRANSPOSING if is_swapped else 1)
+    # While one block stores its tile, another on its multiprocessor goes on multiplying.
+    computing = cdiv(cdiv(k, tile_k), splits) * trip + ending / together
+    traffic = batch * ((m + n) * k * unit.item_size + m * n * result_size)
+    return _smooth_max(computing, together * ending, traffic * blocks / tiles / _MEMORY_RATE)
+
+
+def _sum_size(problem: Problem) -> int:
+    return max(problem.unit.item_size, 4)
+
+
+def _smooth_max(*times: float) -> float:
+    """Return the time of activities that overlap, but not perfectly where they are nearly equal."""
+    return float(sum(time**8 for time in times) ** (1 / 8))

@@ -7,7 +7,7 @@ from tenorite import cdiv
 from tenorite.errors import LaunchError
 from tenorite.ops import host, plans, recording
 from tenorite.ops.gemm import autocast
-from tenorite.ops.gemm.grouped_kernels import multiply_groups, sum_groups
+from tenorite.ops.gemm.grouped_kernels import multiply_groups, sum_groups, walk_groups
 from tenorite.ops.gemm.tiling import count_tiles
 from tenorite.ops.plans import Schedule
 from tenorite.ops.type_aliases import Shape
@@ -15,6 +15,8 @@ from tenorite.types.core import I32, I64
 
 _NAME = "grouped_matmul"
 _LINE_BYTES = 128
+_PRODUCTS_PER_VISIT = 2_000_000
+"""A multiprocessor does so many multiplies in ten times the time that it takes to visit a group."""
 
 
 class Tiles(NamedTuple):
@@ -22,7 +24,7 @@ class Tiles(NamedTuple):
     columns: int
     depth: int
     warps: int
-    stages: int | None = None
+    is_persistent: bool
 
 
 @recording.operator
@@ -107,34 +109,37 @@ def _sums_backward(gradient: Any, needs: recording.Needs, x: Any, y: Any, ends: 
     )
 
 
-def _choose_tiles(groups: int, rows: int, columns: int, size: int, multiprocessors: int) -> Tiles:
+def _choose_tiles(
+    groups: int, rows: int, columns: int, inner: int, size: int, multiprocessors: int
+) -> Tiles:
     """Choose tiles for the mean group, as the host does not know the groups' sizes."""
     used = max(min(groups, rows), 1)
-    mean, depth = rows / used, _LINE_BYTES // size
+    mean = rows / used
     # A group that spills into a second tile reads its matrix again, so leave some room.
     height = next((height for height in (16, 32, 64) if 1.3 * mean <= height), 128)
     row_tiles = used * max(mean / height + 0.5, 1)
-    widths = (256, 128, 64) if size == 2 and height == 128 else (128, 64, 32)
+    widths = (256, 128) if size == 2 and height == 128 else (128,)
     width = next((n for n in widths if row_tiles * cdiv(columns, n) >= 2 * multiprocessors), 64)
     while width >= 2 * max(columns, 16):
         width //= 2
-    return Tiles(height, width, depth, 8 if height * width * size >= 1 << 16 else 4)
+    depth = _LINE_BYTES // size * (2 if height == 16 else 1)
+    warps = 8 if height * width * size >= 1 << 16 else 4
+    is_long = rows * columns * inner >= _PRODUCTS_PER_VISIT * groups * multiprocessors
+    return Tiles(height, width, depth, warps, is_persistent=width == 256 and is_long)
 
 
 def _plan(schedule: Schedule) -> None:
-    a, b, ends = schedule.inputs
-    (c,) = schedule.results(_result_shape(a.shape, b.shape, ends.shape))
-    sizes = b.shape[0], *c.shape, a.element.size, schedule.device.multiprocessors
-    launch_groups(schedule, c, plans.decide(_choose_tiles, *sizes))
-
-
-def launch_groups(schedule: Schedule, c: plans.View, tiles: Tiles) -> None:
-    (a, b, ends), (rows, columns) = schedule.inputs, c.shape
-    # Each group, and the rows after the last, may leave all but one row of a tile unused.
-    row_tiles = min((rows + (b.shape[0] + 1) * (tiles.rows - 1)) // tiles.rows, rows)
-    grid, args = (row_tiles * cdiv(columns, tiles.columns),), (a, b, ends, c, *tiles[:3])
-    options = {"warps": tiles.warps, "stages": tiles.stages, "max_sm": schedule.device.capability}
-    schedule.launch_tiles(multiply_groups, grid, *args, **options)
+    (a, b, ends), device = schedule.inputs, schedule.device
+    (c,), groups = schedule.results(_result_shape(a.shape, b.shape, ends.shape)), b.shape[0]
+    sizes = groups, *c.shape, a.shape[1], a.element.size, device.multiprocessors
+    tiles, (rows, columns) = plans.decide(_choose_tiles, *sizes), c.shape
+    kernel, blocks = walk_groups, device.multiprocessors
+    if not tiles.is_persistent:
+        # Each group, and the rows after the last, may leave all but one row of a tile unused.
+        row_tiles = min((rows + (groups + 1) * (tiles.rows - 1)) // tiles.rows, rows)
+        kernel, blocks = multiply_groups, row_tiles * cdiv(columns, tiles.columns)
+    args = a, b, ends, c, tiles.rows, tiles.columns, tiles.depth
+    schedule.launch_tiles(kernel, (blocks,), *args, warps=tiles.warps, max_sm=device.capability)
 
 
 def _plan_sums(schedule: Schedule) -> None:

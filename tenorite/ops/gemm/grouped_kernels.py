@@ -32,6 +32,30 @@ def _find_group(ends: Array1, row_count: int, tile: int, tile_m: tn.Const[int]) 
     return group, before
 
 
+def _multiply_tile(
+    a: Array,
+    b: Array,
+    c: Array,
+    group: int,
+    start: int,
+    stop: int,
+    index: int,
+    tile_m: tn.Const[int],
+    tile_n: tn.Const[int],
+    tile_k: tn.Const[int],
+) -> None:
+    """Compute one of a group's tiles. The rows after the last end have no inner axis."""
+    with tn.unchecked():
+        _, i, j = find_tile(index, (stop - start, c.shape[1]), tile_m, tile_n)
+        top, columns = start + i * tile_m, tn.span(j, tile_n)
+        rows = slice(top, min(top + tile_m, stop))
+        total = np.zeros_like(c[rows, columns], accumulator_dtype(a.dtype))
+        for step in range(tn.cdiv(a.shape[1], tile_k) if group < len(b) else 0):
+            inner = tn.span(step, tile_k)
+            total += a[rows, inner] @ b[group, inner, columns]
+        c[rows, columns] = total
+
+
 @tn.tile_kernel
 def multiply_groups(
     a: Array,
@@ -42,26 +66,42 @@ def multiply_groups(
     tile_n: tn.Const[int],
     tile_k: tn.Const[int],
 ) -> None:
-    """Compute one tile of one group's product. The grid may have more blocks than there are tiles.
-
-    The rows after the last end are one more group, whose inner axis is empty.
-    """
+    """Compute one tile of one group's product. There may be more blocks than tiles."""
     with tn.unchecked():
         column_tiles = tn.cdiv(c.shape[1], tile_n)
         group, before = _find_group(ends, len(a), tn.block_idx.x // column_tiles, tile_m)
         start = int(ends[group - 1]) if group else 0
         stop = int(ends[group]) if group < len(ends) else len(a)
         index = tn.block_idx.x - before * column_tiles
-        if index >= tn.cdiv(stop - start, tile_m) * column_tiles:
-            return
-        _, i, j = find_tile(index, (stop - start, c.shape[1]), tile_m, tile_n)
-        top, columns = start + i * tile_m, tn.span(j, tile_n)
-        rows = slice(top, min(top + tile_m, stop))
-        total = np.zeros_like(c[rows, columns], accumulator_dtype(a.dtype))
-        for step in range(tn.cdiv(a.shape[1], tile_k) if group < len(ends) else 0):
-            inner = tn.span(step, tile_k)
-            total += a[rows, inner] @ b[group, inner, columns]
-        c[rows, columns] = total
+        if index < tn.cdiv(stop - start, tile_m) * column_tiles:
+            _multiply_tile(a, b, c, group, start, stop, index, tile_m, tile_n, tile_k)
+
+
+@tn.tile_kernel
+def walk_groups(
+    a: Array,
+    b: Array,
+    ends: Array1,
+    c: Array,
+    tile_m: tn.Const[int],
+    tile_n: tn.Const[int],
+    tile_k: tn.Const[int],
+) -> None:
+    """Compute the same as `multiply_groups`, with blocks that take the groups' tiles in turn.
+
+    A tile's loads then overlap the store of the one before, but each block visits every group.
+    """
+    with tn.unchecked():
+        index, start, column_tiles = tn.block_idx.x, 0, tn.cdiv(c.shape[1], tile_n)
+        for group in range(len(ends) + 1):
+            stop = int(ends[group]) if group < len(ends) else len(a)
+            if not start <= stop <= len(a):
+                raise ValueError("grouped_matmul: ends must rise from 0 to at most the rows of a")
+            count = tn.cdiv(stop - start, tile_m) * column_tiles
+            while index < count:
+                _multiply_tile(a, b, c, group, start, stop, index, tile_m, tile_n, tile_k)
+                index += tn.grid_dim.x
+            index, start = index - count, stop
 
 
 @tn.tile_kernel

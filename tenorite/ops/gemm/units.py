@@ -14,17 +14,20 @@ WGMMA_INT8 = Unit(
         *((128, width, 4 if width <= 64 else 8) for width in _BYTE_WIDTHS),
     ),
 )
-WGMMA_FLOAT8 = WGMMA_INT8._replace(flops_per_ns=11000)
+WGMMA_FLOAT8 = WGMMA_INT8._replace(flops_per_ns=11000, spare_registers=112)
+"""Its short sums take registers of their own."""
 MMA_BYTES = MMA._replace(item_size=1, flops_per_ns=7600)
 MMA_F64 = Unit(
     8,
-    450,
-    (*((64, width, 4) for width in (8, 16, 32, 64)), (128, 64, 4), (128, 128, 8)),
+    500,
+    (*((64, width, 4) for width in (8, 16, 32, 64)), (128, 64, 8), (128, 128, 8)),
+    edge=11,
 )
 FMA_F32 = Unit(
     4,
-    380,
+    480,
     (*((64, width, 4) for width in (2, 8, 16, 32, 64)), *((128, width, 4) for width in (64, 128))),
+    edge=20,
 )
 _UNPIPELINED_TILES = (64, 8, 4), (64, 64, 4), (128, 64, 8)
 
@@ -32,7 +35,7 @@ _UNPIPELINED_TILES = (64, 8, 4), (64, 64, 4), (128, 64, 8)
 def choose_unit(capability: int, a: View) -> Unit:
     size = a.element.size
     if capability < 80:
-        return Unit(size, 200, _UNPIPELINED_TILES, max_sm=75)
+        return Unit(size, 200, _UNPIPELINED_TILES, max_sm=75, edge=20)
     if size == 1 and capability == 90:
         return WGMMA_FLOAT8 if a.element.is_float else WGMMA_INT8
     if size == 2:
