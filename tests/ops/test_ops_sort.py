@@ -89,7 +89,7 @@ def test_rows_are_sorted_apart(device, length):
 @pytest.mark.parametrize(
     ("shape", "axis"), [((3, 20, 70), 1), ((70, 5, 2), -2), ((4100, 3), 0), ((4, 5, 6), None)]
 )
-@pytest.mark.usually(layout=["transposed"])
+@pytest.mark.usually(layout=["transposed"], axis=[1, 0, None])
 def test_sort_takes_any_axis(device, shape, axis, layout):
     assert_sorts(awkward_keys(shape, tn.f32, 50), axis=axis, layout=layout)
 
@@ -97,7 +97,7 @@ def test_sort_takes_any_axis(device, shape, axis, layout):
 @pytest.mark.parametrize("shape", [(300,), (5, 60), (2, 5000)])
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("dtype", KEY_TYPES)
-@pytest.mark.usually(dtype=[bool, tn.bf16], descending=[True])
+@pytest.mark.usually(dtype=[tn.bf16], descending=[True])
 def test_each_type_of_key_has_numpys_order(device, dtype, descending, shape):
     assert_sorts(awkward_keys(shape, dtype, 300), descending)
 
@@ -122,5 +122,6 @@ def test_a_radix_sort_has_a_pass_for_each_byte(device, launched, dtype, passes):
     assert launched.count("onesweep") == 1 + passes
 
 
+@pytest.mark.thorough
 def test_many_keys_in_long_rows_are_stable(device):
     assert_sorts(awkward_keys((3, 90_001) if device == "sim" else (40, 128_256), tn.f16, 3000))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from operator_support import KEY_TYPES, assert_equal, awkward_keys, derandomised, rng, with_layout
 
@@ -20,9 +20,9 @@ def assert_selects(x, k, axis=-1, largest=True, layout="dense"):
     assert_equal(values, np.take_along_axis(x, expected, axis))
 
 
-@settings(derandomised, max_examples=12)
+@derandomised
 @given(
-    length=st.integers(4500, 9000).map(lambda n: 4 * n + 1),
+    length=st.integers(2100, 4000).map(lambda n: 4 * n + 1),
     k=st.integers(33, 63),
     spread=st.sampled_from([1, 50, 50_000]),
 )
@@ -38,10 +38,11 @@ def test_topk_agrees_with_numpy(device, length, k, spread):
         ((300, 3), 3),
         ((1, 1), 1),
         ((300, 700), 1),
-        ((2, 4097), 1024),
-        ((2, 30_000), 1000),
-        ((2, 9000), 5000),
-        ((9000,), 9000),
+        ((2, 8193), 2048),
+        ((2, 40_000), 1000),
+        ((2, 17_000), 5000),
+        ((2, 9000), 4500),
+        ((17_000,), 17_000),
     ],
 )
 @pytest.mark.usually(largest=[True], k=[8, 3, 1000, 5000])
@@ -49,32 +50,36 @@ def test_k_may_be_any_part_of_a_row(device, shape, k, largest):
     assert_selects(awkward_keys(shape, tn.f32, 3000), k, largest=largest)
 
 
-@pytest.mark.parametrize("k", [50, 5000])
+@pytest.mark.parametrize("k", [1000, 5000])
 @pytest.mark.parametrize("kind", ["equal", "rising", "falling", "minus infinity", "NaN"])
 def test_ties_and_runs_take_the_lowest_indices(device, kind, k):
-    ramp, level = np.arange(9000) // 7, {"equal": 1, "minus infinity": -np.inf, "NaN": np.nan}
+    ramp, level = np.arange(17_000) // 7, {"equal": 1, "minus infinity": -np.inf, "NaN": np.nan}
     row = {"rising": ramp, "falling": -ramp}.get(kind, level.get(kind))
-    assert_selects(np.full((2, 9000), row, tn.f32), k)
+    assert_selects(np.full((2, 17_000), row, tn.f32), k)
 
 
-@pytest.mark.parametrize(("shape", "k"), [((5, 60), 7), ((2, 5000), 40), ((2, 5000), 1500)])
+@pytest.mark.parametrize(("shape", "k"), [((5, 60), 7), ((2, 5000), 40), ((2, 17_000), 4200)])
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize("dtype", KEY_TYPES)
-@pytest.mark.usually(dtype=[tn.bf16, tn.i64], largest=[False], k=[40])
+@pytest.mark.usually(dtype=[tn.bf16], largest=[False], k=[40])
 def test_each_type_has_torchs_order(device, dtype, largest, shape, k):
     assert_selects(awkward_keys(shape, dtype, 300), k, largest=largest)
 
 
 @pytest.mark.parametrize("layout", ["dense", "skewed", "transposed", "reversed"])
 @pytest.mark.parametrize(("shape", "axis"), [((3, 20, 70), 1), ((2, 5000, 3), -2)])
-@pytest.mark.usually(layout=["transposed"])
+@pytest.mark.usually(layout=["transposed"], axis=[1])
 def test_topk_takes_any_axis(device, shape, axis, layout):
     assert_selects(awkward_keys(shape, tn.f32, 50), 6, axis, layout=layout)
 
 
+def test_distinct_keys_need_only_their_first_digits(device):
+    assert_selects(rng.permutation(34_000).reshape(2, -1).astype(tn.f32), 5000)
+
+
 @pytest.mark.thorough
 def test_blocks_share_a_line_of_millions(device):
-    assert_selects(rng.standard_normal(3_000_001).astype(tn.f16), 2000)
+    assert_selects(rng.standard_normal(3_000_001).astype(tn.f16), 5000)
 
 
 @pytest.mark.parametrize(("shape", "k"), [((3, 5), 0), ((0, 5), 2), ((3, 0), 0)])

@@ -21,13 +21,13 @@ _STEP = 256
 """The size of the tiles that copy keys, or add up the counts of blocks."""
 
 
-@tn.tile_kernel(checks=False)
+@tn.tile_kernel(checks=False, max_registers=128)
 def select_in_tiles(
     sources: Arrays, targets: Arrays, k: int, order: tn.Const[Order], size: tn.Const[int]
 ) -> None:
     """Each block keeps `k` keys of one tile of a line."""
     line, part = locate_block(sources[0], size)
-    codes = _codes_in(line_of(sources[0], line), tn.span(part, size), order)
+    codes = _codes_in(line_of(sources[0], line), part, size, order)
     counts, chosen = tn.shared(RADIX + 1, tn.i32), tn.shared(size, tn.u16)
     count = min(k, len(codes))
     limit, ties, done = _first_limit(sources[0]), count, 0
@@ -48,53 +48,58 @@ def count_next_digit(
     equal: Array,
     k: int,
     done: int,
-    share: int,
+    tiles: int,
     order: tn.Const[Order],
     size: tn.Const[int],
 ) -> None:
-    """Each block counts a digit of `share` keys, if their `done` higher digits are the limit's.
+    """Each block counts a digit of `tiles` tiles, if their `done` higher digits are the limit's.
 
     For each value of the digit, `equal[line, part]` gets how many keys have it, and
     `smaller[line, done, part]` how many have less. `totals[line, done]` sums those over the parts.
     """
-    line, part = locate_block(keys, share)
+    line, part = locate_block(keys, tiles * size)
     own, counts = line_of(keys, line), tn.shared(RADIX + 1, tn.i32)
     limit, ties = _first_limit(keys), k
     for place in range(done):
         digit, ties = _next_digit(totals[line, place], ties)
+        if not ties:  # exactly `k` keys are below the limit, so it needs no more digits
+            return
         limit += limit.dtype.type(digit) << _shift(keys, place)
     counts[:] = 0
-    for piece in tn.spans(min((part + 1) * share, len(own)), size, start=part * share):
-        _count_digits(_codes_in(own, piece, order), limit, _shift(keys, done), counts)
+    for tile in range(part * tiles, min((part + 1) * tiles, tn.cdiv(len(own), size))):
+        _count_digits(_codes_in(own, tile, size, order), limit, _shift(keys, done), counts)
     equal[line, part] = counts[:RADIX]
     smaller[line, done, part] = before = _count_smaller(counts)
     tn.atomic.add(totals, (line, done, tn.span(0, RADIX)), before.astype(tn.i64))
 
 
-@tn.tile_kernel(checks=False)
+@tn.tile_kernel(checks=False, max_registers=128)
 def select_by_digits(
     sources: Arrays,
     targets: Arrays,
     totals: Array,
     smaller: Array,
     equal: Array,
-    share: int,
+    tiles: int,
     order: tn.Const[Order],
     size: tn.Const[int],
 ) -> None:
-    """Keep a line's keys, once `count_next_digit` has counted each digit with the same `share`."""
-    line, part = locate_block(sources[0], share)
+    """Keep a line's keys, once `count_next_digit` has counted each digit with the same `tiles`."""
+    line, part = locate_block(sources[0], tiles * size)
     own, chosen = line_of(sources[0], line), tn.shared(size, tn.u16)
     limit, ties, digit, slot = _first_limit(own), targets[0].shape[-1], 0, 0
     for place in range(own.dtype.itemsize):
         digit, ties = _next_digit(totals[line, place], ties)
         limit += limit.dtype.type(digit) << _shift(own, place)
         slot += _sum_before(smaller[line, place], part, digit)
+        if not ties:
+            break
     taken = min(_sum_before(equal[line], part, digit), ties)
     slot, ties = slot + taken, ties - taken
-    for piece in tn.spans(min((part + 1) * share, len(own)), size, start=part * share):
-        below, tied = _list_positions(_codes_in(own, piece, order), limit, min(ties, size), chosen)
-        _copy_out(sources, targets, line, piece.start, chosen, slot, below + tied)
+    for tile in range(part * tiles, min((part + 1) * tiles, tn.cdiv(len(own), size))):
+        codes = _codes_in(own, tile, size, order)
+        below, tied = _list_positions(codes, limit, min(ties, size), chosen)
+        _copy_out(sources, targets, line, tile * size, chosen, slot, below + tied)
         slot, ties = slot + below + tied, ties - tied
 
 
@@ -103,8 +108,8 @@ def _first_limit(keys: Array) -> Any:
     return tn.u64(0) if keys.dtype.itemsize == 8 else tn.u32(0)
 
 
-def _codes_in(keys: Array1, piece: slice, order: tn.Const[Order]) -> Any:
-    return encode_tile(keys[piece], order).astype(_first_limit(keys).dtype)
+def _codes_in(keys: Array1, tile: int, size: tn.Const[int], order: tn.Const[Order]) -> Any:
+    return encode_tile(keys[tn.span(tile, size)], order).astype(_first_limit(keys).dtype)
 
 
 def _shift(keys: Array, place: int) -> tn.u32:

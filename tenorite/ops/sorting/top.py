@@ -24,14 +24,18 @@ from tenorite.ops.sorting.selection import count_next_digit, select_by_digits, s
 from tenorite.ops.type_aliases import Shape
 from tenorite.types.core import I32, I64, SIZED
 
-_MAX_SORTED_KEYS = 256
+_MAX_SORTED_KEYS = 128
 """Lines up to this length are sorted whole, however many there are."""
 _MAX_SPARE_KEYS = 2048
 """A multiprocessor sorts this many keys in about the time that a selection takes to launch."""
-_TILE_KEYS, _KEYS_PER_THREAD = 4096, 16
+_TILE_KEYS, _MAX_SELECTED_KEYS, _KEYS_PER_THREAD = 8192, 16384, 32
+"""The usual size of a selection's tile, the largest, and a thread's part of it."""
 _MIN_SHRINKAGE = 4
-"""If tiles would keep more than one key in this many, a whole line is selected by its digits."""
-_DIGIT_TILE_KEYS, _MAX_PARTS, _MAX_SHARE = 2048, 1024, 1 << 30
+"""A tile keeps at most one key in this many. If none is that large, blocks share a line's limit."""
+_DIGIT_TILE_KEYS, _DIGIT_WARPS, _DIGIT_BLOCKS = 4096, 4, 8
+"""The tile and the warps of such a block, and how many of them a multiprocessor gets."""
+_MAX_SHARE = 1 << 30
+"""A block counts its keys in 32 bits."""
 
 
 @recording.operator
@@ -67,11 +71,13 @@ def _plan(k: int, axis: int, order: Order, schedule: Schedule) -> None:
     (x,) = schedule.inputs
     keys, *outs = lines_along([x, *schedule.results(_result_shape(x.shape, k, axis))], axis)
     sources: Views = [keys]
+    tile_keys = max(next_power_of_2(_MIN_SHRINKAGE * k), _TILE_KEYS)
     while not _is_cheap_to_sort(schedule, sources[0], k):
-        fits_tiles = sources[0].shape[-1] <= _TILE_KEYS or k * _MIN_SHRINKAGE <= _TILE_KEYS
-        sources = (_select_in_tiles if fits_tiles else _select_by_digits)(
-            schedule, sources, k, order
-        )
+        size = min(next_power_of_2(sources[0].shape[-1]), tile_keys)
+        if size <= _MAX_SELECTED_KEYS:
+            sources = _select_in_tiles(schedule, sources, k, order, size)
+        else:
+            sources = _select_by_digits(schedule, sources, k, order)
         if sources[0].shape[-1] == k:
             return add_sort(schedule, sources, outs, order)
     add_tile_sort(schedule, sources, outs, order)
@@ -90,10 +96,9 @@ def _allocate_kept(schedule: Schedule, keys: View, count: int) -> Views:
     return schedule.allocate(keys.element, shape), schedule.allocate(I64, shape)
 
 
-def _select_in_tiles(schedule: Schedule, sources: Views, k: int, order: Order) -> Views:
+def _select_in_tiles(schedule: Schedule, sources: Views, k: int, order: Order, size: int) -> Views:
     """Keep `k` keys of each tile of a line."""
     keys, length = sources[0], sources[0].shape[-1]
-    size = next_power_of_2(length) if length < _TILE_KEYS else _TILE_KEYS
     kept = _allocate_kept(schedule, keys, length // size * k + min(length % size, k))
     blocks, warps = count_lines(keys) * cdiv(length, size), cdiv(size, 32 * _KEYS_PER_THREAD)
     args = tuple(sources), kept, k, order, size
@@ -105,18 +110,18 @@ def _select_by_digits(schedule: Schedule, sources: Views, k: int, order: Order) 
     """Keep `k` keys of each line, by a radix select: a launch for each byte, and one to copy."""
     keys, size = sources[0], _DIGIT_TILE_KEYS
     lines, length, places = count_lines(keys), keys.shape[-1], keys.element.size
-    parts = min(cdiv(8 * count_processors(schedule), lines), _MAX_PARTS)
-    share = min(size * cdiv(length, size * parts), _MAX_SHARE)
-    parts = cdiv(length, share)
+    parts = max(_DIGIT_BLOCKS * count_processors(schedule) // lines, 1)
+    tiles = min(cdiv(length, size * parts), _MAX_SHARE // size)
+    parts = cdiv(length, tiles * size)
     totals = allocate_zeros(schedule, I64, lines * places * RADIX)
     counts = (
         totals.with_axes((lines, places, RADIX), (places * RADIX, RADIX, 1)),
         schedule.allocate(I32, (lines, places, parts, RADIX)),
         schedule.allocate(I32, (lines, parts, RADIX)),
     )
-    launch = partial(schedule.launch_tiles, warps=8)
+    launch = partial(schedule.launch_tiles, warps=_DIGIT_WARPS)
     for done in range(places):
-        launch(count_next_digit, (lines * parts,), keys, *counts, k, done, share, order, size)
+        launch(count_next_digit, (lines * parts,), keys, *counts, k, done, tiles, order, size)
     kept = _allocate_kept(schedule, keys, k)
-    launch(select_by_digits, (lines * parts,), tuple(sources), kept, *counts, share, order, size)
+    launch(select_by_digits, (lines * parts,), tuple(sources), kept, *counts, tiles, order, size)
     return kept
