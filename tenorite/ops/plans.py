@@ -165,11 +165,13 @@ class Schedule:
         kernel = with_options(kernel, early_launch=True)
         self.steps.append(Step(kernel, (blocks, 1, 1), threads, args, shared, cluster))
 
-    def launch_tiles(self, kernel: Kernel, grid: Shape, *args: object, **options: object) -> None:
+    def launch_tiles(
+        self, kernel: Kernel, grid: Shape, *args: object, cluster: Any = None, **options: object
+    ) -> None:
         """Add a launch of a tile kernel. `options`, such as `warps`, replace the kernel's own."""
         x, y, z, *_ = *grid, 1, 1
         kernel = with_options(kernel, early_launch=True, **options)
-        self.steps.append(Step(kernel, (x, y, z), None, args, 0, None))
+        self.steps.append(Step(kernel, (x, y, z), None, args, 0, cluster))
 
     def launch_over(self, kernel: Kernel, threads: int, *args: object) -> None:
         """Add a launch of at least this many threads."""

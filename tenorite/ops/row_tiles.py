@@ -1,8 +1,9 @@
 """Cuts the rows of an array into tiles, for the kernels that work along its last axis.
 
 A tile holds several short rows, one longer row, or a *chunk* of a row that is longer still. What a
-kernel needs to know of a whole row, such as its maximum, is a *summary*: a tuple of numbers. For
-long rows, `add_summaries` finds that of each chunk, and the kernel that follows merges them.
+kernel needs to know of a whole row, such as its maximum, is a *summary*: a tuple of numbers. The
+chunks of a long row each have one, and a kernel merges them. If the row fits a cluster, its blocks
+exchange them. Otherwise an earlier kernel, which `add_summaries` adds, leaves them in memory.
 """
 
 import math
@@ -19,6 +20,7 @@ from tenorite.types.core import F32, F64, Scalar
 
 MAX_CHUNKS = 32
 """A warp merges this many summaries of a row, with no barrier."""
+_MAX_CLUSTER, _FINE_BOUND = 8, 32
 _MIN_THREADS, _CHUNK_THREADS, _MAX_THREADS = 128, 256, 1024
 _FEW_ELEMENTS, _BUSY_THREADS = 8, 512
 """A thread takes few elements, unless each multiprocessor would still have this many threads."""
@@ -33,6 +35,8 @@ class Part(NamedTuple):
     chunk: int
     start: int
     """The first column."""
+    chunks: int
+    """How many chunks a row has."""
 
     @property
     def index(self) -> Any:
@@ -46,6 +50,20 @@ class Part(NamedTuple):
         """Return the summaries of all the chunks of these rows."""
         return [array[*self.outer, self.rows, :MAX_CHUNKS] for array in arrays]
 
+    def exchange(self, *summary: Any) -> Any:
+        """Return the summaries of all of a cluster's chunks, given this block's own."""
+        count, dtype = len(summary), summary[0].dtype
+        own, gathered = tn.shared((count, 1), dtype), tn.shared((count, _MAX_CLUSTER), dtype)
+        for n, number in enumerate(summary):
+            own[n, None] = number
+        for thread in tn.threads():
+            field, rank = divmod(thread, _MAX_CLUSTER)
+            tn.cluster.sync()
+            if field < count and rank < self.chunks:
+                gathered[field, rank] = tn.cluster.peer(own, rank)[field, 0]
+            tn.cluster.sync()
+        return [gathered[n, None, : self.chunks] for n in range(count)]
+
 
 class Tiling(NamedTuple):
     """The shape of a tile. Its methods serve both planners and kernels."""
@@ -58,6 +76,12 @@ class Tiling(NamedTuple):
     """With more than 1, a tile has a third axis, which spans this many matrices."""
     by_columns: tn.Const[bool] = False
     """Whether neighbouring blocks take other rows, which suits a column-major array."""
+    is_clustered: tn.Const[bool] = False
+    """Whether the blocks of each row form a cluster."""
+    lengths: tn.Const[Any] = None
+    """The least and the greatest length of a whole row, if the kernel is to rely on them.
+
+    It then needs no masks below the first, and no registers above the second."""
 
     def chunks(self, shape: Shape) -> int:
         return 1 if self.width is None else tn.cdiv(shape[-1], self.width)
@@ -76,9 +100,16 @@ class Tiling(NamedTuple):
         if self.depth > 1:
             outer = [*outer[:-1], tn.span(outer[-1], self.depth)]
         if self.width is None:
-            return Part(tuple(outer), tn.span(rows, self.height), slice(None), 0, 0)
-        columns = tn.span(chunk, self.width)
-        return Part(tuple(outer), tn.span(rows, self.height), columns, chunk, columns.start)
+            return Part(tuple(outer), tn.span(rows, self.height), self._whole(shape[-1]), 0, 0, 1)
+        columns, chunks = tn.span(chunk, self.width), self.chunks(shape)
+        return Part(tuple(outer), tn.span(rows, self.height), columns, chunk, columns.start, chunks)
+
+    def _whole(self, length: int) -> slice:
+        if self.lengths is None:
+            return slice(None)
+        if length < self.lengths[0]:
+            raise ValueError("these rows are too short for their tiling")
+        return slice(self.lengths[1])
 
     def part(self, shape: Shape, block: int) -> Part:
         if self.width is None:
@@ -95,12 +126,16 @@ class Tiling(NamedTuple):
             return self.part(shape, block)
         return self.part(shape, max(tn.grid_dim.x - 1 - block, 0))
 
+    def cluster(self, shape: Shape) -> int | None:
+        return plans.decide(tn.cdiv, shape[-1], self.width) if self.is_clustered else None
+
     def launch(
         self, schedule: Schedule, kernel: Kernel, shape: Shape, *args: object, **options: object
     ) -> None:
         """Add a launch with a block for each tile. The tiling is the kernel's last argument."""
         grid = (self.groups(shape) * self.chunks(shape),)
-        schedule.launch_tiles(kernel, grid, *args, self, warps=self.warps, **options)
+        options |= {"warps": self.warps, "cluster": self.cluster(shape)}
+        schedule.launch_tiles(kernel, grid, *args, self, **options)
 
 
 def _unravel(linear: int, counts: Shape) -> Any:
@@ -135,6 +170,17 @@ def choose_tiling(schedule: Schedule, shape: Shape, elements: int, max_threads: 
     return plans.decide(_tiling_for, rows, shape[-1], elements, max_threads, multiprocessors)
 
 
+def choose_resident_tiling(
+    schedule: Schedule, shape: Shape, elements: int, max_threads: int
+) -> Tiling:
+    """Like `choose_tiling`, but keep a long row in the registers of a cluster, if it fits one."""
+    if schedule.device.capability >= 90 and shape[-1] > elements * 2 * _CHUNK_THREADS:
+        for threads in _CHUNK_THREADS, 2 * _CHUNK_THREADS:
+            if shape[-1] <= elements * threads * _MAX_CLUSTER:
+                return Tiling(1, elements * threads, threads // 32, is_clustered=True)
+    return choose_tiling(schedule, shape, elements, max_threads)
+
+
 def _tiling_for(
     rows: int, length: int, elements: int, max_threads: int, multiprocessors: int
 ) -> Tiling:
@@ -143,10 +189,14 @@ def _tiling_for(
         max_threads = min(max_threads, 2 * _CHUNK_THREADS)
     if bound > elements * max_threads:
         return Tiling(1, elements * _CHUNK_THREADS, _CHUNK_THREADS // 32)
+    lengths = None
     if rows * bound < multiprocessors * _BUSY_THREADS * elements:
         elements = max(min(elements, _FEW_ELEMENTS), bound // min(max_threads, _BUSY_THREADS))
+    elif length < bound and bound >= _FINE_BOUND:  # so much work repays a few more variants
+        most = length + -length % (step := bound // 8)
+        lengths = most if length == most else most - step + 1, most
     threads = min(max(bound // elements, _MIN_THREADS), _MAX_THREADS)
-    return Tiling(max(threads * elements // bound, 1), None, threads // 32)
+    return Tiling(max(threads * elements // bound, 1), None, threads // 32, lengths=lengths)
 
 
 @tn.tile_kernel(checks=False)
@@ -175,9 +225,9 @@ def add_summaries(
 ) -> tuple[View, ...] | None:
     """Summarise the chunks, and merge them until each row has at most `MAX_CHUNKS` summaries.
 
-    Return an array for each number of a summary, or None if the rows are whole.
+    Return an array for each number of a summary, or None if the tiling needs none.
     """
-    if tiling.width is None:
+    if tiling.width is None or tiling.is_clustered:
         return None
     shape = sources[0].shape
     counts = *shape[:-1], tiling.chunks(shape)

@@ -89,7 +89,9 @@ def _plan(op_name: str, given: dict[str, bool], eps: list[float], schedule: Sche
     (out,) = schedule.results(_result_shape(op_name, given, *[x.shape for x in schedule.inputs]))
     real = row_tiles.accumulator_for(schedule.given)
     x, out = row_tiles.as_rows(x, out)
-    tiling = row_tiles.choose_tiling(schedule, x.shape, _THREAD_BYTES // real.size, _MAX_THREADS)
+    tiling = row_tiles.choose_resident_tiling(
+        schedule, x.shape, _THREAD_BYTES // real.size, _MAX_THREADS
+    )
     if op_name == "softmax":
         return _add_softmax(schedule, x, out, real, tiling)
     affine = {name: arrays.pop(0) for name in compress(given, given.values())}

@@ -40,7 +40,7 @@ def _softmax_gradient(y: Any, dy: Any, *, out: Any) -> Any:
 def _plan_softmax(schedule: Schedule) -> None:
     real = row_tiles.accumulator_for(schedule.given)
     y, dy, dx = row_tiles.as_rows(*schedule.given)
-    tiling = row_tiles.choose_tiling(
+    tiling = row_tiles.choose_resident_tiling(
         schedule, y.shape, _THREAD_BYTES // real.size, _SOFTMAX_THREADS
     )
     summary_of, merge = exponentials.Products(real.dtype.type), exponentials.merge_products
@@ -87,7 +87,9 @@ def _plan_norm(
     results = dict(zip(wanted, schedule.results(*[inputs[name].shape for name in wanted])))
     real, weight = row_tiles.accumulator_for(schedule.inputs), inputs.get("weight")
     x, dy, dx = row_tiles.as_rows(inputs["x"], inputs["dy"], results.get("x", inputs["x"]))
-    tiling = row_tiles.choose_tiling(schedule, x.shape, _THREAD_BYTES // real.size, _NORM_THREADS)
+    tiling = row_tiles.choose_resident_tiling(
+        schedule, x.shape, _THREAD_BYTES // real.size, _NORM_THREADS
+    )
     norm, fields = moments.Norm.with_eps(eps, centred, real.dtype.type), moments.BACKWARD_FIELDS
     summaries = row_tiles.add_summaries(
         schedule, norm, moments.merge_moments, [x, dy, weight], [real] * fields, tiling
@@ -102,7 +104,13 @@ def _plan_norm(
     }
     args = x, dy, weight, dx if needs[0] else None, sums.get("weight"), sums.get("bias"), summaries
     schedule.launch_tiles(
-        moments.norm_gradients, (chunks, stripes), *args, norm, tiling, warps=tiling.warps
+        moments.norm_gradients,
+        (chunks, stripes),
+        *args,
+        norm,
+        tiling,
+        warps=tiling.warps,
+        cluster=tiling.cluster(x.shape),
     )
     for name, rows in sums.items():
         tiled.add_passes(schedule, tiled.Sum(None, real.dtype.type), rows, (0,), results[name])

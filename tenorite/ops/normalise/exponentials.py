@@ -41,8 +41,11 @@ def softmax(
     part = tiling.last_first(x.shape, tn.block_idx.x)
     values = x[part.index].astype(real)
     if summaries is None:
-        weights = np.exp(values - row_max(values))
+        weights = np.exp(values - (top := row_max(values)))
         total = row_sum(weights)
+        if tiling.is_clustered:
+            highest, total = merge_exponentials(*part.exchange(top, total))
+            total = total * np.exp(highest - top)
     else:
         top, total = merge_exponentials(*part.summaries(summaries))
         weights = np.exp(values - top)
@@ -69,4 +72,6 @@ def softmax_gradient(
     part = tiling.last_first(y.shape, tn.block_idx.x)
     weights, gradient = y[part.index].astype(real), dy[part.index].astype(real)
     products = weights * gradient if summaries is None else part.summaries(summaries)[0]
+    if tiling.is_clustered:
+        (products,) = part.exchange(row_sum(products))
     dx[part.index] = weights * (gradient - row_sum(products))

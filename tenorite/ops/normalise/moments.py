@@ -33,9 +33,6 @@ class Moments(NamedTuple):
     covariance: Any = None
     """In a backward pass, the mean of that gradient times the deviation."""
 
-    def with_gradient(self, deviations: Any, gradient: Any) -> "Moments":
-        return self._replace(mean_gradient=_mean(gradient), covariance=_mean(gradient * deviations))
-
 
 def _mean(values: Any) -> Any:
     return row_sum(values) * (1 / values.dtype.type(values.shape[1]))
@@ -65,8 +62,8 @@ class Norm(NamedTuple):
         floor = max(math.sqrt(abs(eps)), float(np.finfo(real).smallest_normal))
         return Norm(real(floor), real(eps / floor / floor), centred, real)
 
-    def measure(self, values: Any) -> Any:
-        """Return the moments of a tile's rows, and its deviations."""
+    def measure(self, values: Any, gradient: Any) -> Any:
+        """Return the moments of a tile's rows, as a tuple, and its deviations."""
         scale = _inverse_power(np.abs(values).max(axis=1, keepdims=True, initial=self.floor))
         count, deviations = np.full_like(scale, values.shape[1]), values * scale
         mean = residual = np.zeros_like(scale)
@@ -75,11 +72,24 @@ class Norm(NamedTuple):
             deviations = deviations - mean
             residual = row_sum(deviations) / count  # a true division leaves a constant row at 0
             deviations = deviations - residual
-        return Moments(count, scale, mean, residual, _mean(deviations * deviations)), deviations
+        moments = count, scale, mean, residual, _mean(deviations * deviations)
+        if gradient is None:
+            return moments, deviations
+        return (*moments, _mean(gradient), _mean(gradient * deviations)), deviations
 
-    def deviations(self, values: Any, moments: Moments) -> Any:
+    def measure_rows(
+        self, values: Any, gradient: Any, part: Part, summaries: Arrays | None, tiling: Tiling
+    ) -> Any:
+        """Return the moments of the whole rows that a tile is part of, and its deviations."""
+        if summaries is None:
+            own, deviations = self.measure(values, gradient)
+            if not tiling.is_clustered:
+                return Moments(*own), deviations
+            moments = merge_moments(*part.exchange(*own))
+        else:
+            moments = merge_moments(*part.summaries(summaries))
         scaled = values * moments.scale
-        return scaled - moments.mean - moments.residual if self.centred else scaled
+        return moments, scaled - moments.mean - moments.residual if self.centred else scaled
 
     def rstd(self, moments: Moments) -> Any:
         """Return what normalises a deviation. `eps` must not underflow, as a variance may be 0."""
@@ -90,11 +100,10 @@ class Norm(NamedTuple):
         return values if weight is None else values * weight[part.columns].astype(self.real)
 
     def __call__(self, part: Part, x: Array, dy: Any = None, weight: Any = None) -> Any:
-        moments, deviations = self.measure(x[part.index].astype(self.real))
-        if dy is None:
-            return moments
-        gradient = self.weighted(dy[part.index].astype(self.real), weight, part)
-        return moments.with_gradient(deviations, gradient)
+        gradient = None
+        if dy is not None:
+            gradient = self.weighted(dy[part.index].astype(self.real), weight, part)
+        return self.measure(x[part.index].astype(self.real), gradient)[0]
 
 
 def merge_moments(*summaries: Any) -> Moments:
@@ -130,11 +139,7 @@ def normalise(
 ) -> None:
     part = tiling.last_first(x.shape, tn.block_idx.x)
     values = x[part.index].astype(norm.real)
-    if summaries is None:
-        moments, deviations = norm.measure(values)
-    else:
-        moments = merge_moments(*part.summaries(summaries))
-        deviations = norm.deviations(values, moments)
+    moments, deviations = norm.measure_rows(values, None, part, summaries, tiling)
     result = norm.weighted(deviations * norm.rstd(moments), weight, part)
     out[part.index] = result if bias is None else result + bias[part.columns].astype(norm.real)
 
@@ -159,12 +164,7 @@ def norm_gradients(
         part = tiling.part_of_group(x.shape, group, chunk)
         values, gradient = x[part.index].astype(norm.real), dy[part.index].astype(norm.real)
         weighted = norm.weighted(gradient, weight, part)
-        if summaries is None:
-            moments, deviations = norm.measure(values)
-            moments = moments.with_gradient(deviations, weighted)
-        else:
-            moments = merge_moments(*part.summaries(summaries))
-            deviations = norm.deviations(values, moments)
+        moments, deviations = norm.measure_rows(values, weighted, part, summaries, tiling)
         rstd = norm.rstd(moments)
         normal = deviations * rstd
         dweight, dbias = dweight + (gradient * normal).sum(axis=0), dbias + gradient.sum(axis=0)

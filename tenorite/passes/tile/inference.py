@@ -165,23 +165,27 @@ def _for_reducing(
 ) -> Layout:
     """Move the bits that are reduced into registers, where they need no shuffle and no barrier.
 
-    The warps, and then the lanes, take bits that are kept in their place. A thread keeps its run,
-    and enough neighbouring lanes keep theirs for the accesses to be efficient.
+    The lanes and the warps take bits that are kept in their place. A thread keeps its run, and
+    enough neighbouring lanes keep theirs for the accesses to be efficient. The registers get the
+    highest bits, so that all threads share the padding, and any that is certain costs nothing.
     """
+    adjacent = tile.log2(max(_MIN_ADJACENT_LANES, _SECTOR_BYTES // (run * item_size)))
     registers, threads = [*layout.registers], [*layout.threads]
-    adjacent = max(_MIN_ADJACENT_LANES, _SECTOR_BYTES // (run * item_size))
-    reduced = [
-        n
-        for n in reversed(range(tile.log2(adjacent), len(threads)))
-        if threads[n] and not any(op.image(threads[n]) for op in reductions)
-    ]
-    kept = [
-        n
-        for n in reversed(range(tile.log2(run), len(registers)))
-        if all(op.image(registers[n]) for op in reductions)
-    ]
-    for thread, register in zip(reduced, kept, strict=False):
-        threads[thread], registers[register] = registers[register], threads[thread]
+
+    def is_reduced(bit: int) -> bool:
+        return bool(bit) and not any(op.image(bit) for op in reductions)
+
+    spread = [n for n in range(adjacent, len(threads)) if is_reduced(threads[n])]
+    movable = range(tile.log2(run), len(registers))
+    for n in reversed(movable):
+        if spread and all(op.image(registers[n]) for op in reductions):
+            thread = spread.pop()
+            threads[thread], registers[n] = registers[n], threads[thread]
+    held = [n for n in movable if is_reduced(registers[n])]
+    bits = iter(sorted([*(threads[n] for n in spread), *(registers[n] for n in held)]))
+    for places, positions in (threads, spread), (registers, held):
+        for n in positions:
+            places[n] = next(bits)
     lanes, warps = threads[: tile.LANE_BITS], threads[tile.LANE_BITS :]
     return Layout(tuple(registers), tuple(lanes), tuple(warps))
 

@@ -70,15 +70,25 @@ def _has_many_narrow_runs(runs: Runs) -> bool:
 
 def _addressing(
     state: Lowering, op: tile.Access, value: SSAValue, runs: Runs
-) -> tuple[SSAValue, Callable[[Word], list[SSAValue]]]:
-    """Return a view, and a function from a run's number to its indices there."""
-    shape, threads = tile.tile_of(value).shape, tile.layout_of(value).threads
-    view, order = _view(state.code, op)
-    if _has_many_narrow_runs(runs):  # from the thread's first element, each index is a constant
-        for axis, index in enumerate(_indexer(state, shape, order, threads, ())(0)):
-            view = state.code.offset_view(view, axis, index)
-        threads = ()
-    return view, _indexer(state, shape, order, threads, runs.others)
+) -> Callable[[Word], tuple[SSAValue, list[SSAValue]]]:
+    """Return a function from a run's number to a view, and the run's indices there."""
+    code, shape, threads = state.code, tile.tile_of(value).shape, tile.layout_of(value).threads
+    view, order = _view(code, op)
+    if not _has_many_narrow_runs(runs):
+        indices = _indexer(state, shape, order, threads, runs.others)
+        return lambda number: (view, indices(number))
+    # A thread's runs in one row are then at constant distances from one address.
+    for axis, index in enumerate(_indexer(state, shape, order, threads, ())(0)):
+        view = code.offset_view(view, axis, index)
+    steps = _indexer(state, shape, order, (), runs.others)
+
+    def find(number: Word) -> tuple[SSAValue, list[SSAValue]]:
+        row, (*outer, column) = view, steps(number)
+        for axis, index in enumerate(outer):
+            row = code.offset_view(row, axis, index)
+        return row, [*[code.constant(0)] * len(outer), column]
+
+    return find
 
 
 def _masks(
@@ -86,17 +96,15 @@ def _masks(
 ) -> Iterator[Callable[[Word], list[SSAValue]]]:
     """Yield the masks for each version of an access, while that version is being emitted.
 
-    With many runs, one branch skips the masks of the axes along which a thread is likely to have no
-    padding: those that are cut into spans, and those that the warps share out.
+    With many runs, one branch skips the masks of the axes that are cut into spans, along which a
+    thread is likely to have no padding.
     """
     shape, layout = tile.tile_of(value).shape, tile.layout_of(value)
     extents = ragged(shape, dict(enumerate(op.extents)))
     likely = [
         axis
         for axis in extents
-        if op.axes[axis] == -1
-        or constant_value(op.origin[op.axes[axis]]) is None
-        or any(tile.coordinate(shape, axis, bit) for bit in layout.warps)
+        if op.axes[axis] == -1 or constant_value(op.origin[op.axes[axis]]) is None
     ]
     varies = any(tile.coordinate(shape, axis, bit) for axis in likely for bit in runs.others)
     if not (varies and _has_many_narrow_runs(runs)):
@@ -115,11 +123,11 @@ def _load(state: Lowering, op: tile.LoadOp) -> Registers:
     if op.stretched:
         return _load_clamped(state, op)
     code, element, runs = state.code, tile.tile_of(op.result).element, _runs(op, op.result)
-    view, indices = _addressing(state, op, op.result, runs)
+    find = _addressing(state, op, op.result, runs)
     result = registers.allocate(code, runs.run + runs.others, element, op.result.name_hint)
     for mask in _masks(state, op, op.result, runs):
         for number in code.repeat(runs.count):
-            run = code.read_if(mask(number), view, indices(number), runs.width)
+            run = code.read_if(mask(number), *find(number), runs.width)
             runs.put(code, result, number, run)
     return result
 
@@ -216,13 +224,13 @@ def _or_zeros(state: Lowering, view: SSAValue, is_real: SSAValue) -> SSAValue:
 def _store(state: Lowering, op: tile.StoreOp) -> None:
     code, value = state.code, op.operands[0]
     get_run = (runs := _runs(op, value)).reader(code, state[value])
-    view, indices = _addressing(state, op, value, runs)
+    find = _addressing(state, op, value, runs)
     owners = state.owners(tile.layout_of(value))
     for mask in _masks(state, op, value, runs):
         for number in code.repeat(runs.count):
             run = get_run(number)
             with code.when(*owners, *mask(number)):
-                (code.atomic_add if op.adds else code.write)(view, indices(number), run)
+                (code.atomic_add if op.adds else code.write)(*find(number), run)
 
 
 def _locate(
