@@ -30,6 +30,8 @@ from tenorite.ops.gemm.costs import WGMMA, Tiling, choose_tiling
 TILINGS = {
     "large": Tiling(128, 256, 64, 8, 4),
     "uneven": Tiling(128, 80, 64, 8, 4),
+    "paired": Tiling(64, 128, 64, 4, 4, cluster=(2, 1)),
+    "paired across": Tiling(128, 64, 64, 4, 4, splits=2, cluster=(1, 2)),
     "few rows": Tiling(16, 64, 128, 4, 4, is_swapped=True),
     "split": Tiling(48, 128, 64, 4, 3, splits=3, is_swapped=True),
     "misaligned": Tiling(64, 32, 64, 4, 1, splits=2, repacks=False),
@@ -42,13 +44,13 @@ def force(monkeypatch, forget_replays):
     return lambda tiling: monkeypatch.setattr(planner, "choose_tiling", lambda *fields: tiling)
 
 
-@pytest.mark.usually(name=["uneven", "split"], capability=[90], transposed=[(False, True)])
+@pytest.mark.usually(name=["paired", "split"], capability=[90], transposed=[(False, True)])
 @pytest.mark.parametrize("transposed", [(False, True), (True, False)])
 @pytest.mark.parametrize("capability", [90, 80])
 @pytest.mark.parametrize("name", TILINGS)
 def test_each_tiling_at_a_ragged_shape(pretend, force, name, capability, transposed):
     pretend(capability, multiprocessors=2)
-    force(TILINGS[name])
+    force(TILINGS[name] if capability == 90 else TILINGS[name]._replace(cluster=(1, 1)))
     m, n, k = 131, 261, 327
     a, b = normal((m, k), tn.bf16), normal((k, n), tn.bf16)
     padded = tn.to_device(np.ones((m + 1, 264), tn.bf16))

@@ -190,15 +190,15 @@ def _time_of_wave(problem: Problem, tiling: Tiling, blocks: int, tiles: int) -> 
     tile_m, tile_n, tile_k, _, stages, splits, is_swapped, _, repacks, cluster = tiling
     together = cdiv(blocks, problem.multiprocessors)
     height, width = (tile_n, tile_m) if is_swapped else (tile_m, tile_n)
+    products = float(height * (width + _EXTRA_COLUMNS))
     if unit.edge:  # with fewer than eight warps, nothing hides those reads
-        products = height * width + unit.edge * (height + width)
         busy = min(tiling.warps * together / 8, 1) ** 0.4
-        multiplying = 2 * products * tile_k / unit.flops_per_ns / busy
+        products = (height * width + unit.edge * (height + width)) / busy
     a_rows = tile_m / cluster[1] * (_STRADDLING if problem.a_straddles else 1)
     b_rows = tile_n / cluster[0] * (_STRADDLING if problem.b_straddles else 1)
     loaded = (a_rows + b_rows) * tile_k * unit.item_size
     trip = _smooth_max(
-        together * 2 * height * (width + _EXTRA_COLUMNS) * tile_k / unit.flops_per_ns,
+        together * 2 * products * tile_k / unit.flops_per_ns,
         together * loaded / (_FEED_RATE if repacks else _MISALIGNED_RATE),
         blocks * loaded / _L2_RATE,
         max(_LATENCY / max(stages - 1, 1), _STEP),

@@ -4,7 +4,7 @@ import math
 
 from tenorite import cdiv
 from tenorite.ops import plans
-from tenorite.ops.axes import merge_axes
+from tenorite.ops.axes import merge_axes, next_power_of_2
 from tenorite.ops.gemm import tiled
 from tenorite.ops.gemm.costs import Tiling, Unit, choose_tiling
 from tenorite.ops.gemm.scaling import Scales
@@ -13,6 +13,8 @@ from tenorite.ops.plans import ALIGNMENT, Passed, Schedule, View
 from tenorite.types.core import F32, F64, I32
 
 _CACHE_LINE = 128
+_SUMMED_TERMS = 8192
+"""A block that sums splits loads so many elements at once, unless the result is small."""
 
 
 def plan_product(
@@ -37,10 +39,11 @@ def plan_product(
         a, b, c = _stack_rows(a), _without_axis(b, -3), _stack_rows(c)
         period = rows if epilogue else None
     *batch, m, n = c.shape
-    misaligned = sum(x.size for x in (a, transposed(b)) if not has_aligned_rows(x))
-    sizes = math.prod(batch), m, n, a.shape[-1], c.element.size, misaligned * a.element.size
+    operands = a, transposed(b)
+    misaligned = sum(x.size for x in operands if not has_aligned_rows(x)) * a.element.size
+    sizes = math.prod(batch), m, n, a.shape[-1], c.element.size, misaligned
     limits = device.multiprocessors, device.max_shared_bytes
-    tiling = plans.decide(choose_tiling, unit, *sizes, *limits)
+    tiling = plans.decide(choose_tiling, unit, *sizes, *limits, *map(_straddles_lines, operands))
     launch_product(schedule, a, b, c, epilogue, tiling, unit, period, scales)
 
 
@@ -64,19 +67,28 @@ def launch_product(
         element = F64 if a.element is F64 else F32 if a.element.kind == "f" else I32
         target, finish = schedule.allocate(element, (tiling.splits, *c.shape)), (None, None)
         split_steps = cdiv(cdiv(a.shape[-1], tiling.tile_k), tiling.splits)
-    tiles = count_tiles(target.shape, tiling.tile_m, tiling.tile_n)
-    blocks = plans.compute(min, tiles, tiling.residents * schedule.device.multiprocessors)
+    size, slots = math.prod(tiling.cluster), tiling.residents * schedule.device.multiprocessors
+    blocks = size * plans.compute(min, count_tiles(target.shape, *tiling.patch), slots // size)
     constants = tiling.tile_m, tiling.tile_n, tiling.tile_k, tiling.is_swapped
     args = *operands, target, *finish, split_steps, *constants, scales if target is c else None
     options = {"warps": tiling.warps, "stages": tiling.stages, "max_sm": unit.max_sm}
-    schedule.launch_tiles(tiled.gemm, (blocks,), *args, **options)
+    if size > 1:
+        options["cluster"] = size
+    schedule.launch_tiles(tiled.gemm, (blocks,), *args, *tiling.cluster, **options)
     if tiling.splits > 1:
-        # Each thread has 16 elements in flight, however many splits there are.
-        tile_splits = 4 if tiling.splits <= 4 else 16
-        size = 2048 // tile_splits
-        tile = (1, size) if c.shape[-1] > 64 else (size // 16, 16)
+        tile_splits, *tile = _tile_for_sum(schedule, c, tiling.splits)
         args = target, c, epilogue, period, tile_splits, *tile, scales
         schedule.launch_tiles(tiled.add_partials, (count_tiles(c.shape, *tile),), *args, warps=4)
+
+
+def _tile_for_sum(schedule: Schedule, c: View, splits: int) -> tuple[int, int, int]:
+    """Return the splits, rows and columns of a tile, which is large if the GPU still has enough."""
+    tile_splits = min(next_power_of_2(splits), 64)
+    size = _SUMMED_TERMS // tile_splits
+    if c.size < size * schedule.device.multiprocessors:
+        size = min(size, 256)
+    columns = min(size, 256) if c.shape[-1] > 64 else 16
+    return tile_splits, size // columns, columns
 
 
 def transposed(x: View) -> View:
@@ -91,6 +103,12 @@ def has_aligned_rows(x: View) -> bool:
     if x.misalignment or (strides.pop(dense) != 1 and x.shape[dense] != 1):
         return False
     return not any(stride * x.element.size % ALIGNMENT for stride in strides)
+
+
+def _straddles_lines(x: View) -> bool:
+    """Return whether the kernel will read rows, or columns, that start inside cache lines."""
+    pitch = x.strides[-2 if x.strides[-1] == 1 else -1] * x.element.size
+    return has_aligned_rows(x) and pitch > _CACHE_LINE and pitch % _CACHE_LINE != 0
 
 
 def repacked(schedule: Schedule, x: View) -> View:
@@ -113,7 +131,7 @@ def with_aligned_rows(schedule: Schedule, x: View) -> View:
 
 
 def _merge_batch(a: View, b: View, c: View, *others: View) -> list[View]:
-    """Give the arrays the fewest batch axes. An operand has one element along any that it shares."""
+    """Give the arrays the fewest batch axes. An operand has one element along a shared one."""
     batch, arrays = c.shape[:-2], (a, b, c, *others)
     if math.prod(batch) == 1:
         return [x.with_axes(x.shape[-2:], x.strides[-2:]) for x in arrays]
