@@ -180,7 +180,7 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (flash.tiled.attend, (*CAUSAL, None, FLAGS, 1, VARIANT), "sm_80"),
         (
             flash.warp_specialised.attend,
-            (*CAUSAL, 0, Shapes(2, 128, 128, 128, 2, 2, 128)),
+            (*CAUSAL, 0, Shapes(2, 128, 128, 128, 2, 2, 128, True)),
             "sm_90a",
         ),
         (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),

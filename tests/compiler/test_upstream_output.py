@@ -214,7 +214,7 @@ CAUSAL = (*[HEADS] * 4, None, Problem(tn.f32(1), 0, *[None] * 6))
 TENSOR_KERNELS = {
     "gemm": (gemm.pipelined.gemm, (*FACTORS, None, False, False, True, 64, 3)),
     "gemm_90": (gemm.warp_specialised.gemm, (*FACTORS, None, False, False, 256, 2, True)),
-    "flash_90": (flash.warp_specialised.attend, (*CAUSAL, 0, Shapes(2, 128, 64, 64, 2, 2, 64))),
+    "flash_90": (flash.warp_specialised.attend, (*CAUSAL, 0, Shapes(2, 128, 64, 64, 2, 2, 64, False))),
 }
 
 

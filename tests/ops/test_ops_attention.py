@@ -14,7 +14,7 @@ from operator_support import LAYOUTS, derandomised, with_layout, zeros
 
 import tenorite as tn
 from tenorite.ops import flash
-from tenorite.ops.flash import arguments, blocks, forward, intervals
+from tenorite.ops.flash import arguments, blocks, costs, intervals
 from tenorite.ops.flash.problem import Problem
 
 rng = np.random.default_rng(3)
@@ -68,7 +68,8 @@ def test_attention_at_any_length(pretend, launched, capability, name):
 @pytest.mark.usually(tiles=[9])
 def test_long_causal_tiles_are_paired_with_short_ones(pretend, monkeypatch, tiles):
     pretend(90, multiprocessors=2)
-    monkeypatch.setattr(forward, "choose_order", lambda *sizes: flash.warp_specialised.IN_PAIRS)
+    choice = costs.fit_shapes(2, 128, 64, 64, HOPPER[1]), flash.warp_specialised.IN_PAIRS
+    monkeypatch.setattr(costs, "choose_shapes", lambda *sizes: choice)
     check(*Sizes(1, tiles // 2 + 1, 1, 150, 150, 64, 64).draw(tn.f16), causal=True)
 
 
@@ -300,7 +301,8 @@ def test_attention_refuses_f32_and_old_gpus(pretend):
 
 def test_the_tiles_of_every_dim_fit_shared_memory():
     for dim, v_dim in np.ndindex(16, 16):
-        shapes = forward.choose_shapes(64, 4096, 4096, 16 * dim + 9, 16 * v_dim + 9, False, *HOPPER)
+        sizes = costs.Sizes(64, 8, 4096, 4096, 16 * dim + 9, 16 * v_dim + 9, None)
+        shapes, _ = costs.choose_shapes(*HOPPER, *sizes)
         assert (shapes.dim, shapes.v_dim) == (16 * dim + 16, 16 * v_dim + 16)
         assert shapes.shared_bytes <= HOPPER[1]
 

@@ -1,7 +1,7 @@
 """`tn.ops.attention`, by FlashAttention: the scores come a tile at a time, and are never stored.
 
 arguments, planning   check a call, and describe it as the `Problem` that all the kernels take
-forward               chooses between `tiled` and `warp_specialised`, the kernels for many queries
+forward, costs        choose between `tiled` and `warp_specialised`, the kernels for many queries
 decoding              plans `decoding_kernels`, which take few queries
 backward              plans `backward_kernels`, which compute the gradients
 blocks, intervals     list the blocks of a mask that a kernel must visit
@@ -52,7 +52,7 @@ def attention(
     sequences = {"lengths": lengths, "query_lengths": query_lengths, "pages": pages}
     call = arguments.check(q, k, v, causal=causal, scale=scale, mask=mask, score=score, **sequences)
     return_lse = host.check_flag("attention", "return_lse", return_lse)
-    inputs, order = call.inputs, result_order(call.inputs[0].shape, call.inputs[0].layout.strides)
+    inputs, order = call.inputs, result_order(call.inputs[0].shape, call.inputs[0].strides)
     shape = *inputs[0].shape[:3], inputs[2].shape[3]
     like = next((x for x in inputs[:3] if x.arg.device), inputs[0])
     results = [host.prepare_output("attention", out, shape, [like], (F16, BF16, F32), order=order)]

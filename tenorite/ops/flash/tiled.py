@@ -73,11 +73,14 @@ def attend(
 ) -> None:
     """`are_right` gets whether each query can do without `repair`."""
     shape = *q.shape[:2], tn.cdiv(q.shape[2], variant.tile_q)
-    first, count = tn.block_idx.x, int(tn.u32(shape[0]) * tn.u32(shape[1]) * tn.u32(shape[2]))
-    for index in range(first, count, tn.grid_dim.x) if variant.is_persistent else (first,):
+    block, count = tn.block_idx.x, int(tn.u32(shape[0]) * tn.u32(shape[1]) * tn.u32(shape[2]))
+    for turn in range(tn.cdiv(count, tn.grid_dim.x)) if variant.is_persistent else (0,):
         with tn.unchecked():
-            place = _locate_tile(index, shape, section)
-        _attend_to_tile((q, k, v, out, lse, are_right), problem, blocks, place, variant)
+            # The blocks take their turns back and forth, which evens out tiles that get shorter.
+            index = turn * tn.grid_dim.x + (tn.grid_dim.x - 1 - block if turn % 2 else block)
+            place = _locate_tile(min(index, count - 1), shape, section)
+        if index < count:
+            _attend_to_tile((q, k, v, out, lse, are_right), problem, blocks, place, variant)
 
 
 def _locate_tile(index: int, shape: Any, section: int) -> tuple[int, int, int]:

@@ -23,6 +23,11 @@ IN_ORDER, LONGEST_FIRST, IN_PAIRS = range(3)
 """The ways to deal tiles to blocks. A pair is a long causal tile and a short one."""
 _SLOTS = 8
 """The producer passes each `Work` in a ring of this size, which outlasts its lead."""
+_SLACK = 8
+"""A query keeps its top score until another is this many powers of two higher, as then its sums
+rarely need rescaling. Its weights can still be `f16`."""
+REGISTERS = {2: (40, 232), 3: (32, 160), 4: (32, 112)}
+"""By the number of consumers, the registers of a producer's thread and of a consumer's."""
 
 
 class Shapes(NamedTuple):
@@ -36,8 +41,8 @@ class Shapes(NamedTuple):
     q_stages: int
     store_width: int
     """How many columns of the result go through shared memory at a time."""
-    slack: int = 0
-    takes_turns: bool = True
+    overlaps: bool
+    """Whether `P @ V` takes so long that it should run on under the exponentials."""
 
     @property
     def shared_bytes(self) -> int:
@@ -80,6 +85,10 @@ def hide_keys(scores: Fragment, gap: Any, count: Any) -> Fragment:
         return np.where(tn.i32(j - left) <= limit, score, -math.inf)
 
     return scores.map_indexed(mask)
+
+
+def exponentiate(scores: Fragment, factor: Any, top: Any) -> Fragment:
+    return scores.map(lambda score, shift: tn.fast.exp2(tn.fma(score, factor, shift)), -top)
 
 
 @tn.kernel(block=384, checks=False)
@@ -161,11 +170,11 @@ def attend(
     def consume(consumer: int) -> None:
         zeros = tn.wgmma.zeros((64, shapes.v_dim)).result()
         total, p = zeros, tn.wgmma.zeros((64, tile_k)).result().astype(q.dtype)
-        mass = zeros.fold(operator.add)
-        lowest = mass.reduce(np.fmax) - math.inf
+        mass = no_mass = tn.wgmma.zeros((64, 8)).result()
+        lowest = no_mass.reduce(np.fmax) - math.inf
         top, turn, step, key = lowest, tn.u32(0), tn.u32(0), tn.i32(0)
         row, stop = tn.i32(0), tn.i32(0)
-        if shapes.takes_turns and consumer == consumers - 1:
+        if consumers > 1 and consumer == consumers - 1:
             tn.block.arrive(1, 256)  # consumer 0 has the first turn
         k_pipe.wait(0)
         v_pipe.wait(0)
@@ -175,11 +184,11 @@ def attend(
                 _, _, row, stop = read_work(turn)
             q_part = queries[turn % shapes.q_stages].part((64, shapes.dim), consumer, 0)
             stage = step % shapes.stages
-            if shapes.takes_turns:
+            if consumers > 1:
                 tn.block.sync(1 + consumer, 256)
             qk = tn.wgmma.multiply(q_part, keys[stage].T)
             pv = tn.wgmma.multiply(p, values[stage], total)
-            if shapes.takes_turns:
+            if consumers > 1:
                 tn.block.arrive(1 if consumer == consumers - 1 else 2 + consumer, 256)
             scores = qk.result(pending=1)
             k_pipe.release(step, fence=False)
@@ -189,28 +198,27 @@ def attend(
             if key + tile_k > key_count or (gap is not None and gap < tile_k - 1):
                 scores = hide_keys(scores, gap, key_count - key)
             old = lowest if key == 0 else top
-            new = np.fmax(old, scores.reduce(np.fmax) * factor)
-            if shapes.slack:
-                new = np.where(new > old + shapes.slack, new, old)
-            weights = scores.map(lambda x, base: tn.fast.exp2(tn.fma(x, factor, base)), -new)
-            added, fade = weights.fold(operator.add), tn.fast.exp2(old - new)
+            new = scores.fold(np.fmax).reduce(np.fmax) * factor
+            new = np.where(new > old + _SLACK, new, old)
+            if shapes.overlaps:
+                scores = exponentiate(scores, factor, new)
             # ptxas would move the wait for the product above the softmax, were these not between.
             if stop:
                 k_pipe.wait(step + 1)
                 v_pipe.wait(step + 1)
             total = pv.result()
             v_pipe.release(step, fence=False)
-            p = weights.astype(q.dtype)
             if key == 0:
                 if turn:
                     finish(read_work(turn - 1), consumer, total, top, mass.reduce(operator.add))
                 if stop == 0:
                     break
-                total, mass = zeros, added
-            else:
-                if not shapes.slack or tn.warp.any(min(fade) != 1):
-                    total = total * fade
-                mass = mass * fade + added
+                total, mass = zeros, no_mass
+            elif tn.warp.any(any(new != old)):
+                fade = tn.fast.exp2(old - new)
+                total, mass = total * fade, mass * fade
+            weights = scores if shapes.overlaps else exponentiate(scores, factor, new)
+            p, mass = weights.astype(q.dtype), mass + weights.fold(operator.add)
             top, step, key = new, step + 1, key + tile_k
             if key >= stop:
                 turn, key = turn + 1, tn.i32(0)
@@ -219,10 +227,10 @@ def attend(
     warpgroup = tn.wgmma.group()
     if warpgroup == 0:
         if consumers > 1:
-            tn.wgmma.shrink_registers(40 if consumers == 2 else 32)
+            tn.wgmma.shrink_registers(tn.comptime(REGISTERS[consumers][0]))
         if tn.thread_idx.x == 0:
             produce()
     else:
         if consumers > 1:
-            tn.wgmma.grow_registers(232 if consumers == 2 else 160)
+            tn.wgmma.grow_registers(tn.comptime(REGISTERS[consumers][1]))
         consume((warpgroup - 1) & 3)
