@@ -132,3 +132,14 @@ def test_second_derivatives(hopper):
     ends = torch.tensor([2, 5])
     product = lambda a, b: ops.grouped_matmul(a, b, ends)  # noqa: E731
     assert torch.autograd.gradgradcheck(product, (a, b), fast_mode=True)
+
+
+@pytest.mark.thorough
+def test_gradients_under_torch_compile(hopper):
+    torch = pytest.importorskip("torch")
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((20, 16), (3, 16, 8))]
+    ends = torch.tensor([4, 4, 18])
+    loss = lambda a, b: ops.grouped_matmul(a, b, ends).sum()  # noqa: E731
+    compiled = torch.compile(loss, backend="aot_eager", fullgraph=True)
+    expected = torch.autograd.grad(in_torch(torch, *inputs, ends).sum(), inputs)
+    torch.testing.assert_close(torch.autograd.grad(compiled(*inputs), inputs), expected)

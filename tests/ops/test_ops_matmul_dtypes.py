@@ -147,3 +147,12 @@ def test_a_scale_that_needs_a_gradient_is_not_silently_detached(hopper):
     assert result.dtype == torch.bfloat16 and (result == 16).all()
     with pytest.raises(NotImplementedError, match="8-bit operands has no gradient"):
         result.sum().backward()
+
+
+@pytest.mark.thorough
+def test_scales_under_torch_compile(hopper):
+    torch = pytest.importorskip("torch")
+    a, scale = torch.ones(4, 32).to(torch.float8_e4m3fn), torch.arange(4.0)
+    product = lambda a, scale: ops.matmul(a, a.T, a_scale=scale, b_scale=0.5) + 1  # noqa: E731
+    result = torch.compile(product, backend="aot_eager", fullgraph=True)(a, scale)
+    assert result.tolist() == [[1 + 16 * row] * 4 for row in range(4)]

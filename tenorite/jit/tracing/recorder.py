@@ -37,13 +37,13 @@ def record_operator(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     return results if kwargs.get("out") is None else kwargs["out"]
 
 
-def _autocast(a: Any, b: Any, **kwargs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+def _autocast(a: Any, b: Any, *rest: Any, **kwargs: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
     """Convert two tensors as the operator would, as autocast is off when a compiled graph runs."""
     if isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor) and a.dtype != b.dtype:
         if a.device.type != "meta" and torch.is_autocast_enabled(a.device.type):
             dtype = torch.get_autocast_dtype(a.device.type)
-            a, b = [x if x.dtype == torch.float64 else x.to(dtype) for x in (a, b)]
-    return (a, b), kwargs
+            a, b = [x if x.element_size() in (1, 8) else x.to(dtype) for x in (a, b)]
+    return (a, b, *rest), kwargs
 
 
 def _record(callee: Any, setup: Setup, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

@@ -54,10 +54,10 @@ def matmul(
     objects: list[Any] = []
     if epilogue is not None:
         epilogue = functions.prepare("matmul", "epilogue", epilogue, objects)
-    inputs, shape = [a, b, *arrays], _result_shape(a.shape, b.shape)
+    inputs, shape = [a, b, *arrays.values()], _result_shape(a.shape, b.shape)
     sums, default, allowed = _result_types(a.element, bool(arrays or numbers))
     result = host.prepare_output("matmul", out, shape, inputs, allowed, default.dtype)
-    names, operands = tuple(x.arg.parameter for x in arrays), (*inputs, result)
+    names, operands = tuple(arrays), (*inputs, result)
     if recording.may_be_needed(operands, objects) and recording.can_carry_gradient(result):
         captured = [] if epilogue is None else Captures(epilogue, *_check(epilogue, sums)).tensors
         if recording.is_needed(operands, captured):

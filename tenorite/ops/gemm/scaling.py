@@ -34,9 +34,9 @@ class Scales(NamedTuple):
         return self._replace(rows=rows, columns=None if self.columns is None else views[-1])
 
 
-def check(a: host.Operand, **scales: object) -> tuple[list[host.Operand], dict[str, Any]]:
-    """Return the scales that are arrays, and by name those that are numbers."""
-    arrays, numbers = [], {}
+def check(a: host.Operand, **scales: object) -> tuple[dict[str, host.Operand], dict[str, Any]]:
+    """Return, by name, the scales that are arrays and those that are numbers."""
+    arrays, numbers = {}, {}
     for name, value in scales.items():
         if value is None:
             continue
@@ -46,11 +46,11 @@ def check(a: host.Operand, **scales: object) -> tuple[list[host.Operand], dict[s
             host.check_finite("matmul", name, value)
             numbers[name] = value
         else:
-            arrays.append(host.check_array("matmul", name, value, host.FLOATS))
+            arrays[name] = host.check_array("matmul", name, value, host.FLOATS)
     return arrays, numbers
 
 
-def check_shape(name: str, shape: Shape, result: Shape) -> None:
+def _check_shape(name: str, shape: Shape, result: Shape) -> None:
     """Check an array of scales against the shape of the result's matrices, with their batch."""
     *batch, rows, columns = result
     full, line = ((*batch, rows, 1), rows) if name == "a_scale" else ((*batch, 1, columns), columns)
@@ -68,7 +68,7 @@ def describe(
     """Return the scales of a product, given the names of its arrays and of its numbers."""
     scalars, matrices = [], {}
     for name, view in zip(names, views, strict=True):
-        check_shape(name, view.shape, c.shape)
+        _check_shape(name, view.shape, c.shape)
         if view.size == 1:
             scalars.append(view.with_axes((), ()))
         else:
