@@ -44,7 +44,8 @@ def window_axes(size: Any, stride: Any, padding: Any, dilation: Any) -> tuple[Wi
     is_nested = isinstance(padding, tuple | list) and len(padding) == 2
     sides = padding if is_nested else [(n, n) for n in _pair("padding", padding, 0)]
     steps = _pair("size", size, 1), _pair("stride", stride, 1), _pair("dilation", dilation, 1)
-    axes = tuple(WindowAxis(*own, *_pair("padding", side, 0)) for *own, side in zip(*steps, sides, strict=True))
+    ends = zip(*(_pair("padding", side, 0) for side in sides), strict=True)
+    axes = tuple(map(WindowAxis, *steps, *ends))
     if any(axis.reach > MAX_REACH for axis in axes):
         raise ValueError(f"dilation must leave a window at most {MAX_REACH} elements across")
     return axes
@@ -53,7 +54,7 @@ def window_axes(size: Any, stride: Any, padding: Any, dilation: Any) -> tuple[Wi
 def im2col(
     images: Any,
     windows: slice,
-    tap: tuple[int, int],
+    tap: tuple[Any, Any],
     size: Any,
     stride: Any = 1,
     padding: Any = 0,

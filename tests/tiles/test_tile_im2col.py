@@ -74,3 +74,25 @@ def test_a_derivative_is_refused():
     x, out = images(3, 5, 4, 3), np.ones((48, 3), np.float32)
     with pytest.raises(tn.CompileError, match="im2col"):
         gather.backward.over(3)(tn.Dual(x, x.copy()), tn.Dual(out, out.copy()), 0, 0)
+
+
+@pytest.mark.thorough
+def test_a_view_of_an_array_has_windows_of_its_own(device):
+    @tn.tile_kernel
+    def kernel(planes, out):
+        for windows in tn.spans(len(out), 16):
+            x = planes.transpose(0, 2, 3, 1)[1:, :, 1:, ::-1]
+            out[windows] = tn.im2col(x, windows, (1, 1), *WINDOW)
+
+    planes, out = images(3, 3, 5, 5), np.ones((24, 3), np.float32)
+    kernel.over(1)(planes, out)
+    assert (out == unfolded(planes.transpose(0, 2, 3, 1)[1:, :, 1:, ::-1])[:, 1, 1]).all()
+
+
+def test_a_thread_kernel_is_told_that_it_needs_tiles():
+    @tn.kernel
+    def kernel(x):
+        tn.im2col(x, slice(0, 8), (0, 0), 1)
+
+    with pytest.raises(tn.CompileError, match="gives a tile, so it needs"):
+        kernel[1, 1](images(1, 4, 4, 2))

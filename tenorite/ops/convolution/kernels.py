@@ -6,13 +6,13 @@ import numpy as np
 
 import tenorite as tn
 from tenorite.ops.convolution.windows import Window
-from tenorite.ops.type_aliases import Array, Function
+from tenorite.ops.type_aliases import Array
 
 
 class Ending(NamedTuple):
     """The epilogue, and the result's sizes, which give it an element's position."""
 
-    epilogue: Function
+    epilogue: Any
     rows: int
     columns: int
 
@@ -117,7 +117,7 @@ def implicit_gemm(
         names = group * filter_count + own
         result[pixels, filters] = finish(sums, numbers, names, ending)
         # A zero times another group's infinity is NaN, so such a tile is summed again, slowly.
-        if merged is not None and np.isnan(total.sum()):
+        if merged is not None and window is not None and np.isnan(total.sum()):
             channels = slice(group * blocks * tile_k, (group + 1) * blocks * tile_k)
             for few in tn.spans(min(pixels.stop, pixel_count), 4, start=pixels.start):
                 places = start + np.arange(pixel_count)[few]

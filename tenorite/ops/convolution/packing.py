@@ -168,7 +168,8 @@ def _padded_rows(schedule: Schedule, x: View, left: int, width: int, depth: int)
     (count, height), chunk = x.shape[:2], chunk_width(x.element)
     length = cdiv(width * depth, chunk) * chunk
     out = schedule.allocate(x.element, (count, height, length))
-    tile_m, tile_n = 8, _GATHERED // 8
+    tile_m = 8 if height > 2 else 1
+    tile_n = _GATHERED // tile_m
     if blocks := count * cdiv(height, tile_m) * cdiv(length, tile_n):
         schedule.launch_tiles(pad_rows, (blocks,), x, out, left, depth, tile_m, tile_n, warps=4)
     return out.with_axes((count, height, width * depth), out.strides)

@@ -33,7 +33,7 @@ def plan(settings: Settings, epilogue: Passed | None, schedule: Schedule) -> Non
     window, groups = plans.decide(window_for, settings, *w.shape[1:3]), settings.groups
     if not w.size:  # every sum is empty
         groups = 1
-    ending = epilogue and Ending(epilogue, *out.shape[1:3])  # type: ignore[arg-type]
+    ending = None if epilogue is None else Ending(epilogue, out.shape[1], out.shape[2])
     is_depthwise = w.shape[3] == 1 and w.shape[0] == groups > 1
     if is_depthwise and window.size[1] <= _MAX_DEPTHWISE_WIDTH:
         return plan_depthwise(schedule, x, w, out, window, ending)
@@ -128,7 +128,7 @@ def _launch(
     steps = cdiv(cdiv(channels // groups, tile_k) * taps, splits) if splits > 1 else None
     by_groups = permuted(split(out, 2, groups, filters), 0, 2, 1, 3)
     args = x, w, by_groups, ending, merged_groups if merged_groups > 1 else None, steps, window
-    registers = costs.registers_each(residents, warps) if 2 < residents < 9 else None
+    registers = costs.registers_each(residents, warps) if residents > 2 else None
     options = {"warps": warps, "stages": stages, "max_registers": registers}
     schedule.launch_tiles(
         kernels.implicit_gemm, (blocks,), *args, tile_m, tile_n, tile_k, **options

@@ -103,8 +103,9 @@ def traced_shape(settings: Settings, x: Sequence[Any], w: Sequence[Any]) -> tupl
     """Return the result's shape for a call that has been checked. Its sizes may be symbolic."""
     if settings.padding is None:
         return *x[:-3], w[0], *x[-2:]
-    axes = zip(w[2:], settings.stride, settings.dilation, settings.padding, x[-2:], strict=True)
-    return *x[:-3], w[0], *(WindowAxis(*own, *ends).slide.count(side) for *own, ends, side in axes)
+    ends = zip(*settings.padding, strict=True)
+    down, across = map(WindowAxis, w[2:], settings.stride, settings.dilation, *ends)
+    return *x[:-3], w[0], down.slide.count(x[-2]), across.slide.count(x[-1])
 
 
 def result_order(x: Any, x_strides: Sequence[Any], w: Any, w_strides: Sequence[Any]) -> Shape:

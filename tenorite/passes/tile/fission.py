@@ -29,7 +29,7 @@ from tenorite.types.core import Scalar
 Axes = frozenset[int]
 """The axes of a map along which a value may vary."""
 
-_MIN_SHARED_SIZE = 64
+_MIN_SHARED_SIZE = 16
 """A row this long costs less to read once and pass through shared memory than in each thread."""
 
 
@@ -89,7 +89,8 @@ class _Split:
 
     def __init__(self, op: tile.MapOp) -> None:
         self.op, whole = op, _axes_of(op.tiles[0])
-        self._sources = dict(zip(op.entry.args, map(_unbroadcast, op.tiles), strict=True))
+        sources = zip(op.entry.args, map(_unbroadcast, op.tiles), strict=True)
+        self._sources = dict[SSAValue, SSAValue](sources)
         varying: dict[SSAValue, Axes] = {arg: _axes_of(v) for arg, v in self._sources.items()}
         self._moved: dict[Operation, Axes] = {}
         is_blocked = False
