@@ -14,7 +14,7 @@
 // CHECK: ^producer:
 // CHECK-NOT: tile.{{dot|splat}}
 // CHECK: tile.claim %[[RING]]
-// CHECK-NEXT: tile.tma %[[RING]], {{.*}} shared_ranks = 1
+// CHECK-NEXT: tile.tma %[[RING]], {{.*}} multicasts = true
 // CHECK: tile.close %[[RING]]
 builtin.module attributes {tenorite.target = "sm_90a"} {
   mir.func @by_tma(%a: !mir.array<?x?xf16, contiguous> {aligned, small, distinct}, %out: !mir.array<?x?xf32, contiguous> {aligned, small, distinct}, %n: si64, %x: f32) attributes {kernel, tile, cluster = 2 : i64, block = [128, 1, 1], stages = 3} {

@@ -75,7 +75,7 @@ class TileOptions(Options):
         for name, allowed, wanted in (
             ("warps", WARPS, f"a power of two up to {WARPS[-1]}"),
             ("stages", STAGES, f"from {STAGES[0]} to {STAGES[-1]}"),
-            ("cluster", (1, 2, 4), "1, 2 or 4"),
+            ("cluster", (1, 2), "1 or 2"),
             ("max_sm", range(50, 1000), "an architecture's number, such as 80"),
         ):
             value = getattr(self, name)

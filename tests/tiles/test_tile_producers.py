@@ -169,32 +169,28 @@ def test_stores_take_effect_in_order(device, function):
         assert_kernel_agrees(kernel, *arrays, step)
 
 
-def in_clusters(a, b, c, down: tn.Const[int], across: tn.Const[int]):
-    blocks, x = down * across, tn.block_idx.x
-    for index in range(x // blocks, tn.cdiv(len(c), 64 * down), tn.grid_dim.x // blocks):
-        rows, columns = tn.span(index * down + x % down, 64), tn.span(x // down % across, 64)
-        total = np.zeros_like(c[rows, columns], np.float32)
+def in_pairs(a, b, c):
+    pair, rank = divmod(tn.block_idx.x, 2)
+    for index in range(pair, tn.cdiv(len(c), 128), tn.grid_dim.x // 2):
+        rows = tn.span(2 * index + rank, 64)
+        total = np.zeros_like(c[rows], np.float32)
         for inner in tn.spans(a.shape[1], 32):
-            total += a[rows, inner] @ b[inner, columns]
-        c[rows, columns] = total
+            total += a[rows, inner] @ b[inner]
+        c[rows] = total
 
 
-def cluster_arguments(across):
-    return halves(300, 104), halves(104, 64 * across, seed=1), numbers((300, 64 * across))
+def pair_arguments():
+    return halves(300, 104), halves(104, 64, seed=1), numbers((300, 64))
 
 
-@pytest.mark.usually(across=[1])
-@pytest.mark.parametrize("across", [1, 2])
-def test_the_blocks_of_a_cluster_share_their_operands(device, across):
-    arguments, size = (*cluster_arguments(across), 2, across), 2 * across
-    assert_agrees(in_clusters, *arguments, blocks=(2 * size,), cluster=size, stages=2)
+def test_the_blocks_of_a_cluster_share_an_operand(device):
+    assert_agrees(in_pairs, *pair_arguments(), blocks=(4,), cluster=2, stages=2)
 
 
 @pytest.mark.thorough
 def test_only_what_the_blocks_have_in_common_is_multicast():
-    arrays = cluster_arguments(1)
-    assert schedule_of(in_clusters, *arrays, 2, 1, cluster=2).count("shared_ranks = 1") == 1
-    assert "shared_ranks" not in schedule_of(persistent, *arrays, cluster=2)
+    assert schedule_of(in_pairs, *pair_arguments(), cluster=2).count("multicasts = true") == 1
+    assert "multicasts = true" not in schedule_of(persistent, *pair_arguments(), cluster=2)
 
 
 def test_a_cluster_must_divide_the_grid():

@@ -78,7 +78,7 @@ _FORMS: dict[str, tuple[Callable[[Any], object], str]] = {
         "[array, rows, columns, transposed, stores], which may end with [dense axis, row axis]",
     ),
     names.ALLOCATION: (_is_allocation, "[name, shape, element size, grain]"),
-    names.CLUSTER: (lambda value: type(value) is int and value in (2, 4), "2 or 4"),
+    names.CLUSTER: (lambda value: type(value) is int and value == 2, "2"),
     names.GRAIN: (lambda value: type(value) is int and value in (1, 2, 4, 8), "1, 2, 4 or 8"),
     names.PRINTS: (_are_prints, "a list of [message, kinds], with a letter for each {}"),
     names.CHECK: (_is_check, "[number, built-in error, message, kinds], with a letter for each {}"),

@@ -368,7 +368,7 @@ class RingOp(TileOp):
     blocks = Property(1)
 
     def check(self) -> None:
-        require(self.blocks in (1, 2, 4), "is for 1, 2 or 4 blocks")
+        require(self.blocks in (1, 2), "is for one block or two")
         self.require_counts(0, 1)
         require(isinstance(self.result.type, RingType), "gives a ring")
 
@@ -411,8 +411,8 @@ class TmaOp(OnRing, Access):
 
     If the condition holds, it starts to fill the stage from a box of one of the kernel's arrays.
     What lies outside the array is zero, and the extents are not used. If there are `sizes`, only
-    so much of each axis needs to be filled. The blocks of the cluster whose ranks differ only in
-    the bits of `shared_ranks` have the same box, and each copies a part of it for all.
+    so much of each axis needs to be filled. With `multicasts`, both blocks of the cluster have the
+    same box, and each copies half of its rows for the two.
     """
 
     name = "tile.tma"
@@ -420,7 +420,7 @@ class TmaOp(OnRing, Access):
     LEADING = 4
 
     sizes = Property[tuple[int, ...]](())
-    shared_ranks = Property(0)
+    multicasts = Property(False)
 
     @property
     def buffer(self) -> SSAValue:

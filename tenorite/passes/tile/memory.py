@@ -14,7 +14,7 @@ from tenorite.analysis.queries.loops import failing_blocks
 from tenorite.dialects import mir, tile
 from tenorite.ir.locations import error_at, too_large_at
 from tenorite.passes.context import remark
-from tenorite.passes.tile.builder import retype
+from tenorite.passes.tile.builder import retype, users
 from tenorite.passes.tile.exchanges import plan_for
 from tenorite.passes.tile.hardware import Hardware, warps_of
 from tenorite.passes.tile.occupancy import blocks_by_registers, limit_registers
@@ -25,6 +25,8 @@ BUFFER_ALIGNMENT = 1024
 _SMALL_BYTES, _PRIVATE_BYTES = 256, 512
 """Small scratch spaces do not overlap, up to this total. Each then needs one barrier less."""
 _RING_BYTES_PER_STAGE = 16
+_LINGERING = tile.StageOp | tile.RecastOp | tile.SendOp
+"""The ops on buffers that copies may still be using later."""
 
 
 class Extent(NamedTuple):
@@ -130,7 +132,8 @@ def _interference(
     live, private = liveness(kernel) if has_buffers else None, list[Operation]()
     cfg = Cfg(kernel.body)
     failing = failing_blocks(cfg)
-    rings = [op for op in sizes if _stages(op) > 1]
+    buffers = (op for op in sizes if isinstance(op, tile.BufferOp))
+    rings = [op for op in buffers if any(isinstance(u, _LINGERING) for u in users(op.result))]
     for op, size in sizes.items():
         values = live.live_after(op) if live else ()
         others: list[Operation] = [

@@ -20,7 +20,7 @@ from tenorite.types.core import U64, ArrayType
 _MANY_RUNS, _NARROW_RUN = 16, 2
 
 
-def _view(code: Code, op: tile.Access) -> tuple[SSAValue, list[int]]:
+def box_view(code: Code, op: tile.Access) -> tuple[SSAValue, list[int]]:
     """Return the view that starts at a box's origin, and the tile's axis for each of its axes.
 
     The dense axis comes last, as a vector lies along that.
@@ -45,7 +45,7 @@ def _runs(op: tile.Access, value: SSAValue) -> Runs:
     return Runs.along(tile.layout_of(value), bits, op.width)
 
 
-def _indexer(
+def box_indexer(
     state: Lowering,
     shape: tile.Shape,
     order: Sequence[int],
@@ -70,6 +70,17 @@ def _has_many_narrow_runs(runs: Runs) -> bool:
 
 def _addressing(
     state: Lowering, op: tile.Access, value: SSAValue, runs: Runs
+<<<<<<< HEAD
+) -> tuple[SSAValue, Callable[[Word], list[SSAValue]]]:
+    """Return a view, and a function from a run's number to its indices there."""
+    shape, threads = tile.tile_of(value).shape, tile.layout_of(value).threads
+    view, order = box_view(state.code, op)
+    if _has_many_narrow_runs(runs):  # from the thread's first element, each index is a constant
+        for axis, index in enumerate(box_indexer(state, shape, order, threads, ())(0)):
+            view = state.code.offset_view(view, axis, index)
+        threads = ()
+    return view, box_indexer(state, shape, order, threads, runs.others)
+=======
 ) -> Callable[[Word], tuple[SSAValue, list[SSAValue]]]:
     """Return a function from a run's number to a view, and the run's indices there."""
     code, shape, threads = state.code, tile.tile_of(value).shape, tile.layout_of(value).threads
@@ -89,6 +100,7 @@ def _addressing(
         return row, [*[code.constant(0)] * len(outer), column]
 
     return find
+>>>>>>> base
 
 
 def _masks(
@@ -146,7 +158,7 @@ def _load_windows(state: Lowering, op: tile.LoadOp) -> Registers:
 def _load_clamped(state: Lowering, op: tile.LoadOp) -> Registers:
     """Have the padding read the last run that counts."""
     code, contents, layout = state.code, tile.tile_of(op.result), tile.layout_of(op.result)
-    (view, order), runs = _view(code, op), _runs(op, op.result)
+    (view, order), runs = box_view(code, op), _runs(op, op.result)
     extents = ragged(contents.shape, dict(enumerate(op.extents)))
     has_elements = [code.compare("gt", extent, 0) for extent in extents.values()]
     limits = {
@@ -164,7 +176,7 @@ def _load_clamped(state: Lowering, op: tile.LoadOp) -> Registers:
             last = contents.shape[order[-1]] - runs.width
             limits[order[-1]] = code.select(is_real, code.word(last), code.word(0))
     plain = {
-        axis: _indexer(state, contents.shape, [axis], layout.threads, runs.others)
+        axis: box_indexer(state, contents.shape, [axis], layout.threads, runs.others)
         for axis in order
         if axis not in limits
     }
@@ -241,8 +253,8 @@ def _locate(
     steps: Sequence[int],
 ) -> Callable[[Word], tuple[SSAValue, SSAValue]]:
     """Return a function from a run's number to the view that it starts, and whether it is real."""
-    code, (view, order) = state.code, _view(state.code, op)
-    indices = _indexer(state, shape, order, threads, steps)
+    code, (view, order) = state.code, box_view(state.code, op)
+    indices = box_indexer(state, shape, order, threads, steps)
     mask = state.masks(shape, dict(enumerate(op.extents)), threads, steps)
 
     def find(number: Word) -> tuple[SSAValue, SSAValue]:

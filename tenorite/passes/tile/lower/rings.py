@@ -6,7 +6,6 @@ whole loop to diverge, and keep wgmma's descriptors out of the uniform registers
 """
 
 from contextlib import AbstractContextManager
-from itertools import count
 
 from xdsl.ir import SSAValue
 
@@ -140,27 +139,20 @@ def _tma(state: Lowering, op: tile.TmaOp) -> None:
     across = next(tall, rank - 1 if along != rank - 1 else rank - 2)
     swizzle = buffer.swizzle
     height, panels = swizzle.cover(op.sizes)
-    height >>= op.shared_ranks.bit_count()
+    height >>= op.multicasts
     rows = min(height, _MAX_BOX_ROWS)
     with _in_first_warp(state, runs), _in_first_thread(state):
         box_shape = rows, swizzle.panel_width
         tensor_map, (column, row, *outer) = box_coordinates(code, op, (along, across), box_shape)
         barrier, target = _barrier(code, ring, stage), stage_of(state, op.buffer, stage)
         mask: list[SSAValue] = []
-        if op.shared_ranks:
+        if op.multicasts:
             own = code.instruction("read.cluster", register="ctarank")[0]
-            parts = (height << n for n in count())
-            first = code.linear(
-                own, [op.shared_ranks >> n & 1 and next(parts) for n in range(2)], False
-            )
-            row = code.binary(mir.AddOp, row, code.convert(code.word(first), POSITION))
-            offset = code.binary(mir.MulOp, code.word(first), swizzle.panel_width)
+            first = code.binary(mir.MulOp, own, height)
+            row = code.binary(mir.AddOp, row, code.convert(first, POSITION))
+            offset = code.binary(mir.MulOp, first, swizzle.panel_width)
             target = code.offset_view(target, 0, code.index(offset))
-            peers = sum(1 << n for n in range(4) if not n & ~op.shared_ranks)
-            leader = code.binary(mir.AndOp, own, 3 & ~op.shared_ranks)
-            mask.append(
-                code.convert(code.binary(mir.ShlOp, code.word(peers), leader), mir.encode(U16))
-            )
+            mask.append(code.constant(0b11, mir.encode(U16)))
         for top in range(0, height, rows):
             for panel in range(panels):
                 start = code.constant(panel * swizzle.panel_stride + top * swizzle.panel_width)

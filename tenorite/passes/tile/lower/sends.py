@@ -5,7 +5,7 @@ from xdsl.ir import SSAValue
 from tenorite.dialects import mir, tile
 from tenorite.passes.tile.builder import POSITION
 from tenorite.passes.tile.lower import registers
-from tenorite.passes.tile.lower.accesses import _indexer, _view
+from tenorite.passes.tile.lower.accesses import box_indexer, box_view
 from tenorite.passes.tile.lower.buffers import deposit
 from tenorite.passes.tile.lower.code import Word
 from tenorite.passes.tile.lower.context import Lowering, lowers
@@ -137,8 +137,8 @@ class _Send:
             for bits in (inner.lanes, runs)
         )
         threads, steps = lanes + self._layout.warps, steps + self._steps
-        view, order = _view(code, op)
-        indices = _indexer(state, self._shape, order, threads, steps)
+        view, order = box_view(code, op)
+        indices = box_indexer(state, self._shape, order, threads, steps)
         mask = state.masks(self._shape, dict(enumerate(op.extents)), threads, steps)
         first = code.linear(number, [1 << len(runs) + n for n in range(len(self._steps))])
         for run in code.repeat(1 << len(runs), is_unrolled=not op.mappable):

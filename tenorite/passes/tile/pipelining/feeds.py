@@ -33,8 +33,11 @@ def buffer_for(op: Operation) -> tile.Buffer:
     return tile.buffer_of(op.operands[0])
 
 
-def as_copy(load: tile.LoadOp) -> Operation:
+def as_copy(load: Operation) -> tile.CopyOp:
     """Replace a load with a copy to a buffer, from which each layout that is wanted is read."""
+    if isinstance(load, tile.CopyOp):
+        return load
+    assert isinstance(load, tile.LoadOp)
     converts = [op for op in users(load.result) if isinstance(op, tile.ConvertOp)]
     with inserting_before(load) as out:
         buffer = copy_to_buffer(out, load, tile.tile_of(load.result).shape)
@@ -100,28 +103,30 @@ def clear_padding(out: TileBuilder, copy: tile.CopyOp, view: SSAValue, sizes: ti
 
 
 def reuse_copies(
-    copies: Sequence[Operation], cfg: Cfg, streams: Callable[[Operation], bool]
-) -> list[Operation]:
+    copies: Sequence[tile.CopyOp], cfg: Cfg, streams: Callable[[Operation], bool]
+) -> list[tile.CopyOp]:
     """Have consecutive loops share an operand that each keeps. Return the copies that are left."""
-    kept: list[Operation] = []
+
+    def repeats(copy: tile.CopyOp, old: tile.CopyOp) -> bool:
+        is_alike = (old.properties, old.operand_types) == (copy.properties, copy.operand_types)
+        is_ready = cfg.dominates(parent_block(old), parent_block(copy))
+        are_kept = not (streams(old) or streams(copy))
+        return (
+            is_alike and is_ready and are_kept and _are_equal(old.operands[1:], copy.operands[1:])
+        )
+
+    kept: list[tile.CopyOp] = []
     for copy in copies:
-        earlier = (op for op in kept if not (streams(op) or streams(copy)))
-        for op in earlier:
-            is_alike = (op.properties, op.operand_types) == (copy.properties, copy.operand_types)
-            if is_alike and cfg.dominates(parent_block(op), parent_block(copy)):
-                if all(map(_are_equal, op.operands[1:], copy.operands[1:])):
-                    buffer = copy.operands[0]
-                    erase_copy(copy)  # type: ignore[arg-type]
-                    edit.replace(buffer.owner, op.operands[0])  # type: ignore[arg-type]
-                    break
+        if old := next((old for old in kept if repeats(copy, old)), None):
+            replace_copy(copy, old.buffer)
         else:
             kept.append(copy)
     return kept
 
 
-def _are_equal(first: SSAValue, second: SSAValue) -> bool:
-    """Return whether two numbers are computed alike from the same values."""
-    pending, seen = [(first, second)], set[tuple[SSAValue, SSAValue]]()
+def _are_equal(first: Sequence[SSAValue], second: Sequence[SSAValue]) -> bool:
+    """Return whether two lists of values are computed alike from the same ones."""
+    pending, seen = [*zip(first, second, strict=True)], set[tuple[SSAValue, SSAValue]]()
     while pending:
         a, b = pair = pending.pop()
         if a is b or pair in seen:
@@ -131,7 +136,11 @@ def _are_equal(first: SSAValue, second: SSAValue) -> bool:
         if not (isinstance(x, Operation) and type(x) is type(y) and isinstance(y, Operation)):
             return False
         is_plain = has_no_effects(x) and not x.regions and len(x.results) == 1
-        if not is_plain or (a.type, x.properties) != (b.type, y.properties):
+        if not is_plain or (a.type, x.operand_types, x.properties) != (
+            b.type,
+            y.operand_types,
+            y.properties,
+        ):
             return False
         pending += zip(x.operands, y.operands, strict=True)
     return True
@@ -161,6 +170,14 @@ def erase_copy(copy: tile.CopyOp) -> None:
     assert isinstance(commit, tile.CommitOp) and isinstance(commit.next_op, tile.AwaitOp)
     for op in (commit.next_op, commit, copy):
         edit.erase(op)
+
+
+def replace_copy(copy: tile.CopyOp, buffer: SSAValue) -> None:
+    """Erase a copy and its buffer, whose readers get another."""
+    allocation = copy.buffer.owner
+    assert isinstance(allocation, tile.BufferOp)
+    erase_copy(copy)
+    edit.replace(allocation, buffer)
 
 
 def end_of_code(block: Block) -> Operation:

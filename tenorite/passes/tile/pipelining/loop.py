@@ -96,11 +96,11 @@ class _Pipeliner:
             return
         if not should_rewrite(self._branch, "pipelined the loop of"):
             return
-        copies = [as_copy(op) if isinstance(op, tile.LoadOp) else op for op in fetches]
+        copies = [*map(as_copy, fetches)]
         self._preheader = self._trips.preheader
         self._exits = split_exits(self._loop)
         hoist_checks(self._trips, self._cfg)
-        feeds = [self._feed(op, stages) for op in copies if isinstance(op, tile.CopyOp)]
+        feeds = [self._feed(op, stages) for op in copies]
         by_tma = [feed for feed in feeds if feed.copy.mappable and self._hardware.has_tma]
         groups: dict[Operation, list[Feed]] = {}
         ready = {feed.copy.buffer: feed.stages for feed in (feeds if stages > 2 else by_tma)}
