@@ -187,7 +187,6 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (scanning.scan_tiles, (max, tn.f16(0), LINE, LINE, STATUS, True, 4, 8), "sm_75"),
         (scanning.scan_in_one_block, (max, tn.f16(0), LINE, LINE, True, 4, 2), "sm_75"),
         (sorting.sort_by_ranks, (KEYS, KEYS, False), "sm_75"),
-        (gemm.simple.gemm, (*MATRICES, None), "sm_75"),
         (sorting.distribute, (KEYS, KEYS, WORDS[0, 0], WORDS, 0, False, 2), "sm_75"),
         (
             normalise.exponentials.softmax,

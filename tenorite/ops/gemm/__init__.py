@@ -11,7 +11,7 @@ from tenorite.errors import CompileError, LaunchError
 from tenorite.ops import functions, host, recording
 from tenorite.ops.axes import broadcast_shapes
 from tenorite.ops.captures import Captures
-from tenorite.ops.gemm import backward, pipelined, register_tiled, scaling, simple, warp_specialised
+from tenorite.ops.gemm import backward, pipelined, register_tiled, scaling, warp_specialised
 from tenorite.ops.gemm.planner import plan_product
 from tenorite.ops.gemm.tiling import count_tiles
 from tenorite.ops.gemm.units import along_inner_axis, choose_unit

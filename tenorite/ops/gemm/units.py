@@ -3,7 +3,7 @@
 from tenorite.ops.gemm.costs import MMA, WGMMA, Unit
 from tenorite.ops.gemm.planner import transposed, with_aligned_rows
 from tenorite.ops.plans import Schedule, View
-from tenorite.types.core import F64
+from tenorite.types.core import F8E4M3FN, F8E5M2, F64
 
 _BYTE_WIDTHS = 8, 16, 32, *range(48, 257, 16)
 WGMMA_INT8 = Unit(
@@ -37,7 +37,7 @@ def choose_unit(capability: int, a: View) -> Unit:
     if capability < 80:
         return Unit(size, 200, _UNPIPELINED_TILES, max_sm=75, edge=20)
     if size == 1 and capability == 90:
-        return WGMMA_FLOAT8 if a.element.is_float else WGMMA_INT8
+        return WGMMA_FLOAT8 if a.element in (F8E4M3FN, F8E5M2) else WGMMA_INT8
     if size == 2:
         return WGMMA if capability == 90 else MMA
     unit = MMA_BYTES if size == 1 else MMA_F64 if a.element is F64 else FMA_F32
