@@ -40,7 +40,7 @@ def test_scan_in_place_over_many_tiles(device):
 
 
 @pytest.mark.parametrize("dtype", [tn.i8, tn.f16, np.complex128])
-@pytest.mark.usually(dtype=[tn.i8, tn.f16])
+@pytest.mark.usually(dtype=[tn.i8])
 def test_cumsum_flattens_and_has_numpys_dtype(device, dtype):
     x = integers((130, 131), dtype)
     expected = x.cumsum(dtype=tn.f32).astype(dtype) if dtype is tn.f16 else x.cumsum()
@@ -89,14 +89,14 @@ def assert_scans(shape, axis, exclusive=False, layout="dense", in_place=False):
 
 @pytest.mark.parametrize("exclusive", [False, True])
 @pytest.mark.parametrize("length", [1, 4, 7, 100, 1001, 2048, 2052, 9001, 40_000, 30_001, 600_000])
-@pytest.mark.usually(length=[1, 4, 7, 100, 1001, 2052, 40_000], exclusive=[True])
+@pytest.mark.usually(length=[4, 100, 2052, 40_000], exclusive=[True])
 def test_rows_are_scanned_apart(device, length, exclusive):
     assert_scans((3 + 1000 // length, length), -1, exclusive)
 
 
 @pytest.mark.parametrize("exclusive", [False, True])
 @pytest.mark.parametrize("shape", [(2, 9, 8), (3, 131, 4), (2, 9000, 12), (1, 300, 7)])
-@pytest.mark.usually(shape=[(2, 9, 8), (3, 131, 4), (2, 9000, 12)])
+@pytest.mark.usually(shape=[(2, 9, 8), (3, 131, 4)])
 def test_columns_are_scanned_in_place(device, shape, exclusive):
     assert_scans(shape, 1, exclusive, in_place=True)
 
@@ -104,14 +104,14 @@ def test_columns_are_scanned_in_place(device, shape, exclusive):
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize("layout", LAYOUTS[1:])
-@pytest.mark.usually(layout=["transposed"], axis=[0, 2], in_place=[False])
+@pytest.mark.usually(layout=["transposed"], axis=[2], in_place=[False])
 def test_a_scan_along_an_axis_takes_any_strides(device, layout, axis, in_place):
     assert_scans((5, 6, 12), axis, layout=layout, in_place=in_place)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("dtype", [bool, tn.i8, tn.f16, tn.f64, np.complex128])
-@pytest.mark.usually(dtype=[tn.f16])
+@pytest.mark.usually(dtype=[tn.f16], axis=[1])
 def test_cumsum_along_an_axis_has_numpys_dtype(device, dtype, axis):
     x = integers((130, 136), dtype)
     expected = x.cumsum(axis, tn.f32).astype(dtype) if dtype is tn.f16 else x.cumsum(axis)

@@ -50,7 +50,7 @@ def test_sort_agrees_with_numpy(device, length, spread):
         (tn.u64, True, bool),
     ],
 )
-@pytest.mark.usually(dtype=[tn.i32, tn.f64])
+@pytest.mark.usually(dtype=[tn.f64])
 def test_sort_is_stable(device, dtype, descending, value_dtype):
     keys = awkward_keys(20_001 if device == "sim" else 3_000_001, dtype, 2000)
     values, order = (
@@ -80,7 +80,7 @@ def test_large_tiles_are_stable(device, as_if_large):
 
 
 @pytest.mark.parametrize("length", [1, 3, 32, 100, 1000, 4096, 4097])
-@pytest.mark.usually(length=[3, 1000, 4097])
+@pytest.mark.usually(length=[1000])
 def test_rows_are_sorted_apart(device, length):
     assert_sorts(awkward_keys((2 + 3000 // length, length), tn.f32, 50), descending=length == 1000)
 
@@ -89,7 +89,7 @@ def test_rows_are_sorted_apart(device, length):
 @pytest.mark.parametrize(
     ("shape", "axis"), [((3, 20, 70), 1), ((70, 5, 2), -2), ((4100, 3), 0), ((4, 5, 6), None)]
 )
-@pytest.mark.usually(layout=["transposed"], axis=[1, 0, None])
+@pytest.mark.usually(layout=["transposed"], axis=[1, None])
 def test_sort_takes_any_axis(device, shape, axis, layout):
     assert_sorts(awkward_keys(shape, tn.f32, 50), axis=axis, layout=layout)
 
@@ -97,26 +97,28 @@ def test_sort_takes_any_axis(device, shape, axis, layout):
 @pytest.mark.parametrize("shape", [(300,), (5, 60), (2, 5000)])
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("dtype", KEY_TYPES)
-@pytest.mark.usually(dtype=[tn.bf16], descending=[True])
+@pytest.mark.usually(dtype=[tn.bf16], descending=[True], shape=[(5, 60)])
 def test_each_type_of_key_has_numpys_order(device, dtype, descending, shape):
     assert_sorts(awkward_keys(shape, dtype, 300), descending)
 
 
 @pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.usually(descending=[True])
 def test_rows_of_integers_need_no_values(device, descending):
     keys = awkward_keys((9, 50), tn.i16, 30)
     expected = np.take_along_axis(keys, stable_order(keys, descending), 1)
     assert_equal(tn.ops.sort(keys, descending=descending), expected)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", [bool, tn.f8e5m2, np.complex128])
-@pytest.mark.usually(dtype=[np.complex128])
 def test_rows_carry_values_of_any_type(device, dtype):
     keys, values = awkward_keys((9, 50), tn.i16, 30), rng.integers(0, 2, (9, 50)).astype(dtype)
     assert_equal(tn.ops.sort(keys, values)[1], np.take_along_axis(values, stable_order(keys), 1))
 
 
 @pytest.mark.parametrize(("dtype", "passes"), [(bool, 1), (tn.bf16, 2)])
+@pytest.mark.usually(passes=[2])
 def test_a_radix_sort_has_a_pass_for_each_byte(device, launched, dtype, passes):
     assert_sorts(awkward_keys((2, 5000), dtype, 300), descending=True)
     assert launched.count("onesweep") == 1 + passes

@@ -45,7 +45,7 @@ def test_topk_agrees_with_numpy(device, length, k, spread):
         ((17_000,), 17_000),
     ],
 )
-@pytest.mark.usually(largest=[True], k=[8, 3, 1000, 5000])
+@pytest.mark.usually(largest=[True], k=[3, 1000, 5000])
 def test_k_may_be_any_part_of_a_row(device, shape, k, largest):
     assert_selects(awkward_keys(shape, tn.f32, 3000), k, largest=largest)
 
@@ -61,7 +61,7 @@ def test_ties_and_runs_take_the_lowest_indices(device, kind, k):
 @pytest.mark.parametrize(("shape", "k"), [((5, 60), 7), ((2, 5000), 40), ((2, 17_000), 4200)])
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize("dtype", KEY_TYPES)
-@pytest.mark.usually(dtype=[tn.bf16], largest=[False], k=[40])
+@pytest.mark.usually(dtype=[tn.bf16], largest=[False], k=[7])
 def test_each_type_has_torchs_order(device, dtype, largest, shape, k):
     assert_selects(awkward_keys(shape, dtype, 300), k, largest=largest)
 

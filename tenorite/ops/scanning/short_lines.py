@@ -38,7 +38,7 @@ def scan_rows(
     def combine(a: Any, b: Any) -> Any:
         return cast_like(initial, op(a, b))
 
-    lanes, row = tn.i32(1) << lane_bits, tn.global_idx.x >> lane_bits
+    lanes, row = tn.i32(1) << lane_bits, tn.global_idx.x >> int(lane_bits)
     lane, last_lane = tn.i32(tn.thread_idx.x) & lanes - 1, tn.i32(tn.thread_idx.x) | lanes - 1
     source, target = [line_of(array, min(row, rows - 1)) for array in (x, out)]
     length = len(source) if row < rows else 0  # the spare lanes still take part in the shuffles
@@ -49,7 +49,7 @@ def scan_rows(
         return [cast_like(initial, value) for value in load_run(source, first, width)]
 
     def extend(total: Any, distance: tn.i32) -> Any:
-        lower = tn.warp.shuffle_up(total, distance)
+        lower = tn.warp.shuffle_up(total, int(distance))
         return combine(lower, total) if lane >= distance else total
 
     carry = initial

@@ -74,4 +74,4 @@ def last_key(dtype: DType, order: tn.Const[Order]) -> Any:
     if dtype.kind in "iu":
         return dtype.type(np.iinfo(dtype).min if descends else np.iinfo(dtype).max)
     bits = sign + _greatest_bits(dtype) if order is Order.LARGEST_FIRST else sign - 1
-    return tn.bitcast(code_type(dtype)(bits), dtype)
+    return tn.bitcast(code_type(dtype)(bits), dtype.type)

@@ -70,7 +70,7 @@ def count_next_digit(
         _count_digits(_codes_in(own, tile, size, order), limit, _shift(keys, done), counts)
     equal[line, part] = counts[:RADIX]
     smaller[line, done, part] = before = _count_smaller(counts)
-    tn.atomic.add(totals, (line, done, tn.span(0, RADIX)), before.astype(tn.i64))
+    tn.atomic.add(totals[line, done], np.arange(RADIX), before.astype(tn.i64))
 
 
 @tn.tile_kernel(checks=False, max_registers=128)

@@ -113,8 +113,8 @@ class _Scan:
         own, totals = self._identities(values), self._identities(values)
         for step in code.repeat(count << len(group.bits)):
             n = code.linear(step, tile.all_bits((count,)), is_exact=False)
-            value = [code.read(array, [address(step)]) for array in arrays]
-            self._put(totals, n, total := self._combine(_get(totals, n), value))
+            loaded = [code.read(array, [address(step)]) for array in arrays]
+            self._put(totals, n, total := self._combine(_get(totals, n), loaded))
             counts = code.compare(
                 "le" if is_inclusive else "lt", code.word(code.linear(step, warps)), place
             )
