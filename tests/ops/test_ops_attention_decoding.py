@@ -137,7 +137,7 @@ def test_a_graph_reads_the_lengths_at_each_replay(hopper):
 
 def test_keys_are_split_only_to_fill_the_gpu():
     def splits(tiles):
-        return decoding.count_splits(tiles, 128, 32768, 2048, 2, 132)
+        return decoding.count_splits(tiles, 128, 32768, 2048, 132)
 
     assert splits(264) == 1
     assert 100 <= 8 * splits(8) <= 264

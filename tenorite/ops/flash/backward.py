@@ -24,6 +24,8 @@ _SECTION = 16
 _BLOCK_TRIPS, _SHARE_TRIPS = 3, 5
 """What it costs to start and end a block, and to write and add a share, in trips of its loop."""
 _MAX_QUERY_SHARES = 32
+_MAX_SHORT = 2048
+"""Up to this length, large tiles of small heads waste too much on the diagonal."""
 
 
 class Config(NamedTuple):
@@ -31,6 +33,8 @@ class Config(NamedTuple):
     keys: int
     warps: int
     stages: int
+    is_persistent: bool = False
+    """Whether each multiprocessor should get one block, if the tiles take equally long."""
 
 
 class Design(NamedTuple):
@@ -76,7 +80,9 @@ def _empty_like(tensor: Any) -> Any:
     return host.as_operand("like", tensor).new_array(tuple(tensor.shape), order=(*order, 3))
 
 
-def choose_design(capability: int, widest: int, is_deterministic: bool) -> Design:
+def choose_design(
+    capability: int, widest: int, is_short_causal: bool, is_deterministic: bool
+) -> Design:
     """`widest` is the greater of the two head sizes."""
     if capability != 90:
         short, long = (16, 32) if widest > 128 else (32, 64)
@@ -84,8 +90,9 @@ def choose_design(capability: int, widest: int, is_deterministic: bool) -> Desig
     if widest > 128:
         return Design(Config(64, 64, 8, 2), Config(128, 32, 8, 2), False)
     if widest > 64:
-        return Design(Config(64, 128, 8, 2), Config(128, 64, 8, 3), not is_deterministic)
-    return Design(Config(128, 128, 8, 2), Config(128, 128, 8, 3), not is_deterministic)
+        return Design(Config(64, 128, 8, 2, True), Config(128, 64, 8, 3), not is_deterministic)
+    by_keys = Config(64, 64, 4, 3) if is_short_causal else Config(128, 128, 8, 2, True)
+    return Design(by_keys, Config(128, 128, 8, 3), not is_deterministic)
 
 
 def choose_shares(
@@ -112,7 +119,9 @@ def _plan(settings: Settings, request: Request, schedule: Schedule) -> None:
     shapes = [q.shape] * request.needs_queries + [k.shape, v.shape] * request.needs_keys
     results = schedule.results(*shapes)
     widest = max(q.shape[3], v.shape[3])
-    design = choose_design(schedule.device.capability, widest, request.is_deterministic)
+    is_short_causal = problem.causal is not None and q.shape[2] <= _MAX_SHORT
+    capability = schedule.device.capability
+    design = choose_design(capability, widest, is_short_causal, request.is_deterministic)
     dq_sums = None
     if request.needs_queries and request.needs_keys and design.adds_atomically:
         dq_sums = _allocate_rows(schedule, q.shape)
@@ -179,11 +188,10 @@ def _section(problem: Problem) -> int:
     return 1 if problem.causal is None and not has_mask(problem) else _SECTION
 
 
-def _count_blocks(problem: Problem, tiles: int, multiprocessors: int, config: Config) -> int:
-    """Blocks are persistent unless the tiles differ in length, which the GPU balances best."""
+def _has_even_tiles(problem: Problem) -> bool:
+    """Return whether all tiles take equally long. The GPU's own scheduler balances others best."""
     extras = problem.causal, problem.lengths, problem.query_lengths
-    is_even = all(extra is None for extra in extras) and not has_mask(problem)
-    return min(tiles, multiprocessors) if is_even and config.warps == 8 else tiles
+    return all(extra is None for extra in extras) and not has_mask(problem)
 
 
 def _plan_keys(
@@ -198,7 +206,8 @@ def _plan_keys(
     (batch, heads, queries, _), (_, key_heads, keys, _) = inputs.q.shape, dk.shape
     count = batch * key_heads * tn.cdiv(keys, config.keys)
     query_tiles, is_causal = tn.cdiv(queries, config.queries), problem.causal is not None
-    sizes = count, heads // key_heads, query_tiles, is_causal, schedule.device.multiprocessors
+    multiprocessors = schedule.device.multiprocessors
+    sizes = count, heads // key_heads, query_tiles, is_causal, multiprocessors
     head_shares, query_shares = plans.decide(choose_shares, *sizes)
     if (total := head_shares * query_shares) == 1:
         targets = [array.with_new_axis(-5) for array in (dk, dv)]
@@ -209,8 +218,9 @@ def _plan_keys(
     shares = kernels.Shares(head_shares, tn.cdiv(query_tiles, query_shares))
     args = problem, inputs, *targets, dq_sums, blocks, shares, _section(problem), *config[:2]
     options = _launch_options(schedule, problem, config)
-    grid = (_count_blocks(problem, count * total, schedule.device.multiprocessors, config),)
-    schedule.launch_tiles(kernels.differentiate_keys, grid, *args, **options)
+    is_persistent = config.is_persistent and _has_even_tiles(problem)
+    grid = (min(count * total, multiprocessors) if is_persistent else count * total,)
+    schedule.launch_tiles(kernels.differentiate_keys, grid, *args, is_persistent, **options)
     for target, result in zip(targets, (dk, dv)) if total > 1 else ():
         _plan_sum(schedule, target, result, 1)
 

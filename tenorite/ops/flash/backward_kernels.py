@@ -4,14 +4,13 @@ With `P` the weights, `dP = dO @ V.T`, and `delta` each row's sum of `O * dO`, t
 scores is `dS = P * (dP - delta)`. Then `dV = P.T @ dO`, `dK = dS.T @ Q` and `dQ = dS @ K`.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import tenorite as tn
 from tenorite.ops.flash.blocks import Blocks, seen_in_block
-from tenorite.ops.flash.grids import locate_block, locate_in_section
+from tenorite.ops.flash.grids import locate_block, locate_in_section, own_indices
 from tenorite.ops.flash.problem import (
     LOG2_E,
     Problem,
@@ -201,10 +200,11 @@ def differentiate_keys(
     section: int,
     tile_q: tn.Const[int],
     tile_k: tn.Const[int],
+    is_persistent: tn.Const[bool],
 ) -> None:
-    """A block may take several tiles, and then loads one's operands while it ends the last."""
+    """A persistent block takes several tiles, and loads one's operands while it ends the last."""
     sizes = *inputs.k.shape[:2], len(dk), tn.cdiv(inputs.k.shape[2], tile_k)
-    for index in range(tn.block_idx.x, math.prod(sizes), tn.grid_dim.x):
+    for index in own_indices(sizes, is_persistent):
         position = locate_in_section(index, sizes, section)
         _differentiate_key_tile(
             problem, inputs, dk, dv, dq_sums, blocks, shares, position, tile_q, tile_k

@@ -20,7 +20,9 @@ _BYTES_PER_MICROSECOND = 32_500
 """The rate at which each multiprocessor reads memory, if all of them do."""
 _BLOCK_BYTES_PER_MICROSECOND = 50_000
 """The rate at which one block can go through its keys, however few others run."""
-_BLOCK_MICROSECONDS, _COMBINE_MICROSECONDS = 2.0, 1.5
+_BLOCK_MICROSECONDS, _COMBINE_MICROSECONDS = 0.5, 0.8
+_MAX_BLOCKS_EACH = 12
+"""The keys are not split into many more blocks than this for each multiprocessor."""
 
 
 class Config(NamedTuple):
@@ -30,6 +32,7 @@ class Config(NamedTuple):
     stages: int
     residents: int
     """How many blocks fit one multiprocessor."""
+    is_persistent: bool = False
 
 
 def suits(schedule: Schedule, problem: Problem, arrays: Arrays) -> bool:
@@ -42,39 +45,39 @@ def suits(schedule: Schedule, problem: Problem, arrays: Arrays) -> bool:
     return bool(2 * batch * heads * cdiv(queries, 128) <= schedule.device.multiprocessors)
 
 
-def choose_config(capability: int, has_many_rows: bool, width: int, page_keys: int) -> Config:
+def choose_config(capability: int, width: int, page_keys: int) -> Config:
     """`width` is the bound of a key and a value together. A tile must divide `page_keys`."""
-    rows, warps = (128, 8) if has_many_rows and capability == 90 else (64, 4)
-    keys = min(128 if width <= 128 else 64, page_keys)
+    keys = min(64, page_keys)
     if capability != 90:
-        return Config(rows, min(keys, 32 if width > 256 else 64), warps, 2, 2)
+        return Config(64, min(keys, 32 if width > 256 else 64), 4, 2, 2)
     if width > 256:
-        keys = min(keys, 32) if has_many_rows else keys
-        return Config(rows, keys, warps, min(192 // keys, 4 if has_many_rows else 8), 1)
-    stages = min(48 * 1024 // (keys * width), 8)
-    return Config(rows, keys, warps, stages, 1 if has_many_rows else 2)
+        return Config(64, keys, 4, min(192 // keys, 8), 1)
+    return Config(64, keys, 4, min(192 // keys, 8), 2)
 
 
 def count_splits(
-    tiles: int, steps: int, step_bytes: int, sum_bytes: int, residents: int, multiprocessors: int
+    tiles: int, steps: int, step_bytes: int, sum_bytes: int, multiprocessors: int
 ) -> int:
     """Return the fastest number of splits for `tiles` tiles of rows, of `steps` tiles of keys each.
 
-    Blocks that run together share the memory's bandwidth, but each has a limit of its own.
+    The multiprocessors share the memory's bandwidth equally. Those that have a block more than the
+    others end later, at no more than the rate of one block.
     """
-    bandwidth, slots = multiprocessors * _BYTES_PER_MICROSECOND, multiprocessors * residents
+    bandwidth = multiprocessors * _BYTES_PER_MICROSECOND
 
     def microseconds(splits: int) -> float:
-        def wave(blocks: int) -> float:
-            rate = min(bandwidth / blocks, _BLOCK_BYTES_PER_MICROSECOND)
-            return _BLOCK_MICROSECONDS + cdiv(steps, splits) * step_bytes / rate
+        rounds, extra = divmod(tiles * splits, multiprocessors)
+        time = rounds * (_BLOCK_MICROSECONDS + steps / splits * step_bytes / _BYTES_PER_MICROSECOND)
+        if extra:
+            rate = min(bandwidth / extra, _BLOCK_BYTES_PER_MICROSECOND)
+            time += _BLOCK_MICROSECONDS + cdiv(steps, splits) * step_bytes / rate
+        if splits > 1:
+            time += _COMBINE_MICROSECONDS * (1 + cdiv(splits, kernels.SPLITS_AT_ONCE))
+            time += 2 * tiles * splits * sum_bytes / bandwidth
+        return time
 
-        waves, rest = divmod(tiles * splits, slots)
-        combining = _COMBINE_MICROSECONDS * cdiv(splits, kernels.SPLITS_AT_ONCE)
-        combining += 2 * tiles * splits * sum_bytes / bandwidth
-        return waves * wave(slots) + (wave(rest) if rest else 0) + combining * (splits > 1)
-
-    return min(range(1, min(steps, _MAX_SPLITS) + 1), key=microseconds)
+    most = min(steps, _MAX_SPLITS, cdiv(_MAX_BLOCKS_EACH * multiprocessors, tiles))
+    return min(range(1, most + 1), key=microseconds)
 
 
 def _packed(array: View, key_heads: int) -> View | None:
@@ -111,13 +114,11 @@ def plan(schedule: Schedule, problem: Problem, arrays: Arrays) -> None:
     device, rows = schedule.device, heads // key_heads * queries
     width = plans.decide(_bound, dim, value_dim)
     limit = 0 if problem.pages is None else plans.decide(_tile_limit, k.shape[2])
-    config = choose_config(device.capability, rows > 64, width, limit or 128)
+    config = choose_config(device.capability, width, limit or 128)
     slots, tiles = count_key_slots(problem, k), batch * key_heads * cdiv(rows, config.rows)
     sizes = tiles, cdiv(slots, config.keys), 2 * config.keys * (dim + value_dim)
     sum_bytes = 4 * min(rows, config.rows) * value_dim
-    splits = plans.compute(
-        count_splits, *sizes, sum_bytes, config.residents, device.multiprocessors
-    )
+    splits = plans.compute(count_splits, *sizes, sum_bytes, device.multiprocessors)
     launch(schedule, problem, arrays, config, splits, bool(limit))
 
 
@@ -145,12 +146,15 @@ def launch(
         shape = batch, key_heads, rows, splits
         shapes = shape, shape, (*shape, v.shape[3])
         target = kernels.Sums(*(schedule.allocate(F32, shape) for shape in shapes))
-    tiling = kernels.Tiling(config.rows, config.keys, config.keys * has_whole_pages)
-    grid = (batch * splits * key_heads * cdiv(rows, config.rows),)
+    is_persistent = config.is_persistent and problem.lengths is None and blocks is None
+    variant = kernels.Variant(*config[:2], config.keys * has_whole_pages, is_persistent)
+    tiles = batch * splits * key_heads * cdiv(rows, config.rows)
+    places = config.residents * schedule.device.multiprocessors
+    grid = (min(tiles, places) if is_persistent else tiles,)
     whole = kernels.Arrays(*arrays)
-    args = problem, whole, packed, target, blocks, splits, tiling
+    args = problem, whole, packed, target, blocks, splits, variant
     max_sm = 80 if schedule.device.capability < 90 else None
     options = {"warps": config.warps, "stages": config.stages, "max_sm": max_sm}
-    schedule.launch_tiles(kernels.attend_to_split, grid, *args, **options)
+    schedule.launch_tiles(kernels.attend_to_splits, grid, *args, **options)
     if isinstance(target, kernels.Sums):
         schedule.launch_tiles(kernels.combine, (batch * key_heads * rows,), problem, whole, target)

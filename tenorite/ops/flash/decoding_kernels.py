@@ -11,10 +11,11 @@ import numpy as np
 import tenorite as tn
 from tenorite.ops.flash.blocks import Blocks
 from tenorite.ops.flash.exact import attend_in_f64
-from tenorite.ops.flash.grids import locate_block
+from tenorite.ops.flash.grids import locate_block, own_indices, unravel
 from tenorite.ops.flash.problem import (
     LOG2_E,
     Problem,
+    check_page,
     check_pages,
     count_key_slots,
     count_keys,
@@ -31,11 +32,14 @@ from tenorite.ops.type_aliases import Array
 SPLITS_AT_ONCE = 16
 
 
-class Tiling(NamedTuple):
-    rows: tn.Const[int]
-    keys: tn.Const[int]
-    whole_pages: tn.Const[int]
+class Variant(NamedTuple):
+    """What the kernel is compiled for."""
+
+    rows: int
+    keys: int
+    whole_pages: int
     """It is `keys` if each tile of keys lies within one page, and otherwise 0."""
+    is_persistent: bool
 
 
 class Arrays(NamedTuple):
@@ -82,83 +86,113 @@ def pack(q: Array, packed: Array) -> None:
 
 
 @tn.tile_kernel
-def attend_to_split(
+def attend_to_splits(
     problem: Problem,
     arrays: Arrays,
     packed: Array,
     target: Sums | Results,
     blocks: Blocks | None,
     splits: int,
-    tiling: Tiling,
+    variant: tn.Const[Variant],
 ) -> None:
-    """Attend to one split of the keys that a sequence has now, for a tile of packed rows."""
-    q, k, v = arrays.q, arrays.k, arrays.v
+    """Each tile of packed rows attends to each split of the keys that its sequence has now."""
     with tn.unchecked():
-        row_tiles, slots = tn.cdiv(packed.shape[2], tiling.rows), count_key_slots(problem, k)
-        batch, split, key_head, tile = locate_block(splits, packed.shape[1], row_tiles)
+        sizes = len(packed), splits, packed.shape[1], tn.cdiv(packed.shape[2], variant.rows)
+        indices = own_indices(sizes, variant.is_persistent)
+    for index in indices:
+        with tn.unchecked():
+            batch, split, key_head, tile = unravel(tn.u32(index), sizes[1:])
+            place = batch, key_head, tn.span(tile, variant.rows)
+        sums = _attend(problem, arrays, packed, blocks, place, (split, splits), variant)
+        if isinstance(target, Sums):
+            _write_sums(target, place, split, *sums)
+        elif not _write_results(target, place, *sums):
+            stop = min(place[2].stop, packed.shape[2])
+            for thread in tn.threads():
+                for row in range(place[2].start + thread // 32, stop, tn.block_dim.x // 32):
+                    head, query = _unpack(arrays.q, packed.shape[1], key_head, row)
+                    attend_in_f64(problem, *arrays, batch, int(head), int(query))
+
+
+def _attend(
+    problem: Problem,
+    arrays: Arrays,
+    packed: Array,
+    blocks: Blocks | None,
+    place: Any,
+    share: tuple[int, int],
+    variant: tn.Const[Variant],
+) -> Any:
+    """Return each row's top score, sum of weights and weighted sum of values, over one split.
+
+    The sum of weights is 0 only if the row sees no key there, and NaN if a score has overflowed.
+    """
+    (q, k, v, *_), (batch, key_head, rows), (split, splits) = arrays, place, share
     key_count, query_count = count_keys(problem, k, batch), count_queries(problem, q, batch)
+    if not variant.whole_pages:
+        check_pages(problem, k, batch, 0, key_count)
     with tn.unchecked():
         shift, stop = diagonal(problem, query_count, key_count), key_count
         if problem.causal is not None:
             stop = min(max(query_count + shift, 0), key_count)
-        steps, first_head = tn.cdiv(stop, tiling.keys), _unpack(q, packed.shape[1], key_head, 0)[0]
+        steps, slots = tn.cdiv(stop, variant.keys), count_key_slots(problem, k)
+        first_head = int(_unpack(q, packed.shape[1], key_head, 0)[0])
         if blocks is not None:
-            steps = blocks.count_before(batch, int(first_head), 0, steps)
-        share = tn.cdiv(steps, splits)
-        first, last = split * share, min((split + 1) * share, steps)
-        owned = (
-            (first * tiling.keys, min(last * tiling.keys, stop)) if blocks is None else (0, stop)
-        )
-    check_pages(problem, k, batch, *owned)
-    with tn.unchecked():
-        rows = tn.span(tile, tiling.rows)
+            steps = blocks.count_before(batch, first_head, 0, steps)
+        fewest, extra = divmod(tn.u32(steps), tn.u32(splits))
+        first, last = [n * int(fewest) + min(n, int(extra)) for n in (split, split + 1)]
         x, row = packed[batch, key_head, rows], positions(rows, packed.shape[2])[:, None]
         head, query = _unpack(q, packed.shape[1], key_head, row)
         total = np.zeros((len(x), v.shape[3]), np.float32)
         top, mass = np.full_like(row, -np.inf, np.float32), np.zeros_like(row, np.float32)
     for step in range(first, last):
         with tn.unchecked():
-            index, is_whole = step, not has_mask(problem)
+            index, is_whole = int(tn.u32(step)), not has_mask(problem)
             if blocks is not None:
-                index, is_whole = blocks.entry(batch, int(first_head), 0, step)
-            keys = tn.span(min(max(index, 0), slots), tiling.keys)
+                index, is_whole = blocks.entry(batch, first_head, 0, step)
+            keys = tn.span(index, variant.keys)
             if problem.lengths is not None:
                 keys = slice(keys.start, min(keys.stop, key_count))
-            products = x @ read_keys(problem, k, batch, key_head, keys, tiling.whole_pages).T
-            place = batch, head, query, positions(keys, slots)
-        scores = to_scores(problem, products, *place)
-        if problem.score is None:  # an overflow becomes NaN, so that it cannot pass for a mask
-            scores = tn.fma(scores, tn.f32(0), scores)
-        if has_mask(problem) or problem.causal is not None:
-            if not is_whole or (problem.causal is not None and keys.stop - 1 > shift):
-                scores = np.where(is_seen(problem, shift, *place), scores, -np.inf)
+            if problem.causal is not None:
+                is_whole &= keys.stop - 1 <= shift
+        if variant.whole_pages:
+            check_page(problem, k, batch, keys.start)
         with tn.unchecked():
-            top, base, fade = _rescale(top, scores.max(axis=1, keepdims=True))
+            products = x @ read_keys(problem, k, batch, key_head, keys, variant.whole_pages).T
+            position = batch, head, query, positions(keys, slots)
+        scores = to_scores(problem, products, *position)
+        if (has_mask(problem) or problem.causal is not None) and not is_whole:
+            if problem.score is None:  # an overflow becomes NaN, so that it cannot pass for a mask
+                scores = tn.fma(scores, tn.f32(0), scores)
+            scores = np.where(is_seen(problem, shift, *position), scores, -np.inf)
+        with tn.unchecked():
+            highest = scores.max(axis=1, keepdims=True)
+            top, base, fade = _rescale(top, highest)
             weights = tn.fast.exp2((scores - base) * LOG2_E)
             mass = mass * fade + weights.sum(axis=1, keepdims=True)
-            values = read_keys(problem, v, batch, key_head, keys, tiling.whole_pages)
+            if problem.score is None:
+                mass = np.where(is_whole & (highest == -np.inf), np.nan, mass)
+            values = read_keys(problem, v, batch, key_head, keys, variant.whole_pages)
             total = total * fade + weights.astype(v.dtype) @ values
+    if problem.query_lengths is not None:
+        is_query = query < query_count
+        return np.where(is_query, top, -np.inf), np.where(is_query, mass, 0), total
+    return top, mass, total
+
+
+def _write_sums(target: Sums, place: Any, split: int, top: Any, mass: Any, total: Any) -> None:
     with tn.unchecked():
-        if problem.query_lengths is not None:
-            top, mass = (
-                np.where(query < query_count, top, -np.inf),
-                np.where(query < query_count, mass, 0),
-            )
-        if isinstance(target, Sums):
-            target.tops[batch, key_head, rows, split] = top[:, 0]
-            target.masses[batch, key_head, rows, split] = mass[:, 0]
-            target.totals[batch, key_head, rows, split] = np.where(mass != 0, total, 0)
-            return
-        result = np.where(mass != 0, total * (1 / mass), 0)
-        target.out[batch, key_head, rows] = result
+        target.tops[*place, split], target.masses[*place, split] = top[:, 0], mass[:, 0]
+        target.totals[*place, split] = np.where(mass != 0, total, 0)
+
+
+def _write_results(target: Results, place: Any, top: Any, mass: Any, total: Any) -> bool:
+    """Write the results of a tile's only split, and return whether they are finite."""
+    with tn.unchecked():
+        target.out[place] = result = np.where(mass != 0, total * (1 / mass), 0)
         if target.lse is not None:
-            target.lse[batch, key_head, rows] = (top + tn.fast.log(mass))[:, 0]
-        is_right = np.isfinite(result.sum())
-    if not is_right:
-        for thread in tn.threads():
-            for own in range(rows.start + thread // 32, rows.start + len(x), tn.block_dim.x // 32):
-                own_head, own_query = _unpack(q, packed.shape[1], key_head, own)
-                attend_in_f64(problem, *arrays, batch, int(own_head), int(own_query))
+            target.lse[place] = (top + tn.fast.log(mass))[:, 0]
+        return np.isfinite(result.sum())
 
 
 @tn.tile_kernel(warps=1)
