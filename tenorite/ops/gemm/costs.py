@@ -180,7 +180,9 @@ def estimate(problem: Problem, tiling: Tiling) -> float:
     if tiling.splits > 1:
         time += _LAUNCH + problem.m * problem.n * splits * _sum_size(problem) / _PARTIALS_RATE
     if tiling.repacks and problem.misaligned_bytes:
-        time += _LAUNCH + _LATENCY + 2.5 * problem.misaligned_bytes / _MEMORY_RATE
+        larger = problem.batch * max(problem.m, problem.n) * problem.k * problem.unit.item_size
+        copies = 1 + (problem.misaligned_bytes > larger)
+        time += copies * (_LAUNCH + _LATENCY) + 2.5 * problem.misaligned_bytes / _MEMORY_RATE
     return time
 
 
