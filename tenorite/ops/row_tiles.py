@@ -20,7 +20,10 @@ from tenorite.types.core import F32, F64, Scalar
 
 MAX_CHUNKS = 32
 """A warp merges this many summaries of a row, with no barrier."""
-_MAX_CLUSTER, _FINE_BOUND = 8, 32
+_MAX_CLUSTER = 8
+_FINE_BOUND = 32
+"""From this bound on, a tile may be cut down to a multiple of an eighth of it."""
+_SECTOR_BYTES = 32
 _MIN_THREADS, _CHUNK_THREADS, _MAX_THREADS = 128, 256, 1024
 _FEW_ELEMENTS, _BUSY_THREADS = 8, 512
 """A thread takes few elements, unless each multiprocessor would still have this many threads."""
@@ -53,7 +56,8 @@ class Part(NamedTuple):
     def exchange(self, *summary: Any) -> Any:
         """Return the summaries of all of a cluster's chunks, given this block's own."""
         count, dtype = len(summary), summary[0].dtype
-        own, gathered = tn.shared((count, 1), dtype), tn.shared((count, _MAX_CLUSTER), dtype)
+        own: Any = tn.shared((count, 1), dtype)
+        gathered: Any = tn.shared((count, _MAX_CLUSTER), dtype)
         for n, number in enumerate(summary):
             own[n, None] = number
         for thread in tn.threads():
@@ -93,7 +97,7 @@ class Tiling(NamedTuple):
 
     def groups(self, shape: Shape) -> int:
         """Return the number of groups of rows, each of which has a tile for each chunk."""
-        return math.prod(self._group_counts(shape))  # type: ignore[no-any-return]
+        return math.prod(self._group_counts(shape))
 
     def part_of_group(self, shape: Shape, group: int, chunk: int) -> Part:
         *outer, rows = _unravel(group, self._group_counts(shape))
@@ -207,6 +211,24 @@ def summarise(summary_of: Function, sources: Any, targets: Arrays, tiling: Tilin
         target[part.column(part.chunk)] = numbers
 
 
+@tn.tile_kernel(checks=False)
+def _copy(x: Array, out: Array, tiling: Tiling) -> None:
+    part = tiling.part(x.shape, tn.block_idx.x)
+    out[part.index] = x[part.index]
+
+
+def coalesced(schedule: Schedule, x: View, tiling: Tiling) -> View:
+    """Return `x`, or a row-major copy if it is column-major and a tile would waste its sectors."""
+    *_, down, across = x.strides
+    is_low = tiling.height * x.element.size < _SECTOR_BYTES <= x.shape[-2] * x.element.size
+    if not (is_low and down == 1 and across > 1):
+        return x
+    Tiling(64, 64, 4).launch(
+        schedule, _copy, x.shape, x, copy := schedule.allocate(x.element, x.shape)
+    )
+    return copy
+
+
 class _Merging(NamedTuple):
     merge: Function
 
@@ -216,7 +238,7 @@ class _Merging(NamedTuple):
 
 def add_summaries(
     schedule: Schedule,
-    summary_of: Function,
+    summary_of: Any,
     merge: Function,
     sources: Sequence[Any],
     elements: Sequence[Scalar],

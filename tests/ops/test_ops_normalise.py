@@ -104,7 +104,7 @@ def reference_norm(x, eps, centred):
         return wide / np.sqrt((wide * wide).mean(-1, keepdims=True) + eps)
 
 
-# Several rows in a warp, a warp for each row, a block for each, and rows that are read twice.
+# Several rows in a warp, a warp for each row, a block for each, and a cluster for each.
 @pytest.mark.parametrize(
     ("length", "dtype"), [(2, tn.f32), (256, tn.bf16), (1100, tn.f32), (32770, tn.f32)]
 )
@@ -138,3 +138,25 @@ def test_leading_axes_that_do_not_merge(device):
     host = rng.normal(0, 3, (70, 3, 2, 9)).astype(tn.f32)
     x = tn.to_device(host)[:, :2].transpose(0, 2, 1, 3)
     assert_rows_close(tn.ops.softmax(x), softmax(x.numpy()), tn.f32)
+
+
+def test_long_rows_of_a_column_major_array(device):
+    host = rng.normal(0, 3, (70, 1030)).astype(tn.f32)
+    assert_rows_close(tn.ops.softmax(with_layout(host, "transposed")), softmax(host), tn.f32)
+
+
+@pytest.mark.parametrize("length", [33, 48, 1000, 5120])
+@pytest.mark.usually(length=[33])
+def test_tiles_that_are_cut_to_the_length_of_many_rows(pretend, length):
+    pretend(multiprocessors=1)
+    x = rng.normal(0, 3, (20_001 // length, length)).astype(tn.bf16)
+    assert_rows_close(tn.ops.layer_norm(x, x[0], None), layer_norm(x, x[0]), tn.bf16)
+
+
+@pytest.mark.parametrize("capability", [75, 80])
+@pytest.mark.usually(capability=[80])
+def test_long_rows_with_no_clusters(pretend, capability):
+    pretend(capability)
+    x = rng.normal(1e4, 3, (2, 20_001)).astype(tn.f32)
+    assert_rows_close(tn.ops.softmax(x), softmax(x), tn.f32)
+    assert_rows_close(tn.ops.layer_norm(x, None, None), layer_norm(x), tn.f32)

@@ -16,7 +16,7 @@ from launching import launches, refused
 
 import tenorite as tn
 from tenorite.jit.fast_launch.launcher import LauncherCache
-from tenorite.ops import host, plans, replay
+from tenorite.ops import host, losses, normalise, plans, replay
 from tenorite.runtime import devices
 from tenorite.runtime.interop.array_args import array_arg_for
 
@@ -174,6 +174,18 @@ def test_a_repeated_call_sends_what_the_full_path_would(driver, planned, new, mo
         function, *args = CALLS[name](new, m, n)
         kwargs = args.pop() if type(args[-1]) is dict else {}
         assert_repeats(driver, planned, function, *args, **kwargs)
+
+
+def test_a_training_step_repeats_its_row_kernels(posed_torch, planned):
+    inner = losses._forward, losses._gradient, normalise.backward._norm_gradients
+    x, weight = (posed_torch.ones(*shape, requires_grad=True) for shape in ((4, 64), (64,)))
+    for _ in range(2):
+        planned.clear()
+        loss = ops.cross_entropy(ops.rms_norm(x, weight), posed_torch.zeros(4, dtype=int))
+        posed_torch.autograd.grad(loss, (x, weight))
+    for function in inner:
+        function.replays.clear()
+    assert not planned
 
 
 @pytest.mark.thorough

@@ -72,7 +72,7 @@ def with_statistics(logits: Any, targets: Any, **options: Any) -> tuple[Any, ...
     inputs, checked = _check(logits, targets, Options(**options))
     if recording.is_needed(inputs):
         return _record(inputs, checked)
-    return _forward(logits, targets, *checked)  # type: ignore[no-any-return]
+    return _forward(logits, targets, *checked)
 
 
 def _check(logits: Any, targets: Any, options: Options) -> tuple[list[Operand], Options]:
@@ -148,6 +148,7 @@ def _plan(options: Options, keeps_statistics: bool, schedule: Schedule) -> None:
     # The error of the fast exponential is far below the precision of 16-bit logits.
     loss, fastmath = options.constants(real), logits.element.size == 2
     tiling = _choose_tiling(schedule, logits, real)
+    logits = row_tiles.coalesced(schedule, logits, tiling)
     fields = [real] * (2 if loss.smoothing is None else 4)
     summaries = row_tiles.add_summaries(
         schedule, loss, kernels.merge, [logits], fields, tiling, fastmath=fastmath
@@ -157,8 +158,8 @@ def _plan(options: Options, keeps_statistics: bool, schedule: Schedule) -> None:
     args = logits, targets, statistics, next(iter(losses), None), sums, summaries, loss
     tiling.launch(schedule, kernels.row_losses, logits.shape, *args, fastmath=fastmath)
     if sums:
-        args = sums, _as_column(out), next(iter(divisors), None)
-        schedule.launch_tiles(kernels.total_loss, (1,), *args)
+        divisor = next(iter(divisors), None)
+        schedule.launch_tiles(kernels.total_loss, (1,), sums, _as_column(out), divisor)
 
 
 def _as_column(view: View) -> View:
@@ -206,10 +207,10 @@ def _gradient(
 def _plan_gradient(options: Options, schedule: Schedule) -> None:
     logits, targets, statistics, seeds, *divisors = schedule.inputs
     real, seeds = row_tiles.accumulator_for([logits]), seeds.broadcast(targets.shape)
-    views = row_tiles.as_rows(
+    logits, *others = row_tiles.as_rows(
         logits, _as_column(targets), statistics, _as_column(seeds), *schedule.results(logits.shape)
     )
-    args = *views, next(iter(divisors), None), options.constants(real)
-    _choose_tiling(schedule, views[0], real).launch(
-        schedule, kernels.gradient, views[0].shape, *args, fastmath=logits.element.size == 2
-    )
+    tiling, fastmath = _choose_tiling(schedule, logits, real), logits.element.size == 2
+    logits = row_tiles.coalesced(schedule, logits, tiling)
+    args = logits, *others, next(iter(divisors), None), options.constants(real)
+    tiling.launch(schedule, kernels.gradient, logits.shape, *args, fastmath=fastmath)

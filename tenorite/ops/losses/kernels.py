@@ -78,7 +78,7 @@ def row_losses(
     statistics[part.column(0)], statistics[part.column(1)] = top, total
     if losses is not None:
         losses[part.column(0)] = own
-    else:
+    if sums is not None:
         sums[0, tn.block_idx.x], sums[1, tn.block_idx.x] = own.sum(), counts.astype(loss.real).sum()
 
 

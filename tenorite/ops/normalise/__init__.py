@@ -10,7 +10,7 @@ from tenorite.ops.normalise import exponentials, moments
 from tenorite.ops.normalise.backward import norm_backward, softmax_backward
 from tenorite.ops.plans import Schedule, View
 from tenorite.ops.row_tiles import Tiling
-from tenorite.ops.type_aliases import Shape
+from tenorite.ops.type_aliases import Function, Shape
 from tenorite.types.core import Scalar
 
 _THREAD_BYTES, _MAX_THREADS = 128, 1024
@@ -44,6 +44,9 @@ def rms_norm(x: Any, weight: Any, eps: float = 1e-5, *, out: Any = None) -> Any:
     return _normalise_rows("rms_norm", x, out, {"weight": weight}, eps)
 
 
+_OPERATORS: dict[str, Function] = {f.__name__: f for f in (softmax, layer_norm, rms_norm)}
+
+
 def _normalise_rows(op_name: str, x: Any, out: Any, affine: dict[str, Any], *eps: float) -> Any:
     """Run the operator `op_name`. `affine` has the optional arrays for the columns, by name."""
     scalars = [host.check_finite(op_name, "eps", value) for value in eps]
@@ -74,7 +77,7 @@ def _record(
     """Normalise differentiably. `given` says which of the weight and the bias are in `tensors`."""
     remaining, dtype = iter(tensors), x.dtype
     affine = {name: next(remaining) if is_given else None for name, is_given in given.items()}
-    forward = partial(_normalise_rows, op_name, x, target, affine, *eps)
+    forward = partial(_OPERATORS[op_name], x, *affine.values(), *eps, out=target)
     if op_name == "softmax":
         return recording.with_backward(
             forward, lambda gradient, _, y: [softmax_backward(gradient, y, dtype)], [x], "result"
@@ -92,6 +95,7 @@ def _plan(op_name: str, given: dict[str, bool], eps: list[float], schedule: Sche
     tiling = row_tiles.choose_resident_tiling(
         schedule, x.shape, _THREAD_BYTES // real.size, _MAX_THREADS
     )
+    x = row_tiles.coalesced(schedule, x, tiling)
     if op_name == "softmax":
         return _add_softmax(schedule, x, out, real, tiling)
     affine = {name: arrays.pop(0) for name in compress(given, given.values())}

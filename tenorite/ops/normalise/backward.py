@@ -43,6 +43,7 @@ def _plan_softmax(schedule: Schedule) -> None:
     tiling = row_tiles.choose_resident_tiling(
         schedule, y.shape, _THREAD_BYTES // real.size, _SOFTMAX_THREADS
     )
+    y, dy = (row_tiles.coalesced(schedule, view, tiling) for view in (y, dy))
     summary_of, merge = exponentials.Products(real.dtype.type), exponentials.merge_products
     summaries = row_tiles.add_summaries(schedule, summary_of, merge, [y, dy], [real], tiling)
     args = y, dy, dx, summaries, real.dtype.type
@@ -90,6 +91,7 @@ def _plan_norm(
     tiling = row_tiles.choose_resident_tiling(
         schedule, x.shape, _THREAD_BYTES // real.size, _NORM_THREADS
     )
+    x, dy = (row_tiles.coalesced(schedule, view, tiling) for view in (x, dy))
     norm, fields = moments.Norm.with_eps(eps, centred, real.dtype.type), moments.BACKWARD_FIELDS
     summaries = row_tiles.add_summaries(
         schedule, norm, moments.merge_moments, [x, dy, weight], [real] * fields, tiling
