@@ -98,3 +98,15 @@ mir.func @rounded(%a: !mir.array<?x?xf32, contiguous> {aligned, small, distinct}
   tile.store %total, %out, %n, %n, %n, %n <{axes = [0, 1]}> : (!tile.value<64x64xf32>, !mir.array<?x?xf32, contiguous>, si64, si64, si64, si64) -> ()
   mir.return
 }
+
+// -----
+
+// One instruction covers 16 x 8 x 8 of `f64`, so a smaller tile grows.
+// CHECK-LABEL: @double
+// CHECK: tile.dot {{.*}} <{unit = "mma"}> : ({{.*}}<16x8xf64{{.*}}<8x8xf64{{.*}}) -> !tile.value<16x8xf64>
+mir.func @double(%a: !mir.array<?x?xf64, contiguous> {aligned, small, distinct}, %out: !mir.array<?x?xf64, contiguous> {aligned, small, distinct}, %n: si64) attributes {kernel, tile, block = [32 : i64, 1 : i64, 1 : i64]} {
+  %t = tile.load %a, %n, %n, %n, %n <{axes = [0, 1], dense = 1, width = 2}> : (!mir.array<?x?xf64, contiguous>, si64, si64, si64, si64) -> !tile.value<4x4xf64>
+  %product = tile.dot %t, %t : (!tile.value<4x4xf64>, !tile.value<4x4xf64>) -> !tile.value<4x4xf64>
+  tile.store %product, %out, %n, %n, %n, %n <{axes = [0, 1]}> : (!tile.value<4x4xf64>, !mir.array<?x?xf64, contiguous>, si64, si64, si64, si64) -> ()
+  mir.return
+}
