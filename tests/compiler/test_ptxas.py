@@ -165,7 +165,7 @@ def test_every_op_has_its_version_on_later_targets(arch, tmp_path):
 MATRICES = [np.zeros((8, 8), tn.bf16)] * 3
 HEADS = [np.zeros((1, 1, 8, 128), tn.bf16)] * 4
 FLAGS, VARIANT = np.zeros((1, 1, 8), bool), flash.tiled.Variant(128, 64, True, 0, False)
-CAUSAL = (*HEADS, None, Problem(tn.f32(1), 0, *[None] * 6))
+CAUSAL = (*HEADS, None, Problem(tn.f32(1), causal=0))
 LINE, WORDS = np.zeros(8, tn.f16), np.zeros((2, 2, 256), tn.u32)
 STATUS = np.zeros(8, tn.u64)
 KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)

@@ -210,7 +210,7 @@ def test_operators_do_the_same_work(name, check_launched):
 
 
 FACTORS = [np.zeros((8, 8), tn.bf16)] * 3
-CAUSAL = (*[HEADS] * 4, None, Problem(tn.f32(1), 0, *[None] * 6))
+CAUSAL = (*[HEADS] * 4, None, Problem(tn.f32(1), causal=0))
 TENSOR_KERNELS = {
     "gemm": (gemm.pipelined.gemm, (*FACTORS, None, False, False, True, 64, 3)),
     "gemm_90": (gemm.warp_specialised.gemm, (*FACTORS, None, False, False, 256, 2, True)),

@@ -48,12 +48,12 @@ PLAIN = {
 
 @pytest.mark.parametrize("capability", [90, 80, 86])
 @pytest.mark.parametrize("name", PLAIN)
-@pytest.mark.usually(name=["causal"], capability=[90, 80])
+@pytest.mark.usually(name=["causal"], capability=[90])
 def test_attention_at_any_length(pretend, launched, capability, name):
     pretend(capability, multiprocessors=2)
     dtype, *dims, causal = PLAIN[name]
     for sizes in (
-        (1, 1, 1, 257, 400),
+        (1, 1, 1, 193, 270),
         (2, 4, 2, 3, 3),
         (1, 3, 3, 131, 70 if causal is True else 140),
     ):
@@ -97,7 +97,7 @@ OPTIONS = {
 
 
 @pytest.mark.parametrize("name", OPTIONS)
-@pytest.mark.usually(name=["window and cap", "lengths", "padding", "captures"])
+@pytest.mark.usually(name=["window and cap", "lengths"])
 def test_attention_takes_every_option(hopper, name):
     with np.errstate(invalid="ignore"):
         check(*Sizes(2, 2, 1, 150, 300, 32, 48).draw(tn.f16), **OPTIONS[name])
@@ -114,6 +114,7 @@ def test_attention_for_any_sequences(hopper, queries, keys, causal, data):
 
 
 @pytest.mark.parametrize("name", ["lengths", "padding"])
+@pytest.mark.usually(name=["padding"])
 def test_unseen_keys_have_no_effect(hopper, name):
     q, k, v = Sizes(2, 2, 1, 150, 300, 32, 48).draw(tn.f16)
     q, options = q[:, :, :9], {key: x for key, x in OPTIONS[name].items() if key != "query_lengths"}
@@ -123,7 +124,7 @@ def test_unseen_keys_have_no_effect(hopper, name):
 
 
 @pytest.mark.parametrize("page_size", [1, 24, 128])
-@pytest.mark.usually(page_size=[24, 128])
+@pytest.mark.usually(page_size=[24])
 def test_attention_reads_pages(hopper, page_size):
     count, lengths = tn.cdiv(256, page_size), np.array([130, 255])
     q, k, v = Sizes(2, 2, 2, 70, count * page_size, 32, 32).draw(tn.f16)
@@ -149,6 +150,7 @@ def test_a_bad_length_raises_and_leaves_the_device_usable(hopper, name, length):
     check(*inputs, **options)
 
 
+@pytest.mark.thorough
 def test_a_function_has_its_indices_checked(sim):
     inputs = Sizes(2, 3, 1, 150, 300, 32, 48).draw(tn.f16)
     with pytest.raises(IndexError, match="index 2 is out of bounds"):
@@ -156,9 +158,7 @@ def test_a_function_has_its_indices_checked(sim):
 
 
 def test_only_the_blocks_with_seen_keys_are_listed(device):
-    problem = Problem(
-        tn.f32(1), None, None, lambda b, h, query, key: key % 128 < query, *[None] * 4
-    )
+    problem = Problem(tn.f32(1), mask=lambda batch, head, query, key: key % 128 < query)
     states = np.zeros((1, 1, 2, 5), np.uint8)
     blocks.classify.over(4)(problem, states, 128, 300, 2, 64, 64)
     lists = blocks.Blocks(*(np.zeros(states.shape, np.int32) for _ in range(2)))
@@ -236,6 +236,7 @@ def test_attention_takes_any_dims_and_strides(hopper, layout, dims):
     assert_agrees(out.numpy(), Reference(*inputs).out, tn.f16)
 
 
+@pytest.mark.thorough
 def test_a_result_has_its_heads_interleaved_as_the_queries_do(hopper):
     inputs = Sizes(1, 2, 2, 40, 150, 64, 64).draw(tn.f16)
     views = [tn.to_device(x.swapaxes(1, 2).copy()).transpose(0, 2, 1, 3) for x in inputs]
@@ -245,7 +246,7 @@ def test_a_result_has_its_heads_interleaved_as_the_queries_do(hopper):
 
 
 @pytest.mark.parametrize("options", [{}, {"mask": window}], ids=["plain", "masked"])
-@pytest.mark.usually(options=[{}])
+@pytest.mark.thorough
 def test_attention_on_empty_input(hopper, options):
     q, k, v = Sizes(1, 2, 2, 5, 0, 16, 8).draw(tn.f16)
     out, lse = tn.ops.attention(q, k, v, return_lse=True, **options)
@@ -343,7 +344,7 @@ WAYS_TO_BE_CAUSAL = {
 
 
 @pytest.mark.parametrize("way", WAYS_TO_BE_CAUSAL)
-@pytest.mark.usually(way=["plain", "mask"])
+@pytest.mark.usually(way=["plain"])
 def test_attention_is_right_where_the_tensor_cores_give_no_finite_result(hopper, way):
     for spoil in (masked_nan, huge_scores, only_hugely_negative_scores, huge_values):
         q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1, 40, 64)).astype(tn.bf16)

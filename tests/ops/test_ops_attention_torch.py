@@ -20,12 +20,14 @@ def test_a_tensor_that_score_captures_gets_an_error_and_not_a_lost_gradient(inpu
         out.sum().backward()
 
 
+@pytest.mark.thorough
 def test_a_second_derivative_is_refused(inputs):
     out = tn.ops.attention(*inputs)
     with pytest.raises(NotImplementedError, match="no second derivative"):
         torch.autograd.grad(out.sum(), inputs, create_graph=True)
 
 
+@pytest.mark.thorough
 def test_forward_mode_is_refused(inputs):
     (q, k, v), forward_ad = [x.detach() for x in inputs], torch.autograd.forward_ad
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="no forward-mode one"):

@@ -14,7 +14,7 @@ from tenorite.ops.flash import intervals
 from tenorite.ops.flash.planning import Settings, check_shapes
 from tenorite.ops.flash.problem import MaskTraits
 from tenorite.ops.host import Operand
-from tenorite.types.core import BF16, F16, SIZED, element_for_dtype
+from tenorite.types.core import BF16, BOOL, F16, SIZED
 
 PARAMETERS = {"mask": (int,) * 4, "score": (np.dtype(np.float32), *(int,) * 4)}
 """The types of the arguments of each of the user's functions."""
@@ -22,7 +22,6 @@ _SIGNATURES = {
     "mask": "mask(batch, head, query, key)",
     "score": "score(score, batch, head, query, key)",
 }
-_BOOLEANS = (element_for_dtype(np.dtype(bool)),)
 _INTEGERS = tuple(element for element in SIZED if element.dtype.kind in "iu")
 _refuse_intervals: Memo[CodeType, bool] = Memo(256)
 
@@ -62,14 +61,15 @@ def check(
     optional = {
         name: host.check_array("attention", name, array, allowed)
         for name, array, allowed in (
-            ("mask", None if callable(mask) else mask, _BOOLEANS),
+            ("mask", None if callable(mask) else mask, (BOOL,)),
             ("lengths", lengths, _INTEGERS),
             ("query_lengths", query_lengths, _INTEGERS),
             ("pages", pages, _INTEGERS),
         )
         if array is not None
     }
-    check_shapes(*(x.shape for x in inputs), {name: x.shape for name, x in optional.items()})  # type: ignore[call-arg]
+    shapes = [x.shape for x in inputs]
+    check_shapes(shapes[0], shapes[1], shapes[2], {name: x.shape for name, x in optional.items()})
     for name, function in passed.items():
         _check_function(name, function)
     settings = Settings(

@@ -13,7 +13,7 @@ from tenorite.ops.flash import intervals
 from tenorite.ops.flash.grids import locate_block
 from tenorite.ops.flash.problem import Problem, has_mask, is_seen, positions
 from tenorite.ops.plans import Schedule, View
-from tenorite.ops.type_aliases import Array, Shape
+from tenorite.ops.type_aliases import Shape
 from tenorite.types.core import I32, U8
 
 _MASKED, _MIXED, _SEEN = range(3)
@@ -24,9 +24,9 @@ _BLOCKS_PER_MULTIPROCESSOR = 16
 class Blocks(NamedTuple):
     """For each batch, head and tile of queries, the tiles of keys that are not wholly masked."""
 
-    entries: Array
+    entries: Any
     """In ascending order, twice each tile's index, plus 1 if it is wholly seen."""
-    counts: Array
+    counts: Any
     """For each tile of keys, the number of entries up to and including it."""
 
     def count_before(self, batch: int, head: int, row: int, stop: int) -> int:
@@ -118,12 +118,12 @@ def plan_blocks(
     if not has_mask(problem) or 0 in shape:
         return None
     if (array := problem.mask_array) is None:
-        varies = *problem.mask_traits[:2], True, True
+        varies = [*problem.mask_traits[:2], True, True]
     else:
-        varies = *(stride != 0 for stride in array.strides[:3]), True
+        varies = [*(stride != 0 for stride in array.strides[:3]), True]
     batch, heads, queries, keys = sizes = [size if v else 1 for size, v in zip(shape, varies)]
     array = None if array is None else array.with_axes(sizes, array.strides)
-    mask_alone = Problem(tn.f32(1), None, array, problem.mask, *[None] * 4, problem.mask_traits)
+    mask_alone = Problem(tn.f32(1), None, array, problem.mask, mask_traits=problem.mask_traits)
     states = schedule.allocate(U8, (batch, heads, tn.cdiv(queries, tile_q), tn.cdiv(keys, tile_k)))
     lines, most = (
         states.size // states.shape[3],

@@ -107,18 +107,21 @@ class Tiling(NamedTuple):
 
 
 def choose_tiling(
-    capability: int, multiprocessors: int, shared: int, page_size: int, *numbers: int
+    capability: int, multiprocessors: int, shared: int, tma_rows: int, *numbers: int
 ) -> Tiling:
-    """Return the largest tiles that fit, and that leave no multiprocessor idle."""
+    """Return the largest tiles that fit, and that leave no multiprocessor idle.
+
+    TMA can load a tile of keys whose size divides `tma_rows`. Other loads take many more registers.
+    """
     sizes, room = Sizes(*numbers), (shared - 4096) // 2
     dim, v_dim = (max(1 << (size - 1).bit_length(), 16) for size in (sizes.dim, sizes.v_dim))
     is_few = sizes.queries <= 64 or 2 * sizes.matrices * cdiv(sizes.queries, 128) <= multiprocessors
     # The queries lie beside a stage of keys and values, and an `f32` result takes their place.
     tile_q = 64 if is_few or max(128 * dim + 64 * (dim + v_dim), 256 * v_dim) > room else 128
-    is_wide = capability == 90 and sizes.keys > 64 and v_dim <= 128 and page_size % 128 == 0
+    is_wide = capability == 90 and sizes.keys > 64 and v_dim <= 128 and tma_rows % 128 == 0
     tile_k = 128 if is_wide else 64
     while tile_k > 16 and tile_q * dim + 2 * tile_k * (dim + v_dim) > room:
         tile_k //= 2
-    if capability != 90:
+    if capability != 90 or tma_rows % tile_k:
         return Tiling(tile_q, tile_k, 2, 0)
     return Tiling(tile_q, tile_k, None, int(tile_q == 128 and dim + v_dim <= 256))

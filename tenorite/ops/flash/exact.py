@@ -6,6 +6,7 @@ Every kernel includes this code, so it is written to be short, and not to be fas
 """
 
 import math
+from typing import Any
 
 import tenorite as tn
 from tenorite.ops.flash.problem import Problem, count_key_slots, diagonal, score_one, sees_one
@@ -40,15 +41,16 @@ def attend_in_f64(
         if row >= query_count:
             return
         shift = diagonal(problem, query_count, key_count)
-        top, mass, total = -math.inf, 0.0, tn.local(MAX_DIM // 32, tn.f64)
-        has_score = False
+        top: Any = -math.inf
+        mass: Any = 0.0
+        total, has_score = tn.local(MAX_DIM // 32, tn.f64), False
         stop = key_count if problem.causal is None else min(key_count, row + shift + 1)
     for key in range(stop):
         if not sees_one(problem, shift, batch, head, row, key):
             continue
         with tn.unchecked():
             matrix, line = _locate(problem, k, batch, key)
-            score = _dot(q[batch, head, row], k[matrix, key_head, line], lane) * problem.scale
+            score: Any = _dot(q[batch, head, row], k[matrix, key_head, line], lane) * problem.scale
         if problem.score is not None:
             score = tn.f64(score_one(problem, tn.f32(score), batch, head, row, key))
         with tn.unchecked():

@@ -2,18 +2,15 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from tenorite import cdiv
 from tenorite.ops import plans
 from tenorite.ops.flash import costs, tiled, warp_specialised
 from tenorite.ops.flash.blocks import plan_blocks
 from tenorite.ops.flash.problem import Problem, count_key_slots, diagonal
 from tenorite.ops.plans import Schedule, View
-from tenorite.types.core import element_for_dtype
+from tenorite.types.core import BOOL
 
 _MAX_POSITION = 2**30
-_BOOL = element_for_dtype(np.dtype(bool))
 
 
 class Arrays(NamedTuple):
@@ -34,8 +31,9 @@ def plan(schedule: Schedule, problem: Problem, arrays: Arrays) -> None:
         shapes, order = plans.decide(costs.choose_shapes, *machine, *sizes)
         launch_warp_specialised(schedule, problem, arrays, shapes, order)
     else:
-        page_size = 0 if problem.pages is None else k.shape[2]
-        tiling = plans.decide(costs.choose_tiling, device.capability, *machine, page_size, *sizes)
+        tma_rows = 0 if problem.pages is None else k.shape[2]
+        tma_rows = tma_rows if k.suits_tma() and v.suits_tma() else 1
+        tiling = plans.decide(costs.choose_tiling, device.capability, *machine, tma_rows, *sizes)
         launch_tiled(schedule, problem, arrays, tiling)
 
 
@@ -80,7 +78,7 @@ def launch_tiled(
     scales_late = bool(problem.score is None and problem.scale > 0)
     whole_pages = tile_k if problem.pages is not None and k.shape[2] % tile_k == 0 else 0
     variant = tiled.Variant(tile_q, tile_k, scales_late, whole_pages, bool(resident))
-    are_right = schedule.allocate(_BOOL, (batch, heads, queries))
+    are_right = schedule.allocate(BOOL, (batch, heads, queries))
     count = batch * heads * cdiv(queries, tile_q)
     grid = (min(count, resident * device.multiprocessors) if resident else count,)
     args = *arrays, problem, blocks, are_right, section, variant

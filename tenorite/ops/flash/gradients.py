@@ -37,7 +37,9 @@ def record(
     names, lses = call.settings.names, []
 
     def pull_back(d_out: Any, *rest: Any) -> tuple[Any, ...]:
-        d_lse, needs, q, k, v, out, lse, *arrays = rest if returns_lse else (None, *rest)
+        d_lse, (needs, q, k, v, out, lse, *arrays) = (
+            (rest[0], rest[1:]) if returns_lse else (None, rest)
+        )
         _refuse_unless_supported(needs[5 + len(names) :], [*captures.values()])
         keywords = options | dict(zip(names, arrays, strict=False))
         gradients = backward(d_out, d_lse, needs[:3], q, k, v, out, lse, **keywords)

@@ -74,6 +74,8 @@ def describe(settings: Settings, q: View, k: View, v: View, optional: Sequence[V
         arrays["mask"].broadcast(shape) if "mask" in arrays else None,
         Passed("mask") if settings.mask_traits else None,
         Passed("score") if settings.has_score else None,
-        *map(arrays.get, ("lengths", "query_lengths", "pages")),
+        arrays.get("lengths"),
+        arrays.get("query_lengths"),
+        arrays.get("pages"),
         settings.mask_traits or MaskTraits(),
     )

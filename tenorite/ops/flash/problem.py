@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tenorite as tn
-from tenorite.ops.type_aliases import Array, Function
+from tenorite.ops.type_aliases import Array
 
 LOG2_E = math.log2(math.e)
 MAX_LENGTH = 2**31 - 1
@@ -25,18 +25,21 @@ class MaskTraits(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """The options of one call. Those that it lacks are None, which a kernel sees as a constant."""
+    """The options of one call. Those that it lacks are None, which a kernel sees as a constant.
+
+    A planner's has a `View` for each array, and a `Passed` for each function.
+    """
 
     scale: tn.f32
-    causal: int | None
+    causal: int | None = None
     """It is 0 if the first query is aligned to the first key, and 1 if the last to the last."""
-    mask_array: Array | None
+    mask_array: Any = None
     """Booleans of shape (batch, heads, queries, keys)."""
-    mask: Function | None
-    score: Function | None
-    lengths: Array | None
-    query_lengths: Array | None
-    pages: Array | None
+    mask: Any = None
+    score: Any = None
+    lengths: Any = None
+    query_lengths: Any = None
+    pages: Any = None
     mask_traits: tn.Const[MaskTraits] = MaskTraits()
 
 
@@ -44,9 +47,10 @@ def has_mask(problem: Problem) -> bool:
     return problem.mask_array is not None or problem.mask is not None
 
 
-def count_key_slots(problem: Problem, k: Array) -> int:
+def count_key_slots(problem: Problem, k: Any) -> int:
     """Return the most keys that a sequence can have. A planner may call this too."""
-    return k.shape[2] if problem.pages is None else problem.pages.shape[1] * k.shape[2]
+    size: int = k.shape[2]
+    return size if problem.pages is None else problem.pages.shape[1] * size
 
 
 def count_keys(problem: Problem, k: Array, batch: int) -> int:

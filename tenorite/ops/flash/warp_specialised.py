@@ -51,12 +51,12 @@ class Shapes(NamedTuple):
 
 
 class Work(NamedTuple):
-    """One tile of one head's queries."""
+    """One tile of one head's queries. Each field is an `i32`."""
 
-    batch: tn.i32
-    head: tn.i32
-    row: tn.i32
-    stop: tn.i32
+    batch: Any
+    head: Any
+    row: Any
+    stop: Any
     """How many keys its last query sees. It is 0 for the step that ends a block."""
 
 
