@@ -102,6 +102,7 @@ ExpectOp = _hopper(
     "Arrives at an mbarrier, and adds to the number of bytes that the phase waits for.",
     operands=("shared", "u32"),
     ptx="mbarrier.arrive.expect_tx.shared.b64 _, [$0], $1;",
+    convergent=True,  # LLVM would otherwise unroll a producer's loop, which only waits
 )
 RemoteArriveOp = _hopper(
     "mbarrier.arrive.cluster",

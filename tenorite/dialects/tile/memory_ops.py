@@ -122,7 +122,7 @@ class LoadOp(Fetch):
 class StoreOp(Access):
     """Writes a tile, but for its padding, to a box of an array. With `adds`, it adds atomically.
 
-    `mappable` says that TMA can write the array.
+    `mappable` says that TMA can write the array, and `edges` is as for a load.
     """
 
     name = "tile.store"
@@ -131,6 +131,7 @@ class StoreOp(Access):
 
     adds = Property(False)
     mappable = Property(False)
+    edges = Property[tuple[int, ...]](())
 
     def check(self) -> None:
         self.require_some(1, 0)

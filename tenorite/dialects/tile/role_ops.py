@@ -84,6 +84,7 @@ class SendOp(Access):
 
     adds = Property(False)
     mappable = Property(False)
+    edges = Property[tuple[int, ...]](())
     repeats = Property(False)
 
     @property

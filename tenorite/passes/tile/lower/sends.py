@@ -3,6 +3,7 @@
 from xdsl.ir import SSAValue
 
 from tenorite.dialects import mir, tile
+from tenorite.ir.value_ops import constant_value
 from tenorite.passes.tile.builder import POSITION
 from tenorite.passes.tile.lower import registers
 from tenorite.passes.tile.lower.accesses import box_indexer, box_view
@@ -36,7 +37,7 @@ class _Send:
         own = tuple(bit for bit in self._layout.registers if bit in piece.bits)
         source = registers.reordered(code, state[op.operands[1]], own + self._steps)
         self._wait_for_earlier()
-        by_tma = self._suits_tma() if op.mappable else None
+        tests = self._tests_for_tma() if op.mappable else []
         for number in code.repeat(1 << len(self._steps)):
             kept = [size << n if 1 << n < slots else 0 for n in range(len(self._steps))]
             start = code.add(
@@ -50,17 +51,17 @@ class _Send:
                 lambda n, f=first: source.get(code.add(f, n)),  # type: ignore[misc]
             )
             part = registers.stored(code, part)
-            if by_tma:
+            if op.mappable:
                 code.instruction("cp.async.bulk.wait_group.read", pending=slots - 1)
             code.sync_warp()
             deposit(state, slot, self._buffer, local, part)
-            if by_tma:
+            if op.mappable:
                 code.instruction("fence.proxy.async")
             code.sync_warp()
-            if not by_tma:
+            if not op.mappable:
                 self._by_threads(slot, number)
                 continue
-            for is_mapped in code.either(by_tma):
+            for is_mapped in code.either(*tests) if tests else [True]:
                 (self._by_tma if is_mapped else self._by_threads)(slot, number)
             code.instruction("cp.async.bulk.commit_group")
 
@@ -85,18 +86,20 @@ class _Send:
         with code.when(has_strayed):
             code.barrier()
 
-    def _suits_tma(self) -> SSAValue:
+    def _tests_for_tma(self) -> list[SSAValue]:
         """Emit whether each piece is all inside the extents or all outside, but past the array."""
         code, op, tests = self._code, self._op, []
         for axis, size in zip((self._piece.across, op.dense), self._piece.shape, strict=True):
             extent, own = op.extents[axis], op.axes[axis]
+            if axis in op.edges or (constant_value(extent) or 1) % size == 0:
+                continue
             end = code.binary(mir.AddOp, op.origin[own], extent)
             is_at_edge = code.compare(
                 "eq", end, code.value(mir.DimOp, mir.INDEX, op.array, axis=own)
             )
             is_whole = code.compare("eq", code.binary(mir.AndOp, extent, size - 1), 0)
             tests.append(code.binary(mir.OrOp, is_whole, is_at_edge))
-        return code.conjunction(tests)
+        return tests
 
     def _by_tma(self, slot: SSAValue, number: Word) -> None:
         state, code, op = self._state, self._code, self._op

@@ -67,11 +67,9 @@ class Accesses:
         source = sizer.tiles[op.operands[0]]
         sizer.require_spreads(out, source.extents, extents)
         operands = [sizer.spread(out, source, extents), box.array, *self._origin(out, box)]
-        properties = self._boxes.access(box, op.array, sizer.shape(sizer.analysis.shapes[op.array]))
+        shape = sizer.shape(sizer.analysis.shapes[op.array])
+        properties = self._boxes.store(box, op.array, shape, self._has_products)
         properties["adds"] = op.adds
-        properties["mappable"] = self._has_products and self._boxes.can_store_by_tma(
-            box, properties
-        )
         out.tile_op(tile.StoreOp, [*operands, *(e.value for e in extents)], (), None, **properties)
 
     def _extents(self, out: TileBuilder, view: SSAValue) -> list[Extent]:

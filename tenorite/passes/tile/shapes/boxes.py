@@ -154,14 +154,20 @@ class BoxAnalysis:
             properties |= {"mappable": True, "edges": tuple(edges)}
         return properties
 
-    def can_store_by_tma(self, box: Box, properties: dict[str, Plain]) -> bool:
-        """Return whether TMA can write a box, for which `access` has given these properties."""
-        ty, index = mir.array_of(box.array), self._parameter(box.array)
+    def store(
+        self, box: Box, view: SSAValue, shape: tile.Shape, wants_tma: bool
+    ) -> dict[str, Plain]:
+        """Return the properties that a store has, with those for TMA if it is wanted."""
+        properties, ty = self.access(box, view, shape), mir.array_of(box.array)
+        index, dense = self._parameter(box.array), properties.get("dense")
         is_wide = properties.get("width") == tile.CHUNK_BYTES // ty.element.size
-        if not (is_wide and isinstance(dense := properties["dense"], int)) or index is None:
-            return False
+        if not (wants_tma and is_wide and isinstance(dense, int)) or index is None:
+            return properties
         is_whole = 2 <= ty.rank <= 5 and self.has_aligned_end(box, box.axes[dense])
-        return is_whole and bool(self._facts.ask("mappable", index))
+        if is_whole and self._facts.ask("mappable", index):
+            edges = (n for n in range(len(shape)) if self._ends_at_edge(box, view, shape, n))
+            properties |= {"mappable": True, "edges": tuple(edges)}
+        return properties
 
     def has_aligned_end(self, box: Box, axis: int) -> bool:
         """Return whether the array's length along an axis is a multiple of 16 bytes."""
