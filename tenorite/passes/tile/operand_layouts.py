@@ -54,8 +54,9 @@ class Product(NamedTuple):
         rows, columns, spread = [*m[4:], *self.batch], n[3:], list[int]()
         while len(spread) < log2(warps):
             if self.unit == "wgmma":
-                # A warpgroup's columns start on a panel of the buffer.
-                spread.append(rows.pop(0) if rows else columns.pop() if len(columns) > 3 else 0)
+                # A warpgroup's columns start on a panel of the buffer, unless they are its rows.
+                can_halve = len(columns) > (1 if self.k_major[1] else 3)
+                spread.append(rows.pop(0) if rows else columns.pop() if can_halve else 0)
             elif rows and (keeps_rows or len(rows) + 1 >= len(columns)):
                 spread.append(rows.pop())
             else:

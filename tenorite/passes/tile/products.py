@@ -24,8 +24,8 @@ from tenorite.passes.tile.builder import (
 )
 from tenorite.passes.tile.hardware import Hardware, options_of, warps_of
 from tenorite.passes.tile.hoisting import Slice
-from tenorite.passes.tile.sharing import share_copies
 from tenorite.passes.tile.operand_layouts import instruction_depth
+from tenorite.passes.tile.sharing import share_copies
 from tenorite.types.core import F16, F32, F64
 
 _NAMES = {"wgmma": "wgmma", "mma": "mma.sync", "fma": "plain multiplies and adds"}
@@ -66,7 +66,7 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
         rank = tile.tile_of(op.result).rank
         for index, axis in (0, rank - 1), (1, rank - 2):
             if tile.is_tile(value := op.operands[index]) and not (
-                index == 0 and _stays_in_registers(op)
+                index == 0 and _stays_in_registers(op, warps_of(kernel))
             ):
                 # wgmma cannot transpose 8-bit operands.
                 dense = (
@@ -221,26 +221,33 @@ def _only_pads(op: tile.ResizeOp) -> bool:
     return all(old == new or 1 < old < new for old, new in pairs)
 
 
-def _stays_in_registers(op: tile.DotOp) -> bool:
-    """Return whether the left operand has just been computed, so that a buffer gains nothing."""
+def _stays_in_registers(op: tile.DotOp, warps: int) -> bool:
+    """Return whether the left operand has just been computed, so that a buffer gains nothing.
+
+    It does gain if the operand comes from an accumulator whose elements are in other warps: one
+    that is transposed, or whose columns the warpgroups have shared out.
+    """
     a = op.operands[0]
-    if op.unit == "fma" or _is_transposed_product(a):
+    owners = _makers([a])
+    is_shared_out = op.unit == "wgmma" and tile.tile_of(a).shape[0] < 16 * warps
+    flipped = [maker.source for maker in owners if isinstance(maker, tile.TransposeOp)]
+    misplaced = _makers(flipped) + owners * is_shared_out
+    if op.unit == "fma" or any(isinstance(maker, tile.DotOp) for maker in misplaced):
         return False
     return defining_block(a) is op.parent and _loaded(a)[0] is None
 
 
-def _is_transposed_product(value: SSAValue) -> bool:
-    """Return whether a tile is the transpose of one that has an accumulator's layout."""
+def _makers(values: list[SSAValue]) -> list[object]:
+    """Return the owners of some tiles, and of all that lead to those element by element."""
 
-    def sources(part: SSAValue) -> list[SSAValue]:
-        is_alike = isinstance(op := part.owner, tile.MapOp | tile.PadOp)
-        if isinstance(part, BlockArgument):
-            return [source for _, source in incoming_values(part)]
+    def sources(value: SSAValue) -> list[SSAValue]:
+        if isinstance(value, BlockArgument):
+            return [source for _, source in incoming_values(value)]
+        op = value.owner
+        is_alike = isinstance(op, tile.MapOp | tile.PadOp)
         return [*filter(tile.is_tile, op.operands)] if is_alike else []  # type: ignore[union-attr]
 
-    owners = (part.owner for part in reachable([value], sources))
-    flipped = [op.source for op in owners if isinstance(op, tile.TransposeOp)]
-    return any(isinstance(part.owner, tile.DotOp) for part in reachable(flipped, sources))
+    return [value.owner for value in reachable(values, sources)]
 
 
 def _to_buffer(kernel: mir.FuncOp, dot: Operation, value: SSAValue, dense: int | None) -> SSAValue:

@@ -8,6 +8,8 @@ may depend on branches and on numbers from memory.
 import operator
 import re
 from collections.abc import Sequence
+from functools import partial
+from itertools import takewhile
 
 from xdsl.context import Context
 from xdsl.ir import Operation
@@ -194,7 +196,10 @@ class _Specialiser:
         for op in self._ops:
             if op.parent in during and own.isdisjoint((*op.operands, *op.results)):
                 if size := bytes_of(op):
-                    others = {*live.live_after(op)} - own - {*op.results}
+                    # A product that is waited for late may hold its buffers to its block's end.
+                    earlier = takewhile(partial(operator.is_not, op), parent_block(op).ops)
+                    held = (v for dot in earlier if type(dot) is tile.DotOp for v in dot.buffers)
+                    others = {*live.live_after(op), *held} - own - {*op.results}
                     buffers = (v for v in others if isinstance(v.type, tile.BufferType))
                     most = max(most, size + sum(tile.buffer_of(v).nbytes for v in buffers))
         return most + bytes_outside_arena(self._kernel) + _RESERVED_BYTES
