@@ -34,3 +34,20 @@ def test_its_index_is_still_checked(device):
 
 def test_an_empty_tile_reads_nothing(device):
     scale_and_shift.over(1)(*arrays(0, 99))
+
+
+@tn.tile_kernel(warps=4)
+def add_residual(x, residual):
+    rows, columns = tn.span(0, 32), tn.span(0, 32)
+    positions = np.arange(len(x))[rows][:, None], np.arange(x.shape[1])[columns]
+    x[rows, columns] = np.vectorize(lambda v, i, j: v + residual[~i, j])(
+        x[rows, columns], *positions
+    )
+
+
+def test_a_read_of_each_element_is_checked_for_each_axis(device):
+    x, residual = np.ones((20, 30), tn.f32), np.arange(600, dtype=tn.f32).reshape(20, 30)
+    add_residual.over(1)(x, residual)
+    assert (x == 1 + residual[::-1]).all()
+    with pytest.raises(IndexError, match="index 29 is out of bounds for axis 1 of 'residual'"):
+        add_residual.over(1)(x, residual[:, :29].copy())

@@ -72,6 +72,7 @@ class MapOp(TileOp):
     Tiles of unknown sizes are broadcast against each other, or raise `ValueError`. Tiles of known
     sizes may be followed by an extent for each axis, and the region then skips the padding. With
     `once`, only the first of the threads that hold an element runs the region, and has its results.
+    With `guarded`, the region is one block, and a read outside its array gives any value.
     """
 
     name = "tile.map"
@@ -79,6 +80,7 @@ class MapOp(TileOp):
     HAS_REGION = True
 
     once = Property(False)
+    guarded = Property(False)
 
     @property
     def tiles(self) -> Sequence[SSAValue]:
@@ -92,6 +94,7 @@ class MapOp(TileOp):
         require(self.tiles, "needs a tile")
         tile = require_alike((*self.tiles, *self.results))
         require(len(self.extents) in (0, tile.rank * tile.is_bounded), "has too many operands")
+        require(not self.guarded or len(self.body.blocks) == 1, "a guarded region is one block")
         require_indices(self.extents)
         self.require_region(element_types(self.tiles), element_types(self.results))
 

@@ -2,7 +2,8 @@
 
 A region that may fail needs a mask and a branch for each element. In `value + bias[column]`, only
 the read may fail, and it is the same down a whole column. So it becomes a map on one row, and what
-is left is straight code.
+is left is straight code. In `residual[row, column]`, each check is about one axis, and moves too.
+That read stays, and only it is skipped for padding.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -80,6 +81,14 @@ def _unbroadcast(value: SSAValue) -> SSAValue:
     return value
 
 
+def _can_guard(op: tile.MapOp, inner: Operation) -> bool:
+    """Return whether an op reads one number, from an array that is the same for every element."""
+    if not isinstance(inner, mir.ReadOp) or inner.cache or len(op.body.blocks) > 1:
+        return False
+    is_fixed = mir.array_of(inner.array).space == "global" and not op.is_ancestor(inner.array.owner)
+    return is_fixed and bool(inner.indices) and isinstance(mir.decode(inner.result.type), Scalar)
+
+
 def _axes_of(value: SSAValue) -> Axes:
     return frozenset(axis for axis, size in enumerate(tile.tile_of(value).shape) if size > 1)
 
@@ -104,9 +113,10 @@ class _Split:
                     axes, is_blocked = whole, is_blocked or effects_of(inner).may_fail
             varying |= dict.fromkeys(inner.results, whole if inner.regions else axes)
         rest = (inner for block in op.body.blocks for inner in [*block.ops][:-1])
-        self._keeps_checks = not all(
-            inner in self._moved or can_speculate(inner) or isinstance(inner, mir.AssertOp)
-            for inner in rest
+        risky = [inner for inner in rest if not (inner in self._moved or can_speculate(inner))]
+        self._is_guarded = bool(risky) and all(_can_guard(op, inner) for inner in risky)
+        self._keeps_checks = not (
+            self._is_guarded or all(isinstance(inner, mir.AssertOp) for inner in risky)
         )
         """Whether something is left that relies on checks, which its own thread must then make."""
         self.is_useful = any(inner.results or not self._keeps_checks for inner in self._moved)
@@ -131,6 +141,7 @@ class _Split:
         for unused in [arg for arg in op.entry.args if not arg.uses][: len(tiles) - 1]:
             del tiles[unused]
             op.entry.erase_arg(unused)
+        op.guarded = self._is_guarded
         op.operands = [*tiles.values(), *(() if is_speculatable(op.body) else extents)]
 
     def _small_results(

@@ -11,6 +11,7 @@ from tenorite.passes.tile.builder import POSITION, is_speculatable
 from tenorite.passes.tile.lower import idioms, registers
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering, lowers
+from tenorite.passes.tile.lower.gathers import map_guarded
 from tenorite.passes.tile.lower.registers import Registers
 from tenorite.types.core import F32, I32
 
@@ -44,6 +45,8 @@ def _map(state: Lowering, op: tile.MapOp) -> Sequence[Registers]:
     elements = [tile.tile_of(result).element for result in op.results]
     if not state.fastmath and op.results and (quotient := _divide_by_few(state, op.result)):
         return [quotient]
+    if op.guarded:
+        return map_guarded(state, op)
     if source := idioms.widened_load(op):
         return [_widen_pairs(code, state.tiles[source])]
 
