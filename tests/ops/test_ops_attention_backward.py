@@ -140,6 +140,27 @@ def test_one_gradient_of_a_sum_keeps_its_inputs_order(tensor, wanted):
     assert gradient.stride()[1:] == inputs[wanted].stride()[1:]
 
 
+LAYOUTS = {
+    "skewed": lambda x: torch.nn.functional.pad(x, (1, 0))[..., 1:],
+    "transposed": lambda x: x.mT.contiguous().mT,
+    "broadcast": lambda x: x[:1, :1].expand_as(x),
+}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dim", [128, 256])
+def test_gradients_take_any_strides(tensor, layout, dim):
+    arrays = Sizes(2, 2, 1, 70, 90, dim, dim).draw(np.float16)
+    leaves = [LAYOUTS[layout](tensor(x)).requires_grad_() for x in arrays]
+    out = tn.ops.attention(*leaves, causal=True)
+    seed, reference = torch.randn_like(out), Reference(*map(to_numpy, leaves), causal=True)
+    gradients = torch.autograd.grad(out, leaves, LAYOUTS[layout](seed))
+    expected = reference.gradients(to_numpy(LAYOUTS[layout](seed)))
+    for actual, wanted in zip(gradients, expected, strict=True):
+        assert_agrees(to_numpy(actual), wanted, np.float16)
+
+
 def test_no_queries_give_zero_gradients(tensor):
     q, k, v = (tensor(x).requires_grad_() for x in Sizes(1, 1, 1, 0, 4, 8, 8).draw(np.float16))
     tn.ops.attention(q, k, v).sum().backward()
