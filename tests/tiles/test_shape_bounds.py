@@ -246,7 +246,7 @@ def test_tma_takes_a_span_whose_origin_is_moved_back_to_the_end():
     a, b = numbers((64, 32), "f2"), numbers((32, 16), "f2")
     arguments = [a, b, np.ones((64, 16), "f4"), 8]
     compiled = tn.compile(tn.tile_kernel(product_from), arguments, arch="sm_90a")
-    assert compiled.stages["tile"].count("mappable = true") == 2
+    assert compiled.stages["tile"].count("invariant = true, mappable = true") == 2
 
 
 def test_a_long_chain_of_branches_is_bounded(sim):

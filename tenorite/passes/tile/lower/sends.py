@@ -103,23 +103,22 @@ class _Send:
 
     def _by_tma(self, slot: SSAValue, number: Word) -> None:
         state, code, op = self._state, self._code, self._op
-        corner, tests = [], code.thread_is(31)
+        corner, tests = dict[int, SSAValue](), code.thread_is(31)
         for axis in op.dense, self._piece.across:
             warps, steps = (
                 [tile.coordinate(self._shape, axis, bit) for bit in bits]
                 for bits in (self._layout.warps, self._steps)
             )
             offset = code.add(code.linear(state.warp, warps), code.linear(number, steps))
-            corner.append(code.convert(code.word(offset), POSITION))
+            corner[axis] = code.convert(code.word(offset), POSITION)
         for axis, extent in enumerate(op.extents):
-            offset = dict(zip((op.dense, self._piece.across), corner, strict=True)).get(axis)
-            start = offset or code.constant(0, POSITION)
+            start = corner.get(axis, code.constant(0, POSITION))
             tests.append(code.compare("lt", start, code.convert(extent, POSITION)))
         with code.when(*tests):
             axes = op.axes[op.dense], op.axes[self._piece.across]
             tensor_map, origin = box_coordinates(code, op, axes, self._piece.shape)
             origin[:2] = (
-                code.binary(mir.AddOp, *pair) for pair in zip(origin, corner, strict=False)
+                code.binary(mir.AddOp, *pair) for pair in zip(origin, corner.values(), strict=False)
             )
             name = "cp.async.bulk.tensor." + ("add" if op.adds else "store")
             code.instruction(name, slot, tensor_map, *origin, rank=len(origin))

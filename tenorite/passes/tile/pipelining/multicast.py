@@ -22,7 +22,7 @@ def share_copies(start: Block) -> list[SSAValue]:
     """Mark the copies that a producer can share with its cluster, and return their rings."""
     ops = [op for block in blocks_in_reverse_postorder(start) for op in block.ops]
     coordinates = (op for op in ops if isinstance(op, mir.CoordinateOp))
-    indices = (op.results[0] for op in coordinates if op.which.data == "block_idx.x")
+    indices = list[SSAValue](op.results[0] for op in coordinates if op.which.data == "block_idx.x")
     exact = {*reachable(indices, _casts_of)}
 
     def dependents(value: SSAValue) -> list[SSAValue]:

@@ -63,7 +63,7 @@ class ProducerSlice:
             is_open = node in ops or self._can_copy(node)
             return self._inputs(node) if is_open and node not in self._needed else ()
 
-        found = [node for node in reachable(ops, inputs) if node not in self._needed]
+        found = [node for node in reachable(list[_Node](ops), inputs) if node not in self._needed]
         if can_compute := all(node in ops or self._can_copy(node) for node in found):
             self._needed.update(found)
         return can_compute
