@@ -124,6 +124,18 @@ def test_two_warpgroups_take_turns_and_loops_share_their_rings():
     assert text.count("tile.turn <{ends = true}>") == 2 and text.count("= tile.ring ") == 3
 
 
+def checked_before_the_loop(a, b, c, order, count):
+    total = a[:, :32] @ b[:32]
+    for step in range(count):
+        total += a[:, :32] @ b[tn.span(step, 32)] * order[count]
+    c[:] = total
+
+
+@pytest.mark.thorough
+def test_a_kept_operand_and_a_check_both_leave_a_loop(device):
+    assert_agrees(checked_before_the_loop, *listed_arguments(6))
+
+
 def both_ways(a, b, c, d):
     total = c.copy()
     for inner in tn.spans(a.shape[1], 64):

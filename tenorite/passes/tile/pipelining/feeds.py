@@ -167,8 +167,9 @@ def is_awaited(copy: tile.CopyOp) -> bool:
 def erase_copy(copy: tile.CopyOp) -> None:
     """Erase a copy with the commit and the wait that follow it."""
     commit = copy.next_op
-    assert isinstance(commit, tile.CommitOp) and isinstance(commit.next_op, tile.AwaitOp)
-    for op in (commit.next_op, commit, copy):
+    assert isinstance(commit, tile.CommitOp)
+    (wait,) = (op for op in users(copy.buffer) if isinstance(op, tile.AwaitOp))
+    for op in (wait, commit, copy):
         edit.erase(op)
 
 
