@@ -133,7 +133,7 @@ def checked_before_the_loop(a, b, c, order, count):
 
 @pytest.mark.thorough
 def test_a_kept_operand_and_a_check_both_leave_a_loop(device):
-    assert_agrees(checked_before_the_loop, *listed_arguments(6))
+    assert_agrees(checked_before_the_loop, *listed_arguments(5))
 
 
 def both_ways(a, b, c, d):
