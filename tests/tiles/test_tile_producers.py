@@ -53,6 +53,21 @@ def test_a_result_whose_columns_are_dense(device, dtype):
     assert_agrees(transposed, halves(104, 72), halves(72, 136, seed=1), c, blocks=(2,))
 
 
+def in_both_orders(a, b, c, d, stop):
+    for trip in range(3):
+        rows = slice(trip * 24, min(trip * 24 + 128, stop))
+        product = a[rows] @ b[tn.span(trip, 32)]
+        c.T[rows] = product
+        d[rows] = product
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("stop", [176, 136])
+def test_warpgroups_and_warps_store_through_the_same_slots(device, stop):
+    results = halves(128, 176), halves(176, 128)
+    assert_agrees(in_both_orders, halves(176, 32), halves(96, 128), *results, stop, warps=8)
+
+
 def listed(a, b, c, order, count):
     total = c.copy()
     for step in range(count):

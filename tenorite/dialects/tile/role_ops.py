@@ -73,8 +73,8 @@ class TurnOp(TileOp):
 class SendOp(Access):
     """Takes a buffer of bytes and a tile, and is otherwise like `tile.store`.
 
-    Each warp passes its own elements through its own part of the buffer. With `mappable`, TMA may
-    go on reading them there until a `tile.flush`. `repeats` says that the op may run again, and
+    Each `team` of warps passes its elements through its part of the buffer. With `mappable`, TMA
+    may go on reading them there until a `tile.flush`. `repeats` says that the op may run again, and
     write the same elements.
     """
 
@@ -86,6 +86,7 @@ class SendOp(Access):
     mappable = Property(False)
     edges = Property[tuple[int, ...]](())
     repeats = Property(False)
+    team = Property(1)
 
     @property
     def buffer(self) -> SSAValue:
@@ -94,6 +95,7 @@ class SendOp(Access):
     def check(self) -> None:
         self.require_some(3, 0)
         buffer_of(self.buffer)
+        require(self.team in (1, 4), "a team is a warp or a warpgroup")
         self.check_access(tile_of(self.operands[1]))
 
 

@@ -47,22 +47,31 @@ class Piece(NamedTuple):
         return 1 << len(self.rows), 1 << len(self.columns)
 
 
-def piece_of(value: SSAValue, dense: int) -> Piece | None:
-    """Return the largest box of a matrix that fits a slot, and that each warp holds whole."""
+def piece_of(value: SSAValue, dense: int, team: int = 1) -> Piece | None:
+    """Return the largest box of a matrix that a team of warps holds, and has slots for."""
     (shape, element, _), layout = tile.tile_of(value), tile.layout_of(value)
     others = [axis for axis, size in enumerate(shape) if size > 1 and axis != dense]
     if dense == -1 or len(others) != 1 or 0 in layout.threads or element.kind == "b":
         return None
-    held = {*layout.registers, *layout.lanes}
+    threads = layout.threads[: tile.LANE_BITS + tile.log2(team)]
+    held = {*layout.registers, *threads}
     columns, rows = (
         tuple(takewhile(held.__contains__, tile.axis_bits(shape, axis)))
         for axis in (dense, *others)
     )
     columns = columns[: tile.log2(_MOST_ROW_BYTES // element.size)]
     row_bytes = element.size << len(columns)
-    piece = Piece(columns, rows[: tile.log2(SLOT_BYTES // row_bytes)], others[0])
+    piece = Piece(columns, rows[: tile.log2(team * SLOT_BYTES // row_bytes)], others[0])
     is_large = row_bytes >= _LEAST_ROW_BYTES and piece.shape[0] >= _LEAST_ROWS
-    return piece if is_large and {*layout.lanes} <= {*piece.bits} else None
+    return piece if is_large and {*threads} <= {*piece.bits} else None
+
+
+def _choose_team(value: SSAValue, dense: int, warps: int) -> int:
+    """A warpgroup stores together if that makes the rows longer, as it does for a transpose."""
+    alone, together = piece_of(value, dense), piece_of(value, dense, 4) if warps >= 4 else None
+    return (
+        4 if alone and together and together.shape[1] > alone.shape[1] and "team" not in OFF else 1
+    )
 
 
 def slot_count(buffer: SSAValue, warps: int) -> int:
@@ -78,8 +87,8 @@ def useful_slots(buffer: SSAValue) -> int:
     """Return the most slots that would help the sends through a buffer, or 0 if it has none."""
     counts = [0]
     for op in users(buffer):
-        if isinstance(op, tile.SendOp) and (piece := piece_of(op.operands[1], op.dense)):
-            size = 32 * tile.layout_of(op.operands[1]).register_count
+        if isinstance(op, tile.SendOp) and (piece := piece_of(op.operands[1], op.dense, op.team)):
+            size = 32 * op.team * tile.layout_of(op.operands[1]).register_count
             counts.append(size >> len(piece.bits) if op.mappable else 1)
     return min(max(counts), _MOST_SLOTS)
 
@@ -108,6 +117,7 @@ def stage_stores(kernel: mir.FuncOp) -> None:
     for op, _, by_tma in (store for stores in places.values() for store in stores):
         if by_tma:
             _order_others(op, cfg, aliasing)
+    has_own_barriers = any(map(_may_name_a_barrier, kernel.operations()))
     for place, stores in places.items():
         first: Operation = stores[0][0]
         if isinstance(place, Loop):
@@ -118,6 +128,8 @@ def stage_stores(kernel: mir.FuncOp) -> None:
         for op, value, by_tma in stores:
             properties = {name: getattr(op, name) for name in tile.StoreOp.PROPERTIES}
             properties |= {"mappable": by_tma, "repeats": isinstance(place, Loop)}
+            if by_tma and not has_own_barriers:
+                properties["team"] = _choose_team(value, op.dense, warps)
             with inserting_before(op) as out:
                 last = out.tile_op(tile.SendOp, [buffer, value, *op.operands[1:]], **properties)
             converted = op.operands[0]
@@ -128,6 +140,12 @@ def stage_stores(kernel: mir.FuncOp) -> None:
         for end in ends:
             with inserting_before(end) as out:
                 out.tile_op(tile.FlushOp, [buffer])
+
+
+def _may_name_a_barrier(op: Operation) -> bool:
+    return isinstance(op, mir.InstructionOp) or (
+        isinstance(op, mir.AsmOp) and "bar" in op.template.data
+    )
 
 
 def free_slots_early(kernel: mir.FuncOp) -> None:

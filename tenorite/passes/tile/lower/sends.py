@@ -16,16 +16,24 @@ from tenorite.passes.tile.memory import allocation_of
 from tenorite.passes.tile.staging import SLOT_BYTES, piece_of, slot_count
 from tenorite.types.core import BOOL
 
+_FIRST_BARRIER = 4
+"""Warpgroup `n` meets at the named barrier `_FIRST_BARRIER + n`."""
+
 
 class _Send:
     def __init__(self, state: Lowering, op: tile.SendOp) -> None:
         self._state, self._code, self._op = state, state.code, op
         self._shape, self._element, _ = tile.tile_of(op.operands[1])
-        self._layout, piece = (tile.layout_of(op.operands[1]), piece_of(op.operands[1], op.dense))
+        self._layout, piece = (
+            tile.layout_of(op.operands[1]),
+            piece_of(op.operands[1], op.dense, op.team),
+        )
         assert piece is not None
         self._piece, self._buffer = piece, tile.Buffer(piece.shape, self._element, 1)
         self._steps = tuple(bit for bit in self._layout.registers if bit not in piece.bits)
         """The bits of an element's index that the bits of a piece's number stand for."""
+        self._teams = tuple(bit * (bit not in piece.bits) for bit in self._layout.warps)
+        """The same for a warp's number, with 0 for its place in a team."""
 
     def emit(self) -> None:
         state, code, op, piece = self._state, self._code, self._op, self._piece
@@ -36,13 +44,14 @@ class _Send:
         local = self._layout.mapped(lambda b: 1 << piece.bits.index(b) if b in piece.bits else 0)
         own = tuple(bit for bit in self._layout.registers if bit in piece.bits)
         source = registers.reordered(code, state[op.operands[1]], own + self._steps)
+        starts = [slots * size << n if bit else 0 for n, bit in enumerate(self._teams)]
         self._wait_for_earlier()
+        if state.has_teams and op.team == 1:  # the slots may have been a warpgroup's
+            self._sync(4)
         tests = self._tests_for_tma() if op.mappable else []
         for number in code.repeat(1 << len(self._steps)):
-            kept = [size << n if 1 << n < slots else 0 for n in range(len(self._steps))]
-            start = code.add(
-                code.binary(mir.MulOp, state.warp, slots * size), code.linear(number, kept)
-            )
+            kept = [op.team * size << n if 1 << n < slots else 0 for n in range(len(self._steps))]
+            start = code.add(code.linear(state.warp, starts), code.linear(number, kept))
             slot = code.offset_view(memory, 0, code.index(start))
             first = code.linear(number, [1 << len(own) + n for n in range(len(self._steps))])
             part = Registers(
@@ -53,11 +62,11 @@ class _Send:
             part = registers.stored(code, part)
             if op.mappable:
                 code.instruction("cp.async.bulk.wait_group.read", pending=slots - 1)
-            code.sync_warp()
+            self._sync(op.team)
             deposit(state, slot, self._buffer, local, part)
             if op.mappable:
                 code.instruction("fence.proxy.async")
-            code.sync_warp()
+            self._sync(op.team)
             if not op.mappable:
                 self._by_threads(slot, number)
                 continue
@@ -65,10 +74,17 @@ class _Send:
                 (self._by_tma if is_mapped else self._by_threads)(slot, number)
             code.instruction("cp.async.bulk.commit_group")
 
+    def _sync(self, warps: int) -> None:
+        code = self._code
+        if warps == 1:
+            return code.sync_warp()
+        number = code.add(code.binary(mir.FloorDivOp, self._state.warp, warps), _FIRST_BARRIER)
+        code.instruction("bar", code.word(number), code.word(32 * warps), action="sync")
+
     def _wait_for_earlier(self) -> None:
         """Wait until the slots are free, and for earlier runs that may have written the same box.
 
-        While every box starts on a multiple of the tile, only one warp ever writes an element.
+        While every box starts on a multiple of the tile, only one team ever writes an element.
         """
         code, op = self._code, self._op
         if not (op.mappable and op.repeats and not op.adds):
@@ -79,7 +95,7 @@ class _Send:
         code.prologue.emit(mir.WriteOp, (code.constant(0, mir.BOOL), flag, *index))
         has_strayed = code.read(flag, index)
         for axis, size in enumerate(self._shape):
-            if any(tile.coordinate(self._shape, axis, bit) for bit in self._layout.warps):
+            if any(tile.coordinate(self._shape, axis, bit) for bit in self._teams):
                 rest = code.binary(mir.AndOp, op.origin[op.axes[axis]], size - 1)
                 has_strayed = code.binary(mir.OrOp, has_strayed, code.compare("ne", rest, 0))
         code.write(flag, index, has_strayed)
@@ -103,11 +119,11 @@ class _Send:
 
     def _by_tma(self, slot: SSAValue, number: Word) -> None:
         state, code, op = self._state, self._code, self._op
-        corner, tests = dict[int, SSAValue](), code.thread_is(31)
+        corner, tests = dict[int, SSAValue](), code.thread_is(32 * op.team - 1)
         for axis in op.dense, self._piece.across:
             warps, steps = (
                 [tile.coordinate(self._shape, axis, bit) for bit in bits]
-                for bits in (self._layout.warps, self._steps)
+                for bits in (self._teams, self._steps)
             )
             offset = code.add(code.linear(state.warp, warps), code.linear(number, steps))
             corner[axis] = code.convert(code.word(offset), POSITION)
@@ -127,18 +143,18 @@ class _Send:
         """Where TMA usually does the work, this stays a loop."""
         state, code, op, piece = self._state, self._code, self._op, self._piece
         width = min(op.width, piece.shape[1])
-        inner = tile.coalesced(piece.shape, 1, width, 1)
+        inner = tile.coalesced(piece.shape, 1, width, op.team)
         width = min(width, inner.run(tile.axis_bits(piece.shape, 1)))
         runs = inner.registers[tile.log2(width) :]
-        offset = self._buffer.swizzle.offset
+        offset, teams = self._buffer.swizzle.offset, self._teams[len(inner.warps) :]
         address = code.addresses(
-            [*map(offset, inner.lanes), *[0] * len(self._layout.warps)], [*map(offset, runs)]
+            [*map(offset, inner.threads), *[0] * len(teams)], [*map(offset, runs)]
         )
         lanes, steps = (
             tuple(bit and piece.bits[tile.log2(bit)] for bit in bits)
-            for bits in (inner.lanes, runs)
+            for bits in (inner.threads, runs)
         )
-        threads, steps = lanes + self._layout.warps, steps + self._steps
+        threads, steps = lanes + teams, steps + self._steps
         view, order = box_view(code, op)
         indices = box_indexer(state, self._shape, order, threads, steps)
         mask = state.masks(self._shape, dict(enumerate(op.extents)), threads, steps)
