@@ -81,6 +81,10 @@ CASES = {
     "odd sizes": (Sizes(1, 2, 1, 70, 150, 7, 19), {"causal": "end"}),
     "between powers of two": (Sizes(1, 1, 1, 150, 150, 96, 80), {"causal": True}),
     "wide": (Sizes(1, 1, 1, 150, 70, 256, 256), {"causal": "end"}),
+    "wide and masked": (
+        Sizes(2, 1, 1, 200, 256, 256, 256),
+        {"mask": rng.random((200, 256)) < 0.5, "score": capped, **RAGGED},
+    ),
     "wide keys": (Sizes(1, 1, 1, 130, 130, 192, 128), {"causal": True}),
     "lengths": (Sizes(2, 2, 1, 200, 300, 64, 64), {"causal": True, **RAGGED}),
     "mask array": (

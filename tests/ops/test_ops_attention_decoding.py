@@ -46,6 +46,10 @@ CASES = {
     "many rows": (Sizes(1, 71, 1, 2, 300, 64, 64), {}),
     "wide": (Sizes(1, 2, 1, 1, 200, 256, 256), {}),
     "wide with many rows": (Sizes(1, 16, 1, 5, 200, 192, 256), {}),
+    "wide and masked": (
+        Sizes(1, 2, 1, 1, 60, 256, 256),
+        {"mask": rng.random(60) < 0.5, "lengths": np.array([50])},
+    ),
     "odd sizes": (Sizes(1, 3, 3, 2, 300, 7, 1), {"causal": True}),
     "listed mask": (Sizes(2, 4, 2, 3, 1300, 40, 24), {"mask": sinks_and_window, "score": capped}),
     "mask by head": (Sizes(1, 4, 1, 1, 1100, 32, 32), {"mask": by_head}),

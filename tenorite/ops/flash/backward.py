@@ -129,11 +129,12 @@ def _plan(settings: Settings, request: Request, schedule: Schedule) -> None:
         # `dq` multiplies each of a tile's keys by a gradient, even if that is zero.
         source, k = k, schedule.allocate(k.element, k.shape)
         schedule.launch_tiles(kernels.make_finite, _row_grid(k), source, k)
-    inputs = kernels.Inputs(q, k, v, *_plan_rows(schedule, problem, q, dq_sums, *rest[count:]))
+    by_row = _plan_rows(schedule, problem, q, dq_sums, *rest[count:])
+    inputs = kernels.Inputs(q, k, v, *by_row)  # type: ignore[arg-type]
     if request.needs_keys:
-        _plan_keys(schedule, problem, inputs, design.by_keys, *results[-2:], dq_sums)
+        _plan_keys(schedule, problem, inputs, design.by_keys, results[-2], results[-1], dq_sums)
     if dq_sums is not None:
-        _plan_sum(schedule, dq_sums.with_new_axis(-5), results[0], problem.scale)
+        _plan_sum(schedule, dq_sums.with_new_axis(-5), results[0], float(problem.scale))
     elif request.needs_queries:
         _plan_queries(schedule, problem, inputs, design.by_queries, results[0])
 

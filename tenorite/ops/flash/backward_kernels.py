@@ -165,7 +165,7 @@ def _differentiate_key_tile(
         d_queries = None if dq_sums is None else narrow.T @ own_keys
         d_keys = d_keys + narrow @ x
         if dq_sums is not None:
-            tn.atomic.add(dq_sums, (batch, head, rows), d_queries)
+            tn.atomic.add(dq_sums, (batch, head, rows), d_queries)  # type: ignore[arg-type]
         return d_keys, d_values
 
     if problem.lengths is not None and whole.stop > key_count:
@@ -233,10 +233,10 @@ def differentiate_queries(
         last = min(last, tn.cdiv(whole.stop + shift, tile_k))
 
     def add_keys(total: Any, own: Any, rows: slice, keys: slice, is_whole: bool) -> Any:
-        (x, dy, *statistics), own_keys = own, k[batch, key_head, keys]
+        (x, dy, offset, delta), own_keys = own, k[batch, key_head, keys]
         place = batch, head, positions(rows, shape[0])[:, None], positions(keys, shape[1])
         products = x @ own_keys.T, dy @ v[batch, key_head, keys].T
-        _, d_scores = _differentiate(problem, *products, *statistics, place)
+        _, d_scores = _differentiate(problem, *products, offset, delta, place)
         if blocks is not None or problem.causal is not None:
             if not is_whole or _crosses_diagonal(problem, shift, rows, keys):
                 seen = seen_in_block(problem, shift, batch, head, rows, keys, shape)

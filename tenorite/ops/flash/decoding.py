@@ -94,7 +94,7 @@ def _packed(array: View, key_heads: int) -> View | None:
 
 def _depends_on_head(problem: Problem) -> bool:
     if problem.mask_array is not None:
-        return problem.mask_array.strides[1] != 0
+        return bool(problem.mask_array.strides[1])
     return problem.mask is not None and problem.mask_traits.reads_head
 
 
@@ -141,17 +141,17 @@ def launch(
         blocks = plan_blocks(schedule, problem, (*q.shape[:3], slots), _MAX_QUERIES, config.keys)
     target: kernels.Sums | kernels.Results
     if splits == 1 and (packed_out := _packed(out, key_heads)):
-        target = kernels.Results(packed_out, lse and _packed(lse, key_heads))
+        target = kernels.Results(packed_out, lse and _packed(lse, key_heads))  # type: ignore[arg-type]
     else:
         shape = batch, key_heads, rows, splits
         shapes = shape, shape, (*shape, v.shape[3])
-        target = kernels.Sums(*(schedule.allocate(F32, shape) for shape in shapes))
+        target = kernels.Sums(*(schedule.allocate(F32, shape) for shape in shapes))  # type: ignore[arg-type]
     is_persistent = config.is_persistent and problem.lengths is None and blocks is None
     variant = kernels.Variant(*config[:2], config.keys * has_whole_pages, is_persistent)
     tiles = batch * splits * key_heads * cdiv(rows, config.rows)
     places = config.residents * schedule.device.multiprocessors
     grid = (min(tiles, places) if is_persistent else tiles,)
-    whole = kernels.Arrays(*arrays)
+    whole = kernels.Arrays(*arrays)  # type: ignore[arg-type]
     args = problem, whole, packed, target, blocks, splits, variant
     max_sm = 80 if schedule.device.capability < 90 else None
     options = {"warps": config.warps, "stages": config.stages, "max_sm": max_sm}

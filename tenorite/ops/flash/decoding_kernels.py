@@ -192,7 +192,7 @@ def _write_results(target: Results, place: Any, top: Any, mass: Any, total: Any)
         target.out[place] = result = np.where(mass != 0, total * (1 / mass), 0)
         if target.lse is not None:
             target.lse[place] = (top + tn.fast.log(mass))[:, 0]
-        return np.isfinite(result.sum())
+        return bool(np.isfinite(result.sum()))
 
 
 @tn.tile_kernel(warps=1)

@@ -64,7 +64,8 @@ def settle(kernel: mir.FuncOp) -> None:
 def _choose_atomics(kernel: mir.FuncOp) -> None:
     """Add whole tiles to a global array, unless the kernel uses the elements' old values."""
     for write in [*kernel.operations()]:
-        if isinstance(write, tile.WriteOp) and write.attributes.pop(REPLACES_ATOMICS, None):
+        if isinstance(write, tile.WriteOp) and REPLACES_ATOMICS in write.attributes:
+            del write.attributes[REPLACES_ATOMICS]
             atomics = write.prev_op
             is_unused = isinstance(atomics, tile.MapOp) and not atomics.result.uses
             is_global = mir.array_of(write.array).space == "global"
