@@ -49,15 +49,6 @@ PrefetchOp = define(
     operands=("global",),
     ptx="prefetch.global.L2 [$0];",
 )
-PrefetchMapOp = define(
-    "prefetch.tensormap",
-    "Starts to bring a tensor map into TMA's cache, in a thread whose `tid.x` is 0.",
-    operands=("generic",),
-    ptx="{{ .reg .pred is_first; .reg .b32 thread; mov.u32 thread, %tid.x; "
-    "setp.eq.u32 is_first, thread, 0; @is_first prefetch.tensormap [$0]; }}",
-    min_sm=90,
-    min_ptx=80,
-)
 
 _INIT = "mbarrier.init.shared.b64 [$0], $1;"
 InitBarrierOp = _ampere(

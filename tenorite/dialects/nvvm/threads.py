@@ -46,6 +46,15 @@ NamedBarrierOp = define(
     effects="memory",
     trap_on_failure=True,
 )
+PrefetchMapOp = define(
+    "prefetch.tensormap",
+    "Starts to bring a tensor map into TMA's cache, in a thread whose `tid.x` is 0.",
+    operands=("generic",),
+    ptx="{{ .reg .pred is_first; .reg .b32 thread; mov.u32 thread, %tid.x; "
+    "setp.eq.u32 is_first, thread, 0; @is_first prefetch.tensormap [$0]; }}",
+    min_sm=90,
+    min_ptx=80,
+)
 AwaitGridOp = define(
     "griddepcontrol.wait",
     "Waits for the earlier kernel in the stream, and for its writes. It gives an opaque true.",
