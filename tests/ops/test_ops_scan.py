@@ -94,6 +94,10 @@ def test_rows_are_scanned_apart(device, length, exclusive):
     assert_scans((3 + 1000 // length, length), -1, exclusive)
 
 
+def test_a_warp_carries_its_total_along_a_row(device):
+    assert_scans((600, 260), -1, exclusive=True)
+
+
 @pytest.mark.parametrize("exclusive", [False, True])
 @pytest.mark.parametrize("shape", [(2, 9, 8), (3, 131, 4), (2, 9000, 12), (1, 300, 7)])
 @pytest.mark.usually(shape=[(2, 9, 8), (3, 131, 4)])

@@ -125,5 +125,12 @@ def test_a_radix_sort_has_a_pass_for_each_byte(device, launched, dtype, passes):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize(("dtype", "length"), [(tn.u8, 1100), (tn.f64, 2500)])
+def test_many_rows_of_middling_length_take_a_radix_sort(device, launched, dtype, length):
+    assert_sorts(awkward_keys((2 if device == "sim" else 300, length), dtype, 300))
+    assert "onesweep" in launched
+
+
+@pytest.mark.thorough
 def test_many_keys_in_long_rows_are_stable(device):
     assert_sorts(awkward_keys((3, 90_001) if device == "sim" else (40, 128_256), tn.f16, 3000))

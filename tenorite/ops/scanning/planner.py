@@ -22,9 +22,10 @@ _FEW_LOADS, _MANY_LOADS = 2, 8
 _MAX_SERIAL_TILES = 6
 """One block scans this many tiles in about the time that it takes to clear their statuses."""
 _MAX_SMALL_TILES = 128
-_MAX_WARP_LENGTH, _BUSY_WARPS, _BUSY_BLOCKS = 2048, 32, 2
-"""A row gets one warp if it is this short. So it does, or one block, if each multiprocessor then
-has this many."""
+_WARP_ROWS = (256, 0), (2048, 4), (1 << 62, 32)
+"""A row up to each length gets at most a warp, if each multiprocessor has that many rows."""
+_BUSY_BLOCKS = 2
+"""With this many rows for each multiprocessor, a row of any length gets only one block."""
 _SECTOR_BYTES, _MAX_WIDTH = 32, 8
 _BUSY_BYTES = 1 << 14
 """A multiprocessor must be loading about this much to keep memory busy."""
@@ -47,7 +48,7 @@ def add_scan(schedule: Schedule, scan: Scan, x: View, out: View) -> None:
             swap_axes(v if len(v.shape) > 2 else v.with_new_axis(-3), -1, -2) for v in (x, out)
         )
         return _add_columns(schedule, scan, x, out)
-    if length <= _MAX_WARP_LENGTH or lines >= _BUSY_WARPS * processors:
+    if any(length <= longest and lines >= least * processors for longest, least in _WARP_ROWS):
         return _add_rows(schedule, scan, x, out)
     _add_long_lines(schedule, scan, x, out)
 

@@ -18,7 +18,7 @@ _MAX_THREAD_BYTES, _MAX_THREAD_ITEMS = 112, 44
 """What a radix sort's thread can hold: bytes of keys or of values, and the number of both."""
 _FEW_ITEMS, _MAX_SMALL_KEYS = 6, 1 << 18
 """Up to that many keys, small tiles keep more of the GPU busy, and are far quicker to compile."""
-_ROW_ITEMS, _TILE_OVERHEAD = (6, 12), 6
+_ROW_ITEMS, _TILE_OVERHEAD = (6, 8, 12), 6
 """The items of a thread if there are several lines, and a tile's fixed cost in the same unit."""
 _MIN_HISTOGRAM_KEYS, _MAX_HISTOGRAM_KEYS = 1 << 11, 1 << 16
 """The range of the number of keys whose digits one block counts."""
@@ -41,7 +41,7 @@ def add_sort(schedule: Schedule, sources: Views, targets: Views, order: Order) -
             return _add_radix_sort(schedule, sources, targets, order)
         threads = 32 * cdiv(length, KEYS_PER_WARP)
         return schedule.launch_over(sort_by_ranks, threads, sources, targets, order)
-    if length <= MAX_TILE_KEYS:
+    if _suits_tiles(schedule, sources):
         return add_tile_sort(schedule, sources, targets, order)
     # The radix sort scatters, which is slow unless the rows are dense.
     inputs, outputs = ([_dense(schedule, x) for x in side] for side in (sources, targets))
@@ -52,6 +52,18 @@ def add_sort(schedule: Schedule, sources: Views, targets: Views, order: Order) -
     for target, copy in zip(targets, outputs, strict=True):
         if copy is not target:
             add_copy(schedule, target, copy)
+
+
+def _suits_tiles(schedule: Schedule, sources: Views) -> bool:
+    """Return whether a sorting network beats a radix sort, which takes several launches."""
+    keys, length = sources[0], sources[0].shape[-1]
+    if length > MAX_TILE_KEYS or count_lines(keys) <= count_processors(schedule):
+        return length <= MAX_TILE_KEYS
+    if keys.element.size == 1:  # a radix sort needs only one pass
+        return length <= _MIN_TILE_KEYS
+    # A network is slowest on wide keys with their positions, and then cannot afford much padding.
+    is_slow = keys.element.size == 8 and (keys.element.is_float or len(sources) == 2)
+    return not (is_slow and 2 * MAX_TILE_KEYS < 4 * length <= 3 * MAX_TILE_KEYS)
 
 
 def _dense(schedule: Schedule, lines: View) -> View:

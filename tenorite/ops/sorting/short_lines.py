@@ -29,7 +29,9 @@ def sort_tiles(
     rows = _own_lines(sources[0], lines)
     keys = sources[0][rows].copy()
     if len(targets) == 1 and keys.dtype.kind in "iu":  # equal keys cannot be told apart
-        targets[0][rows] = np.sort(keys) if order is Order.ASCENDING else ~np.sort(~keys)
+        words = keys.astype(tn.i32) if keys.dtype.itemsize < 4 else keys
+        ordered = np.sort(words) if order is Order.ASCENDING else ~np.sort(~words)
+        targets[0][rows] = ordered.astype(keys.dtype)
         return
     positions = np.argsort(encode_tile(keys, order))
     if is_cut:

@@ -28,11 +28,11 @@ _MAX_SORTED_KEYS = 128
 """Lines up to this length are sorted whole, however many there are."""
 _MAX_SPARE_KEYS = 2048
 """A multiprocessor sorts this many keys in about the time that a selection takes to launch."""
-_TILE_KEYS, _MAX_SELECTED_KEYS, _KEYS_PER_THREAD = 8192, 16384, 32
-"""The usual size of a selection's tile, the largest, and a thread's part of it."""
+_TILE_KEYS, _KEYS_PER_THREAD = 8192, 32
+"""The size of a selection's largest tile, and a thread's part of it."""
 _MIN_SHRINKAGE = 4
-"""A tile keeps at most one key in this many. If none is that large, blocks share a line's limit."""
-_DIGIT_TILE_KEYS, _DIGIT_WARPS, _DIGIT_BLOCKS = 4096, 4, 8
+"""If tiles would keep more than one key in this many, the blocks of a line share one limit."""
+_DIGIT_TILE_KEYS, _DIGIT_WARPS, _DIGIT_BLOCKS = 4096, 4, 4
 """The tile and the warps of such a block, and how many of them a multiprocessor gets."""
 _MAX_SHARE = 1 << 30
 """A block counts its keys in 32 bits."""
@@ -71,11 +71,9 @@ def _plan(k: int, axis: int, order: Order, schedule: Schedule) -> None:
     (x,) = schedule.inputs
     keys, *outs = lines_along([x, *schedule.results(_result_shape(x.shape, k, axis))], axis)
     sources: Views = [keys]
-    tile_keys = max(next_power_of_2(_MIN_SHRINKAGE * k), _TILE_KEYS)
     while not _is_cheap_to_sort(schedule, sources[0], k):
-        size = min(next_power_of_2(sources[0].shape[-1]), tile_keys)
-        if size <= _MAX_SELECTED_KEYS:
-            sources = _select_in_tiles(schedule, sources, k, order, size)
+        if sources[0].shape[-1] <= _TILE_KEYS or k * _MIN_SHRINKAGE <= _TILE_KEYS:
+            sources = _select_in_tiles(schedule, sources, k, order)
         else:
             sources = _select_by_digits(schedule, sources, k, order)
         if sources[0].shape[-1] == k:
@@ -96,9 +94,10 @@ def _allocate_kept(schedule: Schedule, keys: View, count: int) -> Views:
     return schedule.allocate(keys.element, shape), schedule.allocate(I64, shape)
 
 
-def _select_in_tiles(schedule: Schedule, sources: Views, k: int, order: Order, size: int) -> Views:
+def _select_in_tiles(schedule: Schedule, sources: Views, k: int, order: Order) -> Views:
     """Keep `k` keys of each tile of a line."""
     keys, length = sources[0], sources[0].shape[-1]
+    size = next_power_of_2(min(length, _TILE_KEYS))
     kept = _allocate_kept(schedule, keys, length // size * k + min(length % size, k))
     blocks, warps = count_lines(keys) * cdiv(length, size), cdiv(size, 32 * _KEYS_PER_THREAD)
     args = tuple(sources), kept, k, order, size
