@@ -134,9 +134,9 @@ def test_a_product_that_is_put_off_for_a_trip(device, warps):
 
 
 @pytest.mark.thorough
-def test_two_warpgroups_take_turns_and_loops_share_their_rings():
+def test_products_are_put_off_and_loops_share_their_rings():
     text = schedule_of(chained, *chained_arguments(32, 64), warps=8)
-    assert text.count("tile.turn <{ends = true}>") == 2 and text.count("= tile.ring ") == 3
+    assert text.count("<{pending = 1}>") == 2 and text.count("= tile.ring ") == 3
 
 
 def checked_before_the_loop(a, b, c, order, count):

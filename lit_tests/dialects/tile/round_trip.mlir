@@ -101,7 +101,6 @@ builtin.module attributes {tenorite.version = 1 : i64, tenorite.stage = "mir", t
     %is_producer = tile.fork <{warps = 4}> : () -> i1
     %has_work = tile.role <{registers = 40}> : () -> i1
     tile.close %ring : (!tile.ring<3>) -> ()
-    tile.turn <{ends = true}> : () -> ()
     %late = tile.dot %t, %buffer, %plain, %runs <{runs_on = true, unit = "wgmma"}> : (!tile.value<64x64xf16>, !tile.buffer<64x64xf16, dense 1>, !tile.value<64x64xf32>, i1) -> !tile.value<64x64xf32>
     tile.send %buffer, %t, %a, %n, %n, %n, %n <{axes = [0, 1], dense = 1, mappable = true, width = 8}> : (!tile.buffer<64x64xf16, dense 1>, !tile.value<64x64xf16>, !mir.array<?x?xf16, contiguous>, si64, si64, si64, si64) -> ()
     tile.flush %buffer : (!tile.buffer<64x64xf16, dense 1>) -> ()

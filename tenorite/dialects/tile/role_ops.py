@@ -58,18 +58,6 @@ class CloseOp(OnRing):
         self.check_ring()
 
 
-class TurnOp(TileOp):
-    """Waits for the warpgroup's turn at the tensor cores, or with `ends` passes it on."""
-
-    name = "tile.turn"
-    traits = traits_def(Convergent())
-
-    ends = Property(False)
-
-    def check(self) -> None:
-        self.require_counts(0, 0)
-
-
 class SendOp(Access):
     """Takes a buffer of bytes and a tile, and is otherwise like `tile.store`.
 

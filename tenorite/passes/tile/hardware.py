@@ -9,8 +9,6 @@ from tenorite.ir import header
 from tenorite.ir.locations import error_at
 from tenorite.types.options import TileOptions
 
-OFF: set[str] = set()  # TEMPORARY: features that an experiment turns off
-
 MAX_TILE_BYTES = 256 * 1024
 """The size of a multiprocessor's register file."""
 

@@ -21,7 +21,7 @@ from tenorite.passes.loops.editing import preheader_of
 from tenorite.passes.tile.aliasing import Aliasing, leaf_effects, touches_anything
 from tenorite.passes.tile.builder import inserting_before, users
 from tenorite.passes.tile.exchanges import plan_for
-from tenorite.passes.tile.hardware import OFF, Hardware, warps_of
+from tenorite.passes.tile.hardware import Hardware, warps_of
 from tenorite.passes.tile.pipelining.exits import split_exits
 from tenorite.types.core import F32, U8
 
@@ -69,9 +69,7 @@ def piece_of(value: SSAValue, dense: int, team: int = 1) -> Piece | None:
 def _choose_team(value: SSAValue, dense: int, warps: int) -> int:
     """A warpgroup stores together if that makes the rows longer, as it does for a transpose."""
     alone, together = piece_of(value, dense), piece_of(value, dense, 4) if warps >= 4 else None
-    return (
-        4 if alone and together and together.shape[1] > alone.shape[1] and "team" not in OFF else 1
-    )
+    return 4 if alone and together and together.shape[1] > alone.shape[1] else 1
 
 
 def slot_count(buffer: SSAValue, warps: int) -> int:
@@ -97,7 +95,7 @@ def stage_stores(kernel: mir.FuncOp) -> None:
     cfg, warps = Cfg(kernel.body), warps_of(kernel)
     ops = cfg.operations()
     has_products = any(isinstance(op, tile.DotOp) and op.unit != "fma" for op in ops)
-    if not (has_products and Hardware.of(kernel).has_tma) or warps > _MOST_WARPS or "send" in OFF:
+    if not (has_products and Hardware.of(kernel).has_tma) or warps > _MOST_WARPS:
         return
     failing, nest, aliasing = failing_blocks(cfg), loops(kernel), Aliasing(kernel)
     is_open = any(map(touches_anything, leaf_effects(kernel)))  # others may wait for the stores
@@ -108,7 +106,7 @@ def stage_stores(kernel: mir.FuncOp) -> None:
             is_moved = isinstance(maker, tile.ConvertOp) and bool(plan_for(maker).nbytes)
             if isinstance(maker, tile.ConvertOp) and is_moved and not maker.from_owners:
                 value = maker.source
-            by_tma = op.mappable and not is_open and "tmastore" not in OFF
+            by_tma = op.mappable and not is_open
             by_tma &= not op.adds or tile.tile_of(value).element is F32
             if (by_tma or value is not op.operands[0]) and piece_of(value, op.dense):
                 if should_rewrite(op, "staged"):

@@ -47,7 +47,6 @@ class Lowering:
         """The local array of each stack of tiles."""
         ops = [*kernel.operations()]
         self.has_teams = any(isinstance(op, tile.SendOp) and op.team > 1 for op in ops)
-        self.takes_turns = any(isinstance(op, tile.TurnOp) for op in ops)
         self.inner_rings = {op.prev_op for op in ops if isinstance(op, tile.RingOp)}
         """The ops that a ring follows at once. One barrier serves a row of rings."""
         self.masked_on_use = {

@@ -16,7 +16,7 @@ from tenorite.passes.tile.memory import allocation_of
 from tenorite.passes.tile.staging import SLOT_BYTES, piece_of, slot_count
 from tenorite.types.core import BOOL
 
-_FIRST_BARRIER = 4
+_FIRST_BARRIER = 2
 """Warpgroup `n` meets at the named barrier `_FIRST_BARRIER + n`."""
 
 

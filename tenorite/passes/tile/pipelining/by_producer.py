@@ -26,7 +26,7 @@ from tenorite.passes.context import remark
 from tenorite.passes.gate import should_rewrite
 from tenorite.passes.tile.aliasing import Aliasing
 from tenorite.passes.tile.builder import TileBuilder, inserting_before, users
-from tenorite.passes.tile.hardware import OFF, Hardware, options_of, warps_of
+from tenorite.passes.tile.hardware import Hardware, options_of, warps_of
 from tenorite.passes.tile.memory import bytes_of, bytes_outside_arena
 from tenorite.passes.tile.occupancy import (
     RegisterPlan,
@@ -43,7 +43,6 @@ from tenorite.passes.tile.pipelining.feeds import (
     reuse_copies,
 )
 from tenorite.passes.tile.pipelining.multicast import share_copies
-from tenorite.passes.tile.pipelining.overlap import take_turns
 from tenorite.passes.tile.pipelining.queues import Queue, connect, plan_queues
 from tenorite.passes.tile.pipelining.slicing import ProducerSlice
 from tenorite.passes.tile.pipelining.trips import Trips
@@ -60,7 +59,7 @@ _SMALL_LOAD_BYTES = 2048
 def specialise(ctx: Context, kernel: mir.FuncOp) -> bool:
     """Give a kernel a producer, if it has loops to feed and TMA can feed all of them."""
     options, hardware = options_of(kernel), Hardware.of(kernel)
-    is_allowed = options.producer and not options.debug and "producer" not in OFF
+    is_allowed = options.producer and not options.debug
     if not (is_allowed and hardware.has_tma and loops(kernel)):
         return False
     code = (op for op in kernel.operations() if op.parent_region() is not kernel.body)
@@ -145,8 +144,6 @@ class _Specialiser:
             text += ", with multicast" * multicasts
             if 0 < wanted[loop] <= plan.consumer and deferrals[loop].apply(exits[loop]):
                 text += "; its last product overlaps the next iteration"
-            else:
-                take_turns(self._kernel, loop)
             remark(self._ctx, terminator(loop.header), text)
         return True
 

@@ -15,15 +15,12 @@ from tenorite.analysis.cfg import Cfg, parent_block, terminator
 from tenorite.analysis.edges import branch_trait, outgoing_edges
 from tenorite.analysis.queries.loops import Loop
 from tenorite.dialects import mir, tile
-from tenorite.ir.effects import effects_of
 from tenorite.passes import edit
 from tenorite.passes.loops.editing import preheader_of
 from tenorite.passes.tile.builder import TileBuilder, inserting_before, is_speculatable, users
-from tenorite.passes.tile.hardware import OFF
 from tenorite.passes.tile.occupancy import words_of
 from tenorite.passes.tile.pipelining.exits import ends_at_its_test
 from tenorite.passes.tile.pipelining.overlap import (
-    can_drift,
     carrier,
     is_wgmma,
     may_call,
@@ -79,7 +76,7 @@ class Deferral:
     def registers(self) -> int:
         """Return about how many registers a thread would need, or 0 if this is no such loop."""
         early, late = self._early, [part.dot for part in self._late]
-        if not (early and late) or early + late != self._dots or "defer" in OFF:
+        if not (early and late) or early + late != self._dots:
             return 0
         for op in self._dots:
             is_plain = is_wgmma(op) and not is_promoted(self._kernel, op)
@@ -128,9 +125,6 @@ class Deferral:
         early_releases = self._start_early()
         with inserting_before(self._early[-1].next_op) as out:
             started = [start(out, part) for part in self._late]
-            if self._can_take_turns():
-                out.tile_op(tile.TurnOp, ends=True)
-                edit.insert_before(self._early[0], [tile.TurnOp.make([], [], out.location)])
             self._settle_early(out)
             out.block.add_ops(early_releases)
         with inserting_before(end) as out:
@@ -173,17 +167,14 @@ class Deferral:
             branch_trait(branch).set_arguments(branch, edges)
         return is_pending, dict(zip(values, args, strict=True))
 
-    def _early_span(self) -> list[Operation]:
-        ops = [*parent_block(self._early[0]).ops]
-        return ops[ops.index(self._early[0]) : ops.index(self._early[-1]) + 1]
-
     def _start_early(self) -> list[Operation]:
         """Let the early products run on until the last has started. Take out their releases."""
-        early, span = self._early, self._early_span()
+        early, ops = self._early, [*parent_block(self._early[0]).ops]
+        span = ops[ops.index(early[0]) : ops.index(early[-1]) + 1]
         for op in early:
             is_chained = op.result.has_one_use() and any(o.total is op.result for o in early)
             op.runs_on = is_chained or not any(user in span for user in users(op.result))
-        rings, ops = {ring_of(v) for op in early for v in op.buffers}, [*parent_block(early[0]).ops]
+        rings = {ring_of(buffer) for op in early for buffer in op.buffers}
         readers = (op for op in ops if isinstance(op, tile.GetOp) and op not in span)
         rings -= {ring_of(op.buffer) for op in readers if early[-1].is_before_in_block(op)}
         return [
@@ -200,11 +191,3 @@ class Deferral:
                 )
                 for use in uses:
                     use.operation.operands[use.index] = settle.result
-
-    def _can_take_turns(self) -> bool:
-        """Return whether there are two warpgroups, and neither waits for the other in its turn."""
-        if any(
-            isinstance(op, tile.ClearOp) or effects_of(op).may_fail for op in self._early_span()
-        ):
-            return False
-        return can_drift(self._kernel, self._loop, self._cfg) and "turns" not in OFF

@@ -14,7 +14,7 @@ from tenorite.passes.gate import should_rewrite
 from tenorite.passes.tile.bands import choose_bands
 from tenorite.passes.tile.builder import erase_unused, inserting_before
 from tenorite.passes.tile.exchanges import plan_for
-from tenorite.passes.tile.hardware import OFF, Hardware, options_of
+from tenorite.passes.tile.hardware import Hardware, options_of
 from tenorite.passes.tile.memory import bytes_outside_arena
 from tenorite.passes.tile.occupancy import blocks_by_registers
 from tenorite.passes.tile.pipelining.by_groups import pipeline_by_groups
@@ -51,7 +51,7 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
     if options.stages == 1 or not Hardware.of(kernel).has_cp_async:
         return
     if specialise(ctx, kernel):
-        for block in kernel.body.blocks if "late" not in OFF else ():
+        for block in kernel.body.blocks:
             wait_late(kernel, block)
         return erase_unused(kernel)
     if options.stages:  # which may leave no room

@@ -16,8 +16,6 @@ from tenorite.ir.value_ops import constant_value
 from tenorite.passes import edit
 from tenorite.passes.loops.editing import preheader_of
 from tenorite.passes.tile.builder import inserting_before, users
-from tenorite.passes.tile.exchanges import plan_for
-from tenorite.passes.tile.hardware import OFF, warps_of
 from tenorite.passes.tile.pipelining.feeds import end_of_code
 from tenorite.passes.tile.products import is_promoted
 
@@ -163,27 +161,3 @@ def wait_late(kernel: mir.FuncOp, block: Block) -> None:
         if new:
             flight.append(new)
             started += 1
-
-
-def can_drift(kernel: mir.FuncOp, loop: Loop, cfg: Cfg) -> bool:
-    """Return whether a block has two warpgroups, which do not meet in each trip of a loop."""
-    return warps_of(kernel) == 8 and not any(
-        isinstance(op, tile.PutOp | tile.CopyOp)
-        or (plan_for(op).nbytes and runs_once_a_trip(op, loop, cfg))
-        for op in ops_of(loop)
-    )
-
-
-def take_turns(kernel: mir.FuncOp, loop: Loop) -> None:
-    """Have two warpgroups start a product with a computed operand one after the other.
-
-    They would otherwise stay in step, and leave the tensor cores idle while both compute.
-    """
-    cfg, dots = Cfg(kernel.body), [op for op in ops_of(loop) if isinstance(op, tile.DotOp)]
-    are_plain = all(is_wgmma(op) and not (op.in_flight or is_promoted(kernel, op)) for op in dots)
-    if are_plain and len(loop.latches) == 1 and can_drift(kernel, loop, cfg) and "turns" not in OFF:
-        for op in reversed(dots):
-            if len(op.buffers) == 1 and runs_once_a_trip(op, loop, cfg):
-                edit.insert_before(op, [tile.TurnOp.make([], [], op.location)])
-                edit.insert_before(op.next_op, [tile.TurnOp.make([], [], op.location, ends=True)])
-                return
