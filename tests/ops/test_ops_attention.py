@@ -123,9 +123,11 @@ def test_unseen_keys_have_no_effect(hopper, name):
     check(q, k, v, expected, **options)
 
 
+@pytest.mark.parametrize("copies", [True, False])
 @pytest.mark.parametrize("page_size", [1, 24, 128])
-@pytest.mark.usually(page_size=[24])
-def test_attention_reads_pages(hopper, page_size):
+@pytest.mark.usually(page_size=[24], copies=[True])
+def test_attention_reads_pages(hopper, monkeypatch, page_size, copies):
+    monkeypatch.setattr(flash.unpaging, "_MAX_BYTES", copies << 20)
     count, lengths = tn.cdiv(256, page_size), np.array([130, 255])
     q, k, v = Sizes(2, 2, 2, 70, count * page_size, 32, 32).draw(tn.f16)
     expected = Reference(q, k, v, causal="end", lengths=lengths)

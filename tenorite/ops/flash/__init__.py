@@ -5,6 +5,7 @@ forward, costs        choose between `tiled` and `warp_specialised`, the kernels
 decoding              plans `decoding_kernels`, which take few queries
 backward              plans `backward_kernels`, which compute the gradients
 blocks, intervals     list the blocks of a mask that a kernel must visit
+unpaging              copies the keys and values out of small pages
 exact                 recomputes the rare queries that the tensor cores get wrong
 gradients             records a call for torch's autograd
 """

@@ -13,7 +13,7 @@ _MEMORY_BYTES = 3e6
 """The bytes that global memory delivers in a microsecond."""
 _STEP, _TILE = 0.28, 0.4
 """The time that each step takes whatever its size, and that a tile takes to store."""
-_SOFTMAX = {1: 0.0058, 2: 0.0068, 3: 0.0072, 4: 0.0085}
+_SOFTMAX = {1: 0.0058, 2: 0.0068, 3: 0.0072}
 """By the number of consumers, the time that each key of a step adds outside the products."""
 _PRODUCT, _MISALIGNED_LOAD = 1.87e-5, 1e-4
 """For each element of a key and its value, one consumer's time to multiply it, and TMA's to load
@@ -42,7 +42,8 @@ def fit_shapes(consumers: int, tile_k: int, dim: int, v_dim: int, shared: int) -
         return None
     widths = [width for width in range(v_dim, 0, -16) if v_dim % width == 0]
     buffers = (3, 2, v_dim), (2, 2, v_dim), *((2, 1, width) for width in widths)
-    choices = (Shapes(consumers, tile_k, dim, v_dim, *sizes, v_dim > 96) for sizes in buffers)
+    overlaps = dim + v_dim > 256 or (consumers == 1 and v_dim > 96)
+    choices = (Shapes(consumers, tile_k, dim, v_dim, *sizes, overlaps) for sizes in buffers)
     return next((shapes for shapes in choices if shapes.shared_bytes <= shared), None)
 
 
@@ -107,7 +108,12 @@ class Tiling(NamedTuple):
 
 
 def choose_tiling(
-    capability: int, multiprocessors: int, shared: int, tma_rows: int, *numbers: int
+    capability: int,
+    multiprocessors: int,
+    shared: int,
+    tma_rows: int,
+    has_score: bool,
+    *numbers: int,
 ) -> Tiling:
     """Return the largest tiles that fit, and that leave no multiprocessor idle.
 
@@ -115,6 +121,8 @@ def choose_tiling(
     """
     sizes, room = Sizes(*numbers), (shared - 4096) // 2
     dim, v_dim = (max(1 << (size - 1).bit_length(), 16) for size in (sizes.dim, sizes.v_dim))
+    if has_score and capability == 90 and dim + v_dim <= 256:
+        return Tiling(64, 64, 2, 0)  # the products of one block then overlap the scores of another
     is_few = sizes.queries <= 64 or 2 * sizes.matrices * cdiv(sizes.queries, 128) <= multiprocessors
     # The queries lie beside a stage of keys and values, and an `f32` result takes their place.
     tile_q = 64 if is_few or max(128 * dim + 64 * (dim + v_dim), 256 * v_dim) > room else 128

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tenorite import cdiv
 from tenorite.ops import plans
-from tenorite.ops.flash import costs, tiled, warp_specialised
+from tenorite.ops.flash import costs, tiled, unpaging, warp_specialised
 from tenorite.ops.flash.blocks import plan_blocks
 from tenorite.ops.flash.problem import Problem, count_key_slots, diagonal
 from tenorite.ops.plans import Schedule, View
@@ -22,7 +22,8 @@ class Arrays(NamedTuple):
 
 
 def plan(schedule: Schedule, problem: Problem, arrays: Arrays) -> None:
-    q, k, v, *_ = arrays
+    problem, k, v = unpaging.plan(schedule, problem, arrays.k, arrays.v)
+    q, arrays = arrays.q, arrays._replace(k=k, v=v)
     device, (batch, heads, queries, dim) = schedule.device, q.shape
     keys, machine = count_key_slots(problem, k), (device.multiprocessors, device.max_shared_bytes)
     shift = None if problem.causal is None else diagonal(problem, queries, keys)
@@ -33,7 +34,8 @@ def plan(schedule: Schedule, problem: Problem, arrays: Arrays) -> None:
     else:
         tma_rows = 0 if problem.pages is None else k.shape[2]
         tma_rows = tma_rows if k.suits_tma() and v.suits_tma() else 1
-        tiling = plans.decide(costs.choose_tiling, device.capability, *machine, tma_rows, *sizes)
+        traits = tma_rows, problem.score is not None
+        tiling = plans.decide(costs.choose_tiling, device.capability, *machine, *traits, *sizes)
         launch_tiled(schedule, problem, arrays, tiling)
 
 

@@ -26,7 +26,7 @@ _SLOTS = 8
 _SLACK = 8
 """A query keeps its top score until another is this many powers of two higher, as then its sums
 rarely need rescaling. Its weights can still be `f16`."""
-REGISTERS = {2: (40, 232), 3: (32, 160), 4: (32, 112)}
+REGISTERS = {2: (40, 232), 3: (32, 160)}
 """By the number of consumers, the registers of a producer's thread and of a consumer's."""
 
 
