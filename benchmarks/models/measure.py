@@ -1,7 +1,6 @@
 """Checks one case against a float64 reference, and times it and its baselines in CUDA graphs."""
 
 import math
-import statistics
 import time
 import warnings
 from collections.abc import Callable
@@ -96,7 +95,10 @@ def _capture(calls, count):
 
 
 def _time(case, functions, inputs, figures):
-    """Return each function's median seconds on the GPU. The functions' graphs take turns."""
+    """Return each function's seconds on the GPU, as the lesser of two medians.
+
+    The functions' graphs take turns, in one order and then in the other.
+    """
     size = sum(x.nbytes for x in inputs if torch.is_tensor(x))
     estimate = max(case.flops / 6e14, size / 3e12, 2e-6)
     sets = [inputs, *(case.make() for _ in range(min(ROTATED_BYTES // size, MAX_SETS - 1)))]
@@ -110,9 +112,7 @@ def _time(case, functions, inputs, figures):
     runs = [graph.replay for graph in graphs.values()]
     rounds = [workers.median_seconds(runs[::step], ROUNDS, 30)[::step] for step in (1, -1)]
     workers.finish_or_exit(inputs[0])
-    return {
-        name: statistics.mean(times) / count for name, *times in zip(graphs, *rounds, strict=True)
-    }
+    return {name: min(times) / count for name, *times in zip(graphs, *rounds, strict=True)}
 
 
 def _working_baselines(case, inputs):
