@@ -156,15 +156,19 @@ def attention():
 def steps(n=4096):
     """Time each step of the tutorial in docs/gemm.md."""
     a, b, c = random_tensor(n, n), random_tensor(n, n), random_tensor(n, n)
-    launches = runpy.run_path(str(ROOT / "examples/gemm/steps.py"))["launches"](n, n)
+    short, registers, specialised = (
+        runpy.run_path(str(ROOT / f"examples/gemm/{name}.py"))
+        for name in ("steps", "register_tiled", "warp_specialised")
+    )
+    launches, gpu = short["launches"](n, n), torch.cuda.get_device_properties(a.device)
     runs = {
         "1. A thread for each element": partial(launches["naive"], a, b, c),
         "2. Tiles in shared memory": partial(launches["tiled"], a, b, c),
-        "3. Tiles in registers": launch_with(gemm.plan_register_tiled, a, b, c),
+        "3. Tiles in registers": partial(registers["launch"](n, n), a, b, c),
         "4. Tensor cores": partial(launches["by_warps"], a, b, c),
         "5. Copies ahead of time": launch_with(gemm.plan_pipelined, a, b, c),
         "6. TMA and wgmma": partial(launches["by_warpgroup"], a, b, c),
-        "7. Specialised warps": partial(tn.ops.matmul, a, b, out=c),
+        "7. Specialised warps": partial(specialised["launch"](gpu.multi_processor_count), a, b, c),
         "cuBLAS": partial(torch.matmul, a, b, out=c),
     }
     exact = a.double() @ b.double()

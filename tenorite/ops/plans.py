@@ -68,7 +68,7 @@ class View(NamedTuple):
 
     @property
     def suits_tma_epilogue(self) -> bool:
-        """Whether `store_by_tma` can write this array. `stmatrix` takes only 16-bit elements."""
+        """Whether `stmatrix`, which takes only 16-bit elements, and TMA can write this array."""
         return self.element.size == 2 and self.suits_tma(stores=True)
 
     @property

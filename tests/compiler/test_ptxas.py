@@ -174,9 +174,8 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
 @pytest.mark.parametrize(
     ("kernel", "args", "arch"),
     [
-        (gemm.register_tiled.gemm, (*MATRICES, None, False, False), "sm_75"),
-        (gemm.pipelined.gemm, (*MATRICES, None, False, False, True, 64, 3), "sm_80"),
-        (gemm.warp_specialised.gemm, (*MATRICES, None, False, False, 256, 2, True), "sm_90a"),
+        (gemm.pipelined.gemm, (*MATRICES, None, False, False, 64, 3), "sm_80"),
+        (gemm.tiled.gemm, (*MATRICES, None, None, None, 128, 192, 64, False), "sm_90a"),
         (flash.tiled.attend, (*CAUSAL, None, FLAGS, 1, VARIANT), "sm_80"),
         (
             flash.warp_specialised.attend,

@@ -1,6 +1,7 @@
 """MLIR translates the upstream form to LLVM IR that means what our exporter's does."""
 
 import re
+import runpy
 from collections import Counter
 
 import numpy as np
@@ -212,9 +213,12 @@ def test_operators_do_the_same_work(name, check_launched):
 FACTORS = [np.zeros((8, 8), tn.bf16)] * 3
 CAUSAL = (*[HEADS] * 4, None, Problem(tn.f32(1), causal=0))
 TENSOR_KERNELS = {
-    "gemm": (gemm.pipelined.gemm, (*FACTORS, None, False, False, True, 64, 3)),
-    "gemm_90": (gemm.warp_specialised.gemm, (*FACTORS, None, False, False, 256, 2, True)),
-    "flash_90": (flash.warp_specialised.attend, (*CAUSAL, 0, Shapes(2, 128, 64, 64, 2, 2, 64, False))),
+    "gemm": (gemm.pipelined.gemm, (*FACTORS, None, False, False, 64, 3)),
+    "gemm_90": (runpy.run_path(f"{ROOT}/examples/gemm/warp_specialised.py")["gemm"], FACTORS),
+    "flash_90": (
+        flash.warp_specialised.attend,
+        (*CAUSAL, 0, Shapes(2, 128, 64, 64, 2, 2, 64, False)),
+    ),
 }
 
 

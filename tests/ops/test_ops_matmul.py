@@ -26,12 +26,9 @@ import tenorite as tn
 from tenorite.ops.gemm import planner
 from tenorite.ops.gemm.costs import WGMMA, Tiling, choose_tiling
 
-
 TILINGS = {
     "large": Tiling(128, 256, 64, 8, 4),
     "uneven": Tiling(128, 80, 64, 8, 4),
-    "paired": Tiling(64, 128, 64, 4, 4, cluster=(2, 1)),
-    "paired across": Tiling(128, 64, 64, 4, 4, splits=2, cluster=(1, 2)),
     "few rows": Tiling(16, 64, 128, 4, 4, is_swapped=True),
     "split": Tiling(48, 128, 64, 4, 3, splits=3, is_swapped=True),
     "misaligned": Tiling(64, 32, 64, 4, 1, splits=2, repacks=False),
@@ -44,13 +41,13 @@ def force(monkeypatch, forget_replays):
     return lambda tiling: monkeypatch.setattr(planner, "choose_tiling", lambda *fields: tiling)
 
 
-@pytest.mark.usually(name=["paired", "split"], capability=[90], transposed=[(False, True)])
+@pytest.mark.usually(name=["uneven", "split"], capability=[90], transposed=[(False, True)])
 @pytest.mark.parametrize("transposed", [(False, True), (True, False)])
 @pytest.mark.parametrize("capability", [90, 80])
 @pytest.mark.parametrize("name", TILINGS)
 def test_each_tiling_at_a_ragged_shape(pretend, force, name, capability, transposed):
     pretend(capability, multiprocessors=2)
-    force(TILINGS[name] if capability == 90 else TILINGS[name]._replace(cluster=(1, 1)))
+    force(TILINGS[name])
     m, n, k = 131, 261, 327
     a, b = normal((m, k), tn.bf16), normal((k, n), tn.bf16)
     padded = tn.to_device(np.ones((m + 1, 264), tn.bf16))
@@ -75,6 +72,17 @@ def test_the_chosen_tiling_suits_the_gpu(pretend, capability):
     pretend(capability)
     a, b = normal((200, 136), tn.f16), normal((136, 264), tn.f16)
     assert_close(tn.ops.matmul(a, b), reference_matmul(a, b), tn.f16)
+
+
+@pytest.mark.usually(capability=[80])
+@pytest.mark.parametrize(("capability", "transposed"), [(80, False), (86, True)])
+def test_a_large_product_with_no_wgmma(pretend, launched, capability, transposed):
+    pretend(capability, multiprocessors=1)
+    a, b = normal((136, 200), tn.bf16), normal((200, 264), tn.bf16)
+    x, y = (to_padded(array, transposed) for array in (a, b))
+    actual = tn.ops.matmul(x, y, epilogue=lambda value, row, column: value + row)
+    assert_close(actual, reference_matmul(a, b) + np.arange(136)[:, None], tn.bf16)
+    assert launched == ["pipelined"]
 
 
 @pytest.mark.thorough
@@ -118,7 +126,7 @@ def test_a_split_sum_gets_its_epilogue_once_and_with_the_callers_rows(device, fo
         return abs(value) + 100 * row
 
     first, second = (tn.ops.matmul(a, b, epilogue=epilogue) for _ in range(2))
-    assert_close(first, abs(reference_matmul(a, b)) + [[0], [100]], tn.f16)
+    assert_close(first, abs(reference_matmul(a, b)) + np.array([[0], [100]]), tn.f16)
     assert_equal(second, first)
     assert (seen == 6).all()
 

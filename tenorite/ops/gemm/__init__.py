@@ -1,20 +1,20 @@
-"""`tn.ops.matmul`: checks its arguments, and picks one of four GEMM kernels.
+"""`tn.ops.matmul`: checks its arguments, and hands them to the planner.
 
-docs/gemm.md explains the kernels step by step.
+docs/matmul.md says how a product runs.
 """
 
 from functools import partial
 from typing import Any
 
-from tenorite import cdiv
 from tenorite.errors import CompileError, LaunchError
 from tenorite.ops import functions, host, recording
 from tenorite.ops.axes import broadcast_shapes
 from tenorite.ops.captures import Captures
-from tenorite.ops.gemm import backward, pipelined, register_tiled, scaling, warp_specialised
+from tenorite.ops.gemm import backward, pipelined, scaling
+from tenorite.ops.gemm.costs import MMA
 from tenorite.ops.gemm.planner import plan_product
 from tenorite.ops.gemm.tiling import count_tiles
-from tenorite.ops.gemm.units import along_inner_axis, choose_unit
+from tenorite.ops.gemm.units import choose_unit
 from tenorite.ops.plans import Passed, Schedule, View
 from tenorite.ops.type_aliases import Epilogue, Function, Shape
 from tenorite.runtime.torch_private import torch_module
@@ -145,21 +145,26 @@ def _result_shape(a: Shape, b: Shape) -> Shape:
 def _plan(epilogue: Passed | None, names: _Names, numbers: _Names, schedule: Schedule) -> None:
     """`names` are those of the scales that are arrays, and `numbers` those of the others."""
     a, b, *arrays = schedule.inputs
-    (c,), device = schedule.results(_result_shape(a.shape, b.shape)), schedule.device
+    (c,) = schedule.results(_result_shape(a.shape, b.shape))
     if len(b.shape) == 1:
         b, c = b.with_new_axis(-1), c.with_new_axis(-1)
     if len(a.shape) == 1:
         a, c = a.with_new_axis(-2), c.with_new_axis(-2)
     scales = scaling.describe(names, numbers, arrays, c) if names or numbers else None
-    if a.element.size == 1 and device.capability >= 80:
-        a, b = along_inner_axis(schedule, a, b)
-    plan_product(schedule, a, b, c, epilogue, choose_unit(device.capability, a), scales)
+    unit, a, b = choose_unit(schedule, a, b)
+    if unit is MMA and _suits_pipelined(schedule, a, b, c):
+        plan_pipelined(schedule, a, b, c, epilogue)
+    else:
+        plan_product(schedule, a, b, c, epilogue, unit, scales)
 
 
-def plan_register_tiled(schedule: Schedule, a: View, b: View, c: View, epilogue: Any) -> None:
-    blocks = count_tiles(c.shape, register_tiled.TILE, register_tiled.TILE)
-    args = a, b, c, epilogue, a.is_transposed, b.is_transposed
-    schedule.launch(register_tiled.gemm, blocks, register_tiled.THREADS, *args)
+def _suits_pipelined(schedule: Schedule, a: View, b: View, c: View) -> bool:
+    """Return whether the hand-written kernel for `mma.sync` has enough large tiles to be faster."""
+    *_, m, n = c.shape
+    if m < pipelined.TILE_M or n < pipelined.TILE_N or c.element is F64:
+        return False
+    is_full = c.size >= pipelined.TILE_M * pipelined.TILE_N * schedule.device.multiprocessors
+    return is_full and a.is_aligned and b.is_aligned
 
 
 def plan_pipelined(schedule: Schedule, a: View, b: View, c: View, epilogue: Any) -> None:
@@ -167,26 +172,5 @@ def plan_pipelined(schedule: Schedule, a: View, b: View, c: View, epilogue: Any)
     tile_k, stages = 64, 3
     if 2 * sum(tile) * tile_k * stages > schedule.device.max_shared_bytes:
         tile_k, stages = 32, 4
-    aligned = a.is_aligned and b.is_aligned
-    args = a, b, c, epilogue, a.is_transposed, b.is_transposed, aligned, tile_k, stages
+    args = a, b, c, epilogue, a.is_transposed, b.is_transposed, tile_k, stages
     schedule.launch(pipelined.gemm, count_tiles(c.shape, *tile), pipelined.THREADS, *args)
-
-
-def plan_warp_specialised(schedule: Schedule, a: View, b: View, c: View, epilogue: Any) -> None:
-    """Pick the tile width and the cluster size whose waves of tiles should take the least time."""
-
-    def count_work(tile_n: int, cluster: int) -> tuple[int, int]:
-        """Return the number of cluster-sized tiles, and of clusters that can run at once."""
-        tiles = count_tiles(c.shape, cluster * warp_specialised.TILE_M, tile_n)
-        return tiles, max(schedule.device.multiprocessors // cluster, 1)
-
-    def cost(choice: tuple[int, int]) -> float:
-        tile_n, cluster = choice
-        # For each element, a narrow tile reads more, as does a block that shares no operand.
-        return cdiv(*count_work(*choice)) * (tile_n + 32) * (1.05 if cluster == 1 else 1)
-
-    tile_n, cluster = min((256, 2), (128, 2), (256, 1), (128, 1), (64, 1), key=cost)
-    blocks = cluster * min(count_work(tile_n, cluster))
-    constants = a.is_transposed, b.is_transposed, tile_n, cluster, c.suits_tma_epilogue
-    kernel, threads = warp_specialised.gemm, warp_specialised.THREADS
-    schedule.launch(kernel, blocks, threads, a, b, c, epilogue, *constants, cluster=cluster)

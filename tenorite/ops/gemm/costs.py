@@ -1,9 +1,8 @@
 """A cost model of a tiled product, which chooses its tiles, stages and splits.
 
-Times are in nanoseconds. The constants were fitted on an H200, by `benchmarks/gemm_tilings.py`.
+Times are in nanoseconds. The constants come from timings of many tilings on an H200 and an H100.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -60,13 +59,6 @@ class Tiling(NamedTuple):
     """How many blocks to launch for each multiprocessor, at most."""
     repacks: bool = True
     """Whether a misaligned operand is first copied to aligned rows."""
-    cluster: tuple[int, int] = 1, 1
-    """The rows and the columns of tiles that a cluster of blocks computes together."""
-
-    @property
-    def patch(self) -> tuple[int, int]:
-        """The size of a cluster's part of the result."""
-        return self.cluster[0] * self.tile_m, self.cluster[1] * self.tile_n
 
 
 _WIDTHS = 8, 16, 32, *range(48, 257, 16)
@@ -92,12 +84,16 @@ MMA = Unit(
 
 _LAUNCH, _LATENCY, _STEP, _TILE = 1100, 950, 130, 400
 """The time to start a kernel, to copy from memory, and at least for a trip and for a tile."""
-_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 4400, 14000, 140, 70
+_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 4400, 10000, 150, 70
 """Bytes a nanosecond: from memory, from L2, into one multiprocessor, and out of one."""
 _PARTIALS_RATE, _MISALIGNED_RATE = 2500, 20
 """The rate at which splits are summed, and that at which a multiprocessor loads single elements."""
-_STRADDLING, _TRANSPOSING, _CLUSTERING = 2.2, 2.0, 1.02
-"""The factors for rows that straddle cache lines, for storing a transpose, and for clusters."""
+_STRADDLING, _OVERHANGING, _TRANSPOSING = 1.25, 3.5, 2.0
+"""The factors for rows that straddle cache lines or overhang an edge, and for transposed stores."""
+_CROWDING, _LONG_LOOP = 1.04, 10
+"""The factor for blocks that share a multiprocessor, if a tile takes at least so many trips."""
+_REREADING = 0.03
+"""How much of a byte's time from memory is lost each time that a block loads it from L2."""
 _EXTRA_COLUMNS = 12
 """A product takes as long as if it were so much wider, as it also reads its left operand."""
 _MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES, _STAGING_BYTES = 8, 128, 1024, 2048
@@ -122,25 +118,11 @@ def candidates(problem: Problem) -> Iterator[Tiling]:
             tile_k = _depth(problem, room // rows)
             stages = min(room // (rows * tile_k * problem.unit.item_size), _MAX_STAGES)
             for splits in _split_counts(problem, tiles, tile_k, residents) if stages > 2 else ():
-                tiling = Tiling(
-                    tile_m, tile_n, tile_k, warps, stages, splits, is_swapped, residents
-                )
-                yield tiling
-                if residents == 1:
-                    yield from (tiling._replace(cluster=pair) for pair in _pairs(problem, tiling))
+                yield Tiling(tile_m, tile_n, tile_k, warps, stages, splits, is_swapped, residents)
         if problem.misaligned_bytes and max(tile_m, tile_n) <= 64:
-            tile_k, residents = _depth(problem, 0), min(most, 4)
+            tile_k, residents = _depth(problem, 0), min(most, 8)
             for splits in _split_counts(problem, tiles, tile_k, residents):
                 yield Tiling(tile_m, tile_n, tile_k, warps, 1, splits, is_swapped, residents, False)
-
-
-def _pairs(problem: Problem, tiling: Tiling) -> Iterator[tuple[int, int]]:
-    """Yield the clusters of two blocks that can share a large operand's tiles by multicast."""
-    if problem.unit.max_sm is None and problem.multiprocessors > 1:
-        if problem.m > tiling.tile_m and tiling.tile_n >= 128:
-            yield 2, 1
-        if problem.n > tiling.tile_n and tiling.tile_m >= 128:
-            yield 1, 2
 
 
 def _tile_shapes(problem: Problem) -> Iterator[tuple[int, int, int, bool]]:
@@ -169,14 +151,16 @@ def _split_counts(problem: Problem, tiles: int, tile_k: int, residents: int) -> 
 
 def estimate(problem: Problem, tiling: Tiling) -> float:
     """Return the time of a product, with that of its sum of splits and its repacking."""
-    size, (patch_m, patch_n) = math.prod(tiling.cluster), tiling.patch
     splits = problem.batch * tiling.splits
-    tiles = cdiv(problem.m, patch_m) * cdiv(problem.n, patch_n) * size * splits
-    slots = problem.multiprocessors * tiling.residents // size * size
+    tiles = cdiv(problem.m, tiling.tile_m) * cdiv(problem.n, tiling.tile_n) * splits
+    slots = problem.multiprocessors * tiling.residents
     waves, rest = divmod(tiles, slots)
     time = waves and waves * _time_of_wave(problem, tiling, slots, tiles)
     time += rest and _time_of_wave(problem, tiling, rest, tiles)
-    time = _LAUNCH + _LATENCY + time * (_CLUSTERING if size > 1 else 1)
+    is_long = problem.k >= _LONG_LOOP * tiling.tile_k * tiling.splits
+    if tiling.residents > 1 and is_long and not problem.unit.edge:
+        time *= _CROWDING
+    time += _LAUNCH + _LATENCY
     if tiling.splits > 1:
         time += _LAUNCH + problem.m * problem.n * splits * _sum_size(problem) / _PARTIALS_RATE
     if tiling.repacks and problem.misaligned_bytes:
@@ -189,28 +173,41 @@ def estimate(problem: Problem, tiling: Tiling) -> float:
 def _time_of_wave(problem: Problem, tiling: Tiling, blocks: int, tiles: int) -> float:
     """Return the time in which so many blocks compute a tile each, out of all the tiles."""
     unit, batch, m, n, k, result_size, *_ = problem
-    tile_m, tile_n, tile_k, _, stages, splits, is_swapped, _, repacks, cluster = tiling
+    tile_m, tile_n, tile_k, _, stages, splits, is_swapped, _, repacks = tiling
     together = cdiv(blocks, problem.multiprocessors)
     height, width = (tile_n, tile_m) if is_swapped else (tile_m, tile_n)
     products = float(height * (width + _EXTRA_COLUMNS))
     if unit.edge:  # with fewer than eight warps, nothing hides those reads
         busy = min(tiling.warps * together / 8, 1) ** 0.4
         products = (height * width + unit.edge * (height + width)) / busy
-    a_rows = tile_m / cluster[1] * (_STRADDLING if problem.a_straddles else 1)
-    b_rows = tile_n / cluster[0] * (_STRADDLING if problem.b_straddles else 1)
-    loaded = (a_rows + b_rows) * tile_k * unit.item_size
+    a_rows, b_rows = (
+        size * (_STRADDLING if straddles else 1)
+        for size, straddles in ((tile_m, problem.a_straddles), (tile_n, problem.b_straddles))
+    )
+    # TMA is slow to fill rows with zeros, and a single wave waits for its slowest block.
+    overhang = sum(
+        -length % size * max(blocks / tiles, 1 / cdiv(length, size))
+        for length, size in ((m, tile_m), (n, tile_n))
+        if unit.max_sm is None and repacks
+    )
+    row_bytes = tile_k * unit.item_size
+    loaded = (a_rows + b_rows + (_OVERHANGING - 1) * overhang) * row_bytes
+    # Neighbouring blocks ask for one of their tiles together, which L2 then sends once.
+    from_l2 = (a_rows + b_rows - (b_rows if m > tile_m else a_rows) / 2) * row_bytes
     trip = _smooth_max(
         together * 2 * products * tile_k / unit.flops_per_ns,
         together * loaded / (_FEED_RATE if repacks else _MISALIGNED_RATE),
-        blocks * loaded / _L2_RATE,
+        blocks * from_l2 / _L2_RATE,
         max(_LATENCY / max(stages - 1, 1), _STEP),
     )
     stored = tile_m * tile_n * (_sum_size(problem) if splits > 1 else result_size)
     ending = _TILE + stored / _STORE_RATE * (_TRANSPOSING if is_swapped else 1)
     # While one block stores its tile, another on its multiprocessor goes on multiplying.
-    computing = cdiv(cdiv(k, tile_k), splits) * trip + ending / together
+    trips = cdiv(cdiv(k, tile_k), splits)
+    computing = trips * trip + ending / together
     traffic = batch * ((m + n) * k * unit.item_size + m * n * result_size)
-    return _smooth_max(computing, together * ending, traffic * blocks / tiles / _MEMORY_RATE)
+    moving = blocks * (traffic / tiles + _REREADING * trips * loaded) / _MEMORY_RATE
+    return _smooth_max(computing, together * ending, moving)
 
 
 def _sum_size(problem: Problem) -> int:

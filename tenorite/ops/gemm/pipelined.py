@@ -2,6 +2,7 @@
 
 The main loop is software-pipelined twice. Tiles are copied to shared memory several stages ahead,
 and each slice of them along k is loaded into registers while the previous one is multiplied.
+The tile compiler does only the first, so large products with aligned rows come here on sm_80.
 """
 
 from typing import Any
@@ -24,7 +25,6 @@ def gemm(
     epilogue: Epilogue,
     a_transposed: tn.Const[bool],
     b_transposed: tn.Const[bool],
-    aligned: tn.Const[bool],
     tile_k: tn.Const[int],
     stages: tn.Const[int],
 ) -> None:
@@ -36,11 +36,11 @@ def gemm(
     def start_copy(stage: Any, k: int, piece: int) -> None:
         """Piece 0 is the tile of A, and 1 and 2 are the halves of B's. Past the end they are 0."""
         if piece == 0:
-            tn.async_copy.load(a_tiles[stage], a_matrix, (top, k), THREADS, aligned=aligned)
+            tn.async_copy.load(a_tiles[stage], a_matrix, (top, k), THREADS, aligned=True)
         else:
             half = b_tiles[stage].part((tile_k, TILE_N // 2), 0, piece - 1)
             column = left + (piece - 1) * TILE_N // 2
-            tn.async_copy.load(half, b_matrix, (k, column), THREADS, aligned=aligned)
+            tn.async_copy.load(half, b_matrix, (k, column), THREADS, aligned=True)
 
     def load_fragments(stage: Any, n: int) -> Any:
         a_frag = tn.mma.left(a_tiles[stage].part((_WARP_TILE, _MMA_K), warp_m, n))

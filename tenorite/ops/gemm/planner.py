@@ -67,14 +67,12 @@ def launch_product(
         element = F64 if a.element is F64 else F32 if a.element.kind == "f" else I32
         target, finish = schedule.allocate(element, (tiling.splits, *c.shape)), (None, None)
         split_steps = cdiv(cdiv(a.shape[-1], tiling.tile_k), tiling.splits)
-    size, slots = math.prod(tiling.cluster), tiling.residents * schedule.device.multiprocessors
-    blocks = size * plans.compute(min, count_tiles(target.shape, *tiling.patch), slots // size)
+    tiles = count_tiles(target.shape, tiling.tile_m, tiling.tile_n)
+    blocks = plans.compute(min, tiles, tiling.residents * schedule.device.multiprocessors)
     constants = tiling.tile_m, tiling.tile_n, tiling.tile_k, tiling.is_swapped
     args = *operands, target, *finish, split_steps, *constants, scales if target is c else None
     options = {"warps": tiling.warps, "stages": tiling.stages, "max_sm": unit.max_sm}
-    if size > 1:
-        options["cluster"] = size
-    schedule.launch_tiles(tiled.gemm, (blocks,), *args, *tiling.cluster, **options)
+    schedule.launch_tiles(tiled.gemm, (blocks,), *args, **options)
     if tiling.splits > 1:
         tile_splits, *tile = _tile_for_sum(schedule, c, tiling.splits)
         args = target, c, epilogue, period, tile_splits, *tile, scales

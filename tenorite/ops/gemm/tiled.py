@@ -43,22 +43,16 @@ def gemm(
     tile_k: tn.Const[int],
     is_swapped: tn.Const[bool],
     scales: Any = None,
-    cluster_m: tn.Const[int] = 1,
-    cluster_n: tn.Const[int] = 1,
 ) -> None:
     """Compute `a @ b.mT`. Each block takes tiles of the result in turn, so any grid will do.
 
     With `split_steps`, the first axis of `c` gets the partial sums of so many spans of the inner
     axis each. With `is_swapped`, a tile is computed as its transpose, so that the columns fill the
-    64 rows of a wgmma instruction, and a few rows become its narrow side. The blocks of a cluster
-    take a patch of `cluster_m` by `cluster_n` tiles, and so share their loads.
+    64 rows of a wgmma instruction, and a few rows become its narrow side.
     """
-    size, patch = cluster_m * cluster_n, (cluster_m * tile_m, cluster_n * tile_n)
-    for index in range(tn.block_idx.x // size, count_tiles(c.shape, *patch), tn.grid_dim.x // size):
+    for index in range(tn.block_idx.x, count_tiles(c.shape, tile_m, tile_n), tn.grid_dim.x):
         with tn.unchecked():
-            batch, i, j = find_tile(index, c.shape, *patch)
-            i = i * cluster_m + tn.block_idx.x % cluster_m
-            j = j * cluster_n + tn.block_idx.x // cluster_m % cluster_n
+            batch, i, j = find_tile(index, c.shape, tile_m, tile_n)
             x, y, out = batch_matrix(a, batch), batch_matrix(b, batch), batch_matrix(c, batch)
         rows, columns = tn.span(i, tile_m), tn.span(j, tile_n)
         first, last = 0, tn.cdiv(a.shape[-1], tile_k)
@@ -73,6 +67,9 @@ def gemm(
                 total += y[columns, inner] @ x[rows, inner].T
             else:
                 total += x[rows, inner] @ y[columns, inner].T
+        if a.dtype == tn.f32:
+            # Otherwise wide stores fix the sums' registers, in the same banks as the operands'.
+            total = total + 0
         sums = scaled(total.T if is_swapped else total, scales, batch, rows, columns)
         finish(sums, out, rows, columns, epilogue, period)
 
