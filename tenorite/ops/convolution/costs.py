@@ -1,6 +1,6 @@
 """A cost model of a convolution, which chooses its tiles, its splits and how to pack its groups.
 
-Times are in nanoseconds.
+Times are in nanoseconds. The constants follow measurements on an H100 and an H200.
 """
 
 from collections.abc import Iterator
@@ -54,17 +54,13 @@ class Strips(NamedTuple):
     strip: int
     tile_m: int
     tile_n: int
-    warps: int
-    registers: int | None = 128
-    stages: int | None = None
-    max_sm: int | None = None
 
 
 _LAUNCH, _LATENCY, _STEP = 1500, 900, 120
 """The fixed time of a kernel, that of a copy from memory, and the least for a trip of the loop."""
-_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 3000, 11000, 90, 40
+_MEMORY_RATE, _L2_RATE, _FEED_RATE, _STORE_RATE = 3000, 11000, 85, 40
 """Bytes a nanosecond: from memory, from L2, into one multiprocessor, and out of one."""
-_WGMMA_RATE, _MMA_RATE, _FMA_RATE = 5800, 3000, 300
+_WGMMA_RATE, _MMA_RATE, _FMA_RATE = 6400, 3000, 300
 """A multiprocessor's floating-point operations a nanosecond."""
 _MAX_STAGES, _ROW_BYTES, _RESERVED_BYTES, _MAX_MERGED_DEPTH = 6, 128, 2048, 128
 _SPARE_REGISTERS, _STAGING_BYTES = 32, 2048
@@ -78,7 +74,7 @@ def choose_tiling(*fields: int) -> Tiling:
 
 
 def registers_each(residents: int, warps: int) -> int:
-    """Return the most registers a thread with which so many blocks fit, each with a producer."""
+    """Return the most registers that a thread can have, for so many blocks with a producer each."""
     return 512 // cdiv(residents * (warps + 1), 4) & -8
 
 
@@ -146,16 +142,14 @@ def _pipelines(problem: Problem, tile_m: int, tile_n: int, warps: int) -> Iterat
     size, columns = problem.item_size, next_power_of_2(tile_n)
     whole = min(max(next_power_of_2(problem.depth) * size, 32), _ROW_BYTES) // size
     needed = tile_m * columns // (32 * warps) + _SPARE_REGISTERS * size // 2
+    tiles = _count_tiles(problem, tile_m, tile_n)
     for tile_k in (whole >> n for n in range(3) if whole * size >> n >= 32):
         steps = cdiv(problem.depth, tile_k) * problem.taps
         for residents in (n for n in range(1, 5) if n == 1 or registers_each(n, warps) >= needed):
             room = problem.shared_bytes // residents - _RESERVED_BYTES - warps * _STAGING_BYTES
             stages = min(room // ((tile_m + columns) * tile_k * size), _MAX_STAGES)
-            slots, tiles = (
-                residents * problem.multiprocessors,
-                _count_tiles(problem, tile_m, tile_n),
-            )
-            counts = (min(waves * slots // tiles, steps // 4) for waves in (1, 2))
+            slots = residents * problem.multiprocessors
+            counts = (min(waves * slots // tiles, steps // 4) for waves in (1, 2, 3))
             splits = {1, *(cdiv(steps, cdiv(steps, count)) for count in counts if count > 1)}
             for count in sorted(splits) if stages > 2 else ():
                 yield Tiling(tile_m, tile_n, tile_k, warps, stages, residents, count)
@@ -201,7 +195,7 @@ def choose_strips(
     chunk = 16 // item_size
     # Narrow tiles waste fewer threads on a ragged edge, but make shorter accesses.
     tile_n = min((chunk << n for n in range(4)), key=lambda n: cdiv(channels, n) * (n + chunk))
-    return Strips(strip, 128 * chunk // tile_n, tile_n, 4)
+    return Strips(strip, 128 * chunk // tile_n, tile_n)
 
 
 def choose_correlation(

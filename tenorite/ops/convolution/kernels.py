@@ -147,7 +147,7 @@ def _add_products(total: Any, pixels: tuple[Any, ...], weights: tuple[Any, ...])
     return total
 
 
-@tn.tile_kernel
+@tn.tile_kernel(warps=4, max_registers=128)
 def depthwise(
     x: Array,
     w: Array,

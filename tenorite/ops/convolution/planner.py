@@ -150,9 +150,7 @@ def choose_strips(out: View, window: Window, item_size: int) -> Strips:
 def plan_depthwise(
     schedule: Schedule, x: View, w: View, out: View, window: Window, ending: Ending | None
 ) -> None:
-    strip, tile_m, tile_n, warps, registers, stages, max_sm = choose_strips(
-        out, window, x.element.size
-    )
+    strip, tile_m, tile_n = choose_strips(out, window, x.element.size)
     x, w = packing.aligned(schedule, x), packing.aligned(schedule, permuted(w, 3, 1, 2, 0))
     staged, matrices = None, as_matrices(out)
     if not matrices or out.strides[3] != 1:
@@ -164,14 +162,6 @@ def plan_depthwise(
         split(matrices, 1, pixels // strip, strip),
     )
     args = x, filters, strips, ending, window, strip, tile_m, tile_n
-    schedule.launch_tiles(
-        kernels.depthwise,
-        (blocks,),
-        *args,
-        warps=warps,
-        max_registers=registers,
-        stages=stages,
-        max_sm=max_sm,
-    )
+    schedule.launch_tiles(kernels.depthwise, (blocks,), *args)
     if staged:
         packing.copy(schedule, staged, out)
