@@ -9,6 +9,8 @@ from operator_support import derandomised, with_layout
 
 import tenorite as tn
 from tenorite.ops.flash import decoding
+from tenorite.ops.flash import decoding_kernels as kernels
+from tenorite.ops.flash.problem import Problem
 
 
 def check(arrays, expected, dtype, **options):
@@ -116,6 +118,15 @@ def test_decoding_refuses_bad_pages_and_lengths(hopper):
     check(arrays, expected, np.float16, **options)
 
 
+def test_a_failed_check_in_the_unsplit_kernel_needs_no_trap():
+    q, k, v = Sizes(2, 2, 2, 1, 16, 32, 32).draw(np.float16)
+    problem = Problem(tn.f32(1), lengths=np.zeros(2, int), pages=np.zeros((2, 1), int))
+    out, variant = np.zeros_like(q), kernels.Variant(16, 16)
+    args = problem, kernels.Arrays(q, k, v, out, None), q, kernels.Results(out, None), None, 1
+    compiled = tn.compile(kernels.attend_to_split, (*args, variant), arch="sm_90a")
+    assert "fails_together" in compiled.stages["tile-lowered"]
+
+
 @pytest.mark.parametrize("keys", [50, 700])
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.usually(keys=[50])
@@ -141,7 +152,7 @@ def test_a_graph_reads_the_lengths_at_each_replay(hopper):
 
 def test_keys_are_split_only_to_fill_the_gpu():
     def splits(tiles):
-        return decoding.count_splits(tiles, 128, 32768, 2048, 132)
+        return decoding.count_splits(tiles, 128, 32768, 2048, 2, 132)
 
     assert splits(264) == 1
     assert 100 <= 8 * splits(8) <= 264

@@ -81,13 +81,16 @@ def _empty_like(tensor: Any) -> Any:
 
 
 def choose_design(
-    capability: int, widest: int, is_short_causal: bool, is_deterministic: bool
+    capability: int, dims: tuple[int, int], is_short_causal: bool, is_deterministic: bool
 ) -> Design:
-    """`widest` is the greater of the two head sizes."""
+    """`dims` has the head sizes of `q` and of `v`."""
+    widest = max(dims)
     if capability != 90:
         short, long = (16, 32) if widest > 128 else (32, 64)
         return Design(Config(short, long, 4, 2), Config(long, short, 4, 2), not is_deterministic)
-    if widest > 128:
+    if widest > 128:  # one kernel has too few registers for all five products
+        if dims[0] <= 192 and dims[1] <= 128:
+            return Design(Config(32, 128, 8, 3), Config(128, 64, 8, 2), False)
         return Design(Config(64, 64, 8, 2), Config(128, 32, 8, 2), False)
     if widest > 64:
         return Design(Config(64, 128, 8, 2, True), Config(128, 64, 8, 3), not is_deterministic)
@@ -118,10 +121,9 @@ def _plan(settings: Settings, request: Request, schedule: Schedule) -> None:
     problem = describe(settings, q, k, v, rest[:count])
     shapes = [q.shape] * request.needs_queries + [k.shape, v.shape] * request.needs_keys
     results = schedule.results(*shapes)
-    widest = max(q.shape[3], v.shape[3])
     is_short_causal = problem.causal is not None and q.shape[2] <= _MAX_SHORT
-    capability = schedule.device.capability
-    design = choose_design(capability, widest, is_short_causal, request.is_deterministic)
+    capability, dims = schedule.device.capability, (q.shape[3], v.shape[3])
+    design = choose_design(capability, dims, is_short_causal, request.is_deterministic)
     dq_sums = None
     if request.needs_queries and request.needs_keys and design.adds_atomically:
         dq_sums = _allocate_rows(schedule, q.shape)

@@ -1,7 +1,5 @@
 """Plans attention for few queries, which is as fast as the keys and values can be read."""
 
-from typing import NamedTuple
-
 from tenorite import cdiv
 from tenorite.ops import plans
 from tenorite.ops.axes import next_power_of_2
@@ -15,24 +13,15 @@ from tenorite.types.core import F32
 _MAX_QUERIES, _MAX_SPLITS, _MIN_TILE_KEYS, _MIN_SPLIT_KEYS = 64, 128, 16, 2048
 _MAX_UNLISTED_KEYS = 1024
 """With no more keys than this, listing a mask's blocks costs more than skipping them saves."""
+_TILE_KEYS, _MAX_STAGES = 64, 8
 
-_BYTES_PER_MICROSECOND = 32_500
+_BYTES_PER_MICROSECOND = 28_000
 """The rate at which each multiprocessor reads memory, if all of them do."""
-_BLOCK_BYTES_PER_MICROSECOND = 50_000
-"""The rate at which one block can go through its keys, however few others run."""
-_BLOCK_MICROSECONDS, _COMBINE_MICROSECONDS = 0.5, 0.8
+_STEP_MICROSECONDS, _LONE_BYTES_PER_MICROSECOND = 0.6, 36_000
+"""The least time for a tile of keys, and the fastest that a block reads, if few others run."""
+_BLOCK_MICROSECONDS, _COMBINE_MICROSECONDS = 0.4, 0.8
 _MAX_BLOCKS_EACH = 12
 """The keys are not split into many more blocks than this for each multiprocessor."""
-
-
-class Config(NamedTuple):
-    rows: int
-    keys: int
-    warps: int
-    stages: int
-    residents: int
-    """How many blocks fit one multiprocessor."""
-    is_persistent: bool = False
 
 
 def suits(schedule: Schedule, problem: Problem, arrays: Arrays) -> bool:
@@ -42,35 +31,32 @@ def suits(schedule: Schedule, problem: Problem, arrays: Arrays) -> bool:
         return bool(keys > 0)
     if has_mask(problem) or problem.causal == 0 or keys < max(4 * queries, _MIN_SPLIT_KEYS):
         return False
-    return bool(2 * batch * heads * cdiv(queries, 128) <= schedule.device.multiprocessors)
-
-
-def choose_config(capability: int, width: int, page_keys: int) -> Config:
-    """`width` is the bound of a key and a value together. A tile must divide `page_keys`."""
-    keys = min(64, page_keys)
-    if capability != 90:
-        return Config(64, min(keys, 32 if width > 256 else 64), 4, 2, 2)
-    if width > 256:
-        return Config(64, keys, 4, min(192 // keys, 8), 1)
-    return Config(64, keys, 4, min(192 // keys, 8), 2)
+    return bool(4 * batch * heads * cdiv(queries, 128) <= schedule.device.multiprocessors)
 
 
 def count_splits(
-    tiles: int, steps: int, step_bytes: int, sum_bytes: int, multiprocessors: int
+    tiles: int, steps: int, step_bytes: int, sum_bytes: int, residents: int, multiprocessors: int
 ) -> int:
     """Return the fastest number of splits for `tiles` tiles of rows, of `steps` tiles of keys each.
 
-    The multiprocessors share the memory's bandwidth equally. Those that have a block more than the
-    others end later, at no more than the rate of one block.
+    The blocks run in waves, `residents` to a multiprocessor. Those of a wave share the memory's
+    bandwidth, unless they are too few to use it.
     """
-    bandwidth = multiprocessors * _BYTES_PER_MICROSECOND
+    bandwidth, places = multiprocessors * _BYTES_PER_MICROSECOND, multiprocessors * residents
+    least = max(_STEP_MICROSECONDS, step_bytes / _LONE_BYTES_PER_MICROSECOND)
+
+    def wave(blocks: int, count: float) -> float:
+        """The multiprocessors that have a block more than the others end later."""
+        rounds, extra = divmod(blocks, multiprocessors)
+        reading = rounds * step_bytes / _BYTES_PER_MICROSECOND
+        if extra:
+            reading += max(extra * step_bytes / bandwidth, step_bytes / _LONE_BYTES_PER_MICROSECOND)
+        return blocks / multiprocessors * _BLOCK_MICROSECONDS + count * max(reading, least)
 
     def microseconds(splits: int) -> float:
-        rounds, extra = divmod(tiles * splits, multiprocessors)
-        time = rounds * (_BLOCK_MICROSECONDS + steps / splits * step_bytes / _BYTES_PER_MICROSECOND)
-        if extra:
-            rate = min(bandwidth / extra, _BLOCK_BYTES_PER_MICROSECOND)
-            time += _BLOCK_MICROSECONDS + cdiv(steps, splits) * step_bytes / rate
+        waves, rest = divmod(tiles * splits, places)
+        time = waves * wave(places, steps / splits)
+        time += wave(rest, cdiv(steps, splits)) if rest else 0
         if splits > 1:
             time += _COMBINE_MICROSECONDS * (1 + cdiv(splits, kernels.SPLITS_AT_ONCE))
             time += 2 * tiles * splits * sum_bytes / bandwidth
@@ -98,37 +84,50 @@ def _depends_on_head(problem: Problem) -> bool:
     return problem.mask is not None and problem.mask_traits.reads_head
 
 
-def _bound(dim: int, value_dim: int) -> int:
-    return max(next_power_of_2(dim), 16) + max(next_power_of_2(value_dim), 16)
+def _tile_keys(dim: int, value_dim: int, capability: int) -> int:
+    """Older GPUs have less shared memory."""
+    return _TILE_KEYS // 2 if capability != 90 and max(dim, value_dim) > 128 else _TILE_KEYS
 
 
-def _tile_limit(page_size: int) -> int:
+def _count_residents(dim: int, value_dim: int) -> int:
+    """Return how many blocks fit one multiprocessor."""
+    width = next_power_of_2(dim) + next_power_of_2(value_dim)
+    return 3 if width <= 128 else 2 if width <= 256 else 1
+
+
+def _keys_within_pages(page_size: int, most: int) -> int:
     """Return the longest tile of keys that lies within one page, or 0 if that is too short."""
-    limit = min(page_size & -page_size, 128)
-    return limit if limit >= _MIN_TILE_KEYS else 0
+    keys = min(page_size & -page_size, most)
+    return keys if keys >= _MIN_TILE_KEYS else 0
 
 
 def plan(schedule: Schedule, problem: Problem, arrays: Arrays) -> None:
-    q, k, v, *_ = arrays
+    (q, k, v, *_), device = arrays, schedule.device
     (batch, heads, queries, dim), key_heads, value_dim = q.shape, k.shape[1], v.shape[3]
-    device, rows = schedule.device, heads // key_heads * queries
-    width = plans.decide(_bound, dim, value_dim)
-    limit = 0 if problem.pages is None else plans.decide(_tile_limit, k.shape[2])
-    config = choose_config(device.capability, width, limit or 128)
-    slots, tiles = count_key_slots(problem, k), batch * key_heads * cdiv(rows, config.rows)
-    sizes = tiles, cdiv(slots, config.keys), 2 * config.keys * (dim + value_dim)
-    sum_bytes = 4 * min(rows, config.rows) * value_dim
-    splits = plans.compute(count_splits, *sizes, sum_bytes, device.multiprocessors)
-    launch(schedule, problem, arrays, config, splits, bool(limit))
+    most, whole_pages = plans.decide(_tile_keys, dim, value_dim, device.capability), 0
+    if problem.pages is not None:
+        whole_pages = plans.decide(_keys_within_pages, k.shape[2], most)
+    keys, rows = whole_pages or most, heads // key_heads * queries
+    tiles = batch * key_heads * cdiv(rows, kernels.ROWS)
+    steps, residents = (
+        cdiv(count_key_slots(problem, k), keys),
+        plans.decide(_count_residents, dim, value_dim),
+    )
+    sizes = 2 * keys * (dim + value_dim), 4 * min(rows, kernels.ROWS) * value_dim
+    splits = plans.compute(count_splits, tiles, steps, *sizes, residents, device.multiprocessors)
+    # A lone block needs a deeper ring. With several, more loads in flight slow the memory down.
+    is_lone = device.capability == 90 and residents > 1 and tiles * splits <= device.multiprocessors
+    stages = min((3 if is_lone else 2) * most // keys, _MAX_STAGES)
+    _launch(schedule, problem, arrays, kernels.Variant(keys, whole_pages), splits, stages)
 
 
-def launch(
+def _launch(
     schedule: Schedule,
     problem: Problem,
     arrays: Arrays,
-    config: Config,
+    variant: kernels.Variant,
     splits: int,
-    has_whole_pages: bool,
+    stages: int,
 ) -> None:
     q, k, v, out, lse = arrays
     (batch, heads, queries, dim), key_heads = q.shape, k.shape[1]
@@ -138,7 +137,7 @@ def launch(
         schedule.launch_tiles(kernels.pack, (batch * key_heads * rows,), q, packed)
     blocks = None
     if slots > _MAX_UNLISTED_KEYS and (heads == key_heads or not _depends_on_head(problem)):
-        blocks = plan_blocks(schedule, problem, (*q.shape[:3], slots), _MAX_QUERIES, config.keys)
+        blocks = plan_blocks(schedule, problem, (*q.shape[:3], slots), _MAX_QUERIES, variant.keys)
     target: kernels.Sums | kernels.Results
     if splits == 1 and (packed_out := _packed(out, key_heads)):
         target = kernels.Results(packed_out, lse and _packed(lse, key_heads))  # type: ignore[arg-type]
@@ -146,15 +145,10 @@ def launch(
         shape = batch, key_heads, rows, splits
         shapes = shape, shape, (*shape, v.shape[3])
         target = kernels.Sums(*(schedule.allocate(F32, shape) for shape in shapes))  # type: ignore[arg-type]
-    is_persistent = config.is_persistent and problem.lengths is None and blocks is None
-    variant = kernels.Variant(*config[:2], config.keys * has_whole_pages, is_persistent)
-    tiles = batch * splits * key_heads * cdiv(rows, config.rows)
-    places = config.residents * schedule.device.multiprocessors
-    grid = (min(tiles, places) if is_persistent else tiles,)
+    grid = (batch * splits * key_heads * cdiv(rows, kernels.ROWS),)
     whole = kernels.Arrays(*arrays)  # type: ignore[arg-type]
     args = problem, whole, packed, target, blocks, splits, variant
     max_sm = 80 if schedule.device.capability < 90 else None
-    options = {"warps": config.warps, "stages": config.stages, "max_sm": max_sm}
-    schedule.launch_tiles(kernels.attend_to_splits, grid, *args, **options)
+    schedule.launch_tiles(kernels.attend_to_split, grid, *args, stages=stages, max_sm=max_sm)
     if isinstance(target, kernels.Sums):
         schedule.launch_tiles(kernels.combine, (batch * key_heads * rows,), problem, whole, target)

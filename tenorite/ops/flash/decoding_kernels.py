@@ -11,7 +11,7 @@ import numpy as np
 import tenorite as tn
 from tenorite.ops.flash.blocks import Blocks
 from tenorite.ops.flash.exact import attend_in_f64
-from tenorite.ops.flash.grids import locate_block, own_indices, unravel
+from tenorite.ops.flash.grids import locate_block
 from tenorite.ops.flash.problem import (
     LOG2_E,
     Problem,
@@ -29,17 +29,17 @@ from tenorite.ops.flash.problem import (
 )
 from tenorite.ops.type_aliases import Array
 
+ROWS, WARPS = 64, 4
+"""The packed rows of a tile, which are the fewest that wgmma takes, and the warps of a block."""
 SPLITS_AT_ONCE = 16
 
 
 class Variant(NamedTuple):
     """What the kernel is compiled for."""
 
-    rows: int
     keys: int
     whole_pages: int
     """It is `keys` if each tile of keys lies within one page, and otherwise 0."""
-    is_persistent: bool
 
 
 class Arrays(NamedTuple):
@@ -85,8 +85,8 @@ def pack(q: Array, packed: Array) -> None:
     packed[batch, key_head, row] = q[batch, *_unpack(q, packed.shape[1], key_head, row)]
 
 
-@tn.tile_kernel
-def attend_to_splits(
+@tn.tile_kernel(warps=WARPS)
+def attend_to_split(
     problem: Problem,
     arrays: Arrays,
     packed: Array,
@@ -95,23 +95,22 @@ def attend_to_splits(
     splits: int,
     variant: tn.Const[Variant],
 ) -> None:
-    """Each tile of packed rows attends to each split of the keys that its sequence has now."""
+    """Attend to one split of the keys that a sequence has now, for a tile of packed rows."""
     with tn.unchecked():
-        sizes = len(packed), splits, packed.shape[1], tn.cdiv(packed.shape[2], variant.rows)
-        indices = own_indices(sizes, variant.is_persistent)
-    for index in indices:
-        with tn.unchecked():
-            batch, split, key_head, tile = unravel(tn.u32(index), sizes[1:])
-            place = batch, key_head, tn.span(tile, variant.rows)
-        sums = _attend(problem, arrays, packed, blocks, place, (split, splits), variant)
-        if isinstance(target, Sums):
-            _write_sums(target, place, split, *sums)
-        elif not _write_results(target, place, *sums):
-            stop = min(place[2].stop, packed.shape[2])
-            for thread in tn.threads():
-                for row in range(place[2].start + thread // 32, stop, tn.block_dim.x // 32):
-                    head, query = _unpack(arrays.q, packed.shape[1], key_head, row)
-                    attend_in_f64(problem, *arrays, batch, int(head), int(query))
+        key_heads, row_count = packed.shape[1:3]
+        batch, split, key_head, tile = locate_block(splits, key_heads, tn.cdiv(row_count, ROWS))
+        place = batch, key_head, (rows := tn.span(tile, ROWS))
+    sums = _attend(problem, arrays, packed, blocks, place, (split, splits), variant)
+    if isinstance(target, Sums):
+        _write_sums(target, place, split, *sums)
+    elif not _write_results(target, place, *sums):
+        for thread in tn.threads():
+            with tn.unchecked():
+                own_rows = range(rows.start + thread // 32, min(rows.stop, row_count), WARPS)
+            for row in own_rows:
+                with tn.unchecked():
+                    head, query = [int(n) for n in _unpack(arrays.q, key_heads, key_head, row)]
+                attend_in_f64(problem, *arrays, batch, head, query)
 
 
 def _attend(
