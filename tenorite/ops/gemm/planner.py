@@ -10,7 +10,7 @@ from tenorite.ops.gemm.costs import Tiling, Unit, choose_tiling
 from tenorite.ops.gemm.scaling import Scales
 from tenorite.ops.gemm.tiling import count_tiles
 from tenorite.ops.plans import ALIGNMENT, Passed, Schedule, View
-from tenorite.types.core import F32, F64, I32
+from tenorite.types.core import F32, F64, I8, I32, U8
 
 _CACHE_LINE = 128
 _SUMMED_TERMS = 8192
@@ -64,7 +64,7 @@ def launch_product(
         operands = [x if has_aligned_rows(x) else repacked(schedule, x) for x in operands]
     target, finish, split_steps = c, (epilogue, period), None
     if tiling.splits > 1:
-        element = F64 if a.element is F64 else F32 if a.element.kind == "f" else I32
+        element = F64 if a.element is F64 else I32 if a.element in (I8, U8) else F32
         target, finish = schedule.allocate(element, (tiling.splits, *c.shape)), (None, None)
         split_steps = cdiv(cdiv(a.shape[-1], tiling.tile_k), tiling.splits)
     tiles = count_tiles(target.shape, tiling.tile_m, tiling.tile_n)
