@@ -156,3 +156,11 @@ def test_scales_under_torch_compile(hopper):
     product = lambda a, scale: ops.matmul(a, a.T, a_scale=scale, b_scale=0.5) + 1  # noqa: E731
     result = torch.compile(product, backend="aot_eager", fullgraph=True)(a, scale)
     assert result.tolist() == [[1 + 16 * row] * 4 for row in range(4)]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("dtype", [tn.i8, E4])
+def test_few_rows_need_no_copy_of_a_row_major_b(hopper, launched, dtype):
+    a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in ((20, 176), (176, 144)))
+    assert (ops.matmul(a, b, out=zeros(20, 144, dtype=tn.f32)) == reference_matmul(a, b)).all()
+    assert len(launched) == 1

@@ -21,7 +21,8 @@ WGMMA_FLOAT8 = Unit(
     11000,
     (
         *((64, width, 4) for width in _BYTE_WIDTHS if width <= 64),
-        *((128, width, 4 if width < 32 else 8) for width in _BYTE_WIDTHS),
+        *((128, width, 4 if width < 32 else 8) for width in _BYTE_WIDTHS if width <= 192),
+        (128, 256, 8),  # a wider tile is summed in two parts, which should be equal
     ),
     spare_registers=112,
 )

@@ -133,10 +133,15 @@ def _added(code: Code, old: Sequence[SSAValue], new: Sequence[SSAValue]) -> list
 
 
 def _fma_step(code: Code, product: Product, total: Registers, a: Registers, b: Registers) -> None:
+    """Go down and up the columns in turn, so that each multiply reuses an operand of the last."""
     ty, inner = mir.encode(total.element), len({*a.bits} & {*product.bits(product.a, -1)})
+    across = [bit for bit in total.bits if bit in product.bits(product.result, -1)]
+    order = numbers_of([*(bit for bit in total.bits if bit not in across), *across], total.bits)
+    if across:
+        order[-len(across)] ^= sum(order[: -len(across)])
     for k in code.repeat(1 << inner):
-        for number in code.repeat(total.count):
-            factors = []
+        for position in code.repeat(total.count):
+            number, factors = code.linear(position, order), []
             for is_left, part in (True, a), (False, b):
                 own = numbers_of(
                     [*map(partial(product.in_operand, is_left), total.bits)], part.bits
