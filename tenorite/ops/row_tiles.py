@@ -23,8 +23,8 @@ MAX_CHUNKS = 32
 _MAX_CLUSTER = 8
 _FINE_BOUND = 32
 """From this bound on, a tile may be cut down to a multiple of an eighth of it."""
-_SECTOR_BYTES = 32
-_MIN_THREADS, _CHUNK_THREADS, _MAX_THREADS = 128, 256, 1024
+_SECTOR_BYTES, _SHORT_ROW = 32, 16
+_CHUNK_THREADS, _MAX_THREADS = 256, 1024
 _FEW_ELEMENTS, _BUSY_THREADS = 8, 512
 """A thread takes few elements, unless each multiprocessor would still have this many threads."""
 
@@ -168,10 +168,14 @@ def accumulator_for(views: Sequence[View]) -> Scalar:
     return F64 if any(view.element is F64 for view in views) else F32
 
 
-def choose_tiling(schedule: Schedule, shape: Shape, elements: int, max_threads: int) -> Tiling:
+def choose_tiling(
+    schedule: Schedule, shape: Shape, elements: int, max_threads: int, min_threads: int = 128
+) -> Tiling:
     """Cut rows so that a thread has up to `elements`, and a whole row up to `max_threads`."""
     rows, multiprocessors = math.prod(shape[:-1]), schedule.device.multiprocessors
-    return plans.decide(_tiling_for, rows, shape[-1], elements, max_threads, multiprocessors)
+    return plans.decide(
+        _tiling_for, rows, shape[-1], elements, (min_threads, max_threads), multiprocessors
+    )
 
 
 def choose_resident_tiling(
@@ -179,27 +183,30 @@ def choose_resident_tiling(
 ) -> Tiling:
     """Like `choose_tiling`, but keep a long row in the registers of a cluster, if it fits one."""
     if schedule.device.capability >= 90 and shape[-1] > elements * 2 * _CHUNK_THREADS:
-        for threads in _CHUNK_THREADS, 2 * _CHUNK_THREADS:
+        # With the narrow accesses of a misaligned row, large blocks are slower than two kernels.
+        for threads in (_CHUNK_THREADS, 2 * _CHUNK_THREADS)[: 1 if shape[-1] % 8 else 2]:
             if shape[-1] <= elements * threads * _MAX_CLUSTER:
                 return Tiling(1, elements * threads, threads // 32, is_clustered=True)
     return choose_tiling(schedule, shape, elements, max_threads)
 
 
 def _tiling_for(
-    rows: int, length: int, elements: int, max_threads: int, multiprocessors: int
+    rows: int, length: int, elements: int, block_sizes: Shape, multiprocessors: int
 ) -> Tiling:
-    bound = next_power_of_2(max(length, 1))
+    bound, (min_threads, max_threads) = next_power_of_2(max(length, 1)), block_sizes
     if 2 * rows <= multiprocessors:  # a second launch costs less than one block's longest row
         max_threads = min(max_threads, 2 * _CHUNK_THREADS)
     if bound > elements * max_threads:
         return Tiling(1, elements * _CHUNK_THREADS, _CHUNK_THREADS // 32)
     lengths = None
+    if length < bound <= _SHORT_ROW:  # each of a thread's elements has a row's cost of its own
+        elements = min(elements, _FEW_ELEMENTS * 2)
     if rows * bound < multiprocessors * _BUSY_THREADS * elements:
         elements = max(min(elements, _FEW_ELEMENTS), bound // min(max_threads, _BUSY_THREADS))
     elif length < bound and bound >= _FINE_BOUND:  # so much work repays a few more variants
         most = length + -length % (step := bound // 8)
         lengths = most if length == most else most - step + 1, most
-    threads = min(max(bound // elements, _MIN_THREADS), _MAX_THREADS)
+    threads = min(max(bound // elements, min_threads), _MAX_THREADS)
     return Tiling(max(threads * elements // bound, 1), None, threads // 32, lengths=lengths)
 
 

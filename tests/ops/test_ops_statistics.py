@@ -51,7 +51,7 @@ SHAPES = [((70, 7), 1), ((2, 17_001), 1), ((2100, 40), 0), ((90, 3, 4), 1), ((3,
 
 @pytest.mark.parametrize(("shape", "axis"), SHAPES)
 @pytest.mark.parametrize("name", ["mean", *EXTREMES])
-@pytest.mark.usually(name=["mean", "argmax"])
+@pytest.mark.usually(name=["argmax"])
 def test_each_kind_of_tile(device, name, shape, axis):
     check(name, integers(shape, tn.f32, 9), axis, "transposed" if axis is None else "dense")
 

@@ -19,17 +19,6 @@ def compiled(function, *constants, arch="sm_90a", **options):
     return tn.compile(tn.tile_kernel(**options)(function), (*arrays, *constants), arch=arch)
 
 
-def test_three_blocks_of_a_long_row_share_a_multiprocessor():
-    @tn.tile_kernel
-    def centre(x, out):
-        row = x[tn.block_idx.x].astype(np.float32)
-        out[tn.block_idx.x] = row - row.mean()
-
-    assert (
-        ".maxnreg 80" in tn.compile(centre, [*np.zeros((2, 2, 16384), tn.f16)], arch="sm_90a").ptx
-    )
-
-
 def product(a, b, c, m: tn.Const[int], n: tn.Const[int], k: tn.Const[int]):
     total = np.zeros_like(c[:m, :n])
     for inner in tn.spans(len(b), k):

@@ -92,9 +92,10 @@ def _plan(op_name: str, given: dict[str, bool], eps: list[float], schedule: Sche
     (out,) = schedule.results(_result_shape(op_name, given, *[x.shape for x in schedule.inputs]))
     real = row_tiles.accumulator_for(schedule.given)
     x, out = row_tiles.as_rows(x, out)
-    tiling = row_tiles.choose_resident_tiling(
-        schedule, x.shape, _THREAD_BYTES // real.size, _MAX_THREADS
-    )
+    # A norm of misaligned rows needs too many registers to wait for a cluster.
+    is_resident = op_name == "softmax" or x.shape[-1] % 8 == 0
+    choose = row_tiles.choose_resident_tiling if is_resident else row_tiles.choose_tiling
+    tiling = choose(schedule, x.shape, _THREAD_BYTES // real.size, _MAX_THREADS)
     x = row_tiles.coalesced(schedule, x, tiling)
     if op_name == "softmax":
         return _add_softmax(schedule, x, out, real, tiling)
@@ -104,7 +105,10 @@ def _plan(op_name: str, given: dict[str, bool], eps: list[float], schedule: Sche
         schedule, norm, moments.merge_moments, [x], [real] * moments.FORWARD_FIELDS, tiling
     )
     args = x, affine.get("weight"), affine.get("bias"), out, summaries, norm
-    tiling.launch(schedule, moments.normalise, x.shape, *args, max_registers=_REGISTERS)
+    # A chunk's weight and bias are loaded early, and fit beside it only as pairs of 16 bits.
+    is_tight = tiling.width and len(affine) == 2 and (x.element.size > 2 or x.shape[-1] % 8)
+    registers = 2 * _REGISTERS if is_tight else _REGISTERS
+    tiling.launch(schedule, moments.normalise, x.shape, *args, max_registers=registers)
 
 
 def _add_softmax(schedule: Schedule, x: View, out: View, real: Scalar, tiling: Tiling) -> None:

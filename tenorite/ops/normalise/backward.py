@@ -7,7 +7,6 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-from tenorite import cdiv
 from tenorite.ops import host, recording, row_tiles
 from tenorite.ops.normalise import exponentials, moments
 from tenorite.ops.plans import Schedule, View
@@ -18,8 +17,8 @@ _THREAD_BYTES = 64
 """The bytes of a thread's elements of one array, once they are widened."""
 _SOFTMAX_THREADS, _NORM_THREADS = 1024, 512
 """The threads of the longest tile. Those of a norm need more registers."""
-_WARPS_PER_MULTIPROCESSOR = 48
-"""With 16 or 24 resident warps, this number gives whole waves of a norm's blocks."""
+_NORM_REGISTERS = 128
+"""With no more, `_NORM_THREADS` fit a multiprocessor, and a norm's blocks all run at once."""
 
 
 def softmax_backward(gradient: Any, result: Any, dtype: Any) -> Any:
@@ -88,32 +87,23 @@ def _plan_norm(
     results = dict(zip(wanted, schedule.results(*[inputs[name].shape for name in wanted])))
     real, weight = row_tiles.accumulator_for(schedule.inputs), inputs.get("weight")
     x, dy, dx = row_tiles.as_rows(inputs["x"], inputs["dy"], results.get("x", inputs["x"]))
-    tiling = row_tiles.choose_resident_tiling(
-        schedule, x.shape, _THREAD_BYTES // real.size, _NORM_THREADS
-    )
+    # Rows that share a block also share a warp, so that summing their columns needs no barrier.
+    elements = _THREAD_BYTES // real.size
+    tiling = row_tiles.choose_tiling(schedule, x.shape, elements, _NORM_THREADS, min_threads=32)
     x, dy = (row_tiles.coalesced(schedule, view, tiling) for view in (x, dy))
     norm, fields = moments.Norm.with_eps(eps, centred, real.dtype.type), moments.BACKWARD_FIELDS
     summaries = row_tiles.add_summaries(
         schedule, norm, moments.merge_moments, [x, dy, weight], [real] * fields, tiling
     )
-    chunks, warps = (
-        tiling.chunks(x.shape),
-        schedule.device.multiprocessors * _WARPS_PER_MULTIPROCESSOR,
-    )
-    stripes = min(tiling.groups(x.shape), cdiv(warps // tiling.warps, chunks))
+    resident = schedule.device.multiprocessors * _NORM_THREADS // (32 * tiling.warps)
+    chunks = tiling.chunks(x.shape)
+    stripes = min(tiling.groups(x.shape), max(resident // chunks, 1))
     sums: dict[str, View] = {
         name: schedule.allocate(real, (stripes, x.shape[-1])) for name in wanted if name != "x"
     }
     args = x, dy, weight, dx if needs[0] else None, sums.get("weight"), sums.get("bias"), summaries
-    schedule.launch_tiles(
-        moments.norm_gradients,
-        (chunks, stripes),
-        *args,
-        norm,
-        tiling,
-        warps=tiling.warps,
-        cluster=tiling.cluster(x.shape),
-    )
+    options = {"warps": tiling.warps, "max_registers": _NORM_REGISTERS}
+    schedule.launch_tiles(moments.norm_gradients, (chunks, stripes), *args, norm, tiling, **options)
     for name, rows in sums.items():
         tiled.add_passes(schedule, tiled.Sum(None, real.dtype.type), rows, (0,), results[name])
 

@@ -68,9 +68,11 @@ class Norm(NamedTuple):
         count, deviations = np.full_like(scale, values.shape[1]), values * scale
         mean = residual = np.zeros_like(scale)
         if self.centred:
-            mean = _mean(deviations)
+            # These must divide. A product with a reciprocal would fuse into the subtraction, which
+            # would then take away another number than `mean`, and leave a constant row above 0.
+            mean = row_sum(deviations) / count
             deviations = deviations - mean
-            residual = row_sum(deviations) / count  # a true division leaves a constant row at 0
+            residual = row_sum(deviations) / count
             deviations = deviations - residual
         moments = count, scale, mean, residual, _mean(deviations * deviations)
         if gradient is None:
@@ -115,7 +117,8 @@ def merge_moments(*summaries: Any) -> Moments:
     means = (chunks.mean + chunks.residual) * ratios
     residuals = (chunks.mean * ratios - means) + chunks.residual * ratios
     highest = means.max(axis=1, keepdims=True)
-    mean = highest + row_sum(shares * (means - highest))
+    # A product would fuse into each lane's sum differently, and all must have the same `mean`.
+    mean = highest + row_sum((means - highest) / (count / chunks.count))
     gaps = (means - mean) + residuals
     residual = row_sum(shares * gaps)
     gaps = gaps - residual

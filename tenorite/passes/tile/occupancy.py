@@ -17,8 +17,6 @@ from tenorite.types.options import REGISTERS
 REGISTERS_PER_BLOCK = 65536
 _SPARE, _STEP = 28, 8
 """A thread needs some registers beyond its tiles. The hardware hands them out in steps."""
-_LOOP_SPARE, _MIN_THIRD = 16, 80
-"""The spare registers that only loops need, and the least that a third block may leave a thread."""
 _MARGIN = 32
 """An estimate may be short by so many registers."""
 _PROMOTED_REGISTERS = 64
@@ -88,18 +86,7 @@ def limit_registers(kernel: mir.FuncOp, blocks_by_memory: int) -> None:
     options, limit = kernel.options, REGISTERS_PER_BLOCK // (2 * 32 * warps_of(kernel))
     if options.max_registers is None and not options.debug and limit in REGISTERS:
         if blocks_by_memory > 1 and blocks_by_registers(kernel) > 1:
-            third = limit * 2 // 3 & -_STEP
-            has_third = blocks_by_memory > 2 and third >= _MIN_THIRD and _fits_rows(kernel, third)
-            kernel.attributes["max_registers"] = attribute(third if has_third else limit)
-
-
-def _fits_rows(kernel: mir.FuncOp, registers: int) -> bool:
-    """Return whether a kernel only reduces and maps what it loads once, in so many registers."""
-    cfg, needed = Cfg(kernel.body), registers_needed(kernel)
-    kinds = {type(op) for op in cfg.operations()}
-    if tile.ReduceOp not in kinds or tile.DotOp in kinds or any(cfg.loops()):
-        return False
-    return needed is not None and needed - _LOOP_SPARE <= registers
+            kernel.attributes["max_registers"] = attribute(limit)
 
 
 class RegisterPlan(NamedTuple):
