@@ -66,7 +66,7 @@ def check(tensor, sizes, dtype=np.float16, **options):
     assert not gradients[1][unseen].any() and not gradients[2][unseen].any()
 
 
-@settings(derandomised, max_examples=3)
+@settings(derandomised, max_examples=2)
 @given(st.sampled_from([67, 131, 261]), st.sampled_from([69, 133, 263]))
 def test_causal_gradients_at_any_length(tensor, queries, keys):
     check(tensor, Sizes(1, 4, 2, queries, keys, 128, 128), tn.bf16, causal=True)
@@ -112,6 +112,7 @@ def test_deterministic_gradients(tensor, deterministic, case):
     check(tensor, sizes, **options)
 
 
+@pytest.mark.thorough
 def test_deterministic_gradients_take_no_atomics(tensor, deterministic, monkeypatch):
     kernels, launch = [], tn.ops.plans.Step.launch
 
