@@ -416,3 +416,11 @@ def test_repeated_calls_are_right(gpu):
         assert ops.sum(x).item() == keys.sum()
         assert (ops.cumsum(x).numpy() == keys.cumsum()).all()
         assert (ops.sort(x).numpy() == np.sort(keys)).all()
+
+
+@pytest.mark.parametrize("new", ["tenorite"], indirect=True)
+def test_a_schedule_with_an_empty_grid_takes_the_full_path(driver, planned, new):
+    logits, targets = new(F32, 0, 8), new(tn.i64, 0)
+    for _ in range(2):
+        assert ops.cross_entropy(logits, targets).shape == ()
+    assert len(planned) == 2

@@ -125,7 +125,7 @@ class CallBinder(Binder):
             raise StructureMismatch
         self.launches = [dispatch.prepare(launch, args, {}) for launch, args in run.launches]
         kernels = [prepared.executable for prepared in self.launches if prepared]
-        if any(kernel.guards.arrays for kernel in kernels):
+        if len(kernels) < len(self.launches) or any(kernel.guards.arrays for kernel in kernels):
             raise StructureMismatch
         super().__init__(self.arguments, count, [*named][count:], kernels[0])
         if self.lists:
