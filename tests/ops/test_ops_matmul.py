@@ -25,6 +25,7 @@ from operator_support import (
 import tenorite as tn
 from tenorite.ops.gemm import planner
 from tenorite.ops.gemm.costs import WGMMA, Tiling, choose_tiling
+from tenorite.ops.gemm.tiling import find_tile
 
 TILINGS = {
     "large": Tiling(128, 256, 64, 8, 4),
@@ -294,3 +295,7 @@ def test_torch_tensors_in_and_out(torch):
             c = tn.ops.matmul(a, b.expand(5, -1, -1))
             assert (type(c), c.dtype) == (torch.Tensor, torch.float16)
             assert_close(c.cpu(), (a.double() @ b.double()).cpu().numpy(), tn.f16)
+
+
+def test_the_tiles_of_a_very_wide_result_are_found():
+    assert find_tile(2**23, (1, 2**31), 8, 128) == ((), 0, 2**23)
