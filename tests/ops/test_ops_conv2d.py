@@ -166,6 +166,7 @@ def test_empty_arrays(device):
         ((1, 8, 5, 5), (4, 8, 3, 3), {"dilation": (1, 1, 1)}, "dilation must be an integer or"),
         ((1, 8, 5, 5), (4, 8, 3, 3), {"padding": "full"}, "padding must be numbers"),
         ((1, 8, 5, 5), (4, 8, 3, 3), {"padding": "same", "stride": 2}, "needs a stride of 1"),
+        ((1, 8, 5, 5), (4, 8, 3, 3), {"groups": np.ones(2, int)}, "groups must be a positive"),
         ((1, 8, 5, 5), (4, 8, 3, 3), {"groups": 0.5}, "groups must be a positive integer"),
         ((1, 8, 5, 5), (4, 8, 3, 3), {"out": np.zeros((1, 4, 5, 5), tn.f16)}, "out has shape"),
     ],

@@ -7,6 +7,7 @@ from tenorite.abi.windows import MAX_SIDE
 from tenorite.errors import LaunchError
 from tenorite.lang.windows import WindowAxis, window_axes
 from tenorite.ops import plans
+from tenorite.ops.lines import is_integer
 from tenorite.ops.type_aliases import Shape
 
 Pair = tuple[int, int]
@@ -53,7 +54,7 @@ def check_settings(
 ) -> Settings:
     if isinstance(padding, str) and padding not in ("same", "valid"):
         raise LaunchError(f'conv2d: padding must be numbers, "same" or "valid", not {padding!r}')
-    if isinstance(groups, bool) or not hasattr(groups, "__index__") or groups < 1:
+    if not is_integer(groups) or groups < 1:
         raise LaunchError(f"conv2d: groups must be a positive integer, not {groups!r}")
     _, stride, sides, dilation = _window(
         1, stride, 0 if isinstance(padding, str) else padding, dilation
