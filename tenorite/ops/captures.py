@@ -57,7 +57,7 @@ class Captures:
         self.has_arrays = bool(arrays or self._guards.tables)
 
     def have_changed(self) -> bool:
-        """Return whether a function that reads no array would now compute something else."""
+        """Return whether the function would now compute something else from the same arrays."""
         now = result_types.bound_captures(self.function)
         # By `repr`, NaN equals itself, and the two zeros differ.
         before, after = ((x.signature, repr(x.numbers)) for x in (self._bound, now))

@@ -20,6 +20,21 @@ def test_a_tensor_that_score_captures_gets_an_error_and_not_a_lost_gradient(inpu
         out.sum().backward()
 
 
+REACH = 3
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("convert", [torch.nn.Parameter, torch.Tensor.numpy])
+def test_a_mask_may_read_a_parameter_but_its_globals_must_not_change(inputs, monkeypatch, convert):
+    gates = convert(torch.tensor([1.0, -1, 1, 1, 1, 1, 1, 1, 1]))
+    out = tn.ops.attention(*inputs, mask=lambda b, h, query, key: gates[key] > 0 and key < REACH)
+    (gradient,) = torch.autograd.grad(out.sum(), inputs[2], retain_graph=True)
+    assert gradient[0, 0].any(dim=1).nonzero().tolist() == [[0], [2]]
+    monkeypatch.setitem(globals(), "REACH", 5)
+    with pytest.raises(RuntimeError, match="has changed since the forward pass"):
+        out.sum().backward()
+
+
 @pytest.mark.thorough
 def test_a_second_derivative_is_refused(inputs):
     out = tn.ops.attention(*inputs)

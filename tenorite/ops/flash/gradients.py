@@ -32,7 +32,9 @@ def record(
     learnt = captures["score"].tensors if "score" in captures else []
     if not recording.is_needed(operands, learnt):
         return None
-    captured = [tensor for capture in captures.values() for tensor in capture.tensors]
+    # A mask gives bools, so no gradient flows to the tensors that it reads.
+    steering = [x.detach() for x in captures["mask"].tensors] if "mask" in captures else []
+    captured = [*learnt, *steering]
     options |= {name: capture.function for name, capture in captures.items()}
     names, lses = call.settings.names, []
 
@@ -69,7 +71,7 @@ def _refuse_unless_supported(captured_needs: recording.Needs, captures: Sequence
         raise missing(
             "tn.ops.attention has no gradient for a tensor that score has captured; detach it"
         )
-    if any(not capture.has_arrays and capture.have_changed() for capture in captures):
+    if any(capture.have_changed() for capture in captures):
         raise combined_error_class(LaunchError, RuntimeError)(
             "tn.ops.attention: a value that mask or score reads has changed since the forward pass"
         )
