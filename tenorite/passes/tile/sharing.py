@@ -33,7 +33,7 @@ def _box_of(copy: tile.CopyOp) -> Hashable:
     """Return what a copy reads and how its buffer is arranged, in the order of the array's axes."""
     origin, extents = tuple(map(_formula, copy.origin)), map(_formula, copy.extents)
     axes = frozenset(zip(copy.axes, tile.buffer_of(copy.buffer).shape, extents, strict=True))
-    return copy.array, origin, axes, copy.axes[copy.dense], copy.mappable
+    return copy.array, origin, axes, copy.axes[copy.dense], copy.mappable, copy.windows
 
 
 def _formula(value: SSAValue, depth: int = _MAX_DEPTH) -> Hashable:

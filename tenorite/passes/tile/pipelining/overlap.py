@@ -120,7 +120,9 @@ class _Running:
 
 def _settle(running: _Running, pending: int, anchor: Operation) -> None:
     dot = running.dot
-    if pending or dot.next_op is not anchor:
+    # The bytes of an earlier product's buffer would be reused, unless a later op names it.
+    has_chained_buffer = any(b not in dot.buffers and not ring_of(b) for b in running.buffers)
+    if pending or dot.next_op is not anchor or has_chained_buffer:
         dot.runs_on, result = True, dot.result
         operands = [result, *running.buffers]
         settle = tile.SettleOp.make(operands, [result.type], dot.location, pending=pending)

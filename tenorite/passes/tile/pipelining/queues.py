@@ -85,7 +85,10 @@ def plan_queues(
         """A stage that each trip fills may be held into the next."""
         if group.loop and other.anchor.parent in group.loop.blocks and not is_optional(group):
             return True
-        is_live = any(live.is_live_after(copy.buffer, other.anchor) for copy in group.copies)
+        is_live = any(
+            copy.buffer in other.anchor.operands or live.is_live_after(copy.buffer, other.anchor)
+            for copy in group.copies
+        )
         return is_live or group.anchor.parent is other.anchor.parent
 
     for group in _group(copies, loop_of):
