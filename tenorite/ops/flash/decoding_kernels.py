@@ -85,7 +85,8 @@ def pack(q: Array, packed: Array) -> None:
     packed[batch, key_head, row] = q[batch, *_unpack(q, packed.shape[1], key_head, row)]
 
 
-@tn.tile_kernel(warps=WARPS)
+# A fused `products * scale - top` would give a huge top score its rounding error, and not 0.
+@tn.tile_kernel(warps=WARPS, fma=False)
 def attend_to_split(
     problem: Problem,
     arrays: Arrays,

@@ -58,7 +58,9 @@ def attend_in_f64(
                 continue
             old, top = top, max(top, score)
             base = 0.0 if top == -math.inf else top
-            fade, weight = tn.fast.exp(tn.f32(old - base)), tn.fast.exp(tn.f32(score - base))
+            # If its scaling were fused with the subtraction, a huge top score would not give 0.
+            gap = 0.0 if score == base and math.isfinite(score) else score - base
+            fade, weight = tn.fast.exp(tn.f32(old - base)), tn.fast.exp(tn.f32(gap))
             mass, column = mass * fade + weight, lane
             while column < v.shape[3]:
                 kept = total[column // 32] * fade if has_score else 0.0
