@@ -1,6 +1,7 @@
 """Generates launchers, and keeps those of each kernel."""
 
 import struct
+import weakref
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
@@ -245,13 +246,14 @@ def _generate(
         scope[name] = getattr(driver_launch, name)
     launcher: Launcher = _define(source, binder, scope)
     torch_private.hide_from_compiler(launcher)
+    proxy = weakref.proxy(launcher)  # a cycle would keep a stale kernel loaded
     if shortcut_source:
         make_code = partial(_untraced_code, shortcut_source)
-        install = partial(shortcut.install, launcher, make_code, kernel, config)
+        install = partial(shortcut.install, proxy, make_code, kernel, config)
     else:
         pack = f"parameters = pack({values}suffix)"
         hot_source = partial(write, pack=pack, warm_up="", send=_SEND_NATIVELY)
-        install = partial(_send_natively, launcher, hot_source, kernel, config, packer)
+        install = partial(_send_natively, proxy, hot_source, kernel, config, packer)
     launcher.__globals__["install"] = install
     return launcher
 
