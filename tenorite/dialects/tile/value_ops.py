@@ -24,7 +24,7 @@ from tenorite.dialects.tile.base import (
     require_indices,
 )
 from tenorite.dialects.tile.layouts import Bits, Layout, all_bits, axis_bits, combine, log2
-from tenorite.dialects.tile.types import is_tile, tile_of
+from tenorite.dialects.tile.types import tile_of
 from tenorite.ir.constraints import require, require_types
 from tenorite.ir.effects import Convergent
 from tenorite.types.core import I32
@@ -374,7 +374,3 @@ class ConvertOp(Remap):
         self.check_remap()
         require_bounded(self.result)
         require(tile_of(self.result).shape == tile_of(self.source).shape, "it keeps the shape")
-
-
-def tile_operands(op: TileOp) -> list[SSAValue]:
-    return [*filter(is_tile, op.operands)]

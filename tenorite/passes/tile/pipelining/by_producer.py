@@ -39,10 +39,11 @@ from tenorite.passes.tile.pipelining.exits import hoist_checks, split_exits
 from tenorite.passes.tile.pipelining.feeds import (
     as_copy,
     buffer_for,
+    bytes_read,
     is_awaited,
     reuse_copies,
 )
-from tenorite.passes.tile.pipelining.multicast import share_copies
+from tenorite.passes.tile.pipelining.multicast import mark_multicasts
 from tenorite.passes.tile.pipelining.queues import Queue, connect, plan_queues
 from tenorite.passes.tile.pipelining.slicing import ProducerSlice
 from tenorite.passes.tile.pipelining.trips import Trips
@@ -109,7 +110,7 @@ class _Specialiser:
         fetches = [*filter(self._can_map, self._ops)]
         streamed = [op for op in self._ops if isinstance(op, tile.Fetch) and self._streams(op)]
         left = [op for op in streamed if op not in fetches and op.invariant]
-        if any(isinstance(op, tile.CopyOp) or not _is_small(op) for op in left):
+        if any(isinstance(op, tile.CopyOp) or bytes_read(op) > _SMALL_LOAD_BYTES for op in left):
             return False
         if not any(map(self._streams, fetches)):
             return False
@@ -228,7 +229,7 @@ class _Specialiser:
         start = code.emit(done)
         for op in reversed(copies):
             edit.erase(op)
-        shared = share_copies(start) if options_of(kernel).cluster == 2 else []
+        shared = mark_multicasts(start) if options_of(kernel).cluster == 2 else []
         kernel.body.insert_block_after(consumer, entry)
         out = TileBuilder(consumer, kernel.location)
         out.tile_op(tile.RoleOp, registers=plan.consumer if plan.producer else 0)
@@ -251,11 +252,6 @@ class _Specialiser:
         edit.erase_unreachable_blocks(kernel.body)
         edit.erase_dead_ops(kernel)
         return bool(shared)
-
-
-def _is_small(op: Operation) -> bool:
-    contents = tile.tile_of(op.results[0])
-    return contents.size * contents.element.size <= _SMALL_LOAD_BYTES
 
 
 def _fix_block_size(kernel: mir.FuncOp) -> None:

@@ -33,6 +33,11 @@ def buffer_for(op: Operation) -> tile.Buffer:
     return tile.buffer_of(op.operands[0])
 
 
+def bytes_read(op: Operation) -> int:
+    contents = tile.contents_of(op.buffer if isinstance(op, tile.CopyOp) else op.results[0])
+    return contents.size * contents.element.size
+
+
 def as_copy(load: Operation) -> tile.CopyOp:
     """Replace a load with a copy to a buffer, from which each layout that is wanted is read."""
     if isinstance(load, tile.CopyOp):

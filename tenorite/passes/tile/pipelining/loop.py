@@ -25,12 +25,18 @@ from tenorite.passes.tile.pipelining.feeds import (
     Feed,
     as_copy,
     buffer_for,
+    bytes_read,
     end_of_code,
     erase_copy,
     is_awaited,
     readers_of,
 )
-from tenorite.passes.tile.pipelining.overlap import leave_in_flight, wait_late
+from tenorite.passes.tile.pipelining.overlap import (
+    leave_in_flight,
+    ops_of,
+    runs_once_a_trip,
+    wait_late,
+)
 from tenorite.passes.tile.pipelining.trips import Trips
 from tenorite.passes.tile.products import can_copy
 from tenorite.passes.tile.staging import free_slots_early, stage_stores
@@ -46,7 +52,7 @@ def run(ctx: Context, kernel: mir.FuncOp) -> None:
         ops = [op for loop in loops(kernel).innermost for op in loop.operations()]
         fetches = (op for op in ops if isinstance(op, tile.CopyOp | tile.LoadOp))
         if any(isinstance(op, tile.DotOp) for op in ops):
-            choose_bands(kernel, [(op, _bytes_read(op)) for op in fetches])
+            choose_bands(kernel, [(op, bytes_read(op)) for op in fetches])
     stage_stores(kernel)
     if options.stages == 1 or not Hardware.of(kernel).has_cp_async:
         return
@@ -71,9 +77,6 @@ class _Pipeliner:
         self._cfg, self._latch = Cfg(kernel.body), loop.latches[0]
         self._trips, self._branch = Trips(loop), terminator(loop.header)
 
-    def _ops(self) -> list[Operation]:
-        return [op for block in self._loop.blocks for op in block.ops]
-
     def _can_prefetch(self, op: Operation) -> bool:
         if not (isinstance(op, tile.LoadOp | tile.CopyOp) and op.invariant):
             return False
@@ -83,15 +86,11 @@ class _Pipeliner:
             return False
         is_fixed = defining_block(op.array) not in self._loop.blocks
         is_known = bool(self._trips.trip_code([*op.origin, *op.extents]))
-        return is_fixed and self._runs_once_a_trip(op) and is_known
-
-    def _runs_once_a_trip(self, op: Operation) -> bool:
-        """The header does not: it runs once more, to find that the loop has ended."""
-        block = parent_block(op)
-        return block is not self._loop.header and self._cfg.dominates(block, self._latch)
+        return is_fixed and runs_once_a_trip(op, self._loop, self._cfg) and is_known
 
     def run(self) -> None:
-        fetches = [*filter(self._can_prefetch, self._ops())] if self._trips.is_counted else []
+        ops = ops_of(self._loop) if self._trips.is_counted else []
+        fetches = [*filter(self._can_prefetch, ops)]
         if not fetches or (stages := self._count_stages(fetches)) < 2:
             return
         if not should_rewrite(self._branch, "pipelined the loop of"):
@@ -129,14 +128,14 @@ class _Pipeliner:
         stages = options_of(self._kernel).stages
         if stages and not self._kernel.shadows:
             return stages
-        own = {op.operands[0] for op in fetches}
-        used = {v for op in self._ops() for v in op.operands if isinstance(v.type, tile.BufferType)}
+        ops, own = ops_of(self._loop), {op.operands[0] for op in fetches}
+        used = {v for op in ops for v in op.operands if isinstance(v.type, tile.BufferType)}
         live = liveness(self._kernel).live_after(fetches[0])
         used |= {value for value in live if isinstance(value.type, tile.BufferType)}
         fixed = sum(tile.buffer_of(buffer).nbytes for buffer in used - own)
         fixed += bytes_outside_arena(self._kernel)
         moved = {op.results[0] for op in fetches if op.results}
-        trips = (plan_for(op).nbytes for op in self._ops() if not moved & {*op.operands})
+        trips = (plan_for(op).nbytes for op in ops if not moved & {*op.operands})
         fixed += max(trips, default=0) + _RESERVED_BYTES
         size = sum(buffer_for(op).nbytes for op in fetches)
         whole, half = ((self._hardware.bytes_for(n) - fixed) // size for n in (1, 2))
@@ -159,8 +158,3 @@ class _Pipeliner:
         if readers and all(op.parent is block for op in readers):
             return max(readers, key=block.get_operation_index)
         return terminator(self._latch)
-
-
-def _bytes_read(op: tile.CopyOp | tile.LoadOp) -> int:
-    contents = tile.contents_of(op.buffer if isinstance(op, tile.CopyOp) else op.result)
-    return contents.size * contents.element.size

@@ -18,7 +18,7 @@ _LEAST_ROWS = 8
 """A half has a multiple of these rows, after which the swizzle repeats."""
 
 
-def share_copies(start: Block) -> list[SSAValue]:
+def mark_multicasts(start: Block) -> list[SSAValue]:
     """Mark the copies that a producer can share with its cluster, and return their rings."""
     ops = [op for block in blocks_in_reverse_postorder(start) for op in block.ops]
     coordinates = (op for op in ops if isinstance(op, mir.CoordinateOp))

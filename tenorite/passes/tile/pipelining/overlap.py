@@ -32,6 +32,7 @@ def carrier(op: tile.DotOp, loop: Loop) -> BlockArgument | None:
 
 
 def runs_once_a_trip(op: Operation, loop: Loop, cfg: Cfg) -> bool:
+    """The header does not: it runs once more, to find that the loop has ended."""
     return op.parent is not loop.header and cfg.dominates(parent_block(op), loop.latches[0])
 
 
