@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from tenorite import abi, cdiv
@@ -128,19 +129,19 @@ class Schedule:
         """The order in memory of each new array's axes, by its slot. It is empty if row-major."""
         self.steps: list[Step] = []
 
-    def results(self, *shapes: Shape, order: Shape = ()) -> list[View]:
+    def results(self, *shapes: Shape, orders: Sequence[Shape] = ()) -> list[View]:
         """Return the outputs, which have a shape each, or all have one.
 
-        A planner calls this once, before it allocates anything. `order` is that of the first
-        output's axes in memory, as `Operand.new_result` was given it.
+        A planner calls this once, before it allocates anything. `orders` has, for the first
+        outputs, the order of their axes in memory, as `Operand.new_result` was given it.
         """
         pairs = [*zip(self._outputs, shapes * (len(self._outputs) // len(shapes)), strict=True)]
         for out, shape in pairs:
             if isinstance(out, View) and out.shape != shape:
                 raise LaunchError(f"out must have shape {shape}")
         return [
-            out if isinstance(out, View) else self._add(out, shape, () if position else order)
-            for position, (out, shape) in enumerate(pairs)
+            out if isinstance(out, View) else self._add(out, shape, order)
+            for (out, shape), order in zip_longest(pairs, orders, fillvalue=())
         ]
 
     def allocate(self, element: Element, shape: Shape) -> View:

@@ -17,6 +17,7 @@ from launching import launches, refused
 import tenorite as tn
 from tenorite.jit.fast_launch.launcher import LauncherCache
 from tenorite.ops import host, losses, normalise, plans, replay
+from tenorite.ops.flash import backward as flash_backward
 from tenorite.runtime import devices
 from tenorite.runtime.interop.array_args import array_arg_for
 
@@ -228,7 +229,7 @@ def choose_rows(count):
 
 def plan_copy(schedule):
     (x,) = schedule.inputs
-    out, first = schedule.results(x.shape, x.shape[:1], order=(1, 0))
+    out, first = schedule.results(x.shape, x.shape[:1], orders=[(1, 0)])
     rows, warps = plans.decide(choose_rows, x.shape[0])
     args = x, out, first, rows, plans.compute(math.isqrt, x.shape[0])
     schedule.launch_tiles(copy_rows, (tn.cdiv(x.shape[0], rows), 2), *args, warps=warps)
@@ -424,3 +425,14 @@ def test_a_schedule_with_an_empty_grid_takes_the_full_path(driver, planned, new)
     for _ in range(2):
         assert ops.cross_entropy(logits, targets).shape == ()
     assert len(planned) == 2
+
+
+@pytest.mark.thorough
+def test_the_backward_pass_of_attention_is_repeated(driver, planned, posed_torch, monkeypatch):
+    monkeypatch.setattr(devices.current(), "capability", 80)  # the stand-in has no TMA
+    for length in 40, 56, 72:
+        q, k, v, out, d_out = (posed_torch.empty(2, length, 2, 64).half() for _ in range(5))
+        saved = q.transpose(1, 2), k.transpose(1, 2).contiguous(), v.transpose(1, 2)
+        rest = out.transpose(1, 2), posed_torch.empty(2, 2, length), d_out.transpose(1, 2), None
+        args = *saved, *rest, True, True, False
+        assert_repeats(driver, planned, flash_backward._compute, *args, causal=True)

@@ -1,8 +1,8 @@
 """Generates launchers, and keeps those of each kernel."""
 
 import struct
-import weakref
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import attrgetter

@@ -26,7 +26,7 @@ _MAX_DEPTHWISE_WIDTH = 32
 def plan(settings: Settings, epilogue: Passed | None, schedule: Schedule) -> None:
     x, w = schedule.inputs
     order = result_order(x.shape, x.strides, w.shape, w.strides)
-    (out,) = schedule.results(result_shape(settings, x.shape, w.shape), order=order)
+    (out,) = schedule.results(result_shape(settings, x.shape, w.shape), orders=[order])
     if len(x.shape) == 3:
         x, out = x.with_new_axis(-4), out.with_new_axis(-4)
     x, w, out = (permuted(view, 0, 2, 3, 1) for view in (x, w, out))

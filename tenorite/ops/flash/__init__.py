@@ -76,7 +76,7 @@ def _plan(settings: Settings, return_lse: bool, schedule: Schedule) -> None:
         raise LaunchError(f"attention needs sm_80, but this GPU is sm_{device.capability}")
     problem = describe(settings, q, k, v, optional)
     shapes = [(*q.shape[:3], v.shape[3]), q.shape[:3]][: 1 + return_lse]
-    out, lse, *_ = *schedule.results(*shapes, order=result_order(q.shape, q.strides)), None
+    out, lse, *_ = *schedule.results(*shapes, orders=[result_order(q.shape, q.strides)]), None
     arrays = forward.Arrays(q, k, v, out, lse)
     plan = decoding.plan if decoding.suits(schedule, problem, arrays) else forward.plan
     plan(schedule, problem, arrays)

@@ -4,8 +4,10 @@ One kernel computes `dk` and `dv`, and adds to `dq` atomically. Where the result
 a second kernel computes `dq`, and so takes two of the five products again.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, TypeVar
 
 import tenorite as tn
 from tenorite.errors import LaunchError, combined_error_class
@@ -16,9 +18,11 @@ from tenorite.ops.flash.blocks import plan_blocks
 from tenorite.ops.flash.planning import Settings, describe
 from tenorite.ops.flash.problem import LOG2_E, Problem, has_mask
 from tenorite.ops.plans import Schedule, View
+from tenorite.ops.type_aliases import Shape
 from tenorite.runtime.torch_private import torch_module
 from tenorite.types.core import F32
 
+T = TypeVar("T")
 _SECTION = 16
 """How many matrices take turns, if their tiles differ in length."""
 _BLOCK_TRIPS, _SHARE_TRIPS = 3, 5
@@ -46,8 +50,11 @@ class Design(NamedTuple):
 class Request(NamedTuple):
     needs_queries: bool
     needs_keys: bool
-    has_d_lse: bool
     is_deterministic: bool
+
+    def select(self, inputs: Sequence[T]) -> list[T]:
+        """Return those of `q`, `k` and `v` whose gradients are computed."""
+        return [*compress(inputs, (self.needs_queries, self.needs_keys, self.needs_keys))]
 
 
 def attention_backward(
@@ -58,26 +65,42 @@ def attention_backward(
         raise combined_error_class(LaunchError, NotImplementedError)(
             "attention with pages has no gradient; gather each sequence's keys and values first"
         )
-    q, k, v, out, lse = saved
-    torch, tensors = torch_module(), (q, k, v)
-    if not (out.numel() and k.numel()):
+    torch, tensors = torch_module(), saved[:3]
+    if not (saved[3].numel() and saved[1].numel()):
         return tuple(torch.zeros_like(x) if wanted else None for x, wanted in zip(tensors, needs))
+    computed = bool(needs[0]), bool(needs[1] or needs[2])
     is_deterministic = torch.are_deterministic_algorithms_enabled()
-    request = Request(needs[0], needs[1] or needs[2], d_lse is not None, is_deterministic)
+    results = _compute(*saved, d_out, d_lse, *computed, is_deterministic, **options)
+    return tuple(results[place] if wanted else None for place, wanted in zip((0, -2, -1), needs))
+
+
+@recording.inner_operator
+def _compute(
+    q: Any,
+    k: Any,
+    v: Any,
+    output: Any,
+    lse: Any,
+    d_out: Any,
+    d_lse: Any,
+    needs_queries: bool,
+    needs_keys: bool,
+    is_deterministic: bool,
+    **options: Any,
+) -> tuple[Any, ...]:
+    """Return the gradient of `q`, or those of `k` and `v`, or all three."""
+    request = Request(needs_queries, needs_keys, is_deterministic)
     inputs, settings, passed, _ = arguments.check(q, k, v, **options)
-    named = {"out": out, "lse": lse, "d_out": d_out, "d_lse": d_lse}
+    named = {"output": output, "lse": lse, "d_out": d_out, "d_lse": d_lse}
     inputs = [*inputs, *(host.as_operand(name, x) for name, x in named.items() if x is not None)]
-    computed = request.needs_queries, request.needs_keys, request.needs_keys
-    results = [_empty_like(x) if wanted else None for x, wanted in zip(tensors, computed)]
-    outputs = [host.as_operand("result", x) for x in results if x is not None]
-    host.run("attention", partial(_plan, settings, request), inputs, outputs, passed)
-    return tuple(x if wanted else None for x, wanted in zip(results, needs))
+    results = [x.new_result(x.shape, order=_order_of(x.strides)) for x in request.select(inputs)]
+    host.run("attention", partial(_plan, settings, request), inputs, results, passed)
+    return tuple(result.value for result in results)
 
 
-def _empty_like(tensor: Any) -> Any:
-    """Allocate a tensor whose rows are dense, and whose other axes are in this one's order."""
-    order = sorted(range(3), key=lambda axis: -(tensor.stride(axis) or 2**62))
-    return host.as_operand("like", tensor).new_array(tuple(tensor.shape), order=(*order, 3))
+def _order_of(strides: Shape) -> Shape:
+    """Return the order in memory of a gradient's axes: that of its input, but with dense rows."""
+    return *sorted(range(3), key=lambda axis: -(strides[axis] or 2**62)), 3
 
 
 def choose_design(
@@ -119,8 +142,9 @@ def choose_shares(
 def _plan(settings: Settings, request: Request, schedule: Schedule) -> None:
     (q, k, v, *rest), count = schedule.inputs, len(settings.names)
     problem = describe(settings, q, k, v, rest[:count])
-    shapes = [q.shape] * request.needs_queries + [k.shape, v.shape] * request.needs_keys
-    results = schedule.results(*shapes)
+    sources = request.select(schedule.inputs)
+    orders = [_order_of(x.strides) for x in sources]
+    results = schedule.results(*[x.shape for x in sources], orders=orders)
     is_short_causal = problem.causal is not None and q.shape[2] <= _MAX_SHORT
     capability, dims = schedule.device.capability, (q.shape[3], v.shape[3])
     design = choose_design(capability, dims, is_short_causal, request.is_deterministic)
