@@ -97,6 +97,8 @@ def optimise(text: str, arch: str, ptx: int) -> str:
     `ptx` is the PTX version, times ten.
     """
     machine = _machine(arch, ptx)
+    if LIBDEVICE_PREFIX in text:
+        text = libdevice.define_short_functions(text)
     with llvm.create_context() as context, _parse(text, machine, context) as module:
         if LIBDEVICE_PREFIX in text:
             libdevice.link(module, context)

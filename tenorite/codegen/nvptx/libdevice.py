@@ -1,5 +1,6 @@
 """Links NVIDIA's math library into a module. This runs in the LLVM worker."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,27 @@ _COMMON = [
     for suffix in ("f", "")
 ]
 """Taking anything out of the library copies all of it, so these are taken out together."""
+_LOG2 = "call float @llvm.nvvm.lg2.approx.f"
+_SHORT_BODIES = {
+    "fast_log2f": [f"%result = {_LOG2}(float %x)"],
+    "fast_logf": [f"%log = {_LOG2}(float %x)", "%result = fmul float %log, 0x3FE62E4300000000"],
+    "fast_expf": [
+        "%power = fmul float %x, 0x3FF7154760000000",
+        "%result = call float @llvm.nvvm.ex2.approx.f(float %power)",
+    ],
+}
+"""The functions that are one instruction, with at most a change of base by ln 2 or log2 e."""
+_SHORT = re.compile(rf"^declare float @{LIBDEVICE_PREFIX}({'|'.join(_SHORT_BODIES)})\(.*", re.M)
+
+
+def define_short_functions(ir: str) -> str:
+    """Define the shortest functions in a module's text, as loading the library is slow."""
+
+    def define(declaration: re.Match[str]) -> str:
+        head = f"define internal float @{LIBDEVICE_PREFIX}{declaration[1]}(float %x) alwaysinline"
+        return "\n  ".join([head + " {", *_SHORT_BODIES[declaration[1]], "ret float %result\n}"])
+
+    return _SHORT.sub(define, ir)
 
 
 @cache
