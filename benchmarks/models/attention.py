@@ -100,7 +100,7 @@ def windowed_case(name, shape, window, cap):
 
     def ours(q, k, v):
         def capped(score, batch, head, query, key):
-            return cap * tn.fast.tanh(score / cap)
+            return cap * math.tanh(score / cap)
 
         return tn.ops.attention(q, k, v, mask=is_seen, score=capped)
 
