@@ -292,7 +292,7 @@ def atomic(e: Emitter, function: object, array: Value, index: Value, *rest: Valu
 
 
 def _is_plain_addition(function: object, array: Value, rest: Sequence[Value]) -> bool:
-    """Return whether an atomic adds a tile to an array of `f32`, with the default order and scope."""
+    """Return whether an atomic adds a tile to an `f32` array, with the default order and scope."""
     if function is not atomics.add or not is_tile_like(rest[0]):
         return False
     is_default = [*rest[1:]] == [Static("relaxed"), Static("device")]

@@ -74,7 +74,9 @@ def start_tma(code: Code, op: tile.TmaOp, target: SSAValue, barrier: SSAValue) -
         columns=swizzle.panel_width,
         windows=op.windows,
     )
-    top, left = (_corner(code, *pair) for pair in zip(slides_of(op.windows), (row, column), strict=True))
+    top, left = (
+        _corner(code, *pair) for pair in zip(slides_of(op.windows), (row, column), strict=True)
+    )
     offsets = [code.convert(offset, mir.encode(U16)) for offset in (across, down)]
     for panel in range(panels):
         start = code.offset_view(target, 0, code.constant(panel * swizzle.panel_stride))
