@@ -1,5 +1,7 @@
 """How tn.ops.attention is recorded by torch's autograd, and traced by its compiler."""
 
+import math
+
 import pytest
 from dense_attention import Reference, Sizes, assert_agrees, window
 
@@ -18,6 +20,13 @@ def test_a_tensor_that_score_captures_gets_an_error_and_not_a_lost_gradient(inpu
     out = tn.ops.attention(*inputs, score=lambda x, batch, head, query, key: x * slopes[head])
     with pytest.raises(NotImplementedError, match="a tensor that score has captured"):
         out.sum().backward()
+
+
+@pytest.mark.thorough
+def test_a_nan_in_a_key_that_score_hides_spoils_no_gradient(inputs):
+    inputs[1].data[0, 0, 3] = torch.nan
+    out = tn.ops.attention(*inputs, score=lambda x, b, h, query, key: -math.inf if key == 3 else x)
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(out.sum(), inputs))
 
 
 REACH = 3

@@ -151,7 +151,7 @@ def _plan(settings: Settings, request: Request, schedule: Schedule) -> None:
     dq_sums = None
     if request.needs_queries and request.needs_keys and design.adds_atomically:
         dq_sums = _allocate_rows(schedule, q.shape)
-    if has_mask(problem) or (problem.causal is not None and _may_have_unseen_keys(problem, q, k)):
+    if _may_have_unseen_keys(problem, q, k):
         # `dq` multiplies each of a tile's keys by a gradient, even if that is zero.
         source, k = k, schedule.allocate(k.element, k.shape)
         schedule.launch_tiles(kernels.make_finite, _row_grid(k), source, k)
@@ -166,8 +166,10 @@ def _plan(settings: Settings, request: Request, schedule: Schedule) -> None:
 
 
 def _may_have_unseen_keys(problem: Problem, q: View, k: View) -> bool:
-    """Return whether causal attention may have keys within their lengths that no query sees."""
-    return not problem.causal and (problem.query_lengths is not None or k.shape[2] > q.shape[2])
+    """Return whether there may be keys within their lengths that no query sees."""
+    if has_mask(problem) or problem.score is not None:
+        return True
+    return problem.causal == 0 and (problem.query_lengths is not None or k.shape[2] > q.shape[2])
 
 
 def _allocate_rows(schedule: Schedule, shape: tuple[int, ...]) -> View:
