@@ -6,9 +6,10 @@ Without a GPU, a tiny model runs on the simulator.
 import torch
 
 import tenorite as tn
-from examples.llama.config import TINY, Config, empty_cache, random_weights
-from examples.llama.model import Llama, Trainer
-from examples.llama.reference import TorchLlama, TorchTrainer
+
+from .config import TINY, Config, empty_cache, random_weights
+from .model import Llama, Trainer
+from .reference import TorchLlama, TorchTrainer
 
 TOLERANCE, RATE = 0.05, 1e-3
 

@@ -9,7 +9,8 @@ import operator
 import torch
 
 import tenorite as tn
-from examples.llama import kernels
+
+from . import kernels
 
 
 class Embed(torch.autograd.Function):

@@ -3,9 +3,10 @@
 import torch
 
 import tenorite as tn
-from examples.llama import kernels, layers
-from examples.llama.config import rotary_table
 from tenorite.ops import attention, cross_entropy, matmul, rms_norm
+
+from . import kernels, layers
+from .config import rotary_table
 
 
 def add_product(stream, x, weight):

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from examples.llama.config import rotary_table
+from .config import rotary_table
 
 
 def _norm(x, weight):

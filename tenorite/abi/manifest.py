@@ -15,8 +15,8 @@ from tenorite import abi
 from tenorite.abi.assumptions import Assumption, assumption_from_fields
 from tenorite.abi.messages import Message
 from tenorite.abi.parameters import buffer_from_fields, buffer_type, type_from_fields
-from tenorite.abi.windows import suit_tma
 from tenorite.errors import CompileError, LaunchError, Location
+from tenorite.lang.slides import suit_tma
 from tenorite.types.core import LAYOUTS, SCALARS, ArrayHints, ArrayType, Record, Scalar
 from tenorite.types.options import Dim3, block_shape
 

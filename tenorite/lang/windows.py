@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tenorite.abi.windows import MAX_REACH, Slide
 from tenorite.lang.portable import in_kernel, is_integer, require
+from tenorite.lang.slides import MAX_REACH, Slide
 
 TMA_REACH = 256
 """TMA's im2col mode takes the elements of a window that are less than this far from its first."""

@@ -10,7 +10,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from tenorite import abi, cdiv
@@ -135,13 +134,14 @@ class Schedule:
         A planner calls this once, before it allocates anything. `orders` has, for the first
         outputs, the order of their axes in memory, as `Operand.new_result` was given it.
         """
-        pairs = [*zip(self._outputs, shapes * (len(self._outputs) // len(shapes)), strict=True)]
-        for out, shape in pairs:
+        count = len(self._outputs)
+        shapes, orders = shapes * (count // len(shapes)), [*orders, *[()] * (count - len(orders))]
+        for out, shape in zip(self._outputs, shapes, strict=True):
             if isinstance(out, View) and out.shape != shape:
                 raise LaunchError(f"out must have shape {shape}")
         return [
             out if isinstance(out, View) else self._add(out, shape, order)
-            for (out, shape), order in zip_longest(pairs, orders, fillvalue=())
+            for out, shape, order in zip(self._outputs, shapes, orders, strict=True)
         ]
 
     def allocate(self, element: Element, shape: Shape) -> View:

@@ -11,12 +11,12 @@ from xdsl.utils.exceptions import VerifyException
 from tenorite import abi
 from tenorite.abi.messages import Message
 from tenorite.abi.parameters import item_from_fields, type_from_fields
-from tenorite.abi.windows import suit_tma
 from tenorite.dialects import llvm
 from tenorite.errors import LaunchError
 from tenorite.ir.builder import attribute, python_value
 from tenorite.ir.locations import error_at
 from tenorite.ir.value_ops import constant_value, number_attr
+from tenorite.lang.slides import suit_tma
 from tenorite.passes.edit import insert_before
 from tenorite.passes.lower import kernel_metadata as names
 from tenorite.types.core import ArrayHints

@@ -17,7 +17,6 @@ from xdsl.irdl import (
 )
 
 from tenorite import abi
-from tenorite.abi.windows import suit_tma
 from tenorite.dialects import nvvm
 from tenorite.dialects.mir.types import Array, array_of, decode, encode
 from tenorite.dialects.nvvm import clusters, copies, matrices
@@ -26,6 +25,7 @@ from tenorite.ir.effects import Effects, EffectTrait, Synchronises, memory_opera
 from tenorite.ir.function_ops import op_classes
 from tenorite.ir.operation import BaseOp, GuardedOp
 from tenorite.ir.value_ops import I64Attr
+from tenorite.lang.slides import suit_tma
 from tenorite.types import core
 from tenorite.types.core import ArrayType, Leaf, Scalar
 

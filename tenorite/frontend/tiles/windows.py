@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tenorite.abi.windows import MAX_SIDE
 from tenorite.dialects import tile
 from tenorite.errors import CompileError
 from tenorite.frontend.core.emitter import Emitter
@@ -12,6 +11,7 @@ from tenorite.frontend.semantics.comparisons import compare
 from tenorite.frontend.semantics.operators import binary
 from tenorite.frontend.tiles import values
 from tenorite.frontend.tiles.table import on_tiles
+from tenorite.lang.slides import MAX_SIDE
 from tenorite.lang.windows import TMA_REACH, im2col, window_axes
 from tenorite.types.aggregates import SLICE
 from tenorite.types.core import INT, Scalar, Static

@@ -174,7 +174,7 @@ class Call:
 
     def empty_results(self, tensors: Sequence[Any], symbols: Sequence[Any]) -> list[Any]:
         """Return what `run_on_copies` would, for fake or meta tensors."""
-        results = []
+        results: list[Any] = []
         if isinstance(self.callee, OperatorCallee) and self.summary.results:
             pairs = zip(self.wiring.slots, self._forms, strict=False)
             own = [tensors[n] if form == "tensor" else 1.0 for n, form in pairs]

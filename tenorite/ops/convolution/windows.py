@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tenorite.abi.windows import MAX_SIDE
 from tenorite.errors import LaunchError
+from tenorite.lang.slides import MAX_SIDE
 from tenorite.lang.windows import WindowAxis, window_axes
 from tenorite.ops import plans
 from tenorite.ops.lines import is_integer

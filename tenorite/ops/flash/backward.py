@@ -70,7 +70,8 @@ def attention_backward(
         return tuple(torch.zeros_like(x) if wanted else None for x, wanted in zip(tensors, needs))
     computed = bool(needs[0]), bool(needs[1] or needs[2])
     is_deterministic = torch.are_deterministic_algorithms_enabled()
-    results = _compute(*saved, d_out, d_lse, *computed, is_deterministic, **options)
+    args = *saved, d_out, d_lse, *computed, is_deterministic
+    results = _compute(*args, **options)
     return tuple(results[place] if wanted else None for place, wanted in zip((0, -2, -1), needs))
 
 

@@ -28,7 +28,8 @@ def find_tile(index: int, shape: Shape, tile_m: tn.Const[int], tile_n: tn.Const[
     tiles_m, tiles_n = tn.u32(tn.cdiv(shape[-2], tile_m)), tn.u32(tn.cdiv(shape[-1], tile_n))
     matrix, tile = divmod(tn.u32(index), tiles_m * tiles_n)
     group_tiles = _GROUP_ROWS // tile_m
-    group, within = divmod(tile, min(tiles_m, group_tiles) * tiles_n)
+    tallest: Any = min(tiles_m, group_tiles)
+    group, within = divmod(tile, tallest * tiles_n)
     first = group * group_tiles
     height: Any = min(tiles_m - first, group_tiles)
     column, row = divmod(within, height)

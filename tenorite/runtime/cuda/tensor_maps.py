@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 
 from tenorite import abi
 from tenorite.abi.packing import ParamPacker
-from tenorite.abi.windows import slides_of
 from tenorite.errors import LaunchError
+from tenorite.lang.slides import slides_of
 from tenorite.runtime import tensor_maps
 from tenorite.runtime.cuda.context import Context
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import SSAValue
 
-from tenorite.abi.windows import Slide, slides_of
 from tenorite.dialects import mir, tile
+from tenorite.lang.slides import Slide, slides_of
 from tenorite.passes.tile.builder import POSITION
 from tenorite.passes.tile.lower.code import WORD, Code, Word
 from tenorite.passes.tile.lower.context import Lowering

@@ -4,9 +4,9 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from tenorite.abi.windows import slides_of, suit_tma
 from tenorite.dialects import mir, tile
 from tenorite.ir.builder import Plain
+from tenorite.lang.slides import slides_of, suit_tma
 from tenorite.passes.mir_builder import MirBuilder
 from tenorite.passes.tile.builder import TileBuilder, inserting_after
 from tenorite.passes.tile.hardware import Hardware
