@@ -6,7 +6,7 @@ import tenorite as tn
 
 ROWS, COLUMNS = 2, 1024
 """The tile of the elementwise kernels."""
-Matrix, Heads = tn.Array2[tn.bf16], tn.Array3[tn.bf16]
+Matrix = tn.Array2[tn.bf16]
 Sequences = tn.Array4[tn.bf16]
 """Its shape is (batch, heads, length, head size)."""
 

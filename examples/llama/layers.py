@@ -13,7 +13,7 @@ import tenorite as tn
 from . import kernels
 
 
-class Embed(torch.autograd.Function):
+class Embed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx, table, tokens):
         out = table.new_empty(len(tokens), table.shape[1])
@@ -29,7 +29,7 @@ class Embed(torch.autograd.Function):
         return tn.ops.map(tn.bf16, d_table), None
 
 
-class AddAndFork(torch.autograd.Function):
+class AddAndFork(torch.autograd.Function):  # type: ignore[misc]
     """Adds to the residual stream, and returns the sum twice: to go on, and for the next branch."""
 
     @staticmethod
@@ -55,7 +55,7 @@ def rotate_and_store(new, angles, lengths, q, k, v):
     kernels.rotate_and_store.over(length, batch)(new, angles, lengths, q, k, v)
 
 
-class Rotary(torch.autograd.Function):
+class Rotary(torch.autograd.Function):  # type: ignore[misc]
     """Splits a projection into q, k and v, and rotates the first two."""
 
     @staticmethod
@@ -72,7 +72,7 @@ class Rotary(torch.autograd.Function):
         return d_qkv, None, None, None
 
 
-class SwiGlu(torch.autograd.Function):
+class SwiGlu(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx, gate_up):
         gate, up = gate_up.chunk(2, 1)

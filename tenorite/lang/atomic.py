@@ -15,13 +15,15 @@ With a vector as the operand, a function acts on consecutive elements along the 
 is each part of a complex number in `add` and `sub`; the other functions move it as a whole.
 """
 
-from typing import Any, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, get_args
 
-from tenorite.lang.arrays import AnyArray, Index
+from tenorite.lang.arrays import AnyArray
 from tenorite.lang.intrinsic import intrinsic
 from tenorite.lang.threads import Scope
 
 T = TypeVar("T")
+Index: TypeAlias = SupportsIndex | slice | tuple[SupportsIndex | slice, ...]
+"""Only a tile kernel may give slices."""
 
 Order: TypeAlias = Literal["relaxed", "acquire", "release", "acq_rel", "seq_cst"]
 ORDERS: tuple[Order, ...] = get_args(Order)

@@ -62,7 +62,7 @@ def _suits_tiles(schedule: Schedule, sources: Views) -> bool:
     if keys.element.size == 1:  # a radix sort needs only one pass
         return length <= _MIN_TILE_KEYS
     # A network is slowest on wide keys with their positions, and then cannot afford much padding.
-    is_slow = keys.element.size == 8 and (keys.element.kind == "f" or len(sources) == 2)
+    is_slow = keys.element.size == 8 and (keys.element.dtype.kind == "f" or len(sources) == 2)
     return not (is_slow and 2 * MAX_TILE_KEYS < 4 * length <= 3 * MAX_TILE_KEYS)
 
 
