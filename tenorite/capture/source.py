@@ -299,6 +299,10 @@ def _verified_node(lines: list[str], code: CodeType, is_original: bool | None) -
     """
     if (node := _find_node(lines, code)) is None:
         return None
+    # Nothing rewrites the bytecode of Tenorite's own kernel code, of which a compile may read much.
+    if is_original and isinstance(node, ast.FunctionDef):
+        if Location(code.co_filename, node.lineno, text="").is_in_library:
+            return node
     # pytest rewrites `assert`, so such code can never match its source.
     if any(name.startswith("@py") for inner in walk_code(code) for name in inner.co_names):
         return None if is_original is False else node

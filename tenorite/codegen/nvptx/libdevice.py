@@ -7,7 +7,7 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
-from tenorite.codegen.nvptx.targets import LIBDEVICE_PREFIX
+from tenorite.codegen.nvptx.targets import LIBDEVICE_PREFIX, SHORT_FUNCTIONS
 from tenorite.errors import CompileError, DriverError
 from tenorite.toolkit.remedies import install_advice
 
@@ -17,25 +17,15 @@ _COMMON = [
     for suffix in ("f", "")
 ]
 """Taking anything out of the library copies all of it, so these are taken out together."""
-_LOG2 = "call float @llvm.nvvm.lg2.approx.f"
-_SHORT_BODIES = {
-    "fast_log2f": [f"%result = {_LOG2}(float %x)"],
-    "fast_logf": [f"%log = {_LOG2}(float %x)", "%result = fmul float %log, 0x3FE62E4300000000"],
-    "fast_expf": [
-        "%power = fmul float %x, 0x3FF7154760000000",
-        "%result = call float @llvm.nvvm.ex2.approx.f(float %power)",
-    ],
-}
-"""The functions that are one instruction, with at most a change of base by ln 2 or log2 e."""
-_SHORT = re.compile(rf"^declare float @{LIBDEVICE_PREFIX}({'|'.join(_SHORT_BODIES)})\(.*", re.M)
+_SHORT = re.compile(rf"^declare float @({'|'.join(SHORT_FUNCTIONS)})\(.*", re.M)
 
 
 def define_short_functions(ir: str) -> str:
     """Define the shortest functions in a module's text, as loading the library is slow."""
 
     def define(declaration: re.Match[str]) -> str:
-        head = f"define internal float @{LIBDEVICE_PREFIX}{declaration[1]}(float %x) alwaysinline"
-        return "\n  ".join([head + " {", *_SHORT_BODIES[declaration[1]], "ret float %result\n}"])
+        head = f"define internal float @{declaration[1]}(float %x) alwaysinline"
+        return "\n  ".join([head + " {", *SHORT_FUNCTIONS[declaration[1]], "ret float %result\n}"])
 
     return _SHORT.sub(define, ir)
 

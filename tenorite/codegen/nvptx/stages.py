@@ -13,7 +13,7 @@ from tenorite.codegen.nvptx import backends
 from tenorite.codegen.nvptx.conventions import NvptxConventions
 from tenorite.codegen.nvptx.ir_header import Header
 from tenorite.codegen.nvptx.requirements import ptx_version
-from tenorite.codegen.nvptx.targets import BACKEND_NAME, LIBDEVICE_PREFIX
+from tenorite.codegen.nvptx.targets import BACKEND_NAME, LIBDEVICE_PREFIX, SHORT_FUNCTIONS
 from tenorite.codegen.worker_pool import OverlappedWork
 from tenorite.dialects import llvm
 
@@ -49,8 +49,8 @@ class NvptxBackend(Backend):
 
 def uses_libdevice(module: ModuleOp) -> bool:
     """Return whether a lowered module calls a function of NVIDIA's math library."""
-    declared = (op for op in module.ops if isinstance(op, llvm.FuncOp))
-    return any(op.symbol.startswith(LIBDEVICE_PREFIX) for op in declared)
+    declared = {op.symbol for op in module.ops if isinstance(op, llvm.FuncOp)}
+    return any(name.startswith(LIBDEVICE_PREFIX) for name in declared - SHORT_FUNCTIONS.keys())
 
 
 def _export(unit: Unit) -> str:

@@ -7,6 +7,19 @@ from tenorite.errors import CompileError, DriverError
 BACKEND_NAME = "nvptx"
 TRIPLE = "nvptx64-nvidia-cuda"
 LIBDEVICE_PREFIX = "__nv_"
+_LOG2 = "call float @llvm.nvvm.lg2.approx.f"
+SHORT_FUNCTIONS = {
+    "__nv_fast_log2f": [f"%result = {_LOG2}(float %x)"],
+    "__nv_fast_logf": [
+        f"%log = {_LOG2}(float %x)",
+        "%result = fmul float %log, 0x3FE62E4300000000",
+    ],
+    "__nv_fast_expf": [
+        "%power = fmul float %x, 0x3FF7154760000000",
+        "%result = call float @llvm.nvvm.ex2.approx.f(float %power)",
+    ],
+}
+"""The bodies of the functions that need no libdevice: one instruction, and a change of base."""
 LLVM_FLAGS = (
     "--nvptx-short-ptr",
     # Without these, libdevice takes approximate roots and quotients.

@@ -41,8 +41,8 @@ def attend_in_f64(
         if row >= query_count:
             return
         shift = diagonal(problem, query_count, key_count)
-        top: Any = -math.inf
-        mass: Any = 0.0
+        top: Any = tn.f64(-math.inf)
+        mass: Any = tn.f32(0)
         total, has_score = tn.local(MAX_DIM // 32, tn.f64), False
         stop = key_count if problem.causal is None else min(key_count, row + shift + 1)
     for key in range(stop):
@@ -94,7 +94,8 @@ def _locate(problem: Problem, k: Array, batch: int, key: int) -> tuple[int, int]
 
 
 def _dot(a: Array, b: Array, lane: int) -> float:
-    total, column = 0.0, lane
+    total: Any = tn.f64(0)
+    column = lane
     while column < len(a):
         total += tn.f64(a[column]) * tn.f64(b[column])
         column += 32
