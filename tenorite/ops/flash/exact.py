@@ -99,4 +99,4 @@ def _dot(a: Array, b: Array, lane: int) -> float:
     while column < len(a):
         total += tn.f64(a[column]) * tn.f64(b[column])
         column += 32
-    return tn.warp.reduce(total, lambda x, y: x + y)
+    return float(tn.warp.reduce(total, lambda x, y: x + y))
