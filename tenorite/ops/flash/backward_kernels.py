@@ -165,7 +165,7 @@ def _differentiate_key_tile(
         d_queries = None if dq_sums is None else narrow.T @ own_keys
         d_keys = d_keys + narrow @ x
         if dq_sums is not None:
-            tn.atomic.add(dq_sums, (batch, head, rows), d_queries)  # type: ignore[arg-type]
+            tn.atomic.add(dq_sums, (batch, head, rows), d_queries)
         return d_keys, d_values
 
     if problem.lengths is not None and whole.stop > key_count:
