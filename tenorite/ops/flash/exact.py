@@ -50,7 +50,8 @@ def attend_in_f64(
             continue
         with tn.unchecked():
             matrix, line = _locate(problem, k, batch, key)
-            score: Any = _dot(q[batch, head, row], k[matrix, key_head, line], lane) * problem.scale
+            product = _dot(q[batch, head, row], k[matrix, key_head, line], lane)
+            score: Any = product * tn.f64(problem.scale)
         if problem.score is not None:
             score = tn.f64(score_one(problem, tn.f32(score), batch, head, row, key))
         with tn.unchecked():
@@ -93,10 +94,10 @@ def _locate(problem: Problem, k: Array, batch: int, key: int) -> tuple[int, int]
     return int(problem.pages[batch, key // k.shape[2]]), key % k.shape[2]
 
 
-def _dot(a: Array, b: Array, lane: int) -> float:
+def _dot(a: Array, b: Array, lane: int) -> tn.f64:
     total: Any = tn.f64(0)
     column = lane
     while column < len(a):
         total += tn.f64(a[column]) * tn.f64(b[column])
         column += 32
-    return float(tn.warp.reduce(total, lambda x, y: x + y))
+    return tn.f64(tn.warp.reduce(total, lambda x, y: x + y))
