@@ -15,6 +15,7 @@ from tenorite.ops import flash, gemm, normalise, reducing, scanning, sorting
 from tenorite.ops.flash.problem import Problem
 from tenorite.ops.flash.warp_specialised import Shapes
 from tenorite.ops.row_tiles import Tiling
+from tenorite.ops.sorting.orders import Order
 from tenorite.toolkit import programs
 
 
@@ -41,7 +42,8 @@ def test_features(arch, tmp_path):
     ids=lambda path: path.name,
 )
 def test_what_filecheck_reads_also_assembles(path, tmp_path):
-    assemble(compiled(path, "--arch", "sm_80"), "sm_80", tmp_path)
+    arch = "sm_90a" if "wgmma" in path.name else "sm_80"
+    assemble(compiled(path, "--arch", arch), arch, tmp_path)
 
 
 def choices_of(spec):
@@ -185,8 +187,12 @@ KEYS, FOLD = (np.zeros(8),), reducing.Reduction(max, None, tn.f16(0), False)
         (reducing.kernels.by_blocks, (FOLD, (LINE,), (LINE,), True, 8), "sm_75"),
         (scanning.long_lines.scan_tiles, (max, tn.f16(0), LINE, LINE, STATUS, True, 4, 8), "sm_75"),
         (scanning.long_lines.scan_in_one_block, (max, tn.f16(0), LINE, LINE, True, 4, 2), "sm_75"),
-        (sorting.short_lines.sort_by_ranks, (KEYS, KEYS, False), "sm_75"),
-        (sorting.onesweep.distribute, (KEYS, KEYS, WORDS[0, 0], WORDS, 0, False, 2), "sm_75"),
+        (sorting.short_lines.sort_by_ranks, (KEYS, KEYS, Order.ASCENDING), "sm_75"),
+        (
+            sorting.onesweep.distribute,
+            (KEYS, KEYS, WORDS[0, 0], WORDS, 0, Order.ASCENDING, 2),
+            "sm_75",
+        ),
         (
             normalise.exponentials.softmax,
             (*MATRICES[:2], None, np.float32, Tiling(4, None, 4)),
