@@ -66,6 +66,7 @@ def check(tensor, sizes, dtype=np.float16, **options):
     assert not gradients[1][unseen].any() and not gradients[2][unseen].any()
 
 
+@pytest.mark.thorough
 @settings(derandomised, max_examples=2)
 @given(st.sampled_from([67, 131, 261]), st.sampled_from([69, 133, 263]))
 def test_causal_gradients_at_any_length(tensor, queries, keys):

@@ -61,7 +61,7 @@ def test_a_tap_outside_the_window_is_an_error(device):
         gather.over(3)(images(3, 5, 4, 3), np.ones((48, 3), np.float32), 0, 3)
 
 
-def test_the_window_is_a_constant():
+def test_the_window_is_a_constant(sim):
     @tn.tile_kernel
     def kernel(x, out, size):
         out[:8] = tn.im2col(x, tn.span(0, 8), (0, 0), size)
@@ -70,7 +70,7 @@ def test_the_window_is_a_constant():
         kernel.over(1)(images(1, 4, 4, 2), np.zeros((8, 2), np.float32), 2)
 
 
-def test_a_derivative_is_refused():
+def test_a_derivative_is_refused(sim):
     x, out = images(3, 5, 4, 3), np.ones((48, 3), np.float32)
     with pytest.raises(tn.CompileError, match="im2col"):
         gather.backward.over(3)(tn.Dual(x, x.copy()), tn.Dual(out, out.copy()), 0, 0)
