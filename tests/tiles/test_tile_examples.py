@@ -35,7 +35,8 @@ def test_example_matches_numpy(name, device, capsys):
 
 
 @each_tile_example
-def test_example_matches_numpy_in_cpython(name):
+def test_example_matches_numpy_in_cpython(name, monkeypatch):
+    monkeypatch.setenv("TENORITE_DEVICE", "")  # so that the command's choice ends with the test
     status, out, err = cli("run", "--device", "python", FOLDER / f"{name}.py")
     assert (status, err) == (0, "")
     assert "NumPy" in out
