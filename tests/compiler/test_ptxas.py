@@ -42,8 +42,9 @@ def test_features(arch, tmp_path):
     ids=lambda path: path.name,
 )
 def test_what_filecheck_reads_also_assembles(path, tmp_path):
-    arch = "sm_90a" if "wgmma" in path.name else "sm_80"
-    assemble(compiled(path, "--arch", arch), arch, tmp_path)
+    # Unless it optimises, ptxas remarks that it serialises any wgmma.
+    arch, level = ("sm_90a", 3) if "wgmma" in path.name else ("sm_80", 0)
+    assemble(compiled(path, "--arch", arch), arch, tmp_path, level=level)
 
 
 def choices_of(spec):
