@@ -5,11 +5,12 @@
 // CHECK-SAME: tenorite.covers = {{\[}}[1 : i64, 128 : i64], []]
 // CHECK-SAME: tenorite.covers = {{\[}}[], [0 : i64, 256 : i64]]
 // CHECK-NOT: adds = true
-// CHECK: tile.tma {{.*}} %a,
 // CHECK: tile.dot {{.*}}in_flight = true, unit = "wgmma"{{.*}} -> !tile.value<128x256xf32
+// CHECK-NOT: adds = true
 // CHECK: tile.dot {{.*}}in_flight = true, unit = "wgmma"{{.*}} -> !tile.value<128x256xf32
 // CHECK-NOT: tile.dot
 // CHECK-NOT: adds = true
+// CHECK: tile.tma {{.*}} %a,
 mir.func @matmul(
     %a: !mir.array<?x?xbf16, contiguous> {aligned, small, distinct}, %b: !mir.array<?x?xbf16, contiguous> {aligned, small, distinct}, %c: !mir.array<?x?xbf16, contiguous> {aligned, small, distinct},
     %da: !mir.array<?x?xbf16, contiguous> {aligned, small, distinct, tenorite.shadow_of = 0 : i64, tenorite.fresh},
