@@ -115,13 +115,6 @@ def to_scores(problem: Problem, products: Any, batch: Any, head: Any, query: Any
     return adjust(products * problem.scale, batch, head, query, key)
 
 
-def to_logits(problem: Problem, products: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
-    """Return the scores times log2(e), for `exp2`."""
-    if problem.score is None:
-        return products * (problem.scale * LOG2_E)
-    return to_scores(problem, products, batch, head, query, key) * LOG2_E
-
-
 def sees_one(problem: Problem, shift: int, batch: Any, head: Any, query: Any, key: Any) -> bool:
     """Return whether one query sees one key, by `causal` and the mask. `shift` is `diagonal`'s."""
     with tn.unchecked():
